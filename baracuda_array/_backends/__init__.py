@@ -1,0 +1,1 @@
+"""The devices. Nothing above this package asks which kind it is on."""

@@ -1,0 +1,1 @@
+"""The CPU device, which runs every op at once with NumPy."""

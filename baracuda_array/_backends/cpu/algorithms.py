@@ -1,0 +1,131 @@
+"""Running descriptors with NumPy. A program's values are whole arrays that broadcast against its extents."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..._core import dtypes
+from ..._core.backend import HostArray, numpy_view
+from ..._core.context import Preferences
+from ..._core.dtypes import DType
+from ..._core.layout import dense_strides, memory_order
+from ..._planning.matmul import Matmul
+from ..._planning.plan import Executable, Plan
+from ..._planning.program import Do, Instruction, Program
+
+#: Computes one instruction from the launch's operands and the values of its arguments.
+_Step: TypeAlias = Callable[..., Any]
+
+
+def _cast(x: HostArray, dtype: DType) -> HostArray:
+    if x.dtype.kind == "c" and dtypes.kind(dtype) not in "bc":
+        x = x.real
+    if dtypes.bfloat16 in (x.dtype, dtype) and x.dtype != dtype:
+        x = x.astype(np.float32)
+    return x.astype(dtype, copy=False)
+
+
+def _view(program: Program, access: Instruction, operands: Sequence[Any]) -> HostArray:
+    """What a load or store touches: its box, with length one along the axes on which it does not move."""
+    box = access.box or [(0, n) for n in program.extents]
+    start = access.offset + sum(low * stride for (low, _), stride in zip(box, access.strides, strict=True))
+    shape = [high - low if stride else 1 for (low, high), stride in zip(box, access.strides, strict=True)]
+    return numpy_view(operands[access.slot] + start * access.dtype.itemsize, access.dtype, shape, access.strides)
+
+
+def _in_box(program: Program, instruction: Instruction, contents: Any) -> HostArray:
+    whole = np.zeros(program.extents, instruction.dtype)
+    whole[tuple(slice(*bounds) for bounds in instruction.box)] = contents
+    return whole
+
+
+def _positions(program: Program, index: Instruction) -> Any:
+    axes = np.ix_(
+        *(np.arange(n) * step if step else [0] for n, step in zip(program.extents, index.strides, strict=True))
+    )
+    return functools.reduce(np.add, axes, index.offset)
+
+
+def _reduce(program: Program, instruction: Instruction, x: HostArray) -> Any:
+    kept, op = program.kept, instruction.op
+    x = np.broadcast_to(x, program.extents)
+    if op.positional:
+        order = memory_order(program.code[instruction.args[1]].strides[kept:])
+        result = op.numpy(x.transpose(*range(kept), *(kept + axis for axis in order)).reshape(*x.shape[:kept], -1))
+    else:
+        result = op.numpy(x, axis=tuple(range(kept, x.ndim)))
+    return np.reshape(result, x.shape[:kept] + (1,) * (x.ndim - kept))
+
+
+def _fold(op: Any, elements: Sequence[HostArray]) -> Any:
+    stacked = np.stack(np.broadcast_arrays(*elements), axis=-1)
+    return op.numpy(stacked) if op.positional else op.numpy(stacked, axis=(-1,))
+
+
+def _step(program: Program, instruction: Instruction) -> _Step:
+    do, dtype, op = instruction.do, instruction.dtype, instruction.op
+    if do is Do.LOAD and instruction.box:
+        return lambda operands: _in_box(program, instruction, _view(program, instruction, operands))
+    if do is Do.APPLY and op.widens(program.code[instruction.args[-1]].dtype):
+        return lambda _, *args: op.numpy(*(arg.astype(np.float32) for arg in args))
+    steps: dict[Do, _Step] = {
+        Do.LOAD: lambda operands: _view(program, instruction, operands),
+        Do.SCALAR: lambda operands: np.frombuffer(operands[instruction.slot], dtype).reshape(()),
+        Do.INDEX: lambda _: _positions(program, instruction),
+        Do.INSIDE: lambda _: _in_box(program, instruction, True),
+        Do.CAST: lambda _, x: _cast(x, dtype),
+        Do.APPLY: lambda _, *args: op.numpy(*args),
+        Do.FOLD: lambda _, *args: _fold(op, args),
+        Do.REDUCE: lambda _, x, *position: _reduce(program, instruction, x),
+        Do.STORE: lambda _, x: x,
+    }
+    return steps[do]
+
+
+def _writes_directly(program: Program) -> bool:
+    """Whether the program ends in a ufunc that can write the only store's memory itself."""
+    *_, last, store = program.code
+    if len(program.select(Do.STORE)) > 1 or last.do is not Do.APPLY or store.args != (len(program.code) - 2,):
+        return False
+    return isinstance(last.op.numpy, np.ufunc) and program.code[last.args[-1]].dtype not in dtypes.HALVES
+
+
+def program(descriptor: Program, preferences: Preferences) -> Plan:
+    """The plan for a map or a reduction."""
+    code, direct = descriptor.code, _writes_directly(descriptor)
+    steps = [(_step(descriptor, i), i.args, i.dtype) for i in (code[:-2] if direct else code)]
+    stores = [(n, i) for n, i in enumerate(code) if i.do is Do.STORE]
+
+    def run(queue: int, *operands: Any) -> None:
+        values: list[HostArray] = []
+        with np.errstate(all="ignore"):
+            for step, args, dtype in steps:
+                values.append(_cast(np.asarray(step(operands, *[values[arg] for arg in args])), dtype))
+            if direct:
+                code[-2].op.numpy(*[values[arg] for arg in code[-2].args], out=_view(descriptor, code[-1], operands))
+            else:
+                for n, store in stores:
+                    _view(descriptor, store, operands)[...] = values[n]
+
+    return Plan(f"{descriptor.family}.numpy", descriptor.precision(), lambda: Executable(run))
+
+
+def matmul(descriptor: Matmul, preferences: Preferences) -> Plan:
+    """The plan for a matrix product."""
+    dtype, batch, m, n, k, a_strides, b_strides, _ = descriptor
+    wide, c_strides = dtypes.widened(dtype), dense_strides((*batch, m, n))
+
+    def run(queue: int, a: int, b: int, c: int) -> None:
+        x, y = numpy_view(a, dtype, (*batch, m, k), a_strides), numpy_view(b, dtype, (*batch, k, n), b_strides)
+        out = numpy_view(c, dtype, (*batch, m, n), c_strides)
+        with np.errstate(all="ignore"):
+            if wide is dtype:
+                np.matmul(x, y, out=out)
+            else:
+                out[...] = x.astype(wide) @ y.astype(wide)
+
+    return Plan("matmul.numpy", descriptor.precision(), lambda: Executable(run))

@@ -1,0 +1,126 @@
+"""The host as a device."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, address_of
+from ..._core.context import DEFAULT_PREFERENCES, Preferences
+from ..._planning.plan import Algorithm
+from . import algorithms
+
+DLPACK_CPU = 1
+
+
+class _HostBuffer(Buffer):
+    __slots__ = ("owner",)
+    owner: object
+
+
+class _OwnBuffer(_HostBuffer):
+    __slots__ = ()
+    queue: _CpuQueue
+
+    def __del__(self) -> None:
+        self.queue.backend.in_use -= self.nbytes
+
+
+class _CpuQueue(Queue):
+    """Work is done before the call that asks for it returns, so there is nothing to order or wait for."""
+
+    backend: CpuBackend
+
+    def _fill(self, buffer: _HostBuffer, address: int, nbytes: int, owner: object) -> Buffer:
+        buffer.address, buffer.nbytes, buffer.queue, buffer.readers, buffer.owner = address, nbytes, self, (), owner
+        return buffer
+
+    def allocate(self, nbytes: int) -> Buffer:
+        backend = self.backend
+        try:
+            block = np.empty(nbytes + 15, np.uint8)
+        except MemoryError:
+            raise MemoryError(
+                f"out of memory on cpu: asked for {nbytes:,} bytes, with {backend.in_use:,} in use"
+            ) from None
+        backend.in_use += nbytes
+        backend.peak = max(backend.peak, backend.in_use)
+        return self._fill(_OwnBuffer(), address_of(block) + 15 & -16, nbytes, block)
+
+    def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
+        return self._fill(_HostBuffer(), address, nbytes, owner)
+
+    def upload(self, address: int, host: HostArray) -> None:
+        ctypes.memmove(address, address_of(host), host.nbytes)
+
+    def download(self, host: HostArray, address: int) -> None:
+        ctypes.memmove(address_of(host), address, host.nbytes)
+
+    def wait(self, other: Queue) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+    def timed(self, work: Callable[[], None]) -> Callable[[], float]:
+        start = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - start
+        return lambda: seconds
+
+    def dlpack_stream(self) -> None:
+        return None
+
+    def hand_over(self, buffer: Buffer, stream: Any) -> None:
+        if stream is not None:
+            raise ValueError(f"__dlpack__: the CPU has no streams, so stream must be None, got {stream!r}")
+
+
+class CpuBackend(Backend):
+    """Runs each op at its call, with NumPy."""
+
+    name = "cpu"
+    dlpack_device = (DLPACK_CPU, 0)
+    host_memory = True
+    weight_unit = 1 << 62
+
+    def __init__(self) -> None:
+        self.in_use = self.peak = 0
+        program = [Algorithm.of("numpy", "numpy", algorithms.program)]
+        self.algorithms = {
+            "map": program,
+            "reduce": program,
+            "matmul": [Algorithm.of("numpy", "numpy", algorithms.matmul)],
+        }
+        self.default_context = self.new_queue().context(DEFAULT_PREFERENCES)
+
+    def defers(self, preferences: Preferences) -> bool:
+        """See Backend."""
+        return False
+
+    def new_queue(self) -> Queue:
+        """See Backend."""
+        return _CpuQueue(self, 0)
+
+    def foreign_queue(self, handle: int, owner: object) -> Queue:
+        """See Backend."""
+        raise ValueError("Stream.wrap: a CUDA stream needs a CUDA device, got cpu")
+
+    def synchronize(self) -> None:
+        """There is never anything to wait for."""
+
+    def memory_info(self) -> MemoryInfo:
+        """See Backend."""
+        return MemoryInfo(self.in_use, 0, self.peak)
+
+    def free_cached_memory(self) -> None:
+        """Nothing is cached."""
+
+    def describe(self) -> dict[str, str]:
+        """See Backend."""
+        return {"CPU": platform.machine(), "NumPy": np.__version__}

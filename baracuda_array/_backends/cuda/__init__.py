@@ -1,0 +1,1 @@
+"""CUDA devices: driver, memory, compiler, code generation and algorithms."""

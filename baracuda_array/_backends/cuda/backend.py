@@ -1,0 +1,73 @@
+"""A GPU as a device."""
+
+from __future__ import annotations
+
+import weakref
+
+from ..._core.backend import Backend, MemoryInfo, Queue
+from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
+from . import maps, matmul, reductions
+from .driver import Driver
+from .memory import LEGACY_STREAM, Allocator, CudaQueue
+
+DLPACK_CUDA = 2
+#: One recipe may keep about this fraction of the GPU's memory from being freed.
+HELD_FRACTION = 1 / 32
+
+
+class CudaBackend(Backend):
+    """Runs generated kernels and vendor libraries through `driver`."""
+
+    host_memory = False
+
+    def __init__(self, driver: Driver) -> None:
+        self.driver, self._allocator = driver, Allocator(driver)
+        self.name, self.dlpack_device = f"cuda:{driver.index}", (DLPACK_CUDA, driver.index)
+        self.weight_unit = int(driver.total_memory * HELD_FRACTION) // WEIGHT_LIMIT
+        self._queues: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
+        legacy = self._queue(LEGACY_STREAM, driver)
+        self.algorithms = {
+            "map": maps.algorithms(driver),
+            "reduce": reductions.algorithms(driver),
+            "matmul": matmul.algorithms(driver, legacy),
+        }
+        self.default_context = legacy.context(DEFAULT_PREFERENCES)
+
+    def _queue(self, handle: int, owner: object) -> Queue:
+        queue = self._queues[handle] = CudaQueue(self, self._allocator, handle, owner)
+        return queue
+
+    def defers(self, preferences: Preferences) -> bool:
+        """A forced map algorithm can refuse an op, and that error must come from the op's call."""
+        return all(preferences.algorithm != algorithm.name for algorithm in self.algorithms["map"])
+
+    def new_queue(self) -> Queue:
+        """See Backend."""
+        return self._queue(self.driver.create_stream(), None)
+
+    def foreign_queue(self, handle: int, owner: object) -> Queue:
+        """See Backend."""
+        if handle == 2:
+            raise ValueError("Stream.wrap: the per-thread default stream is a different stream in each thread")
+        known = self._queues.get(LEGACY_STREAM if handle == 1 else handle)
+        if known is None and not self.driver.owns_stream(handle):
+            raise ValueError(f"Stream.wrap: the stream is not on {self.name}; pass its device")
+        return known or self._queue(handle, owner)
+
+    def synchronize(self) -> None:
+        """See Backend."""
+        self.driver.synchronize()
+        self._allocator.return_borrowed()
+
+    def memory_info(self) -> MemoryInfo:
+        """See Backend."""
+        return self._allocator.info()
+
+    def free_cached_memory(self) -> None:
+        """See Backend."""
+        self._allocator.trim()
+
+    def describe(self) -> dict[str, str]:
+        """See Backend."""
+        blas = matmul.library(self.driver)
+        return self.driver.describe() | {"cuBLASLt": "not found" if blas is None else blas.version}

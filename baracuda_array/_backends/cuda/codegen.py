@@ -1,0 +1,204 @@
+"""CUDA source for the body of a fused program. The loops around it are in kernels/."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from ..._core import dtypes
+from ..._planning.program import Do, Instruction, Program
+from . import kernel
+from .kernel import C_TYPES, Arguments
+from .packing import Packing
+
+
+class Writer:
+    """Writes the pieces of one program's source, and collects the constants that they read.
+
+    The value of instruction n is called `vn`. Sizes, strides other than 0 and 1, offsets and scalars are all
+    arguments, so the source depends only on the program's structure.
+    """
+
+    def __init__(self, program: Program, packing: Packing, *, workspace: bool = False) -> None:
+        self.program, self.packing = program, packing
+        self.arguments = Arguments(wide=needs_wide_indices(program))
+        #: How to spell the values that are not local variables of the function being written.
+        self.names: dict[int, str] = {}
+        self._constants: dict[object, str] = {}
+        slots = {i.slot: i for i in program.select(Do.LOAD, Do.SCALAR, Do.STORE)}
+        for slot, alignment in enumerate(program.alignments):
+            if alignment is None:
+                self.arguments.scalar(f"p{slot}", slots[slot].dtype)
+            else:
+                self.arguments.pointer(f"void* p{slot}")
+        if workspace:
+            self.arguments.pointer("void* workspace")
+        self.arguments.index("packed_length", program.extents[packing.axis])
+
+    def source(self, skeleton: str, constants: dict[str, int], pieces: Iterable[str]) -> str:
+        """The whole kernel."""
+        program, (axis, width) = self.program, self.packing
+        shape = {"RANK": len(program.extents), "PACKED_AXIS": axis, "WIDTH": width}
+        constants = shape | {"RAGGED": program.extents[axis] % width != 0} | constants
+        head = kernel.preamble(self.arguments, [i.dtype for i in program.code], constants)
+        body = list(pieces)
+        parts = ["\n".join([*head, '#include "access.cuh"']), self.arguments.declaration(), *body]
+        return "\n\n".join([*parts, f'#include "{skeleton}.cuh"\n'])
+
+    def needed(self, results: Iterable[int], known: Callable[[int], bool]) -> list[int]:
+        """The instructions to run for `results`, in order, given that some values are `known`."""
+        wanted = set(results)
+        for n in range(max(wanted, default=0), -1, -1):
+            if n in wanted:
+                wanted.update(arg for arg in self.program.code[n].args if not known(arg))
+        return sorted(wanted)
+
+    def name(self, n: int) -> str:
+        """The expression for the value of instruction `n`."""
+        instruction = self.program.code[n]
+        return f"a.p{instruction.slot}" if instruction.do is Do.SCALAR else self.names.get(n, f"v{n}")
+
+    def type(self, n: int) -> str:
+        """The C type of the value of instruction `n`."""
+        return C_TYPES[self.program.code[n].dtype]
+
+    # Packs
+
+    def pack_struct(self, name: str, loads: Sequence[int]) -> str:
+        """A struct that holds one pack of each load."""
+        return struct(name, [f"Vector<{self.type(n)}> v{n};" for n in loads])
+
+    def pack_loads(self, loads: Sequence[int]) -> list[str]:
+        """Statements that fill the fields of `pack` at the point `at`."""
+        return [self._pack_access(n, "load", f"pack.v{n}") for n in loads]
+
+    def pack_loop(self, steps: Sequence[int], first: Sequence[str] = (), last: Sequence[str] = ()) -> list[str]:
+        """Statements that run `steps` for each element `j` of a pack, and then its stores."""
+        code = self.program.code
+        stores = [n for n in steps if code[n].do is Do.STORE]
+        body = [
+            f"out{n}.at[j] = {self.name(code[n].args[0])};"
+            if n in stores
+            else f"const {self.type(n)} v{n} = {self.expression(n, in_pack=True)};"
+            for n in steps
+            if code[n].do is not Do.SCALAR
+        ]
+        return [
+            *(f"Vector<{self.type(n)}> out{n};" for n in stores),
+            "#pragma unroll",
+            "for (int j = 0; j < WIDTH; j++) {",
+            *(f"  {line}" for line in (*first, *body, *last)),
+            "}",
+            *(self._pack_access(n, "store", f"out{n}") for n in stores),
+        ]
+
+    def _pack_access(self, n: int, verb: str, vector: str) -> str:
+        access, axis = self.program.code[n], self.packing.axis
+        span = "Span{0, at.count}"
+        guarded = self.program.guarded_axes(access)
+        if axis in guarded:
+            span += ".within(at.i[{}], {}, {})".format(axis, *self._bounds(access, axis))
+        if others := [other for other in guarded if other != axis]:
+            span += f".only_if({self._inside(access, others, in_pack=False)})"
+        address = [self._address(access)]
+        if self.packing.width > 1 and self.packing.is_vector(self.program, access):
+            mode = "vector"
+        elif verb == "load" and not access.strides[axis]:
+            mode = "repeated"
+        else:
+            mode = "strided"
+            address.append(self._stride(access, axis))
+        operands = [vector, *address] if verb == "load" else [*address, vector]
+        return f"{verb}_{mode}({', '.join(operands)}, {span});"
+
+    # Single elements
+
+    def expression(self, n: int, *, in_pack: bool) -> str:
+        """What instruction `n` computes at the point `at`, or at element `j` of the pack there."""
+        instruction = self.program.code[n]
+        do, args = instruction.do, [self.name(arg) for arg in instruction.args]
+        guarded = self.program.guarded_axes(instruction)
+        if do is Do.LOAD:
+            element = f"*({self._address(instruction)})"
+            return (
+                f"{self._inside(instruction, guarded, in_pack)} ? {element} : {self.type(n)}()" if guarded else element
+            )
+        if do is Do.INDEX:
+            return self._position(instruction, in_pack)
+        if do is Do.INSIDE:
+            return self._inside(instruction, guarded, in_pack)
+        if do is Do.CAST:
+            return f"cast<{self.type(n)}>({args[0]})"
+        if do is Do.FOLD:
+            return f"fold<{self.accumulator(n)}>({', '.join(args)})"
+        operands = [self.program.code[arg].dtype for arg in instruction.args]
+        op, dtype = instruction.op, operands[-1]
+        if op.widens(dtype):
+            return f"cast<{self.type(n)}>({op.form('f').format(*(f'widen({arg})' for arg in args))})"
+        mixed = set(operands) == {dtypes.int64, dtypes.uint64}
+        return str(op.form("m" if mixed else dtypes.kind(dtype)).format(*args))
+
+    def element_store(self, n: int) -> str:
+        """The statement for a store at the point `at`."""
+        store = self.program.code[n]
+        return f"*({self._address(store)}) = {self.name(store.args[0])};"
+
+    def accumulator(self, n: int) -> str:
+        """The C type of a reduction's state."""
+        instruction = self.program.code[n]
+        return f"{instruction.op.cuda}<{self.type(instruction.args[0])}>"
+
+    # Index arithmetic
+
+    def _constant(self, key: object, prefix: str, value: int) -> str:
+        if key not in self._constants:
+            self._constants[key] = f"{prefix}{len(self._constants)}"
+            self.arguments.index(self._constants[key], value)
+        return f"a.{self._constants[key]}"
+
+    def _stride(self, access: Instruction, axis: int) -> str:
+        stride = access.strides[axis]
+        # Accesses with the same strides share them, so that the compiler shares their arithmetic.
+        return str(stride) if stride in (0, 1) else self._constant((access.strides, axis), "stride", stride)
+
+    def _index(self, axis: int, in_pack: bool) -> str:
+        return f"(at.i[{axis}] + j)" if in_pack and axis == self.packing.axis else f"at.i[{axis}]"
+
+    def _position(self, access: Instruction, in_pack: bool) -> str:
+        terms = [
+            self._index(axis, in_pack) + ("" if stride == 1 else f" * {self._stride(access, axis)}")
+            for axis, stride in enumerate(access.strides)
+            if stride
+        ]
+        if access.offset:
+            terms.append(self._constant(access, "offset", access.offset))
+        return " + ".join(terms) or "0"
+
+    def _address(self, access: Instruction) -> str:
+        return f"({C_TYPES[access.dtype]}*)a.p{access.slot} + ({self._position(access, in_pack=False)})"
+
+    def _bounds(self, access: Instruction, axis: int) -> tuple[str, str]:
+        low, high = access.box[axis]
+        return self._constant((access.box, axis, 0), "low", low), self._constant((access.box, axis, 1), "high", high)
+
+    def _inside(self, access: Instruction, axes: Sequence[int], in_pack: bool) -> str:
+        tests = ["{1} <= {0} && {0} < {2}".format(self._index(a, in_pack), *self._bounds(access, a)) for a in axes]
+        return " && ".join(tests)
+
+
+def needs_wide_indices(program: Program) -> bool:
+    """Whether some index or offset may not fit in 32 bits."""
+    reaches = (
+        abs(i.offset) + sum(abs(stride) * n for stride, n in zip(i.strides, program.extents, strict=True))
+        for i in program.select(Do.LOAD, Do.STORE, Do.INDEX)
+    )
+    return max(program.size, *reaches) >= kernel.NARROW_INDEX_LIMIT
+
+
+def struct(name: str, members: Iterable[str]) -> str:
+    """A struct definition."""
+    return f"struct {name} {{\n" + "".join(f"  {member}\n" for member in members) + "};"
+
+
+def function(signature: str, statements: Iterable[str]) -> str:
+    """A device function that returns nothing."""
+    return f"INLINE void {signature} {{\n" + "".join(f"  {statement}\n" for statement in statements) + "}"

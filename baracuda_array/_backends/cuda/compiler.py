@@ -1,0 +1,119 @@
+"""CUDA C++ to cubin with NVRTC, and the disk cache of the results."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+#: No contraction, and NVRTC's defaults of exact division and square root and of keeping subnormals, so that
+#: fusing ops cannot change their results. NVRTC's own cache is off because ours stands in front of it.
+OPTIONS = ("--std=c++17", "--fmad=false", "--no-cache")
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+class CompileError(RuntimeError):
+    """The compiler rejected a kernel."""
+
+
+def kernel_directory() -> Path:
+    """Where the .cuh files are: inside an installed package, or beside it in a checkout."""
+    package = Path(__file__).resolve().parents[2]
+    return package / "_kernels" if (package / "_kernels").is_dir() else package.parent / "kernels"
+
+
+@functools.cache
+def headers() -> dict[str, bytes]:
+    """The text of every kernel header, by file name."""
+    return {path.name: path.read_bytes() for path in sorted(kernel_directory().glob("*.cuh"))}
+
+
+class Nvrtc:
+    """The compiler for one architecture, such as "sm_90a". It needs no GPU."""
+
+    def __init__(self, architecture: str) -> None:
+        from cuda.bindings import nvrtc
+
+        self._nvrtc: Any = nvrtc
+        _, major, minor = nvrtc.nvrtcVersion()
+        self.version = f"{major}.{minor}"
+        self._options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
+        #: With the source and the headers, everything that a binary depends on.
+        self.identity = repr((self.version, self._options))
+
+    def compile(self, source: str) -> bytes:
+        """The cubin for `source`."""
+        nvrtc, included = self._nvrtc, headers()
+        names = [name.encode() for name in included]
+        status, program = nvrtc.nvrtcCreateProgram(
+            source.encode(), b"kernel.cu", len(names), [*included.values()], names
+        )
+        if status:
+            raise CompileError(f"NVRTC could not start: {status.name}")
+        try:
+            (status,) = nvrtc.nvrtcCompileProgram(program, len(self._options), self._options)
+            if status:
+                log = self._read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+                raise CompileError(f"NVRTC failed with {status.name}:\n{log[:-1].decode(errors='replace')}\n{source}")
+            return self._read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        finally:
+            nvrtc.nvrtcDestroyProgram(program)
+
+    @staticmethod
+    def _read(program: Any, get_size: Any, get_data: Any) -> bytes:
+        data = bytearray(get_size(program)[1])
+        get_data(program, data)
+        return bytes(data)
+
+
+def cache_path(source: str, compiler_identity: str) -> Path:
+    """The file in which the binary of `source` is cached."""
+    key = hashlib.sha256(_headers_digest() + f"{compiler_identity}\0{source}".encode()).hexdigest()
+    chosen = os.environ.get("BARACUDA_CACHE_DIR")
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return (Path(chosen) if chosen else Path(home, "baracuda_array")) / f"{key}.bin"
+
+
+@functools.cache
+def _headers_digest() -> bytes:
+    return hashlib.sha256(repr(headers()).encode()).digest()
+
+
+def read_cached(path: Path) -> bytes | None:
+    """The cached binary, or None if the file is missing or damaged. A file is a SHA-256 digest, then the binary."""
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    binary = data[_DIGEST_BYTES:]
+    return binary if data[:_DIGEST_BYTES] == _digest(path, binary) else None
+
+
+def write_cached(path: Path, binary: bytes) -> None:
+    """Cache `binary`, so that other processes see all of the file or none of it."""
+    temporary = None
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".tmp")
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(_digest(path, binary) + binary)
+        os.replace(temporary, path)
+    except OSError as error:
+        if temporary is not None:
+            with contextlib.suppress(OSError):
+                os.unlink(temporary)
+        _warn_once(str(path.parent), error.strerror)
+
+
+def _digest(path: Path, binary: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + binary).digest()
+
+
+@functools.cache
+def _warn_once(directory: str, reason: str) -> None:
+    message = f"cannot cache kernels in {directory} ({reason}); set BARACUDA_CACHE_DIR to a writable folder"
+    warnings.warn(message, RuntimeWarning, stacklevel=2)

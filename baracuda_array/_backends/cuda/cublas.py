@@ -1,0 +1,131 @@
+"""Matrix products in cuBLASLt."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import dtypes
+from ..._core.backend import address_of
+from ..._core.dtypes import DType
+
+# cudaDataType_t and cublasComputeType_t
+_DATA_TYPES = {
+    dtypes.float32: 0,
+    dtypes.float64: 1,
+    dtypes.float16: 2,
+    dtypes.complex64: 4,
+    dtypes.complex128: 5,
+    dtypes.bfloat16: 14,
+}
+_COMPUTE_32F, _COMPUTE_64F, _COMPUTE_TF32 = 68, 70, 77
+
+
+class Matrix(NamedTuple):
+    """A batch of column-major matrices in memory."""
+
+    rows: int
+    columns: int
+    leading: int
+    batch_stride: int
+    #: Whether the product uses the transposes.
+    transposed: bool = False
+
+
+class Gemm(NamedTuple):
+    """`c = a @ b`, `count` times."""
+
+    dtype: DType
+    count: int  # type: ignore[assignment]
+    a: Matrix
+    b: Matrix
+    c: Matrix
+    #: A power of two, at most 16, that divides the addresses of each of a, b and c.
+    alignments: tuple[int, ...]
+    tf32: bool
+
+
+class Candidate(NamedTuple):
+    """One of the library's kernels for a Gemm."""
+
+    #: Takes the stream and the addresses of a, b, c and the workspace.
+    run: Callable[[int, int, int, int, int], None]
+    workspace_size: int
+
+
+class CublasLt:
+    """The library, with one handle for one GPU."""
+
+    def __init__(self, in_context: Callable[..., Any]) -> None:
+        from nvmath.bindings import cublasLt
+
+        self._lt: Any = cublasLt
+        self._in_context = in_context
+        self._handle = in_context(cublasLt.create)
+        self.version = "{}.{}.{}".format(*(cublasLt.get_property(part) for part in range(3)))
+
+    def candidates(self, gemm: Gemm, workspace_limit: int, most: int) -> list[Candidate]:
+        """Up to `most` kernels that can run `gemm`, the likely fastest first."""
+        lt, handle, in_context = self._lt, self._handle, self._in_context
+        problem = _Problem(lt, gemm)
+        results = lt.MatmulHeuristicResult(most)
+        found = ctypes.c_int32()
+        preference = lt.matmul_preference_create()
+        try:
+            keys, put = lt.MatmulPreferenceAttribute, lt.matmul_preference_set_attribute
+            _set(put, preference, keys.MAX_WORKSPACE_BYTES, ctypes.c_uint64(workspace_limit))
+            # Partial sums of a split product stay in the accumulator's type and are added in a fixed order.
+            _set(put, preference, keys.REDUCTION_SCHEME_MASK, ctypes.c_uint32(lt.ReductionScheme.COMPUTE_TYPE))
+            for name, alignment in zip("ABCD", (*gemm.alignments, gemm.alignments[-1]), strict=True):
+                _set(put, preference, keys[f"MIN_ALIGNMENT_{name}_BYTES"], ctypes.c_uint32(alignment))
+            layouts = (*problem.layouts, problem.layouts[-1])
+            outputs = (most, results.ptr, ctypes.addressof(found))
+            in_context(lt.matmul_algo_get_heuristic, handle, problem.operation, *layouts, preference, *outputs)
+        except lt.cuBLASLtError:
+            return []
+        finally:
+            lt.matmul_preference_destroy(preference)
+
+        def candidate(result: Any) -> Candidate:
+            matmul, algorithm, size = lt.matmul, result.algo.ctypes.data, int(result.workspace_size)
+            operation, one, zero, (for_a, for_b, for_c) = problem.operation, problem.one, problem.zero, problem.layouts
+
+            def run(stream: int, a: int, b: int, c: int, workspace: int, _alive: object = (problem, results)) -> None:
+                operands = (one, a, for_a, b, for_b, zero, c, for_c, c, for_c)
+                in_context(matmul, handle, operation, *operands, algorithm, workspace, size, stream)
+
+            return Candidate(run, size)
+
+        return [candidate(results[i]) for i in range(found.value)]
+
+
+class _Problem:
+    """The library's descriptors of a Gemm."""
+
+    def __init__(self, lt: Any, gemm: Gemm) -> None:
+        scale = dtypes.widened(gemm.dtype)
+        double = dtypes.real_part(scale) is dtypes.float64
+        compute = _COMPUTE_64F if double else _COMPUTE_TF32 if gemm.tf32 else _COMPUTE_32F
+        self._factors = np.array([1, 0], scale)
+        self.one, self.zero = address_of(self._factors), address_of(self._factors[1:])
+        self.operation = lt.matmul_desc_create(compute, _DATA_TYPES[scale])
+        weakref.finalize(self, lt.matmul_desc_destroy, self.operation)
+        for key, matrix in ((lt.MatmulDescAttribute.TRANSA, gemm.a), (lt.MatmulDescAttribute.TRANSB, gemm.b)):
+            _set(lt.matmul_desc_set_attribute, self.operation, key, ctypes.c_int32(matrix.transposed))
+        self.layouts = []
+        keys, put = lt.MatrixLayoutAttribute, lt.matrix_layout_set_attribute
+        for matrix in (gemm.a, gemm.b, gemm.c):
+            layout = lt.matrix_layout_create(_DATA_TYPES[gemm.dtype], matrix.rows, matrix.columns, matrix.leading)
+            weakref.finalize(self, lt.matrix_layout_destroy, layout)
+            self.layouts.append(layout)
+            if gemm.count > 1:
+                _set(put, layout, keys.BATCH_COUNT, ctypes.c_int32(gemm.count))
+                _set(put, layout, keys.STRIDED_BATCH_OFFSET, ctypes.c_int64(matrix.batch_stride))
+
+
+def _set(setter: Callable[..., None], descriptor: int, key: int, value: Any) -> None:
+    setter(descriptor, key, ctypes.addressof(value), ctypes.sizeof(value))

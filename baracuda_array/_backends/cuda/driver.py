@@ -1,0 +1,227 @@
+"""The CUDA driver, reduced to what the backend needs. The tests' emulator replaces this class and nothing else."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .compiler import Nvrtc
+from .cublas import CublasLt
+
+#: Compute capability from which the kernels' instructions exist.
+OLDEST_GPU = (8, 0)
+OLDEST_DRIVER = 13000
+
+
+class CudaError(RuntimeError):
+    """A call of the driver failed."""
+
+
+class Geometry(NamedTuple):
+    """The shape of one launch."""
+
+    entry: str
+    blocks: tuple[int, int]
+    threads: int
+
+
+def device_count() -> int:
+    """The number of GPUs. Raises ImportError without the CUDA packages, and RuntimeError without a usable driver."""
+    from cuda.bindings import driver as cu
+
+    version = _checked(cu.cuDriverGetVersion())
+    if version < OLDEST_DRIVER:
+        raise CudaError(f"the NVIDIA driver supports CUDA {version // 1000}, and CUDA 13 needs release 580 or newer")
+    result = cu.cuInit(0)
+    if result[0] == cu.CUresult.CUDA_ERROR_NO_DEVICE:
+        return 0
+    _checked(result)
+    return int(_checked(cu.cuDeviceGetCount()))
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    status = result[0]
+    if status:
+        raise (MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CudaError)(status.name)
+    return result[1] if len(result) > 1 else None
+
+
+class Driver:
+    """One GPU, through its primary context, which CuPy, PyTorch and JAX share. Streams and addresses are integers."""
+
+    #: Small allocations are rounded up to a multiple of this.
+    granule = 512
+
+    def __init__(self, index: int) -> None:
+        from cuda.bindings import driver as cu
+
+        self._cu: Any = cu
+        self.index = index
+        #: Set at exit and in a forked child, when resources must be left alone.
+        self.closed = False
+        device = _checked(cu.cuDeviceGet(index))
+
+        def attribute(name: str) -> int:
+            return int(_checked(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device)))
+
+        self.name: str = _checked(cu.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
+        capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+        if capability < OLDEST_GPU:
+            raise CudaError(f"{self.name} has compute capability {capability}, and {OLDEST_GPU} or newer is needed")
+        self.architecture = "sm_90a" if capability == (9, 0) else "sm_{}{}".format(*capability)
+        self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
+        self.total_memory: int = _checked(cu.cuDeviceTotalMem(device))
+        self.compiler = Nvrtc(self.architecture)
+        self._context = _checked(cu.cuDevicePrimaryCtxRetain(device))
+        self._only_gpu = device_count() == 1
+        self._pool = self._create_pool()
+        atexit.register(self._close)
+        os.register_at_fork(after_in_child=self._close)
+
+    def _close(self) -> None:
+        self.closed = True
+
+    def _create_pool(self) -> Any:
+        cu = self._cu
+        properties = cu.CUmemPoolProps()
+        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = self.index
+        pool = self._call(cu.cuMemPoolCreate, properties)
+        # By default a pool gives its free memory back at every synchronisation.
+        keep = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        self._call(cu.cuMemPoolSetAttribute, pool, keep, cu.cuuint64_t(2**64 - 1))
+        return pool
+
+    def in_context(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call `function` with this GPU current. With several GPUs, leave the caller's choice as it was."""
+        cu = self._cu
+        if self._only_gpu:
+            _checked(cu.cuCtxSetCurrent(self._context))
+            return function(*args)
+        _checked(cu.cuCtxPushCurrent(self._context))
+        try:
+            return function(*args)
+        finally:
+            cu.cuCtxPopCurrent()
+
+    def _call(self, function: Callable[..., Any], *args: Any) -> Any:
+        return _checked(self.in_context(function, *args))
+
+    def describe(self) -> dict[str, str]:
+        """The GPU and the versions of its software."""
+        version = _checked(self._cu.cuDriverGetVersion())
+        return {
+            "GPU": f"{self.name}, {self.architecture}, {self.total_memory / 2**30:.0f} GiB",
+            "driver": f"CUDA {version // 1000}.{version % 1000 // 10}",
+            "NVRTC": self.compiler.version,
+        }
+
+    @functools.cached_property
+    def blas(self) -> CublasLt:
+        """The vendor's matrix products, loaded on first use."""
+        return CublasLt(self.in_context)
+
+    # Memory
+
+    def allocate(self, nbytes: int, stream: int) -> int:
+        """Allocate in stream order."""
+        return int(self._call(self._cu.cuMemAllocFromPoolAsync, nbytes, self._pool, stream))
+
+    def free(self, address: int, stream: int) -> None:
+        """Free in stream order."""
+        self._call(self._cu.cuMemFreeAsync, address, stream)
+
+    def reserved(self) -> int:
+        """The bytes that the pool holds, in use or not."""
+        reserved = self._cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+        return int(self._call(self._cu.cuMemPoolGetAttribute, self._pool, reserved))
+
+    def trim(self) -> None:
+        """Give the pool's free memory back to the system."""
+        self._call(self._cu.cuMemPoolTrimTo, self._pool, 0)
+
+    def upload(self, address: int, host: int, nbytes: int, stream: int) -> None:
+        """Copy from the host. Pageable memory has been read when this returns; page-locked memory may not have."""
+        self._call(self._cu.cuMemcpyHtoDAsync, address, host, nbytes, stream)
+
+    def download(self, host: int, address: int, nbytes: int, stream: int) -> None:
+        """Copy to the host, and wait."""
+        self._call(self._cu.cuMemcpyDtoHAsync, host, address, nbytes, stream)
+        self.synchronize(stream)
+
+    # Streams and events
+
+    def create_stream(self) -> int:
+        """A stream that does not wait for the legacy default stream."""
+        return int(self._call(self._cu.cuStreamCreate, self._cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+
+    def destroy_stream(self, stream: int) -> None:
+        """Destroy a stream once its work is done."""
+        self._call(self._cu.cuStreamDestroy, stream)
+
+    def owns_stream(self, stream: int) -> bool:
+        """Whether a foreign stream is on this GPU."""
+        return int(self._call(self._cu.cuStreamGetCtx, stream)) == int(self._context)
+
+    def synchronize(self, stream: int | None = None) -> None:
+        """Wait for one stream, or for all."""
+        if stream is None:
+            self._call(self._cu.cuCtxSynchronize)
+        else:
+            self._call(self._cu.cuStreamSynchronize, stream)
+
+    def record(self, stream: int, *, timed: bool = False) -> Any:
+        """An event after the work now on `stream`. Give it to `destroy_event`."""
+        cu = self._cu
+        event = self._call(cu.cuEventCreate, 0 if timed else cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._call(cu.cuEventRecord, event, stream)
+        return event
+
+    def wait(self, stream: int, event: Any) -> None:
+        """Make later work on `stream` wait for `event`."""
+        self._call(self._cu.cuStreamWaitEvent, stream, event, 0)
+
+    def reached(self, event: Any) -> bool:
+        """Whether the work before `event` is done."""
+        return bool(self.in_context(self._cu.cuEventQuery, event)[0] != self._cu.CUresult.CUDA_ERROR_NOT_READY)
+
+    def seconds(self, start: Any, end: Any) -> float:
+        """Wait for `end`, and give the time since `start`."""
+        self._call(self._cu.cuEventSynchronize, end)
+        return float(self._call(self._cu.cuEventElapsedTime, start, end)) / 1e3
+
+    def destroy_event(self, event: Any) -> None:
+        """Release an event; waits that were made on it still hold."""
+        self._call(self._cu.cuEventDestroy, event)
+
+    # Kernels
+
+    def load(self, binary: bytes) -> Any:
+        """Load a compiled module."""
+        return self._call(self._cu.cuModuleLoadData, binary)
+
+    def unload(self, module: Any) -> None:
+        """Unload a module, once no launch can still be using it."""
+        self.synchronize()
+        self._call(self._cu.cuModuleUnload, module)
+
+    def launcher(
+        self, module: Any, geometry: Geometry, arguments: ctypes.Array[ctypes.c_char]
+    ) -> Callable[[int], None]:
+        """A function that launches a kernel on a stream. Its one parameter is copied from `arguments` each time."""
+        function = self._call(self._cu.cuModuleGetFunction, module, geometry.entry.encode())
+        parameters = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
+        launch_kernel, table, direct = self._cu.cuLaunchKernel, ctypes.addressof(parameters), self._only_gpu
+        (x, y), threads = geometry.blocks, geometry.threads
+
+        def launch(stream: int, _alive: object = (parameters, arguments)) -> None:
+            # The first try assumes a current context, and launches nothing in a thread that has none yet.
+            if not direct or launch_kernel(function, x, y, 1, threads, 1, 1, 0, stream, table, 0)[0]:
+                self._call(launch_kernel, function, x, y, 1, threads, 1, 1, 0, stream, table, 0)
+
+        return launch

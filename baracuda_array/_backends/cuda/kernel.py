@@ -1,0 +1,146 @@
+"""From generated source and argument values to something that launches."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ..._core import dtypes, profiling
+from ..._core.cache import BoundedCache
+from ..._core.dtypes import DType
+from ..._planning.plan import Executable
+from . import compiler
+from .driver import Driver, Geometry
+
+C_TYPES: dict[DType, str] = {
+    dtype: "bool"
+    if dtype is dtypes.bool_
+    else f"{'bf' if dtype is dtypes.bfloat16 else dtype.kind}{8 * dtype.itemsize}"
+    for dtype in dtypes.ALL
+}
+
+#: Indices and offsets below this use 32-bit arithmetic. The gap to 2**31 is for threads past the end of an axis.
+NARROW_INDEX_LIMIT = 2**31 - 2**26
+
+
+class Arguments:
+    """The one parameter of a kernel, `struct Args`: first what changes with each launch, then the plan's constants."""
+
+    def __init__(self, *, wide: bool) -> None:
+        self.index_type = "i64" if wide else "i32"
+        self._index_code = "q" if wide else "i"
+        self._fields: list[str] = []
+        self._changing = "="
+        self._constants = ""
+        self._values: list[int] = []
+        self._alignment = 8
+
+    def pointer(self, declaration: str) -> None:
+        """Add an address that each launch supplies."""
+        self._add_changing(declaration, "Q", 8)
+
+    def scalar(self, name: str, dtype: DType) -> None:
+        """Add an encoded element that each launch supplies."""
+        self._add_changing(f"{C_TYPES[dtype]} {name}", f"{dtype.itemsize}s", dtype.itemsize)
+
+    def _add_changing(self, declaration: str, code: str, alignment: int) -> None:
+        self._fields.append(declaration)
+        self._changing += f"{-struct.calcsize(self._changing) % alignment}x{code}"
+        self._alignment = max(self._alignment, alignment)
+
+    def index(self, name: str, value: int | Sequence[int]) -> None:
+        """Add a constant of the index type, or an array of them."""
+        values = [value] if isinstance(value, int) else value
+        self._fields.append(f"index_t {name}" + ("" if isinstance(value, int) else f"[{len(values)}]"))
+        self._constants += self._index_code * len(values)
+        self._values += values
+
+    def extents(self, lengths: Sequence[int]) -> None:
+        """Add `extents`, an Extent of kernels/access.cuh for each length."""
+        self._fields.append(f"Extent extents[{len(lengths)}]")
+        for length in lengths:
+            shift = (length - 1).bit_length()
+            magic = (2**32 * (2**shift - length)) // length + 1
+            self._constants += self._index_code + "II"
+            self._values += (length, magic, shift)
+
+    def declaration(self) -> str:
+        """The struct, in CUDA."""
+        return "struct Args {\n" + "".join(f"  {field};\n" for field in self._fields) + "};"
+
+    def packed(self) -> tuple[ctypes.Array[ctypes.c_char], Any]:
+        """A buffer with the constants in place, and the `pack_into` that fills in the rest."""
+        start = struct.calcsize(self._changing)
+        start += -start % struct.calcsize(self._index_code)
+        constants = struct.pack("=" + self._constants, *self._values)
+        size = start + len(constants)
+        buffer = ctypes.create_string_buffer(bytes(start) + constants, size + -size % self._alignment)
+        return buffer, struct.Struct(self._changing).pack_into
+
+
+class _Module:
+    """A loaded binary, unloaded when neither the cache nor a plan has it."""
+
+    def __init__(self, driver: Driver, binary: bytes) -> None:
+        self.handle = driver.load(binary)
+        self._driver = driver
+
+    def __del__(self) -> None:
+        if hasattr(self, "_driver") and not self._driver.closed:
+            self._driver.unload(self.handle)
+
+
+modules: BoundedCache[tuple[Driver, str], _Module] = BoundedCache(2048)
+
+
+def _module(driver: Driver, sku: str, source: str) -> _Module:
+    module = modules.get((driver, source))
+    if module is not None:
+        return module
+    path = compiler.cache_path(source, driver.compiler.identity)
+    binary = compiler.read_cached(path)
+    if binary is None:
+        start = time.perf_counter()
+        binary = driver.compiler.compile(source)
+        for profile in profiling.active:
+            profile.compiles.append(profiling.Compile(sku, time.perf_counter() - start, source))
+        compiler.write_cached(path, binary)
+    return modules.put((driver, source), _Module(driver, binary))
+
+
+def executable(driver: Driver, sku: str, source: str, arguments: Arguments, launches: Sequence[Geometry]) -> Executable:
+    """Compile or find `source`; running the result makes `launches` in order, with the same arguments."""
+    module = _module(driver, sku, source)
+    buffer, pack_into = arguments.packed()
+    launchers = [driver.launcher(module.handle, geometry, buffer) for geometry in launches]
+
+    def run(stream: int, *operands: int | bytes, _alive: object = module) -> None:
+        pack_into(buffer, 0, *operands)
+        for launch in launchers:
+            launch(stream)
+
+    return Executable(run, source)
+
+
+def preamble(arguments: Arguments, used: Sequence[DType], constants: dict[str, int]) -> list[str]:
+    """The first lines of a kernel's source: its scalar functions, index type and compile-time constants."""
+    header = "complex" if any(dtypes.kind(dtype) == "c" for dtype in used) else "math"
+    lines = [f'#include "{header}.cuh"', f"typedef {arguments.index_type} index_t;"]
+    return [
+        *lines,
+        *(f"#define {name} {int(value)}" for name, value in constants.items()),
+        '#include "accumulators.cuh"',
+    ]
+
+
+def ceil_div(a: int, b: int) -> int:
+    """`a / b`, rounded up."""
+    return -(-a // b)
+
+
+def ceil_power_of_two(n: int) -> int:
+    """The least power of two that is at least `n`."""
+    return 1 << max(n - 1, 0).bit_length()

@@ -1,0 +1,112 @@
+"""Algorithms for programs without reductions."""
+
+from __future__ import annotations
+
+import math
+
+from ..._core.context import Preferences
+from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.program import Do, Program
+from . import kernel
+from .codegen import Writer, function, struct
+from .driver import Driver, Geometry
+from .kernel import ceil_div, ceil_power_of_two
+from .packing import BODY_BUDGET, Packing, choose_packing, is_small, work
+
+THREADS = 256
+#: A thread keeps about this many bytes of loads in flight, which is what it takes to saturate memory.
+BYTES_IN_FLIGHT = 32
+MAX_UNROLL = 8
+
+TILE_SIDE = 64
+TILE_BYTES = 16384
+#: With a shorter last axis a plain map's transposed loads still use whole sectors.
+SHORTEST_TILED_AXIS = 8
+
+
+def _numbers(program: Program, do: Do) -> list[int]:
+    return [n for n, instruction in enumerate(program.code) if instruction.do is do]
+
+
+def _pieces(writer: Writer, staged: list[int]) -> list[str]:
+    loads = [n for n in _numbers(writer.program, Do.LOAD) if n not in staged]
+    writer.names = {n: f"pack.v{n}.at[j]" for n in loads} | {n: f"staged.v{n}" for n in staged}
+    steps = writer.needed(_numbers(writer.program, Do.STORE), writer.names.__contains__)
+    pieces = [
+        writer.pack_struct("Pack", loads),
+        function("load(const Args& a, const Point& at, Pack& pack)", writer.pack_loads(loads)),
+    ]
+    if staged:
+        fills = [f"staged.v{n} = {writer.expression(n, in_pack=False)};" for n in staged]
+        pieces.append(struct("Staged", [f"{writer.type(n)} v{n};" for n in staged]))
+        pieces.append(function("stage(const Args& a, const Point& at, Staged& staged)", fills))
+    signature = f"compute(const Args& a, const Point& at, const Pack& pack{', const Staged& staged' if staged else ''})"
+    return [*pieces, function(signature, writer.pack_loop(steps))]
+
+
+def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
+    packing, unroll = Packing(len(program.extents) - 1, 1), 1
+    if not is_small(driver, program):
+        packing = choose_packing(program, packing.axis, program.select(Do.LOAD, Do.STORE))
+        # Loads of one operand at several offsets mostly hit the cache, so each operand counts once.
+        streams = {i.slot: i.dtype.itemsize for i in program.select(Do.LOAD) if 4 * program.elements(i) > program.size}
+        loaded = packing.width * (max(streams.values(), default=4) * min(len(streams), 2) or 4)
+        affordable = BODY_BUDGET // (4 * packing.width * work(program))
+        unroll = 1 << max(1, min(BYTES_IN_FLIGHT // loaded, affordable, MAX_UNROLL)).bit_length() - 1
+    sku = f"map.w{packing.width}.u{unroll}"
+
+    def prepare() -> Executable:
+        writer, lengths = Writer(program, packing), packing.lengths(program)
+        writer.arguments.index("packs", math.prod(lengths))
+        writer.arguments.extents(lengths)
+        source = writer.source("map", {"THREADS": THREADS, "UNROLL": unroll}, _pieces(writer, []))
+        geometry = Geometry("map", (ceil_div(math.prod(lengths), THREADS * unroll), 1), THREADS)
+        return kernel.executable(driver, sku, source, writer.arguments, [geometry])
+
+    return Plan(sku, program.precision(), prepare)
+
+
+def _transposed_loads(program: Program) -> tuple[int, list[int]]:
+    """An axis other than the last, and the full-size loads that run along it."""
+    by_axis: dict[int, list[int]] = {}
+    for n in _numbers(program, Do.LOAD):
+        load = program.code[n]
+        steps = [(abs(stride), axis) for axis, stride in enumerate(load.strides) if stride]
+        if steps and min(steps)[0] < abs(load.strides[-1]) and 4 * program.elements(load) > program.size:
+            by_axis.setdefault(min(steps)[1], []).append(n)
+    if not by_axis:
+        raise Declined("no large operand is transposed against the result")
+    return max(by_axis.items(), key=lambda item: len(item[1]))
+
+
+def _tiled(driver: Driver, program: Program, preferences: Preferences) -> Plan:
+    across, staged = _transposed_loads(program)
+    extents, forced = program.extents, preferences.algorithm == "tiled_map"
+    if not forced and (is_small(driver, program) or extents[-1] < SHORTEST_TILED_AXIS):
+        raise Declined("the operands are too small to gain from tiles")
+    loaded = sum(load.dtype.itemsize for load in program.select(Do.LOAD))
+    steps = min(TILE_BYTES // loaded // THREADS, BODY_BUDGET // work(program), TILE_SIDE**2 // THREADS)
+    if steps < 1:
+        raise Declined("the program is too large to unroll over a tile")
+    area = THREADS << steps.bit_length() - 1
+    side = ceil_power_of_two(math.isqrt(area))
+    tile_across = min(ceil_power_of_two(extents[across]), max(side, area // ceil_power_of_two(extents[-1])))
+    tile_along = area // tile_across
+    sku = f"tiled_map.{tile_across}x{tile_along}"
+
+    def prepare() -> Executable:
+        writer, tiles = Writer(program, Packing(len(extents) - 1, 1)), list(extents)
+        tiles[across], tiles[-1] = ceil_div(extents[across], tile_across), ceil_div(extents[-1], tile_along)
+        writer.arguments.index("across_length", extents[across])
+        writer.arguments.extents(tiles)
+        constants = {"THREADS": THREADS, "ACROSS": across, "TILE_ACROSS": tile_across, "TILE_ALONG": tile_along}
+        source = writer.source("tiled_map", constants, _pieces(writer, staged))
+        geometry = Geometry("tiled_map", (math.prod(tiles), 1), THREADS)
+        return kernel.executable(driver, sku, source, writer.arguments, [geometry])
+
+    return Plan(sku, program.precision(), prepare)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [Algorithm.of("tiled_map", "bespoke", _tiled, driver), Algorithm.of("map", "bespoke", _plain, driver)]

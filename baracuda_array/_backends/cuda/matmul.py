@@ -1,0 +1,146 @@
+"""Algorithms for matrix products: cuBLASLt, and our tiled kernel for whatever that cannot take."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import warnings
+from collections.abc import Sequence
+
+from ..._core import dtypes
+from ..._core.backend import Queue
+from ..._core.context import Preferences
+from ..._core.layout import merge_axes
+from ..._planning.matmul import Matmul
+from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from . import kernel
+from .cublas import Candidate, CublasLt, Gemm, Matrix
+from .driver import Driver, Geometry
+from .kernel import C_TYPES, Arguments, ceil_div
+
+#: What NVIDIA recommends for Hopper.
+DEFAULT_WORKSPACE = 32 << 20
+#: Some of the library's kernels put the batch on a grid axis that ends here.
+LONGEST_BATCH = 65535
+#: Batch axes that one stride cannot describe take a call each; past this many, our kernel's one launch is quicker.
+MOST_CALLS = 1024
+TUNED_CANDIDATES = 8
+THREADS = 256
+
+
+def _column_major(rows: int, columns: int, strides: Sequence[int], batch_stride: int) -> Matrix:
+    """The transpose of a matrix as the library describes it, since row-major `a @ b` is column-major `b.T @ a.T`."""
+    down, along = strides
+    if batch_stride >= 0:
+        if (along == 1 or columns == 1) and (down >= columns or rows == 1):
+            return Matrix(columns, rows, max(down, columns), batch_stride)
+        if (down == 1 or rows == 1) and (along >= rows or columns == 1):
+            return Matrix(rows, columns, max(along, rows), batch_stride, transposed=True)
+    raise Declined(f"an operand has strides {tuple(strides)}, and neither its rows nor its columns are contiguous")
+
+
+def library(driver: Driver) -> CublasLt | None:
+    """cuBLASLt, or None after a warning if it cannot be loaded."""
+    try:
+        return driver.blas
+    except (ImportError, OSError, RuntimeError) as error:
+        _warn_once(str(error))
+        return None
+
+
+@functools.cache
+def _warn_once(reason: str) -> None:
+    message = f"cuBLASLt cannot be loaded ({reason}), so matmul uses a slower kernel; install the extra `cuda13`"
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _cublaslt(queue: Queue, driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
+    if dtypes.kind(problem.dtype) not in "fc":
+        raise Declined(f"it has no {problem.dtype} products")
+    m, n, k, itemsize = problem.m, problem.n, problem.k, problem.dtype.itemsize
+    c_strides = tuple(math.prod(problem.batch[axis + 1 :]) * m * n for axis in range(len(problem.batch)))
+    runs = merge_axes(problem.batch, problem.a_strides[:-2], problem.b_strides[:-2], c_strides)
+    a_strides = problem.a_strides[-2:]
+    if runs and not runs[-1][2] and (m == 1 or runs[-1][1] == m * a_strides[0]):
+        # Matrices that follow each other in memory and share `b` are one tall matrix.
+        count, step, _, _ = runs.pop()
+        m, a_strides = m * count, (step // m, a_strides[1])
+    longest = max(runs, default=(1, 0, 0, 0))
+    if runs:
+        runs.remove(longest)
+    count, a_step, b_step, c_step = longest
+    parts = ceil_div(count, LONGEST_BATCH)
+    if parts * math.prod(run[0] for run in runs) > MOST_CALLS:
+        raise Declined(f"broadcasting the batch axes {problem.batch} would take too many calls")
+    # Equal parts of a long batch; the last may redo a few matrices of the one before.
+    part = ceil_div(count, parts)
+    starts = [[tuple(min(i * part, count - part) * step for step in longest[1:]) for i in range(parts)]]
+    starts += [[tuple(i * step for step in steps) for i in range(length)] for length, *steps in runs]
+    calls = [[sum(column) * itemsize for column in zip(*shifts, strict=True)] for shifts in itertools.product(*starts)]
+    shifts = zip((*problem.alignments, 0), *calls, strict=True)
+    a_alignment, b_alignment, c_alignment = (math.gcd(16, *offsets) for offsets in shifts)
+
+    tf32 = preferences.tf32 and dtypes.real_part(problem.dtype) is dtypes.float32
+    a, b = _column_major(m, k, a_strides, a_step), _column_major(k, n, problem.b_strides[-2:], b_step)
+    gemm = Gemm(problem.dtype, part, b, a, Matrix(n, m, n, c_step), (b_alignment, a_alignment, c_alignment), tf32)
+    blas = library(driver)
+    if blas is None:
+        raise Declined("the library cannot be loaded")
+    limit = DEFAULT_WORKSPACE if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
+    tune = preferences.autotune and not preferences.deterministic
+    candidates = blas.candidates(gemm, limit, TUNED_CANDIDATES if tune else 1)
+    if not candidates:
+        raise Declined("the library has no kernel for these sizes and strides")
+    multiply, workspace_size = _fastest(queue, gemm, candidates) if len(candidates) > 1 else candidates[0]
+
+    def run(stream: int, a: int, b: int, c: int, workspace: int = 0) -> None:
+        for a_shift, b_shift, c_shift in calls:
+            multiply(stream, b + b_shift, a + a_shift, c + c_shift, workspace)
+
+    sku = f"matmul.cublaslt.{'nt'[a.transposed]}{'nt'[b.transposed]}"
+    return Plan(sku, problem.precision(tf32=tf32), lambda: Executable(run), workspace_size)
+
+
+def _fastest(queue: Queue, gemm: Gemm, candidates: Sequence[Candidate]) -> Candidate:
+    """Time the candidates on scratch memory."""
+    spans = [(gemm.count - 1) * x.batch_stride + x.columns * x.leading for x in (gemm.a, gemm.b, gemm.c)]
+    sizes = [span * gemm.dtype.itemsize for span in spans] + [max(c.workspace_size for c in candidates)]
+    scratch = [queue.allocate(size) for size in sizes]
+
+    def seconds(candidate: Candidate) -> float:
+        work = functools.partial(candidate.run, queue.handle, *(buffer.address for buffer in scratch))
+        return min(queue.timed(work)() for _ in range(3))
+
+    return min(candidates, key=seconds)
+
+
+def _tiled(driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
+    tile = 64 if min(problem.m, problem.n) > 32 else 16
+    sku = f"matmul.tiled.{tile}"
+
+    def prepare() -> Executable:
+        dtype, batch, m, n, k, a_strides, b_strides, _ = problem
+        operands = (((*batch, m, k), a_strides), ((*batch, k, n), b_strides))
+        reaches = [sum(abs(stride) * length for length, stride in zip(*operand, strict=True)) for operand in operands]
+        arguments = Arguments(wide=max(math.prod(batch) * m * n, k, *reaches) >= kernel.NARROW_INDEX_LIMIT)
+        for declaration in ("const T* a", "const T* b", "T* c"):
+            arguments.pointer(declaration)
+        for name, length in (("m", m), ("n", n), ("k", k)):
+            arguments.index(name, length)
+        for name, values in (("batch", batch or (1,)), ("a_strides", a_strides), ("b_strides", b_strides)):
+            arguments.index(name, values)
+        head = kernel.preamble(arguments, [dtype], {"BATCH_RANK": len(batch), "TILE": tile, "THREADS": THREADS})
+        source = "\n".join([*head, f"typedef {C_TYPES[dtype]} T;", arguments.declaration(), '#include "matmul.cuh"\n'])
+        geometry = Geometry("matmul", (math.prod(batch) * ceil_div(m, tile) * ceil_div(n, tile), 1), THREADS)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def algorithms(driver: Driver, queue: Queue) -> list[Algorithm]:
+    """Best first. Tuning runs on `queue`."""
+    return [
+        Algorithm.of("cublaslt", "cublas", _cublaslt, queue, driver),
+        Algorithm.of("tiled_matmul", "bespoke", _tiled, driver),
+    ]

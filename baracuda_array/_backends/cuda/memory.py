@@ -1,0 +1,238 @@
+"""Queues on a GPU, and the allocator behind them.
+
+Memory comes from the driver's stream-ordered pool. Small blocks pass through a free list on each queue first,
+which is several times quicker than the driver.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, address_of
+from .driver import CudaError, Driver
+
+LEGACY_STREAM = 0
+#: Blocks up to this size are kept in free lists.
+LISTED_BLOCK = 1 << 20
+#: The free lists are emptied into the pool when they hold more than this.
+LISTED_TOTAL = 64 << 20
+#: Host arrays up to this size are uploaded from a private copy, which saves waiting for the transfer.
+PRIVATE_UPLOAD = 1 << 20
+
+
+class Allocator:
+    """The accounts of one GPU's memory."""
+
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self.queues: weakref.WeakSet[CudaQueue] = weakref.WeakSet()
+        self.in_use = self.peak = 0
+        #: Bytes taken from the pool: those in use and those in free lists.
+        self.taken = 0
+        #: (event, owner) for foreign memory that we have dropped and that our kernels may still be reading.
+        self.borrowed: collections.deque[tuple[Any, object]] = collections.deque()
+
+    def take(self, nbytes: int, queue: CudaQueue) -> int:
+        """A block from the pool."""
+        self.return_borrowed()
+        if self.taken - self.in_use > LISTED_TOTAL:
+            self._empty_lists()
+        if nbytes <= self.driver.total_memory:
+            for last_try in (False, True):
+                with contextlib.suppress(MemoryError):
+                    address = self.driver.allocate(nbytes, queue.handle)
+                    self.taken += nbytes
+                    return address
+                if not last_try:
+                    self.trim()
+        info = self.info()
+        raise MemoryError(
+            f"out of memory on {queue.backend.name}: asked for {nbytes:,} bytes, with {info.in_use:,} in use and "
+            f"{info.cached:,} cached, of {self.driver.total_memory:,}"
+        )
+
+    def give(self, address: int, nbytes: int, queue: CudaQueue) -> None:
+        """Return a block to the pool, once the work now on `queue` is done."""
+        self.taken -= nbytes
+        if not self.driver.closed:
+            self.driver.free(address, queue.handle)
+
+    def return_borrowed(self) -> None:
+        """Let go of the foreign memory that our kernels have finished with."""
+        with contextlib.suppress(IndexError):
+            for _ in range(len(self.borrowed)):
+                event, owner = self.borrowed.popleft()
+                if self.driver.reached(event):
+                    self.driver.destroy_event(event)
+                else:
+                    self.borrowed.append((event, owner))
+
+    def trim(self) -> None:
+        """Give everything unused back to the system."""
+        self._empty_lists()
+        self.driver.synchronize()
+        self.return_borrowed()
+        self.driver.trim()
+
+    def info(self) -> MemoryInfo:
+        """The accounts."""
+        return MemoryInfo(self.in_use, max(0, self.driver.reserved() - self.in_use), self.peak)
+
+    def _empty_lists(self) -> None:
+        for queue in list(self.queues):
+            queue.empty_lists()
+
+
+class _Block(Buffer):
+    """Memory of ours."""
+
+    __slots__ = ()
+    queue: CudaQueue
+
+    def __del__(self) -> None:
+        queue, nbytes = self.queue, self.nbytes
+        queue.allocator.in_use -= nbytes
+        if self.readers and not queue.driver.closed:
+            self.write_on(queue)
+        if nbytes <= LISTED_BLOCK:
+            queue.free_lists[nbytes].append(self.address)
+        else:
+            queue.allocator.give(self.address, nbytes, queue)
+
+
+class _Borrowed(Buffer):
+    """Another library's memory."""
+
+    __slots__ = ("owner",)
+    queue: CudaQueue
+    owner: object
+
+    def __del__(self) -> None:
+        queue = self.queue
+        if not queue.driver.closed:
+            self.write_on(queue)
+            queue.allocator.borrowed.append((queue.driver.record(queue.handle), self.owner))
+            queue.allocator.return_borrowed()
+
+
+class CudaQueue(Queue):
+    """A CUDA stream: our own if `owner` is None, else one that lives as long as `owner`."""
+
+    def __init__(self, backend: Backend, allocator: Allocator, handle: int, owner: object) -> None:
+        super().__init__(backend, handle)
+        self.allocator, self.driver, self._owner = allocator, allocator.driver, owner
+        self.free_lists: collections.defaultdict[int, list[int]] = collections.defaultdict(list)
+        self._slack = self.driver.granule - 1
+        allocator.queues.add(self)
+
+    def __del__(self) -> None:
+        if self.driver.closed:
+            return
+        if self._owner is None:
+            self.empty_lists()
+            self.driver.destroy_stream(self.handle)
+        elif any(self.free_lists.values()):
+            # The owner may have been collected along with this queue, so its stream cannot be used.
+            self.driver.synchronize()
+            self.handle = LEGACY_STREAM
+            self.empty_lists()
+
+    def allocate(self, nbytes: int) -> Buffer:
+        """See Queue."""
+        allocator = self.allocator
+        nbytes = (nbytes - 1 | self._slack) + 1 or self.driver.granule
+        try:
+            address = self.free_lists[nbytes].pop() if nbytes <= LISTED_BLOCK else allocator.take(nbytes, self)
+        except IndexError:
+            address = allocator.take(nbytes, self)
+        block = _Block()
+        block.address, block.nbytes, block.queue = address, nbytes, self
+        block.readers = ()
+        allocator.in_use += nbytes
+        if allocator.in_use > allocator.peak:
+            allocator.peak = allocator.in_use
+        return block
+
+    def empty_lists(self) -> None:
+        """Return the listed blocks to the pool."""
+        for nbytes, addresses in list(self.free_lists.items()):
+            with contextlib.suppress(IndexError):
+                while True:
+                    self.allocator.give(addresses.pop(), nbytes, self)
+
+    def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
+        """See Queue."""
+        buffer = _Borrowed()
+        buffer.address, buffer.nbytes, buffer.queue, buffer.readers, buffer.owner = address, nbytes, self, (), owner
+        return buffer
+
+    def upload(self, address: int, host: HostArray) -> None:
+        """See Queue."""
+        # The caller's array may be page-locked, and then the copy would read it after we return.
+        private = host.nbytes <= PRIVATE_UPLOAD
+        source = host.copy(order="K") if private else host
+        self.driver.upload(address, address_of(source), host.nbytes, self.handle)
+        if not private:
+            self.synchronize()
+
+    def download(self, host: HostArray, address: int) -> None:
+        """See Queue."""
+        self.driver.download(address_of(host), address, host.nbytes, self.handle)
+
+    def wait(self, other: Queue) -> None:
+        """See Queue."""
+        if other is _ANY_STREAM:
+            self.driver.synchronize()
+        else:
+            self._order(other.handle, self.handle)
+
+    def _order(self, first: int, second: int) -> None:
+        event = self.driver.record(first)
+        try:
+            self.driver.wait(second, event)
+        finally:
+            self.driver.destroy_event(event)
+
+    def synchronize(self) -> None:
+        """See Queue."""
+        self.driver.synchronize(self.handle)
+        self.allocator.return_borrowed()
+
+    def timed(self, work: Callable[[], None]) -> Callable[[], float]:
+        """See Queue."""
+        driver = self.driver
+        start = driver.record(self.handle, timed=True)
+        work()
+        events = (start, driver.record(self.handle, timed=True))
+        timer = functools.cache(lambda: driver.seconds(*events))
+        for event in events:
+            weakref.finalize(timer, driver.destroy_event, event).atexit = False
+        return timer
+
+    def dlpack_stream(self) -> int:
+        """See Queue."""
+        return self.handle or 1
+
+    def hand_over(self, buffer: Buffer, stream: Any) -> None:
+        """See Queue."""
+        if stream is not None and (type(stream) is not int or stream < -1 or stream == 0):
+            raise ValueError(f"__dlpack__: stream must be None, -1, 1, 2 or a CUDA stream's handle, got {stream!r}")
+        handle = LEGACY_STREAM if stream in (None, 1) else stream
+        buffer.write_on(self)
+        if handle not in (-1, self.handle):
+            try:
+                self._order(self.handle, handle)
+            except CudaError as error:
+                raise ValueError(f"__dlpack__: {stream} is not a stream of {self.backend.name} ({error})") from None
+        if handle != self.handle:
+            buffer.readers = (_ANY_STREAM,)
+
+
+#: Among a buffer's readers, stands for a consumer's stream. That may be destroyed at any time without our
+#: knowledge, so to wait for it is to wait for the whole device.
+_ANY_STREAM: Any = object()

@@ -1,0 +1,245 @@
+"""The algorithm for programs with reductions: choosing a geometry for kernels/reduce.cuh, and writing its body."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ..._core.context import Preferences
+from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.program import Do, Program
+from . import kernel
+from .codegen import Writer, function, struct
+from .driver import Driver, Geometry
+from .kernel import ceil_div, ceil_power_of_two
+from .packing import BODY_BUDGET, Packing, choose_packing, is_small, work
+
+THREADS = 256
+MAX_THREADS = 1024
+THREADS_PER_MULTIPROCESSOR = 2048
+#: The bytes of loads that a thread aims to have in flight.
+BYTES_IN_FLIGHT = 64
+MAX_UNROLL = 8
+#: The most bytes of a row that one thread holds in registers between passes.
+HELD_BYTES = 128
+#: Long rows are split until there are this many blocks for each multiprocessor.
+BLOCKS_PER_MULTIPROCESSOR = 16
+#: They are also split until one accumulator takes about this many elements, which bounds its rounding error.
+LONGEST_CHAIN = 512
+MAX_SPLITS = 65535
+#: While the device has enough threads without, a lane sweeps its row this many times before lanes are added.
+SWEEPS_PER_LANE = 2
+#: The most bytes of accumulators in one thread, and so a limit on shared memory.
+MAX_STATE_BYTES = 192
+#: Across rows, fewer neighbouring teams than this would leave part of each 32-byte sector unused.
+FEWEST_TEAMS = 8
+
+
+class _Structure:
+    """Which instructions run once for each row and which for each element, and in which pass."""
+
+    def __init__(self, program: Program) -> None:
+        code, self.rounds = program.code, program.rounds()
+        self.per_element = [max(axes, default=-1) >= program.kept for axes in program.varying_axes()]
+        self.reductions = [n for n, i in enumerate(code) if i.do is Do.REDUCE]
+        self.loads = [n for n, i in enumerate(code) if i.do is Do.LOAD and self.per_element[n]]
+        self.stores = [n for n, i in enumerate(code) if i.do is Do.STORE and self.per_element[n]]
+        self.round_count = max(self.rounds[n] for n in self.reductions)
+        self.passes = max([self.round_count, *(self.rounds[n] + 1 for n in self.stores)])
+        #: An upper bound on the size of any pass's Totals.
+        self.state_bytes = max(self._state_bytes(program, number) for number in range(self.round_count))
+
+    def reduced_in(self, number: int) -> list[int]:
+        return [n for n in self.reductions if self.rounds[n] == number + 1]
+
+    def _state_bytes(self, program: Program, number: int) -> int:
+        reductions = [program.code[n] for n in self.reduced_in(number)]
+        sizes = [8 if i.op.positional else program.code[i.args[0]].dtype.itemsize for i in reductions]
+        alignment = max(sizes)
+        fields = [i.op.fields * size for i, size in zip(reductions, sizes, strict=True)]
+        return sum(ceil_div(size, alignment) * alignment for size in fields)
+
+
+class _Shape(NamedTuple):
+    """A geometry, in the terms of kernels/reduce.cuh."""
+
+    packing: Packing
+    across: bool
+    units: int
+    packs: int
+    unroll: int
+    lanes: int
+    teams: int
+    splits: int = 1
+
+    @property
+    def rows(self) -> int:
+        """The rows of one thread."""
+        return self.packing.width if self.across else 1
+
+
+def _runs_across(program: Program, structure: _Structure) -> bool:
+    """Whether most bytes are contiguous along the last kept axis and not along the last reduced one."""
+    votes = 0
+    for access in (program.code[n] for n in structure.loads + structure.stores):
+        across, along = (abs(access.strides[axis]) or math.inf for axis in (program.kept - 1, -1))
+        if program.kept and across != along:
+            votes += program.elements(access) * access.dtype.itemsize * (1 if across < along else -1)
+    return votes > 0
+
+
+def _floor_power_of_two(n: int) -> int:
+    return 1 << max(n, 1).bit_length() - 1
+
+
+def _choose(driver: Driver, program: Program, structure: _Structure, workspace_limit: int | None) -> _Shape:
+    across, small = _runs_across(program, structure), is_small(driver, program)
+    packing = Packing(program.kept - 1 if across else len(program.extents) - 1, 1)
+    if not small:
+        widest = _floor_power_of_two(min(8, MAX_STATE_BYTES // 2 // structure.state_bytes)) if across else 16
+        packing = choose_packing(
+            program, packing.axis, [program.code[n] for n in structure.loads + structure.stores], widest
+        )
+    lengths = packing.lengths(program)
+    units, packs = math.prod(lengths[: program.kept]), math.prod(lengths[program.kept :])
+    pack_bytes = packing.width * (sum(program.code[n].dtype.itemsize for n in structure.loads) or 4)
+    affordable = BODY_BUDGET // (2 * packing.width * work(program))
+    unroll = _floor_power_of_two(min(BYTES_IN_FLIGHT // pack_bytes, affordable, 4 if small else MAX_UNROLL))
+
+    # Lanes: enough to coalesce, more for long rows, and more again while the device would stand idle.
+    capacity = driver.multiprocessors * THREADS_PER_MULTIPROCESSOR
+    sweeps = ceil_div(packs, unroll)
+    if across:
+        lanes = min(ceil_power_of_two(ceil_div(4 * capacity, units)), _floor_power_of_two(sweeps // SWEEPS_PER_LANE))
+        most = THREADS // _neighbouring_teams(units)
+        lanes = min(most, max(lanes, most if units <= THREADS // most else 1))
+    else:
+        crowded = units * sweeps >= SWEEPS_PER_LANE * capacity
+        lanes = ceil_power_of_two(sweeps) // (SWEEPS_PER_LANE if crowded and sweeps > 8 else 1)
+        lanes = min(THREADS, max(lanes, min(ceil_power_of_two(packs), 2 if packing.width > 1 else 4)))
+    shape = _Shape(packing, across, units, packs, unroll, lanes, THREADS // lanes)
+    if structure.passes > 1:
+        return _held(shape, pack_bytes, work(program), small)
+    if small:
+        return shape
+
+    splits = driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR // ceil_div(units, shape.teams)
+    turns = ceil_div(sweeps, lanes)
+    splits = min(max(splits, turns * unroll * packing.width // shape.rows // LONGEST_CHAIN), MAX_SPLITS)
+    if workspace_limit is not None:
+        splits = min(splits, workspace_limit // (units * shape.rows * structure.state_bytes))
+    splits = ceil_div(turns, max(SWEEPS_PER_LANE, ceil_div(turns, max(splits, 1))))
+    return shape._replace(unroll=min(unroll, ceil_power_of_two(ceil_div(packs, lanes))), splits=splits)
+
+
+def _neighbouring_teams(units: int) -> int:
+    """Across rows, how many teams stand side by side: up to a warp, fewer where that leaves fewer threads idle."""
+    if units <= FEWEST_TEAMS:
+        return ceil_power_of_two(units)
+    return next((teams for teams in (32, 16) if -units % teams * 8 <= units), FEWEST_TEAMS)
+
+
+def _held(shape: _Shape, pack_bytes: int, cost: int, small: bool) -> _Shape:
+    """The geometry in which each team covers its row in one sweep."""
+    most = THREADS // min(FEWEST_TEAMS, ceil_power_of_two(shape.units)) if shape.across else MAX_THREADS
+    unroll, longest = shape.unroll, min(HELD_BYTES // pack_bytes, 2 * BODY_BUDGET // (shape.packing.width * cost))
+    # Large blocks leave a multiprocessor idle while they wait at a barrier, so registers are filled first.
+    while 2 * unroll <= longest and unroll * min(most, THREADS) < shape.packs:
+        unroll *= 2
+    lanes = ceil_power_of_two(ceil_div(shape.packs, unroll))
+    if lanes > most:
+        raise Declined("a row does not fit on chip")
+    lanes = max(lanes, min(shape.lanes, most))
+    if not small:
+        unroll = ceil_power_of_two(ceil_div(shape.packs, lanes))
+    return shape._replace(unroll=unroll, lanes=lanes, teams=max(1, THREADS // lanes))
+
+
+def _pieces(writer: Writer, structure: _Structure) -> list[str]:
+    code, rounds = writer.program.code, structure.rounds
+    per_row = [n for n, i in enumerate(code) if not structure.per_element[n] and i.do is not Do.SCALAR]
+    row_values = [n for n in per_row if code[n].do is not Do.STORE]
+    writer.names = {n: f"pack.v{n}.at[j]" for n in structure.loads} | {n: f"row.v{n}" for n in row_values}
+
+    def after_round(number: int) -> list[str]:
+        return [
+            f"row.v{n} = {f'totals.v{n}.result()' if code[n].do is Do.REDUCE else writer.expression(n, in_pack=False)};"
+            for n in row_values
+            if rounds[n] == number
+        ]
+
+    row_stores = [writer.element_store(n) for n in per_row if code[n].do is Do.STORE]
+    pieces = [
+        writer.pack_struct("Pack", structure.loads),
+        struct("Row", [f"{writer.type(n)} v{n};" for n in row_values]),
+        "template <int P> struct Totals;",
+        function("begin(const Args& a, const Point& at, Row& row)", after_round(0)),
+        function("store_row(const Args& a, const Point& at, const Row& row)", row_stores),
+    ]
+    loaded: set[int] = set()
+    for number in range(structure.passes):
+        reductions = structure.reduced_in(number)
+        inputs = [arg for n in reductions for arg in code[n].args]
+        results = inputs + [n for n in structure.stores if rounds[n] == number]
+        steps = writer.needed([n for n in results if n not in writer.names], writer.names.__contains__)
+        loads = sorted({*inputs, *(arg for n in steps for arg in code[n].args)}.intersection(structure.loads) - loaded)
+        loaded.update(loads)
+        adds = [
+            "if (j < at.count) totals[ACROSS ? j : 0].v{}.add({}, {});".format(n, *map(writer.name, code[n].args), 0)
+            for n in reductions
+        ]
+        members = [
+            *(f"{writer.accumulator(n)} v{n};" for n in reductions),
+            f"INLINE void clear() {{ {' '.join(f'v{n}.clear();' for n in reductions)} }}",
+            f"INLINE void merge(const Totals& other) {{ {' '.join(f'v{n}.merge(other.v{n});' for n in reductions)} }}",
+        ]
+        start, totals = f"Pass<{number}>, const Args& a, const Point& at", f"Totals<{number}>"
+        loop = writer.pack_loop(steps, ["const Row& row = rows[ACROSS ? j : 0];"], adds)
+        pieces += [
+            "template <> " + struct(totals, members),
+            function(f"load({start}, Pack& pack)", writer.pack_loads(loads)),
+            function(f"compute({start}, const Pack& pack, const Row* rows, {totals}* totals)", loop),
+            function(f"finish({start}, const {totals}& totals, Row& row)", after_round(number + 1)),
+        ]
+    return pieces
+
+
+def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
+    structure = _Structure(program)
+    if structure.state_bytes > MAX_STATE_BYTES:
+        raise Declined("there are too many reductions for one kernel")
+    shape = _choose(driver, program, structure, preferences.max_workspace_bytes)
+    split, threads, rows = shape.splits > 1, shape.lanes * shape.teams, shape.units * shape.rows
+    variant = "held" if structure.passes > 1 else "split" if split else "whole"
+    sku = f"reduce.{'columns' if shape.across else 'rows'}.{variant}.w{shape.packing.width}.u{shape.unroll}.l{shape.lanes}"
+
+    def prepare() -> Executable:
+        writer = Writer(program, shape.packing, workspace=split)
+        merge_lanes = min(THREADS, ceil_power_of_two(ceil_div(shape.splits, 4)))
+        sizes = {"units": shape.units, "packs": shape.packs, "splits": shape.splits}
+        powers = {"lane_bits": shape.lanes, "team_bits": shape.teams, "merge_bits": merge_lanes}
+        for name, value in (sizes | {name: power.bit_length() - 1 for name, power in powers.items()}).items():
+            writer.arguments.index(name, value)
+        writer.arguments.extents(shape.packing.lengths(program))
+        constants = {
+            "KEPT": program.kept,
+            "ACROSS": shape.across,
+            "SPLIT": split,
+            "PASSES": structure.passes,
+            "ROUNDS": structure.round_count,
+            "UNROLL": shape.unroll,
+            "MAX_THREADS": threads,
+            "STATE_BYTES": structure.state_bytes,
+        }
+        source = writer.source("reduce", constants, _pieces(writer, structure))
+        launches = [Geometry("reduce", (ceil_div(shape.units, shape.teams), shape.splits), threads)]
+        if split:
+            launches.append(Geometry("merge_splits", (ceil_div(rows * merge_lanes, THREADS), 1), THREADS))
+        return kernel.executable(driver, sku, source, writer.arguments, launches)
+
+    return Plan(sku, program.precision(), prepare, rows * shape.splits * structure.state_bytes if split else 0)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [Algorithm.of("reduce", "bespoke", _build, driver)]

@@ -1,0 +1,91 @@
+"""Where and how an op runs: its queue and the user's preferences."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from .backend import Queue
+
+#: A recipe is looked at more closely once its weight, an upper bound on its size in ops, passes this.
+WEIGHT_LIMIT = 128
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Preferences:
+    """The settings of `plans.prefer`. Interned by `updated`, and hashed by identity."""
+
+    backend: str | None = None
+    algorithm: str | None = None
+    deterministic: bool = False
+    tf32: bool = False
+    max_workspace_bytes: int | None = None
+    autotune: bool = False
+    fuse: bool = True
+
+    def updated(self, **changes: Any) -> Preferences:
+        """These preferences with `changes` applied."""
+        return _interned(**(dataclasses.asdict(self) | changes))
+
+
+_interned = functools.lru_cache(maxsize=256)(Preferences)
+DEFAULT_PREFERENCES = Preferences().updated()
+
+
+class Context:
+    """A queue with preferences. Ops fuse only with ops of the same context. Get one from `Queue.context`."""
+
+    __slots__ = ("__weakref__", "limit", "plain", "preferences", "queue")
+
+    def __init__(self, queue: Queue, preferences: Preferences) -> None:
+        self.queue, self.preferences = queue, preferences
+        #: The context of an op on this context's results when no `with` block is open.
+        self.plain: Context = self if preferences is DEFAULT_PREFERENCES else queue.context(DEFAULT_PREFERENCES)
+        #: The weight up to which a recipe waits; zero launches every op at its call.
+        self.limit = WEIGHT_LIMIT if preferences.fuse and queue.backend.defers(preferences) else 0
+
+
+class Scope(NamedTuple):
+    """What the open `with` blocks of this thread have set."""
+
+    #: The streams entered, innermost first.
+    queues: tuple[Queue, ...] = ()
+    preferences: Preferences = DEFAULT_PREFERENCES
+    #: Record ops and launch nothing, for `plans.select`.
+    tracing: bool = False
+    outer: Scope | None = None
+
+
+#: None outside all blocks, which is the case that the host path is tuned for.
+scope: ContextVar[Scope | None] = ContextVar("baracuda_scope", default=None)
+
+
+def enter_scope(**changes: Any) -> None:
+    """Open a block that changes these fields of the scope."""
+    outer = scope.get()
+    scope.set((outer or Scope())._replace(outer=outer, **changes))
+
+
+def leave_scope() -> None:
+    """Close the innermost block."""
+    scope.set(current_scope().outer)
+
+
+def current_scope() -> Scope:
+    """The scope of this thread."""
+    return scope.get() or _OUTSIDE
+
+
+def context_on(queue: Queue) -> Context:
+    """The context of an op recorded now, whose first operand belongs to `queue`."""
+    current = current_scope()
+    for entered in current.queues:
+        if entered.backend is queue.backend:
+            return entered.context(current.preferences)
+    return queue.context(current.preferences)
+
+
+_OUTSIDE = Scope()

@@ -1,0 +1,103 @@
+"""The supported dtypes, their promotion, and the encoding of Python scalars."""
+
+import functools
+import struct
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+DTypeLike: TypeAlias = DType | type | str
+Scalar: TypeAlias = bool | int | float | complex
+
+bool_: DType = np.dtype("bool")
+int8: DType = np.dtype("int8")
+int16: DType = np.dtype("int16")
+int32: DType = np.dtype("int32")
+int64: DType = np.dtype("int64")
+uint8: DType = np.dtype("uint8")
+uint16: DType = np.dtype("uint16")
+uint32: DType = np.dtype("uint32")
+uint64: DType = np.dtype("uint64")
+float16: DType = np.dtype("float16")
+bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+float32: DType = np.dtype("float32")
+float64: DType = np.dtype("float64")
+complex64: DType = np.dtype("complex64")
+complex128: DType = np.dtype("complex128")
+
+HALVES = (float16, bfloat16)
+INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
+ALL = (bool_, *INTEGERS, *HALVES, float32, float64, complex64, complex128)
+
+#: The dtype that each Python scalar type has on its own.
+DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
+
+_CANONICAL = {dtype: dtype for dtype in ALL}
+_STRUCT_CODES = {float32: "f", float64: "d", **dict(zip(INTEGERS, "bhiqBHIQ", strict=True))}
+
+
+def as_dtype(dtype: DTypeLike, caller: str) -> DType:
+    """The supported dtype that `dtype` names, in native byte order."""
+    try:
+        if dtype is not None:
+            found = np.dtype(dtype)
+            return _CANONICAL[found if found.isnative else found.newbyteorder()]
+    except (TypeError, KeyError, ValueError):
+        pass
+    raise TypeError(f"{caller}: {dtype!r} is not a supported dtype; use one of {', '.join(map(str, ALL))}")
+
+
+def kind(dtype: DType) -> str:
+    """One of "b", "i", "u", "f" and "c". NumPy's own `kind` does not know that bfloat16 is a float."""
+    return "f" if dtype is bfloat16 else dtype.kind
+
+
+def widened(dtype: DType) -> DType:
+    """The dtype in which arithmetic on `dtype` is done."""
+    return float32 if dtype in HALVES else dtype
+
+
+def real_part(dtype: DType) -> DType:
+    """The dtype of a complex dtype's components; any other dtype unchanged."""
+    return {complex64: float32, complex128: float64}.get(dtype, dtype)
+
+
+@functools.lru_cache(maxsize=4096)
+def promote(dtypes: tuple[DType, ...], scalars: tuple[type, ...] = ()) -> DType:
+    """NumPy's promotion of arrays of `dtypes` with Python scalars of the types `scalars`.
+
+    bfloat16 promotes as float16 does, and the two together give float32.
+    """
+    stand_ins = [float16 if dtype is bfloat16 else dtype for dtype in dtypes]
+    result = _CANONICAL[np.result_type(*stand_ins, *[scalar() for scalar in scalars])]
+    if result is float16 and bfloat16 in dtypes:
+        return float32 if float16 in dtypes else bfloat16
+    return result
+
+
+def encode(scalar: Scalar, dtype: DType, caller: str) -> bytes:
+    """The bytes of `scalar` as one element of `dtype`. Floats overflow to infinity; integers raise."""
+    try:
+        if kind(dtype) in "iu":
+            return _struct_encoder(dtype)(int(scalar))  # type: ignore[arg-type]
+        if kind(dtype) == "f":
+            scalar = float(scalar)  # type: ignore[arg-type]
+        with np.errstate(over="ignore"):
+            return np.array(scalar, dtype).tobytes()
+    except (OverflowError, struct.error):
+        raise OverflowError(f"{caller}: {scalar} is out of bounds for {dtype}") from None
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{caller}: cannot convert {scalar!r} to {dtype}") from None
+
+
+def quick_encoder(dtype: DType) -> Callable[[Scalar], bytes]:
+    """A faster `encode` for the usual values. It may raise for any value; `encode` then has the last word."""
+    return _struct_encoder(dtype) if dtype in _STRUCT_CODES else lambda scalar: encode(scalar, dtype, "")
+
+
+@functools.cache
+def _struct_encoder(dtype: DType) -> Callable[[Scalar], bytes]:
+    return struct.Struct("=" + _STRUCT_CODES[dtype]).pack

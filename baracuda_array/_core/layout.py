@@ -1,0 +1,201 @@
+"""Interned array metadata, and arithmetic on shapes and strides."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from .cache import BoundedCache
+from .dtypes import DType
+
+if TYPE_CHECKING:
+    from .backend import Backend
+
+Shape: TypeAlias = tuple[int, ...]
+Strides: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = int | Sequence[int]
+#: A half-open range of indices for each axis.
+Box: TypeAlias = tuple[tuple[int, int], ...]
+
+MAX_AXES = 64
+
+
+class Layout:
+    """Device, dtype, shape and strides (in elements) of a view. Make one with `layout_of`.
+
+    Layouts are interned so that caches can hash them by identity. The table is bounded, so equal layouts
+    are only usually the same object: where the answer matters, use `matches`.
+    """
+
+    __slots__ = ("backend", "dense", "dtype", "nbytes", "reach", "shape", "size", "strides")
+
+    def __init__(self, backend: Backend, dtype: DType, shape: Shape, strides: Strides) -> None:
+        if len(shape) > MAX_AXES:
+            raise ValueError(f"an array can have at most {MAX_AXES} axes, got {len(shape)}")
+        if math.prod(n or 1 for n in shape) * dtype.itemsize >= 1 << 63:
+            raise ValueError(f"an array of shape {shape} and dtype {dtype} is too big to address")
+        self.backend, self.dtype, self.shape, self.strides = backend, dtype, shape, strides
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+        #: Whether the elements fill one block of memory, upwards from the first, in some order of axes.
+        self.dense = not self.size or strides == dense_strides(shape, memory_order(strides))
+        steps = [stride * (n - 1) * dtype.itemsize for n, stride in zip(shape, strides, strict=True)]
+        #: The range of bytes touched, relative to the first element.
+        self.reach = (sum(s for s in steps if s < 0), sum(s for s in steps if s > 0) + dtype.itemsize)
+
+    def matches(self, other: Layout) -> bool:
+        """Whether both place the same elements at the same offsets."""
+        return self.dtype is other.dtype and self.shape == other.shape and self.strides == other.strides
+
+    def viewed(self, shape: Shape, strides: Strides) -> Layout:
+        """Another arrangement of elements of this dtype on this device."""
+        return layout_of(self.backend, self.dtype, shape, strides)
+
+    def broadcast(self, shape: Shape) -> Layout:
+        """This view stretched to `shape`, which the caller has checked."""
+        if shape == self.shape:
+            return self
+        return self.viewed(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)
+
+    def compact(self, dtype: DType | None = None) -> Layout:
+        """The layout of a fresh copy, which keeps this view's order of axes in memory."""
+        return result_layout(self.backend, self.dtype if dtype is None else dtype, self.shape, [self])
+
+    @property
+    def distinct(self) -> int:
+        """The number of elements, not counting the repeats that broadcasting makes."""
+        return self.size and math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+
+
+_layouts: BoundedCache[tuple[Any, ...], Layout] = BoundedCache(16384)
+
+
+def layout_of(backend: Backend, dtype: DType, shape: Shape, strides: Strides | None = None) -> Layout:
+    """The interned layout, row-major by default. An axis of length one always gets stride zero."""
+    key = (backend, dtype, shape, strides)
+    layout = _layouts.get(key)
+    if layout is None:
+        if strides is None or 0 in shape:
+            normal = dense_strides(shape)
+        else:
+            normal = tuple(stride if n > 1 else 0 for n, stride in zip(shape, strides, strict=True))
+        layout = Layout(backend, dtype, shape, normal) if normal == strides else layout_of(*key[:3], normal)
+        _layouts.put(key, layout)
+    return layout
+
+
+def result_layout(backend: Backend, dtype: DType, shape: Shape, operands: Iterable[Layout]) -> Layout:
+    """A dense layout in the order of axes that the full-size operands agree on, else row-major."""
+    size = math.prod(shape)
+    votes = {dense_strides(shape, memory_order(o.broadcast(shape).strides)) for o in operands if o.distinct == size}
+    return layout_of(backend, dtype, shape, votes.pop() if len(votes) == 1 else None)
+
+
+def memory_order(strides: Strides) -> list[int]:
+    """The axes from the slowest-moving to the fastest."""
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
+    """Strides that pack `shape` with its axes in `order`, row-major by default."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        if shape[axis] > 1:
+            strides[axis] = step
+            step *= shape[axis]
+    return tuple(strides)
+
+
+def reshaped_strides(layout: Layout, shape: Shape) -> Strides | None:
+    """Strides that view `layout` as `shape` in row-major order, or None where that needs a copy."""
+    if not layout.size:
+        return dense_strides(shape)
+    runs = merge_axes(layout.shape, layout.strides)
+    strides, left, step = [], 1, 0
+    for n in reversed(shape):
+        if left == 1 and n > 1:
+            left, step = runs.pop()
+        if left % n:
+            return None
+        strides.append(step)
+        left, step = left // n, step * n
+    return tuple(reversed(strides))
+
+
+def merge_axes(shape: Shape, *strides: Strides) -> list[tuple[int, ...]]:
+    """(length, *strides) of each run of neighbouring axes that every set of strides walks as one axis."""
+    runs: list[tuple[int, ...]] = []
+    for n, *steps in zip(shape, *strides, strict=True):
+        if n == 1:
+            continue
+        if runs and all(outer == step * n for outer, step in zip(runs[-1][1:], steps, strict=True)):
+            n *= runs.pop()[0]
+        runs.append((n, *steps))
+    return runs
+
+
+def broadcast_shapes(shapes: Sequence[Shape], caller: str) -> Shape:
+    """The shape to which all of `shapes` broadcast."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, n in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = n
+            elif n not in (1, result[axis]):
+                raise ValueError(
+                    f"{caller}: shapes {' and '.join(map(str, shapes))} cannot be broadcast together; "
+                    "counted from the last axis, lengths must be equal or 1"
+                )
+    return tuple(result)
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` stretches to `target` without changing it."""
+    return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1], strict=False))
+
+
+def as_integer(value: Any, name: str, caller: str) -> int:
+    """`value` as a Python integer."""
+    try:
+        if not isinstance(value, bool):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{caller}: {name} must be an integer, got {value!r}")
+
+
+def as_integers(values: Any, name: str, caller: str) -> tuple[int, ...]:
+    """One integer or a sequence of them, as a tuple."""
+    if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0):
+        return tuple([n if type(n) is int else as_integer(n, f"each entry of {name}", caller) for n in values])
+    return (as_integer(values, name, caller),)
+
+
+def as_shape(shape: Any, caller: str) -> Shape:
+    """A user's shape argument, checked."""
+    result = as_integers(shape, "shape", caller)
+    if result and min(result) < 0:
+        raise ValueError(f"{caller}: lengths cannot be negative, got shape {result}")
+    return result
+
+
+def as_axis(axis: Any, ndim: int, caller: str) -> int:
+    """A user's axis argument, checked and counted from the front."""
+    index = as_integer(axis, "axis", caller)
+    if not -ndim <= index < ndim:
+        raise np.exceptions.AxisError(index, ndim, caller)
+    return index % ndim
+
+
+def as_axes(axes: Axes | None, ndim: int, caller: str) -> tuple[int, ...]:
+    """Distinct axes in the order given; None means all of them."""
+    if axes is None:
+        return tuple(range(ndim))
+    result = tuple([as_axis(axis, ndim, caller) for axis in as_integers(axes, "axis", caller)])
+    if len(set(result)) != len(result):
+        raise ValueError(f"{caller}: an axis is repeated in {axes}")
+    return result

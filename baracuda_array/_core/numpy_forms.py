@@ -1,0 +1,60 @@
+"""NumPy forms of the scalar ops for which NumPy's own function is not what the standard or the GPU gives."""
+
+from typing import Any
+
+import numpy as np
+
+from .backend import HostArray
+
+
+def _complex(real: Any, imag: Any, like: HostArray) -> HostArray:
+    result = np.empty(like.shape, like.dtype)
+    result.real, result.imag = real, imag
+    return result
+
+
+def floor_divide(a: HostArray, b: HostArray) -> Any:
+    """With an infinite operand the standard wants the plain quotient, where NumPy follows Python."""
+    if a.dtype.kind != "f":
+        return np.floor_divide(a, b)
+    return np.where(np.isinf(a) | np.isinf(b), a / b, np.floor_divide(a, b))
+
+
+def power(a: HostArray, b: HostArray) -> Any:
+    """A negative integer exponent in an array gives the truncated result, since a GPU cannot raise there."""
+    if a.dtype.kind == "i":
+        return np.where(b < 0, np.where(np.abs(a) == 1, np.power(a, b & 1), 0), np.power(a, np.maximum(b, 0)))
+    result = np.power(a, b)
+    # For one exponent of 0.5 NumPy takes the square root, which differs at -0 and -inf.
+    return np.where((b == 0.5) & ((a == 0) | np.isinf(a)), np.abs(a), result) if a.dtype.kind == "f" else result
+
+
+def expm1(z: HostArray) -> Any:
+    """NumPy's complex form gives NaN at infinities and overflows early."""
+    if z.dtype.kind != "c":
+        return np.expm1(z)
+    result = np.where(np.isfinite(z) & (np.abs(z.real) < 20), np.expm1(z), np.exp(z) - 1)
+    return np.where(z.imag == 0, _complex(np.expm1(z.real) + 0, z.imag, z), result)
+
+
+def log1p(z: HostArray) -> Any:
+    """NumPy's complex form loses all its digits near zero."""
+    if z.dtype.kind != "c":
+        return np.log1p(z)
+    x, y = z.real, z.imag
+    near = _complex(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x), z)
+    return np.where((np.abs(x) < 0.5) & (np.abs(y) < 0.5), near, np.log(_complex(1 + x, y, z)))
+
+
+def tanh(z: HostArray) -> Any:
+    """At an infinite real part the standard's zero has the sign of the imaginary part."""
+    if z.dtype.kind != "c":
+        return np.tanh(z)
+    return np.where(np.isinf(z.real), _complex(np.sign(z.real), np.copysign(0, z.imag), z), np.tanh(z))
+
+
+def sign(z: HostArray) -> Any:
+    """The standard wants NaN for any complex number with a NaN part."""
+    if z.dtype.kind != "c":
+        return np.sign(z)
+    return np.where(np.isnan(z), _complex(np.nan, np.nan, z), np.sign(z))

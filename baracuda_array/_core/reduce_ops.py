@@ -1,0 +1,52 @@
+"""The table of reductions."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .backend import HostArray
+from .dtypes import Scalar
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ReduceOp:
+    """A way to combine many elements into one."""
+
+    name: str
+    #: The accumulator template in kernels/accumulators.cuh.
+    cuda: str
+    #: Reduces the last axis if `positional`; otherwise takes `axis`, a tuple.
+    numpy: Callable[..., Any]
+    #: The result for no elements; None where that is an error.
+    identity: Scalar | None = None
+    #: Whether the result is the position of an element.
+    positional: bool = False
+    #: Whether a floating-point result depends on the order of the elements.
+    rounds: bool = False
+    #: How many numbers the accumulator holds.
+    fields: int = 1
+
+
+def _squared_deviations(x: HostArray, axis: tuple[int, ...]) -> Any:
+    wide = x.astype(np.float64)
+    wide -= wide.mean(axis=axis, keepdims=True)
+    return np.square(wide, out=wide).sum(axis=axis)
+
+
+def _sum(x: HostArray, axis: tuple[int, ...]) -> Any:
+    # NumPy adds pairwise only along a contiguous axis; along any other, float32 would stall at 2**24.
+    return x.sum(axis=axis, dtype={"float32": "float64", "complex64": "complex128"}.get(x.dtype.name, x.dtype))
+
+
+sum = ReduceOp("sum", "Sum", _sum, 0, rounds=True)
+prod = ReduceOp("prod", "Product", lambda x, axis: x.prod(axis=axis, dtype=x.dtype), 1, rounds=True)
+max = ReduceOp("max", "Max", np.max)
+min = ReduceOp("min", "Min", np.min)
+any = ReduceOp("any", "Max", np.any, False)
+all = ReduceOp("all", "Min", np.all, True)
+argmax = ReduceOp("argmax", "ArgMax", lambda x: np.argmax(x, axis=-1), positional=True, fields=2)
+argmin = ReduceOp("argmin", "ArgMin", lambda x: np.argmin(x, axis=-1), positional=True, fields=2)
+#: The sum of squared distances from the mean.
+deviations = ReduceOp("deviations", "Deviations", _squared_deviations, 0, rounds=True, fields=3)

@@ -1,0 +1,236 @@
+"""The table of scalar ops. Each entry holds an op's dtype rule, CUDA expression, NumPy form and summary."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import dtypes, numpy_forms
+from .dtypes import DType
+
+#: From the promoted dtype of the operands to (the dtype that they are converted to, the result's dtype).
+Rule: TypeAlias = Callable[[DType], tuple[DType, DType]]
+
+
+def _same(dtype: DType) -> tuple[DType, DType]:
+    return dtype, dtype
+
+
+def _number(dtype: DType) -> tuple[DType, DType]:
+    return _same(dtypes.int8 if dtype is dtypes.bool_ else dtype)
+
+
+def _float(dtype: DType) -> tuple[DType, DType]:
+    return _same(dtype if dtypes.kind(dtype) in "fc" else dtypes.promote((dtype, dtypes.float16)))
+
+
+def _quotient(dtype: DType) -> tuple[DType, DType]:
+    return _same(dtype if dtypes.kind(dtype) in "fc" else dtypes.float64)
+
+
+def _test(dtype: DType) -> tuple[DType, DType]:
+    return dtype, dtypes.bool_
+
+
+def _logical(dtype: DType) -> tuple[DType, DType]:
+    return _same(dtypes.bool_)
+
+
+def _real(dtype: DType) -> tuple[DType, DType]:
+    return dtype, dtypes.real_part(dtype)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ScalarOp:
+    """A function of one element of each operand."""
+
+    name: str
+    summary: str
+    rule: Rule
+    #: The CUDA expression for each group of dtype kinds; a kind that is missing is refused. Half-precision
+    #: operands are widened for the "f" form and the result is rounded, unless there is an "h" form.
+    cuda: Mapping[str, str]
+    #: Gets half-precision operands in the same way.
+    numpy: Callable[..., Any]
+    #: Roughly the GPU instructions for one float32 element, for deciding between storing and recomputing.
+    cost: int = 1
+
+    def form(self, kind: str) -> str | None:
+        """The CUDA expression for operands of `kind`."""
+        return next((expression for kinds, expression in self.cuda.items() if kind in kinds), None)
+
+    def widens(self, dtype: DType) -> bool:
+        """Whether operands of `dtype` are computed on as float32."""
+        return dtype in dtypes.HALVES and self.form("h") is None
+
+
+def _math(name: str, summary: str, numpy: Callable[..., Any], cost: int) -> ScalarOp:
+    return ScalarOp(name, summary, _float, {"fc": name + "({0})"}, numpy, cost)
+
+
+def _real_math(name: str, summary: str, numpy: Callable[..., Any], cost: int) -> ScalarOp:
+    return ScalarOp(name, summary, _float, {"f": name + "({0}, {1})"}, numpy, cost)
+
+
+def _rounding(name: str, summary: str, numpy: Callable[..., Any]) -> ScalarOp:
+    return ScalarOp(name, summary, _same, {"biu": "{0}", "f": name + "({0})"}, _unless_integral(numpy))
+
+
+def _unless_integral(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x: function(x) if x.dtype.kind in "fc" else x
+
+
+def _comparison(name: str, symbol: str, kinds: str = "biuf") -> ScalarOp:
+    # "m" is a mix of int64 and uint64, which no common dtype compares exactly.
+    cuda = {kinds: f"{{0}} {symbol} {{1}}", "m": f"compare({{0}}, {{1}}) {symbol} 0"}
+    return ScalarOp(name, f"Test `x1 {symbol} x2`.", _test, cuda, getattr(np, name))
+
+
+def _binary(symbol: str) -> str:
+    return f"{{0}} {symbol} {{1}}"
+
+
+def _wrapping(symbol: str) -> str:
+    return f"wrap({{0}}) {symbol} wrap({{1}})"
+
+
+# Arithmetic
+
+add = ScalarOp("add", "Add.", _same, {"b": _binary("||"), "iu": _wrapping("+"), "fc": _binary("+")}, np.add)
+subtract = ScalarOp("subtract", "Subtract.", _same, {"iu": _wrapping("-"), "fc": _binary("-")}, np.subtract)
+multiply = ScalarOp(
+    "multiply", "Multiply.", _same, {"b": _binary("&&"), "iu": _wrapping("*"), "fc": _binary("*")}, np.multiply
+)
+divide = ScalarOp("divide", "Divide; integers give float64.", _quotient, {"fc": _binary("/")}, np.divide, 10)
+floor_divide = ScalarOp(
+    "floor_divide",
+    "Divide and round down. An integer divided by zero gives 0.",
+    _number,
+    {"iuf": "floor_divide({0}, {1})"},
+    numpy_forms.floor_divide,
+    30,
+)
+remainder = ScalarOp(
+    "remainder",
+    "The remainder of `floor_divide`, which has the sign of `x2`.",
+    _number,
+    {"iuf": "floor_remainder({0}, {1})"},
+    np.remainder,
+    30,
+)
+pow = ScalarOp("pow", "Raise `x1` to the power `x2`.", _number, {"iufc": "power({0}, {1})"}, numpy_forms.power, 60)
+negative = ScalarOp("negative", "Negate.", _same, {"iu": "0 - wrap({0})", "fc": "-{0}"}, np.negative)
+positive = ScalarOp("positive", "Copy a numeric array.", _same, {"iufc": "{0}"}, np.positive, 0)
+square = ScalarOp("square", "Square.", _number, {"iu": "wrap({0}) * wrap({0})", "fc": "{0} * {0}"}, np.square)
+reciprocal = ScalarOp(
+    "reciprocal", "Divide 1 by `x`; integers give float64.", _quotient, {"fc": "reciprocal({0})"}, lambda x: 1 / x, 8
+)
+abs = ScalarOp(
+    "abs",
+    "The absolute value, which is real for a complex array.",
+    _real,
+    {"bu": "{0}", "i": "{0} < 0 ? 0 - wrap({0}) : wrap({0})", "f": "fabs({0})", "c": "hypot({0}.re, {0}.im)"},
+    np.abs,
+)
+sign = ScalarOp("sign", "-1, 0 or 1; `x / abs(x)` for a complex array.", _same, {"iufc": "sign({0})"}, numpy_forms.sign)
+maximum = ScalarOp("maximum", "The larger operand; NaN wins.", _same, {"biuf": "maximum({0}, {1})"}, np.maximum)
+minimum = ScalarOp("minimum", "The smaller operand; NaN wins.", _same, {"biuf": "minimum({0}, {1})"}, np.minimum)
+
+# Parts of numbers
+
+real = ScalarOp("real", "The real part, as a new array.", _real, {"biuf": "{0}", "c": "{0}.re"}, np.real, 0)
+imag = ScalarOp("imag", "The imaginary part, as a new array.", _real, {"biuf": "0", "c": "{0}.im"}, np.imag, 0)
+conj = ScalarOp("conj", "The complex conjugate.", _number, {"iuf": "{0}", "c": "conj({0})"}, np.conj)
+ceil = _rounding("ceil", "Round up.", np.ceil)
+floor = _rounding("floor", "Round down.", np.floor)
+trunc = _rounding("trunc", "Round towards zero.", np.trunc)
+round = ScalarOp(
+    "round", "Round to the nearest, ties to even.", _same, {"biu": "{0}", "fc": "rint({0})"}, _unless_integral(np.rint)
+)
+copysign = _real_math("copysign", "The magnitude of `x1` with the sign of `x2`.", np.copysign, 1)
+nextafter = ScalarOp(
+    "nextafter", "The next float after `x1` towards `x2`.", _float, {"fh": "nextafter({0}, {1})"}, np.nextafter, 10
+)
+
+# Transcendental functions
+
+sqrt = _math("sqrt", "The square root.", np.sqrt, 10)
+exp = _math("exp", "The exponential.", np.exp, 10)
+expm1 = _math("expm1", "`exp(x) - 1`, accurate near zero.", numpy_forms.expm1, 25)
+log = _math("log", "The natural logarithm.", np.log, 25)
+log1p = _math("log1p", "`log(1 + x)`, accurate near zero.", numpy_forms.log1p, 30)
+log2 = _math("log2", "The logarithm to base 2.", np.log2, 25)
+log10 = _math("log10", "The logarithm to base 10.", np.log10, 25)
+sin = _math("sin", "The sine of an angle in radians.", np.sin, 30)
+cos = _math("cos", "The cosine of an angle in radians.", np.cos, 30)
+tan = _math("tan", "The tangent of an angle in radians.", np.tan, 35)
+asin = _math("asin", "The inverse sine.", np.arcsin, 25)
+acos = _math("acos", "The inverse cosine.", np.arccos, 25)
+atan = _math("atan", "The inverse tangent.", np.arctan, 25)
+sinh = _math("sinh", "The hyperbolic sine.", np.sinh, 25)
+cosh = _math("cosh", "The hyperbolic cosine.", np.cosh, 15)
+tanh = _math("tanh", "The hyperbolic tangent.", numpy_forms.tanh, 20)
+asinh = _math("asinh", "The inverse hyperbolic sine.", np.arcsinh, 45)
+acosh = _math("acosh", "The inverse hyperbolic cosine.", np.arccosh, 45)
+atanh = _math("atanh", "The inverse hyperbolic tangent.", np.arctanh, 35)
+atan2 = _real_math("atan2", "The angle of the point (`x2`, `x1`), between -pi and pi.", np.arctan2, 45)
+hypot = _real_math("hypot", "`sqrt(x1**2 + x2**2)` without early overflow.", np.hypot, 25)
+logaddexp = _real_math("logaddexp", "`log(exp(x1) + exp(x2))` without overflow.", np.logaddexp, 45)
+
+# Tests and logic
+
+equal = _comparison("equal", "==", "biufc")
+not_equal = _comparison("not_equal", "!=", "biufc")
+less = _comparison("less", "<")
+less_equal = _comparison("less_equal", "<=")
+greater = _comparison("greater", ">")
+greater_equal = _comparison("greater_equal", ">=")
+isnan = ScalarOp("isnan", "Test for NaN.", _test, {"biu": "false", "fc": "is_nan({0})"}, np.isnan)
+isinf = ScalarOp("isinf", "Test for an infinity.", _test, {"biu": "false", "fc": "is_inf({0})"}, np.isinf)
+isfinite = ScalarOp("isfinite", "Test for a finite value.", _test, {"biu": "true", "fc": "is_finite({0})"}, np.isfinite)
+signbit = ScalarOp(
+    "signbit", "Test the sign bit.", _test, {"bu": "false", "i": "{0} < 0", "fh": "sign_bit({0})"}, np.signbit
+)
+logical_and = ScalarOp("logical_and", "Test whether both are true.", _logical, {"b": _binary("&&")}, np.logical_and)
+logical_or = ScalarOp("logical_or", "Test whether either is true.", _logical, {"b": _binary("||")}, np.logical_or)
+logical_xor = ScalarOp("logical_xor", "Test whether just one is true.", _logical, {"b": _binary("!=")}, np.logical_xor)
+logical_not = ScalarOp("logical_not", "Test for false.", _logical, {"b": "!{0}"}, np.logical_not)
+
+# Bits
+
+bitwise_and = ScalarOp("bitwise_and", "The AND of the bits.", _same, {"biu": _binary("&")}, np.bitwise_and)
+bitwise_or = ScalarOp("bitwise_or", "The OR of the bits.", _same, {"biu": _binary("|")}, np.bitwise_or)
+bitwise_xor = ScalarOp("bitwise_xor", "The XOR of the bits.", _same, {"biu": _binary("^")}, np.bitwise_xor)
+bitwise_invert = ScalarOp("bitwise_invert", "Flip every bit.", _same, {"b": "!{0}", "iu": "~{0}"}, np.invert)
+bitwise_left_shift = ScalarOp(
+    "bitwise_left_shift", "Shift `x1` left by `x2` bits.", _number, {"iu": "shift_left({0}, {1})"}, np.left_shift
+)
+bitwise_right_shift = ScalarOp(
+    "bitwise_right_shift",
+    "Shift `x1` right by `x2` bits, keeping the sign.",
+    _number,
+    {"iu": "shift_right({0}, {1})"},
+    np.right_shift,
+)
+
+# Ops that other functions record
+
+copy = ScalarOp("copy", "The operand, converted to the result's dtype.", _same, {"biufch": "{0}"}, lambda x: x, 0)
+where = ScalarOp("where", "`x1` where the condition holds, else `x2`.", _same, {"biufch": "{0} ? {1} : {2}"}, np.where)
+
+
+def _fixed_power(exponent: float) -> ScalarOp:
+    cuda = {"f": f"fixed_power<{int(2 * exponent)}>({{0}})"}
+    return ScalarOp(
+        "pow", f"`x ** {exponent}`.", _float, cuda, lambda x: numpy_forms.power(x, np.array(exponent, x.dtype)), 15
+    )
+
+
+#: What `x ** exponent` records for a real float `x`. Each is good to 3 units in the last place.
+FIXED_POWERS: dict[float, ScalarOp] = {
+    1: positive,
+    2: square,
+    -1: reciprocal,
+    **{exponent: _fixed_power(exponent) for exponent in (-2, -1.5, -0.5, 0.5, 1.5, 3, 4)},
+}

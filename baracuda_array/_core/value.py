@@ -1,0 +1,143 @@
+"""Values, which are buffers or recipes for them, and the storage cells that hold them."""
+
+from __future__ import annotations
+
+import enum
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias
+
+from .backend import Buffer
+from .cache import BoundedCache
+from .context import Context
+from .dtypes import DType, quick_encoder
+from .layout import Layout
+
+#: A weight beyond every limit: an op that has it, or reads a value that has it, launches at its call.
+AT_ONCE = 1 << 40
+
+
+class Kind(enum.Enum):
+    """The kinds of recipe, with the meaning of a Spec's `op` and `params` for each."""
+
+    #: The ScalarOp `op`, applied to operands of the result's shape.
+    MAP = enum.auto()
+    #: The ReduceOp `op` over the axes `params` of one operand.
+    REDUCE = enum.auto()
+    #: The position of each element.
+    IOTA = enum.auto()
+    #: Each operand fills its box in `params`; where boxes overlap, the earlier wins.
+    JOIN = enum.auto()
+    #: Stores the second operand into the first, in place, and has no result.
+    WRITE = enum.auto()
+    #: A primitive that does not fuse. `op(spec, alignments)` gives its descriptor.
+    CALL = enum.auto()
+
+
+class Spec:
+    """Everything about one recorded op except its data. Interned by `spec_of`, and hashed by identity."""
+
+    __slots__ = ("dtypes", "encode", "inputs", "kind", "layout", "op", "params", "weight")
+
+    def __init__(
+        self, kind: Kind, op: Any, layout: Layout, inputs: tuple[Layout | None, ...], dtypes: tuple[DType, ...],
+        params: Any,
+    ) -> None:  # fmt: skip
+        self.kind, self.op, self.params = kind, op, params
+        #: Of the result, always dense.
+        self.layout = layout
+        #: The view through which each operand is read; None for a Python scalar.
+        self.inputs = inputs
+        #: The dtype to which each operand is converted first.
+        self.dtypes = dtypes
+        self.weight = AT_ONCE if kind is Kind.CALL else 1
+        #: Encodes the last scalar operand, which on the fast paths is the only one.
+        self.encode = quick_encoder(
+            next((dtype for view, dtype in zip(inputs[::-1], dtypes[::-1], strict=True) if view is None), layout.dtype)
+        )
+
+
+_specs: BoundedCache[tuple[Any, ...], Spec] = BoundedCache(16384)
+
+
+def spec_of(
+    kind: Kind, op: Hashable, layout: Layout, inputs: tuple[Layout | None, ...], dtypes: tuple[DType, ...],
+    params: Hashable = None,
+) -> Spec:  # fmt: skip
+    """The interned Spec."""
+    key = (kind, op, layout, inputs, dtypes, params)
+    return _specs.get(key) or _specs.put(key, Spec(*key))
+
+
+#: (value, byte offset of the view) for an array, and (encoded element, None) for a Python scalar.
+Operand: TypeAlias = "tuple[Value, int] | tuple[bytes, None]"
+
+
+class Value:
+    """The immutable contents of a block of memory: a buffer, or until it is launched a recipe.
+
+    There is no `__init__`, because the host path fills the slots faster itself.
+    """
+
+    __slots__ = ("buffer", "context", "demands", "operands", "owner", "spec", "weight")
+
+    buffer: Buffer | None
+    #: The recipe; both are meaningless once there is a buffer.
+    spec: Spec
+    operands: tuple[Any, ...]
+    context: Context
+    #: What this value adds to the weight of a recipe that reads it.
+    weight: int
+    #: Gives the Storage that holds this value, or None. It decides what is worth storing, never what is right.
+    owner: Callable[[], Storage | None]
+    #: How often this recipe has been computed and not kept.
+    demands: int
+
+    @property
+    def pinned(self) -> bool:
+        """Whether another library can see this value's memory."""
+        return self.buffer is not None and self.weight >= AT_ONCE
+
+
+def nobody() -> None:
+    """The `owner` of a value that no storage holds."""
+
+
+def recipe(spec: Spec, operands: tuple[Operand, ...], context: Context) -> Value:
+    """A value that is yet to be computed."""
+    value = Value()
+    value.buffer, value.spec, value.operands, value.context = None, spec, operands, context
+    value.owner, value.demands = nobody, 0
+    value.weight = spec.weight + sum([source.weight for source, _ in operands if isinstance(source, Value)])
+    return value
+
+
+def stored(buffer: Buffer, context: Context, *, pinned: bool = False) -> Value:
+    """A value that is in `buffer`."""
+    value = Value()
+    value.buffer, value.operands, value.context, value.owner, value.demands = buffer, (), context, nobody, 0
+    value.weight = AT_ONCE if pinned else buffer.nbytes // context.queue.backend.weight_unit
+    return value
+
+
+class Storage:
+    """The mutable cell that an array and all its views share."""
+
+    __slots__ = ("__weakref__", "nbytes", "value")
+
+    nbytes: int
+    value: Value
+
+    def hold(self, value: Value) -> None:
+        """Make `value` the contents."""
+        value.owner = weakref.ref(self)
+        previous = getattr(self, "value", None)
+        self.value = value
+        if previous is not None:
+            previous.owner = nobody
+
+
+class ReadOnlyStorage(Storage):
+    """The cell of memory that its owner does not let us write."""
+
+    __slots__ = ()

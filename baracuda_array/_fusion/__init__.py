@@ -1,0 +1,1 @@
+"""Cutting pending expressions into groups, and launching them."""

@@ -1,0 +1,77 @@
+"""Which stored nodes share a kernel."""
+
+from __future__ import annotations
+
+import collections
+
+from .._core.context import Preferences
+from .._core.value import Kind
+from .._planning import plan
+from .._planning.program import Do
+from .graph import Graph, Node
+from .lowering import CannotInline, Lowered, Misfit, lower, space_of
+from .roots import MAX_LOADS, MAX_STEPS, Roots
+
+MAX_STORES = 16
+#: How many of the latest groups a node tries to join.
+LOOK_BACK = 6
+
+
+def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered | Node]:
+    """The launches in order: fused kernels, and nodes that do not fuse. Adds to `roots` where it must."""
+    while True:
+        try:
+            groups: list[Lowered | Node] = []
+            for node in graph.nodes:
+                if node in roots.reasons:
+                    _place(node, groups, roots, preferences)
+        except CannotInline as failure:
+            roots.reasons[failure.node] = "a view of it needs the elements in memory"
+            continue
+        counts = collections.Counter(node for g in groups if isinstance(g, Lowered) for node in g.computed)
+        redone = [node for node, count in counts.items() if count > 1 and roots.worth_storing(node)]
+        if not redone:
+            return groups
+        roots.reasons[max(redone, key=lambda node: node.number)] = "several kernels need it"
+
+
+def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: Preferences) -> None:
+    if node.spec.kind is Kind.CALL:
+        groups.append(node)
+        return
+    alone = lower([node], space_of(node), roots.reasons)
+    for position in reversed(range(len(groups))[-LOOK_BACK:]):
+        earlier = groups[position]
+        feeds = any(
+            member in alone.sources for member in (earlier.members if isinstance(earlier, Lowered) else [earlier])
+        )
+        if isinstance(earlier, Lowered) and (joined := _joined(earlier, alone, feeds, roots, preferences)):
+            groups[position] = joined
+            return
+        if feeds:
+            break
+    groups.append(alone)
+
+
+def _joined(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, preferences: Preferences) -> Lowered | None:
+    """One kernel for both, if there is one and it saves a load."""
+    reducing = [g for g in (earlier, later) if g.program.family == "reduce"]
+    related = (
+        feeds or not set(earlier.sources).isdisjoint(later.sources) or not earlier.computed.isdisjoint(later.computed)
+    )
+    if not related or (reducing and preferences.deterministic) or len(earlier.members) >= MAX_STORES:
+        return None
+    try:
+        joined = lower(earlier.members + later.members, (reducing or [earlier])[0].space, roots.reasons)
+    except (Misfit, CannotInline):
+        return None
+    loads, earlier_loads, later_loads = (len(g.program.select(Do.LOAD, Do.INDEX)) for g in (joined, earlier, later))
+    if not feeds and joined.program.traffic()[0] >= earlier.program.traffic()[0] + later.program.traffic()[0] > 0:
+        return None
+    if loads > max(MAX_LOADS, earlier_loads, later_loads) or len(joined.program.code) > 2 * MAX_STEPS:
+        return None
+    try:
+        plan.build(later.members[0].spec.layout.backend, joined.program, preferences)
+    except plan.Declined:
+        return None
+    return joined

@@ -1,0 +1,214 @@
+"""From a group of nodes to a Program, by pushing views down to the loads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Sequence
+from typing import NamedTuple, TypeAlias
+
+from .._core import dtypes, scalar_ops
+from .._core.dtypes import DType
+from .._core.layout import Box, dense_strides
+from .._core.value import Kind
+from .._planning.program import Do, Instruction, Program
+from .access import Access, NotAffine, combine, coordinates, restrict, through
+from .arrange import arrange
+from .graph import Edge, Leaf, Node
+
+#: A kernel's indices: (length, whether it is reduced) for each axis, in the order of its nodes' own axes.
+Space: TypeAlias = tuple[tuple[int, bool], ...]
+
+
+class CannotInline(Exception):
+    """A view cannot be pushed through `node`, so it has to be stored first."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
+class Misfit(Exception):
+    """These nodes cannot share a kernel."""
+
+
+class _Split(Exception):
+    """Start again with one axis of the space split in two."""
+
+
+class Lowered(NamedTuple):
+    """A group of nodes as one kernel."""
+
+    #: The nodes that it stores.
+    members: list[Node]
+    space: Space
+    program: Program
+    #: What goes in each of the program's operand slots.
+    sources: list[Node | Leaf]
+    #: Every node that it computes.
+    computed: set[Node]
+
+
+def space_of(node: Node) -> Space:
+    """The space of a kernel that computes this node alone."""
+    if node.reduces:
+        view = node.edges[0].view
+        assert view is not None
+        return tuple((n, axis in node.spec.params) for axis, n in enumerate(view.shape) if n > 1)
+    return tuple((n, False) for n in node.spec.layout.shape if n > 1)
+
+
+def lower(members: list[Node], space: Space, roots: Container[Node]) -> Lowered:
+    """The kernel over `space` that stores `members`, and loads any other of the `roots`."""
+    while True:
+        builder = _Builder(space, roots)
+        try:
+            for member in members:
+                builder.store(member)
+        except _Split as split:
+            axis, inner = split.args
+            length, reduced = space[axis]
+            space = (*space[:axis], (length // inner, reduced), (inner, reduced), *space[axis + 1 :])
+            continue
+        alignments = tuple(source.alignment if isinstance(source, Leaf) else 0 for source in builder.slots)
+        program = arrange(space, list(builder.numbers), alignments)
+        return Lowered(members, space, program, list(builder.slots), {node for node, _ in builder.values})
+
+
+class _Builder:
+    def __init__(self, space: Space, roots: Container[Node]) -> None:
+        self.space, self.roots = space, roots
+        self.whole: Box = tuple((0, n) for n, _ in space)
+        self.numbers: dict[Instruction, int] = {}
+        self.slots: dict[Node | Leaf, int] = {}
+        self.values: dict[tuple[Node, Access], int] = {}
+        #: Where each member stored so far is computed.
+        self.placed: dict[Node, Access] = {}
+
+    def _counter(self, *kinds: bool) -> tuple[Access, int]:
+        """The row-major position among the axes that are reduced, kept or either, and how many there are."""
+        lengths = tuple(n if reduced in kinds else 1 for n, reduced in self.space)
+        return Access(0, dense_strides(lengths), self.whole), math.prod(lengths)
+
+    def _emit(self, instruction: Instruction) -> int:
+        return self.numbers.setdefault(instruction, len(self.numbers))
+
+    def _at(self, do: Do, dtype: DType, access: Access, slot: int = -1, args: tuple[int, ...] = ()) -> int:
+        box = () if access.box == self.whole or do is Do.INDEX else access.box
+        return self._emit(Instruction(do, dtype, args, None, slot, access.offset, access.strides, box))
+
+    def _slot(self, source: Node | Leaf) -> int:
+        return self.slots.setdefault(source, len(self.slots))
+
+    def _retry(self, failure: NotAffine, otherwise: Exception) -> Exception:
+        if failure.split and self.space[failure.split[0]][0] % failure.split[1] == 0:
+            return _Split(*failure.split)
+        return otherwise
+
+    def store(self, node: Node) -> None:
+        """Compute one element of `node` at each index, or one for each row, and store it."""
+        layout = node.spec.layout
+        (rows, row_count), (elements, element_count) = self._counter(False), self._counter(False, True)
+        if node.reduces:
+            if (node.size, node.reduced_size) != (row_count, element_count // row_count):
+                raise Misfit
+        elif node.size not in (row_count, element_count):
+            raise Misfit
+        position = rows if node.size == row_count else elements
+        target = node.edges[0] if node.spec.kind is Kind.WRITE else Edge(node, layout, 0, layout.dtype)
+        assert target.view is not None
+        try:
+            access = through(position, layout.shape, dense_strides(layout.shape), layout.strides)
+            place = through(access, layout.shape, layout.strides, target.view.strides)
+        except NotAffine as failure:
+            raise self._retry(failure, Misfit()) from None
+        value = self._value(node, access)
+        self.placed[node] = access
+        self._at(Do.STORE, layout.dtype, place, self._slot(target.source), (value,))
+
+    def _value(self, node: Node, access: Access) -> int:
+        number = self.values.get((node, access))
+        if number is None:
+            try:
+                number = self.values[node, access] = self._compute(node, access)
+            except NotAffine as failure:
+                raise self._retry(failure, Misfit() if node in self.roots else CannotInline(node)) from None
+        return number
+
+    def _compute(self, node: Node, access: Access) -> int:
+        spec, layout = node.spec, node.spec.layout
+        if spec.kind is Kind.IOTA:
+            return self._at(Do.INDEX, dtypes.int64, access)
+        if spec.kind is Kind.JOIN:
+            return self._join(node, access)
+        if spec.kind is Kind.REDUCE:
+            return self._reduction(node, access)
+        args = []
+        for edge in node.edges[spec.kind is Kind.WRITE :]:
+            inner = (
+                through(access, layout.shape, layout.strides, edge.view.strides, edge.offset) if edge.view else access
+            )
+            args.append(self._operand(edge, inner))
+        if spec.kind is Kind.WRITE or spec.op is scalar_ops.copy:
+            return args[0]
+        return self._emit(Instruction(Do.APPLY, layout.dtype, tuple(args), spec.op))
+
+    def _operand(self, edge: Edge, access: Access) -> int:
+        source = edge.source
+        if edge.view is None:
+            return self._emit(Instruction(Do.SCALAR, edge.dtype, slot=self._slot(source)))
+        if source in self.placed:
+            assert isinstance(source, Node)
+            if self.placed[source][:2] != access[:2]:
+                raise Misfit
+            number = self.values[source, self.placed[source]]
+        elif isinstance(source, Leaf) or source in self.roots:
+            number = self._at(Do.LOAD, edge.view.dtype, access, self._slot(source))
+        else:
+            number = self._value(source, access)
+        return self._cast(number, edge.view.dtype, edge.dtype)
+
+    def _cast(self, number: int, have: DType, want: DType) -> int:
+        return number if have is want else self._emit(Instruction(Do.CAST, want, (number,)))
+
+    def _reduction(self, node: Node, access: Access) -> int:
+        """See the operand as dense memory in which the elements of each result lie together."""
+        (edge,), spec, length = node.edges, node.spec, node.reduced_size
+        assert edge.view is not None
+        shape, view = edge.view.shape, edge.view.strides
+        inner = dense_strides(tuple(n if axis in spec.params else 1 for axis, n in enumerate(shape)))
+        outer = (stride * length for stride in spec.layout.strides if stride)
+        dense = tuple(inner[axis] if axis in spec.params or n == 1 else next(outer) for axis, n in enumerate(shape))
+
+        def element(terms: Sequence[tuple[Access, int]], offset: int) -> int:
+            position = combine([(access, length), *terms], offset, access.box)
+            return self._operand(edge, through(position, shape, dense, view, edge.offset))
+
+        if node.folded:
+            do, args = Do.FOLD, [element([], k) for k in range(length)]
+        else:
+            along, _ = self._counter(True)
+            do, args = Do.REDUCE, [element([(along, 1)], 0)]
+            if spec.op.positional:
+                args.append(self._at(Do.INDEX, dtypes.int64, along))
+        result = dtypes.int64 if spec.op.positional else edge.dtype
+        return self._cast(self._emit(Instruction(do, result, tuple(args), spec.op)), result, spec.layout.dtype)
+
+    def _join(self, node: Node, access: Access) -> int:
+        layout = node.spec.layout
+        index = coordinates(access, layout.shape, layout.strides)
+        pieces = []
+        for edge, bounds in zip(node.edges, node.spec.params, strict=True):
+            box: Box | None = access.box
+            for coordinate, (low, high) in zip(index, bounds, strict=True):
+                box = None if box is None else restrict(box, coordinate, low, high)
+            if box is None:
+                continue
+            strides = edge.view.strides if edge.view else (0,) * len(bounds)
+            start = edge.offset - sum(stride * low for stride, (low, _) in zip(strides, bounds, strict=True))
+            pieces.append((box, self._operand(edge, combine(list(zip(index, strides, strict=True)), start, box))))
+            if box == access.box:
+                break
+        result = pieces.pop()[1]
+        for box, value in reversed(pieces):
+            inside = self._emit(Instruction(Do.INSIDE, dtypes.bool_, box=box))
+            result = self._emit(Instruction(Do.APPLY, layout.dtype, (inside, value, result), scalar_ops.where))
+        return result

@@ -1,0 +1,172 @@
+"""The values that are waiting, and the limits at which they stop waiting."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterable, Sequence
+
+from .._core.backend import Buffer, Queue
+from .._core.context import WEIGHT_LIMIT
+from .._core.value import AT_ONCE, Storage, Value
+from .launch import launch, lock
+
+#: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
+#: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
+#: and not over a copy, meets every live recipe or one that it is built on.
+registry: list[Callable[[], Storage | None]] = []
+#: The registry is swept when it grows past this.
+SWEEP_AT = 256
+#: A sweep that finds more live recipes than this launches the older half.
+MAX_WAITING = 128
+#: Up to this many targets are launched together without first asking which of them are related.
+FEW_TARGETS = 4
+MAX_TARGETS = 16
+
+
+def waiting() -> list[Value]:
+    """The live values that are still recipes, oldest first."""
+    with lock:
+        held = [storage.value for reference in registry if (storage := reference()) is not None]
+    return list(dict.fromkeys(value for value in held if value.buffer is None))
+
+
+def ancestry(values: Iterable[Value]) -> tuple[list[Value], set[Value]]:
+    """The recipes that `values` are built from, each after its operands, and the stored values that those read."""
+    recipes: dict[Value, None] = {}
+    leaves: set[Value] = set()
+    for value in values:
+        _visit(value, recipes, leaves)
+    return list(recipes), leaves
+
+
+def _visit(value: Value, recipes: dict[Value, None], leaves: set[Value]) -> None:
+    if value.buffer is not None:
+        leaves.add(value)
+    elif value not in recipes:
+        for source, offset in value.operands:
+            if offset is not None:
+                _visit(source, recipes, leaves)
+        recipes[value] = None
+
+
+def evaluate(values: Sequence[Value]) -> None:
+    """Launch what stores `values`."""
+    for batch in (values,) if len(values) == 1 else _batches(values):
+        try:
+            launch(batch)
+        except MemoryError:
+            _reclaim()
+            launch(batch)
+
+
+def allocate(queue: Queue, nbytes: int) -> Buffer:
+    """`queue.allocate`, freeing what recipes hold if there is no room."""
+    try:
+        return queue.allocate(nbytes)
+    except MemoryError:
+        _reclaim()
+    return queue.allocate(nbytes)
+
+
+def _batches(values: Sequence[Value]) -> list[list[Value]]:
+    """Sets of targets to launch together. Unrelated ones go apart, so that each set's key is likely to recur."""
+    values = [value for value in values if value.buffer is None]
+    if len(values) <= FEW_TARGETS and all(value.context is values[0].context for value in values):
+        return [values] if values else []
+    batches: list[tuple[list[Value], set[Value]]] = []
+    for value in values:
+        recipes, leaves = ancestry([value])
+        for members, related in reversed(batches[-MAX_TARGETS:]):
+            fits = (
+                members[0].context is value.context and len(members) < MAX_TARGETS and len(related) < 2 * WEIGHT_LIMIT
+            )
+            if fits and not (related.isdisjoint(recipes) and related.isdisjoint(leaves)):
+                members.append(value)
+                related.update(recipes, leaves)
+                break
+        else:
+            batches.append(([value], {*recipes, *leaves}))
+    return [members for members, _ in batches]
+
+
+def _abandoned(leaves: Iterable[Value]) -> list[Value]:
+    """The stored values that only recipes keep alive."""
+    return [leaf for leaf in leaves if leaf.owner() is None]
+
+
+def _reclaim() -> None:
+    """Launch the recipes that keep more memory alive than they would take."""
+    gc.collect()
+    for value in waiting():
+        held = sum(leaf.buffer.nbytes for leaf in _abandoned(ancestry([value])[1]) if leaf.buffer)
+        if value.buffer is None and held >= value.spec.layout.nbytes:
+            try:
+                launch([value])
+            except MemoryError:
+                continue
+
+
+def settle(value: Value) -> None:
+    """Launch what can wait no longer, now that `value` is registered."""
+    if value.buffer is None and value.weight > value.context.limit:
+        if value.weight >= AT_ONCE or not value.context.limit:
+            evaluate((value,))
+        else:
+            _relieve(value)
+    if len(registry) > SWEEP_AT:
+        _sweep()
+
+
+def _sweep() -> None:
+    with lock:
+        count = len(registry)
+        registry[:count] = dict.fromkeys(
+            reference for reference in registry[:count] if (storage := reference()) and storage.value.buffer is None
+        )
+    values = waiting()
+    if sum(leaf.weight for leaf in _abandoned(ancestry(values)[1])) > WEIGHT_LIMIT:
+        evaluate([value for value in values if any(leaf.weight for leaf in _abandoned(ancestry([value])[1]))])
+    if len(values) > MAX_WAITING:
+        evaluate(values[: -MAX_WAITING // 2])
+
+
+def _relieve(value: Value) -> None:
+    """A weight counts shared operands again and again. Count properly, and cut the recipe if it is large."""
+    for last_resort in (False, True):
+        recipes, leaves = ancestry([value])
+        held = sum(leaf.weight for leaf in _abandoned(leaves))
+        if len(recipes) + held <= (WEIGHT_LIMIT * 3 // 4 if last_resort else WEIGHT_LIMIT // 2):
+            weight = len(recipes) + sum(leaf.weight for leaf in leaves)
+            for recipe in recipes:
+                recipe.weight = min(recipe.weight, weight)
+            return
+        evaluate([value] if last_resort else _with_companions(value if held > len(recipes) else _pivot(recipes)))
+
+
+def _pivot(recipes: list[Value]) -> Value:
+    """The earliest live recipe that has half of them behind it.
+
+    In a loop that is the state after the last whole iteration. Cutting there, and not wherever the limit fell,
+    makes the pieces alike, so they share their kernels.
+    """
+    behind: dict[Value, int] = {}
+    for number, recipe in enumerate(recipes):
+        behind[recipe] = 1 << number
+        for source, _ in recipe.operands:
+            behind[recipe] |= behind.get(source, 0)
+        if recipe.owner() is not None and 2 * behind[recipe].bit_count() >= len(recipes):
+            return recipe
+    return recipes[-1]
+
+
+def _with_companions(pivot: Value) -> list[Value]:
+    """`pivot`, and the other live values that would otherwise compute its temporaries again."""
+    tainted = {recipe for recipe in ancestry([pivot])[0] if recipe.owner() is None}
+    chosen = [pivot]
+    for recipe in ancestry(value for value in waiting() if value.context is pivot.context)[0]:
+        if recipe is not pivot and any(source in tainted for source, _ in recipe.operands):
+            if recipe.owner() is None:
+                tainted.add(recipe)
+            else:
+                chosen.append(recipe)
+    return chosen

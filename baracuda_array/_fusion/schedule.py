@@ -1,0 +1,114 @@
+"""The launches for one key: worked out once, then replayed on new addresses."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .._core.context import Preferences
+from .._core.value import Kind
+from .._planning import plan as planning
+from .._planning.plan import Descriptor, Plan, Runner
+from .graph import AGAIN, LIVE, WHOLE_DEMAND, Leaf, Node, decode
+from .grouping import group
+from .lowering import Lowered
+from .roots import Roots
+
+
+class Stage(NamedTuple):
+    """One plan of a schedule, not yet compiled."""
+
+    plan: Plan
+    descriptor: Descriptor
+    #: Where its operands are among the launch's data. Its results, then its workspace, are appended to that.
+    slots: tuple[int, ...]
+    #: The nodes that it stores in new buffers.
+    results: tuple[Node, ...]
+    ops: tuple[str, ...]
+    reason: str
+    #: The byte offset to add to each operand, where any is needed.
+    shifts: tuple[int, ...] = ()
+
+
+class Step(NamedTuple):
+    """A Stage in the form in which the host path runs it."""
+
+    run: Runner
+    pick: Callable[[list[Any]], Sequence[Any]]
+    #: The size of each buffer to allocate: the results, then the workspace if there is one.
+    sizes: tuple[int, ...]
+    #: (position in `sizes`, node number, weight once stored) of each result.
+    results: tuple[tuple[int, int, int], ...]
+    stage: Stage
+
+
+class Schedule(NamedTuple):
+    """Everything to do for one key."""
+
+    steps: tuple[Step, ...]
+    #: (node number, amount) to add to the `demands` of each live value that is computed and not stored.
+    demands: tuple[tuple[int, int], ...]
+    #: With several steps, the nodes to let go of before the first, so that each step can free its operands.
+    passing: tuple[int, ...]
+
+
+def stages(key: Sequence[Any], preferences: Preferences) -> tuple[list[Stage], Roots]:
+    """Group the graph that `key` spells, and select a plan for each group."""
+    graph = decode(key)
+    roots = Roots(graph, preferences)
+    slots: dict[Node | Leaf, int] = {}
+    free_slot = graph.slots
+    result = []
+    for item in group(graph, roots, preferences):
+        descriptor: Descriptor
+        shifts: tuple[int, ...] = ()
+        if isinstance(item, Lowered):
+            descriptor, members, sources, computed = item.program, item.members, item.sources, item.computed
+        else:
+            members, sources, computed = [item], [edge.source for edge in item.edges] + [item], {item}
+            offsets = [edge.offset * edge.dtype.itemsize for edge in item.edges]
+            starts = [(s.alignment or 0) if isinstance(s, Leaf) else 0 for s in sources]
+            descriptor = item.spec.op(item.spec, tuple((a + b) % 16 for a, b in zip(starts, offsets, strict=False)))
+            shifts = (*offsets, 0, 0) if any(offsets) else ()
+        plan = planning.select(members[0].spec.layout.backend, descriptor, preferences)
+        results = tuple(member for member in members if member.spec.kind is not Kind.WRITE)
+        slots.update((node, slot) for slot, node in enumerate(results, free_slot))
+        free_slot += len(results)
+        picked = [source.slot if isinstance(source, Leaf) else slots[source] for source in sources]
+        if plan.workspace_size:
+            picked.append(free_slot)
+            free_slot += 1
+        ops = tuple(_name(node) for node in sorted(computed, key=lambda node: node.number))
+        result.append(Stage(plan, descriptor, tuple(picked), results, ops, roots.reasons[members[-1]], shifts))
+    return result, roots
+
+
+def _name(node: Node) -> str:
+    op = node.spec.op
+    return node.spec.kind.name.lower() if op is None else str(getattr(op, "name", None) or op.__name__.strip("_"))
+
+
+def build(key: Sequence[Any], preferences: Preferences) -> Schedule:
+    """The schedule for a key, with its kernels compiled. It needs no lock."""
+    planned, roots = stages(key, preferences)
+    steps = []
+    for stage in planned:
+        layouts = [node.spec.layout for node in stage.results]
+        sizes = [layout.nbytes for layout in layouts] + [stage.plan.workspace_size] * bool(stage.plan.workspace_size)
+        results = tuple(
+            (position, node.number, layout.nbytes // layout.backend.weight_unit)
+            for position, (node, layout) in enumerate(zip(stage.results, layouts, strict=True))
+        )
+        steps.append(Step(stage.plan.executable.run, _picker(stage), tuple(sizes), results, stage))
+    passing = [node for node in roots.needed if node not in roots.reasons or node.spec.kind is Kind.WRITE]
+    live = (node for node in passing if node.flag in (LIVE, AGAIN))
+    demands = tuple((node.number, WHOLE_DEMAND if roots.needed[node] > 0.5 else 1) for node in live)
+    return Schedule(tuple(steps), demands, tuple(node.number for node in passing) if len(steps) > 1 else ())
+
+
+def _picker(stage: Stage) -> Callable[[list[Any]], Sequence[Any]]:
+    slots, shifts = stage.slots, stage.shifts
+    if shifts:
+        return lambda data: [data[slot] + shift for slot, shift in zip(slots, shifts, strict=False)]
+    return operator.itemgetter(*slots) if len(slots) > 1 else operator.itemgetter(slice(slots[0], slots[0] + 1))

@@ -1,0 +1,203 @@
+"""Giving a storage new contents, without any recipe seeing the change."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from .._core import scalar_ops
+from .._core.backend import Buffer
+from .._core.context import Context, current_scope
+from .._core.layout import Layout, dense_strides, layout_of, memory_order
+from .._core.value import Kind, Operand, Storage, Value, recipe, spec_of, stored
+from . import pending
+from .launch import NeedsData, attempt, lock
+
+#: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
+#: One pass over everything then beats two passes over the part.
+PATCH_SHARE = 0.5
+
+
+class Region(NamedTuple):
+    """Some elements of a storage."""
+
+    storage: Storage
+    layout: Layout
+    #: In bytes.
+    offset: int
+
+
+def copy_of(operand: Operand, view: Layout | None, layout: Layout, context: Context) -> Value:
+    """A recipe that lays out `operand`, read through `view`, as `layout`."""
+    return recipe(spec_of(Kind.MAP, scalar_ops.copy, layout, (view,), (layout.dtype,)), (operand,), context)
+
+
+def write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
+    """Assign `operand`, read through `view` at the target's shape, to a region that is not empty."""
+    storage, layout, _ = target
+    if current_scope().tracing:
+        raise NeedsData
+    # Each turn either finishes or clears one obstacle, and that is done without the lock.
+    while True:
+        with lock:
+            old = storage.value
+            if context.limit and not old.pinned and layout.nbytes == storage.nbytes and layout.dense:
+                new = _hold(storage, _replacement(operand, view, layout, context))
+                break
+            blockers = _blockers(target)
+            overlaps = old.buffer is not None and _overlaps(operand, view, target)
+            if (blockers or overlaps) and (patch := _patch(target, operand, view, context)):
+                new = _hold(storage, patch)
+                break
+            obstacle: Callable[[], object] | None
+            if overlaps:
+                operand, view, temporary = _detached(operand, view, context)
+                obstacle = functools.partial(pending.evaluate, [temporary])
+            elif blockers:
+                obstacle = functools.partial(pending.evaluate, _cheapest_way(target, blockers, context))
+            elif (obstacle := _in_place(target, operand, view, context)) is None:
+                return
+        obstacle()
+    pending.settle(new)
+
+
+@contextlib.contextmanager
+def exclusive(target: Region, context: Context, *, pin: bool = False) -> Iterator[Buffer]:
+    """Hold the lock and a region's buffer, with no recipe left that reads the region. Can pin it for good."""
+    if current_scope().tracing:
+        raise NeedsData
+    while True:
+        with lock:
+            blockers = _blockers(target)
+            if not blockers:
+                old = target.storage.value
+                assert old.buffer is not None
+                old.buffer.write_on(context.queue)
+                yield old.buffer
+                target.storage.hold(stored(old.buffer, context, pinned=pin or old.pinned))
+                return
+        pending.evaluate(blockers)
+
+
+def _hold(storage: Storage, value: Value) -> Value:
+    storage.hold(value)
+    pending.registry.append(value.owner)
+    return value
+
+
+def _replacement(operand: Operand, view: Layout | None, layout: Layout, context: Context) -> Value:
+    """The new value of a storage that is overwritten whole. The result of `x += y` is itself that value."""
+    source, offset = operand
+    if isinstance(source, Value) and view and source.buffer is None and source.owner() is None:
+        fits = not offset and view.matches(layout) and source.spec.layout.matches(layout)
+        if fits and source.context is context:
+            return source
+    return copy_of(operand, view, layout, context)
+
+
+def _patch(target: Region, operand: Operand, view: Layout | None, context: Context) -> Value | None:
+    """A recipe for the whole storage after the write, if the region is a large box of it."""
+    storage, layout, offset = target
+    itemsize = layout.dtype.itemsize
+    if not context.limit or storage.value.pinned or layout.nbytes < PATCH_SHARE * storage.nbytes:
+        return None
+    shape, box = [1] * len(layout.shape), [(0, 1)] * len(layout.shape)
+    span, start = storage.nbytes // itemsize, offset // itemsize
+    for axis in memory_order(layout.strides):
+        if stride := layout.strides[axis]:
+            if stride < 0 or span % stride or start // stride + layout.shape[axis] > span // stride:
+                return None
+            shape[axis], box[axis] = span // stride, (start // stride, start // stride + layout.shape[axis])
+            span, start = stride, start % stride
+    if span != 1:
+        return None
+    whole = layout.viewed(tuple(shape), dense_strides(tuple(shape), memory_order(layout.strides)))
+    boxes = (tuple(box), tuple((0, n) for n in shape))
+    spec = spec_of(Kind.JOIN, None, whole, (view, whole), (layout.dtype,) * 2, boxes)
+    return recipe(spec, (operand, (storage.value, 0)), context)
+
+
+def _detached(operand: Operand, view: Layout | None, context: Context) -> tuple[Operand, Layout, Value]:
+    """The operand and view of a temporary with the same elements, and the value to launch for it."""
+    source = operand[0]
+    assert view is not None and isinstance(source, Value)
+    if source.buffer is None:
+        return operand, view, source
+    temporary = copy_of(operand, view, view.compact(), context)
+    return (temporary, 0), temporary.spec.layout, temporary
+
+
+def _cheapest_way(target: Region, blockers: list[Value], context: Context) -> list[Value]:
+    """What to launch: the blockers, or if they are larger a copy of the storage, which leaves them the old buffer."""
+    storage, layout, _ = target
+    old = storage.value
+    if old.buffer is None or old.pinned or sum(value.spec.layout.nbytes for value in blockers) <= storage.nbytes:
+        return blockers
+    flat = layout_of(layout.backend, layout.dtype, (storage.nbytes // layout.dtype.itemsize,))
+    return [_hold(storage, copy_of((old, 0), flat, flat, context))]
+
+
+def _in_place(target: Region, operand: Operand, view: Layout | None, context: Context) -> Callable[[], object] | None:
+    storage, layout, offset = target
+    old = storage.value
+    assert old.buffer is not None
+    old.buffer.write_on(context.queue)
+    spec = spec_of(Kind.WRITE, None, layout.compact(), (layout, view), (layout.dtype,) * 2)
+    obstacle = attempt([recipe(spec, ((old, offset), operand), context)])
+    if obstacle is None:
+        storage.hold(stored(old.buffer, context, pinned=old.pinned))
+    return obstacle
+
+
+def addresses(value: Value, view: Layout, offset: int) -> range:
+    """The bytes from the lowest to the highest that a view of a stored value touches."""
+    assert value.buffer is not None
+    start = value.buffer.address + offset
+    return range(start + view.reach[0], start + view.reach[1])
+
+
+def intersect(a: range, b: range) -> bool:
+    """Whether two ranges of addresses have a byte in common."""
+    return a.start < b.stop and b.start < a.stop
+
+
+def _blockers(target: Region) -> list[Value]:
+    """What must be launched before a region can be overwritten: its value, or the live recipes that read it."""
+    old = target.storage.value
+    if old.buffer is None:
+        return [old]
+    live = [] if old.pinned else pending.waiting()
+    written = addresses(old, target.layout, target.offset)
+    reading: set[Value] = set()
+    for value in pending.ancestry(live)[0]:
+        for (source, offset), view in zip(value.operands, value.spec.inputs, strict=True):
+            if view is not None and (
+                source in reading
+                or (source.buffer is old.buffer and intersect(addresses(source, view, offset), written))
+            ):
+                reading.add(value)
+    return [value for value in live if value in reading]
+
+
+def _overlaps(operand: Operand, view: Layout | None, target: Region) -> bool:
+    """Whether computing one element of the operand can read an element of the target other than that one."""
+    written = addresses(target.storage.value, target.layout, target.offset)
+    stack: list[tuple[Any, Any, Layout | None, bool]] = [(*operand, view, True)]
+    seen: set[tuple[Value, bool]] = set()
+    while stack:
+        source, offset, view, in_step = stack.pop()
+        if view is None:
+            continue
+        if source.buffer is not None:
+            read = addresses(source, view, offset)
+            if intersect(read, written) and not (in_step and read == written and view.matches(target.layout)):
+                return True
+            continue
+        spec = source.spec
+        in_step = in_step and spec.kind is Kind.MAP and not offset and view.matches(spec.layout)
+        if (source, in_step) not in seen:
+            seen.add((source, in_step))
+            stack += [(*pair, inner, in_step) for pair, inner in zip(source.operands, spec.inputs, strict=True)]
+    return False

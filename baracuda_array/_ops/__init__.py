@@ -1,0 +1,1 @@
+"""Array, and the application of primitives to it."""

@@ -1,0 +1,163 @@
+"""Applying a scalar op to arrays: promotion, broadcasting, and the fast paths that skip both on a cache hit."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes, scalar_ops
+from .._core.cache import BoundedCache
+from .._core.dtypes import DType
+from .._core.layout import Layout, broadcast_shapes, result_layout
+from .._core.scalar_ops import ScalarOp
+from .._core.value import Kind, Spec, spec_of
+from .array import Array
+from .record import defer, record
+from .transfer import HOST_DATA, as_array
+
+_KIND_NAMES = {"b": "boolean", "i": "integer", "f": "real floating-point", "c": "complex"}
+
+#: For each op, the Spec for each signature: the layout of each array operand and the type of each scalar.
+#: Empty results are left out, so that the fast paths need not look for them.
+_signatures: dict[ScalarOp, BoundedCache[tuple[Any, ...], Spec]] = collections.defaultdict(lambda: BoundedCache(1024))
+
+
+def scalar_type(scalar: Any) -> type | DType | None:
+    """The Python type of a Python scalar, the dtype of a NumPy scalar, and None for anything else."""
+    if isinstance(scalar, np.generic):
+        return dtypes.as_dtype(scalar.dtype, "operand")
+    return next((base for base in dtypes.DEFAULTS if isinstance(scalar, base)), None)
+
+
+def common_dtype(operands: Sequence[Any]) -> DType:
+    """The promoted dtype of arrays and scalars."""
+    types = [item.dtype if isinstance(item, Array) else scalar_type(item) for item in operands]
+    return dtypes.promote(
+        tuple(t for t in types if isinstance(t, np.dtype)), tuple(t for t in types if isinstance(t, type))
+    )
+
+
+def accepted_kinds(op: ScalarOp) -> str:
+    """The dtypes that an op takes, in words."""
+    samples = (dtypes.bool_, dtypes.int64, dtypes.float64, dtypes.complex128)
+    return ", ".join(_KIND_NAMES[dtypes.kind(dtype)] for dtype in samples if op.form(dtypes.kind(op.rule(dtype)[0])))
+
+
+def _resolve(op: ScalarOp, operands: Sequence[Any], caller: str) -> Spec:
+    layouts: list[Layout] = [item._layout for item in operands if isinstance(item, Array)]
+    promoted = operands[1:] if op is scalar_ops.where else operands
+    common, result = op.rule(common_dtype(promoted))
+    targets = (dtypes.bool_,) * (len(operands) - len(promoted)) + (common,) * len(promoted)
+    if op.form(dtypes.kind(common)) is None:
+        given = " and ".join(str(getattr(item, "dtype", type(item).__name__)) for item in operands)
+        raise TypeError(f"{caller}: got {given}, but it takes {accepted_kinds(op)} arrays; convert with astype")
+    kinds = [dtypes.kind(item.dtype) if isinstance(item, Array | np.generic) else "" for item in operands]
+    if op.form("m") and common is dtypes.float64 and sorted(kinds) == ["i", "u"]:
+        targets = tuple(dtypes.int64 if kind == "i" else dtypes.uint64 for kind in kinds)
+    shape = broadcast_shapes([layout.shape for layout in layouts], caller)
+    views = tuple(item._layout.broadcast(shape) if isinstance(item, Array) else None for item in operands)
+    return spec_of(Kind.MAP, op, result_layout(layouts[0].backend, result, shape, layouts), views, targets)
+
+
+def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, list[Array | bytes]]:
+    """The Spec of an op on the user's operands, and the operands in the form that `record` takes."""
+    like = next((item for item in operands if isinstance(item, Array)), None)
+    operands = [item if scalar_type(item) is not None else as_array(item, caller, like) for item in operands]
+    if like is None and not any(isinstance(item, Array) for item in operands):
+        operands[0] = as_array(operands[0], caller)
+    if op is scalar_ops.pow and (special := _special_power(*operands)):
+        op, operands = special, operands[:1]
+    signature = tuple([item._layout if isinstance(item, Array) else type(item) for item in operands])
+    spec = _signatures[op].get(signature) or _resolve(op, operands, caller)
+    if spec.layout.size and signature not in _signatures[op]:
+        _signatures[op].put(signature, spec)
+    try:
+        return spec, [
+            item if isinstance(item, Array) else dtypes.encode(item, dtype, caller)
+            for item, dtype in zip(operands, spec.dtypes, strict=True)
+        ]
+    except OverflowError:
+        if not op.form("m") or dtypes.kind(spec.dtypes[0]) not in "iu":
+            raise
+    # An integer beyond the array's range compares with every element as an infinity does.
+    operands = [item if isinstance(item, Array) else math.inf if item > 0 else -math.inf for item in operands]
+    return prepare(op, operands, caller)
+
+
+def _special_power(base: Any, exponent: Any) -> ScalarOp | None:
+    if not isinstance(exponent, int | float | np.integer | np.floating):
+        return None
+    dtype = common_dtype((base, exponent))
+    if dtypes.kind(dtype) in "iu" and exponent < 0:
+        raise ValueError(f"pow: integers cannot be raised to the negative power {exponent}; convert with astype")
+    if not isinstance(base, Array) or dtype is not base.dtype:
+        return None
+    if dtypes.kind(dtype) == "f":
+        return scalar_ops.FIXED_POWERS.get(float(exponent)) if abs(exponent) < 8 else None
+    return scalar_ops.square if exponent == 2 else None
+
+
+def apply(op: ScalarOp, *operands: Any, caller: str | None = None) -> Array:
+    """Record `op`, whatever the operands. Errors name `caller`, or else the op."""
+    return record(*prepare(op, operands, caller or op.name))
+
+
+def unary(op: ScalarOp) -> Callable[[Any], Array]:
+    """`apply` for an op of one operand."""
+    specs = _signatures[op]
+
+    def function(x: Any, /) -> Array:
+        if type(x) is Array and (spec := specs.get((x._layout,))) is not None:
+            value = x._storage.value
+            return defer(spec, ((value, x._offset),), value.context, value.weight)
+        return apply(op, x)
+
+    return function
+
+
+def binary(op: ScalarOp, *, operator: bool = False) -> Callable[[Any, Any], Array]:
+    """`apply` for an op of two operands. An `operator` returns NotImplemented for an operand that we do not know."""
+    specs = _signatures[op]
+    # The value of an exponent decides which op is recorded, so its type alone is no key.
+    scalars = {} if op is scalar_ops.pow else specs
+
+    def function(x1: Any, x2: Any, /) -> Array:
+        if type(x1) is Array:
+            first = x1._storage.value
+            if type(x2) is Array:
+                if (spec := specs.get((x1._layout, x2._layout))) is not None:
+                    second = x2._storage.value
+                    operands = ((first, x1._offset), (second, x2._offset))
+                    return defer(spec, operands, first.context, first.weight + second.weight)
+            elif (spec := scalars.get((x1._layout, type(x2)))) is not None:
+                try:
+                    scalar = spec.encode(x2)
+                except Exception:
+                    return apply(op, x1, x2)
+                return defer(spec, ((first, x1._offset), (scalar, None)), first.context, first.weight)
+        if operator and not isinstance(x2, (Array, *HOST_DATA)):
+            return NotImplemented  # type: ignore[no-any-return]
+        return apply(op, x1, x2)
+
+    return function
+
+
+def reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
+    """The operator for `other <op> array`."""
+    specs = _signatures[op]
+
+    def function(x: Array, other: Any, /) -> Array:
+        if (spec := specs.get((type(other), x._layout))) is not None:
+            try:
+                scalar = spec.encode(other)
+            except Exception:
+                return apply(op, other, x)
+            value = x._storage.value
+            return defer(spec, ((scalar, None), (value, x._offset)), value.context, value.weight)
+        return apply(op, other, x) if isinstance(other, (Array, *HOST_DATA)) else NotImplemented
+
+    return function

@@ -1,0 +1,173 @@
+"""The Array class. Its operators and protocols are built from other ops, so `methods` supplies them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from .._backends.devices import Device, DeviceLike
+from .._core.dtypes import DType, Scalar
+from .._core.layout import Layout, Shape, Strides
+from .._core.value import Storage, Value
+from .._fusion.writes import Region
+from .streams import Stream, stream_of
+
+
+class Array:
+    """An N-dimensional array on one device. Make one with `asarray`, `zeros`, `arange` and the like.
+
+    Basic indexing gives views, and assignment and in-place operators write through them, as in NumPy.
+
+    >>> x = xp.reshape(xp.arange(6), (2, 3))
+    >>> x[0, 1:] += 10
+    >>> int(xp.sum(x))
+    35
+    """
+
+    __slots__ = ("__weakref__", "_layout", "_offset", "_storage")
+    __module__ = "baracuda_array"
+    __hash__ = None  # type: ignore[assignment]
+    #: Makes NumPy's operators defer to ours, so that `numpy_array + x` stays on the device.
+    __array_priority__ = 1000
+
+    _storage: Storage
+    _layout: Layout
+    #: In bytes.
+    _offset: int
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("Array cannot be called; use asarray, zeros or another creation function")
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements, a NumPy dtype."""
+        return self._layout.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._layout.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._layout.size
+
+    @property
+    def device(self) -> Device:
+        """The device that holds the elements."""
+        return Device(self._layout.backend.name)
+
+    @property
+    def stream(self) -> Stream:
+        """The stream that made or last wrote this array; outside `with stream:` blocks, ops on it run there."""
+        return stream_of(self._storage.value.context.queue)
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes in reverse order."""
+        return view(self, self.shape[::-1], self._layout.strides[::-1])
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes exchanged."""
+        if self.ndim < 2:
+            raise ValueError(f"matrix_transpose: the array needs at least 2 axes, got shape {self.shape}")
+        return permuted(self, (*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len: a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        if not self.shape:
+            raise TypeError("iter: cannot iterate over a 0-d array")
+        return (self[i] for i in range(self.shape[0]))
+
+    if TYPE_CHECKING:
+
+        def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> Array:
+            """See `methods`."""
+
+        def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType: ...
+        def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]: ...
+        def __dlpack__(
+            self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+        ) -> Any: ...
+        def __dlpack_device__(self) -> tuple[int, int]: ...
+        def __getitem__(self, key: Any, /) -> Array: ...
+        def __setitem__(self, key: Any, value: ArrayLike, /) -> None: ...
+        def __bool__(self) -> bool: ...
+        def __int__(self) -> int: ...
+        def __index__(self) -> int: ...
+        def __float__(self) -> float: ...
+        def __complex__(self) -> complex: ...
+        def __neg__(self) -> Array: ...
+        def __add__(self, other: ArrayLike, /) -> Array: ...
+        def __eq__(self, other: object, /) -> Array: ...  # type: ignore[override]
+        def __ne__(self, other: object, /) -> Array: ...  # type: ignore[override]
+
+        __pos__ = __abs__ = __invert__ = __neg__
+        __lt__ = __le__ = __gt__ = __ge__ = __radd__ = __iadd__ = __add__
+        __sub__ = __rsub__ = __isub__ = __mul__ = __rmul__ = __imul__ = __pow__ = __rpow__ = __ipow__ = __add__
+        __truediv__ = __rtruediv__ = __itruediv__ = __floordiv__ = __rfloordiv__ = __ifloordiv__ = __add__
+        __mod__ = __rmod__ = __imod__ = __matmul__ = __rmatmul__ = __imatmul__ = __add__
+        __and__ = __rand__ = __iand__ = __or__ = __ror__ = __ior__ = __xor__ = __rxor__ = __ixor__ = __add__
+        __lshift__ = __rlshift__ = __ilshift__ = __rshift__ = __rrshift__ = __irshift__ = __add__
+
+
+#: What can stand for an operand.
+ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list[Any] | tuple[Any, ...]
+
+_new = object.__new__
+
+
+def array_of(storage: Storage, layout: Layout, offset: int = 0) -> Array:
+    """A view of `storage`."""
+    x = _new(Array)
+    x._storage, x._layout, x._offset = storage, layout, offset
+    return x
+
+
+def holding(value: Value, layout: Layout) -> Array:
+    """A new array, with a storage of its own, whose contents are `value` in the dense `layout`."""
+    storage = Storage()
+    storage.nbytes = layout.nbytes
+    storage.hold(value)
+    return array_of(storage, layout)
+
+
+def view(x: Array, shape: Shape, strides: Strides, start: int = 0) -> Array:
+    """Another view of `x`'s storage, beginning `start` elements after `x` does."""
+    layout = x._layout.viewed(shape, strides)
+    return array_of(x._storage, layout, x._offset + start * layout.dtype.itemsize if layout.size else 0)
+
+
+def permuted(x: Array, axes: tuple[int, ...]) -> Array:
+    """The view whose axis i is axis `axes[i]` of `x`."""
+    layout = x._layout
+    return view(x, tuple([layout.shape[axis] for axis in axes]), tuple([layout.strides[axis] for axis in axes]))
+
+
+def stretched(x: Array, shape: Shape) -> Array:
+    """`x` broadcast to a shape that the caller has checked."""
+    return array_of(x._storage, x._layout.broadcast(shape), x._offset)
+
+
+def operand(x: Array) -> tuple[Value, int]:
+    """The present contents of `x`, for a recipe."""
+    return x._storage.value, x._offset
+
+
+def region(x: Array) -> Region:
+    """The elements of `x`, for a write."""
+    return Region(x._storage, x._layout, x._offset)

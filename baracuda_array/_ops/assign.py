@@ -1,0 +1,74 @@
+"""Assignment and in-place operators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import broadcasts_to
+from .._core.scalar_ops import ScalarOp
+from .._core.value import recipe
+from .._fusion import writes
+from .apply import prepare, scalar_type
+from .array import Array, operand, region, view
+from .record import context_for, home_of
+from .transfer import HOST_DATA, as_array, from_host, host_array, is_writable
+
+
+def check_writable(x: Array, caller: str) -> None:
+    """Raise unless `x` can be assigned to."""
+    if not is_writable(x):
+        why = "is a broadcast view, whose elements share memory" if x._layout.distinct < x.size else "is read-only"
+        raise ValueError(f"{caller}: the destination {why}; write to a copy made with asarray(x, copy=True)")
+
+
+def check_result_fits(x: Array, dtype: DType, shape: tuple[int, ...], caller: str) -> None:
+    """Raise unless an in-place operator can store such a result in `x`."""
+    check_writable(x, caller)
+    if shape != x.shape:
+        raise ValueError(
+            f"{caller}: a result of shape {shape} cannot be stored in place in an array of shape {x.shape}"
+        )
+    if "buifc".index(dtypes.kind(dtype)) > "buifc".index(dtypes.kind(x.dtype)):
+        raise TypeError(f"{caller}: a {dtype} result cannot be stored in place in an array of {x.dtype}")
+
+
+def assign(target: Array, source: Any, caller: str) -> None:
+    """`target[...] = source`: broadcast, converted to the target's dtype, and read whole before any write."""
+    check_writable(target, caller)
+    if scalar_type(source) is not None and not isinstance(source, np.generic):
+        element = dtypes.encode(source, target.dtype, caller)
+        if target.size:
+            writes.write(region(target), (element, None), None, context_for(target))
+        return
+    if isinstance(source, list | tuple):
+        source = from_host(host_array(source, target.dtype, caller), target._layout.backend, home_of(target))
+    source = as_array(source, caller, target)
+    extra = max(0, source.ndim - target.ndim)
+    if source.shape[:extra] != (1,) * extra or not broadcasts_to(source.shape[extra:], target.shape):
+        raise ValueError(f"{caller}: cannot broadcast a value of shape {source.shape} to the shape {target.shape}")
+    if dtypes.kind(source.dtype) == "c" and dtypes.kind(target.dtype) not in "bc":
+        raise TypeError(f"{caller}: storing {source.dtype} in {target.dtype} would drop the imaginary part; use real")
+    if extra:
+        source = view(source, source.shape[extra:], source._layout.strides[extra:])
+    layout = source._layout.broadcast(target.shape)
+    # Python follows `x[s] += y` with `x[s] = x[s]`.
+    same = source._storage is target._storage and source._offset == target._offset and layout.matches(target._layout)
+    if target.size and not same:
+        writes.write(region(target), operand(source), layout, context_for(target))
+
+
+def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
+    """`x <op>= other`."""
+    if not isinstance(other, (Array, *HOST_DATA)):
+        return NotImplemented  # type: ignore[no-any-return]
+    spec, operands = prepare(op, (x, other), op.name)
+    check_result_fits(x, spec.layout.dtype, spec.layout.shape, op.name)
+    if x.size:
+        context = context_for(x)
+        pairs = tuple([operand(item) if isinstance(item, Array) else (item, None) for item in operands])
+        writes.write(region(x), (recipe(spec, pairs, context), 0), spec.layout, context)
+    return x

@@ -1,0 +1,70 @@
+"""Launching, waiting, memory and profiling, for the user."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from .._backends import devices
+from .._backends.devices import DeviceLike, backend_of
+from .._core import profiling
+from .._core.backend import MemoryInfo
+from .._core.profiling import Profile
+from .._fusion import pending
+from .array import Array
+
+
+def evaluate(*arrays: Array) -> None:
+    """Launch, together, what stores these arrays' elements. Does not wait, and with no arguments does nothing.
+
+    No program needs this to be right. It says which values are wanted at once, so that they can share kernels.
+
+    >>> x = xp.arange(1000.0)
+    >>> low, high = xp.min(x), xp.max(x)
+    >>> xp.evaluate(low, high)
+    """
+    values = []
+    for x in arrays:
+        if type(x) is not Array:
+            raise TypeError(f"evaluate: expected arrays, got {type(x).__name__}; unpack a sequence with *")
+        values.append(x._storage.value)
+    pending.evaluate(values)
+
+
+def synchronize() -> None:
+    """Launch everything pending that is still referenced, and wait for every device. Call it around a timing."""
+    pending.evaluate(pending.waiting())
+    for backend in list(devices.opened.values()):
+        backend.synchronize()
+
+
+def memory_info(device: DeviceLike | None = None) -> MemoryInfo:
+    """The bytes `in_use` by arrays, `cached` for reuse, and in use at the `peak`, on `device` or the default one."""
+    return backend_of(device, "memory_info").memory_info()
+
+
+def free_cached_memory() -> None:
+    """Give the memory that no array uses back to the system, on every device. Waits for running work."""
+    for backend in list(devices.opened.values()):
+        backend.free_cached_memory()
+
+
+@contextlib.contextmanager
+def profile() -> Iterator[Profile]:
+    """Record the `launches`, `compiles` and `host_copies` inside a block.
+
+    Printing the result gives each launch's plan, time and bytes, and why its group ended. A launch's `source` is
+    its generated kernel. Values that are still pending at the end of the block are not launched.
+
+    >>> x = xp.arange(1000.0)
+    >>> with xp.profile() as p:
+    ...     xp.evaluate(xp.sum(x))
+    >>> p.launches[-1].ops[-1]
+    'sum'
+    """
+    recording = Profile()
+    profiling.active.append(recording)
+    try:
+        yield recording
+    finally:
+        profiling.active.remove(recording)

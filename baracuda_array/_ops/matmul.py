@@ -1,0 +1,75 @@
+"""Recording matrix products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._core import dtypes
+from .._core.cache import BoundedCache
+from .._core.dtypes import DType
+from .._core.layout import Layout, broadcast_shapes, layout_of
+from .._core.value import Kind, Spec, spec_of
+from .._planning.matmul import Matmul
+from .array import Array
+from .record import copied, defer, filled, home_of
+from .transfer import as_arrays
+
+#: The Spec for each pair of layouts that can be multiplied as they are.
+_specs: BoundedCache[tuple[Layout, Layout], Spec] = BoundedCache(4096)
+
+
+def _matmul(spec: Spec, alignments: tuple[int, ...]) -> Matmul:
+    a, b = spec.inputs
+    assert a is not None and b is not None
+    *batch, m, k = a.shape
+    return Matmul(spec.layout.dtype, tuple(batch), m, b.shape[-1], k, a.strides, b.strides, alignments)
+
+
+def _usable(x: Layout, dtype: DType) -> bool:
+    """Whether an operand can be multiplied without a copy. Floats need contiguous rows or columns, as BLAS does."""
+    if x.dtype is not dtype or dtypes.kind(dtype) not in "fc":
+        return x.dtype is dtype
+    (rows, columns), (down, along) = (1, *x.shape)[-2:], (0, *x.strides)[-2:]
+    by_rows = (along == 1 or columns == 1) and (down >= columns or rows == 1)
+    by_columns = (down == 1 or rows == 1) and (along >= rows or columns == 1)
+    return min(x.strides) >= 0 and (by_rows or by_columns)
+
+
+def _resolve(a: Layout, b: Layout, dtype: DType) -> Spec:
+    if not a.shape or not b.shape:
+        raise ValueError(f"matmul: both operands need at least one axis, got shapes {a.shape} and {b.shape}; use *")
+    left = a if len(a.shape) > 1 else a.viewed((1, *a.shape), (0, *a.strides))
+    right = b if len(b.shape) > 1 else b.viewed((*b.shape, 1), (*b.strides, 0))
+    if left.shape[-1] != right.shape[-2]:
+        raise ValueError(
+            f"matmul: inner dimensions differ, got {a.shape} and {b.shape}; "
+            f"the last axis of x1 must match axis {-min(2, len(b.shape))} of x2"
+        )
+    batch = broadcast_shapes([left.shape[:-2], right.shape[:-2]], f"matmul of {a.shape} and {b.shape}")
+    shape = batch + a.shape[-2:-1] + b.shape[1:][-1:]
+    views = (left.broadcast(batch + left.shape[-2:]), right.broadcast(batch + right.shape[-2:]))
+    return spec_of(Kind.CALL, _matmul, layout_of(a.backend, dtype, shape), views, (dtype, dtype))
+
+
+def matmul(x1: Any, x2: Any, /) -> Array:
+    """The matrix product, `x1 @ x2`.
+
+    The last two axes are matrices and the others broadcast. A 1-D `x1` is a row and a 1-D `x2` is a column, and
+    that axis is dropped from the result. Transposed and broadcast operands are not copied. float32 keeps all its
+    bits unless `plans.prefer(tf32=True)` is in force; half-precision products are summed in float32.
+
+    >>> xp.matmul(xp.ones((5, 2, 3)), xp.ones(3)).shape
+    (5, 2)
+    """
+    spec = _specs.get((x1._layout, x2._layout)) if type(x1) is type(x2) is Array else None
+    if spec is None:
+        x1, x2 = as_arrays((x1, x2), "matmul")
+        dtype = dtypes.promote((x1.dtype, x2.dtype))
+        spec = _resolve(x1._layout, x2._layout, dtype)
+        if not (x1.size and x2.size):
+            return filled(spec.layout, 0, "matmul", home_of(x1))
+        if not (_usable(x1._layout, dtype) and _usable(x2._layout, dtype)):
+            return matmul(*(x if _usable(x._layout, dtype) else copied(x, dtype, row_major=True) for x in (x1, x2)))
+        _specs.put((x1._layout, x2._layout), spec)
+    first = x1._storage.value
+    return defer(spec, ((first, x1._offset), (x2._storage.value, x2._offset)), first.context, 0)

@@ -1,0 +1,152 @@
+"""Supplies Array's operators and protocols."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from .._backends.devices import DeviceLike, backend_of
+from .._core import dtypes
+from .._core import scalar_ops as ops
+from .._core.backend import HostArray
+from . import dlpack, indexing, printing
+from .apply import binary, reflected, unary
+from .array import Array
+from .assign import apply_in_place, assign, check_result_fits
+from .matmul import matmul
+from .record import copied
+from .streams import Stream
+from .transfer import HOST_DATA, host_view, moved, to_host
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+_UNARY = {"neg": ops.negative, "pos": ops.positive, "abs": ops.abs, "invert": ops.bitwise_invert}
+_COMPARISONS = {
+    "eq": ops.equal,
+    "ne": ops.not_equal,
+    "lt": ops.less,
+    "le": ops.less_equal,
+    "gt": ops.greater,
+    "ge": ops.greater_equal,
+}
+_ARITHMETIC = {
+    "add": ops.add,
+    "sub": ops.subtract,
+    "mul": ops.multiply,
+    "truediv": ops.divide,
+    "floordiv": ops.floor_divide,
+    "mod": ops.remainder,
+    "pow": ops.pow,
+    "and": ops.bitwise_and,
+    "or": ops.bitwise_or,
+    "xor": ops.bitwise_xor,
+    "lshift": ops.bitwise_left_shift,
+    "rshift": ops.bitwise_right_shift,
+}
+
+
+def _in_place(op: ops.ScalarOp) -> Callable[[Array, Any], Array]:
+    return lambda x, other, /: apply_in_place(op, x, other)
+
+
+def _matmul(x: Array, other: Any, /) -> Any:
+    return matmul(x, other) if type(other) is Array or isinstance(other, HOST_DATA) else NotImplemented
+
+
+def _rmatmul(x: Array, other: Any, /) -> Any:
+    return matmul(other, x) if isinstance(other, (Array, *HOST_DATA)) else NotImplemented
+
+
+def _imatmul(x: Array, other: Any, /) -> Any:
+    product = _matmul(x, other)
+    if product is NotImplemented:
+        return product
+    check_result_fits(x, product.dtype, product.shape, "matmul")
+    assign(x, product, "matmul")
+    return x
+
+
+def _conversion(convert: Callable[[Any], Any], kinds: str) -> Callable[[Array], Any]:
+    def method(x: Array, /) -> Any:
+        layout = x._layout
+        if layout.shape:
+            raise TypeError(f"{convert.__name__}: only a 0-d array converts to a Python scalar, got shape {x.shape}")
+        if dtypes.kind(layout.dtype) not in kinds:
+            raise TypeError(f"{convert.__name__}: cannot convert an array of {x.dtype}")
+        return convert(to_host(x).item())
+
+    return method
+
+
+def _truth(x: Array, /) -> bool:
+    if x.size != 1:
+        raise ValueError(f"bool: the truth of an array of shape {x.shape} is ambiguous; use any or all")
+    return bool(to_host(x).item())
+
+
+def _to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArray:
+    """The elements for NumPy. A GPU array gives a copy, read-only unless a copy was asked for."""
+    shared = x._layout.backend.host_memory
+    if copy is False and (not shared or (dtype is not None and dtype != x.dtype)):
+        raise ValueError(f"__array__: a NumPy array of this {x.dtype} array on {x.device} needs a copy, but copy=False")
+    host = host_view(x) if shared and not copy else to_host(x)
+    if not shared and not copy:
+        host.flags.writeable = False
+    return host if dtype is None else host.astype(dtype, copy=False)
+
+
+def _to_device(x: Array, device: DeviceLike, /, *, stream: Stream | None = None) -> Array:
+    """This array on `device`: itself if it is there already and no `stream` is given, else a copy.
+
+    With `stream`, which must be on `device`, the copy is made on that stream and belongs to it.
+    """
+    backend = backend_of(device, "to_device")
+    if stream is None:
+        return x if backend is x._layout.backend else moved(x, backend)
+    if not isinstance(stream, Stream):
+        raise TypeError(f"to_device: stream must be a Stream, got {type(stream).__name__}; Stream.wrap converts one")
+    if stream._queue.backend is not backend:
+        raise ValueError(f"to_device: the stream is on {stream.device}, not on {backend.name}")
+    with stream:
+        return copied(x if backend is x._layout.backend else moved(x, backend))
+
+
+def _namespace(x: Array, /, *, api_version: str | None = None) -> ModuleType:
+    """The module `baracuda_array`."""
+    if api_version is not None and api_version not in API_VERSIONS:
+        raise ValueError(f"__array_namespace__: api_version must be one of {API_VERSIONS}, got {api_version!r}")
+    return sys.modules[__name__.partition(".")[0]]
+
+
+def install() -> None:
+    """Add the methods to Array."""
+    special: dict[str, Callable[..., Any]] = {
+        "matmul": _matmul,
+        "rmatmul": _rmatmul,
+        "imatmul": _imatmul,
+        "getitem": indexing.get_item,
+        "setitem": indexing.set_item,
+        "bool": _truth,
+        "index": _conversion(operator.index, "iu"),
+        "int": _conversion(int, "biuf"),
+        "float": _conversion(float, "biuf"),
+        "complex": _conversion(complex, "biufc"),
+        "repr": printing.to_repr,
+        "str": printing.to_str,
+        "format": printing.to_format,
+        "copy": lambda x: copied(x),
+        "deepcopy": lambda x, memo: copied(x),
+        "array": _to_numpy,
+        "array_namespace": _namespace,
+        "dlpack": dlpack.export,
+        "dlpack_device": lambda x: x._layout.backend.dlpack_device,
+    }
+    special |= {name: unary(op) for name, op in _UNARY.items()}
+    special |= {name: binary(op, operator=True) for name, op in (_COMPARISONS | _ARITHMETIC).items()}
+    special |= {f"r{name}": reflected(op) for name, op in _ARITHMETIC.items()}
+    special |= {f"i{name}": _in_place(op) for name, op in _ARITHMETIC.items()}
+    for name, method in {"to_device": _to_device, **{f"__{name}__": f for name, f in special.items()}}.items():
+        setattr(Array, name, method)

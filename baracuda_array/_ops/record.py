@@ -1,0 +1,124 @@
+"""Recording a primitive as a new array, and the primitives that have no operands or only move elements."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from .._core import dtypes, scalar_ops
+from .._core.backend import Backend
+from .._core.context import Context, context_on, current_scope, scope
+from .._core.dtypes import DType, Scalar
+from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
+from .._core.value import Kind, Spec, Storage, Value, spec_of, stored
+from .._fusion import pending, writes
+from .._fusion.pending import SWEEP_AT, registry
+from .array import Array, holding, operand, region, view
+
+#: A join of more pieces than this is written piece by piece, because a fused join computes all of them everywhere.
+MOST_FUSED_PIECES = 8
+
+_new, _ref = object.__new__, weakref.ref
+
+
+def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> Array:
+    """The array that `spec` makes from `operands`. `home` is the context of the first, and `weight` their total.
+
+    Every op passes through here, so this spells out what `recipe` and `holding` do.
+    """
+    inside = scope.get()
+    value, storage, x = Value(), Storage(), _new(Array)
+    value.buffer = None
+    value.spec = spec
+    value.operands = operands
+    value.context = context = home.plain if inside is None else context_on(home.queue)
+    value.weight = weight = weight + spec.weight
+    value.demands = 0
+    value.owner = owner = _ref(storage)
+    storage.value = value
+    x._storage = storage
+    x._layout = layout = spec.layout
+    x._offset = 0
+    storage.nbytes = layout.nbytes
+    if inside is None or not inside.tracing:
+        registry.append(owner)
+        if weight > context.limit or len(registry) > SWEEP_AT:
+            pending.settle(value)
+    return x
+
+
+def record(spec: Spec, operands: Sequence[Array | bytes], home: Context | None = None) -> Array:
+    """`defer` for arrays and encoded scalars. Without `home` the first array's is used, else the device's."""
+    pairs, weight = [], 0
+    for item in operands:
+        if isinstance(item, Array):
+            value = item._storage.value
+            pairs.append((value, item._offset))
+            weight += value.weight
+            home = home or value.context
+        else:
+            pairs.append((item, None))  # type: ignore[arg-type]
+    home = home or spec.layout.backend.default_context
+    return defer(spec, tuple(pairs), home, weight) if spec.layout.size else uninitialized(spec.layout, home)
+
+
+def home_of(x: Array) -> Context:
+    """The context that `x` belongs to."""
+    return x._storage.value.context
+
+
+def context_for(x: Array) -> Context:
+    """The context of an op recorded now whose first operand is `x`."""
+    return context_on(home_of(x).queue)
+
+
+def uninitialized(layout: Layout, home: Context | None = None) -> Array:
+    """A new array of a dense layout, with whatever its memory holds."""
+    context = context_on((home or layout.backend.default_context).queue)
+    return holding(stored(pending.allocate(context.queue, layout.nbytes), context), layout)
+
+
+def filled(layout: Layout, scalar: Scalar, caller: str, home: Context | None = None) -> Array:
+    """A new array of a dense layout, with `scalar` everywhere."""
+    spec = spec_of(Kind.MAP, scalar_ops.copy, layout, (None,), (layout.dtype,))
+    return record(spec, [dtypes.encode(scalar, layout.dtype, caller)], home)
+
+
+def iota(length: int, backend: Backend, home: Context | None = None) -> Array:
+    """0, 1, 2, ... as int64."""
+    return record(spec_of(Kind.IOTA, None, layout_of(backend, dtypes.int64, (length,)), (), ()), [], home)
+
+
+def copied(x: Array, dtype: DType | None = None, *, row_major: bool = False) -> Array:
+    """A new array with the elements of `x`, converted to `dtype`."""
+    source, dtype = x._layout, x.dtype if dtype is None else dtype
+    layout = layout_of(source.backend, dtype, source.shape) if row_major else source.compact(dtype)
+    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (source,), (dtype,)), [x])
+
+
+def converted(x: Array, dtype: DType) -> Array:
+    """`x` itself if it has `dtype`, else a converted copy."""
+    return x if x._layout.dtype is dtype else copied(x, dtype)
+
+
+def reshaped(x: Array, shape: Shape) -> Array:
+    """`x` in a shape of the same size: a view where the strides allow, else a copy."""
+    strides = reshaped_strides(x._layout, shape)
+    return reshaped(copied(x, row_major=True), shape) if strides is None else view(x, shape, strides)
+
+
+def joined(layout: Layout, pieces: Sequence[tuple[Box, Array]]) -> Array:
+    """A new array of a dense layout, made of pieces that fill their boxes and together cover it."""
+    home = home_of(pieces[0][1])
+    pieces = [(box, piece) for box, piece in pieces if piece.size]
+    context = context_on(home.queue)
+    if len(pieces) <= MOST_FUSED_PIECES and (context.limit or current_scope().tracing):
+        boxes, arrays = tuple(box for box, _ in pieces), [piece for _, piece in pieces]
+        views = tuple(piece._layout for piece in arrays)
+        return record(spec_of(Kind.JOIN, None, layout, views, (layout.dtype,) * len(views), boxes), arrays, home)
+    result = uninitialized(layout, home)
+    for box, piece in pieces:
+        start = sum(low * stride for (low, _), stride in zip(box, layout.strides, strict=True))
+        writes.write(region(view(result, piece.shape, layout.strides, start)), operand(piece), piece._layout, context)
+    return result

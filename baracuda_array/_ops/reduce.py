@@ -1,0 +1,44 @@
+"""Recording reductions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._core.cache import BoundedCache
+from .._core.dtypes import DType
+from .._core.layout import Axes, Layout, as_axes, dense_strides, layout_of, memory_order
+from .._core.reduce_ops import ReduceOp
+from .._core.value import Kind, Spec, spec_of
+from .array import Array
+from .record import defer, filled, home_of, uninitialized
+
+_specs: BoundedCache[tuple[Any, ...], Spec] = BoundedCache(4096)
+
+
+def _resolve(op: ReduceOp, source: Layout, axes: tuple[int, ...], keepdims: bool, wide: DType, result: DType) -> Spec:
+    kept = [axis for axis in range(len(source.shape)) if keepdims or axis not in axes]
+    shape = tuple(1 if axis in axes else source.shape[axis] for axis in kept)
+    steps = tuple(source.strides[axis] for axis in kept)
+    strides = dense_strides(shape, memory_order(steps)) if source.distinct == source.size else None
+    layout = layout_of(source.backend, result, shape, strides)
+    return spec_of(Kind.REDUCE, op, layout, (source,), (wide,), tuple(sorted(axes)))
+
+
+def reduce(op: ReduceOp, x: Array, axis: Axes | None, keepdims: bool, wide: DType, result: DType, caller: str) -> Array:
+    """Reduce `x`, converted to `wide`, and convert the outcome to `result`."""
+    source = x._layout
+    if axis is not None and type(axis) is not int:
+        axis = as_axes(axis, len(source.shape), caller)
+    key = (op, source, axis, bool(keepdims), wide, result)
+    spec = _specs.get(key)
+    if spec is None:
+        axes = as_axes(axis, len(source.shape), caller)
+        spec = _specs.put(key, _resolve(op, source, axes, keepdims, wide, result))
+    if source.size:
+        value = x._storage.value
+        return defer(spec, ((value, x._offset),), value.context, value.weight)
+    if all(source.shape[axis] for axis in spec.params):
+        return uninitialized(spec.layout, home_of(x))
+    if op.identity is None:
+        raise ValueError(f"{caller}: there is nothing to choose from along axes {spec.params} of shape {source.shape}")
+    return filled(spec.layout, op.identity, caller, home_of(x))

@@ -1,0 +1,105 @@
+"""The public Stream."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._backends.devices import Device, DeviceLike, backend_of
+from .._core.backend import Queue
+from .._core.context import current_scope, enter_scope, leave_scope
+from .._fusion import pending
+
+
+class Stream:
+    """An ordered sequence of work on a device, by default the default device.
+
+    Inside `with stream:` ops on that device run on the stream, and their results belong to it. Reads, writes and
+    the reuse of memory across streams are ordered for you. Leaving the block launches the stream's pending values.
+
+    >>> stream = xp.Stream()
+    >>> with stream:
+    ...     y = xp.arange(4) * 2
+    >>> y.stream == stream, int(xp.sum(y))
+    (True, 12)
+    """
+
+    __slots__ = ("_queue",)
+    __module__ = "baracuda_array"
+
+    def __init__(self, device: DeviceLike | None = None) -> None:
+        self._queue = backend_of(device, "Stream").new_queue()
+
+    @staticmethod
+    def wrap(stream: Any, /, device: DeviceLike | None = None) -> Stream:
+        """Use CuPy's or PyTorch's stream, or any object with `__cuda_stream__`, which is kept alive.
+
+        `device` defaults to the one that the stream names, else `cuda:0`.
+        """
+        if isinstance(stream, Stream):
+            if device is not None and Device(device) != stream.device:
+                raise ValueError(f"Stream.wrap: the stream is on {stream.device}, not on {device}")
+            return stream
+        if hasattr(stream, "__cuda_stream__"):
+            handle = stream.__cuda_stream__()[1]
+        else:
+            handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", None))
+        if not isinstance(handle, int):
+            raise TypeError(f"Stream.wrap: expected a CUDA stream of another library, got {type(stream).__name__}")
+        if device is None:
+            index = getattr(stream, "device_index", getattr(stream, "device_id", 0))
+            device = f"cuda:{max(index or 0, 0)}"
+        return stream_of(backend_of(device, "Stream.wrap").foreign_queue(handle, stream))
+
+    @property
+    def device(self) -> Device:
+        """The device that the stream is on."""
+        return Device(self._queue.backend.name)
+
+    def synchronize(self) -> None:
+        """Launch this stream's pending values, and wait for all its work."""
+        self._launch()
+        self._queue.synchronize()
+
+    def wait(self, other: Stream, /) -> None:
+        """Make later work on this stream wait for everything recorded on `other` so far. The host does not wait."""
+        if not isinstance(other, Stream):
+            raise TypeError(f"Stream.wait: expected a Stream, got {type(other).__name__}; Stream.wrap converts one")
+        if other._queue.backend is self._queue.backend:
+            other._launch()
+            self._queue.wait(other._queue)
+        else:
+            raise ValueError(f"Stream.wait: the streams are on {self.device} and {other.device}")
+
+    def _launch(self) -> None:
+        pending.evaluate([value for value in pending.waiting() if value.context.queue is self._queue])
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        if self._queue.backend.host_memory:
+            raise TypeError(f"a stream on {self.device} is not a CUDA stream")
+        self._launch()
+        return 0, self._queue.handle
+
+    def __enter__(self) -> Stream:
+        enter_scope(queues=(self._queue, *current_scope().queues))
+        return self
+
+    def __exit__(self, error_type: object, *rest: object) -> None:
+        leave_scope()
+        if error_type is None:
+            self._launch()
+
+    def __eq__(self, other: object) -> bool:
+        return self._queue is other._queue if isinstance(other, Stream) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._queue)
+
+    def __repr__(self) -> str:
+        return f"<Stream {self._queue.handle:#x} on {self.device}>"
+
+
+def stream_of(queue: Queue) -> Stream:
+    """The public face of a queue."""
+    stream = object.__new__(Stream)
+    stream._queue = queue
+    return stream

@@ -1,0 +1,148 @@
+"""Moving elements between the host and a device, and accepting host data as an operand."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backends.devices import default_backend
+from .._core import dtypes, profiling
+from .._core.backend import Backend, HostArray, address_of, view_of
+from .._core.context import Context, context_on, current_scope
+from .._core.dtypes import DType
+from .._core.layout import Layout, layout_of, memory_order
+from .._core.value import ReadOnlyStorage, Storage, stored
+from .._fusion import pending
+from .._fusion.launch import NeedsData
+from .array import Array, array_of
+from .record import copied, filled, home_of, uninitialized
+
+#: Reading less than this share of a pending value computes only that part.
+SMALL_SHARE = 0.5
+#: What is accepted as an operand besides an Array.
+HOST_DATA = (int, float, complex, np.generic, np.ndarray, list, tuple)
+
+
+def adopt(layout: Layout, address: int, owner: object, *, writable: bool) -> Array:
+    """An array over another library's memory, which `owner` keeps valid."""
+    context = context_on(layout.backend.default_context.queue)
+    low, high = layout.reach
+    storage = Storage() if writable else ReadOnlyStorage()
+    storage.nbytes = high - low
+    storage.hold(stored(context.queue.adopt(address + low, high - low, owner), context, pinned=True))
+    return array_of(storage, layout, -low)
+
+
+def is_writable(x: Array) -> bool:
+    """Whether assigning to `x` is allowed."""
+    return type(x._storage) is Storage and x._layout.distinct == x._layout.size
+
+
+def host_array(data: Any, dtype: DType | None, caller: str) -> HostArray:
+    """`data` as a NumPy array of a supported dtype, copied only if it must be."""
+    try:
+        with np.errstate(all="ignore"):
+            host = np.asarray(data)
+            numeric = host.dtype.kind in "biufc" or host.dtype == dtypes.bfloat16
+            if not numeric and not (host.dtype == object and all(isinstance(e, int | float) for e in host.flat)):
+                raise TypeError(f"expected numbers, got {type(data).__name__} data of dtype {host.dtype}")
+            if dtype is None and not numeric:
+                raise OverflowError("an integer is too large for any integer dtype")
+            if dtype is not None and host.dtype != dtype:
+                # Python numbers are converted afresh, since NumPy checks their range.
+                return np.asarray(data if isinstance(data, list | tuple | int | float | complex) else host, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise type(error)(f"{caller}: {error}") from None
+    return host.astype(dtypes.as_dtype(host.dtype, caller), copy=False)
+
+
+def host_layout(host: HostArray, backend: Backend) -> Layout | None:
+    """The layout of a NumPy array, or None if its strides are not whole elements."""
+    if not host.flags.aligned or any(stride % host.itemsize for stride in host.strides):
+        return None
+    strides = tuple(stride // host.itemsize for stride in host.strides)
+    return layout_of(backend, dtypes.as_dtype(host.dtype, "asarray"), host.shape, strides)
+
+
+def from_host(host: HostArray, backend: Backend, home: Context | None = None) -> Array:
+    """A new array with a copy of a NumPy array, in the same order of axes."""
+    layout = host_layout(host, backend)
+    if layout is None or not layout.dense:
+        return from_host(host.copy(order="K"), backend, home)
+    if layout.size == 1:
+        return filled(layout, host.item(), "asarray", home)
+    x = uninitialized(layout, home)
+    buffer = x._storage.value.buffer
+    if buffer is not None and layout.size:
+        buffer.queue.upload(buffer.address, host)
+    return x
+
+
+def host_view(x: Array) -> HostArray:
+    """A NumPy array over the memory of an array on the CPU."""
+    buffer = x._storage.value.buffer
+    if buffer is None or current_scope().tracing:
+        raise NeedsData
+    host = view_of(x._layout, buffer.address + x._offset, buffer)
+    host.flags.writeable = is_writable(x)
+    return host
+
+
+def to_host(x: Array) -> HostArray:
+    """A new NumPy array with the elements of `x`."""
+    layout, value = x._layout, x._storage.value
+    if layout.backend.host_memory:
+        return host_view(x).copy(order="K")
+    if current_scope().tracing:
+        raise NeedsData
+    if not layout.size:
+        return np.empty(layout.shape, layout.dtype)
+    small = value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes
+    if small or not layout.dense:
+        return to_host(copied(x))
+    if value.buffer is None:
+        pending.evaluate((value,))
+    buffer = value.buffer
+    assert buffer is not None
+    if len(layout.shape) < 2:
+        host = np.empty(layout.shape, layout.dtype)
+    else:
+        order = memory_order(layout.strides)
+        host = np.empty([layout.shape[axis] for axis in order], layout.dtype).transpose(np.argsort(order))
+    buffer.queue.download(host, buffer.address + x._offset)
+    for profile in profiling.active:
+        profile.host_copies.append(profiling.HostCopy(layout.shape, layout.dtype.name, layout.nbytes))
+    return host
+
+
+def moved(x: Array, backend: Backend) -> Array:
+    """A copy of `x` on another device."""
+    if x._layout.backend.host_memory:
+        return from_host(host_view(x), backend)
+    host = to_host(x)
+    layout = host_layout(host, backend)
+    if backend.host_memory and layout is not None and layout.size:
+        return adopt(layout, address_of(host), host, writable=True)
+    return from_host(host, backend)
+
+
+def as_array(data: Any, caller: str, like: Array | None = None) -> Array:
+    """An operand as an array. Host data is copied to the device of `like`, or to the default device."""
+    if isinstance(data, Array):
+        if like is not None and data._layout.backend is not like._layout.backend:
+            raise ValueError(
+                f"{caller}: the arrays are on {like.device} and {data.device}; move one of them with to_device"
+            )
+        return data
+    if not isinstance(data, HOST_DATA):
+        raise TypeError(f"{caller}: expected an array or a number, got {type(data).__name__}")
+    host = host_array(data, None, caller)
+    return from_host(host, default_backend()) if like is None else from_host(host, like._layout.backend, home_of(like))
+
+
+def as_arrays(items: Sequence[Any], caller: str) -> list[Array]:
+    """Operands as arrays on one device."""
+    like = next((item for item in items if isinstance(item, Array)), None)
+    return [as_array(item, caller, like) for item in items]

@@ -1,0 +1,1 @@
+"""Descriptors of work, and the choice and caching of plans for them."""

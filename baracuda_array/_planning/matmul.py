@@ -1,0 +1,45 @@
+"""The descriptor of a matrix product."""
+
+import math
+from typing import NamedTuple
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import Shape, Strides
+from .plan import Precision
+
+
+class Matmul(NamedTuple):
+    """`c = a @ b` for `a` of shape (*batch, m, k) and `b` of shape (*batch, k, n); `c` is row-major.
+
+    The operands are the addresses of a, b and c.
+    """
+
+    dtype: DType
+    batch: Shape
+    m: int
+    n: int
+    k: int
+    a_strides: Strides
+    b_strides: Strides
+    #: The addresses of a and b, modulo 16.
+    alignments: tuple[int, ...]
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "matmul"
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the operands and of the result."""
+        a, b = (
+            math.prod(n for n, stride in zip(self.batch, strides, strict=False) if stride)
+            for strides in (self.a_strides, self.b_strides)
+        )
+        size = self.dtype.itemsize
+        return (a * self.m + b * self.n) * self.k * size, math.prod(self.batch) * self.m * self.n * size
+
+    def precision(self, *, tf32: bool = False) -> Precision:
+        """Of a plan that sums products in float32 or wider."""
+        exact = dtypes.kind(self.dtype) in "biu"
+        return Precision("tf32" if tf32 else self.dtype.name, dtypes.widened(self.dtype), True, bit_stable=exact)

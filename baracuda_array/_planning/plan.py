@@ -1,0 +1,124 @@
+"""Algorithms, the plans that they build, and the choice between them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from .._core.backend import Backend
+from .._core.cache import BoundedCache
+from .._core.context import Preferences
+from .._core.dtypes import DType
+
+#: Takes a queue's handle, then the descriptor's operands (addresses and encoded scalars), then the address of
+#: the workspace if the plan has one. Callers hold the graph's lock, so a runner may reuse an argument buffer.
+Runner: TypeAlias = Callable[..., None]
+
+
+class Descriptor(Protocol):
+    """Hashable data that says all about a piece of work but its addresses."""
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+
+    def traffic(self) -> tuple[int, int]:
+        """The fewest bytes that must be read and written."""
+
+    def __hash__(self) -> int: ...
+
+
+class Declined(Exception):
+    """An algorithm cannot run a descriptor; the message says why."""
+
+
+class Precision(NamedTuple):
+    """How a plan computes."""
+
+    #: The type of the arithmetic: a dtype's name, or "tf32".
+    math: str
+    #: The dtype of running sums; None where there are none.
+    accumulator: DType | None
+    #: Whether running the plan again on the same input gives the same bits.
+    deterministic: bool
+    #: Whether the bits are also the same under any other grouping, layout or launch geometry.
+    bit_stable: bool
+
+
+class Executable(NamedTuple):
+    """A plan that is ready to launch."""
+
+    run: Runner
+    source: str | None = None
+
+
+@dataclasses.dataclass(eq=False)
+class Plan:
+    """One algorithm's way to run one descriptor. Building it is cheap; `executable` compiles."""
+
+    sku: str
+    precision: Precision
+    prepare: Callable[[], Executable]
+    workspace_size: int = 0
+
+    @functools.cached_property
+    def executable(self) -> Executable:
+        """The result of `prepare`."""
+        return self.prepare()
+
+
+class Algorithm(NamedTuple):
+    """A way to run a family of descriptors."""
+
+    name: str
+    #: Whose code does the work: "bespoke" for our kernels, or a library.
+    provider: str
+    #: Builds a plan from (descriptor, preferences), or raises Declined.
+    build: Callable[[Any, Preferences], Plan]
+
+    @classmethod
+    def of(cls, name: str, provider: str, build: Callable[..., Plan], *resources: object) -> Algorithm:
+        """An algorithm whose `build` gets a device's `resources` first."""
+        return cls(name, provider, functools.partial(build, *resources))
+
+
+@dataclasses.dataclass(slots=True)
+class Counters:
+    """How often a plan has been selected by hand or launched, and how many plans had to be built."""
+
+    uses: int = 0
+    misses: int = 0
+
+
+counters = Counters()
+plans: BoundedCache[tuple[Backend, Descriptor, Preferences], Plan] = BoundedCache(4096)
+
+
+def select(backend: Backend, descriptor: Descriptor, preferences: Preferences) -> Plan:
+    """The cached plan for `descriptor`."""
+    key = (backend, descriptor, preferences)
+    plan = plans.get(key)
+    if plan is None:
+        try:
+            plan = plans.put(key, build(*key))
+        except Declined as reason:
+            raise ValueError(f"{descriptor.family}: no algorithm can run this on {backend.name}: {reason}") from None
+        counters.misses += 1
+    return plan
+
+
+def build(backend: Backend, descriptor: Descriptor, preferences: Preferences) -> Plan:
+    """A plan from the first algorithm that the preferences allow and that does not decline."""
+    candidates: list[Algorithm] = list(backend.algorithms[descriptor.family])
+    # A forced choice applies to the families that have it.
+    by_provider = [a for a in candidates if a.provider == preferences.backend] or candidates
+    by_name = [a for a in candidates if a.name == preferences.algorithm] or candidates
+    reasons = []
+    for algorithm in (a for a in by_provider if a in by_name):
+        try:
+            return algorithm.build(descriptor, preferences)
+        except Declined as reason:
+            reasons.append(f"{algorithm.name} declines, as {reason}")
+    raise Declined("; ".join(reasons) or f"{preferences.algorithm} is not of the backend {preferences.backend}")

@@ -1,0 +1,124 @@
+"""The descriptor of a fused group: straight-line code over a box of indices."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import Any, NamedTuple
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import Box, Shape, Strides
+from .plan import Precision
+
+
+class Do(enum.Enum):
+    """What an instruction does. "The position" is `offset + sum(strides * index)`."""
+
+    #: The element at the position in operand `slot`; outside `box` nothing is read, and the value is arbitrary.
+    LOAD = enum.auto()
+    #: Writes its argument at the position in operand `slot`.
+    STORE = enum.auto()
+    #: The scalar operand `slot`.
+    SCALAR = enum.auto()
+    #: The position itself.
+    INDEX = enum.auto()
+    #: Whether the index is inside `box`.
+    INSIDE = enum.auto()
+    #: Its argument, converted to `dtype`.
+    CAST = enum.auto()
+    #: The ScalarOp `op` of its arguments.
+    APPLY = enum.auto()
+    #: The ReduceOp `op` of its arguments.
+    FOLD = enum.auto()
+    #: The ReduceOp `op` of its argument over the reduced axes. A positional op also gets an INDEX.
+    REDUCE = enum.auto()
+
+
+class Instruction(NamedTuple):
+    """One step of a program. Its arguments are the numbers of earlier instructions."""
+
+    do: Do
+    dtype: DType
+    args: tuple[int, ...] = ()
+    op: Any = None
+    slot: int = -1
+    offset: int = 0
+    strides: Strides = ()
+    #: Empty where it would be the whole space.
+    box: Box = ()
+
+    @property
+    def cost(self) -> int:
+        """Roughly the GPU instructions that this takes."""
+        if self.do is Do.APPLY:
+            return int(self.op.cost) * (4 if dtypes.kind(self.dtype) == "c" else 1)
+        return len(self.args) if self.do is Do.FOLD else 1
+
+
+class Program(NamedTuple):
+    """Runs `code` at every index of `extents`. A *row* is all indices that differ only in the reduced axes."""
+
+    extents: Shape
+    #: The axes from this one on are reduced.
+    kept: int
+    code: tuple[Instruction, ...]
+    #: For each operand, its address modulo 16; None for a scalar.
+    alignments: tuple[int | None, ...]
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "reduce" if self.kept < len(self.extents) else "map"
+
+    @property
+    def size(self) -> int:
+        """The number of indices."""
+        return math.prod(self.extents)
+
+    def select(self, *kinds: Do) -> list[Instruction]:
+        """The instructions of these kinds."""
+        return [instruction for instruction in self.code if instruction.do in kinds]
+
+    def elements(self, access: Instruction) -> int:
+        """How many different elements a load or store touches."""
+        lengths = [high - low for low, high in access.box] or self.extents
+        return math.prod(n for n, stride in zip(lengths, access.strides, strict=True) if stride)
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes that the loads and the stores touch."""
+        read, written = (
+            sum(self.elements(i) * i.dtype.itemsize for i in self.select(do)) for do in (Do.LOAD, Do.STORE)
+        )
+        return read, written
+
+    def guarded_axes(self, instruction: Instruction) -> list[int]:
+        """The axes on which an instruction's box leaves something out."""
+        return [axis for axis, bounds in enumerate(instruction.box) if bounds != (0, self.extents[axis])]
+
+    def varying_axes(self) -> list[frozenset[int]]:
+        """For each instruction, the axes along which its value can change."""
+        result: list[frozenset[int]] = []
+        for instruction in self.code:
+            axes = {axis for axis, stride in enumerate(instruction.strides) if stride}
+            axes.update(self.guarded_axes(instruction), *(result[arg] for arg in instruction.args))
+            result.append(frozenset(axis for axis in axes if axis < self.kept or instruction.do is not Do.REDUCE))
+        return result
+
+    def rounds(self) -> list[int]:
+        """For each instruction, how many reductions must finish one after another before its value is known."""
+        result: list[int] = []
+        for instruction in self.code:
+            result.append(max((result[arg] for arg in instruction.args), default=0) + (instruction.do is Do.REDUCE))
+        return result
+
+    def precision(self) -> Precision:
+        """Of any plan that runs the instructions as they are written."""
+        reductions = self.select(Do.REDUCE, Do.FOLD)
+        computed = [
+            self.code[i.args[0 if i.do is not Do.APPLY else -1]].dtype for i in self.select(Do.APPLY) + reductions
+        ]
+        math_type = dtypes.widened(dtypes.promote(tuple(computed or [self.code[-1].dtype])))
+        accumulator = self.code[reductions[0].args[0]].dtype if reductions else None
+        rounding = any(i.op.rounds and dtypes.kind(i.dtype) in "fc" for i in reductions)
+        return Precision(math_type.name, accumulator, deterministic=True, bit_stable=not rounding)

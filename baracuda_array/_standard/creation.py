@@ -1,0 +1,306 @@
+"""Creation functions. Fills and ranges are recipes, so using one in an expression takes no memory."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._backends.devices import DeviceLike, backend_of, backend_of_dlpack, cpu
+from .._core import dtypes
+from .._core.backend import Backend, address_of
+from .._core.context import Context, context_on
+from .._core.dtypes import DType, DTypeLike, Scalar
+from .._core.layout import MAX_AXES, Axes, Layout, as_integer, as_shape, layout_of
+from .._ops import dlpack
+from .._ops.apply import scalar_type
+from .._ops.array import Array, ArrayLike, stretched
+from .._ops.record import converted, copied, filled, home_of, iota, reshaped, uninitialized
+from .._ops.transfer import adopt, as_array, as_arrays, from_host, host_array, host_layout, moved
+from .data_types import astype
+from .manipulation import stack
+from .searching import where
+
+
+def _dtype(dtype: DTypeLike | None, default: DType, caller: str) -> DType:
+    return default if dtype is None else dtypes.as_dtype(dtype, caller)
+
+
+def _layout(shape: Axes, dtype: DTypeLike | None, device: DeviceLike | None, caller: str) -> Layout:
+    return layout_of(backend_of(device, caller), _dtype(dtype, dtypes.float64, caller), as_shape(shape, caller))
+
+
+def _like(
+    x: ArrayLike, dtype: DTypeLike | None, device: DeviceLike | None, caller: str
+) -> tuple[Layout, Context | None]:
+    x = as_array(x, caller)
+    layout = x._layout.compact(_dtype(dtype, x.dtype, caller))
+    backend = layout.backend if device is None else backend_of(device, caller)
+    return layout_of(backend, layout.dtype, layout.shape, layout.strides), home_of(
+        x
+    ) if backend is layout.backend else None
+
+
+def _number(value: Any, name: str, caller: str) -> Scalar:
+    """A Python or NumPy scalar, or a 0-d array, as a Python scalar."""
+    if isinstance(value, Array | np.ndarray | np.generic) and not value.ndim:
+        value = np.asarray(value).item()
+    if scalar_type(value) is None:
+        raise TypeError(f"{caller}: {name} must be a number, got {type(value).__name__}")
+    return value  # type: ignore[no-any-return]
+
+
+def asarray(
+    obj: Any, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None, copy: bool | None = None
+) -> Array:
+    """An array from an array, a number, nested sequences, a buffer, or any object that NumPy or DLPack can read.
+
+    An array stays on its device unless `device` is given; host data goes to the default device. `copy=None`
+    shares memory where it can, `True` always copies, and `False` raises ValueError where a copy is needed.
+
+    >>> xp.asarray([[1, 2], [3, 4]], dtype=xp.float32).shape
+    (2, 2)
+    """
+    wanted = None if dtype is None else dtypes.as_dtype(dtype, "asarray")
+    never = copy is not None and not copy
+    if isinstance(obj, list | tuple) and not never and (first := _first_array(obj, 0)) is not None:
+        place = first.device if device is None else device
+        return stack([asarray(item, dtype=wanted, device=place) for item in obj])
+    if not isinstance(obj, Array | np.ndarray | np.generic) and hasattr(obj, "__dlpack_device__"):
+        on_host = backend_of_dlpack(obj.__dlpack_device__(), "asarray").host_memory
+        obj, device = from_dlpack(obj), backend_of(device, "asarray").name if on_host else device
+    if isinstance(obj, Array):
+        stays = (wanted is None or wanted is obj.dtype) and (
+            device is None or backend_of(device, "asarray") is obj._layout.backend
+        )
+        if never and not stays:
+            raise ValueError(
+                f"asarray: changing the dtype or device of {obj.dtype} on {obj.device} needs a copy, but copy=False"
+            )
+        return astype(obj, obj.dtype if wanted is None else wanted, copy=bool(copy), device=device)
+    return _from_host_data(obj, wanted, backend_of(device, "asarray"), copy)
+
+
+def _first_array(items: list[Any] | tuple[Any, ...], depth: int) -> Array | None:
+    if depth > MAX_AXES:
+        raise ValueError(f"asarray: the sequences are nested more than {MAX_AXES} deep")
+    if {Array, list, tuple}.isdisjoint(map(type, items)):
+        return None
+    found = (_first_array(item, depth + 1) if isinstance(item, list | tuple) else item for item in items)
+    return next((item for item in found if isinstance(item, Array)), None)
+
+
+def _from_host_data(obj: Any, dtype: DType | None, backend: Backend, copy: bool | None) -> Array:
+    if isinstance(obj, bytes):
+        obj = memoryview(obj)
+    host = host_array(obj, dtype, "asarray")
+    layout = host_layout(host, backend) if backend.host_memory and not copy else None
+    if copy is not None and not copy:
+        fresh = (
+            isinstance(obj, list | tuple | int | float | complex | np.generic) or np.asarray(obj).dtype != host.dtype
+        )
+        if layout is None or fresh:
+            raise ValueError(
+                f"asarray: making a {host.dtype} array on {backend.name} from this needs a copy, but copy=False"
+            )
+    if layout is None or not layout.size:
+        return from_host(host, backend)
+    return adopt(layout, address_of(host), host, writable=host.flags.writeable)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
+    """An array over the memory of any object that has `__dlpack__`, on the object's device unless `device` is given.
+
+    `copy=None` shares memory where it can, `True` gives private memory, and `False` raises BufferError where a copy
+    is needed. Ops on shared memory launch at their calls, so pass `copy=True` for an array that should fuse fully.
+    """
+    if not hasattr(x, "__dlpack__") or not hasattr(x, "__dlpack_device__"):
+        raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ and __dlpack_device__; use asarray")
+    never = copy is not None and not copy
+    target = None if device is None else backend_of(device, "from_dlpack")
+    options: dict[str, Any] = {"copy": False} if never else {}
+    try:
+        source = backend_of_dlpack(x.__dlpack_device__(), "from_dlpack")
+    except (BufferError, RuntimeError):
+        if target is not cpu:
+            raise
+        source, options["dl_device"] = cpu, cpu.dlpack_device
+    if never and target not in (None, source):
+        raise BufferError(f"from_dlpack: moving an array from {source.name} to {device} needs a copy, but copy=False")
+    if not isinstance(x, Array):
+        x = dlpack.borrow(x, source, context_on(source.default_context.queue).queue.dlpack_stream(), **options)
+    if target is not None and target is not source:
+        return moved(x, target)
+    return copied(x) if copy else x[...]  # type: ignore[no-any-return]
+
+
+def empty(shape: Axes, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """An array whose elements are not set; float64 by default."""
+    return uninitialized(_layout(shape, dtype, device, "empty"))
+
+
+def empty_like(x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """An array whose elements are not set, with the shape of `x` and by default its dtype and device."""
+    return uninitialized(*_like(x, dtype, device, "empty_like"))
+
+
+def zeros(shape: Axes, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """An array of zeros; float64 by default."""
+    return filled(_layout(shape, dtype, device, "zeros"), 0, "zeros")
+
+
+def zeros_like(x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """An array of zeros, with the shape of `x` and by default its dtype and device."""
+    return _full(*_like(x, dtype, device, "zeros_like"), 0, "zeros_like")
+
+
+def ones(shape: Axes, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """An array of ones; float64 by default."""
+    return filled(_layout(shape, dtype, device, "ones"), 1, "ones")
+
+
+def ones_like(x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """An array of ones, with the shape of `x` and by default its dtype and device."""
+    return _full(*_like(x, dtype, device, "ones_like"), 1, "ones_like")
+
+
+def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Array:
+    if isinstance(value, Array) and not value.ndim and value._layout.backend is layout.backend:
+        return copied(stretched(value, layout.shape), layout.dtype)
+    return filled(layout, _number(value, "fill_value", caller), caller, home)
+
+
+def full(
+    shape: Axes, fill_value: Scalar | Array, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
+    """An array with `fill_value`, a number or a 0-d array, everywhere; by default the dtype is the value's."""
+    if isinstance(fill_value, Array) and device is None:
+        device = fill_value.device
+    if dtype is None:
+        dtype = getattr(fill_value, "dtype", None) or scalar_type(_number(fill_value, "fill_value", "full"))
+    return _full(_layout(shape, dtype, device, "full"), None, fill_value, "full")
+
+
+def full_like(
+    x: ArrayLike, /, fill_value: Scalar | Array, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Array:
+    """An array with `fill_value` everywhere, with the shape of `x` and by default its dtype and device."""
+    return _full(*_like(x, dtype, device, "full_like"), fill_value, "full_like")
+
+
+def arange(
+    start: float, /, stop: float | None = None, step: float = 1, *, dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Array:  # fmt: skip
+    """The values `start`, `start + step`, ... that come before `stop`; with one argument, from 0 up to it.
+
+    The dtype is int64 if all three are integers, else float64.
+
+    >>> print(xp.arange(10, 0, -3))
+    [10  7  4  1]
+    """
+    given = zip((0, start, step) if stop is None else (start, stop, step), ("start", "stop", "step"), strict=True)
+    numbers: list[Any] = [_number(value, name, "arange") for value, name in given]
+    if any(isinstance(number, complex) for number in numbers):
+        raise TypeError(f"arange: start, stop and step must be real, got {numbers}")
+    first, end, delta = numbers
+    integral = all(isinstance(number, int) for number in numbers)
+    result = _dtype(dtype, dtypes.int64 if integral else dtypes.float64, "arange")
+    if delta == 0:
+        raise ZeroDivisionError("arange: step cannot be zero")
+    count = -((first - end) // delta) if integral else (end - first) / delta
+    if not integral and not count < math.inf:
+        raise ValueError(f"arange: cannot count the values from {first} to {end} in steps of {delta}")
+    underflowed = count == 0 and first != end and (end > first) == (delta > 0)
+    length = 1 if underflowed else math.ceil(max(count, 0))
+    index = iota(length, backend_of(device, "arange"))
+    if dtypes.kind(result) not in "iu":
+        return converted(index * float(delta if length > 1 else 0) + float(first), result)
+    # As in NumPy, an integer range steps by the difference of its first two values.
+    first, delta = int(first), int(first + delta) - int(first) if length > 1 else 0
+    for value in (first, first + delta * (length - 1)) if length else ():
+        dtypes.encode(value, result, "arange")
+    wrapped_first, wrapped_delta = ((value + 2**63) % 2**64 - 2**63 for value in (first, delta))
+    return converted(index if (first, delta) == (0, 1) else index * wrapped_delta + wrapped_first, result)
+
+
+def linspace(
+    start: Scalar, stop: Scalar, /, num: int, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None,
+    endpoint: bool = True,
+) -> Array:  # fmt: skip
+    """`num` evenly spaced values from `start` to `stop`, which is left out if `endpoint` is false.
+
+    They are computed in double precision, the default dtype.
+
+    >>> print(xp.linspace(0, 1, 5))
+    [0.   0.25 0.5  0.75 1.  ]
+    """
+    first, last = _number(start, "start", "linspace") * 1.0, _number(stop, "stop", "linspace") * 1.0
+    count = as_integer(num, "num", "linspace")
+    if count < 0:
+        raise ValueError(f"linspace: num cannot be negative, got {count}")
+    natural = dtypes.complex128 if isinstance(first + last, complex) else dtypes.float64
+    result = _dtype(dtype, natural, "linspace")
+    index, steps = iota(count, backend_of(device, "linspace")), max(count - bool(endpoint), 1)
+    step = (last - first) / steps
+    if not np.isfinite(step) and np.isfinite(first) and np.isfinite(last):
+        values = (index * ((last / 2 - first / 2) / steps) + first / 2) * 2
+    else:
+        values = (index * step if step else index / steps * (last - first)) + first
+    if endpoint and count > 1:
+        values = where(index == count - 1, last, values)
+    return astype(values // 1 if dtypes.kind(result) in "iu" else values, result, copy=False)
+
+
+def _diagonals(
+    rows: int, columns: int, k: Any, backend: Backend, home: Context | None, caller: str
+) -> tuple[Array, Array]:
+    """Two arrays that broadcast to a matrix, and are equal on its diagonal `k`."""
+    shift = max(-rows, min(columns, as_integer(k, "k", caller)))
+    return iota(rows, backend, home)[:, None] + shift, iota(columns, backend, home)
+
+
+def eye(
+    n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Array:  # fmt: skip
+    """A matrix with ones on diagonal `k`, which is above the main one if positive; square and float64 by default."""
+    layout = _layout((n_rows, n_rows if n_cols is None else n_cols), dtype, device, "eye")
+    row, column = _diagonals(layout.shape[0], layout.shape[1], k, layout.backend, None, "eye")
+    return converted(row == column, layout.dtype)
+
+
+def _triangle(x: ArrayLike, k: int, caller: str) -> tuple[Array, Array, Array]:
+    x = as_array(x, caller)
+    if x.ndim < 2:
+        raise ValueError(f"{caller}: the array needs at least 2 axes, got shape {x.shape}")
+    return x, *_diagonals(x.shape[-2], x.shape[-1], k, x._layout.backend, home_of(x), caller)
+
+
+def tril(x: ArrayLike, /, *, k: int = 0) -> Array:
+    """Each matrix in `x` with zeros above diagonal `k`."""
+    x, row, column = _triangle(x, k, "tril")
+    return where(column <= row, x, False)
+
+
+def triu(x: ArrayLike, /, *, k: int = 0) -> Array:
+    """Each matrix in `x` with zeros below diagonal `k`."""
+    x, row, column = _triangle(x, k, "triu")
+    return where(column >= row, x, False)
+
+
+def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Array, ...]:
+    """For N vectors, N arrays of N axes, each of which repeats its vector along the other axes.
+
+    With "ij" vector i runs along axis i; "xy" exchanges the first two axes.
+    """
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', got {indexing!r}")
+    vectors = as_arrays(arrays, "meshgrid")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = tuple(vectors[axis].size for axis in axes)
+    lines = (reshaped(v, (v.size,) + (1,) * (len(axes) - 1 - axis)) for v, axis in zip(vectors, axes, strict=True))
+    return tuple(copied(stretched(line, shape)) for line in lines)

@@ -1,0 +1,117 @@
+"""Data type functions."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from .._backends.devices import DeviceLike, backend_of
+from .._core import dtypes
+from .._core.dtypes import DType, DTypeLike, Scalar
+from .._ops.apply import scalar_type
+from .._ops.array import Array, ArrayLike
+from .._ops.record import converted, copied
+from .._ops.transfer import as_array, moved
+
+KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+class FloatInfo(NamedTuple):
+    """The limits of a real floating-point dtype."""
+
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+
+class IntegerInfo(NamedTuple):
+    """The limits of an integer dtype."""
+
+    bits: int
+    max: int
+    min: int
+    dtype: DType
+
+
+def _dtype_of(item: Any, caller: str) -> DType:
+    return dtypes.as_dtype(item.dtype if isinstance(item, Array | np.ndarray | np.generic) else item, caller)
+
+
+def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None) -> Array:
+    """`x` converted to `dtype`, on `device` if that is given. With `copy=False`, `x` itself if nothing changes.
+
+    Floats become integers by rounding towards zero. Complex to real is refused; use `real`.
+    """
+    x, wanted = as_array(x, "astype"), dtypes.as_dtype(dtype, "astype")
+    if dtypes.kind(x.dtype) == "c" and dtypes.kind(wanted) not in "bc":
+        raise TypeError(f"astype: converting {x.dtype} to {wanted} would drop the imaginary part; use real or abs")
+    if device is not None and (backend := backend_of(device, "astype")) is not x._layout.backend:
+        return moved(converted(x, wanted), backend)
+    return copied(x, wanted) if copy else converted(x, wanted)
+
+
+def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> bool:
+    """Whether promoting `from_`, a dtype or an array, with `to` gives `to`."""
+    target = dtypes.as_dtype(to, "can_cast")
+    return dtypes.promote((_dtype_of(from_, "can_cast"), target)) is target
+
+
+def finfo(type: DTypeLike | Array, /) -> FloatInfo:
+    """`bits`, `eps`, `max`, `min`, `smallest_normal` and `dtype` of a floating-point dtype, or of a complex one's parts."""
+    dtype = dtypes.real_part(_dtype_of(type, "finfo"))
+    if dtypes.kind(dtype) != "f":
+        raise ValueError(f"finfo: {dtype} is not a floating-point dtype; iinfo takes integers")
+    info: Any = ml_dtypes.finfo(dtype)
+    return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.smallest_normal), dtype)
+
+
+def iinfo(type: DTypeLike | Array, /) -> IntegerInfo:
+    """`bits`, `max`, `min` and `dtype` of an integer dtype."""
+    dtype = _dtype_of(type, "iinfo")
+    if dtypes.kind(dtype) not in "iu":
+        raise ValueError(f"iinfo: {dtype} is not an integer dtype; finfo takes floats")
+    info = np.iinfo(dtype)
+    return IntegerInfo(info.bits, info.max, info.min, dtype)
+
+
+def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
+    """Whether `dtype` is `kind`: a dtype, the name of a kind, or any of a tuple of these.
+
+    The names are "bool", "signed integer", "unsigned integer", "integral", "real floating", "complex floating"
+    and "numeric".
+    """
+    dtype = dtypes.as_dtype(dtype, "isdtype")
+    if isinstance(kind, tuple):
+        return True in [isdtype(dtype, one) for one in kind]
+    if not isinstance(kind, str):
+        return dtype is dtypes.as_dtype(kind, "isdtype")
+    if kind not in KINDS:
+        raise ValueError(f"isdtype: unknown kind {kind!r}; use one of {', '.join(map(repr, KINDS))}")
+    return dtypes.kind(dtype) in KINDS[kind]
+
+
+def result_type(*arrays_and_dtypes: Array | DTypeLike | Scalar) -> DType:
+    """The dtype to which arrays, dtypes and Python scalars promote. Where the standard is silent it is NumPy's.
+
+    >>> xp.result_type(xp.int8, xp.uint8), xp.result_type(xp.float32, 1j)
+    (dtype('int16'), dtype('complex64'))
+    """
+    if not arrays_and_dtypes:
+        raise ValueError("result_type: at least one array or dtype is needed")
+    weak = [scalar_type(item) for item in arrays_and_dtypes]
+    strong = [item for item, kind in zip(arrays_and_dtypes, weak, strict=True) if not isinstance(kind, type)]
+    scalars = tuple(kind for kind in weak if isinstance(kind, type))
+    return dtypes.promote(tuple(_dtype_of(item, "result_type") for item in strong), scalars)

@@ -1,0 +1,195 @@
+"""Manipulation functions. Most give views; `concat`, `stack`, `roll` and `tile` give new arrays and fuse."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from .._core import dtypes
+from .._core import layout as layouts
+from .._core.layout import Axes, Box, Shape, as_axes, as_axis, as_integers, as_shape, layout_of
+from .._ops.array import Array, ArrayLike, permuted, stretched, view
+from .._ops.record import copied, joined, reshaped
+from .._ops.transfer import as_array, as_arrays
+
+
+def broadcast_shapes(*shapes: Axes) -> Shape:
+    """The shape to which all of `shapes` broadcast."""
+    return layouts.broadcast_shapes([as_shape(shape, "broadcast_shapes") for shape in shapes], "broadcast_shapes")
+
+
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
+    """Views of the arrays, broadcast against each other."""
+    operands = as_arrays(arrays, "broadcast_arrays")
+    shape = layouts.broadcast_shapes([x.shape for x in operands], "broadcast_arrays")
+    return tuple(stretched(x, shape) for x in operands)
+
+
+def broadcast_to(x: ArrayLike, /, shape: Axes) -> Array:
+    """A view of `x` broadcast to `shape`. If it repeats elements, it cannot be written to."""
+    x, target = as_array(x, "broadcast_to"), as_shape(shape, "broadcast_to")
+    if not layouts.broadcasts_to(x.shape, target):
+        raise ValueError(f"broadcast_to: cannot broadcast an array of shape {x.shape} to the shape {target}")
+    return stretched(x, target)
+
+
+def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Array:
+    """A view with new axes of length one, at the positions `axis` of the result."""
+    x, new = as_array(x, "expand_dims"), as_integers(axis, "axis", "expand_dims")
+    ndim = x.ndim + len(new)
+    added, lengths = as_axes(new, ndim, "expand_dims"), iter(x.shape)
+    return reshaped(x, tuple(1 if position in added else next(lengths) for position in range(ndim)))
+
+
+def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Array:
+    """A view without the axes `axis`, which must have length one; with None, without all such axes."""
+    x = as_array(x, "squeeze")
+    axes = as_axes(axis, x.ndim, "squeeze")
+    if axis is not None and any(x.shape[position] != 1 for position in axes):
+        raise ValueError(f"squeeze: only axes of length 1 can be removed, got axis {axis} of shape {x.shape}")
+    return reshaped(x, tuple(n for position, n in enumerate(x.shape) if n != 1 or position not in axes))
+
+
+def flip(x: ArrayLike, /, *, axis: Axes | None = None) -> Array:
+    """A view with the order of elements reversed along `axis`, by default along all axes."""
+    x = as_array(x, "flip")
+    axes = as_axes(axis, x.ndim, "flip")
+    return x[*(slice(None, None, -1 if position in axes else 1) for position in range(x.ndim)), ...]
+
+
+def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
+    """A view whose axis i is axis `axes[i]` of `x`."""
+    x, order = as_array(x, "permute_dims"), as_integers(axes, "axes", "permute_dims")
+    if len(order) != x.ndim:
+        raise ValueError(f"permute_dims: axes must name each axis of shape {x.shape} once, got {axes}")
+    return permuted(x, as_axes(order, x.ndim, "permute_dims"))
+
+
+def moveaxis(x: ArrayLike, source: Axes, destination: Axes, /) -> Array:
+    """A view with the axes `source` moved to the positions `destination`, and the others in their order."""
+    x = as_array(x, "moveaxis")
+    old, new = (as_axes(as_integers(axes, "axis", "moveaxis"), x.ndim, "moveaxis") for axes in (source, destination))
+    if len(old) != len(new):
+        raise ValueError(f"moveaxis: source and destination must have the same length, got {source} and {destination}")
+    others = (axis for axis in range(x.ndim) if axis not in old)
+    return permuted(x, tuple(old[new.index(axis)] if axis in new else next(others) for axis in range(x.ndim)))
+
+
+def reshape(x: ArrayLike, /, shape: Axes, *, copy: bool | None = None) -> Array:
+    """The elements of `x`, in row-major order, in a new shape; one length can be -1, to be worked out.
+
+    The result is a view where the strides allow. `copy=True` always copies, and `False` raises where it would.
+    """
+    x, target = as_array(x, "reshape"), as_integers(shape, "shape", "reshape")
+    if target.count(-1) == 1 and (known := -math.prod(target)) > 0:
+        target = tuple(x.size // known if n == -1 else n for n in target)
+    if math.prod(target) != x.size or min(target, default=0) < 0:
+        raise ValueError(f"reshape: cannot arrange the {x.size} elements of shape {x.shape} in the shape {shape}")
+    if copy is not None and not copy and layouts.reshaped_strides(x._layout, target) is None:
+        raise ValueError(
+            f"reshape: this view of shape {x.shape} needs a copy to take the shape {target}, but copy=False"
+        )
+    return reshaped(copied(x, row_major=True) if copy else x, target)
+
+
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """The views of `x` at each position along `axis`."""
+    x = as_array(x, "unstack")
+    before = (slice(None),) * as_axis(axis, x.ndim, "unstack")
+    return tuple(x[*before, i, ...] for i in range(x.shape[axis]))
+
+
+def _sequence(arrays: Sequence[ArrayLike], caller: str) -> list[Array]:
+    if not isinstance(arrays, list | tuple | Array):
+        raise TypeError(f"{caller}: expected a list or tuple of arrays, got {type(arrays).__name__}")
+    if not len(arrays):
+        raise ValueError(f"{caller}: at least one array is needed")
+    return as_arrays(list(arrays), caller)
+
+
+def _concatenate(parts: list[Array], axis: int) -> Array:
+    first = parts[0]._layout
+    ends = list(itertools.accumulate(part.shape[axis] for part in parts))
+    shape = (*first.shape[:axis], ends[-1], *first.shape[axis + 1 :])
+    # The parts' order of axes in memory is kept where they agree on one that places every axis.
+    orders = {
+        tuple(layouts.memory_order(part._layout.strides)) if all(part._layout.strides) else None for part in parts
+    }
+    strides = layouts.dense_strides(shape, orders.pop() if len(orders) == 1 else None)
+    layout = layout_of(first.backend, dtypes.promote(tuple({part.dtype for part in parts})), shape, strides)
+    whole = tuple((0, n) for n in shape)
+    boxes = [(*whole[:axis], bounds, *whole[axis + 1 :]) for bounds in itertools.pairwise([0, *ends])]
+    return joined(layout, list(zip(boxes, parts, strict=True)))
+
+
+def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> Array:
+    """The arrays one after another along an existing axis; with `axis=None` they are flattened first.
+
+    >>> print(xp.concat([xp.arange(2), xp.arange(3)]))
+    [0 1 0 1 2]
+    """
+    parts = _sequence(arrays, "concat")
+    if axis is None:
+        return _concatenate([reshaped(part, (part.size,)) for part in parts], 0)
+    if not all(part.ndim for part in parts):
+        raise ValueError("concat: 0-d arrays have no axis to join along; use stack")
+    axis = as_axis(axis, parts[0].ndim, "concat")
+    for part in parts:
+        if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in (part, parts[0])}) > 1:
+            raise ValueError(
+                f"concat: shapes must agree except along axis {axis}, got {parts[0].shape} and {part.shape}"
+            )
+    return _concatenate(parts, axis)
+
+
+def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> Array:
+    """Arrays of one shape, joined along a new axis at the position `axis` of the result."""
+    parts = _sequence(arrays, "stack")
+    shape = parts[0].shape
+    for part in parts:
+        if part.shape != shape:
+            raise ValueError(f"stack: all arrays must have one shape, got {shape} and {part.shape}")
+    axis = as_axis(axis, len(shape) + 1, "stack")
+    return _concatenate([reshaped(part, (*shape[:axis], 1, *shape[axis:])) for part in parts], axis)
+
+
+def roll(x: ArrayLike, /, shift: Axes, *, axis: Axes | None = None) -> Array:
+    """`x` moved `shift` places along `axis`; what passes the end comes in at the start.
+
+    With `axis=None` the flattened array is rolled. One shift serves several axes.
+
+    >>> print(xp.roll(xp.arange(5), 2))
+    [3 4 0 1 2]
+    """
+    x, shifts = as_array(x, "roll"), as_integers(shift, "shift", "roll")
+    if axis is None:
+        return reshaped(roll(reshaped(x, (x.size,)), sum(shifts), axis=0), x.shape)
+    axes = [as_axis(one, x.ndim, "roll") for one in as_integers(axis, "axis", "roll")]
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError(f"roll: shift and axis must have the same length, got {shift} and {axis}")
+    totals = [0] * x.ndim
+    for i in range(max(len(axes), len(shifts)) if axes and shifts else 0):
+        totals[axes[i % len(axes)]] += shifts[i % len(shifts)]
+    pieces: list[tuple[Box, tuple[slice, ...]]] = [((), ())]
+    for n, total in zip(x.shape, totals, strict=True):
+        cut = total % n if x.size else 0
+        ways = [((cut, n), slice(0, n - cut))] + [((0, cut), slice(n - cut, n))] * bool(cut)
+        pieces = [((*box, bounds), (*key, part)) for box, key in pieces for bounds, part in ways]
+    return copied(x) if len(pieces) == 1 else joined(x._layout.compact(), [(box, x[key]) for box, key in pieces])
+
+
+def tile(x: ArrayLike, repetitions: Axes, /) -> Array:
+    """`x` repeated `repetitions[i]` times along axis i. The shorter of the two is padded with ones in front."""
+    x, counts = as_array(x, "tile"), as_shape(repetitions, "tile")
+    ndim = max(x.ndim, len(counts))
+    source = x._layout.broadcast((1,) * (ndim - x.ndim) + x.shape)
+    counts = (1,) * (ndim - len(counts)) + counts
+    axes = [
+        (n, stride)
+        for count, length, step in zip(counts, source.shape, source.strides, strict=True)
+        for n, stride in ((count, 0), (length, step))
+        if n != 1
+    ]
+    repeated = view(x, tuple(n for n, _ in axes), tuple(stride for _, stride in axes))
+    return reshaped(copied(repeated, row_major=True), tuple(map(int.__mul__, counts, source.shape)))

@@ -1,0 +1,106 @@
+"""Statistical functions. Each reduces over `axis`, by default all axes; `keepdims` leaves those with length one.
+
+Half-precision arrays are reduced in float32, and the result is rounded once.
+"""
+
+from __future__ import annotations
+
+import builtins
+import math
+import numbers
+
+from .._core import dtypes, reduce_ops
+from .._core.dtypes import DType, DTypeLike
+from .._core.layout import Axes
+from .._ops.array import Array, ArrayLike
+from .._ops.record import converted
+from .._ops.reduce import reduce
+from .._ops.transfer import as_array
+from .elementwise import imag, real, sqrt
+
+_TOTAL_DTYPES = {d: {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}.get(d.kind, d) for d in dtypes.ALL}
+
+
+def ordered(x: ArrayLike, caller: str) -> Array:
+    """`x` as an array whose elements can be compared."""
+    x = as_array(x, caller)
+    if dtypes.kind(x.dtype) == "c":
+        raise TypeError(f"{caller}: complex numbers have no order, got {x.dtype}; use abs or real first")
+    return x
+
+
+def _total(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool) -> Array:
+    x = as_array(x, op.name)
+    result = _TOTAL_DTYPES[x.dtype] if dtype is None else dtypes.as_dtype(dtype, op.name)
+    wide = dtypes.widened(result)
+    if dtype is not None:
+        if dtypes.kind(x.dtype) == "c" != dtypes.kind(result):
+            raise TypeError(f"{op.name}: converting {x.dtype} to {result} would drop the imaginary part; use real")
+        x = x if wide is result else converted(x, result)
+    return reduce(op, x, axis, keepdims, wide, result, op.name)
+
+
+def sum(x: ArrayLike, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+    """The sum along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits.
+
+    >>> print(xp.sum(xp.ones((2, 3), dtype=xp.int8), axis=1))
+    [3 3]
+    """
+    return _total(reduce_ops.sum, x, axis, dtype, keepdims)
+
+
+def prod(x: ArrayLike, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+    """The product along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits."""
+    return _total(reduce_ops.prod, x, axis, dtype, keepdims)
+
+
+def max(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+    """The largest element along `axis`, or NaN if there is one. Raises ValueError for an empty axis."""
+    x = ordered(x, "max")
+    return reduce(reduce_ops.max, x, axis, keepdims, dtypes.widened(x.dtype), x.dtype, "max")
+
+
+def min(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+    """The smallest element along `axis`, or NaN if there is one. Raises ValueError for an empty axis."""
+    x = ordered(x, "min")
+    return reduce(reduce_ops.min, x, axis, keepdims, dtypes.widened(x.dtype), x.dtype, "min")
+
+
+def _inexact(dtype: DType) -> DType:
+    return dtype if dtypes.kind(dtype) in "fc" else dtypes.float64
+
+
+def mean(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
+    """The arithmetic mean along `axis`; float64 for integers, and NaN for an empty axis."""
+    x = as_array(x, "mean")
+    wide = dtypes.widened(_inexact(x.dtype))
+    total = reduce(reduce_ops.sum, x, axis, keepdims, wide, wide, "mean")
+    return converted(total / (x.size // builtins.max(total.size, 1)), _inexact(x.dtype))
+
+
+def _variance(x: Array, axis: Axes | None, correction: float, keepdims: bool, caller: str) -> Array:
+    if not isinstance(correction, numbers.Real | Array):
+        raise TypeError(f"{caller}: correction must be a real number, got {correction!r}")
+    wide = dtypes.widened(dtypes.real_part(_inexact(x.dtype)))
+    parts = (real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,)
+    first, *rest = (reduce(reduce_ops.deviations, part, axis, keepdims, wide, wide, caller) for part in parts)
+    freedom = x.size // builtins.max(first.size, 1) - float(correction)
+    return builtins.sum(rest, first) / (freedom if freedom > 0 and x.size else math.nan)
+
+
+def var(x: ArrayLike, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+    """The variance along `axis`: the squared distances from the mean, over their number less `correction`.
+
+    It takes one pass and is stable at a large mean. Where the divisor is not positive the result is NaN.
+
+    >>> float(xp.var(xp.asarray([1.0, 2.0, 3.0]), correction=1))
+    1.0
+    """
+    x = as_array(x, "var")
+    return converted(_variance(x, axis, correction, keepdims, "var"), dtypes.real_part(_inexact(x.dtype)))
+
+
+def std(x: ArrayLike, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+    """The standard deviation along `axis`: the square root of `var`."""
+    x = as_array(x, "std")
+    return converted(sqrt(_variance(x, axis, correction, keepdims, "std")), dtypes.real_part(_inexact(x.dtype)))

@@ -1,0 +1,110 @@
+"""See and steer the plans that run each op.
+
+Every function selects a plan on first use and caches it, keyed on shape, dtype and layout. Nothing here is needed to
+get that; this module is for looking at a choice, forcing one, and running a plan by hand.
+"""
+
+import contextlib as _contextlib
+import typing as _typing
+from collections import abc as _abc
+
+from ._backends.cuda import kernel as _kernel
+from ._core import context as _context
+from ._core.layout import as_integer as _as_integer
+from ._fusion import launch as _launch
+from ._ops.tracing import Plan
+from ._planning import plan as _plan
+from ._planning.plan import Precision
+
+__all__ = ["CacheInfo", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
+
+_CHOICES = {
+    "backend": ("bespoke", "cublas", "numpy"),
+    "algorithm": ("map", "tiled_map", "reduce", "cublaslt", "tiled_matmul", "numpy"),
+}
+
+
+class CacheInfo(_typing.NamedTuple):
+    """Since the last `clear`: launches that found their plan cached, plans that were built, and plans now held."""
+
+    hits: int
+    misses: int
+    size: int
+
+
+def select(fn: _abc.Callable[..., _typing.Any], /, *args: _typing.Any, **kwargs: _typing.Any) -> Plan:
+    """The plan that `fn(*args, **kwargs)` would run under the present preferences. Nothing is run or compiled.
+
+    `fn` is a function of this namespace, or any expression of them that makes one launch. Raises ValueError if it
+    makes none or several.
+
+    >>> x = xp.ones((64, 8))
+    >>> plan = xp.plans.select(xp.sum, x, axis=0)
+    >>> plan.precision.accumulator, plan.run(x).shape
+    (dtype('float64'), (8,))
+    """
+    return Plan(fn, args, kwargs)
+
+
+@_contextlib.contextmanager
+def prefer(
+    *,
+    backend: str | None = None,
+    algorithm: str | None = None,
+    deterministic: bool | None = None,
+    tf32: bool | None = None,
+    max_workspace_bytes: int | None = None,
+    autotune: bool | None = None,
+    fuse: bool | None = None,
+) -> _abc.Iterator[None]:
+    """Set preferences for the ops that this thread records inside the block. None keeps the enclosing setting.
+
+    backend: "bespoke" (our kernels), "cublas" or "numpy". It applies to the ops that have such an algorithm on
+        their device; if that cannot run one, the op raises ValueError with the reason.
+    algorithm: likewise for one algorithm: "map", "tiled_map", "reduce", "cublaslt", "tiled_matmul" or "numpy".
+    deterministic: give the same bits however the ops come to be grouped. Reductions then do not fuse.
+    tf32: let float32 matrix products round their operands to TF32.
+    max_workspace_bytes: the most scratch memory that a plan may use.
+    autotune: time cuBLASLt's best candidates when a product is first planned, and keep the fastest.
+    fuse: False launches every op at its call.
+
+    >>> with xp.plans.prefer(fuse=False), xp.profile() as p:
+    ...     y = xp.ones(4) + 1
+    >>> len(p.launches)
+    2
+    """
+    changes: dict[str, _typing.Any] = {}
+    for name, choice in (("backend", backend), ("algorithm", algorithm)):
+        if choice is not None:
+            if choice not in _CHOICES[name]:
+                raise ValueError(
+                    f"prefer: {name} must be one of {', '.join(map(repr, _CHOICES[name]))}, got {choice!r}"
+                )
+            changes[name] = choice
+    for name, switch in (("deterministic", deterministic), ("tf32", tf32), ("autotune", autotune), ("fuse", fuse)):
+        if switch is not None:
+            if switch not in (True, False):
+                raise TypeError(f"prefer: {name} must be True or False, got {switch!r}")
+            changes[name] = bool(switch)
+    if max_workspace_bytes is not None:
+        changes["max_workspace_bytes"] = _as_integer(max_workspace_bytes, "max_workspace_bytes", "prefer")
+        if max_workspace_bytes < 0:
+            raise ValueError(f"prefer: max_workspace_bytes cannot be negative, got {max_workspace_bytes}")
+    _context.enter_scope(preferences=_context.current_scope().preferences.updated(**changes))
+    try:
+        yield
+    finally:
+        _context.leave_scope()
+
+
+def cache_info() -> CacheInfo:
+    """The `hits`, `misses` and `size` of the plan cache."""
+    counters = _plan.counters
+    return CacheInfo(max(0, counters.uses - counters.misses), counters.misses, len(_plan.plans))
+
+
+def clear() -> None:
+    """Forget every plan and loaded kernel, and reset the counts. Kernels on disk stay."""
+    for cache in (_launch.schedules, _plan.plans, _kernel.modules):
+        cache.clear()
+    _plan.counters.uses = _plan.counters.misses = 0

@@ -1,0 +1,36 @@
+"""The emulated counterpart of cuBLASLt: NumPy on the same column-major descriptions, with the library's rules."""
+
+import numpy as np
+
+from baracuda_array._backends.cuda.cublas import Candidate
+from baracuda_array._core import dtypes
+from baracuda_array._core.backend import numpy_view
+
+
+class EmulatedBlas:
+    version = "emulated"
+
+    def __init__(self, enqueue):
+        self._enqueue = enqueue
+
+    def candidates(self, gemm, workspace_limit, most):
+        matrices = gemm.a, gemm.b, gemm.c
+        assert all(x.leading >= x.rows and x.batch_stride >= 0 for x in matrices)
+        assert gemm.count <= 65535
+
+        def multiply(addresses):
+            assert all(address % alignment == 0 for address, alignment in zip(addresses, gemm.alignments, strict=True))
+            a, b, c = (
+                numpy_view(address, gemm.dtype, (gemm.count, x.rows, x.columns), (x.batch_stride, 1, x.leading))
+                for address, x in zip(addresses, matrices, strict=True)
+            )
+            wide = dtypes.widened(gemm.dtype)
+            with np.errstate(all="ignore"):
+                c[...] = (a.mT if gemm.a.transposed else a).astype(wide) @ (b.mT if gemm.b.transposed else b).astype(
+                    wide
+                )
+
+        def run(stream, a, b, c, workspace):
+            self._enqueue(stream, lambda: multiply((a, b, c)))
+
+        return [Candidate(run, 0)] * most

@@ -1,0 +1,54 @@
+// What NVRTC provides without a header, for g++. No standard header is included, which keeps a compile short.
+#pragma once
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(n) __attribute__((aligned(n)))
+// Blocks run one after another, so one copy serves. The section lets the runtime poison it before each block.
+#define __shared__ static __attribute__((section("shared_memory")))
+
+struct uint3 { unsigned x, y, z; };
+extern "C" {
+extern uint3 threadIdx, blockIdx, blockDim, gridDim;
+void __syncthreads(int line = __builtin_LINE());
+unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned distance);
+}
+
+// What the runtime needs to know of a kernel.
+struct Entry {
+  void (*call)(const void* arguments);
+  unsigned long argument_bytes;
+  char *shared_begin, *shared_end;
+};
+
+#ifndef EMULATOR_RUNTIME
+extern "C" char __start_shared_memory[] __attribute__((weak, visibility("hidden")));
+extern "C" char __stop_shared_memory[] __attribute__((weak, visibility("hidden")));
+#define EXPORT_KERNEL(name)                        \
+  static void call_##name(const void* bytes) {     \
+    Args a;                                        \
+    __builtin_memcpy(&a, bytes, sizeof a);         \
+    name(a);                                       \
+  }                                                \
+  extern "C" const Entry entry_##name = {call_##name, sizeof(Args), __start_shared_memory, __stop_shared_memory};
+
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+
+#define UNARY(name)                                             \
+  inline float name(float x) { return __builtin_##name##f(x); } \
+  inline double name(double x) { return __builtin_##name(x); }
+#define BINARY(name)                                                        \
+  inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
+  inline double name(double x, double y) { return __builtin_##name(x, y); }
+UNARY(fabs) UNARY(ceil) UNARY(floor) UNARY(trunc) UNARY(rint) UNARY(sqrt) UNARY(exp) UNARY(expm1)
+UNARY(log) UNARY(log1p) UNARY(log2) UNARY(log10) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+BINARY(pow) BINARY(fmod) BINARY(fmax) BINARY(fmin) BINARY(atan2) BINARY(hypot) BINARY(copysign) BINARY(nextafter)
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+template <class T> T rsqrt(T x) { return 1 / sqrt(x); }
+template <class T> T ldexp(T x, int n) { return __builtin_ldexp(x, n); }
+template <class T> bool signbit(T x) { return __builtin_signbit(x); }
+#endif

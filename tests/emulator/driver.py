@@ -1,0 +1,220 @@
+"""The emulated counterpart of the package's Driver.
+
+Work waits on its stream until something needs it, so a missing event gives a wrong answer. Allocations are poisoned
+and end at a guard page.
+"""
+
+import collections
+import ctypes
+import functools
+import hashlib
+import importlib.util
+import itertools
+import mmap
+import re
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from baracuda_array._backends.cuda import compiler
+from baracuda_array._backends.cuda.driver import CudaError
+
+from .blas import EmulatedBlas
+
+HERE = Path(__file__).parent
+FLAGS = ["-std=c++17", "-O0", "-w", "-pipe", "-fPIC", "-shared", "-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing"]
+KERNEL_FLAGS = [*FLAGS, "-ffp-contract=off", "-fwrapv", "-fsanitize=alignment,bounds", "-nostdlib", "-Wl,-Bsymbolic"]
+ARCHITECTURES = ("sm_80", "sm_90a")
+LIBC = ctypes.CDLL(None)
+#: A stream runs its oldest work once this much is waiting.
+BACKLOG = 64
+
+
+def _compile(flags, source):
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["g++", "-x", "c++", "-", *flags, f"-I{HERE}", "-o", f"{folder}/out.so"]
+        done = subprocess.run(command, input=source, text=True, capture_output=True)
+        if done.returncode:
+            raise compiler.CompileError(f"{done.stderr}\n{source}")
+        return Path(folder, "out.so").read_bytes()
+
+
+def _load(binary, mode=ctypes.RTLD_LOCAL):
+    # The loader knows a library by its path, so equal paths must mean equal contents.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, hashlib.sha256(binary).hexdigest() + ".so")
+        path.write_bytes(binary)
+        return ctypes.PyDLL(str(path), mode)
+
+
+@functools.cache
+def _runtime():
+    flags = [*FLAGS, "-O2", "-U_FORTIFY_SOURCE", "-fcf-protection=none", "-Wl,--no-as-needed", "-lm"]
+    library = _load(_compile(flags, (HERE / "runtime.cpp").read_text()), ctypes.RTLD_GLOBAL)
+    library.launch.restype = ctypes.c_char_p
+    library.launch.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 3, ctypes.c_char_p, ctypes.c_size_t]
+    return library
+
+
+class HostCompiler:
+    """Builds a kernel for the host. Where NVRTC is installed, the kernel must also compile for real GPUs."""
+
+    def __init__(self):
+        installed = importlib.util.find_spec("cuda") is not None
+        self.real = [compiler.Nvrtc(architecture) for architecture in ARCHITECTURES if installed]
+        self.identity = repr([KERNEL_FLAGS, *(path.read_text() for path in sorted(HERE.glob("*.h")))])
+
+    def compile(self, source):
+        for nvrtc in self.real:
+            nvrtc.compile(source)
+        skeleton = compiler.headers()[re.findall(r'#include "(.+)"', source)[-1]].decode()
+        entries = re.findall(r"__launch_bounds__\(\w+\) (\w+)\(", skeleton)
+        exports = "".join(
+            f"EXPORT_KERNEL({name})\n" for name in entries if name != "merge_splits" or "SPLIT 1" in source
+        )
+        return _compile(
+            [*KERNEL_FLAGS, f"-I{compiler.kernel_directory()}", "-lgcc"], f'#include "cuda.h"\n{source}{exports}'
+        )
+
+
+class Event:
+    def __init__(self, stream):
+        self.stream, self.time = stream, None
+
+
+class EmulatedDriver:
+    index = 99
+    granule = 16
+    #: Few, so that small arrays take the paths that large ones take on a real GPU.
+    multiprocessors = 2
+    total_memory = 1 << 30
+    closed = False
+
+    def __init__(self):
+        self.compiler = HostCompiler()
+        self.blas = EmulatedBlas(self.enqueue)
+        self._streams = {0: collections.deque()}
+        self._handles = itertools.count(0x1000, 0x10)
+        self._blocks = {}
+        self._reserved = 0
+        self._lock = threading.RLock()
+        self._running = False
+
+    def describe(self):
+        return {"GPU": "emulated"}
+
+    # Streams and events
+
+    def enqueue(self, stream, work):
+        with self._lock:
+            self._streams[stream].append(work)
+            # The garbage collector can free a block in the middle of running some work.
+            if not self._running:
+                self._run(stream, lambda: len(self._streams[stream]) <= BACKLOG)
+
+    def _run(self, stream, enough):
+        with self._lock:
+            outer, self._running = self._running, True
+            try:
+                waiting = self._streams.get(stream)
+                while waiting and not enough():
+                    waiting.popleft()()
+            finally:
+                self._running = outer
+
+    def create_stream(self):
+        handle = next(self._handles)
+        self._streams[handle] = collections.deque()
+        return handle
+
+    def destroy_stream(self, stream):
+        if not self._running:
+            self.synchronize(stream)
+            del self._streams[stream]
+
+    def owns_stream(self, stream):
+        return stream in self._streams
+
+    def synchronize(self, stream=None):
+        for handle in list(self._streams) if stream is None else [stream]:
+            self._run(handle, lambda: False)
+
+    def record(self, stream, *, timed=False):
+        event = Event(stream)
+        self.enqueue(stream, lambda: setattr(event, "time", time.perf_counter()))
+        return event
+
+    def _reach(self, event):
+        self._run(event.stream, lambda: self.reached(event))
+
+    def wait(self, stream, event):
+        if stream not in self._streams:
+            raise CudaError("CUDA_ERROR_INVALID_HANDLE")
+        self.enqueue(stream, lambda: self._reach(event))
+
+    def reached(self, event):
+        return event.time is not None
+
+    def seconds(self, start, end):
+        self._reach(end)
+        return end.time - start.time
+
+    def destroy_event(self, event):
+        pass
+
+    # Memory
+
+    def allocate(self, nbytes, stream):
+        with self._lock:
+            if self._reserved + nbytes > self.total_memory:
+                raise MemoryError("CUDA_ERROR_OUT_OF_MEMORY")
+            span = nbytes + -nbytes % mmap.PAGESIZE
+            block = mmap.mmap(-1, span + mmap.PAGESIZE)
+            start = ctypes.addressof(ctypes.c_char.from_buffer(block))
+            ctypes.memset(start, 0xFF, span)
+            LIBC.mprotect(ctypes.c_void_p(start + span), ctypes.c_size_t(mmap.PAGESIZE), 0)
+            self._blocks[start + span - nbytes] = block, nbytes
+            self._reserved += nbytes
+            return start + span - nbytes
+
+    def free(self, address, stream):
+        def unmap():
+            block, nbytes = self._blocks.pop(address)
+            self._reserved -= nbytes
+            block.close()
+
+        self.enqueue(stream, unmap)
+
+    def reserved(self):
+        return self._reserved
+
+    def trim(self):
+        pass
+
+    def upload(self, address, host, nbytes, stream):
+        data = ctypes.string_at(host, nbytes)
+        self.enqueue(stream, lambda: ctypes.memmove(address, data, nbytes))
+
+    def download(self, host, address, nbytes, stream):
+        self.enqueue(stream, lambda: ctypes.memmove(host, address, nbytes))
+        self.synchronize(stream)
+
+    # Kernels
+
+    def load(self, binary):
+        _runtime()
+        return _load(binary)
+
+    def unload(self, module):
+        pass
+
+    def launcher(self, module, geometry, arguments):
+        entry = ctypes.cast(getattr(module, f"entry_{geometry.entry}"), ctypes.c_void_p)
+
+        def run(data):
+            if failure := _runtime().launch(entry, *geometry.blocks, geometry.threads, data, len(data)):
+                raise CudaError(f"{geometry}: {failure.decode()}")
+
+        return lambda stream: self.enqueue(stream, functools.partial(run, arguments.raw))
