@@ -106,13 +106,18 @@ def _reclaim() -> None:
                 continue
 
 
-def settle(value: Value) -> None:
-    """Launch what can wait no longer, now that `value` is registered."""
-    if value.buffer is None and value.weight > value.context.limit:
+def settle(value: Value, *, patient: bool = False) -> None:
+    """Launch what can wait no longer, now that `value` is registered.
+
+    A write is `patient`: its right side is still referenced, and a cut now would store that as well.
+    """
+    if value.buffer is None and value.weight > value.context.limit * (1 + patient):
         if value.weight >= AT_ONCE or not value.context.limit:
             evaluate((value,))
         else:
-            _relieve(value)
+            if not patient:
+                _cut(value, WEIGHT_LIMIT // 2, early=True)
+            _cut(value, WEIGHT_LIMIT, early=False)
     if len(registry) > SWEEP_AT:
         _sweep()
 
@@ -130,17 +135,18 @@ def _sweep() -> None:
         evaluate(values[: -MAX_WAITING // 2])
 
 
-def _relieve(value: Value) -> None:
-    """A weight counts shared operands again and again. Count properly, and cut the recipe if it is large."""
-    for last_resort in (False, True):
-        recipes, leaves = ancestry([value])
-        held = sum(leaf.weight for leaf in _abandoned(leaves))
-        if len(recipes) + held <= (WEIGHT_LIMIT * 3 // 4 if last_resort else WEIGHT_LIMIT // 2):
-            weight = len(recipes) + sum(leaf.weight for leaf in leaves)
-            for recipe in recipes:
-                recipe.weight = min(recipe.weight, weight)
-            return
-        evaluate([value] if last_resort else _with_companions(value if held > len(recipes) else _pivot(recipes)))
+def _cut(value: Value, limit: int, *, early: bool) -> None:
+    """A weight counts shared operands again and again. Count properly, and past `limit` launch some or all."""
+    if value.buffer is not None or value.weight <= limit:
+        return
+    recipes, leaves = ancestry([value])
+    held = sum(leaf.weight for leaf in _abandoned(leaves))
+    if len(recipes) + held > limit:
+        evaluate(_with_companions(_pivot(recipes) if early and held < len(recipes) else value))
+    else:
+        weight = len(recipes) + sum(leaf.weight for leaf in leaves)
+        for recipe in recipes:
+            recipe.weight = min(recipe.weight, weight)
 
 
 def _pivot(recipes: list[Value]) -> Value:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from .._core.context import Preferences
@@ -92,6 +95,7 @@ def _name(node: Node) -> str:
 def build(key: Sequence[Any], preferences: Preferences) -> Schedule:
     """The schedule for a key, with its kernels compiled. It needs no lock."""
     planned, roots = stages(key, preferences)
+    _compile_together([stage.plan for stage in planned])
     steps = []
     for stage in planned:
         layouts = [node.spec.layout for node in stage.results]
@@ -105,6 +109,16 @@ def build(key: Sequence[Any], preferences: Preferences) -> Schedule:
     live = (node for node in passing if node.flag in (LIVE, AGAIN))
     demands = tuple((node.number, WHOLE_DEMAND if roots.needed[node] > 0.5 else 1) for node in live)
     return Schedule(tuple(steps), demands, tuple(node.number for node in passing) if len(steps) > 1 else ())
+
+
+def _compile_together(plans: Sequence[Plan]) -> None:
+    """Compile on several threads, which NVRTC allows. A failure shows when the caller asks for the executable."""
+    waiting = list(dict.fromkeys(plan for plan in plans if not plan.ready))
+    if len(waiting) > 1:
+        # At interpreter exit no thread can start, and the caller compiles one by one.
+        with contextlib.suppress(RuntimeError), ThreadPoolExecutor(min(len(waiting), os.cpu_count() or 1)) as pool:
+            for plan in waiting:
+                pool.submit(getattr, plan, "executable")
 
 
 def _picker(stage: Stage) -> Callable[[list[Any]], Sequence[Any]]:

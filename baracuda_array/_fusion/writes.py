@@ -39,6 +39,7 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
     storage, layout, _ = target
     if current_scope().tracing:
         raise NeedsData
+    pending.settle(storage.value)
     # Each turn either finishes or clears one obstacle, and that is done without the lock.
     while True:
         with lock:
@@ -60,7 +61,7 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
             elif (obstacle := _in_place(target, operand, view, context)) is None:
                 return
         obstacle()
-    pending.settle(new)
+    pending.settle(new, patient=True)
 
 
 @contextlib.contextmanager

@@ -62,11 +62,18 @@ class Plan:
     precision: Precision
     prepare: Callable[[], Executable]
     workspace_size: int = 0
+    _executable: Executable | None = None
 
-    @functools.cached_property
+    @property
+    def ready(self) -> bool:
+        """Whether the executable has been prepared."""
+        return self._executable is not None
+
+    @property
     def executable(self) -> Executable:
-        """The result of `prepare`."""
-        return self.prepare()
+        """The result of `prepare`, which several threads may call at once for different plans."""
+        self._executable = self._executable or self.prepare()
+        return self._executable
 
 
 class Algorithm(NamedTuple):

@@ -86,11 +86,11 @@ class Program(NamedTuple):
         return math.prod(n for n, stride in zip(lengths, access.strides, strict=True) if stride)
 
     def traffic(self) -> tuple[int, int]:
-        """The bytes that the loads and the stores touch."""
-        read, written = (
-            sum(self.elements(i) * i.dtype.itemsize for i in self.select(do)) for do in (Do.LOAD, Do.STORE)
-        )
-        return read, written
+        """The bytes read and the bytes written. Several loads of one operand count as the largest of them."""
+        largest: dict[int, int] = {}
+        for load in self.select(Do.LOAD):
+            largest[load.slot] = max(largest.get(load.slot, 0), self.elements(load) * load.dtype.itemsize)
+        return sum(largest.values()), sum(self.elements(i) * i.dtype.itemsize for i in self.select(Do.STORE))
 
     def guarded_axes(self, instruction: Instruction) -> list[int]:
         """The axes on which an instruction's box leaves something out."""

@@ -11,7 +11,7 @@ from typing import Any
 
 #: No contraction, and NVRTC's defaults of exact division and square root and of keeping subnormals, so that
 #: fusing ops cannot change their results. NVRTC's own cache is off because ours stands in front of it.
-OPTIONS = ("--std=c++17", "--fmad=false", "--no-cache")
+OPTIONS = ("--std=c++17", "--fmad=false", "--no-cache", "--minimal")
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 

@@ -81,7 +81,7 @@ class CublasLt:
             # Partial sums of a split product stay in the accumulator's type and are added in a fixed order.
             _set(put, preference, keys.REDUCTION_SCHEME_MASK, ctypes.c_uint32(lt.ReductionScheme.COMPUTE_TYPE))
             for name, alignment in zip("ABCD", (*gemm.alignments, gemm.alignments[-1]), strict=True):
-                _set(put, preference, keys[f"MIN_ALIGNMENT_{name}_BYTES"], ctypes.c_uint32(alignment))
+                _set(put, preference, getattr(keys, f"MIN_ALIGNMENT_{name}_BYTES"), ctypes.c_uint32(alignment))
             layouts = (*problem.layouts, problem.layouts[-1])
             outputs = (most, results.ptr, ctypes.addressof(found))
             in_context(lt.matmul_algo_get_heuristic, handle, problem.operation, *layouts, preference, *outputs)
@@ -91,10 +91,11 @@ class CublasLt:
             lt.matmul_preference_destroy(preference)
 
         def candidate(result: Any) -> Candidate:
-            matmul, algorithm, size = lt.matmul, result.algo.ctypes.data, int(result.workspace_size)
+            choice = np.array(result.algo)
+            matmul, algorithm, size = lt.matmul, address_of(choice), int(result.workspace_size)
             operation, one, zero, (for_a, for_b, for_c) = problem.operation, problem.one, problem.zero, problem.layouts
 
-            def run(stream: int, a: int, b: int, c: int, workspace: int, _alive: object = (problem, results)) -> None:
+            def run(stream: int, a: int, b: int, c: int, workspace: int, _alive: object = (problem, choice)) -> None:
                 operands = (one, a, for_a, b, for_b, zero, c, for_c, c, for_c)
                 in_context(matmul, handle, operation, *operands, algorithm, workspace, size, stream)
 

@@ -66,7 +66,7 @@ class Driver:
         device = _checked(cu.cuDeviceGet(index))
 
         def attribute(name: str) -> int:
-            return int(_checked(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device)))
+            return int(_checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)))
 
         self.name: str = _checked(cu.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
         capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import threading
 import time
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -94,12 +96,18 @@ class _Module:
 
 
 modules: BoundedCache[tuple[Driver, str], _Module] = BoundedCache(2048)
+#: Lets threads compile different sources at once, and the same source only once.
+_compiling: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
 
 
 def _module(driver: Driver, sku: str, source: str) -> _Module:
-    module = modules.get((driver, source))
-    if module is not None:
-        return module
+    key = (driver, source)
+    turn = _compiling.setdefault(source, threading.Lock())
+    with turn:
+        return modules.get(key) or modules.put(key, _Module(driver, _binary(driver, sku, source)))
+
+
+def _binary(driver: Driver, sku: str, source: str) -> bytes:
     path = compiler.cache_path(source, driver.compiler.identity)
     binary = compiler.read_cached(path)
     if binary is None:
@@ -108,7 +116,7 @@ def _module(driver: Driver, sku: str, source: str) -> _Module:
         for profile in profiling.active:
             profile.compiles.append(profiling.Compile(sku, time.perf_counter() - start, source))
         compiler.write_cached(path, binary)
-    return modules.put((driver, source), _Module(driver, binary))
+    return binary
 
 
 def executable(driver: Driver, sku: str, source: str, arguments: Arguments, launches: Sequence[Geometry]) -> Executable:

@@ -48,9 +48,9 @@ def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     packing, unroll = Packing(len(program.extents) - 1, 1), 1
     if not is_small(driver, program):
         packing = choose_packing(program, packing.axis, program.select(Do.LOAD, Do.STORE))
-        # Loads of one operand at several offsets mostly hit the cache, so each operand counts once.
-        streams = {i.slot: i.dtype.itemsize for i in program.select(Do.LOAD) if 4 * program.elements(i) > program.size}
-        loaded = packing.width * (max(streams.values(), default=4) * min(len(streams), 2) or 4)
+        large = [i.dtype.itemsize for i in program.select(Do.LOAD) if 4 * program.elements(i) > program.size]
+        # Further loads are often of the same memory at other offsets, so only two are counted on.
+        loaded = packing.width * (sum(sorted(large)[-2:]) or 4)
         affordable = BODY_BUDGET // (4 * packing.width * work(program))
         unroll = 1 << max(1, min(BYTES_IN_FLIGHT // loaded, affordable, MAX_UNROLL)).bit_length() - 1
     sku = f"map.w{packing.width}.u{unroll}"

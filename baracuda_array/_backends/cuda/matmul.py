@@ -44,7 +44,7 @@ def library(driver: Driver) -> CublasLt | None:
     """cuBLASLt, or None after a warning if it cannot be loaded."""
     try:
         return driver.blas
-    except (ImportError, OSError, RuntimeError) as error:
+    except Exception as error:  # The bindings' errors have no narrower base.
         _warn_once(str(error))
         return None
 

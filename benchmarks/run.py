@@ -1,0 +1,152 @@
+"""Time baracuda_array beside PyTorch, CuPy and torch.compile on one GPU, and check every result against PyTorch's.
+
+    python benchmarks/run.py [scripts] [host] [kernels] [shapes] [--only WORD] [--no-compile]
+
+It needs PyTorch, CuPy and array-api-compat, and prints a Markdown table for each suite.
+"""
+
+import argparse
+import dataclasses
+import math
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import array_api_compat.cupy
+import array_api_compat.torch
+import cupy
+import torch
+from workloads import WORKLOADS
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+import baracuda_array as ba
+
+SUITES = ("scripts", "host", "kernels", "shapes")
+TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-5, torch.float16: 5e-3}
+ROUNDS, ROUND_SECONDS = 5, 0.02
+
+
+def parts(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def launch(result):
+    if type(result) is ba.Array:
+        ba.evaluate(result)
+    elif type(result) is tuple:
+        ba.evaluate(*result)
+
+
+@dataclasses.dataclass
+class Library:
+    namespace: object
+    #: Makes the library's own copy of a tensor.
+    load: Callable
+    #: Makes sure that the work for a result has been launched.
+    launch: Callable = lambda result: None
+    wrap: Callable = lambda function: function
+
+
+LIBRARIES = {
+    "ours": Library(ba, lambda tensor: ba.from_dlpack(tensor, copy=True), launch),
+    "PyTorch": Library(array_api_compat.torch, torch.clone),
+    "CuPy": Library(array_api_compat.cupy, lambda tensor: cupy.from_dlpack(tensor).copy()),
+    "torch.compile": Library(
+        torch, torch.clone, wrap=lambda function: torch.compiler.reset() or torch.compile(function)
+    ),
+}
+
+
+def draw(description):
+    dtype = getattr(torch, description.dtype)
+    if not dtype.is_floating_point:
+        return torch.randint(2, description.shape, dtype=dtype, device="cuda")
+    options = {"size": description.shape, "dtype": dtype, "device": "cuda"}
+    return torch.randn(**options) if description.normal else torch.rand(**options) + 0.5
+
+
+def seconds(call, finish, repeats):
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        finish(call())
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / repeats
+
+
+def bind(library, work, tensors):
+    arrays = [library.load(tensor) for tensor in tensors]
+    function = library.wrap(lambda *args: work.function(library.namespace, *args))
+    return lambda: function(*arrays)
+
+
+def check(work, got, wanted):
+    for ours, theirs in zip(parts(got), parts(wanted), strict=True):
+        ours, theirs = (
+            torch.from_dlpack(ours) if isinstance(ours, ba.Array) else torch.tensor(ours),
+            torch.as_tensor(theirs),
+        )
+        error = float((ours.double() - theirs.double()).norm() / theirs.double().norm())
+        allowed = work.tolerance or TOLERANCES.get(theirs.dtype, 0)
+        if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or not error <= allowed:
+            raise SystemExit(f"{work.name}: wrong result, with a relative error of {error:.1e}")
+
+
+def measure(work, names, bytes_per_second):
+    """One row of the table. The libraries take turns, and each time is the median of the rounds."""
+    torch.manual_seed(0)
+    tensors = [draw(description) for description in work.inputs]
+    timers = {name: (bind(LIBRARIES[name], work, tensors), LIBRARIES[name].launch) for name in names}
+    first = {name: seconds(*timer, 1) for name, timer in timers.items()}
+    check(work, timers["ours"][0](), timers["PyTorch"][0]())
+    repeats = {name: max(1, min(2000, int(ROUND_SECONDS / seconds(*timer, 2)))) for name, timer in timers.items()}
+    rounds = [{name: seconds(*timer, repeats[name]) for name, timer in timers.items()} for _ in range(ROUNDS)]
+    times = {name: statistics.median(one[name] for one in rounds) for name in names}
+    speed_up = min(times["PyTorch"], times["CuPy"]) / times["ours"]
+    floor = work.traffic * tensors[0].nbytes / bytes_per_second
+    cells = [f"{times[name] * 1e3:.3g}" for name in names]
+    cells += [f"{speed_up:.2f}x", f"{floor / times['ours']:.0%}" if floor else "", f"{first['ours'] * 1e3:.0f}"]
+    print("|", " | ".join([work.name, *cells]), "|", flush=True)
+    return speed_up
+
+
+def copy_rate():
+    source = torch.rand(1 << 28, device="cuda")
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / min(seconds(lambda: target.copy_(source), id, 5) for _ in range(3))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--only", default="", help="run the rows whose name holds this word")
+    parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out of the scripts")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"unknown suites {sorted(unknown)}")
+    rate = copy_rate()
+    versions = f"PyTorch {torch.__version__}, CuPy {cupy.__version__}, Python {sys.version.split()[0]}"
+    print(f"{torch.cuda.get_device_name()}, copy rate {rate / 1e12:.2f} TB/s; {versions}; times in ms")
+    for suite in options.suites or SUITES:
+        names = list(LIBRARIES)[: 4 if suite == "scripts" and not options.no_compile else 3]
+        columns = [suite, *names, "speed-up", "of ceiling", "first call"]
+        print("\n|", " | ".join(columns), "|\n|" + "---|" * len(columns))
+        ratios = []
+        for work in WORKLOADS:
+            if work.suite == suite and options.only in work.name:
+                ratios.append(measure(work, names, rate))
+                torch.cuda.empty_cache()
+                cupy.get_default_memory_pool().free_all_blocks()
+                ba.free_cached_memory()
+        if ratios:
+            print(f"\nGeometric mean {math.prod(ratios) ** (1 / len(ratios)):.2f}x, worst {min(ratios):.2f}x")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ["BARACUDA_CACHE_DIR"] = empty_cache
+        main()

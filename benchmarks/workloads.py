@@ -1,0 +1,188 @@
+"""What the benchmark runs. Every library gets the same function body, with its own namespace as `xp`."""
+
+import dataclasses
+from collections.abc import Callable
+
+N = 1 << 26
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """Random numbers: uniform in [0.5, 1.5), or normal; for an integer dtype, zeros and ones."""
+
+    shape: tuple
+    dtype: str = "float32"
+    normal: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    suite: str
+    name: str
+    function: Callable
+    inputs: tuple
+    #: The fewest bytes moved, in multiples of the first input; 0 where there is no such floor.
+    traffic: float = 0
+    #: The allowed error in norm, where the dtype's is too strict.
+    tolerance: float | None = None
+
+
+WORKLOADS = []
+
+
+def add(suite, name, function, *inputs, **options):
+    WORKLOADS.append(Workload(suite, name, function, inputs, **options))
+
+
+def script(*inputs, suite="scripts", **options):
+    return lambda function: add(suite, function.__name__, function, *inputs, **options)
+
+
+vector, grid, table, small = Input((N,)), Input((8192, 8192)), Input((1 << 20, 64), normal=True), Input((1000,))
+
+# scripts: NumPy-style code with no decorator
+
+
+@script(vector, vector, traffic=3)
+def haversine(xp, lat, lon):
+    h = xp.sin((lat - 0.7) / 2) ** 2 + xp.cos(lat) * 0.76 * xp.sin((lon - 0.1) / 2) ** 2
+    return 12742 * xp.asin(xp.sqrt(h))
+
+
+@script(vector, vector, vector, traffic=5)
+def black_scholes(xp, spot, strike, years):
+    def cdf(d):
+        return 0.5 * (1 + xp.tanh(0.7978845608 * (d + 0.044715 * d * d * d)))
+
+    spread = 0.3 * xp.sqrt(years)
+    d1 = (xp.log(spot / strike) + 0.065 * years) / spread
+    discounted = strike * xp.exp(-0.02 * years)
+    call = spot * cdf(d1) - discounted * cdf(d1 - spread)
+    return call, call - spot + discounted
+
+
+@script(grid, traffic=20)
+def heat_10_steps(xp, start):
+    u = start * 1
+    for _ in range(10):
+        u[1:-1, 1:-1] += 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
+    return u
+
+
+@script(Input((8192, 3)), tolerance=1e-4)
+def nbody(xp, position):
+    offset = position[:, None, :] - position[None, :, :]
+    return xp.sum(offset * (xp.sum(offset * offset, axis=-1, keepdims=True) + 0.01) ** -1.5, axis=1)
+
+
+@script(vector, vector, traffic=2)
+def rmse(xp, a, b):
+    return xp.sqrt(xp.mean((a - b) ** 2))
+
+
+@script(Input((1 << 19, 16), normal=True), Input((32, 16), normal=True), tolerance=1e-2)
+def nearest_centre(xp, points, centres):
+    distance = xp.sum((points[:, None, :] - centres[None, :, :]) ** 2, axis=-1)
+    return xp.argmin(distance, axis=1), xp.mean(distance)
+
+
+@script(vector, vector, vector, vector, traffic=7)
+def adam(xp, weight, gradient, m, v):
+    m = 0.9 * m + 0.1 * gradient
+    v = 0.999 * v + 0.001 * gradient * gradient
+    return weight - 1e-3 * (m / 0.1) / (xp.sqrt(v / 0.001) + 1e-8), m, v
+
+
+@script(Input((32768, 2048), normal=True), traffic=2)
+def standardise_rows(xp, x):
+    centred = x - xp.mean(x, axis=1, keepdims=True)
+    return centred / xp.sqrt(xp.mean(centred * centred, axis=1, keepdims=True) + 1e-5)
+
+
+# host: small arrays, where the cost of a call decides
+
+add("host", "one op", lambda xp, a, b: a + b, small, small)
+add("host", "nine ops", lambda xp, a, b: xp.exp(-(a * b + 1.5) * 0.5) / (a + b) - b * 2.0, small, small)
+add("host", "sum to float", lambda xp, a: float(xp.sum(a)), small)
+add("host", "matmul 32", lambda xp, a: a @ a, Input((32, 32)))
+
+# kernels: one function at a time
+
+add("kernels", "add", lambda xp, a, b: a + b, vector, vector, traffic=3)
+add("kernels", "transpose", lambda xp, a: xp.reshape(a.T, (-1,)), grid, traffic=2)
+add("kernels", "sum all", lambda xp, a: xp.sum(a), vector, traffic=1)
+add("kernels", "sum columns", lambda xp, a: xp.sum(a, axis=0), table, traffic=1)
+add("kernels", "sum short rows", lambda xp, a: xp.sum(a, axis=1), table, traffic=1)
+add("kernels", "var columns", lambda xp, a: xp.var(a, axis=0), table, traffic=1)
+add("kernels", "argmax short rows", lambda xp, a: xp.argmax(a, axis=1), table, traffic=1)
+
+# shapes: the same kinds of work at odd sizes, on other axes, dtypes and layouts
+
+
+def reduction(name, shape, axis, dtype="float32", **options):
+    label = f"{name} {'x'.join(map(str, shape))} axis {axis}" + ("" if dtype == "float32" else f" {dtype}")
+    add("shapes", label, lambda xp, a: getattr(xp, name)(a, axis=axis), Input(shape, dtype), traffic=1, **options)
+
+
+reduction("sum", (N + 3,), 0)
+reduction("sum", (8192, 8192), 0)
+reduction("sum", (8192, 8192), 1)
+reduction("sum", (8191, 8191), 0)
+reduction("sum", (8191, 8191), 1)
+reduction("sum", (64, 1 << 20), 0)
+reduction("sum", (64, 1 << 20), 1)
+reduction("sum", (1 << 24, 3), 0)
+reduction("sum", (1 << 24, 3), 1)
+reduction("sum", (1 << 23, 7), 1)
+reduction("sum", (1_000_003, 67), 0)
+reduction("sum", (1_000_003, 67), 1)
+reduction("sum", (512, 300, 400), 1)
+reduction("sum", (1 << 16, 100, 10), 1)
+reduction("sum", (64, 256, 4096), (0, 2))
+reduction("sum", (1 << 21, 64), 1, "float16")
+reduction("sum", (1 << 28,), 0, "int8")
+reduction("var", (1 << 19, 64), 0, "float64")
+reduction("var", (1 << 20, 64), 1)
+reduction("var", (N,), 0)
+reduction("max", (1 << 19, 64), 1, "float64")
+reduction("argmax", (1 << 20, 64), 0)
+reduction("argmax", (N,), 0)
+add("shapes", "add misaligned", lambda xp, a, b: a[1:] + b[:-1], vector, vector, traffic=3)
+add("shapes", "add float16", lambda xp, a, b: a + b, *[Input((2 * N,), "float16")] * 2, traffic=3)
+add("shapes", "add int8 misaligned", lambda xp, a, b: a[1:-2] + b[3:], *[Input((4 * N,), "int8")] * 2, traffic=3)
+add("shapes", "add a row, odd", lambda xp, a: a + a[0], Input((8191, 8191)), traffic=2)
+add("shapes", "add a transpose", lambda xp, a, b: a + b.T, grid, grid, traffic=3)
+add("shapes", "transpose odd float64", lambda xp, a: xp.reshape(a.T, (-1,)), Input((5001, 7003), "float64"), traffic=2)
+add("shapes", "transpose float16", lambda xp, a: xp.reshape(a.T, (-1,)), Input((8192, 16384), "float16"), traffic=2)
+add("shapes", "transpose 3 columns", lambda xp, a: xp.reshape(a.T, (-1,)), Input((1 << 24, 3)), traffic=2)
+add("shapes", "transpose 3 rows", lambda xp, a: xp.reshape(a.T, (-1,)), Input((3, 1 << 24)), traffic=2)
+add("shapes", "concat", lambda xp, a, b: xp.concat([a, b], axis=1), grid, grid, traffic=4)
+add("shapes", "matmul 4096", lambda xp, a, b: a @ b.T, Input((4096, 4096)), Input((4096, 4096)))
+add("shapes", "matmul batched float16", lambda xp, a, b: a @ b, *[Input((64, 1024, 1024), "float16")] * 2)
+
+
+def softmax(xp, x, axis):
+    shifted = xp.exp(x - xp.max(x, axis=axis, keepdims=True))
+    return shifted / xp.sum(shifted, axis=axis, keepdims=True)
+
+
+for shape, axis in (((8192, 8192), 1), ((65537, 1001), 1), ((1 << 22, 10), 1), ((64, 21, 50176), 1), ((8192, 8192), 0)):
+    name = f"softmax {'x'.join(map(str, shape))} axis {axis}"
+    add("shapes", name, lambda xp, x, axis=axis: softmax(xp, x, axis), Input(shape), traffic=2)
+
+
+@script(Input((8192, 8192), "int32"), suite="shapes", traffic=2)
+def game_of_life(xp, board):
+    neighbours = sum(xp.roll(board, (i, j), axis=(0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j)
+    return xp.astype((neighbours == 3) | ((board == 1) & (neighbours == 2)), board.dtype)
+
+
+@script(Input((321, 321, 321), "float64"), suite="shapes", traffic=2)
+def laplacian_3d(xp, u):
+    around = u[2:, 1:-1, 1:-1] + u[:-2, 1:-1, 1:-1] + u[1:-1, 2:, 1:-1] + u[1:-1, :-2, 1:-1]
+    return around + u[1:-1, 1:-1, 2:] + u[1:-1, 1:-1, :-2] - 5 * u[1:-1, 1:-1, 1:-1]
+
+
+@script(Input((4096, 100)), Input((2000, 100)), suite="shapes")
+def pairwise_distances(xp, a, b):
+    return xp.sqrt(xp.sum((a[:, None, :] - b[None, :, :]) ** 2, axis=-1))
