@@ -105,6 +105,6 @@ def cache_info() -> CacheInfo:
 
 def clear() -> None:
     """Forget every plan and loaded kernel, and reset the counts. Kernels on disk stay."""
-    for cache in (_launch.schedules, _plan.plans, _kernel.modules):
+    for cache in (_launch.schedules, _launch.shortcuts, _plan.plans, _kernel.modules):
         cache.clear()
     _plan.counters.uses = _plan.counters.misses = 0

@@ -74,7 +74,7 @@ class Queue(abc.ABC):
 
     @abc.abstractmethod
     def download(self, host: HostArray, address: int) -> None:
-        """Fill a contiguous host array from `address`, and wait for it."""
+        """Fill a vector of bytes from `address`, and wait for it."""
 
     @abc.abstractmethod
     def wait(self, other: Queue) -> None:

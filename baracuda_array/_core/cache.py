@@ -1,4 +1,4 @@
-"""A dictionary that forgets its oldest entries."""
+"""Bounded caches. They are plain dictionaries, because the interpreter has its fastest look-up only for those."""
 
 from typing import TypeVar
 
@@ -6,17 +6,10 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class BoundedCache(dict[K, V]):
-    """Look-ups are a plain dictionary's, so a hit does no bookkeeping. Insert with `put`."""
-
-    def __init__(self, capacity: int) -> None:
-        super().__init__()
-        self.capacity = capacity
-
-    def put(self, key: K, value: V) -> V:
-        """Insert and return `value`, first dropping the older half of a full cache."""
-        if len(self) >= self.capacity:
-            for old in list(self)[: self.capacity // 2 + 1]:
-                self.pop(old, None)
-        self[key] = value
-        return value
+def remember(cache: dict[K, V], key: K, value: V, capacity: int = 4096) -> V:
+    """Insert and return `value`, first dropping the older half of a full cache."""
+    if len(cache) >= capacity:
+        for old in list(cache)[: capacity // 2 + 1]:
+            cache.pop(old, None)
+    cache[key] = value
+    return value

@@ -79,9 +79,12 @@ def current_scope() -> Scope:
     return scope.get() or _OUTSIDE
 
 
-def context_on(queue: Queue) -> Context:
-    """The context of an op recorded now, whose first operand belongs to `queue`."""
-    current = current_scope()
+def context_from(home: Context) -> Context:
+    """The context of an op recorded now, whose first operand belongs to `home`."""
+    current = scope.get()
+    if current is None:
+        return home.plain
+    queue = home.queue
     for entered in current.queues:
         if entered.backend is queue.backend:
             return entered.context(current.preferences)

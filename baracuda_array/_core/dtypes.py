@@ -28,9 +28,10 @@ float64: DType = np.dtype("float64")
 complex64: DType = np.dtype("complex64")
 complex128: DType = np.dtype("complex128")
 
-HALVES = (float16, bfloat16)
+HALVES = frozenset({float16, bfloat16})
+FLOATS = HALVES | {float32, float64}
 INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
-ALL = (bool_, *INTEGERS, *HALVES, float32, float64, complex64, complex128)
+ALL = (bool_, *INTEGERS, float16, bfloat16, float32, float64, complex64, complex128)
 
 #: The dtype that each Python scalar type has on its own.
 DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
@@ -80,6 +81,11 @@ def promote(dtypes: tuple[DType, ...], scalars: tuple[type, ...] = ()) -> DType:
 
 def encode(scalar: Scalar, dtype: DType, caller: str) -> bytes:
     """The bytes of `scalar` as one element of `dtype`. Floats overflow to infinity; integers raise."""
+    if dtype in _STRUCT_CODES and type(scalar) in (int, float):
+        try:
+            return _struct_encoder(dtype)(scalar)
+        except (OverflowError, struct.error):
+            pass
     try:
         if kind(dtype) in "iu":
             return _struct_encoder(dtype)(int(scalar))  # type: ignore[arg-type]

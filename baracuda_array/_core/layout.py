@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .cache import BoundedCache
+from .cache import remember
 from .dtypes import DType
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Layout:
     are only usually the same object: where the answer matters, use `matches`.
     """
 
-    __slots__ = ("backend", "dense", "dtype", "nbytes", "reach", "shape", "size", "strides")
+    __slots__ = ("backend", "dense", "distinct", "dtype", "nbytes", "reach", "shape", "size", "strides")
 
     def __init__(self, backend: Backend, dtype: DType, shape: Shape, strides: Strides) -> None:
         if len(shape) > MAX_AXES:
@@ -41,6 +41,8 @@ class Layout:
         self.backend, self.dtype, self.shape, self.strides = backend, dtype, shape, strides
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
+        #: The number of elements, not counting the repeats that broadcasting makes.
+        self.distinct = self.size and math.prod([n for n, stride in zip(shape, strides, strict=True) if stride])
         #: Whether the elements fill one block of memory, upwards from the first, in some order of axes.
         self.dense = not self.size or strides == dense_strides(shape, memory_order(strides))
         steps = [stride * (n - 1) * dtype.itemsize for n, stride in zip(shape, strides, strict=True)]
@@ -63,15 +65,12 @@ class Layout:
 
     def compact(self, dtype: DType | None = None) -> Layout:
         """The layout of a fresh copy, which keeps this view's order of axes in memory."""
+        if self.dense and (dtype is None or dtype is self.dtype):
+            return self
         return result_layout(self.backend, self.dtype if dtype is None else dtype, self.shape, [self])
 
-    @property
-    def distinct(self) -> int:
-        """The number of elements, not counting the repeats that broadcasting makes."""
-        return self.size and math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
 
-
-_layouts: BoundedCache[tuple[Any, ...], Layout] = BoundedCache(16384)
+_layouts: dict[tuple[Any, ...], Layout] = {}
 
 
 def layout_of(backend: Backend, dtype: DType, shape: Shape, strides: Strides | None = None) -> Layout:
@@ -84,7 +83,7 @@ def layout_of(backend: Backend, dtype: DType, shape: Shape, strides: Strides | N
         else:
             normal = tuple(stride if n > 1 else 0 for n, stride in zip(shape, strides, strict=True))
         layout = Layout(backend, dtype, shape, normal) if normal == strides else layout_of(*key[:3], normal)
-        _layouts.put(key, layout)
+        remember(_layouts, key, layout)
     return layout
 
 

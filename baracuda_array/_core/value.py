@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 from .backend import Buffer
-from .cache import BoundedCache
+from .cache import remember
 from .context import Context
 from .dtypes import DType, quick_encoder
 from .layout import Layout
@@ -37,7 +37,7 @@ class Kind(enum.Enum):
 class Spec:
     """Everything about one recorded op except its data. Interned by `spec_of`, and hashed by identity."""
 
-    __slots__ = ("dtypes", "encode", "inputs", "kind", "layout", "op", "params", "weight")
+    __slots__ = ("dtypes", "encoders", "inputs", "kind", "layout", "op", "params", "weight")
 
     def __init__(
         self, kind: Kind, op: Any, layout: Layout, inputs: tuple[Layout | None, ...], dtypes: tuple[DType, ...],
@@ -51,13 +51,13 @@ class Spec:
         #: The dtype to which each operand is converted first.
         self.dtypes = dtypes
         self.weight = AT_ONCE if kind is Kind.CALL else 1
-        #: Encodes the last scalar operand, which on the fast paths is the only one.
-        self.encode = quick_encoder(
-            next((dtype for view, dtype in zip(inputs[::-1], dtypes[::-1], strict=True) if view is None), layout.dtype)
-        )
+        #: For each scalar operand, the quick way to encode it.
+        self.encoders: list[Any] = [
+            None if view else quick_encoder(dtype) for view, dtype in zip(inputs, dtypes, strict=True)
+        ]
 
 
-_specs: BoundedCache[tuple[Any, ...], Spec] = BoundedCache(16384)
+_specs: dict[tuple[Any, ...], Spec] = {}
 
 
 def spec_of(
@@ -66,7 +66,7 @@ def spec_of(
 ) -> Spec:  # fmt: skip
     """The interned Spec."""
     key = (kind, op, layout, inputs, dtypes, params)
-    return _specs.get(key) or _specs.put(key, Spec(*key))
+    return _specs.get(key) or remember(_specs, key, Spec(*key))
 
 
 #: (value, byte offset of the view) for an array, and (encoded element, None) for a Python scalar.

@@ -50,17 +50,20 @@ def walk(
         if offset is None:
             key.append(None)
             data.append(source)
-        elif (buffer := source.buffer) is None:
-            token = seen.get(source) or walk(source, context, key, seen, data, nodes)
+        elif source.buffer is None:
+            token = seen[source] if source in seen else walk(source, context, key, seen, data, nodes)
             key.append((~token, offset) if offset else token)
         else:
+            buffer = source.buffer
+            address = buffer.address + offset
+            if address in seen:
+                token = seen[address]
+            else:
+                token = seen[address] = len(data) * 16 + address % 16
+                data.append(address)
             if buffer.queue is not context.queue:
                 buffer.read_on(context.queue)
-            address = buffer.address + offset
-            if address not in seen:
-                seen[address] = len(data) << 4 | address & 15
-                data.append(address)
-            key.append(seen[address])
+            key.append(token)
     key.append(value.spec)
     if value.owner() is not None:
         key.append(AGAIN if value.demands >= WHOLE_DEMAND else LIVE)

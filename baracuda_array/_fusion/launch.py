@@ -9,18 +9,25 @@ from typing import Any
 
 from .._core import profiling
 from .._core.backend import Queue
-from .._core.cache import BoundedCache
+from .._core.cache import remember
 from .._core.context import current_scope, scope
-from .._core.value import Value
-from .._planning.plan import counters
+from .._core.value import Spec, Value
+from .._planning import plan
 from . import schedule
 from .graph import OtherContext, walk
 from .schedule import Schedule, Stage
+from .shortcut import shortcut
 
 #: Guards recipes, writes and launches. It is never held while compiling or while waiting for the device.
 lock = threading.RLock()
 
-schedules: BoundedCache[tuple[Any, ...], Schedule] = BoundedCache(4096)
+schedules: dict[tuple[Any, ...], Schedule] = {}
+#: The latest hot schedule for each (Spec, weight) of a target. The weight is a cheap sign of what lies behind it.
+shortcuts: dict[tuple[Spec, int], Callable[[Value], bool]] = {}
+#: A schedule gets a shortcut at this many launches, by when the time spent writing it is sure to be small beside theirs.
+HOT = 16
+
+_scope = scope.get
 
 
 class NeedsData(Exception):
@@ -28,67 +35,86 @@ class NeedsData(Exception):
 
 
 def attempt(targets: Sequence[Value]) -> Callable[[], object] | None:
-    """Launch what stores `targets`, which have one context; or return what to call, without the lock, before
-    trying again.
+    """Launch what stores `targets`, which have one context, and return None; or return something to call, without
+    the lock, before trying again.
 
     A value gets its buffer only after its launch has succeeded, so a failure leaves every recipe intact.
     """
-    context = targets[0].context
-    key: list[Any] = [context.preferences]
-    seen: dict[Any, int] = {}
-    data: list[Any] = []
-    nodes: list[Any] = []
-    if scope.get() is not None and current_scope().tracing:
+    if _scope() is not None and current_scope().tracing:
         raise NeedsData
+    first = targets[0]
     with lock:
+        if len(targets) == 1:
+            if first.buffer is not None:
+                return None
+            quick = shortcuts.get((first.spec, first.weight))
+            if quick is not None and not profiling.active and quick(first):
+                plan.counters.uses += 1
+                return None
+        context = first.context
+        key: list[Any] = [context.preferences]
+        seen: dict[Any, int] = {}
+        data: list[Any] = []
+        nodes: list[Any] = []
         try:
             for target in targets:
                 if target.buffer is None:
                     key.append(seen.get(target) or walk(target, context, key, seen, data, nodes))
         except OtherContext as other:
             return functools.partial(launch, other.args)
-        found = schedules.get(frozen := tuple(key))
+        found = schedules.get(tuple(key))
         if found is None:
-            return functools.partial(_build, frozen) if nodes else None
-        steps, demands, passing = found
-        for number, amount in demands:
-            nodes[number].demands += amount
-        for number in passing:
-            nodes[number] = None
+            return functools.partial(_build, tuple(key)) if nodes else None
+        found.launches += 1
+        if found.launches >= HOT and len(targets) == 1:
+            _offer_shortcut(first, key, found)
         seen.clear()
-        queue = context.queue
-        for run, pick, sizes, results, stage in steps:
-            buffers = []
-            for size in sizes:
-                buffer = queue.allocate(size)
-                buffers.append(buffer)
-                data.append(buffer.address)
-            if profiling.active:
-                run_profiled(stage, queue, pick(data))
-            else:
-                run(queue.handle, *pick(data))
-            counters.uses += 1
-            for position, number, weight in results:
-                value = nodes[number]
-                value.buffer, value.weight, value.operands = buffers[position], weight, ()
-                nodes[number] = None
+        _replay(found, context.queue, data, nodes)
     return None
 
 
+def _replay(found: Schedule, queue: Queue, data: list[Any], nodes: list[Any]) -> None:
+    for number, amount in found.demands:
+        nodes[number].demands += amount
+    for number in found.passing:
+        nodes[number] = None
+    for run, pick, sizes, results, stage in found.steps:
+        buffers = []
+        for size in sizes:
+            buffer = queue.allocate(size)
+            buffers.append(buffer)
+            data.append(buffer.address)
+        if profiling.active:
+            run_profiled(stage, queue, pick(data))
+        else:
+            run(queue.handle, pick(data))
+        plan.counters.uses += 1
+        for position, number, weight in results:
+            value = nodes[number]
+            value.buffer, value.weight, value.operands = buffers[position], weight, ()
+            nodes[number] = None
+
+
+def _offer_shortcut(target: Value, key: list[Any], found: Schedule) -> None:
+    if len(found.steps) == 1 and not found.steps[0].stage.shifts:
+        found.shortcut = found.shortcut or shortcut(key[1:], key[0], found)
+        remember(shortcuts, (target.spec, target.weight), found.shortcut)
+
+
 def _build(key: tuple[Any, ...]) -> None:
-    schedules.put(key, schedule.build(key[1:], key[0]))
+    remember(schedules, key, schedule.build(key[1:], key[0]))
 
 
 def launch(targets: Sequence[Value]) -> None:
     """Launch what stores `targets`, which have one context."""
-    while (prepare := attempt(targets)) is not None:
-        prepare()
+    while (obstacle := attempt(targets)) is not None:
+        obstacle()
 
 
 def run_profiled(stage: Stage, queue: Queue, operands: Sequence[Any]) -> None:
     """Run a stage, and add it to every profile that is recording."""
     run, source = stage.plan.executable
-    timer = queue.timed(lambda: run(queue.handle, *operands))
+    timer = queue.timed(lambda: run(queue.handle, operands))
     entry = profiling.Launch(stage.plan.sku, stage.ops, stage.reason, *stage.descriptor.traffic(), source, timer)
     for profile in profiling.active:
         profile.launches.append(entry)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from .._core.backend import Buffer, Queue
 from .._core.context import WEIGHT_LIMIT
 from .._core.value import AT_ONCE, Storage, Value
-from .launch import launch, lock
+from .launch import attempt, launch, lock
 
 #: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
 #: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
@@ -24,10 +24,15 @@ MAX_TARGETS = 16
 
 
 def waiting() -> list[Value]:
-    """The live values that are still recipes, oldest first."""
+    """The live values that are still recipes, oldest first. Drops the other entries of the registry."""
+    found: dict[Value, Callable[[], Storage | None]] = {}
     with lock:
-        held = [storage.value for reference in registry if (storage := reference()) is not None]
-    return list(dict.fromkeys(value for value in held if value.buffer is None))
+        count = 0
+        for count, reference in enumerate(registry, 1):  # noqa: B007
+            if (storage := reference()) is not None and storage.value.buffer is None:
+                found[storage.value] = reference
+        registry[:count] = found.values()
+    return list(found)
 
 
 def ancestry(values: Iterable[Value]) -> tuple[list[Value], set[Value]]:
@@ -53,7 +58,8 @@ def evaluate(values: Sequence[Value]) -> None:
     """Launch what stores `values`."""
     for batch in (values,) if len(values) == 1 else _batches(values):
         try:
-            launch(batch)
+            while (obstacle := attempt(batch)) is not None:
+                obstacle()
         except MemoryError:
             _reclaim()
             launch(batch)
@@ -123,11 +129,6 @@ def settle(value: Value, *, patient: bool = False) -> None:
 
 
 def _sweep() -> None:
-    with lock:
-        count = len(registry)
-        registry[:count] = dict.fromkeys(
-            reference for reference in registry[:count] if (storage := reference()) and storage.value.buffer is None
-        )
     values = waiting()
     if sum(leaf.weight for leaf in _abandoned(ancestry(values)[1])) > WEIGHT_LIMIT:
         evaluate([value for value in values if any(leaf.weight for leaf in _abandoned(ancestry([value])[1]))])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import operator
 import os
 from collections.abc import Callable, Sequence
@@ -46,7 +47,8 @@ class Step(NamedTuple):
     stage: Stage
 
 
-class Schedule(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Schedule:
     """Everything to do for one key."""
 
     steps: tuple[Step, ...]
@@ -54,6 +56,8 @@ class Schedule(NamedTuple):
     demands: tuple[tuple[int, int], ...]
     #: With several steps, the nodes to let go of before the first, so that each step can free its operands.
     passing: tuple[int, ...]
+    launches: int = 0
+    shortcut: Callable[[Any], bool] | None = None
 
 
 def stages(key: Sequence[Any], preferences: Preferences) -> tuple[list[Stage], Roots]:

@@ -170,6 +170,8 @@ def _blockers(target: Region) -> list[Value]:
     if old.buffer is None:
         return [old]
     live = [] if old.pinned else pending.waiting()
+    if not live:
+        return live
     written = addresses(old, target.layout, target.offset)
     reading: set[Value] = set()
     for value in pending.ancestry(live)[0]:

@@ -10,20 +10,42 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes, scalar_ops
-from .._core.cache import BoundedCache
 from .._core.dtypes import DType
 from .._core.layout import Layout, broadcast_shapes, result_layout
 from .._core.scalar_ops import ScalarOp
 from .._core.value import Kind, Spec, spec_of
 from .array import Array
 from .record import defer, record
-from .transfer import HOST_DATA, as_array
+from .transfer import OPERANDS, as_array
 
 _KIND_NAMES = {"b": "boolean", "i": "integer", "f": "real floating-point", "c": "complex"}
 
-#: For each op, the Spec for each signature: the layout of each array operand and the type of each scalar.
-#: Empty results are left out, so that the fast paths need not look for them.
-_signatures: dict[ScalarOp, BoundedCache[tuple[Any, ...], Spec]] = collections.defaultdict(lambda: BoundedCache(1024))
+
+class _Signatures:
+    """One op's Spec for each signature: the layout of each array operand and the type of each scalar.
+
+    `table` has one level for each operand, which is quicker than making and hashing a tuple. Empty results are
+    left out, so that the fast paths need not look for them.
+    """
+
+    CAPACITY = 2048
+
+    def __init__(self) -> None:
+        self.table: dict[Any, Any] = {}
+        self._count = 0
+
+    def add(self, operands: Sequence[Any], spec: Spec) -> None:
+        self._count += 1
+        if self._count % self.CAPACITY == 0:
+            self.table.clear()
+        *path, last = [item._layout if type(item) is Array else type(item) for item in operands]
+        level = self.table
+        for key in path:
+            level = level.setdefault(key, {})
+        level[last] = spec
+
+
+_signatures: dict[ScalarOp, _Signatures] = collections.defaultdict(_Signatures)
 
 
 def scalar_type(scalar: Any) -> type | DType | None:
@@ -65,16 +87,22 @@ def _resolve(op: ScalarOp, operands: Sequence[Any], caller: str) -> Spec:
 
 def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, list[Array | bytes]]:
     """The Spec of an op on the user's operands, and the operands in the form that `record` takes."""
-    like = next((item for item in operands if isinstance(item, Array)), None)
-    operands = [item if scalar_type(item) is not None else as_array(item, caller, like) for item in operands]
-    if like is None and not any(isinstance(item, Array) for item in operands):
-        operands[0] = as_array(operands[0], caller)
     if op is scalar_ops.pow and (special := _special_power(*operands)):
         op, operands = special, operands[:1]
-    signature = tuple([item._layout if isinstance(item, Array) else type(item) for item in operands])
-    spec = _signatures[op].get(signature) or _resolve(op, operands, caller)
-    if spec.layout.size and signature not in _signatures[op]:
-        _signatures[op].put(signature, spec)
+    spec: Any = _signatures[op].table
+    try:
+        for item in operands:
+            spec = spec[item._layout if type(item) is Array else type(item)]
+        return spec, [item if type(item) is Array else spec.encoders[i](item) for i, item in enumerate(operands)]
+    except Exception:
+        pass  # The signature is new, or a scalar needs the careful encoder.
+    like = next((item for item in operands if isinstance(item, Array)), None)
+    operands = [item if scalar_type(item) is not None else as_array(item, caller, like) for item in operands]
+    if not any(isinstance(item, Array) for item in operands):
+        operands[0] = as_array(operands[0], caller)
+    spec = _resolve(op, operands, caller)
+    if spec.layout.size:
+        _signatures[op].add(operands, spec)
     try:
         return spec, [
             item if isinstance(item, Array) else dtypes.encode(item, dtype, caller)
@@ -89,29 +117,33 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
 
 
 def _special_power(base: Any, exponent: Any) -> ScalarOp | None:
-    if not isinstance(exponent, int | float | np.integer | np.floating):
+    """The cheaper op for a scalar exponent, if it has one."""
+    if type(base) is Array and type(exponent) in (int, float) and base._layout.dtype in dtypes.FLOATS:
+        return scalar_ops.FIXED_POWERS.get(exponent)
+    if not isinstance(exponent, int | float | np.integer | np.floating) or not isinstance(base, Array | int):
         return None
     dtype = common_dtype((base, exponent))
     if dtypes.kind(dtype) in "iu" and exponent < 0:
         raise ValueError(f"pow: integers cannot be raised to the negative power {exponent}; convert with astype")
     if not isinstance(base, Array) or dtype is not base.dtype:
         return None
-    if dtypes.kind(dtype) == "f":
-        return scalar_ops.FIXED_POWERS.get(float(exponent)) if abs(exponent) < 8 else None
+    if dtype in dtypes.FLOATS:
+        return scalar_ops.FIXED_POWERS.get(float(exponent))
     return scalar_ops.square if exponent == 2 else None
 
 
 def apply(op: ScalarOp, *operands: Any, caller: str | None = None) -> Array:
     """Record `op`, whatever the operands. Errors name `caller`, or else the op."""
-    return record(*prepare(op, operands, caller or op.name))
+    spec, prepared = prepare(op, operands, caller or op.name)
+    return record(spec, prepared)
 
 
 def unary(op: ScalarOp) -> Callable[[Any], Array]:
     """`apply` for an op of one operand."""
-    specs = _signatures[op]
+    table = _signatures[op].table
 
     def function(x: Any, /) -> Array:
-        if type(x) is Array and (spec := specs.get((x._layout,))) is not None:
+        if type(x) is Array and (spec := table.get(x._layout)) is not None:
             value = x._storage.value
             return defer(spec, ((value, x._offset),), value.context, value.weight)
         return apply(op, x)
@@ -121,25 +153,27 @@ def unary(op: ScalarOp) -> Callable[[Any], Array]:
 
 def binary(op: ScalarOp, *, operator: bool = False) -> Callable[[Any, Any], Array]:
     """`apply` for an op of two operands. An `operator` returns NotImplemented for an operand that we do not know."""
-    specs = _signatures[op]
+    table = _signatures[op].table
     # The value of an exponent decides which op is recorded, so its type alone is no key.
-    scalars = {} if op is scalar_ops.pow else specs
+    by_type = op is not scalar_ops.pow
 
     def function(x1: Any, x2: Any, /) -> Array:
-        if type(x1) is Array:
+        spec = None
+        try:
             first = x1._storage.value
             if type(x2) is Array:
-                if (spec := specs.get((x1._layout, x2._layout))) is not None:
-                    second = x2._storage.value
-                    operands = ((first, x1._offset), (second, x2._offset))
-                    return defer(spec, operands, first.context, first.weight + second.weight)
-            elif (spec := scalars.get((x1._layout, type(x2)))) is not None:
-                try:
-                    scalar = spec.encode(x2)
-                except Exception:
-                    return apply(op, x1, x2)
-                return defer(spec, ((first, x1._offset), (scalar, None)), first.context, first.weight)
-        if operator and not isinstance(x2, (Array, *HOST_DATA)):
+                second = x2._storage.value
+                operands, weight = ((first, x1._offset), (second, x2._offset)), first.weight + second.weight
+                spec = table[x1._layout][x2._layout]
+            elif by_type:
+                found = table[x1._layout][type(x2)]
+                operands, weight = ((first, x1._offset), (found.encoders[1](x2), None)), first.weight
+                spec = found
+        except Exception:
+            pass  # `x1` is no array, the signature is new, or the scalar needs the careful encoder.
+        if spec is not None:
+            return defer(spec, operands, first.context, weight)
+        if operator and not isinstance(x2, OPERANDS):
             return NotImplemented  # type: ignore[no-any-return]
         return apply(op, x1, x2)
 
@@ -148,16 +182,17 @@ def binary(op: ScalarOp, *, operator: bool = False) -> Callable[[Any, Any], Arra
 
 def reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
     """The operator for `other <op> array`."""
-    specs = _signatures[op]
+    table = _signatures[op].table
 
     def function(x: Array, other: Any, /) -> Array:
-        if (spec := specs.get((type(other), x._layout))) is not None:
-            try:
-                scalar = spec.encode(other)
-            except Exception:
-                return apply(op, other, x)
-            value = x._storage.value
-            return defer(spec, ((scalar, None), (value, x._offset)), value.context, value.weight)
-        return apply(op, other, x) if isinstance(other, (Array, *HOST_DATA)) else NotImplemented
+        try:
+            spec = table[type(other)][x._layout]
+            scalar = spec.encoders[0](other)
+        except Exception:
+            spec = None
+        if spec is None:
+            return apply(op, other, x) if isinstance(other, OPERANDS) else NotImplemented
+        value = x._storage.value
+        return defer(spec, ((scalar, None), (value, x._offset)), value.context, value.weight)
 
     return function

@@ -38,9 +38,6 @@ class Array:
     #: In bytes.
     _offset: int
 
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        raise TypeError("Array cannot be called; use asarray, zeros or another creation function")
-
     @property
     def dtype(self) -> DType:
         """The type of the elements, a NumPy dtype."""
@@ -128,12 +125,10 @@ class Array:
 #: What can stand for an operand.
 ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list[Any] | tuple[Any, ...]
 
-_new = object.__new__
-
 
 def array_of(storage: Storage, layout: Layout, offset: int = 0) -> Array:
     """A view of `storage`."""
-    x = _new(Array)
+    x = Array()
     x._storage, x._layout, x._offset = storage, layout, offset
     return x
 

@@ -15,7 +15,7 @@ from .._fusion import writes
 from .apply import prepare, scalar_type
 from .array import Array, operand, region, view
 from .record import context_for, home_of
-from .transfer import HOST_DATA, as_array, from_host, host_array, is_writable
+from .transfer import OPERANDS, as_array, from_host, host_array, is_writable
 
 
 def check_writable(x: Array, caller: str) -> None:
@@ -63,7 +63,7 @@ def assign(target: Array, source: Any, caller: str) -> None:
 
 def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
     """`x <op>= other`."""
-    if not isinstance(other, (Array, *HOST_DATA)):
+    if not isinstance(other, OPERANDS):
         return NotImplemented  # type: ignore[no-any-return]
     spec, operands = prepare(op, (x, other), op.name)
     check_result_fits(x, spec.layout.dtype, spec.layout.shape, op.name)

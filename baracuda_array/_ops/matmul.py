@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._core import dtypes
-from .._core.cache import BoundedCache
+from .._core.cache import remember
 from .._core.dtypes import DType
 from .._core.layout import Layout, broadcast_shapes, layout_of
 from .._core.value import Kind, Spec, spec_of
@@ -15,7 +15,7 @@ from .record import copied, defer, filled, home_of
 from .transfer import as_arrays
 
 #: The Spec for each pair of layouts that can be multiplied as they are.
-_specs: BoundedCache[tuple[Layout, Layout], Spec] = BoundedCache(4096)
+_specs: dict[tuple[Layout, Layout], Spec] = {}
 
 
 def _matmul(spec: Spec, alignments: tuple[int, ...]) -> Matmul:
@@ -70,6 +70,6 @@ def matmul(x1: Any, x2: Any, /) -> Array:
             return filled(spec.layout, 0, "matmul", home_of(x1))
         if not (_usable(x1._layout, dtype) and _usable(x2._layout, dtype)):
             return matmul(*(x if _usable(x._layout, dtype) else copied(x, dtype, row_major=True) for x in (x1, x2)))
-        _specs.put((x1._layout, x2._layout), spec)
+        remember(_specs, (x1._layout, x2._layout), spec)
     first = x1._storage.value
     return defer(spec, ((first, x1._offset), (x2._storage.value, x2._offset)), first.context, 0)

@@ -19,7 +19,7 @@ from .assign import apply_in_place, assign, check_result_fits
 from .matmul import matmul
 from .record import copied
 from .streams import Stream
-from .transfer import HOST_DATA, host_view, moved, to_host
+from .transfer import OPERANDS, host_view, moved, to_host
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -53,11 +53,11 @@ def _in_place(op: ops.ScalarOp) -> Callable[[Array, Any], Array]:
 
 
 def _matmul(x: Array, other: Any, /) -> Any:
-    return matmul(x, other) if type(other) is Array or isinstance(other, HOST_DATA) else NotImplemented
+    return matmul(x, other) if isinstance(other, OPERANDS) else NotImplemented
 
 
 def _rmatmul(x: Array, other: Any, /) -> Any:
-    return matmul(other, x) if isinstance(other, (Array, *HOST_DATA)) else NotImplemented
+    return matmul(other, x) if isinstance(other, OPERANDS) else NotImplemented
 
 
 def _imatmul(x: Array, other: Any, /) -> Any:
@@ -70,11 +70,13 @@ def _imatmul(x: Array, other: Any, /) -> Any:
 
 
 def _conversion(convert: Callable[[Any], Any], kinds: str) -> Callable[[Array], Any]:
+    accepted = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in kinds)
+
     def method(x: Array, /) -> Any:
         layout = x._layout
         if layout.shape:
             raise TypeError(f"{convert.__name__}: only a 0-d array converts to a Python scalar, got shape {x.shape}")
-        if dtypes.kind(layout.dtype) not in kinds:
+        if layout.dtype not in accepted:
             raise TypeError(f"{convert.__name__}: cannot convert an array of {x.dtype}")
         return convert(to_host(x).item())
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 from typing import Any
+from weakref import ref
 
 from .._core import dtypes, scalar_ops
 from .._core.backend import Backend
-from .._core.context import Context, context_on, current_scope, scope
+from .._core.context import Context, context_from, current_scope, scope
 from .._core.dtypes import DType, Scalar
 from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
 from .._core.value import Kind, Spec, Storage, Value, spec_of, stored
@@ -19,7 +19,8 @@ from .array import Array, holding, operand, region, view
 #: A join of more pieces than this is written piece by piece, because a fused join computes all of them everywhere.
 MOST_FUSED_PIECES = 8
 
-_new, _ref = object.__new__, weakref.ref
+# Calling a method of an imported name would bind it afresh each time.
+_scope, _register = scope.get, registry.append
 
 
 def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> Array:
@@ -27,22 +28,22 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> 
 
     Every op passes through here, so this spells out what `recipe` and `holding` do.
     """
-    inside = scope.get()
-    value, storage, x = Value(), Storage(), _new(Array)
+    inside = _scope()
+    value, storage, x = Value(), Storage(), Array()
     value.buffer = None
     value.spec = spec
     value.operands = operands
-    value.context = context = home.plain if inside is None else context_on(home.queue)
+    value.context = context = home.plain if inside is None else context_from(home)
     value.weight = weight = weight + spec.weight
     value.demands = 0
-    value.owner = owner = _ref(storage)
+    value.owner = owner = ref(storage)
     storage.value = value
     x._storage = storage
     x._layout = layout = spec.layout
     x._offset = 0
     storage.nbytes = layout.nbytes
     if inside is None or not inside.tracing:
-        registry.append(owner)
+        _register(owner)
         if weight > context.limit or len(registry) > SWEEP_AT:
             pending.settle(value)
     return x
@@ -70,12 +71,12 @@ def home_of(x: Array) -> Context:
 
 def context_for(x: Array) -> Context:
     """The context of an op recorded now whose first operand is `x`."""
-    return context_on(home_of(x).queue)
+    return context_from(home_of(x))
 
 
 def uninitialized(layout: Layout, home: Context | None = None) -> Array:
     """A new array of a dense layout, with whatever its memory holds."""
-    context = context_on((home or layout.backend.default_context).queue)
+    context = context_from(home or layout.backend.default_context)
     return holding(stored(pending.allocate(context.queue, layout.nbytes), context), layout)
 
 
@@ -112,7 +113,7 @@ def joined(layout: Layout, pieces: Sequence[tuple[Box, Array]]) -> Array:
     """A new array of a dense layout, made of pieces that fill their boxes and together cover it."""
     home = home_of(pieces[0][1])
     pieces = [(box, piece) for box, piece in pieces if piece.size]
-    context = context_on(home.queue)
+    context = context_from(home)
     if len(pieces) <= MOST_FUSED_PIECES and (context.limit or current_scope().tracing):
         boxes, arrays = tuple(box for box, _ in pieces), [piece for _, piece in pieces]
         views = tuple(piece._layout for piece in arrays)

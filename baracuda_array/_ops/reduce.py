@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._core.cache import BoundedCache
+from .._core.cache import remember
 from .._core.dtypes import DType
 from .._core.layout import Axes, Layout, as_axes, dense_strides, layout_of, memory_order
 from .._core.reduce_ops import ReduceOp
@@ -12,7 +12,7 @@ from .._core.value import Kind, Spec, spec_of
 from .array import Array
 from .record import defer, filled, home_of, uninitialized
 
-_specs: BoundedCache[tuple[Any, ...], Spec] = BoundedCache(4096)
+_specs: dict[tuple[Any, ...], Spec] = {}
 
 
 def _resolve(op: ReduceOp, source: Layout, axes: tuple[int, ...], keepdims: bool, wide: DType, result: DType) -> Spec:
@@ -33,7 +33,7 @@ def reduce(op: ReduceOp, x: Array, axis: Axes | None, keepdims: bool, wide: DTyp
     spec = _specs.get(key)
     if spec is None:
         axes = as_axes(axis, len(source.shape), caller)
-        spec = _specs.put(key, _resolve(op, source, axes, keepdims, wide, result))
+        spec = remember(_specs, key, _resolve(op, source, axes, keepdims, wide, result))
     if source.size:
         value = x._storage.value
         return defer(spec, ((value, x._offset),), value.context, value.weight)

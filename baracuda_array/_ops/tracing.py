@@ -141,7 +141,7 @@ class Plan:
                 if profiling.active:
                     run_profiled(self._stage, context.queue, operands)
                 else:
-                    run(context.queue.handle, *operands)
+                    run(context.queue.handle, operands)
             if not direct:
                 result = array_of(result._storage, view, offset)
                 if out is not None:

@@ -10,24 +10,24 @@ import numpy as np
 from .._backends.devices import default_backend
 from .._core import dtypes, profiling
 from .._core.backend import Backend, HostArray, address_of, view_of
-from .._core.context import Context, context_on, current_scope
+from .._core.context import Context, context_from, current_scope
 from .._core.dtypes import DType
-from .._core.layout import Layout, layout_of, memory_order
+from .._core.layout import Layout, layout_of
 from .._core.value import ReadOnlyStorage, Storage, stored
-from .._fusion import pending
 from .._fusion.launch import NeedsData
+from .._fusion.pending import evaluate
 from .array import Array, array_of
 from .record import copied, filled, home_of, uninitialized
 
 #: Reading less than this share of a pending value computes only that part.
 SMALL_SHARE = 0.5
-#: What is accepted as an operand besides an Array.
-HOST_DATA = (int, float, complex, np.generic, np.ndarray, list, tuple)
+#: What is accepted as an operand.
+OPERANDS = (Array, int, float, complex, np.generic, np.ndarray, list, tuple)
 
 
 def adopt(layout: Layout, address: int, owner: object, *, writable: bool) -> Array:
     """An array over another library's memory, which `owner` keeps valid."""
-    context = context_on(layout.backend.default_context.queue)
+    context = context_from(layout.backend.default_context)
     low, high = layout.reach
     storage = Storage() if writable else ReadOnlyStorage()
     storage.nbytes = high - low
@@ -99,19 +99,16 @@ def to_host(x: Array) -> HostArray:
         raise NeedsData
     if not layout.size:
         return np.empty(layout.shape, layout.dtype)
-    small = value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes
-    if small or not layout.dense:
+    if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes):
         return to_host(copied(x))
     if value.buffer is None:
-        pending.evaluate((value,))
+        evaluate((value,))
     buffer = value.buffer
     assert buffer is not None
-    if len(layout.shape) < 2:
-        host = np.empty(layout.shape, layout.dtype)
-    else:
-        order = memory_order(layout.strides)
-        host = np.empty([layout.shape[axis] for axis in order], layout.dtype).transpose(np.argsort(order))
-    buffer.queue.download(host, buffer.address + x._offset)
+    raw = np.empty(layout.nbytes, dtypes.uint8)
+    buffer.queue.download(raw, buffer.address + x._offset)
+    strides = [stride * layout.dtype.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None
+    host: HostArray = np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
     for profile in profiling.active:
         profile.host_copies.append(profiling.HostCopy(layout.shape, layout.dtype.name, layout.nbytes))
     return host
@@ -136,7 +133,7 @@ def as_array(data: Any, caller: str, like: Array | None = None) -> Array:
                 f"{caller}: the arrays are on {like.device} and {data.device}; move one of them with to_device"
             )
         return data
-    if not isinstance(data, HOST_DATA):
+    if not isinstance(data, OPERANDS):
         raise TypeError(f"{caller}: expected an array or a number, got {type(data).__name__}")
     host = host_array(data, None, caller)
     return from_host(host, default_backend()) if like is None else from_host(host, like._layout.backend, home_of(like))

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .._core.backend import Backend
-from .._core.cache import BoundedCache
+from .._core.cache import remember
 from .._core.context import Preferences
 from .._core.dtypes import DType
 
-#: Takes a queue's handle, then the descriptor's operands (addresses and encoded scalars), then the address of
+#: Takes a queue's handle and the descriptor's operands (addresses and encoded scalars), followed by the address of
 #: the workspace if the plan has one. Callers hold the graph's lock, so a runner may reuse an argument buffer.
-Runner: TypeAlias = Callable[..., None]
+Runner: TypeAlias = Callable[[int, Sequence[Any]], None]
 
 
 class Descriptor(Protocol):
@@ -100,7 +100,7 @@ class Counters:
 
 
 counters = Counters()
-plans: BoundedCache[tuple[Backend, Descriptor, Preferences], Plan] = BoundedCache(4096)
+plans: dict[tuple[Backend, Descriptor, Preferences], Plan] = {}
 
 
 def select(backend: Backend, descriptor: Descriptor, preferences: Preferences) -> Plan:
@@ -109,7 +109,7 @@ def select(backend: Backend, descriptor: Descriptor, preferences: Preferences) -
     plan = plans.get(key)
     if plan is None:
         try:
-            plan = plans.put(key, build(*key))
+            plan = remember(plans, key, build(*key))
         except Declined as reason:
             raise ValueError(f"{descriptor.family}: no algorithm can run this on {backend.name}: {reason}") from None
         counters.misses += 1

@@ -10,7 +10,7 @@ import numpy as np
 from .._backends.devices import DeviceLike, backend_of, backend_of_dlpack, cpu
 from .._core import dtypes
 from .._core.backend import Backend, address_of
-from .._core.context import Context, context_on
+from .._core.context import Context, context_from
 from .._core.dtypes import DType, DTypeLike, Scalar
 from .._core.layout import MAX_AXES, Axes, Layout, as_integer, as_shape, layout_of
 from .._ops import dlpack
@@ -129,7 +129,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     if never and target not in (None, source):
         raise BufferError(f"from_dlpack: moving an array from {source.name} to {device} needs a copy, but copy=False")
     if not isinstance(x, Array):
-        x = dlpack.borrow(x, source, context_on(source.default_context.queue).queue.dlpack_stream(), **options)
+        x = dlpack.borrow(x, source, context_from(source.default_context).queue.dlpack_stream(), **options)
     if target is not None and target is not source:
         return moved(x, target)
     return copied(x) if copy else x[...]  # type: ignore[no-any-return]

@@ -197,8 +197,8 @@ class EmulatedDriver:
         data = ctypes.string_at(host, nbytes)
         self.enqueue(stream, lambda: ctypes.memmove(address, data, nbytes))
 
-    def download(self, host, address, nbytes, stream):
-        self.enqueue(stream, lambda: ctypes.memmove(host, address, nbytes))
+    def download(self, host, address, stream):
+        self.enqueue(stream, lambda: ctypes.memmove(host.ctypes.data, address, host.nbytes))
         self.synchronize(stream)
 
     # Kernels
@@ -210,11 +210,15 @@ class EmulatedDriver:
     def unload(self, module):
         pass
 
-    def launcher(self, module, geometry, arguments):
-        entry = ctypes.cast(getattr(module, f"entry_{geometry.entry}"), ctypes.c_void_p)
+    def launcher(self, module, geometry, arguments, pack_into):
+        entry = ctypes.cast(getattr(module.handle, f"entry_{geometry.entry}"), ctypes.c_void_p)
 
         def run(data):
             if failure := _runtime().launch(entry, *geometry.blocks, geometry.threads, data, len(data)):
                 raise CudaError(f"{geometry}: {failure.decode()}")
 
-        return lambda stream: self.enqueue(stream, functools.partial(run, arguments.raw))
+        def launch(stream, operands):
+            pack_into(arguments, 0, *operands)
+            self.enqueue(stream, functools.partial(run, arguments.raw))
+
+        return launch

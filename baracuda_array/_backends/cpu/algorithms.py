@@ -100,7 +100,7 @@ def program(descriptor: Program, preferences: Preferences) -> Plan:
     steps = [(_step(descriptor, i), i.args, i.dtype) for i in (code[:-2] if direct else code)]
     stores = [(n, i) for n, i in enumerate(code) if i.do is Do.STORE]
 
-    def run(queue: int, *operands: Any) -> None:
+    def run(queue: int, operands: Sequence[Any]) -> None:
         values: list[HostArray] = []
         with np.errstate(all="ignore"):
             for step, args, dtype in steps:
@@ -119,7 +119,8 @@ def matmul(descriptor: Matmul, preferences: Preferences) -> Plan:
     dtype, batch, m, n, k, a_strides, b_strides, _ = descriptor
     wide, c_strides = dtypes.widened(dtype), dense_strides((*batch, m, n))
 
-    def run(queue: int, a: int, b: int, c: int) -> None:
+    def run(queue: int, operands: Sequence[int]) -> None:
+        a, b, c = operands
         x, y = numpy_view(a, dtype, (*batch, m, k), a_strides), numpy_view(b, dtype, (*batch, k, n), b_strides)
         out = numpy_view(c, dtype, (*batch, m, n), c_strides)
         with np.errstate(all="ignore"):

@@ -6,9 +6,11 @@ import atexit
 import ctypes
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ..._core.backend import HostArray
+from ..._planning.plan import Runner
 from .compiler import Nvrtc
 from .cublas import CublasLt
 
@@ -47,7 +49,7 @@ def _checked(result: tuple[Any, ...]) -> Any:
     status = result[0]
     if status:
         raise (MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CudaError)(status.name)
-    return result[1] if len(result) > 1 else None
+    return result[-1]
 
 
 class Driver:
@@ -66,7 +68,9 @@ class Driver:
         device = _checked(cu.cuDeviceGet(index))
 
         def attribute(name: str) -> int:
-            return int(_checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)))
+            return int(
+                _checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device))
+            )
 
         self.name: str = _checked(cu.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
         capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
@@ -98,19 +102,22 @@ class Driver:
         return pool
 
     def in_context(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Call `function` with this GPU current. With several GPUs, leave the caller's choice as it was."""
-        cu = self._cu
+        """Call a vendor's `function` with this GPU current, and leave the caller's choice of GPU as it was."""
         if self._only_gpu:
-            _checked(cu.cuCtxSetCurrent(self._context))
             return function(*args)
-        _checked(cu.cuCtxPushCurrent(self._context))
+        _checked(self._cu.cuCtxPushCurrent(self._context))
         try:
             return function(*args)
         finally:
-            cu.cuCtxPopCurrent()
+            self._cu.cuCtxPopCurrent()
 
     def _call(self, function: Callable[..., Any], *args: Any) -> Any:
-        return _checked(self.in_context(function, *args))
+        """Call the driver. With one GPU the context is current except in a new thread, where the first try fails."""
+        result = function(*args) if self._only_gpu else self.in_context(function, *args)
+        if result[0] and self._only_gpu:
+            self._cu.cuCtxSetCurrent(self._context)
+            result = function(*args)
+        return _checked(result) if result[0] else result[-1]
 
     def describe(self) -> dict[str, str]:
         """The GPU and the versions of its software."""
@@ -149,10 +156,13 @@ class Driver:
         """Copy from the host. Pageable memory has been read when this returns; page-locked memory may not have."""
         self._call(self._cu.cuMemcpyHtoDAsync, address, host, nbytes, stream)
 
-    def download(self, host: int, address: int, nbytes: int, stream: int) -> None:
-        """Copy to the host, and wait."""
-        self._call(self._cu.cuMemcpyDtoHAsync, host, address, nbytes, stream)
-        self.synchronize(stream)
+    def download(self, host: HostArray, address: int, stream: int) -> None:
+        """Fill a vector of bytes, and wait."""
+        if stream:
+            self._call(self._cu.cuMemcpyDtoHAsync, host, address, len(host), stream)
+            self.synchronize(stream)
+        else:
+            self._call(self._cu.cuMemcpyDtoH, host, address, len(host))
 
     # Streams and events
 
@@ -210,17 +220,16 @@ class Driver:
         self.synchronize()
         self._call(self._cu.cuModuleUnload, module)
 
-    def launcher(
-        self, module: Any, geometry: Geometry, arguments: ctypes.Array[ctypes.c_char]
-    ) -> Callable[[int], None]:
-        """A function that launches a kernel on a stream. Its one parameter is copied from `arguments` each time."""
-        function = self._call(self._cu.cuModuleGetFunction, module, geometry.entry.encode())
+    def launcher(self, module: Any, geometry: Geometry, arguments: Any, pack_into: Callable[..., None]) -> Runner:
+        """Launches a kernel of `module.handle`, whose one parameter is `arguments` with the operands packed in."""
+        function = self._call(self._cu.cuModuleGetFunction, module.handle, geometry.entry.encode())
         parameters = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
         launch_kernel, table, direct = self._cu.cuLaunchKernel, ctypes.addressof(parameters), self._only_gpu
         (x, y), threads = geometry.blocks, geometry.threads
+        pack = functools.partial(pack_into, arguments, 0)
 
-        def launch(stream: int, _alive: object = (parameters, arguments)) -> None:
-            # The first try assumes a current context, and launches nothing in a thread that has none yet.
+        def launch(stream: int, operands: Sequence[Any], _alive: object = (module, parameters)) -> None:
+            pack(*operands)
             if not direct or launch_kernel(function, x, y, 1, threads, 1, 1, 0, stream, table, 0)[0]:
                 self._call(launch_kernel, function, x, y, 1, threads, 1, 1, 0, stream, table, 0)
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._core import dtypes, profiling
-from ..._core.cache import BoundedCache
+from ..._core.cache import remember
 from ..._core.dtypes import DType
 from ..._planning.plan import Executable
 from . import compiler
@@ -95,7 +95,7 @@ class _Module:
             self._driver.unload(self.handle)
 
 
-modules: BoundedCache[tuple[Driver, str], _Module] = BoundedCache(2048)
+modules: dict[tuple[Driver, str], _Module] = {}
 #: Lets threads compile different sources at once, and the same source only once.
 _compiling: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
 
@@ -104,7 +104,7 @@ def _module(driver: Driver, sku: str, source: str) -> _Module:
     key = (driver, source)
     turn = _compiling.setdefault(source, threading.Lock())
     with turn:
-        return modules.get(key) or modules.put(key, _Module(driver, _binary(driver, sku, source)))
+        return modules.get(key) or remember(modules, key, _Module(driver, _binary(driver, sku, source)))
 
 
 def _binary(driver: Driver, sku: str, source: str) -> bytes:
@@ -123,14 +123,13 @@ def executable(driver: Driver, sku: str, source: str, arguments: Arguments, laun
     """Compile or find `source`; running the result makes `launches` in order, with the same arguments."""
     module = _module(driver, sku, source)
     buffer, pack_into = arguments.packed()
-    launchers = [driver.launcher(module.handle, geometry, buffer) for geometry in launches]
+    launchers = [driver.launcher(module, geometry, buffer, pack_into) for geometry in launches]
 
-    def run(stream: int, *operands: int | bytes, _alive: object = module) -> None:
-        pack_into(buffer, 0, *operands)
+    def run(stream: int, operands: Sequence[Any]) -> None:
         for launch in launchers:
-            launch(stream)
+            launch(stream, operands)
 
-    return Executable(run, source)
+    return Executable(run if len(launchers) > 1 else launchers[0], source)
 
 
 def preamble(arguments: Arguments, used: Sequence[DType], constants: dict[str, int]) -> list[str]:

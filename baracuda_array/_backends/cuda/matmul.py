@@ -94,7 +94,8 @@ def _cublaslt(queue: Queue, driver: Driver, problem: Matmul, preferences: Prefer
         raise Declined("the library has no kernel for these sizes and strides")
     multiply, workspace_size = _fastest(queue, gemm, candidates) if len(candidates) > 1 else candidates[0]
 
-    def run(stream: int, a: int, b: int, c: int, workspace: int = 0) -> None:
+    def run(stream: int, operands: Sequence[int]) -> None:
+        a, b, c, workspace = operands if workspace_size else (*operands, 0)
         for a_shift, b_shift, c_shift in calls:
             multiply(stream, b + b_shift, a + a_shift, c + c_shift, workspace)
 

@@ -182,7 +182,7 @@ class CudaQueue(Queue):
 
     def download(self, host: HostArray, address: int) -> None:
         """See Queue."""
-        self.driver.download(address_of(host), address, host.nbytes, self.handle)
+        self.driver.download(host, address, self.handle)
 
     def wait(self, other: Queue) -> None:
         """See Queue."""
