@@ -22,6 +22,18 @@ template <class T> INLINE T minimum(T a, T b) { return a < b || is_nan(a) ? a : 
 template <class T> INLINE T sign(T x) { return is_nan(x) ? x : T((x > T(0)) - (x < T(0))); }
 template <class T> INLINE T reciprocal(T x) { return 1 / x; }
 
+// For a large angle CUDA's functions take a long path. Keeping one copy of that out of line, for all uses in a
+// kernel, halves the compile time. The bound is CUDA's own, so the inlined calls lose the path altogether.
+#define TRIGONOMETRIC(name, function)                                                      \
+  template <class T> __device__ __noinline__ T name##_of_large(T x) { return function(x); } \
+  template <class T> INLINE T name(T x) {                                                   \
+    if constexpr (is_same<T, f32>) return fabs(x) >= 105615.0f ? name##_of_large(x) : function(x); \
+    else return function(x);                                                                \
+  }
+TRIGONOMETRIC(sine, sin)
+TRIGONOMETRIC(cosine, cos)
+TRIGONOMETRIC(tangent, tan)
+
 INLINE int compare(i64 a, u64 b) { return a < 0 || u64(a) < b ? -1 : u64(a) > b; }
 INLINE int compare(u64 a, i64 b) { return -compare(b, a); }
 

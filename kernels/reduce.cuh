@@ -18,36 +18,40 @@ template <class State> INLINE State shuffled(const State& state, u32 distance) {
   return value.state;
 }
 
-// Merges the states of the threads of a warp whose numbers differ only in the bits from `low` up to `high`.
-template <class State> INLINE void merge_in_warp(State& state, u32 low, u32 high) {
+// Merges the states of each run of `count` threads, or of the whole warp if that is fewer.
+template <class State> INLINE void merge_in_warp(State& state, u32 count) {
 #pragma unroll 1
-  for (u32 distance = low; distance < high && distance < 32; distance *= 2) state.merge(shuffled(state, distance));
+  for (u32 distance = 1; distance < count && distance < 32; distance *= 2) state.merge(shuffled(state, distance));
 }
 
 // Gives every lane the merged state of its team, for teams of neighbours. `shared` has a slot for each warp.
 template <class State> INLINE void merge_neighbours(State& state, u32 lanes, State* shared) {
-  merge_in_warp(state, 1, lanes);
+  merge_in_warp(state, lanes);
   if (lanes <= 32) return;
   const u32 warp = threadIdx.x / 32, warps = lanes / 32;
   if (threadIdx.x % 32 == 0) shared[warp] = state;
   __syncthreads();
   state = shared[(warp & ~(warps - 1)) + (threadIdx.x & (warps - 1))];
   __syncthreads();
-  merge_in_warp(state, 1, warps);
+  merge_in_warp(state, warps);
 }
 
-// The same for interleaved teams, but only the threads that `need` it get the result. `shared` has a slot a thread.
-template <class State> INLINE void merge_interleaved(State& state, u32 teams, bool need, State* shared) {
-  if (teams == blockDim.x) return;
-  merge_in_warp(state, teams, 32);
-  const u32 step = teams < 32 ? 32 : teams, first = threadIdx.x & (teams - 1);
-  shared[threadIdx.x] = state;
-  __syncthreads();
-  if (need) {
-    state = shared[first];
+// The same for interleaved teams of any size, by halving. `shared` has ROWS slots for each thread.
+template <class State> INLINE void merge_interleaved(State (&states)[ROWS], u32 lane, u32 lanes, u32 teams, State* shared) {
 #pragma unroll 1
-    for (u32 slot = first + step; slot < blockDim.x; slot += step) state.merge(shared[slot]);
+  for (u32 left = lanes, half; left > 1; left = half) {
+    half = (left + 1) / 2;
+    if (half <= lane && lane < left)
+      for (int r = 0; r < ROWS; r++) shared[r * MAX_THREADS + threadIdx.x] = states[r];
+    __syncthreads();
+    if (lane + half < left)
+      for (int r = 0; r < ROWS; r++) states[r].merge(shared[r * MAX_THREADS + threadIdx.x + half * teams]);
   }
+  if (PASSES == 1 || lanes == 1) return;
+  if (lane == 0)
+    for (int r = 0; r < ROWS; r++) shared[r * MAX_THREADS + threadIdx.x] = states[r];
+  __syncthreads();
+  for (int r = 0; r < ROWS; r++) states[r] = shared[r * MAX_THREADS + threadIdx.x - lane * teams];
   __syncthreads();
 }
 
@@ -57,9 +61,9 @@ INLINE Point row_point(Point at, int r) {
 }
 
 struct Thread {
-  index_t lane, lanes, unit;  // `unit` numbers this thread's row, or its pack of rows
+  index_t lane, unit;  // `unit` numbers this thread's row, or its pack of rows
   Point origin;
-  int rows;                   // how many of `row` exist
+  int rows;            // how many of `row` exist
   Row row[ROWS];
   Pack packs[UNROLL];
 };
@@ -69,14 +73,14 @@ template <int P> INLINE void sweep(const Args& a, Thread& t, index_t first, Tota
   Point at[UNROLL];
 #pragma unroll
   for (int u = 0; u < UNROLL; u++) {
-    if (first + u * t.lanes >= a.packs) break;
+    if (first + u * a.lanes >= a.packs) break;
     at[u] = t.origin;
-    at[u].locate<KEPT, RANK>(first + u * t.lanes, a.extents, a.packed_length);
+    at[u].locate<KEPT, RANK>(first + u * a.lanes, a.extents, a.packed_length);
     load(Pass<P>(), a, at[u], t.packs[u]);
   }
 #pragma unroll
   for (int u = 0; u < UNROLL; u++) {
-    if (first + u * t.lanes >= a.packs) break;
+    if (first + u * a.lanes >= a.packs) break;
     compute(Pass<P>(), a, at[u], t.packs[u], t.row, totals);
   }
 }
@@ -90,19 +94,18 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
     if constexpr (PASSES > 1) {
       sweep<P>(a, t, t.lane, totals);
     } else {
-      const index_t chunk = t.lanes * UNROLL;
+      const index_t chunk = a.lanes * UNROLL;
 #pragma unroll 1
       for (index_t first = index_t(blockIdx.y) * chunk + t.lane; first < a.packs; first += index_t(gridDim.y) * chunk)
         sweep<P>(a, t, first, totals);
     }
   }
   if constexpr (P < ROUNDS) {
-    const bool need = PASSES > 1 || t.lane == 0;
+    if constexpr (ACROSS) merge_interleaved(totals, t.lane, a.lanes, a.teams, static_cast<Totals<P>*>(shared));
+    else merge_neighbours(totals[0], a.lanes, static_cast<Totals<P>*>(shared));
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
-      if constexpr (ACROSS) merge_interleaved(totals[r], 1u << a.team_bits, need, static_cast<Totals<P>*>(shared));
-      else merge_neighbours(totals[r], t.lanes, static_cast<Totals<P>*>(shared));
-      if (!need || r >= t.rows) continue;
+      if (r >= t.rows || (PASSES == 1 && t.lane != 0)) continue;
 #if SPLIT
       static_cast<Totals<P>*>(a.workspace)[(t.unit * ROWS + r) * gridDim.y + blockIdx.y] = totals[r];
 #else
@@ -114,14 +117,12 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS) reduce(const Args a) {
-  __shared__ __align__(16) u8 shared[STATE_BYTES * (ACROSS ? MAX_THREADS : 32)];
+  __shared__ __align__(16) u8 shared[STATE_BYTES * (ACROSS ? ROWS * MAX_THREADS : 32)];
   Thread t;
-  t.lanes = 1 << a.lane_bits;
-  t.lane = ACROSS ? threadIdx.x >> a.team_bits : threadIdx.x & (t.lanes - 1);
-  const u32 team = ACROSS ? threadIdx.x & ((1 << a.team_bits) - 1) : threadIdx.x >> a.lane_bits;
-  t.unit = (index_t(blockIdx.x) << a.team_bits) + team;
+  t.lane = ACROSS ? threadIdx.x / u32(a.teams) : threadIdx.x & u32(a.lanes - 1);
+  t.unit = index_t(blockIdx.x) * a.teams + index_t(ACROSS ? threadIdx.x % u32(a.teams) : threadIdx.x >> a.lane_bits);
   t.origin.locate<0, KEPT>(t.unit, a.extents, a.packed_length);
-  t.rows = t.unit >= a.units ? 0 : ACROSS ? t.origin.count : 1;
+  t.rows = t.unit >= a.units || t.lane >= a.lanes ? 0 : ACROSS ? t.origin.count : 1;
 #pragma unroll
   for (int r = 0; r < ROWS; r++) {
     t.row[r] = {};

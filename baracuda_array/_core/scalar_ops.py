@@ -65,8 +65,8 @@ class ScalarOp:
         return dtype in dtypes.HALVES and self.form("h") is None
 
 
-def _math(name: str, summary: str, numpy: Callable[..., Any], cost: int) -> ScalarOp:
-    return ScalarOp(name, summary, _float, {"fc": name + "({0})"}, numpy, cost)
+def _math(name: str, summary: str, numpy: Callable[..., Any], cost: int, cuda: str | None = None) -> ScalarOp:
+    return ScalarOp(name, summary, _float, {"fc": (cuda or name) + "({0})"}, numpy, cost)
 
 
 def _real_math(name: str, summary: str, numpy: Callable[..., Any], cost: int) -> ScalarOp:
@@ -162,9 +162,9 @@ log = _math("log", "The natural logarithm.", np.log, 25)
 log1p = _math("log1p", "`log(1 + x)`, accurate near zero.", numpy_forms.log1p, 30)
 log2 = _math("log2", "The logarithm to base 2.", np.log2, 25)
 log10 = _math("log10", "The logarithm to base 10.", np.log10, 25)
-sin = _math("sin", "The sine of an angle in radians.", np.sin, 30)
-cos = _math("cos", "The cosine of an angle in radians.", np.cos, 30)
-tan = _math("tan", "The tangent of an angle in radians.", np.tan, 35)
+sin = _math("sin", "The sine of an angle in radians.", np.sin, 30, "sine")
+cos = _math("cos", "The cosine of an angle in radians.", np.cos, 30, "cosine")
+tan = _math("tan", "The tangent of an angle in radians.", np.tan, 35, "tangent")
 asin = _math("asin", "The inverse sine.", np.arcsin, 25)
 acos = _math("acos", "The inverse cosine.", np.arccos, 25)
 atan = _math("atan", "The inverse tangent.", np.arctan, 25)

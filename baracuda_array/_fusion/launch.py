@@ -96,7 +96,7 @@ def _replay(found: Schedule, queue: Queue, data: list[Any], nodes: list[Any]) ->
 
 
 def _offer_shortcut(target: Value, key: list[Any], found: Schedule) -> None:
-    if len(found.steps) == 1 and not found.steps[0].stage.shifts:
+    if len(found.steps) == 1:
         found.shortcut = found.shortcut or shortcut(key[1:], key[0], found)
         remember(shortcuts, (target.spec, target.weight), found.shortcut)
 

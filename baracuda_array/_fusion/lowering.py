@@ -41,8 +41,9 @@ class Lowered(NamedTuple):
     members: list[Node]
     space: Space
     program: Program
-    #: What goes in each of the program's operand slots.
+    #: What goes in each of the program's operand slots, and how many bytes into it.
     sources: list[Node | Leaf]
+    shifts: list[int]
     #: Every node that it computes.
     computed: set[Node]
 
@@ -68,9 +69,14 @@ def lower(members: list[Node], space: Space, roots: Container[Node]) -> Lowered:
             length, reduced = space[axis]
             space = (*space[:axis], (length // inner, reduced), (inner, reduced), *space[axis + 1 :])
             continue
-        alignments = tuple(source.alignment if isinstance(source, Leaf) else 0 for source in builder.slots)
-        program = arrange(space, list(builder.numbers), alignments)
-        return Lowered(members, space, program, list(builder.slots), {node for node, _ in builder.values})
+        sources, shifts = [source for source, _ in builder.slots], [shift for _, shift in builder.slots]
+        program = arrange(space, list(builder.numbers), tuple(map(alignment, sources, shifts)))
+        return Lowered(members, space, program, sources, shifts, {node for node, _ in builder.values})
+
+
+def alignment(source: Node | Leaf, shift: int) -> int | None:
+    """The address, modulo 16, that lies `shift` bytes into an operand; None for a scalar."""
+    return source.alignment if isinstance(source, Leaf) else shift % 16
 
 
 class _Builder:
@@ -78,7 +84,7 @@ class _Builder:
         self.space, self.roots = space, roots
         self.whole: Box = tuple((0, n) for n, _ in space)
         self.numbers: dict[Instruction, int] = {}
-        self.slots: dict[Node | Leaf, int] = {}
+        self.slots: dict[tuple[Node | Leaf, int], int] = {}
         self.values: dict[tuple[Node, Access], int] = {}
         #: Where each member stored so far is computed.
         self.placed: dict[Node, Access] = {}
@@ -95,8 +101,8 @@ class _Builder:
         box = () if access.box == self.whole or do is Do.INDEX else access.box
         return self._emit(Instruction(do, dtype, args, None, slot, access.offset, access.strides, box))
 
-    def _slot(self, source: Node | Leaf) -> int:
-        return self.slots.setdefault(source, len(self.slots))
+    def _slot(self, source: Node | Leaf, shift: int = 0) -> int:
+        return self.slots.setdefault((source, shift), len(self.slots))
 
     def _retry(self, failure: NotAffine, otherwise: Exception) -> Exception:
         if failure.split and self.space[failure.split[0]][0] % failure.split[1] == 0:
@@ -161,7 +167,9 @@ class _Builder:
                 raise Misfit
             number = self.values[source, self.placed[source]]
         elif isinstance(source, Leaf) or source in self.roots:
-            number = self._at(Do.LOAD, edge.view.dtype, access, self._slot(source))
+            # The view's start goes into the address, as for a leaf, so one kernel serves whichever the source is.
+            slot = self._slot(source, edge.offset * edge.view.dtype.itemsize)
+            number = self._at(Do.LOAD, edge.view.dtype, access._replace(offset=access.offset - edge.offset), slot)
         else:
             number = self._value(source, access)
         return self._cast(number, edge.view.dtype, edge.dtype)

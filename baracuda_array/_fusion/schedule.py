@@ -16,7 +16,7 @@ from .._planning import plan as planning
 from .._planning.plan import Descriptor, Plan, Runner
 from .graph import AGAIN, LIVE, WHOLE_DEMAND, Leaf, Node, decode
 from .grouping import group
-from .lowering import Lowered
+from .lowering import Lowered, alignment
 from .roots import Roots
 
 
@@ -31,8 +31,8 @@ class Stage(NamedTuple):
     results: tuple[Node, ...]
     ops: tuple[str, ...]
     reason: str
-    #: The byte offset to add to each operand, where any is needed.
-    shifts: tuple[int, ...] = ()
+    #: (position among the operands, bytes to add) for the views into results of earlier stages.
+    shifts: tuple[tuple[int, int], ...]
 
 
 class Step(NamedTuple):
@@ -69,15 +69,14 @@ def stages(key: Sequence[Any], preferences: Preferences) -> tuple[list[Stage], R
     result = []
     for item in group(graph, roots, preferences):
         descriptor: Descriptor
-        shifts: tuple[int, ...] = ()
         if isinstance(item, Lowered):
-            descriptor, members, sources, computed = item.program, item.members, item.sources, item.computed
+            members, _, descriptor, sources, offsets, computed = item
         else:
-            members, sources, computed = [item], [edge.source for edge in item.edges] + [item], {item}
-            offsets = [edge.offset * edge.dtype.itemsize for edge in item.edges]
-            starts = [(s.alignment or 0) if isinstance(s, Leaf) else 0 for s in sources]
-            descriptor = item.spec.op(item.spec, tuple((a + b) % 16 for a, b in zip(starts, offsets, strict=False)))
-            shifts = (*offsets, 0, 0) if any(offsets) else ()
+            members, computed = [item], {item}
+            sources = [*(edge.source for edge in item.edges), item]
+            offsets = [*(edge.offset * edge.dtype.itemsize for edge in item.edges), 0]
+            descriptor = item.spec.op(item.spec, tuple(map(alignment, sources[:-1], offsets)))
+        shifts = tuple((position, offset) for position, offset in enumerate(offsets) if offset)
         plan = planning.select(members[0].spec.layout.backend, descriptor, preferences)
         results = tuple(member for member in members if member.spec.kind is not Kind.WRITE)
         slots.update((node, slot) for slot, node in enumerate(results, free_slot))
@@ -127,6 +126,11 @@ def _compile_together(plans: Sequence[Plan]) -> None:
 
 def _picker(stage: Stage) -> Callable[[list[Any]], Sequence[Any]]:
     slots, shifts = stage.slots, stage.shifts
-    if shifts:
-        return lambda data: [data[slot] + shift for slot, shift in zip(slots, shifts, strict=False)]
-    return operator.itemgetter(*slots) if len(slots) > 1 else operator.itemgetter(slice(slots[0], slots[0] + 1))
+
+    def shifted(data: list[Any]) -> list[Any]:
+        operands = [data[slot] for slot in slots]
+        for position, shift in shifts:
+            operands[position] += shift
+        return operands
+
+    return shifted if shifts or len(slots) == 1 else operator.itemgetter(*slots)

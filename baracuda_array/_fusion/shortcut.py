@@ -63,7 +63,10 @@ def _check_operands(node: Node, bound: set[Node | Leaf]) -> list[str]:
             if source in bound:
                 lines.append(_unless(f"buffer.address + o{i} != d{source.slot}"))
             else:
-                lines += [f"d{source.slot} = buffer.address + o{i}", _unless(f"d{source.slot} % 16 != {source.alignment}")]
+                lines += [
+                    f"d{source.slot} = buffer.address + o{i}",
+                    _unless(f"d{source.slot} % 16 != {source.alignment}"),
+                ]
         bound.add(source)
     return lines
 

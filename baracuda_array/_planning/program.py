@@ -80,6 +80,10 @@ class Program(NamedTuple):
         """The instructions of these kinds."""
         return [instruction for instruction in self.code if instruction.do in kinds]
 
+    def numbers(self, kind: Do) -> list[int]:
+        """The numbers of the instructions of one kind."""
+        return [n for n, instruction in enumerate(self.code) if instruction.do is kind]
+
     def elements(self, access: Instruction) -> int:
         """How many different elements a load or store touches."""
         lengths = [high - low for low, high in access.box] or self.extents

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from ..._core import dtypes
+from ..._core.layout import Box
 from ..._planning.program import Do, Instruction, Program
 from . import kernel
 from .kernel import C_TYPES, Arguments
@@ -23,6 +24,7 @@ class Writer:
         self.arguments = Arguments(wide=needs_wide_indices(program))
         #: How to spell the values that are not local variables of the function being written.
         self.names: dict[int, str] = {}
+        self._dtypes = [instruction.dtype for instruction in program.code]
         self._constants: dict[object, str] = {}
         slots = {i.slot: i for i in program.select(Do.LOAD, Do.SCALAR, Do.STORE)}
         for slot, alignment in enumerate(program.alignments):
@@ -39,7 +41,7 @@ class Writer:
         program, (axis, width) = self.program, self.packing
         shape = {"RANK": len(program.extents), "PACKED_AXIS": axis, "WIDTH": width}
         constants = shape | {"RAGGED": program.extents[axis] % width != 0} | constants
-        head = kernel.preamble(self.arguments, [i.dtype for i in program.code], constants)
+        head = kernel.preamble(self.arguments, self._dtypes, constants)
         body = list(pieces)
         parts = ["\n".join([*head, '#include "access.cuh"']), self.arguments.declaration(), *body]
         return "\n\n".join([*parts, f'#include "{skeleton}.cuh"\n'])
@@ -76,9 +78,7 @@ class Writer:
         code = self.program.code
         stores = [n for n in steps if code[n].do is Do.STORE]
         body = [
-            f"out{n}.at[j] = {self.name(code[n].args[0])};"
-            if n in stores
-            else f"const {self.type(n)} v{n} = {self.expression(n, in_pack=True)};"
+            f"out{n}.at[j] = {self.name(code[n].args[0])};" if n in stores else self.definition(n, in_pack=True)
             for n in steps
             if code[n].do is not Do.SCALAR
         ]
@@ -91,12 +91,23 @@ class Writer:
             *(self._pack_access(n, "store", f"out{n}") for n in stores),
         ]
 
+    def pack_inside(self, box: Box) -> str:
+        """Whether all of the pack at `at` is in `box`."""
+        tests = []
+        for axis, bounds in enumerate(box):
+            if bounds != (0, self.program.extents[axis]):
+                low, high = self._bounds(box, axis)
+                tests.append(
+                    f"{low} <= at.i[{axis}] && at.i[{axis}] + {'at.count' if axis == self.packing.axis else 1} <= {high}"
+                )
+        return " && ".join(tests)
+
     def _pack_access(self, n: int, verb: str, vector: str) -> str:
         access, axis = self.program.code[n], self.packing.axis
         span = "Span{0, at.count}"
         guarded = self.program.guarded_axes(access)
         if axis in guarded:
-            span += ".within(at.i[{}], {}, {})".format(axis, *self._bounds(access, axis))
+            span += ".within(at.i[{}], {}, {})".format(axis, *self._bounds(access.box, axis))
         if others := [other for other in guarded if other != axis]:
             span += f".only_if({self._inside(access, others, in_pack=False)})"
         address = [self._address(access)]
@@ -137,6 +148,10 @@ class Writer:
         mixed = set(operands) == {dtypes.int64, dtypes.uint64}
         return str(op.form("m" if mixed else dtypes.kind(dtype)).format(*args))
 
+    def definition(self, n: int, *, in_pack: bool) -> str:
+        """The statement that defines `vn`."""
+        return f"const {self.type(n)} v{n} = {self.expression(n, in_pack=in_pack)};"
+
     def element_store(self, n: int) -> str:
         """The statement for a store at the point `at`."""
         store = self.program.code[n]
@@ -176,12 +191,12 @@ class Writer:
     def _address(self, access: Instruction) -> str:
         return f"({C_TYPES[access.dtype]}*)a.p{access.slot} + ({self._position(access, in_pack=False)})"
 
-    def _bounds(self, access: Instruction, axis: int) -> tuple[str, str]:
-        low, high = access.box[axis]
-        return self._constant((access.box, axis, 0), "low", low), self._constant((access.box, axis, 1), "high", high)
+    def _bounds(self, box: Box, axis: int) -> tuple[str, str]:
+        low, high = box[axis]
+        return self._constant((box, axis, 0), "low", low), self._constant((box, axis, 1), "high", high)
 
     def _inside(self, access: Instruction, axes: Sequence[int], in_pack: bool) -> str:
-        tests = ["{1} <= {0} && {0} < {2}".format(self._index(a, in_pack), *self._bounds(access, a)) for a in axes]
+        tests = ["{1} <= {0} && {0} < {2}".format(self._index(a, in_pack), *self._bounds(access.box, a)) for a in axes]
         return " && ".join(tests)
 
 

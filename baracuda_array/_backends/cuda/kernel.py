@@ -151,3 +151,8 @@ def ceil_div(a: int, b: int) -> int:
 def ceil_power_of_two(n: int) -> int:
     """The least power of two that is at least `n`."""
     return 1 << max(n - 1, 0).bit_length()
+
+
+def floor_power_of_two(n: int) -> int:
+    """The greatest power of two that is at most `n`, and at least 1."""
+    return 1 << max(n, 1).bit_length() - 1

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 
 from ..._core.context import Preferences
+from ..._core.layout import Box
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from ..._planning.program import Do, Program
 from . import kernel
 from .codegen import Writer, function, struct
 from .driver import Driver, Geometry
-from .kernel import ceil_div, ceil_power_of_two
+from .interior import interior_of
+from .kernel import ceil_div, ceil_power_of_two, floor_power_of_two
 from .packing import BODY_BUDGET, Packing, choose_packing, is_small, work
 
 THREADS = 256
@@ -24,14 +26,10 @@ TILE_BYTES = 16384
 SHORTEST_TILED_AXIS = 8
 
 
-def _numbers(program: Program, do: Do) -> list[int]:
-    return [n for n, instruction in enumerate(program.code) if instruction.do is do]
-
-
 def _pieces(writer: Writer, staged: list[int]) -> list[str]:
-    loads = [n for n in _numbers(writer.program, Do.LOAD) if n not in staged]
+    loads = [n for n in writer.program.numbers(Do.LOAD) if n not in staged]
     writer.names = {n: f"pack.v{n}.at[j]" for n in loads} | {n: f"staged.v{n}" for n in staged}
-    steps = writer.needed(_numbers(writer.program, Do.STORE), writer.names.__contains__)
+    steps = writer.needed(writer.program.numbers(Do.STORE), writer.names.__contains__)
     pieces = [
         writer.pack_struct("Pack", loads),
         function("load(const Args& a, const Point& at, Pack& pack)", writer.pack_loads(loads)),
@@ -44,22 +42,41 @@ def _pieces(writer: Writer, staged: list[int]) -> list[str]:
     return [*pieces, function(signature, writer.pack_loop(steps))]
 
 
+def _edge_pieces(writer: Writer, box: Box) -> list[str]:
+    """The test for a pack inside `box`, and the whole program for one element anywhere."""
+    statements = [
+        writer.element_store(n) if i.do is Do.STORE else writer.definition(n, in_pack=False)
+        for n, i in enumerate(writer.program.code)
+        if i.do is not Do.SCALAR
+    ]
+    test = f"INLINE bool is_interior(const Args& a, const Point& at) {{\n  return {writer.pack_inside(box)};\n}}"
+    return [test, function("compute_edge(const Args& a, const Point& at)", statements)]
+
+
+def _pack_and_unroll(program: Program) -> tuple[Packing, int]:
+    packing = choose_packing(program, len(program.extents) - 1, program.select(Do.LOAD, Do.STORE))
+    large = [i.dtype.itemsize for i in program.select(Do.LOAD) if 4 * program.elements(i) > program.size]
+    # Loads beside the widest are often of the same memory at other offsets, so they count for half.
+    loaded = packing.width * (sum(large) + max(large, default=8)) // 2
+    affordable = BODY_BUDGET // (4 * packing.width * work(program))
+    return packing, floor_power_of_two(min(BYTES_IN_FLIGHT // loaded, affordable, MAX_UNROLL))
+
+
 def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
-    packing, unroll = Packing(len(program.extents) - 1, 1), 1
-    if not is_small(driver, program):
-        packing = choose_packing(program, packing.axis, program.select(Do.LOAD, Do.STORE))
-        large = [i.dtype.itemsize for i in program.select(Do.LOAD) if 4 * program.elements(i) > program.size]
-        # Further loads are often of the same memory at other offsets, so only two are counted on.
-        loaded = packing.width * (sum(sorted(large)[-2:]) or 4)
-        affordable = BODY_BUDGET // (4 * packing.width * work(program))
-        unroll = 1 << max(1, min(BYTES_IN_FLIGHT // loaded, affordable, MAX_UNROLL)).bit_length() - 1
-    sku = f"map.w{packing.width}.u{unroll}"
+    small = is_small(driver, program)
+    interior = None if small else interior_of(program)
+    main = interior.program if interior else program
+    packing, unroll = (Packing(len(program.extents) - 1, 1), 1) if small else _pack_and_unroll(main)
+    sku = f"map{'.edged' if interior else ''}.w{packing.width}.u{unroll}"
 
     def prepare() -> Executable:
         writer, lengths = Writer(program, packing), packing.lengths(program)
         writer.arguments.index("packs", math.prod(lengths))
         writer.arguments.extents(lengths)
-        source = writer.source("map", {"THREADS": THREADS, "UNROLL": unroll}, _pieces(writer, []))
+        pieces = _edge_pieces(writer, interior.box) if interior else []
+        writer.program = main
+        constants = {"THREADS": THREADS, "UNROLL": unroll, "EDGED": bool(interior)}
+        source = writer.source("map", constants, _pieces(writer, []) + pieces)
         geometry = Geometry("map", (ceil_div(math.prod(lengths), THREADS * unroll), 1), THREADS)
         return kernel.executable(driver, sku, source, writer.arguments, [geometry])
 
@@ -69,7 +86,7 @@ def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
 def _transposed_loads(program: Program) -> tuple[int, list[int]]:
     """An axis other than the last, and the full-size loads that run along it."""
     by_axis: dict[int, list[int]] = {}
-    for n in _numbers(program, Do.LOAD):
+    for n in program.numbers(Do.LOAD):
         load = program.code[n]
         steps = [(abs(stride), axis) for axis, stride in enumerate(load.strides) if stride]
         if steps and min(steps)[0] < abs(load.strides[-1]) and 4 * program.elements(load) > program.size:
@@ -88,7 +105,7 @@ def _tiled(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     steps = min(TILE_BYTES // loaded // THREADS, BODY_BUDGET // work(program), TILE_SIDE**2 // THREADS)
     if steps < 1:
         raise Declined("the program is too large to unroll over a tile")
-    area = THREADS << steps.bit_length() - 1
+    area = THREADS * floor_power_of_two(steps)
     side = ceil_power_of_two(math.isqrt(area))
     tile_across = min(ceil_power_of_two(extents[across]), max(side, area // ceil_power_of_two(extents[-1])))
     tile_along = area // tile_across

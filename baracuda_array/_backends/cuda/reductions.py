@@ -11,9 +11,11 @@ from ..._planning.program import Do, Program
 from . import kernel
 from .codegen import Writer, function, struct
 from .driver import Driver, Geometry
-from .kernel import ceil_div, ceil_power_of_two
+from .kernel import ceil_div, ceil_power_of_two, floor_power_of_two
 from .packing import BODY_BUDGET, Packing, choose_packing, is_small, work
 
+WARP = 32
+SECTOR_BYTES = 32
 THREADS = 256
 MAX_THREADS = 1024
 THREADS_PER_MULTIPROCESSOR = 2048
@@ -41,7 +43,7 @@ class _Structure:
     def __init__(self, program: Program) -> None:
         code, self.rounds = program.code, program.rounds()
         self.per_element = [max(axes, default=-1) >= program.kept for axes in program.varying_axes()]
-        self.reductions = [n for n, i in enumerate(code) if i.do is Do.REDUCE]
+        self.reductions = program.numbers(Do.REDUCE)
         self.loads = [n for n, i in enumerate(code) if i.do is Do.LOAD and self.per_element[n]]
         self.stores = [n for n, i in enumerate(code) if i.do is Do.STORE and self.per_element[n]]
         self.round_count = max(self.rounds[n] for n in self.reductions)
@@ -69,8 +71,18 @@ class _Shape(NamedTuple):
     packs: int
     unroll: int
     lanes: int
-    teams: int
     splits: int = 1
+
+    @property
+    def threads(self) -> int:
+        """Of a block."""
+        return max(THREADS, self.lanes)
+
+    @property
+    def teams(self) -> int:
+        """Of a block. Across rows they need not fill it, and a round number keeps their loads aligned."""
+        teams = self.threads // self.lanes
+        return teams - teams % FEWEST_TEAMS if self.across and FEWEST_TEAMS < teams < self.units else teams
 
     @property
     def rows(self) -> int:
@@ -88,71 +100,54 @@ def _runs_across(program: Program, structure: _Structure) -> bool:
     return votes > 0
 
 
-def _floor_power_of_two(n: int) -> int:
-    return 1 << max(n, 1).bit_length() - 1
-
-
 def _choose(driver: Driver, program: Program, structure: _Structure, workspace_limit: int | None) -> _Shape:
     across, small = _runs_across(program, structure), is_small(driver, program)
     packing = Packing(program.kept - 1 if across else len(program.extents) - 1, 1)
     if not small:
-        widest = _floor_power_of_two(min(8, MAX_STATE_BYTES // 2 // structure.state_bytes)) if across else 16
-        packing = choose_packing(
-            program, packing.axis, [program.code[n] for n in structure.loads + structure.stores], widest
-        )
+        widest = floor_power_of_two(min(8, MAX_STATE_BYTES // 2 // structure.state_bytes)) if across else 16
+        accesses = [program.code[n] for n in structure.loads + structure.stores]
+        packing = choose_packing(program, packing.axis, accesses, widest)
     lengths = packing.lengths(program)
     units, packs = math.prod(lengths[: program.kept]), math.prod(lengths[program.kept :])
     pack_bytes = packing.width * (sum(program.code[n].dtype.itemsize for n in structure.loads) or 4)
     affordable = BODY_BUDGET // (2 * packing.width * work(program))
-    unroll = _floor_power_of_two(min(BYTES_IN_FLIGHT // pack_bytes, affordable, 4 if small else MAX_UNROLL))
-
-    # Lanes: enough to coalesce, more for long rows, and more again while the device would stand idle.
-    capacity = driver.multiprocessors * THREADS_PER_MULTIPROCESSOR
-    sweeps = ceil_div(packs, unroll)
+    unroll = floor_power_of_two(min(BYTES_IN_FLIGHT // pack_bytes, affordable, 4 if small else MAX_UNROLL))
+    sweeps, capacity = ceil_div(packs, unroll), driver.multiprocessors * THREADS_PER_MULTIPROCESSOR
     if across:
-        lanes = min(ceil_power_of_two(ceil_div(4 * capacity, units)), _floor_power_of_two(sweeps // SWEEPS_PER_LANE))
-        most = THREADS // _neighbouring_teams(units)
-        lanes = min(most, max(lanes, most if units <= THREADS // most else 1))
+        # Lanes are added while the device would stand idle, but a warp's loads stay in one piece of memory.
+        wanted = max(1, min(ceil_div(4 * capacity, units), sweeps // SWEEPS_PER_LANE))
+        lanes = min(wanted, THREADS // (units if units <= THREADS // 2 else WARP))
     else:
-        crowded = units * sweeps >= SWEEPS_PER_LANE * capacity
-        lanes = ceil_power_of_two(sweeps) // (SWEEPS_PER_LANE if crowded and sweeps > 8 else 1)
-        lanes = min(THREADS, max(lanes, min(ceil_power_of_two(packs), 2 if packing.width > 1 else 4)))
-    shape = _Shape(packing, across, units, packs, unroll, lanes, THREADS // lanes)
+        crowded = units * sweeps >= SWEEPS_PER_LANE * capacity and sweeps > 8
+        lanes = min(THREADS, ceil_power_of_two(sweeps) // (SWEEPS_PER_LANE if crowded else 1))
+        lanes = max(lanes, 2 if packs > 1 and packs * pack_bytes > SECTOR_BYTES else 1)
+    shape = _Shape(packing, across, units, packs, unroll, lanes)
     if structure.passes > 1:
-        return _held(shape, pack_bytes, work(program), small)
-    if small:
-        return shape
-
-    splits = driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR // ceil_div(units, shape.teams)
-    turns = ceil_div(sweeps, lanes)
-    splits = min(max(splits, turns * unroll * packing.width // shape.rows // LONGEST_CHAIN), MAX_SPLITS)
-    if workspace_limit is not None:
-        splits = min(splits, workspace_limit // (units * shape.rows * structure.state_bytes))
-    splits = ceil_div(turns, max(SWEEPS_PER_LANE, ceil_div(turns, max(splits, 1))))
-    return shape._replace(unroll=min(unroll, ceil_power_of_two(ceil_div(packs, lanes))), splits=splits)
-
-
-def _neighbouring_teams(units: int) -> int:
-    """Across rows, how many teams stand side by side: up to a warp, fewer where that leaves fewer threads idle."""
-    if units <= FEWEST_TEAMS:
-        return ceil_power_of_two(units)
-    return next((teams for teams in (32, 16) if -units % teams * 8 <= units), FEWEST_TEAMS)
+        longest = min(HELD_BYTES // pack_bytes, 2 * BODY_BUDGET // (packing.width * work(program)))
+        shape = _held(shape, longest)
+    elif not small:
+        turns = ceil_div(sweeps, lanes)
+        splits = driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR // ceil_div(units, shape.teams)
+        splits = min(max(splits, turns * unroll * packing.width // shape.rows // LONGEST_CHAIN), MAX_SPLITS)
+        if workspace_limit is not None:
+            splits = min(splits, workspace_limit // (units * shape.rows * structure.state_bytes))
+        shape = shape._replace(splits=ceil_div(turns, max(SWEEPS_PER_LANE, ceil_div(turns, max(splits, 1)))))
+    return shape if small else shape._replace(unroll=min(shape.unroll, ceil_power_of_two(ceil_div(packs, shape.lanes))))
 
 
-def _held(shape: _Shape, pack_bytes: int, cost: int, small: bool) -> _Shape:
+def _held(shape: _Shape, longest_unroll: int) -> _Shape:
     """The geometry in which each team covers its row in one sweep."""
-    most = THREADS // min(FEWEST_TEAMS, ceil_power_of_two(shape.units)) if shape.across else MAX_THREADS
-    unroll, longest = shape.unroll, min(HELD_BYTES // pack_bytes, 2 * BODY_BUDGET // (shape.packing.width * cost))
-    # Large blocks leave a multiprocessor idle while they wait at a barrier, so registers are filled first.
-    while 2 * unroll <= longest and unroll * min(most, THREADS) < shape.packs:
+    most = THREADS // min(FEWEST_TEAMS, shape.units) if shape.across else MAX_THREADS
+    # A large team spends longer merging, and its block idles at the barriers, so registers are filled first.
+    unroll, comfortable = shape.unroll, 4 if shape.across else THREADS
+    while 2 * unroll <= longest_unroll and unroll * comfortable < shape.packs:
         unroll *= 2
-    lanes = ceil_power_of_two(ceil_div(shape.packs, unroll))
+    lanes = ceil_div(shape.packs, unroll)
+    if not shape.across:
+        lanes = max(ceil_power_of_two(lanes), shape.lanes)
     if lanes > most:
         raise Declined("a row does not fit on chip")
-    lanes = max(lanes, min(shape.lanes, most))
-    if not small:
-        unroll = ceil_power_of_two(ceil_div(shape.packs, lanes))
-    return shape._replace(unroll=unroll, lanes=lanes, teams=max(1, THREADS // lanes))
+    return shape._replace(unroll=unroll, lanes=lanes)
 
 
 def _pieces(writer: Writer, structure: _Structure) -> list[str]:
@@ -209,15 +204,22 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     if structure.state_bytes > MAX_STATE_BYTES:
         raise Declined("there are too many reductions for one kernel")
     shape = _choose(driver, program, structure, preferences.max_workspace_bytes)
-    split, threads, rows = shape.splits > 1, shape.lanes * shape.teams, shape.units * shape.rows
+    split, threads, rows = shape.splits > 1, shape.threads, shape.units * shape.rows
     variant = "held" if structure.passes > 1 else "split" if split else "whole"
-    sku = f"reduce.{'columns' if shape.across else 'rows'}.{variant}.w{shape.packing.width}.u{shape.unroll}.l{shape.lanes}"
+    direction = "columns" if shape.across else "rows"
+    sku = f"reduce.{direction}.{variant}.w{shape.packing.width}.u{shape.unroll}.l{shape.lanes}"
 
     def prepare() -> Executable:
         writer = Writer(program, shape.packing, workspace=split)
         merge_lanes = min(THREADS, ceil_power_of_two(ceil_div(shape.splits, 4)))
-        sizes = {"units": shape.units, "packs": shape.packs, "splits": shape.splits}
-        powers = {"lane_bits": shape.lanes, "team_bits": shape.teams, "merge_bits": merge_lanes}
+        sizes = {
+            "units": shape.units,
+            "packs": shape.packs,
+            "splits": shape.splits,
+            "lanes": shape.lanes,
+            "teams": shape.teams,
+        }
+        powers = {"lane_bits": shape.lanes, "merge_bits": merge_lanes}
         for name, value in (sizes | {name: power.bit_length() - 1 for name, power in powers.items()}).items():
             writer.arguments.index(name, value)
         writer.arguments.extents(shape.packing.lengths(program))
