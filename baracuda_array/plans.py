@@ -12,7 +12,8 @@ from ._backends.cuda import kernel as _kernel
 from ._core import context as _context
 from ._core.layout import as_integer as _as_integer
 from ._fusion import launch as _launch
-from ._ops.tracing import Plan
+from ._ops.selected import Plan
+from ._ops.tracing import trace as _trace
 from ._planning import plan as _plan
 from ._planning.plan import Precision
 
@@ -43,7 +44,7 @@ def select(fn: _abc.Callable[..., _typing.Any], /, *args: _typing.Any, **kwargs:
     >>> plan.precision.accumulator, plan.run(x).shape
     (dtype('float64'), (8,))
     """
-    return Plan(fn, args, kwargs)
+    return Plan(_trace(fn, args, kwargs))
 
 
 @_contextlib.contextmanager

@@ -169,7 +169,7 @@ def as_integer(value: Any, name: str, caller: str) -> int:
 
 def as_integers(values: Any, name: str, caller: str) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
-    if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0):
+    if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) > 0:
         return tuple([n if type(n) is int else as_integer(n, f"each entry of {name}", caller) for n in values])
     return (as_integer(values, name, caller),)
 

@@ -24,7 +24,7 @@ lock = threading.RLock()
 schedules: dict[tuple[Any, ...], Schedule] = {}
 #: The latest hot schedule for each (Spec, weight) of a target. The weight is a cheap sign of what lies behind it.
 shortcuts: dict[tuple[Spec, int], Callable[[Value], bool]] = {}
-#: A schedule gets a shortcut at this many launches, by when the time spent writing it is sure to be small beside theirs.
+#: A schedule gets a shortcut at this many launches; writing one takes about a millisecond.
 HOT = 16
 
 _scope = scope.get

@@ -59,16 +59,21 @@ def space_of(node: Node) -> Space:
 
 def lower(members: list[Node], space: Space, roots: Container[Node]) -> Lowered:
     """The kernel over `space` that stores `members`, and loads any other of the `roots`."""
+    unsplit: Exception | None = None
     while True:
         builder = _Builder(space, roots)
         try:
             for member in members:
                 builder.store(member)
         except _Split as split:
-            axis, inner = split.args
+            axis, inner, otherwise = split.args
+            unsplit = unsplit or otherwise
             length, reduced = space[axis]
             space = (*space[:axis], (length // inner, reduced), (inner, reduced), *space[axis + 1 :])
             continue
+        except Misfit as misfit:
+            # A split can cut across a join that fitted before; then the node that wanted it is the obstacle.
+            raise unsplit or misfit from None
         sources, shifts = [source for source, _ in builder.slots], [shift for _, shift in builder.slots]
         program = arrange(space, list(builder.numbers), tuple(map(alignment, sources, shifts)))
         return Lowered(members, space, program, sources, shifts, {node for node, _ in builder.values})
@@ -106,7 +111,7 @@ class _Builder:
 
     def _retry(self, failure: NotAffine, otherwise: Exception) -> Exception:
         if failure.split and self.space[failure.split[0]][0] % failure.split[1] == 0:
-            return _Split(*failure.split)
+            return _Split(*failure.split, otherwise)
         return otherwise
 
     def store(self, node: Node) -> None:

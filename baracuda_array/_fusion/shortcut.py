@@ -46,7 +46,7 @@ def _unless(mismatch: str) -> str:
 
 
 def _check_operands(node: Node, bound: set[Node | Leaf]) -> list[str]:
-    """Statements that check a node's operands, and bind each pending value to `v<number>` and each leaf to `d<slot>`."""
+    """Statements that check a node's operands, and bind pending values to `v<number>` and leaves to `d<slot>`."""
     pairs = "".join(f"(s{i}, o{i}), " for i in range(len(node.edges)))
     lines = [f"{pairs}= v{node.number}.operands"] * bool(pairs)
     for i, (source, view, offset, _) in enumerate(node.edges):

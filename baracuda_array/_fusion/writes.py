@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._core import scalar_ops
@@ -65,19 +65,20 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
 
 
 @contextlib.contextmanager
-def exclusive(target: Region, context: Context, *, pin: bool = False) -> Iterator[Buffer]:
-    """Hold the lock and a region's buffer, with no recipe left that reads the region. Can pin it for good."""
+def exclusive(targets: Sequence[Region], context: Context, *, pin: bool = False) -> Iterator[list[Buffer]]:
+    """Hold the lock and the regions' buffers, with no recipe left that reads the regions. Can pin them for good."""
     if current_scope().tracing:
         raise NeedsData
     while True:
         with lock:
-            blockers = _blockers(target)
+            blockers = [value for target in targets for value in _blockers(target)]
             if not blockers:
-                old = target.storage.value
-                assert old.buffer is not None
-                old.buffer.write_on(context.queue)
-                yield old.buffer
-                target.storage.hold(stored(old.buffer, context, pinned=pin or old.pinned))
+                buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
+                for buffer in buffers:
+                    buffer.write_on(context.queue)
+                yield buffers
+                for (storage, _, _), buffer in zip(targets, buffers, strict=True):
+                    storage.hold(stored(buffer, context, pinned=pin or storage.value.pinned))
                 return
         pending.evaluate(blockers)
 
@@ -187,7 +188,7 @@ def _blockers(target: Region) -> list[Value]:
 def _overlaps(operand: Operand, view: Layout | None, target: Region) -> bool:
     """Whether computing one element of the operand can read an element of the target other than that one."""
     written = addresses(target.storage.value, target.layout, target.offset)
-    stack: list[tuple[Any, Any, Layout | None, bool]] = [(*operand, view, True)]
+    stack: list[tuple[Any, ...]] = [(*operand, view, True)]
     seen: set[tuple[Value, bool]] = set()
     while stack:
         source, offset, view, in_step = stack.pop()

@@ -159,6 +159,7 @@ def binary(op: ScalarOp, *, operator: bool = False) -> Callable[[Any, Any], Arra
 
     def function(x1: Any, x2: Any, /) -> Array:
         spec = None
+        operands: tuple[Any, ...]
         try:
             first = x1._storage.value
             if type(x2) is Array:

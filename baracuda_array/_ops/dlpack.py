@@ -10,7 +10,7 @@ from .._core import dtypes
 from .._core.backend import Backend, numpy_view
 from .._core.layout import MAX_AXES, Layout, layout_of
 from .._fusion import writes
-from .array import Array, region
+from .array import Array
 from .record import copied, home_of, uninitialized
 from .transfer import adopt, is_writable, moved
 
@@ -93,7 +93,7 @@ def export(
     if not versioned and not is_writable(x) and layout.distinct == layout.size:
         raise BufferError("__dlpack__: the array is read-only, which needs max_version=(1, 0) or copy=True")
     whole = layout_of(backend, dtypes.uint8, (x._storage.nbytes,))
-    with writes.exclusive(region(x)._replace(layout=whole, offset=0), home_of(x), pin=True) as buffer:
+    with writes.exclusive([writes.Region(x._storage, whole, 0)], home_of(x), pin=True) as (buffer,):
         buffer.queue.hand_over(buffer, stream)
     # NumPy builds the capsule, and its destructor in C is safe during exceptions and at exit, as one in Python is not.
     # It never reads the elements, so the address may be a GPU's; then the device and the dtype are put right.

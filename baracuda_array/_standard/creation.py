@@ -132,7 +132,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
         x = dlpack.borrow(x, source, context_from(source.default_context).queue.dlpack_stream(), **options)
     if target is not None and target is not source:
         return moved(x, target)
-    return copied(x) if copy else x[...]  # type: ignore[no-any-return]
+    return copied(x) if copy else x[...]
 
 
 def empty(shape: Axes, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:

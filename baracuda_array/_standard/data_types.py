@@ -70,11 +70,11 @@ def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> bool:
 
 
 def finfo(type: DTypeLike | Array, /) -> FloatInfo:
-    """`bits`, `eps`, `max`, `min`, `smallest_normal` and `dtype` of a floating-point dtype, or of a complex one's parts."""
+    """`bits`, `eps`, `max`, `min`, `smallest_normal` and `dtype` of a float dtype, or of a complex one's parts."""
     dtype = dtypes.real_part(_dtype_of(type, "finfo"))
     if dtypes.kind(dtype) != "f":
         raise ValueError(f"finfo: {dtype} is not a floating-point dtype; iinfo takes integers")
-    info: Any = ml_dtypes.finfo(dtype)
+    info: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.smallest_normal), dtype)
 
 

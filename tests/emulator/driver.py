@@ -32,7 +32,7 @@ LIBC = ctypes.CDLL(None)
 BACKLOG = 64
 
 
-def _compile(flags, source):
+def compile_host(flags, source):
     with tempfile.TemporaryDirectory() as folder:
         command = ["g++", "-x", "c++", "-", *flags, f"-I{HERE}", "-o", f"{folder}/out.so"]
         done = subprocess.run(command, input=source, text=True, capture_output=True)
@@ -52,7 +52,7 @@ def _load(binary, mode=ctypes.RTLD_LOCAL):
 @functools.cache
 def _runtime():
     flags = [*FLAGS, "-O2", "-U_FORTIFY_SOURCE", "-fcf-protection=none", "-Wl,--no-as-needed", "-lm"]
-    library = _load(_compile(flags, (HERE / "runtime.cpp").read_text()), ctypes.RTLD_GLOBAL)
+    library = _load(compile_host(flags, (HERE / "runtime.cpp").read_text()), ctypes.RTLD_GLOBAL)
     library.launch.restype = ctypes.c_char_p
     library.launch.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 3, ctypes.c_char_p, ctypes.c_size_t]
     return library
@@ -74,7 +74,7 @@ class HostCompiler:
         exports = "".join(
             f"EXPORT_KERNEL({name})\n" for name in entries if name != "merge_splits" or "SPLIT 1" in source
         )
-        return _compile(
+        return compile_host(
             [*KERNEL_FLAGS, f"-I{compiler.kernel_directory()}", "-lgcc"], f'#include "cuda.h"\n{source}{exports}'
         )
 

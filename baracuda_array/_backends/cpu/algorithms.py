@@ -38,8 +38,14 @@ def _view(program: Program, access: Instruction, operands: Sequence[Any]) -> Hos
 
 
 def _in_box(program: Program, instruction: Instruction, contents: Any) -> HostArray:
-    whole = np.zeros(program.extents, instruction.dtype)
-    whole[tuple(slice(*bounds) for bounds in instruction.box)] = contents
+    guarded = program.guarded_axes(instruction)
+    lengths = (1,) * len(program.extents) if np.ndim(contents) == 0 else contents.shape
+    whole = np.zeros(
+        [program.extents[axis] if axis in guarded else n for axis, n in enumerate(lengths)], instruction.dtype
+    )
+    whole[tuple(slice(*bounds) if axis in guarded else slice(None) for axis, bounds in enumerate(instruction.box))] = (
+        contents
+    )
     return whole
 
 

@@ -97,9 +97,8 @@ class Writer:
         for axis, bounds in enumerate(box):
             if bounds != (0, self.program.extents[axis]):
                 low, high = self._bounds(box, axis)
-                tests.append(
-                    f"{low} <= at.i[{axis}] && at.i[{axis}] + {'at.count' if axis == self.packing.axis else 1} <= {high}"
-                )
+                count = "at.count" if axis == self.packing.axis else 1
+                tests.append(f"{low} <= at.i[{axis}] && at.i[{axis}] + {count} <= {high}")
         return " && ".join(tests)
 
     def _pack_access(self, n: int, verb: str, vector: str) -> str:

@@ -1,0 +1,80 @@
+"""Runs one test body on the CPU, on the emulated GPU, and on a real GPU where there is one."""
+
+import functools
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import baracuda_array as xp
+from baracuda_array._backends import devices
+
+from . import emulator
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernel_cache(tmp_path_factory):
+    """A cache that starts empty and that parallel workers share."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "BARACUDA_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernels")
+        )
+        yield
+
+
+@functools.cache
+def _real_gpu():
+    """With a driver, a GPU that we cannot open is a failure and not a reason to skip."""
+    try:
+        return str(xp.Device("cuda")) if devices._has_driver() else None
+    except ValueError:
+        return None
+
+
+def _as_default(kind, monkeypatch):
+    if kind == "emulated" and not shutil.which("g++"):
+        pytest.skip("the emulated GPU needs g++")
+    name = emulator.device() if kind == "emulated" else _real_gpu() if kind == "cuda" else kind
+    if name is None:
+        pytest.skip("there is no GPU")
+    monkeypatch.setenv("BARACUDA_DEVICE", name)
+    devices.default_backend.cache_clear()
+    yield xp.Device(name)
+    devices.default_backend.cache_clear()
+    devices.opened[name].synchronize()
+
+
+@pytest.fixture(params=["cpu", "emulated", "cuda"])
+def device(request, monkeypatch):
+    """Each device in turn, as the default."""
+    yield from _as_default(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["emulated", "cuda"])
+def gpu(request, monkeypatch):
+    """Each device that fuses."""
+    yield from _as_default(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["cuda"])
+def real_gpu(request, monkeypatch):
+    yield from _as_default(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["emulated"])
+def emulated(request, monkeypatch):
+    yield from _as_default(request.param, monkeypatch)
+
+
+@pytest.fixture
+def cold(tmp_path, monkeypatch):
+    """No plans, no kernels, and an empty disk cache, which is returned."""
+    monkeypatch.setenv("BARACUDA_CACHE_DIR", str(tmp_path / "cache"))
+    xp.plans.clear()
+    yield tmp_path / "cache"
+    xp.plans.clear()

@@ -1,0 +1,94 @@
+"""The package as a whole: its names, its examples, its entry point and its choice of device."""
+
+import doctest
+import inspect
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import baracuda_array as xp
+from baracuda_array import __main__
+from baracuda_array._backends import devices
+from baracuda_array._backends.cuda import driver
+
+ROOT = Path(__file__).parents[1]
+PUBLIC = [getattr(module, name) for module in (xp, xp.plans) for name in module.__all__]
+DOCUMENTED = [xp, *(item for item in PUBLIC if inspect.isfunction(item) or inspect.isclass(item))]
+
+
+def test_public_names_are_listed_and_documented():
+    for module in (xp, xp.plans):
+        assert sorted(name for name in vars(module) if not name.startswith("_")) == sorted(module.__all__)
+    assert all(item.__doc__ for item in DOCUMENTED)
+
+
+def test_docstring_examples(device):
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for item in DOCUMENTED:
+        runner.run(parser.get_doctest(item.__doc__, {"xp": xp}, item.__name__, None, 0))
+    assert runner.tries > 30
+    assert not runner.failures
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_manual_links_and_examples(page, device):
+    text, names = page.read_text(), {}
+    assert all((page.parent / target).exists() for target in re.findall(r"\]\((?!http)([^)#]+)", text))
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(block, names)
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
+def test_examples(script, device, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [script.name, "--size", "48"])
+    runpy.run_path(str(script), run_name="__main__")
+    assert "agrees with NumPy" in capsys.readouterr().out
+
+
+def test_the_main_job(device, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["baracuda_array", "--size", "5000"])
+    assert __main__._main() == 0
+    assert re.search(f"on {device}.*NumPy.*ms.*ok.*reduce\\.", capsys.readouterr().out, re.DOTALL)
+
+
+def test_importing_and_using_the_cpu_touch_nothing_of_cuda():
+    code = (
+        "import sys, baracuda_array as xp; xp.ones(2) + 1; print([m for m in ('cuda', 'nvmath') if m in sys.modules])"
+    )
+    environment = os.environ | {"BARACUDA_DEVICE": "cpu"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=ROOT, text=True) == "[]\n"
+
+
+@pytest.fixture
+def no_packages(monkeypatch):
+    def missing():
+        raise ModuleNotFoundError("No module named 'cuda'")
+
+    monkeypatch.delenv("BARACUDA_DEVICE", raising=False)
+    monkeypatch.setattr(devices, "opened", {"cpu": devices.cpu})
+    monkeypatch.setattr(driver, "device_count", missing)
+    devices.default_backend.cache_clear()
+    yield
+    devices.default_backend.cache_clear()
+
+
+@pytest.mark.usefixtures("no_packages")
+def test_a_driver_without_our_packages_warns_once(monkeypatch):
+    monkeypatch.setattr(devices, "_has_driver", lambda: True)
+    with pytest.warns(RuntimeWarning, match=r"pip install.*cuda13") as warnings:
+        assert xp.ones(1).device == xp.ones(1).device == xp.Device("cpu")
+    assert len(warnings) == 1
+
+
+@pytest.mark.usefixtures("no_packages")
+@pytest.mark.filterwarnings("error")
+def test_without_a_driver_the_cpu_is_the_quiet_default(monkeypatch):
+    monkeypatch.setattr(devices, "_has_driver", lambda: False)
+    assert xp.Device() == xp.Device("cpu")
+    with pytest.raises(RuntimeError, match="no NVIDIA driver"):
+        xp.ones(1, device="cuda")
