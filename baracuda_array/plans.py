@@ -20,7 +20,7 @@ from ._planning.plan import Precision
 __all__ = ["CacheInfo", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
 
 _CHOICES = {
-    "backend": ("bespoke", "cublas", "numpy"),
+    "backend": ("bespoke", "cublas", "numpy", "cudnn", "composite"),
     "algorithm": ("map", "tiled_map", "reduce", "cublaslt", "tiled_matmul", "numpy"),
 }
 
@@ -60,8 +60,9 @@ def prefer(
 ) -> _abc.Iterator[None]:
     """Set preferences for the ops that this thread records inside the block. None keeps the enclosing setting.
 
-    backend: "bespoke" (our kernels), "cublas" or "numpy". It applies to the ops that have such an algorithm on
-        their device; if that cannot run one, the op raises ValueError with the reason.
+    backend: "bespoke" (our kernels), "cublas", "numpy", "cudnn" or "composite". It applies to the ops that have such
+        an algorithm on their device, which for the last two is none; if that algorithm cannot run one, the op
+        raises ValueError with the reason.
     algorithm: likewise for one algorithm: "map", "tiled_map", "reduce", "cublaslt", "tiled_matmul" or "numpy".
     deterministic: give the same bits however the ops come to be grouped. Reductions then do not fuse.
     tf32: let float32 matrix products round their operands to TF32.

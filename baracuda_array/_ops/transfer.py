@@ -95,8 +95,6 @@ def to_host(x: Array) -> HostArray:
     layout, value = x._layout, x._storage.value
     if layout.backend.host_memory:
         return host_view(x).copy(order="K")
-    if current_scope().tracing:
-        raise NeedsData
     if not layout.size:
         return np.empty(layout.shape, layout.dtype)
     if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes):
@@ -104,7 +102,8 @@ def to_host(x: Array) -> HostArray:
     if value.buffer is None:
         evaluate((value,))
     buffer = value.buffer
-    assert buffer is not None
+    if buffer is None or not buffer.nbytes:  # A traced function's stand-in has no bytes.
+        raise NeedsData
     raw = np.empty(layout.nbytes, dtypes.uint8)
     buffer.queue.download(raw, buffer.address + x._offset)
     strides = [stride * layout.dtype.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None

@@ -18,7 +18,9 @@ from .._ops.reduce import reduce
 from .._ops.transfer import as_array
 from .elementwise import imag, real, sqrt
 
-_TOTAL_DTYPES = {d: {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}.get(d.kind, d) for d in dtypes.ALL}
+_WHOLE_TOTALS = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
+#: For each dtype, those of a sum's accumulator and of its result.
+_TOTAL_DTYPES = {d: (_WHOLE_TOTALS.get(d.kind, dtypes.widened(d)), _WHOLE_TOTALS.get(d.kind, d)) for d in dtypes.ALL}
 
 
 def ordered(x: ArrayLike, caller: str) -> Array:
@@ -30,12 +32,15 @@ def ordered(x: ArrayLike, caller: str) -> Array:
 
 
 def _total(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool) -> Array:
-    x = as_array(x, op.name)
-    result = _TOTAL_DTYPES[x.dtype] if dtype is None else dtypes.as_dtype(dtype, op.name)
-    wide = dtypes.widened(result)
-    if dtype is not None:
+    if type(x) is not Array:
+        x = as_array(x, op.name)
+    if dtype is None:
+        wide, result = _TOTAL_DTYPES[x._layout.dtype]
+    else:
+        result = dtypes.as_dtype(dtype, op.name)
         if dtypes.kind(x.dtype) == "c" != dtypes.kind(result):
             raise TypeError(f"{op.name}: converting {x.dtype} to {result} would drop the imaginary part; use real")
+        wide = dtypes.widened(result)
         x = x if wide is result else converted(x, result)
     return reduce(op, x, axis, keepdims, wide, result, op.name)
 

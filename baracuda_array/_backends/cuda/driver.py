@@ -161,7 +161,7 @@ class Driver:
         if stream:
             self._call(self._cu.cuMemcpyDtoHAsync, host, address, len(host), stream)
             self.synchronize(stream)
-        else:
+        elif not self._only_gpu or self._cu.cuMemcpyDtoH(host, address, len(host))[0]:
             self._call(self._cu.cuMemcpyDtoH, host, address, len(host))
 
     # Streams and events

@@ -20,8 +20,10 @@ THREADS = 256
 BYTES_IN_FLIGHT = 32
 MAX_UNROLL = 8
 
-TILE_SIDE = 64
-TILE_BYTES = 16384
+#: A tile holds at most this many bytes of loads, and a thread at most this many of its elements (half as many if
+#: they are narrower than a register).
+TILE_BYTES = 32768
+TILE_STEPS = 16
 #: With a shorter last axis a plain map's transposed loads still use whole sectors.
 SHORTEST_TILED_AXIS = 8
 
@@ -102,7 +104,7 @@ def _tiled(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     if not forced and (is_small(driver, program) or extents[-1] < SHORTEST_TILED_AXIS):
         raise Declined("the operands are too small to gain from tiles")
     loaded = sum(load.dtype.itemsize for load in program.select(Do.LOAD))
-    steps = min(TILE_BYTES // loaded // THREADS, BODY_BUDGET // work(program), TILE_SIDE**2 // THREADS)
+    steps = min(TILE_BYTES // loaded // THREADS, BODY_BUDGET // work(program), TILE_STEPS // (1 + (loaded < 4)))
     if steps < 1:
         raise Declined("the program is too large to unroll over a tile")
     area = THREADS * floor_power_of_two(steps)

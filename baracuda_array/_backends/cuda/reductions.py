@@ -19,13 +19,16 @@ SECTOR_BYTES = 32
 THREADS = 256
 MAX_THREADS = 1024
 THREADS_PER_MULTIPROCESSOR = 2048
-#: The bytes of loads that a thread aims to have in flight.
-BYTES_IN_FLIGHT = 64
+#: The elements that a thread aims to have in flight. Each takes a register, whatever its size; on an H100 half
+#: as many slow short rows by up to 40%, and twice as many by 10%.
+ELEMENTS_IN_FLIGHT = 16
 MAX_UNROLL = 8
 #: The most bytes of a row that one thread holds in registers between passes.
 HELD_BYTES = 128
-#: Long rows are split until there are this many blocks for each multiprocessor.
-BLOCKS_PER_MULTIPROCESSOR = 16
+#: Long rows are split until there are this many blocks for each multiprocessor, which saturates memory with the least
+#: merging. A program of more than HEAVY_WORK instructions is bound by arithmetic, and gets four times as many.
+BLOCKS_PER_MULTIPROCESSOR = 4
+HEAVY_WORK = 32
 #: They are also split until one accumulator takes about this many elements, which bounds its rounding error.
 LONGEST_CHAIN = 512
 MAX_SPLITS = 65535
@@ -111,7 +114,8 @@ def _choose(driver: Driver, program: Program, structure: _Structure, workspace_l
     units, packs = math.prod(lengths[: program.kept]), math.prod(lengths[program.kept :])
     pack_bytes = packing.width * (sum(program.code[n].dtype.itemsize for n in structure.loads) or 4)
     affordable = BODY_BUDGET // (2 * packing.width * work(program))
-    unroll = floor_power_of_two(min(BYTES_IN_FLIGHT // pack_bytes, affordable, 4 if small else MAX_UNROLL))
+    in_flight = max(2, ELEMENTS_IN_FLIGHT // (packing.width * max(1, len(structure.loads))))
+    unroll = floor_power_of_two(min(in_flight, affordable, 4 if small else MAX_UNROLL))
     sweeps, capacity = ceil_div(packs, unroll), driver.multiprocessors * THREADS_PER_MULTIPROCESSOR
     if across:
         # Lanes are added while the device would stand idle, but a warp's loads stay in one piece of memory.
@@ -127,7 +131,8 @@ def _choose(driver: Driver, program: Program, structure: _Structure, workspace_l
         shape = _held(shape, longest)
     elif not small:
         turns = ceil_div(sweeps, lanes)
-        splits = driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR // ceil_div(units, shape.teams)
+        blocks = driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR * (4 if work(program) > HEAVY_WORK else 1)
+        splits = blocks // ceil_div(units, shape.teams)
         splits = min(max(splits, turns * unroll * packing.width // shape.rows // LONGEST_CHAIN), MAX_SPLITS)
         if workspace_limit is not None:
             splits = min(splits, workspace_limit // (units * shape.rows * structure.state_bytes))
@@ -139,7 +144,7 @@ def _held(shape: _Shape, longest_unroll: int) -> _Shape:
     """The geometry in which each team covers its row in one sweep."""
     most = THREADS // min(FEWEST_TEAMS, shape.units) if shape.across else MAX_THREADS
     # A large team spends longer merging, and its block idles at the barriers, so registers are filled first.
-    unroll, comfortable = shape.unroll, 4 if shape.across else THREADS
+    unroll, comfortable = min(shape.unroll, floor_power_of_two(longest_unroll)), 4 if shape.across else THREADS
     while 2 * unroll <= longest_unroll and unroll * comfortable < shape.packs:
         unroll *= 2
     lanes = ceil_div(shape.packs, unroll)
