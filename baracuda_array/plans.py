@@ -92,11 +92,11 @@ def prefer(
         changes["max_workspace_bytes"] = _as_integer(max_workspace_bytes, "max_workspace_bytes", "prefer")
         if max_workspace_bytes < 0:
             raise ValueError(f"prefer: max_workspace_bytes cannot be negative, got {max_workspace_bytes}")
-    _context.enter_scope(preferences=_context.current_scope().preferences.updated(**changes))
+    _context.enter_scope(changes, preferences=changes)
     try:
         yield
     finally:
-        _context.leave_scope()
+        _context.leave_scope(changes)
 
 
 def cache_info() -> CacheInfo:

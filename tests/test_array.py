@@ -78,6 +78,7 @@ def test_copies_are_independent():
 def test_protocols():
     x = put([1])
     assert x.__array_namespace__() is x.__array_namespace__(api_version="2025.12") is xp
+    assert (1 in x[None], 2 in x, "a" in x) == (True, False, False)
     assert (x == None) is False  # noqa: E711
     with pytest.raises(TypeError):
         hash(x)

@@ -25,6 +25,9 @@ CASES = [
     ("i + 200", OverflowError, "add", "200", "int8"),
     ("i[0] = 200", OverflowError, "assignment", "200"),
     ("i[0] = float('nan')", ValueError, "assignment", "nan"),
+    ("i[0] = np.int64(200)", OverflowError, "assignment", "200"),
+    ("xp.full(2, xp.asarray(1j), dtype=xp.float64)", TypeError, "imaginary"),
+    ("x.__dlpack__(max_version=1)", TypeError, "max_version", "1"),
     ("x[0] = 1j", TypeError, "assignment", "1j"),
     ("x[0] = xp.ones(2)", ValueError, "assignment", "(2,)", "(3,)"),
     ("xp.broadcast_to(x, (4, 2, 3))[...] = 0", ValueError, "assignment", "broadcast"),
@@ -86,7 +89,7 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_bad_input(case, device):
     statement, error, *words = case
-    names = {"xp": xp, "x": xp.ones((2, 3)) + 1, "i": xp.ones(3, dtype=xp.int8)}
+    names = {"xp": xp, "np": np, "x": xp.ones((2, 3)) + 1, "i": xp.ones(3, dtype=xp.int8)}
     with pytest.raises(error, match=".*".join(map(re.escape, words))):
         exec(statement, names)
     assert_equal(names["x"], np.full((2, 3), 2.0))

@@ -105,3 +105,42 @@ def test_running_out_of_memory_loses_nothing():
     with pytest.raises(MemoryError, match="in use"):
         xp.evaluate(xp.ones(2**38) + waiting[0])
     assert_equal(waiting, [1, 2, 3, 4])
+
+
+def test_a_value_that_cannot_be_stored_is_nobody_elses_error():
+    x, impossible = put(np.zeros(4)), xp.zeros(10**13)
+    results = [x + i for i in range(300)]
+    x += 1
+    assert_equal(results[-1] + x, np.full(4, 300.0))
+    assert float(impossible[5]) == 0
+
+
+def test_a_failed_call_leaves_nothing_pending():
+    column = put(np.ones((10**6, 1)))
+    with pytest.raises(MemoryError) as kept:
+        column @ column.T
+    column[0] = 5
+    xp.synchronize()
+    assert kept.traceback
+    assert_equal(column[:2], [[5], [1]])
+
+
+def test_a_deep_caller_can_run_a_long_chain():
+    def descend(depth):
+        if depth:
+            return descend(depth - 1)
+        x = xp.zeros(3)
+        for _ in range(300):
+            x += 1
+        return np.asarray(x)
+
+    assert descend(600).tolist() == [300] * 3
+
+
+@pytest.mark.usefixtures("little_memory")
+def test_small_results_do_not_hoard_their_batches():
+    batch, sums, start = np.ones(1 << 19, np.float32), [], in_use()
+    for _ in range(20):
+        sums.append(xp.sum(xp.asarray(batch)))
+        assert xp.memory_info().in_use - start <= 3 * batch.nbytes
+    assert [float(total) for total in sums] == [1 << 19] * 20

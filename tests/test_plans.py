@@ -150,3 +150,17 @@ def test_deterministic_results_do_not_depend_on_what_is_looked_at(device):
 def test_bad_preferences(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))), plans.prefer(**options):
         pass
+
+
+def test_what_a_traced_function_keeps_is_an_ordinary_array(device):
+    x, kept = put(np.ones(4)), []
+
+    def function(p):
+        kept.append(x * 2)
+        return p + 1
+
+    plans.select(function, x)
+    x[0] = 100
+    assert_equal(kept[0], np.full(4, 2.0))
+    with pytest.raises(ValueError, match="more than one plan can hold"):
+        plans.select(lambda p: sum([p] * 2000), x)

@@ -102,3 +102,20 @@ def test_an_array_outlives_its_stream_object(gpu):
     assert_equal(x, 2 * ONES)
     del x
     assert xp.memory_info().in_use == start
+
+
+def test_blocks_can_close_out_of_order(device):
+    stream = xp.Stream()
+
+    def generator():
+        with stream:
+            yield
+
+    suspended = generator()
+    next(suspended)
+    with xp.plans.prefer(fuse=False):
+        suspended.close()
+        with xp.profile() as profile:
+            x = xp.ones(2)
+    assert x.stream != stream
+    assert len(profile.launches) == 1

@@ -112,6 +112,8 @@ class Backend(abc.ABC):
     algorithms: Mapping[str, Sequence[Any]]
     #: A stored operand adds one to a recipe's weight for each so many bytes.
     weight_unit: int
+    #: The weight of the memory allocated since the fuser last looked at what recipes hold.
+    growth: int = 0
 
     @abc.abstractmethod
     def defers(self, preferences: Preferences) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,7 +29,7 @@ class Preferences:
 
     def updated(self, **changes: Any) -> Preferences:
         """These preferences with `changes` applied."""
-        return _interned(**(dataclasses.asdict(self) | changes))
+        return _interned(**(vars(self) | changes))
 
 
 _interned = functools.lru_cache(maxsize=256)(Preferences)
@@ -51,27 +52,41 @@ class Context:
 class Scope(NamedTuple):
     """What the open `with` blocks of this thread have set."""
 
+    #: (owner, settings) of each block, outermost first.
+    blocks: tuple[tuple[object, dict[str, Any]], ...] = ()
     #: The streams entered, innermost first.
     queues: tuple[Queue, ...] = ()
     preferences: Preferences = DEFAULT_PREFERENCES
-    #: Record ops and launch nothing, for `plans.select`.
-    tracing: bool = False
-    outer: Scope | None = None
+    #: While `plans.select` traces a call nothing is launched, and each recorded op is reported to this function.
+    tracing: Callable[[Any], None] | None = None
 
 
 #: None outside all blocks, which is the case that the host path is tuned for.
 scope: ContextVar[Scope | None] = ContextVar("baracuda_scope", default=None)
 
 
-def enter_scope(**changes: Any) -> None:
-    """Open a block that changes these fields of the scope."""
-    outer = scope.get()
-    scope.set((outer or Scope())._replace(outer=outer, **changes))
+def enter_scope(owner: object, **settings: Any) -> None:
+    """Open a block that sets `queue`, `tracing`, or `preferences` (a dictionary of changes)."""
+    _open((*current_scope().blocks, (owner, settings)))
 
 
-def leave_scope() -> None:
-    """Close the innermost block."""
-    scope.set(current_scope().outer)
+def leave_scope(owner: object) -> None:
+    """Close the latest block of `owner`. A suspended generator can make that other than the innermost."""
+    blocks = current_scope().blocks
+    position = max((i for i, (opener, _) in enumerate(blocks) if opener is owner), default=len(blocks))
+    _open(blocks[:position] + blocks[position + 1 :])
+
+
+def _open(blocks: tuple[tuple[object, dict[str, Any]], ...]) -> None:
+    queues: tuple[Queue, ...] = ()
+    preferences, tracing = DEFAULT_PREFERENCES, None
+    for _, settings in blocks:
+        if "queue" in settings:
+            queues = (settings["queue"], *queues)
+        if "preferences" in settings:
+            preferences = preferences.updated(**settings["preferences"])
+        tracing = settings.get("tracing", tracing)
+    scope.set(Scope(blocks, queues, preferences, tracing) if blocks else None)
 
 
 def current_scope() -> Scope:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .._core import profiling
@@ -102,7 +103,13 @@ def _offer_shortcut(target: Value, key: list[Any], found: Schedule) -> None:
 
 
 def _build(key: tuple[Any, ...]) -> None:
-    remember(schedules, key, schedule.build(key[1:], key[0]))
+    try:
+        built = schedule.build(key[1:], key[0])
+    except RecursionError:
+        # Lowering takes a few frames for each op, which a caller that is itself deep may not have to spare.
+        with ThreadPoolExecutor(1) as fresh_stack:
+            built = fresh_stack.submit(schedule.build, key[1:], key[0]).result()
+    remember(schedules, key, built)
 
 
 def launch(targets: Sequence[Value]) -> None:

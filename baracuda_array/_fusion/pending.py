@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 from collections.abc import Callable, Iterable, Sequence
 
@@ -14,7 +15,7 @@ from .launch import attempt, launch, lock
 #: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
 #: and not over a copy, meets every live recipe or one that it is built on.
 registry: list[Callable[[], Storage | None]] = []
-#: The registry is swept when it grows past this.
+#: The registry is swept when it grows past this, and when a device has allocated a weight limit's worth of memory.
 SWEEP_AT = 256
 #: A sweep that finds more live recipes than this launches the older half.
 MAX_WAITING = 128
@@ -61,16 +62,22 @@ def evaluate(values: Sequence[Value]) -> None:
             while (obstacle := attempt(batch)) is not None:
                 obstacle()
         except MemoryError:
-            _reclaim()
+            reclaim()
             launch(batch)
+        if (backend := batch[0].context.queue.backend).growth > WEIGHT_LIMIT:
+            backend.growth = 0
+            _sweep()
 
 
 def allocate(queue: Queue, nbytes: int) -> Buffer:
     """`queue.allocate`, freeing what recipes hold if there is no room."""
+    if queue.backend.growth > WEIGHT_LIMIT:
+        queue.backend.growth = 0
+        _sweep()
     try:
         return queue.allocate(nbytes)
     except MemoryError:
-        _reclaim()
+        reclaim()
     return queue.allocate(nbytes)
 
 
@@ -100,16 +107,23 @@ def _abandoned(leaves: Iterable[Value]) -> list[Value]:
     return [leaf for leaf in leaves if leaf.owner() is None]
 
 
-def _reclaim() -> None:
-    """Launch the recipes that keep more memory alive than they would take."""
+def reclaim() -> None:
+    """Free what can be freed, after running out of memory."""
     gc.collect()
-    for value in waiting():
-        held = sum(leaf.buffer.nbytes for leaf in _abandoned(ancestry([value])[1]) if leaf.buffer)
-        if value.buffer is None and held >= value.spec.layout.nbytes:
-            try:
-                launch([value])
-            except MemoryError:
-                continue
+    _launch_hoarders(waiting())
+
+
+def _launch_hoarders(values: Sequence[Value]) -> None:
+    """Launch the recipes that keep at least as much memory alive as they would take."""
+    held = (sum(leaf.buffer.nbytes for leaf in _abandoned(ancestry([v])[1]) if leaf.buffer) for v in values)
+    _launch_if_room([value for value, nbytes in zip(values, held, strict=True) if nbytes >= value.spec.layout.nbytes])
+
+
+def _launch_if_room(values: Sequence[Value]) -> None:
+    """Nobody asked for these values, so one that does not fit stays a recipe and is no error of the present call."""
+    for batch in _batches(values):
+        with contextlib.suppress(MemoryError):
+            launch(batch)
 
 
 def settle(value: Value, *, patient: bool = False) -> None:
@@ -131,9 +145,9 @@ def settle(value: Value, *, patient: bool = False) -> None:
 def _sweep() -> None:
     values = waiting()
     if sum(leaf.weight for leaf in _abandoned(ancestry(values)[1])) > WEIGHT_LIMIT:
-        evaluate([value for value in values if any(leaf.weight for leaf in _abandoned(ancestry([value])[1]))])
+        _launch_hoarders(values)
     if len(values) > MAX_WAITING:
-        evaluate(values[: -MAX_WAITING // 2])
+        _launch_if_room(values[: -MAX_WAITING // 2])
 
 
 def _cut(value: Value, limit: int, *, early: bool) -> None:

@@ -36,9 +36,18 @@ def copy_of(operand: Operand, view: Layout | None, layout: Layout, context: Cont
 
 def write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
     """Assign `operand`, read through `view` at the target's shape, to a region that is not empty."""
-    storage, layout, _ = target
     if current_scope().tracing:
         raise NeedsData
+    try:
+        _write(target, operand, view, context)
+    except MemoryError:
+        pending.reclaim()
+        _write(target, operand, view, context)
+
+
+def _write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
+    """The write happens wholly or not at all."""
+    storage, layout, _ = target
     pending.settle(storage.value)
     # Each turn either finishes or clears one obstacle, and that is done without the lock.
     while True:
@@ -61,7 +70,13 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
             elif (obstacle := _in_place(target, operand, view, context)) is None:
                 return
         obstacle()
-    pending.settle(new, patient=True)
+    try:
+        pending.settle(new, patient=True)
+    except BaseException:
+        with lock:
+            if storage.value is new:
+                _hold(storage, old)
+        raise
 
 
 @contextlib.contextmanager

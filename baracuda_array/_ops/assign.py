@@ -39,7 +39,9 @@ def check_result_fits(x: Array, dtype: DType, shape: tuple[int, ...], caller: st
 def assign(target: Array, source: Any, caller: str) -> None:
     """`target[...] = source`: broadcast, converted to the target's dtype, and read whole before any write."""
     check_writable(target, caller)
-    if scalar_type(source) is not None and not isinstance(source, np.generic):
+    if isinstance(source, np.generic):
+        source = source.item()
+    if scalar_type(source) is not None:
         element = dtypes.encode(source, target.dtype, caller)
         if target.size:
             writes.write(region(target), (element, None), None, context_for(target))

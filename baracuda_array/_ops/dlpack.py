@@ -82,6 +82,9 @@ def export(
 
     Unless the export is a copy, the array's memory is shared from now on, and ops on it launch at their calls.
     """
+    for name, pair in (("max_version", max_version), ("dl_device", dl_device)):
+        if pair is not None and not (isinstance(pair, tuple) and len(pair) == 2):
+            raise TypeError(f"__dlpack__: {name} must be None or a pair of integers, got {pair!r}")
     backend = x._layout.backend if dl_device is None else backend_of_dlpack(dl_device, "__dlpack__")
     elsewhere = backend is not x._layout.backend
     if elsewhere and copy is not None and not copy:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from .._backends.devices import DeviceLike, backend_of
-from .._core import dtypes
+from .._core import dtypes, reduce_ops
 from .._core import scalar_ops as ops
 from .._core.backend import HostArray
 from . import dlpack, indexing, printing
@@ -18,6 +18,7 @@ from .array import Array
 from .assign import apply_in_place, assign, check_result_fits
 from .matmul import matmul
 from .record import copied
+from .reduce import reduce
 from .streams import Stream
 from .transfer import OPERANDS, host_view, moved, to_host
 
@@ -95,9 +96,15 @@ def _to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArra
     if copy is False and (not shared or (dtype is not None and dtype != x.dtype)):
         raise ValueError(f"__array__: a NumPy array of this {x.dtype} array on {x.device} needs a copy, but copy=False")
     host = host_view(x) if shared and not copy else to_host(x)
+    host = host if dtype is None else host.astype(dtype, copy=False)
     if not shared and not copy:
         host.flags.writeable = False
-    return host if dtype is None else host.astype(dtype, copy=False)
+    return host
+
+
+def _contains(x: Array, item: Any, /) -> bool:
+    found = x == item
+    return isinstance(found, Array) and bool(reduce(reduce_ops.any, found, None, False, found.dtype, found.dtype, "in"))
 
 
 def _to_device(x: Array, device: DeviceLike, /, *, stream: Stream | None = None) -> Array:
@@ -132,6 +139,7 @@ def install() -> None:
         "getitem": indexing.get_item,
         "setitem": indexing.set_item,
         "bool": _truth,
+        "contains": _contains,
         "index": _conversion(operator.index, "iu"),
         "int": _conversion(int, "biuf"),
         "float": _conversion(float, "biuf"),

@@ -42,10 +42,16 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> 
     x._layout = layout = spec.layout
     x._offset = 0
     storage.nbytes = layout.nbytes
-    if inside is None or not inside.tracing:
-        _register(owner)
-        if weight > context.limit or len(registry) > SWEEP_AT:
+    if inside is not None and inside.tracing:
+        inside.tracing(value)
+        return x
+    _register(owner)
+    if weight > context.limit or len(registry) > SWEEP_AT:
+        try:
             pending.settle(value)
+        except BaseException:
+            del x, storage  # The traceback must not keep a failed op alive, to be launched again.
+            raise
     return x
 
 

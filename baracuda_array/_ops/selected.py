@@ -119,7 +119,7 @@ class Plan:
             check_writable(out, "Plan.run")
             if (out.shape, out.dtype) != (view.shape, view.dtype):
                 raise ValueError(f"Plan.run: out must be {view.dtype} of {view.shape}, got {out.dtype} of {out.shape}")
-        if workspace is not None and self.workspace_size:
+        if workspace is not None:
             check_writable(workspace, "Plan.run")
             layout, others = workspace._layout, [*arrays] if out is None else [*arrays, out]
             if not layout.dense or layout.nbytes < self.workspace_size or not _can_take(workspace, layout, others):

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._backends.devices import Device, DeviceLike, backend_of
 from .._core.backend import Queue
-from .._core.context import current_scope, enter_scope, leave_scope
+from .._core.context import enter_scope, leave_scope
 from .._fusion import pending
 
 
@@ -80,11 +80,11 @@ class Stream:
         return 0, self._queue.handle
 
     def __enter__(self) -> Stream:
-        enter_scope(queues=(self._queue, *current_scope().queues))
+        enter_scope(self, queue=self._queue)
         return self
 
     def __exit__(self, error_type: object, *rest: object) -> None:
-        leave_scope()
+        leave_scope(self)
         if error_type is None:
             self._launch()
 

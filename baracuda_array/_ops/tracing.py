@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._core.backend import Buffer
-from .._core.context import Context, enter_scope, leave_scope
+from .._core.context import WEIGHT_LIMIT, Context, enter_scope, leave_scope
 from .._core.layout import Layout
-from .._core.value import Storage, stored
-from .._fusion import schedule
+from .._core.value import Storage, Value, stored
+from .._fusion import pending, schedule
 from .._fusion.graph import OtherContext, walk
 from .._fusion.launch import NeedsData
 from .._planning.plan import counters
@@ -56,6 +56,18 @@ def _substituted(item: Any, replace: Callable[[Array], Any]) -> Any:
     return replace(item) if isinstance(item, Array) else item
 
 
+def _admit_real(recorded: Sequence[Value]) -> None:
+    """A traced function may keep a result that it made from real arrays alone. That is ordinary pending work."""
+    traced: set[Value] = set()
+    for value in recorded:
+        sources = (source for source, offset in value.operands if offset is not None)
+        if any(source in traced or (source.buffer and source.buffer.address >= _SPAN) for source in sources):
+            traced.add(value)
+        else:
+            pending.registry.append(value.owner)
+            pending.settle(value)
+
+
 def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Trace:
     """Record `function(*args, **kwargs)` without launching it."""
     name = getattr(function, "__name__", repr(function))
@@ -69,16 +81,20 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     args, values = _substituted([args, list(kwargs.values())], lambda _: next(stand_ins))
     key: list[Any] = []
     data: list[Any] = []
-    enter_scope(tracing=True)
+    recorded: list[Value] = []
+    enter_scope(recorded, tracing=recorded.append)
     try:
         result = function(*args, **dict(zip(kwargs, values, strict=True)))
         if not isinstance(result, Array) or result._storage.value.buffer is not None:
             raise ValueError(f"select: {name} launches nothing for these arguments, or does not return one array")
+        if len(recorded) > 2 * WEIGHT_LIMIT:
+            raise ValueError(f"select: {name} records {len(recorded)} ops, which is more than one plan can hold")
         key.append(walk(result._storage.value, context, key, {}, data, []))
     except (NeedsData, OtherContext):
         raise ValueError(f"select: {name} reads, writes or moves elements, so it has no single plan") from None
     finally:
-        leave_scope()
+        leave_scope(recorded)
+        _admit_real(recorded)
     if any(isinstance(item, int) and item < _SPAN for item in data):
         raise ValueError(f"select: {name} uses an array that is not among its arguments")
     stages, _ = schedule.stages(key, context.preferences)

@@ -167,7 +167,7 @@ def ones_like(x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: Device
 
 def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Array:
     if isinstance(value, Array) and not value.ndim and value._layout.backend is layout.backend:
-        return copied(stretched(value, layout.shape), layout.dtype)
+        return astype(stretched(value, layout.shape), layout.dtype)
     return filled(layout, _number(value, "fill_value", caller), caller, home)
 
 

@@ -114,17 +114,22 @@ def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = 
     if dtypes.kind(x.dtype) == "c":
         raise TypeError(f"clip: complex numbers have no order, got {x.dtype}")
     for op, bound in ((ops.maximum, min), (ops.minimum, max)):
-        if bound is not None and not _never_reached(bound, x, op):
-            result = apply.apply(op, result, bound, caller="clip")
+        if bound is not None:
+            result = apply.apply(op, result, _within_range(bound, x), caller="clip")
     if result is x:
         return copied(x)
-    promoted = dtypes.kind(result.dtype) == "f" != dtypes.kind(x.dtype) or x.dtype is dtypes.bool_
-    return result if promoted else converted(result, x.dtype)
+    return converted(result, x.dtype) if x.dtype in dtypes.FLOATS else result
 
 
-def _never_reached(bound: Any, x: Array, op: ops.ScalarOp) -> bool:
-    """Whether a Python integer lies beyond the dtype of `x` on the side that it limits."""
-    if type(bound) is not int or dtypes.kind(x.dtype) not in "iu":
-        return False
+def _within_range(bound: Any, x: Array) -> Any:
+    """An integer bound of an integer array, as the nearest value of the array's dtype; any other bound as it is."""
+    if dtypes.kind(x.dtype) not in "iu" or isinstance(bound, float | bool):
+        return bound
     limits = np.iinfo(x.dtype)
-    return bound < limits.min if op is ops.maximum else bound > limits.max
+    if isinstance(bound, int | np.integer):
+        return sorted((limits.min, int(bound), limits.max))[1]
+    bound = as_array(bound, "clip", x)
+    if dtypes.kind(bound.dtype) not in "iu" or bound.dtype is x.dtype:
+        return bound
+    capped = apply.apply(ops.where, bound > limits.max, limits.max, converted(bound, x.dtype))
+    return apply.apply(ops.where, bound < limits.min, limits.min, capped)

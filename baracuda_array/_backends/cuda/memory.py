@@ -34,6 +34,9 @@ class Allocator:
         self.in_use = self.peak = 0
         #: Bytes taken from the pool: those in use and those in free lists.
         self.taken = 0
+        #: The addresses of blocks exported to other streams. Those can be destroyed without our knowledge, so
+        #: before such a block is reused we wait for the whole device.
+        self.lent: set[int] = set()
         #: (event, owner) for foreign memory that we have dropped and that our kernels may still be reading.
         self.borrowed: collections.deque[tuple[Any, object]] = collections.deque()
 
@@ -47,6 +50,7 @@ class Allocator:
                 with contextlib.suppress(MemoryError):
                     address = self.driver.allocate(nbytes, queue.handle)
                     self.taken += nbytes
+                    queue.backend.growth += nbytes // queue.backend.weight_unit
                     return address
                 if not last_try:
                     self.trim()
@@ -97,8 +101,11 @@ class _Block(Buffer):
     def __del__(self) -> None:
         queue, nbytes = self.queue, self.nbytes
         queue.allocator.in_use -= nbytes
-        if self.readers and not queue.driver.closed:
+        if (self.readers or queue.allocator.lent) and not queue.driver.closed:
             self.write_on(queue)
+            if self.address in queue.allocator.lent:
+                queue.allocator.lent.discard(self.address)
+                queue.driver.synchronize()
         if nbytes <= LISTED_BLOCK:
             queue.free_lists[nbytes].append(self.address)
         else:
@@ -186,10 +193,7 @@ class CudaQueue(Queue):
 
     def wait(self, other: Queue) -> None:
         """See Queue."""
-        if other is _ANY_STREAM:
-            self.driver.synchronize()
-        else:
-            self._order(other.handle, self.handle)
+        self._order(other.handle, self.handle)
 
     def _order(self, first: int, second: int) -> None:
         event = self.driver.record(first)
@@ -229,10 +233,5 @@ class CudaQueue(Queue):
                 self._order(self.handle, handle)
             except CudaError as error:
                 raise ValueError(f"__dlpack__: {stream} is not a stream of {self.backend.name} ({error})") from None
-        if handle != self.handle:
-            buffer.readers = (_ANY_STREAM,)
-
-
-#: Among a buffer's readers, stands for a consumer's stream. That may be destroyed at any time without our
-#: knowledge, so to wait for it is to wait for the whole device.
-_ANY_STREAM: Any = object()
+        if handle != self.handle and isinstance(buffer, _Block):
+            self.allocator.lent.add(buffer.address)
