@@ -93,6 +93,7 @@ class EmulatedDriver:
     closed = False
 
     def __init__(self):
+        _runtime()  # Kernels load on several threads, which must not each load a runtime of their own.
         self.compiler = HostCompiler()
         self.blas = EmulatedBlas(self.enqueue)
         self._streams = {0: collections.deque()}
@@ -204,7 +205,6 @@ class EmulatedDriver:
     # Kernels
 
     def load(self, binary):
-        _runtime()
         return _load(binary)
 
     def unload(self, module):
