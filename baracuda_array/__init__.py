@@ -8,7 +8,7 @@
 
 from math import e, inf, nan, pi
 
-from . import plans
+from . import fft, plans
 from ._backends.devices import Device
 from ._core.dtypes import (
     bfloat16,
@@ -119,6 +119,8 @@ from ._standard.elementwise import (
     tanh,
     trunc,
 )
+from ._standard.indexing import take, take_along_axis
+from ._standard.inspection import __array_namespace_info__
 from ._standard.linear_algebra import matmul, matrix_transpose
 from ._standard.manipulation import (
     broadcast_arrays,
@@ -136,7 +138,7 @@ from ._standard.manipulation import (
     tile,
     unstack,
 )
-from ._standard.searching import argmax, argmin, count_nonzero, where
+from ._standard.searching import argmax, argmin, count_nonzero, nonzero, where
 from ._standard.statistical import max, mean, min, prod, std, sum, var
 from ._standard.utility import all, any
 
@@ -152,6 +154,7 @@ __all__ = [
     "Array",
     "Device",
     "Stream",
+    "__array_namespace_info__",
     "abs",
     "acos",
     "acosh",
@@ -200,6 +203,7 @@ __all__ = [
     "expand_dims",
     "expm1",
     "eye",
+    "fft",
     "finfo",
     "flip",
     "float16",
@@ -252,6 +256,7 @@ __all__ = [
     "negative",
     "newaxis",
     "nextafter",
+    "nonzero",
     "not_equal",
     "ones",
     "ones_like",
@@ -281,6 +286,8 @@ __all__ = [
     "subtract",
     "sum",
     "synchronize",
+    "take",
+    "take_along_axis",
     "tan",
     "tanh",
     "tile",

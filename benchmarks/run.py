@@ -1,6 +1,6 @@
 """Time baracuda_array beside PyTorch, CuPy and torch.compile on one GPU, and check every result against PyTorch's.
 
-    python benchmarks/run.py [scripts] [host] [kernels] [shapes] [--only WORD] [--no-compile]
+    python benchmarks/run.py [scripts] [host] [kernels] [vendor] [shapes] [--only WORD] [--no-compile]
 
 It needs PyTorch, CuPy and array-api-compat, and prints a Markdown table for each suite.
 """
@@ -25,8 +25,8 @@ from workloads import WORKLOADS
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import baracuda_array as ba
 
-SUITES = ("scripts", "host", "kernels", "shapes")
-TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-5, torch.float16: 5e-3}
+SUITES = ("scripts", "host", "kernels", "vendor", "shapes")
+TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-5, torch.complex64: 1e-5, torch.float16: 5e-3}
 ROUNDS, ROUND_SECONDS = 5, 0.02
 
 
@@ -63,8 +63,8 @@ LIBRARIES = {
 
 def draw(description):
     dtype = getattr(torch, description.dtype)
-    if not dtype.is_floating_point:
-        return torch.randint(2, description.shape, dtype=dtype, device="cuda")
+    if not (dtype.is_floating_point or dtype.is_complex):
+        return torch.randint(description.high, description.shape, dtype=dtype, device="cuda")
     options = {"size": description.shape, "dtype": dtype, "device": "cuda"}
     return torch.randn(**options) if description.normal else torch.rand(**options) + 0.5
 
@@ -90,7 +90,8 @@ def check(work, got, wanted):
             torch.from_dlpack(ours) if isinstance(ours, ba.Array) else torch.tensor(ours),
             torch.as_tensor(theirs),
         )
-        error = float((ours.double() - theirs.double()).norm() / theirs.double().norm())
+        exact = theirs.to(torch.promote_types(theirs.dtype, torch.float64))
+        error = float((ours - exact).norm() / exact.norm())
         allowed = work.tolerance or TOLERANCES.get(theirs.dtype, 0)
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or not error <= allowed:
             raise SystemExit(f"{work.name}: wrong result, with a relative error of {error:.1e}")

@@ -8,11 +8,12 @@ N = 1 << 26
 
 @dataclasses.dataclass(frozen=True)
 class Input:
-    """Random numbers: uniform in [0.5, 1.5), or normal; for an integer dtype, zeros and ones."""
+    """Random numbers: uniform in [0.5, 1.5), or normal; for an integer dtype, from 0 up to `high`."""
 
     shape: tuple
     dtype: str = "float32"
     normal: bool = False
+    high: int = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,6 +116,25 @@ add("kernels", "sum columns", lambda xp, a: xp.sum(a, axis=0), table, traffic=1)
 add("kernels", "sum short rows", lambda xp, a: xp.sum(a, axis=1), table, traffic=1)
 add("kernels", "var columns", lambda xp, a: xp.var(a, axis=0), table, traffic=1)
 add("kernels", "argmax short rows", lambda xp, a: xp.argmax(a, axis=1), table, traffic=1)
+add("kernels", "cumsum", lambda xp, a: xp.cumulative_sum(a), vector, traffic=2)
+add("kernels", "cumsum columns", lambda xp, a: xp.cumulative_sum(a, axis=0), grid, traffic=2)
+add("kernels", "cumsum rows", lambda xp, a: xp.cumulative_sum(a, axis=1), grid, traffic=2)
+add("kernels", "sort", lambda xp, a: xp.sort(a), vector)
+add("kernels", "sort short rows", lambda xp, a: xp.sort(a, axis=1), table, traffic=2)
+add("kernels", "mask select", lambda xp, a: a[a > 1], vector, traffic=1.5)
+rows = Input((1 << 20,), "int64", high=1 << 20)
+add("kernels", "take rows", lambda xp, a, i: xp.take(a, i, axis=0), table, rows, traffic=2)
+
+# vendor: the vendor's libraries, where we should add nothing
+
+add("vendor", "matmul 4096", lambda xp, a, b: a @ b.T, Input((4096, 4096)), Input((4096, 4096)))
+add("vendor", "matmul batched float16", lambda xp, a, b: a @ b, *[Input((64, 1024, 1024), "float16")] * 2)
+signals = Input((4096, 4096), "complex64")
+add("vendor", "fft rows", lambda xp, a: xp.fft.fft(a), signals)
+add("vendor", "ifft columns", lambda xp, a: xp.fft.ifft(a, axis=0), signals)
+add("vendor", "fftn", lambda xp, a: xp.fft.fftn(a), signals)
+add("vendor", "rfft", lambda xp, a: xp.fft.rfft(a), vector)
+add("vendor", "rfftn and back", lambda xp, a: xp.fft.irfftn(xp.fft.rfftn(a)), grid)
 
 # shapes: the same kinds of work at odd sizes, on other axes, dtypes and layouts
 
@@ -157,8 +177,6 @@ add("shapes", "transpose float16", lambda xp, a: xp.reshape(a.T, (-1,)), Input((
 add("shapes", "transpose 3 columns", lambda xp, a: xp.reshape(a.T, (-1,)), Input((1 << 24, 3)), traffic=2)
 add("shapes", "transpose 3 rows", lambda xp, a: xp.reshape(a.T, (-1,)), Input((3, 1 << 24)), traffic=2)
 add("shapes", "concat", lambda xp, a, b: xp.concat([a, b], axis=1), grid, grid, traffic=4)
-add("shapes", "matmul 4096", lambda xp, a, b: a @ b.T, Input((4096, 4096)), Input((4096, 4096)))
-add("shapes", "matmul batched float16", lambda xp, a, b: a @ b, *[Input((64, 1024, 1024), "float16")] * 2)
 
 
 def softmax(xp, x, axis):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import itertools
 import os
 import re
 import threading
@@ -118,3 +120,11 @@ def backend_of_dlpack(device: tuple[int, int], caller: str) -> Backend:
     if kind in (DLPACK_CUDA, _DLPACK_CUDA_MANAGED):
         return backend_of(f"cuda:{int(index)}", caller)
     raise BufferError(f"{caller}: DLPack device type {int(kind)} is not supported, only the CPU and CUDA")
+
+
+def available() -> list[str]:
+    """The names of the CPU and of every usable GPU."""
+    with contextlib.suppress(ValueError, RuntimeError):
+        for index in itertools.count():
+            _open_gpu(index, "devices")
+    return list(opened)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -109,7 +109,7 @@ class Backend(abc.ABC):
     #: The context of arrays made outside all `with` blocks.
     default_context: Context
     #: The algorithms of each family of descriptors, best first.
-    algorithms: Mapping[str, Sequence[Any]]
+    algorithms: dict[str, list[Any]]
     #: A stored operand adds one to a recipe's weight for each so many bytes.
     weight_unit: int
     #: The weight of the memory allocated since the fuser last looked at what recipes hold.

@@ -86,7 +86,7 @@ def _replay(found: Schedule, queue: Queue, data: list[Any], nodes: list[Any]) ->
             buffers.append(buffer)
             data.append(buffer.address)
         if profiling.active:
-            run_profiled(stage, queue, pick(data))
+            run_stage(stage, queue, pick(data))
         else:
             run(queue.handle, pick(data))
         plan.counters.uses += 1
@@ -118,9 +118,12 @@ def launch(targets: Sequence[Value]) -> None:
         obstacle()
 
 
-def run_profiled(stage: Stage, queue: Queue, operands: Sequence[Any]) -> None:
+def run_stage(stage: Stage, queue: Queue, operands: Sequence[Any]) -> None:
     """Run a stage, and add it to every profile that is recording."""
-    run, source = stage.plan.executable
+    run, source = stage.plan.compile()
+    if not profiling.active:
+        run(queue.handle, operands)
+        return
     timer = queue.timed(lambda: run(queue.handle, operands))
     entry = profiling.Launch(stage.plan.sku, stage.ops, stage.reason, *stage.descriptor.traffic(), source, timer)
     for profile in profiling.active:

@@ -107,7 +107,7 @@ def build(key: Sequence[Any], preferences: Preferences) -> Schedule:
             (position, node.number, layout.nbytes // layout.backend.weight_unit)
             for position, (node, layout) in enumerate(zip(stage.results, layouts, strict=True))
         )
-        steps.append(Step(stage.plan.executable.run, _picker(stage), tuple(sizes), results, stage))
+        steps.append(Step(stage.plan.compile().run, _picker(stage), tuple(sizes), results, stage))
     passing = [node for node in roots.needed if node not in roots.reasons or node.spec.kind is Kind.WRITE]
     live = (node for node in passing if node.flag in (LIVE, AGAIN))
     demands = tuple((node.number, WHOLE_DEMAND if roots.needed[node] > 0.5 else 1) for node in live)
@@ -121,7 +121,7 @@ def _compile_together(plans: Sequence[Plan]) -> None:
         # At interpreter exit no thread can start, and the caller compiles one by one.
         with contextlib.suppress(RuntimeError), ThreadPoolExecutor(min(len(waiting), os.cpu_count() or 1)) as pool:
             for plan in waiting:
-                pool.submit(getattr, plan, "executable")
+                pool.submit(plan.compile)
 
 
 def _picker(stage: Stage) -> Callable[[list[Any]], Sequence[Any]]:

@@ -98,6 +98,13 @@ def exclusive(targets: Sequence[Region], context: Context, *, pin: bool = False)
         pending.evaluate(blockers)
 
 
+def readable(value: Value, context: Context) -> int:
+    """The address of a stored value, ready for work in `context`."""
+    assert value.buffer is not None
+    value.buffer.read_on(context.queue)
+    return value.buffer.address
+
+
 def _hold(storage: Storage, value: Value) -> Value:
     storage.hold(value)
     pending.registry.append(value.owner)

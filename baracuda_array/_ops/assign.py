@@ -36,6 +36,25 @@ def check_result_fits(x: Array, dtype: DType, shape: tuple[int, ...], caller: st
         raise TypeError(f"{caller}: a {dtype} result cannot be stored in place in an array of {x.dtype}")
 
 
+def assignable(source: Any, target: Array, caller: str) -> Array:
+    """The right side of an assignment as an array. Python numbers take the target's dtype, and must fit it."""
+    source = source.item() if isinstance(source, np.generic) else source
+    if isinstance(source, list | tuple) or scalar_type(source) is not None:
+        return from_host(host_array(source, target.dtype, caller), target._layout.backend, home_of(target))
+    array = as_array(source, caller, target)
+    if dtypes.kind(array.dtype) == "c" and dtypes.kind(target.dtype) not in "bc":
+        raise TypeError(f"{caller}: storing {array.dtype} in {target.dtype} would drop the imaginary part; use real")
+    return array
+
+
+def fitted(source: Array, shape: tuple[int, ...], caller: str) -> Array:
+    """The right side of an assignment without its spare leading axes, checked to broadcast to `shape`."""
+    extra = max(0, source.ndim - len(shape))
+    if source.shape[:extra] != (1,) * extra or not broadcasts_to(source.shape[extra:], shape):
+        raise ValueError(f"{caller}: cannot broadcast a value of shape {source.shape} to the shape {shape}")
+    return view(source, source.shape[extra:], source._layout.strides[extra:]) if extra else source
+
+
 def assign(target: Array, source: Any, caller: str) -> None:
     """`target[...] = source`: broadcast, converted to the target's dtype, and read whole before any write."""
     check_writable(target, caller)
@@ -46,16 +65,7 @@ def assign(target: Array, source: Any, caller: str) -> None:
         if target.size:
             writes.write(region(target), (element, None), None, context_for(target))
         return
-    if isinstance(source, list | tuple):
-        source = from_host(host_array(source, target.dtype, caller), target._layout.backend, home_of(target))
-    source = as_array(source, caller, target)
-    extra = max(0, source.ndim - target.ndim)
-    if source.shape[:extra] != (1,) * extra or not broadcasts_to(source.shape[extra:], target.shape):
-        raise ValueError(f"{caller}: cannot broadcast a value of shape {source.shape} to the shape {target.shape}")
-    if dtypes.kind(source.dtype) == "c" and dtypes.kind(target.dtype) not in "bc":
-        raise TypeError(f"{caller}: storing {source.dtype} in {target.dtype} would drop the imaginary part; use real")
-    if extra:
-        source = view(source, source.shape[extra:], source._layout.strides[extra:])
+    source = fitted(assignable(source, target, caller), target.shape, caller)
     layout = source._layout.broadcast(target.shape)
     # Python follows `x[s] += y` with `x[s] = x[s]`.
     same = source._storage is target._storage and source._offset == target._offset and layout.matches(target._layout)

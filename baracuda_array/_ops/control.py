@@ -11,6 +11,7 @@ from .._core import profiling
 from .._core.backend import MemoryInfo
 from .._core.profiling import Profile
 from .._fusion import pending
+from . import faults
 from .array import Array
 
 
@@ -36,6 +37,7 @@ def synchronize() -> None:
     pending.evaluate(pending.waiting())
     for backend in list(devices.opened.values()):
         backend.synchronize()
+    faults.check()
 
 
 def memory_info(device: DeviceLike | None = None) -> MemoryInfo:

@@ -7,8 +7,8 @@ from typing import Any
 
 from .._backends.devices import backend_of_dlpack
 from .._core import dtypes
-from .._core.backend import Backend, numpy_view
-from .._core.layout import MAX_AXES, Layout, layout_of
+from .._core.backend import Backend, Buffer, numpy_view
+from .._core.layout import MAX_AXES, Layout, dense_strides, layout_of
 from .._fusion import writes
 from .array import Array
 from .record import copied, home_of, uninitialized
@@ -95,9 +95,7 @@ def export(
     layout, versioned = x._layout, max_version is not None and max_version[0] >= 1
     if not versioned and not is_writable(x) and layout.distinct == layout.size:
         raise BufferError("__dlpack__: the array is read-only, which needs max_version=(1, 0) or copy=True")
-    whole = layout_of(backend, dtypes.uint8, (x._storage.nbytes,))
-    with writes.exclusive([writes.Region(x._storage, whole, 0)], home_of(x), pin=True) as (buffer,):
-        buffer.queue.hand_over(buffer, stream)
+    buffer = _pinned(x, stream)
     # NumPy builds the capsule, and its destructor in C is safe during exceptions and at exit, as one in Python is not.
     # It never reads the elements, so the address may be a GPU's; then the device and the dtype are put right.
     stand_in = dtypes.uint16 if layout.dtype is dtypes.bfloat16 else layout.dtype
@@ -109,6 +107,31 @@ def export(
     if versioned:
         managed.flags = _READ_ONLY * (not is_writable(x)) | _IS_COPIED * bool(elsewhere or copy)
     return capsule
+
+
+def _pinned(x: Array, stream: Any) -> Buffer:
+    """The memory of `x`, from now on shared, and ready for work on the consumer's `stream`."""
+    whole = layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,))
+    with writes.exclusive([writes.Region(x._storage, whole, 0)], home_of(x), pin=True) as (buffer,):
+        buffer.queue.hand_over(buffer, stream)
+    return buffer
+
+
+def cuda_array_interface(x: Array) -> dict[str, Any]:
+    """Version 3 of the CUDA Array Interface. The array's memory is shared from now on, as after `__dlpack__`."""
+    layout = x._layout
+    if layout.backend.host_memory or layout.dtype is dtypes.bfloat16:
+        raise AttributeError(f"a {x.dtype} array on {x.device} has no __cuda_array_interface__")
+    buffer = _pinned(x, -1)
+    row_major = layout.strides == dense_strides(layout.shape)
+    return {
+        "version": 3,
+        "shape": layout.shape,
+        "typestr": layout.dtype.str,
+        "data": (buffer.address + x._offset if layout.size else 0, not is_writable(x)),
+        "strides": None if row_major else tuple(step * layout.dtype.itemsize for step in _customary_strides(layout)),
+        "stream": buffer.queue.dlpack_stream(),
+    }
 
 
 def _customary_strides(layout: Layout) -> list[int]:

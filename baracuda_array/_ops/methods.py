@@ -160,3 +160,4 @@ def install() -> None:
     special |= {f"i{name}": _in_place(op) for name, op in _ARITHMETIC.items()}
     for name, method in {"to_device": _to_device, **{f"__{name}__": f for name, f in special.items()}}.items():
         setattr(Array, name, method)
+    Array.__cuda_array_interface__ = property(dlpack.cuda_array_interface)  # type: ignore[attr-defined]

@@ -6,11 +6,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import dtypes, profiling
+from .._core import dtypes
 from .._core.context import Context, current_scope
 from .._core.layout import Layout, layout_of
 from .._fusion import pending, writes
-from .._fusion.launch import NeedsData, run_profiled
+from .._fusion.launch import NeedsData, run_stage
 from .._planning.plan import Precision
 from .array import Array, array_of, region
 from .assign import assign, check_writable
@@ -77,21 +77,14 @@ class Plan:
         return result if out is None else out
 
     def _launch(self, arrays: Sequence[Array], written: Sequence[Array], context: Context) -> None:
-        stage, run, values = self._trace.stage, self._plan.executable.run, [x._storage.value for x in arrays]
+        stage, values = self._trace.stage, [x._storage.value for x in arrays]
+        stage.plan.compile()
         pending.evaluate(values)
         with writes.exclusive([region(x) for x in written], context) as buffers:
-            starts = []
-            for x, value in zip(arrays, values, strict=True):
-                assert value.buffer is not None
-                value.buffer.read_on(context.queue)
-                starts.append(value.buffer.address + x._offset)
+            starts = [writes.readable(value, context) + x._offset for x, value in zip(arrays, values, strict=True)]
             data = [item if isinstance(item, bytes) else starts[item[0]] + item[1] for item in self._trace.data]
             data += [buffer.address + x._offset for buffer, x in zip(buffers, written, strict=True)]
-            operands = [data[slot] for slot in stage.slots]
-            if profiling.active:
-                run_profiled(stage, context.queue, operands)
-            else:
-                run(context.queue.handle, operands)
+            run_stage(stage, context.queue, [data[slot] for slot in stage.slots])
 
     def _check_inputs(self, arrays: Sequence[Any], stream: Any, others: Sequence[Any]) -> None:
         inputs, backend = self._trace.inputs, self._trace.view.backend

@@ -16,6 +16,7 @@ from .._core.layout import Layout, layout_of
 from .._core.value import ReadOnlyStorage, Storage, stored
 from .._fusion.launch import NeedsData
 from .._fusion.pending import evaluate
+from . import faults
 from .array import Array, array_of
 from .record import copied, filled, home_of, uninitialized
 
@@ -106,6 +107,8 @@ def to_host(x: Array) -> HostArray:
         raise NeedsData
     raw = np.empty(layout.nbytes, dtypes.uint8)
     buffer.queue.download(raw, buffer.address + x._offset)
+    if faults.flags.armed:
+        faults.check()
     strides = [stride * layout.dtype.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None
     host: HostArray = np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
     for profile in profiling.active:

@@ -56,7 +56,7 @@ class Executable(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Plan:
-    """One algorithm's way to run one descriptor. Building it is cheap; `executable` compiles."""
+    """One algorithm's way to run one descriptor. Building it is cheap; `compile` is not."""
 
     sku: str
     precision: Precision
@@ -69,9 +69,8 @@ class Plan:
         """Whether the executable has been prepared."""
         return self._executable is not None
 
-    @property
-    def executable(self) -> Executable:
-        """The result of `prepare`, which several threads may call at once for different plans."""
+    def compile(self) -> Executable:
+        """The result of `prepare`. Call it first without the lock; threads may compile different plans at once."""
         self._executable = self._executable or self.prepare()
         return self._executable
 

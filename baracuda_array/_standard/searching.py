@@ -6,6 +6,7 @@ from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.layout import Axes, as_integer
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
+from .._ops.indexed import coordinates
 from .._ops.record import converted
 from .._ops.reduce import reduce
 from .._ops.transfer import as_array
@@ -38,6 +39,18 @@ def count_nonzero(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool =
     """The number of elements that are not zero along `axis`, by default over all axes, as int64."""
     truth = converted(as_array(x, "count_nonzero"), dtypes.bool_)
     return reduce(reduce_ops.sum, truth, axis, keepdims, dtypes.int64, dtypes.int64, "count_nonzero")
+
+
+def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
+    """For each axis, the int64 indices of the elements that are not zero, in row-major order. Waits for the device.
+
+    >>> print(*xp.nonzero(xp.asarray([[0, 7], [5, 0]])))
+    [0 1] [1 0]
+    """
+    x = as_array(x, "nonzero")
+    if not x.ndim:
+        raise ValueError("nonzero: a 0-d array has no indices; add an axis first")
+    return coordinates(converted(x, dtypes.bool_))
 
 
 def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:

@@ -22,6 +22,7 @@ from baracuda_array._backends.cuda import compiler
 from baracuda_array._backends.cuda.driver import CudaError
 
 from .blas import EmulatedBlas
+from .fft import EmulatedFft
 
 HERE = Path(__file__).parent
 FLAGS = ["-std=c++17", "-O0", "-w", "-pipe", "-fPIC", "-shared", "-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing"]
@@ -96,6 +97,7 @@ class EmulatedDriver:
         _runtime()  # Kernels load on several threads, which must not each load a runtime of their own.
         self.compiler = HostCompiler()
         self.blas = EmulatedBlas(self.enqueue)
+        self.fft = EmulatedFft(self.enqueue)
         self._streams = {0: collections.deque()}
         self._handles = itertools.count(0x1000, 0x10)
         self._blocks = {}

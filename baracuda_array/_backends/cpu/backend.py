@@ -13,7 +13,7 @@ import numpy as np
 from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, address_of
 from ..._core.context import DEFAULT_PREFERENCES, Preferences
 from ..._planning.plan import Algorithm
-from . import algorithms
+from . import algorithms, fft, indexed
 
 DLPACK_CPU = 1
 
@@ -97,6 +97,7 @@ class CpuBackend(Backend):
             "reduce": program,
             "matmul": [Algorithm.of("numpy", "numpy", algorithms.matmul)],
         }
+        self.algorithms |= indexed.ALGORITHMS | fft.ALGORITHMS
         self.default_context = self.new_queue().context(DEFAULT_PREFERENCES)
 
     def defers(self, preferences: Preferences) -> bool:

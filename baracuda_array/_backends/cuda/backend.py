@@ -6,7 +6,7 @@ import weakref
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
-from . import maps, matmul, reductions
+from . import fft, indexed, maps, matmul, reductions
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
 
@@ -31,6 +31,7 @@ class CudaBackend(Backend):
             "reduce": reductions.algorithms(driver),
             "matmul": matmul.algorithms(driver, legacy),
         }
+        self.algorithms |= indexed.algorithms(driver) | fft.algorithms(driver)
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
 
     def _queue(self, handle: int, owner: object) -> Queue:

@@ -14,7 +14,7 @@ from ..._core.backend import address_of
 from ..._core.dtypes import DType
 
 # cudaDataType_t and cublasComputeType_t
-_DATA_TYPES = {
+DATA_TYPES = {
     dtypes.float32: 0,
     dtypes.float64: 1,
     dtypes.float16: 2,
@@ -113,14 +113,14 @@ class _Problem:
         compute = _COMPUTE_64F if double else _COMPUTE_TF32 if gemm.tf32 else _COMPUTE_32F
         self._factors = np.array([1, 0], scale)
         self.one, self.zero = address_of(self._factors), address_of(self._factors[1:])
-        self.operation = lt.matmul_desc_create(compute, _DATA_TYPES[scale])
+        self.operation = lt.matmul_desc_create(compute, DATA_TYPES[scale])
         weakref.finalize(self, lt.matmul_desc_destroy, self.operation)
         for key, matrix in ((lt.MatmulDescAttribute.TRANSA, gemm.a), (lt.MatmulDescAttribute.TRANSB, gemm.b)):
             _set(lt.matmul_desc_set_attribute, self.operation, key, ctypes.c_int32(matrix.transposed))
         self.layouts = []
         keys, put = lt.MatrixLayoutAttribute, lt.matrix_layout_set_attribute
         for matrix in (gemm.a, gemm.b, gemm.c):
-            layout = lt.matrix_layout_create(_DATA_TYPES[gemm.dtype], matrix.rows, matrix.columns, matrix.leading)
+            layout = lt.matrix_layout_create(DATA_TYPES[gemm.dtype], matrix.rows, matrix.columns, matrix.leading)
             weakref.finalize(self, lt.matrix_layout_destroy, layout)
             self.layouts.append(layout)
             if gemm.count > 1:

@@ -13,6 +13,7 @@ from ..._core.backend import HostArray
 from ..._planning.plan import Runner
 from .compiler import Nvrtc
 from .cublas import CublasLt
+from .cufft import CuFft
 
 #: Compute capability from which the kernels' instructions exist.
 OLDEST_GPU = (8, 0)
@@ -132,6 +133,16 @@ class Driver:
     def blas(self) -> CublasLt:
         """The vendor's matrix products, loaded on first use."""
         return CublasLt(self.in_context)
+
+    @functools.cached_property
+    def fft(self) -> CuFft:
+        """The vendor's Fourier transforms, loaded on first use."""
+        return CuFft(self.in_context, self._finish)
+
+    def _finish(self) -> bool:
+        if not self.closed:
+            self.synchronize()
+        return not self.closed
 
     # Memory
 

@@ -1,0 +1,33 @@
+"""Fourier transforms with NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core.backend import numpy_view
+from ..._core.context import Preferences
+from ..._core.layout import dense_strides
+from ..._planning.fft import Fourier
+from ..._planning.plan import Algorithm, Executable, Plan
+
+
+def transform(problem: Fourier, addresses: Sequence[int]) -> None:
+    """Run `problem` on host memory."""
+    source, result = (
+        numpy_view(address, dtype, problem.shape(dtype), dense_strides(problem.shape(dtype)))
+        for address, dtype in zip(addresses, (problem.source, problem.result), strict=True)
+    )
+    name = ("i" if problem.inverse else "") + ("fftn" if problem.source is problem.result else "rfftn")
+    options: Any = {"axes": range(1, source.ndim), "norm": "forward" if problem.inverse else "backward"}
+    with np.errstate(all="ignore"):
+        result[...] = getattr(np.fft, name)(source, problem.lengths, **options)
+
+
+def _build(problem: Fourier, preferences: Preferences) -> Plan:
+    return Plan("fft.numpy", problem.precision(), lambda: Executable(lambda _, operands: transform(problem, operands)))
+
+
+ALGORITHMS = {"fft": [Algorithm.of("numpy", "numpy", _build)]}

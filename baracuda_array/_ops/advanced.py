@@ -1,0 +1,163 @@
+"""NumPy's advanced indexing: masks and index arrays, alone or among basic indices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes, scalar_ops
+from .._core.layout import broadcast_shapes, broadcasts_to
+from . import faults
+from .apply import apply
+from .array import Array, view
+from .assign import assign, assignable, check_writable, fitted
+from .indexed import Picks, compact, coordinates, gather, scatter
+from .record import converted
+from .slicing import select
+from .transfer import as_array
+
+#: The types of the indices that make a key advanced.
+ADVANCED = (Array, np.ndarray, list, tuple, range, bool, np.bool_)
+
+
+def _as_index(item: Any, x: Array) -> Any:
+    """An index array, on the host or the device, or a basic index as it is."""
+    if not isinstance(item, ADVANCED):
+        return item
+    if isinstance(item, Array):
+        item = as_array(item, "indexing", x)
+    else:
+        converts = not isinstance(item, np.ndarray)
+        item = np.asarray(item)
+        item = item.astype(np.int64) if converts and not item.size else item
+    if item.dtype.kind not in "biu":
+        raise IndexError(f"indexing: an index array must hold integers or booleans, got {item.dtype}")
+    return item
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Array | np.ndarray) and item.dtype.kind == "b"
+
+
+def _check_mask(mask: Any, x: Array, axis: int) -> None:
+    # As in NumPy, an empty axis of a mask matches any length.
+    lengths = x.shape[axis : axis + mask.ndim]
+    if len(lengths) != mask.ndim or any(m not in (n, 0) for m, n in zip(mask.shape, lengths, strict=True)):
+        raise IndexError(f"indexing: a mask of shape {mask.shape} does not match shape {x.shape} from axis {axis}")
+
+
+def _split(x: Array, key: Sequence[Any]) -> tuple[Array, list[tuple[int, Any]], bool]:
+    """The view that the basic indices give, each index array with its axis of that view, and whether the arrays
+    and integers stand next to each other."""
+    used = sum(item.ndim if _is_mask(item) else item is not None and item is not Ellipsis for item in key)
+    basic: list[Any] = []
+    arrays: list[tuple[int, Any]] = []
+    places = []
+    indices: tuple[Any, ...]
+    source_axis = axis = 0
+    for place, item in enumerate(key):
+        if _is_mask(item):
+            _check_mask(item, x, source_axis)
+            flags = item if item.ndim else item[None]
+            indices = coordinates(flags) if isinstance(flags, Array) else np.nonzero(flags)
+            basic += [slice(None)] * item.ndim or [None]
+            source_axis += item.ndim
+        elif isinstance(item, Array | np.ndarray):
+            indices = (item,)
+            basic.append(slice(None))
+            source_axis += 1
+        else:
+            indices = ()
+            basic.append(item)
+            width = max(0, x.ndim - used) if item is Ellipsis else 1
+            source_axis += 0 if item is None else width
+            if item is None or item is Ellipsis or type(item) is slice:
+                axis += width
+                continue
+        places.append(place)
+        arrays += enumerate(indices, axis)
+        axis += len(indices)
+    adjacent = places[-1] - places[0] == len(places) - 1
+    return select(x, tuple(basic)), arrays, adjacent
+
+
+def checked_on_host(index: Any, length: int, suspect: str) -> bool:
+    """Raise now if an index array on the host is out of range; and say whether it was on the host."""
+    if not isinstance(index, np.ndarray):
+        return False
+    bad = index[(index < -length) | (index >= length)]
+    if bad.size:
+        raise IndexError(f"index {bad[0]} is out of bounds in {suspect}")
+    return True
+
+
+def _picks(x: Array, key: Sequence[Any]) -> Picks:
+    within, arrays, adjacent = _split(x, key)
+    try:
+        block = broadcast_shapes([index.shape for _, index in arrays], "indexing")
+    except ValueError as error:
+        raise IndexError(str(error)) from None
+    axes = [axis for axis, _ in arrays]
+    lengths, steps = ([values[axis] for axis in axes] for values in (within.shape, within._layout.strides))
+    suspect = f"indexing axes of lengths {tuple(lengths)} of an array of shape {x.shape}"
+    known = [
+        checked_on_host(index, n, suspect) for (_, index), n in zip(arrays, lengths, strict=True) if math.prod(block)
+    ]
+    indices = [as_array(index, "indexing", x) for _, index in arrays]
+    index, length, step, start = (
+        (indices[0], lengths[0], steps[0], 0) if len(axes) == 1 else _combined(indices, lengths, steps)
+    )
+
+    rest = [
+        (n, stride)
+        for axis, (n, stride) in enumerate(zip(within.shape, within._layout.strides, strict=True))
+        if axis not in axes
+    ]
+    position = axes[0] if adjacent else 0
+    result = [*rest[:position], *((n, 0) for n in block), *rest[position:]]
+    origin = view(within, tuple(n for n, _ in result), tuple(stride for _, stride in result), start)
+    index = index[..., *(None,) * (len(rest) - position)]
+    return Picks(within, origin, index, length, step, None if all(known) else suspect)
+
+
+def _combined(indices: Sequence[Array], lengths: Sequence[int], steps: Sequence[int]) -> tuple[Array, int, int, int]:
+    """Several index arrays as one, with its length and step, and the offset of its zero."""
+    unit = math.gcd(*steps) or 1
+    reaches = [step // unit * (n - 1) for n, step in zip(lengths, steps, strict=True)]
+    lowest = sum(reach for reach in reaches if reach < 0)
+    total: Any = -lowest
+    valid: Any = True
+    for index, n, step in zip(indices, lengths, steps, strict=True):
+        valid = (index >= -n) & (index < n) & valid
+        wide = converted(index, dtypes.int64)
+        total = apply(scalar_ops.where, wide < 0, wide + n, wide) * (step // unit) + total
+    length = sum(map(abs, reaches)) + 1 if all(lengths) else 0
+    return apply(scalar_ops.where, valid, total, faults.UNNAMED), length, unit, lowest * unit
+
+
+def get_item(x: Array, key: Sequence[Any]) -> Array:
+    """`x[key]`, as a new array."""
+    key = [_as_index(item, x) for item in key]
+    if len(key) == 1 and _is_mask(key[0]) and key[0].shape == x.shape:
+        return compact(as_array(key[0], "indexing", x), x)
+    return gather(_picks(x, key))
+
+
+def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
+    """`x[key] = value`."""
+    check_writable(x, "assignment")
+    key = [_as_index(item, x) for item in key]
+    source = assignable(value, x, "assignment")
+    mask = key[0]
+    if len(key) == 1 and _is_mask(mask) and mask.shape == x.shape[: mask.ndim]:
+        tail = x.shape[mask.ndim :]
+        if broadcasts_to(source.shape, tail):
+            # Every chosen place gets the same value, so nothing needs counting, and the write fuses.
+            condition = as_array(mask, "indexing", x)[..., *(None,) * len(tail)]
+            assign(x, apply(scalar_ops.where, condition, converted(source, x.dtype), x), "assignment")
+            return
+    picks = _picks(x, key)
+    scatter(picks, fitted(source, picks.origin.shape, "assignment"))

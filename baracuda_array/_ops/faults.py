@@ -1,0 +1,61 @@
+"""Reporting a bad index that only the device can see: a kernel sets a flag, and the thread's next wait raises."""
+
+from __future__ import annotations
+
+import threading
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.backend import Buffer, Queue
+from .._fusion import pending
+
+
+class _Flags(threading.local):
+    def __init__(self) -> None:
+        #: Two int64 for each queue that this thread has used: the bad index, and whether there was one.
+        self.clear: dict[Queue, Buffer] = {}
+        #: The flags that a kernel may have set, with a description of each op that could have done it.
+        self.armed: dict[Queue, tuple[Buffer, dict[str, None]]] = {}
+
+
+flags = _Flags()
+#: An error names at most this many suspects, and a thread keeps at most this many flags.
+_MOST = 4
+
+
+def flag(queue: Queue, suspect: str | None) -> Buffer:
+    """This thread's flag on `queue`. With a `suspect`, which says what is about to be indexed, a wait will check it."""
+    if queue in flags.armed:
+        buffer, suspects = flags.armed[queue]
+    else:
+        buffer, suspects = flags.clear.get(queue) or _new_flag(queue), {}
+    if suspect is not None:
+        suspects[suspect if len(suspects) < _MOST else "..."] = None
+        flags.armed[queue] = buffer, suspects
+    return buffer
+
+
+def _new_flag(queue: Queue) -> Buffer:
+    if len(flags.clear) >= _MOST:
+        flags.clear.clear()
+    buffer = flags.clear[queue] = pending.allocate(queue, 16)
+    queue.upload(buffer.address, np.zeros(2, dtypes.int64))
+    return buffer
+
+
+def check() -> None:
+    """Raise IndexError if an op of this thread has met a bad index since the last check."""
+    while flags.armed:
+        queue, (buffer, suspects) = flags.armed.popitem()
+        raw = np.empty(16, dtypes.uint8)
+        queue.download(raw, buffer.address)
+        index, raised = raw.view(dtypes.int64).tolist()
+        if raised:
+            flags.clear.pop(queue, None)
+            which = "an index" if index == UNNAMED else f"index {index}"
+            raise IndexError(f"{which} is out of bounds in {' or '.join(suspects)}")
+
+
+#: Stands for a bad index where several index arrays have been combined into one.
+UNNAMED = -(2**62)

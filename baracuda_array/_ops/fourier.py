@@ -1,0 +1,38 @@
+"""Recording Fourier transforms."""
+
+from __future__ import annotations
+
+import math
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import Shape, dense_strides, layout_of
+from .._core.value import Kind, Spec, spec_of
+from .._planning.fft import MAX_RANK, Fourier
+from .array import Array, permuted
+from .record import copied, record
+from .tracing import alignment
+
+
+def _fft(spec: Spec, alignments: tuple[int, ...]) -> Fourier:
+    lengths, inverse = spec.params
+    batch = math.prod(spec.layout.shape[: -len(lengths)])
+    return Fourier(spec.dtypes[0], spec.layout.dtype, batch, lengths, inverse)
+
+
+def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: int | None = None) -> Array:
+    """The unscaled transform over distinct `axes`. A transform to real numbers takes one axis, and its `length`."""
+    if len(axes) > MAX_RANK:
+        inner = transform(x, axes[-MAX_RANK:], result, inverse=inverse)
+        return transform(inner, axes[:-MAX_RANK], result, inverse=inverse)
+    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
+    moved = permuted(x, order)
+    to_real = dtypes.kind(result) != "c"
+    if to_real or alignment(moved) or moved._layout.strides != dense_strides(moved.shape):
+        moved = copied(moved, row_major=True)
+    *outer, last = moved.shape
+    signal = last if length is None else length
+    shape = (*outer, signal // 2 + 1 if dtypes.kind(x.dtype) != "c" else signal)
+    params = ((*outer[x.ndim - len(axes) :], signal), inverse)
+    spec = spec_of(Kind.CALL, _fft, layout_of(x._layout.backend, result, shape), (moved._layout,), (x.dtype,), params)
+    return permuted(record(spec, [moved]), tuple(map(order.index, range(x.ndim))))

@@ -1,0 +1,144 @@
+"""Recording gathers, scatters and compactions."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from .._core import dtypes, reduce_ops
+from .._core.context import current_scope
+from .._core.layout import Layout, layout_of
+from .._core.value import Kind, Spec, spec_of, stored
+from .._fusion import pending, writes
+from .._fusion.launch import NeedsData, run_stage
+from .._fusion.schedule import Stage
+from .._planning import plan as planning
+from .._planning.indexed import COMPACTION_TILE, Compaction, Indexed
+from . import faults
+from .array import Array, holding, region, stretched
+from .record import context_for, converted, copied, home_of, record, reshaped, uninitialized
+from .reduce import reduce
+from .tracing import alignment
+
+#: A mask is compacted in about this many chunks at most, each of which adds up the counts of those before it.
+MOST_CHUNKS = 2048
+
+
+class Picks(NamedTuple):
+    """Elements of an array chosen by an index: `origin`, moved `index * step` elements on."""
+
+    #: Every element that could be chosen is in here.
+    within: Array
+    #: The elements for an index of zero, in the shape of the result.
+    origin: Array
+    #: Integers from `-length` up to `length`, which broadcast to that shape.
+    index: Array  # type: ignore[assignment]
+    length: int
+    step: int
+    #: What to blame for a bad index; None if the index is known to be in range.
+    suspect: str | None
+
+
+def _descriptor(family: str, views: tuple[Layout, ...], length: int, step: int, addresses: tuple[int, ...]) -> Indexed:
+    origin, index, plain = views
+    strides = (origin.strides, index.strides, plain.strides)
+    return Indexed(family, origin.dtype, index.dtype, origin.shape, *strides, length, step, math.gcd(16, *addresses))
+
+
+def _gather(spec: Spec, alignments: tuple[int, ...]) -> Indexed:
+    origin, index, _ = spec.inputs
+    assert origin is not None and index is not None
+    length, step = spec.params
+    return _descriptor("gather", (origin, index, spec.layout), length, step, alignments[:1])
+
+
+def _has_work(picks: Picks) -> bool:
+    if picks.origin.size and not picks.length:
+        raise IndexError(f"every index is out of bounds in {picks.suspect or 'an empty axis'}")
+    return bool(picks.origin.size)
+
+
+def gather(picks: Picks) -> Array:
+    """A new array of the picked elements."""
+    origin = picks.origin
+    layout = layout_of(origin._layout.backend, origin.dtype, origin.shape)
+    if not _has_work(picks):
+        return uninitialized(layout, home_of(origin))
+    context, index = context_for(origin), stretched(picks.index, origin.shape)
+    flag = stored(faults.flag(context.queue, picks.suspect), context)
+    operands = [origin, index, holding(flag, layout_of(layout.backend, dtypes.int64, (2,)))]
+    views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
+    result = record(spec_of(Kind.CALL, _gather, layout, views, types, (picks.length, picks.step)), operands)
+    if layout.backend.host_memory:
+        faults.check()
+    return result
+
+
+def scatter(picks: Picks, values: Array) -> None:
+    """Store `values`, which broadcast to the picks' shape, in the picked elements."""
+    if current_scope().tracing:
+        raise NeedsData
+    if not _has_work(picks):
+        return
+    origin, context = picks.origin, context_for(picks.origin)
+    inputs = [stretched(_apart(x, origin), origin.shape) for x in (picks.index, converted(values, origin.dtype))]
+    sources = [x._storage.value for x in inputs]
+    pending.evaluate([*sources, origin._storage.value])
+    views = (origin._layout, *(x._layout for x in inputs))
+    descriptor = _descriptor("scatter", views, picks.length, picks.step, (alignment(origin), alignment(inputs[1])))
+    plan = planning.select(origin._layout.backend, descriptor, context.preferences)
+    plan.compile()
+    flag = faults.flag(context.queue, picks.suspect)
+    with writes.exclusive([region(picks.within)], context) as (target,):
+        index, plain = (writes.readable(value, context) + x._offset for value, x in zip(sources, inputs, strict=True))
+        stage = Stage(plan, descriptor, (), (), ("scatter",), "it does not fuse", ())
+        run_stage(stage, context.queue, (target.address + origin._offset, index, flag.address, plain))
+    if origin._layout.backend.host_memory:
+        faults.check()
+
+
+def _apart(x: Array, target: Array) -> Array:
+    """`x`, or a copy if writing to `target` could change it."""
+    shared = x._storage is target._storage or (x._storage.value.pinned and target._storage.value.pinned)
+    return copied(x) if shared or target._layout.backend.host_memory else x
+
+
+def _compact(spec: Spec, alignments: tuple[int, ...]) -> Compaction:
+    mask, _, *source = spec.inputs
+    assert mask is not None
+    stride = next((view.strides[0] for view in source if view), None)
+    return Compaction(spec.layout.dtype, mask.size, spec.params, stride)
+
+
+def compact(mask: Array, source: Array | None = None) -> Array:
+    """The elements of `source` at which a boolean array of its shape is true, or else their flat positions.
+
+    The length of the result depends on the mask, so this waits for the device.
+    """
+    length = mask.size
+    mask = reshaped(mask, (length,))
+    # Shared memory could change between counting and writing.
+    if not mask._layout.dense or alignment(mask) or mask._storage.value.pinned:
+        mask = copied(mask)
+    pending.evaluate([mask._storage.value])
+    chunk = COMPACTION_TILE * -(-max(length, 1) // (COMPACTION_TILE * MOST_CHUNKS))
+    whole = length - length % chunk
+    counts = _count(reshaped(mask[:whole], (whole // chunk, chunk)), 1)
+    total = int(_count(counts, None) + _count(mask[whole:], None))
+    operands = [mask, counts] if source is None else [mask, counts, reshaped(source, (length,))]
+    layout = layout_of(mask._layout.backend, dtypes.int64 if source is None else source.dtype, (total,))
+    views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
+    return record(spec_of(Kind.CALL, _compact, layout, views, types, chunk), operands, home_of(operands[-1]))
+
+
+def _count(x: Array, axis: int | None) -> Array:
+    return reduce(reduce_ops.sum, x, axis, False, dtypes.int64, dtypes.int64, "count")
+
+
+def coordinates(mask: Array) -> tuple[Array, ...]:
+    """For each axis, the indices of the true elements of a boolean array, in row-major order."""
+    flat, result = compact(mask), []
+    for n in mask.shape[:0:-1]:
+        result.append(flat % max(n, 1))
+        flat = flat // max(n, 1)
+    return flat, *reversed(result)

@@ -1,0 +1,202 @@
+"""The Fourier transform extension."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from .._backends.devices import DeviceLike, backend_of
+from .._core import dtypes
+from .._core.dtypes import DTypeLike
+from .._core.layout import Axes, Shape, as_axes, as_integer, as_integers, layout_of
+from .._ops.array import Array, ArrayLike
+from .._ops.fourier import transform
+from .._ops.record import converted, copied, filled, home_of, iota
+from .._ops.transfer import as_array
+from .elementwise import conj, real
+from .manipulation import concat, roll
+from .searching import where
+
+_NORMS = ("backward", "ortho", "forward")
+
+
+def _prepare(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str, caller: str) -> tuple[Array, Shape]:
+    """The array in a dtype that can be transformed, and the axes."""
+    x = as_array(x, caller)
+    if norm not in _NORMS:
+        raise ValueError(f"{caller}: norm must be one of {_NORMS}, got {norm!r}")
+    if axes is None and s is not None:
+        axes = range(-len(as_integers(s, "s", caller)), 0)
+    dtype = dtypes.widened(x.dtype) if dtypes.kind(x.dtype) in "fc" else dtypes.float64
+    return converted(x, dtype), as_axes(axes, x.ndim, caller)
+
+
+def _lengths(x: Array, s: Sequence[int] | None, axes: Shape, caller: str, *, halved: bool = False) -> Shape:
+    """The signal's length along each axis. If `x` is `halved` its last axis holds half of the frequencies."""
+    present = [x.shape[axis] for axis in axes]
+    given = present if s is None else as_integers(s, "the lengths", caller)
+    if len(given) != len(axes):
+        raise ValueError(f"{caller}: s and axes must have the same length, got {s} and {axes}")
+    lengths = [n if wanted == -1 else wanted for n, wanted in zip(present, given, strict=True)]
+    if halved and axes and s is None:
+        lengths[-1] = 2 * (present[-1] - 1)
+    if min(lengths, default=1) < 1:
+        raise ValueError(f"{caller}: each transformed axis needs at least one point, got {tuple(lengths)}")
+    return tuple(lengths)
+
+
+def _resized(x: Array, axes: Shape, lengths: Shape) -> Array:
+    """`x` cut or padded with zeros."""
+    for axis, n in zip(axes, lengths, strict=True):
+        if n > x.shape[axis]:
+            shape = (*x.shape[:axis], n - x.shape[axis], *x.shape[axis + 1 :])
+            padding = filled(layout_of(x._layout.backend, x.dtype, shape), 0, "fft", home_of(x))
+            x = concat([x, padding], axis=axis)
+        x = x[(*(slice(None),) * axis, slice(n))]
+    return x
+
+
+def _scaled(x: Array, lengths: Shape, norm: str, inverse: bool) -> Array:
+    count = math.prod(lengths)
+    divisor = math.sqrt(count) if norm == "ortho" else count if (norm == "backward") == inverse else 1
+    return x if divisor == 1 else x * (1 / divisor)
+
+
+def _complex(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str, caller: str) -> Array:
+    x, chosen = _prepare(x, s, axes, norm, caller)
+    lengths, dtype, inverse = _lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,)), caller[0] == "i"
+    if not chosen:
+        return copied(x, dtype)
+    # The order of the axes does not matter, and in the array's own order they need no transposing.
+    spectrum = transform(converted(_resized(x, chosen, lengths), dtype), tuple(sorted(chosen)), dtype, inverse=inverse)
+    return _scaled(spectrum, lengths, norm, inverse)
+
+
+def _from_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str, caller: str) -> Array:
+    x, chosen = _prepare(x, s, axes, norm, caller)
+    if dtypes.kind(x.dtype) == "c" or not chosen:
+        error = TypeError if chosen else ValueError
+        raise error(f"{caller}: it takes a real array and at least one axis, got {x.dtype} and axes {chosen}")
+    lengths = _lengths(x, s, chosen, caller)
+    spectrum = transform(_resized(x, chosen, lengths), chosen, dtypes.promote((x.dtype,), (complex,)), inverse=False)
+    return _scaled(spectrum, lengths, norm, inverse=caller == "ihfft")
+
+
+def _to_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str, caller: str) -> Array:
+    x, chosen = _prepare(x, s, axes, norm, caller)
+    if not chosen:
+        raise ValueError(f"{caller}: it takes at least one axis")
+    lengths, dtype = _lengths(x, s, chosen, caller, halved=True), dtypes.promote((x.dtype,), (complex,))
+    (*others, last), n = chosen, lengths[-1]
+    x = converted(_resized(x, chosen, (*lengths[:-1], n // 2 + 1)), dtype)
+    if others:
+        x = transform(x, tuple(sorted(others)), dtype, inverse=True)
+    # The first frequency, and the last of an even length, are real in any real signal's spectrum. NumPy drops
+    # their imaginary parts, and what cuFFT does with them depends on the length.
+    frequency = iota(n // 2 + 1, x._layout.backend, home_of(x))[:, *(None,) * (x.ndim - 1 - last)]
+    x = where((frequency == 0) | (2 * frequency == n), real(x), x)
+    signal = transform(x, (last,), dtypes.real_part(dtype), inverse=True, length=n)
+    return _scaled(signal, lengths, norm, inverse=caller != "hfft")
+
+
+def _one(n: int | None, axis: int, caller: str) -> tuple[Sequence[int] | None, int]:
+    if n is not None and as_integer(n, "n", caller) < 1:
+        raise ValueError(f"{caller}: n must be at least 1, got {n}")
+    return None if n is None else (n,), as_integer(axis, "axis", caller)
+
+
+def fft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+    """The discrete Fourier transform along `axis`, cut or padded with zeros to `n` points first.
+
+    `norm` says which direction divides by `n`: "backward", "forward", or "ortho" for both by its square root.
+
+    >>> print(xp.real(xp.fft.fft(xp.ones(4))))
+    [4. 0. 0. 0.]
+    """
+    return _complex(x, *_one(n, axis, "fft"), norm, "fft")
+
+
+def ifft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+    """The inverse of `fft`."""
+    return _complex(x, *_one(n, axis, "ifft"), norm, "ifft")
+
+
+def fftn(x: ArrayLike, /, *, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str = "backward") -> Array:
+    """`fft` over several `axes`, by default all. `s` has the length for each; -1 keeps an axis whole."""
+    return _complex(x, s, axes, norm, "fftn")
+
+
+def ifftn(
+    x: ArrayLike, /, *, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str = "backward"
+) -> Array:
+    """The inverse of `fftn`."""
+    return _complex(x, s, axes, norm, "ifftn")
+
+
+def rfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+    """`fft` of a real array, as its first `n // 2 + 1` frequencies."""
+    return _from_real(x, *_one(n, axis, "rfft"), norm, "rfft")
+
+
+def irfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+    """The inverse of `rfft`: `n` real points, by default `2 * (m - 1)` from `m` frequencies."""
+    return _to_real(x, *_one(n, axis, "irfft"), norm, "irfft")
+
+
+def rfftn(
+    x: ArrayLike, /, *, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str = "backward"
+) -> Array:
+    """`fftn` of a real array, with half of the frequencies along the last of `axes`."""
+    return _from_real(x, s, axes, norm, "rfftn")
+
+
+def irfftn(
+    x: ArrayLike, /, *, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str = "backward"
+) -> Array:
+    """The inverse of `rfftn`, with the lengths `s` in the result."""
+    return _to_real(x, s, axes, norm, "irfftn")
+
+
+def hfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+    """The real spectrum, of `n` points, of a Hermitian signal that is given by its first half."""
+    return _to_real(conj(as_array(x, "hfft")), *_one(n, axis, "hfft"), norm, "hfft")
+
+
+def ihfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+    """The inverse of `hfft`."""
+    return conj(_from_real(x, *_one(n, axis, "ihfft"), norm, "ihfft"))
+
+
+def _frequencies(n: int, d: float, dtype: DTypeLike | None, device: DeviceLike | None, caller: str) -> Array:
+    count, result = as_integer(n, "n", caller), dtypes.float64 if dtype is None else dtypes.as_dtype(dtype, caller)
+    if count < 1 or not d or result not in dtypes.FLOATS:
+        raise ValueError(f"{caller}: it needs n >= 1, d != 0 and a real float dtype, got {n}, {d} and {result}")
+    k = iota(count if caller == "fftfreq" else count // 2 + 1, backend_of(device, caller))
+    signed = where(2 * k >= count, k - count, k) if caller == "fftfreq" else k
+    return converted(signed * (1.0 / (count * d)), result)
+
+
+def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
+    return _frequencies(n, d, dtype, device, "fftfreq")
+
+
+def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
+    """The frequency of each result of `rfft`, for `n` samples that are `d` apart."""
+    return _frequencies(n, d, dtype, device, "rfftfreq")
+
+
+def _shifted(x: ArrayLike, axes: Axes | None, sign: int, caller: str) -> Array:
+    x = as_array(x, caller)
+    chosen = as_axes(axes, x.ndim, caller)
+    return roll(x, [sign * (x.shape[axis] // 2) for axis in chosen], axis=chosen)
+
+
+def fftshift(x: ArrayLike, /, *, axes: Axes | None = None) -> Array:
+    """A spectrum with its zero frequency moved to the middle of `axes`, by default of all."""
+    return _shifted(x, axes, 1, "fftshift")
+
+
+def ifftshift(x: ArrayLike, /, *, axes: Axes | None = None) -> Array:
+    """The inverse of `fftshift`."""
+    return _shifted(x, axes, -1, "ifftshift")

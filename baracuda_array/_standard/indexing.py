@@ -1,0 +1,67 @@
+"""Indexing functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.layout import as_axis, broadcast_shapes
+from .._ops.advanced import checked_on_host
+from .._ops.array import Array, ArrayLike, view
+from .._ops.indexed import Picks, gather
+from .._ops.record import reshaped
+from .._ops.transfer import as_array
+
+
+def _indices(indices: Any, x: Array, axis: int, caller: str) -> tuple[Array, str | None]:
+    """The indices as an array, and what to blame if the device finds a bad one."""
+    if not isinstance(indices, Array):
+        indices = np.asarray(indices, None if np.size(indices) else np.int64)
+    if dtypes.kind(indices.dtype) not in "iu":
+        raise TypeError(f"{caller}: indices must be integers, got {indices.dtype}")
+    suspect = f"{caller} along axis {axis} of an array of shape {x.shape}"
+    return as_array(indices, caller, x), None if checked_on_host(indices, x.shape[axis], suspect) else suspect
+
+
+def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Array:
+    """The slices of `x` at `indices` along `axis`, or of the flattened array. Negative indices count from the end.
+
+    A bad index in a GPU array raises IndexError at this thread's next wait, and leaves the result unspecified.
+
+    >>> print(xp.take(xp.arange(5) * 10, xp.asarray([3, -1])))
+    [30 40]
+    """
+    x = as_array(x, "take")
+    x, axis = (reshaped(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim, "take"))
+    index, suspect = _indices(indices, x, axis, "take")
+    shape, strides = x.shape, x._layout.strides
+    origin = view(
+        x,
+        (*shape[:axis], *index.shape, *shape[axis + 1 :]),
+        (*strides[:axis], *(0,) * index.ndim, *strides[axis + 1 :]),
+    )
+    return gather(Picks(x, origin, index[..., *(None,) * (x.ndim - axis - 1)], shape[axis], strides[axis], suspect))
+
+
+def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> Array:
+    """For each position of `indices`, the element of `x` there, with the index along `axis` replaced by its value.
+
+    The two have the same number of axes and broadcast along the others. Bad indices raise as in `take`.
+
+    >>> print(xp.take_along_axis(xp.asarray([[1, 2], [3, 4]]), xp.asarray([[1], [0]]))[:, 0])
+    [2 3]
+    """
+    x = as_array(x, "take_along_axis")
+    axis = as_axis(axis, x.ndim, "take_along_axis")
+    index, suspect = _indices(indices, x, axis, "take_along_axis")
+    if index.ndim != x.ndim:
+        raise ValueError(f"take_along_axis: x and indices must have as many axes, got {x.shape} and {index.shape}")
+    try:
+        shape = broadcast_shapes([(*x.shape[:axis], 1, *x.shape[axis + 1 :]), index.shape], "take_along_axis")
+    except ValueError as error:
+        raise IndexError(str(error)) from None
+    strides = x._layout.strides
+    origin = view(x, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
+    return gather(Picks(x, origin, index, x.shape[axis], strides[axis], suspect))

@@ -1,0 +1,75 @@
+"""Run the official Array API test suite on one device, in parallel, and write a short report.
+
+    python conformance/run.py PATH_TO_ARRAY_API_TESTS --device cuda
+
+The path is a checkout of data-apis/array-api-tests, with data-apis/array-api in its `array-api` folder and its
+requirements installed, along with pytest-xdist. Arguments that are not listed here go to pytest.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+ROOT = Path(__file__).resolve().parents[1]
+VERSION = "2025.12"
+
+
+def outcomes(junit_file):
+    """The names of the tests that passed, failed and were skipped."""
+    found = {"passed": [], "failed": [], "skipped": []}
+    for case in ElementTree.parse(junit_file).iter("testcase"):
+        tags = {child.tag for child in case}
+        outcome = "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
+        found[outcome].append(f"{case.get('classname').rpartition('.')[2]}::{case.get('name')}")
+    return found
+
+
+def commit_of(checkout):
+    try:
+        return subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=checkout, text=True).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return "unknown"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite", type=Path, help="the checkout of array-api-tests")
+    parser.add_argument("--device", required=True, help="cpu, cuda or cuda:N")
+    parser.add_argument("--examples", type=int, default=100, help="for each test (default: %(default)s)")
+    parser.add_argument("--workers", default="auto", help="parallel processes (default: one for each core)")
+    parser.add_argument("--report", type=Path, help="also write the report to this file")
+    options, extra = parser.parse_known_args()
+    if not (options.suite / "array-api" / "src").is_dir():
+        parser.error(f"{options.suite} is not a checkout of array-api-tests with data-apis/array-api in `array-api`")
+    environment = os.environ | {
+        "ARRAY_API_TESTS_MODULE": "baracuda_array",
+        "ARRAY_API_TESTS_VERSION": VERSION,
+        "BARACUDA_DEVICE": options.device,
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "results.xml")
+        command = [sys.executable, "-m", "pytest", "array_api_tests", "-q", "-n", options.workers, "--tb=short"]
+        command += ["--max-examples", str(options.examples), "--disable-deadline", f"--junitxml={results}", *extra]
+        status = subprocess.run(command, cwd=options.suite, env=environment).returncode
+        if not results.exists():
+            return status or 1
+        found = outcomes(results)
+    lines = [
+        f"array-api-tests {commit_of(options.suite)}, version {VERSION}, {options.examples} examples, {options.device}",
+        ", ".join(f"{len(names)} {outcome}" for outcome, names in found.items()),
+        *(f"{outcome}: {name}" for outcome in ("failed", "skipped") for name in sorted(found[outcome])),
+    ]
+    report = "\n".join(lines) + "\n"
+    print(report, end="")
+    if options.report:
+        options.report.write_text(report)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

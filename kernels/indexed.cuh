@@ -1,0 +1,42 @@
+// Gather and scatter. At each point of an iteration space, one word moves between a plain operand and the position
+// that an index picks in the indexed operand. An index out of range moves nothing, and is reported in `fault`.
+//
+// The including source defines SCATTER, THREADS, UNROLL, Word, Index and Args.
+
+INLINE index_t position(const Point& at, const index_t* strides) {
+  index_t total = 0;
+#pragma unroll
+  for (int axis = 0; axis < RANK; axis++) total += at.i[axis] * strides[axis];
+  return total;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) move_indexed(const Args a) {
+  const index_t first = index_t(blockIdx.x) * (THREADS * UNROLL) + index_t(threadIdx.x);
+  Point at[UNROLL];
+  Index indices[UNROLL];
+#pragma unroll
+  for (int u = 0; u < UNROLL; u++) {
+    if (first + u * THREADS >= a.count) break;
+    at[u].locate<0, RANK>(first + u * THREADS, a.extents, 1);
+    indices[u] = a.index[position(at[u], a.index_strides)];
+  }
+  Word words[UNROLL];
+  Word* targets[UNROLL] = {};
+#pragma unroll
+  for (int u = 0; u < UNROLL; u++) {
+    if (first + u * THREADS >= a.count) break;
+    const i64 given = indices[u];
+    const u64 k = is_signed<Index> && given < 0 ? given + a.length : given;
+    if (k >= u64(a.length)) {
+      *a.fault = {given, 1};
+      continue;
+    }
+    Word* indexed = a.indexed + (position(at[u], a.indexed_strides) + index_t(k) * a.step);
+    Word* plain = a.plain + position(at[u], a.plain_strides);
+    words[u] = SCATTER ? *plain : *indexed;
+    targets[u] = SCATTER ? indexed : plain;
+  }
+#pragma unroll
+  for (int u = 0; u < UNROLL; u++)
+    if (targets[u]) *targets[u] = words[u];
+}
