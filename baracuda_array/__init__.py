@@ -119,7 +119,7 @@ from ._standard.elementwise import (
     tanh,
     trunc,
 )
-from ._standard.linear_algebra import matmul, matrix_transpose
+from ._standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 from ._standard.manipulation import (
     broadcast_arrays,
     broadcast_shapes,
@@ -137,8 +137,8 @@ from ._standard.manipulation import (
     unstack,
 )
 from ._standard.searching import argmax, argmin, count_nonzero, where
-from ._standard.statistical import max, mean, min, prod, std, sum, var
-from ._standard.utility import all, any
+from ._standard.statistical import cumulative_prod, cumulative_sum, max, mean, min, prod, std, sum, var
+from ._standard.utility import all, any, diff
 
 __version__ = "0.1.0"
 __array_api_version__ = _methods.API_VERSIONS[-1]
@@ -190,6 +190,9 @@ __all__ = [
     "cos",
     "cosh",
     "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
+    "diff",
     "divide",
     "e",
     "empty",
@@ -283,6 +286,7 @@ __all__ = [
     "synchronize",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "tril",
     "triu",
@@ -293,6 +297,7 @@ __all__ = [
     "uint64",
     "unstack",
     "var",
+    "vecdot",
     "where",
     "zeros",
     "zeros_like",

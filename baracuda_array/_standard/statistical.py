@@ -1,4 +1,4 @@
-"""Statistical functions. Each reduces over `axis`, by default all axes; `keepdims` leaves those with length one.
+"""Statistical functions. A reduction is over `axis`, by default all axes; `keepdims` leaves those with length one.
 
 Half-precision arrays are reduced in float32, and the result is rounded once.
 """
@@ -11,10 +11,11 @@ import numbers
 
 from .._core import dtypes, reduce_ops
 from .._core.dtypes import DType, DTypeLike
-from .._core.layout import Axes
+from .._core.layout import Axes, as_axis
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted
+from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce
+from .._ops.scan import scan
 from .._ops.transfer import as_array
 from .elementwise import imag, real, sqrt
 
@@ -31,15 +32,20 @@ def ordered(x: ArrayLike, caller: str) -> Array:
     return x
 
 
+def _requested_dtype(x: Array, dtype: DTypeLike, caller: str) -> DType:
+    result = dtypes.as_dtype(dtype, caller)
+    if dtypes.kind(x.dtype) == "c" != dtypes.kind(result):
+        raise TypeError(f"{caller}: converting {x.dtype} to {result} would drop the imaginary part; use real")
+    return result
+
+
 def _total(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool) -> Array:
     if type(x) is not Array:
         x = as_array(x, op.name)
     if dtype is None:
         wide, result = _TOTAL_DTYPES[x._layout.dtype]
     else:
-        result = dtypes.as_dtype(dtype, op.name)
-        if dtypes.kind(x.dtype) == "c" != dtypes.kind(result):
-            raise TypeError(f"{op.name}: converting {x.dtype} to {result} would drop the imaginary part; use real")
+        result = _requested_dtype(x, dtype, op.name)
         wide = dtypes.widened(result)
         x = x if wide is result else converted(x, result)
     return reduce(op, x, axis, keepdims, wide, result, op.name)
@@ -57,6 +63,48 @@ def sum(x: ArrayLike, /, *, axis: Axes | None = None, dtype: DTypeLike | None = 
 def prod(x: ArrayLike, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
     """The product along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits."""
     return _total(reduce_ops.prod, x, axis, dtype, keepdims)
+
+
+def _cumulative(
+    op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, dtype: DTypeLike | None, initial: bool
+) -> Array:
+    caller = f"cumulative_{op.name}"
+    x = as_array(x, caller)
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"{caller}: axis is required for an array of more than one axis, got shape {x.shape}")
+    if initial not in (True, False):
+        raise TypeError(f"{caller}: include_initial must be True or False, got {initial!r}")
+    x = x if x.ndim else reshaped(x, (1,))
+    result = _TOTAL_DTYPES[x.dtype][1] if dtype is None else _requested_dtype(x, dtype, caller)
+    return scan(op, x, 0 if axis is None else as_axis(axis, x.ndim, caller), result, bool(initial), caller)
+
+
+def cumulative_sum(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Array:
+    """The running sum along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits.
+
+    `axis` can be left out for one axis, and a 0-d array counts as one of length one. `include_initial` puts a zero
+    first. A GPU adds in a fixed tree and not from left to right: results repeat, but the running sum of
+    non-negative floats can step down by a rounding error.
+
+    >>> print(xp.cumulative_sum(xp.asarray([1, 2, 3]), include_initial=True))
+    [0 1 3 6]
+    """
+    return _cumulative(reduce_ops.sum, x, axis, dtype, include_initial)
+
+
+def cumulative_prod(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Array:
+    """The running product along `axis`. The arguments are those of `cumulative_sum`, and the initial value is one.
+
+    A GPU multiplies in a fixed tree, so the product of a run of neighbours can overflow where none from the start does.
+
+    >>> print(xp.cumulative_prod(xp.asarray([1, 2, 3])))
+    [1 2 6]
+    """
+    return _cumulative(reduce_ops.prod, x, axis, dtype, include_initial)
 
 
 def max(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from .._core import dtypes, reduce_ops
-from .._core.layout import Axes
-from .._ops.array import Array, ArrayLike
+from .._core.layout import Axes, as_axis, as_integer, layout_of
+from .._ops.apply import common_dtype
+from .._ops.array import Array, ArrayLike, stretched
+from .._ops.record import copied, filled, home_of
 from .._ops.reduce import reduce
 from .._ops.transfer import as_array
+from .manipulation import concat
 
 
 def all(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
@@ -17,3 +20,45 @@ def all(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) ->
 def any(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
     """Whether some element along `axis` is not zero, by default over all axes; false for an empty axis."""
     return reduce(reduce_ops.any, as_array(x, "any"), axis, keepdims, dtypes.bool_, dtypes.bool_, "any")
+
+
+def _edge(values: ArrayLike, name: str, x: Array, axis: int) -> Array:
+    """What `diff` puts at one end of `x`."""
+    if isinstance(values, int | float | complex):
+        edge = filled(layout_of(x._layout.backend, common_dtype([x, values]), ()), values, "diff", home_of(x))
+    else:
+        edge = as_array(values, "diff", x)
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    if not edge.ndim:
+        return stretched(edge, (*before, 1, *after))
+    if (edge.ndim, edge.shape[:axis], edge.shape[axis + 1 :]) != (x.ndim, before, after):
+        raise ValueError(f"diff: {name} must have the shape {x.shape} except along axis {axis}, got {edge.shape}")
+    return edge
+
+
+def diff(
+    x: ArrayLike, /, *, axis: int = -1, n: int = 1, prepend: ArrayLike | None = None, append: ArrayLike | None = None
+) -> Array:
+    """The differences `x[i + 1] - x[i]` along `axis`, taken `n` times; for booleans, whether neighbours differ.
+
+    `prepend` and `append` are joined to `x` first, with type promotion. Each is a scalar, or has the shape of `x`
+    except along `axis`.
+
+    >>> print(xp.diff(xp.asarray([1, 4, 9]), prepend=0))
+    [1 3 5]
+    """
+    x = as_array(x, "diff", next((item for item in (x, prepend, append) if isinstance(item, Array)), None))
+    if not x.ndim:
+        raise ValueError("diff: the array needs at least one axis, got shape ()")
+    axis, n = as_axis(axis, x.ndim, "diff"), as_integer(n, "n", "diff")
+    if n < 0:
+        raise ValueError(f"diff: n cannot be negative, got {n}")
+    first = [] if prepend is None else [_edge(prepend, "prepend", x, axis)]
+    last = [] if append is None else [_edge(append, "append", x, axis)]
+    if first or last:
+        x = concat([*first, x, *last], axis=axis)
+    steps, whole = min(n, x.shape[axis]), (slice(None),) * axis
+    for _ in range(steps):
+        later, earlier = x[*whole, 1:], x[*whole, :-1]
+        x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
+    return x if steps else copied(x)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..._core import dtypes
+from ..._core import dtypes, reduce_ops
 from ..._core.backend import HostArray, numpy_view
 from ..._core.context import Preferences
 from ..._core.dtypes import DType
@@ -16,6 +16,7 @@ from ..._core.layout import dense_strides, memory_order
 from ..._planning.matmul import Matmul
 from ..._planning.plan import Executable, Plan
 from ..._planning.program import Do, Instruction, Program
+from ..._planning.scan import Scan
 
 #: Computes one instruction from the launch's operands and the values of its arguments.
 _Step: TypeAlias = Callable[..., Any]
@@ -118,6 +119,26 @@ def program(descriptor: Program, preferences: Preferences) -> Plan:
                     _view(descriptor, store, operands)[...] = values[n]
 
     return Plan(f"{descriptor.family}.numpy", descriptor.precision(), lambda: Executable(run))
+
+
+def scan(descriptor: Scan, preferences: Preferences) -> Plan:
+    """The plan for a running sum or product."""
+    op, source, dtype, shape, strides, initial, _ = descriptor
+    ufunc, wide = np.add if op is reduce_ops.sum else np.multiply, dtypes.widened(dtype)
+    if op is reduce_ops.sum:
+        # NumPy adds one element at a time, so a sum in single precision would stall at 2**24.
+        wide = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}.get(wide, wide)
+
+    def run(queue: int, operands: Sequence[int]) -> None:
+        x = numpy_view(operands[0], source, shape, strides)
+        y = numpy_view(operands[1], dtype, descriptor.result_shape, dense_strides(descriptor.result_shape))
+        y[:, : int(initial)] = op.identity
+        with np.errstate(all="ignore"):
+            y[:, int(initial) :] = _cast(ufunc.accumulate(_cast(_cast(x, dtype), wide), axis=1, dtype=wide), dtype)
+
+    return Plan(
+        "scan.numpy", descriptor.precision()._replace(math=wide.name, accumulator=wide), lambda: Executable(run)
+    )
 
 
 def matmul(descriptor: Matmul, preferences: Preferences) -> Plan:

@@ -95,6 +95,7 @@ class CpuBackend(Backend):
         self.algorithms = {
             "map": program,
             "reduce": program,
+            "scan": [Algorithm.of("numpy", "numpy", algorithms.scan)],
             "matmul": [Algorithm.of("numpy", "numpy", algorithms.matmul)],
         }
         self.default_context = self.new_queue().context(DEFAULT_PREFERENCES)

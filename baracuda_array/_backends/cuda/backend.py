@@ -6,7 +6,7 @@ import weakref
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
-from . import maps, matmul, reductions
+from . import maps, matmul, reductions, scan
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
 
@@ -29,6 +29,7 @@ class CudaBackend(Backend):
         self.algorithms = {
             "map": maps.algorithms(driver),
             "reduce": reductions.algorithms(driver),
+            "scan": scan.algorithms(driver),
             "matmul": matmul.algorithms(driver, legacy),
         }
         self.default_context = legacy.context(DEFAULT_PREFERENCES)

@@ -1,0 +1,141 @@
+"""The algorithm for running sums and products: how kernels/scan.cuh is laid over a problem.
+
+The thresholds follow from the bytes that must be in flight to keep memory busy, about 16 KiB on each multiprocessor.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ..._core import dtypes, reduce_ops
+from ..._core.context import Preferences
+from ..._planning.plan import Algorithm, Executable, Plan
+from ..._planning.scan import Scan
+from . import kernel
+from .driver import Driver, Geometry
+from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+
+THREADS = 256
+WARP = 32
+#: Wider packs of small elements would take too many registers.
+WIDEST_PACK = 4
+#: A strip of columns is at least a cache line wide.
+STRIP_BYTES = 128
+#: Strips are made wider while that leaves this many blocks for each multiprocessor.
+PLENTY_OF_BLOCKS = 4
+#: Splitting the axis reads it twice, so it pays only with fewer blocks than this for each multiprocessor.
+TOO_FEW_BLOCKS = 2 / 3
+#: A line of fewer tiles is walked in about the time that two more launches take.
+FEWEST_SPLIT_TILES = 8
+#: The blocks for each multiprocessor after a split: so many that the last to finish leave it idle only briefly.
+SPLIT_BLOCKS = 64
+
+
+class _Tiling(NamedTuple):
+    """The terms are those of kernels/scan.cuh."""
+
+    columns: bool
+    width: int
+    unroll: int
+    lines: int
+    lanes: int
+    depth: int
+
+    @property
+    def values(self) -> int:
+        """The number of running values."""
+        return self.lines * (self.width if self.columns else 1)
+
+    @property
+    def tile(self) -> int:
+        """How far along its lines a team gets in one step."""
+        return self.depth * self.unroll * (1 if self.columns else self.width)
+
+    @property
+    def blocks(self) -> int:
+        """For each chunk."""
+        return ceil_div(self.lines, THREADS // self.depth)
+
+
+def _width(problem: Scan) -> int:
+    """The elements in a pack: several if every pack of the operand and of the result is contiguous and aligned."""
+    (outer, length, inner), (across, along, within) = problem.shape, problem.strides
+    width = min(WIDEST_PACK, 16 // max(problem.source.itemsize, problem.dtype.itemsize))
+    if inner > 1:
+        step, offsets = within, (across, along, inner)
+    else:
+        step, offsets = along, (across, problem.initial, length if outer > 1 else 0)
+    aligned = not problem.alignment % (width * problem.source.itemsize) and not math.gcd(*offsets) % width
+    return width if step == 1 and aligned else 1
+
+
+def _depth(length: int, share: int, most: int = THREADS) -> int:
+    """The threads for a line, each of which takes `share` positions of a tile."""
+    return min(most, ceil_power_of_two(ceil_div(length, share)))
+
+
+def _tiling(problem: Scan, multiprocessors: int) -> _Tiling:
+    (outer, length, inner), width = problem.shape, _width(problem)
+    pack_bytes = width * problem.source.itemsize
+    if inner == 1:
+        unroll = 4 if pack_bytes == 16 else 8
+        return _Tiling(False, width, unroll, outer, 1, _depth(length, unroll * width))
+    unroll, packs = 8, inner // width
+    roomy = floor_power_of_two(outer * packs // (PLENTY_OF_BLOCKS * multiprocessors))
+    wanted = max(STRIP_BYTES // pack_bytes, roomy, THREADS // _depth(length, unroll))
+    lanes = min(WARP, ceil_power_of_two(packs), wanted)
+    return _Tiling(True, width, unroll, outer * packs, lanes, _depth(length, unroll, THREADS // lanes))
+
+
+def _chunk(problem: Scan, tiling: _Tiling, multiprocessors: int, workspace_limit: int | None) -> int:
+    """How much of the axis one block takes: all of it, or a whole number of tiles."""
+    length = problem.shape[1]
+    tiles = ceil_div(length, tiling.tile)
+    if tiling.blocks >= TOO_FEW_BLOCKS * multiprocessors or tiles < FEWEST_SPLIT_TILES:
+        return length
+    chunks = SPLIT_BLOCKS * multiprocessors // tiling.blocks
+    if workspace_limit is not None:
+        pitch = workspace_limit // (tiling.values * dtypes.widened(problem.dtype).itemsize)
+        chunks = min(chunks, 1 + pitch - pitch % tiling.width)
+    return min(length, ceil_div(tiles, chunks) * tiling.tile)
+
+
+def _scan(driver: Driver, problem: Scan, preferences: Preferences) -> Plan:
+    (_, length, inner), wide = problem.shape, dtypes.widened(problem.dtype)
+    tiling = _tiling(problem, driver.multiprocessors)
+    chunk = _chunk(problem, tiling, driver.multiprocessors, preferences.max_workspace_bytes)
+    carries = ceil_div(length, chunk) - 1
+    pitch = ceil_div(carries, tiling.width) * tiling.width
+    sku = f"scan.{'columns' if tiling.columns else 'rows'}.x{tiling.width}{'.split' if carries else ''}"
+
+    def prepare() -> Executable:
+        reach = sum(abs(stride) * n for n, stride in zip(problem.shape, problem.strides, strict=True))
+        arguments = Arguments(wide=max(reach, math.prod(problem.result_shape)) >= kernel.NARROW_INDEX_LIMIT)
+        for declaration in ["const Source* x", "Result* y"] + [f"{C_TYPES[wide]}* totals"] * bool(carries):
+            arguments.pointer(declaration)
+        carry_depth = _depth(carries, tiling.unroll * tiling.width)
+        sizes = {"length": length, "initial": int(problem.initial), "packs": ceil_div(inner, tiling.width)}
+        sizes |= {"lines": tiling.lines, "lanes": tiling.lanes, "depth": tiling.depth, "chunk": chunk}
+        sizes |= {"carries": carries, "pitch": pitch, "carry_depth": carry_depth}
+        for name, size in sizes.items():
+            arguments.index(name, size)
+        arguments.index("strides", problem.strides)
+        constants = {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS}
+        constants |= {"PRODUCT": problem.op is reduce_ops.prod, "COLUMNS": tiling.columns, "SPLIT": carries > 0}
+        head = kernel.preamble(arguments, [problem.source, problem.dtype], constants)
+        head += [f"typedef {C_TYPES[problem.source]} Source;", f"typedef {C_TYPES[problem.dtype]} Result;"]
+        source = "\n".join([*head, arguments.declaration(), '#include "scan.cuh"\n'])
+        launches = [
+            Geometry("chunk_totals", (tiling.blocks, carries), THREADS),
+            Geometry("chunk_carries", (ceil_div(tiling.values, THREADS // carry_depth), 1), THREADS),
+            Geometry("scan", (tiling.blocks, carries + 1), THREADS),
+        ]
+        return kernel.executable(driver, sku, source, arguments, launches if carries else launches[-1:])
+
+    return Plan(sku, problem.precision(), prepare, tiling.values * pitch * wide.itemsize)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [Algorithm.of("scan", "bespoke", _scan, driver)]

@@ -1,0 +1,58 @@
+"""Recording running sums and products."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from .._core.cache import remember
+from .._core.dtypes import DType
+from .._core.layout import Layout, Shape, Strides, dense_strides, layout_of, memory_order, reshaped_strides
+from .._core.reduce_ops import ReduceOp
+from .._core.value import Kind, Spec, spec_of
+from .._planning.scan import Scan
+from .array import Array
+from .record import copied, defer, filled, home_of
+
+#: The Spec for each call whose operand can be scanned as it is.
+_specs: dict[tuple[Any, ...], Spec] = {}
+
+
+def _scan(spec: Spec, alignments: tuple[int, ...]) -> Scan:
+    op, shape, strides, initial = spec.params
+    return Scan(op, spec.dtypes[0], spec.layout.dtype, shape, strides, initial, alignments[0])
+
+
+def _order(source: Layout) -> list[int]:
+    """The order in memory of the result's axes: that of the operand, unless it is broadcast."""
+    if source.distinct != source.size:
+        return list(range(len(source.shape)))
+    return sorted(memory_order(source.strides), key=lambda axis: source.shape[axis] > 1)
+
+
+def _three_axes(source: Layout, axis: int) -> tuple[Shape, Strides | None]:
+    """The view as (slower axes, `axis`, faster axes), with None for strides if that needs a copy."""
+    order = _order(source)
+    lengths, place = tuple(source.shape[i] for i in order), order.index(axis)
+    shape = (math.prod(lengths[:place]), lengths[place], math.prod(lengths[place + 1 :]))
+    return shape, reshaped_strides(source.viewed(lengths, tuple(source.strides[i] for i in order)), shape)
+
+
+def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller: str) -> Array:
+    """The running `op` of `x`, converted to `dtype`, along a checked `axis`; with `initial`, from the identity."""
+    source = x._layout
+    key = (op, source, axis, dtype, initial)
+    spec = _specs.get(key)
+    if spec is None:
+        lengths = tuple(n + (initial and i == axis) for i, n in enumerate(source.shape))
+        layout = layout_of(source.backend, dtype, lengths, dense_strides(lengths, _order(source)))
+        if not source.size:
+            assert op.identity is not None
+            return filled(layout, op.identity, caller, home_of(x))
+        shape, strides = _three_axes(source, axis)
+        if strides is None:
+            return scan(op, copied(x), axis, dtype, initial, caller)
+        params = (op, shape, source.viewed(shape, strides).strides, initial)
+        spec = remember(_specs, key, spec_of(Kind.CALL, _scan, layout, (source,), (source.dtype,), params))
+    value = x._storage.value
+    return defer(spec, ((value, x._offset),), value.context, 0)
