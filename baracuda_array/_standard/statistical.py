@@ -100,6 +100,7 @@ def cumulative_prod(
     """The running product along `axis`. The arguments are those of `cumulative_sum`, and the initial value is one.
 
     A GPU multiplies in a fixed tree, so the product of a run of neighbours can overflow where none from the start does.
+    After a zero that gives NaN, as it can in `prod`.
 
     >>> print(xp.cumulative_prod(xp.asarray([1, 2, 3])))
     [1 2 6]
