@@ -121,7 +121,7 @@ from ._standard.elementwise import (
 )
 from ._standard.indexing import take, take_along_axis
 from ._standard.inspection import __array_namespace_info__
-from ._standard.linear_algebra import matmul, matrix_transpose
+from ._standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 from ._standard.manipulation import (
     broadcast_arrays,
     broadcast_shapes,
@@ -139,8 +139,8 @@ from ._standard.manipulation import (
     unstack,
 )
 from ._standard.searching import argmax, argmin, count_nonzero, nonzero, where
-from ._standard.statistical import max, mean, min, prod, std, sum, var
-from ._standard.utility import all, any
+from ._standard.statistical import cumulative_prod, cumulative_sum, max, mean, min, prod, std, sum, var
+from ._standard.utility import all, any, diff
 
 __version__ = "0.1.0"
 __array_api_version__ = _methods.API_VERSIONS[-1]
@@ -193,6 +193,9 @@ __all__ = [
     "cos",
     "cosh",
     "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
+    "diff",
     "divide",
     "e",
     "empty",
@@ -290,6 +293,7 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "tril",
     "triu",
@@ -300,6 +304,7 @@ __all__ = [
     "uint64",
     "unstack",
     "var",
+    "vecdot",
     "where",
     "zeros",
     "zeros_like",
