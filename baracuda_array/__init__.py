@@ -136,7 +136,8 @@ from ._standard.manipulation import (
     tile,
     unstack,
 )
-from ._standard.searching import argmax, argmin, count_nonzero, where
+from ._standard.searching import argmax, argmin, count_nonzero, searchsorted, where
+from ._standard.sorting import argsort, sort
 from ._standard.statistical import max, mean, min, prod, std, sum, var
 from ._standard.utility import all, any
 
@@ -161,6 +162,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "asarray",
     "asin",
     "asinh",
@@ -269,10 +271,12 @@ __all__ = [
     "result_type",
     "roll",
     "round",
+    "searchsorted",
     "sign",
     "signbit",
     "sin",
     "sinh",
+    "sort",
     "sqrt",
     "square",
     "squeeze",

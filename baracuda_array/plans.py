@@ -21,7 +21,17 @@ __all__ = ["CacheInfo", "Plan", "Precision", "cache_info", "clear", "prefer", "s
 
 _CHOICES = {
     "backend": ("bespoke", "cublas", "numpy", "cudnn", "composite"),
-    "algorithm": ("map", "tiled_map", "reduce", "cublaslt", "tiled_matmul", "numpy"),
+    "algorithm": (
+        "map",
+        "tiled_map",
+        "reduce",
+        "cublaslt",
+        "tiled_matmul",
+        "bitonic_sort",
+        "radix_sort",
+        "binary_search",
+        "numpy",
+    ),
 }
 
 
@@ -63,7 +73,8 @@ def prefer(
     backend: "bespoke" (our kernels), "cublas", "numpy", "cudnn" or "composite". It applies to the ops that have such
         an algorithm on their device, which for the last two is none; if that algorithm cannot run one, the op
         raises ValueError with the reason.
-    algorithm: likewise for one algorithm: "map", "tiled_map", "reduce", "cublaslt", "tiled_matmul" or "numpy".
+    algorithm: likewise for one algorithm: "map", "tiled_map", "reduce", "cublaslt", "tiled_matmul",
+        "bitonic_sort", "radix_sort", "binary_search" or "numpy".
     deterministic: give the same bits however the ops come to be grouped. Reductions then do not fuse.
     tf32: let float32 matrix products round their operands to TF32.
     max_workspace_bytes: the most scratch memory that a plan may use.

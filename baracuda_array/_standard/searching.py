@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
+import numpy as np
+
 from .._core import dtypes, reduce_ops, scalar_ops
-from .._core.layout import Axes, as_integer
+from .._core.layout import Axes, as_integer, layout_of
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted
+from .._ops.record import converted, filled, home_of
 from .._ops.reduce import reduce
+from .._ops.sort import search
 from .._ops.transfer import as_array
+from .statistical import max as largest
 from .statistical import ordered
 
 
@@ -38,6 +44,53 @@ def count_nonzero(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool =
     """The number of elements that are not zero along `axis`, by default over all axes, as int64."""
     truth = converted(as_array(x, "count_nonzero"), dtypes.bool_)
     return reduce(reduce_ops.sum, truth, axis, keepdims, dtypes.int64, dtypes.int64, "count_nonzero")
+
+
+def _checked_sorter(sorter: ArrayLike, row: Array) -> Array:
+    sorter = as_array(sorter, "searchsorted", row)
+    if dtypes.kind(sorter.dtype) not in "iu" or sorter.ndim != 1:
+        raise TypeError(
+            f"searchsorted: sorter must be 1-D and hold integers, got {sorter.dtype} of shape {sorter.shape}"
+        )
+    if sorter.shape != row.shape:
+        raise ValueError(f"searchsorted: sorter must have the shape of x1, {row.shape}, got {sorter.shape}")
+    # A negative index wraps to a huge one, so one reduction checks both ends.
+    if row.size and (worst := int(largest(converted(sorter, dtypes.uint64)))) >= row.size:
+        index = worst - 2**64 if worst >= 2**63 and dtypes.kind(sorter.dtype) == "i" else worst
+        raise ValueError(f"searchsorted: sorter index {index} is out of range for x1 of length {row.size}")
+    return sorter
+
+
+def searchsorted(
+    x1: ArrayLike, x2: ArrayLike, /, *, side: Literal["left", "right"] = "left", sorter: ArrayLike | None = None
+) -> Array:
+    """The int64 places at which to insert each element of `x2` so that the 1-D array `x1` stays in ascending order.
+
+    The result has the shape of `x2`, which may be a scalar. Both are compared in their promoted dtype, in the order
+    of `sort`. `side` says on which side of its equals an element goes. `sorter` holds the indices that sort `x1`, as
+    from `argsort`; the call waits for the device to check them, and raises ValueError for one that is out of range.
+
+    >>> print(xp.searchsorted(xp.asarray([1, 2, 2, 4]), xp.asarray([2, 3]), side="right"))
+    [3 3]
+    """
+    if not isinstance(side, str) or side not in ("left", "right"):
+        error = ValueError if isinstance(side, str) else TypeError
+        raise error(f"searchsorted: side must be 'left' or 'right', got {side!r}")
+    like = next((x for x in (x1, x2, sorter) if isinstance(x, Array)), None)
+    row = ordered(as_array(x1, "searchsorted", like), "searchsorted")
+    if row.ndim != 1:
+        raise ValueError(f"searchsorted: x1 must have one axis, got shape {row.shape}")
+    indices = None if sorter is None else _checked_sorter(sorter, row)
+    if isinstance(x2, int | float) and type(x2) in dtypes.DEFAULTS:
+        backend, dtype = row._layout.backend, dtypes.promote((row.dtype,), (type(x2),))
+        if dtypes.kind(dtype) in "iu" and not np.iinfo(dtype).min <= x2 <= np.iinfo(dtype).max:
+            # An integer that the dtype cannot hold lies beyond every element.
+            return filled(layout_of(backend, dtypes.int64, ()), row.size * (x2 > 0), "searchsorted", home_of(row))
+        values = filled(layout_of(backend, dtype, ()), x2, "searchsorted", home_of(row))
+    else:
+        values = ordered(as_array(x2, "searchsorted", row), "searchsorted")
+        dtype = dtypes.promote((row.dtype, values.dtype))
+    return search(converted(row, dtype), converted(values, dtype), indices, right=side == "right")
 
 
 def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:

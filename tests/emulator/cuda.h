@@ -14,6 +14,9 @@ extern "C" {
 extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads(int line = __builtin_LINE());
 unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned distance);
+int __syncthreads_or(int predicate, int line = __builtin_LINE());
+unsigned __ballot_sync(unsigned mask, int predicate);
+void __syncwarp(unsigned mask = ~0u);
 }
 
 // What the runtime needs to know of a kernel.
@@ -35,6 +38,9 @@ extern "C" char __stop_shared_memory[] __attribute__((weak, visibility("hidden")
   extern "C" const Entry entry_##name = {call_##name, sizeof(Args), __start_shared_memory, __stop_shared_memory};
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+// Fibers never interrupt each other, so a plain addition is atomic.
+inline unsigned atomicAdd(unsigned* total, unsigned x) { return (*total += x) - x; }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 
 #define UNARY(name)                                             \

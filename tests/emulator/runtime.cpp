@@ -15,7 +15,7 @@ uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace {
 
-enum State { READY, AT_SHUFFLE, AT_BARRIER, DONE };
+enum State { READY, AT_SHUFFLE, AT_BALLOT, AT_WARP_BARRIER, AT_BARRIER, DONE };
 constexpr unsigned MAX_THREADS = 1024, STACK_BYTES = 128 << 10, MAX_SHARED = 48 << 10;
 
 struct Fiber {
@@ -31,7 +31,7 @@ jmp_buf scheduler;
 sigjmp_buf abandon;
 const Entry* kernel;
 const void* arguments;
-bool backwards;
+bool backwards, any_at_barrier;
 
 [[noreturn]] void fail(const char* what) {
   snprintf(failure, sizeof failure, "%s in block (%u, %u), thread %u", what, blockIdx.x, blockIdx.y, threadIdx.x);
@@ -65,16 +65,23 @@ unsigned in_order(unsigned i, unsigned count) { return backwards ? count - 1 - i
 void run_warp(unsigned first) {
   Fiber* lanes = fibers + first;
   for (;;) {
-    unsigned shuffling = 0;
+    unsigned waiting = 0, alike = 0, votes = 0;
     for (unsigned i = 0; i < 32; i++) {
       const unsigned lane = in_order(i, 32);
       if (lanes[lane].state == READY) run_thread(first + lane);
-      shuffling += lanes[lane].state == AT_SHUFFLE;
     }
-    if (!shuffling) return;
-    if (shuffling < 32) fail("part of a warp missed a shuffle");
-    for (unsigned lane = 0; lane < 32; lane++)
-      lanes[lane].received = lanes[lane ^ lanes[lane].distance].offered, lanes[lane].state = READY;
+    const State state = lanes[0].state;
+    for (unsigned lane = 0; lane < 32; lane++) {
+      waiting += lanes[lane].state != AT_BARRIER && lanes[lane].state != DONE;
+      alike += lanes[lane].state == state;
+      votes |= unsigned(lanes[lane].offered != 0) << lane;
+    }
+    if (!waiting) return;
+    if (alike < 32) fail("part of a warp missed a shuffle, a ballot or a warp barrier");
+    for (unsigned lane = 0; lane < 32; lane++) {
+      lanes[lane].received = state == AT_SHUFFLE ? lanes[lane ^ lanes[lane].distance].offered : votes;
+      lanes[lane].state = READY;
+    }
   }
 }
 
@@ -86,14 +93,32 @@ void run_block() {
     for (unsigned t = 1; t < blockDim.x; t++)
       if (fibers[t].state != fibers[0].state || (fibers[t].state == AT_BARRIER && fibers[t].line != fibers[0].line))
         fail("part of a block missed a barrier");
+    any_at_barrier = false;
+    for (unsigned t = 0; t < blockDim.x; t++) any_at_barrier |= fibers[t].offered != 0;
   } while (fibers[0].state != DONE);
 }
 
 }  // namespace
 
-void __syncthreads(int line) {
-  fibers[threadIdx.x].line = line;
+int __syncthreads_or(int predicate, int line) {
+  fibers[threadIdx.x].offered = predicate, fibers[threadIdx.x].line = line;
   pause_as(AT_BARRIER);
+  return any_at_barrier;
+}
+
+void __syncthreads(int line) { __syncthreads_or(0, line); }
+
+void __syncwarp(unsigned mask) {
+  if (mask != ~0u) fail("only whole warps can synchronize here");
+  pause_as(AT_WARP_BARRIER);
+}
+
+unsigned __ballot_sync(unsigned mask, int predicate) {
+  if (mask != ~0u) fail("only whole warps can vote here");
+  Fiber& self = fibers[threadIdx.x];
+  self.offered = predicate;
+  pause_as(AT_BALLOT);
+  return self.received;
 }
 
 unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned distance) {

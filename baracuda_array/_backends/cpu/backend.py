@@ -13,7 +13,7 @@ import numpy as np
 from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, address_of
 from ..._core.context import DEFAULT_PREFERENCES, Preferences
 from ..._planning.plan import Algorithm
-from . import algorithms
+from . import algorithms, sort
 
 DLPACK_CPU = 1
 
@@ -96,6 +96,8 @@ class CpuBackend(Backend):
             "map": program,
             "reduce": program,
             "matmul": [Algorithm.of("numpy", "numpy", algorithms.matmul)],
+            "sort": [Algorithm.of("numpy", "numpy", sort.sort)],
+            "searchsorted": [Algorithm.of("numpy", "numpy", sort.search)],
         }
         self.default_context = self.new_queue().context(DEFAULT_PREFERENCES)
 

@@ -6,7 +6,7 @@ import weakref
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
-from . import maps, matmul, reductions
+from . import maps, matmul, reductions, search, sort
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
 
@@ -30,6 +30,8 @@ class CudaBackend(Backend):
             "map": maps.algorithms(driver),
             "reduce": reductions.algorithms(driver),
             "matmul": matmul.algorithms(driver, legacy),
+            "sort": sort.algorithms(driver),
+            "searchsorted": search.algorithms(driver),
         }
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
 

@@ -1,0 +1,42 @@
+"""The algorithm for searching a sorted row."""
+
+from __future__ import annotations
+
+from ..._core.context import Preferences
+from ..._planning.plan import Algorithm, Executable, Plan
+from ..._planning.sort import Search
+from . import kernel
+from .driver import Driver, Geometry
+from .kernel import Arguments, ceil_div
+from .sort_keys import keyed_source
+
+THREADS = 256
+
+
+def _binary(driver: Driver, problem: Search, preferences: Preferences) -> Plan:
+    sku = "searchsorted.binary"
+
+    def prepare() -> Executable:
+        dtype, length, stride, size, right, sorter_stride = problem
+        reach = length * max(1, abs(stride), abs(sorter_stride or 0))
+        arguments = Arguments(wide=max(reach, size) >= kernel.NARROW_INDEX_LIMIT)
+        arguments.pointer("const Bits* row")
+        arguments.pointer("const Bits* values")
+        if sorter_stride is not None:
+            arguments.pointer("const i64* sorter")
+        arguments.pointer("i64* result")
+        for name, value in (("length", length), ("stride", stride), ("count", size), ("right", right)):
+            arguments.index(name, value)
+        if sorter_stride is not None:
+            arguments.index("sorter_stride", sorter_stride)
+        constants = {"THREADS": THREADS, "SORTER": sorter_stride is not None}
+        source = keyed_source("binary_search.cuh", dtype, arguments, constants)
+        geometry = Geometry("binary_search", (ceil_div(size, THREADS), 1), THREADS)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [Algorithm.of("binary_search", "bespoke", _binary, driver)]

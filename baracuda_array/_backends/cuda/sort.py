@@ -1,0 +1,113 @@
+"""Algorithms for sorting: a bitonic network for rows that fit in a block, and a radix sort for any others."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Sequence
+
+from ..._core import dtypes
+from ..._core.context import Preferences
+from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.sort import Sort
+from . import kernel
+from .driver import Driver, Geometry
+from .kernel import Arguments, ceil_div, ceil_power_of_two
+from .sort_keys import keyed_source
+
+#: The elements that each thread of a network holds in registers.
+NETWORK_ITEMS = 8
+#: The block sizes of a network; a row gets the smallest that holds it.
+NETWORK_THREADS = (128, 512)
+LONGEST_NETWORK = NETWORK_ITEMS * NETWORK_THREADS[-1]
+
+#: The values of one digit, which is a byte, and the threads of a radix sort's block.
+DIGITS = 256
+#: The most elements that a thread ranks at once, and the most shared memory that a tile of them may take.
+RADIX_ITEMS, TILE_BYTES = 16, 32 << 10
+#: Rows are cut into about this many segments for each multiprocessor: enough that the last wave of blocks is a small
+#: share of the work, and few enough that their counts stay in the L2 cache.
+SEGMENTS_PER_MULTIPROCESSOR = 32
+
+
+def _bitonic(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
+    dtype, rows, length, descending, positions = problem
+    if length > LONGEST_NETWORK:
+        raise Declined(f"a row of {length} elements is longer than the {LONGEST_NETWORK} that a block holds")
+    team = ceil_power_of_two(ceil_div(length, NETWORK_ITEMS))
+    threads = next(threads for threads in NETWORK_THREADS if threads >= team)
+    sku = f"sort.bitonic.{threads}"
+
+    def prepare() -> Executable:
+        arguments = Arguments(wide=rows * length >= kernel.NARROW_INDEX_LIMIT)
+        arguments.pointer("const Bits* x")
+        arguments.pointer("Result* result")
+        sizes = {"rows": rows, "length": length, "team_bits": team.bit_length() - 1, "descending": descending}
+        for name, value in sizes.items():
+            arguments.index(name, value)
+        constants = {"THREADS": threads, "ITEMS": NETWORK_ITEMS, "POSITIONS": positions}
+        result = f"typedef {'i64' if positions else 'Bits'} Result;"
+        source = keyed_source("bitonic_sort.cuh", dtype, arguments, constants, result)
+        geometry = Geometry("bitonic_sort", (ceil_div(rows, threads // team), 1), threads)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
+    dtype, rows, length, descending, positions = problem
+    size, passes = rows * length, dtype.itemsize
+    wide = max(size, rows * DIGITS) >= kernel.NARROW_INDEX_LIMIT
+    index_bytes = 8 if wide else 4
+    items = min(RADIX_ITEMS, kernel.floor_power_of_two(TILE_BYTES // DIGITS // (passes + positions * index_bytes)))
+    most_segments = max(1, SEGMENTS_PER_MULTIPROCESSOR * driver.multiprocessors // rows)
+    segment_length = DIGITS * items * ceil_div(length, DIGITS * items * most_segments)
+    segments = ceil_div(length, segment_length)
+
+    # The workspace: the counts; a spare that takes turns with the result as a pass's output; and, where those two
+    # hold positions, up to two copies of the elements, which the last pass does not write.
+    parts = [rows * DIGITS * segments * index_bytes]
+    parts += [size * (index_bytes if positions else dtype.itemsize) * (passes > 1)]
+    parts += [size * dtype.itemsize * (positions and passes > turn) for turn in (1, 2)]
+    spare_at, *copies_at, workspace_size = itertools.accumulate(part + -part % 16 for part in parts)
+    limit = preferences.max_workspace_bytes
+    if limit is not None and workspace_size > limit:
+        raise Declined(f"it needs {workspace_size} bytes of workspace, and max_workspace_bytes is {limit}")
+    sku = "sort.radix"
+
+    def prepare() -> Executable:
+        arguments = Arguments(wide=wide)
+        for pointer in ("const Bits* from", "Bits* to", "const index_t* positions_from", "void* positions_to"):
+            arguments.pointer(pointer)
+        arguments.pointer("index_t* counts")
+        arguments.scalar("pass", dtypes.int32)
+        sizes = {"length": length, "segments": segments, "segment_length": segment_length, "descending": descending}
+        for name, value in sizes.items():
+            arguments.index(name, value)
+        constants = {"THREADS": DIGITS, "ITEMS": items, "POSITIONS": positions}
+        source = keyed_source("radix_sort.cuh", dtype, arguments, constants)
+        launches = [Geometry(entry, (rows * segments, 1), DIGITS) for entry in ("count_digits", "scatter")]
+        if segments > 1:
+            launches.insert(1, Geometry("sum_counts", (rows * 32, 1), DIGITS))  # A warp for each digit.
+        run_pass = kernel.executable(driver, sku, source, arguments, launches).run
+
+        def run(stream: int, operands: Sequence[int]) -> None:
+            elements, result, workspace = operands
+            order = 0
+            for number in range(passes):
+                output = result if (passes - number) % 2 else workspace + spare_at
+                to, order_to = (workspace + copies_at[number % 2], output) if positions else (output, 0)
+                run_pass(stream, (elements, to, order, order_to, workspace, struct.pack("=i", number)))
+                elements, order = to, order_to
+
+        return Executable(run, source)
+
+    return Plan(sku, problem.precision(), prepare, workspace_size)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [
+        Algorithm.of("bitonic_sort", "bespoke", _bitonic, driver),
+        Algorithm.of("radix_sort", "bespoke", _radix, driver),
+    ]

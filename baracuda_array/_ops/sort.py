@@ -1,0 +1,50 @@
+"""Recording sorts and searches."""
+
+from __future__ import annotations
+
+from .._core import dtypes, scalar_ops
+from .._core.layout import layout_of
+from .._core.value import Kind, Spec, spec_of
+from .._planning.sort import Search, Sort
+from .array import Array, view
+from .record import converted, copied, filled, home_of, record
+
+
+def _sort(spec: Spec, alignments: tuple[int, ...]) -> Sort:
+    length = spec.layout.shape[-1]
+    return Sort(spec.dtypes[0], spec.layout.size // length, length, *spec.params)
+
+
+def _searchsorted(spec: Spec, alignments: tuple[int, ...]) -> Search:
+    row, _, *sorter = (layout for layout in spec.inputs if layout is not None)
+    sorter_stride = sorter[0].strides[0] if sorter else None
+    return Search(row.dtype, row.size, row.strides[0], spec.layout.size, spec.params, sorter_stride)
+
+
+def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Array:
+    """The elements of a real array in stable order along a checked axis, or the positions that they came from."""
+    source, dtype = x._layout, dtypes.int64 if positions else x.dtype
+    order = [*range(axis), *range(axis + 1, x.ndim), axis]
+    rows = view(x, tuple(source.shape[i] for i in order), tuple(source.strides[i] for i in order))
+    layout = layout_of(source.backend, dtype, rows.shape)
+    if rows._layout.strides != layout.strides:
+        rows = copied(rows, row_major=True)
+    result = record(spec_of(Kind.CALL, _sort, layout, (rows._layout,), (x.dtype,), (descending, positions)), [rows])
+    result = view(result, source.shape, tuple(layout.strides[order.index(i)] for i in range(x.ndim)))
+    wanted = source.compact(dtype)
+    if result._layout.matches(wanted):
+        return result
+    # Like any result it takes its operand's order of axes. This copy fuses into whatever reads it.
+    return record(spec_of(Kind.MAP, scalar_ops.copy, wanted, (result._layout,), (dtype,)), [result])
+
+
+def search(row: Array, values: Array, sorter: Array | None, *, right: bool) -> Array:
+    """Where each of `values` belongs in a 1-D array of the same real dtype. `sorter` has been checked."""
+    layout = values._layout.compact(dtypes.int64)
+    if not row.size:
+        return filled(layout, 0, "searchsorted", home_of(row))
+    operands = [row, values if values._layout.dense else copied(values)]
+    if sorter is not None:
+        operands.append(converted(sorter, dtypes.int64))
+    views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
+    return record(spec_of(Kind.CALL, _searchsorted, layout, views, types, right), operands)

@@ -1,0 +1,187 @@
+// One pass of a least-significant-digit radix sort: a stable sort of every row by one byte of its keys.
+//
+// A row is cut into segments of whole tiles, with a block for each. `count_digits` fills counts[row][digit][segment],
+// `sum_counts` turns those into running totals along the segments, and `scatter` moves the elements. No block waits
+// for another. The elements travel as they are, and their keys are worked out wherever they are needed.
+// The including source defines THREADS, ITEMS and POSITIONS (whether to give positions, not elements).
+#pragma once
+#include "sort_keys.cuh"
+
+constexpr int DIGITS = 256, WARPS = THREADS / 32, TILE = THREADS * ITEMS;
+static_assert(THREADS == DIGITS, "each thread keeps the books of one digit");
+
+INLINE u32 digit_of(const Args& a, Key bits) {
+  return u32(key_of(bits, a.descending ? LAST_KEY : 0) >> 8 * a.pass) & (DIGITS - 1);
+}
+
+// A block's part of its row.
+struct Segment {
+  index_t row, number, begin, end;
+  INLINE Segment(const Args& a) {
+    row = blockIdx.x / u32(a.segments), number = blockIdx.x % u32(a.segments);
+    begin = number * a.segment_length;
+    end = a.length - begin < a.segment_length ? a.length : begin + a.segment_length;
+  }
+  // The counts of this thread's digit, for all the row's segments.
+  INLINE index_t* counts(const Args& a) const { return a.counts + (row * DIGITS + index_t(threadIdx.x)) * a.segments; }
+  INLINE int tile_length(index_t start) const { return end - start < TILE ? end - start : TILE; }
+};
+
+// The sum of `x` over the warp's earlier lanes; `total` becomes the sum over all of them.
+template <class T> INLINE T sum_before_lane(T x, T& total) {
+  T before = 0;
+  total = x;
+#pragma unroll
+  for (u32 gap = 1; gap < 32; gap *= 2) {
+    T other = __shfl_xor_sync(~0u, u32(total), gap);
+    if constexpr (sizeof(T) == 8) other |= T(__shfl_xor_sync(~0u, u32(total >> 32), gap)) << 32;
+    if (threadIdx.x & gap) before += other;
+    total += other;
+  }
+  return before;
+}
+
+// The sum of `x` over the block's earlier threads. There must be a barrier before `totals` is used again.
+template <class T> INLINE T sum_before_thread(T x, index_t* totals) {
+  T total, before = sum_before_lane(x, total);
+  if (threadIdx.x % 32 == 0) totals[threadIdx.x / 32] = total;
+  __syncthreads();
+#pragma unroll
+  for (int warp = 0; warp < WARPS - 1; warp++) before += warp < threadIdx.x / 32 ? T(totals[warp]) : 0;
+  return before;
+}
+
+// A bit for each lane that has the same digit.
+INLINE u32 lanes_with(u32 digit) {
+  u32 lanes = ~0u;
+#pragma unroll
+  for (u32 bit = 1; bit < DIGITS; bit *= 2) {
+    const bool set = digit & bit;
+    lanes &= __ballot_sync(~0u, set) ^ (set ? 0 : ~0u);
+  }
+  return lanes;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) count_digits(const Args a) {
+  __shared__ u32 histogram[DIGITS];
+  const Segment segment(a);
+  histogram[threadIdx.x] = 0;
+  __syncthreads();
+#pragma unroll 1
+  for (index_t start = segment.begin; start < segment.end; start += TILE) {
+    const Bits* from = a.from + segment.row * a.length + start + threadIdx.x;
+    const int left = segment.tile_length(start) - int(threadIdx.x);
+    Key bits[ITEMS];
+#pragma unroll
+    for (int j = 0; j < ITEMS; j++) bits[j] = j * THREADS < left ? from[j * THREADS] : 0;
+#pragma unroll
+    for (int j = 0; j < ITEMS; j++)
+      if (j * THREADS < left) atomicAdd(&histogram[digit_of(a, bits[j])], 1u);
+  }
+  __syncthreads();
+  segment.counts(a)[segment.number] = histogram[threadIdx.x];
+}
+
+// A warp for each digit of each row.
+extern "C" __global__ void __launch_bounds__(THREADS) sum_counts(const Args a) {
+  constexpr int RUN = 8;
+  index_t* counts = a.counts + (index_t(blockIdx.x) * WARPS + index_t(threadIdx.x / 32)) * a.segments;
+  index_t carried = 0;
+#pragma unroll 1
+  for (index_t start = 0; start < a.segments; start += 32 * RUN) {
+    const index_t first = start + index_t(threadIdx.x % 32 * RUN);
+    index_t sums[RUN], sum = 0, total;
+#pragma unroll
+    for (int j = 0; j < RUN; j++) sums[j] = sum += first + j < a.segments ? counts[first + j] : 0;
+    const index_t before = carried + sum_before_lane(sum, total);
+#pragma unroll
+    for (int j = 0; j < RUN; j++)
+      if (first + j < a.segments) counts[first + j] = before + sums[j];
+    carried += total;
+  }
+}
+
+// Sorts each tile in shared memory first, so that the elements of one digit are written side by side.
+extern "C" __global__ void __launch_bounds__(THREADS) scatter(const Args a) {
+  __shared__ Bits sorted[TILE];
+  __shared__ index_t sorted_positions[POSITIONS ? TILE : 1];
+  // For each warp and digit: first how many the warp has, then the slot in `sorted` of its first.
+  __shared__ u16 tallies[WARPS][DIGITS];
+  // For each digit, what turns a slot in `sorted` into an index of the output.
+  __shared__ index_t shifts[DIGITS];
+  __shared__ index_t totals[WARPS];
+
+  const Segment segment(a);
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first = warp * 32 * ITEMS + lane;
+  const index_t row_start = segment.row * a.length;
+  const index_t* counts = segment.counts(a);
+  const bool last_pass = a.pass == sizeof(Bits) - 1;
+  // Where the next element with this thread's digit goes.
+  index_t next = row_start + (segment.number ? counts[segment.number - 1] : 0);
+  next += sum_before_thread(counts[a.segments - 1], totals);
+
+#pragma unroll 1
+  for (index_t start = segment.begin; start < segment.end; start += TILE) {
+    const int length = segment.tile_length(start);
+    const Bits* from = a.from + row_start + start + first;
+    Key bits[ITEMS];
+#pragma unroll
+    for (int j = 0; j < ITEMS; j++) bits[j] = 32 * j < length - first ? from[32 * j] : 0;
+#pragma unroll
+    for (int j = 0; j < DIGITS / 32; j++) tallies[warp][32 * j + lane] = 0;
+    __syncwarp();
+
+    // The digit, and above it how many earlier elements of the warp have that digit. Padding sorts last.
+    u32 ranks[ITEMS];
+#pragma unroll
+    for (int j = 0; j < ITEMS; j++) {
+      const u32 digit = 32 * j < length - first ? digit_of(a, bits[j]) : DIGITS - 1;
+      const u32 peers = lanes_with(digit);
+      const u32 rank = tallies[warp][digit] + __popc(peers & ((1u << lane) - 1));
+      __syncwarp();
+      if (peers >> lane == 1) tallies[warp][digit] = rank + 1;
+      __syncwarp();
+      ranks[j] = rank * DIGITS + digit;
+    }
+    __syncthreads();
+
+    int count = 0;
+#pragma unroll
+    for (int w = 0; w < WARPS; w++) count += tallies[w][threadIdx.x];
+    int slot = sum_before_thread(count, totals);
+    shifts[threadIdx.x] = next - slot;
+    next += count;
+#pragma unroll
+    for (int w = 0; w < WARPS; w++) {
+      const int tally = tallies[w][threadIdx.x];
+      tallies[w][threadIdx.x] = slot;
+      slot += tally;
+    }
+    __syncthreads();
+
+#pragma unroll
+    for (int j = 0; j < ITEMS; j++) {
+      ranks[j] = tallies[warp][ranks[j] % DIGITS] + ranks[j] / DIGITS;
+      sorted[ranks[j]] = bits[j];
+    }
+    if constexpr (POSITIONS) {
+#pragma unroll
+      for (int j = 0; j < ITEMS; j++) {
+        const index_t column = start + first + 32 * j;
+        sorted_positions[ranks[j]] = a.pass && 32 * j < length - first ? a.positions_from[row_start + column] : column;
+      }
+    }
+    __syncthreads();
+
+#pragma unroll 4
+    for (int i = threadIdx.x; i < length; i += THREADS) {
+      const Bits element = sorted[i];
+      const index_t to = shifts[digit_of(a, element)] + i;
+      if (!POSITIONS || !last_pass) a.to[to] = element;
+      if constexpr (POSITIONS) {
+        if (last_pass) static_cast<i64*>(a.positions_to)[to] = sorted_positions[i];
+        else static_cast<index_t*>(a.positions_to)[to] = sorted_positions[i];
+      }
+    }
+  }
+}
