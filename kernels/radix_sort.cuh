@@ -51,14 +51,24 @@ template <class T> INLINE T sum_before_thread(T x, index_t* totals) {
   return before;
 }
 
+// The lanes whose `x` agrees with this lane's in the one bit of `bit`. From C++ the compiler tests the bit twice, which
+// doubles the cost of ranking. The tests' emulator has a twin for the host.
+#ifdef __CUDA_ARCH__
+INLINE u32 lanes_agreeing(u32 x, u32 bit) {
+  u32 lanes;
+  asm volatile(
+      "{ .reg .pred clear; .reg .b32 masked; and.b32 masked, %1, %2; setp.eq.u32 clear, masked, 0;"
+      "  vote.sync.ballot.b32 %0, !clear, 0xffffffff; @clear not.b32 %0, %0; }"
+      : "=r"(lanes) : "r"(x), "r"(bit));
+  return lanes;
+}
+#endif
+
 // A bit for each lane that has the same digit.
 INLINE u32 lanes_with(u32 digit) {
   u32 lanes = ~0u;
 #pragma unroll
-  for (u32 bit = 1; bit < DIGITS; bit *= 2) {
-    const bool set = digit & bit;
-    lanes &= __ballot_sync(~0u, set) ^ (set ? 0 : ~0u);
-  }
+  for (u32 bit = 1; bit < DIGITS; bit *= 2) lanes &= lanes_agreeing(digit, bit);
   return lanes;
 }
 
@@ -101,8 +111,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) sum_counts(const Args a) {
   }
 }
 
+// Left alone the compiler takes so many registers that only two blocks fit on a multiprocessor.
+#define SCATTER_BOUNDS THREADS, (sizeof(Key) == 4 && !POSITIONS ? 4 : 3)
+
 // Sorts each tile in shared memory first, so that the elements of one digit are written side by side.
-extern "C" __global__ void __launch_bounds__(THREADS) scatter(const Args a) {
+extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args a) {
   __shared__ Bits sorted[TILE];
   __shared__ index_t sorted_positions[POSITIONS ? TILE : 1];
   // For each warp and digit: first how many the warp has, then the slot in `sorted` of its first.
@@ -135,7 +148,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) scatter(const Args a) {
     u32 ranks[ITEMS];
 #pragma unroll
     for (int j = 0; j < ITEMS; j++) {
-      const u32 digit = 32 * j < length - first ? digit_of(a, bits[j]) : DIGITS - 1;
+      const u32 digit = digit_of(a, bits[j]) | (32 * j < length - first ? 0 : DIGITS - 1);
       const u32 peers = lanes_with(digit);
       const u32 rank = tallies[warp][digit] + __popc(peers & ((1u << lane) - 1));
       __syncwarp();

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.layout import Axes, as_integer, layout_of
-from .._ops.apply import apply
+from .._ops.apply import apply, common_dtype
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, filled, home_of
 from .._ops.reduce import reduce
@@ -82,7 +82,7 @@ def searchsorted(
         raise ValueError(f"searchsorted: x1 must have one axis, got shape {row.shape}")
     indices = None if sorter is None else _checked_sorter(sorter, row)
     if isinstance(x2, int | float) and type(x2) in dtypes.DEFAULTS:
-        backend, dtype = row._layout.backend, dtypes.promote((row.dtype,), (type(x2),))
+        backend, dtype = row._layout.backend, common_dtype((row, x2))
         if dtypes.kind(dtype) in "iu" and not np.iinfo(dtype).min <= x2 <= np.iinfo(dtype).max:
             # An integer that the dtype cannot hold lies beyond every element.
             return filled(layout_of(backend, dtypes.int64, ()), row.size * (x2 > 0), "searchsorted", home_of(row))
