@@ -138,7 +138,10 @@ from ._standard.manipulation import (
     tile,
     unstack,
 )
-from ._standard.searching import argmax, argmin, count_nonzero, nonzero, where
+from ._standard.repetition import repeat
+from ._standard.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
+from ._standard.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
+from ._standard.sorting import argsort, sort
 from ._standard.statistical import cumulative_prod, cumulative_sum, max, mean, min, prod, std, sum, var
 from ._standard.utility import all, any, diff
 
@@ -164,6 +167,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "asarray",
     "asin",
     "asinh",
@@ -230,6 +234,7 @@ __all__ = [
     "int64",
     "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "less",
@@ -273,14 +278,17 @@ __all__ = [
     "real",
     "reciprocal",
     "remainder",
+    "repeat",
     "reshape",
     "result_type",
     "roll",
     "round",
+    "searchsorted",
     "sign",
     "signbit",
     "sin",
     "sinh",
+    "sort",
     "sqrt",
     "square",
     "squeeze",
@@ -302,6 +310,10 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "unstack",
     "var",
     "vecdot",

@@ -20,8 +20,11 @@ from ._planning.plan import Precision
 __all__ = ["CacheInfo", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
 
 _CHOICES = {
-    "backend": ("bespoke", "cublas", "numpy", "cudnn", "composite"),
-    "algorithm": ("map", "tiled_map", "reduce", "scan", "cublaslt", "tiled_matmul", "numpy"),
+    "backend": ("bespoke", "cublas", "cufft", "numpy", "cudnn", "composite"),
+    "algorithm": (
+        *("map", "tiled_map", "reduce", "scan", "gather", "scatter", "compact", "tiled_matmul"),
+        *("bitonic_sort", "radix_sort", "binary_search", "cublaslt", "cufft", "numpy"),
+    ),
 }
 
 
@@ -60,10 +63,10 @@ def prefer(
 ) -> _abc.Iterator[None]:
     """Set preferences for the ops that this thread records inside the block. None keeps the enclosing setting.
 
-    backend: "bespoke" (our kernels), "cublas", "numpy", "cudnn" or "composite". It applies to the ops that have such
-        an algorithm on their device, which for the last two is none; if that algorithm cannot run one, the op
-        raises ValueError with the reason.
-    algorithm: likewise for one algorithm: "map", "tiled_map", "reduce", "scan", "cublaslt", "tiled_matmul" or "numpy".
+    backend: "bespoke" (our kernels), "numpy", "composite", or a vendor's library such as "cublas". It applies to the
+        ops that have such an algorithm on their device; if that cannot run one, the op raises ValueError with the
+        reason.
+    algorithm: likewise for one algorithm, such as "tiled_map" or "radix_sort". The manual lists them.
     deterministic: give the same bits however the ops come to be grouped. Reductions then do not fuse.
     tf32: let float32 matrix products round their operands to TF32.
     max_workspace_bytes: the most scratch memory that a plan may use.

@@ -176,3 +176,13 @@ def test_bad_keys(statement, error, device):
     with pytest.raises(error):
         exec(statement, {"xp": xp, "x": x})
     assert_equal(x, np.ones((2, 3)))
+
+
+def test_under_deterministic_the_last_value_for_a_repeated_index_wins(device):
+    index, values = np.random.default_rng(0).integers(-5, 5, (40, 50)), noise((2, 40, 50, 3))
+    a = np.zeros((2, 5, 3), np.float32)
+    x = put(a)
+    with xp.plans.prefer(deterministic=True):
+        x[:, put(index)] = put(values)
+    a[:, index] = values
+    assert_equal(x, a)

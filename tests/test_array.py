@@ -82,3 +82,22 @@ def test_protocols():
     assert (x == None) is False  # noqa: E711
     with pytest.raises(TypeError):
         hash(x)
+
+
+def test_inspection(device):
+    info = xp.__array_namespace_info__()
+    assert info.default_device() == device
+    assert {device, xp.Device("cpu")} <= set(info.devices())
+    assert list(info.dtypes(kind=("bool", "real floating"))) == ["bool", "float32", "float64"]
+    assert info.default_dtypes(device=device)["real floating"] == xp.ones(1).dtype
+    assert info.capabilities()["max dimensions"] == xp.ones((1,) * 64).ndim
+
+
+def test_cuda_array_interface(device):
+    x = (put(noise((4, 6))) + 1)[1:, ::2]
+    if device == xp.Device("cpu"):
+        assert not hasattr(x, "__cuda_array_interface__")
+        return
+    interface = x.__cuda_array_interface__
+    assert [interface[key] for key in ("shape", "strides", "typestr", "stream")] == [(3, 3), (24, 8), "<f4", 1]
+    assert x[1].__cuda_array_interface__["data"] == (interface["data"][0] + 24, False)

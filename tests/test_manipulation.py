@@ -71,3 +71,21 @@ def test_views_alias_and_copies_do_not():
 def test_broadcast_shapes():
     assert xp.broadcast_shapes((3, 1), (4,), ()) == (3, 4)
     assert xp.broadcast_shapes() == ()
+
+
+@pytest.mark.parametrize(
+    ("repeats", "axis"), [(2, None), (0, 1), (3, -2), (np.int8([2]), 0), (np.uint8([2, 0, 3]), 1), ([0, 0], 0)], ids=str
+)
+def test_repeat(repeats, axis):
+    a = noise((2, 3))
+    assert_equal(
+        xp.repeat(put(a), repeats if np.isscalar(repeats) else put(repeats), axis=axis), a.repeat(repeats, axis)
+    )
+
+
+@pytest.mark.parametrize(
+    ("repeats", "error"), [(-1, ValueError), ([1, -1], ValueError), ([1] * 3, ValueError), (1.5, TypeError)]
+)
+def test_bad_repeats(repeats, error):
+    with pytest.raises(error, match="repeat"):
+        xp.repeat(xp.ones(2), repeats)

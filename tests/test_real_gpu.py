@@ -58,3 +58,18 @@ def test_bfloat16_reaches_pytorch():
     tensor = torch.from_dlpack(xp.arange(4, dtype=xp.bfloat16))
     assert (tensor.dtype, tensor.tolist()) == (torch.bfloat16, [0, 1, 2, 3])
     assert_equal(xp.asarray(tensor * 2), [0, 2, 4, 6], xp.bfloat16)
+
+
+def test_cupy_reads_the_cuda_array_interface():
+    cupy = pytest.importorskip("cupy")
+    with xp.Stream():
+        x = xp.arange(12.0) * 2
+    assert cupy.asarray(x[::-3]).tolist() == [22, 16, 10, 4]
+
+
+def test_indexing_past_2_to_the_31():
+    n = 2**31 + 9
+    x = xp.zeros(n, dtype=xp.int8)
+    x[put([n - 2])] = 5
+    assert_equal(xp.nonzero(x)[0], [n - 2])
+    assert_equal(xp.take(x, put([n - 2, 0])), [5, 0])

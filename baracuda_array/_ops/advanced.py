@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes, scalar_ops
+from .._core.context import current_scope
 from .._core.layout import broadcast_shapes, broadcasts_to
 from . import faults
 from .apply import apply
-from .array import Array, view
+from .array import Array, stretched, view
 from .assign import assign, assignable, check_writable, fitted
-from .indexed import Picks, compact, coordinates, gather, scatter
-from .record import converted
+from .indexed import Picks, compact, coordinates, gather, scatter, take_within
+from .record import converted, reshaped
 from .slicing import select
+from .sort import search, sort_along
 from .transfer import as_array
 
 #: The types of the indices that make a key advanced.
@@ -94,7 +96,8 @@ def checked_on_host(index: Any, length: int, suspect: str) -> bool:
     return True
 
 
-def _picks(x: Array, key: Sequence[Any]) -> Picks:
+def _picks(x: Array, key: Sequence[Any]) -> tuple[Picks, slice]:
+    """The elements that `key` picks, and the axes of the result that come from its index arrays."""
     within, arrays, adjacent = _split(x, key)
     try:
         block = broadcast_shapes([index.shape for _, index in arrays], "indexing")
@@ -120,7 +123,9 @@ def _picks(x: Array, key: Sequence[Any]) -> Picks:
     result = [*rest[:position], *((n, 0) for n in block), *rest[position:]]
     origin = view(within, tuple(n for n, _ in result), tuple(stride for _, stride in result), start)
     index = index[..., *(None,) * (len(rest) - position)]
-    return Picks(within, origin, index, length, step, None if all(known) else suspect)
+    return Picks(within, origin, index, length, step, None if all(known) else suspect), slice(
+        position, position + len(block)
+    )
 
 
 def _combined(indices: Sequence[Array], lengths: Sequence[int], steps: Sequence[int]) -> tuple[Array, int, int, int]:
@@ -143,7 +148,7 @@ def get_item(x: Array, key: Sequence[Any]) -> Array:
     key = [_as_index(item, x) for item in key]
     if len(key) == 1 and _is_mask(key[0]) and key[0].shape == x.shape:
         return compact(as_array(key[0], "indexing", x), x)
-    return gather(_picks(x, key))
+    return gather(_picks(x, key)[0])
 
 
 def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
@@ -159,5 +164,22 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
             condition = as_array(mask, "indexing", x)[..., *(None,) * len(tail)]
             assign(x, apply(scalar_ops.where, condition, converted(source, x.dtype), x), "assignment")
             return
-    picks = _picks(x, key)
-    scatter(picks, fitted(source, picks.origin.shape, "assignment"))
+    picks, block = _picks(x, key)
+    source = fitted(source, picks.origin.shape, "assignment")
+    if current_scope().preferences.deterministic and source.size > 1 and picks.origin.size:
+        source = _last_values(picks, block, source)
+    scatter(picks, source)
+
+
+def _last_values(picks: Picks, block: slice, values: Array) -> Array:
+    """`values`, with the last value for a repeated index in all its places, so that any order of writing will do."""
+    shape = picks.origin.shape
+    count = math.prod(shape[block])
+    index = converted(stretched(picks.index[..., *[0] * len(shape[block.stop :])], shape[block]), dtypes.int64)
+    index = reshaped(apply(scalar_ops.where, index < 0, index + picks.length, index), (count,))
+    order = sort_along(index, 0, descending=False, positions=True)
+    last = take_within(order, search(take_within(index, order, 0), index, None, right=True) - 1, 0)
+    grouped = reshaped(
+        stretched(values, shape), (math.prod(shape[: block.start]), count, math.prod(shape[block.stop :]))
+    )
+    return reshaped(take_within(grouped, last, 1), shape)

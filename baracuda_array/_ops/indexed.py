@@ -15,7 +15,7 @@ from .._fusion.schedule import Stage
 from .._planning import plan as planning
 from .._planning.indexed import COMPACTION_TILE, Compaction, Indexed
 from . import faults
-from .array import Array, holding, region, stretched
+from .array import Array, holding, region, stretched, view
 from .record import context_for, converted, copied, home_of, record, reshaped, uninitialized
 from .reduce import reduce
 from .tracing import alignment
@@ -74,6 +74,15 @@ def gather(picks: Picks) -> Array:
     return result
 
 
+def take_within(x: Array, index: Array, axis: int, suspect: str | None = None) -> Array:
+    """The slices of `x` at `index` along `axis`. Without a `suspect` the indices are known to be in range."""
+    shape, strides, after = x.shape, x._layout.strides, axis + 1
+    origin = view(
+        x, (*shape[:axis], *index.shape, *shape[after:]), (*strides[:axis], *[0] * index.ndim, *strides[after:])
+    )
+    return gather(Picks(x, origin, index[..., *[None] * (x.ndim - after)], shape[axis], strides[axis], suspect))
+
+
 def scatter(picks: Picks, values: Array) -> None:
     """Store `values`, which broadcast to the picks' shape, in the picked elements."""
     if current_scope().tracing:
@@ -106,7 +115,7 @@ def _apart(x: Array, target: Array) -> Array:
 def _compact(spec: Spec, alignments: tuple[int, ...]) -> Compaction:
     mask, _, *source = spec.inputs
     assert mask is not None
-    stride = next((view.strides[0] for view in source if view), None)
+    stride = next((vector.strides[0] for vector in source if vector), None)
     return Compaction(spec.layout.dtype, mask.size, spec.params, stride)
 
 

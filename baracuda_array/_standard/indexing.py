@@ -10,7 +10,7 @@ from .._core import dtypes
 from .._core.layout import as_axis, broadcast_shapes
 from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, view
-from .._ops.indexed import Picks, gather
+from .._ops.indexed import Picks, gather, take_within
 from .._ops.record import reshaped
 from .._ops.transfer import as_array
 
@@ -36,13 +36,7 @@ def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Arr
     x = as_array(x, "take")
     x, axis = (reshaped(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim, "take"))
     index, suspect = _indices(indices, x, axis, "take")
-    shape, strides = x.shape, x._layout.strides
-    origin = view(
-        x,
-        (*shape[:axis], *index.shape, *shape[axis + 1 :]),
-        (*strides[:axis], *(0,) * index.ndim, *strides[axis + 1 :]),
-    )
-    return gather(Picks(x, origin, index[..., *(None,) * (x.ndim - axis - 1)], shape[axis], strides[axis], suspect))
+    return take_within(x, index, axis, suspect)
 
 
 def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, address_of
 from ..._core.context import DEFAULT_PREFERENCES, Preferences
 from ..._planning.plan import Algorithm
-from . import algorithms, fft, indexed
+from . import algorithms, fft, indexed, sort
 
 DLPACK_CPU = 1
 
@@ -97,6 +97,8 @@ class CpuBackend(Backend):
             "reduce": program,
             "scan": [Algorithm.of("numpy", "numpy", algorithms.scan)],
             "matmul": [Algorithm.of("numpy", "numpy", algorithms.matmul)],
+            "sort": [Algorithm.of("numpy", "numpy", sort.sort)],
+            "searchsorted": [Algorithm.of("numpy", "numpy", sort.search)],
         }
         self.algorithms |= indexed.ALGORITHMS | fft.ALGORITHMS
         self.default_context = self.new_queue().context(DEFAULT_PREFERENCES)

@@ -6,7 +6,7 @@ import weakref
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
-from . import fft, indexed, maps, matmul, reductions, scan
+from . import fft, indexed, maps, matmul, reductions, scan, search, sort
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
 
@@ -31,6 +31,8 @@ class CudaBackend(Backend):
             "reduce": reductions.algorithms(driver),
             "scan": scan.algorithms(driver),
             "matmul": matmul.algorithms(driver, legacy),
+            "sort": sort.algorithms(driver),
+            "searchsorted": search.algorithms(driver),
         }
         self.algorithms |= indexed.algorithms(driver) | fft.algorithms(driver)
         self.default_context = legacy.context(DEFAULT_PREFERENCES)

@@ -1,0 +1,50 @@
+"""`repeat`, the one manipulation function that needs scans and searches."""
+
+from __future__ import annotations
+
+from .._core import dtypes
+from .._core.layout import as_axis
+from .._ops.array import Array, ArrayLike, view
+from .._ops.indexed import take_within
+from .._ops.record import converted, copied, home_of, iota, reshaped
+from .._ops.sort import search
+from .._ops.transfer import as_array
+from .statistical import cumulative_sum, min
+
+
+def repeat(x: ArrayLike, repeats: ArrayLike, /, *, axis: int | None = None) -> Array:
+    """Each slice of `x` along `axis`, or each element of the flattened array, `repeats` times in a row.
+
+    `repeats` is one count, or a vector with one for each slice. An array of counts makes the call wait for the device.
+
+    >>> print(xp.repeat(xp.arange(3), xp.asarray([2, 0, 1])))
+    [0 0 2]
+    """
+    x = as_array(x, "repeat")
+    x, axis = (reshaped(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim, "repeat"))
+    if type(repeats) is int:
+        return _evenly(x, repeats, axis)
+    counts, length = as_array(repeats, "repeat", x), x.shape[axis]
+    if counts.size and dtypes.kind(counts.dtype) not in "biu":
+        raise TypeError(f"repeat: repeats must be integers, got {counts.dtype}")
+    if counts.shape not in ((), (1,), (length,)):
+        raise ValueError(f"repeat: repeats must be one count or {length}, got shape {counts.shape}")
+    counts = converted(counts, dtypes.int64)
+    if counts.size <= 1:
+        return _evenly(x, int(reshaped(counts, ())) if counts.size else 0, axis)
+    _check_count(int(min(counts)))
+    ends = cumulative_sum(counts)
+    places = iota(int(ends[-1]), x._layout.backend, home_of(x))
+    return take_within(x, search(ends, places, None, right=True) if places.size else places, axis)
+
+
+def _check_count(count: int) -> None:
+    if count < 0:
+        raise ValueError(f"repeat: repeats cannot be negative, got {count}")
+
+
+def _evenly(x: Array, count: int, axis: int) -> Array:
+    _check_count(count)
+    shape, strides, cut = x.shape, x._layout.strides, axis + 1
+    repeated = view(x, (*shape[:cut], count, *shape[cut:]), (*strides[:cut], 0, *strides[cut:]))
+    return reshaped(copied(repeated, row_major=True), (*shape[:axis], shape[axis] * count, *shape[cut:]))

@@ -1,0 +1,136 @@
+"""Set functions, built on sorting. Unique values come in ascending order; each NaN is unique, and the zeros are equal.
+
+The length of a result depends on the data, so the `unique` functions wait for the device.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._core import dtypes
+from .._ops.apply import common_dtype, scalar_type
+from .._ops.array import Array, ArrayLike
+from .._ops.record import converted, copied, reshaped
+from .._ops.transfer import as_array, as_arrays
+from .creation import empty_like, full_like, ones_like
+from .elementwise import imag, minimum, real
+from .manipulation import concat
+from .searching import nonzero, searchsorted
+from .sorting import argsort, sort
+from .statistical import cumulative_sum
+from .utility import any
+
+
+class UniqueAll(NamedTuple):
+    """The result of `unique_all`."""
+
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCounts(NamedTuple):
+    """The result of `unique_counts`."""
+
+    values: Array
+    counts: Array
+
+
+class UniqueInverse(NamedTuple):
+    """The result of `unique_inverse`."""
+
+    values: Array
+    inverse_indices: Array
+
+
+def _order(flat: Array) -> Array:
+    """A stable ascending order; complex numbers go by their real parts and then by their imaginary parts."""
+    if dtypes.kind(flat.dtype) != "c":
+        return argsort(flat)
+    minor = argsort(imag(flat))
+    return minor[argsort(real(flat)[minor])]
+
+
+def _sorted(x: ArrayLike, caller: str) -> Array:
+    x = as_array(x, caller)
+    flat = reshaped(x, (x.size,))
+    return flat[_order(flat)] if dtypes.kind(x.dtype) == "c" else sort(flat)
+
+
+def _firsts(ascending: Array) -> Array:
+    """Where each run of equal elements starts."""
+    return concat([ones_like(ascending[:1], dtype=dtypes.bool_), ascending[1:] != ascending[:-1]])
+
+
+def _counts(starts: Array, size: int) -> Array:
+    return concat([starts[1:], full_like(starts[:1], size)]) - starts
+
+
+def unique_values(x: ArrayLike, /) -> Array:
+    """The distinct elements of `x`, in ascending order.
+
+    >>> print(xp.unique_values(xp.asarray([3, 1, 3])))
+    [1 3]
+    """
+    ascending = _sorted(x, "unique_values")
+    return ascending[_firsts(ascending)]
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCounts:
+    """The distinct `values` of `x` in ascending order, and the `counts` of their occurrences."""
+    ascending = _sorted(x, "unique_counts")
+    (starts,) = nonzero(_firsts(ascending))
+    return UniqueCounts(ascending[starts], _counts(starts, ascending.size))
+
+
+def _unique(x: Array) -> UniqueAll:
+    flat = reshaped(x, (x.size,))
+    order = _order(flat)
+    ascending = flat[order]
+    firsts = _firsts(ascending)
+    (starts,) = nonzero(firsts)
+    inverse = empty_like(order)
+    inverse[order] = cumulative_sum(firsts, dtype=dtypes.int64) - 1
+    return UniqueAll(ascending[starts], order[starts], reshaped(inverse, x.shape), _counts(starts, x.size))
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
+    """The distinct `values` of `x` in ascending order, and `inverse_indices`, each element's place among them."""
+    values, _, inverse, _ = _unique(as_array(x, "unique_inverse"))
+    return UniqueInverse(values, inverse)
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAll:
+    """`values`, `inverse_indices` and `counts` as in the other functions, and the flat `indices` of first occurrences."""
+    return _unique(as_array(x, "unique_all"))
+
+
+def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
+    """Whether each element of `x1` equals some element of `x2`, or with `invert` none. Either may be a scalar.
+
+    >>> print(xp.isin(xp.arange(4), xp.asarray([3, 1])))
+    [False  True False  True]
+    """
+    if scalar_type(x2) is not None:
+        found = as_array(x1, "isin") == x2
+    elif scalar_type(x1) is not None:
+        found = any(as_array(x2, "isin") == x1)
+    else:
+        found = _members(*as_arrays((x1, x2), "isin"))
+    return ~found if invert else found
+
+
+def _members(x: Array, pool: Array) -> Array:
+    if not pool.size or not x.size:
+        return full_like(x, False, dtype=dtypes.bool_)
+    dtype, pool = common_dtype((x, pool)), reshaped(pool, (pool.size,))
+    if dtypes.kind(dtype) == "c":
+        # Complex numbers cannot be searched, but their ranks can.
+        ranks = _unique(concat([x, pool], axis=None)).inverse_indices
+        return _members(reshaped(ranks[: x.size], x.shape), ranks[x.size :])
+    if dtypes.kind(dtype) == "f" and dtypes.FLOATS.isdisjoint((x.dtype, pool.dtype)):
+        # No dtype holds both uint64 and a signed integer, but all that they have in common fits uint64.
+        return _members(copied(x, dtypes.uint64), copied(pool[pool >= 0], dtypes.uint64)) & (x >= 0)
+    ascending = sort(converted(pool, dtype))
+    return ascending[minimum(searchsorted(ascending, x), pool.size - 1)] == x
