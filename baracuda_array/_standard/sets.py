@@ -102,7 +102,7 @@ def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
 
 
 def unique_all(x: ArrayLike, /) -> UniqueAll:
-    """`values`, `inverse_indices` and `counts` as in the other functions, and the flat `indices` of first occurrences."""
+    """`values`, `inverse_indices` and `counts` as in the other functions, and the `indices` of first occurrences."""
     return _unique(as_array(x, "unique_all"))
 
 
