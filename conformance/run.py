@@ -19,11 +19,13 @@ VERSION = "2025.12"
 
 
 def outcomes(junit_file):
-    """The names of the tests that passed, failed and were skipped."""
-    found = {"passed": [], "failed": [], "skipped": []}
+    """The names of the tests that have each outcome."""
+    found = {"passed": [], "failed": [], "expected to fail": [], "skipped": []}
     for case in ElementTree.parse(junit_file).iter("testcase"):
         tags = {child.tag for child in case}
         outcome = "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
+        if case.find("skipped[@type='pytest.xfail']") is not None:
+            outcome = "expected to fail"
         found[outcome].append(f"{case.get('classname').rpartition('.')[2]}::{case.get('name')}")
     return found
 
@@ -55,6 +57,7 @@ def main():
         results = Path(folder, "results.xml")
         command = [sys.executable, "-m", "pytest", "array_api_tests", "-q", "-n", options.workers, "--tb=short"]
         command += ["--max-examples", str(options.examples), "--disable-deadline", f"--junitxml={results}", *extra]
+        command += ["--xfails-file", str(Path(__file__).resolve().with_name("expected_failures.txt"))]
         status = subprocess.run(command, cwd=options.suite, env=environment).returncode
         if not results.exists():
             return status or 1
@@ -62,7 +65,7 @@ def main():
     lines = [
         f"array-api-tests {commit_of(options.suite)}, version {VERSION}, {options.examples} examples, {options.device}",
         ", ".join(f"{len(names)} {outcome}" for outcome, names in found.items()),
-        *(f"{outcome}: {name}" for outcome in ("failed", "skipped") for name in sorted(found[outcome])),
+        *(f"{outcome}: {name}" for outcome in list(found)[1:] for name in sorted(found[outcome])),
     ]
     report = "\n".join(lines) + "\n"
     print(report, end="")

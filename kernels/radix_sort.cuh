@@ -111,12 +111,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) sum_counts(const Args a) {
   }
 }
 
-// Left alone the compiler takes so many registers that only two blocks fit on a multiprocessor.
-#define SCATTER_BOUNDS THREADS, (sizeof(Key) == 4 && !POSITIONS ? 4 : 3)
+// Two blocks on a multiprocessor leave each thread the registers for its elements and their ranks.
+#define SCATTER_BOUNDS THREADS, 2
 
 // Sorts each tile in shared memory first, so that the elements of one digit are written side by side.
 extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args a) {
   __shared__ Bits sorted[TILE];
+  __shared__ u8 sorted_digits[TILE];  // cheaper than working out each key again
   __shared__ index_t sorted_positions[POSITIONS ? TILE : 1];
   // For each warp and digit: first how many the warp has, then the slot in `sorted` of its first.
   __shared__ u16 tallies[WARPS][DIGITS];
@@ -174,7 +175,9 @@ extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args 
 
 #pragma unroll
     for (int j = 0; j < ITEMS; j++) {
-      ranks[j] = tallies[warp][ranks[j] % DIGITS] + ranks[j] / DIGITS;
+      const u32 digit = ranks[j] % DIGITS;
+      ranks[j] = tallies[warp][digit] + ranks[j] / DIGITS;
+      sorted_digits[ranks[j]] = digit;
       sorted[ranks[j]] = bits[j];
     }
     if constexpr (POSITIONS) {
@@ -186,10 +189,12 @@ extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args 
     }
     __syncthreads();
 
-#pragma unroll 4
-    for (int i = threadIdx.x; i < length; i += THREADS) {
+#pragma unroll
+    for (int j = 0; j < ITEMS; j++) {
+      const int i = j * THREADS + threadIdx.x;
+      if (i >= length) break;
       const Bits element = sorted[i];
-      const index_t to = shifts[digit_of(a, element)] + i;
+      const index_t to = shifts[sorted_digits[i]] + i;
       if (!POSITIONS || !last_pass) a.to[to] = element;
       if constexpr (POSITIONS) {
         if (last_pass) static_cast<i64*>(a.positions_to)[to] = sorted_positions[i];

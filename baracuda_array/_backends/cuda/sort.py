@@ -24,10 +24,11 @@ LONGEST_NETWORK = NETWORK_ITEMS * NETWORK_THREADS[-1]
 #: The values of one digit, which is a byte, and the threads of a radix sort's block.
 DIGITS = 256
 #: The most elements that a thread ranks at once, and the most shared memory that a tile of them may take.
-RADIX_ITEMS, TILE_BYTES = 16, 32 << 10
-#: Rows are cut into about this many segments for each multiprocessor: enough that the last wave of blocks is a small
-#: share of the work, and few enough that their counts stay in the L2 cache.
-SEGMENTS_PER_MULTIPROCESSOR = 32
+RADIX_ITEMS, TILE_BYTES = 32, 32 << 10
+#: Rows are cut into at most about this many segments for each multiprocessor. A segment of one tile is best: blocks
+#: that run together then write side by side, and their partial sectors meet in the L2 cache. On an H100, segments of
+#: four tiles make a scatter of random digits 60% slower.
+SEGMENTS_PER_MULTIPROCESSOR = 1024
 
 
 def _bitonic(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
