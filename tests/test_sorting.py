@@ -93,8 +93,7 @@ def test_segments_of_several_tiles(device, shape):
     check(awkward(shape, xp.int8))
 
 
-def test_more_segments_than_a_warp_sums_at_once(gpu, monkeypatch):
-    monkeypatch.setattr(sort, "SEGMENTS_PER_MULTIPROCESSOR", 1000)
+def test_more_segments_than_a_warp_sums_at_once(gpu):
     a = awkward((257 * sort.DIGITS * sort.RADIX_ITEMS + 5,), xp.int8)
     assert_equal(xp.sort(put(a)), np.sort(a))
 
@@ -230,3 +229,9 @@ def test_bad_searches(device, change, error, message):
     arguments = {"x1": [1.0, 2.0], "x2": 1.5} | change
     with pytest.raises(error, match=f"^searchsorted: .*{message}"):
         xp.searchsorted(put(arguments.pop("x1")), arguments.pop("x2"), **arguments)
+
+
+def test_segments_of_several_tiles(gpu, cold, monkeypatch):
+    monkeypatch.setattr(sort, "SEGMENTS_PER_MULTIPROCESSOR", 0)
+    a = awkward((3 * sort.DIGITS * sort.RADIX_ITEMS + 5,), xp.float32)
+    assert_equal(xp.argsort(put(a)), np.argsort(a, kind="stable"))
