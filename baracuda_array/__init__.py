@@ -8,7 +8,7 @@
 
 from math import e, inf, nan, pi
 
-from . import fft, plans
+from . import fft, linalg, plans
 from ._backends.devices import Device
 from ._core.dtypes import (
     bfloat16,
@@ -239,6 +239,7 @@ __all__ = [
     "isnan",
     "less",
     "less_equal",
+    "linalg",
     "linspace",
     "log",
     "log1p",

@@ -136,6 +136,19 @@ add("vendor", "fftn", lambda xp, a: xp.fft.fftn(a), signals)
 add("vendor", "rfft", lambda xp, a: xp.fft.rfft(a), vector)
 add("vendor", "rfftn and back", lambda xp, a: xp.fft.irfftn(xp.fft.rfftn(a)), grid)
 
+
+def dominant(xp, a):
+    """Symmetric, positive definite and well conditioned, from normal numbers."""
+    n = a.shape[-1]
+    return a + xp.matrix_transpose(a) + 8 * n**0.5 * xp.eye(n, dtype=a.dtype, device=a.device)
+
+
+square, stack = Input((4096, 4096), normal=True), Input((1 << 16, 16, 16), normal=True)
+add("vendor", "solve 4096", lambda xp, a, b: xp.linalg.solve(dominant(xp, a), b), square, Input((4096, 64)))
+add("vendor", "cholesky 4096", lambda xp, a: xp.linalg.cholesky(dominant(xp, a)), square)
+add("vendor", "inv batched 16", lambda xp, a: xp.linalg.inv(dominant(xp, a)), stack)
+add("vendor", "eigvalsh 2048", lambda xp, a: xp.linalg.eigvalsh(dominant(xp, a)), Input((2048, 2048), "float64", True))
+
 # shapes: the same kinds of work at odd sizes, on other axes, dtypes and layouts
 
 

@@ -23,6 +23,7 @@ from baracuda_array._backends.cuda.driver import CudaError
 
 from .blas import EmulatedBlas
 from .fft import EmulatedFft
+from .solver import EmulatedSolver
 
 HERE = Path(__file__).parent
 FLAGS = ["-std=c++17", "-O0", "-w", "-pipe", "-fPIC", "-shared", "-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing"]
@@ -98,6 +99,7 @@ class EmulatedDriver:
         self.compiler = HostCompiler()
         self.blas = EmulatedBlas(self.enqueue)
         self.fft = EmulatedFft(self.enqueue)
+        self.solver = EmulatedSolver(self.enqueue)
         self._streams = {0: collections.deque()}
         self._handles = itertools.count(0x1000, 0x10)
         self._blocks = {}

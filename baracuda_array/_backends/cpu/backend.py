@@ -13,7 +13,7 @@ import numpy as np
 from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, address_of
 from ..._core.context import DEFAULT_PREFERENCES, Preferences
 from ..._planning.plan import Algorithm
-from . import algorithms, fft, indexed, sort
+from . import algorithms, fft, indexed, linalg, sort
 
 DLPACK_CPU = 1
 
@@ -100,7 +100,7 @@ class CpuBackend(Backend):
             "sort": [Algorithm.of("numpy", "numpy", sort.sort)],
             "searchsorted": [Algorithm.of("numpy", "numpy", sort.search)],
         }
-        self.algorithms |= indexed.ALGORITHMS | fft.ALGORITHMS
+        self.algorithms |= indexed.ALGORITHMS | fft.ALGORITHMS | linalg.ALGORITHMS
         self.default_context = self.new_queue().context(DEFAULT_PREFERENCES)
 
     def defers(self, preferences: Preferences) -> bool:

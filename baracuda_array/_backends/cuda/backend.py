@@ -6,7 +6,7 @@ import weakref
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
-from . import fft, indexed, maps, matmul, reductions, scan, search, sort
+from . import fft, indexed, linalg, maps, matmul, reductions, scan, search, sort
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
 
@@ -34,7 +34,7 @@ class CudaBackend(Backend):
             "sort": sort.algorithms(driver),
             "searchsorted": search.algorithms(driver),
         }
-        self.algorithms |= indexed.algorithms(driver) | fft.algorithms(driver)
+        self.algorithms |= indexed.algorithms(driver) | fft.algorithms(driver) | linalg.algorithms(driver)
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
 
     def _queue(self, handle: int, owner: object) -> Queue:

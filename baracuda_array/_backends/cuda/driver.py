@@ -14,6 +14,7 @@ from ..._planning.plan import Runner
 from .compiler import Nvrtc
 from .cublas import CublasLt
 from .cufft import CuFft
+from .cusolver import CuSolver
 
 #: Compute capability from which the kernels' instructions exist.
 OLDEST_GPU = (8, 0)
@@ -138,6 +139,11 @@ class Driver:
     def fft(self) -> CuFft:
         """The vendor's Fourier transforms, loaded on first use."""
         return CuFft(self.in_context, self._finish)
+
+    @functools.cached_property
+    def solver(self) -> CuSolver:
+        """The vendor's matrix factorisations, loaded on first use."""
+        return CuSolver(self.in_context, self.upload, self.synchronize)
 
     def _finish(self) -> bool:
         if not self.closed:

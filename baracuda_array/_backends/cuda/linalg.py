@@ -1,0 +1,29 @@
+"""The algorithm for matrix factorisations."""
+
+from __future__ import annotations
+
+from ..._core.context import Preferences
+from ..._planning.linalg import Factorization
+from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from .driver import Driver
+
+#: The libraries count a matrix's elements in 32 bits.
+MOST_ELEMENTS = 2**31 - 1
+
+
+def _build(driver: Driver, problem: Factorization, preferences: Preferences) -> Plan:
+    try:
+        library = driver.solver
+    except Exception as error:  # The bindings' errors have no narrower base.
+        raise Declined(f"the library cannot be loaded ({error}); install the extra `cuda13`") from None
+    if max(problem.sizes()) // problem.dtype.itemsize > MOST_ELEMENTS:
+        raise Declined(f"a matrix would have more than {MOST_ELEMENTS} elements")
+    (run, size), limit = library.prepare(problem), preferences.max_workspace_bytes
+    if limit is not None and size > limit:
+        raise Declined(f"it needs a workspace of {size} bytes")
+    return Plan(f"linalg.cusolver.{problem.routine}", problem.precision(), lambda: Executable(run), size)
+
+
+def algorithms(driver: Driver) -> dict[str, list[Algorithm]]:
+    """By family."""
+    return {"linalg": [Algorithm.of("cusolver", "cusolver", _build, driver)]}

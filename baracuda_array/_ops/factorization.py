@@ -1,0 +1,52 @@
+"""Running matrix factorisations. They have several results and can fail, so they launch at the call."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from .._core.dtypes import DType
+from .._core.layout import Shape, dense_strides, layout_of
+from .._fusion import pending, writes
+from .._fusion.launch import run_stage
+from .._fusion.schedule import Stage
+from .._planning import plan as planning
+from .._planning.linalg import Factorization
+from .array import Array, region
+from .record import context_for, copied, filled, uninitialized
+
+
+def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 0) -> list[Array]:
+    """The operands of a Factorization after it has run on copies of `inputs`, which are the first of them.
+
+    The inputs have the same leading axes. Where there is nothing to factorise, the results are zeros.
+    """
+    first = inputs[0]
+    (*batch, rows, columns), backend, context = first.shape, first._layout.backend, context_for(first)
+    problem = Factorization(routine, dtype, math.prod(batch), rows, columns, width)
+
+    def new(kind: DType, shape: Shape) -> Array:
+        whole = (*batch, *shape)
+        order = (*range(len(batch)), *reversed(range(len(batch), len(whole))))
+        layout = layout_of(backend, kind, whole, dense_strides(whole, order))
+        return uninitialized(layout, context) if shape and first.size else filled(layout, 0, routine, context)
+
+    if not first.size:
+        return [new(*operand) for operand in problem.operands()]
+    plan = planning.select(backend, problem, context.preferences)
+    operands = [_column_major(x, dtype) if x.ndim == first.ndim else copied(x, row_major=True) for x in inputs]
+    operands += [new(*operand) for operand in problem.operands()[len(inputs) :]]
+    present = [x for x in operands if x.size]
+    pending.evaluate([x._storage.value for x in present])
+    workspace = [pending.allocate(context.queue, plan.workspace_size)] if plan.workspace_size else []
+    with writes.exclusive([region(x) for x in present], context) as buffers:
+        found = iter(buffers)
+        addresses = [next(found).address if x.size else 0 for x in operands]
+    # Nothing else can reach these buffers yet, so the routine, which may wait for the device, needs no lock.
+    stage = Stage(plan, problem, (), (), (routine,), "it does not fuse", ())
+    run_stage(stage, context.queue, (*addresses, *(buffer.address for buffer in workspace)))
+    return operands
+
+
+def _column_major(x: Array, dtype: DType) -> Array:
+    return copied(x.mT, dtype, row_major=True).mT

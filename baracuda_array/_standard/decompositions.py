@@ -1,0 +1,183 @@
+"""The QR, eigenvalue and singular value decompositions of the linear algebra extension."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple
+
+from .._core import dtypes
+from .._fusion import pending
+from .._ops.array import Array, ArrayLike
+from .._ops.factorization import factorize
+from .._ops.record import converted, copied
+from .._planning.linalg import JACOBI_LIMIT
+from .creation import tril, triu
+from .elementwise import conj, imag, isfinite
+from .manipulation import concat, roll
+from .matrices import as_matrices, identity, indices, rounded, working_dtype
+from .searching import where
+from .solving import check
+from .statistical import sum
+from .utility import any
+
+#: The libraries form Q one matrix at a time. Up to this many rows, a stack is quicker one reflector at a time.
+_FEW_ROWS = 64
+_DIVERGED = "did not converge"
+
+
+class QRResult(NamedTuple):
+    """A matrix is `Q @ R`."""
+
+    Q: Array
+    R: Array
+
+
+class EigResult(NamedTuple):
+    """Column `i` of the eigenvectors, which has length one, belongs to eigenvalue `i`."""
+
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+class SVDResult(NamedTuple):
+    """A matrix is `U @ diag(S) @ Vh`."""
+
+    U: Array
+    S: Array
+    Vh: Array
+
+
+def conjugated(x: Array) -> Array:
+    """The complex conjugate; a real array itself."""
+    return conj(x) if dtypes.kind(x.dtype) == "c" else x
+
+
+def qr(x: ArrayLike, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
+    """Q with orthonormal columns and upper triangular R. For M rows and N columns, Q has min(M, N) columns, or M
+    if `mode` is "complete".
+
+    >>> [part.shape for part in xp.linalg.qr(xp.ones((5, 3)))]
+    [(5, 3), (3, 3)]
+    """
+    x = as_matrices(x, "qr")
+    if mode not in ("reduced", "complete"):
+        raise ValueError(f"qr: mode must be 'reduced' or 'complete', got {mode!r}")
+    (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
+    k = min(m, n)
+    width = m if mode == "complete" else k
+    packed, scales, _ = factorize("qr", [x], dtype)
+    unit = identity((*batch, m, width), x)
+    if not x.size or (m <= _FEW_ROWS and math.prod(batch) > 2 * k):
+        q = _reflected(copied(unit, dtype, row_major=True), packed, scales)
+    else:
+        start = packed[..., :k] if width == k else concat([packed, unit[..., k:]], axis=-1)
+        q = factorize("reflect", [start, scales], dtype, k)[0]
+    return QRResult(rounded(q, x.dtype), rounded(triu(packed[..., :width, :]), x.dtype))
+
+
+def _reflected(q: Array, packed: Array, scales: Array) -> Array:
+    """The product of the reflectors in `packed`, times `q`."""
+    row = indices(q.shape[-2], q)[:, None]
+    for j in reversed(range(scales.shape[-1] if q.size else 0)):
+        v = where(row > j, packed[..., j : j + 1], row == j)
+        q = q - scales[..., j, None, None] * v * sum(conjugated(v) * q, axis=-2, keepdims=True)
+        pending.evaluate([q._storage.value])  # So that every step uses the same kernels.
+    return q
+
+
+def _require_finite(x: Array, caller: str) -> None:
+    """The iterative routines give no one answer to such input, and some do not end."""
+    check(any(~isfinite(x), axis=(-2, -1)), caller, "holds an infinity or a NaN")
+
+
+def _jacobi(routine: str, x: Array, vectors: bool) -> list[Array] | None:
+    """The results of a Jacobi routine, if `x` is a stack of small matrices and it converges on all of them."""
+    if not x.size or math.prod(x.shape[:-2]) == 1 or max(x.shape[-2:]) > JACOBI_LIMIT:
+        return None
+    *results, status = factorize(routine, [x], working_dtype(x.dtype), x.shape[-2] if vectors else 0)
+    return None if any(status) else results
+
+
+def _hermitian(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
+    x = as_matrices(x, caller, square=True)
+    _require_finite(tril(x), caller)
+    results = _jacobi("jacobi_eigh", x, vectors)
+    if results is None:
+        *results, status = factorize("eigh", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
+        check(status, caller, _DIVERGED)
+    return EigResult(rounded(results[1], x.dtype), rounded(results[0], x.dtype) if vectors else results[0])
+
+
+def eigh(x: ArrayLike, /) -> EigResult:
+    """The ascending eigenvalues and the eigenvectors of Hermitian matrices, of which the lower triangle is read.
+
+    Waits for the device, and raises LinAlgError for an infinity or a NaN.
+    """
+    return _hermitian(x, True, "eigh")
+
+
+def eigvalsh(x: ArrayLike, /) -> Array:
+    """The eigenvalues of `eigh` alone."""
+    return _hermitian(x, False, "eigvalsh").eigenvalues
+
+
+def _general(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
+    x = as_matrices(x, caller, square=True)
+    _require_finite(x, caller)
+    _, values, columns, status = factorize("eig", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
+    check(status, caller, _DIVERGED)
+    return EigResult(values, columns)
+
+
+def eig(x: ArrayLike, /) -> EigResult:
+    """The eigenvalues, in no fixed order, and the right eigenvectors of square matrices. Both are always complex.
+
+    Waits for the device, and raises LinAlgError for an infinity or a NaN.
+    """
+    values, v = _general(x, True, "eig")
+    if v.dtype is values.dtype or not v.size:
+        return EigResult(values, converted(v, values.dtype))
+    side = imag(values)[..., None, :]
+    real_parts = where(side < 0, roll(v, 1, axis=-1), v)
+    imaginary_parts = where(side > 0, roll(v, -1, axis=-1), where(side < 0, -v, 0))
+    return EigResult(values, real_parts + imaginary_parts * 1j)
+
+
+def eigvals(x: ArrayLike, /) -> Array:
+    """The eigenvalues of `eig` alone."""
+    return _general(x, False, "eigvals").eigenvalues
+
+
+def singular(x: Array, caller: str, *, vectors: bool = False, full: bool = False) -> SVDResult:
+    """The singular value decomposition in the working dtype. Without `vectors`, only S means anything."""
+    (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
+    if m < n:
+        u, s, vh = singular(x.mT, caller, vectors=vectors, full=full)
+        return SVDResult(vh.mT, s, u.mT)
+    _require_finite(x, caller)
+    width = 0 if not vectors else m if full else n
+    if results := _jacobi("jacobi_svd", x, vectors):
+        _, s, u, v = results
+        return SVDResult(u[..., :width], s, conjugated(v.mT) if vectors else v)
+    _, s, u, vh, status = factorize("svd", [x], dtype, width)
+    check(status, caller, _DIVERGED)
+    return SVDResult(u if x.size else copied(identity((*batch, m, width), x), dtype, row_major=True), s, vh)
+
+
+def svd(x: ArrayLike, /, *, full_matrices: bool = True) -> SVDResult:
+    """Unitary U and Vh, and the descending singular values S. Without `full_matrices`, U keeps only one column and
+    Vh one row for each singular value.
+
+    Waits for the device, and raises LinAlgError for an infinity or a NaN.
+
+    >>> [part.shape for part in xp.linalg.svd(xp.ones((5, 3)), full_matrices=False)]
+    [(5, 3), (3,), (3, 3)]
+    """
+    x = as_matrices(x, "svd")
+    return SVDResult(*(rounded(part, x.dtype) for part in singular(x, "svd", vectors=True, full=full_matrices)))
+
+
+def svdvals(x: ArrayLike, /) -> Array:
+    """The singular values of `svd` alone."""
+    x = as_matrices(x, "svdvals")
+    return rounded(singular(x, "svdvals").S, x.dtype)

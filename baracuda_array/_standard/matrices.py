@@ -1,0 +1,92 @@
+"""The linear algebra extension's argument checks, and its functions that need no factorisation."""
+
+from __future__ import annotations
+
+from numpy.linalg import LinAlgError
+
+from .._core import dtypes
+from .._core.dtypes import DType, DTypeLike
+from .._core.layout import Shape, as_axis, as_integer, broadcast_shapes
+from .._ops.array import Array, ArrayLike, stretched, view
+from .._ops.record import converted, home_of, iota
+from .._ops.transfer import as_array, as_arrays
+from .manipulation import moveaxis, stack
+from .statistical import sum
+
+
+def as_matrices(x: ArrayLike, caller: str, *, square: bool = False) -> Array:
+    """`x` as a stack of matrices."""
+    x = as_array(x, caller)
+    if x.ndim < 2:
+        raise LinAlgError(f"{caller}: the array needs at least 2 axes, got shape {x.shape}")
+    if square and x.shape[-1] != x.shape[-2]:
+        raise LinAlgError(f"{caller}: the last two axes must have one length, got shape {x.shape}")
+    return x
+
+
+def working_dtype(dtype: DType) -> DType:
+    """The dtype in which linear algebra on `dtype` is done."""
+    return dtypes.widened(dtype) if dtypes.kind(dtype) in "fc" else dtypes.float64
+
+
+def rounded(result: Array, source: DType) -> Array:
+    """A result in the working dtype, in the precision of its `source`. There are no complex halves."""
+    return converted(result, source) if source in dtypes.HALVES and result.dtype is dtypes.float32 else result
+
+
+def indices(length: int, like: Array) -> Array:
+    """0, 1, 2, ... on the device and stream of `like`."""
+    return iota(length, like._layout.backend, home_of(like))
+
+
+def identity(shape: Shape, like: Array) -> Array:
+    """A stack of boolean matrices that are true on the diagonal, on the device and stream of `like`."""
+    return stretched(indices(shape[-2], like)[:, None] == indices(shape[-1], like), shape)
+
+
+def _diagonal(x: ArrayLike, offset: int, caller: str) -> Array:
+    x, k = as_matrices(x, caller), as_integer(offset, "offset", caller)
+    (*batch, rows, columns), (*steps, down, along) = x.shape, x._layout.strides
+    length = max(0, min(rows + min(k, 0), columns - max(k, 0)))
+    return view(x, (*batch, length), (*steps, down + along), k * along if k > 0 else -k * down)
+
+
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
+    """A view of one diagonal of each matrix, which is above the main one if `offset` is positive.
+
+    >>> print(xp.linalg.diagonal(xp.asarray([[1, 2, 3], [4, 5, 6]]), offset=1))
+    [2 6]
+    """
+    return _diagonal(x, offset, "diagonal")
+
+
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
+    """The sum of one diagonal of each matrix, with the dtypes of `sum`."""
+    return sum(_diagonal(x, offset, "trace"), axis=-1, dtype=None if dtype is None else dtypes.as_dtype(dtype, "trace"))
+
+
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The matrix of the products of each element of the vector `x1` with each of the vector `x2`."""
+    a, b = as_arrays((x1, x2), "outer")
+    if a.ndim != 1 or b.ndim != 1:
+        raise ValueError(f"outer: both operands must be vectors, got shapes {a.shape} and {b.shape}")
+    return a[:, None] * b
+
+
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    """The cross products of the vectors of three elements along `axis` of each operand; the other axes broadcast.
+
+    >>> print(xp.linalg.cross(xp.asarray([1, 0, 0]), xp.asarray([0, 1, 0])))
+    [0 0 1]
+    """
+    x1, x2 = as_arrays((x1, x2), "cross")
+    a, b = (moveaxis(x, as_axis(axis, x.ndim, "cross"), -1) for x in (x1, x2))
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError(f"cross: axis {axis} must have length 3, got shapes {x1.shape} and {x2.shape}")
+    broadcast_shapes([a.shape, b.shape], f"cross of {x1.shape} and {x2.shape}")
+    dtype = dtypes.promote((a.dtype, b.dtype))
+    if dtype is dtypes.bool_:
+        raise TypeError("cross: the operands must be numeric, got bool")
+    a, b = (converted(x, dtypes.widened(dtype)) for x in (a, b))
+    parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return converted(stack(parts, axis=axis), dtype)

@@ -1,0 +1,109 @@
+"""Norms, ranks and pseudo-inverses."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Literal
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.layout import Axes, as_axes, broadcast_shapes
+from .._ops.array import Array, ArrayLike
+from .._ops.matmul import matmul
+from .._ops.record import converted
+from .._ops.transfer import as_array, as_arrays
+from .decompositions import conjugated, singular
+from .elementwise import imag, real, sqrt
+from .matrices import as_matrices, rounded, working_dtype
+from .searching import where
+from .statistical import max, min, sum
+
+_MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+
+
+def _norm(x: Array, axes: Axes, keepdims: bool, order: float, caller: str) -> Array:
+    """The vector norm of an array in the working dtype."""
+    if order == 2:
+        squares = real(x) * real(x) + imag(x) * imag(x) if dtypes.kind(x.dtype) == "c" else x * x
+        return sqrt(sum(squares, axis=axes, keepdims=keepdims))
+    if order == 0:
+        return converted(sum(x != 0, axis=axes, keepdims=keepdims), dtypes.real_part(x.dtype))
+    empty = not all(x.shape[axis] for axis in as_axes(axes, x.ndim, caller))
+    if order == -math.inf and empty:
+        raise ValueError(f"{caller}: this order takes the smallest of some numbers, and there are none")
+    if math.isinf(order) and not empty:
+        return (max if order > 0 else min)(abs(x), axis=axes, keepdims=keepdims)
+    if order in (1, math.inf):
+        return sum(abs(x), axis=axes, keepdims=keepdims)
+    return sum(abs(x) ** order, axis=axes, keepdims=keepdims) ** (1 / order)
+
+
+def vector_norm(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Array:
+    """`sum(abs(x) ** ord) ** (1 / ord)` along `axis`, by default over all elements.
+
+    The order 0 counts the non-zero elements; inf and -inf give the largest and the smallest absolute value.
+
+    >>> print(xp.linalg.vector_norm(xp.asarray([3.0, 4.0])))
+    5.0
+    """
+    x = as_array(x, "vector_norm")
+    if not isinstance(ord, numbers.Real) or math.isnan(ord):
+        raise ValueError(f"vector_norm: ord must be a real number, got {ord!r}")
+    axes = as_axes(axis, x.ndim, "vector_norm")
+    return rounded(_norm(converted(x, working_dtype(x.dtype)), axes, keepdims, float(ord), "vector_norm"), x.dtype)
+
+
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro") -> Array:
+    """A norm of each matrix: Frobenius's ("fro" or None), the sum of the singular values ("nuc"), the largest
+    singular value (2), or the largest sum of absolute values in a column (1) or a row (inf).
+
+    The orders -2, -1 and -inf take the smallest in place of the largest.
+    """
+    x, order = as_matrices(x, "matrix_norm"), "fro" if ord is None else ord
+    if not isinstance(order, str | numbers.Real) or order not in _MATRIX_ORDERS:
+        raise ValueError(f"matrix_norm: ord must be one of {_MATRIX_ORDERS}, got {ord!r}")
+    wide = converted(x, working_dtype(x.dtype))
+    if order == "fro":
+        result = _norm(wide, (-2, -1), False, 2, "matrix_norm")
+    elif order == "nuc":
+        result = sum(singular(x, "matrix_norm").S, axis=-1)
+    else:
+        size = abs(float(order))
+        terms = singular(x, "matrix_norm").S if size == 2 else sum(abs(wide), axis=-2 if size == 1 else -1)
+        result = _norm(terms, -1, False, math.copysign(math.inf, float(order)), "matrix_norm")
+    result = rounded(result, x.dtype)
+    return result[..., None, None] if keepdims else result
+
+
+def _tolerance(x: Array, rtol: ArrayLike | None, caller: str) -> Array | float:
+    """`rtol`, checked, in a form that broadcasts against the singular values."""
+    dtype = dtypes.real_part(working_dtype(x.dtype))
+    if rtol is None:
+        return float(np.finfo(dtype).eps) * sorted(x.shape[-2:])[-1]
+    if isinstance(rtol, int | float):
+        return float(rtol)
+    tolerance = as_arrays((x, rtol), caller)[1]
+    if dtypes.kind(tolerance.dtype) == "c":
+        raise TypeError(f"{caller}: rtol must be real, got {tolerance.dtype}")
+    broadcast_shapes([tolerance.shape, x.shape[:-2]], f"{caller} with rtol of shape {tolerance.shape}")
+    return converted(tolerance, dtype)[..., None]
+
+
+def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
+    """How many singular values of each matrix exceed `rtol` times the largest.
+
+    `rtol` broadcasts against the stack. By default it is the longer side times the working dtype's epsilon.
+    """
+    x = as_matrices(x, "matrix_rank")
+    tolerance, s = _tolerance(x, rtol, "matrix_rank"), singular(x, "matrix_rank").S
+    return sum(s > s[..., :1] * tolerance, axis=-1)
+
+
+def pinv(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
+    """The pseudo-inverse of each matrix, from the singular values that `matrix_rank` counts."""
+    x = as_matrices(x, "pinv")
+    tolerance, (u, s, vh) = _tolerance(x, rtol, "pinv"), singular(x, "pinv", vectors=True)
+    inverses = where(s > s[..., :1] * tolerance, 1 / s, 0)
+    return rounded(matmul(conjugated(vh.mT) * inverses[..., None, :], conjugated(u.mT)), x.dtype)

@@ -1,0 +1,155 @@
+"""Linear systems, inverses and determinants: what the linear algebra extension gets from LU and Cholesky factors."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .._core import dtypes
+from .._core.layout import as_integer, broadcast_shapes
+from .._ops.array import Array, ArrayLike, stretched
+from .._ops.factorization import factorize
+from .._ops.matmul import matmul
+from .._ops.record import converted, copied, reshaped
+from .._ops.transfer import as_arrays
+from .creation import tril
+from .elementwise import exp, log, sign
+from .manipulation import moveaxis
+from .matrices import as_matrices, diagonal, identity, indices, rounded, working_dtype
+from .searching import where
+from .statistical import prod, sum
+from .utility import any
+
+#: Units of rounding, for each pivot, within which the two ways to a determinant count as equal.
+_AGREEMENT = 16
+
+
+class SlogdetResult(NamedTuple):
+    """A determinant is `sign * exp(logabsdet)`."""
+
+    sign: Array
+    logabsdet: Array
+
+
+def check(failed: Array, caller: str, complaint: str) -> None:
+    """Wait for a flag for each matrix, and raise about the first that is not zero."""
+    if any(failed) if failed.ndim else failed:
+        index = tuple(np.argwhere(np.asarray(failed))[0].tolist())
+        raise LinAlgError(f"{caller}: the matrix{f' at index {index}' if index else ''} {complaint}")
+
+
+def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
+    """The lower triangular L with `x = L @ conj(L).mT`, or its adjoint if `upper`. Only that triangle of `x` is read.
+
+    Waits for the device, and raises LinAlgError if a matrix is not positive definite.
+
+    >>> print(xp.linalg.cholesky(xp.asarray([[4.0, 2.0], [2.0, 10.0]])))
+    [[2. 0.]
+     [1. 3.]]
+    """
+    x = as_matrices(x, "cholesky", square=True)
+    # The transpose is the conjugate matrix, so its lower factor is the transpose of the upper factor.
+    factor, status = factorize("cholesky", [x.mT if upper else x], working_dtype(x.dtype))
+    check(status, "cholesky", "is not positive definite")
+    factor = rounded(tril(factor), x.dtype)
+    return factor.mT if upper else factor
+
+
+def _inverse(x: Array, caller: str) -> Array:
+    _, result, _, status = factorize("inv", [x, identity(x.shape, x)], working_dtype(x.dtype), x.shape[-1])
+    check(status, caller, "is singular")
+    return result
+
+
+def inv(x: ArrayLike, /) -> Array:
+    """The inverse of each matrix. Waits for the device, and raises LinAlgError if one is singular."""
+    x = as_matrices(x, "inv", square=True)
+    return rounded(_inverse(x, "inv"), x.dtype)
+
+
+def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The solution of `x1 @ result = x2`, where `x2` is one vector or a stack of matrices; the stacks broadcast.
+
+    Waits for the device, and raises LinAlgError if a matrix is singular.
+
+    >>> print(xp.linalg.solve(xp.asarray([[2.0, 0.0], [1.0, 1.0]]), xp.asarray([4.0, 5.0])))
+    [2. 3.]
+    """
+    x1, x2 = as_arrays((x1, x2), "solve")
+    a, b = as_matrices(x1, "solve", square=True), x2[:, None] if x2.ndim == 1 else x2
+    n = a.shape[-1]
+    if b.shape[-2:-1] != (n,):
+        raise ValueError(f"solve: x2 must have shape ({n},) or (..., {n}, K) for x1 of {a.shape}, got {x2.shape}")
+    batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], f"solve of {a.shape} and {x2.shape}")
+    dtype, shape = dtypes.promote((a.dtype, b.dtype)), (*batch, *b.shape[-2:])
+    b, shared = stretched(b, shape), a.size == n * n and math.prod(batch) > 1
+    if shared:
+        # One matrix is factorised once, with all right-hand sides next to each other.
+        a, b = reshaped(a, (n, n)), reshaped(moveaxis(b, -2, 0), (n, math.prod(batch) * shape[-1]))
+    result = copied(b, working_dtype(dtype)) if not b.size else _solution(a, b, working_dtype(dtype))
+    if shared:
+        result = moveaxis(reshaped(result, (n, *batch, shape[-1])), 0, -2)
+    return rounded(result[..., 0] if x2.ndim == 1 else result, dtype)
+
+
+def _solution(a: Array, b: Array, dtype: dtypes.DType) -> Array:
+    _, result, _, status = factorize("solve", [stretched(a, (*b.shape[:-1], a.shape[-1])), b], dtype, b.shape[-1])
+    check(status, "solve", "is singular")
+    return result
+
+
+def matrix_power(x: ArrayLike, n: int, /) -> Array:
+    """Each matrix multiplied by itself `n` times. Integers stay integers unless `n` is negative.
+
+    A negative power is that of the inverse, and raises LinAlgError if a matrix is singular.
+    """
+    x, n = as_matrices(x, "matrix_power", square=True), as_integer(n, "n", "matrix_power")
+    if n in (0, 1):
+        return copied(x if n else identity(x.shape, x), x.dtype, row_major=True)
+    base = result = _inverse(x, "matrix_power") if n < 0 else converted(x, dtypes.widened(x.dtype))
+    for bit in f"{abs(n):b}"[1:]:
+        result = matmul(result, result)
+        if bit == "1":
+            result = matmul(result, base)
+    return rounded(result, x.dtype)
+
+
+def _pivots(x: Array) -> tuple[Array, Array]:
+    """Numbers whose product is the determinant, and whether the matrix is singular, when they mean nothing."""
+    factors, rows, status = factorize("lu", [x], working_dtype(x.dtype))
+    pivots = diagonal(factors)
+    return where(rows == indices(x.shape[-1], x) + 1, pivots, -pivots), status != 0
+
+
+def _logarithm(pivots: Array) -> tuple[Array, Array]:
+    size = abs(pivots)
+    if dtypes.kind(pivots.dtype) == "c":
+        return prod(pivots / size, axis=-1), sum(log(size), axis=-1)
+    return prod(sign(pivots), axis=-1), sum(log(size), axis=-1)
+
+
+def slogdet(x: ArrayLike, /) -> SlogdetResult:
+    """The sign of each determinant and the logarithm of its size: 0 and -inf for a singular matrix."""
+    x = as_matrices(x, "slogdet", square=True)
+    pivots, singular = _pivots(x)
+    phase, size = _logarithm(pivots)
+    return SlogdetResult(
+        rounded(where(singular, 0, phase), x.dtype), rounded(where(singular, -math.inf, size), x.dtype)
+    )
+
+
+def det(x: ArrayLike, /) -> Array:
+    """The determinant of each matrix.
+
+    >>> print(xp.linalg.det(xp.asarray([[0.0, 2.0], [4.0, 1.0]])))
+    -8.0
+    """
+    x = as_matrices(x, "det", square=True)
+    pivots, singular = _pivots(x)
+    product, (phase, size) = prod(pivots, axis=-1), _logarithm(pivots)
+    # The product is the more accurate, unless it left the dtype's range on the way, and so disagrees.
+    trusted = abs(log(abs(product)) - size) < _AGREEMENT * np.finfo(size.dtype).eps.item() * (abs(size) + x.shape[-1])
+    return rounded(where(singular, 0, where(trusted, product, phase * exp(size))), x.dtype)

@@ -1,0 +1,41 @@
+"""Linear algebra on stacks of matrices, on cuSOLVER and cuBLAS.
+
+Integers become float64. Half precision is computed in float32 and rounded once. `LinAlgError` is NumPy's class.
+"""
+
+from numpy.linalg import LinAlgError
+
+from ._standard.decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
+from ._standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
+from ._standard.matrices import cross, diagonal, outer, trace
+from ._standard.norms import matrix_norm, matrix_rank, pinv, vector_norm
+from ._standard.solving import cholesky, det, inv, matrix_power, slogdet, solve
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
