@@ -18,6 +18,7 @@ from baracuda_array._backends.cuda import driver
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = [getattr(module, name) for module in (xp, xp.plans, xp.fft, xp.linalg) for name in module.__all__]
+PUBLIC.remove(xp.linalg.LinAlgError)  # NumPy's class, with NumPy's examples.
 DOCUMENTED = [xp, *(item for item in PUBLIC if inspect.isfunction(item) or inspect.isclass(item))]
 
 

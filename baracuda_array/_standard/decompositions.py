@@ -20,7 +20,7 @@ from .solving import check
 from .statistical import sum
 from .utility import any
 
-#: The libraries form Q one matrix at a time. Up to this many rows, a stack is quicker one reflector at a time.
+#: The libraries form Q one matrix at a time. Up to this many rows, a stack takes one reflector at a time instead.
 _FEW_ROWS = 64
 _DIVERGED = "did not converge"
 

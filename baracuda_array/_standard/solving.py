@@ -36,7 +36,7 @@ class SlogdetResult(NamedTuple):
 
 def check(failed: Array, caller: str, complaint: str) -> None:
     """Wait for a flag for each matrix, and raise about the first that is not zero."""
-    if any(failed) if failed.ndim else failed:
+    if any(failed):
         index = tuple(np.argwhere(np.asarray(failed))[0].tolist())
         raise LinAlgError(f"{caller}: the matrix{f' at index {index}' if index else ''} {complaint}")
 
@@ -125,10 +125,7 @@ def _pivots(x: Array) -> tuple[Array, Array]:
 
 
 def _logarithm(pivots: Array) -> tuple[Array, Array]:
-    size = abs(pivots)
-    if dtypes.kind(pivots.dtype) == "c":
-        return prod(pivots / size, axis=-1), sum(log(size), axis=-1)
-    return prod(sign(pivots), axis=-1), sum(log(size), axis=-1)
+    return prod(sign(pivots), axis=-1), sum(log(abs(pivots)), axis=-1)
 
 
 def slogdet(x: ArrayLike, /) -> SlogdetResult:

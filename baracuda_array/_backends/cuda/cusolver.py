@@ -25,7 +25,7 @@ MOST_MATRICES = 1 << 15
 MOST_EIGENPROBLEMS = 1 << 10
 #: A batched routine gives a matrix to one block, so above this order it pays only if the matrices are many.
 SMALL_ORDER = 256
-#: The start of a workspace takes the statuses that nobody reads.
+#: A workspace holds the tables of addresses, so many bytes for a status that nobody reads, and the routine's part.
 _SPARE = 256
 
 
@@ -64,6 +64,7 @@ class CuSolver:
         self._syevj, self._gesvdj = in_context(cusolverDn.create_syevj_info), in_context(cusolverDn.create_gesvdj_info)
         # Some routines wait for the device, so they run without the graph's lock. This one guards the handles.
         self._lock = threading.Lock()
+        # Between runs the handles are on the legacy stream, because any other can be destroyed.
         self._stream = 0
 
     def prepare(self, problem: Factorization) -> tuple[Runner, int]:
@@ -153,9 +154,9 @@ class CuSolver:
 
         def call(count: int, work: int, a: int, b: int, pivots: int, status: int) -> None:
             lu.call(count, work, a, pivots, status)
-            getri(n, a, n, pivots, b, n, status, count)  # This too reports a zero on the diagonal of U.
+            getri(n, a, n, pivots, b, n, work, count)  # Its own statuses must not replace those of the LU.
 
-        return lu._replace(call=call, tables=(0, 1))
+        return _Routine(call, 4 * min(problem.batch, lu.step), lu.step, (0, 1))
 
     def _qr(self, problem: Factorization) -> _Routine:
         m, n = problem.rows, problem.columns
