@@ -20,10 +20,10 @@ from ._planning.plan import Precision
 __all__ = ["CacheInfo", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
 
 _CHOICES = {
-    "backend": ("bespoke", "cublas", "cufft", "numpy", "cudnn", "composite"),
+    "backend": ("bespoke", "cublas", "cufft", "cusolver", "numpy", "cudnn", "composite"),
     "algorithm": (
         *("map", "tiled_map", "reduce", "scan", "gather", "scatter", "compact", "tiled_matmul"),
-        *("bitonic_sort", "radix_sort", "binary_search", "cublaslt", "cufft", "numpy"),
+        *("bitonic_sort", "radix_sort", "binary_search", "cublaslt", "cufft", "cusolver", "numpy"),
     ),
 }
 

@@ -15,9 +15,9 @@ NOT_STANDARD = {"ArrayAPIStrictFlags", "Device", "set_array_api_strict_flags", "
 NOT_STANDARD |= {"get_array_api_strict_flags", "__version__"}
 PAIRS = [
     (namespace, reference, name)
-    for namespace, reference in ((xp, strict), (xp.fft, strict.fft))
+    for namespace, reference in ((xp, strict), (xp.fft, strict.fft), (xp.linalg, strict.linalg))
     for name in reference.__all__
-    if name not in NOT_STANDARD | {"linalg"}
+    if name not in NOT_STANDARD
 ]
 
 
@@ -47,6 +47,7 @@ CALLS = [
     "ns.vecdot(x, x * 2, axis=axis)",
     "ns.tensordot(x, x, axes=([axis], [axis]))",
     "ns.std(ns.roll(x, 1, axis=axis), axis=axis)",
+    "ns.linalg.svdvals(x[None] * x[None])",
     "ns.fft.rfft(x, axis=axis)",
 ]
 
