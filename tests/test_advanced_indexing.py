@@ -130,6 +130,9 @@ def test_a_bad_index_raises_by_the_next_wait_and_harms_nothing(bad, device):
     with pytest.raises(IndexError, match=f"index {bad}"):
         x[0, index[1:]] = -1
         xp.synchronize()
+    with pytest.raises(IndexError, match=f"index {bad}"):
+        x[:0, index]
+        xp.synchronize()
     assert_equal(x[:, index[:1]], [[1], [11]])
     assert_equal(x, np.arange(20).reshape(2, 10))
 

@@ -47,7 +47,7 @@ CALLS = [
     "ns.vecdot(x, x * 2, axis=axis)",
     "ns.tensordot(x, x, axes=([axis], [axis]))",
     "ns.std(ns.roll(x, 1, axis=axis), axis=axis)",
-    "ns.linalg.svdvals(x[None] * x[None])",
+    "ns.linalg.svdvals(ns.stack([x, x * x]))",
     "ns.fft.rfft(x, axis=axis)",
 ]
 

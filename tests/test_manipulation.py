@@ -60,6 +60,12 @@ def test_transposing_copies(shape, dtype):
     assert_equal(xp.reshape(put(a).T, (-1,)), a.T.ravel())
 
 
+@pytest.mark.parametrize("shape", [(300, 16, 16), (80, 30, 31), (40, 20, 100)], ids=str)
+def test_transposing_a_stack_of_small_matrices(shape):
+    a = noise(shape)
+    assert_equal(xp.reshape(put(a).mT, (-1,)), a.mT.ravel())
+
+
 def test_views_alias_and_copies_do_not():
     x = xp.reshape(xp.arange(6), (2, 3))
     views = [xp.reshape(x, (6,)), xp.flip(x), xp.expand_dims(x, axis=0), x.mT, xp.unstack(x)[0]]
@@ -84,7 +90,8 @@ def test_repeat(repeats, axis):
 
 
 @pytest.mark.parametrize(
-    ("repeats", "error"), [(-1, ValueError), ([1, -1], ValueError), ([1] * 3, ValueError), (1.5, TypeError)]
+    ("repeats", "error"),
+    [(-1, ValueError), ([1, -1], ValueError), ([2**62] * 2, ValueError), ([1] * 3, ValueError), (1.5, TypeError)],
 )
 def test_bad_repeats(repeats, error):
     with pytest.raises(error, match="repeat"):

@@ -89,7 +89,8 @@ def test_more_rows_than_a_grid_axis_takes(device):
 
 
 @pytest.mark.parametrize("shape", [(33, LONG), (17, 3 * LONG)])
-def test_segments_of_several_tiles(device, shape):
+def test_segments_of_several_tiles(device, shape, cold, monkeypatch):
+    monkeypatch.setattr(sort, "SEGMENTS_PER_MULTIPROCESSOR", 0)
     check(awkward(shape, xp.int8))
 
 
@@ -229,9 +230,3 @@ def test_bad_searches(device, change, error, message):
     arguments = {"x1": [1.0, 2.0], "x2": 1.5} | change
     with pytest.raises(error, match=f"^searchsorted: .*{message}"):
         xp.searchsorted(put(arguments.pop("x1")), arguments.pop("x2"), **arguments)
-
-
-def test_segments_of_several_tiles(gpu, cold, monkeypatch):
-    monkeypatch.setattr(sort, "SEGMENTS_PER_MULTIPROCESSOR", 0)
-    a = awkward((3 * sort.DIGITS * sort.RADIX_ITEMS + 5,), xp.float32)
-    assert_equal(xp.argsort(put(a)), np.argsort(a, kind="stable"))

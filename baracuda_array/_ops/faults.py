@@ -54,7 +54,10 @@ def check() -> None:
         if raised:
             flags.clear.pop(queue, None)
             which = "an index" if index == UNNAMED else f"index {index}"
-            raise IndexError(f"{which} is out of bounds in {' or '.join(suspects)}")
+            late = (
+                "" if queue.backend.host_memory else "; that was an earlier op, and the present call has not finished"
+            )
+            raise IndexError(f"{which} is out of bounds in {' or '.join(suspects)}{late}")
 
 
 #: Stands for a bad index where several index arrays have been combined into one.

@@ -25,8 +25,9 @@ def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: in
     if len(axes) > MAX_RANK:
         inner = transform(x, axes[-MAX_RANK:], result, inverse=inverse)
         return transform(inner, axes[:-MAX_RANK], result, inverse=inverse)
-    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
-    moved = permuted(x, order)
+    order = (*[axis for axis in range(x.ndim) if axis not in axes], *axes)
+    trailing = order == tuple(range(x.ndim))
+    moved = x if trailing else permuted(x, order)
     to_real = dtypes.kind(result) != "c"
     if to_real or alignment(moved) or moved._layout.strides != dense_strides(moved.shape):
         moved = copied(moved, row_major=True)
@@ -35,4 +36,5 @@ def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: in
     shape = (*outer, signal // 2 + 1 if dtypes.kind(x.dtype) != "c" else signal)
     params = ((*outer[x.ndim - len(axes) :], signal), inverse)
     spec = spec_of(Kind.CALL, _fft, layout_of(x._layout.backend, result, shape), (moved._layout,), (x.dtype,), params)
-    return permuted(record(spec, [moved]), tuple(map(order.index, range(x.ndim))))
+    transformed = record(spec, [moved])
+    return transformed if trailing else permuted(transformed, tuple(map(order.index, range(x.ndim))))

@@ -16,7 +16,7 @@ from .._planning import plan as planning
 from .._planning.indexed import COMPACTION_TILE, Compaction, Indexed
 from . import faults
 from .array import Array, holding, region, stretched, view
-from .record import context_for, converted, copied, home_of, record, reshaped, uninitialized
+from .record import context_for, converted, copied, filled, home_of, record, reshaped, uninitialized
 from .reduce import reduce
 from .tracing import alignment
 
@@ -53,8 +53,14 @@ def _gather(spec: Spec, alignments: tuple[int, ...]) -> Indexed:
 
 
 def _has_work(picks: Picks) -> bool:
-    if picks.origin.size and not picks.length:
+    """Whether any element is picked. Indices are checked even if none is."""
+    if picks.index.size and not picks.length and (picks.suspect or picks.origin.size):
         raise IndexError(f"every index is out of bounds in {picks.suspect or 'an empty axis'}")
+    if picks.index.size and picks.suspect and not picks.origin.size:
+        nothing = filled(
+            layout_of(picks.index._layout.backend, dtypes.bool_, ()), False, "indexing", home_of(picks.origin)
+        )
+        gather(picks._replace(origin=stretched(nothing, picks.index.shape), step=0))
     return bool(picks.origin.size)
 
 

@@ -18,6 +18,7 @@ from .manipulation import concat, roll
 from .searching import where
 
 _NORMS = ("backward", "ortho", "forward")
+_WORKING_DTYPES = {d: dtypes.widened(d) if dtypes.kind(d) in "fc" else dtypes.float64 for d in dtypes.ALL}
 
 
 def _prepare(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str, caller: str) -> tuple[Array, Shape]:
@@ -27,8 +28,7 @@ def _prepare(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str
         raise ValueError(f"{caller}: norm must be one of {_NORMS}, got {norm!r}")
     if axes is None and s is not None:
         axes = range(-len(as_integers(s, "s", caller)), 0)
-    dtype = dtypes.widened(x.dtype) if dtypes.kind(x.dtype) in "fc" else dtypes.float64
-    return converted(x, dtype), as_axes(axes, x.ndim, caller)
+    return converted(x, _WORKING_DTYPES[x.dtype]), as_axes(axes, x.ndim, caller)
 
 
 def _lengths(x: Array, s: Sequence[int] | None, axes: Shape, caller: str, *, halved: bool = False) -> Shape:
@@ -52,7 +52,8 @@ def _resized(x: Array, axes: Shape, lengths: Shape) -> Array:
             shape = (*x.shape[:axis], n - x.shape[axis], *x.shape[axis + 1 :])
             padding = filled(layout_of(x._layout.backend, x.dtype, shape), 0, "fft", home_of(x))
             x = concat([x, padding], axis=axis)
-        x = x[(*(slice(None),) * axis, slice(n))]
+        elif n < x.shape[axis]:
+            x = x[(*(slice(None),) * axis, slice(n))]
     return x
 
 

@@ -34,6 +34,8 @@ def repeat(x: ArrayLike, repeats: ArrayLike, /, *, axis: int | None = None) -> A
         return _evenly(x, int(reshaped(counts, ())) if counts.size else 0, axis)
     _check_count(int(min(counts)))
     ends = cumulative_sum(counts)
+    if int(min(ends)) < 0:
+        raise ValueError("repeat: the counts add up to more than an array can hold")
     places = iota(int(ends[-1]), x._layout.backend, home_of(x))
     return take_within(x, search(ends, places, None, right=True) if places.size else places, axis)
 

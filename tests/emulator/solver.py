@@ -9,13 +9,21 @@ class EmulatedSolver:
     def __init__(self, enqueue):
         self._enqueue = enqueue
 
-    def prepare(self, problem):
+    def prepare(self, problem, table_writer):
+        batch, step = problem.batch, problem.sizes()[0]
+        write_table = table_writer(batch, step)
         destroys = problem.routine in ("solve", "inv", "eig", "svd", "jacobi_svd")
 
         def work(addresses, workspace):
+            table = (ctypes.c_uint64 * batch).from_address(workspace)
+            assert list(table) == [addresses[0] + i * step for i in range(batch)]
             factorize(problem, addresses)
-            ctypes.memset(workspace, 0xFF, 64)
+            ctypes.memset(workspace, 0xFF, 8 * batch)
             if destroys or (problem.routine.endswith("eigh") and not problem.width):
                 ctypes.memset(addresses[0], 0xFF, problem.traffic()[0])
 
-        return lambda stream, operands: self._enqueue(stream, lambda: work(operands[:-1], operands[-1])), 64
+        def run(stream, operands):
+            write_table(stream, (operands[-1], operands[0]))
+            self._enqueue(stream, lambda: work(operands[:-1], operands[-1]))
+
+        return run, 8 * batch

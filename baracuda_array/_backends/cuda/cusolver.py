@@ -46,19 +46,18 @@ def _batched(problem: Factorization) -> bool:
 
 
 class CuSolver:
-    """The libraries on one GPU. `upload` and `synchronize` are the driver's."""
+    """The libraries on one GPU. `synchronize` is the driver's."""
 
     def __init__(
         self,
         in_context: Callable[..., Any],
-        upload: Callable[[int, int, int, int], None],
         synchronize: Callable[[int], None],
     ) -> None:
         from nvmath.bindings import cublas, cusolverDn
 
         self._dn: Any = cusolverDn
         self._blas: Any = cublas
-        self._in_context, self._upload, self._synchronize = in_context, upload, synchronize
+        self._in_context, self._synchronize = in_context, synchronize
         self._handle, self._blas_handle = in_context(cusolverDn.create), in_context(cublas.create)
         self._params = in_context(cusolverDn.create_params)
         self._syevj, self._gesvdj = in_context(cusolverDn.create_syevj_info), in_context(cusolverDn.create_gesvdj_info)
@@ -67,12 +66,13 @@ class CuSolver:
         # Between runs the handles are on the legacy stream, because any other can be destroyed.
         self._stream = 0
 
-    def prepare(self, problem: Factorization) -> tuple[Runner, int]:
-        """What runs `problem`, and the bytes of workspace that it needs."""
+    def prepare(self, problem: Factorization, table_writer: Callable[[int, int], Runner]) -> tuple[Runner, int]:
+        """What runs `problem`, and the bytes of workspace that it needs. `table_writer` takes a count and a step."""
         with self._lock:
             routine: _Routine = self._in_context(getattr(self, f"_{problem.routine}"), problem)
         tables = -(-8 * problem.batch * len(routine.tables) // _SPARE) * _SPARE
-        run = functools.partial(self._in_context, self._run, problem, routine, tables)
+        writers = [table_writer(problem.batch, problem.sizes()[i]) for i in routine.tables]
+        run = functools.partial(self._in_context, self._run, problem, routine, writers, tables)
         return run, tables + _SPARE + routine.workspace_size
 
     def _use(self, stream: int) -> None:
@@ -80,13 +80,21 @@ class CuSolver:
         self._in_context(self._blas.set_stream, self._blas_handle, stream)
         self._stream = stream
 
-    def _run(self, problem: Factorization, routine: _Routine, skip: int, stream: int, operands: Sequence[int]) -> None:
+    def _run(
+        self,
+        problem: Factorization,
+        routine: _Routine,
+        writers: list[Runner],
+        skip: int,
+        stream: int,
+        operands: Sequence[int],
+    ) -> None:
         (*addresses, workspace), sizes, batch = operands, problem.sizes(), problem.batch
-        for position, i in enumerate(routine.tables):
-            table = np.arange(addresses[i], addresses[i] + batch * sizes[i], sizes[i], dtype=np.int64)
-            addresses[i], sizes[i] = workspace + position * table.nbytes, table.itemsize
-            self._upload(addresses[i], address_of(table), table.nbytes, stream)
         with self._lock:
+            for position, (i, write_table) in enumerate(zip(routine.tables, writers, strict=True)):
+                table = workspace + 8 * batch * position
+                write_table(stream, (table, addresses[i]))
+                addresses[i], sizes[i] = table, 8
             self._use(stream)
             try:
                 for first in range(0, batch, routine.step):

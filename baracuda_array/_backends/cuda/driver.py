@@ -143,7 +143,7 @@ class Driver:
     @functools.cached_property
     def solver(self) -> CuSolver:
         """The vendor's matrix factorisations, loaded on first use."""
-        return CuSolver(self.in_context, self.upload, self.synchronize)
+        return CuSolver(self.in_context, self.synchronize)
 
     def _finish(self) -> bool:
         if not self.closed:

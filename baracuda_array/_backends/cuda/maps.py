@@ -26,6 +26,8 @@ TILE_BYTES = 32768
 TILE_STEPS = 16
 #: With a shorter last axis a plain map's transposed loads still use whole sectors.
 SHORTEST_TILED_AXIS = 8
+#: In a stack of smaller matrices, a block of a plain map takes whole ones, and its loads meet in the cache.
+SMALLEST_TILED_PLANE = 1024
 
 
 def _pieces(writer: Writer, staged: list[int]) -> list[str]:
@@ -101,13 +103,14 @@ def _transposed_loads(program: Program) -> tuple[int, list[int]]:
 def _tiled(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     across, staged = _transposed_loads(program)
     extents, forced = program.extents, preferences.algorithm == "tiled_map"
-    if not forced and (is_small(driver, program) or extents[-1] < SHORTEST_TILED_AXIS):
+    plane = ceil_power_of_two(extents[across]) * ceil_power_of_two(extents[-1])
+    if not forced and (is_small(driver, program) or extents[-1] < SHORTEST_TILED_AXIS or plane < SMALLEST_TILED_PLANE):
         raise Declined("the operands are too small to gain from tiles")
     loaded = sum(load.dtype.itemsize for load in program.select(Do.LOAD))
     steps = min(TILE_BYTES // loaded // THREADS, BODY_BUDGET // work(program), TILE_STEPS // (1 + (loaded < 4)))
     if steps < 1:
         raise Declined("the program is too large to unroll over a tile")
-    area = THREADS * floor_power_of_two(steps)
+    area = min(THREADS * floor_power_of_two(steps), max(plane, THREADS))
     side = ceil_power_of_two(math.isqrt(area))
     tile_across = min(ceil_power_of_two(extents[across]), max(side, area // ceil_power_of_two(extents[-1])))
     tile_along = area // tile_across
