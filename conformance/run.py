@@ -31,10 +31,9 @@ def outcomes(junit_file):
 
 
 def commit_of(checkout):
-    try:
-        return subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=checkout, text=True).strip()
-    except (OSError, subprocess.CalledProcessError):
-        return "unknown"
+    if not (checkout / ".git").exists():
+        return "(not a git checkout)"
+    return subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=checkout, text=True).strip()
 
 
 def main():
@@ -57,7 +56,8 @@ def main():
         results = Path(folder, "results.xml")
         command = [sys.executable, "-m", "pytest", "array_api_tests", "-q", "-n", options.workers, "--tb=short"]
         command += ["--max-examples", str(options.examples), "--disable-deadline", f"--junitxml={results}", *extra]
-        command += ["--xfails-file", str(Path(__file__).resolve().with_name("expected_failures.txt"))]
+        # As a separate argument the path would move pytest's root folder, and so change the tests' names.
+        command.append(f"--xfails-file={ROOT / 'conformance' / 'expected_failures.txt'}")
         status = subprocess.run(command, cwd=options.suite, env=environment).returncode
         if not results.exists():
             return status or 1
