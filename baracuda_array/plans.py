@@ -25,7 +25,8 @@ _CHOICES = {
     "backend": ("bespoke", "cublas", "cufft", "cusolver", "numpy", "cudnn", "composite"),
     "algorithm": tuple(
         "map tiled_map reduce scan gather scatter compact private_bins atomic sorted_runs bitonic_sort radix_sort "
-        "binary_search direct_correlation tiled_matmul householder gauss_jordan cublaslt cufft cusolver numpy".split()
+        "binary_search direct_correlation tiled_matmul householder gauss_jordan jacobi cublaslt cufft cusolver "
+        "numpy".split()
     ),
 }
 

@@ -93,7 +93,7 @@ def check(work, got, wanted):
     for ours, theirs in zip(parts(got), parts(wanted), strict=True):
         ours, theirs = (torch.from_dlpack(x) if hasattr(x, "__dlpack__") else torch.tensor(x) for x in (ours, theirs))
         exact = theirs.to(torch.promote_types(theirs.dtype, torch.float64))
-        error = float((ours - exact).norm() / exact.norm())
+        error = float((ours - exact).norm() / exact.norm().clamp(min=1e-300))
         allowed = work.tolerance or TOLERANCES.get(theirs.dtype, 0)
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or not error <= allowed:
             raise SystemExit(f"{work.name}: wrong result, with a relative error of {error:.1e}")

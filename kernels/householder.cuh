@@ -16,11 +16,6 @@ INLINE Complex<Real> divided(Complex<Real> z, Real by) { return {z.re / by, z.im
 INLINE Real size_of(T x) { return maximum(fabs(real_part(x)), fabs(imaginary_part(x))); }
 INLINE Real squared_size(T x) { return real_part(adjoint(x) * x); }
 
-template <class Accumulator> INLINE auto over_warp(Accumulator state) {
-  for (u32 distance = 1; distance < 32; distance *= 2) state.merge(shuffled(state, distance));
-  return state.result();
-}
-
 // Multiplies the columns after `j` by 1 - scale * v * adjoint(v), where v is 1 in row j and column j below it.
 INLINE void reflect_later_columns(const Args& a, T* matrix, index_t j, T scale) {
   const index_t lane = threadIdx.x % 32;

@@ -36,6 +36,8 @@ INLINE f32 maximum(f32 a, f32 b) { f32 y; asm("max.NaN.f32 %0, %1, %2;" : "=f"(y
 INLINE f32 minimum(f32 a, f32 b) { f32 y; asm("min.NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b)); return y; }
 // 1 / n to one unit in the last place, for n >= 1.
 INLINE f32 quick_reciprocal(f32 n) { f32 y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(n)); return y; }
+// The `shared` bytes of the launch's Geometry, aligned to 16.
+template <class T> INLINE T* dynamic_shared() { extern __shared__ __align__(16) u8 bytes[]; return (T*)bytes; }
 #else
 #include "host_twins.h"
 #endif

@@ -10,6 +10,12 @@ template <class T> INLINE T shuffled(const T& value, u32 distance) {
   return bits.value;
 }
 
+// The result of merging the accumulators of all the lanes.
+template <class Accumulator> INLINE auto over_warp(Accumulator state) {
+  for (u32 distance = 1; distance < 32; distance *= 2) state.merge(shuffled(state, distance));
+  return state.result();
+}
+
 // The sum of `x` over the warp's earlier lanes; `total` becomes the sum over all of them.
 template <class T> INLINE T sum_before_lane(T x, T& total) {
   T before = 0;

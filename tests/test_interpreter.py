@@ -76,11 +76,11 @@ def test_what_it_lacks_is_compiled():
 def test_a_group_that_recurs_is_compiled_in_the_background():
     x = put([1.0, 2.0])
     with xp.profile() as profile:
-        for _ in range(launch.HOT):
+        for _ in range(launch.RECURRING):
             assert_equal(x * x - x, [0, 2])
         background.finish()
         assert_equal(x * x - x, [0, 2])
-    assert [entry.interpreted for entry in profile.launches] == [True] * launch.HOT + [False]
+    assert [entry.interpreted for entry in profile.launches] == [True] * launch.RECURRING + [False]
     assert not profile.compiles
     assert profile.launches[0].source == profile.launches[-1].source
 

@@ -289,3 +289,15 @@ def test_stacks_of_small_inverses_pivot(n, dtype):
     a[4, n // 2] = 0
     with pytest.raises(linalg.LinAlgError, match=r"index \(4,\) is singular"):
         linalg.inv(put(a))
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(1, "f"), (2, "d"), (7, "f"), (33, "d"), (64, "f"), (65, "f")])
+def test_small_symmetric_eigenproblems(n, dtype):
+    general = noise((n, n), dtype)
+    huge = np.sqrt(np.finfo(dtype).max) * 1e6
+    matrices = [general + general.T, np.ones((n, n), dtype), np.zeros((n, n), dtype), np.diag(general[0])]
+    for a, scale in [*((a, 1) for a in matrices), (matrices[0], huge), (matrices[0], 1 / huge)][: 6 if n < 64 else 2]:
+        values, vectors = linalg.eigh(put((a * scale).astype(dtype)))
+        orthonormal(vectors)
+        agree(widen(values) / scale, np.linalg.eigvalsh(widen(a)), dtype)
+        agree(widen(vectors) * (widen(values) / scale) @ widen(vectors).T, a, dtype)

@@ -26,8 +26,10 @@ lock = threading.RLock()
 schedules: dict[tuple[Any, ...], Schedule] = {}
 #: The latest hot schedule for each (Spec, weight) of a target. The weight is a cheap sign of what lies behind it.
 shortcuts: dict[tuple[Spec, int], Callable[[Value], bool]] = {}
-#: At this many launches a schedule gets a shortcut, or if it is provisional has its kernels compiled in the background.
+#: At this many launches a schedule gets a shortcut.
 HOT = 16
+#: At this many a provisional schedule has its kernels compiled in the background.
+RECURRING = 3
 #: After this many it waits for them, so that a loop soon runs at its final speed.
 MOST_PROVISIONAL = 256
 
@@ -70,13 +72,13 @@ def attempt(targets: Sequence[Value]) -> Callable[[], object] | None:
         if found is None:
             return functools.partial(_build, tuple(key)) if nodes else None
         found.launches += 1
-        if found.launches >= HOT:
-            if not found.provisional:
+        if not found.provisional:
+            if found.launches >= HOT:
                 _offer_shortcut(targets, key, found)
-            elif found.launches == HOT:
-                background.submit(tuple(key), functools.partial(_build, tuple(key), final=True))
-            elif found.launches > MOST_PROVISIONAL:
-                return functools.partial(_build, tuple(key), final=True)
+        elif found.launches == RECURRING:
+            background.submit(tuple(key), functools.partial(_build, tuple(key), final=True))
+        elif found.launches > MOST_PROVISIONAL:
+            return functools.partial(_build, tuple(key), final=True)
         seen.clear()
         _replay(found, context.queue, data, nodes)
     return None

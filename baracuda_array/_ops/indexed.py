@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import NamedTuple
 
 from .._core import dtypes, reduce_ops
@@ -147,8 +149,9 @@ def compact(mask: Array, source: Array | None = None) -> Array:
     pending.evaluate([mask._storage.value])
     chunk = COMPACTION_TILE * -(-max(length, 1) // (COMPACTION_TILE * MOST_CHUNKS))
     whole = length - length % chunk
-    counts = _count(reshaped(mask[:whole], (whole // chunk, chunk)), 1)
-    total = int(_count(counts, None) + _count(mask[whole:], None))
+    counts = _count(view(mask, (whole // chunk, chunk), (chunk, 1)), 1)
+    parts = [_count(x, None) for x in (counts, view(mask, (length - whole,), (1,), whole)) if x.size]
+    total = int(functools.reduce(operator.add, parts)) if parts else 0
     operands = [mask, counts] if source is None else [mask, counts, reshaped(source, (length,))]
     layout = layout_of(mask._layout.backend, dtypes.int64 if source is None else source.dtype, (total,))
     views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)

@@ -112,11 +112,17 @@ def _hermitian(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigRe
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"{caller}: UPLO must be 'L' or 'U', got {triangle!r}")
     x = conjugated(x.mT) if triangle in "Uu" else x
-    _require_finite(tril(x), caller)
-    results = _jacobi("jacobi_eigh", tril(x), vectors)
+    # With its bad elements set aside, the matrix can be checked afterwards, and the call waits only once.
+    lower = tril(x)
+    good = isfinite(lower)
+    clean, bad = where(good, lower, False), any(~good, axis=(-2, -1))
+    results, failed = _jacobi("jacobi_eigh", clean, vectors), bad
     if results is None:
-        *results, status = factorize("eigh", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
-        check(status, caller, _DIVERGED)
+        *results, status = factorize("eigh", [clean], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
+        failed = bad | (status != 0)
+    if any(failed) if failed.ndim else failed:
+        _require_finite(lower, caller)
+        check(failed, caller, _DIVERGED)
     return EigResult(rounded(results[1], x.dtype), rounded(results[0], x.dtype) if vectors else results[0])
 
 

@@ -9,7 +9,11 @@ from .._backends.devices import Device, DeviceLike, backend_of
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import MAX_AXES
-from .data_types import isdtype
+from .data_types import KINDS, isdtype
+
+_STANDARD = {dtype.name: dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES}
+#: scikit-learn asks for these in every check of an input.
+_BY_KIND = {kind: {name: dtype for name, dtype in _STANDARD.items() if isdtype(dtype, kind)} for kind in KINDS}
 
 
 class __array_namespace_info__:
@@ -44,5 +48,6 @@ class __array_namespace_info__:
     ) -> dict[str, DType]:
         """The standard's dtypes of `kind`, as in `isdtype`, by name. float16 and bfloat16 are beyond the standard."""
         backend_of(device, "dtypes")
-        standard = (dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES)
-        return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
+        if isinstance(kind, str) and kind in _BY_KIND:
+            return _BY_KIND[kind].copy()
+        return {name: dtype for name, dtype in _STANDARD.items() if kind is None or isdtype(dtype, kind)}

@@ -13,6 +13,7 @@
 struct uint3 { unsigned x, y, z; };
 extern "C" {
 extern uint3 threadIdx, blockIdx, blockDim, gridDim;
+extern char* dynamic_shared_memory;
 void __syncthreads(int line = __builtin_LINE());
 unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned distance);
 int __syncthreads_or(int predicate, int line = __builtin_LINE());

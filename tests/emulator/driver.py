@@ -56,7 +56,7 @@ def _runtime():
     flags = [*FLAGS, "-O2", "-U_FORTIFY_SOURCE", "-fcf-protection=none", "-Wl,--no-as-needed", "-lm"]
     library = _load(compile_host(flags, (HERE / "runtime.cpp").read_text()), ctypes.RTLD_GLOBAL)
     library.launch.restype = ctypes.c_char_p
-    library.launch.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 3, ctypes.c_char_p, ctypes.c_size_t]
+    library.launch.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 4, ctypes.c_char_p, ctypes.c_size_t]
     return library
 
 
@@ -91,6 +91,7 @@ class EmulatedDriver:
     granule = 16
     #: Few, so that small arrays take the paths that large ones take on a real GPU.
     multiprocessors = 2
+    shared_memory = 227 << 10
     total_memory = 1 << 30
     closed = False
 
@@ -216,9 +217,10 @@ class EmulatedDriver:
 
     def launcher(self, module, geometry, arguments, pack_into):
         entry = ctypes.cast(getattr(module.handle, f"entry_{geometry.entry}"), ctypes.c_void_p)
+        shape = (*geometry.blocks, geometry.threads, geometry.shared)
 
         def run(data):
-            if failure := _runtime().launch(entry, *geometry.blocks, geometry.threads, data, len(data)):
+            if failure := _runtime().launch(entry, *shape, data, len(data)):
                 raise CudaError(f"{geometry}: {failure.decode()}")
 
         def launch(stream, operands):

@@ -23,4 +23,5 @@ inline bf16 round_to_bf16(f32 x) {
 
 inline f32 maximum(f32 a, f32 b) { return a != a || b != b ? a + b : a > b || (a == b && signbit(b)) ? a : b; }
 inline f32 minimum(f32 a, f32 b) { return -maximum(-a, -b); }
+template <class T> T* dynamic_shared() { return (T*)dynamic_shared_memory; }
 inline f32 quick_reciprocal(f32 n) { return 1 / n; }

@@ -9,14 +9,16 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 uint3 threadIdx, blockIdx, blockDim, gridDim;
+char* dynamic_shared_memory;
 
 namespace {
 
 enum State { READY, AT_SHUFFLE, AT_BALLOT, AT_WARP_BARRIER, AT_BARRIER, DONE };
-constexpr unsigned MAX_THREADS = 1024, STACK_BYTES = 128 << 10, MAX_SHARED = 48 << 10;
+constexpr unsigned MAX_THREADS = 1024, STACK_BYTES = 128 << 10, MAX_SHARED = 48 << 10, MAX_DYNAMIC = 228 << 10;
 
 struct Fiber {
   jmp_buf resume;
@@ -32,6 +34,13 @@ sigjmp_buf abandon;
 const Entry* kernel;
 const void* arguments;
 bool backwards, any_at_barrier;
+
+// Dynamic shared memory ends here, at a guard page.
+char* const dynamic_end = [] {
+  char* start = (char*)mmap(nullptr, MAX_DYNAMIC + 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(start, MAX_DYNAMIC, PROT_READ | PROT_WRITE);
+  return start + MAX_DYNAMIC;
+}();
 
 [[noreturn]] void fail(const char* what) {
   snprintf(failure, sizeof failure, "%s in block (%u, %u), thread %u", what, blockIdx.x, blockIdx.y, threadIdx.x);
@@ -87,6 +96,7 @@ void run_warp(unsigned first) {
 
 void run_block() {
   memset(kernel->shared_begin, 0xff, kernel->shared_end - kernel->shared_begin);
+  memset(dynamic_shared_memory, 0xff, dynamic_end - dynamic_shared_memory);
   do {
     for (unsigned t = 0; t < blockDim.x; t++) fibers[t].state = READY;
     for (unsigned i = 0; i < blockDim.x / 32; i++) run_warp(32 * in_order(i, blockDim.x / 32));
@@ -134,11 +144,14 @@ extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) { fail("misaligned
 extern "C" void __ubsan_handle_out_of_bounds(void*, void*) { fail("array index out of bounds"); }
 
 // Returns what went wrong, or null.
-extern "C" const char* launch(const Entry* entry, unsigned x, unsigned y, unsigned threads, const void* bytes, size_t size) {
+extern "C" const char* launch(const Entry* entry, unsigned x, unsigned y, unsigned threads, unsigned shared,
+                              const void* bytes, size_t size) {
   if (x < 1 || x > 0x7fffffff || y < 1 || y > 65535) return "invalid grid";
   if (threads < 1 || threads > MAX_THREADS || threads % 32) return "invalid block";
   if (size != entry->argument_bytes || size > 4096) return "the arguments do not match the kernel";
   if (entry->shared_end - entry->shared_begin > MAX_SHARED + 4096) return "too much shared memory";
+  if (entry->shared_end - entry->shared_begin + shared > MAX_DYNAMIC) return "too much shared memory";
+  dynamic_shared_memory = dynamic_end - (shared + 15) / 16 * 16;
   kernel = entry, arguments = bytes, backwards = !backwards, gridDim = {x, y, 1}, blockDim = {threads, 1, 1};
 
   stack_t stack = {signal_stack, 0, sizeof signal_stack}, old_stack;

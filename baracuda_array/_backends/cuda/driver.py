@@ -32,6 +32,8 @@ class Geometry(NamedTuple):
     entry: str
     blocks: tuple[int, int]
     threads: int
+    #: The bytes behind `dynamic_shared`, for each block.
+    shared: int = 0
 
 
 def device_count() -> int:
@@ -90,6 +92,8 @@ class Driver:
             raise CudaError(f"{self.name} has compute capability {capability}, and {OLDEST_GPU} or newer is needed")
         self.architecture = "sm_90a" if capability == (9, 0) else "sm_{}{}".format(*capability)
         self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
+        #: The most that one block can have, static and dynamic together.
+        self.shared_memory = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.total_memory: int = _checked(cu.cuDeviceTotalMem(device))
         self.compiler = Nvrtc(self.architecture)
         self._context = _checked(cu.cuDevicePrimaryCtxRetain(device))
@@ -253,12 +257,21 @@ class Driver:
         function = self._call(self._cu.cuModuleGetFunction, module.handle, geometry.entry.encode())
         parameters = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
         launch_kernel, table, thread = self._cu.cuLaunchKernel, ctypes.addressof(parameters), self._thread
-        (x, y), threads = geometry.blocks, geometry.threads
+        _, (x, y), threads, shared = geometry
+        if shared:
+            # The limit belongs to the function, which plans of other sizes use too, so it is set as high as it goes.
+            names = self._cu.CUfunction_attribute
+            room = self.shared_memory - self._call(
+                self._cu.cuFuncGetAttribute, names.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function
+            )
+            self._call(
+                self._cu.cuFuncSetAttribute, function, names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room
+            )
         pack = functools.partial(pack_into, arguments, 0)
 
         def launch(stream: int, operands: Sequence[Any], _alive: object = (module, parameters)) -> None:
             pack(*operands)
-            if not thread.direct or launch_kernel(function, x, y, 1, threads, 1, 1, 0, stream, table, 0)[0]:
-                self._call(launch_kernel, function, x, y, 1, threads, 1, 1, 0, stream, table, 0)
+            if not thread.direct or launch_kernel(function, x, y, 1, threads, 1, 1, shared, stream, table, 0)[0]:
+                self._call(launch_kernel, function, x, y, 1, threads, 1, 1, shared, stream, table, 0)
 
         return launch

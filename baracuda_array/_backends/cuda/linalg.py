@@ -21,6 +21,8 @@ WARP = 32
 #: gives NaN for huge, tiny and some singular matrices, and no library forms Q for a whole stack.
 HOUSEHOLDER_ELEMENTS = 1 << 16
 COLUMNS_PER_WARP = 8
+#: Our eigensolver gives a thread to each two pairs of indices, so a block holds this many pairs.
+JACOBI_PAIRS = 32
 
 
 def _table_writer(driver: Driver, count: int, step: int) -> Runner:
@@ -82,6 +84,27 @@ def _gauss_jordan(driver: Driver, problem: Factorization, preferences: Preferenc
     return Plan(sku, problem.precision(), prepare)
 
 
+def _jacobi(driver: Driver, problem: Factorization, preferences: Preferences) -> Plan:
+    routine, dtype, batch, n, _, width = problem
+    pairs = kernel.ceil_div(n, 2)
+    if routine != "eigh" or dtypes.kind(dtype) == "c" or pairs > JACOBI_PAIRS:
+        raise Declined(f"it computes eigh of real matrices of up to {2 * JACOBI_PAIRS} rows only")
+    sku = "linalg.jacobi.eigh"
+
+    def prepare() -> Executable:
+        arguments = kernel.Arguments(wide=False)
+        for declaration in ("T* matrices", "T* values", "i32* status"):
+            arguments.pointer(declaration)
+        arguments.index("order", n)
+        arguments.index("wants_vectors", width)
+        constants = {"MAX_THREADS": JACOBI_PAIRS**2, "MOST_PAIRS": JACOBI_PAIRS}
+        source = kernel.source("jacobi", arguments, [dtype], constants, _types(dtype))
+        threads, shared = WARP * kernel.ceil_div(pairs**2, WARP), 4 * pairs * (2 * pairs + 1) * dtype.itemsize
+        return kernel.executable(driver, sku, source, arguments, [Geometry("jacobi", (batch, 1), threads, shared)])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
 def _cusolver(driver: Driver, problem: Factorization, preferences: Preferences) -> Plan:
     try:
         library = driver.solver
@@ -101,5 +124,6 @@ def algorithms(driver: Driver) -> list[Algorithm]:
     return [
         Algorithm.of("householder", "bespoke", _householder, driver),
         Algorithm.of("gauss_jordan", "bespoke", _gauss_jordan, driver),
+        Algorithm.of("jacobi", "bespoke", _jacobi, driver),
         Algorithm.of("cusolver", "cusolver", _cusolver, driver),
     ]
