@@ -37,11 +37,14 @@ ALL = (bool_, *INTEGERS, float16, bfloat16, float32, float64, complex64, complex
 DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
 
 _CANONICAL = {dtype: dtype for dtype in ALL}
+_BY_IDENTITY = {id(dtype): dtype for dtype in ALL}
 _STRUCT_CODES = {float32: "f", float64: "d", **dict(zip(INTEGERS, "bhiqBHIQ", strict=True))}
 
 
 def as_dtype(dtype: DTypeLike, caller: str) -> DType:
     """The supported dtype that `dtype` names, in native byte order."""
+    if (known := _BY_IDENTITY.get(id(dtype))) is not None:
+        return known
     try:
         if dtype is not None:
             found = np.dtype(dtype)

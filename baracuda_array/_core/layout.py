@@ -161,6 +161,11 @@ def broadcast_shapes(shapes: Sequence[Shape], caller: str) -> Shape:
     return tuple(result)
 
 
+def resized(shape: Shape, axis: int, length: int) -> Shape:
+    """`shape` with another length along `axis`."""
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
     """Whether `shape` stretches to `target` without changing it."""
     return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1], strict=False))

@@ -11,14 +11,14 @@ from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, as_axes
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.outputs import deliver
-from .._ops.record import converted, copied, reshaped
+from .._ops.record import constant, converted, copied, reshaped
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import clip, conj, floor, imag, maximum, real, sqrt
 from .._standard.manipulation import concat
 from .._standard.matrices import diagonal
 from .._standard.statistical import ordered
-from .reducing import aligned_weights, anywhere, constant, unmoved
+from .reducing import aligned_weights, anywhere, unmoved
 
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 

@@ -11,9 +11,9 @@ import numpy as np
 from .._core.layout import Axes, as_axes, as_axis, as_integer, as_integers, as_shape
 from .._ops.array import Array, ArrayLike, permuted, view
 from .._ops.record import reshaped
+from .._ops.slicing import cut
 from .._ops.transfer import as_array, is_writable
 from .._standard.manipulation import flip, moveaxis
-from .operands import cut
 
 __all__ = [
     "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "dsplit", "fliplr", "flipud", "hsplit", "rollaxis",

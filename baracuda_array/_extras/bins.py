@@ -17,14 +17,14 @@ from .._ops.accumulate import accumulate, narrowest_index
 from .._ops.apply import common_dtype
 from .._ops.array import Array, view
 from .._ops.indexed import Picks
-from .._ops.record import converted, copied
+from .._ops.record import constant, converted, copied
 from .._ops.transfer import as_array, to_host
 from .._standard import elementwise, statistical
 from .._standard.manipulation import stack
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import ordered
 from .quantiles import percentile
-from .reducing import anywhere, constant, unmoved
+from .reducing import anywhere, unmoved
 
 #: float32 counts this many bins, with room to spare for rounding.
 MOST_COMPUTED_BINS = 1 << 22

@@ -14,7 +14,7 @@ from .._ops.array import Array, ArrayLike
 from .._ops.assign import assignable
 from .._ops.indexed import take_within
 from .._ops.outputs import check_cast
-from .._ops.record import converted
+from .._ops.record import constant, converted, flat
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import imag, isnan, maximum, real
@@ -24,8 +24,6 @@ from .._standard.sorting import argsort
 from .._standard.statistical import ordered
 from .._standard.utility import all as all_of
 from .._standard.utility import diff
-from .operands import flat
-from .reducing import constant
 
 __all__ = ["ediff1d", "gradient", "interp", "trapezoid"]
 

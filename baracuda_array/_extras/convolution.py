@@ -12,13 +12,11 @@ import operator
 from .._core import dtypes
 from .._ops.array import Array, ArrayLike
 from .._ops.correlate import sliding_dot
-from .._ops.record import context_for, converted
+from .._ops.record import constant, context_for, converted, flat
 from .._ops.transfer import as_arrays
 from .._standard import statistical
 from .._standard.elementwise import conj
 from .._standard.manipulation import concat
-from .operands import flat
-from .reducing import constant
 
 __all__ = ["convolve", "correlate"]
 

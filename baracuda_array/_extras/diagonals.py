@@ -12,7 +12,7 @@ from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.assign import assign, assignable
 from .._ops.indexed import take_within
 from .._ops.outputs import deliver
-from .._ops.record import converted
+from .._ops.record import converted, flat
 from .._ops.sort import search
 from .._ops.transfer import as_array
 from .._standard import matrices
@@ -21,7 +21,6 @@ from .._standard.elementwise import clip
 from .._standard.manipulation import moveaxis
 from .._standard.searching import where
 from .._standard.statistical import cumulative_prod, cumulative_sum
-from .operands import flat
 from .padding import pad
 from .placing import cycled, destination, put
 

@@ -16,12 +16,13 @@ from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.outputs import deliver
 from .._ops.record import converted
+from .._ops.slicing import cut
 from .._ops.transfer import as_array, first_array
 from .._standard.elementwise import binary_function, clip, copysign, imag, isinf, real, trunc, unary_function
 from .._standard.manipulation import concat
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum
-from .operands import cut, promoted
+from .operands import promoted
 
 __all__ = [
     "angle", "cbrt", "deg2rad", "degrees", "divmod", "exp2", "fabs", "fix", "float_power", "fmax", "fmin", "fmod",

@@ -13,6 +13,7 @@ from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.indexed import compact
 from .._ops.record import converted
+from .._ops.slicing import along
 from .._ops.transfer import as_array, as_arrays, first_array
 from .._standard import matrices
 from .._standard.creation import arange, asarray, empty, linspace
@@ -23,7 +24,7 @@ from .._standard.searching import where
 from .._standard.utility import any
 from .axes import with_axes
 from .joining import as_column, concatenated
-from .operands import along, promoted
+from .operands import promoted
 
 __all__ = ["c_", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "r_"]
 

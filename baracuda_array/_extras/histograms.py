@@ -13,13 +13,12 @@ from .._core import dtypes
 from .._core.layout import as_integer
 from .._ops.accumulate import narrowest_index
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, reshaped
+from .._ops.record import converted, flat, reshaped
 from .._ops.transfer import as_array, as_arrays, first_array
 from .._standard import statistical
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import ordered
 from .bins import Bins, bins_for, even_bins, given_bins, has_length, locate, outer_edges, tally
-from .operands import flat
 from .reducing import anywhere, unmoved
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]

@@ -9,12 +9,13 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.dtypes import DTypeLike
-from .._core.layout import MAX_AXES, as_axis, layout_of
+from .._core.layout import MAX_AXES, as_axis, layout_of, resized
 from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assignable, fitted
 from .._ops.indexed import compact, take_within
-from .._ops.record import converted, copied, filled, home_of, uninitialized
+from .._ops.record import converted, copied, filled, flat, home_of, uninitialized
+from .._ops.slicing import cut
 from .._ops.sort import search
 from .._ops.transfer import as_array, first_array, host_array
 from .._standard.manipulation import concat, joinable, moveaxis
@@ -23,7 +24,6 @@ from .._standard.searching import where
 from .._standard.sorting import argsort
 from .._standard.utility import any
 from .axes import with_axes, with_depth
-from .operands import cut, flat, resized
 
 __all__ = ["append", "block", "column_stack", "delete", "dstack", "hstack", "insert", "vstack"]
 

@@ -16,7 +16,7 @@ from .._ops.array import Array, ArrayLike
 from .._ops.indexed import compact
 from .._ops.matmul import matmul
 from .._ops.outputs import deliver
-from .._ops.record import converted, filled, home_of, reshaped
+from .._ops.record import converted, filled, flat, home_of, reshaped
 from .._ops.transfer import as_array, as_arrays
 from .._standard.data_types import finfo
 from .._standard.decompositions import eigvals, qr, singular, upper_factor
@@ -28,7 +28,6 @@ from .._standard.searching import count_nonzero, where
 from .._standard.solving import attempted_inverse
 from .._standard.statistical import sum
 from .._standard.utility import any
-from .operands import flat
 
 __all__ = ["roots"]
 

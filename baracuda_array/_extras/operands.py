@@ -7,31 +7,11 @@ from typing import Any
 
 from .._core import dtypes
 from .._core.dtypes import DType
-from .._core.layout import Shape, layout_of
+from .._core.layout import layout_of
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array
-from .._ops.record import converted, filled, home_of, reshaped
+from .._ops.record import converted, filled, home_of
 from .._ops.transfer import as_array, as_arrays, first_array
-
-
-def flat(x: Array) -> Array:
-    """The elements in row-major order, as a view where the strides allow."""
-    return reshaped(x, (x.size,))
-
-
-def along(vector: Array, axis: int, ndim: int) -> Array:
-    """A view of `ndim` axes in which a vector runs along `axis`."""
-    return reshaped(vector, (1,) * axis + vector.shape + (1,) * (ndim - axis - 1))
-
-
-def cut(x: Array, axis: int, *bounds: int | None) -> Array:
-    """The view `slice(*bounds)` along `axis`."""
-    return x[*(slice(None),) * axis, slice(*bounds)]
-
-
-def resized(shape: Shape, axis: int, length: int) -> Shape:
-    """`shape` with another length along `axis`."""
-    return (*shape[:axis], length, *shape[axis + 1 :])
 
 
 def promoted(

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from .._core import dtypes
 from .._core.layout import Axes, as_axis, as_integers
 from .._ops.array import Array, ArrayLike
-from .._ops.record import reshaped
+from .._ops.record import constant, flat, reshaped
 from .._ops.transfer import as_array, as_arrays, to_host
 from .._standard.elementwise import imag, isnan, real
 from .._standard.manipulation import concat, moveaxis, stack
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum, ordered
-from .operands import flat
-from .reducing import along_rows, constant
+from .reducing import along_rows
 
 __all__ = ["argpartition", "lexsort", "partition"]
 

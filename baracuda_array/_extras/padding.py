@@ -8,18 +8,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core import dtypes
-from .._core.layout import as_axis, dense_strides, layout_of, memory_order
+from .._core.layout import as_axis, dense_strides, layout_of, memory_order, resized
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assignable
 from .._ops.indexed import take_within
 from .._ops.record import converted, joined
+from .._ops.slicing import along, cut
 from .._ops.transfer import as_array
 from .._standard import statistical
 from .._standard.elementwise import floor, round
 from .._standard.manipulation import flip
 from .._standard.matrices import indices
 from .._standard.searching import where
-from .operands import along, cut, resized
 from .quantiles import median
 
 __all__ = ["pad"]

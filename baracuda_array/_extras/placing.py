@@ -13,7 +13,8 @@ from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assign, assignable, check_writable, fitted
 from .._ops.indexed import compact, coordinates, take_within
 from .._ops.outputs import as_mask, check_cast, deliver
-from .._ops.record import converted, copied, reshaped
+from .._ops.record import constant, converted, copied, flat, reshaped
+from .._ops.slicing import along
 from .._ops.transfer import as_array, as_arrays, first_array, host_array
 from .._standard.elementwise import clip
 from .._standard.indexing import take_along_axis
@@ -21,8 +22,7 @@ from .._standard.manipulation import stack, tile
 from .._standard.matrices import indices as positions
 from .._standard.searching import where as either
 from .._standard.utility import any
-from .operands import along, flat, integers, promoted
-from .reducing import constant
+from .operands import integers, promoted
 
 __all__ = [
     "argwhere", "choose", "compress", "copyto", "extract", "flatnonzero", "put", "put_along_axis", "putmask",

@@ -11,7 +11,7 @@ from .._core import dtypes
 from .._core.layout import as_integer, broadcast_shapes
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied
+from .._ops.record import constant, converted, copied, flat
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.data_types import finfo
@@ -22,8 +22,6 @@ from .._standard.matrices import indices
 from .._standard.searching import count_nonzero
 from .._standard.solving import inv
 from .._standard.statistical import ordered
-from .operands import flat
-from .reducing import constant
 
 __all__ = ["polyder", "polyfit", "polyval"]
 

@@ -12,7 +12,7 @@ from .._core.layout import as_axis, broadcast_shapes
 from .._ops.array import Array, ArrayLike, view
 from .._ops.matmul import matmul
 from .._ops.outputs import arranged, check_cast, deliver
-from .._ops.record import context_for, converted, copied, reshaped
+from .._ops.record import context_for, converted, copied, flat, reshaped
 from .._ops.reduce import reduce
 from .._ops.transfer import as_arrays
 from .._standard import matrices
@@ -20,7 +20,6 @@ from .._standard.elementwise import conjugated
 from .._standard.linear_algebra import tensordot
 from .._standard.manipulation import moveaxis
 from .axes import with_axes
-from .operands import flat
 from .subscripts import Label, Labels, contraction, spelled
 
 __all__ = ["cross", "dot", "einsum", "inner", "kron", "matvec", "outer", "vdot", "vecmat"]

@@ -11,7 +11,7 @@ from .._core.layout import Axes, as_axes
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, gather
 from .._ops.outputs import deliver
-from .._ops.record import converted, copied, reshaped
+from .._ops.record import constant, converted, copied, reshaped
 from .._ops.transfer import as_array, first_array
 from .._standard import elementwise, statistical
 from .._standard.elementwise import ceil, floor, isfinite, isnan, maximum, minimum
@@ -20,7 +20,7 @@ from .._standard.matrices import indices
 from .._standard.searching import argmax, count_nonzero, where
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum, ordered
-from .reducing import aligned_weights, along_rows, anywhere, as_rows, constant, reduced_shape, unmoved
+from .reducing import aligned_weights, along_rows, anywhere, as_rows, reduced_shape, unmoved
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 

@@ -8,18 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._core.backend import HostArray
-from .._core.dtypes import DType, Scalar
-from .._core.layout import Shape, layout_of
+from .._core.layout import Shape
 from .._ops.array import Array, permuted, view
 from .._ops.indexed import Picks, gather
-from .._ops.record import filled, home_of, reshaped
+from .._ops.record import reshaped
 from .._ops.transfer import as_array, first_array, host_array
 from .._standard.utility import any as any_of
-
-
-def constant(value: Scalar, shape: Shape, dtype: DType, like: Array) -> Array:
-    """An array of one value, on the device and stream of `like`."""
-    return filled(layout_of(like._layout.backend, dtype, shape), value, "full", home_of(like))
 
 
 def unmoved(data: Any, caller: str) -> Array | HostArray:

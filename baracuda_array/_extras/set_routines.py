@@ -9,32 +9,18 @@ from .._core import dtypes
 from .._core.layout import as_axis
 from .._ops.array import Array, ArrayLike, view
 from .._ops.indexed import Picks, compact, scatter, take_within
-from .._ops.record import reshaped
+from .._ops.record import flat, reshaped
 from .._ops.transfer import as_array, as_arrays
 from .._standard.creation import empty_like
-from .._standard.elementwise import isnan
 from .._standard.manipulation import concat, moveaxis
 from .._standard.matrices import indices
-from .._standard.sets import isin
+from .._standard.sets import isin, run_starts
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum
-from .._standard.utility import any as any_of
 from .._standard.utility import diff
-from .operands import flat
 from .ordering import lexical_order
-from .reducing import constant
 
 __all__ = ["intersect1d", "setdiff1d", "setxor1d", "union1d", "unique"]
-
-
-def _firsts(ascending: Array, equal_nan: bool) -> Array:
-    """Where each run of equal elements or rows starts."""
-    differs = ascending[1:] != ascending[:-1]
-    if ascending.ndim > 1:
-        differs = any_of(differs, axis=1)
-    elif equal_nan:
-        differs = differs & ~isnan(ascending[:-1])
-    return concat([constant(True, (min(len(ascending), 1),), dtypes.bool_, ascending), differs])
 
 
 def _order(items: Array) -> Array:
@@ -63,7 +49,7 @@ def unique(
     by_value = items.ndim == 1 and dtypes.kind(x.dtype) != "c" and not (return_index or return_inverse)
     order = None if by_value else _order(items)
     ascending = sort(items) if order is None else take_within(items, order, 0)
-    firsts = _firsts(ascending, equal_nan)
+    firsts = run_starts(ascending, equal_nan)
     starts = compact(firsts)
     values = reshaped(take_within(ascending, starts, 0), (starts.size, *slices.shape[1:]))
     results = [values if axis is None else moveaxis(values, 0, axis)]

@@ -24,7 +24,7 @@ def _stage(context: Context, itemsize: int, scalar: bool) -> Stage:
     program = Program((1,), 1, (source, store), (None if scalar else 0, 0))
     plan = planning.select(backend, program, context.preferences)
     plan.compile()
-    stage = Stage(plan, program, (), (), ("write",), "it writes one element", ())
+    stage = Stage.alone(plan, program, "write", "it writes one element")
     return remember(stages, (backend, context.preferences, itemsize, scalar), stage)
 
 

@@ -35,6 +35,11 @@ class Stage(NamedTuple):
     #: (position among the operands, bytes to add) for the views into results of earlier stages.
     shifts: tuple[tuple[int, int], ...]
 
+    @classmethod
+    def alone(cls, plan: Plan, descriptor: Descriptor, op: str, reason: str = "it does not fuse") -> Stage:
+        """A stage outside any schedule, whose caller supplies the operands."""
+        return cls(plan, descriptor, (), (), (op,), reason, ())
+
 
 class Step(NamedTuple):
     """A Stage in the form in which the host path runs it."""

@@ -13,7 +13,7 @@ from .._fusion import writes
 from . import detours
 from .array import Array
 from .record import copied, home_of, uninitialized
-from .transfer import adopt, is_writable, moved
+from .transfer import adopt, is_writable, moved, to_host
 
 VERSION = (1, 0)
 _READ_ONLY, _IS_COPIED = 1, 2
@@ -94,21 +94,25 @@ def export(
         )
     if elsewhere:
         detours.announce(x)
-    x = moved(x, backend) if elsewhere else copied(x) if copy else x
-    layout, versioned = x._layout, max_version is not None and max_version[0] >= 1
-    if not versioned and not is_writable(x) and layout.distinct == layout.size:
-        raise BufferError("__dlpack__: the array is read-only, which needs max_version=(1, 0) or copy=True")
-    buffer = _pinned(x, stream)
+    versioned, dtype = max_version is not None and max_version[0] >= 1, x.dtype
+    stand_in = dtypes.uint16 if dtype is dtypes.bfloat16 else dtype
     # NumPy builds the capsule, and its destructor in C is safe during exceptions and at exit, as one in Python is not.
     # It never reads the elements, so the address may be a GPU's; then the device and the dtype are put right.
-    stand_in = dtypes.uint16 if layout.dtype is dtypes.bfloat16 else layout.dtype
-    carrier = numpy_view(buffer.address + x._offset, stand_in, layout.shape, customary_strides(layout), buffer)
+    if elsewhere and backend.host_memory and stream is None and 1 not in x.shape:
+        carrier, writable = to_host(x).view(stand_in), True
+    else:
+        x = moved(x, backend) if elsewhere else copied(x) if copy else x
+        layout, writable = x._layout, is_writable(x)
+        if not versioned and not writable and layout.distinct == layout.size:
+            raise BufferError("__dlpack__: the array is read-only, which needs max_version=(1, 0) or copy=True")
+        buffer = _pinned(x, stream)
+        carrier = numpy_view(buffer.address + x._offset, stand_in, layout.shape, customary_strides(layout), buffer)
     capsule = carrier.__dlpack__(max_version=VERSION if versioned else None)
     managed, _ = _open(capsule)
     managed.tensor.device_type, managed.tensor.device_id = backend.dlpack_device
-    managed.tensor.code = _TYPES[layout.dtype][0]
+    managed.tensor.code = _TYPES[dtype][0]
     if versioned:
-        managed.flags = _READ_ONLY * (not is_writable(x)) | _IS_COPIED * bool(elsewhere or copy)
+        managed.flags = _READ_ONLY * (not writable) | _IS_COPIED * bool(elsewhere or copy)
     return capsule
 
 

@@ -43,7 +43,7 @@ def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 
         found = iter(buffers)
         addresses = [next(found).address if x.size else 0 for x in operands]
     # Nothing else can reach these buffers yet, so the routine, which may wait for the device, needs no lock.
-    stage = Stage(plan, problem, (), (), (routine,), "it does not fuse", ())
+    stage = Stage.alone(plan, problem, routine)
     run_stage(stage, context.queue, (*addresses, *(buffer.address for buffer in workspace)))
     return operands
 

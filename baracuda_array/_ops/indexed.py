@@ -117,7 +117,7 @@ def write_picked(descriptor: planning.Descriptor, picks: Picks, values: Array) -
     flag = faults.flag(context.queue, picks.suspect)
     with writes.exclusive([region(picks.within)], context) as (target,):
         index, plain = (writes.readable(value, context) + offset for value, offset in sources)
-        stage = Stage(plan, descriptor, (), (), (descriptor.family,), "it does not fuse", ())
+        stage = Stage.alone(plan, descriptor, descriptor.family)
         run_stage(stage, context.queue, (target.address + origin._offset, index, flag.address, plain))
     if origin._layout.backend.host_memory:
         faults.check()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from .._core import dtypes, reduce_ops
@@ -12,7 +13,7 @@ from .._core.value import AT_ONCE, Kind, Spec, spec_of
 from .._planning.matmul import Matmul
 from .array import Array
 from .outputs import deliver
-from .record import context_for, converted, copied, defer, filled, home_of, reshaped
+from .record import context_for, converted, copied, defer, filled, home_of
 from .reduce import reduce
 from .transfer import as_arrays
 
@@ -39,6 +40,7 @@ def _usable(x: Layout, dtype: DType) -> bool:
     return min(x.strides) >= 0 and (by_rows or by_columns)
 
 
+@functools.lru_cache(maxsize=256)
 def _resolve(a: Layout, b: Layout, dtype: DType) -> Spec:
     if not a.shape or not b.shape:
         raise ValueError(f"matmul: both operands need at least one axis, got shapes {a.shape} and {b.shape}; use *")
@@ -70,13 +72,14 @@ def _fuses(x1: Array, x2: Array) -> bool:
     return waits and not (wishes.deterministic or wishes.backend or wishes.algorithm)
 
 
-def _multiplied_and_summed(x1: Array, x2: Array, spec: Spec) -> Array:
+def _multiplied_and_summed(x1: Array, x2: Array, dtype: DType) -> Array:
     """A product with a vector is bound by memory. As a reduction it runs at that bound, and fuses on both sides."""
-    dtype = spec.layout.dtype
     wide = dtypes.widened(dtype)
-    a, b = converted(x1 if x1.ndim > 1 else x1[None], wide), converted(x2 if x2.ndim > 1 else x2[:, None], wide)
-    total = reduce(reduce_ops.sum, a[..., None] * b[..., None, :, :], -2, False, wide, dtype, "matmul")
-    return reshaped(total, spec.layout.shape)
+    a, b = converted(x1, wide), converted(x2, wide)
+    if b.ndim == 1:
+        return reduce(reduce_ops.sum, a * b, -1, False, wide, dtype, "matmul")
+    products = a[..., None] * (b[..., None, :, :] if a.ndim > 1 else b)
+    return reduce(reduce_ops.sum, products, -2, False, wide, dtype, "matmul")
 
 
 def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
@@ -100,7 +103,7 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
             return filled(spec.layout, 0, "matmul", home_of(x1))
         vector_product = _is_large_vector_product(spec)
         if vector_product and _fuses(x1, x2):
-            return _multiplied_and_summed(x1, x2, spec)
+            return _multiplied_and_summed(x1, x2, dtype)
         if not (_usable(x1._layout, dtype) and _usable(x2._layout, dtype)):
             return matmul(*(x if _usable(x._layout, dtype) else copied(x, dtype, row_major=True) for x in (x1, x2)))
         if not vector_product:  # A later call with these layouts may be able to fuse.

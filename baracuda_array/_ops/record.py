@@ -92,6 +92,11 @@ def filled(layout: Layout, scalar: Scalar, caller: str, home: Context | None = N
     return record(spec, [dtypes.encode(scalar, layout.dtype, caller)], home)
 
 
+def constant(value: Scalar, shape: Shape, dtype: DType, like: Array) -> Array:
+    """An array of one value, on the device and stream of `like`."""
+    return filled(layout_of(like._layout.backend, dtype, shape), value, "full", home_of(like))
+
+
 def iota(length: int, backend: Backend, home: Context | None = None) -> Array:
     """0, 1, 2, ... as int64."""
     return record(spec_of(Kind.IOTA, None, layout_of(backend, dtypes.int64, (length,)), (), ()), [], home)
@@ -113,6 +118,11 @@ def reshaped(x: Array, shape: Shape) -> Array:
     """`x` in a shape of the same size: a view where the strides allow, else a copy."""
     strides = reshaped_strides(x._layout, shape)
     return reshaped(copied(x, row_major=True), shape) if strides is None else view(x, shape, strides)
+
+
+def flat(x: Array) -> Array:
+    """The elements in row-major order, as a view where the strides allow."""
+    return x if x.ndim == 1 else reshaped(x, (x.size,))
 
 
 def joined(layout: Layout, pieces: Sequence[tuple[Box, Array]], most: int = MOST_FUSED_PIECES) -> Array:

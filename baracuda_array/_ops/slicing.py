@@ -56,3 +56,13 @@ def select(x: Array, key: tuple[Any, ...]) -> Array:
             start += steps[axis] * _position(index, axis, lengths[axis])
             axis += 1
     return view(x, (*shape, *lengths[axis:]), (*strides, *steps[axis:]), start)
+
+
+def along(vector: Array, axis: int, ndim: int) -> Array:
+    """A view of `ndim` axes in which a vector runs along `axis`."""
+    return select(vector, (None,) * axis + (Ellipsis,) + (None,) * (ndim - axis - 1))
+
+
+def cut(x: Array, axis: int, *bounds: int | None) -> Array:
+    """The view `slice(*bounds)` along `axis`."""
+    return select(x, (slice(None),) * axis + (slice(*bounds),))

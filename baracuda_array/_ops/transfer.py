@@ -44,6 +44,8 @@ def is_writable(x: Array) -> bool:
 
 def host_array(data: Any, dtype: DType | None, caller: str) -> HostArray:
     """`data` as a NumPy array of a supported dtype, copied only if it must be."""
+    if type(data) is np.ndarray and data.dtype is dtype:
+        return data
     try:
         with np.errstate(all="ignore"):
             host = np.asarray(data)
@@ -70,7 +72,8 @@ def host_layout(host: HostArray, backend: Backend) -> Layout | None:
 
 def from_host(host: HostArray, backend: Backend, home: Context | None = None) -> Array:
     """A new array with a copy of a NumPy array, in the same order of axes."""
-    layout = host_layout(host, backend)
+    dtype = dtypes.as_dtype(host.dtype, "asarray")
+    layout = layout_of(backend, dtype, host.shape) if host.flags.c_contiguous else host_layout(host, backend)
     if layout is None or not layout.dense:
         return from_host(host.copy(order="K"), backend, home)
     if layout.size == 1:

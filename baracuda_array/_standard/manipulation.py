@@ -14,7 +14,7 @@ from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Box, Shape, as_axes, as_axis, as_integers, as_shape, layout_of
 from .._ops.array import Array, ArrayLike, permuted, stretched, view
 from .._ops.outputs import as_order, check_cast, deliver
-from .._ops.record import converted, copied, joined, reshaped
+from .._ops.record import converted, copied, flat, joined, reshaped
 from .._ops.transfer import as_array, as_arrays
 
 
@@ -153,7 +153,7 @@ def concat(
     """
     parts = joinable(arrays, "concat", dtype, casting)
     if axis is None:
-        parts, axis = [reshaped(part, (part.size,)) for part in parts], 0
+        parts, axis = [flat(part) for part in parts], 0
     if not all(part.ndim for part in parts):
         raise ValueError("concat: 0-d arrays have no axis to join along; use stack")
     axis = as_axis(axis, parts[0].ndim, "concat")
@@ -190,7 +190,7 @@ def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:
     """
     x, shifts = as_array(x, "roll"), as_integers(shift, "shift", "roll")
     if axis is None:
-        return reshaped(roll(reshaped(x, (x.size,)), sum(shifts), axis=0), x.shape)
+        return reshaped(roll(flat(x), sum(shifts), axis=0), x.shape)
     axes = [as_axis(one, x.ndim, "roll") for one in as_integers(axis, "axis", "roll")]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: shift and axis must have the same length, got {shift} and {axis}")

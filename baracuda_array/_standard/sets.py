@@ -8,12 +8,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._core import dtypes
+from .._core.layout import layout_of
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied, reshaped
+from .._ops.indexed import compact
+from .._ops.record import constant, converted, copied, flat, joined, reshaped
+from .._ops.slicing import cut
 from .._ops.transfer import as_array, as_arrays
-from .creation import empty_like, full_like, ones_like
-from .elementwise import imag, minimum, real
+from .creation import empty_like, full_like
+from .elementwise import imag, isnan, minimum, real
 from .manipulation import concat
 from .searching import nonzero, searchsorted
 from .sorting import argsort, sort
@@ -44,23 +47,32 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Array
 
 
-def _order(flat: Array) -> Array:
+def _order(items: Array) -> Array:
     """A stable ascending order; complex numbers go by their real parts and then by their imaginary parts."""
-    if dtypes.kind(flat.dtype) != "c":
-        return argsort(flat)
-    minor = argsort(imag(flat))
-    return minor[argsort(real(flat)[minor])]
+    if dtypes.kind(items.dtype) != "c":
+        return argsort(items)
+    minor = argsort(imag(items))
+    return minor[argsort(real(items)[minor])]
 
 
 def _sorted(x: ArrayLike, caller: str) -> Array:
     x = as_array(x, caller)
-    flat = reshaped(x, (x.size,))
-    return flat[_order(flat)] if dtypes.kind(x.dtype) == "c" else sort(flat)
+    items = flat(x)
+    return items[_order(items)] if dtypes.kind(x.dtype) == "c" else sort(items)
 
 
-def _firsts(ascending: Array) -> Array:
-    """Where each run of equal elements starts."""
-    return concat([ones_like(ascending[:1], dtype=dtypes.bool_), ascending[1:] != ascending[:-1]])
+def run_starts(ascending: Array, equal_nan: bool = False) -> Array:
+    """Whether each element or row starts a run of equal ones."""
+    earlier = cut(ascending, 0, -1)
+    differs = cut(ascending, 0, 1, None) != earlier
+    if ascending.ndim > 1:
+        differs = any(differs, axis=1)
+    elif equal_nan:
+        differs = differs & ~isnan(earlier)
+    count = len(ascending)
+    first = constant(True, (min(count, 1),), dtypes.bool_, ascending)
+    layout = layout_of(first._layout.backend, dtypes.bool_, (count,))
+    return joined(layout, [(((0, 1),), first), (((1, count),), differs)])
 
 
 def _counts(starts: Array, size: int) -> Array:
@@ -74,21 +86,21 @@ def unique_values(x: ArrayLike, /) -> Array:
     [1 3]
     """
     ascending = _sorted(x, "unique_values")
-    return ascending[_firsts(ascending)]
+    return compact(run_starts(ascending), ascending)
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCounts:
     """The distinct `values` of `x` in ascending order, and the `counts` of their occurrences."""
     ascending = _sorted(x, "unique_counts")
-    (starts,) = nonzero(_firsts(ascending))
+    (starts,) = nonzero(run_starts(ascending))
     return UniqueCounts(ascending[starts], _counts(starts, ascending.size))
 
 
 def _unique(x: Array) -> UniqueAll:
-    flat = reshaped(x, (x.size,))
-    order = _order(flat)
-    ascending = flat[order]
-    firsts = _firsts(ascending)
+    items = flat(x)
+    order = _order(items)
+    ascending = items[order]
+    firsts = run_starts(ascending)
     (starts,) = nonzero(firsts)
     inverse = empty_like(order)
     inverse[order] = cumulative_sum(firsts, dtype=dtypes.int64) - 1
@@ -126,7 +138,7 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: b
 def _members(x: Array, pool: Array) -> Array:
     if not pool.size or not x.size:
         return full_like(x, False, dtype=dtypes.bool_)
-    dtype, pool = common_dtype((x, pool)), reshaped(pool, (pool.size,))
+    dtype, pool = common_dtype((x, pool)), flat(pool)
     if dtypes.kind(dtype) == "c":
         # Complex numbers cannot be searched, but their ranks can.
         ranks = _unique(concat([x, pool], axis=None)).inverse_indices

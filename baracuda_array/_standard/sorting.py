@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.layout import as_axis
 from .._ops.array import Array, ArrayLike
-from .._ops.record import reshaped
+from .._ops.record import flat
 from .._ops.sort import sort_along
 from .statistical import ordered
 
@@ -18,7 +18,7 @@ def _sorted(
 ) -> Array:
     x = ordered(x, caller)
     if axis is None:
-        x, axis = reshaped(x, (x.size,)), 0
+        x, axis = flat(x), 0
     if kind not in _KINDS:
         raise ValueError(f"{caller}: kind must be one of {_KINDS}, got {kind!r}")
     for name, switch in (("descending", descending), ("stable", stable is None or stable)):
