@@ -5,6 +5,8 @@ import os
 import shutil
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is first imported.
+os.environ["JAX_PLATFORMS"] = "cpu"  # JAX is a reference only, and would take most of a GPU's memory.
+os.environ["JAX_ENABLE_X64"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings

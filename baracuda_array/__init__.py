@@ -8,7 +8,8 @@
 
 from math import e, inf, nan, pi
 
-from . import _interop, fft, lib, linalg, plans, random, special
+from . import _interop, fft, lax, lib, linalg, nn, plans, random, special
+from ._autodiff.transforms import *
 from ._backends.devices import Device
 from ._core.dtypes import (
     bfloat16,
@@ -266,6 +267,7 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "lax",
     "less",
     "less_equal",
     "lib",
@@ -295,6 +297,7 @@ __all__ = [
     "negative",
     "newaxis",
     "nextafter",
+    "nn",
     "nonzero",
     "not_equal",
     "on_host_copy",

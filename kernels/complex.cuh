@@ -182,3 +182,7 @@ COMPLEX_FUNCTION atanh(Complex<T> z) {
 }
 
 COMPLEX_FUNCTION atan(Complex<T> z) { return swapped(atanh(swapped(z))); }
+
+template <class T> INLINE Complex<T> chain(Complex<T> a, Complex<T> b) {
+  return cast<bool>(a) && cast<bool>(b) ? a * b : Complex<T>{0, 0};
+}

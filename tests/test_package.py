@@ -18,7 +18,7 @@ from baracuda_array._backends import devices
 from baracuda_array._backends.cuda import driver
 
 ROOT = Path(__file__).parents[1]
-MODULES = (xp, xp.plans, xp.fft, xp.linalg, xp.random, xp.special)
+MODULES = (xp, xp.plans, xp.fft, xp.linalg, xp.random, xp.special, xp.nn, xp.lax)
 PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__]
 PUBLIC += [item for name, item in vars(xp.Array).items() if not name.startswith("_")]
 DEFINED = [item for item in PUBLIC if inspect.isfunction(item) or inspect.isclass(item)]

@@ -32,6 +32,10 @@ class Preferences:
         """These preferences with `changes` applied."""
         return _interned(**(vars(self) | changes))
 
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from the defaults."""
+        return {name: value for name, value in vars(self).items() if value != getattr(DEFAULT_PREFERENCES, name)}
+
 
 _interned = functools.lru_cache(maxsize=256)(Preferences)
 DEFAULT_PREFERENCES = Preferences().updated()
@@ -60,6 +64,8 @@ class Scope(NamedTuple):
     preferences: Preferences = DEFAULT_PREFERENCES
     #: While `plans.select` traces a call nothing is launched, and each recorded op is reported to this function.
     tracing: Callable[[Any], None] | None = None
+    #: The tapes of the functions that are being differentiated, outermost first.
+    tapes: tuple[Any, ...] = ()
 
 
 #: None outside all blocks, which is the case that the host path is tuned for.
@@ -67,7 +73,7 @@ scope: ContextVar[Scope | None] = ContextVar("baracuda_scope", default=None)
 
 
 def enter_scope(owner: object, **settings: Any) -> None:
-    """Open a block that sets `queue`, `tracing`, or `preferences` (a dictionary of changes)."""
+    """Open a block that sets `queue`, `tracing`, `tapes`, or `preferences` (a dictionary of changes)."""
     _open((*current_scope().blocks, (owner, settings)))
 
 
@@ -80,14 +86,14 @@ def leave_scope(owner: object) -> None:
 
 def _open(blocks: tuple[tuple[object, dict[str, Any]], ...]) -> None:
     queues: tuple[Queue, ...] = ()
-    preferences, tracing = DEFAULT_PREFERENCES, None
+    preferences, tracing, tapes = DEFAULT_PREFERENCES, None, ()
     for _, settings in blocks:
         if "queue" in settings:
             queues = (settings["queue"], *queues)
         if "preferences" in settings:
             preferences = preferences.updated(**settings["preferences"])
-        tracing = settings.get("tracing", tracing)
-    scope.set(Scope(blocks, queues, preferences, tracing) if blocks else None)
+        tracing, tapes = settings.get("tracing", tracing), settings.get("tapes", tapes)
+    scope.set(Scope(blocks, queues, preferences, tracing, tapes) if blocks else None)
 
 
 def current_scope() -> Scope:

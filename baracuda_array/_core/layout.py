@@ -134,6 +134,24 @@ def reshaped_strides(layout: Layout, shape: Shape) -> Strides | None:
     return tuple(reversed(strides))
 
 
+def enclosing_box(layout: Layout, offset: int, nbytes: int) -> tuple[Layout, Box] | None:
+    """A dense layout of all `nbytes` of a storage, and the box of it that a view is, if there is one.
+
+    Both have one more axis than the view, the last, which runs over the gap between its nearest elements.
+    """
+    shape, box = [1] * len(layout.shape), [(0, 1)] * len(layout.shape)
+    span, start = nbytes // layout.dtype.itemsize, offset // layout.dtype.itemsize
+    order = memory_order(layout.strides)
+    for axis in order:
+        if stride := layout.strides[axis]:
+            if stride < 0 or span % stride or start // stride + layout.shape[axis] > span // stride:
+                return None
+            shape[axis], box[axis] = span // stride, (start // stride, start // stride + layout.shape[axis])
+            span, start = stride, start % stride
+    lengths = (*shape, span)
+    return layout.viewed(lengths, dense_strides(lengths, [*order, len(shape)])), (*box, (start, start + 1))
+
+
 def merge_axes(shape: Shape, *strides: Strides) -> list[tuple[int, ...]]:
     """(length, *strides) of each run of neighbouring axes that every set of strides walks as one axis."""
     runs: list[tuple[int, ...]] = []

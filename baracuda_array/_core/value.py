@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .backend import Buffer
 from .cache import remember
@@ -30,8 +30,16 @@ class Kind(enum.Enum):
     JOIN = enum.auto()
     #: Stores the second operand into the first, in place, and has no result.
     WRITE = enum.auto()
-    #: A primitive that does not fuse. `op(spec, alignments)` gives its descriptor.
+    #: A primitive that does not fuse. `op` is a Primitive.
     CALL = enum.auto()
+
+
+class Primitive(NamedTuple):
+    """An op that does not fuse."""
+
+    name: str
+    #: Gives the descriptor for a Spec, and the address modulo 16 of each operand.
+    describe: Callable[[Spec, tuple[Any, ...]], Any]
 
 
 class Spec:
@@ -56,6 +64,11 @@ class Spec:
             None if view else quick_encoder(dtype) for view, dtype in zip(inputs, dtypes, strict=True)
         ]
 
+    @property
+    def name(self) -> str:
+        """Of the op, for profiles and errors."""
+        return self.kind.name.lower() if self.op is None else str(self.op.name)
+
 
 _specs: dict[tuple[Any, ...], Spec] = {}
 
@@ -79,7 +92,18 @@ class Value:
     There is no `__init__`, because the host path fills the slots faster itself.
     """
 
-    __slots__ = ("buffer", "context", "demands", "operands", "owner", "spec", "unread_until", "weight")
+    __slots__ = (
+        "buffer",
+        "context",
+        "demands",
+        "marks",
+        "operands",
+        "owner",
+        "shared",
+        "spec",
+        "unread_until",
+        "weight",
+    )
 
     buffer: Buffer | None
     #: The recipe; both are meaningless once there is a buffer.
@@ -94,6 +118,10 @@ class Value:
     demands: int
     #: Set only after a write in place; see `pending.unread_mark`.
     unread_until: tuple[int, int]
+    #: Set only by a tape: for each tape's number, where on it this value comes from, and the bytes of its storage.
+    marks: dict[int, tuple[tuple[int, int], int]]
+    #: Set only where more than its storage relies on the buffer, so that a write must go to a copy.
+    shared: bool
 
     @property
     def pinned(self) -> bool:
@@ -135,7 +163,7 @@ class Storage:
         value.owner = weakref.ref(self)
         previous = getattr(self, "value", None)
         self.value = value
-        if previous is not None:
+        if previous is not None and previous is not value and previous.owner() is self:
             previous.owner = nobody
 
 

@@ -11,6 +11,7 @@ from .._planning.program import Do, Instruction, Program
 from . import pending
 from .launch import lock, run_stage
 from .schedule import Stage
+from .writes import is_shared
 
 _WORDS = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64, 16: dtypes.complex128}
 #: By device, preferences, size of the element, and whether it comes as a scalar.
@@ -47,7 +48,7 @@ def write_element(
     stage = stages.get((queue.backend, context.preferences, itemsize, scalar)) or _stage(context, itemsize, scalar)
     with lock:
         old = storage.value
-        if (buffer := old.buffer) is None or (mark := pending.unread_mark(old)) is None:
+        if (buffer := old.buffer) is None or is_shared(old) or (mark := pending.unread_mark(old)) is None:
             return False
         element: bytes | int
         if isinstance(source, bytes):

@@ -83,7 +83,7 @@ def stages(key: Sequence[Any], preferences: Preferences) -> tuple[list[Stage], R
             members, computed = [item], {item}
             sources = [*(edge.source for edge in item.edges), item]
             offsets = [*(edge.offset * edge.dtype.itemsize for edge in item.edges), 0]
-            descriptor = item.spec.op(item.spec, tuple(map(alignment, sources[:-1], offsets)))
+            descriptor = item.spec.op.describe(item.spec, tuple(map(alignment, sources[:-1], offsets)))
         shifts = tuple((position, offset) for position, offset in enumerate(offsets) if offset)
         plan = planning.select(members[0].spec.layout.backend, descriptor, preferences)
         results = tuple(member for member in members if member.spec.kind is not Kind.WRITE)
@@ -93,14 +93,9 @@ def stages(key: Sequence[Any], preferences: Preferences) -> tuple[list[Stage], R
         if plan.workspace_size:
             picked.append(free_slot)
             free_slot += 1
-        ops = tuple(_name(node) for node in sorted(computed, key=lambda node: node.number))
+        ops = tuple(node.spec.name for node in sorted(computed, key=lambda node: node.number))
         result.append(Stage(plan, descriptor, tuple(picked), results, ops, roots.reasons[members[-1]], shifts))
     return result, roots
-
-
-def _name(node: Node) -> str:
-    op = node.spec.op
-    return node.spec.kind.name.lower() if op is None else str(getattr(op, "name", None) or op.__name__.strip("_"))
 
 
 def build(key: Sequence[Any], preferences: Preferences, *, final: bool = False) -> Schedule:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .._core import scalar_ops
 from .._core.backend import Buffer
 from .._core.context import Context, current_scope
-from .._core.layout import Layout, dense_strides, layout_of, memory_order
+from .._core.layout import Layout, enclosing_box, layout_of
 from .._core.value import Kind, Operand, Storage, Value, recipe, spec_of, stored
 from . import pending
 from .launch import NeedsData, attempt, lock
@@ -57,7 +57,11 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 new = _hold(storage, _replacement(operand, view, layout, context))
                 break
             mark = None if old.buffer is None else pending.unread_mark(old)
-            blockers = [] if mark else _blockers(target)
+            if is_shared(old) and (patch := _patch(target, operand, view, context)):
+                new = _hold(storage, patch)
+                break
+            blockers = _blockers(target, context) if is_shared(old) or not mark else []
+            old = storage.value
             overlaps = old.buffer is not None and _overlaps(operand, view, target)
             if (blockers or overlaps) and (patch := _patch(target, operand, view, context)):
                 new = _hold(storage, patch)
@@ -89,14 +93,16 @@ def exclusive(targets: Sequence[Region], context: Context, *, pin: bool = False)
         raise NeedsData
     while True:
         with lock:
-            blockers = [value for target in targets for value in _blockers(target)]
+            blockers = [value for target in targets for value in _blockers(target, context)]
             if not blockers:
                 buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
                 for buffer in buffers:
                     buffer.write_on(context.queue)
                 yield buffers
                 for (storage, _, _), buffer in zip(targets, buffers, strict=True):
-                    storage.hold(stored(buffer, context, pinned=pin or storage.value.pinned))
+                    storage.hold(
+                        _marked_like(storage.value, stored(buffer, context, pinned=pin or storage.value.pinned))
+                    )
                 return
         pending.evaluate(blockers)
 
@@ -127,21 +133,13 @@ def _replacement(operand: Operand, view: Layout | None, layout: Layout, context:
 def _patch(target: Region, operand: Operand, view: Layout | None, context: Context) -> Value | None:
     """A recipe for the whole storage after the write, if the region is a large box of it."""
     storage, layout, offset = target
-    itemsize = layout.dtype.itemsize
     if not context.limit or storage.value.pinned or layout.nbytes < PATCH_SHARE * storage.nbytes:
         return None
-    shape, box = [1] * len(layout.shape), [(0, 1)] * len(layout.shape)
-    span, start = storage.nbytes // itemsize, offset // itemsize
-    for axis in memory_order(layout.strides):
-        if stride := layout.strides[axis]:
-            if stride < 0 or span % stride or start // stride + layout.shape[axis] > span // stride:
-                return None
-            shape[axis], box[axis] = span // stride, (start // stride, start // stride + layout.shape[axis])
-            span, start = stride, start % stride
-    if span != 1:
+    found = enclosing_box(layout, offset, storage.nbytes)
+    if found is None or found[0].shape[-1] > 1:
         return None
-    whole = layout.viewed(tuple(shape), dense_strides(tuple(shape), memory_order(layout.strides)))
-    boxes = (tuple(box), tuple((0, n) for n in shape))
+    whole = layout.viewed(found[0].shape[:-1], found[0].strides[:-1])
+    boxes = (found[1][:-1], tuple((0, n) for n in whole.shape))
     spec = spec_of(Kind.JOIN, None, whole, (view, whole), (layout.dtype,) * 2, boxes)
     return recipe(spec, (operand, (storage.value, 0)), context)
 
@@ -158,12 +156,43 @@ def _detached(operand: Operand, view: Layout | None, context: Context) -> tuple[
 
 def _cheapest_way(target: Region, blockers: list[Value], context: Context) -> list[Value]:
     """What to launch: the blockers, or if they are larger a copy of the storage, which leaves them the old buffer."""
-    storage, layout, _ = target
+    storage = target.storage
     old = storage.value
     if old.buffer is None or old.pinned or sum(value.spec.layout.nbytes for value in blockers) <= storage.nbytes:
         return blockers
-    flat = layout_of(layout.backend, layout.dtype, (storage.nbytes // layout.dtype.itemsize,))
-    return [_hold(storage, copy_of((old, 0), flat, flat, context))]
+    return [_own_copy(target, context)]
+
+
+def _own_copy(target: Region, context: Context) -> Value:
+    """Give a storage a recipe for a copy of its contents, which leaves the old buffer to whatever else uses it."""
+    storage, layout, _ = target
+    old = storage.value
+    # A recipe fuses only when it is read as its own dtype.
+    dtype = layout.dtype if old.buffer else old.spec.layout.dtype
+    flat = layout_of(layout.backend, dtype, (storage.nbytes // dtype.itemsize,))
+    return _hold(storage, _marked_like(old, copy_of((old, 0), flat, flat, context)))
+
+
+def _marked_like(old: Value, new: Value) -> Value:
+    """`new`, which has the same elements as `old`, and so the same place on each tape."""
+    if hasattr(old, "marks"):
+        new.marks = old.marks
+    return new
+
+
+def is_shared(value: Value) -> bool:
+    """Whether the buffer of `value` must never be written."""
+    return hasattr(value, "shared")
+
+
+def share(value: Value) -> None:
+    """Make `value`, which is not pinned, last through every later write, with all that its recipe reads."""
+    stack = [value]
+    while stack:
+        value = stack.pop()
+        if not is_shared(value) and not value.pinned:
+            value.shared = True
+            stack += [source for source, offset in value.operands if offset is not None]
 
 
 def _in_place(target: Region, operand: Operand, view: Layout | None, context: Context) -> Callable[[], object] | None:
@@ -190,9 +219,11 @@ def intersect(a: range, b: range) -> bool:
     return a.start < b.stop and b.start < a.stop
 
 
-def _blockers(target: Region) -> list[Value]:
+def _blockers(target: Region, context: Context) -> list[Value]:
     """What must be launched before a region can be overwritten: its value, or the live recipes that read it."""
     old = target.storage.value
+    if is_shared(old):
+        return [_own_copy(target, context)]
     if old.buffer is None:
         return [old]
     live = [] if old.pinned else pending.waiting()

@@ -59,9 +59,7 @@ def accumulate(op: ScalarOp, picks: Picks, values: Array, *, drop: bool = False)
     dtype = _working_dtype(op, picks, values.dtype, sorts)
     if dtype is not origin.dtype:
         # The index counts in strides, so the temporary must keep the gaps of a strided array.
-        span = _span(within)
-        wide = copied(span, dtype)
-        picks = picks._replace(within=_moved(within, span, wide), origin=_moved(origin, span, wide))
+        picks = picks.onto(copied(picks.span(), dtype))
     if dtypes.promote((dtype, values.dtype)) is not dtype:
         values = converted(values, dtype)
     target = picks.within
@@ -87,20 +85,9 @@ def _working_dtype(op: ScalarOp, picks: Picks, value_dtype: DType, sorts: bool) 
         return dtype if dtype.itemsize >= 4 else dtypes.int32
     if op is scalar_ops.add and not sorts:
         repeats = math.prod(n for n, stride in zip(origin.shape, origin._layout.strides, strict=True) if not stride)
-        if repeats > STALLING_SUM or (repeats > LONG_SUM and _span(picks.within).size <= origin.size):
+        if repeats > STALLING_SUM or (repeats > LONG_SUM and picks.span().size <= origin.size):
             return dtypes.promote((dtype, dtypes.float64))
     return dtype
-
-
-def _span(x: Array) -> Array:
-    """The memory from the lowest element of `x` to the highest, as a vector."""
-    low, high = (bound // x.dtype.itemsize for bound in x._layout.reach)
-    return view(x, (high - low,), (1,), low)
-
-
-def _moved(x: Array, span: Array, copy: Array) -> Array:
-    """The view that is to `copy` as `x` is to `span`."""
-    return view(copy, x.shape, x._layout.strides, (x._offset - span._offset) // x.dtype.itemsize)
 
 
 def _in_runs(picks: Picks, values: Array, drop: bool) -> tuple[Picks, Array]:

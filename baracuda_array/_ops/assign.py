@@ -13,8 +13,9 @@ from .._core.scalar_ops import ScalarOp
 from .._core.value import recipe
 from .._fusion import writes
 from .apply import prepare, scalar_type
-from .array import Array, operand, region, view
-from .record import context_for, converted, home_of
+from .array import Array, array_of, operand, region, view
+from .record import context_for, converted, home_of, record
+from .tape import open_tapes, tracked
 from .transfer import OPERANDS, as_array, first_array, from_host, host_array, is_writable, stacked
 
 
@@ -66,14 +67,25 @@ def assign(target: Array, source: Any, caller: str) -> None:
     if scalar_type(source) is not None:
         element = dtypes.encode(source, target.dtype, caller)
         if target.size:
-            writes.write(region(target), (element, None), None, context_for(target))
+            _write(target, element)
         return
     source = fitted(assignable(source, target, caller), target.shape, caller)
     layout = source._layout.broadcast(target.shape)
     # Python follows `x[s] += y` with `x[s] = x[s]`.
     same = source._storage is target._storage and source._offset == target._offset and layout.matches(target._layout)
     if target.size and not same:
-        writes.write(region(target), operand(source), layout, context_for(target))
+        _write(target, array_of(source._storage, layout, source._offset))
+
+
+def _write(target: Array, source: Array | bytes) -> None:
+    given = source if isinstance(source, Array) else None
+    notes = [tape.assigning(target, given) for tape in open_tapes()]
+    if isinstance(source, Array):
+        writes.write(region(target), operand(source), source._layout, context_for(target))
+    else:
+        writes.write(region(target), (source, None), None, context_for(target))
+    for finish in filter(None, notes):
+        finish()
 
 
 def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
@@ -82,7 +94,9 @@ def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
         return NotImplemented  # type: ignore[no-any-return]
     spec, operands = prepare(op, (x, other), op.name)
     check_result_fits(x, spec.layout.dtype, spec.layout.shape, op.name)
-    if x.size:
+    if x.size and tracked(x, *operands):
+        _write(x, record(spec, operands))
+    elif x.size:
         context = context_for(x)
         pairs = tuple([operand(item) if isinstance(item, Array) else (item, None) for item in operands])
         writes.write(region(x), (recipe(spec, pairs, context), 0), spec.layout, context)

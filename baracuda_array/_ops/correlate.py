@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._core import dtypes, reduce_ops
 from .._core.layout import layout_of
-from .._core.value import Kind, Spec, spec_of
+from .._core.value import Kind, Primitive, Spec, spec_of
 from .._planning.correlate import Correlation
 from .array import Array
 from .record import record
@@ -20,6 +20,9 @@ def _correlate(spec: Spec, alignments: tuple[int, ...]) -> Correlation:
     return Correlation(signal.dtype, signal.size, signal.strides[0], taps.size, taps.strides[0], *spec.params)
 
 
+CORRELATE = Primitive("correlate", _correlate)
+
+
 def sliding_dot(signal: Array, taps: Array, first: int, length: int) -> Array:
     """For `i` up to `length`, the sum of `signal[first + i + j] * taps[j]` over the `j` that stay on the signal.
 
@@ -29,7 +32,7 @@ def sliding_dot(signal: Array, taps: Array, first: int, length: int) -> Array:
     wanted = 1 if backend.host_memory else max(1, min(ENOUGH_SUMS // length, taps.size // LEAST_SHARE, MOST_SHARES))
     share = -(-taps.size // wanted)
     layout = layout_of(backend, dtype, (-(-taps.size // share), length))
-    spec = spec_of(Kind.CALL, _correlate, layout, (signal._layout, taps._layout), (dtype,) * 2, (first, length, share))
+    spec = spec_of(Kind.CALL, CORRELATE, layout, (signal._layout, taps._layout), (dtype,) * 2, (first, length, share))
     parts = record(spec, [signal, taps])
     if len(parts) == 1:
         return parts[0]

@@ -9,6 +9,7 @@ from typing import Literal
 
 from .._core import profiling
 from .array import Array
+from .tape import refuse_tracked, tracked
 
 
 class HostCopyWarning(RuntimeWarning):
@@ -61,7 +62,9 @@ def on_host_copy(action: Literal["allow", "warn", "error"], /) -> contextlib.Abs
 
 
 def announce(x: Array) -> None:
-    """Warn or raise, if the user wants that, before an implicit copy of `x` to the host."""
+    """Warn or raise, if the user wants that or a gradient would be lost, before an implicit copy of `x` to the host."""
+    if tracked(x):
+        refuse_tracked(x, "{} in {}".format(*profiling.request()))
     if _action == "allow" or x._layout.backend.host_memory or not x.size:
         return
     how, caller, depth = profiling.request()

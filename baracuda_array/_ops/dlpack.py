@@ -13,6 +13,7 @@ from .._fusion import writes
 from . import detours
 from .array import Array
 from .record import copied, home_of, uninitialized
+from .tape import refuse_tracked
 from .transfer import adopt, is_writable, moved, to_host
 
 VERSION = (1, 0)
@@ -105,7 +106,7 @@ def export(
         layout, writable = x._layout, is_writable(x)
         if not versioned and not writable and layout.distinct == layout.size:
             raise BufferError("__dlpack__: the array is read-only, which needs max_version=(1, 0) or copy=True")
-        buffer = _pinned(x, stream)
+        buffer = pinned(x, stream)
         carrier = numpy_view(buffer.address + x._offset, stand_in, layout.shape, customary_strides(layout), buffer)
     capsule = carrier.__dlpack__(max_version=VERSION if versioned else None)
     managed, _ = _open(capsule)
@@ -116,8 +117,9 @@ def export(
     return capsule
 
 
-def _pinned(x: Array, stream: Any) -> Buffer:
+def pinned(x: Array, stream: Any) -> Buffer:
     """The memory of `x`, from now on shared, and ready for work on the consumer's `stream`."""
+    refuse_tracked(x, "sharing memory with another library")
     whole = layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,))
     with writes.exclusive([writes.Region(x._storage, whole, 0)], home_of(x), pin=True) as (buffer,):
         buffer.queue.hand_over(buffer, stream)
@@ -129,7 +131,7 @@ def cuda_array_interface(x: Array) -> dict[str, Any]:
     layout = x._layout
     if layout.backend.host_memory or layout.dtype is dtypes.bfloat16:
         raise AttributeError(f"a {x.dtype} array on {x.device} has no __cuda_array_interface__")
-    buffer = _pinned(x, -1)
+    buffer = pinned(x, -1)
     row_major = layout.strides == dense_strides(layout.shape)
     return {
         "version": 3,

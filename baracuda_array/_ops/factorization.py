@@ -14,6 +14,7 @@ from .._planning import plan as planning
 from .._planning.linalg import Factorization
 from .array import Array, region
 from .record import context_for, copied, filled, uninitialized
+from .tape import tracked, with_derivative
 
 
 def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 0) -> list[Array]:
@@ -21,6 +22,8 @@ def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 
 
     The inputs have the same leading axes. Where there is nothing to factorise, the results are zeros.
     """
+    if tracked(*inputs):
+        return with_derivative(routine, inputs, lambda: (factorize(routine, inputs, dtype, width), None), None)
     first = inputs[0]
     (*batch, rows, columns), backend, context = first.shape, first._layout.backend, context_for(first)
     problem = Factorization(routine, dtype, math.prod(batch), rows, columns, width)

@@ -7,7 +7,7 @@ import math
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import Shape, dense_strides, layout_of
-from .._core.value import Kind, Spec, spec_of
+from .._core.value import Kind, Primitive, Spec, spec_of
 from .._planning.fft import MAX_RANK, Fourier
 from .array import Array, alignment, permuted
 from .record import copied, record
@@ -17,6 +17,9 @@ def _fft(spec: Spec, alignments: tuple[int, ...]) -> Fourier:
     lengths, inverse = spec.params
     batch = math.prod(spec.layout.shape[: -len(lengths)])
     return Fourier(spec.dtypes[0], spec.layout.dtype, batch, lengths, inverse)
+
+
+FFT = Primitive("fft", _fft)
 
 
 def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: int | None = None) -> Array:
@@ -34,6 +37,6 @@ def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: in
     signal = last if length is None else length
     shape = (*outer, signal // 2 + 1 if dtypes.kind(x.dtype) != "c" else signal)
     params = ((*outer[x.ndim - len(axes) :], signal), inverse)
-    spec = spec_of(Kind.CALL, _fft, layout_of(x._layout.backend, result, shape), (moved._layout,), (x.dtype,), params)
+    spec = spec_of(Kind.CALL, FFT, layout_of(x._layout.backend, result, shape), (moved._layout,), (x.dtype,), params)
     transformed = record(spec, [moved])
     return transformed if trailing else permuted(transformed, tuple(map(order.index, range(x.ndim))))

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
 from typing import NamedTuple
 
-from .._core import dtypes, reduce_ops
+from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.context import current_scope
 from .._core.layout import Layout, layout_of
-from .._core.value import Kind, Spec, spec_of, stored
+from .._core.value import Kind, Primitive, Spec, spec_of, stored
 from .._fusion import pending, writes
 from .._fusion.launch import NeedsData, run_stage
 from .._fusion.schedule import Stage
 from .._planning import plan as planning
-from .._planning.indexed import COMPACTION_TILE, Compaction, Indexed
+from .._planning.indexed import COMPACTION_TILE, Accumulation, Compaction, Indexed
 from . import faults
+from .apply import apply
 from .array import Array, alignment, holding, operand, region, stretched, view
-from .record import context_for, converted, copied, filled, home_of, record, reshaped, uninitialized
+from .record import (
+    constant,
+    context_for,
+    converted,
+    copied,
+    filled,
+    flat,
+    home_of,
+    iota,
+    record,
+    reshaped,
+    uninitialized,
+)
 from .reduce import reduce
+from .tape import detached, open_tapes, recording, tracked
 
 #: A mask is compacted in about this many chunks at most, each of which adds up the counts of those before it.
 MOST_CHUNKS = 2048
@@ -39,6 +54,20 @@ class Picks(NamedTuple):
     #: What to blame for a bad index; None if the index is known to be in range.
     suspect: str | None
 
+    def span(self) -> Array:
+        """The memory from the lowest element of `within` to the highest, as a vector."""
+        low, high = (bound // self.within.itemsize for bound in self.within._layout.reach)
+        return view(self.within, (high - low,), (1,), low)
+
+    def onto(self, vector: Array) -> Picks:
+        """The same picks from a contiguous vector that stands in for the `span`."""
+        start = self.span()._offset
+        within, origin = (
+            view(vector, x.shape, x._layout.strides, (x._offset - start) // x.itemsize)
+            for x in (self.within, self.origin)
+        )
+        return self._replace(within=within, origin=origin)
+
 
 def describe(family: str, views: tuple[Layout, ...], length: int, step: int, addresses: tuple[int, ...]) -> Indexed:
     """The descriptor for the layouts of the origin, the index and the plain operand."""
@@ -52,6 +81,9 @@ def _gather(spec: Spec, alignments: tuple[int, ...]) -> Indexed:
     assert origin is not None and index is not None
     length, step = spec.params
     return describe("gather", (origin, index, spec.layout), length, step, alignments[:1])
+
+
+GATHER = Primitive("gather", _gather)
 
 
 def check_indices(picks: Picks) -> None:
@@ -79,7 +111,11 @@ def gather(picks: Picks) -> Array:
     flag = stored(faults.flag(context.queue, picks.suspect), context)
     operands = [origin, index, holding(flag, layout_of(layout.backend, dtypes.int64, (2,)))]
     views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
-    result = record(spec_of(Kind.CALL, _gather, layout, views, types, (picks.length, picks.step)), operands)
+    spec, tapes = spec_of(Kind.CALL, GATHER, layout, views, types, (picks.length, picks.step)), open_tapes()
+    with recording() if tapes else contextlib.nullcontext():
+        result = record(spec, operands)
+    for tape in tapes:
+        tape.gathered(picks, result)
     if layout.backend.host_memory:
         faults.check()
     return result
@@ -101,6 +137,7 @@ def scatter(picks: Picks, values: Array) -> None:
     if not has_work(picks):
         return
     origin = picks.origin
+    values = _winners_alone(picks, values) if tracked(values) and picks.index.size > 1 else values
     index, plain = (stretched(apart(x, origin), origin.shape) for x in (picks.index, converted(values, origin.dtype)))
     views = (origin._layout, index._layout, plain._layout)
     pending.evaluate([x._storage.value for x in (index, plain, origin)])
@@ -108,17 +145,34 @@ def scatter(picks: Picks, values: Array) -> None:
     write_picked(descriptor, picks._replace(index=index), plain)
 
 
-def write_picked(descriptor: planning.Descriptor, picks: Picks, values: Array) -> None:
+def _winners_alone(picks: Picks, values: Array) -> Array:
+    """`values`, in which all that go to one place are equal, and only one of them is tracked."""
+    shape = picks.origin.shape
+    numbers = reshaped(iota(picks.origin.size, picks.origin._layout.backend, home_of(picks.origin)), shape)
+    board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
+    scatter(board, numbers)
+    winners, values = gather(board), stretched(values, shape)
+    return apply(scalar_ops.where, winners == numbers, values, take_within(flat(detached(values)), winners, 0))
+
+
+def write_picked(descriptor: Indexed | Accumulation, picks: Picks, values: Array) -> None:
     """Launch a scatter of any kind. The index and `values` are stored, and apart from the picked elements."""
     origin, context = picks.origin, context_for(picks.origin)
     plan = planning.select(origin._layout.backend, descriptor, context.preferences)
     plan.compile()
     sources = [operand(x) for x in (picks.index, values)]
     flag = faults.flag(context.queue, picks.suspect)
+    op = descriptor.op if isinstance(descriptor, Accumulation) else None
+    # A kernel for sorted runs overwrites its values, and a tape may save them.
+    noted = copied(values) if getattr(descriptor, "in_runs", False) and tracked(values, origin) else values
+    pending.evaluate([noted._storage.value])
+    notes = [tape.scattering(op, picks, noted) for tape in open_tapes()]
     with writes.exclusive([region(picks.within)], context) as (target,):
         index, plain = (writes.readable(value, context) + offset for value, offset in sources)
         stage = Stage.alone(plan, descriptor, descriptor.family)
         run_stage(stage, context.queue, (target.address + origin._offset, index, flag.address, plain))
+    for finish in filter(None, notes):
+        finish()
     if origin._layout.backend.host_memory:
         faults.check()
 
@@ -134,6 +188,9 @@ def _compact(spec: Spec, alignments: tuple[int, ...]) -> Compaction:
     assert mask is not None
     stride = next((vector.strides[0] for vector in source if vector), None)
     return Compaction(spec.layout.dtype, mask.size, spec.params, stride)
+
+
+COMPACT = Primitive("compact", _compact)
 
 
 def compact(mask: Array, source: Array | None = None) -> Array:
@@ -155,7 +212,7 @@ def compact(mask: Array, source: Array | None = None) -> Array:
     operands = [mask, counts] if source is None else [mask, counts, reshaped(source, (length,))]
     layout = layout_of(mask._layout.backend, dtypes.int64 if source is None else source.dtype, (total,))
     views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
-    return record(spec_of(Kind.CALL, _compact, layout, views, types, chunk), operands, home_of(operands[-1]))
+    return record(spec_of(Kind.CALL, COMPACT, layout, views, types, chunk), operands, home_of(operands[-1]))
 
 
 def _count(x: Array, axis: int | None) -> Array:

@@ -42,7 +42,7 @@ def _set_element(x: Array, offset: int, value: Any) -> bool:
     """Do the usual kinds of assignment to one element, and say whether this was one."""
     layout = x._layout
     source: bytes | tuple[Value, int] | None = None
-    if not is_writable(x) or current_scope().tracing:
+    if not is_writable(x) or (inside := current_scope()).tracing or inside.tapes:
         return False
     if type(value) is Array:
         other = value._layout

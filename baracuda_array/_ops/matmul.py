@@ -9,7 +9,7 @@ from .._core import dtypes, reduce_ops
 from .._core.cache import remember
 from .._core.dtypes import DType
 from .._core.layout import Layout, broadcast_shapes, layout_of
-from .._core.value import AT_ONCE, Kind, Spec, spec_of
+from .._core.value import AT_ONCE, Kind, Primitive, Spec, spec_of
 from .._planning.matmul import Matmul
 from .array import Array
 from .outputs import deliver
@@ -28,6 +28,9 @@ def _matmul(spec: Spec, alignments: tuple[int, ...]) -> Matmul:
     assert a is not None and b is not None
     *batch, m, k = a.shape
     return Matmul(spec.layout.dtype, tuple(batch), m, b.shape[-1], k, a.strides, b.strides, alignments)
+
+
+MATMUL = Primitive("matmul", _matmul)
 
 
 def _usable(x: Layout, dtype: DType) -> bool:
@@ -54,7 +57,7 @@ def _resolve(a: Layout, b: Layout, dtype: DType) -> Spec:
     batch = broadcast_shapes([left.shape[:-2], right.shape[:-2]], f"matmul of {a.shape} and {b.shape}")
     shape = batch + a.shape[-2:-1] + b.shape[1:][-1:]
     views = (left.broadcast(batch + left.shape[-2:]), right.broadcast(batch + right.shape[-2:]))
-    return spec_of(Kind.CALL, _matmul, layout_of(a.backend, dtype, shape), views, (dtype, dtype))
+    return spec_of(Kind.CALL, MATMUL, layout_of(a.backend, dtype, shape), views, (dtype, dtype))
 
 
 def _is_large_vector_product(spec: Spec) -> bool:

@@ -20,7 +20,7 @@ from .matmul import matmul
 from .record import copied
 from .reduce import reduce
 from .streams import Stream
-from .transfer import OPERANDS, host_view, moved, to_host
+from .transfer import OPERANDS, host_view, is_writable, moved, to_host
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -99,6 +99,8 @@ def _to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArra
     if copy is False and (not shared or (dtype is not None and dtype != x.dtype)):
         raise ValueError(f"__array__: a NumPy array of this {x.dtype} array on {x.device} needs a copy, but copy=False")
     detours.announce(x)
+    if shared and not copy and is_writable(x) and x.size and not x._storage.value.pinned:
+        dlpack.pinned(x, None)  # NumPy's writes are out of sight, so a tape must not rely on this memory.
     host = host_view(x) if shared and not copy else to_host(x)
     host = host if dtype is None else host.astype(dtype, copy=False)
     if not shared and not copy and x.ndim:

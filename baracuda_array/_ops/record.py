@@ -42,9 +42,12 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> 
     x._layout = layout = spec.layout
     x._offset = 0
     storage.nbytes = layout.nbytes
-    if inside is not None and inside.tracing:
-        inside.tracing(value)
-        return x
+    if inside is not None:
+        for tape in inside.tapes:
+            tape.recorded(spec, operands, value)
+        if inside.tracing:
+            inside.tracing(value)
+            return x
     _register(owner)
     if weight > context.limit or len(registry) > SWEEP_AT:
         try:
@@ -130,12 +133,18 @@ def joined(layout: Layout, pieces: Sequence[tuple[Box, Array]], most: int = MOST
     home = home_of(pieces[0][1])
     pieces = [(box, piece) for box, piece in pieces if piece.size]
     context = context_from(home)
-    if len(pieces) <= most and (context.limit or current_scope().tracing):
-        boxes, arrays = tuple(box for box, _ in pieces), [piece for _, piece in pieces]
+    boxes, arrays = tuple(box for box, _ in pieces), [piece for _, piece in pieces]
+
+    def spec() -> Spec:
         views = tuple(piece._layout for piece in arrays)
-        return record(spec_of(Kind.JOIN, None, layout, views, (layout.dtype,) * len(views), boxes), arrays, home)
+        return spec_of(Kind.JOIN, None, layout, views, (layout.dtype,) * len(views), boxes)
+
+    if len(pieces) <= most and (context.limit or current_scope().tracing):
+        return record(spec(), arrays, home)
     result = uninitialized(layout, home)
     for box, piece in pieces:
         start = sum(low * stride for (low, _), stride in zip(box, layout.strides, strict=True))
         writes.write(region(view(result, piece.shape, layout.strides, start)), operand(piece), piece._layout, context)
+    for tape in current_scope().tapes:
+        tape.recorded(spec(), [operand(piece) for piece in arrays], result._storage.value)
     return result

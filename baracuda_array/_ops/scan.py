@@ -9,7 +9,7 @@ from .._core.cache import remember
 from .._core.dtypes import DType
 from .._core.layout import Layout, Shape, Strides, dense_strides, layout_of, memory_order, reshaped_strides
 from .._core.reduce_ops import ReduceOp
-from .._core.value import Kind, Spec, spec_of
+from .._core.value import Kind, Primitive, Spec, spec_of
 from .._planning.scan import Scan
 from .array import Array
 from .record import copied, defer, filled, home_of
@@ -19,8 +19,11 @@ _specs: dict[tuple[Any, ...], Spec] = {}
 
 
 def _scan(spec: Spec, alignments: tuple[int, ...]) -> Scan:
-    op, shape, strides, initial = spec.params
+    op, shape, strides, initial, _ = spec.params
     return Scan(op, spec.dtypes[0], spec.layout.dtype, shape, strides, initial, alignments[0])
+
+
+SCAN = Primitive("scan", _scan)
 
 
 def _order(source: Layout) -> list[int]:
@@ -52,7 +55,7 @@ def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller:
         shape, strides = _three_axes(source, axis)
         if strides is None:
             return scan(op, copied(x), axis, dtype, initial, caller)
-        params = (op, shape, source.viewed(shape, strides).strides, initial)
-        spec = remember(_specs, key, spec_of(Kind.CALL, _scan, layout, (source,), (source.dtype,), params))
+        params = (op, shape, source.viewed(shape, strides).strides, initial, axis)
+        spec = remember(_specs, key, spec_of(Kind.CALL, SCAN, layout, (source,), (source.dtype,), params))
     value = x._storage.value
     return defer(spec, ((value, x._offset),), value.context, 0)

@@ -16,6 +16,7 @@ from .array import Array, alignment, array_of, region
 from .assign import assign, check_writable
 from .record import context_for, uninitialized
 from .streams import Stream
+from .tape import refuse_tracked
 from .tracing import Trace
 
 
@@ -57,6 +58,8 @@ class Plan:
         self._check_outputs(arrays, out, workspace)
         if current_scope().tracing:
             raise NeedsData
+        for x in (*arrays, out):
+            refuse_tracked(x, "Plan.run")
         stage, _, _, view, offset = self._trace
         *others, last = (node.spec.layout for node in stage.results)
         with stream or contextlib.nullcontext():

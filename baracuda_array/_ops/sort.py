@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._core import dtypes, scalar_ops
 from .._core.layout import layout_of
-from .._core.value import Kind, Spec, spec_of
+from .._core.value import Kind, Primitive, Spec, spec_of
 from .._planning.sort import Search, Sort
 from .array import Array, permuted
 from .record import converted, copied, filled, home_of, record
@@ -15,10 +15,16 @@ def _sort(spec: Spec, alignments: tuple[int, ...]) -> Sort:
     return Sort(spec.dtypes[0], spec.layout.size // length, length, *spec.params)
 
 
+SORT = Primitive("sort", _sort)
+
+
 def _searchsorted(spec: Spec, alignments: tuple[int, ...]) -> Search:
     row, _, *sorter = (layout for layout in spec.inputs if layout is not None)
     sorter_stride = sorter[0].strides[0] if sorter else None
     return Search(row.dtype, row.size, row.strides[0], spec.layout.size, spec.params, sorter_stride)
+
+
+SEARCHSORTED = Primitive("searchsorted", _searchsorted)
 
 
 def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Array:
@@ -29,7 +35,7 @@ def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Arr
     layout = layout_of(source.backend, dtype, rows.shape)
     if rows._layout.strides != layout.strides:
         rows = copied(rows, row_major=True)
-    result = record(spec_of(Kind.CALL, _sort, layout, (rows._layout,), (x.dtype,), (descending, positions)), [rows])
+    result = record(spec_of(Kind.CALL, SORT, layout, (rows._layout,), (x.dtype,), (descending, positions)), [rows])
     result = permuted(result, tuple(map(order.index, range(x.ndim))))
     wanted = source.compact(dtype)
     if result._layout.matches(wanted):
@@ -47,4 +53,4 @@ def search(row: Array, values: Array, sorter: Array | None, *, right: bool) -> A
     if sorter is not None:
         operands.append(converted(sorter, dtypes.int64))
     views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
-    return record(spec_of(Kind.CALL, _searchsorted, layout, views, types, right), operands)
+    return record(spec_of(Kind.CALL, SEARCHSORTED, layout, views, types, right), operands)

@@ -19,6 +19,7 @@ from .._fusion.pending import evaluate
 from . import faults
 from .array import Array, array_of
 from .record import copied, filled, home_of, joined, uninitialized
+from .tape import tracked, with_derivative
 
 #: Reading less than this share of a pending value computes only that part.
 SMALL_SHARE = 0.5
@@ -123,6 +124,11 @@ def to_host(x: Array) -> HostArray:
 
 def moved(x: Array, backend: Backend) -> Array:
     """A copy of `x` on another device."""
+    if tracked(x):
+        home = x._layout.backend
+        return with_derivative(
+            "to_device", [x], lambda: ([copied(moved(x, backend))], None), lambda *given: [moved(given[-1], home)]
+        )[0]
     if x._layout.backend.host_memory:
         return from_host(host_view(x), backend)
     host = to_host(x)

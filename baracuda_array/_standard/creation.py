@@ -30,6 +30,7 @@ from .._ops.array import Array, ArrayLike, permuted, stretched, view
 from .._ops.assign import fitted
 from .._ops.outputs import arranged, as_order, check_cast
 from .._ops.record import converted, copied, filled, home_of, iota, reshaped, uninitialized
+from .._ops.tape import refuse_tracked
 from .._ops.transfer import adopt, as_array, as_arrays, first_array, from_host, host_array, host_layout, moved, to_host
 from .data_types import astype, result_type
 from .manipulation import stack
@@ -68,6 +69,7 @@ def _like(
 def _number(value: Any, name: str, caller: str) -> Scalar:
     """A Python or NumPy scalar, or a 0-d array, as a Python scalar."""
     if isinstance(value, Array | np.ndarray | np.generic) and not value.ndim:
+        refuse_tracked(value, caller)
         value = (to_host(value) if isinstance(value, Array) else value).item()
     if scalar_type(value) is None:
         raise TypeError(f"{caller}: {name} must be a number, got {type(value).__name__}")

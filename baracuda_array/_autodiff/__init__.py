@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation. Cotangents follow JAX: that of a holomorphic op is `g * f'(z)`, with no conjugate."""

@@ -1,0 +1,149 @@
+"""The cotangents of one backward pass. Each is an array that covers a storage laid out like that of its value."""
+
+from __future__ import annotations
+
+from .._core import dtypes, reduce_ops, scalar_ops
+from .._core.dtypes import DType
+from .._core.layout import Layout, enclosing_box, layout_of, memory_order
+from .._core.value import Kind, spec_of
+from .._ops.accumulate import accumulate
+from .._ops.apply import apply
+from .._ops.array import Array, array_of, stretched, view
+from .._ops.indexed import Picks
+from .._ops.record import context_for, converted, copied, filled, home_of, iota, record
+from .._ops.reduce import reduce
+from .._ops.slicing import along, cut
+from .._ops.tape import Place, Source, covers
+
+#: The cotangent of a view of at least this share of its storage is padded with zeros, which fuses. That of a smaller
+#: one is added in place, so that a loop over rows takes linear time.
+PADDED_SHARE = 1 / 8
+#: Overlapping windows of up to this length are taken apart into shifted views. Longer ones are scattered.
+MOST_SHIFTS = 16
+
+
+def recast(total: Array, dtype: DType) -> Array:
+    """The cotangent of the same bytes as another dtype."""
+    if total.dtype is dtype:
+        return total
+    if dtypes.real_part(total.dtype) is not dtypes.real_part(dtype):
+        raise NotImplementedError(f"view: seeing {total.dtype} as {dtype} has no derivative; convert with astype")
+    layout = layout_of(total._layout.backend, dtype, (total.nbytes // dtype.itemsize,))
+    if dtypes.kind(dtype) == "c":
+        return apply(scalar_ops.conj, array_of(total._storage, layout))
+    return array_of(apply(scalar_ops.conj, total)._storage, layout)
+
+
+def seen_as(total: Array, layout: Layout, offset: int = 0) -> Array:
+    """The part of a storage's cotangent that belongs to one view."""
+    return array_of(recast(total, layout.dtype)._storage, layout, offset)
+
+
+def _fitted(g: Array, layout: Layout) -> Array:
+    """`g` in the dtype of a view, summed over the axes along which that view is broadcast."""
+    if dtypes.kind(g.dtype) == "c" and dtypes.kind(layout.dtype) != "c":
+        g = apply(scalar_ops.real, g)
+    axes = tuple([axis for axis, stride in enumerate(layout.strides) if not stride and g.shape[axis] > 1])
+    if axes:
+        wide = dtypes.widened(g.dtype)
+        return reduce(reduce_ops.sum, g, axes, True, wide, wide if dtypes.kind(g.dtype) == "c" else layout.dtype, "vjp")
+    return g
+
+
+class Cotangents:
+    """The sum, for each result of each node, of what has flowed back to it."""
+
+    def __init__(self) -> None:
+        self._totals: dict[Place, Array] = {}
+        #: The places whose totals nothing else refers to, and which can be written.
+        self._owned: set[Place] = set()
+
+    def __contains__(self, place: Place) -> bool:
+        return place in self._totals
+
+    def take(self, place: Place, layout: Layout) -> Array | None:
+        """Remove a total, and give it in the dense layout of its value; None stands for zero."""
+        total = self._totals.pop(place, None)
+        return None if total is None else seen_as(total, layout)
+
+    def take_writable(self, place: Place, dtype: DType | None = None) -> Array:
+        """Remove a total that exists, and give it, in any `dtype` asked for, as an array that can be written."""
+        total = self._totals.pop(place)
+        total = total if place in self._owned else copied(total)
+        return total if dtype is None else recast(total, dtype)
+
+    def add_whole(self, place: Place, total: Array, *, owned: bool) -> None:
+        """Add the cotangent of a whole storage."""
+        if (earlier := self._totals.get(place)) is not None:
+            total, owned = earlier + seen_as(total, earlier._layout), True
+        self._totals[place] = total
+        (self._owned.add if owned else self._owned.discard)(place)
+
+    def writable(self, source: Source, like: Array) -> Array:
+        """The total of a source's storage, in the source's dtype, to be added to in place."""
+        place, dtype = source.place, source.layout.dtype
+        if place in self._totals:
+            total = self.take_writable(place, dtype)
+        else:
+            layout = layout_of(source.layout.backend, dtype, (source.nbytes // dtype.itemsize,))
+            total = filled(layout, 0, "vjp", home_of(like))
+        self.add_whole(place, total, owned=True)
+        return total
+
+    def add(self, source: Source, g: Array) -> None:
+        """Add the cotangent of a view. It has the view's shape, or length one along an axis of broadcasting."""
+        place, nbytes, layout, offset = source
+        g = converted(_fitted(g, layout), layout.dtype)
+        if g.shape != layout.shape or min(layout.strides, default=0) < 0:
+            for axis, stride in enumerate(layout.strides):
+                if stride < 0:
+                    g, offset = cut(g, axis, None, None, -1), offset + stride * (g.shape[axis] - 1) * g.itemsize
+            layout = layout.viewed(g.shape, tuple(map(abs, layout.strides)))
+            source = Source(place, nbytes, layout, offset)
+        if layout.dense and layout.nbytes == nbytes:
+            ready = covers(g) and g._layout.matches(layout)
+            spec = None if ready else spec_of(Kind.MAP, scalar_ops.copy, layout, (g._layout,), (g.dtype,))
+            self.add_whole(place, record(spec, [g]) if spec else g, owned=not ready)
+        elif layout.distinct < layout.size:
+            self._add_overlapping(source, g)
+        elif (padded := _padded(source, g)) is not None:
+            self.add_whole(place, padded, owned=True)
+        else:
+            part = seen_as(self.writable(source, g), layout, offset)
+            part += g
+
+    def _add_overlapping(self, source: Source, g: Array) -> None:
+        layout, offset = source.layout, source.offset
+
+        def without(axis: int) -> Layout:
+            return layout.viewed(cut(g, axis, 1).shape, layout.strides)
+
+        def repeats(candidate: Layout) -> float:
+            return candidate.size / candidate.distinct
+
+        axes = (axis for axis, n in enumerate(layout.shape) if 1 < n <= MOST_SHIFTS)
+        axis = min(axes, key=lambda axis: (repeats(without(axis)) >= repeats(layout), layout.shape[axis]), default=None)
+        if axis is not None and repeats(without(axis)) < repeats(layout):
+            for i in range(layout.shape[axis]):
+                shifted = offset + i * layout.strides[axis] * g.itemsize
+                self.add(source._replace(layout=without(axis), offset=shifted), cut(g, axis, i, i + 1))
+            return
+        index = iota(1, layout.backend, home_of(g))[0] + offset // g.itemsize
+        for axis in memory_order(layout.strides):
+            index = index + along(iota(g.shape[axis], layout.backend, home_of(g)), axis, g.ndim) * layout.strides[axis]
+        total = self.writable(source, g)
+        vector = view(total, (total.size,), (1,))
+        accumulate(scalar_ops.add, Picks(vector, stretched(vector[0, ...], g.shape), index, total.size, 1, None), g)
+
+
+def _padded(source: Source, g: Array) -> Array | None:
+    """A recipe for the storage's cotangent, if the view is a large box of it."""
+    _, nbytes, layout, offset = source
+    if layout.nbytes < PADDED_SHARE * nbytes or not context_for(g).limit:
+        return None
+    if (found := enclosing_box(layout, offset, nbytes)) is None:
+        return None
+    whole, box = found
+    piece, boxes = g[..., None], (box, tuple((0, n) for n in whole.shape))
+    spec = spec_of(Kind.JOIN, None, whole, (piece._layout, None), (g.dtype,) * 2, boxes)
+    return record(spec, [piece, dtypes.encode(0, g.dtype, "vjp")])

@@ -1,0 +1,34 @@
+"""What each function of `nn` and `lax` promises. The manual's table is generated from these entries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Entry(NamedTuple):
+    """One row of the table."""
+
+    #: Of the main operand: "floats" for the four real ones, "inexact", "integers", "numbers", "real" or "all".
+    dtypes: str
+    #: The arguments that have a gradient, such as "input, weight"; empty for none.
+    gradient: str
+    #: The kernels that it has besides its composite, by the names that `plans.prefer` takes.
+    algorithms: tuple[str, ...]
+    #: What adds with atomics on a GPU unless `deterministic=True` is in force: "forward", "backward", "both" or "".
+    atomics: str
+
+
+entries: dict[Callable[..., Any], Entry] = {}
+
+
+def listed(dtypes: str, gradient: str, algorithms: tuple[str, ...] = (), atomics: str = "") -> Callable[[F], F]:
+    """A decorator that notes a function's Entry, and leaves the function as it is."""
+
+    def note(function: F) -> F:
+        entries[function] = Entry(dtypes, gradient, algorithms, atomics)
+        return function
+
+    return note

@@ -1,0 +1,50 @@
+"""Named ops: composites that also offer kernels. The op asks for a plan, and without one runs its composite."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from .._core.backend import Backend
+from .._core.context import Preferences, current_scope
+from .._core.dtypes import uint8
+from .._core.layout import Layout
+from .._core.value import Kind, Primitive, Spec, spec_of
+from .._planning import plan as planning
+from .array import Array
+from .record import record
+
+
+def _given(spec: Spec, alignments: tuple[int, ...]) -> planning.Descriptor:
+    return spec.params  # type: ignore[no-any-return]
+
+
+@functools.lru_cache(maxsize=4096)
+def _accepted(backend: Backend, descriptor: planning.Descriptor, preferences: Preferences) -> bool:
+    algorithms = backend.algorithms.get(descriptor.family, ())
+    if not algorithms or preferences.backend == "composite":
+        return False
+    try:
+        planning.select(backend, descriptor, preferences)
+    except ValueError:
+        if any(a.provider == preferences.backend or a.name == preferences.algorithm for a in algorithms):
+            raise
+        return False
+    return True
+
+
+def has_kernel(descriptor: planning.Descriptor, like: Array) -> bool:
+    """Whether the device of `like` will run `descriptor`. Raises ValueError if a forced choice cannot."""
+    return _accepted(like._layout.backend, descriptor, current_scope().preferences)
+
+
+def run_kernel(descriptor: planning.Descriptor, operands: Sequence[Array | bytes], result: Layout) -> Array:
+    """Launch a descriptor that `has_kernel`, and return its result, which has a dense layout and is not empty.
+
+    The plan gets the address of the first element of each array and the bytes of each encoded scalar, then the address
+    of the result, then that of any workspace. Pending operands are stored first; `alignment` tells beforehand where
+    they will be. For more results than one, pass new arrays that nothing has read yet among the operands.
+    """
+    views = tuple([x._layout if isinstance(x, Array) else None for x in operands])
+    types = tuple([uint8 if layout is None else layout.dtype for layout in views])
+    return record(spec_of(Kind.CALL, Primitive(descriptor.family, _given), result, views, types, descriptor), operands)

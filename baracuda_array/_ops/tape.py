@@ -1,0 +1,230 @@
+"""The record of a function that is being differentiated, and how an op supplies a derivative of its own.
+
+A tape knows values, not arrays: a value that depends on the function's inputs carries a mark for the node that made it.
+A cotangent belongs to a whole storage, so views need no nodes, and each write makes one.
+"""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from .._core import dtypes
+from .._core.context import Preferences, current_scope, enter_scope, leave_scope, scope
+from .._core.layout import Layout
+from .._core.scalar_ops import ScalarOp
+from .._core.value import ReadOnlyStorage, Spec, Value, stored
+from .._fusion import pending, writes
+from .array import Array, array_of, holding, stretched, view
+from .record import copied
+
+if TYPE_CHECKING:
+    from .indexed import Picks
+
+#: The number of a node on its tape, and of one of that node's results.
+Place: TypeAlias = tuple[int, int]
+#: Takes the residuals, whether each input needs a cotangent, and one cotangent for each result, which is None where it
+#: is zero. Gives one for each input, of its shape, or None.
+Backward: TypeAlias = Callable[..., Sequence[Array | None]]
+
+_numbers = itertools.count()
+
+
+class Source(NamedTuple):
+    """A view through which a node reads a result of an earlier node."""
+
+    place: Place
+    #: Of the whole storage.
+    nbytes: int
+    layout: Layout
+    offset: int
+
+
+class Node(NamedTuple):
+    """One op on a tape."""
+
+    name: str
+    sources: Sequence[Source | None]
+    #: Moves the cotangents of this node's results to its sources, given the pass's Cotangents and the node's number.
+    #: None if the op has no derivative.
+    pull: Callable[[Any, int], None] | None
+    preferences: Preferences
+
+
+class Tape(abc.ABC):
+    """The nodes in the order of their ops. The derivatives of the primitives are in a subclass."""
+
+    def __init__(self) -> None:
+        self.number = next(_numbers)
+        self.nodes: list[Node] = []
+
+    def seen(self, value: Value, layout: Layout, offset: int) -> Source | None:
+        """A view of `value`, or None if that does not depend on the inputs."""
+        marks = getattr(value, "marks", None)
+        mark = marks.get(self.number) if marks else None
+        return mark and Source(mark[0], mark[1], layout, offset)
+
+    def source(self, x: Array | None) -> Source | None:
+        """The present contents of `x`, or None if no cotangent can flow to them."""
+        return self.seen(x._storage.value, x._layout, x._offset) if x is not None and x.size and is_inexact(x) else None
+
+    def add(
+        self, name: str, sources: Sequence[Source | None], pull: Callable[[Any, int], None] | None,
+        results: Sequence[tuple[Value, int]],
+    ) -> None:  # fmt: skip
+        """Append a node. Each result is a value, with the bytes of its storage."""
+        number = len(self.nodes)
+        self.nodes.append(Node(name, sources, pull, current_scope().preferences))
+        for position, (value, nbytes) in enumerate(results):
+            value.marks = getattr(value, "marks", {}) | {self.number: ((number, position), nbytes)}
+
+    @abc.abstractmethod
+    def recorded(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
+        """Note a primitive that makes a new value."""
+
+    @abc.abstractmethod
+    def gathered(self, picks: Picks, result: Array) -> None:
+        """Note a gather."""
+
+    @abc.abstractmethod
+    def assigning(self, target: Array, source: Array | None) -> Callable[[], object] | None:
+        """Note a write of an array of the target's shape, or of a scalar. Call any result once it is done."""
+
+    @abc.abstractmethod
+    def scattering(self, op: ScalarOp | None, picks: Picks, values: Array) -> Callable[[], object] | None:
+        """`assigning` for a scatter that combines with `op`, or with None overwrites."""
+
+    @abc.abstractmethod
+    def called(
+        self, name: str, sources: Sequence[Source | None], results: Sequence[Array], residuals: Any,
+        backward: Backward | None,
+    ) -> None:  # fmt: skip
+        """Note an op of `with_derivative`."""
+
+
+def is_inexact(x: Array) -> bool:
+    """Whether `x` has a dtype that can be differentiated."""
+    return dtypes.kind(x._layout.dtype) in "fc"
+
+
+def covers(x: Array) -> bool:
+    """Whether `x` has each element of its storage once, in ascending memory."""
+    return x._layout.dense and x._layout.nbytes == x._storage.nbytes
+
+
+def open_tapes() -> tuple[Tape, ...]:
+    """The tapes that are recording on this thread, outermost first."""
+    inside = scope.get()
+    return () if inside is None else inside.tapes
+
+
+def tracked(*arrays: Any) -> int:
+    """The number of open tapes on which some of these arrays depend on the inputs: the order of derivative wanted."""
+    tapes = open_tapes()
+    return sum(any(isinstance(x, Array) and tape.source(x) for x in arrays) for tape in tapes) if tapes else 0
+
+
+def refuse_tracked(x: Any, caller: str) -> None:
+    """Raise if a function that takes `x` out of the tape's sight would lose a gradient."""
+    if tracked(x):
+        raise NotImplementedError(
+            f"{caller}: it has no derivative, and this array depends on an argument that is being differentiated; "
+            "use lax.stop_gradient if none is wanted, or give one with custom_vjp"
+        )
+
+
+@contextlib.contextmanager
+def recording(tapes: tuple[Tape, ...] = ()) -> Iterator[None]:
+    """Record on these tapes and no others, by default on none."""
+    block = object()
+    enter_scope(block, tapes=tapes)
+    try:
+        yield
+    finally:
+        leave_scope(block)
+
+
+def detached(x: Array) -> Array:
+    """A copy that is a constant on every tape."""
+    with recording():
+        return copied(x)
+
+
+def without_repeats(x: Array) -> Array:
+    """`x` with length one along the axes over which it is broadcast."""
+    strides = x._layout.strides
+    return view(x, tuple([n if stride else min(n, 1) for n, stride in zip(x.shape, strides, strict=True)]), strides)
+
+
+def frozen(value: Value, layout: Layout, offset: int = 0) -> Array:
+    """A read-only array that shows these elements of `value` whatever is written later."""
+    storage = ReadOnlyStorage()
+    # Only a tape looks at the storage beyond the view.
+    sizes = (nbytes for _, nbytes in getattr(value, "marks", {}).values())
+    storage.value, storage.nbytes = value, next(sizes, offset + layout.reach[1])
+    x = array_of(storage, layout, offset)
+    if value.pinned:
+        copy = stretched(copied(without_repeats(x)), x.shape)
+        return frozen(copy._storage.value, copy._layout)
+    writes.share(value)
+    return x
+
+
+def saved(item: Any) -> Any:
+    """`item`, with each array in its tuples, lists and dictionaries kept as it is now. That seldom takes a copy."""
+    if isinstance(item, Array):
+        return frozen(item._storage.value, item._layout, item._offset)
+    if isinstance(item, dict):
+        return {key: saved(part) for key, part in item.items()}
+    if isinstance(item, tuple | list):
+        return getattr(item, "_make", type(item))([saved(part) for part in item])
+    return item
+
+
+def alias(x: Array) -> Array:
+    """A new array with the elements of `x`, in a value of its own. They share memory until either is written."""
+    value = x._storage.value
+    if not covers(x) or value.pinned or value.buffer is None:
+        return copied(x)
+    twin = stored(value.buffer, value.context)
+    twin.shared = value.shared = True
+    twin.marks = getattr(value, "marks", {})
+    return holding(twin, x._layout)
+
+
+def with_derivative(
+    name: str, inputs: Sequence[Array | None], forward: Callable[[], tuple[Sequence[Array], Any]],
+    backward: Backward | None,
+) -> list[Array]:  # fmt: skip
+    """The results of an op that is differentiated as a whole. `forward` gives them, and the residuals for `backward`.
+
+    The innermost tape that tracks an input does not see `forward`, but the tapes around it do. So if `forward` calls
+    the op's own function, and `backward` is made of differentiable ops, the op has derivatives of every order.
+    The results must be new arrays. `backward` must use no array but the residuals, which are `saved`; with None the
+    op has no derivative.
+    """
+    tapes = open_tapes()
+    depth = max((i for i, tape in enumerate(tapes) if any(map(tape.source, inputs))), default=None)
+    if depth is None:
+        return list(forward()[0])
+    sources = [tapes[depth].source(x) for x in inputs]
+    with recording(tapes[:depth]):
+        given, residuals = forward()
+        taken = {x._storage for x in inputs if x is not None}
+        results = []
+        for x in given:
+            results.append(x if covers(x) and x._storage not in taken else copied(x))
+            taken.add(x._storage)
+        residuals = saved(residuals)
+    tapes[depth].called(name, sources, results, residuals, backward)
+    return results
+
+
+def stored_alias(x: Array) -> Array:
+    """`alias`, after storing `x`, so that an op that does not fuse reads it with no copy."""
+    if covers(x):
+        pending.evaluate([x._storage.value])
+    return alias(x)

@@ -1,0 +1,3 @@
+"""Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
+
+__all__ = [name for name in dir() if not name.startswith("_")]
