@@ -1,0 +1,62 @@
+"""The checks that the layers share."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.layout import as_integers
+from .._ops.array import Array, ArrayLike
+from .._ops.record import converted
+from .._ops.transfer import as_array
+
+T = TypeVar("T")
+
+
+def floats(x: ArrayLike, name: str, caller: str, like: Array | None = None) -> Array:
+    """An argument as an array of real floats, on the device of `like`."""
+    x = as_array(x, caller, like)
+    if x._layout.dtype not in dtypes.FLOATS:
+        raise TypeError(f"{caller}: {name} must hold real floats, got {x.dtype}; convert with astype")
+    return x
+
+
+def widened(x: Array) -> Array:
+    """`x` in the dtype in which to compute: half precision becomes float32."""
+    return converted(x, dtypes.widened(x.dtype))
+
+
+def number(value: Any, name: str, caller: str) -> float:
+    """A real Python or NumPy number as a float."""
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
+        raise TypeError(f"{caller}: {name} must be a real number, got {value!r}")
+    return float(value)
+
+
+def switch(value: Any, name: str, caller: str) -> bool:
+    """A flag."""
+    if not isinstance(value, int | np.bool_) or value not in (True, False):
+        raise TypeError(f"{caller}: {name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def choice(value: T, options: Collection[T], name: str, caller: str) -> T:
+    """One of `options`."""
+    if not any(isinstance(value, type(option)) and value == option for option in options):
+        raise ValueError(f"{caller}: {name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+    return value
+
+
+def per_axis(values: Any, count: int, name: str, caller: str, least: int = 1) -> tuple[int, ...]:
+    """One integer for all of `count` axes, or one for each, none below `least`."""
+    given = as_integers(values, name, caller)
+    result = given if isinstance(values, tuple | list) else given * (count if len(given) == 1 else 1)
+    if len(result) != count or min(result, default=least) < least:
+        raise ValueError(
+            f"{caller}: {name} must be one integer or {count} of them, each at least {least}, got {values}"
+        )
+    return result
