@@ -9,6 +9,11 @@ template <class T> INLINE T expit(T x) {
   return (x < 0 ? small : T(1)) / (1 + small);
 }
 
+template <class T> INLINE T expit_slope(T x) {
+  const T small = exp(-fabs(x));
+  return small / ((1 + small) * (1 + small));
+}
+
 template <class T> INLINE T log_expit(T x) { return fmin(x, T(0)) - log1p(exp(-fabs(x))); }
 
 template <class T> INLINE T logit(T p) {

@@ -123,10 +123,10 @@ def _unless_beaten(xp: Any, g: Any, own: Any, other: Any) -> Any:
     return xp.where(own < other, 0, xp.where(own == other, g / 2, g))
 
 
-def _share(xp: Any, own: Any, other: Any) -> Any:
-    """`exp(own)` as a share of the sum of both exponentials, also where those are two zeros or two infinities."""
+def share(xp: Any, own: Any, other: Any, rate: float = 1) -> Any:
+    """`exp(rate * own)` as a share of the sum of both exponentials, also if those are two zeros or infinities."""
     gap = xp.where(xp.isinf(own) & (own == other), 0, own - other)
-    return xp.exp(-xp.logaddexp(0, -gap))
+    return xp.exp(-xp.logaddexp(0, -rate * gap))
 
 
 # Arithmetic
@@ -247,7 +247,7 @@ hypot = _real_math("hypot", "`sqrt(x1**2 + x2**2)` without early overflow.", np.
     lambda xp, a, y: a / xp.where(y == 0, 1, y), lambda xp, b, y: b / xp.where(y == 0, 1, y)
 )
 logaddexp = _real_math("logaddexp", "`log(exp(x1) + exp(x2))` without overflow.", np.logaddexp, 45).having(
-    lambda xp, a, b: _share(xp, a, b), lambda xp, a, b: _share(xp, b, a)
+    lambda xp, a, b: share(xp, a, b), lambda xp, a, b: share(xp, b, a)
 )
 
 # Tests and logic

@@ -33,7 +33,7 @@ _COMPLEX = ScalarOp(
     lambda _: (dtypes.float64, dtypes.complex128),
     {"f": "(c128{{{0}, {1}}})"},
     lambda x1, x2: np.stack(np.broadcast_arrays(x1, x2), axis=-1).copy().view(np.complex128)[..., 0],
-)
+).having(lambda g: g, lambda g: g * 1j)
 
 
 def _between(x: Array, x0: Array, x1: Array, y0: Array, y1: Array) -> Array:

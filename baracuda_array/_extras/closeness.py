@@ -28,6 +28,19 @@ __all__ = [
     "nan_to_num", "real_if_close",
 ]  # fmt: skip
 
+
+def _where_parts(xp: Any, g: Array, x: Array, test: Any) -> Any:
+    """The real and imaginary parts of `g` for which those of `x` pass the test."""
+    kept = xp.where(test(xp.real(x)), xp.real(g), 0)
+    return kept + 1j * xp.where(test(xp.imag(x)), xp.imag(g), 0) if iscomplexobj(x) else kept
+
+
+def _of_fill(xp: Any, g: Array, x: Array, test: Any) -> Any:
+    """The cotangent of the real number that replaces each part of `x` that passes the test."""
+    kept = _where_parts(xp, g, x, test)
+    return xp.real(kept) - xp.imag(kept) if iscomplexobj(x) else kept
+
+
 _MADE_FINITE = ScalarOp(
     "nan_to_num",
     "Replace NaN and the two infinities.",
@@ -36,6 +49,11 @@ _MADE_FINITE = ScalarOp(
     lambda x, nan, above, below: np.nan_to_num(x, nan=nan.real, posinf=above.real, neginf=below.real),
     6,
     HEADER,
+).having(
+    lambda xp, g, a: _where_parts(xp, g, a, xp.isfinite),
+    lambda xp, g, a: _of_fill(xp, g, a, xp.isnan),
+    lambda xp, g, a: _of_fill(xp, g, a, xp.isposinf),
+    lambda xp, g, a: _of_fill(xp, g, a, xp.isneginf),
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._core import dtypes, scalar_ops
 from .._core.dtypes import DType
 from .._core.layout import as_axis
-from .._core.scalar_ops import ScalarOp
+from .._core.scalar_ops import ZERO, ScalarOp
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.outputs import deliver
@@ -39,35 +39,45 @@ def _op(name: str, summary: str, rule: scalar_ops.Rule, cuda: dict[str, str], co
     return ScalarOp(name, summary, rule, cuda, numpy or getattr(np, name), cost, HEADER)
 
 
-_EXP2 = _op("exp2", "`2 ** x`.", _FLOAT, {"f": "exp2({0})"}, 8)
-_CBRT = _op("cbrt", "The real cube root.", _FLOAT, {"f": "cbrt({0})"}, 20)
-_FABS = _op("fabs", "The absolute value of real numbers, as floats.", _FLOAT, {"f": "fabs({0})"}, 1)
-_RINT = _op("rint", "The nearest whole number, ties to even, as floats.", _FLOAT, {"fc": "rint({0})"}, 1)
+_SHARED_BY_TIES = (
+    lambda xp, g, a, b, y: xp.where(a == b, g / 2, xp.where(a == y, g, 0)),
+    lambda xp, g, a, b, y: xp.where(a == b, g / 2, xp.where(b == y, g, 0)),
+)
+_EXP2 = _op("exp2", "`2 ** x`.", _FLOAT, {"f": "exp2({0})"}, 8).having(lambda y: math.log(2) * y)
+_CBRT = _op("cbrt", "The real cube root.", _FLOAT, {"f": "cbrt({0})"}, 20).having(lambda y: 1 / (3 * y * y))
+_FABS = _op("fabs", "The absolute value of real numbers, as floats.", _FLOAT, {"f": "fabs({0})"}, 1).having(
+    lambda xp, a: xp.sign(a)
+)
+_RINT = _op("rint", "The nearest whole number, ties to even, as floats.", _FLOAT, {"fc": "rint({0})"}, 1).having(ZERO)
 _FMOD = _op(
     "fmod",
     "The remainder of the division that rounds towards zero, which has the sign of `x1`.",
     _NUMBER,
     {"iuf": "truncated_remainder({0}, {1})"},
     30,
-)
+).having(lambda g: g, lambda xp, a, b, y: xp.round((y - a) / b))
 _FMAX = _op(
     "fmax", "The larger operand; a number wins over NaN.", _SAME, {"biu": "maximum({0}, {1})", "f": "fmax({0}, {1})"}, 1
-)
+).having(*_SHARED_BY_TIES)
 _FMIN = _op(
     "fmin",
     "The smaller operand; a number wins over NaN.",
     _SAME,
     {"biu": "minimum({0}, {1})", "f": "fmin({0}, {1})"},
     1,
-)
+).having(*_SHARED_BY_TIES)
 _HEAVISIDE = _op(
     "heaviside",
     "0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero.",
     _FLOAT,
     {"f": "{0} == 0 ? {1} : {0} < 0 ? 0 : sign({0})"},
     4,
+).having(ZERO, lambda xp, g, a: xp.where(a == 0, g, 0))
+_LOGADDEXP2 = _op(
+    "logaddexp2", "`log2(2**x1 + 2**x2)` without overflow.", _FLOAT, {"f": "logaddexp2({0}, {1})"}, 45
+).having(
+    lambda xp, a, b: scalar_ops.share(xp, a, b, math.log(2)), lambda xp, a, b: scalar_ops.share(xp, b, a, math.log(2))
 )
-_LOGADDEXP2 = _op("logaddexp2", "`log2(2**x1 + 2**x2)` without overflow.", _FLOAT, {"f": "logaddexp2({0}, {1})"}, 45)
 _GCD = _op(
     "gcd", "The greatest common divisor of the sizes of two integers.", _SAME, {"iu": "greatest_divisor({0}, {1})"}, 200
 )
@@ -77,8 +87,10 @@ _LCM = _op(
 # An op's operands have one dtype, so the exponent comes as a float.
 _LDEXP = _op(
     "ldexp", "`x1 * 2**x2`.", _FLOAT, {"f": "ldexp({0}, int({1}))"}, 10, lambda x, n: np.ldexp(x, n.astype(np.int32))
+).having(lambda xp, g, b: xp.ldexp(g, xp.astype(b, xp.int32)), ZERO)
+_MANTISSA = _op("frexp", "The mantissa.", _FLOAT, {"f": "binary_mantissa({0})"}, 8, lambda x: np.frexp(x)[0]).having(
+    lambda xp, g, a: xp.ldexp(g, -xp.frexp(a)[1])
 )
-_MANTISSA = _op("frexp", "The mantissa.", _FLOAT, {"f": "binary_mantissa({0})"}, 8, lambda x: np.frexp(x)[0])
 _EXPONENT = _op(
     "frexp", "The exponent.", lambda d: (d, dtypes.int32), {"f": "binary_exponent({0})"}, 8, lambda x: np.frexp(x)[1]
 )

@@ -8,10 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._core import scalar_ops
 from .._core.dtypes import DType, bfloat16, float16, float32, float64, int64, uint64
 from .._core.scalar_ops import ScalarOp
 from .._ops.apply import unary
 from .._ops.array import Array
+from .._special.densities import log_quantile_drift, quantile_drift
 from . import direct, portable, rejection
 from .direct import Stream
 from .portable import Lanes
@@ -76,7 +78,10 @@ def _loop(function: Callable[..., Lanes], dtype: DType, *parameters: DType) -> S
 
 def _gamma(logarithm: bool) -> Sampler:
     numpy = functools.partial(rejection.gamma, logarithm=logarithm)
-    return _sampler("gamma", f"draws::gamma<{str(logarithm).lower()}>({{all}})", numpy, _LOOP_COST, float64, float64)
+    plain = _sampler("gamma", f"draws::gamma<{str(logarithm).lower()}>({{all}})", numpy, _LOOP_COST, float64, float64)
+    # A draw moves with its shape as the quantile that it is.
+    drift = log_quantile_drift if logarithm else quantile_drift
+    return dataclasses.replace(plain, op=plain.op.having(None, None, None, lambda xp, d, y: drift(xp, d, y)))
 
 
 #: Those for half precision give a float32 that the half holds exactly.
@@ -103,7 +108,8 @@ def _portable(function: Callable[[Lanes], Lanes], *, single: bool = False) -> Ca
 
     name = function.__name__
     cuda, summary = {"f": f"portable::{name}({{0}})"}, f"`{name}`, with the same bits on every device."
-    return unary(ScalarOp(name, summary, rule, cuda, lambda x: _in_pieces(function, x.dtype, x), 40, "random_math.cuh"))
+    op = ScalarOp(name, summary, rule, cuda, lambda x: _in_pieces(function, x.dtype, x), 40, "random_math.cuh")
+    return unary(op.having(*getattr(scalar_ops, name).derivative))
 
 
 log = _portable(portable.log, single=True)

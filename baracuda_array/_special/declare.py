@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from .._core import dtypes
 from .._core.dtypes import DType
-from .._core.scalar_ops import Rule, ScalarOp
+from .._core.scalar_ops import Partial, Rule, ScalarOp
 from .._ops import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.transfer import as_array
@@ -50,6 +50,7 @@ def scalar_op(
     cpu: Callable[..., Any] | None = None,
     kinds: str = "f",
     rule: Rule = smallest_float,
+    derivative: Sequence[Partial | None] = (),
 ) -> ScalarOp:
     """The op that is called as in "betainc(a, b, x)".
 
@@ -61,7 +62,9 @@ def scalar_op(
     if "(" not in cuda:
         cuda += f"({', '.join(f'{{{n}}}' for n in range(len(parameters)))})"
     cpu = cpu or (lambda *operands: getattr(scipy_special(), name)(*operands))
-    return ScalarOp(name, summary, rule, {kinds: cuda}, cpu, cost, header and f"special_{header}.cuh")
+    return ScalarOp(
+        name, summary, rule, {kinds: cuda}, cpu, cost, header and f"special_{header}.cuh", tuple(derivative)
+    )
 
 
 def _parsed(call: str) -> tuple[str, list[str]]:

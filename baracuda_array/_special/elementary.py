@@ -1,34 +1,161 @@
 """Logistic functions, entropies, losses, the Box-Cox transforms, and accurate forms of elementary functions."""
 
+import math
+from typing import Any
+
+import numpy as np
+
 from .._ops.array import Array, ArrayLike
-from .declare import binary, double_for_integers, unary
+from . import slopes
+from .declare import Unary, binary, double_for_integers, unary
+from .slopes import quotient
 
 _HEADER = "elementary"
 
-cbrt = unary("cbrt(x)", "The real cube root.", None, 20)
-exp2 = unary("exp2(x)", "`2 ** x`.", None, 5)
-exp10 = unary("exp10(x)", "`10 ** x`.", None, 10)
-exprel = unary("exprel(x)", "`(exp(x) - 1) / x`, accurate near zero.", _HEADER, 80)
-cosm1 = unary("cosm1(x)", "`cos(x) - 1`, accurate near zero.", _HEADER, 35)
 
-expit = unary("expit(x)", "The logistic function, `1 / (1 + exp(-x))`.", _HEADER, 22)
-log_expit = unary("log_expit(x)", "`log(expit(x))`, accurate in both tails.", _HEADER, 42)
-logit = unary("logit(p)", "`log(p / (1 - p))`, the inverse of `expit`.", _HEADER, 60, rule=double_for_integers)
+def _log_ratio(xp: Any, x: Array, y: Array) -> Any:
+    """`log(x / y)`, also where the quotient is near 1 or out of range, and 0 for 0 / 0."""
+    return xp.where(abs(x - y) <= y / 2, xp.log1p(quotient(xp, x - y, y)), xp.log(x) - xp.log(y))
 
-xlogy = binary("xlogy(x, y)", "`x * log(y)`, and 0 where `x` is 0.", _HEADER, 30, kinds="fc")
-xlog1py = binary("xlog1py(x, y)", "`x * log1p(y)`, and 0 where `x` is 0.", _HEADER, 35, kinds="fc")
-entr = unary("entr(x)", "`-x * log(x)`; 0 at 0 and -inf below.", _HEADER, 30)
-rel_entr = binary("rel_entr(x, y)", "`x * log(x / y)`; 0 where `x` is 0, and inf outside the domain.", _HEADER, 80)
-kl_div = binary("kl_div(x, y)", "`rel_entr(x, y) - x + y`.", _HEADER, 120)
-huber = binary("huber(delta, r)", "Huber's loss: `r**2 / 2` up to `abs(r) = delta`, and linear beyond.", _HEADER, 8)
-pseudo_huber = binary("pseudo_huber(delta, r)", "`delta**2 * (sqrt(1 + (r / delta)**2) - 1)`.", _HEADER, 45)
 
-boxcox = binary("boxcox(x, lmbda)", "`(x**lmbda - 1) / lmbda`, and `log(x)` where `lmbda` is 0.", _HEADER, 150)
-boxcox1p = binary("boxcox1p(x, lmbda)", "`boxcox(1 + x, lmbda)`, accurate near zero.", _HEADER, 150)
-inv_boxcox = binary("inv_boxcox(y, lmbda)", "The `x` at which `boxcox(x, lmbda)` is `y`.", _HEADER, 150)
-inv_boxcox1p = binary("inv_boxcox1p(y, lmbda)", "The `x` at which `boxcox1p(x, lmbda)` is `y`.", _HEADER, 150)
+cbrt = unary("cbrt(x)", "The real cube root.", None, 20, derivative=[lambda y: 1 / (3 * y * y)])
+exp2 = unary("exp2(x)", "`2 ** x`.", None, 5, derivative=[lambda y: math.log(2) * y])
+exp10 = unary("exp10(x)", "`10 ** x`.", None, 10, derivative=[lambda y: math.log(10) * y])
+exprel = unary(
+    "exprel(x)",
+    "`(exp(x) - 1) / x`, accurate near zero.",
+    _HEADER,
+    80,
+    derivative=[lambda xp, a: slopes.of_exprel(xp, a)],
+)
+cosm1 = unary("cosm1(x)", "`cos(x) - 1`, accurate near zero.", _HEADER, 35, derivative=[lambda xp, a: -xp.sin(a)])
 
-_sinc = unary("sinc(x)", "See `sinc`.", _HEADER, 35, kinds="fc", rule=double_for_integers)
+# `y * (1 - y)` is all rounding error in the upper tail, and `expit(x) * expit(-x)` takes twice the work.
+_expit_slope: Unary = unary(
+    "expit_slope(x)",
+    "The derivative of `expit`.",
+    _HEADER,
+    24,
+    cpu=lambda x: (small := np.exp(-abs(x))) / ((1 + small) * (1 + small)),
+    derivative=[lambda xp, a, y: -y * xp.tanh(a / 2)],
+)
+expit = unary(
+    "expit(x)", "The logistic function, `1 / (1 + exp(-x))`.", _HEADER, 22, derivative=[lambda a: _expit_slope(a)]
+)
+log_expit = unary(
+    "log_expit(x)", "`log(expit(x))`, accurate in both tails.", _HEADER, 42, derivative=[lambda a: expit(-a)]
+)
+logit = unary(
+    "logit(p)",
+    "`log(p / (1 - p))`, the inverse of `expit`.",
+    _HEADER,
+    60,
+    rule=double_for_integers,
+    derivative=[lambda a: 1 / (a * (1 - a))],
+)
+
+xlogy = binary(
+    "xlogy(x, y)",
+    "`x * log(y)`, and 0 where `x` is 0.",
+    _HEADER,
+    30,
+    kinds="fc",
+    derivative=[lambda xp, a, b: xp.log(xp.where((a == 0) & (b == 0), 1, b)), lambda xp, a, b: quotient(xp, a, b)],
+)
+xlog1py = binary(
+    "xlog1py(x, y)",
+    "`x * log1p(y)`, and 0 where `x` is 0.",
+    _HEADER,
+    35,
+    kinds="fc",
+    derivative=[
+        lambda xp, a, b: xp.log1p(xp.where((a == 0) & (b == -1), 0, b)),
+        lambda xp, a, b: quotient(xp, a, 1 + b),
+    ],
+)
+entr = unary("entr(x)", "`-x * log(x)`; 0 at 0 and -inf below.", _HEADER, 30, derivative=[lambda xp, a: -1 - xp.log(a)])
+rel_entr = binary(
+    "rel_entr(x, y)",
+    "`x * log(x / y)`; 0 where `x` is 0, and inf outside the domain.",
+    _HEADER,
+    80,
+    derivative=[lambda xp, a, b: _log_ratio(xp, a, b) + 1, lambda xp, a, b: -quotient(xp, a, b)],
+)
+kl_div = binary(
+    "kl_div(x, y)",
+    "`rel_entr(x, y) - x + y`.",
+    _HEADER,
+    120,
+    derivative=[lambda xp, a, b: _log_ratio(xp, a, b), lambda xp, a, b: xp.where((a == 0) & (b == 0), 1, (b - a) / b)],
+)
+huber = binary(
+    "huber(delta, r)",
+    "Huber's loss: `r**2 / 2` up to `abs(r) = delta`, and linear beyond.",
+    _HEADER,
+    8,
+    derivative=[
+        lambda xp, a, b: xp.where(abs(b) <= a, 0, abs(b) - a),
+        lambda xp, a, b: xp.where(abs(b) <= a, b, a * xp.sign(b)),
+    ],
+)
+pseudo_huber = binary(
+    "pseudo_huber(delta, r)",
+    "`delta**2 * (sqrt(1 + (r / delta)**2) - 1)`.",
+    _HEADER,
+    45,
+    derivative=[
+        lambda xp, a, b: slopes.of_pseudo_huber_delta(xp, a, b),
+        lambda xp, a, b: a * quotient(xp, b, xp.hypot(a, b)),
+    ],
+)
+
+boxcox = binary(
+    "boxcox(x, lmbda)",
+    "`(x**lmbda - 1) / lmbda`, and `log(x)` where `lmbda` is 0.",
+    _HEADER,
+    150,
+    derivative=[lambda a, b: a ** (b - 1), lambda xp, a, b, y: slopes.of_boxcox_power(xp, xp.log(a), b, y)],
+)
+boxcox1p = binary(
+    "boxcox1p(x, lmbda)",
+    "`boxcox(1 + x, lmbda)`, accurate near zero.",
+    _HEADER,
+    150,
+    derivative=[
+        lambda xp, a, b: xp.exp(xlog1py(b - 1, a)),
+        lambda xp, a, b, y: slopes.of_boxcox_power(xp, xp.log1p(a), b, y),
+    ],
+)
+inv_boxcox = binary(
+    "inv_boxcox(y, lmbda)",
+    "The `x` at which `boxcox(x, lmbda)` is `y`.",
+    _HEADER,
+    150,
+    derivative=[
+        lambda b, y: y ** (1 - b),
+        lambda xp, a, b, y: -(y ** (1 - b)) * slopes.of_boxcox_power(xp, xp.log(y), b, a),
+    ],
+)
+inv_boxcox1p = binary(
+    "inv_boxcox1p(y, lmbda)",
+    "The `x` at which `boxcox1p(x, lmbda)` is `y`.",
+    _HEADER,
+    150,
+    derivative=[
+        lambda xp, b, y: xp.exp(xlog1py(1 - b, y)),
+        lambda xp, a, b, y: -xp.exp(xlog1py(1 - b, y)) * slopes.of_boxcox_power(xp, xp.log1p(y), b, a),
+    ],
+)
+
+_sinc = unary(
+    "sinc(x)",
+    "See `sinc`.",
+    _HEADER,
+    35,
+    kinds="fc",
+    rule=double_for_integers,
+    derivative=[lambda xp, a, y: slopes.of_sinc(xp, a, y)],
+)
 
 
 def sinc(x: ArrayLike) -> Array:

@@ -6,32 +6,91 @@ import math
 
 from .._core import dtypes
 from .._core.layout import as_integer
+from .._core.scalar_ops import ZERO
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, home_of, iota
 from .._standard import statistical, utility
-from .declare import ITERATIVE, binary, double_for_integers, real_operand, unary
+from . import slopes
+from .declare import ITERATIVE, Unary, binary, double_for_integers, real_operand, unary
 
-gamma = unary("gamma(z)", "The gamma function; NaN at the negative integers.", "gamma", 100, kinds="fc")
-rgamma = unary("rgamma(z)", "`1 / gamma(z)`, and 0 at its poles.", "gamma", 200, kinds="fc")
-gammaln = unary("gammaln(x)", "`log(abs(gamma(x)))`, without overflow.", "gamma", 120)
-gammasgn = unary("gammasgn(x)", "The sign of `gamma(x)`.", "gamma", 8)
+gamma = unary(
+    "gamma(z)",
+    "The gamma function; NaN at the negative integers.",
+    "gamma",
+    100,
+    kinds="fc",
+    derivative=[lambda a, y: y * psi(a)],
+)
+rgamma = unary(
+    "rgamma(z)",
+    "`1 / gamma(z)`, and 0 at its poles.",
+    "gamma",
+    200,
+    kinds="fc",
+    derivative=[lambda xp, a: slopes.of_rgamma(xp, a)],
+)
+gammaln = unary("gammaln(x)", "`log(abs(gamma(x)))`, without overflow.", "gamma", 120, derivative=[lambda a: psi(a)])
+gammasgn = unary("gammasgn(x)", "The sign of `gamma(x)`.", "gamma", 8, derivative=[ZERO])
 loggamma = unary(
     "loggamma(z)",
     "The principal branch of log gamma; NaN for a negative element of a real array.",
     "gamma",
     120,
     kinds="fc",
+    derivative=[lambda a: psi(a)],
 )
-psi = digamma = unary("psi(z)", "The digamma function, the derivative of `loggamma`.", "gamma", 200, kinds="fc")
+psi: Unary = unary(
+    "psi(z)",
+    "The digamma function, the derivative of `loggamma`.",
+    "gamma",
+    200,
+    kinds="fc",
+    derivative=[lambda xp, a: slopes.of_psi(xp, a)],
+)
+digamma = psi
 
-beta = binary("beta(a, b)", "`gamma(a) * gamma(b) / gamma(a + b)`.", "beta", 500)
-betaln = binary("betaln(a, b)", "`log(abs(beta(a, b)))`, without overflow.", "beta", 500)
-binom = binary("binom(n, k)", "The binomial coefficient of real numbers; NaN for a negative integer `n`.", "beta", 500)
-poch = binary("poch(z, m)", "The rising factorial, `gamma(z + m) / gamma(z)`.", "beta", 500)
+beta = binary(
+    "beta(a, b)",
+    "`gamma(a) * gamma(b) / gamma(a + b)`.",
+    "beta",
+    500,
+    derivative=[lambda xp, a, b, y: slopes.of_beta(xp, a, b, y), lambda xp, a, b, y: slopes.of_beta(xp, b, a, y)],
+)
+betaln = binary(
+    "betaln(a, b)",
+    "`log(abs(beta(a, b)))`, without overflow.",
+    "beta",
+    500,
+    derivative=[lambda xp, a, b: -slopes.psi_rise(xp, a, b), lambda xp, a, b: -slopes.psi_rise(xp, b, a)],
+)
+binom = binary(
+    "binom(n, k)",
+    "The binomial coefficient of real numbers; NaN for a negative integer `n`.",
+    "beta",
+    500,
+    derivative=[
+        lambda xp, a, b, y: slopes.of_binom(xp, a, b, y, in_n=True),
+        lambda xp, a, b, y: slopes.of_binom(xp, a, b, y, in_n=False),
+    ],
+)
+poch = binary(
+    "poch(z, m)",
+    "The rising factorial, `gamma(z + m) / gamma(z)`.",
+    "beta",
+    500,
+    derivative=[lambda xp, a, b, y: slopes.of_poch(xp, a, b, y), lambda a, b, y: y * psi(a + b)],
+)
 
-_polygamma = binary("polygamma(n, x)", "See `polygamma`.", "zeta", ITERATIVE, rule=double_for_integers)
+_polygamma = binary(
+    "polygamma(n, x)",
+    "See `polygamma`.",
+    "zeta",
+    ITERATIVE,
+    rule=double_for_integers,
+    derivative=[None, lambda a, b: polygamma(a + 1, b)],
+)
 _riemann = unary("zeta(x)", "See `zeta`.", "zeta", ITERATIVE)
-_hurwitz = binary("zeta(x, q)", "See `zeta`.", "zeta", ITERATIVE)
+_hurwitz = binary("zeta(x, q)", "See `zeta`.", "zeta", ITERATIVE, derivative=[None, lambda a, b: -a * zeta(a + 1, b)])
 
 
 def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
