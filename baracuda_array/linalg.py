@@ -8,10 +8,11 @@ from numpy.linalg import LinAlgError
 from ._extras.factors import cho_factor, cho_solve, lu_factor, lu_solve, solve_triangular
 from ._extras.linear_algebra import cond, lstsq, multi_dot, norm
 from ._standard.decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
+from ._standard.determinants import det, slogdet
 from ._standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 from ._standard.matrices import cross, diagonal, outer, trace
 from ._standard.norms import matrix_norm, matrix_rank, pinv, vector_norm
-from ._standard.solving import cholesky, det, inv, matrix_power, slogdet, solve
+from ._standard.solving import cholesky, inv, matrix_power, solve
 
 __all__ = [
     "LinAlgError",

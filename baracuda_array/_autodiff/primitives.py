@@ -29,7 +29,7 @@ from .._standard.creation import zeros_like
 from .._standard.elementwise import conjugated, maximum, real
 from .._standard.manipulation import concat, flip
 from .._standard.searching import where
-from .._standard.statistical import cumulative_prod, cumulative_sum, mean, sum
+from .._standard.statistical import cumulative_prod, cumulative_sum, mean, others_product, sum
 
 Transpose: TypeAlias = Callable[[Array], Array]
 
@@ -106,15 +106,6 @@ def _join(call: Call, number: int) -> Transpose:
     return lambda g: g[*key, ...]
 
 
-def _others_product(x: Array, axes: tuple[int, ...]) -> Array:
-    """For each element, the product of the others along `axes`. It does not divide, so zeros need no care."""
-    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
-    moved = permuted(x, order)
-    rows = reshaped(moved, (*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes)))
-    before, after = (cumulative_prod(y, axis=-1, include_initial=True)[..., :-1] for y in (rows, flip(rows, -1)))
-    return permuted(reshaped(before * flip(after, -1), moved.shape), tuple(map(order.index, range(x.ndim))))
-
-
 def _reduce(call: Call, number: int) -> Transpose:
     op, axes, shape, wide = call.spec.op, call.spec.params, call.view(0).shape, call.spec.dtypes[0]
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
@@ -129,7 +120,7 @@ def _reduce(call: Call, number: int) -> Transpose:
             chosen = (x == converted(reshaped(extreme, kept), wide)) | (x != x)
             return where(chosen, g / sum(chosen, axes, wide, keepdims=True), 0)
         if op is reduce_ops.prod:
-            return chained(g, _others_product(x, axes))
+            return chained(g, others_product(x, axes))
         return chained(2 * g, x - mean(x, axes, keepdims=True))
 
     return transpose

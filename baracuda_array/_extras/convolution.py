@@ -13,6 +13,7 @@ from .._core import dtypes
 from .._ops.array import Array, ArrayLike
 from .._ops.correlate import sliding_dot
 from .._ops.record import constant, context_for, converted, flat
+from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_arrays
 from .._standard import statistical
 from .._standard.elementwise import conj
@@ -29,10 +30,33 @@ def _shifted_sum(signal: Array, taps: Array, first: int, length: int) -> Array:
     terms = []
     for j in range(taps.size):
         low, high = max(0, first + j), min(signal.size, first + j + length)
-        before, after = (constant(0, (n,), signal.dtype, signal) for n in (low - first - j, first + j + length - high))
-        products = signal[low:high] * taps[j, ...]
-        terms.append(concat([before, products, after]) if before.size or after.size else products)
+        terms.append(_window(signal[low:high] * taps[j, ...], first + j - low, length))
     return functools.reduce(operator.add, terms)
+
+
+def _window(x: Array, first: int, length: int) -> Array:
+    """So many elements from `first` on, with zeros beyond the ends."""
+    low, high = max(0, first), min(x.size, first + length)
+    before, after = (constant(0, (n,), x.dtype, x) for n in (low - first, first + length - high))
+    return concat([before, x[low:high], after]) if before.size or after.size else x[low:high]
+
+
+def _slid(signal: Array, taps: Array, first: int, length: int) -> Array:
+    """`sliding_dot` with its derivative, in which the work is again the product of the lengths."""
+    if not tracked(signal, taps):
+        return sliding_dot(signal, taps, first, length)
+    n, k = signal.size, taps.size
+
+    def backward(kept: tuple[Array, Array], wanted: tuple[bool, bool], g: Array) -> tuple[Array | None, Array | None]:
+        return (
+            _slid(_window(g, 1 - first - k, n + k - 1), kept[1][::-1], 0, n) if wanted[0] else None,
+            _slid(_window(kept[0], first, length + k - 1), g, 0, k) if wanted[1] else None,
+        )
+
+    def forward() -> tuple[list[Array], tuple[Array, Array]]:
+        return [_slid(signal, taps, first, length)], (signal, taps)
+
+    return with_derivative("correlate", [signal, taps], forward, backward)[0]
 
 
 def _slide(a: ArrayLike, v: ArrayLike, mode: str, caller: str) -> Array:
@@ -57,7 +81,7 @@ def _slide(a: ArrayLike, v: ArrayLike, mode: str, caller: str) -> Array:
     elif length == 1:
         result = statistical.sum(signal * taps, keepdims=True)
     else:
-        result = sliding_dot(signal, taps, first, length)
+        result = _slid(signal, taps, first, length)
     return converted(result, dtype)
 
 

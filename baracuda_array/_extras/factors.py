@@ -8,14 +8,14 @@ from __future__ import annotations
 import warnings
 
 from .._core import dtypes
-from .._core.dtypes import working_dtype
 from .._ops.array import Array, ArrayLike
 from .._ops.factorization import factorize
 from .._ops.indexed import take_within
 from .._ops.record import converted, copied
 from .._ops.transfer import as_arrays
+from .._standard.adjoints import differentiated, of_lu
 from .._standard.elementwise import clip, conjugated, isfinite
-from .._standard.matrices import as_matrices, diagonal, identity, indices, rounded
+from .._standard.matrices import as_matrices, diagonal, identity, indices, rounded, working
 from .._standard.searching import where
 from .._standard.solving import System, check, cholesky_factor, solution
 from .._standard.utility import all, any
@@ -58,7 +58,8 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     a = as_matrices(a, "lu_factor")
     if check_finite:
         _check_finite(a, None, "lu_factor")
-    factors, pivots, status = factorize("lu", [a], working_dtype(a.dtype))
+    wide = working(a)
+    factors, pivots, status = differentiated("lu_factor", [wide], lambda: factorize("lu", [wide], wide.dtype), of_lu)
     if any(status):
         from scipy.linalg import LinAlgWarning
 

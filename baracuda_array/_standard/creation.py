@@ -30,7 +30,7 @@ from .._ops.array import Array, ArrayLike, permuted, stretched, view
 from .._ops.assign import fitted
 from .._ops.outputs import arranged, as_order, check_cast
 from .._ops.record import converted, copied, filled, home_of, iota, reshaped, uninitialized
-from .._ops.tape import refuse_tracked
+from .._ops.tape import detached, tracked
 from .._ops.transfer import adopt, as_array, as_arrays, first_array, from_host, host_array, host_layout, moved, to_host
 from .data_types import astype, result_type
 from .manipulation import stack
@@ -69,11 +69,18 @@ def _like(
 def _number(value: Any, name: str, caller: str) -> Scalar:
     """A Python or NumPy scalar, or a 0-d array, as a Python scalar."""
     if isinstance(value, Array | np.ndarray | np.generic) and not value.ndim:
-        refuse_tracked(value, caller)
         value = (to_host(value) if isinstance(value, Array) else value).item()
     if scalar_type(value) is None:
         raise TypeError(f"{caller}: {name} must be a number, got {type(value).__name__}")
     return value  # type: ignore[no-any-return]
+
+
+def _motion(value: Any, like: Array) -> Array | float:
+    """Zero, with the derivative of `value`, which `_number` has read as a constant."""
+    if not tracked(value):
+        return 0.0
+    value = asarray(value, dtypes.promote((value.dtype, dtypes.float64)), device=like.device)
+    return value - detached(value)
 
 
 def asarray(
@@ -198,7 +205,7 @@ def ones_like(
 
 def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Array:
     there = isinstance(value, Array) and value._layout.backend is layout.backend
-    if not (there or isinstance(value, list | tuple | range) or getattr(value, "shape", None)):
+    if not (there or tracked(value) or isinstance(value, list | tuple | range) or getattr(value, "shape", None)):
         return filled(layout, _number(value, "fill_value", caller), caller, home)
     value, axes = asarray(value, device=layout.backend.name), tuple(memory_order(layout.strides))
     check_cast(value.dtype, layout.dtype, "unsafe", caller)
@@ -262,7 +269,10 @@ def arange(
     length = 1 if underflowed else math.ceil(max(count, 0))
     index = iota(length, backend_of(_device_of((start, stop, step), device), "arange"))
     if dtypes.kind(result) not in "iu":
-        return converted(index * float(delta if length > 1 else 0) + float(first), result)
+        values = index * float(delta if length > 1 else 0) + float(first)
+        if tracked(start, step):
+            values = values + (index * _motion(step, index) + _motion(0 if stop is None else start, index))
+        return converted(values, result)
     # As in NumPy, an integer range steps by the difference of its first two values.
     first, delta = int(first), int(first + delta) - int(first) if length > 1 else 0
     for value in (first, first + delta * (length - 1)) if length else ():
@@ -288,7 +298,7 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`, which is left out if `endpoint` is false.
 
     They are computed in double precision, the default dtype, unless the ends have a narrower float dtype. With
-    `retstep` the result is (values, their spacing).
+    `retstep` the result is (values, their spacing), which is an array if an end is being differentiated.
 
     >>> print(xp.linspace(0, 1, 5))
     [0.   0.25 0.5  0.75 1.  ]
@@ -313,6 +323,10 @@ def linspace(
         values = (index * step if step else index / steps * (last - first)) + first
     if endpoint and count > 1:
         values = where(index == count - 1, last, values)
+    if tracked(start, stop):
+        moved_first = _motion(start, index)
+        moved_step: Any = (_motion(stop, index) - moved_first) / steps
+        values, step = values + (index * moved_step + moved_first), astype(step + moved_step, natural)
     values = astype(values // 1 if dtypes.kind(result) in "iu" else values, result, copy=False)
     return (values, step if count > bool(endpoint) else math.nan) if retstep else values
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Literal, NamedTuple, overload
 
@@ -11,12 +12,14 @@ from .._ops.array import Array, ArrayLike
 from .._ops.factorization import factorize
 from .._ops.matmul import matmul
 from .._ops.record import converted, copied
+from .._ops.tape import tracked
 from .._planning.linalg import JACOBI_LIMIT
+from . import adjoints
 from .creation import tril, triu
 from .data_types import finfo
-from .elementwise import conjugated, imag, isfinite, maximum, real, sqrt
+from .elementwise import conjugated, imag, isfinite, maximum, sqrt
 from .manipulation import concat, roll
-from .matrices import as_matrices, identity, rounded
+from .matrices import adjoint, as_matrices, completed, identity, rounded, working
 from .searching import where
 from .solving import check
 from .statistical import max as largest
@@ -68,10 +71,16 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     """
     x = as_matrices(x, "qr")
     if mode == "r":
-        return rounded(upper_factor(x), x.dtype)
+        return qr(x).R if tracked(x) else rounded(upper_factor(x), x.dtype)
     if mode not in ("reduced", "complete"):
         raise ValueError(f"qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
+    if tracked(x):
+        wide = working(x)
+        left = wide[..., :m]
+        q, r = adjoints.differentiated("qr", [left], lambda: qr(left, mode), adjoints.of_qr)
+        r = concat([r, matmul(adjoint(q), wide[..., m:])], axis=-1) if m < n else r
+        return QRResult(rounded(q, x.dtype), rounded(r, x.dtype))
     k = min(m, n)
     width = m if mode == "complete" else k
     packed, scales, _ = factorize("qr", [x], dtype)
@@ -94,17 +103,10 @@ def _jacobi(routine: str, x: Array, vectors: bool) -> list[Array] | None:
     if not x.size or math.prod(x.shape[:-2]) == 1 or max(x.shape[-2:]) > JACOBI_LIMIT:
         return None
     # The routines square elements without scaling them.
-    x = converted(x, working_dtype(x.dtype))
+    x = working(x)
     unit = maximum(largest(abs(x), axis=(-2, -1)), finfo(x.dtype).smallest_normal)[..., None]
     packed, values, *rest, status = factorize(routine, [x / unit[..., None]], x.dtype, x.shape[-2] if vectors else 0)
     return None if any(status) else [packed, values * unit, *rest]
-
-
-def completed(x: ArrayLike, caller: str) -> Array:
-    """The Hermitian matrices that have the lower triangles of `x`."""
-    x = as_matrices(x, caller, square=True)
-    below = tril(x, k=-1)
-    return where(identity(x.shape, x), real(x), below + conjugated(below.mT))
 
 
 def _hermitian(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
@@ -112,6 +114,10 @@ def _hermitian(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigRe
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"{caller}: UPLO must be 'L' or 'U', got {triangle!r}")
     x = conjugated(x.mT) if triangle in "Uu" else x
+    if tracked(x):
+        whole = completed(working(x), caller)
+        parts = adjoints.differentiated(caller, [whole], lambda: _hermitian(whole, "L", True, caller), adjoints.of_eigh)
+        return EigResult(*(rounded(part, x.dtype) for part in parts))
     # With its bad elements set aside, the matrix can be checked afterwards, and the call waits only once.
     lower = tril(x)
     good = isfinite(lower)
@@ -141,10 +147,20 @@ def eigvalsh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> Array:
 
 def _general(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
     x = as_matrices(x, caller, square=True)
+    if tracked(x):
+        is_real = dtypes.kind(x.dtype) != "c"
+        return EigResult(
+            *adjoints.differentiated(caller, [working(x)], lambda: _general(x, True, caller), adjoints.of_eig, is_real)
+        )
     _require_finite(x, caller)
-    _, values, columns, status = factorize("eig", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
+    _, values, v, status = factorize("eig", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
     check(status, caller, _DIVERGED)
-    return EigResult(values, columns)
+    if v.dtype is values.dtype or not v.size:
+        return EigResult(values, converted(v, values.dtype) if vectors else v)
+    side = imag(values)[..., None, :]
+    real_parts = where(side < 0, roll(v, 1, axis=-1), v)
+    imaginary_parts = where(side > 0, roll(v, -1, axis=-1), where(side < 0, -v, 0))
+    return EigResult(values, real_parts + imaginary_parts * 1j)
 
 
 def eig(x: ArrayLike, /) -> EigResult:
@@ -152,13 +168,7 @@ def eig(x: ArrayLike, /) -> EigResult:
 
     Waits for the device, and raises LinAlgError for an infinity or a NaN.
     """
-    values, v = _general(x, True, "eig")
-    if v.dtype is values.dtype or not v.size:
-        return EigResult(values, converted(v, values.dtype))
-    side = imag(values)[..., None, :]
-    real_parts = where(side < 0, roll(v, 1, axis=-1), v)
-    imaginary_parts = where(side > 0, roll(v, -1, axis=-1), where(side < 0, -v, 0))
-    return EigResult(values, real_parts + imaginary_parts * 1j)
+    return _general(x, True, "eig")
 
 
 def eigvals(x: ArrayLike, /) -> Array:
@@ -193,6 +203,9 @@ def singular(x: Array, caller: str, *, vectors: bool = False, full: bool = False
     if m < n:
         u, s, vh = singular(x.mT, caller, vectors=vectors, full=full)
         return SVDResult(vh.mT, s, u.mT)
+    if tracked(x):
+        compute = functools.partial(singular, x, caller, vectors=True, full=full)
+        return SVDResult(*adjoints.differentiated(caller, [working(x)], compute, adjoints.of_svd))
     if not (vectors and full) and (result := _through_gram(x, vectors)):
         return result
     _require_finite(x, caller)

@@ -10,7 +10,10 @@ from .._core.layout import Shape, as_axis, as_integer, broadcast_shapes
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.record import converted, home_of, iota
 from .._ops.transfer import as_array, as_arrays
+from .creation import tril
+from .elementwise import conjugated, real
 from .manipulation import moveaxis, stack
+from .searching import where
 from .statistical import sum
 
 
@@ -85,3 +88,20 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     a, b = (converted(x, dtypes.widened(dtype)) for x in (a, b))
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return converted(stack(parts, axis=axis), dtype)
+
+
+def working(x: Array) -> Array:
+    """`x` in the dtype in which it is factorised."""
+    return converted(x, dtypes.working_dtype(x.dtype))
+
+
+def adjoint(x: Array) -> Array:
+    """The conjugate transposes."""
+    return conjugated(x.mT)
+
+
+def completed(x: ArrayLike, caller: str) -> Array:
+    """The Hermitian matrices that have the lower triangles of `x`."""
+    x = as_matrices(x, caller, square=True)
+    below = tril(x, k=-1)
+    return where(identity(x.shape, x), real(x), below + conjugated(below.mT))

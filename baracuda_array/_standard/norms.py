@@ -10,14 +10,16 @@ from typing import Literal
 from .._core import dtypes
 from .._core.dtypes import working_dtype
 from .._core.layout import Axes, as_axes, broadcast_shapes
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, stretched
 from .._ops.matmul import matmul
 from .._ops.record import converted
+from .._ops.tape import detached, tracked
 from .._ops.transfer import as_array, as_arrays
+from . import adjoints
 from .data_types import finfo
-from .decompositions import completed, singular
-from .elementwise import conjugated, imag, real, sqrt
-from .matrices import as_matrices, rounded
+from .decompositions import singular
+from .elementwise import imag, real, sqrt
+from .matrices import adjoint, as_matrices, completed, rounded, working
 from .searching import where
 from .statistical import max, min, sum
 from .utility import any
@@ -127,6 +129,16 @@ def pinv(
         raise ValueError("pinv: rcond and rtol were both given; give one of them")
     x = completed(x, "pinv") if hermitian else as_matrices(x, "pinv")
     tolerance = _tolerance(x, rtol, "pinv") if rcond is None else _tolerance(x, rcond, "pinv", "rcond")
-    u, s, vh = singular(x, "pinv", vectors=True)
-    inverses = where(s > s[..., :1] * tolerance, 1 / s, 0)
-    return rounded(matmul(conjugated(vh.mT) * inverses[..., None, :], conjugated(u.mT)), x.dtype)
+    return rounded(pseudo_inverse(x, tolerance, "pinv")[0], x.dtype)
+
+
+def pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Array, Array, Array]:
+    """The pseudo-inverses in the working dtype, the singular values, and which of those count."""
+    u, s, vh = singular(x, caller, vectors=True)
+    kept = s > s[..., :1] * tolerance
+    result = matmul(adjoint(vh) * where(kept, 1 / s, 0)[..., None, :], adjoint(u))
+    # The vectors have no derivative where values repeat, so go round them unless more than rounding was cut off.
+    if tracked(x) and not any(~kept & (s > s[..., :1] * (finfo(s.dtype).eps * builtins.max(x.shape[-2:])))):
+        wide, constant = stretched(working(x), result.mT.shape), detached(result)
+        result = adjoints.differentiated(caller, [wide], lambda: [constant], adjoints.of_pinv, wide)[0]
+    return result, s, kept

@@ -1,4 +1,4 @@
-"""Linear systems, inverses and determinants: what the linear algebra extension gets from LU and Cholesky factors."""
+"""Linear systems and inverses: what the linear algebra extension gets from LU and Cholesky factors."""
 
 from __future__ import annotations
 
@@ -14,26 +14,16 @@ from .._core.layout import as_integer, broadcast_shapes
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.factorization import factorize
 from .._ops.matmul import matmul
-from .._ops.record import converted, copied, reshaped
+from .._ops.record import constant, converted, copied, reshaped
+from .._ops.tape import tracked
 from .._ops.transfer import as_arrays
 from .._planning.linalg import is_batched
+from . import adjoints
 from .creation import tril
-from .elementwise import exp, isnan, log, sign
+from .elementwise import isnan
 from .manipulation import moveaxis
-from .matrices import as_matrices, diagonal, identity, indices, rounded
-from .searching import where
-from .statistical import prod, sum
+from .matrices import as_matrices, completed, diagonal, identity, rounded, working
 from .utility import any
-
-#: Units of rounding, for each pivot, within which the two ways to a determinant count as equal.
-_AGREEMENT = 16
-
-
-class SlogdetResult(NamedTuple):
-    """A determinant is `sign * exp(logabsdet)`."""
-
-    sign: Array
-    logabsdet: Array
 
 
 def check(failed: Array, caller: str, complaint: str) -> None:
@@ -58,14 +48,24 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
 def cholesky_factor(x: Array, caller: str, *, upper: bool) -> Array:
     """`cholesky` of a checked stack."""
     # The transpose is the conjugate matrix, so its lower factor is the transpose of the upper factor.
-    factor, status = factorize("cholesky", [x.mT if upper else x], working_dtype(x.dtype))
-    check((status != 0) | any(isnan(diagonal(factor)), axis=-1), caller, "is not positive definite")
-    factor = rounded(tril(factor), x.dtype)
+    factor = rounded(_lower_factor(x.mT if upper else x, caller), x.dtype)
     return factor.mT if upper else factor
+
+
+def _lower_factor(x: Array, caller: str) -> Array:
+    if tracked(x):
+        whole = completed(working(x), caller)
+        return adjoints.differentiated(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.of_cholesky)[0]
+    factor, status = factorize("cholesky", [x], working_dtype(x.dtype))
+    check((status != 0) | any(isnan(diagonal(factor)), axis=-1), caller, "is not positive definite")
+    return tril(factor)
 
 
 def attempted_inverse(x: Array) -> tuple[Array, Array]:
     """The inverses in the working dtype, and for each a status that is not zero where it means nothing."""
+    if tracked(x):
+        result, status = adjoints.differentiated("inv", [working(x)], lambda: attempted_inverse(x), adjoints.of_inverse)
+        return result, status
     n = x.shape[-1]
     routine, inputs = ("inv", [x]) if is_batched(math.prod(x.shape[:-2]), n) else ("solve", [x, identity(x.shape, x)])
     _, result, _, status = factorize(routine, inputs, working_dtype(x.dtype), n)
@@ -139,7 +139,13 @@ def solution(routine: str, a: Array, b: Array, *others: Array) -> tuple[Array, A
     beside = range(last - len(shared), last)
     sides = moveaxis(b, shared, beside) if shared else b
     width = b.size * a.shape[-1] // a.size
-    _, result, *_, status = factorize(routine, [a, reshaped(sides, (*a.shape[:-1], width)), *others], a.dtype, width)
+    columns = reshaped(sides, (*a.shape[:-1], width))
+    if not tracked(a, b):
+        _, result, *_, status = factorize(routine, [a, columns, *others], a.dtype, width)
+    elif routine == "solve":
+        result, status = adjoints.factored_solution(a, columns)
+    else:
+        result, status = adjoints.solved(routine, a, columns, *others), constant(0, a.shape[:-2], dtypes.int32, a)
     return moveaxis(reshaped(result, sides.shape), beside, shared) if shared else result, status
 
 
@@ -157,38 +163,3 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
         if bit == "1":
             result = matmul(result, base)
     return rounded(result, x.dtype)
-
-
-def _pivots(x: Array) -> tuple[Array, Array]:
-    """Numbers whose product is the determinant, and whether the matrix is singular, when they mean nothing."""
-    factors, rows, status = factorize("lu", [x], working_dtype(x.dtype))
-    pivots = diagonal(factors)
-    return where(rows == indices(x.shape[-1], x) + 1, pivots, -pivots), status != 0
-
-
-def _logarithm(pivots: Array) -> tuple[Array, Array]:
-    return prod(sign(pivots), axis=-1), sum(log(abs(pivots)), axis=-1)
-
-
-def slogdet(x: ArrayLike, /) -> SlogdetResult:
-    """The sign of each determinant and the logarithm of its size: 0 and -inf for a singular matrix."""
-    x = as_matrices(x, "slogdet", square=True)
-    pivots, singular = _pivots(x)
-    phase, size = _logarithm(pivots)
-    return SlogdetResult(
-        rounded(where(singular, 0, phase), x.dtype), rounded(where(singular, -math.inf, size), x.dtype)
-    )
-
-
-def det(x: ArrayLike, /) -> Array:
-    """The determinant of each matrix.
-
-    >>> print(xp.linalg.det(xp.asarray([[0.0, 2.0], [4.0, 1.0]])))
-    -8.0
-    """
-    x = as_matrices(x, "det", square=True)
-    pivots, singular = _pivots(x)
-    product, (phase, size) = prod(pivots, axis=-1), _logarithm(pivots)
-    # The product is the more accurate, unless it left the dtype's range on the way, and so disagrees.
-    trusted = abs(log(abs(product)) - size) < _AGREEMENT * np.finfo(size.dtype).eps.item() * (abs(size) + x.shape[-1])
-    return rounded(where(singular, 0, where(trusted, product, phase * exp(size))), x.dtype)

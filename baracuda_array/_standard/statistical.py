@@ -13,7 +13,7 @@ import numbers
 from .._core import dtypes, reduce_ops
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, as_axis, broadcasts_to
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, permuted
 from .._ops.outputs import as_initial, as_mask, deliver, masked, started
 from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce
@@ -275,3 +275,12 @@ def std(
     """The standard deviation along `axis`: the square root of `var`."""
     lost = lost_freedom(correction, ddof, "std")
     return deliver(spread_of(x, axis, dtype, lost, keepdims, where, mean, "std"), out, "std")
+
+
+def others_product(x: Array, axes: tuple[int, ...]) -> Array:
+    """For each element, the product of the others along `axes`. It does not divide, so zeros need no care."""
+    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
+    moved = permuted(x, order)
+    rows = reshaped(moved, (*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes)))
+    before, after = (cumulative_prod(y, axis=-1, include_initial=True)[..., :-1] for y in (rows, rows[..., ::-1]))
+    return permuted(reshaped(before * after[..., ::-1], moved.shape), tuple(map(order.index, range(x.ndim))))

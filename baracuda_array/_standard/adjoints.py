@@ -1,0 +1,253 @@
+"""The derivatives of the factorisations and of the solvers, as functions of their results.
+
+The rules are differentiable, and take and give the conjugates of the tape's cotangents, as the textbooks do. They work
+in the working dtype. A cotangent of None is zero.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._core import dtypes
+from .._ops.array import Array, stretched
+from .._ops.factorization import factorize
+from .._ops.record import converted, copied
+from .._ops.tape import detached, tracked, with_derivative
+from .creation import tril, triu, zeros_like
+from .data_types import finfo
+from .elementwise import conjugated, imag, real, sqrt
+from .manipulation import concat
+from .matrices import adjoint, completed, diagonal, identity, indices
+from .searching import where
+from .statistical import sum
+from .utility import any
+
+#: A function counts as depending on an arbitrary basis if this share of a cotangent turns that basis.
+_TURNING_SHARE = 1e-3
+_TRANSPOSES = {
+    "lower": "upper",
+    "upper": "lower",
+    "substitute": "substitute_transposed",
+    "substitute_transposed": "substitute",
+}
+
+
+def differentiated(
+    name: str, inputs: Sequence[Array], compute: Callable[[], Sequence[Array]], rule: Callable[..., Any], *kept: Any
+) -> Sequence[Array]:
+    """The results of `compute`, which no tape sees, with a derivative of every order.
+
+    `rule` takes `kept`, the results and their cotangents, and gives the input's cotangent, or a tuple for several.
+    """
+    if not tracked(*inputs):
+        return compute()
+
+    def forward() -> tuple[Sequence[Array], Any]:
+        results = differentiated(name, inputs, compute, rule, *kept)
+        return results, (*kept, *results)
+
+    def backward(residuals: Any, _: Any, *given: Array | None) -> list[Array | None]:
+        found = rule(*residuals, *(g if g is None else conjugated(g) for g in given))
+        return [g if g is None else conjugated(g) for g in (found if len(inputs) > 1 else [found])]
+
+    return with_derivative(name, inputs, forward, backward)
+
+
+def _total(*terms: Array | None) -> Array:
+    return functools.reduce(operator.add, [term for term in terms if term is not None])
+
+
+# Linear systems
+
+
+def solved(routine: str, a: Array, b: Array, *others: Array, matrix: Array | None = None) -> Array:
+    """The solutions from a routine that cannot fail, for operands with the same leading axes.
+
+    If `a` holds constant LU factors of `matrix`, the derivative is with respect to that.
+    """
+    if others and tracked(a):
+        lower, unit = _unit_lower(a), _units(a)
+        if routine == "substitute":
+            return solved("upper", a, solved("lower", lower, solved(routine, unit, b, *others)))
+        return solved(routine, unit, solved("upper", lower.mT, solved("lower", a.mT, b)), *others)
+    varied = a if matrix is None else matrix
+    wanted = tracked(varied)
+
+    def rule(a: Array, matrix: Array | None, others: Sequence[Array], x: Array, g: Array) -> tuple[Array | None, Array]:
+        of_b = conjugated(solved(_TRANSPOSES[routine], a if others else a.mT, conjugated(g), *others, matrix=matrix))
+        if not wanted:
+            return None, of_b
+        of_a = -of_b @ adjoint(x)
+        shapes = {"lower": tril, "upper": triu, "substitute": lambda m: m, "substitute_transposed": lambda m: m.mT}
+        return shapes[routine](of_a), of_b  # type: ignore[operator]
+
+    def compute() -> list[Array]:
+        return [factorize(routine, [a, b, *others], a.dtype, b.shape[-1])[1] if b.size else copied(b)]
+
+    return differentiated("solve", [varied, b], compute, rule, a, matrix, others)[0]
+
+
+def _units(like: Array, n: int | None = None) -> Array:
+    return converted(identity((*like.shape[:-2], *(like.shape[-2] if n is None else n,) * 2), like), like.dtype)
+
+
+def _unit_lower(a: Array) -> Array:
+    return where(identity(a.shape, a), 1, tril(a))
+
+
+def _over_adjoint(g: Array, upper: Array) -> Array:
+    """`g` times the inverse of the adjoint of an upper triangle."""
+    return adjoint(solved("upper", upper, adjoint(g)))
+
+
+def of_inverse(inverse: Array, status: Array, g: Array, _: None) -> Array:
+    """The rule of `inv`."""
+    return -adjoint(inverse) @ g @ adjoint(inverse)
+
+
+def of_pinv(x: Array, inverse: Array, g: Array) -> Array:
+    """The rule of `pinv` at a constant rank. It forms no square of the longer side."""
+    if x.shape[-2] < x.shape[-1]:
+        return of_pinv(x.mT, inverse.mT, g.mT).mT
+    turned, mixed = adjoint(inverse), inverse @ adjoint(g)
+    left = adjoint(g) @ (inverse @ turned)
+    return left - x @ (inverse @ left) + turned @ (mixed - mixed @ (inverse @ x) - adjoint(mixed))
+
+
+# Triangular factors
+
+
+def of_cholesky(factor: Array, g: Array) -> Array:
+    """The rule of the lower factor of a Hermitian matrix."""
+    upper = adjoint(factor)
+    return _over_adjoint(solved("upper", upper, completed(upper @ tril(g), "cholesky") / 2), upper)
+
+
+def of_lu(packed: Array, pivots: Array, status: Array, g: Array, *_: None) -> Array:
+    """The rule of both LU factors in one matrix."""
+    (m, n), k = packed.shape[-2:], pivots.shape[-1]
+    lower, upper = adjoint(_unit_lower(packed[..., :k, :k])), triu(packed[..., :k, :k])
+    beside, below = solved("upper", lower, g[..., :k, k:]), _over_adjoint(g[..., k:, :k], upper)
+    of_lower = tril(g[..., :k, :k] - beside @ adjoint(packed[..., :k, k:]), k=-1)
+    of_upper = triu(g[..., :k, :k] - adjoint(packed[..., k:, :k]) @ below)
+    inner = tril(lower @ of_lower, k=-1) + triu(of_upper @ adjoint(upper))
+    square = _over_adjoint(solved("upper", lower, inner), upper)
+    whole = concat([square, below], axis=-2) if m > n else concat([square, beside], axis=-1)
+    # With unit factors, a substitution only exchanges rows.
+    unmoved = stretched(converted(indices(m, g)[k:] + 1, pivots.dtype), (*pivots.shape[:-1], m - k))
+    return solved("substitute_transposed", _units(g), whole, concat([pivots, unmoved], axis=-1))
+
+
+def of_qr(q: Array, r: Array, of_q: Array | None, of_r: Array | None) -> Array:
+    """The rule of the reduced or complete QR decomposition of a matrix that is not wide."""
+    n = r.shape[-1]
+    (q, of_q), r = _leading(q, of_q, n, "qr"), r[..., :n, :]
+    inner = _total(
+        None if of_r is None else r @ adjoint(triu(of_r[..., :n, :])), None if of_q is None else -adjoint(of_q) @ q
+    )
+    return _over_adjoint(_total(of_q, q @ completed(inner, "qr")), r)
+
+
+# Spectral decompositions
+
+
+def _require_indifference(turning: Array, cotangent: Array, caller: str, choice: str) -> None:
+    """Wait, and raise unless the part of a cotangent that would turn an arbitrary basis is rounding error."""
+    turning, size = abs(detached(turning)), sqrt(sum(abs(detached(cotangent)) ** 2, axis=(-2, -1), keepdims=True))
+    if any(turning > _TURNING_SHARE * size + 16 * finfo(size.dtype).eps):
+        raise ValueError(
+            f"{caller}: the function depends on {choice}, which is arbitrary and has no derivative; "
+            "use only what does not change with it, such as projections and absolute values"
+        )
+
+
+def _leading(basis: Array, g: Array | None, n: int, caller: str) -> tuple[Array, Array | None]:
+    """The first `n` columns of a unitary matrix, and their cotangent. The others follow them as their complement."""
+    first, rest = basis[..., :n], basis[..., n:]
+    if g is None or not rest.size:
+        return first, g if g is None else g[..., :n]
+    turning = adjoint(rest) @ g[..., n:]
+    _require_indifference(turning - adjoint(turning), g, caller, "the basis that completes the leading vectors")
+    return first, g[..., :n] - rest @ (adjoint(g[..., n:]) @ first)
+
+
+def _unused(of_values: Array | None, *of_vectors: Array) -> Array:
+    """For each value, whether neither it nor its vectors matter."""
+    used = [any(g != 0, axis=-2) for g in of_vectors] + ([] if of_values is None else [of_values != 0])
+    return ~functools.reduce(operator.or_, used)
+
+
+def _divided(top: Array, gaps: Array, unused: Array) -> Array:
+    """The vectors of equal values have no derivative, and give NaN, unless nothing depends on them."""
+    return top / where((gaps == 0) & unused[..., None] & unused[..., None, :], math.inf, gaps)
+
+
+def _turned(turning: Array, values: Array, of_values: Array | None, unused: Array) -> Array:
+    """A cotangent in the basis of the vectors: that of the values on the diagonal, and elsewhere over their gaps."""
+    gaps, on_diagonal = conjugated(values[..., None, :] - values[..., None]), identity(turning.shape, turning)
+    return where(on_diagonal, 0 if of_values is None else of_values[..., None], _divided(turning, gaps, unused))
+
+
+def _phases(turning: Array) -> Array:
+    return imag(diagonal(turning))[..., None, :]
+
+
+def _is_complex(x: Array) -> bool:
+    return dtypes.kind(x.dtype) == "c"
+
+
+def of_eigh(values: Array, v: Array, of_values: Array | None, of_v: Array | None) -> Array:
+    """The rule of the eigendecomposition of a Hermitian matrix."""
+    if of_v is None:
+        assert of_values is not None
+        return (v * of_values[..., None, :]) @ adjoint(v)
+    turning = adjoint(v) @ of_v
+    if _is_complex(v):
+        _require_indifference(_phases(turning), of_v, "eigh", "the phase of a complex eigenvector")
+    return v @ _turned((turning - adjoint(turning)) / 2, values, of_values, _unused(of_values, of_v)) @ adjoint(v)
+
+
+def of_eig(is_real: bool, values: Array, v: Array, of_values: Array | None, of_v: Array | None) -> Array:
+    """The rule of the general eigendecomposition."""
+    if of_v is None:
+        assert of_values is not None
+        right = of_values[..., None] * adjoint(v)
+    else:
+        turning = adjoint(v) @ of_v
+        phases = where(imag(values)[..., None, :] == 0, 0, _phases(turning)) if is_real else _phases(turning)
+        _require_indifference(phases, of_v, "eig", "the phase of a complex eigenvector")
+        # The vectors keep their length.
+        turning = turning - (adjoint(v) @ v) * real(diagonal(turning))[..., None, :]
+        right = _turned(turning, values, of_values, _unused(of_values, of_v)) @ adjoint(v)
+    return factored_solution(adjoint(v), right)[0]
+
+
+def factored_solution(a: Array, b: Array) -> tuple[Array, Array]:
+    """The solutions and statuses of general systems, whose LU factors serve every derivative."""
+    factors, pivots, status = factorize("lu", [detached(a)], a.dtype)
+    return solved("substitute", factors, b, pivots, matrix=a), status
+
+
+def of_svd(u: Array, s: Array, vh: Array, of_u: Array | None, of_s: Array | None, of_vh: Array | None) -> Array:
+    """The rule of the singular value decomposition of a matrix that is not wide."""
+    n = s.shape[-1]
+    u, of_u = _leading(u, of_u, n, "svd")
+    if of_u is None and of_vh is None:
+        assert of_s is not None
+        return (u * of_s[..., None, :]) @ vh
+    of_u, of_v = zeros_like(u) if of_u is None else of_u, zeros_like(vh) if of_vh is None else adjoint(of_vh)
+    left, right, unused = adjoint(u) @ of_u, vh @ of_v, _unused(of_s, of_u, of_v)
+    together, against = ((part - adjoint(part)) / 2 for part in (left + right, left - right))
+    if _is_complex(u):
+        both = concat([of_u, of_v], axis=-2)
+        _require_indifference(_phases(together), both, "svd", "the phase of a pair of complex singular vectors")
+    sums = s[..., None] + s[..., None, :]
+    sums = sums if _is_complex(u) else where(identity(sums.shape, s), 1, sums)
+    result = u @ (_turned(together, s, of_s, unused) + _divided(against, sums, unused))
+    if u.shape[-2] > n:
+        result = result + (of_u - u @ left) / where((s == 0) & unused, math.inf, s)[..., None, :]
+    return result @ vh
