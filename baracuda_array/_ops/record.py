@@ -108,8 +108,12 @@ def iota(length: int, backend: Backend, home: Context | None = None) -> Array:
 def copied(x: Array, dtype: DType | None = None, *, row_major: bool = False) -> Array:
     """A new array with the elements of `x`, converted to `dtype`."""
     source, dtype = x._layout, x.dtype if dtype is None else dtype
-    layout = layout_of(source.backend, dtype, source.shape) if row_major else source.compact(dtype)
-    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (source,), (dtype,)), [x])
+    return laid_out(x, layout_of(source.backend, dtype, source.shape) if row_major else source.compact(dtype))
+
+
+def laid_out(x: Array, layout: Layout) -> Array:
+    """A new array with the elements of `x`, in a dense layout of its shape."""
+    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (x._layout,), (layout.dtype,)), [x])
 
 
 def converted(x: Array, dtype: DType) -> Array:

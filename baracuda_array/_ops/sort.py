@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._core import dtypes, scalar_ops
+from .._core import dtypes
 from .._core.layout import layout_of
 from .._core.value import Kind, Primitive, Spec, spec_of
 from .._planning.sort import Search, Sort
 from .array import Array, permuted
-from .record import converted, copied, filled, home_of, record
+from .record import converted, copied, filled, home_of, laid_out, record
 
 
 def _sort(spec: Spec, alignments: tuple[int, ...]) -> Sort:
@@ -41,7 +41,7 @@ def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Arr
     if result._layout.matches(wanted):
         return result
     # Like any result it takes its operand's order of axes. This copy fuses into whatever reads it.
-    return record(spec_of(Kind.MAP, scalar_ops.copy, wanted, (result._layout,), (dtype,)), [result])
+    return laid_out(result, wanted)
 
 
 def search(row: Array, values: Array, sorter: Array | None, *, right: bool) -> Array:

@@ -1,3 +1,9 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
+from ._activations import *
+from ._gated import *
+from ._noise import *
+from ._scaling import *
+from ._sparsemax import *
+
 __all__ = [name for name in dir() if not name.startswith("_")]

@@ -11,6 +11,7 @@ import numpy as np
 from .._core import dtypes
 from .._core.layout import as_integers
 from .._ops.array import Array, ArrayLike
+from .._ops.assign import assign
 from .._ops.record import converted
 from .._ops.transfer import as_array
 
@@ -60,3 +61,21 @@ def per_axis(values: Any, count: int, name: str, caller: str, least: int = 1) ->
             f"{caller}: {name} must be one integer or {count} of them, each at least {least}, got {values}"
         )
     return result
+
+
+def real_numbers(x: ArrayLike, name: str, caller: str) -> Array:
+    """An argument as an array of integers or real floats."""
+    x = as_array(x, caller)
+    if dtypes.kind(x._layout.dtype) not in "iuf":
+        raise TypeError(f"{caller}: {name} must hold integers or real floats, got {x.dtype}; convert with astype")
+    return x
+
+
+def delivered(result: Array, input: Any, inplace: Any, caller: str) -> Array:
+    """`result`, or with `inplace` the user's `input`, which takes its elements."""
+    if inplace is False or not switch(inplace, "inplace", caller):
+        return result
+    if not isinstance(input, Array):
+        raise TypeError(f"{caller}: only an array of ours can be changed in place, got {type(input).__name__}")
+    assign(input, result, caller)
+    return input

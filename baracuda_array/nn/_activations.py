@@ -1,0 +1,362 @@
+"""Activations that work on each element. At a kink the slope is the one that PyTorch takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from .._autodiff.primitives import chained
+from .._core import dtypes
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike
+from .._ops.record import constant, converted
+from .._ops.slicing import along
+from .._ops.tape import tracked, with_derivative
+from .._special.elementary import expit, log_expit
+from .._special.error import erf, ndtr
+from .._standard import elementwise
+from .._standard.elementwise import exp, expm1, maximum, minimum
+from .._standard.searching import where
+from ._arguments import choice, delivered, floats, number, real_numbers, widened
+
+__all__ = [
+    "celu",
+    "celu_",
+    "elu",
+    "elu_",
+    "gelu",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "hardtanh_",
+    "leaky_relu",
+    "leaky_relu_",
+    "logsigmoid",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "relu_",
+    "selu",
+    "selu_",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "softshrink",
+    "softsign",
+    "tanh",
+    "tanhshrink",
+    "threshold",
+    "threshold_",
+]
+
+#: The constants with which SELU keeps a mean of 0 and a variance of 1.
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_CUBIC, _GELU_SLOPE = 0.044715, 2 * math.sqrt(2 / math.pi)
+
+_Formula = Callable[[Array], Array]
+
+
+def _activated(name: str, x: Array, value: _Formula, slope: _Formula, *, of_result: bool = False) -> Array:
+    """`value(x)`, whose derivative is `slope` of `x`, or of the result. That one array is all that is saved."""
+    if not tracked(x):
+        return converted(value(widened(x)), x.dtype)
+
+    def forward() -> tuple[list[Array], Array]:
+        y = _activated(name, x, value, slope, of_result=of_result)
+        return [y], y if of_result else x
+
+    def backward(kept: Array, wanted: object, g: Array) -> list[Array]:
+        return [chained(widened(g), slope(widened(kept)))]
+
+    return with_derivative(name, [x], forward, backward)[0]
+
+
+def _either(condition: Array, first: float, second: float, like: Array) -> Array:
+    return where(condition, first, constant(second, (), like.dtype, like))
+
+
+@listed("real", "input")
+def relu(input: ArrayLike, inplace: bool = False) -> Array:
+    """`max(input, 0)`, which keeps NaN. With `inplace`, here and in the other activations, `input` takes the result.
+
+    >>> print(xp.nn.relu(xp.asarray([-1.0, 2.0])))
+    [0. 2.]
+    """
+    x = real_numbers(input, "input", "relu")
+    y = _activated("relu", x, lambda x: maximum(x, 0), lambda y: ~(y <= 0), of_result=True)
+    return delivered(y, input, inplace, "relu")
+
+
+@listed("real", "input")
+def threshold(input: ArrayLike, threshold: float, value: float, inplace: bool = False) -> Array:
+    """`value` where `input` is at most `threshold`, and `input` elsewhere."""
+    x = real_numbers(input, "input", "threshold")
+    edge, fill = _like(x, threshold, "threshold", "threshold"), _like(x, value, "value", "threshold")
+    y = _activated("threshold", x, lambda x: where(x <= edge, fill, x), lambda x: ~(x <= edge))
+    return delivered(y, input, inplace, "threshold")
+
+
+def _like(x: Array, value: Any, name: str, caller: str) -> float:
+    """A parameter that leaves the dtype of `x` as it is."""
+    result = number(value, name, caller)
+    if x.dtype not in dtypes.FLOATS and not result.is_integer():
+        raise ValueError(f"{caller}: {name} must be a whole number for an input of {x.dtype}, got {value}")
+    return result if x.dtype in dtypes.FLOATS else int(value)
+
+
+def _clamped(input: ArrayLike, min_val: float, max_val: float, inplace: bool, caller: str) -> Array:
+    x = real_numbers(input, "input", caller)
+    low, high = _like(x, min_val, "min_val", caller), _like(x, max_val, "max_val", caller)
+    if low > high:
+        raise ValueError(f"{caller}: min_val cannot be above max_val, got {min_val} and {max_val}")
+    y = _activated(caller, x, lambda x: minimum(maximum(x, low), high), lambda x: (x > low) & (x < high))
+    return delivered(y, input, inplace, caller)
+
+
+@listed("real", "input")
+def hardtanh(input: ArrayLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Array:
+    """`input`, clipped to lie from `min_val` to `max_val`."""
+    return _clamped(input, min_val, max_val, inplace, "hardtanh")
+
+
+@listed("real", "input")
+def relu6(input: ArrayLike, inplace: bool = False) -> Array:
+    """`input`, clipped to lie from 0 to 6."""
+    return _clamped(input, 0, 6, inplace, "relu6")
+
+
+@listed("floats", "input")
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Array:
+    """`input` where it is positive, and `negative_slope * input` elsewhere."""
+    x, slope = floats(input, "input", "leaky_relu"), number(negative_slope, "negative_slope", "leaky_relu")
+    y = _activated("leaky_relu", x, lambda x: where(x > 0, x, x * slope), lambda x: _either(x > 0, 1, slope, x))
+    return delivered(y, input, inplace, "leaky_relu")
+
+
+@listed("floats", "input, weight")
+def prelu(input: ArrayLike, weight: ArrayLike) -> Array:
+    """`leaky_relu` with slopes in an array: one for all, or one for each channel, which is axis 1."""
+    x = floats(input, "input", "prelu")
+    slopes, channels = floats(weight, "weight", "prelu", x), x.shape[1] if x.ndim > 1 else 1
+    if slopes.shape not in ((), (1,), (channels,)):
+        raise ValueError(f"prelu: weight must have 1 or {channels} elements on one axis, got shape {slopes.shape}")
+    if slopes.ndim:
+        slopes = along(slopes, 1, x.ndim) if x.ndim > 1 else slopes[0, ...]
+    wide = widened(x)
+    return converted(where(wide > 0, wide, wide * converted(slopes, wide.dtype)), x.dtype)
+
+
+def _exponential(input: ArrayLike, alpha: float, rate: float, scale: float, inplace: bool, caller: str) -> Array:
+    def value(x: Array) -> Array:
+        return where(x > 0, x * scale, expm1(x * rate) * (alpha * scale))
+
+    def slope(x: Array) -> Array:
+        return where(x > 0, scale, exp(x * rate) * (alpha * scale * rate))
+
+    return delivered(_activated(caller, floats(input, "input", caller), value, slope), input, inplace, caller)
+
+
+@listed("floats", "input")
+def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
+    """`input` where it is positive, and `alpha * expm1(input)` elsewhere."""
+    return _exponential(input, number(alpha, "alpha", "elu"), 1, 1, inplace, "elu")
+
+
+@listed("floats", "input")
+def selu(input: ArrayLike, inplace: bool = False) -> Array:
+    """The self-normalising form of `elu`, with an `alpha` of 1.6733 and times 1.0507."""
+    return _exponential(input, SELU_ALPHA, 1, SELU_SCALE, inplace, "selu")
+
+
+@listed("floats", "input")
+def celu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
+    """`input` where it is positive, and `alpha * expm1(input / alpha)` elsewhere."""
+    if not (alpha := number(alpha, "alpha", "celu")):
+        raise ValueError("celu: alpha cannot be 0")
+    return _exponential(input, alpha, 1 / alpha, 1, inplace, "celu")
+
+
+def _tanh_gate(x: Array) -> Array:
+    return expit(x * (x * x * (_CUBIC * _GELU_SLOPE) + _GELU_SLOPE))
+
+
+def _tanh_gelu_slope(x: Array) -> Array:
+    gate = _tanh_gate(x)
+    return gate + chained(gate * (1 - gate), x * (x * x * (3 * _CUBIC * _GELU_SLOPE) + _GELU_SLOPE))
+
+
+def gelu_of(x: Array, approximate: str, rounding: dtypes.DType, caller: str) -> Array:
+    """`gelu` of checked floats, good enough for a result that is rounded to the dtype `rounding`."""
+    if choice(approximate, ("none", "tanh"), "approximate", caller) == "tanh":
+        return _activated("gelu", x, lambda x: x * _tanh_gate(x), _tanh_gelu_slope)
+
+    def gate(x: Array) -> Array:
+        # erf takes half the instructions, and what it loses in the lower tail is below 1e-7.
+        return erf(x * math.sqrt(0.5)) * 0.5 + 0.5 if rounding in dtypes.HALVES else ndtr(x)
+
+    density = 1 / math.sqrt(2 * math.pi)
+    return _activated("gelu", x, lambda x: x * gate(x), lambda x: gate(x) + x * density * exp(x * x * -0.5))
+
+
+@listed("floats", "input")
+def gelu(input: ArrayLike, approximate: str = "none") -> Array:
+    """`input` times the normal distribution function of it, or with `approximate="tanh"` a formula that is close."""
+    x = floats(input, "input", "gelu")
+    return gelu_of(x, approximate, x.dtype, "gelu")
+
+
+@listed("floats", "input")
+def sigmoid(input: ArrayLike) -> Array:
+    """`1 / (1 + exp(-input))`."""
+    return _activated("sigmoid", floats(input, "input", "sigmoid"), expit, lambda y: y * (1 - y), of_result=True)
+
+
+@listed("inexact", "input")
+def tanh(input: ArrayLike) -> Array:
+    """The hyperbolic tangent."""
+    return elementwise.tanh(input)
+
+
+@listed("floats", "input")
+def logsigmoid(input: ArrayLike) -> Array:
+    """`log(sigmoid(input))`, accurate in both tails."""
+    return _activated("logsigmoid", floats(input, "input", "logsigmoid"), log_expit, lambda x: expit(-x))
+
+
+@listed("floats", "input")
+def silu(input: ArrayLike, inplace: bool = False) -> Array:
+    """`input * sigmoid(input)`, also called swish."""
+
+    def slope(x: Array) -> Array:
+        gate = expit(x)
+        return gate * (x * (1 - gate) + 1)
+
+    y = _activated("silu", floats(input, "input", "silu"), lambda x: x * expit(x), slope)
+    return delivered(y, input, inplace, "silu")
+
+
+@listed("floats", "input")
+def softplus(input: ArrayLike, beta: float = 1, threshold: float = 20) -> Array:
+    """`log(1 + exp(beta * input)) / beta`, and `input` itself where `beta * input` is above `threshold`."""
+    x = floats(input, "input", "softplus")
+    rate, edge = number(beta, "beta", "softplus"), number(threshold, "threshold", "softplus")
+
+    def value(x: Array) -> Array:
+        return where(x * rate > edge, x, log_expit(x * -rate) / -rate)
+
+    return _activated("softplus", x, value, lambda x: where(x * rate > edge, 1, expit(x * rate)))
+
+
+@listed("floats", "input")
+def mish(input: ArrayLike, inplace: bool = False) -> Array:
+    """`input * tanh(softplus(input))`."""
+
+    def gate(x: Array) -> Array:
+        # With e = exp(x), the tangent is n / (n + 2) for n = e * (e + 2). From x = 20 it rounds to one.
+        power = exp(minimum(x, 20))
+        n = power * (power + 2)
+        return n / (n + 2)
+
+    def slope(x: Array) -> Array:
+        tangent = gate(x)
+        return tangent + x * expit(x) * ((1 - tangent) * (1 + tangent))
+
+    y = _activated("mish", floats(input, "input", "mish"), lambda x: x * gate(x), slope)
+    return delivered(y, input, inplace, "mish")
+
+
+def _hard_gate(x: Array) -> Array:
+    return minimum(maximum(x + 3, 0), 6) / 6
+
+
+@listed("floats", "input")
+def hardsigmoid(input: ArrayLike, inplace: bool = False) -> Array:
+    """`input / 6 + 1 / 2`, clipped to lie from 0 to 1."""
+    x = floats(input, "input", "hardsigmoid")
+    y = _activated("hardsigmoid", x, _hard_gate, lambda x: _either(abs(x) < 3, 1 / 6, 0, x))
+    return delivered(y, input, inplace, "hardsigmoid")
+
+
+@listed("floats", "input")
+def hardswish(input: ArrayLike, inplace: bool = False) -> Array:
+    """`input * hardsigmoid(input)`."""
+    x = floats(input, "input", "hardswish")
+    y = _activated("hardswish", x, lambda x: x * _hard_gate(x), lambda x: where(abs(x) < 3, x / 3 + 0.5, x > 0))
+    return delivered(y, input, inplace, "hardswish")
+
+
+@listed("floats", "input")
+def hardshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
+    """`input`, and 0 where its size is at most `lambd`."""
+    x, edge = floats(input, "input", "hardshrink"), number(lambd, "lambd", "hardshrink")
+    return _activated("hardshrink", x, lambda x: where(abs(x) <= edge, 0, x), lambda x: ~(abs(x) <= edge))
+
+
+@listed("floats", "input")
+def softshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
+    """`input`, moved towards 0 by `lambd` and no further than to 0."""
+    x, edge = floats(input, "input", "softshrink"), number(lambd, "lambd", "softshrink")
+    if not edge >= 0:
+        raise ValueError(f"softshrink: lambd cannot be negative, got {lambd}")
+    return _activated("softshrink", x, lambda x: x - minimum(maximum(x, -edge), edge), lambda x: ~(abs(x) <= edge))
+
+
+@listed("floats", "input")
+def tanhshrink(input: ArrayLike) -> Array:
+    """`input - tanh(input)`."""
+    return _activated("tanhshrink", floats(input, "input", "tanhshrink"), lambda x: x - tanh(x), lambda x: tanh(x) ** 2)
+
+
+@listed("floats", "input")
+def softsign(input: ArrayLike) -> Array:
+    """`input / (1 + abs(input))`."""
+    x = floats(input, "input", "softsign")
+    return _activated("softsign", x, lambda x: x / (abs(x) + 1), lambda x: (abs(x) + 1) ** -2)
+
+
+@listed("real", "input")
+def relu_(input: Array) -> Array:
+    """`relu` in place."""
+    return relu(input, True)
+
+
+@listed("real", "input")
+def threshold_(input: Array, threshold: float, value: float) -> Array:
+    """`threshold` in place."""
+    return _threshold(input, threshold, value, True)
+
+
+_threshold = threshold
+
+
+@listed("real", "input")
+def hardtanh_(input: Array, min_val: float = -1.0, max_val: float = 1.0) -> Array:
+    """`hardtanh` in place."""
+    return hardtanh(input, min_val, max_val, True)
+
+
+@listed("floats", "input")
+def leaky_relu_(input: Array, negative_slope: float = 0.01) -> Array:
+    """`leaky_relu` in place."""
+    return leaky_relu(input, negative_slope, True)
+
+
+@listed("floats", "input")
+def elu_(input: Array, alpha: float = 1.0) -> Array:
+    """`elu` in place."""
+    return elu(input, alpha, True)
+
+
+@listed("floats", "input")
+def selu_(input: Array) -> Array:
+    """`selu` in place."""
+    return selu(input, True)
+
+
+@listed("floats", "input")
+def celu_(input: Array, alpha: float = 1.0) -> Array:
+    """`celu` in place."""
+    return celu(input, alpha, True)

@@ -1,0 +1,183 @@
+"""Layers that draw random numbers: from `rng`, or else from the generator that `random.seed` restarts.
+
+The numbers come from each element's position, so they fuse, and a backward pass makes them again and stores no mask.
+"""
+
+from __future__ import annotations
+
+import math
+
+from .._core import dtypes
+from .._core.layout import Shape, as_axis, memory_order
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike, permuted
+from .._ops.record import converted, copied
+from .._ops.slicing import along
+from .._ops.tape import detached
+from .._random.generator import Generator
+from .._random.legacy import default
+from .._standard.data_types import finfo
+from .._standard.elementwise import log, maximum
+from .._standard.matrices import indices
+from .._standard.searching import argmax, where
+from ._activations import SELU_ALPHA, SELU_SCALE, leaky_relu
+from ._arguments import delivered, floats, number, switch, widened
+from ._softmax import softmax
+
+__all__ = [
+    "alpha_dropout",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "feature_alpha_dropout",
+    "gumbel_softmax",
+    "rrelu",
+    "rrelu_",
+]
+
+_UNUSED_EPS = 1e-10
+
+
+def _generator(rng: Generator | None, caller: str) -> Generator:
+    if rng is not None and not isinstance(rng, Generator):
+        raise TypeError(f"{caller}: rng must be None or from random.default_rng, got {type(rng).__name__}")
+    return default if rng is None else rng
+
+
+def _uniform(rng: Generator, shape: Shape, like: Array) -> Array:
+    """Numbers from 0 up to 1, with the order of axes in memory that `like` has, so that a result keeps it."""
+    order = tuple(memory_order(like._layout.compact().strides))
+    drawn = rng.random(tuple(shape[axis] for axis in order), dtypes.widened(like.dtype), like=like)
+    return permuted(drawn, tuple(map(order.index, range(like.ndim))))
+
+
+def _dropped(
+    input: ArrayLike, p: float, training: bool, inplace: bool, rng: Generator | None, caller: str,
+    shared: int | None = 0,
+) -> Array:  # fmt: skip
+    """One draw decides for the last `shared` axes; with None for all but the first two."""
+    x, p, rng = floats(input, "input", caller), number(p, "p", caller), _generator(rng, caller)
+    if not 0 <= p <= 1:
+        raise ValueError(f"{caller}: p must lie from 0 to 1, got {p}")
+    if x.ndim < 2 if shared is None else shared and x.ndim - shared not in (1, 2):
+        wanted = "at least 2" if shared is None else f"{shared + 1} or {shared + 2}"
+        raise ValueError(f"{caller}: input must have {wanted} axes, got shape {x.shape}")
+    if not switch(training, "training", caller) or not p:
+        return delivered(x if inplace else copied(x), input, inplace, caller)
+    apart = 2 if shared is None else x.ndim - shared
+    keeps, wide = _uniform(rng, x.shape[:apart] + (1,) * (x.ndim - apart), x) >= p, widened(x)
+    if "alpha" in caller and p < 1:
+        floor = -SELU_ALPHA * SELU_SCALE
+        y = (where(keeps, wide, floor) - p * floor) * (1 / math.sqrt((1 - p) * (1 + p * floor**2)))
+    else:
+        y = wide * (converted(keeps, wide.dtype) * (1 / (1 - p) if p < 1 else 0))
+    return delivered(converted(y, x.dtype), input, inplace, caller)
+
+
+@listed("floats", "input")
+def dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False, *, rng: Generator | None = None
+) -> Array:
+    """While `training`, each element is 0 with probability `p`, and is otherwise divided by `1 - p`.
+
+    >>> y = xp.nn.dropout(xp.ones(1000), 0.2, rng=xp.random.default_rng(0))
+    >>> print(xp.unique(y))
+    [0.   1.25]
+    """
+    return _dropped(input, p, training, inplace, rng, "dropout")
+
+
+@listed("floats", "input")
+def dropout1d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False, *, rng: Generator | None = None
+) -> Array:
+    """`dropout` of whole channels, for the shape (N, C, L) or (C, L)."""
+    return _dropped(input, p, training, inplace, rng, "dropout1d", 1)
+
+
+@listed("floats", "input")
+def dropout2d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False, *, rng: Generator | None = None
+) -> Array:
+    """`dropout` of whole channels, for the shape (N, C, H, W). As in PyTorch, three axes are (N, C, L)."""
+    return _dropped(input, p, training, inplace, rng, "dropout2d", None)
+
+
+@listed("floats", "input")
+def dropout3d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False, *, rng: Generator | None = None
+) -> Array:
+    """`dropout` of whole channels, for the shape (N, C, D, H, W) or (C, D, H, W)."""
+    return _dropped(input, p, training, inplace, rng, "dropout3d", 3)
+
+
+@listed("floats", "input")
+def alpha_dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = False, inplace: bool = False, *, rng: Generator | None = None
+) -> Array:
+    """`dropout` for `selu`: a dropped element takes its lower limit, and a mean of 0 and a variance of 1 are kept."""
+    return _dropped(input, p, training, inplace, rng, "alpha_dropout")
+
+
+@listed("floats", "input")
+def feature_alpha_dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = False, inplace: bool = False, *, rng: Generator | None = None
+) -> Array:
+    """`alpha_dropout` of whole channels, for the shape (N, C, ...)."""
+    return _dropped(input, p, training, inplace, rng, "feature_alpha_dropout", None)
+
+
+@listed("floats", "input")
+def rrelu(
+    input: ArrayLike, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False, *,
+    rng: Generator | None = None,
+) -> Array:  # fmt: skip
+    """`leaky_relu` with a slope from `lower` to `upper`: while `training` drawn for each element, else their mean."""
+    x, rng = floats(input, "input", "rrelu"), _generator(rng, "rrelu")
+    low, high = number(lower, "lower", "rrelu"), number(upper, "upper", "rrelu")
+    if not low <= high:
+        raise ValueError(f"rrelu: lower cannot be above upper, got {lower} and {upper}")
+    if not switch(training, "training", "rrelu"):
+        return delivered(leaky_relu(x, (low + high) / 2), input, inplace, "rrelu")
+    wide = widened(x)
+    y = where(wide > 0, wide, wide * (_uniform(rng, x.shape, x) * (high - low) + low))
+    return delivered(converted(y, x.dtype), input, inplace, "rrelu")
+
+
+@listed("floats", "input")
+def rrelu_(
+    input: Array, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, *, rng: Generator | None = None
+) -> Array:
+    """`rrelu` in place."""
+    return rrelu(input, lower, upper, training, True, rng=rng)
+
+
+@listed("floats", "logits, tau")
+def gumbel_softmax(
+    logits: ArrayLike, tau: float | Array = 1, hard: bool = False, eps: float = _UNUSED_EPS, dim: int = -1, *,
+    rng: Generator | None = None,
+) -> Array:  # fmt: skip
+    """A draw from the Gumbel-softmax distribution along `dim`, at the temperature `tau`.
+
+    With `hard` the result is one-hot, and has the gradient of the soft draw. `eps` has no effect in PyTorch, and any
+    but its default is refused.
+
+    >>> print(xp.nn.gumbel_softmax(xp.asarray([0.0, 50.0, -xp.inf]), hard=True))
+    [0. 1. 0.]
+    """
+    caller = "gumbel_softmax"
+    x, rng = floats(logits, "logits", caller), _generator(rng, caller)
+    axis, wide = as_axis(dim, max(x.ndim, 1), caller), widened(x)
+    if isinstance(tau, Array):
+        tau = converted(floats(tau, "tau", caller, x), wide.dtype)
+    elif not (tau := number(tau, "tau", caller)) > 0:
+        raise ValueError(f"{caller}: tau must be positive, got {tau}")
+    if eps != _UNUSED_EPS:
+        raise ValueError(f"{caller}: eps would have no effect, got {eps}; leave it out")
+    scores = wide - log(-log(maximum(_uniform(rng, x.shape, x), finfo(wide.dtype).smallest_normal)))
+    y = softmax(scores / tau, dim=axis)
+    if switch(hard, "hard", caller) and x.size and x.ndim:
+        chosen = argmax(scores, axis, keepdims=True) == along(indices(x.shape[axis], x), axis, x.ndim)
+        y = (y - detached(y)) + chosen
+    return converted(y, x.dtype)
