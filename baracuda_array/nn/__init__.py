@@ -4,6 +4,7 @@ from ._activations import *
 from ._gated import *
 from ._noise import *
 from ._scaling import *
+from ._softmax import *
 from ._sparsemax import *
 
 __all__ = [name for name in dir() if not name.startswith("_")]
