@@ -1,8 +1,8 @@
 """Time baracuda_array beside PyTorch, CuPy and torch.compile on one GPU, and check every result against a peer's.
 
-    python benchmarks/run.py [scripts] [host] [kernels] [vendor] [shapes] [scipy] [sklearn] [--only WORD] [--no-compile]
+    python benchmarks/run.py [SUITE ...] [--only WORD] [--no-compile]
 
-It needs PyTorch, CuPy, scikit-learn and array-api-compat, and prints a Markdown table for each suite.
+It needs PyTorch, torchvision, CuPy, scikit-learn and array-api-compat, and prints a Markdown table for each suite.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+import types
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -22,16 +23,20 @@ os.environ["SCIPY_ARRAY_API"] = "1"
 import array_api_compat.cupy
 import array_api_compat.torch
 import cupy
+import layers  # noqa: F401
 import scipy
 import sklearn
 import torch
+import torchvision
 from workloads import WORKLOADS
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import baracuda_array as ba
 
-SUITES = ("scripts", "host", "kernels", "vendor", "shapes", "scipy", "sklearn")
+SUITES = ("scripts", "host", "kernels", "vendor", "shapes", "scipy", "sklearn", "nn", "layers")
+LAYER_SUITES = ("nn", "layers")
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-5, torch.complex64: 1e-5, torch.float16: 5e-3}
+TOLERANCES[torch.bfloat16] = 3e-2
 ROUNDS, ROUND_SECONDS = 5, 0.02
 
 
@@ -46,6 +51,17 @@ def launch(result):
         ba.evaluate(*result)
 
 
+def load(tensor):
+    order = sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
+    copy = ba.from_dlpack(tensor.permute(order), copy=True)
+    return ba.permute_dims(copy, [order.index(axis) for axis in range(tensor.ndim)])
+
+
+def torch_vjp(function, *tensors):
+    result = function(*(tensor.requires_grad_() for tensor in tensors))
+    return result, lambda seed: torch.autograd.grad(result, tensors, seed, retain_graph=True)
+
+
 @dataclasses.dataclass
 class Library:
     namespace: object
@@ -54,11 +70,14 @@ class Library:
     #: Makes sure that the work for a result has been launched.
     launch: Callable = lambda result: None
     wrap: Callable = lambda function: function
+    nn: object = None
+    vjp: Callable | None = None
 
 
+TORCH_LAYERS = types.SimpleNamespace(**vars(torch.nn.functional) | vars(torchvision.ops))
 LIBRARIES = {
-    "ours": Library(ba, lambda tensor: ba.from_dlpack(tensor, copy=True), launch),
-    "PyTorch": Library(array_api_compat.torch, torch.clone),
+    "ours": Library(ba, load, launch, nn=ba.nn, vjp=ba.vjp),
+    "PyTorch": Library(array_api_compat.torch, torch.clone, nn=TORCH_LAYERS, vjp=torch_vjp),
     "CuPy": Library(array_api_compat.cupy, lambda tensor: cupy.from_dlpack(tensor).copy()),
     "torch.compile": Library(
         torch, torch.clone, wrap=lambda function: torch.compiler.reset() or torch.compile(function)
@@ -67,11 +86,14 @@ LIBRARIES = {
 
 
 def draw(description):
+    if callable(description):
+        return description()
     dtype = getattr(torch, description.dtype)
     if not (dtype.is_floating_point or dtype.is_complex):
         return torch.randint(description.high, description.shape, dtype=dtype, device="cuda")
     options = {"size": description.shape, "dtype": dtype, "device": "cuda"}
-    return torch.randn(**options) ** description.power if description.normal else torch.rand(**options) + 0.5
+    tensor = torch.randn(**options) ** description.power if description.normal else torch.rand(**options) + 0.5
+    return tensor.contiguous(memory_format=torch.channels_last) if description.channels_last else tensor
 
 
 def seconds(call, finish, repeats):
@@ -85,8 +107,14 @@ def seconds(call, finish, repeats):
 
 def bind(library, work, tensors):
     arrays = [library.load(tensor) for tensor in tensors]
-    function = library.wrap(lambda *args: work.function(library.namespace, *args))
-    return lambda: function(*arrays)
+    namespace = library.nn if work.suite in LAYER_SUITES else library.namespace
+    function = library.wrap(lambda *args: work.function(namespace, *args))
+    if not work.varied:
+        return lambda: function(*arrays)
+    result, pullback = library.vjp(lambda *varied: function(*varied, *arrays[work.varied :]), *arrays[: work.varied])
+    torch.manual_seed(1)
+    seed = library.load(draw(dataclasses.replace(work.inputs[0], shape=tuple(result.shape))))
+    return lambda: pullback(seed)
 
 
 def check(work, got, wanted):
@@ -105,7 +133,7 @@ def measure(work, names, bytes_per_second):
     tensors = [draw(description) for description in work.inputs]
     timers = {name: (bind(LIBRARIES[name], work, tensors), LIBRARIES[name].launch) for name in names}
     first = {"ours": seconds(*timers["ours"], 1)}
-    for name in ("PyTorch", "CuPy"):
+    for name in names[1:3]:
         try:
             seconds(*timers[name], 1)
         except (TypeError, RuntimeError):  # Some of SciPy's functions fail on a peer's arrays.
@@ -146,7 +174,9 @@ def main():
     versions += f"scikit-learn {sklearn.__version__}, Python {sys.version.split()[0]}"
     print(f"{torch.cuda.get_device_name()}, copy rate {rate / 1e12:.2f} TB/s; {versions}; times in ms")
     for suite in options.suites or SUITES:
-        names = list(LIBRARIES)[: 4 if suite == "scripts" and not options.no_compile else 3]
+        names = list(LIBRARIES)[
+            : 2 if suite in LAYER_SUITES else 4 if suite == "scripts" and not options.no_compile else 3
+        ]
         columns = [suite, *names, "speed-up", "of ceiling", "first call"]
         print("\n|", " | ".join(columns), "|\n|" + "---|" * len(columns))
         ratios = []

@@ -18,6 +18,7 @@ class Input:
     normal: bool = False
     high: int = 2
     power: int = 1
+    channels_last: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,11 +26,14 @@ class Workload:
     suite: str
     name: str
     function: Callable
+    #: Each is an Input, or a function that makes a tensor.
     inputs: tuple
     #: The fewest bytes moved, in multiples of the first input; 0 where there is no such floor.
     traffic: float = 0
     #: The allowed error in norm, where the dtype's is too strict.
     tolerance: float | None = None
+    #: If not 0, what is timed is the pullback to this many of the first inputs.
+    varied: int = 0
 
 
 WORKLOADS = []

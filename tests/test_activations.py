@@ -14,14 +14,14 @@ from .support import FLOATS, assert_close, assert_equal, launches, noise, put, w
 pytestmark = pytest.mark.usefixtures("device")
 
 PLAIN = (
-    "relu relu6 hardtanh leaky_relu elu selu celu gelu sigmoid tanh logsigmoid silu softplus mish hardsigmoid hardswish "
-    "hardshrink softshrink tanhshrink softsign rrelu glu normalize"
+    "relu relu6 hardtanh leaky_relu elu selu celu gelu sigmoid tanh logsigmoid silu softplus mish hardsigmoid "
+    "hardswish hardshrink softshrink tanhshrink softsign rrelu glu normalize"
 )
 CALLS = {
     **{name: lambda nn, x, name=name: getattr(nn, name)(x) for name in PLAIN.split()},
     "threshold": lambda nn, x: nn.threshold(x, 0.5, -7),
     "hardtanh with limits": lambda nn, x: nn.hardtanh(x, -3, 0.5),
-    "elu and celu with alpha": lambda nn, x: (nn.elu(x, 0.3), nn.celu(x, 0.3), nn.leaky_relu(x, -2)),
+    "elu and celu with alpha": lambda nn, x: (nn.elu(x, 0.3), nn.celu(x, 0.25), nn.leaky_relu(x, -2)),
     "softplus with beta": lambda nn, x: nn.softplus(x, -2, 3),
     "gelu by tanh": lambda nn, x: nn.gelu(x, approximate="tanh"),
     "glu on channels": lambda nn, x: nn.glu(x, 1),
@@ -87,10 +87,10 @@ def test_dropout_draws_scales_and_repeats_its_mask_backwards():
     assert abs(widen(y).mean() - 1) < 0.03
     assert_equal(pullback(x)[0], np.asarray(y))
     assert_equal(nn.dropout(x, 0.2, rng=xp.random.default_rng(1)), np.asarray(y))
-    assert_equal(nn.dropout(x, 1), np.zeros(x.shape))
+    assert_equal(nn.dropout(x, 1), np.zeros(x.shape, "f"))
     kept = nn.dropout(x, training=False)
     x[...] = 2
-    assert_equal(kept, np.ones(x.shape))
+    assert_equal(kept, np.ones(x.shape, "f"))
 
 
 def test_dropout_stores_no_mask(device):

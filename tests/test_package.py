@@ -105,3 +105,12 @@ def test_without_a_driver_the_cpu_is_the_quiet_default(monkeypatch):
     assert xp.Device() == xp.Device("cpu")
     with pytest.raises(RuntimeError, match="no NVIDIA driver"):
         xp.ones(1, device="cuda")
+
+
+def test_the_table_of_layers_is_that_of_the_code():
+    tool = runpy.run_path(str(ROOT / "tools" / "layer_table.py"))
+    assert tool["PAGE"].read_text() == tool["page"](), "run tools/layer_table.py"
+    for entry in tool["entries"].values():
+        for algorithm in entry.algorithms:
+            with xp.plans.prefer(algorithm=algorithm):
+                assert entry.dtypes in ("floats", "inexact", "integers", "real", "numbers", "all")
