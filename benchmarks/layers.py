@@ -26,6 +26,10 @@ def group_norm(nn, x, weight, bias):
     return nn.group_norm(x, 32, weight, bias)
 
 
+def instance_norm(nn, x, weight, bias):
+    return nn.instance_norm(x, weight=weight, bias=bias)
+
+
 def batch_norm(nn, x, weight, bias):
     return nn.batch_norm(x, None, None, weight, bias, training=True)
 
@@ -58,9 +62,7 @@ images, features = normal(16, 64, 128, 128, dtype="float32"), normal(2, 256, 200
 both_ways("nn", "layer_norm", layer_norm, tokens, feature, feature, varied=3)
 both_ways("nn", "rms_norm", lambda nn, x, w: nn.rms_norm(x, (4096,), w, 1e-5), tokens, feature, varied=2)
 both_ways("nn", "group_norm", group_norm, maps, channel, channel, varied=3)
-both_ways(
-    "nn", "instance_norm", lambda nn, x, *a: nn.instance_norm(x, None, None, *a), maps, channel, channel, varied=3
-)
+both_ways("nn", "instance_norm", instance_norm, maps, channel, channel, varied=3)
 both_ways("nn", "interpolate", upsample, images, traffic=(5, 5))
 both_ways("nn", "pixel_shuffle", lambda nn, x: nn.pixel_shuffle(x, 2), images, traffic=(2, 2))
 sample = {"traffic": (2, 2), "tolerance": 2e-4}

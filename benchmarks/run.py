@@ -174,9 +174,8 @@ def main():
     versions += f"scikit-learn {sklearn.__version__}, Python {sys.version.split()[0]}"
     print(f"{torch.cuda.get_device_name()}, copy rate {rate / 1e12:.2f} TB/s; {versions}; times in ms")
     for suite in options.suites or SUITES:
-        names = list(LIBRARIES)[
-            : 2 if suite in LAYER_SUITES else 4 if suite == "scripts" and not options.no_compile else 3
-        ]
+        compiles = suite == "scripts" and not options.no_compile
+        names = list(LIBRARIES)[: 2 if suite in LAYER_SUITES else 3 + compiles]
         columns = [suite, *names, "speed-up", "of ceiling", "first call"]
         print("\n|", " | ".join(columns), "|\n|" + "---|" * len(columns))
         ratios = []
