@@ -1,8 +1,10 @@
 """Checking derivatives against central differences in double precision."""
 
 import numpy as np
+import pytest
 
 import baracuda_array as xp
+from baracuda_array._backends import devices
 from baracuda_array._extras.trees import leaves, rebuilt
 
 from .support import noise, put, widen
@@ -45,3 +47,21 @@ def check_gradients(function, *arrays, order=2, tolerance=1e-6):
             order=order - 1,
             tolerance=tolerance,
         )
+
+
+def check_against_cpu(function, *arrays):
+    """Compares a pullback on the default device with the CPU's, which takes far fewer kernels than differences do."""
+    found = []
+    for device in (str(xp.Device()), "cpu"):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("BARACUDA_DEVICE", device)
+            devices.default_backend.cache_clear()
+            outputs, pullback = xp.vjp(lambda *inputs: _inexact(function(*inputs)), *map(put, arrays))
+            seeds = [put(noise(y.shape, y.dtype, 100 + i)) for i, y in enumerate(outputs)]
+            del outputs
+            gradients = pullback(seeds)
+            xp.evaluate(*gradients)
+            found.append([widen(gradient) for gradient in gradients])
+        devices.default_backend.cache_clear()
+    for got, wanted in zip(*found, strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-8, atol=1e-9, equal_nan=False)

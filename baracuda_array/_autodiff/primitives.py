@@ -106,11 +106,13 @@ def _join(call: Call, number: int) -> Transpose:
     return lambda g: g[*key, ...]
 
 
-def _reduce(call: Call, number: int) -> Transpose:
+def _reduce(call: Call, number: int) -> Transpose | None:
     op, axes, shape, wide = call.spec.op, call.spec.params, call.view(0).shape, call.spec.dtypes[0]
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
     if op is reduce_ops.sum:
         return lambda g: stretched(reshaped(g, kept), shape)
+    if op not in (reduce_ops.max, reduce_ops.min, reduce_ops.prod, reduce_ops.deviations):
+        return None
     operand = call.operand(0)
     extreme = call.output() if op in (reduce_ops.max, reduce_ops.min) else None
 
@@ -126,10 +128,12 @@ def _reduce(call: Call, number: int) -> Transpose:
     return transpose
 
 
-def _scan(call: Call, number: int) -> Transpose:
+def _scan(call: Call, number: int) -> Transpose | None:
     op, _, _, initial, axis = call.spec.params
     if op is reduce_ops.sum:
         return lambda g: flip(cumulative_sum(flip(cut(g, axis, initial, None), axis), axis=axis), axis)
+    if op is not reduce_ops.prod:
+        return None
     operand = call.operand(0)
 
     def transpose(g: Array) -> Array:
@@ -211,8 +215,9 @@ def _fft(call: Call, number: int) -> Transpose:
     return transpose
 
 
-_BY_KIND = {Kind.MAP: _map, Kind.JOIN: _join, Kind.REDUCE: _reduce}
-_BY_OP: dict[Any, Callable[[Call, int], Transpose]] = {
+_Rule: TypeAlias = Callable[[Call, int], Transpose | None]
+_BY_KIND: dict[Kind, _Rule] = {Kind.MAP: _map, Kind.JOIN: _join, Kind.REDUCE: _reduce}
+_BY_OP: dict[Any, _Rule] = {
     scan.SCAN: _scan,
     matmul.MATMUL: _matmul,
     sort.SORT: _sort,

@@ -12,7 +12,7 @@ from .._core.layout import Layout, as_integers
 from .._extras import trees
 from .._ops.array import Array
 from .._ops.record import constant, converted, copied, filled
-from .._ops.tape import alias, is_inexact, open_tapes, recording, stored_alias, tracked, with_derivative
+from .._ops.tape import Tape, alias, is_inexact, open_tapes, recording, stored_alias, tracked, with_derivative
 from .._ops.transfer import as_array, first_array, is_writable
 from .cotangents import Cotangents
 from .recorder import Recorder, pull_back
@@ -182,10 +182,23 @@ def grad(
     return function
 
 
+def _unknown_to(tapes: Sequence[Tape], tree: Any) -> Any:
+    """`tree`, with copies of its arrays that are constants on these tapes."""
+
+    def copy(x: Array) -> Array:
+        twin = alias(x)
+        value, numbers = twin._storage.value, {tape.number for tape in tapes}
+        value.marks = {number: mark for number, mark in getattr(value, "marks", {}).items() if number not in numbers}
+        return twin
+
+    return trees.rebuilt(tree, [copy(x) if tracked(x) else x for x in trees.leaves(tree)])
+
+
 class custom_vjp:
     """A function with a derivative of your own, which `defvjp` gives. Use it as a decorator.
 
-    The arguments at `nondiff_argnums` can be anything. Arrays that the function closes over count as constants.
+    The arguments at `nondiff_argnums` can be anything. The function cannot close over an array that is being
+    differentiated.
 
     >>> @xp.custom_vjp
     ... def clipped(x):
@@ -232,12 +245,21 @@ class custom_vjp:
         layouts, arguments = [x if x is None else x._layout for x in inputs], trees.skeleton(varied)
         value: Any = None
         results: list[Layout] = []
+        tapes = open_tapes()
 
         def forward() -> tuple[list[Array], Any]:
             nonlocal value
-            pair = fwd(*args)
+            # The tapes that this call is hidden from watch `fwd` all the same, for what it closes over.
+            hidden = tapes[len(open_tapes()) :]
+            with recording(tapes):
+                pair = fwd(*[arg if n in self._fixed else _unknown_to(hidden, arg) for n, arg in enumerate(args)])
             if not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise TypeError(f"{name}: fwd must return the value and the residuals, got {type(pair).__name__}")
+            if any(tape.source(x) for tape in hidden for x in trees.leaves(pair[0]) if isinstance(x, Array)):
+                raise NotImplementedError(
+                    f"{name}: it closes over an array that depends on a differentiated argument, for which bwd gives "
+                    "no derivative; pass that array as an argument, or use lax.stop_gradient"
+                )
             value, outputs = trees.skeleton(pair[0]), [alias(x) for x in _arrays(pair[0], name, first_array(inputs))]
             results.extend(x._layout for x in outputs)
             return outputs, (fixed, pair[1])

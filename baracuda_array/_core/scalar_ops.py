@@ -123,6 +123,12 @@ def _unless_beaten(xp: Any, g: Any, own: Any, other: Any) -> Any:
     return xp.where(own < other, 0, xp.where(own == other, g / 2, g))
 
 
+def _power_slope(xp: Any, base: Any, exponent: Any) -> Any:
+    """The slope in the base. It is zero for a zero exponent, but keeps its own slope in the exponent where it can."""
+    lower = base ** (exponent - 1)
+    return exponent * xp.where((exponent == 0) & ~xp.isfinite(lower), 0, lower)
+
+
 def share(xp: Any, own: Any, other: Any, rate: float = 1) -> Any:
     """`exp(rate * own)` as a share of the sum of both exponentials, also if those are two zeros or infinities."""
     gap = xp.where(xp.isinf(own) & (own == other), 0, own - other)
@@ -161,7 +167,7 @@ remainder = ScalarOp(
 ).having(_passed, lambda a, b: -(a // b))
 pow = ScalarOp(
     "pow", "Raise `x1` to the power `x2`.", _number, {"iufc": "power({0}, {1})"}, numpy_forms.power, 60
-).having(lambda xp, a, b: xp.where(b == 0, 0, b * a ** (b - 1)), lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y)
+).having(lambda xp, a, b: _power_slope(xp, a, b), lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y)
 negative = ScalarOp("negative", "Negate.", _same, {"iu": "0 - wrap({0})", "fc": "-{0}"}, np.negative).having(
     lambda g: -g
 )

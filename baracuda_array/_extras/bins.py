@@ -18,9 +18,12 @@ from .._ops.apply import common_dtype
 from .._ops.array import Array, view
 from .._ops.indexed import Picks
 from .._ops.record import constant, converted, copied
+from .._ops.tape import tracked
 from .._ops.transfer import as_array, to_host
 from .._standard import elementwise, statistical
+from .._standard.creation import motion
 from .._standard.manipulation import stack
+from .._standard.matrices import indices
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import ordered
 from .quantiles import percentile
@@ -101,8 +104,8 @@ def given_bins(edges: Any, x: Array, caller: str) -> Bins:
     return Bins(copied(result) if result is edges else result)
 
 
-def even_bins(low: Any, high: Any, count: Any, dtype: DType | None, x: Array, caller: str) -> Bins:
-    """`count` bins with the edges that NumPy's `linspace` gives in `dtype`."""
+def even_bins(low: Any, high: Any, count: Any, dtype: DType | None, x: Array, bounds: Any, caller: str) -> Bins:
+    """`count` bins with the edges that NumPy's `linspace` gives in `dtype`, between the `outer_edges` of `bounds`."""
     number = as_integer(count, "the number of bins", caller)
     if number < 1:
         raise ValueError(f"{caller}: the number of bins must be positive, got {number}")
@@ -111,7 +114,13 @@ def even_bins(low: Any, high: Any, count: Any, dtype: DType | None, x: Array, ca
         edges = exact if dtype is None else exact.astype(dtype)
     if not np.all(edges[:-1] < edges[1:]):
         raise ValueError(f"{caller}: {edges.dtype} cannot tell {number} bins apart from {low} to {high}; use fewer")
-    return Bins(as_array(edges, caller, x), (edges, exact[0], exact.dtype.type(step)))
+    result = as_array(edges, caller, x)
+    if bounds is None and tracked(x):
+        bounds = statistical.min(x), statistical.max(x)
+    if tracked(*bounds if isinstance(bounds, list | tuple) else [bounds]):
+        first, last = (motion(end, x) for end in bounds)
+        result = converted(result + (indices(number + 1, x) / number * (last - first) + first), result.dtype)
+    return Bins(result, (edges, exact[0], exact.dtype.type(step)))
 
 
 def outer_edges(x: Array, bounds: Any, caller: str) -> tuple[Any, Any]:
@@ -146,7 +155,7 @@ def bins_for(x: Array, bins: Any, bounds: Any, weighted: bool, caller: str) -> B
         extent = high - low if isinstance(low, np.floating) else float(high) - float(low)
         bins = math.ceil(extent / width) if width else 1
     dtype = x.dtype if x.dtype is dtypes.bfloat16 else dtypes.inexact(common_dtype((x, low, high)))
-    return even_bins(low, high, bins, dtype, x, caller)
+    return even_bins(low, high, bins, dtype, x, bounds, caller)
 
 
 # The rules for a bin's width work on NumPy scalars of the data's dtype, which then round as NumPy's own do.

@@ -15,6 +15,7 @@ from .._ops.assign import assignable
 from .._ops.indexed import take_within
 from .._ops.outputs import check_cast
 from .._ops.record import constant, converted, flat
+from .._ops.tape import tracked
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import imag, isnan, maximum, real
@@ -47,7 +48,7 @@ def _between(x: Array, x0: Array, x1: Array, y0: Array, y1: Array) -> Array:
 
 def interp(
     x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike | None = None, right: ArrayLike | None = None,
-    period: float | None = None,
+    period: float | Array | None = None,
 ) -> Array:  # fmt: skip
     """The piecewise linear function through the points (`xp`, `fp`) at `x`, in double precision.
 
@@ -70,7 +71,8 @@ def interp(
     if not at.size:
         return constant(0, at.shape, values.dtype, at)
     if period is not None:
-        period, left, right = abs(float(period)), None, None
+        period = abs(period) if isinstance(period, Array) and tracked(period) else abs(float(period))
+        left = right = None
         at, knots = at % period, knots % period
         order = argsort(knots)
         knots, values = take_within(knots, order, 0), take_within(values, order, 0)
@@ -88,7 +90,10 @@ def interp(
         # One gather fetches both ends of each element's interval.
         xs, ys = (take_within(stack([v, concat([v[1:], v[-1:]])], axis=1), index, 0) for v in (knots, values))
         line = _between(at, xs[..., 0], xs[..., 1], ys[..., 0], ys[..., 1])
-        result = where(isnan(at), at, where(at == xs[..., 0], ys[..., 0], line))
+        on_knot = at == xs[..., 0]
+        # Where the line is exact at its knot, it also gives the slope there.
+        on_knot = on_knot & (line != ys[..., 0]) if tracked(at, knots) else on_knot
+        result = where(isnan(at), at, where(on_knot, ys[..., 0], line))
     return where(at < knots[0], before, where(at > knots[-1], after, result))
 
 
@@ -120,8 +125,10 @@ def _uneven_slopes(f: Array, steps: Array, edge_order: int) -> list[Array]:
     inner = (
         -on / (back * both) * f[..., :-2] + (on - back) / (back * on) * f[..., 1:-1] + back / (on * both) * f[..., 2:]
     )
-    # With equal steps a point has no part in its own derivative, even if it is NaN.
-    inner = where(all_of(steps == steps[0]), (f[..., 2:] - f[..., :-2]) / both, inner)
+    # With equal steps a point has no part in its own derivative, even if it is NaN. But it has in the slope
+    # with respect to the steps.
+    even = all_of(steps == steps[0])
+    inner = where(even & isnan(inner) if tracked(steps) else even, (f[..., 2:] - f[..., :-2]) / both, inner)
     return [_end_slope(f, steps, edge_order), inner, _end_slope(f[..., ::-1], -steps[::-1], edge_order)]
 
 

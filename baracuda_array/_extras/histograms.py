@@ -126,7 +126,7 @@ def _grid(
     axes = [
         given_bins(one, x, caller)
         if has_length(one)
-        else even_bins(*outer_edges(x, ends, caller), one, None, x, caller)
+        else even_bins(*outer_edges(x, ends, caller), one, None, x, ends, caller)
         for x, one, ends in zip(columns, bins, bounds, strict=True)
     ]
     shape = tuple(axis.number for axis in axes)

@@ -24,7 +24,7 @@ from .._standard.decompositions import eigvals, qr, singular, upper_factor
 from .._standard.elementwise import conjugated, imag, isfinite, isnan, real
 from .._standard.manipulation import concat, joinable, moveaxis
 from .._standard.matrices import as_matrices, identity, rounded
-from .._standard.norms import matrix_norm, pseudo_inverse, vector_norm
+from .._standard.norms import matrix_norm, shortest_solution, vector_norm
 from .._standard.searching import count_nonzero, where
 from .._standard.solving import attempted_inverse
 from .._standard.statistical import sum
@@ -119,17 +119,11 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     # The QR would carry a NaN from one right-hand side to the others.
     spoilt = any(~isfinite(b), axis=0)
     b, leftover = where(spoilt, 0, b), None
-    if tracked(a, b):
-        # A QR decomposition has no derivative below full rank, which an exact fit gives it too.
-        inverse, s, kept = pseudo_inverse(a, cutoff, "lstsq")
-        x = matmul(inverse, b)
-        leftover = _squares(b - matmul(a, x)) if m > n else None
-    else:
-        if m > n:
-            a, b, leftover = _triangular_problem(a, b)
-        u, s, vh = singular(a, "lstsq", vectors=True)
-        kept = s > s[:1] * cutoff
-        x = matmul(conjugated(vh.mT), where(kept, 1 / s, 0)[:, None] * matmul(conjugated(u.mT), b))
+    # A QR decomposition has no derivative below full rank, which an exact fit gives it too.
+    if m > n and not tracked(a, b):
+        a, b, leftover = _triangular_problem(a, b)
+    x, s, kept = shortest_solution(a, b, cutoff, "lstsq")
+    leftover = _squares(b - matmul(a, x)) if len(a) > n else leftover
     x, rank = converted(where(spoilt, math.nan, x), dtype), converted(count_nonzero(kept), dtypes.int32)
     residuals = s[:0] if leftover is None or int(rank) < n else where(spoilt, math.nan, leftover)
     part = dtypes.real_part(dtype)

@@ -15,10 +15,10 @@ from .._ops.record import constant, converted, copied, flat
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.data_types import finfo
-from .._standard.decompositions import singular
-from .._standard.elementwise import conj, sqrt
+from .._standard.elementwise import conjugated, real, sqrt
 from .._standard.manipulation import stack
 from .._standard.matrices import indices
+from .._standard.norms import shortest_solution
 from .._standard.searching import count_nonzero
 from .._standard.solving import inv
 from .._standard.statistical import ordered
@@ -56,7 +56,7 @@ def polyder(p: ArrayLike, m: int = 1) -> Array:
 
 
 def _squared_lengths(columns: Array) -> Array:
-    return statistical.sum(abs(columns) ** 2, axis=0)
+    return statistical.sum(real(conjugated(columns) * columns), axis=0)
 
 
 def polyfit(
@@ -94,9 +94,8 @@ def polyfit(
     # Columns of one length are far better conditioned.
     scale = sqrt(_squared_lengths(matrix))
     matrix = matrix / scale
-    u, s, vh = singular(matrix, "polyfit", vectors=True)
-    rank = int(count_nonzero(s > s[0] * (rcond if rcond >= 0 else finfo(s.dtype).eps)))
-    solution = conj(vh[:rank]).T @ (conj(u[:, :rank]).T @ targets / s[:rank, None])
+    solution, s, kept = shortest_solution(matrix, targets, rcond if rcond >= 0 else finfo(at.dtype).eps, "polyfit")
+    rank = int(count_nonzero(kept))
     residuals = _squared_lengths(matrix @ solution - targets)
     fit = solution / scale[:, None]
     fit = fit if values.ndim == 2 else flat(fit)

@@ -34,6 +34,7 @@ from .._core.layout import Axes, Shape, as_axes, as_axis, as_integer, memory_ord
 from .._ops.array import Array, ArrayLike, permuted
 from .._ops.outputs import arranged, as_order, deliver
 from .._ops.record import reshaped
+from .._ops.tape import refuse_tracked
 from .._ops.transfer import as_array, to_host
 from .._standard import elementwise, statistical
 from .._standard.creation import asarray
@@ -98,12 +99,14 @@ def asnumpy(a: Any) -> HostArray:
     >>> xp.asnumpy(xp.arange(3))
     array([0, 1, 2])
     """
-    return to_host(a) if isinstance(a, Array) else np.array(_replaced(a))
+    host: HostArray = _replaced(a)
+    return host if isinstance(a, Array) else np.array(host)
 
 
 def _replaced(data: Any) -> Any:
     if isinstance(data, list | tuple):
         return [_replaced(item) for item in data]
+    refuse_tracked(data, "asnumpy")
     return to_host(data) if isinstance(data, Array) else data
 
 

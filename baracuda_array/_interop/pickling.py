@@ -12,6 +12,7 @@ from .._core import dtypes
 from .._core.layout import memory_order
 from .._ops.array import Array
 from .._ops.methods import supply
+from .._ops.tape import refuse_tracked
 from .._ops.transfer import to_host
 from .._standard.creation import asarray
 
@@ -38,6 +39,7 @@ def _load_array(version: int, *fields: Any) -> Array:
 
 
 def _save_array(x: Array) -> tuple[Any, ...]:
+    refuse_tracked(x, "pickle")
     # The elements travel as a NumPy array, which joblib can compress and map, and protocol 5 can pass out of band.
     order = memory_order(x._layout.compact().strides)
     elements = np.asarray(to_host(x).transpose(order), order="C")

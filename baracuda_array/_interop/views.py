@@ -19,6 +19,7 @@ from .._ops.dlpack import customary_strides
 from .._ops.methods import supply
 from .._ops.outputs import is_contiguous
 from .._ops.record import copied, filled, home_of, reshaped
+from .._ops.tape import refuse_tracked
 from .._ops.transfer import is_writable
 
 
@@ -34,6 +35,8 @@ def _view(x: Array, /, dtype: DTypeLike | None = None) -> Array:
     [1. 2.]
     """
     wanted = x.dtype if dtype is None else dtypes.as_dtype(dtype, "view")
+    if dtypes.kind(wanted) not in "fc":
+        refuse_tracked(x, f"view as {wanted}")
     shape, strides, old, new = x.shape, x._layout.strides, x.dtype.itemsize, wanted.itemsize
     if old == new:
         return _recast(x, wanted, shape, strides)

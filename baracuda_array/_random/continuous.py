@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.dtypes import DTypeLike, float32, float64
 from .._ops.array import Array, ArrayLike
+from .._ops.tape import refuse_tracked
 from .._ops.transfer import as_array
 from .._standard import elementwise
 from .._standard.elementwise import sqrt
@@ -187,6 +188,9 @@ class Continuous(Stateful):
         """Inverse Gaussian numbers of mean `mean` and variance `mean ** 3 / scale`."""
         draw = Draw(self, "wald", size, mean, scale).continuous(dtype)
         centre, shape = draw.real(mean, "mean", POSITIVE), draw.real(scale, "scale", POSITIVE)
+        # Which of two roots is taken depends on the parameters, and the slopes of the draws would miss that.
+        refuse_tracked(centre, "wald")
+        refuse_tracked(shape, "wald")
         z = draw.standard(NORMAL)
         y = z * z * centre / shape * 0.5
         # The two candidates are mean * root and mean / root. Unlike the smaller root, the larger does not cancel.
@@ -261,4 +265,5 @@ class Continuous(Stateful):
 
 def _half_extra_degrees(draw: Draw, noncentrality: Parameter) -> Array:
     """A noncentral chi-square is a central one with twice this many more degrees of freedom."""
+    refuse_tracked(noncentrality, f"{draw.caller}'s nonc")
     return where(elementwise.isnan(draw.array(noncentrality)), math.nan, draw.sample(POISSON, noncentrality * 0.5))

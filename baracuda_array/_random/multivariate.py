@@ -17,6 +17,7 @@ from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.control import evaluate
 from .._ops.indexed import take_within
 from .._ops.record import copied, reshaped
+from .._ops.tape import detached, tracked
 from .._standard import elementwise, statistical, utility
 from .._standard.creation import zeros_like
 from .._standard.linear_algebra import matmul
@@ -65,9 +66,10 @@ def _pivoted_cholesky(correlation: Array) -> tuple[Array, Array]:
     negligible = len(correlation) * 2.0**-51
     for _ in range(len(correlation)):
         variances = _diagonal(rest)
-        pivot = statistical.max(variances)
-        row = take_within(rest, argmax(variances), 0) / elementwise.sqrt(pivot)
-        row = where(pivot > negligible, elementwise.clip(row, -1.0, 1.0), pivot * 0)
+        place = argmax(variances)
+        pivot = take_within(variances, place, 0) if tracked(variances) else statistical.max(variances)
+        row = take_within(rest, place, 0) / elementwise.sqrt(pivot)
+        row = where(pivot > negligible, where(abs(row) > 1, elementwise.sign(row), row), pivot * 0)
         rest = rest - row[:, None] * row
         evaluate(row, rest)
         rows.append(row)
@@ -83,7 +85,9 @@ def _exact_product(z: Array, rows: Array) -> Array:
         return high, elementwise.round((x - high) * unit)
 
     (z0, z1), (r0, r1) = digits(z * (unit / 16)), digits(rows * unit)
-    return (matmul(z0, r0) + (matmul(z0, r1) + matmul(z1, r0)) / unit) * (16 / unit / unit)
+    product = (matmul(z0, r0) + (matmul(z0, r1) + matmul(z1, r0)) / unit) * (16 / unit / unit)
+    # Rounding has no slope, so a product with zeros supplies it.
+    return product + matmul(z, rows - detached(rows)) if tracked(rows) else product
 
 
 class Multivariate(Stateful):

@@ -12,6 +12,7 @@ from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce
+from .._ops.tape import detached, tracked
 from .._ops.transfer import as_array, as_arrays
 from .._standard.elementwise import abs, exp, isfinite, log, log1p, real, sign
 from .._standard.manipulation import squeeze
@@ -25,7 +26,8 @@ def _working(x: ArrayLike, axis: Axes | None, caller: str) -> tuple[Array, tuple
 
 
 def _peak(x: Array, axes: tuple[int, ...], caller: str) -> Array:
-    """The largest real part."""
+    """The largest real part. It cancels in every result, so it is a constant."""
+    x = detached(x) if tracked(x) else x
     x = real(x) if dtypes.kind(x.dtype) == "c" else x
     return reduce(reduce_ops.max if x.size else reduce_ops.sum, x, axes, True, x.dtype, x.dtype, caller)
 
@@ -45,6 +47,8 @@ def _log_total(shifted: Array, weights: Array | None, axes: tuple[int, ...], *, 
     most = sum(where(at_peak, terms, 0), axis=axes, keepdims=True)
     rest = sum(where(at_peak, 0, terms), axis=axes, keepdims=True)
     total = most + rest
+    if tracked(most):
+        rest = rest + (most - 1)  # This adds zero where it is used, and the derivative of the terms at the peak.
     near, far = (real(log1p(rest)), log(abs(total))) if signed else (log1p(rest), log(total))
     return where((most == 1) & (abs(rest) < 0.5), near, far), total
 
@@ -82,11 +86,14 @@ def logsumexp(
     dtype, shape = dtypes.inexact(promoted), broadcast_shapes([x.shape for x in arrays], "logsumexp")
     x, *others = (converted(x, dtypes.widened(dtype)) for x in arrays)
     weights = others[0] if others else None
+    whole = x = x if shape else reshaped(x, (1,))
     if weights is not None:
         x = where(weights == 0, -math.inf, x)
-    x = x if shape else reshaped(x, (1,))
     axes = as_axes(axis, x.ndim, "logsumexp")
     peak = _finite_peak(x, axes, "logsumexp")
+    if weights is not None and tracked(weights):
+        # A weight of zero has a derivative too, unless the term that it hides is not finite.
+        x = where(isfinite(exp(whole - peak)), whole, x)
     logarithm, total = _log_total(x - peak, weights, axes, signed=return_sign)
 
     def finished(result: Array, dtype: DType) -> Array:

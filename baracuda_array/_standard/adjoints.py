@@ -82,8 +82,9 @@ def solved(routine: str, a: Array, b: Array, *others: Array, matrix: Array | Non
         if not wanted:
             return None, of_b
         of_a = -of_b @ adjoint(x)
-        shapes = {"lower": tril, "upper": triu, "substitute": lambda m: m, "substitute_transposed": lambda m: m.mT}
-        return shapes[routine](of_a), of_b  # type: ignore[operator]
+        if others:
+            return of_a if routine == "substitute" else of_a.mT, of_b
+        return (tril if routine == "lower" else triu)(of_a), of_b
 
     def compute() -> list[Array]:
         return [factorize(routine, [a, b, *others], a.dtype, b.shape[-1])[1] if b.size else copied(b)]
@@ -91,8 +92,8 @@ def solved(routine: str, a: Array, b: Array, *others: Array, matrix: Array | Non
     return differentiated("solve", [varied, b], compute, rule, a, matrix, others)[0]
 
 
-def _units(like: Array, n: int | None = None) -> Array:
-    return converted(identity((*like.shape[:-2], *(like.shape[-2] if n is None else n,) * 2), like), like.dtype)
+def _units(like: Array) -> Array:
+    return converted(identity((*like.shape[:-1], like.shape[-2]), like), like.dtype)
 
 
 def _unit_lower(a: Array) -> Array:

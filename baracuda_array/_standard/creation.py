@@ -75,12 +75,12 @@ def _number(value: Any, name: str, caller: str) -> Scalar:
     return value  # type: ignore[no-any-return]
 
 
-def _motion(value: Any, like: Array) -> Array | float:
-    """Zero, with the derivative of `value`, which `_number` has read as a constant."""
+def motion(value: Any, like: Array) -> Array | float:
+    """Zero, with the derivative of `value`, a number or a 0-d array that was read as a constant."""
     if not tracked(value):
         return 0.0
-    value = asarray(value, dtypes.promote((value.dtype, dtypes.float64)), device=like.device)
-    return value - detached(value)
+    wide = asarray(value, dtypes.promote((value.dtype, dtypes.float64)), device=like.device)
+    return wide - detached(wide)
 
 
 def asarray(
@@ -271,7 +271,7 @@ def arange(
     if dtypes.kind(result) not in "iu":
         values = index * float(delta if length > 1 else 0) + float(first)
         if tracked(start, step):
-            values = values + (index * _motion(step, index) + _motion(0 if stop is None else start, index))
+            values = values + (index * motion(step, index) + motion(0 if stop is None else start, index))
         return converted(values, result)
     # As in NumPy, an integer range steps by the difference of its first two values.
     first, delta = int(first), int(first + delta) - int(first) if length > 1 else 0
@@ -312,7 +312,7 @@ def linspace(
     result = _dtype(dtype, natural, "linspace")
     backend = backend_of(_device_of((start, stop), device), "linspace")
     index, steps = iota(count, backend), max(count - bool(endpoint), 1)
-    step = (last - first) / steps
+    step: Any = (last - first) / steps
     if natural is dtypes.float32 and abs(first) + abs(last) < float(np.finfo(natural).max):
         # NumPy's roundings, so that a point on one of its bins' edges is on ours too.
         step = float((np.float32(last.real) - np.float32(first.real)) / steps)
@@ -324,8 +324,8 @@ def linspace(
     if endpoint and count > 1:
         values = where(index == count - 1, last, values)
     if tracked(start, stop):
-        moved_first = _motion(start, index)
-        moved_step: Any = (_motion(stop, index) - moved_first) / steps
+        moved_first = motion(start, index)
+        moved_step: Any = (motion(stop, index) - moved_first) / steps
         values, step = values + (index * moved_step + moved_first), astype(step + moved_step, natural)
     values = astype(values // 1 if dtypes.kind(result) in "iu" else values, result, copy=False)
     return (values, step if count > bool(endpoint) else math.nan) if retstep else values

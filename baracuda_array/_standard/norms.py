@@ -129,10 +129,10 @@ def pinv(
         raise ValueError("pinv: rcond and rtol were both given; give one of them")
     x = completed(x, "pinv") if hermitian else as_matrices(x, "pinv")
     tolerance = _tolerance(x, rtol, "pinv") if rcond is None else _tolerance(x, rcond, "pinv", "rcond")
-    return rounded(pseudo_inverse(x, tolerance, "pinv")[0], x.dtype)
+    return rounded(_pseudo_inverse(x, tolerance, "pinv")[0], x.dtype)
 
 
-def pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Array, Array, Array]:
+def _pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Array, Array, Array]:
     """The pseudo-inverses in the working dtype, the singular values, and which of those count."""
     u, s, vh = singular(x, caller, vectors=True)
     kept = s > s[..., :1] * tolerance
@@ -142,3 +142,13 @@ def pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Arr
         wide, constant = stretched(working(x), result.mT.shape), detached(result)
         result = adjoints.differentiated(caller, [wide], lambda: [constant], adjoints.of_pinv, wide)[0]
     return result, s, kept
+
+
+def shortest_solution(a: Array, b: Array, tolerance: float, caller: str) -> tuple[Array, Array, Array]:
+    """The least-squares solution for the columns of `b`, the singular values of `a`, and which of those count."""
+    if tracked(a):
+        inverse, s, kept = _pseudo_inverse(a, tolerance, caller)
+        return matmul(inverse, b), s, kept
+    u, s, vh = singular(a, caller, vectors=True)
+    kept = s > s[:1] * tolerance
+    return matmul(adjoint(vh), where(kept, 1 / s, 0)[:, None] * matmul(adjoint(u), b)), s, kept
