@@ -49,6 +49,11 @@ def check_gradients(function, *arrays, order=2, tolerance=1e-6):
         )
 
 
+def as_one_vector(function):
+    """`function` with its results joined, so that the second order varies one cotangent and not many."""
+    return lambda *arrays: xp.concat([xp.ravel(y) for y in _inexact(function(*arrays))])
+
+
 def check_against_cpu(function, *arrays):
     """Compares a pullback on the default device with the CPU's, which takes far fewer kernels than differences do."""
     found = []

@@ -129,6 +129,16 @@ def test_later_writes_do_not_reach_the_pullback(write):
         assert_close(pullback(xp.ones(40))[0], np.exp(np.sin(a) * (c + 1)) * (c + 1) * np.cos(a), 64, 1)
 
 
+@pytest.mark.parametrize("key", [0, slice(2), [0, 1]], ids=str)
+def test_a_saved_recipe_that_outlived_one_write_outlives_the_next(key):
+    constant = put(np.ones(8))
+    factors = [constant[:4] * 2]
+    constant[6] = 0
+    pullback = xp.vjp(lambda x: x * factors.pop(), xp.ones(4))[1]
+    constant[key] = 100
+    assert_equal(pullback(xp.ones(4))[0], [2, 2, 2, 2])
+
+
 def test_memory_that_numpy_can_write_is_copied():
     a = np.array([1.0, 2.0])
     x = xp.asarray(a)

@@ -50,7 +50,7 @@ def _step(ns, rng, pool):
     a, b, c = (rng.choice(pool) for _ in range(3))
     keys = rng.choice(KEYS)
     here, there = rng.choice(keys), rng.choice(keys)
-    match rng.randrange(13):
+    match rng.randrange(14):
         case 0 | 1 | 2:
             pool.append(rng.choice(MAKERS)(ns, a, b))
         case 3:
@@ -73,6 +73,10 @@ def _step(ns, rng, pool):
             xp.evaluate(a)
         case 12 if len(pool) > 3:
             del pool[rng.randrange(len(pool))]
+        case 13:
+            waiting = ns.cos(a[:2])
+            a[3] = 0.25
+            b[1:3] *= waiting
 
 
 def run(ns, seed, x, y, outside):

@@ -26,7 +26,7 @@ class MemoryInfo(NamedTuple):
 class Buffer:
     """A block of a device's memory, and the queues whose work on it may still be running."""
 
-    __slots__ = ("address", "nbytes", "queue", "readers")
+    __slots__ = ("address", "nbytes", "queue", "readers", "shared")
 
     address: int
     nbytes: int
@@ -34,6 +34,8 @@ class Buffer:
     queue: Queue
     #: Other queues that have read since then.
     readers: tuple[Queue, ...]
+    #: Set only with `Value.shared`. After a write in place, an older value can be in the same buffer as the newest.
+    shared: bool
 
     def read_on(self, queue: Queue) -> None:
         """Order the next work on `queue` after the last write."""

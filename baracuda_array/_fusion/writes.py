@@ -182,7 +182,7 @@ def _marked_like(old: Value, new: Value) -> Value:
 
 def is_shared(value: Value) -> bool:
     """Whether the buffer of `value` must never be written."""
-    return hasattr(value, "shared")
+    return hasattr(value, "shared") or hasattr(value.buffer, "shared")
 
 
 def share(value: Value) -> None:
@@ -192,6 +192,8 @@ def share(value: Value) -> None:
         value = stack.pop()
         if not is_shared(value) and not value.pinned:
             value.shared = True
+            if value.buffer is not None:
+                value.buffer.shared = True
             stack += [source for source, offset in value.operands if offset is not None]
 
 
