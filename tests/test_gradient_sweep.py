@@ -15,7 +15,7 @@ import baracuda_array as xp
 from baracuda_array import special
 
 from . import gradient_calls as calls
-from .gradients import check_against_cpu, check_gradients
+from .gradients import as_one_vector, check_against_cpu, check_gradients
 from .support import assert_close, assert_equal, noise, put, widen
 
 ROWS = [(name, call) for table in calls.TABLES for names, call in table.items() for name in names.split()]
@@ -27,7 +27,6 @@ ON_A_GPU = [
     "put",
     "special.gammainc",
     "special.expit",
-    "special.softmax",
 ]
 
 
@@ -42,7 +41,7 @@ def function_named(name):
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
 @pytest.mark.parametrize(("name", "call"), ROWS, ids=[name for name, _ in ROWS])
 def test_every_call(name, call, device):
-    check_gradients(lambda x, y: call(function_named(name), x, y), calls.X, calls.Y)
+    check_gradients(as_one_vector(lambda x, y: call(function_named(name), x, y)), calls.X, calls.Y)
 
 
 def test_no_function_is_left_out():

@@ -9,7 +9,7 @@ import torch
 import baracuda_array as xp
 from baracuda_array import linalg
 
-from .gradients import check_against_cpu, check_gradients
+from .gradients import as_one_vector, check_against_cpu, check_gradients
 from .support import FLOATS, assert_close, assert_equal, noise, put, widen
 
 SQUARE, TALL, WIDE = (2, 3, 3), (2, 5, 3), (2, 4)
@@ -107,16 +107,21 @@ CASES = {
 def test_first_and_second_derivatives(name, dtype, device):
     function, shapes = CASES[name]
     for shape in shapes:
-        check_gradients(function, noise(shape, dtype, 3))
+        check_gradients(as_one_vector(function), noise(shape, dtype, 3))
 
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [(name, "float64") for name in ("inv", "lu_solve", "cholesky", "det", "eig", "svd")]
-    + [(name, "complex128") for name in ("qr", "eigh")],
+    [(name, "float64") for name in ("inv", "lu_solve", "cholesky", "det", "qr", "svd")]
+    + [("solve_triangular", "complex128")],
 )
 def test_on_a_gpu(name, dtype, gpu):
     check_against_cpu(CASES[name][0], noise(SQUARE, dtype, 3))
+
+
+@pytest.mark.parametrize("name", ["qr", "eigh", "eig", "svd"])
+def test_complex_bases_on_a_real_gpu(name, real_gpu):
+    check_against_cpu(CASES[name][0], noise(SQUARE, xp.complex128, 3))
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)

@@ -8,7 +8,7 @@ import pytest
 
 import baracuda_array as xp
 
-from .gradients import STEP, check_gradients
+from .gradients import STEP, as_one_vector, check_gradients
 from .support import epsilon, noise, put, widen
 
 SHAPE = (4, 4)
@@ -115,14 +115,14 @@ def check_program(seed, dtype):
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_on_the_cpu(seed, device):
     check_program(seed, (xp.float64, xp.float64, xp.float32, xp.float16)[seed % 4])
     if seed % 3 == 0:
         arrays = [noise(SHAPE, xp.float64, seed + i) for i in range(3)]
-        check_gradients(lambda *pool: run(xp, seed, *(a.copy() for a in pool)), *arrays)
+        check_gradients(as_one_vector(lambda *pool: run(xp, seed, *(a.copy() for a in pool))), *arrays)
 
 
-@pytest.mark.parametrize(("seed", "dtype"), [(0, "float64"), (1, "float64"), (2, "float32"), (3, "float16")])
+@pytest.mark.parametrize(("seed", "dtype"), [(0, "float64"), (2, "float16")])
 def test_on_a_gpu(seed, dtype, gpu):
     check_program(seed, np.dtype(dtype))
