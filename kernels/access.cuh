@@ -13,6 +13,12 @@ struct Extent {
     if constexpr (sizeof(index_t) == 8) return u64(n) / u64(length);
     else return (__umulhi(n, magic) + u32(n)) >> shift;
   }
+  // The remainder of `n`, which becomes the quotient.
+  INLINE index_t peel(index_t& n) const {
+    const index_t whole = n;
+    n = divide(whole);
+    return whole - n * length;
+  }
 };
 
 // The index of a pack's first element, and how many of its elements exist.

@@ -1,3 +1,8 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
+from ._padding import *
+from ._resizing import *
+from ._sampling import *
+from ._shuffling import *
+
 __all__ = [name for name in dir() if not name.startswith("_")]

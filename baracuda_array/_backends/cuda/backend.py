@@ -6,7 +6,22 @@ import weakref
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
-from . import accumulate, correlate, fft, indexed, linalg, maps, matmul, reductions, scan, search, sort
+from . import (
+    accumulate,
+    correlate,
+    fft,
+    indexed,
+    interleave,
+    linalg,
+    maps,
+    matmul,
+    reductions,
+    resample,
+    sampling,
+    scan,
+    search,
+    sort,
+)
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
 
@@ -37,6 +52,9 @@ class CudaBackend(Backend):
             "linalg": linalg.algorithms(driver),
             "accumulate": accumulate.algorithms(driver),
             "correlate": correlate.algorithms(driver),
+            "interleave": interleave.algorithms(driver),
+            "resample": resample.algorithms(driver),
+            **sampling.algorithms(driver),
             **{family: indexed.algorithms(driver, family) for family in ("gather", "scatter", "compact")},
         }
         self.default_context = legacy.context(DEFAULT_PREFERENCES)

@@ -1,0 +1,42 @@
+"""What the functions on images of (batch, channels, *space) share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._autodiff.transforms import vjp
+from .._core import scalar_ops
+from .._core.layout import Layout, Shape, dense_strides, layout_of
+from .._core.value import Kind, spec_of
+from .._ops.array import Array
+from .._ops.record import constant, record
+from .._standard.searching import where
+
+
+def is_channels_last(layout: Layout, axis: int = 1) -> bool:
+    """Whether the channels, along `axis`, are nearer to each other in memory than any pixels are."""
+    steps = [abs(stride) for stride in layout.strides[axis + 1 :] if stride]
+    return 0 < abs(layout.strides[axis]) < min(steps, default=0)
+
+
+def image_layout(like: Layout, shape: Shape, channels_last: bool, axis: int = 1) -> Layout:
+    """A dense layout with the dtype and device of `like`."""
+    order = (*range(axis), *range(axis + 1, len(shape)), axis) if channels_last else None
+    return layout_of(like.backend, like.dtype, shape, dense_strides(shape, order))
+
+
+def copied_as(x: Array, layout: Layout) -> Array:
+    """A copy of `x` in a dense layout of its shape."""
+    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (x._layout,), (layout.dtype,)), [x])
+
+
+def transposed(linear: Callable[[Array], Array], shape: Shape, cotangent: Array) -> Array:
+    """The gradient of a linear function of an array of `shape`, made of differentiable ops."""
+    gradient: Array = vjp(linear, constant(0, shape, cotangent.dtype, cotangent))[1](cotangent)[0]
+    return gradient
+
+
+def cubic(distance: Array, near: Array, parameter: float) -> Array:
+    """Keys's filter at a distance of up to one pixel where `near`, and elsewhere of one to two."""
+    inner = ((parameter + 2) * distance - (parameter + 3)) * distance * distance + 1
+    return where(near, inner, parameter * (distance - 1) * (distance - 2) * (distance - 2))

@@ -1,0 +1,79 @@
+"""`pad`, with PyTorch's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._core import dtypes
+from .._core.dtypes import Scalar
+from .._core.layout import as_integers, layout_of, memory_order
+from .._extras import padding
+from .._extras.catalog import listed
+from .._ops.apply import scalar_type
+from .._ops.array import Array, ArrayLike, permuted
+from .._ops.record import converted, copied, filled, home_of
+from .._ops.tape import tracked
+from .._ops.transfer import as_array
+from ._arguments import choice
+
+__all__ = ["pad"]
+
+#: NumPy's name for each mode.
+_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+@listed("all", "input")
+def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: Scalar | None = None) -> Array:
+    """`input` with more elements around its last axes: `pad` is (before, after) for the last, then the one before, ...
+
+    The mode "constant" adds `value`, by default zero. "reflect" mirrors about the outermost element, "replicate"
+    repeats it, and "circular" wraps round; the first and the last go through the axis at most once. A negative width
+    removes elements: before wrapping, but after mirroring or repeating.
+
+    >>> print(xp.nn.pad(xp.arange(1, 5), (2, -1), mode="reflect"))
+    [3 2 1 2 3]
+    """
+    x, given = as_array(input, "pad"), as_integers(pad, "pad", "pad")
+    choice(mode, _MODES, "mode", "pad")
+    if len(given) % 2 or len(given) > 2 * x.ndim:
+        raise ValueError(f"pad: pad must be up to {x.ndim} pairs of widths for the shape {x.shape}, got {pad}")
+    if value is not None and scalar_type(value) is None:
+        raise TypeError(f"pad: value must be a number, got {value!r}")
+    if value and mode != "constant":
+        raise ValueError(f"pad: value is for the mode 'constant', got {value} with {mode!r}; leave it None")
+    pairs = [(0, 0)] * (x.ndim - len(given) // 2) + list(zip(given[-2::-2], given[::-2], strict=True))
+    for n, pair in zip(x.shape, pairs, strict=True):
+        _check_widths(n, pair, mode)
+    removed = (..., *(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs))
+    removes_first = mode == "circular"
+    options: dict[str, Any] = {}
+    if mode == "constant":
+        scalar = layout_of(x._layout.backend, x.dtype, ())
+        options["constant_values"] = filled(scalar, 0 if value is None else value, "pad", home_of(x))
+    # A gradient sums the copies of an element, which half precision would round each time.
+    y = converted(x, dtypes.widened(x.dtype)) if mode != "constant" and tracked(x) else x
+    order = _order(x)
+    widths = [(max(pairs[axis][0], 0), max(pairs[axis][1], 0)) for axis in order]
+    y = padding.pad(permuted(y[removed] if removes_first else y, order), widths, _MODES[mode], **options)
+    y = permuted(y, tuple(map(order.index, range(x.ndim))))
+    return copied(y[removed], x.dtype) if min(given, default=0) < 0 and not removes_first else converted(y, x.dtype)
+
+
+def _check_widths(length: int, pair: tuple[int, int], mode: str) -> None:
+    kept = length + sum(min(width, 0) for width in pair)
+    if (kept if mode in ("constant", "circular") else length + sum(pair)) < 0:
+        raise ValueError(f"pad: the widths {pair} remove more than an axis of length {length} has")
+    most = {"reflect": max(length - 1, 0), "circular": kept, "replicate": None if length else 0}.get(mode)
+    if most is not None and max(pair) > most:
+        raise ValueError(
+            f"pad: the mode {mode!r} can add at most {most} elements to each end of an axis of length {length}, "
+            f"got {pair}"
+        )
+
+
+def _order(x: Array) -> tuple[int, ...]:
+    """The axes in their order in memory. One that has no stride to tell by keeps its place."""
+    strides = x._layout.strides
+    moving = iter(memory_order(strides))
+    return tuple(next(moving) if stride else axis for axis, stride in enumerate(strides))
