@@ -21,6 +21,12 @@ struct Extent {
   }
 };
 
+// `base + a + b`. Unsigned offsets keep the compiler from widening each before the sum, which takes twice the work.
+template <class T> INLINE T* element(T* base, index_t a, index_t b) {
+  if constexpr (sizeof(index_t) == 8) return base + (a + b);
+  else return base + i32(u32(a) + u32(b));
+}
+
 // The index of a pack's first element, and how many of its elements exist.
 struct Point {
   index_t i[RANK];

@@ -2,19 +2,19 @@
 #include "sampling.cuh"
 #include "warp.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) grid_gradient(const Args a) {
+extern "C" __global__ void __launch_bounds__(BOUNDS) grid_gradient(const Args a) {
   const Place place(a, 0);
   Real gradient[RANK] = {};
   if (place.exists) {
     const Footprint footprint(a, place.image, place.row, place.column);
-    const T* const cotangent = a.cotangent + place.sample(a);
     Real dots[TAPS] = {};
 #pragma unroll 1
     for (index_t pack = place.first; pack < place.end; pack += UNROLL * place.lanes) {
       const Taps taps(a, a.images, place, footprint, pack);
 #pragma unroll
       for (int u = 0; u < UNROLL; u++) {
-        const Punned<T> g = load_pack(cotangent + place.channel(pack, u) * a.sample_strides[1], place.has(pack, u));
+        const T* const from = element(a.cotangent, place.sample(a), place.channel(pack, u) * a.sample_strides[1]);
+        const Punned<T> g = load_pack(from, place.has(pack, u));
 #pragma unroll
         for (int tap = 0; tap < TAPS; tap++)
 #pragma unroll

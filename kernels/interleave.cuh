@@ -32,7 +32,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) interleave(const Args a) {
       for (int m = 0; m < MEMBERS; m++) load_vector(runs[u][m], a.source + (from + a.members[m]), {0, WIDTH});
     } else {
 #pragma unroll
-      for (int w = 0; w < Woven::COUNT; w++) woven[u].words[w] = reinterpret_cast<const Woven::Word*>(a.source + from)[w];
+      for (int w = 0; w < Woven::COUNT; w++)
+        woven[u].words[w] = reinterpret_cast<const Woven::Word*>(a.source + from)[w];
     }
   }
 #pragma unroll
@@ -49,7 +50,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) interleave(const Args a) {
     }
     if constexpr (WEAVES) {
 #pragma unroll
-      for (int w = 0; w < Woven::COUNT; w++) reinterpret_cast<Woven::Word*>(a.result + targets[u])[w] = woven[u].words[w];
+      for (int w = 0; w < Woven::COUNT; w++)
+        reinterpret_cast<Woven::Word*>(a.result + targets[u])[w] = woven[u].words[w];
     }
   }
 }

@@ -1,13 +1,16 @@
-// Applies a banded matrix along each spatial axis, from the tables of resample_weights.cuh. The transposed matrices give
-// the gradient, which is therefore a gather too.
+// Applies a banded matrix along each spatial axis, from the tables of resample_weights.cuh. The transposed matrices
+// give the gradient, which is therefore a gather too.
 //
 // The result is a list of contiguous lines, and a block makes a tile of some columns of some lines. First it lists the
-// lines of the source that each of its lines takes, and then adds those up, WIDTH columns to a thread. Without ALONG the
-// columns are channels, and that is the result. With ALONG they run along the last spatial axis, `inner` channels to a
-// pixel; the sums then stay in shared memory, from where each thread combines the columns for one column of ROWS lines.
+// lines of the source that each of its lines takes, and then adds those up, WIDTH columns to a thread. Without ALONG
+// the columns are channels, and that is the result. With ALONG they run along the last spatial axis, `inner` channels
+// to a pixel; the sums then stay in shared memory, from where each thread combines the columns for one column of ROWS
+// lines.
 //
 // Lines have RANK axes, of which the first two are not resized. With VECTORS a thread's columns are neighbours, and
-// otherwise its lanes' are. The including source defines those names, THREADS, UNROLL, GROUP, T, Real and Args.
+// otherwise its lanes' are. The including source defines those names, THREADS, RESIDENT, UNROLL, GROUP, T, Real, Args.
+
+#include "residency.cuh"
 
 // The positions in a.extents. Before them come the lengths of the lines' axes, and then the taps along each.
 enum { TAPS = 2 * RANK, PACKS, TILES, TILE_COLUMNS, INNER };
@@ -56,14 +59,16 @@ INLINE Punned<T> load_tap(const Args& a, Tap tap, index_t start, int pack) {
 #pragma unroll
     for (int j = 0; j < WIDTH; j++) {
       const index_t column = start + column_of(a, pack, j);
-      x.vector.at[j] = tap.weight != 0 && column < a.source_columns ? a.source[tap.offset + column * a.step] : T();
+      const bool wanted = tap.weight != 0 && column < a.source_columns;
+      x.vector.at[j] = wanted ? *element(a.source, tap.offset, column * a.step) : T();
     }
   }
   return x;
 }
 
 // Stores a pack in a line that has `columns` left from the start of the tile.
-template <class To> INLINE void store_pack(const Args& a, To* line, index_t columns, int pack, const Real (&sums)[WIDTH]) {
+template <class To>
+INLINE void store_pack(const Args& a, To* line, index_t columns, int pack, const Real (&sums)[WIDTH]) {
   Vector<To> y;
 #pragma unroll
   for (int j = 0; j < WIDTH; j++) {
@@ -73,7 +78,7 @@ template <class To> INLINE void store_pack(const Args& a, To* line, index_t colu
   if (VECTORS && pack * WIDTH < columns) store_vector(line + pack * WIDTH, y, {0, WIDTH});
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) resample(const Args a) {
+extern "C" __global__ void __launch_bounds__(BOUNDS) resample(const Args a) {
   const int taps = a.extents[TAPS].length, packs = a.extents[PACKS].length, pitch = packs * WIDTH;
   const int height = a.tile_lines;
   Real* const staged = dynamic_shared<Real>();
@@ -85,6 +90,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) resample(const Args a) {
   index_t start = tile * pitch;
   if (ALONG) start = first_source(a, RANK - 2, tile * a.tile_pixels) * a.extents[INNER].length / WIDTH * WIDTH;
 
+#pragma unroll 1
   for (int entry = threadIdx.x; entry < height * taps; entry += THREADS) {
     index_t line = entry;
     const index_t tap = a.extents[TAPS].peel(line);
@@ -151,9 +157,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) resample(const Args a) {
 #pragma unroll
       for (int r = 0; r < ROWS; r++) sums[r] = fma(weight, from[r * pitch], sums[r]);
     }
-    T* const to = a.result + ((top + line) * a.columns + column);
+    T* to = a.result + ((top + line) * a.columns + column);
+    // Whole bands, which are nearly all, then need no test for each store.
+    const auto store = [&](int count) {
 #pragma unroll
-    for (int r = 0; r < ROWS; r++)
-      if (line + r < lines) to[r * a.columns] = cast<T>(sums[r]);
+      for (int r = 0; r < ROWS; r++, to += a.columns)
+        if (r < count) *to = cast<T>(sums[r]);
+    };
+    if (line + ROWS <= lines) store(ROWS);
+    else store(lines - line);
   }
 }

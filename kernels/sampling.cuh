@@ -1,9 +1,10 @@
 // What the kernels of grid_sample share: the pixels and weights of a point, and the division of the work.
 //
-// The including source defines RANK (of the space), FILTER, CUBIC_PARAMETER, THREADS, UNROLL, T, Real and Args.
-// A pack is WIDTH channels.
+// The including source defines RANK (of the space), FILTER, CUBIC_PARAMETER, THREADS, RESIDENT, UNROLL, T, Real and
+// Args. A pack is WIDTH channels.
 #pragma once
 #include "filters.cuh"
+#include "residency.cuh"
 
 // As Padding in _planning/sampling.py.
 enum { ZEROS, BORDER, REFLECTION };
@@ -22,10 +23,11 @@ struct Spot {
 
   INLINE void reflect(Real length, bool aligned) {
     const Real low = aligned ? 0 : -0.5f, span = length - aligned, away = at - low;
-    // An axis that has no span gives NaN, as an infinite position does.
     const Real phase = fabs(away) < 2 * span ? fabs(away) : fmod(fabs(away), 2 * span);
     if ((away < 0) == (phase < span)) slope = -slope;
     at = (phase < span ? phase : 2 * span - phase) + low;
+    // That comes of an axis with no span, and of a position that is not finite.
+    if (is_nan(at)) *this = {0, 0};
   }
 };
 
@@ -99,8 +101,8 @@ struct Footprint {
 
 // A thread's place in one image of rows and columns, and its packs: from `first` up to `end`, `lanes` apart.
 //
-// A block has a tile, whose points are likely to take neighbouring pixels, and one share of the channels. Each point has
-// `lanes` neighbouring threads. A kernel's tiling is given by its number in a.tilings and a.extents.
+// A block has a tile, whose points are likely to take neighbouring pixels, and one share of the channels. Each point
+// has `lanes` neighbouring threads. A kernel's tiling is given by its number in a.tilings and a.extents.
 struct Place {
   index_t image, row, column, flat, first, end;
   int lanes;
@@ -156,10 +158,10 @@ struct Taps {
   INLINE Taps(const Args& a, const T* images, const Place& place, const Footprint& footprint, index_t pack) {
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) {
-      const T* channel = images + (place.image * a.strides[0] + place.channel(pack, u) * a.strides[1]);
+      const index_t channel = place.image * a.strides[0] + place.channel(pack, u) * a.strides[1];
 #pragma unroll
       for (int tap = 0; tap < TAPS; tap++)
-        at[u][tap] = load_pack(channel + footprint.offset(tap, a.strides + 2), footprint.has(tap));
+        at[u][tap] = load_pack(element(images, channel, footprint.offset(tap, a.strides + 2)), footprint.has(tap));
     }
   }
 };

@@ -44,8 +44,8 @@ def test_shuffles_are_new_and_keep_their_layout(device, r):
         ((2, 16, 3, 8), 4, xp.bool, put, "weave4.w4"),
         ((1, 8, 3, 5), 2, xp.complex128, put, "weave2.w1"),
         ((2, 32, 3, 5), 2, xp.float16, channels_last, "part4.w2"),
-        ((2, 27, 3, 5), 3, xp.int64, channels_last, "part9.w1"),
-        ((2, 32, 3, 5), 4, xp.float32, channels_last, "part16.w1"),
+        ((2, 27, 3, 5), 3, xp.int64, channels_last, "weave3.w1"),
+        ((2, 272, 3, 5), 4, xp.float32, channels_last, "part16.w1"),
     ],
 )
 def test_shuffle_kernel(gpu, shape, r, dtype, layout, sku):
@@ -61,7 +61,7 @@ def test_which_shuffles_take_the_kernel(gpu, cold, monkeypatch):
     monkeypatch.setattr(kernel, "NARROW_INDEX_LIMIT", 0)
     a = noise((1, 4, LARGE // 400, 100))
     assert agrees_with_composite(lambda x: xp.nn.pixel_shuffle(x, 2), put(a), ulps=0).count("interleave") == 3
-    many = noise((1, 50, 40, 40))
+    many = noise((1, 425, 14, 14))
     for x, r in ((put(a[:, :, :1]), 2), (put(a) + 1, 2), (strided(a), 2), (channels_last(many), 5)):
         ran, y = launches(xp.nn.pixel_shuffle, x, r)
         assert len(ran) == 1 and "map" in ran[0].sku

@@ -21,7 +21,7 @@ from .._ops.tape import tracked, with_derivative
 from .._planning.resample import CUBIC_PARAMETER, Filter
 from .._planning.sampling import Padding, Rule, Sampling
 from .._standard import statistical
-from .._standard.elementwise import floor, round
+from .._standard.elementwise import floor, isnan, round
 from .._standard.matrices import indices
 from .._standard.searching import where
 from ._arguments import choice, floats, switch, widened
@@ -72,8 +72,8 @@ def grid_sample(
     of the outermost pixels, or with `align_corners` their centres. The grid may have another float dtype.
 
     `mode` is "bilinear", "nearest" (ties to even) or, for images, "bicubic". Beyond the image, `padding_mode` gives
-    "zeros", the "border" pixel, or the image's "reflection". A coordinate that is NaN, or infinite under reflection,
-    counts as far before the first pixel, and has a gradient of zero.
+    "zeros", the "border" pixel, or the image's "reflection". A coordinate that is NaN gives zero with the
+    first and the first pixel with the others, as an infinite one does with "reflection"; its gradient is zero.
 
     >>> image, grid = xp.asarray([[[[10.0, 20.0]]]]), xp.asarray([[[[0.0, 0.0], [1.0, 0.0]]]])
     >>> print(xp.nn.grid_sample(image, grid)[0, 0, 0])
@@ -203,8 +203,8 @@ def _limited(position: Array, low: int, high: int) -> Array:
 
 
 def _reflected(position: Array, length: int, aligned: bool) -> Array:
-    """An axis that has no span gives NaN, as an infinite position does."""
+    """Zero for an axis that has no span, and for a position that is not finite."""
     low, span = 0 if aligned else -0.5, length - aligned
     away = position - low
     phase = where(away < 0, -away, away) % (2 * span)
-    return where(phase < span, phase, 2 * span - phase) + low
+    return where(isnan(phase), 0, where(phase < span, phase, 2 * span - phase) + low)

@@ -36,6 +36,7 @@ class _Weave(NamedTuple):
 
 
 def _weave(problem: Interleaving) -> _Weave:
+    found = []
     for weaves in (True, False):
         sides = (problem.source_strides, problem.result_strides)[:: 1 if weaves else -1]
         axes = sorted((a for a in zip(problem.shape, *sides, strict=True) if a[0] > 1), key=lambda a: -abs(a[2]))
@@ -45,8 +46,10 @@ def _weave(problem: Interleaving) -> _Weave:
         steps = [[(i * separate, i * woven) for i in range(n)] for n, separate, woven in axes[run + 1 :]]
         members, turns = zip(*(map(sum, zip(*one, strict=True)) for one in itertools.product(*steps)), strict=True)
         if turns == tuple(range(len(turns))):
-            return _Weave(weaves, list(members), merge_axes(*zip(*axes[: run + 1], strict=True)))
-    raise Declined(f"neither side interleaves 2 to {MOST_MEMBERS} contiguous runs of the other")
+            found.append(_Weave(weaves, list(members), merge_axes(*zip(*axes[: run + 1], strict=True))))
+    if not found:
+        raise Declined(f"neither side interleaves 2 to {MOST_MEMBERS} contiguous runs of the other")
+    return min(found, key=lambda weave: len(weave.members))
 
 
 def _interleave(driver: Driver, problem: Interleaving, preferences: Preferences) -> Plan:

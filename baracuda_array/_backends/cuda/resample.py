@@ -18,7 +18,11 @@ from .driver import Driver, Geometry
 from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two
 from .packing import VECTOR_BYTES
 
-THREADS, UNROLL, ROWS = 256, 2, 8
+THREADS, UNROLL = 256, 2
+#: The blocks for which a multiprocessor must have registers.
+RESIDENT = 4
+#: The lines over which a thread uses one column's weights; the larger if that leaves work for all threads.
+ROWS, MORE_ROWS = 8, 16
 #: The taps of a line that are loaded together, and the columns of a thread that cannot load vectors.
 LARGEST_GROUP, SCALARS = 4, 4
 #: The bytes of sums or of taps that a tile should have. Several blocks must share a multiprocessor, since each only
@@ -166,8 +170,9 @@ def _resample(driver: Driver, problem: Resampling, preferences: Preferences) -> 
             arguments.index(name, value)
         divisors = (taps, tile.packs, tile.across, tile.pixels * lines.inner, lines.inner)
         arguments.extents([*lines.shape, 1, 1, *listed, *divisors])
+        tall = tile.lines % MORE_ROWS == 0 and tile.lines * tile.pixels * lines.inner >= MORE_ROWS * THREADS
         constants = {"RANK": rank, "WIDTH": width, "VECTORS": vectors, "ALONG": lines.along, "GROUP": group}
-        constants |= {"THREADS": THREADS, "UNROLL": UNROLL, "ROWS": ROWS}
+        constants |= {"THREADS": THREADS, "RESIDENT": RESIDENT, "UNROLL": UNROLL, "ROWS": MORE_ROWS if tall else ROWS}
         types = [f"typedef {C_TYPES[dtype]} T;", f"typedef {C_TYPES[real]} Real;"]
         source = kernel.source("resample", arguments, [dtype], constants, types)
         geometry = Geometry("resample", (ceil_div(count, tile.lines) * tile.across, 1), THREADS, shared)

@@ -18,6 +18,8 @@ from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two, floor_power
 from .packing import VECTOR_BYTES
 
 THREADS = 256
+#: The blocks for which a multiprocessor must have registers; half as many if taps or their types are large.
+RESIDENT = 4
 #: A warp of two short rows meets fewer cache lines of a rotated image than one long row does.
 TILE_COLUMNS = 16
 #: The registers that a thread fills with taps before using any, and with sums of listed taps.
@@ -74,10 +76,10 @@ def _packs(problem: Sampling, registers: int, fewest_lanes: int = 1) -> _Packs:
     return _Packs(width, count, lanes, unroll)
 
 
-def _tiling(rows: int, columns: int, packs: _Packs, *, shared: bool) -> _Tiling:
-    """With `shared`, several blocks may share the channels of a tile."""
+def _tiling(rows: int, columns: int, packs: _Packs, most: int) -> _Tiling:
+    """Blocks share the channels of a tile, so that a thread has about `most` packs or fewer."""
     points, turn = THREADS // packs.lanes, packs.lanes * packs.unroll
-    shares = ceil_div(packs.total, packs.lanes * SHARE) if shared else 1
+    shares = ceil_div(packs.total, packs.lanes * most)
     share = ceil_div(packs.total, shares * turn) * turn
     across = max(min(TILE_COLUMNS, ceil_power_of_two(columns), points), points // ceil_power_of_two(rows))
     counts = (ceil_div(columns, across), ceil_div(rows, points // across), ceil_div(packs.total, share))
@@ -115,7 +117,8 @@ def _source(
         arguments.index(name, value)
     arguments.extents([count for tiling in tilings for count in tiling.counts])
     constants |= {"RANK": len(space), "FILTER": problem.rule.filter, "THREADS": THREADS}
-    constants |= {"WIDTH": packs.width, "UNROLL": packs.unroll}
+    large = _taps(problem) * packs.width > 32 or _taps(problem) > 8 or problem.real.itemsize == 8
+    constants |= {"WIDTH": packs.width, "UNROLL": packs.unroll, "RESIDENT": max(RESIDENT >> large, 1)}
     types = {"T": problem.dtype, "Coordinate": problem.grid_dtype, "Real": problem.real}
     lines = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items()]
     lines.append(f"#define CUBIC_PARAMETER {CUBIC_PARAMETER}")
@@ -130,7 +133,7 @@ def _by_point(driver: Driver, problem: Sampling, preferences: Preferences) -> Pl
     sku = f"{problem.family}.{problem.rule.filter.name.lower()}.w{packs.width}.u{packs.unroll}"
 
     def prepare() -> Executable:
-        tiling = _tiling(problem.rows, problem.columns, packs, shared=forward)
+        tiling = _tiling(problem.rows, problem.columns, packs, SHARE if forward else packs.total)
         source, arguments = _source(problem, packs, [tiling], {})
         return kernel.executable(driver, sku, source, arguments, [_geometry(problem.family, problem, tiling)])
 
@@ -160,9 +163,9 @@ def _by_pixel(driver: Driver, lists: bool, problem: Sampling, preferences: Prefe
     sku = f"image_gradient.{'lists' if lists else 'atomic'}.{problem.rule.filter.name.lower()}.w{packs.width}"
 
     def prepare() -> Executable:
-        scatter = _tiling(problem.rows, problem.columns, packs, shared=True)
-        collect = _tiling(pixels // space[-1], space[-1], packs, shared=True)
-        enlist = _tiling(problem.rows, problem.columns, _Packs(1, 1, 1, 1), shared=False)
+        scatter = _tiling(problem.rows, problem.columns, packs, SHARE)
+        collect = _tiling(pixels // space[-1], space[-1], packs, packs.unroll)
+        enlist = _tiling(problem.rows, problem.columns, _Packs(1, 1, 1, 1), 1)
         sizes: dict[str, int | Sequence[int]] = {
             "pixels": pixels, "all_pixels": batch * pixels, "pixel_strides": dense_strides(tuple(space)),
             "step": channels if problem.channels_last else 1, "capacity": capacity,
