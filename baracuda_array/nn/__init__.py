@@ -6,5 +6,9 @@ from ._noise import *
 from ._scaling import *
 from ._softmax import *
 from ._sparsemax import *
+from ._padding import *
+from ._resizing import *
+from ._sampling import *
+from ._shuffling import *
 
 __all__ = [name for name in dir() if not name.startswith("_")]
