@@ -26,6 +26,7 @@ _CHOICES = {
     "algorithm": tuple(
         "map tiled_map reduce scan gather scatter compact private_bins atomic sorted_runs bitonic_sort radix_sort "
         "binary_search direct_correlation tiled_matmul householder gauss_jordan jacobi cublaslt cufft cusolver "
+        "roi_align roi_tiles roi_atomic roi_pool nms_panels "
         "numpy".split()
     ),
 }
@@ -43,7 +44,8 @@ def select(fn: _abc.Callable[..., _typing.Any], /, *args: _typing.Any, **kwargs:
     """The plan that `fn(*args, **kwargs)` would run under the present preferences. Nothing is run or compiled.
 
     `fn` is a function of this namespace, or any expression of them that makes one launch. Raises ValueError if it
-    makes none or several.
+    makes none or several. `nn.scatter_add` and `nn.index_add` give the plan of the launch that adds; running it also
+    makes the copy that is added to and any sort, in memory from the pool.
 
     >>> x = xp.ones((64, 8))
     >>> plan = xp.plans.select(xp.sum, x, axis=0)

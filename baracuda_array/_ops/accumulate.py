@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 
 from .._core import dtypes, scalar_ops
 from .._core.context import current_scope
 from .._core.dtypes import DType
 from .._core.scalar_ops import ScalarOp
+from .._core.value import Kind, Primitive, spec_of
 from .._fusion import pending
 from .._fusion.launch import NeedsData
 from .._planning.indexed import Accumulation, order_matters
@@ -15,7 +17,7 @@ from .apply import accepted_kinds, apply
 from .array import Array, alignment, permuted, stretched, view
 from .assign import assign
 from .indexed import Picks, apart, check_indices, describe, has_work, take_within, write_picked
-from .record import context_for, converted, copied, home_of, iota, reshaped
+from .record import context_for, converted, copied, home_of, iota, record, reshaped
 from .sort import sort_along
 
 OPS = (scalar_ops.add, scalar_ops.multiply, scalar_ops.minimum, scalar_ops.maximum)
@@ -23,6 +25,8 @@ _FOR_BOOLEANS = {scalar_ops.add: scalar_ops.maximum, scalar_ops.multiply: scalar
 #: Single-precision sums are made in double precision where one element can get more than LONG_SUM values, if the copy
 #: is no larger than the work. Beyond STALLING_SUM values they always are, since a running sum could stop growing.
 LONG_SUM, STALLING_SUM = 1 << 16, 1 << 22
+#: Stands for all the launches of `accumulated` while `plans.select` traces it. It is never launched itself.
+ACCUMULATED = Primitive("accumulate", lambda spec, alignments: spec.params)
 
 
 def check_accumulates(op: ScalarOp, dtype: DType, caller: str) -> None:
@@ -51,11 +55,7 @@ def accumulate(op: ScalarOp, picks: Picks, values: Array, *, drop: bool = False)
     within, origin = picks.within, picks.origin
     if origin.dtype is dtypes.bool_:
         op, values = _FOR_BOOLEANS.get(op, op), converted(values, dtypes.bool_)
-    # The host takes the values in order anyway, and no GPU multiplies complex numbers atomically.
-    sorts = not origin._layout.backend.host_memory and (
-        (context_for(origin).preferences.deterministic and order_matters(op, origin.dtype))
-        or (op is scalar_ops.multiply and dtypes.kind(origin.dtype) == "c")
-    )
+    sorts = _sorts(op, origin)
     dtype = _working_dtype(op, picks, values.dtype, sorts)
     if dtype is not origin.dtype:
         # The index counts in strides, so the temporary must keep the gaps of a strided array.
@@ -72,6 +72,35 @@ def accumulate(op: ScalarOp, picks: Picks, values: Array, *, drop: bool = False)
     write_picked(Accumulation(op, places, plain.dtype, drop or sorts, sorts), picks._replace(index=index), plain)
     if target is not within:
         assign(within, target, op.name)
+
+
+def accumulated(
+    op: ScalarOp, x: Array, locate: Callable[[Array], Picks], values: Array, sources: Sequence[Array]
+) -> Array:
+    """A copy of `x`, with `values` combined into the elements that `locate` picks from it.
+
+    To `plans.select` this is one op of `x` and `sources`, the arrays from which the indices and the values were made.
+    """
+    result = copied(x)
+    picks = locate(result)
+    if not current_scope().tracing or not picks.origin.size or not picks.length:
+        accumulate(op, picks, values)
+        return result
+    op, sorts = _FOR_BOOLEANS.get(op, op) if x.dtype is dtypes.bool_ else op, _sorts(op, x)
+    views = tuple(stretched(part, picks.origin.shape)._layout for part in (picks.origin, picks.index, values))
+    places = describe("scatter", views, picks.length, picks.step, (alignment(picks.index), alignment(values)))
+    places = places._replace(dtype=_working_dtype(op, picks, values.dtype, sorts))
+    problem, operands = Accumulation(op, places, values.dtype, sorts, sorts), [x, *sources]
+    views, types = tuple(part._layout for part in operands), tuple(part.dtype for part in operands)
+    return record(spec_of(Kind.CALL, ACCUMULATED, result._layout, views, types, problem), operands)
+
+
+def _sorts(op: ScalarOp, x: Array) -> bool:
+    """The host takes the values in order anyway, and no GPU multiplies complex numbers atomically."""
+    return not x._layout.backend.host_memory and (
+        (context_for(x).preferences.deterministic and order_matters(op, x.dtype))
+        or (op is scalar_ops.multiply and dtypes.kind(x.dtype) == "c")
+    )
 
 
 def _working_dtype(op: ScalarOp, picks: Picks, value_dtype: DType, sorts: bool) -> DType:

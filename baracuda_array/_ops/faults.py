@@ -9,6 +9,7 @@ import numpy as np
 from .._core import dtypes
 from .._core.backend import Buffer, Queue
 from .._fusion import pending
+from .._planning.indexed import UNNAMED as UNNAMED
 
 
 class _Flags(threading.local):
@@ -36,6 +37,11 @@ def flag(queue: Queue, suspect: str | None) -> Buffer:
     return buffer
 
 
+def addresses() -> set[int]:
+    """Where this thread's flags are."""
+    return {buffer.address for buffer in (*flags.clear.values(), *(buffer for buffer, _ in flags.armed.values()))}
+
+
 def _new_flag(queue: Queue) -> Buffer:
     if len(flags.clear) >= _MOST:
         flags.clear.clear()
@@ -54,11 +60,9 @@ def check() -> None:
         if raised:
             flags.clear.pop(queue, None)
             which = "an index" if index == UNNAMED else f"index {index}"
+            # `nn` refuses negative indices by reading them as unsigned.
+            which += f" ({index - 2**32} as int32)" if 2**31 <= index < 2**32 else ""
             late = (
                 "" if queue.backend.host_memory else "; that was an earlier op, and the present call has not finished"
             )
             raise IndexError(f"{which} is out of bounds in {' or '.join(suspects)}{late}")
-
-
-#: Stands for a bad index where several index arrays have been combined into one.
-UNNAMED = -(2**62)

@@ -9,7 +9,7 @@ import operator
 from typing import NamedTuple
 
 from .._core import dtypes, reduce_ops, scalar_ops
-from .._core.context import current_scope
+from .._core.context import Context, current_scope
 from .._core.layout import Layout, layout_of
 from .._core.value import Kind, Primitive, Spec, spec_of, stored
 from .._fusion import pending, writes
@@ -101,15 +101,19 @@ def has_work(picks: Picks) -> bool:
     return bool(picks.origin.size)
 
 
+def fault_flag(context: Context, suspect: str | None) -> Array:
+    """`faults.flag`, as an operand."""
+    flag = stored(faults.flag(context.queue, suspect), context)
+    return holding(flag, layout_of(context.queue.backend, dtypes.int64, (2,)))
+
+
 def gather(picks: Picks) -> Array:
     """A new array of the picked elements."""
     origin = picks.origin
     layout = layout_of(origin._layout.backend, origin.dtype, origin.shape)
     if not has_work(picks):
         return uninitialized(layout, home_of(origin))
-    context, index = context_for(origin), stretched(picks.index, origin.shape)
-    flag = stored(faults.flag(context.queue, picks.suspect), context)
-    operands = [origin, index, holding(flag, layout_of(layout.backend, dtypes.int64, (2,)))]
+    operands = [origin, stretched(picks.index, origin.shape), fault_flag(context_for(origin), picks.suspect)]
     views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
     spec, tapes = spec_of(Kind.CALL, GATHER, layout, views, types, (picks.length, picks.step)), open_tapes()
     with recording() if tapes else contextlib.nullcontext():

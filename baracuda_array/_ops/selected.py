@@ -60,7 +60,13 @@ class Plan:
             raise NeedsData
         for x in (*arrays, out):
             refuse_tracked(x, "Plan.run")
-        stage, _, _, view, offset = self._trace
+        stage, _, _, view, offset, again = self._trace
+        if again is not None:
+            with stream or contextlib.nullcontext():
+                result = again(arrays)
+                if out is not None:
+                    assign(out, result, "Plan.run")
+            return result if out is None else out
         *others, last = (node.spec.layout for node in stage.results)
         with stream or contextlib.nullcontext():
             context = context_for(arrays[0])

@@ -13,6 +13,8 @@ from .._fusion import pending, schedule
 from .._fusion.graph import OtherContext, walk
 from .._fusion.launch import NeedsData
 from .._planning.plan import counters
+from . import faults
+from .accumulate import ACCUMULATED
 from .array import Array, alignment, array_of
 from .record import context_for
 from .transfer import as_arrays
@@ -32,6 +34,9 @@ class Trace(NamedTuple):
     #: The call's result is this view, from this byte offset, of the stage's last result.
     view: Layout
     offset: int
+    #: Makes the call again on other arrays, where the launch alone would not do: it reports bad indices to the thread
+    #: that calls, or has other launches around it.
+    again: Callable[[Sequence[Array]], Array] | None
 
 
 def _stand_in(x: Array, number: int, context: Context) -> Array:
@@ -73,12 +78,25 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     context = context_for(arrays[0])
     stand_ins = iter([_stand_in(x, number, context) for number, x in enumerate(arrays)])
     args, values = _substituted([args, list(kwargs.values())], lambda _: next(stand_ins))
+    names = list(kwargs)
+
+    def again(given: Sequence[Array]) -> Array:
+        block, arrays = object(), iter(given)
+        positional, named = _substituted([args, values], lambda _: next(arrays))
+        enter_scope(block, preferences=vars(context.preferences))
+        try:
+            result: Array = function(*positional, **dict(zip(names, named, strict=True)))
+            pending.evaluate([result._storage.value])
+            return result
+        finally:
+            leave_scope(block)
+
     key: list[Any] = []
     data: list[Any] = []
     recorded: list[Value] = []
     enter_scope(recorded, tracing=recorded.append)
     try:
-        result = function(*args, **dict(zip(kwargs, values, strict=True)))
+        result = function(*args, **dict(zip(names, values, strict=True)))
         if not isinstance(result, Array) or result._storage.value.buffer is not None:
             raise ValueError(f"select: {name} launches nothing for these arguments, or does not return one array")
         if len(recorded) > 2 * WEIGHT_LIMIT:
@@ -89,7 +107,8 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     finally:
         leave_scope(recorded)
         _admit_real(recorded)
-    if any(isinstance(item, int) and item < _SPAN for item in data):
+    flags = faults.addresses()
+    if any(isinstance(item, int) and item < _SPAN and item not in flags for item in data):
         raise ValueError(f"select: {name} uses an array that is not among its arguments")
     stages, _ = schedule.stages(key, context.preferences)
     if len(stages) > 1:
@@ -100,5 +119,7 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
         number, position = divmod(address - _SPAN, _SPAN)
         return number, position - _SPAN // 2 - inputs[number][1]
 
+    if not flags.isdisjoint(data) or stages[0].results[-1].spec.op is ACCUMULATED:
+        return Trace(stages[0], inputs, [], result._layout, result._offset, again)
     located = [item if isinstance(item, bytes) else locate(item) for item in data]
-    return Trace(stages[0], inputs, located, result._layout, result._offset)
+    return Trace(stages[0], inputs, located, result._layout, result._offset, None)

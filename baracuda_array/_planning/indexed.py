@@ -9,6 +9,9 @@ from .._core.layout import Shape, Strides
 from .._core.scalar_ops import ScalarOp
 from .plan import Precision
 
+#: Stands for a bad index that has no value to report, as where several index arrays have been combined into one.
+UNNAMED = -(2**62)
+
 
 class Indexed(NamedTuple):
     """At each point of `shape`, moves an element between `plain` and `indexed`, `index * step` further on in that.

@@ -17,3 +17,4 @@ inline float atomicAdd(float* at, float x) {
 template <class T> T atomicMin(T* at, T x) { return exchanged(at, x < *at ? x : *at); }
 template <class T> T atomicMax(T* at, T x) { return exchanged(at, x > *at ? x : *at); }
 template <class T> T atomicCAS(T* at, T expected, T x) { return exchanged(at, *at == expected ? x : *at); }
+inline void __threadfence() {}

@@ -6,7 +6,21 @@ import weakref
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
-from . import accumulate, correlate, fft, indexed, linalg, maps, matmul, reductions, scan, search, sort
+from . import (
+    accumulate,
+    correlate,
+    fft,
+    indexed,
+    linalg,
+    maps,
+    matmul,
+    reductions,
+    regions,
+    scan,
+    search,
+    sort,
+    suppression,
+)
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
 
@@ -37,6 +51,8 @@ class CudaBackend(Backend):
             "linalg": linalg.algorithms(driver),
             "accumulate": accumulate.algorithms(driver),
             "correlate": correlate.algorithms(driver),
+            "nms": suppression.algorithms(driver),
+            **regions.algorithms(driver),
             **{family: indexed.algorithms(driver, family) for family in ("gather", "scatter", "compact")},
         }
         self.default_context = legacy.context(DEFAULT_PREFERENCES)

@@ -1,0 +1,61 @@
+"""The algorithm for non-maximum suppression."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._core import dtypes
+from ..._core.context import Preferences
+from ..._planning.boxes import Suppression
+from ..._planning.plan import Algorithm, Executable, Plan
+from . import kernel
+from .driver import Driver, Geometry
+from .kernel import C_TYPES, Arguments, ceil_div
+
+#: The boxes that one launch decides: a thread for each, with its overlaps in registers.
+PANEL = 1024
+
+
+def _by_panels(driver: Driver, problem: Suppression, preferences: Preferences) -> Plan:
+    dtype, count, strides, group_dtype, group_stride = problem
+    real, group, sku = dtypes.widened(dtype), dtypes.int32 if group_dtype is None else group_dtype, "nms.panels"
+
+    def prepare() -> Executable:
+        reach = count * max(abs(strides[0]), abs(group_stride), 1) + 4 * abs(strides[1])
+        arguments = Arguments(wide=reach >= kernel.NARROW_INDEX_LIMIT)
+        for declaration in ("const Coordinate* boxes", "const i64* order", "const Group* groups"):
+            arguments.pointer(declaration)
+        arguments.scalar("threshold", real)
+        arguments.pointer("i64* kept")
+        arguments.pointer("void* workspace")
+        arguments.scalar("start", dtypes.int64)
+        arguments.index("count", count)
+        arguments.index("box_strides", strides)
+        arguments.index("group_stride", group_stride)
+        types = {"Real": real, "Coordinate": dtype, "Group": group}
+        lines = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items()]
+        source = kernel.source("nms", arguments, [dtype], {"PANEL": PANEL, "GROUPED": group_dtype is not None}, lines)
+        arrange, suppress = (
+            kernel.executable(driver, sku, source, arguments, [Geometry(entry, (blocks, 1), PANEL)]).run
+            for entry, blocks in (
+                ("arrange_boxes", ceil_div(count, PANEL)),
+                ("suppress_panel", min(ceil_div(count, 32), driver.multiprocessors)),
+            )
+        )
+        starts = [dtypes.encode(start, dtypes.int64, "nms") for start in range(0, count, PANEL)]
+
+        def run(stream: int, operands: Sequence[Any]) -> None:
+            arrange(stream, (*operands, starts[0]))
+            for start in starts:
+                suppress(stream, (*operands, start))
+
+        return Executable(run, source)
+
+    workspace = 4 * PANEL * (PANEL // 32 + 1) + 16 + count * (4 * real.itemsize + group.itemsize)
+    return Plan(sku, problem.precision(), prepare, workspace)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [Algorithm.of("nms_panels", "bespoke", _by_panels, driver)]

@@ -1,0 +1,79 @@
+"""The descriptors of pooling over regions of interest, and of non-maximum suppression."""
+
+import math
+from typing import NamedTuple
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import Shape, Strides
+from .plan import Precision
+
+#: A box with a scaled coordinate beyond this, or with NaN, covers nothing.
+FARTHEST = 1 << 24
+
+
+class Regions(NamedTuple):
+    """Pooling of `features` (N, C, H, W) over `count` boxes (image, x1, y1, x2, y2) into `pooled` (count, C, *bins).
+
+    The operands of "roi_align" and "roi_pool" are the addresses of the features and the boxes, the scale in the dtype
+    of the arithmetic, and the addresses of a fault as in Indexed, of any positions, and of `pooled`. Those of
+    "roi_align_backward" are `pooled`, the boxes, the scale and the features, which are dense and are written.
+    """
+
+    family: str
+    dtype: DType
+    shape: Shape
+    strides: Strides
+    #: The address of the features modulo 16. `pooled` is dense and aligned, and channels-last in a backward pass.
+    alignment: int
+    box_dtype: DType
+    count: int  # type: ignore[assignment]
+    box_strides: Strides
+    bins: Shape
+    pooled_strides: Strides
+    #: The samples along each side of a bin; zero for as many as it has pixels.
+    ratio: int = 0
+    aligned: bool = False
+    #: If roi_pool is to give the offset of each winner in dense features, or their size for none: the dtype of those.
+    position_dtype: DType | None = None
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of `pooled` and of the boxes, and of the features if they are written."""
+        pooled = self.count * self.shape[1] * math.prod(self.bins) * self.dtype.itemsize
+        boxes = 5 * self.count * self.box_dtype.itemsize
+        if self.family == "roi_align_backward":
+            return pooled + boxes, math.prod(self.shape) * self.dtype.itemsize
+        return boxes, pooled
+
+    def precision(self, *, ordered: bool) -> Precision:
+        """Unless the plan is `ordered`, timing decides the order in which the boxes add to a pixel."""
+        wide, exact = dtypes.widened(self.dtype), self.family == "roi_pool"
+        return Precision(wide.name, None if exact else wide, ordered, exact)
+
+
+class Suppression(NamedTuple):
+    """Greedy suppression of `count` boxes (x1, y1, x2, y2), each by earlier ones of its group.
+
+    The operands are the addresses of the boxes, of their contiguous int64 order and of their groups (anything if there
+    are none), the threshold in the dtype of the arithmetic, and the address of `count + 1` int64. The indices of the
+    boxes that are kept go to the front of those, and their number to the last.
+    """
+
+    dtype: DType
+    count: int  # type: ignore[assignment]
+    strides: Strides
+    group_dtype: DType | None
+    group_stride: int
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "nms"
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the boxes and their order. The rest depends on how many are kept."""
+        return self.count * (4 * self.dtype.itemsize + 8), 8
+
+    def precision(self) -> Precision:
+        """Each pair of boxes is judged alone."""
+        return Precision(dtypes.widened(self.dtype).name, None, True, True)

@@ -1,0 +1,190 @@
+"""Looking up rows of a table, singly or in bags."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from .._core import dtypes, scalar_ops
+from .._core.layout import as_integer
+from .._core.scalar_ops import ScalarOp
+from .._extras.catalog import listed
+from .._ops import faults
+from .._ops.accumulate import accumulate
+from .._ops.array import Array, ArrayLike, stretched, view
+from .._ops.indexed import Picks, take_within
+from .._ops.record import constant, converted, flat, home_of, iota, reshaped
+from .._ops.sort import search
+from .._ops.tape import detached, recording, tracked, with_derivative
+from .._ops.transfer import as_array, first_array
+from .._standard import statistical
+from .._standard.elementwise import clip, isnan, maximum
+from .._standard.indexing import take_along_axis
+from .._standard.norms import vector_norm
+from .._standard.searching import argmax, where
+from ._arguments import choice, floats, number, switch, widened
+from ._indices import check_range, integers, unwrapped
+
+__all__ = ["embedding", "embedding_bag"]
+
+
+class _Lookup(NamedTuple):
+    """The options that both functions take."""
+
+    caller: str
+    padding: int | None
+    max_norm: float | None
+    norm_type: float
+    by_frequency: bool
+
+
+def _options(
+    table: Array, padding_idx: Any, max_norm: Any, norm_type: Any, by_frequency: Any, sparse: Any, caller: str
+) -> _Lookup:
+    if table.ndim != 2:
+        raise ValueError(f"{caller}: weight must have shape (rows, features), got {table.shape}")
+    if switch(sparse, "sparse", caller):
+        raise NotImplementedError(f"{caller}: there are no sparse arrays, got sparse=True; gradients are dense")
+    if padding_idx is not None:
+        padding_idx = as_integer(padding_idx, "padding_idx", caller)
+        if not -len(table) <= padding_idx < len(table):
+            raise ValueError(f"{caller}: padding_idx must name one of the {len(table)} rows, got {padding_idx}")
+        padding_idx %= len(table)
+    if max_norm is not None:
+        floats(table, "weight", caller)
+        if not (max_norm := number(max_norm, "max_norm", caller)) >= 0:
+            raise ValueError(f"{caller}: max_norm cannot be negative, got {max_norm}")
+    order, by_frequency = number(norm_type, "norm_type", caller), switch(by_frequency, "scale_grad_by_freq", caller)
+    return _Lookup(caller, padding_idx, max_norm, order, by_frequency)
+
+
+def _collected(op: ScalarOp, start: Any, length: int, index: Array, rows: Array) -> Array:
+    """`length` rows of `start`, each combined with the `rows` whose index names it. Other indices are passed over."""
+    features = rows.shape[index.ndim :]
+    total = constant(start, (length, *features), rows.dtype, rows)
+    step, *strides = total._layout.strides
+    origin = view(total, rows.shape, (*[0] * index.ndim, *strides))
+    places = unwrapped(index, length)[..., *[None] * len(features)]
+    accumulate(op, Picks(total, origin, places, length, step, None), rows, drop=True)
+    return total
+
+
+def _tallies(length: int, index: Array) -> Array:
+    return _collected(scalar_ops.add, 0, length, index, stretched(constant(1, (), dtypes.int64, index), index.shape))
+
+
+def _looked_up(table: Array, index: Array, options: _Lookup) -> Array:
+    caller, padding, max_norm, norm_type, by_frequency = options
+    length = len(table)
+    if not tracked(table) or (padding is None and max_norm is None and not by_frequency):
+        rows = take_within(table, unwrapped(index, length), 0, f"{caller} with a table of {length} rows")
+        if max_norm is None or not rows.size:
+            return rows
+        norms = vector_norm(widened(rows), axis=-1, keepdims=True, ord=norm_type)
+        return converted(widened(rows) * where(norms > max_norm, max_norm / (norms + 1e-7), 1), rows.dtype)
+
+    def backward(index: Array, needed: Any, g: Array) -> list[Array]:
+        g, index = widened(g), converted(index, dtypes.int64)
+        total = _collected(
+            scalar_ops.add, 0, length, index if padding is None else where(index == padding, -1, index), g
+        )
+        return [total / converted(maximum(_tallies(length, index), 1), g.dtype)[:, None] if by_frequency else total]
+
+    return with_derivative(caller, [table], lambda: ([_looked_up(table, index, options)], index), backward)[0]
+
+
+@listed("all", "weight", ("gather",), "backward")
+def embedding(
+    input: ArrayLike, weight: ArrayLike, padding_idx: int | None = None, max_norm: float | None = None,
+    norm_type: float = 2.0, scale_grad_by_freq: bool = False, sparse: bool = False,
+) -> Array:  # fmt: skip
+    """The rows of `weight` at the indices in `input`, along a new last axis.
+
+    The row `padding_idx` gets no gradient. A row whose `norm_type` norm is above `max_norm` is scaled down to it in the
+    result, and gets the gradient of the scaled row; PyTorch also writes it back, but here `weight` does not change.
+    `scale_grad_by_freq` divides each row's gradient by the number of its uses. `sparse` must be False.
+
+    >>> print(xp.nn.embedding(xp.asarray([1]), xp.asarray([[1.0, 2.0], [3.0, 4.0]])))
+    [[3. 4.]]
+    """
+    table = as_array(weight, "embedding", first_array((weight, input)))
+    options = _options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, "embedding")
+    return _looked_up(table, integers(input, "input", "embedding", table), options)
+
+
+def _bags(offsets: Any, length: int, include_last: bool, like: Array) -> tuple[int, Array]:
+    """The number of bags, and the bag of each of `length` indices; one that is in none gets a number out of range."""
+    starts = converted(integers(offsets, "offsets", "embedding_bag", like), dtypes.int64)
+    if starts.ndim != 1 or starts.size < include_last:
+        raise ValueError(
+            f"embedding_bag: offsets must be a vector, not empty with include_last_offset, got shape {starts.shape}"
+        )
+    suspect = f"embedding_bag, whose offsets must start at 0, never fall, and not pass {length}"
+    check_range(starts[:1], 1, suspect)
+    check_range(where(starts[1:] < starts[:-1], faults.UNNAMED, starts[1:]), length + 1, suspect)
+    turns = iota(length, like._layout.backend, home_of(like))
+    return starts.size - include_last, search(starts, turns, None, right=True) - 1
+
+
+def _largest(rows: Array, count: int, bags: Array) -> Array:
+    """The first largest element in each bag, so that only one gets a gradient; zero for an empty bag."""
+    length = len(rows)
+    with recording():
+        plain = detached(rows)
+        best = take_within(_collected(scalar_ops.maximum, -math.inf, count, bags, plain), clip(bags, 0, count - 1), 0)
+        turns = where(
+            (plain == best) | isnan(plain), iota(length, rows._layout.backend, home_of(rows))[:, None], length
+        )
+        first = _collected(scalar_ops.minimum, length, count, bags, turns)
+    return where(first < length, take_along_axis(rows, clip(first, 0, length - 1), axis=0), 0)
+
+
+@listed("floats", "weight, per_sample_weights", (), "both")
+def embedding_bag(
+    input: ArrayLike, weight: ArrayLike, offsets: ArrayLike | None = None, max_norm: float | None = None,
+    norm_type: float = 2, scale_grad_by_freq: bool = False, mode: str = "mean", sparse: bool = False,
+    per_sample_weights: ArrayLike | None = None, include_last_offset: bool = False, padding_idx: int | None = None,
+) -> Array:  # fmt: skip
+    """The "sum", "mean" or "max" of the rows of `weight` in each bag of indices. An empty bag gives zeros.
+
+    The bags are the rows of a 2-D `input`, or the parts of a vector that start at `offsets`; with `include_last_offset`
+    the last of those ends the last bag. Bad offsets raise IndexError by the next wait, as bad indices do.
+    `per_sample_weights`, of the shape of `input`, multiply the rows of a sum. Indices equal to `padding_idx` are left
+    out. The other arguments are those of `embedding`.
+
+    >>> table = xp.asarray([[1.0], [2.0], [4.0]])
+    >>> print(xp.nn.embedding_bag(xp.asarray([0, 2, 1]), table, xp.asarray([0, 2]))[:, 0])
+    [2.5 2. ]
+    """
+    caller = "embedding_bag"
+    table = floats(weight, "weight", caller, first_array((weight, input)))
+    options = _options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, caller)
+    index, mode = integers(input, "input", caller, table), choice(mode, ("sum", "mean", "max"), "mode", caller)
+    include_last = switch(include_last_offset, "include_last_offset", caller)
+    if index.ndim != (2 if offsets is None else 1):
+        raise ValueError(f"{caller}: input must be a vector with offsets, or 2-D without, got shape {index.shape}")
+    if mode == "max" and options.by_frequency:
+        raise ValueError(f"{caller}: scale_grad_by_freq does not go with mode 'max'")
+    factors = None if per_sample_weights is None else floats(per_sample_weights, "per_sample_weights", caller, table)
+    if factors is not None and (mode != "sum" or factors.shape != index.shape):
+        raise ValueError(
+            f"{caller}: per_sample_weights need mode 'sum' and the input's shape {index.shape}, "
+            f"got {mode!r} and {factors.shape}"
+        )
+    count, bags = (len(index), None) if offsets is None else _bags(offsets, index.size, include_last, table)
+    rows = widened(_looked_up(table, index, options))
+    if not count or not rows.size:
+        return constant(0, (count, table.shape[1]), table.dtype, table)
+    rows = rows if factors is None else rows * converted(factors, rows.dtype)[..., None]
+    if bags is None and options.padding is None:
+        if mode == "max":
+            return converted(take_along_axis(rows, argmax(rows, axis=1, keepdims=True), axis=1)[:, 0], table.dtype)
+        return converted((statistical.sum if mode == "sum" else statistical.mean)(rows, axis=1), table.dtype)
+    if bags is None:
+        bags = iota(index.size, table._layout.backend, home_of(table)) // index.shape[1]
+        rows, index = reshaped(rows, (index.size, table.shape[1])), flat(index)
+    bags = bags if options.padding is None else where(index == options.padding, -1, bags)
+    result = _largest(rows, count, bags) if mode == "max" else _collected(scalar_ops.add, 0, count, bags, rows)
+    if mode == "mean":
+        result = result / converted(maximum(_tallies(count, bags), 1), result.dtype)[:, None]
+    return converted(result, table.dtype)

@@ -1,0 +1,313 @@
+"""Gathers, scatters and selections with PyTorch's arguments. Each returns a new array."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import dtypes, scalar_ops
+from .._core.dtypes import Scalar
+from .._core.layout import Shape, as_integer, broadcast_shapes, resized
+from .._core.scalar_ops import ScalarOp
+from .._core.value import Kind, spec_of
+from .._extras.catalog import listed
+from .._extras.top import top_positions
+from .._ops import indexed
+from .._ops.accumulate import accumulate, accumulated
+from .._ops.apply import scalar_type
+from .._ops.array import Array, ArrayLike, stretched, view
+from .._ops.indexed import Picks, take_within
+from .._ops.record import constant, context_for, converted, copied, filled, flat, home_of, iota, record, reshaped
+from .._ops.slicing import along, cut
+from .._ops.transfer import as_array, first_array
+from .._standard import statistical
+from .._standard.elementwise import clip
+from ._arguments import choice, switch, widened
+from ._indices import along_dim, check_range, integers, unwrapped
+
+__all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()
+
+_ACCUMULATING = ("private_bins", "atomic", "sorted_runs")
+_REDUCTIONS = {None: None, "add": scalar_ops.add, "multiply": scalar_ops.multiply}
+
+
+class Selection(NamedTuple):
+    """Chosen elements, and their int64 positions along the axis."""
+
+    values: Array
+    indices: Array
+
+
+def _main(input: Any, caller: str, *others: Any) -> Array:
+    return input if isinstance(input, Array) else as_array(input, caller, first_array(others))
+
+
+def _suspect(x: Array, axis: int, caller: str) -> str:
+    return f"{caller} along dim {axis} of an array of shape {x.shape}, which takes no negative index"
+
+
+def _picks(x: Array, axis: int, index: Array, shape: Shape, suspect: str | None) -> Picks:
+    """The corner of `x` that has `shape`, with the position along `axis` replaced by the index."""
+    strides, length = x._layout.strides, x.shape[axis]
+    return Picks(x, view(x, shape, resized(strides, axis, 0)), unwrapped(index, length), length, strides[axis], suspect)
+
+
+def _pointwise(x: Array, dim: int, index: Any, caller: str) -> tuple[Array, int, Array]:
+    x, axis = along_dim(x, dim, caller)
+    index = integers(index, "index", caller, x)
+    index = index if index.ndim else index[None]
+    if index.size and (
+        index.ndim != x.ndim or any(n > m for n, m in zip(resized(index.shape, axis, 0), x.shape, strict=True))
+    ):
+        raise ValueError(
+            f"{caller}: index must have as many axes as input and be no longer along any but dim {axis}, "
+            f"got {index.shape} and {x.shape}"
+        )
+    return x, axis, index
+
+
+def _vector(index: Any, x: Array, caller: str) -> Array:
+    index = integers(index, "index", caller, x)
+    if index.ndim > 1:
+        raise ValueError(f"{caller}: index must be a vector, got shape {index.shape}")
+    return flat(index)
+
+
+def _source(values: Any, x: Array, name: str, caller: str) -> Array:
+    source = as_array(values, caller, x)
+    if source.dtype is not x.dtype:
+        raise TypeError(f"{caller}: {name} must have the input's dtype {x.dtype}, got {source.dtype}; use astype")
+    return source
+
+
+def _element(value: Any, x: Array, caller: str) -> Array:
+    """A number or a 0-d array, in the dtype of `x`."""
+    if scalar_type(value) is not None:
+        scalar = value.item() if isinstance(value, np.generic) else value
+        return filled(x._layout.viewed((), ()), scalar, caller, home_of(x))
+    element = as_array(value, caller, x)
+    if element.ndim:
+        raise ValueError(f"{caller}: value must be a number or a 0-d array, got shape {element.shape}")
+    if dtypes.kind(element.dtype) == "c" and dtypes.kind(x.dtype) != "c":
+        raise TypeError(f"{caller}: storing {element.dtype} in {x.dtype} would drop the imaginary part; use real")
+    return converted(element, x.dtype)
+
+
+@listed("all", "input", ("gather",), "backward")
+def gather(input: ArrayLike, dim: int, index: ArrayLike, *, sparse_grad: bool = False) -> Array:
+    """For each position of `index`, the element of `input` there, with the position along `dim` replaced by the index.
+
+    `index` has as many axes as `input`, is no longer along the others, and does not broadcast. An index that is
+    negative or too large raises IndexError by this thread's next wait, here and in all of `nn`.
+
+    >>> print(xp.nn.gather(xp.asarray([[1, 2], [3, 4]]), 1, xp.asarray([[1, 1, 0]])))
+    [[2 2 1]]
+    """
+    if switch(sparse_grad, "sparse_grad", "gather"):
+        raise NotImplementedError("gather: there are no sparse arrays, got sparse_grad=True; gradients are dense")
+    x = _main(input, "gather", index)
+    given = integers(index, "index", "gather", x)
+    x, axis, index = _pointwise(x, dim, given, "gather")
+    if not index.size:
+        return constant(0, index.shape, x.dtype, x)
+    result = indexed.gather(_picks(x, axis, index, index.shape, _suspect(x, axis, "gather")))
+    return result if given.ndim else result[0]
+
+
+@listed("all", "input", ("gather",), "backward")
+def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Array:
+    """The slices of `input` along `dim` at a vector of indices.
+
+    >>> print(xp.nn.index_select(xp.asarray([[1, 2], [3, 4]]), 0, xp.asarray([1])))
+    [[3 4]]
+    """
+    given = _main(input, "index_select", index)
+    x, axis = along_dim(given, dim, "index_select")
+    index = _vector(index, x, "index_select")
+    if not given.ndim and index.size != 1:
+        raise ValueError(f"index_select: a 0-d input takes one index, got {index.size}")
+    result = take_within(x, unwrapped(index, x.shape[axis]), axis, _suspect(x, axis, "index_select"))
+    return result if given.ndim else result[0]
+
+
+def _last_values(picks: Picks, values: Array) -> Array:
+    """`values`, with the last one for each place wherever that place is picked, so that any order of writing will do."""
+    shape, size = picks.origin.shape, picks.origin.size
+    turns = reshaped(iota(size, values._layout.backend, home_of(picks.origin)), shape)
+    board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
+    accumulate(scalar_ops.maximum, board, turns)
+    return take_within(flat(values), clip(indexed.gather(board), 0, size - 1), 0)
+
+
+def _scattered(op: ScalarOp | None, given: Array, dim: int, index: Any, source: Array, caller: str) -> Array:
+    """A 0-d `source` goes to every place."""
+    x, axis, index = _pointwise(given, dim, index, caller)
+    if not index.size:
+        return copied(given)
+    if source.ndim and (source.ndim != index.ndim or any(map(int.__gt__, index.shape, source.shape))):
+        raise ValueError(
+            f"{caller}: src must have as many axes as index and be no shorter, got {source.shape} and {index.shape}"
+        )
+    values = view(source, index.shape, source._layout.strides) if source.ndim else source
+    locate = functools.partial(_picks, axis=axis, index=index, shape=index.shape, suspect=_suspect(x, axis, caller))
+    if op is not None:
+        result = accumulated(op, x, locate, values, [index, source])
+    else:
+        result = copied(x)
+        picks = locate(result)
+        if context_for(x).preferences.deterministic and source.ndim and index.shape[axis] > 1 and x.size:
+            values = _last_values(picks, values)
+        indexed.scatter(picks, values)
+    return result if given.ndim else result[0]
+
+
+@listed("all", "input, src", ("scatter", *_ACCUMULATING), "forward")
+def scatter(
+    input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike | None = None, *, value: Scalar | None = None,
+    reduce: str | None = None,
+) -> Array:  # fmt: skip
+    """A copy of `input` with `src` stored in the places that `gather` would read.
+
+    `src` has the dtype of `input` and is no shorter than `index` along any axis, or is a number, which may also be
+    given as `value`. Of several values for one place any may win, and only that one gets a gradient; under
+    `plans.prefer(deterministic=True)` it is the last. With `reduce` "add" or "multiply" all of them count.
+
+    >>> print(xp.nn.scatter(xp.zeros((1, 3)), 1, xp.asarray([[2]]), 5))
+    [[0. 0. 5.]]
+    """
+    x = _main(input, "scatter", index, src)
+    if (src is None) == (value is None):
+        raise TypeError("scatter: give either src or value")
+    op, given = _REDUCTIONS[choice(reduce, _REDUCTIONS, "reduce", "scatter")], value if src is None else src
+    single = src is None or scalar_type(src) is not None
+    source = _element(given, x, "scatter") if single else _source(given, x, "src", "scatter")
+    return _scattered(op, x, dim, index, source, "scatter")
+
+
+@listed("all", "input, src", _ACCUMULATING, "forward")
+def scatter_add(input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike) -> Array:
+    """A copy of `input` with `src` added to the places that `gather` would read; every repeat of a place counts.
+
+    A GPU adds floats with atomics, or under `plans.prefer(deterministic=True)` in a fixed order; the plan that
+    `plans.select` gives says which. Half precision is added up in float32 and rounded once.
+
+    >>> print(xp.nn.scatter_add(xp.zeros(3), 0, xp.asarray([2, 0, 2]), xp.asarray([1.0, 2.0, 4.0])))
+    [2. 0. 5.]
+    """
+    x = _main(input, "scatter_add", index, src)
+    return _scattered(scalar_ops.add, x, dim, index, _source(src, x, "src", "scatter_add"), "scatter_add")
+
+
+@listed("all", "input, source", _ACCUMULATING, "forward")
+def index_add(input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *, alpha: Scalar = 1) -> Array:
+    """A copy of `input` with `alpha` times slice i of `source` along `dim` added to slice `index[i]`.
+
+    Its plans are those of `scatter_add`.
+
+    >>> print(xp.nn.index_add(xp.zeros((1, 3)), 1, xp.asarray([2, 2]), xp.asarray([[1.0, 2.0]]), alpha=2))
+    [[0. 0. 6.]]
+    """
+    given = _main(input, "index_add", index, source)
+    x, axis = along_dim(given, dim, "index_add")
+    index, source = _vector(index, x, "index_add"), _source(source, x, "source", "index_add")
+    shape, values = resized(x.shape, axis, index.size), source if source.ndim else source[None]
+    if values.shape != shape:
+        raise ValueError(f"index_add: source must have shape {shape}, a slice for each index, got {source.shape}")
+    alpha = alpha.item() if isinstance(alpha, np.generic) else alpha
+    if not isinstance(alpha, {"c": numbers.Complex, "f": numbers.Real}.get(dtypes.kind(x.dtype), numbers.Integral)):
+        raise TypeError(f"index_add: alpha must be a number that {x.dtype} can hold, got {alpha!r}")
+    if alpha != 1:
+        values = widened(values) * _element(alpha, widened(values), "index_add")
+    if not index.size:
+        return copied(given)
+    places = along(index, axis, x.ndim)
+    locate = functools.partial(_picks, axis=axis, index=places, shape=shape, suspect=_suspect(x, axis, "index_add"))
+    result = accumulated(scalar_ops.add, x, locate, values, [index, source])
+    return result if given.ndim else result[0]
+
+
+@listed("all", "input, value")
+def masked_fill(input: ArrayLike, mask: ArrayLike, value: Scalar | Array) -> Array:
+    """`input`, with a number or a 0-d array wherever a boolean `mask` is true. The two broadcast; the dtype stays.
+
+    >>> print(xp.nn.masked_fill(xp.asarray([1, 2]), xp.asarray([True, False]), 9))
+    [9 2]
+    """
+    x = _main(input, "masked_fill", mask, value)
+    mask = as_array(mask, "masked_fill", x)
+    if mask.dtype is not dtypes.bool_:
+        raise TypeError(f"masked_fill: mask must hold booleans, got {mask.dtype}; compare it with zero")
+    shape = broadcast_shapes([x.shape, mask.shape], "masked_fill")
+    operands = [stretched(part, shape) for part in (mask, _element(value, x, "masked_fill"), x)]
+    views, types = tuple(part._layout for part in operands), tuple(part.dtype for part in operands)
+    return record(spec_of(Kind.MAP, scalar_ops.where, views[2].compact(), views, types), operands, home_of(x))
+
+
+@listed("integers", "")
+def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Array:
+    """An int64 array with a new last axis of `num_classes`, which is one at each class in `tensor` and else zero.
+
+    With -1 the classes go up to the largest that occurs, and the call waits for that.
+
+    >>> print(xp.nn.one_hot(xp.asarray([2]), 4))
+    [[0 0 1 0]]
+    """
+    classes, count = integers(tensor, "tensor", "one_hot"), as_integer(num_classes, "num_classes", "one_hot")
+    if count == -1:
+        if not classes.size:
+            raise ValueError("one_hot: the number of classes cannot be read from an empty array; give num_classes")
+        count = max(int(statistical.max(classes)) + 1, 1)
+    if count < 1:
+        raise ValueError(f"one_hot: num_classes must be positive or -1, got {count}")
+    check_range(classes, count, f"one_hot of {count} classes")
+    matches = classes[..., None] == iota(count, classes._layout.backend, home_of(classes))
+    return copied(matches, dtypes.int64, row_major=True)
+
+
+def _ranked(input: ArrayLike, k: int, dim: int, least: int, caller: str) -> tuple[Array, Array, int, int]:
+    given = statistical.ordered(input, caller)
+    (x, axis), k = along_dim(given, dim, caller), as_integer(k, "k", caller)
+    if not least <= k <= x.shape[axis]:
+        raise ValueError(f"{caller}: k must be from {least} to {x.shape[axis]}, the length of dim {axis}, got {k}")
+    return given, x, axis, k
+
+
+@listed("real", "input", ("bitonic_sort", "radix_sort"))
+def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selection:
+    """The `values` and `indices` of the `k` largest or smallest elements along `dim`, best first.
+
+    NaN is the largest value, and of equal elements the earlier comes first. `sorted=False` permits any order, and gets
+    this one too. Long rows are read once, and only a small part of them is sorted.
+
+    >>> print(*xp.nn.topk(xp.asarray([1, 7, 3, 7]), 3))
+    [7 7 3] [1 3 2]
+    """
+    given, x, axis, k = _ranked(input, k, dim, 0, "topk")
+    switch(sorted, "sorted", "topk")
+    positions = top_positions(x, k, axis, switch(largest, "largest", "topk"))
+    values = indexed.gather(_picks(x, axis, positions, positions.shape, None))
+    return Selection(values, positions) if given.ndim or not k else Selection(values[0], positions[0])
+
+
+@listed("real", "input", ("bitonic_sort", "radix_sort"))
+def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
+    """The `values` and `indices` of the `k`th smallest elements along `dim`, counting from one.
+
+    NaN is the largest value. Among equal elements the index is the one that a stable sort would give.
+
+    >>> print(*xp.nn.kthvalue(xp.asarray([5, 1, 3]), 2))
+    3 2
+    """
+    given, x, axis, k = _ranked(input, k, dim, 1, "kthvalue")
+    keep, length = switch(keepdim, "keepdim", "kthvalue") and given.ndim, x.shape[axis]
+    if 2 * k <= length + 1:
+        positions = copied(cut(top_positions(x, k, axis, False), axis, -1, None))
+    else:
+        backwards = top_positions(cut(x, axis, None, None, -1), length - k + 1, axis, True)
+        positions = length - 1 - cut(backwards, axis, -1, None)
+    values = indexed.gather(_picks(x, axis, positions, positions.shape, None))
+    shape = positions.shape if keep else (*x.shape[:axis], *x.shape[axis + 1 :])
+    return Selection(reshaped(values, shape), reshaped(positions, shape))
