@@ -38,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(PANEL) arrange_boxes(const Args a) 
 }
 
 // A bit for each of the `count` boxes from `first`, at most 32, that overlaps `mine` too much. The block takes part.
-INLINE u32 overlapping(const Args& a, const Box& mine, Group group, index_t first, int count, bool wanted) {
+static INLINE u32 overlapping(const Args& a, const Box& mine, Group group, index_t first, int count, bool wanted) {
   __shared__ Box rivals[32];
   __shared__ Real areas[32];
   __shared__ Group groups[32];

@@ -32,25 +32,31 @@ template <class Take> INLINE void for_each_bin(const Args& a, Take take) {
   }
 }
 
-// A thread's channels in one image. Those past the last repeat it.
-struct Planes {
-  const T* starts[PLANAR ? WIDTH : 1];
-
-  INLINE Planes(const Args& a, const T* image, index_t channel) {
-#pragma unroll
-    for (int j = 0; j < (PLANAR ? WIDTH : 1); j++) starts[j] = image + minimum(channel + j, a.channels - 1) * a.strides[1];
-  }
-  INLINE void load(Vector<T>& to, index_t offset) const {
-    if constexpr (PLANAR) {
-#pragma unroll
-      for (int j = 0; j < WIDTH; j++) to.at[j] = starts[j][offset];
-    } else {
-      load_vector(to, starts[0] + offset, {0, WIDTH});
-    }
-  }
-};
-
-template <class U> INLINE void store_bin(const Args& a, U* pooled, const Bin& bin, const Vector<U>& values) {
-  if constexpr (PLANAR) store_strided(pooled + bin.offset(a), a.pooled_strides[1], values, {0, a.channels - bin.channel});
-  else store_vector(pooled + bin.offset(a), values, {0, WIDTH});
+// Moves a last group of planes that would be short back over the one before, whose results it then repeats.
+INLINE void make_whole(const Args& a, Bin& bin) {
+  if (PLANAR) bin.channel = minimum(bin.channel, a.channels - WIDTH);
 }
+
+// A thread's channels of one pixel.
+INLINE void load_pixel(const Args& a, Vector<T>& to, const T* from) {
+  if constexpr (PLANAR) {
+#pragma unroll
+    for (int j = 0; j < WIDTH; j++, from += a.strides[1]) to.at[j] = *from;
+  } else {
+    load_vector(to, from, {0, WIDTH});
+  }
+}
+
+// Stores the first WIDTH / LANES of `values`.
+template <class U> INLINE void store_bin(const Args& a, U* pooled, const Bin& bin, const Vector<U>& values) {
+  U* to = pooled + bin.offset(a);
+  if constexpr (PLANAR) {
+#pragma unroll
+    for (int j = 0; j < WIDTH / LANES; j++, to += a.pooled_strides[1]) *to = values.at[j];
+  } else {
+    store_vector(to, values, {0, WIDTH});
+  }
+}
+
+// Without a number of blocks the compiler saves registers by waiting for each load before it issues the next.
+#define BIN_BOUNDS THREADS, RESIDENT

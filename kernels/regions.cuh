@@ -49,6 +49,7 @@ struct Axis {
       const Real rate = count / bin, from = (Real(first - 2) - origin) * rate, to = (Real(last + 2) - origin) * rate;
       begin = clamped(fmin(from, to) - 1, 0, samples), end = clamped(fmax(from, to) + 2, 0, samples);
     }
+#pragma unroll 1
     for (int i = begin; i < end; i++) {
       const Real at = origin + (Real(bin < 0 ? begin + end - 1 - i : i) + 0.5f) * bin / count;
       if (at < -1 || at > Real(length)) continue;

@@ -21,7 +21,7 @@ INLINE int share_out(Real (&totals)[WIDTH], int lane) {
   return first;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) roi_align(const Args a) {
+extern "C" __global__ void __launch_bounds__(BIN_BOUNDS) roi_align(const Args a) {
   const Region region(a, own_box(a));
   region.report(a, a.fault);
   const Taps taps(a, region);
@@ -29,7 +29,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) roi_align(const Args a) {
   for_each_bin(a, [&](Bin bin) {
     Real totals[WIDTH] = {};
     if (bin.exists) {
-      const Planes planes(a, image, bin.channel);
+      make_whole(a, bin);
+      const T* planes = image + bin.channel * a.strides[1];
       const TapRange rows = taps.rows[bin.row], columns = taps.columns[bin.column];
 #pragma unroll 1
       for (int c = columns.begin + bin.lane; c < columns.end; c += LANES) {
@@ -41,8 +42,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) roi_align(const Args a) {
           Real weights[UNROLL];
 #pragma unroll
           for (int u = 0; u < UNROLL; u++) {
-            const Tap row = taps.all[minimum(r + u, rows.end - 1)];
-            planes.load(values[u], row.offset + column.offset);
+            const Tap row = taps.all[u ? minimum(r + u, rows.end - 1) : r];
+            load_pixel(a, values[u], planes + (row.offset + column.offset));
             weights[u] = row.weight * column.weight;
           }
 #pragma unroll
@@ -50,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) roi_align(const Args a) {
 #pragma unroll
             for (int j = 0; j < WIDTH; j++) {
               const Real more = fma(weights[u], widen(values[u].at[j]), totals[j]);
-              totals[j] = r + u < rows.end ? more : totals[j];
+              totals[j] = !u || r + u < rows.end ? more : totals[j];
             }
         }
       }
@@ -60,8 +61,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) roi_align(const Args a) {
     Vector<T> results;
 #pragma unroll
     for (int j = 0; j < WIDTH; j++) results.at[j] = cast<T>(totals[j]);
-    if constexpr (LANES == 1) store_bin(a, a.pooled, bin, results);
-    else store_strided(a.pooled + bin.offset(a), a.pooled_strides[1], results,
-                       {0, minimum(a.channels - bin.channel, index_t(WIDTH / LANES))});
+    store_bin(a, a.pooled, bin, results);
   });
 }

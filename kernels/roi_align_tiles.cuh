@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) find_footprints(const Args
 }
 
 // Lists in order those of the ROUND boxes from `start` that reach the tile, and returns their number.
-INLINE int list_boxes(const Args& a, const Tile& tile, index_t start, u16* listed) {
+static INLINE int list_boxes(const Args& a, const Tile& tile, index_t start, u16* listed) {
   __shared__ u32 hits[32];
   const int lane = threadIdx.x % 32, top = tile.image * a.height + tile.top;
   const int bottom = top + minimum(ROWS, int(a.height) - tile.top) - 1;
@@ -92,33 +92,48 @@ INLINE void weigh(const Args& a, const Tile& tile, index_t start, const u16* lis
   __syncthreads();
 }
 
-// Weights of zero are passed over, so that an infinite cotangent reaches only its own pixels.
+// Takes AHEAD bins of a row at a time, and loads the next ones meanwhile. Weights of zero are passed over, so that an
+// infinite cotangent reaches only its own pixels.
 INLINE void add_box(const Args& a, const T* pooled, const Weights* weights, const Reach reach,
                     Real (&totals)[ROWS][COLUMNS][WIDTH]) {
-  if (reach.last[1] < 0) return;
+  if (reach.last[0] < 0 || reach.last[1] < 0) return;
+  // They stay packed until they are needed, since unpacking would wait for the load.
+  typedef Words<sizeof(Vector<T>)> Packed;
+  Packed coming[AHEAD] = {};
+  const auto load = [&](int row, int column) {
+    const T* from = pooled + (row * a.pooled_strides[2] + column * a.pooled_strides[3]);
+#pragma unroll
+    for (int u = 0; u < AHEAD; u++, from += a.pooled_strides[3])
+      if (row <= reach.last[0] && column + u <= reach.last[1]) coming[u] = *reinterpret_cast<const Packed*>(from);
+  };
+  int row = reach.first[0], column = reach.first[1];
+  Real line[COLUMNS][WIDTH] = {};
+  load(row, column);
 #pragma unroll 1
-  for (int row = reach.first[0]; row <= reach.last[0]; row++) {
-    Real line[COLUMNS][WIDTH] = {};
-#pragma unroll 1
-    for (int column = reach.first[1]; column <= reach.last[1]; column += AHEAD) {
-      Vector<T> given[AHEAD];
+  while (row <= reach.last[0]) {
+    Real given[AHEAD][WIDTH];
 #pragma unroll
-      for (int u = 0; u < AHEAD; u++) {
-        const index_t offset = row * a.pooled_strides[2] + minimum(column + u, reach.last[1]) * a.pooled_strides[3];
-        load_vector(given[u], pooled + offset, {0, WIDTH});
-      }
+    for (int u = 0; u < AHEAD; u++) {
+      const union { Packed packed; Vector<T> vector; } bin = {coming[u]};
 #pragma unroll
-      for (int u = 0; u < AHEAD; u++) {
-        if (u && column + u > reach.last[1]) break;
-        const Weights across = weights[a.bin_rows + column + u];
-#pragma unroll
-        for (int x = 0; x < COLUMNS; x++)
-#pragma unroll
-          for (int j = 0; j < WIDTH; j++)
-            if (across.at[x] != 0) line[x][j] = fma(across.at[x], widen(given[u].at[j]), line[x][j]);
-      }
+      for (int j = 0; j < WIDTH; j++) given[u][j] = widen(bin.vector.at[j]);
     }
-    const Weights down = weights[row];
+    const bool row_ends = column + AHEAD > reach.last[1];
+    const int next_column = row_ends ? reach.first[1] : column + AHEAD;
+    load(row + row_ends, next_column);
+#pragma unroll
+    for (int u = 0; u < AHEAD; u++) {
+      if (u && column + u > reach.last[1]) break;
+      const Weights across = weights[a.bin_rows + column + u];
+#pragma unroll
+      for (int x = 0; x < COLUMNS; x++)
+#pragma unroll
+        for (int j = 0; j < WIDTH; j++)
+          if (across.at[x] != 0) line[x][j] = fma(across.at[x], given[u][j], line[x][j]);
+    }
+    column = next_column;
+    if (!row_ends) continue;
+    const Weights down = weights[row++];
 #pragma unroll
     for (int y = 0; y < ROWS; y++) {
       if (down.at[y] == 0) continue;
@@ -127,10 +142,14 @@ INLINE void add_box(const Args& a, const T* pooled, const Weights* weights, cons
 #pragma unroll
         for (int j = 0; j < WIDTH; j++) totals[y][x][j] = fma(down.at[y], line[x][j], totals[y][x][j]);
     }
+#pragma unroll
+    for (int x = 0; x < COLUMNS; x++)
+#pragma unroll
+      for (int j = 0; j < WIDTH; j++) line[x][j] = 0;
   }
 }
 
-INLINE void store_row(const Args& a, const Tile& tile, T* row, const Real (&totals)[COLUMNS][WIDTH]) {
+static INLINE void store_row(const Args& a, const Tile& tile, T* row, const Real (&totals)[COLUMNS][WIDTH]) {
 #if PLANAR
   // A warp transposes the row, to write whole sectors. The padding spreads its reads over the banks.
   __shared__ Real staged[WARPS][COLUMNS][32 * WIDTH + 4];
@@ -144,9 +163,13 @@ INLINE void store_row(const Args& a, const Tile& tile, T* row, const Real (&tota
   const index_t first = tile.channel - lane * WIDTH + lane / COLUMNS;
   const index_t left = tile.left + column < a.width ? a.channels - first : 0;
   T* to = row + (first * a.strides[1] + column * a.strides[3]);
+  constexpr int LEAP = 32 / COLUMNS;
+  const index_t step = LEAP * a.strides[1];
 #pragma unroll
-  for (int i = 0; i < 32 * WIDTH; i += 32 / COLUMNS)
-    if (i < left) to[i * a.strides[1]] = cast<T>(staged[warp][column][i + lane / COLUMNS]);
+  for (int i = 0; i < 32 * WIDTH; i += LEAP, to += step) {
+    const T value = cast<T>(staged[warp][column][i + lane / COLUMNS]);
+    if (i < left) *to = value;
+  }
 #else
 #pragma unroll
   for (int x = 0; x < COLUMNS; x++) {

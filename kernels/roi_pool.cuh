@@ -15,15 +15,16 @@ struct Cuts {
   INLINE int end(int number) const { return clamped(ceil(Real(number + 1) * bin) + start, 0, length); }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) roi_pool(const Args a) {
+extern "C" __global__ void __launch_bounds__(BIN_BOUNDS) roi_pool(const Args a) {
   const Region region(a, own_box(a));
   region.report(a, a.fault);
   const Cuts rows(region.top, region.bottom, a.bin_rows, a.height);
   const Cuts columns(region.left, region.right, a.bin_columns, a.width);
   const index_t image = region.image(a) * a.strides[0];
-  for_each_bin(a, [&](const Bin& bin) {
+  for_each_bin(a, [&](Bin bin) {
     if (!bin.exists) return;
-    const Planes planes(a, a.features + image, bin.channel);
+    make_whole(a, bin);
+    const T* planes = a.features + (image + bin.channel * a.strides[1]);
     const int top = rows.begin(bin.row), left = columns.begin(bin.column), right = columns.end(bin.column);
     const int bottom = region.usable(a) && left < right ? rows.end(bin.row) : top;
     Real best[WIDTH];
@@ -38,8 +39,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) roi_pool(const Args a) {
         Vector<T> values[UNROLL];
         index_t offsets[UNROLL];
 #pragma unroll
-        for (int u = 0; u < UNROLL; u++)
-          planes.load(values[u], offsets[u] = y * a.strides[2] + minimum(x + u, right - 1) * a.strides[3]);
+        for (int u = 0; u < UNROLL; u++) {
+          offsets[u] = y * a.strides[2] + minimum(x + u, right - 1) * a.strides[3];
+          load_pixel(a, values[u], planes + offsets[u]);
+        }
 #pragma unroll
         for (int u = 0; u < UNROLL; u++)
 #pragma unroll
@@ -51,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) roi_pool(const Args a) {
     for (int j = 0; j < WIDTH; j++) results.at[j] = cast<T>(best[j]);
     store_bin(a, a.pooled, bin, results);
 #if POSITIONS
-    Vector<Position> positions;
+    Vector<Offset> positions;
 #pragma unroll
     for (int j = 0; j < WIDTH; j++) {
       const bool found = top < bottom && best[j] > -infinity<Real>();

@@ -56,7 +56,10 @@ def roi_pool(x, boxes, bins, g, scale=1.0, real=np.float32):
     for k, (image, *corners) in enumerate(boxes):
         left, top, right, bottom = (scale * c for c in corners)
         for i, j in np.ndindex(*bins):
-            rows, columns = _cut(top, bottom, i, bins[0], x.shape[2], real), _cut(left, right, j, bins[1], x.shape[3], real)
+            rows, columns = (
+                _cut(top, bottom, i, bins[0], x.shape[2], real),
+                _cut(left, right, j, bins[1], x.shape[3], real),
+            )
             window = x[int(image), :, rows, columns]
             if window.size:
                 y, z = np.unravel_index(window.reshape(len(window), -1).argmax(1), window.shape[1:])

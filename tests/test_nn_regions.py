@@ -89,7 +89,12 @@ def test_the_choice_of_backward_plan(emulated):
 
 @pytest.mark.parametrize(
     ("channels", "layout", "dtype", "count"),
-    [(3, "first", xp.float32, 1025), (34, "last", xp.float64, 33), (260, "first", xp.float16, 4), (66, "last", xp.float32, 4)],
+    [
+        (3, "first", xp.float32, 1025),
+        (34, "last", xp.float64, 33),
+        (260, "first", xp.float16, 4),
+        (66, "last", xp.float32, 4),
+    ],
     ids=str,
 )
 def test_deterministic_gradients(channels, layout, dtype, count, gpu):
@@ -156,7 +161,9 @@ def test_wild_coordinates(name, options, algorithm, device):
         box[1 + row % 4] = (np.nan, np.inf, -np.inf, 3e38, -1e10)[row // 4]
     boxes = put(np.float32([*wild, [0, -1.6e7, -1.6e7, 1.6e7, 1.6e7], [0, 1.6e7, 0, -1.6e7, 4], [0, 1, 1, 5, 5]]))
     with plans.prefer(algorithm=algorithm):
-        y, pullback = xp.vjp(lambda v: getattr(nn, name)(v, boxes, 2, *options), xp.ones((1, 3, 8, 8), dtype=xp.float32))
+        y, pullback = xp.vjp(
+            lambda v: getattr(nn, name)(v, boxes, 2, *options), xp.ones((1, 3, 8, 8), dtype=xp.float32)
+        )
         (gradient,) = pullback(xp.ones_like(y))
     assert not np.asarray(y[:20]).any()
     assert_close(y[-1], np.ones((3, 2, 2)))

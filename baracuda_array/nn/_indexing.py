@@ -134,7 +134,7 @@ def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Array:
 
 
 def _last_values(picks: Picks, values: Array) -> Array:
-    """`values`, with the last one for each place wherever that place is picked, so that any order of writing will do."""
+    """`values`, with the last for each place wherever that is picked, so that any order of writing will do."""
     shape, size = picks.origin.shape, picks.origin.size
     turns = reshaped(iota(size, values._layout.backend, home_of(picks.origin)), shape)
     board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))

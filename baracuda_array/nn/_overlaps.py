@@ -107,7 +107,7 @@ def _suppressed(boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike | None, thr
         limit = dtypes.encode(threshold, dtypes.widened(boxes.dtype), caller)
         layout = layout_of(boxes._layout.backend, dtypes.int64, (count + 1,))
         kept = run_kernel(problem, [boxes, order, order if groups is None else groups, limit], layout)
-        return kept[: int(kept[count])]
+        return kept[: int(kept[count, ...])]
 
 
 @listed("floats", "", ("nms_panels",))

@@ -12,7 +12,7 @@ from .._core.layout import Layout, Shape, as_integer, dense_strides, layout_of
 from .._core.value import Kind, spec_of
 from .._extras.catalog import listed
 from .._ops.accumulate import accumulate
-from .._ops.array import Array, ArrayLike, alignment, stretched, view
+from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, fault_flag, take_within
 from .._ops.named import has_kernel, run_kernel
 from .._ops.record import constant, context_for, converted, copied, filled, home_of, record, uninitialized
@@ -102,7 +102,8 @@ def _aligned(x: Array, table: Array, bins: Shape, scale: float, *options: Any) -
         if tracked(g):
             return with_derivative("roi_align", [g], lambda: (spread(boxes, needed, g), boxes), sampled)
         g = g if g._layout.matches(given) and not alignment(g) else _laid_out(g, given)
-        problem = backward._replace(box_strides=boxes._layout.strides)
+        # Saved boxes can be a copy with other strides.
+        problem = _described("roi_align_backward", whole, 0, boxes._layout, given, *options)
         return [run_kernel(problem, [g, boxes, dtypes.encode(scale, dtypes.widened(g.dtype), "roi_align")], whole)]
 
     return with_derivative("roi_align", [x], lambda: (sampled(table, None, x), table), spread)[0]
@@ -172,7 +173,7 @@ def roi_pool(
 
     def backward(offsets: Array, needed: Any, g: Array) -> list[Array]:
         total = constant(0, (size,), dtypes.widened(g.dtype), g)
-        accumulate(scalar_ops.add, Picks(total, stretched(total[0], g.shape), offsets, size, 1, None), g, drop=True)
+        accumulate(scalar_ops.add, Picks(total, view(total, g.shape, (0,) * 4), offsets, size, 1, None), g, drop=True)
         return [view(total, whole.shape, whole.strides)]
 
     return with_derivative("roi_pool", [x], forward, backward)[0]

@@ -14,16 +14,18 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from . import kernel
 from .driver import Driver, Geometry
 from .indexed import FAULT
-from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two
+from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
 from .packing import VECTOR_BYTES
 
 THREADS = 128
 #: Where channels lie apart: those of one thread, the threads that share a bin, and the channels of a block.
-PLANES, LANES, BLOCK_PLANES = 8, 4, 32
+PLANES, LANES, BLOCK_PLANES = 16, 4, 32
 #: Where they are contiguous: the vectors of a block. Fewer channels than FEW_CHANNELS are treated as planes.
 BLOCK_VECTORS, FEW_CHANNELS = 16, 8
-#: The rows of a bin that a thread has in flight, for planes and for vectors.
-PLANAR_UNROLL, VECTOR_UNROLL = 2, 4
+#: The vectors that a thread has in flight. Of planes it has PLANES, from one pixel or several.
+VECTOR_UNROLL = 4
+#: Leaves each thread 64 registers.
+RESIDENT_BLOCKS = 8
 #: A box's bins are shared among blocks until there are this many for each multiprocessor.
 BLOCKS_PER_MULTIPROCESSOR = 16
 #: A row or column of bins can touch this many pixels more than lie between its edges.
@@ -76,7 +78,7 @@ def _executable(
     for name in ("count", "ratio", "aligned", "strides", "box_strides", "pooled_strides"):
         arguments.index(name, getattr(problem, name))
     arguments.extents(extents)
-    types = {"T": problem.dtype, "Real": real, "Coordinate": problem.box_dtype, "Position": problem.position_dtype}
+    types = {"T": problem.dtype, "Real": real, "Coordinate": problem.box_dtype, "Offset": problem.position_dtype}
     lines = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items() if dtype is not None]
     constants = constants | {"RANK": 3, "FARTHEST": FARTHEST, "UNNAMED": UNNAMED, "SPARE_TAPS": SPARE_TAPS}
     source = kernel.source(skeleton, arguments, [problem.dtype], constants, [*lines, FAULT])
@@ -97,8 +99,10 @@ def _walk(driver: Driver, problem: Regions, *, lanes: int, vectors: bool) -> _Wa
     channels, (rows, columns), (images, step, *pixels) = problem.shape[1], problem.bins, problem.strides
     planar = not (step == problem.pooled_strides[1] == 1 and channels >= FEW_CHANNELS)
     if planar:
-        width = max(lanes, min(PLANES, ceil_power_of_two(channels)))
-        packs = ceil_div(min(channels, BLOCK_PLANES), width)
+        # Doubles, and the positions of maxima, take twice the registers.
+        most = PLANES // 2 if problem.dtype is dtypes.float64 or problem.family == "roi_pool" else PLANES
+        width = min(most, floor_power_of_two(channels))
+        packs, lanes = ceil_div(min(channels, BLOCK_PLANES), width), min(lanes, width)
         # A warp that stays within one row of bins touches fewer cache lines, which is worth a few idle lanes.
         padded = columns + -columns % (32 // lanes)
         extents = (packs, rows, padded if 4 * padded <= 5 * columns else columns)
@@ -112,7 +116,8 @@ def _walk(driver: Driver, problem: Regions, *, lanes: int, vectors: bool) -> _Wa
         raise Declined("the boxes, their bins or the pixels along a side are too many to count")
     shares = min(ceil_div(items, THREADS), ceil_div(driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR, blocks))
     constants = {"PLANAR": planar, "PACKED_AXIS": 0 if planar else 2, "WIDTH": width, "LANES": lanes}
-    constants |= {"THREADS": THREADS, "UNROLL": PLANAR_UNROLL if planar else VECTOR_UNROLL}
+    constants |= {"THREADS": THREADS, "RESIDENT": RESIDENT_BLOCKS}
+    constants["UNROLL"] = max(1, min(PLANES // width, VECTOR_UNROLL)) if planar else VECTOR_UNROLL
     sizes = {"items": items, "block_channels": packs * width}
     return _Walk("planes" if planar else f"vectors.{width}", sizes, extents, constants, (blocks, shares))
 
@@ -132,7 +137,7 @@ def _forward(driver: Driver, problem: Regions, preferences: Preferences) -> Plan
     family, aligns, positions = problem.family, problem.family == "roi_align", problem.position_dtype is not None
     variant, sizes, extents, constants, blocks = _walk(driver, problem, lanes=LANES if aligns else 1, vectors=True)
     launches = [Geometry(family, blocks, THREADS, _tap_bytes(driver, problem) if aligns else 0)]
-    operands, sku = (*_FORWARD, *["Position* positions"] * positions, "T* pooled"), f"{family}.{variant}"
+    operands, sku = (*_FORWARD, *["Offset* positions"] * positions, "T* pooled"), f"{family}.{variant}"
     constants["POSITIONS"] = positions
     return Plan(
         sku,
