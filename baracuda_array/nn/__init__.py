@@ -1,14 +1,18 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
 from ._activations import *
+from ._embeddings import *
 from ._gated import *
+from ._indexing import *
 from ._noise import *
-from ._scaling import *
-from ._softmax import *
-from ._sparsemax import *
+from ._overlaps import *
 from ._padding import *
+from ._regions import *
 from ._resizing import *
 from ._sampling import *
+from ._scaling import *
 from ._shuffling import *
+from ._softmax import *
+from ._sparsemax import *
 
 __all__ = [name for name in dir() if not name.startswith("_")]

@@ -16,11 +16,13 @@ from . import (
     maps,
     matmul,
     reductions,
+    regions,
     resample,
     sampling,
     scan,
     search,
     sort,
+    suppression,
 )
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
@@ -55,6 +57,8 @@ class CudaBackend(Backend):
             "interleave": interleave.algorithms(driver),
             "resample": resample.algorithms(driver),
             **sampling.algorithms(driver),
+            "nms": suppression.algorithms(driver),
+            **regions.algorithms(driver),
             **{family: indexed.algorithms(driver, family) for family in ("gather", "scatter", "compact")},
         }
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
