@@ -1,24 +1,34 @@
-// Running sums and products along the middle axis of an (outer, length, inner) array.
+// Running sums, products, extremes and log-sum-exps along the middle axis of an (outer, length, inner) array.
 //
 // A line is what one running value travels along: a row, or with COLUMNS a pack of WIDTH neighbouring columns. A team
 // of `lanes * depth` threads takes `lanes` lines and walks them a tile at a time, `depth` threads to each line. With
 // SPLIT the lines are cut into chunks, one for each blockIdx.y: `chunk_totals` reduces them, `chunk_carries` scans
 // those totals, and `scan` starts each chunk from its carry. The geometry alone fixes the order of the arithmetic.
 //
-// The including source defines index_t, Source and Result (the elements), PRODUCT, COLUMNS, SPLIT, WIDTH, UNROLL,
-// THREADS and Args. What is loaded past the end of a line reaches only results past the end, so it can be anything.
+// The including source defines index_t, Source and Result (the elements), OP (one of the names below), COLUMNS, SPLIT,
+// WIDTH, UNROLL, THREADS and Args. What is loaded past the end of a line reaches only results past the end, so it can be
+// anything.
 #include "warp.cuh"
+
+enum { SUM, PRODUCT, MAXIMUM, MINIMUM, LOG_SUM };
 
 typedef decltype(widen(Result())) Wide;
 constexpr int WARPS = THREADS / 32;
 // How many running values a line has, and how many lines of one team can share a warp.
 constexpr int VALUES = COLUMNS ? WIDTH : 1, MOST_LANES = COLUMNS ? 32 : 1;
 
-INLINE Wide combine(Wide a, Wide b) { return PRODUCT ? times(a, b) : plus(a, b); }
+template <class T> INLINE T combine(T a, T b) {
+  if constexpr (OP == SUM) return plus(a, b);
+  else if constexpr (OP == PRODUCT) return times(a, b);
+  else if constexpr (OP == MAXIMUM) return maximum(a, b);
+  else if constexpr (OP == MINIMUM) return minimum(a, b);
+  else return logaddexp(a, b);
+}
 
 // Minus zero is the number that leaves both zeros as they are when it is added.
 template <class T> INLINE T neutral() {
-  if constexpr (PRODUCT) return cast<T>(1);
+  if constexpr (OP == PRODUCT) return cast<T>(1);
+  else if constexpr (OP != SUM) return extreme<T, OP != MINIMUM>();
   else if constexpr (is_complex<T>) return {-0.0f, -0.0f};
   else return T(-0.0f);
 }
@@ -255,7 +265,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan(const Args p) {
 #endif
   if (p.initial && !number && chunk.exists && chunk.team.step() == 0)
 #pragma unroll
-    for (int j = 0; j < VALUES; j++) chunk.to[j - inner] = cast<Result>(PRODUCT);
+    for (int j = 0; j < VALUES; j++) chunk.to[j - inner] = cast<Result>(OP == PRODUCT);
 #if COLUMNS
   scan_columns(chunk.from, chunk.stride, chunk.to, inner, chunk.length, chunk.exists, carry, chunk.team, shared);
 #else

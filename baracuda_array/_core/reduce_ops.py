@@ -48,5 +48,7 @@ any = ReduceOp("any", "Max", np.any, False)
 all = ReduceOp("all", "Min", np.all, True)
 argmax = ReduceOp("argmax", "ArgMax", lambda x: np.argmax(x, axis=-1), positional=True, fields=2)
 argmin = ReduceOp("argmin", "ArgMin", lambda x: np.argmin(x, axis=-1), positional=True, fields=2)
+#: The logarithm of the sum of exponentials. Only scans take it, so it has no accumulator.
+logaddexp = ReduceOp("logaddexp", "", np.logaddexp.reduce, -np.inf, rounds=True)
 #: The sum of squared distances from the mean.
 deviations = ReduceOp("deviations", "Deviations", _squared_deviations, 0, rounds=True, fields=3)

@@ -34,9 +34,9 @@ def as_rows(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def along_rows(rows: Array, order: Array) -> Array:
-    """`take_along_axis` for the last axis, with indices of the same shape that are known to be in range."""
+    """`take_along_axis` for the last axis, with a row of indices for each row, which are known to be in range."""
     *strides, step = rows._layout.strides
-    return gather(Picks(rows, view(rows, rows.shape, (*strides, 0)), order, rows.shape[-1], step, None))
+    return gather(Picks(rows, view(rows, order.shape, (*strides, 0)), order, rows.shape[-1], step, None))
 
 
 def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:

@@ -1,4 +1,4 @@
-"""Recording running sums and products."""
+"""Recording running sums, products, extremes and log-sum-exps."""
 
 from __future__ import annotations
 
@@ -50,8 +50,7 @@ def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller:
         lengths = tuple(n + (initial and i == axis) for i, n in enumerate(source.shape))
         layout = layout_of(source.backend, dtype, lengths, dense_strides(lengths, _order(source)))
         if not source.size:
-            assert op.identity is not None
-            return filled(layout, op.identity, caller, home_of(x))
+            return filled(layout, op.identity or 0, caller, home_of(x))
         shape, strides = _three_axes(source, axis)
         if strides is None:
             return scan(op, copied(x), axis, dtype, initial, caller)

@@ -1,13 +1,16 @@
-"""The descriptor of a running sum or product."""
+"""The descriptor of a running total."""
 
 import math
 from typing import NamedTuple
 
-from .._core import dtypes
+from .._core import dtypes, reduce_ops
 from .._core.dtypes import DType
 from .._core.layout import Strides
 from .._core.reduce_ops import ReduceOp
 from .plan import Precision
+
+#: In the order in which kernels/scan.cuh numbers them.
+OPS = (reduce_ops.sum, reduce_ops.prod, reduce_ops.max, reduce_ops.min, reduce_ops.logaddexp)
 
 
 class Scan(NamedTuple):
@@ -16,14 +19,14 @@ class Scan(NamedTuple):
     The operands are the addresses of x and y.
     """
 
-    #: `sum` or `prod`.
+    #: One of OPS.
     op: ReduceOp
     #: The dtype of x, whose elements are converted to `dtype`, that of y, before they are combined.
     source: DType
     dtype: DType
     shape: tuple[int, int, int]
     strides: Strides
-    #: Whether y is longer by one, and starts with the identity.
+    #: Whether y is longer by one, and starts with the identity. Only for sums and products.
     initial: bool
     #: The address of x, modulo 16.
     alignment: int

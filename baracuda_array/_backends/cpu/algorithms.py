@@ -15,10 +15,14 @@ from ..._core.layout import dense_strides, memory_order
 from ..._planning.matmul import Matmul
 from ..._planning.plan import Executable, Plan
 from ..._planning.program import Do, Instruction, Program
-from ..._planning.scan import Scan
+from ..._planning.scan import OPS, Scan
 
 #: Computes one instruction from the launch's operands and the values of its arguments.
 _Step: TypeAlias = Callable[..., Any]
+#: What a scan does with each element.
+_STEPS: dict[reduce_ops.ReduceOp, np.ufunc] = dict(
+    zip(OPS, (np.add, np.multiply, np.maximum, np.minimum, np.logaddexp), strict=True)
+)
 
 
 def _cast(x: HostArray, dtype: DType) -> HostArray:
@@ -135,17 +139,18 @@ def program(descriptor: Program, preferences: Preferences) -> Plan:
 
 
 def scan(descriptor: Scan, preferences: Preferences) -> Plan:
-    """The plan for a running sum or product."""
+    """The plan for a running total."""
     op, source, dtype, shape, strides, initial, _ = descriptor
-    ufunc, wide = np.add if op is reduce_ops.sum else np.multiply, dtypes.widened(dtype)
-    if op is reduce_ops.sum:
+    ufunc, wide = _STEPS[op], dtypes.widened(dtype)
+    if op in (reduce_ops.sum, reduce_ops.logaddexp):
         # NumPy adds one element at a time, so a sum in single precision would stall at 2**24.
         wide = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}.get(wide, wide)
 
     def run(queue: int, operands: Sequence[int]) -> None:
         x = numpy_view(operands[0], source, shape, strides)
         y = numpy_view(operands[1], dtype, descriptor.result_shape, dense_strides(descriptor.result_shape))
-        y[:, : int(initial)] = op.identity
+        if initial:
+            y[:, 0] = op.identity
         with np.errstate(all="ignore"):
             y[:, int(initial) :] = _cast(ufunc.accumulate(_cast(_cast(x, dtype), wide), axis=1, dtype=wide), dtype)
 

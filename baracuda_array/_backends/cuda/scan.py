@@ -1,4 +1,4 @@
-"""The algorithm for running sums and products: how kernels/scan.cuh is laid over a problem.
+"""The algorithm for running totals: how kernels/scan.cuh is laid over a problem.
 
 The thresholds follow from the bytes that must be in flight to keep memory busy, about 16 KiB on each multiprocessor.
 """
@@ -8,10 +8,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..._core import dtypes, reduce_ops
+from ..._core import dtypes
 from ..._core.context import Preferences
 from ..._planning.plan import Algorithm, Executable, Plan
-from ..._planning.scan import Scan
+from ..._planning.scan import OPS, Scan
 from . import kernel
 from .driver import Driver, Geometry
 from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
@@ -122,7 +122,7 @@ def _scan(driver: Driver, problem: Scan, preferences: Preferences) -> Plan:
             arguments.index(name, size)
         arguments.index("strides", problem.strides)
         constants = {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS}
-        constants |= {"PRODUCT": problem.op is reduce_ops.prod, "COLUMNS": tiling.columns, "SPLIT": carries > 0}
+        constants |= {"OP": OPS.index(problem.op), "COLUMNS": tiling.columns, "SPLIT": carries > 0}
         types = [f"typedef {C_TYPES[problem.source]} Source;", f"typedef {C_TYPES[problem.dtype]} Result;"]
         source = kernel.source("scan", arguments, [problem.source, problem.dtype], constants, types)
         launches = [

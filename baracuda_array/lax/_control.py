@@ -1,0 +1,226 @@
+"""Branches and loops, which run at once as Python's own would.
+
+Code written for JAX may say `x += y` and mean a new array, so the functions that are called get arrays of their own.
+Python numbers are passed on as they are: they take the dtype of what they meet, and testing them waits for nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .._core import dtypes
+from .._extras.catalog import listed
+from .._extras.trees import leaves, rebuilt
+from .._ops.array import Array, ArrayLike
+from .._ops.record import constant
+from .._ops.tape import alias, detached
+from .._ops.transfer import as_array, first_array, host_array, stacked
+from ._arguments import (
+    ALL,
+    INTEGERS,
+    REAL,
+    alike,
+    at_least,
+    check_kind,
+    check_matches,
+    flag,
+    is_weak,
+    nested_as,
+    scalar,
+)
+
+__all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]
+
+_ABSENT: Any = object()
+
+
+def _check_callable(caller: str, **functions: Any) -> None:
+    for name, function in functions.items():
+        if not callable(function):
+            raise TypeError(f"{caller}: {name} must be callable, got {type(function).__name__}")
+
+
+def _check_unroll(unroll: Any, caller: str) -> None:
+    if unroll is not None and not isinstance(unroll, bool):
+        at_least(0, unroll, "unroll", caller)
+
+
+def _number(value: Any, kinds: str, name: str, caller: str) -> Any:
+    """A scalar as a Python number. For one on a device this waits."""
+    if is_weak(value):
+        check_kind(dtypes.DEFAULTS[type(value)], kinds, name, caller)
+        return value
+    x: Any = value if isinstance(value, Array) else host_array(value, None, caller)
+    check_kind(scalar(x, name, caller).dtype, kinds, name, caller)
+    return int(x) if dtypes.kind(x.dtype) in INTEGERS else bool(x)
+
+
+def _own(leaf: Any, caller: str, like: Array | None) -> Any:
+    """A leaf that no write to the given one changes, and the other way round."""
+    return leaf if is_weak(leaf) else alias(leaf) if isinstance(leaf, Array) else as_array(leaf, caller, like)
+
+
+def _owned(tree: Any, caller: str, like: Array | None) -> Any:
+    return rebuilt(tree, [_own(leaf, caller, like) for leaf in leaves(tree)])
+
+
+def _as_arrays(tree: Any, caller: str, like: Array | None) -> Any:
+    items = leaves(tree)
+    like = first_array((*items, like))
+    return rebuilt(tree, [as_array(leaf, caller, like) if is_weak(leaf) else leaf for leaf in items])
+
+
+def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
+    """`new`, checked to be like `old`."""
+    items = []
+    for before, after in zip(leaves(old), nested_as(old, new, "the carry", caller), strict=True):
+        after = after if after is before else _own(after, caller, like)
+        if not is_weak(before):
+            after = check_matches(
+                alike((before, after), ALL, caller)[1] if is_weak(after) else after, before, "the carry", caller
+            )
+        elif not is_weak(after):
+            scalar(after, "a carry that starts as a Python number", caller)
+        items.append(after)
+    return rebuilt(old, items)
+
+
+def _branch(function: Any, chooser: Any, operands: tuple[Any, ...], operand: Any, caller: str) -> Any:
+    if operand is not _ABSENT:
+        if operands:
+            raise TypeError(f"{caller}: give the operands by position or as operand=, not both")
+        operands = (operand,)
+    like = first_array((*leaves(operands), chooser))
+    return _as_arrays(_owned(function(*_owned(operands, caller, like)), caller, like), caller, like)
+
+
+@listed("all", "operands")
+def cond(
+    pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any, operand: Any = _ABSENT
+) -> Any:
+    """`true_fun(*operands)` if the scalar `pred` is not zero, else `false_fun(*operands)`. Only that one is called.
+
+    Operands and results are arrays, or nested lists, tuples and dictionaries of them. A `pred` on a GPU is waited for.
+
+    >>> float(xp.lax.cond(xp.asarray(False), xp.sin, xp.cos, xp.asarray(0.0)))
+    1.0
+    """
+    _check_callable("cond", true_fun=true_fun, false_fun=false_fun)
+    return _branch(true_fun if _number(pred, REAL, "pred", "cond") else false_fun, pred, operands, operand, "cond")
+
+
+@listed("all", "operands")
+def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _ABSENT) -> Any:
+    """`branches[index](*operands)`, where an index out of range takes the nearest branch. See `cond`."""
+    if not isinstance(branches, Iterable) or not (branches := tuple(branches)):
+        raise ValueError(f"switch: branches must be a sequence of at least one function, got {branches!r}")
+    _check_callable("switch", **{f"branches[{i}]": branch for i, branch in enumerate(branches)})
+    number = min(max(_number(index, INTEGERS, "index", "switch"), 0), len(branches) - 1)
+    return _branch(branches[number], index, operands, operand, "switch")
+
+
+@listed("all", "init_val")
+def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any) -> Any:
+    """Apply `body_fun` to a value for as long as `cond_fun` of it is true, and give the last one.
+
+    The value is an array or a nest of them, and keeps its nesting, shapes and dtypes. A condition on a GPU is waited
+    for at every step. Unlike JAX's, this loop has a gradient.
+
+    >>> int(xp.lax.while_loop(lambda x: x < 100, lambda x: x * 3, xp.asarray(1)))
+    243
+    """
+    _check_callable("while_loop", cond_fun=cond_fun, body_fun=body_fun)
+    like = first_array(leaves(init_val))
+    carry = _owned(init_val, "while_loop", like)
+    while _number(cond_fun(_fresh(carry)), "b", "the result of cond_fun", "while_loop"):
+        carry = _next_carry(carry, body_fun(_fresh(carry)), "while_loop", like)
+    return _as_arrays(carry, "while_loop", like)
+
+
+def _fresh(tree: Any) -> Any:
+    """The same leaves in new containers, which the callee is free to change."""
+    return rebuilt(tree, leaves(tree))
+
+
+@listed("all", "init_val")
+def fori_loop(
+    lower: ArrayLike, upper: ArrayLike, body_fun: Callable[[Any, Any], Any], init_val: Any, *,
+    unroll: int | bool | None = None,
+) -> Any:  # fmt: skip
+    """`value = body_fun(i, value)` for each Python integer i from `lower` up to `upper`. See `while_loop`.
+
+    Bounds on a GPU are waited for. `unroll` has no bearing on the result; neighbouring steps fuse whatever it is.
+
+    >>> int(xp.lax.fori_loop(1, 5, lambda i, x: x * i, xp.asarray(1)))
+    24
+    """
+    _check_callable("fori_loop", body_fun=body_fun)
+    _check_unroll(unroll, "fori_loop")
+    like = first_array((*leaves(init_val), lower, upper))
+    carry = _owned(init_val, "fori_loop", like)
+    for i in range(_number(lower, INTEGERS, "lower", "fori_loop"), _number(upper, INTEGERS, "upper", "fori_loop")):
+        carry = _next_carry(carry, body_fun(i, _fresh(carry)), "fori_loop", like)
+    return _as_arrays(carry, "fori_loop", like)
+
+
+def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse: bool, caller: str) -> tuple[Any, Any]:
+    like = first_array(leaves((xs, init)))
+    carry, rows = _owned(init, caller, like), leaves(_as_arrays(_owned(xs, caller, like), caller, like))
+    lengths = {x.shape[:1] for x in rows} | (set() if length is None else {(at_least(0, length, "length", caller),)})
+    if len(lengths) != 1 or () in lengths:
+        raise ValueError(
+            f"{caller}: the arrays of xs, and length if it is given, must agree on the length of a first axis, "
+            f"got shapes {[x.shape for x in rows]} and length {length}"
+        )
+    (count,) = lengths.pop()
+    # With no steps to take, one on zeros shows what the results are like.
+    rows = rows if count else [constant(0, (1, *x.shape[1:]), x.dtype, x) for x in rows]
+    start, model = None if count else _owned(carry, caller, like), None
+    steps: list[list[Any]] = []
+    for i in range(count or 1)[:: -1 if reverse else 1]:
+        pair = f(_fresh(carry), rebuilt(xs, [x[i, ...] for x in rows]))
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(f"{caller}: f must return a pair of the carry and a result, got {type(pair).__name__}")
+        model = model if steps else _fresh(pair[1])
+        steps.append([_own(y, caller, like) for y in nested_as(model, pair[1], "each result", caller)])
+        carry = _next_carry(carry, pair[0], caller, like)
+    columns = zip(*(steps[::-1] if reverse else steps), strict=True)
+    results = [stacked(alike(column, ALL, caller, first_array((*column, like))), caller) for column in columns]
+    if not count:
+        typed_start = [
+            alike((a, b), ALL, caller)[0] if is_weak(a) else a
+            for a, b in zip(leaves(start), leaves(carry), strict=True)
+        ]
+        carry, results = rebuilt(start, typed_start), [detached(y[:0]) for y in results]
+    return _as_arrays(carry, caller, like), rebuilt(model, results)
+
+
+@listed("all", "init, xs")
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any = None, length: int | None = None,
+    reverse: bool = False, unroll: int | bool = 1,
+) -> tuple[Any, Any]:  # fmt: skip
+    """`carry, y = f(carry, x)` for each slice `x` along the first axis of `xs`. Gives the carry and the stacked `y`s.
+
+    All of these are arrays or nests of them, and None is an empty nest; with no arrays in `xs` there are `length`
+    steps. With `reverse` they start from the last slice. The call does not wait. `unroll` is as for `fori_loop`.
+
+    >>> print(*xp.lax.scan(lambda total, x: (total + x, total), 0, xp.arange(1, 5)))
+    10 [0 1 3 6]
+    """
+    _check_callable("scan", f=f)
+    _check_unroll(unroll, "scan")
+    return _scan(f, init, xs, length, flag(reverse, "reverse", "scan"), "scan")
+
+
+@listed("all", "xs")
+def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
+    """`f` of each slice along the first axis of `xs`, stacked. See `scan`.
+
+    `batch_size` is the most slices that may be worked on at once. They are always taken one at a time.
+    """
+    _check_callable("map", f=f)
+    if batch_size is not None:
+        at_least(0, batch_size, "batch_size", "map")
+    return _scan(lambda _, x: (None, f(x)), None, xs, None, False, "map")[1]

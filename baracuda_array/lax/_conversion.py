@@ -1,0 +1,120 @@
+"""Changing the dtype, the precision or the differentiability of an array."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes, scalar_ops
+from .._core.dtypes import DTypeLike
+from .._core.layout import layout_of
+from .._extras.catalog import listed
+from .._extras.elementwise import frexp, ldexp
+from .._extras.trees import leaves, rebuilt
+from .._ops.apply import apply
+from .._ops.array import Array, ArrayLike, array_of
+from .._ops.record import converted, copied
+from .._ops.tape import detached, recording, tracked, with_derivative
+from .._ops.transfer import as_array, first_array
+from .._standard.data_types import finfo
+from .._standard.elementwise import copysign, isnan, maximum, trunc
+from .._standard.searching import where
+from ._arguments import FLOATS, INTEGERS, at_least, check_kind, typed
+
+__all__ = ["bitcast_convert_type", "convert_element_type", "reduce_precision", "stop_gradient"]
+
+
+@listed("all", "")
+def stop_gradient(x: Any) -> Any:
+    """A copy of an array, or of nested lists, tuples and dictionaries of them, through which no gradient flows.
+
+    >>> float(xp.grad(lambda x: x * xp.lax.stop_gradient(x))(xp.asarray(3.0)))
+    3.0
+    """
+    items = leaves(x)
+    like = first_array(items)
+    return rebuilt(x, [detached(i) if isinstance(i, Array) else as_array(i, "stop_gradient", like) for i in items])
+
+
+@listed("all", "operand")
+def convert_element_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
+    """`operand` converted to `new_dtype`. Complex numbers become real by losing their imaginary parts.
+
+    Floats become integers by rounding towards zero. One out of range gives the nearest integer, and NaN gives 0.
+
+    >>> print(xp.lax.convert_element_type(xp.asarray([-1.5, 2.9, 1e9]), xp.uint8))
+    [  0   2 255]
+    """
+    x, dtype = as_array(operand, "convert_element_type"), dtypes.as_dtype(new_dtype, "convert_element_type")
+    if dtypes.kind(x.dtype) == "c" != dtypes.kind(dtype):
+        x = apply(scalar_ops.real, x)
+    if x.dtype not in dtypes.FLOATS or dtypes.kind(dtype) not in INTEGERS:
+        return copied(x, dtype)
+    x, limits = converted(x, dtypes.widened(x.dtype)), np.iinfo(dtype)
+    # Unlike the largest integer, the one after it is exact as a float.
+    beyond = x >= float(limits.max + 1)
+    return where(beyond, limits.max, converted(where(beyond | isnan(x), 0, maximum(x, float(limits.min))), dtype))
+
+
+@listed("real", "")
+def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
+    """The bits of `operand` as `new_dtype`. A narrower dtype adds a last axis, and a wider one uses it up.
+
+    >>> print(xp.lax.bitcast_convert_type(xp.asarray(258, dtype=xp.uint16), xp.uint8))
+    [2 1]
+    """
+    caller = "bitcast_convert_type"
+    x, dtype = as_array(operand, caller), dtypes.as_dtype(new_dtype, caller)
+    if dtype is x.dtype:
+        return detached(x)
+    check_kind(x.dtype, "iuf", "operand", caller)
+    if dtypes.kind(dtype) not in "iuf":
+        raise TypeError(f"{caller}: new_dtype must be an integer or a real float dtype, got {dtype}")
+    old, new, shape = x.itemsize, dtype.itemsize, x.shape
+    if new > old and shape[-1:] != (new // old,):
+        raise ValueError(f"{caller}: {x.dtype} to {dtype} needs a last axis of length {new // old}, got shape {shape}")
+    with recording():
+        copy = copied(x, row_major=old != new)
+    shape = shape if old == new else shape[:-1] if new > old else (*shape, old // new)
+    strides = copy._layout.strides if old == new else None
+    return array_of(copy._storage, layout_of(x._layout.backend, dtype, shape, strides))
+
+
+@listed("floats", "operand")
+def reduce_precision(operand: ArrayLike, exponent_bits: int, mantissa_bits: int) -> Array:
+    """`operand` rounded, ties to even, as by a float with so many bits, and kept in its own dtype.
+
+    With fewer exponent bits than the dtype has, a number too large becomes infinite and one that would be subnormal
+    becomes zero. The gradient is rounded in the same way.
+
+    >>> print(xp.lax.reduce_precision(xp.asarray([1.2, 1e6]), 5, 2))
+    [1.25  inf]
+    """
+    x = typed(operand, FLOATS, "operand", "reduce_precision")
+    exponent_bits = at_least(1, exponent_bits, "exponent_bits", "reduce_precision")
+    mantissa_bits = at_least(0, mantissa_bits, "mantissa_bits", "reduce_precision")
+    return with_derivative(
+        "reduce_precision",
+        [x],
+        lambda: ([_rounded(x, exponent_bits, mantissa_bits)], None),
+        lambda _, __, g: [reduce_precision(g, exponent_bits, mantissa_bits)],
+    )[0]
+
+
+def _rounded(x: Array, exponent_bits: int, mantissa_bits: int) -> Array:
+    if tracked(x):
+        return reduce_precision(x, exponent_bits, mantissa_bits)
+    info, result = finfo(x.dtype), copied(x, dtypes.widened(x.dtype))
+    if mantissa_bits < info.nmant:
+        exponent = maximum(frexp(result)[1], info.minexp + 1)
+        scaled = ldexp(result, mantissa_bits + 1 - exponent)
+        whole = apply(scalar_ops.round, scaled)
+        if not mantissa_bits:  # The last bit, which a tie makes even, is then the exponent's.
+            whole = where((abs(scaled) == 1.5) & (exponent % 2 == 0), trunc(scaled), whole)
+        result = ldexp(whole, exponent - mantissa_bits - 1)
+    if exponent_bits < info.nexp:
+        bias, size = 2 ** (exponent_bits - 1) - 1, abs(result)
+        result = copysign(where(size < 2.0 ** (1 - bias), 0, where(size >= 2.0 ** (bias + 1), math.inf, size)), result)
+    return converted(result, x.dtype)

@@ -1,0 +1,151 @@
+"""Running totals, by the scan kernel or by any associative function."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from .._autodiff.transforms import vjp
+from .._core import dtypes, reduce_ops, scalar_ops
+from .._core.layout import as_axis
+from .._core.reduce_ops import ReduceOp
+from .._extras.catalog import listed
+from .._extras.trees import leaves, rebuilt
+from .._ops.apply import apply
+from .._ops.array import Array, ArrayLike
+from .._ops.assign import assign
+from .._ops.control import evaluate
+from .._ops.record import converted, copied, home_of, uninitialized
+from .._ops.scan import scan
+from .._ops.slicing import cut
+from .._ops.tape import tracked, with_derivative
+from .._ops.transfer import as_arrays
+from .._standard.elementwise import exp, log, maximum
+from .._standard.manipulation import flip
+from .._standard.searching import where
+from ._arguments import FLOATS, NUMBERS, REAL, flag, typed
+from ._reduction import Merge, merging
+
+__all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"]
+
+#: The scans that are differentiated as a whole, and the op of one step.
+_STEPS = {
+    reduce_ops.max: scalar_ops.maximum,
+    reduce_ops.min: scalar_ops.minimum,
+    reduce_ops.logaddexp: scalar_ops.logaddexp,
+}
+
+
+def _by_halving(merge: Merge, arrays: list[Array], axis: int) -> list[Array]:
+    """The scan of the merged pairs gives the odd positions, and one more merge the even ones."""
+    n = arrays[0].shape[axis]
+    if n < 2:
+        return [copied(x) for x in arrays]
+
+    def parts(of: list[Array], *bounds: int | None) -> list[Array]:
+        return [cut(x, axis, *bounds) for x in of]
+
+    pairs = merge(parts(arrays, 0, n - 1, 2), parts(arrays, 1, n, 2))
+    evaluate(*pairs)  # Every level then runs the same kernels.
+    odd = _by_halving(merge, pairs, axis)
+    pieces = [((0, 1), parts(arrays, 1)), ((1, n, 2), odd)]
+    if n > 2:
+        pieces.append(((2, n, 2), merge(parts(odd, (n - 1) // 2), parts(arrays, 2, n, 2))))
+    results = [uninitialized(x._layout.compact(), home_of(x)) for x in arrays]
+    for bounds, values in pieces:
+        for target, value in zip(parts(results, *bounds), values, strict=True):
+            assign(target, value, "associative_scan")
+    return results
+
+
+@listed("all", "elems")
+def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+    """`a, fn(a, b), fn(fn(a, b), c), ...` for the slices along `axis`, or with `reverse` starting from the last.
+
+    `elems` is an array, or nested lists, tuples and dictionaries of arrays that have one length along `axis`. `fn`
+    must be associative. It is called on many slices at once, twice for each halving of their number.
+
+    >>> print(xp.lax.associative_scan(xp.lax.add, xp.arange(1, 5), reverse=True))
+    [10  9  7  4]
+    """
+    caller = "associative_scan"
+    merge, arrays = merging(fn, elems, "fn", caller), as_arrays(leaves(elems), caller)
+    if not arrays:
+        raise ValueError(f"{caller}: elems must hold at least one array")
+    axis = as_axis(axis, arrays[0].ndim, caller)
+    if any(x.shape[axis : axis + 1] != (arrays[0].shape[axis],) for x in arrays):
+        raise ValueError(f"{caller}: elems must have one length along axis {axis}, got {[x.shape for x in arrays]}")
+    if flag(reverse, "reverse", caller):
+        results = _by_halving(merge, [flip(x, axis) for x in arrays], axis)
+        return rebuilt(elems, [copied(flip(y, axis)) for y in results])
+    return rebuilt(elems, _by_halving(merge, arrays, axis))
+
+
+def _scanned(op: ReduceOp, x: Array, axis: int, caller: str) -> Array:
+    if op not in _STEPS or not tracked(x):
+        return scan(op, x, axis, x.dtype, False, caller)
+
+    def backward(saved: Array, _: Any, g: Array) -> list[Array]:
+        wide, g = (converted(y, dtypes.widened(y.dtype)) for y in (saved, g))
+        if op is reduce_ops.logaddexp and not tracked(wide, g):
+            return [_log_sum_cotangent(wide, g, axis)]
+        # Ties then share their gradient as they do in JAX.
+        pullback = vjp(lambda y: _by_halving(lambda a, b: [apply(_STEPS[op], *a, *b)], [y], axis)[0], wide)[1]
+        return list(pullback(g))
+
+    return with_derivative(caller, [x], lambda: ([_scanned(op, x, axis, caller)], x), backward)[0]
+
+
+def _log_sum_cotangent(x: Array, g: Array, axis: int) -> Array:
+    """The sum of `g[j] * exp(x[i] - y[j])` over j >= i. Each sign of `g` is summed apart, as logarithms."""
+    y = _scanned(reduce_ops.logaddexp, x, axis, "cumlogsumexp")
+
+    def share(part: Array) -> Array:
+        terms = where((part == 0) | (y == -math.inf), -math.inf, log(part) - y)
+        tails = flip(_scanned(reduce_ops.logaddexp, flip(terms, axis), axis, "cumlogsumexp"), axis)
+        return where(tails == -math.inf, 0, exp(x + tails))
+
+    return share(maximum(g, 0)) - share(maximum(-g, 0))
+
+
+def _cumulative(op: ReduceOp, kinds: str, operand: ArrayLike, axis: int, reverse: bool, caller: str) -> Array:
+    x = typed(operand, kinds, "operand", caller)
+    axis = as_axis(axis, x.ndim, caller)
+    if flag(reverse, "reverse", caller):
+        return copied(flip(_scanned(op, flip(x, axis), axis, caller), axis))
+    return _scanned(op, x, axis, caller)
+
+
+@listed("numbers", "operand", ("scan",))
+def cumsum(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
+    """The running sum along `axis`, in the operand's dtype; with `reverse` it starts from the end."""
+    return _cumulative(reduce_ops.sum, NUMBERS, operand, axis, reverse, "cumsum")
+
+
+@listed("numbers", "operand", ("scan",))
+def cumprod(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
+    """`cumsum` for products."""
+    return _cumulative(reduce_ops.prod, NUMBERS, operand, axis, reverse, "cumprod")
+
+
+@listed("real", "operand", ("scan",))
+def cummax(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
+    """`cumsum` for the largest element so far; NaN wins.
+
+    >>> print(xp.lax.cummax(xp.asarray([1, 3, 2, 4])))
+    [1 3 3 4]
+    """
+    return _cumulative(reduce_ops.max, REAL, operand, axis, reverse, "cummax")
+
+
+@listed("real", "operand", ("scan",))
+def cummin(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
+    """`cumsum` for the smallest element so far; NaN wins."""
+    return _cumulative(reduce_ops.min, REAL, operand, axis, reverse, "cummin")
+
+
+@listed("floats", "operand", ("scan",))
+def cumlogsumexp(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
+    """`log(cumsum(exp(operand)))`, without overflow."""
+    return _cumulative(reduce_ops.logaddexp, FLOATS, operand, axis, reverse, "cumlogsumexp")

@@ -1,0 +1,60 @@
+"""From a row of a table to a public elementwise operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from .._core.layout import broadcast_shapes
+from .._core.scalar_ops import ScalarOp
+from .._extras.catalog import listed
+from .._ops import apply
+from .._ops.array import Array, ArrayLike
+from ._arguments import ALL, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, alike, same_rank, typed
+
+F = TypeVar("F", bound=Callable[..., Array])
+Unary: TypeAlias = Callable[[ArrayLike], Array]
+Binary: TypeAlias = Callable[[ArrayLike, ArrayLike], Array]
+Work: TypeAlias = ScalarOp | Callable[..., Array]
+
+_LISTED = {
+    ALL: "all", NUMBERS: "numbers", "ifc": "numbers", REAL: "real", "iuf": "real", INEXACT: "inexact", FLOATS: "floats",
+    "c": "complex", BITS: "integers", INTEGERS: "integers",
+}  # fmt: skip
+
+
+def operands(kinds: str, caller: str, *items: Any) -> list[Array]:
+    """The operands of an elementwise operator. Each is a scalar, or has as many axes as the others and broadcasts."""
+    arrays = alike(items, kinds, caller)
+    if len(shapes := {x._layout.shape for x in arrays} - {()}) > 1:
+        same_rank(arrays, caller)
+        broadcast_shapes(list(shapes), caller)
+    return arrays
+
+
+def _published(function: F, name: str, kinds: str, work: Work, summary: str | None, gradient: str) -> F:
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "baracuda_array.lax"
+    text = summary or (work.summary if isinstance(work, ScalarOp) else work.__doc__)
+    function.__doc__ = text and text.replace("x1", "x").replace("x2", "y")
+    return listed(_LISTED[kinds], gradient if "f" in kinds or "c" in kinds else "")(function)
+
+
+def unary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x") -> Unary:
+    """The operator that checks its operand and does `work`, which by default also gives the summary."""
+    run = apply.unary(work) if isinstance(work, ScalarOp) else work
+
+    def function(x: ArrayLike) -> Array:
+        return run(typed(x, kinds, "x", name))
+
+    return _published(function, name, kinds, work, summary, gradient)
+
+
+def binary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x, y") -> Binary:
+    """`unary` for two operands."""
+    run = apply.binary(work) if isinstance(work, ScalarOp) else work
+
+    def function(x: ArrayLike, y: ArrayLike) -> Array:
+        return run(*operands(kinds, name, x, y))
+
+    return _published(function, name, kinds, work, summary, gradient)

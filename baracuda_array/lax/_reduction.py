@@ -1,0 +1,189 @@
+"""Reductions, by our own kernels or by any function."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._core import dtypes, reduce_ops
+from .._core import scalar_ops as ops
+from .._core.dtypes import DType, DTypeLike, Scalar
+from .._core.layout import as_axis
+from .._core.scalar_ops import ScalarOp
+from .._extras.catalog import listed
+from .._extras.trees import leaves, rebuilt
+from .._ops import reduce as primitive
+from .._ops.apply import apply
+from .._ops.array import Array, ArrayLike, permuted, stretched
+from .._ops.control import evaluate
+from .._ops.record import constant, converted, copied, reshaped
+from .._ops.transfer import as_array, as_arrays
+from .._standard import elementwise as standard
+from . import _bits, _elementwise
+from ._arguments import (
+    ALL,
+    BITS,
+    INTEGERS,
+    NUMBERS,
+    REAL,
+    alike,
+    axes_of,
+    check_kind,
+    check_matches,
+    extreme,
+    nested_as,
+    one_shape,
+    other_axes,
+    scalar,
+    typed,
+)  # fmt: skip
+
+__all__ = [
+    "argmax", "argmin", "reduce", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum",
+    "reduce_xor",
+]  # fmt: skip
+
+#: An associative function of two lists of arrays, which it leaves as they are.
+Merge: TypeAlias = Callable[[list[Array], list[Array]], list[Array]]
+
+#: The dtypes for which each op has a reduction, and the functions that are known to be that op.
+_KNOWN: dict[ScalarOp, tuple[str, tuple[Any, ...]]] = {
+    ops.add: (NUMBERS, (_elementwise.add, standard.add, operator.add)),
+    ops.multiply: (NUMBERS, (_elementwise.mul, standard.multiply, operator.mul)),
+    ops.maximum: (REAL, (_elementwise.max, standard.maximum)),
+    ops.minimum: (REAL, (_elementwise.min, standard.minimum)),
+    ops.bitwise_and: (BITS, (_bits.bitwise_and, standard.bitwise_and, operator.and_)),
+    ops.bitwise_or: (BITS, (_bits.bitwise_or, standard.bitwise_or, operator.or_)),
+    ops.bitwise_xor: (BITS, (_bits.bitwise_xor, standard.bitwise_xor, operator.xor)),
+}
+_KERNELS = {ops.add: reduce_ops.sum, ops.multiply: reduce_ops.prod, ops.maximum: reduce_ops.max}
+_KERNELS |= {ops.minimum: reduce_ops.min}
+_FOR_BOOLEANS = {ops.bitwise_and: reduce_ops.all, ops.bitwise_or: reduce_ops.any}
+
+
+def merging(function: Any, model: Any, name: str, caller: str) -> Merge:
+    """A user's function of two nests like `model`. It gets copies, since `a += b` changes nothing in JAX."""
+    if not callable(function):
+        raise TypeError(f"{caller}: {name} must be callable, got {type(function).__name__}")
+    what = f"the result of {name}"
+
+    def merge(left: list[Array], right: list[Array]) -> list[Array]:
+        results = nested_as(
+            model, function(*(rebuilt(model, map(copied, side)) for side in (left, right))), what, caller
+        )
+        return [check_matches(as_array(y, caller, x), x, what, caller) for x, y in zip(left, results, strict=True)]
+
+    return merge
+
+
+def _in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
+    """Merge neighbours, and so on until one is left. The elements, of which there are some, keep their order."""
+    first = arrays[0]
+    kept = other_axes(first.ndim, *axes)
+    shape = (*(first.shape[axis] for axis in kept), math.prod(first.shape[axis] for axis in axes))
+    rows, spare = [reshaped(permuted(x, (*kept, *sorted(axes))), shape) for x in arrays], []
+    while (n := rows[0].shape[-1]) > 1:
+        if n % 2:
+            spare.append([copied(x[..., -1]) for x in rows])
+        rows = merge([x[..., : n - 1 : 2] for x in rows], [x[..., 1::2] for x in rows])
+        evaluate(*rows)  # Every level then runs the same kernel.
+    totals = [copied(x[..., 0]) for x in rows]
+    for rest in reversed(spare):
+        totals = merge(totals, rest)
+    return totals
+
+
+def identity_of(op: ScalarOp, dtype: DType) -> Scalar:
+    """The value that `op` combines with any other to give that other."""
+    if op in (ops.maximum, ops.minimum):
+        return extreme(dtype, lowest=op is ops.maximum)
+    if op is ops.bitwise_and:
+        return -1 if dtypes.kind(dtype) == "i" else extreme(dtype, lowest=False)
+    return int(op is ops.multiply)
+
+
+def reduced(op: ScalarOp, x: Array, axes: tuple[int, ...]) -> Array:
+    """`x` reduced with one of the known ops, in single precision or more."""
+    wide = dtypes.widened(x.dtype)
+    if not x.size:
+        return constant(identity_of(op, wide), tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes)), wide, x)
+    if kernel := _KERNELS.get(op) or (_FOR_BOOLEANS.get(op) if wide is dtypes.bool_ else None):
+        return primitive.reduce(kernel, x, axes, False, wide, wide, "reduce")
+    if wide is dtypes.bool_:
+        return reduced(ops.add, converted(x, dtypes.uint32), axes) & 1 == 1
+    return _in_pairs(lambda a, b: [apply(op, *a, *b)], [x], axes)[0]
+
+
+@listed("all", "operands, init_values")
+def reduce(operands: Any, init_values: Any, computation: Callable[[Any, Any], Any], dimensions: Sequence[int]) -> Any:
+    """Combine the elements along `dimensions`, starting from a scalar, with an associative function.
+
+    `operands` is an array, or nested lists, tuples and dictionaries of arrays of one shape. `init_values`, and the
+    arguments and result of `computation`, are nested alike. `add`, `mul`, `max` and `min` take one pass. Any other
+    function is called on whole arrays, once or twice for each halving of their length, so it must be elementwise.
+
+    >>> int(xp.lax.reduce(xp.asarray([12, 18, 30]), 0, xp.gcd, (0,)))
+    6
+    """
+    arrays = as_arrays(leaves(operands), "reduce")
+    if not arrays:
+        raise TypeError("reduce: operands must hold at least one array")
+    shape, given = one_shape(arrays, "reduce"), nested_as(operands, init_values, "init_values", "reduce")
+    axes, merge = (
+        axes_of(len(shape), dimensions, "dimensions", "reduce"),
+        merging(computation, operands, "computation", "reduce"),
+    )
+    kept = tuple(shape[axis] for axis in other_axes(len(shape), *axes))
+    starts = [
+        stretched(scalar(alike(pair, ALL, "reduce")[1], "each of init_values", "reduce"), kept)
+        for pair in zip(arrays, given, strict=True)
+    ]
+    x = arrays[0]
+    for op, (kinds, functions) in _KNOWN.items():
+        if computation in functions and dtypes.kind(x.dtype) in kinds and not isinstance(operands, list | tuple | dict):
+            return converted(apply(op, starts[0], reduced(op, x, axes)), x.dtype)
+    return rebuilt(operands, map(copied, merge(starts, _in_pairs(merge, arrays, axes)) if x.size else starts))
+
+
+def _reduction(name: str, op: ScalarOp, takes: str, summary: str) -> Callable[[ArrayLike, Sequence[int]], Array]:
+    def function(operand: ArrayLike, axes: Sequence[int]) -> Array:
+        x = typed(operand, _KNOWN[op][0], "operand", name)
+        return converted(reduced(op, x, axes_of(x.ndim, axes, "axes", name)), x.dtype)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return listed(takes, "" if takes == "integers" else "operand")(function)
+
+
+reduce_sum = _reduction("reduce_sum", ops.add, "numbers", "The sum along `axes`, in the operand's dtype.")
+reduce_prod = _reduction("reduce_prod", ops.multiply, "numbers", "The product along `axes`, in the operand's dtype.")
+reduce_max = _reduction("reduce_max", ops.maximum, "real", "The maximum along `axes`; of nothing, the lowest value.")
+reduce_min = _reduction("reduce_min", ops.minimum, "real", "The minimum along `axes`; of nothing, the highest value.")
+reduce_and = _reduction("reduce_and", ops.bitwise_and, "integers", "The AND of booleans or of bits along `axes`.")
+reduce_or = _reduction("reduce_or", ops.bitwise_or, "integers", "The OR of booleans or of bits along `axes`.")
+reduce_xor = _reduction("reduce_xor", ops.bitwise_xor, "integers", "The XOR of booleans or of bits along `axes`.")
+
+
+def _position(op: reduce_ops.ReduceOp, operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
+    x, dtype = typed(operand, REAL, "operand", op.name), dtypes.as_dtype(index_dtype, op.name)
+    check_kind(dtype, INTEGERS, "the result", op.name)
+    axis = as_axis(axis, x.ndim, op.name)
+    if x.shape[axis] - 1 > np.iinfo(dtype).max:
+        raise ValueError(f"{op.name}: {dtype} cannot number {x.shape[axis]} elements; use a wider index_dtype")
+    return converted(primitive.reduce(op, x, axis, False, dtypes.widened(x.dtype), dtypes.int64, op.name), dtype)
+
+
+@listed("real", "")
+def argmax(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
+    """The position of the first NaN along `axis`, or else of the first largest element."""
+    return _position(reduce_ops.argmax, operand, axis, index_dtype)
+
+
+@listed("real", "")
+def argmin(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
+    """The position of the first NaN along `axis`, or else of the first smallest element."""
+    return _position(reduce_ops.argmin, operand, axis, index_dtype)

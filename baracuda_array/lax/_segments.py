@@ -1,0 +1,98 @@
+"""The reductions of `jax.ops` over the rows that share a number."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._core import dtypes, scalar_ops
+from .._core.layout import broadcasts_to
+from .._core.scalar_ops import ScalarOp
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike
+from .._ops.record import constant, converted, home_of, iota, reshaped
+from .._ops.transfer import first_array
+from .._standard import statistical
+from .._standard.elementwise import maximum
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, at_least, flag, typed
+from ._reduction import identity_of, reduced
+from ._windows import GatherScatterMode, Windows, as_mode, as_positions, combine
+
+__all__ = ["segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum"]
+
+
+def _totals(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, mode: GatherScatterMode) -> Array:
+    """The result for each segment, in single precision or more."""
+    row, starts = x.shape[1:], [ids]
+    buckets = (-(-ids.size // bucket),) if bucket else ()
+    if bucket:
+        starts = [reshaped(iota(ids.size, x._layout.backend, home_of(x)) // bucket, ids.shape), ids]
+    runs = {ids.ndim + axis: len(starts) + axis for axis in range(len(row))}
+    windows = Windows(ids.shape + row, runs, dict(enumerate(start[..., *[None] * len(row)] for start in starts)))
+    dtype = dtypes.widened(x.dtype)
+    totals = combine(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), windows, x, mode)
+    return reduced(op, totals, (0,)) if bucket else totals
+
+
+def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str) -> Callable[..., Array]:
+    """The function that combines with `op`, or with None takes the mean."""
+
+    def function(
+        data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None, indices_are_sorted: bool = False,
+        unique_indices: bool = False, bucket_size: int | None = None, mode: GatherScatterMode | str | None = None,
+    ) -> Array:  # fmt: skip
+        x = typed(data, kinds, "data", name, first_array((data, segment_ids)))
+        ids, mode = as_positions(typed(segment_ids, INTEGERS, "segment_ids", name, x)), as_mode(mode, name)
+        flag(indices_are_sorted, "indices_are_sorted", name), flag(unique_indices, "unique_indices", name)
+        if not broadcasts_to(x.shape, ids.shape + x.shape[1:]):
+            raise ValueError(f"{name}: segment_ids must have one id for each row of shape {x.shape}, got {ids.shape}")
+        bucket = None if bucket_size is None else at_least(1, bucket_size, "bucket_size", name)
+        if num_segments is None:
+            num_segments = int(statistical.max(ids, initial=-1)) + 1
+        count = at_least(0, num_segments, "num_segments", name)
+        if op is not None:
+            return converted(_totals(op, x, ids, count, bucket, mode), x.dtype)
+        dtype = dtypes.inexact(x.dtype)
+        sums = _totals(scalar_ops.add, converted(x, dtype), ids, count, bucket, mode)
+        sizes = _totals(scalar_ops.add, constant(1, (), dtypes.int64, x), ids, count, None, mode)
+        divisors = converted(maximum(sizes, 1), dtypes.real_part(sums.dtype))
+        return converted(sums / divisors[..., *[None] * (sums.ndim - 1)], dtype)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return listed({ALL: "all", NUMBERS: "numbers", REAL: "real"}[kinds], "data", atomics=atomics)(function)
+
+
+segment_sum = _segment(
+    "segment_sum",
+    NUMBERS,
+    scalar_ops.add,
+    "forward",
+    """For each number below `num_segments`, the sum of the rows of `data` that have it as their id.
+
+    Without `num_segments` the call waits for the device, to find the largest id. `mode` is a `GatherScatterMode`; by
+    default the rows whose ids are negative or too large are dropped. With `bucket_size` that many rows at a time are
+    summed apart, which rounds less and takes a copy of the result for each. `indices_are_sorted` and `unique_indices`
+    are promises on which the result does not rely.
+
+    >>> print(xp.lax.segment_sum(xp.asarray([1, 2, 3, 4]), xp.asarray([0, 2, 0, -1]), 3))
+    [4 0 2]
+    """,
+)
+segment_prod = _segment("segment_prod", NUMBERS, scalar_ops.multiply, "both", "`segment_sum` for products.")
+segment_max = _segment(
+    "segment_max",
+    REAL,
+    scalar_ops.maximum,
+    "backward",
+    "`segment_sum` for maxima. An empty segment has the lowest value.",
+)
+segment_min = _segment(
+    "segment_min",
+    REAL,
+    scalar_ops.minimum,
+    "backward",
+    "`segment_sum` for minima. An empty segment has the highest value.",
+)
+segment_mean = _segment(
+    "segment_mean", ALL, None, "forward", "`segment_sum` for means: float64 for integers, and 0 for an empty segment."
+)

@@ -1,0 +1,212 @@
+"""Slices whose starts are Python integers, and dynamic ones whose starts can be on the device."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.layout import Shape, as_axis, as_integer, resized
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike
+from .._ops.assign import assign
+from .._ops.indexed import scatter
+from .._ops.record import copied
+from .._ops.slicing import cut, select
+from .._ops.transfer import as_array, first_array
+from .._standard.manipulation import expand_dims, squeeze
+from .._standard.searching import where
+from ._arguments import ALL, INTEGERS, alike, at_least, flag, one_per_axis, scalar, typed
+from ._windows import Windows, as_positions, read
+
+__all__ = [
+    "dynamic_index_in_dim", "dynamic_slice", "dynamic_slice_in_dim", "dynamic_update_index_in_dim",
+    "dynamic_update_slice", "dynamic_update_slice_in_dim", "index_in_dim", "slice", "slice_in_dim",
+]  # fmt: skip
+
+
+@listed("all", "operand")
+def slice(
+    operand: ArrayLike,
+    start_indices: Sequence[int],
+    limit_indices: Sequence[int],
+    strides: Sequence[int] | None = None,
+) -> Array:
+    """Along each axis, the elements from a start up to a limit, in positive steps. The bounds must be in range."""
+    x = as_array(operand, "slice")
+    starts = one_per_axis(x, start_indices, "start_indices", "slice")
+    limits = one_per_axis(x, limit_indices, "limit_indices", "slice")
+    steps = (1,) * x.ndim if strides is None else one_per_axis(x, strides, "strides", "slice")
+    if not all(0 <= a <= b <= n and step > 0 for a, b, step, n in zip(starts, limits, steps, x.shape, strict=True)):
+        raise TypeError(
+            f"slice: each axis needs 0 <= start <= limit <= length and a positive stride, got starts {starts}, "
+            f"limits {limits} and strides {steps} for shape {x.shape}"
+        )
+    return copied(select(x, tuple(map(builtins.slice, starts, limits, steps))))
+
+
+def _from_front(index: Any, length: int, name: str, caller: str) -> int:
+    number = as_integer(index, name, caller)
+    return number + length if number < 0 else number
+
+
+@listed("all", "operand")
+def slice_in_dim(
+    operand: ArrayLike, start_index: int | None, limit_index: int | None, stride: int = 1, axis: int = 0
+) -> Array:
+    """`slice` along one axis. A negative bound counts from the end, and None stands for that end of the axis."""
+    caller = "slice_in_dim"
+    x = as_array(operand, caller)
+    axis = as_axis(axis, x.ndim, caller)
+    n = x.shape[axis]
+    start = 0 if start_index is None else _from_front(start_index, n, "start_index", caller)
+    limit = n if limit_index is None else _from_front(limit_index, n, "limit_index", caller)
+    if not 0 <= start <= limit <= n:
+        raise TypeError(f"{caller}: {start_index} to {limit_index} is not a range within an axis of length {n}")
+    return copied(cut(x, axis, start, limit, at_least(1, stride, "stride", caller)))
+
+
+@listed("all", "operand")
+def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool = True) -> Array:
+    """The slice at one position of `axis`, which it keeps with `keepdims`. A negative one counts from the end."""
+    caller = "index_in_dim"
+    x = as_array(operand, caller)
+    axis = as_axis(axis, x.ndim, caller)
+    position = _from_front(index, x.shape[axis], "index", caller)
+    if not 0 <= position < x.shape[axis]:
+        raise IndexError(f"{caller}: index {index} is out of bounds for axis {axis} of shape {x.shape}")
+    part = cut(x, axis, position, position + 1)
+    return copied(part if flag(keepdims, "keepdims", caller) else squeeze(part, axis))
+
+
+def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[tuple[Any, ...], Windows]:
+    """The key of the view that the starts on the host give, and the box within it that those on the device give."""
+    if not isinstance(starts, list | tuple | range) and getattr(starts, "ndim", 0) != 1:
+        raise TypeError(f"{caller}: start_indices must be a sequence of scalars or a vector, got {starts!r}")
+    wraps = wraps if isinstance(wraps, list | tuple) else [wraps] * x.ndim
+    if len(starts) != x.ndim or len(wraps) != x.ndim:
+        raise ValueError(
+            f"{caller}: start_indices, and allow_negative_indices if it is a sequence, must have an entry for each "
+            f"axis of shape {x.shape}, got {len(starts)} and {len(wraps)}"
+        )
+    if len(sizes) != x.ndim or not all(0 <= size <= n for size, n in zip(sizes, x.shape, strict=True)):
+        raise TypeError(f"{caller}: a slice of shape {sizes} does not fit in shape {x.shape}")
+    if len(kinds := {str(start.dtype) for start in starts if isinstance(start, Array | np.generic)}) > 1:
+        raise TypeError(f"{caller}: start_indices must have one dtype, got {' and '.join(sorted(kinds))}")
+    key, moving = [], {}
+    for axis, (start, size, n) in enumerate(zip(starts, sizes, x.shape, strict=True)):
+        wrap = flag(wraps[axis], "allow_negative_indices", caller)
+        if isinstance(start, Array):
+            start = as_positions(scalar(typed(start, INTEGERS, "start_indices", caller, x), "each start", caller))
+            moving[axis] = where(start < 0, start + n, start) if wrap else start
+            key.append(builtins.slice(None))
+            continue
+        if not wrap and type(start) is int and start < 0:
+            raise ValueError(f"{caller}: the start {start} is negative, but allow_negative_indices is False")
+        first = min(max(_from_front(start, n * wrap, "each start", caller), 0), n - size)
+        key.append(builtins.slice(first, first + size))
+    return tuple(key), Windows(sizes, {axis: axis for axis in range(x.ndim)}, moving)
+
+
+def _sliced(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> Array:
+    key, box = _box(x, starts, sizes, wraps, caller)
+    return read(select(x, key), box) if box.starts else copied(select(x, key))
+
+
+def _updated(x: Array, update: Array, starts: Any, wraps: Any, caller: str) -> Array:
+    key, box = _box(x, starts, update.shape, wraps, caller)
+    result = copied(x)
+    if not box.starts:
+        assign(select(result, key), update, caller)
+    elif update.size:
+        part = select(result, key)
+        scatter(box.clipped(part).picks(part, accumulates=False), update)
+    return result
+
+
+def _only(x: Array, axis: int, start: Any) -> list[Any]:
+    return [start if other == axis else 0 for other in range(x.ndim)]
+
+
+@listed("all", "operand")
+def dynamic_slice(
+    operand: ArrayLike, start_indices: ArrayLike, slice_sizes: Sequence[int], *,
+    allow_negative_indices: bool | Sequence[bool] = True,
+) -> Array:  # fmt: skip
+    """The box of shape `slice_sizes` at `start_indices`: integers or 0-d arrays, or a vector. The call does not wait.
+
+    A negative start counts from the end where `allow_negative_indices` holds. The box is then moved to lie inside.
+
+    >>> print(xp.lax.dynamic_slice(xp.arange(5), [xp.asarray(4)], (2,)))
+    [3 4]
+    """
+    x = as_array(operand, "dynamic_slice", first_array((operand, start_indices)))
+    sizes = one_per_axis(x, slice_sizes, "slice_sizes", "dynamic_slice")
+    return _sliced(x, start_indices, sizes, allow_negative_indices, "dynamic_slice")
+
+
+def _sliced_along(operand: ArrayLike, start: Any, size: int, axis: int, wrap: bool, caller: str) -> Array:
+    x = as_array(operand, caller, first_array((operand, start)))
+    axis = as_axis(axis, x.ndim, caller)
+    sizes = resized(x.shape, axis, as_integer(size, "slice_size", caller))
+    return _sliced(x, _only(x, axis, start), sizes, flag(wrap, "allow_negative_indices", caller), caller)
+
+
+@listed("all", "operand")
+def dynamic_slice_in_dim(
+    operand: ArrayLike, start_index: ArrayLike, slice_size: int, axis: int = 0, *, allow_negative_indices: bool = True
+) -> Array:
+    """`dynamic_slice` along one axis."""
+    return _sliced_along(operand, start_index, slice_size, axis, allow_negative_indices, "dynamic_slice_in_dim")
+
+
+@listed("all", "operand")
+def dynamic_index_in_dim(
+    operand: ArrayLike, index: ArrayLike, axis: int = 0, keepdims: bool = True, *, allow_negative_indices: bool = True
+) -> Array:
+    """`dynamic_slice` of one position along `axis`, which it keeps with `keepdims`."""
+    part = _sliced_along(operand, index, 1, axis, allow_negative_indices, "dynamic_index_in_dim")
+    return part if flag(keepdims, "keepdims", "dynamic_index_in_dim") else squeeze(part, axis)
+
+
+@listed("all", "operand, update")
+def dynamic_update_slice(
+    operand: ArrayLike, update: ArrayLike, start_indices: ArrayLike, *,
+    allow_negative_indices: bool | Sequence[bool] = True,
+) -> Array:  # fmt: skip
+    """A copy of `operand` with `update` in the box that `dynamic_slice` would read.
+
+    >>> print(xp.lax.dynamic_update_slice(xp.zeros(4), xp.ones(2), [xp.asarray(1)]))
+    [0. 1. 1. 0.]
+    """
+    x, update = alike((operand, update), ALL, "dynamic_update_slice", first_array((operand, start_indices)))
+    return _updated(x, update, start_indices, allow_negative_indices, "dynamic_update_slice")
+
+
+def _updated_along(
+    operand: ArrayLike, update: ArrayLike, start: Any, axis: int, wrap: bool, caller: str, *, adds_axis: bool
+) -> Array:
+    x, update = alike((operand, update), ALL, caller, first_array((operand, start)))
+    axis = as_axis(axis, x.ndim, caller)
+    update = expand_dims(update, axis) if adds_axis and update.ndim == x.ndim - 1 else update
+    return _updated(x, update, _only(x, axis, start), flag(wrap, "allow_negative_indices", caller), caller)
+
+
+@listed("all", "operand, update")
+def dynamic_update_slice_in_dim(
+    operand: ArrayLike, update: ArrayLike, start_index: ArrayLike, axis: int, *, allow_negative_indices: bool = True
+) -> Array:
+    """`dynamic_update_slice` along one axis."""
+    caller = "dynamic_update_slice_in_dim"
+    return _updated_along(operand, update, start_index, axis, allow_negative_indices, caller, adds_axis=False)
+
+
+@listed("all", "operand, update")
+def dynamic_update_index_in_dim(
+    operand: ArrayLike, update: ArrayLike, index: ArrayLike, axis: int, *, allow_negative_indices: bool = True
+) -> Array:
+    """`dynamic_update_slice` at one position along `axis`, which `update` need not have."""
+    caller = "dynamic_update_index_in_dim"
+    return _updated_along(operand, update, index, axis, allow_negative_indices, caller, adds_axis=True)

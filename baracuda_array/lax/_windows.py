@@ -1,0 +1,155 @@
+"""Reading and writing boxes of an array whose corners are known only on the device."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import Any, NamedTuple
+
+from .._core import dtypes, scalar_ops
+from .._core.layout import Shape, dense_strides, layout_of, memory_order, resized
+from .._core.scalar_ops import ScalarOp
+from .._ops.accumulate import accumulate
+from .._ops.array import Array, stretched, view
+from .._ops.assign import assign
+from .._ops.indexed import Picks, gather, scatter, take_within
+from .._ops.record import constant, context_for, converted, copied, flat, home_of, iota, reshaped, uninitialized
+from .._ops.slicing import along, cut
+from .._ops.tape import tracked
+from .._standard.elementwise import clip, minimum
+from .._standard.searching import where
+from ._arguments import member
+
+
+class GatherScatterMode(enum.Enum):
+    """What becomes of a window that is not wholly inside the array. A negative index is out of range.
+
+    `CLIP`, or "clip", moves it inside. `FILL_OR_DROP`, or "fill" or "drop", makes a gather give a fill value and a
+    scatter pass it over. With `PROMISE_IN_BOUNDS`, or "promise_in_bounds", the outcome is unspecified, but no memory
+    outside the array is touched.
+    """
+
+    CLIP = 1
+    FILL_OR_DROP = 2
+    PROMISE_IN_BOUNDS = 3
+
+
+_SPELLINGS = {
+    "clip": GatherScatterMode.CLIP,
+    "fill": GatherScatterMode.FILL_OR_DROP,
+    "drop": GatherScatterMode.FILL_OR_DROP,
+    "promise_in_bounds": GatherScatterMode.PROMISE_IN_BOUNDS,
+}
+
+
+def as_mode(mode: Any, caller: str) -> GatherScatterMode:
+    """A `mode` argument. A scatter drops what is out of range unless it clips, so one default serves both ways."""
+    if mode is None:
+        return GatherScatterMode.PROMISE_IN_BOUNDS
+    return member(mode, GatherScatterMode, _SPELLINGS, "mode", caller)
+
+
+def as_positions(index: Array) -> Array:
+    """Integers as int64. One too large for that stays too large for any array."""
+    return converted(minimum(index, 2**63 - 1) if index.dtype is dtypes.uint64 else index, dtypes.int64)
+
+
+class Windows(NamedTuple):
+    """A stack of equal boxes in an operand, seen as one array: a gather's result, or a scatter's updates."""
+
+    shape: Shape
+    #: For each axis of the stack that runs along one of the operand, that axis.
+    runs: dict[int, int]
+    #: Where the boxes start along axes of the operand, as int64 arrays that broadcast to `shape`; 0 along the others.
+    starts: dict[int, Array]
+
+    def size(self, axis: int) -> int:
+        """The length of a box along an axis of the operand."""
+        return next((self.shape[own] for own, theirs in self.runs.items() if theirs == axis), 1)
+
+    def inside(self, x: Array) -> Any:
+        """Whether each box lies within `x`."""
+        result: Any = True
+        for axis, start in self.starts.items():
+            result = (start >= 0) & (start <= x.shape[axis] - self.size(axis)) & result
+        return result
+
+    def clipped(self, x: Array) -> Windows:
+        """The nearest boxes within `x`."""
+        starts = {axis: clip(start, 0, x.shape[axis] - self.size(axis)) for axis, start in self.starts.items()}
+        return self._replace(starts=starts)
+
+    def picks(self, x: Array, *, accumulates: bool, chosen: Any = True) -> Picks:
+        """The elements of `x` in the boxes, which lie within it. Those not `chosen` get an index out of range.
+
+        `accumulates` says whether the picks will serve for an accumulation, as in a backward pass.
+        """
+        strides = x._layout.strides
+        steps = [strides[self.runs[own]] if own in self.runs else 0 for own in range(len(self.shape))]
+        moves = []
+        for axis, start in self.starts.items():
+            last = x.shape[axis] - self.size(axis)
+            own = next((own for own, theirs in self.runs.items() if theirs == axis), None)
+            # An ordered accumulation needs rows with different indices to be apart, and these boxes could overlap.
+            if accumulates and last and own is not None and self.shape[own] > 1 and start.size > 1:
+                start = start + along(iota(self.shape[own], x._layout.backend, home_of(x)), own, len(steps))
+                last, steps[own] = x.shape[axis] - 1, 0
+            if last:
+                moves.append((start, last, strides[axis]))
+        unit = math.gcd(*(stride for _, _, stride in moves)) or 1
+        reaches = [last * stride // unit for _, last, stride in moves]
+        lowest, length = sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + 1
+        index = constant(-lowest, (), dtypes.int64, x)
+        for start, _, stride in moves:
+            index = index + start * (stride // unit)
+        index = index if chosen is True else where(chosen, index, length)
+        index = converted(index, dtypes.int32 if length < 2**31 else dtypes.int64)
+        return Picks(x, view(x, self.shape, tuple(steps), lowest * unit), index, length, unit, None)
+
+
+def read(x: Array, windows: Windows) -> Array:
+    """The contents of the boxes, each of which is moved inside `x` first."""
+    if not math.prod(windows.shape):
+        return constant(0, windows.shape, x.dtype, x)
+    return gather(windows.clipped(x).picks(x, accumulates=bool(tracked(x))))
+
+
+def combine(op: ScalarOp, target: Array, windows: Windows, updates: Array, mode: GatherScatterMode) -> Array:
+    """Accumulate into the boxes of `target`, and return it."""
+    if target.size and math.prod(windows.shape):
+        if mode is GatherScatterMode.CLIP:
+            picks = windows.clipped(target).picks(target, accumulates=True)
+        else:
+            picks = windows.picks(target, accumulates=True, chosen=windows.inside(target))
+        accumulate(op, picks, updates, drop=True)
+    return target
+
+
+def overwritten(x: Array, windows: Windows, updates: Array, mode: GatherScatterMode, *, unique: bool) -> Array:
+    """A copy of `x` with `updates` in the boxes."""
+    if not (x.size and updates.size):
+        return copied(x)
+    moved = windows.clipped(x)
+    if mode is GatherScatterMode.CLIP or not windows.starts:
+        target = result = copied(x)
+    else:
+        # What is dropped goes to a spare box beyond the end of one axis.
+        order = memory_order(x._layout.compact().strides)
+        axis = min(windows.starts, key=order.index)
+        shape = resized(x.shape, axis, x.shape[axis] + windows.size(axis))
+        target = uninitialized(layout_of(x._layout.backend, x.dtype, shape, dense_strides(shape, order)), home_of(x))
+        result = cut(target, axis, x.shape[axis])
+        assign(result, x, "scatter")
+        moved.starts[axis] = where(windows.inside(x), moved.starts[axis], x.shape[axis])
+    orders = not unique and context_for(x).preferences.deterministic
+    picks = moved.picks(target, accumulates=bool(tracked(x, updates)))
+    scatter(picks, _last_of_each(picks, updates) if orders else updates)
+    return result if result._layout.dense else copied(result)
+
+
+def _last_of_each(picks: Picks, updates: Array) -> Array:
+    """`updates`, in which all that go to one place equal the last of them, so that any order of writing will do."""
+    shape, like = picks.origin.shape, picks.origin
+    board = picks.onto(constant(0, picks.span().shape, dtypes.int64, like))
+    accumulate(scalar_ops.maximum, board, reshaped(iota(like.size, like._layout.backend, home_of(like)), shape))
+    return take_within(flat(stretched(updates, shape)), gather(board), 0)
