@@ -17,12 +17,15 @@ constexpr int WARPS = THREADS / 32;
 // How many running values a line has, and how many lines of one team can share a warp.
 constexpr int VALUES = COLUMNS ? WIDTH : 1, MOST_LANES = COLUMNS ? 32 : 1;
 
+// A tile combines in about a hundred places, and inlining this in each would take seconds to compile.
+template <class T> __device__ __noinline__ T log_sum(T a, T b) { return logaddexp(a, b); }
+
 template <class T> INLINE T combine(T a, T b) {
   if constexpr (OP == SUM) return plus(a, b);
   else if constexpr (OP == PRODUCT) return times(a, b);
   else if constexpr (OP == MAXIMUM) return maximum(a, b);
   else if constexpr (OP == MINIMUM) return minimum(a, b);
-  else return logaddexp(a, b);
+  else return log_sum(a, b);
 }
 
 // Minus zero is the number that leaves both zeros as they are when it is added.

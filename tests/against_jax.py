@@ -14,6 +14,15 @@ from .support import epsilon, noise, put, widen
 JAX = types.SimpleNamespace(**(vars(jax.lax) | vars(jax.ops)))
 #: For sweeps that exercise no further kernel code.
 on_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
+#: For composites of kernels that the emulator runs elsewhere.
+not_emulated = pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
+
+
+def jitted(function):
+    """`jax.jit` that spends no time on making small cases fast."""
+    return jax.jit(
+        function, compiler_options={"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    )
 
 
 def _is_inexact(a):
@@ -49,7 +58,7 @@ def compare(function, *arrays, ulps=0, gradients=False, place=put):
         outputs, pullback, result = vjp(of, *(inputs[i] for i in chosen), has_aux=True)
         return result, pullback([convert(noise(y.shape, y.dtype, 50 + i)) for i, y in enumerate(outputs)])
 
-    wanted = jax.jit(lambda *inputs: run(JAX, jax.vjp, np.asarray, *inputs))(*arrays)
+    wanted = jitted(lambda *inputs: run(JAX, jax.vjp, np.asarray, *inputs))(*arrays)
     assert_agrees(run(xp.lax, xp.vjp, put, *map(place, arrays)), wanted, ulps)
 
 

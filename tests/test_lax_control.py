@@ -6,7 +6,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import lax
 
-from .against_jax import compare, on_cpu, strided
+from .against_jax import compare, not_emulated, on_cpu, strided
 from .gradients import check_gradients
 from .support import assert_equal, noise, put
 
@@ -20,6 +20,7 @@ def test_branches(device):
     compare(function, noise(3), np.array(1), ulps=16, gradients=True)
 
 
+@not_emulated
 @pytest.mark.parametrize("reverse", [False, True])
 def test_scan(reverse, device):
     def function(lax, h, xs, w):
@@ -62,6 +63,7 @@ def test_a_while_loop_has_derivatives(device):
     check_gradients(lambda x: lax.while_loop(lambda y: xp.sum(y) < 20, lambda y: y * x + 1, x), np.array([1.1, 1.3]))
 
 
+@not_emulated
 def test_augmented_assignments_in_a_body_reach_nothing_else(device):
     def function(lax, x, xs):
         def step(carry, row):

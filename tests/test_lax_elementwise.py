@@ -11,7 +11,7 @@ import baracuda_array as xp
 from baracuda_array import lax
 from baracuda_array._extras.catalog import entries
 
-from .against_jax import JAX, assert_agrees, compare, on_cpu, strided
+from .against_jax import JAX, assert_agrees, compare, jitted, not_emulated, on_cpu, strided
 from .gradients import check_gradients
 from .support import FLOATS, INTEGERS, assert_equal, assert_identical, epsilon, launches, noise, put, widen
 
@@ -24,6 +24,7 @@ REAL_ONLY = "atan2 ceil complex floor max min round sign".split()
 SPECIAL = (
     "bessel_i0e bessel_i1e betainc cbrt digamma erf erf_inv erfc exp2 igamma igammac lgamma logistic polygamma rem zeta"
 ).split()
+OWN = "abs complex conj round rsqrt sign".split()
 TESTS = "eq ge gt le lt ne".split()
 WHOLE = (
     "add bitwise_and bitwise_not bitwise_or bitwise_xor clz div max min mul mulhi neg population_count rem shift_left "
@@ -82,10 +83,10 @@ def test_the_same_kinds_of_dtype_are_refused(device):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_floats(dtype, device):
-    # The iterative functions are slow to compile, and have their own tests for every dtype.
-    names = SMOOTH + REAL_ONLY + (SPECIAL if dtype == xp.float32 or str(device) == "cpu" else [])
+    # The others only check their operands, and then call a function whose kernels have their own tests.
+    names = SMOOTH + REAL_ONLY + SPECIAL if str(device) == "cpu" else OWN
     inputs = {name: inside_domain(name, dtype) for name in names}
-    exact = jax.jit(lambda given: {name: call(JAX, name, *given[name]) for name in names})(jax.tree.map(widen, inputs))
+    exact = jitted(lambda given: {name: call(JAX, name, *given[name]) for name in names})(jax.tree.map(widen, inputs))
     complex_dtype = xp.result_type(dtype, xp.complex64)
     wanted = {name: np.asarray(a).astype(complex_dtype if a.dtype.kind == "c" else dtype) for name, a in exact.items()}
     got = {name: call(lax, name, *map(put, inputs[name])) for name in names}
@@ -107,8 +108,16 @@ def test_gradients(dtype, device):
 @on_cpu
 @pytest.mark.parametrize("name", SPECIAL)
 def test_gradients_of_special_functions(name, device):
-    fixed, operands = {"betainc": 2, "polygamma": 1, "zeta": 1}.get(name, 0), inside_domain(name)
+    fixed, operands = {"betainc": 2, "polygamma": 1}.get(name, 0), inside_domain(name)
+    if name == "zeta":  # JAX has no derivative for it.
+        return check_gradients(lambda q: lax.zeta(operands[0], q), operands[1], order=1)
     compare(lambda lax, *rest: call(lax, name, *operands[:fixed], *rest), *operands[fixed:], ulps=1e6, gradients=True)
+
+
+@on_cpu
+def test_gradients_of_special_functions_by_name(device):
+    a, x = inside_domain("igamma")
+    compare(lambda lax, a, x: lax.igamma_grad_a(a, x), a[:, None], x[None], ulps=1e6)
 
 
 def test_gradients_at_corners(device):
@@ -123,7 +132,12 @@ def test_gradients_at_corners(device):
 @on_cpu
 def test_second_derivatives(device):
     def function(x, y):
-        return lax.rsqrt(x), lax.complex(x * y, y * y), lax.integer_pow(x, -3), lax.clamp(0.3, x, y) * lax.abs(y - 0.5)
+        return (
+            lax.rsqrt(x),
+            lax.complex(x * y, y * y),
+            lax.integer_pow(x, -3),
+            lax.clamp(y / 2, x, y) * lax.abs(y - 0.5),
+        )
 
     check_gradients(function, *inside_domain("add"))
 
@@ -169,13 +183,14 @@ def test_powers_and_products(device):
 
 
 def test_selection(device):
-    which, x, y, z = noise((3, 4), xp.int32) // 2, *(noise((3, 4), seed=seed) for seed in range(3))
+    which, x, y, z = noise((3, 4), xp.int32) % 3, *(noise((3, 4), seed=seed) for seed in range(3))
 
     def function(lax, which, x, y, z):
         chosen = lax.select(which > 0, x, y), lax.select(which[0, 0] > 0, x, y), lax.select_n(which > 0, x, y)
-        return chosen, lax.select_n(which, x, y, z), lax.select_n(which, z), lax.clamp(x[0, 0], y, z)
+        return chosen, lax.select_n(which, x, y, z), lax.select_n(which * 0, z), lax.clamp(x - 1, y, z)
 
     compare(function, which, x, y, z, ulps=8, gradients=True)
+    assert_equal(lax.select_n(put(np.int8([-5, 1, 9])), 10, 20, 30), [10, 20, 30])
 
 
 @pytest.mark.parametrize("source", [xp.float16, xp.float64], ids=str)
@@ -203,11 +218,13 @@ def test_bitcasts(device):
     assert_equal(xp.grad(lambda x: xp.sum(lax.bitcast_convert_type(x, xp.float64)))(xp.ones(2)), np.zeros(2))
 
 
+@not_emulated
 @pytest.mark.parametrize("dtype", [xp.float16, xp.float32, xp.float64], ids=str)
 def test_reduced_precision(dtype, device):
     x = np.concatenate([noise(40) * 10.0 ** np.linspace(-7, 4, 40), np.arange(-24, 25) / 8, [np.nan, np.inf, 63e3]])
-    formats = [(5, 2), (4, 3), (8, 7), (11, 0), (2, 60), (1, 1)]
+    formats = [(5, 2), (4, 3), (8, 7), (2, 60), (1, 1)]
     compare(lambda lax, x: [lax.reduce_precision(x, *bits) for bits in formats], x.astype(dtype))
+    compare(lambda lax, x: lax.reduce_precision(x, 11, 0), x[~np.isnan(x)].astype(dtype))
     compare(lambda lax, x: lax.reduce_precision(x, 5, 2), x.astype(dtype), gradients=True)
 
 

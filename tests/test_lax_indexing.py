@@ -7,7 +7,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import lax
 
-from .against_jax import JAX, compare, on_cpu, strided
+from .against_jax import JAX, compare, jitted, not_emulated, on_cpu, strided
 from .gradients import check_gradients
 from .support import DTYPES, assert_close, assert_equal, noise, put, widen
 
@@ -22,12 +22,10 @@ LAYOUTS = {
     "unindexed": ((3, 2), (2,), ((1, 2), (), ()), (2, 2)),
     "none": ((3, 2), (0,), ((1,), (0,), (0,)), (1, 2)),
 }
-#: Kernels are run on these; the others differ only in the strides that they are given.
-EVERYWHERE = ("overlapping", "batched")
 SCATTERS = ("scatter", "scatter_add", "scatter_sub", "scatter_mul", "scatter_min", "scatter_max")
 each_layout = pytest.mark.parametrize(
     ("name", "device"),
-    [(name, "cpu") for name in LAYOUTS] + [(name, kind) for name in EVERYWHERE for kind in ("emulated", "cuda")],
+    [*((name, "cpu") for name in LAYOUTS), ("overlapping", "emulated"), ("overlapping", "cuda"), ("batched", "cuda")],
     indirect=["device"],
 )
 
@@ -57,8 +55,8 @@ def test_gather(name, device):
 @pytest.mark.parametrize("deterministic", [False, True])
 def test_scatters(name, deterministic, device):
     x, indices, updates, numbers, _ = problem(name)
-    # Which of several updates stays is fixed only on the CPU, or on request.
-    names = SCATTERS if deterministic or str(device) == "cpu" else SCATTERS[1:]
+    # Which of several updates stays is fixed only on request.
+    names = SCATTERS if deterministic else SCATTERS[1:]
 
     def function(names):
         return lambda lax, *arrays: {
@@ -68,7 +66,7 @@ def test_scatters(name, deterministic, device):
         }
 
     with xp.plans.prefer(deterministic=deterministic):
-        compare(function(names), x, indices, updates, ulps=16, place=put if deterministic else strided)
+        compare(function(names), x, indices, updates, ulps=16, place=strided)
         if deterministic:
             compare(function(("scatter", "scatter_add", "scatter_max")), x, indices, updates, ulps=16, gradients=True)
 
@@ -122,6 +120,7 @@ def test_an_overwrite_takes_one_of_the_updates_and_its_gradient_goes_there(devic
     assert_equal(pullback(xp.ones(3))[0], (np.arange(1, 5) == float(y[1])) * 1.0)
 
 
+@not_emulated
 def test_segments(device):
     data, ids = noise((9, 3), xp.float32), np.array([0, 3, 3, -1, 0, 7, 1, 3, 0], xp.int32)
 
@@ -151,6 +150,7 @@ def test_segment_means_do_not_overflow(dtype, device):
     assert_close(lax.segment_mean(put(data), put(ids), 4), wanted, 1, dtype=xp.float64 if dtype.kind == "i" else dtype)
 
 
+@not_emulated
 def test_dynamic_slices(device):
     def function(lax, x, update, starts):
         results = []
@@ -208,9 +208,10 @@ def test_rearrangements(device):
     compare(rearrangements, noise((4, 1, 6), xp.float64), np.array(3), ulps=64, gradients=True, place=strided)
 
 
+@not_emulated
 def test_results_share_nothing_with_their_operands(device):
     data = noise((4, 1, 6), xp.float32)
-    wanted = jax.tree.leaves(jax.jit(lambda x: rearrangements(JAX, x, 3))(data))
+    wanted = jax.tree.leaves(jitted(lambda x: rearrangements(JAX, x, 3))(data))
     x, i = put(data), put(3)
     results = jax.tree.leaves(rearrangements(lax, x, i))
     x[1:3], i[...] = 100, 0

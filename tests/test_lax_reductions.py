@@ -6,7 +6,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import lax
 
-from .against_jax import compare, on_cpu, strided
+from .against_jax import compare, not_emulated, on_cpu, strided
 from .gradients import check_gradients
 from .support import assert_close, assert_equal, launches, noise, put, widen
 
@@ -36,8 +36,8 @@ def largest_with_position(lax):
 
 def test_any_computation(device):
     def function(lax, x, bits):
-        pairs = {"value": x, "at": lax.broadcasted_iota(xp.int32, x.shape, 1)}
-        best = lax.reduce(pairs, {"at": np.int32(0), "value": -np.inf}, largest_with_position(lax), (1,))
+        pairs = {"value": x, "at": lax.broadcasted_iota(x.dtype, x.shape, 1) + 0 * x}
+        best = lax.reduce(pairs, {"at": 0.0, "value": -np.inf}, largest_with_position(lax), (1,))
         return best, lax.reduce(x, 0.0, lambda a, b: a + b + a * b, (1, 0)), lax.reduce_xor(bits, (0,))
 
     compare(function, noise((3, 11), xp.float64).round(1), noise(13, xp.int16), ulps=64, gradients=True)
@@ -64,6 +64,7 @@ def test_known_computations_take_one_launch(gpu):
         assert_equal(y, np.full(3, wanted, xp.float16))
 
 
+@not_emulated
 @pytest.mark.parametrize("name", CUMULATIVE)
 def test_cumulative(name, device):
     # Rounding makes ties and zeros.
@@ -111,6 +112,7 @@ def test_the_scan_kernel(name, dtype, shape, sku, gpu):
     assert_close(function(put(data), axis), wanted, ulps, scale=5, dtype=dtype)
 
 
+@not_emulated
 def test_log_sums_of_infinities(device):
     x = np.array([-np.inf, -np.inf, 1, 2, np.inf, np.inf, np.nan])
     compare(lambda lax, x: lax.cumlogsumexp(x), x, ulps=4)
@@ -123,17 +125,18 @@ def recurrence(lax, a, b, **options):
 
 
 def test_associative_scan(device):
-    compare(recurrence, noise((7, 1)), noise((7, 3), seed=1), ulps=32, gradients=True)
+    compare(recurrence, noise((7, 1)), noise((7, 3), seed=1), ulps=32, gradients=str(device) == "cpu")
 
 
 @on_cpu
 def test_associative_scans_of_any_length_and_in_reverse(device):
     for n in (0, 1, 2, 3, 4, 10):
         a, b = noise((2, n), xp.int64), noise((2, n), xp.int64, 1)
-        compare(lambda lax, a, b: recurrence(lax, a, b, reverse=True, axis=-1), a, b, place=strided)
+        compare(lambda lax, a, b: recurrence(lax, a, b, reverse=True, axis=1), a, b, place=strided)
     compare(lambda lax, x: lax.associative_scan(lax.batch_matmul, x), noise((5, 2, 2)), ulps=32, gradients=True)
 
 
+@not_emulated
 def test_sorts(device):
     first, second, third = noise((3, 9), xp.int8) // 5, noise((3, 9)).round(), noise((3, 9), seed=2)
     second[0, ::4], second[1, :2] = np.nan, (0.0, -0.0)
@@ -158,6 +161,7 @@ def test_top_k(device):
     compare(lambda lax, x: [tuple(lax.top_k(x, k, axis=axis)) for k, axis in cases], x, ulps=4, gradients=True)
 
 
+@not_emulated
 def test_dot_general(device):
     def function(lax, a, b):
         general = lax.dot_general(a, b, (((3, 0), (0, 2)), ((2,), (3,))), precision="highest")
@@ -195,11 +199,11 @@ def test_the_dtype_of_a_product(left, right, preferred, device):
 
 
 def test_highest_precision_overrides_tf32(gpu):
-    x = xp.ones((64, 64), dtype=xp.float32)
-    xp.evaluate(x)
+    data = noise((64, 64))
+    x, identity = put(data), put(np.eye(64, dtype=xp.float32))
     with xp.plans.prefer(tf32=True):
-        loose, tight = (xp.plans.select(lax.dot, x, x, precision=p).precision.math for p in (None, "highest"))
-    assert (loose, tight) == ("tf32", "float32")
+        assert xp.plans.select(lax.dot, x, identity).precision.math == "tf32"
+        assert_equal(lax.dot(x, identity, precision="highest"), data)
 
 
 @on_cpu

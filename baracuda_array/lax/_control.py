@@ -13,6 +13,7 @@ from .._core import dtypes
 from .._extras.catalog import listed
 from .._extras.trees import leaves, rebuilt
 from .._ops.array import Array, ArrayLike
+from .._ops.control import evaluate
 from .._ops.record import constant
 from .._ops.tape import alias, detached
 from .._ops.transfer import as_array, first_array, host_array, stacked
@@ -150,7 +151,7 @@ def fori_loop(
 ) -> Any:  # fmt: skip
     """`value = body_fun(i, value)` for each Python integer i from `lower` up to `upper`. See `while_loop`.
 
-    Bounds on a GPU are waited for. `unroll` has no bearing on the result; neighbouring steps fuse whatever it is.
+    Bounds on a GPU are waited for. `unroll` has no bearing on the result.
 
     >>> int(xp.lax.fori_loop(1, 5, lambda i, x: x * i, xp.asarray(1)))
     24
@@ -185,6 +186,9 @@ def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse
         model = model if steps else _fresh(pair[1])
         steps.append([_own(y, caller, like) for y in nested_as(model, pair[1], "each result", caller)])
         carry = _next_carry(carry, pair[0], caller, like)
+        del pair
+        if steps[-1]:  # Results left waiting would each hold a chain of another length, and need a kernel for it.
+            evaluate(*[leaf for leaf in (*leaves(carry), *steps[-1]) if not is_weak(leaf)])
     columns = zip(*(steps[::-1] if reverse else steps), strict=True)
     results = [stacked(alike(column, ALL, caller, first_array((*column, like))), caller) for column in columns]
     if not count:

@@ -7,19 +7,22 @@ import math
 import numpy as np
 
 from .. import special
+from .._autodiff.transforms import vjp
 from .._core import dtypes
 from .._core import scalar_ops as ops
 from .._extras import elementwise
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
+from .._standard.creation import ones_like
+from .._standard.manipulation import broadcast_arrays
 from .._standard.searching import where
 from ._arguments import FLOATS, INEXACT
 from ._declare import binary, operands, unary
 
 __all__ = [
     "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "bessel_i0e", "bessel_i1e", "betainc", "cbrt", "cos",
-    "cosh", "digamma", "erf", "erf_inv", "erfc", "exp", "exp2", "expm1", "igamma", "igammac", "lgamma", "log", "log1p",
-    "logistic", "polygamma", "rsqrt", "sin", "sinh", "sqrt", "tan", "tanh", "zeta",
+    "cosh", "digamma", "erf", "erf_inv", "erfc", "exp", "exp2", "expm1", "igamma", "igamma_grad_a", "igammac", "lgamma",
+    "log", "log1p", "logistic", "polygamma", "rsqrt", "sin", "sinh", "sqrt", "tan", "tanh", "zeta",
 ]  # fmt: skip
 
 _RSQRT = ops.ScalarOp(
@@ -85,6 +88,15 @@ def polygamma(m: ArrayLike, x: ArrayLike) -> Array:
 def igamma(a: ArrayLike, x: ArrayLike) -> Array:
     """The regularised lower incomplete gamma function."""
     return special.gammainc(*operands(FLOATS, "igamma", a, x))
+
+
+@listed("floats", "")
+def igamma_grad_a(a: ArrayLike, x: ArrayLike) -> Array:
+    """The derivative of `igamma` with respect to `a`."""
+    shapes, points = broadcast_arrays(*operands(FLOATS, "igamma_grad_a", a, x))
+    y, pullback = vjp(lambda varied: special.gammainc(varied, points), +shapes)
+    slope: Array = pullback(ones_like(y))[0]
+    return slope
 
 
 @listed("floats", "a, x")

@@ -99,7 +99,9 @@ class Windows(NamedTuple):
         unit = math.gcd(*(stride for _, _, stride in moves)) or 1
         reaches = [last * stride // unit for _, last, stride in moves]
         lowest, length = sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + 1
-        index = constant(-lowest, (), dtypes.int64, x)
+        # Boxes that cannot move still need an index each, by which a scatter knows that they overlap.
+        each = tuple(1 if own in self.runs else n for own, n in enumerate(self.shape))
+        index = constant(-lowest, each, dtypes.int64, x)
         for start, _, stride in moves:
             index = index + start * (stride // unit)
         index = index if chosen is True else where(chosen, index, length)
