@@ -137,10 +137,10 @@ def _reduce(call: Call, number: int) -> Transpose:
 
 def _scan(call: Call, number: int) -> Transpose | None:
     op, _, _, initial, axis = call.spec.params
+    if op not in (reduce_ops.sum, reduce_ops.prod):
+        return None  # `lax` differentiates the others as a whole.
     if op is reduce_ops.sum:
         return lambda g: flip(cumulative_sum(flip(cut(g, axis, initial, None), axis), axis=axis), axis)
-    if op is not reduce_ops.prod:
-        return None  # `lax` differentiates the others as a whole.
     operand = call.operand(0)
 
     def transpose(g: Array) -> Array:
