@@ -135,10 +135,8 @@ def _reduce(call: Call, number: int) -> Transpose:
     return transpose
 
 
-def _scan(call: Call, number: int) -> Transpose | None:
+def _scan(call: Call, number: int) -> Transpose:
     op, _, _, initial, axis = call.spec.params
-    if op not in (reduce_ops.sum, reduce_ops.prod):
-        return None  # `lax` differentiates the others as a whole.
     if op is reduce_ops.sum:
         return lambda g: flip(cumulative_sum(flip(cut(g, axis, initial, None), axis), axis=axis), axis)
     operand = call.operand(0)
@@ -223,7 +221,7 @@ def _fft(call: Call, number: int) -> Transpose:
 
 
 _BY_KIND = {Kind.MAP: _map, Kind.JOIN: _join, Kind.REDUCE: _reduce}
-_BY_OP: dict[Any, Callable[[Call, int], Transpose | None]] = {
+_BY_OP: dict[Any, Callable[[Call, int], Transpose]] = {
     scan.SCAN: _scan,
     matmul.MATMUL: _matmul,
     sort.SORT: _sort,
