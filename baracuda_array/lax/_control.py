@@ -15,7 +15,7 @@ from .._extras.trees import leaves, rebuilt
 from .._ops.array import Array, ArrayLike
 from .._ops.control import evaluate
 from .._ops.record import constant
-from .._ops.tape import alias, detached
+from .._ops.tape import alias, detached, tracked
 from .._ops.transfer import as_array, first_array, host_array, stacked
 from ._arguments import (
     ALL,
@@ -84,6 +84,8 @@ def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
         elif not is_weak(after):
             scalar(after, "a carry that starts as a Python number", caller)
         items.append(after)
+    if tracked(*items):  # The backward pass would otherwise redo a chain of another length for each step.
+        evaluate(*[leaf for leaf in items if not is_weak(leaf)])
     return rebuilt(old, items)
 
 

@@ -15,7 +15,6 @@ from .._extras.trees import leaves, rebuilt
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
-from .._ops.control import evaluate
 from .._ops.record import converted, copied, home_of, uninitialized
 from .._ops.scan import scan
 from .._ops.slicing import cut
@@ -25,7 +24,7 @@ from .._standard.elementwise import exp, log, maximum
 from .._standard.manipulation import flip
 from .._standard.searching import where
 from ._arguments import FLOATS, NUMBERS, REAL, flag, typed
-from ._reduction import Merge, merging
+from ._reduction import Merge, level, merging
 
 __all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"]
 
@@ -46,9 +45,7 @@ def _by_halving(merge: Merge, arrays: list[Array], axis: int) -> list[Array]:
     def parts(of: list[Array], *bounds: int | None) -> list[Array]:
         return [cut(x, axis, *bounds) for x in of]
 
-    pairs = merge(parts(arrays, 0, n - 1, 2), parts(arrays, 1, n, 2))
-    evaluate(*pairs)  # Every level then runs the same kernels.
-    odd = _by_halving(merge, pairs, axis)
+    odd = level(_by_halving(merge, level(merge(parts(arrays, 0, n - 1, 2), parts(arrays, 1, n, 2))), axis))
     pieces = [((0, 1), parts(arrays, 1)), ((1, n, 2), odd)]
     if n > 2:
         pieces.append(((2, n, 2), merge(parts(odd, (n - 1) // 2), parts(arrays, 2, n, 2))))

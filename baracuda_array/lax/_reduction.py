@@ -21,6 +21,7 @@ from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike, permuted, stretched
 from .._ops.control import evaluate
 from .._ops.record import constant, converted, copied, reshaped
+from .._ops.tape import alias, with_derivative
 from .._ops.transfer import as_array, as_arrays
 from .._standard import elementwise as standard
 from . import _bits, _elementwise
@@ -80,6 +81,17 @@ def merging(function: Any, model: Any, name: str, caller: str) -> Merge:
     return merge
 
 
+def level(arrays: list[Array]) -> list[Array]:
+    """One level of a tree of merges. It is stored, and so are its cotangents, so that all levels share kernels."""
+
+    def backward(_: None, __: Any, *cotangents: Array | None) -> Sequence[Array | None]:
+        evaluate(*[g for g in cotangents if g is not None])
+        return cotangents
+
+    evaluate(*arrays)
+    return with_derivative("level", arrays, lambda: ([alias(x) for x in arrays], None), backward)
+
+
 def _in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
     """Merge neighbours, and so on until one is left. The elements, of which there are some, keep their order."""
     first = arrays[0]
@@ -89,8 +101,7 @@ def _in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[
     while (n := rows[0].shape[-1]) > 1:
         if n % 2:
             spare.append([copied(x[..., -1]) for x in rows])
-        rows = merge([x[..., : n - 1 : 2] for x in rows], [x[..., 1::2] for x in rows])
-        evaluate(*rows)  # Every level then runs the same kernel.
+        rows = level(merge([x[..., : n - 1 : 2] for x in rows], [x[..., 1::2] for x in rows]))
     totals = [copied(x[..., 0]) for x in rows]
     for rest in reversed(spare):
         totals = merge(totals, rest)
