@@ -29,7 +29,7 @@ from .._standard.creation import zeros_like
 from .._standard.elementwise import conjugated, maximum, real
 from .._standard.manipulation import concat, flip
 from .._standard.searching import where
-from .._standard.statistical import cumulative_prod, cumulative_sum, mean, sum
+from .._standard.statistical import cumulative_prod, cumulative_sum, mean, others_product, sum
 
 Transpose: TypeAlias = Callable[[Array], Array]
 
@@ -106,20 +106,13 @@ def _join(call: Call, number: int) -> Transpose:
     return lambda g: g[*key, ...]
 
 
-def _others_product(x: Array, axes: tuple[int, ...]) -> Array:
-    """For each element, the product of the others along `axes`. It does not divide, so zeros need no care."""
-    order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
-    moved = permuted(x, order)
-    rows = reshaped(moved, (*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes)))
-    before, after = (cumulative_prod(y, axis=-1, include_initial=True)[..., :-1] for y in (rows, flip(rows, -1)))
-    return permuted(reshaped(before * flip(after, -1), moved.shape), tuple(map(order.index, range(x.ndim))))
-
-
-def _reduce(call: Call, number: int) -> Transpose:
+def _reduce(call: Call, number: int) -> Transpose | None:
     op, axes, shape, wide = call.spec.op, call.spec.params, call.view(0).shape, call.spec.dtypes[0]
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
     if op is reduce_ops.sum:
         return lambda g: stretched(reshaped(g, kept), shape)
+    if op not in (reduce_ops.max, reduce_ops.min, reduce_ops.prod, reduce_ops.deviations):
+        return None
     operand = call.operand(0)
     extreme = call.output() if op in (reduce_ops.max, reduce_ops.min) else None
 
@@ -129,16 +122,18 @@ def _reduce(call: Call, number: int) -> Transpose:
             chosen = (x == converted(reshaped(extreme, kept), wide)) | (x != x)
             return where(chosen, g / sum(chosen, axes, wide, keepdims=True), 0)
         if op is reduce_ops.prod:
-            return chained(g, _others_product(x, axes))
+            return chained(g, others_product(x, axes))
         return chained(2 * g, x - mean(x, axes, keepdims=True))
 
     return transpose
 
 
-def _scan(call: Call, number: int) -> Transpose:
+def _scan(call: Call, number: int) -> Transpose | None:
     op, _, _, initial, axis = call.spec.params
     if op is reduce_ops.sum:
         return lambda g: flip(cumulative_sum(flip(cut(g, axis, initial, None), axis), axis=axis), axis)
+    if op is not reduce_ops.prod:
+        return None
     operand = call.operand(0)
 
     def transpose(g: Array) -> Array:
@@ -220,8 +215,9 @@ def _fft(call: Call, number: int) -> Transpose:
     return transpose
 
 
-_BY_KIND = {Kind.MAP: _map, Kind.JOIN: _join, Kind.REDUCE: _reduce}
-_BY_OP: dict[Any, Callable[[Call, int], Transpose]] = {
+_Rule: TypeAlias = Callable[[Call, int], Transpose | None]
+_BY_KIND: dict[Kind, _Rule] = {Kind.MAP: _map, Kind.JOIN: _join, Kind.REDUCE: _reduce}
+_BY_OP: dict[Any, _Rule] = {
     scan.SCAN: _scan,
     matmul.MATMUL: _matmul,
     sort.SORT: _sort,
