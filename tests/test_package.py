@@ -113,4 +113,4 @@ def test_the_table_of_layers_is_that_of_the_code():
     for entry in tool["entries"].values():
         for algorithm in entry.algorithms:
             with xp.plans.prefer(algorithm=algorithm):
-                assert entry.dtypes in ("floats", "inexact", "integers", "real", "numbers", "all")
+                assert entry.dtypes in ("floats", "complex", "inexact", "integers", "real", "numbers", "all")

@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Entry(NamedTuple):
     """One row of the table."""
 
-    #: Of the main operand: "floats" for the four real ones, "inexact", "integers", "numbers", "real" or "all".
+    #: Of the main operand: "floats", "complex", "inexact", "integers", "numbers", "real" or "all".
     dtypes: str
     #: The arguments that have a gradient, such as "input, weight"; empty for none.
     gradient: str

@@ -10,6 +10,7 @@ from .._core.layout import as_axis, as_integer
 from .._extras.catalog import listed
 from .._extras.ordering import lexical_order
 from .._extras.reducing import along_rows
+from .._extras.top import top_positions
 from .._ops.array import Array, ArrayLike
 from .._ops.record import copied
 from .._ops.sort import sort_along
@@ -75,5 +76,5 @@ def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     if x.shape[axis] > 2**31:
         raise ValueError(f"top_k: int32 cannot number the {x.shape[axis]} elements of axis {axis}; use argsort")
     rows = moveaxis(x, axis, -1)
-    positions = copied(sort_along(rows, x.ndim - 1, descending=True, positions=True)[..., :k], dtypes.int32)
+    positions = copied(top_positions(rows, k, x.ndim - 1, True), dtypes.int32)
     return moveaxis(along_rows(rows, positions), -1, axis), moveaxis(positions, -1, axis)
