@@ -10,7 +10,7 @@ from .._ops.accumulate import accumulate
 from .._ops.apply import apply
 from .._ops.array import Array, array_of, stretched, view
 from .._ops.indexed import Picks
-from .._ops.record import context_for, converted, copied, filled, home_of, iota, record
+from .._ops.record import context_for, converted, copied, filled, home_of, iota, laid_out, record
 from .._ops.reduce import reduce
 from .._ops.slicing import along, cut
 from .._ops.tape import Place, Source, covers
@@ -64,7 +64,7 @@ class Cotangents:
     def take(self, place: Place, layout: Layout) -> Array | None:
         """Remove a total, and give it in the dense layout of its value; None stands for zero."""
         total = self._totals.pop(place, None)
-        return None if total is None else seen_as(total, layout)
+        return total if total is None or total._layout is layout else seen_as(total, layout)
 
     def take_writable(self, place: Place, dtype: DType | None = None) -> Array:
         """Remove a total that exists, and give it, in any `dtype` asked for, as an array that can be written."""
@@ -93,6 +93,8 @@ class Cotangents:
     def add(self, source: Source, g: Array) -> None:
         """Add the cotangent of a view. It has the view's shape, or length one along an axis of broadcasting."""
         place, nbytes, layout, offset = source
+        if g._layout is layout and g._storage.nbytes == nbytes and covers(g):
+            return self.add_whole(place, g, owned=False)
         g = converted(_fitted(g, layout), layout.dtype)
         if g.shape != layout.shape or min(layout.strides, default=0) < 0:
             for axis, stride in enumerate(layout.strides):
@@ -102,8 +104,7 @@ class Cotangents:
             source = Source(place, nbytes, layout, offset)
         if layout.dense and layout.nbytes == nbytes:
             ready = covers(g) and g._layout.matches(layout)
-            spec = None if ready else spec_of(Kind.MAP, scalar_ops.copy, layout, (g._layout,), (g.dtype,))
-            self.add_whole(place, record(spec, [g]) if spec else g, owned=not ready)
+            self.add_whole(place, g if ready else laid_out(g, layout), owned=not ready)
         elif layout.distinct < layout.size:
             self._add_overlapping(source, g)
         elif (padded := _padded(source, g)) is not None:

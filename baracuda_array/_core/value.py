@@ -33,6 +33,9 @@ class Kind(enum.Enum):
     #: A primitive that does not fuse. `op` is a Primitive.
     CALL = enum.auto()
 
+    # Enum's own is written in Python, and every look-up of a Spec calls it.
+    __hash__ = object.__hash__
+
 
 class Primitive(NamedTuple):
     """An op that does not fuse."""

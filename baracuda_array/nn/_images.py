@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .._autodiff.transforms import vjp
-from .._core import scalar_ops
 from .._core.layout import Layout, Shape, dense_strides, layout_of
-from .._core.value import Kind, spec_of
 from .._ops.array import Array
-from .._ops.record import constant, record
+from .._ops.record import constant
 from .._standard.searching import where
 
 
@@ -23,11 +21,6 @@ def image_layout(like: Layout, shape: Shape, channels_last: bool, axis: int = 1)
     """A dense layout with the dtype and device of `like`."""
     order = (*range(axis), *range(axis + 1, len(shape)), axis) if channels_last else None
     return layout_of(like.backend, like.dtype, shape, dense_strides(shape, order))
-
-
-def copied_as(x: Array, layout: Layout) -> Array:
-    """A copy of `x` in a dense layout of its shape."""
-    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (x._layout,), (layout.dtype,)), [x])
 
 
 def transposed(linear: Callable[[Array], Array], shape: Shape, cotangent: Array) -> Array:

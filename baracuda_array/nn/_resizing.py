@@ -15,7 +15,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment
 from .._ops.indexed import take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import converted
+from .._ops.record import converted, laid_out
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
 from .._planning.resample import ANTIALIASED_CUBIC_PARAMETER, CUBIC_PARAMETER, Axis, Filter, Resampling
@@ -24,7 +24,7 @@ from .._standard.elementwise import clip, floor
 from .._standard.matrices import indices
 from .._standard.searching import where
 from ._arguments import choice, floats, number, per_axis, switch, widened
-from ._images import copied_as, cubic, image_layout, is_channels_last, transposed
+from ._images import cubic, image_layout, is_channels_last, transposed
 
 __all__ = ["interpolate"]
 
@@ -156,7 +156,7 @@ def _composite(x: Array, axes: tuple[Axis, ...], layout: Layout) -> Array:
             y = statistical.sum(terms, axis=position + 1)
         elif (axis.outputs, axis.scale) != (axis.inputs, 1):
             y = take_within(y, index[:, 0], position)
-    return copied_as(y, layout)
+    return laid_out(y, layout)
 
 
 def _matrix(axis: Axis, like: Array) -> tuple[Array, Array | None]:

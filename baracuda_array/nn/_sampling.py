@@ -15,7 +15,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, gather
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import converted, copied, reshaped
+from .._ops.record import converted, copied, laid_out, reshaped
 from .._ops.slicing import along
 from .._ops.tape import tracked, with_derivative
 from .._planning.resample import CUBIC_PARAMETER, Filter
@@ -25,7 +25,7 @@ from .._standard.elementwise import floor, isnan, round
 from .._standard.matrices import indices
 from .._standard.searching import where
 from ._arguments import choice, floats, switch, widened
-from ._images import copied_as, cubic, image_layout, is_channels_last, transposed
+from ._images import cubic, image_layout, is_channels_last, transposed
 
 __all__ = ["affine_grid", "grid_sample"]
 
@@ -173,7 +173,7 @@ def _composite(x: Array, points: Array, rule: Rule, layout: Layout) -> Array:
     shape: Shape = (batch, channels, *[rule.side] * rank, count)
     values = gather(Picks(images, view(images, shape, (*outer, *[0] * (rank + 1))), pixel, images.shape[2], step, None))
     terms = where(functools.reduce(operator.and_, insides), values * functools.reduce(operator.mul, weights), 0)
-    return copied_as(reshaped(statistical.sum(terms, axis=tuple(range(2, rank + 2))), layout.shape), layout)
+    return laid_out(reshaped(statistical.sum(terms, axis=tuple(range(2, rank + 2))), layout.shape), layout)
 
 
 def _taps(coordinate: Array, shifts: Array, length: int, rule: Rule) -> tuple[Array, Any]:

@@ -8,10 +8,11 @@ from .._core.layout import Layout, as_integer
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, array_of
 from .._ops.named import has_kernel, run_kernel
+from .._ops.record import laid_out
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
 from .._planning.interleave import Interleaving
-from ._images import copied_as, image_layout, is_channels_last
+from ._images import image_layout, is_channels_last
 
 __all__ = ["pixel_shuffle", "pixel_unshuffle"]
 
@@ -58,7 +59,7 @@ def _rearranged(x: Array, r: int, shuffles: bool, channels_last: bool) -> Array:
     problem, source, target, layout = _described(x._layout, alignment(x), r, shuffles, channels_last)
     # A copy fuses with the recipe of a pending array, which saves more than the kernel does.
     if x._storage.value.buffer is None or not layout.size or not has_kernel(problem, x):
-        return array_of(copied_as(array_of(x._storage, source, x._offset), target)._storage, layout)
+        return array_of(laid_out(array_of(x._storage, source, x._offset), target)._storage, layout)
     if not tracked(x):
         return run_kernel(problem, [x], layout)
     return with_derivative(

@@ -42,18 +42,21 @@ class Allocator:
 
     def take(self, nbytes: int, queue: CudaQueue) -> int:
         """A block from the pool."""
-        self.return_borrowed()
+        if self.borrowed:
+            self.return_borrowed()
         if self.taken - self.in_use > LISTED_TOTAL:
             self._empty_lists()
         if nbytes <= self.driver.total_memory:
             for last_try in (False, True):
-                with contextlib.suppress(MemoryError):
+                try:
                     address = self.driver.allocate(nbytes, queue.handle)
+                except MemoryError:
+                    if not last_try:
+                        self.trim()
+                else:
                     self.taken += nbytes
                     queue.backend.growth += nbytes // queue.backend.weight_unit
                     return address
-                if not last_try:
-                    self.trim()
         info = self.info()
         raise MemoryError(
             f"out of memory on {queue.backend.name}: asked for {nbytes:,} bytes, with {info.in_use:,} in use and "
