@@ -13,7 +13,19 @@ struct Extent {
     if constexpr (sizeof(index_t) == 8) return u64(n) / u64(length);
     else return (__umulhi(n, magic) + u32(n)) >> shift;
   }
+  // The remainder of `n`, which becomes the quotient.
+  INLINE index_t peel(index_t& n) const {
+    const index_t whole = n;
+    n = divide(whole);
+    return whole - n * length;
+  }
 };
+
+// `base + a + b`. Unsigned offsets keep the compiler from widening each before the sum, which takes twice the work.
+template <class T> INLINE T* element(T* base, index_t a, index_t b) {
+  if constexpr (sizeof(index_t) == 8) return base + (a + b);
+  else return base + i32(u32(a) + u32(b));
+}
 
 // The index of a pack's first element, and how many of its elements exist.
 struct Point {

@@ -1,9 +1,17 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
 from ._activations import *
+from ._embeddings import *
 from ._gated import *
+from ._indexing import *
 from ._noise import *
+from ._overlaps import *
+from ._padding import *
+from ._regions import *
+from ._resizing import *
+from ._sampling import *
 from ._scaling import *
+from ._shuffling import *
 from ._softmax import *
 from ._sparsemax import *
 
