@@ -265,3 +265,8 @@ def test_only_what_the_derivative_needs_is_kept():
     assert xp.memory_info().in_use - before <= y.nbytes
     del y, pullback
     assert xp.memory_info().in_use == before
+
+
+def test_a_python_float_is_a_constant_and_says_so():
+    with pytest.warns(RuntimeWarning, match="constant"):
+        assert float(xp.grad(lambda x: x * float(x))(3.0)) == 3

@@ -188,6 +188,7 @@ def test_refusals(function, words):
 
 
 @pytest.mark.usefixtures("device")
+@pytest.mark.filterwarnings("ignore:.*is a constant")
 def test_explicit_reads_give_constants():
     def function(x):
         assert str(x) == "2.0"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -20,6 +21,7 @@ from .matmul import matmul
 from .record import copied
 from .reduce import reduce
 from .streams import Stream
+from .tape import tracked
 from .transfer import OPERANDS, host_view, is_writable, moved, to_host
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -72,6 +74,8 @@ def _imatmul(x: Array, other: Any, /) -> Any:
 
 def _conversion(convert: Callable[[Any], Any], kinds: str) -> Callable[[Array], Any]:
     accepted = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in kinds)
+    # `math.exp(x)` and its like convert without a word.
+    smooth = convert in (float, complex)
 
     def method(x: Array, /) -> Any:
         layout = x._layout
@@ -79,6 +83,9 @@ def _conversion(convert: Callable[[Any], Any], kinds: str) -> Callable[[Array], 
             raise TypeError(f"{convert.__name__}: only a 0-d array converts to a Python scalar, got shape {x.shape}")
         if layout.dtype not in accepted:
             raise TypeError(f"{convert.__name__}: cannot convert an array of {x.dtype}")
+        if smooth and tracked(x):
+            message = f"{convert.__name__}: the result is a constant, with no gradient; use item() where that is meant"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         return convert(to_host(x).item())
 
     return method
