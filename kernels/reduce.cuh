@@ -12,12 +12,6 @@
 
 constexpr int ROWS = ACROSS ? WIDTH : 1;
 
-// Merges the states of each run of `count` threads, or of the whole warp if that is fewer.
-template <class State> INLINE void merge_in_warp(State& state, u32 count) {
-#pragma unroll 1
-  for (u32 distance = 1; distance < count && distance < 32; distance *= 2) state.merge(shuffled(state, distance));
-}
-
 // Gives every lane the merged state of its team, for teams of neighbours. `shared` has a slot for each warp.
 template <class State> INLINE void merge_neighbours(State& state, u32 lanes, State* shared) {
   merge_in_warp(state, lanes);

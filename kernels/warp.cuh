@@ -10,6 +10,12 @@ template <class T> INLINE T shuffled(const T& value, u32 distance) {
   return bits.value;
 }
 
+// Merges the states of each run of `count` threads, or of the whole warp if that is fewer.
+template <class State> INLINE void merge_in_warp(State& state, u32 count) {
+#pragma unroll 1
+  for (u32 distance = 1; distance < count && distance < 32; distance *= 2) state.merge(shuffled(state, distance));
+}
+
 // The result of merging the accumulators of all the lanes.
 template <class Accumulator> INLINE auto over_warp(Accumulator state) {
   for (u32 distance = 1; distance < 32; distance *= 2) state.merge(shuffled(state, distance));

@@ -2,50 +2,179 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 
 from .._core import dtypes, reduce_ops
-from .._core.dtypes import DTypeLike
-from .._core.layout import as_axis
+from .._core.dtypes import DType, DTypeLike
+from .._core.layout import Axes, Layout, Shape, as_axes, as_axis, dense_strides, layout_of, memory_order
 from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied
+from .._ops.array import Array, ArrayLike, alignment
+from .._ops.named import has_kernel, run_kernel
+from .._ops.outputs import deliver
+from .._ops.record import converted, copied, reshaped
 from .._ops.reduce import reduce
-from .._ops.tape import detached
+from .._ops.tape import detached, tracked, with_derivative
 from .._ops.transfer import as_array
-from .._standard.elementwise import exp, log
-from .._standard.statistical import sum
-from ._arguments import floats, widened
+from .._planning.rows import Softmax, SoftmaxKind, rows_along
+from .._standard.elementwise import exp, isfinite, log
+from .._standard.searching import where
+from .._standard.statistical import ordered, sum
+from ._arguments import floats, switch, widened
+from ._rows import ROW_ALGORITHMS, better_fused, chain, laid_out
 
-__all__ = ["log_softmax", "softmax"]
-
-
-def _checked(input: ArrayLike, dim: int | None, dtype: DTypeLike | None, caller: str) -> tuple[Array, int]:
-    x = input if dtype is None else converted(as_array(input, caller), dtypes.as_dtype(dtype, caller))
-    x = floats(x, "input", caller)
-    if dim is None:
-        dim = 0 if x.ndim in (0, 1, 3) else 1
-        warnings.warn(f"{caller}: without dim it runs along axis {dim}, as in PyTorch; pass dim", stacklevel=3)
-    return x, as_axis(dim, x.ndim or 1, caller)
+__all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]
 
 
-def _composite(x: Array, axis: int, logarithm: bool) -> Array:
-    if not x.size:
-        return copied(x)
-    wide, axes = widened(x), (axis,) if x.ndim else ()
-    shifted = wide - detached(reduce(reduce_ops.max, wide, axes, True, wide.dtype, wide.dtype, "softmax"))
+@functools.lru_cache(maxsize=1024)
+def _described(
+    kind: SoftmaxKind, x: Layout, remainder: int, axes: tuple[int, ...], backward: bool, dtype: DType
+) -> tuple[Softmax, Layout]:
+    """The descriptor, and the layout of its result. That of logsumexp keeps `axes`."""
+    result = x.compact()
+    if kind == "logsumexp":
+        shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
+        result = layout_of(x.backend, dtype, shape, dense_strides(shape, memory_order(result.strides)))
+    return Softmax(kind, rows_along(x, remainder, axes), backward, dtype), result
+
+
+def _by_kernel(kind: SoftmaxKind, x: Array, axes: tuple[int, ...], dtype: DType) -> Array | None:
+    problem, result = _described(kind, x._layout, alignment(x), axes, False, dtype)
+    if has_kernel(problem, x) and not better_fused(x, problem.rows.shape[2]):
+        return run_kernel(problem, [x], result)
+    return None
+
+
+def _peak(x: Array, axes: tuple[int, ...]) -> Array:
+    """No result depends on the shift, so it is a constant to every tape."""
+    peak = reduce(reduce_ops.max, x, axes, True, x.dtype, x.dtype, "max")
+    return detached(peak) if tracked(peak) else peak
+
+
+def _composite(kind: SoftmaxKind, x: Array, axes: tuple[int, ...]) -> Array:
+    wide = -widened(x) if kind == "softmin" else widened(x)
+    shifted = wide - _peak(wide, axes)
     terms = exp(shifted)
     total = sum(terms, axes, keepdims=True)
-    return converted(shifted - log(total) if logarithm else terms / total, x.dtype)
+    return converted(shifted - log(total) if kind == "log_softmax" else terms * (1 / total), x.dtype)
 
 
-@listed("floats", "input")
+def _forward(kind: SoftmaxKind, x: Array, axes: tuple[int, ...]) -> Array:
+    y = _by_kernel(kind, x, axes, x._layout.dtype)
+    return _composite(kind, x, axes) if y is None else y
+
+
+def _backward(kind: SoftmaxKind, y: Array, g: Array, axes: tuple[int, ...]) -> Array:
+    problem, result = _described(kind, y._layout, alignment(y), axes, True, y.dtype)
+    if not tracked(g) and has_kernel(problem, g) and not better_fused(g, 2 * problem.rows.shape[2]):
+        return run_kernel(problem, [y, laid_out(g, result)], result)
+    y, g = widened(y), widened(g)
+    if kind == "log_softmax":
+        return converted(g - chain(exp(y), sum(g, axes, keepdims=True)), result.dtype)
+    gradient = chain(y, g - sum(chain(g, y), axes, keepdims=True))
+    return converted(-gradient if kind == "softmin" else gradient, result.dtype)
+
+
+def _softmax(kind: SoftmaxKind, input: ArrayLike, dim: int | None, dtype: DTypeLike | None) -> Array:
+    if dtype is not None:
+        dtype = dtypes.as_dtype(dtype, kind)
+        if dtype not in dtypes.FLOATS:
+            raise TypeError(f"{kind}: dtype must be a real floating-point dtype, got {dtype}")
+        input = converted(ordered(input, kind), dtype)
+    x = floats(input, "input", kind)
+    if dim is None:
+        dim = 0 if x.ndim in (0, 1, 3) else 1
+        warnings.warn(f"{kind}: without dim it runs along axis {dim}, as in PyTorch; pass dim", stacklevel=3)
+    axes = (as_axis(dim, x.ndim or 1, kind),)[: x.ndim]
+    if not x.size:
+        return copied(x)
+    order = tracked(x)
+    if order != 1:
+        return _composite(kind, x, axes) if order else _forward(kind, x, axes)
+
+    def forward() -> tuple[list[Array], Array]:
+        y = _forward(kind, x, axes)
+        return [y], y
+
+    return with_derivative(kind, [x], forward, lambda y, _, g: [_backward(kind, y, g, axes)])[0]
+
+
+@listed("floats", "input", ROW_ALGORITHMS)
 def softmax(input: ArrayLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Array:
-    """`exp(input)` over its sum along `dim`, after converting to any `dtype`. A row of -inf gives NaN."""
-    return _composite(*_checked(input, dim, dtype, "softmax"), False)
+    """`exp(input)` over its sum along `dim`, without overflow, after converting to any `dtype`.
+
+    A row that is all -inf, or holds +inf or NaN, gives NaN. Without `dim` it warns, and takes the axis that PyTorch
+    does: 0 for an array of 1 or 3 axes, and otherwise 1.
+
+    >>> print(xp.nn.softmax(xp.asarray([[1000.0, 1000.0], [0.0, -xp.inf]]), dim=-1))
+    [[0.5 0.5]
+     [1.  0. ]]
+    """
+    return _softmax("softmax", input, dim, dtype)
 
 
-@listed("floats", "input")
+@listed("floats", "input", ROW_ALGORITHMS)
+def softmin(input: ArrayLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Array:
+    """The `softmax` of `-input`."""
+    return _softmax("softmin", input, dim, dtype)
+
+
+@listed("floats", "input", ROW_ALGORITHMS)
 def log_softmax(input: ArrayLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Array:
-    """The logarithm of `softmax`, which stays finite where that underflows."""
-    return _composite(*_checked(input, dim, dtype, "log_softmax"), True)
+    """The logarithm of `softmax`, which stays finite where that underflows.
+
+    >>> print(xp.nn.log_softmax(xp.asarray([0.0, -1000.0]), dim=0))
+    [    0. -1000.]
+    """
+    return _softmax("log_softmax", input, dim, dtype)
+
+
+def _log_total(x: Array, axes: tuple[int, ...]) -> Array:
+    """The composite of logsumexp, in the dtype of the arithmetic."""
+    wide = widened(x)
+    if not x.size:
+        return log(sum(wide, axes, keepdims=True))
+    peak = _peak(wide, axes)
+    peak = where(isfinite(peak), peak, 0)
+    return log(sum(exp(wide - peak), axes, keepdims=True)) + peak
+
+
+def _logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
+    order = tracked(x)
+    if order > 1 or not x.size:
+        return converted(_log_total(x, axes), x.dtype)
+
+    def forward() -> tuple[list[Array], tuple[Array, Array]]:
+        # The gradient would magnify the rounding of a half-precision result.
+        total = _by_kernel("logsumexp", x, axes, dtypes.widened(x.dtype) if order else x.dtype)
+        total = _log_total(x, axes) if total is None else total
+        return [converted(total, x.dtype)], (x, total)
+
+    def backward(saved: tuple[Array, Array], _: object, g: Array) -> list[Array]:
+        x, total = saved
+        return [converted(chain(widened(g), exp(widened(x) - total)), x.dtype)]
+
+    return with_derivative("logsumexp", [x], forward, backward)[0]
+
+
+@listed("real", "input", ROW_ALGORITHMS)
+def logsumexp(input: ArrayLike, dim: Axes, keepdim: bool = False, *, out: Array | None = None) -> Array:
+    """`log(sum(exp(input)))` along the axes `dim`, without overflow; -inf along an empty one.
+
+    `keepdim` leaves those axes with length one. Booleans and integers give float64. `out` takes the result.
+
+    >>> round(float(xp.nn.logsumexp(xp.asarray([1000.0, 1000.0]), 0)), 4)
+    1000.6931
+    """
+    x = as_array(input, "logsumexp")
+    if x.dtype not in dtypes.FLOATS:
+        x = converted(ordered(x, "logsumexp"), dtypes.inexact(x.dtype))
+    axes = tuple(sorted(as_axes(dim, x.ndim or 1, "logsumexp"))) if dim is not None else ()
+    if not axes:
+        raise ValueError(f"logsumexp: dim must name at least one axis, got {dim}")
+    keepdim = switch(keepdim, "keepdim", "logsumexp")
+    result = _logsumexp(x, axes[: x.ndim])
+    if not keepdim:
+        shape: Shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
+        result = reshaped(result, shape)
+    return deliver(result, out, "logsumexp")

@@ -6,8 +6,9 @@
 #define __noinline__
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define __align__(n) __attribute__((aligned(n)))
-// Blocks run one after another, so one copy serves. The section lets the runtime poison it before each block.
+// One block runs at a time, so one copy serves. The section lets the runtime poison it, and swap it within a cluster.
 #define __shared__ static __attribute__((section("shared_memory")))
 
 struct uint3 { unsigned x, y, z; };
@@ -19,6 +20,14 @@ unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned distance);
 int __syncthreads_or(int predicate, int line = __builtin_LINE());
 unsigned __ballot_sync(unsigned mask, int predicate);
 void __syncwarp(unsigned mask = ~0u);
+void missing_kernel();
+// The twins of inline PTX in kernels/row_hardware.cuh that need the runtime.
+void start_copy(void* to, const void* from);
+void close_copies();
+void finish_copies(unsigned batches_left);
+void arrive_at_cluster();
+void cluster_wait();
+void* in_block(void* own, unsigned rank);
 }
 
 // What the runtime needs to know of a kernel.
@@ -26,18 +35,22 @@ struct Entry {
   void (*call)(const void* arguments);
   unsigned long argument_bytes;
   char *shared_begin, *shared_end;
+  unsigned cluster;
 };
 
 #ifndef EMULATOR_RUNTIME
 extern "C" char __start_shared_memory[] __attribute__((weak, visibility("hidden")));
 extern "C" char __stop_shared_memory[] __attribute__((weak, visibility("hidden")));
-#define EXPORT_KERNEL(name)                        \
-  static void call_##name(const void* bytes) {     \
-    Args a;                                        \
-    __builtin_memcpy(&a, bytes, sizeof a);         \
-    name(a);                                       \
-  }                                                \
-  extern "C" const Entry entry_##name = {call_##name, sizeof(Args), __start_shared_memory, __stop_shared_memory};
+// The template stands in for a kernel that the preprocessor has left out.
+#define EXPORT_CLUSTERS(name, blocks)                                \
+  template <class... Any> void name(Any...) { missing_kernel(); }    \
+  static void call_##name(const void* bytes) {                       \
+    Args a;                                                          \
+    __builtin_memcpy(&a, bytes, sizeof a);                           \
+    name(a);                                                         \
+  }                                                                  \
+  extern "C" const Entry entry_##name = {call_##name, sizeof(Args), __start_shared_memory, __stop_shared_memory, blocks};
+#define EXPORT_KERNEL(name) EXPORT_CLUSTERS(name, 1)
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }

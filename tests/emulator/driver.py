@@ -60,21 +60,33 @@ def _runtime():
     return library
 
 
+def _with_includes(source):
+    """`source` and every header that it can reach."""
+    texts, seen = [source], set()
+    for text in texts:
+        names = compiler.headers().keys() & re.findall(r'#include "(.+)"', text)
+        texts += [compiler.headers()[name].decode() for name in sorted(names - seen)]
+        seen |= names
+    return "".join(texts)
+
+
 class HostCompiler:
     """Builds a kernel for the host. Where NVRTC is installed, the kernel must also compile for real GPUs."""
 
     def __init__(self):
         installed = importlib.util.find_spec("cuda") is not None
-        self.real = [compiler.Nvrtc(architecture) for architecture in ARCHITECTURES if installed]
+        self.real = {name: compiler.Nvrtc(name) for name in ARCHITECTURES if installed}
         self.identity = repr([KERNEL_FLAGS, *(path.read_text() for path in sorted(HERE.glob("*.h")))])
 
     def compile(self, source):
-        for nvrtc in self.real:
-            nvrtc.compile(source)
-        skeleton = compiler.headers()[re.findall(r'#include "(.+)"', source)[-1]].decode()
-        entries = re.findall(r"__launch_bounds__\(\w+\) (\w+)\(", skeleton)
+        has_clusters = re.search(r"#define CLUSTER [2-8]", source)
+        for architecture, nvrtc in self.real.items():
+            if architecture != "sm_80" or not has_clusters:
+                nvrtc.compile(source)
+        entries = re.findall(r"(CLUSTERED )?__launch_bounds__\([^()]+\) (\w+)\(", _with_includes(source))
         exports = "".join(
-            f"EXPORT_KERNEL({name})\n" for name in entries if name != "merge_splits" or "SPLIT 1" in source
+            f"EXPORT_CLUSTERS({name}, {'CLUSTER' if clustered else 1})\n"
+            for name, clustered in {name: clustered for clustered, name in entries}.items()
         )
         return compile_host(
             [*KERNEL_FLAGS, f"-I{compiler.kernel_directory()}", "-lgcc"], f'#include "cuda.h"\n{source}{exports}'
@@ -92,6 +104,8 @@ class EmulatedDriver:
     #: Few, so that small arrays take the paths that large ones take on a real GPU.
     multiprocessors = 2
     shared_memory = 227 << 10
+    #: As on Hopper. A test sets it to 1 for the plans of older GPUs.
+    largest_cluster = 8
     total_memory = 1 << 30
     closed = False
 

@@ -1,4 +1,5 @@
-// Runs a kernel's blocks one after another, with a fiber for each thread.
+// Runs a kernel's blocks one after another, with a fiber for each thread. The blocks of a cluster take turns, from one
+// of its barriers to the next. An asynchronous copy happens only when it is waited for.
 //
 // Each warp runs as far as it can alone, so that a shuffle does not stand in for a missing barrier. Launches take
 // turns going forwards and backwards through blocks, warps and lanes, since each order hides different races.
@@ -12,23 +13,45 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <vector>
+
 uint3 threadIdx, blockIdx, blockDim, gridDim;
 char* dynamic_shared_memory;
 
 namespace {
 
-enum State { READY, AT_SHUFFLE, AT_BALLOT, AT_WARP_BARRIER, AT_BARRIER, DONE };
+enum State { READY, AT_SHUFFLE, AT_BALLOT, AT_WARP_BARRIER, AT_BARRIER, AT_CLUSTER_BARRIER, DONE };
+constexpr unsigned MAX_CLUSTER = 8;
 constexpr unsigned MAX_THREADS = 1024, STACK_BYTES = 128 << 10, MAX_SHARED = 48 << 10, MAX_DYNAMIC = 228 << 10;
+
+struct Copy {
+  void* to;
+  const void* from;
+  unsigned batch;
+};
 
 struct Fiber {
   jmp_buf resume;
-  bool started;
+  bool started, arrived;
   State state;
-  unsigned offered, received, distance;
+  unsigned offered, received, distance, batches;
   int line;
-} fibers[MAX_THREADS];
+  std::vector<Copy> copies;
+};
 
-char stacks[MAX_THREADS][STACK_BYTES], signal_stack[64 << 10], failure[256];
+struct Block {
+  Fiber fibers[MAX_THREADS];
+  bool running;
+  // Its static and its dynamic shared memory, while another block has its turn.
+  alignas(16) char kept[2][MAX_DYNAMIC];
+} blocks[MAX_CLUSTER];
+
+unsigned rank;
+Fiber* fibers = blocks[0].fibers;
+const auto stacks = (char (*)[MAX_THREADS][STACK_BYTES])mmap(
+    nullptr, size_t(MAX_CLUSTER) * MAX_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE,
+    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+char signal_stack[64 << 10], failure[256];
 jmp_buf scheduler;
 sigjmp_buf abandon;
 const Entry* kernel;
@@ -64,7 +87,7 @@ void run_thread(unsigned t) {
   fibers[t].started = true;
   ucontext_t start;
   getcontext(&start);
-  start.uc_stack = {stacks[t], 0, STACK_BYTES};
+  start.uc_stack = {stacks[rank][t], 0, STACK_BYTES};
   makecontext(&start, fiber_main, 0);
   setcontext(&start);
 }
@@ -81,7 +104,7 @@ void run_warp(unsigned first) {
     }
     const State state = lanes[0].state;
     for (unsigned lane = 0; lane < 32; lane++) {
-      waiting += lanes[lane].state != AT_BARRIER && lanes[lane].state != DONE;
+      waiting += lanes[lane].state < AT_BARRIER;
       alike += lanes[lane].state == state;
       votes |= unsigned(lanes[lane].offered != 0) << lane;
     }
@@ -94,9 +117,8 @@ void run_warp(unsigned first) {
   }
 }
 
+// Runs to the end, or to a barrier of the cluster.
 void run_block() {
-  memset(kernel->shared_begin, 0xff, kernel->shared_end - kernel->shared_begin);
-  memset(dynamic_shared_memory, 0xff, dynamic_end - dynamic_shared_memory);
   do {
     for (unsigned t = 0; t < blockDim.x; t++) fibers[t].state = READY;
     for (unsigned i = 0; i < blockDim.x / 32; i++) run_warp(32 * in_order(i, blockDim.x / 32));
@@ -105,7 +127,39 @@ void run_block() {
         fail("part of a block missed a barrier");
     any_at_barrier = false;
     for (unsigned t = 0; t < blockDim.x; t++) any_at_barrier |= fibers[t].offered != 0;
-  } while (fibers[0].state != DONE);
+  } while (fibers[0].state == AT_BARRIER);
+}
+
+struct Memory {
+  char* begin;
+  size_t size;
+};
+
+Memory shared_memory(int kind) {
+  if (kind) return {dynamic_shared_memory, size_t(dynamic_end - dynamic_shared_memory)};
+  return {kernel->shared_begin, size_t(kernel->shared_end - kernel->shared_begin)};
+}
+
+void run_cluster(unsigned first, unsigned y) {
+  const unsigned count = kernel->cluster;
+  for (unsigned waiting = count; waiting;) {
+    waiting = 0;
+    for (unsigned i = 0; i < count; i++) {
+      Block& block = blocks[rank = in_order(i, count)];
+      fibers = block.fibers, blockIdx = {first + rank, y, 0};
+      for (int kind : {0, 1}) {
+        const auto [begin, size] = shared_memory(kind);
+        block.running ? memcpy(begin, block.kept[kind], size) : memset(begin, 0xff, size);
+      }
+      if (!block.running)
+        for (unsigned t = 0; t < blockDim.x; t++) fibers[t].arrived = false, fibers[t].copies.clear();
+      run_block();
+      waiting += block.running = fibers[0].state != DONE;
+      if (block.running)
+        for (int kind : {0, 1}) memcpy(block.kept[kind], shared_memory(kind).begin, shared_memory(kind).size);
+    }
+    if (waiting % count) fail("part of a cluster missed a barrier");
+  }
 }
 
 }  // namespace
@@ -139,6 +193,45 @@ unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned distance) {
   return self.received;
 }
 
+void missing_kernel() { fail("no such kernel"); }
+
+void start_copy(void* to, const void* from) {
+  if ((size_t(to) | size_t(from)) % 16) fail("misaligned access");
+  Fiber& self = fibers[threadIdx.x];
+  memset(to, 0xff, 16);
+  self.copies.push_back({to, from, self.batches});
+}
+
+void close_copies() { fibers[threadIdx.x].batches++; }
+
+void finish_copies(unsigned batches_left) {
+  Fiber& self = fibers[threadIdx.x];
+  auto copy = self.copies.begin();
+  for (; copy != self.copies.end() && self.batches - copy->batch > batches_left; ++copy) memcpy(copy->to, copy->from, 16);
+  self.copies.erase(self.copies.begin(), copy);
+}
+
+void arrive_at_cluster() {
+  if (fibers[threadIdx.x].arrived) fail("a thread arrived twice at a barrier of the cluster");
+  fibers[threadIdx.x].arrived = true;
+}
+
+void cluster_wait() {
+  if (!fibers[threadIdx.x].arrived) fail("a thread waited for the cluster without arriving");
+  fibers[threadIdx.x].arrived = false;
+  pause_as(AT_CLUSTER_BARRIER);
+}
+
+void* in_block(void* own, unsigned other) {
+  if (other == rank) return own;
+  if (other >= kernel->cluster || !blocks[other].running) fail("that block of the cluster is not running");
+  for (int kind : {0, 1}) {
+    const size_t offset = (char*)own - shared_memory(kind).begin;
+    if (offset < shared_memory(kind).size) return blocks[other].kept[kind] + offset;
+  }
+  fail("illegal address");
+}
+
 // Called by -fsanitize=alignment,bounds; the host itself would accept both.
 extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) { fail("misaligned access"); }
 extern "C" void __ubsan_handle_out_of_bounds(void*, void*) { fail("array index out of bounds"); }
@@ -146,7 +239,7 @@ extern "C" void __ubsan_handle_out_of_bounds(void*, void*) { fail("array index o
 // Returns what went wrong, or null.
 extern "C" const char* launch(const Entry* entry, unsigned x, unsigned y, unsigned threads, unsigned shared,
                               const void* bytes, size_t size) {
-  if (x < 1 || x > 0x7fffffff || y < 1 || y > 65535) return "invalid grid";
+  if (x < 1 || x > 0x7fffffff || y < 1 || y > 65535 || x % entry->cluster) return "invalid grid";
   if (threads < 1 || threads > MAX_THREADS || threads % 32) return "invalid block";
   if (size != entry->argument_bytes || size > 4096) return "the arguments do not match the kernel";
   if (entry->shared_end - entry->shared_begin > MAX_SHARED + 4096) return "too much shared memory";
@@ -161,10 +254,14 @@ extern "C" const char* launch(const Entry* entry, unsigned x, unsigned y, unsign
   sigaltstack(&stack, &old_stack), sigaction(SIGSEGV, &handler, &old_segv), sigaction(SIGFPE, &handler, &old_fpe);
   const bool failed = sigsetjmp(abandon, 1);
   if (failed) {
-    for (Fiber& fiber : fibers) fiber.started = false;
+    for (Block& block : blocks) {
+      block.running = false;
+      for (Fiber& fiber : block.fibers) fiber.started = false;
+    }
   } else {
     for (unsigned j = 0; j < y; j++)
-      for (unsigned i = 0; i < x; i++) blockIdx = {in_order(i, x), in_order(j, y), 0}, run_block();
+      for (unsigned i = 0, clusters = x / entry->cluster; i < clusters; i++)
+        run_cluster(in_order(i, clusters) * entry->cluster, in_order(j, y));
   }
   sigaction(SIGSEGV, &old_segv, nullptr), sigaction(SIGFPE, &old_fpe, nullptr), sigaltstack(&old_stack, nullptr);
   return failure[0] && failed ? failure : nullptr;

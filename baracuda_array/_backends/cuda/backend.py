@@ -6,7 +6,7 @@ import weakref
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
-from . import accumulate, correlate, fft, indexed, linalg, maps, matmul, reductions, scan, search, sort
+from . import accumulate, correlate, fft, indexed, linalg, maps, matmul, norm, reductions, scan, search, softmax, sort
 from .driver import Driver
 from .memory import LEGACY_STREAM, Allocator, CudaQueue
 
@@ -36,6 +36,8 @@ class CudaBackend(Backend):
             "fft": fft.algorithms(driver),
             "linalg": linalg.algorithms(driver),
             "accumulate": accumulate.algorithms(driver),
+            "softmax": softmax.algorithms(driver),
+            "norm": norm.algorithms(driver),
             "correlate": correlate.algorithms(driver),
             **{family: indexed.algorithms(driver, family) for family in ("gather", "scatter", "compact")},
         }

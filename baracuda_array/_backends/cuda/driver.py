@@ -94,6 +94,8 @@ class Driver:
         self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
         #: The most that one block can have, static and dynamic together.
         self.shared_memory = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        #: The most blocks that can run together and reach each other's shared memory.
+        self.largest_cluster = 8 if attribute("CLUSTER_LAUNCH") else 1
         self.total_memory: int = _checked(cu.cuDeviceTotalMem(device))
         self.compiler = Nvrtc(self.architecture)
         self._context = _checked(cu.cuDevicePrimaryCtxRetain(device))

@@ -1,0 +1,151 @@
+"""The algorithms of the norms, over kernels/norm.cuh and kernels/norm_backward.cuh."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ..._core import dtypes
+from ..._core.context import Preferences
+from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.rows import Norm
+from . import kernel, row_tiling, rows
+from .driver import Driver, Geometry
+from .kernel import C_TYPES, ceil_div, ceil_power_of_two
+from .row_tiling import MAX_WARPS, WARP, Scope, Tiling
+
+#: For each number of packs whose columns a thread sums, the threads that a multiprocessor has registers for.
+RESIDENT_THREADS = {2: 640, 4: 512}
+#: Short rows share a block of about this many threads, which adds up their sums before it stores them.
+SUMMING_THREADS = 256
+#: Rows in shared memory at once: one in use, and two on their way.
+STAGES = 3
+#: A thread's sums take as many bytes as a row or two, so it is given at least this many rows.
+FEWEST_ROWS = 4
+#: Clusters cannot straddle the GPU's partitions, so larger ones than pairs find only this share of its multiprocessors.
+CLUSTERED_SHARE = 0.85
+#: What the driver adds to each block's shared memory.
+RESERVED_BYTES = 1024
+#: The columns for each block of the last kernel: one sector of float32. Each thread has SUM_LOADS in flight.
+SUM_COLUMNS = 8
+SUM_LOADS = 8
+
+
+class _Walk(NamedTuple):
+    """The launch of `column_sums`, in which blocks stay and walk down the rows."""
+
+    tiling: Tiling
+    stages: int
+    shared: int
+    #: The blocks, or the clusters.
+    units: int
+
+
+def _walk(driver: Driver, problem: Norm, scope: Scope, preferences: Preferences) -> _Walk:
+    data, most = problem.rows, WARP * MAX_WARPS
+    row_tiling.check(driver, data, scope, preferences)
+    if scope == "split":
+        raise Declined("it does not sum the gradients of parameters down columns")
+    sum_bytes = (problem.weight + problem.bias) * data.shape[2] * dtypes.widened(data.dtype).itemsize
+    for depth, resident in RESIDENT_THREADS.items():
+        wanted = ceil_power_of_two(ceil_div(row_tiling.packs_of(data), depth * most))
+        blocks = min(driver.largest_cluster, max(2, wanted)) if scope == "cluster" else 1
+        tiling = row_tiling.spread(data, scope, depth, blocks, SUMMING_THREADS)._replace(depth=depth)
+        stage_bytes, merging = tiling.held_bytes(data, 2), row_tiling.merging_bytes(data)
+        weights = problem.weight * tiling.held_bytes(data, problem.parameters.itemsize // data.dtype.itemsize)
+        stages = min(STAGES, (driver.shared_memory - merging - weights) // stage_bytes)
+        if tiling.row_threads > most or stages < 2:
+            continue
+        shared = merging + max(stages * stage_bytes + weights, tiling.block_rows * sum_bytes * (tiling.block_rows > 1))
+        together = min(resident // tiling.threads, (driver.shared_memory + RESERVED_BYTES) // (shared + RESERVED_BYTES))
+        units = int(driver.multiprocessors * (CLUSTERED_SHARE if blocks > 2 else 1)) * together // blocks
+        units = min(units, ceil_div(data.count, FEWEST_ROWS * tiling.block_rows))
+        if preferences.max_workspace_bytes is not None:
+            units = min(units, preferences.max_workspace_bytes // sum_bytes)
+        # Rows that are this many units apart have the same alignment.
+        period = row_tiling.width(data) // math.gcd(row_tiling.width(data), data.shape[2] * tiling.block_rows)
+        return _Walk(tiling, stages, shared, max(period, units - units % period))
+    raise Declined("a row and the sums of its columns do not fit on chip")
+
+
+def _constants(problem: Norm) -> dict[str, int]:
+    return {
+        "SEGMENTED": problem.per_channel,
+        "CENTRED": problem.centred,
+        "WEIGHT": problem.weight,
+        "BIAS": problem.bias,
+    }
+
+
+def _name(problem: Norm) -> str:
+    if not problem.per_channel:
+        return "layer_norm" if problem.centred else "rms_norm"
+    return "batch_norm" if problem.rows.by_channel else "group_norm"
+
+
+def _pointers(arguments: kernel.Arguments, declarations: dict[str, bool]) -> None:
+    for declaration, exists in declarations.items():
+        if exists:
+            arguments.pointer(declaration)
+
+
+def _forward(driver: Driver, scope: Scope, problem: Norm, preferences: Preferences) -> Plan:
+    data, wide = problem.rows, dtypes.widened(problem.rows.dtype)
+    tiling = row_tiling.choose(driver, data, 1, scope, preferences)
+    sku, workspace = rows.sku(_name(problem), data, tiling), rows.state_bytes(data, tiling)
+
+    def prepare() -> Executable:
+        arguments = rows.arguments_for(data, 1)
+        _pointers(arguments, {"const Parameter* weight": problem.weight, "const Parameter* bias": problem.bias})
+        _pointers(arguments, {f"{C_TYPES[wide]}* statistics": problem.extras})
+        arguments.scalar("eps", wide)
+        _pointers(arguments, {"T* result": True, "void* workspace": workspace > 0})
+        constants = _constants(problem) | {"SAVES": problem.extras}
+        source = rows.source("norm", data, 1, tiling, arguments, constants, {"Parameter": problem.parameters})
+        return kernel.executable(driver, sku, source, arguments, rows.launches(data, 1, tiling))
+
+    return Plan(sku, rows.precision(data), prepare, workspace)
+
+
+def _backward(driver: Driver, scope: Scope, problem: Norm, preferences: Preferences) -> Plan:
+    data, wide, sums = problem.rows, dtypes.widened(problem.rows.dtype), problem.extras
+    constants = _constants(problem) | {"SUMS": sums, "SUM_COLUMNS": SUM_COLUMNS, "SUM_LOADS": SUM_LOADS, "STAGES": 1}
+    if sums and not problem.per_channel:
+        tiling, stages, shared, parts = _walk(driver, problem, scope, preferences)
+        columns = data.shape[2]
+        constants |= {"FIXED_DEPTH": tiling.depth, "STAGES": stages, "MAX_THREADS": RESIDENT_THREADS[tiling.depth]}
+        launches = [Geometry("column_sums", (parts * tiling.row_blocks, 1), tiling.threads, shared)]
+    else:
+        tiling = row_tiling.choose(driver, data, 2, scope, preferences)
+        parts, columns = data.shape[0] * tiling.pieces, data.shape[1]
+        launches = rows.launches(data, 2, tiling)
+    parameters = (problem.weight + problem.bias) * sums
+    if sums:
+        threads = WARP * min(MAX_WARPS, ceil_div(parts * SUM_COLUMNS, SUM_LOADS * WARP))
+        launches.append(Geometry("add_parts", (ceil_div(columns, SUM_COLUMNS), parameters), threads))
+    sku, states = rows.sku(f"{_name(problem)}_backward", data, tiling), rows.state_bytes(data, tiling)
+    workspace = states + parts * parameters * columns * wide.itemsize
+
+    def prepare() -> Executable:
+        arguments = rows.arguments_for(data, 2)
+        _pointers(arguments, {"const Parameter* weight": problem.weight, f"const {C_TYPES[wide]}* statistics": True})
+        if sums:
+            _pointers(
+                arguments, {"Parameter* weight_gradient": problem.weight, "Parameter* bias_gradient": problem.bias}
+            )
+        _pointers(arguments, {"T* result": True, "void* workspace": workspace > 0})
+        for name, size in {"sum_parts": parts, "sum_columns": columns, "sums_start": states // wide.itemsize}.items():
+            arguments.index(name, size)
+        source = rows.source("norm_backward", data, 2, tiling, arguments, constants, {"Parameter": problem.parameters})
+        return kernel.executable(driver, sku, source, arguments, launches)
+
+    return Plan(sku, rows.precision(data), prepare, workspace)
+
+
+def _build(driver: Driver, scope: Scope, problem: Norm, preferences: Preferences) -> Plan:
+    return (_backward if problem.backward else _forward)(driver, scope, problem, preferences)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return rows.algorithms(driver, _build)

@@ -1,0 +1,124 @@
+"""The descriptors of the ops that reduce each row of an array and then map it: softmax and the norms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import Layout, memory_order, merge_axes
+
+SoftmaxKind: TypeAlias = Literal["softmax", "softmin", "log_softmax", "logsumexp"]
+
+
+class Rows(NamedTuple):
+    """The rows of an operand x, whose planes of `length` elements form a grid of samples by channels.
+
+    A result or a cotangent of the same shape is row-major and aligned.
+    """
+
+    dtype: DType
+    #: (samples, channels, length).
+    shape: tuple[int, int, int]
+    #: Of x; None if the array has no such form, as when its rows run across memory.
+    strides: tuple[int, int, int] | None
+    #: The address of x, modulo 16.
+    alignment: int
+    #: A row is this many neighbouring planes.
+    segments: int = 1
+    #: Whether a row is instead one channel of all `segments` samples.
+    by_channel: bool = False
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        """The number of rows."""
+        return self.shape[0] * self.shape[1] // self.segments
+
+    @property
+    def nbytes(self) -> int:
+        """Of all the rows."""
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def _runs(x: Layout, axes: Sequence[int]) -> list[tuple[int, ...]]:
+    return merge_axes(tuple(x.shape[axis] for axis in axes), tuple(x.strides[axis] for axis in axes))
+
+
+def rows_along(x: Layout, alignment: int, axes: Sequence[int]) -> Rows:
+    """The rows that run over ascending `axes`, in the order in which a copy of `x` has them in memory."""
+    order = [axis for axis in memory_order(x.compact().strides) if x.shape[axis] > 1]
+    kept, along = [axis for axis in order if axis not in axes], [axis for axis in axes if x.shape[axis] > 1]
+    outer, inner = _runs(x, kept), _runs(x, along) or [(1, 1)]
+    if order != kept + along or len(outer) > 2 or len(inner) > 1:
+        length = math.prod(x.shape[axis] for axis in axes)
+        return Rows(x.dtype, (1, x.size // length, length), None, alignment)
+    shape, strides = zip(*[(1, 0)] * (2 - len(outer)), *outer, *inner, strict=True)
+    return Rows(x.dtype, shape, strides, alignment)
+
+
+def rows_of_channels(x: Layout, alignment: int, segments: int, by_channel: bool) -> Rows:
+    """The rows of an array of shape (samples, channels, ...)."""
+    inner = _runs(x, range(2, len(x.shape))) or [(1, 1)]
+    fits = len(inner) == 1 and x.compact().matches(x.viewed(x.shape, None))  # type: ignore[arg-type]
+    shape = (x.shape[0], x.shape[1], math.prod(x.shape[2:]))
+    strides = (x.strides[0], x.strides[1], inner[0][1])
+    return Rows(x.dtype, shape, strides if fits else None, alignment, segments, by_channel)
+
+
+class Softmax(NamedTuple):
+    """The operands are x and the result; `backward` they are the forward result, its cotangent and the gradient."""
+
+    kind: SoftmaxKind
+    rows: Rows
+    backward: bool
+    #: Of the result. That of logsumexp, which has an element for each row, may be wider than x.
+    dtype: DType
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "softmax"
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the operands and of the result."""
+        nbytes = self.rows.nbytes
+        return nbytes * (
+            1 + self.backward
+        ), self.rows.count * self.dtype.itemsize if self.kind == "logsumexp" else nbytes
+
+
+class Norm(NamedTuple):
+    """Scaling each row to a mean square of one. The operands are those that exist of
+
+    forward:  x, weight, bias, statistics, eps, the result
+    backward: x, the cotangent, weight, statistics, the gradients of the weight, of the bias and of x
+    """
+
+    rows: Rows
+    #: Whether the mean is taken off first.
+    centred: bool
+    #: Whether weight and bias have an element for each channel, and not for each position in a plane.
+    per_channel: bool
+    #: Of the weight and the bias, which are contiguous and aligned: the dtype of x or of the arithmetic.
+    parameters: DType
+    weight: bool
+    bias: bool
+    backward: bool = False
+    #: Whether the pass has its lesser results: forward the statistics, backward the gradients of weight and bias.
+    extras: bool = False
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "norm"
+
+    @property
+    def statistics(self) -> tuple[tuple[int, int], DType]:
+        """The shape and dtype of the rows' inverse deviations, any means, and if `per_channel` variances."""
+        return (1 + self.centred + self.per_channel, self.rows.count), dtypes.widened(self.rows.dtype)
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the large operands and of the result."""
+        return self.rows.nbytes * (1 + self.backward), self.rows.nbytes

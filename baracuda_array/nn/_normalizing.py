@@ -1,0 +1,230 @@
+"""The one op behind the norms: its composite, its derivative, and the calls of its kernels."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._core import dtypes, reduce_ops
+from .._core.layout import Layout, Shape, dense_strides, layout_of, memory_order
+from .._ops.array import Array, alignment, view
+from .._ops.named import has_kernel, run_kernel
+from .._ops.record import converted, copied, home_of, reshaped, uninitialized
+from .._ops.reduce import reduce
+from .._ops.tape import tracked, with_derivative
+from .._planning.rows import Norm, rows_along, rows_of_channels
+from .._standard.statistical import sum
+from ._arguments import widened
+from ._rows import better_fused, chain, laid_out
+
+
+class Form(NamedTuple):
+    """Which elements are normalised together, in a view of the input as `shape`."""
+
+    name: str
+    shape: Shape
+    #: The axes of a row along which weight and bias vary, and those along which they do not.
+    varying: tuple[int, ...]
+    uniform: tuple[int, ...]
+    #: The shape, with as many axes, in which weight and bias broadcast.
+    parameter_shape: Shape
+
+    @classmethod
+    def trailing(cls, name: str, shape: Shape, count: int) -> Form:
+        """The last `count` axes."""
+        first = len(shape) - count
+        return cls(name, shape, tuple(range(first, len(shape))), (), (1,) * first + shape[first:])
+
+    @classmethod
+    def groups(cls, name: str, shape: Shape, count: int) -> Form:
+        """Each of `count` groups of channels in each sample."""
+        split, rest = (count, shape[1] // count), shape[2:]
+        return cls(
+            name, (shape[0], *split, *rest), (2,), tuple(range(3, len(shape) + 1)), (1, *split, *[1] * len(rest))
+        )
+
+    @classmethod
+    def channels(cls, name: str, shape: Shape) -> Form:
+        """Each channel, over all samples."""
+        return cls(name, shape, (), (0, *range(2, len(shape))), (1, shape[1], *[1] * (len(shape) - 2)))
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """All those of a row."""
+        return self.varying + self.uniform
+
+    @property
+    def length(self) -> int:
+        """Of a row."""
+        return math.prod(self.shape[axis] for axis in self.axes)
+
+    @property
+    def centred(self) -> bool:
+        """Whether the mean is taken off."""
+        return self.name != "rms_norm"
+
+
+class Statistics(NamedTuple):
+    """Of each row, in the dtype of the arithmetic. They broadcast against the Form's shape."""
+
+    inverse_deviation: Array
+    mean: Array | None = None
+    variance: Array | None = None
+
+
+def _total(x: Array, axes: Sequence[int]) -> Array:
+    axes = [axis for axis in axes if x.shape[axis] != 1]
+    return sum(x, axes, keepdims=True) if axes else x
+
+
+def _moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """The mean and the variance, in one pass."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    squares = reduce(reduce_ops.deviations, x, axes, True, x.dtype, x.dtype, "var")
+    return sum(x, axes, keepdims=True) / count, squares / count
+
+
+def _statistics(form: Form, x: Array, eps: float) -> Statistics:
+    if not form.centred:
+        return Statistics((_total(x * x, form.axes) / form.length + eps) ** -0.5)
+    strides = [abs(stride) or math.inf for stride in x._layout.strides]
+    if form.varying and form.uniform and strides[form.varying[0]] < min(strides[axis] for axis in form.uniform):
+        # With channels last, a group is scattered in short runs. Summing each channel first reads whole lines.
+        means, variances = _moments(x, form.uniform)
+        mean, between = _moments(means, form.varying)
+        variance = between + _total(variances, form.varying) / form.shape[form.varying[0]]
+    else:
+        mean, variance = _moments(x, form.axes)
+    return Statistics((variance + eps) ** -0.5, mean, variance)
+
+
+def _parameter(form: Form, parameter: Array, like: Array) -> Array:
+    return reshaped(converted(parameter, like.dtype), form.parameter_shape)
+
+
+def _normalized(x: Array, statistics: Statistics) -> Array:
+    return (x if statistics.mean is None else x - statistics.mean) * statistics.inverse_deviation
+
+
+def transformed(form: Form, x: Array, weight: Array | None, bias: Array | None, statistics: Statistics) -> Array:
+    """The composite's result, given its statistics."""
+    y = _normalized(reshaped(widened(x), form.shape), statistics)
+    y = y if weight is None else y * _parameter(form, weight, y)
+    y = y if bias is None else y + _parameter(form, bias, y)
+    return reshaped(converted(y, x.dtype), x.shape)
+
+
+def _composite(form: Form, x: Array, weight: Array | None, bias: Array | None, eps: float) -> tuple[Array, Statistics]:
+    statistics = _statistics(form, reshaped(widened(x), form.shape), eps)
+    return transformed(form, x, weight, bias, statistics), statistics
+
+
+def _gradients(form: Form, x: Array, weight: Array | None, statistics: Statistics, g: Array) -> list[Array]:
+    """The composite's gradients for input, weight and bias, in the dtype of the arithmetic and the Form's shapes."""
+    z, g = _normalized(reshaped(widened(x), form.shape), statistics), reshaped(widened(g), form.shape)
+    slopes, levels = _total(chain(g, z), form.uniform), _total(g, form.uniform)
+
+    def weighted(terms: Array) -> Array:
+        return terms if weight is None else terms * _parameter(form, weight, z)
+
+    inner = weighted(g) - chain(z, _total(weighted(slopes), form.varying) / form.length)
+    if form.centred:
+        inner = inner - _total(weighted(levels), form.varying) / form.length
+    others = [axis for axis, n in enumerate(form.parameter_shape) if n == 1]
+    return [chain(inner, statistics.inverse_deviation), _total(slopes, others), _total(levels, others)]
+
+
+class _Kernels(NamedTuple):
+    """The descriptors, each without and with its extras, and the layouts of their operands."""
+
+    forward: tuple[Norm, Norm]
+    backward: tuple[Norm, Norm]
+    result: Layout
+    parameter: Layout
+    statistics: Layout
+
+
+@functools.lru_cache(maxsize=1024)
+def _kernels(form: Form, x: Layout, remainder: int, weight: Layout | None, bias: Layout | None) -> _Kernels:
+    per_channel = form.name not in ("layer_norm", "rms_norm")
+    if per_channel:
+        rows = rows_of_channels(x, remainder, form.shape[2 if form.varying else 0], not form.varying)
+    else:
+        rows = rows_along(x, remainder, form.axes)
+    given = [layout for layout in (weight, bias) if layout is not None]
+    dtype = x.dtype if all(layout.dtype is x.dtype for layout in given) else dtypes.widened(x.dtype)
+    plain = Norm(rows, form.centred, per_channel, dtype, weight is not None, bias is not None)
+    forward, backward = ((p, p._replace(extras=True)) for p in (plain, plain._replace(backward=True)))
+    shape, wide = plain.statistics
+    parameter = layout_of(x.backend, dtype, given[0].shape if given else ())
+    return _Kernels(forward, backward, x.compact(), parameter, layout_of(x.backend, wide, shape))
+
+
+def _unpacked(form: Form, kernels: _Kernels, statistics: Array | Statistics) -> Statistics:
+    """The kernel's statistics follow the order of the result's rows in memory."""
+    if isinstance(statistics, Statistics):
+        return statistics
+    shape = tuple(1 if axis in form.axes else n for axis, n in enumerate(form.shape))
+    strides = dense_strides(shape, None if kernels.forward[0].per_channel else memory_order(kernels.result.strides))
+    count, rows = statistics.shape
+    return Statistics(*(view(statistics, shape, strides, number * rows) for number in range(count)))
+
+
+def _run_forward(kernels: _Kernels, x: Array, parameters: Sequence[Array | None], eps: float, *extras: Array) -> Array:
+    given = [laid_out(p, kernels.parameter) for p in parameters if p is not None]
+    scalar = dtypes.encode(eps, kernels.statistics.dtype, "eps")
+    return run_kernel(kernels.forward[len(extras)], [x, *given, *extras, scalar], kernels.result)
+
+
+def _backward(
+    form: Form, layouts: tuple[Layout | None, ...], saved: Any, wanted: tuple[bool, ...], g: Array
+) -> list[Array | None]:
+    x, weight, statistics = saved
+    # What was saved may be a copy, with other strides and another alignment than the forward pass saw.
+    kernels = _kernels(form, x._layout, alignment(x), *layouts)
+    problem = kernels.backward[wanted[1] or wanted[2]]
+    if isinstance(statistics, Statistics) or tracked(g) or not has_kernel(problem, g):
+        gradients = _gradients(form, x, weight, _unpacked(form, kernels, statistics), g)
+        shapes = (x.shape, kernels.parameter.shape, kernels.parameter.shape)
+        return [reshaped(d, shape) if need else None for d, shape, need in zip(gradients, shapes, wanted, strict=True)]
+    sums = [
+        uninitialized(kernels.parameter, home_of(x)) if problem.extras and exists else None
+        for exists in (problem.weight, problem.bias)
+    ]
+    weight = None if weight is None else laid_out(weight, kernels.parameter)
+    operands = [x, laid_out(g, kernels.result), weight, statistics, *sums]
+    return [run_kernel(problem, [item for item in operands if item is not None], kernels.result), *sums]
+
+
+def normalize(
+    form: Form, x: Array, weight: Array | None, bias: Array | None, eps: float, *, keep: bool = False
+) -> tuple[Array, Statistics | None]:
+    """The norm of checked arguments, and if it is to `keep` them the statistics, unless there are no elements."""
+    if not x.size:
+        return copied(x), None
+    order = tracked(x, weight, bias)
+    if order > 1:
+        return _composite(form, x, weight, bias, eps)
+    layouts = (None if weight is None else weight._layout, None if bias is None else bias._layout)
+    kernels = _kernels(form, x._layout, alignment(x), *layouts)
+    saves = keep or order > 0
+    by_kernel = has_kernel(kernels.forward[saves], x)
+    if not saves:
+        if by_kernel and not better_fused(x, form.length):
+            return _run_forward(kernels, x, (weight, bias), eps), None
+        return _composite(form, x, weight, bias, eps)
+    statistics: Array | Statistics
+
+    def forward() -> tuple[list[Array], Any]:
+        nonlocal statistics
+        if by_kernel:
+            statistics = uninitialized(kernels.statistics, home_of(x))
+            y = _run_forward(kernels, x, (weight, bias), eps, statistics)
+        else:
+            y, statistics = _composite(form, x, weight, bias, eps)
+        return [y], (x, weight, statistics)
+
+    (y,) = with_derivative(form.name, [x, weight, bias], forward, functools.partial(_backward, form, layouts))
+    return y, _unpacked(form, kernels, statistics) if keep else None

@@ -1,0 +1,190 @@
+"""Layer, RMS, group, instance and batch normalisation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .._core import dtypes
+from .._core.layout import Shape, as_integer, as_integers
+from .._extras.catalog import listed
+from .._fusion import pending
+from .._ops.array import Array, ArrayLike
+from .._ops.assign import assign, check_writable
+from .._ops.record import converted, reshaped
+from .._ops.tape import recording
+from .._standard.data_types import finfo
+from .._standard.statistical import mean
+from ._arguments import floats, number, switch, widened
+from ._normalizing import Form, Statistics, normalize, transformed
+from ._rows import ROW_ALGORITHMS
+
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+
+
+def _optional(given: ArrayLike | None, name: str, shape: Shape, x: Array, caller: str) -> Array | None:
+    if given is None:
+        return None
+    parameter = floats(given, name, caller, x)
+    if parameter.shape != shape:
+        raise ValueError(f"{caller}: {name} must have shape {shape} for an input of {x.shape}, got {parameter.shape}")
+    return parameter
+
+
+def _affine(
+    weight: ArrayLike | None, bias: ArrayLike | None, shape: Shape, x: Array, caller: str
+) -> tuple[Array | None, Array | None]:
+    return _optional(weight, "weight", shape, x, caller), _optional(bias, "bias", shape, x, caller)
+
+
+def _epsilon(eps: float, caller: str) -> float:
+    eps = number(eps, "eps", caller)
+    if not eps >= 0:
+        raise ValueError(f"{caller}: eps must be zero or more, got {eps}")
+    return eps
+
+
+def _with_channels(input: ArrayLike, caller: str) -> Array:
+    x = floats(input, "input", caller)
+    if x.ndim < 2:
+        raise ValueError(f"{caller}: input must have shape (samples, channels, ...), got {x.shape}")
+    return x
+
+
+def _over_trailing(
+    caller: str, x: Array, normalized_shape: int | Sequence[int], weight: ArrayLike | None, bias: ArrayLike | None,
+    eps: float,
+) -> Array:  # fmt: skip
+    shape = as_integers(normalized_shape, "normalized_shape", caller)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(
+            f"{caller}: normalized_shape must be the lengths of one or more last axes of the input, "
+            f"got {shape} for an input of {x.shape}"
+        )
+    form = Form.trailing(caller, x.shape, len(shape))
+    return normalize(form, x, *_affine(weight, bias, shape, x, caller), _epsilon(eps, caller))[0]
+
+
+@listed("floats", "input, weight, bias", ROW_ALGORITHMS)
+def layer_norm(
+    input: ArrayLike, normalized_shape: int | Sequence[int], weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None, eps: float = 1e-5,
+) -> Array:  # fmt: skip
+    """`(input - mean) / sqrt(variance + eps) * weight + bias`, over the last axes, which have `normalized_shape`.
+
+    `weight` and `bias` have that shape too. In all the norms they can have any floating-point dtype, the result has
+    that of `input`, and the variance is the biased one.
+
+    >>> print(xp.nn.layer_norm(xp.asarray([[1.0, 3.0], [1000.0, 990.0]]), (2,), eps=0))
+    [[-1.  1.]
+     [ 1. -1.]]
+    """
+    return _over_trailing("layer_norm", floats(input, "input", "layer_norm"), normalized_shape, weight, bias, eps)
+
+
+@listed("floats", "input, weight", ROW_ALGORITHMS)
+def rms_norm(
+    input: ArrayLike, normalized_shape: int | Sequence[int], weight: ArrayLike | None = None, eps: float | None = None
+) -> Array:
+    """`input / sqrt(mean(input ** 2) + eps) * weight`, over the last axes, which have `normalized_shape`.
+
+    By default `eps` is the machine epsilon of the arithmetic, which is float32 for half precision.
+
+    >>> print(xp.nn.rms_norm(xp.asarray([2.0, -2.0]), (2,), eps=0))
+    [ 1. -1.]
+    """
+    x = floats(input, "input", "rms_norm")
+    eps = finfo(dtypes.widened(x.dtype)).eps if eps is None else eps
+    return _over_trailing("rms_norm", x, normalized_shape, weight, None, eps)
+
+
+@listed("floats", "input, weight, bias", ROW_ALGORITHMS)
+def group_norm(
+    input: ArrayLike, num_groups: int, weight: ArrayLike | None = None, bias: ArrayLike | None = None, eps: float = 1e-5
+) -> Array:
+    """Normalises each of `num_groups` groups of channels in each sample of an input of (samples, channels, ...).
+
+    `weight` and `bias` have an element for each channel.
+
+    >>> print(xp.nn.group_norm(xp.asarray([[1.0, 3.0, 8.0, 4.0]]), 2, eps=0))
+    [[-1.  1.  1. -1.]]
+    """
+    x, groups = _with_channels(input, "group_norm"), as_integer(num_groups, "num_groups", "group_norm")
+    if groups < 1 or x.shape[1] % groups:
+        raise ValueError(f"group_norm: num_groups must be positive and divide the {x.shape[1]} channels, got {groups}")
+    affine = _affine(weight, bias, x.shape[1:2], x, "group_norm")
+    return normalize(Form.groups("group_norm", x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))[0]
+
+
+def _update(running: Sequence[Array], statistics: Statistics, count: int, momentum: float, caller: str) -> None:
+    """Move the running mean and variance towards the average of the samples' own."""
+    assert statistics.mean is not None and statistics.variance is not None
+    with recording():
+        for old, new, factor in zip(running, statistics[1:], (1, count / (count - 1)), strict=True):
+            assert new is not None
+            batch = mean(reshaped(new, (new.shape[0], old.size)), 0)
+            assign(old, widened(old) * (1 - momentum) + batch * (factor * momentum), caller)
+    # Left waiting, the two would keep the whole input from being freed.
+    pending.evaluate([old._storage.value for old in running])
+
+
+def _with_running(
+    caller: str, form: Form, x: Array, running: tuple[ArrayLike | None, ArrayLike | None], weight: ArrayLike | None,
+    bias: ArrayLike | None, measures: bool, momentum: float, eps: float,
+) -> Array:  # fmt: skip
+    """A norm that `measures` its input and updates any running statistics, or else uses those."""
+    affine, names = _affine(weight, bias, x.shape[1:2], x, caller), ("running_mean", "running_var")
+    momentum, eps = number(momentum, "momentum", caller), _epsilon(eps, caller)
+    checked = [_optional(given, name, x.shape[1:2], x, caller) for given, name in zip(running, names, strict=True)]
+    arrays = [array for array in checked if array is not None]
+    if len(arrays) < 2 and (arrays or not measures):
+        when = "together" if measures else "unless the statistics come from the input"
+        raise ValueError(f"{caller}: running_mean and running_var must be given {when}")
+    if not measures:
+        form, wide = Form.channels(caller, x.shape), dtypes.widened(x.dtype)
+        centre, variance = (reshaped(converted(array, wide), form.parameter_shape) for array in arrays)
+        return transformed(form, x, *affine, Statistics((variance + eps) ** -0.5, centre))
+    if form.length == 1:
+        raise ValueError(f"{caller}: a variance needs more than one value for each channel, got an input of {x.shape}")
+    for given, name in zip(running[: len(arrays)], names, strict=False):
+        if not isinstance(given, Array):
+            raise TypeError(f"{caller}: {name} is updated in place, so it must be an Array, got {type(given).__name__}")
+        check_writable(given, caller)
+    y, statistics = normalize(form, x, *affine, eps, keep=bool(arrays))
+    if arrays and statistics is not None:
+        _update(arrays, statistics, form.length, momentum, caller)
+    return y
+
+
+@listed("floats", "input, weight, bias", ROW_ALGORITHMS)
+def instance_norm(
+    input: ArrayLike, running_mean: ArrayLike | None = None, running_var: ArrayLike | None = None,
+    weight: ArrayLike | None = None, bias: ArrayLike | None = None, use_input_stats: bool = True, momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Array:  # fmt: skip
+    """Normalises each channel of each sample of an input of (samples, channels, ...), as `group_norm` would.
+
+    Any running statistics are updated as in `batch_norm`, with the average of the samples' own. Without
+    `use_input_stats` they are used instead, and stay as they are.
+    """
+    x, measures = _with_channels(input, "instance_norm"), switch(use_input_stats, "use_input_stats", "instance_norm")
+    form = Form.groups("instance_norm", x.shape, max(x.shape[1], 1))
+    return _with_running("instance_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
+
+
+@listed("floats", "input, weight, bias", ROW_ALGORITHMS)
+def batch_norm(
+    input: ArrayLike, running_mean: ArrayLike | None, running_var: ArrayLike | None, weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
+) -> Array:  # fmt: skip
+    """Normalises each channel of an input of (samples, channels, ...) by the running statistics.
+
+    In `training` it uses those of the batch. The running ones may then be None; otherwise they move in place, by
+    `momentum` of the way, towards the batch's mean and unbiased variance. That update has no derivative.
+
+    >>> mean, variance = xp.zeros(1), xp.ones(1)
+    >>> print(xp.nn.batch_norm(xp.asarray([[1.0], [3.0]]), mean, variance, training=True, eps=0).T, mean, variance)
+    [[-1.  1.]] [0.2] [1.1]
+    """
+    x, measures = _with_channels(input, "batch_norm"), switch(training, "training", "batch_norm")
+    form = Form.channels("batch_norm", x.shape)
+    return _with_running("batch_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)

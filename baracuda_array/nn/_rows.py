@@ -1,0 +1,38 @@
+"""What the layers that have row kernels share."""
+
+from __future__ import annotations
+
+from .._core import scalar_ops
+from .._core.layout import Layout
+from .._core.value import Kind, spec_of
+from .._ops.apply import apply
+from .._ops.array import Array, alignment
+from .._ops.record import context_for, record
+
+ROW_ALGORITHMS = ("held_rows", "cluster_rows", "split_rows")
+#: The longest row that a fused reduction holds in registers with several blocks on each multiprocessor.
+FUSED_ROW_BYTES = 32 << 10
+
+
+def better_fused(x: Array, length: int) -> bool:
+    """Whether the composite moves half the bytes, by reading rows of `length` that `x` has yet to store.
+
+    The choice shows in the last bits, so it is not made where those must repeat.
+    """
+    if x._storage.value.buffer is not None or length * x.itemsize > FUSED_ROW_BYTES:
+        return False
+    preferences = context_for(x).preferences
+    forced = preferences.backend == "bespoke" or preferences.algorithm in ROW_ALGORITHMS
+    return not (forced or preferences.deterministic)
+
+
+def laid_out(x: Array, layout: Layout) -> Array:
+    """`x` in a dense layout of its shape, at an aligned address."""
+    if x._layout.matches(layout) and not alignment(x):
+        return x
+    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (x._layout,), (layout.dtype,)), [x])
+
+
+def chain(a: Array, b: Array) -> Array:
+    """A product of the chain rule, in which a zero beats an infinity or a NaN."""
+    return apply(scalar_ops.chain, a, b)
