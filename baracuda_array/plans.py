@@ -26,7 +26,7 @@ _CHOICES = {
     "algorithm": tuple(
         "map tiled_map reduce scan gather scatter compact private_bins atomic sorted_runs bitonic_sort radix_sort "
         "binary_search direct_correlation tiled_matmul householder gauss_jordan jacobi cublaslt cufft cusolver "
-        "held_rows cluster_rows split_rows "
+        "held_rows cluster_rows split_rows held_columns "
         "numpy".split()
     ),
 }

@@ -15,7 +15,8 @@ INLINE Real* sums_of(const Args& a, index_t part) {
 // Where a thread that walks down the rows keeps the weights of its columns: after the last of the STAGES.
 template <class Spot> INLINE Parameter* kept_weights(const Spot& spot) {
   T* const end = after_slots<T>() + blockDim.x / 32 * STAGES * (FIXED_DEPTH + RAGGED) * STEP_PITCH;
-  return reinterpret_cast<Parameter*>(end) + (spot.index / WIDTH * blockDim.x + threadIdx.x) * WIDTH + spot.index % WIDTH;
+  const int pack = spot.index / WIDTH * blockDim.x + threadIdx.x;
+  return reinterpret_cast<Parameter*>(end) + pack * WIDTH + spot.index % WIDTH;
 }
 
 struct Op {

@@ -1,13 +1,16 @@
 // How threads share out rows, hold them in shared memory, and merge what they find in them.
 //
 // The result is a dense stack of *planes* of `length` elements. A row is one plane or, if SEGMENTED, several. A plane
-// is cut into `pieces`, and a *team* of up to 32 neighbouring threads, its *lanes*, takes each. A lane has up to `depth`
-// *packs* of 16 bytes, aligned as in the result. If planes are RAGGED, the elements before the first pack and after the
-// last go to the lanes of the first piece, one of either kind to each.
+// is cut into `pieces`, and a *team* of up to 32 neighbouring threads, its *lanes*, takes each. A lane has up to
+// `depth` *packs* of 16 bytes, aligned as in the result. If planes are RAGGED, the elements before the first pack and
+// after the last go to the lanes of the first piece, one of either kind to each.
 //
 // A block has `row_threads` threads for each of its `block_rows` rows. A row may be spread over `row_blocks` blocks,
 // which are a CLUSTER or, with SPLIT, meet only in the workspace. A thread reads back only what it fetched itself, so
 // holding a row takes no barrier. The order of every sum is fixed by the geometry.
+//
+// Rows may instead run ACROSS memory, down the `inner` columns of each plane. A block or a cluster then takes a *strip*
+// of them that is `lanes` packs wide, and `rows` counts the strips. Its `pieces` teams take the strip's lines in turn.
 //
 // The including source defines those constants, INPUTS (`x`, and then `g`, which is laid out like the result),
 // X_ALIGNED (whether the packs of `x` are contiguous and aligned), FIXED_DEPTH (`depth` if loops over packs are to be
@@ -50,6 +53,13 @@ struct Share {
     const index_t thread = part * a.row_threads + int(threadIdx.x) - local_row * a.row_threads;
     const index_t team = thread >> a.lane_bits, segment = SEGMENTED ? a.extents[BY_PIECES].divide(team) : 0;
     lane = thread & (a.lanes - 1);
+#if ACROSS
+    plane = row / a.strips, piece = team, leads = false;
+    column = (((row - plane * a.strips) << a.lane_bits) + lane) * WIDTH;
+    member = column < a.inner;
+    packs = member ? (a.lines - piece + a.pieces - 1) / a.pieces : 0;
+    column += packs ? piece * a.inner : 0;
+#else
     piece = team - segment * a.pieces;
     member = SEGMENTED ? segment < a.segments : true;
     leads = thread == 0;
@@ -63,6 +73,7 @@ struct Share {
     column = head + first * WIDTH;
     strays[0] = member && piece == 0 && lane < head ? lane : -1;
     strays[1] = member && piece == 0 && tail < a.length ? tail : -1;
+#endif
   }
 
   // The planes form a grid of samples by channels.
@@ -101,7 +112,7 @@ struct Held {
     Spot<WIDTH> spot = {start + RAGGED * STEP_PITCH, share.column, 0};
     const auto step = [&] {
       visit(spot);
-      spot.held += STEP_PITCH, spot.column += a.lanes * WIDTH, spot.index += WIDTH;
+      spot.held += STEP_PITCH, spot.column += a.pack_step, spot.index += WIDTH;
     };
     if constexpr (FIXED_DEPTH > 0) {
       EACH(k, FIXED_DEPTH) {
@@ -192,10 +203,47 @@ template <class State> INLINE State over_row(const Args& a, const Share& share, 
   }
 #if CLUSTER > 1
   // Each block writes to the others and reads only its own slots, so that none has to outlive another.
-  if (threadIdx.x < CLUSTER) *static_cast<State*>(in_block(&slot<State>(turn, MAX_WARPS + share.part), threadIdx.x)) = state;
+  State* const own = &slot<State>(turn, MAX_WARPS + share.part);
+  if (threadIdx.x < CLUSTER) *static_cast<State*>(in_block(own, threadIdx.x)) = state;
   cluster_arrive<true>();
   cluster_wait();
   state = merged_slots<State>(turn, MAX_WARPS, CLUSTER, CLUSTER);
 #endif
   return state;
 }
+
+#if ACROSS
+template <class State> struct Strip { State at[WIDTH]; };
+
+// The table follows the inputs. It has a line for each warp and then for each block, with a state for each row.
+template <class State> INLINE Strip<State> over_row(const Args& a, const Share& share, Strip<State> own) {
+#pragma unroll 1
+  for (u32 distance = a.lanes; distance < 32; distance *= 2) {
+    EACH(j, WIDTH) own.at[j].merge(shuffled(own.at[j], distance));
+  }
+  const int warps = blockDim.x / 32, rows = a.lanes * WIDTH, row = threadIdx.x;
+  State* const table = reinterpret_cast<State*>(after_slots<T>() + warps * a.depth * STEP_PITCH);
+  if (threadIdx.x % 32 < a.lanes) {
+    EACH(j, WIDTH) table[threadIdx.x / 32 * rows + j * a.lanes + share.lane] = own.at[j];
+  }
+  __syncthreads();
+  const auto merge_lines = [&](int first, int count) {
+    State state = table[first * rows + row];
+#pragma unroll 1
+    for (int line = first + 1; line < first + count; line++) state.merge(table[line * rows + row]);
+    table[row] = state;
+  };
+  if (row < rows) merge_lines(0, warps);
+#if CLUSTER > 1
+  if (row < rows) {
+    EACH(rank, CLUSTER) *static_cast<State*>(in_block(table + (warps + share.part) * rows + row, rank)) = table[row];
+  }
+  cluster_arrive<true>();
+  cluster_wait();
+  if (row < rows) merge_lines(warps, CLUSTER);
+#endif
+  __syncthreads();
+  EACH(j, WIDTH) own.at[j] = table[j * a.lanes + share.lane];
+  return own;
+}
+#endif

@@ -6,7 +6,7 @@
 struct Op {
   typedef Exponentials State;
   INLINE Op(const Args&, const Share&) {}
-  INLINE State summarize(const Held& held) const { return State::of(held); }
+  INLINE State summarize(const Held& held) const { return exponentials_of(held); }
 
   INLINE static void conclude(const Args& a, index_t row, const State& state) {
     if constexpr (TOTAL_ONLY) a.result[row] = cast<Result>(state.logarithm());
@@ -15,13 +15,10 @@ struct Op {
   INLINE void apply(const Held& held, const State& state) const {
 #if !TOTAL_ONLY
     T* const y = held.plane_of(held.a.result);
-    const Real scale = LOGARITHM ? log(state.total) : is_half<T> ? quick_reciprocal(state.total) : 1 / state.total;
+    const Real scale = state.scale();
     held.each([&](auto spot) {
       auto x = spot.input(0);
-      EACH(j, spot.N) {
-        const Real shifted = SIGN * x.at[j] - state.peak;
-        x.at[j] = LOGARITHM ? shifted - scale : exponential(shifted) * scale;
-      }
+      EACH(j, spot.N) x.at[j] = state.result(x.at[j], scale);
       write(y + spot.column, x);
     });
 #endif
@@ -29,7 +26,6 @@ struct Op {
 };
 #else
 struct Op {
-  // The sum of g * y, or for the LOGARITHM of g; and the number of threads that met an infinity or a NaN.
   typedef TwoSums State;
   INLINE Op(const Args&, const Share&) {}
   INLINE static void conclude(const Args&, index_t, const State&) {}
@@ -41,25 +37,22 @@ struct Op {
       held.each([&](auto spot) {
         const auto y = spot.input(0), g = spot.input(1);
         Real part = 0;
-        EACH(j, spot.N) part = LOGARITHM ? part + g.at[j] : chain.times_plus(g.at[j], y.at[j], part);
+        EACH(j, spot.N) part = add_cotangent(chain, y.at[j], g.at[j], part);
         total += part;
       });
     };
     add_up(Chain<false>());
     if (is_finite(total)) return {total, 0};
-    if constexpr (!LOGARITHM) add_up(Chain<true>());
+    add_up(Chain<true>());
     return {total, 1};
   }
 
   INLINE void apply(const Held& held, const State& state) const {
     T* const dx = held.plane_of(held.a.result);
-    with_chain(state.second > 0 || (LOGARITHM && state.first == 0), [&](auto chain) {
+    with_chain(needs_care(state), [&](auto chain) {
       held.each([&](auto spot) {
         auto y = spot.input(0), g = spot.input(1);
-        EACH(j, spot.N) {
-          if constexpr (LOGARITHM) g.at[j] = chain.times_plus(exponential(y.at[j]), -state.first, g.at[j]);
-          else g.at[j] = chain.times(SIGN * y.at[j], g.at[j] - state.first);
-        }
+        EACH(j, spot.N) g.at[j] = gradient(chain, y.at[j], g.at[j], state.first);
         write(dx + spot.column, g);
       });
     });

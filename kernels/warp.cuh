@@ -6,7 +6,7 @@
 template <class T> INLINE T shuffled(const T& value, u32 distance) {
   union { T value; u32 words[(sizeof(T) + 3) / 4]; } bits = {value};
 #pragma unroll
-  for (u32& word : bits.words) word = __shfl_xor_sync(~0u, word, distance);
+  for (int w = 0; w < int(sizeof(T) + 3) / 4; w++) bits.words[w] = __shfl_xor_sync(~0u, bits.words[w], distance);
   return bits.value;
 }
 

@@ -150,6 +150,22 @@ def test_a_forced_plan_serves_short_rows(clusters, algorithm, layer):
             assert skus and all(sku.startswith(algorithm) for sku in skus)
 
 
+def test_rows_across_memory(clusters):
+    def along_the_middle(x):
+        return nn.softmax(x, 1)
+
+    assert not check(along_the_middle, (2, 32, 8))
+    for shape in ((3, 33, 4), (2, 100, 44), (1, 256, 32), (2, 257, 40), (1, 4608, 36), (1, 4609, 20)):
+        assert [sku.split(".")[0] for sku in check(along_the_middle, shape)] == ["held_columns"] * 2
+    assert len(check(along_the_middle, (1, 18432, 8))) == 1
+    assert not check(along_the_middle, (1, 18433, 8))
+
+
+@pytest.mark.parametrize("name", ["log_softmax", "logsumexp"])
+def test_the_rest_of_the_family_across_memory(gpu, name):
+    assert "held_columns" in check(lambda x: getattr(nn, name)(x, 1), (2, 70, 3, 24), xp.bfloat16)[0]
+
+
 def test_an_older_gpu_falls_back(older_gpu):
     assert scopes(check(softmax, (2, 24576))) == "held split"
     assert scopes(check(softmax, (2, 24580))) == "split split"

@@ -68,6 +68,14 @@ def test_a_masked_row_that_is_not_used_spoils_no_gradient(device, name):
     assert np.isfinite(np.asarray(gradient)).all()
 
 
+def test_a_masked_row_across_memory(gpu):
+    a, g = noise((40, 8)), noise((40, 8), seed=1)
+    a[:, 1], g[:, 1] = -INF, 0
+    y, pullback = xp.vjp(lambda x: nn.softmax(x, 0), put(a))
+    assert_equal(xp.isnan(y), np.isinf(a))
+    assert_equal(pullback(put(g))[0] == 0, np.isinf(a))
+
+
 def test_a_masked_element_ignores_an_infinite_cotangent(device):
     a, g = noise((2, 24)), noise((2, 24), seed=1)
     a[:, 3] = -INF

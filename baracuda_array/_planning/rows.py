@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from .._core import dtypes
 from .._core.dtypes import DType
-from .._core.layout import Layout, memory_order, merge_axes
+from .._core.layout import Layout, dense_strides, memory_order, merge_axes
 
 SoftmaxKind: TypeAlias = Literal["softmax", "softmin", "log_softmax", "logsumexp"]
 
@@ -58,10 +58,16 @@ def rows_along(x: Layout, alignment: int, axes: Sequence[int]) -> Rows:
     return Rows(x.dtype, shape, strides, alignment)
 
 
+def columns_of(x: Layout, alignment: int, axes: Sequence[int]) -> int:
+    """The distance between a row's elements if `x` is dense and aligned and `axes` are neighbours in it, else 0."""
+    runs = _runs(x, sorted(axes, key=lambda axis: -x.strides[axis]))
+    return runs[0][1] if x.dense and not alignment and len(runs) == 1 else 0
+
+
 def rows_of_channels(x: Layout, alignment: int, segments: int, by_channel: bool) -> Rows:
     """The rows of an array of shape (samples, channels, ...)."""
     inner = _runs(x, range(2, len(x.shape))) or [(1, 1)]
-    fits = len(inner) == 1 and x.compact().matches(x.viewed(x.shape, None))  # type: ignore[arg-type]
+    fits = len(inner) == 1 and x.compact().strides == dense_strides(x.shape)
     shape = (x.shape[0], x.shape[1], math.prod(x.shape[2:]))
     strides = (x.strides[0], x.strides[1], inner[0][1])
     return Rows(x.dtype, shape, strides if fits else None, alignment, segments, by_channel)
@@ -72,6 +78,8 @@ class Softmax(NamedTuple):
 
     kind: SoftmaxKind
     rows: Rows
+    #: See `columns_of`. It serves rows that have no strides.
+    columns: int
     backward: bool
     #: Of the result. That of logsumexp, which has an element for each row, may be wider than x.
     dtype: DType

@@ -117,14 +117,14 @@ def group_norm(
 
 def _update(running: Sequence[Array], statistics: Statistics, count: int, momentum: float, caller: str) -> None:
     """Move the running mean and variance towards the average of the samples' own."""
-    assert statistics.mean is not None and statistics.variance is not None
     with recording():
         for old, new, factor in zip(running, statistics[1:], (1, count / (count - 1)), strict=True):
             assert new is not None
-            batch = mean(reshaped(new, (new.shape[0], old.size)), 0)
+            batch = reshaped(new if new.shape[0] == 1 else mean(new, 0), old.shape)
             assign(old, widened(old) * (1 - momentum) + batch * (factor * momentum), caller)
-    # Left waiting, the two would keep the whole input from being freed.
-    pending.evaluate([old._storage.value for old in running])
+    if statistics.inverse_deviation._storage.value.buffer is None:
+        # Left waiting, the two would keep the whole input from being freed.
+        pending.evaluate([old._storage.value for old in running])
 
 
 def _with_running(

@@ -10,6 +10,7 @@ from .._ops.array import Array, alignment
 from .._ops.record import context_for, record
 
 ROW_ALGORITHMS = ("held_rows", "cluster_rows", "split_rows")
+SOFTMAX_ALGORITHMS = (*ROW_ALGORITHMS, "held_columns")
 #: The longest row that a fused reduction holds in registers with several blocks on each multiprocessor.
 FUSED_ROW_BYTES = 32 << 10
 
@@ -22,7 +23,7 @@ def better_fused(x: Array, length: int) -> bool:
     if x._storage.value.buffer is not None or length * x.itemsize > FUSED_ROW_BYTES:
         return False
     preferences = context_for(x).preferences
-    forced = preferences.backend == "bespoke" or preferences.algorithm in ROW_ALGORITHMS
+    forced = preferences.backend == "bespoke" or preferences.algorithm in SOFTMAX_ALGORITHMS
     return not (forced or preferences.deterministic)
 
 

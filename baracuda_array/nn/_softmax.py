@@ -7,7 +7,7 @@ import warnings
 
 from .._core import dtypes, reduce_ops
 from .._core.dtypes import DType, DTypeLike
-from .._core.layout import Axes, Layout, Shape, as_axes, as_axis, dense_strides, layout_of, memory_order
+from .._core.layout import Axes, Layout, as_axes, as_axis, dense_strides, layout_of, memory_order
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment
 from .._ops.named import has_kernel, run_kernel
@@ -16,12 +16,12 @@ from .._ops.record import converted, copied, reshaped
 from .._ops.reduce import reduce
 from .._ops.tape import detached, tracked, with_derivative
 from .._ops.transfer import as_array
-from .._planning.rows import Softmax, SoftmaxKind, rows_along
+from .._planning.rows import Softmax, SoftmaxKind, columns_of, rows_along
 from .._standard.elementwise import exp, isfinite, log
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
 from ._arguments import floats, switch, widened
-from ._rows import ROW_ALGORITHMS, better_fused, chain, laid_out
+from ._rows import SOFTMAX_ALGORITHMS, better_fused, chain, laid_out
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]
 
@@ -35,7 +35,7 @@ def _described(
     if kind == "logsumexp":
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
         result = layout_of(x.backend, dtype, shape, dense_strides(shape, memory_order(result.strides)))
-    return Softmax(kind, rows_along(x, remainder, axes), backward, dtype), result
+    return Softmax(kind, rows_along(x, remainder, axes), columns_of(x, remainder, axes), backward, dtype), result
 
 
 def _by_kernel(kind: SoftmaxKind, x: Array, axes: tuple[int, ...], dtype: DType) -> Array | None:
@@ -99,7 +99,7 @@ def _softmax(kind: SoftmaxKind, input: ArrayLike, dim: int | None, dtype: DTypeL
     return with_derivative(kind, [x], forward, lambda y, _, g: [_backward(kind, y, g, axes)])[0]
 
 
-@listed("floats", "input", ROW_ALGORITHMS)
+@listed("floats", "input", SOFTMAX_ALGORITHMS)
 def softmax(input: ArrayLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Array:
     """`exp(input)` over its sum along `dim`, without overflow, after converting to any `dtype`.
 
@@ -113,13 +113,13 @@ def softmax(input: ArrayLike, dim: int | None = None, dtype: DTypeLike | None = 
     return _softmax("softmax", input, dim, dtype)
 
 
-@listed("floats", "input", ROW_ALGORITHMS)
+@listed("floats", "input", SOFTMAX_ALGORITHMS)
 def softmin(input: ArrayLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Array:
     """The `softmax` of `-input`."""
     return _softmax("softmin", input, dim, dtype)
 
 
-@listed("floats", "input", ROW_ALGORITHMS)
+@listed("floats", "input", SOFTMAX_ALGORITHMS)
 def log_softmax(input: ArrayLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Array:
     """The logarithm of `softmax`, which stays finite where that underflows.
 
@@ -157,7 +157,7 @@ def _logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
     return with_derivative("logsumexp", [x], forward, backward)[0]
 
 
-@listed("real", "input", ROW_ALGORITHMS)
+@listed("real", "input", SOFTMAX_ALGORITHMS)
 def logsumexp(input: ArrayLike, dim: Axes, keepdim: bool = False, *, out: Array | None = None) -> Array:
     """`log(sum(exp(input)))` along the axes `dim`, without overflow; -inf along an empty one.
 
@@ -175,6 +175,5 @@ def logsumexp(input: ArrayLike, dim: Axes, keepdim: bool = False, *, out: Array 
     keepdim = switch(keepdim, "keepdim", "logsumexp")
     result = _logsumexp(x, axes[: x.ndim])
     if not keepdim:
-        shape: Shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
-        result = reshaped(result, shape)
+        result = reshaped(result, tuple(n for axis, n in enumerate(x.shape) if axis not in axes))
     return deliver(result, out, "logsumexp")

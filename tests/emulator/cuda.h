@@ -49,7 +49,8 @@ extern "C" char __stop_shared_memory[] __attribute__((weak, visibility("hidden")
     __builtin_memcpy(&a, bytes, sizeof a);                           \
     name(a);                                                         \
   }                                                                  \
-  extern "C" const Entry entry_##name = {call_##name, sizeof(Args), __start_shared_memory, __stop_shared_memory, blocks};
+  extern "C" const Entry entry_##name = {                            \
+      call_##name, sizeof(Args), __start_shared_memory, __stop_shared_memory, blocks};
 #define EXPORT_KERNEL(name) EXPORT_CLUSTERS(name, 1)
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }

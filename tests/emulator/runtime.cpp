@@ -207,7 +207,8 @@ void close_copies() { fibers[threadIdx.x].batches++; }
 void finish_copies(unsigned batches_left) {
   Fiber& self = fibers[threadIdx.x];
   auto copy = self.copies.begin();
-  for (; copy != self.copies.end() && self.batches - copy->batch > batches_left; ++copy) memcpy(copy->to, copy->from, 16);
+  for (; copy != self.copies.end() && self.batches - copy->batch > batches_left; ++copy)
+    memcpy(copy->to, copy->from, 16);
   self.copies.erase(self.copies.begin(), copy);
 }
 

@@ -101,7 +101,7 @@ def _forward(driver: Driver, scope: Scope, problem: Norm, preferences: Preferenc
         arguments.scalar("eps", wide)
         _pointers(arguments, {"T* result": True, "void* workspace": workspace > 0})
         constants = _constants(problem) | {"SAVES": problem.extras}
-        source = rows.source("norm", data, 1, tiling, arguments, constants, {"Parameter": problem.parameters})
+        source = rows.source("norm", data, 1, tiling, arguments, constants, {"Parameter": problem.parameters}, {})
         return kernel.executable(driver, sku, source, arguments, rows.launches(data, 1, tiling))
 
     return Plan(sku, rows.precision(data), prepare, workspace)
@@ -134,9 +134,9 @@ def _backward(driver: Driver, scope: Scope, problem: Norm, preferences: Preferen
                 arguments, {"Parameter* weight_gradient": problem.weight, "Parameter* bias_gradient": problem.bias}
             )
         _pointers(arguments, {"T* result": True, "void* workspace": workspace > 0})
-        for name, size in {"sum_parts": parts, "sum_columns": columns, "sums_start": states // wide.itemsize}.items():
-            arguments.index(name, size)
-        source = rows.source("norm_backward", data, 2, tiling, arguments, constants, {"Parameter": problem.parameters})
+        sizes = {"sum_parts": parts, "sum_columns": columns, "sums_start": states // wide.itemsize}
+        types = {"Parameter": problem.parameters}
+        source = rows.source("norm_backward", data, 2, tiling, arguments, constants, types, sizes)
         return kernel.executable(driver, sku, source, arguments, launches)
 
     return Plan(sku, rows.precision(data), prepare, workspace)

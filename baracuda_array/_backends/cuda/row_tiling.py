@@ -55,6 +55,11 @@ class Tiling(NamedTuple):
         """Of a block."""
         return self.row_threads * self.block_rows
 
+    @property
+    def label(self) -> str:
+        """For a plan's name."""
+        return f"l{self.lanes}.d{self.depth}.t{self.row_threads}.b{self.row_blocks}"
+
     def held_bytes(self, rows: Rows, inputs: int) -> int:
         """The shared memory that a block's inputs take."""
         return self.threads * (self.depth + is_ragged(rows)) * inputs * PACK_BYTES

@@ -26,9 +26,7 @@ def _x_aligned(rows: Rows) -> bool:
 def sku(op: str, rows: Rows, tiling: Tiling) -> str:
     """The name of a plan."""
     access = ".ragged" * is_ragged(rows) + ".gathered" * (not _x_aligned(rows))
-    return (
-        f"{tiling.scope}_rows.{op}{access}.l{tiling.lanes}.d{tiling.depth}.t{tiling.row_threads}.b{tiling.row_blocks}"
-    )
+    return f"{tiling.scope}_rows.{op}{access}.{tiling.label}"
 
 
 def precision(rows: Rows) -> Precision:
@@ -55,22 +53,23 @@ def arguments_for(rows: Rows, inputs: int) -> Arguments:
 
 def source(
     skeleton: str, rows: Rows, inputs: int, tiling: Tiling, arguments: Arguments, constants: dict[str, int],
-    types: dict[str, dtypes.DType],
+    types: dict[str, dtypes.DType], more_sizes: dict[str, int],
 ) -> str:  # fmt: skip
-    """The kernels of the header `skeleton`, after adding the geometry to `arguments`."""
+    """The kernels of the header `skeleton`, after adding the geometry to `arguments`. The op's own constants and sizes
+    replace the usual ones of the same names."""
     assert rows.strides is not None
     _, channels, length = rows.shape
     row_step, segment_step = (1, channels) if rows.by_channel else (rows.segments, 1)
     sizes = {"rows": rows.count, "channels": channels, "length": length, "segments": rows.segments}
     sizes |= {"row_step": row_step, "segment_step": segment_step, "lane_bits": tiling.lanes.bit_length() - 1}
-    sizes |= {"warp_span": ceil_power_of_two(tiling.row_threads // WARP)}
-    for name, size in (sizes | dict(zip(tiling._fields[1:], tiling[1:], strict=True))).items():
+    sizes |= {"warp_span": ceil_power_of_two(tiling.row_threads // WARP), "pack_step": tiling.lanes * width(rows)}
+    for name, size in (sizes | dict(zip(tiling._fields[1:], tiling[1:], strict=True)) | more_sizes).items():
         arguments.index(name, size)
     arguments.index("strides", rows.strides)
     arguments.extents([tiling.row_blocks, tiling.row_threads, tiling.pieces, channels])
     usual = {"WIDTH": width(rows), "RAGGED": is_ragged(rows), "X_ALIGNED": _x_aligned(rows), "INPUTS": inputs}
     usual |= {"CLUSTER": tiling.row_blocks if tiling.scope == "cluster" else 1, "SPLIT": tiling.scope == "split"}
-    usual |= {"SEGMENTED": 0, "FIXED_DEPTH": 0, "MAX_WARPS": MAX_WARPS, "MIN_BLOCKS": 2}
+    usual |= {"SEGMENTED": 0, "ACROSS": 0, "FIXED_DEPTH": 0, "MAX_WARPS": MAX_WARPS, "MIN_BLOCKS": 2}
     typedefs = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in ({"T": rows.dtype} | types).items()]
     return kernel.source(skeleton, arguments, [rows.dtype], usual | constants, typedefs)
 
