@@ -1,4 +1,4 @@
-// The norms' forward pass, which SAVES its statistics if a later step needs them.
+// The norms' forward pass, which SAVES its statistics if a later step needs them, and may update RUNNING ones.
 #include "norm_parameters.cuh"
 
 struct Op {
@@ -61,6 +61,13 @@ struct Op {
     own[INVERSE_DEVIATION * i64(a.rows)] = inverse_deviation(a, state);
     if constexpr (CENTRED) own[MEAN * i64(a.rows)] = mean(state);
     if constexpr (SEGMENTED) own[VARIANCE * i64(a.rows)] = variance(a, state);
+#endif
+#if RUNNING
+    const auto move = [&](Running& old, Real target) {
+      old = cast<Running>(widen(old) * (1 - a.momentum) + target * a.momentum);
+    };
+    move(a.running_mean[row], mean(state));
+    move(a.running_variance[row], state.result() / Real(a.segments * a.length - 1));
 #endif
   }
 

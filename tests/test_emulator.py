@@ -13,16 +13,16 @@ from .emulator import driver as emulation
 pytestmark = pytest.mark.usefixtures("emulated")
 
 
-def run(body):
-    """Run one block of 64 threads on a buffer of 64 integers, and give those."""
+def run(body, blocks=1):
+    """Run one cluster of blocks of 64 threads on a buffer of 64 integers, and give those."""
     driver = emulation.EmulatedDriver()
     kernel = f"void k(Args a) {{ int t = threadIdx.x; {body} }}"
-    source = f'#include "cuda.h"\nstruct Args {{ int* p; }};\n{kernel}\nEXPORT_KERNEL(k)'
+    source = f'#include "cuda.h"\nstruct Args {{ int* p; }};\n{kernel}\nEXPORT_CLUSTERS(k, {blocks})'
     module = types.SimpleNamespace(handle=driver.load(emulation.compile_host(emulation.KERNEL_FLAGS, source)))
     address = driver.allocate(256, 0)
-    driver.launcher(module, Geometry("k", (1, 1), 64), ctypes.create_string_buffer(8), struct.Struct("Q").pack_into)(
-        0, [address]
-    )
+    driver.launcher(
+        module, Geometry("k", (blocks, 1), 64), ctypes.create_string_buffer(8), struct.Struct("Q").pack_into
+    )(0, [address])
     driver.synchronize()
     return list((ctypes.c_int * 64).from_address(address))
 
@@ -47,3 +47,22 @@ def test_shuffles_and_barriers():
 def test_faults(body, message):
     with pytest.raises(CudaError, match=message):
         run(body)
+
+
+def test_a_copy_arrives_only_when_it_is_waited_for():
+    copy = """__shared__ __align__(16) int s[64]; a.p[t] = t; __syncthreads();
+        if (t < 16) start_copy(s + 4 * t, a.p + 4 * t);
+        close_copies(); finish_copies({}); __syncthreads(); a.p[t] = s[63 - t];"""
+    assert run(copy.format(0)) == list(range(63, -1, -1))
+    assert run(copy.format(1)) == [-1] * 64
+
+
+def test_the_blocks_of_a_cluster_reach_each_other():
+    meet = "arrive_at_cluster(); cluster_wait();"
+    send = """__shared__ int s[64]; int b = blockIdx.x; {} *(int*)in_block(s + t, 1 - b) = b + 5;
+        {} if (t % 2 == b) a.p[t] = s[t];"""
+    assert run(send.format(meet, meet), 2) == [6, 5] * 32
+    with pytest.raises(CudaError, match="not running"):
+        run(send.format("", meet), 2)
+    with pytest.raises(CudaError, match="part of a cluster missed a barrier"):
+        run(f"if (blockIdx.x) {{ {meet} }}", 2)

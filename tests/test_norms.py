@@ -154,6 +154,20 @@ def test_running_statistics(device, name):
     assert_close(ours[1], theirs[1].numpy(), 8)
 
 
+@pytest.mark.parametrize("layout", ["plain", "strided", "channels_last"])
+def test_an_update_is_not_seen_by_earlier_readers(device, layout):
+    a, both = noise(SHAPE), put(np.ones((2, 12), np.float32))
+    mean, variance = both[:, ::2] if layout == "strided" else both[:, :6]
+    x = channels_last(put(a)) if layout == "channels_last" else put(a)
+    doubled, (_, pullback) = 2 * mean, xp.vjp(lambda v: v * variance, put(noise(6)))
+    nn.batch_norm(x, mean, variance, training=True, momentum=1)
+    assert_equal(doubled, [2] * 6)
+    assert_equal(pullback(xp.ones(6))[0], [1] * 6)
+    assert_close(mean, widen(a).mean((0, 2, 3)), 8, 1)
+    assert_close(variance, widen(a).var((0, 2, 3), ddof=1), 8)
+    assert_equal(both[:, -1], [1, 1])
+
+
 @wide_sweep
 @pytest.mark.parametrize("name", ["batch_norm", "instance_norm"])
 @pytest.mark.parametrize("dtype", [xp.bfloat16, xp.float64], ids=str)

@@ -100,7 +100,7 @@ class Softmax(NamedTuple):
 class Norm(NamedTuple):
     """Scaling each row to a mean square of one. The operands are those that exist of
 
-    forward:  x, weight, bias, statistics, eps, the result
+    forward:  x, weight, bias, statistics, the running mean and variance, their momentum, eps, the result
     backward: x, the cotangent, weight, statistics, the gradients of the weight, of the bias and of x
     """
 
@@ -116,6 +116,8 @@ class Norm(NamedTuple):
     backward: bool = False
     #: Whether the pass has its lesser results: forward the statistics, backward the gradients of weight and bias.
     extras: bool = False
+    #: Of a running mean and variance, with an element for each row, if the forward pass is to update them in place.
+    running: DType | None = None
 
     @property
     def family(self) -> str:

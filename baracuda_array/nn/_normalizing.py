@@ -8,16 +8,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._core import dtypes, reduce_ops
+from .._core.dtypes import DType
 from .._core.layout import Layout, Shape, dense_strides, layout_of, memory_order
 from .._ops.array import Array, alignment, view
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import converted, copied, home_of, reshaped, uninitialized
+from .._ops.record import context_for, converted, copied, home_of, reshaped, uninitialized
 from .._ops.reduce import reduce
 from .._ops.tape import tracked, with_derivative
 from .._planning.rows import Norm, rows_along, rows_of_channels
 from .._standard.statistical import sum
 from ._arguments import widened
 from ._rows import better_fused, chain, laid_out
+from ._running import Running
 
 
 class Form(NamedTuple):
@@ -32,12 +34,14 @@ class Form(NamedTuple):
     parameter_shape: Shape
 
     @classmethod
+    @functools.lru_cache(maxsize=256)
     def trailing(cls, name: str, shape: Shape, count: int) -> Form:
         """The last `count` axes."""
         first = len(shape) - count
         return cls(name, shape, tuple(range(first, len(shape))), (), (1,) * first + shape[first:])
 
     @classmethod
+    @functools.lru_cache(maxsize=256)
     def groups(cls, name: str, shape: Shape, count: int) -> Form:
         """Each of `count` groups of channels in each sample."""
         split, rest = (count, shape[1] // count), shape[2:]
@@ -46,6 +50,7 @@ class Form(NamedTuple):
         )
 
     @classmethod
+    @functools.lru_cache(maxsize=256)
     def channels(cls, name: str, shape: Shape) -> Form:
         """Each channel, over all samples."""
         return cls(name, shape, (), (0, *range(2, len(shape))), (1, shape[1], *[1] * (len(shape) - 2)))
@@ -116,11 +121,6 @@ def transformed(form: Form, x: Array, weight: Array | None, bias: Array | None, 
     return reshaped(converted(y, x.dtype), x.shape)
 
 
-def _composite(form: Form, x: Array, weight: Array | None, bias: Array | None, eps: float) -> tuple[Array, Statistics]:
-    statistics = _statistics(form, reshaped(widened(x), form.shape), eps)
-    return transformed(form, x, weight, bias, statistics), statistics
-
-
 def _gradients(form: Form, x: Array, weight: Array | None, statistics: Statistics, g: Array) -> list[Array]:
     """The composite's gradients for input, weight and bias, in the dtype of the arithmetic and the Form's shapes."""
     z, g = _normalized(reshaped(widened(x), form.shape), statistics), reshaped(widened(g), form.shape)
@@ -144,10 +144,14 @@ class _Kernels(NamedTuple):
     result: Layout
     parameter: Layout
     statistics: Layout
+    #: Of a row.
+    length: int
 
 
 @functools.lru_cache(maxsize=1024)
-def _kernels(form: Form, x: Layout, remainder: int, weight: Layout | None, bias: Layout | None) -> _Kernels:
+def _kernels(
+    form: Form, x: Layout, remainder: int, weight: Layout | None, bias: Layout | None, running: DType | None = None
+) -> _Kernels:
     per_channel = form.name not in ("layer_norm", "rms_norm")
     if per_channel:
         rows = rows_of_channels(x, remainder, form.shape[2 if form.varying else 0], not form.varying)
@@ -156,10 +160,11 @@ def _kernels(form: Form, x: Layout, remainder: int, weight: Layout | None, bias:
     given = [layout for layout in (weight, bias) if layout is not None]
     dtype = x.dtype if all(layout.dtype is x.dtype for layout in given) else dtypes.widened(x.dtype)
     plain = Norm(rows, form.centred, per_channel, dtype, weight is not None, bias is not None)
-    forward, backward = ((p, p._replace(extras=True)) for p in (plain, plain._replace(backward=True)))
+    passes = plain._replace(running=running), plain._replace(backward=True)
+    forward, backward = ((p, p._replace(extras=True)) for p in passes)
     shape, wide = plain.statistics
     parameter = layout_of(x.backend, dtype, given[0].shape if given else ())
-    return _Kernels(forward, backward, x.compact(), parameter, layout_of(x.backend, wide, shape))
+    return _Kernels(forward, backward, x.compact(), parameter, layout_of(x.backend, wide, shape), form.length)
 
 
 def _unpacked(form: Form, kernels: _Kernels, statistics: Array | Statistics) -> Statistics:
@@ -172,10 +177,14 @@ def _unpacked(form: Form, kernels: _Kernels, statistics: Array | Statistics) -> 
     return Statistics(*(view(statistics, shape, strides, number * rows) for number in range(count)))
 
 
-def _run_forward(kernels: _Kernels, x: Array, parameters: Sequence[Array | None], eps: float, *extras: Array) -> Array:
-    given = [laid_out(p, kernels.parameter) for p in parameters if p is not None]
-    scalar = dtypes.encode(eps, kernels.statistics.dtype, "eps")
-    return run_kernel(kernels.forward[len(extras)], [x, *given, *extras, scalar], kernels.result)
+def _run_forward(
+    kernels: _Kernels, x: Array, parameters: Sequence[Array | None], eps: float, running: Running | None, *extras: Array
+) -> Array:
+    problem, wide = kernels.forward[len(extras)], kernels.statistics.dtype
+    operands: list[Array | bytes] = [x, *[laid_out(p, kernels.parameter) for p in parameters if p is not None], *extras]
+    if running is not None and problem.running is not None:
+        operands += [*running.claimed(context_for(x)), dtypes.encode(running.momentum, wide, "momentum")]
+    return run_kernel(problem, [*operands, dtypes.encode(eps, wide, "eps")], kernels.result)
 
 
 def _backward(
@@ -199,32 +208,35 @@ def _backward(
 
 
 def normalize(
-    form: Form, x: Array, weight: Array | None, bias: Array | None, eps: float, *, keep: bool = False
-) -> tuple[Array, Statistics | None]:
-    """The norm of checked arguments, and if it is to `keep` them the statistics, unless there are no elements."""
-    if not x.size:
-        return copied(x), None
+    form: Form, x: Array, weight: Array | None, bias: Array | None, eps: float, running: Running | None = None
+) -> Array:
+    """The norm of checked arguments. Any `running` statistics are updated, unless there are no elements."""
+    if not x._layout.size:
+        return copied(x)
     order = tracked(x, weight, bias)
-    if order > 1:
-        return _composite(form, x, weight, bias, eps)
     layouts = (None if weight is None else weight._layout, None if bias is None else bias._layout)
-    kernels = _kernels(form, x._layout, alignment(x), *layouts)
-    saves = keep or order > 0
-    by_kernel = has_kernel(kernels.forward[saves], x)
-    if not saves:
-        if by_kernel and not better_fused(x, form.length):
-            return _run_forward(kernels, x, (weight, bias), eps), None
-        return _composite(form, x, weight, bias, eps)
+    in_place = None if running is None or form.varying else running.kernel_dtype(x, weight, bias)
+    kernels = _kernels(form, x._layout, alignment(x), *layouts, in_place)
+    saves = order > 0 or (running is not None and in_place is None)
+    by_kernel = order < 2 and has_kernel(kernels.forward[saves], x)
+    if by_kernel and not saves and (running is not None or not better_fused(x, kernels.length)):
+        return _run_forward(kernels, x, (weight, bias), eps, running)
     statistics: Array | Statistics
 
     def forward() -> tuple[list[Array], Any]:
         nonlocal statistics
-        if by_kernel:
+        if by_kernel and saves:
             statistics = uninitialized(kernels.statistics, home_of(x))
-            y = _run_forward(kernels, x, (weight, bias), eps, statistics)
+            y = _run_forward(kernels, x, (weight, bias), eps, running, statistics)
         else:
-            y, statistics = _composite(form, x, weight, bias, eps)
+            statistics = _statistics(form, reshaped(widened(x), form.shape), eps)
+            y = transformed(form, x, weight, bias, statistics)
         return [y], (x, weight, statistics)
 
-    (y,) = with_derivative(form.name, [x, weight, bias], forward, functools.partial(_backward, form, layouts))
-    return y, _unpacked(form, kernels, statistics) if keep else None
+    backward = functools.partial(_backward, form, layouts)
+    (y,) = with_derivative(form.name, [x, weight, bias], forward, backward) if order == 1 else forward()[0]
+    if running is not None and not (by_kernel and in_place is not None):
+        _, means, variances = _unpacked(form, kernels, statistics)
+        assert means is not None and variances is not None
+        running.update(means, variances, form.length, form.name)
+    return y

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from .._core import dtypes
 from .._core.layout import Shape, as_integer, as_integers
 from .._extras.catalog import listed
-from .._fusion import pending
 from .._ops.array import Array, ArrayLike
-from .._ops.assign import assign, check_writable
+from .._ops.assign import check_writable
 from .._ops.record import converted, reshaped
-from .._ops.tape import recording
 from .._standard.data_types import finfo
-from .._standard.statistical import mean
-from ._arguments import floats, number, switch, widened
+from ._arguments import floats, number, switch
 from ._normalizing import Form, Statistics, normalize, transformed
 from ._rows import ROW_ALGORITHMS
+from ._running import Running
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+
+_MACHINE_EPSILON = {dtype: float(finfo(dtypes.widened(dtype)).eps) for dtype in dtypes.FLOATS}
 
 
 def _optional(given: ArrayLike | None, name: str, shape: Shape, x: Array, caller: str) -> Array | None:
@@ -61,7 +61,7 @@ def _over_trailing(
             f"got {shape} for an input of {x.shape}"
         )
     form = Form.trailing(caller, x.shape, len(shape))
-    return normalize(form, x, *_affine(weight, bias, shape, x, caller), _epsilon(eps, caller))[0]
+    return normalize(form, x, *_affine(weight, bias, shape, x, caller), _epsilon(eps, caller))
 
 
 @listed("floats", "input, weight, bias", ROW_ALGORITHMS)
@@ -93,7 +93,7 @@ def rms_norm(
     [ 1. -1.]
     """
     x = floats(input, "input", "rms_norm")
-    eps = finfo(dtypes.widened(x.dtype)).eps if eps is None else eps
+    eps = _MACHINE_EPSILON[x.dtype] if eps is None else eps
     return _over_trailing("rms_norm", x, normalized_shape, weight, None, eps)
 
 
@@ -112,19 +112,7 @@ def group_norm(
     if groups < 1 or x.shape[1] % groups:
         raise ValueError(f"group_norm: num_groups must be positive and divide the {x.shape[1]} channels, got {groups}")
     affine = _affine(weight, bias, x.shape[1:2], x, "group_norm")
-    return normalize(Form.groups("group_norm", x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))[0]
-
-
-def _update(running: Sequence[Array], statistics: Statistics, count: int, momentum: float, caller: str) -> None:
-    """Move the running mean and variance towards the average of the samples' own."""
-    with recording():
-        for old, new, factor in zip(running, statistics[1:], (1, count / (count - 1)), strict=True):
-            assert new is not None
-            batch = reshaped(new if new.shape[0] == 1 else mean(new, 0), old.shape)
-            assign(old, widened(old) * (1 - momentum) + batch * (factor * momentum), caller)
-    if statistics.inverse_deviation._storage.value.buffer is None:
-        # Left waiting, the two would keep the whole input from being freed.
-        pending.evaluate([old._storage.value for old in running])
+    return normalize(Form.groups("group_norm", x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))
 
 
 def _with_running(
@@ -149,10 +137,7 @@ def _with_running(
         if not isinstance(given, Array):
             raise TypeError(f"{caller}: {name} is updated in place, so it must be an Array, got {type(given).__name__}")
         check_writable(given, caller)
-    y, statistics = normalize(form, x, *affine, eps, keep=bool(arrays))
-    if arrays and statistics is not None:
-        _update(arrays, statistics, form.length, momentum, caller)
-    return y
+    return normalize(form, x, *affine, eps, Running(arrays[0], arrays[1], momentum) if arrays else None)
 
 
 @listed("floats", "input, weight, bias", ROW_ALGORITHMS)

@@ -51,7 +51,6 @@ extern "C" char __stop_shared_memory[] __attribute__((weak, visibility("hidden")
   }                                                                  \
   extern "C" const Entry entry_##name = {                            \
       call_##name, sizeof(Args), __start_shared_memory, __stop_shared_memory, blocks};
-#define EXPORT_KERNEL(name) EXPORT_CLUSTERS(name, 1)
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }

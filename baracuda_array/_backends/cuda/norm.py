@@ -98,10 +98,16 @@ def _forward(driver: Driver, scope: Scope, problem: Norm, preferences: Preferenc
         arguments = rows.arguments_for(data, 1)
         _pointers(arguments, {"const Parameter* weight": problem.weight, "const Parameter* bias": problem.bias})
         _pointers(arguments, {f"{C_TYPES[wide]}* statistics": problem.extras})
+        types = {"Parameter": problem.parameters}
+        if problem.running is not None:
+            types["Running"] = problem.running
+            arguments.pointer("Running* running_mean")
+            arguments.pointer("Running* running_variance")
+            arguments.scalar("momentum", wide)
         arguments.scalar("eps", wide)
         _pointers(arguments, {"T* result": True, "void* workspace": workspace > 0})
-        constants = _constants(problem) | {"SAVES": problem.extras}
-        source = rows.source("norm", data, 1, tiling, arguments, constants, {"Parameter": problem.parameters}, {})
+        constants = _constants(problem) | {"SAVES": problem.extras, "RUNNING": problem.running is not None}
+        source = rows.source("norm", data, 1, tiling, arguments, constants, types, {})
         return kernel.executable(driver, sku, source, arguments, rows.launches(data, 1, tiling))
 
     return Plan(sku, rows.precision(data), prepare, workspace)
