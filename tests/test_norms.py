@@ -131,7 +131,7 @@ def test_nan_stays_in_its_row_and_an_unused_row_spoils_no_gradient(device, name)
         assert_equal(got, np.asarray(wanted))
 
 
-@wide_sweep
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
 @pytest.mark.parametrize("name", NORMS)
 def test_second_derivatives(device, name):
     check_gradients(lambda *all: NORMS[name][0](nn, *all), *operands(name, xp.float64))

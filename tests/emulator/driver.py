@@ -75,12 +75,12 @@ class HostCompiler:
 
     def __init__(self):
         installed = importlib.util.find_spec("cuda") is not None
-        self.real = {name: compiler.Nvrtc(name) for name in ARCHITECTURES if installed}
+        self.real = [compiler.Nvrtc(architecture) for architecture in ARCHITECTURES if installed]
         self.identity = repr([KERNEL_FLAGS, *(path.read_text() for path in sorted(HERE.glob("*.h")))])
 
     def compile(self, source):
         has_clusters = re.search(r"#define CLUSTER [2-8]", source)
-        for architecture, nvrtc in self.real.items():
+        for architecture, nvrtc in zip(ARCHITECTURES, self.real, strict=False):
             if architecture != "sm_80" or not has_clusters:
                 nvrtc.compile(source)
         entries = re.findall(r"(CLUSTERED )?__launch_bounds__\([^()]+\) (\w+)\(", _with_includes(source))
