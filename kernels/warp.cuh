@@ -6,8 +6,14 @@
 template <class T> INLINE T shuffled(const T& value, u32 distance) {
   union { T value; u32 words[(sizeof(T) + 3) / 4]; } bits = {value};
 #pragma unroll
-  for (u32& word : bits.words) word = __shfl_xor_sync(~0u, word, distance);
+  for (int w = 0; w < int(sizeof(T) + 3) / 4; w++) bits.words[w] = __shfl_xor_sync(~0u, bits.words[w], distance);
   return bits.value;
+}
+
+// Merges the states of each run of `count` threads, or of the whole warp if that is fewer.
+template <class State> INLINE void merge_in_warp(State& state, u32 count) {
+#pragma unroll 1
+  for (u32 distance = 1; distance < count && distance < 32; distance *= 2) state.merge(shuffled(state, distance));
 }
 
 // The result of merging the accumulators of all the lanes.

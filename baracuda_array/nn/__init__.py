@@ -5,6 +5,7 @@ from ._embeddings import *
 from ._gated import *
 from ._indexing import *
 from ._noise import *
+from ._norms import *
 from ._overlaps import *
 from ._padding import *
 from ._regions import *
