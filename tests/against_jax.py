@@ -20,9 +20,7 @@ not_emulated = pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
 
 def jitted(function):
     """`jax.jit` that spends no time on making small cases fast."""
-    return jax.jit(
-        function, compiler_options={"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
-    )
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def _is_inexact(a):

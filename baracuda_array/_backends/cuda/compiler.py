@@ -11,7 +11,8 @@ from typing import Any
 
 #: No contraction, and NVRTC's defaults of exact division and square root and of keeping subnormals, so that
 #: fusing ops cannot change their results. NVRTC's own cache is off because ours stands in front of it.
-OPTIONS = ("--std=c++17", "--fmad=false", "--no-cache", "--minimal")
+#: Without the last, NVRTC 13.0 takes a generic lambda for a host function.
+OPTIONS = ("--std=c++17", "--fmad=false", "--no-cache", "--minimal", "--device-as-default-execution-space")
 #: A source that starts with this line is optimised less, and compiles a third sooner.
 HASTE = "// Compiled in haste.\n"
 

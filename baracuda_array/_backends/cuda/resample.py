@@ -20,7 +20,7 @@ from .packing import VECTOR_BYTES
 
 THREADS, UNROLL = 256, 2
 #: The blocks for which a multiprocessor must have registers.
-RESIDENT = 4
+RESIDENT = 3
 #: The lines over which a thread uses one column's weights; the larger if that leaves work for all threads.
 ROWS, MORE_ROWS = 8, 16
 #: The taps of a line that are loaded together, and the columns of a thread that cannot load vectors.
