@@ -13,13 +13,14 @@ from .._ops import faults
 from .._ops.accumulate import accumulate
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, converted, flat, home_of, iota, reshaped
+from .._ops.record import constant, converted, flat, reshaped
 from .._ops.sort import search
 from .._ops.tape import detached, recording, tracked, with_derivative
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import clip, isnan, maximum
 from .._standard.indexing import take_along_axis
+from .._standard.matrices import indices
 from .._standard.norms import vector_norm
 from .._standard.searching import argmax, where
 from ._arguments import choice, floats, number, switch, widened
@@ -122,7 +123,7 @@ def _bags(offsets: Any, length: int, include_last: bool, like: Array) -> tuple[i
     suspect = f"embedding_bag, whose offsets must start at 0, never fall, and not pass {length}"
     check_range(starts[:1], 1, suspect)
     check_range(where(starts[1:] < starts[:-1], faults.UNNAMED, starts[1:]), length + 1, suspect)
-    turns = iota(length, like._layout.backend, home_of(like))
+    turns = indices(length, like)
     return starts.size - include_last, search(starts, turns, None, right=True) - 1
 
 
@@ -132,9 +133,7 @@ def _largest(rows: Array, count: int, bags: Array) -> Array:
     with recording():
         plain = detached(rows)
         best = take_within(_collected(scalar_ops.maximum, -math.inf, count, bags, plain), clip(bags, 0, count - 1), 0)
-        turns = where(
-            (plain == best) | isnan(plain), iota(length, rows._layout.backend, home_of(rows))[:, None], length
-        )
+        turns = where((plain == best) | isnan(plain), indices(length, rows)[:, None], length)
         first = _collected(scalar_ops.minimum, length, count, bags, turns)
     return where(first < length, take_along_axis(rows, clip(first, 0, length - 1), axis=0), 0)
 
@@ -181,7 +180,7 @@ def embedding_bag(
             return converted(take_along_axis(rows, argmax(rows, axis=1, keepdims=True), axis=1)[:, 0], table.dtype)
         return converted((statistical.sum if mode == "sum" else statistical.mean)(rows, axis=1), table.dtype)
     if bags is None:
-        bags = iota(index.size, table._layout.backend, home_of(table)) // index.shape[1]
+        bags = indices(index.size, table) // index.shape[1]
         rows, index = reshaped(rows, (index.size, table.shape[1])), flat(index)
     bags = bags if options.padding is None else where(index == options.padding, -1, bags)
     result = _largest(rows, count, bags) if mode == "max" else _collected(scalar_ops.add, 0, count, bags, rows)

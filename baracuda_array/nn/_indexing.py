@@ -20,11 +20,12 @@ from .._ops.accumulate import accumulate, accumulated
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, context_for, converted, copied, filled, flat, home_of, iota, record, reshaped
+from .._ops.record import constant, context_for, converted, copied, filled, flat, home_of, record, reshaped
 from .._ops.slicing import along, cut
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import clip
+from .._standard.matrices import indices
 from ._arguments import choice, switch, widened
 from ._indices import along_dim, check_range, integers, unwrapped
 
@@ -136,7 +137,7 @@ def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Array:
 def _last_values(picks: Picks, values: Array) -> Array:
     """`values`, with the last for each place wherever that is picked, so that any order of writing will do."""
     shape, size = picks.origin.shape, picks.origin.size
-    turns = reshaped(iota(size, values._layout.backend, home_of(picks.origin)), shape)
+    turns = reshaped(indices(size, picks.origin), shape)
     board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
     accumulate(scalar_ops.maximum, board, turns)
     return take_within(flat(values), clip(indexed.gather(board), 0, size - 1), 0)
@@ -263,7 +264,7 @@ def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Array:
     if count < 1:
         raise ValueError(f"one_hot: num_classes must be positive or -1, got {count}")
     check_range(classes, count, f"one_hot of {count} classes")
-    matches = classes[..., None] == iota(count, classes._layout.backend, home_of(classes))
+    matches = classes[..., None] == indices(count, classes)
     return copied(matches, dtypes.int64, row_major=True)
 
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._autodiff.primitives import chained
 from .._core import dtypes, reduce_ops
 from .._core.dtypes import DType
 from .._core.layout import Layout, Shape, dense_strides, layout_of, memory_order
@@ -18,7 +19,7 @@ from .._ops.tape import tracked, with_derivative
 from .._planning.rows import Norm, rows_along, rows_of_channels
 from .._standard.statistical import sum
 from ._arguments import widened
-from ._rows import better_fused, chain, laid_out
+from ._rows import better_fused, conformed
 from ._running import Running
 
 
@@ -124,16 +125,16 @@ def transformed(form: Form, x: Array, weight: Array | None, bias: Array | None, 
 def _gradients(form: Form, x: Array, weight: Array | None, statistics: Statistics, g: Array) -> list[Array]:
     """The composite's gradients for input, weight and bias, in the dtype of the arithmetic and the Form's shapes."""
     z, g = _normalized(reshaped(widened(x), form.shape), statistics), reshaped(widened(g), form.shape)
-    slopes, levels = _total(chain(g, z), form.uniform), _total(g, form.uniform)
+    slopes, levels = _total(chained(g, z), form.uniform), _total(g, form.uniform)
 
     def weighted(terms: Array) -> Array:
         return terms if weight is None else terms * _parameter(form, weight, z)
 
-    inner = weighted(g) - chain(z, _total(weighted(slopes), form.varying) / form.length)
+    inner = weighted(g) - chained(z, _total(weighted(slopes), form.varying) / form.length)
     if form.centred:
         inner = inner - _total(weighted(levels), form.varying) / form.length
     others = [axis for axis, n in enumerate(form.parameter_shape) if n == 1]
-    return [chain(inner, statistics.inverse_deviation), _total(slopes, others), _total(levels, others)]
+    return [chained(inner, statistics.inverse_deviation), _total(slopes, others), _total(levels, others)]
 
 
 class _Kernels(NamedTuple):
@@ -181,7 +182,8 @@ def _run_forward(
     kernels: _Kernels, x: Array, parameters: Sequence[Array | None], eps: float, running: Running | None, *extras: Array
 ) -> Array:
     problem, wide = kernels.forward[len(extras)], kernels.statistics.dtype
-    operands: list[Array | bytes] = [x, *[laid_out(p, kernels.parameter) for p in parameters if p is not None], *extras]
+    affine = [conformed(p, kernels.parameter) for p in parameters if p is not None]
+    operands: list[Array | bytes] = [x, *affine, *extras]
     if running is not None and problem.running is not None:
         operands += [*running.claimed(context_for(x)), dtypes.encode(running.momentum, wide, "momentum")]
     return run_kernel(problem, [*operands, dtypes.encode(eps, wide, "eps")], kernels.result)
@@ -202,8 +204,8 @@ def _backward(
         uninitialized(kernels.parameter, home_of(x)) if problem.extras and exists else None
         for exists in (problem.weight, problem.bias)
     ]
-    weight = None if weight is None else laid_out(weight, kernels.parameter)
-    operands = [x, laid_out(g, kernels.result), weight, statistics, *sums]
+    weight = None if weight is None else conformed(weight, kernels.parameter)
+    operands = [x, conformed(g, kernels.result), weight, statistics, *sums]
     return [run_kernel(problem, [item for item in operands if item is not None], kernels.result), *sums]
 
 

@@ -8,7 +8,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, converted, home_of, iota
+from .._ops.record import constant, converted
 from .._ops.sort import sort_along
 from .._ops.tape import recording
 from .._ops.transfer import as_array, first_array
@@ -16,6 +16,7 @@ from .._planning.boxes import Suppression
 from .._standard import utility
 from .._standard.elementwise import maximum, minimum
 from .._standard.manipulation import concat
+from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import ordered
 from ._arguments import choice, floats, number, widened
@@ -73,7 +74,7 @@ def _greedy(boxes: Array, order: Array, groups: Array | None, threshold: float) 
     chosen = []
     while order.size:
         panel, order = order[:PANEL], order[PANEL:]
-        ranks = iota(panel.size, boxes._layout.backend, home_of(boxes))
+        ranks = indices(panel.size, boxes)
         earlier = beats(panel, panel) & (ranks[:, None] < ranks)
         # Each round settles at least one more box, and the rule has only one fixed point.
         kept, before = ~utility.any(earlier, axis=0), ranks >= 0

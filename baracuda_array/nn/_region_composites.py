@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.dtypes import DType
 from .._core.layout import Shape
 from .._ops import faults
 from .._ops.array import Array, permuted, stretched
 from .._ops.indexed import Picks, check_indices, take_within
-from .._ops.record import converted, home_of, iota, reshaped
+from .._ops.record import converted, reshaped
 from .._ops.transfer import as_array, to_host
 from .._planning.boxes import FARTHEST
 from .._standard import elementwise as each
 from .._standard import statistical, utility
 from .._standard.indexing import take_along_axis
 from .._standard.manipulation import concat, stack
+from .._standard.matrices import indices
 from .._standard.searching import argmax, where
 from ._arguments import widened
 
@@ -33,8 +33,8 @@ def blame(caller: str, x: Array) -> str:
     return f"{caller}, whose boxes must name images of a batch of {x.shape[0]}"
 
 
-def _counting(length: int, like: Array, dtype: DType = dtypes.int64) -> Array:
-    return converted(iota(length, like._layout.backend, home_of(like)), dtype)
+def _counting(length: int, like: Array) -> Array:
+    return converted(indices(length, like), like.dtype)
 
 
 def _read(x: Array, boxes: Array, scale: float, caller: str) -> tuple[Array, Array, Array]:
@@ -80,7 +80,7 @@ class _Samples:
         start = (low - 0.5 * aligned)[:, None]
         size = (high - 0.5 * aligned)[:, None] - start
         self.length, self.bin = length, (size if aligned else each.maximum(size, 1)) / bins
-        self.origin = start + _counting(bins, low, low.dtype) * self.bin
+        self.origin = start + _counting(bins, low) * self.bin
         grid = each.maximum(each.ceil(self.bin), 0) if not ratio else ratio + 0 * self.bin
         self.grid = each.maximum(grid, 1)
         first: Any = 0 * self.origin
@@ -96,7 +96,7 @@ class _Samples:
         origin, size, grid, first, count = (
             take_within(part, some, 0)[..., None] for part in (self.origin, self.bin, self.grid, self.first, self.count)
         )
-        numbers = _counting(most, origin, origin.dtype)
+        numbers = _counting(most, origin)
         at = origin + (first + numbers + 0.5) * size / grid
         share = where((numbers < count) & (at >= -1) & (at <= self.length), 1 / grid, 0)
         inside = each.clip(at, 0, self.length - 1)
@@ -128,7 +128,7 @@ def _cuts(low: Array, high: Array, usable: Array, bins: int, length: int) -> tup
     start, end = (
         (each.trunc(v) + where(each.abs(v - each.trunc(v)) >= 0.5, each.sign(v), 0))[:, None] for v in (low, high)
     )
-    edges = _counting(bins + 1, low, low.dtype) * (each.maximum(end - start + 1, 1) / bins)
+    edges = _counting(bins + 1, low) * (each.maximum(end - start + 1, 1) / bins)
     first, last = (
         converted(each.clip(edge + start, 0, length), dtypes.int64)
         for edge in (each.floor(edges[:, :-1]), each.ceil(edges[:, 1:]))
@@ -149,7 +149,7 @@ def winners(x: Array, boxes: Array, bins: Shape, scale: float) -> tuple[Array, A
     def taps(first: Array, count: Array, some: Array, most: int) -> Array:
         """Taps past the last repeat it, so they win nothing."""
         first, count = (take_within(part, some, 0)[..., None] for part in (first, count))
-        return each.maximum(first + each.minimum(_counting(most, x), count - 1), 0)
+        return each.maximum(first + each.minimum(indices(most, x), count - 1), 0)
 
     def pool(some: Array, most_rows: int, most_columns: int) -> Array:
         rows, columns = taps(top, heights, some, most_rows), taps(left, widths, some, most_columns)
@@ -158,7 +158,7 @@ def winners(x: Array, boxes: Array, bins: Shape, scale: float) -> tuple[Array, A
         values = where(each.isnan(values), -math.inf, values)
         offsets = reshaped(each.add(*_crossed(rows * strides[2], columns * strides[3])), shape)
         best = take_along_axis(offsets, argmax(values, axis=3), axis=3) + images[:, None, None, None] * strides[0]
-        return where(statistical.max(values, axis=3) > -math.inf, best + _counting(channels, x) * strides[1], x.size)
+        return where(statistical.max(values, axis=3) > -math.inf, best + indices(channels, x) * strides[1], x.size)
 
     offsets = permuted(_in_groups((heights, widths), math.prod(bins) * channels, pool), (0, 3, 1, 2))
     filled = stretched((heights[:, None, :, None] > 0) & (widths[:, None, None, :] > 0), offsets.shape)

@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes, scalar_ops
-from .._core.layout import Layout, Shape, as_integer, dense_strides, layout_of
-from .._core.value import Kind, spec_of
+from .._core.layout import Layout, Shape, as_integer
 from .._extras.catalog import listed
 from .._ops.accumulate import accumulate
 from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, fault_flag, take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, context_for, converted, copied, filled, home_of, record, uninitialized
+from .._ops.record import constant, context_for, converted, copied, filled, home_of, laid_out, uninitialized
 from .._ops.tape import detached, recording, refuse_tracked, tracked, with_derivative
 from .._ops.transfer import first_array
 from .._planning.boxes import Regions
@@ -23,11 +22,12 @@ from .._standard.manipulation import concat
 from .._standard.searching import where
 from . import _region_composites as composites
 from ._arguments import floats, number, per_axis, switch, widened
+from ._images import image_layout, is_channels_last
+from ._rows import conformed
 
 __all__ = ["roi_align", "roi_pool"]
 
 MOST_SAMPLES = 1 << 16
-_CHANNELS_LAST = (0, 2, 3, 1)
 
 
 def _table(boxes: Any, x: Array, caller: str) -> Array:
@@ -60,19 +60,13 @@ def _checked(input: Any, boxes: Any, output_size: Any, scale: Any, caller: str) 
 @functools.lru_cache(maxsize=1024)
 def _pooled(source: Layout, count: int, bins: Shape) -> Layout:
     """The layout of the result, which is channels-last if the input is."""
-    shape, (_, step, *pixels) = (count, source.shape[1], *bins), map(abs, source.strides)
-    last = 0 < step < min(filter(None, pixels), default=0)
-    return layout_of(source.backend, source.dtype, shape, dense_strides(shape, _CHANNELS_LAST if last else None))
+    return image_layout(source, (count, source.shape[1], *bins), is_channels_last(source))
 
 
 @functools.lru_cache(maxsize=1024)
 def _described(family: str, source: Layout, remainder: int, table: Layout, pooled: Layout, *options: Any) -> Regions:
     features, boxes = (source.dtype, source.shape, source.strides, remainder), (table.dtype, table.shape[0])
     return Regions(family, *features, *boxes, table.strides, pooled.shape[2:], pooled.strides, *options)
-
-
-def _laid_out(x: Array, layout: Layout) -> Array:
-    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (x._layout,), (layout.dtype,)), [x])
 
 
 def _operands(x: Array, table: Array, scale: float, caller: str) -> list[Array | bytes]:
@@ -86,13 +80,13 @@ def _aligned(x: Array, table: Array, bins: Shape, scale: float, *options: Any) -
         return filled(pooled, 0, "roi_align", home_of(x))
     forward = _described("roi_align", source, alignment(x), table._layout, pooled, *options)
     if not has_kernel(forward, x):
-        return _laid_out(composites.averaged(x, table, bins, scale, *options), pooled)
+        return laid_out(composites.averaged(x, table, bins, scale, *options), pooled)
     if not tracked(x):
         return run_kernel(forward, _operands(x, table, scale, "roi_align"), pooled)
-    whole, given = source.compact(), pooled.viewed(pooled.shape, dense_strides(pooled.shape, _CHANNELS_LAST))
+    whole, given = source.compact(), image_layout(pooled, pooled.shape, channels_last=True)
     backward = _described("roi_align_backward", whole, 0, table._layout, given, *options)
     if not has_kernel(backward, x):
-        return _laid_out(composites.averaged(x, table, bins, scale, *options), pooled)
+        return laid_out(composites.averaged(x, table, bins, scale, *options), pooled)
 
     # The op is linear, so it and its transpose are each other's derivatives, to any order.
     def sampled(boxes: Array, needed: Any, g: Array) -> list[Array]:
@@ -101,7 +95,7 @@ def _aligned(x: Array, table: Array, bins: Shape, scale: float, *options: Any) -
     def spread(boxes: Array, needed: Any, g: Array) -> list[Array]:
         if tracked(g):
             return with_derivative("roi_align", [g], lambda: (spread(boxes, needed, g), boxes), sampled)
-        g = g if g._layout.matches(given) and not alignment(g) else _laid_out(g, given)
+        g = conformed(g, given)
         # Saved boxes can be a copy with other strides.
         problem = _described("roi_align_backward", whole, 0, boxes._layout, given, *options)
         return [run_kernel(problem, [g, boxes, dtypes.encode(scale, dtypes.widened(g.dtype), "roi_align")], whole)]
@@ -165,7 +159,7 @@ def roi_pool(
             offsets, covered = composites.winners(x, table, bins, scale)
         found = offsets < size
         values = take_within(view(x, (size,), (1,)), where(found, offsets, 0), 0)
-        return _laid_out(where(found, values, converted(where(covered, -math.inf, 0), x.dtype)), pooled)
+        return laid_out(where(found, values, converted(where(covered, -math.inf, 0), x.dtype)), pooled)
 
     def forward() -> tuple[list[Array], Array]:
         offsets = uninitialized(positions, home_of(x))

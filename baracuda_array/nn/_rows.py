@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from .._core import scalar_ops
 from .._core.layout import Layout
-from .._core.value import Kind, spec_of
-from .._ops.apply import apply
 from .._ops.array import Array, alignment
-from .._ops.record import context_for, record
+from .._ops.record import context_for, laid_out
 
 ROW_ALGORITHMS = ("held_rows", "cluster_rows", "split_rows")
 SOFTMAX_ALGORITHMS = (*ROW_ALGORITHMS, "held_columns")
@@ -27,13 +24,6 @@ def better_fused(x: Array, length: int) -> bool:
     return not (forced or preferences.deterministic)
 
 
-def laid_out(x: Array, layout: Layout) -> Array:
-    """`x` in a dense layout of its shape, at an aligned address."""
-    if x._layout.matches(layout) and not alignment(x):
-        return x
-    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (x._layout,), (layout.dtype,)), [x])
-
-
-def chain(a: Array, b: Array) -> Array:
-    """A product of the chain rule, in which a zero beats an infinity or a NaN."""
-    return apply(scalar_ops.chain, a, b)
+def conformed(x: Array, layout: Layout) -> Array:
+    """`x` in a dense layout of its shape, at an aligned address: itself if it is so already."""
+    return x if x._layout.matches(layout) and not alignment(x) else laid_out(x, layout)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 
+from .._autodiff.primitives import chained
 from .._core import dtypes, reduce_ops
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, Layout, as_axes, as_axis, dense_strides, layout_of, memory_order
@@ -21,7 +22,7 @@ from .._standard.elementwise import exp, isfinite, log
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
 from ._arguments import floats, switch, widened
-from ._rows import SOFTMAX_ALGORITHMS, better_fused, chain, laid_out
+from ._rows import SOFTMAX_ALGORITHMS, better_fused, conformed
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]
 
@@ -67,11 +68,11 @@ def _forward(kind: SoftmaxKind, x: Array, axes: tuple[int, ...]) -> Array:
 def _backward(kind: SoftmaxKind, y: Array, g: Array, axes: tuple[int, ...]) -> Array:
     problem, result = _described(kind, y._layout, alignment(y), axes, True, y.dtype)
     if not tracked(g) and has_kernel(problem, g) and not better_fused(g, 2 * problem.rows.shape[2]):
-        return run_kernel(problem, [y, laid_out(g, result)], result)
+        return run_kernel(problem, [y, conformed(g, result)], result)
     y, g = widened(y), widened(g)
     if kind == "log_softmax":
-        return converted(g - chain(exp(y), sum(g, axes, keepdims=True)), result.dtype)
-    gradient = chain(y, g - sum(chain(g, y), axes, keepdims=True))
+        return converted(g - chained(exp(y), sum(g, axes, keepdims=True)), result.dtype)
+    gradient = chained(y, g - sum(chained(g, y), axes, keepdims=True))
     return converted(-gradient if kind == "softmin" else gradient, result.dtype)
 
 
@@ -152,7 +153,7 @@ def _logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
 
     def backward(saved: tuple[Array, Array], _: object, g: Array) -> list[Array]:
         x, total = saved
-        return [converted(chain(widened(g), exp(widened(x) - total)), x.dtype)]
+        return [converted(chained(widened(g), exp(widened(x) - total)), x.dtype)]
 
     return with_derivative("logsumexp", [x], forward, backward)[0]
 

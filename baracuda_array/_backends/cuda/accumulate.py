@@ -14,7 +14,7 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from . import kernel
 from .driver import Driver, Geometry
 from .indexed import FAULT
-from .kernel import C_TYPES, Arguments, ceil_div, floor_power_of_two
+from .kernel import Arguments, ceil_div, floor_power_of_two
 from .packing import VECTOR_BYTES
 
 THREADS = 256
@@ -36,7 +36,7 @@ _Axes = Sequence[tuple[int, ...]]
 def _arguments(problem: Accumulation, axes: _Axes, lengths: Sequence[int], **constants: int) -> Arguments:
     """The arguments of a kernel whose threads go through `lengths`."""
     places, (shape, *strides) = problem.places, zip(*axes, strict=True)
-    reach = max(sum(abs(stride) * n for n, stride in zip(shape, one, strict=True)) for one in strides)
+    reach = max(kernel.reach(shape, one) for one in strides)
     farthest = max(math.prod(shape), reach + places.length * max(abs(places.step), 1))
     arguments = Arguments(wide=farthest >= kernel.NARROW_INDEX_LIMIT)
     for declaration in ("T* indexed", "const Index* index", "Fault* fault", "Value* plain"):
@@ -55,7 +55,7 @@ def _source(
     skeleton: str, problem: Accumulation, arguments: Arguments, constants: dict[str, int], **types: dtypes.DType
 ) -> str:
     types |= {"T": problem.places.dtype, "Value": problem.value_dtype, "Index": problem.places.index_dtype}
-    lines = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items()]
+    lines = kernel.typedefs(**types)
     lines += [FAULT, f"#define OP {problem.op.name.upper()}"]
     return kernel.source(skeleton, arguments, [problem.places.dtype], constants, lines)
 

@@ -36,7 +36,7 @@ def _indexed(driver: Driver, problem: Indexed, preferences: Preferences) -> Plan
     def prepare() -> Executable:
         lengths, *strides = zip(*axes, strict=True)
         count = math.prod(lengths)
-        reach = max(sum(abs(stride) * n for n, stride in zip(lengths, one, strict=True)) for one in strides)
+        reach = max(kernel.reach(lengths, one) for one in strides)
         farthest = max(count, reach + problem.length * max(abs(step), 1))
         arguments = Arguments(wide=farthest >= kernel.NARROW_INDEX_LIMIT)
         for declaration in ("Word* indexed", "const Index* index", "Fault* fault", "Word* plain"):

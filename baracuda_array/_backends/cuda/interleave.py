@@ -70,7 +70,7 @@ def _interleave(driver: Driver, problem: Interleaving, preferences: Preferences)
 
     def prepare() -> Executable:
         lengths, separate, woven = zip(*outer, (length // width, width, width * count), strict=True)
-        reach = sum(abs(stride) * n for n, stride in zip(problem.shape, problem.source_strides, strict=True))
+        reach = kernel.reach(problem.shape, problem.source_strides)
         arguments = Arguments(wide=max(size, reach) >= kernel.NARROW_INDEX_LIMIT)
         arguments.pointer("const T* source")
         arguments.pointer("T* result")

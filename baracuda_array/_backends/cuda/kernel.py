@@ -162,6 +162,16 @@ def source(
     return "\n\n".join(["\n".join(head), arguments.declaration(), *body, f'#include "{skeleton}.cuh"\n'])
 
 
+def typedefs(**types: DType | None) -> list[str]:
+    """The lines that give each dtype its name in a kernel."""
+    return [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items() if dtype is not None]
+
+
+def reach(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """A bound on the offsets within a view, to compare with NARROW_INDEX_LIMIT."""
+    return sum(abs(stride) * n for n, stride in zip(shape, strides, strict=True))
+
+
 def ceil_div(a: int, b: int) -> int:
     """`a / b`, rounded up."""
     return -(-a // b)

@@ -14,7 +14,7 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from . import kernel
 from .driver import Driver, Geometry
 from .indexed import FAULT
-from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+from .kernel import Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
 from .packing import VECTOR_BYTES
 
 THREADS = 128
@@ -51,12 +51,9 @@ def _is_wide(problem: Regions) -> bool:
     """Threads past the last channel work out offsets too."""
     count, channels = problem.count, problem.shape[1] + THREADS * TILE_CHANNELS
     reaches = (
-        sum(n * abs(stride) for n, stride in zip(shape, strides, strict=True))
-        for shape, strides in (
-            ((problem.shape[0], channels, *problem.shape[2:]), problem.strides),
-            ((count, channels, *problem.bins), problem.pooled_strides),
-            ((count, 5), problem.box_strides),
-        )
+        kernel.reach((problem.shape[0], channels, *problem.shape[2:]), problem.strides),
+        kernel.reach((count, channels, *problem.bins), problem.pooled_strides),
+        kernel.reach((count, 5), problem.box_strides),
     )
     return max(*reaches, math.prod(problem.shape)) >= kernel.NARROW_INDEX_LIMIT
 
@@ -78,8 +75,7 @@ def _executable(
     for name in ("count", "ratio", "aligned", "strides", "box_strides", "pooled_strides"):
         arguments.index(name, getattr(problem, name))
     arguments.extents(extents)
-    types = {"T": problem.dtype, "Real": real, "Coordinate": problem.box_dtype, "Offset": problem.position_dtype}
-    lines = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items() if dtype is not None]
+    lines = kernel.typedefs(T=problem.dtype, Real=real, Coordinate=problem.box_dtype, Offset=problem.position_dtype)
     constants = constants | {"RANK": 3, "FARTHEST": FARTHEST, "UNNAMED": UNNAMED, "SPARE_TAPS": SPARE_TAPS}
     source = kernel.source(skeleton, arguments, [problem.dtype], constants, [*lines, FAULT])
     return kernel.executable(driver, sku, source, arguments, launches)

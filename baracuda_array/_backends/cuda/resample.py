@@ -15,7 +15,7 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from ..._planning.resample import ANTIALIASED_CUBIC_PARAMETER, CUBIC_PARAMETER, Resampling
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two
+from .kernel import Arguments, ceil_div, ceil_power_of_two
 from .packing import VECTOR_BYTES
 
 THREADS, UNROLL = 256, 2
@@ -131,7 +131,7 @@ def _weights(driver: Driver, problem: Resampling, tables: _Tables) -> Executable
     for name, values in fields.items():
         words = [struct.unpack("q", struct.pack("d", v))[0] if isinstance(v, float) else int(v) for v in values]
         arguments.index(name, [*words, 0, 0][:3])
-    types = [f"typedef {C_TYPES[real]} Real;"]
+    types = kernel.typedefs(Real=real)
     source = kernel.source("resample_weights", arguments, [real], {"THREADS": THREADS}, types)
     entries = max(map(int.__mul__, tables.taps, problem.lengths))
     geometry = Geometry("resample_weights", (ceil_div(entries, THREADS), len(problem.axes)), THREADS)
@@ -149,7 +149,7 @@ def _resample(driver: Driver, problem: Resampling, preferences: Preferences) -> 
     group = min(ceil_power_of_two(math.prod(listed)), LARGEST_GROUP)
     taps = ceil_div(math.prod(listed), group) * group
     tile = _tile(driver, problem, lines, width, taps)
-    reach = sum(abs(stride) * n for n, stride in zip(problem.shape, problem.strides, strict=True))
+    reach = kernel.reach(problem.shape, problem.strides)
     wide = max(reach, count * lines.columns, tables.nbytes) >= kernel.NARROW_INDEX_LIMIT
     shared = taps * (TAP_BYTES if wide or real.itemsize == 8 else TAP_BYTES // 2)
     shared = tile.lines * (shared + lines.along * tile.packs * width * real.itemsize)
@@ -173,7 +173,7 @@ def _resample(driver: Driver, problem: Resampling, preferences: Preferences) -> 
         tall = tile.lines % MORE_ROWS == 0 and tile.lines * tile.pixels * lines.inner >= MORE_ROWS * THREADS
         constants = {"RANK": rank, "WIDTH": width, "VECTORS": vectors, "ALONG": lines.along, "GROUP": group}
         constants |= {"THREADS": THREADS, "RESIDENT": RESIDENT, "UNROLL": UNROLL, "ROWS": MORE_ROWS if tall else ROWS}
-        types = [f"typedef {C_TYPES[dtype]} T;", f"typedef {C_TYPES[real]} Real;"]
+        types = kernel.typedefs(T=dtype, Real=real)
         source = kernel.source("resample", arguments, [dtype], constants, types)
         geometry = Geometry("resample", (ceil_div(count, tile.lines) * tile.across, 1), THREADS, shared)
         tabulate = _weights(driver, problem, tables).run

@@ -11,7 +11,7 @@ from ..._planning.plan import Algorithm, Plan, Precision
 from ..._planning.rows import Rows
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two
+from .kernel import Arguments, ceil_div, ceil_power_of_two
 from .row_tiling import MAX_WARPS, WARP, Scope, Tiling, is_ragged, merging_bytes, slot_bytes, width
 
 
@@ -43,7 +43,7 @@ def state_bytes(rows: Rows, tiling: Tiling) -> int:
 def arguments_for(rows: Rows, inputs: int) -> Arguments:
     """Arguments that start with the inputs. The op adds its other operands, and then calls `source`."""
     assert rows.strides is not None
-    reach = sum(abs(stride) * n for n, stride in zip(rows.shape, rows.strides, strict=True))
+    reach = kernel.reach(rows.shape, rows.strides)
     # Idle threads work out the places of planes past the last, up to twice as far.
     arguments = Arguments(wide=max(reach, 2 * math.prod(rows.shape)) >= kernel.NARROW_INDEX_LIMIT)
     for declaration in ("const T* x", "const T* g")[:inputs]:
@@ -70,8 +70,7 @@ def source(
     usual = {"WIDTH": width(rows), "RAGGED": is_ragged(rows), "X_ALIGNED": _x_aligned(rows), "INPUTS": inputs}
     usual |= {"CLUSTER": tiling.row_blocks if tiling.scope == "cluster" else 1, "SPLIT": tiling.scope == "split"}
     usual |= {"SEGMENTED": 0, "ACROSS": 0, "FIXED_DEPTH": 0, "MAX_WARPS": MAX_WARPS, "MIN_BLOCKS": 2}
-    typedefs = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in ({"T": rows.dtype} | types).items()]
-    return kernel.source(skeleton, arguments, [rows.dtype], usual | constants, typedefs)
+    return kernel.source(skeleton, arguments, [rows.dtype], usual | constants, kernel.typedefs(T=rows.dtype, **types))
 
 
 def launches(rows: Rows, inputs: int, tiling: Tiling, *, applies: bool = True) -> list[Geometry]:

@@ -14,7 +14,7 @@ from ..._planning.resample import CUBIC_PARAMETER
 from ..._planning.sampling import Sampling
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+from .kernel import Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
 from .packing import VECTOR_BYTES
 
 THREADS = 256
@@ -97,10 +97,7 @@ def _source(
     """The family's kernel. `workspace` is its size, if the kernel has such an operand."""
     (batch, channels, *space), points = problem.shape, problem.rows * problem.columns
     grid_shape = (batch, problem.rows, problem.columns, len(space))
-    reaches = [
-        sum(abs(stride) * n for n, stride in zip(*pair, strict=True))
-        for pair in ((problem.shape, problem.strides), (grid_shape, problem.grid_strides))
-    ]
+    reaches = kernel.reach(problem.shape, problem.strides), kernel.reach(grid_shape, problem.grid_strides)
     farthest = max(*reaches, *space, batch * points * max(channels, len(space)), (workspace or 0) // 4)
     arguments = Arguments(wide=farthest >= kernel.NARROW_INDEX_LIMIT)
     for declaration in ("const Coordinate* grid", *_OPERANDS[problem.family]):
@@ -120,7 +117,7 @@ def _source(
     large = _taps(problem) * packs.width > 32 or _taps(problem) > 8 or problem.real.itemsize == 8
     constants |= {"WIDTH": packs.width, "UNROLL": packs.unroll, "RESIDENT": max(RESIDENT >> large, 1)}
     types = {"T": problem.dtype, "Coordinate": problem.grid_dtype, "Real": problem.real}
-    lines = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items()]
+    lines = kernel.typedefs(**types)
     lines.append(f"#define CUBIC_PARAMETER {CUBIC_PARAMETER}")
     return kernel.source(problem.family, arguments, [problem.dtype], constants, lines), arguments
 

@@ -110,7 +110,7 @@ def _scan(driver: Driver, problem: Scan, preferences: Preferences) -> Plan:
     sku = f"scan.{'columns' if tiling.columns else 'rows'}.x{tiling.width}{'.split' if carries else ''}"
 
     def prepare() -> Executable:
-        reach = sum(abs(stride) * n for n, stride in zip(problem.shape, problem.strides, strict=True))
+        reach = kernel.reach(problem.shape, problem.strides)
         arguments = Arguments(wide=max(reach, math.prod(problem.result_shape)) >= kernel.NARROW_INDEX_LIMIT)
         for declaration in ["const Source* x", "Result* y"] + [f"{C_TYPES[wide]}* totals"] * bool(carries):
             arguments.pointer(declaration)

@@ -11,7 +11,7 @@ from ..._planning.boxes import Suppression
 from ..._planning.plan import Algorithm, Executable, Plan
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, Arguments, ceil_div
+from .kernel import Arguments, ceil_div
 
 #: The boxes that one launch decides: a thread for each, with its overlaps in registers.
 PANEL = 1024
@@ -34,7 +34,7 @@ def _by_panels(driver: Driver, problem: Suppression, preferences: Preferences) -
         arguments.index("box_strides", strides)
         arguments.index("group_stride", group_stride)
         types = {"Real": real, "Coordinate": dtype, "Group": group}
-        lines = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items()]
+        lines = kernel.typedefs(**types)
         source = kernel.source("nms", arguments, [dtype], {"PANEL": PANEL, "GROUPED": group_dtype is not None}, lines)
         arrange, suppress = (
             kernel.executable(driver, sku, source, arguments, [Geometry(entry, (blocks, 1), PANEL)]).run
