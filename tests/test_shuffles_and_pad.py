@@ -68,6 +68,12 @@ def test_which_shuffles_take_the_kernel(gpu, cold, monkeypatch):
         assert_equal(y, shuffled(np.asarray(x), r))
 
 
+def test_a_forced_backend_takes_a_small_shuffle(gpu):
+    a = noise((1, 4, 2, 4))
+    with xp.plans.prefer(backend="bespoke"):
+        assert_equal(xp.nn.pixel_shuffle(put(a), 2), shuffled(a, 2))
+
+
 def test_second_derivatives_of_the_shuffle_kernel(gpu):
     with xp.plans.prefer(algorithm="interleave"):
         check_gradients(lambda x: xp.nn.pixel_unshuffle(x, 2) ** 2, noise((1, 2, 4), xp.float64))

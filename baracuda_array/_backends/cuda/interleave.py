@@ -54,7 +54,8 @@ def _weave(problem: Interleaving) -> _Weave:
 
 def _interleave(driver: Driver, problem: Interleaving, preferences: Preferences) -> Plan:
     size, itemsize = math.prod(problem.shape), problem.dtype.itemsize
-    if size <= driver.multiprocessors * SMALL_PER_MULTIPROCESSOR and preferences.algorithm != "interleave":
+    forced = preferences.backend == "bespoke" or preferences.algorithm == "interleave"
+    if size <= driver.multiprocessors * SMALL_PER_MULTIPROCESSOR and not forced:
         raise Declined("the array is too small to gain from a kernel of its own")
     weaves, members, (*outer, (length, _, count)) = _weave(problem)
     separate_address, woven_address = (problem.alignment, 0) if weaves else (0, problem.alignment)
