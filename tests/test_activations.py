@@ -130,6 +130,20 @@ def test_gumbel_softmax():
     check_gradients(lambda x, tau: draw(x, tau=tau), noise((2, 3), xp.float64), np.array(0.5), order=1)
 
 
+def test_a_hard_draw_follows_an_array_of_temperatures():
+    assert_equal(nn.gumbel_softmax(put([100.0, 200.0]), put([1.0, 1000.0]), hard=True), np.array([1.0, 0.0]))
+
+
+def test_arrays_without_axes():
+    assert_equal(nn.normalize(put(-3.0), dim=0), np.array(-1.0))
+    assert_equal(nn.normalize(put(-3.0), p=1, dim=-1), np.array(-1.0))
+    assert_equal(nn.sparsemax(put(-3.0)), np.array(1.0))
+
+
+def test_a_parameter_can_be_a_bfloat16_scalar():
+    assert_equal(nn.leaky_relu(put([-2.0]), xp.bfloat16.type(0.5)), np.array([-1.0]))
+
+
 def projected(a):
     """Onto the simplex, by bisection on the threshold."""
     low = a.max(-1, keepdims=True) - 1
@@ -158,6 +172,7 @@ def test_sparsemax_gradients_and_nan():
         (lambda x: nn.relu(np.ones(2), inplace=True), TypeError),
         (lambda x: nn.hardtanh(x, 1, 0), ValueError),
         (lambda x: nn.hardtanh(xp.arange(3), 0, 0.5), ValueError),
+        (lambda x: nn.hardtanh(xp.astype(x, xp.uint8)), ValueError),
         (lambda x: nn.prelu(x, xp.ones(2)), ValueError),
         (lambda x: nn.glu(x), ValueError),
         (lambda x: nn.celu(x, 0), ValueError),
@@ -166,6 +181,7 @@ def test_sparsemax_gradients_and_nan():
         (lambda x: nn.dropout(x, rng=0), TypeError),
         (lambda x: nn.dropout3d(x), ValueError),
         (lambda x: nn.gumbel_softmax(x, 0), ValueError),
+        (lambda x: nn.gumbel_softmax(x[0], x[:, :1]), ValueError),
         (lambda x: nn.gumbel_softmax(x, eps=1e-3), ValueError),
         (lambda x: nn.local_response_norm(x, 2), ValueError),
     ],

@@ -324,3 +324,8 @@ def test_bad_arguments(device):
     ]:
         with pytest.raises(error, match=name):
             getattr(nn, name)(*arguments, **options)
+
+
+@ON_CPU
+def test_one_hot_takes_the_keywords_of_torch(device):
+    agrees(lambda nn, classes: nn.one_hot(input=classes, num_classes=4), np.array([2, 0]), wrt=())

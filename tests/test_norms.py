@@ -177,6 +177,13 @@ def test_inference(device, name, dtype):
     agrees_with_torch(lambda nn, *all: getattr(nn, name)(*all, False), x, *running, weight, bias, wrt=(0, 3, 4))
 
 
+def test_a_numpy_input_goes_to_the_device_of_the_other_arrays(emulated):
+    a, w = np.ones((2, 2, 2, 2)), xp.ones(2, device="cpu")
+    results = [nn.layer_norm(a, 2, w), nn.rms_norm(a, 2, w), nn.group_norm(a, 1, bias=w), nn.batch_norm(a, w, w)]
+    results += [nn.instance_norm(a, weight=w), nn.prelu(a, w), nn.grid_sample(a, xp.asarray(a, device="cpu"))]
+    assert {y.device for y in results} == {w.device}
+
+
 @wide_sweep
 def test_arrays_of_two_axes(device):
     for name in ("group", "batch"):

@@ -16,9 +16,10 @@ from .._ops.tape import tracked, with_derivative
 from .._special.elementary import expit, log_expit
 from .._special.error import erf, ndtr
 from .._standard import elementwise
+from .._standard.data_types import iinfo
 from .._standard.elementwise import exp, expm1, maximum, minimum
 from .._standard.searching import where
-from ._arguments import choice, delivered, floats, number, real_numbers, widened
+from ._arguments import choice, delivered, floats, number, placed, real_numbers, widened
 
 __all__ = [
     "celu",
@@ -102,9 +103,11 @@ def threshold(input: ArrayLike, threshold: float, value: float, inplace: bool = 
 def _like(x: Array, value: Any, name: str, caller: str) -> float:
     """A parameter that leaves the dtype of `x` as it is."""
     result = number(value, name, caller)
-    if x.dtype not in dtypes.FLOATS and not result.is_integer():
-        raise ValueError(f"{caller}: {name} must be a whole number for an input of {x.dtype}, got {value}")
-    return result if x.dtype in dtypes.FLOATS else int(value)
+    if x.dtype in dtypes.FLOATS:
+        return result
+    if not result.is_integer() or not iinfo(x.dtype).min <= int(value) <= iinfo(x.dtype).max:
+        raise ValueError(f"{caller}: {name} must be a whole number that {x.dtype} can hold, got {value}")
+    return int(value)
 
 
 def _clamped(input: ArrayLike, min_val: float, max_val: float, inplace: bool, caller: str) -> Array:
@@ -139,7 +142,7 @@ def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = F
 @listed("floats", "input, weight")
 def prelu(input: ArrayLike, weight: ArrayLike) -> Array:
     """`leaky_relu` with slopes in an array: one for all, or one for each channel, which is axis 1."""
-    x = floats(input, "input", "prelu")
+    x = floats(input, "input", "prelu", placed(input, weight))
     slopes, channels = floats(weight, "weight", "prelu", x), x.shape[1] if x.ndim > 1 else 1
     if slopes.shape not in ((), (1,), (channels,)):
         raise ValueError(f"prelu: weight must have 1 or {channels} elements on one axis, got shape {slopes.shape}")

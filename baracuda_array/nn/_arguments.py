@@ -13,9 +13,15 @@ from .._core.layout import as_integers
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
 from .._ops.record import converted
-from .._ops.transfer import as_array
+from .._ops.transfer import as_array, first_array
 
 T = TypeVar("T")
+_REALS = (numbers.Real, dtypes.bfloat16.type)
+
+
+def placed(main: Any, *others: Any) -> Array | None:
+    """The `like` of the main argument: host data goes to the device of any array among the others."""
+    return None if isinstance(main, Array) else first_array(others)
 
 
 def floats(x: ArrayLike, name: str, caller: str, like: Array | None = None) -> Array:
@@ -33,7 +39,7 @@ def widened(x: Array) -> Array:
 
 def number(value: Any, name: str, caller: str) -> float:
     """A real Python or NumPy number as a float."""
-    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, _REALS)):
         raise TypeError(f"{caller}: {name} must be a real number, got {value!r}")
     return float(value)
 

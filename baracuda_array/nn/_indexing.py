@@ -22,11 +22,11 @@ from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
 from .._ops.record import constant, context_for, converted, copied, filled, flat, home_of, record, reshaped
 from .._ops.slicing import along, cut
-from .._ops.transfer import as_array, first_array
+from .._ops.transfer import as_array
 from .._standard import statistical
 from .._standard.elementwise import clip
 from .._standard.matrices import indices
-from ._arguments import choice, switch, widened
+from ._arguments import choice, placed, switch, widened
 from ._indices import along_dim, check_range, integers, unwrapped
 
 __all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()
@@ -40,10 +40,6 @@ class Selection(NamedTuple):
 
     values: Array
     indices: Array
-
-
-def _main(input: Any, caller: str, *others: Any) -> Array:
-    return input if isinstance(input, Array) else as_array(input, caller, first_array(others))
 
 
 def _suspect(x: Array, axis: int, caller: str) -> str:
@@ -109,7 +105,7 @@ def gather(input: ArrayLike, dim: int, index: ArrayLike, *, sparse_grad: bool = 
     """
     if switch(sparse_grad, "sparse_grad", "gather"):
         raise NotImplementedError("gather: there are no sparse arrays, got sparse_grad=True; gradients are dense")
-    x = _main(input, "gather", index)
+    x = as_array(input, "gather", placed(input, index))
     given = integers(index, "index", "gather", x)
     x, axis, index = _pointwise(x, dim, given, "gather")
     if not index.size:
@@ -125,7 +121,7 @@ def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Array:
     >>> print(xp.nn.index_select(xp.asarray([[1, 2], [3, 4]]), 0, xp.asarray([1])))
     [[3 4]]
     """
-    given = _main(input, "index_select", index)
+    given = as_array(input, "index_select", placed(input, index))
     x, axis = along_dim(given, dim, "index_select")
     index = _vector(index, x, "index_select")
     if not given.ndim and index.size != 1:
@@ -165,7 +161,7 @@ def _scattered(op: ScalarOp | None, given: Array, dim: int, index: Any, source: 
     return result if given.ndim else result[0]
 
 
-@listed("all", "input, src", ("scatter", *_ACCUMULATING), "forward")
+@listed("all", "input, src", ("scatter", *_ACCUMULATING), "both")
 def scatter(
     input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike | None = None, *, value: Scalar | None = None,
     reduce: str | None = None,
@@ -179,7 +175,7 @@ def scatter(
     >>> print(xp.nn.scatter(xp.zeros((1, 3)), 1, xp.asarray([[2]]), 5))
     [[0. 0. 5.]]
     """
-    x = _main(input, "scatter", index, src)
+    x = as_array(input, "scatter", placed(input, index, src))
     if (src is None) == (value is None):
         raise TypeError("scatter: give either src or value")
     op, given = _REDUCTIONS[choice(reduce, _REDUCTIONS, "reduce", "scatter")], value if src is None else src
@@ -198,7 +194,7 @@ def scatter_add(input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike) ->
     >>> print(xp.nn.scatter_add(xp.zeros(3), 0, xp.asarray([2, 0, 2]), xp.asarray([1.0, 2.0, 4.0])))
     [2. 0. 5.]
     """
-    x = _main(input, "scatter_add", index, src)
+    x = as_array(input, "scatter_add", placed(input, index, src))
     return _scattered(scalar_ops.add, x, dim, index, _source(src, x, "src", "scatter_add"), "scatter_add")
 
 
@@ -211,7 +207,7 @@ def index_add(input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *
     >>> print(xp.nn.index_add(xp.zeros((1, 3)), 1, xp.asarray([2, 2]), xp.asarray([[1.0, 2.0]]), alpha=2))
     [[0. 0. 6.]]
     """
-    given = _main(input, "index_add", index, source)
+    given = as_array(input, "index_add", placed(input, index, source))
     x, axis = along_dim(given, dim, "index_add")
     index, source = _vector(index, x, "index_add"), _source(source, x, "source", "index_add")
     shape, values = resized(x.shape, axis, index.size), source if source.ndim else source[None]
@@ -237,7 +233,7 @@ def masked_fill(input: ArrayLike, mask: ArrayLike, value: Scalar | Array) -> Arr
     >>> print(xp.nn.masked_fill(xp.asarray([1, 2]), xp.asarray([True, False]), 9))
     [9 2]
     """
-    x = _main(input, "masked_fill", mask, value)
+    x = as_array(input, "masked_fill", placed(input, mask, value))
     mask = as_array(mask, "masked_fill", x)
     if mask.dtype is not dtypes.bool_:
         raise TypeError(f"masked_fill: mask must hold booleans, got {mask.dtype}; compare it with zero")
@@ -248,15 +244,15 @@ def masked_fill(input: ArrayLike, mask: ArrayLike, value: Scalar | Array) -> Arr
 
 
 @listed("integers", "")
-def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Array:
-    """An int64 array with a new last axis of `num_classes`, which is one at each class in `tensor` and else zero.
+def one_hot(input: ArrayLike, num_classes: int = -1) -> Array:
+    """An int64 array with a new last axis of `num_classes`, which is one at each class in `input` and else zero.
 
     With -1 the classes go up to the largest that occurs, and the call waits for that.
 
     >>> print(xp.nn.one_hot(xp.asarray([2]), 4))
     [[0 0 1 0]]
     """
-    classes, count = integers(tensor, "tensor", "one_hot"), as_integer(num_classes, "num_classes", "one_hot")
+    classes, count = integers(input, "input", "one_hot"), as_integer(num_classes, "num_classes", "one_hot")
     if count == -1:
         if not classes.size:
             raise ValueError("one_hot: the number of classes cannot be read from an empty array; give num_classes")

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from .._core import dtypes
-from .._core.layout import Shape, as_axis, memory_order
+from .._core.layout import Shape, as_axis, broadcast_shapes, memory_order
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, permuted
 from .._ops.record import converted, copied
@@ -22,6 +22,7 @@ from .._standard.matrices import indices
 from .._standard.searching import argmax, where
 from ._activations import SELU_ALPHA, SELU_SCALE, leaky_relu
 from ._arguments import delivered, floats, number, switch, widened
+from ._rows import SOFTMAX_ALGORITHMS
 from ._softmax import softmax
 
 __all__ = [
@@ -153,15 +154,15 @@ def rrelu_(
     return rrelu(input, lower, upper, training, True, rng=rng)
 
 
-@listed("floats", "logits, tau")
+@listed("floats", "logits, tau", SOFTMAX_ALGORITHMS)
 def gumbel_softmax(
     logits: ArrayLike, tau: float | Array = 1, hard: bool = False, eps: float = _UNUSED_EPS, dim: int = -1, *,
     rng: Generator | None = None,
 ) -> Array:  # fmt: skip
     """A draw from the Gumbel-softmax distribution along `dim`, at the temperature `tau`.
 
-    With `hard` the result is one-hot, and has the gradient of the soft draw. `eps` has no effect in PyTorch, and any
-    but its default is refused.
+    `tau` is a number, or an array that broadcasts to the shape of `logits`. With `hard` the result is one-hot, and has
+    the gradient of the soft draw. `eps` has no effect in PyTorch, and any but its default is refused.
 
     >>> print(xp.nn.gumbel_softmax(xp.asarray([0.0, 50.0, -xp.inf]), hard=True))
     [0. 1. 0.]
@@ -171,12 +172,15 @@ def gumbel_softmax(
     axis, wide = as_axis(dim, max(x.ndim, 1), caller), widened(x)
     if isinstance(tau, Array):
         tau = converted(floats(tau, "tau", caller, x), wide.dtype)
+        if broadcast_shapes([x.shape, tau.shape], caller) != x.shape:
+            raise ValueError(f"{caller}: tau must broadcast to the shape of logits, {x.shape}, got {tau.shape}")
     elif not (tau := number(tau, "tau", caller)) > 0:
         raise ValueError(f"{caller}: tau must be positive, got {tau}")
     if eps != _UNUSED_EPS:
         raise ValueError(f"{caller}: eps would have no effect, got {eps}; leave it out")
     scores = wide - log(-log(maximum(_uniform(rng, x.shape, x), finfo(wide.dtype).smallest_normal)))
-    y = softmax(scores / tau, dim=axis)
+    scores = scores / tau
+    y = softmax(scores, dim=axis)
     if switch(hard, "hard", caller) and x.size and x.ndim:
         chosen = argmax(scores, axis, keepdims=True) == along(indices(x.shape[axis], x), axis, x.ndim)
         y = (y - detached(y)) + chosen

@@ -11,7 +11,7 @@ from .._ops.array import Array, ArrayLike
 from .._ops.assign import check_writable
 from .._ops.record import converted, reshaped
 from .._standard.data_types import finfo
-from ._arguments import floats, number, switch
+from ._arguments import floats, number, placed, switch
 from ._normalizing import Form, Statistics, normalize, transformed
 from ._rows import ROW_ALGORITHMS
 from ._running import Running
@@ -43,8 +43,8 @@ def _epsilon(eps: float, caller: str) -> float:
     return eps
 
 
-def _with_channels(input: ArrayLike, caller: str) -> Array:
-    x = floats(input, "input", caller)
+def _with_channels(input: ArrayLike, caller: str, *others: ArrayLike | None) -> Array:
+    x = floats(input, "input", caller, placed(input, *others))
     if x.ndim < 2:
         raise ValueError(f"{caller}: input must have shape (samples, channels, ...), got {x.shape}")
     return x
@@ -78,7 +78,8 @@ def layer_norm(
     [[-1.  1.]
      [ 1. -1.]]
     """
-    return _over_trailing("layer_norm", floats(input, "input", "layer_norm"), normalized_shape, weight, bias, eps)
+    x = floats(input, "input", "layer_norm", placed(input, weight, bias))
+    return _over_trailing("layer_norm", x, normalized_shape, weight, bias, eps)
 
 
 @listed("floats", "input, weight", ROW_ALGORITHMS)
@@ -92,7 +93,7 @@ def rms_norm(
     >>> print(xp.nn.rms_norm(xp.asarray([2.0, -2.0]), (2,), eps=0))
     [ 1. -1.]
     """
-    x = floats(input, "input", "rms_norm")
+    x = floats(input, "input", "rms_norm", placed(input, weight))
     eps = _MACHINE_EPSILON[x.dtype] if eps is None else eps
     return _over_trailing("rms_norm", x, normalized_shape, weight, None, eps)
 
@@ -108,7 +109,8 @@ def group_norm(
     >>> print(xp.nn.group_norm(xp.asarray([[1.0, 3.0, 8.0, 4.0]]), 2, eps=0))
     [[-1.  1.  1. -1.]]
     """
-    x, groups = _with_channels(input, "group_norm"), as_integer(num_groups, "num_groups", "group_norm")
+    x = _with_channels(input, "group_norm", weight, bias)
+    groups = as_integer(num_groups, "num_groups", "group_norm")
     if groups < 1 or x.shape[1] % groups:
         raise ValueError(f"group_norm: num_groups must be positive and divide the {x.shape[1]} channels, got {groups}")
     affine = _affine(weight, bias, x.shape[1:2], x, "group_norm")
@@ -151,7 +153,8 @@ def instance_norm(
     Any running statistics are updated as in `batch_norm`, with the average of the samples' own. Without
     `use_input_stats` they are used instead, and stay as they are.
     """
-    x, measures = _with_channels(input, "instance_norm"), switch(use_input_stats, "use_input_stats", "instance_norm")
+    x = _with_channels(input, "instance_norm", running_mean, running_var, weight, bias)
+    measures = switch(use_input_stats, "use_input_stats", "instance_norm")
     form = Form.groups("instance_norm", x.shape, max(x.shape[1], 1))
     return _with_running("instance_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
 
@@ -170,6 +173,7 @@ def batch_norm(
     >>> print(xp.nn.batch_norm(xp.asarray([[1.0], [3.0]]), mean, variance, training=True, eps=0).T, mean, variance)
     [[-1.  1.]] [0.2] [1.1]
     """
-    x, measures = _with_channels(input, "batch_norm"), switch(training, "training", "batch_norm")
+    x = _with_channels(input, "batch_norm", running_mean, running_var, weight, bias)
+    measures = switch(training, "training", "batch_norm")
     form = Form.channels("batch_norm", x.shape)
     return _with_running("batch_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)

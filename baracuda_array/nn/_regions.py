@@ -16,12 +16,11 @@ from .._ops.indexed import Picks, fault_flag, take_within
 from .._ops.named import has_kernel, run_kernel
 from .._ops.record import constant, context_for, converted, copied, filled, home_of, laid_out, uninitialized
 from .._ops.tape import detached, recording, refuse_tracked, tracked, with_derivative
-from .._ops.transfer import first_array
 from .._planning.boxes import Regions
 from .._standard.manipulation import concat
 from .._standard.searching import where
 from . import _region_composites as composites
-from ._arguments import floats, number, per_axis, switch, widened
+from ._arguments import floats, number, per_axis, placed, switch, widened
 from ._images import image_layout, is_channels_last
 from ._rows import conformed
 
@@ -48,7 +47,7 @@ def _table(boxes: Any, x: Array, caller: str) -> Array:
 
 
 def _checked(input: Any, boxes: Any, output_size: Any, scale: Any, caller: str) -> tuple[Array, Array, Shape, float]:
-    x = floats(input, "input", caller, None if isinstance(input, Array) else first_array((boxes,)))
+    x = floats(input, "input", caller, placed(input, boxes))
     if x.ndim != 4:
         raise ValueError(f"{caller}: input must have shape (N, C, H, W), got {x.shape}")
     table = _table(boxes, x, caller)

@@ -24,7 +24,7 @@ from .._standard import statistical
 from .._standard.elementwise import floor, isnan, round
 from .._standard.matrices import indices
 from .._standard.searching import where
-from ._arguments import choice, floats, switch, widened
+from ._arguments import choice, floats, placed, switch, widened
 from ._images import cubic, image_layout, is_channels_last, transposed
 
 __all__ = ["affine_grid", "grid_sample"]
@@ -79,7 +79,7 @@ def grid_sample(
     >>> print(xp.nn.grid_sample(image, grid)[0, 0, 0])
     [15. 10.]
     """
-    x = floats(input, "input", "grid_sample")
+    x = floats(input, "input", "grid_sample", placed(input, grid))
     points = floats(grid, "grid", "grid_sample", x)
     filter = _FILTERS[choice(mode, _FILTERS, "mode", "grid_sample")]
     padding = _PADDINGS[choice(padding_mode, _PADDINGS, "padding_mode", "grid_sample")]

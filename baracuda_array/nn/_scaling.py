@@ -32,7 +32,7 @@ def normalize(input: ArrayLike, p: float = 2.0, dim: Axes = 1, eps: float = 1e-1
     """
     x = floats(input, "input", "normalize")
     order, least = number(p, "p", "normalize"), number(eps, "eps", "normalize")
-    axes, wide = as_axes(dim, x.ndim, "normalize"), widened(x)
+    axes, wide = as_axes(dim, x.ndim or 1, "normalize")[: x.ndim], widened(x)
     if not x.size:
         return deliver(copied(x), out, "normalize")
     if order == 2:

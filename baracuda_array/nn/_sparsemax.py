@@ -28,6 +28,8 @@ def sparsemax(input: ArrayLike, dim: int = -1) -> Array:
     [0.75 0.25 0.  ]
     """
     x = floats(input, "input", "sparsemax")
+    if not x.ndim:
+        return sparsemax(x[None], dim)[0, ...]
     axis = as_axis(dim, x.ndim, "sparsemax")
     if not x.size:
         return copied(x)
