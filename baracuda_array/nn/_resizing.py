@@ -42,7 +42,7 @@ _MODES = {
 _LONGEST_SINGLE = 1 << 22
 
 
-@listed("floats", "input", ("resample",))
+@listed("floats", "input", ("resample",), "backward")
 def interpolate(
     input: ArrayLike, size: int | Sequence[int] | None = None, scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
