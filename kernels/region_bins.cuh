@@ -57,6 +57,3 @@ template <class U> INLINE void store_bin(const Args& a, U* pooled, const Bin& bi
     store_vector(to, values, {0, WIDTH});
   }
 }
-
-// Without a number of blocks the compiler saves registers by waiting for each load before it issues the next.
-#define BIN_BOUNDS THREADS, RESIDENT

@@ -3,6 +3,7 @@
 // The including source defines T (an element), Real (the type of the arithmetic), Coordinate, Fault, UNNAMED, Args and
 // FARTHEST, the bound on the coordinates of a usable box, within which every count fits an int.
 #pragma once
+#include "residency.cuh"
 
 INLINE int clamped(Real x, int low, int high) { return int(fmin(fmax(x, Real(low)), Real(high))); }
 

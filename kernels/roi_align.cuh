@@ -21,7 +21,7 @@ INLINE int share_out(Real (&totals)[WIDTH], int lane) {
   return first;
 }
 
-extern "C" __global__ void __launch_bounds__(BIN_BOUNDS) roi_align(const Args a) {
+extern "C" __global__ void __launch_bounds__(BOUNDS) roi_align(const Args a) {
   const Region region(a, own_box(a));
   region.report(a, a.fault);
   const Taps taps(a, region);

@@ -182,8 +182,7 @@ static INLINE void store_row(const Args& a, const Tile& tile, T* row, const Real
 #endif
 }
 
-#define TILE_BOUNDS THREADS, RESIDENT
-extern "C" __global__ void __launch_bounds__(TILE_BOUNDS) gather_tiles(const Args a) {
+extern "C" __global__ void __launch_bounds__(BOUNDS) gather_tiles(const Args a) {
   __shared__ u16 listed[ROUND];
   __shared__ Reach reaches[BATCH];
   Weights* weights = dynamic_shared<Weights>();

@@ -15,7 +15,7 @@ struct Cuts {
   INLINE int end(int number) const { return clamped(ceil(Real(number + 1) * bin) + start, 0, length); }
 };
 
-extern "C" __global__ void __launch_bounds__(BIN_BOUNDS) roi_pool(const Args a) {
+extern "C" __global__ void __launch_bounds__(BOUNDS) roi_pool(const Args a) {
   const Region region(a, own_box(a));
   region.report(a, a.fault);
   const Cuts rows(region.top, region.bottom, a.bin_rows, a.height);
