@@ -19,7 +19,7 @@ from .packing import VECTOR_BYTES
 
 THREADS = 128
 #: Where channels lie apart: those of one thread, the threads that share a bin, and the channels of a block.
-PLANES, LANES, BLOCK_PLANES = 16, 4, 32
+PLANES, LANES, BLOCK_PLANES = 16, 4, 16
 #: Where they are contiguous: the vectors of a block. Fewer channels than FEW_CHANNELS are treated as planes.
 BLOCK_VECTORS, FEW_CHANNELS = 16, 8
 #: The vectors that a thread has in flight. Of planes it has PLANES, from one pixel or several.
