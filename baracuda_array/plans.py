@@ -28,7 +28,7 @@ _CHOICES = {
         "binary_search direct_correlation tiled_matmul householder gauss_jordan jacobi cublaslt cufft cusolver "
         "resample interleave grid_sample sample_lists sample_atomic "
         "roi_align roi_tiles roi_atomic roi_pool nms_panels "
-        "held_rows cluster_rows split_rows held_columns "
+        "held_rows cluster_rows split_rows held_columns split_columns "
         "numpy".split()
     ),
 }

@@ -63,11 +63,7 @@ struct Op {
     if constexpr (SEGMENTED) own[VARIANCE * i64(a.rows)] = variance(a, state);
 #endif
 #if RUNNING
-    const auto move = [&](Running& old, Real target) {
-      old = cast<Running>(widen(old) * (1 - a.momentum) + target * a.momentum);
-    };
-    move(a.running_mean[row], mean(state));
-    move(a.running_variance[row], state.result() / Real(a.segments * a.length - 1));
+    move_running(a, row, mean(state), state.result() / Real(a.segments * a.length - 1));
 #endif
   }
 

@@ -2,9 +2,7 @@
 // SEGMENTED those have an element for each channel, and otherwise one for each column.
 #pragma once
 #include "row_team.cuh"
-
-// `statistics` has a vector of each of these, with an element for each row. Only SEGMENTED rows keep the variance.
-enum { INVERSE_DEVIATION, MEAN, VARIANCE };
+#include "norm_statistics.cuh"
 
 template <class Spot> INLINE auto at_columns(const Parameter* parameter, const Spot& spot) {
   return read<Spot::N, !RAGGED>(parameter + spot.column);

@@ -7,8 +7,6 @@
 typedef decltype(widen(T())) Real;
 template <int N> struct Values { Real at[N]; };
 
-#define EACH(j, count) _Pragma("unroll") for (int j = 0; j < (count); j++)
-
 template <class Half> INLINE f32 half_of(u32 pair, bool high) {
   if constexpr (is_same<Half, bf16>) return __uint_as_float(high ? pair & 0xffff0000u : pair << 16);
   else return widen(f16{u16(high ? pair >> 16 : pair)});

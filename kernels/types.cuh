@@ -18,6 +18,7 @@ typedef Complex<f32> c64;
 typedef Complex<f64> c128;
 
 #define INLINE __device__ __forceinline__
+#define EACH(j, count) _Pragma("unroll") for (int j = 0; j < (count); j++)
 
 template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;

@@ -33,7 +33,8 @@ def batch_norm(x, weight, bias):
 
 def check(layer, shape, dtype=xp.float32, view=lambda x: x):
     """Compares values and gradients with the CPU's in double precision, and gives the names of the two plans."""
-    parameter = {layer_norm: [view(np.empty(shape)).shape[-1]], group_norm: shape[1:2], batch_norm: shape[1:2]}
+    seen = view(np.empty(shape)).shape
+    parameter = {layer_norm: seen[-1:], group_norm: seen[1:2], batch_norm: seen[1:2]}
     arrays = [noise(s, dtype, seed) for seed, s in enumerate([shape, *[parameter.get(layer)] * 2]) if s]
 
     def function(x, *rest):
@@ -213,3 +214,28 @@ def test_preferences(gpu):
         nn.softmax(x, 0)
     with xp.plans.prefer(max_workspace_bytes=0):
         assert scopes(check(layer_norm, (4, 64))) == "held"
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "dtype"),
+    [
+        (group_norm, (3, 7, 6), xp.float32),
+        (group_norm, (3, 8, 6), xp.float32),
+        (group_norm, (2, 150, 264), xp.bfloat16),
+        (batch_norm, (5, 131, 33), xp.float32),
+        (batch_norm, (2, 2500, 4), xp.float64),
+    ],
+)
+def test_channels_last(gpu, layer, shape, dtype):
+    skus = check(layer, shape, dtype, lambda x: x.swapaxes(1, 2))
+    assert [sku.split(".")[0] for sku in skus] == ["split_columns"] * 2 * (shape[1] >= 8)
+
+
+def test_channels_last_with_running_statistics_and_a_large_mean(gpu):
+    a = noise((300, 12)) + np.float32(1000)
+    mean, variance = put(np.zeros(12, "f")), put(np.ones(12, "f"))
+    ran, y = launches(lambda: nn.batch_norm(put(a), mean, variance, training=True, momentum=0.5))
+    assert [entry.sku.split(".")[0] for entry in ran] == ["split_columns"]
+    np.testing.assert_allclose(y, (a - widen(a).mean(0)) / widen(a).std(0), atol=1e-3)
+    assert_close(mean, widen(a).mean(0) / 2, 8)
+    np.testing.assert_allclose(variance, (1 + widen(a).var(0, ddof=1)) / 2, rtol=1e-3)

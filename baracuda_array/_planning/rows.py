@@ -30,6 +30,8 @@ class Rows(NamedTuple):
     segments: int = 1
     #: Whether a row is instead one channel of all `segments` samples.
     by_channel: bool = False
+    #: Whether x is aligned and dense, with samples slowest and channels fastest. So, then, are results and cotangents.
+    channels_last: bool = False
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -70,7 +72,8 @@ def rows_of_channels(x: Layout, alignment: int, segments: int, by_channel: bool)
     fits = len(inner) == 1 and x.compact().strides == dense_strides(x.shape)
     shape = (x.shape[0], x.shape[1], math.prod(x.shape[2:]))
     strides = (x.strides[0], x.strides[1], inner[0][1])
-    return Rows(x.dtype, shape, strides if fits else None, alignment, segments, by_channel)
+    last = x.dense and not alignment and x.strides[1] == 1 and x.strides[0] in (0, x.size // x.shape[0])
+    return Rows(x.dtype, shape, strides if fits else None, alignment, segments, by_channel, last)
 
 
 class Softmax(NamedTuple):

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from .._autodiff.primitives import chained
+from .._autodiff.transforms import vjp
 from .._core import dtypes
 from .._core.layout import as_axis
 from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted
-from .._ops.slicing import cut
+from .._ops.array import Array, ArrayLike, stretched
+from .._ops.record import converted, reshaped
+from .._ops.slicing import along, cut
+from .._ops.tape import tracked, with_derivative
+from .._standard.manipulation import expand_dims
+from .._standard.matrices import indices
+from .._standard.searching import where
 from ._activations import gelu_of, sigmoid, silu
 from ._arguments import floats, widened
 
@@ -22,7 +28,22 @@ def _gated(input: ArrayLike, dim: int, gate: Callable[[Array, dtypes.DType], Arr
     half, odd = divmod(x.shape[axis], 2)
     if odd:
         raise ValueError(f"{caller}: axis {dim} must have an even length, got shape {x.shape}")
-    return converted(widened(cut(x, axis, half)) * gate(widened(cut(x, axis, half, None)), x.dtype), x.dtype)
+
+    def halves(x: Array) -> tuple[Array, Array]:
+        return widened(cut(x, axis, half)), widened(cut(x, axis, half, None))
+
+    def backward(x: Array, wanted: object, g: Array) -> list[Array]:
+        # Padding the halves' gradients and adding them would compute both at every index. This computes one gate.
+        first, second, g = (stretched(expand_dims(y, axis), pairs) for y in (*halves(x), widened(g)))
+        gates, pullback = vjp(lambda b: gate(b, x.dtype), second)
+        both = where(along(indices(2, x) == 0, axis, len(pairs)), chained(g, gates), pullback(chained(g, first))[0])
+        return [reshaped(converted(both, x.dtype), x.shape)]
+
+    if tracked(x):
+        pairs = (*x.shape[:axis], 2, half, *x.shape[axis + 1 :])
+        return with_derivative(caller, [x], lambda: ([_gated(x, dim, gate, caller)], x), backward)[0]
+    first, second = halves(x)
+    return converted(first * gate(second, x.dtype), x.dtype)
 
 
 @listed("floats", "input")

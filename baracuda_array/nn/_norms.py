@@ -13,7 +13,7 @@ from .._ops.record import converted, reshaped
 from .._standard.data_types import finfo
 from ._arguments import floats, number, switch
 from ._normalizing import Form, Statistics, normalize, transformed
-from ._rows import ROW_ALGORITHMS
+from ._rows import CHANNEL_ALGORITHMS, ROW_ALGORITHMS
 from ._running import Running
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
@@ -97,7 +97,7 @@ def rms_norm(
     return _over_trailing("rms_norm", x, normalized_shape, weight, None, eps)
 
 
-@listed("floats", "input, weight, bias", ROW_ALGORITHMS)
+@listed("floats", "input, weight, bias", CHANNEL_ALGORITHMS)
 def group_norm(
     input: ArrayLike, num_groups: int, weight: ArrayLike | None = None, bias: ArrayLike | None = None, eps: float = 1e-5
 ) -> Array:
@@ -140,7 +140,7 @@ def _with_running(
     return normalize(form, x, *affine, eps, Running(arrays[0], arrays[1], momentum) if arrays else None)
 
 
-@listed("floats", "input, weight, bias", ROW_ALGORITHMS)
+@listed("floats", "input, weight, bias", CHANNEL_ALGORITHMS)
 def instance_norm(
     input: ArrayLike, running_mean: ArrayLike | None = None, running_var: ArrayLike | None = None,
     weight: ArrayLike | None = None, bias: ArrayLike | None = None, use_input_stats: bool = True, momentum: float = 0.1,
@@ -156,7 +156,7 @@ def instance_norm(
     return _with_running("instance_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
 
 
-@listed("floats", "input, weight, bias", ROW_ALGORITHMS)
+@listed("floats", "input, weight, bias", CHANNEL_ALGORITHMS)
 def batch_norm(
     input: ArrayLike, running_mean: ArrayLike | None, running_var: ArrayLike | None, weight: ArrayLike | None = None,
     bias: ArrayLike | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-5,

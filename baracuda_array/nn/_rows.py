@@ -11,6 +11,7 @@ from .._ops.record import context_for, record
 
 ROW_ALGORITHMS = ("held_rows", "cluster_rows", "split_rows")
 SOFTMAX_ALGORITHMS = (*ROW_ALGORITHMS, "held_columns")
+CHANNEL_ALGORITHMS = (*ROW_ALGORITHMS, "split_columns")
 #: The longest row that a fused reduction holds in registers with several blocks on each multiprocessor.
 FUSED_ROW_BYTES = 32 << 10
 
@@ -23,7 +24,7 @@ def better_fused(x: Array, length: int) -> bool:
     if x._storage.value.buffer is not None or length * x.itemsize > FUSED_ROW_BYTES:
         return False
     preferences = context_for(x).preferences
-    forced = preferences.backend == "bespoke" or preferences.algorithm in SOFTMAX_ALGORITHMS
+    forced = preferences.backend == "bespoke" or preferences.algorithm in (*SOFTMAX_ALGORITHMS, *CHANNEL_ALGORITHMS)
     return not (forced or preferences.deterministic)
 
 

@@ -9,9 +9,9 @@ from ..._core import dtypes
 from ..._core.context import Preferences
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from ..._planning.rows import Norm
-from . import kernel, row_tiling, rows
+from . import kernel, norm_columns, norm_operands, row_tiling, rows
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, ceil_div, ceil_power_of_two
+from .kernel import ceil_div, ceil_power_of_two
 from .row_tiling import MAX_WARPS, WARP, Scope, Tiling
 
 #: For each number of packs whose columns a thread sums, the threads that a multiprocessor has registers for.
@@ -77,35 +77,14 @@ def _constants(problem: Norm) -> dict[str, int]:
     }
 
 
-def _name(problem: Norm) -> str:
-    if not problem.per_channel:
-        return "layer_norm" if problem.centred else "rms_norm"
-    return "batch_norm" if problem.rows.by_channel else "group_norm"
-
-
-def _pointers(arguments: kernel.Arguments, declarations: dict[str, bool]) -> None:
-    for declaration, exists in declarations.items():
-        if exists:
-            arguments.pointer(declaration)
-
-
 def _forward(driver: Driver, scope: Scope, problem: Norm, preferences: Preferences) -> Plan:
-    data, wide = problem.rows, dtypes.widened(problem.rows.dtype)
+    data = problem.rows
     tiling = row_tiling.choose(driver, data, 1, scope, preferences)
-    sku, workspace = rows.sku(_name(problem), data, tiling), rows.state_bytes(data, tiling)
+    sku, workspace = rows.sku(norm_operands.name(problem), data, tiling), rows.state_bytes(data, tiling)
 
     def prepare() -> Executable:
         arguments = rows.arguments_for(data, 1)
-        _pointers(arguments, {"const Parameter* weight": problem.weight, "const Parameter* bias": problem.bias})
-        _pointers(arguments, {f"{C_TYPES[wide]}* statistics": problem.extras})
-        types = {"Parameter": problem.parameters}
-        if problem.running is not None:
-            types["Running"] = problem.running
-            arguments.pointer("Running* running_mean")
-            arguments.pointer("Running* running_variance")
-            arguments.scalar("momentum", wide)
-        arguments.scalar("eps", wide)
-        _pointers(arguments, {"T* result": True, "void* workspace": workspace > 0})
+        types = norm_operands.declare(arguments, problem, workspace=workspace > 0)
         constants = _constants(problem) | {"SAVES": problem.extras, "RUNNING": problem.running is not None}
         source = rows.source("norm", data, 1, tiling, arguments, constants, types, {})
         return kernel.executable(driver, sku, source, arguments, rows.launches(data, 1, tiling))
@@ -129,19 +108,13 @@ def _backward(driver: Driver, scope: Scope, problem: Norm, preferences: Preferen
     if sums:
         threads = WARP * min(MAX_WARPS, ceil_div(parts * SUM_COLUMNS, SUM_LOADS * WARP))
         launches.append(Geometry("add_parts", (ceil_div(columns, SUM_COLUMNS), parameters), threads))
-    sku, states = rows.sku(f"{_name(problem)}_backward", data, tiling), rows.state_bytes(data, tiling)
+    sku, states = rows.sku(norm_operands.name(problem), data, tiling), rows.state_bytes(data, tiling)
     workspace = states + parts * parameters * columns * wide.itemsize
 
     def prepare() -> Executable:
         arguments = rows.arguments_for(data, 2)
-        _pointers(arguments, {"const Parameter* weight": problem.weight, f"const {C_TYPES[wide]}* statistics": True})
-        if sums:
-            _pointers(
-                arguments, {"Parameter* weight_gradient": problem.weight, "Parameter* bias_gradient": problem.bias}
-            )
-        _pointers(arguments, {"T* result": True, "void* workspace": workspace > 0})
+        types = norm_operands.declare(arguments, problem, workspace=workspace > 0)
         sizes = {"sum_parts": parts, "sum_columns": columns, "sums_start": states // wide.itemsize}
-        types = {"Parameter": problem.parameters}
         source = rows.source("norm_backward", data, 2, tiling, arguments, constants, types, sizes)
         return kernel.executable(driver, sku, source, arguments, launches)
 
@@ -154,4 +127,4 @@ def _build(driver: Driver, scope: Scope, problem: Norm, preferences: Preferences
 
 def algorithms(driver: Driver) -> list[Algorithm]:
     """Best first."""
-    return rows.algorithms(driver, _build)
+    return [Algorithm.of("split_columns", "bespoke", norm_columns.build, driver), *rows.algorithms(driver, _build)]

@@ -1,0 +1,63 @@
+"""The algorithm for norms whose channels lie together in memory, over kernels/norm_columns.cuh."""
+
+from __future__ import annotations
+
+import math
+
+from ..._core import dtypes
+from ..._core.context import Preferences
+from ..._planning.plan import Declined, Executable, Plan
+from ..._planning.rows import Norm
+from . import kernel, norm_operands, rows
+from .driver import Driver, Geometry
+from .kernel import C_TYPES, ceil_div
+from .row_tiling import WARP
+
+THREADS, UNROLL = 256, 4
+#: A block takes at most this many neighbouring packs of channels.
+MOST_ACROSS = 32
+BLOCKS_PER_MULTIPROCESSOR = 4
+#: A thread takes at most this many positions, which bounds the rounding error of its sums.
+LONGEST_CHAIN = 512
+#: With fewer positions than this in a sample, the partial sums would outweigh the data.
+FEWEST_POSITIONS = 8
+
+
+def build(driver: Driver, problem: Norm, preferences: Preferences) -> Plan:
+    """The plan for either pass."""
+    data, wide = problem.rows, dtypes.widened(problem.rows.dtype)
+    samples, channels, positions = data.shape
+    if data.by_channel:
+        samples, positions = 1, samples * positions
+    if not data.channels_last or positions < FEWEST_POSITIONS:
+        raise Declined(f"it needs channels last, in aligned and dense memory, at {FEWEST_POSITIONS} positions or more")
+    width = math.gcd(16 // data.dtype.itemsize, channels)
+    tiles = ceil_div(channels // width, MOST_ACROSS)
+    across = ceil_div(channels // width, tiles)
+    teams = min(THREADS // across, positions)
+    wanted = max(1, driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR // (samples * tiles))
+    span = teams * min(max(2 * UNROLL, ceil_div(positions, wanted * teams)), LONGEST_CHAIN)
+    chunks, groups = ceil_div(positions, span), data.count // samples
+    sizes = {"rows": data.count, "channels": channels, "positions": positions, "tiles": tiles, "across": across}
+    sizes |= {"teams": teams, "span": span, "chunks": chunks, "groups": groups, "group_size": channels // groups}
+    workspace = (2 * data.count + (3 - problem.backward) * samples * chunks * channels) * wide.itemsize
+    sku = f"split_columns.{norm_operands.name(problem)}.w{width}"
+
+    def prepare() -> Executable:
+        arguments = kernel.Arguments(wide=math.prod(data.shape) >= kernel.NARROW_INDEX_LIMIT)
+        for declaration in ("const T* x", "const T* g")[: 1 + problem.backward]:
+            arguments.pointer(declaration)
+        types = {"T": data.dtype, "Real": wide} | norm_operands.declare(arguments, problem, workspace=True)
+        for name, size in sizes.items():
+            arguments.index(name, size)
+        constants = {"WIDTH": width, "THREADS": THREADS, "UNROLL": UNROLL, "BACKWARD": problem.backward}
+        constants |= {"WEIGHT": problem.weight, "BIAS": problem.bias, "EXTRAS": problem.extras}
+        constants |= {"RUNNING": problem.running is not None}
+        typedefs = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items()]
+        source = kernel.source("norm_columns", arguments, [data.dtype], constants, typedefs)
+        warps, blocks = data.count + channels * (problem.backward and problem.extras), samples * chunks * tiles
+        counts = {"summarize": blocks, "conclude": ceil_div(warps * WARP, THREADS), "apply": blocks}
+        launches = [Geometry(entry, (count, 1), THREADS) for entry, count in counts.items()]
+        return kernel.executable(driver, sku, source, arguments, launches)
+
+    return Plan(sku, rows.precision(data), prepare, workspace)
