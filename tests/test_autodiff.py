@@ -217,6 +217,24 @@ def test_custom_rules():
     on_host.defvjp(lambda name, x: (x, None), lambda name, _, g: (g[:1],))
     with pytest.raises(ValueError, match=r"bwd must have shape \(3,\)"):
         xp.grad(lambda x: xp.sum(on_host("sin", x)))(xp.ones(3))
+    on_host.defvjp(lambda name, x: (x, None), lambda name, _, g: None)
+    with pytest.raises(TypeError, match="bwd must return a tuple"):
+        xp.grad(lambda x: xp.sum(on_host("sin", x)))(xp.ones(3))
+
+
+def test_residuals_keep_their_containers_and_their_numpy_values():
+    scaled, factors = xp.custom_vjp(lambda x, c: x * c), np.array([2.0, 3.0])
+    scaled.defvjp(
+        lambda x, c: (x * c, collections.defaultdict(int, factor=c)),
+        lambda kept, g: (g * kept["factor"] + kept["shift"], None),
+    )
+    _, pullback = xp.vjp(lambda x: scaled(x, factors), xp.ones(2))
+    factors[:] = 7
+    assert pullback(xp.ones(2))[0].tolist() == [2, 3]
+
+
+def test_argnums_can_be_an_array():
+    assert [float(g) for g in xp.grad(xp.multiply, np.arange(2))(2.0, 3.0)] == [3, 2]
 
 
 @pytest.mark.parametrize(
@@ -237,6 +255,8 @@ def test_refusals(function, error, words):
 
 
 def test_bad_arguments():
+    with pytest.raises(TypeError, match="arguments must be complex"):
+        xp.grad(lambda x: x * 1j, holomorphic=True)(1.0)
     with pytest.raises(TypeError, match="floating-point"):
         xp.grad(xp.sum)(xp.arange(3))
     with pytest.raises(TypeError, match="argnums"):

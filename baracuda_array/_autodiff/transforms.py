@@ -116,6 +116,7 @@ def _differentiated(
 ) -> Callable[..., tuple[Any, Any, Any]]:
     """A function that gives the value, the auxiliary result and the gradient."""
     numbers = as_integers(argnums, "argnums", caller)
+    several = isinstance(argnums, Sequence) or getattr(argnums, "ndim", 0) > 0
     if not callable(fun):
         raise TypeError(f"{caller}: expected a function, got {type(fun).__name__}")
 
@@ -138,7 +139,9 @@ def _differentiated(
             wanted = "complex, as holomorphic is set" if holomorphic else "a real float, unless holomorphic is set"
             raise TypeError(f"{caller}: the function's value must be {wanted}, got {value.dtype}")
         gradients = call.pull(constant(1, (), value.dtype, value), again=False)
-        return value, call.aux, gradients if isinstance(argnums, Sequence) else gradients[0]
+        if holomorphic and any(dtypes.kind(g.dtype) != "c" for g in trees.leaves(gradients)):
+            raise TypeError(f"{caller}: with holomorphic the arguments must be complex; convert them with astype")
+        return value, call.aux, gradients if several else gradients[0]
 
     return evaluate
 
@@ -267,6 +270,8 @@ class custom_vjp:
         def backward(kept: Any, wanted: tuple[bool, ...], *given: Array | None) -> list[Array | None]:
             seeds = [filled(x, 0, name) if g is None else alias(g) for g, x in zip(given, results, strict=True)]
             parts = bwd(*kept[0], kept[1], trees.rebuilt(value, seeds))
+            if parts is None:
+                raise TypeError(f"{name}: bwd must return a tuple with a cotangent or None for each argument, got None")
             return [
                 None if g is None or x is None or not need else alias(_as_cotangent(g, x, "each result of bwd", name))
                 for g, x, need in zip(

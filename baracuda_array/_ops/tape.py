@@ -12,6 +12,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from .._core import dtypes
 from .._core.context import Preferences, current_scope, enter_scope, leave_scope, scope
 from .._core.layout import Layout
@@ -178,10 +180,12 @@ def saved(item: Any) -> Any:
     if isinstance(item, Array):
         return frozen(item._storage.value, item._layout, item._offset)
     if isinstance(item, dict):
-        return {key: saved(part) for key, part in item.items()}
+        kept = item.copy()
+        kept.update({key: saved(part) for key, part in item.items()})
+        return kept
     if isinstance(item, tuple | list):
         return getattr(item, "_make", type(item))([saved(part) for part in item])
-    return item
+    return item.copy(order="K") if isinstance(item, np.ndarray) else item
 
 
 def alias(x: Array) -> Array:
