@@ -43,6 +43,15 @@ def test_scans_without_arrays_or_steps(device):
     compare(function, noise((4, 2)), ulps=16, gradients=True)
 
 
+@on_cpu
+def test_python_booleans_can_be_inverted(device):
+    def function(lax, x):
+        doubled = lax.while_loop(lambda c: ~c[0], lambda c: (c[1] > 9, c[1] * 2), (False, x))
+        return doubled, lax.scan(lambda c, _: (~c, c), True, length=3), lax.cond(x > 0, lambda b: ~b, lambda b: b, True)
+
+    compare(function, np.array(1.5))
+
+
 def test_loops(device):
     def function(lax, x):
         return [lax.fori_loop(1, upper, lambda i, c: (c[0] * x[i], c[1] + i), (x, 0)) for upper in (4, 0)]

@@ -2,6 +2,7 @@
 
 Code written for JAX may say `x += y` and mean a new array, so the functions that are called get arrays of their own.
 Python numbers are passed on as they are: they take the dtype of what they meet, and testing them waits for nothing.
+Booleans become arrays, since `~True` is -2.
 """
 
 from __future__ import annotations
@@ -59,7 +60,9 @@ def _number(value: Any, kinds: str, name: str, caller: str) -> Any:
 
 def _own(leaf: Any, caller: str, like: Array | None) -> Any:
     """A leaf that no write to the given one changes, and the other way round."""
-    return leaf if is_weak(leaf) else alias(leaf) if isinstance(leaf, Array) else as_array(leaf, caller, like)
+    if isinstance(leaf, Array):
+        return alias(leaf)
+    return leaf if is_weak(leaf) and type(leaf) is not bool else as_array(leaf, caller, like)
 
 
 def _owned(tree: Any, caller: str, like: Array | None) -> Any:
