@@ -171,6 +171,12 @@ def test_dot_general(device):
 
 
 @on_cpu
+def test_a_product_of_signed_and_unsigned_integers_is_signed(device):
+    a, b = put(np.array([1, 2], np.uint32)), put(np.array([-3, 1], np.int32))
+    assert lax.dot(a, b).item() == lax.dot(b, a).item() == -1
+
+
+@on_cpu
 def test_products_of_other_shapes(device):
     def function(lax, a, b):
         numbers = ((((), ()), ((), ())), (((), ()), ((1, 0), (0, 1))), (((0, 1), (1, 0)), ((), ())))

@@ -52,10 +52,10 @@ def _is_highest(precision: Any, caller: str) -> bool:
 
 
 def _result_dtype(a: DType, b: DType, caller: str) -> DType:
-    """The one of the higher kind, or else the one with the wider range."""
+    """The one of the higher kind, or else the wider one, or else the signed one."""
     if a is not b and {a, b} == dtypes.HALVES:
         raise TypeError(f"{caller}: neither {a} nor {b} holds the other; convert one, or give preferred_element_type")
-    return max(a, b, key=lambda dtype: (rank_of_kind(dtype), dtype.itemsize, dtype.kind == "u"))
+    return max(a, b, key=lambda dtype: (rank_of_kind(dtype), dtype.itemsize, dtype.kind == "i"))
 
 
 def _subscripts(a: Array, b: Array, numbers: Any, caller: str) -> str:
