@@ -11,13 +11,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Entry(NamedTuple):
     """One row of the table."""
 
-    #: Of the main operand: "floats", "complex", "inexact", "integers", "numbers", "real" or "all".
+    #: Of the main operand: "floats", "complex", "inexact", "integers", "numbers", "signed", "real" or "all".
     dtypes: str
     #: The arguments that have a gradient, such as "input, weight"; empty for none.
     gradient: str
     #: The kernels that it has besides its composite, by the names that `plans.prefer` takes.
     algorithms: tuple[str, ...]
-    #: What adds with atomics on a GPU unless `deterministic=True` is in force: "forward", "backward", "both" or "".
+    #: What adds with atomics, or lets any of several writes win, on a GPU unless `deterministic=True` is in force:
+    #: "forward", "backward", "both" or "".
     atomics: str
 
 

@@ -18,7 +18,7 @@ Binary: TypeAlias = Callable[[ArrayLike, ArrayLike], Array]
 Work: TypeAlias = ScalarOp | Callable[..., Array]
 
 _LISTED = {
-    ALL: "all", NUMBERS: "numbers", "ifc": "numbers", REAL: "real", "iuf": "real", INEXACT: "inexact", FLOATS: "floats",
+    ALL: "all", NUMBERS: "numbers", "ifc": "signed", REAL: "real", "iuf": "real", INEXACT: "inexact", FLOATS: "floats",
     "c": "complex", BITS: "integers", INTEGERS: "integers",
 }  # fmt: skip
 

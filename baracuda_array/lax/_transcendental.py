@@ -90,7 +90,7 @@ def igamma(a: ArrayLike, x: ArrayLike) -> Array:
     return special.gammainc(*operands(FLOATS, "igamma", a, x))
 
 
-@listed("floats", "")
+@listed("floats", "a, x")
 def igamma_grad_a(a: ArrayLike, x: ArrayLike) -> Array:
     """The derivative of `igamma` with respect to `a`."""
     shapes, points = broadcast_arrays(*operands(FLOATS, "igamma_grad_a", a, x))
