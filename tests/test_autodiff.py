@@ -233,6 +233,13 @@ def test_residuals_keep_their_containers_and_their_numpy_values():
     assert pullback(xp.ones(2))[0].tolist() == [2, 3]
 
 
+def test_an_argument_that_is_handed_on_does_not_grow():
+    x = xp.ones(2)
+    for _ in range(5):
+        _, x = xp.grad(lambda x: (xp.sum(x), x), has_aux=True)(x)
+    assert len(x._storage.value.marks) == 1
+
+
 def test_argnums_can_be_an_array():
     assert [float(g) for g in xp.grad(xp.multiply, np.arange(2))(2.0, 3.0)] == [3, 2]
 

@@ -12,7 +12,17 @@ from .._core.layout import Layout, as_integers
 from .._extras import trees
 from .._ops.array import Array
 from .._ops.record import constant, converted, copied, filled
-from .._ops.tape import Tape, alias, is_inexact, open_tapes, recording, stored_alias, tracked, with_derivative
+from .._ops.tape import (
+    Tape,
+    alias,
+    alias_for,
+    is_inexact,
+    open_tapes,
+    recording,
+    stored_alias,
+    tracked,
+    with_derivative,
+)
 from .._ops.transfer import as_array, first_array, is_writable
 from .cotangents import Cotangents
 from .recorder import Recorder, pull_back
@@ -185,16 +195,9 @@ def grad(
     return function
 
 
-def _unknown_to(tapes: Sequence[Tape], tree: Any) -> Any:
-    """`tree`, with copies of its arrays that are constants on these tapes."""
-
-    def copy(x: Array) -> Array:
-        twin = alias(x)
-        value, numbers = twin._storage.value, {tape.number for tape in tapes}
-        value.marks = {number: mark for number, mark in getattr(value, "marks", {}).items() if number not in numbers}
-        return twin
-
-    return trees.rebuilt(tree, [copy(x) if tracked(x) else x for x in trees.leaves(tree)])
+def _known_to(tapes: Sequence[Tape], tree: Any) -> Any:
+    """`tree`, with copies of its arrays that are constants on all but these tapes."""
+    return trees.rebuilt(tree, [alias_for(tapes, x) if tracked(x) else x for x in trees.leaves(tree)])
 
 
 class custom_vjp:
@@ -253,9 +256,10 @@ class custom_vjp:
         def forward() -> tuple[list[Array], Any]:
             nonlocal value
             # The tapes that this call is hidden from watch `fwd` all the same, for what it closes over.
-            hidden = tapes[len(open_tapes()) :]
+            outer = open_tapes()
+            hidden = tapes[len(outer) :]
             with recording(tapes):
-                pair = fwd(*[arg if n in self._fixed else _unknown_to(hidden, arg) for n, arg in enumerate(args)])
+                pair = fwd(*[arg if n in self._fixed else _known_to(outer, arg) for n, arg in enumerate(args)])
             if not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise TypeError(f"{name}: fwd must return the value and the residuals, got {type(pair).__name__}")
             if any(tape.source(x) for tape in hidden for x in trees.leaves(pair[0]) if isinstance(x, Array)):

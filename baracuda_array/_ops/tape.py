@@ -227,8 +227,18 @@ def with_derivative(
     return results
 
 
+def alias_for(tapes: Sequence[Tape], x: Array) -> Array:
+    """An `alias` that is a constant on all but these tapes."""
+    twin = alias(x)
+    value = twin._storage.value
+    if marks := getattr(value, "marks", None):
+        value.marks = {tape.number: marks[tape.number] for tape in tapes if tape.number in marks}
+    return twin
+
+
 def stored_alias(x: Array) -> Array:
     """`alias`, after storing `x`, so that an op that does not fuse reads it with no copy."""
     if covers(x):
         pending.evaluate([x._storage.value])
-    return alias(x)
+    # An argument that each step of a loop hands on would otherwise gather the marks of all their tapes.
+    return alias_for(open_tapes(), x)
