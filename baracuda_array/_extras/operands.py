@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import layout_of
@@ -26,6 +28,13 @@ def promoted(
     like = as_array(False, caller) if like is None else like
     layout, home = layout_of(like._layout.backend, dtype, ()), home_of(like)
     return [converted(x, dtype) if isinstance(x, Array) else filled(layout, x, caller, home) for x in operands]
+
+
+def flag(value: Any, name: str, caller: str) -> bool:
+    """True or False."""
+    if not isinstance(value, int | np.bool_) or value not in (True, False):
+        raise TypeError(f"{caller}: {name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def integers(items: Sequence[Any], name: str, caller: str) -> list[Array]:

@@ -12,6 +12,7 @@ import numpy as np
 from .._core import dtypes
 from .._core.dtypes import DType, Scalar
 from .._core.layout import Shape, as_axes, as_integer, as_integers
+from .._extras.operands import flag as flag
 from .._extras.operands import promoted
 from .._extras.trees import leaves, matching_leaves, skeleton
 from .._ops.array import Array
@@ -90,13 +91,6 @@ def scalar(x: Array, name: str, caller: str) -> Array:
     if x.ndim:
         raise TypeError(f"{caller}: {name} must be a scalar, got shape {x.shape}")
     return x
-
-
-def flag(value: Any, name: str, caller: str) -> bool:
-    """True or False."""
-    if not isinstance(value, int | np.bool_) or value not in (True, False):
-        raise TypeError(f"{caller}: {name} must be True or False, got {value!r}")
-    return bool(value)
 
 
 def at_least(least: int, value: Any, name: str, caller: str) -> int:

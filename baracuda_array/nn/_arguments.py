@@ -6,10 +6,9 @@ import numbers
 from collections.abc import Collection
 from typing import Any, TypeVar
 
-import numpy as np
-
 from .._core import dtypes
 from .._core.layout import as_integers
+from .._extras.operands import flag
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
 from .._ops.record import converted
@@ -38,11 +37,7 @@ def number(value: Any, name: str, caller: str) -> float:
     return float(value)
 
 
-def switch(value: Any, name: str, caller: str) -> bool:
-    """A flag."""
-    if not isinstance(value, int | np.bool_) or value not in (True, False):
-        raise TypeError(f"{caller}: {name} must be True or False, got {value!r}")
-    return bool(value)
+switch = flag
 
 
 def choice(value: T, options: Collection[T], name: str, caller: str) -> T:
