@@ -176,7 +176,12 @@ def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callab
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
-    atomics = {scalar_ops.minimum: "backward", scalar_ops.maximum: "backward", scalar_ops.multiply: "both"}
+    atomics = {
+        None: "forward",
+        scalar_ops.minimum: "backward",
+        scalar_ops.maximum: "backward",
+        scalar_ops.multiply: "both",
+    }
     dtypes_taken = {ALL: "all", NUMBERS: "numbers", REAL: "real"}[kinds]
     return listed(dtypes_taken, "operand, updates", atomics=atomics.get(op, "forward"))(function)
 
