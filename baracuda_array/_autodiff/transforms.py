@@ -12,7 +12,17 @@ from .._core.layout import Layout, as_integers
 from .._extras import trees
 from .._ops.array import Array
 from .._ops.record import constant, converted, copied, filled
-from .._ops.tape import Tape, alias, is_inexact, open_tapes, recording, stored_alias, tracked, with_derivative
+from .._ops.tape import (
+    Tape,
+    alias,
+    alias_for,
+    is_inexact,
+    open_tapes,
+    recording,
+    stored_alias,
+    tracked,
+    with_derivative,
+)
 from .._ops.transfer import as_array, first_array, is_writable
 from .cotangents import Cotangents
 from .recorder import Recorder, pull_back
@@ -116,6 +126,7 @@ def _differentiated(
 ) -> Callable[..., tuple[Any, Any, Any]]:
     """A function that gives the value, the auxiliary result and the gradient."""
     numbers = as_integers(argnums, "argnums", caller)
+    several = isinstance(argnums, Sequence) or getattr(argnums, "ndim", 0) > 0
     if not callable(fun):
         raise TypeError(f"{caller}: expected a function, got {type(fun).__name__}")
 
@@ -138,7 +149,9 @@ def _differentiated(
             wanted = "complex, as holomorphic is set" if holomorphic else "a real float, unless holomorphic is set"
             raise TypeError(f"{caller}: the function's value must be {wanted}, got {value.dtype}")
         gradients = call.pull(constant(1, (), value.dtype, value), again=False)
-        return value, call.aux, gradients if isinstance(argnums, Sequence) else gradients[0]
+        if holomorphic and any(dtypes.kind(g.dtype) != "c" for g in trees.leaves(gradients)):
+            raise TypeError(f"{caller}: with holomorphic the arguments must be complex; convert them with astype")
+        return value, call.aux, gradients if several else gradients[0]
 
     return evaluate
 
@@ -182,16 +195,9 @@ def grad(
     return function
 
 
-def _unknown_to(tapes: Sequence[Tape], tree: Any) -> Any:
-    """`tree`, with copies of its arrays that are constants on these tapes."""
-
-    def copy(x: Array) -> Array:
-        twin = alias(x)
-        value, numbers = twin._storage.value, {tape.number for tape in tapes}
-        value.marks = {number: mark for number, mark in getattr(value, "marks", {}).items() if number not in numbers}
-        return twin
-
-    return trees.rebuilt(tree, [copy(x) if tracked(x) else x for x in trees.leaves(tree)])
+def _known_to(tapes: Sequence[Tape], tree: Any) -> Any:
+    """`tree`, with copies of its arrays that are constants on all but these tapes."""
+    return trees.rebuilt(tree, [alias_for(tapes, x) if tracked(x) else x for x in trees.leaves(tree)])
 
 
 class custom_vjp:
@@ -250,9 +256,10 @@ class custom_vjp:
         def forward() -> tuple[list[Array], Any]:
             nonlocal value
             # The tapes that this call is hidden from watch `fwd` all the same, for what it closes over.
-            hidden = tapes[len(open_tapes()) :]
+            outer = open_tapes()
+            hidden = tapes[len(outer) :]
             with recording(tapes):
-                pair = fwd(*[arg if n in self._fixed else _unknown_to(hidden, arg) for n, arg in enumerate(args)])
+                pair = fwd(*[arg if n in self._fixed else _known_to(outer, arg) for n, arg in enumerate(args)])
             if not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise TypeError(f"{name}: fwd must return the value and the residuals, got {type(pair).__name__}")
             if any(tape.source(x) for tape in hidden for x in trees.leaves(pair[0]) if isinstance(x, Array)):
@@ -267,6 +274,8 @@ class custom_vjp:
         def backward(kept: Any, wanted: tuple[bool, ...], *given: Array | None) -> list[Array | None]:
             seeds = [filled(x, 0, name) if g is None else alias(g) for g, x in zip(given, results, strict=True)]
             parts = bwd(*kept[0], kept[1], trees.rebuilt(value, seeds))
+            if parts is None:
+                raise TypeError(f"{name}: bwd must return a tuple with a cotangent or None for each argument, got None")
             return [
                 None if g is None or x is None or not need else alias(_as_cotangent(g, x, "each result of bwd", name))
                 for g, x, need in zip(

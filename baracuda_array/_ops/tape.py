@@ -12,6 +12,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from .._core import dtypes
 from .._core.context import Preferences, current_scope, enter_scope, leave_scope, scope
 from .._core.layout import Layout
@@ -178,10 +180,12 @@ def saved(item: Any) -> Any:
     if isinstance(item, Array):
         return frozen(item._storage.value, item._layout, item._offset)
     if isinstance(item, dict):
-        return {key: saved(part) for key, part in item.items()}
+        kept = item.copy()
+        kept.update({key: saved(part) for key, part in item.items()})
+        return kept
     if isinstance(item, tuple | list):
         return getattr(item, "_make", type(item))([saved(part) for part in item])
-    return item
+    return item.copy(order="K") if isinstance(item, np.ndarray) else item
 
 
 def alias(x: Array) -> Array:
@@ -223,8 +227,18 @@ def with_derivative(
     return results
 
 
+def alias_for(tapes: Sequence[Tape], x: Array) -> Array:
+    """An `alias` that is a constant on all but these tapes."""
+    twin = alias(x)
+    value = twin._storage.value
+    if marks := getattr(value, "marks", None):
+        value.marks = {tape.number: marks[tape.number] for tape in tapes if tape.number in marks}
+    return twin
+
+
 def stored_alias(x: Array) -> Array:
     """`alias`, after storing `x`, so that an op that does not fuse reads it with no copy."""
     if covers(x):
         pending.evaluate([x._storage.value])
-    return alias(x)
+    # An argument that each step of a loop hands on would otherwise gather the marks of all their tapes.
+    return alias_for(open_tapes(), x)
