@@ -22,7 +22,7 @@ from .._extras.placing import put_along_axis
 from .._ops import fourier, indexed, matmul, scan, sort
 from .._ops.apply import apply
 from .._ops.array import Array, permuted, stretched
-from .._ops.record import constant, converted, filled, home_of, iota, reshaped
+from .._ops.record import constant, converted, filled, home_of, iota, reshaped, widened
 from .._ops.slicing import cut
 from .._ops.tape import frozen
 from .._standard.creation import zeros_like
@@ -63,10 +63,6 @@ def chained(g: Array, partial: Any) -> Array:
     return apply(scalar_ops.chain, g, partial)
 
 
-def _widened(x: Array) -> Array:
-    return converted(x, dtypes.widened(x.dtype))
-
-
 @functools.cache
 def _parameters(partial: Partial) -> tuple[str, ...]:
     code = partial.__code__
@@ -89,12 +85,12 @@ def _map(call: Call, number: int) -> Transpose | None:
     passes_on = names == ("g",)
 
     def transpose(g: Array) -> Array:
-        g = g if passes_on else _widened(g)
+        g = g if passes_on else widened(g)
         given: dict[str, Any] = {"xp": sys.modules[__name__.partition(".")[0]], "g": g}
         for name, (item, dtype) in kept.items():
             if not isinstance(item, Array):
                 item = filled(layout_of(g._layout.backend, dtype, ()), item, "vjp", home_of(g))
-            given[name] = _widened(converted(item, dtype))
+            given[name] = widened(converted(item, dtype))
         result = partial(*[given[name] for name in names])
         return result if "g" in names else chained(g, result)
 
@@ -139,7 +135,7 @@ def _scan(call: Call, number: int) -> Transpose | None:
     def transpose(g: Array) -> Array:
         # With t[i] = g[i] + x[i + 1] * t[i + 1], the answer is t times the product before i. The recurrence is solved
         # by doubling its reach, which does not divide, so zeros need no care.
-        total = _widened(cut(g, axis, initial, None))
+        total = widened(cut(g, axis, initial, None))
         x, n = converted(operand, total.dtype), total.shape[axis]
 
         def ahead(y: Array, step: int) -> Array:

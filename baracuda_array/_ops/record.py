@@ -121,6 +121,11 @@ def converted(x: Array, dtype: DType) -> Array:
     return x if x._layout.dtype is dtype else copied(x, dtype)
 
 
+def widened(x: Array) -> Array:
+    """`x` in the dtype in which to compute: half precision becomes float32."""
+    return converted(x, dtypes.widened(x.dtype))
+
+
 def reshaped(x: Array, shape: Shape) -> Array:
     """`x` in a shape of the same size: a view where the strides allow, else a copy."""
     strides = reshaped_strides(x._layout, shape)

@@ -10,7 +10,7 @@ from .._autodiff.primitives import chained
 from .._core import dtypes
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
-from .._ops.record import constant, converted
+from .._ops.record import constant, converted, widened
 from .._ops.slicing import along
 from .._ops.tape import tracked, with_derivative
 from .._special.elementary import expit, log_expit
@@ -19,7 +19,7 @@ from .._standard import elementwise
 from .._standard.data_types import iinfo
 from .._standard.elementwise import exp, expm1, maximum, minimum
 from .._standard.searching import where
-from ._arguments import choice, delivered, floats, number, placed, real_numbers, widened
+from ._arguments import choice, delivered, floats, number, placed, real_numbers
 
 __all__ = [
     "celu",

@@ -11,7 +11,6 @@ from .._core.layout import as_integers
 from .._extras.operands import flag
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
-from .._ops.record import converted
 from .._ops.transfer import as_array, first_array
 
 T = TypeVar("T")
@@ -29,11 +28,6 @@ def floats(x: ArrayLike, name: str, caller: str, like: Array | None = None) -> A
     if x._layout.dtype not in dtypes.FLOATS:
         raise TypeError(f"{caller}: {name} must hold real floats, got {x.dtype}; convert with astype")
     return x
-
-
-def widened(x: Array) -> Array:
-    """`x` in the dtype in which to compute: half precision becomes float32."""
-    return converted(x, dtypes.widened(x.dtype))
 
 
 def number(value: Any, name: str, caller: str) -> float:

@@ -13,7 +13,7 @@ from .._ops import faults
 from .._ops.accumulate import accumulate
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, converted, flat, reshaped
+from .._ops.record import constant, converted, flat, reshaped, widened
 from .._ops.sort import search
 from .._ops.tape import detached, recording, tracked, with_derivative
 from .._ops.transfer import as_array, first_array
@@ -23,7 +23,7 @@ from .._standard.indexing import take_along_axis
 from .._standard.matrices import indices
 from .._standard.norms import vector_norm
 from .._standard.searching import argmax, where
-from ._arguments import choice, floats, number, switch, widened
+from ._arguments import choice, floats, number, switch
 from ._indices import check_range, integers, unwrapped
 
 __all__ = ["embedding", "embedding_bag"]

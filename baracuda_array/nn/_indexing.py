@@ -20,13 +20,13 @@ from .._ops.accumulate import accumulate, accumulated
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, context_for, converted, copied, filled, flat, home_of, record, reshaped
+from .._ops.record import constant, context_for, converted, copied, filled, flat, home_of, record, reshaped, widened
 from .._ops.slicing import along, cut
 from .._ops.transfer import as_array
 from .._standard import statistical
 from .._standard.elementwise import clip
 from .._standard.matrices import indices
-from ._arguments import choice, placed, switch, widened
+from ._arguments import choice, placed, switch
 from ._indices import along_dim, check_range, integers, unwrapped
 
 __all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()

@@ -11,7 +11,7 @@ from .._core import dtypes
 from .._core.layout import Shape, as_axis, broadcast_shapes, memory_order
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, permuted
-from .._ops.record import converted, copied
+from .._ops.record import converted, copied, widened
 from .._ops.slicing import along
 from .._ops.tape import detached
 from .._random.generator import Generator
@@ -21,7 +21,7 @@ from .._standard.elementwise import log, maximum
 from .._standard.matrices import indices
 from .._standard.searching import argmax, where
 from ._activations import SELU_ALPHA, SELU_SCALE, leaky_relu
-from ._arguments import delivered, floats, number, switch, widened
+from ._arguments import delivered, floats, number, switch
 from ._rows import SOFTMAX_ALGORITHMS
 from ._softmax import softmax
 

@@ -8,7 +8,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, converted
+from .._ops.record import constant, converted, widened
 from .._ops.sort import sort_along
 from .._ops.tape import recording
 from .._ops.transfer import as_array, first_array
@@ -19,7 +19,7 @@ from .._standard.manipulation import concat
 from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import ordered
-from ._arguments import choice, floats, number, widened
+from ._arguments import choice, floats, number
 
 __all__ = ["batched_nms", "box_iou", "nms"]
 

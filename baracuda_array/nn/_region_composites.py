@@ -13,7 +13,7 @@ from .._core.layout import Shape
 from .._ops import faults
 from .._ops.array import Array, permuted, stretched
 from .._ops.indexed import Picks, check_indices, take_within
-from .._ops.record import converted, reshaped
+from .._ops.record import converted, reshaped, widened
 from .._ops.transfer import as_array, to_host
 from .._planning.boxes import FARTHEST
 from .._standard import elementwise as each
@@ -22,7 +22,6 @@ from .._standard.indexing import take_along_axis
 from .._standard.manipulation import concat, stack
 from .._standard.matrices import indices
 from .._standard.searching import argmax, where
-from ._arguments import widened
 
 #: Boxes are taken in groups that gather about this many elements.
 MOST_GATHERED = 1 << 22

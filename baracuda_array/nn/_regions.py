@@ -14,13 +14,13 @@ from .._ops.accumulate import accumulate
 from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, fault_flag, take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, context_for, converted, copied, filled, home_of, laid_out, uninitialized
+from .._ops.record import constant, context_for, converted, copied, filled, home_of, laid_out, uninitialized, widened
 from .._ops.tape import detached, recording, refuse_tracked, tracked, with_derivative
 from .._planning.boxes import Regions
 from .._standard.manipulation import concat
 from .._standard.searching import where
 from . import _region_composites as composites
-from ._arguments import floats, number, per_axis, placed, switch, widened
+from ._arguments import floats, number, per_axis, placed, switch
 from ._images import image_layout, is_channels_last
 from ._rows import conformed
 

@@ -15,7 +15,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment
 from .._ops.indexed import take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import converted, laid_out
+from .._ops.record import converted, laid_out, widened
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
 from .._planning.resample import ANTIALIASED_CUBIC_PARAMETER, CUBIC_PARAMETER, Axis, Filter, Resampling
@@ -23,7 +23,7 @@ from .._standard import statistical
 from .._standard.elementwise import clip, floor
 from .._standard.matrices import indices
 from .._standard.searching import where
-from ._arguments import choice, floats, number, per_axis, switch, widened
+from ._arguments import choice, floats, number, per_axis, switch
 from ._images import cubic, image_layout, is_channels_last, transposed
 
 __all__ = ["interpolate"]

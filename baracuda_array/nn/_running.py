@@ -9,10 +9,9 @@ from .._core.dtypes import DType
 from .._fusion import pending, writes
 from .._ops.array import Array, region
 from .._ops.assign import assign
-from .._ops.record import reshaped
+from .._ops.record import reshaped, widened
 from .._ops.tape import recording, tracked
 from .._standard.statistical import mean
-from ._arguments import widened
 
 
 class Running(NamedTuple):

@@ -15,7 +15,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, gather
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import converted, copied, laid_out, reshaped
+from .._ops.record import converted, copied, laid_out, reshaped, widened
 from .._ops.slicing import along
 from .._ops.tape import tracked, with_derivative
 from .._planning.resample import CUBIC_PARAMETER, Filter
@@ -24,7 +24,7 @@ from .._standard import statistical
 from .._standard.elementwise import floor, isnan, round
 from .._standard.matrices import indices
 from .._standard.searching import where
-from ._arguments import choice, floats, placed, switch, widened
+from ._arguments import choice, floats, placed, switch
 from ._images import cubic, image_layout, is_channels_last, transposed
 
 __all__ = ["affine_grid", "grid_sample"]

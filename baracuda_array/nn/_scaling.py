@@ -9,13 +9,13 @@ from .._core.layout import Axes, as_axes, as_integer, resized
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, view
 from .._ops.outputs import deliver
-from .._ops.record import constant, converted, copied, laid_out
+from .._ops.record import constant, converted, copied, laid_out, widened
 from .._ops.slicing import cut
 from .._standard.elementwise import maximum, sqrt
 from .._standard.manipulation import concat
 from .._standard.norms import vector_norm
 from .._standard.statistical import sum
-from ._arguments import floats, number, widened
+from ._arguments import floats, number
 
 __all__ = ["local_response_norm", "normalize"]
 

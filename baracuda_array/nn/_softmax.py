@@ -13,7 +13,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment
 from .._ops.named import has_kernel, run_kernel
 from .._ops.outputs import deliver
-from .._ops.record import converted, copied, reshaped
+from .._ops.record import converted, copied, reshaped, widened
 from .._ops.reduce import reduce
 from .._ops.tape import detached, tracked, with_derivative
 from .._ops.transfer import as_array
@@ -21,7 +21,7 @@ from .._planning.rows import Softmax, SoftmaxKind, columns_of, rows_along
 from .._standard.elementwise import exp, isfinite, log
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
-from ._arguments import floats, switch, widened
+from ._arguments import floats, switch
 from ._rows import SOFTMAX_ALGORITHMS, better_fused, conformed
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]

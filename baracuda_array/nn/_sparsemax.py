@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._core.layout import as_axis
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied
+from .._ops.record import converted, copied, widened
 from .._ops.slicing import along
 from .._ops.tape import tracked, with_derivative
 from .._standard.elementwise import maximum
@@ -13,7 +13,7 @@ from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum, max, sum
-from ._arguments import floats, widened
+from ._arguments import floats
 
 __all__ = ["sparsemax"]
 
