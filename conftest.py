@@ -52,6 +52,7 @@ def _as_default(kind, monkeypatch):
     devices.default_backend.cache_clear()
     if kind != "cpu" and not interpreter.is_ready(devices.opened[name].driver):
         background.finish()
+        assert interpreter.is_ready(devices.opened[name].driver), "the interpreter does not compile"
     yield xp.Device(name)
     background.finish()
     devices.default_backend.cache_clear()

@@ -103,7 +103,7 @@ def instruction_set() -> InstructionSet:
         (op, d): accumulator.add(f"return advanced<{op.cuda}<{C_TYPES[d]}>, {C_TYPES[d]}>(phase, state, other)")
         for op in vars(reduce_ops).values()
         for d in held
-        if isinstance(op, ReduceOp) and (op is not reduce_ops.deviations or d in dtypes.FLOATS)
+        if isinstance(op, ReduceOp) and op.cuda and (op is not reduce_ops.deviations or d in dtypes.FLOATS)
     }
     enumerators = [f"{item.name} = {item.value}" for item in (*Section, *Fixed)] + [f"FIRST_SCALAR_OP = {store.next}"]
     macros = {"LOADS": load, "STORES": store, "SCALAR_OPS": scalar, "ACCUMULATORS": accumulator}
