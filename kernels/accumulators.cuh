@@ -40,6 +40,14 @@ template <class T> struct Product {
   INLINE T result() const { return total; }
 };
 
+template <class T> struct Union {
+  T bits;
+  INLINE void clear() { bits = 0; }
+  INLINE void add(T x, index_t) { bits |= x; }
+  INLINE void merge(const Union& other) { bits |= other.bits; }
+  INLINE T result() const { return bits; }
+};
+
 template <class T, bool LARGEST> struct Extreme {
   T best;
   INLINE void clear() { best = extreme<T, LARGEST>(); }

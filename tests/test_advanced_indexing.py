@@ -197,3 +197,17 @@ def test_a_list_of_arrays_is_an_index_that_stays_on_the_device(device):
         picked = x[[xp.argmax(x), 0, xp.argmin(x)]]
     assert not profile.host_copies
     assert_equal(picked, [9, 5, 1])
+
+
+@pytest.mark.parametrize("chosen", [[1, 1, 1], [0, 0, 0], [1, 0, 1]])
+def test_masks_of_rows_that_are_all_some_or_none(chosen):
+    a, mask = noise((3, 2)), np.array(chosen, bool)
+    x, flags = put(a), put(mask)
+    rows, column = x[flags], x[:, 0][flags]
+    x[flags] = x[::-1][flags] * 2
+    assert_equal(rows, a[mask])
+    assert_equal(column, a[mask, 0])
+    a[mask] = a[::-1][mask] * 2
+    assert_equal(x, a)
+    with pytest.raises(ValueError, match="broadcast"):
+        x[flags] = xp.ones((5, 2))

@@ -47,3 +47,11 @@ def test_isin_with_scalars():
     x = put([1, 2])
     assert_equal(xp.isin(x, 2), [False, True])
     assert_equal(xp.isin(2, x), np.True_)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int64", "uint64"])
+def test_small_labels_and_their_neighbours(dtype):
+    limits = np.iinfo(dtype)
+    for extra in (0, 61, 62, 63, 64, limits.max, limits.min, max(limits.min, -1), max(limits.min, -2)):
+        a = np.array([[3, extra, 1], [1, 3, 3]], dtype)
+        assert_equal(xp.unique_values(put(a).T), np.unique(a))

@@ -46,6 +46,7 @@ max = ReduceOp("max", "Max", np.max)
 min = ReduceOp("min", "Min", np.min)
 any = ReduceOp("any", "Max", np.any, False)
 all = ReduceOp("all", "Min", np.all, True)
+bitwise_or = ReduceOp("bitwise_or", "Union", np.bitwise_or.reduce, 0)
 argmax = ReduceOp("argmax", "ArgMax", lambda x: np.argmax(x, axis=-1), positional=True, fields=2)
 argmin = ReduceOp("argmin", "ArgMin", lambda x: np.argmin(x, axis=-1), positional=True, fields=2)
 #: The logarithm of the sum of exponentials. Only scans take it, so it has no accumulator.

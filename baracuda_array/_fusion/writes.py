@@ -18,6 +18,8 @@ from .launch import NeedsData, attempt, lock
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
 #: One pass over everything then beats two passes over the part.
 PATCH_SHARE = 0.5
+#: Looking for an unset slot is slow, and a program that never differentiates need not look.
+_ever_shared = False
 
 
 class Region(NamedTuple):
@@ -182,11 +184,13 @@ def _marked_like(old: Value, new: Value) -> Value:
 
 def is_shared(value: Value) -> bool:
     """Whether the buffer of `value` must never be written."""
-    return hasattr(value, "shared") or hasattr(value.buffer, "shared")
+    return _ever_shared and (hasattr(value, "shared") or hasattr(value.buffer, "shared"))
 
 
 def share(value: Value) -> None:
     """Make `value`, which is not pinned, last through every later write, with all that its recipe reads."""
+    global _ever_shared
+    _ever_shared = True
     stack = [value]
     while stack:
         value = stack.pop()

@@ -16,7 +16,7 @@ from .accumulate import accumulate, check_accumulates
 from .apply import apply, common_dtype
 from .array import Array, stretched, view
 from .assign import assign, assignable, check_result_fits, check_writable, fitted
-from .indexed import Picks, compact, coordinates, gather, scatter, take_within
+from .indexed import Counted, Picks, along_axis, compact, coordinates, gather, scatter, take_within
 from .record import converted, filled, home_of, reshaped
 from .slicing import select
 from .sort import search, sort_along
@@ -52,6 +52,10 @@ def _stacked(parts: Sequence[Array]) -> Array:
 
 def _is_mask(item: Any) -> bool:
     return isinstance(item, Array | np.ndarray) and item.dtype.kind == "b"
+
+
+def _is_row_mask(item: Any, x: Array) -> bool:
+    return type(item) is Array and item.dtype is dtypes.bool_ and x.ndim > 0 and item.shape == x.shape[:1]
 
 
 def _check_mask(mask: Any, x: Array, axis: int) -> None:
@@ -158,6 +162,8 @@ def get_item(x: Array, key: Sequence[Any]) -> Array:
     key = [_as_index(item, x) for item in key]
     if len(key) == 1 and _is_mask(key[0]) and key[0].shape == x.shape:
         return compact(as_array(key[0], "indexing", x), x)
+    if len(key) == 1 and _is_row_mask(key[0], x):
+        return take_within(x, compact(key[0]), 0)
     return gather(_picks(x, key)[0])
 
 
@@ -174,6 +180,14 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
             condition = as_array(mask, "indexing", x)[..., *(None,) * len(tail)]
             assign(x, apply(scalar_ops.where, condition, converted(source, x.dtype), x), "assignment")
             return
+    if len(key) == 1 and _is_row_mask(mask, x):
+        counted = Counted.of(mask)
+        source = fitted(source, (counted.total, *x.shape[1:]), "assignment")
+        if counted.total == len(x):
+            assign(x, source, "assignment")
+        else:
+            scatter(along_axis(x, counted.compact(), 0), source)
+        return
     picks, block = _picks(x, key)
     source = fitted(source, picks.origin.shape, "assignment")
     if current_scope().preferences.deterministic and source.size > 1 and picks.origin.size:

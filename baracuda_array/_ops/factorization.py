@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from .._core.dtypes import DType
 from .._core.layout import Shape, dense_strides, layout_of
-from .._fusion import pending, writes
+from .._fusion import pending
 from .._fusion.launch import run_stage
 from .._fusion.schedule import Stage
 from .._planning import plan as planning
 from .._planning.linalg import Factorization
-from .array import Array, region
+from .array import Array
 from .record import context_for, copied, filled, uninitialized
 from .tape import tracked, with_derivative
 
@@ -39,12 +39,15 @@ def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 
     plan = planning.select(backend, problem, context.preferences)
     operands = [_column_major(x, dtype) if x.ndim == first.ndim else copied(x, row_major=True) for x in inputs]
     operands += [new(*operand) for operand in problem.operands()[len(inputs) :]]
-    present = [x for x in operands if x.size]
-    pending.evaluate([x._storage.value for x in present])
+    values = [x._storage.value for x in operands]
+    pending.evaluate(values)
     workspace = [pending.allocate(context.queue, plan.workspace_size)] if plan.workspace_size else []
-    with writes.exclusive([region(x) for x in present], context) as buffers:
-        found = iter(buffers)
-        addresses = [next(found).address if x.size else 0 for x in operands]
+    addresses = []
+    for x, value in zip(operands, values, strict=True):
+        assert value.buffer is not None
+        value.buffer.write_on(context.queue)
+        value.context = context
+        addresses.append(value.buffer.address if x.size else 0)
     # Nothing else can reach these buffers yet, so the routine, which may wait for the device, needs no lock.
     stage = Stage.alone(plan, problem, routine)
     run_stage(stage, context.queue, (*addresses, *(buffer.address for buffer in workspace)))

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
-import operator
 from typing import NamedTuple
 
 from .._core import dtypes, reduce_ops, scalar_ops
@@ -125,13 +123,18 @@ def gather(picks: Picks) -> Array:
     return result
 
 
-def take_within(x: Array, index: Array, axis: int, suspect: str | None = None) -> Array:
+def along_axis(x: Array, index: Array, axis: int, suspect: str | None = None) -> Picks:
     """The slices of `x` at `index` along `axis`. Without a `suspect` the indices are known to be in range."""
     shape, strides, after = x.shape, x._layout.strides, axis + 1
     origin = view(
         x, (*shape[:axis], *index.shape, *shape[after:]), (*strides[:axis], *[0] * index.ndim, *strides[after:])
     )
-    return gather(Picks(x, origin, index[..., *[None] * (x.ndim - after)], shape[axis], strides[axis], suspect))
+    return Picks(x, origin, index[..., *[None] * (x.ndim - after)], shape[axis], strides[axis], suspect)
+
+
+def take_within(x: Array, index: Array, axis: int, suspect: str | None = None) -> Array:
+    """A new array of the slices that `along_axis` picks."""
+    return gather(along_axis(x, index, axis, suspect))
 
 
 def scatter(picks: Picks, values: Array) -> None:
@@ -197,26 +200,49 @@ def _compact(spec: Spec, alignments: tuple[int, ...]) -> Compaction:
 COMPACT = Primitive("compact", _compact)
 
 
-def compact(mask: Array, source: Array | None = None) -> Array:
-    """The elements of `source` at which a boolean array of its shape is true, or else their flat positions.
+class Counted(NamedTuple):
+    """A mask whose true elements have been counted, which waits for the device."""
 
-    The length of the result depends on the mask, so this waits for the device.
-    """
-    length = mask.size
-    mask = reshaped(mask, (length,))
-    # Shared memory could change between counting and writing.
-    if not mask._layout.dense or alignment(mask) or mask._storage.value.pinned:
-        mask = copied(mask)
-    pending.evaluate([mask._storage.value])
-    chunk = COMPACTION_TILE * -(-max(length, 1) // (COMPACTION_TILE * MOST_CHUNKS))
-    whole = length - length % chunk
-    counts = _count(view(mask, (whole // chunk, chunk), (chunk, 1)), 1)
-    parts = [_count(x, None) for x in (counts, view(mask, (length - whole,), (1,), whole)) if x.size]
-    total = int(functools.reduce(operator.add, parts)) if parts else 0
-    operands = [mask, counts] if source is None else [mask, counts, reshaped(source, (length,))]
-    layout = layout_of(mask._layout.backend, dtypes.int64 if source is None else source.dtype, (total,))
-    views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
-    return record(spec_of(Kind.CALL, COMPACT, layout, views, types, chunk), operands, home_of(operands[-1]))
+    #: As a stored vector.
+    mask: Array
+    chunk: int
+    #: Of each whole chunk.
+    counts: Array
+    total: int
+
+    @classmethod
+    def of(cls, mask: Array) -> Counted:
+        """Count a boolean array."""
+        mask = flat(mask)
+        length = mask.size
+        # Shared memory could change between counting and writing.
+        if not mask._layout.dense or alignment(mask) or mask._storage.value.pinned:
+            mask = copied(mask)
+        chunk = COMPACTION_TILE * -(-max(length, 1) // (COMPACTION_TILE * MOST_CHUNKS))
+        whole = length - length % chunk
+        if not whole:
+            total = _count(mask, None)
+            pending.evaluate([mask._storage.value, total._storage.value])
+            return cls(mask, chunk, uninitialized(total._layout.viewed((0,), (0,)), home_of(mask)), int(total))
+        pending.evaluate([mask._storage.value])
+        counts = _count(view(mask, (whole // chunk, chunk), (chunk, 1)), 1)
+        total = _count(counts, None)
+        return cls(mask, chunk, counts, int(total + _count(mask[whole:], None) if whole < length else total))
+
+    def compact(self, source: Array | None = None) -> Array:
+        """The elements of `source` at which the mask is true, or else their flat positions."""
+        mask, chunk, counts, total = self
+        if total == mask.size:
+            return iota(total, mask._layout.backend, home_of(mask)) if source is None else copied(flat(source))
+        operands = [mask, counts] if source is None else [mask, counts, flat(source)]
+        layout = layout_of(mask._layout.backend, dtypes.int64 if source is None else source.dtype, (total,))
+        views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
+        return record(spec_of(Kind.CALL, COMPACT, layout, views, types, chunk), operands, home_of(operands[-1]))
+
+
+def compact(mask: Array, source: Array | None = None) -> Array:
+    """`Counted.compact` for a boolean array of the shape of `source`."""
+    return Counted.of(mask).compact(source)
 
 
 def _count(x: Array, axis: int | None) -> Array:

@@ -194,7 +194,8 @@ def alias(x: Array) -> Array:
     if not covers(x) or value.pinned or value.buffer is None:
         return copied(x)
     twin = stored(value.buffer, value.context)
-    twin.shared = value.shared = True
+    writes.share(value)
+    writes.share(twin)
     twin.marks = getattr(value, "marks", {})
     return holding(twin, x._layout)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -78,7 +79,11 @@ def can_cast(from_: DTypeLike | Array, to: DTypeLike, /, casting: str = "safe") 
 
 def finfo(type: DTypeLike | Array, /) -> FloatInfo:
     """`bits`, `eps`, `max`, `min`, `smallest_normal` and `dtype` of a float dtype, or of a complex one's parts."""
-    dtype = dtypes.real_part(_dtype_of(type, "finfo"))
+    return _float_info(dtypes.real_part(_dtype_of(type, "finfo")))
+
+
+@functools.cache
+def _float_info(dtype: DType) -> FloatInfo:
     if dtypes.kind(dtype) != "f":
         raise ValueError(f"finfo: {dtype} is not a floating-point dtype; iinfo takes integers")
     info: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]

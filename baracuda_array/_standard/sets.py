@@ -7,14 +7,17 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .._core import dtypes
+import numpy as np
+
+from .._core import dtypes, reduce_ops
 from .._core.layout import layout_of
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import compact
-from .._ops.record import constant, converted, copied, flat, joined, reshaped
+from .._ops.record import constant, converted, copied, flat, home_of, joined, reshaped
+from .._ops.reduce import reduce
 from .._ops.slicing import cut
-from .._ops.transfer import as_array, as_arrays
+from .._ops.transfer import as_array, as_arrays, from_host
 from .creation import empty_like, full_like
 from .elementwise import imag, isnan, minimum, real
 from .manipulation import concat
@@ -79,12 +82,31 @@ def _counts(starts: Array, size: int) -> Array:
     return concat([starts[1:], full_like(starts[:1], size)]) - starts
 
 
+def _labels(x: Array) -> Array | None:
+    """The distinct elements of an integer array if all are small, as class labels are. That takes no sort.
+
+    Each sets a bit of one word, and all that lie out of its range set the last.
+    """
+    if dtypes.kind(x.dtype) not in "iu" or not x.size or x._layout.backend.host_memory:
+        return None
+    lowest = -1 if dtypes.kind(x.dtype) == "i" else 0
+    bits = 1 << minimum(converted(x, dtypes.uint64) + -lowest, 63)
+    seen = int(reduce(reduce_ops.bitwise_or, bits, None, False, dtypes.uint64, dtypes.uint64, "unique_values"))
+    if seen >> 63:
+        return None
+    found = [lowest + bit for bit in range(seen.bit_length()) if seen >> bit & 1]
+    return from_host(np.array(found, x.dtype), x._layout.backend, home_of(x))
+
+
 def unique_values(x: ArrayLike, /) -> Array:
     """The distinct elements of `x`, in ascending order.
 
     >>> print(xp.unique_values(xp.asarray([3, 1, 3])))
     [1 3]
     """
+    x = as_array(x, "unique_values")
+    if (labels := _labels(x)) is not None:
+        return labels
     ascending = _sorted(x, "unique_values")
     return compact(run_starts(ascending), ascending)
 

@@ -24,6 +24,8 @@ HELD_AS: dict[DType, DType] = {
 _COSTLIEST = 15
 #: These are common enough to be worth their cost, on these kinds of dtype.
 _ALSO = {scalar_ops.log: "f", scalar_ops.floor_divide: "iu", scalar_ops.remainder: "iu"}
+#: The reductions that do not take every kind of dtype.
+_KINDS = {reduce_ops.deviations: "f", reduce_ops.bitwise_or: "u"}
 
 
 class Section(enum.IntEnum):
@@ -103,7 +105,7 @@ def instruction_set() -> InstructionSet:
         (op, d): accumulator.add(f"return advanced<{op.cuda}<{C_TYPES[d]}>, {C_TYPES[d]}>(phase, state, other)")
         for op in vars(reduce_ops).values()
         for d in held
-        if isinstance(op, ReduceOp) and op.cuda and (op is not reduce_ops.deviations or d in dtypes.FLOATS)
+        if isinstance(op, ReduceOp) and op.cuda and dtypes.kind(d) in _KINDS.get(op, "biuf")
     }
     enumerators = [f"{item.name} = {item.value}" for item in (*Section, *Fixed)] + [f"FIRST_SCALAR_OP = {store.next}"]
     macros = {"LOADS": load, "STORES": store, "SCALAR_OPS": scalar, "ACCUMULATORS": accumulator}
