@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Callable, Hashable
 
 _NAME = "baracuda-background"
@@ -27,6 +28,8 @@ def submit(key: Hashable, job: Callable[[], object]) -> None:
 
 def _work() -> None:
     global _worker
+    # Starting a thread hands it the interpreter. Without a pause the caller would wait for milliseconds to get it back.
+    time.sleep(0.002)
     while True:
         with _lock:
             if not _jobs or not threading.main_thread().is_alive():
