@@ -92,7 +92,7 @@ def test_joblib_hashes_the_elements(device, joblib):
 
 
 def test_processes_without_a_gpu_compute_on_the_cpu(device, monkeypatch, joblib):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     monkeypatch.delenv("BARACUDA_DEVICE")
     arrays = [noise(300_000), noise(3)]  # joblib maps the first into memory.
     try:

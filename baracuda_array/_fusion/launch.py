@@ -29,7 +29,7 @@ shortcuts: dict[tuple[Spec, int], Callable[[Value], bool]] = {}
 #: At this many launches a schedule gets a shortcut.
 HOT = 16
 #: At this many a provisional schedule has its kernels compiled in the background.
-RECURRING = 3
+RECURRING = 5
 #: After this many it waits for them, so that a loop soon runs at its final speed.
 MOST_PROVISIONAL = 256
 
