@@ -22,6 +22,8 @@ def test_a_slice_of_their_suite(package, device):
     if package == "scipy" and tuple(map(int, version.split(".")[:2])) < (1, 18):
         # Its own fixture adds a list to `devices()`, which the standard of 2025.12 made a tuple.
         command += ["-k", "not test_device"]
+    if package == "scipy" and str(device) != "cpu":
+        command += ["--gpu-only"]  # The rest asks for sums in the order of NumPy's, to the last bit.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
     done = subprocess.run(
         [*command, "--workers", "0", "--only", *SLICES[package]], env=environment, capture_output=True, text=True
