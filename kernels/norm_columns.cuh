@@ -3,10 +3,13 @@
 // A thread keeps one pack of channels through a chunk of positions. `summarize` leaves a Part for each chunk and channel,
 // `conclude` merges the Parts of each row in a fixed order, and `apply` maps the elements. Batch norm is one long sample.
 // The including source defines THREADS, UNROLL, WEIGHT, BIAS, EXTRAS, RUNNING, T, Real, Parameter and Args.
+#include "chain_rule.cuh"
 #include "norm_statistics.cuh"
 #include "warp.cuh"
 
 #if BACKWARD
+typedef Chain<true> Careful;
+
 // Of g * z and of g, where z is the normalised input.
 struct Part {
   Real slope, level;
@@ -15,9 +18,6 @@ struct Part {
 #else
 typedef Deviations<Real> Part;
 #endif
-
-// A zero beats an infinity or a NaN.
-INLINE Real chained(Real a, Real b) { return a == 0 || b == 0 ? 0 : a * b; }
 
 // The workspace starts with two numbers for each row, which `conclude` leaves for `apply`.
 INLINE Real* conclusion(const Args& a, index_t row) { return static_cast<Real*>(a.workspace) + 2 * i64(row); }
@@ -82,7 +82,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) summarize(const Args a) {
 #if BACKWARD
   const Scaling scaling(a, share);
   share.each<true>(a, [&](i64, const Vector<T>& x, const Vector<T>& g) {
-    EACH(j, WIDTH) own[j].merge({chained(widen(g.at[j]), scaling.normalised(x, j)), widen(g.at[j])});
+    EACH(j, WIDTH) own[j].merge({Careful::times(widen(g.at[j]), scaling.normalised(x, j)), widen(g.at[j])});
   });
 #else
   share.each<true>(a, [&](i64, const Vector<T>& x, const Vector<T>&) {
@@ -110,7 +110,7 @@ template <bool WEIGHTED> INLINE Part merged(const Args& a, index_t chunk, index_
       some[k] = parts(a)[i64(chunk + i / channels) * a.channels + channel + i % channels];
 #if BACKWARD
       const Real weight = WEIGHTED ? weight_of(a, channel + i % channels) : 1;
-      some[k] = {chained(some[k].slope, weight), chained(some[k].level, weight)};
+      some[k] = {Careful::times(some[k].slope, weight), Careful::times(some[k].level, weight)};
 #endif
     }
     EACH(k, UNROLL) total.merge(some[k]);
@@ -167,8 +167,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) apply(const Args a) {
 #if BACKWARD
   const Scaling scaling(a, share);
   const auto result = [&](const Vector<T>& x, const Vector<T>& g, int j) {
-    const Real inner = chained(scaling.normalised(x, j), first[j]) + fma(widen(g.at[j]), weight[j], second[j]);
-    return chained(inner, scaling.scale[j]);
+    const Real inner = Careful::times(scaling.normalised(x, j), first[j]) + fma(widen(g.at[j]), weight[j], second[j]);
+    return Careful::times(inner, scaling.scale[j]);
   };
 #else
   Real bias[WIDTH] = {};

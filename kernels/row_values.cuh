@@ -2,6 +2,7 @@
 //
 // The including source defines T, the type of the row's elements, and WIDTH, how many of them make 16 bytes.
 #pragma once
+#include "chain_rule.cuh"
 #include "row_hardware.cuh"
 
 typedef decltype(widen(T())) Real;
@@ -58,18 +59,6 @@ template <bool ALIGNED = true, int N, class E> INLINE void write(E* to, const Va
 INLINE Real exponential(Real x) {
   if constexpr (is_half<T>) return quick_exp2(x * 1.4426950408889634f);
   else return exp(x);
-}
-
-// In the chain rule a zero beats an infinity or a NaN. Testing for that would take as long as the rest of a backward
-// pass, so only the rows that need it get the CAREFUL form.
-template <bool CAREFUL> struct Chain {
-  INLINE static Real times(Real a, Real b) { return CAREFUL && (a == 0 || b == 0) ? 0 : a * b; }
-  INLINE static Real times_plus(Real a, Real b, Real c) { return CAREFUL && (a == 0 || b == 0) ? c : fma(a, b, c); }
-};
-
-template <class Work> INLINE void with_chain(bool careful, Work work) {
-  if (careful) work(Chain<true>());
-  else work(Chain<false>());
 }
 
 struct TwoSums {

@@ -5,7 +5,7 @@ import pytest
 
 import baracuda_array as xp
 from baracuda_array._backends import devices
-from baracuda_array._extras.trees import leaves, rebuilt
+from baracuda_array._core.trees import leaves, rebuilt
 
 from .support import noise, put, widen
 

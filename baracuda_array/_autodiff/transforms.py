@@ -7,9 +7,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core import dtypes
+from .._core import dtypes, trees
 from .._core.layout import Layout, as_integers
-from .._extras import trees
 from .._ops.array import Array
 from .._ops.record import constant, converted, copied, filled
 from .._ops.tape import (

@@ -23,7 +23,7 @@ from .ordering import lexical_order
 __all__ = ["intersect1d", "setdiff1d", "setxor1d", "union1d", "unique"]
 
 
-def _order(items: Array) -> Array:
+def _slice_order(items: Array) -> Array:
     if not items.size:
         return indices(len(items), items)
     return lexical_order([items] if items.ndim == 1 else items.T[::-1])
@@ -47,7 +47,7 @@ def unique(
     count = len(slices)
     items = slices if slices.ndim == 1 else reshaped(slices, (count, math.prod(slices.shape[1:])))
     by_value = items.ndim == 1 and dtypes.kind(x.dtype) != "c" and not (return_index or return_inverse)
-    order = None if by_value else _order(items)
+    order = None if by_value else _slice_order(items)
     ascending = sort(items) if order is None else take_within(items, order, 0)
     firsts = run_starts(ascending, equal_nan)
     starts = compact(firsts)
@@ -83,7 +83,7 @@ def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, ret
     elif not assume_unique:
         parts = [unique(x) for x in parts]
     both = concat(parts)
-    order = _order(both)
+    order = _slice_order(both)
     ascending = take_within(both, order, 0)
     pairs = compact(ascending[1:] == ascending[:-1])
     common = take_within(ascending, pairs, 0)

@@ -6,7 +6,6 @@ import math
 
 from .._core import dtypes
 from .._ops.array import Array, stretched
-from .._ops.indexed import Picks, gather
 from .._ops.record import copied, home_of, iota, reshaped
 from .._ops.slicing import cut
 from .._ops.sort import sort_along
@@ -15,6 +14,7 @@ from .._standard import statistical, utility
 from .._standard.elementwise import isnan
 from .._standard.manipulation import concat, moveaxis
 from .._standard.searching import argmax, argmin, where
+from .reducing import along_rows
 
 #: Rows up to this length are sorted whole, as are those up to one block's worth while they are too few to repay the
 #: launches of a selection.
@@ -51,7 +51,7 @@ def _top(rows: Array, k: int, largest: bool) -> Array:
     candidates = reshaped(chosen[..., None] * group + counting[:group], (*outer, k * group))
     if whole < length:
         candidates = concat([candidates, stretched(counting[whole:], (*outer, length - whole))], axis=-1)
-    return _taken(candidates, _top(_taken(rows, candidates), k, largest))
+    return along_rows(candidates, _top(along_rows(rows, candidates), k, largest))
 
 
 def _best(groups: Array, largest: bool) -> Array:
@@ -59,8 +59,3 @@ def _best(groups: Array, largest: bool) -> Array:
         return (statistical.max if largest else statistical.min)(groups, axis=-1)
     missing = isnan(groups)
     return where(utility.all(missing, axis=-1), math.nan, statistical.min(where(missing, math.inf, groups), axis=-1))
-
-
-def _taken(rows: Array, positions: Array) -> Array:
-    origin = stretched(rows[..., :1], positions.shape)
-    return gather(Picks(rows, origin, positions, rows.shape[-1], rows._layout.strides[-1], None))

@@ -58,18 +58,17 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
             if context.limit and not old.pinned and layout.nbytes == storage.nbytes and layout.dense:
                 new = _hold(storage, _replacement(operand, view, layout, context))
                 break
-            mark = None if old.buffer is None else pending.unread_mark(old)
-            if is_shared(old) and (patch := _patch(target, operand, view, context)):
-                new = _hold(storage, patch)
-                break
-            blockers = _blockers(target, context) if is_shared(old) or not mark else []
-            old = storage.value
-            overlaps = old.buffer is not None and _overlaps(operand, view, target)
-            if (blockers or overlaps) and (patch := _patch(target, operand, view, context)):
+            shared = is_shared(old)
+            mark = None if shared or old.buffer is None else pending.unread_mark(old)
+            blockers = [] if shared or mark else _blockers(target)
+            overlaps = not shared and old.buffer is not None and _overlaps(operand, view, target)
+            if (shared or blockers or overlaps) and (patch := _patch(target, operand, view, context)):
                 new = _hold(storage, patch)
                 break
             obstacle: Callable[[], object] | None
-            if overlaps:
+            if shared:
+                obstacle = functools.partial(pending.evaluate, [_own_copy(target, context)])
+            elif overlaps:
                 operand, view, temporary = _detached(operand, view, context)
                 obstacle = functools.partial(pending.evaluate, [temporary])
             elif blockers:
@@ -95,7 +94,10 @@ def exclusive(targets: Sequence[Region], context: Context, *, pin: bool = False)
         raise NeedsData
     while True:
         with lock:
-            blockers = [value for target in targets for value in _blockers(target, context)]
+            for target in targets:
+                if is_shared(target.storage.value):
+                    _own_copy(target, context)
+            blockers = [value for target in targets for value in _blockers(target)]
             if not blockers:
                 buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
                 for buffer in buffers:
@@ -225,11 +227,9 @@ def intersect(a: range, b: range) -> bool:
     return a.start < b.stop and b.start < a.stop
 
 
-def _blockers(target: Region, context: Context) -> list[Value]:
+def _blockers(target: Region) -> list[Value]:
     """What must be launched before a region can be overwritten: its value, or the live recipes that read it."""
     old = target.storage.value
-    if is_shared(old):
-        return [_own_copy(target, context)]
     if old.buffer is None:
         return [old]
     live = [] if old.pinned else pending.waiting()

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.dtypes import DType
-from .._core.layout import broadcasts_to
+from .._core.layout import Layout, broadcasts_to
 from .._core.scalar_ops import ScalarOp
-from .._core.value import recipe
+from .._core.value import Operand, recipe
 from .._fusion import writes
 from .apply import prepare, scalar_type
 from .array import Array, array_of, operand, region, view
@@ -67,23 +67,23 @@ def assign(target: Array, source: Any, caller: str) -> None:
     if scalar_type(source) is not None:
         element = dtypes.encode(source, target.dtype, caller)
         if target.size:
-            _write(target, element)
+            _write(target, (element, None), None)
         return
     source = fitted(assignable(source, target, caller), target.shape, caller)
     layout = source._layout.broadcast(target.shape)
     # Python follows `x[s] += y` with `x[s] = x[s]`.
     same = source._storage is target._storage and source._offset == target._offset and layout.matches(target._layout)
     if target.size and not same:
-        _write(target, array_of(source._storage, layout, source._offset))
+        _write(target, operand(source), layout, source)
 
 
-def _write(target: Array, source: Array | bytes) -> None:
-    given = source if isinstance(source, Array) else None
-    notes = [tape.assigning(target, given) for tape in open_tapes()]
-    if isinstance(source, Array):
-        writes.write(region(target), operand(source), source._layout, context_for(target))
-    else:
-        writes.write(region(target), (source, None), None, context_for(target))
+def _write(target: Array, data: Operand, layout: Layout | None, source: Array | None = None) -> None:
+    """Write `data`, which is a scalar, or the array `source` as read through `layout`."""
+    notes = []
+    if tapes := open_tapes():
+        given = None if source is None or layout is None else array_of(source._storage, layout, source._offset)
+        notes = [tape.assigning(target, given) for tape in tapes]
+    writes.write(region(target), data, layout, context_for(target))
     for finish in filter(None, notes):
         finish()
 
@@ -95,7 +95,8 @@ def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
     spec, operands = prepare(op, (x, other), op.name)
     check_result_fits(x, spec.layout.dtype, spec.layout.shape, op.name)
     if x.size and tracked(x, *operands):
-        _write(x, record(spec, operands))
+        result = record(spec, operands)
+        _write(x, operand(result), result._layout, result)
     elif x.size:
         context = context_for(x)
         pairs = tuple([operand(item) if isinstance(item, Array) else (item, None) for item in operands])

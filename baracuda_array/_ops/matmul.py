@@ -10,7 +10,7 @@ from .._core.cache import remember
 from .._core.dtypes import DType
 from .._core.layout import Layout, broadcast_shapes, layout_of
 from .._core.value import AT_ONCE, Kind, Primitive, Spec, spec_of
-from .._planning.matmul import Matmul
+from .._planning.matmul import Matmul, lies_by_rows
 from .array import Array
 from .outputs import deliver
 from .record import context_for, converted, copied, defer, filled, home_of
@@ -37,10 +37,8 @@ def _usable(x: Layout, dtype: DType) -> bool:
     """Whether an operand can be multiplied without a copy. Floats need contiguous rows or columns, as BLAS does."""
     if x.dtype is not dtype or dtypes.kind(dtype) not in "fc":
         return x.dtype is dtype
-    (rows, columns), (down, along) = (1, *x.shape)[-2:], (0, *x.strides)[-2:]
-    by_rows = (along == 1 or columns == 1) and (down >= columns or rows == 1)
-    by_columns = (down == 1 or rows == 1) and (along >= rows or columns == 1)
-    return min(x.strides) >= 0 and (by_rows or by_columns)
+    shape, strides = (1, *x.shape)[-2:], (0, *x.strides)[-2:]
+    return min(x.strides) >= 0 and (lies_by_rows(shape, strides) or lies_by_rows(shape[::-1], strides[::-1]))
 
 
 @functools.lru_cache(maxsize=256)

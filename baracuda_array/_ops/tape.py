@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core import dtypes
+from .._core import dtypes, trees
 from .._core.context import Preferences, current_scope, enter_scope, leave_scope, scope
 from .._core.layout import Layout
 from .._core.scalar_ops import ScalarOp
@@ -175,16 +175,14 @@ def frozen(value: Value, layout: Layout, offset: int = 0) -> Array:
     return x
 
 
-def saved(item: Any) -> Any:
-    """`item`, with each array in its tuples, lists and dictionaries kept as it is now. That seldom takes a copy."""
+def saved(nest: Any) -> Any:
+    """`nest`, with each array in its tuples, lists and dictionaries kept as it is now. That seldom takes a copy."""
+    return trees.rebuilt(nest, map(_kept, trees.leaves(nest)))
+
+
+def _kept(item: Any) -> Any:
     if isinstance(item, Array):
         return frozen(item._storage.value, item._layout, item._offset)
-    if isinstance(item, dict):
-        kept = item.copy()
-        kept.update({key: saved(part) for key, part in item.items()})
-        return kept
-    if isinstance(item, tuple | list):
-        return getattr(item, "_make", type(item))([saved(part) for part in item])
     return item.copy(order="K") if isinstance(item, np.ndarray) else item
 
 

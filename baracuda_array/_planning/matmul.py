@@ -1,6 +1,7 @@
 """The descriptor of a matrix product."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._core import dtypes
@@ -43,3 +44,9 @@ class Matmul(NamedTuple):
         """Of a plan that sums products in float32 or wider."""
         exact = dtypes.kind(self.dtype) in "biu"
         return Precision("tf32" if tf32 else self.dtype.name, dtypes.widened(self.dtype), True, bit_stable=exact)
+
+
+def lies_by_rows(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether a matrix has contiguous rows that follow one another, as BLAS needs of it or of its transpose."""
+    (rows, columns), (down, along) = shape, strides
+    return (along == 1 or columns == 1) and (down >= columns or rows == 1)

@@ -12,9 +12,9 @@ import numpy as np
 from .._core import dtypes
 from .._core.dtypes import DType, Scalar
 from .._core.layout import Shape, as_axes, as_integer, as_integers
+from .._core.trees import leaves, matching_leaves, skeleton
 from .._extras.operands import flag as flag
 from .._extras.operands import promoted
-from .._extras.trees import leaves, matching_leaves, skeleton
 from .._ops.array import Array
 from .._ops.transfer import as_array, first_array
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._core import dtypes
+from .._core.trees import leaves, rebuilt
 from .._extras.catalog import listed
-from .._extras.trees import leaves, rebuilt
 from .._ops.array import Array, ArrayLike
 from .._ops.control import evaluate
 from .._ops.record import constant

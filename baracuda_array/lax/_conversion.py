@@ -10,9 +10,9 @@ import numpy as np
 from .._core import dtypes, scalar_ops
 from .._core.dtypes import DTypeLike
 from .._core.layout import layout_of
+from .._core.trees import leaves, rebuilt
 from .._extras.catalog import listed
 from .._extras.elementwise import frexp, ldexp
-from .._extras.trees import leaves, rebuilt
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike, array_of
 from .._ops.record import converted, copied

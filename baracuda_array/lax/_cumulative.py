@@ -10,8 +10,8 @@ from .._autodiff.transforms import vjp
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.layout import as_axis
 from .._core.reduce_ops import ReduceOp
+from .._core.trees import leaves, rebuilt
 from .._extras.catalog import listed
-from .._extras.trees import leaves, rebuilt
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign

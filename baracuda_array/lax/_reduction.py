@@ -14,8 +14,8 @@ from .._core import scalar_ops as ops
 from .._core.dtypes import DType, DTypeLike, Scalar
 from .._core.layout import as_axis
 from .._core.scalar_ops import ScalarOp
+from .._core.trees import leaves, rebuilt
 from .._extras.catalog import listed
-from .._extras.trees import leaves, rebuilt
 from .._ops import reduce as primitive
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike, permuted, stretched

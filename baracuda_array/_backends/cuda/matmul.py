@@ -12,7 +12,7 @@ from ..._core import dtypes
 from ..._core.backend import Queue
 from ..._core.context import Preferences
 from ..._core.layout import merge_axes
-from ..._planning.matmul import Matmul
+from ..._planning.matmul import Matmul, lies_by_rows
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from . import kernel
 from .cublas import Candidate, CublasLt, Gemm, Matrix
@@ -33,9 +33,9 @@ def _column_major(rows: int, columns: int, strides: Sequence[int], batch_stride:
     """The transpose of a matrix as the library describes it, since row-major `a @ b` is column-major `b.T @ a.T`."""
     down, along = strides
     if batch_stride >= 0:
-        if (along == 1 or columns == 1) and (down >= columns or rows == 1):
+        if lies_by_rows((rows, columns), (down, along)):
             return Matrix(columns, rows, max(down, columns), batch_stride)
-        if (down == 1 or rows == 1) and (along >= rows or columns == 1):
+        if lies_by_rows((columns, rows), (along, down)):
             return Matrix(rows, columns, max(along, rows), batch_stride, transposed=True)
     raise Declined(f"an operand has strides {tuple(strides)}, and neither its rows nor its columns are contiguous")
 

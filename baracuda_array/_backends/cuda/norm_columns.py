@@ -10,7 +10,7 @@ from ..._planning.plan import Declined, Executable, Plan
 from ..._planning.rows import Norm
 from . import kernel, norm_operands, rows
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, ceil_div
+from .kernel import ceil_div
 from .row_tiling import WARP
 
 THREADS, UNROLL = 256, 4
@@ -53,8 +53,7 @@ def build(driver: Driver, problem: Norm, preferences: Preferences) -> Plan:
         constants = {"WIDTH": width, "THREADS": THREADS, "UNROLL": UNROLL, "BACKWARD": problem.backward}
         constants |= {"WEIGHT": problem.weight, "BIAS": problem.bias, "EXTRAS": problem.extras}
         constants |= {"RUNNING": problem.running is not None}
-        typedefs = [f"typedef {C_TYPES[dtype]} {name};" for name, dtype in types.items()]
-        source = kernel.source("norm_columns", arguments, [data.dtype], constants, typedefs)
+        source = kernel.source("norm_columns", arguments, [data.dtype], constants, kernel.typedefs(**types))
         warps, blocks = data.count + channels * (problem.backward and problem.extras), samples * chunks * tiles
         counts = {"summarize": blocks, "conclude": ceil_div(warps * WARP, THREADS), "apply": blocks}
         launches = [Geometry(entry, (count, 1), THREADS) for entry, count in counts.items()]
