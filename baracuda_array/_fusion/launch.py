@@ -31,7 +31,7 @@ HOT = 16
 #: At this many a provisional schedule has its kernels compiled in the background.
 RECURRING = 5
 #: After this many it waits for them, so that a loop soon runs at its final speed.
-MOST_PROVISIONAL = 256
+MOST_PROVISIONAL = 64
 
 _scope = scope.get
 
