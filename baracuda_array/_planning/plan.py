@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .._core.backend import Backend
@@ -64,6 +64,8 @@ class Plan:
     workspace_size: int = 0
     #: May give a runner with the same results that needs no compiling, for as long as the plan is little used.
     stand_in: Callable[[], Runner | None] = lambda: None
+    #: The same algorithm's other plans for the descriptor, each with a sku of its own, for the autotuner to time.
+    variants: Callable[[], Iterable[Plan]] = tuple
     _executable: Executable | None = None
 
     @property
@@ -123,8 +125,15 @@ def build(backend: Backend, descriptor: Descriptor, preferences: Preferences) ->
     # A forced choice applies to the families that have it.
     by_provider = [a for a in candidates if a.provider == preferences.backend] or candidates
     by_name = [a for a in candidates if a.name == preferences.algorithm] or candidates
+    if allowed := [a for a in by_provider if a in by_name]:
+        return first_plan(allowed, descriptor, preferences)
+    raise Declined(f"{preferences.algorithm} is not of the backend {preferences.backend}")
+
+
+def first_plan(algorithms: Iterable[Algorithm], descriptor: Descriptor, preferences: Preferences) -> Plan:
+    """A new plan from the first of `algorithms` that does not decline."""
     reasons = []
-    for algorithm in (a for a in by_provider if a in by_name):
+    for algorithm in algorithms:
         try:
             plan, limit = algorithm.build(descriptor, preferences), preferences.max_workspace_bytes
             if limit is not None and plan.workspace_size > limit:
@@ -132,4 +141,4 @@ def build(backend: Backend, descriptor: Descriptor, preferences: Preferences) ->
             return plan
         except Declined as reason:
             reasons.append(f"{algorithm.name} declines, as {reason}")
-    raise Declined("; ".join(reasons) or f"{preferences.algorithm} is not of the backend {preferences.backend}")
+    raise Declined("; ".join(reasons))

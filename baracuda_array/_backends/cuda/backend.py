@@ -8,6 +8,7 @@ from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
 from . import (
     accumulate,
+    conv,
     correlate,
     fft,
     indexed,
@@ -50,6 +51,7 @@ class CudaBackend(Backend):
             "reduce": reductions.algorithms(driver),
             "scan": scan.algorithms(driver),
             "matmul": matmul.algorithms(driver, legacy),
+            "conv": conv.algorithms(driver),
             "sort": sort.algorithms(driver),
             "searchsorted": search.algorithms(driver),
             "fft": fft.algorithms(driver),

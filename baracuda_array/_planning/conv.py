@@ -1,0 +1,106 @@
+"""The descriptor of a convolution and of its two gradients."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import Shape, Strides, dense_strides, memory_order
+from .plan import Precision
+
+Role: TypeAlias = Literal["forward", "input_gradient", "weight_gradient"]
+#: Numbered as in kernels/activation.cuh.
+ACTIVATIONS = (None, "relu", "gelu", "silu")
+
+
+class Tensor(NamedTuple):
+    """One of the three arrays of a convolution. Axis 1 holds channels, and the spatial axes follow it."""
+
+    shape: Shape
+    strides: Strides
+    #: Its address, modulo 16.
+    alignment: int = 0
+
+    @classmethod
+    def with_channels_last(cls, shape: Shape) -> Tensor:
+        """A dense and aligned one whose channels lie together."""
+        return cls(shape, dense_strides(shape, (0, *range(2, len(shape)), 1)))
+
+    def lies_as(self, other: Tensor) -> bool:
+        """Whether the two have their elements at the same offsets, and the same alignment."""
+        steps = zip(self.shape, self.strides, other.strides, strict=True)
+        same_steps = all(n == 1 or a == b for n, a, b in steps)
+        return same_steps and (self.shape, self.alignment) == (other.shape, other.alignment)
+
+
+class Convolution(NamedTuple):
+    """`y[n, k, o]` is the sum of `x[n, c, o * stride + r * dilation - padding] * w[k, c - first, r]` over the taps `r`
+    that fall inside x and over the channels `c` of the group of `k`, which start at `first`.
+
+    `role` says which of the three arrays is the result: y, or the cotangent of x or of w given that of y. A transposed
+    convolution is an input gradient. The result is dense and aligned, and no array is empty.
+
+    The operands are the addresses of the two others in the order x, w, y; of any bias; and of the result.
+    """
+
+    role: Role
+    dtype: DType
+    #: (samples, channels, *positions).
+    x: Tensor
+    #: (channels of y, channels of x in a group, *taps).
+    w: Tensor
+    #: (samples, channels, *positions). Their number implies the padding at the far end.
+    y: Tensor
+    stride: tuple[int, ...]
+    dilation: tuple[int, ...]
+    #: Before the first position; never negative.
+    padding: tuple[int, ...]
+    groups: int
+    #: Whether a contiguous and aligned vector of `dtype` is added along the result's channels. Not for a weight.
+    bias: bool = False
+    #: One of ACTIVATIONS, applied after the bias. Not for a weight.
+    activation: str | None = None
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "conv"
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """The names of the two operands, and then of the result."""
+        return tuple({"forward": "xwy", "input_gradient": "wyx", "weight_gradient": "xyw"}[self.role])
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        """The two operands, and then the result."""
+        return tuple(getattr(self, name) for name in self.order)
+
+    @property
+    def operands(self) -> list[Tensor]:
+        """What lies at each address that a plan gets."""
+        *operands, result = self.tensors
+        return [*operands, *[Tensor((1, result.shape[1]), (0, 1))] * self.bias, result]
+
+    @property
+    def products(self) -> int:
+        """How many multiplications it takes."""
+        return math.prod(self.y.shape) * math.prod(self.w.shape[1:])
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the operands and of the result."""
+        a, b, result = (math.prod(tensor.shape) * self.dtype.itemsize for tensor in self.tensors)
+        return a + b, result
+
+    def precision(self, *, tf32: bool = False, deterministic: bool = True) -> Precision:
+        """Of a plan that sums products in float32 or wider."""
+        exact = dtypes.kind(self.dtype) in "biu"
+        return Precision("tf32" if tf32 else self.dtype.name, dtypes.widened(self.dtype), deterministic, exact)
+
+    def bucket(self) -> object:
+        """What problems have in common that share the autotuner's choice."""
+        sizes = [n.bit_length() for n in (self.x.shape[0], *self.x.shape[2:])]
+        layouts = [(memory_order(tensor.strides), tensor.alignment) for tensor in self.tensors]
+        return self.role, self.dtype.name, sizes, layouts, self.w.shape, *self[5:]
