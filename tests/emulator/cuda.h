@@ -12,6 +12,7 @@
 #define __shared__ static __attribute__((section("shared_memory")))
 
 struct uint3 { unsigned x, y, z; };
+enum Format { FORMAT_F16, FORMAT_BF16, FORMAT_TF32 };
 extern "C" {
 extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 extern char* dynamic_shared_memory;
@@ -28,6 +29,10 @@ void finish_copies(unsigned batches_left);
 void arrive_at_cluster();
 void cluster_wait();
 void* in_block(void* own, unsigned rank);
+// Likewise for kernels/tensor_cores.cuh.
+void start_copy_or_zeros(void* to, const void* from, bool wanted);
+void load_matrices(unsigned* to, const void* row, bool transposed);
+void multiply_in_warp(Format format, float* sums, const unsigned* a, const unsigned* b);
 }
 
 // What the runtime needs to know of a kernel.

@@ -106,6 +106,7 @@ class EmulatedDriver:
     shared_memory = 227 << 10
     #: As on Hopper. A test sets it to 1 for the plans of older GPUs.
     largest_cluster = 8
+    architecture = "sm_90a"
     total_memory = 1 << 30
     closed = False
 

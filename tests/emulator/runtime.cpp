@@ -202,6 +202,13 @@ void start_copy(void* to, const void* from) {
   self.copies.push_back({to, from, self.batches});
 }
 
+void start_copy_or_zeros(void* to, const void* from, bool wanted) {
+  alignas(16) static const char zeros[16] = {};
+  if (size_t(from) % 16) fail("misaligned access");
+  *(const volatile char*)from;
+  start_copy(to, wanted ? from : zeros);
+}
+
 void close_copies() { fibers[threadIdx.x].batches++; }
 
 void finish_copies(unsigned batches_left) {
@@ -232,6 +239,8 @@ void* in_block(void* own, unsigned other) {
   }
   fail("illegal address");
 }
+
+#include "tensor_runtime.h"
 
 // Called by -fsanitize=alignment,bounds; the host itself would accept both.
 extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) { fail("misaligned access"); }
