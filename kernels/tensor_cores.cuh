@@ -1,21 +1,23 @@
-// The inline PTX for a warp's use of the tensor cores, from sm_80 on. Each wrapper has a twin for the host in the tests'
-// emulator. row_hardware.cuh has the rest: start_copy, close_copies, await_copies and round_pair.
+// The inline PTX for a warp's use of the tensor cores, from sm_80 on. Each wrapper has a twin for the host in the
+// tests' emulator. row_hardware.cuh has the rest: start_copy, close_copies, await_copies and round_pair.
 //
 // A fragment is a word that each lane holds of a matrix of 8 rows of 16 bytes: word `lane % 4` of row `lane / 4`.
 #pragma once
 #include "row_hardware.cuh"
 
 #ifdef __CUDA_ARCH__
+INLINE u32 shared_address(const void* at) { return __cvta_generic_to_shared(at); }
+
 // As `start_copy` if `wanted`; otherwise the 16 bytes become zeros. `from` must be a valid address either way.
 INLINE void start_copy_or_zeros(void* to, const void* from, bool wanted) {
-  const u32 place = __cvta_generic_to_shared(to), size = wanted ? 16 : 0;
+  const u32 place = shared_address(to), size = wanted ? 16 : 0;
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(place), "l"(from), "r"(size) : "memory");
 }
 
 // Loads four fragments from shared memory. Lane `8 * i + r` gives the address of row `r` of matrix `i`, aligned to 16.
 // If TRANSPOSED, each matrix is transposed as 8 x 8 elements of two bytes.
 template <bool TRANSPOSED = false> INLINE void load_fragments(u32 (&to)[4], const void* row) {
-  const u32 place = __cvta_generic_to_shared(row);
+  const u32 place = shared_address(row);
 #define LOAD_FRAGMENTS(how)                                                     \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];" \
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(place) : "memory")
@@ -28,7 +30,8 @@ template <bool TRANSPOSED = false> INLINE void load_fragments(u32 (&to)[4], cons
 // whose last 13 bits are ignored (TF32).
 //
 // `a` holds the fragments of the first 16 bytes of rows 0-7 and of rows 8-15, and then those of the last 16 bytes.
-// `b0` and `b1` are B's first and last 16 bytes. `sums[i]` is at row `lane / 4 + i / 2 * 8`, column `lane % 4 * 2 + i % 2`.
+// `b0` and `b1` are B's first and last 16 bytes.
+// `sums[i]` is at row `lane / 4 + i / 2 * 8`, column `lane % 4 * 2 + i % 2`.
 template <class T> INLINE void multiply_add(f32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
 #define MULTIPLY_ADD(shape, type)                                                                                    \
   asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \

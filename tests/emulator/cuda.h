@@ -33,6 +33,13 @@ void* in_block(void* own, unsigned rank);
 void start_copy_or_zeros(void* to, const void* from, bool wanted);
 void load_matrices(unsigned* to, const void* row, bool transposed);
 void multiply_in_warp(Format format, float* sums, const unsigned* a, const unsigned* b);
+unsigned shared_address(const void* at);
+// And for kernels/warp_groups.cuh.
+void publish_to_products();
+void multiply_in_group(Format format, float* sums, unsigned columns, unsigned long long a, unsigned long long b,
+                       bool transposed_a, bool transposed_b);
+void close_products();
+void finish_products(unsigned batches_left);
 }
 
 // What the runtime needs to know of a kernel.

@@ -79,9 +79,9 @@ class HostCompiler:
         self.identity = repr([KERNEL_FLAGS, *(path.read_text() for path in sorted(HERE.glob("*.h")))])
 
     def compile(self, source):
-        has_clusters = re.search(r"#define CLUSTER [2-8]", source)
+        needs_hopper = re.search(r"#define (CLUSTER [2-8]|WARP_GROUPS 1)", source)
         for architecture, nvrtc in zip(ARCHITECTURES, self.real, strict=False):
-            if architecture != "sm_80" or not has_clusters:
+            if architecture != "sm_80" or not needs_hopper:
                 nvrtc.compile(source)
         entries = re.findall(r"(CLUSTERED )?__launch_bounds__\([^()]+\) (\w+)\(", _with_includes(source))
         exports = "".join(
@@ -106,6 +106,7 @@ class EmulatedDriver:
     shared_memory = 227 << 10
     #: As on Hopper. A test sets it to 1 for the plans of older GPUs.
     largest_cluster = 8
+    #: A test sets another for the plans of GPUs without wgmma.
     architecture = "sm_90a"
     total_memory = 1 << 30
     closed = False

@@ -30,13 +30,24 @@ struct Copy {
   unsigned batch;
 };
 
+struct Product {
+  Format format;
+  float* sums;
+  unsigned columns;
+  unsigned long long a, b;
+  bool transposed_a, transposed_b;
+  unsigned batch;
+  float terms[128];
+};
+
 struct Fiber {
   jmp_buf resume;
-  bool started, arrived;
+  bool started, arrived, unpublished;
   State state;
-  unsigned offered, received, distance, batches;
+  unsigned offered, received, distance, batches, product_batches;
   int line;
   std::vector<Copy> copies;
+  std::vector<Product> products;
 };
 
 struct Block {
@@ -152,7 +163,10 @@ void run_cluster(unsigned first, unsigned y) {
         block.running ? memcpy(begin, block.kept[kind], size) : memset(begin, 0xff, size);
       }
       if (!block.running)
-        for (unsigned t = 0; t < blockDim.x; t++) fibers[t].arrived = false, fibers[t].copies.clear();
+        for (unsigned t = 0; t < blockDim.x; t++) {
+          fibers[t].arrived = fibers[t].unpublished = false;
+          fibers[t].copies.clear(), fibers[t].products.clear();
+        }
       run_block();
       waiting += block.running = fibers[0].state != DONE;
       if (block.running)
@@ -215,7 +229,7 @@ void finish_copies(unsigned batches_left) {
   Fiber& self = fibers[threadIdx.x];
   auto copy = self.copies.begin();
   for (; copy != self.copies.end() && self.batches - copy->batch > batches_left; ++copy)
-    memcpy(copy->to, copy->from, 16);
+    memcpy(copy->to, copy->from, 16), self.unpublished = true;
   self.copies.erase(self.copies.begin(), copy);
 }
 
@@ -241,6 +255,7 @@ void* in_block(void* own, unsigned other) {
 }
 
 #include "tensor_runtime.h"
+#include "warp_group_runtime.h"
 
 // Called by -fsanitize=alignment,bounds; the host itself would accept both.
 extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) { fail("misaligned access"); }

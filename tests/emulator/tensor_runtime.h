@@ -4,9 +4,8 @@
 namespace {
 
 void require_shared(const void* at, size_t size) {
-  for (int kind : {0, 1})
-    if (size_t((char*)at - shared_memory(kind).begin) + size <= shared_memory(kind).size && at >= shared_memory(kind).begin)
-      return;
+  for (const Memory memory : {shared_memory(0), shared_memory(1)})
+    if (at >= memory.begin && (char*)at + size <= memory.begin + memory.size) return;
   fail("illegal address in shared memory");
 }
 
@@ -34,6 +33,9 @@ template <class Offer, class Work> void for_whole_warp(const Offer& own, Work wo
 
 }  // namespace
 
+// Only for dynamic shared memory.
+unsigned shared_address(const void* at) { return (const char*)at - (dynamic_end - MAX_DYNAMIC); }
+
 void load_matrices(unsigned* to, const void* row, bool transposed) {
   if (size_t(row) % 16) fail("misaligned access");
   require_shared(row, 16);
@@ -57,13 +59,15 @@ void multiply_in_warp(Format format, float* sums, const unsigned* a, const unsig
     for (unsigned lane = 0; lane < 32; lane++)
       for (unsigned j = 0; j < packed; j++) {
         const unsigned group = lane / 4, k = lane % 4 * packed + j;
-        for (unsigned i = 0; i < 4; i++) left[group + i % 2 * 8][k + i / 2 * depth / 2] = element(format, lanes[lane].a + i, j);
+        for (unsigned i = 0; i < 4; i++)
+          left[group + i % 2 * 8][k + i / 2 * depth / 2] = element(format, lanes[lane].a + i, j);
         for (unsigned i = 0; i < 2; i++) right[group][k + i * depth / 2] = element(format, lanes[lane].b + i, j);
       }
     for (unsigned lane = 0; lane < 32; lane++)
       for (unsigned i = 0; i < 4; i++) {
         double sum = lanes[lane].sums[i];
-        for (unsigned k = 0; k < depth; k++) sum += double(left[lane / 4 + i / 2 * 8][k]) * right[lane % 4 * 2 + i % 2][k];
+        for (unsigned k = 0; k < depth; k++)
+          sum += double(left[lane / 4 + i / 2 * 8][k]) * right[lane % 4 * 2 + i % 2][k];
         lanes[lane].sums[i] = sum;
       }
   });

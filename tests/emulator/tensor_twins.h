@@ -1,9 +1,12 @@
 // Stand-ins for the inline PTX in kernels/tensor_cores.cuh. The work is done in tensor_runtime.h.
 #pragma once
 
-template <class T> constexpr Format format_of = is_same<T, f16> ? FORMAT_F16 : is_same<T, bf16> ? FORMAT_BF16 : FORMAT_TF32;
+template <class T>
+constexpr Format format_of = is_same<T, f16> ? FORMAT_F16 : is_same<T, bf16> ? FORMAT_BF16 : FORMAT_TF32;
 
-template <bool TRANSPOSED = false> void load_fragments(u32 (&to)[4], const void* row) { load_matrices(to, row, TRANSPOSED); }
+template <bool TRANSPOSED = false> void load_fragments(u32 (&to)[4], const void* row) {
+  load_matrices(to, row, TRANSPOSED);
+}
 
 template <class T> void multiply_add(f32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   const u32 b[2] = {b0, b1};
