@@ -19,7 +19,7 @@ from .._core.layout import Layout, Shape, layout_of
 from .._core.scalar_ops import ZERO, Partial
 from .._core.value import Kind, Spec, Value
 from .._extras.placing import put_along_axis
-from .._ops import fourier, indexed, matmul, scan, sort
+from .._ops import conv, fourier, indexed, matmul, scan, sort
 from .._ops.apply import apply
 from .._ops.array import Array, permuted, stretched
 from .._ops.record import constant, converted, filled, home_of, iota, reshaped, widened
@@ -177,6 +177,14 @@ def _matmul(call: Call, number: int) -> Transpose:
     return lambda g: _summed_product(reshaped(g, shape), other.mT, target)
 
 
+def _convolution(call: Call, number: int) -> Transpose:
+    if number == 2:
+        axes = (0, *range(2, len(call.spec.layout.shape)))
+        return lambda g: sum(g, axes)
+    other, (spec, cotangent_first) = call.operand(1 - number), conv.adjoint(call.spec, number)
+    return lambda g: conv.convolved(spec, g, other) if cotangent_first else conv.convolved(spec, other, g)
+
+
 def _sort(call: Call, number: int) -> Transpose:
     rows, (descending, _) = call.operand(0), call.spec.params
 
@@ -216,6 +224,7 @@ _BY_KIND: dict[Kind, _Rule] = {Kind.MAP: _map, Kind.JOIN: _join, Kind.REDUCE: _r
 _BY_OP: dict[Any, _Rule] = {
     scan.SCAN: _scan,
     matmul.MATMUL: _matmul,
+    conv.CONVOLUTION: _convolution,
     sort.SORT: _sort,
     indexed.COMPACT: _compact,
     fourier.FFT: _fft,

@@ -11,6 +11,12 @@ from .._core.layout import Shape, Strides, dense_strides, memory_order
 from .plan import Precision
 
 Role: TypeAlias = Literal["forward", "input_gradient", "weight_gradient"]
+#: The names of the two operands of each role, and then of its result.
+ORDERS: dict[Role, tuple[str, ...]] = {
+    "forward": ("x", "w", "y"),
+    "input_gradient": ("w", "y", "x"),
+    "weight_gradient": ("x", "y", "w"),
+}
 #: Numbered as in kernels/activation.cuh.
 ACTIVATIONS = (None, "relu", "gelu", "silu")
 
@@ -71,7 +77,7 @@ class Convolution(NamedTuple):
     @property
     def order(self) -> tuple[str, ...]:
         """The names of the two operands, and then of the result."""
-        return tuple({"forward": "xwy", "input_gradient": "wyx", "weight_gradient": "xyw"}[self.role])
+        return ORDERS[self.role]
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

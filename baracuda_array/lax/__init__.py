@@ -9,6 +9,7 @@ from ._bits import *
 from ._contraction import *
 from ._control import *
 from ._conversion import *
+from ._convolution import *
 from ._cumulative import *
 from ._elementwise import *
 from ._indexed import *

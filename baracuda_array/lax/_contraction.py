@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .. import plans
@@ -80,7 +81,16 @@ def _subscripts(a: Array, b: Array, numbers: Any, caller: str) -> str:
 
 
 def _product(a: Array, b: Array, numbers: Any, precision: Any, preferred: DTypeLike | None, caller: str) -> Array:
-    subscripts, tf32 = _subscripts(a, b, numbers, caller), False if _is_highest(precision, caller) else None
+    product = functools.partial(einsum, _subscripts(a, b, numbers, caller))
+    return at_precision(product, a, b, precision, preferred, caller)
+
+
+def at_precision(
+    product: Callable[[Array, Array], Array], a: Array, b: Array, precision: Any, preferred: DTypeLike | None,
+    caller: str,
+) -> Array:  # fmt: skip
+    """`product` of two arrays of one dtype, as the arguments `precision` and `preferred_element_type` ask."""
+    tf32 = False if _is_highest(precision, caller) else None
     if preferred is None:
         dtype = work = _result_dtype(a.dtype, b.dtype, caller)
     else:
@@ -90,7 +100,7 @@ def _product(a: Array, b: Array, numbers: Any, precision: Any, preferred: DTypeL
         if tf32 is None and work is dtypes.float32 and {a.dtype, b.dtype} <= dtypes.HALVES and not tracked(a, b):
             tf32 = True
     with contextlib.nullcontext() if tf32 is None else plans.prefer(tf32=tf32):
-        result = einsum(subscripts, converted(a, work), converted(b, work))
+        result = product(converted(a, work), converted(b, work))
     return result if dtype is work else convert_element_type(result, dtype)
 
 

@@ -1,7 +1,9 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
 from ._activations import *
+from ._convolution import *
 from ._embeddings import *
+from ._folding import *
 from ._gated import *
 from ._indexing import *
 from ._noise import *

@@ -13,7 +13,7 @@ import numpy as np
 from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, address_of
 from ..._core.context import DEFAULT_PREFERENCES, Preferences
 from ..._planning.plan import Algorithm, Plan
-from . import algorithms, correlate, fft, indexed, linalg, sort
+from . import algorithms, conv, correlate, fft, indexed, linalg, sort
 
 DLPACK_CPU = 1
 _BUILDERS: dict[str, Callable[[Any, Preferences], Plan]] = {
@@ -21,6 +21,7 @@ _BUILDERS: dict[str, Callable[[Any, Preferences], Plan]] = {
     "reduce": algorithms.program,
     "scan": algorithms.scan,
     "matmul": algorithms.matmul,
+    "conv": conv.plan,
     "sort": sort.sort,
     "searchsorted": sort.search,
     "gather": indexed.move,

@@ -1,0 +1,232 @@
+"""Convolutions and their transposes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from .._core import dtypes
+from .._core.layout import Layout, Shape, as_integer, as_integers
+from .._core.value import Spec
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike, alignment
+from .._ops.conv import ALGORITHMS, Sliding, convolved, specified
+from .._ops.record import copied
+from .._ops.slicing import along
+from .._ops.tape import tracked
+from .._ops.transfer import as_array, first_array
+from .._planning.conv import ACTIVATIONS
+from ._activations import gelu, relu, silu
+from ._arguments import choice, per_axis
+from ._images import image_layout, is_channels_last
+
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+
+Sizes: TypeAlias = int | Sequence[int]
+_FUNCTIONS: dict[str | None, Callable[[Array], Array]] = {"relu": relu, "gelu": gelu, "silu": silu}
+_SIZES = ("stride", "padding", "output_padding", "dilation")
+
+
+class _Layer(NamedTuple):
+    name: str
+    #: The number of spatial axes.
+    rank: int
+    transposed: bool
+
+    def sizes(self, values: Any, name: str, least: int) -> tuple[int, ...]:
+        """As in PyTorch, a sequence of one integer serves for all the axes."""
+        single = isinstance(values, tuple) and len(values) == 1
+        return per_axis(values[0] if single else values, self.rank, name, self.name, least)
+
+
+_CONV1D, _CONV2D, _CONV3D = (_Layer(f"conv{rank}d", rank, False) for rank in (1, 2, 3))
+_TRANSPOSE1D, _TRANSPOSE2D, _TRANSPOSE3D = (_Layer(f"conv_transpose{rank}d", rank, True) for rank in (1, 2, 3))
+
+
+def _channels(layer: _Layer, x: Layout, w: Layout, bias: Layout | None, groups: int) -> int:
+    """The channels of the result, after checking the arrays against each other."""
+    name, rank, transposed = layer
+    if len(x.shape) not in (rank + 1, rank + 2) or len(w.shape) != rank + 2:
+        raise ValueError(
+            f"{name}: input must have {rank + 2} axes, or {rank + 1} without a batch, and weight {rank + 2}, "
+            f"got shapes {x.shape} and {w.shape}"
+        )
+    if x.dtype is dtypes.bool_:
+        raise TypeError(f"{name}: input must hold numbers, got bool; convert with astype")
+    for role, other in (("weight", w), ("bias", bias or w)):
+        if other.backend is not x.backend:
+            raise ValueError(
+                f"{name}: input is on {x.backend.name} and {role} on {other.backend.name}; move one with to_device"
+            )
+        if other.dtype is not x.dtype:
+            raise TypeError(f"{name}: {role} must be {x.dtype} like input, got {other.dtype}; convert with astype")
+    if groups < 1 or w.shape[0] % groups:
+        raise ValueError(f"{name}: groups must be positive and divide axis 0 of weight {w.shape}, got {groups}")
+    inputs, outputs = (w.shape[1] * groups, w.shape[0])[:: -1 if transposed else 1]
+    if x.shape[-rank - 1] != inputs:
+        raise ValueError(
+            f"{name}: with weight {w.shape} and groups={groups}, input must have {inputs} channels along axis "
+            f"{len(x.shape) - rank - 1}, got shape {x.shape}"
+        )
+    if bias is not None and bias.shape != (outputs,):
+        raise ValueError(f"{name}: bias must have shape ({outputs},), one for each output channel, got {bias.shape}")
+    if 0 in w.shape[2:]:
+        raise ValueError(f"{name}: weight needs at least one element along each spatial axis, got shape {w.shape}")
+    return outputs
+
+
+def _padding(layer: _Layer, padding: Any, stride: Shape, reaches: Shape) -> tuple[Shape, Shape]:
+    """The padding before the first position, and the total."""
+    if layer.transposed or not isinstance(padding, str):
+        before = layer.sizes(padding, "padding", 0)
+        return before, tuple(2 * n for n in before)
+    if choice(padding, ("same", "valid"), "a padding that is a string", layer.name) == "valid":
+        return _padding(layer, 0, stride, reaches)
+    if max(stride) > 1:
+        raise ValueError(f"{layer.name}: padding='same' needs a stride of 1, got {stride}; give the padding as numbers")
+    return tuple(n // 2 for n in reaches), reaches
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _resolved(
+    layer: _Layer, x: Layout, w: Layout, bias: Layout | None, stride: Any, padding: Any, output_padding: Any,
+    dilation: Any, groups: Any, activation: Any,
+) -> tuple[Spec, bool]:  # fmt: skip
+    """The Spec for a batch, and whether it takes the arrays as they are."""
+    name, rank, transposed = layer
+    groups = as_integer(groups, "groups", name)
+    channels = _channels(layer, x, w, bias, groups)
+    if choice(activation, ACTIVATIONS, "activation", name) and x.dtype not in dtypes.FLOATS:
+        raise TypeError(f"{name}: an activation needs real floats, got {x.dtype}")
+    stride, dilation = layer.sizes(stride, "stride", 1), layer.sizes(dilation, "dilation", 1)
+    reaches = tuple((taps - 1) * step for taps, step in zip(w.shape[2:], dilation, strict=True))
+    before, totals = _padding(layer, padding, stride, reaches)
+    extras = layer.sizes(output_padding, "output_padding", 0)
+    if any(extra >= max(steps) for extra, *steps in zip(extras, stride, dilation, strict=True)):
+        raise ValueError(
+            f"{name}: output_padding must be less than stride {stride} or dilation {dilation}, got {output_padding}"
+        )
+    lengths = tuple(
+        (n - 1) * step + reach + 1 - total + extra if transposed else (n + total - reach - 1) // step + 1
+        for n, step, reach, total, extra in zip(x.shape[-rank:], stride, reaches, totals, extras, strict=True)
+    )
+    if min(lengths) < 1:
+        raise ValueError(
+            f"{name}: the result would have no positions, got input {x.shape}, weight {w.shape}, dilation {dilation} "
+            f"and padding {padding!r}; use {'less' if transposed else 'more'} padding or a larger input"
+        )
+    batch = x.broadcast((1, *x.shape)[-rank - 2 :])
+    result = image_layout(x, (batch.shape[0], channels, *lengths), is_channels_last(batch) or is_channels_last(w))
+    operands = ((w, batch) if transposed else (batch, w)) + ((bias.compact(),) if bias else ())
+    sliding = Sliding(stride, dilation, before, groups)
+    spec = specified("input_gradient" if transposed else "forward", sliding, operands, result, activation)
+    return spec, len(x.shape) == rank + 2 and x.size * w.size > 0 and (bias is None or bias.dense)
+
+
+def _convolve(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
+    """`options` are the rest of the arguments of `_resolved`."""
+    try:
+        spec, ready = _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *options)
+    except (AttributeError, TypeError):  # Host data, a list, or an error that the slow way raises again.
+        ready = False
+    if ready and (bias is None or not alignment(bias)) and not (options[-1] and tracked(x, w, bias)):
+        return convolved(spec, w, x, bias) if layer.transposed else convolved(spec, x, w, bias)
+    return _in_steps(layer, x, w, bias, *options)
+
+
+def _in_steps(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
+    name, like = layer.name, first_array((x, w, bias))
+    x, w, bias = as_array(x, name, like), as_array(w, name, like), None if bias is None else as_array(bias, name, like)
+    *sizes, groups, activation = options
+    sizes = [
+        n if isinstance(n, int | str) else as_integers(n, what, name) for n, what in zip(sizes, _SIZES, strict=True)
+    ]
+    sizes.append(as_integer(groups, "groups", name))
+    choice(activation, ACTIVATIONS, "activation", name)
+    _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *sizes, activation)
+    if x.ndim == layer.rank + 1:
+        return _convolve(layer, x[None], w, bias, *sizes, activation)[0]
+    if not (x.size and w.size):
+        y = convolved(_resolved(layer, x._layout, w._layout, None, *sizes, None)[0], x, w)
+        y = y if bias is None else y + along(bias, 1, y.ndim)
+    elif activation and tracked(x, w, bias):
+        y = _convolve(layer, x, w, bias, *sizes, None)
+    else:
+        usable = bias is None or (bias._layout.dense and not alignment(bias))
+        return _convolve(layer, x, w, bias if usable else copied(bias), *sizes, activation)
+    return _FUNCTIONS[activation](y) if activation else y
+
+
+@listed("numbers", "input, weight, bias", ALGORITHMS)
+def conv1d(
+    input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
+    dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
+) -> Array:  # fmt: skip
+    """`conv2d` along one axis, for `input` (N, C, L) or (C, L) and `weight` (K, C / groups, S)."""
+    return _convolve(_CONV1D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
+
+
+@listed("numbers", "input, weight, bias", ALGORITHMS)
+def conv2d(
+    input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
+    dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
+) -> Array:  # fmt: skip
+    """The cross-correlation of `input` (N, C, H, W) or (C, H, W) with `weight` (K, C / groups, R, S), plus `bias` (K,).
+
+    `stride`, `dilation` and `padding`, which is of zeros on both sides, are one integer or one for each axis. Padding
+    can also be "valid" for none, or with a stride of 1 "same" to keep the size, with any odd one at the end. Each of
+    the `groups` of input channels feeds its own share of the K output channels. `activation` is "relu", "gelu" or
+    "silu"; it follows the bias, in the same plan unless a gradient is wanted.
+
+    The arrays have one dtype. Half precision is summed in float32, and float32 keeps all its bits unless
+    `plans.prefer(tf32=True)` is in force. The result is channels-last if `input` or `weight` is.
+
+    >>> print(xp.nn.conv2d(xp.ones((1, 2, 3)), xp.ones((1, 1, 3, 3)), padding="same"))
+    [[[4. 6. 4.]
+      [4. 6. 4.]]]
+    """
+    return _convolve(_CONV2D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
+
+
+@listed("numbers", "input, weight, bias", ALGORITHMS)
+def conv3d(
+    input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
+    dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
+) -> Array:  # fmt: skip
+    """`conv2d` along three axes, for `input` (N, C, D, H, W) or (C, D, H, W) and `weight` (K, C / groups, T, R, S)."""
+    return _convolve(_CONV3D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
+
+
+@listed("numbers", "input, weight, bias", ALGORITHMS)
+def conv_transpose1d(
+    input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
+    output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,
+) -> Array:  # fmt: skip
+    """`conv_transpose2d` along one axis, for `input` (N, C, L) or (C, L) and `weight` (C, K / groups, S)."""
+    return _convolve(_TRANSPOSE1D, input, weight, bias, stride, padding, output_padding, dilation, groups, activation)
+
+
+@listed("numbers", "input, weight, bias", ALGORITHMS)
+def conv_transpose2d(
+    input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
+    output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,
+) -> Array:  # fmt: skip
+    """The transpose of `conv2d`, for `input` (N, C, H, W) or (C, H, W), `weight` (C, K / groups, R, S) and `bias` (K,).
+
+    The result has `(H - 1) * stride - 2 * padding + dilation * (R - 1) + output_padding + 1` rows, and columns
+    likewise. `output_padding` must be less than the stride or the dilation. The rest is as for `conv2d`.
+
+    >>> print(xp.nn.conv_transpose2d(xp.asarray([[[1.0, 2.0]]]), xp.ones((1, 1, 1, 3)), stride=2))
+    [[[1. 1. 3. 2. 2.]]]
+    """
+    return _convolve(_TRANSPOSE2D, input, weight, bias, stride, padding, output_padding, dilation, groups, activation)
+
+
+@listed("numbers", "input, weight, bias", ALGORITHMS)
+def conv_transpose3d(
+    input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
+    output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,
+) -> Array:  # fmt: skip
+    """`conv_transpose2d` along three axes, for `input` ([N,] C, D, H, W) and `weight` (C, K / groups, T, R, S)."""
+    return _convolve(_TRANSPOSE3D, input, weight, bias, stride, padding, output_padding, dilation, groups, activation)
