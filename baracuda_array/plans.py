@@ -8,10 +8,12 @@ import contextlib as _contextlib
 import typing as _typing
 from collections import abc as _abc
 
+from ._backends.cuda import autotune as _autotune
 from ._backends.cuda import kernel as _kernel
 from ._core import background as _background
 from ._core import context as _context
 from ._core.layout import as_integer as _as_integer
+from ._core.profiling import Candidate
 from ._fusion import elements as _elements
 from ._fusion import launch as _launch
 from ._ops.selected import Plan
@@ -19,13 +21,14 @@ from ._ops.tracing import trace as _trace
 from ._planning import plan as _plan
 from ._planning.plan import Precision
 
-__all__ = ["CacheInfo", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
+__all__ = ["CacheInfo", "Candidate", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
 
 _CHOICES = {
     "backend": ("bespoke", "cublas", "cufft", "cusolver", "numpy", "cudnn", "composite"),
     "algorithm": tuple(
         "map tiled_map reduce scan gather scatter compact private_bins atomic sorted_runs bitonic_sort radix_sort "
         "binary_search direct_correlation tiled_matmul householder gauss_jordan jacobi cublaslt cufft cusolver "
+        "cudnn "
         "resample interleave grid_sample sample_lists sample_atomic "
         "roi_align roi_tiles roi_atomic roi_pool nms_panels "
         "held_rows cluster_rows split_rows held_columns split_columns "
@@ -43,8 +46,9 @@ class CacheInfo(_typing.NamedTuple):
 
 
 def select(fn: _abc.Callable[..., _typing.Any], /, *args: _typing.Any, **kwargs: _typing.Any) -> Plan:
-    """The plan that `fn(*args, **kwargs)` would run under the present preferences. Nothing is run or compiled.
+    """The plan that `fn(*args, **kwargs)` would run under the present preferences.
 
+    Nothing is run or compiled, unless the autotuner times its candidates, which it does in scratch memory.
     `fn` is a function of this namespace, or any expression of them that makes one launch. Raises ValueError if it
     makes none or several. `nn.scatter_add` and `nn.index_add` give the plan of the launch that adds; running it also
     makes the copy that is added to and any sort, in memory from the pool.
@@ -76,9 +80,10 @@ def prefer(
         reason.
     algorithm: likewise for one algorithm, such as "tiled_map" or "radix_sort". The manual lists them.
     deterministic: give the same bits however the ops come to be grouped. Reductions then do not fuse.
-    tf32: let float32 matrix products round their operands to TF32.
+    tf32: let float32 matrix products and convolutions round their operands to TF32.
     max_workspace_bytes: the most scratch memory that a plan may use.
-    autotune: time cuBLASLt's best candidates when a product is first planned, and keep the fastest.
+    autotune: True times the candidates for every convolution and matrix product, once for each bucket of sizes, and
+        keeps the fastest on disk. False chooses by rule. By default only large convolutions are timed.
     fuse: False launches every op at its call.
     interpret: False compiles a kernel for each small group at once. By default one is interpreted, with the same
         results, until it recurs, and is then compiled in the background.
@@ -126,8 +131,9 @@ def cache_info() -> CacheInfo:
 
 
 def clear() -> None:
-    """Forget every plan and loaded kernel, and reset the counts. Kernels on disk stay."""
+    """Forget every plan and loaded kernel, and reset the counts. Kernels and tuned choices on disk stay."""
     _background.finish()
     for cache in (_launch.schedules, _launch.shortcuts, _elements.stages, _plan.plans, _kernel.modules):
         cache.clear()
+    _autotune.forget()
     _plan.counters.uses = _plan.counters.misses = 0

@@ -121,6 +121,10 @@ class Backend(abc.ABC):
     def defers(self, preferences: Preferences) -> bool:
         """Whether maps and reductions may wait to be fused."""
 
+    def tuned(self, algorithms: Sequence[Any], descriptor: Any, preferences: Preferences) -> Any:
+        """The plan that timing picks from `algorithms`; None where the choice goes by rule."""
+        return None
+
     @abc.abstractmethod
     def new_queue(self) -> Queue:
         """A queue that runs independently of the others."""

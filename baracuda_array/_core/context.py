@@ -24,7 +24,8 @@ class Preferences:
     deterministic: bool = False
     tf32: bool = False
     max_workspace_bytes: int | None = None
-    autotune: bool = False
+    #: None tunes large convolutions alone.
+    autotune: bool | None = None
     fuse: bool = True
     interpret: bool = True
 

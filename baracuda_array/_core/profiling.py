@@ -12,6 +12,18 @@ _PACKAGE = __name__.partition(".")[0]
 _DISPATCHERS = (f"{_PACKAGE}._interop.functions",)
 
 
+class Candidate(NamedTuple):
+    """A way to run an op that was considered: its time if the autotuner took it, or why it cannot run the op."""
+
+    #: As `plans.prefer` takes it.
+    algorithm: str
+    #: The algorithm's variant; None if it made no plan.
+    sku: str | None = None
+    seconds: float | None = None
+    workspace_size: int = 0
+    reason: str | None = None
+
+
 @dataclasses.dataclass
 class Launch:
     """One run of a plan."""
@@ -26,6 +38,8 @@ class Launch:
     bytes_written: int
     #: Whether the interpreter stood in for the plan's kernel.
     interpreted: bool
+    #: What else was considered, as in `plans.Plan.candidates`.
+    candidates: tuple[Candidate, ...] = dataclasses.field(repr=False, compare=False)
     _source: Callable[[], str | None] = dataclasses.field(repr=False, compare=False)
     _timer: Callable[[], float] = dataclasses.field(repr=False, compare=False)
 

@@ -143,7 +143,14 @@ def _profile(stage: Stage, run: Runner, queue: Queue, operands: Sequence[Any]) -
     interpreted = not chosen.ready or chosen.compile().run is not run
     traffic = stage.descriptor.traffic()
     entry = profiling.Launch(
-        chosen.sku, stage.ops, stage.reason, *traffic, interpreted, lambda: chosen.compile().source, timer
+        chosen.sku,
+        stage.ops,
+        stage.reason,
+        *traffic,
+        interpreted,
+        chosen.candidates,
+        lambda: chosen.compile().source,
+        timer,
     )
     for profile in profiling.active:
         profile.launches.append(entry)

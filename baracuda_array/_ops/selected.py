@@ -9,6 +9,7 @@ from typing import Any
 from .._core import dtypes
 from .._core.context import Context, current_scope
 from .._core.layout import Layout, layout_of
+from .._core.profiling import Candidate
 from .._fusion import pending, writes
 from .._fusion.launch import NeedsData, run_stage
 from .._planning.plan import Precision
@@ -42,6 +43,15 @@ class Plan:
     def precision(self) -> Precision:
         """`math` (the arithmetic's type), `accumulator`, `deterministic` and `bit_stable`."""
         return self._plan.precision
+
+    @property
+    def candidates(self) -> tuple[Candidate, ...]:
+        """What was considered, the chosen one first.
+
+        After autotuning that is every candidate, with its `seconds` on the first problem of this bucket of sizes, or
+        its `reason` for declining. After a choice by rule it is the chosen one and those that declined before it.
+        """
+        return self._plan.candidates
 
     def __repr__(self) -> str:
         return f"<Plan {self.sku}, workspace {self.workspace_size} bytes>"

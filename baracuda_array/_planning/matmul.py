@@ -13,7 +13,7 @@ from .plan import Precision
 class Matmul(NamedTuple):
     """`c = a @ b` for `a` of shape (*batch, m, k) and `b` of shape (*batch, k, n); `c` is row-major.
 
-    The operands are the addresses of a, b and c.
+    The operands are the addresses of a, b, any bias, and c.
     """
 
     dtype: DType
@@ -25,11 +25,26 @@ class Matmul(NamedTuple):
     b_strides: Strides
     #: The addresses of a and b, modulo 16.
     alignments: tuple[int, ...]
+    #: Whether a contiguous and aligned vector is added to each row of c.
+    bias: bool = False
 
     @property
     def family(self) -> str:
         """Names the algorithms that apply."""
-        return "matmul"
+        return "linear" if self.bias else "matmul"
+
+    @property
+    def operands(self) -> list[tuple[Shape, Strides, int]]:
+        """The shape, strides and alignment of what lies at each address that a plan gets."""
+        a = (*self.batch, self.m, self.k), self.a_strides, self.alignments[0]
+        b = (*self.batch, self.k, self.n), self.b_strides, self.alignments[1]
+        return [a, b, *[((self.n,), (1,), 0)] * self.bias, ((math.prod(self.batch) * self.m * self.n,), (1,), 0)]
+
+    def bucket(self) -> object:
+        """What problems have in common that share the autotuner's choice."""
+        sizes = [(n.bit_length(), math.gcd(n, 8)) for n in (*self.batch, self.m, self.n, self.k)]
+        layouts = [min(stride, 2) for stride in self.a_strides + self.b_strides]
+        return self.family, self.dtype.name, sizes, layouts, self.alignments
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the operands and of the result."""

@@ -11,6 +11,7 @@ from .._core.backend import Backend
 from .._core.cache import remember
 from .._core.context import Preferences
 from .._core.dtypes import DType
+from .._core.profiling import Candidate
 
 #: Takes a queue's handle and the descriptor's operands (addresses and encoded scalars), followed by the address of
 #: the workspace if the plan has one. Callers hold the graph's lock, so a runner may reuse an argument buffer.
@@ -64,8 +65,10 @@ class Plan:
     workspace_size: int = 0
     #: May give a runner with the same results that needs no compiling, for as long as the plan is little used.
     stand_in: Callable[[], Runner | None] = lambda: None
-    #: The same algorithm's other plans for the descriptor, each with a sku of its own, for the autotuner to time.
+    #: The same algorithm's other plans for the descriptor, each with a sku of its own. The autotuner calls it once.
     variants: Callable[[], Iterable[Plan]] = tuple
+    #: What was considered when this plan was chosen.
+    candidates: tuple[Candidate, ...] = ()
     _executable: Executable | None = None
 
     @property
@@ -120,25 +123,34 @@ def select(backend: Backend, descriptor: Descriptor, preferences: Preferences) -
 
 
 def build(backend: Backend, descriptor: Descriptor, preferences: Preferences) -> Plan:
-    """A plan from the first algorithm that the preferences allow and that does not decline."""
+    """A plan from the algorithms that the preferences allow: the fastest, or the first that does not decline."""
     candidates: list[Algorithm] = list(backend.algorithms[descriptor.family])
     # A forced choice applies to the families that have it.
     by_provider = [a for a in candidates if a.provider == preferences.backend] or candidates
     by_name = [a for a in candidates if a.name == preferences.algorithm] or candidates
     if allowed := [a for a in by_provider if a in by_name]:
-        return first_plan(allowed, descriptor, preferences)
+        tuned: Plan | None = backend.tuned(allowed, descriptor, preferences)
+        return tuned or first_plan(allowed, descriptor, preferences)
     raise Declined(f"{preferences.algorithm} is not of the backend {preferences.backend}")
 
 
 def first_plan(algorithms: Iterable[Algorithm], descriptor: Descriptor, preferences: Preferences) -> Plan:
     """A new plan from the first of `algorithms` that does not decline."""
-    reasons = []
+    declined: list[Candidate] = []
     for algorithm in algorithms:
         try:
-            plan, limit = algorithm.build(descriptor, preferences), preferences.max_workspace_bytes
-            if limit is not None and plan.workspace_size > limit:
-                raise Declined(f"it needs {plan.workspace_size} bytes of workspace, and max_workspace_bytes is {limit}")
-            return plan
+            plan = algorithm.build(descriptor, preferences)
+            check_workspace(plan, preferences)
         except Declined as reason:
-            reasons.append(f"{algorithm.name} declines, as {reason}")
-    raise Declined("; ".join(reasons))
+            declined.append(Candidate(algorithm.name, reason=str(reason)))
+        else:
+            plan.candidates = (Candidate(algorithm.name, plan.sku, workspace_size=plan.workspace_size), *declined)
+            return plan
+    raise Declined("; ".join(f"{candidate.algorithm} declines, as {candidate.reason}" for candidate in declined))
+
+
+def check_workspace(plan: Plan, preferences: Preferences) -> None:
+    """Raise Declined if a plan needs more scratch memory than the user allows."""
+    limit = preferences.max_workspace_bytes
+    if limit is not None and plan.workspace_size > limit:
+        raise Declined(f"it needs {plan.workspace_size} bytes of workspace, and max_workspace_bytes is {limit}")

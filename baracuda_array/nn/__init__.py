@@ -4,6 +4,7 @@ from ._activations import *
 from ._embeddings import *
 from ._gated import *
 from ._indexing import *
+from ._linear import *
 from ._noise import *
 from ._norms import *
 from ._overlaps import *

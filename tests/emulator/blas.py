@@ -18,19 +18,19 @@ class EmulatedBlas:
         assert all(x.leading >= x.rows and x.batch_stride >= 0 for x in matrices)
         assert gemm.count <= 65535
 
-        def multiply(addresses):
+        def multiply(addresses, bias):
             assert all(address % alignment == 0 for address, alignment in zip(addresses, gemm.alignments, strict=True))
+            assert (bias is not None) == gemm.bias and not (bias or 0) % 16
             a, b, c = (
                 numpy_view(address, gemm.dtype, (gemm.count, x.rows, x.columns), (x.batch_stride, 1, x.leading))
                 for address, x in zip(addresses, matrices, strict=True)
             )
             wide = dtypes.widened(gemm.dtype)
+            a, b = (a.mT if gemm.a.transposed else a).astype(wide), (b.mT if gemm.b.transposed else b).astype(wide)
             with np.errstate(all="ignore"):
-                c[...] = (a.mT if gemm.a.transposed else a).astype(wide) @ (b.mT if gemm.b.transposed else b).astype(
-                    wide
-                )
+                c[...] = a @ b + numpy_view(bias, gemm.dtype, (gemm.c.rows, 1), (1, 0)) if gemm.bias else a @ b
 
-        def run(stream, a, b, c, workspace):
-            self._enqueue(stream, lambda: multiply((a, b, c)))
+        def run(stream, a, b, c, workspace, bias=None):
+            self._enqueue(stream, lambda: multiply((a, b, c), bias))
 
         return [Candidate(run, 0)] * most

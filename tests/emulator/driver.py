@@ -22,6 +22,7 @@ from baracuda_array._backends.cuda import compiler
 from baracuda_array._backends.cuda.driver import CudaError
 
 from .blas import EmulatedBlas
+from .dnn import EmulatedDnn
 from .fft import EmulatedFft
 from .solver import EmulatedSolver
 
@@ -113,6 +114,7 @@ class EmulatedDriver:
         _runtime()  # Kernels load on several threads, which must not each load a runtime of their own.
         self.compiler = HostCompiler()
         self.blas = EmulatedBlas(self.enqueue)
+        self.dnn = EmulatedDnn(self.enqueue)
         self.fft = EmulatedFft(self.enqueue)
         self.solver = EmulatedSolver(self.enqueue)
         self._streams = {0: collections.deque()}

@@ -161,7 +161,7 @@ def scan(descriptor: Scan, preferences: Preferences) -> Plan:
 
 def matmul(descriptor: Matmul, preferences: Preferences) -> Plan:
     """The plan for a matrix product."""
-    dtype, batch, m, n, k, a_strides, b_strides, _ = descriptor
+    dtype, batch, m, n, k, a_strides, b_strides, *_ = descriptor
     wide, c_strides = dtypes.widened(dtype), dense_strides((*batch, m, n))
 
     def run(queue: int, operands: Sequence[int]) -> None:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
+from typing import Any
 
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
+from ..._planning.plan import Algorithm, Plan
 from . import (
     accumulate,
+    autotune,
     conv,
     correlate,
+    cudnn_plans,
     fft,
     indexed,
     interleave,
@@ -50,7 +55,7 @@ class CudaBackend(Backend):
             "map": maps.algorithms(driver),
             "reduce": reductions.algorithms(driver),
             "scan": scan.algorithms(driver),
-            "matmul": matmul.algorithms(driver, legacy),
+            **matmul.algorithms(driver),
             "conv": conv.algorithms(driver),
             "sort": sort.algorithms(driver),
             "searchsorted": search.algorithms(driver),
@@ -67,6 +72,7 @@ class CudaBackend(Backend):
             **regions.algorithms(driver),
             **{family: indexed.algorithms(driver, family) for family in ("gather", "scatter", "compact")},
         }
+        self._autotuner = autotune.Autotuner(driver, legacy, self._versions)
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
 
     def _queue(self, handle: int, owner: object) -> Queue:
@@ -76,6 +82,11 @@ class CudaBackend(Backend):
     def defers(self, preferences: Preferences) -> bool:
         """A forced map algorithm can refuse an op, and that error must come from the op's call."""
         return all(preferences.algorithm != algorithm.name for algorithm in self.algorithms["map"])
+
+    def tuned(self, algorithms: Sequence[Algorithm], descriptor: Any, preferences: Preferences) -> Plan | None:
+        """See Backend."""
+        applies = autotune.applies(descriptor, preferences)
+        return self._autotuner.choose(algorithms, descriptor, preferences) if applies else None
 
     def new_queue(self) -> Queue:
         """See Backend."""
@@ -105,5 +116,10 @@ class CudaBackend(Backend):
 
     def describe(self) -> dict[str, str]:
         """See Backend."""
+        return self._versions("conv")
+
+    def _versions(self, family: str) -> dict[str, str]:
+        """cuDNN is slow to load, so it is left out for a family that does not use it."""
         blas = matmul.library(self.driver)
-        return self.driver.describe() | {"cuBLASLt": "not found" if blas is None else blas.version}
+        versions = self.driver.describe() | {"cuBLASLt": "not found" if blas is None else blas.version}
+        return versions | {"cuDNN": cudnn_plans.version(self.driver)} if family == "conv" else versions

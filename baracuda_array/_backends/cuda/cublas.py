@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -47,13 +48,15 @@ class Gemm(NamedTuple):
     #: A power of two, at most 16, that divides the addresses of each of a, b and c.
     alignments: tuple[int, ...]
     tf32: bool
+    #: Whether a vector, at a multiple of 16, is added to each column of c.
+    bias: bool = False
 
 
 class Candidate(NamedTuple):
     """One of the library's kernels for a Gemm."""
 
-    #: Takes the stream and the addresses of a, b, c and the workspace.
-    run: Callable[[int, int, int, int, int], None]
+    #: Takes the stream and the addresses of a, b, c, the workspace and any bias.
+    run: Callable[..., None]
     workspace_size: int
 
 
@@ -99,7 +102,11 @@ class CublasLt:
                 operands = (one, a, for_a, b, for_b, zero, c, for_c, c, for_c)
                 in_context(matmul, handle, operation, *operands, algorithm, workspace, size, stream)
 
-            return Candidate(run, size)
+            def run_with_bias(stream: int, a: int, b: int, c: int, workspace: int, bias: int) -> None:
+                problem.point_at(bias)
+                run(stream, a, b, c, workspace)
+
+            return Candidate(run_with_bias if gemm.bias else run, size)
 
         return [candidate(results[i]) for i in range(found.value)]
 
@@ -117,6 +124,11 @@ class _Problem:
         weakref.finalize(self, lt.matmul_desc_destroy, self.operation)
         for key, matrix in ((lt.MatmulDescAttribute.TRANSA, gemm.a), (lt.MatmulDescAttribute.TRANSB, gemm.b)):
             _set(lt.matmul_desc_set_attribute, self.operation, key, ctypes.c_int32(matrix.transposed))
+        if gemm.bias:
+            put, keys = lt.matmul_desc_set_attribute, lt.MatmulDescAttribute
+            _set(put, self.operation, keys.EPILOGUE, ctypes.c_uint32(lt.Epilogue.BIAS))
+            self._set_bias = functools.partial(_set, put, self.operation, keys.BIAS_POINTER)
+            self.point_at(16)  # The choice of kernels depends on its alignment.
         self.layouts = []
         keys, put = lt.MatrixLayoutAttribute, lt.matrix_layout_set_attribute
         for matrix in (gemm.a, gemm.b, gemm.c):
@@ -126,6 +138,9 @@ class _Problem:
             if gemm.count > 1:
                 _set(put, layout, keys.BATCH_COUNT, ctypes.c_int32(gemm.count))
                 _set(put, layout, keys.STRIDED_BATCH_OFFSET, ctypes.c_int64(matrix.batch_stride))
+
+    def point_at(self, bias: int) -> None:
+        self._set_bias(ctypes.c_uint64(bias))
 
 
 def _set(setter: Callable[..., None], descriptor: int, key: int, value: Any) -> None:

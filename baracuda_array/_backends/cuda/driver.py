@@ -14,6 +14,7 @@ from ..._core.backend import HostArray
 from ..._planning.plan import Runner
 from .compiler import Nvrtc
 from .cublas import CublasLt
+from .cudnn import CuDnn
 from .cufft import CuFft
 from .cusolver import CuSolver
 
@@ -151,6 +152,14 @@ class Driver:
     def blas(self) -> CublasLt:
         """The vendor's matrix products, loaded on first use."""
         return CublasLt(self.in_context)
+
+    @functools.cached_property
+    def dnn(self) -> CuDnn | Exception:
+        """The vendor's convolutions and attention, loaded on first use; or why they cannot be."""
+        try:
+            return CuDnn(self.in_context)
+        except Exception as error:  # The loaders' errors have no narrower base.
+            return error.with_traceback(None)
 
     @functools.cached_property
     def fft(self) -> CuFft:

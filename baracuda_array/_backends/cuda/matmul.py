@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Sequence
 
 from ..._core import dtypes
-from ..._core.backend import Queue
 from ..._core.context import Preferences
 from ..._core.layout import merge_axes
 from ..._planning.matmul import Matmul, lies_by_rows
@@ -55,7 +54,7 @@ def _warn_once(reason: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def _cublaslt(queue: Queue, driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
+def _cublaslt(driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
     if dtypes.kind(problem.dtype) not in "fc":
         raise Declined(f"it has no {problem.dtype} products")
     m, n, k, itemsize = problem.m, problem.n, problem.k, problem.dtype.itemsize
@@ -83,37 +82,38 @@ def _cublaslt(queue: Queue, driver: Driver, problem: Matmul, preferences: Prefer
 
     tf32 = preferences.tf32 and dtypes.real_part(problem.dtype) is dtypes.float32
     a, b = _column_major(m, k, a_strides, a_step), _column_major(k, n, problem.b_strides[-2:], b_step)
-    gemm = Gemm(problem.dtype, part, b, a, Matrix(n, m, n, c_step), (b_alignment, a_alignment, c_alignment), tf32)
+    alignments = b_alignment, a_alignment, c_alignment
+    gemm = Gemm(problem.dtype, part, b, a, Matrix(n, m, n, c_step), alignments, tf32, problem.bias)
     blas = library(driver)
     if blas is None:
         raise Declined("the library cannot be loaded")
     limit = DEFAULT_WORKSPACE if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
-    tune = preferences.autotune and not preferences.deterministic
-    candidates = blas.candidates(gemm, limit, TUNED_CANDIDATES if tune else 1)
+    sku = f"{problem.family}.cublaslt.{'nt'[a.transposed]}{'nt'[b.transposed]}"
+
+    def planned(candidate: Candidate, sku: str) -> Plan:
+        multiply, workspace_size = candidate
+
+        def run(stream: int, operands: Sequence[int]) -> None:
+            a, b, c, workspace = operands if workspace_size else (*operands, 0)
+            for a_shift, b_shift, c_shift in calls:
+                multiply(stream, b + b_shift, a + a_shift, c + c_shift, workspace)
+
+        def run_with_bias(stream: int, operands: Sequence[int]) -> None:
+            a, b, bias, c, workspace = operands if workspace_size else (*operands, 0)
+            multiply(stream, b, a, c, workspace, bias)
+
+        executable = Executable(run_with_bias if problem.bias else run)
+        return Plan(sku, problem.precision(tf32=tf32), lambda: executable, workspace_size)
+
+    candidates = blas.candidates(gemm, limit, 1)
     if not candidates:
         raise Declined("the library has no kernel for these sizes and strides")
-    multiply, workspace_size = _fastest(queue, gemm, candidates) if len(candidates) > 1 else candidates[0]
-
-    def run(stream: int, operands: Sequence[int]) -> None:
-        a, b, c, workspace = operands if workspace_size else (*operands, 0)
-        for a_shift, b_shift, c_shift in calls:
-            multiply(stream, b + b_shift, a + a_shift, c + c_shift, workspace)
-
-    sku = f"matmul.cublaslt.{'nt'[a.transposed]}{'nt'[b.transposed]}"
-    return Plan(sku, problem.precision(tf32=tf32), lambda: Executable(run), workspace_size)
-
-
-def _fastest(queue: Queue, gemm: Gemm, candidates: Sequence[Candidate]) -> Candidate:
-    """Time the candidates on scratch memory."""
-    spans = [(gemm.count - 1) * x.batch_stride + x.columns * x.leading for x in (gemm.a, gemm.b, gemm.c)]
-    sizes = [span * gemm.dtype.itemsize for span in spans] + [max(c.workspace_size for c in candidates)]
-    scratch = [queue.allocate(size) for size in sizes]
-
-    def seconds(candidate: Candidate) -> float:
-        work = functools.partial(candidate.run, queue.handle, *(buffer.address for buffer in scratch))
-        return min(queue.timed(work)() for _ in range(3))
-
-    return min(candidates, key=seconds)
+    plan = planned(candidates[0], sku)
+    plan.variants = lambda: (
+        planned(candidate, f"{sku}.{rank}")
+        for rank, candidate in enumerate(blas.candidates(gemm, limit, TUNED_CANDIDATES)[1:], 2)
+    )
+    return plan
 
 
 def _tiled(driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
@@ -121,7 +121,7 @@ def _tiled(driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
     sku = f"matmul.tiled.{tile}"
 
     def prepare() -> Executable:
-        dtype, batch, m, n, k, a_strides, b_strides, _ = problem
+        dtype, batch, m, n, k, a_strides, b_strides, *_ = problem
         operands = (((*batch, m, k), a_strides), ((*batch, k, n), b_strides))
         reaches = [sum(abs(stride) * length for length, stride in zip(*operand, strict=True)) for operand in operands]
         arguments = Arguments(wide=max(math.prod(batch) * m * n, k, *reaches) >= kernel.NARROW_INDEX_LIMIT)
@@ -139,9 +139,7 @@ def _tiled(driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
     return Plan(sku, problem.precision(), prepare)
 
 
-def algorithms(driver: Driver, queue: Queue) -> list[Algorithm]:
-    """Best first. Tuning runs on `queue`."""
-    return [
-        Algorithm.of("cublaslt", "cublas", _cublaslt, queue, driver),
-        Algorithm.of("tiled_matmul", "bespoke", _tiled, driver),
-    ]
+def algorithms(driver: Driver) -> dict[str, list[Algorithm]]:
+    """Of each family, best first."""
+    vendor = Algorithm.of("cublaslt", "cublas", _cublaslt, driver)
+    return {"matmul": [vendor, Algorithm.of("tiled_matmul", "bespoke", _tiled, driver)], "linear": [vendor]}

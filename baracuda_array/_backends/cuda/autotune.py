@@ -1,0 +1,153 @@
+"""Choosing among the algorithms for a compute-bound problem by timing them, once for each bucket of sizes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import json
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from ..._core.backend import Queue
+from ..._core.context import Preferences
+from ..._core.profiling import Candidate
+from ..._planning.conv import Convolution
+from ..._planning.matmul import Matmul
+from ..._planning.plan import Algorithm, Declined, Plan, check_workspace
+from . import compiler, kernel
+from .driver import Driver
+
+#: A convolution of fewer products takes about as long as its launch, whichever algorithm runs it.
+FEWEST_PRODUCTS = 1 << 28
+#: A candidate whose second run takes this many times the best time so far is not run again.
+HOPELESS = 3
+#: The others get this many rounds, each of about so many seconds and at most so many runs.
+ROUNDS, ROUND_SECONDS, MOST_RUNS = 2, 1e-3, 10
+
+_Problem = Convolution | Matmul
+
+
+def applies(problem: object, preferences: Preferences) -> bool:
+    """Whether to choose by timing."""
+    if preferences.deterministic or not isinstance(problem, _Problem):
+        return False
+    if preferences.autotune is None:
+        return isinstance(problem, Convolution) and problem.products >= FEWEST_PRODUCTS
+    return preferences.autotune
+
+
+class Autotuner:
+    """Times plans on `queue`, in scratch memory, and keeps the times on disk."""
+
+    def __init__(self, driver: Driver, queue: Queue, versions: Callable[[str], object]) -> None:
+        self._driver, self._queue = driver, queue
+        #: Gives the hardware and libraries that the times of a family depend on.
+        self._versions = versions
+        self._one_at_a_time = threading.Lock()
+
+    def choose(self, algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences) -> Plan | None:
+        """The fastest plan; or None, for a choice by rule, if none could be timed or can run this problem."""
+        wishes = [algorithm.name for algorithm in algorithms], preferences.tf32, preferences.max_workspace_bytes
+        key = repr((problem.bucket(), wishes, self._versions(problem.family), _code_digest()))
+        path = compiler.cache_path(key, self._driver.compiler.identity).with_suffix(".times")
+        with self._one_at_a_time:
+            stored = _known.get(path) or _read(path)
+            if stored:
+                return _revived(_known.setdefault(path, stored), algorithms, problem, preferences)
+            try:
+                best, candidates = self._race(algorithms, problem, preferences)
+            except MemoryError:
+                return None
+            if best is not None:
+                best.candidates = _known[path] = candidates
+                compiler.write_cached(path, json.dumps(candidates).encode())
+            return best
+
+    def _race(
+        self, algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences
+    ) -> tuple[Plan | None, tuple[Candidate, ...]]:
+        buffers, addresses = [], []
+        for shape, strides, alignment in problem.operands:
+            below = sum((n - 1) * -stride for n, stride in zip(shape, strides, strict=True) if stride < 0)
+            above = sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True) if stride > 0)
+            start = kernel.ceil_div(below * problem.dtype.itemsize, 256) * 256 + alignment
+            buffers.append(self._queue.allocate(start + (above + 1) * problem.dtype.itemsize))
+            addresses.append(buffers[-1].address + start)
+        best, least, candidates = None, math.inf, []
+        for algorithm in algorithms:
+            try:
+                plans = _plans(algorithm, problem, preferences)
+            except Declined as reason:
+                candidates.append(Candidate(algorithm.name, reason=str(reason)))
+                continue
+            for plan in plans:
+                candidate = Candidate(algorithm.name, plan.sku, workspace_size=plan.workspace_size)
+                try:
+                    check_workspace(plan, preferences)
+                except Declined as reason:
+                    candidates.append(candidate._replace(reason=str(reason)))
+                    continue
+                seconds = self._seconds(plan, addresses, least)
+                candidates.append(candidate._replace(seconds=seconds))
+                if seconds < least:
+                    best, least = plan, seconds
+        return best, tuple(sorted(candidates, key=lambda c: math.inf if c.seconds is None else c.seconds))
+
+    def _seconds(self, plan: Plan, addresses: list[int], least: float) -> float:
+        queue, run = self._queue, plan.compile().run
+        workspace = [queue.allocate(plan.workspace_size)] if plan.workspace_size else []
+        operands = addresses + [buffer.address for buffer in workspace]
+
+        def repeat(runs: int) -> None:
+            for _ in range(runs):
+                run(queue.handle, operands)
+
+        def timed(runs: int) -> float:
+            # With a run already under way, the clock does not count the host's time to launch the first.
+            repeat(1)
+            return queue.timed(functools.partial(repeat, runs))() / runs
+
+        once = timed(1)
+        if once > HOPELESS * least:
+            return once
+        return min(timed(math.ceil(ROUND_SECONDS / max(once, ROUND_SECONDS / MOST_RUNS))) for _ in range(ROUNDS))
+
+
+#: What this process has timed or read, which also serves where the disk cannot be written.
+_known: dict[Path, tuple[Candidate, ...]] = {}
+forget = _known.clear
+
+
+def _plans(algorithm: Algorithm, problem: _Problem, preferences: Preferences) -> Iterator[Plan]:
+    plan = algorithm.build(problem, preferences)
+    return itertools.chain([plan], plan.variants())
+
+
+def _read(path: Path) -> tuple[Candidate, ...]:
+    return tuple(Candidate(*fields) for fields in json.loads(compiler.read_cached(path) or "[]"))
+
+
+def _revived(
+    candidates: tuple[Candidate, ...], algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences
+) -> Plan | None:
+    """The plan of the fastest candidate. Another size of the bucket may lack that variant, or be declined."""
+    by_name = {algorithm.name: algorithm for algorithm in algorithms}
+    for candidate in (c for c in candidates if c.seconds is not None):
+        with contextlib.suppress(Declined):
+            plans = _plans(by_name[candidate.algorithm], problem, preferences)
+            usual = next(plans)
+            plan = usual if usual.sku == candidate.sku else next((p for p in plans if p.sku == candidate.sku), usual)
+            check_workspace(plan, preferences)
+            plan.candidates = candidates
+            return plan
+    return None
+
+
+@functools.cache
+def _code_digest() -> str:
+    """Of the Python that shapes the kernels. The key of the cache covers their headers."""
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()

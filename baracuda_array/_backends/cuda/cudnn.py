@@ -1,0 +1,141 @@
+"""Convolutions and attention in cuDNN, through the graphs of its front end."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..._core import dtypes
+from ..._core.dtypes import DType
+from ..._core.layout import Shape, Strides
+from ..._planning.plan import Declined, Runner
+
+_TYPE_NAMES = {dtypes.float16: "HALF", dtypes.bfloat16: "BFLOAT16", dtypes.float32: "FLOAT", dtypes.float64: "DOUBLE"}
+#: Kernels that round more than a sum of products does, or spread a NaN beyond its windows.
+_INEXACT = ("DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION", "FFT", "WINOGRAD")
+
+
+class Port(NamedTuple):
+    """An array that an operation reads or writes. Its address is a multiple of 16."""
+
+    #: As the front end names the argument; for a result, any other name.
+    name: str
+    dtype: DType
+    shape: Shape
+    #: The library wants a proper stride also for an axis of length one.
+    strides: Strides
+
+
+class Operation(NamedTuple):
+    """A graph of one node."""
+
+    #: The front end's method.
+    name: str
+    inputs: tuple[Port, ...]
+    results: tuple[Port, ...]
+    settings: dict[str, Any]
+
+
+class Wishes(NamedTuple):
+    """Which of the library's kernels to consider."""
+
+    tensor_cores: bool
+    #: Only those whose results repeat, or only the others. None takes both.
+    deterministic: bool | None
+    workspace_limit: int
+
+
+class Engine(NamedTuple):
+    """One of the library's kernels for an Operation."""
+
+    name: str
+    #: Takes the addresses of the inputs, of the results, and of the workspace if there is one.
+    run: Runner
+    workspace_size: int
+
+
+class CuDnn:
+    """The library, with one handle for one GPU."""
+
+    def __init__(self, in_context: Callable[..., Any]) -> None:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        # The front end and the library open these by name, which finds pip's copies only once they are loaded.
+        for name in ("cudart", "nvrtc", "cublasLt"):
+            load_nvidia_dynamic_lib(name)
+        import cudnn
+
+        self._cudnn: Any = cudnn
+        self._in_context = in_context
+        self._handle = in_context(cudnn.create_handle)
+        self._stream = 0
+        #: Guards the handle and its stream. Planning and tuning use them outside the lock that launches hold.
+        self._lock = threading.Lock()
+        self.version = f"{cudnn.backend_version_string()}, front end {cudnn.__version__}"
+
+    def engines(self, operation: Operation, wishes: Wishes) -> Iterator[Engine]:
+        """The kernels that can run `operation`, the likely fastest first. Each is built when it is reached."""
+        try:
+            graph = self._locked(self._graph, operation, wishes)
+        except (self._cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError) as error:
+            raise Declined(f"the library refuses it: {str(error).strip().splitlines()[0]}") from None
+        return self._engines(graph, len(operation.inputs) + len(operation.results))
+
+    def _locked(self, function: Callable[..., Any], *args: Any) -> Any:
+        with self._lock:
+            return self._in_context(function, *args)
+
+    def _graph(self, operation: Operation, wishes: Wishes) -> Any:
+        cudnn, dtype = self._cudnn, operation.inputs[0].dtype
+        types = {dtype: getattr(cudnn.data_type, name) for dtype, name in _TYPE_NAMES.items()}
+        wide = types[dtypes.widened(dtype)]
+        graph = cudnn.pygraph(
+            io_data_type=types[dtype], intermediate_data_type=wide, compute_data_type=wide, handle=self._handle
+        )
+        inputs = {
+            port.name: graph.tensor(list(port.shape), list(port.strides), types[port.dtype], name=port.name, uid=uid)
+            for uid, port in enumerate(operation.inputs, 1)
+        }
+        made = getattr(graph, operation.name)(**inputs, **operation.settings)
+        results = [tensor for tensor in (made if isinstance(made, list) else [made]) if tensor is not None]
+        for uid, (tensor, port) in enumerate(zip(results, operation.results, strict=True), len(inputs) + 1):
+            tensor.set_output(True).set_dim(list(port.shape)).set_stride(list(port.strides))
+            tensor.set_data_type(types[port.dtype]).set_uid(uid)
+        graph.validate()
+        graph.build_operation_graph()
+        graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
+        barred = [*_INEXACT, *["TENSOR_CORE"] * (not wishes.tensor_cores)]
+        graph.deselect_numeric_notes([getattr(cudnn.numerical_note, note) for note in barred])
+        if wishes.deterministic is not None:
+            keep = graph.deselect_numeric_notes if wishes.deterministic else graph.select_numeric_notes
+            keep([cudnn.numerical_note.NONDETERMINISTIC])
+        graph.deselect_workspace_greater_than(wishes.workspace_limit)
+        return graph
+
+    def _engines(self, graph: Any, ports: int) -> Iterator[Engine]:
+        seen = set()
+        for index in range(graph.get_execution_plan_count()):
+            name = graph.get_plan_name_at_index(index)
+            if name in seen:
+                continue
+            seen.add(name)
+            try:
+                self._locked(graph.build_plan_at_index, index)
+            except (self._cudnn.cudnnGraphNotSupportedError, RuntimeError):
+                continue
+            size = graph.get_workspace_size_plan_at_index(index)
+            yield Engine(name, self._runner(graph, index, range(1, ports + 1), size), size)
+
+    def _runner(self, graph: Any, index: int, uids: range, workspace_size: int) -> Runner:
+        execute, handle, in_context = graph.execute_plan_at_index, self._handle, self._in_context
+
+        def run(stream: int, operands: Sequence[int]) -> None:
+            with self._lock:
+                if stream != self._stream:
+                    in_context(self._cudnn.set_stream, handle, stream)
+                    self._stream = stream
+                addresses = dict(zip(uids, operands, strict=False))
+                in_context(execute, addresses, operands[-1] if workspace_size else 0, index, handle)
+
+        return run

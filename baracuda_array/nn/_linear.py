@@ -1,0 +1,119 @@
+"""Fully connected layers."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from .._core import dtypes
+from .._core.context import current_scope
+from .._core.layout import Layout, broadcasts_to, layout_of, reshaped_strides
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike, alignment, permuted
+from .._ops.matmul import matmul
+from .._ops.named import has_kernel, run_kernel
+from .._ops.record import converted, reshaped, widened
+from .._ops.tape import tracked, with_derivative
+from .._ops.transfer import as_array
+from .._planning.matmul import Matmul
+from .._standard.statistical import sum
+from ._arguments import placed
+
+__all__ = ["bilinear", "linear"]
+
+
+def _operands(caller: str, *given: ArrayLike | None) -> list[Array]:
+    """Those of the arguments that are not None, as arrays of one dtype on one device."""
+    first = as_array(given[0], caller, placed(*given))
+    arrays = [first, *[as_array(x, caller, first) for x in given[1:] if x is not None]]
+    for x in arrays:
+        if x._layout.dtype is not first._layout.dtype or x._layout.dtype is dtypes.bool_:
+            names = ", ".join(x.dtype.name for x in arrays)
+            raise TypeError(f"{caller}: the arrays must have one numeric dtype, got {names}; convert with astype")
+    return arrays
+
+
+@functools.lru_cache(maxsize=1024)
+def _described(x: Layout, w: Layout, b: Layout, alignments: tuple[int, ...]) -> tuple[Matmul, Layout] | None:
+    """The product with the bias in its epilogue and its result, if the leading axes of `x` are one run of rows."""
+    if len(w.shape) != 2 or b.shape != w.shape[:1] or not (x.size and b.size and b.dense) or alignments[2]:
+        return None
+    n, k = w.shape
+    strides = reshaped_strides(x, (x.size // k, k))
+    if strides is None:
+        return None
+    problem = Matmul(x.dtype, (), x.size // k, n, k, strides, w.strides[::-1], alignments[:2], bias=True)
+    return problem, layout_of(x.backend, x.dtype, (*x.shape[:-1], n))
+
+
+def _rows(x: Array) -> Array:
+    return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def _forward(x: Array, w: Array, b: Array | None = None) -> Array:
+    if b is not None and not tracked(x, w, b):
+        wishes = current_scope().preferences
+        fused = _described(x._layout, w._layout, b._layout, (alignment(x), alignment(w), alignment(b)))
+        ours = wishes.backend == "bespoke" or wishes.algorithm == "tiled_matmul"
+        if fused and not ours and has_kernel(fused[0], x):
+            return run_kernel(fused[0], [x, w, b], fused[1])
+    product = matmul(x, permuted(w, (1, 0)) if w.ndim == 2 else w)
+    return product if b is None else product + b
+
+
+def _backward(saved: tuple[Array | None, ...], wanted: tuple[bool, ...], g: Array) -> list[Array | None]:
+    x, w = saved
+    rows = _rows(g)
+    return [
+        reshaped(matmul(rows, w), (*g.shape[:-1], w.shape[1])) if wanted[0] and w is not None else None,
+        matmul(permuted(rows, (1, 0)), _rows(x)) if wanted[1] and x is not None else None,
+        converted(sum(widened(rows), 0), g.dtype) if wanted[2] else None,
+    ]
+
+
+@listed("numbers", "input, weight, bias", ("cublaslt", "tiled_matmul"))
+def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Array:
+    """`input @ weight.T + bias`, for `input` of (..., features) and `weight` of (outputs, features) or (features,).
+
+    All have one dtype. On a GPU a `bias` of (outputs,) is added in the product's own kernel, before its one rounding.
+
+    >>> print(xp.nn.linear(xp.ones((1, 3)), xp.ones((2, 3)), xp.asarray([0.0, 0.5])))
+    [[3.  3.5]]
+    """
+    if weight is None:
+        raise TypeError("linear: weight must be an array, got None")
+    x, w, *rest = _operands("linear", input, weight, bias)
+    b = rest[0] if rest else None
+    if not x.ndim or w.ndim not in (1, 2) or x.shape[-1] != w.shape[-1]:
+        raise ValueError(
+            f"linear: input must be (..., features) and weight (outputs, features), got {x.shape} and {w.shape}"
+        )
+    if b is not None and b.shape != w.shape[:-1] and not broadcasts_to(b.shape, x.shape[:-1] + w.shape[:-1]):
+        raise ValueError(f"linear: bias must have shape {w.shape[:-1]} or broadcast to the result, got {b.shape}")
+    if w.ndim == 1 or (b is not None and b.shape != w.shape[:1]) or not tracked(x, w, b):
+        return _forward(x, w, b)
+    saved = x if tracked(w) else None, w if tracked(x) else None
+    return with_derivative("linear", [x, w, b], lambda: ([linear(x, w, b)], saved), _backward)[0]
+
+
+@listed("numbers", "input1, input2, weight, bias")
+def bilinear(input1: ArrayLike, input2: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Array:
+    """`input1 @ weight[o] @ input2 + bias[o]` for each output `o`, along the last axes of inputs whose others agree.
+
+    >>> print(xp.nn.bilinear(xp.ones(2), xp.ones(3), xp.ones((1, 2, 3))))
+    [6.]
+    """
+    if input2 is None or weight is None:
+        raise TypeError("bilinear: input2 and weight must be arrays, got None")
+    a, b, w, *rest = _operands("bilinear", input1, input2, weight, bias)
+    if not (a.ndim and b.ndim) or a.shape[:-1] != b.shape[:-1] or w.shape[1:] != (a.shape[-1], b.shape[-1]):
+        raise ValueError(
+            "bilinear: the inputs must be (..., m) and (..., n), and weight (outputs, m, n), "
+            f"got {a.shape}, {b.shape} and {w.shape}"
+        )
+    outputs, m, n = w.shape
+    if rest and rest[0].shape != (outputs,):
+        raise ValueError(f"bilinear: bias must have shape {(outputs,)}, got {rest[0].shape}")
+    halfway = reshaped(linear(widened(b), reshaped(widened(w), (outputs * m, n))), (*b.shape[:-1], outputs, m))
+    total = sum(halfway * widened(a)[..., None, :], -1, dtype=halfway.dtype)
+    return converted(total + rest[0] if rest else total, a.dtype)

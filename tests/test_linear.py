@@ -1,0 +1,72 @@
+"""Fully connected layers."""
+
+import numpy as np
+import pytest
+
+import baracuda_array as xp
+from baracuda_array import nn, plans
+
+from .against_torch import agrees_with_torch
+from .gradients import check_gradients
+from .support import FLOATS, assert_close, assert_equal, noise, put, widen
+
+
+def linear(nn, *arrays):
+    return nn.linear(*arrays)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("leading", [(), (9,), (3, 16)], ids=str)
+def test_linear(device, dtype, leading):
+    x, w, b = noise((*leading, 40), dtype), noise((24, 40), dtype, 1), noise(24, dtype, 2)
+    agrees_with_torch(linear, x, w, b, wrt=(0, 1, 2))
+    agrees_with_torch(linear, x, w, wrt=(1,))
+
+
+def test_unusual_operands(device):
+    x, w, b = noise((6, 5, 7)), noise((3, 7), seed=1), noise(4, seed=2)
+    agrees_with_torch(lambda nn, x, w, b: nn.linear(x, w, b[1:]), x, w, b, wrt=(0, 1, 2))
+    agrees_with_torch(lambda nn, x, w, b: nn.linear(x[::2, :2], w, b[:3]), x, w, b, wrt=(0, 2))
+    agrees_with_torch(lambda nn, x, w, b: nn.linear(x[:, 0, ::2], w[:, ::2], b[:3]), x, w, b, wrt=(0, 1))
+    agrees_with_torch(lambda nn, x, w, b: nn.linear(x[0], w.T[:3].T[:, :1] * w, b[:1]), x, w, b, wrt=(0, 1, 2))
+    agrees_with_torch(lambda nn, x, w: nn.linear(x, w[0]), x, w, wrt=(0, 1))
+    agrees_with_torch(lambda nn, x, w, b: nn.linear(x[:0], w, b[:3]), x, w, b, wrt=(0, 1, 2))
+    agrees_with_torch(lambda nn, x, w, b: nn.linear(x[0, :, :0], w[:, :0], b[:3]), x, w, b, wrt=(2,))
+    whole = np.arange(6, dtype=np.int32).reshape(2, 3)
+    assert_equal(nn.linear(put(whole), put(whole), put(whole[0, :2])), whole @ whole.T + whole[0, :2])
+
+
+def test_second_derivatives(device):
+    check_gradients(nn.linear, noise((2, 3), float), noise((4, 3), float, 1), noise(4, float, 2))
+
+
+def test_the_bias_is_added_in_the_product(gpu):
+    x, w, b = (put(noise(shape, xp.bfloat16)) for shape in ((4, 8, 64), (32, 64), 32))
+    assert plans.select(nn.linear, x, w, b).sku.startswith("linear.cublaslt")
+    with xp.profile() as profile:
+        y, other = nn.linear(x, w, b), nn.linear(x, w, w[0, :32])
+        xp.evaluate(y, other)
+    assert len(profile.launches) == 2
+    assert_close(y, widen(x) @ widen(w).T + widen(b), scale=8, dtype=xp.bfloat16)
+    assert_close(other, widen(x) @ widen(w).T + widen(w)[0, :32], scale=8, dtype=xp.bfloat16)
+    with plans.prefer(backend="bespoke"), xp.profile() as profile:
+        xp.evaluate(nn.linear(x, w, b))
+    assert profile.launches[0].sku.startswith("matmul.tiled")
+
+
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float16], ids=str)
+def test_bilinear(device, dtype):
+    arrays = [noise(shape, dtype, seed) for seed, shape in enumerate([(2, 5, 3), (2, 5, 4), (6, 3, 4), 6])]
+    agrees_with_torch(lambda nn, *given: nn.bilinear(*given), *arrays, wrt=(0, 1, 2, 3))
+
+
+def test_bad_arguments(device):
+    x, w = xp.ones((2, 3)), xp.ones((4, 3))
+    with pytest.raises(ValueError, match=r"linear: input must be .* got \(2, 3\) and \(3, 4\)"):
+        nn.linear(x, w.T)
+    with pytest.raises(ValueError, match=r"linear: bias must have shape \(4,\)"):
+        nn.linear(x, w, xp.ones(3))
+    with pytest.raises(TypeError, match="one numeric dtype, got float64, float32"):
+        nn.linear(x, w.astype(xp.float32))
+    with pytest.raises(ValueError, match="bilinear: the inputs must be"):
+        nn.bilinear(x, x, xp.ones((1, 3, 2)))
