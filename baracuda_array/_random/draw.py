@@ -204,6 +204,10 @@ class Draw:
         index = recipe(iota, (), context_from(home))
         return defer(spec, ((index, 0), (self._state.key, None), (position, None), *operands), home, weight)
 
+    def stream(self) -> tuple[bytes, bytes]:
+        """The encoded key and the call's next position, for a kernel that draws by itself."""
+        return self._state.key, _encode(self._next_position())
+
     def _next_position(self) -> int:
         position, state = self._position, self._state
         if position is None:

@@ -1,6 +1,7 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
 from ._activations import *
+from ._attention import *
 from ._embeddings import *
 from ._gated import *
 from ._indexing import *
@@ -8,6 +9,7 @@ from ._noise import *
 from ._norms import *
 from ._overlaps import *
 from ._padding import *
+from ._positions import *
 from ._regions import *
 from ._resizing import *
 from ._sampling import *

@@ -8,6 +8,7 @@ from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
 from . import (
     accumulate,
+    attention,
     conv,
     correlate,
     fft,
@@ -59,6 +60,7 @@ class CudaBackend(Backend):
             "accumulate": accumulate.algorithms(driver),
             "softmax": softmax.algorithms(driver),
             "norm": norm.algorithms(driver),
+            "attention": attention.algorithms(driver),
             "correlate": correlate.algorithms(driver),
             "interleave": interleave.algorithms(driver),
             "resample": resample.algorithms(driver),

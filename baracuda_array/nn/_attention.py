@@ -1,0 +1,222 @@
+"""Scaled dot-product attention: its arguments, and the calls of its kernels."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._core import dtypes
+from .._core.layout import Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike, alignment, stretched
+from .._ops.named import has_kernel, run_kernel
+from .._ops.record import constant, converted, home_of, reshaped, uninitialized
+from .._ops.tape import tracked, with_derivative
+from .._ops.transfer import as_array
+from .._planning.attention import Attention
+from .._planning.conv import Tensor
+from .._random.draw import Draw
+from .._random.generator import Generator
+from . import _attention_blocks as blocks
+from ._arguments import floats, number, placed, switch
+from ._attention_blocks import Inputs
+from ._noise import _generator
+from ._rows import conformed
+
+__all__ = ["scaled_dot_product_attention"]
+
+_NAME = "scaled_dot_product_attention"
+#: The scale, whether it is causal, and the probability of dropout.
+_Options = tuple[float, bool, float]
+
+
+class _Form(NamedTuple):
+    """The axes before the last two, after broadcasting."""
+
+    batch: Shape
+    heads: int
+    key_heads: int
+    result: Shape
+    #: Whether q, k and v have the descriptor's shapes already.
+    ready: bool
+
+
+@functools.lru_cache(maxsize=1024)
+def _form(q: Shape, k: Shape, v: Shape, mask: Shape | None, slopes: Shape | None, grouped: bool) -> _Form:
+    got = f"got shapes {q}, {k} and {v}"
+    if min(len(q), len(k), len(v)) < 2 + grouped:
+        axes = "heads, positions and width with enable_gqa" if grouped else "positions and width"
+        raise ValueError(f"{_NAME}: query, key and value must end in axes for {axes}, {got}")
+    if q[-1] != k[-1]:
+        raise ValueError(f"{_NAME}: query and key must have the same width, {got}; their last axes must match")
+    if k[-2] != v[-2]:
+        raise ValueError(f"{_NAME}: key and value must have as many positions, {got}; their axes -2 must match")
+    batch = broadcast_shapes([q[:-3], k[:-3], v[:-3]], _NAME)
+    counts = [shape[-3] if len(shape) > 2 else 1 for shape in (q, k, v)]
+    heads = counts[0] if grouped else next((n for n in counts if n != 1), 1)
+    if any(n not in (1, heads) and (not grouped or not n or heads % n) for n in counts):
+        rule = "divide that of query" if grouped else "equal that of query, unless enable_gqa is set"
+        raise ValueError(f"{_NAME}: the numbers of heads of key and value, in axis -3, must {rule}; {got}")
+    leading = (*batch, heads)[: max(len(q), len(k), len(v)) - 2]
+    for name, shape, target in (
+        ("attn_mask", mask, (*leading, q[-2], k[-2])),
+        ("alibi_slopes", slopes, leading or (1,)),
+    ):
+        if shape is not None and not broadcasts_to(shape, target):
+            raise ValueError(f"{_NAME}: {name} must broadcast to {target}, got shape {shape}")
+    key_heads = math.lcm(*counts[1:])
+    ready = len(batch) == 1 and (q[:-2], k[:-2], v[:-2]) == (leading, *[(*batch, key_heads)] * 2)
+    return _Form(batch, heads, key_heads, (*leading, q[-2], v[-1]), ready)
+
+
+def _folded(x: Array, batch: Shape, heads: int | None = None) -> Array:
+    """`x` with one axis for `batch`, and each head repeated to make `heads`. Without those it may still broadcast."""
+    x = reshaped(x, (1,) * (len(batch) + 3 - x.ndim) + x.shape)
+    *own, count, rows, columns = x.shape
+    if heads is None and math.prod(own) == 1:
+        return reshaped(x, (1, count, rows, columns))
+    repeats = 1 if heads is None else heads // count
+    x = stretched(x[..., None, :, :], (*batch, count, repeats, rows, columns))
+    return reshaped(x, (math.prod(batch), count * repeats, rows, columns))
+
+
+class _Kernels(NamedTuple):
+    """The descriptors, and the layouts of what they write."""
+
+    inference: Attention
+    forward: Attention
+    backward: Attention
+    out: Layout
+    statistic: Layout
+    gradients: list[Layout]
+
+
+@functools.lru_cache(maxsize=1024)
+def _described(options: _Options, slopes: bool, *operands: tuple[Layout, int]) -> _Kernels:
+    scale, causal, dropout = options
+    q, k, v, *masks = (Tensor(layout.shape, layout.strides, remainder) for layout, remainder in operands)
+    backend, dtype = operands[0][0].backend, operands[0][0].dtype
+    mask, mask_dtype = (masks[0], operands[3][0].dtype) if masks else (None, None)
+    problem = Attention(dtype, q, k, v, scale, causal, mask, mask_dtype, slopes, dropout)
+    out, *gradients = (layout_of(backend, dtype, x.shape, x.strides) for x in (problem.out, *problem.gradients))
+    forward, statistic = problem._replace(statistic=True), layout_of(backend, dtypes.widened(dtype), q.shape[:3])
+    return _Kernels(problem, forward, forward._replace(backward=True), out, statistic, gradients)
+
+
+def _kernels(inputs: Inputs, options: _Options) -> _Kernels:
+    operands = [(x._layout, alignment(x)) for x in inputs[:4] if x is not None]
+    return _described(options, inputs.slopes is not None, *operands)
+
+
+def _operands(inputs: Inputs, stream: Sequence[bytes]) -> list[Array | bytes]:
+    """Those that both passes begin with."""
+    *arrays, slopes = inputs
+    if slopes is not None:
+        arrays.append(conformed(slopes, layout_of(slopes._layout.backend, slopes.dtype, slopes.shape)))
+    return [*[x for x in arrays if x is not None], *stream]
+
+
+def _backward(
+    options: _Options, stream: Sequence[bytes], saved: Any, wanted: Sequence[bool], g: Array
+) -> list[Array | None]:
+    inputs, results = Inputs(*saved[0]), saved[1]
+    # What was saved may be a copy, with other strides and another alignment than the forward pass saw.
+    kernels = _kernels(inputs, options)
+    if results is None or not any(wanted[:3]) or tracked(g) or not has_kernel(kernels.backward, g):
+        return blocks.gradients(kernels.backward, inputs, stream, wanted, g)
+    out, statistic = results
+    dk, dv = (uninitialized(layout, home_of(inputs.q)) for layout in kernels.gradients[1:])
+    operands = [*_operands(inputs, stream), conformed(out, kernels.out), conformed(g, kernels.out), statistic, dk, dv]
+    found = [run_kernel(kernels.backward, operands, kernels.gradients[0]), dk, dv]
+    if not any(wanted[3:]):
+        return [*found, None, None]
+    return [*found, *blocks.gradients(kernels.backward, inputs, stream, (False,) * 3 + tuple(wanted[3:]), g)[3:]]
+
+
+def _attend(inputs: Inputs, options: _Options, stream: Sequence[bytes]) -> Array:
+    kernels, order, q = _kernels(inputs, options), tracked(*inputs), inputs.q
+    if not order and q._layout.size and has_kernel(kernels.inference, q):
+        return run_kernel(kernels.inference, _operands(inputs, stream), kernels.out)
+    if order != 1:
+        return blocks.attended(kernels.inference, inputs, stream, kernels.out)
+
+    def forward() -> tuple[list[Array], Any]:
+        if not (q._layout.size and has_kernel(kernels.forward, q) and has_kernel(kernels.backward, q)):
+            return [blocks.attended(kernels.inference, inputs, stream, kernels.out)], (tuple(inputs), None)
+        statistic = uninitialized(kernels.statistic, home_of(q))
+        out = run_kernel(kernels.forward, [*_operands(inputs, stream), statistic], kernels.out)
+        return [out], (tuple(inputs), (out, statistic))
+
+    return with_derivative(_NAME, inputs, forward, functools.partial(_backward, options, stream))[0]
+
+
+def _mask(given: ArrayLike, q: Array) -> Array:
+    mask = as_array(given, _NAME, q)
+    if mask.dtype is dtypes.bool_ or mask.dtype is q.dtype:
+        return mask
+    if mask.dtype not in dtypes.FLOATS:
+        raise TypeError(f"{_NAME}: attn_mask must hold booleans or real floats, got {mask.dtype}; convert with astype")
+    return converted(mask, dtypes.widened(q.dtype))
+
+
+@listed("floats", "query, key, value, attn_mask, alibi_slopes", ("tiled_attention",))
+def scaled_dot_product_attention(
+    query: ArrayLike, key: ArrayLike, value: ArrayLike, attn_mask: ArrayLike | None = None, dropout_p: float = 0.0,
+    is_causal: bool = False, scale: float | None = None, enable_gqa: bool = False, *,
+    alibi_slopes: ArrayLike | None = None, rng: Generator | None = None,
+) -> Array:  # fmt: skip
+    """`softmax(scale * query @ key.mT + bias) @ value`, in memory linear in the lengths, as is its first derivative.
+
+    `query` is (..., heads, L, E), `key` (..., heads, S, E) and `value` (..., heads, S, Ev), of one dtype. The axes
+    before the last two broadcast, and may be absent. The result is (..., heads, L, Ev), and with four axes lies in
+    memory in the order of `query`'s. A query that sees no key gives zeros.
+
+    attn_mask: broadcasts to (..., heads, L, S). True lets a query see a key; floats are added to the scores.
+    dropout_p: the probability that a weight is dropped, whether training or not. The numbers come from `rng`.
+    is_causal: query `i` sees only the keys up to `i`, both counted from the first. It combines with `attn_mask`.
+    scale: by default `E ** -0.5`.
+    enable_gqa: `key` and `value` may have fewer heads, each of which serves a run of neighbouring query heads.
+    alibi_slopes: broadcasts to (..., heads). A score loses its head's slope times the distance from query to key. The
+        queries are at the last L of the keys' positions, as when decoding, or with `is_causal` at the first.
+
+    >>> q = xp.zeros((3, 4))
+    >>> print(xp.nn.scaled_dot_product_attention(q, q, xp.asarray([[2.0], [4.0], [9.0]]), is_causal=True))
+    [[2.]
+     [3.]
+     [5.]]
+    """
+    q = floats(query, "query", _NAME, placed(query, key, value, attn_mask, alibi_slopes))
+    k, v = floats(key, "key", _NAME, q), floats(value, "value", _NAME, q)
+    if not q._layout.dtype is k._layout.dtype is v._layout.dtype:
+        raise TypeError(
+            f"{_NAME}: query, key and value must have one dtype, got {q.dtype}, {k.dtype} and {v.dtype}; "
+            "convert with astype"
+        )
+    mask = None if attn_mask is None else _mask(attn_mask, q)
+    slopes = None if alibi_slopes is None else floats(alibi_slopes, "alibi_slopes", _NAME, q)
+    p, causal, rng = (
+        number(dropout_p, "dropout_p", _NAME),
+        switch(is_causal, "is_causal", _NAME),
+        _generator(rng, _NAME),
+    )
+    if not 0 <= p <= 1:
+        raise ValueError(f"{_NAME}: dropout_p must lie from 0 to 1, got {p}")
+    shapes = [None if x is None else x._layout.shape for x in (q, k, v, mask, slopes)]
+    form = _form(*shapes, switch(enable_gqa, "enable_gqa", _NAME))
+    scale = (q.shape[-1] or 1) ** -0.5 if scale is None else number(scale, "scale", _NAME)
+    if not math.isfinite(scale):
+        raise ValueError(f"{_NAME}: scale must be finite, got {scale}")
+    stream = Draw(rng, _NAME, None, q).stream() if p else ()
+    if 0 in form.result or not v._layout.size:
+        return constant(0, form.result, q.dtype, q)
+    if not form.ready:
+        q, k, v = _folded(q, form.batch, form.heads), *(_folded(x, form.batch, form.key_heads) for x in (k, v))
+    if mask is not None and not (form.ready and mask.ndim == 4):
+        mask = _folded(mask, form.batch)
+    if slopes is not None:
+        slopes = stretched(converted(slopes, dtypes.widened(q.dtype)), (*form.batch, form.heads))
+        slopes = reshaped(slopes, q.shape[:2])
+    out = _attend(Inputs(q, k, v, mask, slopes), (scale, causal, p), stream)
+    return out if form.ready else reshaped(out, form.result)
