@@ -12,6 +12,7 @@ from ..._planning.plan import Algorithm, Plan
 from . import (
     accumulate,
     autotune,
+    attention,
     conv,
     correlate,
     cudnn_plans,
@@ -64,6 +65,7 @@ class CudaBackend(Backend):
             "accumulate": accumulate.algorithms(driver),
             "softmax": softmax.algorithms(driver),
             "norm": norm.algorithms(driver),
+            "attention": attention.algorithms(driver),
             "correlate": correlate.algorithms(driver),
             "interleave": interleave.algorithms(driver),
             "resample": resample.algorithms(driver),
