@@ -27,14 +27,13 @@ def _attended(torch, q, k, v, attn_scale, use_causal_mask):
 
 
 def _results(torch, operation, given):
-    settings, shape = dict(operation.settings), operation.results[0].shape
+    settings, shape = dict(operation.settings), operation.ports[-1].shape
     if operation.name == "conv_fprop":
         return [_convolved(torch, **given, **settings)]
     if operation.name == "sdpa":
         count = 1 + settings.pop("generate_stats")
         return _attended(torch, **given, **settings)[:count]
     if operation.name == "sdpa_backward":
-        del settings["use_deterministic_algorithm"]
         primals = [given[name].requires_grad_() for name in "qkv"]
         out, stats = _attended(torch, *primals, **settings)
         assert torch.allclose(stats, given["stats"], atol=0.05) and torch.allclose(
@@ -55,19 +54,17 @@ class EmulatedDnn:
     def engines(self, operation, wishes):
         import torch
 
-        ports = operation.inputs + operation.results
+        ports = operation.ports
         assert all(min(port.strides) > 0 for port in ports)
 
         def compute(addresses):
             assert all(address % 16 == 0 for address in addresses)
-            arrays = [numpy_view(at, *port[1:]) for at, port in zip(addresses, ports, strict=False)]
-            given = {
-                port.name: torch.tensor(a.astype(float)) for port, a in zip(operation.inputs, arrays, strict=False)
-            }
-            for array, result in zip(arrays[len(given) :], _results(torch, operation, given), strict=True):
-                assert array.shape == result.shape
+            arrays = {port.name: numpy_view(at, *port[1:]) for at, port in zip(addresses, ports, strict=False)}
+            given = {name: torch.tensor(a.astype(float)) for name, a in arrays.items() if name not in operation.results}
+            for name, result in zip(operation.results, _results(torch, operation, given), strict=True):
+                assert arrays[name].shape == result.shape
                 with np.errstate(all="ignore"):
-                    array[...] = result.detach().numpy()
+                    arrays[name][...] = result.detach().numpy()
 
         def run(stream, operands):
             self._enqueue(stream, lambda addresses=tuple(operands): compute(addresses))

@@ -51,9 +51,7 @@ class Autotuner:
 
     def choose(self, algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences) -> Plan | None:
         """The fastest plan; or None, for a choice by rule, if none could be timed or can run this problem."""
-        wishes = [algorithm.name for algorithm in algorithms], preferences.tf32, preferences.max_workspace_bytes
-        key = repr((problem.bucket(), wishes, self._versions(problem.family), _code_digest()))
-        path = compiler.cache_path(key, self._driver.compiler.identity).with_suffix(".times")
+        path = self._path(algorithms, problem, preferences)
         with self._one_at_a_time:
             stored = _known.get(path) or _read(path)
             if stored:
@@ -66,6 +64,11 @@ class Autotuner:
                 best.candidates = _known[path] = candidates
                 compiler.write_cached(path, json.dumps(candidates).encode())
             return best
+
+    def _path(self, algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences) -> Path:
+        wishes = [algorithm.name for algorithm in algorithms], preferences.tf32, preferences.max_workspace_bytes
+        key = repr((problem.bucket(), wishes, self._versions(problem.family), _code_digest()))
+        return compiler.cache_path(key, self._driver.compiler.identity).with_suffix(".times")
 
     def _race(
         self, algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences

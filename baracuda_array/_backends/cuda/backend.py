@@ -11,8 +11,8 @@ from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
 from ..._planning.plan import Algorithm, Plan
 from . import (
     accumulate,
-    autotune,
     attention,
+    autotune,
     conv,
     correlate,
     cudnn_plans,

@@ -32,8 +32,10 @@ class Operation(NamedTuple):
 
     #: The front end's method.
     name: str
-    inputs: tuple[Port, ...]
-    results: tuple[Port, ...]
+    #: In the order in which a run gets their addresses.
+    ports: tuple[Port, ...]
+    #: The names of the ports that it writes, in the order in which the method returns them.
+    results: tuple[str, ...]
     settings: dict[str, Any]
 
 
@@ -50,7 +52,7 @@ class Engine(NamedTuple):
     """One of the library's kernels for an Operation."""
 
     name: str
-    #: Takes the addresses of the inputs, of the results, and of the workspace if there is one.
+    #: Takes the addresses of the ports, and of the workspace if there is one.
     run: Runner
     workspace_size: int
 
@@ -80,26 +82,28 @@ class CuDnn:
             graph = self._locked(self._graph, operation, wishes)
         except (self._cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError) as error:
             raise Declined(f"the library refuses it: {str(error).strip().splitlines()[0]}") from None
-        return self._engines(graph, len(operation.inputs) + len(operation.results))
+        return self._engines(graph, len(operation.ports))
 
     def _locked(self, function: Callable[..., Any], *args: Any) -> Any:
         with self._lock:
             return self._in_context(function, *args)
 
     def _graph(self, operation: Operation, wishes: Wishes) -> Any:
-        cudnn, dtype = self._cudnn, operation.inputs[0].dtype
+        cudnn, dtype = self._cudnn, operation.ports[0].dtype
         types = {dtype: getattr(cudnn.data_type, name) for dtype, name in _TYPE_NAMES.items()}
         wide = types[dtypes.widened(dtype)]
         graph = cudnn.pygraph(
             io_data_type=types[dtype], intermediate_data_type=wide, compute_data_type=wide, handle=self._handle
         )
+        ports = {port.name: (uid, port) for uid, port in enumerate(operation.ports, 1)}
         inputs = {
-            port.name: graph.tensor(list(port.shape), list(port.strides), types[port.dtype], name=port.name, uid=uid)
-            for uid, port in enumerate(operation.inputs, 1)
+            name: graph.tensor(list(port.shape), list(port.strides), types[port.dtype], name=name, uid=uid)
+            for name, (uid, port) in ports.items()
+            if name not in operation.results
         }
         made = getattr(graph, operation.name)(**inputs, **operation.settings)
         results = [tensor for tensor in (made if isinstance(made, list) else [made]) if tensor is not None]
-        for uid, (tensor, port) in enumerate(zip(results, operation.results, strict=True), len(inputs) + 1):
+        for tensor, (uid, port) in zip(results, map(ports.__getitem__, operation.results), strict=True):
             tensor.set_output(True).set_dim(list(port.shape)).set_stride(list(port.strides))
             tensor.set_data_type(types[port.dtype]).set_uid(uid)
         graph.validate()
