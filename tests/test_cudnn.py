@@ -98,5 +98,5 @@ def test_everything_works_without_the_library(gpu, monkeypatch):
     x, w = noise((1, 4, 6, 7), xp.float16), noise((2, 4, 3, 3), xp.float16)
     with plans.prefer(autotune=True):
         agrees_with_torch(lambda nn, x, w: nn.conv2d(x, w), x, w, wrt=())
-    with plans.prefer(backend="cudnn"), pytest.raises(ValueError, match="No module named 'cudnn'.* extra `cudnn`"):
+    with plans.prefer(backend="cudnn"), pytest.raises(ValueError, match=r"No module named 'cudnn'.* extra `cudnn`"):
         nn.conv2d(put(x), put(w))
