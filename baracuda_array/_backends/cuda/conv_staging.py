@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,20 +23,21 @@ BOUNDARY = 256
 
 
 def copier(driver: Driver, dtype: DType, source: Tensor, target: Tensor) -> Runner:
-    """Compile a copy into a dense `target`, which may have fewer channels than `source` or get zeros for more.
+    """Compile a copy into a dense `target`, whose axes may be shorter than those of `source`, or longer by zeros.
 
     The runner takes the two addresses.
     """
-    order = [axis for axis in memory_order(target.strides) if axis == 1 or target.shape[axis] > 1]
-    padded = target.shape[1] > source.shape[1]
-    place = order.index(1)
-    before, after = (
-        merge_axes(*(tuple(values[axis] for axis in axes) for values in (target.shape, source.strides, target.strides)))
-        for axes in ((order[:place], order[place + 1 :]) if padded else (order, []))
-    )
-    channels = [(target.shape[1], source.strides[1], target.strides[1])] * padded
-    extents, reads, writes = zip(*([*before, *channels, *after] or [(1, 0, 0)]), strict=True)
-    box = tuple((0, source.shape[1] if axis == len(before) else n) for axis, n in enumerate(extents)) * padded
+    runs: list[tuple[int, ...]] = []
+    filled: list[int] = []
+    for padded, group in itertools.groupby(memory_order(target.strides), lambda a: target.shape[a] > source.shape[a]):
+        axes = list(group)
+        columns = [tuple(values[axis] for axis in axes) for values in (target.shape, source.strides, target.strides)]
+        new = list(zip(*columns, strict=True)) if padded else merge_axes(*columns)
+        runs += new
+        filled += [source.shape[axis] for axis in axes] if padded else [run[0] for run in new]
+    extents, reads, writes = zip(*(runs or [(1, 0, 0)]), strict=True)
+    padded = math.prod(filled) < math.prod(extents)
+    box = tuple((0, n) for n in filled) * padded
     code = [Instruction(Do.LOAD, dtype, slot=0, strides=reads, box=box)]
     if padded:
         code += [Instruction(Do.INSIDE, dtypes.bool_, box=box), Instruction(Do.SCALAR, dtype, slot=2)]
