@@ -1,15 +1,18 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
 from ._activations import *
+from ._attention import *
 from ._convolution import *
 from ._embeddings import *
 from ._folding import *
 from ._gated import *
 from ._indexing import *
+from ._linear import *
 from ._noise import *
 from ._norms import *
 from ._overlaps import *
 from ._padding import *
+from ._positions import *
 from ._regions import *
 from ._resizing import *
 from ._sampling import *
