@@ -33,6 +33,7 @@ _CHOICES = {
         "roi_align roi_tiles roi_atomic roi_pool nms_panels "
         "held_rows cluster_rows split_rows held_columns split_columns "
         "tiled_attention "
+        "implicit_gemm "
         "im2col direct_conv "
         "numpy".split()
     ),

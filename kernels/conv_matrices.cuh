@@ -5,7 +5,8 @@
 #pragma once
 
 // Where the lengths are in `extents`. FEWER_TAPS and PHASES are only for the input's gradient.
-enum { TILES_ACROSS, CHANNELS, POSITIONS, TAPS = POSITIONS + RANK, FEWER_TAPS = TAPS + RANK, PHASES = FEWER_TAPS + RANK };
+constexpr int TILES_ACROSS = 0, CHANNELS = 1, POSITIONS = 2, TAPS = POSITIONS + RANK;
+constexpr int FEWER_TAPS = TAPS + RANK, PHASES = FEWER_TAPS + RANK;
 
 // An element's offset and coordinates, or a term of them. Unsigned, as those outside the array may wrap round.
 struct Spot {

@@ -1,6 +1,9 @@
 // A block's tile of a matrix product: the loop over the depth through a ring of STAGES stages, and the epilogue.
 //
 // The including source defines STAGES, WARP_GROUPS (whether to use wgmma), and what the other headers need.
+//
+// A TileProduct holds a thread's `sums`. For each stage the thread calls `publish` when its own copies have arrived;
+// then `start`, which does not wait; and `finish`, after starting the next copies. After `drain` the sums can be read.
 #pragma once
 #include "activation.cuh"
 #if WARP_GROUPS
@@ -20,8 +23,10 @@ template <class Product, class Left, class Right>
 INLINE void sum_over_depth(Product& product, const Left& left, const Right& right, u8* ring, i32 begin, i32 end) {
   constexpr int AHEAD = STAGES - 1 - Product::LAG;
   const auto fill = [&](u32 stage, i32 first) {
-    if (first < end) left.start(ring + stage * STAGE, first, end);
-    if (first < end) right.start(ring + stage * STAGE + ROWS * LINE, first, end);
+    if (first < end) {
+      left.start(ring + stage * STAGE, first, end);
+      right.start(ring + stage * STAGE + ROWS * LINE, first, end);
+    }
     close_copies();
   };
 #pragma unroll 1
@@ -50,6 +55,7 @@ INLINE void store_tile(const Product& product, u8* memory, i32 top, i32 left, i3
   constexpr bool ROUNDED = is_half<Result> && !BIAS && ACTIVATION == NO_ACTIVATION;
   typedef typename Either<ROUNDED, Result, f32>::Type Held;
   constexpr int PITCH = COLUMNS + 8, COUNT = 16 / sizeof(Result), CHUNKS = COLUMNS / COUNT;
+  static_assert(ROWS * CHUNKS % THREADS == 0);
   Held* const tile = (Held*)memory;
   const u32 lane = threadIdx.x % 32;
   __syncthreads();

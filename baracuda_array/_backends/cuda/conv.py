@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._planning.plan import Algorithm
-from . import cudnn_conv
+from . import conv_implicit, cudnn_conv
 from .driver import Driver
 
 
@@ -11,4 +11,5 @@ def algorithms(driver: Driver) -> list[Algorithm]:
     """Best first."""
     return [
         Algorithm.of("cudnn", "cudnn", cudnn_conv.build, driver),
+        Algorithm.of("implicit_gemm", "bespoke", conv_implicit.build, driver),
     ]

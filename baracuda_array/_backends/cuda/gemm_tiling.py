@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from .kernel import ceil_div
@@ -13,11 +14,11 @@ SLACK = 8 * LINE - 16
 #: The shared memory that the system keeps for each block.
 RESERVED = 1024
 
-# For one multiprocessor of an H100, in clocks. They only have to put the tilings in order.
+# Estimates for one multiprocessor of an H100, in clocks. They only have to put the tilings in order.
 #: The sums that get a whole stage's products in a clock, by wgmma and by mma.sync.
-GROUP_RATE, WARP_RATE = 56, 30
+GROUP_RATE, WARP_RATE = 56, 20
 #: The bytes that come from the L2 cache in a clock, and that go to memory.
-LOAD_RATE, STORE_RATE = 36, 16
+LOAD_RATE, STORE_RATE = 52, 16
 #: The wait for a stage that nothing hides, and the start and end of a block.
 LATENCY, OVERHEAD = 700, 2500
 
@@ -70,7 +71,8 @@ class Tiling(NamedTuple):
         together, area = min(blocks, self.together(shared_memory)), self.rows * self.columns
         products = area / (GROUP_RATE if self.warp_groups else WARP_RATE)
         loads = (self.rows + self.columns) * LINE / LOAD_RATE
-        step = max(products, loads, LATENCY / (together * (self.stages - 1)))
+        # The two overlap, but not wholly.
+        step = max(math.hypot(products, loads), LATENCY / (together * (self.stages - 1)))
         return blocks * (steps * step + (OVERHEAD + 2 * area / STORE_RATE) / together)
 
 
