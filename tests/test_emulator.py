@@ -42,6 +42,8 @@ def test_shuffles_and_barriers():
         ("int few[2]; few[t] = 0;", "out of bounds"),
         ("if (t) __syncthreads();", "missed a barrier"),
         ("if (t) __shfl_xor_sync(~0u, t, 1);", "missed a shuffle"),
+        ("unsigned to[4]; load_matrices(to, a.p, false);", "illegal address in shared memory"),
+        ("__shared__ __align__(16) int s[4]; start_copy_or_zeros(s, a.p + 64, false);", "illegal address"),
     ],
 )
 def test_faults(body, message):

@@ -85,6 +85,7 @@ TILINGS = (
     Tiling(True, 192, 64, 3, warps=4, resident=2),
     Tiling(True, 128, 64, 3, warps=4, resident=3),
     Tiling(True, 64, 192, 3, warps=4, resident=2),
+    Tiling(True, 64, 128, 3, warps=4, resident=3),
     Tiling(True, 64, 64, 4, warps=4, resident=3),
     Tiling(False, 128, 128, 3, warps=4, resident=2, across=2),
     Tiling(False, 128, 64, 3, warps=4, resident=3, across=2),
