@@ -23,6 +23,8 @@ class _Flags(threading.local):
 flags = _Flags()
 #: An error names at most this many suspects, and a thread keeps at most this many flags.
 _MOST = 4
+#: An op that finds a bad value, and not a bad index, reports this index.
+BAD_VALUE = UNNAMED + 1
 
 
 def flag(queue: Queue, suspect: str | None) -> Buffer:
@@ -51,7 +53,7 @@ def _new_flag(queue: Queue) -> Buffer:
 
 
 def check() -> None:
-    """Raise IndexError if an op of this thread has met a bad index since the last check."""
+    """Raise IndexError if an op of this thread has met a bad index since the last check; ValueError for a value."""
     while flags.armed:
         queue, (buffer, suspects) = flags.armed.popitem()
         raw = np.empty(16, dtypes.uint8)
@@ -65,4 +67,6 @@ def check() -> None:
             late = (
                 "" if queue.backend.host_memory else "; that was an earlier op, and the present call has not finished"
             )
+            if index == BAD_VALUE:
+                raise ValueError(f"a value is out of range in {' or '.join(suspects)}{late}")
             raise IndexError(f"{which} is out of bounds in {' or '.join(suspects)}{late}")

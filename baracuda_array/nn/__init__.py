@@ -1,6 +1,7 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
 from ._activations import *
+from ._class_losses import *
 from ._embeddings import *
 from ._gated import *
 from ._indexing import *

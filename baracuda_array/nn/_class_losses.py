@@ -1,0 +1,250 @@
+"""The negative log-likelihood of classes, from logits or from log-probabilities."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+from .._autodiff.transforms import vjp
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import Layout, Shape, as_integer, dense_strides, layout_of, memory_order
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike, alignment, view
+from .._ops.indexed import Picks, fault_flag, gather, take_within
+from .._ops.named import has_kernel, run_kernel
+from .._ops.record import context_for, converted, home_of, uninitialized
+from .._ops.slicing import along
+from .._ops.tape import tracked, with_derivative
+from .._ops.transfer import as_array
+from .._planning.losses import CrossEntropy
+from .._planning.rows import rows_along
+from .._standard.elementwise import exp, log
+from .._standard.manipulation import expand_dims
+from .._standard.matrices import indices
+from .._standard.searching import where
+from .._standard.statistical import sum
+from ._arguments import floats, number, placed
+from ._indices import check_range, integers, unwrapped
+from ._loss_terms import class_weights, reduced, reduction_of
+from ._rows import ROW_ALGORITHMS, conformed
+from ._softmax import _peak
+
+__all__ = ["cross_entropy", "nll_loss"]
+
+
+class _Options(NamedTuple):
+    ignored: int
+    smoothing: float
+    reduction: str
+
+
+def _class_axis(x: Array, caller: str) -> int:
+    axis = min(x.ndim - 1, 1)
+    if not x.ndim or not x.shape[axis]:
+        raise ValueError(f"{caller}: input must have shape (C,), (N, C) or (N, C, ...) with C > 0, got {x.shape}")
+    return axis
+
+
+def _without(values: Shape, axis: int) -> Shape:
+    return values[:axis] + values[axis + 1 :]
+
+
+def _classes(target: Any, x: Array, axis: int, caller: str) -> Array:
+    """A class for each row of `x`, as int32 or int64."""
+    classes, shape = integers(target, "target", caller, x), _without(x.shape, axis)
+    if x.ndim == 1 and classes.shape == (1,):
+        classes = classes[0, ...]
+    if classes.shape != shape:
+        raise ValueError(
+            f"{caller}: for an input of shape {x.shape}, whose classes lie along axis {axis}, the target's indices "
+            f"must have shape {shape}, got {classes.shape}"
+        )
+    return classes if classes.dtype is dtypes.int32 else converted(classes, dtypes.int64)
+
+
+def _ignored(ignore_index: Any, caller: str) -> int:
+    ignored = as_integer(ignore_index, "ignore_index", caller)
+    if not -(2**63) <= ignored < 2**63:
+        raise ValueError(f"{caller}: ignore_index must fit in int64, got {ignored}")
+    return ignored
+
+
+def _suspect(caller: str, count: int) -> str:
+    return f"{caller} with {count} classes"
+
+
+def _kept(classes: Array, ignored: int) -> tuple[Array, Array]:
+    """Which rows count, and the classes with zero for the others."""
+    kept = converted(classes, dtypes.int64) != ignored
+    return kept, where(kept, classes, 0)
+
+
+def _composite(x: Array, target: Array, weight: Array | None, options: _Options, dtype: DType) -> Array:
+    axis, (ignored, smoothing, reduction) = min(x.ndim - 1, 1), options
+    wide, count = converted(x, dtypes.widened(dtype)), x.shape[axis]
+    shifted = wide - _peak(wide, (axis,))
+    log_total = log(sum(exp(shifted), axis))
+    weights = None if weight is None else along(weight, axis, x.ndim)
+
+    def expected(masses: Array) -> Array:
+        """The sum of `masses` times the negative log-probabilities. Its sums do not wait for `log_total`."""
+        return sum(masses, axis) * log_total - sum(masses * shifted, axis)
+
+    if target.dtype in dtypes.FLOATS:
+        masses = converted(target, wide.dtype)
+        masses = masses * (1 - smoothing) + smoothing / count if smoothing else masses
+        return reduced(expected(masses if weights is None else masses * weights), reduction, dtype)
+    kept, classes = _kept(target, ignored)
+    check_range(classes, count, _suspect("cross_entropy", count))
+    narrow = dtypes.int32 if count < 2**31 else dtypes.int64
+    hit = along(converted(indices(count, x), narrow), axis, x.ndim) == expand_dims(converted(classes, narrow), axis)
+    losses, shares = log_total - sum(where(hit, shifted, 0), axis), converted(kept, wide.dtype)
+    if weights is not None:
+        shares = where(kept, sum(where(hit, weights, 0), axis), 0)
+        losses = losses * shares
+    if smoothing:
+        spread = count * log_total - sum(shifted, axis) if weights is None else expected(weights)
+        losses = losses * (1 - smoothing) + spread * (smoothing / count)
+    return reduced(where(kept, losses, 0), reduction, dtype, sum(shares) if reduction == "mean" else None)
+
+
+class _Kernels(NamedTuple):
+    """The descriptors, and the layouts of their operands."""
+
+    inference: CrossEntropy
+    forward: CrossEntropy
+    backward: CrossEntropy
+    target: Layout
+    weight: Layout
+    summaries: Layout
+    result: Layout
+    gradient: Layout
+
+
+@functools.lru_cache(maxsize=1024)
+def _kernels(x: Layout, remainder: int, target: DType, weighted: bool, smoothed: bool, reduction: str) -> _Kernels:
+    axis, gradient, index = min(len(x.shape) - 1, 1), x.compact(), None if target in dtypes.FLOATS else target
+    plain = CrossEntropy(rows_along(x, remainder, (axis,)), index, weighted, smoothed, reduction)
+    shape = _without(x.shape, axis)
+    strides = dense_strides(shape, memory_order(_without(gradient.strides, axis)))
+    summaries, wide = plain.summaries
+    return _Kernels(
+        plain,
+        plain._replace(saves=True),
+        plain._replace(saves=True, backward=True),
+        gradient if index is None else layout_of(x.backend, index, shape, strides),
+        layout_of(x.backend, wide, (x.shape[axis],)),
+        layout_of(x.backend, wide, summaries),
+        layout_of(x.backend, x.dtype, shape, strides) if reduction == "none" else layout_of(x.backend, x.dtype, ()),
+        gradient,
+    )
+
+
+def _by_kernel(x: Array, target: Array, weight: Array | None, options: _Options) -> Array | None:
+    """The loss, if the kernels can give it and every derivative that is wanted."""
+    order = tracked(x)
+    if order > 1 or not x.size or tracked(target, weight):
+        return None
+    form = (target.dtype, weight is not None, options.smoothing > 0, options.reduction)
+    kernels = _kernels(x._layout, alignment(x), *form)
+    problem = kernels.forward if order else kernels.inference
+    if not has_kernel(problem, x) or (order and not has_kernel(kernels.backward, x)):
+        return None
+    target = conformed(target, kernels.target)
+    weights = [] if weight is None else [conformed(weight, kernels.weight)]
+    scalars = [
+        dtypes.encode(options.smoothing, kernels.summaries.dtype, "cross_entropy"),
+        dtypes.encode(options.ignored, dtypes.int64, "cross_entropy"),
+    ]
+    suspect = None if problem.index is None else _suspect("cross_entropy", problem.rows.shape[2])
+    flag = fault_flag(context_for(x), suspect)
+    if not order:
+        return run_kernel(problem, [x, target, *weights, *scalars, flag], kernels.result)
+
+    def forward() -> tuple[list[Array], Any]:
+        summaries = uninitialized(kernels.summaries, home_of(x))
+        loss = run_kernel(problem, [x, target, *weights, summaries, *scalars, flag], kernels.result)
+        return [loss], (x, target, weights, summaries)
+
+    return with_derivative("cross_entropy", [x], forward, functools.partial(_backward, options, form, scalars))[0]
+
+
+def _backward(options: _Options, form: Any, scalars: list[bytes], saved: Any, _: object, g: Array) -> list[Array]:
+    x, target, weights, summaries = saved
+    # What was saved may be a copy, with other strides and another alignment than the forward pass saw.
+    kernels = _kernels(x._layout, alignment(x), *form)
+    if tracked(g) or not has_kernel(kernels.backward, g):
+        return list(vjp(lambda x: _composite(x, target, next(iter(weights), None), options, x.dtype), x)[1](g))
+    operands = [x, target, *weights, summaries, *scalars, conformed(g, kernels.result) if g.ndim else g]
+    return [run_kernel(kernels.backward, operands, kernels.gradient)]
+
+
+@listed("floats", "input, target, weight", ROW_ALGORITHMS)
+def cross_entropy(
+    input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, size_average: bool | None = None,
+    ignore_index: int = -100, reduce: bool | None = None, reduction: str = "mean", label_smoothing: float = 0.0,
+) -> Array:  # fmt: skip
+    """The cross entropy of `target` with the softmax of the logits `input`, of shape (C,), (N, C) or (N, C, ...).
+
+    `target` holds either integer classes, in the shape of `input` without the axis C, or probabilities in the shape of
+    `input`. A class equal to `ignore_index` gives no loss and no gradient; any other outside [0, C) raises IndexError
+    by the next wait. `weight` (C,) scales each class, and `label_smoothing` mixes that share of a uniform distribution
+    into the target. The log-probabilities are not stored, nor saved for the gradient.
+
+    Here and in the other losses, `reduction` is "none", "sum" or "mean". If either of the older `size_average` and
+    `reduce` is given they decide instead: `reduce=False` means "none", and else `size_average=False` means "sum".
+    For classes the mean divides by the total weight of those that are not ignored, so without any it is NaN.
+
+    >>> logits = xp.asarray([[0.0, 0.0], [5.0, -xp.inf]])
+    >>> print(xp.round(xp.nn.cross_entropy(logits, xp.asarray([1, 0]), reduction="none"), 4))
+    [0.6931 0.    ]
+    """
+    caller = "cross_entropy"
+    x = floats(input, "input", caller, placed(input, target, weight))
+    axis, dtype = _class_axis(x, caller), x.dtype
+    smoothing = number(label_smoothing, "label_smoothing", caller)
+    if not 0 <= smoothing <= 1:
+        raise ValueError(f"{caller}: label_smoothing must be from 0 to 1, got {label_smoothing}")
+    options = _Options(_ignored(ignore_index, caller), smoothing, reduction_of(reduction, size_average, reduce, caller))
+    given = as_array(target, caller, x)
+    if given.dtype not in dtypes.FLOATS:
+        given = _classes(given, x, axis, caller)
+    elif given.shape != x.shape:
+        raise ValueError(
+            f"{caller}: a target of floats holds probabilities and must have the input's shape {x.shape}, "
+            f"got {given.shape}; convert classes to integers with astype"
+        )
+    elif options.ignored >= 0:
+        raise ValueError(f"{caller}: ignore_index needs a target of classes, got {ignore_index} with probabilities")
+    else:
+        dtype = dtype if isinstance(target, list | tuple) else dtypes.promote((dtype, given.dtype))
+        given = converted(given, dtype)
+    weights = class_weights(weight, x.shape[axis], dtype, caller, x)
+    loss = _by_kernel(x, given, weights, options) if dtype is x.dtype else None
+    return _composite(x, given, weights, options, dtype) if loss is None else loss
+
+
+@listed("floats", "input, weight", ("gather",), "backward")
+def nll_loss(
+    input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, size_average: bool | None = None,
+    ignore_index: int = -100, reduce: bool | None = None, reduction: str = "mean",
+) -> Array:  # fmt: skip
+    """Minus the log-probability in `input` of each class in `target`. The arguments are those of `cross_entropy`.
+
+    >>> print(xp.nn.nll_loss(xp.asarray([[-1.0, -2.0], [-3.0, -4.0]]), xp.asarray([1, 0])))
+    2.5
+    """
+    caller = "nll_loss"
+    x = floats(input, "input", caller, placed(input, target, weight))
+    axis, reduction = _class_axis(x, caller), reduction_of(reduction, size_average, reduce, caller)
+    kept, classes = _kept(_classes(target, x, axis, caller), _ignored(ignore_index, caller))
+    count, strides, wide = x.shape[axis], x._layout.strides, dtypes.widened(x.dtype)
+    weights = class_weights(weight, count, x.dtype, caller, x)
+    index, suspect = unwrapped(classes, count), _suspect(caller, count)
+    picked = gather(Picks(x, view(x, classes.shape, _without(strides, axis)), index, count, strides[axis], suspect))
+    losses, shares = -converted(picked, wide), converted(kept, wide)
+    if weights is not None:
+        shares = where(kept, take_within(weights, index, 0, suspect), 0)
+        losses = losses * shares
+    return reduced(where(kept, losses, 0), reduction, x.dtype, sum(shares) if reduction == "mean" else None)

@@ -1,0 +1,111 @@
+"""What the losses share: their operands, their reductions, and pieces of their formulas."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._core.layout import Shape, broadcast_shapes, broadcasts_to
+from .._fusion import pending
+from .._ops import faults
+from .._ops.array import Array
+from .._ops.record import converted
+from .._ops.tape import detached, tracked
+from .._ops.transfer import as_array
+from .._special.elementary import log_expit
+from .._standard import utility
+from .._standard.searching import where
+from .._standard.statistical import ordered, sum
+from ._arguments import choice, floats, placed, switch
+from ._indices import check_range
+
+REDUCTIONS = ("none", "mean", "sum")
+
+
+def reduction_of(
+    reduction: str, size_average: Any, reduce: Any, caller: str, options: tuple[str, ...] = REDUCTIONS
+) -> str:
+    """The reduction that is meant. Either of the two older arguments overrides `reduction`."""
+    choice(reduction, options, "reduction", caller)
+    if size_average is None and reduce is None:
+        return reduction
+    averages = size_average is None or switch(size_average, "size_average", caller)
+    if reduce is not None and not switch(reduce, "reduce", caller):
+        return "none"
+    return "mean" if averages else "sum"
+
+
+def reduced(losses: Array, reduction: str, dtype: DType, divisor: Array | None = None) -> Array:
+    """The result of a loss. A mean divides by the number of `losses`, unless there is a `divisor`."""
+    if reduction != "none":
+        total = sum(losses)
+        losses = total if reduction == "sum" else total / (losses.size if divisor is None else divisor)
+    return converted(losses, dtype)
+
+
+def operands(caller: str, **named: Any) -> tuple[list[Array], DType]:
+    """Arguments that broadcast together, in the dtype of the arithmetic, and the dtype of the result.
+
+    The first must hold floats. Integers, booleans and Python's numbers among the others do not widen the result.
+    """
+    (name, first), *others = named.items()
+    arrays = [floats(first, name, caller, placed(*named.values()))]
+    dtype = arrays[0].dtype
+    for _, given in others:
+        arrays.append(x := ordered(as_array(given, caller, arrays[0]), caller))
+        if x.dtype is not dtype and x.dtype in dtypes.FLOATS and isinstance(given, Array | np.ndarray):
+            dtype = dtypes.promote((dtype, x.dtype))
+    return [converted(x, dtypes.widened(dtype)) for x in arrays], dtype
+
+
+def common_shape(caller: str, *arrays: Array) -> Shape:
+    """The shape to which `arrays` broadcast."""
+    return broadcast_shapes([x.shape for x in arrays], caller)
+
+
+def factors(given: Any, name: str, caller: str, like: Array) -> Array:
+    """Weights that broadcast to the shape of `like`, in its dtype."""
+    weight = ordered(as_array(given, caller, like), caller)
+    if not broadcasts_to(weight.shape, like.shape):
+        raise ValueError(f"{caller}: {name} must broadcast to the shape {like.shape}, got {weight.shape}")
+    return converted(weight, like.dtype)
+
+
+def class_weights(weight: Any, count: int, dtype: DType, caller: str, like: Array) -> Array | None:
+    """Any weights for `count` classes, in the dtype of the arithmetic for a result of `dtype`."""
+    if weight is None:
+        return None
+    vector = ordered(as_array(weight, caller, like), caller)
+    if vector.shape != (count,):
+        raise ValueError(f"{caller}: weight must have shape ({count},), one for each class, got {vector.shape}")
+    return converted(vector, dtypes.widened(dtype))
+
+
+def require(condition: Array, suspect: str, *results: Array) -> None:
+    """Have the next wait raise ValueError unless `condition` holds everywhere. `results` share its pass over memory."""
+    if condition.size:
+        holds = utility.all(condition)
+        pending.evaluate([x._storage.value for x in (holds, *results)])
+        check_range(where(holds, 0, faults.BAD_VALUE), 1, suspect)
+
+
+def hinge(x: Array) -> Array:
+    """`max(x, 0)`, with a slope of one at zero."""
+    return where(x < 0, 0, x)
+
+
+def floored(x: Array, least: float) -> Array:
+    """`max(x, least)`, with a slope of one everywhere."""
+    return where(x < least, x - detached(x) + least if tracked(x) else least, x)
+
+
+def log_sigmoids(x: Array) -> tuple[Array, Array]:
+    """`log(sigmoid(x))` and `log(sigmoid(-x))`, for the work of one. Both take the same branch at zero, so their
+    derivatives of every order are right there."""
+    positive = x > 0
+    above, below = where(positive, x, 0), where(positive, 0, x)
+    shared = log_expit(above - below)
+    return shared + below, shared - above
