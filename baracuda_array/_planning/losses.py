@@ -21,7 +21,7 @@ class CrossEntropy(NamedTuple):
 
     rows: Rows
     #: Of the classes: int32 or int64. None if the target holds probabilities, which have the dtype of x.
-    index: DType | None
+    classes: DType | None
     weighted: bool
     smoothed: bool
     #: "none", "mean" or "sum".
@@ -44,7 +44,7 @@ class CrossEntropy(NamedTuple):
         """The bytes of the large operands and of the result."""
         rows = self.rows
         losses = rows.dtype.itemsize * (rows.count if self.reduction == "none" else 1)
-        return rows.nbytes * (1 + (self.index is None)), rows.nbytes if self.backward else losses
+        return rows.nbytes * (1 + (self.classes is None)), rows.nbytes if self.backward else losses
 
 
 class Alignments(NamedTuple):

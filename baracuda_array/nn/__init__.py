@@ -1,14 +1,19 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
 from ._activations import *
+from ._box_losses import *
 from ._class_losses import *
+from ._ctc import *
+from ._distances import *
 from ._embeddings import *
 from ._gated import *
 from ._indexing import *
+from ._margin_losses import *
 from ._noise import *
 from ._norms import *
 from ._overlaps import *
 from ._padding import *
+from ._pointwise_losses import *
 from ._regions import *
 from ._resizing import *
 from ._sampling import *

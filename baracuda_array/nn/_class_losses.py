@@ -157,7 +157,7 @@ def _by_kernel(x: Array, target: Array, weight: Array | None, options: _Options)
         dtypes.encode(options.smoothing, kernels.summaries.dtype, "cross_entropy"),
         dtypes.encode(options.ignored, dtypes.int64, "cross_entropy"),
     ]
-    suspect = None if problem.index is None else _suspect("cross_entropy", problem.rows.shape[2])
+    suspect = None if problem.classes is None else _suspect("cross_entropy", problem.rows.shape[2])
     flag = fault_flag(context_for(x), suspect)
     if not order:
         return run_kernel(problem, [x, target, *weights, *scalars, flag], kernels.result)

@@ -47,7 +47,7 @@ def reduced(losses: Array, reduction: str, dtype: DType, divisor: Array | None =
 
 
 def operands(caller: str, **named: Any) -> tuple[list[Array], DType]:
-    """Arguments that broadcast together, in the dtype of the arithmetic, and the dtype of the result.
+    """Arguments in the dtype of the arithmetic, and the dtype of the result.
 
     The first must hold floats. Integers, booleans and Python's numbers among the others do not widen the result.
     """
@@ -102,10 +102,12 @@ def floored(x: Array, least: float) -> Array:
     return where(x < least, x - detached(x) + least if tracked(x) else least, x)
 
 
-def log_sigmoids(x: Array) -> tuple[Array, Array]:
-    """`log(sigmoid(x))` and `log(sigmoid(-x))`, for the work of one. Both take the same branch at zero, so their
-    derivatives of every order are right there."""
+def logistic_loss(x: Array, y: Array, boost: Array | None = None) -> Array:
+    """The binary cross entropy of the logits `x`, with the term of `y` times any `boost`.
+
+    Both logarithms share one softplus, and take the same branch at zero, so derivatives of every order are right there.
+    """
     positive = x > 0
     above, below = where(positive, x, 0), where(positive, 0, x)
     shared = log_expit(above - below)
-    return shared + below, shared - above
+    return (1 - y) * (above - shared) - (y if boost is None else y * boost) * (shared + below)

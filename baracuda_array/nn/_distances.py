@@ -1,0 +1,92 @@
+"""Distances and angles between vectors."""
+
+from __future__ import annotations
+
+import math
+
+from .._core.layout import as_axis
+from .._extras.catalog import listed
+from .._extras.diagonals import triu_indices
+from .._ops.array import Array, ArrayLike, stretched
+from .._ops.indexed import take_within
+from .._ops.record import context_for, converted, flat, widened
+from .._ops.streams import stream_of
+from .._standard.manipulation import concat
+from .._standard.norms import vector_norm
+from .._standard.statistical import sum
+from ._arguments import floats, number, switch
+from ._loss_terms import common_shape, floored, operands
+
+__all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
+
+#: Where ops do not fuse, `pdist` stores about this many differences at a time.
+MOST_DIFFERENCES = 1 << 22
+
+
+def norm_order(p: float, caller: str) -> float:
+    """The checked order of a norm."""
+    if math.isnan(order := number(p, "p", caller)):
+        raise ValueError(f"{caller}: p must be the order of a norm, got {p}")
+    return order
+
+
+def distance(x1: Array, x2: Array, order: float, eps: float, keepdim: bool = False) -> Array:
+    """`pairwise_distance` of checked arguments, in their dtype."""
+    difference = x1 - x2 + eps
+    return vector_norm(difference, axis=-1 if difference.ndim else None, keepdims=keepdim, ord=order)
+
+
+@listed("floats", "x1, x2")
+def pairwise_distance(x1: ArrayLike, x2: ArrayLike, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Array:
+    """The `p`-norm of `x1 - x2 + eps` along the last axis, which `keepdim` leaves with length one.
+
+    >>> print(xp.nn.pairwise_distance(xp.asarray([[3.0, 4.0]]), xp.zeros(2), eps=0))
+    [5.]
+    """
+    caller = "pairwise_distance"
+    (a, b), dtype = operands(caller, x1=x1, x2=x2)
+    common_shape(caller, a, b)
+    options = norm_order(p, caller), number(eps, "eps", caller), switch(keepdim, "keepdim", caller)
+    return converted(distance(a, b, *options), dtype)
+
+
+@listed("floats", "x1, x2")
+def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1e-8) -> Array:
+    """The cosine of the angle between the vectors along `dim`, after broadcasting. Each length is at least `eps`.
+
+    >>> print(xp.nn.cosine_similarity(xp.asarray([[3.0, 4.0], [0.0, 0.0]]), xp.asarray([[1.0, 0.0]])))
+    [0.6 0. ]
+    """
+    caller = "cosine_similarity"
+    (a, b), dtype = operands(caller, x1=x1, x2=x2)
+    if not (eps := number(eps, "eps", caller)) >= 0:
+        raise ValueError(f"{caller}: eps cannot be negative, got {eps}")
+    shape = common_shape(caller, a, b)
+    axes = (as_axis(dim, len(shape) or 1, caller),)[: len(shape)]
+
+    def length(x: Array) -> Array:
+        """Each vector's is found once, however often broadcasting repeats it."""
+        own = (1,) * (len(shape) - x.ndim) + x.shape
+        whole = stretched(x, tuple(shape[axis] if axis in axes else n for axis, n in enumerate(own)))
+        return floored(vector_norm(whole, axis=axes), eps)
+
+    return converted(sum(a * b, axes) / length(a) / length(b), dtype)
+
+
+@listed("floats", "input")
+def pdist(input: ArrayLike, p: float = 2) -> Array:
+    """The `p`-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ...
+
+    >>> print(xp.nn.pdist(xp.asarray([[0.0, 0.0], [3.0, 4.0], [0.0, 1.0]]), p=1))
+    [7. 1. 6.]
+    """
+    x, order = floats(input, "input", "pdist"), norm_order(p, "pdist")
+    if x.ndim != 2 or order < 0:
+        raise ValueError(f"pdist: input must be a matrix and p cannot be negative, got shape {x.shape} and {p}")
+    wide, count = widened(x), len(x)
+    step = max(1, count if context_for(x).limit else MOST_DIFFERENCES // max(x.size, 1))
+    parts = [vector_norm(wide[i : i + step, None] - wide, axis=-1, ord=order) for i in range(0, max(count, 1), step)]
+    with stream_of(context_for(x).queue):
+        rows, columns = triu_indices(count, 1, device=x.device)
+    table = converted(concat(parts) if len(parts) > 1 else parts[0], x.dtype)
+    return take_within(flat(table), rows * count + columns, 0)
