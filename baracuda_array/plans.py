@@ -29,7 +29,7 @@ _CHOICES = {
         "resample interleave grid_sample sample_lists sample_atomic "
         "roi_align roi_tiles roi_atomic roi_pool nms_panels "
         "held_rows cluster_rows split_rows held_columns split_columns "
-        "ctc "
+        "streamed_rows ctc "
         "numpy".split()
     ),
 }

@@ -1,5 +1,6 @@
-// The cross entropy. The kernels of rows.cuh read the logits once and leave a Summary of each row, and `add_losses`
-// turns those into the result. Unless it SAVES them for the gradient, the summaries are in the workspace.
+// The cross entropy. The kernels of rows.cuh, or if STREAMED of streamed_rows.cuh, read the logits once and leave a
+// Summary of each row, and `add_losses` turns those into the result. Unless it SAVES them for the gradient, the
+// summaries are in the workspace.
 #include "cross_entropy_target.cuh"
 
 // After what a split needs, the workspace has a count of finished blocks, the sums of each block, and any summaries.
@@ -14,6 +15,18 @@ INLINE Summary* summaries(const Args& a) {
 #endif
 }
 
+INLINE const T* row_start(const Args& a, index_t row) {
+  const index_t channel = a.extents[BY_CHANNELS].peel(row);
+  return a.x + (row * a.strides[0] + channel * a.strides[1]);
+}
+
+template <class State> INLINE State over_block(State state, int turn) {
+  merge_in_warp(state, 32);
+  if (threadIdx.x % 32 == 0) slot<State>(turn, threadIdx.x / 32) = state;
+  __syncthreads();
+  return merged_slots<State>(turn, 0, blockDim.x / 32, MAX_WARPS);
+}
+
 struct Op {
 #if SMOOTHED || INPUTS > 1
   typedef Summary State;
@@ -23,7 +36,7 @@ struct Op {
   INLINE Op(const Args&, const Share&) {}
   INLINE void apply(const Held&, const State&) const {}
 
-  INLINE State summarize(const Held& held) const {
+  template <class Holder> INLINE static State summarize(const Holder& held) {
     State state = {exponentials_of(held)};
 #if SMOOTHED || INPUTS > 1
     const Masses masses(held.a);
@@ -44,7 +57,11 @@ struct Op {
   }
 };
 
+#if STREAMED
+#include "streamed_rows.cuh"
+#else
 #include "rows.cuh"
+#endif
 
 // The loss of a row, and what it adds to the divisor of the mean.
 INLINE TwoSums loss_of(const Args& a, index_t row) {
@@ -55,19 +72,10 @@ INLINE TwoSums loss_of(const Args& a, index_t row) {
   const Real log_total = log(summary.exponentials.total);
   Real loss = DIFFUSE ? fma(summary.mass, log_total, summary.gap) : 0;
   if constexpr (INDEXED) {
-    index_t sample = row;
-    const index_t channel = a.extents[BY_CHANNELS].peel(sample);
-    const Real x = widen(a.x[sample * a.strides[0] + channel * a.strides[1] + index_t(target.given) * a.strides[2]]);
+    const Real x = widen(row_start(a, row)[index_t(target.given) * a.strides[2]]);
     loss += target.hit * (summary.exponentials.peak - x + log_total);
   }
   return {loss, target.weight};
-}
-
-INLINE TwoSums over_block(TwoSums sums, int turn) {
-  merge_in_warp(sums, 32);
-  if (threadIdx.x % 32 == 0) slot<TwoSums>(turn, threadIdx.x / 32) = sums;
-  __syncthreads();
-  return merged_slots<TwoSums>(turn, 0, blockDim.x / 32, MAX_WARPS);
 }
 
 // Whichever block finishes last adds up the sums of all, in a fixed order.

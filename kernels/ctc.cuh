@@ -10,7 +10,7 @@
 #include "warp.cuh"
 
 struct Sample {
-  const i32* labels;
+  const i64* labels;
   int frames, count, states;
   // Where its lines start among the alphas or the betas.
   index_t start;
@@ -22,6 +22,10 @@ struct Sample {
     states = 2 * count + 1;
     start = number * a.frames * a.states;
   }
+
+  // A label that is out of range is reported once, and otherwise taken for a blank.
+  INLINE bool is_bad(const Args& a, int place) const { return u64(labels[place]) >= u64(a.classes); }
+  INLINE i32 label(const Args& a, int place) const { return is_bad(a, place) ? a.blank : labels[place]; }
 };
 
 INLINE Real log_of_sum(Real x, Real y, Real z) {
@@ -40,8 +44,9 @@ INLINE Link* links_of(const Args& a, index_t sample) {
 // Chains the places of each class in the target, so that one thread can add up its gradient in their order.
 INLINE void link_labels(const Args& a, const Sample& sample) {
   for (int own = threadIdx.x; own < sample.count; own += blockDim.x) {
-    const i32 label = sample.labels[own];
+    const i64 label = sample.labels[own];
     Link link = {sample.count, true};
+#pragma unroll 4
     for (int other = sample.count - 1; other >= 0; other--) {
       if (sample.labels[other] != label) continue;
       if (other > own) link.next = other;
@@ -53,7 +58,7 @@ INLINE void link_labels(const Args& a, const Sample& sample) {
 #endif
 
 // A block takes a sample. Shared memory has the states of two frames, each after two places that no path reaches.
-extern "C" __global__ void __launch_bounds__(MAX_THREADS) follow_paths(const Args a) {
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) follow_paths(const Args a) {
   const Sample sample(a, blockIdx.x);
 #if BACKWARD
   if (blockIdx.y) return link_labels(a, sample);
@@ -64,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) follow_paths(const Arg
   const auto state_of = [&](int k) { return int(k * blockDim.x + threadIdx.x); };
   const auto true_state = [&](int state) { return BACKWARD ? sample.states - 1 - state : state; };
   const auto true_frame = [&](int step) { return index_t(BACKWARD ? sample.frames - 1 - step : step); };
-  const auto class_of = [&](int state) { return state % 2 ? sample.labels[true_state(state) / 2] : a.blank; };
+  const auto class_of = [&](int state) { return state % 2 ? sample.label(a, true_state(state) / 2) : a.blank; };
   const Real never = -infinity<Real>();
   Real *before = dynamic_shared<Real>() + 2, *after = before + a.states + 2;
   if (threadIdx.x < 2) before[int(threadIdx.x) - 2] = after[int(threadIdx.x) - 2] = never;
@@ -82,7 +87,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) follow_paths(const Arg
   T emissions[AHEAD][DEPTH];
   const auto fetch = [&](T (&into)[DEPTH], int step) {
     EACH(k, DEPTH) {
-      if (step < sample.frames && state_of(k) < sample.states) into[k] = x[true_frame(step) * a.strides[0] + columns[k]];
+      const bool wanted = step < sample.frames && state_of(k) < sample.states;
+      if (wanted) into[k] = x[true_frame(step) * a.strides[0] + columns[k]];
     }
   };
   EACH(i, AHEAD) fetch(emissions[i], i);
@@ -109,6 +115,9 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) follow_paths(const Arg
     }
   }
 #if !BACKWARD
+  for (int place = threadIdx.x; place < sample.count; place += blockDim.x) {
+    if (sample.is_bad(a, place)) a.fault[0] = sample.labels[place], a.fault[1] = 1;
+  }
   if (threadIdx.x == 0) a.losses[blockIdx.x] = -log_of_sum(before[sample.states - 1], before[sample.states - 2], never);
 #endif
 }
@@ -136,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(32 * FRAME_WARPS) frame_gradients(c
   const auto paths = [&](int state) { return exp(alpha[state] + beta[state] - peak); };
   for (int state = lane; state < sample.states; state += 32) {
     const Real own = paths(state);
-    total += own, blanks += state % 2 == 0 || sample.labels[state / 2] == a.blank ? own : 0;
+    total += own, blanks += state % 2 == 0 || sample.label(a, state / 2) == a.blank ? own : 0;
   }
   EACH(bit, 5) total += shuffled(total, 1 << bit), blanks += shuffled(blanks, 1 << bit);
   __syncwarp();
@@ -145,10 +154,11 @@ extern "C" __global__ void __launch_bounds__(32 * FRAME_WARPS) frame_gradients(c
   const Link* const links = links_of(a, number);
   if (lane == 0) dx[a.blank * a.gradient_strides[2]] = cast<T>(blanks * scale);
   for (int own = lane; own < sample.count; own += 32) {
-    if (!links[own].first || sample.labels[own] == a.blank) continue;
+    const i32 label = sample.label(a, own);
+    if (!links[own].first || label == a.blank) continue;
     Real sum = 0;
     for (int place = own; place < sample.count; place = links[place].next) sum += paths(2 * place + 1);
-    dx[sample.labels[own] * a.gradient_strides[2]] = cast<T>(sum * scale);
+    dx[label * a.gradient_strides[2]] = cast<T>(sum * scale);
   }
 }
 #endif

@@ -3,7 +3,7 @@
 #include "row_team.cuh"
 #include "softmax_formulas.cuh"
 
-INLINE Exponentials exponentials_of(const Held& held) {
+template <class Holder> INLINE Exponentials exponentials_of(const Holder& held) {
   Exponentials state;
   state.clear();
   const auto raise = [&](auto spot) {

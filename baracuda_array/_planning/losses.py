@@ -33,7 +33,12 @@ class CrossEntropy(NamedTuple):
     @property
     def family(self) -> str:
         """Names the algorithms that apply."""
-        return "cross_entropy"
+        return "cross_entropy" + "_backward" * self.backward
+
+    @property
+    def inputs(self) -> int:
+        """How many operands have the size of x."""
+        return 1 + (self.classes is None)
 
     @property
     def summaries(self) -> tuple[tuple[int, int], DType]:
@@ -44,16 +49,16 @@ class CrossEntropy(NamedTuple):
         """The bytes of the large operands and of the result."""
         rows = self.rows
         losses = rows.dtype.itemsize * (rows.count if self.reduction == "none" else 1)
-        return rows.nbytes * (1 + (self.classes is None)), rows.nbytes if self.backward else losses
+        return rows.nbytes * self.inputs, rows.nbytes if self.backward else losses
 
 
 class Alignments(NamedTuple):
     """The sum over the alignments of labels with frames, which is the CTC loss. The operands are
 
-    forward:  the log-probabilities, the labels, the two kinds of length, the blank, any alphas, the losses
-    backward: the same with the alphas, then the losses, their cotangent and the gradient
+    forward:  the log-probabilities, the labels, both kinds of length, the blank, any alphas, the fault flag, the losses
+    backward: the same up to the alphas, then the losses, their cotangent and the gradient
 
-    Labels (samples, labels), lengths and the blank are int32. Labels and input lengths are in range; a sample whose
+    Labels (samples, labels) are int64, and lengths and the blank int32. Input lengths are in range; a sample whose
     target is longer than `labels` has no alignment. Alphas, losses and cotangent have the dtype of the arithmetic.
     """
 

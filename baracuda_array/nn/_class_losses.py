@@ -180,7 +180,7 @@ def _backward(options: _Options, form: Any, scalars: list[bytes], saved: Any, _:
     return [run_kernel(kernels.backward, operands, kernels.gradient)]
 
 
-@listed("floats", "input, target, weight", ROW_ALGORITHMS)
+@listed("floats", "input, target, weight", ("streamed_rows", *ROW_ALGORITHMS))
 def cross_entropy(
     input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, size_average: bool | None = None,
     ignore_index: int = -100, reduce: bool | None = None, reduction: str = "mean", label_smoothing: float = 0.0,

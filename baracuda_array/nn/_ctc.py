@@ -9,12 +9,13 @@ import numpy as np
 
 from .._autodiff.transforms import vjp
 from .._core import dtypes
+from .._core.dtypes import DType
 from .._core.layout import as_integer, layout_of
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
-from .._ops.indexed import take_within
+from .._ops.indexed import fault_flag, take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, converted, flat, home_of, uninitialized, widened
+from .._ops.record import constant, context_for, converted, flat, home_of, uninitialized, widened
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array, first_array, host_array, to_host
 from .._planning.losses import Alignments
@@ -35,15 +36,19 @@ _CALLER = "ctc_loss"
 
 
 class _Targets(NamedTuple):
-    """Dense int32 arrays, in range whatever the caller gave. See Alignments."""
+    """The dense operands of Alignments. The labels are not checked yet."""
 
     labels: Array
     input_lengths: Array
     target_lengths: Array
 
 
-def _int32(x: Array) -> Array:
-    return conformed(x, layout_of(x._layout.backend, dtypes.int32, x.shape))
+def _dense(x: Array, dtype: DType) -> Array:
+    return conformed(x, layout_of(x._layout.backend, dtype, x.shape))
+
+
+def _suspect(x: Array) -> str:
+    return f"{_CALLER} with {x.shape[2]} classes"
 
 
 def _lengths(given: Any, name: str, most: int, x: Array) -> tuple[Array, np.ndarray[Any, Any] | None]:
@@ -63,9 +68,9 @@ def _lengths(given: Any, name: str, most: int, x: Array) -> tuple[Array, np.ndar
     if lengths.ndim > 1 or lengths.size != x.shape[1]:
         raise ValueError(f"{_CALLER}: {name} must have shape ({x.shape[1]},), one for each sample, got {lengths.shape}")
     if host is not None:
-        return flat(lengths), host
+        return _dense(flat(lengths), dtypes.int32), host
     lengths = converted(flat(lengths), dtypes.int64)
-    safe = _int32(clip(lengths, 0, most))
+    safe = _dense(clip(lengths, 0, most), dtypes.int32)
     require(safe == lengths, f"{_CALLER}, whose {name} must be from 0 to {most}", safe)
     return safe, None
 
@@ -90,7 +95,7 @@ def _padded(targets: Array, lengths: Array, known: np.ndarray[Any, Any] | None, 
 
 
 def _targets(x: Array, targets: Array, input_lengths: Any, target_lengths: Any) -> _Targets:
-    frames, samples, classes = x.shape
+    frames, samples, _ = x.shape
     if targets.ndim not in (1, 2) or (targets.ndim == 2 and len(targets) != samples):
         raise ValueError(
             f"{_CALLER}: targets must be padded to shape ({samples}, S) or concatenated in a vector, "
@@ -98,15 +103,15 @@ def _targets(x: Array, targets: Array, input_lengths: Any, target_lengths: Any) 
         )
     used, _ = _lengths(input_lengths, "input_lengths", frames, x)
     counts, known = _lengths(target_lengths, "target_lengths", targets.shape[-1], x)
-    labels = converted(_padded(targets, counts, known, frames), dtypes.int64)
-    labels = where(indices(labels.shape[1], x) < counts[:, None], labels, 0)
-    check_range(labels, classes, f"{_CALLER} with {classes} classes")
-    return _Targets(_int32(clip(labels, 0, classes - 1)), used, counts)
+    return _Targets(_dense(_padded(targets, counts, known, frames), dtypes.int64), used, counts)
 
 
 def _alignments(x: Array, targets: _Targets, blank: int) -> Array:
     """Minus the logarithm of the sum over all alignments. kernels/ctc.cuh explains the states."""
     (labels, used, counts), wide = targets, widened(x)
+    labels = where(indices(labels.shape[1], x) < counts[:, None], labels, blank)
+    check_range(labels, x.shape[2], _suspect(x))
+    labels = clip(labels, 0, x.shape[2] - 1)
     states, ends = indices(2 * labels.shape[1] + 1, x), 2 * converted(counts, dtypes.int64)[:, None]
     classes = where(states % 2 == 1, take_within(labels, maximum(states - 1, 0) // 2, 1), blank)
     skips = classes != take_within(classes, maximum(states - 2, 0), 1)
@@ -152,12 +157,13 @@ def _losses(x: Array, targets: _Targets, blank: int) -> Array:
         return _composite(x, targets, blank)
     (frames, samples, _), wide, backend = x.shape, dtypes.widened(x.dtype), x._layout.backend
     result, encoded = layout_of(backend, wide, (samples,)), dtypes.encode(blank, dtypes.int32, _CALLER)
+    flag = fault_flag(context_for(x), _suspect(x))
     if not order:
-        return run_kernel(problem, [x, *targets, encoded], result)
+        return run_kernel(problem, [x, *targets, encoded, flag], result)
 
     def forward() -> tuple[list[Array], Any]:
         alphas = uninitialized(layout_of(backend, wide, (samples, frames, problem.states)), home_of(x))
-        losses = run_kernel(problem, [x, *targets, encoded, alphas], result)
+        losses = run_kernel(problem, [x, *targets, encoded, alphas, flag], result)
         return [losses], (x, targets, alphas, losses)
 
     def backward(saved: Any, _: object, g: Array) -> list[Array]:

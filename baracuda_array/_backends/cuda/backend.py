@@ -61,7 +61,7 @@ class CudaBackend(Backend):
             "accumulate": accumulate.algorithms(driver),
             "softmax": softmax.algorithms(driver),
             "norm": norm.algorithms(driver),
-            "cross_entropy": cross_entropy.algorithms(driver),
+            **cross_entropy.algorithms(driver),
             "ctc": ctc.algorithms(driver),
             "correlate": correlate.algorithms(driver),
             "interleave": interleave.algorithms(driver),

@@ -25,11 +25,12 @@ def _arguments(problem: Alignments) -> Arguments:
     frames, samples, classes = problem.shape
     reach = max(kernel.reach(problem.shape, problem.strides), frames * samples * max(classes, problem.states))
     arguments = Arguments(wide=reach >= kernel.NARROW_INDEX_LIMIT)
-    for declaration in ("const T* x", "const i32* labels", "const i32* input_lengths", "const i32* target_lengths"):
+    for declaration in ("const T* x", "const i64* labels", "const i32* input_lengths", "const i32* target_lengths"):
         arguments.pointer(declaration)
     arguments.scalar("blank", dtypes.int32)
-    backward = ["const Real* cotangent", "T* gradient", "void* workspace"]
-    for declaration in ["Real* alphas"] * problem.saves + ["Real* losses"] + backward * problem.backward:
+    forward = ["i64* fault", "Real* losses"]
+    backward = ["const Real* losses", "const Real* cotangent", "T* gradient", "void* workspace"]
+    for declaration in ["Real* alphas"] * problem.saves + (backward if problem.backward else forward):
         arguments.pointer(declaration)
     sizes = {"frames": frames, "samples": samples, "classes": classes}
     for name, size in (sizes | {"most_labels": problem.labels, "states": problem.states}).items():
