@@ -35,6 +35,7 @@ _CHOICES = {
         "tiled_attention "
         "implicit_gemm "
         "im2col direct_conv "
+        "streamed_rows ctc "
         "numpy".split()
     ),
 }
