@@ -1,9 +1,11 @@
 """Layers of neural networks, with the names, arguments and defaults of `torch.nn.functional` and `torchvision.ops`."""
 
 from ._activations import *
+from ._average_pooling import *
 from ._embeddings import *
 from ._gated import *
 from ._indexing import *
+from ._max_pooling import *
 from ._noise import *
 from ._norms import *
 from ._overlaps import *

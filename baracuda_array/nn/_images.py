@@ -2,31 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from .._autodiff.transforms import vjp
-from .._core.layout import Layout, Shape, dense_strides, layout_of
 from .._ops.array import Array
-from .._ops.record import constant
 from .._standard.searching import where
-
-
-def is_channels_last(layout: Layout, axis: int = 1) -> bool:
-    """Whether the channels, along `axis`, are nearer to each other in memory than any pixels are."""
-    steps = [abs(stride) for stride in layout.strides[axis + 1 :] if stride]
-    return 0 < abs(layout.strides[axis]) < min(steps, default=0)
-
-
-def image_layout(like: Layout, shape: Shape, channels_last: bool, axis: int = 1) -> Layout:
-    """A dense layout with the dtype and device of `like`."""
-    order = (*range(axis), *range(axis + 1, len(shape)), axis) if channels_last else None
-    return layout_of(like.backend, like.dtype, shape, dense_strides(shape, order))
-
-
-def transposed(linear: Callable[[Array], Array], shape: Shape, cotangent: Array) -> Array:
-    """The gradient of a linear function of an array of `shape`, made of differentiable ops."""
-    gradient: Array = vjp(linear, constant(0, shape, cotangent.dtype, cotangent))[1](cotangent)[0]
-    return gradient
+from ..lax._images import image_layout as image_layout
+from ..lax._images import is_channels_last as is_channels_last
+from ..lax._images import transposed as transposed
 
 
 def cubic(distance: Array, near: Array, parameter: float) -> Array:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .._core.layout import Layout
-from .._ops.array import Array, alignment
-from .._ops.record import context_for, laid_out
+from .._ops.array import Array
+from .._ops.record import context_for
+from ..lax._images import conformed as conformed
 
 ROW_ALGORITHMS = ("held_rows", "cluster_rows", "split_rows")
 SOFTMAX_ALGORITHMS = (*ROW_ALGORITHMS, "held_columns")
@@ -23,8 +23,3 @@ def better_fused(x: Array, length: int) -> bool:
     preferences = context_for(x).preferences
     forced = preferences.backend == "bespoke" or preferences.algorithm in (*SOFTMAX_ALGORITHMS, *CHANNEL_ALGORITHMS)
     return not (forced or preferences.deterministic)
-
-
-def conformed(x: Array, layout: Layout) -> Array:
-    """`x` in a dense layout of its shape, at an aligned address: itself if it is so already."""
-    return x if x._layout.matches(layout) and not alignment(x) else laid_out(x, layout)

@@ -1,0 +1,117 @@
+"""Maxima and averages of the windows of (batch, channels, *space), by kernels where there are any."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._core import dtypes
+from .._core.layout import Layout
+from .._ops.array import Array
+from .._ops.indexed import gather
+from .._ops.named import has_kernel, run_kernel
+from .._ops.record import home_of, laid_out, uninitialized
+from .._ops.tape import tracked, with_derivative
+from .._planning.pool import Pooling, Window
+from . import _pool_composites as composites
+from ._images import conformed, image_layout, is_channels_last, transposed
+
+POOL_ALGORITHMS = ("pool_tiles", "pool_loops")
+
+
+class _Described(NamedTuple):
+    forward: Pooling
+    backward: Pooling
+    #: The dense layouts of the input and of the output, and of the positions of maxima.
+    whole: Layout
+    pooled: Layout
+    positions: Layout
+
+
+@functools.lru_cache(maxsize=1024)
+def _described(x: Layout, windows: tuple[Window, ...], averages: bool, counts_padding: bool, marks: bool) -> _Described:
+    last, taps = is_channels_last(x), math.prod(window.size for window in windows)
+    pooled = image_layout(x, (*x.shape[:2], *(window.outputs for window in windows)), last)
+    positions = pooled.compact(dtypes.uint8 if taps <= 1 << 8 else dtypes.uint16)
+    forward = Pooling(
+        x.dtype, *x.shape[:2], last, windows, averages, counts_padding, positions.dtype if marks else None
+    )
+    return _Described(forward, forward._replace(backward=True), image_layout(x, x.shape, last), pooled, positions)
+
+
+def chosen(x: Array, steps: Sequence[composites.Spread]) -> tuple[Array, Array]:
+    """The composite of `maxima_and_indices`, for any windows."""
+    last, places = is_channels_last(x._layout), composites.winners(x, steps)
+    picked = gather(composites.in_planes(conformed(x, image_layout(x._layout, x.shape, last)), places))
+    pooled = image_layout(x._layout, picked.shape, last)
+    return conformed(picked, pooled), laid_out(places, pooled.compact(dtypes.int64))
+
+
+def _marked(x: Array, windows: tuple[Window, ...], wants_indices: bool) -> Sequence[Array]:
+    """The maxima, and if wanted their indices. The gradient needs only the positions, and not the input."""
+    forward, reverse, whole, pooled, marks = _described(x._layout, windows, False, False, True)
+    if not pooled.size:
+        return uninitialized(pooled, home_of(x)), uninitialized(pooled.compact(dtypes.int64), home_of(x))
+    order = tracked(x)
+    if order > 1 or not has_kernel(forward, x) or (order and not has_kernel(reverse, x)):
+        return chosen(x, composites.spreads(windows))
+    positions = uninitialized(marks, home_of(x))
+
+    def run() -> tuple[list[Array], Array]:
+        return [run_kernel(forward, [conformed(x, whole), positions], pooled)], positions
+
+    def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:
+        if not tracked(g) and has_kernel(reverse, g):
+            return [run_kernel(reverse, [conformed(g, pooled), saved], whole)]
+        places = composites.places_of(saved, windows)
+        return [transposed(lambda y: gather(composites.in_planes(y, places)), whole.shape, g)]
+
+    results = with_derivative("max_pool", [x], run, backward)
+    if wants_indices:
+        results.append(laid_out(composites.places_of(positions, windows), pooled.compact(dtypes.int64)))
+    return results
+
+
+def maxima_and_indices(x: Array, windows: tuple[Window, ...]) -> tuple[Array, Array]:
+    """Each window's last NaN or else first largest element, which gets its gradient, and its place in its plane."""
+    values, indices = _marked(x, windows, True)
+    return values, indices
+
+
+def maxima(x: Array, windows: tuple[Window, ...]) -> Array:
+    """The first result of `maxima_and_indices`, except that a tie of zeros can give either sign."""
+    if tracked(x):
+        return _marked(x, windows, False)[0]
+    forward, _, whole, pooled, _ = _described(x._layout, windows, False, False, False)
+    if not pooled.size:
+        return uninitialized(pooled, home_of(x))
+    if has_kernel(forward, x):
+        return run_kernel(forward, [conformed(x, whole)], pooled)
+    return conformed(composites.maxima(x, composites.spreads(windows)), pooled)
+
+
+def averages(x: Array, windows: tuple[Window, ...], counts_padding: bool, divisor: int) -> Array:
+    """The sums of regular windows of floats over `divisor`. If that is zero, windows without dilation are counted."""
+    forward, reverse, whole, pooled, _ = _described(x._layout, windows, True, counts_padding, False)
+    if not pooled.size:
+        return uninitialized(pooled, home_of(x))
+
+    def composite(y: Array) -> Array:
+        return conformed(composites.averages(y, windows, counts_padding, divisor), pooled)
+
+    order = tracked(x)
+    if order > 1 or not has_kernel(forward, x) or (order and not has_kernel(reverse, x)):
+        return composite(x)
+    scalar = dtypes.encode(float(divisor), dtypes.widened(x.dtype), "avg_pool")
+
+    def run() -> tuple[list[Array], None]:
+        return [run_kernel(forward, [conformed(x, whole), scalar], pooled)], None
+
+    def backward(saved: None, wanted: Any, g: Array) -> list[Array]:
+        if not tracked(g) and has_kernel(reverse, g):
+            return [run_kernel(reverse, [conformed(g, pooled), scalar], whole)]
+        return [transposed(composite, whole.shape, g)]
+
+    return with_derivative("avg_pool", [x], run, backward)[0]

@@ -1,0 +1,255 @@
+"""Pooling by maxima, and its partial inverse."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from .._core import dtypes
+from .._core.layout import Shape, as_integers
+from .._extras.catalog import listed
+from .._ops.array import Array, ArrayLike
+from .._ops.indexed import gather, scatter
+from .._ops.record import converted, copied, filled, home_of, reshaped, uninitialized
+from .._ops.slicing import along
+from .._ops.tape import recording, tracked, with_derivative
+from .._ops.transfer import as_array
+from .._planning.pool import Window
+from .._random.generator import Generator
+from .._standard.elementwise import clip
+from .._standard.matrices import indices as positions
+from .._standard.searching import where
+from ..lax import _pooling as pooling
+from ..lax._pool_composites import in_planes, listed_taps
+from ..lax._pooling import POOL_ALGORITHMS
+from ._arguments import floats, number, placed, real_numbers, switch
+from ._images import image_layout, is_channels_last
+from ._indices import integers, unwrapped
+from ._noise import _generator
+from ._pool_arguments import OutputSize, Sizes, adaptive, batched, like_input, named, regular, sizes, steps
+from ._rows import conformed
+
+__all__ = [
+    "adaptive_max_pool1d", "adaptive_max_pool1d_with_indices", "adaptive_max_pool2d",
+    "adaptive_max_pool2d_with_indices", "adaptive_max_pool3d", "adaptive_max_pool3d_with_indices",
+    "fractional_max_pool2d", "fractional_max_pool2d_with_indices", "fractional_max_pool3d",
+    "fractional_max_pool3d_with_indices", "max_pool1d", "max_pool1d_with_indices", "max_pool2d",
+    "max_pool2d_with_indices", "max_pool3d", "max_pool3d_with_indices", "max_unpool1d", "max_unpool2d", "max_unpool3d",
+]  # fmt: skip
+
+#: Gives an array, or that and its indices.
+Layer: TypeAlias = Callable[..., Any]
+_SUFFIXES = ("", "_with_indices")
+
+
+def _wants_indices(return_indices: Any, caller: str) -> bool:
+    asked = return_indices is not False and switch(return_indices, "return_indices", caller)
+    return asked or caller.endswith(_SUFFIXES[1])
+
+
+def _pooled(x: Array, given: Array, windows: tuple[Window, ...], return_indices: Any, caller: str) -> Any:
+    if _wants_indices(return_indices, caller):
+        return tuple([like_input(y, given) for y in pooling.maxima_and_indices(x, windows)])
+    return like_input(pooling.maxima(x, windows), given)
+
+
+def _max_pool(rank: int, suffix: str) -> Layer:
+    name = f"max_pool{rank}d{suffix}"
+
+    @listed("real", "input", POOL_ALGORITHMS, "backward")
+    @named(name, rank)
+    def max_pool(
+        input: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1,
+        ceil_mode: bool = False, return_indices: bool = False,
+    ) -> Any:  # fmt: skip
+        """The maximum of each window of `input`, which has shape (N, C, {space}) or (C, {space}).
+
+        A window has `kernel_size` elements, `dilation` apart, and moves by `stride`, which by default is that size.
+        Each is one integer, or one for each axis. `padding`, of at most half the size, never wins. `ceil_mode` adds a
+        last window that hangs over the end, if that starts on the input. NaN wins.
+
+        With `return_indices`, and always under the name that ends in `_with_indices`, it also returns the row-major
+        place of each maximum in its plane, as int64: that of the window's last NaN, or else of its first largest
+        element. The gradient goes to that place.
+
+        >>> print(*xp.nn.max_pool1d(xp.asarray([[1.0, 5.0, 5.0, 2.0, 3.0]]), 3, 2, return_indices=True))
+        [[5. 5.]] [[1 2]]
+        """
+        given = real_numbers(input, "input", name)
+        x = batched(given, rank, name)
+        windows = regular(x, kernel_size, stride, padding, dilation, ceil_mode, name)
+        return _pooled(x, given, windows, return_indices, name)
+
+    return max_pool
+
+
+def _adaptive_max_pool(rank: int, suffix: str) -> Layer:
+    name = f"adaptive_max_pool{rank}d{suffix}"
+
+    @listed("real", "input", POOL_ALGORITHMS, "backward")
+    @named(name, rank)
+    def adaptive_max_pool(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Any:
+        """`max_pool{rank}d` of (N, C, {space}) or (C, {space}), over the windows of `adaptive_avg_pool{rank}d`.
+
+        >>> print(xp.nn.adaptive_max_pool1d(xp.asarray([[1.0, 2.0, 4.0, 3.0, 0.0]]), 3))
+        [[2. 4. 3.]]
+        """
+        given = real_numbers(input, "input", name)
+        x = batched(given, rank, name)
+        return _pooled(x, given, adaptive(x, output_size, name), return_indices, name)
+
+    return adaptive_max_pool
+
+
+def _fractional_lengths(space: Shape, size: Shape, output_size: Any, ratio: Any, caller: str) -> Shape:
+    if (output_size is None) == (ratio is None):
+        raise ValueError(f"{caller}: give exactly one of output_size and output_ratio, got {output_size} and {ratio}")
+    if ratio is not None:
+        given = ratio if isinstance(ratio, tuple | list) else [ratio] * len(space)
+        ratios = [number(one, "output_ratio", caller) for one in given]
+        if len(ratios) != len(space) or not all(0 < one <= 1 for one in ratios):
+            raise ValueError(
+                f"{caller}: output_ratio must be one number in (0, 1] or {len(space)} of them, got {ratio}"
+            )
+        output_size = [int(n * one) for n, one in zip(space, ratios, strict=True)]
+    lengths = sizes(output_size, len(space), "output_size", caller)
+    if any(m + k - 1 > n for n, m, k in zip(space, lengths, size, strict=True)):
+        raise ValueError(f"{caller}: {lengths} windows of size {size} do not fit in the lengths {space}; ask for fewer")
+    return lengths
+
+
+def _fractional_taps(x: Array, axis: int, length: int, size: int, sample: Array) -> Array:
+    """A table for `listed_taps`, from a number for each plane."""
+    sample = reshaped(sample, (*x.shape[:2], *[1] * (x.ndim - 2)))
+    output, room = along(positions(length, x), axis, x.ndim), x.shape[axis] - size
+    step = room / max(length - 1, 1)
+    start = converted((converted(output, sample.dtype) + sample) * step, dtypes.int64)
+    start = where(output < length - 1, clip(start - converted(sample * step, dtypes.int64), 0, room), room)
+    return start + along(positions(size, x), 0, x.ndim + 1)
+
+
+def _fractional_max_pool(rank: int, suffix: str) -> Layer:
+    name = f"fractional_max_pool{rank}d{suffix}"
+
+    @listed("floats", "input", (), "backward")
+    @named(name, rank)
+    def fractional_max_pool(
+        input: ArrayLike, kernel_size: Sizes, output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None, return_indices: bool = False,
+        _random_samples: ArrayLike | None = None, *, rng: Generator | None = None,
+    ) -> Any:  # fmt: skip
+        """`max_pool{rank}d` of (N, C, {space}) or (C, {space}), with strides that vary at random about their mean.
+
+        Give either the `output_size`, or an `output_ratio` by which the lengths are multiplied and rounded down. Each
+        plane draws one number for each axis from `rng`, or else from the generator that `random.seed` restarts.
+        `_random_samples`, of shape (N, C, {rank}) and from 0 up to 1, gives them instead, in PyTorch's order.
+
+        >>> xp.nn.fractional_max_pool2d(xp.ones((3, 10, 10)), 2, output_ratio=0.7).shape
+        (3, 7, 7)
+        """
+        given = floats(input, "input", name, placed(input, _random_samples))
+        x, size = batched(given, rank, name), sizes(kernel_size, rank, "kernel_size", name)
+        lengths = _fractional_lengths(x.shape[2:], size, output_size, output_ratio, name)
+        both, shape, real = _wants_indices(return_indices, name), (*x.shape[:2], rank), dtypes.widened(x.dtype)
+        if _random_samples is None:
+            samples = _generator(rng, name).random(shape, real, like=x)
+        elif rng is not None:
+            raise ValueError(f"{name}: got both _random_samples and rng; give one")
+        elif (samples := floats(_random_samples, "_random_samples", name, x)).shape != shape:
+            raise ValueError(f"{name}: _random_samples must have shape {shape}, got {samples.shape}")
+        spreads = []
+        with recording():
+            for k in reversed(range(rank)):
+                # PyTorch takes the width's number first in two dimensions, and last in three.
+                sample = converted(samples[..., 1 - k if rank == 2 else k], real)
+                table = _fractional_taps(x, k + 2, lengths[k], size[k], sample)
+                spreads.append(functools.partial(listed_taps, table, k + 2))
+        if x.size:
+            values, places = pooling.chosen(x, spreads)
+        else:
+            values = uninitialized(image_layout(x._layout, (*shape[:2], *lengths), False), home_of(x))
+            places = copied(values, dtypes.int64)
+        return (like_input(values, given), like_input(places, given)) if both else like_input(values, given)
+
+    return fractional_max_pool
+
+
+def _unpooled_lengths(x: Array, size: Shape, stride: Shape, padding: Shape, output_size: Any, caller: str) -> Shape:
+    space = x.shape[2:]
+    lengths = usual = tuple((n - 1) * s + k - 2 * p for n, k, s, p in zip(space, size, stride, padding, strict=True))
+    if output_size is not None:
+        whole = as_integers(output_size, "output_size", caller)
+        lengths, leading = whole[-len(space) :], whole[: -len(space)]
+        near = len(lengths) == len(space) and all(
+            abs(m - n) < s for m, n, s in zip(lengths, usual, stride, strict=True)
+        )
+        if not near or leading not in ((), x.shape[1:2], x.shape[:2]):
+            raise ValueError(
+                f"{caller}: output_size must be lengths that differ from {usual} by less than the stride {stride}, "
+                f"or the result's whole shape, got {output_size}"
+            )
+    if min(lengths) < 1:
+        raise ValueError(f"{caller}: the result would have the lengths {lengths}; use less padding")
+    return lengths
+
+
+def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
+    """Every element gets the gradient of its place, even where several have one place."""
+    source = x._layout
+    layout = image_layout(source, (*x.shape[:2], *lengths), is_channels_last(source))
+    if not layout.size:
+        return uninitialized(layout, home_of(x))
+    suspect = f"{caller} into planes of shape {lengths}, which takes no negative index"
+    places = unwrapped(places, layout.size)
+
+    def forward() -> tuple[list[Array], Array]:
+        if tracked(x):
+            return [_unpooled(x, places, lengths, caller)], places
+        result = filled(layout, 0, caller, home_of(x))
+        scatter(in_planes(result, places, suspect), x)
+        return [result], places
+
+    def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:
+        return [gather(in_planes(conformed(g, layout), saved, suspect))]
+
+    return with_derivative(caller, [x], forward, backward)[0]
+
+
+def _max_unpool(rank: int) -> Layer:
+    name = f"max_unpool{rank}d"
+
+    @listed("real", "input", ("scatter",), "forward")
+    @named(name, rank)
+    def max_unpool(
+        input: ArrayLike, indices: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Array:  # fmt: skip
+        """Zeros, with `input`, of shape (N, C, {space}) or (C, {space}), at the `indices` that `max_pool{rank}d` gave.
+
+        The lengths are those from which these windows pool with nothing left over, unless `output_size` gives others
+        that differ by less than a stride. An index that is negative or beyond its plane raises IndexError by this
+        thread's next wait. If an index repeats, any of its values is kept, and as in PyTorch all get its gradient.
+
+        >>> print(xp.nn.max_unpool1d(xp.asarray([[7.0, 9.0]]), xp.asarray([[1, 2]]), 2))
+        [[0. 7. 9. 0.]]
+        """
+        given = real_numbers(as_array(input, name, placed(input, indices)), "input", name)
+        x, places = batched(given, rank, name), integers(indices, "indices", name, given)
+        if places.shape != given.shape:
+            raise ValueError(f"{name}: indices must have the input's shape {given.shape}, got {places.shape}")
+        lengths = _unpooled_lengths(x, *steps(kernel_size, stride, padding, rank, name), output_size, name)
+        return like_input(_unpooled(x, batched(places, rank, name), lengths, name), given)
+
+    return max_unpool
+
+
+max_pool1d, max_pool1d_with_indices = (_max_pool(1, suffix) for suffix in _SUFFIXES)
+max_pool2d, max_pool2d_with_indices = (_max_pool(2, suffix) for suffix in _SUFFIXES)
+max_pool3d, max_pool3d_with_indices = (_max_pool(3, suffix) for suffix in _SUFFIXES)
+adaptive_max_pool1d, adaptive_max_pool1d_with_indices = (_adaptive_max_pool(1, suffix) for suffix in _SUFFIXES)
+adaptive_max_pool2d, adaptive_max_pool2d_with_indices = (_adaptive_max_pool(2, suffix) for suffix in _SUFFIXES)
+adaptive_max_pool3d, adaptive_max_pool3d_with_indices = (_adaptive_max_pool(3, suffix) for suffix in _SUFFIXES)
+fractional_max_pool2d, fractional_max_pool2d_with_indices = (_fractional_max_pool(2, suffix) for suffix in _SUFFIXES)
+fractional_max_pool3d, fractional_max_pool3d_with_indices = (_fractional_max_pool(3, suffix) for suffix in _SUFFIXES)
+max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, (1, 2, 3))

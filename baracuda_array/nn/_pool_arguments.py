@@ -1,0 +1,101 @@
+"""The checks that the pooling layers share, and the functions that make one layer for each number of axes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from .._core.layout import Shape
+from .._ops.array import Array
+from .._planning.pool import Window
+from ._arguments import per_axis, switch
+
+F = TypeVar("F", bound=Callable[..., Any])
+Sizes: TypeAlias = int | Sequence[int]
+OutputSize: TypeAlias = int | Sequence[int | None]
+_AXES = {1: "L", 2: "H, W", 3: "D, H, W"}
+
+
+def named(name: str, rank: int) -> Callable[[F], F]:
+    """A decorator that names a function, and fills in `{space}` and `{rank}` in its docstring."""
+
+    def rename(function: F) -> F:
+        function.__name__ = function.__qualname__ = name
+        function.__doc__ = function.__doc__ and function.__doc__.format(space=_AXES[rank], rank=rank)
+        return function
+
+    return rename
+
+
+def batched(x: Array, rank: int, caller: str) -> Array:
+    """`x` with a batch axis, after checking its shape."""
+    shape = x._layout.shape
+    if len(shape) - rank not in (1, 2) or 0 in shape[-rank:]:
+        raise ValueError(
+            f"{caller}: input must have shape (N, C, {_AXES[rank]}) or (C, {_AXES[rank]}), with no empty spatial axis, "
+            f"got {shape}"
+        )
+    return x if len(shape) == rank + 2 else x[None]
+
+
+def like_input(y: Array, x: Array) -> Array:
+    """A batched result, without its batch axis if the input `x` has none."""
+    return y if len(y._layout.shape) == len(x._layout.shape) else y[0]
+
+
+def sizes(values: Any, rank: int, name: str, caller: str, least: int = 1) -> Shape:
+    """`per_axis`, where as in PyTorch a sequence of one also stands for all."""
+    if type(values) is int and values >= least:
+        return (values,) * rank
+    single = isinstance(values, tuple | list) and len(values) == 1
+    return per_axis(values[0] if single else values, rank, name, caller, least)
+
+
+def steps(kernel_size: Any, stride: Any, padding: Any, rank: int, caller: str) -> tuple[Shape, Shape, Shape]:
+    """Those arguments for each axis. No stride, or an empty one, stands for the size."""
+    size = sizes(kernel_size, rank, "kernel_size", caller)
+    absent = stride is None or (isinstance(stride, tuple | list) and not stride)
+    return size, size if absent else sizes(stride, rank, "stride", caller), sizes(padding, rank, "padding", caller, 0)
+
+
+def regular(
+    x: Array, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any, caller: str
+) -> tuple[Window, ...]:
+    """The windows that these arguments give on a batched array."""
+    space = x._layout.shape[2:]
+    given = steps(kernel_size, stride, padding, len(space), caller)
+    ceil = ceil_mode is not False and switch(ceil_mode, "ceil_mode", caller)
+    return _regular(space, *given, sizes(dilation, len(space), "dilation", caller), ceil, caller)
+
+
+@functools.lru_cache(maxsize=1024)
+def _regular(
+    space: Shape, size: Shape, stride: Shape, padding: Shape, dilation: Shape, ceil: bool, caller: str
+) -> tuple[Window, ...]:
+    windows = []
+    for n, k, s, p, d in zip(space, size, stride, padding, dilation, strict=True):
+        if 2 * p > k:
+            raise ValueError(f"{caller}: padding can be at most half of kernel_size, got {padding} and {size}")
+        count = (n + 2 * p - (k - 1) * d - 1 + ceil * (s - 1)) // s + 1
+        # The extra window of ceil_mode must start before the input ends.
+        count -= (count - 1) * s >= n + p
+        if count < 1:
+            raise ValueError(
+                f"{caller}: no window of size {size} and dilation {dilation} fits in the lengths {space} with padding "
+                f"{padding}; use a smaller kernel_size"
+            )
+        if any(start % d >= n for start in range(-p, min(count * s - p, 0), s)):
+            raise ValueError(
+                f"{caller}: with dilation {dilation} a window steps over all of the lengths {space}; use less padding"
+            )
+        windows.append(Window(n, count, k, s if count > 1 else min(s, k), p, d if k > 1 else 1))
+    return tuple(windows)
+
+
+def adaptive(x: Array, output_size: Any, caller: str) -> tuple[Window, ...]:
+    """The windows that give `output_size`, in which None keeps a length, on a batched array."""
+    space = x.shape[2:]
+    if isinstance(output_size, tuple | list) and len(output_size) == len(space):
+        output_size = [n if m is None else m for n, m in zip(space, output_size, strict=True)]
+    return tuple(map(Window.adaptive, space, per_axis(output_size, len(space), "output_size", caller, 0)))
