@@ -28,6 +28,7 @@ _CHOICES = {
         "binary_search direct_correlation tiled_matmul householder gauss_jordan jacobi cublaslt cufft cusolver "
         "resample interleave grid_sample sample_lists sample_atomic "
         "roi_align roi_tiles roi_atomic roi_pool nms_panels "
+        "pool_tiles pool_loops "
         "held_rows cluster_rows split_rows held_columns split_columns "
         "numpy".split()
     ),
