@@ -30,13 +30,24 @@ struct Copy {
   unsigned batch;
 };
 
+struct Product {
+  Format format;
+  float* sums;
+  unsigned columns;
+  unsigned long long a, b;
+  bool transposed_a, transposed_b;
+  unsigned batch;
+  float terms[128];
+};
+
 struct Fiber {
   jmp_buf resume;
-  bool started, arrived;
+  bool started, arrived, unpublished;
   State state;
-  unsigned offered, received, distance, batches;
+  unsigned offered, received, distance, batches, product_batches;
   int line;
   std::vector<Copy> copies;
+  std::vector<Product> products;
 };
 
 struct Block {
@@ -152,7 +163,10 @@ void run_cluster(unsigned first, unsigned y) {
         block.running ? memcpy(begin, block.kept[kind], size) : memset(begin, 0xff, size);
       }
       if (!block.running)
-        for (unsigned t = 0; t < blockDim.x; t++) fibers[t].arrived = false, fibers[t].copies.clear();
+        for (unsigned t = 0; t < blockDim.x; t++) {
+          fibers[t].arrived = fibers[t].unpublished = false;
+          fibers[t].copies.clear(), fibers[t].products.clear();
+        }
       run_block();
       waiting += block.running = fibers[0].state != DONE;
       if (block.running)
@@ -202,13 +216,20 @@ void start_copy(void* to, const void* from) {
   self.copies.push_back({to, from, self.batches});
 }
 
+void start_copy_or_zeros(void* to, const void* from, bool wanted) {
+  alignas(16) static const char zeros[16] = {};
+  if (size_t(from) % 16) fail("misaligned access");
+  *(const volatile char*)from;
+  start_copy(to, wanted ? from : zeros);
+}
+
 void close_copies() { fibers[threadIdx.x].batches++; }
 
 void finish_copies(unsigned batches_left) {
   Fiber& self = fibers[threadIdx.x];
   auto copy = self.copies.begin();
   for (; copy != self.copies.end() && self.batches - copy->batch > batches_left; ++copy)
-    memcpy(copy->to, copy->from, 16);
+    memcpy(copy->to, copy->from, 16), self.unpublished = true;
   self.copies.erase(self.copies.begin(), copy);
 }
 
@@ -232,6 +253,9 @@ void* in_block(void* own, unsigned other) {
   }
   fail("illegal address");
 }
+
+#include "tensor_runtime.h"
+#include "warp_group_runtime.h"
 
 // Called by -fsanitize=alignment,bounds; the host itself would accept both.
 extern "C" void __ubsan_handle_type_mismatch_v1(void*, void*) { fail("misaligned access"); }
