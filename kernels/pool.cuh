@@ -51,7 +51,8 @@ template <class Half> INLINE u32 displacing_halves(u32 later, u32 best) {
 #ifdef __CUDA_ARCH__
   u32 larger, nan;
   if constexpr (is_same<Half, f16>) {
-    asm("set.gt.u32.f16x2 %0, %2, %3; set.neu.u32.f16x2 %1, %2, %2;" : "=&r"(larger), "=r"(nan) : "r"(later), "r"(best));
+    asm("set.gt.u32.f16x2 %0, %2, %3; set.neu.u32.f16x2 %1, %2, %2;"
+        : "=&r"(larger), "=r"(nan) : "r"(later), "r"(best));
     return larger | nan;
   } else if constexpr (__CUDA_ARCH__ >= 900) {
     asm("set.gt.u32.bf16x2 %0, %2, %3; set.neu.u32.bf16x2 %1, %2, %2;"

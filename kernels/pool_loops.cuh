@@ -27,7 +27,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) pool_loops(const Args a) {
 #pragma unroll 1
       for (index_t kx = taps[2].begin; kx < taps[2].end; kx += GROUP) {
         Loaded<T, WIDTH> group[GROUP];
-        EACH(k, GROUP) group[k].load(element(a.source, line, (kx + k) * step[2] * p.inner), kx + k < taps[2].end, NEUTRAL);
+        EACH(k, GROUP)
+          group[k].load(element(a.source, line, (kx + k) * step[2] * p.inner), kx + k < taps[2].end, NEUTRAL);
         EACH(k, GROUP) window.merge(Partial::of(group[k], 0, number(kz, ky, kx + k)));
       }
     }

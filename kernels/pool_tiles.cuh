@@ -50,7 +50,8 @@ extern "C" __global__ void __launch_bounds__(BOUNDS) pool_tiles(const Args a) {
     Partial across[HIGH][COLUMNS];
     EACH(r, HIGH) EACH(c, COLUMNS) EACH(k, SIZE_X) {
       const int i = c * STRIDE_X + k;
-      const Partial tap = Partial::of(lines[r].piece(i), lines[r].place(i), k ? k : first_tap<STRIDE_X, PADDING_X>(x, c));
+      const u32 number = k ? k : first_tap<STRIDE_X, PADDING_X>(x, c);
+      const Partial tap = Partial::of(lines[r].piece(i), lines[r].place(i), number);
       if (k) across[r][c].merge(tap);
       else across[r][c] = tap;
     }

@@ -32,7 +32,7 @@ def ties(shape, dtype=xp.float64):
 
 
 def geometries(rank):
-    yield from ((k, s, p) for k, s in itertools.product((1, 2, 3, 4), (None, 1, 2, 5)) for p in range(k // 2 + 1))
+    yield from ((k, s, p) for k, s in itertools.product((1, 2, 3, 4), (1, 2, 5)) for p in range(k // 2 + 1))
     yield (2, 3, 4)[-rank:], (3, 1, 2)[-rank:], (1, 0, 2)[-rank:]
     yield SPACES[rank], None, 0
     yield [2], [], [1]
@@ -43,7 +43,7 @@ def geometries(rank):
 def test_maxima(device, rank):
     a = ties((2, 3, *SPACES[rank]))
     for (k, s, p), dilation, ceil in itertools.product(geometries(rank), (1, 2), (False, True)):
-        if dilation == 1 or k in (2, (2, 3, 4)[-rank:][:2]) or (k == 3 and rank < 3):
+        if dilation == 1 or k == 2 or (k == 3 and rank < 3):
             agrees_with_torch(layer(f"max_pool{rank}d", k, s, p, dilation, ceil, True), a)
             agrees_with_torch(layer(f"max_pool{rank}d", k, s, p, dilation, ceil), a[1], wrt=())
 

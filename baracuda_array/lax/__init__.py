@@ -19,5 +19,6 @@ from ._shapes import *
 from ._slices import *
 from ._sorting import *
 from ._transcendental import *
+from ._window_reduction import *
 
 __all__ = [name for name in dir() if not name.startswith("_")]

@@ -57,7 +57,7 @@ def _adaptive(window: Window, axis: int, x: Array, fill: Scalar) -> Array:
     return listed_taps(table, axis, x, fill)
 
 
-def spreads(windows: Sequence[Window]) -> list[Spread]:
+def spreads(windows: Sequence[Window]) -> Sequence[Spread]:
     """Windows that overlap are reduced one axis at a time, so that the work is the sum of their sizes."""
     if all(window.apart for window in windows):
         return [functools.partial(sliding, dict(enumerate(windows, 2)))]

@@ -35,9 +35,8 @@ def _described(x: Layout, windows: tuple[Window, ...], averages: bool, counts_pa
     last, taps = is_channels_last(x), math.prod(window.size for window in windows)
     pooled = image_layout(x, (*x.shape[:2], *(window.outputs for window in windows)), last)
     positions = pooled.compact(dtypes.uint8 if taps <= 1 << 8 else dtypes.uint16)
-    forward = Pooling(
-        x.dtype, *x.shape[:2], last, windows, averages, counts_padding, positions.dtype if marks else None
-    )
+    marked = positions.dtype if marks else None
+    forward = Pooling(x.dtype, x.shape[0], x.shape[1], last, windows, averages, counts_padding, marked)
     return _Described(forward, forward._replace(backward=True), image_layout(x, x.shape, last), pooled, positions)
 
 

@@ -92,7 +92,7 @@ def level(arrays: list[Array]) -> list[Array]:
     return with_derivative("level", arrays, lambda: ([alias(x) for x in arrays], None), backward)
 
 
-def _in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
+def in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
     """Merge neighbours, and so on until one is left. The elements, of which there are some, keep their order."""
     first = arrays[0]
     kept = other_axes(first.ndim, *axes)
@@ -126,7 +126,25 @@ def reduced(op: ScalarOp, x: Array, axes: tuple[int, ...]) -> Array:
         return primitive.reduce(kernel, x, axes, False, wide, wide, "reduce")
     if wide is dtypes.bool_:
         return reduced(ops.add, converted(x, dtypes.uint32), axes) & 1 == 1
-    return _in_pairs(lambda a, b: [apply(op, *a, *b)], [x], axes)[0]
+    return in_pairs(lambda a, b: [apply(op, *a, *b)], [x], axes)[0]
+
+
+def with_starts(operands: Any, values: Any, names: tuple[str, str], caller: str) -> tuple[list[Array], list[Array]]:
+    """The leaves of a nest of arrays of one shape, and those of a nest of scalars of their dtypes."""
+    arrays = as_arrays(leaves(operands), caller)
+    if not arrays:
+        raise TypeError(f"{caller}: {names[0]} must hold at least one array")
+    one_shape(arrays, caller)
+    pairs = zip(arrays, nested_as(operands, values, names[1], caller), strict=True)
+    return arrays, [scalar(alike(pair, ALL, caller)[1], f"each of {names[1]}", caller) for pair in pairs]
+
+
+def known_op(computation: Any, operands: Any, dtype: DType) -> ScalarOp | None:
+    """The op that `computation` is known to be, if `operands` is one array of a dtype that it reduces."""
+    found = (
+        op for op, (kinds, functions) in _KNOWN.items() if computation in functions and dtypes.kind(dtype) in kinds
+    )
+    return None if isinstance(operands, list | tuple | dict) else next(found, None)
 
 
 @listed("all", "operands, init_values")
@@ -140,24 +158,14 @@ def reduce(operands: Any, init_values: Any, computation: Callable[[Any, Any], An
     >>> int(xp.lax.reduce(xp.asarray([12, 18, 30]), 0, xp.gcd, (0,)))
     6
     """
-    arrays = as_arrays(leaves(operands), "reduce")
-    if not arrays:
-        raise TypeError("reduce: operands must hold at least one array")
-    shape, given = one_shape(arrays, "reduce"), nested_as(operands, init_values, "init_values", "reduce")
-    axes, merge = (
-        axes_of(len(shape), dimensions, "dimensions", "reduce"),
-        merging(computation, operands, "computation", "reduce"),
-    )
-    kept = tuple(shape[axis] for axis in other_axes(len(shape), *axes))
-    starts = [
-        stretched(scalar(alike(pair, ALL, "reduce")[1], "each of init_values", "reduce"), kept)
-        for pair in zip(arrays, given, strict=True)
-    ]
-    x = arrays[0]
-    for op, (kinds, functions) in _KNOWN.items():
-        if computation in functions and dtypes.kind(x.dtype) in kinds and not isinstance(operands, list | tuple | dict):
-            return converted(apply(op, starts[0], reduced(op, x, axes)), x.dtype)
-    return rebuilt(operands, map(copied, merge(starts, _in_pairs(merge, arrays, axes)) if x.size else starts))
+    arrays, starts = with_starts(operands, init_values, ("operands", "init_values"), "reduce")
+    x, merge = arrays[0], merging(computation, operands, "computation", "reduce")
+    axes = axes_of(x.ndim, dimensions, "dimensions", "reduce")
+    kept = tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes))
+    starts = [stretched(start, kept) for start in starts]
+    if op := known_op(computation, operands, x.dtype):
+        return converted(apply(op, starts[0], reduced(op, x, axes)), x.dtype)
+    return rebuilt(operands, map(copied, merge(starts, in_pairs(merge, arrays, axes)) if x.size else starts))
 
 
 def _reduction(name: str, op: ScalarOp, takes: str, summary: str) -> Callable[[ArrayLike, Sequence[int]], Array]:

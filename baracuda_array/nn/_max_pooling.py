@@ -71,7 +71,7 @@ def _max_pool(rank: int, suffix: str) -> Layer:
 
         With `return_indices`, and always under the name that ends in `_with_indices`, it also returns the row-major
         place of each maximum in its plane, as int64: that of the window's last NaN, or else of its first largest
-        element. The gradient goes to that place.
+        element. The gradient goes to that place. Where zeros of both signs tie, the value can have either.
 
         >>> print(*xp.nn.max_pool1d(xp.asarray([[1.0, 5.0, 5.0, 2.0, 3.0]]), 3, 2, return_indices=True))
         [[5. 5.]] [[1 2]]

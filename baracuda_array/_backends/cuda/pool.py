@@ -70,7 +70,9 @@ def _plan(driver: Driver, problem: Pooling, name: str, variant: str, tile: _Tile
         counts = [*map(ceil_div, lengths, shares), inner // tile.channels]
         # Offsets are also formed for the taps that lie off the array.
         reaches = [(w.outputs + 2 * MOST_ROWS) * w.stride + w.inputs + GROUP * w.span for w in windows]
-        overshoot = sum(reach * inner * math.prod(w.inputs for w in windows[k + 1 :]) for k, reach in enumerate(reaches))
+        overshoot = sum(
+            reach * inner * math.prod(w.inputs for w in windows[k + 1 :]) for k, reach in enumerate(reaches)
+        )
         adaptive = not all(window.stride for window in windows)
         products = [adaptive * w.inputs * (w.outputs + 1) + w.outputs for w in windows]
         arguments = Arguments(wide=max(max(problem.sizes()) + overshoot, *products) >= kernel.NARROW_INDEX_LIMIT)
@@ -111,7 +113,9 @@ def _registers(problem: Pooling, tile: _Tile, down: Window, across: Window) -> i
     if not problem.backward:
         high, wide = ((n - 1) * w.stride + w.size for n, w in sides)
         return high * line(itemsize, wide, tile.columns * across.stride) + (len(problem.windows) == 3) * 2 * sums
-    high, wide = ((w.size - 1 - w.padding) // w.stride + (n * w.stride - 1 + w.padding) // w.stride + 1 for n, w in sides)
+    high, wide = (
+        (w.size - 1 - w.padding) // w.stride + (n * w.stride - 1 + w.padding) // w.stride + 1 for n, w in sides
+    )
     loaded = line(itemsize, wide, tile.columns) + (not problem.averages) * line(1, wide, tile.columns)
     return high * loaded + sums * down.stride * across.stride
 
@@ -131,7 +135,7 @@ def _tile(problem: Pooling, down: Window, across: Window, inner: int) -> _Tile:
 def _tiles(driver: Driver, problem: Pooling, preferences: Preferences) -> Plan:
     _check_windows(problem, preferences, "pool_tiles")
     _, windows, inner = _axes(problem)
-    constants = {}
+    constants: dict[str, int] = {}
     if any(not window.stride or window.dilation > 1 for window in windows):
         raise Declined("the windows are adaptive or dilated")
     for axis, window in zip("YX", windows[1:], strict=True):
@@ -152,4 +156,7 @@ def _loops(driver: Driver, problem: Pooling, preferences: Preferences) -> Plan:
 
 def algorithms(driver: Driver) -> list[Algorithm]:
     """Best first."""
-    return [Algorithm.of("pool_tiles", "bespoke", _tiles, driver), Algorithm.of("pool_loops", "bespoke", _loops, driver)]
+    return [
+        Algorithm.of("pool_tiles", "bespoke", _tiles, driver),
+        Algorithm.of("pool_loops", "bespoke", _loops, driver),
+    ]
