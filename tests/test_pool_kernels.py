@@ -1,5 +1,7 @@
 """The kernels of pooling against its composites."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -92,6 +94,7 @@ def test_the_composite_runs_on_the_gpu(gpu):
 
 def test_a_gradient_keeps_one_byte_for_each_output(gpu):
     x = put(noise((2, 8, 64, 64)))
+    gc.collect()
     before = xp.memory_info().in_use
     y, pullback = xp.vjp(lambda x: xp.nn.max_pool2d(x + 1, 3, 2, 1), x)
     assert xp.memory_info().in_use - before == y.nbytes + y.size

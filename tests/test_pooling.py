@@ -181,6 +181,7 @@ def test_second_derivatives(device, call):
 def test_integers(device):
     a = noise((2, 5, 6), xp.int8) - 119
     agrees_with_torch(layer("max_pool2d", 3, 2, 1, return_indices=True), a, wrt=())
+    agrees_with_torch(layer("max_pool2d", 3, 2, 1), a, wrt=())
 
 
 @on_cpu

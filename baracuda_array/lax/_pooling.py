@@ -40,6 +40,13 @@ def _described(x: Layout, windows: tuple[Window, ...], averages: bool, counts_pa
     return _Described(forward, forward._replace(backward=True), image_layout(x, x.shape, last), pooled, positions)
 
 
+def _has_kernels(forward: Pooling, reverse: Pooling, x: Array) -> bool:
+    order = tracked(x)
+    if order > 1 or forward.dtype not in dtypes.FLOATS:
+        return False
+    return has_kernel(forward, x) and (not order or has_kernel(reverse, x))
+
+
 def chosen(x: Array, steps: Sequence[composites.Spread]) -> tuple[Array, Array]:
     """The composite of `maxima_and_indices`, for any windows."""
     last, places = is_channels_last(x._layout), composites.winners(x, steps)
@@ -53,8 +60,7 @@ def _marked(x: Array, windows: tuple[Window, ...], wants_indices: bool) -> Seque
     forward, reverse, whole, pooled, marks = _described(x._layout, windows, False, False, True)
     if not pooled.size:
         return uninitialized(pooled, home_of(x)), uninitialized(pooled.compact(dtypes.int64), home_of(x))
-    order = tracked(x)
-    if order > 1 or not has_kernel(forward, x) or (order and not has_kernel(reverse, x)):
+    if not _has_kernels(forward, reverse, x):
         return chosen(x, composites.spreads(windows))
     positions = uninitialized(marks, home_of(x))
 
@@ -83,10 +89,10 @@ def maxima(x: Array, windows: tuple[Window, ...]) -> Array:
     """The first result of `maxima_and_indices`, except that a tie of zeros can give either sign."""
     if tracked(x):
         return _marked(x, windows, False)[0]
-    forward, _, whole, pooled, _ = _described(x._layout, windows, False, False, False)
+    forward, reverse, whole, pooled, _ = _described(x._layout, windows, False, False, False)
     if not pooled.size:
         return uninitialized(pooled, home_of(x))
-    if has_kernel(forward, x):
+    if _has_kernels(forward, reverse, x):
         return run_kernel(forward, [conformed(x, whole)], pooled)
     return conformed(composites.maxima(x, composites.spreads(windows)), pooled)
 
@@ -100,8 +106,7 @@ def averages(x: Array, windows: tuple[Window, ...], counts_padding: bool, diviso
     def composite(y: Array) -> Array:
         return conformed(composites.averages(y, windows, counts_padding, divisor), pooled)
 
-    order = tracked(x)
-    if order > 1 or not has_kernel(forward, x) or (order and not has_kernel(reverse, x)):
+    if not _has_kernels(forward, reverse, x):
         return composite(x)
     scalar = dtypes.encode(float(divisor), dtypes.widened(x.dtype), "avg_pool")
 
