@@ -2,6 +2,7 @@
 
 from ._activations import *
 from ._attention import *
+from ._average_pooling import *
 from ._box_losses import *
 from ._class_losses import *
 from ._convolution import *
@@ -13,6 +14,7 @@ from ._gated import *
 from ._indexing import *
 from ._linear import *
 from ._margin_losses import *
+from ._max_pooling import *
 from ._noise import *
 from ._norms import *
 from ._overlaps import *
