@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import baracuda_array as xp
 from baracuda_array import nn, plans
@@ -58,6 +59,23 @@ def test_the_bias_is_added_in_the_product(gpu):
 def test_bilinear(device, dtype):
     arrays = [noise(shape, dtype, seed) for seed, shape in enumerate([(2, 5, 3), (2, 5, 4), (6, 3, 4), 6])]
     agrees_with_torch(lambda nn, *given: nn.bilinear(*given), *arrays, wrt=(0, 1, 2, 3))
+
+
+@pytest.mark.parametrize("positions", [(), (2,)], ids=str)
+def test_linear_cross_entropy(device, positions):
+    x, w, b = noise((6, 4)), noise((5, *positions, 4), seed=1), noise((5, *positions), seed=2)
+    target = np.random.default_rng(0).integers(5, size=(6, *positions))
+    options = {"ignore_index": 1, "label_smoothing": 0.1}
+
+    def reference(x, w, b, target):
+        return torch.nn.functional.cross_entropy(torch.tensordot(x, w, ([1], [-1])) + b, target, **options)
+
+    agrees_with_torch(
+        lambda nn, x, w, b, target: nn.linear_cross_entropy(x, w, target, linear_bias=b, **options),
+        x, w, b, target, wrt=(0, 1, 2), reference=reference,
+    )  # fmt: skip
+    with pytest.raises(ValueError, match="options must be None"):
+        nn.linear_cross_entropy(put(x), put(w), put(target), options={})
 
 
 def test_bad_arguments(device):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 from .._autodiff.transforms import vjp
@@ -13,7 +14,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, fault_flag, gather, take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import context_for, converted, home_of, uninitialized
+from .._ops.record import context_for, converted, home_of, reshaped, uninitialized
 from .._ops.slicing import along
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
@@ -26,11 +27,12 @@ from .._standard.searching import where
 from .._standard.statistical import sum
 from ._arguments import floats, number, placed
 from ._indices import check_range, integers, unwrapped
+from ._linear import linear
 from ._loss_terms import class_weights, reduced, reduction_of
 from ._rows import ROW_ALGORITHMS, conformed
 from ._softmax import _peak
 
-__all__ = ["cross_entropy", "nll_loss"]
+__all__ = ["cross_entropy", "linear_cross_entropy", "nll_loss"]
 
 
 class _Options(NamedTuple):
@@ -223,6 +225,36 @@ def cross_entropy(
     weights = class_weights(weight, x.shape[axis], dtype, caller, x)
     loss = _by_kernel(x, given, weights, options) if dtype is x.dtype else None
     return _composite(x, given, weights, options, dtype) if loss is None else loss
+
+
+@listed("floats", "input, linear_weight, target, linear_bias, weight", ("cublaslt", "streamed_rows", *ROW_ALGORITHMS))
+def linear_cross_entropy(
+    input: ArrayLike, linear_weight: ArrayLike, target: ArrayLike, *, linear_bias: ArrayLike | None = None,
+    weight: ArrayLike | None = None, reduction: str = "mean", ignore_index: int | None = None,
+    label_smoothing: float = 0.0, options: None = None,
+) -> Array:  # fmt: skip
+    """The `cross_entropy` of the logits that `linear` gives for `input` of (features,) or (N, features).
+
+    `linear_weight` is (C, ..., features) and `linear_bias` (C, ...). The logits are stored, so PyTorch's `options` for
+    working in chunks are refused.
+    """
+    caller = "linear_cross_entropy"
+    if options is not None:
+        raise ValueError(f"{caller}: options must be None, as the logits are computed whole, got {options!r}")
+    x = floats(input, "input", caller, placed(input, linear_weight, target))
+    w = floats(linear_weight, "linear_weight", caller, x)
+    b = None if linear_bias is None else floats(linear_bias, "linear_bias", caller, x)
+    if w.ndim < 2 or x.ndim not in ((1, 2) if w.ndim == 2 else (2,)) or (b is not None and b.shape != w.shape[:-1]):
+        raise ValueError(
+            f"{caller}: input must be (N, features), linear_weight (C, ..., features) and linear_bias (C, ...), "
+            f"got {x.shape}, {w.shape} and {None if b is None else b.shape}"
+        )
+    outputs = math.prod(w.shape[:-1])
+    logits = linear(x, reshaped(w, (outputs, w.shape[-1])), None if b is None else reshaped(b, (outputs,)))
+    return cross_entropy(
+        reshaped(logits, x.shape[:-1] + w.shape[:-1]), target, weight, reduction=reduction,
+        ignore_index=-100 if ignore_index is None else ignore_index, label_smoothing=label_smoothing,
+    )  # fmt: skip
 
 
 @listed("floats", "input, weight", ("gather",), "backward")
