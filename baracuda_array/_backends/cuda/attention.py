@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from ..._planning.plan import Algorithm
+from . import attention_tiled
 from .driver import Driver
 
 
 def algorithms(driver: Driver) -> list[Algorithm]:
     """Best first."""
-    return []
+    return [Algorithm.of("tiled_attention", "bespoke", attention_tiled.build, driver)]

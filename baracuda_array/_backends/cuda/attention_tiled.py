@@ -1,0 +1,174 @@
+"""The algorithm for attention over kernels/attention.cuh."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..._core import dtypes
+from ..._core.context import Preferences
+from ..._core.dtypes import DType
+from ..._core.layout import Shape, Strides, dense_strides
+from ..._planning.attention import Attention
+from ..._planning.conv import Tensor
+from ..._planning.plan import Declined, Executable, Plan, Runner
+from . import attention_tiling, kernel
+from .attention_tiling import Pass, by_key
+from .driver import Driver, Geometry
+from .kernel import ceil_div
+from .row_tiling import WARP
+
+#: Of the kernels that stage an operand and that join partial sums.
+THREADS = 256
+#: A uniform float32 has this many values.
+DRAWS = 1 << 24
+_SCRATCH = ("notes", "partial_keys", "partial_values")
+
+
+def _heads_as_queries(problem: Attention) -> tuple[Attention, Tensor]:
+    """The problem and its result. In decoding, the heads that share keys become the queries of one, to read them once."""
+    group, out = problem.group, problem.out
+    if problem.q.shape[2] > 1 or problem.backward or problem.causal or problem.slopes or problem.dropout:
+        return problem, out
+
+    def regrouped(x: Tensor) -> Tensor:
+        (batch, heads, _, length), (sample, head, _, step) = x.shape, x.strides
+        if heads == 1:
+            return x
+        shape = (batch, heads // group, group, length)
+        return Tensor(shape, (sample, head * group * (heads > group), head * (group > 1), step), x.alignment)
+
+    return problem._replace(q=regrouped(problem.q), mask=problem.mask and regrouped(problem.mask)), regrouped(out)
+
+
+def _staged_shape(x: Tensor, length: int, dtype: DType) -> Shape | None:
+    """That of a copy whose rows are whole, aligned packs of 16 bytes; None if those of `x` are so already."""
+    pack = 16 // dtype.itemsize
+    if x.strides[3] == 1 and not x.alignment and not any(n % pack for n in (*x.strides[:3], length)):
+        return None
+    rows = [n if stride else 1 for n, stride in zip(x.shape[:3], x.strides, strict=False)]
+    return *rows, ceil_div(length, pack) * pack
+
+
+def _stager(driver: Driver, x: Tensor, length: int, dtype: DType, shape: Shape) -> Runner:
+    """Takes the addresses of `x` and of its copy."""
+    pack, size = 16 // dtype.itemsize, math.prod(shape)
+    arguments = kernel.Arguments(wide=max(size, kernel.reach(x.shape, x.strides)) >= kernel.NARROW_INDEX_LIMIT)
+    arguments.pointer("const T* from")
+    arguments.pointer("T* to")
+    arguments.extents([*shape[:3], shape[3] // pack])
+    arguments.index("strides", x.strides)
+    arguments.index("length", length)
+    arguments.index("packs", size // pack)
+    constants = {"RANK": 4, "PACKED_AXIS": 3, "WIDTH": pack, "RAGGED": 1, "THREADS": THREADS}
+    source = kernel.source("attention_staging", arguments, [], constants, [f"typedef u{8 * dtype.itemsize} T;"])
+    launch = Geometry("stage", (ceil_div(size // pack, THREADS), 1), THREADS)
+    return kernel.executable(driver, "tiled_attention.staging", source, arguments, [launch]).run
+
+
+def _compiled(
+    driver: Driver, sku: str, problem: Attention, launch: Pass, strides: dict[str, Strides], wide: bool
+) -> Executable:
+    """One pass. It takes the descriptor's operands, always with a statistic; the scratch; the scale and the gain."""
+    real, role, tiles = dtypes.widened(problem.dtype), launch.role, launch.tiles
+    arguments = kernel.Arguments(wide=wide)
+    for name, operand in problem._replace(statistic=True).operands.items():
+        if operand is None:
+            arguments.scalar(name, dtypes.uint64)
+        else:
+            arguments.pointer(f"{kernel.C_TYPES[operand[1]]}* {name}")
+    for name in _SCRATCH:
+        arguments.pointer(f"{kernel.C_TYPES[real]}* {name}")
+    arguments.scalar("scale", real)
+    arguments.scalar("gain", real)
+    for name, steps in strides.items():
+        arguments.index(f"{name}_strides", steps[:3])
+    (_, heads, queries, depth), (*_, keys, breadth) = problem.q.shape, problem.v.shape
+    sizes = {"heads": heads, "group": problem.group, "queries": queries, "keys": keys, "depth": depth}
+    sizes |= {"breadth": breadth, "causal": problem.causal, "shift": problem.shift, "splits": launch.splits}
+    sizes |= {"owners": launch.owners, "tiles": launch.count, "band": launch.band}
+    sizes |= {"threshold": math.ceil(float(dtypes.float32.type(problem.dropout)) * DRAWS)}
+    for name, size in sizes.items():
+        arguments.index(name, size)
+    constants = dict(zip(("DEPTH", "BREADTH"), attention_tiling.padded_widths(problem), strict=True))
+    constants |= {"WIDTH": 16 // problem.dtype.itemsize, "THREADS": tiles.warps * WARP, "RESIDENT": launch.resident}
+    constants |= {"WARP_ROWS": tiles.rows, "STEP": tiles.step, "SHARED_BYTES": launch.shared}
+    constants |= {"FORWARD": role == "out", "BY_KEY": by_key(role), "FOR_KEYS": "k" in role, "FOR_VALUES": "v" in role}
+    constants |= {"MASKED": problem.mask is not None, "ONE_MASK_ROW": attention_tiling.has_one_mask_row(problem)}
+    constants |= {"SLOPES": problem.slopes, "DROPOUT": problem.dropout > 0, "SPLIT": launch.splits > 1}
+    constants |= {"POSITIVE_SCALE": 2**-60 < problem.scale < 2**60, "TENSOR": attention_tiling.on_tensor_cores(problem)}
+    constants |= {"RAGGED": any(n % (2 if constants["TENSOR"] else constants["WIDTH"]) for n in (depth, breadth))}
+    types = kernel.typedefs(T=problem.dtype, Mask=problem.mask_dtype or dtypes.bool_)
+    source = kernel.source("attention", arguments, [problem.dtype], constants, types)
+    launches = [Geometry("attend", (launch.owners * launch.count, launch.splits), tiles.warps * WARP, launch.shared)]
+    if launch.splits > 1:
+        results = launch.owners * (keys * max(depth, breadth) if by_key(role) else queries * breadth)
+        launches.append(Geometry("conclude", (ceil_div(results, THREADS), 1), THREADS))
+    return kernel.executable(driver, sku, source, arguments, launches)
+
+
+def _scratch_bytes(problem: Attention, passes: Sequence[Pass]) -> list[int]:
+    """For each of _SCRATCH."""
+    rows, splits = math.prod(problem.q.shape[:3]), max(launch.splits for launch in passes)
+    parts = splits * (splits > 1)
+    if problem.backward:
+        counts = [4 * rows, parts * math.prod(problem.k.shape), parts * math.prod(problem.v.shape)]
+    else:
+        counts = [2 * parts * rows, 0, parts * rows * problem.v.shape[3]]
+    return [count * dtypes.widened(problem.dtype).itemsize for count in counts]
+
+
+def build(driver: Driver, problem: Attention, preferences: Preferences) -> Plan:
+    """The plan for either direction."""
+    problem, out = _heads_as_queries(problem)
+    operands, real = problem.operands | {"out": (out, problem.dtype)}, dtypes.widened(problem.dtype)
+    arrays = {name: item for name, item in operands.items() if item and len(item[0].shape) == 4}
+    strides, workspace = {name: x.strides for name, (x, _) in arrays.items()}, 0
+
+    def reserved(nbytes: int) -> int:
+        nonlocal workspace
+        start, workspace = workspace, workspace + nbytes + -nbytes % 16
+        return start
+
+    copies = []
+    for name in ("q", "k", "v", *["mask"] * ("mask" in arrays), *("out", "cotangent") * problem.backward):
+        x, dtype = arrays[name]
+        length = problem.k.shape[2] if name == "mask" else x.shape[3]
+        if shape := _staged_shape(x, length, dtype):
+            if name == "mask" and math.prod(shape[:3]) * length > max(kernel.reach(x.shape, x.strides), length):
+                raise Declined("the mask repeats its elements along the keys, so its copy would not be linear in size")
+            strides[name] = dense_strides(shape)
+            place = reserved(math.prod(shape) * dtype.itemsize)
+            copies.append((list(operands).index(name), place, (x, length, dtype, shape)))
+    limit = preferences.max_workspace_bytes
+    passes = attention_tiling.passes(driver, problem, None if limit is None else max(0, limit - workspace) // 2)
+    scratch = [reserved(nbytes) for nbytes in _scratch_bytes(problem, passes)]
+    # A tile's addresses are worked out for all its rows, even those past the end.
+    reaches = [kernel.reach((*x.shape[:2], x.shape[2] + 256, x.shape[3]), x.strides) for x, _ in arrays.values()]
+    wide = max(workspace, *reaches, problem.q.shape[2] + problem.k.shape[2]) >= kernel.NARROW_INDEX_LIMIT
+    kind = "tensor" if attention_tiling.on_tensor_cores(problem) else "scalar"
+    parts = [f"{p.role}{p.tiles.own}x{p.tiles.step}{'.split' * (p.splits > 1)}" for p in passes]
+    sku = ".".join(["tiled_attention", kind, *["staged"] * bool(copies), *parts])
+
+    def prepare() -> Executable:
+        stagers = [(position, place, _stager(driver, *copy)) for position, place, copy in copies]
+        executables = [_compiled(driver, sku, problem, launch, strides, wide) for launch in passes]
+        gain = 1 / (1 - problem.dropout) if problem.dropout < 1 else 0.0
+        scalars = [dtypes.encode(value, real, "scale") for value in (problem.scale, gain)]
+
+        def run(stream: int, given: Sequence[Any]) -> None:
+            values = list(given)
+            base = values.pop() if workspace else 0
+            for position, place, stage in stagers:
+                stage(stream, (values[position], base + place))
+                values[position] = base + place
+            if not problem.statistic:
+                values.insert(-1, 0)
+            values += [base + place for place in scratch] + scalars
+            for executable in executables:
+                executable.run(stream, values)
+
+        return Executable(run, executables[-1].source)
+
+    return Plan(sku, problem.precision(), prepare, workspace)
