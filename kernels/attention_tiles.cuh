@@ -10,7 +10,7 @@
 
 // The lanes that share a row, and the distance between a thread's rows.
 constexpr int ACROSS = TENSOR ? 4 : 8, DOWN = 32 / ACROSS;
-constexpr int ROWS = WARP_ROWS / DOWN, COLUMNS = STEP / ACROSS, OWN = THREADS / 32 * WARP_ROWS;
+constexpr int OWN = THREADS / 32 * WARP_ROWS, STEP = STEP_ROWS, ROWS = WARP_ROWS / DOWN, COLUMNS = STEP / ACROSS;
 // A thread's columns of a sum come in runs of this many.
 constexpr int RUN = TENSOR ? 2 : WIDTH;
 

@@ -10,7 +10,8 @@ from .._core.layout import as_axis, as_integer, broadcasts_to
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, copied, joined, reshaped, widened
-from .._ops.slicing import along
+from .._ops.slicing import along, cut
+from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
 from .._standard.creation import DeviceLike, arange
 from .._standard.elementwise import cos, exp, sin
@@ -21,21 +22,43 @@ from ._arguments import floats, number, placed, real_numbers, switch
 __all__ = ["alibi_slopes", "apply_rotary_embedding", "rotary_embedding"]
 
 
+def _completed(start: Array, x: Array, axis: int) -> Array:
+    """`x` with `start` in place of its first elements along `axis`."""
+    if start.shape == x.shape:
+        return start
+    head, whole = start.shape[axis], [(0, n) for n in x.shape]
+    boxes = [(*whole[:axis], span, *whole[axis + 1 :]) for span in ((0, head), (head, x.shape[axis]))]
+    return joined(x._layout.compact(), [(boxes[0], start), (boxes[1], cut(x, axis, head, None))])
+
+
+def _turned(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
+    # Partners are a reversed view once the features are in runs. A join of whole runs fuses with what made them.
+    pairs, rows = cosines.shape[-1], x.shape[:-1]
+    run = 2 if interleaved else pairs
+    runs = reshaped(x[..., : x.shape[-1] // run * run], (*rows, x.shape[-1] // run, run))
+    part, signs = widened(runs[..., : 2 * pairs // run, :]), converted(2 * indices(2, x) - 1, sines.dtype)
+    if interleaved:
+        part = part * cosines[..., None] + part[..., ::-1] * signs * sines[..., None]
+    else:
+        part = part * cosines[..., None, :] + part[..., ::-1, :] * signs[:, None] * sines[..., None, :]
+    runs = _completed(converted(part, x.dtype), runs, len(rows))
+    return _completed(reshaped(runs, (*rows, runs.shape[-2] * run)), x, len(rows))
+
+
 def _rotated(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
     """The tables are wide, and their last axis has an element for each pair."""
-    pairs, rows = cosines.shape[-1], x.shape[:-1]
-    if not x.size or not pairs:
+    if not x.size or not cosines.size:
         return copied(x)
-    split = reshaped(widened(x[..., : 2 * pairs]), (*rows, *((pairs, 2) if interleaved else (2, pairs))))
-    signs = converted(2 * indices(2, x) - 1, sines.dtype)
-    if interleaved:
-        turned = split * cosines[..., None] + split[..., ::-1] * (sines[..., None] * signs)
-    else:
-        turned = split * cosines[..., None, :] + split[..., ::-1, :] * (sines[..., None, :] * signs[:, None])
-    turned = reshaped(converted(turned, x.dtype), (*rows, 2 * pairs))
-    whole = tuple((0, n) for n in rows)
-    pieces = [((*whole, (0, 2 * pairs)), turned), ((*whole, (2 * pairs, x.shape[-1])), x[..., 2 * pairs :])]
-    return turned if turned.shape == x.shape else joined(x._layout.compact(), pieces)
+    if tracked(cosines, sines):
+        return _turned(x, cosines, sines, interleaved)
+
+    def forward() -> tuple[list[Array], tuple[Array, Array]]:
+        return [_turned(x, cosines, sines, interleaved)], (cosines, sines)
+
+    def backward(tables: tuple[Array, Array], _: object, g: Array) -> list[Array]:
+        return [_turned(g, tables[0], -tables[1], interleaved)]
+
+    return with_derivative("rotary_embedding", [x], forward, backward)[0]
 
 
 @listed("floats", "input, cos, sin")
@@ -101,9 +124,10 @@ def rotary_embedding(
             f"{name}: positions must be a vector along seq_dim or broadcast to {x.shape[:-1]}, got shape {given.shape}"
         )
     rates = exp(converted(indices(width // 2, x), dtypes.float64) * (-2 * math.log(base) / (width or 1)))
-    angles = (converted(places, dtypes.float64) + as_integer(offset, "offset", name))[..., None] * rates
-    cosines, sines = (converted(f(angles), dtypes.widened(x.dtype)) for f in (cos, sin))
-    return _rotated(x, cosines, sines, switch(interleaved, "interleaved", name))
+    angles = (converted(places, dtypes.float64) + as_integer(offset, "offset", name))[..., None, None] * rates
+    # As one array, both tables take one launch.
+    tables = converted(where(indices(2, x)[:, None] == 0, cos(angles), sin(angles)), dtypes.widened(x.dtype))
+    return _rotated(x, tables[..., 0, :], tables[..., 1, :], switch(interleaved, "interleaved", name))
 
 
 @listed("floats", "")

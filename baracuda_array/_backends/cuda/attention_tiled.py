@@ -93,7 +93,7 @@ def _compiled(
         arguments.index(name, size)
     constants = dict(zip(("DEPTH", "BREADTH"), attention_tiling.padded_widths(problem), strict=True))
     constants |= {"WIDTH": 16 // problem.dtype.itemsize, "THREADS": tiles.warps * WARP, "RESIDENT": launch.resident}
-    constants |= {"WARP_ROWS": tiles.rows, "STEP": tiles.step, "SHARED_BYTES": launch.shared}
+    constants |= {"WARP_ROWS": tiles.rows, "STEP_ROWS": tiles.step, "SHARED_BYTES": launch.shared}
     constants |= {"FORWARD": role == "out", "BY_KEY": by_key(role), "FOR_KEYS": "k" in role, "FOR_VALUES": "v" in role}
     constants |= {"MASKED": problem.mask is not None, "ONE_MASK_ROW": attention_tiling.has_one_mask_row(problem)}
     constants |= {"SLOPES": problem.slopes, "DROPOUT": problem.dropout > 0, "SPLIT": launch.splits > 1}

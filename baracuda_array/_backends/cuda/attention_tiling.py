@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal, NamedTuple, TypeAlias
 
 from ..._core import dtypes
@@ -28,19 +29,21 @@ class Tiles(NamedTuple):
         return self.warps * self.rows
 
 
-#: Best first. More rows for a warp mean fewer reads of shared memory for each product.
+#: The candidates, with and without tensor cores. More rows for a warp mean fewer reads of shared memory.
 TENSOR_TILES = [Tiles(4, 32, 64), Tiles(4, 32, 32), Tiles(4, 16, 64), Tiles(4, 16, 32), Tiles(1, 16, 64)]
 TENSOR_TILES += [Tiles(1, 16, 32)]
 SCALAR_TILES = [Tiles(4, 32, 64), Tiles(4, 16, 64), Tiles(8, 16, 64), Tiles(4, 16, 32), Tiles(8, 8, 32)]
 SCALAR_TILES += [Tiles(4, 8, 32), Tiles(4, 4, 32), Tiles(4, 4, 16), Tiles(1, 4, 32), Tiles(1, 4, 16)]
-#: The registers of a thread that sums and scores may take, with and without tensor cores. More would spill.
-TENSOR_REGISTERS, SCALAR_REGISTERS = 192, 192
-#: Of those, the sums.
-SUM_REGISTERS = 128
+#: The registers of a thread that its sums and scores may take, and the sums alone. More would spill.
+MOST_REGISTERS, SUM_REGISTERS = 192, 128
 #: A multiprocessor needs this many warps to hide the barriers and the latency of shared memory.
 BUSY_WARPS = 8
 #: Blocks that share a tile's work each take at least this many steps, and there are at most MOST_SPLITS of them.
 FEWEST_STEPS, MOST_SPLITS = 4, 64
+#: Starting a block and storing its sums take about as long as streaming this many rows.
+ROWS_TO_START = 64
+#: Another launch takes about as long as this many of a multiprocessor's scalar products.
+LAUNCH_PRODUCTS = 1 << 20
 #: The blocks that run together stream about this many bytes, which should stay in the L2 cache.
 BAND_BYTES = 16 << 20
 #: What the driver keeps of a multiprocessor's shared memory for each block.
@@ -106,8 +109,7 @@ def _registers(problem: Attention, role: Role, tiles: Tiles) -> int | None:
     columns = {"out": breadth, "q": depth, "kv": depth + breadth, "k": depth, "v": breadth}[role]
     words = tiles.rows * dtypes.widened(problem.dtype).itemsize // 4
     sums, scores = words * columns // WARP, words * tiles.step * (1 if role in ("out", "v") else 2) // WARP
-    most = TENSOR_REGISTERS if on_tensor_cores(problem) else SCALAR_REGISTERS
-    return sums + scores if sums <= SUM_REGISTERS and sums + scores <= most else None
+    return sums + scores if sums <= SUM_REGISTERS and sums + scores <= MOST_REGISTERS else None
 
 
 def _pass(driver: Driver, problem: Attention, role: Role, room: int | None) -> Pass | None:
@@ -135,14 +137,16 @@ def _pass(driver: Driver, problem: Attention, role: Role, room: int | None) -> P
         return launch._replace(splits=max(1, min(most, wanted)))
 
     def cost(launch: Pass) -> float:
-        """The time, in arbitrary units: the work of the busiest multiprocessor, over the rate that its warps reach."""
+        """The products of the busiest multiprocessor, weighted by their reads of shared memory and by idle warps."""
         tiles = launch.tiles
         blocks = ceil_div(owners * launch.count * launch.splits, driver.multiprocessors)
-        rows = ceil_div(streamed, tiles.step * launch.splits) * tiles.step + tiles.step
+        rows = ceil_div(streamed, tiles.step * launch.splits) * tiles.step + ROWS_TO_START
         reads = 1 + 16 / tiles.rows + 16 / tiles.step + 16 / tiles.own
-        return blocks * tiles.own * rows * reads / min(1, min(blocks, launch.resident) * tiles.warps / BUSY_WARPS) ** 0.5
+        busy = min(1, min(blocks, launch.resident) * tiles.warps / BUSY_WARPS)
+        joining = (launch.splits > 1) * LAUNCH_PRODUCTS * (8 if on_tensor_cores(problem) else 1)
+        return blocks * tiles.own * rows * sum(widths) * reads / math.sqrt(busy) + joining
 
-    return min(map(split, fitting), key=cost)
+    return min([*fitting, *map(split, fitting)], key=cost)
 
 
 def passes(driver: Driver, problem: Attention, room: int | None) -> list[Pass]:
