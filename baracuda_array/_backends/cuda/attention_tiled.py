@@ -9,17 +9,18 @@ from typing import Any
 from ..._core import dtypes
 from ..._core.context import Preferences
 from ..._core.dtypes import DType
-from ..._core.layout import Shape, Strides, dense_strides
+from ..._core.layout import Strides, dense_strides
 from ..._planning.attention import Attention
 from ..._planning.conv import Tensor
-from ..._planning.plan import Declined, Executable, Plan, Runner
+from ..._planning.plan import Declined, Executable, Plan
 from . import attention_tiling, kernel
 from .attention_tiling import Pass, by_key
+from .conv_staging import copier
 from .driver import Driver, Geometry
 from .kernel import ceil_div
 from .row_tiling import WARP
 
-#: Of the kernels that stage an operand and that join partial sums.
+#: Of the kernel that joins partial sums.
 THREADS = 256
 #: A uniform float32 has this many values.
 DRAWS = 1 << 24
@@ -42,29 +43,14 @@ def _heads_as_queries(problem: Attention) -> tuple[Attention, Tensor]:
     return problem._replace(q=regrouped(problem.q), mask=problem.mask and regrouped(problem.mask)), regrouped(out)
 
 
-def _staged_shape(x: Tensor, length: int, dtype: DType) -> Shape | None:
-    """That of a copy whose rows are whole, aligned packs of 16 bytes; None if those of `x` are so already."""
+def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | None:
+    """`x` without its repeated rows, and a copy whose rows are whole, aligned packs; None if those of `x` are so."""
     pack = 16 // dtype.itemsize
     if x.strides[3] == 1 and not x.alignment and not any(n % pack for n in (*x.strides[:3], length)):
         return None
     rows = [n if stride else 1 for n, stride in zip(x.shape[:3], x.strides, strict=False)]
-    return *rows, ceil_div(length, pack) * pack
-
-
-def _stager(driver: Driver, x: Tensor, length: int, dtype: DType, shape: Shape) -> Runner:
-    """Takes the addresses of `x` and of its copy."""
-    pack, size = 16 // dtype.itemsize, math.prod(shape)
-    arguments = kernel.Arguments(wide=max(size, kernel.reach(x.shape, x.strides)) >= kernel.NARROW_INDEX_LIMIT)
-    arguments.pointer("const T* from")
-    arguments.pointer("T* to")
-    arguments.extents([*shape[:3], shape[3] // pack])
-    arguments.index("strides", x.strides)
-    arguments.index("length", length)
-    arguments.index("packs", size // pack)
-    constants = {"RANK": 4, "PACKED_AXIS": 3, "WIDTH": pack, "RAGGED": 1, "THREADS": THREADS}
-    source = kernel.source("attention_staging", arguments, [], constants, [f"typedef u{8 * dtype.itemsize} T;"])
-    launch = Geometry("stage", (ceil_div(size // pack, THREADS), 1), THREADS)
-    return kernel.executable(driver, "tiled_attention.staging", source, arguments, [launch]).run
+    shape = (*rows, ceil_div(length, pack) * pack)
+    return x._replace(shape=(*rows, length)), Tensor(shape, dense_strides(shape))
 
 
 def _compiled(
@@ -134,13 +120,13 @@ def build(driver: Driver, problem: Attention, preferences: Preferences) -> Plan:
     copies = []
     for name in ("q", "k", "v", *["mask"] * ("mask" in arrays), *("out", "cotangent") * problem.backward):
         x, dtype = arrays[name]
-        length = problem.k.shape[2] if name == "mask" else x.shape[3]
-        if shape := _staged_shape(x, length, dtype):
-            if name == "mask" and math.prod(shape[:3]) * length > max(kernel.reach(x.shape, x.strides), length):
+        if staging := _staging(x, problem.k.shape[2] if name == "mask" else x.shape[3], dtype):
+            source, copy = staging
+            if name == "mask" and math.prod(source.shape) > max(kernel.reach(x.shape, x.strides), source.shape[3]):
                 raise Declined("the mask repeats its elements along the keys, so its copy would not be linear in size")
-            strides[name] = dense_strides(shape)
-            place = reserved(math.prod(shape) * dtype.itemsize)
-            copies.append((list(operands).index(name), place, (x, length, dtype, shape)))
+            strides[name] = copy.strides
+            place = reserved(math.prod(copy.shape) * dtype.itemsize)
+            copies.append((list(operands).index(name), place, (dtype, source, copy)))
     limit = preferences.max_workspace_bytes
     passes = attention_tiling.passes(driver, problem, None if limit is None else max(0, limit - workspace) // 2)
     scratch = [reserved(nbytes) for nbytes in _scratch_bytes(problem, passes)]
@@ -152,7 +138,7 @@ def build(driver: Driver, problem: Attention, preferences: Preferences) -> Plan:
     sku = ".".join(["tiled_attention", kind, *["staged"] * bool(copies), *parts])
 
     def prepare() -> Executable:
-        stagers = [(position, place, _stager(driver, *copy)) for position, place, copy in copies]
+        stagers = [(position, place, copier(driver, *copy)) for position, place, copy in copies]
         executables = [_compiled(driver, sku, problem, launch, strides, wide) for launch in passes]
         gain = 1 / (1 - problem.dropout) if problem.dropout < 1 else 0.0
         scalars = [dtypes.encode(value, real, "scale") for value in (problem.scale, gain)]
