@@ -4,7 +4,7 @@
 // the keys (FOR_KEYS) and the values (FOR_VALUES). DEPTH and BREADTH are the padded widths of keys and values.
 // Each pass streams two arrays through one tile each, and fetches either while it multiplies by the other.
 //
-// Where the tiles are too few to fill the GPU, `splits` blocks share the streamed rows, and `conclude` joins their sums.
+// Where tiles are too few to fill the GPU, `splits` blocks share the streamed rows, and `conclude` joins their sums.
 #include "attention_scores.cuh"
 
 // What the queries' pass leaves for the keys' pass, for each query.
@@ -180,7 +180,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) attend(const Arg
   Real statistics[ROWS], means[ROWS], totals[ROWS] = {};
   EACH(i, ROWS) {
     const index_t query = least(own + first_row() + i * DOWN, p.queries - 1);
-    const T *out = head.row(p.out, p.out_strides, query), *cotangent = head.row(p.cotangent, p.cotangent_strides, query);
+    const T* out = head.row(p.out, p.out_strides, query);
+    const T* cotangent = head.row(p.cotangent, p.cotangent_strides, query);
     const Real statistic = p.statistic[head.number * p.queries + query];
     Real mean = 0;
     EACH(c, (BREADTH / WIDTH + ACROSS - 1) / ACROSS) {
@@ -217,7 +218,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) attend(const Arg
     const index_t query = own + first_row() + i * DOWN;
     if (query >= p.queries) continue;
     store_row(head.row(p.dq, p.dq_strides, query), p.depth, sums[i], p.scale * correction);
-    if (!lane_across()) write(p.notes + (head.number * p.queries + query) * NOTES, Values<NOTES>{statistics[i], means[i], correction});
+    const Values<NOTES> notes = {statistics[i], means[i], correction};
+    if (!lane_across()) write(p.notes + (head.number * p.queries + query) * NOTES, notes);
   }
 }
 
@@ -301,13 +303,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) attend(const Arg
 }
 
 #if SPLIT
-INLINE void add_partials(const Args& p, const Real* partials, T* gradient, const index_t (&strides)[3], index_t length) {
+INLINE void add_partials(const Args& p, const Real* partials, T* to, const index_t (&strides)[3], index_t length) {
   const index_t number = index_t(blockIdx.x) * 256 + threadIdx.x, row = number / length;
   if (row >= p.owners * p.keys) return;
   Real sum = 0;
 #pragma unroll 8
   for (index_t split = 0; split < p.splits; split++) sum += partials[split * p.owners * p.keys * length + number];
-  Head(row / p.keys, p.heads / p.group).row(gradient, strides, row % p.keys)[number % length] = cast<T>(sum);
+  Head(row / p.keys, p.heads / p.group).row(to, strides, row % p.keys)[number % length] = cast<T>(sum);
 }
 
 // A thread for each element of the wider gradient.

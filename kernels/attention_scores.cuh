@@ -18,7 +18,8 @@ INLINE f64 power(f64 x) { return exp(x); }
 struct Head {
   index_t number, sample, head;
   INLINE Head(index_t number, index_t heads) : number(number), sample(number / heads), head(number % heads) {}
-  INLINE Head(index_t sample, index_t head, index_t heads) : number(sample * heads + head), sample(sample), head(head) {}
+  INLINE Head(index_t sample, index_t head, index_t heads)
+      : number(sample * heads + head), sample(sample), head(head) {}
   template <class E> INLINE E* row(E* array, const index_t (&strides)[3], index_t position) const {
     return array + (sample * strides[0] + head * strides[1] + position * strides[2]);
   }
@@ -82,7 +83,8 @@ template <class Visit> INLINE void each_draw(const Args& p, Head head, index_t o
     if (i & NEXT_ROW || j & NEXT_COLUMN) continue;
     const index_t row = own + first_row() + i * DOWN;
     const u64 mine = pair_of(row), theirs = other / 2 + first_column() + pair_of(column_offset(j));
-    const auto block = stream.block((head.number * down + (BY_KEY ? theirs : mine)) * across + (BY_KEY ? mine : theirs));
+    const u64 queries = BY_KEY ? theirs : mine, keys = BY_KEY ? mine : theirs;
+    const auto block = stream.block((head.number * down + queries) * across + keys);
     EACH(a, WARP_ROWS < 16 ? 1 : 2) EACH(b, 2) {
       const bool lower = WARP_ROWS < 16 ? row & 8 : a;
       const u32 bits = block.half(BY_KEY ? b : lower) >> ((BY_KEY ? lower : b) ? 32 : 0);

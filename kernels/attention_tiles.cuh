@@ -129,7 +129,8 @@ INLINE void dot_rows(Scores& scores, const Tile<T, OWN, LENGTH>& own, const Tile
 }
 
 template <int LENGTH>
-INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Tile<T, STEP, LENGTH>& other, Exchange& exchange) {
+INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Tile<T, STEP, LENGTH>& other,
+                     Exchange& exchange) {
   EACH(part, STEP / PART) {
     __syncwarp();
     EACH(i, ROWS) EACH(j, PART / ACROSS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from .._backends.devices import DeviceLike
 from .._core import dtypes
 from .._core.dtypes import DTypeLike
 from .._core.layout import as_axis, as_integer, broadcasts_to
@@ -13,7 +14,7 @@ from .._ops.record import converted, copied, joined, reshaped, widened
 from .._ops.slicing import along, cut
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
-from .._standard.creation import DeviceLike, arange
+from .._standard.creation import arange
 from .._standard.elementwise import cos, exp, sin
 from .._standard.matrices import indices
 from .._standard.searching import where

@@ -28,7 +28,7 @@ _SCRATCH = ("notes", "partial_keys", "partial_values")
 
 
 def _heads_as_queries(problem: Attention) -> tuple[Attention, Tensor]:
-    """The problem and its result. In decoding, the heads that share keys become the queries of one, to read them once."""
+    """The problem and its result. In decoding, heads that share keys become the queries of one, to read those once."""
     group, out = problem.group, problem.out
     if problem.q.shape[2] > 1 or problem.backward or problem.causal or problem.slopes or problem.dropout:
         return problem, out
@@ -73,7 +73,7 @@ def _compiled(
     (_, heads, queries, depth), (*_, keys, breadth) = problem.q.shape, problem.v.shape
     sizes = {"heads": heads, "group": problem.group, "queries": queries, "keys": keys, "depth": depth}
     sizes |= {"breadth": breadth, "causal": problem.causal, "shift": problem.shift, "splits": launch.splits}
-    sizes |= {"owners": launch.owners, "tiles": launch.count, "band": launch.band}
+    sizes |= {"owners": launch.owners, "tiles": launch.per_head, "band": launch.band}
     sizes |= {"threshold": math.ceil(float(dtypes.float32.type(problem.dropout)) * DRAWS)}
     for name, size in sizes.items():
         arguments.index(name, size)
@@ -87,7 +87,7 @@ def _compiled(
     constants |= {"RAGGED": any(n % (2 if constants["TENSOR"] else constants["WIDTH"]) for n in (depth, breadth))}
     types = kernel.typedefs(T=problem.dtype, Mask=problem.mask_dtype or dtypes.bool_)
     source = kernel.source("attention", arguments, [problem.dtype], constants, types)
-    launches = [Geometry("attend", (launch.owners * launch.count, launch.splits), tiles.warps * WARP, launch.shared)]
+    launches = [Geometry("attend", (launch.owners * launch.per_head, launch.splits), tiles.warps * WARP, launch.shared)]
     if launch.splits > 1:
         results = launch.owners * (keys * max(depth, breadth) if by_key(role) else queries * breadth)
         launches.append(Geometry("conclude", (ceil_div(results, THREADS), 1), THREADS))

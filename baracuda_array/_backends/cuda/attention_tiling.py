@@ -60,7 +60,7 @@ class Pass(NamedTuple):
     resident: int
     #: The heads of all samples on the side that blocks own, and the tiles of each.
     owners: int
-    count: int
+    per_head: int
     band: int
     splits: int
 
@@ -133,13 +133,13 @@ def _pass(driver: Driver, problem: Attention, role: Role, room: int | None) -> P
         most = min(MOST_SPLITS, streamed // (FEWEST_STEPS * launch.tiles.step)) * (role != "q")
         if room is not None:
             most = min(most, room // (owners * length * (sum(widths) + 2) * dtypes.widened(problem.dtype).itemsize))
-        wanted = driver.multiprocessors * launch.resident // (owners * launch.count)
+        wanted = driver.multiprocessors * launch.resident // (owners * launch.per_head)
         return launch._replace(splits=max(1, min(most, wanted)))
 
     def cost(launch: Pass) -> float:
         """The products of the busiest multiprocessor, weighted by their reads of shared memory and by idle warps."""
         tiles = launch.tiles
-        blocks = ceil_div(owners * launch.count * launch.splits, driver.multiprocessors)
+        blocks = ceil_div(owners * launch.per_head * launch.splits, driver.multiprocessors)
         rows = ceil_div(streamed, tiles.step * launch.splits) * tiles.step + ROWS_TO_START
         reads = 1 + 16 / tiles.rows + 16 / tiles.step + 16 / tiles.own
         busy = min(1, min(blocks, launch.resident) * tiles.warps / BUSY_WARPS)
