@@ -38,6 +38,28 @@ def upsample(nn, x):
     return nn.interpolate(x, scale_factor=2, mode="bilinear")
 
 
+def max_pool(nn, x):
+    return nn.max_pool2d(x, 3, 2, 1)
+
+
+def convolve(nn, x, weight):
+    return nn.conv2d(x, weight, padding=1)
+
+
+def depthwise(nn, x, weight):
+    return nn.conv2d(x, weight, padding=weight.shape[-1] // 2, groups=x.shape[1])
+
+
+def causal(nn, query, key, value):
+    return nn.scaled_dot_product_attention(query, key, value, is_causal=True)
+
+
+def ctc(nn, scores, targets):
+    # PyTorch's gradient is right only through a log_softmax.
+    (frames, samples, _), labels = scores.shape, targets.shape[1]
+    return nn.ctc_loss(nn.log_softmax(scores, dim=-1), targets, (frames,) * samples, (labels,) * samples)
+
+
 def rotation():
     turn = torch.tensor([[0.9, 0.2, 0], [-0.2, 0.9, 0]], device="cuda")
     return torch.nn.functional.affine_grid(turn.expand(16, 2, 3), (16, 64, 128, 128), align_corners=False)
@@ -63,14 +85,31 @@ both_ways("nn", "layer_norm", layer_norm, tokens, feature, feature, varied=3)
 both_ways("nn", "rms_norm", lambda nn, x, w: nn.rms_norm(x, (4096,), w, 1e-5), tokens, feature, varied=2)
 both_ways("nn", "group_norm", group_norm, maps, channel, channel, varied=3)
 both_ways("nn", "instance_norm", instance_norm, maps, channel, channel, varied=3)
+logits, classes = normal(4096, 50304), Input((4096,), "int64", high=50304)
+both_ways("nn", "cross_entropy", lambda nn, x, target: nn.cross_entropy(x, target), logits, classes, traffic=(1, 2))
 both_ways("nn", "interpolate", upsample, images, traffic=(5, 5))
 both_ways("nn", "pixel_shuffle", lambda nn, x: nn.pixel_shuffle(x, 2), images, traffic=(2, 2))
+both_ways("nn", "max_pool2d", max_pool, images, traffic=(1.25, 1.25))
 sample = {"traffic": (2, 2), "tolerance": 2e-4}
 both_ways("nn", "grid_sample", lambda nn, *a: nn.grid_sample(*a, align_corners=False), images, rotation, **sample)
 pooled = {"traffic": (0, 0), "tolerance": 1e-3}
 both_ways("nn", "roi_align", lambda nn, x, r: nn.roi_align(x, r, 7), features, regions, **pooled)
 scores = lambda: torch.randperm(20000, device="cuda").float()  # noqa: E731
 add("nn", "nms", lambda nn, b, s: nn.nms(b, s, 0.5), lambda: boxes(20000, 500).round(), scores)
+
+# dense: the layers that are bound by arithmetic. bespoke: the same with our own kernel forced, beside PyTorch's cuDNN
+
+for side, dtype in ((8192, "bfloat16"), (4096, "float32")):
+    add("dense", f"linear {side} {dtype}", lambda nn, x, w: nn.linear(x, w), *[normal(side, side, dtype=dtype)] * 2)
+for width, side in ((64, 56), (256, 14)):
+    for channels_last in (False, True):
+        name = f"conv2d 3x3, {width} channels" + " last" * channels_last
+        shapes = (128, width, side, side), (width, width, 3, 3)
+        operands = [normal(*shape, channels_last=channels_last) for shape in shapes]
+        both_ways("dense", name, convolve, *operands, traffic=(0, 0), varied=2)
+        if channels_last:
+            add("bespoke", f"{name}, forward", convolve, *operands)
+both_ways("dense", "causal attention", causal, *[normal(4, 32, 4096, 128)] * 3, traffic=(0, 0), varied=3)
 
 # layers: other functions, shapes and layouts
 
@@ -88,3 +127,12 @@ both_ways("layers", "silu", lambda nn, x: nn.silu(x), tokens)
 both_ways("layers", "glu", lambda nn, x: nn.glu(x), tokens, traffic=(1.5, 2.5))
 words = Input((65536,), "int64", high=50257)
 both_ways("layers", "embedding", lambda nn, w, i: nn.embedding(i, w), normal(50257, 768), words, traffic=(0, 0))
+both_ways("layers", "max_pool2d channels-last", max_pool, last, traffic=(1.25, 1.25))
+both_ways("layers", "avg_pool2d", lambda nn, x: nn.avg_pool2d(x, 2), images, traffic=(1.25, 1.25))
+both_ways("layers", "depthwise 3x3", depthwise, normal(64, 128, 56, 56), normal(128, 1, 3, 3), varied=2)
+planes, taps = normal(64, 96, 56, 56, channels_last=True), normal(96, 1, 7, 7)
+both_ways("layers", "depthwise 7x7 channels-last", depthwise, planes, taps, varied=2)
+heads = [normal(8, 12, 1024, 64, dtype="float32")] * 3
+both_ways("layers", "causal attention float32", causal, *heads, traffic=(0, 0), varied=3, tolerance=1e-4)
+frames, spelled = normal(400, 64, 64, dtype="float32"), lambda: torch.randint(1, 64, (64, 80), device="cuda")
+both_ways("layers", "ctc_loss", ctc, frames, spelled, traffic=(0, 0), tolerance=2e-3)

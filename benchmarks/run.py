@@ -6,6 +6,7 @@ It needs PyTorch, torchvision, CuPy, scikit-learn and array-api-compat, and prin
 """
 
 import argparse
+import contextlib
 import dataclasses
 import math
 import os
@@ -33,11 +34,13 @@ from workloads import WORKLOADS
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import baracuda_array as ba
 
-SUITES = ("scripts", "host", "kernels", "vendor", "shapes", "scipy", "sklearn", "nn", "layers")
-LAYER_SUITES = ("nn", "layers")
+SUITES = ("scripts", "host", "kernels", "vendor", "shapes", "scipy", "sklearn", "nn", "dense", "bespoke", "layers")
+LAYER_SUITES = ("nn", "dense", "bespoke", "layers")
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-5, torch.complex64: 1e-5, torch.float16: 5e-3}
 TOLERANCES[torch.bfloat16] = 3e-2
 ROUNDS, ROUND_SECONDS = 5, 0.02
+#: Tensor cores draw enough power to move the clock, which takes longer to settle.
+LONG_ROUNDS = {"dense": 0.1, "bespoke": 0.1}
 
 
 def parts(result):
@@ -142,7 +145,8 @@ def measure(work, names, bytes_per_second):
     for name in timers.keys() - {"ours", *peers}:
         seconds(*timers[name], 1)
     check(work, timers["ours"][0](), timers[peers[0]][0]())
-    repeats = {name: max(1, min(2000, int(ROUND_SECONDS / seconds(*timer, 2)))) for name, timer in timers.items()}
+    window = LONG_ROUNDS.get(work.suite, ROUND_SECONDS)
+    repeats = {name: max(1, min(2000, int(window / seconds(*timer, 2)))) for name, timer in timers.items()}
     rounds = [{name: seconds(*timer, repeats[name]) for name, timer in timers.items()} for _ in range(ROUNDS)]
     times = {name: statistics.median(one[name] for one in rounds) for name in timers}
     speed_up = min(times[name] for name in peers) / times["ours"]
@@ -168,6 +172,7 @@ def main():
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}")
     warnings.simplefilter("ignore")
+    torch.backends.cudnn.benchmark = True
     sklearn.set_config(array_api_dispatch=True)
     rate = copy_rate()
     versions = f"PyTorch {torch.__version__}, CuPy {cupy.__version__}, SciPy {scipy.__version__}, "
@@ -181,7 +186,8 @@ def main():
         ratios = []
         for work in WORKLOADS:
             if work.suite == suite and options.only in work.name:
-                ratios.append(measure(work, names, rate))
+                with ba.plans.prefer(backend="bespoke") if suite == "bespoke" else contextlib.nullcontext():
+                    ratios.append(measure(work, names, rate))
                 torch.cuda.empty_cache()
                 cupy.get_default_memory_pool().free_all_blocks()
                 ba.free_cached_memory()

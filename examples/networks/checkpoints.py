@@ -1,0 +1,49 @@
+"""A model's files, from a folder or by name from Hugging Face. What goes wrong here ends the script with a message."""
+
+import json
+from pathlib import Path
+
+import huggingface_hub
+import safetensors
+
+import baracuda_array as xp
+
+
+def locate(model, filename):
+    """The path of one file of `model`. A download happens once, and is kept in Hugging Face's cache."""
+    if Path(model).is_dir():
+        if not (path := Path(model, filename)).is_file():
+            raise SystemExit(f"the folder {model} has no {filename}")
+        return path
+    try:
+        return Path(huggingface_hub.hf_hub_download(model, filename))
+    except Exception as error:  # Each release of the client raises the errors of another HTTP library.
+        reason = str(error).strip().partition("\n")[0]
+        raise SystemExit(f"{model} is no folder, and Hugging Face did not give its {filename}: {reason}") from None
+
+
+def configuration(model, *needed):
+    """The model's config.json, which must have the `needed` keys."""
+    path = locate(model, "config.json")
+    try:
+        config = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise SystemExit(f"{path} is not JSON: {error}") from None
+    if missing := [key for key in needed if key not in config]:
+        raise SystemExit(f"{model} is another kind of model: its config.json has no {missing[0]}")
+    return config
+
+
+def weights(model, shapes, prefix=""):
+    """The arrays that `shapes` names, as float32 on the default device. In the file a name can have the `prefix`."""
+    path, arrays = locate(model, "model.safetensors"), {}
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            keys = {key.removeprefix(prefix): key for key in file.keys()}  # noqa: SIM118
+            for name, shape in shapes.items():
+                if name not in keys or tuple(file.get_slice(keys[name]).get_shape()) != shape:
+                    raise SystemExit(f"{model} is another kind of model: it has no {name} of shape {shape}")
+                arrays[name] = xp.asarray(file.get_tensor(keys[name]), dtype=xp.float32)
+    except safetensors.SafetensorError as error:
+        raise SystemExit(f"{path} is not a safetensors file: {error}") from None
+    return arrays

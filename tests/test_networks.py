@@ -1,0 +1,280 @@
+"""The models, optimisers and scripts of examples/networks. The reference models are those of transformers."""
+
+import functools
+import json
+import re
+
+import checkpoints
+import classify
+import generate
+import gpt2
+import huggingface_hub
+import numpy as np
+import optimizers
+import pytest
+import resnet
+import safetensors.numpy
+import torch
+import train_digits
+from huggingface_hub.errors import HfHubHTTPError
+
+import baracuda_array as xp
+from baracuda_array import nn
+from baracuda_array._backends import devices
+
+from .support import assert_close, noise, put, widen
+
+TINY_GPT2 = gpt2.Config(n_layer=1, n_head=2, n_embd=16, n_positions=12, vocab_size=23)
+#: From the names of timm to those of transformers.
+RENAMINGS = {
+    r"^conv1": "resnet.embedder.embedder.convolution",
+    r"^bn1": "resnet.embedder.embedder.normalization",
+    r"^layer(\d)\.": lambda match: f"resnet.encoder.stages.{int(match[1]) - 1}.layers.",
+    r"conv(\d)": lambda match: f"layer.{int(match[1]) - 1}.convolution",
+    r"bn(\d)": lambda match: f"layer.{int(match[1]) - 1}.normalization",
+    r"downsample\.0": "shortcut.convolution",
+    r"downsample\.1": "shortcut.normalization",
+    r"^fc": "classifier.1",
+}
+
+
+@functools.cache
+def _unreachable():
+    """Why the hub cannot be reached, if so. Unlike a download, this request is not tried again."""
+    try:
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(classify.MODEL, "config.json"), timeout=5)
+    except HfHubHTTPError:
+        return None
+    except Exception as error:
+        return f"Hugging Face cannot be reached: {error}"
+
+
+@pytest.fixture
+def on_cpu(monkeypatch):
+    monkeypatch.setenv("BARACUDA_DEVICE", "cpu")
+    devices.default_backend.cache_clear()
+    yield
+    devices.default_backend.cache_clear()
+
+
+@pytest.fixture
+def hub(on_cpu):
+    if reason := _unreachable():
+        pytest.skip(reason)
+
+
+def renamed(name):
+    for pattern, replacement in RENAMINGS.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def torch_resnet(arrays):
+    from transformers import ResNetConfig, ResNetForImageClassification
+
+    widths = [len(arrays[f"layer{stage}.0.bn1.bias"]) for stage in range(1, 5)]
+    sizes = {"embedding_size": widths[0], "hidden_sizes": widths, "num_labels": len(arrays["fc.bias"])}
+    model = ResNetForImageClassification(ResNetConfig(depths=[2] * 4, layer_type="basic", **sizes)).double()
+    model.load_state_dict({renamed(name): torch.tensor(widen(x)) for name, x in arrays.items()})
+    return model
+
+
+def torch_gpt2(params, config):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    model = GPT2LMHeadModel(GPT2Config(**config._asdict(), bos_token_id=0, eos_token_id=0)).double().eval()
+    with torch.no_grad():
+        for name, parameter in model.transformer.named_parameters():
+            parameter.copy_(torch.tensor(widen(params[name])))
+    return model
+
+
+def disturbed(arrays):
+    """The arrays, with no weight of one and no bias of zero that could hide a mistake."""
+    return {
+        name: put(np.asarray(x) + 0.1 * noise(x.shape, seed=seed)) if x.ndim == 1 else x
+        for seed, (name, x) in enumerate(arrays.items())
+    }
+
+
+def assert_near(x, tensor, tolerance, name=""):
+    """In norm, which an input of a ReLU that rounds to the other side of zero hardly moves."""
+    wanted = tensor.detach().numpy()
+    assert x.shape == wanted.shape
+    assert np.linalg.norm(widen(x) - wanted) <= tolerance * np.linalg.norm(wanted), name
+
+
+@pytest.mark.usefixtures("hub")
+def test_trained_resnet(capsys):
+    arrays, settings = classify.load(classify.MODEL)
+    images = classify.prepared(classify.PHOTOGRAPH, settings)
+    model = torch_resnet(safetensors.numpy.load_file(checkpoints.locate(classify.MODEL, "model.safetensors")))
+    wanted = model.eval()(torch.tensor(widen(images))).logits.detach().numpy()
+    np.testing.assert_allclose(resnet.logits(arrays, images), wanted, rtol=0, atol=1e-3)
+
+    classify.main(["--top", "2", str(classify.PHOTOGRAPH.with_name("flower.jpg"))])
+    assert re.fullmatch(r"( ?\d+\.\d%  .+\n| +\d\.\d%  .+\n){2}", printed := capsys.readouterr().out)
+    assert "daisy" in printed
+    classify.main(["--labels", "", "--model", str(checkpoints.locate(classify.MODEL, "config.json").parent)])
+    assert capsys.readouterr().out.splitlines()[0].endswith(f"class {wanted.argmax()}")
+
+
+@pytest.mark.usefixtures("hub")
+def test_trained_gpt2(capsys):
+    from transformers import GPT2LMHeadModel
+
+    params, config, tokenizer = generate.load(generate.MODEL)
+    prompt = "The capital of France is Paris, and the capital of Italy is"
+    tokens, model = tokenizer.encode(prompt).ids, GPT2LMHeadModel.from_pretrained(generate.MODEL).eval()
+    wanted = model(torch.tensor([tokens])).logits.detach().numpy()
+    np.testing.assert_allclose(gpt2.logits(params, config, xp.asarray([tokens])), wanted, rtol=0, atol=1e-3)
+
+    longer = model.generate(torch.tensor([tokens]), max_new_tokens=6, do_sample=False, use_cache=False)[0].tolist()
+    capsys.readouterr()
+    generate.main([prompt, "--tokens", "6", "--temperature", "0"])
+    assert capsys.readouterr().out == tokenizer.decode(longer) + "\n"
+    with pytest.raises(SystemExit, match="another kind of model"):
+        generate.main(["--model", classify.MODEL])
+
+
+def test_seeded_resnet(device, request):
+    tiny = "emulated" in request.node.name
+    sizes, side = ({"classes": 5, "widths": (2, 4, 6, 8)}, 16) if tiny else ({}, 64)
+    arrays = disturbed(resnet.initial(xp.random.default_rng(0), **sizes))
+    # In double precision no ReLU or maximum falls the other way, which would change every gradient before it.
+    arrays = {name: put(x, xp.float64) for name, x in arrays.items()}
+    model, (params, running) = torch_resnet(arrays), resnet.split(arrays)
+    pixels, labels = noise((4, side, side, 3), xp.float64), [0, 3, 4, 3]
+    images, tensor = xp.permute_dims(put(pixels), (0, 3, 1, 2)), torch.tensor(pixels).permute(0, 3, 1, 2).contiguous()
+    if not tiny:
+        single = {name: put(x, xp.float32) for name, x in arrays.items()}
+        assert_near(resnet.logits(single, put(images, xp.float32)), model.eval()(tensor).logits, 1e-4)
+
+    def loss(params):
+        return nn.cross_entropy(resnet.logits(params | running, images, training=True), put(labels))
+
+    value, gradients = xp.value_and_grad(loss)(params)
+    wanted = torch.nn.functional.cross_entropy(model.train()(tensor).logits, torch.tensor(labels))
+    wanted.backward()
+    assert_near(value, wanted, 1e-9)
+    for name, gradient in gradients.items():
+        assert_near(gradient, model.get_parameter(renamed(name)).grad, 1e-7, name)
+    for name, x in running.items():
+        assert_near(x, model.get_buffer(renamed(name)), 1e-9, name)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(xp.float32, 1e-4), (xp.bfloat16, 5e-2)], ids=["float32", "bfloat16"])
+def test_seeded_gpt2(device, dtype, tolerance, request):
+    config = TINY_GPT2 if "emulated" in request.node.name else gpt2.Config(2, 12, 768, 40, 301)
+    params = {name: put(x, dtype) for name, x in disturbed(gpt2.initial(xp.random.default_rng(0), config)).items()}
+    tokens = np.random.default_rng(0).integers(config.vocab_size, size=(2, config.n_positions + 1))
+    given, following, model = tokens[:, :-1], tokens[:, 1:].reshape(-1), torch_gpt2(params, config)
+
+    def loss(params):
+        scores = gpt2.logits(params, config, put(given))
+        return nn.cross_entropy(xp.reshape(scores, (-1, config.vocab_size)), put(following)), scores
+
+    (value, scores), gradients = xp.value_and_grad(loss, has_aux=True)(params)
+    wanted_scores = model(torch.tensor(given)).logits
+    wanted = torch.nn.functional.cross_entropy(wanted_scores.flatten(0, 1), torch.tensor(following))
+    wanted.backward()
+    assert_near(scores, wanted_scores, tolerance)
+    assert_near(value, wanted, tolerance)
+    for name, gradient in gradients.items():
+        assert gradient.dtype == dtype
+        assert_near(gradient, model.transformer.get_parameter(name).grad, tolerance, name)
+
+
+def test_the_cache_changes_nothing(device):
+    config, tokens = TINY_GPT2._replace(n_layer=2), put(np.random.default_rng(0).integers(23, size=(2, 12)))
+    params = {name: put(0.5 * noise(shape, seed=i)) for i, (name, shape) in enumerate(gpt2.shapes(config).items())}
+    cache, wanted = gpt2.Cache(config, samples=2), np.asarray(gpt2.logits(params, config, tokens))
+    for start, end in ((0, 5), (5, 6), (6, 7), (7, 12)):
+        assert_close(gpt2.logits(params, config, tokens[:, start:end], cache), wanted[:, start:end], 256, scale=1)
+    with pytest.raises(ValueError, match="at most 12 tokens"):
+        gpt2.logits(params, config, tokens[:, :1], cache)
+
+    text = [3, 1, 4]
+    for token in list(generate.continuation(params, config, text, 3)):
+        assert token == int(xp.argmax(gpt2.logits(params, config, put([text]))[0, -1]))
+        text.append(token)
+    drawn = [list(generate.continuation(params, config, [3], 4, 9.0, rng=xp.random.default_rng(s))) for s in (0, 0, 1)]
+    assert drawn[0] == drawn[1] != drawn[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("SGD", {"momentum": 0.8}), ("AdamW", {"weight_decay": 0.3, "eps": 0.1})]
+)
+def test_optimizers(device, name, options):
+    params, tensor = {"w": put(noise((5, 3)))}, torch.tensor(widen(noise((5, 3))))
+    ours, theirs = (
+        getattr(optimizers, name)(params, 0.1, **options),
+        getattr(torch.optim, name)([tensor], 0.1, **options),
+    )
+    for seed in range(1, 4):
+        tensor.grad = torch.tensor(widen(gradient := noise((5, 3), seed=seed)))
+        theirs.step()
+        gradients = {"w": put(gradient)}
+        with xp.profile() as profile:
+            ours.step(params, gradients)
+        assert len(profile.launches) == 1 or device == xp.Device("cpu")
+        assert_close(params["w"], tensor.numpy(), 16, scale=1, dtype=xp.float32)
+
+
+def _assert_learns_digits(capsys):
+    train_digits.main([])
+    printed = capsys.readouterr()
+    assert float(re.fullmatch(r"accuracy (.*)% on 450 held-out images, on .*\n", printed.out)[1]) >= 97
+    assert "100%" in printed.err
+
+
+def test_digits_on_the_host(on_cpu, capsys):
+    _assert_learns_digits(capsys)
+
+
+def test_digits_on_the_gpu(real_gpu, capsys):
+    _assert_learns_digits(capsys)
+
+
+@pytest.mark.parametrize(
+    ("script", "arguments", "message"),
+    [
+        (classify, ["--top", "0"], "--top must be 1 or more"),
+        (generate, [""], "the prompt is empty"),
+        (generate, ["--temperature", "nan"], "--temperature must be 0 or more"),
+        (generate, ["--top-k", "0"], "--top-k must be 1 or more"),
+        (train_digits, ["--epochs", "0"], "--epochs must be 1 or more"),
+        *[(script, ["--help"], "usage: ") for script in (classify, generate, train_digits)],
+    ],
+)
+def test_arguments(script, arguments, message, capsys):
+    with pytest.raises(SystemExit):
+        script.main(arguments)
+    assert message in "".join(capsys.readouterr())
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_a_folder_that_lacks_something(tmp_path, capsys):
+    def refused(message, *arguments):
+        with pytest.raises(SystemExit, match=message):
+            classify.main(["--model", str(tmp_path), "--labels", str(tmp_path), *arguments])
+
+    config, weights = tmp_path / "config.json", tmp_path / "model.safetensors"
+    refused("has no config.json")
+    config.write_text("{")
+    refused("is not JSON")
+    config.write_text("{}")
+    refused("another kind of model: its config.json has no num_classes")
+    settings = {"input_size": [3, 32, 32], "crop_pct": 1, "mean": [0.5] * 3, "std": [0.5] * 3}
+    config.write_text(json.dumps({"num_classes": 2, "pretrained_cfg": settings}))
+    refused("has no model.safetensors")
+    weights.write_text("no weights")
+    refused("is not a safetensors file")
+    safetensors.numpy.save_file({"conv1.weight": np.zeros(3)}, weights)
+    refused("has no conv1.weight of shape")
+    safetensors.numpy.save_file({name: np.zeros(shape, "f2") for name, shape in resnet.shapes(2).items()}, weights)
+    refused("cannot read the image", str(config))
+    classify.main(["--model", str(tmp_path), "--labels", str(tmp_path)])
+    printed = capsys.readouterr()
+    assert printed.out == " 50.0%  class 0\n 50.0%  class 1\n"
+    assert "no names" in printed.err
