@@ -20,14 +20,14 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[1] / folder) for folder in ("", "examples/networks")]
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples" / "networks"))
 import gpt2
 import optimizers
 import resnet
 
 import baracuda_array as xp
 from baracuda_array import nn
-from baracuda_array._backends import devices
 
 #: The steps whose losses are compared, and by how much those may differ.
 CHECKED_STEPS, TOLERANCE = 4, 0.02
@@ -166,7 +166,7 @@ class Accounts(NamedTuple):
 
 
 def reset_our_peak():
-    allocator = devices.default_backend()._allocator
+    allocator = xp.Device()._backend._allocator
     allocator.peak = allocator.in_use
 
 
