@@ -11,6 +11,7 @@ from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
 from ..._planning.plan import Algorithm, Plan
 from . import (
     accumulate,
+    attention,
     autotune,
     conv,
     correlate,
@@ -64,6 +65,7 @@ class CudaBackend(Backend):
             "accumulate": accumulate.algorithms(driver),
             "softmax": softmax.algorithms(driver),
             "norm": norm.algorithms(driver),
+            "attention": attention.algorithms(driver),
             "correlate": correlate.algorithms(driver),
             "interleave": interleave.algorithms(driver),
             "resample": resample.algorithms(driver),
