@@ -2,7 +2,9 @@
 
 from ._activations import *
 from ._attention import *
+from ._convolution import *
 from ._embeddings import *
+from ._folding import *
 from ._gated import *
 from ._indexing import *
 from ._linear import *
