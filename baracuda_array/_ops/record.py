@@ -8,19 +8,23 @@ from weakref import ref
 
 from .._core import dtypes, scalar_ops
 from .._core.backend import Backend
+from .._core.cache import remember
 from .._core.context import Context, context_from, current_scope, scope
 from .._core.dtypes import DType, Scalar
 from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
 from .._core.value import Kind, Spec, Storage, Value, spec_of, stored
 from .._fusion import pending, writes
 from .._fusion.pending import SWEEP_AT, registry
-from .array import Array, holding, operand, region, view
+from .array import Array, array_of, holding, operand, region, view
 
 #: A join of more pieces than this is written piece by piece, because a fused join computes all of them everywhere.
 MOST_FUSED_PIECES = 8
 
 # Calling a method of an imported name would bind it afresh each time.
 _scope, _register = scope.get, registry.append
+#: The Spec of `copied` for each layout and its other arguments, and the view of `reshaped` for each layout and shape.
+_copies: dict[tuple[Layout, DType | None, bool], Spec] = {}
+_reshapes: dict[tuple[Layout, Shape], Layout] = {}
 
 
 def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> Array:
@@ -107,13 +111,24 @@ def iota(length: int, backend: Backend, home: Context | None = None) -> Array:
 
 def copied(x: Array, dtype: DType | None = None, *, row_major: bool = False) -> Array:
     """A new array with the elements of `x`, converted to `dtype`."""
-    source, dtype = x._layout, x.dtype if dtype is None else dtype
-    return laid_out(x, layout_of(source.backend, dtype, source.shape) if row_major else source.compact(dtype))
+    source, value = x._layout, x._storage.value
+    spec = _copies.get(key := (source, dtype, row_major))
+    if spec is None:
+        dtype = source.dtype if dtype is None else dtype
+        layout = layout_of(source.backend, dtype, source.shape) if row_major else source.compact(dtype)
+        if not layout.size:
+            return laid_out(x, layout)
+        spec = remember(_copies, key, _copy(source, layout))
+    return defer(spec, ((value, x._offset),), value.context, value.weight)
+
+
+def _copy(source: Layout, layout: Layout) -> Spec:
+    return spec_of(Kind.MAP, scalar_ops.copy, layout, (source,), (layout.dtype,))
 
 
 def laid_out(x: Array, layout: Layout) -> Array:
     """A new array with the elements of `x`, in a dense layout of its shape."""
-    return record(spec_of(Kind.MAP, scalar_ops.copy, layout, (x._layout,), (layout.dtype,)), [x])
+    return record(_copy(x._layout, layout), [x])
 
 
 def converted(x: Array, dtype: DType) -> Array:
@@ -123,13 +138,17 @@ def converted(x: Array, dtype: DType) -> Array:
 
 def widened(x: Array) -> Array:
     """`x` in the dtype in which to compute: half precision becomes float32."""
-    return converted(x, dtypes.widened(x.dtype))
+    return converted(x, dtypes.widened(x._layout.dtype))
 
 
 def reshaped(x: Array, shape: Shape) -> Array:
     """`x` in a shape of the same size: a view where the strides allow, else a copy."""
-    strides = reshaped_strides(x._layout, shape)
-    return reshaped(copied(x, row_major=True), shape) if strides is None else view(x, shape, strides)
+    layout = _reshapes.get(key := (x._layout, shape))
+    if layout is None:
+        if (strides := reshaped_strides(x._layout, shape)) is None:
+            return reshaped(copied(x, row_major=True), shape)
+        layout = remember(_reshapes, key, x._layout.viewed(shape, strides))
+    return array_of(x._storage, layout, x._offset if layout.size else 0)
 
 
 def flat(x: Array) -> Array:

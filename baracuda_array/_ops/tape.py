@@ -7,15 +7,14 @@ A cotangent belongs to a whole storage, so views need no nodes, and each write m
 from __future__ import annotations
 
 import abc
-import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._core import dtypes, trees
-from .._core.context import Preferences, current_scope, enter_scope, leave_scope, scope
+from .._core.context import Preferences, Scope, current_scope, leave_scope, scope
 from .._core.layout import Layout
 from .._core.scalar_ops import ScalarOp
 from .._core.value import ReadOnlyStorage, Spec, Value, stored
@@ -33,6 +32,7 @@ Place: TypeAlias = tuple[int, int]
 Backward: TypeAlias = Callable[..., Sequence[Array | None]]
 
 _numbers = itertools.count()
+_INEXACT = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
 
 
 class Source(NamedTuple):
@@ -69,9 +69,17 @@ class Tape(abc.ABC):
         mark = marks.get(self.number) if marks else None
         return mark and Source(mark[0], mark[1], layout, offset)
 
+    def tracks(self, x: Array) -> bool:
+        """Whether a cotangent can flow to the present contents of `x`."""
+        layout = x._layout
+        return self.number in getattr(x._storage.value, "marks", ()) and layout.size > 0 and layout.dtype in _INEXACT
+
     def source(self, x: Array | None) -> Source | None:
         """The present contents of `x`, or None if no cotangent can flow to them."""
-        return self.seen(x._storage.value, x._layout, x._offset) if x is not None and x.size and is_inexact(x) else None
+        if x is None or not self.tracks(x):
+            return None
+        place, nbytes = x._storage.value.marks[self.number]
+        return Source(place, nbytes, x._layout, x._offset)
 
     def add(
         self, name: str, sources: Sequence[Source | None], pull: Callable[[Any, int], None] | None,
@@ -109,7 +117,7 @@ class Tape(abc.ABC):
 
 def is_inexact(x: Array) -> bool:
     """Whether `x` has a dtype that can be differentiated."""
-    return dtypes.kind(x._layout.dtype) in "fc"
+    return x._layout.dtype in _INEXACT
 
 
 def covers(x: Array) -> bool:
@@ -125,8 +133,13 @@ def open_tapes() -> tuple[Tape, ...]:
 
 def tracked(*arrays: Any) -> int:
     """The number of open tapes on which some of these arrays depend on the inputs: the order of derivative wanted."""
-    tapes = open_tapes()
-    return sum(any(isinstance(x, Array) and tape.source(x) for x in arrays) for tape in tapes) if tapes else 0
+    order = 0
+    for tape in open_tapes():
+        for x in arrays:
+            if isinstance(x, Array) and tape.tracks(x):
+                order += 1
+                break
+    return order
 
 
 def refuse_tracked(x: Any, caller: str) -> None:
@@ -138,15 +151,30 @@ def refuse_tracked(x: Any, caller: str) -> None:
         )
 
 
-@contextlib.contextmanager
-def recording(tapes: tuple[Tape, ...] = ()) -> Iterator[None]:
-    """Record on these tapes and no others, by default on none."""
-    block = object()
-    enter_scope(block, tapes=tapes)
-    try:
-        yield
-    finally:
-        leave_scope(block)
+class recording:
+    """Record on these tapes and no others, by default on none.
+
+    Every layer under a tape opens such a block, so this spells out `enter_scope` and the usual case of `leave_scope`.
+    """
+
+    __slots__ = ("_inside", "_outside", "_tapes")
+
+    def __init__(self, tapes: tuple[Tape, ...] = ()) -> None:
+        self._tapes = tapes
+
+    def __enter__(self) -> None:
+        self._outside, (blocks, queues, preferences, tracing, _) = scope.get(), current_scope()
+        self._inside: Scope | None = Scope(
+            (*blocks, (self, {"tapes": self._tapes})), queues, preferences, tracing, self._tapes
+        )
+        scope.set(self._inside)
+
+    def __exit__(self, *failure: object) -> None:
+        inside, self._inside = self._inside, None  # It refers to this block, and the cycle would keep the tapes.
+        if scope.get() is inside:
+            scope.set(self._outside)
+        else:
+            leave_scope(self)
 
 
 def detached(x: Array) -> Array:
@@ -165,8 +193,8 @@ def frozen(value: Value, layout: Layout, offset: int = 0) -> Array:
     """A read-only array that shows these elements of `value` whatever is written later."""
     storage = ReadOnlyStorage()
     # Only a tape looks at the storage beyond the view.
-    sizes = (nbytes for _, nbytes in getattr(value, "marks", {}).values())
-    storage.value, storage.nbytes = value, next(sizes, offset + layout.reach[1])
+    marks = getattr(value, "marks", None)
+    storage.value, storage.nbytes = value, next(iter(marks.values()))[1] if marks else offset + layout.reach[1]
     x = array_of(storage, layout, offset)
     if value.pinned:
         copy = stretched(copied(without_repeats(x)), x.shape)
@@ -177,13 +205,13 @@ def frozen(value: Value, layout: Layout, offset: int = 0) -> Array:
 
 def saved(nest: Any) -> Any:
     """`nest`, with each array in its tuples, lists and dictionaries kept as it is now. That seldom takes a copy."""
-    return trees.rebuilt(nest, map(_kept, trees.leaves(nest)))
-
-
-def _kept(item: Any) -> Any:
-    if isinstance(item, Array):
-        return frozen(item._storage.value, item._layout, item._offset)
-    return item.copy(order="K") if isinstance(item, np.ndarray) else item
+    if isinstance(nest, Array):
+        return frozen(nest._storage.value, nest._layout, nest._offset)
+    if type(nest) is tuple:
+        return tuple([saved(item) for item in nest])
+    if isinstance(nest, list | tuple | dict):
+        return trees.rebuilt(nest, map(saved, trees.leaves(nest)))
+    return nest.copy(order="K") if isinstance(nest, np.ndarray) else nest
 
 
 def alias(x: Array) -> Array:
@@ -210,10 +238,11 @@ def with_derivative(
     op has no derivative.
     """
     tapes = open_tapes()
-    depth = max((i for i, tape in enumerate(tapes) if any(map(tape.source, inputs))), default=None)
-    if depth is None:
+    for depth in reversed(range(len(tapes))):
+        if any(sources := [tapes[depth].source(x) for x in inputs]):
+            break
+    else:
         return list(forward()[0])
-    sources = [tapes[depth].source(x) for x in inputs]
     with recording(tapes[:depth]):
         given, residuals = forward()
         taken = {x._storage for x in inputs if x is not None}
@@ -237,7 +266,7 @@ def alias_for(tapes: Sequence[Tape], x: Array) -> Array:
 
 def stored_alias(x: Array) -> Array:
     """`alias`, after storing `x`, so that an op that does not fuse reads it with no copy."""
-    if covers(x):
+    if x._storage.value.buffer is None and covers(x):
         pending.evaluate([x._storage.value])
     # An argument that each step of a loop hands on would otherwise gather the marks of all their tapes.
     return alias_for(open_tapes(), x)

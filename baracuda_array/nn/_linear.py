@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
-from .._core import dtypes
+from .._core import dtypes, reduce_ops
 from .._core.context import current_scope
 from .._core.layout import Layout, broadcasts_to, layout_of, reshaped_strides
 from .._extras.catalog import listed
@@ -13,7 +14,8 @@ from .._ops.array import Array, ArrayLike, alignment, permuted
 from .._ops.matmul import matmul
 from .._ops.named import has_kernel, run_kernel
 from .._ops.record import converted, reshaped, widened
-from .._ops.tape import tracked, with_derivative
+from .._ops.reduce import reduce
+from .._ops.tape import open_tapes, tracked, with_derivative
 from .._ops.transfer import as_array
 from .._planning.matmul import Matmul
 from .._standard.statistical import sum
@@ -61,13 +63,18 @@ def _forward(x: Array, w: Array, b: Array | None = None) -> Array:
     return product if b is None else product + b
 
 
-def _backward(saved: tuple[Array | None, ...], wanted: tuple[bool, ...], g: Array) -> list[Array | None]:
+def _weight_gradient(x: Array, g: Array, transposed: bool) -> Array:
+    """It lies as the weight does, which saves a copy."""
+    return matmul(x.T, g).T if transposed else matmul(g.T, x)
+
+
+def _backward(transposed: bool, saved: tuple[Any, Any], wanted: tuple[bool, ...], g: Array) -> list[Array | None]:
     x, w = saved
     rows = _rows(g)
     return [
-        reshaped(matmul(rows, w), (*g.shape[:-1], w.shape[1])) if wanted[0] and w is not None else None,
-        matmul(permuted(rows, (1, 0)), _rows(x)) if wanted[1] and x is not None else None,
-        converted(sum(widened(rows), 0), g.dtype) if wanted[2] else None,
+        reshaped(matmul(rows, w), (*g.shape[:-1], w.shape[1])) if wanted[0] else None,
+        _weight_gradient(_rows(x), rows, transposed) if wanted[1] else None,
+        reduce(reduce_ops.sum, rows, 0, False, dtypes.widened(g.dtype), g.dtype, "linear") if wanted[2] else None,
     ]
 
 
@@ -93,7 +100,9 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
     if w.ndim == 1 or (b is not None and b.shape != w.shape[:1]) or not tracked(x, w, b):
         return _forward(x, w, b)
     saved = x if tracked(w) else None, w if tracked(x) else None
-    return with_derivative("linear", [x, w, b], lambda: ([linear(x, w, b)], saved), _backward)[0]
+    backward = functools.partial(_backward, w._layout.strides[0] == 1)
+    forward = linear if len(open_tapes()) > 1 else _forward
+    return with_derivative("linear", [x, w, b], lambda: ([forward(x, w, b)], saved), backward)[0]
 
 
 @listed("numbers", "input1, input2, weight, bias")
