@@ -2,12 +2,14 @@
 
 from ._activations import *
 from ._attention import *
+from ._average_pooling import *
 from ._convolution import *
 from ._embeddings import *
 from ._folding import *
 from ._gated import *
 from ._indexing import *
 from ._linear import *
+from ._max_pooling import *
 from ._noise import *
 from ._norms import *
 from ._overlaps import *
