@@ -3,6 +3,7 @@
 from ._activations import *
 from ._attention import *
 from ._average_pooling import *
+from ._class_losses import *
 from ._convolution import *
 from ._embeddings import *
 from ._folding import *
