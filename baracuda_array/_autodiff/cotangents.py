@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.dtypes import DType
 from .._core.layout import Layout, enclosing_box, layout_of, memory_order
-from .._core.value import Kind, spec_of
+from .._core.value import Kind, Spec, spec_of
 from .._ops.accumulate import accumulate
 from .._ops.apply import apply
-from .._ops.array import Array, array_of, stretched, view
+from .._ops.array import Array, array_of, operand, stretched, view
 from .._ops.indexed import Picks
-from .._ops.record import context_for, converted, copied, filled, home_of, iota, laid_out, record
+from .._ops.record import context_for, converted, copied, defer, filled, home_of, iota, laid_out
 from .._ops.reduce import reduce
 from .._ops.slicing import along, cut
 from .._ops.tape import Place, Source, covers
@@ -75,7 +77,8 @@ class Cotangents:
     def add_whole(self, place: Place, total: Array, *, owned: bool) -> None:
         """Add the cotangent of a whole storage."""
         if (earlier := self._totals.get(place)) is not None:
-            total, owned = earlier + seen_as(total, earlier._layout), True
+            same = total._layout is earlier._layout and not total._offset
+            total, owned = earlier + (total if same else seen_as(total, earlier._layout)), True
         self._totals[place] = total
         (self._owned.add if owned else self._owned.discard)(place)
 
@@ -93,7 +96,7 @@ class Cotangents:
     def add(self, source: Source, g: Array) -> None:
         """Add the cotangent of a view. It has the view's shape, or length one along an axis of broadcasting."""
         place, nbytes, layout, offset = source
-        if g._layout is layout and g._storage.nbytes == nbytes and covers(g):
+        if g._layout is layout and layout.dense and g._storage.nbytes == layout.nbytes == nbytes:
             return self.add_whole(place, g, owned=False)
         g = converted(_fitted(g, layout), layout.dtype)
         if g.shape != layout.shape or min(layout.strides, default=0) < 0:
@@ -142,9 +145,14 @@ def _padded(source: Source, g: Array) -> Array | None:
     _, nbytes, layout, offset = source
     if layout.nbytes < PADDED_SHARE * nbytes or not context_for(g).limit:
         return None
+    spec = _padding(g._layout, layout, offset, nbytes)
+    return spec and defer(spec, (operand(g), (bytes(g.itemsize), None)), home_of(g), g._storage.value.weight)
+
+
+@functools.lru_cache(maxsize=1024)
+def _padding(given: Layout, layout: Layout, offset: int, nbytes: int) -> Spec | None:
     if (found := enclosing_box(layout, offset, nbytes)) is None:
         return None
     whole, box = found
-    piece, boxes = g[..., None], (box, tuple((0, n) for n in whole.shape))
-    spec = spec_of(Kind.JOIN, None, whole, (piece._layout, None), (g.dtype,) * 2, boxes)
-    return record(spec, [piece, dtypes.encode(0, g.dtype, "vjp")])
+    piece, boxes = given.viewed((*given.shape, 1), (*given.strides, 0)), (box, tuple((0, n) for n in whole.shape))
+    return spec_of(Kind.JOIN, None, whole, (piece, None), (given.dtype,) * 2, boxes)

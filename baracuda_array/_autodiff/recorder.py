@@ -121,7 +121,7 @@ class Recorder(Tape):
         backward: Backward | None,
     ) -> None:  # fmt: skip
         """See Tape."""
-        layouts, wanted = [x._layout for x in results], tuple(source is not None for source in sources)
+        layouts, wanted = [x._layout for x in results], tuple([source is not None for source in sources])
 
         def pull(cotangents: Cotangents, number: int) -> None:
             given = [cotangents.take((number, position), layout) for position, layout in enumerate(layouts)]

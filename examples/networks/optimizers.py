@@ -1,22 +1,14 @@
-"""Two optimisers, with PyTorch's formulas, for a dictionary of parameters.
+"""Two optimisers that take PyTorch's steps, for a dictionary of parameters.
 
-They are plain array code. Each parameter's update fuses into one kernel, which computes in float32 or better.
+They are plain array code. Evaluating a parameter together with its state lets one kernel write them all. The factors
+are NumPy's float32 and not Python's floats, so that half precision is promoted: in bfloat16, 0.999 would round to 1.
 """
 
 import math
 
+import numpy as np
+
 import baracuda_array as xp
-
-
-def _widened(*arrays):
-    return [xp.astype(x, xp.float32) if x.itemsize < 4 else x for x in arrays]
-
-
-def _stored(dtype, *arrays):
-    """Asking for the arrays together lets one kernel write them all."""
-    arrays = [xp.astype(x, dtype, copy=False) for x in arrays]
-    xp.evaluate(*arrays)
-    return arrays
 
 
 class SGD:
@@ -28,27 +20,32 @@ class SGD:
 
     def step(self, params, gradients):
         """Replace each of `params` with its next value."""
-        for name, gradient in gradients.items():
-            p, g, v = _widened(params[name], gradient, self.velocities[name])
-            v = self.momentum * v + g
-            params[name], self.velocities[name] = _stored(gradient.dtype, p - self.lr * v, v)
+        rate, momentum = np.float32([self.lr, self.momentum])
+        for name, g in gradients.items():
+            v = self.velocities[name] * momentum + g
+            params[name] = xp.astype(params[name] - v * rate, g.dtype, copy=False)
+            self.velocities[name] = xp.astype(v, g.dtype, copy=False)
+            xp.evaluate(params[name], self.velocities[name])
 
 
 class AdamW:
-    """Adam, with weight decay that is separate from the gradient."""
+    """Adam, with weight decay that is separate from the gradient. It keeps fading sums of gradients and of squares."""
 
     def __init__(self, params, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.01):
         self.lr, self.betas, self.eps, self.weight_decay, self.steps = lr, betas, eps, weight_decay, 0
-        self.moments = {name: (xp.zeros_like(x), xp.zeros_like(x)) for name, x in params.items()}
+        self.sums = {name: (xp.zeros_like(x), xp.zeros_like(x)) for name, x in params.items()}
 
     def step(self, params, gradients):
         """Replace each of `params` with its next value."""
         self.steps += 1
-        (first, second), decay = self.betas, 1 - self.lr * self.weight_decay
-        # The moments start from zero, and these factors undo that bias.
-        root = math.sqrt(1 - second**self.steps)
-        rate, eps = self.lr * root / (1 - first**self.steps), self.eps * root
-        for name, gradient in gradients.items():
-            p, g, m, v = _widened(params[name], gradient, *self.moments[name])
-            m, v = first * m + (1 - first) * g, second * v + (1 - second) * g * g
-            params[name], *self.moments[name] = _stored(gradient.dtype, decay * p - rate * m / (xp.sqrt(v) + eps), m, v)
+        # Dividing a sum by the total of its weights gives a mean. That is done to the factors, and not to the arrays.
+        first_total, second_total = ((1 - beta**self.steps) / (1 - beta) for beta in self.betas)
+        root = math.sqrt(second_total)
+        factors = [*self.betas, self.lr * root / first_total, self.eps * root, 1 - self.lr * self.weight_decay]
+        first, second, rate, eps, decay = np.float32(factors)
+        for name, g in gradients.items():
+            m, v = self.sums[name]
+            m, v = m * first + g, v * second + g * g
+            params[name] = xp.astype(params[name] * decay - m * rate / (xp.sqrt(v) + eps), g.dtype, copy=False)
+            self.sums[name] = xp.astype(m, g.dtype, copy=False), xp.astype(v, g.dtype, copy=False)
+            xp.evaluate(params[name], *self.sums[name])
