@@ -1,9 +1,9 @@
 """Time a bfloat16 training step of ResNet-18 and of a GPT-2 block stack, beside eager PyTorch and torch.compile.
 
-    python benchmarks/training.py [--only WORD] [--no-compile] [--profile]
+    python benchmarks/training.py [--only WORD] [--images N] [--sequences N] [--no-compile] [--profile]
 
 A step is the forward pass, the backward pass and the optimiser's update. Ours runs the code in examples/networks;
-PyTorch runs modules with its fused optimisers. All start from the same weights, and their first losses must agree.
+PyTorch runs modules, with foreach SGD and fused AdamW. All start from the same weights, and their losses must agree.
 Peak memory counts weights, optimiser state and data. It needs PyTorch and torchvision, and prints a Markdown table.
 """
 
@@ -33,7 +33,7 @@ from baracuda_array import nn
 CHECKED_STEPS, TOLERANCE = 4, 0.02
 #: Small kernels are compiled once they have recurred, which takes a few more steps.
 WARM_STEPS = 8
-ROUNDS, ROUND_STEPS = 3, 6
+ROUNDS, ROUND_STEPS = 3, 5
 PROFILE_LINES = 25
 
 
@@ -102,7 +102,7 @@ class ResNet(NamedTuple):
         images, labels = map(tensor, data)
         model = torchvision.models.resnet18().to(images.device, images.dtype, memory_format=torch.channels_last)
         model.load_state_dict(model.state_dict() | {name: tensor(x) for name, x in arrays.items()})
-        optimizer = torch.optim.SGD(model.parameters(), self.lr, momentum=0.9, fused=True)
+        optimizer = torch.optim.SGD(model.parameters(), self.lr, momentum=0.9, foreach=True)
         return torch_step(lambda: F.cross_entropy(model(images), labels), optimizer, compiles)
 
 
@@ -125,7 +125,7 @@ class Block(torch.nn.Module):
 class Blocks(NamedTuple):
     """The blocks alone, without the embeddings and the head. They learn to map random vectors to others."""
 
-    batch: int = 16
+    batch: int = 32
     config: gpt2.Config = gpt2.Config(vocab_size=1)
     lr: float = 3e-4
 
@@ -245,10 +245,15 @@ def profiled(work, step):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", help="run the models whose name holds this word")
+    parser.add_argument("--images", type=int, default=ResNet().batch, help="in ResNet's batch (default: %(default)s)")
+    parser.add_argument("--sequences", type=int, default=Blocks().batch, help="in GPT-2's batch (default: %(default)s)")
     parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out")
     parser.add_argument("--profile", action="store_true", help="also print our costliest launches, by plan and ops")
     options = parser.parse_args()
-    if not (chosen := [work for work in (ResNet(), Blocks()) if options.only.lower() in str(work).lower()]):
+    if min(options.images, options.sequences) < 1:
+        parser.error(f"a batch must be 1 or more, got {options.images} images and {options.sequences} sequences")
+    works = ResNet(options.images), Blocks(options.sequences)
+    if not (chosen := [work for work in works if options.only.lower() in str(work).lower()]):
         parser.error(f"no model's name holds {options.only!r}; there are ResNet-18 and GPT-2")
     if not torch.cuda.is_available() or xp.Device() == xp.Device("cpu"):
         raise SystemExit("both libraries need a GPU; `python -m baracuda_array` says what we find")

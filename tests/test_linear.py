@@ -70,3 +70,16 @@ def test_bad_arguments(device):
         nn.linear(x, w.astype(xp.float32))
     with pytest.raises(ValueError, match="bilinear: the inputs must be"):
         nn.bilinear(x, x, xp.ones((1, 3, 2)))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_gradients_take_no_extra_pass(gpu, transposed):
+    x, w, b, g = noise((6, 40)), noise((24, 40), seed=1), noise(24, seed=2), noise((6, 24), seed=3)
+    stored, seed, rows = put(w.T.copy() if transposed else w), put(g), put(x)
+    _, pullback = xp.vjp(lambda w, b: nn.linear(rows, w.T if transposed else w, b), stored, put(b))
+    with xp.profile() as profile:
+        for_weight, for_bias = pullback(2 * seed)
+        xp.evaluate(for_weight, for_bias)
+    assert [launch.ops for launch in profile.launches] == [("multiply", "sum"), ("matmul",)]
+    assert_close(for_weight.T if transposed else for_weight, 2 * widen(g).T @ widen(x), 16, scale=4)
+    assert_close(for_bias, 2 * widen(g).sum(0), 16, scale=4)

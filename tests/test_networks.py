@@ -3,6 +3,8 @@
 import functools
 import json
 import re
+import sys
+from pathlib import Path
 
 import checkpoints
 import classify
@@ -24,6 +26,7 @@ from baracuda_array._backends import devices
 
 from .support import assert_close, noise, put, widen
 
+ROOT = Path(__file__).resolve().parents[1]
 TINY_GPT2 = gpt2.Config(n_layer=1, n_head=2, n_embd=16, n_positions=12, vocab_size=23)
 #: From the names of timm to those of transformers.
 RENAMINGS = {
@@ -47,6 +50,12 @@ def _unreachable():
         return None
     except Exception as error:
         return f"Hugging Face cannot be reached: {error}"
+
+
+@pytest.fixture(autouse=True)
+def _without_the_checkout(monkeypatch):
+    """transformers looks for a package named `kernels`, and would take our folder of CUDA sources for it."""
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if Path(entry).resolve() != ROOT])
 
 
 @pytest.fixture
@@ -112,9 +121,9 @@ def test_trained_resnet(capsys):
     wanted = model.eval()(torch.tensor(widen(images))).logits.detach().numpy()
     np.testing.assert_allclose(resnet.logits(arrays, images), wanted, rtol=0, atol=1e-3)
 
-    classify.main(["--top", "2", str(classify.PHOTOGRAPH.with_name("flower.jpg"))])
-    assert re.fullmatch(r"( ?\d+\.\d%  .+\n| +\d\.\d%  .+\n){2}", printed := capsys.readouterr().out)
-    assert "daisy" in printed
+    classify.main(["--top", "4", str(classify.PHOTOGRAPH)])
+    assert re.fullmatch(r"( +\d+\.\d%  .+\n){4}", printed := capsys.readouterr().out)
+    assert "palace" in printed
     classify.main(["--labels", "", "--model", str(checkpoints.locate(classify.MODEL, "config.json").parent)])
     assert capsys.readouterr().out.splitlines()[0].endswith(f"class {wanted.argmax()}")
 
@@ -137,18 +146,25 @@ def test_trained_gpt2(capsys):
         generate.main(["--model", classify.MODEL])
 
 
-def test_seeded_resnet(device, request):
+# In single precision a ReLU or a maximum can fall the other way, which changes every gradient before it a little.
+@pytest.mark.parametrize(
+    ("device", "dtype", "tolerance", "gradient_tolerance"),
+    [(kind, "float32", 1e-4, 3e-2) for kind in ("emulated", "cuda")]
+    + [(kind, "float64", 1e-9, 1e-7) for kind in ("cpu", "cuda")],
+    indirect=["device"],
+)
+def test_seeded_resnet(device, dtype, tolerance, gradient_tolerance, request):
     tiny = "emulated" in request.node.name
-    sizes, side = ({"classes": 5, "widths": (2, 4, 6, 8)}, 16) if tiny else ({}, 64)
-    arrays = disturbed(resnet.initial(xp.random.default_rng(0), **sizes))
-    # In double precision no ReLU or maximum falls the other way, which would change every gradient before it.
-    arrays = {name: put(x, xp.float64) for name, x in arrays.items()}
+    sizes, side = ({"classes": 5, "widths": (4, 8, 12, 16)}, 33) if tiny else ({}, 64)
+    arrays = {name: put(x, dtype) for name, x in disturbed(resnet.initial(xp.random.default_rng(0), **sizes)).items()}
     model, (params, running) = torch_resnet(arrays), resnet.split(arrays)
-    pixels, labels = noise((4, side, side, 3), xp.float64), [0, 3, 4, 3]
-    images, tensor = xp.permute_dims(put(pixels), (0, 3, 1, 2)), torch.tensor(pixels).permute(0, 3, 1, 2).contiguous()
+    pixels, labels = noise((4, side, side, 3), dtype), [0, 3, 4, 3]
+    images, tensor = (
+        xp.permute_dims(put(pixels), (0, 3, 1, 2)),
+        torch.tensor(widen(pixels).transpose(0, 3, 1, 2).copy()),
+    )
     if not tiny:
-        single = {name: put(x, xp.float32) for name, x in arrays.items()}
-        assert_near(resnet.logits(single, put(images, xp.float32)), model.eval()(tensor).logits, 1e-4)
+        assert_near(resnet.logits(arrays, images), model.eval()(tensor).logits, tolerance)
 
     def loss(params):
         return nn.cross_entropy(resnet.logits(params | running, images, training=True), put(labels))
@@ -156,14 +172,18 @@ def test_seeded_resnet(device, request):
     value, gradients = xp.value_and_grad(loss)(params)
     wanted = torch.nn.functional.cross_entropy(model.train()(tensor).logits, torch.tensor(labels))
     wanted.backward()
-    assert_near(value, wanted, 1e-9)
+    assert_near(value, wanted, tolerance)
     for name, gradient in gradients.items():
-        assert_near(gradient, model.get_parameter(renamed(name)).grad, 1e-7, name)
+        assert_near(gradient, model.get_parameter(renamed(name)).grad, gradient_tolerance, name)
     for name, x in running.items():
-        assert_near(x, model.get_buffer(renamed(name)), 1e-9, name)
+        assert_near(x, model.get_buffer(renamed(name)), tolerance, name)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(xp.float32, 1e-4), (xp.bfloat16, 5e-2)], ids=["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("device", "dtype", "tolerance"),
+    [(kind, "float32", 1e-4) for kind in ("cpu", "cuda")] + [(kind, "bfloat16", 5e-2) for kind in ("emulated", "cuda")],
+    indirect=["device"],
+)
 def test_seeded_gpt2(device, dtype, tolerance, request):
     config = TINY_GPT2 if "emulated" in request.node.name else gpt2.Config(2, 12, 768, 40, 301)
     params = {name: put(x, dtype) for name, x in disturbed(gpt2.initial(xp.random.default_rng(0), config)).items()}
@@ -181,8 +201,23 @@ def test_seeded_gpt2(device, dtype, tolerance, request):
     assert_near(scores, wanted_scores, tolerance)
     assert_near(value, wanted, tolerance)
     for name, gradient in gradients.items():
-        assert gradient.dtype == dtype
+        assert gradient.dtype.name == dtype
         assert_near(gradient, model.transformer.get_parameter(name).grad, tolerance, name)
+
+
+def test_a_step_of_gpt2_keeps_and_copies_nothing_needless(gpu):
+    config, rng = gpt2.Config(3, 2, 32, 64, 1), xp.random.default_rng(0)
+    params = {name: put(x) for name, x in gpt2.initial(rng, config, xp.bfloat16).items() if name.startswith("h.")}
+    x = put(noise((8, 64, 32), xp.bfloat16))
+    before = xp.memory_info().in_use
+    y, pullback = xp.vjp(lambda params: gpt2.blocks(params, config, x), params)
+    xp.evaluate(y)
+    # As in PyTorch, a block keeps its input, two norms, q, k and v, the heads, a sum, and both sides of the GELU.
+    assert xp.memory_info().in_use - before < (16 * config.n_layer + 2) * x.nbytes
+    with xp.profile() as profile:
+        (gradients,) = pullback(x)
+        xp.evaluate(*gradients.values())
+    assert [launch.ops for launch in profile.launches if set(launch.ops) == {"copy"}] == []
 
 
 def test_the_cache_changes_nothing(device):

@@ -10,6 +10,7 @@ from .._core import dtypes, reduce_ops
 from .._core.context import current_scope
 from .._core.layout import Layout, broadcasts_to, layout_of, reshaped_strides
 from .._extras.catalog import listed
+from .._fusion import pending
 from .._ops.array import Array, ArrayLike, alignment, permuted
 from .._ops.matmul import matmul
 from .._ops.named import has_kernel, run_kernel
@@ -68,13 +69,21 @@ def _weight_gradient(x: Array, g: Array, transposed: bool) -> Array:
     return matmul(x.T, g).T if transposed else matmul(g.T, x)
 
 
+def _bias_gradient(g: Array) -> Array:
+    """Launched at once: the kernel that stores a pending `g` then sums it too, and no recipe keeps `g` alive."""
+    total = reduce(reduce_ops.sum, g, 0, False, dtypes.widened(g.dtype), g.dtype, "linear")
+    pending.evaluate([g._storage.value, total._storage.value])
+    return total
+
+
 def _backward(transposed: bool, saved: tuple[Any, Any], wanted: tuple[bool, ...], g: Array) -> list[Array | None]:
     x, w = saved
     rows = _rows(g)
+    for_bias = _bias_gradient(rows) if wanted[2] else None
     return [
         reshaped(matmul(rows, w), (*g.shape[:-1], w.shape[1])) if wanted[0] else None,
         _weight_gradient(_rows(x), rows, transposed) if wanted[1] else None,
-        reduce(reduce_ops.sum, rows, 0, False, dtypes.widened(g.dtype), g.dtype, "linear") if wanted[2] else None,
+        for_bias,
     ]
 
 
