@@ -34,6 +34,7 @@ _CHOICES = {
         "held_rows cluster_rows split_rows held_columns split_columns "
         "tiled_attention "
         "im2col direct_conv "
+        "ctc "
         "numpy".split()
     ),
 }
