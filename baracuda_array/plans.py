@@ -31,6 +31,7 @@ _CHOICES = {
         "cudnn "
         "resample interleave grid_sample sample_lists sample_atomic "
         "roi_align roi_tiles roi_atomic roi_pool nms_panels "
+        "pool_tiles pool_loops "
         "held_rows cluster_rows split_rows held_columns split_columns "
         "tiled_attention "
         "im2col direct_conv "
