@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._planning.plan import Algorithm
-from . import cudnn_attention
+from . import attention_tiled, cudnn_attention
 from .driver import Driver
 
 
@@ -12,3 +12,4 @@ def algorithms(driver: Driver) -> list[Algorithm]:
     return [
         Algorithm.of("cudnn", "cudnn", cudnn_attention.build, driver),
     ]
+    return [Algorithm.of("tiled_attention", "bespoke", attention_tiled.build, driver)]
