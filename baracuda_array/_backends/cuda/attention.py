@@ -11,5 +11,5 @@ def algorithms(driver: Driver) -> list[Algorithm]:
     """Best first."""
     return [
         Algorithm.of("cudnn", "cudnn", cudnn_attention.build, driver),
+        Algorithm.of("tiled_attention", "bespoke", attention_tiled.build, driver),
     ]
-    return [Algorithm.of("tiled_attention", "bespoke", attention_tiled.build, driver)]
