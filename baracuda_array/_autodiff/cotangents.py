@@ -145,8 +145,9 @@ def _padded(source: Source, g: Array) -> Array | None:
     _, nbytes, layout, offset = source
     if layout.nbytes < PADDED_SHARE * nbytes or not context_for(g).limit:
         return None
-    spec = _padding(g._layout, layout, offset, nbytes)
-    return spec and defer(spec, (operand(g), (bytes(g.itemsize), None)), home_of(g), g._storage.value.weight)
+    if (spec := _padding(g._layout, layout, offset, nbytes)) is None:
+        return None
+    return defer(spec, (operand(g), (bytes(g.itemsize), None)), home_of(g), g._storage.value.weight)
 
 
 @functools.lru_cache(maxsize=1024)
