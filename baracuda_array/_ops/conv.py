@@ -12,7 +12,7 @@ from .array import Array
 from .record import defer, filled, home_of
 
 #: The algorithms that a GPU has, by the names that `plans.prefer` takes.
-ALGORITHMS = ("im2col", "direct_conv")
+ALGORITHMS = ("cudnn", "im2col", "direct_conv")
 
 
 class Sliding(NamedTuple):

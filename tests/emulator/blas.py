@@ -21,11 +21,12 @@ class EmulatedBlas:
         def multiply(addresses, bias):
             assert all(address % alignment == 0 for address, alignment in zip(addresses, gemm.alignments, strict=True))
             assert (bias is not None) == gemm.bias and not (bias or 0) % 16
-            a, b, c = (
-                numpy_view(address, gemm.dtype, (gemm.count, x.rows, x.columns), (x.batch_stride, 1, x.leading))
-                for address, x in zip(addresses, matrices, strict=True)
-            )
             wide = dtypes.widened(gemm.dtype)
+            types = gemm.dtype, gemm.dtype, wide if gemm.wide else gemm.dtype
+            a, b, c = (
+                numpy_view(address, dtype, (gemm.count, x.rows, x.columns), (x.batch_stride, 1, x.leading))
+                for address, dtype, x in zip(addresses, types, matrices, strict=True)
+            )
             a, b = (a.mT if gemm.a.transposed else a).astype(wide), (b.mT if gemm.b.transposed else b).astype(wide)
             with np.errstate(all="ignore"):
                 c[...] = a @ b + numpy_view(bias, gemm.dtype, (gemm.c.rows, 1), (1, 0)) if gemm.bias else a @ b

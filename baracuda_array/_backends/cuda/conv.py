@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._planning.plan import Algorithm
-from . import cudnn_conv
+from . import conv_direct, conv_im2col, cudnn_conv
 from .driver import Driver
 
 
@@ -11,4 +11,6 @@ def algorithms(driver: Driver) -> list[Algorithm]:
     """Best first."""
     return [
         Algorithm.of("cudnn", "cudnn", cudnn_conv.build, driver),
+        Algorithm.of("im2col", "cublas", conv_im2col.build, driver),
+        Algorithm.of("direct_conv", "bespoke", conv_direct.build, driver),
     ]

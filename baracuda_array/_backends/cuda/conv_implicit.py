@@ -63,7 +63,9 @@ def _best(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
     axes = zip(problem.y.shape[2:], problem.stride, problem.w.shape[2:], problem.dilation, problem.padding, strict=True)
     reaches = [n * stride + taps * dilation + padding for n, stride, taps, dilation, padding in axes]
     if max(*reaches, *(math.prod(tensor.shape) for tensor in problem.tensors)) >= kernel.NARROW_INDEX_LIMIT:
-        raise Declined(f"its indices are of 32 bits, and an array or a padded axis has {kernel.NARROW_INDEX_LIMIT} or more")
+        raise Declined(
+            f"its indices are of 32 bits, and an array or a padded axis has {kernel.NARROW_INDEX_LIMIT} or more"
+        )
     if product.phases > MOST_LAYERS:
         raise Declined(f"the strides multiply to {product.phases}, and the grid's limit is {MOST_LAYERS}")
     warp_groups = driver.architecture == WITH_WARP_GROUPS and problem.dtype in dtypes.HALVES

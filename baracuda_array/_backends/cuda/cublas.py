@@ -50,6 +50,8 @@ class Gemm(NamedTuple):
     tf32: bool
     #: Whether a vector, at a multiple of 16, is added to each column of c.
     bias: bool = False
+    #: Whether c has the dtype of the sums.
+    wide: bool = False
 
 
 class Candidate(NamedTuple):
@@ -131,8 +133,8 @@ class _Problem:
             self.point_at(16)  # The choice of kernels depends on its alignment.
         self.layouts = []
         keys, put = lt.MatrixLayoutAttribute, lt.matrix_layout_set_attribute
-        for matrix in (gemm.a, gemm.b, gemm.c):
-            layout = lt.matrix_layout_create(DATA_TYPES[gemm.dtype], matrix.rows, matrix.columns, matrix.leading)
+        for matrix, dtype in ((gemm.a, gemm.dtype), (gemm.b, gemm.dtype), (gemm.c, scale if gemm.wide else gemm.dtype)):
+            layout = lt.matrix_layout_create(DATA_TYPES[dtype], matrix.rows, matrix.columns, matrix.leading)
             weakref.finalize(self, lt.matrix_layout_destroy, layout)
             self.layouts.append(layout)
             if gemm.count > 1:

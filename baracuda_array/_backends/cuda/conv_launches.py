@@ -1,0 +1,101 @@
+"""What the convolutions that use no tensor cores share: their kernels' arguments, and a weight's gradient in shares."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from ..._core import dtypes
+from ..._core.context import Preferences
+from ..._planning.conv import Convolution
+from ..._planning.plan import Executable, Plan
+from . import kernel
+from .conv_staging import BOUNDARY, epilogue_constants
+from .driver import Driver, Geometry
+from .kernel import Arguments, ceil_div
+
+THREADS = 256
+#: The shares of a weight's gradient take no more than this many bytes.
+MOST_SHARED_BYTES = 32 << 20
+
+
+def arguments_for(problem: Convolution, most: int) -> Arguments:
+    """No fields yet, and indices that reach over the arrays with their padding, and up to `most`."""
+    steps = zip(
+        problem.y.shape[2:], problem.stride, problem.w.shape[2:], problem.dilation, problem.padding, strict=True
+    )
+    spans = [n * stride + taps * dilation + padding for n, stride, taps, dilation, padding in steps]
+    reaches = [max(kernel.reach(*tensor[:2]), math.prod(tensor.shape)) for tensor in problem.tensors]
+    return Arguments(wide=max(most, *spans, *reaches) >= kernel.NARROW_INDEX_LIMIT)
+
+
+def add_operands(arguments: Arguments, problem: Convolution) -> None:
+    """Add the addresses. `source` is the operand that the taps move over."""
+    names = {"forward": ("source", "w"), "input_gradient": ("w", "source"), "weight_gradient": ("source", "y")}
+    for name in (*names[problem.role], *["bias"] * problem.bias):
+        arguments.pointer(f"const T* {name}")
+    arguments.pointer("void* result" if problem.role == "weight_gradient" else "T* result")
+
+
+def describe(arguments: Arguments, problem: Convolution, others: Sequence[int]) -> None:
+    """Add what kernels/conv_taps.cuh reads, with further Extents for `others`."""
+    for name in "xwy":
+        arguments.index(f"{name}_strides", getattr(problem, name).strides)
+    arguments.index("padding", problem.padding)
+    arguments.index("dilation", problem.dilation)
+    arguments.extents([*problem.x.shape[2:], *problem.y.shape[2:], *problem.w.shape[2:], *problem.stride, *others])
+
+
+def source(skeleton: str, arguments: Arguments, problem: Convolution, constants: dict[str, int]) -> str:
+    """A kernel that knows the dtype, the role and the epilogue."""
+    roles = {"BACKWARD": problem.role == "input_gradient", "WEIGHT_GRADIENT": problem.role == "weight_gradient"}
+    constants = {"THREADS": THREADS, "SPACE": len(problem.stride), **roles, **epilogue_constants(problem), **constants}
+    return kernel.source(skeleton, arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
+
+
+def rounded(nbytes: int) -> int:
+    """The room that a part of a workspace takes."""
+    return ceil_div(nbytes, BOUNDARY) * BOUNDARY
+
+
+def share_bytes(problem: Convolution) -> int:
+    """Of one share of a weight's gradient, which is laid out like the weight."""
+    return math.prod(problem.w.shape) * dtypes.widened(problem.dtype).itemsize
+
+
+def affordable_shares(problem: Convolution, preferences: Preferences, wanted: int) -> int:
+    """As many of the `wanted` shares as the workspace has room for. One needs none."""
+    limit = MOST_SHARED_BYTES if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
+    return max(1, min(wanted, (min(limit, MOST_SHARED_BYTES) // BOUNDARY * BOUNDARY) // share_bytes(problem)))
+
+
+def with_shares(driver: Driver, problem: Convolution, shares: int, core: Plan) -> Plan:
+    """`core` gives this many `shares` as its result, and a further launch adds them. One share is the result itself."""
+    if shares == 1:
+        return core
+    room = rounded(shares * share_bytes(problem))
+
+    def prepare() -> Executable:
+        executable, add = core.compile(), _adder(driver, problem, shares)
+
+        def run(stream: int, operands: Sequence[int]) -> None:
+            x, y, w, workspace = operands
+            executable.run(stream, (x, y, workspace, workspace + room)[: 4 if core.workspace_size else 3])
+            add(stream, (workspace, w))
+
+        return Executable(run, executable.source)
+
+    return Plan(core.sku, core.precision, prepare, room + core.workspace_size)
+
+
+def _adder(driver: Driver, problem: Convolution, shares: int) -> Callable[[int, Sequence[int]], None]:
+    size, members = math.prod(problem.w.shape), min(32, kernel.floor_power_of_two(shares // 4))
+    arguments = Arguments(wide=size * shares >= kernel.NARROW_INDEX_LIMIT)
+    arguments.pointer("const void* parts")
+    arguments.pointer("T* result")
+    for name, value in {"size": size, "shares": shares, "members": members, "lanes": THREADS // members}.items():
+        arguments.index(name, value)
+    constants = {"THREADS": THREADS, "ACROSS": True}
+    text = kernel.source("conv_shares", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
+    geometry = Geometry("add_shares", (ceil_div(size * members, THREADS), 1), THREADS)
+    return kernel.executable(driver, "conv.add_shares", text, arguments, [geometry]).run
