@@ -37,6 +37,7 @@ _CHOICES = {
         "implicit_gemm "
         "im2col direct_conv "
         "streamed_rows ctc "
+        "ctc "
         "numpy".split()
     ),
 }

@@ -13,6 +13,7 @@ from .record import defer, filled, home_of
 
 #: The algorithms that a GPU has, by the names that `plans.prefer` takes.
 ALGORITHMS = ("implicit_gemm", "im2col", "direct_conv")
+ALGORITHMS = ("cudnn", "im2col", "direct_conv")
 
 
 class Sliding(NamedTuple):

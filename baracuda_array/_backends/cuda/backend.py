@@ -70,6 +70,7 @@ class CudaBackend(Backend):
             "norm": norm.algorithms(driver),
             "attention": attention.algorithms(driver),
             **cross_entropy.algorithms(driver),
+            "cross_entropy": cross_entropy.algorithms(driver),
             "ctc": ctc.algorithms(driver),
             "correlate": correlate.algorithms(driver),
             "interleave": interleave.algorithms(driver),
