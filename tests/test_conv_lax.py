@@ -51,7 +51,7 @@ def test_dtypes(device):
         return [lax.conv(x, w, (1,), "SAME") for x, w in zip(arrays[::2], arrays[1::2], strict=True)]
 
     compare(function, *arrays, ulps=8)
-    for dtype, preferred in [(xp.int8, xp.int32), (xp.bfloat16, xp.float32), (xp.float32, xp.complex64)]:
+    for dtype, preferred in [(xp.int8, xp.int32), (xp.bfloat16, xp.float32), (xp.int16, xp.float32)]:
         x, w = (13 * noise((2, 2, 5), dtype)).astype(dtype), noise((3, 2, 2), dtype, 1)
         compare(lambda lax, x, w, p=preferred: lax.conv(x, w, (1,), "VALID", "highest", p), x, w, ulps=64)
 
