@@ -28,16 +28,11 @@ _CHOICES = {
     "algorithm": tuple(
         "map tiled_map reduce scan gather scatter compact private_bins atomic sorted_runs bitonic_sort radix_sort "
         "binary_search direct_correlation tiled_matmul householder gauss_jordan jacobi cublaslt cufft cusolver "
-        "cudnn "
         "resample interleave grid_sample sample_lists sample_atomic "
         "roi_align roi_tiles roi_atomic roi_pool nms_panels "
         "pool_tiles pool_loops "
-        "held_rows cluster_rows split_rows held_columns split_columns "
-        "tiled_attention "
-        "implicit_gemm "
-        "im2col direct_conv "
-        "streamed_rows ctc "
-        "ctc "
+        "held_rows cluster_rows split_rows held_columns split_columns streamed_rows ctc "
+        "cudnn implicit_gemm im2col direct_conv tiled_attention pool_tiles pool_loops "
         "numpy".split()
     ),
 }

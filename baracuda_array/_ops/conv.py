@@ -12,8 +12,7 @@ from .array import Array
 from .record import defer, filled, home_of
 
 #: The algorithms that a GPU has, by the names that `plans.prefer` takes.
-ALGORITHMS = ("implicit_gemm", "im2col", "direct_conv")
-ALGORITHMS = ("cudnn", "im2col", "direct_conv")
+ALGORITHMS = ("cudnn", "implicit_gemm", "im2col", "direct_conv")
 
 
 class Sliding(NamedTuple):

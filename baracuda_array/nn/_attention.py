@@ -19,11 +19,11 @@ from .._planning.attention import Attention
 from .._planning.conv import Tensor
 from .._random.draw import Draw
 from .._random.generator import Generator
+from ..lax._images import conformed
 from . import _attention_blocks as blocks
 from ._arguments import floats, number, placed, switch
 from ._attention_blocks import Inputs
 from ._noise import _generator
-from ._rows import conformed
 
 __all__ = ["scaled_dot_product_attention"]
 

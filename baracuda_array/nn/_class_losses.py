@@ -25,11 +25,12 @@ from .._standard.manipulation import expand_dims
 from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import sum
+from ..lax._images import conformed
 from ._arguments import floats, number, placed
 from ._indices import check_range, integers, unwrapped
 from ._linear import linear
 from ._loss_terms import class_weights, reduced, reduction_of
-from ._rows import ROW_ALGORITHMS, conformed
+from ._rows import ROW_ALGORITHMS
 from ._softmax import _peak
 
 __all__ = ["cross_entropy", "linear_cross_entropy", "nll_loss"]

@@ -17,9 +17,9 @@ from .._ops.slicing import along
 from .._ops.tape import tracked
 from .._ops.transfer import as_array, first_array
 from .._planning.conv import ACTIVATIONS
+from ..lax._images import image_layout, is_channels_last
 from ._activations import gelu, relu, silu
 from ._arguments import choice, per_axis
-from ._images import image_layout, is_channels_last
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 

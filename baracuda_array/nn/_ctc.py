@@ -25,10 +25,10 @@ from .._standard.manipulation import concat
 from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, sum
+from ..lax._images import conformed
 from ._arguments import floats, placed, switch
 from ._indices import check_range, integers
 from ._loss_terms import reduced, reduction_of, require
-from ._rows import conformed
 
 __all__ = ["ctc_loss"]
 

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from .._ops.array import Array
 from .._standard.searching import where
-from ..lax._images import image_layout as image_layout
-from ..lax._images import is_channels_last as is_channels_last
-from ..lax._images import transposed as transposed
 
 
 def cubic(distance: Array, near: Array, parameter: float) -> Array:

@@ -21,14 +21,13 @@ from .._standard.elementwise import clip
 from .._standard.matrices import indices as positions
 from .._standard.searching import where
 from ..lax import _pooling as pooling
+from ..lax._images import conformed, image_layout, is_channels_last
 from ..lax._pool_composites import in_planes, listed_taps
 from ..lax._pooling import POOL_ALGORITHMS
 from ._arguments import floats, number, placed, real_numbers, switch
-from ._images import image_layout, is_channels_last
 from ._indices import integers, unwrapped
 from ._noise import _generator
 from ._pool_arguments import OutputSize, Sizes, adaptive, batched, like_input, named, regular, sizes, steps
-from ._rows import conformed
 
 __all__ = [
     "adaptive_max_pool1d", "adaptive_max_pool1d_with_indices", "adaptive_max_pool2d",

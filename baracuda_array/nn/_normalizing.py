@@ -18,7 +18,8 @@ from .._ops.reduce import reduce
 from .._ops.tape import tracked, with_derivative
 from .._planning.rows import Norm, rows_along, rows_of_channels
 from .._standard.statistical import sum
-from ._rows import better_fused, conformed
+from ..lax._images import conformed
+from ._rows import better_fused
 from ._running import Running
 
 

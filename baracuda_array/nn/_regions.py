@@ -19,10 +19,9 @@ from .._ops.tape import detached, recording, refuse_tracked, tracked, with_deriv
 from .._planning.boxes import Regions
 from .._standard.manipulation import concat
 from .._standard.searching import where
+from ..lax._images import conformed, image_layout, is_channels_last
 from . import _region_composites as composites
 from ._arguments import floats, number, per_axis, placed, switch
-from ._images import image_layout, is_channels_last
-from ._rows import conformed
 
 __all__ = ["roi_align", "roi_pool"]
 

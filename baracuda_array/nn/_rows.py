@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from .._ops.array import Array
 from .._ops.record import context_for
-from ..lax._images import conformed as conformed
 
 ROW_ALGORITHMS = ("held_rows", "cluster_rows", "split_rows")
 SOFTMAX_ALGORITHMS = (*ROW_ALGORITHMS, "held_columns")

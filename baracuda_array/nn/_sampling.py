@@ -24,8 +24,9 @@ from .._standard import statistical
 from .._standard.elementwise import floor, isnan, round
 from .._standard.matrices import indices
 from .._standard.searching import where
+from ..lax._images import image_layout, is_channels_last, transposed
 from ._arguments import choice, floats, placed, switch
-from ._images import cubic, image_layout, is_channels_last, transposed
+from ._images import cubic
 
 __all__ = ["affine_grid", "grid_sample"]
 

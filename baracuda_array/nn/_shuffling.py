@@ -12,7 +12,7 @@ from .._ops.record import laid_out
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
 from .._planning.interleave import Interleaving
-from ._images import image_layout, is_channels_last
+from ..lax._images import image_layout, is_channels_last
 
 __all__ = ["pixel_shuffle", "pixel_unshuffle"]
 

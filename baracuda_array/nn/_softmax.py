@@ -21,8 +21,9 @@ from .._planning.rows import Softmax, SoftmaxKind, columns_of, rows_along
 from .._standard.elementwise import exp, isfinite, log
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
+from ..lax._images import conformed
 from ._arguments import floats, switch
-from ._rows import SOFTMAX_ALGORITHMS, better_fused, conformed
+from ._rows import SOFTMAX_ALGORITHMS, better_fused
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]
 

@@ -70,7 +70,6 @@ class CudaBackend(Backend):
             "norm": norm.algorithms(driver),
             "attention": attention.algorithms(driver),
             **cross_entropy.algorithms(driver),
-            "cross_entropy": cross_entropy.algorithms(driver),
             "ctc": ctc.algorithms(driver),
             "correlate": correlate.algorithms(driver),
             "interleave": interleave.algorithms(driver),

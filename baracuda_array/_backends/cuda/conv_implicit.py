@@ -65,7 +65,6 @@ def _best(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
     if max(*reaches, *(math.prod(tensor.shape) for tensor in problem.tensors)) >= kernel.NARROW_INDEX_LIMIT:
         raise Declined(
             f"its indices have 32 bits, so arrays and padded axes must stay below {kernel.NARROW_INDEX_LIMIT}"
-            f"its indices are of 32 bits, and an array or a padded axis has {kernel.NARROW_INDEX_LIMIT} or more"
         )
     if product.phases > MOST_LAYERS:
         raise Declined(f"the strides multiply to {product.phases}, and the grid's limit is {MOST_LAYERS}")

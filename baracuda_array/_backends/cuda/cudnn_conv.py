@@ -60,7 +60,8 @@ def _operation(problem: Convolution, channels_last: bool) -> Operation:
 def _convolutions(dnn: CuDnn, preferences: Preferences, channels_last: bool, problem: Convolution) -> Plan:
     tf32 = preferences.tf32 and problem.dtype is dtypes.float32
     limit = workspace_limit(problem.traffic(), preferences)
-    operation, sku = _operation(problem, channels_last), f"conv.cudnn.{'nhwc' if channels_last else 'nchw'}"
+    operation = _operation(problem, channels_last)
+    sku = f"conv.cudnn.{'nhwc' if channels_last else 'nchw'}.c{problem.x.shape[1]}"
 
     def plans(repeats: bool, most: int) -> Iterator[Plan]:
         engines = dnn.engines(operation, Wishes(tf32 or problem.dtype is not dtypes.float32, repeats, limit))
@@ -84,14 +85,16 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
         raise Declined("an array is too large for its 32-bit offsets")
     dnn, limit = library(driver), preferences.max_workspace_bytes
     tensor_cores = problem.dtype.itemsize == 2 or (preferences.tf32 and problem.dtype is dtypes.float32)
-    multiple = 16 // problem.dtype.itemsize if tensor_cores else 1
+    multiple, inputs = 16 // problem.dtype.itemsize if tensor_cores else 1, problem.x.shape[1]
 
-    def staged(bare: Convolution) -> Plan:
+    def staged(input_multiple: int, bare: Convolution) -> Plan:
         inner = functools.partial(_convolutions, dnn, preferences, True)
-        return with_channels_last(driver, bare, inner, (multiple, multiple))
+        return with_channels_last(driver, bare, inner, (input_multiple, multiple))
 
+    # The library has kernels of its own for the three or four channels of an image.
+    few = [4, 1][: 1 + (inputs < 4)] if multiple > 4 >= inputs and problem.groups == 1 else []
+    forms = [functools.partial(staged, input_multiple) for input_multiple in (multiple, *few)]
     # The kernels for tensor cores want channels last, and the others mostly want them first.
-    forms = [staged]
     if all(tensor.lies_as(Tensor(tensor.shape, dense_strides(tensor.shape))) for tensor in problem.tensors):
         forms.insert(tensor_cores and problem.groups == 1, functools.partial(_convolutions, dnn, preferences, False))
 
