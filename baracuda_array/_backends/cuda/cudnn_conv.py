@@ -80,7 +80,7 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
     """The plan of the library's first choice, with its next ones as variants."""
     if problem.dtype not in dtypes.FLOATS or not 1 <= len(problem.stride) <= 3:
         raise Declined("it takes real floats along one to three axes")
-    check_worthwhile(problem.products >= FEWEST_PRODUCTS, preferences)
+    check_worthwhile(problem.products >= FEWEST_PRODUCTS or bool(preferences.autotune), preferences)
     if max(math.prod(tensor.shape) for tensor in problem.tensors) >= kernel.NARROW_INDEX_LIMIT:
         raise Declined("an array is too large for its 32-bit offsets")
     dnn, limit = library(driver), preferences.max_workspace_bytes
