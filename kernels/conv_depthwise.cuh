@@ -47,7 +47,7 @@ template <class Element> struct Box {
   const index_t* lengths;
 
   INLINE Box(Element* first, const index_t* strides, const index_t* lengths, index_t top, index_t left)
-      : top(top), left(left), row_step(strides[2]), column_step(strides[3]), lengths(lengths) {
+      : top(top), left(left), row_step(strides[2]), column_step(ACROSS ? strides[3] : 1), lengths(lengths) {
     corner = first + (top * row_step + left * column_step);
   }
   INLINE static bool below(index_t i, index_t length) { return wrap(i) < wrap(length); }
@@ -79,10 +79,12 @@ INLINE void each_tile(const Args& a, Element* tiled, index_t share, u32 member, 
   for (index_t tile = first + member; tile < end; tile += a.members) {
     index_t n = tile;
     const index_t column = a.extents[0].peel(n), row = a.extents[1].peel(n);
-    visit(Box<Element>(tiled + (n * a.tiled_strides[0] + channel * a.tiled_strides[1]), a.tiled_strides, a.tiled_lengths,
-                       row * HEIGHT + a.tiled_origin[0], column * BREADTH + a.tiled_origin[1]),
-          Box<const T>(a.source + (n * a.source_strides[0] + channel * a.source_strides[1]), a.source_strides,
-                       a.source_lengths, row * Down::STEP + a.source_origin[0], column * Along::STEP + a.source_origin[1]));
+    const Box<Element> own(tiled + (n * a.tiled_strides[0] + channel * a.tiled_strides[1]), a.tiled_strides,
+                           a.tiled_lengths, row * HEIGHT + a.tiled_origin[0], column * BREADTH + a.tiled_origin[1]);
+    const Box<const T> under(a.source + (n * a.source_strides[0] + channel * a.source_strides[1]), a.source_strides,
+                             a.source_lengths, row * Down::STEP + a.source_origin[0],
+                             column * Along::STEP + a.source_origin[1]);
+    visit(own, under);
   }
 }
 

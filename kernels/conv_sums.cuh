@@ -14,7 +14,8 @@ struct Team {
   u32 lane, member, step;
 
   INLINE Team(const Args& a) {
-    const u32 quick = ACROSS ? a.lanes : a.members, low = threadIdx.x & (quick - 1), high = threadIdx.x >> __popc(quick - 1);
+    const u32 quick = ACROSS ? a.lanes : a.members;
+    const u32 low = threadIdx.x & (quick - 1), high = threadIdx.x >> __popc(quick - 1);
     lane = ACROSS ? low : high, member = ACROSS ? high : low, step = ACROSS ? quick : 1;
   }
 

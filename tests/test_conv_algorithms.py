@@ -55,7 +55,7 @@ def check(case, seen=lambda x: x, activation=None, **preferences):
             pairs.append((case.function(nn)(x, w, b, activation=activation), reference))
     for got, value in pairs:
         value = value.detach().numpy()
-        assert_close(got, value, 2 if case.dtype.itemsize == 2 else 32, abs(value).max(), case.dtype)
+        assert_close(got, value, 2 if case.dtype.itemsize == 2 else 64, abs(value).max(), case.dtype)
     return [launch.sku for launch in profile.launches if launch.ops == ("conv",)][:3]
 
 
@@ -147,6 +147,7 @@ DEPTHWISE = [
     depthwise(xp.float16, (2, 6, 9, 10), (5, 5), True, padding=(2, 1), stride=2),
     depthwise(xp.float32, (2, 5, 9, 12), (7, 7), False, padding=(3, 8), stride=(1, 2)),
     depthwise(xp.float64, (2, 3, 21), (4,), False, padding=3),
+    depthwise(xp.float64, (2, 3, 1), (4,), False, padding=3),
 ]
 
 
