@@ -27,7 +27,7 @@ def channels_last(a):
     return np.moveaxis(np.ascontiguousarray(np.moveaxis(a, 1, -1)), -1, 1)
 
 
-@pytest.mark.parametrize("dtype", [*HALVES, xp.float32, xp.float64], ids=str)
+@pytest.mark.parametrize("dtype", [*HALVES, xp.float32], ids=str)
 @pytest.mark.parametrize("arrange", [np.asarray, channels_last])
 def test_convolutions(forced, dtype, arrange):
     x, w, b = noise((2, 5, 9, 8), dtype), noise((12, 5, 3, 2), dtype, 1), noise(12, dtype, 2)
@@ -82,9 +82,11 @@ def test_attention(forced, dtype, batch, key_heads, keys, causal):
     agrees_with_torch(attend, q, packed, wrt=(0, 1))
 
 
-def test_attention_declines_with_a_reason(gpu):
+def test_it_declines_with_a_reason(gpu):
     q = xp.ones((1, 2, 64, 64), dtype=xp.float16)
     with plans.prefer(backend="cudnn"):
+        with pytest.raises(ValueError, match="cudnn declines, as it takes float16, bfloat16 and float32"):
+            nn.conv2d(*[q.astype(xp.float64)] * 2)
         with pytest.raises(ValueError, match="cudnn declines, as it takes half precision only"):
             nn.scaled_dot_product_attention(*[q.astype(xp.float32)] * 3)
         with pytest.raises(ValueError, match="multiple of 16 aligned bytes"):

@@ -46,7 +46,7 @@ def test_a_warp_multiplies_matrices(gpu, dtype, flipped):
     for address, host in zip(addresses, (a, b), strict=False):
         driver.upload(address, host.ctypes.data, host.nbytes, stream)
     kernel.executable(driver, "product", source, arguments, [Geometry("product", (1, 1), 32)]).run(stream, addresses)
-    driver.download(sums, addresses[2], stream)
+    driver.download(sums.ravel().view(np.uint8), addresses[2], stream)
     for address in addresses:
         driver.free(address, stream)
     driver.destroy_stream(stream)

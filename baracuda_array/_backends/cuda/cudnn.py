@@ -11,7 +11,7 @@ from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
 from ..._planning.plan import Declined, Runner
 
-_TYPE_NAMES = {dtypes.float16: "HALF", dtypes.bfloat16: "BFLOAT16", dtypes.float32: "FLOAT", dtypes.float64: "DOUBLE"}
+_TYPE_NAMES = {dtypes.float16: "HALF", dtypes.bfloat16: "BFLOAT16", dtypes.float32: "FLOAT"}
 #: Kernels that round more than a sum of products does, or spread a NaN beyond its windows.
 _INEXACT = ("DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION", "FFT", "WINOGRAD")
 
@@ -91,7 +91,7 @@ class CuDnn:
     def _graph(self, operation: Operation, wishes: Wishes) -> Any:
         cudnn, dtype = self._cudnn, operation.ports[0].dtype
         types = {dtype: getattr(cudnn.data_type, name) for dtype, name in _TYPE_NAMES.items()}
-        wide = types[dtypes.widened(dtype)]
+        wide = types[dtypes.float32]
         graph = cudnn.pygraph(
             io_data_type=types[dtype], intermediate_data_type=wide, compute_data_type=wide, handle=self._handle
         )

@@ -61,7 +61,7 @@ def _convolutions(dnn: CuDnn, preferences: Preferences, channels_last: bool, pro
     tf32 = preferences.tf32 and problem.dtype is dtypes.float32
     limit = workspace_limit(problem.traffic(), preferences)
     operation = _operation(problem, channels_last)
-    sku = f"conv.cudnn.{'nhwc' if channels_last else 'nchw'}.c{problem.x.shape[1]}"
+    sku = f"conv.cudnn.{'nhwc' if channels_last else 'nchw'}"
 
     def plans(repeats: bool, most: int) -> Iterator[Plan]:
         engines = dnn.engines(operation, Wishes(tf32 or problem.dtype is not dtypes.float32, repeats, limit))
@@ -78,23 +78,22 @@ def _convolutions(dnn: CuDnn, preferences: Preferences, channels_last: bool, pro
 
 def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Plan:
     """The plan of the library's first choice, with its next ones as variants."""
-    if problem.dtype not in dtypes.FLOATS or not 1 <= len(problem.stride) <= 3:
-        raise Declined("it takes real floats along one to three axes")
+    # The front end builds graphs of float64 too, but their results are wrong.
+    if problem.dtype not in (dtypes.float16, dtypes.bfloat16, dtypes.float32) or not 1 <= len(problem.stride) <= 3:
+        raise Declined("it takes float16, bfloat16 and float32 along one to three axes")
     check_worthwhile(problem.products >= FEWEST_PRODUCTS or bool(preferences.autotune), preferences)
     if max(math.prod(tensor.shape) for tensor in problem.tensors) >= kernel.NARROW_INDEX_LIMIT:
         raise Declined("an array is too large for its 32-bit offsets")
     dnn, limit = library(driver), preferences.max_workspace_bytes
     tensor_cores = problem.dtype.itemsize == 2 or (preferences.tf32 and problem.dtype is dtypes.float32)
-    multiple, inputs = 16 // problem.dtype.itemsize if tensor_cores else 1, problem.x.shape[1]
+    multiple = 16 // problem.dtype.itemsize if tensor_cores else 1
 
-    def staged(input_multiple: int, bare: Convolution) -> Plan:
+    def staged(bare: Convolution) -> Plan:
         inner = functools.partial(_convolutions, dnn, preferences, True)
-        return with_channels_last(driver, bare, inner, (input_multiple, multiple))
+        return with_channels_last(driver, bare, inner, (multiple, multiple))
 
-    # The library has kernels of its own for the three or four channels of an image.
-    few = [4, 1][: 1 + (inputs < 4)] if multiple > 4 >= inputs and problem.groups == 1 else []
-    forms = [functools.partial(staged, input_multiple) for input_multiple in (multiple, *few)]
     # The kernels for tensor cores want channels last, and the others mostly want them first.
+    forms = [staged]
     if all(tensor.lies_as(Tensor(tensor.shape, dense_strides(tensor.shape))) for tensor in problem.tensors):
         forms.insert(tensor_cores and problem.groups == 1, functools.partial(_convolutions, dnn, preferences, False))
 
