@@ -12,8 +12,8 @@ INTRODUCTION = """\
 `tools/layer_table.py` generates this page. *Dtypes* are those of the main operand: *floats* are float16, bfloat16,
 float32 and float64, *inexact* adds the complex ones, *real* is floats and integers, and *numbers* is all but bool.
 *Signed* is numbers but the unsigned. In `lax`, ordering and bitwise operators take bool as well.
-*Gradient* names the arguments that have one. Every function has a composite, which runs on any device; *algorithms* are
-the GPU's kernels beside it, by the names that `plans.prefer` takes. *Deterministic* is about the default on a GPU.
+*Gradient* names the arguments that have one. Every function runs on any device; *algorithms* are
+its kernels on a GPU, by the names that `plans.prefer` takes. *Deterministic* is about the default on a GPU.
 Under `prefer(deterministic=True)`, and on the CPU, every function is.
 """
 DETERMINISM = {"": "yes", "forward": "backward only", "backward": "forward only", "both": "no"}
