@@ -58,14 +58,15 @@ template <class Element> struct Box {
   }
 
   template <int COUNT> INLINE void load(Wide* to, int i, int j) const {
-    Elements<COUNT> loaded = {};
-    const auto* const from = reinterpret_cast<const decltype(loaded.words)*>(place(i, j));
-    if (has(i, j)) loaded.words = *from;
+    typedef Words<COUNT * sizeof(T)> Word;
+    const Word* const from = reinterpret_cast<const Word*>(place(i, j));
+    Word word = {};
+    if (has(i, j)) word = *from;
     EACH(e, COUNT) {
-      // A shift or a mask widens either half of a word where it lies.
-      if constexpr (is_same<T, bf16> && COUNT > 1)
-        to[e] = __uint_as_float(e % 2 ? loaded.words.at[e / 2] & 0xffff0000u : loaded.words.at[e / 2] << 16);
-      else to[e] = widen(loaded.at[e]);
+      // Either half of a word is widened where it lies.
+      if constexpr (!is_half<T> || COUNT == 1) to[e] = widen(Elements<COUNT>{word}.at[e]);
+      else if constexpr (is_same<T, f16>) to[e] = widen(T{u16(word.at[e / 2] >> e % 2 * 16)});
+      else to[e] = __uint_as_float(e % 2 ? word.at[e / 2] & 0xffff0000u : word.at[e / 2] << 16);
     }
   }
 };
