@@ -32,7 +32,7 @@ _CHOICES = {
         "roi_align roi_tiles roi_atomic roi_pool nms_panels "
         "pool_tiles pool_loops "
         "held_rows cluster_rows split_rows held_columns split_columns streamed_rows ctc "
-        "cudnn implicit_gemm im2col direct_conv tiled_attention pool_tiles pool_loops "
+        "cudnn implicit_gemm im2col direct_conv tiled_attention "
         "numpy".split()
     ),
 }

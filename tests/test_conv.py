@@ -162,6 +162,7 @@ def test_empty_arrays(device):
         (ValueError, "activation must be", {"activation": "tanh"}),
         (ValueError, "activation must be", {"activation": ["relu"]}),
         (TypeError, "stride must be an integer", {"stride": 1.0}),
+        (TypeError, "stride must be an integer", {"stride": (1.0, True)}),
         (TypeError, "groups must be an integer", {"groups": True}),
         (TypeError, "weight must be float64", {"weight": np.ones((2, 4, 3, 3), np.float32)}),
         (TypeError, "bias must be float64", {"bias": np.ones(2, np.float32)}),
@@ -171,6 +172,7 @@ def test_empty_arrays(device):
 def test_bad_arguments(error, message, changes, device):
     good = {"input": xp.ones((1, 4, 5, 5)), "weight": xp.ones((2, 4, 3, 3))}
     nn.conv2d(**good)
+    nn.conv2d(**good, stride=(1, 1))
     with pytest.raises(error, match=f"conv2d: .*{message}"):
         nn.conv2d(**good | changes)
 

@@ -14,7 +14,12 @@ from .support import assert_close, assert_equal, noise, put, widen
 from .test_conv import channels_last
 
 #: For each algorithm, whether it must take a Case.
-ALGORITHMS = {"im2col": lambda case: True, "direct_conv": lambda case: True}
+ALGORITHMS = {
+    "cudnn": lambda case: case.dtype != xp.float64,
+    "implicit_gemm": lambda case: case.dtype.itemsize == 2 and "groups" not in case.options,
+    "im2col": lambda case: True,
+    "direct_conv": lambda case: True,
+}
 
 
 class Case(NamedTuple):
@@ -47,6 +52,8 @@ def check(case, seen=lambda x: x, activation=None, **preferences):
     # PyTorch's complex gradients are the conjugates of JAX's.
     gradients = torch.autograd.grad(wanted, tensors[:2], torch.tensor(widen(g).conj()))
     x, w, b = put(x), put(w), put(b)
+    if preferences["algorithm"] == "cudnn" and isinstance(x._layout.backend.driver.dnn, ImportError):
+        pytest.skip("cuDNN is not installed")
     with xp.plans.prefer(**preferences), xp.profile() as profile:
         y, pullback = xp.vjp(lambda x, w: case.function(nn)(seen(x), seen(w), b), x, w)
         pairs = [(y, wanted), *zip(pullback(put(g)), (a.conj().resolve_conj() for a in gradients), strict=True)]
@@ -71,7 +78,8 @@ GENERAL = [
 @pytest.mark.parametrize("case", GENERAL, ids=str)
 def test_every_algorithm(algorithm, case, gpu):
     if ALGORITHMS[algorithm](case):
-        check(case, activation="silu" if case.last else None, algorithm=algorithm)
+        skus = check(case, activation="silu" if case.last else None, algorithm=algorithm)
+        assert [algorithm.removesuffix("_conv") in sku for sku in skus] == [True] * 3
     else:
         with pytest.raises(ValueError, match=f"{algorithm} declines"):
             check(case, algorithm=algorithm)
@@ -87,6 +95,11 @@ def test_any_strides_and_wide_indices(algorithm, gpu, monkeypatch):
     check(GENERAL[2], scattered, algorithm=algorithm)
     monkeypatch.setattr(kernel, "NARROW_INDEX_LIMIT", 0)
     check(GENERAL[2]._replace(x=(6, 8, 12), last=True), algorithm=algorithm)
+
+
+@pytest.mark.parametrize("algorithm", ["cudnn", "implicit_gemm"])
+def test_any_strides_are_staged(algorithm, real_gpu):
+    assert all(sku.endswith(".staged") for sku in check(GENERAL[0], scattered, algorithm=algorithm))
 
 
 @pytest.mark.parametrize("algorithm", ["im2col", "direct_conv"])

@@ -6,9 +6,11 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import nn, plans
 from baracuda_array._backends import devices
+from baracuda_array._backends.cuda import kernel
 
 from .against_torch import agrees_with_torch
 from .support import noise, put
+from .test_conv import channels_last
 
 HALVES = [xp.float16, xp.bfloat16]
 
@@ -21,10 +23,6 @@ def forced(gpu):
     with plans.prefer(backend="cudnn"), xp.profile() as profile:
         yield
     assert any(".cudnn." in launch.sku for launch in profile.launches)
-
-
-def channels_last(a):
-    return np.moveaxis(np.ascontiguousarray(np.moveaxis(a, 1, -1)), -1, 1)
 
 
 @pytest.mark.parametrize("dtype", [*HALVES, xp.float32], ids=str)
@@ -93,6 +91,18 @@ def test_it_declines_with_a_reason(gpu):
             nn.scaled_dot_product_attention(*[q[..., :60]] * 3)
         with pytest.raises(ValueError, match="masks"):
             nn.scaled_dot_product_attention(q, q, q, attn_mask=q > 0)
+        for keys, scale in ((q, 0.0), (q, -1.0), (q[:, :, :1], None)):
+            with pytest.raises(ValueError, match="positive scale and more than one key"):
+                nn.scaled_dot_product_attention(q, keys, keys, scale=scale)
+
+
+def test_padded_channels_count_towards_its_32_bit_offsets(gpu, monkeypatch):
+    if isinstance(devices.opened[str(gpu)].driver.dnn, ImportError):
+        pytest.skip("cuDNN is not installed")
+    x, w = (put(channels_last(noise(shape, xp.float16))) for shape in ((1, 3, 10, 10), (2, 3, 3, 3)))
+    monkeypatch.setattr(kernel, "NARROW_INDEX_LIMIT", 2 * x.size)
+    with plans.prefer(backend="cudnn"), pytest.raises(ValueError, match="32-bit offsets"):
+        plans.select(nn.conv2d, x, w)
 
 
 def test_everything_works_without_the_library(gpu, monkeypatch):

@@ -55,6 +55,21 @@ def test_the_bias_is_added_in_the_product(gpu):
     assert profile.launches[0].sku.startswith("matmul.tiled")
 
 
+def test_a_forced_library_takes_a_bias_wherever_it_takes_the_product(gpu):
+    x, w, b = noise((6, 8)), noise((4, 8), seed=1), noise(4, seed=2)
+    with plans.prefer(backend="cublas"):
+        agrees_with_torch(lambda nn, x, w, b: nn.linear(x[:, ::2], w[:, ::2], b), x, w, b, wrt=())
+        y = nn.linear(*(put(a * np.complex64(1j)) for a in (x, w, b)))
+    assert_close(y, 1j * widen(b) - widen(x) @ widen(w).T, 16, scale=4, dtype=xp.complex64)
+
+
+@pytest.mark.parametrize("sizes", [(1, 8, 8), (8, 1, 8), (8, 8, 1), (1, 1, 1)], ids=str)
+def test_a_bias_with_sizes_of_one(gpu, sizes):
+    m, n, k = sizes
+    for dtype in (xp.float32, xp.float16):
+        agrees_with_torch(linear, noise((m, k), dtype), noise((n, k), dtype, 1), noise(n, dtype, 2), wrt=())
+
+
 @pytest.mark.parametrize("dtype", [xp.float32, xp.float16], ids=str)
 def test_bilinear(device, dtype):
     arrays = [noise(shape, dtype, seed) for seed, shape in enumerate([(2, 5, 3), (2, 5, 4), (6, 3, 4), 6])]

@@ -34,6 +34,11 @@ class Tensor(NamedTuple):
         """A dense and aligned one whose channels lie together."""
         return cls(shape, dense_strides(shape, (0, *range(2, len(shape)), 1)))
 
+    @property
+    def is_row_major(self) -> bool:
+        """Whether it is dense in the order of its axes, and aligned."""
+        return self.lies_as(Tensor(self.shape, dense_strides(self.shape)))
+
     def lies_as(self, other: Tensor) -> bool:
         """Whether the two have their elements at the same offsets, and the same alignment."""
         steps = zip(self.shape, self.strides, other.strides, strict=True)
@@ -94,6 +99,13 @@ class Convolution(NamedTuple):
     def products(self) -> int:
         """How many multiplications it takes."""
         return math.prod(self.y.shape) * math.prod(self.w.shape[1:])
+
+    @property
+    def largest_index(self) -> int:
+        """A bound on the elements of each array, and on the coordinates of the taps, in the padding too."""
+        axes = zip(self.y.shape[2:], self.stride, self.w.shape[2:], self.dilation, self.padding, strict=True)
+        spans = (n * stride + taps * dilation + padding for n, stride, taps, dilation, padding in axes)
+        return max(*spans, *(math.prod(tensor.shape) for tensor in self.tensors))
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the operands and of the result."""

@@ -130,6 +130,10 @@ def _convolve(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
         spec, ready = _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *options)
     except (AttributeError, TypeError):  # Host data, a list, or an error that the slow way raises again.
         ready = False
+    for sizes in options:
+        # The cache tells 1 from 1.0 and from True, but not inside a tuple.
+        if isinstance(sizes, tuple) and set(map(type, sizes)) != {int}:
+            ready = False
     if ready and (bias is None or not alignment(bias)) and not (options[-1] and tracked(x, w, bias)):
         return convolved(spec, w, x, bias) if layer.transposed else convolved(spec, x, w, bias)
     return _in_steps(layer, x, w, bias, *options)

@@ -39,7 +39,9 @@ def _operands(caller: str, *given: ArrayLike | None) -> list[Array]:
 @functools.lru_cache(maxsize=1024)
 def _described(x: Layout, w: Layout, b: Layout, alignments: tuple[int, ...]) -> tuple[Matmul, Layout] | None:
     """The product with the bias in its epilogue and its result, if the leading axes of `x` are one run of rows."""
-    if len(w.shape) != 2 or b.shape != w.shape[:1] or not (x.size and b.size and b.dense) or alignments[2]:
+    if x.dtype not in dtypes.FLOATS or len(w.shape) != 2 or b.shape != w.shape[:1]:
+        return None
+    if not (x.size and b.size and b.dense) or alignments[2]:
         return None
     n, k = w.shape
     strides = reshaped_strides(x, (x.size // k, k))
@@ -53,12 +55,18 @@ def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
+def _fuses(problem: Matmul, like: Array) -> bool:
+    wishes = current_scope().preferences
+    try:
+        return wishes.backend != "bespoke" and wishes.algorithm != "tiled_matmul" and has_kernel(problem, like)
+    except ValueError:  # A library that is forced may still take the plain product, which copies what it must.
+        return False
+
+
 def _forward(x: Array, w: Array, b: Array | None = None) -> Array:
     if b is not None and not tracked(x, w, b):
-        wishes = current_scope().preferences
         fused = _described(x._layout, w._layout, b._layout, (alignment(x), alignment(w), alignment(b)))
-        ours = wishes.backend == "bespoke" or wishes.algorithm == "tiled_matmul"
-        if fused and not ours and has_kernel(fused[0], x):
+        if fused and _fuses(fused[0], x):
             return run_kernel(fused[0], [x, w, b], fused[1])
     product = matmul(x, permuted(w, (1, 0)) if w.ndim == 2 else w)
     return product if b is None else product + b
@@ -91,7 +99,8 @@ def _backward(transposed: bool, saved: tuple[Any, Any], wanted: tuple[bool, ...]
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Array:
     """`input @ weight.T + bias`, for `input` of (..., features) and `weight` of (outputs, features) or (features,).
 
-    All have one dtype. On a GPU a `bias` of (outputs,) is added in the product's own kernel, before its one rounding.
+    All have one dtype. On a GPU a real `bias` of (outputs,) is added in the product's own kernel, before its one
+    rounding, if the arrays are contiguous and the bias starts at a multiple of 16 bytes. Otherwise it is added after.
 
     >>> print(xp.nn.linear(xp.ones((1, 3)), xp.ones((2, 3)), xp.asarray([0.0, 0.5])))
     [[3.  3.5]]

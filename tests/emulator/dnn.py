@@ -60,7 +60,8 @@ class EmulatedDnn:
         def compute(addresses):
             assert all(address % 16 == 0 for address in addresses)
             arrays = {port.name: numpy_view(at, *port[1:]) for at, port in zip(addresses, ports, strict=False)}
-            given = {name: torch.tensor(a.astype(float)) for name, a in arrays.items() if name not in operation.results}
+            with np.errstate(invalid="ignore"):  # The autotuner's scratch memory may hold signalling NaNs.
+                given = {k: torch.tensor(a.astype(float)) for k, a in arrays.items() if k not in operation.results}
             for name, result in zip(operation.results, _results(torch, operation, given), strict=True):
                 assert arrays[name].shape == result.shape
                 with np.errstate(all="ignore"):

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.context import Preferences
-from ..._core.layout import dense_strides
 from ..._planning.conv import Convolution, Tensor
 from ..._planning.plan import Declined, Executable, Plan
 from . import conv_launches, kernel, matmul
-from .conv_launches import THREADS, rounded, share_bytes, with_shares
-from .conv_staging import with_channels_last, with_epilogue
+from .conv_launches import THREADS, share_bytes, with_shares
+from .conv_staging import rounded, with_channels_last, with_epilogue
 from .cublas import Gemm, Matrix
 from .driver import Driver, Geometry
 from .kernel import ceil_div
@@ -228,7 +227,7 @@ def _has_planes(problem: Convolution) -> bool:
     # Each sample gives a share of a weight's gradient, and those can outweigh copies of the operands.
     if problem.role == "weight_gradient" and problem.x.shape[0] * share_bytes(problem) > problem.traffic()[0]:
         return False
-    return all(tensor.lies_as(Tensor(tensor.shape, dense_strides(tensor.shape))) for tensor in problem.tensors)
+    return all(tensor.is_row_major for tensor in problem.tensors)
 
 
 def _planned(planner: _Planner, problem: Convolution) -> Plan:

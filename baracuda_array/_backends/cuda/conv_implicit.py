@@ -60,9 +60,7 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
 def _best(driver: Driver, problem: Convolution, preferences: Preferences) -> Plan:
     product = _product(problem)
     # A coordinate in the padding must not wrap round into the array.
-    axes = zip(problem.y.shape[2:], problem.stride, problem.w.shape[2:], problem.dilation, problem.padding, strict=True)
-    reaches = [n * stride + taps * dilation + padding for n, stride, taps, dilation, padding in axes]
-    if max(*reaches, *(math.prod(tensor.shape) for tensor in problem.tensors)) >= kernel.NARROW_INDEX_LIMIT:
+    if problem.largest_index >= kernel.NARROW_INDEX_LIMIT:
         raise Declined(
             f"its indices have 32 bits, so arrays and padded axes must stay below {kernel.NARROW_INDEX_LIMIT}"
         )

@@ -10,7 +10,7 @@ from ..._core.context import Preferences
 from ..._planning.conv import Convolution
 from ..._planning.plan import Executable, Plan
 from . import kernel
-from .conv_staging import BOUNDARY, epilogue_constants
+from .conv_staging import BOUNDARY, epilogue_constants, rounded
 from .driver import Driver, Geometry
 from .kernel import Arguments, ceil_div
 
@@ -21,12 +21,8 @@ MOST_SHARED_BYTES = 32 << 20
 
 def arguments_for(problem: Convolution, most: int) -> Arguments:
     """No fields yet, and indices that reach over the arrays with their padding, and up to `most`."""
-    steps = zip(
-        problem.y.shape[2:], problem.stride, problem.w.shape[2:], problem.dilation, problem.padding, strict=True
-    )
-    spans = [n * stride + taps * dilation + padding for n, stride, taps, dilation, padding in steps]
-    reaches = [max(kernel.reach(*tensor[:2]), math.prod(tensor.shape)) for tensor in problem.tensors]
-    return Arguments(wide=max(most, *spans, *reaches) >= kernel.NARROW_INDEX_LIMIT)
+    reaches = (kernel.reach(*tensor[:2]) for tensor in problem.tensors)
+    return Arguments(wide=max(most, problem.largest_index, *reaches) >= kernel.NARROW_INDEX_LIMIT)
 
 
 def add_operands(arguments: Arguments, problem: Convolution) -> None:
@@ -51,11 +47,6 @@ def source(skeleton: str, arguments: Arguments, problem: Convolution, constants:
     roles = {"BACKWARD": problem.role == "input_gradient", "WEIGHT_GRADIENT": problem.role == "weight_gradient"}
     constants = {"THREADS": THREADS, "SPACE": len(problem.stride), **roles, **epilogue_constants(problem), **constants}
     return kernel.source(skeleton, arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
-
-
-def rounded(nbytes: int) -> int:
-    """The room that a part of a workspace takes."""
-    return ceil_div(nbytes, BOUNDARY) * BOUNDARY
 
 
 def share_bytes(problem: Convolution) -> int:

@@ -22,6 +22,11 @@ THREADS = 256
 BOUNDARY = 256
 
 
+def rounded(nbytes: int) -> int:
+    """The room that a part of a workspace takes."""
+    return kernel.ceil_div(nbytes, BOUNDARY) * BOUNDARY
+
+
 def copier(driver: Driver, dtype: DType, source: Tensor, target: Tensor) -> Runner:
     """Compile a copy into a dense `target`, whose axes may be shorter than those of `source`, or longer by zeros.
 
@@ -67,7 +72,7 @@ def with_channels_last(
     for slot, (given, wanted) in enumerate(zip(problem.operands, inner.operands, strict=True)):
         if not given.lies_as(wanted):
             moves.append((slot, size, given, wanted))
-            size += kernel.ceil_div(math.prod(wanted.shape) * problem.dtype.itemsize, BOUNDARY) * BOUNDARY
+            size += rounded(math.prod(wanted.shape) * problem.dtype.itemsize)
     last = len(problem.operands) - 1
 
     def around(core: Executable, own_workspace: bool) -> Runner:

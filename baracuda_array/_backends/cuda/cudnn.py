@@ -81,7 +81,8 @@ class CuDnn:
         try:
             graph = self._locked(self._graph, operation, wishes)
         except (self._cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError) as error:
-            raise Declined(f"the library refuses it: {str(error).strip().splitlines()[0]}") from None
+            reason, *_ = str(error).strip().splitlines() or [type(error).__name__]
+            raise Declined(f"the library refuses it: {reason}") from None
         return self._engines(graph, len(operation.ports))
 
     def _locked(self, function: Callable[..., Any], *args: Any) -> Any:

@@ -39,6 +39,9 @@ def build(driver: Driver, problem: Attention, preferences: Preferences) -> Plan:
         raise Declined("it takes half precision only")
     if problem.mask is not None or problem.slopes or problem.dropout:
         raise Declined("it does not follow our rules for masks, ALiBi and dropout")
+    # A kernel that scales after it masks and takes the maximum is right only for a positive scale.
+    if problem.scale <= 0 or problem.k.shape[2] == 1:
+        raise Declined("it is trusted only with a positive scale and more than one key")
     if problem.backward and preferences.deterministic:
         raise Declined("its backward pass adds with atomics")
     batch, heads, queries, width = problem.q.shape

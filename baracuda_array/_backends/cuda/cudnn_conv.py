@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from ..._core import dtypes
 from ..._core.context import Preferences
-from ..._core.layout import Shape, Strides, dense_strides
-from ..._planning.conv import Convolution, Tensor
+from ..._core.layout import Shape, Strides
+from ..._planning.conv import Convolution
 from ..._planning.plan import Declined, Plan
 from . import kernel
 from .conv_staging import with_channels_last, with_epilogue
@@ -58,6 +58,8 @@ def _operation(problem: Convolution, channels_last: bool) -> Operation:
 
 
 def _convolutions(dnn: CuDnn, preferences: Preferences, channels_last: bool, problem: Convolution) -> Plan:
+    if problem.largest_index >= kernel.NARROW_INDEX_LIMIT:
+        raise Declined("an array, with any channels and padding added to it, is too large for its 32-bit offsets")
     tf32 = preferences.tf32 and problem.dtype is dtypes.float32
     limit = workspace_limit(problem.traffic(), preferences)
     operation = _operation(problem, channels_last)
@@ -82,8 +84,6 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
     if problem.dtype not in (dtypes.float16, dtypes.bfloat16, dtypes.float32) or not 1 <= len(problem.stride) <= 3:
         raise Declined("it takes float16, bfloat16 and float32 along one to three axes")
     check_worthwhile(problem.products >= FEWEST_PRODUCTS or bool(preferences.autotune), preferences)
-    if max(math.prod(tensor.shape) for tensor in problem.tensors) >= kernel.NARROW_INDEX_LIMIT:
-        raise Declined("an array is too large for its 32-bit offsets")
     dnn, limit = library(driver), preferences.max_workspace_bytes
     tensor_cores = problem.dtype.itemsize == 2 or (preferences.tf32 and problem.dtype is dtypes.float32)
     multiple = 16 // problem.dtype.itemsize if tensor_cores else 1
@@ -94,7 +94,7 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
 
     # The kernels for tensor cores want channels last, and the others mostly want them first.
     forms = [staged]
-    if all(tensor.lies_as(Tensor(tensor.shape, dense_strides(tensor.shape))) for tensor in problem.tensors):
+    if all(tensor.is_row_major for tensor in problem.tensors):
         forms.insert(tensor_cores and problem.groups == 1, functools.partial(_convolutions, dnn, preferences, False))
 
     def plans(bare: Convolution) -> Iterator[Plan]:
