@@ -177,3 +177,12 @@ def test_widths_up_to_256_have_a_plan_on_gpus_with_less_shared_memory(emulated, 
             for backward in (False, True):
                 problem = Attention(dtype, x, x, x, 1.0, statistic=True, backward=backward)
                 assert attention_tiled.build(driver, problem, DEFAULT_PREFERENCES).sku.startswith("tiled_attention")
+
+
+def test_single_precision_heads_of_64_get_small_tiles(emulated, monkeypatch):
+    driver, x = devices.default_backend().driver, Tensor(shape := (8, 12, 1024, 64), dense_strides(shape))
+    monkeypatch.setattr(driver, "shared_memory", 227 << 10)
+    monkeypatch.setattr(driver, "multiprocessors", 132)
+    for backward, tiles in [(False, "out64x64"), (True, "q64x64.kv64x64")]:
+        problem = Attention(xp.float32, x, x, x, 1.0, causal=True, statistic=True, backward=backward)
+        assert attention_tiled.build(driver, problem, DEFAULT_PREFERENCES).sku == f"tiled_attention.scalar.{tiles}"

@@ -112,6 +112,15 @@ def _registers(problem: Attention, role: Role, tiles: Tiles) -> int | None:
     return sums + scores if sums <= SUM_REGISTERS and sums + scores <= MOST_REGISTERS else None
 
 
+def _candidates(problem: Attention) -> list[Tiles]:
+    if on_tensor_cores(problem):
+        return TENSOR_TILES
+    if problem.dtype is dtypes.float32 and padded_widths(problem) == [64, 64]:
+        # `cost` would take 128 rows. With 64 more blocks are resident, which on an H100 is about a tenth faster.
+        return [tiles for tiles in SCALAR_TILES if tiles.own <= 64]
+    return SCALAR_TILES
+
+
 def _pass(driver: Driver, problem: Attention, role: Role, room: int | None) -> Pass | None:
     """`room` limits the bytes of partial sums."""
     own, other = (problem.k, problem.q) if by_key(role) else (problem.q, problem.k)
@@ -119,7 +128,7 @@ def _pass(driver: Driver, problem: Attention, role: Role, room: int | None) -> P
     streamed = other.shape[2] * (problem.group if by_key(role) else 1)
     band = min(owners, max(1, BAND_BYTES // (streamed * sum(widths) * problem.dtype.itemsize)))
     fitting = []
-    for tiles in TENSOR_TILES if on_tensor_cores(problem) else SCALAR_TILES:
+    for tiles in _candidates(problem):
         shared, registers = _shared_bytes(problem, role, tiles), _registers(problem, role, tiles)
         # A row of the mask's tile is made of whole packs.
         if registers is not None and shared <= driver.shared_memory and (tiles.own >= 16 or not by_key(role)):
