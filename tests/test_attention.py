@@ -174,6 +174,23 @@ def test_memory_is_linear(device, options, monkeypatch):
 
 
 @on_cpu
+@pytest.mark.parametrize(("shape", "dtype"), [((1,), xp.float64), ((2, 1, 1, 1), xp.float32)], ids=str)
+def test_a_mask_that_repeats_its_rows_is_not_copied_whole(device, shape, dtype, monkeypatch):
+    monkeypatch.setattr(_attention_blocks, "BLOCK_SCORES", 0)
+    monkeypatch.setattr(_attention_blocks, "FEWEST_QUERIES", 8)
+    backend, length = devices.default_backend(), 512
+    x, row = put(noise((2, 2, 1, length, 2))), put(noise((*shape, length), dtype))
+
+    def gradient(rows):
+        return xp.grad(lambda row: xp.sum(attention(x, x, x, xp.broadcast_to(row, (*shape[:-1], rows, length)))))(row)
+
+    monkeypatch.setattr(backend, "peak", start := backend.in_use)
+    found = gradient(length)
+    assert backend.peak - start < length**2 * 4
+    assert_equal(found, np.asarray(gradient(1)))
+
+
+@on_cpu
 @pytest.mark.parametrize(
     ("changes", "error", "words"),
     [
@@ -188,6 +205,8 @@ def test_memory_is_linear(device, options, monkeypatch):
         ({"value": np.ones((10, 8), np.float32)}, ValueError, "as many positions"),
         ({"attn_mask": np.ones((11, 9), bool)}, ValueError, "attn_mask must broadcast"),
         ({"attn_mask": np.ones((9, 11), int)}, TypeError, "booleans or real floats"),
+        ({"attn_mask": True}, TypeError, "is_causal by name"),
+        ({"attn_mask": np.broadcast_to(1.0, (8, 11))}, ValueError, "attn_mask must broadcast"),
         ({"alibi_slopes": np.ones(3)}, ValueError, "alibi_slopes must broadcast"),
         ({"dropout_p": 1.5}, ValueError, "from 0 to 1"),
         ({"scale": np.nan}, ValueError, "finite"),

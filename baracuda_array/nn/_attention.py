@@ -13,7 +13,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, stretched
 from .._ops.named import has_kernel, run_kernel
 from .._ops.record import constant, converted, home_of, reshaped, uninitialized
-from .._ops.tape import tracked, with_derivative
+from .._ops.tape import tracked, with_derivative, without_repeats
 from .._ops.transfer import as_array
 from .._planning.attention import Attention
 from .._planning.conv import Tensor
@@ -152,8 +152,10 @@ def _attend(inputs: Inputs, options: _Options, stream: Sequence[bytes]) -> Array
     return with_derivative(_NAME, inputs, forward, functools.partial(_backward, options, stream))[0]
 
 
-def _mask(given: ArrayLike, q: Array) -> Array:
-    mask = as_array(given, _NAME, q)
+def _mask(mask: Array, q: Array) -> Array:
+    # A copy or a cotangent of a mask that was broadcast over the queries would not be linear in size.
+    if mask._layout.distinct < mask._layout.size:
+        mask = without_repeats(mask)
     if mask.dtype is dtypes.bool_ or mask.dtype is q.dtype:
         return mask
     if mask.dtype not in dtypes.FLOATS:
@@ -194,7 +196,10 @@ def scaled_dot_product_attention(
             f"{_NAME}: query, key and value must have one dtype, got {q.dtype}, {k.dtype} and {v.dtype}; "
             "convert with astype"
         )
-    mask = None if attn_mask is None else _mask(attn_mask, q)
+    if isinstance(attn_mask, int | float):
+        raise TypeError(f"{_NAME}: attn_mask must be an array, got {attn_mask}; pass dropout_p and is_causal by name")
+    given = None if attn_mask is None else as_array(attn_mask, _NAME, q)
+    mask = None if given is None else _mask(given, q)
     slopes = None if alibi_slopes is None else floats(alibi_slopes, "alibi_slopes", _NAME, q)
     p, causal, rng = (
         number(dropout_p, "dropout_p", _NAME),
@@ -203,7 +208,7 @@ def scaled_dot_product_attention(
     )
     if not 0 <= p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must lie from 0 to 1, got {p}")
-    shapes = [None if x is None else x._layout.shape for x in (q, k, v, mask, slopes)]
+    shapes = [None if x is None else x._layout.shape for x in (q, k, v, given, slopes)]
     form = _form(*shapes, switch(enable_gqa, "enable_gqa", _NAME))
     scale = (q.shape[-1] or 1) ** -0.5 if scale is None else number(scale, "scale", _NAME)
     if not math.isfinite(scale):
