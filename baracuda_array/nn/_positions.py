@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 
-from .._backends.devices import DeviceLike
+from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
 from .._core.dtypes import DTypeLike
 from .._core.layout import as_axis, as_integer, broadcasts_to
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied, joined, reshaped, widened
+from .._ops.record import converted, copied, iota, joined, reshaped, widened
 from .._ops.slicing import along, cut
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
-from .._standard.creation import arange
 from .._standard.elementwise import cos, exp, sin
 from .._standard.matrices import indices
 from .._standard.searching import where
@@ -93,8 +92,8 @@ def rotary_embedding(
 ) -> Array:  # fmt: skip
     """Turns pair `i` of each token's features, in the last axis, by `position * base ** (-2 * i / rotary_dim)` radians.
 
-    positions: integers or floats that broadcast to `input.shape[:-1]`, such as (batch, 1, L) for (batch, heads, L, E).
-        A vector runs along the axis `seq_dim`. By default they are 0, 1, 2, ... along that axis.
+    positions: integers or floats, by default 0, 1, 2, ... along the axis `seq_dim`. A vector runs along that axis. With
+        more axes they have one for each of `input.shape[:-1]`, such as (batch, 1, L) for (batch, heads, L, E).
     offset: is added to each position; when decoding, it is the number of tokens in the cache.
     rotary_dim: an even number of leading features to turn, by default all. The others are kept.
     interleaved: pairs features `2 * i` and `2 * i + 1`, as GPT-J does, and not `i` and `i + rotary_dim / 2`, as
@@ -120,9 +119,11 @@ def rotary_embedding(
     else:
         given = real_numbers(as_array(positions, name, x), "positions", name)
     places = along(given, axis, x.ndim - 1) if given.ndim == 1 else given
-    if not broadcasts_to(places.shape, x.shape[:-1]):
+    # Broadcasting from the right would take the samples of (batch, L) for heads, wherever those are as many.
+    if places.ndim not in (0, x.ndim - 1) or not broadcasts_to(places.shape, x.shape[:-1]):
         raise ValueError(
-            f"{name}: positions must be a vector along seq_dim or broadcast to {x.shape[:-1]}, got shape {given.shape}"
+            f"{name}: positions must be a vector along seq_dim, or have {x.ndim - 1} axes that broadcast to "
+            f"{x.shape[:-1]}, got shape {given.shape}; an axis that they share, such as the heads, needs length one"
         )
     rates = exp(converted(indices(width // 2, x), dtypes.float64) * (-2 * math.log(base) / (width or 1)))
     angles = (converted(places, dtypes.float64) + as_integer(offset, "offset", name))[..., None, None] * rates
@@ -149,6 +150,8 @@ def alibi_slopes(
         raise ValueError(f"{name}: num_heads must be at least 1, got {count}")
     if dtype not in dtypes.FLOATS:
         raise TypeError(f"{name}: dtype must be a real floating-point dtype, got {dtype}")
-    whole, head = 1 << count.bit_length() - 1, arange(count, dtype=dtypes.float64, device=device)
+    if not math.isfinite(max_bias := number(max_bias, "max_bias", name)):
+        raise ValueError(f"{name}: max_bias must be finite, got {max_bias}")
+    whole, head = 1 << count.bit_length() - 1, converted(iota(count, backend_of(device, name)), dtypes.float64)
     steps = where(head < whole, head + 1, head - whole + 0.5)
-    return converted(2.0 ** (steps * (-number(max_bias, "max_bias", name) / whole)), dtype)
+    return converted(2.0 ** (steps * (-max_bias / whole)), dtype)
