@@ -301,6 +301,11 @@ def test_a_folder_that_lacks_something(tmp_path, capsys):
     config.write_text("{}")
     refused("another kind of model: its config.json has no num_classes")
     settings = {"input_size": [3, 32, 32], "crop_pct": 1, "mean": [0.5] * 3, "std": [0.5] * 3}
+    config.write_text(json.dumps({"num_classes": 2, "pretrained_cfg": settings, "architecture": "resnet34"}))
+    refused("its architecture is resnet34, and not resnet18")
+    config.write_text(json.dumps(TINY_GPT2._asdict() | {"activation_function": "relu"}))
+    with pytest.raises(SystemExit, match="its activation_function is relu"):
+        generate.main(["--model", str(tmp_path)])
     config.write_text(json.dumps({"num_classes": 2, "pretrained_cfg": settings}))
     refused("has no model.safetensors")
     weights.write_text("no weights")

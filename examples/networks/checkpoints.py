@@ -22,8 +22,8 @@ def locate(model, filename):
         raise SystemExit(f"{model} is no folder, and Hugging Face did not give its {filename}: {reason}") from None
 
 
-def configuration(model, *needed):
-    """The model's config.json, which must have the `needed` keys."""
+def configuration(model, *needed, **assumed):
+    """The model's config.json. It must have the `needed` keys, and must not contradict the `assumed` settings."""
     path = locate(model, "config.json")
     try:
         config = json.loads(path.read_bytes())
@@ -31,6 +31,9 @@ def configuration(model, *needed):
         raise SystemExit(f"{path} is not JSON: {error}") from None
     if missing := [key for key in needed if key not in config]:
         raise SystemExit(f"{model} is another kind of model: its config.json has no {missing[0]}")
+    for key, value in assumed.items():
+        if config.get(key, value) != value:
+            raise SystemExit(f"{model} is another kind of model: its {key} is {config[key]}, and not {value}")
     return config
 
 

@@ -20,7 +20,8 @@ PHOTOGRAPH = importlib.resources.files("sklearn.datasets.images") / "china.jpg"
 
 def load(model):
     """The model's arrays, and its settings for `prepared`."""
-    config = checkpoints.configuration(model, "num_classes", "pretrained_cfg")
+    # A deeper ResNet has all the arrays of this one, so its checkpoint would load.
+    config = checkpoints.configuration(model, "num_classes", "pretrained_cfg", architecture="resnet18")
     return checkpoints.weights(model, resnet.shapes(config["num_classes"])), config["pretrained_cfg"]
 
 

@@ -10,11 +10,18 @@ import baracuda_array as xp
 from baracuda_array import lax
 
 MODEL = "distilbert/distilgpt2"
+#: The settings that gpt2.py builds in. Others would change the text, but no array's shape.
+ASSUMED = {
+    "activation_function": "gelu_new",
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+    "tie_word_embeddings": True,
+}
 
 
 def load(model):
     """The model's parameters, its Config and its tokenizer."""
-    settings = checkpoints.configuration(model, *gpt2.Config._fields)
+    settings = checkpoints.configuration(model, *gpt2.Config._fields, **ASSUMED)
     config = gpt2.Config(*(settings[field] for field in gpt2.Config._fields))
     path = checkpoints.locate(model, "tokenizer.json")
     try:
