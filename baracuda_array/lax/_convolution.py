@@ -15,6 +15,7 @@ from .._standard.manipulation import flip
 from ._arguments import ALL, alike, at_least, flag
 from ._contraction import PrecisionLike, at_precision
 from ._shapes import pad
+from ._window_axes import Axis, Padding, as_pairs, as_steps, padded
 
 __all__ = [
     "ConvDimensionNumbers",
@@ -36,32 +37,6 @@ class ConvDimensionNumbers(NamedTuple):
 
 
 Numbers: TypeAlias = ConvDimensionNumbers | Sequence[str] | None
-Padding: TypeAlias = str | Sequence[Sequence[int]]
-
-
-class _Axis(NamedTuple):
-    """One spatial axis."""
-
-    length: int
-    taps: int
-    stride: int
-    spacing: int
-    dilation: int
-    low: int = 0
-    high: int = 0
-
-    @property
-    def reach(self) -> int:
-        """From the first tap to the last."""
-        return (self.taps - 1) * self.dilation
-
-    @property
-    def padded(self) -> int:
-        return self.low + max(0, (self.length - 1) * self.spacing + 1) + self.high
-
-    @property
-    def positions(self) -> int:
-        return max(0, (self.padded - self.reach - 1) // self.stride + 1)
 
 
 def _numbers(lhs_shape: Sequence[int], rhs_shape: Sequence[int], numbers: Any, caller: str) -> ConvDimensionNumbers:
@@ -85,40 +60,6 @@ def _numbers(lhs_shape: Sequence[int], rhs_shape: Sequence[int], numbers: Any, c
     )
 
 
-def _steps(values: Any, count: int, name: str, caller: str) -> Shape:
-    steps = (1,) * count if values is None and name.endswith("dilation") else as_integers(values, name, caller)
-    if len(steps) != count or min(steps, default=1) < 1:
-        raise ValueError(f"{caller}: {name} must hold a positive integer for each of {count} axes, got {values}")
-    return steps
-
-
-def _pairs(padding: Any, count: int, caller: str) -> list[Shape]:
-    rows = padding if hasattr(padding, "__len__") and not isinstance(padding, str) else [()]
-    pairs = [as_integers(row, "padding", caller) for row in rows]
-    if len(pairs) != count or any(len(pair) != 2 for pair in pairs):
-        raise ValueError(
-            f"{caller}: padding must be 'SAME', 'VALID' or (low, high) for each of {count} axes, got {padding!r}"
-        )
-    return pairs
-
-
-def _padded(axes: Sequence[_Axis], padding: Any, caller: str) -> list[_Axis]:
-    word = padding.upper() if isinstance(padding, str) else None
-    if word not in ("SAME", "SAME_LOWER", "VALID"):
-        pairs = _pairs(padding, len(axes), caller)
-    elif any(axis.spacing > 1 for axis in axes):
-        raise ValueError(
-            f"{caller}: with lhs_dilation the padding must be numbers, got {padding!r}; see conv_transpose"
-        )
-    else:
-        totals = [0 if word == "VALID" else max(0, axis.reach - (axis.length - 1) % axis.stride) for axis in axes]
-        pairs = [(total // 2, total - total // 2)[:: 1 if word == "SAME" else -1] for total in totals]
-    result = [axis._replace(low=low, high=high) for axis, (low, high) in zip(axes, pairs, strict=True)]
-    if any(axis.padded < 0 for axis in result):
-        raise ValueError(f"{caller}: padding {padding} cuts more than there is of lengths {[a.length for a in axes]}")
-    return result
-
-
 def _regrouped(x: Array, groups: int) -> Array:
     """(groups * a, b, ...) as (a, groups * b, ...)."""
     a, b, rest = x.shape[0] // groups, x.shape[1], x.shape[2:]
@@ -130,10 +71,10 @@ def _swapped(x: Array) -> Array:
     return permuted(x, (1, 0, *range(2, x.ndim)))
 
 
-def _convolve(x: Array, w: Array, axes: Sequence[_Axis], groups: int, order: Sequence[int]) -> Array:
+def _convolve(x: Array, w: Array, axes: Sequence[Axis], groups: int, order: Sequence[int]) -> Array:
     """For arrays with the axes of `nn`. Those of the result lie in memory in `order`."""
     if not axes:
-        return _convolve(x[..., None], w[..., None], [_Axis(1, 1, 1, 1, 1)], groups, (*order, 2))[..., 0]
+        return _convolve(x[..., None], w[..., None], [Axis(1, 1, 1, 1, 1)], groups, (*order, 2))[..., 0]
     shape = (x.shape[0], w.shape[0], *(axis.positions for axis in axes))
     result = x._layout.viewed(shape, dense_strides(shape, order))
     _, _, stride, spacing, dilation, low, _ = zip(*axes, strict=True)
@@ -169,8 +110,8 @@ def _general(
     if 0 in w.shape[2:]:
         raise ValueError(f"{caller}: rhs needs at least one element along each spatial axis, got shape {rhs.shape}")
     given = {"window_strides": strides, "lhs_dilation": lhs_dilation, "rhs_dilation": rhs_dilation}
-    steps = (_steps(values, x.ndim - 2, name, caller) for name, values in given.items())
-    axes = _padded([_Axis(*sizes) for sizes in zip(x.shape[2:], w.shape[2:], *steps, strict=True)], padding, caller)
+    steps = (as_steps(values, x.ndim - 2, name, caller) for name, values in given.items())
+    axes = padded([Axis(*sizes) for sizes in zip(x.shape[2:], w.shape[2:], *steps, strict=True)], padding, caller)
     back = tuple(sorted(range(x.ndim), key=out_spec.__getitem__))
     stays_last = lhs_spec == out_spec and x._layout.strides[1] == 1
     order = (0, *range(2, x.ndim), 1) if stays_last else back
@@ -273,13 +214,16 @@ def conv_transpose(
         dimension_numbers = ConvDimensionNumbers(image, (count + 1, count, *range(count)), image)
     numbers = _numbers(x.shape, w.shape, dimension_numbers, caller)
     outputs, inputs, *spatial = numbers.rhs_spec
-    spacing, dilation = _steps(strides, count, "strides", caller), _steps(rhs_dilation, count, "rhs_dilation", caller)
+    spacing, dilation = (
+        as_steps(strides, count, "strides", caller),
+        as_steps(rhs_dilation, count, "rhs_dilation", caller),
+    )
     reaches = [(w.shape[axis] - 1) * step for axis, step in zip(spatial, dilation, strict=True)]
     consistent = flag(use_consistent_padding, "use_consistent_padding", caller)
     if isinstance(padding, str) and padding in ("SAME", "VALID"):
         pairs = [_transposed_padding(padding, *sizes) for sizes in zip(reaches, spacing, strict=True)]
     else:
-        pairs = _pairs(padding, count, caller)
+        pairs = as_pairs(padding, count, caller)
         if consistent:
             pairs = [(reach - low, reach - high) for reach, (low, high) in zip(reaches, pairs, strict=True)]
     if flag(transpose_kernel, "transpose_kernel", caller):

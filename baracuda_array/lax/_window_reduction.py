@@ -18,10 +18,10 @@ from .._planning.pool import Window
 from .._standard.searching import where
 from . import _pooling as pooling
 from ._arguments import is_weak
-from ._convolution import Padding, _Axis, _padded, _pairs, _steps
 from ._pool_composites import sliding
 from ._reduction import Merge, identity_of, in_pairs, known_op, merging, reduced, with_starts
 from ._shapes import pad
+from ._window_axes import Axis, Padding, as_pairs, as_steps, padded
 
 __all__ = ["reduce_window"]
 
@@ -29,29 +29,29 @@ __all__ = ["reduce_window"]
 _POOLED_AXES = 3
 
 
-def _axes(shape: Sequence[int], sizes: Any, strides: Any, padding: Any, spacing: Any, dilation: Any) -> list[_Axis]:
+def _axes(shape: Sequence[int], sizes: Any, strides: Any, padding: Any, spacing: Any, dilation: Any) -> list[Axis]:
     rank, caller = len(shape), "reduce_window"
-    sizes = _steps(sizes, rank, "window_dimensions", caller)
-    strides = _steps((1,) * rank if strides is None else strides, rank, "window_strides", caller)
-    dilations = _steps(dilation, rank, "window_dilation", caller)
-    axes = list(map(_Axis, shape, sizes, strides, (1,) * rank, dilations))
+    sizes = as_steps(sizes, rank, "window_dimensions", caller)
+    strides = as_steps((1,) * rank if strides is None else strides, rank, "window_strides", caller)
+    dilations = as_steps(dilation, rank, "window_dilation", caller)
+    axes = list(map(Axis, shape, sizes, strides, (1,) * rank, dilations))
     # As in JAX, a padding that is named takes no account of base_dilation.
     named = isinstance(padding, str)
-    pairs = [(a.low, a.high) for a in _padded(axes, padding, caller)] if named else _pairs(padding, rank, caller)
+    pairs = [(a.low, a.high) for a in padded(axes, padding, caller)] if named else as_pairs(padding, rank, caller)
     return [
         axis._replace(spacing=gap, low=low, high=high)
-        for axis, gap, (low, high) in zip(axes, _steps(spacing, rank, "base_dilation", caller), pairs, strict=True)
+        for axis, gap, (low, high) in zip(axes, as_steps(spacing, rank, "base_dilation", caller), pairs, strict=True)
     ]
 
 
-def _always_meets_input(axis: _Axis) -> bool:
+def _always_meets_input(axis: Axis) -> bool:
     """Whether a Window can stand for the padding."""
     if axis.spacing > 1 or not axis.length or (axis.dilation > 1 and (axis.low or axis.high)):
         return False
     return 0 <= axis.low <= axis.reach and (axis.positions - 1) * axis.stride - axis.low < axis.length
 
 
-def _windowed(x: Array, fill: ArrayLike, axes: Sequence[_Axis], *, whole: bool) -> tuple[Array, dict[int, Window]]:
+def _windowed(x: Array, fill: ArrayLike, axes: Sequence[Axis], *, whole: bool) -> tuple[Array, dict[int, Window]]:
     """`x` with the padding that windows cannot stand for, or if `whole` with all, and the windows that do anything."""
     config, windows = [], {}
     for number, axis in enumerate(axes):
@@ -80,7 +80,7 @@ def _pooled(op: ScalarOp, x: Array, windows: dict[int, Window]) -> Array:
     return x
 
 
-def _by_op(op: ScalarOp, x: Array, start: Array | None, axes: Sequence[_Axis]) -> Array:
+def _by_op(op: ScalarOp, x: Array, start: Array | None, axes: Sequence[Axis]) -> Array:
     """Without a `start` it is the op's identity."""
     dtype, identity = x.dtype, identity_of(op, x.dtype)
     y, windows = _windowed(x, constant(identity, (), dtype, x), axes, whole=False)
@@ -107,7 +107,7 @@ def _skipping(merge: Merge) -> Merge:
     return partly
 
 
-def _by_merging(merge: Merge, arrays: list[Array], starts: list[Array], axes: Sequence[_Axis]) -> list[Array]:
+def _by_merging(merge: Merge, arrays: list[Array], starts: list[Array], axes: Sequence[Axis]) -> list[Array]:
     """One axis at a time, from the last, which keeps the taps in row-major order."""
     shape, like, count = tuple(axis.positions for axis in axes), arrays[0], len(arrays)
     fills, starts = list(starts), [stretched(start, shape) for start in starts]
@@ -115,9 +115,9 @@ def _by_merging(merge: Merge, arrays: list[Array], starts: list[Array], axes: Se
         merge, present = _skipping(merge), constant(True, (), dtypes.bool_, like)
         arrays, fills = [*arrays, stretched(present, like.shape)], [*fills, ~present]
         starts.append(stretched(present, shape))
-    padded = [_windowed(x, fill, axes, whole=True) for x, fill in zip(arrays, fills, strict=True)]
-    arrays = [x for x, _ in padded]
-    for axis, window in reversed(padded[0][1].items()):
+    whole = [_windowed(x, fill, axes, whole=True) for x, fill in zip(arrays, fills, strict=True)]
+    arrays = [x for x, _ in whole]
+    for axis, window in reversed(whole[0][1].items()):
         arrays = in_pairs(merge, [sliding({axis: window}, x, 0) for x in arrays], (0,))
     return [copied(y) for y in merge(starts, arrays)[:count]]
 
