@@ -226,3 +226,12 @@ def test_gradients_of_weights_and_probabilities(device):
 def test_bad_arguments(device, error, words, changes):
     with pytest.raises(error, match=f"cross_entropy: .*{words}"):
         nn.cross_entropy(**{"input": [[1.0, 2.0]], "target": [0]} | changes)
+
+
+@cpu_only
+@pytest.mark.parametrize(
+    "changes", [{"input": [[1.0]]}, {"target": [0, 1]}, {"reduction": "max"}, {"label_smoothing": 2}], ids=str
+)
+def test_the_linear_form_is_named_in_its_errors(device, changes):
+    with pytest.raises(ValueError, match=r"^linear_cross_entropy: "):
+        nn.linear_cross_entropy(**{"input": [[1.0, 2.0]], "linear_weight": np.eye(2), "target": [0]} | changes)

@@ -224,6 +224,7 @@ def test_global_averages_fuse_and_add_in_single_precision(gpu):
         (layer("fractional_max_pool2d", 2), ValueError, "exactly one"),
         (layer("fractional_max_pool2d", 2, 4), ValueError, "do not fit"),
         (layer("fractional_max_pool2d", 2, output_ratio=1.5), ValueError, "output_ratio"),
+        (layer("fractional_max_pool2d", 2, output_ratio=0.1), ValueError, "output_ratio 0.1 leaves nothing"),
         (layer("fractional_max_pool2d", 2, 2, rng=1), TypeError, "rng"),
         (layer("fractional_max_pool2d", 2, 2, _random_samples=[0.5]), ValueError, "_random_samples"),
         (lambda nn, x: nn.max_unpool2d(x, x, 2), TypeError, "indices must hold integers"),

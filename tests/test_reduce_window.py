@@ -92,6 +92,12 @@ def test_empty_and_scalar_operands(device):
     assert_equal(x, [1, 1])
 
 
+def test_one_tap_has_no_dilation(gpu):
+    a = np.arange(12, dtype=np.float32).reshape(3, 4)
+    y = xp.lax.reduce_window(xp.asarray(a), 0.0, xp.lax.add, (1, 1), (1, 2), window_dilation=(1, 2**40))
+    assert y.tolist() == a[:, ::2].tolist()
+
+
 def test_images_take_one_pooling_kernel(gpu):
     a = noise((2, 8, 6, 8))
     ran, y = launches(xp.lax.reduce_window, put(a), -np.inf, xp.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")

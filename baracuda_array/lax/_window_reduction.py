@@ -34,7 +34,8 @@ def _axes(shape: Sequence[int], sizes: Any, strides: Any, padding: Any, spacing:
     sizes = as_steps(sizes, rank, "window_dimensions", caller)
     strides = as_steps((1,) * rank if strides is None else strides, rank, "window_strides", caller)
     dilations = as_steps(dilation, rank, "window_dilation", caller)
-    axes = list(map(Axis, shape, sizes, strides, (1,) * rank, dilations))
+    # One tap has no dilation, and a kernel need not hear of any.
+    axes = [Axis(n, k, s, 1, d if k > 1 else 1) for n, k, s, d in zip(shape, sizes, strides, dilations, strict=True)]
     # As in JAX, a padding that is named takes no account of base_dilation.
     named = isinstance(padding, str)
     pairs = [(a.low, a.high) for a in padded(axes, padding, caller)] if named else as_pairs(padding, rank, caller)

@@ -183,6 +183,34 @@ def _backward(options: _Options, form: Any, scalars: list[bytes], saved: Any, _:
     return [run_kernel(kernels.backward, operands, kernels.gradient)]
 
 
+def _cross_entropy(
+    caller: str, input: ArrayLike, target: ArrayLike, weight: ArrayLike | None, ignore_index: Any, reduction: str,
+    label_smoothing: Any,
+) -> Array:  # fmt: skip
+    x = floats(input, "input", caller, placed(input, target, weight))
+    axis, dtype = _class_axis(x, caller), x.dtype
+    smoothing = number(label_smoothing, "label_smoothing", caller)
+    if not 0 <= smoothing <= 1:
+        raise ValueError(f"{caller}: label_smoothing must be from 0 to 1, got {label_smoothing}")
+    options = _Options(_ignored(ignore_index, caller), smoothing, reduction)
+    given = as_array(target, caller, x)
+    if given.dtype not in dtypes.FLOATS:
+        given = _classes(given, x, axis, caller)
+    elif given.shape != x.shape:
+        raise ValueError(
+            f"{caller}: a target of floats holds probabilities and must have the input's shape {x.shape}, "
+            f"got {given.shape}; convert classes to integers with astype"
+        )
+    elif options.ignored >= 0:
+        raise ValueError(f"{caller}: ignore_index needs a target of classes, got {ignore_index} with probabilities")
+    else:
+        dtype = dtype if isinstance(target, list | tuple) else dtypes.promote((dtype, given.dtype))
+        given = converted(given, dtype)
+    weights = class_weights(weight, x.shape[axis], dtype, caller, x)
+    loss = _by_kernel(x, given, weights, options) if dtype is x.dtype else None
+    return _composite(x, given, weights, options, dtype) if loss is None else loss
+
+
 @listed("floats", "input, target, weight", ("streamed_rows", *ROW_ALGORITHMS))
 def cross_entropy(
     input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, size_average: bool | None = None,
@@ -203,29 +231,8 @@ def cross_entropy(
     >>> print(xp.round(xp.nn.cross_entropy(logits, xp.asarray([1, 0]), reduction="none"), 4))
     [0.6931 0.    ]
     """
-    caller = "cross_entropy"
-    x = floats(input, "input", caller, placed(input, target, weight))
-    axis, dtype = _class_axis(x, caller), x.dtype
-    smoothing = number(label_smoothing, "label_smoothing", caller)
-    if not 0 <= smoothing <= 1:
-        raise ValueError(f"{caller}: label_smoothing must be from 0 to 1, got {label_smoothing}")
-    options = _Options(_ignored(ignore_index, caller), smoothing, reduction_of(reduction, size_average, reduce, caller))
-    given = as_array(target, caller, x)
-    if given.dtype not in dtypes.FLOATS:
-        given = _classes(given, x, axis, caller)
-    elif given.shape != x.shape:
-        raise ValueError(
-            f"{caller}: a target of floats holds probabilities and must have the input's shape {x.shape}, "
-            f"got {given.shape}; convert classes to integers with astype"
-        )
-    elif options.ignored >= 0:
-        raise ValueError(f"{caller}: ignore_index needs a target of classes, got {ignore_index} with probabilities")
-    else:
-        dtype = dtype if isinstance(target, list | tuple) else dtypes.promote((dtype, given.dtype))
-        given = converted(given, dtype)
-    weights = class_weights(weight, x.shape[axis], dtype, caller, x)
-    loss = _by_kernel(x, given, weights, options) if dtype is x.dtype else None
-    return _composite(x, given, weights, options, dtype) if loss is None else loss
+    reduction = reduction_of(reduction, size_average, reduce, "cross_entropy")
+    return _cross_entropy("cross_entropy", input, target, weight, ignore_index, reduction, label_smoothing)
 
 
 @listed("floats", "input, linear_weight, target, linear_bias, weight", ("cublaslt", "streamed_rows", *ROW_ALGORITHMS))
@@ -242,20 +249,20 @@ def linear_cross_entropy(
     caller = "linear_cross_entropy"
     if options is not None:
         raise ValueError(f"{caller}: options must be None, as the logits are computed whole, got {options!r}")
-    x = floats(input, "input", caller, placed(input, linear_weight, target))
+    reduction = reduction_of(reduction, None, None, caller)
+    x = floats(input, "input", caller, placed(input, linear_weight, target, linear_bias, weight))
     w = floats(linear_weight, "linear_weight", caller, x)
     b = None if linear_bias is None else floats(linear_bias, "linear_bias", caller, x)
-    if w.ndim < 2 or x.ndim not in ((1, 2) if w.ndim == 2 else (2,)) or (b is not None and b.shape != w.shape[:-1]):
+    fits = w.ndim >= 2 and x.ndim in ((1, 2) if w.ndim == 2 else (2,)) and x.shape[-1] == w.shape[-1]
+    if not fits or (b is not None and b.shape != w.shape[:-1]):
         raise ValueError(
             f"{caller}: input must be (N, features), linear_weight (C, ..., features) and linear_bias (C, ...), "
             f"got {x.shape}, {w.shape} and {None if b is None else b.shape}"
         )
     outputs = math.prod(w.shape[:-1])
     logits = linear(x, reshaped(w, (outputs, w.shape[-1])), None if b is None else reshaped(b, (outputs,)))
-    return cross_entropy(
-        reshaped(logits, x.shape[:-1] + w.shape[:-1]), target, weight, reduction=reduction,
-        ignore_index=-100 if ignore_index is None else ignore_index, label_smoothing=label_smoothing,
-    )  # fmt: skip
+    logits, ignored = reshaped(logits, x.shape[:-1] + w.shape[:-1]), -100 if ignore_index is None else ignore_index
+    return _cross_entropy(caller, logits, target, weight, ignored, reduction, label_smoothing)
 
 
 @listed("floats", "input, weight", ("gather",), "backward")

@@ -177,7 +177,7 @@ def _losses(x: Array, targets: _Targets, blank: int) -> Array:
     return with_derivative(_CALLER, [x], forward, backward)[0]
 
 
-@listed("floats", "log_probs", ("ctc",))
+@listed("floats", "log_probs", ("ctc",), "backward")
 def ctc_loss(
     log_probs: ArrayLike, targets: ArrayLike, input_lengths: ArrayLike, target_lengths: ArrayLike, blank: int = 0,
     reduction: str = "mean", zero_infinity: bool = False,

@@ -73,7 +73,7 @@ def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1
     return converted(sum(a * b, axes) / length(a) / length(b), dtype)
 
 
-@listed("floats", "input")
+@listed("floats", "input", ("gather",), "backward")
 def pdist(input: ArrayLike, p: float = 2) -> Array:
     """The `p`-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ...
 

@@ -112,6 +112,8 @@ def _fractional_lengths(space: Shape, size: Shape, output_size: Any, ratio: Any,
                 f"{caller}: output_ratio must be one number in (0, 1] or {len(space)} of them, got {ratio}"
             )
         output_size = [int(n * one) for n, one in zip(space, ratios, strict=True)]
+        if 0 in output_size:
+            raise ValueError(f"{caller}: output_ratio {ratio} leaves nothing of the lengths {space}; use a larger one")
     lengths = sizes(output_size, len(space), "output_size", caller)
     if any(m + k - 1 > n for n, m, k in zip(space, lengths, size, strict=True)):
         raise ValueError(f"{caller}: {lengths} windows of size {size} do not fit in the lengths {space}; ask for fewer")
