@@ -46,7 +46,7 @@ class Plan:
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:
-        """What was considered, the chosen one first.
+        """What was considered, the best first.
 
         After autotuning that is every candidate, with its `seconds` on the first problem of this bucket of sizes, or
         its `reason` for declining. After a choice by rule it is the chosen one and those that declined before it.

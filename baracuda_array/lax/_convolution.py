@@ -134,7 +134,7 @@ def conv_dimension_numbers(
     return _numbers(lhs_shape, rhs_shape, dimension_numbers, "conv_dimension_numbers")
 
 
-@listed("all", "lhs, rhs", ALGORITHMS)
+@listed("all", "lhs, rhs", ALGORITHMS, "both")
 def conv_general_dilated(
     lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding,
     lhs_dilation: Sequence[int] | None = None, rhs_dilation: Sequence[int] | None = None,
@@ -158,7 +158,7 @@ def conv_general_dilated(
     )  # fmt: skip
 
 
-@listed("all", "lhs, rhs", ALGORITHMS)
+@listed("all", "lhs, rhs", ALGORITHMS, "backward")
 def conv(
     lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding, precision: PrecisionLike = None,
     preferred_element_type: DTypeLike | None = None,
@@ -169,7 +169,7 @@ def conv(
     )
 
 
-@listed("all", "lhs, rhs", ALGORITHMS)
+@listed("all", "lhs, rhs", ALGORITHMS, "both")
 def conv_with_general_padding(
     lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding,
     lhs_dilation: Sequence[int] | None, rhs_dilation: Sequence[int] | None, precision: PrecisionLike = None,
@@ -190,7 +190,7 @@ def _transposed_padding(word: str, reach: int, stride: int) -> Shape:
     return low, reach + stride - 1 - low
 
 
-@listed("all", "lhs, rhs", ALGORITHMS)
+@listed("all", "lhs, rhs", ALGORITHMS, "both")
 def conv_transpose(
     lhs: ArrayLike, rhs: ArrayLike, strides: Sequence[int], padding: Padding,
     rhs_dilation: Sequence[int] | None = None, dimension_numbers: Numbers = None, transpose_kernel: bool = False,

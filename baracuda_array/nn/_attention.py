@@ -23,7 +23,7 @@ from ..lax._images import conformed
 from . import _attention_blocks as blocks
 from ._arguments import floats, number, placed, switch
 from ._attention_blocks import Inputs
-from ._noise import _generator
+from ._noise import generator_for
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -163,7 +163,7 @@ def _mask(mask: Array, q: Array) -> Array:
     return converted(mask, dtypes.widened(q.dtype))
 
 
-@listed("floats", "query, key, value, attn_mask, alibi_slopes", ("tiled_attention",))
+@listed("floats", "query, key, value, attn_mask, alibi_slopes", ("cudnn", "tiled_attention"), "backward")
 def scaled_dot_product_attention(
     query: ArrayLike, key: ArrayLike, value: ArrayLike, attn_mask: ArrayLike | None = None, dropout_p: float = 0.0,
     is_causal: bool = False, scale: float | None = None, enable_gqa: bool = False, *,
@@ -204,7 +204,7 @@ def scaled_dot_product_attention(
     p, causal, rng = (
         number(dropout_p, "dropout_p", _NAME),
         switch(is_causal, "is_causal", _NAME),
-        _generator(rng, _NAME),
+        generator_for(rng, _NAME),
     )
     if not 0 <= p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must lie from 0 to 1, got {p}")

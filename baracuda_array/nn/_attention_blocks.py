@@ -22,7 +22,7 @@ from .._standard.elementwise import exp
 from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import sum
-from ._softmax import _peak
+from ._softmax import peak_of
 
 #: A block has about this many scores, unless that would leave its matrix products fewer queries than FEWEST_QUERIES.
 BLOCK_SCORES = 1 << 20
@@ -73,7 +73,7 @@ class _Block:
             scores = where(part, scores, -math.inf) if part.dtype is dtypes.bool_ else scores + widened(part)
         if problem.causal:
             scores = where(columns <= rows, scores, -math.inf)
-        peak = _peak(scores, (3,))
+        peak = peak_of(scores, (3,))
         terms = exp(scores - where(peak == -math.inf, 0, peak))
         total = sum(terms, 3, keepdims=True)
         self.weights = terms / where(total == 0, 1, total)

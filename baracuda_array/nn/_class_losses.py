@@ -31,7 +31,7 @@ from ._indices import check_range, integers, unwrapped
 from ._linear import linear
 from ._loss_terms import class_weights, reduced, reduction_of
 from ._rows import ROW_ALGORITHMS
-from ._softmax import _peak
+from ._softmax import peak_of
 
 __all__ = ["cross_entropy", "linear_cross_entropy", "nll_loss"]
 
@@ -86,7 +86,7 @@ def _kept(classes: Array, ignored: int) -> tuple[Array, Array]:
 def _composite(x: Array, target: Array, weight: Array | None, options: _Options, dtype: DType) -> Array:
     axis, (ignored, smoothing, reduction) = min(x.ndim - 1, 1), options
     wide, count = converted(x, dtypes.widened(dtype)), x.shape[axis]
-    shifted = wide - _peak(wide, (axis,))
+    shifted = wide - peak_of(wide, (axis,))
     log_total = log(sum(exp(shifted), axis))
     weights = None if weight is None else along(weight, axis, x.ndim)
 

@@ -162,7 +162,7 @@ def _in_steps(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
     return _FUNCTIONS[activation](y) if activation else y
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS)
+@listed("numbers", "input, weight, bias", ALGORITHMS, "backward")
 def conv1d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
     dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
@@ -171,7 +171,7 @@ def conv1d(
     return _convolve(_CONV1D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS)
+@listed("numbers", "input, weight, bias", ALGORITHMS, "backward")
 def conv2d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
     dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
@@ -193,7 +193,7 @@ def conv2d(
     return _convolve(_CONV2D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS)
+@listed("numbers", "input, weight, bias", ALGORITHMS, "backward")
 def conv3d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
     dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
@@ -202,7 +202,7 @@ def conv3d(
     return _convolve(_CONV3D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS)
+@listed("numbers", "input, weight, bias", ALGORITHMS, "both")
 def conv_transpose1d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
     output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,
@@ -211,7 +211,7 @@ def conv_transpose1d(
     return _convolve(_TRANSPOSE1D, input, weight, bias, stride, padding, output_padding, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS)
+@listed("numbers", "input, weight, bias", ALGORITHMS, "both")
 def conv_transpose2d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
     output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,
@@ -227,7 +227,7 @@ def conv_transpose2d(
     return _convolve(_TRANSPOSE2D, input, weight, bias, stride, padding, output_padding, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS)
+@listed("numbers", "input, weight, bias", ALGORITHMS, "both")
 def conv_transpose3d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
     output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,

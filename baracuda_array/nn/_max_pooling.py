@@ -26,7 +26,7 @@ from ..lax._pool_composites import in_planes, listed_taps
 from ..lax._pooling import POOL_ALGORITHMS
 from ._arguments import floats, number, placed, real_numbers, switch
 from ._indices import integers, unwrapped
-from ._noise import _generator
+from ._noise import generator_for
 from ._pool_arguments import OutputSize, Sizes, adaptive, batched, like_input, named, regular, sizes, steps
 
 __all__ = [
@@ -154,7 +154,7 @@ def _fractional_max_pool(rank: int, suffix: str) -> Layer:
         lengths = _fractional_lengths(x.shape[2:], size, output_size, output_ratio, name)
         both, shape, real = _wants_indices(return_indices, name), (*x.shape[:2], rank), dtypes.widened(x.dtype)
         if _random_samples is None:
-            samples = _generator(rng, name).random(shape, real, like=x)
+            samples = generator_for(rng, name).random(shape, real, like=x)
         elif rng is not None:
             raise ValueError(f"{name}: got both _random_samples and rng; give one")
         elif (samples := floats(_random_samples, "_random_samples", name, x)).shape != shape:

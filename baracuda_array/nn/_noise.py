@@ -40,7 +40,8 @@ __all__ = [
 _UNUSED_EPS = 1e-10
 
 
-def _generator(rng: Generator | None, caller: str) -> Generator:
+def generator_for(rng: Generator | None, caller: str) -> Generator:
+    """The generator that a random layer draws from."""
     if rng is not None and not isinstance(rng, Generator):
         raise TypeError(f"{caller}: rng must be None or from random.default_rng, got {type(rng).__name__}")
     return default if rng is None else rng
@@ -58,7 +59,7 @@ def _dropped(
     shared: int | None = 0,
 ) -> Array:  # fmt: skip
     """One draw decides for the last `shared` axes; with None for all but the first two."""
-    x, p, rng = floats(input, "input", caller), number(p, "p", caller), _generator(rng, caller)
+    x, p, rng = floats(input, "input", caller), number(p, "p", caller), generator_for(rng, caller)
     if not 0 <= p <= 1:
         raise ValueError(f"{caller}: p must lie from 0 to 1, got {p}")
     if x.ndim < 2 if shared is None else shared and x.ndim - shared not in (1, 2):
@@ -135,7 +136,7 @@ def rrelu(
     rng: Generator | None = None,
 ) -> Array:  # fmt: skip
     """`leaky_relu` with a slope from `lower` to `upper`: while `training` drawn for each element, else their mean."""
-    x, rng = floats(input, "input", "rrelu"), _generator(rng, "rrelu")
+    x, rng = floats(input, "input", "rrelu"), generator_for(rng, "rrelu")
     low, high = number(lower, "lower", "rrelu"), number(upper, "upper", "rrelu")
     if not low <= high:
         raise ValueError(f"rrelu: lower cannot be above upper, got {lower} and {upper}")
@@ -168,7 +169,7 @@ def gumbel_softmax(
     [0. 1. 0.]
     """
     caller = "gumbel_softmax"
-    x, rng = floats(logits, "logits", caller), _generator(rng, caller)
+    x, rng = floats(logits, "logits", caller), generator_for(rng, caller)
     axis, wide = as_axis(dim, max(x.ndim, 1), caller), widened(x)
     if isinstance(tau, Array):
         tau = converted(floats(tau, "tau", caller, x), wide.dtype)

@@ -47,7 +47,7 @@ def _by_kernel(kind: SoftmaxKind, x: Array, axes: tuple[int, ...], dtype: DType)
     return None
 
 
-def _peak(x: Array, axes: tuple[int, ...]) -> Array:
+def peak_of(x: Array, axes: tuple[int, ...]) -> Array:
     """No result depends on the shift, so it is a constant to every tape."""
     peak = reduce(reduce_ops.max, x, axes, True, x.dtype, x.dtype, "max")
     return detached(peak) if tracked(peak) else peak
@@ -55,7 +55,7 @@ def _peak(x: Array, axes: tuple[int, ...]) -> Array:
 
 def _composite(kind: SoftmaxKind, x: Array, axes: tuple[int, ...]) -> Array:
     wide = -widened(x) if kind == "softmin" else widened(x)
-    shifted = wide - _peak(wide, axes)
+    shifted = wide - peak_of(wide, axes)
     terms = exp(shifted)
     total = sum(terms, axes, keepdims=True)
     return converted(shifted - log(total) if kind == "log_softmax" else terms * (1 / total), x.dtype)
@@ -136,7 +136,7 @@ def _log_total(x: Array, axes: tuple[int, ...]) -> Array:
     wide = widened(x)
     if not x.size:
         return log(sum(wide, axes, keepdims=True))
-    peak = _peak(wide, axes)
+    peak = peak_of(wide, axes)
     peak = where(isfinite(peak), peak, 0)
     return log(sum(exp(wide - peak), axes, keepdims=True)) + peak
 
