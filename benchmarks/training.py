@@ -1,6 +1,6 @@
 """Time a bfloat16 training step of ResNet-18 and of a GPT-2 block stack, beside eager PyTorch and torch.compile.
 
-    python benchmarks/training.py [--only WORD] [--images N] [--sequences N] [--no-compile] [--profile]
+    python benchmarks/training.py [--only WORD] [--images N ...] [--sequences N ...] [--no-compile] [--profile]
 
 A step is the forward pass, the backward pass and the optimiser's update. Ours runs the code in examples/networks;
 PyTorch runs modules, with foreach SGD and fused AdamW. All start from the same weights, and their losses must agree.
@@ -72,7 +72,7 @@ def torch_step(loss, optimizer, compiles):
 
 
 class ResNet(NamedTuple):
-    batch: int = 256
+    batch: int
     side: int = 224
     lr: float = 0.01
 
@@ -125,7 +125,7 @@ class Block(torch.nn.Module):
 class Blocks(NamedTuple):
     """The blocks alone, without the embeddings and the head. They learn to map random vectors to others."""
 
-    batch: int = 32
+    batch: int
     config: gpt2.Config = gpt2.Config(vocab_size=1)
     lr: float = 3e-4
 
@@ -210,6 +210,7 @@ def measure(work, compiles):
     """Prints a row for each library, and returns our step. The libraries take turns; a time is the rounds' median."""
     runs = {"ours": prepare(work.ours, OURS), "PyTorch": prepare(lambda: work.theirs(False), THEIRS)}
     if compiles:
+        torch.compiler.reset()  # A second batch size would otherwise be compiled for dynamic shapes.
         runs["torch.compile"] = prepare(lambda: work.theirs(True), THEIRS)
     _, wanted, eager_peak = runs["PyTorch"]
     for name, (_, losses, _) in runs.items():
@@ -245,14 +246,14 @@ def profiled(work, step):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", help="run the models whose name holds this word")
-    parser.add_argument("--images", type=int, default=ResNet().batch, help="in ResNet's batch (default: %(default)s)")
-    parser.add_argument("--sequences", type=int, default=Blocks().batch, help="in GPT-2's batch (default: %(default)s)")
+    parser.add_argument("--images", type=int, nargs="+", default=[256, 512], help="ResNet's batches: %(default)s")
+    parser.add_argument("--sequences", type=int, nargs="+", default=[16, 32], help="GPT-2's batches: %(default)s")
     parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out")
     parser.add_argument("--profile", action="store_true", help="also print our costliest launches, by plan and ops")
     options = parser.parse_args()
-    if min(options.images, options.sequences) < 1:
+    if min(*options.images, *options.sequences) < 1:
         parser.error(f"a batch must be 1 or more, got {options.images} images and {options.sequences} sequences")
-    works = ResNet(options.images), Blocks(options.sequences)
+    works = [*map(ResNet, options.images), *map(Blocks, options.sequences)]
     if not (chosen := [work for work in works if options.only.lower() in str(work).lower()]):
         parser.error(f"no model's name holds {options.only!r}; there are ResNet-18 and GPT-2")
     if not torch.cuda.is_available() or xp.Device() == xp.Device("cpu"):
@@ -265,6 +266,9 @@ def main():
     for work in chosen:
         step = measure(work, not options.no_compile)
         profiles += [profiled(work, step)] if options.profile else []
+        del step
+        xp.free_cached_memory()
+        torch.cuda.empty_cache()
     print(*profiles, sep="\n")
 
 
