@@ -20,6 +20,7 @@ from baracuda_array._planning.conv import Convolution, Tensor
 from baracuda_array._planning.plan import Declined
 
 from .against_torch import agrees_with_torch
+from .images import channels_last
 from .support import assert_close, assert_equal, launches, noise, put, widen
 
 ROLES = ("forward", "input_gradient", "weight_gradient")
@@ -53,10 +54,6 @@ def only(monkeypatch):
 
     yield keep
     xp.plans.clear()
-
-
-def channels_last(a):
-    return xp.moveaxis(put(np.ascontiguousarray(np.moveaxis(a, 1, -1))), -1, 1)
 
 
 def check(role, case, dtype=xp.bfloat16):
