@@ -31,6 +31,8 @@ SUITES = ("large", "chain", "cluster")
 LARGE_BYTES, LARGE_CHUNK_BYTES = 200e9, 500e6
 #: Of each of a chain's two inputs. 128 MiB is Dask's default for a chunk.
 CHAIN_BYTES, CHAIN_CHUNK_BYTES = 4 << 30, (128 << 20, 512 << 20)
+#: Chunks of this share of the size take the GPU no time, which leaves the scheduler's.
+IDLE_SCALE = 2**-17
 THREADS = 16
 SCHEDULERS = {f"{count} thread{'s' * (count > 1)}": {"num_workers": count} for count in (1, 4, THREADS)}
 ROUNDS = 5
@@ -143,7 +145,8 @@ def main():
     if "cluster" in suites:
         local = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
         with LocalCluster(n_workers=1, threads_per_worker=4, **local) as cluster, Client(cluster):
-            chain(peer, options.scale, "distributed", CHAIN_CHUNK_BYTES[-1:], {"1 worker, 4 threads": {}})
+            for scale in (options.scale, IDLE_SCALE):
+                chain(peer, scale, "distributed", CHAIN_CHUNK_BYTES[-1:], {"1 worker, 4 threads": {}})
 
 
 if __name__ == "__main__":
