@@ -13,11 +13,9 @@ import os
 import statistics
 import sys
 import tempfile
-import time
 import types
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
@@ -25,17 +23,18 @@ import array_api_compat.cupy
 import array_api_compat.torch
 import cupy
 import layers  # noqa: F401
+import programs  # noqa: F401
 import scipy
 import sklearn
 import torch
 import torchvision
+from timing import copy_rate, free_memory, launch, load, seconds
 from workloads import WORKLOADS
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import baracuda_array as ba
 
-SUITES = ("scripts", "host", "kernels", "vendor", "shapes", "scipy", "sklearn", "nn", "dense", "bespoke", "layers")
-LAYER_SUITES = ("nn", "dense", "bespoke", "layers")
+COMPILED_SUITES, LAYER_SUITES = ("scripts", "programs"), ("nn", "dense", "bespoke", "layers")
+SUITES = (*COMPILED_SUITES, "host", "kernels", "vendor", "shapes", "scipy", "sklearn", *LAYER_SUITES)
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-5, torch.complex64: 1e-5, torch.float16: 5e-3}
 TOLERANCES[torch.bfloat16] = 3e-2
 ROUNDS, ROUND_SECONDS = 5, 0.02
@@ -45,19 +44,6 @@ LONG_ROUNDS = {"dense": 0.1, "bespoke": 0.1}
 
 def parts(result):
     return result if isinstance(result, tuple) else (result,)
-
-
-def launch(result):
-    if type(result) is ba.Array:
-        ba.evaluate(result)
-    elif type(result) is tuple:
-        ba.evaluate(*result)
-
-
-def load(tensor):
-    order = sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
-    copy = ba.from_dlpack(tensor.permute(order), copy=True)
-    return ba.permute_dims(copy, [order.index(axis) for axis in range(tensor.ndim)])
 
 
 def torch_vjp(function, *tensors):
@@ -99,15 +85,6 @@ def draw(description):
     return tensor.contiguous(memory_format=torch.channels_last) if description.channels_last else tensor
 
 
-def seconds(call, finish, repeats):
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    for _ in range(repeats):
-        finish(call())
-    torch.cuda.synchronize()
-    return (time.perf_counter() - start) / repeats
-
-
 def bind(library, work, tensors):
     arrays = [library.load(tensor) for tensor in tensors]
     namespace = library.nn if work.suite in LAYER_SUITES else library.namespace
@@ -128,6 +105,18 @@ def check(work, got, wanted):
         allowed = work.tolerance or TOLERANCES.get(theirs.dtype, 0)
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or not error <= allowed:
             raise SystemExit(f"{work.name}: wrong result, with a relative error of {error:.1e}")
+
+
+def launch_counts(timers):
+    """Ours, and the kernels of torch.compile."""
+    with ba.profile() as ours:
+        seconds(*timers["ours"], 1)
+    if "torch.compile" not in timers:
+        return str(len(ours.launches))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as theirs:
+        seconds(*timers["torch.compile"], 1)
+    kernels = [event for event in theirs.events() if event.device_type.name == "CUDA" and event.name[:3] != "Mem"]
+    return f"{len(ours.launches)} to {len(kernels)}"
 
 
 def measure(work, names, bytes_per_second):
@@ -153,21 +142,16 @@ def measure(work, names, bytes_per_second):
     floor = work.traffic * tensors[0].nbytes / bytes_per_second
     cells = [f"{times[name] * 1e3:.3g}" if name in times else "fails" for name in names]
     cells += [f"{speed_up:.2f}x", f"{floor / times['ours']:.0%}" if floor else "", f"{first['ours'] * 1e3:.0f}"]
+    cells += [launch_counts(timers)] if work.suite == "programs" else []
     print("|", " | ".join([work.name, *cells]), "|", flush=True)
     return speed_up
-
-
-def copy_rate():
-    source = torch.rand(1 << 28, device="cuda")
-    target = torch.empty_like(source)
-    return 2 * source.nbytes / min(seconds(lambda: target.copy_(source), id, 5) for _ in range(3))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     parser.add_argument("--only", default="", help="run the rows whose name holds this word")
-    parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out of the scripts")
+    parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}")
@@ -179,18 +163,16 @@ def main():
     versions += f"scikit-learn {sklearn.__version__}, Python {sys.version.split()[0]}"
     print(f"{torch.cuda.get_device_name()}, copy rate {rate / 1e12:.2f} TB/s; {versions}; times in ms")
     for suite in options.suites or SUITES:
-        compiles = suite == "scripts" and not options.no_compile
+        compiles = suite in COMPILED_SUITES and not options.no_compile
         names = list(LIBRARIES)[: 2 if suite in LAYER_SUITES else 3 + compiles]
-        columns = [suite, *names, "speed-up", "of ceiling", "first call"]
+        columns = [suite, *names, "speed-up", "of ceiling", "first call", *["launches"] * (suite == "programs")]
         print("\n|", " | ".join(columns), "|\n|" + "---|" * len(columns))
         ratios = []
         for work in WORKLOADS:
             if work.suite == suite and options.only in work.name:
                 with ba.plans.prefer(backend="bespoke") if suite == "bespoke" else contextlib.nullcontext():
                     ratios.append(measure(work, names, rate))
-                torch.cuda.empty_cache()
-                cupy.get_default_memory_pool().free_all_blocks()
-                ba.free_cached_memory()
+                free_memory()
         if ratios:
             print(f"\nGeometric mean {math.prod(ratios) ** (1 / len(ratios)):.2f}x, worst {min(ratios):.2f}x")
 
