@@ -1,4 +1,4 @@
-"""Forking and exiting, each in a process of its own."""
+"""Starting, forking and exiting, each in a process of its own."""
 
 import os
 import subprocess
@@ -43,6 +43,23 @@ def test_fork_after_import(device):
     in_child(work)
     """
     assert run(script) == ["20", str(device)]
+
+
+@pytest.mark.parametrize("neighbour", ["os", "torch"])
+def test_threads_that_are_first_to_need_the_vendors_libraries(real_gpu, neighbour):
+    pytest.importorskip(neighbour)
+    script = f"""
+    import {neighbour}
+    from concurrent.futures import ThreadPoolExecutor
+    uses, barrier = [lambda x: x @ x, xp.fft.fft, xp.linalg.inv], threading.Barrier(8)
+    def work(k):
+        with xp.Stream():
+            x = xp.asarray(np.eye(48) * 2)
+            barrier.wait()
+            return sum(complex(uses[(k + turn) % 3](x)[0, 0]) for turn in range(3))
+    print(*ThreadPoolExecutor(8).map(work, range(8)))
+    """
+    assert run(script) == ["(6.5+0j)"] * 8
 
 
 def test_fork_after_using_the_gpu(real_gpu):

@@ -19,6 +19,7 @@ from .cufft import CuFft
 from .cusolver import CuSolver
 from .statuses import FATAL, FORKED, OUT_OF_MEMORY, checked
 from .statuses import CudaError as CudaError
+from .vendor import on_first_use
 
 #: Compute capability from which the kernels' instructions exist.
 OLDEST_GPU = (8, 0)
@@ -172,12 +173,12 @@ class Driver:
             "NVRTC": self.compiler.version,
         }
 
-    @functools.cached_property
+    @on_first_use
     def blas(self) -> CublasLt:
         """The vendor's matrix products, loaded on first use."""
         return CublasLt(self)
 
-    @functools.cached_property
+    @on_first_use
     def dnn(self) -> CuDnn | Exception:
         """The vendor's convolutions and attention, loaded on first use; or why they cannot be."""
         try:
@@ -187,12 +188,12 @@ class Driver:
         except Exception as error:  # The loaders' errors have no narrower base.
             return error.with_traceback(None)
 
-    @functools.cached_property
+    @on_first_use
     def fft(self) -> CuFft:
         """The vendor's Fourier transforms, loaded on first use."""
         return CuFft(self, self._finish)
 
-    @functools.cached_property
+    @on_first_use
     def solver(self) -> CuSolver:
         """The vendor's matrix factorisations, loaded on first use."""
         return CuSolver(self)

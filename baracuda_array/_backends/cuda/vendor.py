@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..._core import forking
 from ..._planning.plan import Declined, Runner
 
 if TYPE_CHECKING:
@@ -21,6 +23,16 @@ _NO_MEMORY = re.compile(r"ALLOC(ATION)?_FAILED|OUT_OF_MEMORY|out of memory")
 _VAGUE = re.compile(r"INTERNAL_ERROR|NOT_INITIALIZED|EXEC(UTION)?_FAILED|cudnnHandle Create failed")
 #: They are put down to memory if less than this is free.
 SCARCE = 1 << 30
+
+_loading = forking.held_across_fork(threading.RLock())
+
+
+class on_first_use(functools.cached_property[T]):
+    """A library of a Driver. Threads that all need it get the same one, and no two libraries load at a time."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        with _loading:
+            return super().__get__(instance, owner)
 
 
 def first_line(error: Exception) -> str:
