@@ -199,6 +199,25 @@ def test_values_are_converted_or_refused(device):
     assert_equal(x, [5, 2])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        ("float64", np.array([1, 2, 3], np.uint8)),
+        ("float64", np.array([True, False, True])),
+        ("int64", np.array([-128, 1, 1], np.int8)),
+        ("uint32", np.uint8(3)),
+        ("uint8", 1),
+        ("int8", -128),
+    ],
+)
+def test_subtracting_at_values_that_have_no_negative_in_their_dtype(dtype, values, device):
+    wanted = np.array([10, 20], dtype)
+    x = put(wanted.copy())
+    np.subtract.at(x, [0, 0, 1], values)
+    np.subtract.at(wanted, [0, 0, 1], values)
+    assert_equal(x, wanted)
+
+
 def test_the_at_method_of_ufuncs(device):
     x = put([1.0, 2.0, 3.0])
     np.add.at(x, [0, 0, 2], 1)

@@ -293,3 +293,13 @@ def test_numpy_saves_and_tests_our_arrays(device, tmp_path):
         np.save(tmp_path / "x.npy", x)
     np.testing.assert_array_equal(x, np.load(tmp_path / "x.npy"))
     np.testing.assert_allclose(x, DATA["a"])
+
+
+def test_the_corners_of_reducing_with_a_ufunc(device):
+    x = xp.asarray([[-3.0, 4.0]])
+    assert np.hypot.reduce(x).tolist() == [3, 4]
+    assert xp.add.reduce(array=x, axis=1).tolist() == [1]
+    with pytest.raises(TypeError, match=r"add\.reduce: it needs an array"):
+        xp.add.reduce()
+    with pytest.raises(TypeError, match=r"logical_and\.reduce: it has no form that gives int64"):
+        np.logical_and.reduce(x, dtype=int)

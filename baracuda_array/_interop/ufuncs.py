@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import scalar_ops
+from .._core import dtypes, scalar_ops
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, as_axes, as_axis
 from .._ops.accumulate import OPS as ACCUMULATING_OPS
@@ -19,7 +19,7 @@ from .._ops.array import Array, ArrayLike, permuted
 from .._ops.methods import supply
 from .._ops.outputs import arranged, deliver, masked, started, ufunc_operands, ufunc_result
 from .._ops.record import converted, copied, reshaped
-from .._ops.transfer import OPERANDS, as_array
+from .._ops.transfer import OPERANDS, as_array, host_array
 from .._standard import statistical
 from .._standard.creation import full_like
 from .._standard.manipulation import concat, expand_dims, moveaxis
@@ -86,7 +86,10 @@ def _combiner(ufunc: np.ufunc, x: Array, dtype: DTypeLike | None, caller: str) -
         raise namespace.lacking(f"numpy.{caller}")
     x = x if dtype is None else x.astype(dtype, copy=False)
     nothing = full_like(x, 0, shape=0)
-    return function, converted(x, function(nothing, nothing).dtype)
+    result = function(nothing, nothing).dtype
+    if dtype is not None and result is not x.dtype:
+        raise TypeError(f"{caller}: it has no form that gives {x.dtype}; convert the result with astype")
+    return function, converted(x, result)
 
 
 def _reduce(
@@ -110,6 +113,7 @@ def _reduce(
         if neutral is None and (where is not True or not all(x.shape[one] for one in axes)):
             raise ValueError(f"{caller}: there may be nothing to choose from in shape {x.shape}; give initial")
         result = _by_halves(combine, masked(x, where, neutral, caller), axes, neutral)
+        result = abs(result) if name == "hypot" else result  # A lone element has not been through `combine`.
         result = expand_dims(result, axes) if keepdims else result
     return deliver(started(result, initial, combine, caller), out, caller)
 
@@ -140,6 +144,17 @@ def _accumulate(
     return deliver(moveaxis(rows, 0, axis), out, caller)
 
 
+def _negated(b: Any, a: Array, caller: str) -> Any:
+    """What to add to `a` so as to subtract `b`. Negating an integer can wrap, so it is done in the sum's dtype."""
+    whole = dtypes.kind(a.dtype) in "iu"
+    if isinstance(b, int | float | complex):
+        return np.negative(host_array(b, a.dtype, caller)).item() if whole and isinstance(b, int) else -b
+    b = as_array(b, caller, a)
+    if dtypes.kind(b.dtype) in "biu":
+        b = converted(b, a.dtype if whole else dtypes.promote((a.dtype, b.dtype)))
+    return -b
+
+
 def _at(ufunc: np.ufunc, like: Array, a: Any, indices: Any, b: ArrayLike | None = None, /) -> None:
     caller = f"{ufunc.__name__}.at"
     if ufunc.__name__ not in _ACCUMULATIONS:
@@ -148,9 +163,7 @@ def _at(ufunc: np.ufunc, like: Array, a: Any, indices: Any, b: ArrayLike | None 
         raise TypeError(f"{caller}: the array to update must be ours, got {type(a).__name__}; convert it with asarray")
     if b is None:
         raise ValueError(f"{caller}: it needs the values to combine")
-    if ufunc is np.subtract:
-        b = -b if isinstance(b, int | float | complex) else -as_array(b, caller, a)
-    accumulate_at(_ACCUMULATIONS[ufunc.__name__], a, indices, b)
+    accumulate_at(_ACCUMULATIONS[ufunc.__name__], a, indices, _negated(b, a, caller) if ufunc is np.subtract else b)
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
@@ -183,6 +196,10 @@ def _bound(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
     """A ufunc's method for our function of the same name, which also takes host data alone."""
 
     def function(*args: Any, **options: Any) -> Any:
+        if not args:
+            if "array" not in options:
+                raise TypeError(f"{ufunc.__name__}.{method}: it needs an array as its first argument")
+            args = (options.pop("array"),)
         like = next((item for item in args if isinstance(item, Array)), None)
         if like is None and method == "at":
             raise TypeError(f"{ufunc.__name__}.at: the array to update must be ours; convert it with asarray")
@@ -201,9 +218,13 @@ def install() -> None:
     operators = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "truediv", np.power: "pow"}
     _REFLECTED.update({ufunc: getattr(Array, f"__r{name}__") for ufunc, name in operators.items()})
     for ufunc in vars(np).values():
-        if isinstance(ufunc, np.ufunc) and (ufunc.nin, ufunc.signature) == (2, None):
-            function = namespace.find(ufunc.__name__)
-            methods = ["outer"] + ["reduce", "accumulate"] * (ufunc.__name__ in _ASSOCIATIVE)
-            for method in methods + ["at"] * (ufunc.__name__ in _ACCUMULATIONS):
-                if function is not None:
-                    setattr(function, method, _bound(ufunc, method))
+        is_binary = isinstance(ufunc, np.ufunc) and ufunc.nin == 2 and ufunc.signature is None
+        if not is_binary or (function := namespace.find(ufunc.__name__)) is None:
+            continue
+        methods = ["outer"]
+        if ufunc.__name__ in _ASSOCIATIVE:
+            methods += ["reduce", "accumulate"]
+        if ufunc.__name__ in _ACCUMULATIONS:
+            methods.append("at")
+        for method in methods:
+            setattr(function, method, _bound(ufunc, method))
