@@ -1,5 +1,7 @@
 """Inputs and comparisons."""
 
+import os
+
 import numpy as np
 
 import baracuda_array as xp
@@ -10,6 +12,8 @@ COMPLEX = [xp.complex64, xp.complex128]
 DTYPES = [xp.bool, *INTEGERS, *FLOATS, *COMPLEX]
 #: More elements than any GPU's small-problem variant takes.
 LARGE = 70_000
+#: Set under racecheck, which follows every access to shared memory on the host. The largest tests then shrink.
+LIGHT = os.environ.get("BARACUDA_TEST_LIGHT") == "1"
 
 
 def noise(shape, dtype=xp.float32, seed=0):

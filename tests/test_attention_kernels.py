@@ -13,7 +13,7 @@ from baracuda_array._core.layout import dense_strides
 from baracuda_array._planning.attention import Attention
 from baracuda_array._planning.tensor import Tensor
 
-from .support import FLOATS, assert_close, assert_equal, noise, put, widen
+from .support import FLOATS, LIGHT, assert_close, assert_equal, noise, put, widen
 
 attention = nn.scaled_dot_product_attention
 
@@ -122,8 +122,10 @@ def test_the_statistic_of_split_keys_and_a_negative_scale(tiled):
 
 
 @pytest.mark.parametrize(("dtype", "width"), [(xp.bfloat16, 128), (xp.float16, 256), (xp.float32, 64)], ids=str)
-def test_the_tiles_that_large_problems_get(real_gpu, dtype, width):
-    q, k, v, g = (put(noise((4, 8, 1100, width), dtype, seed)) for seed in range(4))
+def test_the_tiles_that_large_problems_get(real_gpu, dtype, width, monkeypatch):
+    if LIGHT:  # As much work for each multiprocessor gives the same tiles.
+        monkeypatch.setattr(devices.opened[str(real_gpu)].driver, "multiprocessors", 1)
+    q, k, v, g = (put(noise((1, 1, 250, width) if LIGHT else (4, 8, 1100, width), dtype, seed)) for seed in range(4))
     found = []
     for choice, wide in [({"algorithm": "tiled_attention"}, dtype), ({"backend": "composite"}, xp.float32)]:
         with xp.plans.prefer(**choice):

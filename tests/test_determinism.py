@@ -13,7 +13,7 @@ from scipy import fft, signal, special, stats
 import baracuda_array as xp
 from baracuda_array import lax, nn
 
-from .support import assert_equal, assert_identical, noise, put
+from .support import LIGHT, assert_equal, assert_identical, noise, put
 
 WATCHED = (__name__, "scipy.", "gpt2", "resnet", "optimizers", "baracuda_array.nn")
 
@@ -115,7 +115,7 @@ def test_statistics_of_scipy(gpu):
 
 
 def test_a_large_workload_of_scipy(real_gpu):
-    table, vector = put(noise((20_000, 64))), put(noise(1 << 20, seed=1))
+    table, vector = put(noise((20_000, 8 if LIGHT else 64))), put(noise(1 << 20, seed=1))
 
     def workload():
         scores = stats.zscore(table * table, axis=0)

@@ -5,7 +5,7 @@ import baracuda_array as xp
 from baracuda_array import linalg
 from baracuda_array._standard import decompositions
 
-from .support import assert_close, assert_equal, noise, put, widen
+from .support import LIGHT, assert_close, assert_equal, noise, put, widen
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -15,8 +15,8 @@ CASES = [((), 5, "float64"), ((), 40, "complex64"), ((70,), 4, "complex64"), ((3
 VENDOR_CASES = [
     *((batch, n, t) for batch, n in [((), 1), ((), 130), ((9,), 1), ((2, 3), 32), ((5,), 33)] for t in "fdFD"),
     ((2,), 301, "f"),
-    ((40_000,), 3, "f"),
-    ((1100,), 33, "f"),
+    ((400 if LIGHT else 40_000,), 3, "f"),
+    ((11 if LIGHT else 1100,), 33, "f"),
 ]
 
 

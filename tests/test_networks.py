@@ -24,7 +24,7 @@ import baracuda_array as xp
 from baracuda_array import nn
 from baracuda_array._backends import devices
 
-from .support import assert_close, noise, put, widen
+from .support import LIGHT, assert_close, noise, put, widen
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY_GPT2 = gpt2.Config(n_layer=1, n_head=2, n_embd=16, n_positions=12, vocab_size=23)
@@ -257,9 +257,10 @@ def test_optimizers(device, name, options):
 
 
 def _assert_learns_digits(capsys):
-    train_digits.main([])
+    arguments, least = (["--epochs", "1"], 70) if LIGHT else ([], 97)
+    train_digits.main(arguments)
     printed = capsys.readouterr()
-    assert float(re.fullmatch(r"accuracy (.*)% on 450 held-out images, on .*\n", printed.out)[1]) >= 97
+    assert float(re.fullmatch(r"accuracy (.*)% on 450 held-out images, on .*\n", printed.out)[1]) >= least
     assert "100%" in printed.err
 
 

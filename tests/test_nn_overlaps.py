@@ -8,7 +8,7 @@ from baracuda_array import nn, plans
 
 from . import plain_boxes as plain
 from .gradients import check_gradients
-from .support import FLOATS, assert_close, assert_equal, launches, noise, put, widen
+from .support import FLOATS, LIGHT, assert_close, assert_equal, launches, noise, put, widen
 
 
 def scene(count, extent=100, dtype=np.float32):
@@ -112,17 +112,18 @@ def test_bad_arguments(device):
 
 def test_against_torchvision(real_gpu):
     torch, ops = pytest.importorskip("torch"), pytest.importorskip("torchvision.ops")
-    boxes, scores = scene(20_000, 500)[0], np.random.default_rng(0).permutation(20_000).astype(np.float32)
-    arrays = (boxes, scores, np.arange(20_000) % 7)
+    count, repeats = (1500, 1) if LIGHT else (20_000, 10)
+    boxes, scores = scene(count, 500)[0], np.random.default_rng(0).permutation(count).astype(np.float32)
+    arrays = (boxes, scores, np.arange(count) % 7)
     ours, theirs = [put(a) for a in arrays], [torch.tensor(a, device="cuda") for a in arrays]
-    for _ in range(10):
+    for _ in range(repeats):
         assert_equal(nn.nms(*ours[:2], 0.5), ops.nms(*theirs[:2], 0.5).cpu().numpy())
     assert_equal(nn.batched_nms(*ours, 0.25), ops.batched_nms(*theirs, 0.25).cpu().numpy())
     assert_close(nn.box_iou(ours[0][:99], ours[0][:50]), ops.box_iou(theirs[0][:99], theirs[0][:50]).cpu().numpy())
 
 
 def test_memory_is_linear_in_the_boxes(real_gpu):
-    corner = np.stack(np.divmod(np.arange(300_000), 600), 1).astype(np.float32)
+    corner = np.stack(np.divmod(np.arange(3000 if LIGHT else 300_000), 600), 1).astype(np.float32)
     with plans.prefer(max_workspace_bytes=32 * len(corner)):
         kept = nn.nms(put(np.hstack([corner, corner + 1])), xp.zeros(len(corner), dtype=xp.float32), 0.5)
     assert_equal(kept, np.arange(len(corner)))

@@ -25,6 +25,7 @@ def main(tool, logs, *arguments):
     command += ["--report-api-errors", "no", "--show-backtrace", "no", "--require-cuda-init", "no"]
     if tool == "racecheck":  # No --kernel-name: some of the vendor's kernels crash when it leaves them out.
         command += ["--racecheck-num-workers", "2"]
+        environment["BARACUDA_TEST_LIGHT"] = "1"
     if tool == "initcheck":
         environment["BARACUDA_TEST_UNWRITTEN"] = "1"
     os.execvpe(command[0], [*command, sys.executable, *arguments], environment | {LOG_VARIABLE: log})
