@@ -1,4 +1,4 @@
-"""Recording accumulating scatters, in which every repeat of an index counts."""
+"""Recording scatters whose indices repeat: every value for a place counts, or the last one wins."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .._planning.indexed import Accumulation, order_matters
 from .apply import accepted_kinds, apply
 from .array import Array, alignment, permuted, stretched, view
 from .assign import assign
-from .indexed import Picks, apart, check_indices, describe, gather, has_work, take_within, write_picked
+from .indexed import Picks, apart, check_indices, describe, gather, has_work, scatter, take_within, write_picked
 from .record import constant, context_for, converted, copied, flat, home_of, iota, record, reshaped
 from .sort import sort_along
 
@@ -86,7 +86,9 @@ def accumulated(
     if not current_scope().tracing or not picks.origin.size or not picks.length:
         accumulate(op, picks, values)
         return result
-    op, sorts = _FOR_BOOLEANS.get(op, op) if x.dtype is dtypes.bool_ else op, _sorts(op, x)
+    if x.dtype is dtypes.bool_:
+        op = _FOR_BOOLEANS.get(op, op)
+    sorts = _sorts(op, x)
     views = tuple(stretched(part, picks.origin.shape)._layout for part in (picks.origin, picks.index, values))
     places = describe("scatter", views, picks.length, picks.step, (alignment(picks.index), alignment(values)))
     places = places._replace(dtype=_working_dtype(op, picks, values.dtype, sorts))
@@ -95,7 +97,14 @@ def accumulated(
     return record(spec_of(Kind.CALL, ACCUMULATED, result._layout, views, types, problem), operands)
 
 
-def last_of_each(picks: Picks, values: Array) -> Array:
+def overwrite(picks: Picks, values: Array, *, repeats: bool) -> None:
+    """`scatter`. If it `repeats` places with unlike values, the last of them wins under `deterministic=True`."""
+    if repeats and context_for(picks.origin).preferences.deterministic:
+        values = _last_of_each(picks, values)
+    scatter(picks, values)
+
+
+def _last_of_each(picks: Picks, values: Array) -> Array:
     """`values`, in which all that go to one place equal the last of them, so that any order of writing will do."""
     like = picks.origin
     board = picks.onto(constant(0, picks.span().shape, dtypes.int64, like))
@@ -106,7 +115,7 @@ def last_of_each(picks: Picks, values: Array) -> Array:
 
 
 def _sorts(op: ScalarOp, x: Array) -> bool:
-    """The host takes the values in order anyway, and no GPU multiplies complex numbers atomically."""
+    """Whether to sort the values by place. The host is in order anyway; no GPU has an atomic complex product."""
     return not x._layout.backend.host_memory and (
         (context_for(x).preferences.deterministic and order_matters(op, x.dtype))
         or (op is scalar_ops.multiply and dtypes.kind(x.dtype) == "c")
@@ -114,6 +123,7 @@ def _sorts(op: ScalarOp, x: Array) -> bool:
 
 
 def _working_dtype(op: ScalarOp, picks: Picks, value_dtype: DType, sorts: bool) -> DType:
+    """The dtype in which to accumulate. If it is not that of the picks, the work goes through a temporary."""
     origin = picks.origin
     dtype = dtypes.widened(origin.dtype)
     if dtypes.kind(dtype) in "biu":

@@ -15,8 +15,8 @@ from .._ops.record import copied
 from .._ops.transfer import as_array, first_array
 from .._standard.searching import where
 from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, extreme, flag, one_per_axis, other_axes, scalar, typed
+from ._boxes import Boxes, GatherScatterMode, as_mode, as_positions, combine, overwritten, read
 from ._conversion import convert_element_type
-from ._windows import GatherScatterMode, Windows, as_mode, as_positions, combine, overwritten, read
 
 __all__ = [
     "GatherDimensionNumbers", "GatherScatterMode", "ScatterDimensionNumbers", "gather", "scatter", "scatter_add",
@@ -93,7 +93,7 @@ def _sliced_axes(x: Array, numbers: GatherDimensionNumbers) -> Axes:
     return other_axes(x.ndim, *numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
 
 
-def _windows(x: Array, indices: Array, numbers: GatherDimensionNumbers, lengths: Shape) -> Windows:
+def _boxes(x: Array, indices: Array, numbers: GatherDimensionNumbers, lengths: Shape) -> Boxes:
     """The boxes that have `lengths` along `offset_dims`."""
     window, _, mapped, batch, index_batch = numbers
     rank = len(window) + indices.ndim - 1
@@ -104,7 +104,7 @@ def _windows(x: Array, indices: Array, numbers: GatherDimensionNumbers, lengths:
     for axis, n, stride in zip(outer, indices.shape, indices._layout.strides, strict=False):
         spread[axis], strides[axis] = n, stride
     starts = {axis: as_positions(view(indices[..., k], tuple(spread), tuple(strides))) for k, axis in enumerate(mapped)}
-    return Windows(tuple(lengths[window.index(i)] if i in window else n for i, n in enumerate(spread)), runs, starts)
+    return Boxes(tuple(lengths[window.index(i)] if i in window else n for i, n in enumerate(spread)), runs, starts)
 
 
 def _default_fill(x: Array) -> Scalar:
@@ -141,13 +141,13 @@ def gather(
                 f"gather: slice_sizes must fit in shape {x.shape}, and be 1 along collapsed and batching axes, "
                 f"got {sizes}"
             )
-    windows = _windows(x, indices, numbers, tuple(sizes[axis] for axis in sliced))
+    boxes = _boxes(x, indices, numbers, tuple(sizes[axis] for axis in sliced))
     if mode is not GatherScatterMode.FILL_OR_DROP:
         if fill_value is not None:
             raise ValueError(f"gather: fill_value has no use with the mode {mode.name}; pass mode='fill'")
-        return read(x, windows)
+        return read(x, boxes)
     fill = scalar(as_array(_default_fill(x) if fill_value is None else fill_value, "gather", x), "fill_value", "gather")
-    return where(windows.inside(x), read(x, windows), convert_element_type(fill, x.dtype))
+    return where(boxes.inside(x), read(x, boxes), convert_element_type(fill, x.dtype))
 
 
 def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callable[..., Array]:
@@ -167,12 +167,12 @@ def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callab
                 f"{name}: updates must have lengths of at most {most} along the axes {window}, and the lengths "
                 f"{indices.shape[:-1]} of the indices along the others, got shape {values.shape}"
             )
-        windows = _windows(x, indices, numbers, lengths)
+        boxes = _boxes(x, indices, numbers, lengths)
         if op is None:
-            return overwritten(x, windows, values, mode, unique=unique)
+            return overwritten(x, boxes, values, mode, unique=unique)
         if op is scalar_ops.subtract:
-            return combine(scalar_ops.add, copied(x), windows, -values, mode)
-        return combine(op, copied(x), windows, values, mode)
+            return combine(scalar_ops.add, copied(x), boxes, -values, mode)
+        return combine(op, copied(x), boxes, values, mode)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary

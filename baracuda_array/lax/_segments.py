@@ -14,8 +14,8 @@ from .._ops.transfer import first_array
 from .._standard import statistical
 from .._standard.elementwise import maximum
 from ._arguments import ALL, INTEGERS, NUMBERS, REAL, at_least, flag, typed
+from ._boxes import Boxes, GatherScatterMode, as_mode, as_positions, combine
 from ._reduction import identity_of, reduced
-from ._windows import GatherScatterMode, Windows, as_mode, as_positions, combine
 
 __all__ = ["segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum"]
 
@@ -27,9 +27,9 @@ def _totals(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, 
     if bucket:
         starts = [reshaped(iota(ids.size, x._layout.backend, home_of(x)) // bucket, ids.shape), ids]
     runs = {ids.ndim + axis: len(starts) + axis for axis in range(len(row))}
-    windows = Windows(ids.shape + row, runs, dict(enumerate(start[..., *[None] * len(row)] for start in starts)))
+    boxes = Boxes(ids.shape + row, runs, dict(enumerate(start[..., *[None] * len(row)] for start in starts)))
     dtype = dtypes.widened(x.dtype)
-    totals = combine(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), windows, x, mode)
+    totals = combine(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), boxes, x, mode)
     return reduced(op, totals, (0,)) if bucket else totals
 
 

@@ -19,7 +19,7 @@ from .._ops.transfer import as_array, first_array
 from .._standard.manipulation import expand_dims, squeeze
 from .._standard.searching import where
 from ._arguments import ALL, INTEGERS, alike, at_least, flag, one_per_axis, scalar, typed
-from ._windows import Windows, as_positions, read
+from ._boxes import Boxes, as_positions, read
 
 __all__ = [
     "dynamic_index_in_dim", "dynamic_slice", "dynamic_slice_in_dim", "dynamic_update_index_in_dim",
@@ -81,7 +81,7 @@ def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool =
     return copied(part if flag(keepdims, "keepdims", caller) else squeeze(part, axis))
 
 
-def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[tuple[Any, ...], Windows]:
+def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[tuple[Any, ...], Boxes]:
     """The key of the view that the starts on the host give, and the box within it that those on the device give."""
     if not isinstance(starts, list | tuple | range) and getattr(starts, "ndim", 0) != 1:
         raise TypeError(f"{caller}: start_indices must be a sequence of scalars or a vector, got {starts!r}")
@@ -107,7 +107,7 @@ def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[
             raise ValueError(f"{caller}: the start {start} is negative, but allow_negative_indices is False")
         first = min(max(_from_front(start, n * wrap, "each start", caller), 0), n - size)
         key.append(builtins.slice(first, first + size))
-    return tuple(key), Windows(sizes, {axis: axis for axis in range(x.ndim)}, moving)
+    return tuple(key), Boxes(sizes, {axis: axis for axis in range(x.ndim)}, moving)
 
 
 def _sliced(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> Array:

@@ -16,11 +16,11 @@ from .._core.value import Kind, spec_of
 from .._extras.catalog import listed
 from .._extras.top import top_positions
 from .._ops import indexed
-from .._ops.accumulate import accumulated, last_of_each
+from .._ops.accumulate import accumulated, overwrite
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, context_for, converted, copied, filled, flat, home_of, record, reshaped, widened
+from .._ops.record import constant, converted, copied, filled, flat, home_of, record, reshaped, widened
 from .._ops.slicing import along, cut
 from .._ops.transfer import as_array
 from .._standard import statistical
@@ -144,10 +144,7 @@ def _scattered(op: ScalarOp | None, given: Array, dim: int, index: Any, source: 
         result = accumulated(op, x, locate, values, [index, source])
     else:
         result = copied(x)
-        picks = locate(result)
-        if context_for(x).preferences.deterministic and source.ndim and index.shape[axis] > 1 and x.size:
-            values = last_of_each(picks, values)
-        indexed.scatter(picks, values)
+        overwrite(locate(result), values, repeats=source.ndim > 0 and index.shape[axis] > 1 and x.size > 0)
     return result if given.ndim else result[0]
 
 

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 from .._core import dtypes
 from .._core.layout import Shape, as_integers
 from .._extras.catalog import listed
-from .._ops.accumulate import last_of_each
+from .._ops.accumulate import overwrite
 from .._ops.array import Array, ArrayLike
-from .._ops.indexed import gather, scatter
-from .._ops.record import context_for, converted, copied, filled, home_of, reshaped, uninitialized
+from .._ops.indexed import gather
+from .._ops.record import converted, copied, filled, home_of, reshaped, uninitialized
 from .._ops.slicing import along
 from .._ops.tape import recording, tracked, with_derivative
 from .._ops.transfer import as_array
@@ -209,8 +209,7 @@ def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
         if tracked(x):
             return [_unpooled(x, places, lengths, caller)], places
         result = filled(layout, 0, caller, home_of(x))
-        picks, orders = in_planes(result, places, suspect), context_for(x).preferences.deterministic and x.size
-        scatter(picks, last_of_each(picks, x) if orders else x)
+        overwrite(in_planes(result, places, suspect), x, repeats=x.size > 0)
         return [result], places
 
     def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:

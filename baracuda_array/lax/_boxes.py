@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from .._core import dtypes
 from .._core.layout import Shape, dense_strides, layout_of, memory_order, resized
 from .._core.scalar_ops import ScalarOp
-from .._ops.accumulate import accumulate, last_of_each
+from .._ops.accumulate import accumulate, overwrite
 from .._ops.array import Array, view
 from .._ops.assign import assign
-from .._ops.indexed import Picks, gather, scatter
-from .._ops.record import constant, context_for, converted, copied, home_of, iota, uninitialized
+from .._ops.indexed import Picks, gather
+from .._ops.record import constant, converted, copied, home_of, iota, uninitialized
 from .._ops.slicing import along, cut
 from .._ops.tape import tracked
 from .._standard.elementwise import clip, minimum
@@ -54,7 +54,7 @@ def as_positions(index: Array) -> Array:
     return converted(minimum(index, 2**63 - 1) if index.dtype is dtypes.uint64 else index, dtypes.int64)
 
 
-class Windows(NamedTuple):
+class Boxes(NamedTuple):
     """A stack of equal boxes in an operand, seen as one array: a gather's result, or a scatter's updates."""
 
     shape: Shape
@@ -74,7 +74,7 @@ class Windows(NamedTuple):
             result = (start >= 0) & (start <= x.shape[axis] - self.size(axis)) & result
         return result
 
-    def clipped(self, x: Array) -> Windows:
+    def clipped(self, x: Array) -> Boxes:
         """The nearest boxes within `x`."""
         starts = {axis: clip(start, 0, x.shape[axis] - self.size(axis)) for axis, start in self.starts.items()}
         return self._replace(starts=starts)
@@ -109,41 +109,39 @@ class Windows(NamedTuple):
         return Picks(x, view(x, self.shape, tuple(steps), lowest * unit), index, length, unit, None)
 
 
-def read(x: Array, windows: Windows) -> Array:
+def read(x: Array, boxes: Boxes) -> Array:
     """The contents of the boxes, each of which is moved inside `x` first."""
-    if not math.prod(windows.shape):
-        return constant(0, windows.shape, x.dtype, x)
-    return gather(windows.clipped(x).picks(x, accumulates=bool(tracked(x))))
+    if not math.prod(boxes.shape):
+        return constant(0, boxes.shape, x.dtype, x)
+    return gather(boxes.clipped(x).picks(x, accumulates=bool(tracked(x))))
 
 
-def combine(op: ScalarOp, target: Array, windows: Windows, updates: Array, mode: GatherScatterMode) -> Array:
+def combine(op: ScalarOp, target: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode) -> Array:
     """Accumulate into the boxes of `target`, and return it."""
-    if target.size and math.prod(windows.shape):
+    if target.size and math.prod(boxes.shape):
         if mode is GatherScatterMode.CLIP:
-            picks = windows.clipped(target).picks(target, accumulates=True)
+            picks = boxes.clipped(target).picks(target, accumulates=True)
         else:
-            picks = windows.picks(target, accumulates=True, chosen=windows.inside(target))
+            picks = boxes.picks(target, accumulates=True, chosen=boxes.inside(target))
         accumulate(op, picks, updates, drop=True)
     return target
 
 
-def overwritten(x: Array, windows: Windows, updates: Array, mode: GatherScatterMode, *, unique: bool) -> Array:
+def overwritten(x: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode, *, unique: bool) -> Array:
     """A copy of `x` with `updates` in the boxes."""
     if not (x.size and updates.size):
         return copied(x)
-    moved = windows.clipped(x)
-    if mode is GatherScatterMode.CLIP or not windows.starts:
+    moved = boxes.clipped(x)
+    if mode is GatherScatterMode.CLIP or not boxes.starts:
         target = result = copied(x)
     else:
         # What is dropped goes to a spare box beyond the end of one axis.
         order = memory_order(x._layout.compact().strides)
-        axis = min(windows.starts, key=order.index)
-        shape = resized(x.shape, axis, x.shape[axis] + windows.size(axis))
+        axis = min(boxes.starts, key=order.index)
+        shape = resized(x.shape, axis, x.shape[axis] + boxes.size(axis))
         target = uninitialized(layout_of(x._layout.backend, x.dtype, shape, dense_strides(shape, order)), home_of(x))
         result = cut(target, axis, x.shape[axis])
         assign(result, x, "scatter")
-        moved.starts[axis] = where(windows.inside(x), moved.starts[axis], x.shape[axis])
-    orders = not unique and context_for(x).preferences.deterministic
-    picks = moved.picks(target, accumulates=bool(tracked(x, updates)))
-    scatter(picks, last_of_each(picks, updates) if orders else updates)
+        moved.starts[axis] = where(boxes.inside(x), moved.starts[axis], x.shape[axis])
+    overwrite(moved.picks(target, accumulates=bool(tracked(x, updates))), updates, repeats=not unique)
     return result if result._layout.dense else copied(result)
