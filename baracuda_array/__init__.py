@@ -41,10 +41,10 @@ from ._extras.files import *
 from ._extras.grids import *
 from ._extras.histograms import *
 from ._extras.joining import *
-from ._extras.linear_algebra import *
 from ._extras.nan_reductions import *
 from ._extras.npy import *
 from ._extras.ordering import *
+from ._extras.overlap import *
 from ._extras.padding import *
 from ._extras.placing import *
 from ._extras.polynomials import *
@@ -62,16 +62,13 @@ from ._ops.streams import Stream
 from ._ops.user_kernel import Kernel
 from ._ops.user_op import ElementwiseOp
 from ._special.elementary import sinc
+from ._standard.conversion import asarray, from_dlpack
 from ._standard.creation import (
-    arange,
-    asarray,
     empty,
     empty_like,
     eye,
-    from_dlpack,
     full,
     full_like,
-    linspace,
     meshgrid,
     ones,
     ones_like,
@@ -169,6 +166,7 @@ from ._standard.manipulation import (
     tile,
     unstack,
 )
+from ._standard.ranges import arange, linspace
 from ._standard.repetition import repeat
 from ._standard.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
 from ._standard.sets import isin, unique_all, unique_counts, unique_inverse, unique_values

@@ -18,7 +18,8 @@ from .._standard.elementwise import clip, conj, floor, imag, maximum, real, sqrt
 from .._standard.manipulation import concat
 from .._standard.matrices import diagonal
 from .._standard.statistical import ordered
-from .reducing import aligned_weights, anywhere, unmoved
+from .operands import anywhere, unmoved
+from .reducing import aligned_weights
 
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 

@@ -21,13 +21,13 @@ from .._ops.record import constant, converted, copied
 from .._ops.tape import tracked
 from .._ops.transfer import as_array, to_host
 from .._standard import elementwise, statistical
-from .._standard.creation import motion
 from .._standard.manipulation import stack
 from .._standard.matrices import indices
+from .._standard.ranges import motion
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import ordered
+from .operands import anywhere, unmoved
 from .quantiles import percentile
-from .reducing import anywhere, unmoved
 
 #: float32 counts this many bins, with room to spare for rounding.
 MOST_COMPUTED_BINS = 1 << 22

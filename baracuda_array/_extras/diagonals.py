@@ -14,9 +14,10 @@ from .._ops.record import converted, flat
 from .._ops.sort import search
 from .._ops.transfer import as_array
 from .._standard import matrices
-from .._standard.creation import arange, eye, ones, tril
+from .._standard.creation import eye, ones, tril
 from .._standard.elementwise import clip
 from .._standard.manipulation import moveaxis
+from .._standard.ranges import arange
 from .._standard.searching import where
 from .._standard.statistical import cumulative_prod, cumulative_sum
 from .padding import pad

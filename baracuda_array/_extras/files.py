@@ -15,7 +15,7 @@ from .._backends.devices import DeviceLike
 from .._core.backend import HostArray
 from .._ops.array import Array
 from .._ops.transfer import screened, to_host
-from .._standard.creation import asarray
+from .._standard.conversion import asarray
 from .spellings import asnumpy
 
 __all__ = ["frombuffer", "fromfile", "fromiter", "genfromtxt", "loadtxt", "savetxt"]

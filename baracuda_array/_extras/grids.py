@@ -16,10 +16,12 @@ from .._ops.record import converted
 from .._ops.slicing import along
 from .._ops.transfer import as_array, as_arrays, first_array
 from .._standard import matrices
-from .._standard.creation import arange, asarray, counted_range, empty, linspace
+from .._standard.conversion import asarray
+from .._standard.creation import empty
 from .._standard.data_types import astype
 from .._standard.elementwise import log10, sign
 from .._standard.manipulation import broadcast_arrays, moveaxis, stack
+from .._standard.ranges import arange, counted_range, linspace
 from .._standard.searching import where
 from .._standard.utility import any
 from .axes import with_axes

@@ -20,7 +20,7 @@ from .._standard import statistical
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import ordered
 from .bins import Bins, bins_for, even_bins, given_bins, has_length, locate, outer_edges, tally
-from .reducing import anywhere, unmoved
+from .operands import anywhere, unmoved
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 

@@ -1,4 +1,4 @@
-"""NumPy's linear algebra beyond the standard: norms, least squares, chains of products and roots."""
+"""NumPy's linear algebra beyond the standard: norms, least squares and chains of products."""
 
 from __future__ import annotations
 
@@ -11,26 +11,23 @@ from typing import Literal, TypeAlias
 from numpy.linalg import LinAlgError
 
 from .._core import dtypes
-from .._core.layout import Axes, as_axes, layout_of
+from .._core.layout import Axes, as_axes
 from .._ops.array import Array, ArrayLike
-from .._ops.indexed import compact
 from .._ops.matmul import matmul
 from .._ops.outputs import deliver
-from .._ops.record import converted, filled, flat, home_of, reshaped
+from .._ops.record import converted, reshaped
 from .._ops.tape import tracked
 from .._ops.transfer import as_array, as_arrays
 from .._standard.data_types import finfo
-from .._standard.decompositions import eigvals, qr, singular, upper_factor
-from .._standard.elementwise import conjugated, imag, isfinite, isnan, real
+from .._standard.decompositions import qr, singular, upper_factor
+from .._standard.elementwise import conjugated, isfinite, isnan, real
 from .._standard.manipulation import concat, joinable, moveaxis
-from .._standard.matrices import as_matrices, identity, rounded
+from .._standard.matrices import as_matrices, rounded
 from .._standard.norms import matrix_norm, shortest_solution, vector_norm
 from .._standard.searching import count_nonzero, where
 from .._standard.solving import attempted_inverse
 from .._standard.statistical import sum
 from .._standard.utility import any
-
-__all__ = ["roots"]
 
 Order: TypeAlias = float | Literal["fro", "nuc"] | None
 
@@ -79,7 +76,8 @@ def cond(x: ArrayLike, p: Order = None) -> Array:
     return rounded(where(isnan(result) & ~any(isnan(x), axis=(-2, -1)), math.inf, result), x.dtype)
 
 
-def _squares(x: Array) -> Array:
+def squared_lengths(x: Array) -> Array:
+    """The squared length of each column of a matrix."""
     return sum(real(conjugated(x) * x), axis=0)
 
 
@@ -88,10 +86,10 @@ def _triangular_problem(a: Array, b: Array) -> tuple[Array, Array, Array]:
     n = a.shape[1]
     if b.shape[1] <= max(n, SIDES_IN_QR):
         r = upper_factor(concat([a, b], axis=1))
-        return r[:n, :n], r[:n, n:], _squares(r[n:, n:])
+        return r[:n, :n], r[:n, n:], squared_lengths(r[n:, n:])
     q, r = qr(a)
     sides = matmul(conjugated(q.mT), b)
-    return r, sides, _squares(b - matmul(q, sides))
+    return r, sides, squared_lengths(b - matmul(q, sides))
 
 
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
@@ -123,7 +121,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     if m > n and not tracked(a, b):
         a, b, leftover = _triangular_problem(a, b)
     x, s, kept = shortest_solution(a, b, cutoff, "lstsq")
-    leftover = _squares(b - matmul(a, x)) if len(a) > n else leftover
+    leftover = squared_lengths(b - matmul(a, x)) if len(a) > n else leftover
     x, rank = converted(where(spoilt, math.nan, x), dtype), converted(count_nonzero(kept), dtypes.int32)
     residuals = s[:0] if leftover is None or int(rank) < n else where(spoilt, math.nan, leftover)
     part = dtypes.real_part(dtype)
@@ -165,27 +163,3 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Array | None = None) -> Array
     return deliver(
         converted(reshaped(product(0, len(chain)), first.shape[:-1] + last.shape[1:]), dtype), out, "multi_dot"
     )
-
-
-def roots(p: ArrayLike) -> Array:
-    """The roots, in no fixed order, of the polynomial with the coefficients `p`, the highest power's first.
-
-    They are real if `p` is and none has an imaginary part. Waits for the device.
-    """
-    p = as_array(p, "roots")
-    if p.ndim > 1:
-        raise ValueError(f"roots: the coefficients must have one axis, got shape {p.shape}")
-    p = flat(p)
-    present, dtype = compact(p != 0), dtypes.inexact(p.dtype)
-    first, last = (int(present[0]), int(present[-1])) if present.size else (p.size - 1,) * 2
-
-    def zeros(dtype: dtypes.DType) -> Array:
-        return filled(layout_of(p._layout.backend, dtype, (p.size - 1 - last,)), 0, "roots", home_of(p))
-
-    if first == last:
-        return zeros(dtype)
-    n, wide = last - first, converted(p, dtypes.working_dtype(dtype))
-    values = eigvals(concat([(-wide[first + 1 : last + 1] / wide[first])[None], identity((n - 1, n), p)]))
-    if dtypes.kind(dtype) != "c" and not any(imag(values)):
-        values = converted(real(values), dtype)
-    return concat([values, zeros(values.dtype)])

@@ -19,7 +19,8 @@ from .._standard.elementwise import isnan
 from .._standard.statistical import ordered
 from .._standard.utility import all as all_of
 from .._standard.utility import any as any_of
-from .reducing import anywhere, reduced_shape
+from .operands import anywhere
+from .reducing import reduced_shape
 from .spellings import scanned
 
 __all__ = [

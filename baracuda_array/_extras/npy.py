@@ -20,7 +20,7 @@ from .._core import dtypes
 from .._core.backend import HostArray
 from .._core.layout import MAX_AXES
 from .._ops.array import Array
-from .._standard.creation import asarray
+from .._standard.conversion import asarray
 from .files import hosted, replacing
 
 __all__ = ["load", "save", "savez", "savez_compressed"]

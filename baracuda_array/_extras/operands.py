@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.backend import HostArray
 from .._core.dtypes import DType
 from .._core.layout import layout_of
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array
 from .._ops.record import converted, filled, home_of
-from .._ops.transfer import as_array, as_arrays, first_array
+from .._ops.transfer import as_array, as_arrays, first_array, host_array
+from .._standard.utility import any as any_of
 
 
 def promoted(
@@ -44,3 +46,13 @@ def integers(items: Sequence[Any], name: str, caller: str) -> list[Array]:
         if x.size and dtypes.kind(x.dtype) not in "biu":
             raise TypeError(f"{caller}: {name} must be integers, got {x.dtype}")
     return [converted(x, dtypes.int64) for x in arrays]
+
+
+def unmoved(data: Any, caller: str) -> Array | HostArray:
+    """An argument as an array where it is now, so that checking host data does not wait for the device."""
+    return host_array(data, None, caller) if first_array((data,)) is None else as_array(data, caller)
+
+
+def anywhere(condition: Any) -> bool:
+    """Whether any element of our array or NumPy's is true."""
+    return bool(any_of(condition) if isinstance(condition, Array) else np.any(condition))

@@ -11,19 +11,23 @@ from .._core import dtypes
 from .._core.layout import as_integer, broadcast_shapes
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
+from .._ops.indexed import compact
 from .._ops.record import constant, converted, copied, flat
 from .._ops.transfer import as_array, first_array
-from .._standard import statistical
 from .._standard.data_types import finfo
-from .._standard.elementwise import conjugated, real, sqrt
-from .._standard.matrices import indices
+from .._standard.decompositions import eigvals
+from .._standard.elementwise import imag, real, sqrt
+from .._standard.manipulation import concat
+from .._standard.matrices import identity, indices
 from .._standard.norms import shortest_solution
 from .._standard.searching import count_nonzero
 from .._standard.solving import inv
 from .._standard.statistical import ordered
+from .._standard.utility import any
 from .diagonals import vander
+from .linear_algebra import squared_lengths
 
-__all__ = ["polyder", "polyfit", "polyval"]
+__all__ = ["polyder", "polyfit", "polyval", "roots"]
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
@@ -55,8 +59,25 @@ def polyder(p: ArrayLike, m: int = 1) -> Array:
     return result
 
 
-def _squared_lengths(columns: Array) -> Array:
-    return statistical.sum(real(conjugated(columns) * columns), axis=0)
+def roots(p: ArrayLike) -> Array:
+    """The roots, in no fixed order, of the polynomial with the coefficients `p`, the highest power's first.
+
+    They are real if `p` is and none has an imaginary part. Waits for the device.
+    """
+    p = as_array(p, "roots")
+    if p.ndim > 1:
+        raise ValueError(f"roots: the coefficients must have one axis, got shape {p.shape}")
+    p = flat(p)
+    present, dtype = compact(p != 0), dtypes.inexact(p.dtype)
+    first, last = (int(present[0]), int(present[-1])) if present.size else (p.size - 1,) * 2
+    at_zero = (p.size - 1 - last,)
+    if first == last:
+        return constant(0, at_zero, dtype, p)
+    n, wide = last - first, converted(p, dtypes.working_dtype(dtype))
+    values = eigvals(concat([(-wide[first + 1 : last + 1] / wide[first])[None], identity((n - 1, n), p)]))
+    if dtypes.kind(dtype) != "c" and not any(imag(values)):
+        values = converted(real(values), dtype)
+    return concat([values, constant(0, at_zero, values.dtype, p)])
 
 
 def polyfit(
@@ -89,11 +110,11 @@ def polyfit(
             raise TypeError(f"polyfit: w must have the shape {at.shape}, got {weights.shape}")
         matrix, targets = matrix * weights[:, None], targets * weights[:, None]
     # Columns of one length are far better conditioned.
-    scale = sqrt(_squared_lengths(matrix))
+    scale = sqrt(squared_lengths(matrix))
     matrix = matrix / scale
     solution, s, kept = shortest_solution(matrix, targets, rcond if rcond >= 0 else finfo(at.dtype).eps, "polyfit")
     rank = int(count_nonzero(kept))
-    residuals = _squared_lengths(matrix @ solution - targets)
+    residuals = squared_lengths(matrix @ solution - targets)
     fit = solution / scale[:, None]
     fit = fit if values.ndim == 2 else flat(fit)
     if full:

@@ -20,7 +20,8 @@ from .._standard.matrices import indices
 from .._standard.searching import argmax, count_nonzero, where
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum, ordered
-from .reducing import aligned_weights, along_rows, anywhere, as_rows, reduced_shape, unmoved
+from .operands import anywhere, unmoved
+from .reducing import aligned_weights, along_rows, as_rows, reduced_shape
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 

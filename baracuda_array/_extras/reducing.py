@@ -3,27 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-import numpy as np
-
-from .._core.backend import HostArray
 from .._core.layout import Shape
 from .._ops.array import Array, permuted, view
 from .._ops.indexed import Picks, gather
 from .._ops.record import reshaped
-from .._ops.transfer import as_array, first_array, host_array
-from .._standard.utility import any as any_of
-
-
-def unmoved(data: Any, caller: str) -> Array | HostArray:
-    """An argument as an array where it is now, so that checking host data does not wait for the device."""
-    return host_array(data, None, caller) if first_array((data,)) is None else as_array(data, caller)
-
-
-def anywhere(condition: Any) -> bool:
-    """Whether any element of our array or NumPy's is true."""
-    return bool(any_of(condition) if isinstance(condition, Array) else np.any(condition))
 
 
 def as_rows(x: Array, axes: tuple[int, ...]) -> Array:

@@ -28,16 +28,16 @@ from numpy import (
 
 from .._backends.devices import DeviceLike
 from .._core import dtypes
-from .._core.backend import HostArray, view_of
+from .._core.backend import HostArray
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, Shape, as_axes, as_axis, as_integer, memory_order
 from .._ops.array import Array, ArrayLike, permuted
 from .._ops.outputs import arranged, as_order, deliver
 from .._ops.record import reshaped
 from .._ops.tape import refuse_tracked
-from .._ops.transfer import as_array, host_array, screened, to_host
+from .._ops.transfer import as_array, screened, to_host
 from .._standard import elementwise, statistical
-from .._standard.creation import asarray
+from .._standard.conversion import asarray
 from .._standard.manipulation import concat, permute_dims
 
 __all__ = [
@@ -45,14 +45,10 @@ __all__ = [
     "array", "asanyarray", "ascontiguousarray", "asfortranarray", "asnumpy", "bitwise_not", "bool_", "cdouble",
     "complexfloating", "concatenate", "conjugate", "copy", "csingle", "cumprod", "cumsum", "double", "dtype",
     "errstate", "euler_gamma", "floating", "generic", "get_printoptions", "half", "index_exp", "inexact", "int_",
-    "intc", "integer", "intp", "invert", "isscalar", "issubdtype", "left_shift", "may_share_memory", "mod", "ndarray",
-    "ndim", "ndindex", "number", "power", "printoptions", "promote_types", "ravel", "right_shift", "s_",
-    "set_printoptions", "shape", "shares_memory", "signedinteger", "single", "size", "transpose", "true_divide", "uint",
-    "uintp", "unsignedinteger",
+    "intc", "integer", "intp", "invert", "isscalar", "issubdtype", "left_shift", "mod", "ndarray", "ndim", "ndindex",
+    "number", "power", "printoptions", "promote_types", "ravel", "right_shift", "s_", "set_printoptions", "shape",
+    "signedinteger", "single", "size", "transpose", "true_divide", "uint", "uintp", "unsignedinteger",
 ]  # fmt: skip
-
-#: The address that stands for the start of a storage whose elements are pending.
-_NOWHERE = 1 << 12
 
 ndarray = Array
 bool_, intc, half, single, double = dtypes.bool_, dtypes.int32, dtypes.float16, dtypes.float32, dtypes.float64
@@ -208,30 +204,3 @@ def errstate(**actions: Literal["ignore"] | None) -> np.errstate:
                 f"errstate: floating-point errors can only be ignored, got {name}={action!r}; test with isfinite"
             )
     return np.errstate(**actions)  # type: ignore[arg-type]
-
-
-def _footprint(x: Any) -> Any:
-    """A NumPy array at the addresses of `x`, which must never be read. Pending elements get addresses of their own."""
-    if not isinstance(x, Array):
-        return host_array(x, None, "shares_memory") if isinstance(x, list | tuple) else x
-    buffer = x._storage.value.buffer
-    return view_of(x._layout, (_NOWHERE if buffer is None else buffer.address) + x._offset)
-
-
-def _may_meet(a: Any, b: Any) -> bool:
-    """Whether two arrays are in the same memory, so that their footprints can be compared."""
-    ours = [x for x in (a, b) if isinstance(x, Array)]
-    if len(ours) < 2:
-        return all(x._layout.backend.host_memory for x in ours)
-    stored = a._storage.value.buffer is not None and b._storage.value.buffer is not None
-    return a._storage is b._storage or (stored and a._layout.backend is b._layout.backend)
-
-
-def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
-    """Whether the ranges of memory of two arrays overlap; with `max_work`, as `shares_memory` but true if in doubt."""
-    return _may_meet(a, b) and np.may_share_memory(_footprint(a), _footprint(b), max_work)
-
-
-def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
-    """Whether two arrays have an element in common. `max_work` limits the search, as in NumPy."""
-    return _may_meet(a, b) and np.shares_memory(_footprint(a), _footprint(b), max_work)

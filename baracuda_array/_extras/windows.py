@@ -8,8 +8,9 @@ from collections.abc import Callable
 from .._backends.devices import DeviceLike
 from .._core.layout import as_integer
 from .._ops.array import Array
-from .._standard.creation import arange, ones
+from .._standard.creation import ones
 from .._standard.elementwise import cos
+from .._standard.ranges import arange
 
 __all__ = ["bartlett", "blackman", "hamming", "hanning"]
 

@@ -15,7 +15,7 @@ from .._ops.array import Array
 from .._ops.methods import supply
 from .._ops.tape import refuse_tracked
 from .._ops.transfer import host_view, is_writable, to_host
-from .._standard.creation import asarray
+from .._standard.conversion import asarray
 
 VERSION = 1
 

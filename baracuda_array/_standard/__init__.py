@@ -1,1 +1,1 @@
-"""The functions of the Array API standard, one module for each section of the specification."""
+"""The functions of the Array API standard, in modules that follow the sections of the specification."""

@@ -12,7 +12,8 @@ from dask.base import tokenize
 
 from ..._backends.devices import Device, DeviceLike
 from ..._ops.array import Array
-from ..._standard.creation import asarray, empty
+from ..._standard.conversion import asarray
+from ..._standard.creation import empty
 from .seeds import BitGenerator, RandomState
 
 _NUMPY = array_creation_dispatch.dispatch("numpy")

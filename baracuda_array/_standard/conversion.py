@@ -1,0 +1,102 @@
+"""The creation functions that take existing data, and share its memory where they can."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._backends.devices import DeviceLike, backend_of, backend_of_dlpack, cpu
+from .._core import dtypes
+from .._core.backend import Backend, address_of
+from .._core.context import context_from
+from .._core.dtypes import DType, DTypeLike
+from .._ops import dlpack
+from .._ops.array import Array
+from .._ops.outputs import arranged
+from .._ops.record import copied
+from .._ops.transfer import adopt, from_host, host_array, host_layout, moved, screened
+from .data_types import astype
+from .manipulation import stack
+
+
+def asarray(
+    obj: Any, /, dtype: DTypeLike | None = None, order: str | None = None, *, device: DeviceLike | None = None,
+    copy: bool | None = None,
+) -> Array:  # fmt: skip
+    """An array from an array, a number, nested sequences, a buffer, or any object that NumPy or DLPack can read.
+
+    An array stays on its device unless `device` is given; host data goes to the default device. `copy=None`
+    shares memory where it can, `True` always copies, and `False` raises ValueError where a copy is needed.
+
+    >>> xp.asarray([[1, 2], [3, 4]], dtype=xp.float32).shape
+    (2, 2)
+    """
+    if type(obj) is Array and dtype is None and order is None and device is None and copy is None:
+        return obj
+    if order is not None:
+        result = asarray(obj, dtype, device=device, copy=copy)
+        return arranged(result, order, "asarray", copy=None if copy else copy)
+    wanted = None if dtype is None else dtypes.as_dtype(dtype, "asarray")
+    never = copy is not None and not copy
+    if (first := screened(obj, "asarray")) is not None and first is not obj and not never:
+        place = first.device if device is None else device
+        return stack([asarray(item, dtype=wanted, device=place) for item in obj])
+    if not isinstance(obj, Array | np.ndarray | np.generic) and hasattr(obj, "__dlpack_device__"):
+        on_host = backend_of_dlpack(obj.__dlpack_device__(), "asarray").host_memory
+        obj, device = from_dlpack(obj), backend_of(device, "asarray").name if on_host else device
+    if isinstance(obj, Array):
+        stays = (wanted is None or wanted is obj.dtype) and (
+            device is None or backend_of(device, "asarray") is obj._layout.backend
+        )
+        if never and not stays:
+            raise ValueError(
+                f"asarray: changing the dtype or device of {obj.dtype} on {obj.device} needs a copy, but copy=False"
+            )
+        return astype(obj, obj.dtype if wanted is None else wanted, copy=bool(copy), device=device)
+    return _from_host_data(obj, wanted, backend_of(device, "asarray"), copy)
+
+
+def _from_host_data(obj: Any, dtype: DType | None, backend: Backend, copy: bool | None) -> Array:
+    if isinstance(obj, bytes):
+        obj = memoryview(obj)
+    host = host_array(obj, dtype, "asarray", screen=False)
+    layout = host_layout(host, backend) if backend.host_memory and not copy else None
+    if copy is not None and not copy:
+        fresh = (
+            isinstance(obj, list | tuple | int | float | complex | np.generic) or np.asarray(obj).dtype != host.dtype
+        )
+        if layout is None or fresh:
+            raise ValueError(
+                f"asarray: making a {host.dtype} array on {backend.name} from this needs a copy, but copy=False"
+            )
+    if layout is None or not layout.size:
+        return from_host(host, backend)
+    return adopt(layout, address_of(host), host, writable=host.flags.writeable)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Array:
+    """An array over the memory of any object that has `__dlpack__`, on the object's device unless `device` is given.
+
+    `copy=None` shares memory where it can, `True` gives private memory, and `False` raises BufferError where a copy
+    is needed. Ops on shared memory launch at their calls, so pass `copy=True` for an array that should fuse fully.
+    """
+    if not hasattr(x, "__dlpack__") or not hasattr(x, "__dlpack_device__"):
+        raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ and __dlpack_device__; use asarray")
+    screened(x, "from_dlpack")
+    never = copy is not None and not copy
+    target = None if device is None else backend_of(device, "from_dlpack")
+    options: dict[str, Any] = {"copy": False} if never else {}
+    try:
+        source = backend_of_dlpack(x.__dlpack_device__(), "from_dlpack")
+    except (BufferError, RuntimeError):
+        if target is not cpu:
+            raise
+        source, options["dl_device"] = cpu, cpu.dlpack_device
+    if never and target not in (None, source):
+        raise BufferError(f"from_dlpack: moving an array from {source.name} to {device} needs a copy, but copy=False")
+    if not isinstance(x, Array):
+        x = dlpack.borrow(x, source, context_from(source.default_context).queue.dlpack_stream(), **options)
+    if target is not None and target is not source:
+        return moved(x, target)
+    return copied(x) if copy else x[...]
