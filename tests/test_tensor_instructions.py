@@ -37,8 +37,7 @@ def test_a_warp_multiplies_matrices(gpu, dtype, flipped):
     driver = devices.opened[str(gpu)].driver
     a, b = (noise((16, 32 // dtype.itemsize), xp.int8, seed).astype(dtype) for seed in (0, 1))
     arguments = kernel.Arguments(wide=False)
-    for declaration in ("const u8* a", "const u8* b", "f32* sums"):
-        arguments.pointer(declaration)
+    arguments.pointers("const u8* a", "const u8* b", "f32* sums")
     head = ['#include "tensor_cores.cuh"', f"#define FLIPPED {int(flipped)}", *kernel.typedefs(T=dtype)]
     source = "\n".join([*head, arguments.declaration(), PRODUCT, ""])
     sums, stream = np.empty((16, 16), np.float32), driver.create_stream()

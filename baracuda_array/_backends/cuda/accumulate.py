@@ -13,9 +13,8 @@ from ..._planning.indexed import Accumulation, order_matters
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from . import kernel
 from .driver import Driver, Geometry
-from .indexed import FAULT
-from .kernel import Arguments, ceil_div, floor_power_of_two
-from .packing import VECTOR_BYTES
+from .indexed import FAULT, arguments_for
+from .kernel import VECTOR_BYTES, Arguments, ceil_div, floor_power_of_two
 
 THREADS = 256
 ATOMIC_BLOCKS_PER_MULTIPROCESSOR = 64
@@ -27,28 +26,8 @@ SHARED_BYTES = 48 << 10
 PRIVATE_VALUES, PRIVATE_VALUES_PER_BIN = 4096, 8
 #: Counters need only a bank for each lane. Other slots are updated by swapping, so warps should rarely meet either.
 MOST_COUNTER_COPIES, MOST_COPIES = 32, 128
+#: Sorted rows are combined in a tree with `2**LEVEL_BITS` branches at each node, a launch for each level.
 LEVEL_BITS = 4
-
-#: (length, indexed, index and plain strides) of each axis.
-_Axes = Sequence[tuple[int, ...]]
-
-
-def _arguments(problem: Accumulation, axes: _Axes, lengths: Sequence[int], **constants: int) -> Arguments:
-    """The arguments of a kernel whose threads go through `lengths`."""
-    places, (shape, *strides) = problem.places, zip(*axes, strict=True)
-    reach = max(kernel.reach(shape, one) for one in strides)
-    farthest = max(math.prod(shape), reach + places.length * max(abs(places.step), 1))
-    arguments = Arguments(wide=farthest >= kernel.NARROW_INDEX_LIMIT)
-    for declaration in ("T* indexed", "const Index* index", "Fault* fault", "Value* plain"):
-        arguments.pointer(declaration)
-    for name, value in (
-        {"count": math.prod(lengths), "length": places.length, "step": places.step} | constants
-    ).items():
-        arguments.index(name, value)
-    for name, values in zip(("indexed", "index", "plain"), strides, strict=True):
-        arguments.index(f"{name}_strides", values)
-    arguments.extents(lengths)
-    return arguments
 
 
 def _source(
@@ -91,7 +70,7 @@ def _with_atomics(driver: Driver, private: bool, problem: Accumulation, preferen
             most = max(most, ceil_div(size, 2**31))  # No counter can overflow.
             copies = min(floor_power_of_two(slots // bins), MOST_COUNTER_COPIES if counts else MOST_COPIES)
             sizes |= {"lowest": lowest, "bins": bins, "copies": copies}
-        arguments = _arguments(problem, axes, lengths, **sizes)
+        arguments = arguments_for(("T", "Value"), axes, lengths, places.length, places.step, **sizes)
         constants = {"RANK": len(axes), "WIDTH": width, "RAGGED": width > 1, "THREADS": threads, "UNROLL": unroll}
         constants |= {"PRIVATE": private, "COUNTS": counts, "UNIFORM": uniform, "DROP": drop, "SLOTS": slots}
         geometry = Geometry("accumulate", (min(most, ceil_div(math.prod(lengths), threads * unroll)), 1), threads)
@@ -111,7 +90,7 @@ def _in_runs(driver: Driver, problem: Accumulation, preferences: Preferences) ->
 
     def level(gap: int) -> Executable:
         lengths = [ceil_div(rows, gap), *(n for n, *_ in axes[1:])]
-        arguments = _arguments(problem, axes, lengths, rows=rows, gap=gap)
+        arguments = arguments_for(("T", "Value"), axes, lengths, places.length, places.step, rows=rows, gap=gap)
         constants = {"RANK": len(axes), "THREADS": THREADS, "LEVEL_BITS": LEVEL_BITS}
         total = dtypes.promote((places.dtype, dtypes.float64)) if problem.op is scalar_ops.add else places.dtype
         source = _source("accumulate_runs", problem, arguments, constants, Total=total)

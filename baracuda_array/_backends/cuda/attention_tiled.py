@@ -17,7 +17,7 @@ from . import attention_tiling, grid, kernel
 from .attention_tiling import Pass, by_key
 from .copier import copier
 from .driver import Driver, Geometry
-from .kernel import WARP, ceil_div
+from .kernel import VECTOR_BYTES, WARP, ceil_div
 
 #: Of the kernel that joins partial sums.
 THREADS = 256
@@ -44,7 +44,7 @@ def _heads_as_queries(problem: Attention) -> tuple[Attention, Tensor]:
 
 def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | None:
     """`x` without its repeated rows, and a copy whose rows are whole, aligned packs; None if those of `x` are so."""
-    pack = 16 // dtype.itemsize
+    pack = VECTOR_BYTES // dtype.itemsize
     if x.strides[3] == 1 and not x.alignment and not any(n % pack for n in (*x.strides[:3], length)):
         return None
     rows = [n if stride else 1 for n, stride in zip(x.shape[:3], x.strides, strict=False)]
@@ -62,31 +62,30 @@ def _compiled(
         if operand is None:
             arguments.scalar(name, dtypes.uint64)
         else:
-            arguments.pointer(f"{kernel.C_TYPES[operand[1]]}* {name}")
+            arguments.pointers(f"{kernel.C_TYPES[operand[1]]}* {name}")
     for name in _SCRATCH:
-        arguments.pointer(f"{kernel.C_TYPES[real]}* {name}")
+        arguments.pointers(f"{kernel.C_TYPES[real]}* {name}")
     arguments.scalar("scale", real)
     arguments.scalar("gain", real)
     for name, steps in strides.items():
         arguments.index(f"{name}_strides", steps[:3])
     (_, heads, queries, depth), (*_, keys, breadth) = problem.q.shape, problem.v.shape
-    sizes = {"heads": heads, "group": problem.group, "queries": queries, "keys": keys, "depth": depth}
-    sizes |= {"breadth": breadth, "causal": problem.causal, "shift": problem.shift, "splits": launch.splits}
-    sizes |= {"owners": launch.owners, "tiles": launch.per_head, "band": launch.band}
-    sizes |= {"threshold": math.ceil(float(dtypes.float32.type(problem.dropout)) * DRAWS)}
-    for name, size in sizes.items():
-        arguments.index(name, size)
+    arguments.indices(heads=heads, group=problem.group, queries=queries, keys=keys, depth=depth, breadth=breadth)
+    arguments.indices(causal=problem.causal, shift=problem.shift)
+    arguments.indices(splits=launch.splits, owners=launch.owners, tiles=launch.per_head, band=launch.band)
+    arguments.index("threshold", math.ceil(float(dtypes.float32.type(problem.dropout)) * DRAWS))
+    width, threads = VECTOR_BYTES // problem.dtype.itemsize, tiles.warps * WARP
     constants = dict(zip(("DEPTH", "BREADTH"), attention_tiling.padded_widths(problem), strict=True))
-    constants |= {"WIDTH": 16 // problem.dtype.itemsize, "THREADS": tiles.warps * WARP, "RESIDENT": launch.resident}
+    constants |= {"WIDTH": width, "THREADS": threads, "RESIDENT": launch.resident}
     constants |= {"WARP_ROWS": tiles.rows, "STEP_ROWS": tiles.step, "SHARED_BYTES": launch.shared}
     constants |= {"FORWARD": role == "out", "BY_KEY": by_key(role), "FOR_KEYS": "k" in role, "FOR_VALUES": "v" in role}
     constants |= {"MASKED": problem.mask is not None, "ONE_MASK_ROW": attention_tiling.has_one_mask_row(problem)}
     constants |= {"SLOPES": problem.slopes, "DROPOUT": problem.dropout > 0, "SPLIT": launch.splits > 1}
     constants |= {"POSITIVE_SCALE": 2**-60 < problem.scale < 2**60, "TENSOR": attention_tiling.on_tensor_cores(problem)}
-    constants |= {"RAGGED": any(n % (2 if constants["TENSOR"] else constants["WIDTH"]) for n in (depth, breadth))}
+    constants |= {"RAGGED": any(n % (2 if constants["TENSOR"] else width) for n in (depth, breadth))}
     types = kernel.typedefs(T=problem.dtype, Mask=problem.mask_dtype or dtypes.bool_)
     source = kernel.source("attention", arguments, [problem.dtype], constants, types)
-    launches = [Geometry("attend", (launch.owners * launch.per_head, launch.splits), tiles.warps * WARP, launch.shared)]
+    launches = [Geometry("attend", (launch.owners * launch.per_head, launch.splits), threads, launch.shared)]
     if launch.splits > 1:
         results = launch.owners * (keys * max(depth, breadth) if by_key(role) else queries * breadth)
         launches.append(Geometry("conclude", (ceil_div(results, THREADS), 1), THREADS))

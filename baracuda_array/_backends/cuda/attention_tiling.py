@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from ..._core import dtypes
 from ..._planning.attention import Attention
 from ..._planning.plan import Declined
+from . import grid
 from .driver import Driver
 from .kernel import WARP, ceil_div
 
@@ -45,8 +46,6 @@ ROWS_TO_START = 64
 LAUNCH_PRODUCTS = 1 << 20
 #: The blocks that run together stream about this many bytes, which should stay in the L2 cache.
 BAND_BYTES = 16 << 20
-#: What the driver keeps of a multiprocessor's shared memory for each block.
-RESERVED_BYTES = 1 << 10
 
 
 class Pass(NamedTuple):
@@ -132,7 +131,7 @@ def _pass(driver: Driver, problem: Attention, role: Role, room: int | None) -> P
         # A row of the mask's tile is made of whole packs.
         if registers is not None and shared <= driver.shared_memory and (tiles.own >= 16 or not by_key(role)):
             warps = 16 if registers <= 48 else 12 if registers <= 96 else 8
-            resident = min(warps // tiles.warps, (driver.shared_memory + RESERVED_BYTES) // (shared + RESERVED_BYTES))
+            resident = min(warps // tiles.warps, grid.blocks_that_fit(shared, driver.shared_memory))
             fitting.append(Pass(role, tiles, shared, resident, owners, ceil_div(length, tiles.own), band, 1))
     if not fitting:
         return None

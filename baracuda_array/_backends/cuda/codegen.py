@@ -35,9 +35,9 @@ class Writer:
             if alignment is None:
                 self.arguments.scalar(f"p{slot}", slots[slot].dtype)
             else:
-                self.arguments.pointer(f"void* p{slot}")
+                self.arguments.pointers(f"void* p{slot}")
         if workspace:
-            self.arguments.pointer("void* workspace")
+            self.arguments.pointers("void* workspace")
         self.arguments.index("packed_length", program.extents[packing.axis])
 
     def source(self, skeleton: str, constants: dict[str, int], pieces: Iterable[str]) -> str:

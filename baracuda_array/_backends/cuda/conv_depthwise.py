@@ -12,13 +12,13 @@ from ..._planning.plan import Executable, Plan
 from ..._planning.tensor import Tensor
 from . import conv_launches, kernel
 from .driver import Driver, Geometry
-from .kernel import ceil_div
+from .kernel import SECTOR_BYTES, VECTOR_BYTES, ceil_div
 
 THREADS = 128
 #: The loops over the taps are unrolled.
 MOST_TAPS = 49
 #: A block reads up to this many neighbouring bytes of each pixel, and at least a sector.
-LINE, SECTOR = 128, 32
+LINE = 128
 #: A thread takes more tiles once each multiprocessor has this many blocks; for a weight's gradient, whose blocks end in
 #: a costly reduction, the second number.
 BLOCKS_EACH, SUMMING_BLOCKS_EACH = 32, 8
@@ -94,13 +94,13 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
 def _aligned(most: int, size: int, tensor: Tensor, axis: int) -> int:
     """How many elements along a contiguous axis can be moved as one word."""
     others = tensor.strides[:axis] + tensor.strides[axis + 1 :]
-    return math.gcd(most, 16 // size, tensor.shape[axis], tensor.alignment // size, *others)
+    return math.gcd(most, VECTOR_BYTES // size, tensor.shape[axis], tensor.alignment // size, *others)
 
 
 def _lanes(packs: int, pack_bytes: int) -> int:
     """The most that leave few of a pixel's last block idle."""
     lanes = min(32, LINE // pack_bytes, kernel.ceil_power_of_two(packs))
-    while lanes * pack_bytes > SECTOR and -packs % lanes > packs / 8:
+    while lanes * pack_bytes > SECTOR_BYTES and -packs % lanes > packs / 8:
         lanes //= 2
     return lanes
 
@@ -142,14 +142,10 @@ def _plan(driver: Driver, problem: Convolution, preferences: Preferences, tile: 
         overhang += kernel.reach([2 * n + 1 for n in tiled.shape[2:]], source.strides[2:])
         arguments = conv_launches.arguments_for(problem, max(kernel.reach(*source[:2]) + overhang, 2 * tiles))
         conv_launches.add_operands(arguments, problem)
-        fields = {
-            "channels": channels, "lanes": lanes, "members": members, "rounds": rounds, "tiles": tiles,
-            "shares": shares, "size": math.prod(problem.w.shape), "w_strides": problem.w.strides,
-            "source_strides": source.strides, "source_lengths": source_lengths, "source_origin": source_origin,
-            "tiled_strides": tiled.strides, "tiled_lengths": tiled.shape[2:], "tiled_origin": tiled_origin,
-        }  # fmt: skip
-        for name, value in fields.items():
-            arguments.index(name, value)  # type: ignore[arg-type]
+        arguments.indices(channels=channels, lanes=lanes, members=members, rounds=rounds, tiles=tiles, shares=shares)
+        arguments.indices(size=math.prod(problem.w.shape), w_strides=problem.w.strides)
+        arguments.indices(source_strides=source.strides, source_lengths=source_lengths, source_origin=source_origin)
+        arguments.indices(tiled_strides=tiled.strides, tiled_lengths=tiled.shape[2:], tiled_origin=tiled_origin)
         arguments.extents([along, down, slabs])
         constants = {
             "ROWS": taps[0], "COLUMNS": taps[1], "DOWN": problem.stride[0], "ALONG": problem.stride[1],

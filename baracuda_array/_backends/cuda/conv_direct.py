@@ -41,9 +41,7 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
     def prepare() -> Executable:
         arguments = conv_launches.arguments_for(problem, max(items, size * shares))
         conv_launches.add_operands(arguments, problem)
-        sizes = {"samples": samples, "items": items, "size": size, "shares": shares, "lanes": lanes, "members": members}
-        for name, value in sizes.items():
-            arguments.index(name, value)
+        arguments.indices(samples=samples, items=items, size=size, shares=shares, lanes=lanes, members=members)
         conv_launches.describe(arguments, problem, (summed.shape[1] // problem.groups, bundles, in_group // bundle))
         constants = {"ACROSS": across, "BUNDLE": bundle, "SAMPLES": run}
         source = conv_launches.source("conv_direct", arguments, problem, constants)

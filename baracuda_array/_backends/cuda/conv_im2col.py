@@ -17,7 +17,7 @@ from .conv_launches import THREADS, share_bytes, with_shares
 from .conv_staging import with_channels_last, with_epilogue
 from .cublas import Gemm, Matrix
 from .driver import Driver, Geometry
-from .kernel import ceil_div
+from .kernel import VECTOR_BYTES, ceil_div
 
 #: The bytes of a chunk. A variant has chunks that stay in the L2 cache.
 CHUNK, SMALL_CHUNK = 128 << 20, 24 << 20
@@ -191,15 +191,13 @@ def _matrices(problem: Convolution, rows: int) -> tuple[_Operand, _Operand, _Ope
 def _mover(driver: Driver, problem: Convolution, rows: int, positions: int) -> Executable:
     """Gathers `rows` windows, or for an input's gradient sums them into `positions` of x."""
     backward, (_, channels, *taps), columns = problem.role == "input_gradient", problem.w.shape, _columns(problem)
-    width = math.gcd(channels, 16 // (dtypes.widened(problem.dtype) if backward else problem.dtype).itemsize)
+    width = math.gcd(channels, VECTOR_BYTES // (dtypes.widened(problem.dtype) if backward else problem.dtype).itemsize)
     items = positions * (problem.x.shape[1] if backward else columns) // width
     arguments = conv_launches.arguments_for(problem, rows * columns)
-    for declaration in (*["const T* bias"] * problem.bias, "T* x", "void* windows"):
-        arguments.pointer(declaration)
+    arguments.pointers(*["const T* bias"] * problem.bias, "T* x", "void* windows")
     for name in ("first_row", "first")[: 1 + backward]:
         arguments.scalar(name, dtypes.int64)
-    arguments.index("items", items)
-    arguments.index("columns", columns)
+    arguments.indices(items=items, columns=columns)
     w = Tensor.with_channels_last((problem.groups, channels, *taps))
     y = Tensor.with_channels_last((problem.y.shape[0], 1, *problem.y.shape[2:]))
     conv_launches.describe(arguments, problem._replace(w=w, y=y), (channels // width, problem.groups))

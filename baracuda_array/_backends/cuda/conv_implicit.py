@@ -14,7 +14,7 @@ from . import conv_staging, gemm_tiling, kernel
 from .driver import Driver, Geometry
 from .gemm_tiling import LINE, Tiling
 from .grid import MOST_LAYERS
-from .kernel import ceil_div
+from .kernel import VECTOR_BYTES, ceil_div
 
 #: The first architecture with cp.async, bfloat16 and TF32; and the only one with wgmma.
 OLDEST, WITH_WARP_GROUPS = 80, "sm_90a"
@@ -52,7 +52,7 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
         raise Declined(f"it takes float16, bfloat16, and float32 under prefer(tf32=True), not {problem.dtype.name}")
     if not 1 <= len(problem.stride) <= 3:
         raise Declined(f"it takes 1 to 3 spatial axes, not {len(problem.stride)}")
-    width = 16 // problem.dtype.itemsize
+    width = VECTOR_BYTES // problem.dtype.itemsize
     return conv_staging.with_channels_last(driver, problem, lambda p: _best(driver, p, preferences), (width, width))
 
 
@@ -120,7 +120,7 @@ def _plan(driver: Driver, problem: Convolution, product: _Product, choice: _Choi
         arguments = _arguments(problem, product, choice)
         constants = tiling.constants | conv_staging.epilogue_constants(problem)
         constants |= {"ROLE": get_args(Role).index(problem.role), "SPLIT": split, "RANK": len(problem.stride)}
-        constants |= {"WIDTH": 16 // problem.dtype.itemsize}
+        constants |= {"WIDTH": VECTOR_BYTES // problem.dtype.itemsize}
         source = kernel.source("conv_implicit", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
         grid = (tiling.tiles(product.rows, product.columns), product.phases * choice.spans)
         launches = [Geometry("convolve", grid, tiling.threads, tiling.shared)]
@@ -134,10 +134,8 @@ def _plan(driver: Driver, problem: Convolution, product: _Product, choice: _Choi
 def _arguments(problem: Convolution, product: _Product, choice: _Choice) -> kernel.Arguments:
     """Named as in kernels/conv_matrices.cuh."""
     arguments = kernel.Arguments(wide=False)
-    for name in [*problem.order[:2], *["bias"] * problem.bias]:
-        arguments.pointer(f"const T* {name}")
-    for declaration in ["T* result"] + ["f32* partials"] * (choice.spans > 1):
-        arguments.pointer(declaration)
+    arguments.pointers(*(f"const T* {name}" for name in [*problem.order[:2], *["bias"] * problem.bias]))
+    arguments.pointers("T* result", *["f32* partials"] * (choice.spans > 1))
     sizes: dict[str, int | tuple[int, ...]] = {"rows": product.rows, "columns": product.columns, "depth": product.depth}
     sizes |= {"span": choice.span, "spans": choice.spans, "padding": problem.padding}
     sizes["plain_pitch"] = problem.y.shape[1] if problem.role == "weight_gradient" else math.prod(problem.w.shape[1:])
@@ -156,7 +154,6 @@ def _arguments(problem: Convolution, product: _Product, choice: _Choice) -> kern
         windowed, lengths = problem.x, [*problem.y.shape[2:], *taps]
         sizes |= {"step": problem.stride, "spacing": problem.dilation}
     sizes |= {"size": windowed.shape[2:], "pitch": windowed.strides[2:], "sample_pitch": windowed.strides[0]}
-    for name, value in sizes.items():
-        arguments.index(name, value)
+    arguments.indices(**sizes)
     arguments.extents([ceil_div(product.columns, choice.tiling.columns), windowed.shape[1], *lengths])
     return arguments

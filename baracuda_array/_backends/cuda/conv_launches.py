@@ -22,23 +22,22 @@ MOST_SHARED_BYTES = 32 << 20
 def arguments_for(problem: Convolution, most: int) -> Arguments:
     """No fields yet, and indices that reach over the arrays with their padding, and up to `most`."""
     reaches = (kernel.reach(*tensor[:2]) for tensor in problem.tensors)
-    return Arguments(wide=max(most, problem.largest_index, *reaches) >= kernel.NARROW_INDEX_LIMIT)
+    return Arguments.reaching(most, problem.largest_index, *reaches)
 
 
 def add_operands(arguments: Arguments, problem: Convolution) -> None:
     """Add the addresses. `source` is the operand that the taps move over."""
     names = {"forward": ("source", "w"), "input_gradient": ("w", "source"), "weight_gradient": ("source", "y")}
     for name in (*names[problem.role], *["bias"] * problem.bias):
-        arguments.pointer(f"const T* {name}")
-    arguments.pointer("void* result" if problem.role == "weight_gradient" else "T* result")
+        arguments.pointers(f"const T* {name}")
+    arguments.pointers("void* result" if problem.role == "weight_gradient" else "T* result")
 
 
 def describe(arguments: Arguments, problem: Convolution, others: Sequence[int]) -> None:
     """Add what kernels/conv_taps.cuh reads, with further Extents for `others`."""
     for name in "xwy":
         arguments.index(f"{name}_strides", getattr(problem, name).strides)
-    arguments.index("padding", problem.padding)
-    arguments.index("dilation", problem.dilation)
+    arguments.indices(padding=problem.padding, dilation=problem.dilation)
     arguments.extents([*problem.x.shape[2:], *problem.y.shape[2:], *problem.w.shape[2:], *problem.stride, *others])
 
 
@@ -81,11 +80,9 @@ def with_shares(driver: Driver, problem: Convolution, shares: int, core: Plan) -
 
 def _adder(driver: Driver, problem: Convolution, shares: int) -> Callable[[int, Sequence[int]], None]:
     size, members = math.prod(problem.w.shape), min(32, kernel.floor_power_of_two(shares // 4))
-    arguments = Arguments(wide=size * shares >= kernel.NARROW_INDEX_LIMIT)
-    arguments.pointer("const void* parts")
-    arguments.pointer("T* result")
-    for name, value in {"size": size, "shares": shares, "members": members, "lanes": THREADS // members}.items():
-        arguments.index(name, value)
+    arguments = Arguments.reaching(size * shares)
+    arguments.pointers("const void* parts", "T* result")
+    arguments.indices(size=size, shares=shares, members=members, lanes=THREADS // members)
     constants = {"THREADS": THREADS, "ACROSS": True}
     text = kernel.source("conv_shares", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
     geometry = Geometry("add_shares", (ceil_div(size * members, THREADS), 1), THREADS)

@@ -12,6 +12,7 @@ from ..._planning.tensor import Tensor
 from . import kernel
 from .copier import copier
 from .driver import Driver, Geometry
+from .kernel import VECTOR_BYTES
 
 THREADS = 256
 
@@ -89,13 +90,10 @@ def _epilogue(driver: Driver, problem: Convolution) -> Runner:
     shape, strides, _ = problem.tensors[-1]
     size, channels = math.prod(shape), shape[1]
     run = strides[1] if channels > 1 else size
-    width = math.gcd(16 // problem.dtype.itemsize, channels if run == 1 else run)
-    arguments = kernel.Arguments(wide=size >= kernel.NARROW_INDEX_LIMIT)
-    for declaration in ["const T* bias"] * problem.bias + ["T* result"]:
-        arguments.pointer(declaration)
-    sizes = {"packs": size // width, "run": run // width, "channels": channels // width if run == 1 else channels}
-    for name, value in sizes.items():
-        arguments.index(name, value)
+    width = math.gcd(VECTOR_BYTES // problem.dtype.itemsize, channels if run == 1 else run)
+    arguments = kernel.Arguments.reaching(size)
+    arguments.pointers(*["const T* bias"] * problem.bias, "T* result")
+    arguments.indices(packs=size // width, run=run // width, channels=channels // width if run == 1 else channels)
     constants = {"THREADS": THREADS, "WIDTH": width, "ACROSS": run == 1} | epilogue_constants(problem)
     source = kernel.source("conv_epilogue", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
     geometry = Geometry("finish", (kernel.ceil_div(size // width, THREADS), 1), THREADS)

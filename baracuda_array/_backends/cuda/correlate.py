@@ -7,9 +7,13 @@ from ..._planning.correlate import Correlation
 from ..._planning.plan import Algorithm, Executable, Plan
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, Arguments, ceil_div
+from .kernel import Arguments, ceil_div
 
-THREADS, EACH, GROUP, TILE = 128, 7, 8, 256
+THREADS = 128
+#: The outputs of a thread. An odd number avoids bank conflicts.
+EACH = 7
+#: The taps that a thread takes at a time, and those that a block holds.
+GROUP, TILE = 8, 256
 
 
 def _direct(driver: Driver, problem: Correlation, preferences: Preferences) -> Plan:
@@ -18,14 +22,12 @@ def _direct(driver: Driver, problem: Correlation, preferences: Preferences) -> P
     def prepare() -> Executable:
         reach = problem.signal_length * max(abs(problem.signal_stride), 1)
         reach += problem.tap_count * (abs(problem.tap_stride) + 2)
-        arguments = Arguments(wide=max(reach, problem.shares * problem.length) >= kernel.NARROW_INDEX_LIMIT)
-        for declaration in ("const T* signal", "const T* taps", "T* out"):
-            arguments.pointer(declaration)
+        arguments = Arguments.reaching(reach, problem.shares * problem.length)
+        arguments.pointers("const T* signal", "const T* taps", "T* out")
         for name in problem._fields[1:]:
             arguments.index(name, getattr(problem, name))
         constants = {"THREADS": THREADS, "EACH": EACH, "GROUP": GROUP, "TILE": TILE}
-        types = [f"typedef {C_TYPES[problem.dtype]} T;"]
-        source = kernel.source("correlate", arguments, [problem.dtype], constants, types)
+        source = kernel.source("correlate", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
         geometry = Geometry("correlate", (ceil_div(problem.length, THREADS * EACH), problem.shares), THREADS)
         return kernel.executable(driver, sku, source, arguments, [geometry])
 

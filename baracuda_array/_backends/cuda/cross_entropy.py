@@ -31,13 +31,13 @@ def _arguments(problem: CrossEntropy) -> Arguments:
         f"const {kernel.C_TYPES[wide]}* weight": problem.weighted,
         "void* summaries": problem.saves,
     }
-    for declaration in filter(optional.get, optional):
-        arguments.pointer(declaration)
+    arguments.pointers(*filter(optional.get, optional))
     arguments.scalar("smoothing", wide)
     arguments.scalar("ignored", dtypes.int64)
-    forward = ("i64* fault", "T* result", "void* workspace")
-    for declaration in ("const T* cotangent", "T* result") if problem.backward else forward:
-        arguments.pointer(declaration)
+    if problem.backward:
+        arguments.pointers("const T* cotangent", "T* result")
+    else:
+        arguments.pointers("i64* fault", "T* result", "void* workspace")
     return arguments
 
 

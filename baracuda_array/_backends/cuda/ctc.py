@@ -24,19 +24,18 @@ LINK_BYTES = 8
 def _arguments(problem: Alignments) -> Arguments:
     frames, samples, classes = problem.shape
     reach = max(kernel.reach(problem.shape, problem.strides), frames * samples * max(classes, problem.states))
-    arguments = Arguments(wide=reach >= kernel.NARROW_INDEX_LIMIT)
-    for declaration in ("const T* x", "const i64* labels", "const i32* input_lengths", "const i32* target_lengths"):
-        arguments.pointer(declaration)
+    arguments = Arguments.reaching(reach)
+    arguments.pointers("const T* x", "const i64* labels", "const i32* input_lengths", "const i32* target_lengths")
     arguments.scalar("blank", dtypes.int32)
-    forward = ["i64* fault", "Real* losses"]
-    backward = ["const Real* losses", "const Real* cotangent", "T* gradient", "void* workspace"]
-    for declaration in ["Real* alphas"] * problem.saves + (backward if problem.backward else forward):
-        arguments.pointer(declaration)
-    sizes = {"frames": frames, "samples": samples, "classes": classes}
-    for name, size in (sizes | {"most_labels": problem.labels, "states": problem.states}).items():
-        arguments.index(name, size)
-    arguments.index("strides", problem.strides)
-    arguments.index("gradient_strides", problem.gradient_strides)
+    if problem.saves:
+        arguments.pointers("Real* alphas")
+    if problem.backward:
+        arguments.pointers("const Real* losses", "const Real* cotangent", "T* gradient", "void* workspace")
+    else:
+        arguments.pointers("i64* fault", "Real* losses")
+    arguments.indices(frames=frames, samples=samples, classes=classes)
+    arguments.indices(most_labels=problem.labels, states=problem.states)
+    arguments.indices(strides=problem.strides, gradient_strides=problem.gradient_strides)
     return arguments
 
 

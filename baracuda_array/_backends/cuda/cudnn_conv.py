@@ -18,6 +18,7 @@ from .conv_staging import with_channels_last, with_epilogue
 from .cudnn import CuDnn, Operation, Port, Wishes
 from .cudnn_plans import TOO_SMALL, first_of, library, plan_of, workspace_limit
 from .driver import Driver
+from .kernel import VECTOR_BYTES
 
 #: Any other algorithm runs a smaller convolution in about the time of a launch.
 FEWEST_PRODUCTS = 1 << 24
@@ -90,7 +91,7 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
         raise Declined("it takes float16, bfloat16 and float32 along one to three axes")
     dnn, limit = library(driver), preferences.max_workspace_bytes
     tensor_cores = problem.dtype.itemsize == 2 or is_tf32(problem.dtype, preferences)
-    multiple = 16 // problem.dtype.itemsize if tensor_cores else 1
+    multiple = VECTOR_BYTES // problem.dtype.itemsize if tensor_cores else 1
 
     def staged(bare: Convolution) -> Plan:
         inner = functools.partial(_convolutions, dnn, preferences, True)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from . import grid
 from .kernel import ceil_div
 
 #: The bytes of each row or column in a stage.
 LINE = 128
 #: The most bytes that aligning the first stage can skip.
 SLACK = 8 * LINE - 16
-#: The shared memory that the system keeps for each block.
-RESERVED = 1024
 
 # Estimates for one multiprocessor of an H100, in clocks. They only have to put the tilings in order.
 #: The sums that get a whole stage's products in a clock, by wgmma and by mma.sync.
@@ -64,7 +63,7 @@ class Tiling(NamedTuple):
 
     def together(self, shared_memory: int) -> int:
         """How many blocks run at once on a multiprocessor that can give one of them `shared_memory`."""
-        return min(self.resident, (shared_memory + RESERVED) // (self.shared + RESERVED))
+        return min(self.resident, grid.blocks_that_fit(self.shared, shared_memory))
 
     def clocks(self, blocks: int, steps: int, shared_memory: int) -> float:
         """About how long a multiprocessor takes over `blocks`, each of which goes through `steps` stages."""

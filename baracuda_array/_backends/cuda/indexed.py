@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import TypeAlias
 
 from ..._core.context import Preferences
 from ..._core.layout import merge_axes
@@ -10,15 +12,31 @@ from ..._planning.indexed import COMPACTION_TILE, Compaction, Indexed
 from ..._planning.plan import Algorithm, Executable, Plan
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, Arguments, ceil_div
+from .kernel import VECTOR_BYTES, Arguments, ceil_div
 
 THREADS = 256
 UNROLL = 4
 FAULT = "struct __align__(16) Fault { i64 index, raised; };"
+#: (length, indexed, index and plain strides) of each axis.
+Axes: TypeAlias = Sequence[tuple[int, ...]]
 
 
-def _widened(problem: Indexed) -> tuple[int, int, list[tuple[int, ...]]]:
-    """The word's bytes, the step, and (length, indexed, index and plain strides) of each axis, all in words."""
+def arguments_for(
+    types: tuple[str, str], axes: Axes, lengths: Sequence[int], length: int, step: int, **constants: int
+) -> Arguments:
+    """Of a kernel whose threads go through `lengths`. `types` are those of `indexed` and of `plain`."""
+    shape, indexed, index, plain = zip(*axes, strict=True)
+    reach = max(kernel.reach(shape, strides) for strides in (indexed, index, plain))
+    arguments = Arguments.reaching(math.prod(shape), reach + length * max(abs(step), 1))
+    arguments.pointers(f"{types[0]}* indexed", "const Index* index", "Fault* fault", f"{types[1]}* plain")
+    arguments.indices(count=math.prod(lengths), length=length, step=step, **constants)
+    arguments.indices(indexed_strides=indexed, index_strides=index, plain_strides=plain)
+    arguments.extents(lengths)
+    return arguments
+
+
+def _widened(problem: Indexed) -> tuple[int, int, Axes]:
+    """The bytes of a word, and the step and the axes in words."""
     axes = merge_axes(problem.shape, problem.indexed_strides, problem.index_strides, problem.plain_strides)
     itemsize, factor = problem.dtype.itemsize, 1
     if axes and axes[-1][1:] == (1, 0, 1):
@@ -34,25 +52,11 @@ def _indexed(driver: Driver, problem: Indexed, preferences: Preferences) -> Plan
     sku = f"{problem.family}.{word}"
 
     def prepare() -> Executable:
-        lengths, *strides = zip(*axes, strict=True)
-        count = math.prod(lengths)
-        reach = max(kernel.reach(lengths, one) for one in strides)
-        farthest = max(count, reach + problem.length * max(abs(step), 1))
-        arguments = Arguments(wide=farthest >= kernel.NARROW_INDEX_LIMIT)
-        for declaration in ("Word* indexed", "const Index* index", "Fault* fault", "Word* plain"):
-            arguments.pointer(declaration)
-        for name, value in (("count", count), ("length", problem.length), ("step", step)):
-            arguments.index(name, value)
-        for name, values in zip(("indexed", "index", "plain"), strides, strict=True):
-            arguments.index(f"{name}_strides", values)
-        arguments.extents(lengths)
+        lengths = [n for n, *_ in axes]
+        arguments = arguments_for(("Word", "Word"), axes, lengths, problem.length, step)
         constants = {"RANK": len(axes), "SCATTER": problem.family == "scatter", "THREADS": THREADS, "UNROLL": UNROLL}
-        types = [
-            f"typedef Words<{word}> Word;",
-            f"typedef {C_TYPES[problem.index_dtype]} Index;",
-            FAULT,
-        ]
-        geometry = Geometry("move_indexed", (ceil_div(count, THREADS * UNROLL), 1), THREADS)
+        types = [f"typedef Words<{word}> Word;", *kernel.typedefs(Index=problem.index_dtype), FAULT]
+        geometry = Geometry("move_indexed", (ceil_div(math.prod(lengths), THREADS * UNROLL), 1), THREADS)
         source = kernel.source("indexed", arguments, [], constants, types)
         return kernel.executable(driver, sku, source, arguments, [geometry])
 
@@ -64,19 +68,16 @@ def _compact(driver: Driver, problem: Compaction, preferences: Preferences) -> P
     sku = "compact.positions" if stride is None else f"compact.{dtype.itemsize}"
 
     def prepare() -> Executable:
-        arguments = Arguments(wide=(length + chunk) * max(abs(stride or 1), 1) >= kernel.NARROW_INDEX_LIMIT)
-        source = [] if stride is None else ["const Word* source"]
-        for declaration in ("const u8* mask", "const i64* counts", *source, "Word* out"):
-            arguments.pointer(declaration)
-        for name, value in (("length", length), ("chunk", chunk), ("stride", stride or 0)):
-            arguments.index(name, value)
-        threads = COMPACTION_TILE // 16
+        arguments = Arguments.reaching((length + chunk) * max(abs(stride or 1), 1))
+        vector = [] if stride is None else ["const Word* source"]
+        arguments.pointers("const u8* mask", "const i64* counts", *vector, "Word* out")
+        arguments.indices(length=length, chunk=chunk, stride=stride or 0)
+        threads = COMPACTION_TILE // VECTOR_BYTES
         word = "i64" if stride is None else f"Words<{dtype.itemsize}>"
         constants = {"POSITIONS": stride is None, "THREADS": threads}
-        text = kernel.source("compact", arguments, [], constants, [f"typedef {word} Word;"])
-        return kernel.executable(
-            driver, sku, text, arguments, [Geometry("compact", (ceil_div(length, chunk), 1), threads)]
-        )
+        source = kernel.source("compact", arguments, [], constants, [f"typedef {word} Word;"])
+        geometry = Geometry("compact", (ceil_div(length, chunk), 1), threads)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
 
     return Plan(sku, problem.precision(), prepare)
 

@@ -12,8 +12,8 @@ from ..._planning.interleave import Interleaving
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import Arguments, ceil_div, floor_power_of_two
-from .packing import SMALL_PER_MULTIPROCESSOR, VECTOR_BYTES
+from .kernel import VECTOR_BYTES, Arguments, ceil_div, floor_power_of_two
+from .packing import SMALL_PER_MULTIPROCESSOR
 
 THREADS = 256
 BYTES_IN_FLIGHT, MAX_UNROLL = 32, 4
@@ -72,9 +72,8 @@ def _interleave(driver: Driver, problem: Interleaving, preferences: Preferences)
     def prepare() -> Executable:
         lengths, separate, woven = zip(*outer, (length // width, width, width * count), strict=True)
         reach = kernel.reach(problem.shape, problem.source_strides)
-        arguments = Arguments(wide=max(size, reach) >= kernel.NARROW_INDEX_LIMIT)
-        arguments.pointer("const T* source")
-        arguments.pointer("T* result")
+        arguments = Arguments.reaching(size, reach)
+        arguments.pointers("const T* source", "T* result")
         arguments.index("packs", math.prod(lengths))
         arguments.index("members", members)
         arguments.index("source_strides", separate if weaves else woven)

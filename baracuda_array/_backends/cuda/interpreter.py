@@ -126,9 +126,8 @@ def _arguments(program: Program, words: Sequence[int], lanes: int, across: bool)
     arguments, padding = Arguments(wide=False), RANK - len(program.extents)
     arguments.table("operands", [alignment is None for alignment in program.alignments], MOST_OPERANDS)
     rows, length = math.prod(program.extents[: program.kept]), math.prod(program.extents[program.kept :])
-    sizes = {"rows": rows, "length": length, "kept": padding + program.kept, "lanes": lanes, "across": across}
-    for name, value in (sizes | {"words": len(words)}).items():
-        arguments.index(name, value)
+    arguments.indices(rows=rows, length=length, kept=padding + program.kept)
+    arguments.indices(lanes=lanes, across=across, words=len(words))
     arguments.extents((1,) * padding + program.extents)
     arguments.index("code", [*words, *[0] * (MOST_WORDS - len(words))])
     return arguments

@@ -19,14 +19,11 @@ from ..._planning.plan import Executable
 from . import disk_cache
 from .driver import Driver, Geometry
 
-C_TYPES: dict[DType, str] = {
-    dtype: "bool"
-    if dtype is dtypes.bool_
-    else f"{'bf' if dtype is dtypes.bfloat16 else dtype.kind}{8 * dtype.itemsize}"
-    for dtype in dtypes.ALL
-}
-
+C_TYPES: dict[DType, str] = {dtype: f"{dtype.kind}{8 * dtype.itemsize}" for dtype in dtypes.ALL}
+C_TYPES |= {dtypes.bool_: "bool", dtypes.bfloat16: "bf16"}
 WARP = 32
+#: The widest access of a thread, and the least that memory moves.
+VECTOR_BYTES, SECTOR_BYTES = 16, 32
 #: Indices and offsets below this use 32-bit arithmetic. The gap to 2**31 is for threads past the end of an axis.
 NARROW_INDEX_LIMIT = 2**31 - 2**26
 
@@ -43,9 +40,15 @@ class Arguments:
         self._values: list[int] = []
         self._alignment = 8
 
-    def pointer(self, declaration: str) -> None:
-        """Add an address that each launch supplies."""
-        self._add_changing(declaration, "Q", 8)
+    @classmethod
+    def reaching(cls, *bounds: int) -> Arguments:
+        """No fields yet, and the narrowest index type that holds all `bounds`."""
+        return cls(wide=max(bounds) >= NARROW_INDEX_LIMIT)
+
+    def pointers(self, *declarations: str) -> None:
+        """Add addresses that each launch supplies."""
+        for declaration in declarations:
+            self._add_changing(declaration, "Q", 8)
 
     def scalar(self, name: str, dtype: DType) -> None:
         """Add an encoded element that each launch supplies."""
@@ -67,6 +70,11 @@ class Arguments:
         self._fields.append(f"index_t {name}" + ("" if isinstance(value, int) else f"[{len(values)}]"))
         self._constants += self._index_code * len(values)
         self._values += values
+
+    def indices(self, **values: int | Sequence[int]) -> None:
+        """Add several such constants."""
+        for name, value in values.items():
+            self.index(name, value)
 
     def extents(self, lengths: Sequence[int]) -> None:
         """Add `extents`, an Extent of kernels/access.cuh for each length."""
@@ -185,7 +193,7 @@ def typedefs(**types: DType | None) -> list[str]:
 
 
 def reach(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """A bound on the offsets within a view, to compare with NARROW_INDEX_LIMIT."""
+    """A bound on the offsets within a view, for `Arguments.reaching`."""
     return sum(abs(stride) * n for n, stride in zip(shape, strides, strict=True))
 
 

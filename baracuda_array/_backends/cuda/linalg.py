@@ -12,7 +12,7 @@ from ..._planning.linalg import Factorization
 from ..._planning.plan import Algorithm, Declined, Executable, Plan, Runner
 from . import grid, kernel, vendor
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, WARP
+from .kernel import WARP
 
 #: The libraries count a matrix's elements in 32 bits.
 MOST_ELEMENTS = 2**31 - 1
@@ -28,17 +28,15 @@ JACOBI_PAIRS = 32
 def _table_writer(driver: Driver, count: int, step: int) -> Runner:
     """Given the addresses of a table and of a stack, writes those of the stack's matrices, `step` bytes apart."""
     arguments = kernel.Arguments(wide=True)
-    arguments.pointer("u64* table")
-    arguments.pointer("u64 first")
-    arguments.index("step", step)
-    arguments.index("count", count)
+    arguments.pointers("u64* table", "u64 first")
+    arguments.indices(step=step, count=count)
     source = kernel.source("address_table", arguments, [], {"THREADS": THREADS})
     geometry = Geometry("address_table", (kernel.ceil_div(count, THREADS), 1), THREADS)
     return kernel.executable(driver, "address_table", source, arguments, [geometry]).run
 
 
 def _types(dtype: DType) -> list[str]:
-    return [f"typedef {C_TYPES[dtype]} T;", f"typedef {C_TYPES[dtypes.real_part(dtype)]} Real;"]
+    return kernel.typedefs(T=dtype, Real=dtypes.real_part(dtype))
 
 
 def _with_a_block_each(
@@ -70,11 +68,9 @@ def _householder(driver: Driver, problem: Factorization, preferences: Preference
 
     def prepare() -> Executable:
         arguments = kernel.Arguments(wide=False)
-        for declaration in ("T* matrices", "T* scales", "i32* status"):
-            arguments.pointer(declaration)
+        arguments.pointers("T* matrices", "T* scales", "i32* status")
         reflectors = width if routine == "reflect" else min(rows, columns)
-        for name, value in (("rows", rows), ("columns", columns), ("reflectors", reflectors)):
-            arguments.index(name, value)
+        arguments.indices(rows=rows, columns=columns, reflectors=reflectors)
         source = kernel.source("householder", arguments, [dtype], {"MAX_THREADS": THREADS}, _types(dtype))
         threads = min(THREADS, WARP * kernel.ceil_div(columns, COLUMNS_PER_WARP))
         return _with_a_block_each(driver, problem, sku, source, arguments, Geometry(routine, (batch, 1), threads))
@@ -90,11 +86,9 @@ def _gauss_jordan(driver: Driver, problem: Factorization, preferences: Preferenc
     sku = f"linalg.gauss_jordan.{order}"
 
     def prepare() -> Executable:
-        arguments = kernel.Arguments(wide=batch >= kernel.NARROW_INDEX_LIMIT)
-        for declaration in ("const T* matrices", "T* inverses", "i32* pivots", "i32* status"):
-            arguments.pointer(declaration)
-        arguments.index("order", n)
-        arguments.index("batch", batch)
+        arguments = kernel.Arguments.reaching(batch)
+        arguments.pointers("const T* matrices", "T* inverses", "i32* pivots", "i32* status")
+        arguments.indices(order=n, batch=batch)
         source = kernel.source("inverse", arguments, [dtype], {"THREADS": THREADS, "ORDER": order}, _types(dtype))
         geometry = Geometry("inverse", (kernel.ceil_div(batch * order, THREADS), 1), THREADS)
         return kernel.executable(driver, sku, source, arguments, [geometry])
@@ -111,10 +105,8 @@ def _jacobi(driver: Driver, problem: Factorization, preferences: Preferences) ->
 
     def prepare() -> Executable:
         arguments = kernel.Arguments(wide=False)
-        for declaration in ("T* matrices", "T* values", "i32* status"):
-            arguments.pointer(declaration)
-        arguments.index("order", n)
-        arguments.index("wants_vectors", width)
+        arguments.pointers("T* matrices", "T* values", "i32* status")
+        arguments.indices(order=n, wants_vectors=width)
         constants = {"MAX_THREADS": JACOBI_PAIRS**2, "MOST_PAIRS": JACOBI_PAIRS}
         source = kernel.source("jacobi", arguments, [dtype], constants, _types(dtype))
         threads, shared = WARP * kernel.ceil_div(pairs**2, WARP), 4 * pairs * (2 * pairs + 1) * dtype.itemsize

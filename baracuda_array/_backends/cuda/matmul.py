@@ -16,12 +16,12 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan, is_tf32
 from . import cublas, grid, kernel, vendor
 from .cublas import Candidate, CublasLt, Gemm, Matrix
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, Arguments, ceil_div
+from .kernel import Arguments, ceil_div
 
 #: What NVIDIA recommends for Hopper.
 DEFAULT_WORKSPACE = 32 << 20
-#: Some of the library's kernels put the batch on a grid axis that ends here.
-LONGEST_BATCH = 65535
+#: Some of the library's kernels put the batch on one of the grid's short axes.
+LONGEST_BATCH = grid.MOST_LAYERS
 #: Batch axes that one stride cannot describe take a call each; past this many, our kernel's one launch is quicker.
 MOST_CALLS = 1024
 TUNED_CANDIDATES = 8
@@ -134,18 +134,14 @@ def _tiled(driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
 
     def prepare() -> Executable:
         dtype, batch, m, n, k, a_strides, b_strides, *_ = problem
-        operands = (((*batch, m, k), a_strides), ((*batch, k, n), b_strides))
-        reaches = [sum(abs(stride) * length for length, stride in zip(*operand, strict=True)) for operand in operands]
-        arguments = Arguments(wide=max(math.prod(batch) * m * n, k, *reaches) >= kernel.NARROW_INDEX_LIMIT)
-        for declaration in ("const T* a", "const T* b", "T* c"):
-            arguments.pointer(declaration)
+        reaches = kernel.reach((*batch, m, k), a_strides), kernel.reach((*batch, k, n), b_strides)
+        arguments = Arguments.reaching(math.prod(batch) * m * n, k, *reaches)
+        arguments.pointers("const T* a", "const T* b", "T* c")
         blocks = math.prod(batch) * ceil_div(m, tile) * ceil_div(n, tile)
-        for name, length in (("m", m), ("n", n), ("k", k), ("blocks", blocks)):
-            arguments.index(name, length)
-        for name, values in (("batch", batch or (1,)), ("a_strides", a_strides), ("b_strides", b_strides)):
-            arguments.index(name, values)
+        arguments.indices(m=m, n=n, k=k, blocks=blocks)
+        arguments.indices(batch=batch or (1,), a_strides=a_strides, b_strides=b_strides)
         constants = {"BATCH_RANK": len(batch), "TILE": tile, "THREADS": THREADS}
-        source = kernel.source("matmul", arguments, [dtype], constants, [f"typedef {C_TYPES[dtype]} T;"])
+        source = kernel.source("matmul", arguments, [dtype], constants, kernel.typedefs(T=dtype))
         geometry = Geometry("matmul", grid.folded(blocks), THREADS)
         return kernel.executable(driver, sku, source, arguments, [geometry])
 

@@ -9,7 +9,7 @@ from ..._core import dtypes
 from ..._core.context import Preferences
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from ..._planning.rows import Norm
-from . import kernel, norm_columns, norm_operands, row_tiling, rows
+from . import grid, kernel, norm_columns, norm_operands, row_tiling, rows
 from .driver import Driver, Geometry
 from .kernel import WARP, ceil_div, ceil_power_of_two
 from .row_tiling import MAX_WARPS, Scope, Tiling
@@ -24,8 +24,6 @@ STAGES = 3
 FEWEST_ROWS = 4
 #: Clusters cannot straddle the GPU's partitions, so larger ones than pairs find only this share of its multiprocessors.
 CLUSTERED_SHARE = 0.85
-#: What the driver adds to each block's shared memory.
-RESERVED_BYTES = 1024
 #: The columns for each block of the last kernel: one sector of float32. Each thread has SUM_LOADS in flight.
 SUM_COLUMNS = 8
 SUM_LOADS = 8
@@ -57,7 +55,7 @@ def _walk(driver: Driver, problem: Norm, scope: Scope, preferences: Preferences)
         if tiling.row_threads > most or stages < 2:
             continue
         shared = merging + max(stages * stage_bytes + weights, tiling.block_rows * sum_bytes * (tiling.block_rows > 1))
-        together = min(resident // tiling.threads, (driver.shared_memory + RESERVED_BYTES) // (shared + RESERVED_BYTES))
+        together = min(resident // tiling.threads, grid.blocks_that_fit(shared, driver.shared_memory))
         units = int(driver.multiprocessors * (CLUSTERED_SHARE if blocks > 2 else 1)) * together // blocks
         units = min(units, ceil_div(data.count, FEWEST_ROWS * tiling.block_rows))
         if preferences.max_workspace_bytes is not None:

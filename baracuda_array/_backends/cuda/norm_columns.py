@@ -10,7 +10,7 @@ from ..._planning.plan import Declined, Executable, Plan
 from ..._planning.rows import Norm
 from . import kernel, norm_operands, rows
 from .driver import Driver, Geometry
-from .kernel import WARP, ceil_div
+from .kernel import VECTOR_BYTES, WARP, ceil_div
 
 THREADS, UNROLL = 256, 4
 #: A block takes at most this many neighbouring packs of channels.
@@ -30,7 +30,7 @@ def build(driver: Driver, problem: Norm, preferences: Preferences) -> Plan:
         samples, positions = 1, samples * positions
     if not data.channels_last or positions < FEWEST_POSITIONS:
         raise Declined(f"it needs channels last, in aligned and dense memory, at {FEWEST_POSITIONS} positions or more")
-    width = math.gcd(16 // data.dtype.itemsize, channels)
+    width = math.gcd(VECTOR_BYTES // data.dtype.itemsize, channels)
     tiles = ceil_div(channels // width, MOST_ACROSS)
     across = ceil_div(channels // width, tiles)
     teams = min(THREADS // across, positions)
@@ -43,12 +43,10 @@ def build(driver: Driver, problem: Norm, preferences: Preferences) -> Plan:
     sku = f"split_columns.{norm_operands.name(problem)}.w{width}"
 
     def prepare() -> Executable:
-        arguments = kernel.Arguments(wide=math.prod(data.shape) >= kernel.NARROW_INDEX_LIMIT)
-        for declaration in ("const T* x", "const T* g")[: 1 + problem.backward]:
-            arguments.pointer(declaration)
+        arguments = kernel.Arguments.reaching(math.prod(data.shape))
+        arguments.pointers("const T* x", *["const T* g"] * problem.backward)
         types = {"T": data.dtype, "Real": wide} | norm_operands.declare(arguments, problem, workspace=True)
-        for name, size in sizes.items():
-            arguments.index(name, size)
+        arguments.indices(**sizes)
         constants = {"WIDTH": width, "THREADS": THREADS, "UNROLL": UNROLL, "BACKWARD": problem.backward}
         constants |= {"WEIGHT": problem.weight, "BIAS": problem.bias, "EXTRAS": problem.extras}
         constants |= {"RUNNING": problem.running is not None}

@@ -27,15 +27,12 @@ def declare(arguments: Arguments, problem: Norm, *, workspace: bool) -> dict[str
         pointers["Parameter* bias_gradient"] = problem.extras and problem.bias
     else:
         pointers |= {"const Parameter* bias": problem.bias, f"{C_TYPES[wide]}* statistics": problem.extras}
-    for declaration in filter(pointers.get, pointers):
-        arguments.pointer(declaration)
+    arguments.pointers(*filter(pointers.get, pointers))
     if problem.running is not None:
         types["Running"] = problem.running
-        arguments.pointer("Running* running_mean")
-        arguments.pointer("Running* running_variance")
+        arguments.pointers("Running* running_mean", "Running* running_variance")
         arguments.scalar("momentum", wide)
     if not problem.backward:
         arguments.scalar("eps", wide)
-    for declaration in ("T* result", "void* workspace")[: 1 + workspace]:
-        arguments.pointer(declaration)
+    arguments.pointers("T* result", *["void* workspace"] * workspace)
     return types

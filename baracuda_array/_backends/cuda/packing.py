@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..._planning.program import Do, Instruction, Program
 from .driver import Driver
+from .kernel import VECTOR_BYTES
 
-VECTOR_BYTES = 16
 #: Up to this many elements for each multiprocessor, time goes on launching, not on memory. Such problems use one
 #: plain variant of each kernel, which is the quickest to compile and serves every size and alignment.
 SMALL_PER_MULTIPROCESSOR = 256

@@ -12,8 +12,7 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from ..._planning.pool import Pooling, Window
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import Arguments, ceil_div, ceil_power_of_two
-from .packing import VECTOR_BYTES
+from .kernel import VECTOR_BYTES, Arguments, ceil_div, ceil_power_of_two
 
 THREADS = 128
 #: The blocks of tiles for which a multiprocessor must have registers, and those of a thread that hold its data.
@@ -75,13 +74,13 @@ def _plan(driver: Driver, problem: Pooling, name: str, variant: str, tile: _Tile
         )
         adaptive = not all(window.stride for window in windows)
         products = [adaptive * w.inputs * (w.outputs + 1) + w.outputs for w in windows]
-        arguments = Arguments(wide=max(max(problem.sizes()) + overshoot, *products) >= kernel.NARROW_INDEX_LIMIT)
-        arguments.pointer("const T* source")
+        arguments = Arguments.reaching(max(problem.sizes()) + overshoot, *products)
+        arguments.pointers("const T* source")
         if problem.averages:
             arguments.scalar("divisor", real)
         elif problem.positions is not None:
-            arguments.pointer("Mark* positions")
-        arguments.pointer("T* result")
+            arguments.pointers("Mark* positions")
+        arguments.pointers("T* result")
         arguments.index("threads", threads := planes * math.prod(counts))
         arguments.index("inner", inner)
         fields: dict[str, Sequence[int]] = dict(zip(Window._fields, zip(*windows, strict=True), strict=True))

@@ -12,10 +12,9 @@ from . import grid, kernel
 from .codegen import Writer, function, struct
 from .driver import Driver, Geometry
 from .interpreter import stand_in
-from .kernel import WARP, ceil_div, ceil_power_of_two, floor_power_of_two
+from .kernel import SECTOR_BYTES, WARP, ceil_div, ceil_power_of_two, floor_power_of_two
 from .packing import BODY_BUDGET, Packing, choose_packing, is_small, work
 
-SECTOR_BYTES = 32
 THREADS = 256
 MAX_THREADS = 1024
 THREADS_PER_MULTIPROCESSOR = 2048
@@ -31,7 +30,6 @@ BLOCKS_PER_MULTIPROCESSOR = 4
 HEAVY_WORK = 32
 #: They are also split until one accumulator takes about this many elements, which bounds its rounding error.
 LONGEST_CHAIN = 512
-MAX_SPLITS = 65535
 #: While the device has enough threads without, a lane sweeps its row this many times before lanes are added.
 SWEEPS_PER_LANE = 2
 #: The most bytes of accumulators in one thread, and so a limit on shared memory.
@@ -135,7 +133,7 @@ def _choose(driver: Driver, program: Program, structure: _Structure, workspace_l
         turns = ceil_div(sweeps, lanes)
         blocks = driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR * (4 if work(program) > HEAVY_WORK else 1)
         splits = blocks // ceil_div(units, shape.teams)
-        splits = min(max(splits, turns * unroll * packing.width // shape.rows // LONGEST_CHAIN), MAX_SPLITS)
+        splits = min(max(splits, turns * unroll * packing.width // shape.rows // LONGEST_CHAIN), grid.MOST_LAYERS)
         if workspace_limit is not None:
             splits = min(splits, workspace_limit // (units * shape.rows * structure.state_bytes))
         shape = shape._replace(splits=ceil_div(turns, max(SWEEPS_PER_LANE, ceil_div(turns, max(splits, 1)))))
@@ -220,16 +218,9 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     def prepare() -> Executable:
         writer = Writer(program, shape.packing, workspace=split)
         merge_lanes = min(THREADS, ceil_power_of_two(ceil_div(shape.splits, 4)))
-        sizes = {
-            "units": shape.units,
-            "packs": shape.packs,
-            "splits": shape.splits,
-            "lanes": shape.lanes,
-            "teams": shape.teams,
-        }
-        powers = {"lane_bits": shape.lanes, "merge_bits": merge_lanes}
-        for name, value in (sizes | {name: power.bit_length() - 1 for name, power in powers.items()}).items():
-            writer.arguments.index(name, value)
+        writer.arguments.indices(units=shape.units, packs=shape.packs, splits=shape.splits)
+        writer.arguments.indices(lanes=shape.lanes, teams=shape.teams)
+        writer.arguments.indices(lane_bits=shape.lanes.bit_length() - 1, merge_bits=merge_lanes.bit_length() - 1)
         writer.arguments.extents(shape.packing.lengths(program))
         constants = {
             "KEPT": program.kept,

@@ -14,8 +14,7 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from . import grid, kernel
 from .driver import Driver, Geometry
 from .indexed import FAULT
-from .kernel import Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
-from .packing import VECTOR_BYTES
+from .kernel import VECTOR_BYTES, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
 
 THREADS = 128
 #: Where channels lie apart: those of one thread, the threads that share a bin, and the channels of a block.
@@ -68,11 +67,10 @@ def _executable(
         if declaration == "scale":
             arguments.scalar(declaration, real)
         else:
-            arguments.pointer(declaration)
+            arguments.pointers(declaration)
     names = ("images", "channels", "height", "width", "bin_rows", "bin_columns")
     sizes = sizes | dict(zip(names, (*problem.shape, *problem.bins), strict=True)) | {"size": math.prod(problem.shape)}
-    for name, value in sizes.items():
-        arguments.index(name, value)
+    arguments.indices(**sizes)
     for name in ("count", "ratio", "aligned", "strides", "box_strides", "pooled_strides"):
         arguments.index(name, getattr(problem, name))
     arguments.extents(extents)

@@ -15,8 +15,7 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from ..._planning.resample import ANTIALIASED_CUBIC_PARAMETER, CUBIC_PARAMETER, Resampling
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import Arguments, ceil_div, ceil_power_of_two
-from .packing import VECTOR_BYTES
+from .kernel import VECTOR_BYTES, Arguments, ceil_div, ceil_power_of_two
 
 THREADS, UNROLL = 256, 2
 #: The blocks for which a multiprocessor must have registers.
@@ -122,7 +121,7 @@ def _tile(driver: Driver, problem: Resampling, lines: _Lines, width: int, taps: 
 def _weights(driver: Driver, problem: Resampling, tables: _Tables) -> Executable:
     """Every mode and rank shares this kernel, so its arguments always have three axes."""
     arguments, real = Arguments(wide=True), dtypes.widened(problem.dtype)
-    arguments.pointer("Real* tables")
+    arguments.pointers("Real* tables")
     arguments.index("transposed", int(problem.transposed))
     fields: dict[str, list[Any]] = {name: getattr(tables, name) for name in ("taps", "weights", "firsts")}
     for name in ("inputs", "outputs", "filter", "antialias", "single", "scale", "lead", "lag", "support"):
@@ -159,15 +158,10 @@ def _resample(driver: Driver, problem: Resampling, preferences: Preferences) -> 
 
     def prepare() -> Executable:
         arguments = Arguments(wide=wide)
-        for declaration in ("const T* source", "T* result", "const Real* tables"):
-            arguments.pointer(declaration)
-        sizes: dict[str, int | Sequence[int]] = {
-            "lines": count, "strides": lines.strides, "step": lines.step, "columns": lines.columns,
-            "source_columns": lines.source_columns, "pixels": problem.lengths[-1], "taps_along": tables.taps[-1],
-            "tile_lines": tile.lines, "tile_pixels": tile.pixels, "weights": tables.weights, "firsts": tables.firsts,
-        }  # fmt: skip
-        for name, value in sizes.items():
-            arguments.index(name, value)
+        arguments.pointers("const T* source", "T* result", "const Real* tables")
+        arguments.indices(lines=count, strides=lines.strides, step=lines.step, columns=lines.columns)
+        arguments.indices(source_columns=lines.source_columns, pixels=problem.lengths[-1], taps_along=tables.taps[-1])
+        arguments.indices(tile_lines=tile.lines, tile_pixels=tile.pixels, weights=tables.weights, firsts=tables.firsts)
         divisors = (taps, tile.packs, tile.across, tile.pixels * lines.inner, lines.inner)
         arguments.extents([*lines.shape, 1, 1, *listed, *divisors])
         tall = tile.lines % MORE_ROWS == 0 and tile.lines * tile.pixels * lines.inner >= MORE_ROWS * THREADS

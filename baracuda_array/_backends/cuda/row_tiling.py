@@ -11,12 +11,11 @@ from ..._planning.plan import Declined
 from ..._planning.rows import Rows
 from . import grid
 from .driver import Driver
-from .kernel import WARP, ceil_div, ceil_power_of_two
+from .kernel import VECTOR_BYTES, WARP, ceil_div, ceil_power_of_two
 
 #: Who holds a row: a block, a cluster, or nobody.
 Scope: TypeAlias = Literal["held", "cluster", "split"]
 
-PACK_BYTES = 16
 MAX_WARPS = 16
 MAX_CLUSTER = 8
 #: Short rows share a block of about this many threads, and a long one has up to ROW_THREADS in each of its blocks.
@@ -62,12 +61,12 @@ class Tiling(NamedTuple):
 
     def held_bytes(self, rows: Rows, inputs: int) -> int:
         """The shared memory that a block's inputs take."""
-        return self.threads * (self.depth + is_ragged(rows)) * inputs * PACK_BYTES
+        return self.threads * (self.depth + is_ragged(rows)) * inputs * VECTOR_BYTES
 
 
 def width(rows: Rows) -> int:
     """The elements of a pack."""
-    return PACK_BYTES // rows.dtype.itemsize
+    return VECTOR_BYTES // rows.dtype.itemsize
 
 
 def is_ragged(rows: Rows) -> bool:
@@ -128,11 +127,11 @@ def choose(driver: Driver, rows: Rows, inputs: int, scope: Scope, preferences: P
     blocks = 1
     if scope == "cluster":
         blocks = min(driver.largest_cluster, max(2, ceil_power_of_two(ceil_div(row_bytes, CLUSTER_BYTES))))
-    plenty = rows.nbytes // (PACK_BYTES * BUSY_THREADS * driver.multiprocessors)
+    plenty = rows.nbytes // (VECTOR_BYTES * BUSY_THREADS * driver.multiprocessors)
     least = max(1, min(PACKS // inputs, plenty))
     usual = ROW_THREADS if row_bytes <= blocks * ROOMY_BYTES or scope == "split" else WARP * MAX_WARPS
     for most in (usual, WARP * MAX_WARPS):
-        for depth in range(least, room // (most * inputs * PACK_BYTES) + 1):
+        for depth in range(least, room // (most * inputs * VECTOR_BYTES) + 1):
             tiling = spread(rows, scope, depth, blocks, THREADS)
             if tiling.row_threads <= most and tiling.held_bytes(rows, inputs) <= room:
                 grid.check(ceil_div(rows.count, tiling.block_rows) * tiling.row_blocks)

@@ -45,9 +45,8 @@ def arguments_for(rows: Rows, inputs: int) -> Arguments:
     assert rows.strides is not None
     reach = kernel.reach(rows.shape, rows.strides)
     # Idle threads work out the places of planes past the last, up to twice as far.
-    arguments = Arguments(wide=max(reach, 2 * math.prod(rows.shape)) >= kernel.NARROW_INDEX_LIMIT)
-    for declaration in ("const T* x", "const T* g")[:inputs]:
-        arguments.pointer(declaration)
+    arguments = Arguments.reaching(reach, 2 * math.prod(rows.shape))
+    arguments.pointers(*("const T* x", "const T* g")[:inputs])
     return arguments
 
 
@@ -63,8 +62,7 @@ def source(
     sizes = {"rows": rows.count, "channels": channels, "length": length, "segments": rows.segments}
     sizes |= {"row_step": row_step, "segment_step": segment_step, "lane_bits": tiling.lanes.bit_length() - 1}
     sizes |= {"warp_span": ceil_power_of_two(tiling.row_threads // WARP), "pack_step": tiling.lanes * width(rows)}
-    for name, size in (sizes | dict(zip(tiling._fields[1:], tiling[1:], strict=True)) | more_sizes).items():
-        arguments.index(name, size)
+    arguments.indices(**(sizes | dict(zip(tiling._fields[1:], tiling[1:], strict=True)) | more_sizes))
     arguments.index("strides", rows.strides)
     arguments.extents([tiling.row_blocks, tiling.row_threads, tiling.pieces, channels])
     usual = {"WIDTH": width(rows), "RAGGED": is_ragged(rows), "X_ALIGNED": _x_aligned(rows), "INPUTS": inputs}

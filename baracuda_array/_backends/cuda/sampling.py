@@ -14,8 +14,7 @@ from ..._planning.resample import CUBIC_PARAMETER
 from ..._planning.sampling import Sampling
 from . import grid, kernel
 from .driver import Driver, Geometry
-from .kernel import Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
-from .packing import VECTOR_BYTES
+from .kernel import VECTOR_BYTES, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
 
 THREADS = 256
 #: The blocks for which a multiprocessor must have registers; half as many if taps or their types are large.
@@ -101,25 +100,22 @@ def _source(
     grid_shape = (batch, problem.rows, problem.columns, len(space))
     reaches = kernel.reach(problem.shape, problem.strides), kernel.reach(grid_shape, problem.grid_strides)
     farthest = max(*reaches, *space, batch * points * max(channels, len(space)), (workspace or 0) // 4)
-    arguments = Arguments(wide=farthest >= kernel.NARROW_INDEX_LIMIT)
-    for declaration in ("const Coordinate* grid", *_OPERANDS[problem.family]):
-        arguments.pointer(declaration)
+    arguments = Arguments.reaching(farthest)
+    arguments.pointers("const Coordinate* grid", *_OPERANDS[problem.family])
     if workspace is not None:
-        arguments.pointer("u8* workspace")
+        arguments.pointers("u8* workspace")
     common: dict[str, int | Sequence[int]] = {
         "channels": channels, "points": points, "lengths": space, "strides": problem.strides,
         "grid_strides": problem.grid_strides, "padding": problem.rule.padding, "aligned": problem.rule.align_corners,
         "sample_strides": (channels * points, *((1, channels) if problem.channels_last else (points, 1))),
         "tilings": [size for tiling in tilings for size in tiling.sizes],
     }  # fmt: skip
-    for name, value in (common | sizes).items():
-        arguments.index(name, value)
+    arguments.indices(**(common | sizes))
     arguments.extents([count for tiling in tilings for count in tiling.counts])
     constants |= {"RANK": len(space), "FILTER": problem.rule.filter, "THREADS": THREADS}
     large = _taps(problem) * packs.width > 32 or _taps(problem) > 8 or problem.real.itemsize == 8
     constants |= {"WIDTH": packs.width, "UNROLL": packs.unroll, "RESIDENT": max(RESIDENT >> large, 1)}
-    types = {"T": problem.dtype, "Coordinate": problem.grid_dtype, "Real": problem.real}
-    lines = kernel.typedefs(**types)
+    lines = kernel.typedefs(T=problem.dtype, Coordinate=problem.grid_dtype, Real=problem.real)
     lines.append(f"#define CUBIC_PARAMETER {CUBIC_PARAMETER}")
     return kernel.source(problem.family, arguments, [problem.dtype], constants, lines), arguments
 

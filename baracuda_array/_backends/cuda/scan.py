@@ -14,7 +14,7 @@ from ..._planning.plan import Algorithm, Executable, Plan
 from ..._planning.scan import OPS, Scan
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+from .kernel import C_TYPES, VECTOR_BYTES, WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
 
 THREADS = 256
 #: Wider packs of small elements would take too many registers.
@@ -60,7 +60,7 @@ class _Tiling(NamedTuple):
 def _width(problem: Scan) -> int:
     """The elements in a pack: several if every pack of the operand and of the result is contiguous and aligned."""
     (outer, length, inner), (across, along, within) = problem.shape, problem.strides
-    width = min(WIDEST_PACK, 16 // max(problem.source.itemsize, problem.dtype.itemsize))
+    width = min(WIDEST_PACK, VECTOR_BYTES // max(problem.source.itemsize, problem.dtype.itemsize))
     if inner > 1:
         step, offsets = within, (across, along, inner)
     else:
@@ -110,19 +110,15 @@ def _scan(driver: Driver, problem: Scan, preferences: Preferences) -> Plan:
 
     def prepare() -> Executable:
         reach = kernel.reach(problem.shape, problem.strides)
-        arguments = Arguments(wide=max(reach, math.prod(problem.result_shape)) >= kernel.NARROW_INDEX_LIMIT)
-        for declaration in ["const Source* x", "Result* y"] + [f"{C_TYPES[wide]}* totals"] * bool(carries):
-            arguments.pointer(declaration)
+        arguments = Arguments.reaching(reach, math.prod(problem.result_shape))
+        arguments.pointers("const Source* x", "Result* y", *[f"{C_TYPES[wide]}* totals"] * bool(carries))
         carry_depth = _depth(carries, tiling.unroll * tiling.width)
-        sizes = {"length": length, "initial": int(problem.initial), "packs": ceil_div(inner, tiling.width)}
-        sizes |= {"lines": tiling.lines, "lanes": tiling.lanes, "depth": tiling.depth, "chunk": chunk}
-        sizes |= {"carries": carries, "pitch": pitch, "carry_depth": carry_depth}
-        for name, size in sizes.items():
-            arguments.index(name, size)
-        arguments.index("strides", problem.strides)
+        arguments.indices(length=length, initial=problem.initial, packs=ceil_div(inner, tiling.width))
+        arguments.indices(lines=tiling.lines, lanes=tiling.lanes, depth=tiling.depth, chunk=chunk)
+        arguments.indices(carries=carries, pitch=pitch, carry_depth=carry_depth, strides=problem.strides)
         constants = {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS}
         constants |= {"OP": OPS.index(problem.op), "COLUMNS": tiling.columns, "SPLIT": carries > 0}
-        types = [f"typedef {C_TYPES[problem.source]} Source;", f"typedef {C_TYPES[problem.dtype]} Result;"]
+        types = kernel.typedefs(Source=problem.source, Result=problem.dtype)
         source = kernel.source("scan", arguments, [problem.source, problem.dtype], constants, types)
         launches = [
             Geometry("chunk_totals", (tiling.blocks, carries), THREADS),

@@ -19,14 +19,12 @@ def _binary(driver: Driver, problem: Search, preferences: Preferences) -> Plan:
     def prepare() -> Executable:
         dtype, length, stride, size, right, sorter_stride = problem
         reach = length * max(1, abs(stride), abs(sorter_stride or 0))
-        arguments = Arguments(wide=max(reach, size) >= kernel.NARROW_INDEX_LIMIT)
-        arguments.pointer("const Bits* row")
-        arguments.pointer("const Bits* values")
+        arguments = Arguments.reaching(reach, size)
+        arguments.pointers("const Bits* row", "const Bits* values")
         if sorter_stride is not None:
-            arguments.pointer("const i64* sorter")
-        arguments.pointer("i64* result")
-        for name, value in (("length", length), ("stride", stride), ("count", size), ("right", right)):
-            arguments.index(name, value)
+            arguments.pointers("const i64* sorter")
+        arguments.pointers("i64* result")
+        arguments.indices(length=length, stride=stride, count=size, right=right)
         if sorter_stride is not None:
             arguments.index("sorter_stride", sorter_stride)
         constants = {"THREADS": THREADS, "SORTER": sorter_stride is not None}

@@ -19,8 +19,7 @@ def _source(
 ) -> tuple[str, kernel.Arguments]:
     kind, inputs = problem.kind, 1 + problem.backward
     arguments = rows.arguments_for(data, inputs)
-    for declaration in ["Result* result"] + ["void* workspace"] * (tiling.scope == "split"):
-        arguments.pointer(declaration)
+    arguments.pointers("Result* result", *["void* workspace"] * (tiling.scope == "split"))
     constants = {"SIGN": -1 if kind == "softmin" else 1, "ACROSS": bool(strip_sizes)}
     constants |= {"LOGARITHM": kind == "log_softmax", "TOTAL_ONLY": kind == "logsumexp"}
     skeleton, types = "softmax_columns" if strip_sizes else "softmax", {"Result": problem.dtype}

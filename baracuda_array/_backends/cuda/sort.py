@@ -45,12 +45,9 @@ def _bitonic(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
     sku = f"sort.bitonic.{threads}"
 
     def kernel_of(entry: str, blocks: int, threads: int) -> Executable:
-        arguments = Arguments(wide=rows * length >= kernel.NARROW_INDEX_LIMIT)
-        arguments.pointer("const Bits* x")
-        arguments.pointer("Result* result")
-        sizes = {"rows": rows, "length": length, "team_bits": team.bit_length() - 1, "descending": descending}
-        for name, value in sizes.items():
-            arguments.index(name, value)
+        arguments = Arguments.reaching(rows * length)
+        arguments.pointers("const Bits* x", "Result* result")
+        arguments.indices(rows=rows, length=length, team_bits=team.bit_length() - 1, descending=descending)
         constants = {"THREADS": threads, "ITEMS": NETWORK_ITEMS, "POSITIONS": positions}
         source = keyed_source(entry, dtype, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;")
         return kernel.executable(driver, sku, source, arguments, [Geometry(entry, (blocks, 1), threads)])
@@ -83,13 +80,10 @@ def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
 
     def prepare() -> Executable:
         arguments = Arguments(wide=wide)
-        for pointer in ("const Bits* from", "Bits* to", "const index_t* positions_from", "void* positions_to"):
-            arguments.pointer(pointer)
-        arguments.pointer("index_t* counts")
+        arguments.pointers("const Bits* from", "Bits* to", "const index_t* positions_from", "void* positions_to")
+        arguments.pointers("index_t* counts")
         arguments.scalar("pass", dtypes.int32)
-        sizes = {"length": length, "segments": segments, "segment_length": segment_length, "descending": descending}
-        for name, value in sizes.items():
-            arguments.index(name, value)
+        arguments.indices(length=length, segments=segments, segment_length=segment_length, descending=descending)
         constants = {"THREADS": DIGITS, "ITEMS": items, "POSITIONS": positions}
         source = keyed_source("radix_sort", dtype, arguments, constants)
         launches = [Geometry(entry, (rows * segments, 1), DIGITS) for entry in ("count_digits", "scatter")]

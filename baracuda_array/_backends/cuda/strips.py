@@ -7,8 +7,8 @@ from ..._planning.plan import Declined
 from ..._planning.rows import Rows
 from . import row_tiling
 from .driver import Driver
-from .kernel import WARP, ceil_div, ceil_power_of_two
-from .row_tiling import PACK_BYTES, Tiling
+from .kernel import VECTOR_BYTES, WARP, ceil_div, ceil_power_of_two
+from .row_tiling import Tiling
 
 #: The widths of a strip in packs, best first: from a cache line down to a sector.
 STRIP_LANES = (8, 4, 2)
@@ -28,10 +28,10 @@ def choose(driver: Driver, planes: Rows, inner: int, inputs: int, preferences: P
         raise Declined("a fused reduction holds such short rows")
     for widest in STRIP_LANES:
         lanes = min(widest, ceil_power_of_two(packs))
-        nbytes = length * lanes * inputs * PACK_BYTES
+        nbytes = length * lanes * inputs * VECTOR_BYTES
         if nbytes <= driver.largest_cluster * min(row_tiling.ROOMY_BYTES, driver.shared_memory // 2):
             blocks = min(driver.largest_cluster, ceil_power_of_two(ceil_div(nbytes, 2 * row_tiling.CLUSTER_BYTES)))
-            warps = ceil_div(nbytes, blocks * PACKS * PACK_BYTES * WARP)
+            warps = ceil_div(nbytes, blocks * PACKS * VECTOR_BYTES * WARP)
             threads = WARP * max(warps, ceil_div(lanes * row_tiling.width(planes), WARP))
             pieces = blocks * threads // lanes
             return Tiling(

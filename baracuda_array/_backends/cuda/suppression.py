@@ -23,18 +23,13 @@ def _by_panels(driver: Driver, problem: Suppression, preferences: Preferences) -
 
     def prepare() -> Executable:
         reach = count * max(abs(strides[0]), abs(group_stride), 1) + 4 * abs(strides[1])
-        arguments = Arguments(wide=reach >= kernel.NARROW_INDEX_LIMIT)
-        for declaration in ("const Coordinate* boxes", "const i64* order", "const Group* groups"):
-            arguments.pointer(declaration)
+        arguments = Arguments.reaching(reach)
+        arguments.pointers("const Coordinate* boxes", "const i64* order", "const Group* groups")
         arguments.scalar("threshold", real)
-        arguments.pointer("i64* kept")
-        arguments.pointer("void* workspace")
+        arguments.pointers("i64* kept", "void* workspace")
         arguments.scalar("start", dtypes.int64)
-        arguments.index("count", count)
-        arguments.index("box_strides", strides)
-        arguments.index("group_stride", group_stride)
-        types = {"Real": real, "Coordinate": dtype, "Group": group}
-        lines = kernel.typedefs(**types)
+        arguments.indices(count=count, box_strides=strides, group_stride=group_stride)
+        lines = kernel.typedefs(Real=real, Coordinate=dtype, Group=group)
         source = kernel.source("nms", arguments, [dtype], {"PANEL": PANEL, "GROUPED": group_dtype is not None}, lines)
         arrange, suppress = (
             kernel.executable(driver, sku, source, arguments, [Geometry(entry, (blocks, 1), PANEL)]).run
