@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core import dtypes, trees
-from .._core.layout import Layout, as_integers
+from .._core.layout import Layout, Shape, as_integers
 from .._ops.array import Array
 from .._ops.record import constant, converted, copied, filled
 from .._ops.tape import (
@@ -118,6 +118,12 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
         return call.pull(cotangent)
 
     return (value, pullback, aux) if has_aux else (value, pullback)
+
+
+def transposed(linear: Callable[[Array], Array], shape: Shape, cotangent: Array) -> Array:
+    """The gradient of a linear function of an array of `shape`, made of differentiable ops."""
+    gradient: Array = vjp(linear, constant(0, shape, cotangent.dtype, cotangent))[1](cotangent)[0]
+    return gradient
 
 
 def _differentiated(

@@ -1,13 +1,10 @@
-"""The layouts of images of (batch, channels, *space), and what else their kernels' callers share with `nn`."""
+"""The layouts that kernels take, above all those of images of (batch, channels, *space). `nn` uses them too."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from .._autodiff.transforms import vjp
 from .._core.layout import Layout, Shape, dense_strides, layout_of
 from .._ops.array import Array, alignment
-from .._ops.record import constant, laid_out
+from .._ops.record import laid_out
 
 
 def is_channels_last(layout: Layout, axis: int = 1) -> bool:
@@ -20,12 +17,6 @@ def image_layout(like: Layout, shape: Shape, channels_last: bool, axis: int = 1)
     """A dense layout with the dtype and device of `like`."""
     order = (*range(axis), *range(axis + 1, len(shape)), axis) if channels_last else None
     return layout_of(like.backend, like.dtype, shape, dense_strides(shape, order))
-
-
-def transposed(linear: Callable[[Array], Array], shape: Shape, cotangent: Array) -> Array:
-    """The gradient of a linear function of an array of `shape`, made of differentiable ops."""
-    gradient: Array = vjp(linear, constant(0, shape, cotangent.dtype, cotangent))[1](cotangent)[0]
-    return gradient
 
 
 def conformed(x: Array, layout: Layout) -> Array:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._autodiff.transforms import transposed
 from .._core import dtypes
 from .._core.layout import Layout
 from .._ops.array import Array
@@ -16,7 +17,7 @@ from .._ops.record import home_of, laid_out, uninitialized
 from .._ops.tape import tracked, with_derivative
 from .._planning.pool import Pooling, Window
 from . import _pool_composites as composites
-from ._images import conformed, image_layout, is_channels_last, transposed
+from ._images import conformed, image_layout, is_channels_last
 
 POOL_ALGORITHMS = ("pool_tiles", "pool_loops")
 

@@ -28,5 +28,6 @@ from ._scaling import *
 from ._shuffling import *
 from ._softmax import *
 from ._sparsemax import *
+from ._unpooling import *
 
 __all__ = [name for name in dir() if not name.startswith("_")]

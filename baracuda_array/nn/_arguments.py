@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Collection
-from typing import Any, TypeVar
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from .._core import dtypes
-from .._core.layout import as_integers
-from .._extras.operands import flag
+from .._core.layout import Shape, as_integers
+from .._extras.operands import flag as flag
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
 from .._ops.transfer import as_array, first_array
+from .._random.generator import Generator
+from .._random.legacy import default
 
 T = TypeVar("T")
+Sizes: TypeAlias = int | Sequence[int]
 _REALS = (numbers.Real, dtypes.bfloat16.type)
 
 
@@ -37,9 +40,6 @@ def number(value: Any, name: str, caller: str) -> float:
     return float(value)
 
 
-switch = flag
-
-
 def choice(value: T, options: Collection[T], name: str, caller: str) -> T:
     """One of `options`."""
     if not any(isinstance(value, type(option)) and value == option for option in options):
@@ -58,9 +58,17 @@ def per_axis(values: Any, count: int, name: str, caller: str, least: int = 1) ->
     return result
 
 
-def real_numbers(x: ArrayLike, name: str, caller: str) -> Array:
-    """An argument as an array of integers or real floats."""
-    x = as_array(x, caller)
+def sizes(values: Any, rank: int, name: str, caller: str, least: int = 1) -> Shape:
+    """`per_axis`, where as in PyTorch a sequence of one also stands for all."""
+    if type(values) is int and values >= least:
+        return (values,) * rank
+    single = isinstance(values, tuple | list) and len(values) == 1
+    return per_axis(values[0] if single else values, rank, name, caller, least)
+
+
+def real_numbers(x: ArrayLike, name: str, caller: str, like: Array | None = None) -> Array:
+    """An argument as an array of integers or real floats, on the device of `like`."""
+    x = as_array(x, caller, like)
     if dtypes.kind(x._layout.dtype) not in "iuf":
         raise TypeError(f"{caller}: {name} must hold integers or real floats, got {x.dtype}; convert with astype")
     return x
@@ -68,9 +76,16 @@ def real_numbers(x: ArrayLike, name: str, caller: str) -> Array:
 
 def delivered(result: Array, input: Any, inplace: Any, caller: str) -> Array:
     """`result`, or with `inplace` the user's `input`, which takes its elements."""
-    if inplace is False or not switch(inplace, "inplace", caller):
+    if inplace is False or not flag(inplace, "inplace", caller):
         return result
     if not isinstance(input, Array):
         raise TypeError(f"{caller}: only an array of ours can be changed in place, got {type(input).__name__}")
     assign(input, result, caller)
     return input
+
+
+def generator_for(rng: Generator | None, caller: str) -> Generator:
+    """The generator that a random layer draws from."""
+    if rng is not None and not isinstance(rng, Generator):
+        raise TypeError(f"{caller}: rng must be None or from random.default_rng, got {type(rng).__name__}")
+    return default if rng is None else rng

@@ -22,9 +22,8 @@ from .._random.generator import Generator
 from .._standard.manipulation import squeezed_view
 from ..lax._images import conformed
 from . import _attention_blocks as blocks
-from ._arguments import floats, number, placed, switch
+from ._arguments import flag, floats, generator_for, number, placed
 from ._attention_blocks import Inputs
-from ._noise import generator_for
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -205,13 +204,13 @@ def scaled_dot_product_attention(
     slopes = None if alibi_slopes is None else floats(alibi_slopes, "alibi_slopes", _NAME, q)
     p, causal, rng = (
         number(dropout_p, "dropout_p", _NAME),
-        switch(is_causal, "is_causal", _NAME),
+        flag(is_causal, "is_causal", _NAME),
         generator_for(rng, _NAME),
     )
     if not 0 <= p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must lie from 0 to 1, got {p}")
     shapes = [None if x is None else x._layout.shape for x in (q, k, v, given, slopes)]
-    form = _form(*shapes, switch(enable_gqa, "enable_gqa", _NAME))
+    form = _form(*shapes, flag(enable_gqa, "enable_gqa", _NAME))
     scale = (q.shape[-1] or 1) ** -0.5 if scale is None else number(scale, "scale", _NAME)
     if not math.isfinite(scale):
         raise ValueError(f"{_NAME}: scale must be finite, got {scale}")

@@ -14,8 +14,8 @@ from .._standard.searching import where
 from .._standard.statistical import mean
 from ..lax import _pooling as pooling
 from ..lax._pooling import POOL_ALGORITHMS
-from ._arguments import floats, number, switch
-from ._pool_arguments import OutputSize, Sizes, adaptive, batched, like_input, named, regular
+from ._arguments import Sizes, flag, floats, number
+from ._pool_arguments import OutputSize, adaptive, batched, like_input, named, regular
 from ._resizing import interpolate
 
 __all__ = [
@@ -35,7 +35,7 @@ def _averaged(
     windows = regular(x, kernel_size, stride, padding, 1, ceil_mode, caller)
     if divisor is not None and not (divisor := as_integer(divisor, "divisor_override", caller)):
         raise ValueError(f"{caller}: divisor_override cannot be zero; leave it None to count the elements")
-    counts_padding = switch(counts_padding, "count_include_pad", caller)
+    counts_padding = flag(counts_padding, "count_include_pad", caller)
     return like_input(pooling.averages(x, windows, counts_padding, divisor or 0), given)
 
 

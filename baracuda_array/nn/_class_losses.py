@@ -161,13 +161,13 @@ def _by_kernel(x: Array, target: Array, weight: Array | None, options: _Options)
         dtypes.encode(options.ignored, dtypes.int64, "cross_entropy"),
     ]
     suspect = None if problem.classes is None else _suspect("cross_entropy", problem.rows.shape[2])
-    flag = fault_flag(context_for(x), suspect)
+    fault = fault_flag(context_for(x), suspect)
     if not order:
-        return run_kernel(problem, [x, target, *weights, *scalars, flag], kernels.result)
+        return run_kernel(problem, [x, target, *weights, *scalars, fault], kernels.result)
 
     def forward() -> tuple[list[Array], Any]:
         summaries = uninitialized(kernels.summaries, home_of(x))
-        loss = run_kernel(problem, [x, target, *weights, summaries, *scalars, flag], kernels.result)
+        loss = run_kernel(problem, [x, target, *weights, summaries, *scalars, fault], kernels.result)
         return [loss], (x, target, weights, summaries)
 
     return with_derivative("cross_entropy", [x], forward, functools.partial(_backward, options, form, scalars))[0]

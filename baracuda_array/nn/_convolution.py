@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from .._core import dtypes
 from .._core.layout import Layout, Shape, as_integer, as_integers
@@ -19,11 +19,10 @@ from .._ops.transfer import as_array, first_array
 from .._planning.conv import ACTIVATIONS
 from ..lax._images import image_layout, is_channels_last
 from ._activations import gelu, relu, silu
-from ._arguments import choice, per_axis
+from ._arguments import Sizes, choice, sizes
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
-Sizes: TypeAlias = int | Sequence[int]
 _FUNCTIONS: dict[str | None, Callable[[Array], Array]] = {"relu": relu, "gelu": gelu, "silu": silu}
 _SIZES = ("stride", "padding", "output_padding", "dilation")
 
@@ -33,11 +32,6 @@ class _Layer(NamedTuple):
     #: The number of spatial axes.
     rank: int
     transposed: bool
-
-    def sizes(self, values: Any, name: str, least: int) -> tuple[int, ...]:
-        """As in PyTorch, a sequence of one integer serves for all the axes."""
-        single = isinstance(values, tuple) and len(values) == 1
-        return per_axis(values[0] if single else values, self.rank, name, self.name, least)
 
 
 _CONV1D, _CONV2D, _CONV3D = (_Layer(f"conv{rank}d", rank, False) for rank in (1, 2, 3))
@@ -63,7 +57,7 @@ def _channels(layer: _Layer, x: Layout, w: Layout, bias: Layout | None, groups: 
             raise TypeError(f"{name}: {role} must be {x.dtype} like input, got {other.dtype}; convert with astype")
     if groups < 1 or w.shape[0] % groups:
         raise ValueError(f"{name}: groups must be positive and divide axis 0 of weight {w.shape}, got {groups}")
-    inputs, outputs = (w.shape[1] * groups, w.shape[0])[:: -1 if transposed else 1]
+    inputs, outputs = (w.shape[0], w.shape[1] * groups) if transposed else (w.shape[1] * groups, w.shape[0])
     if x.shape[-rank - 1] != inputs:
         raise ValueError(
             f"{name}: with weight {w.shape} and groups={groups}, input must have {inputs} channels along axis "
@@ -79,7 +73,7 @@ def _channels(layer: _Layer, x: Layout, w: Layout, bias: Layout | None, groups: 
 def _padding(layer: _Layer, padding: Any, stride: Shape, reaches: Shape) -> tuple[Shape, Shape]:
     """The padding before the first position, and the total."""
     if layer.transposed or not isinstance(padding, str):
-        before = layer.sizes(padding, "padding", 0)
+        before = sizes(padding, layer.rank, "padding", layer.name, 0)
         return before, tuple(2 * n for n in before)
     if choice(padding, ("same", "valid"), "a padding that is a string", layer.name) == "valid":
         return _padding(layer, 0, stride, reaches)
@@ -99,10 +93,10 @@ def _resolved(
     channels = _channels(layer, x, w, bias, groups)
     if choice(activation, ACTIVATIONS, "activation", name) and x.dtype not in dtypes.FLOATS:
         raise TypeError(f"{name}: an activation needs real floats, got {x.dtype}")
-    stride, dilation = layer.sizes(stride, "stride", 1), layer.sizes(dilation, "dilation", 1)
+    stride, dilation = sizes(stride, rank, "stride", name), sizes(dilation, rank, "dilation", name)
     reaches = tuple((taps - 1) * step for taps, step in zip(w.shape[2:], dilation, strict=True))
     before, totals = _padding(layer, padding, stride, reaches)
-    extras = layer.sizes(output_padding, "output_padding", 0)
+    extras = sizes(output_padding, rank, "output_padding", name, 0)
     if any(extra >= max(steps) for extra, *steps in zip(extras, stride, dilation, strict=True)):
         raise ValueError(
             f"{name}: output_padding must be less than stride {stride} or dilation {dilation}, got {output_padding}"
@@ -130,9 +124,9 @@ def _convolve(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
         spec, ready = _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *options)
     except (AttributeError, TypeError):  # Host data, a list, or an error that the slow way raises again.
         ready = False
-    for sizes in options:
+    for option in options:
         # The cache tells 1 from 1.0 and from True, but not inside a tuple.
-        if isinstance(sizes, tuple) and set(map(type, sizes)) != {int}:
+        if isinstance(option, tuple) and set(map(type, option)) != {int}:
             ready = False
     if ready and (bias is None or not alignment(bias)) and not (options[-1] and tracked(x, w, bias)):
         return convolved(spec, w, x, bias) if layer.transposed else convolved(spec, x, w, bias)
@@ -140,25 +134,26 @@ def _convolve(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
 
 
 def _in_steps(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
+    """The slow way, for host data, sizes in lists, no batch, no elements, an awkward bias or a tracked activation."""
     name, like = layer.name, first_array((x, w, bias))
     x, w, bias = as_array(x, name, like), as_array(w, name, like), None if bias is None else as_array(bias, name, like)
-    *sizes, groups, activation = options
-    sizes = [
-        n if isinstance(n, int | str) else as_integers(n, what, name) for n, what in zip(sizes, _SIZES, strict=True)
+    *given, groups, activation = options
+    geometry = [
+        n if isinstance(n, int | str) else as_integers(n, what, name) for n, what in zip(given, _SIZES, strict=True)
     ]
-    sizes.append(as_integer(groups, "groups", name))
+    geometry.append(as_integer(groups, "groups", name))
     choice(activation, ACTIVATIONS, "activation", name)
-    _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *sizes, activation)
+    _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *geometry, activation)
     if x.ndim == layer.rank + 1:
-        return _convolve(layer, x[None], w, bias, *sizes, activation)[0]
+        return _convolve(layer, x[None], w, bias, *geometry, activation)[0]
     if not (x.size and w.size):
-        y = convolved(_resolved(layer, x._layout, w._layout, None, *sizes, None)[0], x, w)
+        y = convolved(_resolved(layer, x._layout, w._layout, None, *geometry, None)[0], x, w)
         y = y if bias is None else y + along(bias, 1, y.ndim)
     elif activation and tracked(x, w, bias):
-        y = _convolve(layer, x, w, bias, *sizes, None)
+        y = _convolve(layer, x, w, bias, *geometry, None)
     else:
         usable = bias is None or (bias._layout.dense and not alignment(bias))
-        return _convolve(layer, x, w, bias if usable else copied(bias), *sizes, activation)
+        return _convolve(layer, x, w, bias if usable else copied(bias), *geometry, activation)
     return _FUNCTIONS[activation](y) if activation else y
 
 

@@ -26,7 +26,7 @@ from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, sum
 from ..lax._images import conformed
-from ._arguments import floats, placed, switch
+from ._arguments import flag, floats, placed
 from ._indices import check_range, integers
 from ._loss_terms import reduced, reduction_of, require
 
@@ -157,13 +157,13 @@ def _losses(x: Array, targets: _Targets, blank: int) -> Array:
         return _composite(x, targets, blank)
     (frames, samples, _), wide, backend = x.shape, dtypes.widened(x.dtype), x._layout.backend
     result, encoded = layout_of(backend, wide, (samples,)), dtypes.encode(blank, dtypes.int32, _CALLER)
-    flag = fault_flag(context_for(x), _suspect(x))
+    fault = fault_flag(context_for(x), _suspect(x))
     if not order:
-        return run_kernel(problem, [x, *targets, encoded, flag], result)
+        return run_kernel(problem, [x, *targets, encoded, fault], result)
 
     def forward() -> tuple[list[Array], Any]:
         alphas = uninitialized(layout_of(backend, wide, (samples, frames, problem.states)), home_of(x))
-        losses = run_kernel(problem, [x, *targets, encoded, alphas, flag], result)
+        losses = run_kernel(problem, [x, *targets, encoded, alphas, fault], result)
         return [losses], (x, targets, alphas, losses)
 
     def backward(saved: Any, _: object, g: Array) -> list[Array]:
@@ -206,7 +206,7 @@ def ctc_loss(
     blank, reduction = as_integer(blank, "blank", _CALLER), reduction_of(reduction, None, None, _CALLER)
     if not 0 <= blank < x.shape[-1]:
         raise ValueError(f"{_CALLER}: blank must be one of the {x.shape[-1]} classes, got {blank}")
-    zeroes, batched = switch(zero_infinity, "zero_infinity", _CALLER), x.ndim == 3
+    zeroes, batched = flag(zero_infinity, "zero_infinity", _CALLER), x.ndim == 3
     if isinstance(targets, Array) and targets._layout.backend.host_memory and not x._layout.backend.host_memory:
         targets = to_host(targets)
     labels = integers(targets, "targets", _CALLER, x)

@@ -18,7 +18,7 @@ from .._standard.manipulation import concat, squeeze
 from .._standard.norms import vector_norm
 from .._standard.statistical import max as amax
 from .._standard.statistical import sum
-from ._arguments import floats, number, switch
+from ._arguments import flag, floats, number
 from ._loss_terms import common_shape, floored, operands
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
@@ -50,7 +50,7 @@ def pairwise_distance(x1: ArrayLike, x2: ArrayLike, p: float = 2.0, eps: float =
     caller = "pairwise_distance"
     (a, b), dtype = operands(caller, x1=x1, x2=x2)
     common_shape(caller, a, b)
-    options = norm_order(p, caller), number(eps, "eps", caller), switch(keepdim, "keepdim", caller)
+    options = norm_order(p, caller), number(eps, "eps", caller), flag(keepdim, "keepdim", caller)
     return converted(distance(a, b, *options), dtype)
 
 

@@ -23,7 +23,7 @@ from .._standard.indexing import take_along_axis
 from .._standard.matrices import indices
 from .._standard.norms import vector_norm
 from .._standard.searching import argmax, where
-from ._arguments import choice, floats, number, switch
+from ._arguments import choice, flag, floats, number
 from ._indices import check_range, integers, unwrapped
 
 __all__ = ["embedding", "embedding_bag"]
@@ -44,7 +44,7 @@ def _options(
 ) -> _Lookup:
     if table.ndim != 2:
         raise ValueError(f"{caller}: weight must have shape (rows, features), got {table.shape}")
-    if switch(sparse, "sparse", caller):
+    if flag(sparse, "sparse", caller):
         raise NotImplementedError(f"{caller}: there are no sparse arrays, got sparse=True; gradients are dense")
     if padding_idx is not None:
         padding_idx = as_integer(padding_idx, "padding_idx", caller)
@@ -55,7 +55,7 @@ def _options(
         floats(table, "weight", caller)
         if not (max_norm := number(max_norm, "max_norm", caller)) >= 0:
             raise ValueError(f"{caller}: max_norm cannot be negative, got {max_norm}")
-    order, by_frequency = number(norm_type, "norm_type", caller), switch(by_frequency, "scale_grad_by_freq", caller)
+    order, by_frequency = number(norm_type, "norm_type", caller), flag(by_frequency, "scale_grad_by_freq", caller)
     return _Lookup(caller, padding_idx, max_norm, order, by_frequency)
 
 
@@ -159,7 +159,7 @@ def embedding_bag(
     table = floats(weight, "weight", caller, first_array((weight, input)))
     options = _options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, caller)
     index, mode = integers(input, "input", caller, table), choice(mode, ("sum", "mean", "max"), "mode", caller)
-    include_last = switch(include_last_offset, "include_last_offset", caller)
+    include_last = flag(include_last_offset, "include_last_offset", caller)
     if index.ndim != (2 if offsets is None else 1):
         raise ValueError(f"{caller}: input must be a vector with offsets, or 2-D without, got shape {index.shape}")
     if mode == "max" and options.by_frequency:

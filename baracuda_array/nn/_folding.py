@@ -16,7 +16,7 @@ from .._ops.array import Array, ArrayLike, permuted, view
 from .._ops.record import constant, converted, copied, reshaped, widened
 from .._ops.tape import with_derivative
 from .._ops.transfer import as_array
-from ._arguments import per_axis
+from ._arguments import Sizes, per_axis
 
 __all__ = ["fold", "unfold"]
 
@@ -100,10 +100,7 @@ def _linear(function: Callable[..., Array], x: Array, axes: Sequence[_Axis]) -> 
 
 
 @listed("all", "input")
-def unfold(
-    input: ArrayLike, kernel_size: int | Sequence[int], dilation: int | Sequence[int] = 1,
-    padding: int | Sequence[int] = 0, stride: int | Sequence[int] = 1,
-) -> Array:  # fmt: skip
+def unfold(input: ArrayLike, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Array:
     """The windows that `conv2d` would see in `input` (N, C, H, W), as the columns of (N, C * R * S, windows).
 
     `kernel_size` is (R, S). It and the other sizes are one integer or a pair. N may be left out.
@@ -120,9 +117,8 @@ def unfold(
 
 @listed("all", "input")
 def fold(
-    input: ArrayLike, output_size: int | Sequence[int], kernel_size: int | Sequence[int],
-    dilation: int | Sequence[int] = 1, padding: int | Sequence[int] = 0, stride: int | Sequence[int] = 1,
-) -> Array:  # fmt: skip
+    input: ArrayLike, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Array:
     """The transpose of `unfold`: the windows in `input` (N, C * R * S, windows), added into (N, C, *output_size).
 
     >>> print(xp.nn.fold(xp.asarray([[1, 2], [2, 3]]), (1, 3), (1, 2)))

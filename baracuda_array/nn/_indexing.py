@@ -25,7 +25,7 @@ from .._ops.slicing import along, cut
 from .._ops.transfer import as_array
 from .._standard import statistical
 from .._standard.matrices import indices
-from ._arguments import choice, placed, switch
+from ._arguments import choice, flag, placed
 from ._indices import along_dim, check_range, integers, unwrapped
 
 __all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()
@@ -102,7 +102,7 @@ def gather(input: ArrayLike, dim: int, index: ArrayLike, *, sparse_grad: bool = 
     >>> print(xp.nn.gather(xp.asarray([[1, 2], [3, 4]]), 1, xp.asarray([[1, 1, 0]])))
     [[2 2 1]]
     """
-    if switch(sparse_grad, "sparse_grad", "gather"):
+    if flag(sparse_grad, "sparse_grad", "gather"):
         raise NotImplementedError("gather: there are no sparse arrays, got sparse_grad=True; gradients are dense")
     x = as_array(input, "gather", placed(input, index))
     given = integers(index, "index", "gather", x)
@@ -271,8 +271,8 @@ def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: 
     [7 7 3] [1 3 2]
     """
     given, x, axis, k = _ranked(input, k, dim, 0, "topk")
-    switch(sorted, "sorted", "topk")
-    positions = top_positions(x, k, axis, switch(largest, "largest", "topk"))
+    flag(sorted, "sorted", "topk")
+    positions = top_positions(x, k, axis, flag(largest, "largest", "topk"))
     values = indexed.gather(_picks(x, axis, positions, positions.shape, None))
     return Selection(values, positions) if given.ndim or not k else Selection(values[0], positions[0])
 
@@ -287,7 +287,7 @@ def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> 
     3 2
     """
     given, x, axis, k = _ranked(input, k, dim, 1, "kthvalue")
-    keep, length = switch(keepdim, "keepdim", "kthvalue") and given.ndim, x.shape[axis]
+    keep, length = flag(keepdim, "keepdim", "kthvalue") and given.ndim, x.shape[axis]
     if 2 * k <= length + 1:
         positions = copied(cut(top_positions(x, k, axis, False), axis, -1, None))
     else:

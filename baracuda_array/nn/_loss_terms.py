@@ -19,7 +19,7 @@ from .._special.elementary import log_expit
 from .._standard import utility
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
-from ._arguments import choice, floats, placed, switch
+from ._arguments import choice, flag, floats, placed
 from ._indices import check_range
 
 REDUCTIONS = ("none", "mean", "sum")
@@ -32,8 +32,8 @@ def reduction_of(
     choice(reduction, options, "reduction", caller)
     if size_average is None and reduce is None:
         return reduction
-    averages = size_average is None or switch(size_average, "size_average", caller)
-    if reduce is not None and not switch(reduce, "reduce", caller):
+    averages = size_average is None or flag(size_average, "size_average", caller)
+    if reduce is not None and not flag(reduce, "reduce", caller):
         return "none"
     return "mean" if averages else "sum"
 

@@ -13,7 +13,7 @@ from .._standard.elementwise import minimum, sqrt
 from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, ordered, sum
-from ._arguments import floats, number, placed, switch
+from ._arguments import flag, floats, number, placed
 from ._distances import distance, norm_order
 from ._indices import check_range, integers
 from ._loss_terms import class_weights, common_shape, factors, hinge, logistic_loss, operands, reduced, reduction_of
@@ -186,7 +186,7 @@ def _triplet(
     """`between` is the user's function, which gets the arrays as they are, or the order and the eps of a norm."""
     if not (margin := number(margin, "margin", caller)) > 0:
         raise ValueError(f"{caller}: margin must be positive, got {margin}")
-    pairs = [(0, 1), (0, 2), (1, 2)][: 2 + switch(swap, "swap", caller)]
+    pairs = [(0, 1), (0, 2), (1, 2)][: 2 + flag(swap, "swap", caller)]
     if callable(between):
         arrays = as_arrays(triplet, caller)
         _same_rank(caller, *arrays)

@@ -1,4 +1,4 @@
-"""Pooling by maxima, and its partial inverse."""
+"""Pooling by maxima."""
 
 from __future__ import annotations
 
@@ -7,35 +7,30 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .._core import dtypes
-from .._core.layout import Shape, as_integers
+from .._core.layout import Shape
 from .._extras.catalog import listed
-from .._ops.accumulate import overwrite
 from .._ops.array import Array, ArrayLike
-from .._ops.indexed import gather
-from .._ops.record import converted, copied, filled, home_of, reshaped, uninitialized
+from .._ops.record import converted, copied, home_of, reshaped, uninitialized
 from .._ops.slicing import along
-from .._ops.tape import recording, tracked, with_derivative
-from .._ops.transfer import as_array
+from .._ops.tape import recording
 from .._planning.pool import Window
 from .._random.generator import Generator
 from .._standard.elementwise import clip
-from .._standard.matrices import indices as positions
+from .._standard.matrices import indices
 from .._standard.searching import where
 from ..lax import _pooling as pooling
-from ..lax._images import conformed, image_layout, is_channels_last
-from ..lax._pool_composites import in_planes, listed_taps
+from ..lax._images import image_layout
+from ..lax._pool_composites import listed_taps
 from ..lax._pooling import POOL_ALGORITHMS
-from ._arguments import floats, number, placed, real_numbers, switch
-from ._indices import integers, unwrapped
-from ._noise import generator_for
-from ._pool_arguments import OutputSize, Sizes, adaptive, batched, like_input, named, regular, sizes, steps
+from ._arguments import Sizes, flag, floats, generator_for, number, placed, real_numbers, sizes
+from ._pool_arguments import OutputSize, adaptive, batched, like_input, named, regular
 
 __all__ = [
     "adaptive_max_pool1d", "adaptive_max_pool1d_with_indices", "adaptive_max_pool2d",
     "adaptive_max_pool2d_with_indices", "adaptive_max_pool3d", "adaptive_max_pool3d_with_indices",
     "fractional_max_pool2d", "fractional_max_pool2d_with_indices", "fractional_max_pool3d",
     "fractional_max_pool3d_with_indices", "max_pool1d", "max_pool1d_with_indices", "max_pool2d",
-    "max_pool2d_with_indices", "max_pool3d", "max_pool3d_with_indices", "max_unpool1d", "max_unpool2d", "max_unpool3d",
+    "max_pool2d_with_indices", "max_pool3d", "max_pool3d_with_indices",
 ]  # fmt: skip
 
 #: Gives an array, or that and its indices.
@@ -44,7 +39,7 @@ _SUFFIXES = ("", "_with_indices")
 
 
 def _wants_indices(return_indices: Any, caller: str) -> bool:
-    asked = return_indices is not False and switch(return_indices, "return_indices", caller)
+    asked = return_indices is not False and flag(return_indices, "return_indices", caller)
     return asked or caller.endswith(_SUFFIXES[1])
 
 
@@ -124,11 +119,11 @@ def _fractional_lengths(space: Shape, size: Shape, output_size: Any, ratio: Any,
 def _fractional_taps(x: Array, axis: int, length: int, size: int, sample: Array) -> Array:
     """A table for `listed_taps`, from a number for each plane."""
     sample = reshaped(sample, (*x.shape[:2], *[1] * (x.ndim - 2)))
-    output, room = along(positions(length, x), axis, x.ndim), x.shape[axis] - size
+    output, room = along(indices(length, x), axis, x.ndim), x.shape[axis] - size
     step = room / max(length - 1, 1)
     start = converted((converted(output, sample.dtype) + sample) * step, dtypes.int64)
     start = where(output < length - 1, clip(start - converted(sample * step, dtypes.int64), 0, room), room)
-    return start + along(positions(size, x), 0, x.ndim + 1)
+    return start + along(indices(size, x), 0, x.ndim + 1)
 
 
 def _fractional_max_pool(rank: int, suffix: str) -> Layer:
@@ -177,76 +172,6 @@ def _fractional_max_pool(rank: int, suffix: str) -> Layer:
     return fractional_max_pool
 
 
-def _unpooled_lengths(x: Array, size: Shape, stride: Shape, padding: Shape, output_size: Any, caller: str) -> Shape:
-    space = x.shape[2:]
-    lengths = usual = tuple((n - 1) * s + k - 2 * p for n, k, s, p in zip(space, size, stride, padding, strict=True))
-    if output_size is not None:
-        whole = as_integers(output_size, "output_size", caller)
-        lengths, leading = whole[-len(space) :], whole[: -len(space)]
-        near = len(lengths) == len(space) and all(
-            abs(m - n) < s for m, n, s in zip(lengths, usual, stride, strict=True)
-        )
-        if not near or leading not in ((), x.shape[1:2], x.shape[:2]):
-            raise ValueError(
-                f"{caller}: output_size must be lengths that differ from {usual} by less than the stride {stride}, "
-                f"or the result's whole shape, got {output_size}"
-            )
-    if min(lengths) < 1:
-        raise ValueError(f"{caller}: the result would have the lengths {lengths}; use less padding")
-    return lengths
-
-
-def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
-    """Every element gets the gradient of its place, even where several have one place."""
-    source = x._layout
-    layout = image_layout(source, (*x.shape[:2], *lengths), is_channels_last(source))
-    if not layout.size:
-        return uninitialized(layout, home_of(x))
-    suspect = f"{caller} into planes of shape {lengths}, which takes no negative index"
-    places = unwrapped(places, layout.size)
-
-    def forward() -> tuple[list[Array], Array]:
-        if tracked(x):
-            return [_unpooled(x, places, lengths, caller)], places
-        result = filled(layout, 0, caller, home_of(x))
-        overwrite(in_planes(result, places, suspect), x, repeats=x.size > 0)
-        return [result], places
-
-    def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:
-        return [gather(in_planes(conformed(g, layout), saved, suspect))]
-
-    return with_derivative(caller, [x], forward, backward)[0]
-
-
-def _max_unpool(rank: int) -> Layer:
-    name = f"max_unpool{rank}d"
-
-    @listed("real", "input", ("scatter",), "forward")
-    @named(name, rank)
-    def max_unpool(
-        input: ArrayLike, indices: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
-        output_size: Sequence[int] | None = None,
-    ) -> Array:  # fmt: skip
-        """Zeros, with `input`, of shape (N, C, {space}) or (C, {space}), at the `indices` that `max_pool{rank}d` gave.
-
-        The lengths are those from which these windows pool with nothing left over, unless `output_size` gives others
-        that differ by less than a stride. An index that is negative or beyond its plane raises IndexError by this
-        thread's next wait. If an index repeats, any of its values is kept, or under `plans.prefer(deterministic=True)`
-        the last, and as in PyTorch all get its gradient.
-
-        >>> print(xp.nn.max_unpool1d(xp.asarray([[7.0, 9.0]]), xp.asarray([[1, 2]]), 2))
-        [[0. 7. 9. 0.]]
-        """
-        given = real_numbers(as_array(input, name, placed(input, indices)), "input", name)
-        x, places = batched(given, rank, name), integers(indices, "indices", name, given)
-        if places.shape != given.shape:
-            raise ValueError(f"{name}: indices must have the input's shape {given.shape}, got {places.shape}")
-        lengths = _unpooled_lengths(x, *steps(kernel_size, stride, padding, rank, name), output_size, name)
-        return like_input(_unpooled(x, batched(places, rank, name), lengths, name), given)
-
-    return max_unpool
-
-
 max_pool1d, max_pool1d_with_indices = (_max_pool(1, suffix) for suffix in _SUFFIXES)
 max_pool2d, max_pool2d_with_indices = (_max_pool(2, suffix) for suffix in _SUFFIXES)
 max_pool3d, max_pool3d_with_indices = (_max_pool(3, suffix) for suffix in _SUFFIXES)
@@ -255,4 +180,3 @@ adaptive_max_pool2d, adaptive_max_pool2d_with_indices = (_adaptive_max_pool(2, s
 adaptive_max_pool3d, adaptive_max_pool3d_with_indices = (_adaptive_max_pool(3, suffix) for suffix in _SUFFIXES)
 fractional_max_pool2d, fractional_max_pool2d_with_indices = (_fractional_max_pool(2, suffix) for suffix in _SUFFIXES)
 fractional_max_pool3d, fractional_max_pool3d_with_indices = (_fractional_max_pool(3, suffix) for suffix in _SUFFIXES)
-max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, (1, 2, 3))

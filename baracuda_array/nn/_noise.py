@@ -15,13 +15,12 @@ from .._ops.record import converted, copied, widened
 from .._ops.slicing import along
 from .._ops.tape import detached
 from .._random.generator import Generator
-from .._random.legacy import default
 from .._standard.data_types import finfo
 from .._standard.elementwise import log, maximum
 from .._standard.matrices import indices
 from .._standard.searching import argmax, where
 from ._activations import SELU_ALPHA, SELU_SCALE, leaky_relu
-from ._arguments import delivered, floats, number, switch
+from ._arguments import delivered, flag, floats, generator_for, number
 from ._rows import SOFTMAX_ALGORITHMS
 from ._softmax import softmax
 
@@ -38,13 +37,6 @@ __all__ = [
 ]
 
 _UNUSED_EPS = 1e-10
-
-
-def generator_for(rng: Generator | None, caller: str) -> Generator:
-    """The generator that a random layer draws from."""
-    if rng is not None and not isinstance(rng, Generator):
-        raise TypeError(f"{caller}: rng must be None or from random.default_rng, got {type(rng).__name__}")
-    return default if rng is None else rng
 
 
 def _uniform(rng: Generator, shape: Shape, like: Array) -> Array:
@@ -65,7 +57,7 @@ def _dropped(
     if x.ndim < 2 if shared is None else shared and x.ndim - shared not in (1, 2):
         wanted = "at least 2" if shared is None else f"{shared + 1} or {shared + 2}"
         raise ValueError(f"{caller}: input must have {wanted} axes, got shape {x.shape}")
-    if not switch(training, "training", caller) or not p:
+    if not flag(training, "training", caller) or not p:
         return delivered(x if inplace else copied(x), input, inplace, caller)
     apart = 2 if shared is None else x.ndim - shared
     keeps, wide = _uniform(rng, x.shape[:apart] + (1,) * (x.ndim - apart), x) >= p, widened(x)
@@ -140,7 +132,7 @@ def rrelu(
     low, high = number(lower, "lower", "rrelu"), number(upper, "upper", "rrelu")
     if not low <= high:
         raise ValueError(f"rrelu: lower cannot be above upper, got {lower} and {upper}")
-    if not switch(training, "training", "rrelu"):
+    if not flag(training, "training", "rrelu"):
         return delivered(leaky_relu(x, (low + high) / 2), input, inplace, "rrelu")
     wide = widened(x)
     y = where(wide > 0, wide, wide * (_uniform(rng, x.shape, x) * (high - low) + low))
@@ -182,7 +174,7 @@ def gumbel_softmax(
     scores = wide - log(-log(maximum(_uniform(rng, x.shape, x), finfo(wide.dtype).smallest_normal)))
     scores = scores / tau
     y = softmax(scores, dim=axis)
-    if switch(hard, "hard", caller) and x.size and x.ndim:
+    if flag(hard, "hard", caller) and x.size and x.ndim:
         chosen = argmax(scores, axis, keepdims=True) == along(indices(x.shape[axis], x), axis, x.ndim)
         y = (y - detached(y)) + chosen
     return converted(y, x.dtype)

@@ -209,7 +209,7 @@ def _backward(
     return [run_kernel(problem, [item for item in operands if item is not None], kernels.result), *sums]
 
 
-def normalize(
+def run_norm(
     form: Form, x: Array, weight: Array | None, bias: Array | None, eps: float, running: Running | None = None
 ) -> Array:
     """The norm of checked arguments. Any `running` statistics are updated, unless there are no elements."""

@@ -12,8 +12,8 @@ from .._ops.array import Array, ArrayLike
 from .._ops.assign import check_writable
 from .._ops.record import converted, reshaped
 from .._standard.data_types import finfo
-from ._arguments import floats, number, placed, switch
-from ._normalizing import Form, Statistics, normalize, transformed
+from ._arguments import flag, floats, number, placed
+from ._normalizing import Form, Statistics, run_norm, transformed
 from ._rows import CHANNEL_ALGORITHMS, ROW_ALGORITHMS
 from ._running import Running
 
@@ -62,7 +62,7 @@ def _over_trailing(
             f"got {shape} for an input of {x.shape}"
         )
     form = Form.trailing(caller, x.shape, len(shape))
-    return normalize(form, x, *_affine(weight, bias, shape, x, caller), _epsilon(eps, caller))
+    return run_norm(form, x, *_affine(weight, bias, shape, x, caller), _epsilon(eps, caller))
 
 
 @listed("floats", "input, weight, bias", ROW_ALGORITHMS)
@@ -118,7 +118,7 @@ def group_norm(
         merged = reshaped(x, (*x.shape[:2], math.prod(x.shape[2:])))
         return reshaped(group_norm(merged, groups, weight, bias, eps), x.shape)
     affine = _affine(weight, bias, x.shape[1:2], x, "group_norm")
-    return normalize(Form.groups("group_norm", x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))
+    return run_norm(Form.groups("group_norm", x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))
 
 
 def _with_running(
@@ -143,7 +143,7 @@ def _with_running(
         if not isinstance(given, Array):
             raise TypeError(f"{caller}: {name} is updated in place, so it must be an Array, got {type(given).__name__}")
         check_writable(given, caller)
-    return normalize(form, x, *affine, eps, Running(arrays[0], arrays[1], momentum) if arrays else None)
+    return run_norm(form, x, *affine, eps, Running(arrays[0], arrays[1], momentum) if arrays else None)
 
 
 @listed("floats", "input, weight, bias", CHANNEL_ALGORITHMS)
@@ -158,7 +158,7 @@ def instance_norm(
     `use_input_stats` they are used instead, and stay as they are.
     """
     x = _with_channels(input, "instance_norm", running_mean, running_var, weight, bias)
-    measures = switch(use_input_stats, "use_input_stats", "instance_norm")
+    measures = flag(use_input_stats, "use_input_stats", "instance_norm")
     form = Form.groups("instance_norm", x.shape, max(x.shape[1], 1))
     return _with_running("instance_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
 
@@ -178,6 +178,6 @@ def batch_norm(
     [[-1.  1.]] [0.2] [1.1]
     """
     x = _with_channels(input, "batch_norm", running_mean, running_var, weight, bias)
-    measures = switch(training, "training", "batch_norm")
+    measures = flag(training, "training", "batch_norm")
     form = Form.channels("batch_norm", x.shape)
     return _with_running("batch_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)

@@ -15,7 +15,7 @@ from .._special.elementary import expit, log_expit, xlogy
 from .._standard.elementwise import exp, log, log1p, maximum
 from .._standard.searching import where
 from .._standard.statistical import sum
-from ._arguments import number, switch
+from ._arguments import flag, number
 from ._loss_terms import (
     REDUCTIONS,
     common_shape,
@@ -243,7 +243,7 @@ def kl_div(
     reduction = reduction_of(reduction, size_average, reduce, caller, (*REDUCTIONS, "batchmean"))
     (x, y), dtype = operands(caller, input=input, target=target)
     common_shape(caller, x, y)
-    losses = exp(y) * (y - x) if switch(log_target, "log_target", caller) else xlogy(y, y) - y * x
+    losses = exp(y) * (y - x) if flag(log_target, "log_target", caller) else xlogy(y, y) - y * x
     if reduction == "batchmean":
         return reduced(sum(losses) / (len(x) if x.ndim else 1), "none", dtype)
     if reduction == "mean" and size_average is None and reduce is None:
@@ -265,8 +265,8 @@ def poisson_nll_loss(
     reduction, eps = reduction_of(reduction, size_average, reduce, caller), number(eps, "eps", caller)
     (x, y), dtype = operands(caller, input=input, target=target)
     common_shape(caller, x, y)
-    losses = exp(x) - y * x if switch(log_input, "log_input", caller) else x - y * log(x + eps)
-    if switch(full, "full", caller):
+    losses = exp(x) - y * x if flag(log_input, "log_input", caller) else x - y * log(x + eps)
+    if flag(full, "full", caller):
         losses = losses + where(y <= 1, 0, (y + 0.5) * log(y) - y + 0.5 * math.log(math.tau))
     return reduced(losses, reduction, dtype)
 
@@ -299,7 +299,7 @@ def gaussian_nll_loss(
         )
     safe = floored(factors(variance, "var", caller, x), eps)
     losses = (log(safe) + (x - y) ** 2 / safe) * 0.5
-    result = reduced(losses + 0.5 * math.log(math.tau) if switch(full, "full", caller) else losses, reduction, dtype)
+    result = reduced(losses + 0.5 * math.log(math.tau) if flag(full, "full", caller) else losses, reduction, dtype)
     if not plain:
         require(~(variance < 0), f"{caller}, whose var cannot be negative", result)
     return result

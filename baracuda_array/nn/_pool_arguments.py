@@ -9,10 +9,9 @@ from typing import Any, TypeAlias, TypeVar
 from .._core.layout import Shape
 from .._ops.array import Array
 from .._planning.pool import Window
-from ._arguments import per_axis, switch
+from ._arguments import flag, per_axis, sizes
 
 F = TypeVar("F", bound=Callable[..., Any])
-Sizes: TypeAlias = int | Sequence[int]
 OutputSize: TypeAlias = int | Sequence[int | None]
 _AXES = {1: "L", 2: "H, W", 3: "D, H, W"}
 
@@ -44,14 +43,6 @@ def like_input(y: Array, x: Array) -> Array:
     return y if len(y._layout.shape) == len(x._layout.shape) else y[0]
 
 
-def sizes(values: Any, rank: int, name: str, caller: str, least: int = 1) -> Shape:
-    """`per_axis`, where as in PyTorch a sequence of one also stands for all."""
-    if type(values) is int and values >= least:
-        return (values,) * rank
-    single = isinstance(values, tuple | list) and len(values) == 1
-    return per_axis(values[0] if single else values, rank, name, caller, least)
-
-
 def steps(kernel_size: Any, stride: Any, padding: Any, rank: int, caller: str) -> tuple[Shape, Shape, Shape]:
     """Those arguments for each axis. No stride, or an empty one, stands for the size."""
     size = sizes(kernel_size, rank, "kernel_size", caller)
@@ -65,7 +56,7 @@ def regular(
     """The windows that these arguments give on a batched array."""
     space = x._layout.shape[2:]
     given = steps(kernel_size, stride, padding, len(space), caller)
-    ceil = ceil_mode is not False and switch(ceil_mode, "ceil_mode", caller)
+    ceil = ceil_mode is not False and flag(ceil_mode, "ceil_mode", caller)
     return _regular(space, *given, sizes(dilation, len(space), "dilation", caller), ceil, caller)
 
 

@@ -13,11 +13,10 @@ from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, copied, iota, joined, reshaped, widened
 from .._ops.slicing import along, cut
 from .._ops.tape import tracked, with_derivative
-from .._ops.transfer import as_array
 from .._standard.elementwise import cos, exp, sin
 from .._standard.matrices import indices
 from .._standard.searching import where
-from ._arguments import floats, number, placed, real_numbers, switch
+from ._arguments import flag, floats, number, placed, real_numbers
 
 __all__ = ["alibi_slopes", "apply_rotary_embedding", "rotary_embedding"]
 
@@ -82,7 +81,7 @@ def apply_rotary_embedding(input: ArrayLike, cos: ArrayLike, sin: ArrayLike, *, 
         )
     if not broadcasts_to(shape[:-1], x.shape[:-1]):
         raise ValueError(f"{name}: the leading axes of cos and sin must broadcast to {x.shape[:-1]}, got shape {shape}")
-    return _rotated(x, converted(cosines, wide), converted(sines, wide), switch(interleaved, "interleaved", name))
+    return _rotated(x, converted(cosines, wide), converted(sines, wide), flag(interleaved, "interleaved", name))
 
 
 @listed("floats", "input, positions")
@@ -114,10 +113,7 @@ def rotary_embedding(
         raise ValueError(f"{name}: rotary_dim must be even and from 0 to the width {x.shape[-1]}, got {width}")
     if not 0 < (base := number(base, "base", name)) < math.inf:
         raise ValueError(f"{name}: base must be positive and finite, got {base}")
-    if positions is None:
-        given = indices(x.shape[axis], x)
-    else:
-        given = real_numbers(as_array(positions, name, x), "positions", name)
+    given = indices(x.shape[axis], x) if positions is None else real_numbers(positions, "positions", name, x)
     places = along(given, axis, x.ndim - 1) if given.ndim == 1 else given
     # Broadcasting from the right would take the samples of (batch, L) for heads, wherever those are as many.
     if places.ndim not in (0, x.ndim - 1) or not broadcasts_to(places.shape, x.shape[:-1]):
@@ -129,7 +125,7 @@ def rotary_embedding(
     angles = (converted(places, dtypes.float64) + as_integer(offset, "offset", name))[..., None, None] * rates
     # As one array, both tables take one launch.
     tables = converted(where(indices(2, x)[:, None] == 0, cos(angles), sin(angles)), dtypes.widened(x.dtype))
-    return _rotated(x, tables[..., 0, :], tables[..., 1, :], switch(interleaved, "interleaved", name))
+    return _rotated(x, tables[..., 0, :], tables[..., 1, :], flag(interleaved, "interleaved", name))
 
 
 @listed("floats", "")

@@ -21,7 +21,7 @@ from .._standard.manipulation import concat
 from .._standard.searching import where
 from ..lax._images import conformed, image_layout, is_channels_last
 from . import _region_composites as composites
-from ._arguments import floats, number, per_axis, placed, switch
+from ._arguments import flag, floats, number, per_axis, placed
 
 __all__ = ["roi_align", "roi_pool"]
 
@@ -68,8 +68,8 @@ def _described(family: str, source: Layout, remainder: int, table: Layout, poole
 
 
 def _operands(x: Array, table: Array, scale: float, caller: str) -> list[Array | bytes]:
-    flag = fault_flag(context_for(x), composites.blame(caller, x))
-    return [x, table, dtypes.encode(scale, dtypes.widened(x.dtype), caller), flag]
+    fault = fault_flag(context_for(x), composites.blame(caller, x))
+    return [x, table, dtypes.encode(scale, dtypes.widened(x.dtype), caller), fault]
 
 
 def _aligned(x: Array, table: Array, bins: Shape, scale: float, *options: Any) -> Array:
@@ -123,7 +123,7 @@ def roi_align(
     if ratio > MOST_SAMPLES:
         raise ValueError(f"roi_align: sampling_ratio can be at most {MOST_SAMPLES}, got {ratio}")
     refuse_tracked(table, "roi_align, for its boxes")
-    return _aligned(x, table, bins, scale, ratio, switch(aligned, "aligned", "roi_align"))
+    return _aligned(x, table, bins, scale, ratio, flag(aligned, "aligned", "roi_align"))
 
 
 @listed("floats", "input", ("roi_pool",), "backward")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._autodiff.transforms import transposed
 from .._core import dtypes
 from .._core.layout import Layout, Shape
 from .._extras.catalog import listed
@@ -23,9 +24,8 @@ from .._standard import statistical
 from .._standard.elementwise import clip, floor
 from .._standard.matrices import indices
 from .._standard.searching import where
-from ..lax._images import image_layout, is_channels_last, transposed
-from ._arguments import choice, floats, number, per_axis, switch
-from ._images import cubic
+from ..lax._images import image_layout, is_channels_last
+from ._arguments import choice, flag, floats, number, per_axis
 
 __all__ = ["interpolate"]
 
@@ -75,10 +75,10 @@ def interpolate(
         )
     if align_corners is not None and not rank:
         raise ValueError(f"interpolate: align_corners is for the linear and cubic modes, got {mode!r}; leave it None")
-    antialias = switch(antialias, "antialias", "interpolate")
+    antialias = flag(antialias, "antialias", "interpolate")
     if antialias and rank != 2:
         raise ValueError(f"interpolate: antialias is for the modes 'bilinear' and 'bicubic', got {mode!r}")
-    aligned = align_corners is not None and switch(align_corners, "align_corners", "interpolate")
+    aligned = align_corners is not None and flag(align_corners, "align_corners", "interpolate")
     lengths, factors = _lengths(space, size, scale_factor, recompute_scale_factor)
     problem, layout = _described(x._layout, alignment(x), lengths, factors, mode, aligned, antialias)
     order = tracked(x)
@@ -98,7 +98,7 @@ def interpolate(
 
 def _lengths(space: Shape, size: Any, scale_factor: Any, recompute: Any) -> tuple[Shape, tuple[float, ...] | None]:
     """The result's spatial lengths, and the factors if they place the samples."""
-    recompute = recompute is not None and switch(recompute, "recompute_scale_factor", "interpolate")
+    recompute = recompute is not None and flag(recompute, "recompute_scale_factor", "interpolate")
     if (size is None) == (scale_factor is None):
         raise ValueError(f"interpolate: give exactly one of size and scale_factor, got {size} and {scale_factor}")
     if size is not None:
@@ -117,7 +117,7 @@ def _lengths(space: Shape, size: Any, scale_factor: Any, recompute: Any) -> tupl
 
 @functools.lru_cache(maxsize=1024)
 def _described(
-    source: Layout, address: int, lengths: Shape, factors: tuple[float, ...] | None, mode: str, aligned: bool,
+    source: Layout, remainder: int, lengths: Shape, factors: tuple[float, ...] | None, mode: str, aligned: bool,
     antialias: bool,
 ) -> tuple[Resampling, Layout]:  # fmt: skip
     """The descriptor, and the layout of the result."""
@@ -135,14 +135,14 @@ def _described(
             scale = float(np.float32(scale)) if single else scale
             axes.append(Axis(n, m, filter, scale, lead, 0.0 if filter is Filter.NEAREST else lead, antialias, single))
     last = is_channels_last(source)
-    problem = Resampling(source.dtype, source.shape, source.strides, address, last, tuple(axes), transposed=False)
+    problem = Resampling(source.dtype, source.shape, source.strides, remainder, last, tuple(axes), transposed=False)
     return problem, image_layout(source, (*source.shape[:2], *lengths), last)
 
 
 @functools.lru_cache(maxsize=1024)
-def _reversed(problem: Resampling, cotangent: Layout, address: int) -> tuple[Resampling, Layout]:
+def _reversed(problem: Resampling, cotangent: Layout, remainder: int) -> tuple[Resampling, Layout]:
     """`_described` for the gradient."""
-    reverse = problem._replace(shape=cotangent.shape, strides=cotangent.strides, alignment=address, transposed=True)
+    reverse = problem._replace(shape=cotangent.shape, strides=cotangent.strides, alignment=remainder, transposed=True)
     return reverse, image_layout(cotangent, problem.shape, problem.channels_last)
 
 
@@ -182,3 +182,9 @@ def _matrix(axis: Axis, like: Array) -> tuple[Array, Array | None]:
         total = statistical.sum(weights, axis=1, keepdims=True)
         weights = weights / where(total != 0, total, 1)
     return clip(index, 0, last), weights
+
+
+def cubic(distance: Array, near: Array, parameter: float) -> Array:
+    """Keys's filter at a distance of up to one pixel where `near`, and elsewhere of one to two."""
+    inner = ((parameter + 2) * distance - (parameter + 3)) * distance * distance + 1
+    return where(near, inner, parameter * (distance - 1) * (distance - 2) * (distance - 2))

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from .._autodiff.transforms import vjp
+from .._autodiff.transforms import transposed, vjp
 from .._core import dtypes
 from .._core.layout import Layout, Shape, as_integers, check_size, layout_of
 from .._extras.catalog import listed
@@ -24,9 +24,9 @@ from .._standard import statistical
 from .._standard.elementwise import floor, isnan, round
 from .._standard.matrices import indices
 from .._standard.searching import where
-from ..lax._images import image_layout, is_channels_last, transposed
-from ._arguments import choice, floats, placed, switch
-from ._images import cubic
+from ..lax._images import image_layout, is_channels_last
+from ._arguments import choice, flag, floats, placed
+from ._resizing import cubic
 
 __all__ = ["affine_grid", "grid_sample"]
 
@@ -45,7 +45,7 @@ def affine_grid(theta: ArrayLike, size: Sequence[int], align_corners: bool | Non
     [-0.5  0.5]
     """
     matrices, shape = floats(theta, "theta", "affine_grid"), as_integers(size, "size", "affine_grid")
-    aligned, rank = align_corners is not None and switch(align_corners, "align_corners", "affine_grid"), len(shape) - 2
+    aligned, rank = align_corners is not None and flag(align_corners, "align_corners", "affine_grid"), len(shape) - 2
     if rank not in (2, 3) or min(shape[:2]) < 0 or min(shape[2:]) < 1:
         raise ValueError(f"affine_grid: size must be (N, C, H, W) or (N, C, D, H, W) with some pixels, got {size}")
     if matrices.shape != (shape[0], rank, rank + 1):
@@ -85,7 +85,7 @@ def grid_sample(
     points = floats(grid, "grid", "grid_sample", x)
     filter = _FILTERS[choice(mode, _FILTERS, "mode", "grid_sample")]
     padding = _PADDINGS[choice(padding_mode, _PADDINGS, "padding_mode", "grid_sample")]
-    rule = Rule(filter, padding, align_corners is not None and switch(align_corners, "align_corners", "grid_sample"))
+    rule = Rule(filter, padding, align_corners is not None and flag(align_corners, "align_corners", "grid_sample"))
     layout = _result_layout(x._layout, points._layout, filter)
     if x.ndim == 5:
         batch, depth, rows, columns, _ = points.shape
@@ -119,21 +119,24 @@ def _result_layout(images: Layout, grid: Layout, filter: Filter) -> Layout:
 
 
 @functools.lru_cache(maxsize=1024)
-def _described(images: Layout, grid: Layout, rule: Rule, aligned: bool) -> Sampling:
+def _described(images: Layout, grid: Layout, rule: Rule, aligned_memory: bool) -> Sampling:
     return Sampling(
         "grid_sample", rule, images.dtype, images.shape, images.strides, grid.dtype, grid.shape[1], grid.shape[2],
-        grid.strides, is_channels_last(images), aligned,
+        grid.strides, is_channels_last(images), aligned_memory,
     )  # fmt: skip
 
 
 @functools.lru_cache(maxsize=1024)
-def _gradient(problem: Sampling, family: str, images: Layout, grid: Layout, aligned: bool) -> tuple[Sampling, Layout]:
+def _gradient(
+    problem: Sampling, family: str, images: Layout, grid: Layout, aligned_memory: bool
+) -> tuple[Sampling, Layout]:
     """The descriptor and the layout of a gradient. That of the images takes only a dtype from `images`."""
     if family == "image_gradient":
         result = images = image_layout(images, problem.shape, problem.channels_last)
     else:
         result = layout_of(grid.backend, grid.dtype, grid.shape)
-    return problem._replace(family=family, strides=images.strides, grid_strides=grid.strides, aligned=aligned), result
+    reverse = problem._replace(family=family, strides=images.strides, grid_strides=grid.strides, aligned=aligned_memory)
+    return reverse, result
 
 
 def _backward(problem: Sampling, kept: tuple[Any, Array], wanted: tuple[bool, ...], g: Array) -> list[Array | None]:

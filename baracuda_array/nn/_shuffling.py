@@ -78,7 +78,7 @@ def _rearranged(x: Array, r: int, shuffles: bool, channels_last: bool) -> Array:
 
 @functools.lru_cache(maxsize=1024)
 def _described(
-    given: Layout, address: int, r: int, shuffles: bool, channels_last: bool
+    given: Layout, remainder: int, r: int, shuffles: bool, channels_last: bool
 ) -> tuple[Interleaving, Layout, Layout, Layout]:
     """The descriptor, the source and the result viewed as (..., C, H, r, W, r), and the result's own layout."""
     *batch, c, h, w = given.shape
@@ -93,4 +93,4 @@ def _described(
         return layout.viewed((*batch, c, h, r, w, r), (*outer, channel * r * r, row, channel * r, column, channel))
 
     source, target = split(given, not shuffles), split(result, shuffles)
-    return Interleaving(given.dtype, source.shape, source.strides, target.strides, address), source, target, result
+    return Interleaving(given.dtype, source.shape, source.strides, target.strides, remainder), source, target, result

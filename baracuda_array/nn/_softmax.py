@@ -22,7 +22,7 @@ from .._standard.elementwise import exp, isfinite, log
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
 from ..lax._images import conformed
-from ._arguments import floats, switch
+from ._arguments import flag, floats
 from ._rows import SOFTMAX_ALGORITHMS, better_fused
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]
@@ -174,7 +174,7 @@ def logsumexp(input: ArrayLike, dim: Axes, keepdim: bool = False, *, out: Array 
     axes = tuple(sorted(as_axes(dim, x.ndim or 1, "logsumexp"))) if dim is not None else ()
     if not axes:
         raise ValueError(f"logsumexp: dim must name at least one axis, got {dim}")
-    keepdim = switch(keepdim, "keepdim", "logsumexp")
+    keepdim = flag(keepdim, "keepdim", "logsumexp")
     result = _logsumexp(x, axes[: x.ndim])
     if not keepdim:
         result = reshaped(result, tuple(n for axis, n in enumerate(x.shape) if axis not in axes))

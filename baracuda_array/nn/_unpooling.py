@@ -1,0 +1,94 @@
+"""The partial inverse of pooling by maxima."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._core.layout import Shape, as_integers
+from .._extras.catalog import listed
+from .._ops.accumulate import overwrite
+from .._ops.array import Array, ArrayLike
+from .._ops.indexed import gather
+from .._ops.record import filled, home_of, uninitialized
+from .._ops.tape import tracked, with_derivative
+from ..lax._images import conformed, image_layout, is_channels_last
+from ..lax._pool_composites import in_planes
+from ._arguments import Sizes, placed, real_numbers
+from ._indices import integers, unwrapped
+from ._pool_arguments import batched, like_input, named, steps
+
+__all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
+
+
+def _unpooled_lengths(x: Array, size: Shape, stride: Shape, padding: Shape, output_size: Any, caller: str) -> Shape:
+    space = x.shape[2:]
+    lengths = usual = tuple((n - 1) * s + k - 2 * p for n, k, s, p in zip(space, size, stride, padding, strict=True))
+    if output_size is not None:
+        whole = as_integers(output_size, "output_size", caller)
+        lengths, leading = whole[-len(space) :], whole[: -len(space)]
+        near = len(lengths) == len(space) and all(
+            abs(m - n) < s for m, n, s in zip(lengths, usual, stride, strict=True)
+        )
+        if not near or leading not in ((), x.shape[1:2], x.shape[:2]):
+            raise ValueError(
+                f"{caller}: output_size must be lengths that differ from {usual} by less than the stride {stride}, "
+                f"or the result's whole shape, got {output_size}"
+            )
+    if min(lengths) < 1:
+        raise ValueError(f"{caller}: the result would have the lengths {lengths}; use less padding")
+    return lengths
+
+
+def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
+    """Every element gets the gradient of its place, even where several have one place."""
+    source = x._layout
+    layout = image_layout(source, (*x.shape[:2], *lengths), is_channels_last(source))
+    if not layout.size:
+        return uninitialized(layout, home_of(x))
+    suspect = f"{caller} into planes of shape {lengths}, which takes no negative index"
+    places = unwrapped(places, layout.size)
+
+    def forward() -> tuple[list[Array], Array]:
+        if tracked(x):
+            return [_unpooled(x, places, lengths, caller)], places
+        result = filled(layout, 0, caller, home_of(x))
+        overwrite(in_planes(result, places, suspect), x, repeats=x.size > 0)
+        return [result], places
+
+    def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:
+        return [gather(in_planes(conformed(g, layout), saved, suspect))]
+
+    return with_derivative(caller, [x], forward, backward)[0]
+
+
+def _max_unpool(rank: int) -> Callable[..., Array]:
+    name = f"max_unpool{rank}d"
+
+    @listed("real", "input", ("scatter",), "forward")
+    @named(name, rank)
+    def max_unpool(
+        input: ArrayLike, indices: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Array:  # fmt: skip
+        """Zeros, with `input`, of shape (N, C, {space}) or (C, {space}), at the `indices` that `max_pool{rank}d` gave.
+
+        The lengths are those from which these windows pool with nothing left over, unless `output_size` gives others
+        that differ by less than a stride. An index that is negative or beyond its plane raises IndexError by this
+        thread's next wait. If an index repeats, any of its values is kept, or under `plans.prefer(deterministic=True)`
+        the last, and as in PyTorch all get its gradient.
+
+        >>> print(xp.nn.max_unpool1d(xp.asarray([[7.0, 9.0]]), xp.asarray([[1, 2]]), 2))
+        [[0. 7. 9. 0.]]
+        """
+        given = real_numbers(input, "input", name, placed(input, indices))
+        x, places = batched(given, rank, name), integers(indices, "indices", name, given)
+        if places.shape != given.shape:
+            raise ValueError(f"{name}: indices must have the input's shape {given.shape}, got {places.shape}")
+        lengths = _unpooled_lengths(x, *steps(kernel_size, stride, padding, rank, name), output_size, name)
+        return like_input(_unpooled(x, batched(places, rank, name), lengths, name), given)
+
+    return max_unpool
+
+
+max_unpool1d, max_unpool2d, max_unpool3d = map(_max_unpool, (1, 2, 3))
