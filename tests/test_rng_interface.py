@@ -262,6 +262,28 @@ def test_rearranging(device):
         default_rng(0).shuffle((1, 2))
 
 
+def test_a_single_draw_can_be_the_length_of_a_permutation(device):
+    length = default_rng(1).integers(5, 9)
+    assert_equal(default_rng(0).permutation(length), np.asarray(on_cpu(0).permutation(int(length))))
+    with pytest.raises(np.exceptions.AxisError, match="permutation: "):
+        default_rng(0).permutation(put(3.0))
+
+
+def test_a_range_to_choose_from_has_one_axis():
+    assert_equal(on_cpu().choice(5, 4, axis=-1), np.asarray(on_cpu().choice(5, 4)))
+    with pytest.raises(np.exceptions.AxisError, match="choice: axis 1"):
+        on_cpu().choice(5, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("high", "error"),
+    [([np.nan], ValueError), ([np.inf], OverflowError), ([None], TypeError), ([[1, 2], [3]], TypeError)],
+)
+def test_a_bad_list_of_bounds_is_named(high, error):
+    with pytest.raises(error, match="integers: high must hold integers"):
+        on_cpu().integers(0, high)
+
+
 def test_empty_and_single_draws(device):
     assert_equal(default_rng(0).normal(size=(0, 3)), np.empty((0, 3)))
     assert_equal(default_rng(0).permutation(0), np.empty(0, np.int64))

@@ -48,7 +48,10 @@ def _bound(draw: Draw, value: Any, name: str, dtype: DType, beyond: bool) -> Par
     if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
         screened(value, draw.caller)
         # Python's integers stay exact, and can be 2**64.
-        value = np.frompyfunc(int, 1, 1)(np.asarray(value, object))
+        try:
+            value = np.frompyfunc(int, 1, 1)(np.asarray(value, object))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise type(error)(f"{draw.caller}: {name} must hold integers, in rows of one length ({error})") from None
     else:
         value = draw.numbers(value, name)
     if isinstance(value, float):
@@ -144,7 +147,7 @@ class Discrete(Stateful):
         return _one_more_than_floor(draw.standard(EXPONENTIAL) / rate)
 
     def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None) -> Array:
-        """The good items among `nsample` taken without replacement. `ngood` and `nbad` are below 10**9."""
+        """The good items among `nsample` taken without replacement. `ngood` and `nbad` are below `10**9`."""
         draw = Draw(self, "hypergeometric", size, ngood, nbad, nsample)
         good, bad = draw.count(ngood, "ngood", MOST_ITEMS), draw.count(nbad, "nbad", MOST_ITEMS)
         taken, total = draw.count(nsample, "nsample"), good + bad

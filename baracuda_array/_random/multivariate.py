@@ -129,7 +129,7 @@ class Multivariate(Stateful):
     def multivariate_hypergeometric(
         self, colors: ArrayLike, nsample: int, size: Size = None, method: str = "marginals"
     ) -> Array:
-        """The items of each colour among `nsample` taken without replacement, from fewer than 10**9 in all.
+        """The items of each colour among `nsample` taken without replacement, from fewer than `10**9` in all.
 
         NumPy's two methods, "marginals" and "count", give the same result here.
         """

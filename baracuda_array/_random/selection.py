@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.devices import cpu
-from .._core.dtypes import int64
+from .._core.dtypes import INTEGERS, int64
 from .._core.layout import Shape, as_axis, as_integer
 from .._ops.array import Array, ArrayLike, view
 from .._ops.assign import assign, check_writable
@@ -26,6 +26,7 @@ from .samplers import BITS, EXPONENTIAL, INTEGER, log
 
 #: Probabilities are added as multiples of 1 / _ONE, because a sum of integers is the same in any order.
 _ONE = 2.0**62
+#: An entry may pass 1 by rounding. The test of the sum refuses more than that, so this bound need not be tight.
 _WEIGHT = Rule("from 0 to 1", lambda x: (x < 0) | (x > 1.5) | (x != x))
 
 
@@ -98,6 +99,7 @@ class Selection(Stateful):
         if population is None:
             length = as_integer(a, "a, unless it is an array,", "choice")
             draw.refuse(not 0 <= length <= INT64_MAX, "a must be from 0 to 2**63 - 1", length)
+            as_axis(axis, 1, "choice")
         else:
             axis = as_axis(axis, population.ndim, "choice")
             length = population.shape[axis]
@@ -119,7 +121,8 @@ class Selection(Stateful):
         [2 3 1 0 4 5]
         """
         draw = Draw(self, "permutation", None, x)
-        if isinstance(x, int | np.integer):
+        # A single draw of ours is a 0-d array, where NumPy's is an integer.
+        if isinstance(x, int | np.integer) or (isinstance(x, Array) and not x.ndim and x.dtype in INTEGERS):
             as_axis(axis, 1, "permutation")
             return _order(draw, (max(int(x), 0),))
         x = _elements(draw, x)
