@@ -11,13 +11,12 @@ from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
 from .._core.scalar_ops import Rule
-from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted
 from .._ops.transfer import first_array
 from .._standard.elementwise import floor, trunc
 from .._standard.searching import where
-from .declare import double_for_integers, real_operand, smallest_float
+from .declare import double_for_integers, promoted_dtype, real_operand, smallest_float
 from .incomplete import betainc, betaincc, betainccinv, betaincinv, gammainccinv
 
 
@@ -26,10 +25,7 @@ def _doubles(caller: str, rule: Rule, *operands: ArrayLike) -> tuple[list[Array]
     like = first_array(operands)
     arrays = [real_operand(item, caller, like) for item in operands]
     broadcast_shapes([x.shape for x in arrays], caller)
-    promoted = common_dtype(
-        [x if scalar_type(item) is None else item for item, x in zip(operands, arrays, strict=True)]
-    )
-    return [converted(x, dtypes.float64) for x in arrays], rule(promoted)[1]
+    return [converted(x, dtypes.float64) for x in arrays], rule(promoted_dtype(operands, arrays))[1]
 
 
 def _binomial(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike, *, upper: bool) -> Array:
@@ -43,7 +39,7 @@ def _binomial(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike, *, upper: b
 def bdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     """The probability of at most `k` successes in `n` trials that each succeed with probability `p`.
 
-    `k` is rounded down and `n` truncated. The result is NaN unless 0 <= k <= n.
+    `k` is rounded down and `n` truncated. The result is NaN unless `0 <= k <= n`.
 
     >>> round(float(xp.special.bdtr(1, 3, 0.5)), 6)
     0.5
@@ -95,6 +91,6 @@ def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
 
 
 def pdtri(k: ArrayLike, y: ArrayLike, /) -> Array:
-    """The mean `m` at which `pdtr(k, m)` is `y`, for 0 <= y < 1; `k` is truncated to an integer."""
+    """The mean `m` at which `pdtr(k, m)` is `y`, for `0 <= y < 1`; `k` is truncated to an integer."""
     (k, y), dtype = _doubles("pdtri", double_for_integers, k, y)
     return converted(gammainccinv(_positive(trunc(k) + 1), where(y < 1, y, math.nan)), dtype)

@@ -111,3 +111,9 @@ def real_operand(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
     if dtypes.kind(x.dtype) == "c":
         raise TypeError(f"{caller}: got {x.dtype}, but it takes real arrays; use real or abs first")
     return x
+
+
+def promoted_dtype(given: Sequence[ArrayLike], arrays: Sequence[Array]) -> DType:
+    """The common dtype of a composite's operands, as they were `given` and as `arrays`. Python's scalars stay weak."""
+    pairs = zip(given, arrays, strict=True)
+    return apply.common_dtype([x if apply.scalar_type(item) is None else item for item, x in pairs])

@@ -103,7 +103,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
 
 
 def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
-    """Riemann's zeta function of real `x`, or with `q` Hurwitz's: the sum of `(k + q) ** -x` from k = 0, for x > 1.
+    """Riemann's zeta function of real `x`, or with `q` Hurwitz's: the sum of `(k + q) ** -x` from k = 0, for `x > 1`.
 
     >>> round(float(xp.special.zeta(-1.0)), 6)
     -0.083333

@@ -8,7 +8,6 @@ from typing import Literal, overload
 from .._core import dtypes, reduce_ops
 from .._core.dtypes import DType
 from .._core.layout import Axes, as_axes, broadcast_shapes
-from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce
@@ -18,6 +17,7 @@ from .._standard.elementwise import abs, exp, isfinite, log, log1p, real, sign
 from .._standard.manipulation import squeeze
 from .._standard.searching import where
 from .._standard.statistical import sum
+from .declare import promoted_dtype
 
 
 def _working(x: ArrayLike, axis: Axes | None, caller: str) -> tuple[Array, tuple[int, ...], DType]:
@@ -82,8 +82,8 @@ def logsumexp(
     """
     given = (a,) if b is None else (a, b)
     arrays = as_arrays(given, "logsumexp")
-    promoted = common_dtype([x if scalar_type(item) is None else item for item, x in zip(given, arrays, strict=True)])
-    dtype, shape = dtypes.inexact(promoted), broadcast_shapes([x.shape for x in arrays], "logsumexp")
+    dtype = dtypes.inexact(promoted_dtype(given, arrays))
+    shape = broadcast_shapes([x.shape for x in arrays], "logsumexp")
     x, *others = (converted(x, dtypes.widened(dtype)) for x in arrays)
     weights = others[0] if others else None
     whole = x = x if shape else reshaped(x, (1,))
