@@ -32,7 +32,7 @@ class Device:
     """Where an array lives: `Device("cpu")`, `Device("cuda")` or `Device("cuda:1")`.
 
     Every `device` argument also takes these strings. With no argument this is the default device: the one that
-    the environment variable BARACUDA_DEVICE names, else `cuda:0` if it is usable, else `cpu`.
+    the environment variable `BARACUDA_DEVICE` names, else `cuda:0` if it is usable, else `cpu`.
     """
 
     __slots__ = ("_backend",)
@@ -90,7 +90,7 @@ def _open_gpu(index: int, caller: str) -> Backend:
 
 def _has_driver() -> bool:
     try:
-        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        ctypes.CDLL("libcuda.so.1")
     except OSError:
         return False
     return True

@@ -97,4 +97,5 @@ class Convolution(NamedTuple):
         """What problems have in common that share the autotuner's choice."""
         sizes = [n.bit_length() for n in (self.x.shape[0], *self.x.shape[2:])]
         layouts = [(memory_order(tensor.strides), tensor.alignment) for tensor in self.tensors]
-        return self.role, self.dtype.name, sizes, layouts, self.w.shape, *self[5:]
+        settings = self.stride, self.dilation, self.padding, self.groups, self.bias, self.activation
+        return self.role, self.dtype.name, sizes, layouts, self.w.shape, *settings

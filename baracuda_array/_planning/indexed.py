@@ -8,9 +8,12 @@ from .._core.dtypes import DType
 from .._core.layout import Shape, Strides
 from .._core.scalar_ops import ScalarOp
 from .plan import Precision
+from .tensor import unrepeated_size
 
 #: Stands for a bad index that has no value to report, as where several index arrays have been combined into one.
 UNNAMED = -(2**62)
+#: The chunk of a compaction is a multiple of this many elements.
+COMPACTION_TILE = 4096
 
 
 class Indexed(NamedTuple):
@@ -36,7 +39,7 @@ class Indexed(NamedTuple):
     def traffic(self) -> tuple[int, int]:
         """The bytes of the elements and of the indices."""
         moved = math.prod(self.shape) * self.dtype.itemsize
-        indices = math.prod(n for n, stride in zip(self.shape, self.index_strides, strict=True) if stride)
+        indices = unrepeated_size(self.shape, self.index_strides)
         return moved + indices * self.index_dtype.itemsize, moved
 
     def precision(self, *, ordered: bool) -> Precision:
@@ -81,10 +84,8 @@ class Accumulation(NamedTuple):
     def traffic(self) -> tuple[int, int]:
         """The bytes of the indices and the values, and of the elements that they can change."""
         places = self.places
-        indices, values = (
-            math.prod(n for n, stride in zip(places.shape, strides, strict=True) if stride)
-            for strides in (places.index_strides, places.plain_strides)
-        )
+        indices = unrepeated_size(places.shape, places.index_strides)
+        values = unrepeated_size(places.shape, places.plain_strides)
         changed = min(math.prod(places.shape), self.reach[1]) * places.dtype.itemsize
         return indices * places.index_dtype.itemsize + values * self.value_dtype.itemsize + changed, changed
 
@@ -120,7 +121,3 @@ class Compaction(NamedTuple):
     def precision(self) -> Precision:
         """Nothing is computed."""
         return Precision(self.dtype.name, None, True, True)
-
-
-#: A chunk is a multiple of this many elements.
-COMPACTION_TILE = 4096

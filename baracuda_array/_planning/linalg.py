@@ -10,13 +10,14 @@ from .plan import Precision
 
 #: The Jacobi routines take matrices of at most this many rows and columns.
 JACOBI_LIMIT = 32
-#: A batched routine gives a matrix to one block, so above this order it pays only if the matrices are many.
-SMALL_ORDER = 256
+#: A batched routine gives a matrix to one block, so above this order it pays only if the matrices are many:
+#: at least one for every ROWS_PER_MATRIX rows of the order.
+SMALL_ORDER, ROWS_PER_MATRIX = 256, 16
 
 
 def is_batched(batch: int, order: int) -> bool:
     """Whether so many square matrices are best factorised together."""
-    return batch > 1 and (order <= SMALL_ORDER or 16 * batch >= order)
+    return batch > 1 and (order <= SMALL_ORDER or ROWS_PER_MATRIX * batch >= order)
 
 
 class Factorization(NamedTuple):

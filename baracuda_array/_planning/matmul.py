@@ -8,6 +8,7 @@ from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import Shape, Strides
 from .plan import Precision
+from .tensor import unrepeated_size
 
 
 class Matmul(NamedTuple):
@@ -25,7 +26,7 @@ class Matmul(NamedTuple):
     b_strides: Strides
     #: The addresses of a and b, modulo 16.
     alignments: tuple[int, ...]
-    #: Whether a contiguous and aligned vector is added to each row of c.
+    #: Whether a contiguous and aligned vector is added to each row of c. Only where `batch` is empty.
     bias: bool = False
 
     @property
@@ -48,10 +49,7 @@ class Matmul(NamedTuple):
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the operands and of the result."""
-        a, b = (
-            math.prod(n for n, stride in zip(self.batch, strides, strict=False) if stride)
-            for strides in (self.a_strides, self.b_strides)
-        )
+        a, b = (unrepeated_size(self.batch, strides[:-2]) for strides in (self.a_strides, self.b_strides))
         size = self.dtype.itemsize
         return (a * self.m + b * self.n) * self.k * size, math.prod(self.batch) * self.m * self.n * size
 

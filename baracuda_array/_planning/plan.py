@@ -56,6 +56,11 @@ def is_tf32(dtype: DType, preferences: Preferences) -> bool:
     return preferences.tf32 and dtypes.real_part(dtype) is dtypes.float32
 
 
+def is_bespoke_forced(name: str, preferences: Preferences) -> bool:
+    """Whether the user has asked for our algorithm `name`, or for all of ours. It then runs where it is slow too."""
+    return preferences.algorithm == name or preferences.backend == "bespoke"
+
+
 def rounded(nbytes: int) -> int:
     """The room that a part of a workspace takes."""
     return nbytes + -nbytes % BOUNDARY

@@ -11,6 +11,7 @@ from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import Box, Shape, Strides
 from .plan import Precision
+from .tensor import unrepeated_size
 
 
 class Do(enum.Enum):
@@ -87,8 +88,8 @@ class Program(NamedTuple):
 
     def elements(self, access: Instruction) -> int:
         """How many different elements a load or store touches."""
-        lengths = [high - low for low, high in access.box] or self.extents
-        return math.prod(n for n, stride in zip(lengths, access.strides, strict=True) if stride)
+        lengths = tuple(high - low for low, high in access.box) or self.extents
+        return unrepeated_size(lengths, access.strides)
 
     def traffic(self) -> tuple[int, int]:
         """The bytes read and the bytes written. Several loads of one operand count as the largest of them."""
@@ -132,9 +133,8 @@ class Program(NamedTuple):
     def precision(self) -> Precision:
         """Of any plan that runs the instructions as they are written."""
         reductions = self.select(Do.REDUCE, Do.FOLD)
-        computed = [
-            self.code[i.args[0 if i.do is not Do.APPLY else -1]].dtype for i in self.select(Do.APPLY) + reductions
-        ]
+        operands = [i.args[-1] for i in self.select(Do.APPLY)] + [i.args[0] for i in reductions]
+        computed = [self.code[n].dtype for n in operands]
         math_type = dtypes.widened(dtypes.promote(tuple(computed or [self.code[-1].dtype])))
         accumulator = self.code[reductions[0].args[0]].dtype if reductions else None
         rounding = any(i.op.rounds and dtypes.kind(i.dtype) in "fc" for i in reductions)

@@ -95,9 +95,8 @@ class Softmax(NamedTuple):
     def traffic(self) -> tuple[int, int]:
         """The bytes of the operands and of the result."""
         nbytes = self.rows.nbytes
-        return nbytes * (
-            1 + self.backward
-        ), self.rows.count * self.dtype.itemsize if self.kind == "logsumexp" else nbytes
+        written = self.rows.count * self.dtype.itemsize if self.kind == "logsumexp" else nbytes
+        return nbytes * (1 + self.backward), written
 
 
 class Norm(NamedTuple):

@@ -8,6 +8,7 @@ from .._core.dtypes import DType
 from .._core.layout import Strides
 from .._core.reduce_ops import ReduceOp
 from .plan import Precision
+from .tensor import unrepeated_size
 
 #: In the order in which kernels/scan.cuh numbers them.
 OPS = (reduce_ops.sum, reduce_ops.prod, reduce_ops.max, reduce_ops.min, reduce_ops.logaddexp)
@@ -44,7 +45,7 @@ class Scan(NamedTuple):
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the operand and of the result."""
-        distinct = math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+        distinct = unrepeated_size(self.shape, self.strides)
         return distinct * self.source.itemsize, math.prod(self.result_shape) * self.dtype.itemsize
 
     def precision(self) -> Precision:

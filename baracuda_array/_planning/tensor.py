@@ -1,10 +1,16 @@
-"""An array as the descriptors of convolution and attention give it."""
+"""Arrays as descriptors give them."""
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from .._core.layout import Shape, Strides, dense_strides
+
+
+def unrepeated_size(shape: Shape, strides: Strides) -> int:
+    """The elements of a view, without the repeats along the axes that it broadcasts."""
+    return math.prod(n for n, stride in zip(shape, strides, strict=True) if stride)
 
 
 class Tensor(NamedTuple):

@@ -13,16 +13,16 @@ import numpy as np
 from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, Timer, address_of
 from ..._core.context import DEFAULT_PREFERENCES, Preferences
 from ..._planning.plan import Algorithm, Plan
-from . import algorithms, conv, correlate, fft, indexed, linalg, sort
+from . import conv, correlate, fft, indexed, linalg, matmul, programs, scan, sort
 
 DLPACK_CPU = 1
 #: JAX copies host memory that is aligned less.
 ALIGNMENT = 64
 _BUILDERS: dict[str, Callable[[Any, Preferences], Plan]] = {
-    "map": algorithms.program,
-    "reduce": algorithms.program,
-    "scan": algorithms.scan,
-    "matmul": algorithms.matmul,
+    "map": programs.plan,
+    "reduce": programs.plan,
+    "scan": scan.plan,
+    "matmul": matmul.plan,
     "conv": conv.plan,
     "sort": sort.sort,
     "searchsorted": sort.search,
@@ -81,7 +81,7 @@ class _CpuQueue(Queue):
             ) from None
         backend.in_use += nbytes
         backend.peak = max(backend.peak, backend.in_use)
-        return self._fill(_OwnBuffer(), address_of(block) + ALIGNMENT - 1 & -ALIGNMENT, nbytes, block)
+        return self._fill(_OwnBuffer(), (address_of(block) + ALIGNMENT - 1) & -ALIGNMENT, nbytes, block)
 
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
         return self._fill(_HostBuffer(), address, nbytes, owner)

@@ -8,15 +8,21 @@ from typing import cast
 import numpy as np
 
 from ..._core import dtypes
-from ..._core.backend import numpy_view
+from ..._core.backend import HostArray, numpy_view
 from ..._core.context import Preferences
 from ..._planning.indexed import Accumulation, Compaction, Indexed
 from ..._planning.plan import Executable, Plan
 
 
+def _set_fault(address: int, bad: HostArray) -> None:
+    """Set the fault of `Indexed` to the first of the `bad` indices."""
+    numpy_view(address, dtypes.int64, (2,), (1,))[:] = bad[:1].astype(np.int64)[0], 1
+
+
 def move(problem: Indexed, preferences: Preferences) -> Plan:
     """The plan for a gather or a scatter."""
-    family, dtype, index_dtype, _, _, _, _, length, step, _ = problem
+    family, dtype, index_dtype = problem.family, problem.dtype, problem.index_dtype
+    length, step = problem.length, problem.step
     # Without the axes of length one there is room for another, however many the arrays have.
     shape, indexed_strides, index_strides, plain_strides = (
         [value for value, n in zip(values, problem.shape, strict=True) if n != 1]
@@ -33,7 +39,7 @@ def move(problem: Indexed, preferences: Preferences) -> Plan:
         plain = numpy_view(operands[3], dtype, shape, plain_strides)[..., None]
         bad = index[(index < -length) | (index >= length)]
         if bad.size:
-            numpy_view(operands[2], dtypes.int64, (2,), (1,))[:] = bad[:1].astype(np.int64)[0], 1
+            _set_fault(operands[2], bad)
         elif family == "gather":
             plain[...] = np.take_along_axis(indexed, index.astype(np.int64)[..., None], -1)
         else:
@@ -52,7 +58,7 @@ def accumulate(problem: Accumulation, preferences: Preferences) -> Plan:
         good = (given >= -length) & (given < length)
         whole = good.all()
         if not whole and not problem.drop:
-            numpy_view(operands[2], dtypes.int64, (2,), (1,))[:] = given[~good][:1].astype(np.int64)[0], 1
+            _set_fault(operands[2], given[~good])
             return
         index = given.astype(np.int64)
         offsets = np.where(index < 0, index + length, index) * step - lowest

@@ -23,6 +23,8 @@ from .kernel import VECTOR_BYTES, WARP, ceil_div
 THREADS = 256
 #: A uniform float32 has this many values.
 DRAWS = 1 << 24
+#: A tile's addresses are worked out for all its rows, even those past the end, which are fewer than this.
+OVERHANG = 256
 _SCRATCH = ("notes", "partial_keys", "partial_values")
 
 
@@ -129,8 +131,7 @@ def build(driver: Driver, problem: Attention, preferences: Preferences) -> Plan:
     passes = attention_tiling.passes(driver, problem, None if limit is None else max(0, limit - workspace) // 2)
     grid.check(max(launch.owners * launch.per_head for launch in passes))
     scratch = [reserved(nbytes) for nbytes in _scratch_bytes(problem, passes)]
-    # A tile's addresses are worked out for all its rows, even those past the end.
-    reaches = [kernel.reach((*x.shape[:2], x.shape[2] + 256, x.shape[3]), x.strides) for x, _ in arrays.values()]
+    reaches = [kernel.reach((*x.shape[:2], x.shape[2] + OVERHANG, x.shape[3]), x.strides) for x, _ in arrays.values()]
     wide = max(workspace, *reaches, problem.q.shape[2] + problem.k.shape[2]) >= kernel.NARROW_INDEX_LIMIT
     kind = "tensor" if attention_tiling.on_tensor_cores(problem) else "scalar"
     parts = [f"{p.role}{p.tiles.own}x{p.tiles.step}{'.split' * (p.splits > 1)}" for p in passes]

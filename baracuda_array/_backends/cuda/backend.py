@@ -42,7 +42,7 @@ from . import (
     user_ops,
 )
 from .driver import Driver
-from .memory import LEGACY_STREAM, Allocator, CudaQueue
+from .memory import LEGACY_ALIAS, LEGACY_STREAM, PER_THREAD_STREAM, Allocator, CudaQueue
 
 DLPACK_CUDA = 2
 #: One recipe may keep about this fraction of the GPU's memory from being freed.
@@ -115,9 +115,9 @@ class CudaBackend(Backend):
 
     def foreign_queue(self, handle: int, owner: object) -> Queue:
         """See Backend."""
-        if handle == 2:
+        if handle == PER_THREAD_STREAM:
             raise ValueError("Stream.wrap: the per-thread default stream is a different stream in each thread")
-        known = self._queues.get(LEGACY_STREAM if handle == 1 else handle)
+        known = self._queues.get(LEGACY_STREAM if handle == LEGACY_ALIAS else handle)
         if known is None and not self.driver.owns_stream(handle):
             raise ValueError(f"Stream.wrap: the stream is not on {self.name}; pass its device")
         return known or self._queue(handle, owner)

@@ -17,6 +17,8 @@ from .kernel import SECTOR_BYTES, VECTOR_BYTES, ceil_div
 THREADS = 128
 #: The loops over the taps are unrolled.
 MOST_TAPS = 49
+#: The taps of a 3 by 3 and of a 5 by 5 filter, above which the tiles change.
+SMALL_FILTER, MEDIUM_FILTER = 9, 25
 #: A block reads up to this many neighbouring bytes of each pixel, and at least a sector.
 LINE = 128
 #: A thread takes more tiles once each multiprocessor has this many blocks; for a weight's gradient, whose blocks end in
@@ -66,13 +68,16 @@ def _as_planes(problem: Convolution) -> Convolution:
 def _tiles(problem: Convolution) -> list[Tile]:
     """The likely best first. A larger filter has more use for a large tile, and leaves fewer registers for channels."""
     taps, size = math.prod(problem.w.shape[2:]), problem.dtype.itemsize
-    summing, blocks = problem.role == "weight_gradient", 3 if taps > 25 else 4
+    summing, large = problem.role == "weight_gradient", taps > MEDIUM_FILTER
+    blocks = 3 if large else 4
     if not _is_across(problem):
-        tiles = [Tile(4, 4, 1, blocks), Tile(8, 2, 1, blocks)][:: 1 if taps > 9 else -1]
-    elif taps <= 9:
-        tiles = [Tile(4, 2, 4, 4), Tile(4, 4, 2, 4)][:: 1 if size == 2 else -1]
+        tiles, in_order = [Tile(4, 4, 1, blocks), Tile(8, 2, 1, blocks)], taps > SMALL_FILTER
+    elif taps <= SMALL_FILTER:
+        tiles, in_order = [Tile(4, 2, 4, 4), Tile(4, 4, 2, 4)], size == 2
     else:
-        tiles = [Tile(4, 4, 2, 2 if summing and taps > 25 else 3), Tile(4, 4, 1, blocks)][:: 1 if size == 2 else -1]
+        tiles, in_order = [Tile(4, 4, 2, 2 if summing and large else 3), Tile(4, 4, 1, blocks)], size == 2
+    if not in_order:
+        tiles.reverse()
     if problem.x.shape[2] == problem.y.shape[2] == problem.stride[0] == 1:
         tiles = [tile._replace(height=1, breadth=8 if _is_across(problem) else 4) for tile in tiles]
     elif problem.role != "input_gradient" and max(problem.stride) > 1:
@@ -130,9 +135,9 @@ def _plan(driver: Driver, problem: Convolution, preferences: Preferences, tile: 
         lanes, most_lanes = THREADS // min(THREADS, max(32, kernel.ceil_power_of_two(tiles))), THREADS // 32
     members, slabs, summing = THREADS // lanes, ceil_div(channels, lanes * width), problem.role == "weight_gradient"
     wanted = max(1, (SUMMING_BLOCKS_EACH if summing else BLOCKS_EACH) * driver.multiprocessors // slabs)
-    rounds = ceil_div(
-        tiles, members * (conv_launches.affordable_shares(problem, preferences, wanted) if summing else wanted)
-    )
+    if summing:
+        wanted = conv_launches.affordable_shares(problem, preferences, wanted)
+    rounds = ceil_div(tiles, members * wanted)
     shares = ceil_div(tiles, members * rounds)
     sku = f"conv.depthwise.{problem.role}.{tile.height}x{tile.breadth}x{tile.width}"
 

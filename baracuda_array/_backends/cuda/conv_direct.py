@@ -42,7 +42,7 @@ def build(driver: Driver, problem: Convolution, preferences: Preferences) -> Pla
         arguments = conv_launches.arguments_for(problem, max(items, size * shares))
         conv_launches.add_operands(arguments, problem)
         arguments.indices(samples=samples, items=items, size=size, shares=shares, lanes=lanes, members=members)
-        conv_launches.describe(arguments, problem, (summed.shape[1] // problem.groups, bundles, in_group // bundle))
+        conv_launches.add_taps(arguments, problem, (summed.shape[1] // problem.groups, bundles, in_group // bundle))
         constants = {"ACROSS": across, "BUNDLE": bundle, "SAMPLES": run}
         source = conv_launches.source("conv_direct", arguments, problem, constants)
         return kernel.executable(driver, sku, source, arguments, [Geometry("convolve", (blocks, shares), THREADS)])

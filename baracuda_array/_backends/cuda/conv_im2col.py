@@ -200,7 +200,7 @@ def _mover(driver: Driver, problem: Convolution, rows: int, positions: int) -> E
     arguments.indices(items=items, columns=columns)
     w = Tensor.with_channels_last((problem.groups, channels, *taps))
     y = Tensor.with_channels_last((problem.y.shape[0], 1, *problem.y.shape[2:]))
-    conv_launches.describe(arguments, problem._replace(w=w, y=y), (channels // width, problem.groups))
+    conv_launches.add_taps(arguments, problem._replace(w=w, y=y), (channels // width, problem.groups))
     source = conv_launches.source("im2col", arguments, problem, {"WIDTH": width})
     geometry = Geometry("move", (ceil_div(items, THREADS), 1), THREADS)
     return kernel.executable(driver, "conv.im2col", source, arguments, [geometry])

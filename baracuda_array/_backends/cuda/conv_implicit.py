@@ -94,7 +94,9 @@ def _phase_positions(problem: Convolution) -> list[int]:
     return [ceil_div(n, stride) for n, stride in zip(problem.x.shape[2:], problem.stride, strict=True)]
 
 
-def _choice(driver: Driver, problem: Convolution, product: _Product, tiling: Tiling, wishes: Preferences) -> _Choice:
+def _choice(
+    driver: Driver, problem: Convolution, product: _Product, tiling: Tiling, preferences: Preferences
+) -> _Choice:
     """Only a weight's gradient is split: into as many spans as fill the GPU a whole number of times."""
     tiles, stage = tiling.tiles(product.rows, product.columns), LINE // problem.dtype.itemsize
     steps, spans, partial = ceil_div(product.depth, stage), 1, 4 * product.rows * product.columns
@@ -102,8 +104,8 @@ def _choice(driver: Driver, problem: Convolution, product: _Product, tiling: Til
         room = driver.multiprocessors * tiling.together(driver.shared_memory)
         fewest = ceil_div(steps, LONGEST_SPAN)
         spans = min(ceil_div(fewest * tiles, room) * room // tiles, steps // SHORTEST_SPAN, MOST_LAYERS)
-        if wishes.max_workspace_bytes is not None:
-            spans = min(spans, wishes.max_workspace_bytes // partial)
+        if preferences.max_workspace_bytes is not None:
+            spans = min(spans, preferences.max_workspace_bytes // partial)
     span = ceil_div(steps, max(spans, 1))
     spans = ceil_div(steps, span)
     clocks = tiling.clocks(ceil_div(tiles * spans * product.phases, driver.multiprocessors), span, driver.shared_memory)

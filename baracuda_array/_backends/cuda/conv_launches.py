@@ -16,7 +16,7 @@ from .kernel import Arguments, ceil_div
 
 THREADS = 256
 #: The shares of a weight's gradient take no more than this many bytes.
-MOST_SHARED_BYTES = 32 << 20
+MOST_SHARE_BYTES = 32 << 20
 
 
 def arguments_for(problem: Convolution, most: int) -> Arguments:
@@ -33,7 +33,7 @@ def add_operands(arguments: Arguments, problem: Convolution) -> None:
     arguments.pointers("void* result" if problem.role == "weight_gradient" else "T* result")
 
 
-def describe(arguments: Arguments, problem: Convolution, others: Sequence[int]) -> None:
+def add_taps(arguments: Arguments, problem: Convolution, others: Sequence[int]) -> None:
     """Add what kernels/conv_taps.cuh reads, with further Extents for `others`."""
     for name in "xwy":
         arguments.index(f"{name}_strides", getattr(problem, name).strides)
@@ -55,8 +55,8 @@ def share_bytes(problem: Convolution) -> int:
 
 def affordable_shares(problem: Convolution, preferences: Preferences, wanted: int) -> int:
     """As many of the `wanted` shares as the workspace has room for. One needs none."""
-    limit = MOST_SHARED_BYTES if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
-    return max(1, min(wanted, (min(limit, MOST_SHARED_BYTES) // BOUNDARY * BOUNDARY) // share_bytes(problem)))
+    limit = MOST_SHARE_BYTES if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
+    return max(1, min(wanted, (min(limit, MOST_SHARE_BYTES) // BOUNDARY * BOUNDARY) // share_bytes(problem)))
 
 
 def with_shares(driver: Driver, problem: Convolution, shares: int, core: Plan) -> Plan:

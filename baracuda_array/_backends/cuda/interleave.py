@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..._core.context import Preferences
 from ..._core.layout import merge_axes
 from ..._planning.interleave import Interleaving
-from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, is_bespoke_forced
 from . import kernel
 from .driver import Driver, Geometry
 from .kernel import VECTOR_BYTES, Arguments, ceil_div, floor_power_of_two
@@ -54,7 +54,7 @@ def _weave(problem: Interleaving) -> _Weave:
 
 def _interleave(driver: Driver, problem: Interleaving, preferences: Preferences) -> Plan:
     size, itemsize = math.prod(problem.shape), problem.dtype.itemsize
-    forced = preferences.backend == "bespoke" or preferences.algorithm == "interleave"
+    forced = is_bespoke_forced("interleave", preferences)
     if size <= driver.multiprocessors * SMALL_PER_MULTIPROCESSOR and not forced:
         raise Declined("the array is too small to gain from a kernel of its own")
     weaves, members, (*outer, (length, _, count)) = _weave(problem)

@@ -7,7 +7,7 @@ import math
 from ..._core.context import Preferences
 from ..._core.layout import Box
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
-from ..._planning.program import Do, Program
+from ..._planning.program import Do, Instruction, Program
 from . import kernel
 from .codegen import Writer, function, struct
 from .driver import Driver, Geometry
@@ -60,9 +60,14 @@ def _edge_pieces(writer: Writer, box: Box) -> list[str]:
     return [test, function("compute_edge(const Args& a, const Point& at)", statements)]
 
 
+def _is_large(program: Program, load: Instruction) -> bool:
+    """Whether a load is broadcast so little that its bytes count."""
+    return 4 * program.elements(load) > program.size
+
+
 def _pack_and_unroll(program: Program) -> tuple[Packing, int]:
     packing = choose_packing(program, len(program.extents) - 1, program.select(Do.LOAD, Do.STORE))
-    large = [i.dtype.itemsize for i in program.select(Do.LOAD) if 4 * program.elements(i) > program.size]
+    large = [i.dtype.itemsize for i in program.select(Do.LOAD) if _is_large(program, i)]
     # Loads beside the widest are often of the same memory at other offsets, so they count for half.
     loaded = packing.width * (sum(large) + max(large, default=8)) // 2
     affordable = BODY_BUDGET // (4 * packing.width * work(program))
@@ -99,7 +104,7 @@ def _transposed_loads(program: Program) -> tuple[int, list[int]]:
     for n in program.numbers(Do.LOAD):
         load = program.code[n]
         steps = [(abs(stride), axis) for axis, stride in enumerate(load.strides) if stride]
-        if steps and min(steps)[0] < abs(load.strides[-1]) and 4 * program.elements(load) > program.size:
+        if steps and min(steps)[0] < abs(load.strides[-1]) and _is_large(program, load):
             by_axis.setdefault(min(steps)[1], []).append(n)
     if not by_axis:
         raise Declined("no large operand is transposed against the result")

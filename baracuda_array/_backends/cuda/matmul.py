@@ -7,10 +7,11 @@ import itertools
 import math
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.context import Preferences
-from ..._core.layout import merge_axes
+from ..._core.layout import Strides, merge_axes
 from ..._planning.matmul import Matmul, lies_by_rows
 from ..._planning.plan import Algorithm, Declined, Executable, Plan, is_tf32
 from . import cublas, grid, kernel, vendor
@@ -70,36 +71,54 @@ def first_candidate(driver: Driver, gemm: Gemm, workspace_limit: int) -> Candida
     return candidates[0]
 
 
-def _cublaslt(driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
-    if dtypes.kind(problem.dtype) not in "fc":
-        raise Declined(f"it has no {problem.dtype} products")
-    m, n, k, itemsize = problem.m, problem.n, problem.k, problem.dtype.itemsize
-    c_strides = tuple(math.prod(problem.batch[axis + 1 :]) * m * n for axis in range(len(problem.batch)))
+class _Calls(NamedTuple):
+    """A batch of products as calls of the library, each of which steps through its matrices with one stride."""
+
+    #: The rows of each matrix of `a`, and its strides.
+    m: int
+    a_strides: Strides
+    #: The matrices of a call, and the steps between those of a, b and c.
+    matrices: int
+    steps: Strides
+    #: For each call, the byte offsets of a, b and c.
+    offsets: list[list[int]]
+
+
+def _calls(problem: Matmul) -> _Calls:
+    m, a_strides, itemsize = problem.m, problem.a_strides[-2:], problem.dtype.itemsize
+    c_strides = tuple(math.prod(problem.batch[axis + 1 :]) * m * problem.n for axis in range(len(problem.batch)))
     runs = merge_axes(problem.batch, problem.a_strides[:-2], problem.b_strides[:-2], c_strides)
-    a_strides = problem.a_strides[-2:]
-    if runs and not runs[-1][2] and m * runs[-1][0] <= cublas.LONGEST and (m == 1 or runs[-1][1] == m * a_strides[0]):
-        # Matrices that follow each other in memory and share `b` are one tall matrix.
-        count, step, _, _ = runs.pop()
-        m, a_strides = m * count, (step // m, a_strides[1])
-    longest = max(runs, default=(1, 0, 0, 0))
     if runs:
-        runs.remove(longest)
-    count, a_step, b_step, c_step = longest
+        count, a_step, b_step, _ = runs[-1]
+        if not b_step and m * count <= cublas.LONGEST and (m == 1 or a_step == m * a_strides[0]):
+            # Matrices that follow each other in memory and share `b` are one tall matrix.
+            m, a_strides = m * count, (a_step // m, a_strides[1])
+            runs.pop()
+    longest = runs.pop(runs.index(max(runs))) if runs else (1, 0, 0, 0)
+    count, steps = longest[0], longest[1:]
     parts = ceil_div(count, LONGEST_BATCH)
     if parts * math.prod(run[0] for run in runs) > MOST_CALLS:
         raise Declined(f"broadcasting the batch axes {problem.batch} would take too many calls")
     # Equal parts of a long batch; the last may redo a few matrices of the one before.
     part = ceil_div(count, parts)
-    starts = [[tuple(min(i * part, count - part) * step for step in longest[1:]) for i in range(parts)]]
-    starts += [[tuple(i * step for step in steps) for i in range(length)] for length, *steps in runs]
-    calls = [[sum(column) * itemsize for column in zip(*shifts, strict=True)] for shifts in itertools.product(*starts)]
+    starts = [[tuple(min(i * part, count - part) * step for step in steps) for i in range(parts)]]
+    starts += [[tuple(i * stride for stride in strides) for i in range(length)] for length, *strides in runs]
+    offsets = [[sum(column) * itemsize for column in zip(*one, strict=True)] for one in itertools.product(*starts)]
+    return _Calls(m, a_strides, part, steps, offsets)
+
+
+def _cublaslt(driver: Driver, problem: Matmul, preferences: Preferences) -> Plan:
+    if dtypes.kind(problem.dtype) not in "fc":
+        raise Declined(f"it has no {problem.dtype} products")
+    n, k = problem.n, problem.k
+    m, a_strides, matrices, (a_step, b_step, c_step), calls = _calls(problem)
     shifts = zip((*problem.alignments, 0), *calls, strict=True)
     a_alignment, b_alignment, c_alignment = (math.gcd(16, *offsets) for offsets in shifts)
 
     tf32 = is_tf32(problem.dtype, preferences)
     a, b = _column_major(m, k, a_strides, a_step), _column_major(k, n, problem.b_strides[-2:], b_step)
     alignments = b_alignment, a_alignment, c_alignment
-    gemm = Gemm(problem.dtype, part, b, a, Matrix(n, m, n, c_step), alignments, tf32, problem.bias)
+    gemm = Gemm(problem.dtype, matrices, b, a, Matrix(n, m, n, c_step), alignments, tf32, problem.bias)
     limit = DEFAULT_WORKSPACE if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
     sku = f"{problem.family}.cublaslt.{'nt'[a.transposed]}{'nt'[b.transposed]}"
 

@@ -16,6 +16,8 @@ from . import staging
 from .driver import CudaError, Driver
 
 LEGACY_STREAM = 0
+#: The other handle of the legacy stream, which DLPack uses, and that of the calling thread's own default stream.
+LEGACY_ALIAS, PER_THREAD_STREAM = 1, 2
 #: Blocks up to this size are kept in free lists.
 LISTED_BLOCK = 1 << 20
 #: The free lists are emptied into the pool when they hold more than this.
@@ -265,13 +267,13 @@ class CudaQueue(Queue):
 
     def dlpack_stream(self) -> int:
         """See Queue."""
-        return self.handle or 1
+        return self.handle or LEGACY_ALIAS
 
     def hand_over(self, buffer: Buffer, stream: Any) -> None:
         """See Queue."""
         if stream is not None and (type(stream) is not int or stream < -1 or stream == 0):
             raise ValueError(f"__dlpack__: stream must be None, -1, 1, 2 or a CUDA stream's handle, got {stream!r}")
-        handle = LEGACY_STREAM if stream in (None, 1) else stream
+        handle = LEGACY_STREAM if stream in (None, LEGACY_ALIAS) else stream
         buffer.write_on(self)
         if handle not in (-1, self.handle):
             try:

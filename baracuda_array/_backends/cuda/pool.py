@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.context import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, is_bespoke_forced
 from ..._planning.pool import Pooling, Window
 from . import kernel
 from .driver import Driver, Geometry
@@ -49,8 +49,7 @@ def _axes(problem: Pooling) -> tuple[int, tuple[Window, ...], int]:
 def _check_windows(problem: Pooling, preferences: Preferences, name: str) -> None:
     if problem.positions is not None and problem.taps > 1 << 8 * problem.positions.itemsize:
         raise Declined(f"{problem.positions} cannot number {problem.taps} taps")
-    forced = preferences.backend == "bespoke" or preferences.algorithm == name
-    if not forced and all(window.apart for window in problem.windows):
+    if not is_bespoke_forced(name, preferences) and all(window.apart for window in problem.windows):
         whole = problem.positions is None and all(window.outputs == 1 for window in problem.windows)
         if whole or problem.taps > MOST_SEPARATE_TAPS:
             raise Declined("a fused reduction suits large separate windows better")
@@ -88,13 +87,13 @@ def _plan(driver: Driver, problem: Pooling, name: str, variant: str, tile: _Tile
             arguments.index(field, fields[field])
         arguments.index("margin", [window.padding * problem.counts_padding for window in windows])
         arguments.extents([*counts, *(n or 1 for f in ("inputs", "outputs", "stride", "dilation") for n in fields[f])])
-        shared = {
+        common = {
             "WIDTH": tile.channels, "CHANNELS_LAST": inner > 1, "AVERAGES": problem.averages,
             "MARKS": problem.positions is not None, "BACKWARD": problem.backward, "DEEP": windows[0] != _SINGLE,
             "ADAPTIVE": adaptive, "DILATED": max(fields["dilation"]) > 1, "THREADS": THREADS, "RESIDENT": RESIDENT,
         }  # fmt: skip
         types = kernel.typedefs(T=dtype, Real=real, Mark=problem.positions or dtypes.uint8)
-        source = kernel.source(name, arguments, [dtype], shared | constants, types)
+        source = kernel.source(name, arguments, [dtype], common | constants, types)
         geometry = Geometry(name, (ceil_div(threads, THREADS), 1), THREADS)
         return kernel.executable(driver, sku, source, arguments, [geometry])
 

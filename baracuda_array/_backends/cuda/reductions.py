@@ -1,4 +1,4 @@
-"""The algorithm for programs with reductions: choosing a geometry for kernels/reduce.cuh, and writing its body."""
+"""The algorithm for programs with reductions: choosing a geometry for kernels/reduce.cuh."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from ..._core.context import Preferences
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
-from ..._planning.program import Do, Program
-from . import grid, kernel
-from .codegen import Writer, function, struct
+from ..._planning.program import Program
+from . import grid, kernel, reduction_body
+from .codegen import Writer
 from .driver import Driver, Geometry
 from .interpreter import stand_in
 from .kernel import SECTOR_BYTES, WARP, ceil_div, ceil_power_of_two, floor_power_of_two
 from .packing import BODY_BUDGET, Packing, choose_packing, is_small, work
+from .reduction_body import Structure
 
 THREADS = 256
 MAX_THREADS = 1024
@@ -36,31 +37,6 @@ SWEEPS_PER_LANE = 2
 MAX_STATE_BYTES = 192
 #: Across rows, fewer neighbouring teams than this would leave part of each 32-byte sector unused.
 FEWEST_TEAMS = 8
-
-
-class _Structure:
-    """Which instructions run once for each row and which for each element, and in which pass."""
-
-    def __init__(self, program: Program) -> None:
-        code, self.rounds = program.code, program.rounds()
-        self.per_element = program.per_element()
-        self.reductions = program.numbers(Do.REDUCE)
-        self.loads = [n for n, i in enumerate(code) if i.do is Do.LOAD and self.per_element[n]]
-        self.stores = [n for n, i in enumerate(code) if i.do is Do.STORE and self.per_element[n]]
-        self.round_count = max(self.rounds[n] for n in self.reductions)
-        self.passes = max([self.round_count, *(self.rounds[n] + 1 for n in self.stores)])
-        #: An upper bound on the size of any pass's Totals.
-        self.state_bytes = max(self._state_bytes(program, number) for number in range(self.round_count))
-
-    def reduced_in(self, number: int) -> list[int]:
-        return [n for n in self.reductions if self.rounds[n] == number + 1]
-
-    def _state_bytes(self, program: Program, number: int) -> int:
-        reductions = [program.code[n] for n in self.reduced_in(number)]
-        sizes = [8 if i.op.positional else program.code[i.args[0]].dtype.itemsize for i in reductions]
-        alignment = max(sizes)
-        fields = [i.op.fields * size for i, size in zip(reductions, sizes, strict=True)]
-        return sum(ceil_div(size, alignment) * alignment for size in fields)
 
 
 class _Shape(NamedTuple):
@@ -91,7 +67,7 @@ class _Shape(NamedTuple):
         return self.packing.width if self.across else 1
 
 
-def _runs_across(program: Program, structure: _Structure) -> bool:
+def _runs_across(program: Program, structure: Structure) -> bool:
     """Whether most bytes are contiguous along the last kept axis and not along the last reduced one."""
     votes = 0
     for access in (program.code[n] for n in structure.loads + structure.stores):
@@ -101,7 +77,7 @@ def _runs_across(program: Program, structure: _Structure) -> bool:
     return votes > 0
 
 
-def _choose(driver: Driver, program: Program, structure: _Structure, workspace_limit: int | None) -> _Shape:
+def _choose(driver: Driver, program: Program, structure: Structure, workspace_limit: int | None) -> _Shape:
     across, small = _runs_across(program, structure), is_small(driver, program)
     packing = Packing(program.kept - 1 if across else len(program.extents) - 1, 1)
     if not small:
@@ -155,57 +131,8 @@ def _held(shape: _Shape, longest_unroll: int) -> _Shape:
     return shape._replace(unroll=unroll, lanes=lanes)
 
 
-def _pieces(writer: Writer, structure: _Structure) -> list[str]:
-    code, rounds = writer.program.code, structure.rounds
-    per_row = [n for n, i in enumerate(code) if not structure.per_element[n] and i.do is not Do.SCALAR]
-    row_values = [n for n in per_row if code[n].do is not Do.STORE]
-    writer.names = {n: f"pack.v{n}.at[j]" for n in structure.loads} | {n: f"row.v{n}" for n in row_values}
-
-    def after_round(number: int) -> list[str]:
-        return [
-            f"row.v{n} = {f'totals.v{n}.result()' if code[n].do is Do.REDUCE else writer.expression(n, in_pack=False)};"
-            for n in row_values
-            if rounds[n] == number
-        ]
-
-    row_stores = [writer.element_store(n) for n in per_row if code[n].do is Do.STORE]
-    pieces = [
-        writer.pack_struct("Pack", structure.loads),
-        struct("Row", [f"{writer.type(n)} v{n};" for n in row_values]),
-        "template <int P> struct Totals;",
-        function("begin(const Args& a, const Point& at, Row& row)", after_round(0)),
-        function("store_row(const Args& a, const Point& at, const Row& row)", row_stores),
-    ]
-    loaded: set[int] = set()
-    for number in range(structure.passes):
-        reductions = structure.reduced_in(number)
-        inputs = [arg for n in reductions for arg in code[n].args]
-        results = inputs + [n for n in structure.stores if rounds[n] == number]
-        steps = writer.program.needed(results, writer.names.__contains__)
-        loads = sorted({*inputs, *(arg for n in steps for arg in code[n].args)}.intersection(structure.loads) - loaded)
-        loaded.update(loads)
-        adds = [
-            "if (j < at.count) totals[ACROSS ? j : 0].v{}.add({}, {});".format(n, *map(writer.name, code[n].args), 0)
-            for n in reductions
-        ]
-        members = [
-            *(f"{writer.accumulator(n)} v{n};" for n in reductions),
-            f"INLINE void clear() {{ {' '.join(f'v{n}.clear();' for n in reductions)} }}",
-            f"INLINE void merge(const Totals& other) {{ {' '.join(f'v{n}.merge(other.v{n});' for n in reductions)} }}",
-        ]
-        start, totals = f"Pass<{number}>, const Args& a, const Point& at", f"Totals<{number}>"
-        loop = writer.pack_loop(steps, ["const Row& row = rows[ACROSS ? j : 0];"], adds)
-        pieces += [
-            "template <> " + struct(totals, members),
-            function(f"load({start}, Pack& pack)", writer.pack_loads(loads)),
-            function(f"compute({start}, const Pack& pack, const Row* rows, {totals}* totals)", loop),
-            function(f"finish({start}, const {totals}& totals, Row& row)", after_round(number + 1)),
-        ]
-    return pieces
-
-
 def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
-    structure = _Structure(program)
+    structure = Structure(program)
     if structure.state_bytes > MAX_STATE_BYTES:
         raise Declined("there are too many reductions for one kernel")
     shape = _choose(driver, program, structure, preferences.max_workspace_bytes)
@@ -232,7 +159,7 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
             "MAX_THREADS": threads,
             "STATE_BYTES": structure.state_bytes,
         }
-        source = writer.source("reduce", constants, _pieces(writer, structure))
+        source = writer.source("reduce", constants, reduction_body.pieces(writer, structure))
         launches = [Geometry("reduce", (ceil_div(shape.units, shape.teams), shape.splits), threads)]
         if split:
             launches.append(Geometry("merge_splits", (ceil_div(rows * merge_lanes, THREADS), 1), THREADS))

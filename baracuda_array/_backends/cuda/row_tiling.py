@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ..._core import dtypes
 from ..._core.context import Preferences
-from ..._planning.plan import Declined
+from ..._planning.plan import Declined, is_bespoke_forced
 from ..._planning.rows import Rows
 from . import grid
 from .driver import Driver
@@ -95,7 +95,7 @@ def check(driver: Driver, rows: Rows, scope: Scope, preferences: Preferences) ->
         raise Declined("the rows do not lie along memory, or the array's axes do not merge into three")
     if scope == "cluster" and driver.largest_cluster < 2:
         raise Declined("this GPU has no clusters")
-    forced = preferences.backend == "bespoke" or preferences.algorithm == f"{scope}_rows"
+    forced = is_bespoke_forced(f"{scope}_rows", preferences)
     awkward = packs_of(rows) < (FEWEST_RAGGED_PACKS if is_ragged(rows) else FEWEST_PACKS * rows.by_channel)
     if awkward and not forced and math.prod(rows.shape) > HOST_BOUND_ELEMENTS * driver.multiprocessors:
         raise Declined("the rows are in runs too short for packs of 16 bytes")

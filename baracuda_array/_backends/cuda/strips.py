@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._core.context import Preferences
-from ..._planning.plan import Declined
+from ..._planning.plan import Declined, is_bespoke_forced
 from ..._planning.rows import Rows
 from . import row_tiling
 from .driver import Driver
@@ -24,7 +24,7 @@ def choose(driver: Driver, planes: Rows, inner: int, inputs: int, preferences: P
     if leftover or not packs:
         raise Declined("neighbouring rows do not make aligned packs of 16 bytes in a dense array")
     length = planes.shape[2] // inner
-    if length <= SHORT_ROW and preferences.backend != "bespoke" and preferences.algorithm != "held_columns":
+    if length <= SHORT_ROW and not is_bespoke_forced("held_columns", preferences):
         raise Declined("a fused reduction holds such short rows")
     for widest in STRIP_LANES:
         lanes = min(widest, ceil_power_of_two(packs))

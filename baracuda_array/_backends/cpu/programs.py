@@ -1,4 +1,4 @@
-"""Running descriptors with NumPy. A program's values are whole arrays that broadcast against its extents."""
+"""Maps and reductions with NumPy. A program's values are whole arrays that broadcast against its extents."""
 
 from __future__ import annotations
 
@@ -11,21 +11,16 @@ from ..._core import dtypes, reduce_ops
 from ..._core.backend import HostArray, numpy_view
 from ..._core.context import Preferences
 from ..._core.dtypes import DType
-from ..._core.layout import dense_strides, memory_order
-from ..._planning.matmul import Matmul
+from ..._core.layout import memory_order
 from ..._planning.plan import Executable, Plan
 from ..._planning.program import Do, Instruction, Program
-from ..._planning.scan import OPS, Scan
 
 #: Computes one instruction from the launch's operands and the values of its arguments.
 _Step: TypeAlias = Callable[..., Any]
-#: What a scan does with each element.
-_STEPS: dict[reduce_ops.ReduceOp, np.ufunc] = dict(
-    zip(OPS, (np.add, np.multiply, np.maximum, np.minimum, np.logaddexp), strict=True)
-)
 
 
-def _cast(x: HostArray, dtype: DType) -> HostArray:
+def cast(x: HostArray, dtype: DType) -> HostArray:
+    """`x` in `dtype`. A complex number gives its real part, and bfloat16 goes by way of float32."""
     if x.dtype.kind == "c" and dtypes.kind(dtype) not in "bc":
         x = x.real
     if dtypes.bfloat16 in (x.dtype, dtype) and x.dtype != dtype:
@@ -44,20 +39,16 @@ def _view(program: Program, access: Instruction, operands: Sequence[Any]) -> Hos
 def _in_box(program: Program, instruction: Instruction, contents: Any) -> HostArray:
     guarded = program.guarded_axes(instruction)
     lengths = (1,) * len(program.extents) if np.ndim(contents) == 0 else contents.shape
-    whole = np.zeros(
-        [program.extents[axis] if axis in guarded else n for axis, n in enumerate(lengths)], instruction.dtype
-    )
-    whole[tuple(slice(*bounds) if axis in guarded else slice(None) for axis, bounds in enumerate(instruction.box))] = (
-        contents
-    )
+    shape = [program.extents[axis] if axis in guarded else n for axis, n in enumerate(lengths)]
+    box = tuple(slice(*bounds) if axis in guarded else slice(None) for axis, bounds in enumerate(instruction.box))
+    whole = np.zeros(shape, instruction.dtype)
+    whole[box] = contents
     return whole
 
 
 def _positions(program: Program, index: Instruction) -> Any:
-    axes = np.ix_(
-        *(np.arange(n) * step if step else [0] for n, step in zip(program.extents, index.strides, strict=True))
-    )
-    return sum(axes, index.offset)
+    terms = [np.arange(n) * step if step else [0] for n, step in zip(program.extents, index.strides, strict=True)]
+    return sum(np.ix_(*terms), index.offset)
 
 
 def _reduce(program: Program, instruction: Instruction, x: HostArray) -> Any:
@@ -87,7 +78,7 @@ def _step(program: Program, instruction: Instruction) -> _Step:
         Do.SCALAR: lambda operands: np.frombuffer(operands[instruction.slot], dtype).reshape(()),
         Do.INDEX: lambda _: _positions(program, instruction),
         Do.INSIDE: lambda _: _in_box(program, instruction, True),
-        Do.CAST: lambda _, x: _cast(x, dtype),
+        Do.CAST: lambda _, x: cast(x, dtype),
         Do.APPLY: lambda _, *args: op.numpy(*args),
         Do.FOLD: lambda _, *args: _fold(op, args),
         Do.REDUCE: lambda _, x, *position: _reduce(program, instruction, x),
@@ -112,7 +103,7 @@ def _needless_casts(program: Program) -> list[int]:
     return [n for n in casts if dtypes.kind(code[code[n].args[0]].dtype) in "biu"]
 
 
-def program(descriptor: Program, preferences: Preferences) -> Plan:
+def plan(descriptor: Program, preferences: Preferences) -> Plan:
     """The plan for a map or a reduction."""
     code, direct = descriptor.code, _writes_directly(descriptor)
     steps = [(_step(descriptor, i), i.args, i.dtype) for i in (code[:-2] if direct else code)]
@@ -128,7 +119,7 @@ def program(descriptor: Program, preferences: Preferences) -> Plan:
         values: list[HostArray] = []
         with np.errstate(all="ignore"):
             for step, args, dtype in steps:
-                values.append(_cast(np.asarray(step(operands, *[values[arg] for arg in args])), dtype))
+                values.append(cast(np.asarray(step(operands, *[values[arg] for arg in args])), dtype))
             if direct:
                 code[-2].op.numpy(*[values[arg] for arg in code[-2].args], out=_view(descriptor, code[-1], operands))
             else:
@@ -136,42 +127,3 @@ def program(descriptor: Program, preferences: Preferences) -> Plan:
                     _view(descriptor, store, operands)[...] = values[n]
 
     return Plan(f"{descriptor.family}.numpy", descriptor.precision(), lambda: Executable(run))
-
-
-def scan(descriptor: Scan, preferences: Preferences) -> Plan:
-    """The plan for a running total."""
-    op, source, dtype, shape, strides, initial, _ = descriptor
-    ufunc, wide = _STEPS[op], dtypes.widened(dtype)
-    if op in (reduce_ops.sum, reduce_ops.logaddexp):
-        # NumPy adds one element at a time, so a sum in single precision would stall at 2**24.
-        wide = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}.get(wide, wide)
-
-    def run(queue: int, operands: Sequence[int]) -> None:
-        x = numpy_view(operands[0], source, shape, strides)
-        y = numpy_view(operands[1], dtype, descriptor.result_shape, dense_strides(descriptor.result_shape))
-        if initial:
-            y[:, 0] = op.identity
-        with np.errstate(all="ignore"):
-            y[:, int(initial) :] = _cast(ufunc.accumulate(_cast(_cast(x, dtype), wide), axis=1, dtype=wide), dtype)
-
-    return Plan(
-        "scan.numpy", descriptor.precision()._replace(math=wide.name, accumulator=wide), lambda: Executable(run)
-    )
-
-
-def matmul(descriptor: Matmul, preferences: Preferences) -> Plan:
-    """The plan for a matrix product."""
-    dtype, batch, m, n, k, a_strides, b_strides, *_ = descriptor
-    wide, c_strides = dtypes.widened(dtype), dense_strides((*batch, m, n))
-
-    def run(queue: int, operands: Sequence[int]) -> None:
-        a, b, c = operands
-        x, y = numpy_view(a, dtype, (*batch, m, k), a_strides), numpy_view(b, dtype, (*batch, k, n), b_strides)
-        out = numpy_view(c, dtype, (*batch, m, n), c_strides)
-        with np.errstate(all="ignore"):
-            if wide is dtype:
-                np.matmul(x, y, out=out)
-            else:
-                out[...] = x.astype(wide) @ y.astype(wide)
-
-    return Plan("matmul.numpy", descriptor.precision(), lambda: Executable(run))

@@ -1,0 +1,86 @@
+"""CUDA source for the body of a program with reductions, in the passes that kernels/reduce.cuh makes over a row."""
+
+from __future__ import annotations
+
+from ..._planning.program import Do, Program
+from .codegen import Writer, function, struct
+from .kernel import ceil_div
+
+
+class Structure:
+    """Which instructions run once for each row and which for each element, and in which pass."""
+
+    def __init__(self, program: Program) -> None:
+        code, self.rounds = program.code, program.rounds()
+        self.per_element = program.per_element()
+        self.reductions = program.numbers(Do.REDUCE)
+        self.loads = [n for n, i in enumerate(code) if i.do is Do.LOAD and self.per_element[n]]
+        self.stores = [n for n, i in enumerate(code) if i.do is Do.STORE and self.per_element[n]]
+        self.round_count = max(self.rounds[n] for n in self.reductions)
+        self.passes = max([self.round_count, *(self.rounds[n] + 1 for n in self.stores)])
+        #: An upper bound on the size of any pass's Totals.
+        self.state_bytes = max(self._state_bytes(program, number) for number in range(self.round_count))
+
+    def reduced_in(self, number: int) -> list[int]:
+        """The reductions of one pass."""
+        return [n for n in self.reductions if self.rounds[n] == number + 1]
+
+    def _state_bytes(self, program: Program, number: int) -> int:
+        reductions = [program.code[n] for n in self.reduced_in(number)]
+        sizes = [8 if i.op.positional else program.code[i.args[0]].dtype.itemsize for i in reductions]
+        alignment = max(sizes)
+        fields = [i.op.fields * size for i, size in zip(reductions, sizes, strict=True)]
+        return sum(ceil_div(size, alignment) * alignment for size in fields)
+
+
+def _addition(writer: Writer, n: int) -> str:
+    """The statement that adds element `j` of a pack to a reduction. Only a positional one is given a position."""
+    value, *position = map(writer.name, writer.program.code[n].args)
+    return f"if (j < at.count) totals[ACROSS ? j : 0].v{n}.add({value}, {position[0] if position else 0});"
+
+
+def pieces(writer: Writer, structure: Structure) -> list[str]:
+    """The structs and functions that the loops call."""
+    code, rounds = writer.program.code, structure.rounds
+    per_row = [n for n, i in enumerate(code) if not structure.per_element[n] and i.do is not Do.SCALAR]
+    row_values = [n for n in per_row if code[n].do is not Do.STORE]
+    writer.names = {n: f"pack.v{n}.at[j]" for n in structure.loads} | {n: f"row.v{n}" for n in row_values}
+
+    def after_round(number: int) -> list[str]:
+        return [
+            f"row.v{n} = {f'totals.v{n}.result()' if code[n].do is Do.REDUCE else writer.expression(n, in_pack=False)};"
+            for n in row_values
+            if rounds[n] == number
+        ]
+
+    row_stores = [writer.element_store(n) for n in per_row if code[n].do is Do.STORE]
+    written = [
+        writer.pack_struct("Pack", structure.loads),
+        struct("Row", [f"{writer.type(n)} v{n};" for n in row_values]),
+        "template <int P> struct Totals;",
+        function("begin(const Args& a, const Point& at, Row& row)", after_round(0)),
+        function("store_row(const Args& a, const Point& at, const Row& row)", row_stores),
+    ]
+    loaded: set[int] = set()
+    for number in range(structure.passes):
+        reductions = structure.reduced_in(number)
+        inputs = [arg for n in reductions for arg in code[n].args]
+        results = inputs + [n for n in structure.stores if rounds[n] == number]
+        steps = writer.program.needed(results, writer.names.__contains__)
+        loads = sorted({*inputs, *(arg for n in steps for arg in code[n].args)}.intersection(structure.loads) - loaded)
+        loaded.update(loads)
+        adds = [_addition(writer, n) for n in reductions]
+        members = [
+            *(f"{writer.accumulator(n)} v{n};" for n in reductions),
+            f"INLINE void clear() {{ {' '.join(f'v{n}.clear();' for n in reductions)} }}",
+            f"INLINE void merge(const Totals& other) {{ {' '.join(f'v{n}.merge(other.v{n});' for n in reductions)} }}",
+        ]
+        start, totals = f"Pass<{number}>, const Args& a, const Point& at", f"Totals<{number}>"
+        loop = writer.pack_loop(steps, ["const Row& row = rows[ACROSS ? j : 0];"], adds)
+        written += [
+            "template <> " + struct(totals, members),
+            function(f"load({start}, Pack& pack)", writer.pack_loads(loads)),
+            function(f"compute({start}, const Pack& pack, const Row* rows, {totals}* totals)", loop),
+            function(f"finish({start}, const {totals}& totals, Row& row)", after_round(number + 1)),
+        ]
+    return written
