@@ -132,6 +132,7 @@ def test_through_numpy(expression, device):
         "s.item(), a.item(5), c.item(1, 0, 2), c.item((0, 1, 1)), c.tolist(), s.tolist(), z[:1, :1].item()",
         "c.tobytes(), c.tobytes('F'), a.T.tobytes('A'), e.tobytes()",
         "round(s[()]), math.floor(-s[()]), math.ceil(s[()]), math.trunc(a[0, 0]), float(round(a[0, 0], 2))",
+        "a.copy().flags['O'], a[1:].flags['O']",
         "[(x.flags.c_contiguous, x.flags['F'], x.flags.writeable) for x in (a, a.T, c, b, e, z.imag)]",
         "[x.strides for x in (c.copy(), c.copy('K'), c.copy('F'), a.T.copy('A'), np.copy(c), c.astype('f8', 'C'))]",
         "[x.strides for x in (np.zeros_like(c), np.zeros_like(c, order='F'), np.ones_like(c, shape=(4, 5, 6)))]",

@@ -66,6 +66,7 @@ def test_through_numpy(code, device):
     ValueError ns.triu_indices_from(v)
     ValueError ns.polyder(v, -1)
     ValueError ns.piecewise(v, [v > 0], [1, 2, 3])
+    IndexError ns.piecewise(v, [], [3])
     ValueError ns.apply_along_axis(abs, 1, e)
     TypeError ns.genfromtxt(["1"], usemask=True)
 """)

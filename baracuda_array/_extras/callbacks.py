@@ -59,6 +59,8 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, 
     """
     x = as_array(x, "piecewise", first_array((x, condlist)))
     conditions = converted(as_array(condlist, "piecewise", x), dtypes.bool_)
+    if x.size and not conditions.size:
+        raise IndexError("piecewise: at least one condition is needed, with a value for each element of x")
     if not conditions.ndim or (conditions.ndim == 1 and x.ndim):
         conditions = conditions[None]
     if len(funclist) - len(conditions) not in (0, 1):

@@ -142,7 +142,13 @@ class Flags:
         return self.c_contiguous
 
     def __getitem__(self, name: str) -> bool:
-        short = {"C": "C_CONTIGUOUS", "F": "F_CONTIGUOUS", "W": "WRITEABLE", "CONTIGUOUS": "C_CONTIGUOUS"}
+        short = {
+            "C": "C_CONTIGUOUS",
+            "F": "F_CONTIGUOUS",
+            "W": "WRITEABLE",
+            "O": "OWNDATA",
+            "CONTIGUOUS": "C_CONTIGUOUS",
+        }
         flags: dict[str, bool] = {field.upper(): value for field, value in vars(self).items()}
         return flags[short.get(name, name)]
 
@@ -153,9 +159,9 @@ def _is_whole(x: Array) -> bool:
 
 def _base(x: Array) -> Array | None:
     """None for an array that is all of the memory it keeps alive; for any other view, the bytes of that memory."""
-    return (
-        None if _is_whole(x) else array_of(x._storage, layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,)))
-    )
+    if _is_whole(x):
+        return None
+    return array_of(x._storage, layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,)))
 
 
 def _flags(x: Array) -> Flags:
