@@ -1,6 +1,8 @@
 """Linear algebra on stacks of matrices, on cuSOLVER and cuBLAS.
 
 Integers become float64. Half precision is computed in float32 and rounded once. `LinAlgError` is NumPy's class.
+SciPy's functions take stacks too, which broadcast as in `solve`. Their `overwrite_a` and `overwrite_b` only permit,
+and nothing is overwritten.
 """
 
 from numpy.linalg import LinAlgError

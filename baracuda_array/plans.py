@@ -77,18 +77,18 @@ def prefer(
 ) -> _abc.Iterator[None]:
     """Set preferences for the ops that this thread records inside the block. None keeps the enclosing setting.
 
-    backend: "bespoke" (our kernels), "numpy", "composite", or a vendor's library such as "cublas". It applies to the
-        ops that have such an algorithm on their device; if that cannot run one, the op raises ValueError with the
-        reason.
-    algorithm: likewise for one algorithm, such as "tiled_map" or "radix_sort". The manual lists them.
-    deterministic: give the same bits however the ops come to be grouped. Reductions then do not fuse.
-    tf32: let float32 matrix products and convolutions round their operands to TF32.
-    max_workspace_bytes: the most scratch memory that a plan may use.
-    autotune: True times the candidates for every convolution and matrix product, once for each bucket of sizes, and
-        keeps the fastest on disk. False chooses by rule. By default only large convolutions are timed.
-    fuse: False launches every op at its call.
-    interpret: False compiles a kernel for each small group at once. By default one is interpreted, with the same
-        results, until it recurs, and is then compiled in the background.
+    - `backend`: "bespoke" (our kernels), "numpy", "composite", or a vendor's library such as "cublas". It applies to
+      the ops that have such an algorithm on their device; if that cannot run one, the op raises ValueError with the
+      reason.
+    - `algorithm`: likewise for one algorithm, such as "tiled_map" or "radix_sort". The manual lists them.
+    - `deterministic`: give the same bits however the ops come to be grouped. Reductions then do not fuse.
+    - `tf32`: let float32 matrix products and convolutions round their operands to TF32.
+    - `max_workspace_bytes`: the most scratch memory that a plan may use.
+    - `autotune`: True times the candidates for every convolution and matrix product, once for each bucket of sizes, and
+      keeps the fastest on disk. False chooses by rule. By default only large convolutions are timed.
+    - `fuse`: False launches every op at its call.
+    - `interpret`: False compiles a kernel for each small group at once. By default one is interpreted, with the same
+      results, until it recurs, and is then compiled in the background.
 
     >>> with xp.plans.prefer(fuse=False), xp.profile() as p:
     ...     y = xp.ones(4) + 1
@@ -99,9 +99,8 @@ def prefer(
     for name, choice in (("backend", backend), ("algorithm", algorithm)):
         if choice is not None:
             if choice not in _CHOICES[name]:
-                raise ValueError(
-                    f"prefer: {name} must be one of {', '.join(map(repr, _CHOICES[name]))}, got {choice!r}"
-                )
+                known = ", ".join(map(repr, _CHOICES[name]))
+                raise ValueError(f"prefer: {name} must be one of {known}, got {choice!r}")
             changes[name] = choice
     switches = {
         "deterministic": deterministic,

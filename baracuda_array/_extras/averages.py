@@ -14,7 +14,7 @@ from .._ops.outputs import deliver
 from .._ops.record import constant, converted, copied, reshaped
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
-from .._standard.elementwise import clip, conj, floor, imag, maximum, real, sqrt
+from .._standard.elementwise import clip, conjugated, floor, imag, maximum, real, sqrt
 from .._standard.manipulation import concat
 from .._standard.matrices import diagonal
 from .._standard.statistical import ordered
@@ -117,7 +117,7 @@ def _covariance(x: Array, lost: int, frequencies: Array | None, trust: Array | N
         centred = x - statistical.sum(x * weights, axis=1, keepdims=True) / total
         weighted = centred * weights
         freedom = maximum(total - (lost if trust is None else lost * statistical.sum(weights * trust) / total), 0)
-    return centred @ (conj(weighted) if dtypes.kind(x.dtype) == "c" else weighted).T / freedom
+    return centred @ conjugated(weighted).T / freedom
 
 
 def _squeezed(matrix: Array, dtype: dtypes.DType) -> Array:

@@ -10,10 +10,9 @@ import numpy as np
 
 from .._core.layout import Axes, as_axes, as_axis, as_integer, as_integers, as_shape
 from .._ops.array import Array, ArrayLike, permuted, view
-from .._ops.record import reshaped
 from .._ops.slicing import cut
 from .._ops.transfer import as_array, is_writable, screened
-from .._standard.manipulation import flip, moveaxis
+from .._standard.manipulation import flip, moveaxis, with_axes
 
 __all__ = [
     "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "dsplit", "fliplr", "flipud", "hsplit", "rollaxis",
@@ -35,11 +34,6 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     axis = as_axis(axis, a.ndim, "rollaxis")
     place = a.ndim if start == a.ndim else as_axis(start, a.ndim, "rollaxis")
     return moveaxis(a, axis, place - (axis < place))
-
-
-def with_axes(x: Array, ndim: int) -> Array:
-    """`x`, or a view with axes of length one in front if it has fewer than `ndim`."""
-    return x if x.ndim >= ndim else reshaped(x, (1,) * (ndim - x.ndim) + x.shape)
 
 
 def with_depth(x: Array) -> Array:

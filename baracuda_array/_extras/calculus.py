@@ -20,6 +20,7 @@ from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import imag, isnan, maximum, real
 from .._standard.manipulation import concat, moveaxis, stack
+from .._standard.matrices import working
 from .._standard.searching import searchsorted, where
 from .._standard.sorting import argsort
 from .._standard.statistical import ordered
@@ -136,9 +137,9 @@ def _uneven_slopes(f: Array, steps: Array, edge_order: int) -> list[Array]:
 def _derivative(f: Array, spacing: ArrayLike, axis: int, edge_order: int) -> Array:
     if f.shape[axis] <= edge_order:
         raise ValueError(f"gradient: axis {axis} needs more than {edge_order} elements, got shape {f.shape}")
-    rows = moveaxis(converted(f, dtypes.working_dtype(f.dtype)), axis, -1)
+    rows = moveaxis(working(f), axis, -1)
     given = ordered(as_array(spacing, "gradient", f), "gradient")
-    given = converted(given, dtypes.working_dtype(given.dtype))
+    given = working(given)
     if not given.ndim:
         pieces = _even_slopes(rows, converted(given, dtypes.real_part(rows.dtype)), edge_order)
     elif given.shape == rows.shape[-1:]:

@@ -14,7 +14,7 @@ from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign, assignable, fitted
 from .._ops.outputs import deliver
-from .._ops.record import converted, copied
+from .._ops.record import converted, copied, widened
 from .._ops.transfer import as_array, as_arrays, first_array, host_array
 from .._standard.data_types import finfo
 from .._standard.elementwise import imag, isfinite, isnan
@@ -60,7 +60,7 @@ _MADE_FINITE = ScalarOp(
 def _close(a: Any, b: Any, rtol: ArrayLike, atol: ArrayLike, equal_nan: bool, caller: str) -> Array:
     a, b = promoted((a, b), caller, dtypes.inexact, first_array((a, b, rtol, atol)))
     broadcast_shapes([a.shape, b.shape], caller)
-    a, b = (converted(x, dtypes.widened(x.dtype)) for x in (a, b))
+    a, b = widened(a), widened(b)
     close: Array = ((abs(a - b) <= abs(b) * rtol + atol) & isfinite(b)) | (a == b)
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 

@@ -16,7 +16,7 @@ from .._ops.record import constant, context_for, converted, flat
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_arrays
 from .._standard import statistical
-from .._standard.elementwise import conj
+from .._standard.elementwise import conjugated
 from .._standard.manipulation import concat
 
 __all__ = ["convolve", "correlate"]
@@ -70,7 +70,7 @@ def _slide(a: ArrayLike, v: ArrayLike, mode: str, caller: str) -> Array:
     dtype = dtypes.promote((x.dtype, y.dtype))
     x, y = (converted(flat(item), dtypes.widened(dtype)) for item in (x, y))
     if caller == "correlate":
-        y = (conj(y) if dtypes.kind(dtype) == "c" else y)[::-1]
+        y = conjugated(y)[::-1]
     signal, taps = (x, y[::-1]) if x.size >= y.size else (y, x[::-1])
     n, k = signal.size, taps.size
     # Where the middle is between two places, NumPy's correlation takes the later if it has swapped its operands.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -107,12 +106,12 @@ gcd = binary_function(_GCD)
 lcm = binary_function(_LCM)
 
 
-def _widened(x: ArrayLike, caller: str, rule: Callable[[DType], DType] | None = None) -> tuple[Array, DType]:
-    """A real operand in the dtype of the work, and the floating-point dtype of the result."""
+def _widened(x: ArrayLike, caller: str, dtype: DType | None = None) -> tuple[Array, DType]:
+    """A real operand in the dtype of the work, and that of the result, which by default is floating-point."""
     x = as_array(x, caller)
     if dtypes.kind(x.dtype) == "c":
         raise TypeError(f"{caller}: the array must be real, got {x.dtype}")
-    dtype = rule(x.dtype) if rule else _FLOAT(x.dtype)[1]
+    dtype = _FLOAT(x.dtype)[1] if dtype is None else dtype
     return converted(x, dtypes.widened(dtype)), dtype
 
 
@@ -197,8 +196,8 @@ def unwrap(p: ArrayLike, discont: float | None = None, axis: int = -1, *, period
     [2 3 4 5]
     """
     p = as_array(p, "unwrap")
-    axis, period_dtype = as_axis(axis, p.ndim, "unwrap"), promoted((p, period), "unwrap")[0].dtype
-    wide, dtype = _widened(p, "unwrap", lambda _: period_dtype)
+    axis = as_axis(axis, p.ndim, "unwrap")
+    wide, dtype = _widened(p, "unwrap", promoted((p, period), "unwrap")[0].dtype)
     half = period // 2 if dtypes.kind(dtype) in "iu" else period / 2
     steps = cut(wide, axis, 1, None) - cut(wide, axis, -1)
     wrapped = (steps + half) % period - half

@@ -1,7 +1,4 @@
-"""SciPy's functions that keep a matrix's factors, and solve with factors and triangles.
-
-All take stacks, which broadcast as in `solve`. `overwrite_a` and `overwrite_b` only permit, and nothing is overwritten.
-"""
+"""SciPy's functions that keep a matrix's factors, and solve with factors and triangles."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ from .._ops.record import converted, copied
 from .._ops.transfer import as_arrays
 from .._standard.adjoints import differentiated, of_lu
 from .._standard.elementwise import clip, conjugated, isfinite
-from .._standard.matrices import as_matrices, diagonal, identity, indices, rounded, working
+from .._standard.matrices import adjoint, as_matrices, diagonal, identity, indices, rounded, working
 from .._standard.searching import where
 from .._standard.solving import System, check, cholesky_factor, solution
 from .._standard.utility import all, any
@@ -35,7 +32,7 @@ def _check_finite(a: Array, b: Array | None, caller: str) -> None:
         raise ValueError(f"{caller}: an array holds an infinity or a NaN; remove it, or pass check_finite=False")
 
 
-def _pair(factors: object, caller: str, maker: str) -> None:
+def _check_pair(factors: object, caller: str, maker: str) -> None:
     if not isinstance(factors, tuple | list) or len(factors) != 2:
         raise TypeError(
             f"{caller}: the first argument must be the pair that {maker} gives, got {type(factors).__name__}"
@@ -75,7 +72,7 @@ def lu_solve(
 
     Waits for the device only to `check_finite`, which looks at `b`. A bad pivot raises as a bad index does.
     """
-    _pair(lu_and_piv, "lu_solve", "lu_factor")
+    _check_pair(lu_and_piv, "lu_solve", "lu_factor")
     factors, pivots, b = as_arrays((*lu_and_piv, b), "lu_solve")
     system, operation = System.of(factors, b, "lu_solve"), _operation(trans, "lu_solve")
     (pivots,), n = integers([pivots], "the pivots", "lu_solve"), factors.shape[-1]
@@ -113,7 +110,7 @@ def solve_triangular(
     else:
         check(any(diagonal(a) == 0, axis=-1), "solve_triangular", "is singular")
     if operation != "N":
-        a, lower = conjugated(a.mT) if operation == "C" else a.mT, not lower
+        a, lower = adjoint(a) if operation == "C" else a.mT, not lower
     return system.answer(_solved("lower" if lower else "upper", a, system.b))
 
 
@@ -134,9 +131,9 @@ def cho_solve(
     c_and_lower: tuple[ArrayLike, bool], b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
     """The solution of `a @ x = b` from `cho_factor(a)`. Waits for the device only to `check_finite`."""
-    _pair(c_and_lower, "cho_solve", "cho_factor")
+    _check_pair(c_and_lower, "cho_solve", "cho_factor")
     system = System.of(c_and_lower[0], b, "cho_solve")
     if check_finite:
         _check_finite(system.a, system.b, "cho_solve")
-    lower = system.a if c_and_lower[1] else conjugated(system.a.mT)
-    return system.answer(_solved("upper", conjugated(lower.mT), _solved("lower", lower, system.b)))
+    lower = system.a if c_and_lower[1] else adjoint(system.a)
+    return system.answer(_solved("upper", adjoint(lower), _solved("lower", lower, system.b)))

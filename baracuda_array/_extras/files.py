@@ -40,7 +40,7 @@ def _reader(name: str, encoding_position: int | None = None) -> Callable[..., Ar
 
 
 frombuffer, fromfile, fromiter = _reader("frombuffer"), _reader("fromfile"), _reader("fromiter")
-genfromtxt, loadtxt = _reader("genfromtxt", 22), _reader("loadtxt", 9)
+genfromtxt, loadtxt = _reader("genfromtxt", encoding_position=22), _reader("loadtxt", encoding_position=9)
 
 
 def hosted(data: Any, caller: str) -> HostArray:

@@ -20,11 +20,10 @@ from .._standard.conversion import asarray
 from .._standard.creation import empty
 from .._standard.data_types import astype
 from .._standard.elementwise import log10, sign
-from .._standard.manipulation import broadcast_arrays, moveaxis, stack
+from .._standard.manipulation import broadcast_arrays, moveaxis, stack, with_axes
 from .._standard.ranges import arange, counted_range, linspace
 from .._standard.searching import where
 from .._standard.utility import any
-from .axes import with_axes
 from .joining import as_column, concatenated
 from .operands import promoted
 

@@ -1,7 +1,4 @@
-"""Counting elements in bins.
-
-Weights are added in double precision. On a GPU their order varies, unless `prefer(deterministic=True)` is set.
-"""
+"""Counting elements in bins."""
 
 from __future__ import annotations
 
@@ -101,6 +98,9 @@ def histogram(
     `bins` is a number of equal bins over `range`, the name of one of NumPy's rules for that number, or the edges.
     A bin holds its lower edge, and the last its upper edge too. `density` scales the result to an integral of one.
     The call waits for the device unless it has a number and a range, or edges, from the host.
+
+    Weights are added in double precision, here and in the other histograms. On a GPU their order varies, unless
+    `prefer(deterministic=True)` is set.
 
     >>> print(*xp.histogram(xp.asarray([0.5, 1, 2, 7]), 2, (0, 2)))
     [1 2] [0. 1. 2.]

@@ -9,21 +9,21 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.dtypes import DTypeLike
-from .._core.layout import MAX_AXES, as_axis, layout_of, resized
+from .._core.layout import MAX_AXES, layout_of, resized
 from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assignable, fitted
 from .._ops.indexed import compact, take_within
-from .._ops.record import converted, copied, filled, flat, home_of, uninitialized
+from .._ops.record import constant, converted, copied, flat, home_of, uninitialized
 from .._ops.slicing import cut
 from .._ops.sort import search
 from .._ops.transfer import as_array, first_array, host_array
-from .._standard.manipulation import concat, joinable, moveaxis
+from .._standard.manipulation import axis_or_flat, concat, joinable, moveaxis, with_axes
 from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.sorting import argsort
-from .._standard.utility import any
-from .axes import with_axes, with_depth
+from .axes import with_depth
+from .operands import anywhere
 
 __all__ = ["append", "block", "column_stack", "delete", "dstack", "hstack", "insert", "vstack"]
 
@@ -98,11 +98,6 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return concatenated(joinable((arr, values), "append"), axis, "append")
 
 
-def _line(arr: Any, others: Sequence[Any], axis: int | None, caller: str) -> tuple[Array, int]:
-    x = as_array(arr, caller, first_array((arr, *others)))
-    return (flat(x), 0) if axis is None else (x, as_axis(axis, x.ndim, caller))
-
-
 def _places(obj: Any, x: Array, axis: int, caller: str) -> Any:
     """The argument that says where, as integers or booleans on the host or the device."""
     if isinstance(obj, slice):
@@ -122,7 +117,7 @@ def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> A
 
     Waits for the device if `obj` is on it.
     """
-    x, axis = _line(arr, [obj], axis, "delete")
+    x, axis = axis_or_flat(as_array(arr, "delete", first_array((arr, obj))), axis, "delete")
     n = x.shape[axis]
     if isinstance(obj, slice) and (run := range(n)[obj]).step == 1:
         return concat([cut(x, axis, run.start), cut(x, axis, run.start + len(run), None)], axis=axis)
@@ -134,7 +129,7 @@ def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> A
             return take_within(x, compact(~places), axis)
         places = np.flatnonzero(places)
     if not checked_on_host(places, n, f"delete along axis {axis} of shape {x.shape}"):
-        kept = filled(layout_of(x._layout.backend, dtypes.bool_, (n,)), True, "delete", home_of(x))
+        kept = constant(True, (n,), dtypes.bool_, x)
         kept[places] = False
         return take_within(x, compact(kept), axis)
     gone = np.unique(places.astype(np.int64) % max(n, 1))
@@ -153,15 +148,14 @@ def insert(arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int 
     >>> print(xp.insert(xp.arange(4), [1, 4], [10, 20]))
     [ 0 10  1  2  3 20]
     """
-    x, axis = _line(arr, [obj, values], axis, "insert")
+    x, axis = axis_or_flat(as_array(arr, "insert", first_array((arr, obj, values))), axis, "insert")
     n, places = x.shape[axis], _places(obj, x, axis, "insert")
     new = converted(assignable(values, x, "insert"), x.dtype)
     if places.ndim > 1 or (places.dtype == bool and not places.ndim):
         raise ValueError(f"insert: obj must be an integer or have one axis, got {places.dtype} of shape {places.shape}")
     if places.dtype == bool:
         places = compact(places) if isinstance(places, Array) else np.flatnonzero(places)
-    outside = (places < -n) | (places > n)
-    if any(outside) if isinstance(outside, Array) else outside.any():
+    if anywhere((places < -n) | (places > n)):
         raise IndexError(f"insert: an index is out of bounds for axis {axis} of shape {x.shape}")
     if places.size == 1:
         place, new = int(places[0] if places.ndim else places), with_axes(new, x.ndim)

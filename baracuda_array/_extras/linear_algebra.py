@@ -22,12 +22,13 @@ from .._standard.data_types import finfo
 from .._standard.decompositions import qr, singular, upper_factor
 from .._standard.elementwise import conjugated, isfinite, isnan, real
 from .._standard.manipulation import concat, joinable, moveaxis
-from .._standard.matrices import as_matrices, rounded
+from .._standard.matrices import adjoint, as_matrices, rounded, working
 from .._standard.norms import matrix_norm, shortest_solution, vector_norm
 from .._standard.searching import count_nonzero, where
 from .._standard.solving import attempted_inverse
 from .._standard.statistical import sum
 from .._standard.utility import any
+from .reducing import reduced_shape
 
 Order: TypeAlias = float | Literal["fro", "nuc"] | None
 
@@ -54,7 +55,7 @@ def norm(x: ArrayLike, ord: Order = None, axis: Axes | None = None, keepdims: bo
     if len(axes) != 2:
         raise ValueError(f"norm: a norm is over one axis or two, got axis={axis} for shape {x.shape}")
     result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
-    return reshaped(result, tuple(1 if i in axes else n for i, n in enumerate(x.shape))) if keepdims else result
+    return reshaped(result, reduced_shape(x.shape, axes, True)) if keepdims else result
 
 
 def cond(x: ArrayLike, p: Order = None) -> Array:
@@ -69,7 +70,7 @@ def cond(x: ArrayLike, p: Order = None) -> Array:
         s = singular(x, "cond").S
         result = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
-        size = matrix_norm(converted(x, dtypes.working_dtype(x.dtype)), ord=p)
+        size = matrix_norm(working(x), ord=p)
         inverse, status = attempted_inverse(x)
         failed = status != 0
         result = where(failed, math.nan, size * matrix_norm(where(failed[..., None, None], 1, inverse), ord=p))
@@ -88,7 +89,7 @@ def _triangular_problem(a: Array, b: Array) -> tuple[Array, Array, Array]:
         r = upper_factor(concat([a, b], axis=1))
         return r[:n, :n], r[:n, n:], squared_lengths(r[n:, n:])
     q, r = qr(a)
-    sides = matmul(conjugated(q.mT), b)
+    sides = matmul(adjoint(q), b)
     return r, sides, squared_lengths(b - matmul(q, sides))
 
 
@@ -160,6 +161,5 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Array | None = None) -> Array
         k = best[i, j][1]
         return matmul(product(i, k), product(k, j)) if j - i > 1 else converted(chain[i], dtypes.widened(dtype))
 
-    return deliver(
-        converted(reshaped(product(0, len(chain)), first.shape[:-1] + last.shape[1:]), dtype), out, "multi_dot"
-    )
+    result = reshaped(product(0, len(chain)), first.shape[:-1] + last.shape[1:])
+    return deliver(converted(result, dtype), out, "multi_dot")

@@ -18,7 +18,7 @@ from numpy.lib import format as npy
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
 from .._core.backend import HostArray
-from .._core.layout import MAX_AXES
+from .._core.layout import as_shape, check_size
 from .._ops.array import Array
 from .._standard.conversion import asarray
 from .files import hosted, replacing
@@ -94,7 +94,7 @@ def savez_compressed(file: Any, *args: Any, allow_pickle: bool = True, **kwds: A
     _archive(file, args, kwds, zipfile.ZIP_DEFLATED, allow_pickle, "savez_compressed")
 
 
-def _check(stream: IO[bytes], end: int, title: str, header_limit: int) -> None:
+def _check_header(stream: IO[bytes], end: int, title: str, header_limit: int) -> None:
     """Raise unless a whole array of numbers lies between the stream's position, which is kept, and `end`.
 
     NumPy would first allocate whatever the header claims, and for a writable map would fill up a short file.
@@ -112,9 +112,10 @@ def _check(stream: IO[bytes], end: int, title: str, header_limit: int) -> None:
     if dtype.newbyteorder("=") not in dtypes.ALL:
         advice = "; if NumPy saved bfloat16 there, view it as that" if dtype == np.dtype("V2") else ""
         raise TypeError(f"load: {title} has the unsupported dtype {dtype}; read it with numpy.load{advice}")
-    too_big = math.prod(n or 1 for n in shape) * dtype.itemsize >= 1 << 63
-    if too_big or len(shape) > MAX_AXES or min(shape, default=0) < 0:
-        raise ValueError(f"load: the header of {title} is damaged: it claims the impossible shape {shape}")
+    try:
+        check_size(as_shape(shape, "load"), dtype)
+    except (ValueError, TypeError):
+        raise ValueError(f"load: the header of {title} is damaged: it claims the impossible shape {shape}") from None
     needed, present = math.prod(shape) * dtype.itemsize, end - stream.tell()
     if needed > present:
         raise ValueError(
@@ -150,7 +151,7 @@ def _members(stream: IO[bytes], title: str, header_limit: int) -> Iterator[tuple
                 if member.header_offset < 0 or member.flag_bits & _ENCRYPTED:
                     raise ValueError(f"load: {name!r} in {title} is damaged or encrypted")
                 with archive.open(member) as part:
-                    _check(part, member.file_size, f"{name!r} in {title}", header_limit)
+                    _check_header(part, member.file_size, f"{name!r} in {title}", header_limit)
                     yield name, npy.read_array(part, allow_pickle=False, max_header_size=header_limit)
     except _BAD_ARCHIVE as error:
         raise ValueError(f"load: {title} is truncated or damaged: {error}") from None
@@ -186,7 +187,9 @@ def load(
                 f"load: {title} is neither a .npy nor a .npz file, since it starts with {magic!r}; "
                 "loadtxt reads text, and pickles are never loaded"
             )
-        if mmap_mode == "r+" if is_archive else mmap_mode and not is_path:
+        # An archive is read whole, which only "r+" could tell from a map.
+        unmappable = mmap_mode == "r+" if is_archive else mmap_mode is not None and not is_path
+        if unmappable:
             raise ValueError(f"load: only the path of a .npy file can be mapped, but mmap_mode={mmap_mode!r}")
         if is_archive:
             members = _members(stream, title, max_header_size)
@@ -194,7 +197,7 @@ def load(
         stream.seek(0, os.SEEK_END)
         end = stream.tell()
         stream.seek(start)
-        _check(stream, end, title, max_header_size)
+        _check_header(stream, end, title, max_header_size)
         if mmap_mode:
             host: HostArray = npy.open_memmap(file, mmap_mode, max_header_size=max_header_size)
         else:

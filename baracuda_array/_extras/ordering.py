@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from .._core import dtypes
 from .._core.layout import Axes, as_axis, as_integers
 from .._ops.array import Array, ArrayLike
-from .._ops.record import constant, flat, reshaped
+from .._ops.record import constant, reshaped
 from .._ops.transfer import as_array, as_arrays, to_host
 from .._standard.elementwise import imag, isnan, real
-from .._standard.manipulation import concat, moveaxis, stack
+from .._standard.manipulation import axis_or_flat, concat, moveaxis, stack
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum, ordered
 from .reducing import along_rows
@@ -25,7 +25,7 @@ def _checked(
     a: ArrayLike, kth: Axes | Array, axis: int | None, kind: str, order: None, caller: str
 ) -> tuple[Array, int]:
     x = ordered(a, caller)
-    x, axis = (flat(x), 0) if axis is None else (x, as_axis(axis, x.ndim, caller))
+    x, axis = axis_or_flat(x, axis, caller)
     if kind != "introselect":
         raise ValueError(f"{caller}: kind must be 'introselect', got {kind!r}")
     if order is not None:

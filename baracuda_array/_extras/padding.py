@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,9 +27,15 @@ __all__ = ["pad"]
 
 Widths: TypeAlias = list[tuple[int, int]]
 
-#: The pieces of three padded axes. More would pass the number of loads that one kernel takes.
-MOST_PIECES = 27
-_STATISTICS = ("maximum", "minimum", "mean", "median")
+#: So many padded axes make one join. The pieces of more would pass the number of loads that one kernel takes.
+MOST_JOINED_AXES = 3
+MOST_PIECES = 3**MOST_JOINED_AXES
+_STATISTICS: dict[str, Callable[..., Array]] = {
+    "maximum": statistical.max,
+    "minimum": statistical.min,
+    "mean": statistical.mean,
+    "median": median,
+}
 #: The keyword that each mode takes.
 _OPTIONS = {
     "constant": "constant_values",
@@ -85,7 +92,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
     return _mosaic(x, []) if result is x else result
 
 
-def _pairs(shape: tuple[int, ...], ndim: int, name: str) -> None:
+def _check_pairs(shape: tuple[int, ...], ndim: int, name: str) -> None:
     if len(shape) > 2 or any(n not in (1, m) for n, m in zip(shape[::-1], (2, ndim), strict=False)):
         raise ValueError(f"pad: {name} must be a number, a pair, or a pair for each of {ndim} axes, got shape {shape}")
 
@@ -102,7 +109,7 @@ def _lengths(given: Any, ndim: int, name: str) -> Widths:
         raise TypeError(f"pad: {name} must hold integers, got {given!r}")
     if not ndim:
         return []
-    _pairs(lengths.shape, ndim, name)
+    _check_pairs(lengths.shape, ndim, name)
     if lengths.min() < 0:
         raise ValueError(f"pad: {name} cannot be negative, got {given}")
     return [(before, after) for before, after in np.broadcast_to(lengths, (ndim, 2)).tolist()]
@@ -121,7 +128,7 @@ def _values(given: Any, x: Array, mode: str) -> list[list[Array]]:
     values = as_array(given, "pad", x) if ramp else converted(assignable(given, x, "pad"), x.dtype)
     if dtypes.kind(values.dtype) == "c" != dtypes.kind(x.dtype):
         raise TypeError(f"pad: storing {values.dtype} in {x.dtype} would drop the imaginary part; use real")
-    _pairs(values.shape, x.ndim, str(_OPTIONS[mode]))
+    _check_pairs(values.shape, x.ndim, str(_OPTIONS[mode]))
     values = stretched(values, (x.ndim, 2))
     return [[values[axis, end, ...] for end in (0, 1)] for axis in range(x.ndim)]
 
@@ -139,17 +146,10 @@ def _side(x: Array, axis: int, width: int, end: int, mode: str, setting: Any) ->
             raise ValueError(f"pad: the {mode} needs a stat_length of at least 1, got 0")
         n = x.shape[axis]
         length = n if setting is None else min(setting, n)
-        setting = _statistic(cut(x, axis, n - length, None) if end else cut(x, axis, length), axis, mode)
+        nearest = cut(x, axis, n - length, None) if end else cut(x, axis, length)
+        setting = _STATISTICS[mode](nearest, axis, keepdims=True)
         setting = round(setting) if integral else setting
     return stretched(converted(setting, x.dtype), shape)
-
-
-def _statistic(x: Array, axis: int, mode: str) -> Array:
-    if mode == "median":
-        return median(x, axis, keepdims=True)
-    if mode in ("maximum", "minimum"):
-        return (statistical.max if mode == "maximum" else statistical.min)(x, axis=axis, keepdims=True)
-    return statistical.mean(x, axis=axis, keepdims=True)
 
 
 def _join(x: Array, shape: tuple[int, ...], pieces: list[Any]) -> Array:
@@ -197,7 +197,7 @@ def _sources(n: int, before: int, after: int, mode: str) -> tuple[tuple[int, sli
 def _extended(x: Array, widths: Widths, mode: str, *, odd: bool) -> Array:
     """The modes that repeat the array's own elements."""
     sides = [_sources(n, *pair, mode) for n, pair in zip(x.shape, widths, strict=True)]
-    if not odd and None not in sides and sum(map(any, widths)) <= 3:
+    if not odd and None not in sides and sum(map(any, widths)) <= MOST_JOINED_AXES:
         return _mosaic(x, [pair for pair in sides if pair])
     result = x
     for axis, pair in enumerate(sides):

@@ -18,7 +18,7 @@ from .._ops.slicing import along
 from .._ops.transfer import as_array, as_arrays, first_array, host_array
 from .._standard.elementwise import clip
 from .._standard.indexing import take_along_axis
-from .._standard.manipulation import stack, tile
+from .._standard.manipulation import axis_or_flat, stack, tile
 from .._standard.matrices import indices as positions
 from .._standard.searching import where as either
 from .._standard.utility import any
@@ -152,7 +152,7 @@ def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: A
     a, condition = as_arrays((a, condition), "compress")
     if condition.ndim != 1:
         raise ValueError(f"compress: the condition must have one axis, got shape {condition.shape}")
-    a, axis = (flat(a), 0) if axis is None else (a, as_axis(axis, a.ndim, "compress"))
+    a, axis = axis_or_flat(a, axis, "compress")
     return deliver(_compressed(condition, a, axis, "compress"), out, "compress")
 
 

@@ -12,14 +12,13 @@ from .._core.layout import as_axis, broadcast_shapes
 from .._ops.array import Array, ArrayLike, view
 from .._ops.matmul import matmul
 from .._ops.outputs import arranged, check_cast, deliver
-from .._ops.record import context_for, converted, copied, flat, reshaped
+from .._ops.record import context_for, converted, copied, flat, reshaped, widened
 from .._ops.reduce import reduce
 from .._ops.transfer import as_arrays
 from .._standard import matrices
 from .._standard.elementwise import conjugated
 from .._standard.linear_algebra import tensordot
-from .._standard.manipulation import moveaxis, squeezed_view
-from .axes import with_axes
+from .._standard.manipulation import interleaved, moveaxis, with_axes
 from .subscripts import Label, Labels, contraction, spelled
 
 __all__ = ["cross", "dot", "einsum", "inner", "kron", "matvec", "outer", "vdot", "vecmat"]
@@ -42,7 +41,7 @@ class _Term(NamedTuple):
         return view(self.array, tuple(n for n, _ in pairs), tuple(stride for _, stride in pairs))
 
     def widened(self) -> _Term:
-        return _Term(converted(self.array, dtypes.widened(self.array.dtype)), self.labels)
+        return _Term(widened(self.array), self.labels)
 
     def summed(self, kept: Container[Label]) -> _Term:
         """The sum over all axes but those `kept`."""
@@ -98,7 +97,7 @@ def einsum(
     """The sum of products that the subscripts describe: `einsum("ij,jk->ik", a, b)` or `einsum(a, [0, 1], b, [1, 2])`.
 
     Axes with one label go together, and broadcast between operands; labels that the output lacks are summed. Without
-    "->" the output has the labels that appear once, in order. "..." stands for further axes. One operand with nothing
+    `->` the output has the labels that appear once, in order. `...` stands for further axes. One operand with nothing
     to sum gives a view. Operands are always multiplied in pairs, in a cheap order, which `optimize` can set: "greedy",
     "optimal" or a path from `numpy.einsum_path`. They are converted to `dtype` first, if `casting` allows.
 
@@ -109,9 +108,9 @@ def einsum(
         subscripts, given = operands[0], operands[1:]
     else:
         given = operands[: len(operands) // 2 * 2 : 2]
-        subscripts = ",".join(map(spelled, operands[1::2])) + (
-            f"->{spelled(operands[-1])}" if len(operands) % 2 else ""
-        )
+        subscripts = ",".join(map(spelled, operands[1::2]))
+        if len(operands) % 2:
+            subscripts += f"->{spelled(operands[-1])}"
     arrays = as_arrays(given, "einsum")
     inputs, output, lengths, path = contraction(subscripts, tuple([x.shape for x in arrays]), _hashable(optimize))
     result = dtypes.promote(tuple([x.dtype for x in arrays])) if dtype is None else dtypes.as_dtype(dtype, "einsum")
@@ -178,9 +177,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     """The Kronecker product: a block `element * b` for each element of `a`."""
     a, b = as_arrays((a, b), "kron")
     a, b = with_axes(a, b.ndim), with_axes(b, a.ndim)
-    lengths = [n for pair in zip(a.shape, b.shape, strict=True) for n in pair]
-    outer = squeezed_view(a, lengths, [stride for step in a._layout.strides for stride in (step, 0)])
-    blocks = outer * squeezed_view(b, lengths, [stride for step in b._layout.strides for stride in (0, step)])
+    blocks = interleaved(a, b.shape, after=True) * interleaved(b, a.shape, after=False)
     return reshaped(blocks, tuple(m * n for m, n in zip(a.shape, b.shape, strict=True)))
 
 

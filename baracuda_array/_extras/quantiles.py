@@ -1,4 +1,4 @@
-"""Medians and quantiles, by sorting. `overwrite_input` permits changing the input, which is never needed."""
+"""Medians and quantiles, by sorting."""
 
 from __future__ import annotations
 
@@ -102,6 +102,8 @@ def median(
     keepdims: bool = False,
 ) -> Array:  # fmt: skip
     """The middle element along `axis`, or the mean of the middle two; NaN if there is a NaN or no element.
+
+    `overwrite_input`, here and in the quantiles, permits changing `a`, which is never needed.
 
     >>> print(xp.median(xp.asarray([[7, 1, 4], [2, 8, 2]]), 1))
     [4. 2.]

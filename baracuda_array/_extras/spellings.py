@@ -181,11 +181,8 @@ def isscalar(element: Any) -> bool:
 
 def issubdtype(arg1: DTypeLike, arg2: DTypeLike) -> bool:
     """Whether the dtype `arg1` is `arg2`, or is in a category such as `floating`, which includes bfloat16."""
-    if (
-        isinstance(arg1, np.dtype)
-        and arg1 == dtypes.bfloat16
-        and any(arg2 is kind for kind in (floating, inexact, number))
-    ):
+    is_bfloat16 = isinstance(arg1, np.dtype) and arg1 == dtypes.bfloat16
+    if is_bfloat16 and any(arg2 is kind for kind in (floating, inexact, number)):
         return True
     return np.issubdtype(arg1, arg2)
 
@@ -196,8 +193,10 @@ def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:
 
 
 def errstate(**actions: Literal["ignore"] | None) -> np.errstate:
-    """NumPy's `errstate`, for `all`, `divide`, `over`, `under` and `invalid`. No op of ours gives a floating-point
-    warning or error, so the only action is "ignore"."""
+    """NumPy's `errstate`, for `all`, `divide`, `over`, `under` and `invalid`.
+
+    No op of ours gives a floating-point warning or error, so the only action is "ignore".
+    """
     for name, action in actions.items():
         if action not in ("ignore", None):
             raise ValueError(

@@ -110,7 +110,9 @@ def contraction(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> Co
     terms = left.split(",")
     if len(terms) != len(shapes):
         raise ValueError(f"einsum: {subscripts!r} names {len(terms)} operands, got {len(shapes)}")
-    inputs = tuple(_labels(term, len(shape) - len(term) + 3) for term, shape in zip(terms, shapes, strict=True))
+    inputs = tuple(
+        _labels(term, len(shape) - len(term.replace("...", ""))) for term, shape in zip(terms, shapes, strict=True)
+    )
     for term, labels, shape in zip(terms, inputs, shapes, strict=True):
         if len(labels) != len(shape):
             raise ValueError(f"einsum: the subscripts {term!r} do not fit an operand of shape {shape}")

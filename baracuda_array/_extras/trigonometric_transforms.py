@@ -11,7 +11,7 @@ from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, reshaped
 from .._standard.creation import zeros_like
 from .._standard.elementwise import exp, imag, real
-from .._standard.fourier import fft, irfft, one_axis, prepared, resized, rfft, signal_lengths
+from .._standard.fourier import cut_or_padded, fft, irfft, one_axis, prepared, rfft, signal_lengths
 from .._standard.manipulation import concat, moveaxis, stack
 from .._standard.matrices import indices
 from .._standard.searching import where
@@ -92,7 +92,7 @@ def _transform(
     caller: str,
 ) -> Array:  # fmt: skip
     x, chosen = prepared(x, s, axes, norm, caller)
-    lengths, sine, inverse = signal_lengths(x, s, chosen, caller), "dst" in caller, caller[0] == "i"
+    lengths, sine, inverse = signal_lengths(x, s, chosen, caller), "dst" in caller, caller.startswith("i")
     if type not in (1, 2, 3, 4):
         raise ValueError(f"{caller}: type must be 1, 2, 3 or 4, got {type!r}")
     if type == 1 and not sine and 1 in lengths:
@@ -100,13 +100,12 @@ def _transform(
     if dtypes.kind(x.dtype) == "c":
         parts = [_transform(part, type, s, axes, norm, orthogonalize, caller) for part in (real(x), imag(x))]
         return stack(parts, -1).view(x.dtype)[..., 0]
-    x = resized(x, chosen, lengths)
+    x = cut_or_padded(x, chosen, lengths)
+    # Types 2 and 3 are each other's inverses, and 1 and 4 their own.
     form = 5 - type if inverse and type in (2, 3) else type
+    orthogonalize = norm == "ortho" if orthogonalize is None else orthogonalize
     for axis in chosen:
-        along = _last_axis(
-            moveaxis(x, axis, -1), sine, form, norm == "ortho" if orthogonalize is None else orthogonalize
-        )
-        x = moveaxis(along, -1, axis)
+        x = moveaxis(_last_axis(moveaxis(x, axis, -1), sine, form, orthogonalize), -1, axis)
     period = math.prod(2 * (n if type > 1 else n + 1 if sine else n - 1) for n in lengths)
     return x * (period**-0.5 if norm == "ortho" else 1 / period if (norm != "forward") == inverse else 1.0)
 

@@ -24,20 +24,20 @@ def _window(profile: Callable[[Array], Array], M: int, device: DeviceLike | None
 
 
 def bartlett(M: int, *, device: DeviceLike | None = None) -> Array:
-    """The triangular window, which is zero at both ends."""
+    """The triangular window of `M` float64 points, which is zero at both ends."""
     return _window(lambda t: 1 - abs(t), M, device, "bartlett")
 
 
 def blackman(M: int, *, device: DeviceLike | None = None) -> Array:
-    """Blackman's window, a sum of three cosines."""
+    """Blackman's window of `M` float64 points, a sum of three cosines."""
     return _window(lambda t: 0.42 + 0.5 * cos(math.pi * t) + 0.08 * cos(2 * math.pi * t), M, device, "blackman")
 
 
 def hamming(M: int, *, device: DeviceLike | None = None) -> Array:
-    """Hamming's window, a raised cosine that is 0.08 at both ends."""
+    """Hamming's window of `M` float64 points, a raised cosine that is 0.08 at both ends."""
     return _window(lambda t: 0.54 + 0.46 * cos(math.pi * t), M, device, "hamming")
 
 
 def hanning(M: int, *, device: DeviceLike | None = None) -> Array:
-    """Hann's window, a raised cosine that is zero at both ends."""
+    """Hann's window of `M` float64 points, a raised cosine that is zero at both ends."""
     return _window(lambda t: 0.5 + 0.5 * cos(math.pi * t), M, device, "hanning")

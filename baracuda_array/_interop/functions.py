@@ -22,7 +22,9 @@ _WRITERS = frozenset({"save", "savez", "savez_compressed", "savetxt"})
 #: These change their first argument. If that is a NumPy array, only NumPy can.
 _IN_PLACE = frozenset({"copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal"})
 #: Our names for NumPy's parameters, where we lack NumPy's.
-_SYNONYMS = {"newshape": "shape", "rcond": "rtol"}
+_SYNONYMS = {"newshape": "shape"}
+#: What these options come to when they are left out, where NumPy's default is only its marker.
+_IMPLIED = {"where": True, "keepdims": False}
 #: NumPy's marker for an argument that was left out.
 _ABSENT = inspect.signature(np.sum).parameters["keepdims"].default
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -94,7 +96,7 @@ def _translated(
             out = value
         elif _SYNONYMS.get(name) in route.keywords or route.open_ended:
             options[_SYNONYMS.get(name, name)] = value
-        elif (name, value is True, value is False) not in (("where", True, False), ("keepdims", False, True)):
+        elif name not in _IMPLIED or value is not _IMPLIED[name]:
             raise TypeError(f"{title}: baracuda_array does not take the argument {name!r}")
     return [*leading, *args[len(route.positions) :]], options, out
 

@@ -13,6 +13,7 @@ from .._core.backend import HostArray
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, as_integer, as_integers
 from .._extras import spellings
+from .._extras.ordering import partition
 from .._extras.placing import compress
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
@@ -143,8 +144,7 @@ def _sort(
 
 def _partition(x: Array, /, kth: Axes, axis: int = -1, kind: str = "introselect") -> None:
     """`partition`, in place."""
-    arguments = (x, kth, as_integer(axis, "axis", "partition"), kind)
-    assign(x, functions.call(np.partition, x, arguments, {}), "partition")
+    assign(x, partition(x, kth, as_integer(axis, "axis", "partition"), kind), "partition")
 
 
 def _compress(x: Array, /, condition: ArrayLike, axis: int | None = None, out: Array | None = None) -> Array:
@@ -184,22 +184,10 @@ def install() -> None:
     for name in _THROUGH_NUMPY:
         supply(name, _through_numpy(name))
     for method in (
-        _reshape,
-        _transpose,
-        _flatten,
-        _copy,
-        _astype,
-        _conjugate,
-        _item,
-        _tolist,
-        _to_numpy,
-        _tobytes,
-        _fill,
-        _sort,
-        _partition,
-        _compress,
-    ):
-        supply(method.__name__[1:], method)
+        _reshape, _transpose, _flatten, _copy, _astype, _conjugate, _item, _tolist, _to_numpy, _tobytes, _fill, _sort,
+        _partition, _compress,
+    ):  # fmt: skip
+        supply(method.__name__.removeprefix("_"), method)
     for special in (_divmod, _rdivmod, _round):
         supply(f"_{special.__name__}__", special)
     for rounding in (math.floor, math.ceil, math.trunc):

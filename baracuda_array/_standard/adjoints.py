@@ -28,6 +28,8 @@ from .utility import any
 
 #: A function counts as depending on an arbitrary basis if this share of a cotangent turns that basis.
 _TURNING_SHARE = 1e-3
+#: So many epsilons are allowed on top, for a cotangent that is itself only rounding error.
+_TURNING_FLOOR = 16
 _TRANSPOSES = {
     "lower": "upper",
     "upper": "lower",
@@ -159,7 +161,7 @@ def of_qr(q: Array, r: Array, of_q: Array | None, of_r: Array | None) -> Array:
 def _require_indifference(turning: Array, cotangent: Array, caller: str, choice: str) -> None:
     """Wait, and raise unless the part of a cotangent that would turn an arbitrary basis is rounding error."""
     turning, size = abs(detached(turning)), sqrt(sum(abs(detached(cotangent)) ** 2, axis=(-2, -1), keepdims=True))
-    if any(turning > _TURNING_SHARE * size + 16 * finfo(size.dtype).eps):
+    if any(turning > _TURNING_SHARE * size + _TURNING_FLOOR * finfo(size.dtype).eps):
         raise ValueError(
             f"{caller}: the function depends on {choice}, which is arbitrary and has no derivative; "
             "use only what does not change with it, such as projections and absolute values"

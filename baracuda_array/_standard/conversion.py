@@ -28,6 +28,7 @@ def asarray(
 
     An array stays on its device unless `device` is given; host data goes to the default device. `copy=None`
     shares memory where it can, `True` always copies, and `False` raises ValueError where a copy is needed.
+    In memory `order` is "C" for row-major, "F" for column-major, or by default that of `obj`.
 
     >>> xp.asarray([[1, 2], [3, 4]], dtype=xp.float32).shape
     (2, 2)

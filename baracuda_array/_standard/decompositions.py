@@ -17,7 +17,7 @@ from .._planning.linalg import JACOBI_LIMIT
 from . import adjoints
 from .creation import tril, triu
 from .data_types import finfo
-from .elementwise import conjugated, imag, isfinite, maximum, sqrt
+from .elementwise import imag, isfinite, maximum, sqrt
 from .manipulation import concat, roll
 from .matrices import adjoint, as_matrices, completed, identity, rounded, working
 from .searching import where
@@ -27,6 +27,7 @@ from .utility import any
 
 #: A matrix of so many elements, and so many times taller than wide, is worth decomposing through its Gram matrix.
 _GRAM_ELEMENTS, _TALL = 1 << 16, 8
+#: Up to this condition number, its square times float64's rounding stays below one unit of float32.
 _GRAM_CONDITION = 5e3
 _DIVERGED = "did not converge"
 
@@ -113,7 +114,7 @@ def _hermitian(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigRe
     x = as_matrices(x, caller, square=True)
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"{caller}: UPLO must be 'L' or 'U', got {triangle!r}")
-    x = conjugated(x.mT) if triangle in "Uu" else x
+    x = adjoint(x) if triangle in "Uu" else x
     if tracked(x):
         whole = completed(working(x), caller)
         parts = adjoints.differentiated(caller, [whole], lambda: _hermitian(whole, "L", True, caller), adjoints.of_eigh)
@@ -179,14 +180,13 @@ def eigvals(x: ArrayLike, /) -> Array:
 def _through_gram(x: Array, vectors: bool) -> SVDResult | None:
     """The decomposition of tall single-precision matrices from their Gram matrices, if that loses nothing.
 
-    Those are formed in double precision. Squaring costs `cond ** 2` of its rounding, which stays below one unit of
-    single precision up to _GRAM_CONDITION.
+    Those are formed in double precision, of whose rounding the squaring costs `cond ** 2`.
     """
     (m, n), dtype = x.shape[-2:], working_dtype(x.dtype)
     if dtypes.real_part(dtype) is not dtypes.float32 or m < _TALL * n or m * n < _GRAM_ELEMENTS or not x.size:
         return None
     wide = converted(x, dtypes.promote((dtype, dtypes.float64)))
-    gram = matmul(conjugated(wide.mT), wide)
+    gram = matmul(adjoint(wide), wide)
     if any(~isfinite(gram)):
         return None
     v, squares, status = factorize("eigh", [gram], gram.dtype, n if vectors else 0)
@@ -194,7 +194,7 @@ def _through_gram(x: Array, vectors: bool) -> SVDResult | None:
         return None
     s, v = sqrt(squares[..., ::-1]), v[..., ::-1]
     u = converted(matmul(wide, v / s[..., None, :]), dtype) if vectors else v
-    return SVDResult(u, converted(s, dtypes.float32), converted(conjugated(v.mT), dtype))
+    return SVDResult(u, converted(s, dtypes.float32), converted(adjoint(v), dtype))
 
 
 def singular(x: Array, caller: str, *, vectors: bool = False, full: bool = False) -> SVDResult:
@@ -212,7 +212,7 @@ def singular(x: Array, caller: str, *, vectors: bool = False, full: bool = False
     width = 0 if not vectors else m if full else n
     if results := _jacobi("jacobi_svd", x, vectors):
         _, s, u, v = results
-        return SVDResult(u[..., :width], s, conjugated(v.mT) if vectors else v)
+        return SVDResult(u[..., :width], s, adjoint(v) if vectors else v)
     _, s, u, vh, status = factorize("svd", [x], dtype, width)
     check(status, caller, _DIVERGED)
     return SVDResult(u if x.size else copied(identity((*batch, m, width), x), dtype, row_major=True), s, vh)

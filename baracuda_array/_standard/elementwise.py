@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -159,7 +160,7 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Array | None = None) -> Array
         result = copied(x)
         result.real, result.imag = round(real(x), places), round(imag(x), places)
         return deliver(result, out, "round")
-    wide, unit = converted(x, dtypes.working_dtype(x.dtype)), float(f"1e{places}".replace("-", ""))
+    wide, unit = converted(x, dtypes.working_dtype(x.dtype)), float(f"1e{builtins.abs(places)}")
     rounded = _nearest(wide * unit) / unit if places > 0 else _nearest(wide / unit) * unit
     return deliver(converted(rounded, x.dtype), out, "round")
 

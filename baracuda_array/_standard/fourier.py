@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes, scalar_ops
 from .._core.dtypes import DTypeLike
-from .._core.layout import Axes, Shape, as_axes, as_integer, as_integers, check_size, layout_of
+from .._core.layout import Axes, Shape, as_axes, as_integer, as_integers, check_size, resized
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.fourier import transform
-from .._ops.record import converted, copied, filled, home_of, iota
+from .._ops.record import constant, converted, copied, home_of, iota
+from .._ops.slicing import cut
 from .._ops.transfer import as_array
 from .elementwise import conj, real
 from .manipulation import concat, roll
@@ -49,15 +50,13 @@ def signal_lengths(x: Array, s: Sequence[int] | None, axes: Shape, caller: str, 
     return tuple(lengths)
 
 
-def resized(x: Array, axes: Shape, lengths: Shape) -> Array:
-    """`x` cut or padded with zeros."""
+def cut_or_padded(x: Array, axes: Shape, lengths: Shape) -> Array:
+    """`x` with these lengths along `axes`. The padding is zeros."""
     for axis, n in zip(axes, lengths, strict=True):
         if n > x.shape[axis]:
-            shape = (*x.shape[:axis], n - x.shape[axis], *x.shape[axis + 1 :])
-            padding = filled(layout_of(x._layout.backend, x.dtype, shape), 0, "fft", home_of(x))
-            x = concat([x, padding], axis=axis)
+            x = concat([x, constant(0, resized(x.shape, axis, n - x.shape[axis]), x.dtype, x)], axis=axis)
         elif n < x.shape[axis]:
-            x = x[(*(slice(None),) * axis, slice(n))]
+            x = cut(x, axis, n)
     return x
 
 
@@ -69,16 +68,13 @@ def _scaled(x: Array, lengths: Shape, norm: str | None, inverse: bool) -> Array:
 
 def _complex(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str) -> Array:
     x, chosen = prepared(x, s, axes, norm, caller)
-    lengths, dtype, inverse = (
-        signal_lengths(x, s, chosen, caller),
-        dtypes.promote((x.dtype,), (complex,)),
-        caller[0] == "i",
-    )
+    lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
+    inverse = caller.startswith("ifft")
     if not chosen:
         return copied(x, dtype)
     # The order of the axes does not matter, and in the array's own order they need no transposing.
-    spectrum = transform(converted(resized(x, chosen, lengths), dtype), tuple(sorted(chosen)), dtype, inverse=inverse)
-    return _scaled(spectrum, lengths, norm, inverse)
+    x = converted(cut_or_padded(x, chosen, lengths), dtype)
+    return _scaled(transform(x, tuple(sorted(chosen)), dtype, inverse=inverse), lengths, norm, inverse)
 
 
 def _from_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str) -> Array:
@@ -86,8 +82,8 @@ def _from_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: s
     if dtypes.kind(x.dtype) == "c" or not chosen:
         error = TypeError if chosen else ValueError
         raise error(f"{caller}: it takes a real array and at least one axis, got {x.dtype} and axes {chosen}")
-    lengths = signal_lengths(x, s, chosen, caller)
-    spectrum = transform(resized(x, chosen, lengths), chosen, dtypes.promote((x.dtype,), (complex,)), inverse=False)
+    lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
+    spectrum = transform(cut_or_padded(x, chosen, lengths), chosen, dtype, inverse=False)
     return _scaled(spectrum, lengths, norm, inverse=caller == "ihfft")
 
 
@@ -97,7 +93,7 @@ def _to_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str
         raise ValueError(f"{caller}: it takes at least one axis")
     lengths, dtype = signal_lengths(x, s, chosen, caller, halved=True), dtypes.promote((x.dtype,), (complex,))
     (*others, last), n = chosen, lengths[-1]
-    x = converted(resized(x, chosen, (*lengths[:-1], n // 2 + 1)), dtype)
+    x = converted(cut_or_padded(x, chosen, (*lengths[:-1], n // 2 + 1)), dtype)
     if others:
         x = transform(x, tuple(sorted(others)), dtype, inverse=True)
     # The first frequency, and the last of an even length, are real in any real signal's spectrum. NumPy drops

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.layout import as_axis, broadcast_shapes
+from .._core.layout import broadcast_shapes
 from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, view
 from .._ops.indexed import Picks, gather, take_within
 from .._ops.outputs import deliver
-from .._ops.record import converted, flat
+from .._ops.record import converted
 from .._ops.transfer import as_array, screened
 from .elementwise import clip
+from .manipulation import axis_or_flat
 
 
 def _integers(indices: Any, caller: str) -> Any:
@@ -46,7 +47,7 @@ def take(
     [30 40]
     """
     x = as_array(x, "take")
-    x, axis = (flat(x), 0) if axis is None else (x, as_axis(axis, x.ndim, "take"))
+    x, axis = axis_or_flat(x, axis, "take")
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
     length = x.shape[axis]
@@ -68,7 +69,7 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
     [2 3]
     """
     x = as_array(x, "take_along_axis")
-    x, axis = (flat(x), 0) if axis is None else (x, as_axis(axis, x.ndim, "take_along_axis"))
+    x, axis = axis_or_flat(x, axis, "take_along_axis")
     index, suspect = _indices(indices, x, axis, "take_along_axis")
     if index.ndim != x.ndim:
         raise ValueError(f"take_along_axis: x and indices must have as many axes, got {x.shape} and {index.shape}")

@@ -18,6 +18,16 @@ from .._ops.record import converted, copied, flat, joined, reshaped
 from .._ops.transfer import as_array, as_arrays
 
 
+def axis_or_flat(x: Array, axis: int | None, caller: str) -> tuple[Array, int]:
+    """`x` and a checked axis; for None, the flattened array and its only axis."""
+    return (flat(x), 0) if axis is None else (x, as_axis(axis, x.ndim, caller))
+
+
+def with_axes(x: Array, ndim: int) -> Array:
+    """`x`, or a view with axes of length one in front if it has fewer than `ndim`."""
+    return x if x.ndim >= ndim else reshaped(x, (1,) * (ndim - x.ndim) + x.shape)
+
+
 def broadcast_shapes(*shapes: Axes) -> Shape:
     """The shape to which all of `shapes` broadcast."""
     return layouts.broadcast_shapes([as_shape(shape, "broadcast_shapes") for shape in shapes], "broadcast_shapes")
@@ -200,7 +210,9 @@ def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:
     pieces: list[tuple[Box, tuple[slice, ...]]] = [((), ())]
     for n, total in zip(x.shape, totals, strict=True):
         cut = total % n if x.size else 0
-        ways = [((cut, n), slice(0, n - cut))] + [((0, cut), slice(n - cut, n))] * bool(cut)
+        ways = [((cut, n), slice(0, n - cut))]
+        if cut:
+            ways.append(((0, cut), slice(n - cut, n)))
         pieces = [((*box, bounds), (*key, part)) for box, key in pieces for bounds, part in ways]
     return copied(x) if len(pieces) == 1 else joined(x._layout.compact(), [(box, x[key]) for box, key in pieces])
 
@@ -211,12 +223,19 @@ def squeezed_view(x: Array, shape: Sequence[int], strides: Sequence[int]) -> Arr
     return view(x, tuple(shape[axis] for axis in kept), tuple(strides[axis] for axis in kept))
 
 
+def interleaved(x: Array, repeats: Shape, *, after: bool) -> Array:
+    """A `squeezed_view` with a new axis before or `after` each of those of `x`, along which it `repeats` so often."""
+    lengths: list[int] = []
+    strides: list[int] = []
+    for n, stride, count in zip(x.shape, x._layout.strides, repeats, strict=True):
+        lengths += (n, count) if after else (count, n)
+        strides += (stride, 0) if after else (0, stride)
+    return squeezed_view(x, lengths, strides)
+
+
 def tile(x: ArrayLike, /, reps: Axes) -> Array:
     """`x` repeated `reps[i]` times along axis i. The shorter of the two is padded with ones in front."""
     x, counts = as_array(x, "tile"), as_shape(reps, "tile")
-    ndim = max(x.ndim, len(counts))
-    source = x._layout.broadcast((1,) * (ndim - x.ndim) + x.shape)
-    counts = (1,) * (ndim - len(counts)) + counts
-    lengths = [n for pair in zip(counts, source.shape, strict=True) for n in pair]
-    repeated = squeezed_view(x, lengths, [stride for step in source.strides for stride in (0, step)])
-    return reshaped(copied(repeated, row_major=True), tuple(map(int.__mul__, counts, source.shape)))
+    x, counts = with_axes(x, len(counts)), (1,) * (x.ndim - len(counts)) + counts
+    repeated = copied(interleaved(x, counts, after=False), row_major=True)
+    return reshaped(repeated, tuple(count * n for count, n in zip(counts, x.shape, strict=True)))

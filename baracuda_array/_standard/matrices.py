@@ -91,7 +91,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
 
 
 def working(x: Array) -> Array:
-    """`x` in the dtype in which it is factorised."""
+    """`x` in the dtype in which it is factorised, or any other inexact result is computed."""
     return converted(x, dtypes.working_dtype(x.dtype))
 
 
@@ -104,4 +104,4 @@ def completed(x: ArrayLike, caller: str) -> Array:
     """The Hermitian matrices that have the lower triangles of `x`."""
     x = as_matrices(x, caller, square=True)
     below = tril(x, k=-1)
-    return where(identity(x.shape, x), real(x), below + conjugated(below.mT))
+    return where(identity(x.shape, x), real(x), below + adjoint(below))

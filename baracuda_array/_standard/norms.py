@@ -56,7 +56,7 @@ def vector_norm(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = F
     if not isinstance(ord, numbers.Real) or math.isnan(ord):
         raise ValueError(f"vector_norm: ord must be a real number, got {ord!r}")
     axes = as_axes(axis, x.ndim, "vector_norm")
-    return rounded(_norm(converted(x, working_dtype(x.dtype)), axes, keepdims, float(ord), "vector_norm"), x.dtype)
+    return rounded(_norm(working(x), axes, keepdims, float(ord), "vector_norm"), x.dtype)
 
 
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro") -> Array:
@@ -68,7 +68,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal
     x, order = as_matrices(x, "matrix_norm"), "fro" if ord is None else ord
     if not isinstance(order, str | numbers.Real) or order not in _MATRIX_ORDERS:
         raise ValueError(f"matrix_norm: ord must be one of {_MATRIX_ORDERS}, got {ord!r}")
-    wide = converted(x, working_dtype(x.dtype))
+    wide = working(x)
     if order == "fro":
         result = _norm(wide, (-2, -1), False, 2, "matrix_norm")
     elif order == "nuc":

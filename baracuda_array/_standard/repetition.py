@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from .._core import dtypes
-from .._core.layout import as_axis
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import take_within
-from .._ops.record import converted, copied, flat, home_of, iota, reshaped
+from .._ops.record import converted, copied, home_of, iota, reshaped
 from .._ops.sort import search
 from .._ops.transfer import as_array
-from .manipulation import squeezed_view
+from .manipulation import axis_or_flat, squeezed_view
 from .statistical import cumulative_sum, min
 
 
@@ -22,7 +21,7 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     [0 0 2]
     """
     x = as_array(x, "repeat")
-    x, axis = (flat(x), 0) if axis is None else (x, as_axis(axis, x.ndim, "repeat"))
+    x, axis = axis_or_flat(x, axis, "repeat")
     if type(repeats) is int:
         return _evenly(x, repeats, axis)
     counts, length = as_array(repeats, "repeat", x), x.shape[axis]

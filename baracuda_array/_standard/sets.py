@@ -99,7 +99,9 @@ def _labels(x: Array) -> Array | None:
 
 
 def unique_values(x: ArrayLike, /) -> Array:
-    """The distinct elements of `x`, in ascending order.
+    """The distinct elements of `x`, in ascending order. Each NaN is distinct, and the two zeros are equal.
+
+    Like the other `unique` functions, it waits for the device.
 
     >>> print(xp.unique_values(xp.asarray([3, 1, 3])))
     [1 3]

@@ -14,7 +14,7 @@ from .._core.layout import as_integer, broadcast_shapes
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.factorization import factorize
 from .._ops.matmul import matmul
-from .._ops.record import constant, converted, copied, reshaped
+from .._ops.record import constant, converted, copied, reshaped, widened
 from .._ops.tape import tracked
 from .._ops.transfer import as_arrays
 from .._planning.linalg import is_batched
@@ -157,7 +157,7 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
     x, n = as_matrices(x, "matrix_power", square=True), as_integer(n, "n", "matrix_power")
     if n in (0, 1):
         return copied(x if n else identity(x.shape, x), x.dtype, row_major=True)
-    base = result = _inverse(x, "matrix_power") if n < 0 else converted(x, dtypes.widened(x.dtype))
+    base = result = _inverse(x, "matrix_power") if n < 0 else widened(x)
     for bit in f"{abs(n):b}"[1:]:
         result = matmul(result, result)
         if bit == "1":

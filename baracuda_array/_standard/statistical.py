@@ -1,8 +1,4 @@
-"""Statistical functions. A reduction is over `axis`, by default all axes; `keepdims` leaves those with length one.
-
-Half-precision arrays are reduced in float32, and the result is rounded once. Only the elements at which `where`
-is true take part, along with any `initial`. `out` takes the result.
-"""
+"""Statistical functions. The docstring of `sum` gives the arguments that the reductions share."""
 
 from __future__ import annotations
 
@@ -67,6 +63,10 @@ def sum(
     keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """The sum along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits.
+
+    As in the other reductions, `axis` defaults to all axes, and `keepdims` leaves them with length one. Only the
+    elements at which `where` is true take part, along with any `initial`, and `out` takes the result. Half precision
+    is reduced in float32 and rounded once.
 
     >>> print(xp.sum(xp.ones((2, 3), dtype=xp.int8), axis=1))
     [3 3]

@@ -12,6 +12,7 @@ from dask.array import dispatch, register_chunk_type
 from ..._core.dtypes import DTypeLike, float64
 from ..._core.layout import Axes, as_axes
 from ..._core.value import Kind
+from ..._extras.reducing import reduced_shape
 from ..._extras.spellings import asnumpy
 from ..._fusion import pending
 from ..._ops.array import Array
@@ -36,7 +37,7 @@ def _concatenate(pieces: Sequence[Any], axis: int = 0) -> Array:
 def _count(x: Array, axis: Axes | None = None, keepdims: bool = False, dtype: DTypeLike = float64) -> Array:
     """How many elements go into each result of a reduction. Dask's own would fill an array on the host."""
     axes = as_axes(axis, x.ndim, "numel")
-    shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
+    shape = reduced_shape(x.shape, axes, keepdims)
     return full_like(x, math.prod(x.shape[i] for i in axes), dtype=dtype, shape=shape)
 
 
