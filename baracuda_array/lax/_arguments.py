@@ -32,6 +32,13 @@ def check_kind(dtype: DType, kinds: str, name: str, caller: str) -> None:
         raise TypeError(f"{caller}: {name} must hold {words}, got {dtype}; convert with convert_element_type")
 
 
+def check_callable(caller: str, **functions: Any) -> None:
+    """Raise unless each of `functions`, given by the name of its argument, can be called."""
+    for name, function in functions.items():
+        if not callable(function):
+            raise TypeError(f"{caller}: {name} must be callable, got {type(function).__name__}")
+
+
 def typed(x: Any, kinds: str, name: str, caller: str, like: Array | None = None) -> Array:
     """An argument as an array of one of `kinds`, on the device of `like`."""
     array = as_array(x, caller, like)
@@ -133,7 +140,9 @@ def extreme(dtype: DType, *, lowest: bool) -> Scalar:
     """The lowest or the highest value of a real dtype."""
     if dtypes.kind(dtype) in INTEGERS:
         return np.iinfo(dtype).min if lowest else np.iinfo(dtype).max
-    return not lowest if dtype is dtypes.bool_ else -math.inf if lowest else math.inf
+    if dtype is dtypes.bool_:
+        return not lowest
+    return -math.inf if lowest else math.inf
 
 
 def nested_as(model: Any, tree: Any, name: str, caller: str) -> list[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from .._core import dtypes
 from .._core.layout import Shape, dense_strides, layout_of, memory_order, resized
@@ -34,6 +34,7 @@ class GatherScatterMode(enum.Enum):
     PROMISE_IN_BOUNDS = 3
 
 
+Mode: TypeAlias = GatherScatterMode | str | None
 _SPELLINGS = {
     "clip": GatherScatterMode.CLIP,
     "fill": GatherScatterMode.FILL_OR_DROP,

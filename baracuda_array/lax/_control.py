@@ -24,6 +24,7 @@ from ._arguments import (
     REAL,
     alike,
     at_least,
+    check_callable,
     check_kind,
     check_matches,
     flag,
@@ -35,12 +36,6 @@ from ._arguments import (
 __all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]
 
 _ABSENT: Any = object()
-
-
-def _check_callable(caller: str, **functions: Any) -> None:
-    for name, function in functions.items():
-        if not callable(function):
-            raise TypeError(f"{caller}: {name} must be callable, got {type(function).__name__}")
 
 
 def _check_unroll(unroll: Any, caller: str) -> None:
@@ -81,9 +76,8 @@ def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
     for before, after in zip(leaves(old), nested_as(old, new, "the carry", caller), strict=True):
         after = after if after is before else _own(after, caller, like)
         if not is_weak(before):
-            after = check_matches(
-                alike((before, after), ALL, caller)[1] if is_weak(after) else after, before, "the carry", caller
-            )
+            after = alike((before, after), ALL, caller)[1] if is_weak(after) else after
+            check_matches(after, before, "the carry", caller)
         elif not is_weak(after):
             scalar(after, "a carry that starts as a Python number", caller)
         items.append(after)
@@ -112,7 +106,7 @@ def cond(
     >>> float(xp.lax.cond(xp.asarray(False), xp.sin, xp.cos, xp.asarray(0.0)))
     1.0
     """
-    _check_callable("cond", true_fun=true_fun, false_fun=false_fun)
+    check_callable("cond", true_fun=true_fun, false_fun=false_fun)
     return _branch(true_fun if _number(pred, REAL, "pred", "cond") else false_fun, pred, operands, operand, "cond")
 
 
@@ -121,7 +115,7 @@ def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: 
     """`branches[index](*operands)`, where an index out of range takes the nearest branch. See `cond`."""
     if not isinstance(branches, Iterable) or not (branches := tuple(branches)):
         raise ValueError(f"switch: branches must be a sequence of at least one function, got {branches!r}")
-    _check_callable("switch", **{f"branches[{i}]": branch for i, branch in enumerate(branches)})
+    check_callable("switch", **{f"branches[{i}]": branch for i, branch in enumerate(branches)})
     number = min(max(_number(index, INTEGERS, "index", "switch"), 0), len(branches) - 1)
     return _branch(branches[number], index, operands, operand, "switch")
 
@@ -136,7 +130,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     >>> int(xp.lax.while_loop(lambda x: x < 100, lambda x: x * 3, xp.asarray(1)))
     243
     """
-    _check_callable("while_loop", cond_fun=cond_fun, body_fun=body_fun)
+    check_callable("while_loop", cond_fun=cond_fun, body_fun=body_fun)
     like = first_array(leaves(init_val))
     carry = _owned(init_val, "while_loop", like)
     while _number(cond_fun(_fresh(carry)), "b", "the result of cond_fun", "while_loop"):
@@ -161,7 +155,7 @@ def fori_loop(
     >>> int(xp.lax.fori_loop(1, 5, lambda i, x: x * i, xp.asarray(1)))
     24
     """
-    _check_callable("fori_loop", body_fun=body_fun)
+    check_callable("fori_loop", body_fun=body_fun)
     _check_unroll(unroll, "fori_loop")
     like = first_array((*leaves(init_val), lower, upper))
     carry = _owned(init_val, "fori_loop", like)
@@ -182,7 +176,8 @@ def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse
     (count,) = lengths.pop()
     # With no steps to take, one on zeros shows what the results are like.
     rows = rows if count else [constant(0, (1, *x.shape[1:]), x.dtype, x) for x in rows]
-    start, model = None if count else _owned(carry, caller, like), None
+    start = None if count else _owned(carry, caller, like)
+    model = None  # The first result, which shows how the others must be nested.
     steps: list[list[Any]] = []
     for i in range(count or 1)[:: -1 if reverse else 1]:
         pair = f(_fresh(carry), rebuilt(xs, [x[i, ...] for x in rows]))
@@ -218,7 +213,7 @@ def scan(
     >>> print(*xp.lax.scan(lambda total, x: (total + x, total), 0, xp.arange(1, 5)))
     10 [0 1 3 6]
     """
-    _check_callable("scan", f=f)
+    check_callable("scan", f=f)
     _check_unroll(unroll, "scan")
     return _scan(f, init, xs, length, flag(reverse, "reverse", "scan"), "scan")
 
@@ -229,7 +224,7 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
 
     `batch_size` is the most slices that may be worked on at once. They are always taken one at a time.
     """
-    _check_callable("map", f=f)
+    check_callable("map", f=f)
     if batch_size is not None:
         at_least(0, batch_size, "batch_size", "map")
     return _scan(lambda _, x: (None, f(x)), None, xs, None, False, "map")[1]

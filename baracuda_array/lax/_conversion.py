@@ -15,7 +15,7 @@ from .._extras.catalog import listed
 from .._extras.elementwise import frexp, ldexp
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike, array_of
-from .._ops.record import converted, copied
+from .._ops.record import converted, copied, widened
 from .._ops.tape import detached, recording, tracked, with_derivative
 from .._ops.transfer import as_array, first_array
 from .._standard.data_types import finfo
@@ -52,7 +52,7 @@ def convert_element_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
         x = apply(scalar_ops.real, x)
     if x.dtype not in dtypes.FLOATS or dtypes.kind(dtype) not in INTEGERS:
         return copied(x, dtype)
-    x, limits = converted(x, dtypes.widened(x.dtype)), np.iinfo(dtype)
+    x, limits = widened(x), np.iinfo(dtype)
     # Unlike the largest integer, the one after it is exact as a float.
     beyond = x >= float(limits.max + 1)
     return where(beyond, limits.max, converted(where(beyond | isnan(x), 0, maximum(x, float(limits.min))), dtype))
@@ -77,7 +77,8 @@ def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
         raise ValueError(f"{caller}: {x.dtype} to {dtype} needs a last axis of length {new // old}, got shape {shape}")
     with recording():
         copy = copied(x, row_major=old != new)
-    shape = shape if old == new else shape[:-1] if new > old else (*shape, old // new)
+    if old != new:
+        shape = shape[:-1] if new > old else (*shape, old // new)
     strides = copy._layout.strides if old == new else None
     return array_of(copy._storage, layout_of(x._layout.backend, dtype, shape, strides))
 

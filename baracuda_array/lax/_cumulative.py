@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._autodiff.transforms import vjp
-from .._core import dtypes, reduce_ops, scalar_ops
+from .._core import reduce_ops, scalar_ops
 from .._core.layout import as_axis
 from .._core.reduce_ops import ReduceOp
 from .._core.trees import leaves, rebuilt
@@ -15,7 +15,7 @@ from .._extras.catalog import listed
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
-from .._ops.record import converted, copied, home_of, uninitialized
+from .._ops.record import copied, home_of, uninitialized, widened
 from .._ops.scan import scan
 from .._ops.slicing import cut
 from .._ops.tape import tracked, with_derivative
@@ -84,7 +84,7 @@ def _scanned(op: ReduceOp, x: Array, axis: int, caller: str) -> Array:
         return scan(op, x, axis, x.dtype, False, caller)
 
     def backward(saved: Array, _: Any, g: Array) -> list[Array]:
-        wide, g = (converted(y, dtypes.widened(y.dtype)) for y in (saved, g))
+        wide, g = widened(saved), widened(g)
         if op is reduce_ops.logaddexp and not tracked(wide, g):
             return [_log_sum_cotangent(wide, g, axis)]
         # Ties then share their gradient as they do in JAX.

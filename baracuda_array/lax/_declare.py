@@ -1,4 +1,4 @@
-"""From a row of a table to a public elementwise operator."""
+"""From a row of a table to a public operator."""
 
 from __future__ import annotations
 
@@ -32,12 +32,18 @@ def operands(kinds: str, caller: str, *items: Any) -> list[Array]:
     return arrays
 
 
-def _published(function: F, name: str, kinds: str, work: Work, summary: str | None, gradient: str) -> F:
+def published(function: F, name: str, summary: str | None, kinds: str, gradient: str, atomics: str = "") -> F:
+    """A function that a factory made, with its name, its docstring and its entry in the catalog."""
     function.__name__ = function.__qualname__ = name
-    function.__module__ = "baracuda_array.lax"
-    text = summary or (work.summary if isinstance(work, ScalarOp) else work.__doc__)
-    function.__doc__ = text and text.replace("x1", "x").replace("x2", "y")
-    return listed(_LISTED[kinds], gradient if "f" in kinds or "c" in kinds else "")(function)
+    function.__module__, function.__doc__ = "baracuda_array.lax", summary
+    differentiable = "f" in kinds or "c" in kinds
+    return listed(_LISTED[kinds], gradient if differentiable else "", atomics=atomics)(function)
+
+
+def _summary(work: Work) -> str | None:
+    """That of `work`, with JAX's names for the operands."""
+    text = work.summary if isinstance(work, ScalarOp) else work.__doc__
+    return text and text.replace("x1", "x").replace("x2", "y")
 
 
 def unary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x") -> Unary:
@@ -47,7 +53,7 @@ def unary(name: str, kinds: str, work: Work, summary: str | None = None, *, grad
     def function(x: ArrayLike) -> Array:
         return run(typed(x, kinds, "x", name))
 
-    return _published(function, name, kinds, work, summary, gradient)
+    return published(function, name, summary or _summary(work), kinds, gradient)
 
 
 def binary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x, y") -> Binary:
@@ -57,4 +63,4 @@ def binary(name: str, kinds: str, work: Work, summary: str | None = None, *, gra
     def function(x: ArrayLike, y: ArrayLike) -> Array:
         return run(*operands(kinds, name, x, y))
 
-    return _published(function, name, kinds, work, summary, gradient)
+    return published(function, name, summary or _summary(work), kinds, gradient)

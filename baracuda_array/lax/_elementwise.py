@@ -17,7 +17,7 @@ from .._extras.catalog import listed
 from .._extras.elementwise import fmod
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike, stretched
-from .._ops.record import converted, copied
+from .._ops.record import converted, copied, widened
 from .._ops.transfer import as_arrays, first_array
 from .._standard.creation import ones_like
 from .._standard.searching import where
@@ -96,7 +96,7 @@ def _sign(x: Array) -> Array:
 
 def _complex(x: Array, y: Array) -> Array:
     """The complex numbers with real parts `x` and imaginary parts `y`. Half precision gives complex64."""
-    return apply(_COMPLEX, *(converted(part, dtypes.widened(part.dtype)) for part in (x, y)))
+    return apply(_COMPLEX, widened(x), widened(y))
 
 
 def _conj(x: Array) -> Array:

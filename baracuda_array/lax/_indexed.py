@@ -15,8 +15,9 @@ from .._ops.record import copied
 from .._ops.transfer import as_array, first_array
 from .._standard.searching import where
 from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, extreme, flag, one_per_axis, other_axes, scalar, typed
-from ._boxes import Boxes, GatherScatterMode, as_mode, as_positions, combine, overwritten, read
+from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine, overwritten, read
 from ._conversion import convert_element_type
+from ._declare import published
 
 __all__ = [
     "GatherDimensionNumbers", "GatherScatterMode", "ScatterDimensionNumbers", "gather", "scatter", "scatter_add",
@@ -24,7 +25,12 @@ __all__ = [
 ]  # fmt: skip
 
 Axes: TypeAlias = tuple[int, ...]
-Mode: TypeAlias = GatherScatterMode | str | None
+#: The pass in which a scatter uses atomics in a way that shows, if that is not "forward".
+_ATOMICS: dict[ScalarOp | None, str] = {
+    scalar_ops.minimum: "backward",
+    scalar_ops.maximum: "backward",
+    scalar_ops.multiply: "both",
+}
 
 
 class GatherDimensionNumbers(NamedTuple):
@@ -131,7 +137,8 @@ def gather(
     """
     x = as_array(operand, "gather", first_array((operand, start_indices)))
     indices, mode = typed(start_indices, INTEGERS, "start_indices", "gather", x), as_mode(mode, "gather")
-    flag(unique_indices, "unique_indices", "gather"), flag(indices_are_sorted, "indices_are_sorted", "gather")
+    flag(unique_indices, "unique_indices", "gather")
+    flag(indices_are_sorted, "indices_are_sorted", "gather")
     numbers = _checked(dimension_numbers, GatherDimensionNumbers, x, indices, "gather")
     sizes, sliced = one_per_axis(x, slice_sizes, "slice_sizes", "gather"), _sliced_axes(x, numbers)
     for axis, (size, n) in enumerate(zip(sizes, x.shape, strict=True)):
@@ -157,7 +164,8 @@ def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callab
     ) -> Array:  # fmt: skip
         x, values = alike((operand, updates), kinds, name, first_array((operand, scatter_indices)))
         indices, mode = typed(scatter_indices, INTEGERS, "scatter_indices", name, x), as_mode(mode, name)
-        unique, _ = flag(unique_indices, "unique_indices", name), flag(indices_are_sorted, "indices_are_sorted", name)
+        unique = flag(unique_indices, "unique_indices", name)
+        flag(indices_are_sorted, "indices_are_sorted", name)
         numbers = _checked(dimension_numbers, ScatterDimensionNumbers, x, indices, name)
         window, most = numbers.offset_dims, tuple(x.shape[axis] for axis in _sliced_axes(x, numbers))
         outer = tuple(n for axis, n in enumerate(values.shape) if axis not in window)
@@ -174,16 +182,7 @@ def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callab
             return combine(scalar_ops.add, copied(x), boxes, -values, mode)
         return combine(op, copied(x), boxes, values, mode)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = summary
-    atomics = {
-        None: "forward",
-        scalar_ops.minimum: "backward",
-        scalar_ops.maximum: "backward",
-        scalar_ops.multiply: "both",
-    }
-    dtypes_taken = {ALL: "all", NUMBERS: "numbers", REAL: "real"}[kinds]
-    return listed(dtypes_taken, "operand, updates", atomics=atomics.get(op, "forward"))(function)
+    return published(function, name, summary, kinds, "operand, updates", _ATOMICS.get(op, "forward"))
 
 
 scatter = _scatter(

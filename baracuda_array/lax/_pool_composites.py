@@ -119,8 +119,10 @@ def averages(x: Array, windows: Sequence[Window], counts_padding: bool, divisor:
     for spread in spreads(windows):
         taps = spread(total, 0)
         total = statistical.sum(taps, axis=tuple(range(taps.ndim - x.ndim)))
-    count: Array | int = divisor or 1
-    for axis, window in enumerate(() if divisor else windows, 2):
+    if divisor:
+        return total / divisor
+    count: Array | int = 1
+    for axis, window in enumerate(windows, 2):
         margin = window.padding * counts_padding
         if max(window.padding, window.overhang) <= margin:
             count = count * window.size

@@ -33,6 +33,7 @@ from ._arguments import (
     REAL,
     alike,
     axes_of,
+    check_callable,
     check_kind,
     check_matches,
     extreme,
@@ -41,7 +42,8 @@ from ._arguments import (
     other_axes,
     scalar,
     typed,
-)  # fmt: skip
+)
+from ._declare import published
 
 __all__ = [
     "argmax", "argmin", "reduce", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum",
@@ -61,21 +63,23 @@ _KNOWN: dict[ScalarOp, tuple[str, tuple[Any, ...]]] = {
     ops.bitwise_or: (BITS, (_bits.bitwise_or, standard.bitwise_or, operator.or_)),
     ops.bitwise_xor: (BITS, (_bits.bitwise_xor, standard.bitwise_xor, operator.xor)),
 }
-_KERNELS = {ops.add: reduce_ops.sum, ops.multiply: reduce_ops.prod, ops.maximum: reduce_ops.max}
-_KERNELS |= {ops.minimum: reduce_ops.min}
+_KERNELS = {
+    ops.add: reduce_ops.sum,
+    ops.multiply: reduce_ops.prod,
+    ops.maximum: reduce_ops.max,
+    ops.minimum: reduce_ops.min,
+}
 _FOR_BOOLEANS = {ops.bitwise_and: reduce_ops.all, ops.bitwise_or: reduce_ops.any}
 
 
 def merging(function: Any, model: Any, name: str, caller: str) -> Merge:
     """A user's function of two nests like `model`. It gets copies, since `a += b` changes nothing in JAX."""
-    if not callable(function):
-        raise TypeError(f"{caller}: {name} must be callable, got {type(function).__name__}")
+    check_callable(caller, **{name: function})
     what = f"the result of {name}"
 
     def merge(left: list[Array], right: list[Array]) -> list[Array]:
-        results = nested_as(
-            model, function(*(rebuilt(model, map(copied, side)) for side in (left, right))), what, caller
-        )
+        nests = [rebuilt(model, map(copied, side)) for side in (left, right)]
+        results = nested_as(model, function(*nests), what, caller)
         return [check_matches(as_array(y, caller, x), x, what, caller) for x, y in zip(left, results, strict=True)]
 
     return merge
@@ -168,23 +172,23 @@ def reduce(operands: Any, init_values: Any, computation: Callable[[Any, Any], An
     return rebuilt(operands, map(copied, merge(starts, in_pairs(merge, arrays, axes)) if x.size else starts))
 
 
-def _reduction(name: str, op: ScalarOp, takes: str, summary: str) -> Callable[[ArrayLike, Sequence[int]], Array]:
+def _reduction(name: str, op: ScalarOp, summary: str) -> Callable[[ArrayLike, Sequence[int]], Array]:
+    kinds = _KNOWN[op][0]
+
     def function(operand: ArrayLike, axes: Sequence[int]) -> Array:
-        x = typed(operand, _KNOWN[op][0], "operand", name)
+        x = typed(operand, kinds, "operand", name)
         return converted(reduced(op, x, axes_of(x.ndim, axes, "axes", name)), x.dtype)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = summary
-    return listed(takes, "" if takes == "integers" else "operand")(function)
+    return published(function, name, summary, kinds, "operand")
 
 
-reduce_sum = _reduction("reduce_sum", ops.add, "numbers", "The sum along `axes`, in the operand's dtype.")
-reduce_prod = _reduction("reduce_prod", ops.multiply, "numbers", "The product along `axes`, in the operand's dtype.")
-reduce_max = _reduction("reduce_max", ops.maximum, "real", "The maximum along `axes`; of nothing, the lowest value.")
-reduce_min = _reduction("reduce_min", ops.minimum, "real", "The minimum along `axes`; of nothing, the highest value.")
-reduce_and = _reduction("reduce_and", ops.bitwise_and, "integers", "The AND of booleans or of bits along `axes`.")
-reduce_or = _reduction("reduce_or", ops.bitwise_or, "integers", "The OR of booleans or of bits along `axes`.")
-reduce_xor = _reduction("reduce_xor", ops.bitwise_xor, "integers", "The XOR of booleans or of bits along `axes`.")
+reduce_sum = _reduction("reduce_sum", ops.add, "The sum along `axes`, in the operand's dtype.")
+reduce_prod = _reduction("reduce_prod", ops.multiply, "The product along `axes`, in the operand's dtype.")
+reduce_max = _reduction("reduce_max", ops.maximum, "The maximum along `axes`; of nothing, the lowest value.")
+reduce_min = _reduction("reduce_min", ops.minimum, "The minimum along `axes`; of nothing, the highest value.")
+reduce_and = _reduction("reduce_and", ops.bitwise_and, "The AND of booleans or of bits along `axes`.")
+reduce_or = _reduction("reduce_or", ops.bitwise_or, "The OR of booleans or of bits along `axes`.")
+reduce_xor = _reduction("reduce_xor", ops.bitwise_xor, "The XOR of booleans or of bits along `axes`.")
 
 
 def _position(op: reduce_ops.ReduceOp, operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from .._core import dtypes, scalar_ops
 from .._core.layout import broadcasts_to
 from .._core.scalar_ops import ScalarOp
-from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.record import constant, converted, home_of, iota, reshaped
 from .._ops.transfer import first_array
 from .._standard import statistical
 from .._standard.elementwise import maximum
 from ._arguments import ALL, INTEGERS, NUMBERS, REAL, at_least, flag, typed
-from ._boxes import Boxes, GatherScatterMode, as_mode, as_positions, combine
+from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine
+from ._declare import published
 from ._reduction import identity_of, reduced
 
 __all__ = ["segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum"]
@@ -38,11 +38,12 @@ def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: 
 
     def function(
         data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None, indices_are_sorted: bool = False,
-        unique_indices: bool = False, bucket_size: int | None = None, mode: GatherScatterMode | str | None = None,
+        unique_indices: bool = False, bucket_size: int | None = None, mode: Mode = None,
     ) -> Array:  # fmt: skip
         x = typed(data, kinds, "data", name, first_array((data, segment_ids)))
         ids, mode = as_positions(typed(segment_ids, INTEGERS, "segment_ids", name, x)), as_mode(mode, name)
-        flag(indices_are_sorted, "indices_are_sorted", name), flag(unique_indices, "unique_indices", name)
+        flag(indices_are_sorted, "indices_are_sorted", name)
+        flag(unique_indices, "unique_indices", name)
         if not broadcasts_to(x.shape, ids.shape + x.shape[1:]):
             raise ValueError(f"{name}: segment_ids must have one id for each row of shape {x.shape}, got {ids.shape}")
         bucket = None if bucket_size is None else at_least(1, bucket_size, "bucket_size", name)
@@ -57,9 +58,7 @@ def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: 
         divisors = converted(maximum(sizes, 1), dtypes.real_part(sums.dtype))
         return converted(sums / divisors[..., *[None] * (sums.ndim - 1)], dtype)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = summary
-    return listed({ALL: "all", NUMBERS: "numbers", REAL: "real"}[kinds], "data", atomics=atomics)(function)
+    return published(function, name, summary, kinds, "data", atomics)
 
 
 segment_sum = _segment(

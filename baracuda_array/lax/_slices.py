@@ -93,8 +93,8 @@ def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[
         )
     if len(sizes) != x.ndim or not all(0 <= size <= n for size, n in zip(sizes, x.shape, strict=True)):
         raise TypeError(f"{caller}: a slice of shape {sizes} does not fit in shape {x.shape}")
-    if len(kinds := {str(start.dtype) for start in starts if isinstance(start, Array | np.generic)}) > 1:
-        raise TypeError(f"{caller}: start_indices must have one dtype, got {' and '.join(sorted(kinds))}")
+    if len(types := {str(start.dtype) for start in starts if isinstance(start, Array | np.generic)}) > 1:
+        raise TypeError(f"{caller}: start_indices must have one dtype, got {' and '.join(sorted(types))}")
     key, moving = [], {}
     for axis, (start, size, n) in enumerate(zip(starts, sizes, x.shape, strict=True)):
         wrap = flag(wraps[axis], "allow_negative_indices", caller)

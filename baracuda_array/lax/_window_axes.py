@@ -67,7 +67,8 @@ def padded(axes: Sequence[Axis], padding: Any, caller: str) -> list[Axis]:
         )
     else:
         totals = [0 if word == "VALID" else max(0, axis.reach - (axis.length - 1) % axis.stride) for axis in axes]
-        pairs = [(total // 2, total - total // 2)[:: 1 if word == "SAME" else -1] for total in totals]
+        lows = [total // 2 if word == "SAME" else total - total // 2 for total in totals]
+        pairs = [(low, total - low) for low, total in zip(lows, totals, strict=True)]
     result = [axis._replace(low=low, high=high) for axis, (low, high) in zip(axes, pairs, strict=True)]
     if any(axis.padded < 0 for axis in result):
         raise ValueError(f"{caller}: padding {padding} cuts more than there is of lengths {[a.length for a in axes]}")

@@ -70,11 +70,12 @@ def _pooled(op: ScalarOp, x: Array, windows: dict[int, Window]) -> Array:
         end = max(windows) + 1
         first, shape = min(axis for axis in windows if axis >= end - _POOLED_AXES), x.shape
         taken = tuple([windows.pop(axis, Window(shape[axis], shape[axis], 1, 1)) for axis in range(first, end)])
-        if trailing := end < x.ndim:
+        if trailing := end < x.ndim:  # The axes after the windows serve as channels that lie last.
             image = reshaped(x, (math.prod(shape[:first]), *shape[first:end], math.prod(shape[end:])))
             image = permuted(image, (0, image.ndim - 1, *range(1, image.ndim - 1)))
         else:
-            image = reshaped(x, (math.prod(shape[:first][:-1]), math.prod(shape[:first][-1:]), *shape[first:]))
+            leading = shape[:first]
+            image = reshaped(x, (math.prod(leading[:-1]), math.prod(leading[-1:]), *shape[first:]))
         y = pooling.averages(image, taken, False, 1) if op is ops.add else pooling.maxima(image, taken)
         y = permuted(y, (0, *range(2, y.ndim), 1)) if trailing else y
         x = reshaped(y, (*shape[:first], *(window.outputs for window in taken), *shape[end:]))
