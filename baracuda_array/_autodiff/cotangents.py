@@ -24,7 +24,7 @@ PADDED_SHARE = 1 / 8
 MOST_SHIFTS = 16
 
 
-def recast(total: Array, dtype: DType) -> Array:
+def _recast(total: Array, dtype: DType) -> Array:
     """The cotangent of the same bytes as another dtype."""
     if total.dtype is dtype:
         return total
@@ -38,7 +38,7 @@ def recast(total: Array, dtype: DType) -> Array:
 
 def seen_as(total: Array, layout: Layout, offset: int = 0) -> Array:
     """The part of a storage's cotangent that belongs to one view."""
-    return array_of(recast(total, layout.dtype)._storage, layout, offset)
+    return array_of(_recast(total, layout.dtype)._storage, layout, offset)
 
 
 def _fitted(g: Array, layout: Layout) -> Array:
@@ -72,7 +72,7 @@ class Cotangents:
         """Remove a total that exists, and give it, in any `dtype` asked for, as an array that can be written."""
         total = self._totals.pop(place)
         total = total if place in self._owned else copied(total)
-        return total if dtype is None else recast(total, dtype)
+        return total if dtype is None else _recast(total, dtype)
 
     def add_whole(self, place: Place, total: Array, *, owned: bool) -> None:
         """Add the cotangent of a whole storage."""
@@ -125,9 +125,9 @@ class Cotangents:
         def repeats(candidate: Layout) -> float:
             return candidate.size / candidate.distinct
 
-        axes = (axis for axis, n in enumerate(layout.shape) if 1 < n <= MOST_SHIFTS)
-        axis = min(axes, key=lambda axis: (repeats(without(axis)) >= repeats(layout), layout.shape[axis]), default=None)
-        if axis is not None and repeats(without(axis)) < repeats(layout):
+        short = [axis for axis, n in enumerate(layout.shape) if 1 < n <= MOST_SHIFTS]
+        if overlapping := [axis for axis in short if repeats(without(axis)) < repeats(layout)]:
+            axis = min(overlapping, key=lambda axis: layout.shape[axis])
             for i in range(layout.shape[axis]):
                 shifted = offset + i * layout.strides[axis] * g.itemsize
                 self.add(source._replace(layout=without(axis), offset=shifted), cut(g, axis, i, i + 1))

@@ -65,6 +65,7 @@ def chained(g: Array, partial: Any) -> Array:
 
 @functools.cache
 def _parameters(partial: Partial) -> tuple[str, ...]:
+    """The names by which a partial asks for what it needs: operands, the result `y`, the cotangent `g` or `xp`."""
     code = partial.__code__
     return code.co_varnames[: code.co_argcount]
 
@@ -86,6 +87,7 @@ def _map(call: Call, number: int) -> Transpose | None:
 
     def transpose(g: Array) -> Array:
         g = g if passes_on else widened(g)
+        # The namespace is built on this module, so it cannot be imported here.
         given: dict[str, Any] = {"xp": sys.modules[__name__.partition(".")[0]], "g": g}
         for name, (item, dtype) in kept.items():
             if not isinstance(item, Array):
@@ -152,8 +154,9 @@ def _scan(call: Call, number: int) -> Transpose | None:
 def _summed_product(left: Array, right: Array, target: Layout) -> Array:
     """`left @ right` for an operand's layout. The axes along which that is broadcast join the inner one."""
     if target.strides[-2] == 1:
-        flipped = (target.shape[:-2] + target.shape[:-3:-1], target.strides[:-2] + target.strides[:-3:-1])
-        return _product_over(right.mT, left.mT, target.viewed(*flipped)).mT
+        (*batch, rows, columns), (*steps, down, across) = target.shape, target.strides
+        flipped = target.viewed((*batch, columns, rows), (*steps, across, down))
+        return _product_over(right.mT, left.mT, flipped).mT
     return _product_over(left, right, target)
 
 

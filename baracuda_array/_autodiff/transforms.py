@@ -281,11 +281,10 @@ class custom_vjp:
             parts = bwd(*kept[0], kept[1], trees.rebuilt(value, seeds))
             if parts is None:
                 raise TypeError(f"{name}: bwd must return a tuple with a cotangent or None for each argument, got None")
+            found = trees.matching_leaves(arguments, parts, "the result of bwd", name)
             return [
                 None if g is None or x is None or not need else alias(_as_cotangent(g, x, "each result of bwd", name))
-                for g, x, need in zip(
-                    trees.matching_leaves(arguments, parts, "the result of bwd", name), layouts, wanted, strict=True
-                )
+                for g, x, need in zip(found, layouts, wanted, strict=True)
             ]
 
         outputs = with_derivative(name, inputs, forward, backward)

@@ -55,6 +55,7 @@ __all__ = [
 
 #: The constants with which SELU keeps a mean of 0 and a variance of 1.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+#: The "tanh" form of GELU is `x * sigmoid(_GELU_SLOPE * (x + _CUBIC * x**3))`.
 _CUBIC, _GELU_SLOPE = 0.044715, 2 * math.sqrt(2 / math.pi)
 
 _Formula = Callable[[Array], Array]
@@ -332,7 +333,7 @@ def threshold_(input: Array, threshold: float, value: float) -> Array:
     return _threshold(input, threshold, value, True)
 
 
-_threshold = threshold
+_threshold = threshold  # In `threshold_` an argument hides the function.
 
 
 @listed("real", "input")

@@ -67,7 +67,7 @@ def _form(q: Shape, k: Shape, v: Shape, mask: Shape | None, slopes: Shape | None
         if shape is not None and not broadcasts_to(shape, target):
             raise ValueError(f"{_NAME}: {name} must broadcast to {target}, got shape {shape}")
     key_heads = math.lcm(*counts[1:])
-    ready = len(batch) == 1 and (q[:-2], k[:-2], v[:-2]) == (leading, *[(*batch, key_heads)] * 2)
+    ready = len(batch) == 1 and (q[:-2], k[:-2], v[:-2]) == (leading, (*batch, key_heads), (*batch, key_heads))
     return _Form(batch, heads, key_heads, (*leading, q[-2], v[-1]), ready)
 
 
@@ -202,11 +202,8 @@ def scaled_dot_product_attention(
     given = None if attn_mask is None else as_array(attn_mask, _NAME, q)
     mask = None if given is None else _mask(given, q)
     slopes = None if alibi_slopes is None else floats(alibi_slopes, "alibi_slopes", _NAME, q)
-    p, causal, rng = (
-        number(dropout_p, "dropout_p", _NAME),
-        flag(is_causal, "is_causal", _NAME),
-        generator_for(rng, _NAME),
-    )
+    p, causal = number(dropout_p, "dropout_p", _NAME), flag(is_causal, "is_causal", _NAME)
+    rng = generator_for(rng, _NAME)
     if not 0 <= p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must lie from 0 to 1, got {p}")
     shapes = [None if x is None else x._layout.shape for x in (q, k, v, given, slopes)]
@@ -218,7 +215,8 @@ def scaled_dot_product_attention(
     if 0 in form.result or not v._layout.size:
         return constant(0, form.result, q.dtype, q)
     if not form.ready:
-        q, k, v = _folded(q, form.batch, form.heads), *(_folded(x, form.batch, form.key_heads) for x in (k, v))
+        q = _folded(q, form.batch, form.heads)
+        k, v = (_folded(x, form.batch, form.key_heads) for x in (k, v))
     if mask is not None and not (form.ready and mask.ndim == 4):
         mask = _folded(mask, form.batch)
     if slopes is not None:

@@ -127,7 +127,8 @@ class _Kernels(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _kernels(x: Layout, remainder: int, target: DType, weighted: bool, smoothed: bool, reduction: str) -> _Kernels:
-    axis, gradient, index = min(len(x.shape) - 1, 1), x.compact(), None if target in dtypes.FLOATS else target
+    axis, gradient = min(len(x.shape) - 1, 1), x.compact()
+    index = None if target in dtypes.FLOATS else target
     plain = CrossEntropy(rows_along(x, remainder, (axis,)), index, weighted, smoothed, reduction)
     shape = _without(x.shape, axis)
     strides = dense_strides(shape, memory_order(_without(gradient.strides, axis)))
@@ -261,7 +262,8 @@ def linear_cross_entropy(
         )
     outputs = math.prod(w.shape[:-1])
     logits = linear(x, reshaped(w, (outputs, w.shape[-1])), None if b is None else reshaped(b, (outputs,)))
-    logits, ignored = reshaped(logits, x.shape[:-1] + w.shape[:-1]), -100 if ignore_index is None else ignore_index
+    logits = reshaped(logits, x.shape[:-1] + w.shape[:-1])
+    ignored = -100 if ignore_index is None else ignore_index  # The default of `cross_entropy`.
     return _cross_entropy(caller, logits, target, weight, ignored, reduction, label_smoothing)
 
 

@@ -211,7 +211,8 @@ def ctc_loss(
         targets = to_host(targets)
     labels = integers(targets, "targets", _CALLER, x)
     if not batched:
-        x, labels = x[:, None], labels[None] if labels.ndim == 1 else labels
+        x = x[:, None]
+        labels = labels[None] if labels.ndim == 1 else labels
     checked = _targets(x, labels, input_lengths, target_lengths)
     losses = _losses(x, checked, blank)
     if zeroes:

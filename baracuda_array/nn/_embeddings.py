@@ -28,6 +28,9 @@ from ._indices import check_range, integers, unwrapped
 
 __all__ = ["embedding", "embedding_bag"]
 
+#: Added to the norm of a row that is scaled down to `max_norm`, as in PyTorch.
+_NORM_EPS = 1e-7
+
 
 class _Lookup(NamedTuple):
     """The options that both functions take."""
@@ -82,13 +85,12 @@ def _looked_up(table: Array, index: Array, options: _Lookup) -> Array:
         if max_norm is None or not rows.size:
             return rows
         norms = vector_norm(widened(rows), axis=-1, keepdims=True, ord=norm_type)
-        return converted(widened(rows) * where(norms > max_norm, max_norm / (norms + 1e-7), 1), rows.dtype)
+        return converted(widened(rows) * where(norms > max_norm, max_norm / (norms + _NORM_EPS), 1), rows.dtype)
 
     def backward(index: Array, needed: Any, g: Array) -> list[Array]:
         g, index = widened(g), converted(index, dtypes.int64)
-        total = _collected(
-            scalar_ops.add, 0, length, index if padding is None else where(index == padding, -1, index), g
-        )
+        places = index if padding is None else where(index == padding, -1, index)
+        total = _collected(scalar_ops.add, 0, length, places, g)
         return [total / converted(maximum(_tallies(length, index), 1), g.dtype)[:, None] if by_frequency else total]
 
     return with_derivative(caller, [table], lambda: ([_looked_up(table, index, options)], index), backward)[0]

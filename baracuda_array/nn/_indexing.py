@@ -165,7 +165,8 @@ def scatter(
     x = as_array(input, "scatter", placed(input, index, src))
     if (src is None) == (value is None):
         raise TypeError("scatter: give either src or value")
-    op, given = _REDUCTIONS[choice(reduce, _REDUCTIONS, "reduce", "scatter")], value if src is None else src
+    op = _REDUCTIONS[choice(reduce, _REDUCTIONS, "reduce", "scatter")]
+    given = value if src is None else src
     single = src is None or scalar_type(src) is not None
     source = _element(given, x, "scatter") if single else _source(given, x, "src", "scatter")
     return _scattered(op, x, dim, index, source, "scatter")
@@ -197,7 +198,8 @@ def index_add(input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *
     given = as_array(input, "index_add", placed(input, index, source))
     x, axis = along_dim(given, dim, "index_add")
     index, source = _vector(index, x, "index_add"), _source(source, x, "source", "index_add")
-    shape, values = resized(x.shape, axis, index.size), source if source.ndim else source[None]
+    shape = resized(x.shape, axis, index.size)
+    values = source if source.ndim else source[None]
     if values.shape != shape:
         raise ValueError(f"index_add: source must have shape {shape}, a slice for each index, got {source.shape}")
     alpha = alpha.item() if isinstance(alpha, np.generic) else alpha

@@ -36,6 +36,7 @@ __all__ = [
     "rrelu_",
 ]
 
+#: PyTorch's default for the `eps` of `gumbel_softmax`, which it no longer uses.
 _UNUSED_EPS = 1e-10
 
 
@@ -48,20 +49,21 @@ def _uniform(rng: Generator, shape: Shape, like: Array) -> Array:
 
 def _dropped(
     input: ArrayLike, p: float, training: bool, inplace: bool, rng: Generator | None, caller: str,
-    shared: int | None = 0,
+    shared: int | None = 0, *, alpha: bool = False,
 ) -> Array:  # fmt: skip
-    """One draw decides for the last `shared` axes; with None for all but the first two."""
+    """One draw decides for the last `shared` axes; with None for all but the first two. `alpha` is SELU's kind."""
     x, p, rng = floats(input, "input", caller), number(p, "p", caller), generator_for(rng, caller)
     if not 0 <= p <= 1:
         raise ValueError(f"{caller}: p must lie from 0 to 1, got {p}")
-    if x.ndim < 2 if shared is None else shared and x.ndim - shared not in (1, 2):
-        wanted = "at least 2" if shared is None else f"{shared + 1} or {shared + 2}"
-        raise ValueError(f"{caller}: input must have {wanted} axes, got shape {x.shape}")
+    if shared is None and x.ndim < 2:
+        raise ValueError(f"{caller}: input must have at least 2 axes, got shape {x.shape}")
+    if shared and x.ndim - shared not in (1, 2):
+        raise ValueError(f"{caller}: input must have {shared + 1} or {shared + 2} axes, got shape {x.shape}")
     if not flag(training, "training", caller) or not p:
         return delivered(x if inplace else copied(x), input, inplace, caller)
     apart = 2 if shared is None else x.ndim - shared
     keeps, wide = _uniform(rng, x.shape[:apart] + (1,) * (x.ndim - apart), x) >= p, widened(x)
-    if "alpha" in caller and p < 1:
+    if alpha and p < 1:
         floor = -SELU_ALPHA * SELU_SCALE
         y = (where(keeps, wide, floor) - p * floor) * (1 / math.sqrt((1 - p) * (1 + p * floor**2)))
     else:
@@ -111,7 +113,7 @@ def alpha_dropout(
     input: ArrayLike, p: float = 0.5, training: bool = False, inplace: bool = False, *, rng: Generator | None = None
 ) -> Array:
     """`dropout` for `selu`: a dropped element takes its lower limit, and a mean of 0 and a variance of 1 are kept."""
-    return _dropped(input, p, training, inplace, rng, "alpha_dropout")
+    return _dropped(input, p, training, inplace, rng, "alpha_dropout", alpha=True)
 
 
 @listed("floats", "input")
@@ -119,7 +121,7 @@ def feature_alpha_dropout(
     input: ArrayLike, p: float = 0.5, training: bool = False, inplace: bool = False, *, rng: Generator | None = None
 ) -> Array:
     """`alpha_dropout` of whole channels, for the shape (N, C, ...)."""
-    return _dropped(input, p, training, inplace, rng, "feature_alpha_dropout", None)
+    return _dropped(input, p, training, inplace, rng, "feature_alpha_dropout", None, alpha=True)
 
 
 @listed("floats", "input")

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import dtypes
 from .._core.dtypes import Scalar
 from .._core.layout import as_integers, layout_of, memory_order
 from .._extras import padding
 from .._extras.catalog import listed
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, permuted
-from .._ops.record import converted, copied, filled, home_of
+from .._ops.record import converted, copied, filled, home_of, widened
 from .._ops.tape import tracked
 from .._ops.transfer import as_array
 from ._arguments import choice
@@ -52,12 +51,14 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: Sca
         scalar = layout_of(x._layout.backend, x.dtype, ())
         options["constant_values"] = filled(scalar, 0 if value is None else value, "pad", home_of(x))
     # A gradient sums the copies of an element, which half precision would round each time.
-    y = converted(x, dtypes.widened(x.dtype)) if mode != "constant" and tracked(x) else x
+    y = widened(x) if mode != "constant" and tracked(x) else x
     order = _order(x)
     widths = [(max(pairs[axis][0], 0), max(pairs[axis][1], 0)) for axis in order]
     y = padding.pad(permuted(y[removed] if removes_first else y, order), widths, _MODES[mode], **options)
     y = permuted(y, tuple(map(order.index, range(x.ndim))))
-    return copied(y[removed], x.dtype) if min(given, default=0) < 0 and not removes_first else converted(y, x.dtype)
+    if min(given, default=0) < 0 and not removes_first:
+        return copied(y[removed], x.dtype)
+    return converted(y, x.dtype)
 
 
 def _check_widths(length: int, pair: tuple[int, int], mode: str) -> None:

@@ -148,6 +148,7 @@ def alibi_slopes(
         raise TypeError(f"{name}: dtype must be a real floating-point dtype, got {dtype}")
     if not math.isfinite(max_bias := number(max_bias, "max_bias", name)):
         raise ValueError(f"{name}: max_bias must be finite, got {max_bias}")
-    whole, head = 1 << count.bit_length() - 1, converted(iota(count, backend_of(device, name)), dtypes.float64)
+    whole = 1 << (count.bit_length() - 1)  # The largest power of two that is at most `count`.
+    head = converted(iota(count, backend_of(device, name)), dtypes.float64)
     steps = where(head < whole, head + 1, head - whole + 0.5)
     return converted(2.0 ** (steps * (-max_bias / whole)), dtype)

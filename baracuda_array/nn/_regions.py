@@ -25,6 +25,7 @@ from ._arguments import flag, floats, number, per_axis, placed
 
 __all__ = ["roi_align", "roi_pool"]
 
+#: The largest `sampling_ratio`.
 MOST_SAMPLES = 1 << 16
 
 

@@ -123,7 +123,9 @@ def _described(
     """The descriptor, and the layout of the result."""
     filter, axes = _MODES[mode][0], []
     for n, m, factor in zip(source.shape[2:], lengths, factors or [0.0] * len(lengths), strict=True):
-        scale = (n - 1) / (m - 1 or math.inf) if aligned else 1 / factor if factor else n / m
+        scale = 1 / factor if factor else n / m
+        if aligned:
+            scale = (n - 1) / (m - 1) if m > 1 else 0.0
         single = max(n, m) <= _LONGEST_SINGLE and (filter is Filter.NEAREST or source.dtype is not dtypes.float64)
         lead = 0.0 if mode == "nearest" or (aligned and not antialias) else 0.5
         # As in PyTorch, only the plain cubic heeds a factor that is too near one to change the length.

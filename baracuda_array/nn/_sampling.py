@@ -45,7 +45,8 @@ def affine_grid(theta: ArrayLike, size: Sequence[int], align_corners: bool | Non
     [-0.5  0.5]
     """
     matrices, shape = floats(theta, "theta", "affine_grid"), as_integers(size, "size", "affine_grid")
-    aligned, rank = align_corners is not None and flag(align_corners, "align_corners", "affine_grid"), len(shape) - 2
+    aligned = align_corners is not None and flag(align_corners, "align_corners", "affine_grid")
+    rank = len(shape) - 2
     if rank not in (2, 3) or min(shape[:2]) < 0 or min(shape[2:]) < 1:
         raise ValueError(f"affine_grid: size must be (N, C, H, W) or (N, C, D, H, W) with some pixels, got {size}")
     if matrices.shape != (shape[0], rank, rank + 1):
