@@ -234,6 +234,8 @@ def test_highest_precision_overrides_tf32(gpu):
         (TypeError, "dot: the axes", lambda x: lax.dot(x, x)),
         (TypeError, "dot_general: the axes", lambda x: lax.dot_general(x, x[:1], (((1,), (1,)), ((0,), (0,))))),
         (TypeError, "dot_general: dimension_numbers", lambda x: lax.dot_general(x, x, (1, 1))),
+        (ValueError, "dot_general: .*at most 52 axes", lambda x: lax.dot_general(x[*[None] * 49], x, [[(), ()]] * 2)),
+        (ValueError, "batch_matmul: .*at most 52 axes", lambda x: lax.batch_matmul(x[*[None] * 60], x.T[*[None] * 60])),
         (ValueError, "dot: precision", lambda x: lax.dot(x, x.T, precision="exact")),
     ],
 )

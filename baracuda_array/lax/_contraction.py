@@ -73,6 +73,11 @@ def _subscripts(a: Array, b: Array, numbers: Any, caller: str) -> str:
         raise TypeError(
             f"{caller}: the axes that {numbers} pairs must have equal lengths, got shapes {a.shape} and {b.shape}"
         )
+    if (count := a.ndim + b.ndim - len(left)) > len(string.ascii_letters):
+        raise ValueError(
+            f"{caller}: the operands can have at most {len(string.ascii_letters)} axes between them, counting a pair "
+            f"once, got {count}; squeeze some or merge them with reshape"
+        )
     first = string.ascii_letters[: a.ndim]
     fresh = iter(string.ascii_letters[a.ndim :])
     second = "".join([first[left[right.index(axis)]] if axis in right else next(fresh) for axis in range(b.ndim)])
