@@ -26,7 +26,7 @@ def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered 
                 if node in roots.reasons:
                     _place(node, groups, roots, preferences)
         except CannotInline as failure:
-            roots.reasons[failure.node] = "a view of it needs the elements in memory"
+            roots.reasons[failure.node] = failure.reason
             continue
         counts = collections.Counter(node for g in groups if isinstance(g, Lowered) for node in g.computed)
         redone = [node for node, count in counts.items() if count > 1 and roots.worth_storing(node)]

@@ -13,17 +13,21 @@ from .._core.value import Kind
 from .._planning.program import Do, Instruction, Program
 from .access import Access, NotAffine, combine, coordinates, restrict, through
 from .arrange import arrange
+from .bundles import MOST_COMPONENTS
 from .graph import Edge, Leaf, Node
+
+#: A stack whose components go to different threads is stored if its pieces take more instructions than this.
+MOST_REDONE = 64
 
 #: A kernel's indices: (length, whether it is reduced) for each axis, in the order of its nodes' own axes.
 Space: TypeAlias = tuple[tuple[int, bool], ...]
 
 
 class CannotInline(Exception):
-    """A view cannot be pushed through `node`, so it has to be stored first."""
+    """`node` has to be stored first."""
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, node: Node, reason: str = "a view of it needs the elements in memory") -> None:
+        self.node, self.reason = node, reason
 
 
 class Misfit(Exception):
@@ -32,6 +36,10 @@ class Misfit(Exception):
 
 class _Split(Exception):
     """Start again with one axis of the space split in two."""
+
+
+class _Spread(Exception):
+    """Start again with each thread taking all of one axis of the space."""
 
 
 class Lowered(NamedTuple):
@@ -60,14 +68,18 @@ def space_of(node: Node) -> Space:
 def lower(members: list[Node], space: Space, roots: Container[Node]) -> Lowered:
     """The kernel over `space` that stores `members`, and loads any other of the `roots`."""
     unsplit: Exception | None = None
+    spread: int | None = None
     while True:
-        builder = _Builder(space, roots)
+        builder = _Builder(space, spread, roots)
         try:
             for member in members:
                 builder.store(member)
+        except _Spread as wish:
+            (spread,) = wish.args
+            continue
         except _Split as split:
             axis, inner, otherwise = split.args
-            unsplit = unsplit or otherwise
+            axis, spread, unsplit = builder.axes[axis], None, unsplit or otherwise
             length, reduced = space[axis]
             space = (*space[:axis], (length // inner, reduced), (inner, reduced), *space[axis + 1 :])
             continue
@@ -79,7 +91,7 @@ def lower(members: list[Node], space: Space, roots: Container[Node]) -> Lowered:
                 # Its traceback refers to this frame, and that cycle would keep the callers' arrays alive.
                 unsplit = otherwise = None
         sources, shifts = [source for source, _ in builder.slots], [shift for _, shift in builder.slots]
-        program = arrange(space, list(builder.numbers), tuple(map(alignment, sources, shifts)))
+        program = arrange(builder.space, list(builder.numbers), tuple(map(alignment, sources, shifts)))
         return Lowered(members, space, program, sources, shifts, {node for node, _ in builder.values})
 
 
@@ -89,19 +101,28 @@ def alignment(source: Node | Leaf, shift: int) -> int | None:
 
 
 class _Builder:
-    def __init__(self, space: Space, roots: Container[Node]) -> None:
-        self.space, self.roots = space, roots
-        self.whole: Box = tuple((0, n) for n, _ in space)
+    def __init__(self, space: Space, spread: int | None, roots: Container[Node]) -> None:
+        self.full_space, self.spread, self.roots = space, spread, roots
+        #: Those of the full space that are left to the kernel.
+        self.axes = [axis for axis in range(len(space)) if axis != spread]
+        self.space = tuple(space[axis] for axis in self.axes)
+        self.whole: Box = tuple((0, n) for n, _ in self.space)
         self.numbers: dict[Instruction, int] = {}
         self.slots: dict[tuple[Node | Leaf, int], int] = {}
         self.values: dict[tuple[Node, Access], int] = {}
         #: Where each member stored so far is computed.
-        self.placed: dict[Node, Access] = {}
+        self.placed: dict[Node, set[Access]] = {}
 
-    def _counter(self, *kinds: bool) -> tuple[Access, int]:
-        """The row-major position among the axes that are reduced, kept or either, and how many there are."""
-        lengths = tuple(n if reduced in kinds else 1 for n, reduced in self.space)
-        return Access(0, dense_strides(lengths), self.whole), math.prod(lengths)
+    def _counter(self, *kinds: bool) -> tuple[list[Access], int]:
+        """The row-major position among the axes that are reduced, kept or either, and how many there are.
+
+        There is a position for each index along the spread axis.
+        """
+        lengths = tuple(n if reduced in kinds else 1 for n, reduced in self.full_space)
+        strides, spread = dense_strides(lengths), self.spread
+        offsets = [0] if spread is None else [k * strides[spread] for k in range(lengths[spread])]
+        kept = tuple(strides[axis] for axis in self.axes)
+        return [Access(offset, kept, self.whole) for offset in offsets], math.prod(lengths)
 
     def _emit(self, instruction: Instruction) -> int:
         return self.numbers.setdefault(instruction, len(self.numbers))
@@ -127,17 +148,17 @@ class _Builder:
                 raise Misfit
         elif node.size not in (row_count, element_count):
             raise Misfit
-        position = rows if node.size == row_count else elements
         target = node.edges[0] if node.spec.kind is Kind.WRITE else Edge(node, layout, 0, layout.dtype)
         assert target.view is not None
-        try:
-            access = through(position, layout.shape, dense_strides(layout.shape), layout.strides)
-            place = through(access, layout.shape, layout.strides, target.view.strides)
-        except NotAffine as failure:
-            raise self._retry(failure, Misfit()) from None
-        value = self._value(node, access)
-        self.placed[node] = access
-        self._at(Do.STORE, layout.dtype, place, self._slot(target.source), (value,))
+        for position in rows if node.size == row_count else elements:
+            try:
+                access = through(position, layout.shape, dense_strides(layout.shape), layout.strides)
+                place = through(access, layout.shape, layout.strides, target.view.strides)
+            except NotAffine as failure:
+                raise self._retry(failure, Misfit()) from None
+            value = self._value(node, access)
+            self.placed.setdefault(node, set()).add(access)
+            self._at(Do.STORE, layout.dtype, place, self._slot(target.source), (value,))
 
     def _value(self, node: Node, access: Access) -> int:
         number = self.values.get((node, access))
@@ -178,9 +199,10 @@ class _Builder:
             number = self._emit(Instruction(Do.APPLY, edge.view.dtype, (whole,), part))
         elif source in self.placed:
             assert isinstance(source, Node)
-            if self.placed[source][:2] != access[:2] or edge.recasts:
+            everywhere = access._replace(box=self.whole)
+            if everywhere not in self.placed[source] or edge.recasts:
                 raise Misfit
-            number = self.values[source, self.placed[source]]
+            number = self.values[source, everywhere]
         elif isinstance(source, Leaf) or source in self.roots:
             # The view's start goes into the address, as for a leaf, so one kernel serves whichever the source is.
             slot = self._slot(source, edge.offset * edge.view.dtype.itemsize)
@@ -208,16 +230,26 @@ class _Builder:
         if node.folded:
             do, args = Do.FOLD, [element([], k) for k in range(length)]
         else:
-            along, _ = self._counter(True)
+            (along,), _ = self._counter(True)
             do, args = Do.REDUCE, [element([(along, 1)], 0)]
             if spec.op.positional:
                 args.append(self._at(Do.INDEX, dtypes.int64, along))
         result = dtypes.int64 if spec.op.positional else edge.dtype
         return self._cast(self._emit(Instruction(do, result, tuple(args), spec.op)), result, spec.layout.dtype)
 
+    def _has_one_component(self, node: Node, index: Sequence[Access]) -> bool:
+        """Whether all threads want the same component of a stack. If spreading an axis would make it so, start again."""
+        (component,) = (i for i, n in zip(index, node.spec.layout.shape, strict=True) if 1 < n <= MOST_COMPONENTS)
+        moving = [axis for axis, slope in enumerate(component.strides) if slope]
+        free = self.spread is None and not any(reduced for _, reduced in self.space)
+        if free and len(moving) == 1 and len(self.space) > 1 and self.space[moving[0]][0] <= MOST_COMPONENTS:
+            raise _Spread(moving[0])
+        return not moving
+
     def _join(self, node: Node, access: Access) -> int:
         layout = node.spec.layout
         index = coordinates(access, layout.shape, layout.strides)
+        redone, start = node.by_point and not self._has_one_component(node, index), len(self.numbers)
         pieces = []
         for edge, bounds in zip(node.edges, node.spec.params, strict=True):
             box: Box | None = access.box
@@ -226,8 +258,10 @@ class _Builder:
             if box is None:
                 continue
             strides = edge.view.strides if edge.view else (0,) * len(bounds)
-            start = edge.offset - sum(stride * low for stride, (low, _) in zip(strides, bounds, strict=True))
-            pieces.append((box, self._operand(edge, combine(list(zip(index, strides, strict=True)), start, box))))
+            origin = edge.offset - sum(stride * low for stride, (low, _) in zip(strides, bounds, strict=True))
+            pieces.append((box, self._operand(edge, combine(list(zip(index, strides, strict=True)), origin, box))))
+            if redone and len(self.numbers) - start > MOST_REDONE:
+                raise Misfit if node in self.roots else CannotInline(node, "it would be redone for each component")
             if box == access.box:
                 break
         result = pieces.pop()[1]

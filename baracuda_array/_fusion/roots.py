@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._core.context import Preferences
 from .._core.value import Kind
+from . import bundles
 from .graph import AGAIN, CARRIED, CHEAP_DEMAND, LIVE, WHOLE_DEMAND, Edge, Graph, Node
 
 #: A reduction over this many elements or fewer is unrolled, if it has at least FOLDED_RESULTS results.
@@ -53,6 +54,7 @@ class Roots:
         self._costs: dict[Node, Cost] = {}
         for node in graph.nodes:
             self._add_required(node, preferences)
+        self._components = bundles.mark(graph)
         #: The share of each node's elements that this launch needs.
         self.needed: dict[Node, float] = {}
         #: The distinct views of each node, with the elements that are computed through each.
@@ -92,11 +94,18 @@ class Roots:
             source, view, offset, _ = edge
             if isinstance(source, Node) and view is not None:
                 views, key = self._views[source], (view.shape, view.strides, offset // (1 + edge.picks_part))
+                if self._is_shared(node, edge):
+                    views[None] = max(views.get(None, 0), source.size * share)
+                    continue
                 # Every piece of a join is computed at every index of it.
                 elements = min(node.size, source.size) if node.spec.kind is Kind.JOIN else view.distinct
                 views[key] = max(views.get(key, 0), elements * share)
                 if view.size * share >= LARGE and view.size > FOLDED_LENGTH * view.distinct:
                     self._broadcast.add(source)
+
+    def _is_shared(self, node: Node, edge: Edge) -> bool:
+        """Whether this reads what one thread computes once, for all the components of its point."""
+        return self._components > 1 and bundles.stays_at_its_point(node, edge)
 
     def _cost(self, node: Node) -> Cost:
         spec = node.spec
@@ -111,7 +120,7 @@ class Roots:
                 max(source_size, min(inline.source_size, edge.view.distinct)),
                 carried or inline.carried,
             )
-            for path in _paths(node, position):
+            for path in [None] if self._is_shared(node, edge) else _paths(node, position):
                 for total, part in ((loads, inline.loads), (steps, inline.steps)):
                     total.update(part if path is None else {hash((key, path)): value for key, value in part.items()})
         return Cost(loads, steps, source_size or node.size, carried)
@@ -125,12 +134,14 @@ class Roots:
 
     def _limited_cost(self, node: Node) -> Cost:
         """The cost, after storing the largest operands for as long as one kernel could not hold it."""
+        # A cost counts an op once for a point, and only some ops are done for each of its components.
+        repeats = (self._components + 1) // 2
         while True:
             cost = self._cost(node)
             inline = [
                 edge.source for edge in node.edges if isinstance(edge.source, Node) and edge.source not in self.reasons
             ]
-            if not inline or (len(cost.loads) <= MAX_LOADS and len(cost.steps) <= MAX_STEPS):
+            if not inline or (repeats * len(cost.loads) <= MAX_LOADS and repeats * len(cost.steps) <= MAX_STEPS):
                 return cost
             largest = max(inline, key=lambda source: len(self._costs[source].steps))
             self.reasons[largest] = "the kernel reached its size limit"
