@@ -175,23 +175,21 @@ def binary(
         if spec is not None:
             return defer(spec, operands, first.context, weight)
         if operator and not isinstance(x2, OPERANDS):
-            answer = _left_to(x2, op, x1)
-            if answer is not None:
-                return answer  # type: ignore[no-any-return]
+            return _left_to(x2, op, x1)  # type: ignore[no-any-return]
         return apply(op, x1, x2)
 
     return function
 
 
 def _left_to(other: Any, op: ScalarOp, x: Array) -> Any:
-    """What an operator returns for an operand that we do not know, or None if it must raise.
+    """What an operator returns for an operand that we do not know.
 
     Where both sides decline `==`, Python compares their identities. For two arrays that is a wrong answer.
     """
     if op not in (scalar_ops.equal, scalar_ops.not_equal) or not hasattr(other, "__dlpack_device__"):
         return NotImplemented
     answer = other.__eq__(x) if op is scalar_ops.equal else other.__ne__(x)
-    return None if answer is NotImplemented else answer
+    return apply(op, x, other) if answer is NotImplemented else answer
 
 
 def reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
