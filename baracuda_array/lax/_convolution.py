@@ -28,8 +28,11 @@ __all__ = [
 
 
 class ConvDimensionNumbers(NamedTuple):
-    """Which axis is which: (batch, feature, *spatial) of the input and of the result, and (output feature, input
-    feature, *spatial) of the kernel."""
+    """Which axis is which in a convolution.
+
+    - `lhs_spec`, `out_spec`: the axes `(batch, feature, *spatial)` of the input and of the result.
+    - `rhs_spec`: the axes `(output feature, input feature, *spatial)` of the kernel.
+    """
 
     lhs_spec: Sequence[int]
     rhs_spec: Sequence[int]

@@ -36,10 +36,11 @@ _ATOMICS: dict[ScalarOp | None, str] = {
 class GatherDimensionNumbers(NamedTuple):
     """How the axes of `gather`'s operand, indices and result belong together.
 
-    offset_dims: the axes of the result that run over a slice, ascending. Its others are those of the indices.
-    collapsed_slice_dims: the axes of the operand along which a slice has length one and leaves no axis, ascending.
-    start_index_map: the axis of the operand for each entry of the last axis of the indices.
-    operand_batching_dims, start_indices_batching_dims: pairs of axes of the operand and of the indices that go in step.
+    - `offset_dims`: the axes of the result that run over a slice, ascending. Its others are those of the indices.
+    - `collapsed_slice_dims`: the axes of the operand along which a slice has length one and leaves no axis, ascending.
+    - `start_index_map`: the axis of the operand for each entry of the last axis of the indices.
+    - `operand_batching_dims`, `start_indices_batching_dims`: pairs of axes of the operand and of the indices that go in
+      step.
     """
 
     offset_dims: Axes

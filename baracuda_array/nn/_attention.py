@@ -176,13 +176,13 @@ def scaled_dot_product_attention(
     before the last two broadcast, and may be absent. The result is (..., heads, L, Ev), and with four axes lies in
     memory in the order of `query`'s. A query that sees no key gives zeros.
 
-    attn_mask: broadcasts to (..., heads, L, S). True lets a query see a key; floats are added to the scores.
-    dropout_p: the probability that a weight is dropped, whether training or not. The numbers come from `rng`.
-    is_causal: query `i` sees only the keys up to `i`, both counted from the first. It combines with `attn_mask`.
-    scale: by default `E ** -0.5`.
-    enable_gqa: `key` and `value` may have fewer heads, each of which serves a run of neighbouring query heads.
-    alibi_slopes: broadcasts to (..., heads). A score loses its head's slope times the distance from query to key. The
-        queries are at the last L of the keys' positions, as when decoding, or with `is_causal` at the first.
+    - `attn_mask`: broadcasts to (..., heads, L, S). True lets a query see a key; floats are added to the scores.
+    - `dropout_p`: the probability that a weight is dropped, whether training or not. The numbers come from `rng`.
+    - `is_causal`: query `i` sees only the keys up to `i`, both counted from the first. It combines with `attn_mask`.
+    - `scale`: by default `E ** -0.5`.
+    - `enable_gqa`: `key` and `value` may have fewer heads, each of which serves a run of neighbouring query heads.
+    - `alibi_slopes`: broadcasts to (..., heads). A score loses its head's slope times the distance from query to key.
+      The queries are at the last L of the keys' positions, as when decoding, or with `is_causal` at the first.
 
     >>> q = xp.zeros((3, 4))
     >>> print(xp.nn.scaled_dot_product_attention(q, q, xp.asarray([[2.0], [4.0], [9.0]]), is_causal=True))

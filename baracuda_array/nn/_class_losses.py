@@ -220,7 +220,7 @@ def cross_entropy(
     """The cross entropy of `target` with the softmax of the logits `input`, of shape (C,), (N, C) or (N, C, ...).
 
     `target` holds either integer classes, in the shape of `input` without the axis C, or probabilities in the shape of
-    `input`. A class equal to `ignore_index` gives no loss and no gradient; any other outside [0, C) raises IndexError
+    `input`. A class equal to `ignore_index` gives no loss and no gradient; any other outside `[0, C)` raises IndexError
     by the next wait. `weight` (C,) scales each class, and `label_smoothing` mixes that share of a uniform distribution
     into the target. The log-probabilities are not stored, nor saved for the gradient.
 

@@ -227,5 +227,8 @@ def conv_transpose3d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
     output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,
 ) -> Array:  # fmt: skip
-    """`conv_transpose2d` along three axes, for `input` ([N,] C, D, H, W) and `weight` (C, K / groups, T, R, S)."""
+    """`conv_transpose2d` along three axes, for `input` (N, C, D, H, W) and `weight` (C, K / groups, T, R, S).
+
+    N may be left out.
+    """
     return _convolve(_TRANSPOSE3D, input, weight, bias, stride, padding, output_padding, dilation, groups, activation)

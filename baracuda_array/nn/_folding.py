@@ -101,7 +101,7 @@ def _linear(function: Callable[..., Array], x: Array, axes: Sequence[_Axis]) -> 
 
 @listed("all", "input")
 def unfold(input: ArrayLike, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Array:
-    """The windows that `conv2d` would see in `input` (N, C, H, W), as the columns of (N, C * R * S, windows).
+    """The windows that `conv2d` would see in `input` (N, C, H, W), as the columns of `(N, C * R * S, windows)`.
 
     `kernel_size` is (R, S). It and the other sizes are one integer or a pair. N may be left out.
 
@@ -119,7 +119,7 @@ def unfold(input: ArrayLike, kernel_size: Sizes, dilation: Sizes = 1, padding: S
 def fold(
     input: ArrayLike, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Array:
-    """The transpose of `unfold`: the windows in `input` (N, C * R * S, windows), added into (N, C, *output_size).
+    """The transpose of `unfold`: the windows in `input` `(N, C * R * S, windows)`, added into `(N, C, *output_size)`.
 
     >>> print(xp.nn.fold(xp.asarray([[1, 2], [2, 3]]), (1, 3), (1, 2)))
     [[[1 4 3]]]

@@ -161,7 +161,7 @@ def binary_cross_entropy(
 ) -> Array:  # fmt: skip
     """`-target * log(input) - (1 - target) * log(1 - input)`, times any `weight`, for probabilities of one shape.
 
-    The logarithms are at least -100. An element outside [0, 1], or NaN, raises ValueError by the next wait.
+    The logarithms are at least -100. An element outside `[0, 1]`, or NaN, raises ValueError by the next wait.
     `binary_cross_entropy_with_logits` is more accurate, and needs no such check.
 
     >>> print(xp.nn.binary_cross_entropy(xp.asarray([1.0, 0.0]), xp.ones(2)))

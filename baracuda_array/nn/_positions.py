@@ -91,12 +91,12 @@ def rotary_embedding(
 ) -> Array:  # fmt: skip
     """Turns pair `i` of each token's features, in the last axis, by `position * base ** (-2 * i / rotary_dim)` radians.
 
-    positions: integers or floats, by default 0, 1, 2, ... along the axis `seq_dim`. A vector runs along that axis. With
-        more axes they have one for each of `input.shape[:-1]`, such as (batch, 1, L) for (batch, heads, L, E).
-    offset: is added to each position; when decoding, it is the number of tokens in the cache.
-    rotary_dim: an even number of leading features to turn, by default all. The others are kept.
-    interleaved: pairs features `2 * i` and `2 * i + 1`, as GPT-J does, and not `i` and `i + rotary_dim / 2`, as
-        GPT-NeoX does.
+    - `positions`: integers or floats, by default 0, 1, 2, ... along the axis `seq_dim`. A vector runs along that axis.
+      With more axes they have one for each of `input.shape[:-1]`, such as (batch, 1, L) for (batch, heads, L, E).
+    - `offset`: is added to each position; when decoding, it is the number of tokens in the cache.
+    - `rotary_dim`: an even number of leading features to turn, by default all. The others are kept.
+    - `interleaved`: pairs features `2 * i` and `2 * i + 1`, as GPT-J does, and not `i` and `i + rotary_dim / 2`, as
+      GPT-NeoX does.
 
     The angles are computed in float64, so late positions are as accurate as early ones.
 

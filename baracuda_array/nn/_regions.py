@@ -107,12 +107,12 @@ def roi_align(
     input: ArrayLike, boxes: ArrayLike | Sequence[Array], output_size: int | Sequence[int], spatial_scale: float = 1.0,
     sampling_ratio: int = -1, aligned: bool = False,
 ) -> Array:  # fmt: skip
-    """For each box, the means (K, C, *output_size) of bilinear samples of `input` (N, C, H, W) in a grid of bins.
+    """For each box, the means `(K, C, *output_size)` of bilinear samples of `input` (N, C, H, W) in a grid of bins.
 
     `boxes` is an array (K, 5) of (image, x1, y1, x2, y2), or a list with an array (L, 4) for each image, in any float
     dtype. Coordinates are multiplied by `spatial_scale`, and with `aligned` moved back by half a pixel. A bin has
     `sampling_ratio` samples along each side, or if that is not positive its size rounded up. Samples more than a pixel
-    outside are zero, and so is a box with NaN or with a scaled coordinate beyond 2**24. A bad image number raises
+    outside are zero, and so is a box with NaN or with a scaled coordinate beyond `2**24`. A bad image number raises
     IndexError by the next wait. The boxes have no gradient.
 
     >>> x = xp.reshape(xp.arange(16.0), (1, 1, 4, 4))
@@ -131,7 +131,7 @@ def roi_align(
 def roi_pool(
     input: ArrayLike, boxes: ArrayLike | Sequence[Array], output_size: int | Sequence[int], spatial_scale: float = 1.0
 ) -> Array:
-    """For each box, the maxima (K, C, *output_size) of `input` (N, C, H, W) in a grid of bins of whole pixels.
+    """For each box, the maxima `(K, C, *output_size)` of `input` (N, C, H, W) in a grid of bins of whole pixels.
 
     `boxes` and `spatial_scale` are as in `roi_align`; the scaled corners are rounded, and both belong to the box. A bin
     outside the image is zero. NaN is passed over, so a bin of nothing else is minus infinity. The gradient goes to a

@@ -49,7 +49,7 @@ def interpolate(
     mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Array:  # fmt: skip
-    """`input`, of shape (batch, channels, *space) with one to three spatial axes, resized along those.
+    """`input`, of shape `(batch, channels, *space)` with one to three spatial axes, resized along those.
 
     Give either the new `size`, or a `scale_factor` by which the lengths are multiplied and rounded down. The factor
     also places the samples, unless `recompute_scale_factor` asks for the ratio of the lengths. The modes:

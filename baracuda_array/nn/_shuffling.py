@@ -20,7 +20,7 @@ __all__ = ["pixel_shuffle", "pixel_unshuffle"]
 
 @listed("all", "input", ("interleave",))
 def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Array:
-    """(..., C * r * r, H, W) rearranged as (..., C, H * r, W * r), where r is `upscale_factor`.
+    """`(..., C * r * r, H, W)` rearranged as `(..., C, H * r, W * r)`, where `r` is `upscale_factor`.
 
     Channel `c * r * r + i * r + j` of a pixel goes to row `i` and column `j` of its square in channel `c`.
 
@@ -36,7 +36,7 @@ def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Array:
 
 @listed("all", "input", ("interleave",))
 def pixel_unshuffle(input: ArrayLike, downscale_factor: int) -> Array:
-    """The inverse of `pixel_shuffle`: (..., C, H * r, W * r) rearranged as (..., C * r * r, H, W).
+    """The inverse of `pixel_shuffle`: `(..., C, H * r, W * r)` rearranged as `(..., C * r * r, H, W)`.
 
     >>> xp.nn.pixel_unshuffle(xp.zeros((3, 4, 6)), 2).shape
     (12, 2, 3)
