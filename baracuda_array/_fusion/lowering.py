@@ -238,7 +238,7 @@ class _Builder:
         return self._cast(self._emit(Instruction(do, result, tuple(args), spec.op)), result, spec.layout.dtype)
 
     def _has_one_component(self, node: Node, index: Sequence[Access]) -> bool:
-        """Whether all threads want the same component of a stack. If spreading an axis would make it so, start again."""
+        """Whether all threads want the same component of a stack. If a spread axis would see to it, start again."""
         (component,) = (i for i, n in zip(index, node.spec.layout.shape, strict=True) if 1 < n <= MOST_COMPONENTS)
         moving = [axis for axis, slope in enumerate(component.strides) if slope]
         free = self.spread is None and not any(reduced for _, reduced in self.space)
