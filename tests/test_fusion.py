@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 import baracuda_array as xp
 from baracuda_array._backends.cuda import kernel
@@ -42,6 +43,14 @@ def test_a_map_with_several_outputs():
 def test_a_reduction_with_prologue_and_epilogue():
     check(lambda ns, a, b: ns.sum(a * b + 1, axis=-1), A, B, count=1)
     check(lambda ns, a, b: ns.sqrt(ns.mean((a - b) ** 2)), A, B, count=1, extra_bytes=4)
+
+
+def test_a_costly_epilogue_leaves_the_loads_wide():
+    x = put(A)
+    (plain,), _ = launches(xp.mean, x)
+    (costly,), result = launches(lambda x: xp.special.stdtr(9.0, xp.mean(x)), x)
+    assert costly.sku == plain.sku
+    assert_close(result, scipy.special.stdtr(9.0, np.mean(widen(A))), ulps=64)
 
 
 @pytest.mark.parametrize("axis", [0, 1, None])

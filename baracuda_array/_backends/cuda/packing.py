@@ -46,8 +46,9 @@ def is_small(driver: Driver, program: Program) -> bool:
 
 
 def work(program: Program) -> int:
-    """Roughly the instructions for one index."""
-    return sum(instruction.cost for instruction in program.code if instruction.do is not Do.SCALAR)
+    """Roughly the instructions for one index. What a reduction does once for each row is left out."""
+    repeated = program.per_element() if program.family == "reduce" else [i.do is not Do.SCALAR for i in program.code]
+    return sum(i.cost for i, each in zip(program.code, repeated, strict=True) if each or i.do is Do.REDUCE)
 
 
 def choose_packing(program: Program, axis: int, accesses: Sequence[Instruction], widest: int = 16) -> Packing:

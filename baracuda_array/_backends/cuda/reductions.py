@@ -81,7 +81,9 @@ def _choose(driver: Driver, program: Program, structure: Structure, workspace_li
     across, small = _runs_across(program, structure), is_small(driver, program)
     packing = Packing(program.kept - 1 if across else len(program.extents) - 1, 1)
     if not small:
-        widest = floor_power_of_two(min(8, MAX_STATE_BYTES // 2 // structure.state_bytes)) if across else 16
+        # Across rows, a thread repeats the whole program for each row of its pack.
+        rows = min(8, MAX_STATE_BYTES // 2 // structure.state_bytes, BODY_BUDGET // sum(i.cost for i in program.code))
+        widest = floor_power_of_two(rows) if across else 16
         accesses = [program.code[n] for n in structure.loads + structure.stores]
         packing = choose_packing(program, packing.axis, accesses, widest)
     lengths = packing.lengths(program)
