@@ -23,10 +23,9 @@ def version(driver: Driver) -> str:
 
 def library(driver: Driver) -> CuDnn:
     """The library. Raises Declined if it cannot be loaded."""
-    dnn: CuDnn | Exception = driver.dnn
-    if isinstance(dnn, Exception):
-        raise vendor.missing("cuDNN", dnn, "cudnn")
-    return dnn
+    if isinstance(driver.dnn, Exception):
+        raise vendor.missing("cuDNN", driver.dnn, "cudnn")
+    return driver.dnn
 
 
 def workspace_limit(traffic: tuple[int, int], preferences: Preferences) -> int:

@@ -43,11 +43,10 @@ def _column_major(rows: int, columns: int, strides: Sequence[int], batch_stride:
 def library(driver: Driver) -> CublasLt:
     """cuBLASLt. If it cannot be loaded, warns once and raises Declined."""
     try:
-        blas: CublasLt = vendor.loaded("cuBLASLt", lambda: driver.blas)
+        return vendor.loaded("cuBLASLt", lambda: driver.blas)
     except Declined as reason:
         _warn_once(str(reason))
         raise
-    return blas
 
 
 @functools.cache

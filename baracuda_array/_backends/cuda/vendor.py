@@ -30,7 +30,7 @@ _loading = forking.held_across_fork(threading.RLock())
 class on_first_use(functools.cached_property[T]):
     """A library of a Driver. Threads that all need it get the same one, and no two libraries load at a time."""
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: type[Any] | None = None) -> T:  # type: ignore[override]
         with _loading:
             return super().__get__(instance, owner)
 
