@@ -12,7 +12,8 @@ from ._backends.cuda import autotune as _autotune
 from ._backends.cuda import kernel as _kernel
 from ._core import background as _background
 from ._core import context as _context
-from ._core.layout import as_integer as _as_integer
+from ._core.arguments import as_integer as _as_integer
+from ._core.arguments import flag as _flag
 from ._core.profiling import Candidate
 from ._fusion import elements as _elements
 from ._fusion import launch as _launch
@@ -111,9 +112,7 @@ def prefer(
     }
     for name, switch in switches.items():
         if switch is not None:
-            if switch not in (True, False):
-                raise TypeError(f"prefer: {name} must be True or False, got {switch!r}")
-            changes[name] = bool(switch)
+            changes[name] = _flag(switch, name, "prefer")
     if max_workspace_bytes is not None:
         changes["max_workspace_bytes"] = _as_integer(max_workspace_bytes, "max_workspace_bytes", "prefer")
         if max_workspace_bytes < 0:

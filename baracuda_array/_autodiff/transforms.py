@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core import dtypes, trees
-from .._core.layout import Layout, Shape, as_integers
+from .._core.arguments import as_integers
+from .._core.layout import Layout, Shape
 from .._ops.array import Array
 from .._ops.record import constant, converted, copied, filled
 from .._ops.tape import (

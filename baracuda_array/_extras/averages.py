@@ -7,8 +7,9 @@ import numbers
 from typing import Literal, overload
 
 from .._core import dtypes
+from .._core.arguments import as_axes
 from .._core.dtypes import DTypeLike
-from .._core.layout import Axes, as_axes
+from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.outputs import deliver
 from .._ops.record import constant, converted, copied, reshaped

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.layout import Axes, as_axes, as_axis, as_integer, as_integers, as_shape
+from .._core.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
+from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike, permuted, view
 from .._ops.slicing import cut
 from .._ops.transfer import as_array, is_writable, screened

@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import dtypes, scalar_ops
+from .._core.arguments import as_integer
 from .._core.backend import HostArray
 from .._core.dtypes import DType
-from .._core.layout import as_integer, check_size
+from .._core.layout import check_size
 from .._ops.accumulate import accumulate, narrowest_index
 from .._ops.apply import common_dtype
 from .._ops.array import Array, view
 from .._ops.indexed import Picks
-from .._ops.record import constant, converted, copied
+from .._ops.record import constant, converted, copied, indices
 from .._ops.tape import tracked
 from .._ops.transfer import as_array, to_host
 from .._standard import elementwise, statistical
 from .._standard.manipulation import stack
-from .._standard.matrices import indices
 from .._standard.ranges import motion
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import ordered

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.layout import Axes, as_axes, as_axis
+from .._core.arguments import as_axes, as_axis
+from .._core.layout import Axes
 from .._core.scalar_ops import ScalarOp
 from .._ops.apply import apply, common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike

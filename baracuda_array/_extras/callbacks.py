@@ -9,8 +9,8 @@ import numpy as np
 
 from .._backends.devices import DeviceLike
 from .._core import dtypes
+from .._core.arguments import as_axis
 from .._core.dtypes import DTypeLike
-from .._core.layout import as_axis
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assignable
 from .._ops.record import converted, reshaped

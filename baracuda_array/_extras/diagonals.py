@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from .._backends.devices import DeviceLike
 from .._core import dtypes
+from .._core.arguments import as_axes, as_integer, as_shape
 from .._core.dtypes import DTypeLike
-from .._core.layout import as_axes, as_integer, as_shape, check_size
+from .._core.layout import check_size
+from .._ops import record
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.assign import assign, assignable
 from .._ops.indexed import take_within
@@ -56,7 +58,7 @@ def trace(
 def _spread(v: Array, k: int) -> Array:
     check_size((v.size + abs(k),) * 2, v.dtype)
     line = pad(v, (0, abs(k))) if k else v
-    index = matrices.indices(line.size, v)
+    index = record.indices(line.size, v)
     return where(index[:, None] + k == index, line[:, None] if k > 0 else line, False)
 
 
@@ -89,7 +91,7 @@ def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     values = assignable(val, a, "fill_diagonal")
     if wrap and a.size and a.shape[0] > a.shape[1]:
         step = a.shape[1] + 1
-        put(a, matrices.indices(-(-a.size // step), a) * step, values)
+        put(a, record.indices(-(-a.size // step), a) * step, values)
     elif values.size:
         line = view(a, (min(a.shape),), (sum(a._layout.strides),))
         assign(line, cycled(values, line.size), "fill_diagonal")

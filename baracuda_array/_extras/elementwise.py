@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes, scalar_ops
+from .._core.arguments import as_axis
 from .._core.dtypes import DType
-from .._core.layout import as_axis
 from .._core.scalar_ops import ZERO, ScalarOp
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike

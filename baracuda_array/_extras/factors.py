@@ -8,11 +8,11 @@ from .._core import dtypes
 from .._ops.array import Array, ArrayLike
 from .._ops.factorization import factorize
 from .._ops.indexed import take_within
-from .._ops.record import converted, copied
+from .._ops.record import converted, copied, indices
 from .._ops.transfer import as_arrays
 from .._standard.adjoints import differentiated, of_lu
 from .._standard.elementwise import clip, conjugated, isfinite
-from .._standard.matrices import adjoint, as_matrices, diagonal, identity, indices, rounded, working
+from .._standard.matrices import adjoint, as_matrices, diagonal, identity, rounded, working
 from .._standard.searching import where
 from .._standard.solving import System, check, cholesky_factor, solution
 from .._standard.utility import all, any

@@ -7,15 +7,16 @@ from typing import Any
 
 from .._backends.devices import DeviceLike
 from .._core import dtypes
+from .._core.arguments import as_axis, as_shape
 from .._core.dtypes import DType, DTypeLike
-from .._core.layout import as_axis, as_shape, check_size
+from .._core.layout import check_size
+from .._ops import record
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.indexed import compact
 from .._ops.record import converted
 from .._ops.slicing import along
 from .._ops.transfer import as_array, as_arrays, first_array
-from .._standard import matrices
 from .._standard.conversion import asarray
 from .._standard.creation import empty
 from .._standard.data_types import astype
@@ -135,7 +136,7 @@ def _ends(items: Sequence[Any], device: DeviceLike | None, caller: str) -> tuple
 def _ramp(start: Array, stop: Array, num: int, endpoint: bool, caller: str) -> tuple[Array, Array]:
     """Evenly spaced values along a new first axis, and their positions."""
     (count,) = as_shape((num,), caller)
-    index = along(matrices.indices(count, start), 0, start.ndim + 1)
+    index = along(record.indices(count, start), 0, start.ndim + 1)
     values = index * ((stop - start) / max(count - bool(endpoint), 1)) + start
     return where(index == count - 1, stop, values) if endpoint and count > 1 else values, index
 

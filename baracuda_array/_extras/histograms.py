@@ -8,7 +8,8 @@ from numbers import Integral
 from typing import Any
 
 from .._core import dtypes
-from .._core.layout import as_integer, check_size
+from .._core.arguments import as_integer
+from .._core.layout import check_size
 from .._ops.accumulate import narrowest_index
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, flat, reshaped

@@ -14,12 +14,11 @@ from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assignable, fitted
 from .._ops.indexed import compact, take_within
-from .._ops.record import constant, converted, copied, flat, home_of, uninitialized
+from .._ops.record import constant, converted, copied, flat, home_of, indices, uninitialized
 from .._ops.slicing import cut
 from .._ops.sort import search
 from .._ops.transfer import as_array, first_array, host_array
 from .._standard.manipulation import axis_or_flat, concat, joinable, moveaxis, with_axes
-from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.sorting import argsort
 from .axes import with_depth

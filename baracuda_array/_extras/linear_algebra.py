@@ -11,7 +11,8 @@ from typing import Literal, TypeAlias
 from numpy.linalg import LinAlgError
 
 from .._core import dtypes
-from .._core.layout import Axes, as_axes
+from .._core.arguments import as_axes
+from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike
 from .._ops.matmul import matmul
 from .._ops.outputs import deliver

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from .._core import dtypes, reduce_ops
+from .._core.arguments import as_axes
 from .._core.dtypes import DTypeLike
-from .._core.layout import Axes, as_axes
+from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.outputs import as_initial, as_mask, deliver, masked
 from .._ops.record import copied

@@ -17,8 +17,9 @@ from numpy.lib import format as npy
 
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
+from .._core.arguments import as_shape
 from .._core.backend import HostArray
-from .._core.layout import as_shape, check_size
+from .._core.layout import check_size
 from .._ops.array import Array
 from .._standard.conversion import asarray
 from .files import hosted, replacing

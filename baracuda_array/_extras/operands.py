@@ -32,13 +32,6 @@ def promoted(
     return [converted(x, dtype) if isinstance(x, Array) else filled(layout, x, caller, home) for x in operands]
 
 
-def flag(value: Any, name: str, caller: str) -> bool:
-    """True or False."""
-    if not isinstance(value, int | np.bool_) or value not in (True, False):
-        raise TypeError(f"{caller}: {name} must be True or False, got {value!r}")
-    return bool(value)
-
-
 def integers(items: Sequence[Any], name: str, caller: str) -> list[Array]:
     """Operands that hold indices, as int64 arrays on one device."""
     arrays = as_arrays(items, caller)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._core import dtypes
-from .._core.layout import Axes, as_axis, as_integers
+from .._core.arguments import as_axis, as_integers
+from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike
 from .._ops.record import constant, reshaped
 from .._ops.transfer import as_array, as_arrays, to_host

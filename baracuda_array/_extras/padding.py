@@ -9,17 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core import dtypes
-from .._core.layout import as_axis, check_size, dense_strides, layout_of, memory_order, resized
+from .._core.arguments import as_axis
+from .._core.layout import check_size, dense_strides, layout_of, memory_order, resized
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assignable
 from .._ops.indexed import take_within
-from .._ops.record import converted, joined
+from .._ops.record import converted, indices, joined
 from .._ops.slicing import along, cut
 from .._ops.transfer import as_array, screened
 from .._standard import statistical
 from .._standard.elementwise import floor, round
 from .._standard.manipulation import flip
-from .._standard.matrices import indices
 from .._standard.searching import where
 from .quantiles import median
 

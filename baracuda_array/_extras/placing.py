@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes
-from .._core.layout import Axes, Shape, as_axis, as_shape, broadcast_shapes, reshaped_strides
+from .._core.arguments import as_axis, as_shape
+from .._core.layout import Axes, Shape, broadcast_shapes, reshaped_strides
 from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assign, assignable, check_writable, fitted
 from .._ops.indexed import compact, coordinates, take_within
 from .._ops.outputs import as_mask, check_cast, deliver
 from .._ops.record import constant, converted, copied, flat, reshaped
+from .._ops.record import indices as positions
 from .._ops.slicing import along
 from .._ops.transfer import as_array, as_arrays, first_array, host_array
 from .._standard.elementwise import clip
 from .._standard.indexing import take_along_axis
 from .._standard.manipulation import axis_or_flat, stack, tile
-from .._standard.matrices import indices as positions
 from .._standard.searching import where as either
 from .._standard.utility import any
 from .operands import integers, promoted

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.layout import as_integer, broadcast_shapes
+from .._core.arguments import as_integer
+from .._core.layout import broadcast_shapes
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import compact
-from .._ops.record import constant, converted, copied, flat
+from .._ops.record import constant, converted, copied, flat, indices
 from .._ops.transfer import as_array, first_array
 from .._standard.data_types import finfo
 from .._standard.decompositions import eigvals
 from .._standard.elementwise import imag, real, sqrt
 from .._standard.manipulation import concat
-from .._standard.matrices import identity, indices
+from .._standard.matrices import identity
 from .._standard.norms import shortest_solution
 from .._standard.searching import count_nonzero
 from .._standard.solving import inv

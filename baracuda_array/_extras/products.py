@@ -7,8 +7,9 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from .._core import dtypes, reduce_ops
+from .._core.arguments import as_axis
 from .._core.dtypes import DTypeLike
-from .._core.layout import as_axis, broadcast_shapes
+from .._core.layout import broadcast_shapes
 from .._ops.array import Array, ArrayLike, view
 from .._ops.matmul import matmul
 from .._ops.outputs import arranged, check_cast, deliver

@@ -6,17 +6,17 @@ import math
 from collections.abc import Callable
 
 from .._core import dtypes
+from .._core.arguments import as_axes
 from .._core.dtypes import DType
-from .._core.layout import Axes, as_axes
+from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, gather
 from .._ops.outputs import deliver
-from .._ops.record import constant, converted, copied, reshaped
+from .._ops.record import constant, converted, copied, indices, reshaped
 from .._ops.transfer import as_array, first_array
 from .._standard import elementwise, statistical
 from .._standard.elementwise import ceil, floor, isfinite, isnan, maximum, minimum
 from .._standard.manipulation import concat
-from .._standard.matrices import indices
 from .._standard.searching import argmax, count_nonzero, where
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum, ordered

@@ -6,14 +6,13 @@ import math
 from typing import Any
 
 from .._core import dtypes
-from .._core.layout import as_axis
+from .._core.arguments import as_axis
 from .._ops.array import Array, ArrayLike, view
 from .._ops.indexed import Picks, compact, scatter, take_within
-from .._ops.record import flat, reshaped
+from .._ops.record import flat, indices, reshaped
 from .._ops.transfer import as_array, as_arrays
 from .._standard.creation import empty_like
 from .._standard.manipulation import concat, moveaxis
-from .._standard.matrices import indices
 from .._standard.sets import isin, run_starts
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum

@@ -28,9 +28,10 @@ from numpy import (
 
 from .._backends.devices import DeviceLike
 from .._core import dtypes
+from .._core.arguments import as_axes, as_axis, as_integer
 from .._core.backend import HostArray
 from .._core.dtypes import DType, DTypeLike
-from .._core.layout import Axes, Shape, as_axes, as_axis, as_integer, memory_order
+from .._core.layout import Axes, Shape, memory_order
 from .._ops.array import Array, ArrayLike, permuted
 from .._ops.outputs import arranged, as_order, deliver
 from .._ops.record import reshaped

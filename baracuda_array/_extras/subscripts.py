@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.layout import Shape, as_integer
+from .._core.arguments import as_integer
+from .._core.layout import Shape
 
 #: A letter's place in LETTERS; or for an axis that an ellipsis covers, its negative place from the last of those.
 Label: TypeAlias = int

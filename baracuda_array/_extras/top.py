@@ -6,7 +6,7 @@ import math
 
 from .._core import dtypes
 from .._ops.array import Array, stretched
-from .._ops.record import copied, home_of, iota, reshaped
+from .._ops.record import copied, indices, reshaped
 from .._ops.slicing import cut
 from .._ops.sort import sort_along
 from .._ops.tape import recording
@@ -36,7 +36,7 @@ def _top(rows: Array, k: int, largest: bool) -> Array:
     """The best `k` elements of a row lie in the `k` groups of neighbours whose own best elements are best."""
     *outer, length = rows.shape
     if not k or not rows.size:
-        return stretched(iota(k, rows._layout.backend, home_of(rows)), (*outer, k))
+        return stretched(indices(k, rows), (*outer, k))
     if k == 1 and (largest or rows.dtype not in dtypes.FLOATS):
         return (argmax if largest else argmin)(rows, axis=-1, keepdims=True)
     # This size makes the groups about as many as the candidates.
@@ -47,7 +47,7 @@ def _top(rows: Array, k: int, largest: bool) -> Array:
     leaders = _best(reshaped(rows[..., :whole], (*outer, whole // group, group)), largest)
     # Candidates keep the order of the row, so that ties do.
     chosen = sort_along(_top(leaders, k, largest), len(outer), descending=False, positions=False)
-    counting = iota(length, rows._layout.backend, home_of(rows))
+    counting = indices(length, rows)
     candidates = reshaped(chosen[..., None] * group + counting[:group], (*outer, k * group))
     if whole < length:
         candidates = concat([candidates, stretched(counting[whole:], (*outer, length - whole))], axis=-1)

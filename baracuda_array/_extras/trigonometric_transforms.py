@@ -8,12 +8,11 @@ from collections.abc import Callable, Sequence
 from .._core import dtypes
 from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, reshaped
+from .._ops.record import converted, indices, reshaped
 from .._standard.creation import zeros_like
 from .._standard.elementwise import exp, imag, real
 from .._standard.fourier import cut_or_padded, fft, irfft, one_axis, prepared, rfft, signal_lengths
 from .._standard.manipulation import concat, moveaxis, stack
-from .._standard.matrices import indices
 from .._standard.searching import where
 
 # The helpers transform the last axis of a real array, without scaling.

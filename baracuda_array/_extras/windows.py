@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from .._backends.devices import DeviceLike
-from .._core.layout import as_integer
+from .._core.arguments import as_integer
 from .._ops.array import Array
 from .._standard.creation import ones
 from .._standard.elementwise import cos

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.arguments import as_integer, as_integers
 from .._core.backend import HostArray
 from .._core.dtypes import DTypeLike
-from .._core.layout import Axes, as_integer, as_integers
+from .._core.layout import Axes
 from .._extras import spellings
 from .._extras.ordering import partition
 from .._extras.placing import compress

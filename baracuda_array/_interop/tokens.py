@@ -9,7 +9,7 @@ from .._core.dtypes import uint8, uint64
 from .._ops.array import Array
 from .._ops.methods import supply
 from .._ops.outputs import arranged
-from .._ops.record import converted, flat, home_of, iota
+from .._ops.record import converted, flat, indices
 from .._ops.tape import refuse_tracked
 from .._ops.transfer import host_view, stacked, to_host
 
@@ -29,7 +29,7 @@ def _mixed(words: Array) -> Array:
 def _digest(vector: Array) -> Array:
     """128 bits that depend on every bit of a contiguous vector and on its place, made in one pass on the device."""
     words = converted(vector.view(f"u{min(vector.itemsize, 8)}"), uint64)
-    places = converted(iota(words.size, words._layout.backend, home_of(words)), uint64)
+    places = converted(indices(words.size, words), uint64)
     return stacked([_mixed(words ^ _mixed(places + salt)).sum() for salt in _SALTS], "tokenize")
 
 

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes, scalar_ops
+from .._core.arguments import as_axes, as_axis
 from .._core.dtypes import DTypeLike
-from .._core.layout import Axes, as_axes, as_axis
+from .._core.layout import Axes
 from .._ops.accumulate import OPS as ACCUMULATING_OPS
 from .._ops.advanced import accumulate_at
 from .._ops.array import Array, ArrayLike, permuted
@@ -163,7 +164,8 @@ def _at(ufunc: np.ufunc, like: Array, a: Any, indices: Any, b: ArrayLike | None 
         raise TypeError(f"{caller}: the array to update must be ours, got {type(a).__name__}; convert it with asarray")
     if b is None:
         raise ValueError(f"{caller}: it needs the values to combine")
-    accumulate_at(_ACCUMULATIONS[ufunc.__name__], a, indices, _negated(b, a, caller) if ufunc is np.subtract else b)
+    values = _negated(b, a, caller) if ufunc is np.subtract else b
+    accumulate_at(_ACCUMULATIONS[ufunc.__name__], a, indices, values, caller)
 
 
 _METHODS: dict[str, Callable[..., Any]] = {

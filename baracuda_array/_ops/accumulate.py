@@ -17,7 +17,7 @@ from .apply import accepted_kinds, apply
 from .array import Array, alignment, permuted, stretched, view
 from .assign import assign
 from .indexed import Picks, apart, check_indices, describe, gather, has_work, scatter, take_within, write_picked
-from .record import constant, context_for, converted, copied, flat, home_of, iota, record, reshaped
+from .record import constant, context_for, converted, copied, flat, indices, record, reshaped
 from .sort import sort_along
 
 OPS = (scalar_ops.add, scalar_ops.multiply, scalar_ops.minimum, scalar_ops.maximum)
@@ -108,7 +108,7 @@ def _last_of_each(picks: Picks, values: Array) -> Array:
     """`values`, in which all that go to one place equal the last of them, so that any order of writing will do."""
     like = picks.origin
     board = picks.onto(constant(0, picks.span().shape, dtypes.int64, like))
-    accumulate(scalar_ops.maximum, board, reshaped(iota(like.size, like._layout.backend, home_of(like)), like.shape))
+    accumulate(scalar_ops.maximum, board, reshaped(indices(like.size, like), like.shape))
     # What is gathered for a bad index is unspecified.
     last = apply(scalar_ops.minimum, apply(scalar_ops.maximum, gather(board), 0), like.size - 1)
     return take_within(flat(stretched(values, like.shape)), last, 0)
@@ -157,7 +157,7 @@ def _in_runs(picks: Picks, values: Array, drop: bool) -> tuple[Picks, Array]:
     keys = apply(scalar_ops.where, wide < 0, wide + length, wide) * (step // unit) - lowest // unit
     for position, axis in enumerate(down):
         if strides[axis]:
-            offsets = iota(shape[axis], origin._layout.backend, home_of(origin)) * (strides[axis] // unit)
+            offsets = indices(shape[axis], origin) * (strides[axis] // unit)
             keys = keys + offsets[:, *[None] * (len(down) - position - 1)]
     keys = apply(scalar_ops.where, (index >= -length) & (index < length), keys, places)
     keys = reshaped(converted(keys, narrowest_index(places)), (index.size,))

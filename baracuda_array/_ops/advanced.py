@@ -195,12 +195,12 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
     scatter(picks, source)
 
 
-def accumulate_at(op: scalar_ops.ScalarOp, x: Array, key: Any, values: Any) -> None:
+def accumulate_at(op: scalar_ops.ScalarOp, x: Array, key: Any, values: Any, caller: str | None = None) -> None:
     """NumPy's `op.at(x, key, values)` for `add`, `multiply`, `minimum` or `maximum`: every repeat of an index counts.
 
     `key` is anything that can index `x`. The values must fit `x` as those of an in-place operator must.
     """
-    caller = f"{op.name}.at"
+    caller = caller or f"{op.name}.at"
     check_accumulates(op, x.dtype, caller)
     if type(values) in dtypes.DEFAULTS:
         values = filled(layout_of(x._layout.backend, common_dtype((x, values)), ()), values, caller, home_of(x))

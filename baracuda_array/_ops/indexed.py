@@ -27,7 +27,7 @@ from .record import (
     filled,
     flat,
     home_of,
-    iota,
+    indices,
     record,
     reshaped,
     uninitialized,
@@ -156,7 +156,7 @@ def scatter(picks: Picks, values: Array) -> None:
 def _winners_alone(picks: Picks, values: Array) -> Array:
     """`values`, in which all that go to one place are equal, and only one of them is tracked."""
     shape = picks.origin.shape
-    numbers = reshaped(iota(picks.origin.size, picks.origin._layout.backend, home_of(picks.origin)), shape)
+    numbers = reshaped(indices(picks.origin.size, picks.origin), shape)
     board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
     scatter(board, numbers)
     winners, values = gather(board), stretched(values, shape)
@@ -237,7 +237,7 @@ class Counted(NamedTuple):
         """The elements of `source` at which the mask is true, or else their flat positions."""
         mask, chunk, counts, total = self
         if total == mask.size:
-            return iota(total, mask._layout.backend, home_of(mask)) if source is None else copied(flat(source))
+            return indices(total, mask) if source is None else copied(flat(source))
         operands = [mask, counts] if source is None else [mask, counts, flat(source)]
         layout = layout_of(mask._layout.backend, dtypes.int64 if source is None else source.dtype, (total,))
         views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)

@@ -15,7 +15,7 @@ from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
 from .._core.value import Kind, Spec, Storage, Value, spec_of, stored
 from .._fusion import pending, writes
 from .._fusion.pending import SWEEP_AT, registry
-from .array import Array, array_of, holding, operand, region, view
+from .array import Array, alignment, array_of, holding, operand, region, view
 
 #: A join of more pieces than this is written piece by piece, because a fused join computes all of them everywhere.
 MOST_FUSED_PIECES = 8
@@ -109,6 +109,11 @@ def iota(length: int, backend: Backend, home: Context | None = None) -> Array:
     return record(spec_of(Kind.IOTA, None, layout_of(backend, dtypes.int64, (length,)), (), ()), [], home)
 
 
+def indices(length: int, like: Array) -> Array:
+    """0, 1, 2, ... on the device and stream of `like`."""
+    return iota(length, like._layout.backend, home_of(like))
+
+
 def copied(x: Array, dtype: DType | None = None, *, row_major: bool = False) -> Array:
     """A new array with the elements of `x`, converted to `dtype`."""
     source, value = x._layout, x._storage.value
@@ -129,6 +134,11 @@ def _copy(source: Layout, layout: Layout) -> Spec:
 def laid_out(x: Array, layout: Layout) -> Array:
     """A new array with the elements of `x`, in a dense layout of its shape."""
     return record(_copy(x._layout, layout), [x])
+
+
+def conformed(x: Array, layout: Layout) -> Array:
+    """`x` in a dense layout of its shape, at an aligned address: itself if it is so already."""
+    return x if x._layout.matches(layout) and not alignment(x) else laid_out(x, layout)
 
 
 def converted(x: Array, dtype: DType) -> Array:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._core.arguments import as_axes
 from .._core.cache import remember
 from .._core.dtypes import DType
-from .._core.layout import Axes, Layout, as_axes, dense_strides, layout_of, memory_order
+from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
 from .._core.reduce_ops import ReduceOp
 from .._core.value import Kind, Spec, spec_of
 from .array import Array

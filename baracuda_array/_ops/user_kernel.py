@@ -12,9 +12,9 @@ import numpy as np
 
 from .._backends.devices import default_backend
 from .._core import dtypes
+from .._core.arguments import as_integer, as_integers
 from .._core.backend import Backend
 from .._core.context import Context, context_from, current_scope
-from .._core.layout import as_integer, as_integers
 from .._fusion import pending, writes
 from .._fusion.launch import run_stage
 from .._fusion.schedule import Stage

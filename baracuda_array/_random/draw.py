@@ -11,10 +11,11 @@ import numpy as np
 
 from .._backends.devices import default_backend
 from .._core import dtypes
+from .._core.arguments import as_shape
 from .._core.backend import Backend
 from .._core.context import context_from
 from .._core.dtypes import DType, DTypeLike, float64, int64, uint64
-from .._core.layout import Axes, Layout, Shape, as_shape, broadcast_shapes, broadcasts_to, layout_of
+from .._core.layout import Axes, Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
 from .._core.value import Kind, Spec, recipe, spec_of
 from .._ops.array import Array, operand
 from .._ops.assign import assign, check_writable

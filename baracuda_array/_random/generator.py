@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.devices import DeviceLike, backend_of, cpu
-from .._core.layout import as_integer
+from .._core.arguments import as_integer
 from .._ops.array import Array
 from .._ops.transfer import host_view
 from .continuous import Continuous

@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike, float64
-from .._core.layout import as_integer
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.control import evaluate
 from .._ops.indexed import take_within

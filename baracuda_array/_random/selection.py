@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._backends.devices import cpu
+from .._core.arguments import as_axis, as_integer
 from .._core.dtypes import INTEGERS, int64
-from .._core.layout import Shape, as_axis, as_integer
+from .._core.layout import Shape
 from .._ops.array import Array, ArrayLike, view
 from .._ops.assign import assign, check_writable
 from .._ops.indexed import Picks, gather, take_within

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from .._core import dtypes
-from .._core.layout import as_integer
+from .._core.arguments import as_integer
 from .._core.scalar_ops import ZERO
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, home_of, iota
+from .._ops.record import converted, indices
 from .._standard import statistical, utility
 from . import slopes
 from .declare import ITERATIVE, Unary, binary, double_for_integers, real_operand, unary
@@ -126,5 +126,5 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     wide = converted(a, dtypes.float64)
     if utility.any(wide <= (d - 1) / 2):
         raise ValueError(f"multigammaln: every element of a must be above (d - 1) / 2, which is {(d - 1) / 2}")
-    terms = gammaln(wide[..., None] - iota(d, a._layout.backend, home_of(a)) / 2)
+    terms = gammaln(wide[..., None] - indices(d, a) / 2)
     return converted(statistical.sum(terms, axis=-1) + d * (d - 1) / 4 * math.log(math.pi), dtypes.inexact(a.dtype))

@@ -6,8 +6,9 @@ import math
 from typing import Literal, overload
 
 from .._core import dtypes, reduce_ops
+from .._core.arguments import as_axes
 from .._core.dtypes import DType
-from .._core.layout import Axes, as_axes, broadcast_shapes
+from .._core.layout import Axes, broadcast_shapes
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce

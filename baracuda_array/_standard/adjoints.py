@@ -15,13 +15,13 @@ from typing import Any
 from .._core import dtypes
 from .._ops.array import Array, stretched
 from .._ops.factorization import factorize
-from .._ops.record import converted, copied
+from .._ops.record import converted, copied, indices
 from .._ops.tape import detached, tracked, with_derivative
 from .creation import tril, triu, zeros_like
 from .data_types import finfo
 from .elementwise import conjugated, imag, real, sqrt
 from .manipulation import concat
-from .matrices import adjoint, completed, diagonal, identity, indices
+from .matrices import adjoint, completed, diagonal, identity
 from .searching import where
 from .statistical import sum
 from .utility import any

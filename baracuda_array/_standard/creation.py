@@ -8,10 +8,11 @@ import numpy as np
 
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
+from .._core.arguments import as_integer, as_shape
 from .._core.backend import Backend
 from .._core.context import Context
 from .._core.dtypes import DType, DTypeLike, Scalar
-from .._core.layout import Axes, Layout, as_integer, as_shape, dense_strides, layout_of, memory_order
+from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, permuted, stretched, view
 from .._ops.assign import fitted

@@ -12,13 +12,13 @@ from .._core.dtypes import working_dtype
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.factorization import factorize
-from .._ops.record import converted
+from .._ops.record import converted, indices
 from .._ops.tape import tracked
 from .adjoints import differentiated, solved
 from .data_types import finfo
 from .decompositions import singular
 from .elementwise import conjugated, exp, imag, isfinite, log, sign
-from .matrices import adjoint, as_matrices, diagonal, identity, indices, rounded, working
+from .matrices import adjoint, as_matrices, diagonal, identity, rounded, working
 from .searching import where
 from .solving import attempted_inverse
 from .statistical import others_product, prod, sum

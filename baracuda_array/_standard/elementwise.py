@@ -10,8 +10,8 @@ import numpy as np
 
 from .._core import dtypes
 from .._core import scalar_ops as ops
+from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
-from .._core.layout import as_integer
 from .._ops import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.outputs import deliver, ufunc_operands, ufunc_result

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes, scalar_ops
+from .._core.arguments import as_axes, as_integer, as_integers
 from .._core.dtypes import DTypeLike
-from .._core.layout import Axes, Shape, as_axes, as_integer, as_integers, check_size, resized
+from .._core.layout import Axes, Shape, check_size, resized
 from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.fourier import transform
-from .._ops.record import constant, converted, copied, home_of, iota
+from .._ops.record import constant, converted, copied, indices, iota
 from .._ops.slicing import cut
 from .._ops.transfer import as_array
 from .elementwise import conj, real
@@ -98,7 +99,7 @@ def _to_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str
         x = transform(x, tuple(sorted(others)), dtype, inverse=True)
     # The first frequency, and the last of an even length, are real in any real signal's spectrum. NumPy drops
     # their imaginary parts, and what cuFFT does with them depends on the length.
-    frequency = iota(n // 2 + 1, x._layout.backend, home_of(x))[:, *(None,) * (x.ndim - 1 - last)]
+    frequency = indices(n // 2 + 1, x)[:, *(None,) * (x.ndim - 1 - last)]
     x = where((frequency == 0) | (2 * frequency == n), real(x), x)
     signal = transform(x, (last,), dtypes.real_part(dtype), inverse=True, length=n)
     return _scaled(signal, lengths, norm, inverse=caller != "hfft")

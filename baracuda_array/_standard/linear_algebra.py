@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from .._core import dtypes, reduce_ops
-from .._core.layout import Axes, as_axes, as_axis, as_integer, as_integers, broadcast_shapes
+from .._core.arguments import as_axes, as_axis, as_integer, as_integers
+from .._core.layout import Axes, broadcast_shapes
 from .._ops.array import Array, ArrayLike, permuted
 from .._ops.matmul import matmul
 from .._ops.record import converted, reshaped

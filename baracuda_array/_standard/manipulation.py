@@ -10,8 +10,9 @@ import numpy as np
 
 from .._core import dtypes
 from .._core import layout as layouts
+from .._core.arguments import as_axes, as_axis, as_integers, as_shape
 from .._core.dtypes import DTypeLike
-from .._core.layout import Axes, Box, Shape, as_axes, as_axis, as_integers, as_shape, layout_of
+from .._core.layout import Axes, Box, Shape, layout_of
 from .._ops.array import Array, ArrayLike, permuted, stretched, view
 from .._ops.outputs import as_order, check_cast, deliver
 from .._ops.record import converted, copied, flat, joined, reshaped

@@ -5,10 +5,11 @@ from __future__ import annotations
 from numpy.linalg import LinAlgError
 
 from .._core import dtypes
+from .._core.arguments import as_axis, as_integer
 from .._core.dtypes import DType, DTypeLike
-from .._core.layout import Shape, as_axis, as_integer, broadcast_shapes
+from .._core.layout import Shape, broadcast_shapes
 from .._ops.array import Array, ArrayLike, stretched, view
-from .._ops.record import converted, home_of, iota
+from .._ops.record import converted, indices
 from .._ops.transfer import as_array, as_arrays
 from .creation import tril
 from .elementwise import conjugated, real
@@ -30,11 +31,6 @@ def as_matrices(x: ArrayLike, caller: str, *, square: bool = False) -> Array:
 def rounded(result: Array, source: DType) -> Array:
     """A result in the working dtype, in the precision of its `source`. There are no complex halves."""
     return converted(result, source) if source in dtypes.HALVES and result.dtype is dtypes.float32 else result
-
-
-def indices(length: int, like: Array) -> Array:
-    """0, 1, 2, ... on the device and stream of `like`."""
-    return iota(length, like._layout.backend, home_of(like))
 
 
 def identity(shape: Shape, like: Array) -> Array:

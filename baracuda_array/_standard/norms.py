@@ -8,8 +8,9 @@ import numbers
 from typing import Literal
 
 from .._core import dtypes
+from .._core.arguments import as_axes
 from .._core.dtypes import working_dtype
-from .._core.layout import Axes, as_axes, broadcast_shapes
+from .._core.layout import Axes, broadcast_shapes
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.matmul import matmul
 from .._ops.record import converted

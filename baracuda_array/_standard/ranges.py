@@ -9,8 +9,8 @@ import numpy as np
 
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
+from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike, Scalar
-from .._core.layout import as_integer
 from .._ops.array import Array
 from .._ops.record import converted, iota
 from .._ops.tape import detached, tracked

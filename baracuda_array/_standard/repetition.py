@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._core import dtypes
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import take_within
-from .._ops.record import converted, copied, home_of, iota, reshaped
+from .._ops.record import converted, copied, indices, reshaped
 from .._ops.sort import search
 from .._ops.transfer import as_array
 from .manipulation import axis_or_flat, squeezed_view
@@ -36,7 +36,7 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     ends = cumulative_sum(counts)
     if int(min(ends)) < 0:
         raise ValueError("repeat: the counts add up to more than an array can hold")
-    places = iota(int(ends[-1]), x._layout.backend, home_of(x))
+    places = indices(int(ends[-1]), x)
     return take_within(x, search(ends, places, None, right=True) if places.size else places, axis)
 
 

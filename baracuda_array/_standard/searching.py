@@ -7,7 +7,8 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from .._core import dtypes, reduce_ops, scalar_ops
-from .._core.layout import Axes, as_integer, layout_of
+from .._core.arguments import as_integer
+from .._core.layout import Axes, layout_of
 from .._ops.apply import apply, common_dtype
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import coordinates

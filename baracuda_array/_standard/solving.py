@@ -9,8 +9,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._core import dtypes
+from .._core.arguments import as_integer
 from .._core.dtypes import DType, working_dtype
-from .._core.layout import as_integer, broadcast_shapes
+from .._core.layout import broadcast_shapes
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.factorization import factorize
 from .._ops.matmul import matmul

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from .._core.layout import as_axis
+from .._core.arguments import as_axis, flag
 from .._ops.array import Array, ArrayLike
 from .._ops.record import flat
 from .._ops.sort import sort_along
@@ -21,10 +19,9 @@ def _sorted(
         x, axis = flat(x), 0
     if kind not in _KINDS:
         raise ValueError(f"{caller}: kind must be one of {_KINDS}, got {kind!r}")
-    for name, switch in (("descending", descending), ("stable", stable is None or stable)):
-        if not isinstance(switch, int | np.bool_) or switch not in (True, False):
-            raise TypeError(f"{caller}: {name} must be True or False, got {switch!r}")
-    return sort_along(x, as_axis(axis, x.ndim, caller), descending=bool(descending), positions=caller == "argsort")
+    descending = flag(descending, "descending", caller)
+    flag(stable is None or stable, "stable", caller)
+    return sort_along(x, as_axis(axis, x.ndim, caller), descending=descending, positions=caller == "argsort")
 
 
 def argsort(
@@ -48,7 +45,7 @@ def sort(
     """A copy of a real or boolean array, sorted along `axis`; with None it is flattened first.
 
     NaN of either sign counts as the largest value, and -0.0 equals 0.0. Equal elements keep their order, also when
-    descending. `stable=False` permits any order, and gets this one too, as does each of NumPy's `kind`s.
+    descending. `stable=False` permits any order, and gets this one too, as does any `kind` of NumPy's.
 
     >>> print(xp.sort(xp.asarray([3, 1, 2])))
     [1 2 3]

@@ -7,8 +7,9 @@ import math
 import numbers
 
 from .._core import dtypes, reduce_ops
+from .._core.arguments import as_axis, flag
 from .._core.dtypes import DType, DTypeLike
-from .._core.layout import Axes, as_axis, broadcasts_to
+from .._core.layout import Axes, broadcasts_to
 from .._ops.array import Array, ArrayLike, permuted
 from .._ops.outputs import as_initial, as_mask, deliver, masked, started
 from .._ops.record import converted, reshaped
@@ -91,8 +92,7 @@ def _cumulative(
     x = as_array(x, caller)
     if axis is None and x.ndim > 1:
         raise ValueError(f"{caller}: axis is required for an array of more than one axis, got shape {x.shape}")
-    if initial not in (True, False):
-        raise TypeError(f"{caller}: include_initial must be True or False, got {initial!r}")
+    initial = flag(initial, "include_initial", caller)
     x = x if x.ndim else reshaped(x, (1,))
     result = _TOTAL_DTYPES[x.dtype][1] if dtype is None else _requested_dtype(x, dtype, caller)
     return scan(op, x, 0 if axis is None else as_axis(axis, x.ndim, caller), result, bool(initial), caller)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .._core import dtypes, reduce_ops
-from .._core.layout import Axes, as_axis, as_integer, layout_of
+from .._core.arguments import as_axis, as_integer
+from .._core.layout import Axes, layout_of
 from .._ops.apply import common_dtype
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.outputs import deliver, masked

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._core import dtypes
+from .._core.arguments import as_axes, as_integer, as_integers
 from .._core.dtypes import DType, Scalar
-from .._core.layout import Shape, as_axes, as_integer, as_integers
+from .._core.layout import Shape
 from .._core.trees import leaves, matching_leaves, skeleton
-from .._extras.operands import flag as flag
 from .._extras.operands import promoted
 from .._ops.array import Array
 from .._ops.transfer import as_array, first_array

@@ -13,7 +13,7 @@ from .._ops.accumulate import accumulate, overwrite
 from .._ops.array import Array, view
 from .._ops.assign import assign
 from .._ops.indexed import Picks, gather
-from .._ops.record import constant, converted, copied, home_of, iota, uninitialized
+from .._ops.record import constant, converted, copied, home_of, indices, uninitialized
 from .._ops.slicing import along, cut
 from .._ops.tape import tracked
 from .._standard.elementwise import clip, minimum
@@ -93,7 +93,7 @@ class Boxes(NamedTuple):
             own = next((own for own, theirs in self.runs.items() if theirs == axis), None)
             # An ordered accumulation needs rows with different indices to be apart, and these boxes could overlap.
             if accumulates and last and own is not None and self.shape[own] > 1 and start.size > 1:
-                start = start + along(iota(self.shape[own], x._layout.backend, home_of(x)), own, len(steps))
+                start = start + along(indices(self.shape[own], x), own, len(steps))
                 last, steps[own] = x.shape[axis] - 1, 0
             if last:
                 moves.append((start, last, strides[axis]))

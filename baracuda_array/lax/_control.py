@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._core import dtypes
+from .._core.arguments import flag
 from .._core.trees import leaves, rebuilt
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
@@ -27,7 +28,6 @@ from ._arguments import (
     check_callable,
     check_kind,
     check_matches,
-    flag,
     is_weak,
     nested_as,
     scalar,
@@ -205,7 +205,7 @@ def scan(
     f: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any = None, length: int | None = None,
     reverse: bool = False, unroll: int | bool = 1,
 ) -> tuple[Any, Any]:  # fmt: skip
-    """`carry, y = f(carry, x)` for each slice `x` along the first axis of `xs`. Gives the carry and the stacked `y`s.
+    """`carry, y = f(carry, x)` for each slice `x` along the first axis of `xs`. Gives the carry and each `y`, stacked.
 
     All of these are arrays or nests of them, and None is an empty nest; with no arrays in `xs` there are `length`
     steps. With `reverse` they start from the last slice. The call does not wait. `unroll` is as for `fori_loop`.

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from .._core.arguments import as_integers, as_shape, flag
 from .._core.dtypes import DTypeLike
-from .._core.layout import Shape, as_integers, dense_strides
+from .._core.layout import Shape, dense_strides
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, permuted
 from .._ops.conv import ALGORITHMS, Sliding, convolved, specified
 from .._ops.record import constant, reshaped
 from .._standard.manipulation import flip
-from ._arguments import ALL, alike, at_least, flag
+from ._arguments import ALL, alike, at_least
 from ._contraction import PrecisionLike, at_precision
 from ._shapes import pad
 from ._window_axes import Axis, Padding, as_pairs, as_steps, padded
@@ -134,7 +135,8 @@ def conv_dimension_numbers(
     >>> xp.lax.conv_dimension_numbers((1, 8, 3), (5, 3, 4), ("NWC", "WIO", "NWC"))
     ConvDimensionNumbers(lhs_spec=(0, 2, 1), rhs_spec=(2, 1, 0), out_spec=(0, 2, 1))
     """
-    return _numbers(lhs_shape, rhs_shape, dimension_numbers, "conv_dimension_numbers")
+    caller = "conv_dimension_numbers"
+    return _numbers(as_shape(lhs_shape, caller), as_shape(rhs_shape, caller), dimension_numbers, caller)
 
 
 @listed("all", "lhs, rhs", ALGORITHMS, "both")

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._autodiff.transforms import vjp
 from .._core import reduce_ops, scalar_ops
-from .._core.layout import as_axis
+from .._core.arguments import as_axis, flag
 from .._core.reduce_ops import ReduceOp
 from .._core.trees import leaves, rebuilt
 from .._extras.catalog import listed
@@ -23,7 +23,7 @@ from .._ops.transfer import as_arrays
 from .._standard.elementwise import exp, log, maximum
 from .._standard.manipulation import flip
 from .._standard.searching import where
-from ._arguments import FLOATS, NUMBERS, REAL, flag, typed
+from ._arguments import FLOATS, NUMBERS, REAL, typed
 from ._reduction import Merge, level, merging
 
 __all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"]

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._core import dtypes
 from .._core import scalar_ops as ops
+from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
-from .._core.layout import as_integer
 from .._core.scalar_ops import ScalarOp
 from .._extras.catalog import listed
 from .._extras.elementwise import fmod

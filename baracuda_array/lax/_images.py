@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from .._core.layout import Layout, Shape, dense_strides, layout_of
-from .._ops.array import Array, alignment
-from .._ops.record import laid_out
 
 
 def is_channels_last(layout: Layout, axis: int = 1) -> bool:
@@ -17,8 +15,3 @@ def image_layout(like: Layout, shape: Shape, channels_last: bool, axis: int = 1)
     """A dense layout with the dtype and device of `like`."""
     order = (*range(axis), *range(axis + 1, len(shape)), axis) if channels_last else None
     return layout_of(like.backend, like.dtype, shape, dense_strides(shape, order))
-
-
-def conformed(x: Array, layout: Layout) -> Array:
-    """`x` in a dense layout of its shape, at an aligned address: itself if it is so already."""
-    return x if x._layout.matches(layout) and not alignment(x) else laid_out(x, layout)

@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .._core import dtypes, scalar_ops
+from .._core.arguments import as_integers, flag
 from .._core.dtypes import Scalar
-from .._core.layout import Shape, as_integers
+from .._core.layout import Shape
 from .._core.scalar_ops import ScalarOp
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, view
 from .._ops.record import copied
 from .._ops.transfer import as_array, first_array
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, extreme, flag, one_per_axis, other_axes, scalar, typed
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, extreme, one_per_axis, other_axes, scalar, typed
 from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine, overwritten, read
 from ._conversion import convert_element_type
 from ._declare import published

@@ -13,13 +13,12 @@ from .._core.layout import resized
 from .._extras.padding import pad
 from .._ops.array import Array, view
 from .._ops.indexed import Picks, gather
-from .._ops.record import converted, reshaped, widened
+from .._ops.record import converted, indices, reshaped, widened
 from .._ops.slicing import along
 from .._ops.tape import recording
 from .._planning.pool import Window
 from .._standard import statistical
 from .._standard.elementwise import clip, isnan, maximum, minimum
-from .._standard.matrices import indices
 from .._standard.searching import where
 from ._arguments import extreme
 

@@ -13,11 +13,11 @@ from .._core.layout import Layout
 from .._ops.array import Array
 from .._ops.indexed import gather
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import home_of, laid_out, uninitialized
+from .._ops.record import conformed, home_of, laid_out, uninitialized
 from .._ops.tape import tracked, with_derivative
 from .._planning.pool import Pooling, Window
 from . import _pool_composites as composites
-from ._images import conformed, image_layout, is_channels_last
+from ._images import image_layout, is_channels_last
 
 POOL_ALGORITHMS = ("pool_tiles", "pool_loops")
 

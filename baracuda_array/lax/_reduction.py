@@ -11,8 +11,8 @@ import numpy as np
 
 from .._core import dtypes, reduce_ops
 from .._core import scalar_ops as ops
+from .._core.arguments import as_axis
 from .._core.dtypes import DType, DTypeLike, Scalar
-from .._core.layout import as_axis
 from .._core.scalar_ops import ScalarOp
 from .._core.trees import leaves, rebuilt
 from .._extras.catalog import listed

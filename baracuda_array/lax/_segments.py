@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .._core import dtypes, scalar_ops
+from .._core.arguments import flag
 from .._core.layout import broadcasts_to
 from .._core.scalar_ops import ScalarOp
 from .._ops.array import Array, ArrayLike
-from .._ops.record import constant, converted, home_of, iota, reshaped
+from .._ops.record import constant, converted, indices, reshaped
 from .._ops.transfer import first_array
 from .._standard import statistical
 from .._standard.elementwise import maximum
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, at_least, flag, typed
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, at_least, typed
 from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine
 from ._declare import published
 from ._reduction import identity_of, reduced
@@ -25,7 +26,7 @@ def _totals(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, 
     row, starts = x.shape[1:], [ids]
     buckets = (-(-ids.size // bucket),) if bucket else ()
     if bucket:
-        starts = [reshaped(iota(ids.size, x._layout.backend, home_of(x)) // bucket, ids.shape), ids]
+        starts = [reshaped(indices(ids.size, x) // bucket, ids.shape), ids]
     runs = {ids.ndim + axis: len(starts) + axis for axis in range(len(row))}
     boxes = Boxes(ids.shape + row, runs, dict(enumerate(start[..., *[None] * len(row)] for start in starts)))
     dtype = dtypes.widened(x.dtype)

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from .._backends.devices import default_backend
 from .._core import dtypes
+from .._core.arguments import as_axis, as_integer, as_integers, as_shape
 from .._core.dtypes import DTypeLike
-from .._core.layout import Shape, as_axis, as_integer, as_integers, as_shape, check_size
+from .._core.layout import Shape, check_size
 from .._extras import padding
 from .._extras.catalog import listed
 from .._ops import record

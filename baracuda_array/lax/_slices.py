@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.layout import Shape, as_axis, as_integer, resized
+from .._core.arguments import as_axis, as_integer, flag
+from .._core.layout import Shape, resized
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
@@ -18,7 +19,7 @@ from .._ops.slicing import cut, select
 from .._ops.transfer import as_array, first_array
 from .._standard.manipulation import expand_dims, squeeze
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, alike, at_least, flag, one_per_axis, scalar, typed
+from ._arguments import ALL, INTEGERS, alike, at_least, one_per_axis, scalar, typed
 from ._boxes import Boxes, as_positions, read
 
 __all__ = [

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes
-from .._core.layout import as_axis, as_integer
+from .._core.arguments import as_axis, as_integer, flag
 from .._extras.catalog import listed
 from .._extras.ordering import lexical_order
 from .._extras.reducing import along_rows
@@ -17,7 +17,7 @@ from .._ops.sort import sort_along
 from .._ops.transfer import as_arrays
 from .._standard.elementwise import imag, real
 from .._standard.manipulation import moveaxis
-from ._arguments import REAL, flag, one_shape, typed
+from ._arguments import REAL, one_shape, typed
 
 __all__ = ["sort", "sort_key_val", "top_k"]
 

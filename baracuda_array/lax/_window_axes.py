@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._core.layout import Shape, as_integers
+from .._core.arguments import as_integers
+from .._core.layout import Shape
 
 Padding: TypeAlias = str | Sequence[Sequence[int]]
 

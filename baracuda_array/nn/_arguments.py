@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from .._core import dtypes
-from .._core.layout import Shape, as_integers
-from .._extras.operands import flag as flag
+from .._core.arguments import as_integers, flag
+from .._core.layout import Shape
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
 from .._ops.transfer import as_array, first_array

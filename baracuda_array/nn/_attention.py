@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._core import dtypes
+from .._core.arguments import flag
 from .._core.layout import Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, stretched
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, converted, home_of, reshaped, uninitialized
+from .._ops.record import conformed, constant, converted, home_of, reshaped, uninitialized
 from .._ops.tape import tracked, with_derivative, without_repeats
 from .._ops.transfer import as_array
 from .._planning.attention import Attention
@@ -20,9 +21,8 @@ from .._planning.tensor import Tensor
 from .._random.draw import Draw
 from .._random.generator import Generator
 from .._standard.manipulation import squeezed_view
-from ..lax._images import conformed
 from . import _attention_blocks as blocks
-from ._arguments import flag, floats, generator_for, number, placed
+from ._arguments import floats, generator_for, number, placed
 from ._attention_blocks import Inputs
 
 __all__ = ["scaled_dot_product_attention"]

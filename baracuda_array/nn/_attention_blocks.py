@@ -15,11 +15,10 @@ from .._core.layout import Layout, layout_of
 from .._core.value import Kind, spec_of
 from .._fusion import pending
 from .._ops.array import Array
-from .._ops.record import constant, converted, home_of, laid_out, record, reshaped, uninitialized, widened
+from .._ops.record import constant, converted, home_of, indices, laid_out, record, reshaped, uninitialized, widened
 from .._planning.attention import Attention
 from .._random.samplers import UNIFORM
 from .._standard.elementwise import exp
-from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import sum
 from ._softmax import peak_of

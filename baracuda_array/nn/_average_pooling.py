@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._core.layout import as_integer
+from .._core.arguments import as_integer, flag
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, widened
@@ -14,7 +14,7 @@ from .._standard.searching import where
 from .._standard.statistical import mean
 from ..lax import _pooling as pooling
 from ..lax._pooling import POOL_ALGORITHMS
-from ._arguments import Sizes, flag, floats, number
+from ._arguments import Sizes, floats, number
 from ._pool_arguments import OutputSize, adaptive, batched, like_input, named, regular
 from ._resizing import interpolate
 

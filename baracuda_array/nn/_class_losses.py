@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from .._autodiff.transforms import vjp
 from .._core import dtypes
+from .._core.arguments import as_integer
 from .._core.dtypes import DType
-from .._core.layout import Layout, Shape, as_integer, dense_strides, layout_of, memory_order
+from .._core.layout import Layout, Shape, dense_strides, layout_of, memory_order
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, fault_flag, gather, take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import context_for, converted, home_of, reshaped, uninitialized
+from .._ops.record import conformed, context_for, converted, home_of, indices, reshaped, uninitialized
 from .._ops.slicing import along
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
@@ -22,10 +23,8 @@ from .._planning.losses import CrossEntropy
 from .._planning.rows import rows_along
 from .._standard.elementwise import exp, log
 from .._standard.manipulation import expand_dims
-from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import sum
-from ..lax._images import conformed
 from ._arguments import floats, number, placed
 from ._indices import check_range, integers, unwrapped
 from ._linear import linear

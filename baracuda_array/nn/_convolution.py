@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._core import dtypes
-from .._core.layout import Layout, Shape, as_integer, as_integers
+from .._core.arguments import as_integer, as_integers
+from .._core.layout import Layout, Shape
 from .._core.value import Spec
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment

@@ -9,24 +9,23 @@ import numpy as np
 
 from .._autodiff.transforms import vjp
 from .._core import dtypes
+from .._core.arguments import as_integer, flag
 from .._core.dtypes import DType
-from .._core.layout import as_integer, layout_of
+from .._core.layout import layout_of
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import fault_flag, take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, context_for, converted, flat, home_of, uninitialized, widened
+from .._ops.record import conformed, constant, context_for, converted, flat, home_of, indices, uninitialized, widened
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array, first_array, host_array, to_host
 from .._planning.losses import Alignments
 from .._standard.elementwise import clip, logaddexp, maximum, minimum
 from .._standard.indexing import take_along_axis
 from .._standard.manipulation import concat
-from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, sum
-from ..lax._images import conformed
-from ._arguments import flag, floats, placed
+from ._arguments import floats, placed
 from ._indices import check_range, integers
 from ._loss_terms import reduced, reduction_of, require
 

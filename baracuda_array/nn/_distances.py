@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .._core.layout import as_axis
+from .._core.arguments import as_axis, flag
 from .._extras.catalog import listed
 from .._extras.diagonals import triu_indices
 from .._ops.array import Array, ArrayLike, stretched
@@ -18,7 +18,7 @@ from .._standard.manipulation import concat, squeeze
 from .._standard.norms import vector_norm
 from .._standard.statistical import max as amax
 from .._standard.statistical import sum
-from ._arguments import flag, floats, number
+from ._arguments import floats, number
 from ._loss_terms import common_shape, floored, operands
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]

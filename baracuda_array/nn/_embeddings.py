@@ -6,24 +6,23 @@ import math
 from typing import Any, NamedTuple
 
 from .._core import dtypes, scalar_ops
-from .._core.layout import as_integer
+from .._core.arguments import as_integer, flag
 from .._core.scalar_ops import ScalarOp
 from .._extras.catalog import listed
 from .._ops import faults
 from .._ops.accumulate import accumulate
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, converted, flat, reshaped, widened
+from .._ops.record import constant, converted, flat, indices, reshaped, widened
 from .._ops.sort import search
 from .._ops.tape import detached, recording, tracked, with_derivative
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import clip, isnan, maximum
 from .._standard.indexing import take_along_axis
-from .._standard.matrices import indices
 from .._standard.norms import vector_norm
 from .._standard.searching import argmax, where
-from ._arguments import choice, flag, floats, number
+from ._arguments import choice, floats, number
 from ._indices import check_range, integers, unwrapped
 
 __all__ = ["embedding", "embedding_bag"]

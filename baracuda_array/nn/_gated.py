@@ -7,14 +7,13 @@ from collections.abc import Callable
 from .._autodiff.primitives import chained
 from .._autodiff.transforms import vjp
 from .._core import dtypes
-from .._core.layout import as_axis
+from .._core.arguments import as_axis
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, stretched
-from .._ops.record import converted, reshaped, widened
+from .._ops.record import converted, indices, reshaped, widened
 from .._ops.slicing import along, cut
 from .._ops.tape import tracked, with_derivative
 from .._standard.manipulation import expand_dims
-from .._standard.matrices import indices
 from .._standard.searching import where
 from ._activations import gelu_of, sigmoid, silu
 from ._arguments import floats

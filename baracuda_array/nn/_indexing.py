@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import dtypes, scalar_ops
+from .._core.arguments import as_integer, flag
 from .._core.dtypes import Scalar
-from .._core.layout import Shape, as_integer, broadcast_shapes, check_size, resized
+from .._core.layout import Shape, broadcast_shapes, check_size, resized
 from .._core.scalar_ops import ScalarOp
 from .._core.value import Kind, spec_of
 from .._extras.catalog import listed
@@ -20,12 +21,11 @@ from .._ops.accumulate import accumulated, overwrite
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, converted, copied, filled, flat, home_of, record, reshaped, widened
+from .._ops.record import constant, converted, copied, filled, flat, home_of, indices, record, reshaped, widened
 from .._ops.slicing import along, cut
 from .._ops.transfer import as_array
 from .._standard import statistical
-from .._standard.matrices import indices
-from ._arguments import choice, flag, placed
+from ._arguments import choice, placed
 from ._indices import along_dim, check_range, integers, unwrapped
 
 __all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
-from .._core.layout import as_axis, layout_of
+from .._core.arguments import as_axis
+from .._core.layout import layout_of
 from .._ops.array import Array, array_of
 from .._ops.indexed import Picks, check_indices
 from .._ops.record import converted

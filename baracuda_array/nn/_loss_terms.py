@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.arguments import flag
 from .._core.dtypes import DType
 from .._core.layout import Shape, broadcast_shapes, broadcasts_to
 from .._fusion import pending
@@ -19,7 +20,7 @@ from .._special.elementary import log_expit
 from .._standard import utility
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
-from ._arguments import choice, flag, floats, placed
+from ._arguments import choice, floats, placed
 from ._indices import check_range
 
 REDUCTIONS = ("none", "mean", "sum")

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .._core import dtypes
+from .._core.arguments import flag
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, reshaped, widened
+from .._ops.record import converted, indices, reshaped, widened
 from .._ops.transfer import as_array, as_arrays
 from .._standard.elementwise import minimum, sqrt
-from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, ordered, sum
-from ._arguments import flag, floats, number, placed
+from ._arguments import floats, number, placed
 from ._distances import distance, norm_order
 from ._indices import check_range, integers
 from ._loss_terms import class_weights, common_shape, factors, hinge, logistic_loss, operands, reduced, reduction_of

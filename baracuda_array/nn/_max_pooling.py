@@ -7,22 +7,22 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .._core import dtypes
+from .._core.arguments import flag
 from .._core.layout import Shape
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied, home_of, reshaped, uninitialized
+from .._ops.record import converted, copied, home_of, indices, reshaped, uninitialized
 from .._ops.slicing import along
 from .._ops.tape import recording
 from .._planning.pool import Window
 from .._random.generator import Generator
 from .._standard.elementwise import clip
-from .._standard.matrices import indices
 from .._standard.searching import where
 from ..lax import _pooling as pooling
 from ..lax._images import image_layout
 from ..lax._pool_composites import listed_taps
 from ..lax._pooling import POOL_ALGORITHMS
-from ._arguments import Sizes, flag, floats, generator_for, number, placed, real_numbers, sizes
+from ._arguments import Sizes, floats, generator_for, number, placed, real_numbers, sizes
 from ._pool_arguments import OutputSize, adaptive, batched, like_input, named, regular
 
 __all__ = [

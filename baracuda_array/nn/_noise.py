@@ -8,19 +8,19 @@ from __future__ import annotations
 import math
 
 from .._core import dtypes
-from .._core.layout import Shape, as_axis, broadcast_shapes, memory_order
+from .._core.arguments import as_axis, flag
+from .._core.layout import Shape, broadcast_shapes, memory_order
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, permuted
-from .._ops.record import converted, copied, widened
+from .._ops.record import converted, copied, indices, widened
 from .._ops.slicing import along
 from .._ops.tape import detached
 from .._random.generator import Generator
 from .._standard.data_types import finfo
 from .._standard.elementwise import log, maximum
-from .._standard.matrices import indices
 from .._standard.searching import argmax, where
 from ._activations import SELU_ALPHA, SELU_SCALE, leaky_relu
-from ._arguments import delivered, flag, floats, generator_for, number
+from ._arguments import delivered, floats, generator_for, number
 from ._rows import SOFTMAX_ALGORITHMS
 from ._softmax import softmax
 

@@ -13,12 +13,11 @@ from .._core.dtypes import DType
 from .._core.layout import Layout, Shape, dense_strides, layout_of, memory_order
 from .._ops.array import Array, alignment, view
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import context_for, converted, copied, home_of, reshaped, uninitialized, widened
+from .._ops.record import conformed, context_for, converted, copied, home_of, reshaped, uninitialized, widened
 from .._ops.reduce import reduce
 from .._ops.tape import tracked, with_derivative
 from .._planning.rows import Norm, rows_along, rows_of_channels
 from .._standard.statistical import sum
-from ..lax._images import conformed
 from ._rows import better_fused
 from ._running import Running
 

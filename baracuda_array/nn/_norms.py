@@ -6,13 +6,14 @@ import math
 from collections.abc import Sequence
 
 from .._core import dtypes
-from .._core.layout import MAX_AXES, Shape, as_integer, as_integers
+from .._core.arguments import as_integer, as_integers, flag
+from .._core.layout import MAX_AXES, Shape
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import check_writable
 from .._ops.record import converted, reshaped
 from .._standard.data_types import finfo
-from ._arguments import flag, floats, number, placed
+from ._arguments import floats, number, placed
 from ._normalizing import Form, Statistics, run_norm, transformed
 from ._rows import CHANNEL_ALGORITHMS, ROW_ALGORITHMS
 from ._running import Running

@@ -8,7 +8,7 @@ from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, converted, widened
+from .._ops.record import constant, converted, indices, widened
 from .._ops.sort import sort_along
 from .._ops.tape import recording
 from .._ops.transfer import as_array, first_array
@@ -16,7 +16,6 @@ from .._planning.boxes import Suppression
 from .._standard import utility
 from .._standard.elementwise import maximum, minimum
 from .._standard.manipulation import concat
-from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.statistical import ordered
 from ._arguments import choice, floats, number

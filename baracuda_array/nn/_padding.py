@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .._core.arguments import as_integers
 from .._core.dtypes import Scalar
-from .._core.layout import as_integers, layout_of, memory_order
+from .._core.layout import layout_of, memory_order
 from .._extras import padding
 from .._extras.catalog import listed
 from .._ops.apply import scalar_type

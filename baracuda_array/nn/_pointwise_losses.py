@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._autodiff.primitives import chained
+from .._core.arguments import flag
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.tape import tracked, with_derivative
@@ -15,7 +16,7 @@ from .._special.elementary import expit, log_expit, xlogy
 from .._standard.elementwise import exp, log, log1p, maximum
 from .._standard.searching import where
 from .._standard.statistical import sum
-from ._arguments import flag, number
+from ._arguments import number
 from ._loss_terms import (
     REDUCTIONS,
     common_shape,

@@ -6,10 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from .._core.arguments import flag
 from .._core.layout import Shape
 from .._ops.array import Array
 from .._planning.pool import Window
-from ._arguments import flag, per_axis, sizes
+from ._arguments import per_axis, sizes
 
 F = TypeVar("F", bound=Callable[..., Any])
 OutputSize: TypeAlias = int | Sequence[int | None]

@@ -6,17 +6,17 @@ import math
 
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
+from .._core.arguments import as_axis, as_integer, flag
 from .._core.dtypes import DTypeLike
-from .._core.layout import as_axis, as_integer, broadcasts_to
+from .._core.layout import broadcasts_to
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied, iota, joined, reshaped, widened
+from .._ops.record import converted, copied, indices, iota, joined, reshaped, widened
 from .._ops.slicing import along, cut
 from .._ops.tape import tracked, with_derivative
 from .._standard.elementwise import cos, exp, sin
-from .._standard.matrices import indices
 from .._standard.searching import where
-from ._arguments import flag, floats, number, placed, real_numbers
+from ._arguments import floats, number, placed, real_numbers
 
 __all__ = ["alibi_slopes", "apply_rotary_embedding", "rotary_embedding"]
 

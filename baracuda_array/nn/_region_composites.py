@@ -13,14 +13,13 @@ from .._core.layout import Shape
 from .._ops import faults
 from .._ops.array import Array, permuted, stretched
 from .._ops.indexed import Picks, check_indices, take_within
-from .._ops.record import converted, reshaped, widened
+from .._ops.record import converted, indices, reshaped, widened
 from .._ops.transfer import as_array, to_host
 from .._planning.boxes import FARTHEST
 from .._standard import elementwise as each
 from .._standard import statistical, utility
 from .._standard.indexing import take_along_axis
 from .._standard.manipulation import concat, stack
-from .._standard.matrices import indices
 from .._standard.searching import argmax, where
 
 #: Boxes are taken in groups that gather about this many elements.

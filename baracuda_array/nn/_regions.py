@@ -8,20 +8,32 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes, scalar_ops
-from .._core.layout import Layout, Shape, as_integer
+from .._core.arguments import as_integer, flag
+from .._core.layout import Layout, Shape
 from .._extras.catalog import listed
 from .._ops.accumulate import accumulate
 from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, fault_flag, take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import constant, context_for, converted, copied, filled, home_of, laid_out, uninitialized, widened
+from .._ops.record import (
+    conformed,
+    constant,
+    context_for,
+    converted,
+    copied,
+    filled,
+    home_of,
+    laid_out,
+    uninitialized,
+    widened,
+)
 from .._ops.tape import detached, recording, refuse_tracked, tracked, with_derivative
 from .._planning.boxes import Regions
 from .._standard.manipulation import concat
 from .._standard.searching import where
-from ..lax._images import conformed, image_layout, is_channels_last
+from ..lax._images import image_layout, is_channels_last
 from . import _region_composites as composites
-from ._arguments import flag, floats, number, per_axis, placed
+from ._arguments import floats, number, per_axis, placed
 
 __all__ = ["roi_align", "roi_pool"]
 

@@ -11,21 +11,21 @@ import numpy as np
 
 from .._autodiff.transforms import transposed
 from .._core import dtypes
+from .._core.arguments import flag
 from .._core.layout import Layout, Shape
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment
 from .._ops.indexed import take_within
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import converted, laid_out, widened
+from .._ops.record import converted, indices, laid_out, widened
 from .._ops.tape import tracked, with_derivative
 from .._ops.transfer import as_array
 from .._planning.resample import ANTIALIASED_CUBIC_PARAMETER, CUBIC_PARAMETER, Axis, Filter, Resampling
 from .._standard import statistical
 from .._standard.elementwise import clip, floor
-from .._standard.matrices import indices
 from .._standard.searching import where
 from ..lax._images import image_layout, is_channels_last
-from ._arguments import choice, flag, floats, number, per_axis
+from ._arguments import choice, floats, number, per_axis
 
 __all__ = ["interpolate"]
 

@@ -10,22 +10,22 @@ from typing import Any
 
 from .._autodiff.transforms import transposed, vjp
 from .._core import dtypes
-from .._core.layout import Layout, Shape, as_integers, check_size, layout_of
+from .._core.arguments import as_integers, flag
+from .._core.layout import Layout, Shape, check_size, layout_of
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, view
 from .._ops.indexed import Picks, gather
 from .._ops.named import has_kernel, run_kernel
-from .._ops.record import converted, copied, laid_out, reshaped, widened
+from .._ops.record import converted, copied, indices, laid_out, reshaped, widened
 from .._ops.slicing import along
 from .._ops.tape import tracked, with_derivative
 from .._planning.resample import CUBIC_PARAMETER, Filter
 from .._planning.sampling import Padding, Rule, Sampling
 from .._standard import statistical
 from .._standard.elementwise import floor, isnan, round
-from .._standard.matrices import indices
 from .._standard.searching import where
 from ..lax._images import image_layout, is_channels_last
-from ._arguments import choice, flag, floats, placed
+from ._arguments import choice, floats, placed
 from ._resizing import cubic
 
 __all__ = ["affine_grid", "grid_sample"]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import operator
 
-from .._core.layout import Axes, as_axes, as_integer, resized
+from .._core.arguments import as_axes, as_integer
+from .._core.layout import Axes, resized
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, view
 from .._ops.outputs import deliver

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import math
 
-from .._core.layout import MAX_AXES, Layout, as_integer
+from .._core.arguments import as_integer
+from .._core.layout import MAX_AXES, Layout
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment, array_of
 from .._ops.named import has_kernel, run_kernel

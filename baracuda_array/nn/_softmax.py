@@ -7,13 +7,14 @@ import warnings
 
 from .._autodiff.primitives import chained
 from .._core import dtypes, reduce_ops
+from .._core.arguments import as_axes, as_axis, flag
 from .._core.dtypes import DType, DTypeLike
-from .._core.layout import Axes, Layout, as_axes, as_axis, dense_strides, layout_of, memory_order
+from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, alignment
 from .._ops.named import has_kernel, run_kernel
 from .._ops.outputs import deliver
-from .._ops.record import converted, copied, reshaped, widened
+from .._ops.record import conformed, converted, copied, reshaped, widened
 from .._ops.reduce import reduce
 from .._ops.tape import detached, tracked, with_derivative
 from .._ops.transfer import as_array
@@ -21,8 +22,7 @@ from .._planning.rows import Softmax, SoftmaxKind, columns_of, rows_along
 from .._standard.elementwise import exp, isfinite, log
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
-from ..lax._images import conformed
-from ._arguments import flag, floats
+from ._arguments import floats
 from ._rows import SOFTMAX_ALGORITHMS, better_fused
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]

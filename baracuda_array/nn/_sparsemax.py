@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from .._core.layout import as_axis
+from .._core.arguments import as_axis
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied, widened
+from .._ops.record import converted, copied, indices, widened
 from .._ops.slicing import along
 from .._ops.tape import tracked, with_derivative
 from .._standard.elementwise import maximum
-from .._standard.matrices import indices
 from .._standard.searching import where
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum, max, sum

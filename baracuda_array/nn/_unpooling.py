@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core.layout import Shape, as_integers
+from .._core.arguments import as_integers
+from .._core.layout import Shape
 from .._extras.catalog import listed
 from .._ops.accumulate import overwrite
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import gather
-from .._ops.record import filled, home_of, uninitialized
+from .._ops.record import conformed, filled, home_of, uninitialized
 from .._ops.tape import tracked, with_derivative
-from ..lax._images import conformed, image_layout, is_channels_last
+from ..lax._images import image_layout, is_channels_last
 from ..lax._pool_composites import in_planes
 from ._arguments import Sizes, placed, real_numbers
 from ._indices import integers, unwrapped

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from dask.array import dispatch, register_chunk_type
 
+from ..._core.arguments import as_axes
 from ..._core.dtypes import DTypeLike, float64
-from ..._core.layout import Axes, as_axes
+from ..._core.layout import Axes
 from ..._core.value import Kind
 from ..._extras.reducing import reduced_shape
 from ..._extras.spellings import asnumpy
