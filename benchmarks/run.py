@@ -1,14 +1,14 @@
 """Time baracuda_array beside PyTorch, CuPy and torch.compile on one GPU, and check every result against a peer's.
 
-    python benchmarks/run.py [SUITE ...] [--only WORD] [--no-compile]
+    python benchmarks/run.py [SUITE ...] [--only WORD] [--no-compile] [--chart FILE]
 
 It needs PyTorch, torchvision, CuPy, scikit-learn and array-api-compat, and prints a Markdown table for each suite.
+The chart also needs matplotlib.
 """
 
 import argparse
 import contextlib
 import dataclasses
-import math
 import os
 import statistics
 import sys
@@ -16,6 +16,7 @@ import tempfile
 import types
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
@@ -28,7 +29,7 @@ import scipy
 import sklearn
 import torch
 import torchvision
-from timing import copy_rate, free_memory, launch, load, seconds
+from timing import copy_rate, error_in_norm, free_memory, launch, load, seconds
 from workloads import WORKLOADS
 
 import baracuda_array as ba
@@ -100,8 +101,7 @@ def bind(library, work, tensors):
 def check(work, got, wanted):
     for ours, theirs in zip(parts(got), parts(wanted), strict=True):
         ours, theirs = (torch.from_dlpack(x) if hasattr(x, "__dlpack__") else torch.tensor(x) for x in (ours, theirs))
-        exact = theirs.to(torch.promote_types(theirs.dtype, torch.float64))
-        error = float((ours - exact).norm() / exact.norm().clamp(min=1e-300))
+        error = error_in_norm(ours, theirs.to(torch.promote_types(theirs.dtype, torch.float64)))
         allowed = work.tolerance or TOLERANCES.get(theirs.dtype, 0)
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or not error <= allowed:
             raise SystemExit(f"{work.name}: wrong result, with a relative error of {error:.1e}")
@@ -152,7 +152,10 @@ def main():
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     parser.add_argument("--only", default="", help="run the rows whose name holds this word")
     parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the speed-ups, as SVG or PNG")
     options = parser.parse_args()
+    if options.chart:
+        import chart  # Before the measuring, so that a missing matplotlib costs no time.
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}")
     warnings.simplefilter("ignore")
@@ -162,19 +165,24 @@ def main():
     versions = f"PyTorch {torch.__version__}, CuPy {cupy.__version__}, SciPy {scipy.__version__}, "
     versions += f"scikit-learn {sklearn.__version__}, Python {sys.version.split()[0]}"
     print(f"{torch.cuda.get_device_name()}, copy rate {rate / 1e12:.2f} TB/s; {versions}; times in ms")
+    speed_ups = {}
     for suite in options.suites or SUITES:
         compiles = suite in COMPILED_SUITES and not options.no_compile
         names = list(LIBRARIES)[: 2 if suite in LAYER_SUITES else 3 + compiles]
         columns = [suite, *names, "speed-up", "of ceiling", "first call", *["launches"] * (suite == "programs")]
         print("\n|", " | ".join(columns), "|\n|" + "---|" * len(columns))
-        ratios = []
+        ratios = {}
         for work in WORKLOADS:
             if work.suite == suite and options.only in work.name:
                 with ba.plans.prefer(backend="bespoke") if suite == "bespoke" else contextlib.nullcontext():
-                    ratios.append(measure(work, names, rate))
+                    ratios[work.name] = measure(work, names, rate)
                 free_memory()
         if ratios:
-            print(f"\nGeometric mean {math.prod(ratios) ** (1 / len(ratios)):.2f}x, worst {min(ratios):.2f}x")
+            speed_ups[suite] = ratios
+            mean, worst = statistics.geometric_mean(ratios.values()), min(ratios.values())
+            print(f"\nGeometric mean {mean:.2f}x, worst {worst:.2f}x")
+    if options.chart and speed_ups:
+        chart.draw(speed_ups, torch.cuda.get_device_name(), options.chart)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ import cupy
 import cupyx.scipy.special
 import torch
 from points import FAMILIES, draw_point
-from timing import copy_rate, free_memory, launch, load, seconds
+from timing import copy_rate, error_in_norm, free_memory, launch, load, seconds
 
 import baracuda_array as ba
 
@@ -114,8 +114,7 @@ def relative_error(point, result, peer, tensors):
         return math.inf
     step, wide = got.numel() // CHECKED_ELEMENTS | 1, torch.complex128 if got.is_complex() else torch.float64
     allowed = TOLERANCES.get(got.dtype.to_real(), 0)
-    got, wanted = (x.reshape(-1)[::step].to(wide) for x in (got, wanted))
-    error = float((got - wanted).norm() / wanted.norm().clamp(min=1e-300))
+    error = error_in_norm(*(x.reshape(-1)[::step].to(wide) for x in (got, wanted)))
     return error if not error <= allowed else 0
 
 
@@ -152,10 +151,7 @@ def measure(point):
 
 
 def speed_up(row):
-    return (
-        min((time for name, time in row["seconds"].items() if name != "ours"), default=math.inf)
-        / row["seconds"]["ours"]
-    )
+    return min(time for name, time in row["seconds"].items() if name != "ours") / row["seconds"]["ours"]
 
 
 def report(rows, rate, worst):
@@ -165,6 +161,7 @@ def report(rows, rate, worst):
     def median(function, some, style):
         return format(statistics.median(map(function, some)), style) if some else ""
 
+    alone, rows = sum(len(row["seconds"]) == 1 for row in rows), [row for row in rows if len(row["seconds"]) > 1]
     print(
         "\n| family | points | large | median speed-up, small | large | worst large | under 0.8x | median of ceiling |"
     )
@@ -181,6 +178,7 @@ def report(rows, rate, worst):
         figures = f"{row['seconds']['ours'] * 1e3:.3g} | {speed_up(row):.2f}x | {ceiling(row):.0%}"
         print(f"| {row['number']} | {row['point']} | {figures} |")
     print(f"\n{sum('error' in row for row in rows)} of {len(rows)} results were compared with a peer's.")
+    print(f"{alone} more points are left out, since neither peer can run them.")
 
 
 def run_once(point):

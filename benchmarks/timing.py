@@ -1,4 +1,4 @@
-"""What the benchmarks share: the clock, the copy rate, memory, and the way from PyTorch's tensors to our arrays."""
+"""What the benchmarks share: the clock, the copy rate, errors, memory, and the way from tensors to our arrays."""
 
 import sys
 import time
@@ -33,6 +33,10 @@ def seconds(call, finish, repeats):
         finish(call())
     torch.cuda.synchronize()
     return (time.perf_counter() - start) / repeats
+
+
+def error_in_norm(got, exact):
+    return float((got - exact).norm() / exact.norm().clamp(min=1e-300))
 
 
 def free_memory():
