@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
+from baracuda_array._fusion import roots
 
 from .support import assert_close, assert_equal, launches, noise, put
 
@@ -35,6 +36,28 @@ def test_a_reduction_over_the_components():
     state = noise((700, 3), xp.float64)
     _, result = launches(lambda x: xp.sum(runge_kutta(xp, x, 1)), put(state))
     assert_close(result, np.sum(runge_kutta(np, state, 1)), 64, scale=100)
+
+
+def swapped_twice(u):
+    first, second = xp.unstack(xp.stack([u, u + 1], axis=1), axis=1)
+    return xp.stack([second, first], axis=1)[:, 0]
+
+
+@pytest.mark.usefixtures("gpu", "compiled")
+def test_one_column_of_a_named_value_beside_a_bundle_does_not_store_it():
+    table, u = noise((300, 8)), noise(300, seed=1)
+    costly = xp.exp(xp.sin(x := put(table))) * xp.tan(x) * xp.cos(x)
+    (launch,), result = launches(lambda u: costly[:, 0] + swapped_twice(u), put(u))
+    assert_close(result, (np.exp(np.sin(table)) * np.tan(table) * np.cos(table))[:, 0] + u + 1, 16, scale=4)
+    assert launch.bytes_written == u.nbytes
+
+
+@pytest.mark.usefixtures("gpu", "compiled")
+def test_the_loads_of_every_component_count_towards_a_kernels_limit():
+    tables, u = [put(np.full((20, 8), k)) for k in range(16)], put(np.zeros(20, int))
+    found, result = launches(lambda: sum(xp.unstack(sum(tables), axis=1)) + swapped_twice(u))
+    assert_equal(result, np.full(20, 8 * sum(range(16)) + 1))
+    assert max(launch.source.count("Vector<i64> v") for launch in found) <= 2 * roots.MAX_LOADS
 
 
 def shuffle_components(ns, state, rng):

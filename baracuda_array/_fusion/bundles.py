@@ -53,18 +53,24 @@ def stays_at_its_point(node: Node, edge: Edge) -> bool:
 
 
 def mark(graph: Graph) -> int:
-    """If something made from a stack is taken apart again, have all the stacks computed a point at a time.
+    """If a stack is made from the components of another, have all the stacks computed a point at a time.
 
     Returns the most components that a thread then computes, which is 1 if nothing was marked.
     """
-    stacks = [node for node in graph.nodes if _is_stack(node)]
-    stacked, taken_apart = set(stacks), False
-    for node in graph.nodes if stacks else ():
+    stacks = {node for node in graph.nodes if _is_stack(node)}
+    if len(stacks) < 2:
+        return 1
+    stacked, unstacked, most = set(stacks), set(), 1
+    for node in graph.nodes:
         for edge in node.edges:
-            if edge.source in stacked and stays_at_its_point(node, edge):
-                assert isinstance(edge.source, Node) and edge.view
-                stacked.add(node)
-                taken_apart |= edge.view.distinct < edge.source.size
+            if isinstance(edge.source, Node) and edge.view and stays_at_its_point(node, edge):
+                most = max(most, _components(node), _components(edge.source))
+                if edge.source in stacked:
+                    stacked.add(node)
+                    if edge.source in unstacked or edge.view.distinct < edge.source.size:
+                        unstacked.add(node)
+    if stacks.isdisjoint(unstacked):
+        return 1
     for node in stacks:
-        node.by_point = taken_apart
-    return max(map(_components, stacks)) if taken_apart else 1
+        node.by_point = True
+    return most

@@ -59,6 +59,7 @@ class Roots:
         self.needed: dict[Node, float] = {}
         #: The distinct views of each node, with the elements that are computed through each.
         self._views: dict[Node, dict[Any, float]] = collections.defaultdict(dict)
+        self._shared_views: dict[Node, dict[Any, float]] = collections.defaultdict(dict)
         self._broadcast: set[Node] = set()
         for node in reversed(graph.nodes):
             self._add_uses(node)
@@ -95,7 +96,10 @@ class Roots:
             if isinstance(source, Node) and view is not None:
                 views, key = self._views[source], (view.shape, view.strides, offset // (1 + edge.picks_part))
                 if self._is_shared(node, edge):
-                    views[None] = max(views.get(None, 0), source.size * share)
+                    # However many such views there are, each element is computed once.
+                    shared = self._shared_views[source]
+                    shared[key] = max(shared.get(key, 0), view.distinct * share)
+                    views[None] = min(source.size, sum(shared.values()))
                     continue
                 # Every piece of a join is computed at every index of it.
                 elements = min(node.size, source.size) if node.spec.kind is Kind.JOIN else view.distinct
