@@ -43,6 +43,8 @@ def assert_repeats(workload):
     last has no interpreter for its small groups either, as with an empty disk cache."""
     wanted = None
     for number, share in enumerate([0, 1, 0, 0.2, 0, 1, 0, 0.2, 0, 0]):
+        if LIGHT and 1 < number < 9:
+            continue
         if number in (0, 9):
             xp.plans.clear()
         with xp.plans.prefer(deterministic=True, interpret=number < 9):

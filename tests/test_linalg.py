@@ -11,10 +11,11 @@ pytestmark = pytest.mark.usefixtures("device")
 
 #: Leading axes, order and dtype: one matrix, and stacks on both sides of each size at which the routine changes.
 CASES = [((), 5, "float64"), ((), 40, "complex64"), ((70,), 4, "complex64"), ((3,), 35, "float64")]
+LONG = 40 if LIGHT else 130
 #: These differ only in the vendor's routines that they reach.
 VENDOR_CASES = [
-    *((batch, n, t) for batch, n in [((), 1), ((), 130), ((9,), 1), ((2, 3), 32), ((5,), 33)] for t in "fdFD"),
-    ((2,), 301, "f"),
+    *((batch, n, t) for batch, n in [((), 1), ((), LONG), ((9,), 1), ((2, 3), 32), ((5,), 33)] for t in "fdFD"),
+    ((2,), 70 if LIGHT else 301, "f"),
     ((400 if LIGHT else 40_000,), 3, "f"),
     ((11 if LIGHT else 1100,), 33, "f"),
 ]

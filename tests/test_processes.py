@@ -51,6 +51,9 @@ def test_threads_that_are_first_to_need_the_vendors_libraries(real_gpu, neighbou
     script = f"""
     import {neighbour}
     from concurrent.futures import ThreadPoolExecutor
+    from tests.sanitizer import loading, worker
+    if worker.LOG_VARIABLE in os.environ:
+        loading.install()
     uses, barrier = [lambda x: x @ x, xp.fft.fft, xp.linalg.inv], threading.Barrier(8)
     def work(k):
         with xp.Stream():

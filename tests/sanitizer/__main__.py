@@ -21,7 +21,7 @@ PATIENCE = 90
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tool", choices=worker.TOOLS)
-    parser.add_argument("--workers", type=int, default=10, help="each takes about 5 GB of the GPU's memory")
+    parser.add_argument("--workers", type=int, default=10, help="each takes up to 7 GB of the GPU's memory")
     parser.add_argument("--logs", type=Path, help="where the logs go; by default a new temporary folder")
     parser.add_argument("others", nargs="*", metavar="PYTEST_ARGUMENT")
     options = parser.parse_intermixed_args()

@@ -22,10 +22,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def _sanitizer_log():
-    with pytest.MonkeyPatch.context() as patch, Path(os.environ[worker.LOG_VARIABLE]).open() as log:
-        if POISONS:
-            from . import poison  # The package must not be imported before conftest.py has set the environment.
+    from . import loading, poison  # The package must not be imported before conftest.py has set the environment.
 
+    with pytest.MonkeyPatch.context() as patch, Path(os.environ[worker.LOG_VARIABLE]).open() as log:
+        loading.install(patch.setattr)
+        if POISONS:
             poison.install(patch)
         yield log
 
