@@ -1,11 +1,12 @@
 """Run the GPU's tests under a tool of compute-sanitizer.
 
-    python -m tests.sanitizer {memcheck,racecheck,initcheck} [--workers N] [--logs FOLDER] [-- PYTEST_ARGUMENT ...]
+    python -m tests.sanitizer {memcheck,racecheck,initcheck} [OPTION ...] [-- PYTEST_ARGUMENT ...]
 
 Each worker has its own sanitizer and its own log.
 """
 
 import argparse
+import os
 import shlex
 import subprocess
 import sys
@@ -23,8 +24,12 @@ def main():
     parser.add_argument("tool", choices=worker.TOOLS)
     parser.add_argument("--workers", type=int, default=10, help="each takes up to 7 GB of the GPU's memory")
     parser.add_argument("--logs", type=Path, help="where the logs go; by default a new temporary folder")
+    parser.add_argument("--resume", type=Path, metavar="FILE", help="skip the tests it lists, and add those that pass")
     parser.add_argument("others", nargs="*", metavar="PYTEST_ARGUMENT")
     options = parser.parse_intermixed_args()
+    if options.resume:
+        options.resume.touch()
+        os.environ[worker.PASSED_VARIABLE] = str(options.resume.resolve())
     parent = options.logs and options.logs.resolve()
     if parent:
         parent.mkdir(parents=True, exist_ok=True)

@@ -14,10 +14,26 @@ if POISONS:  # Its workers call cuSOLVER, and `poison` does not reach them.
     LEFT_OUT += ("test_a_cluster_gives",)
 
 
+#: The file that lists the tests that have passed, if the run can be resumed.
+PASSED = os.environ.get(worker.PASSED_VARIABLE)
+_not_passing = set()
+
+
 def pytest_collection_modifyitems(items):
+    passed = set(Path(PASSED).read_text().splitlines()) if PASSED else ()
     for item in items:
         if item.name.startswith(LEFT_OUT):
             item.add_marker(pytest.mark.skip(reason="it cannot run under the sanitizer"))
+        elif item.nodeid in passed:
+            item.add_marker(pytest.mark.skip(reason="it passed in an earlier run"))
+
+
+def pytest_runtest_logreport(report):
+    if not report.passed:
+        _not_passing.add(report.nodeid)
+    elif report.when == "teardown" and report.nodeid not in _not_passing and PASSED and hasattr(report, "node"):
+        with Path(PASSED).open("a") as file:  # Only xdist's controller has reports with a node.
+            print(report.nodeid, file=file)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,4 +54,5 @@ def _no_report(_sanitizer_log):
     if any("hardware exception" in line for line in lines):
         os._exit(1)  # The context is lost. xdist fails this test and starts a new worker for the rest.
     if lines:
-        pytest.fail("\n".join([f"the sanitizer reported {len(lines)} lines:", *lines[:12]]), pytrace=False)
+        heading = f"the sanitizer reported {len(lines)} lines, in {', '.join(worker.kernels(lines)) or 'no kernel'}:"
+        pytest.fail("\n".join([heading, *lines[:12]]), pytrace=False)

@@ -5,7 +5,7 @@ import re
 import sys
 
 TOOLS = ("memcheck", "racecheck", "initcheck")
-LOG_VARIABLE = "BARACUDA_TEST_SANITIZER_LOG"
+LOG_VARIABLE, PASSED_VARIABLE = "BARACUDA_TEST_SANITIZER_LOG", "BARACUDA_TEST_SANITIZER_PASSED"
 #: Each sanitizer reaches its processes through a run of local ports that is its own.
 FIRST_PORT, PORTS, RUNS = 20_000, 24, 500
 _QUIET = re.compile(r"=+ *(COMPUTE-SANITIZER|ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards.*)? *")
@@ -14,6 +14,11 @@ _QUIET = re.compile(r"=+ *(COMPUTE-SANITIZER|ERROR SUMMARY: 0 errors|RACECHECK S
 def reports(log):
     """The lines that say more than that all is well."""
     return [line for line in log.splitlines() if not _QUIET.fullmatch(line)]
+
+
+def kernels(lines):
+    """The names of the kernels that reports mention, without their parameters."""
+    return sorted({found[1] for line in lines if (found := re.search(r"\bat (?:void )?([\w:]+).*\+0x", line))})
 
 
 def main(tool, logs, *arguments):
