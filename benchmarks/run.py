@@ -65,12 +65,23 @@ class Library:
 
 
 TORCH_LAYERS = types.SimpleNamespace(**vars(torch.nn.functional) | vars(torchvision.ops))
+#: PyTorch's own functions under the standard's names and defaults, which torch.compile traces without a break.
+TORCH_NATIVES = {
+    "astype": lambda x, dtype: x.to(dtype),
+    "cumulative_sum": torch.cumsum,
+    "max": torch.amax,
+    "roll": lambda x, shift, axis: torch.roll(x, shift, axis),
+    "sort": lambda x: torch.sort(x).values,
+    "std": lambda x, **options: torch.std(x, correction=0, **options),
+}
 LIBRARIES = {
     "ours": Library(ba, load, launch, nn=ba.nn, vjp=ba.vjp),
     "PyTorch": Library(array_api_compat.torch, torch.clone, nn=TORCH_LAYERS, vjp=torch_vjp),
     "CuPy": Library(array_api_compat.cupy, lambda tensor: cupy.from_dlpack(tensor).copy()),
     "torch.compile": Library(
-        torch, torch.clone, wrap=lambda function: torch.compiler.reset() or torch.compile(function)
+        types.SimpleNamespace(**vars(torch) | TORCH_NATIVES),
+        torch.clone,
+        wrap=lambda function: torch.compiler.reset() or torch.compile(function),
     ),
 }
 

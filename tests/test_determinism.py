@@ -83,6 +83,8 @@ def test_a_step_of_a_small_network(gpu):
 
 def test_a_step_of_gpt2(real_gpu):
     config = gpt2.Config(n_layer=2, n_head=12, n_embd=768, n_positions=512, vocab_size=2048)
+    if LIGHT:
+        config = gpt2.Config(n_layer=1, n_head=2, n_embd=128, n_positions=64, vocab_size=256)
     start = {name: put(x) for name, x in gpt2.initial(xp.random.default_rng(0), config, xp.bfloat16).items()}
     # Few tokens are common, as in text, so many gradients meet in a row of the embedding.
     tokens = np.random.default_rng(0).zipf(1.3, (8, config.n_positions + 1)) % config.vocab_size
@@ -95,9 +97,11 @@ def test_a_step_of_gpt2(real_gpu):
 
 
 def test_a_step_of_resnet(real_gpu):
-    arrays = resnet.initial(xp.random.default_rng(0), xp.bfloat16, classes=100)
+    count, side, sizes = (4, 32, {"widths": (8, 16, 24, 32)}) if LIGHT else (32, 128, {})
+    arrays = resnet.initial(xp.random.default_rng(0), xp.bfloat16, classes=100, **sizes)
     start, running = resnet.split({name: put(x) for name, x in arrays.items()})
-    images, labels = xp.permute_dims(put(noise((32, 128, 128, 3), xp.bfloat16)), (0, 3, 1, 2)), put(np.arange(32))
+    images = xp.permute_dims(put(noise((count, side, side, 3), xp.bfloat16)), (0, 3, 1, 2))
+    labels = put(np.arange(count))
 
     def loss(params):
         statistics = {name: x.copy() for name, x in running.items()}
@@ -117,7 +121,7 @@ def test_statistics_of_scipy(gpu):
 
 
 def test_a_large_workload_of_scipy(real_gpu):
-    table, vector = put(noise((20_000, 8 if LIGHT else 64))), put(noise(1 << 20, seed=1))
+    table, vector = put(noise((20_000, 8 if LIGHT else 64))), put(noise(1 << (16 if LIGHT else 20), seed=1))
 
     def workload():
         scores = stats.zscore(table * table, axis=0)

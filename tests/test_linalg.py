@@ -71,7 +71,7 @@ def eigenproblems(batch, n, dtype):
     agree(widen(v) * widen(w)[..., None, :] @ adjoint(v), a, dtype)
     orthonormal(v)
     assert_equal(x, np.tril(a))
-    a = noise((*(min(length, 4) for length in batch), n, n), dtype)
+    a = noise((*(min(length, 1 if LIGHT else 4) for length in batch), n, n), dtype)
     w, v = linalg.eig(put(a))
     assert w.dtype == v.dtype == np.result_type(dtype, np.complex64)
     agree(widen(v) * widen(w)[..., None, :], widen(a) @ widen(v), dtype)
@@ -80,7 +80,7 @@ def eigenproblems(batch, n, dtype):
 
 
 def rectangles(batch, n, dtype):
-    batch = batch if n < 32 else tuple(min(length, 5) for length in batch)
+    batch = batch if n < 32 else tuple(min(length, 3 if LIGHT else 5) for length in batch)
     for shape in ((n, n // 2 + 1), (n // 2 + 1, n)):
         a, k = noise((*batch, *shape), dtype), min(shape)
         x = put(a)

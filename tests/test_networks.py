@@ -154,7 +154,7 @@ def test_trained_gpt2(capsys):
     indirect=["device"],
 )
 def test_seeded_resnet(device, dtype, tolerance, gradient_tolerance, request):
-    tiny = "emulated" in request.node.name
+    tiny = LIGHT or "emulated" in request.node.name
     sizes, side = ({"classes": 5, "widths": (4, 8, 12, 16)}, 33) if tiny else ({}, 64)
     arrays = {name: put(x, dtype) for name, x in disturbed(resnet.initial(xp.random.default_rng(0), **sizes)).items()}
     model, (params, running) = torch_resnet(arrays), resnet.split(arrays)
@@ -185,7 +185,7 @@ def test_seeded_resnet(device, dtype, tolerance, gradient_tolerance, request):
     indirect=["device"],
 )
 def test_seeded_gpt2(device, dtype, tolerance, request):
-    config = TINY_GPT2 if "emulated" in request.node.name else gpt2.Config(2, 12, 768, 40, 301)
+    config = TINY_GPT2 if LIGHT or "emulated" in request.node.name else gpt2.Config(2, 12, 768, 40, 301)
     params = {name: put(x, dtype) for name, x in disturbed(gpt2.initial(xp.random.default_rng(0), config)).items()}
     tokens = np.random.default_rng(0).integers(config.vocab_size, size=(2, config.n_positions + 1))
     given, following, model = tokens[:, :-1], tokens[:, 1:].reshape(-1), torch_gpt2(params, config)

@@ -16,7 +16,7 @@ from baracuda_array._backends.cuda.driver import Driver
 from baracuda_array._planning.fft import Fourier
 from baracuda_array._planning.linalg import Factorization
 
-from .support import assert_close, launches, noise, put, widen
+from .support import LIGHT, assert_close, launches, noise, put, widen
 
 #: For each of the driver's libraries, its name and a call that needs it.
 USES = {
@@ -210,7 +210,8 @@ def test_the_free_memory_is_known(real_gpu):
 
 
 def test_short_lived_streams_share_the_handles(real_gpu):
-    a, image, weight = noise((300, 300), xp.float64), noise((2, 8, 9, 9)), noise((8, 8, 3, 3), seed=1)
+    n = 20 if LIGHT else 300
+    a, image, weight = noise((n, n), xp.float64), noise((2, 8, 9, 9)), noise((8, 8, 3, 3), seed=1)
     x, images, weights = put(a), put(image), put(weight)
     has_dnn = not isinstance(devices.opened[str(real_gpu)].driver.dnn, Exception)
 
@@ -234,7 +235,7 @@ def test_short_lived_streams_share_the_handles(real_gpu):
 
 
 def test_batches_beyond_65535(real_gpu):
-    a = noise((70_001, 2, 2), xp.float64)
+    a = noise((71 if LIGHT else 70_001, 2, 2), xp.float64)
     a = a @ a.mT + np.eye(2)
     x = put(a)
     for ours, theirs in ((xp.linalg.cholesky, np.linalg.cholesky), (xp.linalg.det, np.linalg.det)):
@@ -245,7 +246,7 @@ def test_batches_beyond_65535(real_gpu):
 
 
 def test_a_bias_for_more_than_65535_tiles_of_rows(real_gpu):
-    rows = 65536 * 64 + 1
+    rows = (16 if LIGHT else 65536) * 64 + 1
     y = nn.linear(*(xp.ones(shape, dtype=xp.float16) for shape in ((rows, 8), (8, 8), 8)))
     assert int(xp.count_nonzero(y != 9)) == 0
 
