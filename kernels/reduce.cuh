@@ -11,6 +11,8 @@
 #include "warp.cuh"
 
 constexpr int ROWS = ACROSS ? WIDTH : 1;
+// Whether only the last pack of a row is short. It is then left out of the sweeps, whose elements need no tests.
+constexpr bool PEELED = RAGGED && !ACROSS && PASSES == 1 && KEPT == RANK - 1;
 
 // Gives every lane the merged state of its team, for teams of neighbours. `shared` has a slot for each warp.
 template <class State> INLINE void merge_neighbours(State& state, u32 lanes, State* shared) {
@@ -61,14 +63,15 @@ template <int P> INLINE void sweep(const Args& a, Thread& t, index_t first, Tota
   Point at[UNROLL];
 #pragma unroll
   for (int u = 0; u < UNROLL; u++) {
-    if (first + u * a.lanes >= a.packs) break;
+    if (first + u * a.lanes >= a.packs - PEELED) break;
     at[u] = t.origin;
     at[u].locate<KEPT, RANK>(first + u * a.lanes, a.extents, a.packed_length);
+    if (PEELED) at[u].count = WIDTH;
     load(Pass<P>(), a, at[u], t.packs[u]);
   }
 #pragma unroll
   for (int u = 0; u < UNROLL; u++) {
-    if (first + u * a.lanes >= a.packs) break;
+    if (first + u * a.lanes >= a.packs - PEELED) break;
     compute(Pass<P>(), a, at[u], t.packs[u], t.row, totals);
   }
 }
@@ -83,9 +86,15 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
       sweep<P>(a, t, t.lane, totals);
     } else {
       const index_t chunk = a.lanes * UNROLL;
+      const bool has_last = PEELED && t.lane == a.lanes - 1 && blockIdx.y == 0;
+      Point end = t.origin;
+      end.locate<KEPT, RANK>(a.packs - 1, a.extents, a.packed_length);
+      Pack last;
+      if (has_last) load(Pass<P>(), a, end, last);
 #pragma unroll 1
       for (index_t first = index_t(blockIdx.y) * chunk + t.lane; first < a.packs; first += index_t(gridDim.y) * chunk)
         sweep<P>(a, t, first, totals);
+      if (has_last) compute(Pass<P>(), a, end, last, t.row, totals);
     }
   }
   if constexpr (P < ROUNDS) {

@@ -10,9 +10,8 @@ from .._planning import plan
 from .._planning.program import Do
 from .graph import Graph, Node
 from .lowering import CannotInline, Lowered, Misfit, lower, space_of
-from .roots import MAX_LOADS, MAX_STEPS, Roots
+from .roots import MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
 
-MAX_STORES = 16
 #: How many of the latest groups a node tries to join.
 LOOK_BACK = 6
 

@@ -20,8 +20,8 @@ COSTLY_LOADS, COSTLY_OPS, COSTLY_WORK = 4, 30, 80
 TRIVIAL_WORK = 12
 #: Below this many elements a launch costs more than any recomputing.
 LARGE = 1 << 16
-#: The most loads and instructions in one kernel, which bound registers and compile time.
-MAX_LOADS, MAX_STEPS = 40, 320
+#: The most loads, instructions and stores in one kernel, which bound registers and compile time.
+MAX_LOADS, MAX_STEPS, MAX_STORES = 40, 320, 16
 
 
 class Cost(NamedTuple):

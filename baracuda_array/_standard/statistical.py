@@ -7,7 +7,7 @@ import math
 import numbers
 
 from .._core import dtypes, reduce_ops
-from .._core.arguments import as_axis, flag
+from .._core.arguments import as_axis, as_integers, flag
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, broadcasts_to
 from .._ops.array import Array, ArrayLike, permuted

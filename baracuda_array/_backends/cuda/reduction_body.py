@@ -27,7 +27,7 @@ class Structure:
 
     def _state_bytes(self, program: Program, number: int) -> int:
         reductions = [program.code[n] for n in self.reduced_in(number)]
-        sizes = [8 if i.op.positional else program.code[i.args[0]].dtype.itemsize for i in reductions]
+        sizes = [8 if i.op.positional else max(4, program.code[i.args[0]].dtype.itemsize) for i in reductions]
         alignment = max(sizes)
         fields = [i.op.fields * size for i, size in zip(reductions, sizes, strict=True)]
         return sum(ceil_div(size, alignment) * alignment for size in fields)
@@ -44,7 +44,7 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
     code, rounds = writer.program.code, structure.rounds
     per_row = [n for n, i in enumerate(code) if not structure.per_element[n] and i.do is not Do.SCALAR]
     row_values = [n for n in per_row if code[n].do is not Do.STORE]
-    writer.names = {n: f"pack.v{n}.at[j]" for n in structure.loads} | {n: f"row.v{n}" for n in row_values}
+    writer.names = {n: f"pack.v{n}[j]" for n in structure.loads} | {n: f"row.v{n}" for n in row_values}
 
     def after_round(number: int) -> list[str]:
         return [
