@@ -5,9 +5,9 @@
 // With several PASSES a team holds its whole row in registers. With SPLIT, several blocks share each row, and a
 // second kernel merges what they leave in the workspace. The order of every sum is fixed by the launch geometry.
 //
-// The including source defines those constants, MAX_THREADS, UNROLL, ROUNDS (the passes that reduce), STATE_BYTES
-// (room for any Totals), Args, Pack, Row, begin() and store_row(), and for each pass
-// Totals, load(), compute() and finish().
+// The including source defines those constants, MAX_THREADS, UNROLL, STATE_BYTES (room for any Totals), SCAN_BYTES
+// (for an element of any scan), Args, Pack, Row, begin() and store_row(), and for each pass Totals, load(), compute(),
+// scan() and finish().
 #include "warp.cuh"
 
 constexpr int ROWS = ACROSS ? WIDTH : 1;
@@ -97,7 +97,8 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
       if (has_last) compute(Pass<P>(), a, end, last, t.row, totals);
     }
   }
-  if constexpr (P < ROUNDS) {
+  scan(Pass<P>(), a, t.packs, shared);
+  if constexpr (Totals<P>::ANY) {
     if constexpr (ACROSS) merge_interleaved(totals, t.lane, a.lanes, a.teams, static_cast<Totals<P>*>(shared));
     else merge_neighbours(totals[0], a.lanes, static_cast<Totals<P>*>(shared));
 #pragma unroll
@@ -114,7 +115,7 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS) reduce(const Args a) {
-  __shared__ __align__(16) u8 shared[STATE_BYTES * (ACROSS ? ROWS * MAX_THREADS : 32)];
+  __shared__ __align__(16) u8 shared[ACROSS ? STATE_BYTES * ROWS * MAX_THREADS : (STATE_BYTES + SCAN_BYTES * UNROLL) * 32];
   Thread t;
   t.lane = ACROSS ? threadIdx.x / u32(a.teams) : threadIdx.x & u32(a.lanes - 1);
   t.unit = index_t(blockIdx.x) * a.teams + index_t(ACROSS ? threadIdx.x % u32(a.teams) : threadIdx.x >> a.lane_bits);

@@ -226,6 +226,7 @@ _Rule: TypeAlias = Callable[[Call, int], Transpose | None]
 _BY_KIND: dict[Kind, _Rule] = {Kind.MAP: _map, Kind.JOIN: _join, Kind.REDUCE: _reduce}
 _BY_OP: dict[Any, _Rule] = {
     scan.SCAN: _scan,
+    scan.FUSING_SCAN: _scan,
     matmul.MATMUL: _matmul,
     conv.CONVOLUTION: _convolution,
     sort.SORT: _sort,

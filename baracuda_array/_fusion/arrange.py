@@ -44,11 +44,11 @@ def arrange(
         else:
             runs.append([axis])
     program = _with_axes(program, runs, sum(not space[run[0]][1] for run in runs))
-    axis = _axis_to_unroll(program) if program.size >= LARGE else None
-    if axis is None:
+    short = _axis_to_unroll(program) if program.size >= LARGE else None
+    if short is None:
         return program
-    rest = [(n, other >= program.kept) for other, n in enumerate(program.extents) if other != axis]
-    return arrange(rest, _unrolled(program, axis), alignments)
+    rest = [(n, axis >= program.kept) for axis, n in enumerate(program.extents) if axis != short]
+    return arrange(rest, _unrolled(program, short), alignments)
 
 
 def _with_axes(program: Program, runs: Sequence[Sequence[int]], kept: int) -> Program:

@@ -44,7 +44,7 @@ class Packing(NamedTuple):
     def is_narrow(self, access: Instruction) -> bool:
         """Whether this is a contiguous load whose pack fills registers with several elements each."""
         fills = access.dtype.itemsize < REGISTER_BYTES <= self.width * access.dtype.itemsize <= VECTOR_BYTES
-        return fills and access.do is Do.LOAD and access.strides[self.axis] == 1
+        return access.do is Do.LOAD and fills and access.strides[self.axis] == 1
 
     def is_shifted(self, program: Program, access: Instruction) -> bool:
         """Whether this is such a load that is not aligned, and is cut out of the words that are."""
