@@ -82,7 +82,7 @@ def _runs_across(program: Program, structure: Structure) -> bool:
 def _choose(driver: Driver, program: Program, structure: Structure, workspace_limit: int | None) -> _Shape:
     across, small = _runs_across(program, structure), is_small(driver, program)
     accesses = [program.code[n] for n in structure.loads + structure.stores]
-    if structure.scans and (across or any(0 < abs(i.strides[-2]) < abs(i.strides[-1]) for i in accesses)):
+    if structure.scans and (across or any(0 < abs(step) < abs(i.strides[-1]) for i in accesses for step in i.strides)):
         raise Declined("a scan's rows do not lie along memory")
     packing = Packing(program.kept - 1 if across else len(program.extents) - 1, 1)
     if not small:
