@@ -57,6 +57,7 @@ struct Span {
   INLINE Span within(index_t first, index_t low, index_t high) const {
     return {low - first, high - first < end ? high - first : end};
   }
+  INLINE Span seen_from(index_t place) const { return {begin - place, end - place}; }
   INLINE Span only_if(bool condition) const { return {begin, condition ? end : 0}; }
 };
 

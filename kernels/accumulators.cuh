@@ -81,8 +81,15 @@ template <class T, bool LARGEST> struct Position {
     best = wins ? x : best;
     position = wins ? at : position;
   }
+  // `add` in a third of the instructions, for an element that lies after all those so far.
+  INLINE void add_later(InRegister<T> x, index_t at) {
+    const bool wins = !(LARGEST ? x <= best : x >= best) & !is_nan(best);
+    best = wins ? x : best;
+    position = wins ? at : position;
+  }
   INLINE void merge(const Position& other) { add(other.best, other.position); }
-  INLINE i64 result() const { return position; }
+  // If no element has won, all are equal.
+  INLINE i64 result() const { return position == extreme<index_t, false>() ? 0 : position; }
 };
 template <class T> using ArgMax = Position<T, true>;
 template <class T> using ArgMin = Position<T, false>;

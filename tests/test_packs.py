@@ -86,3 +86,12 @@ def test_short_runs_of_a_shared_last_axis_go_through_a_tile():
     (launch,), got = launches(lambda x: xp.reshape(x, (-1,)), stored_in_order(a, (1, 0, 2)))
     assert launch.sku.startswith("tiled_map")
     assert_equal(got, a.ravel())
+
+
+@pytest.mark.parametrize("dtype", [xp.uint8, xp.float16], ids=str)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_first_of_equal_extremes_wins(dtype, axis):
+    a = np.full((301, 333), 0 if dtype == xp.uint8 else -np.inf, dtype)
+    a[5::7, 9::11] = 3
+    a[100:, 200] = 255 if dtype == xp.uint8 else np.nan
+    assert_equal(xp.argmax(put(a), axis=axis), a.argmax(axis))

@@ -9,7 +9,7 @@ from ..._core.layout import Box
 from ..._planning.program import Do, Instruction, Program
 from . import kernel, user_ops
 from .kernel import C_TYPES, Arguments
-from .packing import Packing
+from .packing import Packing, is_dense
 
 
 class Writer:
@@ -24,8 +24,8 @@ class Writer:
         self.arguments = Arguments(wide=needs_wide_indices(program))
         #: How to spell the values that are not local variables of the function being written.
         self.names: dict[int, str] = {}
-        #: Where the loads that have no box of their own may read.
-        self.readable: Box = tuple((0, n) for n in program.extents)
+        #: The part of the space outside which the program is not run, if there is one.
+        self.interior: Box | None = None
         self._dtypes = [instruction.dtype for instruction in program.code]
         self._headers = sorted({i.op.header for i in program.select(Do.APPLY) if i.op.header})
         self._user_code = user_ops.definitions(
@@ -127,9 +127,9 @@ class Writer:
         axis, guarded = self.packing.axis, self.program.guarded_axes(access)
         is_vector = self.packing.width > 1 and self.packing.is_vector(self.program, access)
         is_shifted = self.packing.is_shifted(self.program, access)
-        span = f"Span{{-at.i[{axis}], a.packed_length - at.i[{axis}]}}" if is_shifted else "Span{0, at.count}"
-        if axis in guarded or (is_shifted and self.readable[axis] != (0, self.program.extents[axis])):
-            span += ".within(at.i[{}], {}, {})".format(axis, *self._bounds(access.box or self.readable, axis))
+        span = self._neighbourhood(access) if is_shifted else "Span{0, at.count}"
+        if axis in guarded:
+            span += ".within(at.i[{}], {}, {})".format(axis, *self._bounds(access.box, axis))
         if others := [other for other in guarded if other != axis]:
             span += f".only_if({self._inside(access, others, in_pack=False)})"
         address = [self._address(access)]
@@ -142,6 +142,16 @@ class Writer:
             address.append(self._stride(access, axis))
         operands = [vector, *address] if verb == "load" else [*address, vector]
         return f"{verb}_{mode}({', '.join(operands)}, {span});"
+
+    def _neighbourhood(self, load: Instruction) -> str:
+        """The Span of the elements on both sides of a pack that this load reads too."""
+        if self.interior is None and is_dense(self.program, load):
+            place = self._position(load._replace(offset=0), in_pack=False)
+            low, high = "0", self._constant((load.strides, "size"), "size", self.program.elements(load))
+        else:
+            place = f"at.i[{self.packing.axis}]"
+            low, high = self._bounds(self.interior, self.packing.axis) if self.interior else ("0", "a.packed_length")
+        return f"Span{{{low}, {high}}}.seen_from({place})"
 
     # Single elements
 

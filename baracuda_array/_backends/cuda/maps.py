@@ -57,7 +57,7 @@ def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
         writer.arguments.extents(lengths)
         pieces = _edge_pieces(writer, interior.box) if interior else []
         if interior:
-            writer.readable, writer.program = interior
+            writer.interior, writer.program = interior
         constants = {"THREADS": THREADS, "UNROLL": unroll, "EDGED": bool(interior)}
         source = writer.source("map", constants, writer.map_pieces() + pieces)
         geometry = Geometry("map", (ceil_div(math.prod(lengths), THREADS * unroll), 1), THREADS)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._core.layout import dense_strides, memory_order
 from ..._planning.program import Do, Instruction, Program
 from .driver import Driver
 from .kernel import VECTOR_BYTES
@@ -48,8 +49,11 @@ class Packing(NamedTuple):
 
     def is_shifted(self, program: Program, access: Instruction) -> bool:
         """Whether this is such a load that is not aligned, and is cut out of the words that are."""
-        long = program.extents[self.axis] > FEWEST_PACKS * self.width
-        return long and self.is_narrow(access) and not self.is_vector(program, access)
+        if not self.is_narrow(access) or self.is_vector(program, access):
+            return False
+        # Across the rows of a reduction, a thread at an end would go element by element all the way.
+        across = self.axis < program.kept < len(program.extents)
+        return is_dense(program, access) or (program.extents[self.axis] > FEWEST_PACKS * self.width and not across)
 
     def runs(self, program: Program, accesses: Sequence[Instruction]) -> list[list[Instruction]]:
         """The sets of accesses whose packs together are contiguous and aligned, each in the order of memory."""
@@ -62,6 +66,12 @@ class Packing(NamedTuple):
         steps = [access.offset, *(stride for axis, stride in enumerate(access.strides) if axis != self.axis)]
         steps[0] += (program.alignments[access.slot] or 0) // itemsize
         return all(step * itemsize % alignment == 0 for step in steps)
+
+
+def is_dense(program: Program, access: Instruction) -> bool:
+    """Whether an access touches all of one stretch of memory, from its offset upwards."""
+    lengths = tuple(n if stride else 1 for n, stride in zip(program.extents, access.strides, strict=True))
+    return not access.box and access.strides == dense_strides(lengths, memory_order(access.strides))
 
 
 def _interleaved(accesses: Sequence[Instruction], axis: int) -> list[list[Instruction]]:

@@ -35,8 +35,10 @@ class Structure:
 
 def _addition(writer: Writer, n: int) -> str:
     """The statement that adds element `j` of a pack to a reduction. Only a positional one is given a position."""
-    value, *position = map(writer.name, writer.program.code[n].args)
-    return f"if (j < at.count) totals[ACROSS ? j : 0].v{n}.add({value}, {position[0] if position else 0});"
+    program = writer.program
+    value, *position = map(writer.name, program.code[n].args)
+    add = "add_later" if position and program.kept == len(program.extents) - 1 else "add"
+    return f"if (j < at.count) totals[ACROSS ? j : 0].v{n}.{add}({value}, {position[0] if position else 0});"
 
 
 def pieces(writer: Writer, structure: Structure) -> list[str]:

@@ -33,6 +33,8 @@ HEAVY_WORK = 32
 LONGEST_CHAIN = 512
 #: While the device has enough threads without, a lane sweeps its row this many times before lanes are added.
 SWEEPS_PER_LANE = 2
+#: A lane that sweeps its row this many times has a long one.
+LONG_TURNS = 8
 #: The most bytes of accumulators in one thread, and so a limit on shared memory.
 MAX_STATE_BYTES = 192
 #: Across rows, fewer neighbouring teams than this would leave part of each 32-byte sector unused.
@@ -119,6 +121,15 @@ def _choose(driver: Driver, program: Program, structure: Structure, workspace_li
         if workspace_limit is not None:
             splits = min(splits, workspace_limit // (units * shape.rows * structure.state_bytes))
         shape = shape._replace(splits=ceil_div(turns, max(SWEEPS_PER_LANE, ceil_div(turns, max(splits, 1)))))
+        # Narrow elements share their registers, so that a long row can have twice as many in flight.
+        narrow = all(packing.is_narrow(program.code[n]) for n in structure.loads)
+        if (
+            structure.loads
+            and narrow
+            and turns >= LONG_TURNS * shape.splits
+            and 2 * unroll <= min(affordable, MAX_UNROLL)
+        ):
+            shape = shape._replace(unroll=2 * unroll)
     return shape if small else shape._replace(unroll=min(shape.unroll, ceil_power_of_two(ceil_div(packs, shape.lanes))))
 
 
