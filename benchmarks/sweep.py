@@ -32,6 +32,8 @@ import baracuda_array as ba
 #: A point that moves this much is large: twice an H100's cache, and several times what Python takes for a launch.
 LARGE_BYTES = 100e6
 ROUNDS, ROUND_SECONDS = 3, 0.004
+#: A small plan gets its own kernel by its 65th launch, and a recurring call its quick host path by its 17th.
+WARMING_CALLS, WARMING_SECONDS = 70, 0.1
 #: A peer can take minutes over a large point. It first gets one that is this many times smaller, and stops there if
 #: that takes longer than this many times our whole point; its time is then a lower bound.
 TRIAL_SIZE, TRIAL_FACTOR, HOPELESS = 1 << 22, 32, 2
@@ -122,8 +124,7 @@ def measure(point):
     """The libraries take turns, and each time is the median of the rounds."""
     tensors = buffers(point)
     calls = {"ours": bind(OURS, point, tensors)}
-    for _ in range(1 if point.size > TRIAL_SIZE else 70):  # A small plan gets its own kernel by its 65th launch.
-        launch(calls["ours"]())
+    seconds(calls["ours"], launch, max(1, min(WARMING_CALLS, int(WARMING_SECONDS / warm_seconds(calls["ours"])))))
     times, bounds = {"ours": seconds(calls["ours"], launch, 1)}, {}
     small, patience = trial(point), max(1e-3, HOPELESS * times["ours"])
     for name, peer in PEERS.items():

@@ -57,10 +57,14 @@ struct Span {
   INLINE Span within(index_t first, index_t low, index_t high) const {
     return {low - first, high - first < end ? high - first : end};
   }
+  INLINE Span seen_from(index_t place) const { return {begin - place, end - place}; }
   INLINE Span only_if(bool condition) const { return {begin, condition ? end : 0}; }
 };
 
-template <class T> struct __align__(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Vector { T at[WIDTH]; };
+template <class T> struct __align__(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Vector {
+  T at[WIDTH];
+  INLINE T operator[](int j) const { return at[j]; }
+};
 
 template <class T> INLINE void load_strided(Vector<T>& to, const T* from, index_t stride, Span span) {
 #pragma unroll
@@ -98,6 +102,71 @@ template <class T> INLINE void store_vector(T* to, const Vector<T>& from, Span s
   const Punned<T> value = {from};
 #pragma unroll
   for (int w = 0; w < value.COUNT; w++) reinterpret_cast<typename Punned<T>::Word*>(to)[w] = value.words[w];
+}
+
+// A loaded pack of contiguous elements that are narrower than a register. They stay in the aligned words that they
+// came in until they are used, since a thread that unpacked them at once would wait before its next load. If the pack
+// is SHIFTED, it starts anywhere in the first word.
+template <class T, bool SHIFTED> struct Narrow {
+  static constexpr int EACH_WORD = 4 / sizeof(T), COUNT = WIDTH / EACH_WORD;
+  u32 words[COUNT + SHIFTED], shift;
+
+  INLINE T operator[](int j) const {
+    const int w = j / EACH_WORD;
+    const u32 word = SHIFTED ? __funnelshift_r(words[w], words[w + SHIFTED], shift) : words[w];
+    union { Words<sizeof(T)> bits; T element; } both;
+    both.bits.at = word >> j % EACH_WORD * sizeof(T) * 8;
+    return both.element;
+  }
+  INLINE void load_each(const T* from, Span span) {
+    EACH(w, COUNT + SHIFTED) words[w] = 0;
+    shift = 0;
+    const Words<sizeof(T)>* bits = reinterpret_cast<const Words<sizeof(T)>*>(from);
+    EACH(j, WIDTH) words[j / EACH_WORD] |= (span.has(j) ? u32(bits[j].at) : 0) << j % EACH_WORD * sizeof(T) * 8;
+  }
+};
+
+template <class T> INLINE void load_vector(Narrow<T, false>& to, const T* from, Span span) {
+  if (!span.whole()) return to.load_each(from, span);
+  const auto whole = *reinterpret_cast<const Words<4 * Narrow<T, false>::COUNT>*>(from);
+  EACH(w, to.COUNT) to.words[w] = whole.at[w];
+}
+
+// `span` also says which elements exist on both sides of the pack, since its words can hold some of them.
+template <class T> INLINE void load_shifted(Narrow<T, true>& to, const T* from, Span span) {
+  constexpr int MARGIN = Narrow<T, true>::EACH_WORD - 1;
+  if (span.begin > -MARGIN || span.end < WIDTH + MARGIN) return to.load_each(from, span);
+  const u32 skipped = u32(reinterpret_cast<u64>(from)) % 4;
+  const u32* first = reinterpret_cast<const u32*>(reinterpret_cast<const u8*>(from) - skipped);
+  EACH(w, to.COUNT + 1) to.words[w] = w < to.COUNT || skipped ? first[w] : 0;
+  to.shift = 8 * skipped;
+}
+
+// The packs of PARTS accesses whose elements alternate in memory, as those of a short last axis do.
+template <class T, int PARTS> union Interleaved {
+  static constexpr int BYTES = sizeof(T) * PARTS * WIDTH;
+  typedef Words<BYTES % 16 ? BYTES & -BYTES : 16> Word;
+  static constexpr int COUNT = BYTES / sizeof(Word);
+  T at[WIDTH][PARTS];
+  Word words[COUNT];
+};
+
+template <class T, class... Parts> INLINE void load_interleaved(const T* from, Span span, Parts&... parts) {
+  typedef Interleaved<T, sizeof...(Parts)> Run;
+  int part = 0;
+  if (!span.whole()) return (load_strided(parts, from + part++, sizeof...(Parts), span), ...);
+  Run run;
+  EACH(w, Run::COUNT) run.words[w] = reinterpret_cast<const typename Run::Word*>(from)[w];
+  EACH(j, WIDTH) part = 0, ((parts.at[j] = run.at[j][part++]), ...);
+}
+
+template <class T, class... Parts> INLINE void store_interleaved(T* to, Span span, const Parts&... parts) {
+  typedef Interleaved<T, sizeof...(Parts)> Run;
+  int part = 0;
+  if (!span.whole()) return (store_strided(to + part++, sizeof...(Parts), parts, span), ...);
+  Run run;
+  EACH(j, WIDTH) part = 0, ((run.at[j][part++] = parts.at[j]), ...);
+  EACH(w, Run::COUNT) reinterpret_cast<typename Run::Word*>(to)[w] = run.words[w];
 }
 
 template <class T> INLINE void load_repeated(Vector<T>& to, const T* from, Span span) {

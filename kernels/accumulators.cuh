@@ -48,10 +48,16 @@ template <class T> struct Union {
   INLINE T result() const { return bits; }
 };
 
+// A running value of a narrow integer type would be widened and narrowed again at each step, so it takes a register.
+template <class T> using InRegister = decltype(+T());
+
 template <class T, bool LARGEST> struct Extreme {
-  T best;
+  InRegister<T> best;
   INLINE void clear() { best = extreme<T, LARGEST>(); }
-  INLINE void add(T x, index_t) { best = LARGEST ? maximum(best, x) : minimum(best, x); }
+  INLINE void add(InRegister<T> x, index_t) {
+    if constexpr (is_same<T, bool>) best = LARGEST ? best | x : best & x;
+    else best = LARGEST ? maximum(best, x) : minimum(best, x);
+  }
   INLINE void merge(const Extreme& other) {
     // The two zeros tie, and both sides must choose the same one.
     if constexpr (is_float<T>)
@@ -65,18 +71,25 @@ template <class T> using Min = Extreme<T, false>;
 
 // NaN beats every number, and the first of equals wins, in whatever order the elements arrive.
 template <class T, bool LARGEST> struct Position {
-  T best;
+  InRegister<T> best;
   index_t position;
   INLINE void clear() { best = extreme<T, LARGEST>(), position = extreme<index_t, false>(); }
-  INLINE void add(T x, index_t at) {
+  INLINE void add(InRegister<T> x, index_t at) {
     const bool better = (LARGEST ? x > best : x < best) | (is_nan(x) & !is_nan(best));
     const bool equal = (x == best) | (is_nan(x) & is_nan(best));
     const bool wins = better | (equal & (at < position));
     best = wins ? x : best;
     position = wins ? at : position;
   }
+  // `add` in a third of the instructions, for an element that lies after all those so far.
+  INLINE void add_later(InRegister<T> x, index_t at) {
+    const bool wins = !(LARGEST ? x <= best : x >= best) & !is_nan(best);
+    best = wins ? x : best;
+    position = wins ? at : position;
+  }
   INLINE void merge(const Position& other) { add(other.best, other.position); }
-  INLINE i64 result() const { return position; }
+  // If no element has won, all are equal.
+  INLINE i64 result() const { return position == extreme<index_t, false>() ? 0 : position; }
 };
 template <class T> using ArgMax = Position<T, true>;
 template <class T> using ArgMin = Position<T, false>;

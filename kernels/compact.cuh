@@ -1,8 +1,9 @@
 // Ordered stream compaction: the elements, or their POSITIONS, at which a mask is true.
 //
-// Block b takes the b-th chunk of the mask, and a.counts holds the number of true elements in each chunk before it.
+// Block b takes the b-th chunk of the mask, and a.counts holds the number of true elements in each chunk.
 // For each tile of its chunk it lists the true positions in shared memory, so that the writes are contiguous.
-// The including source defines POSITIONS, THREADS, Word and Args.
+// With COUNTS the kernel is the step before, which fills a.counts.
+// The including source defines COUNTS, POSITIONS, THREADS, Word and Args.
 #include "warp.cuh"
 
 constexpr int RUN = 16, TILE = RUN * THREADS, WARPS = THREADS / 32;
@@ -21,6 +22,19 @@ INLINE u32 true_bits(const Args& a, index_t first, index_t end) {
   return bits;
 }
 
+INLINE index_t end_of_chunk(const Args& a, index_t begin) { return a.length - begin < a.chunk ? a.length : begin + a.chunk; }
+
+#if COUNTS
+extern "C" __global__ void __launch_bounds__(THREADS) compact(const Args a) {
+  __shared__ u32 warp_sums[WARPS];
+  const index_t begin = index_t(blockIdx.x) * a.chunk, end = end_of_chunk(a, begin);
+  u32 count = 0;
+#pragma unroll 4
+  for (index_t first = begin + index_t(threadIdx.x) * RUN; first < end; first += TILE) count += __popc(true_bits(a, first, end));
+  const u32 before = sum_before_thread(count, warp_sums);
+  if (threadIdx.x == THREADS - 1) a.counts[blockIdx.x] = before + count;
+}
+#else
 extern "C" __global__ void __launch_bounds__(THREADS) compact(const Args a) {
   __shared__ u16 listed[TILE];
   __shared__ u32 warp_sums[WARPS];
@@ -35,13 +49,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) compact(const Args a) {
   }
   Word* out = a.out + partial[0];
 
-  const index_t begin = index_t(blockIdx.x) * a.chunk, end = a.length - begin < a.chunk ? a.length : begin + a.chunk;
+  const index_t begin = index_t(blockIdx.x) * a.chunk, end = end_of_chunk(a, begin);
   for (index_t tile = begin; tile < end; tile += TILE) {
     const u32 bits = true_bits(a, tile + index_t(threadIdx.x) * RUN, end);
-    u32 count = 0, total = 0;
-#pragma unroll
-    for (int j = 0; j < RUN; j++) count += bits >> j & 1;
-    u32 slot = sum_before_thread(count, warp_sums);
+    u32 total = 0, slot = sum_before_thread(u32(__popc(bits)), warp_sums);
 #pragma unroll
     for (u32 sum : warp_sums) total += sum;
 #pragma unroll
@@ -67,3 +78,4 @@ extern "C" __global__ void __launch_bounds__(THREADS) compact(const Args a) {
     __syncthreads();
   }
 }
+#endif

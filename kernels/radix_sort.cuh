@@ -93,9 +93,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) sum_counts(const Args a) {
 
 // Sorts each tile in shared memory first, so that the elements of one digit are written side by side.
 extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args a) {
-  __shared__ Bits sorted[TILE];
+  // The elements and their positions take turns, which leaves room for a larger tile.
+  __shared__ union { Bits elements[TILE]; index_t positions[POSITIONS ? TILE : 1]; } sorted;
   __shared__ u8 sorted_digits[TILE];  // cheaper than working out each key again
-  __shared__ index_t sorted_positions[POSITIONS ? TILE : 1];
   // For each warp and digit: first how many the warp has, then the slot in `sorted` of its first.
   __shared__ u16 tallies[WARPS][DIGITS];
   // For each digit, what turns a slot in `sorted` into an index of the output.
@@ -155,28 +155,31 @@ extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args 
       const u32 digit = ranks[j] % DIGITS;
       ranks[j] = tallies[warp][digit] + ranks[j] / DIGITS;
       sorted_digits[ranks[j]] = digit;
-      sorted[ranks[j]] = bits[j];
+      sorted.elements[ranks[j]] = bits[j];
     }
+    index_t positions[ITEMS];
     if constexpr (POSITIONS) {
-#pragma unroll
-      for (int j = 0; j < ITEMS; j++) {
+      EACH(j, ITEMS) {
         const index_t column = start + first + 32 * j;
-        sorted_positions[ranks[j]] = a.pass && 32 * j < length - first ? a.positions_from[row_start + column] : column;
+        positions[j] = a.pass && 32 * j < length - first ? a.positions_from[row_start + column] : column;
       }
     }
     __syncthreads();
 
-#pragma unroll
-    for (int j = 0; j < ITEMS; j++) {
-      const int i = j * THREADS + threadIdx.x;
-      if (i >= length) break;
-      const Bits element = sorted[i];
-      const index_t to = shifts[sorted_digits[i]] + i;
-      if (!POSITIONS || !last_pass) a.to[to] = element;
-      if constexpr (POSITIONS) {
-        if (last_pass) static_cast<i64*>(a.positions_to)[to] = sorted_positions[i];
-        else static_cast<index_t*>(a.positions_to)[to] = sorted_positions[i];
+    const auto each_slot = [&](auto write) {
+      EACH(j, ITEMS) {
+        const int i = j * THREADS + threadIdx.x;
+        if (i >= length) break;
+        write(i, shifts[sorted_digits[i]] + i);
       }
+    };
+    if (!POSITIONS || !last_pass) each_slot([&](int i, index_t to) { a.to[to] = sorted.elements[i]; });
+    if constexpr (POSITIONS) {
+      __syncthreads();
+      EACH(j, ITEMS) sorted.positions[ranks[j]] = positions[j];
+      __syncthreads();
+      if (last_pass) each_slot([&](int i, index_t to) { static_cast<i64*>(a.positions_to)[to] = sorted.positions[i]; });
+      else each_slot([&](int i, index_t to) { static_cast<index_t*>(a.positions_to)[to] = sorted.positions[i]; });
     }
   }
 }

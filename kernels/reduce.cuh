@@ -5,12 +5,14 @@
 // With several PASSES a team holds its whole row in registers. With SPLIT, several blocks share each row, and a
 // second kernel merges what they leave in the workspace. The order of every sum is fixed by the launch geometry.
 //
-// The including source defines those constants, MAX_THREADS, UNROLL, ROUNDS (the passes that reduce), STATE_BYTES
-// (room for any Totals), Args, Pack, Row, begin() and store_row(), and for each pass
-// Totals, load(), compute() and finish().
+// The including source defines those constants, MAX_THREADS, UNROLL, STATE_BYTES (room for any Totals), SCAN_BYTES
+// (for an element of any scan), Args, Pack, Row, begin() and store_row(), and for each pass Totals, load(), compute(),
+// scan() and finish().
 #include "warp.cuh"
 
 constexpr int ROWS = ACROSS ? WIDTH : 1;
+// Whether only the last pack of a row is short. It is then left out of the sweeps, whose elements need no tests.
+constexpr bool PEELED = RAGGED && !ACROSS && PASSES == 1 && KEPT == RANK - 1;
 
 // Gives every lane the merged state of its team, for teams of neighbours. `shared` has a slot for each warp.
 template <class State> INLINE void merge_neighbours(State& state, u32 lanes, State* shared) {
@@ -61,14 +63,15 @@ template <int P> INLINE void sweep(const Args& a, Thread& t, index_t first, Tota
   Point at[UNROLL];
 #pragma unroll
   for (int u = 0; u < UNROLL; u++) {
-    if (first + u * a.lanes >= a.packs) break;
+    if (first + u * a.lanes >= a.packs - PEELED) break;
     at[u] = t.origin;
     at[u].locate<KEPT, RANK>(first + u * a.lanes, a.extents, a.packed_length);
+    if (PEELED) at[u].count = WIDTH;
     load(Pass<P>(), a, at[u], t.packs[u]);
   }
 #pragma unroll
   for (int u = 0; u < UNROLL; u++) {
-    if (first + u * a.lanes >= a.packs) break;
+    if (first + u * a.lanes >= a.packs - PEELED) break;
     compute(Pass<P>(), a, at[u], t.packs[u], t.row, totals);
   }
 }
@@ -83,12 +86,19 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
       sweep<P>(a, t, t.lane, totals);
     } else {
       const index_t chunk = a.lanes * UNROLL;
+      const bool has_last = PEELED && t.lane == a.lanes - 1 && blockIdx.y == 0;
+      Point end = t.origin;
+      end.locate<KEPT, RANK>(a.packs - 1, a.extents, a.packed_length);
+      Pack last;
+      if (has_last) load(Pass<P>(), a, end, last);
 #pragma unroll 1
       for (index_t first = index_t(blockIdx.y) * chunk + t.lane; first < a.packs; first += index_t(gridDim.y) * chunk)
         sweep<P>(a, t, first, totals);
+      if (has_last) compute(Pass<P>(), a, end, last, t.row, totals);
     }
   }
-  if constexpr (P < ROUNDS) {
+  scan(Pass<P>(), a, t.packs, shared);
+  if constexpr (Totals<P>::ANY) {
     if constexpr (ACROSS) merge_interleaved(totals, t.lane, a.lanes, a.teams, static_cast<Totals<P>*>(shared));
     else merge_neighbours(totals[0], a.lanes, static_cast<Totals<P>*>(shared));
 #pragma unroll
@@ -105,7 +115,7 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS) reduce(const Args a) {
-  __shared__ __align__(16) u8 shared[STATE_BYTES * (ACROSS ? ROWS * MAX_THREADS : 32)];
+  __shared__ __align__(16) u8 shared[ACROSS ? STATE_BYTES * ROWS * MAX_THREADS : (STATE_BYTES + SCAN_BYTES * UNROLL) * 32];
   Thread t;
   t.lane = ACROSS ? threadIdx.x / u32(a.teams) : threadIdx.x & u32(a.lanes - 1);
   t.unit = index_t(blockIdx.x) * a.teams + index_t(ACROSS ? threadIdx.x % u32(a.teams) : threadIdx.x >> a.lane_bits);

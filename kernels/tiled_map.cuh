@@ -1,47 +1,58 @@
-// A map in which some loads run along the axis ACROSS while the stores run along the last axis. A block passes those
-// loads through a TILE_ACROSS by TILE_ALONG tile of shared memory, so that both sides are coalesced.
+// A map in which some loads run along other axes than the stores. A block takes a tile, a box of indices whose sides
+// are powers of two. It reads those loads in their own order and passes them through shared memory, so that every
+// access is coalesced.
 //
-// The including source defines THREADS, ACROSS, the tile's sides, Args, Pack, Staged, stage(), load() and compute().
-// For the two tiled axes, a.extents counts tiles.
+// The including source defines THREADS, STEPS (a thread's elements), ORDERS (1 or 2), Args, Pack, load(), compute(),
+// and for each order spot(), Staged and stage(). a.extents counts tiles.
 
-constexpr int STEPS = TILE_ACROSS * TILE_ALONG / THREADS;
+// The spot of this thread's element in step `s`.
+template <int K> INLINE Spot spot_in_step(int s) { return spot(Order<K>(), s * THREADS | threadIdx.x % THREADS); }
 
 // Moves from the tile's corner to one of its elements, and says whether that exists.
-INLINE bool enter(const Args& a, Point& at, int across, int along) {
-  at.i[ACROSS] = at.i[ACROSS] * TILE_ACROSS + across;
-  at.i[RANK - 1] = at.i[RANK - 1] * TILE_ALONG + along;
-  return at.i[ACROSS] < a.across_length && at.i[RANK - 1] < a.packed_length;
+INLINE bool enter(const Args& a, Point& at, Spot spot) {
+  bool exists = true;
+  EACH(axis, RANK) exists &= spot.i[axis] < u32(minimum<index_t>(a.lengths[axis] - at.i[axis], STEPS * THREADS));
+  EACH(axis, RANK) at.i[axis] += spot.i[axis];
+  return exists;
+}
+
+template <int K> struct Passage {
+  Staged<K>* tile;
+  Staged<K> held[STEPS] = {};
+
+  INLINE Passage(const Args& a, const Point& corner, Staged<K>* tile) : tile(tile) {
+    EACH(s, STEPS) {
+      Point at = corner;
+      if (enter(a, at, spot_in_step<K>(s))) stage(a, at, held[s]);
+    }
+  }
+  INLINE void put() { EACH(s, STEPS) tile[Staged<K>::place(spot_in_step<K>(s))] = held[s]; }
+  INLINE Staged<K> get(int s) const { return tile[Staged<K>::place(spot_in_step<0>(s))]; }
+};
+
+template <class... Passages> INLINE void pass(const Args& a, const Point& corner, Passages... passages) {
+  Pack packs[STEPS];
+  EACH(s, STEPS) {
+    Point at = corner;
+    if (enter(a, at, spot_in_step<0>(s))) load(a, at, packs[s]);
+  }
+  (passages.put(), ...);
+  __syncthreads();
+  EACH(s, STEPS) {
+    Point at = corner;
+    if (enter(a, at, spot_in_step<0>(s))) compute(a, at, packs[s], passages.get(s)...);
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) tiled_map(const Args a) {
-  __shared__ Staged tile[TILE_ACROSS][TILE_ALONG + 1];  // the extra column spreads a column over the banks
   Point corner;
   corner.locate<0, RANK>(blockIdx.x, a.extents, a.packed_length);
-
-  Staged staged[STEPS] = {};
-#pragma unroll
-  for (int s = 0; s < STEPS; s++) {
-    const u32 n = s * THREADS + threadIdx.x;
-    Point at = corner;
-    if (enter(a, at, n % TILE_ACROSS, n / TILE_ACROSS)) stage(a, at, staged[s]);
-  }
-  Pack packs[STEPS];
-#pragma unroll
-  for (int s = 0; s < STEPS; s++) {
-    const u32 n = s * THREADS + threadIdx.x;
-    Point at = corner;
-    if (enter(a, at, n / TILE_ALONG, n % TILE_ALONG)) load(a, at, packs[s]);
-  }
-#pragma unroll
-  for (int s = 0; s < STEPS; s++) {
-    const u32 n = s * THREADS + threadIdx.x;
-    tile[n % TILE_ACROSS][n / TILE_ACROSS] = staged[s];
-  }
-  __syncthreads();
-#pragma unroll
-  for (int s = 0; s < STEPS; s++) {
-    const u32 n = s * THREADS + threadIdx.x;
-    Point at = corner;
-    if (enter(a, at, n / TILE_ALONG, n % TILE_ALONG)) compute(a, at, packs[s], tile[n / TILE_ALONG][n % TILE_ALONG]);
-  }
+  EACH(axis, RANK) corner.i[axis] *= a.sides[axis];
+  __shared__ Staged<1> first[Staged<1>::ROOM];
+#if ORDERS == 1
+  pass(a, corner, Passage<1>(a, corner, first));
+#else
+  __shared__ Staged<2> second[Staged<2>::ROOM];
+  pass(a, corner, Passage<1>(a, corner, first), Passage<2>(a, corner, second));
+#endif
 }

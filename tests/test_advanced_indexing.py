@@ -71,7 +71,7 @@ def test_compaction(length, share, device):
 
 
 def test_compaction_of_chunks_of_several_tiles(monkeypatch, device):
-    monkeypatch.setattr("baracuda_array._ops.indexed.MOST_CHUNKS", 3)
+    monkeypatch.setattr("baracuda_array._ops.compaction.MOST_CHUNKS", 3)
     a = noise((300, 7, 33), xp.int8)
     for got, wanted in zip(xp.nonzero(put(a).T), np.nonzero(a.T), strict=True):
         assert_equal(got, wanted)

@@ -12,6 +12,7 @@ import pytest
 
 import baracuda_array as xp
 from baracuda_array._fusion import launch, shortcut, writes
+from baracuda_array._ops import replay
 
 from . import peers
 from .disturbances import STATEMENTS, State, assert_repeatable, lock_is_free, outcomes
@@ -25,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptio
 
 
 def is_ours(frame):
-    return frame is not None and frame.f_code.co_filename.startswith((PACKAGE, shortcut.FILE_NAME))
+    return frame is not None and frame.f_code.co_filename.startswith((PACKAGE, shortcut.FILE_NAME, replay.FILE_NAME))
 
 
 class Interrupter:

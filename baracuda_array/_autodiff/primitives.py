@@ -19,7 +19,7 @@ from .._core.layout import Layout, Shape, layout_of
 from .._core.scalar_ops import ZERO, Partial
 from .._core.value import Kind, Spec, Value
 from .._extras.placing import put_along_axis
-from .._ops import conv, fourier, indexed, matmul, scan, sort
+from .._ops import compaction, conv, fourier, indexed, matmul, scan, sort
 from .._ops.apply import apply
 from .._ops.array import Array, permuted, stretched
 from .._ops.record import constant, converted, filled, home_of, iota, reshaped, widened
@@ -226,10 +226,11 @@ _Rule: TypeAlias = Callable[[Call, int], Transpose | None]
 _BY_KIND: dict[Kind, _Rule] = {Kind.MAP: _map, Kind.JOIN: _join, Kind.REDUCE: _reduce}
 _BY_OP: dict[Any, _Rule] = {
     scan.SCAN: _scan,
+    scan.FUSING_SCAN: _scan,
     matmul.MATMUL: _matmul,
     conv.CONVOLUTION: _convolution,
     sort.SORT: _sort,
-    indexed.COMPACT: _compact,
+    compaction.COMPACT: _compact,
     fourier.FFT: _fft,
 }
 

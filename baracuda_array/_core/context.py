@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from .backend import Queue
 
-#: A recipe is looked at more closely once its weight, an upper bound on its size in ops, passes this.
+#: A recipe is looked at more closely once its weight, an estimate of its size in ops, passes this.
 WEIGHT_LIMIT = 128
 
 

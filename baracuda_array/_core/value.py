@@ -30,7 +30,7 @@ class Kind(enum.Enum):
     JOIN = enum.auto()
     #: Stores the second operand into the first, in place, and has no result.
     WRITE = enum.auto()
-    #: A primitive that does not fuse. `op` is a Primitive.
+    #: Any other op. `op` is a Primitive.
     CALL = enum.auto()
 
     # Enum's own is written in Python, and every look-up of a Spec calls it.
@@ -38,11 +38,13 @@ class Kind(enum.Enum):
 
 
 class Primitive(NamedTuple):
-    """An op that does not fuse."""
+    """An op that launches at its call and does not fuse, unless it has `running`."""
 
     name: str
     #: Gives the descriptor for a Spec, and the address modulo 16 of each operand.
     describe: Callable[[Spec, tuple[Any, ...]], Any]
+    #: For a scan that fused kernels compute: gives the ReduceOp and the axis of a Spec.
+    running: Callable[[Spec], tuple[Any, int]] | None = None
 
 
 class Spec:
@@ -61,7 +63,7 @@ class Spec:
         self.inputs = inputs
         #: The dtype to which each operand is converted first.
         self.dtypes = dtypes
-        self.weight = AT_ONCE if kind is Kind.CALL else 1
+        self.weight = AT_ONCE if kind is Kind.CALL and not op.running else 1
         #: For each scalar operand, the quick way to encode it.
         self.encoders: list[Any] = [
             None if view else quick_encoder(dtype) for view, dtype in zip(inputs, dtypes, strict=True)

@@ -13,7 +13,7 @@ from .._core.layout import check_size
 from .._ops import record
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, stretched
-from .._ops.indexed import compact
+from .._ops.compaction import compact
 from .._ops.record import converted
 from .._ops.slicing import along
 from .._ops.transfer import as_array, as_arrays, first_array

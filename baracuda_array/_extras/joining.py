@@ -13,7 +13,8 @@ from .._core.layout import MAX_AXES, layout_of, resized
 from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assignable, fitted
-from .._ops.indexed import compact, take_within
+from .._ops.compaction import compact
+from .._ops.indexed import take_within
 from .._ops.record import constant, converted, copied, flat, home_of, indices, uninitialized
 from .._ops.slicing import cut
 from .._ops.sort import search

@@ -12,7 +12,8 @@ from .._core.layout import Axes, Shape, broadcast_shapes, reshaped_strides
 from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.assign import assign, assignable, check_writable, fitted
-from .._ops.indexed import compact, coordinates, take_within
+from .._ops.compaction import compact, coordinates
+from .._ops.indexed import take_within
 from .._ops.outputs import as_mask, check_cast, deliver
 from .._ops.record import constant, converted, copied, flat, reshaped
 from .._ops.record import indices as positions

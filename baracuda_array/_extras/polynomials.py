@@ -12,7 +12,7 @@ from .._core.arguments import as_integer
 from .._core.layout import broadcast_shapes
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
-from .._ops.indexed import compact
+from .._ops.compaction import compact
 from .._ops.record import constant, converted, copied, flat, indices
 from .._ops.transfer import as_array, first_array
 from .._standard.data_types import finfo

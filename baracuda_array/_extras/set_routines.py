@@ -8,7 +8,8 @@ from typing import Any
 from .._core import dtypes
 from .._core.arguments import as_axis
 from .._ops.array import Array, ArrayLike, view
-from .._ops.indexed import Picks, compact, scatter, take_within
+from .._ops.compaction import compact
+from .._ops.indexed import Picks, scatter, take_within
 from .._ops.record import flat, indices, reshaped
 from .._ops.transfer import as_array, as_arrays
 from .._standard.creation import empty_like

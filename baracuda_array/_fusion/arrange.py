@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from .._planning.program import Do, Instruction, Program
-from .roots import FOLDED_LENGTH, LARGE, TRIVIAL_WORK
+from .roots import FOLDED_LENGTH, LARGE, MAX_STEPS, MAX_STORES, TRIVIAL_WORK
 
 #: Unrolling an axis may multiply a kernel's reductions up to this many.
 MAX_UNROLLED_REDUCTIONS = 8
@@ -44,7 +44,11 @@ def arrange(
         else:
             runs.append([axis])
     program = _with_axes(program, runs, sum(not space[run[0]][1] for run in runs))
-    return _unroll_short_axis(program) if reduces and program.size >= LARGE else program
+    short = _axis_to_unroll(program) if program.size >= LARGE else None
+    if short is None:
+        return program
+    rest = [(n, axis >= program.kept) for axis, n in enumerate(program.extents) if axis != short]
+    return arrange(rest, _unrolled(program, short), alignments)
 
 
 def _with_axes(program: Program, runs: Sequence[Sequence[int]], kept: int) -> Program:
@@ -63,29 +67,36 @@ def _with_axes(program: Program, runs: Sequence[Sequence[int]], kept: int) -> Pr
     return Program(extents or (1,), kept if runs else 1, tuple(map(moved, program.code)), program.alignments)
 
 
-def _unroll_short_axis(program: Program) -> Program:
-    """Give one thread all of a short kept axis, if much of the work is the same along it."""
-    varying = program.varying_axes()
-    per_element = [
-        (i, axes) for i, axes in zip(program.code, varying, strict=True) if max(axes, default=-1) >= program.kept
-    ]
+def _axis_to_unroll(program: Program) -> int | None:
+    """A short kept axis along which much of the work is the same, so that one thread should take all of it."""
+    steps = list(zip(program.code, program.varying_axes(), strict=True))
     for axis, length in enumerate(program.extents[: program.kept]):
-        if (
-            length <= FOLDED_LENGTH
-            and length * len(program.select(Do.REDUCE)) <= MAX_UNROLLED_REDUCTIONS
-            and sum(i.cost for i, axes in per_element if axis not in axes) > TRIVIAL_WORK
-            and not any(axis in program.guarded_axes(i) for i in program.code)
+        if length > FOLDED_LENGTH or any(axis in program.guarded_axes(i) for i in program.code):
+            continue
+        shared = [(i, axes) for i, axes in steps if axes and axis not in axes]
+        if program.family == "map":
+            room = min(MAX_STEPS // (len(steps) - len(shared)), MAX_STORES // len(program.select(Do.STORE)))
+            if length <= room and any(i.do is Do.FOLD for i, _ in shared):
+                return axis
+        elif (
+            length * len(program.select(Do.REDUCE)) <= MAX_UNROLLED_REDUCTIONS
+            and sum(i.cost for i, axes in shared if max(axes) >= program.kept) > TRIVIAL_WORK
         ):
-            break
-    else:
-        return program
+            return axis
+    return None
+
+
+def _unrolled(program: Program, axis: int) -> list[Instruction]:
+    """The code for all of `axis`, over the other axes. What is the same along it is done once."""
     numbers: dict[Instruction, int] = {}
-    for k in range(length):
+    for k in range(program.extents[axis]):
         renumbered: list[int] = []
         for i in program.code:
-            offset = i.offset + k * i.strides[axis] if i.strides else 0
-            strides = tuple(0 if other == axis else stride for other, stride in enumerate(i.strides))
-            fixed = i._replace(args=tuple(renumbered[arg] for arg in i.args), offset=offset, strides=strides)
+            fixed = i._replace(
+                args=tuple(renumbered[arg] for arg in i.args),
+                offset=i.offset + k * i.strides[axis] if i.strides else 0,
+                strides=i.strides[:axis] + i.strides[axis + 1 :],
+                box=i.box[:axis] + i.box[axis + 1 :],
+            )
             renumbered.append(numbers.setdefault(fixed, len(numbers)))
-    others = [[other] for other in range(len(program.extents)) if other != axis]
-    return _with_axes(program._replace(code=tuple(numbers)), others, program.kept - 1)
+    return list(numbers)

@@ -131,6 +131,11 @@ class Node:
         return math.prod(self.edges[0].view.shape[axis] for axis in self.spec.params)  # type: ignore[union-attr]
 
     @property
+    def scans(self) -> bool:
+        """Whether this is a scan that fuses."""
+        return self.spec.kind is Kind.CALL and self.spec.op.running is not None
+
+    @property
     def reduces(self) -> bool:
         """Whether this needs a kernel with reduced axes."""
         return self.spec.kind is Kind.REDUCE and not self.folded

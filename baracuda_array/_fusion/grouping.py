@@ -10,9 +10,8 @@ from .._planning import plan
 from .._planning.program import Do
 from .graph import Graph, Node
 from .lowering import CannotInline, Lowered, Misfit, lower, space_of
-from .roots import MAX_LOADS, MAX_STEPS, Roots
+from .roots import MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
 
-MAX_STORES = 16
 #: How many of the latest groups a node tries to join.
 LOOK_BACK = 6
 
@@ -26,7 +25,9 @@ def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered 
                 if node in roots.reasons:
                     _place(node, groups, roots, preferences)
         except CannotInline as failure:
-            roots.reasons[failure.node] = failure.reason
+            if failure.node.scans and failure.node in roots.reasons:
+                roots.add_operands(failure.node, "it does not fit in the kernel of a scan")
+            roots.reasons.setdefault(failure.node, failure.reason)
             continue
         counts = collections.Counter(node for g in groups if isinstance(g, Lowered) for node in g.computed)
         redone = [node for node, count in counts.items() if count > 1 and roots.worth_storing(node)]
@@ -36,10 +37,13 @@ def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered 
 
 
 def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: Preferences) -> None:
-    if node.spec.kind is Kind.CALL:
+    if node.spec.kind is Kind.CALL and not node.scans:
         groups.append(node)
         return
     alone = lower([node], space_of(node), roots.reasons)
+    scans = [other for other in alone.computed if other.scans]
+    if scans and len(alone.computed) > 1 and not _is_accepted(alone, preferences):
+        raise CannotInline(min(scans, key=lambda scan: scan.number), "it is a scan")
     for position in reversed(range(len(groups))[-LOOK_BACK:]):
         earlier = groups[position]
         feeds = any(
@@ -70,8 +74,12 @@ def _joined(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, prefere
         return None
     if loads > max(MAX_LOADS, earlier_loads, later_loads) or len(joined.program.code) > 2 * MAX_STEPS:
         return None
+    return joined if _is_accepted(joined, preferences) else None
+
+
+def _is_accepted(lowered: Lowered, preferences: Preferences) -> bool:
     try:
-        plan.build(later.members[0].spec.layout.backend, joined.program, preferences)
+        plan.build(lowered.members[0].spec.layout.backend, lowered.program, preferences)
     except plan.Declined:
-        return None
-    return joined
+        return False
+    return True

@@ -42,6 +42,10 @@ class _Spread(Exception):
     """Start again with each thread taking all of one axis of the space."""
 
 
+class _AlongRows(Exception):
+    """Start again with one axis of the space as the reduced one."""
+
+
 class Lowered(NamedTuple):
     """A group of nodes as one kernel."""
 
@@ -76,6 +80,9 @@ def lower(members: list[Node], space: Space, roots: Container[Node]) -> Lowered:
                 builder.store(member)
         except _Spread as wish:
             (spread,) = wish.args
+            continue
+        except _AlongRows as wish:
+            space = tuple((n, axis == wish.args[0]) for axis, (n, _) in enumerate(space))
             continue
         except _Split as split:
             axis, inner, otherwise = split.args
@@ -177,6 +184,8 @@ class _Builder:
             return self._join(node, access)
         if spec.kind is Kind.REDUCE:
             return self._reduction(node, access)
+        if spec.kind is Kind.CALL:
+            return self._scan(node, access)
         args = []
         for edge in node.edges[spec.kind is Kind.WRITE :]:
             inner = (
@@ -236,6 +245,27 @@ class _Builder:
                 args.append(self._at(Do.INDEX, dtypes.int64, along))
         result = dtypes.int64 if spec.op.positional else edge.dtype
         return self._cast(self._emit(Instruction(do, result, tuple(args), spec.op)), result, spec.layout.dtype)
+
+    def _scan(self, node: Node, access: Access) -> int:
+        """A scan fuses where each of the kernel's rows is one of its own, whole and in order."""
+        layout, (edge,), failure = node.spec.layout, node.edges, CannotInline(node, "it is a scan")
+        if self.spread is not None or access.box != self.whole:
+            raise failure
+        (op, axis), reduced = node.spec.op.running(node.spec), [a for a, (_, r) in enumerate(self.space) if r]
+        index = coordinates(access, layout.shape, layout.strides)
+        moving = [a for a, slope in enumerate(index[axis].strides) if slope]
+        if len(moving) != 1 or reduced not in ([], moving):
+            raise failure
+        slopes = [coordinate.strides[moving[0]] for coordinate in index]
+        if self.space[moving[0]][0] != layout.shape[axis] or slopes != [a == axis for a in range(len(slopes))]:
+            raise failure
+        if not reduced:
+            raise _AlongRows(moving[0])
+        assert edge.view is not None
+        element = self._operand(edge, through(access, layout.shape, layout.strides, edge.view.strides, edge.offset))
+        wide = dtypes.widened(layout.dtype)
+        term = self._cast(self._cast(element, edge.dtype, layout.dtype), layout.dtype, wide)
+        return self._cast(self._emit(Instruction(Do.SCAN, wide, (term,), op)), wide, layout.dtype)
 
     def _has_one_component(self, node: Node, index: Sequence[Access]) -> bool:
         """Whether all threads want the same component of a stack. If a spread axis would see to it, start again."""

@@ -21,6 +21,9 @@ registry: list[Callable[[], Storage | None]] = []
 SWEEP_AT = 256
 #: A sweep that finds more live recipes than this launches the older half.
 MAX_WAITING = 128
+#: A recipe that has been counted weighs this many times less than its count. In a loop that shares operands, weights
+#: double with every few ops, and counting again would take most of the host's time.
+RECOUNT_DISCOUNT = 16
 #: Up to this many targets are launched together without first asking which of them are related.
 FEW_TARGETS = 4
 MAX_TARGETS = 16
@@ -79,7 +82,7 @@ def _visit(value: Value, recipes: dict[Value, None], leaves: set[Value]) -> None
         leaves.add(value)
     elif value not in recipes:
         for source, offset in value.operands:
-            if offset is not None:
+            if offset is not None and source not in recipes:
                 _visit(source, recipes, leaves)
         recipes[value] = None
 
@@ -191,7 +194,7 @@ def _cut(value: Value, limit: int, *, early: bool) -> None:
     if len(recipes) + held > limit:
         evaluate(_with_companions(_pivot(recipes) if early and held < len(recipes) else value))
     else:
-        weight = len(recipes) + sum(leaf.weight for leaf in leaves)
+        weight = (len(recipes) + sum(leaf.weight for leaf in leaves)) // RECOUNT_DISCOUNT
         for recipe in recipes:
             recipe.weight = min(recipe.weight, weight)
 

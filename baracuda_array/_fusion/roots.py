@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._core.context import Preferences
 from .._core.value import Kind
+from .._planning.program import SCAN_COST
 from . import bundles
 from .graph import AGAIN, CARRIED, CHEAP_DEMAND, LIVE, WHOLE_DEMAND, Edge, Graph, Node
 
@@ -18,10 +19,12 @@ FOLDED_RESULTS = 1024
 COSTLY_LOADS, COSTLY_OPS, COSTLY_WORK = 4, 30, 80
 #: Up to this many instructions on one load, a value is redone for each overlapping view and under a broadcast.
 TRIVIAL_WORK = 12
+#: So is it for overlapping views if that adds up to this many loads, which hit the cache.
+REPEATED_LOADS = 4
 #: Below this many elements a launch costs more than any recomputing.
 LARGE = 1 << 16
-#: The most loads and instructions in one kernel, which bound registers and compile time.
-MAX_LOADS, MAX_STEPS = 40, 320
+#: The most loads, instructions and stores in one kernel, which bound registers and compile time.
+MAX_LOADS, MAX_STEPS, MAX_STORES = 40, 320, 16
 
 
 class Cost(NamedTuple):
@@ -77,13 +80,14 @@ class Roots:
         for edge in node.edges:
             if isinstance(edge.source, Node) and edge.recasts and not edge.picks_part:
                 self.reasons.setdefault(edge.source, "it is viewed as another dtype")
-        if node.spec.kind is Kind.CALL:
+        if node.spec.kind is Kind.CALL and not node.scans:
             self.reasons.setdefault(node, "it does not fuse")
-            self._add_operands(node, "it feeds an op that does not fuse")
+            self.add_operands(node, "it feeds an op that does not fuse")
         elif node.reduces and preferences.deterministic:
-            self._add_operands(node, "it feeds a deterministic reduction")
+            self.add_operands(node, "it feeds a deterministic reduction")
 
-    def _add_operands(self, node: Node, reason: str) -> None:
+    def add_operands(self, node: Node, reason: str) -> None:
+        """Store all that `node` reads."""
         for edge in node.edges:
             if isinstance(edge.source, Node):
                 self.reasons.setdefault(edge.source, reason)
@@ -114,7 +118,8 @@ class Roots:
     def _cost(self, node: Node) -> Cost:
         spec = node.spec
         loads: dict[Any, int] = {}
-        steps: dict[Any, int] = {node.number: spec.op.cost if spec.kind is Kind.MAP else len(node.edges)}
+        own = spec.op.cost if spec.kind is Kind.MAP else SCAN_COST if node.scans else len(node.edges)
+        steps: dict[Any, int] = {node.number: own}
         source_size, carried = 0, node.flag == CARRIED
         for position, edge in enumerate(node.edges):
             if edge.view is None:
@@ -184,7 +189,9 @@ class Roots:
             and self.needed[node] > 0.5
         ):
             return "it would be redone under a broadcast"
-        if sum(self._views[node].values()) >= 1.5 * node.size and not trivial and not self._expands(node):
+        repeats = sum(self._views[node].values()) / node.size - 1
+        cheap = trivial or (repeats * len(cost.loads) <= REPEATED_LOADS and cost.work <= TRIVIAL_WORK)
+        if repeats >= 0.5 and not cheap and not self._expands(node):
             return "it is read through overlapping views"
         return None
 

@@ -16,7 +16,8 @@ from .accumulate import accumulate, check_accumulates
 from .apply import apply, common_dtype
 from .array import Array, stretched, view
 from .assign import assign, assignable, check_result_fits, check_writable, fitted
-from .indexed import Counted, Picks, along_axis, compact, coordinates, gather, scatter, take_within
+from .compaction import Counted, compact, coordinates
+from .indexed import Picks, along_axis, gather, gather_by, scatter, take_within
 from .record import converted, filled, home_of, reshaped
 from .slicing import select
 from .sort import search, sort_along
@@ -157,10 +158,16 @@ def _combined(indices: Sequence[Array], lengths: Sequence[int], steps: Sequence[
     return apply(scalar_ops.where, valid, total, faults.UNNAMED), length, unit, lowest * unit
 
 
+def _rows(x: Array, index: Any, axis: int) -> Picks:
+    return _picks(x, [index])[0]
+
+
 def get_item(x: Array, key: Sequence[Any]) -> Array:
     """`x[key]`, as a new array."""
     key = [_as_index(item, x) for item in key]
-    if len(key) == 1 and _is_mask(key[0]) and key[0].shape == x.shape:
+    if len(key) == 1 and not _is_mask(key[0]):
+        return gather_by(_rows, x, key[0], 0)
+    if len(key) == 1 and key[0].shape == x.shape:
         return compact(as_array(key[0], "indexing", x), x)
     if len(key) == 1 and _is_row_mask(key[0], x):
         return take_within(x, compact(key[0]), 0)

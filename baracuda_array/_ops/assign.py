@@ -62,18 +62,21 @@ def fitted(source: Array, shape: tuple[int, ...], caller: str) -> Array:
 def assign(target: Array, source: Any, caller: str) -> None:
     """`target[...] = source`: broadcast, converted to the target's dtype, and read whole before any write."""
     check_writable(target, caller)
-    if isinstance(source, np.generic):
-        source = source.item()
-    if scalar_type(source) is not None:
-        element = dtypes.encode(source, target.dtype, caller)
-        if target.size:
-            _write(target, (element, None), None)
-        return
-    source = fitted(assignable(source, target, caller), target.shape, caller)
-    layout = source._layout.broadcast(target.shape)
+    place = target._layout
+    layout = source._layout if type(source) is Array else None
+    if not (layout and layout.dtype is place.dtype and layout.backend is place.backend and layout.shape == place.shape):
+        if isinstance(source, np.generic):
+            source = source.item()
+        if scalar_type(source) is not None:
+            element = dtypes.encode(source, place.dtype, caller)
+            if place.size:
+                _write(target, (element, None), None)
+            return
+        source = fitted(assignable(source, target, caller), place.shape, caller)
+        layout = source._layout.broadcast(place.shape)
     # Python follows `x[s] += y` with `x[s] = x[s]`.
-    same = source._storage is target._storage and source._offset == target._offset and layout.matches(target._layout)
-    if target.size and not same:
+    same = source._storage is target._storage and source._offset == target._offset and layout.matches(place)
+    if place.size and not same:
         _write(target, operand(source), layout, source)
 
 

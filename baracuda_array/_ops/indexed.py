@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from .._core import dtypes, reduce_ops, scalar_ops
+from .._core import dtypes, scalar_ops
 from .._core.backend import Buffer
-from .._core.context import Context, current_scope
+from .._core.cache import remember
+from .._core.context import Context, current_scope, scope
 from .._core.layout import Layout, layout_of
 from .._core.value import Kind, Primitive, Spec, spec_of, stored
 from .._fusion import pending, writes
 from .._fusion.launch import NeedsData, run_stage
 from .._fusion.schedule import Stage
 from .._planning import plan as planning
-from .._planning.indexed import COMPACTION_TILE, Accumulation, Compaction, Indexed
+from .._planning.indexed import Accumulation, Indexed
 from . import faults
 from .apply import apply
 from .array import Array, alignment, holding, operand, region, stretched, view
@@ -24,6 +26,7 @@ from .record import (
     context_for,
     converted,
     copied,
+    defer,
     filled,
     flat,
     home_of,
@@ -32,11 +35,10 @@ from .record import (
     reshaped,
     uninitialized,
 )
-from .reduce import reduce
 from .tape import detached, open_tapes, recording, tracked
 
-#: A mask is compacted in about this many chunks at most, each of which adds up the counts of those before it.
-MOST_CHUNKS = 2048
+#: The Spec of each call of `gather_by`, and what to blame for a bad index.
+_gathers: dict[tuple[Any, ...], tuple[Spec, str | None]] = {}
 
 
 class Picks(NamedTuple):
@@ -106,22 +108,45 @@ def fault_flag(context: Context, suspect: str | None) -> Array:
     return holding(flag, layout_of(context.queue.backend, dtypes.int64, (2,)))
 
 
+def _gather_spec(picks: Picks) -> Spec:
+    origin = picks.origin._layout
+    views = (origin, picks.index._layout.broadcast(origin.shape), layout_of(origin.backend, dtypes.int64, (2,)))
+    layout, types = layout_of(origin.backend, origin.dtype, origin.shape), tuple(view.dtype for view in views)
+    return spec_of(Kind.CALL, GATHER, layout, views, types, (picks.length, picks.step))
+
+
 def gather(picks: Picks) -> Array:
     """A new array of the picked elements."""
-    origin = picks.origin
-    layout = layout_of(origin._layout.backend, origin.dtype, origin.shape)
+    origin, spec, tapes = picks.origin, _gather_spec(picks), open_tapes()
     if not has_work(picks):
-        return uninitialized(layout, home_of(origin))
-    operands = [origin, stretched(picks.index, origin.shape), fault_flag(context_for(origin), picks.suspect)]
-    views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
-    spec, tapes = spec_of(Kind.CALL, GATHER, layout, views, types, (picks.length, picks.step)), open_tapes()
+        return uninitialized(spec.layout, home_of(origin))
     with recording() if tapes else contextlib.nullcontext():
-        result = record(spec, operands)
+        result = record(spec, [origin, picks.index, fault_flag(context_for(origin), picks.suspect)])
     for tape in tapes:
         tape.gathered(picks, result)
-    if layout.backend.host_memory:
+    if spec.layout.backend.host_memory:
         faults.check()
     return result
+
+
+def gather_by(pick: Callable[[Array, Any, int], Picks], x: Array, index: Any, axis: int) -> Array:
+    """`gather(pick(x, index, axis))`. For an Array of indices, the picks must depend on the layouts alone."""
+    if type(index) is not Array or scope.get() is not None or x._layout.backend.host_memory:
+        return gather(pick(x, index, axis))
+    known = _gathers.get(key := (pick, x._layout, index._layout, axis))
+    if known is None:
+        picks = pick(x, index, axis)
+        if picks.origin.size and picks.length and all(map(_is_at, (picks.origin, picks.index), (x, index))):
+            remember(_gathers, key, (_gather_spec(picks), picks.suspect))
+        return gather(picks)
+    spec, suspect = known
+    context = home_of(x).plain
+    flag = stored(faults.flag(context.queue, suspect), context)
+    return defer(spec, (operand(x), operand(index), (flag, 0)), context, 0)
+
+
+def _is_at(part: Array, x: Array) -> bool:
+    return part._storage is x._storage and part._offset == x._offset
 
 
 def along_axis(x: Array, index: Array, axis: int, suspect: str | None = None) -> Picks:
@@ -192,71 +217,3 @@ def apart(x: Array, target: Array) -> Array:
     """`x`, or a copy if writing to `target` could change it."""
     shared = x._storage is target._storage or (x._storage.value.pinned and target._storage.value.pinned)
     return copied(x) if shared or target._layout.backend.host_memory else x
-
-
-def _compact(spec: Spec, alignments: tuple[int, ...]) -> Compaction:
-    mask, _, *source = spec.inputs
-    assert mask is not None
-    stride = next((vector.strides[0] for vector in source if vector), None)
-    return Compaction(spec.layout.dtype, mask.size, spec.params, stride)
-
-
-COMPACT = Primitive("compact", _compact)
-
-
-class Counted(NamedTuple):
-    """A mask whose true elements have been counted, which waits for the device."""
-
-    #: As a stored vector.
-    mask: Array
-    chunk: int
-    #: Of each whole chunk.
-    counts: Array
-    total: int
-
-    @classmethod
-    def of(cls, mask: Array) -> Counted:
-        """Count a boolean array."""
-        mask = flat(mask)
-        length = mask.size
-        # Shared memory could change between counting and writing.
-        if not mask._layout.dense or alignment(mask) or mask._storage.value.pinned:
-            mask = copied(mask)
-        chunk = COMPACTION_TILE * -(-max(length, 1) // (COMPACTION_TILE * MOST_CHUNKS))
-        whole = length - length % chunk
-        if not whole:
-            total = _count(mask, None)
-            pending.evaluate([mask._storage.value, total._storage.value])
-            return cls(mask, chunk, uninitialized(total._layout.viewed((0,), (0,)), home_of(mask)), int(total))
-        pending.evaluate([mask._storage.value])
-        counts = _count(view(mask, (whole // chunk, chunk), (chunk, 1)), 1)
-        total = _count(counts, None)
-        return cls(mask, chunk, counts, int(total + _count(mask[whole:], None) if whole < length else total))
-
-    def compact(self, source: Array | None = None) -> Array:
-        """The elements of `source` at which the mask is true, or else their flat positions."""
-        mask, chunk, counts, total = self
-        if total == mask.size:
-            return indices(total, mask) if source is None else copied(flat(source))
-        operands = [mask, counts] if source is None else [mask, counts, flat(source)]
-        layout = layout_of(mask._layout.backend, dtypes.int64 if source is None else source.dtype, (total,))
-        views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
-        return record(spec_of(Kind.CALL, COMPACT, layout, views, types, chunk), operands, home_of(operands[-1]))
-
-
-def compact(mask: Array, source: Array | None = None) -> Array:
-    """`Counted.compact` for a boolean array of the shape of `source`."""
-    return Counted.of(mask).compact(source)
-
-
-def _count(x: Array, axis: int | None) -> Array:
-    return reduce(reduce_ops.sum, x, axis, False, dtypes.int64, dtypes.int64, "count")
-
-
-def coordinates(mask: Array) -> tuple[Array, ...]:
-    """For each axis, the indices of the true elements of a boolean array, in row-major order."""
-    flat, result = compact(mask), []
-    for n in mask.shape[:0:-1]:
-        result.append(flat % max(n, 1))
-        flat = flat // max(n, 1)
-    return flat, *reversed(result)

@@ -68,10 +68,11 @@ def get_item(x: Array, key: Any, /) -> Array:
 
 def set_item(x: Array, key: Any, value: Any, /) -> None:
     """Assign `value`, broadcast and converted to the dtype of `x`."""
+    if key is Ellipsis:
+        return assign(x, value, "assignment")
     key = key if isinstance(key, tuple) else (key,)
     if (offset := _element_offset(x, key)) is not None and _set_element(x, offset, value):
-        return
+        return None
     if _is_advanced(key):
-        advanced.set_item(x, key, value)
-    else:
-        assign(select(x, key), value, "assignment")
+        return advanced.set_item(x, key, value)
+    return assign(select(x, key), value, "assignment")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .._core import reduce_ops
 from .._core.cache import remember
-from .._core.dtypes import DType
+from .._core.dtypes import DType, bool_
 from .._core.layout import Layout, Shape, Strides, dense_strides, layout_of, memory_order, reshaped_strides
 from .._core.reduce_ops import ReduceOp
 from .._core.value import Kind, Primitive, Spec, spec_of
+from .._fusion.roots import LARGE
 from .._planning.scan import Scan
 from .array import Array
 from .record import copied, defer, filled, home_of
@@ -24,6 +26,9 @@ def _scan(spec: Spec, alignments: tuple[int, ...]) -> Scan:
 
 
 SCAN = Primitive("scan", _scan)
+FUSING_SCAN = Primitive("scan", _scan, lambda spec: (spec.params[0], spec.params[-1]))
+#: The lengths of the rows whose running sums and products wait to be fused. A block holds such a row in registers.
+FUSING_LENGTHS = range(16, 4097)
 
 
 def _order(source: Layout) -> list[int]:
@@ -41,6 +46,11 @@ def _three_axes(source: Layout, axis: int) -> tuple[Shape, Strides | None]:
     return shape, reshaped_strides(source.viewed(lengths, tuple(source.strides[i] for i in order)), shape)
 
 
+def _fuses(op: ReduceOp, source: Layout, shape: Shape, dtype: DType) -> bool:
+    in_rows = shape[1] in FUSING_LENGTHS and shape[2] == 1 and source.distinct == source.size >= LARGE
+    return in_rows and op in (reduce_ops.sum, reduce_ops.prod) and dtype is not bool_ and not source.backend.host_memory
+
+
 def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller: str) -> Array:
     """The running `op` of `x`, converted to `dtype`, along a checked `axis`; with `initial`, from the identity."""
     source = x._layout
@@ -55,6 +65,7 @@ def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller:
         if strides is None:
             return scan(op, copied(x), axis, dtype, initial, caller)
         params = (op, shape, source.viewed(shape, strides).strides, initial, axis)
-        spec = remember(_specs, key, spec_of(Kind.CALL, SCAN, layout, (source,), (source.dtype,), params))
+        primitive = FUSING_SCAN if not initial and _fuses(op, source, shape, dtype) else SCAN
+        spec = remember(_specs, key, spec_of(Kind.CALL, primitive, layout, (source,), (source.dtype,), params))
     value = x._storage.value
-    return defer(spec, ((value, x._offset),), value.context, 0)
+    return defer(spec, ((value, x._offset),), value.context, value.weight)

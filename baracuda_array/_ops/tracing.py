@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._core.backend import Buffer
-from .._core.context import WEIGHT_LIMIT, Context, enter_scope, leave_scope
+from .._core.context import WEIGHT_LIMIT, enter_scope, leave_scope
 from .._core.layout import Layout
-from .._core.value import Storage, Value, stored
+from .._core.value import Value
 from .._fusion import pending, schedule
 from .._fusion.graph import OtherContext, walk
 from .._fusion.launch import NeedsData
 from .._planning.plan import counters
 from . import faults
 from .accumulate import ACCUMULATED
-from .array import Array, alignment, array_of
+from .array import Array, alignment
 from .record import context_for
+from .replay import stand_in
 from .transfer import as_arrays
 
 #: The stand-in for array n lies in the middle of the (n + 1)th span of this many bytes, above any real address.
@@ -41,15 +41,6 @@ class Trace(NamedTuple):
     #: Makes the call again on other arrays, where the launch alone would not do: it reports bad indices to the thread
     #: that calls, has other launches around it, or draws random numbers.
     again: Callable[[Sequence[Array]], Array] | None
-
-
-def _stand_in(x: Array, number: int, context: Context) -> Array:
-    buffer, storage = Buffer(), Storage()
-    buffer.address = (number + 1) * _SPAN + _SPAN // 2 + alignment(x)
-    buffer.nbytes, buffer.queue, buffer.readers = 0, context.queue, ()
-    storage.nbytes = x._storage.nbytes
-    storage.hold(stored(buffer, context))
-    return array_of(storage, x._layout)
 
 
 def _substituted(item: Any, replace: Callable[[Array], Any]) -> Any:
@@ -80,7 +71,7 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
         raise TypeError(f"select: at least one argument of {name} must be an array")
     inputs = [(x._layout, alignment(x)) for x in as_arrays(arrays, "select")]
     context = context_for(arrays[0])
-    stand_ins = iter([_stand_in(x, number, context) for number, x in enumerate(arrays)])
+    stand_ins = iter([stand_in(x, n * _SPAN + _SPAN // 2 + alignment(x), context) for n, x in enumerate(arrays, 1)])
     args, values = _substituted([args, list(kwargs.values())], lambda _: next(stand_ins))
     names = list(kwargs)
 

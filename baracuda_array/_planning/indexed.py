@@ -99,7 +99,7 @@ class Accumulation(NamedTuple):
 class Compaction(NamedTuple):
     """The elements of a vector at which a contiguous, aligned mask is true.
 
-    The operands are the addresses of the mask, of the int64 numbers of true elements in its whole chunks, of the
+    The operands are the addresses of the mask, of the int64 numbers of true elements in its chunks, of the
     vector if there is one, and of the result.
     """
 
@@ -108,6 +108,8 @@ class Compaction(NamedTuple):
     chunk: int
     #: Of the vector; None gives the positions themselves.
     stride: int | None
+    #: Whether this is the step before, which writes those numbers and has no further operands.
+    counts: bool = False
 
     @property
     def family(self) -> str:

@@ -13,6 +13,9 @@ from .._core.layout import Box, Shape, Strides
 from .plan import Precision
 from .tensor import unrepeated_size
 
+#: Roughly the instructions that a scan takes for each element.
+SCAN_COST = 16
+
 
 class Do(enum.Enum):
     """What an instruction does. "The position" is `offset + sum(strides * index)`."""
@@ -35,6 +38,8 @@ class Do(enum.Enum):
     FOLD = enum.auto()
     #: The ReduceOp `op` of its argument over the reduced axes. A positional op also gets an INDEX.
     REDUCE = enum.auto()
+    #: The running ReduceOp `op`, a sum or a product, of its argument along the only reduced axis.
+    SCAN = enum.auto()
 
 
 class Instruction(NamedTuple):
@@ -55,7 +60,7 @@ class Instruction(NamedTuple):
         """Roughly the GPU instructions that this takes."""
         if self.do is Do.APPLY:
             return int(self.op.cost) * (4 if dtypes.kind(self.dtype) == "c" else 1)
-        return len(self.args) if self.do is Do.FOLD else 1
+        return len(self.args) if self.do is Do.FOLD else SCAN_COST if self.do is Do.SCAN else 1
 
 
 class Program(NamedTuple):
@@ -108,6 +113,7 @@ class Program(NamedTuple):
         for instruction in self.code:
             axes = {axis for axis, stride in enumerate(instruction.strides) if stride}
             axes.update(self.guarded_axes(instruction), *(result[arg] for arg in instruction.args))
+            axes.update([self.kept] * (instruction.do is Do.SCAN))
             result.append(frozenset(axis for axis in axes if axis < self.kept or instruction.do is not Do.REDUCE))
         return result
 
@@ -124,15 +130,15 @@ class Program(NamedTuple):
         return sorted(wanted)
 
     def rounds(self) -> list[int]:
-        """For each instruction, how many reductions must finish one after another before its value is known."""
+        """For each instruction, how many reductions and scans must finish in turn before its value is known."""
         result: list[int] = []
-        for instruction in self.code:
-            result.append(max((result[arg] for arg in instruction.args), default=0) + (instruction.do is Do.REDUCE))
+        for i in self.code:
+            result.append(max((result[arg] for arg in i.args), default=0) + (i.do in (Do.REDUCE, Do.SCAN)))
         return result
 
     def precision(self) -> Precision:
         """Of any plan that runs the instructions as they are written."""
-        reductions = self.select(Do.REDUCE, Do.FOLD)
+        reductions = self.select(Do.REDUCE, Do.FOLD, Do.SCAN)
         operands = [i.args[-1] for i in self.select(Do.APPLY)] + [i.args[0] for i in reductions]
         computed = [self.code[n].dtype for n in operands]
         math_type = dtypes.widened(dtypes.promote(tuple(computed or [self.code[-1].dtype])))

@@ -10,7 +10,7 @@ from .._core import dtypes
 from .._core.layout import broadcast_shapes
 from .._ops.advanced import checked_on_host
 from .._ops.array import Array, ArrayLike, view
-from .._ops.indexed import Picks, gather, take_within
+from .._ops.indexed import Picks, along_axis, gather_by, take_within
 from .._ops.outputs import deliver
 from .._ops.record import converted
 from .._ops.transfer import as_array, screened
@@ -52,12 +52,16 @@ def take(
         raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
     length = x.shape[axis]
     if mode == "raise" or not length:
-        index, suspect = _indices(indices, x, axis, "take")
-    else:
-        index, suspect = as_array(_integers(indices, "take"), "take", x), None
-        index = index if index.dtype is dtypes.uint64 else converted(index, dtypes.int64)
-        index = index % length if mode == "wrap" else clip(index, 0, length - 1)
-    return deliver(take_within(x, index, axis, suspect), out, "take")
+        return deliver(gather_by(_slices, x, indices, axis), out, "take")
+    index = as_array(_integers(indices, "take"), "take", x)
+    index = index if index.dtype is dtypes.uint64 else converted(index, dtypes.int64)
+    index = index % length if mode == "wrap" else clip(index, 0, length - 1)
+    return deliver(take_within(x, index, axis), out, "take")
+
+
+def _slices(x: Array, indices: Any, axis: int) -> Picks:
+    index, suspect = _indices(indices, x, axis, "take")
+    return along_axis(x, index, axis, suspect)
 
 
 def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) -> Array:
@@ -70,6 +74,10 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
     """
     x = as_array(x, "take_along_axis")
     x, axis = axis_or_flat(x, axis, "take_along_axis")
+    return gather_by(_elements, x, indices, axis)
+
+
+def _elements(x: Array, indices: Any, axis: int) -> Picks:
     index, suspect = _indices(indices, x, axis, "take_along_axis")
     if index.ndim != x.ndim:
         raise ValueError(f"take_along_axis: x and indices must have as many axes, got {x.shape} and {index.shape}")
@@ -79,4 +87,4 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
         raise IndexError(str(error)) from None
     strides = x._layout.strides
     origin = view(x, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
-    return gather(Picks(x, origin, index, x.shape[axis], strides[axis], suspect))
+    return Picks(x, origin, index, x.shape[axis], strides[axis], suspect)

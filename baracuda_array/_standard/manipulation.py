@@ -10,12 +10,13 @@ import numpy as np
 
 from .._core import dtypes
 from .._core import layout as layouts
-from .._core.arguments import as_axes, as_axis, as_integers, as_shape
+from .._core.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Box, Shape, layout_of
 from .._ops.array import Array, ArrayLike, permuted, stretched, view
 from .._ops.outputs import as_order, check_cast, deliver
 from .._ops.record import converted, copied, flat, joined, reshaped
+from .._ops.replay import replayed
 from .._ops.transfer import as_array, as_arrays
 
 
@@ -136,7 +137,7 @@ def joinable(
     return [converted(part, wanted) for part in parts]
 
 
-def _concatenate(parts: list[Array], axis: int) -> Array:
+def _concatenate(axis: int, *parts: Array) -> Array:
     first = parts[0]._layout
     ends = list(itertools.accumulate(part.shape[axis] for part in parts))
     shape = (*first.shape[:axis], ends[-1], *first.shape[axis + 1 :])
@@ -165,6 +166,10 @@ def concat(
     parts = joinable(arrays, "concat", dtype, casting)
     if axis is None:
         parts, axis = [flat(part) for part in parts], 0
+    return deliver(replayed(_concat, (as_integer(axis, "axis", "concat"),), *parts), out, "concat", casting=casting)
+
+
+def _concat(axis: int, *parts: Array) -> Array:
     if not all(part.ndim for part in parts):
         raise ValueError("concat: 0-d arrays have no axis to join along; use stack")
     axis = as_axis(axis, parts[0].ndim, "concat")
@@ -173,7 +178,7 @@ def concat(
             raise ValueError(
                 f"concat: shapes must agree except along axis {axis}, got {parts[0].shape} and {part.shape}"
             )
-    return deliver(_concatenate(parts, axis), out, "concat", casting=casting)
+    return _concatenate(axis, *parts)
 
 
 def stack(
@@ -182,13 +187,16 @@ def stack(
 ) -> Array:  # fmt: skip
     """Arrays of one shape, joined along a new axis at the position `axis` of the result. See `concat`."""
     parts = joinable(arrays, "stack", dtype, casting)
+    return deliver(replayed(_stack, (as_integer(axis, "axis", "stack"),), *parts), out, "stack", casting=casting)
+
+
+def _stack(axis: int, *parts: Array) -> Array:
     shape = parts[0].shape
     for part in parts:
         if part.shape != shape:
             raise ValueError(f"stack: all arrays must have one shape, got {shape} and {part.shape}")
     axis = as_axis(axis, len(shape) + 1, "stack")
-    parts = [reshaped(part, (*shape[:axis], 1, *shape[axis:])) for part in parts]
-    return deliver(_concatenate(parts, axis), out, "stack", casting=casting)
+    return _concatenate(axis, *(reshaped(part, (*shape[:axis], 1, *shape[axis:])) for part in parts))
 
 
 def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:
@@ -200,11 +208,15 @@ def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:
     [3 4 0 1 2]
     """
     x, shifts = as_array(x, "roll"), as_integers(shift, "shift", "roll")
-    if axis is None:
-        return reshaped(roll(flat(x), sum(shifts), axis=0), x.shape)
-    axes = [as_axis(one, x.ndim, "roll") for one in as_integers(axis, "axis", "roll")]
+    return replayed(_roll, (shifts, None if axis is None else as_integers(axis, "axis", "roll")), x)
+
+
+def _roll(shifts: tuple[int, ...], given: tuple[int, ...] | None, x: Array) -> Array:
+    if given is None:
+        return reshaped(_roll((sum(shifts),), (0,), flat(x)), x.shape)
+    axes = [as_axis(one, x.ndim, "roll") for one in given]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
-        raise ValueError(f"roll: shift and axis must have the same length, got {shift} and {axis}")
+        raise ValueError(f"roll: shift and axis must have the same length, got {shifts} and {given}")
     totals = [0] * x.ndim
     for i in range(max(len(axes), len(shifts)) if axes and shifts else 0):
         totals[axes[i % len(axes)]] += shifts[i % len(shifts)]

@@ -11,7 +11,7 @@ from .._core.arguments import as_integer
 from .._core.layout import Axes, layout_of
 from .._ops.apply import apply, common_dtype
 from .._ops.array import Array, ArrayLike
-from .._ops.indexed import coordinates
+from .._ops.compaction import coordinates
 from .._ops.outputs import deliver
 from .._ops.record import converted, filled, home_of
 from .._ops.reduce import reduce

@@ -13,7 +13,7 @@ from .._core import dtypes, reduce_ops
 from .._core.layout import layout_of
 from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
-from .._ops.indexed import compact
+from .._ops.compaction import compact
 from .._ops.record import constant, converted, copied, flat, home_of, joined, reshaped
 from .._ops.reduce import reduce
 from .._ops.slicing import cut

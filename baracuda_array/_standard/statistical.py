@@ -7,13 +7,14 @@ import math
 import numbers
 
 from .._core import dtypes, reduce_ops
-from .._core.arguments import as_axis, flag
+from .._core.arguments import as_axis, as_integers, flag
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, broadcasts_to
 from .._ops.array import Array, ArrayLike, permuted
 from .._ops.outputs import as_initial, as_mask, deliver, masked, started
 from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce
+from .._ops.replay import replayed
 from .._ops.scan import scan
 from .._ops.transfer import as_array, first_array
 from .elementwise import add, imag, maximum, minimum, multiply, real, sqrt
@@ -193,9 +194,17 @@ def mean_of(
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where)))
     result = _mean_dtype(x, dtype, caller)
-    wide = dtypes.widened(result)
     if where is not True:
-        return converted(_averaged(converted(x, wide), axis, keepdims, where, 0, caller), result)
+        return converted(_averaged(converted(x, dtypes.widened(result)), axis, keepdims, where, 0, caller), result)
+    return replayed(_mean, (_hashable(axis, caller), bool(keepdims), result, caller), x)
+
+
+def _hashable(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
+    return None if axis is None else as_integers(axis, "axis", caller)
+
+
+def _mean(axis: Axes | None, keepdims: bool, result: DType, caller: str, x: Array) -> Array:
+    wide = dtypes.widened(result)
     total = reduce(reduce_ops.sum, x, axis, keepdims, wide, wide, caller)
     return converted(total / (x.size // builtins.max(total.size, 1)), result)
 
@@ -237,16 +246,22 @@ def spread_of(
     """The variance of the elements that `where` chooses, or its root if the name `caller` ends in "std"."""
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where, centre)))
-    parts = (real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,)
-    result = _mean_dtype(parts[0], dtype, caller)
-    wide = dtypes.widened(dtypes.real_part(result))
+    result = _mean_dtype(real(x) if dtypes.kind(x.dtype) == "c" else x, dtype, caller)
     if where is True and centre is None:
-        first, *rest = (reduce(reduce_ops.deviations, part, axis, keepdims, wide, wide, caller) for part in parts)
-        freedom = x.size // builtins.max(first.size, 1) - lost
-        variance = builtins.sum(rest, first) / (freedom if freedom > 0 and x.size else math.nan)
-    else:
-        x = converted(x, dtypes.promote((dtypes.working_dtype(x.dtype), wide)))
-        variance = _variance_about(centre, x, axis, lost, keepdims, where, caller)
+        return replayed(_spread, (_hashable(axis, caller), lost, bool(keepdims), result, caller), x)
+    x = converted(x, dtypes.promote((dtypes.working_dtype(x.dtype), dtypes.widened(dtypes.real_part(result)))))
+    return _as_asked(_variance_about(centre, x, axis, lost, keepdims, where, caller), result, caller)
+
+
+def _spread(axis: Axes | None, lost: float, keepdims: bool, result: DType, caller: str, x: Array) -> Array:
+    parts = (real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,)
+    wide = dtypes.widened(dtypes.real_part(result))
+    first, *rest = (reduce(reduce_ops.deviations, part, axis, keepdims, wide, wide, caller) for part in parts)
+    freedom = x.size // builtins.max(first.size, 1) - lost
+    return _as_asked(builtins.sum(rest, first) / (freedom if freedom > 0 and x.size else math.nan), result, caller)
+
+
+def _as_asked(variance: Array, result: DType, caller: str) -> Array:
     return converted(sqrt(variance) if caller.endswith("std") else variance, result)
 
 

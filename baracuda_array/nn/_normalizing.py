@@ -15,6 +15,7 @@ from .._ops.array import Array, alignment, view
 from .._ops.named import has_kernel, run_kernel
 from .._ops.record import conformed, context_for, converted, copied, home_of, reshaped, uninitialized, widened
 from .._ops.reduce import reduce
+from .._ops.replay import replayed
 from .._ops.tape import tracked, with_derivative
 from .._planning.rows import Norm, rows_along, rows_of_channels
 from .._standard.statistical import sum
@@ -121,6 +122,10 @@ def transformed(form: Form, x: Array, weight: Array | None, bias: Array | None, 
     return reshaped(converted(y, x.dtype), x.shape)
 
 
+def _composite(form: Form, eps: float, x: Array, weight: Array | None, bias: Array | None) -> Array:
+    return transformed(form, x, weight, bias, _statistics(form, reshaped(widened(x), form.shape), eps))
+
+
 def _gradients(form: Form, x: Array, weight: Array | None, statistics: Statistics, g: Array) -> list[Array]:
     """The composite's gradients for input, weight and bias, in the dtype of the arithmetic and the Form's shapes."""
     z, g = _normalized(reshaped(widened(x), form.shape), statistics), reshaped(widened(g), form.shape)
@@ -222,6 +227,8 @@ def run_norm(
     by_kernel = order < 2 and has_kernel(kernels.forward[saves], x)
     if by_kernel and not saves and (running is not None or not better_fused(x, kernels.length)):
         return _run_forward(kernels, x, (weight, bias), eps, running)
+    if not saves and running is None:
+        return replayed(_composite, (form, eps), x, weight, bias)
     statistics: Array | Statistics
 
     def forward() -> tuple[list[Array], Any]:

@@ -16,6 +16,7 @@ from .._ops.named import has_kernel, run_kernel
 from .._ops.outputs import deliver
 from .._ops.record import conformed, converted, copied, reshaped, widened
 from .._ops.reduce import reduce
+from .._ops.replay import replayed
 from .._ops.tape import detached, tracked, with_derivative
 from .._ops.transfer import as_array
 from .._planning.rows import Softmax, SoftmaxKind, columns_of, rows_along
@@ -53,7 +54,7 @@ def peak_of(x: Array, axes: tuple[int, ...]) -> Array:
     return detached(peak) if tracked(peak) else peak
 
 
-def _composite(kind: SoftmaxKind, x: Array, axes: tuple[int, ...]) -> Array:
+def _composite(kind: SoftmaxKind, axes: tuple[int, ...], x: Array) -> Array:
     wide = -widened(x) if kind == "softmin" else widened(x)
     shifted = wide - peak_of(wide, axes)
     terms = exp(shifted)
@@ -63,7 +64,7 @@ def _composite(kind: SoftmaxKind, x: Array, axes: tuple[int, ...]) -> Array:
 
 def _forward(kind: SoftmaxKind, x: Array, axes: tuple[int, ...]) -> Array:
     y = _by_kernel(kind, x, axes, x._layout.dtype)
-    return _composite(kind, x, axes) if y is None else y
+    return replayed(_composite, (kind, axes), x) if y is None else y
 
 
 def _backward(kind: SoftmaxKind, y: Array, g: Array, axes: tuple[int, ...]) -> Array:
@@ -92,7 +93,7 @@ def _softmax(kind: SoftmaxKind, input: ArrayLike, dim: int | None, dtype: DTypeL
         return copied(x)
     order = tracked(x)
     if order != 1:
-        return _composite(kind, x, axes) if order else _forward(kind, x, axes)
+        return _composite(kind, axes, x) if order else _forward(kind, x, axes)
 
     def forward() -> tuple[list[Array], Array]:
         y = _forward(kind, x, axes)

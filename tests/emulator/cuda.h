@@ -66,6 +66,9 @@ extern "C" char __stop_shared_memory[] __attribute__((weak, visibility("hidden")
       call_##name, sizeof(Args), __start_shared_memory, __stop_shared_memory, blocks};
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return ((unsigned long long)high << 32 | low) >> shift % 32;
+}
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 // Fibers never interrupt each other, so a plain addition is atomic.
 inline unsigned atomicAdd(unsigned* total, unsigned x) { return (*total += x) - x; }

@@ -62,6 +62,11 @@ def _reduce(program: Program, instruction: Instruction, x: HostArray) -> Any:
     return np.reshape(result, x.shape[:kept] + (1,) * (x.ndim - kept))
 
 
+def _scan(program: Program, op: Any, x: HostArray) -> Any:
+    running = np.cumprod if op is reduce_ops.prod else np.cumsum
+    return running(np.broadcast_to(x, program.extents), axis=-1, dtype=x.dtype)
+
+
 def _fold(op: Any, elements: Sequence[HostArray]) -> Any:
     stacked = np.stack(np.broadcast_arrays(*elements), axis=-1)
     return op.numpy(stacked) if op.positional else op.numpy(stacked, axis=(-1,))
@@ -82,6 +87,7 @@ def _step(program: Program, instruction: Instruction) -> _Step:
         Do.APPLY: lambda _, *args: op.numpy(*args),
         Do.FOLD: lambda _, *args: _fold(op, args),
         Do.REDUCE: lambda _, x, *position: _reduce(program, instruction, x),
+        Do.SCAN: lambda _, x: _scan(program, op, x),
         Do.STORE: lambda _, x: x,
     }
     return steps[do]

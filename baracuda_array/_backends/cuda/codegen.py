@@ -9,7 +9,7 @@ from ..._core.layout import Box
 from ..._planning.program import Do, Instruction, Program
 from . import kernel, user_ops
 from .kernel import C_TYPES, Arguments
-from .packing import Packing
+from .packing import Packing, is_dense
 
 
 class Writer:
@@ -24,6 +24,8 @@ class Writer:
         self.arguments = Arguments(wide=needs_wide_indices(program))
         #: How to spell the values that are not local variables of the function being written.
         self.names: dict[int, str] = {}
+        #: The part of the space outside which the program is not run, if there is one.
+        self.interior: Box | None = None
         self._dtypes = [instruction.dtype for instruction in program.code]
         self._headers = sorted({i.op.header for i in program.select(Do.APPLY) if i.op.header})
         self._user_code = user_ops.definitions(
@@ -62,11 +64,18 @@ class Writer:
 
     def pack_struct(self, name: str, loads: Sequence[int]) -> str:
         """A struct that holds one pack of each load."""
-        return struct(name, [f"Vector<{self.type(n)}> v{n};" for n in loads])
+        return struct(name, [f"{self._pack_type(n)} v{n};" for n in loads])
+
+    def _pack_type(self, n: int) -> str:
+        load = self.program.code[n]
+        if self.packing.is_shifted(self.program, load):
+            return f"Narrow<{self.type(n)}, true>"
+        aligned = self.packing.is_narrow(load) and self.packing.is_vector(self.program, load)
+        return f"Narrow<{self.type(n)}, false>" if aligned else f"Vector<{self.type(n)}>"
 
     def pack_loads(self, loads: Sequence[int]) -> list[str]:
         """Statements that fill the fields of `pack` at the point `at`."""
-        return [self._pack_access(n, "load", f"pack.v{n}") for n in loads]
+        return self._pack_accesses("load", {n: f"pack.v{n}" for n in loads})
 
     def pack_loop(self, steps: Sequence[int], first: Sequence[str] = (), last: Sequence[str] = ()) -> list[str]:
         """Statements that run `steps` for each element `j` of a pack, and then its stores."""
@@ -83,7 +92,18 @@ class Writer:
             "for (int j = 0; j < WIDTH; j++) {",
             *(f"  {line}" for line in (*first, *body, *last)),
             "}",
-            *(self._pack_access(n, "store", f"out{n}") for n in stores),
+            *self._pack_accesses("store", {n: f"out{n}" for n in stores}),
+        ]
+
+    def map_pieces(self, given: dict[int, str] | None = None, parameters: str = "") -> list[str]:
+        """Pack, load() and compute() of a map. The loads that are `given` by name come through further `parameters`."""
+        loads = [n for n in self.program.numbers(Do.LOAD) if n not in (given or {})]
+        self.names = {n: f"pack.v{n}[j]" for n in loads} | (given or {})
+        steps = self.program.needed(self.program.numbers(Do.STORE), self.names.__contains__)
+        return [
+            self.pack_struct("Pack", loads),
+            function("load(const Args& a, const Point& at, Pack& pack)", self.pack_loads(loads)),
+            function(f"compute(const Args& a, const Point& at, const Pack& pack{parameters})", self.pack_loop(steps)),
         ]
 
     def pack_inside(self, box: Box) -> str:
@@ -96,17 +116,25 @@ class Writer:
                 tests.append(f"{low} <= at.i[{axis}] && at.i[{axis}] + {count} <= {high}")
         return " && ".join(tests)
 
-    def _pack_access(self, n: int, verb: str, vector: str) -> str:
-        access, axis = self.program.code[n], self.packing.axis
-        span = "Span{0, at.count}"
-        guarded = self.program.guarded_axes(access)
+    def _pack_accesses(self, verb: str, vectors: dict[int, str]) -> list[str]:
+        left, statements = {self.program.code[n]: vector for n, vector in vectors.items()}, []
+        for run in self.packing.runs(self.program, list(left)):
+            parts = ", ".join(map(left.pop, run))
+            statements.append(f"{verb}_interleaved({self._address(run[0])}, Span{{0, at.count}}, {parts});")
+        return statements + [self._pack_access(access, verb, vector) for access, vector in left.items()]
+
+    def _pack_access(self, access: Instruction, verb: str, vector: str) -> str:
+        axis, guarded = self.packing.axis, self.program.guarded_axes(access)
+        is_vector = self.packing.width > 1 and self.packing.is_vector(self.program, access)
+        is_shifted = self.packing.is_shifted(self.program, access)
+        span = self._neighbourhood(access) if is_shifted else "Span{0, at.count}"
         if axis in guarded:
             span += ".within(at.i[{}], {}, {})".format(axis, *self._bounds(access.box, axis))
         if others := [other for other in guarded if other != axis]:
             span += f".only_if({self._inside(access, others, in_pack=False)})"
         address = [self._address(access)]
-        if self.packing.width > 1 and self.packing.is_vector(self.program, access):
-            mode = "vector"
+        if is_vector or is_shifted:
+            mode = "vector" if is_vector else "shifted"
         elif verb == "load" and not access.strides[axis]:
             mode = "repeated"
         else:
@@ -114,6 +142,16 @@ class Writer:
             address.append(self._stride(access, axis))
         operands = [vector, *address] if verb == "load" else [*address, vector]
         return f"{verb}_{mode}({', '.join(operands)}, {span});"
+
+    def _neighbourhood(self, load: Instruction) -> str:
+        """The Span of the elements on both sides of a pack that this load reads too."""
+        if self.interior is None and is_dense(self.program, load):
+            place = self._position(load._replace(offset=0), in_pack=False)
+            low, high = "0", self._constant((load.strides, "size"), "size", self.program.elements(load))
+        else:
+            place = f"at.i[{self.packing.axis}]"
+            low, high = self._bounds(self.interior, self.packing.axis) if self.interior else ("0", "a.packed_length")
+        return f"Span{{{low}, {high}}}.seen_from({place})"
 
     # Single elements
 

@@ -11,7 +11,7 @@ from .kernel import Arguments, ceil_div
 
 THREADS = 128
 #: The outputs of a thread. An odd number avoids bank conflicts.
-EACH = 7
+RESULTS = 7
 #: The taps that a thread takes at a time, and those that a block holds.
 GROUP, TILE = 8, 256
 
@@ -26,9 +26,9 @@ def _direct(driver: Driver, problem: Correlation, preferences: Preferences) -> P
         arguments.pointers("const T* signal", "const T* taps", "T* out")
         for name in problem._fields[1:]:
             arguments.index(name, getattr(problem, name))
-        constants = {"THREADS": THREADS, "EACH": EACH, "GROUP": GROUP, "TILE": TILE}
+        constants = {"THREADS": THREADS, "RESULTS": RESULTS, "GROUP": GROUP, "TILE": TILE}
         source = kernel.source("correlate", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
-        geometry = Geometry("correlate", (ceil_div(problem.length, THREADS * EACH), problem.shares), THREADS)
+        geometry = Geometry("correlate", (ceil_div(problem.length, THREADS * RESULTS), problem.shares), THREADS)
         return kernel.executable(driver, sku, source, arguments, [geometry])
 
     return Plan(sku, problem.precision(), prepare)

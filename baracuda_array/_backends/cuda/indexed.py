@@ -64,17 +64,17 @@ def _indexed(driver: Driver, problem: Indexed, preferences: Preferences) -> Plan
 
 
 def _compact(driver: Driver, problem: Compaction, preferences: Preferences) -> Plan:
-    dtype, length, chunk, stride = problem
-    sku = "compact.positions" if stride is None else f"compact.{dtype.itemsize}"
+    dtype, length, chunk, stride, counts = problem
+    sku = f"compact.{'count' if counts else 'positions' if stride is None else dtype.itemsize}"
 
     def prepare() -> Executable:
         arguments = Arguments.reaching((length + chunk) * max(abs(stride or 1), 1))
         vector = [] if stride is None else ["const Word* source"]
-        arguments.pointers("const u8* mask", "const i64* counts", *vector, "Word* out")
+        arguments.pointers("const u8* mask", "i64* counts", *vector, *["Word* out"] * (not counts))
         arguments.indices(length=length, chunk=chunk, stride=stride or 0)
         threads = COMPACTION_TILE // VECTOR_BYTES
         word = "i64" if stride is None else f"Words<{dtype.itemsize}>"
-        constants = {"POSITIONS": stride is None, "THREADS": threads}
+        constants = {"COUNTS": counts, "POSITIONS": stride is None, "THREADS": threads}
         source = kernel.source("compact", arguments, [], constants, [f"typedef {word} Word;"])
         geometry = Geometry("compact", (ceil_div(length, chunk), 1), threads)
         return kernel.executable(driver, sku, source, arguments, [geometry])

@@ -13,10 +13,10 @@ class Structure:
     def __init__(self, program: Program) -> None:
         code, self.rounds = program.code, program.rounds()
         self.per_element = program.per_element()
-        self.reductions = program.numbers(Do.REDUCE)
+        self.reductions, self.scans = program.numbers(Do.REDUCE), program.numbers(Do.SCAN)
         self.loads = [n for n, i in enumerate(code) if i.do is Do.LOAD and self.per_element[n]]
         self.stores = [n for n, i in enumerate(code) if i.do is Do.STORE and self.per_element[n]]
-        self.round_count = max(self.rounds[n] for n in self.reductions)
+        self.round_count = max(self.rounds[n] for n in self.reductions + self.scans)
         self.passes = max([self.round_count, *(self.rounds[n] + 1 for n in self.stores)])
         #: An upper bound on the size of any pass's Totals.
         self.state_bytes = max(self._state_bytes(program, number) for number in range(self.round_count))
@@ -27,16 +27,18 @@ class Structure:
 
     def _state_bytes(self, program: Program, number: int) -> int:
         reductions = [program.code[n] for n in self.reduced_in(number)]
-        sizes = [8 if i.op.positional else program.code[i.args[0]].dtype.itemsize for i in reductions]
-        alignment = max(sizes)
+        sizes = [8 if i.op.positional else max(4, program.code[i.args[0]].dtype.itemsize) for i in reductions]
+        alignment = max(sizes, default=4)
         fields = [i.op.fields * size for i, size in zip(reductions, sizes, strict=True)]
-        return sum(ceil_div(size, alignment) * alignment for size in fields)
+        return sum(ceil_div(size, alignment) * alignment for size in fields) or alignment
 
 
 def _addition(writer: Writer, n: int) -> str:
     """The statement that adds element `j` of a pack to a reduction. Only a positional one is given a position."""
-    value, *position = map(writer.name, writer.program.code[n].args)
-    return f"if (j < at.count) totals[ACROSS ? j : 0].v{n}.add({value}, {position[0] if position else 0});"
+    program = writer.program
+    value, *position = map(writer.name, program.code[n].args)
+    add = "add_later" if position and program.kept == len(program.extents) - 1 else "add"
+    return f"if (j < at.count) totals[ACROSS ? j : 0].v{n}.{add}({value}, {position[0] if position else 0});"
 
 
 def pieces(writer: Writer, structure: Structure) -> list[str]:
@@ -44,7 +46,8 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
     code, rounds = writer.program.code, structure.rounds
     per_row = [n for n, i in enumerate(code) if not structure.per_element[n] and i.do is not Do.SCALAR]
     row_values = [n for n in per_row if code[n].do is not Do.STORE]
-    writer.names = {n: f"pack.v{n}.at[j]" for n in structure.loads} | {n: f"row.v{n}" for n in row_values}
+    packed = structure.loads + structure.scans
+    writer.names = {n: f"pack.v{n}[j]" for n in packed} | {n: f"row.v{n}" for n in row_values}
 
     def after_round(number: int) -> list[str]:
         return [
@@ -55,7 +58,8 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
 
     row_stores = [writer.element_store(n) for n in per_row if code[n].do is Do.STORE]
     written = [
-        writer.pack_struct("Pack", structure.loads),
+        *['#include "scan_row.cuh"'] * bool(structure.scans),
+        writer.pack_struct("Pack", packed),
         struct("Row", [f"{writer.type(n)} v{n};" for n in row_values]),
         "template <int P> struct Totals;",
         function("begin(const Args& a, const Point& at, Row& row)", after_round(0)),
@@ -63,14 +67,17 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
     ]
     loaded: set[int] = set()
     for number in range(structure.passes):
-        reductions = structure.reduced_in(number)
-        inputs = [arg for n in reductions for arg in code[n].args]
+        reductions, scans = structure.reduced_in(number), [n for n in structure.scans if rounds[n] == number + 1]
+        inputs = [arg for n in reductions + scans for arg in code[n].args]
         results = inputs + [n for n in structure.stores if rounds[n] == number]
         steps = writer.program.needed(results, writer.names.__contains__)
         loads = sorted({*inputs, *(arg for n in steps for arg in code[n].args)}.intersection(structure.loads) - loaded)
         loaded.update(loads)
         adds = [_addition(writer, n) for n in reductions]
+        adds += [f"pack.v{n}.at[j] = {writer.name(code[n].args[0])};" for n in scans]
+        running = [f"scan_row<{writer.accumulator(n)}>(packs, &Pack::v{n}, a.lanes, shared);" for n in scans]
         members = [
+            f"static constexpr bool ANY = {int(bool(reductions))};",
             *(f"{writer.accumulator(n)} v{n};" for n in reductions),
             f"INLINE void clear() {{ {' '.join(f'v{n}.clear();' for n in reductions)} }}",
             f"INLINE void merge(const Totals& other) {{ {' '.join(f'v{n}.merge(other.v{n});' for n in reductions)} }}",
@@ -80,7 +87,8 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
         written += [
             "template <> " + struct(totals, members),
             function(f"load({start}, Pack& pack)", writer.pack_loads(loads)),
-            function(f"compute({start}, const Pack& pack, const Row* rows, {totals}* totals)", loop),
+            function(f"compute({start}, Pack& pack, const Row* rows, {totals}* totals)", loop),
+            function(f"scan(Pass<{number}>, const Args& a, Pack (&packs)[UNROLL], void* shared)", running),
             function(f"finish({start}, const {totals}& totals, Row& row)", after_round(number + 1)),
         ]
     return written

@@ -33,10 +33,14 @@ HEAVY_WORK = 32
 LONGEST_CHAIN = 512
 #: While the device has enough threads without, a lane sweeps its row this many times before lanes are added.
 SWEEPS_PER_LANE = 2
+#: A lane that sweeps its row this many times has a long one.
+LONG_TURNS = 8
 #: The most bytes of accumulators in one thread, and so a limit on shared memory.
 MAX_STATE_BYTES = 192
 #: Across rows, fewer neighbouring teams than this would leave part of each 32-byte sector unused.
 FEWEST_TEAMS = 8
+#: A scan's elements can be far wider than those that are loaded, and wider packs of them take too many registers.
+WIDEST_SCANNED = 4
 
 
 class _Shape(NamedTuple):
@@ -79,16 +83,18 @@ def _runs_across(program: Program, structure: Structure) -> bool:
 
 def _choose(driver: Driver, program: Program, structure: Structure, workspace_limit: int | None) -> _Shape:
     across, small = _runs_across(program, structure), is_small(driver, program)
+    accesses = [program.code[n] for n in structure.loads + structure.stores]
+    if structure.scans and (across or any(0 < abs(step) < abs(i.strides[-1]) for i in accesses for step in i.strides)):
+        raise Declined("a scan's rows do not lie along memory")
     packing = Packing(program.kept - 1 if across else len(program.extents) - 1, 1)
     if not small:
         # Across rows, a thread repeats the whole program for each row of its pack.
         rows = min(8, MAX_STATE_BYTES // 2 // structure.state_bytes, BODY_BUDGET // sum(i.cost for i in program.code))
-        widest = floor_power_of_two(rows) if across else 16
-        accesses = [program.code[n] for n in structure.loads + structure.stores]
+        widest = floor_power_of_two(rows) if across else WIDEST_SCANNED if structure.scans else 16
         packing = choose_packing(program, packing.axis, accesses, widest)
     lengths = packing.lengths(program)
     units, packs = math.prod(lengths[: program.kept]), math.prod(lengths[program.kept :])
-    pack_bytes = packing.width * (sum(program.code[n].dtype.itemsize for n in structure.loads) or 4)
+    pack_bytes = packing.width * (sum(program.code[n].dtype.itemsize for n in structure.loads + structure.scans) or 4)
     affordable = BODY_BUDGET // (2 * packing.width * work(program))
     in_flight = max(2, ELEMENTS_IN_FLIGHT // (packing.width * max(1, len(structure.loads))))
     unroll = floor_power_of_two(min(in_flight, affordable, 4 if small else MAX_UNROLL))
@@ -115,6 +121,15 @@ def _choose(driver: Driver, program: Program, structure: Structure, workspace_li
         if workspace_limit is not None:
             splits = min(splits, workspace_limit // (units * shape.rows * structure.state_bytes))
         shape = shape._replace(splits=ceil_div(turns, max(SWEEPS_PER_LANE, ceil_div(turns, max(splits, 1)))))
+        # Narrow elements share their registers, so that a long row can have twice as many in flight.
+        narrow = all(packing.is_narrow(program.code[n]) for n in structure.loads)
+        if (
+            structure.loads
+            and narrow
+            and turns >= LONG_TURNS * shape.splits
+            and 2 * unroll <= min(affordable, MAX_UNROLL)
+        ):
+            shape = shape._replace(unroll=2 * unroll)
     return shape if small else shape._replace(unroll=min(shape.unroll, ceil_power_of_two(ceil_div(packs, shape.lanes))))
 
 
@@ -156,10 +171,10 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
             "ACROSS": shape.across,
             "SPLIT": split,
             "PASSES": structure.passes,
-            "ROUNDS": structure.round_count,
             "UNROLL": shape.unroll,
             "MAX_THREADS": threads,
             "STATE_BYTES": structure.state_bytes,
+            "SCAN_BYTES": max((program.code[n].dtype.itemsize for n in structure.scans), default=0),
         }
         source = writer.source("reduce", constants, reduction_body.pieces(writer, structure))
         launches = [Geometry("reduce", (ceil_div(shape.units, shape.teams), shape.splits), threads)]
@@ -168,7 +183,7 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
         return kernel.executable(driver, sku, source, writer.arguments, launches)
 
     plan = Plan(sku, program.precision(), prepare, rows * shape.splits * structure.state_bytes if split else 0)
-    if is_small(driver, program) and preferences.interpret:
+    if is_small(driver, program) and preferences.interpret and not structure.scans:
         plan.stand_in = stand_in(driver, program, shape.lanes, shape.across)
     return plan
 

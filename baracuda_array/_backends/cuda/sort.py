@@ -63,7 +63,7 @@ def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
     size, passes = rows * length, dtype.itemsize
     wide = max(size, rows * DIGITS) >= kernel.NARROW_INDEX_LIMIT
     index_bytes = 8 if wide else 4
-    items = min(RADIX_ITEMS, kernel.floor_power_of_two(TILE_BYTES // DIGITS // (passes + positions * index_bytes)))
+    items = min(RADIX_ITEMS, kernel.floor_power_of_two(TILE_BYTES // DIGITS // max(passes, positions * index_bytes)))
     if size < FULL_TILES * driver.multiprocessors * DIGITS * items:
         items = min(items, FEW_ITEMS)
     most_segments = max(1, SEGMENTS_PER_MULTIPROCESSOR * driver.multiprocessors // rows)

@@ -1,0 +1,76 @@
+"""Recording the selection of elements by a mask."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._core import dtypes
+from .._core.layout import layout_of
+from .._core.value import Kind, Primitive, Spec, spec_of
+from .._planning.indexed import COMPACTION_TILE, Compaction
+from .array import Array, alignment
+from .record import copied, flat, home_of, indices, record
+from .transfer import to_host
+
+#: A mask is compacted in this many chunks at most, each of which adds up the counts of those before it.
+MOST_CHUNKS = 2048
+
+
+def _compact(spec: Spec, alignments: tuple[int, ...]) -> Compaction:
+    mask, *others = (layout for layout in spec.inputs if layout is not None)
+    stride = others[1].strides[0] if len(others) > 1 else None
+    return Compaction(spec.layout.dtype, mask.size, spec.params, stride, counts=not others)
+
+
+COUNT, COMPACT = Primitive("count", _compact), Primitive("compact", _compact)
+
+
+def _recorded(op: Primitive, operands: list[Array], dtype: dtypes.DType, length: int, chunk: int) -> Array:
+    layout = layout_of(operands[0]._layout.backend, dtype, (length,))
+    views, types = tuple([x._layout for x in operands]), tuple([x._layout.dtype for x in operands])
+    return record(spec_of(Kind.CALL, op, layout, views, types, chunk), operands, home_of(operands[-1]))
+
+
+class Counted(NamedTuple):
+    """A mask whose true elements have been counted, which waits for the device."""
+
+    #: As a stored vector.
+    mask: Array
+    chunk: int
+    #: Of each chunk.
+    counts: Array
+    total: int
+
+    @classmethod
+    def of(cls, mask: Array) -> Counted:
+        """Count a boolean array."""
+        mask = flat(mask)
+        # Shared memory could change between counting and writing.
+        if not mask._layout.dense or alignment(mask) or mask._storage.value.pinned:
+            mask = copied(mask)
+        chunk = COMPACTION_TILE * -(-max(mask.size, 1) // (COMPACTION_TILE * MOST_CHUNKS))
+        counts = _recorded(COUNT, [mask], dtypes.int64, -(-mask.size // chunk), chunk)
+        return cls(mask, chunk, counts, int(to_host(counts).sum()))
+
+    def compact(self, source: Array | None = None) -> Array:
+        """The elements of `source` at which the mask is true, or else their flat positions."""
+        mask, chunk, counts, total = self
+        if total == mask.size:
+            return indices(total, mask) if source is None else copied(flat(source))
+        if source is None:
+            return _recorded(COMPACT, [mask, counts], dtypes.int64, total, chunk)
+        return _recorded(COMPACT, [mask, counts, flat(source)], source.dtype, total, chunk)
+
+
+def compact(mask: Array, source: Array | None = None) -> Array:
+    """`Counted.compact` for a boolean array of the shape of `source`."""
+    return Counted.of(mask).compact(source)
+
+
+def coordinates(mask: Array) -> tuple[Array, ...]:
+    """For each axis, the indices of the true elements of a boolean array, in row-major order."""
+    positions, result = compact(mask), []
+    for n in mask.shape[:0:-1]:
+        result.append(positions % max(n, 1))
+        positions = positions // max(n, 1)
+    return positions, *reversed(result)

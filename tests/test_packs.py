@@ -1,0 +1,97 @@
+"""The ways in which a thread's elements are moved: shifted words, interleaved runs, and tiles."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import baracuda_array as xp
+from baracuda_array import nn
+
+from .support import assert_close, assert_equal, launches, noise, put, widen
+
+pytestmark = pytest.mark.usefixtures("gpu", "compiled")
+LONG = 70_001
+
+
+@pytest.mark.parametrize("dtype", [xp.int8, xp.float16], ids=str)
+@pytest.mark.parametrize("start", [1, 2, 3])
+def test_narrow_elements_at_any_address_load_as_words(dtype, start):
+    a = noise(LONG, dtype)
+    x = put(a)
+    for function in (lambda ns, x: x[start:] + x[:-start], lambda ns, x: ns.argmax(x[start:])):
+        (launch,), got = launches(function, xp, x)
+        assert "load_shifted(" in launch.source
+        assert_equal(got, function(np, a))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_rows_of_an_odd_length(axis):
+    a = noise((301, 333), xp.uint8)
+    (launch,), got = launches(lambda x: xp.sum(x, axis=axis), put(a))
+    assert "load_shifted(" in launch.source
+    assert_equal(got, a.sum(axis))
+
+
+def test_shifted_loads_stay_inside_their_piece():
+    a, b = noise(160, xp.int8), noise(LONG, xp.int8, seed=1)
+    assert_equal(xp.concat([put(a), put(b)[1:]]), np.concatenate([a, b[1:]]))
+    assert_equal(xp.concat([put(b)[1:], put(b)[:-2]]), np.concatenate([b[1:], b[:-2]]))
+    assert_equal(xp.roll(put(b), 3), np.roll(b, 3))
+
+
+@pytest.mark.parametrize("place", [0, LONG - 2, LONG - 1])
+def test_the_short_last_pack_of_a_row_counts(place):
+    a = np.zeros(LONG, bool)
+    a[place] = True
+    x = put(a)
+    assert [int(f(x)) for f in (xp.any, xp.argmax, xp.count_nonzero)] == [1, place, 1]
+    assert not xp.all(~x)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(2, xp.float16), (3, xp.float32), (4, xp.bfloat16)], ids=str)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_one_thread_takes_a_short_row(length, dtype, axis):
+    a = noise((length, 33_335) if axis == 0 else (33_335, length), dtype)
+    with xp.plans.prefer(backend="composite"):
+        (launch,), got = launches(nn.softmax, put(a), axis)
+    assert launch.source.count("exp(") == length
+    assert ("store_interleaved(" in launch.source) == (axis == 1)
+    assert_close(got, np.exp(widen(a)) / np.exp(widen(a)).sum(axis, keepdims=True), 8)
+
+
+def test_a_short_row_that_is_not_aligned_or_is_written_in_place():
+    a = noise(3 * 30_000 + 1, xp.int32)
+    x, b = xp.reshape(put(a)[1:], (-1, 3)), a[1:].reshape(-1, 3)
+    assert_equal(xp.sum(x, axis=1), b.sum(1))
+    x -= xp.max(x, axis=1, keepdims=True)
+    assert_equal(x, b - b.max(1, keepdims=True))
+
+
+def stored_in_order(a, order):
+    return xp.permute_dims(put(np.ascontiguousarray(a.transpose(order))), tuple(np.argsort(order)))
+
+
+@pytest.mark.parametrize("orders", list(itertools.combinations([(2, 1, 0), (0, 2, 1), (1, 0, 2)], 2)), ids=str)
+def test_tiles_over_operands_in_different_orders(orders):
+    a, b = noise((37, 70, 15), xp.int16), noise((37, 70, 15), xp.float64, seed=1)
+    with xp.plans.prefer(algorithm="tiled_map"):
+        (launch,), got = launches(xp.add, *map(stored_in_order, (a, b), orders))
+    assert "Staged<2>" in launch.source
+    assert_equal(got, a + b)
+
+
+def test_short_runs_of_a_shared_last_axis_go_through_a_tile():
+    a = noise((100, 300, 3), xp.float32)
+    (launch,), got = launches(lambda x: xp.reshape(x, (-1,)), stored_in_order(a, (1, 0, 2)))
+    assert launch.sku.startswith("tiled_map")
+    assert_equal(got, a.ravel())
+
+
+@pytest.mark.parametrize("dtype", [xp.uint8, xp.float16], ids=str)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_first_of_equal_extremes_wins(dtype, axis):
+    a = np.full((301, 333), 0 if dtype == xp.uint8 else -np.inf, dtype)
+    a[5::7, 9::11] = 3
+    a[100:, 200] = 255 if dtype == xp.uint8 else np.nan
+    assert_equal(xp.argmax(put(a), axis=axis), a.argmax(axis))
