@@ -108,7 +108,7 @@ def compile_kernels(point):
 
 
 def relative_error(point, result, peer, tensors):
-    """Against the peer in double precision, on an even sample of the elements."""
+    """Against the peer in double precision and then rounded as ours is, on an even sample of the elements."""
     if point.op.family in ("reduction", "scan", "softmax", "norm") and (tensors[0].dtype.to_real() in TOLERANCES):
         tensors = [tensor.to(torch.promote_types(tensor.dtype, torch.float64)) for tensor in tensors]
     got, wanted = torch.from_dlpack(result), torch.from_dlpack(bind(peer, point, tensors)())
@@ -116,7 +116,8 @@ def relative_error(point, result, peer, tensors):
         return math.inf
     step, wide = got.numel() // CHECKED_ELEMENTS | 1, torch.complex128 if got.is_complex() else torch.float64
     allowed = TOLERANCES.get(got.dtype.to_real(), 0)
-    error = error_in_norm(*(x.reshape(-1)[::step].to(wide) for x in (got, wanted)))
+    got, wanted = (x.reshape(-1)[::step] for x in (got, wanted))
+    error = error_in_norm(got.to(wide), wanted.to(got.dtype).to(wide))
     return error if not error <= allowed else 0
 
 

@@ -4,6 +4,7 @@
 // For each tile of its chunk it lists the true positions in shared memory, so that the writes are contiguous.
 // With COUNTS the kernel is the step before, which fills a.counts.
 // The including source defines COUNTS, POSITIONS, THREADS, Word and Args.
+#include "picks.cuh"
 #include "warp.cuh"
 
 constexpr int RUN = 16, TILE = RUN * THREADS, WARPS = THREADS / 32;
@@ -67,7 +68,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) compact(const Args a) {
 #if POSITIONS
         words[u] = tile + listed[first + u * THREADS];
 #else
-        words[u] = a.source[(tile + listed[first + u * THREADS]) * a.stride];
+        Point at;
+        at.locate<0, RANK>(tile + listed[first + u * THREADS], a.extents, 1);
+        words[u] = a.source[position(at, a.strides)];
 #endif
       }
 #pragma unroll

@@ -1,13 +1,13 @@
 // Reductions with their prologues and epilogues. The axes before KEPT number the rows; the rest are reduced.
 //
 // A *team* of threads, its *lanes*, shares a row. If the packs lie along the row, a team's lanes are neighbours.
-// If they lie ACROSS rows, a thread takes WIDTH rows at once and neighbouring threads belong to different teams.
+// If they lie ACROSS rows, a thread takes WIDTH rows at once, and the lanes of `abreast` teams alternate.
 // With several PASSES a team holds its whole row in registers. With SPLIT, several blocks share each row, and a
 // second kernel merges what they leave in the workspace. The order of every sum is fixed by the launch geometry.
 //
-// The including source defines those constants, MAX_THREADS, UNROLL, STATE_BYTES (room for any Totals), SCAN_BYTES
-// (for an element of any scan), Args, Pack, Row, begin() and store_row(), and for each pass Totals, load(), compute(),
-// scan() and finish().
+// The including source defines those constants, MAX_THREADS, MIN_BLOCKS, UNROLL, STATE_BYTES (room for any Totals),
+// SCAN_BYTES (for an element of any scan), Args, Pack, Row, begin() and store_row(), and for each pass Totals, load(),
+// compute(), scan() and finish().
 #include "warp.cuh"
 
 constexpr int ROWS = ACROSS ? WIDTH : 1;
@@ -27,7 +27,7 @@ template <class State> INLINE void merge_neighbours(State& state, u32 lanes, Sta
 }
 
 // The same for interleaved teams of any size, by halving. `shared` has ROWS slots for each thread.
-template <class State> INLINE void merge_interleaved(State (&states)[ROWS], u32 lane, u32 lanes, u32 teams, State* shared) {
+template <class State> INLINE void merge_interleaved(State (&states)[ROWS], u32 lane, u32 lanes, u32 abreast, State* shared) {
 #pragma unroll 1
   for (u32 left = lanes, half; left > 1; left = half) {
     half = (left + 1) / 2;
@@ -35,13 +35,13 @@ template <class State> INLINE void merge_interleaved(State (&states)[ROWS], u32 
       for (int r = 0; r < ROWS; r++) shared[r * MAX_THREADS + threadIdx.x] = states[r];
     __syncthreads();
     if (lane + half < left)
-      for (int r = 0; r < ROWS; r++) states[r].merge(shared[r * MAX_THREADS + threadIdx.x + half * teams]);
+      for (int r = 0; r < ROWS; r++) states[r].merge(shared[r * MAX_THREADS + threadIdx.x + half * abreast]);
   }
   if (PASSES == 1 || lanes == 1) return;
   if (lane == 0)
     for (int r = 0; r < ROWS; r++) shared[r * MAX_THREADS + threadIdx.x] = states[r];
   __syncthreads();
-  for (int r = 0; r < ROWS; r++) states[r] = shared[r * MAX_THREADS + threadIdx.x - lane * teams];
+  for (int r = 0; r < ROWS; r++) states[r] = shared[r * MAX_THREADS + threadIdx.x - lane * abreast];
   __syncthreads();
 }
 
@@ -99,7 +99,7 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
   }
   scan(Pass<P>(), a, t.packs, shared);
   if constexpr (Totals<P>::ANY) {
-    if constexpr (ACROSS) merge_interleaved(totals, t.lane, a.lanes, a.teams, static_cast<Totals<P>*>(shared));
+    if constexpr (ACROSS) merge_interleaved(totals, t.lane, a.lanes, a.abreast, static_cast<Totals<P>*>(shared));
     else merge_neighbours(totals[0], a.lanes, static_cast<Totals<P>*>(shared));
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
@@ -114,11 +114,17 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
   if constexpr (P + 1 < PASSES) run_passes<P + 1>(a, t, shared);
 }
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS) reduce(const Args a) {
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) reduce(const Args a) {
   __shared__ __align__(16) u8 shared[ACROSS ? STATE_BYTES * ROWS * MAX_THREADS : (STATE_BYTES + SCAN_BYTES * UNROLL) * 32];
   Thread t;
-  t.lane = ACROSS ? threadIdx.x / u32(a.teams) : threadIdx.x & u32(a.lanes - 1);
-  t.unit = index_t(blockIdx.x) * a.teams + index_t(ACROSS ? threadIdx.x % u32(a.teams) : threadIdx.x >> a.lane_bits);
+  t.lane = threadIdx.x & u32(a.lanes - 1), t.unit = threadIdx.x >> a.lane_bits;
+  if constexpr (ACROSS) {
+    index_t rest = threadIdx.x;
+    t.unit = a.extents[RANK].peel(rest), t.lane = a.extents[RANK + 1].peel(rest);
+    t.unit += rest * a.abreast;
+    if (t.unit >= a.teams) t.lane = a.lanes;
+  }
+  t.unit += index_t(blockIdx.x) * a.teams;
   t.origin.locate<0, KEPT>(t.unit, a.extents, a.packed_length);
   t.rows = t.unit >= a.units || t.lane >= a.lanes ? 0 : ACROSS ? t.origin.count : 1;
 #pragma unroll

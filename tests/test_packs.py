@@ -95,3 +95,46 @@ def test_the_first_of_equal_extremes_wins(dtype, axis):
     a[5::7, 9::11] = 3
     a[100:, 200] = 255 if dtype == xp.uint8 else np.nan
     assert_equal(xp.argmax(put(a), axis=axis), a.argmax(axis))
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((90, 107, 2), xp.bfloat16), ((3, 5001, 3), xp.float32)], ids=str)
+def test_rows_that_alternate_in_short_runs_have_lanes_side_by_side(shape, dtype):
+    a = noise(shape, dtype)
+    assert_equal(xp.argmax(put(a), axis=1), widen(a).argmax(1))
+    assert_equal(put(a) - xp.max(put(a), axis=1, keepdims=True), a - a.max(1, keepdims=True))
+
+
+def test_threads_take_neighbouring_rows_if_a_row_is_in_short_pieces():
+    a = noise((700, 51, 2), xp.int32)
+    (launch,), got = launches(lambda x: xp.sum(x, axis=(0, 2)), put(a))
+    assert launch.sku.startswith("reduce.columns")
+    assert_equal(got, a.sum((0, 2)))
+
+
+def test_short_rows_store_only_the_sums_that_a_later_kernel_could_round_otherwise():
+    a = noise((LONG // 5, 5))
+    with xp.plans.prefer(backend="composite"):
+        (launch,), got = launches(nn.log_softmax, put(a), 1)
+    assert launch.bytes_written == a.nbytes + a[:, 0].nbytes
+    assert_close(got, widen(a) - np.log(np.exp(widen(a)).sum(1, keepdims=True)), 8, scale=1)
+
+
+def test_a_maximum_that_was_not_stored_serves_a_recipe_that_still_waits():
+    a = noise((LONG // 5, 5))
+    x = put(a)
+    peak = xp.max(x, axis=1, keepdims=True)
+    first, second = x - peak, x * peak
+    del peak
+    (launch,), _ = launches(lambda: first)
+    assert launch.bytes_written == a.nbytes
+    x[...] = 0
+    assert_equal(first, a - a.max(1, keepdims=True))
+    assert_equal(second, a * a.max(1, keepdims=True))
+
+
+@pytest.mark.parametrize(("length", "edged"), [(64, False), (640, True)])
+def test_edges_are_set_apart_only_if_few_packs_cross_them(length, edged):
+    a = noise((LONG // length, length), xp.int8)
+    (launch,), got = launches(lambda x: xp.roll(x, 1, axis=1), put(a))
+    assert (".edged." in launch.sku) == edged
+    assert_equal(got, np.roll(a, 1, 1))

@@ -200,8 +200,12 @@ def _sort(call: Call, number: int) -> Transpose:
 
 
 def _compact(call: Call, number: int) -> Transpose:
-    mask = call.operand(0)
-    return lambda g: where(mask, indexed.take_within(g, maximum(cumulative_sum(mask) - 1, 0), 0), 0)
+    mask, shape = call.operand(0), call.view(2).shape
+
+    def transpose(g: Array) -> Array:
+        return reshaped(where(mask, indexed.take_within(g, maximum(cumulative_sum(mask) - 1, 0), 0), 0), shape)
+
+    return transpose
 
 
 def _fft(call: Call, number: int) -> Transpose:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import collections
+import math
 
 from .._core.context import Preferences
 from .._core.value import Kind
 from .._planning import plan
 from .._planning.program import Do
 from .graph import Graph, Node
-from .lowering import CannotInline, Lowered, Misfit, lower, space_of
-from .roots import MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
+from .lowering import CannotInline, Lowered, Misfit, lower, space_of, without_stores
+from .roots import LARGE, MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
 
 #: How many of the latest groups a node tries to join.
 LOOK_BACK = 6
+#: In rows up to this long, storing a value for each row adds noticeably to the traffic.
+SHORT_ROW = 32
 
 
 def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered | Node]:
@@ -32,8 +35,27 @@ def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered 
         counts = collections.Counter(node for g in groups if isinstance(g, Lowered) for node in g.computed)
         redone = [node for node, count in counts.items() if count > 1 and roots.worth_storing(node)]
         if not redone:
-            return groups
+            return _trimmed(groups, graph, roots)
         roots.reasons[max(redone, key=lambda node: node.number)] = "several kernels need it"
+
+
+def _trimmed(groups: list[Lowered | Node], graph: Graph, roots: Roots) -> list[Lowered | Node]:
+    """The groups, of which those over short rows do not store what only they use. Takes that out of `roots`.
+
+    A recipe outside the graph may yet want such a value, so it must be one that any kernel computes to the same bits.
+    """
+    uses = collections.Counter(
+        source for g in groups for source in (g.sources if isinstance(g, Lowered) else [e.source for e in g.edges])
+    )
+    for position, g in enumerate(groups):
+        if not isinstance(g, Lowered) or not 1 < math.prod(g.program.extents[g.program.kept :]) <= SHORT_ROW:
+            continue
+        unwanted = (node for node in g.members if not node.flag and uses[node] == 1 and node not in graph.targets)
+        passing = {node for node in unwanted if not (node.reduces and node.spec.op.rounds)}
+        if passing and g.program.size >= LARGE:
+            groups[position] = without_stores(g, passing)
+            roots.reasons = {node: reason for node, reason in roots.reasons.items() if node not in passing}
+    return groups
 
 
 def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: Preferences) -> None:

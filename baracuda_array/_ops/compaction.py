@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._core import dtypes
-from .._core.layout import layout_of
+from .._core.layout import layout_of, merge_axes
 from .._core.value import Kind, Primitive, Spec, spec_of
 from .._planning.indexed import COMPACTION_TILE, Compaction
 from .array import Array, alignment
@@ -14,12 +14,14 @@ from .transfer import to_host
 
 #: A mask is compacted in this many chunks at most, each of which adds up the counts of those before it.
 MOST_CHUNKS = 2048
+#: An array is read where it lies if it moves in steps of up to LONGEST_STEP, in at most MOST_STREAMS places at a time.
+LONGEST_STEP, MOST_STREAMS = 2, 8
 
 
 def _compact(spec: Spec, alignments: tuple[int, ...]) -> Compaction:
     mask, *others = (layout for layout in spec.inputs if layout is not None)
-    stride = others[1].strides[0] if len(others) > 1 else None
-    return Compaction(spec.layout.dtype, mask.size, spec.params, stride, counts=not others)
+    axes = (merge_axes(others[1].shape, others[1].strides) or [(1, 0)]) if len(others) > 1 else []
+    return Compaction(spec.layout.dtype, mask.size, spec.params, tuple(axes), counts=not others)
 
 
 COUNT, COMPACT = Primitive("count", _compact), Primitive("compact", _compact)
@@ -29,6 +31,17 @@ def _recorded(op: Primitive, operands: list[Array], dtype: dtypes.DType, length:
     layout = layout_of(operands[0]._layout.backend, dtype, (length,))
     views, types = tuple([x._layout for x in operands]), tuple([x._layout.dtype for x in operands])
     return record(spec_of(Kind.CALL, op, layout, views, types, chunk), operands, home_of(operands[-1]))
+
+
+def _readable(source: Array) -> Array:
+    """`source`, or its elements as a vector if those are pending or would be slow to read in row-major order."""
+    layout, streams = source._layout, 1
+    if source._storage.value.buffer is not None:
+        for length, stride in reversed(merge_axes(layout.shape, layout.strides)):
+            if abs(stride) <= LONGEST_STEP and streams <= MOST_STREAMS:
+                return source
+            streams *= length
+    return flat(source)
 
 
 class Counted(NamedTuple):
@@ -59,7 +72,7 @@ class Counted(NamedTuple):
             return indices(total, mask) if source is None else copied(flat(source))
         if source is None:
             return _recorded(COMPACT, [mask, counts], dtypes.int64, total, chunk)
-        return _recorded(COMPACT, [mask, counts, flat(source)], source.dtype, total, chunk)
+        return _recorded(COMPACT, [mask, counts, _readable(source)], source.dtype, total, chunk)
 
 
 def compact(mask: Array, source: Array | None = None) -> Array:

@@ -97,17 +97,17 @@ class Accumulation(NamedTuple):
 
 
 class Compaction(NamedTuple):
-    """The elements of a vector at which a contiguous, aligned mask is true.
+    """The elements of an array, in row-major order, at which a contiguous, aligned mask is true.
 
     The operands are the addresses of the mask, of the int64 numbers of true elements in its chunks, of the
-    vector if there is one, and of the result.
+    array if there is one, and of the result.
     """
 
     dtype: DType
     length: int
     chunk: int
-    #: Of the vector; None gives the positions themselves.
-    stride: int | None
+    #: (length, stride) of the array's axes; none gives the positions themselves.
+    axes: tuple[tuple[int, ...], ...]
     #: Whether this is the step before, which writes those numbers and has no further operands.
     counts: bool = False
 

@@ -146,6 +146,7 @@ class EmulatedDriver:
     granule = 16
     #: Few, so that small arrays take the paths that large ones take on a real GPU.
     multiprocessors = 2
+    cache_bytes = 384 << 10
     shared_memory = 227 << 10
     #: As on Hopper. A test sets it to 1 for the plans of older GPUs.
     largest_cluster = 8

@@ -15,6 +15,7 @@ class DryDriver(EmulatedDriver):
     index = 98
     granule = 512
     multiprocessors = 132
+    cache_bytes = 50 << 20
     total_memory = 80 << 30
 
     def __init__(self):

@@ -75,16 +75,17 @@ def accumulate(problem: Accumulation, preferences: Preferences) -> Plan:
 
 def compact(problem: Compaction, preferences: Preferences) -> Plan:
     """The plan for a compaction."""
-    dtype, length, chunk, stride, counts = problem
+    dtype, length, chunk, axes, counts = problem
 
     def run(queue: int, operands: Sequence[int]) -> None:
         mask = numpy_view(operands[0], dtypes.bool_, (length,), (1,))
         if counts:
             chosen = np.array([np.count_nonzero(mask[start : start + chunk]) for start in range(0, length, chunk)])
-        elif stride is None:
-            chosen = np.flatnonzero(mask)
+        elif axes:
+            shape, strides = zip(*axes, strict=True)
+            chosen = numpy_view(operands[2], dtype, shape, strides)[mask.reshape(shape)]
         else:
-            chosen = numpy_view(operands[2], dtype, (length,), (stride,))[mask]
+            chosen = np.flatnonzero(mask)
         numpy_view(operands[-1], dtype, chosen.shape, (1,))[:] = chosen
 
     return Plan("compact.numpy", problem.precision(), lambda: Executable(run))

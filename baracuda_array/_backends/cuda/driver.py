@@ -104,6 +104,7 @@ class Driver:
             )
         self.architecture = "sm_90a" if capability == (9, 0) else "sm_{}{}".format(*capability)
         self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
+        self.cache_bytes = attribute("L2_CACHE_SIZE")
         #: The most that one block can have, static and dynamic together.
         self.shared_memory = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         #: The most blocks that can run together and reach each other's shared memory.

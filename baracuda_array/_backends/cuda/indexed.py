@@ -11,6 +11,7 @@ from ..._core.layout import merge_axes
 from ..._planning.indexed import COMPACTION_TILE, Compaction, Indexed
 from ..._planning.plan import Algorithm, Executable, Plan
 from . import kernel
+from .blocking import Axis, blocked
 from .driver import Driver, Geometry
 from .kernel import VECTOR_BYTES, Arguments, ceil_div
 
@@ -49,32 +50,38 @@ def _widened(problem: Indexed) -> tuple[int, int, Axes]:
 
 def _indexed(driver: Driver, problem: Indexed, preferences: Preferences) -> Plan:
     word, step, axes = _widened(problem)
-    sku = f"{problem.family}.{word}"
+    visited, cuts = blocked(driver, [Axis(*axis) for axis in axes], problem.length, word)
+    sku = f"{problem.family}.{word}{'.blocked' * (visited != axes)}"
 
     def prepare() -> Executable:
-        lengths = [n for n, *_ in axes]
-        arguments = arguments_for(("Word", "Word"), axes, lengths, problem.length, step)
-        constants = {"RANK": len(axes), "SCATTER": problem.family == "scatter", "THREADS": THREADS, "UNROLL": UNROLL}
+        lengths = [axis.length for axis in visited]
+        limits = {f"limit{k}": cut.length for k, cut in enumerate(cuts)}
+        arguments = arguments_for(("Word", "Word"), visited, lengths, problem.length, step, **limits)
+        tests = [f"at.i[{o}] * a.extents[{i}].length + at.i[{i}] < a.limit{k}" for k, (o, i, _) in enumerate(cuts)]
+        exists = f"INLINE bool exists(const Args& a, const Point& at) {{ return {' && '.join(tests) or 'true'}; }}"
+        constants = {"RANK": len(visited), "SCATTER": problem.family == "scatter", "THREADS": THREADS, "UNROLL": UNROLL}
         types = [f"typedef Words<{word}> Word;", *kernel.typedefs(Index=problem.index_dtype), FAULT]
         geometry = Geometry("move_indexed", (ceil_div(math.prod(lengths), THREADS * UNROLL), 1), THREADS)
-        source = kernel.source("indexed", arguments, [], constants, types)
+        source = kernel.source("indexed", arguments, [], constants, types, [exists])
         return kernel.executable(driver, sku, source, arguments, [geometry])
 
     return Plan(sku, problem.precision(ordered=False), prepare)
 
 
 def _compact(driver: Driver, problem: Compaction, preferences: Preferences) -> Plan:
-    dtype, length, chunk, stride, counts = problem
-    sku = f"compact.{'count' if counts else 'positions' if stride is None else dtype.itemsize}"
+    dtype, length, chunk, axes, counts = problem
+    sku = f"compact.{'count' if counts else dtype.itemsize if axes else 'positions'}"
 
     def prepare() -> Executable:
-        arguments = Arguments.reaching((length + chunk) * max(abs(stride or 1), 1))
-        vector = [] if stride is None else ["const Word* source"]
-        arguments.pointers("const u8* mask", "i64* counts", *vector, *["Word* out"] * (not counts))
-        arguments.indices(length=length, chunk=chunk, stride=stride or 0)
+        shape, strides = zip(*axes or [(1, 0)], strict=True)
+        arguments = Arguments.reaching(length + chunk, kernel.reach(shape, strides))
+        elements = ["const Word* source"] * bool(axes)
+        arguments.pointers("const u8* mask", "i64* counts", *elements, *["Word* out"] * (not counts))
+        arguments.indices(length=length, chunk=chunk, strides=strides)
+        arguments.extents(shape)
         threads = COMPACTION_TILE // VECTOR_BYTES
-        word = "i64" if stride is None else f"Words<{dtype.itemsize}>"
-        constants = {"COUNTS": counts, "POSITIONS": stride is None, "THREADS": threads}
+        word = f"Words<{dtype.itemsize}>" if axes else "i64"
+        constants = {"RANK": len(shape), "COUNTS": counts, "POSITIONS": not axes, "THREADS": threads}
         source = kernel.source("compact", arguments, [], constants, [f"typedef {word} Word;"])
         geometry = Geometry("compact", (ceil_div(length, chunk), 1), threads)
         return kernel.executable(driver, sku, source, arguments, [geometry])

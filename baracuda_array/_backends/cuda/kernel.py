@@ -22,8 +22,8 @@ from .driver import Driver, Geometry
 C_TYPES: dict[DType, str] = {dtype: f"{dtype.kind}{8 * dtype.itemsize}" for dtype in dtypes.ALL}
 C_TYPES |= {dtypes.bool_: "bool", dtypes.bfloat16: "bf16"}
 WARP = 32
-#: The widest access of a thread, and the least that memory moves.
-VECTOR_BYTES, SECTOR_BYTES = 16, 32
+#: The widest access of a thread, the least that memory moves, and a line of the cache.
+VECTOR_BYTES, SECTOR_BYTES, LINE_BYTES = 16, 32, 128
 #: Indices and offsets below this use 32-bit arithmetic. The gap to 2**31 is for threads past the end of an axis.
 NARROW_INDEX_LIMIT = 2**31 - 2**26
 

@@ -11,7 +11,7 @@ from ..._planning.program import Do, Program
 from . import kernel, tiled_maps
 from .codegen import Writer, function
 from .driver import Driver, Geometry
-from .interior import interior_of
+from .interior import LEAST_SHARE, Interior, interior_of
 from .interpreter import stand_in
 from .kernel import ceil_div, floor_power_of_two
 from .packing import BODY_BUDGET, Packing, choose_packing, is_large, is_small, work
@@ -44,9 +44,19 @@ def _pack_and_unroll(program: Program) -> tuple[Packing, int]:
     return packing, floor_power_of_two(min(BYTES_IN_FLIGHT // loaded, affordable, MAX_UNROLL))
 
 
+def _usable_interior(program: Program) -> Interior | None:
+    """The interior, unless so many packs cross its edges that most warps would wait for one."""
+    interior = interior_of(program)
+    if interior is None:
+        return None
+    (low, high), width = interior.box[-1], _pack_and_unroll(interior.program)[0].width
+    inside = high // width - ceil_div(low, width) + (high == program.extents[-1] and high % width > 0)
+    return interior if inside >= LEAST_SHARE * ceil_div(program.extents[-1], width) else None
+
+
 def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     small = is_small(driver, program)
-    interior = None if small else interior_of(program)
+    interior = None if small else _usable_interior(program)
     main = interior.program if interior else program
     packing, unroll = (Packing(len(program.extents) - 1, 1), 1) if small else _pack_and_unroll(main)
     sku = f"map{'.edged' if interior else ''}.w{packing.width}.u{unroll}"

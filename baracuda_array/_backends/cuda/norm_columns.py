@@ -8,9 +8,9 @@ from ..._core import dtypes
 from ..._core.context import Preferences
 from ..._planning.plan import Declined, Executable, Plan
 from ..._planning.rows import Norm
-from . import kernel, norm_operands, rows
+from . import kernel, norm_operands, row_tiling, rows
 from .driver import Driver, Geometry
-from .kernel import VECTOR_BYTES, WARP, ceil_div
+from .kernel import SECTOR_BYTES, VECTOR_BYTES, WARP, ceil_div
 
 THREADS, UNROLL = 256, 4
 #: A block takes at most this many neighbouring packs of channels.
@@ -20,6 +20,8 @@ BLOCKS_PER_MULTIPROCESSOR = 4
 LONGEST_CHAIN = 512
 #: With fewer positions than this in a sample, the partial sums would outweigh the data.
 FEWEST_POSITIONS = 8
+#: One warp merges the parts of a row. That takes longer than the passes if the row is shorter, or has more parts.
+SHORTEST_ROW_BYTES, MOST_PARTS = 4096, 8192
 
 
 def build(driver: Driver, problem: Norm, preferences: Preferences) -> Plan:
@@ -37,6 +39,13 @@ def build(driver: Driver, problem: Norm, preferences: Preferences) -> Plan:
     wanted = max(1, driver.multiprocessors * BLOCKS_PER_MULTIPROCESSOR // (samples * tiles))
     span = teams * min(max(2 * UNROLL, ceil_div(positions, wanted * teams)), LONGEST_CHAIN)
     chunks, groups = ceil_div(positions, span), data.count // samples
+    # The composite of a gradient takes several times the memory.
+    alone = not (problem.backward or problem.extras)
+    if alone and row_tiling.may_leave_to_composite(driver, data, "split_columns", preferences):
+        if data.nbytes < SHORTEST_ROW_BYTES * data.count or chunks * (channels // groups) > MOST_PARTS:
+            raise Declined("merging the parts of its rows would take longer than the composite")
+        if tiles > 1 and channels * data.dtype.itemsize % SECTOR_BYTES:
+            raise Declined("blocks would each write a part of the same sectors")
     sizes = {"rows": data.count, "channels": channels, "positions": positions, "tiles": tiles, "across": across}
     sizes |= {"teams": teams, "span": span, "chunks": chunks, "groups": groups, "group_size": channels // groups}
     workspace = (2 * data.count + (3 - problem.backward) * samples * chunks * channels) * wide.itemsize

@@ -32,9 +32,9 @@ BUSY_THREADS = 512
 ROOMY_BYTES = 72 << 10
 #: What each block of a cluster aims to hold.
 CLUSTER_BYTES = 32 << 10
-#: In a ragged plane of fewer packs most of the work is on its ends, and the fused composite is quicker, unless the
-#: problem has so few elements for each multiprocessor that its time goes on the host.
+#: In a plane of fewer packs that is ragged or split most of the work is on its ends, and the composite is quicker.
 FEWEST_RAGGED_PACKS = 8
+#: With fewer elements for each multiprocessor a problem's time goes on the host, where a kernel beats a composite.
 HOST_BOUND_ELEMENTS = 8192
 
 
@@ -89,15 +89,20 @@ def merging_bytes(rows: Rows) -> int:
     return 2 * (MAX_WARPS + MAX_CLUSTER) * slot_bytes(rows)
 
 
+def may_leave_to_composite(driver: Driver, rows: Rows, algorithm: str, preferences: Preferences) -> bool:
+    """Whether nobody asked for `algorithm`, and the problem is so large that the composite's launches cost little."""
+    large = math.prod(rows.shape) > HOST_BOUND_ELEMENTS * driver.multiprocessors
+    return large and not is_bespoke_forced(algorithm, preferences)
+
+
 def check(driver: Driver, rows: Rows, scope: Scope, preferences: Preferences) -> None:
     """Decline what no geometry of `scope` can run, and unless it was asked for, what the composite runs better."""
     if rows.strides is None:
         raise Declined("the rows do not lie along memory, or the array's axes do not merge into three")
     if scope == "cluster" and driver.largest_cluster < 2:
         raise Declined("this GPU has no clusters")
-    forced = is_bespoke_forced(f"{scope}_rows", preferences)
-    awkward = packs_of(rows) < (FEWEST_RAGGED_PACKS if is_ragged(rows) else FEWEST_PACKS * rows.by_channel)
-    if awkward and not forced and math.prod(rows.shape) > HOST_BOUND_ELEMENTS * driver.multiprocessors:
+    fewest = FEWEST_RAGGED_PACKS if is_ragged(rows) or scope == "split" else FEWEST_PACKS * rows.by_channel
+    if packs_of(rows) < fewest and may_leave_to_composite(driver, rows, f"{scope}_rows", preferences):
         raise Declined("the rows are in runs too short for packs of 16 bytes")
 
 

@@ -14,17 +14,17 @@ from ..._planning.plan import Algorithm, Executable, Plan
 from ..._planning.scan import OPS, Scan
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import C_TYPES, VECTOR_BYTES, WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+from .kernel import C_TYPES, LINE_BYTES, VECTOR_BYTES, WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
 
 THREADS = 256
 #: Wider packs of small elements would take too many registers.
 WIDEST_PACK = 4
-#: A strip of columns is at least a cache line wide.
-STRIP_BYTES = 128
 #: Strips are made wider while that leaves this many blocks for each multiprocessor.
 PLENTY_OF_BLOCKS = 4
 #: Splitting the axis reads it twice, so it pays only with fewer blocks than this for each multiprocessor.
 TOO_FEW_BLOCKS = 2 / 3
+#: A block whose threads each move less than this at a time counts for less.
+BUSY_THREAD_BYTES = 96
 #: A line of fewer tiles is walked in about the time that two more launches take.
 FEWEST_SPLIT_TILES = 8
 #: The blocks for each multiprocessor after a split: so many that the last to finish leave it idle only briefly.
@@ -82,7 +82,7 @@ def _tiling(problem: Scan, multiprocessors: int) -> _Tiling:
         return _Tiling(False, width, unroll, outer, 1, _depth(length, unroll * width))
     unroll, packs = 8, inner // width
     roomy = floor_power_of_two(outer * packs // (PLENTY_OF_BLOCKS * multiprocessors))
-    wanted = max(STRIP_BYTES // pack_bytes, roomy, THREADS // _depth(length, unroll))
+    wanted = max(LINE_BYTES // pack_bytes, roomy, THREADS // _depth(length, unroll))
     lanes = min(WARP, ceil_power_of_two(packs), wanted)
     return _Tiling(True, width, unroll, outer * packs, lanes, _depth(length, unroll, THREADS // lanes))
 
@@ -91,7 +91,10 @@ def _chunk(problem: Scan, tiling: _Tiling, multiprocessors: int, workspace_limit
     """How much of the axis one block takes: all of it, or a whole number of tiles."""
     length = problem.shape[1]
     tiles = ceil_div(length, tiling.tile)
-    if tiling.blocks >= TOO_FEW_BLOCKS * multiprocessors or tiles < FEWEST_SPLIT_TILES:
+    weight = min(
+        1, tiling.unroll * tiling.width * (problem.source.itemsize + problem.dtype.itemsize) / BUSY_THREAD_BYTES
+    )
+    if tiling.blocks * weight >= TOO_FEW_BLOCKS * multiprocessors or tiles < FEWEST_SPLIT_TILES:
         return length
     chunks = SPLIT_BLOCKS * multiprocessors // tiling.blocks
     if workspace_limit is not None:

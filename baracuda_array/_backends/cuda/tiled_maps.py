@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
 from ..._core.context import Preferences
+from ..._core.layout import Shape
 from ..._planning.plan import Declined, Executable, Plan
 from ..._planning.program import Do, Instruction, Program
 from . import kernel
 from .codegen import Writer, function, struct
 from .driver import Driver, Geometry
-from .kernel import WARP, ceil_div, ceil_power_of_two, floor_power_of_two
+from .kernel import LINE_BYTES, WARP, ceil_div, ceil_power_of_two, floor_power_of_two
 from .packing import BODY_BUDGET, Packing, is_large, is_small, work
+from .tile_sides import run_of, sides_for
 
 THREADS = 256
 #: A tile holds at most this many bytes of loads, and a thread at most this many of its elements (half as many if
@@ -35,31 +39,10 @@ SHORTEST_TILED_AXIS = 8
 Order: TypeAlias = tuple[int, ...]
 
 
-def _run(order: Order, sides: Sequence[int], extents: Sequence[int]) -> tuple[int, int | None]:
-    """How many of a tile's elements follow each other in memory, and the axis that would add more."""
-    length = 1
-    for axis in order:
-        length *= min(sides[axis], extents[axis])
-        if sides[axis] < extents[axis]:
-            return length, axis
-    return length, None
-
-
-def _sides(orders: Sequence[Order], extents: Sequence[int], area: int) -> list[int]:
-    """Powers of two, with a product of up to `area`, that make the shortest run of any order as long as can be."""
-    sides = [1] * len(extents)
-    while math.prod(sides) < area:
-        runs = [(length, axis) for length, axis in (_run(o, sides, extents) for o in orders) if axis is not None]
-        if not runs:
-            break
-        sides[min(runs, key=lambda run: run[0])[1]] *= 2
-    return sides
-
-
 def _gains(program: Program, load: Instruction, order: Order, stored: Order) -> bool:
     """Whether a plain map would read this badly."""
     extents, last = program.extents, stored[0]
-    run, unfinished = _run(order, _sides([stored], extents, PLAIN_BLOCK), extents)
+    run, unfinished = run_of(order, sides_for([stored], extents, PLAIN_BLOCK), extents)
     plane = ceil_power_of_two(extents[order[0]]) * ceil_power_of_two(extents[last])
     scattered = order[0] != last and load.strides[last] and extents[last] >= SHORTEST_TILED_AXIS
     short = unfinished is not None and run * load.dtype.itemsize < SHORTEST_RUN_BYTES
@@ -90,13 +73,22 @@ def _steps(order: Order, sides: Sequence[int]) -> dict[int, int]:
     return {axis: math.prod(sides[faster] for faster in axes[:place]) for place, axis in enumerate(axes)}
 
 
-def _pitches(order: Order, sides: Sequence[int], padded: bool) -> tuple[list[int], int]:
-    """A tile's strides in shared memory, and its size. Padding spreads a loading warp's elements over the banks."""
-    steps, pitches, size = _steps(order, sides), [0] * len(sides), 1
-    for axis in reversed(range(len(sides))):
-        if sides[axis] > 1:
-            pitches[axis] = size + (steps[axis] - size) % WARP * (padded and steps[axis] < WARP <= size)
-            size = pitches[axis] * sides[axis]
+def _conflicts(order: Order, sides: Sequence[int], pitches: Sequence[int], nbytes: int) -> int:
+    """The turns that shared memory takes over a tile's first elements in `order`, as many as could go at once."""
+    steps, lanes = _steps(order, sides), range(min(WARP, LINE_BYTES // nbytes) or 1)
+    places = (sum(n // steps[axis] % side * pitches[axis] for axis, side in enumerate(sides)) for n in lanes)
+    return max(collections.Counter(word % WARP for word in {place * nbytes // 4 for place in places}).values())
+
+
+@functools.lru_cache(maxsize=256)
+def _pitches(order: Order, sides: Shape, nbytes: int, padded: bool) -> tuple[list[int], int]:
+    """A tile's strides in shared memory, and its size. Padding spreads a warp's elements over the banks."""
+    pitches, size, stored = [0] * len(sides), 1, tuple(reversed(range(len(sides))))
+    for axis in (axis for axis in stored if sides[axis] > 1):
+        pads = range(1 + padded * min(WARP - 1, size // 4))
+        choices = [[*pitches[:axis], size + pad, *pitches[axis + 1 :]] for pad in pads]
+        pitches = min(choices, key=lambda choice: sum(_conflicts(o, sides, choice, nbytes) for o in (order, stored)))
+        size = pitches[axis] * sides[axis]
     return pitches, size
 
 
@@ -131,9 +123,8 @@ def build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     steps = min(TILE_BYTES // loaded // THREADS, BODY_BUDGET // work(program), TILE_STEPS // (1 + (loaded < 4)))
     if steps < 1:
         raise Declined("the program is too large to unroll over a tile")
-    sides = _sides([*staged, stored], extents, THREADS * floor_power_of_two(steps))
+    sides = sides_for([*staged, stored], extents, THREADS * floor_power_of_two(steps))
     sides[-1] *= max(1, THREADS // math.prod(sides))
-    padded = sum(_pitches(o, sides, True)[1] * _staged_bytes(program, n) for o, n in staged.items()) <= PADDED_BYTES
     sku = "tiled_map." + "x".join(str(side) for side in sides if side > 1)
 
     def prepare() -> Executable:
@@ -142,8 +133,10 @@ def build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
         writer.arguments.extents(tiles)
         pieces = ['#include "tile_orders.cuh"', *(_order_pieces(k, o, sides) for k, o in enumerate([stored, *staged]))]
         given: dict[int, str] = {}
+        sizes = {order: _staged_bytes(program, loads) for order, loads in staged.items()}
+        padded = sum(_pitches(o, tuple(sides), n, True)[1] * n for o, n in sizes.items()) <= PADDED_BYTES
         for number, (order, loads) in enumerate(staged.items(), 1):
-            pieces += _staging_pieces(writer, number, loads, *_pitches(order, sides, padded))
+            pieces += _staging_pieces(writer, number, loads, *_pitches(order, tuple(sides), sizes[order], padded))
             given |= {n: f"staged{number}.v{n}" for n in loads}
         pieces += writer.map_pieces(given, "".join(f", Staged<{k + 1}> staged{k + 1}" for k in range(len(staged))))
         constants = {"THREADS": THREADS, "STEPS": math.prod(sides) // THREADS, "ORDERS": len(staged)}
