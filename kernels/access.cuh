@@ -169,6 +169,16 @@ template <class T, class... Parts> INLINE void store_interleaved(T* to, Span spa
   EACH(w, Run::COUNT) reinterpret_cast<typename Run::Word*>(to)[w] = run.words[w];
 }
 
+// Copies this block's `slab` of the `size` elements of an aligned array from shared memory.
+template <class T> INLINE void flush_tile(T* to, const T* tile, index_t slab, index_t size) {
+  constexpr int EACH_WORD = 16 / sizeof(T);
+  const index_t first = index_t(blockIdx.x) * slab;
+  const u32 count = size - first < slab ? size - first : slab, words = count / EACH_WORD;
+  for (u32 w = threadIdx.x; w < words; w += blockDim.x)
+    reinterpret_cast<Words<16>*>(to + first)[w] = reinterpret_cast<const Words<16>*>(tile)[w];
+  if (const u32 rest = words * EACH_WORD + threadIdx.x; rest < count) to[first + rest] = tile[rest];
+}
+
 template <class T> INLINE void load_repeated(Vector<T>& to, const T* from, Span span) {
   const T value = span.begin < span.end && span.end > 0 ? *from : T();
 #pragma unroll

@@ -8,33 +8,28 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS) move_indexed(const Args a) {
   const index_t first = index_t(blockIdx.x) * (THREADS * UNROLL) + index_t(threadIdx.x);
-  Point at[UNROLL];
   Index indices[UNROLL];
-  bool moves[UNROLL] = {};
-#pragma unroll
-  for (int u = 0; u < UNROLL; u++) {
-    if (first + u * THREADS >= a.count) break;
-    at[u].locate<0, RANK>(first + u * THREADS, a.extents, 1);
-    moves[u] = exists(a, at[u]);
-    if (moves[u]) indices[u] = a.index[position(at[u], a.index_strides)];
+  index_t indexed[UNROLL], plain[UNROLL];
+  bool moves[UNROLL];
+  EACH(u, UNROLL) {
+    Point at;
+    at.locate<0, RANK>(first + u * THREADS, a.extents, 1);
+    moves[u] = first + u * THREADS < a.count && exists(a, at);
+    if (!moves[u]) continue;
+    indices[u] = a.index[position(at, a.index_strides)];
+    indexed[u] = position(at, a.indexed_strides), plain[u] = position(at, a.plain_strides);
   }
-  Word words[UNROLL];
-  Word* targets[UNROLL] = {};
-#pragma unroll
-  for (int u = 0; u < UNROLL; u++) {
+  Word words[UNROLL] = {};
+  EACH(u, UNROLL) {
     if (!moves[u]) continue;
     const u64 k = from_front(indices[u], a.length);
-    if (k >= u64(a.length)) {
+    if (k < u64(a.length)) {
+      indexed[u] += index_t(k) * a.step;
+      words[u] = SCATTER ? a.plain[plain[u]] : a.indexed[indexed[u]];
+    } else {
       *a.fault = {i64(indices[u]), 1};
-      if (!SCATTER) a.plain[position(at[u], a.plain_strides)] = {};
-      continue;
+      moves[u] = !SCATTER;
     }
-    Word* indexed = a.indexed + (position(at[u], a.indexed_strides) + index_t(k) * a.step);
-    Word* plain = a.plain + position(at[u], a.plain_strides);
-    words[u] = SCATTER ? *plain : *indexed;
-    targets[u] = SCATTER ? indexed : plain;
   }
-#pragma unroll
-  for (int u = 0; u < UNROLL; u++)
-    if (targets[u]) *targets[u] = words[u];
+  EACH(u, UNROLL) if (moves[u]) (SCATTER ? a.indexed[indexed[u]] : a.plain[plain[u]]) = words[u];
 }

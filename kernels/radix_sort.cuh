@@ -3,7 +3,8 @@
 // A row is cut into segments of whole tiles, with a block for each. `count_digits` fills counts[row][digit][segment],
 // `sum_counts` turns those into running totals along the segments, and `scatter` moves the elements. No block waits
 // for another. The elements travel as they are, and their keys are worked out wherever they are needed.
-// The including source defines THREADS, ITEMS and POSITIONS (whether to give positions, not elements).
+// The including source defines THREADS, ITEMS, RUN (a thread's share of the counts), SCATTER_BLOCKS (on one
+// multiprocessor) and POSITIONS (whether to give positions, not elements).
 #pragma once
 #include "sort_keys.cuh"
 #include "warp.cuh"
@@ -69,30 +70,28 @@ extern "C" __global__ void __launch_bounds__(THREADS) count_digits(const Args a)
   segment.counts(a)[segment.number] = histogram[threadIdx.x];
 }
 
-// A warp for each digit of each row.
+// A warp for each digit of each row, or a block if one sweep of a warp would not take all the segments.
 extern "C" __global__ void __launch_bounds__(THREADS) sum_counts(const Args a) {
-  constexpr int RUN = 8;
-  index_t* counts = a.counts + (index_t(blockIdx.x) * WARPS + index_t(threadIdx.x / 32)) * a.segments;
+  __shared__ index_t totals[WARPS];
+  const bool whole_block = a.segments > 32 * RUN;
+  const index_t team = whole_block ? THREADS : 32;
+  index_t* counts = a.counts + (whole_block ? blockIdx.x : index_t(blockIdx.x) * WARPS + threadIdx.x / 32) * a.segments;
   index_t carried = 0;
 #pragma unroll 1
-  for (index_t start = 0; start < a.segments; start += 32 * RUN) {
-    const index_t first = start + index_t(threadIdx.x % 32 * RUN);
+  for (index_t start = 0; start < a.segments; start += team * RUN) {
+    const index_t first = start + index_t(threadIdx.x) % team * RUN;
     index_t sums[RUN], sum = 0, total;
-#pragma unroll
-    for (int j = 0; j < RUN; j++) sums[j] = sum += first + j < a.segments ? counts[first + j] : 0;
-    const index_t before = carried + sum_before_lane(sum, total);
-#pragma unroll
-    for (int j = 0; j < RUN; j++)
-      if (first + j < a.segments) counts[first + j] = before + sums[j];
-    carried += total;
+    EACH(j, RUN) sums[j] = sum += first + j < a.segments ? counts[first + j] : 0;
+    const index_t before = carried + (whole_block ? sum_before_thread(sum, totals) : sum_before_lane(sum, total));
+    EACH(j, RUN) if (first + j < a.segments) counts[first + j] = before + sums[j];
+    if (!whole_block) return;
+    EACH(w, WARPS) carried += totals[w];
+    __syncthreads();
   }
 }
 
-// Two blocks on a multiprocessor leave each thread the registers for its elements and their ranks.
-#define SCATTER_BOUNDS THREADS, 2
-
 // Sorts each tile in shared memory first, so that the elements of one digit are written side by side.
-extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args a) {
+extern "C" __global__ void __launch_bounds__(THREADS, SCATTER_BLOCKS) scatter(const Args a) {
   // The elements and their positions take turns, which leaves room for a larger tile.
   __shared__ union { Bits elements[TILE]; index_t positions[POSITIONS ? TILE : 1]; } sorted;
   __shared__ u8 sorted_digits[TILE];  // cheaper than working out each key again
@@ -100,16 +99,16 @@ extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args 
   __shared__ u16 tallies[WARPS][DIGITS];
   // For each digit, what turns a slot in `sorted` into an index of the output.
   __shared__ index_t shifts[DIGITS];
-  __shared__ index_t totals[WARPS];
+  __shared__ index_t totals[WARPS], row_totals[WARPS];
 
   const Segment segment(a);
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first = warp * 32 * ITEMS + lane;
   const index_t row_start = segment.row * a.length;
   const index_t* counts = segment.counts(a);
   const bool last_pass = a.pass == sizeof(Bits) - 1;
-  // Where the next element with this thread's digit goes.
-  index_t next = row_start + (segment.number ? counts[segment.number - 1] : 0);
-  next += sum_before_thread(counts[a.segments - 1], totals);
+  // They are not used until the first tile has been ranked, so nothing waits for these loads.
+  const index_t in_earlier_segments = segment.number ? counts[segment.number - 1] : 0, in_row = counts[a.segments - 1];
+  index_t next;  // where the next element with this thread's digit goes
 
 #pragma unroll 1
   for (index_t start = segment.begin; start < segment.end; start += TILE) {
@@ -136,6 +135,7 @@ extern "C" __global__ void __launch_bounds__(SCATTER_BOUNDS) scatter(const Args 
     }
     __syncthreads();
 
+    if (start == segment.begin) next = row_start + in_earlier_segments + sum_before_thread(in_row, row_totals);
     int count = 0;
 #pragma unroll
     for (int w = 0; w < WARPS; w++) count += tallies[w][threadIdx.x];

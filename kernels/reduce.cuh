@@ -6,8 +6,8 @@
 // second kernel merges what they leave in the workspace. The order of every sum is fixed by the launch geometry.
 //
 // The including source defines those constants, MAX_THREADS, MIN_BLOCKS, UNROLL, STATE_BYTES (room for any Totals),
-// SCAN_BYTES (for an element of any scan), Args, Pack, Row, begin() and store_row(), and for each pass Totals, load(),
-// compute(), scan() and finish().
+// SCAN_BYTES (for an element of any scan), Args, Pack, Row, begin(), store_row(), store_rows() and flush(), and for
+// each pass Totals, load(), compute(), scan() and finish().
 #include "warp.cuh"
 
 constexpr int ROWS = ACROSS ? WIDTH : 1;
@@ -133,10 +133,10 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) reduce(con
     if (r < t.rows) begin(a, row_point(t.origin, r), t.row[r]);
   }
   run_passes<0>(a, t, shared);
-  if (SPLIT || t.lane != 0) return;
-#pragma unroll
-  for (int r = 0; r < ROWS; r++)
-    if (r < t.rows) store_row(a, row_point(t.origin, r), t.row[r]);
+  flush(a);
+  if (SPLIT || t.lane != 0 || !t.rows) return;
+  if constexpr (ACROSS) store_rows(a, t.origin, t.row);
+  else store_row(a, t.origin, t.row[0]);
 }
 
 #if SPLIT

@@ -1,9 +1,13 @@
 // A map in which some loads run along other axes than the stores. A block takes a tile, a box of indices whose sides
-// are powers of two. It reads those loads in their own order and passes them through shared memory, so that every
-// access is coalesced.
+// are constants. It reads those loads in their own order and passes them through shared memory, so that every access
+// is coalesced.
 //
-// The including source defines THREADS, STEPS (a thread's elements), ORDERS (1 or 2), Args, Pack, load(), compute(),
+// The including source defines THREADS, AREA (a tile's elements), ORDERS (1 or 2), Args, Pack, load(), compute(),
 // and for each order spot(), Staged and stage(). a.extents counts tiles.
+
+constexpr int STEPS = (AREA + THREADS - 1) / THREADS;
+
+INLINE bool has_step(int s) { return (s + 1) * THREADS <= AREA || threadIdx.x < AREA % THREADS; }
 
 // The spot of this thread's element in step `s`.
 template <int K> INLINE Spot spot_in_step(int s) { return spot(Order<K>(), s * THREADS | threadIdx.x % THREADS); }
@@ -11,7 +15,7 @@ template <int K> INLINE Spot spot_in_step(int s) { return spot(Order<K>(), s * T
 // Moves from the tile's corner to one of its elements, and says whether that exists.
 INLINE bool enter(const Args& a, Point& at, Spot spot) {
   bool exists = true;
-  EACH(axis, RANK) exists &= spot.i[axis] < u32(minimum<index_t>(a.lengths[axis] - at.i[axis], STEPS * THREADS));
+  EACH(axis, RANK) exists &= spot.i[axis] < u32(minimum<index_t>(a.lengths[axis] - at.i[axis], AREA));
   EACH(axis, RANK) at.i[axis] += spot.i[axis];
   return exists;
 }
@@ -23,10 +27,10 @@ template <int K> struct Passage {
   INLINE Passage(const Args& a, const Point& corner, Staged<K>* tile) : tile(tile) {
     EACH(s, STEPS) {
       Point at = corner;
-      if (enter(a, at, spot_in_step<K>(s))) stage(a, at, held[s]);
+      if (has_step(s) && enter(a, at, spot_in_step<K>(s))) stage(a, at, held[s]);
     }
   }
-  INLINE void put() { EACH(s, STEPS) tile[Staged<K>::place(spot_in_step<K>(s))] = held[s]; }
+  INLINE void put() { EACH(s, STEPS) if (has_step(s)) tile[Staged<K>::place(spot_in_step<K>(s))] = held[s]; }
   INLINE Staged<K> get(int s) const { return tile[Staged<K>::place(spot_in_step<0>(s))]; }
 };
 
@@ -34,13 +38,13 @@ template <class... Passages> INLINE void pass(const Args& a, const Point& corner
   Pack packs[STEPS];
   EACH(s, STEPS) {
     Point at = corner;
-    if (enter(a, at, spot_in_step<0>(s))) load(a, at, packs[s]);
+    if (has_step(s) && enter(a, at, spot_in_step<0>(s))) load(a, at, packs[s]);
   }
   (passages.put(), ...);
   __syncthreads();
   EACH(s, STEPS) {
     Point at = corner;
-    if (enter(a, at, spot_in_step<0>(s))) compute(a, at, packs[s], passages.get(s)...);
+    if (has_step(s) && enter(a, at, spot_in_step<0>(s))) compute(a, at, packs[s], passages.get(s)...);
   }
 }
 

@@ -1,4 +1,4 @@
-"""Running sums and products along rows, inside the kernels of what feeds them and what reads them."""
+"""Running sums and products along rows or a short axis, inside the kernels of what feeds them and what reads them."""
 
 import numpy as np
 import pytest
@@ -102,3 +102,59 @@ def test_the_gradient():
     a = rows(64, xp.float64)
     gradient = xp.grad(lambda x: xp.sum(xp.cumsum(2 * x, axis=1) ** 2))(put(a))
     assert_close(gradient, 4 * np.cumsum(np.cumsum(2 * a, 1)[:, ::-1], 1)[:, ::-1], 64, scale=1000)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [((2, 33_001), 0, xp.float16), ((14_001, 5), 1, xp.int8), ((91, 8, 91), 1, xp.complex64)],
+    ids=str,
+)
+def test_one_thread_takes_a_short_axis(shape, axis, dtype):
+    a = np.round(noise(shape, dtype))
+    (launch,), got = launches(lambda x: xp.cumsum(x + x, axis=axis) * xp.cumprod(x, axis=axis), put(a))
+    assert launch.sku.startswith("map")
+    assert_equal(got, np.cumsum(a + a, axis) * np.cumprod(a, axis))
+
+
+SHORT_READERS = {
+    "reversed": lambda ns, c: c[:, ::-1] + 1,
+    "last": lambda ns, c: c - c[:, -1:],
+    "one line": lambda ns, c: c[7] + 1,
+    "shifted": lambda ns, c: c[:, 1:] - c[:, :-1],
+    "columns": lambda ns, c: ns.sum(c, axis=0),
+    "flat": lambda ns, c: ns.reshape(c, (-1,))[1:] + 1,
+    "joined": lambda ns, c: ns.concat([c, c + 1], axis=1),
+    "scanned across": lambda ns, c: ns.cumsum(ns.reshape(c, (-1, 3, 6)), axis=1),
+}
+
+
+@pytest.mark.parametrize("name", SHORT_READERS)
+def test_any_reader_of_a_short_scan_gets_the_same(name):
+    a, read = noise((12_000, 6), xp.int64), SHORT_READERS[name]
+    assert_equal(read(xp, xp.cumsum(put(a) * 3, axis=1)), read(np, np.cumsum(a * 3, axis=1)))
+
+
+def test_a_short_scan_in_place():
+    a = noise((3, 30_000), xp.int64)
+    x = put(a)
+    xp.cumsum(x[:, :25_000], axis=0, out=x[:, :25_000])
+    a[:, :25_000] = np.cumsum(a[:, :25_000], 0)
+    assert_equal(x, a)
+
+
+def test_a_kernel_takes_only_a_few_scans():
+    a = rows(16, xp.int64)
+    x = put(a)
+    for _ in range(6):
+        x, a = xp.cumsum(x, axis=1), np.cumsum(a, 1)
+    made, got = launches(lambda: x)
+    assert max(launch.ops.count("scan") for launch in made) == 4
+    assert_equal(got, a)
+
+
+@pytest.mark.parametrize("length", [4, 256])
+def test_a_scan_that_is_asked_for_by_name_does_not_fuse(length):
+    x = put(rows(length, xp.float32))
+    assert not xp.plans.select(xp.cumsum, x, axis=1).sku.startswith("scan")
+    with xp.plans.prefer(algorithm="scan"):
+        assert xp.plans.select(xp.cumsum, x, axis=1).sku.startswith("scan")

@@ -87,6 +87,18 @@ def test_recipes_do_not_hoard_dropped_operands():
     assert_equal(total, 40 * block)
 
 
+@pytest.mark.usefixtures("little_memory")
+def test_recipes_that_share_operands_do_not_hoard_them():
+    block, total, start = np.ones(65536, np.float32), 0, in_use()
+    for _ in range(40):
+        x = put(block)
+        for _ in range(3):
+            x = x * x
+        total = total + x
+        assert xp.memory_info().in_use - start <= 8 * block.nbytes
+    assert_equal(total, 40 * block)
+
+
 def test_memory_is_accounted_and_given_back():
     xp.free_cached_memory()
     start = in_use()

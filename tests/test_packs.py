@@ -138,3 +138,27 @@ def test_edges_are_set_apart_only_if_few_packs_cross_them(length, edged):
     (launch,), got = launches(lambda x: xp.roll(x, 1, axis=1), put(a))
     assert (".edged." in launch.sku) == edged
     assert_equal(got, np.roll(a, 1, 1))
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(5, xp.float32), (14, xp.int8), (19, xp.float16)], ids=str)
+def test_short_rows_are_stored_through_shared_memory(length, dtype):
+    a = noise((LONG // length, length), dtype)
+    (launch,), got = launches(lambda x: x - xp.max(x, axis=1, keepdims=True), put(a))
+    assert "flush_tile(" in launch.source
+    assert_equal(got, a - a.max(1, keepdims=True))
+
+
+def test_rows_are_not_held_in_strips_that_start_inside_sectors():
+    for length, count in ((250, 1), (400, 2)):
+        a = noise((length, 297))
+        made, got = launches(lambda x: x - xp.max(x, axis=0), put(a))
+        assert len(made) == count
+        assert_equal(got, a - a.max(0))
+
+
+def test_a_tile_takes_all_of_a_short_axis():
+    a = noise((3, 1000, 33), xp.int16)
+    (launch,), got = launches(lambda x: xp.reshape(x, (-1,)), stored_in_order(a, (2, 1, 0)))
+    assert launch.sku.startswith("tiled_map.3x")
+    assert launch.sku.endswith("x33")
+    assert_equal(got, a.ravel())

@@ -27,7 +27,7 @@ def numbered(shape, order, dtype=xp.int32):
 @pytest.mark.usefixtures("small_cache")
 @pytest.mark.parametrize(
     ("shape", "order", "axis"),
-    [((50, 301), (0, 1), 0), ((3, 41, 20, 37), (0, 2, 3, 1), 2), ((21, 45, 30), (2, 1, 0), 2)],
+    [((50, 301), (0, 1), 0), ((2, 11, 50, 77), (0, 2, 3, 1), 2), ((21, 45, 70), (2, 1, 0), 2)],
     ids=str,
 )
 def test_elements_are_picked_block_by_block(shape, order, axis):
@@ -49,6 +49,14 @@ def test_long_rows_are_taken_in_pieces_and_a_bad_index_is_found():
     assert_equal(got, a[::-1][[4, -1, 0, 2, 2]])
     with pytest.raises(IndexError, match="5"):
         np.asarray(x[put([0, 5, 1])])
+
+
+def test_one_index_takes_its_neighbours_in_memory_together():
+    a, x = numbered((19, 1500), (1, 0))
+    index = noise(1100, xp.int64) * 100
+    (launch,), got = launches(lambda index: xp.take(x, index, axis=1), put(index))
+    assert launch.sku == "gather.4.blocked"
+    assert_equal(got, a[:, index])
 
 
 @pytest.mark.usefixtures("small_cache")

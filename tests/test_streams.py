@@ -2,6 +2,7 @@
 
 import gc
 import random
+import types
 import weakref
 
 import numpy as np
@@ -208,3 +209,15 @@ def test_blocks_can_close_out_of_order(device):
             x = xp.ones(2)
     assert x.stream != stream
     assert len(profile.launches) == 1
+
+
+def test_a_wrapped_stream_can_be_closed_once_its_arrays_are_gone(gpu):
+    driver = put(0)._layout.backend.driver
+    handle = driver.create_stream()
+    stream = xp.Stream.wrap(types.SimpleNamespace(__cuda_stream__=lambda: (0, handle)), device=gpu)
+    with stream:
+        xp.evaluate(xp.empty(3 << 20, dtype=xp.uint8), xp.ones(N))
+    stream.synchronize()
+    driver.destroy_stream(handle)
+    xp.free_cached_memory()
+    assert_equal(xp.ones(N), ONES)

@@ -38,13 +38,13 @@ class Kind(enum.Enum):
 
 
 class Primitive(NamedTuple):
-    """An op that launches at its call and does not fuse, unless it has `running`."""
+    """An op that launches at its call, unless it `fuses`."""
 
     name: str
     #: Gives the descriptor for a Spec, and the address modulo 16 of each operand.
     describe: Callable[[Spec, tuple[Any, ...]], Any]
-    #: For a scan that fused kernels compute: gives the ReduceOp and the axis of a Spec.
-    running: Callable[[Spec], tuple[Any, int]] | None = None
+    #: Whether this is a scan that fused kernels compute. Its Spec's parameters have an `op` and an `axis`.
+    fuses: bool = False
 
 
 class Spec:
@@ -63,7 +63,7 @@ class Spec:
         self.inputs = inputs
         #: The dtype to which each operand is converted first.
         self.dtypes = dtypes
-        self.weight = AT_ONCE if kind is Kind.CALL and not op.running else 1
+        self.weight = AT_ONCE if kind is Kind.CALL and not op.fuses else 1
         #: For each scalar operand, the quick way to encode it.
         self.encoders: list[Any] = [
             None if view else quick_encoder(dtype) for view, dtype in zip(inputs, dtypes, strict=True)

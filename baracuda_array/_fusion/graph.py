@@ -133,7 +133,7 @@ class Node:
     @property
     def scans(self) -> bool:
         """Whether this is a scan that fuses."""
-        return self.spec.kind is Kind.CALL and self.spec.op.running is not None
+        return self.spec.kind is Kind.CALL and self.spec.op.fuses
 
     @property
     def reduces(self) -> bool:

@@ -28,9 +28,11 @@ def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered 
                 if node in roots.reasons:
                     _place(node, groups, roots, preferences)
         except CannotInline as failure:
+            stored = len(roots.reasons)
             if failure.node.scans and failure.node in roots.reasons:
                 roots.add_operands(failure.node, "it does not fit in the kernel of a scan")
             roots.reasons.setdefault(failure.node, failure.reason)
+            assert len(roots.reasons) > stored, "the next attempt would be the same"
             continue
         counts = collections.Counter(node for g in groups if isinstance(g, Lowered) for node in g.computed)
         redone = [node for node, count in counts.items() if count > 1 and roots.worth_storing(node)]
@@ -64,7 +66,8 @@ def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: 
         return
     alone = lower([node], space_of(node), roots.reasons)
     scans = [other for other in alone.computed if other.scans]
-    if scans and len(alone.computed) > 1 and not _is_accepted(alone, preferences):
+    too_long = len(alone.program.code) > 2 * MAX_STEPS
+    if scans and len(alone.computed) > 1 and (too_long or not _is_accepted(alone, preferences)):
         raise CannotInline(min(scans, key=lambda scan: scan.number), "it is a scan")
     for position in reversed(range(len(groups))[-LOOK_BACK:]):
         earlier = groups[position]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Container, Sequence
 from typing import NamedTuple, TypeAlias
 
-from .._core import dtypes, scalar_ops
+from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.dtypes import DType
 from .._core.layout import Box, dense_strides
 from .._core.value import Kind
@@ -265,29 +265,44 @@ class _Builder:
         return self._cast(self._emit(Instruction(do, result, tuple(args), spec.op)), result, spec.layout.dtype)
 
     def _scan(self, node: Node, access: Access) -> int:
-        """A scan fuses where each of the kernel's rows is one of its own, whole and in order."""
-        layout, (edge,), failure = node.spec.layout, node.edges, CannotInline(node, "it is a scan")
-        if self.spread is not None or access.box != self.whole:
-            raise failure
-        (op, axis), reduced = node.spec.op.running(node.spec), [a for a, (_, r) in enumerate(self.space) if r]
-        index = coordinates(access, layout.shape, layout.strides)
+        """A scan fuses where a thread has all of its short axis, or where the kernel's rows are its own."""
+        layout, (edge,), op, axis = node.spec.layout, node.edges, node.spec.params.op, node.spec.params.axis
+        if access.box != self.whole:
+            raise CannotInline(node, "it is a scan")
+        index, wide = coordinates(access, layout.shape, layout.strides), dtypes.widened(layout.dtype)
+
+        def term(steps_back: int) -> int:
+            assert edge.view is not None
+            place = access._replace(offset=access.offset - steps_back * layout.strides[axis])
+            element = self._operand(edge, through(place, layout.shape, layout.strides, edge.view.strides, edge.offset))
+            return self._cast(self._cast(element, edge.dtype, layout.dtype), layout.dtype, wide)
+
+        if layout.shape[axis] <= MOST_COMPONENTS and self._is_fixed(index[axis]):
+            total, *later = (term(steps) for steps in range(index[axis].offset, -1, -1))
+            step = scalar_ops.add if op is reduce_ops.sum else scalar_ops.multiply
+            for number in later:
+                total = self._emit(Instruction(Do.APPLY, wide, (total, number), step))
+        elif layout.shape[axis] > MOST_COMPONENTS and self._runs_along_rows(index, axis, layout.shape[axis]):
+            total = self._emit(Instruction(Do.SCAN, wide, (term(0),), op))
+        else:
+            raise CannotInline(node, "it is a scan")
+        return self._cast(total, wide, layout.dtype)
+
+    def _runs_along_rows(self, index: Sequence[Access], axis: int, length: int) -> bool:
+        """Whether each row is all of one line along `axis`, in order. If there are no rows yet, start again."""
+        reduced = [a for a, (_, is_reduced) in enumerate(self.space) if is_reduced]
         moving = [a for a, slope in enumerate(index[axis].strides) if slope]
-        if len(moving) != 1 or reduced not in ([], moving):
-            raise failure
+        if self.spread is not None or len(moving) != 1 or reduced not in ([], moving):
+            return False
         slopes = [coordinate.strides[moving[0]] for coordinate in index]
-        if self.space[moving[0]][0] != layout.shape[axis] or slopes != [a == axis for a in range(len(slopes))]:
-            raise failure
+        if self.space[moving[0]][0] != length or slopes != [a == axis for a in range(len(slopes))]:
+            return False
         if not reduced:
             raise _AlongRows(moving[0])
-        assert edge.view is not None
-        element = self._operand(edge, through(access, layout.shape, layout.strides, edge.view.strides, edge.offset))
-        wide = dtypes.widened(layout.dtype)
-        term = self._cast(self._cast(element, edge.dtype, layout.dtype), layout.dtype, wide)
-        return self._cast(self._emit(Instruction(Do.SCAN, wide, (term,), op)), wide, layout.dtype)
+        return True
 
-    def _has_one_component(self, node: Node, index: Sequence[Access]) -> bool:
-        """Whether all threads want the same component of a stack. If a spread axis would see to it, start again."""
-        (component,) = (i for i, n in zip(index, node.spec.layout.shape, strict=True) if 1 < n <= MOST_COMPONENTS)
+    def _is_fixed(self, component: Access) -> bool:
+        """Whether all threads have the same index along a short axis. If a spread axis would see to it, start again."""
         moving = [axis for axis, slope in enumerate(component.strides) if slope]
         free = self.spread is None and not any(reduced for _, reduced in self.space)
         if free and len(moving) == 1 and len(self.space) > 1 and self.space[moving[0]][0] <= MOST_COMPONENTS:
@@ -297,7 +312,8 @@ class _Builder:
     def _join(self, node: Node, access: Access) -> int:
         layout = node.spec.layout
         index = coordinates(access, layout.shape, layout.strides)
-        redone, start = node.by_point and not self._has_one_component(node, index), len(self.numbers)
+        components = (i for i, n in zip(index, layout.shape, strict=True) if 1 < n <= MOST_COMPONENTS)
+        redone, start = node.by_point and not self._is_fixed(next(components)), len(self.numbers)
         pieces = []
         for edge, bounds in zip(node.edges, node.spec.params, strict=True):
             box: Box | None = access.box

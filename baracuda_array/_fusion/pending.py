@@ -21,7 +21,7 @@ registry: list[Callable[[], Storage | None]] = []
 SWEEP_AT = 256
 #: A sweep that finds more live recipes than this launches the older half.
 MAX_WAITING = 128
-#: A recipe that has been counted weighs this many times less than its count. In a loop that shares operands, weights
+#: The ops of a recipe that has been counted weigh this many times less. In a loop that shares operands, weights
 #: double with every few ops, and counting again would take most of the host's time.
 RECOUNT_DISCOUNT = 16
 #: Up to this many targets are launched together without first asking which of them are related.
@@ -194,7 +194,7 @@ def _cut(value: Value, limit: int, *, early: bool) -> None:
     if len(recipes) + held > limit:
         evaluate(_with_companions(_pivot(recipes) if early and held < len(recipes) else value))
     else:
-        weight = (len(recipes) + sum(leaf.weight for leaf in leaves)) // RECOUNT_DISCOUNT
+        weight = len(recipes) // RECOUNT_DISCOUNT + sum(leaf.weight for leaf in leaves)
         for recipe in recipes:
             recipe.weight = min(recipe.weight, weight)
 

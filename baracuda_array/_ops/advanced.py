@@ -159,6 +159,7 @@ def _combined(indices: Sequence[Array], lengths: Sequence[int], steps: Sequence[
 
 
 def _rows(x: Array, index: Any, axis: int) -> Picks:
+    assert axis == 0
     return _picks(x, [index])[0]
 
 

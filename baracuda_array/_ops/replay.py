@@ -26,7 +26,7 @@ from .._core.value import Storage, Value, nobody, stored
 from .._fusion import pending
 from .._fusion.launch import HOT, NeedsData
 from .array import Array, array_of
-from .record import defer, home_of
+from .record import MOST_FUSED_PIECES, defer, home_of
 
 #: What tracebacks and profilers call the generated code.
 FILE_NAME = "<baracuda_array recorder>"
@@ -40,7 +40,7 @@ def replayed(composite: Callable[..., Array], settings: tuple[Hashable, ...], *a
 
     Those must depend on the settings and the layouts alone. The first of `arrays` is not None, and gives the stream.
     """
-    if _scope() is None:
+    if _scope() is None and len(arrays) <= MOST_FUSED_PIECES:
         key = (composite, settings, *[None if x is None else x._layout for x in arrays])
         known = recorders.get(key, 0)
         if callable(known):

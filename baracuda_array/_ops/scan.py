@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._core import reduce_ops
 from .._core.cache import remember
+from .._core.context import current_scope
 from .._core.dtypes import DType, bool_
 from .._core.layout import Layout, Shape, Strides, dense_strides, layout_of, memory_order, reshaped_strides
 from .._core.reduce_ops import ReduceOp
 from .._core.value import Kind, Primitive, Spec, spec_of
+from .._fusion.bundles import MOST_COMPONENTS
 from .._fusion.roots import LARGE
 from .._planning.scan import Scan
 from .array import Array
@@ -20,13 +22,26 @@ from .record import copied, defer, filled, home_of
 _specs: dict[tuple[Any, ...], Spec] = {}
 
 
+class Running(NamedTuple):
+    """The parameters of a scan's Spec."""
+
+    op: ReduceOp
+    axis: int
+    initial: bool
+
+
 def _scan(spec: Spec, alignments: tuple[int, ...]) -> Scan:
-    op, shape, strides, initial, _ = spec.params
-    return Scan(op, spec.dtypes[0], spec.layout.dtype, shape, strides, initial, alignments[0])
+    (source,), (op, axis, initial) = spec.inputs, spec.params
+    assert source is not None
+    shape, strides = _three_axes(source, axis)
+    assert strides is not None
+    return Scan(
+        op, source.dtype, spec.layout.dtype, shape, source.viewed(shape, strides).strides, initial, alignments[0]
+    )
 
 
 SCAN = Primitive("scan", _scan)
-FUSING_SCAN = Primitive("scan", _scan, lambda spec: (spec.params[0], spec.params[-1]))
+FUSING_SCAN = Primitive("scan", _scan, fuses=True)
 #: The lengths of the rows whose running sums and products wait to be fused. A block holds such a row in registers.
 FUSING_LENGTHS = range(16, 4097)
 
@@ -38,7 +53,7 @@ def _order(source: Layout) -> list[int]:
     return sorted(memory_order(source.strides), key=lambda axis: source.shape[axis] > 1)
 
 
-def _three_axes(source: Layout, axis: int) -> tuple[Shape, Strides | None]:
+def _three_axes(source: Layout, axis: int) -> tuple[tuple[int, int, int], Strides | None]:
     """The view as (slower axes, `axis`, faster axes), with None for strides if that needs a copy."""
     order = _order(source)
     lengths, place = tuple(source.shape[i] for i in order), order.index(axis)
@@ -47,14 +62,16 @@ def _three_axes(source: Layout, axis: int) -> tuple[Shape, Strides | None]:
 
 
 def _fuses(op: ReduceOp, source: Layout, shape: Shape, dtype: DType) -> bool:
-    in_rows = shape[1] in FUSING_LENGTHS and shape[2] == 1 and source.distinct == source.size >= LARGE
-    return in_rows and op in (reduce_ops.sum, reduce_ops.prod) and dtype is not bool_ and not source.backend.host_memory
+    if op not in (reduce_ops.sum, reduce_ops.prod) or dtype is bool_ or source.backend.host_memory:
+        return False
+    in_rows = shape[1] in FUSING_LENGTHS and shape[2] == 1 and source.distinct == source.size
+    return source.size >= LARGE and (in_rows or 1 < shape[1] <= MOST_COMPONENTS)
 
 
 def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller: str) -> Array:
     """The running `op` of `x`, converted to `dtype`, along a checked `axis`; with `initial`, from the identity."""
-    source = x._layout
-    key = (op, source, axis, dtype, initial)
+    source, forced = x._layout, current_scope().preferences.algorithm == "scan"
+    key = (op, source, axis, dtype, initial, forced)
     spec = _specs.get(key)
     if spec is None:
         lengths = tuple(n + (initial and i == axis) for i, n in enumerate(source.shape))
@@ -62,10 +79,10 @@ def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller:
         if not source.size:
             return filled(layout, op.identity or 0, caller, home_of(x))
         shape, strides = _three_axes(source, axis)
-        if strides is None:
+        primitive = FUSING_SCAN if not initial and not forced and _fuses(op, source, shape, dtype) else SCAN
+        if primitive is SCAN and strides is None:
             return scan(op, copied(x), axis, dtype, initial, caller)
-        params = (op, shape, source.viewed(shape, strides).strides, initial, axis)
-        primitive = FUSING_SCAN if not initial and _fuses(op, source, shape, dtype) else SCAN
+        params = Running(op, axis, initial)
         spec = remember(_specs, key, spec_of(Kind.CALL, primitive, layout, (source,), (source.dtype,), params))
     value = x._storage.value
     return defer(spec, ((value, x._offset),), value.context, value.weight)

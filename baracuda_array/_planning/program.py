@@ -113,7 +113,8 @@ class Program(NamedTuple):
         for instruction in self.code:
             axes = {axis for axis, stride in enumerate(instruction.strides) if stride}
             axes.update(self.guarded_axes(instruction), *(result[arg] for arg in instruction.args))
-            axes.update([self.kept] * (instruction.do is Do.SCAN))
+            if instruction.do is Do.SCAN:
+                axes.add(self.kept)
             result.append(frozenset(axis for axis in axes if axis < self.kept or instruction.do is not Do.REDUCE))
         return result
 

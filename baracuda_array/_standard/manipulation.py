@@ -137,7 +137,7 @@ def joinable(
     return [converted(part, wanted) for part in parts]
 
 
-def _concatenate(axis: int, *parts: Array) -> Array:
+def _end_to_end(axis: int, *parts: Array) -> Array:
     first = parts[0]._layout
     ends = list(itertools.accumulate(part.shape[axis] for part in parts))
     shape = (*first.shape[:axis], ends[-1], *first.shape[axis + 1 :])
@@ -178,7 +178,7 @@ def _concat(axis: int, *parts: Array) -> Array:
             raise ValueError(
                 f"concat: shapes must agree except along axis {axis}, got {parts[0].shape} and {part.shape}"
             )
-    return _concatenate(axis, *parts)
+    return _end_to_end(axis, *parts)
 
 
 def stack(
@@ -196,7 +196,7 @@ def _stack(axis: int, *parts: Array) -> Array:
         if part.shape != shape:
             raise ValueError(f"stack: all arrays must have one shape, got {shape} and {part.shape}")
     axis = as_axis(axis, len(shape) + 1, "stack")
-    return _concatenate(axis, *(reshaped(part, (*shape[:axis], 1, *shape[axis:])) for part in parts))
+    return _end_to_end(axis, *(reshaped(part, (*shape[:axis], 1, *shape[axis:])) for part in parts))
 
 
 def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:

@@ -196,10 +196,10 @@ def mean_of(
     result = _mean_dtype(x, dtype, caller)
     if where is not True:
         return converted(_averaged(converted(x, dtypes.widened(result)), axis, keepdims, where, 0, caller), result)
-    return replayed(_mean, (_hashable(axis, caller), bool(keepdims), result, caller), x)
+    return replayed(_mean, (_checked_axes(axis, caller), bool(keepdims), result, caller), x)
 
 
-def _hashable(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
+def _checked_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
     return None if axis is None else as_integers(axis, "axis", caller)
 
 
@@ -248,7 +248,7 @@ def spread_of(
         x = as_array(x, caller, first_array((x, where, centre)))
     result = _mean_dtype(real(x) if dtypes.kind(x.dtype) == "c" else x, dtype, caller)
     if where is True and centre is None:
-        return replayed(_spread, (_hashable(axis, caller), lost, bool(keepdims), result, caller), x)
+        return replayed(_spread, (_checked_axes(axis, caller), lost, bool(keepdims), result, caller), x)
     x = converted(x, dtypes.promote((dtypes.working_dtype(x.dtype), dtypes.widened(dtypes.real_part(result)))))
     return _as_asked(_variance_about(centre, x, axis, lost, keepdims, where, caller), result, caller)
 

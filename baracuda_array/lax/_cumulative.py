@@ -114,13 +114,13 @@ def _cumulative(op: ReduceOp, kinds: str, operand: ArrayLike, axis: int, reverse
     return _scanned(op, x, axis, caller)
 
 
-@listed("numbers", "operand", ("scan",))
+@listed("numbers", "operand", ("scan", "reduce", "map"))
 def cumsum(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """The running sum along `axis`, in the operand's dtype; with `reverse` it starts from the end."""
     return _cumulative(reduce_ops.sum, NUMBERS, operand, axis, reverse, "cumsum")
 
 
-@listed("numbers", "operand", ("scan",))
+@listed("numbers", "operand", ("scan", "reduce", "map"))
 def cumprod(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`cumsum` for products."""
     return _cumulative(reduce_ops.prod, NUMBERS, operand, axis, reverse, "cumprod")

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .driver import Driver
-from .kernel import ceil_div
+from .kernel import SECTOR_BYTES, ceil_div
 from .tile_sides import sides_for
 
-#: What a block of points can pick takes this share of the L2 cache. An H100 holds much of it twice, once in each
-#: half, and the other operands stream through it.
-CACHE_SHARE = 1 / 6
+#: If what a row-major walk can pick exceeds the first share of the L2 cache, it goes in blocks that take the second. An
+#: H100 holds much of that twice, once in each half, and the other operands stream through it.
+CROWDED_SHARE, CACHE_SHARE = 1 / 2, 1 / 6
+#: The points of a block whose sectors meet in the L1 cache.
+TILE = 1024
 #: A block spans at least this many places beside its picks, or it would use a small part of each sector.
 FEWEST_PLACES = 8
 #: Whole rows gain only from the indices that repeat, which does not pay for cutting them shorter than this.
@@ -38,26 +40,45 @@ class Cut(NamedTuple):
     length: int
 
 
-def blocked(driver: Driver, axes: Sequence[Axis], length: int, word: int) -> tuple[list[Axis], list[Cut]]:
-    """The axes in the order of the visits, for words that are picked among `length`, and the cuts that need a test.
+def _sharing_axis(axes: Sequence[Axis], step: int, word: int) -> int | None:
+    """The axis along which the same index picks neighbours in memory, if a row-major walk would come to them late."""
+    nearest = min((n for n, axis in enumerate(axes) if axis.indexed), key=lambda n: abs(axes[n].indexed), default=None)
+    if nearest is None or axes[nearest].index or not abs(axes[nearest].indexed) < min(abs(step), SECTOR_BYTES // word):
+        return None
+    return nearest if math.prod(axis.length for axis in axes[nearest + 1 :]) > TILE else None
 
-    A block has all of the axes along which only the index moves, and a part of the others: of the places.
-    """
-    places = [number for number in reversed(range(len(axes))) if axes[number].indexed]
-    picking = [number for number, axis in enumerate(axes) if not axis.indexed]
+
+def _sides(driver: Driver, axes: Sequence[Axis], length: int, step: int, word: int) -> list[int]:
+    """Those of a block. It has all of the axes along which the picks alone move, and a part of the others."""
+    extents, plain_order = [axis.length for axis in axes], list(reversed(range(len(axes))))
+    places = [n for n in plain_order if axes[n].indexed]
+    in_memory = sorted(places, key=lambda n: abs(axes[n].indexed))
+    if _sharing_axis(axes, step, word) is not None:
+        return sides_for([plain_order, [n for n in in_memory if abs(axes[n].indexed) < abs(step)]], extents, TILE)
+    picking = [n for n, axis in enumerate(axes) if axis.index and not axis.indexed]
+    if not places or not picking or math.prod(extents[n] for n in picking) < FEWEST_PICKS * length:
+        return extents
+    # A row-major walk is back at the same sectors after one step of this axis.
+    shared = abs(axes[in_memory[0]].indexed) < abs(step)
+    slowest = min(picking[0], in_memory[0]) if shared else picking[0]
+    spanned = length * word * math.prod(extents[n] for n in places if n > slowest)
+    spanned *= max(1, SECTOR_BYTES // word) if shared and in_memory[0] == slowest else 1
     room = int(driver.cache_bytes * CACHE_SHARE) // (length * word)
-    by_rows = axes[-1][1:] == (1, 0, 1)
-    fewest = SHORTEST_ROW_BYTES // word if by_rows else FEWEST_PLACES
-    if not picking or room < fewest or math.prod(axes[n].length for n in picking) < FEWEST_PICKS * length:
+    fewest = SHORTEST_ROW_BYTES // word if axes[-1][1:] == (1, 0, 1) else max(FEWEST_PLACES, SECTOR_BYTES // word)
+    if spanned <= CROWDED_SHARE * driver.cache_bytes or room < fewest:
+        return extents
+    sides = sides_for([places, in_memory], extents, room)
+    return [side if n in places else extents[n] for n, side in enumerate(sides)]
+
+
+def blocked(driver: Driver, axes: Sequence[Axis], length: int, step: int, word: int) -> tuple[list[Axis], list[Cut]]:
+    """The axes in the order of the visits, and the cuts that need a test, for words picked among `length`."""
+    sides = _sides(driver, axes, length, step, word)
+    cut = [n for n, axis in enumerate(axes) if sides[n] < axis.length]
+    inside = [n for n, side in enumerate(sides) if side > 1]
+    if not cut or cut[-1] <= inside[0]:
         return list(axes), []
-    in_memory = sorted(places, key=lambda number: abs(axes[number].indexed))
-    extents = [axis.length for axis in axes]
-    sides = sides_for([places, in_memory], extents, room // 2 + 1)
-    cut = [n for n in reversed(places) if sides[n] < extents[n]]
-    if not cut or (in_memory == places and cut[-1] < picking[0]):
-        return list(axes), []
-    inside = [n for n in range(len(axes)) if n in picking or sides[n] > 1]
-    outer = [Axis(ceil_div(extents[n], sides[n]), *(stride * sides[n] for stride in axes[n][1:])) for n in cut]
-    inner = [axes[n]._replace(length=sides[n]) if n in cut else axes[n] for n in inside]
-    uneven = [n for n in cut if extents[n] % sides[n]]
-    return outer + inner, [Cut(cut.index(n), len(cut) + inside.index(n), extents[n]) for n in uneven]
+    outer = [Axis(ceil_div(axes[n].length, sides[n]), *(stride * sides[n] for stride in axes[n][1:])) for n in cut]
+    inner = [axes[n]._replace(length=min(sides[n], axes[n].length)) for n in inside]
+    uneven = [n for n in cut if axes[n].length % sides[n]]
+    return outer + inner, [Cut(cut.index(n), len(cut) + inside.index(n), axes[n].length) for n in uneven]

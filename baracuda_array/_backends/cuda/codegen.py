@@ -24,6 +24,8 @@ class Writer:
         self.arguments = Arguments(wide=needs_wide_indices(program))
         #: How to spell the values that are not local variables of the function being written.
         self.names: dict[int, str] = {}
+        #: For the stores that go through shared memory, the array that has a block's `a.slab` elements.
+        self.tiles: dict[Instruction, str] = {}
         #: The part of the space outside which the program is not run, if there is one.
         self.interior: Box | None = None
         self._dtypes = [instruction.dtype for instruction in program.code]
@@ -226,6 +228,8 @@ class Writer:
         return " + ".join(terms) or "0"
 
     def _address(self, access: Instruction) -> str:
+        if access in self.tiles:
+            return f"{self.tiles[access]} + ({self._position(access, in_pack=False)} - index_t(blockIdx.x) * a.slab)"
         return f"({C_TYPES[access.dtype]}*)a.p{access.slot} + ({self._position(access, in_pack=False)})"
 
     def _bounds(self, box: Box, axis: int) -> tuple[str, str]:

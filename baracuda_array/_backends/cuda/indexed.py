@@ -50,7 +50,7 @@ def _widened(problem: Indexed) -> tuple[int, int, Axes]:
 
 def _indexed(driver: Driver, problem: Indexed, preferences: Preferences) -> Plan:
     word, step, axes = _widened(problem)
-    visited, cuts = blocked(driver, [Axis(*axis) for axis in axes], problem.length, word)
+    visited, cuts = blocked(driver, [Axis(*axis) for axis in axes], problem.length, step, word)
     sku = f"{problem.family}.{word}{'.blocked' * (visited != axes)}"
 
     def prepare() -> Executable:

@@ -111,6 +111,8 @@ class _Stream:
 
     def __init__(self, allocator: Allocator, handle: int, owner: object) -> None:
         self._allocator, self._handle, self._owner = allocator, handle, owner
+        #: Whether its owner can close it without our knowledge. It then lists no large blocks.
+        self.can_close = owner is not None and handle != LEGACY_STREAM
         self.free_lists: collections.defaultdict[int, list[int]] = collections.defaultdict(list)
         #: The address of a free block, by its size.
         self.large: dict[int, int] = {}
@@ -127,23 +129,23 @@ class _Stream:
     def empty_lists(self) -> None:
         """Return all the listed blocks to the pool."""
         self.empty_large()
+        blocks = []
         for nbytes, addresses in list(self.free_lists.items()):
             with contextlib.suppress(IndexError):
                 while True:
-                    self._allocator.give(addresses.pop(), nbytes, self._handle)
+                    blocks.append((addresses.pop(), nbytes))
+        if blocks and self.can_close:
+            self._allocator.driver.synchronize()
+        for address, nbytes in blocks:
+            self._allocator.give(address, nbytes, LEGACY_STREAM if self.can_close else self._handle)
 
     def __del__(self) -> None:
         driver = self._allocator.driver
         if driver.closed:
             return
+        self.empty_lists()
         if self._owner is None:
-            self.empty_lists()
             driver.destroy_stream(self._handle)
-        elif self.large or any(self.free_lists.values()):
-            # The owner may have closed its stream since the queue was last used.
-            driver.synchronize()
-            self._handle = LEGACY_STREAM
-            self.empty_lists()
 
 
 class _Block(Buffer):
@@ -159,9 +161,11 @@ class _Block(Buffer):
             self.write_on(queue)
             if not {queue.handle}.issuperset(queue.allocator.lent.pop(self.address, ())):
                 queue.driver.synchronize()
-        if nbytes <= SMALL_BLOCK <= LISTED_BLOCK:
+        if nbytes > LISTED_BLOCK:
+            queue.allocator.give(self.address, nbytes, queue.handle)
+        elif nbytes <= SMALL_BLOCK:
             queue.free_lists[nbytes].append(self.address)
-        elif nbytes > LISTED_BLOCK or queue.large.setdefault(nbytes, self.address) != self.address:
+        elif queue.can_close or queue.large.setdefault(nbytes, self.address) != self.address:
             queue.allocator.give(self.address, nbytes, queue.handle)
 
 
@@ -205,6 +209,7 @@ class CudaQueue(Queue):
         super().__init__(backend, handle)
         self.allocator, self.driver, self._stream = allocator, allocator.driver, _Stream(allocator, handle, owner)
         self.free_lists, self.large = self._stream.free_lists, self._stream.large
+        self.can_close = self._stream.can_close
         self._slack = self.driver.granule - 1
         allocator.streams.add(self._stream)
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 from ..._planning.program import Do, Program
 from .codegen import Writer, function, struct
 from .kernel import ceil_div
@@ -41,6 +44,19 @@ def _addition(writer: Writer, n: int) -> str:
     return f"if (j < at.count) totals[ACROSS ? j : 0].v{n}.{add}({value}, {position[0] if position else 0});"
 
 
+def staging_pieces(writer: Writer, stores: Sequence[int], teams: int) -> list[str]:
+    """Shared memory that takes the place of these stores' operands, and flush(), which then moves a block's rows on."""
+    program, tiles, copies = writer.program, [], []
+    if stores:
+        writer.arguments.indices(slab=teams * math.prod(program.extents[program.kept :]), elements=program.size)
+    for n in stores:
+        store, element = program.code[n], writer.type(n)
+        writer.tiles[store] = f"tile{n}"
+        tiles.append(f"__shared__ __align__(16) {element} tile{n}[MAX_THREADS * UNROLL * WIDTH];")
+        copies.append(f"flush_tile(({element}*)a.p{store.slot}, tile{n}, a.slab, a.elements);")
+    return [*tiles, function("flush(const Args& a)", ["__syncthreads();"] * bool(stores) + copies)]
+
+
 def pieces(writer: Writer, structure: Structure) -> list[str]:
     """The structs and functions that the loops call."""
     code, rounds = writer.program.code, structure.rounds
@@ -56,14 +72,17 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
             if rounds[n] == number
         ]
 
-    row_stores = [writer.element_store(n) for n in per_row if code[n].do is Do.STORE]
+    row_stores = [n for n in per_row if code[n].do is Do.STORE]
+    across = writer.packing.axis < writer.program.kept
+    pack_stores = writer.pack_loop(row_stores, ["const Row& row = rows[j];"]) if across else []
     written = [
         *['#include "scan_row.cuh"'] * bool(structure.scans),
         writer.pack_struct("Pack", packed),
         struct("Row", [f"{writer.type(n)} v{n};" for n in row_values]),
         "template <int P> struct Totals;",
         function("begin(const Args& a, const Point& at, Row& row)", after_round(0)),
-        function("store_row(const Args& a, const Point& at, const Row& row)", row_stores),
+        function("store_row(const Args& a, const Point& at, const Row& row)", map(writer.element_store, row_stores)),
+        function("store_rows(const Args& a, const Point& at, const Row* rows)", pack_stores),
     ]
     loaded: set[int] = set()
     for number in range(structure.passes):

@@ -12,7 +12,7 @@ from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from ..._planning.sort import Sort
 from . import kernel
 from .driver import Driver, Geometry
-from .kernel import Arguments, ceil_div, ceil_power_of_two
+from .kernel import WARP, Arguments, ceil_div, ceil_power_of_two
 from .sort_keys import keyed_source
 
 #: The elements that each thread of a network holds in registers.
@@ -30,6 +30,11 @@ DIGITS = 256
 RADIX_ITEMS, TILE_BYTES = 32, 32 << 10
 #: With fewer full tiles than this for each multiprocessor, smaller ones keep it busier and compile far sooner.
 FULL_TILES, FEW_ITEMS = 4, 4
+#: The blocks on a multiprocessor that leave each thread the registers for its elements and their ranks, and those if
+#: it has fewer elements and no positions.
+SCATTER_BLOCKS, MORE_BLOCKS = 2, 3
+#: The counts that a thread adds up at a time.
+COUNTS_RUN = 8
 #: Rows are cut into at most about this many segments for each multiprocessor. A segment of one tile is best: blocks
 #: that run together then write side by side, and their partial sectors meet in the L2 cache. On an H100, segments of
 #: four tiles make a scatter of random digits 60% slower.
@@ -84,11 +89,13 @@ def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
         arguments.pointers("index_t* counts")
         arguments.scalar("pass", dtypes.int32)
         arguments.indices(length=length, segments=segments, segment_length=segment_length, descending=descending)
-        constants = {"THREADS": DIGITS, "ITEMS": items, "POSITIONS": positions}
+        constants = {"THREADS": DIGITS, "ITEMS": items, "POSITIONS": positions, "RUN": COUNTS_RUN}
+        constants["SCATTER_BLOCKS"] = MORE_BLOCKS if items < RADIX_ITEMS and not positions else SCATTER_BLOCKS
         source = keyed_source("radix_sort", dtype, arguments, constants)
         launches = [Geometry(entry, (rows * segments, 1), DIGITS) for entry in ("count_digits", "scatter")]
         if segments > 1:
-            launches.insert(1, Geometry("sum_counts", (rows * 32, 1), DIGITS))  # A warp for each digit.
+            summing_threads = DIGITS if segments > WARP * COUNTS_RUN else WARP
+            launches.insert(1, Geometry("sum_counts", (rows * summing_threads, 1), DIGITS))
         run_pass = kernel.executable(driver, sku, source, arguments, launches).run
 
         def run(stream: int, operands: Sequence[int]) -> None:

@@ -92,7 +92,7 @@ def _pitches(order: Order, sides: Shape, nbytes: int, padded: bool) -> tuple[lis
     return pitches, size
 
 
-def _order_pieces(number: int, order: Order, sides: Sequence[int]) -> str:
+def _spot_function(number: int, order: Order, sides: Sequence[int]) -> str:
     steps = _steps(order, sides)
     spot = ", ".join(f"n / {steps[axis]} % {side}" if side > 1 else "0" for axis, side in enumerate(sides))
     return f"INLINE Spot spot(Order<{number}>, u32 n) {{ return {{{{{spot}}}}}; }}"
@@ -123,7 +123,7 @@ def build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     steps = min(TILE_BYTES // loaded // THREADS, BODY_BUDGET // work(program), TILE_STEPS // (1 + (loaded < 4)))
     if steps < 1:
         raise Declined("the program is too large to unroll over a tile")
-    sides = sides_for([*staged, stored], extents, THREADS * floor_power_of_two(steps))
+    sides = sides_for([*staged, stored], extents, THREADS * floor_power_of_two(steps), exact=True)
     sides[-1] *= max(1, THREADS // math.prod(sides))
     sku = "tiled_map." + "x".join(str(side) for side in sides if side > 1)
 
@@ -131,7 +131,7 @@ def build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
         writer, tiles = Writer(program, Packing(len(extents) - 1, 1)), list(map(ceil_div, extents, sides))
         writer.arguments.indices(lengths=extents, sides=sides)
         writer.arguments.extents(tiles)
-        pieces = ['#include "tile_orders.cuh"', *(_order_pieces(k, o, sides) for k, o in enumerate([stored, *staged]))]
+        pieces = ['#include "tile_orders.cuh"', *(_spot_function(k, o, sides) for k, o in enumerate([stored, *staged]))]
         given: dict[int, str] = {}
         sizes = {order: _staged_bytes(program, loads) for order, loads in staged.items()}
         padded = sum(_pitches(o, tuple(sides), n, True)[1] * n for o, n in sizes.items()) <= PADDED_BYTES
@@ -139,7 +139,7 @@ def build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
             pieces += _staging_pieces(writer, number, loads, *_pitches(order, tuple(sides), sizes[order], padded))
             given |= {n: f"staged{number}.v{n}" for n in loads}
         pieces += writer.map_pieces(given, "".join(f", Staged<{k + 1}> staged{k + 1}" for k in range(len(staged))))
-        constants = {"THREADS": THREADS, "STEPS": math.prod(sides) // THREADS, "ORDERS": len(staged)}
+        constants = {"THREADS": THREADS, "AREA": math.prod(sides), "ORDERS": len(staged)}
         source = writer.source("tiled_map", constants, pieces)
         geometry = Geometry("tiled_map", (math.prod(tiles), 1), THREADS)
         return kernel.executable(driver, sku, source, writer.arguments, [geometry])
