@@ -7,8 +7,8 @@
 // scan_links.cuh. The geometry alone fixes the order of the arithmetic.
 //
 // The including source defines index_t, Source and Result (the elements), OP (one of the names below), COLUMNS, SPLIT,
-// LINKED, WIDTH, UNROLL, THREADS and Args. What is loaded past the end of a line reaches only results past the end, so
-// it can be anything.
+// LINKED, STRIDED (whether a pack is loaded element by element), WIDTH, UNROLL, THREADS and Args. What is loaded past
+// the end of a line reaches only results past the end, so it can be anything.
 #include "warp.cuh"
 
 enum { SUM, PRODUCT, MAXIMUM, MINIMUM, LOG_SUM };
@@ -102,8 +102,10 @@ template <bool DOWN> struct Walk {
   int first, spacing, tile;
   // The length of the stretch; 0 for the threads past the last line, which still take part in the exchanges.
   index_t length;
+  // Between the elements of a STRIDED pack.
+  index_t within;
 
-  INLINE Walk(Team team, index_t stretch) : length(stretch) {
+  INLINE Walk(Team team, index_t stretch, index_t within) : length(stretch), within(within) {
     const int abreast = team.depth < 32 ? team.depth : 32, step = team.step();
     first = DOWN ? step * UNROLL : ((step & -32) * UNROLL + step % 32) * WIDTH;
     spacing = DOWN ? 1 : abreast * WIDTH;
@@ -113,15 +115,19 @@ template <bool DOWN> struct Walk {
   INLINE Span span(index_t at) const { return {0, DOWN ? (at < length ? WIDTH : 0) : length - at}; }
   INLINE bool whole(index_t start) const { return span(position(start, UNROLL - 1)).whole(); }
 
+  template <class T> INLINE void load_pack(Vector<T>& pack, const T* from, Span span) const {
+    if constexpr (STRIDED) load_strided(pack, from, within, span);
+    else load_vector(pack, from, span);
+  }
   template <class T> INLINE void load(Vector<T> (&packs)[UNROLL], const T* line, index_t stride, index_t start) const {
     if (whole(start)) {
 #pragma unroll
-      for (int u = 0; u < UNROLL; u++) load_vector(packs[u], line + position(start, u) * stride, Span{0, WIDTH});
+      for (int u = 0; u < UNROLL; u++) load_pack(packs[u], line + position(start, u) * stride, Span{0, WIDTH});
     } else {
 #pragma unroll
       for (int u = 0; u < UNROLL; u++) {
         const index_t at = position(start, u);
-        load_vector(packs[u], line + (at < length ? at : 0) * stride, span(at));
+        load_pack(packs[u], line + (at < length ? at : 0) * stride, span(at));
       }
     }
   }
@@ -136,7 +142,7 @@ template <bool DOWN> struct Walk {
 template <bool TOTALS, class From, class To, class... Earlier>
 INLINE void scan_rows(const From* from, index_t stride, To* to, index_t length, bool exists, Team team,
                       Exchange<1>& shared, const Earlier&... earlier) {
-  const Walk<false> walk(team, exists ? length : 0);
+  const Walk<false> walk(team, exists ? length : 0, stride);
   Running<1> carry = {neutral<Wide>()};
   int turn = 0;
   for (index_t start = 0; start < length; start += walk.tile, turn ^= 1) {
@@ -178,9 +184,9 @@ INLINE void add_pack(Running<VALUES>& total, const Vector<Source>& pack) {
 }
 
 // Scans the columns of a team from `carry`.
-INLINE void scan_columns(const Source* from, index_t from_stride, Result* to, index_t to_stride, index_t length,
-                         bool exists, Running<VALUES> carry, Team team, Exchange<VALUES>& shared) {
-  const Walk<true> walk(team, exists ? length : 0);
+INLINE void scan_columns(const Source* from, index_t from_stride, index_t within, Result* to, index_t to_stride,
+                         index_t length, bool exists, Running<VALUES> carry, Team team, Exchange<VALUES>& shared) {
+  const Walk<true> walk(team, exists ? length : 0, within);
   int turn = 0;
   for (index_t start = 0; start < length; start += walk.tile, turn ^= 1) {
     Vector<Source> packs[UNROLL];
@@ -217,7 +223,7 @@ struct Chunk {
     const index_t outer = COLUMNS ? line / p.packs : line, column = COLUMNS ? line % p.packs * WIDTH : 0;
     const index_t begin = number * p.chunk, inner = COLUMNS ? p.packs * WIDTH : 1;
     length = p.length - begin < p.chunk ? p.length - begin : p.chunk;
-    stride = !COLUMNS && WIDTH > 1 ? 1 : p.strides[1];
+    stride = !COLUMNS && !STRIDED ? 1 : p.strides[1];
     from = p.x + outer * p.strides[0] + begin * stride + column * p.strides[2];
     to = p.y + (outer * (p.length + p.initial) + p.initial + begin) * inner + column;
   }
@@ -229,14 +235,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) chunk_totals(const Args p)
   __shared__ Running<VALUES> shared[WARPS * MOST_LANES];
   const index_t number = gridDim.y - 1 - blockIdx.y;
   const Chunk chunk(p, number);
-  const Walk<true> walk(chunk.team, chunk.exists ? chunk.length : 0);
+  const Walk<true> walk(chunk.team, chunk.exists ? chunk.length : 0, p.strides[2]);
   Running<VALUES> total, all;
   total.clear(), all.clear();
   for (index_t start = 0; start < walk.length; start += walk.tile) {
     Vector<Source> packs[UNROLL];
 #pragma unroll
     for (int u = 0; u < UNROLL; u++)
-      load_vector(packs[u], chunk.from + walk.position(start, u) * chunk.stride, Span{0, WIDTH});
+      walk.load_pack(packs[u], chunk.from + walk.position(start, u) * chunk.stride, Span{0, WIDTH});
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) add_pack(total, packs[u]);
   }
@@ -282,7 +288,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan(const Args p) {
 #if SPLIT
   if (number) EACH(j, VALUES) carry.at[j] = p.totals[(chunk.line * VALUES + j) * p.pitch + number - 1];
 #endif
-  scan_columns(chunk.from, chunk.stride, chunk.to, inner, chunk.length, chunk.exists, carry, chunk.team, shared);
+  scan_columns(chunk.from, chunk.stride, p.strides[2], chunk.to, inner, chunk.length, chunk.exists, carry, chunk.team, shared);
 #elif LINKED
   scan_rows<false>(chunk.from, chunk.stride, chunk.to, chunk.length, true, chunk.team, shared, tile);
 #else

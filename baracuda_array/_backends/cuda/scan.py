@@ -33,8 +33,8 @@ FEWEST_SPLIT_TILES = 8
 SPLIT_BLOCKS = 64
 #: With fewer rows than this for each multiprocessor, their tiles are linked.
 TOO_FEW_ROWS = 2
-#: A linked block stands idle while it waits for its links, so each of its threads holds this much, in so many packs.
-LINKED_BYTES, MOST_LINKED_PACKS = 128, 16
+#: A linked block stands idle while it waits for its links, so its threads each hold up to so many bytes and packs.
+LINKED_BYTES, MOST_LINKED_PACKS = 128, 8
 
 
 class _Tiling(NamedTuple):
@@ -64,15 +64,17 @@ class _Tiling(NamedTuple):
 
 
 def _width(problem: Scan) -> int:
-    """The elements in a pack: several if every pack of the operand and of the result is contiguous and aligned."""
-    (outer, length, inner), (across, along, within) = problem.shape, problem.strides
-    width = min(WIDEST_PACK, VECTOR_BYTES // max(problem.source.itemsize, problem.dtype.itemsize))
-    if inner > 1:
-        step, offsets = within, (across, along, inner)
-    else:
-        step, offsets = along, (across, problem.initial, length if outer > 1 else 0)
-    aligned = not problem.alignment % (width * problem.source.itemsize) and not math.gcd(*offsets) % width
-    return width if step == 1 and aligned else 1
+    """The elements in a pack: as many as leave every pack of the result aligned."""
+    outer, length, inner = problem.shape
+    widest = min(WIDEST_PACK, VECTOR_BYTES // max(problem.source.itemsize, problem.dtype.itemsize))
+    return math.gcd(widest, inner) if inner > 1 else math.gcd(widest, problem.initial, length if outer > 1 else 0)
+
+
+def _is_strided(problem: Scan, width: int) -> bool:
+    """Whether some pack of the operand is not contiguous and aligned."""
+    across, along, within = problem.strides
+    step, offsets = (within, (across, along)) if problem.shape[2] > 1 else (along, (across,))
+    return step != 1 or problem.alignment % (width * problem.source.itemsize) > 0 or math.gcd(*offsets) % width > 0
 
 
 def _depth(length: int, share: int, most: int = THREADS) -> int:
@@ -153,6 +155,7 @@ def _scan(driver: Driver, problem: Scan, preferences: Preferences) -> Plan:
         arguments.indices(carries=carries, pitch=pitch, carry_depth=carry_depth, strides=problem.strides)
         constants = {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS, "OP": OPS.index(problem.op)}
         constants |= {"COLUMNS": tiling.columns, "SPLIT": way == "split", "LINKED": way == "linked"}
+        constants["STRIDED"] = _is_strided(problem, tiling.width)
         types = kernel.typedefs(Source=problem.source, Result=problem.dtype)
         source = kernel.source("scan", arguments, [problem.source, problem.dtype], constants, types)
         grids = {"scan": (tiling.blocks, carries + 1)}
