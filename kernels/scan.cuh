@@ -2,13 +2,12 @@
 //
 // A line is what one running value travels along: a row, or with COLUMNS a pack of WIDTH neighbouring columns. A team
 // of `lanes * depth` threads takes `lanes` lines and walks them a tile at a time, `depth` threads to each line. With
-// SPLIT the columns are cut into chunks, one for each blockIdx.y: `chunk_totals` reduces them, `chunk_carries` scans
-// those totals, and `scan` starts each chunk from its carry. With LINKED each tile of a row has a block; see
-// scan_links.cuh. The geometry alone fixes the order of the arithmetic.
+// SPLIT the lines are cut into chunks, one for each blockIdx.y: `chunk_totals` reduces them, `chunk_carries` scans
+// those totals, and `scan` starts each chunk from its carry. The geometry alone fixes the order of the arithmetic.
 //
 // The including source defines index_t, Source and Result (the elements), OP (one of the names below), COLUMNS, SPLIT,
-// LINKED, STRIDED (whether a pack is loaded element by element), WIDTH, UNROLL, THREADS and Args. What is loaded past
-// the end of a line reaches only results past the end, so it can be anything.
+// STRIDED (whether a pack is loaded element by element), WIDTH, UNROLL, THREADS and Args. What is loaded past the end of
+// a line reaches only results past the end, so it can be anything.
 #include "warp.cuh"
 
 enum { SUM, PRODUCT, MAXIMUM, MINIMUM, LOG_SUM };
@@ -137,13 +136,11 @@ template <bool DOWN> struct Walk {
   }
 };
 
-// Scans the rows of a team. Rows of totals are not converted as the operand's elements are. A LINKED row is one tile,
-// and `earlier` turns its total into that of the tiles before it.
-template <bool TOTALS, class From, class To, class... Earlier>
-INLINE void scan_rows(const From* from, index_t stride, To* to, index_t length, bool exists, Team team,
-                      Exchange<1>& shared, const Earlier&... earlier) {
+// Scans the rows of a team from `carry`. Rows of totals are not converted as the operand's elements are.
+template <bool TOTALS, class From, class To>
+INLINE void scan_rows(const From* from, index_t stride, To* to, index_t length, bool exists, Running<1> carry, Team team,
+                      Exchange<1>& shared) {
   const Walk<false> walk(team, exists ? length : 0, stride);
-  Running<1> carry = {neutral<Wide>()};
   int turn = 0;
   for (index_t start = 0; start < length; start += walk.tile, turn ^= 1) {
     Vector<From> packs[UNROLL];
@@ -166,8 +163,7 @@ INLINE void scan_rows(const From* from, index_t stride, To* to, index_t length, 
       before.at[u] = combine(total.at[0], before.at[u]);
       total.at[0] = combine(total.at[0], rounds.at[u]);
     }
-    Wide base = scan_warps(carry, total, team, shared[turn]).at[0];
-    ((base = combine(earlier(carry.at[0]), base)), ...);
+    const Wide base = scan_warps(carry, total, team, shared[turn]).at[0];
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) {
       Vector<To> results;
@@ -217,9 +213,9 @@ struct Chunk {
   const Source* from;
   Result* to;
 
-  INLINE Chunk(const Args& p, index_t number, index_t row = 0) : team{COLUMNS ? int(p.lanes) : 1, int(p.depth)} {
-    exists = LINKED || team.line() < p.lines;
-    line = LINKED ? row : exists ? team.line() : 0;
+  INLINE Chunk(const Args& p, index_t number) : team{COLUMNS ? int(p.lanes) : 1, int(p.depth)} {
+    exists = team.line() < p.lines;
+    line = exists ? team.line() : 0;
     const index_t outer = COLUMNS ? line / p.packs : line, column = COLUMNS ? line % p.packs * WIDTH : 0;
     const index_t begin = number * p.chunk, inner = COLUMNS ? p.packs * WIDTH : 1;
     length = p.length - begin < p.chunk ? p.length - begin : p.chunk;
@@ -235,7 +231,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) chunk_totals(const Args p)
   __shared__ Running<VALUES> shared[WARPS * MOST_LANES];
   const index_t number = gridDim.y - 1 - blockIdx.y;
   const Chunk chunk(p, number);
-  const Walk<true> walk(chunk.team, chunk.exists ? chunk.length : 0, p.strides[2]);
+  const Walk<COLUMNS> walk(chunk.team, chunk.exists ? chunk.length : 0, COLUMNS ? p.strides[2] : chunk.stride);
   Running<VALUES> total, all;
   total.clear(), all.clear();
   for (index_t start = 0; start < walk.length; start += walk.tile) {
@@ -261,37 +257,28 @@ extern "C" __global__ void __launch_bounds__(THREADS) chunk_carries(const Args p
   const Team team = {1, int(p.carry_depth)};
   const bool exists = team.line() < p.lines * VALUES;
   Wide* row = p.totals + (exists ? team.line() : 0) * p.pitch;
-  scan_rows<true>(row, 1, row, p.carries, exists, team, shared);
+  scan_rows<true>(row, 1, row, p.carries, exists, {neutral<Wide>()}, team, shared);
 #endif
 }
 
-#if LINKED
-#include "scan_links.cuh"
-#endif
-
 extern "C" __global__ void __launch_bounds__(THREADS) scan(const Args p) {
   __shared__ Exchange<VALUES> shared;
-#if LINKED
-  const Tile tile(p);
-  const index_t number = tile.number, row = tile.line;
-#else
-  const index_t number = SPLIT ? blockIdx.y : 0, row = 0;
+  const index_t number = SPLIT ? blockIdx.y : 0, inner = COLUMNS ? p.packs * WIDTH : 1;
+  const Chunk chunk(p, number);
+  Running<VALUES> carry;
+  carry.clear();
+#if SPLIT
+  if (number)
+#pragma unroll
+    for (int j = 0; j < VALUES; j++) carry.at[j] = p.totals[(chunk.line * VALUES + j) * p.pitch + number - 1];
 #endif
-  const index_t inner = COLUMNS ? p.packs * WIDTH : 1;
-  const Chunk chunk(p, number, row);
   if (p.initial && !number && chunk.exists && chunk.team.step() == 0)
 #pragma unroll
     for (int j = 0; j < VALUES; j++) chunk.to[j - inner] = cast<Result>(OP == PRODUCT);
 #if COLUMNS
-  Running<VALUES> carry;
-  carry.clear();
-#if SPLIT
-  if (number) EACH(j, VALUES) carry.at[j] = p.totals[(chunk.line * VALUES + j) * p.pitch + number - 1];
-#endif
-  scan_columns(chunk.from, chunk.stride, p.strides[2], chunk.to, inner, chunk.length, chunk.exists, carry, chunk.team, shared);
-#elif LINKED
-  scan_rows<false>(chunk.from, chunk.stride, chunk.to, chunk.length, true, chunk.team, shared, tile);
+  scan_columns(chunk.from, chunk.stride, p.strides[2], chunk.to, inner, chunk.length, chunk.exists, carry, chunk.team,
+               shared);
 #else
-  scan_rows<false>(chunk.from, chunk.stride, chunk.to, chunk.length, chunk.exists, chunk.team, shared);
+  scan_rows<false>(chunk.from, chunk.stride, chunk.to, chunk.length, chunk.exists, carry, chunk.team, shared);
 #endif
 }

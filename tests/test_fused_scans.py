@@ -14,7 +14,7 @@ def rows(length, dtype):
     return noise((65536 // length + 1, length), dtype)
 
 
-@pytest.mark.parametrize("length", [16, 61, 252, 1001, 4096])
+@pytest.mark.parametrize("length", [9, 61, 252, 1001, 4096])
 def test_a_path_and_its_mean_store_only_the_mean(length):
     a = rows(length, xp.float32)
     (launch,), got = launches(lambda x: xp.mean(xp.exp(xp.cumulative_sum(x * 0.01, axis=1)), axis=1), put(a))
@@ -106,7 +106,7 @@ def test_the_gradient():
 
 @pytest.mark.parametrize(
     ("shape", "axis", "dtype"),
-    [((2, 33_001), 0, xp.float16), ((14_001, 5), 1, xp.int8), ((91, 8, 91), 1, xp.complex64)],
+    [((2, 33_001), 0, xp.float16), ((22_001, 3), 1, xp.int8), ((91, 8, 91), 1, xp.complex64)],
     ids=str,
 )
 def test_one_thread_takes_a_short_axis(shape, axis, dtype):
@@ -130,7 +130,7 @@ SHORT_READERS = {
 
 @pytest.mark.parametrize("name", SHORT_READERS)
 def test_any_reader_of_a_short_scan_gets_the_same(name):
-    a, read = noise((12_000, 6), xp.int64), SHORT_READERS[name]
+    a, read = noise((12_000, 6), xp.int8).astype(np.float32), SHORT_READERS[name]
     assert_equal(read(xp, xp.cumsum(put(a) * 3, axis=1)), read(np, np.cumsum(a * 3, axis=1)))
 
 

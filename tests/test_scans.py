@@ -6,7 +6,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array._backends.cuda import kernel
 
-from .support import DTYPES, LIGHT, assert_close, assert_equal, assert_identical, launches, noise, put, widen
+from .support import DTYPES, assert_close, assert_equal, assert_identical, launches, noise, put, widen
 
 
 def whole(shape, dtype=xp.float32):
@@ -67,17 +67,10 @@ def test_long_axes(initial, device):
 
 def test_split_lines_in_several_blocks(emulated, cold, monkeypatch):
     monkeypatch.setattr(xp.empty(1)._layout.backend.driver, "multiprocessors", 132)
-    for shape, way in (((3, 30_000, 1), "linked"), ((2, 2000, 36), "split"), ((3, 4000, 3), "split")):
-        assert sku(shape, 1).endswith(way)
+    for shape in ((3, 30_000, 1), (2, 2000, 36), (3, 4000, 3)):
+        assert sku(shape, 1).endswith(".split")
         check(whole(shape), axis=1)
-
-
-@pytest.mark.parametrize(("dtype", "tiles"), [(xp.int64, 32), (xp.int64, 1060), (xp.complex128, 65)], ids=str)
-def test_each_level_of_the_links_between_tiles(dtype, tiles, gpu):
-    data = noise(((1 + (dtype == xp.int64)) * 2048 * (min(tiles, 33) if LIGHT else tiles) - 1), xp.int8).astype(dtype)
-    (launch,), got = launches(lambda x: xp.cumulative_sum(x, include_initial=True), put(data))
-    assert launch.sku.endswith(".linked")
-    assert_equal(got, np.cumulative_sum(data, include_initial=True))
+    check(whole(2049 * 2048 + 1), include_initial=True)
 
 
 @pytest.mark.parametrize("shape", [(1 << 26,), (8192, 8192), (40, 300_000), (200, 300, 400)], ids=str)
@@ -142,13 +135,13 @@ def test_rounding_is_small_and_repeats(device):
 def test_plans(gpu):
     assert sku((8192, 8192), 1) == "scan.rows.x4"
     assert sku((8192, 8192), 0) == "scan.columns.x4"
-    assert (sku(7 * 4096, 0), sku(7 * 4096 + 1, 0)) == ("scan.rows.x4", "scan.rows.x4.linked")
-    for shape, limit, taken in ((100_000, 111, 0), (100_000, 112, 112), ((30_000, 4), 63, 0), ((30_000, 4), 200, 128)):
-        data = whole(shape)
+    assert (sku(7 * 4096, 0), sku(7 * 4096 + 1, 0)) == ("scan.rows.x4", "scan.rows.x4.split")
+    data = whole(100_000)
+    for limit in (0, 15, 16, 50):
         with xp.plans.prefer(algorithm="scan", max_workspace_bytes=limit):
-            plan = xp.plans.select(lambda x: xp.cumulative_sum(x, axis=0), put(data))
-        assert plan.workspace_size == taken
-        assert_equal(plan.run(put(data)), np.cumulative_sum(data, axis=0))
+            plan = xp.plans.select(xp.cumulative_sum, put(data))
+        assert plan.workspace_size == limit // 16 * 16
+        assert_equal(plan.run(put(data)), np.cumulative_sum(data))
     with xp.profile() as profile:
         check(whole(123_456))
     assert not profile.compiles

@@ -6,7 +6,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array._backends.cuda import kernel, sort
 
-from .support import FLOATS, INTEGERS, assert_equal, launches, noise, put
+from .support import FLOATS, INTEGERS, LIGHT, assert_equal, launches, noise, put
 
 pytestmark = pytest.mark.usefixtures("compiled")
 
@@ -232,3 +232,19 @@ def test_bad_searches(device, change, error, message):
     arguments = {"x1": [1.0, 2.0], "x2": 1.5} | change
     with pytest.raises(error, match=f"^searchsorted: .*{message}"):
         xp.searchsorted(put(arguments.pop("x1")), arguments.pop("x2"), **arguments)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [(xp.uint8, 512), (xp.float16, 1024)], ids=str)
+def test_many_rows_of_narrow_keys_go_by_their_digits(dtype, length, gpu, compiled):
+    rows = 4 * put(0)._layout.backend.driver.multiprocessors
+    for extra, algorithm in ((0, "bitonic"), (1, "radix")):
+        a = awkward((rows, length + extra), dtype)
+        (launch,), order = launches(xp.argsort, put(a))
+        assert launch.sku.startswith(f"sort.{algorithm}")
+        assert_equal(order, np.argsort(a, stable=True))
+
+
+@pytest.mark.skipif(LIGHT, reason="nine million elements take racecheck too long")
+def test_more_segments_than_a_block_adds_up_at_once(real_gpu):
+    a = awkward((1, 9_000_001), xp.float64)
+    assert_equal(xp.sort(put(a)), np.sort(a))

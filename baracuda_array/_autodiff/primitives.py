@@ -127,7 +127,7 @@ def _reduce(call: Call, number: int) -> Transpose | None:
 
 
 def _scan(call: Call, number: int) -> Transpose | None:
-    op, axis, initial = call.spec.params
+    op, axis, initial, _ = call.spec.params
     if op is reduce_ops.sum:
         return lambda g: flip(cumulative_sum(flip(cut(g, axis, initial, None), axis), axis=axis), axis)
     if op is not reduce_ops.prod:

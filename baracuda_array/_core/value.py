@@ -43,7 +43,7 @@ class Primitive(NamedTuple):
     name: str
     #: Gives the descriptor for a Spec, and the address modulo 16 of each operand.
     describe: Callable[[Spec, tuple[Any, ...]], Any]
-    #: Whether this is a scan that fused kernels compute. Its Spec's parameters have an `op` and an `axis`.
+    #: Whether this is a scan that fused kernels compute. Its Spec's parameters are a `Running` of _ops/scan.py.
     fuses: bool = False
 
 

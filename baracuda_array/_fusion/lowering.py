@@ -266,7 +266,7 @@ class _Builder:
 
     def _scan(self, node: Node, access: Access) -> int:
         """A scan fuses where a thread has all of its short axis, or where the kernel's rows are its own."""
-        layout, (edge,), op, axis = node.spec.layout, node.edges, node.spec.params.op, node.spec.params.axis
+        layout, (edge,), (op, axis, _, short) = node.spec.layout, node.edges, node.spec.params
         if access.box != self.whole:
             raise CannotInline(node, "it is a scan")
         index, wide = coordinates(access, layout.shape, layout.strides), dtypes.widened(layout.dtype)
@@ -277,12 +277,12 @@ class _Builder:
             element = self._operand(edge, through(place, layout.shape, layout.strides, edge.view.strides, edge.offset))
             return self._cast(self._cast(element, edge.dtype, layout.dtype), layout.dtype, wide)
 
-        if layout.shape[axis] <= MOST_COMPONENTS and self._is_fixed(index[axis]):
+        if short and self._is_fixed(index[axis]):
             total, *later = (term(steps) for steps in range(index[axis].offset, -1, -1))
             step = scalar_ops.add if op is reduce_ops.sum else scalar_ops.multiply
             for number in later:
                 total = self._emit(Instruction(Do.APPLY, wide, (total, number), step))
-        elif layout.shape[axis] > MOST_COMPONENTS and self._runs_along_rows(index, axis, layout.shape[axis]):
+        elif not short and self._runs_along_rows(index, axis, layout.shape[axis]):
             total = self._emit(Instruction(Do.SCAN, wide, (term(0),), op))
         else:
             raise CannotInline(node, "it is a scan")

@@ -28,10 +28,12 @@ class Running(NamedTuple):
     op: ReduceOp
     axis: int
     initial: bool
+    #: Whether, if it fuses, one thread takes all of the axis.
+    short: bool
 
 
 def _scan(spec: Spec, alignments: tuple[int, ...]) -> Scan:
-    (source,), (op, axis, initial) = spec.inputs, spec.params
+    (source,), (op, axis, initial, _) = spec.inputs, spec.params
     assert source is not None
     shape, strides = _three_axes(source, axis)
     assert strides is not None
@@ -42,8 +44,10 @@ def _scan(spec: Spec, alignments: tuple[int, ...]) -> Scan:
 
 SCAN = Primitive("scan", _scan)
 FUSING_SCAN = Primitive("scan", _scan, fuses=True)
-#: The lengths of the rows whose running sums and products wait to be fused. A block holds such a row in registers.
-FUSING_LENGTHS = range(16, 4097)
+#: The longest row whose running sums and products wait to be fused. A block holds it in registers.
+LONGEST_ROW = 4096
+#: One thread takes a row of up to one sector. Its stores to a longer one would each fill a part of a sector.
+SHORT_ROW_BYTES = 32
 
 
 def _order(source: Layout) -> list[int]:
@@ -61,11 +65,16 @@ def _three_axes(source: Layout, axis: int) -> tuple[tuple[int, int, int], Stride
     return shape, reshaped_strides(source.viewed(lengths, tuple(source.strides[i] for i in order)), shape)
 
 
+def _is_short(shape: Shape, dtype: DType) -> bool:
+    _, length, inner = shape
+    return 1 < length <= MOST_COMPONENTS and (inner > 1 or length * dtype.itemsize <= SHORT_ROW_BYTES)
+
+
 def _fuses(op: ReduceOp, source: Layout, shape: Shape, dtype: DType) -> bool:
     if op not in (reduce_ops.sum, reduce_ops.prod) or dtype is bool_ or source.backend.host_memory:
         return False
-    in_rows = shape[1] in FUSING_LENGTHS and shape[2] == 1 and source.distinct == source.size
-    return source.size >= LARGE and (in_rows or 1 < shape[1] <= MOST_COMPONENTS)
+    in_rows = 1 < shape[1] <= LONGEST_ROW and shape[2] == 1 and source.distinct == source.size
+    return source.size >= LARGE and (in_rows or _is_short(shape, dtype))
 
 
 def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller: str) -> Array:
@@ -82,7 +91,7 @@ def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller:
         primitive = FUSING_SCAN if not initial and not forced and _fuses(op, source, shape, dtype) else SCAN
         if primitive is SCAN and strides is None:
             return scan(op, copied(x), axis, dtype, initial, caller)
-        params = Running(op, axis, initial)
+        params = Running(op, axis, initial, _is_short(shape, dtype))
         spec = remember(_specs, key, spec_of(Kind.CALL, primitive, layout, (source,), (source.dtype,), params))
     value = x._storage.value
     return defer(spec, ((value, x._offset),), value.context, value.weight)

@@ -40,29 +40,26 @@ class Cut(NamedTuple):
     length: int
 
 
-def _sharing_axis(axes: Sequence[Axis], step: int, word: int) -> int | None:
-    """The axis along which the same index picks neighbours in memory, if a row-major walk would come to them late."""
-    nearest = min((n for n, axis in enumerate(axes) if axis.indexed), key=lambda n: abs(axes[n].indexed), default=None)
-    if nearest is None or axes[nearest].index or not abs(axes[nearest].indexed) < min(abs(step), SECTOR_BYTES // word):
-        return None
-    return nearest if math.prod(axis.length for axis in axes[nearest + 1 :]) > TILE else None
-
-
 def _sides(driver: Driver, axes: Sequence[Axis], length: int, step: int, word: int) -> list[int]:
     """Those of a block. It has all of the axes along which the picks alone move, and a part of the others."""
     extents, plain_order = [axis.length for axis in axes], list(reversed(range(len(axes))))
     places = [n for n in plain_order if axes[n].indexed]
     in_memory = sorted(places, key=lambda n: abs(axes[n].indexed))
-    if _sharing_axis(axes, step, word) is not None:
-        return sides_for([plain_order, [n for n in in_memory if abs(axes[n].indexed) < abs(step)]], extents, TILE)
     picking = [n for n, axis in enumerate(axes) if axis.index and not axis.indexed]
-    if not places or not picking or math.prod(extents[n] for n in picking) < FEWEST_PICKS * length:
+    if not places or not picking or any(not (axis.index or axis.indexed) for axis in axes):
         return extents
-    # A row-major walk is back at the same sectors after one step of this axis.
-    shared = abs(axes[in_memory[0]].indexed) < abs(step)
-    slowest = min(picking[0], in_memory[0]) if shared else picking[0]
-    spanned = length * word * math.prod(extents[n] for n in places if n > slowest)
-    spanned *= max(1, SECTOR_BYTES // word) if shared and in_memory[0] == slowest else 1
+    # A step along the nearest axis stays in the same sector, which a row-major walk may have left long before.
+    nearest = in_memory[0]
+    shares_sectors = abs(axes[nearest].indexed) * word < SECTOR_BYTES
+    same_picks = shares_sectors and not axes[nearest].index and abs(axes[nearest].indexed) < abs(step)
+    if same_picks and math.prod(extents[nearest + 1 :]) > TILE:
+        return sides_for([plain_order, [n for n in in_memory if abs(axes[n].indexed) < abs(step)]], extents, TILE)
+    if math.prod(extents[n] for n in picking) < FEWEST_PICKS * length:
+        return extents
+    slowest = min(picking[0], nearest) if shares_sectors else picking[0]
+    spanned = (
+        length * (SECTOR_BYTES if slowest == nearest else word) * math.prod(extents[n] for n in places if n > slowest)
+    )
     room = int(driver.cache_bytes * CACHE_SHARE) // (length * word)
     fewest = SHORTEST_ROW_BYTES // word if axes[-1][1:] == (1, 0, 1) else max(FEWEST_PLACES, SECTOR_BYTES // word)
     if spanned <= CROWDED_SHARE * driver.cache_bytes or room < fewest:

@@ -134,11 +134,8 @@ def choose(driver: Driver, program: Program, structure: Structure, workspace_lim
     period, line_lanes = _period(program, packing, accesses) if across and not small else (0, 1)
     if across:
         # Lanes are added while the device would stand idle, but a warp's loads stay in one piece of memory.
-        wanted = max(
-            1,
-            min(line_lanes, sweeps // SWEEPS_BEFORE_MERGING),
-            min(ceil_div(4 * capacity, units), sweeps // SWEEPS_PER_LANE),
-        )
+        for_lines = min(line_lanes, sweeps // (SWEEPS_BEFORE_MERGING if pack_bytes < REGISTER_BYTES else 1))
+        wanted = max(1, for_lines, min(ceil_div(4 * capacity, units), sweeps // SWEEPS_PER_LANE))
         lanes = min(wanted, THREADS // (period or (units if units <= THREADS // 2 else WARP)))
     else:
         crowded = units * sweeps >= SWEEPS_PER_LANE * capacity and sweeps > 8

@@ -34,6 +34,8 @@ ROOMY_BYTES = 72 << 10
 CLUSTER_BYTES = 32 << 10
 #: In a plane of fewer packs that is ragged or split most of the work is on its ends, and the composite is quicker.
 FEWEST_RAGGED_PACKS = 8
+#: Copies to shared memory pass by the L1 cache, so a shorter plane that is broadcast is left to the composite.
+SHORTEST_REPEATED_BYTES = 2048
 #: With fewer elements for each multiprocessor a problem's time goes on the host, where a kernel beats a composite.
 HOST_BOUND_ELEMENTS = 8192
 
@@ -102,8 +104,11 @@ def check(driver: Driver, rows: Rows, scope: Scope, preferences: Preferences) ->
     if scope == "cluster" and driver.largest_cluster < 2:
         raise Declined("this GPU has no clusters")
     fewest = FEWEST_RAGGED_PACKS if is_ragged(rows) or scope == "split" else FEWEST_PACKS * rows.by_channel
-    if packs_of(rows) < fewest and may_leave_to_composite(driver, rows, f"{scope}_rows", preferences):
-        raise Declined("the rows are in runs too short for packs of 16 bytes")
+    if may_leave_to_composite(driver, rows, f"{scope}_rows", preferences):
+        if packs_of(rows) < fewest:
+            raise Declined("the rows are in runs too short for packs of 16 bytes")
+        if rows.shape[1] > WARP and not rows.strides[1] and packs_of(rows) * VECTOR_BYTES < SHORTEST_REPEATED_BYTES:
+            raise Declined("all blocks would wait for the same few lines of the L2 cache")
 
 
 def spread(rows: Rows, scope: Scope, depth: int, row_blocks: int, threads: int) -> Tiling:

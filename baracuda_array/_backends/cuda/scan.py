@@ -23,7 +23,7 @@ WIDEST_PACK = 4
 PLENTY_OF_BLOCKS = 4
 #: With this many packs of columns for each multiprocessor, each goes to one thread.
 PLENTY_OF_COLUMNS = 2048
-#: Splitting columns reads them twice, so it pays only with fewer blocks than this for each multiprocessor.
+#: Splitting the axis reads it twice, so it pays only with fewer blocks than this for each multiprocessor.
 TOO_FEW_BLOCKS = 2 / 3
 #: A block whose threads each move less than this at a time counts for less.
 BUSY_THREAD_BYTES = 96
@@ -31,10 +31,6 @@ BUSY_THREAD_BYTES = 96
 FEWEST_SPLIT_TILES = 8
 #: The blocks for each multiprocessor after a split: so many that the last to finish leave it idle only briefly.
 SPLIT_BLOCKS = 64
-#: With fewer rows than this for each multiprocessor, their tiles are linked.
-TOO_FEW_ROWS = 2
-#: A linked block stands idle while it waits for its links, so its threads each hold up to so many bytes and packs.
-LINKED_BYTES, MOST_LINKED_PACKS = 128, 8
 
 
 class _Tiling(NamedTuple):
@@ -97,77 +93,51 @@ def _tiling(problem: Scan, multiprocessors: int) -> _Tiling:
     return _Tiling(True, width, unroll, outer * packs, lanes, _depth(length, unroll, THREADS // lanes))
 
 
-class _Launch(NamedTuple):
-    """How the lines are shared among blocks."""
-
-    #: "", "split" or "linked".
-    way: str
-    tiling: _Tiling
-    #: How much of the axis one block takes: all of it, or a whole number of tiles.
-    chunk: int
-    #: The room in the workspace for the totals of each running value, and the bytes of all that room.
-    pitch: int = 0
-    workspace: int = 0
-
-
-def _linked(problem: Scan, tiling: _Tiling, multiprocessors: int, workspace_limit: float) -> _Launch | None:
-    length, itemsize = problem.shape[1], dtypes.widened(problem.dtype).itemsize
-    if tiling.lines >= TOO_FEW_ROWS * multiprocessors or length <= (FEWEST_SPLIT_TILES - 1) * tiling.tile:
-        return None
-    held = LINKED_BYTES // max(itemsize, problem.source.itemsize, 4)
-    tiling = tiling._replace(unroll=min(MOST_LINKED_PACKS, held // tiling.width))
+def _chunk(problem: Scan, tiling: _Tiling, multiprocessors: int, workspace_limit: int | None) -> int:
+    """How much of the axis one block takes: all of it, or a whole number of tiles."""
+    length = problem.shape[1]
     tiles = ceil_div(length, tiling.tile)
-    pitch = tiles + tiles // (WARP - 1)
-    workspace = 8 * (1 + tiling.lines * pitch * ceil_div(itemsize, 4))
-    return _Launch("linked", tiling, tiling.tile, pitch, workspace) if workspace <= workspace_limit else None
-
-
-def _split(problem: Scan, tiling: _Tiling, multiprocessors: int, workspace_limit: float) -> _Launch | None:
-    length, itemsize = problem.shape[1], dtypes.widened(problem.dtype).itemsize
-    tiles = ceil_div(length, tiling.tile)
-    moved = tiling.unroll * tiling.width * (problem.source.itemsize + problem.dtype.itemsize)
-    busy = tiling.blocks * min(1, moved / BUSY_THREAD_BYTES)
-    if busy >= TOO_FEW_BLOCKS * multiprocessors or tiles < FEWEST_SPLIT_TILES:
-        return None
-    room = int(min(tiles + tiling.width, workspace_limit / (tiling.values * itemsize)))
-    chunks = min(SPLIT_BLOCKS * multiprocessors // tiling.blocks, 1 + room - room % tiling.width)
-    chunk = ceil_div(tiles, chunks) * tiling.tile
-    pitch = ceil_div(ceil_div(length, chunk) - 1, tiling.width) * tiling.width
-    return _Launch("split", tiling, chunk, pitch, tiling.values * pitch * itemsize) if pitch else None
+    weight = min(
+        1, tiling.unroll * tiling.width * (problem.source.itemsize + problem.dtype.itemsize) / BUSY_THREAD_BYTES
+    )
+    if tiling.blocks * weight >= TOO_FEW_BLOCKS * multiprocessors or tiles < FEWEST_SPLIT_TILES:
+        return length
+    chunks = SPLIT_BLOCKS * multiprocessors // tiling.blocks
+    if workspace_limit is not None:
+        pitch = workspace_limit // (tiling.values * dtypes.widened(problem.dtype).itemsize)
+        chunks = min(chunks, 1 + pitch - pitch % tiling.width)
+    return min(length, ceil_div(tiles, chunks) * tiling.tile)
 
 
 def _scan(driver: Driver, problem: Scan, preferences: Preferences) -> Plan:
-    (_, length, inner), limit = problem.shape, preferences.max_workspace_bytes
-    plain = _tiling(problem, driver.multiprocessors)
-    share = _split if plain.columns else _linked
-    shared = share(problem, plain, driver.multiprocessors, math.inf if limit is None else limit)
-    way, tiling, chunk, pitch, workspace = shared or _Launch("", plain, length)
-    sku = f"scan.{'columns' if tiling.columns else 'rows'}.x{tiling.width}.{way}".rstrip(".")
+    (_, length, inner), wide = problem.shape, dtypes.widened(problem.dtype)
+    tiling = _tiling(problem, driver.multiprocessors)
+    chunk = _chunk(problem, tiling, driver.multiprocessors, preferences.max_workspace_bytes)
+    carries = ceil_div(length, chunk) - 1
+    pitch = ceil_div(carries, tiling.width) * tiling.width
+    sku = f"scan.{'columns' if tiling.columns else 'rows'}.x{tiling.width}{'.split' if carries else ''}"
 
     def prepare() -> Executable:
-        reach, carries = kernel.reach(problem.shape, problem.strides), ceil_div(length, chunk) - 1
+        reach = kernel.reach(problem.shape, problem.strides)
         arguments = Arguments.reaching(reach, math.prod(problem.result_shape))
-        totals = "u64* links" if way == "linked" else f"{C_TYPES[dtypes.widened(problem.dtype)]}* totals"
-        arguments.pointers("const Source* x", "Result* y", *[totals] * bool(way))
+        arguments.pointers("const Source* x", "Result* y", *[f"{C_TYPES[wide]}* totals"] * bool(carries))
         carry_depth = _depth(carries, tiling.unroll * tiling.width)
         arguments.indices(length=length, initial=problem.initial, packs=ceil_div(inner, tiling.width))
         arguments.indices(lines=tiling.lines, lanes=tiling.lanes, depth=tiling.depth, chunk=chunk)
         arguments.indices(carries=carries, pitch=pitch, carry_depth=carry_depth, strides=problem.strides)
-        constants = {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS, "OP": OPS.index(problem.op)}
-        constants |= {"COLUMNS": tiling.columns, "SPLIT": way == "split", "LINKED": way == "linked"}
+        constants = {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS}
+        constants |= {"OP": OPS.index(problem.op), "COLUMNS": tiling.columns, "SPLIT": carries > 0}
         constants["STRIDED"] = _is_strided(problem, tiling.width)
         types = kernel.typedefs(Source=problem.source, Result=problem.dtype)
         source = kernel.source("scan", arguments, [problem.source, problem.dtype], constants, types)
-        grids = {"scan": (tiling.blocks, carries + 1)}
-        if way == "linked":
-            grids = {"clear_links": (ceil_div(workspace // 8, THREADS), 1), "scan": (tiling.lines * (carries + 1), 1)}
-        elif way == "split":
-            rows_of_totals = (ceil_div(tiling.values, THREADS // carry_depth), 1)
-            grids = {"chunk_totals": (tiling.blocks, carries), "chunk_carries": rows_of_totals} | grids
-        launches = [Geometry(entry, grid, THREADS) for entry, grid in grids.items()]
-        return kernel.executable(driver, sku, source, arguments, launches)
+        launches = [
+            Geometry("chunk_totals", (tiling.blocks, carries), THREADS),
+            Geometry("chunk_carries", (ceil_div(tiling.values, THREADS // carry_depth), 1), THREADS),
+            Geometry("scan", (tiling.blocks, carries + 1), THREADS),
+        ]
+        return kernel.executable(driver, sku, source, arguments, launches if carries else launches[-1:])
 
-    return Plan(sku, problem.precision(), prepare, workspace)
+    return Plan(sku, problem.precision(), prepare, tiling.values * pitch * wide.itemsize)
 
 
 def algorithms(driver: Driver) -> list[Algorithm]:

@@ -20,6 +20,8 @@ NETWORK_ITEMS = 8
 #: The block sizes of a network; a row gets the smallest that holds it.
 NETWORK_THREADS = (128, 512)
 LONGEST_NETWORK = NETWORK_ITEMS * NETWORK_THREADS[-1]
+#: For each size of element, the length above which many rows are sorted sooner by the radix sort's few passes.
+QUICKER_BY_DIGITS = {1: 512, 2: 1024}
 #: Until a sort recurs, counting ranks stands in for the network if it takes no more comparisons than this.
 MOST_COMPARISONS = 1 << 26
 RANK_THREADS = 128
@@ -30,9 +32,8 @@ DIGITS = 256
 RADIX_ITEMS, TILE_BYTES = 32, 32 << 10
 #: With fewer full tiles than this for each multiprocessor, smaller ones keep it busier and compile far sooner.
 FULL_TILES, FEW_ITEMS = 4, 4
-#: The blocks on a multiprocessor that leave each thread the registers for its elements and their ranks, and those if
-#: it has fewer elements and no positions.
-SCATTER_BLOCKS, MORE_BLOCKS = 2, 3
+#: From this size of element, each pass notes the next digits, so that counting them reads one byte of each.
+NOTED_ITEMSIZE = 8
 #: The counts that a thread adds up at a time.
 COUNTS_RUN = 8
 #: Rows are cut into at most about this many segments for each multiprocessor. A segment of one tile is best: blocks
@@ -45,6 +46,10 @@ def _bitonic(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
     dtype, rows, length, descending, positions = problem
     if length > LONGEST_NETWORK:
         raise Declined(f"a row of {length} elements is longer than the {LONGEST_NETWORK} that a block holds")
+    fills_device = rows >= FULL_TILES * driver.multiprocessors
+    may_decline = preferences.algorithm != "bitonic_sort" and preferences.max_workspace_bytes is None
+    if length > QUICKER_BY_DIGITS.get(dtype.itemsize, length) and fills_device and may_decline:
+        raise Declined("such narrow keys take fewer steps by their digits")
     team = ceil_power_of_two(ceil_div(length, NETWORK_ITEMS))
     threads = next(threads for threads in NETWORK_THREADS if threads >= team)
     sku = f"sort.bitonic.{threads}"
@@ -71,26 +76,28 @@ def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
     items = min(RADIX_ITEMS, kernel.floor_power_of_two(TILE_BYTES // DIGITS // max(passes, positions * index_bytes)))
     if size < FULL_TILES * driver.multiprocessors * DIGITS * items:
         items = min(items, FEW_ITEMS)
+    items = min(items, max(FEW_ITEMS, ceil_power_of_two(ceil_div(length, DIGITS))))
     most_segments = max(1, SEGMENTS_PER_MULTIPROCESSOR * driver.multiprocessors // rows)
     segment_length = DIGITS * items * ceil_div(length, DIGITS * items * most_segments)
     segments = ceil_div(length, segment_length)
 
     # The workspace: the counts; a spare that takes turns with the result as a pass's output; and, where those two
-    # hold positions, up to two copies of the elements, which the last pass does not write.
+    # hold positions, up to two copies of the elements, which the last pass does not write. Last come any notes.
     parts = [rows * DIGITS * segments * index_bytes]
     parts += [size * (index_bytes if positions else dtype.itemsize) * (passes > 1)]
     parts += [size * dtype.itemsize * (positions and passes > turn) for turn in (1, 2)]
-    spare_at, *copies_at, workspace_size = itertools.accumulate(part + -part % 16 for part in parts)
+    notes = dtype.itemsize >= NOTED_ITEMSIZE
+    spare_at, *copies_at, notes_at, workspace_size = itertools.accumulate(n + -n % 16 for n in [*parts, size * notes])
     sku = "sort.radix"
 
     def prepare() -> Executable:
         arguments = Arguments(wide=wide)
         arguments.pointers("const Bits* from", "Bits* to", "const index_t* positions_from", "void* positions_to")
-        arguments.pointers("index_t* counts")
+        arguments.pointers("index_t* counts", "u8* notes")
         arguments.scalar("pass", dtypes.int32)
         arguments.indices(length=length, segments=segments, segment_length=segment_length, descending=descending)
         constants = {"THREADS": DIGITS, "ITEMS": items, "POSITIONS": positions, "RUN": COUNTS_RUN}
-        constants["SCATTER_BLOCKS"] = MORE_BLOCKS if items < RADIX_ITEMS and not positions else SCATTER_BLOCKS
+        constants["NOTES"] = notes
         source = keyed_source("radix_sort", dtype, arguments, constants)
         launches = [Geometry(entry, (rows * segments, 1), DIGITS) for entry in ("count_digits", "scatter")]
         if segments > 1:
@@ -104,7 +111,9 @@ def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
             for number in range(passes):
                 output = result if (passes - number) % 2 else workspace + spare_at
                 to, order_to = (workspace + copies_at[number % 2], output) if positions else (output, 0)
-                run_pass(stream, (elements, to, order, order_to, workspace, struct.pack("=i", number)))
+                run_pass(
+                    stream, (elements, to, order, order_to, workspace, workspace + notes_at, struct.pack("=i", number))
+                )
                 elements, order = to, order_to
 
         return Executable(run, source)
