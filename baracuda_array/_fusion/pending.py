@@ -189,14 +189,27 @@ def _cut(value: Value, limit: int, *, early: bool) -> None:
     """A weight counts shared operands again and again. Count properly, and past `limit` launch some or all."""
     if value.buffer is not None or value.weight <= limit:
         return
-    recipes, leaves = ancestry([value])
-    held = sum(leaf.weight for leaf in _abandoned(leaves))
+    recipes, leaves = _reached(value)
+    held = sum([leaf.weight for leaf in _abandoned(leaves)])
     if len(recipes) + held > limit:
-        evaluate(_with_companions(_pivot(recipes) if early and held < len(recipes) else value))
-    else:
-        weight = len(recipes) // RECOUNT_DISCOUNT + sum(leaf.weight for leaf in leaves)
-        for recipe in recipes:
-            recipe.weight = min(recipe.weight, weight)
+        pivot = _pivot(ancestry([value])[0]) if early and held < len(recipes) else value
+        evaluate(_with_companions(pivot))
+        return
+    weight = len(recipes) // RECOUNT_DISCOUNT + sum([leaf.weight for leaf in leaves])
+    for recipe in recipes:
+        if recipe.weight > weight:
+            recipe.weight = weight
+
+
+def _reached(value: Value) -> tuple[list[Value], list[Value]]:
+    """The `ancestry` of one recipe in no order, which takes half the time."""
+    recipes, leaves, seen = [value], list[Value](), {value}
+    for recipe in recipes:
+        for source, offset in recipe.operands:
+            if offset is not None and source not in seen:
+                seen.add(source)
+                (recipes if source.buffer is None else leaves).append(source)
+    return recipes, leaves
 
 
 def _pivot(recipes: list[Value]) -> Value:
@@ -207,20 +220,26 @@ def _pivot(recipes: list[Value]) -> Value:
     """
     behind: dict[Value, int] = {}
     for number, recipe in enumerate(recipes):
-        behind[recipe] = 1 << number
+        bits = 1 << number
         for source, _ in recipe.operands:
-            behind[recipe] |= behind.get(source, 0)
-        if recipe.owner() is not None and 2 * behind[recipe].bit_count() >= len(recipes):
+            bits |= behind.get(source, 0)
+        behind[recipe] = bits
+        if recipe.owner() is not None and 2 * bits.bit_count() >= len(recipes):
             return recipe
     return recipes[-1]
 
 
 def _with_companions(pivot: Value) -> list[Value]:
     """`pivot`, and the other live values that would otherwise compute its temporaries again."""
-    tainted = {recipe for recipe in ancestry([pivot])[0] if recipe.owner() is None}
+    tainted = {recipe for recipe in _reached(pivot)[0] if recipe.owner() is None}
     chosen = [pivot]
-    for recipe in ancestry(value for value in waiting() if value.context is pivot.context)[0]:
-        if recipe is not pivot and any(source in tainted for source, _ in recipe.operands):
+    # What has been found to be tainted needs no visit.
+    recipes: dict[Value, None] = dict.fromkeys(tainted)
+    for value in waiting():
+        if value.context is pivot.context:
+            _visit(value, recipes, set())
+    for recipe in list(recipes)[len(tainted) :]:
+        if recipe is not pivot and not tainted.isdisjoint([source for source, _ in recipe.operands]):
             if recipe.owner() is None:
                 tainted.add(recipe)
             else:
