@@ -3,8 +3,8 @@
 // A row is cut into segments of whole tiles, with a block for each. `count_digits` fills counts[row][digit][segment],
 // `sum_counts` turns those into running totals along the segments, and `scatter` moves the elements. No block waits
 // for another. The elements travel as they are, and their keys are worked out wherever they are needed.
-// The including source defines THREADS, ITEMS, RUN (a thread's share of the counts), POSITIONS (whether to give
-// positions, not elements) and NOTES (whether `scatter` notes each element's next digit, for counting to read less).
+// The including source defines THREADS, ITEMS, RUN (a thread's share of the counts) and POSITIONS (whether to give
+// positions, not elements).
 #pragma once
 #include "sort_keys.cuh"
 #include "warp.cuh"
@@ -12,8 +12,8 @@
 constexpr int DIGITS = 256, WARPS = THREADS / 32, TILE = THREADS * ITEMS;
 static_assert(THREADS == DIGITS, "each thread keeps the books of one digit");
 
-INLINE u32 digit_of(const Args& a, Key bits, int later = 0) {
-  return u32(key_of(bits, a.descending ? LAST_KEY : 0) >> 8 * (a.pass + later)) & (DIGITS - 1);
+INLINE u32 digit_of(const Args& a, Key bits) {
+  return u32(key_of(bits, a.descending ? LAST_KEY : 0) >> 8 * a.pass) & (DIGITS - 1);
 }
 
 // A block's part of its row.
@@ -58,14 +58,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) count_digits(const Args a)
 #pragma unroll 1
   for (index_t start = segment.begin; start < segment.end; start += TILE) {
     const int left = segment.tile_length(start) - int(threadIdx.x);
-    const auto count = [&](const auto* all, auto digit) {
-      const auto* from = all + segment.row * a.length + start + threadIdx.x;
-      decltype(+*from) loaded[ITEMS];
-      EACH(j, ITEMS) loaded[j] = j * THREADS < left ? from[j * THREADS] : 0;
-      EACH(j, ITEMS) if (j * THREADS < left) atomicAdd(&histogram[digit(loaded[j])], 1u);
-    };
-    if (NOTES && a.pass) count(a.notes, [](u32 note) { return note; });
-    else count(a.from, [&](Key bits) { return digit_of(a, bits); });
+    const Bits* from = a.from + segment.row * a.length + start + threadIdx.x;
+    Key bits[ITEMS];
+    EACH(j, ITEMS) bits[j] = j * THREADS < left ? from[j * THREADS] : 0;
+    EACH(j, ITEMS) if (j * THREADS < left) atomicAdd(&histogram[digit_of(a, bits[j])], 1u);
   }
   __syncthreads();
   segment.counts(a)[segment.number] = histogram[threadIdx.x];
@@ -175,12 +171,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scatter(const Args a) {
         write(i, shifts[sorted_digits[i]] + i);
       }
     };
-    if (!POSITIONS || !last_pass) {
-      each_slot([&](int i, index_t to) {
-        const Bits element = a.to[to] = sorted.elements[i];
-        if (NOTES && !last_pass) a.notes[to] = digit_of(a, element, 1);
-      });
-    }
+    if (!POSITIONS || !last_pass) each_slot([&](int i, index_t to) { a.to[to] = sorted.elements[i]; });
     if constexpr (POSITIONS) {
       __syncthreads();
       EACH(j, ITEMS) sorted.positions[ranks[j]] = positions[j];

@@ -114,7 +114,9 @@ def choose_packing(program: Program, axis: int, accesses: Sequence[Instruction],
         # Narrow stores that stride over a pack's width would each fill a small part of many sectors.
         if all(access in wide for access in heavy if access.do is Do.STORE):
             wide.update(access for access in moved if packing.is_shifted(program, access))
-        wastes_little = length % width == 0 or length > FEWEST_PACKS * width
+        # Across the rows of a reduction, a short pack is loaded as words like the rest.
+        across = axis < program.kept < len(program.extents)
+        wastes_little = length > FEWEST_PACKS * (-length % width if across or length % width == 0 else width)
         mostly_wide = 2 * sum(moved[access] for access in wide) >= sum(moved.values())
         if mostly_wide and wastes_little and width * work(program) <= BODY_BUDGET:
             return packing

@@ -34,6 +34,8 @@ ROOMY_BYTES = 72 << 10
 CLUSTER_BYTES = 32 << 10
 #: In a plane of fewer packs that is ragged or split most of the work is on its ends, and the composite is quicker.
 FEWEST_RAGGED_PACKS = 8
+#: In half precision the composite is bound by arithmetic, and wins only with fewer.
+FEWEST_HALF_PACKS = 5
 #: Copies to shared memory pass by the L1 cache, so a shorter plane that is broadcast is left to the composite.
 SHORTEST_REPEATED_BYTES = 2048
 #: With fewer elements for each multiprocessor a problem's time goes on the host, where a kernel beats a composite.
@@ -103,7 +105,9 @@ def check(driver: Driver, rows: Rows, scope: Scope, preferences: Preferences) ->
         raise Declined("the rows do not lie along memory, or the array's axes do not merge into three")
     if scope == "cluster" and driver.largest_cluster < 2:
         raise Declined("this GPU has no clusters")
-    fewest = FEWEST_RAGGED_PACKS if is_ragged(rows) or scope == "split" else FEWEST_PACKS * rows.by_channel
+    fewest = FEWEST_PACKS * rows.by_channel
+    if is_ragged(rows) or scope == "split":
+        fewest = FEWEST_HALF_PACKS if rows.dtype.itemsize == 2 and rows.segments == 1 else FEWEST_RAGGED_PACKS
     if may_leave_to_composite(driver, rows, f"{scope}_rows", preferences):
         if packs_of(rows) < fewest:
             raise Declined("the rows are in runs too short for packs of 16 bytes")

@@ -32,8 +32,6 @@ DIGITS = 256
 RADIX_ITEMS, TILE_BYTES = 32, 32 << 10
 #: With fewer full tiles than this for each multiprocessor, smaller ones keep it busier and compile far sooner.
 FULL_TILES, FEW_ITEMS = 4, 4
-#: From this size of element, each pass notes the next digits, so that counting them reads one byte of each.
-NOTED_ITEMSIZE = 8
 #: The counts that a thread adds up at a time.
 COUNTS_RUN = 8
 #: Rows are cut into at most about this many segments for each multiprocessor. A segment of one tile is best: blocks
@@ -82,22 +80,20 @@ def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
     segments = ceil_div(length, segment_length)
 
     # The workspace: the counts; a spare that takes turns with the result as a pass's output; and, where those two
-    # hold positions, up to two copies of the elements, which the last pass does not write. Last come any notes.
+    # hold positions, up to two copies of the elements, which the last pass does not write.
     parts = [rows * DIGITS * segments * index_bytes]
     parts += [size * (index_bytes if positions else dtype.itemsize) * (passes > 1)]
     parts += [size * dtype.itemsize * (positions and passes > turn) for turn in (1, 2)]
-    notes = dtype.itemsize >= NOTED_ITEMSIZE
-    spare_at, *copies_at, notes_at, workspace_size = itertools.accumulate(n + -n % 16 for n in [*parts, size * notes])
+    spare_at, *copies_at, workspace_size = itertools.accumulate(part + -part % 16 for part in parts)
     sku = "sort.radix"
 
     def prepare() -> Executable:
         arguments = Arguments(wide=wide)
         arguments.pointers("const Bits* from", "Bits* to", "const index_t* positions_from", "void* positions_to")
-        arguments.pointers("index_t* counts", "u8* notes")
+        arguments.pointers("index_t* counts")
         arguments.scalar("pass", dtypes.int32)
         arguments.indices(length=length, segments=segments, segment_length=segment_length, descending=descending)
         constants = {"THREADS": DIGITS, "ITEMS": items, "POSITIONS": positions, "RUN": COUNTS_RUN}
-        constants["NOTES"] = notes
         source = keyed_source("radix_sort", dtype, arguments, constants)
         launches = [Geometry(entry, (rows * segments, 1), DIGITS) for entry in ("count_digits", "scatter")]
         if segments > 1:
@@ -111,9 +107,7 @@ def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
             for number in range(passes):
                 output = result if (passes - number) % 2 else workspace + spare_at
                 to, order_to = (workspace + copies_at[number % 2], output) if positions else (output, 0)
-                run_pass(
-                    stream, (elements, to, order, order_to, workspace, workspace + notes_at, struct.pack("=i", number))
-                )
+                run_pass(stream, (elements, to, order, order_to, workspace, struct.pack("=i", number)))
                 elements, order = to, order_to
 
         return Executable(run, source)
