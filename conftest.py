@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import shutil
 
@@ -26,6 +27,11 @@ if emulator.driver.CHECKS_UNWRITTEN:
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Many tests collect garbage, and walking the modules of PyTorch and JAX each time would take a second."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -162,3 +162,8 @@ def test_a_tile_takes_all_of_a_short_axis():
     assert launch.sku.startswith("tiled_map.3x")
     assert launch.sku.endswith("x33")
     assert_equal(got, a.ravel())
+
+
+def test_a_maximum_of_short_rows_that_the_reader_leaves_out():
+    a, b = noise((20_000, 5)), noise(20_000)
+    assert_equal(xp.concat([xp.max(put(a), axis=1), put(b)])[20_000:] + 1, b + 1)

@@ -54,7 +54,7 @@ def _trimmed(groups: list[Lowered | Node], graph: Graph, roots: Roots) -> list[L
             continue
         unwanted = (node for node in g.members if not node.flag and uses[node] == 1 and node not in graph.targets)
         passing = {node for node in unwanted if not (node.reduces and node.spec.op.rounds)}
-        if passing and g.program.size >= LARGE:
+        if 0 < len(passing) < len(g.members) and g.program.size >= LARGE:
             groups[position] = without_stores(g, passing)
             roots.reasons = {node: reason for node, reason in roots.reasons.items() if node not in passing}
     return groups

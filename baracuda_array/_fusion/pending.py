@@ -21,8 +21,8 @@ registry: list[Callable[[], Storage | None]] = []
 SWEEP_AT = 256
 #: A sweep that finds more live recipes than this launches the older half.
 MAX_WAITING = 128
-#: The ops of a recipe that has been counted weigh this many times less. In a loop that shares operands, weights
-#: double with every few ops, and counting again would take most of the host's time.
+#: A recipe that has been counted weighs this many times less, but for the memory that it alone holds. In a loop that
+#: shares operands, weights double with every few ops, and counting again would take most of the host's time.
 RECOUNT_DISCOUNT = 16
 #: Up to this many targets are launched together without first asking which of them are related.
 FEW_TARGETS = 4
@@ -195,7 +195,7 @@ def _cut(value: Value, limit: int, *, early: bool) -> None:
         pivot = _pivot(ancestry([value])[0]) if early and held < len(recipes) else value
         evaluate(_with_companions(pivot))
         return
-    weight = len(recipes) // RECOUNT_DISCOUNT + sum([leaf.weight for leaf in leaves])
+    weight = held + (len(recipes) + sum([leaf.weight for leaf in leaves]) - held) // RECOUNT_DISCOUNT
     for recipe in recipes:
         if recipe.weight > weight:
             recipe.weight = weight

@@ -158,16 +158,15 @@ def _combined(indices: Sequence[Array], lengths: Sequence[int], steps: Sequence[
     return apply(scalar_ops.where, valid, total, faults.UNNAMED), length, unit, lowest * unit
 
 
-def _rows(x: Array, index: Any, axis: int) -> Picks:
-    assert axis == 0
-    return _picks(x, [index])[0]
+def _slices(x: Array, index: Any, axis: int) -> Picks:
+    return _picks(x, [*[slice(None)] * axis, index])[0]
 
 
 def get_item(x: Array, key: Sequence[Any]) -> Array:
     """`x[key]`, as a new array."""
     key = [_as_index(item, x) for item in key]
     if len(key) == 1 and not _is_mask(key[0]):
-        return gather_by(_rows, x, key[0], 0)
+        return gather_by(_slices, x, key[0], 0)
     if len(key) == 1 and key[0].shape == x.shape:
         return compact(as_array(key[0], "indexing", x), x)
     if len(key) == 1 and _is_row_mask(key[0], x):

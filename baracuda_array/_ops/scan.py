@@ -18,7 +18,7 @@ from .._planning.scan import Scan
 from .array import Array
 from .record import copied, defer, filled, home_of
 
-#: The Spec for each call whose operand can be scanned as it is.
+#: The Spec for each call whose operand needs no copy.
 _specs: dict[tuple[Any, ...], Spec] = {}
 
 

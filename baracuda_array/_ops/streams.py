@@ -34,7 +34,8 @@ class Stream:
     def wrap(stream: Any, /, device: DeviceLike | None = None) -> Stream:
         """Use CuPy's or PyTorch's stream, or any object with `__cuda_stream__`, which is kept alive.
 
-        `device` defaults to the one that the stream names, else `cuda:0`.
+        Do not close it while arrays that were made on it exist. `device` defaults to the one that the stream names,
+        else `cuda:0`.
         """
         if isinstance(stream, Stream):
             if device is not None and Device(device) != stream.device:

@@ -112,11 +112,12 @@ class HostCompiler:
 
     def compile(self, source):
         needs_hopper = re.search(r"#define (CLUSTER [2-8]|WARP_GROUPS 1)", source)
+        hasty = compiler.HASTE + source  # Nothing runs these binaries.
         for architecture, nvrtc in zip(ARCHITECTURES, self.real, strict=False):
             if architecture != "sm_80":
-                nvrtc.compile(source)
+                nvrtc.compile(hasty)
             elif not needs_hopper and not (features := _features(source)) <= self._known_to_sm_80:
-                nvrtc.compile(source)
+                nvrtc.compile(hasty)
                 self._known_to_sm_80 |= features
         entries = re.findall(r"(CLUSTERED )?__launch_bounds__\([^()]+\) (\w+)\(", _with_includes(source))
         exports = "".join(

@@ -20,7 +20,7 @@ from baracuda_array._backends import devices
 from baracuda_array._backends.cpu.backend import CpuBackend
 from baracuda_array._backends.cuda import packing
 from baracuda_array._core import background
-from baracuda_array._fusion import arrange, elements, launch, roots
+from baracuda_array._fusion import arrange, elements, grouping, launch, roots
 from baracuda_array._ops import replay, scan
 from baracuda_array._planning import plan
 
@@ -244,7 +244,7 @@ def _low_thresholds():
     """Small arrays take the paths of large ones, and a schedule is hot at once."""
     settings = [(packing, "SMALL_PER_MULTIPROCESSOR", 0), (roots, "FOLDED_RESULTS", 8), (launch, "HOT", 1)]
     settings += [(roots, "LARGE", 100), (arrange, "LARGE", 100), (scan, "LARGE", 20), (replay, "HOT", 0)]
-    settings += [(scan, "FUSING_LENGTHS", range(2, 4097)), (packing, "FEWEST_PACKS", 2)]
+    settings += [(grouping, "LARGE", 100), (packing, "FEWEST_PACKS", 2)]
     settings += [(launch, "schedules", {}), (launch, "shortcuts", {}), (plan, "plans", {}), (elements, "stages", {})]
     background.finish()
     with contextlib.ExitStack() as stack:
