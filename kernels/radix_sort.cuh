@@ -3,8 +3,8 @@
 // A row is cut into segments of whole tiles, with a block for each. `count_digits` fills counts[row][digit][segment],
 // `sum_counts` turns those into running totals along the segments, and `scatter` moves the elements. No block waits
 // for another. The elements travel as they are, and their keys are worked out wherever they are needed.
-// The including source defines THREADS, ITEMS, RUN (a thread's share of the counts) and POSITIONS (whether to give
-// positions, not elements).
+// The including source defines THREADS, ITEMS, RUN (a thread's share of the counts), POSITIONS (whether to give
+// positions, not elements) and SKIPS (whether a later pass does nothing if all keys agree in its byte).
 #pragma once
 #include "sort_keys.cuh"
 #include "warp.cuh"
@@ -14,6 +14,33 @@ static_assert(THREADS == DIGITS, "each thread keeps the books of one digit");
 
 INLINE u32 digit_of(const Args& a, Key bits) {
   return u32(key_of(bits, a.descending ? LAST_KEY : 0) >> 8 * a.pass) & (DIGITS - 1);
+}
+
+// What a pass reads and writes. The result and a spare take turns, so that the last pass writes the result. With
+// POSITIONS those two hold positions, and the elements take turns in two copies.
+struct Turn {
+  u32 passes = (1 << sizeof(Bits)) - 1;  // a bit for each that is made
+
+  INLINE Turn(const Args& a) { if (SKIPS) passes = *a.passes; }
+  INLINE bool is_skipped(const Args& a) const { return SKIPS && a.pass && !(passes >> a.pass & 1); }
+  INLINE int before(const Args& a) const { return SKIPS ? __popc(passes & ((1 << a.pass) - 1)) : a.pass; }
+  INLINE int after(const Args& a) const { return SKIPS ? __popc(passes >> a.pass + 1) : sizeof(Bits) - 1 - a.pass; }
+  INLINE void* output(const Args& a, int back = 0) const { return (after(a) + back) % 2 ? a.spare : a.result; }
+  INLINE Bits* elements(const Args& a, int back = 0) const {
+    return POSITIONS ? (before(a) + back) % 2 ? a.second_copy : a.first_copy : static_cast<Bits*>(output(a, back));
+  }
+  INLINE const Bits* input(const Args& a) const { return a.pass ? elements(a, 1) : a.x; }
+};
+
+extern "C" __global__ void __launch_bounds__(32) clear_passes(const Args a) {
+  if (threadIdx.x == 0) *a.passes = 1;
+}
+
+// Adds the passes for the bytes in which some thread's `differences` has a bit.
+INLINE void note_passes(const Args& a, Key differences) {
+  u32 passes = 0;
+  EACH(byte, sizeof(Bits)) passes |= u32(__ballot_sync(~0u, u8(differences >> 8 * byte)) != 0) << byte;
+  if (threadIdx.x % 32 == 0 && passes & ~*static_cast<volatile u32*>(a.passes)) atomicOr(a.passes, passes);
 }
 
 // A block's part of its row.
@@ -52,17 +79,23 @@ INLINE u32 lanes_with(u32 digit) {
 
 extern "C" __global__ void __launch_bounds__(THREADS) count_digits(const Args a) {
   __shared__ u32 histogram[DIGITS];
+  const Turn turn(a);
+  if (turn.is_skipped(a)) return;
   const Segment segment(a);
+  const Key some = SKIPS && !a.pass ? a.x[segment.row * a.length] : 0;
+  Key differences = 0;
   histogram[threadIdx.x] = 0;
   __syncthreads();
 #pragma unroll 1
   for (index_t start = segment.begin; start < segment.end; start += TILE) {
     const int left = segment.tile_length(start) - int(threadIdx.x);
-    const Bits* from = a.from + segment.row * a.length + start + threadIdx.x;
+    const Bits* from = turn.input(a) + segment.row * a.length + start + threadIdx.x;
     Key bits[ITEMS];
-    EACH(j, ITEMS) bits[j] = j * THREADS < left ? from[j * THREADS] : 0;
+    EACH(j, ITEMS) bits[j] = j * THREADS < left ? from[j * THREADS] : some;
+    EACH(j, ITEMS) differences |= bits[j] ^ some;
     EACH(j, ITEMS) if (j * THREADS < left) atomicAdd(&histogram[digit_of(a, bits[j])], 1u);
   }
+  if (SKIPS && !a.pass) note_passes(a, differences);
   __syncthreads();
   segment.counts(a)[segment.number] = histogram[threadIdx.x];
 }
@@ -70,6 +103,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) count_digits(const Args a)
 // A warp for each digit of each row, or a block if one sweep of a warp would not take all the segments.
 extern "C" __global__ void __launch_bounds__(THREADS) sum_counts(const Args a) {
   __shared__ index_t totals[WARPS];
+  if (Turn(a).is_skipped(a)) return;
   const bool whole_block = a.segments > 32 * RUN;
   const index_t team = whole_block ? THREADS : 32;
   index_t* counts = a.counts + (whole_block ? blockIdx.x : index_t(blockIdx.x) * WARPS + threadIdx.x / 32) * a.segments;
@@ -99,11 +133,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scatter(const Args a) {
   __shared__ index_t shifts[DIGITS];
   __shared__ index_t totals[WARPS], row_totals[WARPS];
 
+  const Turn turn(a);
+  if (turn.is_skipped(a)) return;
   const Segment segment(a);
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, first = warp * 32 * ITEMS + lane;
   const index_t row_start = segment.row * a.length;
   const index_t* counts = segment.counts(a);
-  const bool last_pass = a.pass == sizeof(Bits) - 1;
+  const bool last_pass = !turn.after(a);
   // They are not used until the first tile has been ranked, so nothing waits for these loads.
   const index_t in_earlier_segments = segment.number ? counts[segment.number - 1] : 0, in_row = counts[a.segments - 1];
   index_t next;  // where the next element with this thread's digit goes
@@ -111,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scatter(const Args a) {
 #pragma unroll 1
   for (index_t start = segment.begin; start < segment.end; start += TILE) {
     const int length = segment.tile_length(start);
-    const Bits* from = a.from + row_start + start + first;
+    const Bits* from = turn.input(a) + row_start + start + first;
     Key bits[ITEMS];
 #pragma unroll
     for (int j = 0; j < ITEMS; j++) bits[j] = 32 * j < length - first ? from[32 * j] : 0;
@@ -157,9 +193,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scatter(const Args a) {
     }
     index_t positions[ITEMS];
     if constexpr (POSITIONS) {
+      const index_t* earlier = static_cast<const index_t*>(turn.output(a, 1));
       EACH(j, ITEMS) {
         const index_t column = start + first + 32 * j;
-        positions[j] = a.pass && 32 * j < length - first ? a.positions_from[row_start + column] : column;
+        positions[j] = a.pass && 32 * j < length - first ? earlier[row_start + column] : column;
       }
     }
     __syncthreads();
@@ -171,13 +208,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scatter(const Args a) {
         write(i, shifts[sorted_digits[i]] + i);
       }
     };
-    if (!POSITIONS || !last_pass) each_slot([&](int i, index_t to) { a.to[to] = sorted.elements[i]; });
+    if (!POSITIONS || !last_pass) each_slot([&](int i, index_t to) { turn.elements(a)[to] = sorted.elements[i]; });
     if constexpr (POSITIONS) {
       __syncthreads();
       EACH(j, ITEMS) sorted.positions[ranks[j]] = positions[j];
       __syncthreads();
-      if (last_pass) each_slot([&](int i, index_t to) { static_cast<i64*>(a.positions_to)[to] = sorted.positions[i]; });
-      else each_slot([&](int i, index_t to) { static_cast<index_t*>(a.positions_to)[to] = sorted.positions[i]; });
+      if (last_pass) each_slot([&](int i, index_t to) { static_cast<i64*>(turn.output(a))[to] = sorted.positions[i]; });
+      else each_slot([&](int i, index_t to) { static_cast<index_t*>(turn.output(a))[to] = sorted.positions[i]; });
     }
   }
 }

@@ -248,3 +248,18 @@ def test_many_rows_of_narrow_keys_go_by_their_digits(dtype, length, gpu, compile
 def test_more_segments_than_a_block_adds_up_at_once(real_gpu):
     a = awkward((1, 9_000_001), xp.float64)
     assert_equal(xp.sort(put(a)), np.sort(a))
+
+
+@pytest.mark.parametrize("varying", [(), (0,), (3,), (1, 7), (0, 2, 5), range(8)], ids=str)
+def test_passes_are_skipped_for_the_bytes_in_which_all_keys_agree(varying, gpu, compiled):
+    length = 2048 * put(0)._layout.backend.driver.multiprocessors + 4097
+    digits = np.full((2, length, 8), 7, np.uint8)
+    digits[1, :, 6] = 9
+    for byte in varying:
+        digits[0][:, byte] = np.random.default_rng(byte).integers(0, 256, length)
+    digits[1, -1, 4] += len(varying) == 2
+    a = digits.view(np.int64)[..., 0]
+    (launch,), got = launches(xp.sort, put(a))
+    assert "#define SKIPS 1" in launch.source
+    assert_equal(got, np.sort(a))
+    assert_equal(xp.argsort(put(a), descending=True), np.argsort(~a, stable=True))

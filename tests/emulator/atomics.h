@@ -14,6 +14,7 @@ inline float atomicAdd(float* at, float x) {
   const auto flushed = [](float y) { return __builtin_fabsf(y) < 0x1p-126f ? __builtin_copysignf(0, y) : y; };
   return exchanged(at, flushed(flushed(*at) + flushed(x)));
 }
+template <class T> T atomicOr(T* at, T x) { return exchanged(at, T(*at | x)); }
 template <class T> T atomicMin(T* at, T x) { return exchanged(at, x < *at ? x : *at); }
 template <class T> T atomicMax(T* at, T x) { return exchanged(at, x > *at ? x : *at); }
 template <class T> T atomicCAS(T* at, T expected, T x) { return exchanged(at, *at == expected ? x : *at); }

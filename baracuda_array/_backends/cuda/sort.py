@@ -79,36 +79,37 @@ def _radix(driver: Driver, problem: Sort, preferences: Preferences) -> Plan:
     segment_length = DIGITS * items * ceil_div(length, DIGITS * items * most_segments)
     segments = ceil_div(length, segment_length)
 
-    # The workspace: the counts; a spare that takes turns with the result as a pass's output; and, where those two
-    # hold positions, up to two copies of the elements, which the last pass does not write.
-    parts = [rows * DIGITS * segments * index_bytes]
+    # Integers of 64 bits seldom need them all. Any other sort would only wait for the word that says which.
+    skips = dtype in (dtypes.int64, dtypes.uint64) and size >= FULL_TILES * driver.multiprocessors * DIGITS * FEW_ITEMS
+    # The workspace: the counts, that word, and the spare and the two copies of the kernel's Turn.
+    parts = [rows * DIGITS * segments * index_bytes, 4 * skips]
     parts += [size * (index_bytes if positions else dtype.itemsize) * (passes > 1)]
     parts += [size * dtype.itemsize * (positions and passes > turn) for turn in (1, 2)]
-    spare_at, *copies_at, workspace_size = itertools.accumulate(part + -part % 16 for part in parts)
+    *starts, workspace_size = itertools.accumulate((part + -part % 16 for part in parts), initial=0)
     sku = "sort.radix"
 
     def prepare() -> Executable:
         arguments = Arguments(wide=wide)
-        arguments.pointers("const Bits* from", "Bits* to", "const index_t* positions_from", "void* positions_to")
-        arguments.pointers("index_t* counts")
+        arguments.pointers("const Bits* x", "void* result", "index_t* counts", "u32* passes", "void* spare")
+        arguments.pointers("Bits* first_copy", "Bits* second_copy")
         arguments.scalar("pass", dtypes.int32)
         arguments.indices(length=length, segments=segments, segment_length=segment_length, descending=descending)
-        constants = {"THREADS": DIGITS, "ITEMS": items, "POSITIONS": positions, "RUN": COUNTS_RUN}
+        constants = {"THREADS": DIGITS, "ITEMS": items, "POSITIONS": positions, "RUN": COUNTS_RUN, "SKIPS": skips}
         source = keyed_source("radix_sort", dtype, arguments, constants)
         launches = [Geometry(entry, (rows * segments, 1), DIGITS) for entry in ("count_digits", "scatter")]
         if segments > 1:
             summing_threads = DIGITS if segments > WARP * COUNTS_RUN else WARP
             launches.insert(1, Geometry("sum_counts", (rows * summing_threads, 1), DIGITS))
-        run_pass = kernel.executable(driver, sku, source, arguments, launches).run
+        first_launches = [Geometry("clear_passes", (1, 1), WARP)] * skips + launches
+        first, later = (
+            kernel.executable(driver, sku, source, arguments, some).run for some in (first_launches, launches)
+        )
 
         def run(stream: int, operands: Sequence[int]) -> None:
-            elements, result, workspace = operands
-            order = 0
+            x, result, workspace = operands
+            addresses = (x, result, *[workspace + start for start in starts])
             for number in range(passes):
-                output = result if (passes - number) % 2 else workspace + spare_at
-                to, order_to = (workspace + copies_at[number % 2], output) if positions else (output, 0)
-                run_pass(stream, (elements, to, order, order_to, workspace, struct.pack("=i", number)))
-                elements, order = to, order_to
+                (later if number else first)(stream, (*addresses, struct.pack("=i", number)))
 
         return Executable(run, source)
 
