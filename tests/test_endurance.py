@@ -32,6 +32,7 @@ def modules():
 
 @functools.cache
 def function_caches():
+    gc.unfreeze()  # Frozen objects are not listed.
     kind = type(function_caches)
     return [f for f in gc.get_objects() if type(f) is kind and str(f.__module__).startswith("baracuda_array")]
 
