@@ -263,3 +263,14 @@ def test_passes_are_skipped_for_the_bytes_in_which_all_keys_agree(varying, gpu, 
     assert "#define SKIPS 1" in launch.source
     assert_equal(got, np.sort(a))
     assert_equal(xp.argsort(put(a), descending=True), np.argsort(~a, stable=True))
+
+
+def test_the_cpu_sorts_a_long_float16_array_of_few_values():
+    """With AVX-512, NumPy's unstable sort leaves this one out of order."""
+    rng = np.random.default_rng(0)
+    a = np.concatenate(
+        [-rng.integers(-8, 9, 150_000).astype(np.float16), rng.integers(-26, 27, 150_000).astype(np.float16)]
+    )
+    x = xp.asarray(a, device="cpu")
+    assert_equal(xp.sort(x, stable=False), np.sort(comparable(a)).astype(np.float16))
+    assert_equal(xp.unique_values(x), np.arange(-26, 27).astype(np.float16))

@@ -23,6 +23,13 @@ def _sort(x, axis=-1, descending=False):
     return np.take_along_axis(x, _argsort(x, axis, descending), axis)
 
 
+def _set_routine(function, *arrays):
+    """With AVX-512, NumPy's default sort can leave a long float16 array out of order, so these go by way of float32."""
+    if all(x.dtype == np.float16 for x in arrays):
+        return function(*(x.astype(np.float32) for x in arrays)).astype(np.float16)
+    return function(*arrays)
+
+
 def _einsum(subscripts, *operands):
     """NumPy's reads one element of an empty operand, and so can give NaN for a sum of nothing."""
     result = np.einsum(subscripts, *operands)
@@ -120,7 +127,9 @@ _DIFFERENT = {
     "argsort": _argsort,
     "einsum": _einsum,
     "unstack": lambda x, axis: tuple(np.moveaxis(x, axis, 0)[i, ...] for i in range(x.shape[axis])),
-    "unique_values": np.unique,
+    "unique_values": functools.partial(_set_routine, np.unique),
+    "unique_counts": np.unique_all,  # Its sort is stable.
+    **{name: functools.partial(_set_routine, getattr(np, name)) for name in ("union1d", "intersect1d", "setdiff1d")},
     "count_nonzero": lambda x, **options: np.asarray(np.count_nonzero(x, **options)),
     "sliding_window_view": np.lib.stride_tricks.sliding_window_view,
     "from_dlpack": lambda x: x,
