@@ -11,6 +11,7 @@ from .._core.value import Kind, Spec, spec_of
 from .._ops.accumulate import accumulate
 from .._ops.apply import apply
 from .._ops.array import Array, array_of, operand, stretched, view
+from .._ops.assign import apply_in_place
 from .._ops.indexed import Picks
 from .._ops.record import context_for, converted, copied, defer, filled, home_of, iota, laid_out
 from .._ops.reduce import reduce
@@ -113,8 +114,7 @@ class Cotangents:
         elif (padded := _padded(source, g)) is not None:
             self.add_whole(place, padded, owned=True)
         else:
-            part = seen_as(self.writable(source, g), layout, offset)
-            part += g
+            apply_in_place(scalar_ops.add, seen_as(self.writable(source, g), layout, offset), g)
 
     def _add_overlapping(self, source: Source, g: Array) -> None:
         layout, offset = source.layout, source.offset

@@ -170,9 +170,3 @@ class Storage:
         self.value = value
         if previous is not None and previous is not value and previous.owner() is self:
             previous.owner = nobody
-
-
-class ReadOnlyStorage(Storage):
-    """The cell of memory that its owner does not let us write."""
-
-    __slots__ = ()

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
 from .._core.layout import Axes
-from .._ops.array import Array, ArrayLike, permuted, view
+from .._ops.array import Array, ArrayLike, permuted, read_only, view
 from .._ops.slicing import cut
 from .._ops.transfer import as_array, is_writable, screened
 from .._standard.manipulation import flip, moveaxis, with_axes
@@ -140,8 +140,8 @@ def sliding_window_view(
 ) -> Array:
     """A view of every window of `window_shape` along `axis`, by default all axes. The window's axes come last.
 
-    A view whose windows overlap cannot be written to, and for one `writeable=True` is refused. Arrays have no
-    subclasses for `subok` to keep.
+    It is read-only unless `writeable`, which is refused for windows that overlap. Arrays have no subclasses for
+    `subok` to keep.
 
     >>> print(xp.sum(xp.sliding_window_view(xp.arange(5), 3), axis=-1))
     [3 6 9]
@@ -160,4 +160,4 @@ def sliding_window_view(
     result = view(x, (*shape, *window), (*strides, *(strides[one] for one in axes)))
     if writeable and not is_writable(result):
         raise ValueError(f"{caller}: these windows overlap or are read-only, but writeable=True; write to x itself")
-    return result
+    return result if writeable else read_only(result)

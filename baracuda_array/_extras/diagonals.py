@@ -39,7 +39,7 @@ def _planes(a: ArrayLike, axis1: int, axis2: int, caller: str) -> Array:
 
 
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A view of one diagonal of the matrices over `axis1` and `axis2`, as the last axis."""
+    """A read-only view of one diagonal of the matrices over `axis1` and `axis2`, as the last axis."""
     return matrices.diagonal(_planes(a, axis1, axis2, "diagonal"), offset=offset)
 
 
@@ -63,7 +63,7 @@ def _spread(v: Array, k: int) -> Array:
 
 
 def diag(v: ArrayLike, k: int = 0) -> Array:
-    """For a vector, the matrix that has it on diagonal `k`; for a matrix, a view of that diagonal.
+    """For a vector, the matrix that has it on diagonal `k`; for a matrix, a read-only view of that diagonal.
 
     >>> print(xp.diag(xp.asarray([1, 2])))
     [[1 0]

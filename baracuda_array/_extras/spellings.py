@@ -32,9 +32,9 @@ from .._core.arguments import as_axes, as_axis, as_integer
 from .._core.backend import HostArray
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, Shape, memory_order
-from .._ops.array import Array, ArrayLike, permuted
+from .._ops.array import Array, ArrayLike, is_scalar, mutable, permuted
 from .._ops.outputs import arranged, as_order, deliver
-from .._ops.record import reshaped
+from .._ops.record import reshaped, viewable
 from .._ops.tape import refuse_tracked
 from .._ops.transfer import as_array, screened, to_host
 from .._standard import elementwise, statistical
@@ -110,7 +110,7 @@ def _replaced(data: Any) -> Any:
 
 def copy(a: ArrayLike, order: str | None = "K") -> Array:
     """A new array with the elements of `a`, in `order` in memory: "C", "F", or by default as they are."""
-    return arranged(as_array(a, "copy"), order, "copy", copy=True)
+    return mutable(arranged(as_array(a, "copy"), order, "copy", copy=True))
 
 
 def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
@@ -124,7 +124,7 @@ def ravel(a: ArrayLike, order: str | None = "C") -> Array:
 
     They come in row-major order, or column-major for "F", or as they lie in memory for "K".
     """
-    x = as_array(a, "ravel")
+    x = viewable(as_array(a, "ravel"))
     letter = as_order(order, "C", x._layout, "ravel")
     if letter != "C":
         x = x.T if letter == "F" else permuted(x, tuple(memory_order(x._layout.compact().strides)))
@@ -176,8 +176,8 @@ def size(a: Any, axis: Axes | None = None) -> int:
 
 
 def isscalar(element: Any) -> bool:
-    """Whether `element` is a Python or NumPy scalar. No array is one, not even the 0-d result of a reduction."""
-    return np.isscalar(element)
+    """Whether `element` is a scalar of Python, of NumPy or of ours, such as an element or a reduction's result."""
+    return is_scalar(element) if isinstance(element, Array) else np.isscalar(element)
 
 
 def issubdtype(arg1: DTypeLike, arg2: DTypeLike) -> bool:

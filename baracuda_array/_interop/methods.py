@@ -16,7 +16,7 @@ from .._core.layout import Axes
 from .._extras import spellings
 from .._extras.ordering import partition
 from .._extras.placing import compress
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, same_kind
 from .._ops.assign import assign
 from .._ops.methods import supply
 from .._ops.outputs import arranged, check_cast
@@ -82,7 +82,7 @@ def _flatten(x: Array, /, order: str | None = "C") -> Array:
 
 def _copy(x: Array, /, order: str | None = "C") -> Array:
     """A new array with these elements, in `order` in memory: "C", "F", or "K" for as they are."""
-    return arranged(x, order or "C", "copy", copy=True)
+    return same_kind(arranged(x, order or "C", "copy", copy=True), x)
 
 
 def _astype(
@@ -92,7 +92,7 @@ def _astype(
     """`astype`, as far as NumPy's rule `casting` allows, and in `order` in memory. Array has no subclasses."""
     wanted = dtypes.as_dtype(dtype, "astype")
     check_cast(x.dtype, wanted, casting, "astype")
-    result = copied(x, wanted) if copy else converted(x, wanted)
+    result = same_kind(copied(x, wanted) if copy else converted(x, wanted), x)
     return result if order == "K" else arranged(result, order, "astype", copy=None)
 
 

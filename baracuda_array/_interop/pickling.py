@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import pickle
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from .._backends.devices import Device, default_backend
 from .._core import dtypes
 from .._core.layout import memory_order
-from .._ops.array import Array
+from .._ops.array import Array, is_scalar, mutable
 from .._ops.methods import supply
 from .._ops.tape import refuse_tracked
 from .._ops.transfer import host_view, is_writable, to_host
@@ -69,6 +70,8 @@ def _pickler() -> str:
 
 
 def _save_array(x: Array) -> tuple[Any, ...]:
+    if is_scalar(x):
+        return operator.getitem, (mutable(x), ())
     return _load_array, fields(x, in_cluster=_pickler().startswith("distributed."))
 
 

@@ -179,8 +179,8 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 def _array_ufunc(x: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
     """Run a ufunc on this array's device. A NumPy array as `out`, as in `numpy_array += x`, gets a host copy."""
-    if not options and method == "__call__" and inputs[-1] is x and (operator := _REFLECTED.get(ufunc)):
-        return operator(x, inputs[0])
+    if not options and method == "__call__" and isinstance(inputs[0], np.generic) and ufunc in _REFLECTED:
+        return _REFLECTED[ufunc](x, inputs[0])
     for item in (*inputs, *options.get("out", ())):
         if not isinstance(item, OPERANDS) and hasattr(item, "__array_ufunc__"):
             return NotImplemented

@@ -12,8 +12,7 @@ from .._core import dtypes
 from .._core.backend import HostArray
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Shape, Strides, layout_of
-from .._core.value import ReadOnlyStorage
-from .._ops.array import Array, ArrayLike, alignment, array_of, stretched
+from .._ops.array import Array, ArrayLike, alignment, array_of, is_scalar, read_only, stretched
 from .._ops.assign import assign, check_writable
 from .._ops.dlpack import customary_strides
 from .._ops.methods import supply
@@ -25,7 +24,7 @@ from .._ops.transfer import is_writable
 
 def _recast(x: Array, dtype: DType, shape: Shape, strides: Strides, shift: int = 0) -> Array:
     layout = layout_of(x._layout.backend, dtype, shape, strides)
-    return array_of(x._storage, layout, x._offset + shift if layout.size else 0)
+    return array_of(x._storage, layout, x._offset + shift if layout.size else 0, x._access)
 
 
 def _view(x: Array, /, dtype: DTypeLike | None = None) -> Array:
@@ -67,17 +66,18 @@ def _imag(x: Array) -> Array:
     if x.dtype.kind == "c":
         return _part(x, 1)
     zero = filled(x._layout.viewed((), ()), 0, "imag", home_of(x))
-    zero._storage.__class__ = ReadOnlyStorage
-    return stretched(zero, x.shape)
+    return zero if is_scalar(x) else read_only(stretched(zero, x.shape))
 
 
 def _set_real(x: Array, value: ArrayLike) -> None:
+    check_writable(x, "real")
     assign(_real(x), value, "real")
 
 
 def _set_imag(x: Array, value: ArrayLike) -> None:
     if x.dtype.kind != "c":
         raise TypeError(f"imag: an array of {x.dtype} has no imaginary part to set")
+    check_writable(x, "imag")
     assign(_imag(x), value, "imag")
 
 
@@ -135,6 +135,7 @@ class Flags:
     f_contiguous: bool
     writeable: bool
     owndata: bool
+    aligned: bool
 
     @property
     def contiguous(self) -> bool:
@@ -147,6 +148,7 @@ class Flags:
             "F": "F_CONTIGUOUS",
             "W": "WRITEABLE",
             "O": "OWNDATA",
+            "A": "ALIGNED",
             "CONTIGUOUS": "C_CONTIGUOUS",
         }
         flags: dict[str, bool] = {field.upper(): value for field, value in vars(self).items()}
@@ -161,12 +163,13 @@ def _base(x: Array) -> Array | None:
     """None for an array that is all of the memory it keeps alive; for any other view, the bytes of that memory."""
     if _is_whole(x):
         return None
-    return array_of(x._storage, layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,)))
+    return array_of(x._storage, layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,)), 0, x._access)
 
 
 def _flags(x: Array) -> Flags:
-    """`c_contiguous`, `f_contiguous`, `writeable`, and `owndata`, which says that `base` is None."""
-    return Flags(is_contiguous(x._layout, "C"), is_contiguous(x._layout, "F"), is_writable(x), _is_whole(x))
+    """`c_contiguous`, `f_contiguous`, `writeable`, `aligned`, and `owndata`, which says that `base` is None."""
+    orders = is_contiguous(x._layout, "C"), is_contiguous(x._layout, "F")
+    return Flags(*orders, is_writable(x), _is_whole(x), aligned=not alignment(x) % x.itemsize)
 
 
 def _strides(x: Array) -> Strides:

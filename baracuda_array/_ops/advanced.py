@@ -15,7 +15,7 @@ from . import faults
 from .accumulate import accumulate, check_accumulates
 from .apply import apply, common_dtype
 from .array import Array, stretched, view
-from .assign import assign, assignable, check_result_fits, check_writable, fitted
+from .assign import assign, assignable, check_result_fits, fitted
 from .compaction import Counted, compact, coordinates
 from .indexed import Picks, along_axis, gather, gather_by, scatter, take_within
 from .record import converted, filled, home_of, reshaped
@@ -175,8 +175,7 @@ def get_item(x: Array, key: Sequence[Any]) -> Array:
 
 
 def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
-    """`x[key] = value`."""
-    check_writable(x, "assignment")
+    """`x[key] = value`, for a writable `x`."""
     key = [_as_index(item, x) for item in key]
     source = assignable(value, x, "assignment")
     mask = key[0]

@@ -13,7 +13,7 @@ from .._core.dtypes import DType
 from .._core.layout import Layout, broadcast_shapes, result_layout
 from .._core.scalar_ops import ScalarOp
 from .._core.value import Kind, Spec, spec_of
-from .array import Array
+from .array import Array, is_scalar
 from .record import defer, record
 from .transfer import OPERANDS, as_array, first_array
 
@@ -174,11 +174,18 @@ def binary(
             pass  # `x1` is no array, the signature is new, or the scalar needs the careful encoder.
         if spec is not None:
             return defer(spec, operands, first.context, weight)
-        if operator and not isinstance(x2, OPERANDS):
+        if operator and not _takes(op, x1, x2):
             return _left_to(x2, op, x1)  # type: ignore[no-any-return]
         return apply(op, x1, x2)
 
     return function
+
+
+def _takes(op: ScalarOp, x: Array, other: Any) -> bool:
+    """Whether an operator of `x` takes `other`. An integer scalar leaves a list to Python, which repeats it."""
+    if op is scalar_ops.multiply and isinstance(other, list | tuple):
+        return not (is_scalar(x) and x.dtype.kind in "iu")
+    return isinstance(other, OPERANDS)
 
 
 def _left_to(other: Any, op: ScalarOp, x: Array) -> Any:
@@ -203,7 +210,7 @@ def reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
         except Exception:
             spec = None
         if spec is None:
-            return apply(op, other, x) if isinstance(other, OPERANDS) else NotImplemented
+            return apply(op, other, x) if _takes(op, x, other) else NotImplemented
         value = x._storage.value
         return defer(spec, ((scalar, None), (value, x._offset)), value.context, value.weight)
 

@@ -20,11 +20,17 @@ if TYPE_CHECKING:
 else:
     NumPyMethods = object
 
+#: The values of `Array._access`, which views inherit. An ORDINARY array can be written, and is a scalar if it is 0-d.
+#: A MUTABLE one is never a scalar.
+ORDINARY, MUTABLE, READ_ONLY = range(3)
+
 
 class Array(NumPyMethods):
     """An N-dimensional array on one device. Make one with `asarray`, `zeros`, `arange` and the like.
 
-    Basic indexing gives views, and assignment and in-place operators write through them, as in NumPy.
+    Basic indexing gives views, and assignment and in-place operators write through them, as in NumPy. An element, a
+    reduction's result and what is computed from those are *scalars*: 0-d arrays that behave as NumPy's scalars do, so
+    that `+=` makes a new one and they hash by value.
 
     >>> x = xp.reshape(xp.arange(6), (2, 3))
     >>> x[0, 1:] += 10
@@ -32,9 +38,8 @@ class Array(NumPyMethods):
     35
     """
 
-    __slots__ = ("__weakref__", "_layout", "_offset", "_storage")
+    __slots__ = ("__weakref__", "_access", "_layout", "_offset", "_storage")
     __module__ = "baracuda_array"
-    __hash__ = None  # type: ignore[assignment]
     #: Makes the operators of NumPy's subclasses and of pandas defer to ours.
     __array_priority__ = 1000
 
@@ -42,6 +47,7 @@ class Array(NumPyMethods):
     _layout: Layout
     #: In bytes.
     _offset: int
+    _access: int
 
     @property
     def dtype(self) -> DType:
@@ -118,6 +124,7 @@ class Array(NumPyMethods):
         def __dlpack_device__(self) -> tuple[int, int]: ...
         def __getitem__(self, key: Any, /) -> Array: ...
         def __setitem__(self, key: Any, value: ArrayLike, /) -> None: ...
+        def __hash__(self) -> int: ...
         def __bool__(self) -> bool: ...
         def __int__(self) -> int: ...
         def __index__(self) -> int: ...
@@ -141,11 +148,36 @@ class Array(NumPyMethods):
 ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list[Any] | tuple[Any, ...] | range
 
 
-def array_of(storage: Storage, layout: Layout, offset: int = 0) -> Array:
+def array_of(storage: Storage, layout: Layout, offset: int = 0, access: int = ORDINARY) -> Array:
     """A view of `storage`."""
     x = Array()
-    x._storage, x._layout, x._offset = storage, layout, offset
+    x._storage, x._layout, x._offset, x._access = storage, layout, offset, access
     return x
+
+
+def is_scalar(x: Array) -> bool:
+    """Whether `x` stands for one of NumPy's scalars, and not for a 0-d array."""
+    return not x._layout.shape and x._access == ORDINARY
+
+
+def mutable(x: Array) -> Array:
+    """`x`, which is new or a view of an array, as an array that is no scalar even if it is 0-d."""
+    return array_of(x._storage, x._layout, x._offset, MUTABLE) if is_scalar(x) else x
+
+
+def as_scalar(x: Array) -> Array:
+    """`x`, whose memory no other array shows, as a scalar if it is 0-d."""
+    return x if x._layout.shape else array_of(x._storage, x._layout, x._offset)
+
+
+def same_kind(result: Array, x: Array) -> Array:
+    """A copy or a view that was made from `x`, as a scalar only if `x` is one."""
+    return result if is_scalar(x) else mutable(result)
+
+
+def read_only(x: Array) -> Array:
+    """A view of `x` through which, and through whose parts, nothing can be written."""
+    return array_of(x._storage, x._layout, x._offset, READ_ONLY)
 
 
 def holding(value: Value, layout: Layout) -> Array:
@@ -159,7 +191,7 @@ def holding(value: Value, layout: Layout) -> Array:
 def view(x: Array, shape: Shape, strides: Strides, start: int = 0) -> Array:
     """Another view of `x`'s storage, beginning `start` elements after `x` does."""
     layout = x._layout.viewed(shape, strides)
-    return array_of(x._storage, layout, x._offset + start * layout.dtype.itemsize if layout.size else 0)
+    return array_of(x._storage, layout, x._offset + start * layout.dtype.itemsize if layout.size else 0, x._access)
 
 
 def permuted(x: Array, axes: tuple[int, ...]) -> Array:
@@ -169,8 +201,9 @@ def permuted(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def stretched(x: Array, shape: Shape) -> Array:
-    """`x` broadcast to a shape that the caller has checked."""
-    return array_of(x._storage, x._layout.broadcast(shape), x._offset)
+    """`x` broadcast to a shape that the caller has checked. It is read-only if that repeats elements."""
+    layout = x._layout.broadcast(shape)
+    return array_of(x._storage, layout, x._offset, READ_ONLY if layout.size > x._layout.size else x._access)
 
 
 def alignment(x: Array) -> int:

@@ -13,17 +13,19 @@ from .._core.scalar_ops import ScalarOp
 from .._core.value import Operand, recipe
 from .._fusion import writes
 from .apply import prepare, scalar_type
-from .array import Array, array_of, operand, region, view
+from .array import MUTABLE, Array, array_of, is_scalar, operand, region, view
 from .record import context_for, converted, home_of, record
 from .tape import open_tapes, tracked
 from .transfer import OPERANDS, as_array, from_host, host_array, is_writable, screened, stacked
 
 
 def check_writable(x: Array, caller: str) -> None:
-    """Raise unless `x` can be assigned to."""
+    """Raise unless `x` can be assigned to. The standard lets a scalar be, and that makes it a 0-d array."""
+    if is_scalar(x):
+        x._access = MUTABLE
     if not is_writable(x):
         repeats = x._layout.distinct < x.size
-        why = "is a broadcast view or a sliding window, whose elements share memory" if repeats else "is read-only"
+        why = "is read-only" + ", as a broadcast view or a sliding window whose elements share memory" * repeats
         raise ValueError(f"{caller}: the destination {why}; write to a copy made with asarray(x, copy=True)")
 
 

@@ -11,11 +11,11 @@ from .._core.value import Kind, Value, spec_of
 from .._fusion.elements import write_element
 from . import advanced
 from .advanced import ADVANCED
-from .array import Array, operand
-from .assign import assign
-from .record import context_for, copied, defer
+from .array import Array, is_scalar, mutable, operand
+from .assign import assign, check_writable
+from .record import context_for, copied, defer, viewable
 from .slicing import select
-from .transfer import is_writable
+from .transfer import to_host
 
 _BASIC = frozenset({int, slice, type(None), type(Ellipsis)})
 
@@ -42,7 +42,7 @@ def _set_element(x: Array, offset: int, value: Any) -> bool:
     """Do the usual kinds of assignment to one element, and say whether this was one."""
     layout = x._layout
     source: bytes | tuple[Value, int] | None = None
-    if not is_writable(x) or (inside := current_scope()).tracing or inside.tapes:
+    if (inside := current_scope()).tracing or inside.tapes:
         return False
     if type(value) is Array:
         other = value._layout
@@ -53,6 +53,18 @@ def _set_element(x: Array, offset: int, value: Any) -> bool:
     return source is not None and write_element(x._storage, offset, layout.dtype.itemsize, source, context_for(x))
 
 
+def _scalars_read(x: Array, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """`key` with Python's integers for our scalars, if it then gives a view. That waits for the device."""
+    scalars = [index for index in key if isinstance(index, ADVANCED)]
+    if current_scope().tracing or not all(
+        type(index) is Array and is_scalar(index) and index.dtype.kind in "iu" for index in scalars
+    ):
+        return None
+    if len(key) == x.ndim and not any(index is None or index is Ellipsis or type(index) is slice for index in key):
+        return None
+    return tuple([to_host(index).item() if type(index) is Array else index for index in key])
+
+
 def get_item(x: Array, key: Any, /) -> Array:
     """A view, except that a single element and the result of advanced indexing are copies, as in NumPy."""
     key = key if isinstance(key, tuple) else (key,)
@@ -61,13 +73,19 @@ def get_item(x: Array, key: Any, /) -> Array:
         spec = spec_of(Kind.MAP, scalar_ops.copy, layout, (layout,), (layout.dtype,))
         return defer(spec, ((value, offset),), value.context, value.weight)
     if _is_advanced(key):
-        return advanced.get_item(x, key)
-    result = select(x, key)
-    return result if result._layout.shape or Ellipsis in key else copied(result)
+        if (basic := _scalars_read(x, key)) is None:
+            result = advanced.get_item(x, key)
+            return mutable(result) if not result._layout.shape and any(i is Ellipsis for i in key) else result
+        key = basic
+    result = select(x if x._layout.shape else viewable(x), key)
+    if result._layout.shape:
+        return result
+    return mutable(result) if Ellipsis in key else copied(result)
 
 
 def set_item(x: Array, key: Any, value: Any, /) -> None:
     """Assign `value`, broadcast and converted to the dtype of `x`."""
+    check_writable(x, "assignment")
     if key is Ellipsis:
         return assign(x, value, "assignment")
     key = key if isinstance(key, tuple) else (key,)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import operator
 import sys
 import warnings
@@ -15,7 +16,7 @@ from .._core import scalar_ops as ops
 from .._core.backend import HostArray
 from . import detours, dlpack, indexing, printing
 from .apply import binary, reflected, unary
-from .array import Array
+from .array import Array, is_scalar, same_kind
 from .assign import apply_in_place, assign, check_result_fits
 from .matmul import matmul
 from .record import copied
@@ -52,7 +53,16 @@ _ARITHMETIC = {
 
 
 def _in_place(op: ops.ScalarOp) -> Callable[[Array, Any], Array]:
-    return lambda x, other, /: apply_in_place(op, x, other)
+    """The operator `x <op>= other`. For a scalar it declines, and Python then binds the name to `x <op> other`."""
+    return lambda x, other, /: NotImplemented if is_scalar(x) else apply_in_place(op, x, other)
+
+
+def _hash(x: Array, /) -> int:
+    """A scalar hashes as the number that it holds, which waits for the device."""
+    if not is_scalar(x):
+        raise TypeError(f"unhashable type: 'Array' of shape {x.shape}; only a scalar, such as an element, has a hash")
+    number = to_host(x).item()
+    return object.__hash__(x) if cmath.isnan(number) else hash(number)
 
 
 def _matmul(x: Array, other: Any, /) -> Any:
@@ -100,7 +110,7 @@ def _truth(x: Array, /) -> bool:
 def _to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArray:
     """The elements for NumPy. A GPU array gives a copy, which is read-only where the caller may take it for a view.
 
-    A 0-d array stands for NumPy's scalar, which has no views.
+    A scalar has no views.
     """
     shared = x._layout.backend.host_memory
     if copy is False and (not shared or (dtype is not None and dtype != x.dtype)):
@@ -110,7 +120,7 @@ def _to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArra
         dlpack.pinned(x, None)  # NumPy's writes are out of sight, so a tape must not rely on this memory.
     host = host_view(x) if shared and not copy else to_host(x)
     host = host if dtype is None else host.astype(dtype, copy=False)
-    if not shared and not copy and x.ndim:
+    if not shared and not copy and not is_scalar(x):
         host.flags.writeable = False
     return host
 
@@ -127,13 +137,13 @@ def _to_device(x: Array, device: DeviceLike, /, *, stream: Stream | None = None)
     """
     backend = backend_of(device, "to_device")
     if stream is None:
-        return x if backend is x._layout.backend else moved(x, backend)
+        return x if backend is x._layout.backend else same_kind(moved(x, backend), x)
     if not isinstance(stream, Stream):
         raise TypeError(f"to_device: stream must be a Stream, got {type(stream).__name__}; Stream.wrap converts one")
     if stream._queue.backend is not backend:
         raise ValueError(f"to_device: the stream is on {stream.device}, not on {backend.name}")
     with stream:
-        return copied(x if backend is x._layout.backend else moved(x, backend))
+        return same_kind(copied(x if backend is x._layout.backend else moved(x, backend)), x)
 
 
 def _namespace(x: Array, /, *, api_version: str | None = None) -> ModuleType:
@@ -159,6 +169,7 @@ def install() -> None:
         "getitem": indexing.get_item,
         "setitem": indexing.set_item,
         "bool": _truth,
+        "hash": _hash,
         "contains": _contains,
         "index": _conversion(operator.index, "iu"),
         "int": _conversion(int, "biuf"),
@@ -167,8 +178,8 @@ def install() -> None:
         "repr": printing.to_repr,
         "str": printing.to_str,
         "format": printing.to_format,
-        "copy": lambda x: copied(x),
-        "deepcopy": lambda x, memo: copied(x),
+        "copy": lambda x: same_kind(copied(x), x),
+        "deepcopy": lambda x, memo: same_kind(copied(x), x),
         "array": _to_numpy,
         "array_namespace": _namespace,
         "dlpack": dlpack.export,

@@ -15,7 +15,7 @@ from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
 from .._core.value import Kind, Spec, Storage, Value, spec_of, stored
 from .._fusion import pending, writes
 from .._fusion.pending import SWEEP_AT, registry
-from .array import Array, alignment, array_of, holding, operand, region, view
+from .array import ORDINARY, Array, alignment, array_of, holding, is_scalar, mutable, operand, region, view
 
 #: A join of more pieces than this is written piece by piece, because a fused join computes all of them everywhere.
 MOST_FUSED_PIECES = 8
@@ -45,6 +45,7 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> 
     x._storage = storage
     x._layout = layout = spec.layout
     x._offset = 0
+    x._access = ORDINARY
     storage.nbytes = layout.nbytes
     if inside is not None:
         for tape in inside.tapes:
@@ -127,6 +128,11 @@ def copied(x: Array, dtype: DType | None = None, *, row_major: bool = False) -> 
     return defer(spec, ((value, x._offset),), value.context, value.weight)
 
 
+def viewable(x: Array) -> Array:
+    """`x`, or a 0-d array with the value of a scalar. A user's view is made from this, so no write reaches a scalar."""
+    return mutable(copied(x)) if is_scalar(x) else x
+
+
 def _copy(source: Layout, layout: Layout) -> Spec:
     return spec_of(Kind.MAP, scalar_ops.copy, layout, (source,), (layout.dtype,))
 
@@ -158,7 +164,7 @@ def reshaped(x: Array, shape: Shape) -> Array:
         if (strides := reshaped_strides(x._layout, shape)) is None:
             return reshaped(copied(x, row_major=True), shape)
         layout = remember(_reshapes, key, x._layout.viewed(shape, strides))
-    return array_of(x._storage, layout, x._offset if layout.size else 0)
+    return array_of(x._storage, layout, x._offset if layout.size else 0, x._access)
 
 
 def flat(x: Array) -> Array:

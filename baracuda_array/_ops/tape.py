@@ -18,9 +18,9 @@ from .._core import dtypes, trees
 from .._core.context import Preferences, Scope, current_scope, leave_scope, scope
 from .._core.layout import Layout
 from .._core.scalar_ops import ScalarOp
-from .._core.value import ReadOnlyStorage, Spec, Value, stored
+from .._core.value import Spec, Storage, Value, stored
 from .._fusion import pending, writes
-from .array import Array, array_of, holding, stretched, view
+from .array import READ_ONLY, Array, array_of, holding, stretched, view
 from .record import copied
 
 if TYPE_CHECKING:
@@ -199,11 +199,11 @@ def without_repeats(x: Array) -> Array:
 
 def frozen(value: Value, layout: Layout, offset: int = 0) -> Array:
     """A read-only array that shows these elements of `value` whatever is written later."""
-    storage = ReadOnlyStorage()
+    storage = Storage()
     # Only a tape looks at the storage beyond the view.
     marks = getattr(value, "marks", None)
     storage.value, storage.nbytes = value, next(iter(marks.values()))[1] if marks else offset + layout.reach[1]
-    x = array_of(storage, layout, offset)
+    x = array_of(storage, layout, offset, READ_ONLY)
     if value.pinned:
         copy = stretched(copied(without_repeats(x)), x.shape)
         return frozen(copy._storage.value, copy._layout)

@@ -15,11 +15,11 @@ from .._core.backend import Backend, HostArray, Queue, address_of, view_of
 from .._core.context import Context, context_from, current_scope
 from .._core.dtypes import DType
 from .._core.layout import MAX_AXES, Layout, layout_of
-from .._core.value import ReadOnlyStorage, Storage, stored
+from .._core.value import Storage, stored
 from .._fusion.launch import NeedsData, lock
 from .._fusion.pending import evaluate
 from . import faults
-from .array import Array, array_of
+from .array import MUTABLE, READ_ONLY, Array, array_of
 from .record import copied, filled, home_of, joined, uninitialized
 from .tape import tracked, with_derivative
 
@@ -35,15 +35,15 @@ def adopt(layout: Layout, address: int, owner: object, *, writable: bool) -> Arr
     """An array over another library's memory, which `owner` keeps valid."""
     context = context_from(layout.backend.default_context)
     low, high = layout.reach
-    storage = Storage() if writable else ReadOnlyStorage()
+    storage = Storage()
     storage.nbytes = high - low
     storage.hold(stored(context.queue.adopt(address + low, high - low, owner), context, pinned=True))
-    return array_of(storage, layout, -low)
+    return array_of(storage, layout, -low, MUTABLE if writable else READ_ONLY)
 
 
 def is_writable(x: Array) -> bool:
     """Whether assigning to `x` is allowed."""
-    return type(x._storage) is Storage and x._layout.distinct == x._layout.size
+    return x._access != READ_ONLY and x._layout.distinct == x._layout.size
 
 
 def screened(data: Any, caller: str, depth: int = 0) -> Array | None:
@@ -208,7 +208,7 @@ def moved(x: Array, backend: Backend) -> Array:
         return from_host(host_view(x), backend)
     host = to_host(x)
     layout = host_layout(host, backend)
-    if backend.host_memory and layout is not None and layout.size:
+    if backend.host_memory and layout is not None and layout.size > 1:
         return adopt(layout, address_of(host), host, writable=True)
     return from_host(host, backend)
 

@@ -12,9 +12,9 @@ from .._core.backend import Backend, address_of
 from .._core.context import context_from
 from .._core.dtypes import DType, DTypeLike
 from .._ops import dlpack
-from .._ops.array import Array
+from .._ops.array import Array, mutable
 from .._ops.outputs import arranged
-from .._ops.record import copied
+from .._ops.record import copied, viewable
 from .._ops.transfer import adopt, from_host, host_array, host_layout, moved, screened
 from .data_types import astype
 from .manipulation import stack
@@ -34,7 +34,7 @@ def asarray(
     (2, 2)
     """
     if type(obj) is Array and dtype is None and order is None and device is None and copy is None:
-        return obj
+        return obj if obj._layout.shape else viewable(obj)
     if order is not None:
         result = asarray(obj, dtype, device=device, copy=copy)
         return arranged(result, order, "asarray", copy=None if copy else copy)
@@ -54,8 +54,9 @@ def asarray(
             raise ValueError(
                 f"asarray: changing the dtype or device of {obj.dtype} on {obj.device} needs a copy, but copy=False"
             )
-        return astype(obj, obj.dtype if wanted is None else wanted, copy=bool(copy), device=device)
-    return _from_host_data(obj, wanted, backend_of(device, "asarray"), copy)
+        result = astype(obj, obj.dtype if wanted is None else wanted, copy=bool(copy), device=device)
+        return viewable(obj) if result is obj and not never else mutable(result)
+    return mutable(_from_host_data(obj, wanted, backend_of(device, "asarray"), copy))
 
 
 def _from_host_data(obj: Any, dtype: DType | None, backend: Backend, copy: bool | None) -> Array:
@@ -99,5 +100,5 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     if not isinstance(x, Array):
         x = dlpack.borrow(x, source, context_from(source.default_context).queue.dlpack_stream(), **options)
     if target is not None and target is not source:
-        return moved(x, target)
-    return copied(x) if copy else x[...]
+        return mutable(moved(x, target))
+    return mutable(copied(x)) if copy else x[...]

@@ -14,10 +14,10 @@ from .._core.context import Context
 from .._core.dtypes import DType, DTypeLike, Scalar
 from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
 from .._ops.apply import scalar_type
-from .._ops.array import Array, ArrayLike, permuted, stretched, view
+from .._ops.array import Array, ArrayLike, mutable, permuted, stretched, view
 from .._ops.assign import fitted
 from .._ops.outputs import arranged, as_order, check_cast
-from .._ops.record import converted, copied, filled, home_of, iota, reshaped, uninitialized
+from .._ops.record import converted, copied, filled, home_of, iota, reshaped, uninitialized, viewable
 from .._ops.tape import tracked
 from .._ops.transfer import as_array, as_arrays, first_array, screened, to_host
 from .conversion import asarray
@@ -64,7 +64,7 @@ def as_number(value: Any, name: str, caller: str) -> Scalar:
 
 def empty(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array whose elements are not set; float64 by default."""
-    return uninitialized(_layout(shape, dtype, order, device, "empty"))
+    return mutable(uninitialized(_layout(shape, dtype, order, device, "empty")))
 
 
 def empty_like(
@@ -72,12 +72,12 @@ def empty_like(
     device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array whose elements are not set, by default with the shape, dtype and device of `x`."""
-    return uninitialized(*_like(x, dtype, order, shape, device, "empty_like"))
+    return mutable(uninitialized(*_like(x, dtype, order, shape, device, "empty_like")))
 
 
 def zeros(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array of zeros; float64 by default. In memory `order` is "C" for row-major, or "F" for column-major."""
-    return filled(_layout(shape, dtype, order, device, "zeros"), 0, "zeros")
+    return mutable(filled(_layout(shape, dtype, order, device, "zeros"), 0, "zeros"))
 
 
 def zeros_like(
@@ -90,7 +90,7 @@ def zeros_like(
 
 def ones(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array of ones; float64 by default."""
-    return filled(_layout(shape, dtype, order, device, "ones"), 1, "ones")
+    return mutable(filled(_layout(shape, dtype, order, device, "ones"), 1, "ones"))
 
 
 def ones_like(
@@ -104,12 +104,12 @@ def ones_like(
 def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Array:
     there = isinstance(value, Array) and value._layout.backend is layout.backend
     if not (there or tracked(value) or isinstance(value, list | tuple | range) or getattr(value, "shape", None)):
-        return filled(layout, as_number(value, "fill_value", caller), caller, home)
+        return mutable(filled(layout, as_number(value, "fill_value", caller), caller, home))
     value, axes = asarray(value, device=layout.backend.name), tuple(memory_order(layout.strides))
     check_cast(value.dtype, layout.dtype, "unsafe", caller)
     repeated = stretched(fitted(value, layout.shape, caller), layout.shape)
     result = copied(permuted(repeated, axes), layout.dtype, row_major=True)
-    return view(result, layout.shape, layout.strides)
+    return mutable(view(result, layout.shape, layout.strides))
 
 
 def device_for(items: tuple[Any, ...], device: DeviceLike | None) -> DeviceLike | None:
@@ -190,7 +190,7 @@ def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False, cop
     """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', got {indexing!r}")
-    vectors = as_arrays(arrays, "meshgrid")
+    vectors = [viewable(x) for x in as_arrays(arrays, "meshgrid")]
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

@@ -12,7 +12,7 @@ from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike, Scalar
 from .._ops.apply import scalar_type
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, same_kind
 from .._ops.outputs import castable
 from .._ops.record import converted, copied
 from .._ops.transfer import as_array, moved
@@ -68,8 +68,8 @@ def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Devi
     if dtypes.kind(x.dtype) == "c" and dtypes.kind(wanted) not in "bc":
         raise TypeError(f"astype: converting {x.dtype} to {wanted} would drop the imaginary part; use real or abs")
     if device is not None and (backend := backend_of(device, "astype")) is not x._layout.backend:
-        return moved(converted(x, wanted), backend)
-    return copied(x, wanted) if copy else converted(x, wanted)
+        return same_kind(moved(converted(x, wanted), backend), x)
+    return same_kind(copied(x, wanted) if copy else converted(x, wanted), x)
 
 
 def can_cast(from_: DTypeLike | Array, to: DTypeLike, /, casting: str = "safe") -> bool:

@@ -13,9 +13,9 @@ from .._core import layout as layouts
 from .._core.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Box, Shape, layout_of
-from .._ops.array import Array, ArrayLike, permuted, stretched, view
+from .._ops.array import Array, ArrayLike, permuted, read_only, same_kind, stretched, view
 from .._ops.outputs import as_order, check_cast, deliver
-from .._ops.record import converted, copied, flat, joined, reshaped
+from .._ops.record import converted, copied, flat, joined, reshaped, viewable
 from .._ops.replay import replayed
 from .._ops.transfer import as_array, as_arrays
 
@@ -27,7 +27,7 @@ def axis_or_flat(x: Array, axis: int | None, caller: str) -> tuple[Array, int]:
 
 def with_axes(x: Array, ndim: int) -> Array:
     """`x`, or a view with axes of length one in front if it has fewer than `ndim`."""
-    return x if x.ndim >= ndim else reshaped(x, (1,) * (ndim - x.ndim) + x.shape)
+    return x if x.ndim >= ndim else reshaped(viewable(x), (1,) * (ndim - x.ndim) + x.shape)
 
 
 def broadcast_shapes(*shapes: Axes) -> Shape:
@@ -36,18 +36,18 @@ def broadcast_shapes(*shapes: Axes) -> Shape:
 
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
-    """Views of the arrays, broadcast against each other."""
+    """Views of the arrays, broadcast against each other. Those that repeat elements are read-only."""
     operands = as_arrays(arrays, "broadcast_arrays")
     shape = layouts.broadcast_shapes([x.shape for x in operands], "broadcast_arrays")
-    return tuple(stretched(x, shape) for x in operands)
+    return tuple(stretched(viewable(x), shape) for x in operands)
 
 
 def broadcast_to(x: ArrayLike, /, shape: Axes) -> Array:
-    """A view of `x` broadcast to `shape`. If it repeats elements, it cannot be written to."""
+    """A read-only view of `x`, broadcast to `shape`."""
     x, target = as_array(x, "broadcast_to"), as_shape(shape, "broadcast_to")
     if not layouts.broadcasts_to(x.shape, target):
         raise ValueError(f"broadcast_to: cannot broadcast an array of shape {x.shape} to the shape {target}")
-    return stretched(x, target)
+    return read_only(stretched(x, target))
 
 
 def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Array:
@@ -55,7 +55,7 @@ def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Array:
     x, new = as_array(x, "expand_dims"), as_integers(axis, "axis", "expand_dims")
     ndim = x.ndim + len(new)
     added, lengths = as_axes(new, ndim, "expand_dims"), iter(x.shape)
-    return reshaped(x, tuple(1 if position in added else next(lengths) for position in range(ndim)))
+    return reshaped(viewable(x), tuple(1 if position in added else next(lengths) for position in range(ndim)))
 
 
 def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Array:
@@ -64,7 +64,7 @@ def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Array:
     axes = as_axes(axis, x.ndim, "squeeze")
     if axis is not None and any(x.shape[position] != 1 for position in axes):
         raise ValueError(f"squeeze: only axes of length 1 can be removed, got axis {axis} of shape {x.shape}")
-    return reshaped(x, tuple(n for position, n in enumerate(x.shape) if n != 1 or position not in axes))
+    return same_kind(reshaped(x, tuple(n for place, n in enumerate(x.shape) if n != 1 or place not in axes)), x)
 
 
 def flip(x: ArrayLike, /, axis: Axes | None = None) -> Array:
@@ -110,14 +110,15 @@ def reshape(x: ArrayLike, /, shape: Axes, order: str | None = "C", *, copy: bool
         raise ValueError(
             f"reshape: this view of shape {x.shape} needs a copy to take the shape {target}, but copy=False"
         )
-    return reshaped(copied(x, row_major=True) if copy else x, target)
+    source = copied(x, row_major=True) if copy else viewable(x) if target else x
+    return same_kind(reshaped(source, target), x)
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
-    """The views of `x` at each position along `axis`."""
+    """The views of `x` at each position along `axis`; for a vector, its elements as scalars."""
     x = as_array(x, "unstack")
     before = (slice(None),) * as_axis(axis, x.ndim, "unstack")
-    return tuple(x[*before, i, ...] for i in range(x.shape[axis]))
+    return tuple(x[*before, i] for i in range(x.shape[axis]))
 
 
 def joinable(

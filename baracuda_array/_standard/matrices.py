@@ -8,7 +8,7 @@ from .._core import dtypes
 from .._core.arguments import as_axis, as_integer
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Shape, broadcast_shapes
-from .._ops.array import Array, ArrayLike, stretched, view
+from .._ops.array import Array, ArrayLike, read_only, stretched, view
 from .._ops.record import converted, indices
 from .._ops.transfer import as_array, as_arrays
 from .creation import tril
@@ -46,12 +46,12 @@ def _diagonal(x: ArrayLike, offset: int, caller: str) -> Array:
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
-    """A view of one diagonal of each matrix, which is above the main one if `offset` is positive.
+    """A read-only view of one diagonal of each matrix, which is above the main one if `offset` is positive.
 
     >>> print(xp.linalg.diagonal(xp.asarray([[1, 2, 3], [4, 5, 6]]), offset=1))
     [2 6]
     """
-    return _diagonal(x, offset, "diagonal")
+    return read_only(_diagonal(x, offset, "diagonal"))
 
 
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:

@@ -1,0 +1,153 @@
+"""Elements and the results of reductions behave as NumPy's scalars, and 0-d arrays as NumPy's 0-d arrays."""
+
+import copy
+import operator
+import pickle
+
+import numpy as np
+import pytest
+
+import baracuda_array as xp
+
+pytestmark = pytest.mark.usefixtures("device")
+
+SCALARS = {
+    "element": lambda m: m.asarray([[1.0, 2.0]])[0, 1],
+    "iterated": lambda m: next(iter(m.asarray([2.0]))),
+    "unstacked": lambda m: m.unstack(m.asarray([2.0]))[0],
+    "flat": lambda m: m.asarray([[2.0]]).flat[0],
+    "picked": lambda m: (x := m.asarray([1.0, 2.0]))[x.argmax()],
+    "reduced": lambda m: m.ones(2).sum(),
+    "computed": lambda m: m.sqrt(m.ones(4).sum()),
+    "from 0-d arrays": lambda m: m.asarray(1.0) + m.ones(()),
+    "empty key": lambda m: m.asarray(2.0)[()],
+    "converted": lambda m: m.ones(2, m.int32).sum().astype(m.float64),
+    "copied": lambda m: copy.deepcopy(m.ones(2).sum().copy()),
+    "pickled": lambda m: pickle.loads(pickle.dumps(m.ones(2).sum())),
+    "real part": lambda m: m.asarray([2 + 1j])[0].real,
+    "product": lambda m: m.ones(2) @ m.ones(2),
+}
+ARRAYS = {
+    "asarray": lambda m: m.asarray(2.0),
+    "asarray of a scalar": lambda m: m.asarray(m.ones(2).sum()),
+    "array of a scalar": lambda m: m.array(m.ones(2).sum(), m.float32),
+    "full": lambda m: m.full((), 2.0),
+    "like a scalar": lambda m: m.full_like(m.ones(2).sum(), 2.0),
+    "ellipsis": lambda m: m.asarray([1.0, 2.0])[1, ...],
+    "reshaped": lambda m: m.asarray([2.0]).reshape(()),
+    "squeezed": lambda m: m.asarray([[2.0]]).squeeze(),
+    "converted": lambda m: m.asarray(2).astype(m.float64),
+    "copied": lambda m: copy.copy(m.asarray(2.0).copy()),
+    "pickled": lambda m: pickle.loads(pickle.dumps(m.asarray(2.0))),
+    "real part": lambda m: m.asarray(2 + 1j).real,
+}
+
+
+@pytest.mark.parametrize("m", [np, xp], ids=["numpy", "ours"])
+def test_augmented_assignment_rebinds_a_scalar_and_writes_an_array(m):
+    for makers, earlier in ((SCALARS, 2), (ARRAYS, 3)):
+        for name, make in makers.items():
+            first = second = make(m)
+            assert m.isscalar(first) == (makers is SCALARS), name
+            second += 1
+            assert (float(first), float(second)) == (earlier, 3), name
+
+
+@pytest.mark.parametrize(
+    "name", ["iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow", "iand", "ior", "ixor", "ilshift"]
+)
+def test_augmented_assignment_promotes_and_broadcasts(name):
+    def program(m):
+        return getattr(operator, name)(m.asarray([100], m.int8)[0], m.asarray([3, 4]))
+
+    np.testing.assert_array_equal(xp.asnumpy(program(xp)), program(np), strict=True)
+
+
+def test_a_running_time_keeps_its_history():
+    u, t, times = xp.asarray([1.0, 2.0]), 0.0, []
+    for _ in range(3):
+        t += 1 / u.max()
+        times.append(t)
+    assert [float(t) for t in times] == [0.5, 1.0, 1.5]
+
+
+def test_updating_an_element_converts_the_promoted_result():
+    x = xp.asarray([1, 2])
+    x[0] += 1.75
+    x[1] /= 4
+    assert x.tolist() == [2, 0]
+
+
+def test_scalars_hash_by_value():
+    labels = xp.asarray([3, 1, 3, 3])
+    counts = {}
+    for label in labels:
+        counts[label] = counts.get(label, 0) + 1
+    assert (counts[3], counts[1.0], len(set(labels))) == (3, 1, 2)
+    assert pickle.loads(pickle.dumps(counts)) == {3: 3, 1: 1}
+    for dtype in (xp.bool, xp.uint64, xp.bfloat16, xp.float32, xp.complex64):
+        assert hash(xp.ones(1, dtype)[0]) == hash(1)
+    nan = xp.asarray([np.nan])[0]
+    assert nan in {nan} and hash(nan) == hash(nan)
+    for array in (labels, labels[0, ...], xp.zeros(())):
+        with pytest.raises(TypeError, match="unhashable"):
+            hash(array)
+
+
+def test_an_integer_scalar_repeats_a_sequence():
+    count = xp.arange(3).sum()
+    assert [0] * count == [0, 0, 0] and count * (1,) == (1, 1, 1) and "a" * count == "aaa"
+    assert np.multiply([1, 2], count).tolist() == xp.multiply(count, [1, 2]).tolist() == [3, 6]
+    assert ([1, 2] * xp.asarray(3)).tolist() == [3, 6]
+
+
+@pytest.mark.parametrize(
+    "key", [lambda k: k, lambda k: (k, ...), lambda k: (slice(None), k), lambda k: (k, k, ...), lambda k: (None, k, 1)]
+)
+def test_a_scalar_index_gives_a_view(key):
+    def program(m):
+        a = m.arange(9.0).reshape(3, 3)
+        part = a[key(m.argmax(a[:, 0]))]
+        part *= -1
+        return a
+
+    assert program(xp).tolist() == program(np).tolist()
+
+
+def test_an_index_that_is_an_array_gives_a_copy():
+    a = xp.zeros((2, 2))
+    for key in (xp.asarray(1), (xp.arange(2).sum(), xp.asarray([0]))):
+        a[key][...] = 1
+    assert not a.any()
+
+
+def test_a_scalar_index_waits_only_for_a_view(device):
+    a = xp.arange(9.0).reshape(3, 3)
+    k = xp.argmax(a[:, 0])
+    with xp.profile() as p:
+        element = a[k, 1]
+        a[k] = 0
+        a[0, k] += element
+    assert not p.host_copies
+    assert a.tolist() == [[0, 1, 9], [3, 4, 5], [0, 0, 0]]
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        a[k + 1]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [xp.asarray, xp.atleast_1d, xp.ravel, lambda s: s[...], lambda s: s[None], lambda s: s.reshape(1),
+     lambda s: xp.expand_dims(s, 0)],
+)  # fmt: skip
+def test_an_array_made_from_a_scalar_has_its_own_memory(make):
+    scalar = xp.ones(2).sum()
+    array = make(scalar)
+    array += 1
+    assert (scalar.item(), array.item()) == (2, 3)
+
+
+def test_a_scalar_can_be_assigned_to_as_the_standard_requires():
+    for key in (..., (), xp.asarray(True)):
+        total = xp.ones(2).sum()
+        total[key] = 5
+        assert float(total) == 5 and not xp.isscalar(total)
