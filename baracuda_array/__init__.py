@@ -56,7 +56,7 @@ from ._extras.windows import *
 from ._interop.pickling import _load_array, _load_device  # noqa: F401 (pickles name them here)
 from ._ops import methods as _methods
 from ._ops.array import Array
-from ._ops.control import evaluate, free_cached_memory, memory_info, profile, synchronize
+from ._ops.control import clear_errors, evaluate, free_cached_memory, memory_info, profile, synchronize
 from ._ops.detours import HostCopyError, HostCopyWarning, on_host_copy
 from ._ops.streams import Stream
 from ._ops.user_kernel import Kernel
@@ -139,6 +139,7 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_to",
     "can_cast",
+    "clear_errors",
     "complex64",
     "complex128",
     "concat",

@@ -37,7 +37,7 @@ def check(op, start, key, values, part=...):
         shape = np.shape(wanted[part][key])
         getattr(np, op).at(wanted[part], key, np.broadcast_to(values.astype(wide), shape).copy())
     ours = tuple(put(k) if isinstance(k, np.ndarray) else k for k in (key if isinstance(key, tuple) else (key,)))
-    ran, _ = launches(lambda: accumulate_at(getattr(scalar_ops, op), x[part], ours, put(values)) or x)
+    ran, _ = launches(lambda: accumulate_at(getattr(scalar_ops, op), x[part], ours, put(values), "at") or x)
     assert_equal(x, wanted.astype(start.dtype))
     return [launch.sku.split(".")[1] for launch in ran if launch.sku.startswith("accumulate")]
 
@@ -124,11 +124,11 @@ def test_sorted_runs_repeat_and_keep_small_sums_beside_large_ones(gpu):
     xp.plans.clear()
     with xp.plans.prefer(deterministic=True):
         for x in results:
-            accumulate_at(scalar_ops.add, x, put(index), put(values))
+            accumulate_at(scalar_ops.add, x, put(index), put(values), "at")
     assert_equal(results[0], np.asarray(results[1]))
     np.testing.assert_allclose(np.asarray(results[0]), [math.fsum(values[index == i]) for i in range(7)], rtol=2e-15)
-    accumulate_at(scalar_ops.add, xp.zeros(7), put(index), put(values))
-    accumulate_at(scalar_ops.maximum, xp.zeros(7), put(index), put(values))
+    accumulate_at(scalar_ops.add, xp.zeros(7), put(index), put(values), "at")
+    accumulate_at(scalar_ops.maximum, xp.zeros(7), put(index), put(values), "at")
     assert {p.sku: p.precision.deterministic for p in plan.plans.values() if p.sku.startswith("accumulate")} == {
         "accumulate.runs.add": True,
         "accumulate.private.add": False,
@@ -145,7 +145,7 @@ def test_subnormals_nan_and_zeros(device):
 
 def test_the_sign_of_an_extreme_zero_does_not_depend_on_order(gpu):
     x = put([0.0, -0.0])
-    accumulate_at(scalar_ops.maximum, x, put([0, 1]), put([-0.0, 0.0]))
+    accumulate_at(scalar_ops.maximum, x, put([0, 1]), put([-0.0, 0.0]), "at")
     assert_identical(x, np.zeros(2))
 
 
@@ -154,14 +154,14 @@ def test_the_sign_of_an_extreme_zero_does_not_depend_on_order(gpu):
 def test_a_float32_sum_does_not_stall(device, deterministic):
     x, count = xp.zeros(20_000, dtype=xp.float32), 2**24 + 2**20
     with xp.plans.prefer(deterministic=deterministic):
-        accumulate_at(scalar_ops.add, x, xp.zeros(count, dtype=xp.uint8), 1)
+        accumulate_at(scalar_ops.add, x, xp.zeros(count, dtype=xp.uint8), 1, "at")
     assert float(x[0]) == float(xp.sum(x)) == count
 
 
 def test_earlier_readers_and_overlapping_operands(device):
     x = put(np.array([1, 2, 0, 1]))
     doubled = x * 2
-    accumulate_at(scalar_ops.add, x, x, x)
+    accumulate_at(scalar_ops.add, x, x, x, "at")
     assert_equal(x, [1, 4, 2, 1])
     assert_equal(doubled, [2, 4, 0, 2])
 
@@ -175,7 +175,7 @@ def test_wide_offsets(gpu, monkeypatch, cold):
 def test_a_bad_index(device, deterministic):
     x = put(np.zeros(5))
     with xp.plans.prefer(deterministic=deterministic), pytest.raises(IndexError, match="index 3 is out of bounds"):
-        accumulate_at(scalar_ops.add, x[1:4], put([0, 3]), put([1.0, 1.0]))
+        accumulate_at(scalar_ops.add, x[1:4], put([0, 3]), put([1.0, 1.0]), "at")
         xp.synchronize()
     assert_equal(x[::4], [0, 0])
 
@@ -183,7 +183,7 @@ def test_a_bad_index(device, deterministic):
 @not_emulated
 def test_values_are_converted_or_refused(device):
     x = put(np.array([5, 5], np.int8))
-    accumulate_at(scalar_ops.minimum, x, [0, 1], [256, 2])
+    accumulate_at(scalar_ops.minimum, x, [0, 1], [256, 2], "at")
     assert_equal(x, [5, 2])
     for error, op, target, key, values in [
         (TypeError, scalar_ops.add, x, [0], 1.5),
@@ -195,7 +195,7 @@ def test_values_are_converted_or_refused(device):
         (IndexError, scalar_ops.add, x, [2], 1),
     ]:
         with pytest.raises(error):
-            accumulate_at(op, target, key, values)
+            accumulate_at(op, target, key, values, "at")
     assert_equal(x, [5, 2])
 
 

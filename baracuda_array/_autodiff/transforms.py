@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -9,8 +10,11 @@ from typing import Any
 
 from .._core import dtypes, trees
 from .._core.arguments import as_integers
+from .._core.context import running_tapes
+from .._core.faults import merged
 from .._core.layout import Layout, Shape
-from .._ops.array import Array
+from .._core.value import faults_of
+from .._ops.array import Array, operand
 from .._ops.record import constant, converted, copied, filled
 from .._ops.tape import (
     Tape,
@@ -66,7 +70,12 @@ class _Recording:
         tape.add("input", (), None, [(x._storage.value, x.nbytes) for x in inputs])
         self._inputs = [(x._layout, x._storage.value.context) for x in inputs]
         with recording((*open_tapes(), tape)):
-            result = function(*trees.rebuilt(primals, inputs))
+            try:
+                running_tapes.append(tape)
+                result = function(*trees.rebuilt(primals, inputs))
+            finally:
+                with contextlib.suppress(ValueError):  # An interrupt came before it was there.
+                    running_tapes.remove(tape)
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise TypeError(f"{caller}: with has_aux the function must return a pair, got {type(result).__name__}")
             self.aux: Any = result[1] if has_aux else None
@@ -75,6 +84,7 @@ class _Recording:
         self.value = trees.rebuilt(result, outputs)
         self._skeletons = trees.skeleton(primals), trees.skeleton(result)
         self._outputs = [(x._layout, tape.source(x)) for x in outputs]
+        self._faults = faults_of(map(operand, outputs))
         self._nodes, self._caller = tape.close([source for _, source in self._outputs]), caller
 
     def pull(self, cotangent: Any, *, again: bool = True) -> tuple[Any, ...]:
@@ -95,6 +105,8 @@ class _Recording:
                 total = filled(layout, 0, caller, context)
             results.append(copied(total) if total._storage in taken or not is_writable(total) else total)
             taken.add(total._storage)
+            value = results[-1]._storage.value
+            value.faults = merged(value.faults, self._faults)
         gradients: tuple[Any, ...] = trees.rebuilt(self._skeletons[0], results)
         return gradients
 

@@ -45,10 +45,12 @@ DEFAULT_PREFERENCES = Preferences().updated()
 class Context:
     """A queue with preferences. Ops fuse only with ops of the same context. Get one from `Queue.context`."""
 
-    __slots__ = ("__weakref__", "limit", "plain", "preferences", "queue")
+    __slots__ = ("__weakref__", "limit", "on_host", "plain", "preferences", "queue")
 
     def __init__(self, queue: Queue, preferences: Preferences) -> None:
         self.queue, self.preferences = queue, preferences
+        #: Whether work is done by the call that asks for it. Its recipes are then private to their threads.
+        self.on_host = queue.backend.host_memory
         #: The context of an op on this context's results when no `with` block is open.
         self.plain: Context = self if preferences is DEFAULT_PREFERENCES else queue.context(DEFAULT_PREFERENCES)
         #: The weight up to which a recipe waits; zero launches every op at its call.
@@ -65,12 +67,15 @@ class Scope(NamedTuple):
     preferences: Preferences = DEFAULT_PREFERENCES
     #: While `plans.select` traces a call nothing is launched, and each recorded op is reported to this function.
     tracing: Callable[[Any], None] | None = None
-    #: The tapes of the functions that are being differentiated, outermost first.
-    tapes: tuple[Any, ...] = ()
+    #: The tapes of the functions that are being differentiated, outermost first; None for `running_tapes`.
+    tapes: tuple[Any, ...] | None = None
 
 
 #: None outside all blocks, which is the case that the host path is tuned for.
 scope: ContextVar[Scope | None] = ContextVar("baracuda_scope", default=None)
+#: The tapes of all threads' functions that are being differentiated. Any thread may be working for one of those, so
+#: a thread that has chosen no tapes records on these.
+running_tapes: list[Any] = []
 
 
 def enter_scope(owner: object, **settings: Any) -> None:
@@ -87,7 +92,7 @@ def leave_scope(owner: object) -> None:
 
 def _open(blocks: tuple[tuple[object, dict[str, Any]], ...]) -> None:
     queues: tuple[Queue, ...] = ()
-    preferences, tracing, tapes = DEFAULT_PREFERENCES, None, ()
+    preferences, tracing, tapes = DEFAULT_PREFERENCES, None, None
     for _, settings in blocks:
         if "queue" in settings:
             queues = (settings["queue"], *queues)
@@ -100,6 +105,12 @@ def _open(blocks: tuple[tuple[object, dict[str, Any]], ...]) -> None:
 def current_scope() -> Scope:
     """The scope of this thread."""
     return scope.get() or _OUTSIDE
+
+
+def open_tapes() -> tuple[Any, ...]:
+    """The tapes that are recording on this thread, outermost first."""
+    inside = scope.get()
+    return tuple(running_tapes) if inside is None or inside.tapes is None else inside.tapes
 
 
 def context_from(home: Context) -> Context:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import enum
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from .backend import Buffer
 from .cache import remember
 from .context import Context
 from .dtypes import DType, quick_encoder
+from .faults import Faults, in_doubt, merged
 from .layout import Layout
 
 #: A weight beyond every limit: an op that has it, or reads a value that has it, launches at its call.
@@ -101,6 +102,7 @@ class Value:
         "buffer",
         "context",
         "demands",
+        "faults",
         "marks",
         "operands",
         "owner",
@@ -121,6 +123,8 @@ class Value:
     owner: Callable[[], Storage | None]
     #: How often this recipe has been computed and not kept.
     demands: int
+    #: The checks on the device that this value depends on.
+    faults: Faults | None
     #: Set only after a write in place; see `pending.unread_mark`.
     unread_until: tuple[int, int]
     #: Set only by a tape: for each tape's number, where on it this value comes from, and the bytes of its storage.
@@ -138,19 +142,29 @@ def nobody() -> None:
     """The `owner` of a value that no storage holds."""
 
 
+def faults_of(operands: Iterable[Any]) -> Faults | None:
+    """The checks that these operands depend on."""
+    faults = None
+    for source, offset in operands:
+        if offset is not None and (more := source.faults) is not None and more is not faults:
+            faults = more if faults is None else merged(faults, more)
+    return faults
+
+
 def recipe(spec: Spec, operands: tuple[Operand, ...], context: Context) -> Value:
     """A value that is yet to be computed."""
     value = Value()
     value.buffer, value.spec, value.operands, value.context = None, spec, operands, context
-    value.owner, value.demands = nobody, 0
+    value.owner, value.demands, value.faults = nobody, 0, faults_of(operands) if in_doubt else None
     value.weight = spec.weight + sum([source.weight for source, _ in operands if isinstance(source, Value)])
     return value
 
 
-def stored(buffer: Buffer, context: Context, *, pinned: bool = False) -> Value:
+def stored(buffer: Buffer, context: Context, *, pinned: bool = False, faults: Faults | None = None) -> Value:
     """A value that is in `buffer`."""
     value = Value()
     value.buffer, value.operands, value.context, value.owner, value.demands = buffer, (), context, nobody, 0
+    value.faults = faults
     value.weight = AT_ONCE if pinned else buffer.nbytes // context.queue.backend.weight_unit
     return value
 

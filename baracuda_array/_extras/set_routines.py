@@ -9,8 +9,9 @@ from .._core import dtypes
 from .._core.arguments import as_axis
 from .._ops.array import Array, ArrayLike, view
 from .._ops.compaction import compact
-from .._ops.indexed import Picks, scatter, take_within
+from .._ops.indexed import Picks, take_within
 from .._ops.record import flat, indices, reshaped
+from .._ops.scatter import scatter
 from .._ops.transfer import as_array, as_arrays
 from .._standard.creation import empty_like
 from .._standard.manipulation import concat, moveaxis
@@ -57,7 +58,11 @@ def unique(
         results.append(take_within(order, starts, 0))
     if return_inverse and order is not None:
         inverse = empty_like(order)
-        scatter(Picks(inverse, view(inverse, (count,), (0,)), order, count, 1, None), cumulative_sum(firsts) - 1)
+        scatter(
+            Picks(inverse, view(inverse, (count,), (0,)), order, count, 1, None),
+            cumulative_sum(firsts) - 1,
+            repeats=False,
+        )
         results.append(reshaped(inverse, x.shape) if axis is None else inverse)
     if return_counts:
         results.append(diff(starts, append=count))

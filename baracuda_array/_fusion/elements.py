@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+
 from .._core import dtypes, scalar_ops
 from .._core.cache import remember
 from .._core.context import Context
+from .._core.faults import merged
 from .._core.value import Storage, Value, stored
 from .._planning import plan as planning
 from .._planning.program import Do, Instruction, Program
 from . import pending
+from .claims import claiming
 from .launch import lock, run_stage
 from .schedule import Stage
 from .writes import is_shared
@@ -46,24 +50,36 @@ def write_element(
     if itemsize == storage.nbytes or context.preferences.algorithm:
         return False
     stage = stages.get((queue.backend, context.preferences, itemsize, scalar)) or _stage(context, itemsize, scalar)
+    if context.on_host:
+        reads = [] if isinstance(source, bytes) else [source[0].buffer]
+        write = functools.partial(_write, stage, storage, offset, source, context)
+        return claiming((), (storage,), lambda: claiming(reads, (storage.value.buffer,), write))
     with lock:
-        old = storage.value
-        if (buffer := old.buffer) is None or is_shared(old) or (mark := pending.unread_mark(old)) is None:
+        return _write(stage, storage, offset, source, context)
+
+
+def _write(stage: Stage, storage: Storage, offset: int, source: bytes | tuple[Value, int], context: Context) -> bool:
+    queue, old = context.queue, storage.value
+    if (buffer := old.buffer) is None or is_shared(old):
+        return False
+    # No recipe waits on the host.
+    if (mark := (0, 0) if context.on_host else pending.unread_mark(old)) is None:
+        return False
+    element: bytes | int
+    faults = old.faults
+    if isinstance(source, bytes):
+        element = source
+    else:
+        value, start = _uncopied(*source)
+        if value.buffer is None or (old.pinned and source[0].faults):
             return False
-        element: bytes | int
-        if isinstance(source, bytes):
-            element = source
-        else:
-            value, start = _uncopied(*source)
-            if value.buffer is None:
-                return False
-            value.buffer.read_on(queue)
-            element = value.buffer.address + start
-        if buffer.queue is not queue or buffer.readers:
-            buffer.write_on(queue)
-        run_stage(stage, queue, (element, buffer.address + offset))
-        planning.counters.uses += 1
-        new = stored(buffer, context, pinned=old.pinned)
-        new.unread_until = mark
-        storage.hold(new)
+        value.buffer.read_on(queue)
+        element, faults = value.buffer.address + start, merged(faults, source[0].faults)
+    if buffer.queue is not queue or buffer.readers:
+        buffer.write_on(queue)
+    run_stage(stage, queue, (element, buffer.address + offset))
+    planning.counters.uses += 1
+    new = stored(buffer, context, pinned=old.pinned, faults=faults)
+    new.unread_until = mark
+    storage.hold(new)
     return True

@@ -13,15 +13,17 @@ from .._core import background, forking, nvtx, profiling
 from .._core.backend import Queue
 from .._core.cache import remember
 from .._core.context import current_scope, scope
-from .._core.value import Spec, Value
+from .._core.value import Kind, Spec, Value
 from .._planning import plan
 from .._planning.plan import Runner
 from . import schedule
+from .claims import claiming
 from .graph import OtherContext, walk
 from .schedule import Schedule, Stage
 from .shortcut import shortcut
 
-#: Guards recipes, writes and launches. It is never held while compiling or while waiting for the device.
+#: Guards a GPU's recipes, writes and launches. It is never held while compiling, while waiting for the device, or
+#: during the host's work, which takes `claims` instead.
 lock = forking.held_across_fork(threading.RLock())
 
 schedules: dict[tuple[Any, ...], Schedule] = {}
@@ -74,14 +76,19 @@ def attempt(targets: Sequence[Value]) -> Callable[[], object] | None:
             return functools.partial(_build, tuple(key)) if nodes else None
         found.launches += 1
         if not found.provisional:
-            if found.launches >= HOT:
+            if found.launches >= HOT and not context.on_host:
                 _offer_shortcut(targets, key, found)
         elif found.launches == RECURRING:
             background.submit(tuple(key), functools.partial(_build, tuple(key), final=True))
         elif found.launches > MOST_PROVISIONAL:
             return functools.partial(_build, tuple(key), final=True)
         seen.clear()
-        _replay(found, context.queue, data, nodes)
+        if not context.on_host:
+            _replay(found, context.queue, data, nodes)
+            return None
+    reads = [source.buffer for node in nodes for source, offset in node.operands if offset is not None]
+    writes = [first.operands[0][0].buffer] if first.spec.kind is Kind.WRITE else []
+    claiming(list(filter(None, reads)), writes, functools.partial(_replay, found, context.queue, data, nodes))
     return None
 
 

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 from .._core import scalar_ops
 from .._core.backend import Buffer
 from .._core.context import Context, current_scope
+from .._core.faults import Faults, merged, raise_for_value, raise_now
 from .._core.layout import Layout, enclosing_box, layout_of
-from .._core.value import Kind, Operand, Storage, Value, recipe, spec_of, stored
+from .._core.value import Kind, Operand, Storage, Value, faults_of, recipe, spec_of, stored
 from . import pending
+from .claims import claiming
 from .launch import NeedsData, attempt, lock
 
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
@@ -40,11 +42,33 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
     """Assign `operand`, read through `view` at the target's shape, to a region that is not empty."""
     if current_scope().tracing:
         raise NeedsData
+    if context.on_host:
+        claiming((), (target.storage,), functools.partial(_write_on_host, target, operand, view, context))
+        return
+    if target.storage.value.pinned and isinstance(operand[0], Value):
+        raise_for_value(operand[0].faults)  # The other library reads this memory without asking us.
     try:
         _write(target, operand, view, context)
     except MemoryError as error:
         pending.reclaim(error, context.queue)
         _write(target, operand, view, context)
+
+
+def _write_on_host(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
+    """No recipe waits on the host, so only a tape can need the old elements."""
+    _unshare_on_host(target, context)
+    while _overlaps(operand, view, target):
+        operand, view, temporary = _detached(operand, view, context)
+        pending.evaluate([temporary])
+    while (obstacle := _in_place(target, operand, view, context)) is not None:
+        obstacle()
+
+
+def _unshare_on_host(target: Region, context: Context) -> None:
+    if is_shared(target.storage.value):
+        copy = _copy_of_all(target, context)
+        pending.evaluate([copy])
+        target.storage.hold(copy)
 
 
 def _write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
@@ -88,14 +112,51 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
 
 
 def exclusively(
-    targets: Sequence[Region], context: Context, work: Callable[..., object], *, pin: bool = False
+    targets: Sequence[Region],
+    context: Context,
+    work: Callable[..., object],
+    *,
+    pin: bool = False,
+    faults: Faults | None = None,
 ) -> list[Buffer]:
-    """Call `work` on the regions' buffers, under the lock, with no recipe left that reads the regions.
+    """Call `work` on the regions' buffers, while nothing else uses those and no recipe reads the regions.
 
-    Can pin them for good. This is no context manager, because an interrupt can leave one holding the lock.
+    Can pin them for good. What `work` writes depends on `faults`, which are raised at once if others can see it. This
+    is no context manager, because an interrupt can leave one holding the lock.
     """
     if current_scope().tracing:
         raise NeedsData
+    seen_by_others = context.on_host or any(target.storage.value.pinned for target in targets)
+
+    def held() -> list[Buffer]:
+        return [buffer for target in targets if (buffer := target.storage.value.buffer)]
+
+    def run() -> list[Buffer]:
+        buffers = held()
+        for buffer in buffers:
+            buffer.write_on(context.queue)
+        work(*buffers)
+        for (storage, _, _), buffer in zip(targets, buffers, strict=True):
+            old = storage.value
+            kept = old.faults if context.on_host or old.pinned else merged(old.faults, faults)
+            storage.hold(_marked_like(old, stored(buffer, context, pinned=pin or old.pinned, faults=kept)))
+        return buffers
+
+    def run_on_host() -> list[Buffer]:
+        for target in targets:
+            _unshare_on_host(target, context)
+        return claiming((), held(), run)
+
+    if context.on_host:
+        buffers = claiming((), [target.storage for target in targets], run_on_host)
+    else:
+        buffers = _once_unread(targets, context, run)
+    if seen_by_others:
+        raise_now(faults)
+    return buffers
+
+
+def _once_unread(targets: Sequence[Region], context: Context, run: Callable[[], list[Buffer]]) -> list[Buffer]:
     while True:
         with lock:
             for target in targets:
@@ -103,15 +164,7 @@ def exclusively(
                     _own_copy(target, context)
             blockers = [value for target in targets for value in _blockers(target)]
             if not blockers:
-                buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
-                for buffer in buffers:
-                    buffer.write_on(context.queue)
-                work(*buffers)
-                for (storage, _, _), buffer in zip(targets, buffers, strict=True):
-                    storage.hold(
-                        _marked_like(storage.value, stored(buffer, context, pinned=pin or storage.value.pinned))
-                    )
-                return buffers
+                return run()
         pending.evaluate(blockers)
 
 
@@ -174,12 +227,16 @@ def _cheapest_way(target: Region, blockers: list[Value], context: Context) -> li
 
 def _own_copy(target: Region, context: Context) -> Value:
     """Give a storage a recipe for a copy of its contents, which leaves the old buffer to whatever else uses it."""
+    return _hold(target.storage, _copy_of_all(target, context))
+
+
+def _copy_of_all(target: Region, context: Context) -> Value:
     storage, layout, _ = target
     old = storage.value
     # A recipe fuses only when it is read as its own dtype.
     dtype = layout.dtype if old.buffer else old.spec.layout.dtype
     flat = layout_of(layout.backend, dtype, (storage.nbytes // dtype.itemsize,))
-    return _hold(storage, _marked_like(old, copy_of((old, 0), flat, flat, context)))
+    return _marked_like(old, copy_of((old, 0), flat, flat, context))
 
 
 def _marked_like(old: Value, new: Value) -> Value:
@@ -214,9 +271,11 @@ def _in_place(target: Region, operand: Operand, view: Layout | None, context: Co
     assert old.buffer is not None
     old.buffer.write_on(context.queue)
     spec = spec_of(Kind.WRITE, None, layout.compact(), (layout, view), (layout.dtype,) * 2)
-    obstacle = attempt([recipe(spec, ((old, offset), operand), context)])
+    writing = recipe(spec, ((old, offset), operand), context)
+    faults = faults_of([operand]) if layout.nbytes == storage.nbytes else writing.faults
+    obstacle = attempt([writing])
     if obstacle is None:
-        storage.hold(stored(old.buffer, context, pinned=old.pinned))
+        storage.hold(stored(old.buffer, context, pinned=old.pinned, faults=faults))
     return obstacle
 
 

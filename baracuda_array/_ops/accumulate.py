@@ -1,4 +1,4 @@
-"""Recording scatters whose indices repeat: every value for a place counts, or the last one wins."""
+"""Recording scatters in which every value for a place counts."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ from .._planning.indexed import Accumulation, order_matters
 from .apply import accepted_kinds, apply
 from .array import Array, alignment, permuted, stretched, view
 from .assign import assign
-from .indexed import Picks, apart, check_indices, describe, gather, has_work, scatter, take_within, write_picked
-from .record import constant, context_for, converted, copied, flat, indices, record, reshaped
+from .indexed import Picks, check_indices, describe, has_work, nothing_picked, take_within
+from .record import context_for, converted, copied, depends_on, indices, record, reshaped
+from .scatter import apart, write_picked
 from .sort import sort_along
 
 OPS = (scalar_ops.add, scalar_ops.multiply, scalar_ops.minimum, scalar_ops.maximum)
@@ -50,7 +51,10 @@ def accumulate(op: ScalarOp, picks: Picks, values: Array, *, drop: bool = False)
     """
     if current_scope().tracing:
         raise NeedsData
-    if (drop and not picks.length) or not has_work(picks):
+    if drop and not picks.length:
+        return
+    if not has_work(picks):
+        nothing_picked(picks, picks.within)
         return
     within, origin = picks.within, picks.origin
     if origin.dtype is dtypes.bool_:
@@ -97,23 +101,6 @@ def accumulated(
     return record(spec_of(Kind.CALL, ACCUMULATED, result._layout, views, types, problem), operands)
 
 
-def overwrite(picks: Picks, values: Array, *, repeats: bool) -> None:
-    """`scatter`. If it `repeats` places with unlike values, the last of them wins under `deterministic=True`."""
-    if repeats and context_for(picks.origin).preferences.deterministic:
-        values = _last_of_each(picks, values)
-    scatter(picks, values)
-
-
-def _last_of_each(picks: Picks, values: Array) -> Array:
-    """`values`, in which all that go to one place equal the last of them, so that any order of writing will do."""
-    like = picks.origin
-    board = picks.onto(constant(0, picks.span().shape, dtypes.int64, like))
-    accumulate(scalar_ops.maximum, board, reshaped(indices(like.size, like), like.shape))
-    # What is gathered for a bad index is unspecified.
-    last = apply(scalar_ops.minimum, apply(scalar_ops.maximum, gather(board), 0), like.size - 1)
-    return take_within(flat(stretched(values, like.shape)), last, 0)
-
-
 def _sorts(op: ScalarOp, x: Array) -> bool:
     """Whether to sort the values by place. The host is in order anyway; no GPU has an atomic complex product."""
     return not x._layout.backend.host_memory and (
@@ -141,8 +128,7 @@ def _working_dtype(op: ScalarOp, picks: Picks, value_dtype: DType, sorts: bool) 
 
 def _in_runs(picks: Picks, values: Array, drop: bool) -> tuple[Picks, Array]:
     """The same work as rows of values in the stable order of their places, with those out of range last."""
-    if picks.suspect and not drop:
-        check_indices(picks)
+    checks = [check_indices(picks)] if picks.suspect and not drop else []
     origin, length, step = picks.origin, picks.length, picks.step
     shape, strides, index = origin.shape, origin._layout.strides, stretched(picks.index, origin.shape)
     # Along these axes the elements of a row go to different places, so they need no sorting.
@@ -168,4 +154,4 @@ def _in_runs(picks: Picks, values: Array, drop: bool) -> tuple[Picks, Array]:
     start = view(origin, table, (0, *(strides[axis] for axis in across)), lowest)
     ascending = take_within(keys, order, 0)[:, *[None] * len(across)]
     rows = converted(take_within(rows, order, 0), origin.dtype)
-    return Picks(picks.within, start, ascending, places, unit, None), rows
+    return Picks(picks.within, start, ascending, places, unit, None), depends_on(rows, *checks)

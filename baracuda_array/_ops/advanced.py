@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes, scalar_ops
-from .._core.context import current_scope
+from .._core.faults import UNNAMED
 from .._core.layout import broadcast_shapes, broadcasts_to, layout_of
-from . import faults
 from .accumulate import accumulate, check_accumulates
 from .apply import apply, common_dtype
-from .array import Array, stretched, view
+from .array import Array, view
 from .assign import assign, assignable, check_result_fits, fitted
 from .compaction import Counted, compact, coordinates
-from .indexed import Picks, along_axis, gather, gather_by, scatter, take_within
-from .record import converted, filled, home_of, reshaped
+from .indexed import Picks, along_axis, gather, gather_by, take_within
+from .record import converted, filled, home_of
+from .scatter import is_distinct, scatter
 from .slicing import select
-from .sort import search, sort_along
 from .transfer import as_array, screened, stacked
 
 #: The types of the indices that make a key advanced.
 ADVANCED = (Array, np.ndarray, list, tuple, range, bool, np.bool_)
+#: Looking for a repeat among this many indices on the host costs less than a launch.
+MOST_COMPARED = 128
 
 
 def _as_index(item: Any, x: Array) -> Any:
@@ -111,8 +112,8 @@ def checked_on_host(index: Any, length: int, suspect: str) -> bool:
     return True
 
 
-def _picks(x: Array, key: Sequence[Any]) -> tuple[Picks, slice]:
-    """The elements that `key` picks, and the axes of the result that come from its index arrays."""
+def _picks(x: Array, key: Sequence[Any]) -> Picks:
+    """The elements that `key` picks."""
     within, arrays, adjacent = _split(x, key)
     try:
         block = broadcast_shapes([index.shape for _, index in arrays], "indexing")
@@ -138,9 +139,7 @@ def _picks(x: Array, key: Sequence[Any]) -> tuple[Picks, slice]:
     result = [*rest[:position], *((n, 0) for n in block), *rest[position:]]
     origin = view(within, tuple(n for n, _ in result), tuple(stride for _, stride in result), start)
     index = index[..., *(None,) * (len(rest) - position)]
-    return Picks(within, origin, index, length, step, None if all(known) else suspect), slice(
-        position, position + len(block)
-    )
+    return Picks(within, origin, index, length, step, None if all(known) else suspect)
 
 
 def _combined(indices: Sequence[Array], lengths: Sequence[int], steps: Sequence[int]) -> tuple[Array, int, int, int]:
@@ -155,11 +154,11 @@ def _combined(indices: Sequence[Array], lengths: Sequence[int], steps: Sequence[
         wide = converted(index, dtypes.int64)
         total = apply(scalar_ops.where, wide < 0, wide + n, wide) * (step // unit) + total
     length = sum(map(abs, reaches)) + 1 if all(lengths) else 0
-    return apply(scalar_ops.where, valid, total, faults.UNNAMED), length, unit, lowest * unit
+    return apply(scalar_ops.where, valid, total, UNNAMED), length, unit, lowest * unit
 
 
 def _slices(x: Array, index: Any, axis: int) -> Picks:
-    return _picks(x, [*[slice(None)] * axis, index])[0]
+    return _picks(x, [*[slice(None)] * axis, index])
 
 
 def get_item(x: Array, key: Sequence[Any]) -> Array:
@@ -171,7 +170,7 @@ def get_item(x: Array, key: Sequence[Any]) -> Array:
         return compact(as_array(key[0], "indexing", x), x)
     if len(key) == 1 and _is_row_mask(key[0], x):
         return take_within(x, compact(key[0]), 0)
-    return gather(_picks(x, key)[0])
+    return gather(_picks(x, key))
 
 
 def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
@@ -192,21 +191,32 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
         if counted.total == len(x):
             assign(x, source, "assignment")
         else:
-            scatter(along_axis(x, counted.compact(), 0), source)
+            scatter(along_axis(x, counted.compact(), 0), source, repeats=False)
         return
-    picks, block = _picks(x, key)
-    source = fitted(source, picks.origin.shape, "assignment")
-    if current_scope().preferences.deterministic and source.size > 1 and picks.origin.size:
-        source = _last_values(picks, block, source)
-    scatter(picks, source)
+    picks = _picks(x, key)
+    scatter(picks, fitted(source, picks.origin.shape, "assignment"), repeats=_may_repeat(key, picks.index.size))
 
 
-def accumulate_at(op: scalar_ops.ScalarOp, x: Array, key: Any, values: Any, caller: str | None = None) -> None:
+def _may_repeat(key: Sequence[Any], count: int) -> bool:
+    """False if one of the index arrays is known to differ in each of the `count` picks."""
+    arrays = [item for item in key if isinstance(item, Array | np.ndarray)]
+    if len(arrays) == 1 and _is_mask(arrays[0]):
+        return False
+    return not any(index.size == count and not _is_mask(index) and _all_differ(index) for index in arrays)
+
+
+def _all_differ(index: Any) -> bool:
+    if isinstance(index, Array):
+        return is_distinct(index)
+    listed = index.ravel().tolist() if index.size <= MOST_COMPARED else []
+    return len(set(listed)) == index.size and min(listed, default=0) >= 0
+
+
+def accumulate_at(op: scalar_ops.ScalarOp, x: Array, key: Any, values: Any, caller: str) -> None:
     """NumPy's `op.at(x, key, values)` for `add`, `multiply`, `minimum` or `maximum`: every repeat of an index counts.
 
     `key` is anything that can index `x`. The values must fit `x` as those of an in-place operator must.
     """
-    caller = caller or f"{op.name}.at"
     check_accumulates(op, x.dtype, caller)
     if type(values) in dtypes.DEFAULTS:
         values = filled(layout_of(x._layout.backend, common_dtype((x, values)), ()), values, caller, home_of(x))
@@ -216,22 +226,8 @@ def accumulate_at(op: scalar_ops.ScalarOp, x: Array, key: Any, values: Any, call
     check_result_fits(x, x.dtype if whole else common_dtype((x, values)), x.shape, caller)
     key = [_as_index(item, x) for item in (key if isinstance(key, tuple) else (key,))]
     if any(isinstance(item, ADVANCED) for item in key):
-        picks = _picks(x, key)[0]
+        picks = _picks(x, key)
         accumulate(op, picks, fitted(values, picks.origin.shape, caller))
     else:
         part = select(x, tuple(key))
         assign(part, apply(op, part, fitted(values, part.shape, caller)), caller)
-
-
-def _last_values(picks: Picks, block: slice, values: Array) -> Array:
-    """`values`, with the last value for a repeated index in all its places, so that any order of writing will do."""
-    shape = picks.origin.shape
-    count = math.prod(shape[block])
-    index = converted(stretched(picks.index[..., *[0] * len(shape[block.stop :])], shape[block]), dtypes.int64)
-    index = reshaped(apply(scalar_ops.where, index < 0, index + picks.length, index), (count,))
-    order = sort_along(index, 0, descending=False, positions=True)
-    last = take_within(order, search(take_within(index, order, 0), index, None, right=True) - 1, 0)
-    grouped = reshaped(
-        stretched(values, shape), (math.prod(shape[: block.start]), count, math.prod(shape[block.stop :]))
-    )
-    return reshaped(take_within(grouped, last, 1), shape)

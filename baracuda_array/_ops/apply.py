@@ -14,7 +14,8 @@ from .._core.layout import Layout, broadcast_shapes, result_layout
 from .._core.scalar_ops import ScalarOp
 from .._core.value import Kind, Spec, spec_of
 from .array import Array, is_scalar
-from .record import defer, record
+from .checks import require
+from .record import copied, defer, record
 from .transfer import OPERANDS, as_array, first_array
 
 _KIND_NAMES = {"b": "boolean", "i": "integer", "f": "real floating-point", "c": "complex"}
@@ -86,11 +87,15 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     except Exception:
         pass  # The signature is new, or a scalar needs the careful encoder.
     like = first_array(operands)
-    operands = [item if scalar_type(item) is not None else as_array(item, caller, like) for item in operands]
+    given, operands = operands, [x if scalar_type(x) is not None else as_array(x, caller, like) for x in operands]
     if not any(isinstance(item, Array) for item in operands):
         operands[0] = as_array(operands[0], caller)
+    if op is scalar_ops.pow and operands[0] is not given[0]:
+        _special_power(*operands)  # It raises for a negative scalar exponent, now that the base is an array.
     spec = _resolve(op, operands, caller)
-    if spec.layout.size:
+    if op is scalar_ops.pow and spec.layout.size and spec.inputs[1] and dtypes.kind(spec.layout.dtype) == "i":
+        operands[1] = _not_negative(operands[1], given[1], caller)
+    elif spec.layout.size:
         _add_signature(op, operands, spec)
     try:
         return spec, [
@@ -103,6 +108,18 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     # An integer beyond the array's range compares with every element as an infinity does.
     operands = [item if isinstance(item, Array) else math.inf if item > 0 else -math.inf for item in operands]
     return prepare(op, operands, caller)
+
+
+def _not_negative(exponent: Array, given: Any, caller: str) -> Array:
+    """The exponents of an integer power, checked at once if they were `given` on the host."""
+    message = f"{caller}: integers cannot be raised to a negative power; convert with astype"
+    if dtypes.kind(exponent.dtype) != "i":
+        return exponent
+    if first_array([given]) is not None:
+        return require(exponent >= 0, message, copied(exponent), together=False)
+    if np.any(np.less(given, 0)):
+        raise ValueError(message)
+    return exponent
 
 
 def _special_power(base: Any, exponent: Any) -> ScalarOp | None:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from .._backends import devices
 from .._backends.devices import DeviceLike, backend_of
-from .._core import profiling
+from .._core import faults, profiling
 from .._core.backend import MemoryInfo
 from .._core.profiling import Profile
+from .._core.value import Value
 from .._fusion import pending
-from . import faults
 from .array import Array
 
 
@@ -24,20 +24,53 @@ def evaluate(*arrays: Array) -> None:
     >>> low, high = xp.min(x), xp.max(x)
     >>> xp.evaluate(low, high)
     """
+    pending.evaluate(_values(arrays, "evaluate"))
+
+
+def _values(arrays: tuple[Array, ...], caller: str) -> list[Value]:
     values = []
     for x in arrays:
         if type(x) is not Array:
-            raise TypeError(f"evaluate: expected arrays, got {type(x).__name__}; unpack a sequence with *")
+            raise TypeError(f"{caller}: expected arrays, got {type(x).__name__}; unpack a sequence with *")
         values.append(x._storage.value)
-    pending.evaluate(values)
+    return values
 
 
 def synchronize() -> None:
-    """Launch everything pending that is still referenced, and wait for every device. Call it around a timing."""
+    """Launch everything pending that is still referenced, and wait for every device. Call it around a timing.
+
+    It raises if a GPU has found a bad index or value in one of this thread's ops, and no read has raised that yet.
+    """
     pending.evaluate(pending.waiting())
     for backend in list(devices.opened.values()):
         backend.synchronize()
-    faults.check()
+    faults.raise_unmet()
+
+
+def clear_errors(*arrays: Array) -> None:
+    """Let arrays be read again after a GPU has found a bad index or value in an op that made or wrote them.
+
+    Otherwise each read of such an array raises, until all of it is overwritten. A gather has given zeros for its bad
+    indices, and an assignment has stored its other elements. This waits for the device.
+
+    Args:
+        *arrays: The arrays, each with all its views. What has been made from them already still raises.
+
+    Returns:
+        None.
+
+    >>> counts = xp.zeros(3)
+    >>> try:
+    ...     counts[xp.asarray([7])] = 1
+    ...     xp.synchronize()
+    ... except IndexError:
+    ...     xp.clear_errors(counts)
+    >>> print(counts)
+    [0. 0. 0.]
+    """
+    for value in _values(arrays, "clear_errors"):
+        faults.failures(value.faults)
+        value.faults = None
 
 
 def memory_info(device: DeviceLike | None = None) -> MemoryInfo:

@@ -8,6 +8,7 @@ from typing import Any
 from .._backends.devices import backend_of_dlpack
 from .._core import dtypes
 from .._core.backend import Backend, Buffer, numpy_view
+from .._core.faults import raise_for_value
 from .._core.layout import MAX_AXES, Layout, dense_strides, layout_of
 from .._fusion import writes
 from . import detours, peers
@@ -127,6 +128,7 @@ def _came_unmarked(x: Array) -> bool:
 def pinned(x: Array, stream: Any) -> Buffer:
     """The memory of `x`, from now on shared, and ready for work on the consumer's `stream`."""
     refuse_tracked(x, "sharing memory with another library")
+    raise_for_value(x._storage.value.faults)
     whole = layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,))
     region = writes.Region(x._storage, whole, 0)
     return writes.exclusively([region], home_of(x), lambda buffer: buffer.queue.hand_over(buffer, stream), pin=True)[0]

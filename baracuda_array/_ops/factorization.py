@@ -13,7 +13,7 @@ from .._fusion.schedule import Stage
 from .._planning import plan as planning
 from .._planning.linalg import Factorization
 from .array import Array
-from .record import context_for, copied, filled, uninitialized
+from .record import context_for, copied, depends_on, filled, uninitialized
 from .tape import tracked, with_derivative
 
 
@@ -47,6 +47,7 @@ def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 
         assert value.buffer is not None
         value.buffer.write_on(context.queue)
         value.context = context
+        depends_on(x, *inputs)
         addresses.append(value.buffer.address if x.size else 0)
     # Nothing else can reach these buffers yet, so the routine, which may wait for the device, needs no lock.
     stage = Stage.alone(plan, problem, routine)

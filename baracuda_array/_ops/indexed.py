@@ -1,4 +1,4 @@
-"""Recording gathers, scatters and compactions."""
+"""The elements that an index picks, and recording gathers of them."""
 
 from __future__ import annotations
 
@@ -7,38 +7,28 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._core import dtypes, scalar_ops
-from .._core.backend import Buffer
+from .._core import dtypes
 from .._core.cache import remember
-from .._core.context import Context, current_scope, scope
+from .._core.context import Context, current_scope, running_tapes, scope
+from .._core.faults import Check, new_flag, raise_now
 from .._core.layout import Layout, layout_of
-from .._core.value import Kind, Primitive, Spec, spec_of, stored
-from .._fusion import pending, writes
-from .._fusion.launch import NeedsData, run_stage
-from .._fusion.schedule import Stage
-from .._planning import plan as planning
-from .._planning.indexed import Accumulation, Indexed
-from . import faults
-from .apply import apply
-from .array import Array, alignment, holding, operand, region, stretched, view
+from .._core.value import Kind, Primitive, Spec, Value, spec_of, stored
+from .._fusion import pending
+from .._planning.indexed import Indexed
+from .array import Array, holding, operand, stretched, view
 from .record import (
-    constant,
     context_for,
-    converted,
-    copied,
     defer,
+    depends_on,
     filled,
-    flat,
     home_of,
-    indices,
     record,
-    reshaped,
     uninitialized,
 )
-from .tape import detached, open_tapes, recording, tracked
+from .tape import open_tapes, recording
 
 #: The Spec of each call of `gather_by`, and what to blame for a bad index.
-_gathers: dict[tuple[Any, ...], tuple[Spec, str | None]] = {}
+_gathers: dict[tuple[Any, ...], tuple[Spec, str | Check | None]] = {}
 
 
 class Picks(NamedTuple):
@@ -53,7 +43,7 @@ class Picks(NamedTuple):
     length: int
     step: int
     #: What to blame for a bad index; None if the index is known to be in range.
-    suspect: str | None
+    suspect: str | Check | None
 
     def span(self) -> Array:
         """The memory from the lowest element of `within` to the highest, as a vector."""
@@ -70,11 +60,15 @@ class Picks(NamedTuple):
         return self._replace(within=within, origin=origin)
 
 
-def describe(family: str, views: tuple[Layout, ...], length: int, step: int, addresses: tuple[int, ...]) -> Indexed:
+def describe(
+    family: str, views: tuple[Layout, ...], length: int, step: int, addresses: tuple[int, ...], ordered: bool = False
+) -> Indexed:
     """The descriptor for the layouts of the origin, the index and the plain operand."""
     origin, index, plain = views
     strides = (origin.strides, index.strides, plain.strides)
-    return Indexed(family, origin.dtype, index.dtype, origin.shape, *strides, length, step, math.gcd(16, *addresses))
+    return Indexed(
+        family, origin.dtype, index.dtype, origin.shape, *strides, length, step, math.gcd(16, *addresses), ordered
+    )
 
 
 def _gather(spec: Spec, alignments: tuple[int, ...]) -> Indexed:
@@ -87,25 +81,33 @@ def _gather(spec: Spec, alignments: tuple[int, ...]) -> Indexed:
 GATHER = Primitive("gather", _gather)
 
 
-def check_indices(picks: Picks) -> None:
-    """Report a bad index as a gather would, and read no element."""
+def check_indices(picks: Picks) -> Array:
+    """An array that raises for a bad index as a gather would, and for which no element is read. See `depends_on`."""
     nothing = filled(layout_of(picks.index._layout.backend, dtypes.bool_, ()), False, "indexing", home_of(picks.origin))
-    gather(picks._replace(origin=stretched(nothing, picks.index.shape), step=0))
+    return gather(picks._replace(origin=stretched(nothing, picks.index.shape), step=0))
 
 
 def has_work(picks: Picks) -> bool:
-    """Whether any element is picked. Indices are checked even if none is."""
+    """Whether any element is picked. If not, the caller goes on to `nothing_picked`."""
     if picks.index.size and not picks.length and (picks.suspect or picks.origin.size):
         raise IndexError(f"every index is out of bounds in {picks.suspect or 'an empty axis'}")
-    if picks.index.size and picks.suspect and not picks.origin.size:
-        check_indices(picks)
     return bool(picks.origin.size)
 
 
-def fault_flag(context: Context, suspect: str | None) -> Array:
-    """`faults.flag`, as an operand."""
-    flag = stored(faults.flag(context.queue, suspect), context)
-    return holding(flag, layout_of(context.queue.backend, dtypes.int64, (2,)))
+def nothing_picked(picks: Picks, result: Array) -> Array:
+    """`result`, which raises for a bad index even though that picks no element."""
+    return depends_on(result, check_indices(picks)) if picks.index.size and picks.suspect else result
+
+
+def flag_for(context: Context, suspect: str | Check | None) -> Value:
+    """The flag in which a kernel reports a bad index. What is made from it raises an error that blames `suspect`."""
+    flag, faults = new_flag(context.queue, Check(suspect) if isinstance(suspect, str) else suspect, pending.allocate)
+    return stored(flag, context, faults=faults)
+
+
+def fault_flag(context: Context, suspect: str | Check | None) -> Array:
+    """`flag_for`, as an operand."""
+    return holding(flag_for(context, suspect), layout_of(context.queue.backend, dtypes.int64, (2,)))
 
 
 def _gather_spec(picks: Picks) -> Spec:
@@ -119,19 +121,21 @@ def gather(picks: Picks) -> Array:
     """A new array of the picked elements."""
     origin, spec, tapes = picks.origin, _gather_spec(picks), open_tapes()
     if not has_work(picks):
-        return uninitialized(spec.layout, home_of(origin))
+        return nothing_picked(picks, uninitialized(spec.layout, home_of(origin)))
     with recording() if tapes else contextlib.nullcontext():
         result = record(spec, [origin, picks.index, fault_flag(context_for(origin), picks.suspect)])
     for tape in tapes:
         tape.gathered(picks, result)
-    if spec.layout.backend.host_memory:
-        faults.check()
+    if spec.layout.backend.host_memory and not current_scope().tracing:
+        value = result._storage.value
+        raise_now(value.faults)
+        value.faults = None
     return result
 
 
 def gather_by(pick: Callable[[Array, Any, int], Picks], x: Array, index: Any, axis: int) -> Array:
     """`gather(pick(x, index, axis))`. For an Array of indices, the picks must depend on the layouts alone."""
-    if type(index) is not Array or scope.get() is not None or x._layout.backend.host_memory:
+    if type(index) is not Array or scope.get() is not None or running_tapes or x._layout.backend.host_memory:
         return gather(pick(x, index, axis))
     known = _gathers.get(key := (pick, x._layout, index._layout, axis))
     if known is None:
@@ -141,8 +145,7 @@ def gather_by(pick: Callable[[Array, Any, int], Picks], x: Array, index: Any, ax
         return gather(picks)
     spec, suspect = known
     context = home_of(x).plain
-    flag = stored(faults.flag(context.queue, suspect), context)
-    return defer(spec, (operand(x), operand(index), (flag, 0)), context, 0)
+    return defer(spec, (operand(x), operand(index), (flag_for(context, suspect), 0)), context, 0)
 
 
 def _is_at(part: Array, x: Array) -> bool:
@@ -161,59 +164,3 @@ def along_axis(x: Array, index: Array, axis: int, suspect: str | None = None) ->
 def take_within(x: Array, index: Array, axis: int, suspect: str | None = None) -> Array:
     """A new array of the slices that `along_axis` picks."""
     return gather(along_axis(x, index, axis, suspect))
-
-
-def scatter(picks: Picks, values: Array) -> None:
-    """Store `values`, which broadcast to the picks' shape, in the picked elements."""
-    if current_scope().tracing:
-        raise NeedsData
-    if not has_work(picks):
-        return
-    origin = picks.origin
-    values = _winners_alone(picks, values) if tracked(values) and picks.index.size > 1 else values
-    index, plain = (stretched(apart(x, origin), origin.shape) for x in (picks.index, converted(values, origin.dtype)))
-    views = (origin._layout, index._layout, plain._layout)
-    pending.evaluate([x._storage.value for x in (index, plain, origin)])
-    descriptor = describe("scatter", views, picks.length, picks.step, (alignment(origin), alignment(plain)))
-    write_picked(descriptor, picks._replace(index=index), plain)
-
-
-def _winners_alone(picks: Picks, values: Array) -> Array:
-    """`values`, in which all that go to one place are equal, and only one of them is tracked."""
-    shape = picks.origin.shape
-    numbers = reshaped(indices(picks.origin.size, picks.origin), shape)
-    board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
-    scatter(board, numbers)
-    winners, values = gather(board), stretched(values, shape)
-    return apply(scalar_ops.where, winners == numbers, values, take_within(flat(detached(values)), winners, 0))
-
-
-def write_picked(descriptor: Indexed | Accumulation, picks: Picks, values: Array) -> None:
-    """Launch a scatter of any kind. The index and `values` are stored, and apart from the picked elements."""
-    origin, context = picks.origin, context_for(picks.origin)
-    plan = planning.select(origin._layout.backend, descriptor, context.preferences)
-    plan.compile()
-    sources = [operand(x) for x in (picks.index, values)]
-    flag = faults.flag(context.queue, picks.suspect)
-    op = descriptor.op if isinstance(descriptor, Accumulation) else None
-    # A kernel for sorted runs overwrites its values, and a tape may save them.
-    noted = copied(values) if getattr(descriptor, "in_runs", False) and tracked(values, origin) else values
-    pending.evaluate([noted._storage.value])
-    notes = [tape.scattering(op, picks, noted) for tape in open_tapes()]
-
-    def run(target: Buffer) -> None:
-        index, plain = (writes.readable(value, context) + offset for value, offset in sources)
-        stage = Stage.alone(plan, descriptor, descriptor.family)
-        run_stage(stage, context.queue, (target.address + origin._offset, index, flag.address, plain))
-
-    writes.exclusively([region(picks.within)], context, run)
-    for finish in filter(None, notes):
-        finish()
-    if origin._layout.backend.host_memory:
-        faults.check()
-
-
-def apart(x: Array, target: Array) -> Array:
-    """`x`, or a copy if writing to `target` could change it."""
-    shared = x._storage is target._storage or (x._storage.value.pinned and target._storage.value.pinned)
-    return copied(x) if shared or target._layout.backend.host_memory else x

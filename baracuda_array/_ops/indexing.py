@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._core import dtypes, scalar_ops
-from .._core.context import current_scope
+from .._core.context import current_scope, open_tapes
 from .._core.layout import layout_of
 from .._core.value import Kind, Value, spec_of
 from .._fusion.elements import write_element
@@ -42,7 +42,7 @@ def _set_element(x: Array, offset: int, value: Any) -> bool:
     """Do the usual kinds of assignment to one element, and say whether this was one."""
     layout = x._layout
     source: bytes | tuple[Value, int] | None = None
-    if (inside := current_scope()).tracing or inside.tapes:
+    if current_scope().tracing or open_tapes():
         return False
     if type(value) is Array:
         other = value._layout

@@ -12,7 +12,7 @@ from .._core.layout import Layout
 from .._core.value import Kind, Primitive, Spec, spec_of
 from .._planning import plan as planning
 from .array import Array
-from .record import record
+from .record import depends_on, record
 
 
 def _given(spec: Spec, alignments: tuple[int, ...]) -> planning.Descriptor:
@@ -39,13 +39,23 @@ def has_kernel(descriptor: planning.Descriptor, like: Array, optional: bool = Fa
     return _accepted(like._layout.backend, descriptor, current_scope().preferences, optional)
 
 
-def run_kernel(descriptor: planning.Descriptor, operands: Sequence[Array | bytes], result: Layout) -> Array:
+def run_kernel(
+    descriptor: planning.Descriptor,
+    operands: Sequence[Array | bytes],
+    result: Layout,
+    writes: Sequence[Array | None] = (),
+) -> Array:
     """Launch a descriptor that `has_kernel`, and return its result, which has a dense layout and is not empty.
 
     The plan gets the address of the first element of each array and the bytes of each encoded scalar, then the address
     of the result, then that of any workspace. Pending operands are stored first; `alignment` tells beforehand where
-    they will be. For more results than one, pass new arrays that nothing has read yet among the operands.
+    they will be. For more results than one, pass new arrays that nothing has read yet among the operands, and
+    name them in `writes`.
     """
     views = tuple([x._layout if isinstance(x, Array) else None for x in operands])
     types = tuple([uint8 if layout is None else layout.dtype for layout in views])
-    return record(spec_of(Kind.CALL, Primitive(descriptor.family, _given), result, views, types, descriptor), operands)
+    made = record(spec_of(Kind.CALL, Primitive(descriptor.family, _given), result, views, types, descriptor), operands)
+    for x in writes:
+        if x is not None:
+            depends_on(x, made)
+    return made

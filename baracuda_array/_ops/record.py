@@ -9,10 +9,11 @@ from weakref import ref
 from .._core import dtypes, scalar_ops
 from .._core.backend import Backend
 from .._core.cache import remember
-from .._core.context import Context, context_from, current_scope, scope
+from .._core.context import Context, context_from, current_scope, open_tapes, running_tapes, scope
 from .._core.dtypes import DType, Scalar
+from .._core.faults import in_doubt, merged
 from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
-from .._core.value import Kind, Spec, Storage, Value, spec_of, stored
+from .._core.value import Kind, Spec, Storage, Value, faults_of, spec_of, stored
 from .._fusion import pending, writes
 from .._fusion.pending import SWEEP_AT, registry
 from .array import ORDINARY, Array, alignment, array_of, holding, is_scalar, mutable, operand, region, view
@@ -40,6 +41,7 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> 
     value.context = context = home.plain if inside is None else context_from(home)
     value.weight = weight = weight + spec.weight
     value.demands = 0
+    value.faults = faults_of(operands) if in_doubt else None
     value.owner = owner = ref(storage)
     storage.value = value
     x._storage = storage
@@ -47,13 +49,14 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context, weight: int) -> 
     x._offset = 0
     x._access = ORDINARY
     storage.nbytes = layout.nbytes
-    if inside is not None:
-        for tape in inside.tapes:
+    if inside is not None or running_tapes:
+        for tape in open_tapes():
             tape.recorded(spec, operands, value)
-        if inside.tracing:
+        if inside is not None and inside.tracing:
             inside.tracing(value)
             return x
-    _register(owner)
+    if not context.on_host:
+        _register(owner)
     if weight > context.limit or len(registry) > SWEEP_AT:
         try:
             pending.settle(value)
@@ -76,6 +79,15 @@ def record(spec: Spec, operands: Sequence[Array | bytes], home: Context | None =
             pairs.append((item, None))  # type: ignore[arg-type]
     home = home or spec.layout.backend.default_context
     return defer(spec, tuple(pairs), home, weight) if spec.layout.size else uninitialized(spec.layout, home)
+
+
+def depends_on(result: Array, *sources: Array) -> Array:
+    """`result`, a new array, which now raises whatever error on the device `sources` do."""
+    if in_doubt and not result._layout.backend.host_memory:
+        value = result._storage.value
+        for x in sources:
+            value.faults = merged(value.faults, x._storage.value.faults)
+    return result
 
 
 def home_of(x: Array) -> Context:
@@ -189,6 +201,6 @@ def joined(layout: Layout, pieces: Sequence[tuple[Box, Array]], most: int = MOST
     for box, piece in pieces:
         start = sum(low * stride for (low, _), stride in zip(box, layout.strides, strict=True))
         writes.write(region(view(result, piece.shape, layout.strides, start)), operand(piece), piece._layout, context)
-    for tape in current_scope().tapes:
+    for tape in open_tapes():
         tape.recorded(spec(), [operand(piece) for piece in arrays], result._storage.value)
     return result

@@ -9,6 +9,7 @@ outcome is always the same recipes. Those are found once, on stand-ins. For `x *
         v0 = Value()
         v0.buffer, v0.spec, v0.context, v0.owner, v0.demands = None, spec0, context, nobody, 0
         v0.operands, v0.weight = ((s0, o0 + 0), (b'...', None), ), 1 + s0.weight
+        v0.faults = faults_of(v0.operands) if in_doubt else None
         x = defer(spec1, ((v0, 0), (b'...', None), ), context, 0 + v0.weight)
         x._layout, x._offset = layout, 0
         return x
@@ -21,8 +22,9 @@ from typing import Any
 
 from .._core.backend import Buffer
 from .._core.cache import remember
-from .._core.context import Context, enter_scope, leave_scope, scope
-from .._core.value import Storage, Value, nobody, stored
+from .._core.context import Context, enter_scope, leave_scope, running_tapes, scope
+from .._core.faults import in_doubt
+from .._core.value import Storage, Value, faults_of, nobody, stored
 from .._fusion import pending
 from .._fusion.launch import HOT, NeedsData
 from .array import Array, array_of
@@ -40,7 +42,7 @@ def replayed(composite: Callable[..., Array], settings: tuple[Hashable, ...], *a
 
     Those must depend on the settings and the layouts alone. The first of `arrays` is not None, and gives the stream.
     """
-    if _scope() is None and len(arrays) <= MOST_FUSED_PIECES:
+    if _scope() is None and not running_tapes and len(arrays) <= MOST_FUSED_PIECES:
         key = (composite, settings, *[None if x is None else x._layout for x in arrays])
         known = recorders.get(key, 0)
         if callable(known):
@@ -76,7 +78,8 @@ def _recorder(
         leave_scope(recorded)
     inputs = {x._storage.value: number for number, x in enumerate(given) if x is not None}
     recipes, leaves = pending.ancestry([result._storage.value])
-    return _compiled(recipes, inputs, len(arrays), result) if recipes and leaves.issubset(inputs) else None
+    plain = recipes and leaves.issubset(inputs) and result._storage.value.faults is None
+    return _compiled(recipes, inputs, len(arrays), result) if plain else None
 
 
 def _compiled(recipes: Sequence[Value], inputs: dict[Value, int], count: int, result: Array) -> Callable[..., Array]:
@@ -98,11 +101,13 @@ def _compiled(recipes: Sequence[Value], inputs: dict[Value, int], count: int, re
             f"{v} = Value()",
             f"{v}.buffer, {v}.spec, {v}.context, {v}.owner, {v}.demands = None, spec{number}, context, nobody, 0",
             f"{v}.operands, {v}.weight = ({operands}), {value.spec.weight}{weight}",
+            f"{v}.faults = faults_of({v}.operands) if in_doubt else None",
         ]
     lines += [f"x._layout, x._offset = layout, {result._offset}", "return x"]
     head = f"def recorder({', '.join(f'x{number}' for number in range(count))}):"
     known: dict[str, Any] = {f"spec{number}": value.spec for number, value in enumerate(recipes)}
     known |= {"Value": Value, "nobody": nobody, "defer": defer, "layout": result._layout}
+    known |= {"faults_of": faults_of, "in_doubt": in_doubt}
     exec(compile("\n    ".join([head, *lines]), FILE_NAME, "exec"), known)
     function: Callable[..., Array] = known.pop("recorder")
     return function

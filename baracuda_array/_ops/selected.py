@@ -11,10 +11,11 @@ from .._core.backend import Buffer
 from .._core.context import Context, current_scope
 from .._core.layout import Layout, layout_of
 from .._core.profiling import Candidate
+from .._core.value import faults_of
 from .._fusion import pending, writes
 from .._fusion.launch import NeedsData, run_stage
 from .._planning.plan import BOUNDARY, Precision
-from .array import Array, alignment, array_of, region
+from .array import Array, alignment, array_of, operand, region
 from .assign import assign, check_writable
 from .record import context_for, uninitialized
 from .streams import Stream
@@ -108,7 +109,7 @@ class Plan:
             data += [buffer.address + x._offset for buffer, x in zip(buffers, written, strict=True)]
             run_stage(stage, context.queue, [data[slot] for slot in stage.slots])
 
-        writes.exclusively([region(x) for x in written], context, run)
+        writes.exclusively([region(x) for x in written], context, run, faults=faults_of(map(operand, arrays)))
 
     def _check_inputs(self, arrays: Sequence[Any], stream: Any, others: Sequence[Any]) -> None:
         inputs, backend = self._trace.inputs, self._trace.view.backend

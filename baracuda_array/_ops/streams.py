@@ -7,8 +7,8 @@ from typing import Any
 from .._backends.devices import Device, DeviceLike, backend_of
 from .._core.backend import Queue
 from .._core.context import enter_scope, leave_scope
+from .._core.faults import raise_unmet
 from .._fusion import pending
-from . import faults
 
 
 class Stream:
@@ -61,7 +61,7 @@ class Stream:
         """Launch this stream's pending values, and wait for all its work."""
         self._launch()
         self._queue.synchronize()
-        faults.check()
+        raise_unmet(self._queue)
 
     def wait(self, other: Stream, /) -> None:
         """Make later work on this stream wait for everything recorded on `other` so far. The host does not wait."""

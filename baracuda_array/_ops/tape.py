@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import abc
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -16,6 +17,7 @@ import numpy as np
 
 from .._core import dtypes, trees
 from .._core.context import Preferences, Scope, current_scope, leave_scope, scope
+from .._core.context import open_tapes as open_tapes
 from .._core.layout import Layout
 from .._core.scalar_ops import ScalarOp
 from .._core.value import Spec, Storage, Value, stored
@@ -65,6 +67,7 @@ class Tape(abc.ABC):
     def __init__(self) -> None:
         self.number = next(_numbers)
         self.nodes: list[Node] = []
+        self._adding = threading.Lock()
         _tapes[self.number] = self
 
     def seen(self, value: Value, layout: Layout, offset: int) -> Source | None:
@@ -90,8 +93,9 @@ class Tape(abc.ABC):
         results: Sequence[tuple[Value, int]],
     ) -> None:  # fmt: skip
         """Append a node. Each result is a value, with the bytes of its storage."""
-        number = len(self.nodes)
-        self.nodes.append(Node(name, sources, pull, current_scope().preferences))
+        with self._adding:
+            number = len(self.nodes)
+            self.nodes.append(Node(name, sources, pull, current_scope().preferences))
         for position, (value, nbytes) in enumerate(results):
             marks = {self.number: ((number, position), nbytes)}
             if earlier := getattr(value, "marks", None):
@@ -131,12 +135,6 @@ def is_inexact(x: Array) -> bool:
 def covers(x: Array) -> bool:
     """Whether `x` has each element of its storage once, in ascending memory."""
     return x._layout.dense and x._layout.nbytes == x._storage.nbytes
-
-
-def open_tapes() -> tuple[Tape, ...]:
-    """The tapes that are recording on this thread, outermost first."""
-    inside = scope.get()
-    return () if inside is None else inside.tapes
 
 
 def tracked(*arrays: Any) -> int:
@@ -230,7 +228,7 @@ def alias(x: Array) -> Array:
     # A copy adds up its own cotangents first, so the order of that sum must not hang on whether `x` has been stored.
     if current_scope().preferences.deterministic and tracked(x):
         return copied(x)
-    twin = stored(value.buffer, value.context)
+    twin = stored(value.buffer, value.context, faults=value.faults)
     writes.share(value)
     writes.share(twin)
     twin.marks = getattr(value, "marks", {})

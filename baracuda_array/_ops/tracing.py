@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._core.context import WEIGHT_LIMIT, enter_scope, leave_scope
+from .._core.faults import Flag
 from .._core.layout import Layout
 from .._core.value import Value
 from .._fusion import pending, schedule
 from .._fusion.graph import OtherContext, walk
 from .._fusion.launch import NeedsData
 from .._planning.plan import counters
-from . import faults
 from .accumulate import ACCUMULATED
 from .array import Array, alignment
 from .record import context_for
@@ -38,8 +38,8 @@ class Trace(NamedTuple):
     #: The call's result is this view, from this byte offset, of the stage's last result.
     view: Layout
     offset: int
-    #: Makes the call again on other arrays, where the launch alone would not do: it reports bad indices to the thread
-    #: that calls, has other launches around it, or draws random numbers.
+    #: Makes the call again on other arrays, where the launch alone would not do: it checks indices or values on the
+    #: device, has other launches around it, or draws random numbers.
     again: Callable[[Sequence[Array]], Array] | None
 
 
@@ -102,7 +102,7 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     finally:
         leave_scope(recorded)
         _admit_real(recorded)
-    flags = faults.addresses()
+    flags = {leaf.buffer.address for leaf in pending.ancestry(recorded)[1] if isinstance(leaf.buffer, Flag)}
     if any(isinstance(item, int) and item < _SPAN and item not in flags for item in data):
         raise ValueError(f"select: {name} uses an array that is not among its arguments")
     stages, _ = schedule.stages(key, context.preferences)
@@ -115,7 +115,7 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
         return number, position - _SPAN // 2 - inputs[number][1]
 
     draws = any(isinstance(item, RandomKey) for item in data)
-    if draws or not flags.isdisjoint(data) or stages[0].results[-1].spec.op is ACCUMULATED:
+    if draws or flags or stages[0].results[-1].spec.op is ACCUMULATED:
         return Trace(stages[0], inputs, [], result._layout, result._offset, again)
     located = [item if isinstance(item, bytes) else locate(item) for item in data]
     return Trace(stages[0], inputs, located, result._layout, result._offset, None)

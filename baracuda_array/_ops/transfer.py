@@ -14,11 +14,11 @@ from .._core import dtypes, profiling
 from .._core.backend import Backend, HostArray, Queue, address_of, view_of
 from .._core.context import Context, context_from, current_scope
 from .._core.dtypes import DType
+from .._core.faults import raise_for_value
 from .._core.layout import MAX_AXES, Layout, layout_of
 from .._core.value import Storage, stored
 from .._fusion.launch import NeedsData, lock
 from .._fusion.pending import evaluate
-from . import faults
 from .array import MUTABLE, READ_ONLY, Array, array_of
 from .record import copied, filled, home_of, joined, uninitialized
 from .tape import tracked, with_derivative
@@ -164,6 +164,7 @@ def to_host(x: Array) -> HostArray:
     if layout.backend.host_memory:
         return host_view(x).copy(order="K")
     if not layout.size:
+        raise_for_value(value.faults)
         return np.empty(layout.shape, layout.dtype)
     if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes):
         return to_host(copied(x))
@@ -181,8 +182,8 @@ def to_host(x: Array) -> HostArray:
         overwritten = x._storage.value is not value
     if overwritten:  # By another thread, perhaps in the middle of the copy.
         return to_host(copied(x))
-    if faults.flags.armed:
-        faults.check()
+    if value.faults is not None:
+        raise_for_value(value.faults)
     strides = [stride * layout.dtype.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None
     host: HostArray = np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
     return host

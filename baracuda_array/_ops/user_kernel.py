@@ -15,12 +15,13 @@ from .._core import dtypes
 from .._core.arguments import as_integer, as_integers
 from .._core.backend import Backend
 from .._core.context import Context, context_from, current_scope
+from .._core.value import faults_of
 from .._fusion import pending, writes
 from .._fusion.launch import run_stage
 from .._fusion.schedule import Stage
 from .._planning.user_kernel import KernelCall, LoadedKernel, Parameter
 from .apply import scalar_type
-from .array import Array, region
+from .array import Array, operand, region
 from .assign import check_writable
 from .outputs import is_contiguous
 from .record import context_for
@@ -128,7 +129,9 @@ class Kernel:
                 data[n] = _pointer(address)
             run_stage(Stage.alone(loaded.plan, call, self._name), context.queue, (*shape, data))
 
-        writes.exclusively([region(x) for x in written], context, launch)
+        writes.exclusively(
+            [region(x) for x in written], context, launch, faults=faults_of(map(operand, arrays.values()))
+        )
 
 
 def _dimensions(given: Any, what: str, least: int, largest: tuple[int, ...], caller: str) -> tuple[int, ...]:

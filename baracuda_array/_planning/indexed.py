@@ -1,19 +1,52 @@
 """The descriptors of gathers, scatters, accumulating scatters and compactions."""
 
+import functools
+import itertools
 import math
 from typing import NamedTuple
 
 from .._core import dtypes, scalar_ops
 from .._core.dtypes import DType
-from .._core.layout import Shape, Strides
+from .._core.layout import Shape, Strides, dense_strides, merge_axes
 from .._core.scalar_ops import ScalarOp
 from .plan import Precision
 from .tensor import unrepeated_size
 
-#: Stands for a bad index that has no value to report, as where several index arrays have been combined into one.
-UNNAMED = -(2**62)
+#: Where the byte for each pick starts in the scratch memory of an ordered scatter.
+BEATEN_START = 16
+#: An ordered scatter has a slot for each place up to this many places for each pick, and beyond that a hash table. Up
+#: to the second number it has room for a bit for each place.
+MOST_SLOTS, MOST_BITS = 4, 64
 #: The chunk of a compaction is a multiple of this many elements.
 COMPACTION_TILE = 4096
+
+
+class Contest(NamedTuple):
+    """How an ordered scatter finds the last pick of each place; see kernels/last_pick.cuh. Offsets are in bytes."""
+
+    picks: int
+    #: (length, stride) of the index array's axes. The strides number the lines, whose picks cannot meet each other's.
+    axes: tuple[tuple[int, ...], ...]
+    #: Whether the slots have 64 bits.
+    wide: bool
+    #: The logarithm of the size of a hash table; 0 if each place has a slot.
+    slot_bits: int
+    table_start: int
+    bits_start: int
+    nbytes: int
+
+
+@functools.lru_cache(maxsize=256)
+def _contest(problem: "Indexed") -> Contest:
+    axes = zip(problem.shape, problem.indexed_strides, problem.index_strides, strict=True)
+    shape, lines = zip(*[(n, n if across else 1) for n, across, step in axes if step], strict=True)
+    picks, places = math.prod(shape), math.prod(lines) * problem.length
+    slot_bits = 0 if places <= MOST_SLOTS * picks else (2 * picks - 1).bit_length()
+    wide = picks >= 1 << 32
+    sizes = [picks, (1 << slot_bits if slot_bits else places) * (8 if wide else 4)]
+    sizes.append(-(-places // 8) if places <= MOST_BITS * picks else 0)
+    ends = itertools.accumulate([size + -size % 16 for size in sizes], initial=BEATEN_START)
+    return Contest(picks, tuple(merge_axes(shape, dense_strides(lines))), wide, slot_bits, *list(ends)[1:])
 
 
 class Indexed(NamedTuple):
@@ -35,6 +68,14 @@ class Indexed(NamedTuple):
     step: int
     #: A power of two, at most 16, that divides the addresses of `indexed` and `plain`.
     alignment: int
+    #: Whether a scatter must see to it that the last value for a place wins. The index is then a row-major array along
+    #: all the axes but those of whole rows, and a last operand is the scratch memory of the `contest`.
+    ordered: bool = False
+
+    @property
+    def contest(self) -> Contest:
+        """Of an ordered scatter."""
+        return _contest(self)
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the elements and of the indices."""
@@ -42,10 +83,9 @@ class Indexed(NamedTuple):
         indices = unrepeated_size(self.shape, self.index_strides)
         return moved + indices * self.index_dtype.itemsize, moved
 
-    def precision(self, *, ordered: bool) -> Precision:
-        """Unless a scatter is `ordered`, timing decides between different values for a repeated index."""
-        repeats = ordered or self.family == "gather" or not any(self.plain_strides)
-        return Precision(self.dtype.name, None, repeats, repeats)
+    def precision(self) -> Precision:
+        """Nothing is computed."""
+        return Precision(self.dtype.name, None, True, True)
 
 
 def order_matters(op: ScalarOp, dtype: DType) -> bool:

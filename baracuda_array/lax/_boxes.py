@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 from .._core import dtypes
 from .._core.layout import Shape, dense_strides, layout_of, memory_order, resized
 from .._core.scalar_ops import ScalarOp
-from .._ops.accumulate import accumulate, overwrite
+from .._ops.accumulate import accumulate
 from .._ops.array import Array, view
 from .._ops.assign import assign
 from .._ops.indexed import Picks, gather
 from .._ops.record import constant, converted, copied, home_of, indices, uninitialized
+from .._ops.scatter import scatter
 from .._ops.slicing import along, cut
 from .._ops.tape import tracked
 from .._standard.elementwise import clip, minimum
@@ -83,7 +84,8 @@ class Boxes(NamedTuple):
     def picks(self, x: Array, *, accumulates: bool, chosen: Any = True) -> Picks:
         """The elements of `x` in the boxes, which lie within it. Those not `chosen` get an index out of range.
 
-        `accumulates` says whether the picks will serve for an accumulation, as in a backward pass.
+        `accumulates` says whether the picks will serve for an accumulation, as in a backward pass, or a scatter that
+        must keep the last of several values.
         """
         strides = x._layout.strides
         steps = [strides[self.runs[own]] if own in self.runs else 0 for own in range(len(self.shape))]
@@ -91,7 +93,7 @@ class Boxes(NamedTuple):
         for axis, start in self.starts.items():
             last = x.shape[axis] - self.size(axis)
             own = next((own for own, theirs in self.runs.items() if theirs == axis), None)
-            # An ordered accumulation needs rows with different indices to be apart, and these boxes could overlap.
+            # Keeping an order needs rows with different indices to be apart, and these boxes could overlap.
             if accumulates and last and own is not None and self.shape[own] > 1 and start.size > 1:
                 start = start + along(indices(self.shape[own], x), own, len(steps))
                 last, steps[own] = x.shape[axis] - 1, 0
@@ -144,5 +146,5 @@ def overwritten(x: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode,
         result = cut(target, axis, x.shape[axis])
         assign(result, x, "scatter")
         moved.starts[axis] = where(boxes.inside(x), moved.starts[axis], x.shape[axis])
-    overwrite(moved.picks(target, accumulates=bool(tracked(x, updates))), updates, repeats=not unique)
+    scatter(moved.picks(target, accumulates=not unique or bool(tracked(x, updates))), updates, repeats=not unique)
     return result if result._layout.dense else copied(result)

@@ -66,7 +66,7 @@ def _marked(x: Array, windows: tuple[Window, ...], wants_indices: bool) -> Seque
     positions = uninitialized(marks, home_of(x))
 
     def run() -> tuple[list[Array], Array]:
-        return [run_kernel(forward, [conformed(x, whole), positions], pooled)], positions
+        return [run_kernel(forward, [conformed(x, whole), positions], pooled, [positions])], positions
 
     def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:
         if not tracked(g) and has_kernel(reverse, g):

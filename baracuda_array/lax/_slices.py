@@ -13,8 +13,8 @@ from .._core.layout import Shape, resized
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
 from .._ops.assign import assign
-from .._ops.indexed import scatter
 from .._ops.record import copied
+from .._ops.scatter import scatter
 from .._ops.slicing import cut, select
 from .._ops.transfer import as_array, first_array
 from .._standard.manipulation import expand_dims, squeeze
@@ -123,7 +123,7 @@ def _updated(x: Array, update: Array, starts: Any, wraps: Any, caller: str) -> A
         assign(select(result, key), update, caller)
     elif update.size:
         part = select(result, key)
-        scatter(box.clipped(part).picks(part, accumulates=False), update)
+        scatter(box.clipped(part).picks(part, accumulates=False), update, repeats=False)
     return result
 
 

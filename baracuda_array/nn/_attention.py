@@ -130,7 +130,7 @@ def _backward(
     out, statistic = results
     dk, dv = (uninitialized(layout, home_of(inputs.q)) for layout in kernels.gradients[1:])
     operands = [*_operands(inputs, stream), conformed(out, kernels.out), conformed(g, kernels.out), statistic, dk, dv]
-    found = [run_kernel(kernels.backward, operands, kernels.gradients[0]), dk, dv]
+    found = [run_kernel(kernels.backward, operands, kernels.gradients[0], [dk, dv]), dk, dv]
     if not any(wanted[3:]):
         return [*found, None, None]
     return [*found, *blocks.gradients(kernels.backward, inputs, stream, (False,) * 3 + tuple(wanted[3:]), g)[3:]]
@@ -147,7 +147,7 @@ def _attend(inputs: Inputs, options: _Options, stream: Sequence[bytes]) -> Array
         if not (q._layout.size and has_kernel(kernels.forward, q) and has_kernel(kernels.backward, q)):
             return [blocks.attended(kernels.inference, inputs, stream, kernels.out)], (tuple(inputs), None)
         statistic = uninitialized(kernels.statistic, home_of(q))
-        out = run_kernel(kernels.forward, [*_operands(inputs, stream), statistic], kernels.out)
+        out = run_kernel(kernels.forward, [*_operands(inputs, stream), statistic], kernels.out, [statistic])
         return [out], (tuple(inputs), (out, statistic))
 
     return with_derivative(_NAME, inputs, forward, functools.partial(_backward, options, stream))[0]

@@ -98,9 +98,9 @@ def _composite(x: Array, target: Array, weight: Array | None, options: _Options,
         masses = masses * (1 - smoothing) + smoothing / count if smoothing else masses
         return reduced(expected(masses if weights is None else masses * weights), reduction, dtype)
     kept, classes = _kept(target, ignored)
-    check_range(classes, count, _suspect("cross_entropy", count))
     narrow = dtypes.int32 if count < 2**31 else dtypes.int64
     hit = along(converted(indices(count, x), narrow), axis, x.ndim) == expand_dims(converted(classes, narrow), axis)
+    hit = check_range(classes, count, _suspect("cross_entropy", count), hit)
     losses, shares = log_total - sum(where(hit, shifted, 0), axis), converted(kept, wide.dtype)
     if weights is not None:
         shares = where(kept, sum(where(hit, weights, 0), axis), 0)
@@ -167,7 +167,7 @@ def _by_kernel(x: Array, target: Array, weight: Array | None, options: _Options)
 
     def forward() -> tuple[list[Array], Any]:
         summaries = uninitialized(kernels.summaries, home_of(x))
-        loss = run_kernel(problem, [x, target, *weights, summaries, *scalars, fault], kernels.result)
+        loss = run_kernel(problem, [x, target, *weights, summaries, *scalars, fault], kernels.result, [summaries])
         return [loss], (x, target, weights, summaries)
 
     return with_derivative("cross_entropy", [x], forward, functools.partial(_backward, options, form, scalars))[0]

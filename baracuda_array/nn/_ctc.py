@@ -14,6 +14,7 @@ from .._core.dtypes import DType
 from .._core.layout import layout_of
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike
+from .._ops.checks import require
 from .._ops.indexed import fault_flag, take_within
 from .._ops.named import has_kernel, run_kernel
 from .._ops.record import conformed, constant, context_for, converted, flat, home_of, indices, uninitialized, widened
@@ -27,7 +28,7 @@ from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, sum
 from ._arguments import floats, placed
 from ._indices import check_range, integers
-from ._loss_terms import reduced, reduction_of, require
+from ._loss_terms import reduced, reduction_of
 
 __all__ = ["ctc_loss"]
 
@@ -70,8 +71,7 @@ def _lengths(given: Any, name: str, most: int, x: Array) -> tuple[Array, np.ndar
         return _dense(flat(lengths), dtypes.int32), host
     lengths = converted(flat(lengths), dtypes.int64)
     safe = _dense(clip(lengths, 0, most), dtypes.int32)
-    require(safe == lengths, f"{_CALLER}, whose {name} must be from 0 to {most}", safe)
-    return safe, None
+    return require(safe == lengths, f"{_CALLER}: {name} must be from 0 to {most}", safe), None
 
 
 def _padded(targets: Array, lengths: Array, known: np.ndarray[Any, Any] | None, frames: int) -> Array:
@@ -79,7 +79,7 @@ def _padded(targets: Array, lengths: Array, known: np.ndarray[Any, Any] | None, 
     longest = targets.shape[-1] if known is None else int(known.max(initial=0))
     width = max(1, min(longest, frames))
     if targets.ndim == 1 and known is None:
-        require(sum(lengths) == targets.size, f"{_CALLER}, whose target_lengths must add up to {targets.size}")
+        require(sum(lengths) == targets.size, f"{_CALLER}: target_lengths must add up to {targets.size}", lengths)
     elif targets.ndim == 1 and known is not None and known.sum() != targets.size:
         raise ValueError(
             f"{_CALLER}: target_lengths must add up to the {targets.size} labels of concatenated targets, "
@@ -109,8 +109,7 @@ def _alignments(x: Array, targets: _Targets, blank: int) -> Array:
     """Minus the logarithm of the sum over all alignments. kernels/ctc.cuh explains the states."""
     (labels, used, counts), wide = targets, widened(x)
     labels = where(indices(labels.shape[1], x) < counts[:, None], labels, blank)
-    check_range(labels, x.shape[2], _suspect(x))
-    labels = clip(labels, 0, x.shape[2] - 1)
+    labels = check_range(labels, x.shape[2], _suspect(x), clip(labels, 0, x.shape[2] - 1))
     states, ends = indices(2 * labels.shape[1] + 1, x), 2 * converted(counts, dtypes.int64)[:, None]
     classes = where(states % 2 == 1, take_within(labels, maximum(states - 1, 0) // 2, 1), blank)
     skips = classes != take_within(classes, maximum(states - 2, 0), 1)
@@ -162,7 +161,7 @@ def _losses(x: Array, targets: _Targets, blank: int) -> Array:
 
     def forward() -> tuple[list[Array], Any]:
         alphas = uninitialized(layout_of(backend, wide, (samples, frames, problem.states)), home_of(x))
-        losses = run_kernel(problem, [x, *targets, encoded, alphas, fault], result)
+        losses = run_kernel(problem, [x, *targets, encoded, alphas, fault], result, [alphas])
         return [losses], (x, targets, alphas, losses)
 
     def backward(saved: Any, _: object, g: Array) -> list[Array]:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_integer, flag
+from .._core.faults import UNNAMED
 from .._core.scalar_ops import ScalarOp
 from .._extras.catalog import listed
-from .._ops import faults
 from .._ops.accumulate import accumulate
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
@@ -122,10 +122,9 @@ def _bags(offsets: Any, length: int, include_last: bool, like: Array) -> tuple[i
             f"embedding_bag: offsets must be a vector, not empty with include_last_offset, got shape {starts.shape}"
         )
     suspect = f"embedding_bag, whose offsets must start at 0, never fall, and not pass {length}"
-    check_range(starts[:1], 1, suspect)
-    check_range(where(starts[1:] < starts[:-1], faults.UNNAMED, starts[1:]), length + 1, suspect)
-    turns = indices(length, like)
-    return starts.size - include_last, search(starts, turns, None, right=True) - 1
+    bags = check_range(starts[:1], 1, suspect, search(starts, indices(length, like), None, right=True) - 1)
+    later = where(starts[1:] < starts[:-1], UNNAMED, starts[1:])
+    return starts.size - include_last, check_range(later, length + 1, suspect, bags)
 
 
 def _largest(rows: Array, count: int, bags: Array) -> Array:

@@ -17,11 +17,12 @@ from .._core.value import Kind, spec_of
 from .._extras.catalog import listed
 from .._extras.top import top_positions
 from .._ops import indexed
-from .._ops.accumulate import accumulated, overwrite
+from .._ops.accumulate import accumulated
 from .._ops.apply import scalar_type
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.indexed import Picks, take_within
 from .._ops.record import constant, converted, copied, filled, flat, home_of, indices, record, reshaped, widened
+from .._ops.scatter import scatter as scatter_to
 from .._ops.slicing import along, cut
 from .._ops.transfer import as_array
 from .._standard import statistical
@@ -144,7 +145,7 @@ def _scattered(op: ScalarOp | None, given: Array, dim: int, index: Any, source: 
         result = accumulated(op, x, locate, values, [index, source])
     else:
         result = copied(x)
-        overwrite(locate(result), values, repeats=source.ndim > 0 and index.shape[axis] > 1 and x.size > 0)
+        scatter_to(locate(result), values)
     return result if given.ndim else result[0]
 
 
@@ -156,8 +157,8 @@ def scatter(
     """A copy of `input` with `src` stored in the places that `gather` would read.
 
     `src` has the dtype of `input` and is no shorter than `index` along any axis, or is a number, which may also be
-    given as `value`. Of several values for one place any may win, and only that one gets a gradient; under
-    `plans.prefer(deterministic=True)` it is the last. With `reduce` "add" or "multiply" all of them count.
+    given as `value`. Of several values for one place the last wins, and only that one gets a gradient. With
+    `reduce` "add" or "multiply" all of them count.
 
     >>> print(xp.nn.scatter(xp.zeros((1, 3)), 1, xp.asarray([[2]]), 5))
     [[0. 0. 5.]]
@@ -249,8 +250,7 @@ def one_hot(input: ArrayLike, num_classes: int = -1) -> Array:
     if count < 1:
         raise ValueError(f"one_hot: num_classes must be positive or -1, got {count}")
     check_size((*classes.shape, count), dtypes.int64)
-    check_range(classes, count, f"one_hot of {count} classes")
-    matches = classes[..., None] == indices(count, classes)
+    matches = check_range(classes, count, f"one_hot of {count} classes", classes[..., None] == indices(count, classes))
     return copied(matches, dtypes.int64, row_major=True)
 
 

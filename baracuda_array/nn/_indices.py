@@ -11,7 +11,7 @@ from .._core.arguments import as_axis
 from .._core.layout import layout_of
 from .._ops.array import Array, array_of
 from .._ops.indexed import Picks, check_indices
-from .._ops.record import converted
+from .._ops.record import converted, depends_on
 from .._ops.transfer import as_array
 
 
@@ -35,10 +35,11 @@ def unwrapped(index: Array, length: int) -> Array:
     return array_of(index._storage, layout_of(layout.backend, dtype, layout.shape, layout.strides), index._offset)
 
 
-def check_range(index: Array, length: int, suspect: str) -> None:
-    """Have the next wait raise IndexError unless every index is from zero up to `length`."""
-    if index.size:
-        check_indices(Picks(index, index, unwrapped(index, length), length, 0, suspect))
+def check_range(index: Array, length: int, suspect: str, result: Array) -> Array:
+    """`result`, a new array, which now raises IndexError unless every index is from zero up to `length`."""
+    if not index.size:
+        return result
+    return depends_on(result, check_indices(Picks(index, index, unwrapped(index, length), length, 0, suspect)))
 
 
 def along_dim(x: Array, dim: int, caller: str) -> tuple[Array, int]:

@@ -10,18 +10,14 @@ from .._core import dtypes
 from .._core.arguments import flag
 from .._core.dtypes import DType
 from .._core.layout import Shape, broadcast_shapes, broadcasts_to
-from .._fusion import pending
-from .._ops import faults
 from .._ops.array import Array
 from .._ops.record import converted
 from .._ops.tape import detached, tracked
 from .._ops.transfer import as_array
 from .._special.elementary import log_expit
-from .._standard import utility
 from .._standard.searching import where
 from .._standard.statistical import ordered, sum
 from ._arguments import choice, floats, placed
-from ._indices import check_range
 
 REDUCTIONS = ("none", "mean", "sum")
 
@@ -83,14 +79,6 @@ def class_weights(weight: Any, count: int, dtype: DType, caller: str, like: Arra
     if vector.shape != (count,):
         raise ValueError(f"{caller}: weight must have shape ({count},), one for each class, got {vector.shape}")
     return converted(vector, dtypes.widened(dtype))
-
-
-def require(condition: Array, suspect: str, *results: Array) -> None:
-    """Have the next wait raise ValueError unless `condition` holds everywhere. `results` share its pass over memory."""
-    if condition.size:
-        holds = utility.all(condition)
-        pending.evaluate([x._storage.value for x in (holds, *results)])
-        check_range(where(holds, 0, faults.BAD_VALUE), 1, suspect)
 
 
 def hinge(x: Array) -> Array:

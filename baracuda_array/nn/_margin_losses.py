@@ -128,8 +128,7 @@ def multi_margin_loss(
     if classes.ndim > 1 or classes.size != x.size // count:
         raise ValueError(f"{caller}: target must have a class for each row of {x.shape}, got shape {classes.shape}")
     weights, wide = class_weights(weight, count, x.dtype, caller, x), reshaped(widened(x), (*classes.shape, count))
-    check_range(classes, count, f"{caller} with {count} classes")
-    hit = indices(count, x) == classes[..., None]
+    hit = check_range(classes, count, f"{caller} with {count} classes", indices(count, x) == classes[..., None])
     excess = margin - sum(where(hit, wide, 0), -1, keepdims=True) + wide
     losses = sum(where(hit | (excess <= 0), 0, excess) ** power, -1) / count
     return reduced(losses if weights is None else losses * sum(where(hit, weights, 0), -1), reduction, x.dtype)
@@ -155,8 +154,8 @@ def multilabel_margin_loss(
     classes = classes if classes.ndim else classes[None]
     if classes.shape != x.shape:
         raise ValueError(f"{caller}: the target must have the input's shape {x.shape}, got {classes.shape}")
-    check_range(where(classes == -1, 0, classes), count, f"{caller} with {count} classes")
     listed_classes = where(cumulative_sum(classes < 0, axis=-1) == 0, classes, -1)
+    check_range(where(classes == -1, 0, classes), count, f"{caller} with {count} classes", listed_classes)
     mentions = sum(listed_classes[..., None, :] == indices(count, x)[:, None], -1, wide.dtype)
     own, excess = mentions[..., None], 1 - wide[..., None] + wide[..., None, :]
     terms = where((own == 0) | (mentions[..., None, :] > 0) | (excess <= 0), 0, own * excess)

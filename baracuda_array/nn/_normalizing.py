@@ -188,9 +188,11 @@ def _run_forward(
     problem, wide = kernels.forward[len(extras)], kernels.statistics.dtype
     affine = [conformed(p, kernels.parameter) for p in parameters if p is not None]
     operands: list[Array | bytes] = [x, *affine, *extras]
+    written = list(extras)
     if running is not None and problem.running is not None:
-        operands += [*running.claimed(context_for(x)), dtypes.encode(running.momentum, wide, "momentum")]
-    return run_kernel(problem, [*operands, dtypes.encode(eps, wide, "eps")], kernels.result)
+        written += running.claimed(context_for(x))
+        operands += [*written[-2:], dtypes.encode(running.momentum, wide, "momentum")]
+    return run_kernel(problem, [*operands, dtypes.encode(eps, wide, "eps")], kernels.result, written)
 
 
 def _backward(
@@ -210,7 +212,7 @@ def _backward(
     ]
     weight = None if weight is None else conformed(weight, kernels.parameter)
     operands = [x, conformed(g, kernels.result), weight, statistics, *sums]
-    return [run_kernel(problem, [item for item in operands if item is not None], kernels.result), *sums]
+    return [run_kernel(problem, [item for item in operands if item is not None], kernels.result, sums), *sums]
 
 
 def run_norm(

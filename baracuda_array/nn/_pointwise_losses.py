@@ -11,6 +11,7 @@ from .._autodiff.primitives import chained
 from .._core.arguments import flag
 from .._extras.catalog import listed
 from .._ops.array import Array, ArrayLike, stretched
+from .._ops.checks import require
 from .._ops.tape import tracked, with_derivative
 from .._special.elementary import expit, log_expit, xlogy
 from .._standard.elementwise import exp, log, log1p, maximum
@@ -26,7 +27,6 @@ from ._loss_terms import (
     operands,
     reduced,
     reduction_of,
-    require,
 )
 
 __all__ = [
@@ -174,8 +174,8 @@ def binary_cross_entropy(
     _same_shape(p, y, caller)
     losses = _binary_entropy(p, y)
     result = reduced(losses if weight is None else losses * factors(weight, "weight", caller, p), reduction, dtype)
-    require((p >= 0) & (p <= 1) & (y >= 0) & (y <= 1), f"{caller}, whose input and target must be from 0 to 1", result)
-    return result
+    valid = (p >= 0) & (p <= 1) & (y >= 0) & (y <= 1)
+    return require(valid, f"{caller}: input and target must be from 0 to 1", result)
 
 
 @listed("floats", "input, target, weight, pos_weight")
@@ -301,6 +301,4 @@ def gaussian_nll_loss(
     safe = floored(factors(variance, "var", caller, x), eps)
     losses = (log(safe) + (x - y) ** 2 / safe) * 0.5
     result = reduced(losses + 0.5 * math.log(math.tau) if flag(full, "full", caller) else losses, reduction, dtype)
-    if not plain:
-        require(~(variance < 0), f"{caller}, whose var cannot be negative", result)
-    return result
+    return result if plain else require(~(variance < 0), f"{caller}: var cannot be negative", result)

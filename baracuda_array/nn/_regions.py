@@ -174,7 +174,7 @@ def roi_pool(
 
     def forward() -> tuple[list[Array], Array]:
         offsets = uninitialized(positions, home_of(x))
-        return [run_kernel(problem, [*_operands(x, table, scale, "roi_pool"), offsets], pooled)], offsets
+        return [run_kernel(problem, [*_operands(x, table, scale, "roi_pool"), offsets], pooled, [offsets])], offsets
 
     def backward(offsets: Array, needed: Any, g: Array) -> list[Array]:
         total = constant(0, (size,), dtypes.widened(g.dtype), g)

@@ -8,10 +8,10 @@ from typing import Any
 from .._core.arguments import as_integers
 from .._core.layout import Shape
 from .._extras.catalog import listed
-from .._ops.accumulate import overwrite
 from .._ops.array import Array, ArrayLike
 from .._ops.indexed import gather
 from .._ops.record import conformed, filled, home_of, uninitialized
+from .._ops.scatter import scatter
 from .._ops.tape import tracked, with_derivative
 from ..lax._images import image_layout, is_channels_last
 from ..lax._pool_composites import in_planes
@@ -54,7 +54,7 @@ def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
         if tracked(x):
             return [_unpooled(x, places, lengths, caller)], places
         result = filled(layout, 0, caller, home_of(x))
-        overwrite(in_planes(result, places, suspect), x, repeats=x.size > 0)
+        scatter(in_planes(result, places, suspect), x)
         return [result], places
 
     def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:

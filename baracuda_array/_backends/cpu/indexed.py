@@ -45,12 +45,12 @@ def move(problem: Indexed, preferences: Preferences) -> Plan:
         else:
             np.put_along_axis(indexed, np.broadcast_to(index.astype(np.int64), shape)[..., None], plain, -1)
 
-    return Plan(f"{family}.numpy", problem.precision(ordered=True), lambda: Executable(run))
+    return Plan(f"{family}.numpy", problem.precision(), lambda: Executable(run))
 
 
 def accumulate(problem: Accumulation, preferences: Preferences) -> Plan:
     """The plan for an accumulating scatter, which takes the values in row-major order."""
-    _, dtype, index_dtype, shape, indexed_strides, index_strides, plain_strides, length, step, _ = problem.places
+    _, dtype, index_dtype, shape, indexed_strides, index_strides, plain_strides, length, step, *_ = problem.places
     lowest, span = problem.reach
 
     def run(queue: int, operands: Sequence[int]) -> None:

@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 from ..._core.context import Preferences
 from ..._core.layout import merge_axes
-from ..._planning.indexed import COMPACTION_TILE, Compaction, Indexed
+from ..._planning.indexed import BEATEN_START, COMPACTION_TILE, Compaction, Indexed
 from ..._planning.plan import Algorithm, Executable, Plan
-from . import kernel
+from . import kernel, last_pick
 from .blocking import Axis, blocked
 from .driver import Driver, Geometry
 from .kernel import VECTOR_BYTES, Arguments, ceil_div
@@ -23,13 +23,14 @@ Axes: TypeAlias = Sequence[tuple[int, ...]]
 
 
 def arguments_for(
-    types: tuple[str, str], axes: Axes, lengths: Sequence[int], length: int, step: int, **constants: int
+    types: tuple[str, str], axes: Axes, lengths: Sequence[int], length: int, step: int, *more: str, **constants: int
 ) -> Arguments:
-    """Of a kernel whose threads go through `lengths`. `types` are those of `indexed` and of `plain`."""
+    """Of a kernel whose threads go through `lengths`. `types` are those of `indexed` and of `plain`, and `more`
+    further pointers."""
     shape, indexed, index, plain = zip(*axes, strict=True)
     reach = max(kernel.reach(shape, strides) for strides in (indexed, index, plain))
     arguments = Arguments.reaching(math.prod(shape), reach + length * max(abs(step), 1))
-    arguments.pointers(f"{types[0]}* indexed", "const Index* index", "Fault* fault", f"{types[1]}* plain")
+    arguments.pointers(f"{types[0]}* indexed", "const Index* index", "Fault* fault", f"{types[1]}* plain", *more)
     arguments.indices(count=math.prod(lengths), length=length, step=step, **constants)
     arguments.indices(indexed_strides=indexed, index_strides=index, plain_strides=plain)
     arguments.extents(lengths)
@@ -51,21 +52,32 @@ def _widened(problem: Indexed) -> tuple[int, int, Axes]:
 def _indexed(driver: Driver, problem: Indexed, preferences: Preferences) -> Plan:
     word, step, axes = _widened(problem)
     visited, cuts = blocked(driver, [Axis(*axis) for axis in axes], problem.length, step, word)
-    sku = f"{problem.family}.{word}{'.blocked' * (visited != axes)}"
+    sku = f"{problem.family}.{word}{'.blocked' * (visited != axes)}{'.ordered' * problem.ordered}"
 
     def prepare() -> Executable:
         lengths = [axis.length for axis in visited]
         limits = {f"limit{k}": cut.length for k, cut in enumerate(cuts)}
-        arguments = arguments_for(("Word", "Word"), visited, lengths, problem.length, step, **limits)
+        scratch = ["const u8* scratch"] * problem.ordered
+        arguments = arguments_for(("Word", "Word"), visited, lengths, problem.length, step, *scratch, **limits)
         tests = [f"at.i[{o}] * a.extents[{i}].length + at.i[{i}] < a.limit{k}" for k, (o, i, _) in enumerate(cuts)]
         exists = f"INLINE bool exists(const Args& a, const Point& at) {{ return {' && '.join(tests) or 'true'}; }}"
         constants = {"RANK": len(visited), "SCATTER": problem.family == "scatter", "THREADS": THREADS, "UNROLL": UNROLL}
+        constants |= {"ORDERED": problem.ordered, "BEATEN_START": BEATEN_START}
         types = [f"typedef Words<{word}> Word;", *kernel.typedefs(Index=problem.index_dtype), FAULT]
         geometry = Geometry("move_indexed", (ceil_div(math.prod(lengths), THREADS * UNROLL), 1), THREADS)
         source = kernel.source("indexed", arguments, [], constants, types, [exists])
-        return kernel.executable(driver, sku, source, arguments, [geometry])
+        move = kernel.executable(driver, sku, source, arguments, [geometry])
+        if not problem.ordered:
+            return move
+        mark = last_pick.marker(driver, problem)
 
-    return Plan(sku, problem.precision(ordered=False), prepare)
+        def run(stream: int, operands: Sequence[int]) -> None:
+            mark.run(stream, (operands[1], operands[4]))
+            move.run(stream, operands)
+
+        return Executable(run, source)
+
+    return Plan(sku, problem.precision(), prepare)
 
 
 def _compact(driver: Driver, problem: Compaction, preferences: Preferences) -> Plan:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from ..._core import dtypes
 from ..._core.context import Preferences
+from ..._core.faults import UNNAMED
 from ..._planning.boxes import FARTHEST, Regions
-from ..._planning.indexed import UNNAMED
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from . import grid, kernel
 from .driver import Driver, Geometry

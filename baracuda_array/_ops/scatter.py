@@ -1,0 +1,107 @@
+"""Recording scatters: writes to the elements that an index picks."""
+
+from __future__ import annotations
+
+from .._core import dtypes, scalar_ops
+from .._core.backend import Buffer
+from .._core.context import current_scope
+from .._core.layout import dense_strides
+from .._core.value import Kind, faults_of
+from .._fusion import pending, writes
+from .._fusion.launch import NeedsData, run_stage
+from .._fusion.schedule import Stage
+from .._planning import plan as planning
+from .._planning.indexed import Accumulation, Indexed
+from .apply import apply
+from .array import Array, alignment, operand, region, stretched, view
+from .compaction import COMPACT
+from .indexed import Picks, describe, flag_for, gather, has_work, nothing_picked
+from .record import constant, context_for, converted, copied, indices, reshaped
+from .sort import SORT
+from .tape import detached, open_tapes, tracked
+
+
+def is_distinct(index: Array) -> bool:
+    """Whether the op that made an index array shows that no two of its elements are equal."""
+    spec, layout = getattr(index._storage.value, "spec", None), index._layout
+    if spec is None or spec.layout.dtype is not layout.dtype or layout.distinct < layout.size:
+        return False
+    ranks = spec.op is SORT and spec.params[1] and spec.layout.size == spec.layout.shape[-1]
+    return spec.kind is Kind.IOTA or ranks or (spec.op is COMPACT and len(spec.inputs) == 2)
+
+
+def scatter(picks: Picks, values: Array, *, repeats: bool = True) -> None:
+    """Store `values`, which broadcast to the picks' shape, in the picked elements. The last value for a place wins.
+
+    Without `repeats` the caller knows that no place is picked twice. Picks with unlike indices must not overlap.
+    """
+    if current_scope().tracing:
+        raise NeedsData
+    if not has_work(picks):
+        nothing_picked(picks, picks.within)
+        return
+    origin = picks.origin
+    rivals = [axis for axis, (n, stride) in enumerate(zip(origin.shape, origin._layout.strides, strict=True))
+              if n > 1 and not stride and repeats]  # fmt: skip
+    if rivals and tracked(values):
+        values = _winners_alone(picks, values)
+    plain = stretched(apart(converted(values, origin.dtype), origin), origin.shape)
+    # The host stores in order anyway, and any order will do for equal values.
+    ordered = not origin._layout.backend.host_memory and any(plain._layout.strides[axis] for axis in rivals)
+    index = stretched(apart(_in_order(picks) if ordered else picks.index, origin), origin.shape)
+    views = (origin._layout, index._layout, plain._layout)
+    pending.evaluate([x._storage.value for x in (index, plain, origin)])
+    descriptor = describe("scatter", views, picks.length, picks.step, (alignment(origin), alignment(plain)), ordered)
+    write_picked(descriptor, picks._replace(index=index), plain)
+
+
+def _in_order(picks: Picks) -> Array:
+    """The index as an ordered scatter takes it: row-major, with an element for each pick of a whole row."""
+    origin = picks.origin._layout
+    index = stretched(picks.index, origin.shape)
+    steps = index._layout.strides
+    shape = tuple(
+        [1 if across and not step else n for n, across, step in zip(origin.shape, origin.strides, steps, strict=True)]
+    )
+    index = view(index, shape, steps)
+    return index if index._layout.strides == dense_strides(shape) else copied(index, row_major=True)
+
+
+def _winners_alone(picks: Picks, values: Array) -> Array:
+    """`values`, of which only the last for each place is tracked."""
+    numbers = reshaped(indices(picks.origin.size, picks.origin), picks.origin.shape)
+    board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
+    scatter(board, numbers)
+    return apply(scalar_ops.where, gather(board) == numbers, values, detached(values))
+
+
+def write_picked(descriptor: Indexed | Accumulation, picks: Picks, values: Array) -> None:
+    """Launch a scatter of any kind. The index and `values` are stored, and apart from the picked elements."""
+    origin, context = picks.origin, context_for(picks.origin)
+    plan = planning.select(origin._layout.backend, descriptor, context.preferences)
+    plan.compile()
+    sources = [operand(x) for x in (picks.index, values)]
+    flag = flag_for(context, picks.suspect)
+    op = descriptor.op if isinstance(descriptor, Accumulation) else None
+    ordered = isinstance(descriptor, Indexed) and descriptor.ordered
+    scratch = [pending.allocate(context.queue, descriptor.contest.nbytes)] if ordered else []  # type: ignore[union-attr]
+    # A kernel for sorted runs overwrites its values, and a tape may save them.
+    noted = copied(values) if getattr(descriptor, "in_runs", False) and tracked(values, origin) else values
+    pending.evaluate([noted._storage.value])
+    notes = [tape.scattering(op, picks, noted) for tape in open_tapes()]
+
+    def run(target: Buffer) -> None:
+        index, plain, fault = (writes.readable(value, context) + offset for value, offset in (*sources, (flag, 0)))
+        stage = Stage.alone(plan, descriptor, descriptor.family)
+        operands = (target.address + origin._offset, index, fault, plain, *(buffer.address for buffer in scratch))
+        run_stage(stage, context.queue, operands)
+
+    writes.exclusively([region(picks.within)], context, run, faults=faults_of([*sources, (flag, 0)]))
+    for finish in filter(None, notes):
+        finish()
+
+
+def apart(x: Array, target: Array) -> Array:
+    """`x`, or a copy if writing to `target` could change it."""
+    shared = x._storage is target._storage or (x._storage.value.pinned and target._storage.value.pinned)
+    return copied(x) if shared or target._layout.backend.host_memory else x
