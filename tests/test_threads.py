@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -109,3 +109,55 @@ def test_threads_compile_a_kernel_once(gpu, cold):
     with xp.profile() as profile:
         assert together(lambda k, meet: (meet(), int(xp.max(x * k)))[1]) == [255 * k for k in range(THREADS)]
     assert len(profile.compiles) == 1
+
+
+def test_the_cpu_works_for_one_thread_while_another_is_inside_an_op(use_device):
+    use_device("cpu")
+    entered, leave = threading.Event(), threading.Event()
+
+    def slowly(x):
+        entered.set()
+        assert leave.wait(60)
+        return x + 1
+
+    slow = xp.ElementwiseOp("slow", "x", cuda="x + 1", numpy=slowly)
+    source, other = xp.zeros(4), xp.zeros(4)
+    with ThreadPoolExecutor(2) as pool:
+        reading = pool.submit(slow, source)
+        assert entered.wait(60)
+        other[1:] += source[1:] + 2
+        other[[0, 0]] = xp.sort(source)[:2] + 5
+        other[3] = other[0]
+        assert other.tolist() == [5, 2, 2, 5]
+        # A write to what the op is reading is the one thing that waits.
+        writing = pool.submit(source.fill, 7)
+        assert not wait([reading, writing], 0.05).done
+        leave.set()
+    assert (reading.result().tolist(), source.tolist()) == ([1] * 4, [7] * 4)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_work_in_other_threads_is_differentiated(device, threads):
+    def term(w, k):
+        board = xp.zeros(3)
+        board[0] = w[0] * k
+        return xp.var(xp.roll(w, 1) * k) + board.sum() + w[xp.asarray([1, 1])].sum() + xp.lax.stop_gradient(w).sum()
+
+    def loss(w, mapping):
+        return sum(mapping(lambda k: term(w, k), range(20)))
+
+    w = xp.asarray([1.0, 2.0, 4.0])
+    with ThreadPoolExecutor(threads) as pool:
+        for f in (xp.grad(loss), xp.grad(lambda w, mapping: (xp.grad(loss)(w, mapping) ** 2).sum())):
+            np.testing.assert_allclose(xp.asnumpy(f(w, pool.map)), xp.asnumpy(f(w, map)), rtol=1e-12)
+        inner = xp.grad(lambda w: pool.submit(xp.grad(lambda v: (v * v * w).sum()), w).result().sum())(w)
+        assert inner.tolist() == [4, 8, 16]
+        with pytest.raises(NotImplementedError, match="no derivative"):
+            xp.grad(lambda w: pool.submit(np.asarray, w).result().sum())(w)
+
+
+def test_threads_differentiate_side_by_side(device):
+    def work(k, meet):
+        return xp.grad(lambda w: (meet(), (w * w * k).sum(), meet())[1])(xp.ones(2)).tolist()
+
+    assert together(work) == [[2 * k] * 2 for k in range(THREADS)]

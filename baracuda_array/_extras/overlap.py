@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.backend import view_of
 from .._ops.array import Array
+from .._ops.to_numpy import stands_for
 from .._ops.transfer import host_array
 
 __all__ = ["may_share_memory", "shares_memory"]
@@ -34,7 +35,13 @@ def _may_meet(a: Any, b: Any) -> bool:
 
 
 def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
-    """Whether the ranges of memory of two arrays overlap; with `max_work`, as `shares_memory` but true if in doubt."""
+    """Whether the ranges of memory of two arrays overlap; with `max_work`, as `shares_memory` but true if in doubt.
+
+    It is also true of a GPU array and the read-only copy that `numpy.asarray` gave for it. Libraries ask in order to
+    learn whether they must copy before they write.
+    """
+    if any(isinstance(x, Array) and stands_for(host, x) for x, host in ((a, b), (b, a))):
+        return True
     return _may_meet(a, b) and np.may_share_memory(_footprint(a), _footprint(b), max_work)
 
 

@@ -13,8 +13,7 @@ from typing import Any
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes, reduce_ops
 from .._core import scalar_ops as ops
-from .._core.backend import HostArray
-from . import detours, dlpack, indexing, printing
+from . import dlpack, indexing, printing
 from .apply import binary, reflected, unary
 from .array import Array, is_scalar, same_kind
 from .assign import apply_in_place, assign, check_result_fits
@@ -23,7 +22,8 @@ from .record import copied
 from .reduce import reduce
 from .streams import Stream
 from .tape import tracked
-from .transfer import OPERANDS, host_view, is_writable, moved, to_host
+from .to_numpy import to_numpy
+from .transfer import OPERANDS, moved, to_host
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -107,24 +107,6 @@ def _truth(x: Array, /) -> bool:
     return bool(to_host(x).item())
 
 
-def _to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArray:
-    """The elements for NumPy. A GPU array gives a copy, which is read-only where the caller may take it for a view.
-
-    A scalar has no views.
-    """
-    shared = x._layout.backend.host_memory
-    if copy is False and (not shared or (dtype is not None and dtype != x.dtype)):
-        raise ValueError(f"__array__: a NumPy array of this {x.dtype} array on {x.device} needs a copy, but copy=False")
-    detours.announce(x)
-    if shared and not copy and is_writable(x) and x.size and not x._storage.value.pinned:
-        dlpack.pinned(x, None)  # NumPy's writes are out of sight, so a tape must not rely on this memory.
-    host = host_view(x) if shared and not copy else to_host(x)
-    host = host if dtype is None else host.astype(dtype, copy=False)
-    if not shared and not copy and not is_scalar(x):
-        host.flags.writeable = False
-    return host
-
-
 def _contains(x: Array, item: Any, /) -> bool:
     found = x == item
     return isinstance(found, Array) and bool(reduce(reduce_ops.any, found, None, False, found.dtype, found.dtype, "in"))
@@ -180,7 +162,7 @@ def install() -> None:
         "format": printing.to_format,
         "copy": lambda x: same_kind(copied(x), x),
         "deepcopy": lambda x, memo: same_kind(copied(x), x),
-        "array": _to_numpy,
+        "array": to_numpy,
         "array_namespace": _namespace,
         "dlpack": dlpack.export,
         "dlpack_device": lambda x: x._layout.backend.dlpack_device,

@@ -1,9 +1,10 @@
-"""What DLPack leaves unsaid about PyTorch's and JAX's arrays. Neither library is imported here."""
+"""What the protocols leave unsaid about PyTorch, JAX and scikit-learn. None of them is imported here."""
 
 from __future__ import annotations
 
 import inspect
 import sys
+from types import FrameType
 from typing import Any
 
 from .._core.layout import Layout
@@ -28,3 +29,14 @@ def check_export(layout: Layout) -> None:
     """PyTorch ends the process when it is handed a negative stride. Call this from `__dlpack__` itself."""
     if layout.reach[0] < 0 and inspect.stack(0)[2].frame.f_globals.get("__name__", "").startswith("torch."):
         raise BufferError("__dlpack__: PyTorch cannot share a reversed view; pass x.copy()")
+
+
+def converts_for_itself(caller: FrameType) -> bool:
+    """Whether the code that wants a NumPy array will work on it as on a copy of its own.
+
+    scikit-learn's functions do, as they would for a list, unless they were told `copy=False`. Its validation is left
+    out, since that makes a copy of a read-only array where it needs one.
+    """
+    module = caller.f_globals.get("__name__", "")
+    own = module.startswith("sklearn.") and not module.startswith("sklearn.utils.")
+    return own and caller.f_locals.get("copy") is not False
