@@ -2,6 +2,9 @@
 // registers, and loads once each element of `source` that a tap joins to the tile. The tiles are of the result, or for
 // the WEIGHT_GRADIENT of y. A team takes `rounds` tiles for each member, all of the same channels.
 //
+// A box that overhangs y holds zeros there, which are no terms of the convolution. That shows only if they meet an
+// infinity or a NaN, so the unrolled loops test nothing, and plain loops that leave them out take over in that case.
+//
 // Channels are contiguous if ACROSS, and else rows are, in aligned runs of RUN. The including source also defines ROWS
 // and COLUMNS of taps, the strides DOWN and ALONG, BACKWARD, THREADS, BLOCKS, MOST_LANES, BIAS, ACTIVATION, T and Args.
 #include "activation.cuh"
@@ -99,6 +102,53 @@ template <class Visit> INLINE void each_product(const Box<const T>& source, Visi
   }
 }
 
+#if WEIGHT_GRADIENT
+// This thread's `sums` for the weight, from only those positions that y has.
+INLINE void sum_within(const Args& a, index_t share, u32 member, index_t channel, Wide (&sums)[TAPS][WIDTH]) {
+#pragma unroll 1
+  for (int tap = 0; tap < TAPS; tap++) {
+    Wide sum[WIDTH] = {};
+    each_tile(a, a.y, share, member, channel, [&](const Box<const T>& y, const Box<const T>& x) {
+#pragma unroll 1
+      for (int position = 0; position < HEIGHT * BREADTH; position++) {
+        const int i = position / BREADTH, j = position % BREADTH;
+        if (!y.has(i, j)) continue;
+        Wide factors[WIDTH], values[WIDTH];
+        y.load<WIDTH>(factors, i, j);
+        x.load<WIDTH>(values, i * DOWN + tap / COLUMNS, j * ALONG + tap % COLUMNS);
+        EACH(e, WIDTH) add_product(sum[e], values[e], factors[e]);
+      }
+    });
+    // An index that is not a constant would move the sums out of the registers.
+    EACH(known, TAPS) EACH(e, WIDTH) sums[known][e] = known == tap ? sum[e] : sums[known][e];
+  }
+}
+#elif BACKWARD
+// Stores a tile of x's gradient, from only those positions that y has.
+template <class Table>
+INLINE void store_within(const Args& a, const Table& table, u32 lane, index_t channel, const Box<T>& x,
+                         const Box<const T>& y) {
+#pragma unroll 1
+  for (int position = 0; position < HEIGHT * BREADTH; position++) {
+    const int i = position / BREADTH, j = position % BREADTH;
+    if (!x.has(i, j)) continue;
+    Wide sum[WIDTH] = {};
+#if BIAS
+    EACH(e, WIDTH) sum[e] = widen(a.bias[channel + e]);
+#endif
+#pragma unroll 1
+    for (int element = 0; element < Down::SPAN * Along::SPAN; element++) {
+      const int u = element / Along::SPAN, v = element % Along::SPAN;
+      if (!Down::joins(u, i) || !Along::joins(v, j) || !y.has(u, v)) continue;
+      Wide values[WIDTH];
+      y.load<WIDTH>(values, u, v);
+      EACH(e, WIDTH) add_product(sum[e], values[e], table[Down::tap(u, i) * COLUMNS + Along::tap(v, j)][lane].at[e]);
+    }
+    EACH(e, WIDTH) x.place(i, j)[e] = cast<T>(activated(sum[e]));
+  }
+}
+#endif
+
 // Calls `visit` with the place in the table, and the offset in w, of each of a block's weights.
 template <class Table, class Visit> INLINE void each_weight(const Args& a, Table& table, index_t first, Visit visit) {
   const u32 count = minimum(a.lanes * WIDTH, a.channels - first) * TAPS;
@@ -127,6 +177,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) convolve(const Arg
       EACH(e, WIDTH) add_product(sums[tap][e], values[e], tile[i][j * WIDTH + e]);
     });
   });
+  bool spoilt = false;
+  EACH(tap, TAPS) EACH(e, WIDTH) spoilt |= is_nan(sums[tap][e]);
+  if (spoilt) sum_within(a, share, team.member, channel, sums);
 #pragma unroll 1
   for (u32 distance = team.step; distance < 32; distance *= 2)
     EACH(tap, TAPS) EACH(e, WIDTH) sums[tap][e] += shuffled(sums[tap][e], distance);
@@ -138,8 +191,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) convolve(const Arg
   __syncthreads();
   each_weight(a, table, first, [&](Wide sum, index_t offset) { store_share(a, share, offset, sum); });
 #else
-  each_weight(a, table, first, [&](Wide& weight, index_t offset) { weight = widen(a.w[offset]); });
+  bool finite = true;
+  each_weight(a, table, first, [&](Wide& weight, index_t offset) { finite &= is_finite(weight = widen(a.w[offset])); });
+#if BACKWARD
+  if (__syncthreads_or(!finite))
+    return each_tile(a, a.result, share, team.member, channel, [&](const Box<T>& x, const Box<const T>& y) {
+      store_within(a, table, team.lane, channel, x, y);
+    });
+#else
   __syncthreads();
+#endif
   each_tile(a, a.result, share, team.member, channel, [&](const Box<T>& result, const Box<const T>& source) {
     Wide tile[HEIGHT][BREADTH * WIDTH] = {};
 #if BIAS

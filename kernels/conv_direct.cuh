@@ -23,11 +23,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) convolve(const Args a) {
     index_t run = item;
     Coordinates position(run, a.extents + Y_LENGTHS);
     const index_t in_y = position.offset(a.y_strides);
-    if (!move_under(a, position, tap)) continue;
-    const index_t in_x = position.offset(a.x_strides);
+    const bool inside = move_under(a, position, tap);
+    const index_t in_x = inside ? position.offset(a.x_strides) : 0;
     EACH(i, SAMPLES) {
       const index_t n = run * SAMPLES + i;
-      const Wide value = n < a.samples ? widen(x[n * a.x_strides[0] + in_x]) : Wide();
+      const Wide value = inside && n < a.samples ? widen(x[n * a.x_strides[0] + in_x]) : Wide();
       EACH(j, BUNDLE) {
         const Wide other = n < a.samples ? widen(y[n * a.y_strides[0] + j * a.y_strides[1] + in_y]) : Wide();
         add_product(sums[j], value, other);
@@ -58,13 +58,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) convolve(const Args a) {
   EACH(i, SAMPLES) sources[i] = a.source + minimum(first + i, a.samples - 1) * from[0] + group * channels * from[1];
 
   Wide sums[SAMPLES][BUNDLE] = {};
-  each_tap(a, position, [&](index_t place, index_t tap) {
+  each_tap(a, position, [&](index_t place, index_t tap, bool padded) {
 #pragma unroll 2
     for (index_t c = 0; c < channels; c++) {
       Wide weights[BUNDLE];
       EACH(j, BUNDLE) weights[j] = widen(w[tap + c * summed_step + j * kept_step]);
       EACH(i, SAMPLES) {
-        const Wide value = widen(sources[i][place + c * from[1]]);
+        const Wide value = padded ? Wide() : widen(sources[i][place + c * from[1]]);
         EACH(j, BUNDLE) add_product(sums[i][j], value, weights[j]);
       }
     }

@@ -30,11 +30,13 @@ INLINE bool move_under(const Args& a, Coordinates& position, const Coordinates& 
   return inside;
 }
 
-// Calls `visit` with the offsets in x and in w of each product that a position of y sums; or if BACKWARD, with the
-// offsets in y and in w of those that a position of x takes part in.
+// Calls `visit` with the offsets in x and in w of each product that a position of y sums, and whether a zero of the
+// padding stands for that element of x; or if BACKWARD, with the offsets in y and in w of the products that a position
+// of x takes part in.
 template <int AXIS = 0, class Visit>
-INLINE void each_tap(const Args& a, const Coordinates& position, Visit visit, index_t place = 0, index_t tap = 0) {
-  if constexpr (AXIS == SPACE) visit(place, tap);
+INLINE void each_tap(const Args& a, const Coordinates& position, Visit visit, index_t place = 0, index_t tap = 0,
+                     bool padded = false) {
+  if constexpr (AXIS == SPACE) visit(place, tap, padded);
   else {
     const Extent& stride = a.extents[STRIDES + AXIS];
     const index_t length = a.extents[(BACKWARD ? Y_LENGTHS : X_LENGTHS) + AXIS].length;
@@ -43,8 +45,10 @@ INLINE void each_tap(const Args& a, const Coordinates& position, Visit visit, in
     for (index_t r = 0; r < a.extents[TAPS + AXIS].length; r++) {
       const index_t shift = r * a.dilation[AXIS] - a.padding[AXIS];
       index_t i = BACKWARD ? own - shift : own * stride.length + shift;
-      if (i < 0 || (BACKWARD && stride.peel(i)) || i >= length) continue;
-      each_tap<AXIS + 1>(a, position, visit, place + i * step, tap + r * a.w_strides[2 + AXIS]);
+      const bool missed = i < 0 || (BACKWARD && stride.peel(i)) || i >= length;
+      if (BACKWARD && missed) continue;
+      each_tap<AXIS + 1>(a, position, visit, place + (missed ? 0 : i) * step, tap + r * a.w_strides[2 + AXIS],
+                         padded || missed);
     }
   }
 }

@@ -22,7 +22,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) move(const Args a) {
   const Coordinates position(rest, a.extents + X_LENGTHS);
   const index_t row = rest * a.y_strides[0] - index_t(a.first_row), column = group * a.w_strides[0] + pack * WIDTH;
   Wide sums[WIDTH] = {};
-  each_tap(a, position, [&](index_t place, index_t tap) {
+  each_tap(a, position, [&](index_t place, index_t tap, bool) {
     Vector<Wide> term;
     load_vector(term, static_cast<const Wide*>(a.windows) + ((row + place) * a.columns + column + tap), {0, WIDTH});
     EACH(j, WIDTH) sums[j] = plus(sums[j], term.at[j]);

@@ -187,15 +187,59 @@ def test_depthwise_beyond_the_tiles(gpu):
     assert all(sku.startswith("conv.direct") for sku in check(case, algorithm="direct_conv"))
 
 
-@pytest.mark.parametrize(("algorithm", "case"), [("im2col", GENERAL[0]), *(("direct_conv", c) for c in DEPTHWISE[:2])])
-def test_nan_reaches_only_its_windows(algorithm, case, gpu):
+def by_definition(case, x, w, g):
+    """The result and both gradients, from one product for each position and tap of the padded input."""
+    (x, w, g), rank, groups = map(widen, (x, w, g)), len(case.w) - 2, case.options.get("groups", 1)
+    stride, padding, dilation = (
+        np.broadcast_to(case.options.get(name, usual), rank)
+        for name, usual in (("stride", 1), ("padding", 0), ("dilation", 1))
+    )
+    padded = np.pad(x, [(0, 0), (0, 0), *zip(padding, padding, strict=True)])
+    padded, g = (a.reshape(len(a), groups, -1, *a.shape[2:]) for a in (padded, g))
+    w = w.reshape(groups, -1, *w.shape[1:])
+    y, of_x, of_w = map(np.zeros_like, (g, padded, w))
+    with np.errstate(invalid="ignore"):
+        for tap in np.ndindex(case.w[2:]):
+            starts = np.array(tap) * dilation
+            under = (..., *map(slice, starts, starts + stride * g.shape[3:], stride))
+            y += np.einsum("ngc...,gkc->ngk...", padded[under], w[..., *tap])
+            of_x[under] += np.einsum("ngk...,gkc->ngc...", g, w[..., *tap])
+            of_w[..., *tap] = (g[:, :, :, None] * padded[under][:, :, None]).sum((0, *range(4, 4 + rank)))
+    of_x = of_x[..., *map(slice, padding, padding + x.shape[2:])]
+    return y.reshape(len(y), -1, *y.shape[3:]), of_x.reshape(case.x), of_w.reshape(case.w)
+
+
+def check_reach(case, in_input_gradient=True):
+    """Puts an infinity and a NaN in opposite corners of each array in turn."""
     x, w, b = case.arrays()
-    x[1, 2, 4, 0] = np.nan
+    g = noise(case.function(nn)(put(x), put(w), put(b)).shape, case.dtype, 3)
+    for spoilt in range(3):
+        arrays = [a.copy(order="K") for a in (x, w, g)]
+        arrays[spoilt].flat[[0, -1]] = np.inf, np.nan
+        y, pullback = xp.vjp(lambda x, w: case.function(nn)(x, w, put(0 * b)), *map(put, arrays[:2]))
+        results = list(zip((y, *pullback(put(arrays[2]))), by_definition(case, *arrays), strict=True))
+        for got, wanted in results if in_input_gradient or spoilt != 1 else results[::2]:
+            scale = abs(wanted[np.isfinite(wanted)]).max(initial=0)
+            assert_close(got, wanted, 2 if case.dtype.itemsize == 2 else 64, scale)
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize("case", GENERAL[:3] + DEPTHWISE, ids=str)
+def test_a_nan_reaches_only_its_own_sums_on_the_cpu(case, device):
+    check_reach(case)
+
+
+@pytest.mark.parametrize("case", DEPTHWISE, ids=str)
+def test_a_nan_reaches_only_its_own_sums_in_depthwise(case, gpu):
+    with xp.plans.prefer(algorithm="direct_conv"):
+        check_reach(case)
+
+
+@pytest.mark.parametrize("algorithm", ["implicit_gemm", "im2col", "direct_conv"])
+@pytest.mark.parametrize("case", GENERAL[:2], ids=str)
+def test_a_nan_reaches_only_its_own_sums(algorithm, case, gpu):
     with xp.plans.prefer(algorithm=algorithm):
-        y = case.function(nn)(put(x), put(w), put(b))
-    wanted = np.zeros(y.shape, bool)
-    wanted[1, 2 if w.shape[1] == 1 else slice(None), 3:6, :2] = True
-    np.testing.assert_array_equal(np.isnan(widen(y)), wanted)
+        check_reach(case, in_input_gradient=algorithm != "implicit_gemm")
 
 
 @pytest.mark.parametrize("algorithm", ["im2col", "direct_conv"])

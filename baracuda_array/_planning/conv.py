@@ -24,7 +24,7 @@ ACTIVATIONS = (None, "relu", "gelu", "silu")
 
 class Convolution(NamedTuple):
     """`y[n, k, o]` is the sum of `x[n, c, o * stride + r * dilation - padding] * w[k, c - first, r]` over the taps `r`
-    that fall inside x and over the channels `c` of the group of `k`, which start at `first`.
+    and over the channels `c` of the group of `k`, which start at `first`. Outside its bounds x holds zeros.
 
     `role` says which of the three arrays is the result: y, or the cotangent of x or of w given that of y. A transposed
     convolution is an input gradient. The result is dense and aligned, and no array is empty.

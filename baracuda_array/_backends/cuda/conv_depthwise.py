@@ -119,7 +119,7 @@ def _plan(driver: Driver, problem: Convolution, preferences: Preferences, tile: 
         source_origin = [padding // stride - (count - 1) // stride for stride, padding, count in axes]
     else:
         source, tiled, tiled_origin, source_origin = problem.x, problem.y, [0, 0], [-n for n in problem.padding]
-        # A tile that overhangs y must not read what no window covers, which may not be finite.
+        # A tile that overhangs y must not read what no window covers, where a NaN would cost a second pass.
         ends = (
             (n - 1) * stride + count - padding
             for n, (stride, padding, count) in zip(tiled.shape[2:], axes, strict=True)
