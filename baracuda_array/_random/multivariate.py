@@ -1,7 +1,4 @@
-"""Generator's distributions of vectors.
-
-A device chooses the order of a floating-point sum or a matmul, so here sums are spelled out and products are exact.
-"""
+"""Generator's distributions of vectors."""
 
 from __future__ import annotations
 
@@ -13,36 +10,22 @@ import numpy as np
 
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike, float64
-from .._ops.array import Array, ArrayLike, stretched, view
+from .._ops.array import Array, ArrayLike, stretched
 from .._ops.control import evaluate
-from .._ops.indexed import take_within
 from .._ops.record import copied, reshaped
-from .._ops.tape import detached, tracked
 from .._standard import elementwise, statistical, utility
-from .._standard.creation import zeros_like
-from .._standard.linear_algebra import matmul
 from .._standard.manipulation import concat, stack
-from .._standard.searching import argmax, where
+from .._standard.searching import where
 from .discrete import MOST_ITEMS
 from .draw import NOT_NEGATIVE, PROBABILITY, Draw, Parameter, Size, Stateful, rounding_of, shape_of
+from .matrices import cholesky_rows, diagonal, exact_product, square_root, sums_of_pairs
 from .samplers import BINOMIAL, HYPERGEOMETRIC, LOG_GAMMA, NORMAL, exp
-
-
-def _sums_of_pairs(x: Array) -> list[Array]:
-    """`x`, the sums of its pairs along the last axis, and so on up to the total. All but that are padded to even."""
-    levels = []
-    while x.shape[-1] > 1:
-        x = concat([x, zeros_like(x[..., :1])], axis=-1) if x.shape[-1] % 2 else x
-        levels.append(x)
-        x = x[..., ::2] + x[..., 1::2]
-        evaluate(x)
-    return [*levels, x]
 
 
 def _shared_out(total: Array, weights: Array, split: Callable[[Array, Array, Array], Array]) -> Array:
     """Divide `total` by halves among the categories. `split(count, left weight, right weight)` gives the left share."""
     counts = total[..., None]
-    for level in _sums_of_pairs(weights)[-2::-1]:
+    for level in sums_of_pairs(weights)[-2::-1]:
         counts = counts[..., : level.shape[-1] // 2]
         left = split(counts, level[..., ::2], level[..., 1::2])
         evaluate(left)
@@ -54,40 +37,6 @@ def _vector(draw: Draw, value: Parameter, name: str) -> Array:
     if len(shape_of(value)) != 1:
         raise ValueError(f"{draw.caller}: {name} must have one axis, got shape {shape_of(value)}")
     return draw.array(value)
-
-
-def _diagonal(matrix: Array) -> Array:
-    return view(matrix, matrix.shape[:1], (sum(matrix._layout.strides),))
-
-
-def _pivoted_cholesky(correlation: Array) -> tuple[Array, Array]:
-    """`rows`, and what is left of the matrix after taking away `rows.T @ rows`. Past its rank the rows are zero."""
-    rest, rows = correlation, []
-    negligible = len(correlation) * 2.0**-51
-    for _ in range(len(correlation)):
-        variances = _diagonal(rest)
-        place = argmax(variances)
-        pivot = take_within(variances, place, 0) if tracked(variances) else statistical.max(variances)
-        row = take_within(rest, place, 0) / elementwise.sqrt(pivot)
-        row = where(pivot > negligible, where(abs(row) > 1, elementwise.sign(row), row), pivot * 0)
-        rest = rest - row[:, None] * row
-        evaluate(row, rest)
-        rows.append(row)
-    return stack(rows), rest
-
-
-def _exact_product(z: Array, rows: Array) -> Array:
-    """`z @ rows` for entries below 16 and at most 1, through products of integers so short that no sum rounds."""
-    unit = 2.0 ** ((53 - len(rows).bit_length()) // 2)
-
-    def digits(x: Array) -> tuple[Array, Array]:
-        high = elementwise.round(x)
-        return high, elementwise.round((x - high) * unit)
-
-    (z0, z1), (r0, r1) = digits(z * (unit / 16)), digits(rows * unit)
-    product = (matmul(z0, r0) + (matmul(z0, r1) + matmul(z1, r0)) / unit) * (16 / unit / unit)
-    # Rounding has no slope, so a product with zeros supplies it.
-    return product + matmul(z, rows - detached(rows)) if tracked(rows) else product
 
 
 class Multivariate(Stateful):
@@ -102,7 +51,7 @@ class Multivariate(Stateful):
             return draw.finish(logs)
         peak = statistical.max(logs, axis=-1, keepdims=True)
         weights = exp(logs - peak)
-        return draw.finish(where(peak == -math.inf, 0.0, weights / _sums_of_pairs(weights)[-1]))
+        return draw.finish(where(peak == -math.inf, 0.0, weights / sums_of_pairs(weights)[-1]))
 
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
         """How `n` trials fall among the categories of the last axis of `pvals`.
@@ -117,7 +66,7 @@ class Multivariate(Stateful):
         chances = draw.array(draw.real(given, "pvals", PROBABILITY, broadcast=False))
         others = chances[..., :-1]
         if others.shape[-1]:
-            used = _sums_of_pairs(others)[-1]
+            used = sums_of_pairs(others)[-1]
             draw.refuse(used > 1 + max(1e-12, rounding_of(given)), "sum(pvals[:-1]) cannot exceed 1", used)
             chances = concat([others, where(used < 1, 1 - used, 0.0)], axis=-1)
 
@@ -153,8 +102,9 @@ class Multivariate(Stateful):
         """Normal vectors with this mean and covariance, along a last axis.
 
         `check_valid` says whether to "warn", "raise" or "ignore" if `cov` is not symmetric and positive semidefinite
-        to within `tol`, relative to its diagonal; checking waits for the device. Every `method` uses a pivoted
-        Cholesky factor. "svd" and "eigh" accept a singular `cov`, and "cholesky" raises LinAlgError for one.
+        to within `tol`, relative to its diagonal. The methods "svd" and "eigh" both multiply by the symmetric square
+        root of `cov`, which can be singular. "cholesky" takes the triangular factor, which is quicker, and raises
+        LinAlgError for a singular `cov`. At a fixed seed the draws are continuous in `cov`. Waits for the device.
         """
         draw = Draw(self, "multivariate_normal", size, mean, cov).continuous(dtype)
         if method not in ("svd", "eigh", "cholesky"):
@@ -167,15 +117,18 @@ class Multivariate(Stateful):
             raise ValueError(
                 f"{draw.caller}: cov must be square, not empty and as long as mean, got {matrix.shape} and {length}"
             )
-        deviations = elementwise.sqrt(abs(_diagonal(matrix)))
+        deviations = elementwise.sqrt(abs(diagonal(matrix)))
         scales = where(deviations > 0, deviations, 1.0)
-        rows, rest = _pivoted_cholesky(matrix / scales[:, None] / scales)
-        if method == "cholesky" and not utility.any(abs(rows[-1]) > 0):
+        skew = (matrix - matrix.T) / 2
+        correlation, skew = ((part / scales[:, None] / scales) for part in (matrix - skew, skew))
+        triangular = method == "cholesky"
+        rows, rest = cholesky_rows(correlation, pivoted=False) if triangular else square_root(correlation, deviations)
+        if triangular and not utility.all(diagonal(rows) > 0):
             raise np.linalg.LinAlgError(f"{draw.caller}: cov is not positive definite; use method='svd'")
-        if check_valid != "ignore" and not utility.all(abs(rest) <= tol):
+        if check_valid != "ignore" and not utility.all(abs(rest) + 2 * abs(skew) <= tol):
             problem = f"{draw.caller}: covariance is not symmetric positive-semidefinite."
             if check_valid == "raise":
                 raise ValueError(problem)
             warnings.warn(problem, RuntimeWarning, stacklevel=2)
         z = draw.sample(NORMAL[float64], shape=(math.prod(draw.shape), length))
-        return draw.finish(reshaped(_exact_product(z, rows) * deviations + centre, (*draw.shape, length)))
+        return draw.finish(reshaped(exact_product(z, rows, 16) * scales + centre, (*draw.shape, length)))
