@@ -80,7 +80,7 @@ def test_where_without_out_leaves_zeros(device):
 
 def test_copies_share_nothing(device):
     x = put(np.arange(4.0))
-    for result in (xp.full_like(x, x), xp.resize(x, 4), xp.polyder(x, 0), xp.sum([x], 0)):
+    for result in (xp.full_like(x, x), xp.resize(x, 4), xp.sum([x], 0)):
         assert not xp.shares_memory(result, x)
 
 

@@ -9,30 +9,37 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.arguments import as_integer
+from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
-from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array, ArrayLike
 from .._ops.compaction import compact
-from .._ops.record import constant, converted, copied, flat, indices
+from .._ops.record import constant, converted, flat, indices
+from .._ops.tape import detached, tracked
 from .._ops.transfer import as_array, first_array
+from .._standard.adjoints import differentiated
 from .._standard.data_types import finfo
 from .._standard.decompositions import eigvals
-from .._standard.elementwise import imag, real, sqrt
+from .._standard.elementwise import conjugated, imag, maximum, real, sqrt
 from .._standard.manipulation import concat
 from .._standard.matrices import identity
 from .._standard.norms import shortest_solution
-from .._standard.searching import count_nonzero
+from .._standard.searching import count_nonzero, where
 from .._standard.solving import inv
-from .._standard.statistical import ordered
+from .._standard.statistical import ordered, prod, sum
 from .._standard.utility import any
 from .diagonals import vander
 from .linear_algebra import squared_lengths
 
 __all__ = ["polyder", "polyfit", "polyval", "roots"]
 
+#: Two roots count as one if they are within so many units of rounding.
+_COINCIDENT = 16
+
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """`p[0] * x ** (n - 1) + ... + p[n - 1]`, by Horner's rule.
+
+    As in NumPy, a Python number counts as an array of its default dtype, so it widens narrow coefficients.
 
     >>> print(xp.polyval([2, 0, 1], xp.arange(3)))
     [1 3 9]
@@ -41,21 +48,22 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     if not coefficients.ndim:
         raise TypeError("polyval: p must be a sequence of coefficients, got a scalar")
     at = as_array(x, "polyval", coefficients)
-    # A Python number takes the dtype of the coefficients, as in arithmetic.
-    dtype = common_dtype((coefficients, at if scalar_type(x) is None else x))
-    at = converted(at, dtypes.widened(dtype))
-    result = constant(0, broadcast_shapes([at.shape, coefficients.shape[1:]], "polyval"), at.dtype, at)
+    if not len(coefficients):
+        return constant(0, at.shape, at.dtype, at)
+    dtype = dtypes.promote((coefficients.dtype, at.dtype))
+    at = converted(at, dtype)
+    result = constant(0, broadcast_shapes([at.shape, coefficients.shape[1:]], "polyval"), dtype, at)
     for i in range(len(coefficients)):
         result = result * at + coefficients[i, ...]
-    return converted(result, dtype)
+    return result
 
 
 def polyder(p: ArrayLike, m: int = 1) -> Array:
-    """The coefficients of the polynomial's derivative of order `m`."""
-    result, order = copied(as_array(p, "polyder")), as_integer(m, "m", "polyder")
+    """The coefficients of the polynomial's derivative of order `m`. For 0 that is `p` itself."""
+    result, order = as_array(p, "polyder"), as_integer(m, "m", "polyder")
     if result.ndim != 1 or order < 0:
         raise ValueError(f"polyder: p must be a vector and m not negative, got shape {result.shape} and {order}")
-    for _ in range(order):
+    for _ in range(min(order, result.size + 1)):
         result = result[:-1] * indices(result.size, result)[:0:-1]
     return result
 
@@ -63,22 +71,55 @@ def polyder(p: ArrayLike, m: int = 1) -> Array:
 def roots(p: ArrayLike) -> Array:
     """The roots, in no fixed order, of the polynomial with the coefficients `p`, the highest power's first.
 
-    They are real if `p` is and none has an imaginary part. Waits for the device.
+    They are real if `p` is and none has an imaginary part. Waits for the device. Every coefficient has a gradient,
+    those that are zero too. A repeated root has no derivative, and makes the pullback raise ValueError.
+
+    >>> print(xp.roots([2.0, -1.0, 0.0]))
+    [0.5 0. ]
     """
     p = as_array(p, "roots")
     if p.ndim > 1:
         raise ValueError(f"roots: the coefficients must have one axis, got shape {p.shape}")
     p = flat(p)
-    present, dtype = compact(p != 0), dtypes.inexact(p.dtype)
+    present = compact(p != 0)
     first, last = (int(present[0]), int(present[-1])) if present.size else (p.size - 1,) * 2
-    at_zero = (p.size - 1 - last,)
+    # A root at zero of a complex polynomial can move off the real axis.
+    dtype = dtypes.promote((p.dtype, dtypes.float64)) if tracked(p) else dtypes.float64
+    return differentiated("roots", [p], lambda: [_roots(p, first, last, dtype)], _of_roots, p)[0]
+
+
+def _roots(p: Array, first: int, last: int, of_zeros: DType) -> Array:
+    """From the coefficients `first` to `last`, beyond which all are zero. Roots that are all 0 have `of_zeros`."""
+    at_zero, dtype = (p.size - 1 - last,), dtypes.inexact(p.dtype)
     if first == last:
-        return constant(0, at_zero, dtype, p)
+        return constant(0, at_zero, of_zeros, p)
     n, wide = last - first, converted(p, dtypes.working_dtype(dtype))
     values = eigvals(concat([(-wide[first + 1 : last + 1] / wide[first])[None], identity((n - 1, n), p)]))
     if dtypes.kind(dtype) != "c" and not any(imag(values)):
         values = converted(real(values), dtype)
     return concat([values, constant(0, at_zero, values.dtype, p)])
+
+
+def _of_roots(p: Array, found: Array, g: Array) -> Array:
+    """The rule of `roots`: a root `r` moves with the coefficient of `x ** k` at the rate `-r ** k / p'(r)`."""
+    r, first = converted(found, dtypes.promote((found.dtype, dtypes.float64))), p.size - 1 - found.size
+    gaps, itself, sizes = r[:, None] - r, identity((r.size, r.size), r), abs(detached(r))[:, None]
+    if any(~itself & (abs(gaps) <= _COINCIDENT * finfo(dtypes.working_dtype(p.dtype)).eps * sizes)):
+        raise ValueError(
+            "roots: a repeated root has no derivative; divide its factor out, which for a root at 0 means leaving out "
+            "the last coefficients"
+        )
+    # Both sides of the quotient are divided by a power of this, or they would overflow for a large root.
+    scale = maximum(sizes, 1)
+    powers = vander(r / scale[:, 0], p.size) * scale ** (first + 1 - indices(p.size, r))
+    # Horner's rule would cancel in a cluster of roots.
+    slopes = p[first, ...] * prod(where(itself, 1, gaps / scale), axis=1)
+    if tracked(p):
+        # The product has no factors for the roots that leading zeros leave at infinity, and so lacks their derivative.
+        summed = sum(powers[:, 1:] * polyder(p), axis=1)
+        slopes = detached(slopes) + (summed - detached(summed))
+    result = -sum(conjugated(powers / slopes[:, None]) * g[:, None], axis=0)
+    return converted(result if dtypes.kind(p.dtype) == "c" else real(result), p.dtype)
 
 
 def polyfit(
