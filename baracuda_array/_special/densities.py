@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._autodiff.primitives import chained
 from .._ops.array import Array
-from .._ops.tape import detached
-from .slopes import doubles, normal_density
+from .._ops.tape import detached, tracked
+from .slopes import doubles, normal_density, power_of_edge
 
 #: Up to here the power series of the incomplete gamma function loses few digits, and needs this many terms.
 _SERIES_UP_TO, _TERMS = 2, 26
@@ -20,7 +21,30 @@ _NODES, _FALL = 48, 42
 def gamma(xp: Any, a: Array, x: Array) -> Any:
     """The slope of `gammainc(a, x)` in `x`."""
     a, x = doubles(xp, a, x)
-    return xp.where(x == math.inf, 0, xp.exp(xp.special.xlogy(a - 1, x) - x - xp.special.gammaln(a)))
+    scale = xp.special.gammaln(a)
+    density = power_of_edge(xp, xp.exp(xp.special.xlogy(a - 1, x) - x - scale), x, a - 1, -x - scale)
+    return xp.where(x == math.inf, 0, density)
+
+
+def scaled_gamma(xp: Any, a: Array, x: Array, rate: Array) -> Any:
+    """The slope of `gammainc(a, rate * x)` in `x`."""
+    return chained(rate, gamma(xp, a, rate * x))
+
+
+def _from_edge(xp: Any, slope: Array, tail: Array, shape: Array, log_scale: Array) -> Any:
+    """The `slope` of a quantile, with a slope of its own where the probability `tail` of an end is zero.
+
+    The density there is `distance ** (shape - 1) / exp(log_scale)`. For a shape below 1 the chain rule would multiply
+    its infinite slope by the zero slope of the quantile.
+    """
+    leading = chained((shape * tail) ** (1 / shape - 1), xp.exp(log_scale / shape))
+    return xp.where((tail == 0) & (shape < 1), leading, slope)
+
+
+def gamma_quantile(xp: Any, a: Array, p: Array, x: Array) -> Any:
+    """The slope of `x = gammaincinv(a, p)` in `p`."""
+    slope = 1 / gamma(xp, a, x)
+    return _from_edge(xp, slope, p, a, xp.special.gammaln(a)) if tracked(p) else slope
 
 
 def log_quantile_drift(xp: Any, a: Array, logarithm: Array) -> Any:
@@ -60,15 +84,36 @@ def gamma_shape(xp: Any, a: Array, x: Array) -> Any:
 def beta(xp: Any, a: Array, b: Array, x: Array) -> Any:
     """The slope of `betainc(a, b, x)` in `x`."""
     a, b, x = doubles(xp, a, b, x)
-    return xp.exp(xp.special.xlogy(a - 1, x) + xp.special.xlog1py(b - 1, -x) - xp.special.betaln(a, b))
+    left, right, scale = xp.special.xlogy(a - 1, x), xp.special.xlog1py(b - 1, -x), xp.special.betaln(a, b)
+    density = power_of_edge(xp, xp.exp(left + right - scale), x, a - 1, right - scale)
+    return power_of_edge(xp, density, 1 - x, b - 1, left - scale)
+
+
+def beta_quantile(xp: Any, a: Array, b: Array, lower: Array, upper: Array, x: Array) -> Any:
+    """The slope of `x = betaincinv(a, b, lower)` in `lower`, which is `1 - upper`."""
+    slope = 1 / beta(xp, a, b, x)
+    if not tracked(lower):
+        return slope
+    scale = xp.special.betaln(a, b)
+    return _from_edge(xp, _from_edge(xp, slope, lower, a, scale), upper, b, scale)
 
 
 def fisher(xp: Any, dfn: Array, dfd: Array, x: Array) -> Any:
     """The slope of `fdtr(dfn, dfd, x)` in `x`."""
     dfn, dfd, x = doubles(xp, dfn, dfd, x)
     a, b, odds = dfn / 2, dfd / 2, dfn / dfd * x
-    logarithm = xp.special.xlogy(a - 1, odds) - (a + b) * xp.log1p(odds) - xp.special.betaln(a, b)
-    return xp.where(x == math.inf, 0, a / b * xp.exp(logarithm))
+    rest = -(a + b) * xp.log1p(odds) - xp.special.betaln(a, b)
+    density = power_of_edge(xp, xp.exp(xp.special.xlogy(a - 1, odds) + rest), odds, a - 1, rest)
+    return xp.where(x == math.inf, 0, a / b * density)
+
+
+def fisher_quantile(xp: Any, dfn: Array, dfd: Array, p: Array, x: Array) -> Any:
+    """The slope of `x = fdtri(dfn, dfd, p)` in `p`."""
+    slope = 1 / fisher(xp, dfn, dfd, x)
+    if not tracked(p):
+        return slope
+    a, b = dfn / 2, dfd / 2
+    return _from_edge(xp, slope, p, a, xp.special.betaln(a, b) + a * xp.log(b / a))
 
 
 def student(xp: Any, df: Array, t: Array) -> Any:

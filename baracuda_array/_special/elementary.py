@@ -95,7 +95,7 @@ huber = binary(
     8,
     derivative=[
         lambda xp, a, b: xp.where(abs(b) <= a, 0, abs(b) - a),
-        lambda xp, a, b: xp.where(abs(b) <= a, b, a * xp.sign(b)),
+        lambda xp, a, b: xp.where(abs(b) < a, b, a * xp.sign(b)),
     ],
 )
 pseudo_huber = binary(
@@ -122,7 +122,7 @@ boxcox1p = binary(
     _HEADER,
     150,
     derivative=[
-        lambda xp, a, b: xp.exp(xlog1py(b - 1, a)),
+        lambda xp, a, b: slopes.power_of_edge(xp, xp.exp(xlog1py(b - 1, a)), 1 + a, b - 1),
         lambda xp, a, b, y: slopes.of_boxcox_power(xp, xp.log1p(a), b, y),
     ],
 )
@@ -132,8 +132,8 @@ inv_boxcox = binary(
     _HEADER,
     150,
     derivative=[
-        lambda b, y: y ** (1 - b),
-        lambda xp, a, b, y: -(y ** (1 - b)) * slopes.of_boxcox_power(xp, xp.log(y), b, a),
+        lambda xp, a, b, y: slopes.of_inv_boxcox(xp, a, b, y ** (1 - b)),
+        lambda xp, a, b, y: -slopes.of_inv_boxcox(xp, a, b, y ** (1 - b)) * slopes.of_boxcox_power(xp, xp.log(y), b, a),
     ],
 )
 inv_boxcox1p = binary(
@@ -142,8 +142,10 @@ inv_boxcox1p = binary(
     _HEADER,
     150,
     derivative=[
-        lambda xp, b, y: xp.exp(xlog1py(1 - b, y)),
-        lambda xp, a, b, y: -xp.exp(xlog1py(1 - b, y)) * slopes.of_boxcox_power(xp, xp.log1p(y), b, a),
+        lambda xp, a, b, y: slopes.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y))),
+        lambda xp, a, b, y: (
+            -slopes.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y))) * slopes.of_boxcox_power(xp, xp.log1p(y), b, a)
+        ),
     ],
 )
 

@@ -10,7 +10,7 @@ from .._core.scalar_ops import ZERO
 from .._ops.array import Array, ArrayLike
 from .._ops.record import converted, indices
 from .._standard import statistical, utility
-from . import slopes
+from . import gamma_slopes as slopes
 from .declare import ITERATIVE, Unary, binary, double_for_integers, real_operand, unary
 
 gamma = unary(
@@ -61,7 +61,7 @@ betaln = binary(
     "`log(abs(beta(a, b)))`, without overflow.",
     "beta",
     500,
-    derivative=[lambda xp, a, b: -slopes.psi_rise(xp, a, b), lambda xp, a, b: -slopes.psi_rise(xp, b, a)],
+    derivative=[lambda xp, a, b: slopes.of_betaln(xp, a, b), lambda xp, a, b: slopes.of_betaln(xp, b, a)],
 )
 binom = binary(
     "binom(n, k)",
@@ -69,8 +69,8 @@ binom = binary(
     "beta",
     500,
     derivative=[
-        lambda xp, a, b, y: slopes.of_binom(xp, a, b, y, in_n=True),
-        lambda xp, a, b, y: slopes.of_binom(xp, a, b, y, in_n=False),
+        lambda xp, a, b, y: slopes.of_binom_in_n(xp, a, b, y),
+        lambda xp, a, b, y: slopes.of_binom_in_k(xp, a, b, y),
     ],
 )
 poch = binary(

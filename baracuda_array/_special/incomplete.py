@@ -40,13 +40,19 @@ gammaincinv = binary(
     "gammaincinv(a, p)",
     "The `x` at which `gammainc(a, x)` is `p`.",
     *_GAMMA,
-    derivative=[lambda xp, a, y: densities.quantile_drift(xp, a, y), lambda xp, a, y: 1 / densities.gamma(xp, a, y)],
+    derivative=[
+        lambda xp, a, y: densities.quantile_drift(xp, a, y),
+        lambda xp, a, b, y: densities.gamma_quantile(xp, a, b, y),
+    ],
 )
 gammainccinv = binary(
     "gammainccinv(a, p)",
     "The `x` at which `gammaincc(a, x)` is `p`.",
     *_GAMMA,
-    derivative=[lambda xp, a, y: densities.quantile_drift(xp, a, y), lambda xp, a, y: -1 / densities.gamma(xp, a, y)],
+    derivative=[
+        lambda xp, a, y: densities.quantile_drift(xp, a, y),
+        lambda xp, a, b, y: -densities.gamma_quantile(xp, a, 1 - b, y),
+    ],
 )
 
 chdtr = binary(
@@ -73,7 +79,7 @@ chdtri = binary(
     *_GAMMA,
     derivative=[
         lambda xp, a, y: densities.quantile_drift(xp, a / 2, y / 2),
-        lambda xp, a, y: -2 / densities.gamma(xp, a / 2, y / 2),
+        lambda xp, a, b, y: -2 * densities.gamma_quantile(xp, a / 2, 1 - b, y / 2),
     ],
 )
 gdtr = ternary(
@@ -81,9 +87,9 @@ gdtr = ternary(
     "The gamma distribution function with rate `a` and shape `b`.",
     *_GAMMA,
     derivative=[
-        lambda xp, a, b, c: xp.where(c == 0, 0, c * densities.gamma(xp, b, a * c)),
+        lambda xp, a, b, c: densities.scaled_gamma(xp, b, a, c),
         lambda xp, a, b, c: densities.gamma_shape(xp, b, a * c),
-        lambda xp, a, b, c: a * densities.gamma(xp, b, a * c),
+        lambda xp, a, b, c: densities.scaled_gamma(xp, b, c, a),
     ],
 )
 gdtrc = ternary(
@@ -91,9 +97,9 @@ gdtrc = ternary(
     "`1 - gdtr(a, b, x)`, accurate where it is small.",
     *_GAMMA,
     derivative=[
-        lambda xp, a, b, c: -xp.where(c == 0, 0, c * densities.gamma(xp, b, a * c)),
+        lambda xp, a, b, c: -densities.scaled_gamma(xp, b, a, c),
         lambda xp, a, b, c: -densities.gamma_shape(xp, b, a * c),
-        lambda xp, a, b, c: -a * densities.gamma(xp, b, a * c),
+        lambda xp, a, b, c: -densities.scaled_gamma(xp, b, c, a),
     ],
 )
 pdtr = binary(
@@ -136,13 +142,13 @@ betaincinv = ternary(
     "betaincinv(a, b, p)",
     "The `x` at which `betainc(a, b, x)` is `p`.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, y: 1 / densities.beta(xp, a, b, y)],
+    derivative=[None, None, lambda xp, a, b, c, y: densities.beta_quantile(xp, a, b, c, 1 - c, y)],
 )
 betainccinv = ternary(
     "betainccinv(a, b, p)",
     "The `x` at which `betaincc(a, b, x)` is `p`.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, y: -1 / densities.beta(xp, a, b, y)],
+    derivative=[None, None, lambda xp, a, b, c, y: -densities.beta_quantile(xp, a, b, 1 - c, c, y)],
 )
 
 fdtr = ternary(
@@ -161,7 +167,7 @@ fdtri = ternary(
     "fdtri(dfn, dfd, p)",
     "The `x` at which `fdtr(dfn, dfd, x)` is `p`.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, y: 1 / densities.fisher(xp, a, b, y)],
+    derivative=[None, None, lambda xp, a, b, c, y: densities.fisher_quantile(xp, a, b, c, y)],
 )
 stdtr = binary(
     "stdtr(df, t)",

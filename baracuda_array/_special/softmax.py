@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Literal, overload
 
+from .._autodiff.primitives import chained
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axes
 from .._core.dtypes import DType
@@ -44,7 +45,8 @@ def _log_total(shifted: Array, weights: Array | None, axes: tuple[int, ...], *, 
     The terms at the peak are added apart from the rest, which would otherwise be lost in rounding beside a 1.
     """
     at_peak, terms = shifted == 0, exp(shifted)
-    terms = terms if weights is None else weights * terms
+    if weights is not None:
+        terms = where(weights == 0, chained(weights, terms), weights * terms) if tracked(weights) else weights * terms
     most = sum(where(at_peak, terms, 0), axis=axes, keepdims=True)
     rest = sum(where(at_peak, 0, terms), axis=axes, keepdims=True)
     total = most + rest
@@ -93,8 +95,8 @@ def logsumexp(
     axes = as_axes(axis, x.ndim, "logsumexp")
     peak = _finite_peak(x, axes, "logsumexp")
     if weights is not None and tracked(weights):
-        # A weight of zero has a derivative too, unless the term that it hides is not finite.
-        x = where(isfinite(exp(whole - peak)), whole, x)
+        # A weight of zero has a derivative too, unless the element that it hides is not finite.
+        x = where(isfinite(whole), whole, x)
     logarithm, total = _log_total(x - peak, weights, axes, signed=return_sign)
 
     def finished(result: Array, dtype: DType) -> Array:

@@ -23,13 +23,15 @@ from .elementwise import conjugated, imag, real, sqrt
 from .manipulation import concat
 from .matrices import adjoint, completed, diagonal, identity
 from .searching import where
-from .statistical import sum
+from .statistical import max, sum
 from .utility import any
 
 #: A function counts as depending on an arbitrary basis if this share of a cotangent turns that basis.
 _TURNING_SHARE = 1e-3
 #: So many epsilons are allowed on top, for a cotangent that is itself only rounding error.
 _TURNING_FLOOR = 16
+#: A difference of fewer epsilons than this is rounding error.
+_NOISE = 8
 _TRANSPOSES = {
     "lower": "upper",
     "upper": "lower",
@@ -189,10 +191,19 @@ def _divided(top: Array, gaps: Array, unused: Array) -> Array:
     return top / where((gaps == 0) & unused[..., None] & unused[..., None, :], math.inf, gaps)
 
 
-def _turned(turning: Array, values: Array, of_values: Array | None, unused: Array) -> Array:
+def _is_noise(turning: Array, values: Array, of_vectors: Sequence[Array]) -> Array:
+    """For each pair of values that are equal but for rounding, whether what their gap divides is rounding error too."""
+    rounding, lengths = _NOISE * finfo(values.dtype).eps, sqrt(_total(*(sum(abs(g) ** 2, -2) for g in of_vectors)))
+    equal = abs(values[..., None, :] - values[..., None]) < rounding * max(abs(values), -1)[..., None, None]
+    return equal & (abs(turning) < rounding * (lengths[..., None, :] + lengths[..., None]))
+
+
+def _turned(turning: Array, values: Array, of_values: Array | None, *of_vectors: Array) -> Array:
     """A cotangent in the basis of the vectors: that of the values on the diagonal, and elsewhere over their gaps."""
     gaps, on_diagonal = conjugated(values[..., None, :] - values[..., None]), identity(turning.shape, turning)
-    return where(on_diagonal, 0 if of_values is None else of_values[..., None], _divided(turning, gaps, unused))
+    gaps = where(_is_noise(turning, values, of_vectors), math.nan, gaps)
+    quotients = _divided(turning, gaps, _unused(of_values, *of_vectors))
+    return where(on_diagonal, 0 if of_values is None else of_values[..., None], quotients)
 
 
 def _phases(turning: Array) -> Array:
@@ -211,7 +222,7 @@ def of_eigh(values: Array, v: Array, of_values: Array | None, of_v: Array | None
     turning = adjoint(v) @ of_v
     if _is_complex(v):
         _require_indifference(_phases(turning), of_v, "eigh", "the phase of a complex eigenvector")
-    return v @ _turned((turning - adjoint(turning)) / 2, values, of_values, _unused(of_values, of_v)) @ adjoint(v)
+    return v @ _turned((turning - adjoint(turning)) / 2, values, of_values, of_v) @ adjoint(v)
 
 
 def of_eig(is_real: bool, values: Array, v: Array, of_values: Array | None, of_v: Array | None) -> Array:
@@ -225,7 +236,7 @@ def of_eig(is_real: bool, values: Array, v: Array, of_values: Array | None, of_v
         _require_indifference(phases, of_v, "eig", "the phase of a complex eigenvector")
         # The vectors keep their length.
         turning = turning - (adjoint(v) @ v) * real(diagonal(turning))[..., None, :]
-        right = _turned(turning, values, of_values, _unused(of_values, of_v)) @ adjoint(v)
+        right = _turned(turning, values, of_values, of_v) @ adjoint(v)
     return factored_solution(adjoint(v), right)[0]
 
 
@@ -250,7 +261,7 @@ def of_svd(u: Array, s: Array, vh: Array, of_u: Array | None, of_s: Array | None
         _require_indifference(_phases(together), both, "svd", "the phase of a pair of complex singular vectors")
     sums = s[..., None] + s[..., None, :]
     sums = sums if _is_complex(u) else where(identity(sums.shape, s), 1, sums)
-    result = u @ (_turned(together, s, of_s, unused) + _divided(against, sums, unused))
+    result = u @ (_turned(together, s, of_s, of_u, of_v) + _divided(against, sums, unused))
     if u.shape[-2] > n:
         result = result + (of_u - u @ left) / where((s == 0) & unused, math.inf, s)[..., None, :]
     return result @ vh

@@ -114,8 +114,8 @@ def _lp_pool(rank: int) -> Layer:
         """`sum(input ** p) ** (1 / p)`, where p is `norm_type`, over the windows of `avg_pool{rank}d`.
 
         As in PyTorch, the powers keep their signs, the sum of a window that hangs over the end is scaled up to a whole
-        one's, and a sum of zero has a gradient of zero. An infinite p gives the largest magnitude, or if negative the
-        smallest.
+        one's, and a sum of zero has a gradient of zero, unless p is 1. An infinite p gives the largest magnitude, or
+        if negative the smallest.
 
         >>> print(xp.nn.lp_pool1d(xp.asarray([[3.0, 4.0, 0.0, -2.0]]), 2, 2))
         [[5. 2.]]
@@ -128,7 +128,8 @@ def _lp_pool(rank: int) -> Layer:
         if math.isinf(p):
             return like_input(pooling.maxima(abs(x), windows) if p > 0 else -pooling.maxima(-abs(x), windows), given)
         total = pooling.averages(widened(x) ** p, windows, False, 0) * math.prod(window.size for window in windows)
-        return like_input(converted(where(total == 0, 0 if p > 0 else math.inf, total ** (1 / p)), x.dtype), given)
+        root = total if p == 1 else where(total == 0, 0 if p > 0 else math.inf, total ** (1 / p))
+        return like_input(converted(root, x.dtype), given)
 
     return lp_pool
 
