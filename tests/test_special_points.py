@@ -35,7 +35,7 @@ GAMMA_RATIOS = {
     "beta": (
         special.beta,
         beta,
-        [(0.5, -0.5), (-2.5, 0.5), (-2.5, -2.5), (200.5, -201.5), (0.125, 0.25), (1e-9, 3)],
+        [(0.5, -0.5), (-2.5, 0.5), (-2.5, -2.5), (200.5, -201.5), (0.125, 0.25), (1e-3, 3)],
         [(-4, 1), (-3, 3), (-300, 2)],
     ),
     "betaln": (
@@ -67,6 +67,11 @@ def test_quotients_of_gamma_functions(name, shift, device):
         with mpmath.workdps(40):
             wanted = [float(mpmath.diff(reference, tuple(at), (numbers.count(0), numbers.count(1)))) for at in points]
         np.testing.assert_allclose(widen(derivative(*map(put, points.T))), wanted, 1e-9, 1e-12, err_msg=str(numbers))
+
+
+@not_emulated
+def test_a_tiny_argument_of_beta_is_not_lost_in_the_slope_of_the_other(device):
+    assert_close(slope(lambda b: special.beta(1e-17, b))(put(3.0)), 1.25 - np.pi**2 / 6, 64)
 
 
 def test_a_rising_factorial_has_the_slope_of_its_polynomial(device):
