@@ -1,5 +1,9 @@
 """`dask.array` over our chunks under the threaded scheduler, beside the same graph over NumPy's."""
 
+import os
+import subprocess
+import sys
+
 import dask
 import dask.array as da
 import numpy as np
@@ -169,6 +173,39 @@ def test_random_methods(device, backend):
     ]:
         result = draws.compute()
         assert result.device == device and set(result.tolist()) == wanted
+
+
+@pytest.mark.parametrize("source", [da.random.default_rng, da.random.RandomState])
+def test_one_seed_under_two_backends_gives_each_its_own_numbers(source, device):
+    theirs = source(3).normal(size=4, chunks=2)
+    with dask.config.set({"array.backend": "baracuda"}):
+        ours = source(3).normal(size=4, chunks=2)
+    together = dask.compute(ours, theirs)
+    assert_equal(together[0], xp.asnumpy(ours.compute()))
+    np.testing.assert_array_equal(together[1], theirs.compute())
+
+
+PLANNED = """
+assert da.array_expr_enabled()
+x = da.from_array(xp.arange(12.0).reshape(4, 3), 2)
+theirs = da.random.RandomState(0).normal(size=3)
+with dask.config.set({"array.backend": "baracuda"}):
+    ours, drawn = da.random.RandomState(0).normal(size=3), da.random.default_rng(0).random(3)
+assert ours.name != theirs.name
+with xp.on_host_copy("error"):
+    results = [y.compute() for y in (da.concatenate([x, da.sqrt(x * x)])[1:].sum(0), x.mean(), ours, drawn)]
+assert all(isinstance(result, xp.Array) for result in results)
+print(results[0].tolist(), float(results[1]))
+"""
+
+
+@pytest.mark.parametrize(
+    "imports", ["baracuda_array as xp, dask.array as da", "dask.array as da, baracuda_array as xp"]
+)
+def test_query_planning(imports):
+    environment = os.environ | {"BARACUDA_DEVICE": "cpu", "DASK_ARRAY__QUERY_PLANNING": "True"}
+    command = [sys.executable, "-c", f"import {imports}, dask{PLANNED}"]
+    assert subprocess.check_output(command, env=environment, text=True) == "[36.0, 43.0, 50.0] 5.5\n"
 
 
 def test_changing_the_backend(device):

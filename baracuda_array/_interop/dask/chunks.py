@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from dask.array import dispatch, register_chunk_type
+from dask.array import dispatch, random
+from dask.array.chunk_types import register_chunk_type  # With query planning, that of `dask.array` only raises.
 
 from ..._core.arguments import as_axes
 from ..._core.dtypes import DTypeLike, float64
@@ -19,6 +20,7 @@ from ..._fusion import pending
 from ..._ops.array import Array
 from ..._standard.creation import empty, full_like
 from ..._standard.manipulation import concat
+from . import seeds
 
 
 def _concatenate(pieces: Sequence[Any], axis: int = 0) -> Array:
@@ -48,3 +50,4 @@ dispatch.numel_lookup.register(Array, _count)
 dispatch.empty_lookup.register(Array, empty)
 dispatch.percentile_lookup.register(Array, dispatch.percentile_lookup.dispatch(np.ndarray))
 dispatch.to_numpy_dispatch.register(Array, asnumpy)
+seeds.keep_keys_apart(random)
