@@ -1,6 +1,7 @@
 """What a machine lacks is named, with the way to get it. The real Driver runs here on a stand-in for libcuda."""
 
 import os
+import types
 import warnings
 
 import pytest
@@ -95,11 +96,27 @@ def test_a_driver_with_no_gpu_is_no_fault(libcuda):
         xp.Device("cuda")
 
 
-def test_after_a_kernel_has_failed_arrays_can_be_dropped_quietly(libcuda):
+@pytest.mark.parametrize(("answer", "blocks"), [(16, 8), (8, 8), (7, 4), (2, 2), (0, 1), (None, 1)])
+def test_the_driver_is_asked_for_the_largest_cluster(answer, blocks, libcuda):
+    libcuda.attributes |= {"CLUSTER_LAUNCH": answer is not None, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 99 << 10}
+    libcuda.answers["cuOccupancyMaxPotentialClusterSize"] = (OK, answer)
+    assert xp.Device()._backend.driver.largest_cluster == blocks
+
+
+def test_foreign_memory_goes_to_the_gpu_that_holds_it(libcuda):
+    libcuda.answers |= {"cuDeviceGetCount": (OK, 2), "cuPointerGetAttributes": (OK, [2, 1])}
+    interface = {"version": 3, "shape": (4,), "typestr": "<f4", "data": (4096, False)}
+    assert str(xp.asarray(types.SimpleNamespace(__cuda_array_interface__=interface)).device) == "cuda:1"
+
+
+@pytest.mark.parametrize(
+    "status", ["ILLEGAL_ADDRESS", "CONTAINED", "MPS_CLIENT_TERMINATED", "EXTERNAL_DEVICE", "TENSOR_MEMORY_LEAK"]
+)
+def test_after_a_kernel_has_failed_arrays_can_be_dropped_quietly(status, libcuda):
     x = xp.empty(1 << 20)
     for function in ("cuMemcpyDtoH", "cuMemFreeAsync", "cuCtxSynchronize"):
-        libcuda.fail(function, "ILLEGAL_ADDRESS")
-    with pytest.raises(RuntimeError, match=r"ILLEGAL_ADDRESS.*restarted"):
+        libcuda.fail(function, status)
+    with pytest.raises(RuntimeError, match=f"{status}.*restarted"):
         x.tolist()
     del x
 

@@ -72,6 +72,14 @@ def older_gpu(gpu, monkeypatch):
     xp.plans.clear()
 
 
+def test_a_slice_of_a_gpu_gets_the_clusters_that_it_has_room_for(gpu, clusters, monkeypatch):
+    monkeypatch.setattr(devices.opened[str(gpu)].driver, "largest_cluster", 2)
+    xp.plans.clear()
+    with xp.plans.prefer(algorithm="cluster_rows"):
+        assert scopes(check(softmax, (1, 40000), xp.float32)) == "cluster cluster"
+    xp.plans.clear()
+
+
 @pytest.mark.parametrize("layer", [softmax, layer_norm])
 def test_teams_of_every_size(gpu, layer):
     for length in (8, 16, 24, 64, 72, 256, 264, 520, 1000, 2048, 2056, 5120):

@@ -1,6 +1,7 @@
 """The limits and the failures of the vendor's libraries."""
 
 import gc
+import os
 import sys
 import types
 from unittest import mock
@@ -11,13 +12,15 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import nn, plans
 from baracuda_array._backends import devices
-from baracuda_array._backends.cuda import cublas, cudnn, cufft, cusolver, fft, matmul
+from baracuda_array._backends.cuda import cublas, cudnn, cudnn_plans, cufft, cusolver, fft, matmul
 from baracuda_array._backends.cuda.driver import Driver
 from baracuda_array._planning.fft import Fourier
 from baracuda_array._planning.linalg import Factorization
+from baracuda_array._planning.plan import Declined
 
 from .support import LIGHT, assert_close, launches, noise, put, widen
 
+RUNTIME = "CUDNN_FRONTEND_CUDART_LIB_NAME"
 #: For each of the driver's libraries, its name and a call that needs it.
 USES = {
     "blas": ("cuBLASLt", lambda x: x @ x),
@@ -115,7 +118,9 @@ def bindings(monkeypatch):
     found.cudnn.cudnnGraphNotSupportedError, found.cudnn.__version__ = Status, "1"
     for name, module in {"nvmath.bindings": found, "cudnn": found.cudnn, "cuda.pathfinder": found}.items():
         monkeypatch.setitem(sys.modules, name, module)
-    return found
+    with mock.patch.dict(os.environ):
+        os.environ.pop(RUNTIME, None)
+        yield found
 
 
 @pytest.fixture
@@ -199,6 +204,43 @@ def test_a_factorisation_in_place_is_not_tried_again(bindings, card):
 def test_cudnn_does_not_keep_a_stream_that_can_be_destroyed(bindings, card):
     convolution(bindings, card)[1]().run(7, (256,))
     assert [call.args[1] for call in bindings.cudnn.set_stream.call_args_list] == [7, 0]
+
+
+def test_the_front_end_is_told_which_runtime_to_use_unless_the_user_has_done_so(bindings, card):
+    cudnn.CuDnn(card)
+    assert os.environ[RUNTIME].endswith("libcudart.so.13")
+    os.environ[RUNTIME] = "mine"
+    cudnn.CuDnn(card)
+    assert os.environ[RUNTIME] == "mine"
+
+
+@pytest.mark.filterwarnings("error")
+def test_cudnn_that_cannot_be_loaded_warns_if_it_is_installed(bindings, card, monkeypatch):
+    bindings.load_nvidia_dynamic_lib.side_effect = OSError("no libcudart")
+    with pytest.warns(RuntimeWarning, match=r"cuDNN is installed but cannot be used \(no libcudart"):
+        assert isinstance(Driver.dnn.func(card), OSError)
+    monkeypatch.setitem(sys.modules, "cudnn", None)
+    assert isinstance(Driver.dnn.func(card), ImportError)
+
+
+@pytest.mark.parametrize("step", ["validate", "build_plan_at_index"])
+@pytest.mark.parametrize(
+    ("error", "warns"),
+    [
+        (RuntimeError("Multiple libcudart libraries found"), True),
+        (Status("CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE"), True),
+        (Status("No valid engine configs"), False),
+        (RuntimeError("finalize failed with CUDNN_STATUS_NOT_SUPPORTED_SHAPE"), False),
+    ],
+)
+def test_cudnn_that_fails_later_warns_once_and_a_refusal_is_quiet(step, error, warns, bindings, card, recwarn):
+    graph, library = bindings.cudnn.pygraph.return_value, cudnn.CuDnn(card)
+    graph.get_execution_plan_count.return_value, getattr(graph, step).side_effect = 1, error
+    operation = cudnn.Operation("sdpa", (cudnn.Port("o", xp.float16, (1,), (1,)),), ("o",), {})
+    for _ in range(2):
+        with pytest.raises(Declined):
+            cudnn_plans.first_of(library.engines(operation, cudnn.Wishes(True, None, 0)))
+    assert [str(error) in str(warning.message) for warning in recwarn] == [True] * warns
 
 
 # What only the libraries themselves can show.

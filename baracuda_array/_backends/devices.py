@@ -10,7 +10,7 @@ import os
 import re
 import threading
 import warnings
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from .._core import forking
 from .._core.backend import Backend
@@ -119,6 +119,21 @@ def backend_of_dlpack(device: tuple[int, int], caller: str) -> Backend:
     if kind in (DLPACK_CUDA, _DLPACK_CUDA_MANAGED):
         return backend_of(f"cuda:{int(index)}", caller)
     raise BufferError(f"{caller}: DLPack device type {int(kind)} is not supported, only the CPU and CUDA")
+
+
+def any_gpu(caller: str) -> CudaBackend:
+    """The default device if that is a GPU, and otherwise the first."""
+    default = default_backend()
+    return cast(CudaBackend, _open_gpu(0, caller) if default is cpu else default)
+
+
+def backend_of_address(address: int, caller: str) -> Backend | None:
+    """The GPU for which any library has allocated `address`, if there is one."""
+    gpus = [backend for backend in list(opened.values()) if isinstance(backend, CudaBackend)]
+    for gpu in gpus or [any_gpu(caller)]:
+        if (index := gpu.driver.device_of(address)) is not None:
+            return _open_gpu(index, caller)
+    return None
 
 
 def available() -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .context import Context, Preferences
 from .dtypes import DType
+from .interning import interned
 from .layout import Layout
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class Queue(abc.ABC):
 
     def context(self, preferences: Preferences) -> Context:
         """The one context of this queue with `preferences`."""
-        return self._contexts.get(preferences) or self._contexts.setdefault(preferences, Context(self, preferences))
+        return self._contexts.get(preferences) or interned(self._contexts, preferences, Context(self, preferences))
 
     @abc.abstractmethod
     def allocate(self, nbytes: int) -> Buffer:
@@ -109,6 +110,10 @@ class Queue(abc.ABC):
     @abc.abstractmethod
     def timed(self, work: Callable[[], None]) -> Timer:
         """Call `work`, and time what it puts on this queue."""
+
+    def wait_for_stream(self, handle: int) -> None:
+        """Make later work on this queue wait for the work that is now on another library's CUDA stream."""
+        raise ValueError(f"{self.backend.name} has no CUDA streams")
 
     @abc.abstractmethod
     def dlpack_stream(self) -> int | None:
@@ -190,10 +195,11 @@ def numpy_view(
 ) -> HostArray:
     """A NumPy array over the memory at `address`, with strides in elements. Making it reads nothing."""
     size = dtype.itemsize
+    # bfloat16 has no `typestr` of its own, and NumPy 2.1.0 crashes on a void one that comes without a `descr`.
     interface = {
         "version": 3,
         "data": (address, False),
-        "typestr": f"|V{size}",
+        "typestr": f"|S{size}",
         "shape": tuple(shape),
         "strides": tuple([stride * size for stride in strides]),
     }

@@ -28,6 +28,7 @@ import numpy as np
 from baracuda_array._backends.cuda import compiler, user_kernels
 from baracuda_array._backends.cuda.driver import CudaError
 from baracuda_array._backends.cuda.kernel import C_TYPES
+from baracuda_array._backends.cuda.memory import PER_THREAD_STREAM
 from baracuda_array._core import dtypes
 
 from .blas import EmulatedBlas
@@ -137,6 +138,12 @@ class HostCompiler:
         return compile_host(flags, f"{source}EXPORT_USER_KERNEL({symbols[0]}, {names[0]})"), symbols
 
 
+class Entry(ctypes.Structure):
+    """The start of that of cuda.h."""
+
+    _fields_ = (("call_and_memory", ctypes.c_void_p * 4), ("cluster", ctypes.c_uint))
+
+
 class Event:
     def __init__(self, stream):
         self.stream, self.time = stream, None
@@ -149,7 +156,7 @@ class EmulatedDriver:
     multiprocessors = 2
     cache_bytes = 384 << 10
     shared_memory = 227 << 10
-    #: As on Hopper. A test sets it to 1 for the plans of older GPUs.
+    #: As on Hopper. A test sets fewer for a slice of one, and 1 for older GPUs.
     largest_cluster = 8
     #: A test sets another for the plans of GPUs without wgmma.
     architecture = "sm_90a"
@@ -168,7 +175,7 @@ class EmulatedDriver:
         self.dnn = EmulatedDnn(self.enqueue)
         self.fft = EmulatedFft(self.enqueue)
         self.solver = EmulatedSolver(self.enqueue)
-        self._streams = {0: collections.deque()}
+        self._streams = {0: collections.deque(), PER_THREAD_STREAM: collections.deque()}
         self._handles = itertools.count(0x1000, 0x10)
         self._blocks = {}
         self.page_locked = {}
@@ -219,6 +226,8 @@ class EmulatedDriver:
             self._run(handle, lambda: False)
 
     def record(self, stream, *, timed=False):
+        if stream not in self._streams:
+            raise CudaError("CUDA_ERROR_INVALID_HANDLE")
         event = Event(stream)
         self.enqueue(stream, lambda: setattr(event, "time", time.perf_counter()))
         return event
@@ -264,6 +273,10 @@ class EmulatedDriver:
 
         self.enqueue(stream, unmap)
 
+    def device_of(self, address):
+        held = any(0 <= address - start < nbytes for start, (_, nbytes) in list(self._blocks.items()))
+        return self.index if held else None
+
     def reserved(self):
         return self._reserved
 
@@ -305,8 +318,13 @@ class EmulatedDriver:
     def unload(self, module):
         pass
 
+    def check_cluster(self, blocks):
+        if blocks > self.largest_cluster:
+            raise CudaError("CUDA_ERROR_INVALID_CLUSTER_SIZE")
+
     def launcher(self, module, geometry, arguments, pack_into):
         entry = self.function(module.handle, geometry.entry)[0]
+        self.check_cluster(Entry.from_address(entry.value).cluster)
         shape = (*geometry.blocks, geometry.threads, geometry.shared)
 
         def launch(stream, operands):

@@ -1,9 +1,10 @@
 """A GPU of an H100's size that plans and launches, but compiles and runs nothing, so that arrays can have any size.
 
-It checks what a driver would: the grid, the block and the memory. Every copy to the host gives zeros.
+It checks what a driver would: the grid, the block, the cluster and the memory. Every copy to the host gives zeros.
 """
 
 import itertools
+import re
 import types
 
 from baracuda_array._backends.cuda.driver import CudaError
@@ -35,12 +36,12 @@ class DryDriver(EmulatedDriver):
         if self._reserved + nbytes > self.total_memory:
             raise MemoryError("CUDA_ERROR_OUT_OF_MEMORY")
         address = next(self._addresses)
-        self._blocks[address] = nbytes
+        self._blocks[address] = None, nbytes
         self._reserved += nbytes
         return address
 
     def free(self, address, stream):
-        self._reserved -= self._blocks.pop(address)
+        self._reserved -= self._blocks.pop(address)[1]
 
     def download(self, host, address, stream):
         host[:] = 0
@@ -52,4 +53,6 @@ class DryDriver(EmulatedDriver):
         _, (blocks, layers), threads, shared = geometry
         if not (0 < blocks < 2**31 and 0 < layers < 2**16 and 0 < threads <= 1024 and shared <= self.shared_memory):
             raise CudaError(f"CUDA_ERROR_INVALID_VALUE: {geometry}")
+        for blocks in re.findall(rb"#define CLUSTER (\d+)", module.handle):
+            self.check_cluster(int(blocks))
         return lambda stream, operands: pack_into(arguments, 0, *operands)

@@ -13,6 +13,7 @@ import numpy as np
 from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, Timer, address_of
 from ..._core.context import DEFAULT_PREFERENCES, Preferences
 from ..._planning.plan import Algorithm, Plan
+from ..usage import Usage
 from . import conv, correlate, fft, indexed, linalg, matmul, programs, scan, sort
 
 DLPACK_CPU = 1
@@ -46,7 +47,7 @@ class _OwnBuffer(_HostBuffer):
     queue: _CpuQueue
 
     def __del__(self) -> None:
-        self.queue.backend.in_use -= self.nbytes
+        self.queue.backend.count(-self.nbytes)
 
 
 class _HostTimer(Timer):
@@ -79,9 +80,9 @@ class _CpuQueue(Queue):
             raise MemoryError(
                 f"out of memory on cpu: asked for {nbytes:,} bytes, with {backend.in_use:,} in use"
             ) from None
-        backend.in_use += nbytes
-        backend.peak = max(backend.peak, backend.in_use)
-        return self._fill(_OwnBuffer(), (address_of(block) + ALIGNMENT - 1) & -ALIGNMENT, nbytes, block)
+        buffer = self._fill(_OwnBuffer(), (address_of(block) + ALIGNMENT - 1) & -ALIGNMENT, nbytes, block)
+        backend.count(nbytes)
+        return buffer
 
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
         return self._fill(_HostBuffer(), address, nbytes, owner)
@@ -109,7 +110,7 @@ class _CpuQueue(Queue):
             raise ValueError(f"__dlpack__: the CPU has no streams, so stream must be None, got {stream!r}")
 
 
-class CpuBackend(Backend):
+class CpuBackend(Backend, Usage):
     """Runs each op at its call, with NumPy."""
 
     name = "cpu"
@@ -118,7 +119,7 @@ class CpuBackend(Backend):
     weight_unit = 1 << 62
 
     def __init__(self) -> None:
-        self.in_use = self.peak = 0
+        super().__init__()
         self.algorithms = {family: [Algorithm("numpy", "numpy", build)] for family, build in _BUILDERS.items()}
         self.default_context = self.new_queue().context(DEFAULT_PREFERENCES)
 

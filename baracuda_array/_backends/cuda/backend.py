@@ -9,6 +9,7 @@ from typing import Any
 from ..._core.backend import Backend, MemoryInfo, Queue
 from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
 from ..._core.dtypes import DType
+from ..._core.interning import interned
 from ..._core.scalar_ops import ScalarOp
 from ..._planning.plan import Algorithm, Plan
 from ..._planning.user_kernel import LoadedKernel
@@ -120,7 +121,7 @@ class CudaBackend(Backend):
         known = self._queues.get(LEGACY_STREAM if handle == LEGACY_ALIAS else handle)
         if known is None and not self.driver.owns_stream(handle):
             raise ValueError(f"Stream.wrap: the stream is not on {self.name}; pass its device")
-        return known or self._queue(handle, owner)
+        return known or interned(self._queues, handle, CudaQueue(self, self._allocator, handle, owner))
 
     def synchronize(self) -> None:
         """See Backend."""

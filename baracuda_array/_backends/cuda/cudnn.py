@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import importlib.metadata
+import os
+import re
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +22,28 @@ if TYPE_CHECKING:
 _TYPE_NAMES = {dtypes.float16: "HALF", dtypes.bfloat16: "BFLOAT16", dtypes.float32: "FLOAT"}
 #: Kernels that round more than a sum of products does, or spread a NaN beyond its windows.
 _INEXACT = ("DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION", "FFT", "WINOGRAD")
+#: Statuses with which the library turns one problem down, and those which say that it is badly installed.
+_REFUSAL = re.compile(r"NOT_SUPPORTED|BAD_PARAM")
+_BROKEN = re.compile(r"SUBLIBRARY|PREREQUISITE_MISSING|INCOMPATIBLE_CUDA")
+
+
+def _runtime() -> str:
+    """CUDA 13's runtime: pip's copy, or else the name for the loader to look up."""
+    name = "libcudart.so.13"
+    files = [
+        file for found in importlib.metadata.distributions(name="nvidia-cuda-runtime") for file in found.files or ()
+    ]
+    return next((str(file.locate()) for file in files if file.name == name), name)
+
+
+def warn_unusable(error: Exception) -> None:
+    """Say that the library is there and does not work."""
+    warnings.warn(
+        f"cuDNN is installed but cannot be used ({first_line(error)}), so large convolutions and attention run slower "
+        'kernels; in a checkout of baracuda_array, run: pip install ".[cudnn]"',
+        RuntimeWarning,
+        stacklevel=2,
+    )
 
 
 class Port(NamedTuple):
@@ -65,18 +91,20 @@ class CuDnn:
     """The library, with one handle for one GPU."""
 
     def __init__(self, driver: Driver) -> None:
+        import cudnn
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
         # The front end and the library open these by name, which finds pip's copies only once they are loaded.
         for name in ("cudart", "nvrtc", "cublasLt"):
             load_nvidia_dynamic_lib(name)
-        import cudnn
-
+        # Beside CUDA 12's runtime the front end would complain and take that one, as the loader above can.
+        os.environ.setdefault("CUDNN_FRONTEND_CUDART_LIB_NAME", _runtime())
         self._cudnn: Any = cudnn
         self._call = Caller(driver, "cuDNN")
         self._handle = self._call(cudnn.create_handle)
         #: Guards the handle and its stream. Planning and tuning use them outside the lock that launches hold.
         self._lock = threading.Lock()
+        self._warned = False
         self.version = f"{cudnn.backend_version_string()}, front end {cudnn.__version__}"
 
     def engines(self, operation: Operation, wishes: Wishes) -> Iterator[Engine]:
@@ -84,8 +112,16 @@ class CuDnn:
         try:
             graph = self._locked(self._graph, operation, wishes)
         except (self._cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError) as error:
+            self._report(error)
             raise Declined(f"the library refuses it: {first_line(error)}") from None
         return self._engines(graph, len(operation.ports))
+
+    def _report(self, error: Exception) -> None:
+        """Warn, once, if `error` is a failure of the library and not its verdict on one problem."""
+        failed = type(error) is RuntimeError and not _REFUSAL.search(str(error))
+        if (failed or _BROKEN.search(str(error))) and not self._warned:
+            self._warned = True
+            warn_unusable(error)
 
     def _locked(self, function: Callable[..., Any], *args: Any) -> Any:
         with self._lock:
@@ -121,7 +157,8 @@ class CuDnn:
         return graph
 
     def _engines(self, graph: Any, ports: int) -> Iterator[Engine]:
-        seen = set()
+        seen: set[str] = set()
+        errors: list[Exception] = []
         for index in range(graph.get_execution_plan_count()):
             name = graph.get_plan_name_at_index(index)
             if name in seen:
@@ -129,10 +166,14 @@ class CuDnn:
             seen.add(name)
             try:
                 self._locked(graph.build_plan_at_index, index)
-            except (self._cudnn.cudnnGraphNotSupportedError, RuntimeError):
+            except (self._cudnn.cudnnGraphNotSupportedError, RuntimeError) as error:
+                errors.append(error.with_traceback(None))
                 continue
             size = graph.get_workspace_size_plan_at_index(index)
             yield Engine(name, self._runner(graph, index, range(1, ports + 1), size), size)
+        if len(errors) == len(seen):
+            for failure in errors:
+                self._report(failure)
 
     def _runner(self, graph: Any, index: int, uids: range, workspace_size: int) -> Runner:
         execute, set_stream = graph.execute_plan_at_index, self._cudnn.set_stream

@@ -14,7 +14,7 @@ from ..._core.backend import HostArray
 from ..._planning.plan import Runner
 from .compiler import Nvrtc
 from .cublas import CublasLt
-from .cudnn import CuDnn
+from .cudnn import CuDnn, warn_unusable
 from .cufft import CuFft
 from .cusolver import CuSolver
 from .statuses import FATAL, FORKED, OUT_OF_MEMORY, checked
@@ -24,6 +24,8 @@ from .vendor import on_first_use
 #: Compute capability from which the kernels' instructions exist.
 OLDEST_GPU = (8, 0)
 OLDEST_DRIVER = 13000
+#: The most blocks in a cluster that the kernels are written for, and that CUDA allows without an opt-in.
+PORTABLE_CLUSTER = 8
 _PER_THREAD = "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM"
 
 
@@ -107,8 +109,7 @@ class Driver:
         self.cache_bytes = attribute("L2_CACHE_SIZE")
         #: The most that one block can have, static and dynamic together.
         self.shared_memory = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        #: The most blocks that can run together and reach each other's shared memory.
-        self.largest_cluster = 8 if attribute("CLUSTER_LAUNCH") else 1
+        self._has_clusters = bool(attribute("CLUSTER_LAUNCH"))
         #: Whether a copy can read ordinary host memory after its call has returned, as on Grace Hopper.
         self.reads_late = bool(attribute("PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES"))
         self.total_memory: int = checked(cu.cuDeviceTotalMem(device))
@@ -175,6 +176,23 @@ class Driver:
         }
 
     @on_first_use
+    def largest_cluster(self) -> int:
+        """The most blocks, a power of two, that can run together and reach each other's shared memory.
+
+        A MIG slice or a small GPU has room for fewer than a whole one. The driver answers only for a given kernel, so
+        it is asked about an empty one whose blocks are as large as any.
+        """
+        if not self._has_clusters:
+            return 1
+        module = self.load(self.compiler.compile('extern "C" __global__ void probe() {}'))
+        launch = self._cu.CUlaunchConfig()
+        function, launch.blockDimX, launch.sharedMemBytes = self.function(module, "probe")
+        launch.gridDimX = PORTABLE_CLUSTER
+        launch.gridDimY = launch.gridDimZ = launch.blockDimY = launch.blockDimZ = 1
+        blocks = int(self._call(self._cu.cuOccupancyMaxPotentialClusterSize, function, launch))
+        return 1 << min(max(blocks, 1), PORTABLE_CLUSTER).bit_length() - 1
+
+    @on_first_use
     def blas(self) -> CublasLt:
         """The vendor's matrix products, loaded on first use."""
         return CublasLt(self)
@@ -187,6 +205,8 @@ class Driver:
         except MemoryError:
             raise
         except Exception as error:  # The loaders' errors have no narrower base.
+            if not (isinstance(error, ModuleNotFoundError) and error.name == "cudnn"):
+                warn_unusable(error)
             return error.with_traceback(None)
 
     @on_first_use
@@ -258,6 +278,13 @@ class Driver:
         # Unlike its singular form, this call does not count an ordinary address as an error.
         kind = self._cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
         return bool(self._call(self._cu.cuPointerGetAttributes, 1, [kind], host)[0])
+
+    def device_of(self, address: int) -> int | None:
+        """The number of the GPU for which any library has allocated this address, if there is one."""
+        names = self._cu.CUpointer_attribute
+        wanted = [names.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, names.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL]
+        kind, index = self._call(self._cu.cuPointerGetAttributes, len(wanted), wanted, address)
+        return int(index) if kind else None
 
     # Streams and events
 

@@ -15,6 +15,7 @@ from typing import Any
 from ..._core import background, dtypes, profiling
 from ..._core.cache import remember
 from ..._core.dtypes import DType
+from ..._core.interning import interned
 from ..._planning.plan import Executable
 from . import disk_cache
 from .driver import Driver, Geometry
@@ -132,7 +133,7 @@ def load(driver: Driver, sku: str, source: str) -> Module:
 
 def cached_module(driver: Driver, key: str, make: Callable[[], Module]) -> Module:
     """The result of `make`, through the cache in memory."""
-    turn = _compiling.setdefault(key, threading.Lock())
+    turn = interned(_compiling, key, threading.Lock())
     with turn:
         return modules.get((driver, key)) or remember(modules, (driver, key), make())
 

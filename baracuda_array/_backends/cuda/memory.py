@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, Timer, address_of
+from ..usage import Usage
 from . import staging
 from .driver import CudaError, Driver
 
@@ -26,22 +27,26 @@ LISTED_TOTAL = 64 << 20
 PRIVATE_UPLOAD = 1 << 20
 
 
-class Allocator:
+class Allocator(Usage):
     """The accounts of one GPU's memory."""
 
     def __init__(self, driver: Driver) -> None:
+        super().__init__()
         self.driver, self.staging = driver, staging.Staging(driver)
         #: Those of the queues that have not been finalised.
         self.streams: set[_Stream] = set()
-        self.in_use = self.peak = 0
-        #: Bytes taken from the pool: those in use and those in free lists.
-        self.taken = 0
+        self._pool = Usage()
         #: The streams that each exported block went to, by address. They can be destroyed without our knowledge, so
         #: before the block is reused on any other we wait for the whole device.
         self.lent: dict[int, set[int]] = {}
         #: (event, owner) for foreign memory that we have dropped and that our kernels may still be reading.
         self.borrowed: collections.deque[tuple[Any, object]] = collections.deque()
         driver.accounts = self._accounts
+
+    @property
+    def taken(self) -> int:
+        """Bytes taken from the pool: those in use and those in free lists."""
+        return self._pool.in_use
 
     def take(self, nbytes: int, queue: CudaQueue) -> int:
         """A block from the pool."""
@@ -60,7 +65,7 @@ class Allocator:
                     if not last_try:
                         self.trim()
                 else:
-                    self.taken += nbytes
+                    self._pool.count(nbytes)
                     queue.backend.growth += nbytes // queue.backend.weight_unit
                     return address
         raise MemoryError(f"out of memory on {queue.backend.name}: asked for {nbytes:,} bytes, with {self._accounts()}")
@@ -71,7 +76,7 @@ class Allocator:
 
     def give(self, address: int, nbytes: int, stream: int) -> None:
         """Return a block to the pool, once the work now on `stream` is done."""
-        self.taken -= nbytes
+        self._pool.count(-nbytes)
         if not self.driver.closed:
             self.driver.free(address, stream)
 
@@ -156,7 +161,7 @@ class _Block(Buffer):
 
     def __del__(self) -> None:
         queue, nbytes = self.queue, self.nbytes
-        queue.allocator.in_use -= nbytes
+        queue.allocator.count(-nbytes)
         if (self.readers or self.address in queue.allocator.lent) and not queue.driver.closed:
             self.write_on(queue)
             if not {queue.handle}.issuperset(queue.allocator.lent.pop(self.address, ())):
@@ -228,9 +233,7 @@ class CudaQueue(Queue):
         block = _Block()
         block.address, block.nbytes, block.queue = address, nbytes, self
         block.readers = ()
-        allocator.in_use += nbytes
-        if allocator.in_use > allocator.peak:
-            allocator.peak = allocator.in_use
+        allocator.count(nbytes)
         return block
 
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
@@ -269,6 +272,12 @@ class CudaQueue(Queue):
     def wait(self, other: Queue) -> None:
         """See Queue."""
         self._order(other.handle, self.handle)
+
+    def wait_for_stream(self, handle: int) -> None:
+        """See Queue."""
+        first = LEGACY_STREAM if handle == LEGACY_ALIAS else handle
+        if first != self.handle:
+            self._order(first, self.handle)
 
     def _order(self, first: int, second: int) -> None:
         event = self.driver.record(first)

@@ -135,8 +135,8 @@ def choose(driver: Driver, rows: Rows, inputs: int, scope: Scope, preferences: P
     """The geometry in which a block takes its rows once."""
     check(driver, rows, scope, preferences)
     row_bytes, room = rows.nbytes // rows.count * inputs, driver.shared_memory - merging_bytes(rows)
-    could_share = scope == "held" and driver.largest_cluster > 1 and preferences.algorithm != "held_rows"
-    if could_share and row_bytes > ROOMY_BYTES:
+    crowds = scope == "held" and row_bytes > ROOMY_BYTES and preferences.algorithm != "held_rows"
+    if crowds and driver.largest_cluster > 1:
         raise Declined("a row would crowd other blocks off the multiprocessor")
     blocks = 1
     if scope == "cluster":

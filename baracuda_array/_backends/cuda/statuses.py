@@ -12,7 +12,8 @@ FATAL = frozenset(
     f"CUDA_ERROR_{name}"
     for name in (
         "ILLEGAL_ADDRESS ILLEGAL_INSTRUCTION MISALIGNED_ADDRESS INVALID_ADDRESS_SPACE INVALID_PC HARDWARE_STACK_ERROR "
-        "ASSERT LAUNCH_FAILED LAUNCH_TIMEOUT ECC_UNCORRECTABLE"
+        "ASSERT LAUNCH_FAILED LAUNCH_TIMEOUT ECC_UNCORRECTABLE CONTAINED MPS_CLIENT_TERMINATED EXTERNAL_DEVICE "
+        "TENSOR_MEMORY_LEAK"
     ).split()
 )
 _ADVICE = {
@@ -20,7 +21,7 @@ _ADVICE = {
     "CUDA_ERROR_STUB_LIBRARY": "the toolkit's stub of libcuda was loaded; take its folder off LD_LIBRARY_PATH",
     "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "the driver's library and its kernel module differ; reboot after an upgrade",
     "CUDA_ERROR_DEVICE_UNAVAILABLE": "another process has this GPU to itself; see the compute mode in nvidia-smi",
-} | dict.fromkeys(FATAL, "a kernel has failed, and the GPU cannot be used again until the process is restarted")
+} | dict.fromkeys(FATAL, "work on the GPU has failed, and it cannot be used again until the process is restarted")
 
 
 class CudaError(RuntimeError):
