@@ -11,7 +11,7 @@ from .._core import dtypes
 from .._core.backend import Backend, address_of
 from .._core.context import context_from
 from .._core.dtypes import DType, DTypeLike
-from .._ops import dlpack
+from .._ops import cuda_array_interface, dlpack
 from .._ops.array import Array, mutable
 from .._ops.outputs import arranged
 from .._ops.record import copied, viewable
@@ -26,6 +26,7 @@ def asarray(
 ) -> Array:  # fmt: skip
     """An array from an array, a number, nested sequences, a buffer, or any object that NumPy or DLPack can read.
 
+    An object with `__cuda_array_interface__` counts as an array on its GPU.
     An array stays on its device unless `device` is given; host data goes to the default device. `copy=None`
     shares memory where it can, `True` always copies, and `False` raises ValueError where a copy is needed.
     In memory `order` is "C" for row-major, "F" for column-major, or by default that of `obj`.
@@ -43,9 +44,15 @@ def asarray(
     if (first := screened(obj, "asarray")) is not None and first is not obj and not never:
         place = first.device if device is None else device
         return stack([asarray(item, dtype=wanted, device=place) for item in obj])
-    if not isinstance(obj, Array | np.ndarray | np.generic) and hasattr(obj, "__dlpack_device__"):
-        on_host = backend_of_dlpack(obj.__dlpack_device__(), "asarray").host_memory
-        obj, device = from_dlpack(obj), backend_of(device, "asarray").name if on_host else device
+    if isinstance(obj, list | tuple):
+        if not never and _starts_on_a_gpu(obj):
+            return asarray(_imported(obj), wanted, device=device)
+    elif not isinstance(obj, Array | np.ndarray | np.generic):
+        if hasattr(obj, "__dlpack_device__"):
+            on_host = backend_of_dlpack(obj.__dlpack_device__(), "asarray").host_memory
+            obj, device = from_dlpack(obj), backend_of(device, "asarray").name if on_host else device
+        elif (interface := getattr(obj, "__cuda_array_interface__", None)) is not None:
+            obj = cuda_array_interface.borrow(obj, interface)
     if isinstance(obj, Array):
         stays = (wanted is None or wanted is obj.dtype) and (
             device is None or backend_of(device, "asarray") is obj._layout.backend
@@ -57,6 +64,26 @@ def asarray(
         result = astype(obj, obj.dtype if wanted is None else wanted, copy=bool(copy), device=device)
         return viewable(obj) if result is obj and not never else mutable(result)
     return mutable(_from_host_data(obj, wanted, backend_of(device, "asarray"), copy))
+
+
+def _starts_on_a_gpu(nest: Any) -> bool:
+    """Whether the first item of nested sequences is another library's GPU array, which NumPy would fetch or refuse."""
+    while isinstance(nest, list | tuple) and nest:
+        nest = nest[0]
+    return _is_on_a_gpu(nest)
+
+
+def _is_on_a_gpu(obj: Any) -> bool:
+    if hasattr(obj, "__dlpack_device__"):
+        return not backend_of_dlpack(obj.__dlpack_device__(), "asarray").host_memory
+    return hasattr(obj, "__cuda_array_interface__")
+
+
+def _imported(nest: Any) -> Any:
+    """Nested sequences with our arrays in the place of other libraries' GPU arrays."""
+    if isinstance(nest, list | tuple):
+        return [_imported(item) for item in nest]
+    return asarray(nest) if _is_on_a_gpu(nest) else nest
 
 
 def _from_host_data(obj: Any, dtype: DType | None, backend: Backend, copy: bool | None) -> Array:
