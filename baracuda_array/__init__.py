@@ -8,7 +8,7 @@
 
 from math import e, inf, nan, pi
 
-from . import _interop, fft, lax, lib, linalg, nn, plans, random, special
+from . import _interop, fft, lax, lib, linalg, nn, plans, random, special, testing
 from ._autodiff.transforms import *
 from ._backends.cuda.compiler import CompileError
 from ._backends.devices import Device
@@ -52,6 +52,7 @@ from ._extras.products import *
 from ._extras.quantiles import *
 from ._extras.set_routines import *
 from ._extras.spellings import *
+from ._extras.text import *
 from ._extras.windows import *
 from ._interop.pickling import _load_array, _load_device  # noqa: F401 (pickles name them here)
 from ._ops import methods as _methods
@@ -212,6 +213,7 @@ __all__ = [
     "take",
     "take_along_axis",
     "tensordot",
+    "testing",
     "tile",
     "tril",
     "triu",

@@ -1,4 +1,4 @@
-"""Arrays from and to text, raw bytes and iterators. NumPy does the work on the host."""
+"""Arrays from raw bytes and iterators, and to text files. NumPy does the work on the host."""
 
 from __future__ import annotations
 
@@ -18,29 +18,20 @@ from .._ops.transfer import screened, to_host
 from .._standard.conversion import asarray
 from .spellings import asnumpy
 
-__all__ = ["frombuffer", "fromfile", "fromiter", "genfromtxt", "loadtxt", "savetxt"]
+__all__ = ["frombuffer", "fromfile", "fromiter", "savetxt"]
 
 
-def _reader(name: str, encoding_position: int | None = None) -> Callable[..., Array]:
+def _reader(name: str) -> Callable[..., Array]:
     def function(*args: Any, device: DeviceLike | None = None, **kwargs: Any) -> Array:
-        if encoding_position is not None and len(args) <= encoding_position:
-            # Spreadsheets start with a byte-order mark, which would spoil the first number.
-            kwargs.setdefault("encoding", "utf-8-sig")
-        host = getattr(np, name)(*args, **kwargs)
-        if isinstance(host, np.ma.MaskedArray):
-            raise TypeError(f"{name}: there are no masked arrays; leave out usemask, and give filling_values")
-        return asarray(host, device=device)
+        return asarray(getattr(np, name)(*args, **kwargs), device=device)
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "baracuda_array"
     function.__doc__ = f"What `numpy.{name}` gives for these arguments, on `device`."
-    if encoding_position is not None:
-        function.__doc__ += ' The default `encoding` is "utf-8-sig".'
     return function
 
 
 frombuffer, fromfile, fromiter = _reader("frombuffer"), _reader("fromfile"), _reader("fromiter")
-genfromtxt, loadtxt = _reader("genfromtxt", encoding_position=22), _reader("loadtxt", encoding_position=9)
 
 
 def hosted(data: Any, caller: str) -> HostArray:
