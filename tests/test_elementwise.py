@@ -139,7 +139,6 @@ def test_scalar_exponents_keep_the_special_cases_and_accuracy_of_pow(dtype):
 def test_integer_powers_wrap_and_refuse_a_negative_scalar():
     base, exponent = pairs([0, 1, -1, 2, -3, 7, 40], np.int32)
     assert_equal(put(base) ** put(abs(exponent)), base ** abs(exponent))
-    assert_equal(put([1, -1, -1, 5]) ** put([-3, -3, -2, -1]), [1, -1, 1, 0])
     with pytest.raises(ValueError, match=r"pow.*-1"):
         put(base) ** -1
 

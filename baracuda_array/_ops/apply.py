@@ -95,6 +95,7 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     spec = _resolve(op, operands, caller)
     if op is scalar_ops.pow and spec.layout.size and spec.inputs[1] and dtypes.kind(spec.layout.dtype) == "i":
         operands[1] = _not_negative(operands[1], given[1], caller)
+        spec = _resolve(op, operands, caller)
     elif spec.layout.size:
         _add_signature(op, operands, spec)
     try:

@@ -54,7 +54,7 @@ def clear_errors(*arrays: Array) -> None:
     indices, and an assignment has stored its other elements. This waits for the device.
 
     Args:
-        *arrays: The arrays, each with all its views. What has been made from them already still raises.
+        arrays: The arrays, each with all its views. What has been made from them already still raises.
 
     Returns:
         None.

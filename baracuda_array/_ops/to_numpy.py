@@ -36,8 +36,7 @@ def to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArray
         if is_writable(x) and x.size and not x._storage.value.pinned:
             dlpack.pinned(x, None)  # NumPy's writes are out of sight, so a tape must not rely on this memory.
         return host_view(x)
-    frame = inspect.currentframe()
-    caller = frame and frame.f_back
+    caller = getattr(inspect.currentframe(), "f_back", None)
     if caller and peers.converts_for_itself(caller):
         return to_host(x)
     if caller and caller.f_code is np.lib.stride_tricks.as_strided.__code__:
