@@ -177,6 +177,7 @@ def test_a_bad_index(device, deterministic):
     with xp.plans.prefer(deterministic=deterministic), pytest.raises(IndexError, match="index 3 is out of bounds"):
         accumulate_at(scalar_ops.add, x[1:4], put([0, 3]), put([1.0, 1.0]), "at")
         xp.synchronize()
+    xp.clear_errors(x)
     assert_equal(x[::4], [0, 0])
 
 

@@ -133,6 +133,7 @@ def test_a_bad_index_raises_by_the_next_wait_and_harms_nothing(bad, device):
     with pytest.raises(IndexError, match=f"index {bad}"):
         x[:0, index]
         xp.synchronize()
+    xp.clear_errors(x)
     assert_equal(x[:, index[:1]], [[1], [11]])
     assert_equal(x, np.arange(20).reshape(2, 10))
 
@@ -143,6 +144,7 @@ def test_a_bad_index_shows_nothing_of_what_the_memory_held(gpu):
     taken = xp.take(x, put([0, 3]))
     with pytest.raises(IndexError):
         xp.synchronize()
+    xp.clear_errors(taken)
     assert_equal(taken, [7, 0])
 
 

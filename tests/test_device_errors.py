@@ -162,6 +162,7 @@ def test_memory_that_another_library_sees_gets_no_bad_value(gpu):
 
 
 def test_an_error_outlasts_many_later_checks_and_those_level_off(gpu, monkeypatch):
+    xp.free_cached_memory()
     monkeypatch.setattr(faults, "PAGE_FLAGS", 4)
     x, index = xp.arange(4.0), xp.asarray([1, 2, 3, 0])
     broken, good = bad(), x
@@ -170,7 +171,7 @@ def test_an_error_outlasts_many_later_checks_and_those_level_off(gpu, monkeypatc
         assert len(faults.in_doubt) <= 4 and len(good._storage.value.faults) <= 2
     assert good.tolist() == [0, 1, 2, 3]
     raises(broken.tolist)
-    faults._spares.clear()
+    xp.free_cached_memory()
 
 
 def test_negative_integer_powers(device):

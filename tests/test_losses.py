@@ -215,7 +215,7 @@ def test_warnings(device):
     ],
 )
 def test_bad_values_raise_by_the_next_wait(device, error, name, arrays):
-    with pytest.raises(error, match=f"out of .* in {name}"):
+    with pytest.raises(error, match=f"out of .* in {name}|{name}: .* (must|cannot) be"):
         float(getattr(nn, name)(*map(put, arrays)))
     xp.synchronize()
 

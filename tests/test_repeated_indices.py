@@ -97,3 +97,15 @@ def test_only_indices_that_may_repeat_pay(gpu):
     assert not pays(xp.nonzero(unknown > 0)[0], values[1:])
     order[0] = order[1]
     assert pays(order, values)
+
+
+def test_an_assignment_that_recurs(device):
+    x, wanted = xp.zeros((2, 9)), np.zeros((2, 9))
+    for turn in range(6):
+        index, values = draw(9, 20), RNG.normal(size=21)
+        x[turn % 2][xp.asarray(index)] = xp.asarray(values)[turn % 3 // 2 :][:20]
+        wanted[turn % 2][index] = values[turn % 3 // 2 :][:20]
+        assert x.tolist() == wanted.tolist()
+    with pytest.raises(IndexError, match="index 9"):
+        x[0][xp.asarray(np.full(20, 9))] = xp.asarray(values)[:20]
+        x.tolist()

@@ -19,7 +19,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from . import forking
-from .backend import Buffer, Queue
+from .backend import Backend, Buffer, Queue
 
 #: Stands for a bad index that has no value to report, as where several index arrays have been combined into one.
 UNNAMED = -(2**62)
@@ -29,8 +29,8 @@ FLAG_BYTES = 16
 PAGE_FLAGS = 1024
 #: Beyond this many unread pages the oldest is read, which lets go of its queue.
 MOST_PAGES = 64
-#: So many queues keep a clean page for their next checks, and so many errors wait to be met.
-MOST_SPARES, MOST_UNMET = 4, 16
+#: So many errors that no call has raised are kept for the report at exit.
+MOST_UNMET = 16
 
 
 class Check(NamedTuple):
@@ -55,7 +55,8 @@ class Failure:
 
     error: type[Exception]
     message: str
-    thread: threading.Thread
+    #: Whose `synchronize` is to raise it; None once that thread has been given an error.
+    thread: threading.Thread | None
 
 
 class Page:
@@ -76,7 +77,8 @@ _lock = forking.held_across_fork(threading.RLock())
 #: The pages with unread flags, oldest first, and None once a check has failed. While this is empty no value has faults.
 in_doubt: dict[Page | None, None] = {}
 _filling: dict[Queue, Page] = {}
-_spares: dict[Queue, Buffer] = {}
+#: A clean page of each device, on which no kernel is running.
+_spares: dict[Backend, Buffer] = {}
 #: The failures that no call has raised.
 _unmet: dict[Failure, None] = {}
 
@@ -89,7 +91,7 @@ def merged(a: Faults | None, b: Faults | None) -> Faults | None:
     for faults in (a, b):
         for page, bits in faults.items():
             if bits & page.failed:
-                return {page: bits}
+                return {page: a.get(page, 0) | b.get(page, 0)}
             if bits := bits & ~page.passed:
                 result[page] = result.get(page, 0) | bits
     return a if result == a else b if result == b else result or None
@@ -106,8 +108,9 @@ def new_flag(queue: Queue, check: Check | None, allocate: Callable[[Queue, int],
     while True:
         with _lock:
             page = _filling.get(queue)
-            if page is None and queue in _spares:
-                page = _open(_spares.pop(queue))
+            if page is None and (spare := _spares.pop(queue.backend, None)):
+                spare.queue = queue
+                page = _open(spare)
             if page is not None and page.buffer is not None and (slot := len(page.checks)) < PAGE_FLAGS:
                 page.checks.append((check, threading.current_thread(), weakref.ref(flag)))
                 flag.owner, flag.address = page.buffer, page.buffer.address + slot * FLAG_BYTES
@@ -129,17 +132,11 @@ def _make_room(queue: Queue, allocate: Callable[[Queue, int], Buffer]) -> None:
     for age, page in enumerate(reversed(pages)):
         if age >= MOST_PAGES or len(page.checks) == PAGE_FLAGS:
             _read(page)
-    if queue not in _spares:
+    if queue.backend not in _spares:
         buffer = allocate(queue, PAGE_FLAGS * FLAG_BYTES)
         queue.upload(buffer.address, np.zeros(PAGE_FLAGS * FLAG_BYTES, np.uint8))
-        _keep(buffer)
-
-
-def _keep(buffer: Buffer) -> None:
-    with _lock:
-        if len(_spares) >= MOST_SPARES:
-            _spares.clear()
-        _spares[buffer.queue] = buffer
+        with _lock:
+            _open(buffer)
 
 
 def _unread() -> list[Page]:
@@ -152,25 +149,27 @@ def _read(page: Page, launched: int = 0) -> None:
         buffer, known = page.buffer, page.passed | page.failed
         if buffer is None:
             return
+        queue = buffer.queue
         first, count = (~known & known + 1).bit_length() - 1, len(page.checks)
         slots = [n for n in range(first, count) if launched >> n & 1 or page.checks[n][2]() is None]
     flags = np.zeros((count - first, 2), np.int64)
     if slots:
-        buffer.queue.download(flags.view(np.uint8).reshape(-1), buffer.address + first * FLAG_BYTES)
-    found = flags.tolist()
+        queue.download(flags.reshape(-1).view(np.uint8), buffer.address + first * FLAG_BYTES)
     with _lock:
         for slot in slots:
-            index, raised = found[slot - first]
-            if not raised:
+            if (page.passed | page.failed) >> slot & 1:
+                continue  # Another thread was quicker, and the memory may be another page's by now.
+            if flags[slot - first, 1]:
+                _fail(page, slot, int(flags[slot - first, 0]))
+            else:
                 page.passed |= 1 << slot
-            elif not page.failed >> slot & 1:
-                _fail(page, slot, index)
         if page.buffer is not None and (page.passed | page.failed).bit_count() == len(page.checks):
-            if _filling.get(buffer.queue) is page:
-                del _filling[buffer.queue]
+            if _filling.get(queue) is page:
+                del _filling[queue]
             page.buffer = None
             if not page.failed:
-                _keep(buffer)
+                buffer.queue = queue.backend.default_context.queue
+                _spares[queue.backend] = buffer
         if page.buffer is None:
             in_doubt.pop(page, None)
             page.checks = []
@@ -204,6 +203,10 @@ def failures(faults: Faults | None) -> list[Failure]:
 def _met(found: list[Failure]) -> list[Failure]:
     for failure in found:
         _unmet.pop(failure, None)
+    # A program that has handled one error expects to carry on. The others are left to their values, and to the exit.
+    for failure in list(_unmet) if found else ():
+        if failure.thread is threading.current_thread():
+            failure.thread = None
     return found
 
 
@@ -229,6 +232,13 @@ def raise_unmet(queue: Queue | None = None) -> None:
             _read(page)
     for failure in _met([failure for failure in list(_unmet) if failure.thread is threading.current_thread()]):
         raise failure.error(f"{failure.message}; that was an earlier op")
+
+
+def release() -> None:
+    """Read all the flags, and give up their memory."""
+    for page in _unread():
+        _read(page)
+    _spares.clear()
 
 
 def _print_unmet() -> None:

@@ -128,7 +128,7 @@ def _working_dtype(op: ScalarOp, picks: Picks, value_dtype: DType, sorts: bool) 
 
 def _in_runs(picks: Picks, values: Array, drop: bool) -> tuple[Picks, Array]:
     """The same work as rows of values in the stable order of their places, with those out of range last."""
-    checks = [check_indices(picks)] if picks.suspect and not drop else []
+    checks = [check_indices(picks.index, picks.length, picks.suspect)] if picks.suspect and not drop else []
     origin, length, step = picks.origin, picks.length, picks.step
     shape, strides, index = origin.shape, origin._layout.strides, stretched(picks.index, origin.shape)
     # Along these axes the elements of a row go to different places, so they need no sorting.

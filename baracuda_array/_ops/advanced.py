@@ -18,7 +18,7 @@ from .assign import assign, assignable, check_result_fits, fitted
 from .compaction import Counted, compact, coordinates
 from .indexed import Picks, along_axis, gather, gather_by, take_within
 from .record import converted, filled, home_of
-from .scatter import is_distinct, scatter
+from .scatter import is_distinct, scatter, scatter_by
 from .slicing import select
 from .transfer import as_array, screened, stacked
 
@@ -192,6 +192,9 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
             assign(x, source, "assignment")
         else:
             scatter(along_axis(x, counted.compact(), 0), source, repeats=False)
+        return
+    if len(key) == 1 and type(mask) is Array and not _is_mask(mask):
+        scatter_by(_slices, x, mask, source, "assignment")
         return
     picks = _picks(x, key)
     scatter(picks, fitted(source, picks.origin.shape, "assignment"), repeats=_may_repeat(key, picks.index.size))

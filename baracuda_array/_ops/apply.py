@@ -79,6 +79,8 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     """The Spec of an op on the user's operands, and the operands in the form that `record` takes."""
     if op is scalar_ops.pow and (special := _special_power(*operands)):
         op, operands = special, operands[:1]
+    elif op is scalar_ops.pow:
+        operands = operands[0], _checked_exponent(operands[0], operands[1], caller)
     spec: Any = op.signatures
     try:
         for item in operands:
@@ -87,16 +89,11 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     except Exception:
         pass  # The signature is new, or a scalar needs the careful encoder.
     like = first_array(operands)
-    given, operands = operands, [x if scalar_type(x) is not None else as_array(x, caller, like) for x in operands]
+    operands = [x if scalar_type(x) is not None else as_array(x, caller, like) for x in operands]
     if not any(isinstance(item, Array) for item in operands):
         operands[0] = as_array(operands[0], caller)
-    if op is scalar_ops.pow and operands[0] is not given[0]:
-        _special_power(*operands)  # It raises for a negative scalar exponent, now that the base is an array.
     spec = _resolve(op, operands, caller)
-    if op is scalar_ops.pow and spec.layout.size and spec.inputs[1] and dtypes.kind(spec.layout.dtype) == "i":
-        operands[1] = _not_negative(operands[1], given[1], caller)
-        spec = _resolve(op, operands, caller)
-    elif spec.layout.size:
+    if spec.layout.size:
         _add_signature(op, operands, spec)
     try:
         return spec, [
@@ -111,16 +108,21 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     return prepare(op, operands, caller)
 
 
-def _not_negative(exponent: Array, given: Any, caller: str) -> Array:
-    """The exponents of an integer power, checked at once if they were `given` on the host."""
-    message = f"{caller}: integers cannot be raised to a negative power; convert with astype"
-    if dtypes.kind(exponent.dtype) != "i":
+def _checked_exponent(base: Any, exponent: Any, caller: str) -> Any:
+    """`exponent`, of which an integer power takes no negative one. One on the host raises now, and not at a read."""
+    if not (isinstance(base, OPERANDS) and isinstance(exponent, OPERANDS)) or type(exponent) is float:
         return exponent
-    if first_array([given]) is not None:
-        return require(exponent >= 0, message, copied(exponent), together=False)
-    if np.any(np.less(given, 0)):
-        raise ValueError(message)
-    return exponent
+    like = first_array((base, exponent))
+    operands: list[Any] = [x if scalar_type(x) is not None else as_array(x, caller, like) for x in (base, exponent)]
+    ours = operands[1]
+    if dtypes.kind(common_dtype(operands)) not in "iu" or dtypes.kind(common_dtype((ours,))) != "i":
+        return ours
+    message = f"{caller}: integers cannot be raised to a negative power; convert with astype"
+    if first_array((exponent,)) is not None:
+        return require(ours >= 0, message, copied(ours), together=False) if getattr(operands[0], "size", 1) else ours
+    if (host := np.asarray(exponent)).size and host.min() < 0:
+        raise ValueError(f"{message}, got {host.min()}")
+    return ours
 
 
 def _special_power(base: Any, exponent: Any) -> ScalarOp | None:
@@ -130,8 +132,6 @@ def _special_power(base: Any, exponent: Any) -> ScalarOp | None:
     if not isinstance(exponent, int | float | np.integer | np.floating) or not isinstance(base, Array | int):
         return None
     dtype = common_dtype((base, exponent))
-    if dtypes.kind(dtype) in "iu" and exponent < 0:
-        raise ValueError(f"pow: integers cannot be raised to the negative power {exponent}; convert with astype")
     if not isinstance(base, Array) or dtype is not base.dtype:
         return None
     if dtype in dtypes.FLOATS:
@@ -170,7 +170,7 @@ def binary(
 ) -> Callable[..., Array]:
     """`unary` for two operands. An `operator` returns NotImplemented for an operand that we do not know."""
     table = op.signatures
-    # The value of an exponent decides which op is recorded, so its type alone is no key.
+    # The value of a scalar exponent decides which op is recorded, and integer exponents must be checked.
     by_type = op is not scalar_ops.pow
 
     def function(x1: Any, x2: Any, /, out: Array | None = None, where: Any = True, dtype: Any = None) -> Array:
@@ -184,6 +184,8 @@ def binary(
                 second = x2._storage.value
                 operands, weight = ((first, x1._offset), (second, x2._offset)), first.weight + second.weight
                 spec = table[x1._layout][x2._layout]
+                if not by_type and spec.layout.dtype.kind == "i":
+                    spec = None
             elif by_type:
                 found = table[x1._layout][type(x2)]
                 operands, weight = ((first, x1._offset), (found.encoders[1](x2), None)), first.weight
@@ -219,7 +221,7 @@ def _left_to(other: Any, op: ScalarOp, x: Array) -> Any:
 
 def reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
     """The operator for `other <op> array`."""
-    table = op.signatures
+    table, is_power = op.signatures, op is scalar_ops.pow
 
     def function(x: Array, other: Any, /) -> Array:
         try:
@@ -227,7 +229,7 @@ def reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
             scalar = spec.encoders[0](other)
         except Exception:
             spec = None
-        if spec is None:
+        if spec is None or (is_power and spec.layout.dtype.kind == "i"):
             return apply(op, other, x) if _takes(op, x, other) else NotImplemented
         value = x._storage.value
         return defer(spec, ((scalar, None), (value, x._offset)), value.context, value.weight)

@@ -7,8 +7,8 @@ from .._core.context import current_scope
 from .._core.faults import Check
 from .._fusion import pending
 from .array import Array
-from .indexed import Picks, check_indices
-from .record import converted, depends_on
+from .indexed import check_indices
+from .record import depends_on
 from .reduce import reduce
 
 
@@ -19,7 +19,7 @@ def require(condition: Array, message: str, result: Array, *, together: bool = T
     """
     if not condition.size:
         return result
-    broken = converted(reduce(reduce_ops.any, ~condition, None, False, dtypes.bool_, dtypes.bool_, "any"), dtypes.int8)
+    broken = reduce(reduce_ops.any, ~condition, None, False, dtypes.bool_, dtypes.int8, "any")
     if together and not current_scope().tracing:
         pending.evaluate([broken._storage.value, result._storage.value])
-    return depends_on(result, check_indices(Picks(broken, broken, broken, 1, 0, Check(message, ValueError))))
+    return depends_on(result, check_indices(broken, 1, Check(message, ValueError)))

@@ -80,6 +80,7 @@ def memory_info(device: DeviceLike | None = None) -> MemoryInfo:
 
 def free_cached_memory() -> None:
     """Give the memory that no array uses back to the system, on every device. Waits for running work."""
+    faults.release()
     for backend in list(devices.opened.values()):
         backend.free_cached_memory()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,17 +13,15 @@ from .._core.cache import remember
 from .._core.context import Context, current_scope, running_tapes, scope
 from .._core.faults import Check, new_flag, raise_now
 from .._core.layout import Layout, layout_of
-from .._core.value import Kind, Primitive, Spec, Value, spec_of, stored
+from .._core.value import Kind, Operand, Primitive, Spec, Value, spec_of, stored
 from .._fusion import pending
 from .._planning.indexed import Indexed
-from .array import Array, holding, operand, stretched, view
+from .array import Array, holding, operand, view
 from .record import (
     context_for,
     defer,
     depends_on,
-    filled,
     home_of,
-    record,
     uninitialized,
 )
 from .tape import open_tapes, recording
@@ -81,10 +80,28 @@ def _gather(spec: Spec, alignments: tuple[int, ...]) -> Indexed:
 GATHER = Primitive("gather", _gather)
 
 
-def check_indices(picks: Picks) -> Array:
-    """An array that raises for a bad index as a gather would, and for which no element is read. See `depends_on`."""
-    nothing = filled(layout_of(picks.index._layout.backend, dtypes.bool_, ()), False, "indexing", home_of(picks.origin))
-    return gather(picks._replace(origin=stretched(nothing, picks.index.shape), step=0))
+def check_indices(index: Array, length: int, suspect: str | Check) -> Array:
+    """An array that raises for a bad index as a gather from `length` elements would. See `depends_on`."""
+    if not length:
+        raise IndexError(f"every index is out of bounds in {suspect}")
+    flag = flag_for(context_for(index), suspect)
+    # Every index picks the first byte of the flag itself.
+    return _launched(_check_spec(index._layout, length), ((flag, 0), operand(index), (flag, 0)), home_of(index))
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_spec(index: Layout, length: int) -> Spec:
+    return _gather_spec(layout_of(index.backend, dtypes.uint8, index.shape, (0,) * len(index.shape)), index, length, 0)
+
+
+def _launched(spec: Spec, operands: tuple[Operand, ...], home: Context) -> Array:
+    """The result of a gather. The host raises for a bad index at once."""
+    result = defer(spec, operands, home, 0)
+    if home.on_host and not current_scope().tracing:
+        value = result._storage.value
+        raise_now(value.faults)
+        value.faults = None
+    return result
 
 
 def has_work(picks: Picks) -> bool:
@@ -96,7 +113,9 @@ def has_work(picks: Picks) -> bool:
 
 def nothing_picked(picks: Picks, result: Array) -> Array:
     """`result`, which raises for a bad index even though that picks no element."""
-    return depends_on(result, check_indices(picks)) if picks.index.size and picks.suspect else result
+    if not picks.index.size or not picks.suspect:
+        return result
+    return depends_on(result, check_indices(picks.index, picks.length, picks.suspect))
 
 
 def flag_for(context: Context, suspect: str | Check | None) -> Value:
@@ -110,26 +129,26 @@ def fault_flag(context: Context, suspect: str | Check | None) -> Array:
     return holding(flag_for(context, suspect), layout_of(context.queue.backend, dtypes.int64, (2,)))
 
 
-def _gather_spec(picks: Picks) -> Spec:
-    origin = picks.origin._layout
-    views = (origin, picks.index._layout.broadcast(origin.shape), layout_of(origin.backend, dtypes.int64, (2,)))
+def _gather_spec(origin: Layout, index: Layout, length: int, step: int) -> Spec:
+    views = (origin, index.broadcast(origin.shape), layout_of(origin.backend, dtypes.int64, (2,)))
     layout, types = layout_of(origin.backend, origin.dtype, origin.shape), tuple(view.dtype for view in views)
-    return spec_of(Kind.CALL, GATHER, layout, views, types, (picks.length, picks.step))
+    return spec_of(Kind.CALL, GATHER, layout, views, types, (length, step))
+
+
+def _spec_for(picks: Picks) -> Spec:
+    return _gather_spec(picks.origin._layout, picks.index._layout, picks.length, picks.step)
 
 
 def gather(picks: Picks) -> Array:
     """A new array of the picked elements."""
-    origin, spec, tapes = picks.origin, _gather_spec(picks), open_tapes()
+    origin, spec, tapes = picks.origin, _spec_for(picks), open_tapes()
     if not has_work(picks):
         return nothing_picked(picks, uninitialized(spec.layout, home_of(origin)))
+    operands = operand(origin), operand(picks.index), (flag_for(context_for(origin), picks.suspect), 0)
     with recording() if tapes else contextlib.nullcontext():
-        result = record(spec, [origin, picks.index, fault_flag(context_for(origin), picks.suspect)])
+        result = _launched(spec, operands, home_of(origin))
     for tape in tapes:
         tape.gathered(picks, result)
-    if spec.layout.backend.host_memory and not current_scope().tracing:
-        value = result._storage.value
-        raise_now(value.faults)
-        value.faults = None
     return result
 
 
@@ -140,15 +159,16 @@ def gather_by(pick: Callable[[Array, Any, int], Picks], x: Array, index: Any, ax
     known = _gathers.get(key := (pick, x._layout, index._layout, axis))
     if known is None:
         picks = pick(x, index, axis)
-        if picks.origin.size and picks.length and all(map(_is_at, (picks.origin, picks.index), (x, index))):
-            remember(_gathers, key, (_gather_spec(picks), picks.suspect))
+        if picks.origin.size and picks.length and all(map(is_at, (picks.origin, picks.index), (x, index))):
+            remember(_gathers, key, (_spec_for(picks), picks.suspect))
         return gather(picks)
     spec, suspect = known
     context = home_of(x).plain
     return defer(spec, (operand(x), operand(index), (flag_for(context, suspect), 0)), context, 0)
 
 
-def _is_at(part: Array, x: Array) -> bool:
+def is_at(part: Array, x: Array) -> bool:
+    """Whether `part` is a view that starts where `x` does."""
     return part._storage is x._storage and part._offset == x._offset
 
 

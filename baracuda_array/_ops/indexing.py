@@ -67,6 +67,8 @@ def _scalars_read(x: Array, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
 
 def get_item(x: Array, key: Any, /) -> Array:
     """A view, except that a single element and the result of advanced indexing are copies, as in NumPy."""
+    if type(key) is Array and key._layout.shape:
+        return advanced.get_item(x, (key,))
     key = key if isinstance(key, tuple) else (key,)
     if (offset := _element_offset(x, key)) is not None:
         layout, value = layout_of(x._layout.backend, x._layout.dtype, ()), x._storage.value

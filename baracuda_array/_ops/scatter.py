@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from .._core import dtypes, scalar_ops
 from .._core.backend import Buffer
-from .._core.context import current_scope
+from .._core.cache import remember
+from .._core.context import current_scope, running_tapes, scope
+from .._core.faults import Check
 from .._core.layout import dense_strides
 from .._core.value import Kind, faults_of
 from .._fusion import pending, writes
@@ -14,11 +19,15 @@ from .._planning import plan as planning
 from .._planning.indexed import Accumulation, Indexed
 from .apply import apply
 from .array import Array, alignment, operand, region, stretched, view
+from .assign import fitted
 from .compaction import COMPACT
-from .indexed import Picks, describe, flag_for, gather, has_work, nothing_picked
+from .indexed import Picks, describe, flag_for, gather, has_work, is_at, nothing_picked
 from .record import constant, context_for, converted, copied, indices, reshaped
 from .sort import SORT
 from .tape import detached, open_tapes, tracked
+
+#: The descriptor of each call of `scatter_by`, and what to blame for a bad index.
+_scatters: dict[tuple[Any, ...], tuple[Indexed, str | Check | None]] = {}
 
 
 def is_distinct(index: Array) -> bool:
@@ -37,9 +46,33 @@ def scatter(picks: Picks, values: Array, *, repeats: bool = True) -> None:
     """
     if current_scope().tracing:
         raise NeedsData
-    if not has_work(picks):
+    if has_work(picks):
+        write_picked(*_prepared(picks, values, repeats))
+    else:
         nothing_picked(picks, picks.within)
+
+
+def scatter_by(pick: Callable[[Array, Any, int], Picks], x: Array, index: Array, values: Array, caller: str) -> None:
+    """`scatter` of `values`, which are yet to be fitted, to `pick(x, index, 0)`. It looks the layouts up."""
+    arrays, repeats = (x, index, values), not is_distinct(index)
+    key = (pick, x._layout, index._layout, values._layout, alignment(x), alignment(values), repeats)
+    plain = scope.get() is None and not running_tapes and not _may_change(index, x) and not _may_change(values, x)
+    if plain and (known := _scatters.get(key)):
+        pending.evaluate([part._storage.value for part in arrays])
+        write_picked(known[0], Picks(x, x, index, known[0].length, known[0].step, known[1]), values)
         return
+    picks = pick(x, index, 0)
+    values = fitted(values, picks.origin.shape, caller)
+    if not (plain and picks.origin.size and picks.length):
+        return scatter(picks, values, repeats=repeats)
+    descriptor, picks, values = _prepared(picks, values, repeats)
+    if all(map(is_at, (picks.origin, picks.index, values), arrays)):
+        remember(_scatters, key, (descriptor, picks.suspect))
+    write_picked(descriptor, picks, values)
+
+
+def _prepared(picks: Picks, values: Array, repeats: bool) -> tuple[Indexed, Picks, Array]:
+    """The arguments of `write_picked`."""
     origin = picks.origin
     rivals = [axis for axis, (n, stride) in enumerate(zip(origin.shape, origin._layout.strides, strict=True))
               if n > 1 and not stride and repeats]  # fmt: skip
@@ -52,7 +85,7 @@ def scatter(picks: Picks, values: Array, *, repeats: bool = True) -> None:
     views = (origin._layout, index._layout, plain._layout)
     pending.evaluate([x._storage.value for x in (index, plain, origin)])
     descriptor = describe("scatter", views, picks.length, picks.step, (alignment(origin), alignment(plain)), ordered)
-    write_picked(descriptor, picks._replace(index=index), plain)
+    return descriptor, picks._replace(index=index), plain
 
 
 def _in_order(picks: Picks) -> Array:
@@ -87,7 +120,8 @@ def write_picked(descriptor: Indexed | Accumulation, picks: Picks, values: Array
     scratch = [pending.allocate(context.queue, descriptor.contest.nbytes)] if ordered else []  # type: ignore[union-attr]
     # A kernel for sorted runs overwrites its values, and a tape may save them.
     noted = copied(values) if getattr(descriptor, "in_runs", False) and tracked(values, origin) else values
-    pending.evaluate([noted._storage.value])
+    if noted is not values:
+        pending.evaluate([noted._storage.value])
     notes = [tape.scattering(op, picks, noted) for tape in open_tapes()]
 
     def run(target: Buffer) -> None:
@@ -103,5 +137,9 @@ def write_picked(descriptor: Indexed | Accumulation, picks: Picks, values: Array
 
 def apart(x: Array, target: Array) -> Array:
     """`x`, or a copy if writing to `target` could change it."""
+    return copied(x) if _may_change(x, target) else x
+
+
+def _may_change(x: Array, target: Array) -> bool:
     shared = x._storage is target._storage or (x._storage.value.pinned and target._storage.value.pinned)
-    return copied(x) if shared or target._layout.backend.host_memory else x
+    return shared or target._layout.backend.host_memory

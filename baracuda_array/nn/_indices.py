@@ -10,7 +10,7 @@ from .._core import dtypes
 from .._core.arguments import as_axis
 from .._core.layout import layout_of
 from .._ops.array import Array, array_of
-from .._ops.indexed import Picks, check_indices
+from .._ops.indexed import check_indices
 from .._ops.record import converted, depends_on
 from .._ops.transfer import as_array
 
@@ -39,7 +39,7 @@ def check_range(index: Array, length: int, suspect: str, result: Array) -> Array
     """`result`, a new array, which now raises IndexError unless every index is from zero up to `length`."""
     if not index.size:
         return result
-    return depends_on(result, check_indices(Picks(index, index, unwrapped(index, length), length, 0, suspect)))
+    return depends_on(result, check_indices(unwrapped(index, length), length, suspect))
 
 
 def along_dim(x: Array, dim: int, caller: str) -> tuple[Array, int]:

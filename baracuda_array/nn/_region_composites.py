@@ -12,7 +12,7 @@ from .._core import dtypes
 from .._core.faults import UNNAMED
 from .._core.layout import Shape
 from .._ops.array import Array, permuted, stretched
-from .._ops.indexed import Picks, check_indices, take_within
+from .._ops.indexed import check_indices, take_within
 from .._ops.record import converted, depends_on, indices, reshaped, widened
 from .._ops.transfer import as_array, to_host
 from .._planning.boxes import FARTHEST
@@ -41,7 +41,7 @@ def _read(x: Array, boxes: Array, scale: float, caller: str) -> tuple[Array, Arr
     batch, corners = boxes[:, 0], boxes[:, 1:] * scale
     named = each.abs(batch) < -UNNAMED
     image = where(named, converted(where(named, batch, 0), dtypes.int64), UNNAMED)
-    checked = check_indices(Picks(x, x, image.view(dtypes.uint64), len(x), 0, blame(caller, x)))
+    checked = check_indices(image.view(dtypes.uint64), len(x), blame(caller, x))
     usable = (image >= 0) & (image < len(x)) & utility.all(each.abs(corners) <= FARTHEST, axis=1)
     depends_on(usable, checked)
     return where(usable, image, 0), where(usable[:, None], corners, 0), usable
