@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import math
 
 import numpy as np
 import pytest
@@ -294,6 +295,7 @@ def test_only_what_the_derivative_needs_is_kept():
     assert xp.memory_info().in_use == before
 
 
-def test_a_python_float_is_a_constant_and_says_so():
-    with pytest.warns(RuntimeWarning, match="constant"):
-        assert float(xp.grad(lambda x: x * float(x))(3.0)) == 3
+def test_a_python_float_is_refused():
+    for convert in (float, complex, math.exp):
+        with pytest.raises(NotImplementedError, match="item"):
+            xp.grad(lambda x, convert=convert: x * convert(x))(3.0)

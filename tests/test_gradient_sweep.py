@@ -188,11 +188,10 @@ def test_refusals(function, words):
 
 
 @pytest.mark.usefixtures("device")
-@pytest.mark.filterwarnings("ignore:.*is a constant")
 def test_explicit_reads_give_constants():
     def function(x):
         assert str(x) == "2.0"
-        return x * float(x) * x.item() * x.tolist() * bool(x)
+        return x * float(xp.lax.stop_gradient(x)) * x.item() * x.tolist() * bool(x)
 
     assert float(xp.grad(function)(2.0)) == 8
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import cmath
 import operator
 import sys
-import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -94,8 +93,10 @@ def _conversion(convert: Callable[[Any], Any], kinds: str) -> Callable[[Array], 
         if layout.dtype not in accepted:
             raise TypeError(f"{convert.__name__}: cannot convert an array of {x.dtype}")
         if smooth and tracked(x):
-            message = f"{convert.__name__}: the result is a constant, with no gradient; use item() where that is meant"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            raise NotImplementedError(
+                f"{convert.__name__}: a Python number has no gradient, and this array depends on an argument that is "
+                "being differentiated; use our functions in place of math's, or item() where a constant is meant"
+            )
         return convert(to_host(x).item())
 
     return method

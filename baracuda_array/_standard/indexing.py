@@ -40,7 +40,7 @@ def take(
 ) -> Array:
     """The slices of `x` at `indices` along `axis`, or of the flattened array. Negative indices count from the end.
 
-    A bad index in a GPU array raises IndexError at this thread's next wait, and leaves the result unspecified. With
+    A bad index in a GPU array raises IndexError when the result, or anything made from it, is read. With
     `mode` "wrap" or "clip" no index is bad: it is wrapped round, or limited to the range from 0 to the last.
 
     >>> print(xp.take(xp.arange(5) * 10, xp.asarray([3, -1])))

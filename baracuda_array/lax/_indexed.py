@@ -28,6 +28,7 @@ __all__ = [
 Axes: TypeAlias = tuple[int, ...]
 #: The pass in which a scatter uses atomics in a way that shows, if that is not "forward".
 _ATOMICS: dict[ScalarOp | None, str] = {
+    None: "",
     scalar_ops.minimum: "backward",
     scalar_ops.maximum: "backward",
     scalar_ops.multiply: "both",
@@ -193,8 +194,8 @@ scatter = _scatter(
     None,
     """A copy of `operand` with the windows of `updates` put at the starts along the last axis of `scatter_indices`.
 
-    Where windows overlap, each element comes from one of them; under `plans.prefer(deterministic=True)` from the last
-    in row-major order of `updates`, unless `unique_indices` promises that none overlap. `mode` is a
+    Where windows overlap, each element comes from the last in row-major order of `updates`. That takes extra work,
+    which `unique_indices` spares by promising that none overlap. `mode` is a
     `GatherScatterMode`; by default a window that is not wholly inside is dropped. `indices_are_sorted` is a promise on
     which the result does not rely.
 

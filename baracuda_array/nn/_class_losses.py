@@ -220,7 +220,7 @@ def cross_entropy(
 
     `target` holds either integer classes, in the shape of `input` without the axis C, or probabilities in the shape of
     `input`. A class equal to `ignore_index` gives no loss and no gradient; any other outside `[0, C)` raises IndexError
-    by the next wait. `weight` (C,) scales each class, and `label_smoothing` mixes that share of a uniform distribution
+    as in `take`. `weight` (C,) scales each class, and `label_smoothing` mixes that share of a uniform distribution
     into the target. The log-probabilities are not stored, nor saved for the gradient.
 
     Here and in the other losses, `reduction` is "none", "sum" or "mean". If either of the older `size_average` and

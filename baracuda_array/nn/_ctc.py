@@ -185,7 +185,7 @@ def ctc_loss(
 
     `targets` is padded, of shape (N, S), or holds the samples' labels one after another. Each sample uses its first
     `input_lengths` frames and `target_lengths` labels. Lengths can be tuples or arrays, also on the CPU. Bad lengths on
-    a GPU raise ValueError by the next wait, and bad labels IndexError. For concatenated targets, `target_lengths` on
+    a GPU raise ValueError at a later read, and bad labels IndexError. For concatenated targets, `target_lengths` on
     the host save memory, which is otherwise sized for a label in every frame.
 
     The "mean" divides each loss by its target's length first. A target that its frames cannot hold has an infinite

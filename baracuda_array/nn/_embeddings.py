@@ -147,7 +147,7 @@ def embedding_bag(
     """The "sum", "mean" or "max" of the rows of `weight` in each bag of indices. An empty bag gives zeros.
 
     The bags are the rows of a 2-D `input`, or the parts of a vector that start at `offsets`; with `include_last_offset`
-    the last of those ends the last bag. Bad offsets raise IndexError by the next wait, as bad indices do.
+    the last of those ends the last bag. Bad offsets raise IndexError, as bad indices do.
     `per_sample_weights`, of the shape of `input`, multiply the rows of a sum. Indices equal to `padding_idx` are left
     out. The other arguments are those of `embedding`.
 

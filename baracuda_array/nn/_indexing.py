@@ -98,7 +98,7 @@ def gather(input: ArrayLike, dim: int, index: ArrayLike, *, sparse_grad: bool = 
     """For each position of `index`, the element of `input` there, with the position along `dim` replaced by the index.
 
     `index` has as many axes as `input`, is no longer along the others, and does not broadcast. An index that is
-    negative or too large raises IndexError by this thread's next wait, here and in all of `nn`.
+    negative or too large raises IndexError as in `take`, here and in all of `nn`.
 
     >>> print(xp.nn.gather(xp.asarray([[1, 2], [3, 4]]), 1, xp.asarray([[1, 1, 0]])))
     [[2 2 1]]

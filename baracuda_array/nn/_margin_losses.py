@@ -114,7 +114,7 @@ def multi_margin_loss(
     """For each row `x` of `input` (N, C) and its class `t`, the sum of `max(margin - x[t] + x[c], 0) ** p` over the
     other classes `c`, divided by C and times any `weight[t]`. `p` is 1 or 2.
 
-    A class outside `[0, C)` raises IndexError by the next wait.
+    A class outside `[0, C)` raises IndexError as in `take`.
 
     >>> print(xp.nn.multi_margin_loss(xp.asarray([[1.0, 2.0]]), xp.asarray([0])))
     1.0
@@ -143,7 +143,7 @@ def multilabel_margin_loss(
     classes `c`, divided by C. The work grows as the square of C.
 
     `target` has the shape of `input`, and lists each row's classes up to the first -1. Any other element outside
-    `[0, C)` raises IndexError by the next wait.
+    `[0, C)` raises IndexError as in `take`.
 
     >>> print(xp.nn.multilabel_margin_loss(xp.asarray([[1.0, 2.0]]), xp.asarray([[0, -1]])))
     1.0

@@ -162,7 +162,7 @@ def binary_cross_entropy(
 ) -> Array:  # fmt: skip
     """`-target * log(input) - (1 - target) * log(1 - input)`, times any `weight`, for probabilities of one shape.
 
-    The logarithms are at least -100. An element outside `[0, 1]`, or NaN, raises ValueError by the next wait.
+    The logarithms are at least -100. An element outside `[0, 1]`, or NaN, raises ValueError, on a GPU at a read.
     `binary_cross_entropy_with_logits` is more accurate, and needs no such check.
 
     >>> print(xp.nn.binary_cross_entropy(xp.asarray([1.0, 0.0]), xp.ones(2)))
@@ -279,8 +279,8 @@ def gaussian_nll_loss(
     """`(log(var) + (input - target) ** 2 / var) / 2`, to which `full` adds the constant `log(2 * pi) / 2`.
 
     `var` is one number, has the shape of `input` without the last axis, or has as many axes and broadcasts to it.
-    Below `eps` it counts as `eps`, and keeps its gradient. A negative one raises ValueError, by the next wait if it is
-    in an array.
+    Below `eps` it counts as `eps`, and keeps its gradient. A negative one raises ValueError, at a read of the result
+    if it is in a GPU array.
 
     >>> print(xp.nn.gaussian_nll_loss(xp.asarray([3.0]), xp.asarray([1.0]), 1.0))
     2.0

@@ -125,7 +125,7 @@ def roi_align(
     dtype. Coordinates are multiplied by `spatial_scale`, and with `aligned` moved back by half a pixel. A bin has
     `sampling_ratio` samples along each side, or if that is not positive its size rounded up. Samples more than a pixel
     outside are zero, and so is a box with NaN or with a scaled coordinate beyond `2**24`. A bad image number raises
-    IndexError by the next wait. The boxes have no gradient.
+    IndexError as in `take`. The boxes have no gradient.
 
     >>> x = xp.reshape(xp.arange(16.0), (1, 1, 4, 4))
     >>> print(xp.nn.roi_align(x, xp.asarray([[0.0, 0, 0, 4, 2]]), (1, 2), aligned=True))

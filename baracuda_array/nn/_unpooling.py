@@ -66,7 +66,7 @@ def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
 def _max_unpool(rank: int) -> Callable[..., Array]:
     name = f"max_unpool{rank}d"
 
-    @listed("real", "input", ("scatter",), "forward")
+    @listed("real", "input", ("scatter",))
     @named(name, rank)
     def max_unpool(
         input: ArrayLike, indices: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
@@ -75,9 +75,8 @@ def _max_unpool(rank: int) -> Callable[..., Array]:
         """Zeros, with `input`, of shape (N, C, {space}) or (C, {space}), at the `indices` that `max_pool{rank}d` gave.
 
         The lengths are those from which these windows pool with nothing left over, unless `output_size` gives others
-        that differ by less than a stride. An index that is negative or beyond its plane raises IndexError by this
-        thread's next wait. If an index repeats, any of its values is kept, or under `plans.prefer(deterministic=True)`
-        the last, and as in PyTorch all get its gradient.
+        that differ by less than a stride. An index that is negative or beyond its plane raises IndexError as in
+        `take`. If an index repeats, the last of its values is kept, and as in PyTorch all get its gradient.
 
         >>> print(xp.nn.max_unpool1d(xp.asarray([[7.0, 9.0]]), xp.asarray([[1, 2]]), 2))
         [[0. 7. 9. 0.]]
