@@ -80,6 +80,7 @@ from ._standard.creation import (
 )
 from ._standard.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
 from ._standard.elementwise import *
+from ._standard.facades import imag, real, where
 from ._standard.indexing import take, take_along_axis
 from ._standard.inspection import __array_namespace_info__
 from ._standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
@@ -101,7 +102,7 @@ from ._standard.manipulation import (
 )
 from ._standard.ranges import arange, linspace
 from ._standard.repetition import repeat
-from ._standard.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
+from ._standard.searching import argmax, argmin, count_nonzero, nonzero, searchsorted
 from ._standard.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from ._standard.sorting import argsort, sort
 from ._standard.statistical import cumulative_prod, cumulative_sum, max, mean, min, prod, std, sum, var
@@ -165,6 +166,7 @@ __all__ = [
     "full",
     "full_like",
     "iinfo",
+    "imag",
     "inf",
     "int8",
     "int16",
@@ -197,6 +199,7 @@ __all__ = [
     "prod",
     "profile",
     "random",
+    "real",
     "repeat",
     "reshape",
     "result_type",

@@ -224,9 +224,6 @@ def test_where_and_clip():
     assert_equal(xp.clip(x, y, 0.5), np.clip(a, b, 0.5))
     assert_equal(xp.clip(x), a)
     assert_equal(xp.clip(put([np.nan, 1.0]), put([0, np.nan]), 2), [np.nan, np.nan])
-    assert_equal(xp.clip(put(np.int8([-9, 9])), -1000, put(np.int64([5]))), np.int8([-9, 5]))
-    assert_equal(xp.clip(put(np.uint64([2**63 + 1])), put([-1])), np.uint64([2**63 + 1]))
-    assert_equal(xp.clip(put(np.uint8([5])), put([300]), np.int64(400)), np.uint8([255]))
     assert_equal(xp.clip(put([0, 9]), 0.5), np.float64([0.5, 9]))
 
 

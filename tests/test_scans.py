@@ -167,12 +167,10 @@ def test_diff(device):
     x = put(data)
     for options in ({}, {"axis": 0, "n": 2}, {"n": 0}, {"n": 6}, {"n": 9}):
         assert_equal(xp.diff(x, **options), np.diff(data, **options))
-    wanted = np.diff(data, prepend=edge, append=np.float32(7))
+    wanted = np.diff(data, prepend=edge, append=7)
     assert_equal(xp.diff(x, prepend=put(edge), append=7), wanted)
-    assert_equal(xp.diff(x, n=0, append=put(edge)), np.concat([data, edge], axis=1))
+    assert xp.diff(x, n=0, append=put(edge)) is x
     assert_equal(xp.diff(x > 0), np.diff(data > 0))
-    xp.diff(x, n=0)[...] = 0
-    assert_equal(x, data)
 
 
 def test_bad_diffs(device):

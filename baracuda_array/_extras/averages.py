@@ -10,12 +10,13 @@ from .._core import dtypes
 from .._core.arguments import as_axes
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
-from .._ops.array import Array, ArrayLike, stretched
-from .._ops.outputs import deliver
+from .._ops.array import Array, ArrayLike, mutable, stretched
+from .._ops.outputs import deliver, dtype_for
 from .._ops.record import constant, converted, copied, reshaped
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import clip, conjugated, floor, imag, maximum, real, sqrt
+from .._standard.integers import difference
 from .._standard.manipulation import concat
 from .._standard.matrices import diagonal
 from .._standard.statistical import ordered
@@ -26,13 +27,19 @@ __all__ = ["average", "corrcoef", "cov", "ptp"]
 
 
 def ptp(a: ArrayLike, axis: Axes | None = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    """The largest element along `axis` less the smallest, in the array's dtype, so that integers can wrap."""
+    """The largest element along `axis` less the smallest, in the array's dtype, where integers can wrap.
+
+    An `out` of a wider dtype widens the subtraction.
+    """
     x = ordered(a, "ptp")
     if x.dtype is dtypes.bool_:
         raise TypeError("ptp: booleans cannot be subtracted; convert with astype")
     axes = as_axes(axis, x.ndim, "ptp")
     high, low = (extreme(x, axis=axes, keepdims=keepdims) for extreme in (statistical.max, statistical.min))
-    return deliver(high - low, out, "ptp")
+    dtype = dtype_for(x.dtype, out, "ptp")
+    if dtypes.kind(dtype) == "f" != dtypes.kind(x.dtype):
+        return deliver(difference(high, low), out, "ptp")
+    return deliver(converted(high, dtype) - low, out, "ptp")
 
 
 @overload
@@ -145,7 +152,7 @@ def cov(
         None if weights is None else _observation_weights(weights, name, x)
         for name, weights in (("fweights", fweights), ("aweights", aweights))
     )
-    return _squeezed(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result)
+    return mutable(_squeezed(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result))
 
 
 def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> Array:

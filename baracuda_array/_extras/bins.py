@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,13 @@ from .._ops.accumulate import accumulate, narrowest_index
 from .._ops.apply import common_dtype
 from .._ops.array import Array, view
 from .._ops.indexed import Picks
-from .._ops.record import constant, converted, copied, indices
+from .._ops.record import constant, converted, indices
 from .._ops.tape import tracked
 from .._ops.transfer import as_array, to_host
 from .._standard import elementwise, statistical
+from .._standard.integers import are_long, difference
 from .._standard.manipulation import stack
+from .._standard.matrices import working
 from .._standard.ranges import motion
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import ordered
@@ -59,8 +62,7 @@ def locate(x: Array, bins: Bins) -> Array:
     number = bins.number
     if not number:
         return constant(0, x.shape, dtypes.uint8, x)
-    x = converted(x, dtypes.promote((x.dtype, bins.edges.dtype)))
-    index = _computed(x, *bins.even) if bins.even else None
+    index = _computed(converted(x, dtypes.promote((x.dtype, bins.edges.dtype))), *bins.even) if bins.even else None
     if index is None:
         after = searchsorted(bins.edges, x, side="right")
         index = where(x == bins.edges[-1], number - 1, where(after == 0, number, after - 1))
@@ -101,7 +103,7 @@ def given_bins(edges: Any, x: Array, caller: str) -> Bins:
         raise ValueError(f"{caller}: the edges of bins must have one axis, got shape {result.shape}")
     if anywhere(given[:-1] > given[1:]):
         raise ValueError(f"{caller}: the edges of bins must not decrease")
-    return Bins(copied(result) if result is edges else result)
+    return Bins(result)
 
 
 def even_bins(low: Any, high: Any, count: Any, dtype: DType | None, x: Array, bounds: Any, caller: str) -> Bins:
@@ -151,9 +153,9 @@ def bins_for(x: Array, bins: Any, bounds: Any, weighted: bool, caller: str) -> B
     low, high = outer_edges(x, bounds, caller)
     if isinstance(bins, str):
         inside = x if bounds is None else x[(x >= low) & (x <= high)]
-        width = _WIDTHS[bins](converted(inside, dtypes.working_dtype(x.dtype)), (low, high)) if inside.size else 0
+        width = _WIDTHS[bins](inside if are_long(x) else working(inside), (low, high)) if inside.size else 0
         width = max(width, 1) if width and dtypes.kind(x.dtype) in "iu" else width
-        extent = high - low if isinstance(low, np.floating) else float(high) - float(low)
+        extent = int(high) - int(low) if isinstance(low, Integral) and isinstance(high, Integral) else high - low
         bins = math.ceil(extent / width) if width else 1
     dtype = x.dtype if x.dtype is dtypes.bfloat16 else dtypes.inexact(common_dtype((x, low, high)))
     return even_bins(low, high, bins, dtype, x, bounds, caller)
@@ -167,7 +169,7 @@ def _scalar(x: Array) -> Any:
 
 
 def _extent(x: Array) -> Any:
-    return _scalar(statistical.max(x) - statistical.min(x))
+    return _scalar(difference(statistical.max(x), statistical.min(x)))
 
 
 def _freedman_diaconis(x: Array, bounds: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,19 @@ from .._ops.array import Array, ArrayLike
 from .._ops.assign import assignable
 from .._ops.indexed import take_within
 from .._ops.outputs import check_cast
-from .._ops.record import constant, converted, flat, reshaped
+from .._ops.record import constant, converted, flat, reshaped, widened
+from .._ops.slicing import cut
 from .._ops.tape import tracked
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import imag, isnan, maximum, real
+from .._standard.integers import are_long, difference, total
 from .._standard.manipulation import concat, moveaxis, stack
 from .._standard.matrices import working
 from .._standard.searching import searchsorted, where
 from .._standard.sorting import argsort
 from .._standard.statistical import ordered
 from .._standard.utility import all as all_of
-from .._standard.utility import diff
 
 __all__ = ["ediff1d", "gradient", "interp", "trapezoid"]
 
@@ -43,9 +45,15 @@ def _between(x: Array, x0: Array, x1: Array, y0: Array, y1: Array) -> Array:
     """The line through two points. If one is infinite it is drawn from the other."""
     if dtypes.kind(y0.dtype) == "c":
         return apply(_COMPLEX, *(_between(x, x0, x1, part(y0), part(y1)) for part in (real, imag)))
-    slope = (y1 - y0) / (x1 - x0)
-    forwards, backwards = slope * (x - x0) + y0, slope * (x - x1) + y1
+    slope = (y1 - y0) / difference(x1, x0)
+    forwards, backwards = slope * difference(x, x0) + y0, slope * difference(x, x1) + y1
     return where(isnan(forwards), where(isnan(backwards) & (y0 == y1), y0, backwards), forwards)
+
+
+def _within(x: Array, period: Any) -> Array:
+    """Long integers less the multiples of a whole period, which rounding would turn into a shift of phase."""
+    whole = scalar_type(period) is not None and 0 < abs(period) < 2**63 and period % 1 == 0
+    return x % abs(int(period)) if whole and are_long(x) else x
 
 
 def interp(
@@ -55,13 +63,16 @@ def interp(
     """The piecewise linear function through the points (`xp`, `fp`) at `x`, in double precision.
 
     `xp` must ascend, which is not checked. Beyond its ends the result is `left` or `right`, by default the value at
-    that end. With a `period` the function repeats, so that `xp` can be in any order and there are no ends.
+    that end. With a `period` the function repeats, so that `xp` can be in any order and there are no ends. If
+    `x` and `xp` are integers, they are compared and subtracted before any rounding.
 
     >>> print(xp.interp(xp.asarray([0.5, 3.0]), [0, 1, 2], [0, 10, 0], right=-1))
     [ 5. -1.]
     """
     like = first_array((x, xp, fp))
-    at, knots = (converted(ordered(as_array(item, "interp", like), "interp"), dtypes.float64) for item in (x, xp))
+    at, knots = (ordered(as_array(item, "interp", like), "interp") for item in (x, xp))
+    if period is not None or not are_long(at, knots):
+        at, knots = (converted(_within(item, period), dtypes.float64) for item in (at, knots))
     values = as_array(fp, "interp", at)
     values = converted(values, dtypes.promote((values.dtype, dtypes.float64)))
     if knots.ndim != 1 or knots.shape != values.shape or (at.size and not knots.size):
@@ -100,51 +111,56 @@ def interp(
     return where(at < knots[0], before, where(at > knots[-1], after, result))
 
 
+def _steps(x: Array, axis: int) -> Array:
+    """The differences of neighbours, as floats."""
+    x = widened(x)
+    return difference(cut(x, axis, 1, None), cut(x, axis, -1))
+
+
+def _samples(*parts: Array) -> Sequence[Array]:
+    """The values for a formula whose weights add up to zero. Long integers are measured from the second."""
+    return [difference(part, parts[1]) for part in parts] if are_long(*parts) else parts
+
+
 def _even_slopes(f: Array, step: Array, edge_order: int) -> list[Array]:
     """The first, inner and last derivatives along the last axis."""
-    inner = (f[..., 2:] - f[..., :-2]) / (2 * step)
+    inner = difference(f[..., 2:], f[..., :-2]) / (2 * step)
     if edge_order == 1:
-        return [(f[..., 1:2] - f[..., :1]) / step, inner, (f[..., -1:] - f[..., -2:-1]) / step]
-    first = -1.5 / step * f[..., :1] + 2 / step * f[..., 1:2] + -0.5 / step * f[..., 2:3]
-    return [first, inner, 0.5 / step * f[..., -3:-2] + -2 / step * f[..., -2:-1] + 1.5 / step * f[..., -1:]]
+        return [_steps(f[..., :2], f.ndim - 1) / step, inner, _steps(f[..., -2:], f.ndim - 1) / step]
+    a, b, c = _samples(f[..., :1], f[..., 1:2], f[..., 2:3])
+    x, y, z = _samples(f[..., -3:-2], f[..., -2:-1], f[..., -1:])
+    return [-1.5 / step * a + 2 / step * b + -0.5 / step * c, inner, 0.5 / step * x + -2 / step * y + 1.5 / step * z]
 
 
 def _end_slope(f: Array, steps: Array, edge_order: int) -> Array:
     """The derivative at the start of the last axis, of the line or parabola through the first points."""
     near, far = steps[:1], steps[1:2]
     if edge_order == 1:
-        return (f[..., 1:2] - f[..., :1]) / near
-    both = near + far
-    return (
-        -(near + both) / (near * both) * f[..., :1]
-        + both / (near * far) * f[..., 1:2]
-        - near / (far * both) * f[..., 2:3]
-    )
+        return _steps(f[..., :2], f.ndim - 1) / near
+    both, (a, b, c) = near + far, _samples(f[..., :1], f[..., 1:2], f[..., 2:3])
+    return -(near + both) / (near * both) * a + both / (near * far) * b - near / (far * both) * c
 
 
 def _uneven_slopes(f: Array, steps: Array, edge_order: int) -> list[Array]:
     back, on = steps[:-1], steps[1:]
-    both = back + on
-    inner = (
-        -on / (back * both) * f[..., :-2] + (on - back) / (back * on) * f[..., 1:-1] + back / (on * both) * f[..., 2:]
-    )
+    both, (a, b, c) = back + on, _samples(f[..., :-2], f[..., 1:-1], f[..., 2:])
+    inner = -on / (back * both) * a + (on - back) / (back * on) * b + back / (on * both) * c
     # With equal steps a point has no part in its own derivative, even if it is NaN. But it has in the slope
     # with respect to the steps.
     even = all_of(steps == steps[0])
-    inner = where(even & isnan(inner) if tracked(steps) else even, (f[..., 2:] - f[..., :-2]) / both, inner)
+    inner = where(even & isnan(inner) if tracked(steps) else even, (c - a) / both, inner)
     return [_end_slope(f, steps, edge_order), inner, _end_slope(f[..., ::-1], -steps[::-1], edge_order)]
 
 
 def _derivative(f: Array, spacing: ArrayLike, axis: int, edge_order: int) -> Array:
     if f.shape[axis] <= edge_order:
         raise ValueError(f"gradient: axis {axis} needs more than {edge_order} elements, got shape {f.shape}")
-    rows = moveaxis(working(f), axis, -1)
+    rows = moveaxis(f if are_long(f) else working(f), axis, -1)
     given = ordered(as_array(spacing, "gradient", f), "gradient")
-    given = working(given)
     if not given.ndim:
-        pieces = _even_slopes(rows, converted(given, dtypes.real_part(rows.dtype)), edge_order)
+        pieces = _even_slopes(rows, converted(given, dtypes.real_part(dtypes.working_dtype(f.dtype))), edge_order)
     elif given.shape == rows.shape[-1:]:
-        pieces = _uneven_slopes(rows, diff(given), edge_order)
+        pieces = _uneven_slopes(rows, _steps(given, 0), edge_order)
     else:
         raise ValueError(f"gradient: the spacing of axis {axis} must be a scalar or {f.shape[axis]} coordinates")
     return concat([converted(moveaxis(piece, -1, axis), dtypes.inexact(f.dtype)) for piece in pieces], axis=axis)
@@ -156,7 +172,7 @@ def gradient(
     """The derivative along each of `axis`, by default all axes: one array for one axis, and otherwise a tuple.
 
     Differences are central, and at the ends one-sided, of `edge_order` 1 or 2. `varargs` is one step for all axes, or
-    a step or a vector of coordinates for each.
+    a step or a vector of coordinates for each. Integers are subtracted before they are rounded to floats.
 
     >>> print(xp.gradient(xp.asarray([0, 1, 4, 9])))
     [1. 2. 4. 5.]
@@ -188,11 +204,12 @@ def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axi
     given = dx if x is None else x
     steps: Any = given if x is None and scalar_type(dx) is not None else as_array(given, "trapezoid", heights)
     dtype = dtypes.inexact(common_dtype((heights, steps)))
-    heights = converted(heights, dtypes.widened(dtype))
+    wide = dtypes.widened(dtype)
+    heights = heights if are_long(heights) else converted(heights, wide)
     if x is not None:
-        steps = converted(steps, heights.dtype)
-        steps = diff(steps)[:, *[None] * len(after)] if steps.ndim == 1 else diff(steps, axis=axis)
-    areas = steps * (heights[..., 1:, *after] + heights[..., :-1, *after]) / 2
+        steps = steps[:, *[None] * len(after)] if steps.ndim == 1 else steps
+        steps = converted(_steps(steps, as_axis(axis, steps.ndim, "trapezoid")), wide)
+    areas = steps * total(heights[..., 1:, *after], heights[..., :-1, *after]) / 2
     return converted(statistical.sum(areas, axis=axis), dtype)
 
 

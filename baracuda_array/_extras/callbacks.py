@@ -11,7 +11,7 @@ from .._backends.devices import DeviceLike
 from .._core import dtypes
 from .._core.arguments import as_axis
 from .._core.dtypes import DTypeLike
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, mutable
 from .._ops.assign import assignable
 from .._ops.record import converted, reshaped
 from .._ops.transfer import as_array, first_array, stacked
@@ -47,7 +47,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: ArrayLike, *arg
     first = results[0]
     joined = stacked([converted(assignable(result, first, caller), first.dtype) for result in results], caller)
     inner = tuple(range(first.ndim))
-    whole = reshaped(joined, outer + first.shape)
+    whole = mutable(reshaped(joined, outer + first.shape))
     return moveaxis(whole, [len(outer) + i for i in inner], [axis + i for i in inner])
 
 

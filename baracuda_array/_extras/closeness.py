@@ -11,10 +11,10 @@ from .._core import dtypes, scalar_ops
 from .._core.layout import broadcast_shapes
 from .._core.scalar_ops import ScalarOp
 from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, is_scalar
 from .._ops.assign import assign, assignable, fitted
 from .._ops.outputs import deliver
-from .._ops.record import converted, copied, widened
+from .._ops.record import converted, copied, viewable, widened
 from .._ops.transfer import as_array, as_arrays, first_array, host_array
 from .._standard.data_types import finfo
 from .._standard.elementwise import imag, isfinite, isnan
@@ -96,18 +96,19 @@ def nan_to_num(
     """`x` with `nan` for each NaN and, by default, the largest and the most negative float for the infinities.
 
     The parts of a complex number are replaced separately. With `copy=False`, `x` itself is changed and returned.
+    A 0-d result is a scalar.
     """
     x = as_array(x, "nan_to_num")
     if dtypes.kind(x.dtype) not in "fc":
-        return copied(x) if copy else x
+        return copied(x) if copy or not x.ndim else x
     largest, part = finfo(x.dtype).max, converted(x[*(slice(0),) * x.ndim, ...], dtypes.real_part(x.dtype))
     given = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
     values = [fitted(assignable(value, part, "nan_to_num"), x.shape, "nan_to_num") for value in given]
     result = apply(_MADE_FINITE, x, *(converted(value, x.dtype) for value in values))
-    if copy:
+    if copy or is_scalar(x):
         return result
     assign(x, result, "nan_to_num")
-    return x
+    return x if x.ndim else result
 
 
 def isposinf(x: ArrayLike, out: Array | None = None) -> Array:
@@ -145,7 +146,7 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
 
     A `tol` above 1 counts in units of the dtype's epsilon.
     """
-    x = as_array(a, "real_if_close")
+    x = viewable(as_array(a, "real_if_close"))
     if dtypes.kind(x.dtype) != "c":
         return x
     return x.real if all(abs(imag(x)) < (tol * finfo(x.dtype).eps if tol > 1 else tol)) else x

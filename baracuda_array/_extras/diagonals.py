@@ -11,11 +11,11 @@ from .._ops import record
 from .._ops.array import Array, ArrayLike, stretched, view
 from .._ops.assign import assign, assignable
 from .._ops.indexed import take_within
-from .._ops.outputs import deliver
+from .._ops.outputs import deliver, widened_for
 from .._ops.record import converted, flat
 from .._ops.sort import search
 from .._ops.transfer import as_array
-from .._standard import matrices
+from .._standard import matrices, statistical
 from .._standard.creation import eye, ones, tril
 from .._standard.elementwise import clip
 from .._standard.manipulation import moveaxis
@@ -52,7 +52,9 @@ def trace(
     out: Array | None = None,
 ) -> Array:
     """The sum of `diagonal`, with the dtypes of `sum`."""
-    return deliver(matrices.trace(_planes(a, axis1, axis2, "trace"), offset=offset, dtype=dtype), out, "trace")
+    line = matrices.diagonal(_planes(a, axis1, axis2, "trace"), offset=offset)
+    dtype = None if dtype is None else dtypes.as_dtype(dtype, "trace")
+    return deliver(statistical.sum(widened_for(line, out, dtype, "trace"), -1, dtype), out, "trace")
 
 
 def _spread(v: Array, k: int) -> Array:

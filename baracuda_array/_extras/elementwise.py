@@ -190,7 +190,7 @@ def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
 def unwrap(p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi) -> Array:
     """`p` plus the multiples of `period` that make each step along `axis` at most half a period.
 
-    Steps smaller than `discont` are left as they are. Integers stay integers if the period is one.
+    Steps smaller than `discont` are left as they are. Signed integers stay integers if the period is one.
 
     >>> print(xp.unwrap(xp.asarray([2, 3, 0, 1]), period=4))
     [2 3 4 5]
@@ -198,7 +198,9 @@ def unwrap(p: ArrayLike, discont: float | None = None, axis: int = -1, *, period
     p = as_array(p, "unwrap")
     axis = as_axis(axis, p.ndim, "unwrap")
     wide, dtype = _widened(p, "unwrap", promoted((p, period), "unwrap")[0].dtype)
-    half = period // 2 if dtypes.kind(dtype) in "iu" else period / 2
+    if dtypes.kind(dtype) == "u":
+        raise TypeError(f"unwrap: {dtype} cannot hold a step down; convert with astype, or give a float period")
+    half = period // 2 if dtypes.kind(dtype) == "i" else period / 2
     steps = cut(wide, axis, 1, None) - cut(wide, axis, -1)
     wrapped = (steps + half) % period - half
     if dtypes.kind(dtype) == "f" or period % 2 == 0:

@@ -26,7 +26,7 @@ from .._standard.ranges import arange, counted_range, linspace
 from .._standard.searching import where
 from .._standard.utility import any
 from .joining import as_column, concatenated
-from .operands import promoted
+from .operands import promoted, span
 
 __all__ = ["c_", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "r_"]
 
@@ -137,7 +137,7 @@ def _ramp(start: Array, stop: Array, num: int, endpoint: bool, caller: str) -> t
     """Evenly spaced values along a new first axis, and their positions."""
     (count,) = as_shape((num,), caller)
     index = along(record.indices(count, start), 0, start.ndim + 1)
-    values = index * ((stop - start) / max(count - bool(endpoint), 1)) + start
+    values = index * (span(start, stop) / max(count - bool(endpoint), 1)) + start
     return where(index == count - 1, stop, values) if endpoint and count > 1 else values, index
 
 

@@ -12,9 +12,10 @@ from .._core.arguments import as_integer
 from .._core.layout import check_size
 from .._ops.accumulate import narrowest_index
 from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, flat, reshaped
+from .._ops.record import converted, flat, reshaped, widened
 from .._ops.transfer import as_array, as_arrays, first_array
 from .._standard import statistical
+from .._standard.integers import are_long, difference
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import ordered
 from .bins import Bins, bins_for, even_bins, given_bins, has_length, locate, outer_edges, tally
@@ -86,8 +87,8 @@ def histogram_bin_edges(
 
 
 def _widths(bins: Bins) -> Array:
-    edges = converted(bins.edges, dtypes.widened(_numeric(bins.edges).dtype))
-    return converted(edges[1:] - edges[:-1], dtypes.float64)
+    edges = widened(bins.edges)
+    return converted(difference(edges[1:], edges[:-1]), dtypes.float64)
 
 
 def histogram(
@@ -118,7 +119,9 @@ def _grid(
     if not columns or any(x.ndim != 1 or x.shape != columns[0].shape for x in columns):
         raise ValueError(f"{caller}: the coordinates must be vectors of one length, got {[x.shape for x in columns]}")
     dtype = dtypes.promote(tuple(x.dtype for x in columns))
-    columns = [_numeric(converted(ordered(x, caller), dtype)) for x in columns]
+    columns = [ordered(x, caller) for x in columns]
+    # NumPy makes one array of them. Its dtype decides that of the edges, but must not round integers.
+    columns = [x if are_long(x) else _numeric(converted(x, dtype)) for x in columns]
     bins = bins if has_length(bins) else [bins] * len(columns)
     bounds = [None] * len(columns) if bounds is None else bounds
     for name, given in (("bins", bins), ("range", bounds)):

@@ -11,7 +11,7 @@ from .._core import dtypes
 from .._core.dtypes import DTypeLike
 from .._core.layout import MAX_AXES, layout_of, resized
 from .._ops.advanced import checked_on_host
-from .._ops.array import Array, ArrayLike, stretched
+from .._ops.array import Array, ArrayLike, mutable, stretched
 from .._ops.assign import assignable, fitted
 from .._ops.compaction import compact
 from .._ops.indexed import take_within
@@ -90,7 +90,7 @@ def block(arrays: Any) -> Array:
             return with_axes(next(remaining), ndim)
         return concatenated([build(item, depth - 1) for item in blocks], -depth, "block")
 
-    return build(arrays, depths[0]) if depths[0] else copied(parts[0])
+    return build(arrays, depths[0]) if depths[0] else mutable(copied(parts[0]))
 
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:

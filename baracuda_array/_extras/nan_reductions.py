@@ -11,7 +11,7 @@ from .._core.arguments import as_axes
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike, stretched
-from .._ops.outputs import as_initial, as_mask, deliver, masked
+from .._ops.outputs import as_initial, as_mask, deliver, masked, widened_for
 from .._ops.record import copied
 from .._ops.reduce import reduce
 from .._ops.transfer import as_array
@@ -52,7 +52,7 @@ def _total(
     initial: ArrayLike | None, where: ArrayLike,
 ) -> Array:  # fmt: skip
     caller = "nanprod" if product else "nansum"
-    x = as_array(a, caller)
+    x = widened_for(as_array(a, caller), out, dtype, caller)
     axes, counted = as_axes(axis, x.ndim, caller), _counted(x, where, caller)
     return deliver(statistical.total_of(product, x, axes, dtype, keepdims, initial, counted, caller), out, caller)
 
@@ -81,7 +81,8 @@ def _running(product: bool, a: ArrayLike, axis: int | None, dtype: DTypeLike | N
     caller = "nancumprod" if product else "nancumsum"
     x, axis = scanned(a, axis, caller)
     function = statistical.cumulative_prod if product else statistical.cumulative_sum
-    return deliver(function(masked(x, _counted(x, True, caller), product, caller), axis=axis, dtype=dtype), out, caller)
+    x = widened_for(masked(x, _counted(x, True, caller), product, caller), out, dtype, caller)
+    return deliver(function(x, axis=axis, dtype=dtype), out, caller)
 
 
 def nancumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None) -> Array:
@@ -105,7 +106,7 @@ def nanmean(
     >>> print(xp.nanmean(xp.asarray([[1.0, xp.nan], [3.0, xp.nan]]), 0))
     [ 2. nan]
     """
-    x = as_array(a, "nanmean")
+    x = widened_for(as_array(a, "nanmean"), out, dtype, "nanmean")
     mean = statistical.mean_of(x, axis, dtype, keepdims, _counted(x, where, "nanmean"), "nanmean")
     return deliver(mean, out, "nanmean")
 
@@ -114,7 +115,8 @@ def _spread(
     caller: str, a: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, out: Array | None, ddof: float,
     keepdims: bool, where: ArrayLike, mean: ArrayLike | None, correction: float | None,
 ) -> Array:  # fmt: skip
-    x, lost = as_array(a, caller), statistical.lost_freedom(0 if correction is None else correction, ddof, caller)
+    x = widened_for(as_array(a, caller), out, dtype, caller)
+    lost = statistical.lost_freedom(0 if correction is None else correction, ddof, caller)
     spread = statistical.spread_of(x, axis, dtype, lost, keepdims, _counted(x, where, caller), mean, caller)
     return deliver(spread, out, caller)
 
@@ -143,7 +145,7 @@ def _extreme(
     where: ArrayLike,
 ) -> Array:  # fmt: skip
     caller, op = ("nanmax", reduce_ops.max) if largest else ("nanmin", reduce_ops.min)
-    x = ordered(a, caller)
+    x = widened_for(ordered(a, caller), out, None, caller)
     if initial is None and where is not True:
         raise ValueError(f"{caller}: where needs an initial value, for the slices of which it selects nothing")
     axes, counted = as_axes(axis, x.ndim, caller), _counted(x, where, caller)

@@ -15,6 +15,8 @@ from .._ops.apply import common_dtype, scalar_type
 from .._ops.array import Array
 from .._ops.record import converted, filled, home_of
 from .._ops.transfer import as_array, as_arrays, first_array, host_array
+from .._standard.elementwise import isinf
+from .._standard.searching import where
 from .._standard.utility import any as any_of
 
 
@@ -30,6 +32,11 @@ def promoted(
     like = as_array(False, caller) if like is None else like
     layout, home = layout_of(like._layout.backend, dtype, ()), home_of(like)
     return [converted(x, dtype) if isinstance(x, Array) else filled(layout, x, caller, home) for x in operands]
+
+
+def span(start: Array, stop: Array) -> Array:
+    """`stop - start`, but zero between equal infinities."""
+    return where((start == stop) & isinf(start), 0, stop - start)
 
 
 def integers(items: Sequence[Any], name: str, caller: str) -> list[Array]:

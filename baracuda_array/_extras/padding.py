@@ -11,16 +11,17 @@ import numpy as np
 from .._core import dtypes
 from .._core.arguments import as_axis
 from .._core.layout import check_size, dense_strides, layout_of, memory_order, resized
-from .._ops.array import Array, ArrayLike, stretched
+from .._ops.array import Array, ArrayLike, mutable, stretched
 from .._ops.assign import assignable
 from .._ops.indexed import take_within
-from .._ops.record import converted, indices, joined
+from .._ops.record import converted, copied, indices, joined
 from .._ops.slicing import along, cut
 from .._ops.transfer import as_array, screened
 from .._standard import statistical
 from .._standard.elementwise import floor, round
 from .._standard.manipulation import flip
 from .._standard.searching import where
+from .operands import span
 from .quantiles import median
 
 __all__ = ["pad"]
@@ -76,6 +77,8 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
         raise ValueError(f"pad: the mode {mode!r} cannot extend an empty axis, got shape {x.shape}; use 'constant'")
     if _OPTIONS[mode] == "reflect_type" and option not in (None, "even", "odd"):
         raise ValueError(f"pad: reflect_type must be 'even' or 'odd', got {option!r}")
+    if not x.ndim:
+        return mutable(copied(x))
     if not x.size and mode != "constant":
         mode, option = "empty", None
     if mode in ("edge", "reflect", "symmetric", "wrap"):
@@ -139,7 +142,7 @@ def _side(x: Array, axis: int, width: int, end: int, mode: str, setting: Any) ->
     if mode == "linear_ramp":
         double = dtypes.promote((x.dtype, dtypes.float64))
         edge, outer = converted(cut(x, axis, -1, None) if end else cut(x, axis, 1), double), converted(setting, double)
-        ramp = along(indices(width, x), axis, x.ndim) * ((edge - outer) / max(width, 1)) + outer
+        ramp = along(indices(width, x), axis, x.ndim) * (span(outer, edge) / max(width, 1)) + outer
         setting = flip(floor(ramp) if integral else ramp, axis=(axis,) * end)
     elif mode in _STATISTICS:
         if setting == 0 and mode in ("maximum", "minimum"):

@@ -10,7 +10,7 @@ from .._core import dtypes
 from .._core.arguments import as_axis, as_shape
 from .._core.layout import Axes, Shape, broadcast_shapes, reshaped_strides
 from .._ops.advanced import checked_on_host
-from .._ops.array import Array, ArrayLike, stretched
+from .._ops.array import Array, ArrayLike, mutable, stretched
 from .._ops.assign import assign, assignable, check_writable, fitted
 from .._ops.compaction import compact, coordinates
 from .._ops.indexed import take_within
@@ -54,7 +54,8 @@ def cycled(values: Array, length: int) -> Array:
 def resize(a: ArrayLike, new_shape: Axes) -> Array:
     """A new array of `new_shape`, filled by repeating the flattened `a`, or with zeros if that is empty."""
     x, shape = as_array(a, "resize"), as_shape(new_shape, "resize")
-    return reshaped(copied(cycled(x, math.prod(shape))), shape) if x.size else constant(0, shape, x.dtype, x)
+    result = reshaped(copied(cycled(x, math.prod(shape))), shape) if x.size else constant(0, shape, x.dtype, x)
+    return mutable(result)
 
 
 def _moved_in(index: Array, length: int, mode: str, caller: str) -> Array:
@@ -184,7 +185,7 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
     broadcast_shapes([x.shape for x in (*conditions, *choices, result)], "select")
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = either(condition, choice, result)
-    return result
+    return mutable(result)
 
 
 def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Array | None = None, mode: str = "raise") -> Array:
@@ -209,7 +210,7 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Array | None
             common = broadcast_shapes(shapes, "choose")
             table = stack([stretched(x, common) for x in options])
         table = table[:, *(None,) * (len(shape) + 1 - table.ndim)]
-        return deliver(take_along_axis(table, stretched(index, (1, *shape)), axis=0)[0, ...], out, "choose")
+        return deliver(take_along_axis(table, stretched(index, (1, *shape)), axis=0)[0], out, "choose")
     options = options if table is None else [table[i, ...] for i in range(count)]
     result = options[0] if count > 1 else copied(stretched(options[0], shape))
     for i, option in enumerate(options[1:], 1):

@@ -12,7 +12,7 @@ from .._core.dtypes import DTypeLike
 from .._core.layout import broadcast_shapes
 from .._ops.array import Array, ArrayLike, view
 from .._ops.matmul import matmul
-from .._ops.outputs import arranged, check_cast, deliver
+from .._ops.outputs import arranged, check_cast, deliver, dtype_for
 from .._ops.record import context_for, converted, copied, flat, reshaped, widened
 from .._ops.reduce import reduce
 from .._ops.transfer import as_arrays
@@ -115,6 +115,7 @@ def einsum(
     arrays = as_arrays(given, "einsum")
     inputs, output, lengths, path = contraction(subscripts, tuple([x.shape for x in arrays]), _hashable(optimize))
     result = dtypes.promote(tuple([x.dtype for x in arrays])) if dtype is None else dtypes.as_dtype(dtype, "einsum")
+    result = dtype_for(result, out, "einsum") if dtype is None else result
     if dtype is not None or casting != "safe":
         for x in arrays:
             check_cast(x.dtype, result, casting, "einsum")
@@ -128,8 +129,9 @@ def einsum(
             term = _product(term, factor, kept, lengths, last=not terms and not factors)
         terms.append(term)
     total = converted(terms[0].summed(output).arranged(output), result)
-    # A sum is a new array, even over one element.
-    total = copied(total) if len(output) < len(lengths) and total._storage is arrays[0]._storage else total
+    # A sum is a new array, even over one element, and a scalar is no view.
+    is_new = len(output) < len(lengths) or not total.ndim
+    total = copied(total) if is_new and total._storage is arrays[0]._storage else total
     return deliver(total if order == "K" else arranged(total, order, "einsum", copy=None), out, "einsum")
 
 

@@ -9,9 +9,9 @@ from .._core import dtypes
 from .._core.arguments import as_axes
 from .._core.dtypes import DType
 from .._core.layout import Axes
-from .._ops.array import Array, ArrayLike, stretched, view
+from .._ops.array import Array, ArrayLike, mutable, stretched, view
 from .._ops.indexed import Picks, gather
-from .._ops.outputs import deliver
+from .._ops.outputs import deliver, dtype_for
 from .._ops.record import constant, converted, copied, indices, reshaped
 from .._ops.transfer import as_array, first_array
 from .._standard import elementwise, statistical
@@ -82,11 +82,11 @@ def _spoiled(result: Array, ascending: Array) -> Array:
 
 def _median(a: ArrayLike, axis: Axes | None, out: Array | None, keepdims: bool, caller: str) -> Array:
     x = ordered(a, caller)
-    axes, dtype, wide = as_axes(axis, x.ndim, caller), dtypes.inexact(x.dtype), dtypes.working_dtype(x.dtype)
-    shape, rows = reduced_shape(x.shape, axes, keepdims), as_rows(x, axes)
+    axes, dtype = as_axes(axis, x.ndim, caller), dtype_for(dtypes.inexact(x.dtype), out, caller)
+    shape, rows, wide = reduced_shape(x.shape, axes, keepdims), as_rows(x, axes), dtypes.widened(dtype)
     if not x.size:
         return deliver(constant(math.nan, shape, dtype, x), out, caller)
-    if caller == "nanmedian" and dtype is x.dtype:
+    if caller == "nanmedian" and x.dtype in dtypes.FLOATS:
         ascending, count = _sorted_rows(rows, True)
         low, high = (converted(_pick(ascending, middle // 2, count), wide) for middle in (count - 1, count))
         result = where(count % 2 == 1, low, (low + high) / 2)
@@ -183,6 +183,7 @@ def _quantile(
         dtype = dtypes.inexact(x.dtype)
     else:
         dtype = dtypes.promote((x.dtype, dtypes.inexact(levels.dtype)))
+    dtype = dtype_for(dtype, out, caller)
 
     shape, rows = (*levels.shape, *reduced_shape(x.shape, axes, keepdims)), as_rows(x, axes)
     if not rows.shape[-1]:
@@ -195,10 +196,9 @@ def _quantile(
     levels = converted(levels, dtypes.working_dtype(levels.dtype)) / top
     levels = reshaped(levels, (levels.size, *[1] * (rows.ndim - 1)))
     if weights is None:
-        result = _unweighted(rows, levels, method, dtype, skips)
-    else:
-        result = _weighted(rows, as_rows(weights, axes), levels, skips, caller)
-    return deliver(reshaped(result, shape), out, caller)
+        return deliver(reshaped(_unweighted(rows, levels, method, dtype, skips), shape), out, caller)
+    result = _weighted(rows, as_rows(weights, axes), levels, skips, caller)
+    return deliver(mutable(reshaped(result, shape)), out, caller)
 
 
 def quantile(

@@ -7,21 +7,26 @@ from typing import Any
 
 from .._core import dtypes
 from .._core.arguments import as_axis
-from .._ops.array import Array, ArrayLike, view
+from .._ops.array import Array, ArrayLike, mutable, view
 from .._ops.compaction import compact
 from .._ops.indexed import Picks, take_within
-from .._ops.record import flat, indices, reshaped
+from .._ops.record import converted, flat, indices, reshaped
 from .._ops.scatter import scatter
 from .._ops.transfer import as_array, as_arrays
 from .._standard.creation import empty_like
-from .._standard.manipulation import concat, moveaxis
+from .._standard.integers import have_mixed_signs
+from .._standard.manipulation import concat, moveaxis, with_numbers
 from .._standard.sets import isin, run_starts
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum
 from .._standard.utility import diff
+from .operands import anywhere
 from .ordering import lexical_order
 
 __all__ = ["intersect1d", "setdiff1d", "setxor1d", "union1d", "unique"]
+
+#: The dtypes for integers of mixed signs, NumPy's first, with the range in which each is exact.
+_HOLDERS = ((dtypes.float64, -(2**53), 2**53), (dtypes.int64, -(2**63), 2**63 - 1), (dtypes.uint64, 0, 2**64 - 1))
 
 
 def _slice_order(items: Array) -> Array:
@@ -63,15 +68,29 @@ def unique(
             cumulative_sum(firsts) - 1,
             repeats=False,
         )
-        results.append(reshaped(inverse, x.shape) if axis is None else inverse)
+        results.append(mutable(reshaped(inverse, x.shape)) if axis is None else inverse)
     if return_counts:
         results.append(diff(starts, append=count))
     return tuple(results) if len(results) > 1 else results[0]
 
 
+def _together(parts: list[Array], caller: str) -> Array:
+    """The elements of two arrays, in a dtype that keeps distinct integers apart."""
+    if not have_mixed_signs(*parts):
+        return concat(parts, axis=None)
+    for dtype, least, most in _HOLDERS:
+        if not any(anywhere((x < least) | (x > most)) for x in parts):
+            return concat(parts, axis=None, dtype=dtype, casting="unsafe")
+    raise OverflowError(f"{caller}: no dtype holds both negative integers and those from 2**63 up; convert with astype")
+
+
 def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
-    """The distinct elements that are in either array, in ascending order."""
-    result: Array = unique(concat(as_arrays((ar1, ar2), "union1d"), axis=None))
+    """The distinct elements that are in either array, in ascending order.
+
+    uint64 and a signed dtype give the first of float64, int64 and uint64 that holds every element exactly, and raise
+    OverflowError if none does.
+    """
+    result: Array = unique(_together(with_numbers((ar1, ar2), "union1d"), "union1d"))
     return result
 
 
@@ -79,7 +98,7 @@ def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, ret
     """The distinct elements that are in both arrays, in ascending order.
 
     With `return_indices` a tuple adds the flat index of each one's first occurrence in either array. `assume_unique`
-    promises that neither array repeats an element.
+    promises that neither array repeats an element. uint64 and a signed dtype give int64.
     """
     parts = [flat(x) for x in as_arrays((ar1, ar2), "intersect1d")]
     origins = [indices(x.size, x) for x in parts]
@@ -87,10 +106,13 @@ def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, ret
         parts, origins = map(list, zip(*(unique(x, True) for x in parts), strict=True))
     elif not assume_unique:
         parts = [unique(x) for x in parts]
-    both = concat(parts)
+    mixed = have_mixed_signs(*parts)
+    both = concat([converted(x, dtypes.int64) for x in parts] if mixed else parts)
     order = _slice_order(both)
     ascending = take_within(both, order, 0)
-    pairs = compact(ascending[1:] == ascending[:-1])
+    equal = ascending[1:] == ascending[:-1]
+    # A uint64 that has wrapped round is equal to no signed integer.
+    pairs = compact(equal & (ascending[1:] >= 0) if mixed else equal)
     common = take_within(ascending, pairs, 0)
     if not return_indices:
         return common
@@ -106,7 +128,7 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Ar
 
 
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
-    """The distinct elements that are in only one of the arrays, in ascending order. See `intersect1d`."""
+    """The distinct elements that are in only one of the arrays, in ascending order. The dtype is that of `union1d`."""
     parts = [x if assume_unique else unique(x) for x in as_arrays((ar1, ar2), "setxor1d")]
-    values, counts = unique(concat(parts, axis=None), return_counts=True, equal_nan=False)
+    values, counts = unique(_together(parts, "setxor1d"), return_counts=True, equal_nan=False)
     return compact(counts == 1, values)

@@ -33,7 +33,7 @@ from .._core.backend import HostArray
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, Shape, memory_order
 from .._ops.array import Array, ArrayLike, is_scalar, mutable, permuted
-from .._ops.outputs import arranged, as_order, deliver
+from .._ops.outputs import arranged, as_order, deliver, widened_for
 from .._ops.record import reshaped, viewable
 from .._ops.tape import refuse_tracked
 from .._ops.transfer import as_array, screened, to_host
@@ -140,13 +140,13 @@ def scanned(a: ArrayLike, axis: int | None, caller: str) -> tuple[Array, int]:
 
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None) -> Array:
     """`cumulative_sum`, by default of the flattened array."""
-    x, axis = scanned(a, axis, "cumsum")
+    x, axis = scanned(widened_for(a, out, dtype, "cumsum"), axis, "cumsum")
     return deliver(statistical.cumulative_sum(x, axis=axis, dtype=dtype), out, "cumsum")
 
 
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None) -> Array:
     """`cumulative_prod`, by default of the flattened array."""
-    x, axis = scanned(a, axis, "cumprod")
+    x, axis = scanned(widened_for(a, out, dtype, "cumprod"), axis, "cumprod")
     return deliver(statistical.cumulative_prod(x, axis=axis, dtype=dtype), out, "cumprod")
 
 

@@ -16,9 +16,9 @@ from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
 from .._ops.accumulate import OPS as ACCUMULATING_OPS
 from .._ops.advanced import accumulate_at
-from .._ops.array import Array, ArrayLike, permuted
+from .._ops.array import Array, ArrayLike, as_scalar, permuted
 from .._ops.methods import supply
-from .._ops.outputs import arranged, deliver, masked, started, ufunc_operands, ufunc_result
+from .._ops.outputs import arranged, deliver, dtype_for, masked, started, ufunc_operands, ufunc_result, widened_for
 from .._ops.record import converted, copied, reshaped
 from .._ops.transfer import OPERANDS, as_array, host_array
 from .._standard import statistical
@@ -80,12 +80,17 @@ def _outer(ufunc: np.ufunc, like: Array, a: ArrayLike, b: ArrayLike, /, **option
     return _call(ufunc, like, first[..., *(None,) * second.ndim], second, **options)
 
 
-def _combiner(ufunc: np.ufunc, x: Array, dtype: DTypeLike | None, caller: str) -> tuple[Callable[..., Array], Array]:
+def _combiner(
+    ufunc: np.ufunc, x: Array, dtype: DTypeLike | None, out: Any, caller: str
+) -> tuple[Callable[..., Array], Array]:
     """Our function for an associative ufunc, and `x` in the dtype of its results."""
     function, _ = _counterpart(ufunc)
     if ufunc.__name__ not in _ASSOCIATIVE:
         raise namespace.lacking(f"numpy.{caller}")
-    x = x if dtype is None else x.astype(dtype, copy=False)
+    if dtype is not None:
+        x = x.astype(dtype, copy=False)
+    elif not ufunc.__name__.startswith("bitwise") or dtypes.kind(dtype_for(x.dtype, out, caller)) != "f":
+        x = widened_for(x, out, None, caller)
     nothing = full_like(x, 0, shape=0)
     result = function(nothing, nothing).dtype
     if dtype is not None and result is not x.dtype:
@@ -103,7 +108,7 @@ def _reduce(
     options = {"out": out, "keepdims": keepdims, "initial": initial, "where": where}
     if name in _SCANS:
         return _REDUCTIONS[name](x, axes, dtype, **options)
-    combine, x = _combiner(ufunc, x, dtype, caller)
+    combine, x = _combiner(ufunc, x, dtype, out, caller)
     if name in _REDUCTIONS:
         return _REDUCTIONS[name](x, axes, **options)
     if name in ("logical_and", "logical_or"):
@@ -115,7 +120,7 @@ def _reduce(
             raise ValueError(f"{caller}: there may be nothing to choose from in shape {x.shape}; give initial")
         result = _by_halves(combine, masked(x, where, neutral, caller), axes, neutral)
         result = abs(result) if name == "hypot" else result  # A lone element has not been through `combine`.
-        result = expand_dims(result, axes) if keepdims else result
+        result = expand_dims(result, axes) if keepdims and axes else result
     return deliver(started(result, initial, combine, caller), out, caller)
 
 
@@ -123,7 +128,7 @@ def _by_halves(combine: Callable[..., Array], x: Array, axes: tuple[int, ...], n
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape, count = tuple(x.shape[axis] for axis in kept), math.prod(x.shape[axis] for axis in axes)
     if not count:
-        return full_like(x, neutral, shape=shape)
+        return as_scalar(full_like(x, neutral, shape=shape))
     rows = reshaped(permuted(x, (*axes, *kept)), (count, *shape))
     while (half := len(rows) // 2) > 0:
         rows = concat([combine(rows[:half], rows[half : 2 * half]), rows[2 * half :]])
@@ -137,8 +142,8 @@ def _accumulate(
     x = as_array(array, caller, like)
     axis = as_axis(axis, x.ndim, caller)
     if ufunc.__name__ in _SCANS:
-        return deliver(_SCANS[ufunc.__name__](x, axis=axis, dtype=dtype), out, caller)
-    combine, x = _combiner(ufunc, x, dtype, caller)
+        return deliver(_SCANS[ufunc.__name__](widened_for(x, out, dtype, caller), axis=axis, dtype=dtype), out, caller)
+    combine, x = _combiner(ufunc, x, dtype, out, caller)
     rows, reach = copied(moveaxis(x, axis, 0)), 1
     while reach < len(rows):
         rows, reach = concat([rows[:reach], combine(rows[:-reach], rows[reach:])]), 2 * reach

@@ -77,6 +77,25 @@ def deliver(
     return out  # type: ignore[return-value]
 
 
+def dtype_for(dtype: DType, out: Any, caller: str) -> DType:
+    """The dtype in which to combine elements of `dtype`, so that nothing overflows or rounds that `out` could hold."""
+    (out,) = out if type(out) is tuple and len(out) == 1 else (out,)
+    if not isinstance(out, Array | np.ndarray):
+        return dtype
+    room = dtypes.real_part(dtypes.as_dtype(out.dtype, caller))
+    if dtypes.kind(room) == "f":
+        return dtypes.promote((dtypes.inexact(dtype), room))
+    return room if castable(dtype, room, "safe", caller) else dtype
+
+
+def widened_for(x: ArrayLike, out: Any, dtype: DTypeLike | None, caller: str) -> Any:
+    """The operand of a reduction or a scan, converted to `dtype_for` its `out` unless the call names a `dtype`."""
+    if out is None or dtype is not None:
+        return x
+    x = as_array(x, caller, first_array((x, out)))
+    return converted(x, dtype_for(x.dtype, out, caller))
+
+
 def masked(a: ArrayLike, where: ArrayLike, neutral: Any, caller: str) -> Array:
     """The operand of a reduction, with `neutral` wherever it does not take part."""
     if where is True:
@@ -105,7 +124,7 @@ def ufunc_operands(
     """The inputs on the device of `like`, in `dtype` if that is given. Python scalars stay weak where they can."""
     weak = [isinstance(scalar_type(item), type) for item in inputs]
     if dtype is None:
-        alone = all(scalar_type(item) is not None for item in inputs)
+        alone = all(weak)
         return [
             x if number and not alone else as_array(x, caller, like) for x, number in zip(inputs, weak, strict=True)
         ]

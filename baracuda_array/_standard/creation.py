@@ -128,6 +128,7 @@ def full(
             fill_value = asarray(fill_value, dtype, device=device)
     if dtype is None:
         dtype = getattr(fill_value, "dtype", None) or scalar_type(as_number(fill_value, "fill_value", "full"))
+        dtype = dtypes.uint64 if type(fill_value) is int and fill_value >= 2**63 else dtype
     return _full(_layout(shape, dtype, order, device, "full"), None, fill_value, "full")
 
 

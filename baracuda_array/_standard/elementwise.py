@@ -13,22 +13,24 @@ from .._core import scalar_ops as ops
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
 from .._ops import apply
-from .._ops.array import Array, ArrayLike
-from .._ops.outputs import deliver, ufunc_operands, ufunc_result
+from .._ops.array import Array, ArrayLike, as_scalar
+from .._ops.outputs import deliver, dtype_for, ufunc_operands, ufunc_result
 from .._ops.record import converted, copied
 from .._ops.transfer import as_array, first_array
+from .integers import longest
 
 __all__ = [
     "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
     "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "ceil", "clip", "conj", "copysign", "cos",
-    "cosh", "divide", "equal", "exp", "expm1", "floor", "floor_divide", "greater", "greater_equal", "hypot", "imag",
+    "cosh", "divide", "equal", "exp", "expm1", "floor", "floor_divide", "greater", "greater_equal", "hypot",
     "isfinite", "isinf", "isnan", "less", "less_equal", "log", "log1p", "log2", "log10", "logaddexp", "logical_and",
     "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "multiply", "negative", "nextafter", "not_equal",
-    "positive", "pow", "real", "reciprocal", "remainder", "round", "sign", "signbit", "sin", "sinh", "sqrt", "square",
+    "positive", "pow", "reciprocal", "remainder", "round", "sign", "signbit", "sin", "sinh", "sqrt", "square",
     "subtract", "tan", "tanh", "trunc",
 ]  # fmt: skip
 
 F = TypeVar("F", bound=Callable[..., Array])
+_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in dtypes.INTEGERS}
 _OPTIONS = "It computes in `dtype`, and `out` takes the result at the places `where`; with no `out` the rest is zero."
 
 
@@ -157,6 +159,15 @@ def conjugated(x: Array) -> Array:
 _nearest = apply.unary(ops.round)
 
 
+def _nearest_multiple(x: Array, unit: int) -> Array:
+    """Integers rounded to a multiple of an even `unit`, with ties to the even multiple."""
+    wide = converted(x, longest(x.dtype))
+    if unit > np.iinfo(wide.dtype).max:
+        return x & 0
+    below, excess = wide // unit, wide % unit
+    return converted((below + (excess + (below & 1) > unit // 2)) * unit, x.dtype)
+
+
 def round(x: ArrayLike, /, decimals: int = 0, out: Array | None = None) -> Array:
     """Round each element to `decimals` places, which can be negative; ties go to even. `out` takes the result.
 
@@ -166,10 +177,13 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Array | None = None) -> Array
     x, places = as_array(x, "round"), as_integer(decimals, "decimals", "round")
     if not places or (places > 0 and dtypes.kind(x.dtype) in "biu"):
         return deliver(_nearest(x), out, "round")
+    if dtypes.kind(x.dtype) in "iu":
+        return deliver(_nearest_multiple(x, 10 ** min(-places, 20)), out, "round")
+    x = converted(x, dtype_for(x.dtype, out, "round"))
     if dtypes.kind(x.dtype) == "c":
         result = copied(x)
         result.real, result.imag = round(real(x), places), round(imag(x), places)
-        return deliver(result, out, "round")
+        return deliver(as_scalar(result), out, "round")
     wide, unit = converted(x, dtypes.working_dtype(x.dtype)), float(f"1e{builtins.abs(places)}")
     rounded = _nearest(wide * unit) / unit if places > 0 else _nearest(wide / unit) * unit
     return deliver(converted(rounded, x.dtype), out, "round")
@@ -181,8 +195,9 @@ def clip(
 ) -> Array:  # fmt: skip
     """Limit each element of a real array to the range from `min` to `max`; a bound of None is no limit.
 
-    The bounds are broadcast against `x`, and NaN in any of the three gives NaN. The result has the dtype of `x`,
-    except that a floating-point bound promotes an integer array. `a_min` and `a_max` are NumPy's names for the bounds.
+    The bounds are broadcast against `x`, and NaN in any of the three gives NaN. They promote as in `maximum`. A
+    Python integer that the dtype cannot hold is no limit if every value is within it, and else raises OverflowError.
+    `a_min` and `a_max` are NumPy's names for the bounds.
 
     >>> print(xp.clip(xp.arange(5), 1, 3))
     [1 1 2 3 3]
@@ -191,26 +206,19 @@ def clip(
         if (min is not None and a_min is not None) or (max is not None and a_max is not None):
             raise TypeError("clip: a bound is given twice; use min and max, or a_min and a_max")
         min, max = min if a_min is None else a_min, max if a_max is None else a_max
-    result = x = as_array(x, "clip")
+    if type(x) is not Array:
+        x = as_array(x, "clip", first_array((x, min, max)))
     if dtypes.kind(x.dtype) == "c":
         raise TypeError(f"clip: complex numbers have no order, got {x.dtype}")
+    if limits := _RANGES.get(x.dtype):
+        min = None if type(min) is int and min <= limits[0] else min
+        max = None if type(max) is int and max >= limits[1] else max
+    result = x
+    if min is not None and max is not None and not (type(min) is type(max) and type(min) in dtypes.DEFAULTS):
+        # The first step must not round or overflow in a dtype that the second would widen.
+        min, max = (end if apply.scalar_type(end) is not None else as_array(end, "clip", x) for end in (min, max))
+        result = converted(x, apply.common_dtype((x, min, max)))
     for op, bound in ((ops.maximum, min), (ops.minimum, max)):
         if bound is not None:
-            result = apply.apply(op, result, _within_range(bound, x), caller="clip")
-    if result is x:
-        result = copied(x)
-    return deliver(converted(result, x.dtype) if x.dtype in dtypes.FLOATS else result, out, "clip", stretch=True)
-
-
-def _within_range(bound: Any, x: Array) -> Any:
-    """An integer bound of an integer array, as the nearest value of the array's dtype; any other bound as it is."""
-    if dtypes.kind(x.dtype) not in "iu" or isinstance(bound, float | bool):
-        return bound
-    limits = np.iinfo(x.dtype)
-    if isinstance(bound, int | np.integer):
-        return sorted((limits.min, int(bound), limits.max))[1]
-    bound = as_array(bound, "clip", x)
-    if dtypes.kind(bound.dtype) not in "iu" or bound.dtype is x.dtype:
-        return bound
-    capped = apply.apply(ops.where, bound > limits.max, limits.max, converted(bound, x.dtype))
-    return apply.apply(ops.where, bound < limits.min, limits.min, capped)
+            result = apply.apply(op, result, bound, caller="clip")
+    return deliver(copied(x) if result is x else result, out, "clip", stretch=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axes, as_axis, as_integer, as_integers
 from .._core.layout import Axes, broadcast_shapes
-from .._ops.array import Array, ArrayLike, permuted
+from .._ops.array import Array, ArrayLike, mutable, permuted
 from .._ops.matmul import matmul
 from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce
@@ -51,7 +51,7 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Axes] = 2) -
     front, back, k = [a.shape[i] for i in rows], [b.shape[i] for i in columns], math.prod(lengths)
     a = reshaped(permuted(a, (*rows, *left)), (math.prod(front), k))
     b = reshaped(permuted(b, (*right, *columns)), (k, math.prod(back)))
-    return reshaped(matmul(a, b), (*front, *back))
+    return mutable(reshaped(matmul(a, b), (*front, *back)))
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from .._core import layout as layouts
 from .._core.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Box, Shape, layout_of
-from .._ops.array import Array, ArrayLike, permuted, read_only, same_kind, stretched, view
+from .._ops.apply import common_dtype
+from .._ops.array import Array, ArrayLike, mutable, permuted, read_only, same_kind, stretched, view
 from .._ops.outputs import as_order, check_cast, deliver
-from .._ops.record import converted, copied, flat, joined, reshaped, viewable
+from .._ops.record import converted, copied, filled, flat, home_of, joined, reshaped, viewable
 from .._ops.replay import replayed
-from .._ops.transfer import as_array, as_arrays
+from .._ops.transfer import as_array, as_arrays, first_array
 
 
 def axis_or_flat(x: Array, axis: int | None, caller: str) -> tuple[Array, int]:
@@ -71,7 +73,7 @@ def flip(x: ArrayLike, /, axis: Axes | None = None) -> Array:
     """A view with the order of elements reversed along `axis`, by default along all axes."""
     x = as_array(x, "flip")
     axes = as_axes(axis, x.ndim, "flip")
-    return x[*(slice(None, None, -1 if position in axes else 1) for position in range(x.ndim)), ...]
+    return x[*(slice(None, None, -1 if position in axes else 1) for position in range(x.ndim))]
 
 
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
@@ -121,6 +123,16 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     return tuple(x[*before, i] for i in range(x.shape[axis]))
 
 
+def with_numbers(items: Sequence[Any], caller: str) -> list[Array]:
+    """Operands as arrays on one device. Python numbers take the common dtype, as in `+`."""
+    like = first_array(items)
+    parts = [item if type(item) in dtypes.DEFAULTS else as_array(item, caller, like) for item in items]
+    if (like := first_array(parts)) is None:
+        return as_arrays(items, caller)
+    layout = layout_of(like._layout.backend, common_dtype(parts), ())
+    return [x if isinstance(x, Array) else filled(layout, x, caller, home_of(like)) for x in parts]
+
+
 def joinable(
     arrays: Sequence[ArrayLike], caller: str, dtype: DTypeLike | None = None, casting: str = "same_kind"
 ) -> list[Array]:
@@ -136,6 +148,11 @@ def joinable(
     for part in parts:
         check_cast(part.dtype, wanted, casting, caller)
     return [converted(part, wanted) for part in parts]
+
+
+def _bound_for(parts: list[Array], out: Any, caller: str, casting: str) -> list[Array]:
+    """Each part in the dtype of `out`, since their promoted dtype may round what that holds."""
+    return joinable(parts, caller, out.dtype, casting) if isinstance(out, Array | np.ndarray) else parts
 
 
 def _end_to_end(axis: int, *parts: Array) -> Array:
@@ -164,9 +181,12 @@ def concat(
     >>> print(xp.concat([xp.arange(2), xp.arange(3)]))
     [0 1 0 1 2]
     """
+    if axis is None and isinstance(arrays, list | tuple):
+        arrays = with_numbers(arrays, "concat")
     parts = joinable(arrays, "concat", dtype, casting)
     if axis is None:
         parts, axis = [flat(part) for part in parts], 0
+    parts = parts if out is None else _bound_for(parts, out, "concat", casting)
     return deliver(replayed(_concat, (as_integer(axis, "axis", "concat"),), *parts), out, "concat", casting=casting)
 
 
@@ -188,6 +208,7 @@ def stack(
 ) -> Array:  # fmt: skip
     """Arrays of one shape, joined along a new axis at the position `axis` of the result. See `concat`."""
     parts = joinable(arrays, "stack", dtype, casting)
+    parts = parts if out is None else _bound_for(parts, out, "stack", casting)
     return deliver(replayed(_stack, (as_integer(axis, "axis", "stack"),), *parts), out, "stack", casting=casting)
 
 
@@ -209,7 +230,7 @@ def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:
     [3 4 0 1 2]
     """
     x, shifts = as_array(x, "roll"), as_integers(shift, "shift", "roll")
-    return replayed(_roll, (shifts, None if axis is None else as_integers(axis, "axis", "roll")), x)
+    return mutable(replayed(_roll, (shifts, None if axis is None else as_integers(axis, "axis", "roll")), x))
 
 
 def _roll(shifts: tuple[int, ...], given: tuple[int, ...] | None, x: Array) -> Array:
@@ -252,4 +273,4 @@ def tile(x: ArrayLike, /, reps: Axes) -> Array:
     x, counts = as_array(x, "tile"), as_shape(reps, "tile")
     x, counts = with_axes(x, len(counts)), (1,) * (x.ndim - len(counts)) + counts
     repeated = copied(interleaved(x, counts, after=False), row_major=True)
-    return reshaped(repeated, tuple(count * n for count, n in zip(counts, x.shape, strict=True)))
+    return mutable(reshaped(repeated, tuple(count * n for count, n in zip(counts, x.shape, strict=True))))

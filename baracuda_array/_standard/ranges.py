@@ -105,7 +105,8 @@ def linspace(
     result = dtype_or(dtype, natural, "linspace")
     backend = backend_of(device_for((start, stop), device), "linspace")
     index, steps = iota(count, backend), max(count - bool(endpoint), 1)
-    step: Any = (last - first) / steps
+    span = 0.0 if first == last else last - first  # Equal infinities are no distance apart.
+    step: Any = span / steps
     if natural is dtypes.float32 and abs(first) + abs(last) < float(np.finfo(natural).max):
         # NumPy's roundings, so that a point on one of its bins' edges is on ours too.
         step = float((np.float32(last.real) - np.float32(first.real)) / steps)
@@ -113,7 +114,7 @@ def linspace(
     if not np.isfinite(step) and np.isfinite(first) and np.isfinite(last):
         values = (index * ((last / 2 - first / 2) / steps) + first / 2) * 2
     else:
-        values = (index * step if step else index / steps * (last - first)) + first
+        values = (index * step if step else index / steps * span) + first
     if endpoint and count > 1:
         values = where(index == count - 1, last, values)
     if tracked(start, stop):

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, overload
+from typing import Literal
 
 import numpy as np
 
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.arguments import as_integer
-from .._core.layout import Axes, layout_of
-from .._ops.apply import apply, common_dtype
+from .._core.layout import Axes
+from .._ops.apply import apply
 from .._ops.array import Array, ArrayLike
 from .._ops.compaction import coordinates
 from .._ops.outputs import deliver
-from .._ops.record import converted, filled, home_of
+from .._ops.record import constant, converted
 from .._ops.reduce import reduce
 from .._ops.sort import search
 from .._ops.transfer import as_array, first_array
+from .integers import have_mixed_signs, longest
 from .statistical import max as largest
 from .statistical import ordered
 
@@ -81,9 +82,10 @@ def searchsorted(
 ) -> Array:
     """The int64 places at which to insert each element of `x2` so that the 1-D array `x1` stays in ascending order.
 
-    The result has the shape of `x2`, which may be a scalar. Both are compared in their promoted dtype, in the order
-    of `sort`. `side` says on which side of its equals an element goes. `sorter` holds the indices that sort `x1`, as
-    from `argsort`; the call waits for the device to check them, and raises ValueError for one that is out of range.
+    The result has the shape of `x2`, which may be a scalar. The order is that of `sort`. Integers are compared
+    exactly, and other numbers in their promoted dtype, where a Python float is float64. `side` says on which side of
+    its equals an element goes. `sorter` holds the indices that sort `x1`, as from `argsort`; the call waits for the
+    device to check them, and raises ValueError for one that is out of range.
 
     >>> print(xp.searchsorted(xp.asarray([1, 2, 2, 4]), xp.asarray([2, 3]), side="right"))
     [3 3]
@@ -96,29 +98,35 @@ def searchsorted(
     if row.ndim != 1:
         raise ValueError(f"searchsorted: x1 must have one axis, got shape {row.shape}")
     indices = None if sorter is None else _checked_sorter(sorter, row)
-    if isinstance(x2, int | float) and type(x2) in dtypes.DEFAULTS:
-        backend, dtype = row._layout.backend, common_dtype((row, x2))
-        if dtypes.kind(dtype) in "iu" and not np.iinfo(dtype).min <= x2 <= np.iinfo(dtype).max:
-            # An integer that the dtype cannot hold lies beyond every element.
-            return filled(layout_of(backend, dtypes.int64, ()), row.size * (x2 > 0), "searchsorted", home_of(row))
-        values = filled(layout_of(backend, dtype, ()), x2, "searchsorted", home_of(row))
-    else:
-        values = ordered(as_array(x2, "searchsorted", row), "searchsorted")
-        dtype = dtypes.promote((row.dtype, values.dtype))
-    return search(converted(row, dtype), converted(values, dtype), indices, right=side == "right")
+    right = side == "right"
+    if isinstance(x2, int | float) and row.dtype is not dtypes.bool_:
+        return _place_of_number(row, x2, indices, right)
+    return _places(row, ordered(as_array(x2, "searchsorted", row), "searchsorted"), indices, right)
 
 
-@overload
-def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
-@overload
-def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array: ...
-def where(condition: ArrayLike, x1: Any = None, x2: Any = None, /) -> Array | tuple[Array, ...]:
-    """`x1` where `condition` is true and `x2` elsewhere. All three are broadcast, and any may be a scalar.
+def _places(row: Array, values: Array, sorter: Array | None, right: bool) -> Array:
+    mixed = have_mixed_signs(row, values)
+    dtype = longest(row.dtype) if mixed else dtypes.promote((row.dtype, values.dtype))
+    places = search(converted(row, dtype), converted(values, dtype), sorter, right=right)
+    if not mixed:
+        return places
+    return where(values < 0, 0, places) if dtype is dtypes.uint64 else where(values >= 2**63, row.size, places)
 
-    With the condition alone this is `nonzero`.
 
-    >>> x = xp.arange(4)
-    >>> print(xp.where(x > 1, x, -1))
-    [-1 -1  2  3]
-    """
-    return nonzero(condition) if x1 is None and x2 is None else apply(scalar_ops.where, condition, x1, x2)
+def _place_of_number(row: Array, number: float, sorter: Array | None, right: bool) -> Array:
+    """`_places` for a Python number, without converting the whole row where that can be avoided."""
+    dtype = row.dtype
+    if dtype in dtypes.FLOATS:
+        # No element lies between a number and its rounding, so the direction of that decides the side.
+        held = float(np.frombuffer(dtypes.encode(number, dtype, "searchsorted"), dtype)[0])
+        right = held < float(number) or (right and not held > float(number))
+    elif isinstance(number, float):
+        dtype = dtypes.float64
+    elif not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+        return constant(row.size * (number > 0), (), dtypes.int64, row)
+    return _places(row, constant(number, (), dtype, row), sorter, right)
+
+
+def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1` where `condition` is true and `x2` elsewhere, for composites: a 0-d result is a scalar."""
+    return apply(scalar_ops.where, condition, x1, x2)

@@ -5,21 +5,22 @@ The length of a result depends on the data, so the `unique` functions wait for t
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import dtypes, reduce_ops
 from .._core.layout import layout_of
 from .._ops.apply import common_dtype, scalar_type
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, mutable
 from .._ops.compaction import compact
 from .._ops.record import constant, converted, copied, flat, home_of, joined, reshaped
 from .._ops.reduce import reduce
 from .._ops.slicing import cut
 from .._ops.transfer import as_array, as_arrays, from_host
 from .creation import empty_like, full_like
-from .elementwise import imag, isnan, minimum, real
+from .elementwise import equal, imag, isnan, minimum, real
+from .integers import have_mixed_signs
 from .manipulation import concat
 from .searching import nonzero, searchsorted
 from .sorting import argsort, sort
@@ -128,7 +129,7 @@ def _unique(x: Array) -> UniqueAll:
     (starts,) = nonzero(firsts)
     inverse = empty_like(order)
     inverse[order] = cumulative_sum(firsts, dtype=dtypes.int64) - 1
-    return UniqueAll(ascending[starts], order[starts], reshaped(inverse, x.shape), _counts(starts, x.size))
+    return UniqueAll(ascending[starts], order[starts], mutable(reshaped(inverse, x.shape)), _counts(starts, x.size))
 
 
 def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
@@ -145,18 +146,25 @@ def unique_all(x: ArrayLike, /) -> UniqueAll:
 def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False) -> Array:
     """Whether each element of `x1` equals some element of `x2`, or with `invert` none. Either may be a scalar.
 
-    `assume_unique` is a promise that NumPy takes; the result is the same without it.
+    Integers are compared exactly, and a Python float is float64. `assume_unique` is a promise that NumPy takes; the
+    result is the same without it.
 
     >>> print(xp.isin(xp.arange(4), xp.asarray([3, 1])))
     [False  True False  True]
     """
     if scalar_type(x2) is not None:
-        found = as_array(x1, "isin") == x2
+        found = _equals(as_array(x1, "isin"), x2)
     elif scalar_type(x1) is not None:
-        found = any(as_array(x2, "isin") == x1)
+        found = any(_equals(as_array(x2, "isin"), x1))
     else:
         found = _members(*as_arrays((x1, x2), "isin"))
-    return ~found if invert else found
+    return mutable(~found if invert else found)
+
+
+def _equals(x: Array, number: Any) -> Array:
+    """`x == number`, but a number is not rounded to the dtype of `x`."""
+    wide = converted(x, dtypes.promote((x.dtype, dtypes.float64))) if dtypes.kind(x.dtype) in "fc" else x
+    return equal(wide, number)
 
 
 def _members(x: Array, pool: Array) -> Array:
@@ -167,7 +175,7 @@ def _members(x: Array, pool: Array) -> Array:
         # Complex numbers cannot be searched, but their ranks can.
         ranks = _unique(concat([x, pool], axis=None)).inverse_indices
         return _members(reshaped(ranks[: x.size], x.shape), ranks[x.size :])
-    if dtypes.kind(dtype) == "f" and dtypes.FLOATS.isdisjoint((x.dtype, pool.dtype)):
+    if have_mixed_signs(x, pool):
         # No dtype holds both uint64 and a signed integer, but all that they have in common fits uint64.
         return _members(copied(x, dtypes.uint64), copied(pool[pool >= 0], dtypes.uint64)) & (x >= 0)
     ascending = sort(converted(pool, dtype))

@@ -121,7 +121,7 @@ class System(NamedTuple):
                 f"(..., {n}, K), got {sides.shape}"
             )
         batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], f"{caller} of {a.shape} and {sides.shape}")
-        dtype = dtypes.promote((a.dtype, b.dtype))
+        dtype = dtypes.promote((dtypes.inexact(a.dtype), dtypes.inexact(b.dtype)))
         a, b = (converted(x, working_dtype(dtype)) for x in (a, b))
         return cls(a, stretched(b, (*batch, *b.shape[-2:])), dtype, sides.ndim == 1)
 
@@ -153,11 +153,12 @@ def solution(routine: str, a: Array, b: Array, *others: Array) -> tuple[Array, A
 def matrix_power(x: ArrayLike, n: int, /) -> Array:
     """Each matrix multiplied by itself `n` times. Integers stay integers unless `n` is negative.
 
-    A negative power is that of the inverse, and raises LinAlgError if a matrix is singular.
+    A negative power is that of the inverse, and raises LinAlgError if a matrix is singular. The first power is
+    `x` itself.
     """
     x, n = as_matrices(x, "matrix_power", square=True), as_integer(n, "n", "matrix_power")
     if n in (0, 1):
-        return copied(x if n else identity(x.shape, x), x.dtype, row_major=True)
+        return x if n else copied(identity(x.shape, x), x.dtype, row_major=True)
     base = result = _inverse(x, "matrix_power") if n < 0 else widened(x)
     for bit in f"{abs(n):b}"[1:]:
         result = matmul(result, result)

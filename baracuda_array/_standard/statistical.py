@@ -11,7 +11,7 @@ from .._core.arguments import as_axis, as_integers, flag
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, broadcasts_to
 from .._ops.array import Array, ArrayLike, permuted
-from .._ops.outputs import as_initial, as_mask, deliver, masked, started
+from .._ops.outputs import as_initial, as_mask, deliver, masked, started, widened_for
 from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce
 from .._ops.replay import replayed
@@ -67,14 +67,15 @@ def sum(
     """The sum along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits.
 
     As in the other reductions, `axis` defaults to all axes, and `keepdims` leaves them with length one. Only the
-    elements at which `where` is true take part, along with any `initial`, and `out` takes the result. Half precision
-    is reduced in float32 and rounded once.
+    elements at which `where` is true take part, along with any `initial`, and `out` takes the result. Without
+    `dtype`, a wider `out` widens the arithmetic too. Half precision is reduced in float32 and rounded once.
 
     >>> print(xp.sum(xp.ones((2, 3), dtype=xp.int8), axis=1))
     [3 3]
     """
     if out is None and initial is None and where is True:
         return _total(reduce_ops.sum, x, axis, dtype, keepdims)
+    x = widened_for(x, out, dtype, "sum")
     return deliver(total_of(False, x, axis, dtype, keepdims, initial, where, "sum"), out, "sum")
 
 
@@ -83,14 +84,15 @@ def prod(
     keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """The product along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits."""
+    x = widened_for(x, out, dtype, "prod")
     return deliver(total_of(True, x, axis, dtype, keepdims, initial, where, "prod"), out, "prod")
 
 
 def _cumulative(
-    op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, dtype: DTypeLike | None, initial: bool
+    op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, dtype: DTypeLike | None, initial: bool, out: Array | None
 ) -> Array:
     caller = f"cumulative_{op.name}"
-    x = as_array(x, caller)
+    x = as_array(widened_for(x, out, dtype, caller), caller)
     if axis is None and x.ndim > 1:
         raise ValueError(f"{caller}: axis is required for an array of more than one axis, got shape {x.shape}")
     initial = flag(initial, "include_initial", caller)
@@ -112,7 +114,7 @@ def cumulative_sum(
     >>> print(xp.cumulative_sum(xp.asarray([1, 2, 3]), include_initial=True))
     [0 1 3 6]
     """
-    return deliver(_cumulative(reduce_ops.sum, x, axis, dtype, include_initial), out, "cumulative_sum")
+    return deliver(_cumulative(reduce_ops.sum, x, axis, dtype, include_initial, out), out, "cumulative_sum")
 
 
 def cumulative_prod(
@@ -127,7 +129,7 @@ def cumulative_prod(
     >>> print(xp.cumulative_prod(xp.asarray([1, 2, 3])))
     [1 2 6]
     """
-    return deliver(_cumulative(reduce_ops.prod, x, axis, dtype, include_initial), out, "cumulative_prod")
+    return deliver(_cumulative(reduce_ops.prod, x, axis, dtype, include_initial, out), out, "cumulative_prod")
 
 
 def _extreme_from(
@@ -152,7 +154,7 @@ def max(
     if initial is None and where is True:
         result = reduce(reduce_ops.max, x, axis, keepdims, dtypes.widened(x.dtype), x.dtype, "max")
     else:
-        result = _extreme_from(initial, x, axis, keepdims, where, "max")
+        result = _extreme_from(initial, widened_for(x, out, None, "max"), axis, keepdims, where, "max")
     return result if out is None else deliver(result, out, "max")
 
 
@@ -165,7 +167,7 @@ def min(
     if initial is None and where is True:
         result = reduce(reduce_ops.min, x, axis, keepdims, dtypes.widened(x.dtype), x.dtype, "min")
     else:
-        result = _extreme_from(initial, x, axis, keepdims, where, "min")
+        result = _extreme_from(initial, widened_for(x, out, None, "min"), axis, keepdims, where, "min")
     return result if out is None else deliver(result, out, "min")
 
 
@@ -214,8 +216,9 @@ def mean(
     keepdims: bool = False, *, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """The arithmetic mean along `axis`, in `dtype`; float64 for integers by default, and NaN for an empty axis."""
-    average = mean_of(x, axis, dtype, keepdims, where, "mean")
-    return average if out is None else deliver(average, out, "mean")
+    if out is None:
+        return mean_of(x, axis, dtype, keepdims, where, "mean")
+    return deliver(mean_of(widened_for(x, out, dtype, "mean"), axis, dtype, keepdims, where, "mean"), out, "mean")
 
 
 def lost_freedom(correction: float, ddof: float, caller: str) -> float:
@@ -278,7 +281,7 @@ def var(
     >>> float(xp.var(xp.asarray([1.0, 2.0, 3.0]), correction=1))
     1.0
     """
-    lost = lost_freedom(correction, ddof, "var")
+    x, lost = widened_for(x, out, dtype, "var"), lost_freedom(correction, ddof, "var")
     return deliver(spread_of(x, axis, dtype, lost, keepdims, where, mean, "var"), out, "var")
 
 
@@ -288,7 +291,7 @@ def std(
     mean: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """The standard deviation along `axis`: the square root of `var`."""
-    lost = lost_freedom(correction, ddof, "std")
+    x, lost = widened_for(x, out, dtype, "std"), lost_freedom(correction, ddof, "std")
     return deliver(spread_of(x, axis, dtype, lost, keepdims, where, mean, "std"), out, "std")
 
 

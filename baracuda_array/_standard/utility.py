@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axis, as_integer
-from .._core.layout import Axes, layout_of
-from .._ops.apply import common_dtype
+from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike, stretched
 from .._ops.outputs import deliver, masked
-from .._ops.record import copied, filled, home_of
+from .._ops.record import copied
 from .._ops.reduce import reduce
 from .._ops.transfer import as_array, first_array
+from .integers import halves, have_mixed_signs
 from .manipulation import concat
 
 
@@ -36,10 +36,7 @@ def any(
 
 def _edge(values: ArrayLike, name: str, x: Array, axis: int) -> Array:
     """What `diff` puts at one end of `x`."""
-    if isinstance(values, int | float | complex):
-        edge = filled(layout_of(x._layout.backend, common_dtype([x, values]), ()), values, "diff", home_of(x))
-    else:
-        edge = as_array(values, "diff", x)
+    edge = as_array(values, "diff", x)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     if not edge.ndim:
         return stretched(edge, (*before, 1, *after))
@@ -53,8 +50,8 @@ def diff(
 ) -> Array:
     """The differences `x[i + 1] - x[i]` along `axis`, taken `n` times; for booleans, whether neighbours differ.
 
-    `prepend` and `append` are joined to `x` first, with type promotion. Each is a scalar, or has the shape of `x`
-    except along `axis`.
+    `prepend` and `append` are joined to `x` first, with type promotion, in which a Python number has its default dtype.
+    Each is a scalar, or has the shape of `x` except along `axis`. With `n=0` the result is `x` itself.
 
     >>> print(xp.diff(xp.asarray([1, 4, 9]), prepend=0))
     [1 3 5]
@@ -67,8 +64,18 @@ def diff(
         raise ValueError(f"diff: n cannot be negative, got {n}")
     first = [] if prepend is None else [_edge(prepend, "prepend", x, axis)]
     last = [] if append is None else [_edge(append, "append", x, axis)]
-    if first or last:
-        x = concat([*first, x, *last], axis=axis)
+    if not n:
+        return x
+    parts = [*first, x, *last]
+    if len(parts) == 1:
+        return _differences(x, n, axis)
+    if have_mixed_signs(*parts):
+        high, low = (_differences(concat(half, axis), n, axis) for half in zip(*map(halves, parts), strict=True))
+        return high + low
+    return _differences(concat(parts, axis), n, axis)
+
+
+def _differences(x: Array, n: int, axis: int) -> Array:
     steps, whole = min(n, x.shape[axis]), (slice(None),) * axis
     for _ in range(steps):
         later, earlier = x[*whole, 1:], x[*whole, :-1]

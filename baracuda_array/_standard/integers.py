@@ -1,0 +1,57 @@
+"""Exact arithmetic on 64-bit integers where promotion leads to float64, which holds only 53 of their bits."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from .._core import dtypes
+from .._core.dtypes import DType
+from .._ops.array import Array
+from .._ops.record import converted
+
+_LOW_BITS = 2**32 - 1
+
+
+def are_integers(*arrays: Array) -> bool:
+    """Whether all hold integers or booleans."""
+    return all(dtypes.kind(x.dtype) in "biu" for x in arrays)
+
+
+def are_long(*arrays: Array) -> bool:
+    """Whether all hold integers, and float64 may round some."""
+    return are_integers(*arrays) and any(x.itemsize == 8 for x in arrays)
+
+
+def have_mixed_signs(*arrays: Array) -> bool:
+    """Whether these are integers that promote to float64, as uint64 does with any signed dtype."""
+    return are_integers(*arrays) and dtypes.promote(tuple(x.dtype for x in arrays)) is dtypes.float64
+
+
+def longest(dtype: DType) -> DType:
+    """A 64-bit dtype that holds every value of an integer dtype: int64 if that does."""
+    return dtype if dtype is dtypes.uint64 else dtypes.int64
+
+
+def halves(x: Array) -> tuple[Array, Array]:
+    """Two float64 arrays that add up to the integers `x`. Each has 32 bits, so their differences are exact."""
+    x = converted(x, longest(x.dtype))
+    low = x & _LOW_BITS
+    return converted(x - low, dtypes.float64), converted(low, dtypes.float64)
+
+
+def _exactly(combine: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    if are_long(a, b):
+        high, low = map(combine, halves(a), halves(b))
+        return high + low
+    return combine(converted(a, dtypes.float64) if are_integers(a, b) else a, b)
+
+
+def difference(a: Array, b: Array) -> Array:
+    """`a - b`. That of integers is float64: it does not wrap, and is rounded once."""
+    return _exactly(operator.sub, a, b)
+
+
+def total(a: Array, b: Array) -> Array:
+    """`a + b`, with integers as in `difference`."""
+    return _exactly(operator.add, a, b)
