@@ -1,0 +1,1 @@
+"""Property tests that make the same call of this library and of NumPy."""
