@@ -1,6 +1,7 @@
 """Elements and the results of reductions behave as NumPy's scalars, and 0-d arrays as NumPy's 0-d arrays."""
 
 import copy
+import inspect
 import operator
 import pickle
 
@@ -151,3 +152,15 @@ def test_a_scalar_can_be_assigned_to_as_the_standard_requires():
         total = xp.ones(2).sum()
         total[key] = 5
         assert float(total) == 5 and not xp.isscalar(total)
+
+
+def test_special_functions_of_scalars_are_scalars(device):
+    if device != xp.Device("cpu"):
+        pytest.skip("the kind of a result does not depend on the device")
+    two = xp.ones(2).sum()
+    for name in xp.special.__all__:
+        function = getattr(xp.special, name)
+        required = [p for p in inspect.signature(function).parameters.values() if p.default is p.empty]
+        operands = (two, 1) if name == "multigammaln" else [two] * len(required)
+        assert xp.isscalar(function(*operands)), name
+    assert xp.isscalar(xp.special.logsumexp(xp.ones(3)))

@@ -201,7 +201,7 @@ def test_searchsorted_promotes(device):
         assert_equal(xp.searchsorted(x, value), place, xp.int64)
     assert_equal(xp.searchsorted(x, put([0.5, 300.0])), [1, 4])
     tenths = put([0.1, 0.2], xp.float32)
-    assert_equal(xp.searchsorted(tenths, 0.1, side="right"), 0)
+    assert_equal(xp.searchsorted(tenths, 0.1, side="right"), 1)
     assert_equal(xp.searchsorted(tenths, np.float64(0.1), side="right"), 0)
 
 

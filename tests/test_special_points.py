@@ -131,3 +131,22 @@ def test_values_that_repeat_but_for_rounding_give_nan_and_not_noise(device):
     assert np.isnan(widen(slope(exponential)(put(repeated)))).any()
     check_gradients(exponential, close, order=1)
     check_gradients(lambda a: xp.linalg.eigh(a)[1][:, -1] ** 2, repeated, order=1)
+
+
+@not_emulated
+def test_the_fraction_of_zero_has_a_slope(device):
+    assert_equal(slope(lambda x: xp.modf(x)[0])(put([0.0, -0.5, 2.5])), [1, 1, 1])
+
+
+@pytest.mark.parametrize(("mode", "start"), [("full", 0), ("same", 5), ("valid", 11)])
+def test_a_nan_reaches_only_its_own_sums_in_the_gradients_of_convolve(mode, start, device):
+    for spoilt in range(3):
+        a, v, g = arrays = [noise(n, xp.float64) for n in (20, 12, {"full": 31, "same": 20, "valid": 9}[mode])]
+        arrays[spoilt][0] = np.nan
+        of_a, of_v = np.zeros(20), np.zeros(12)
+        for i, j in np.ndindex(20, 12):
+            if 0 <= i + j - start < len(g):
+                of_a[i] += g[i + j - start] * v[j]
+                of_v[j] += g[i + j - start] * a[i]
+        got = xp.vjp(lambda a, v: xp.convolve(a, v, mode), put(a), put(v))[1](put(g))
+        assert_close(xp.concat(got), np.concatenate([of_a, of_v]), 16, 10)

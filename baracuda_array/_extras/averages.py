@@ -13,6 +13,7 @@ from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike, mutable, stretched
 from .._ops.outputs import deliver, dtype_for
 from .._ops.record import constant, converted, copied, reshaped
+from .._ops.tape import detached, tracked
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import clip, conjugated, floor, imag, maximum, real, sqrt
@@ -161,5 +162,13 @@ def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, d
     matrix = _covariance(rows, 1, None, None)
     spread = sqrt(real(diagonal(matrix)))
     matrix = matrix / spread[:, None] / spread
-    bounded = clip(real(matrix), -1, 1)
-    return _squeezed(bounded + 1j * clip(imag(matrix), -1, 1) if dtypes.kind(result) == "c" else bounded, result)
+    bounded = _within_one(real(matrix))
+    return _squeezed(bounded + 1j * _within_one(imag(matrix)) if dtypes.kind(result) == "c" else bounded, result)
+
+
+def _within_one(r: Array) -> Array:
+    """Correlations without the excess that rounding gave them. That is no part of their derivatives."""
+    if not tracked(r):
+        return clip(r, -1, 1)
+    plain = detached(r)
+    return r - plain + clip(plain, -1, 1)

@@ -43,14 +43,16 @@ def _window(x: Array, first: int, length: int) -> Array:
 
 def _slid(signal: Array, taps: Array, first: int, length: int) -> Array:
     """`sliding_dot` with its derivative, in which the work is again the product of the lengths."""
+    n, k = signal.size, taps.size
+    if n < k:
+        return _slid(taps[::-1], signal[::-1], first + k - n, length)
     if not tracked(signal, taps):
         return sliding_dot(signal, taps, first, length)
-    n, k = signal.size, taps.size
 
     def backward(kept: tuple[Array, Array], wanted: tuple[bool, bool], g: Array) -> tuple[Array | None, Array | None]:
         return (
-            _slid(_window(g, 1 - first - k, n + k - 1), kept[1][::-1], 0, n) if wanted[0] else None,
-            _slid(_window(kept[0], first, length + k - 1), g, 0, k) if wanted[1] else None,
+            _slid(g, kept[1][::-1], 1 - first - k, n) if wanted[0] else None,
+            _slid(kept[0], g, first, k) if wanted[1] else None,
         )
 
     def forward() -> tuple[list[Array], tuple[Array, Array]]:

@@ -161,7 +161,9 @@ def modf(x: ArrayLike, /) -> tuple[Array, Array]:
     """The fractional and the whole part, both with the sign of `x`."""
     wide, dtype = _widened(x, "modf")
     whole = trunc(wide)
-    return converted(copysign(where(isinf(wide), 0, wide - whole), wide), dtype), converted(whole, dtype)
+    # `copysign` has no slope at zero.
+    fraction = where(whole == 0, wide, copysign(where(isinf(wide), 0, wide - whole), wide))
+    return converted(fraction, dtype), converted(whole, dtype)
 
 
 def float_power(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:

@@ -18,7 +18,17 @@ from .._ops.accumulate import OPS as ACCUMULATING_OPS
 from .._ops.advanced import accumulate_at
 from .._ops.array import Array, ArrayLike, as_scalar, permuted
 from .._ops.methods import supply
-from .._ops.outputs import arranged, deliver, dtype_for, masked, started, ufunc_operands, ufunc_result, widened_for
+from .._ops.outputs import (
+    arranged,
+    deliver,
+    dtype_for,
+    exponents_where,
+    masked,
+    started,
+    ufunc_operands,
+    ufunc_result,
+    widened_for,
+)
 from .._ops.record import converted, copied, reshaped
 from .._ops.transfer import OPERANDS, as_array, host_array
 from .._standard import statistical
@@ -67,7 +77,8 @@ def _call(
         raise TypeError(f"{name}: baracuda_array does not take the argument {unknown[0]!r}")
     # `dtype` is that of the result, which says nothing about the operands of a test.
     is_test = dtype is not None and all(loop.endswith("?") or "O" in loop for loop in ufunc.types)
-    computed = function(*ufunc_operands(inputs, like, None if is_test else dtype, casting, name), **options)
+    operands = ufunc_operands(inputs, like, None if is_test else dtype, casting, name)
+    computed = function(*(exponents_where(operands, where, name) if ufunc is np.power else operands), **options)
     results = []
     for result, target in zip(computed if ufunc.nout > 1 else (computed,), out or (None,) * ufunc.nout, strict=True):
         result = ufunc_result(result, target, where, dtype, name, casting=casting, stretch=not ufunc.signature)

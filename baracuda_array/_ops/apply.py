@@ -91,7 +91,9 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     like = first_array(operands)
     operands = [x if scalar_type(x) is not None else as_array(x, caller, like) for x in operands]
     if not any(isinstance(item, Array) for item in operands):
-        operands[0] = as_array(operands[0], caller)
+        # A NumPy scalar has a dtype, and a Python number must stay weak beside it.
+        strong = next((n for n, item in enumerate(operands) if isinstance(item, np.generic)), 0)
+        operands[strong] = as_array(operands[strong], caller)
     spec = _resolve(op, operands, caller)
     if spec.layout.size:
         _add_signature(op, operands, spec)

@@ -136,6 +136,14 @@ def ufunc_operands(
     return operands
 
 
+def exponents_where(operands: list[Any], where: Any, caller: str) -> list[Any]:
+    """The operands of a power with zero for the integer exponents that `where` leaves out, which may be negative."""
+    base, exponent = operands
+    if where is True or not isinstance(exponent, Array) or dtypes.kind(exponent.dtype) != "i":
+        return operands
+    return [base, apply(scalar_ops.where, where, exponent, 0, caller=caller)]
+
+
 def ufunc_result(
     result: Array, out: Any, where: Any, dtype: DTypeLike | None, caller: str, *, casting: str = "same_kind",
     stretch: bool = True,

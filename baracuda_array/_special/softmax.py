@@ -10,7 +10,7 @@ from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axes
 from .._core.dtypes import DType
 from .._core.layout import Axes, broadcast_shapes
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, as_scalar
 from .._ops.record import converted, reshaped
 from .._ops.reduce import reduce
 from .._ops.tape import detached, tracked
@@ -100,7 +100,7 @@ def logsumexp(
     logarithm, total = _log_total(x - peak, weights, axes, signed=return_sign)
 
     def finished(result: Array, dtype: DType) -> Array:
-        return converted(result if keepdims else squeeze(result, axes), dtype)
+        return as_scalar(converted(result if keepdims else squeeze(result, axes), dtype))
 
     if return_sign:
         return finished(logarithm + peak, dtypes.real_part(dtype)), finished(sign(total), dtype)

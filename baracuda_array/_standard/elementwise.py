@@ -14,7 +14,7 @@ from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
 from .._ops import apply
 from .._ops.array import Array, ArrayLike, as_scalar
-from .._ops.outputs import deliver, dtype_for, ufunc_operands, ufunc_result
+from .._ops.outputs import deliver, dtype_for, exponents_where, ufunc_operands, ufunc_result
 from .._ops.record import converted, copied
 from .._ops.transfer import as_array, first_array
 from .integers import longest
@@ -71,6 +71,7 @@ def _with_options(op: ops.ScalarOp, inputs: tuple[Any, ...], out: Any, where: An
     # `dtype` is that of the result, which says nothing about the operands of a test.
     common = None if op.rule(dtypes.float64)[1] is dtypes.bool_ else dtype
     operands = ufunc_operands(inputs, first_array((*inputs, out, where)), common, "same_kind", op.name)
+    operands = exponents_where(operands, where, op.name) if op is ops.pow else operands
     return ufunc_result(apply.apply(op, *operands), out, where, dtype, op.name)
 
 

@@ -83,7 +83,7 @@ def searchsorted(
     """The int64 places at which to insert each element of `x2` so that the 1-D array `x1` stays in ascending order.
 
     The result has the shape of `x2`, which may be a scalar. The order is that of `sort`. Integers are compared
-    exactly, and other numbers in their promoted dtype, where a Python float is float64. `side` says on which side of
+    exactly, and other numbers in their promoted dtype, as in arithmetic. `side` says on which side of
     its equals an element goes. `sorter` holds the indices that sort `x1`, as from `argsort`; the call waits for the
     device to check them, and raises ValueError for one that is out of range.
 
@@ -116,12 +116,12 @@ def _places(row: Array, values: Array, sorter: Array | None, right: bool) -> Arr
 def _place_of_number(row: Array, number: float, sorter: Array | None, right: bool) -> Array:
     """`_places` for a Python number, without converting the whole row where that can be avoided."""
     dtype = row.dtype
-    if dtype in dtypes.FLOATS:
+    if dtype in dtypes.FLOATS and type(number) is not float:
         # No element lies between a number and its rounding, so the direction of that decides the side.
         held = float(np.frombuffer(dtypes.encode(number, dtype, "searchsorted"), dtype)[0])
         right = held < float(number) or (right and not held > float(number))
     elif isinstance(number, float):
-        dtype = dtypes.float64
+        dtype = dtype if dtype in dtypes.FLOATS else dtypes.float64
     elif not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
         return constant(row.size * (number > 0), (), dtypes.int64, row)
     return _places(row, constant(number, (), dtype, row), sorter, right)

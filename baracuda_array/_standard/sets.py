@@ -146,8 +146,8 @@ def unique_all(x: ArrayLike, /) -> UniqueAll:
 def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False) -> Array:
     """Whether each element of `x1` equals some element of `x2`, or with `invert` none. Either may be a scalar.
 
-    Integers are compared exactly, and a Python float is float64. `assume_unique` is a promise that NumPy takes; the
-    result is the same without it.
+    Integers are compared exactly, and a Python float is rounded as in `==`. `assume_unique` is a promise that NumPy
+    takes; the result is the same without it.
 
     >>> print(xp.isin(xp.arange(4), xp.asarray([3, 1])))
     [False  True False  True]
@@ -162,8 +162,9 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: b
 
 
 def _equals(x: Array, number: Any) -> Array:
-    """`x == number`, but a number is not rounded to the dtype of `x`."""
-    wide = converted(x, dtypes.promote((x.dtype, dtypes.float64))) if dtypes.kind(x.dtype) in "fc" else x
+    """`x == number`, but an integer is not rounded to the dtype of `x`."""
+    widens = dtypes.kind(x.dtype) in "fc" and isinstance(number, int)
+    wide = converted(x, dtypes.promote((x.dtype, dtypes.float64))) if widens else x
     return equal(wide, number)
 
 

@@ -14,7 +14,7 @@ from .._core.layout import Shape, check_size
 from .._extras import padding
 from .._extras.catalog import listed
 from .._ops import record
-from .._ops.array import Array, ArrayLike, permuted, stretched, view
+from .._ops.array import Array, ArrayLike, as_scalar, permuted, stretched, view
 from .._ops.assign import assign
 from .._ops.record import copied, reshaped
 from .._ops.slicing import along, cut, select
@@ -204,4 +204,4 @@ def pad(operand: ArrayLike, padding_value: ArrayLike, padding_config: Sequence[S
     result = creation.full_like(x, value, shape=tuple(shape))
     if inner.size:
         assign(select(result, tuple(places)), inner, "pad")
-    return result
+    return as_scalar(result)

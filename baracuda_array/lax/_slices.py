@@ -11,7 +11,7 @@ import numpy as np
 from .._core.arguments import as_axis, as_integer, flag
 from .._core.layout import Shape, resized
 from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
+from .._ops.array import Array, ArrayLike, as_scalar
 from .._ops.assign import assign
 from .._ops.record import copied
 from .._ops.scatter import scatter
@@ -169,7 +169,7 @@ def dynamic_index_in_dim(
 ) -> Array:
     """`dynamic_slice` of one position along `axis`, which it keeps with `keepdims`."""
     part = _sliced_along(operand, index, 1, axis, allow_negative_indices, "dynamic_index_in_dim")
-    return part if flag(keepdims, "keepdims", "dynamic_index_in_dim") else squeeze(part, axis)
+    return part if flag(keepdims, "keepdims", "dynamic_index_in_dim") else as_scalar(squeeze(part, axis))
 
 
 @listed("all", "operand, update")

@@ -217,4 +217,4 @@ def ctc_loss(
         losses = where(losses == math.inf, 0, losses)
     if reduction == "mean":
         losses = losses / converted(maximum(checked.target_lengths, 1), losses.dtype)
-    return reduced(losses if batched else losses[0, ...], reduction, x.dtype)
+    return reduced(losses if batched else losses[0], reduction, x.dtype)

@@ -28,7 +28,7 @@ def sparsemax(input: ArrayLike, dim: int = -1) -> Array:
     """
     x = floats(input, "input", "sparsemax")
     if not x.ndim:
-        return sparsemax(x[None], dim)[0, ...]
+        return sparsemax(x[None], dim)[0]
     axis = as_axis(dim, x.ndim, "sparsemax")
     if not x.size:
         return copied(x)

@@ -21,11 +21,12 @@ ELEMENTWISE = [
         ceil floor trunc fix rint fabs signbit isnan isinf isfinite logical_not: ns.F(p)
         angle modf frexp isposinf isneginf isreal iscomplex isrealobj iscomplexobj real_if_close: ns.F(p)
         * real imag: ns.F(x)
-        add subtract multiply maximum minimum fmax fmin gcd lcm: ns.F({x, p|p, x|3, 2})
-        equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor: ns.F({x, p|p, x|3, 2})
-        bitwise_and bitwise_or bitwise_xor: ns.F({x, p|p, x|3, 2})
-        left_shift right_shift bitwise_left_shift bitwise_right_shift: ns.F({x, p|p, x|3, 2})
-        divide true_divide fmod mod remainder: ns.F({x, p|p, x|3, 2})
+        add subtract multiply maximum minimum fmax fmin gcd lcm: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})
+        equal not_equal less less_equal greater greater_equal: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})
+        logical_and logical_or logical_xor: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})
+        bitwise_and bitwise_or bitwise_xor: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})
+        left_shift right_shift bitwise_left_shift bitwise_right_shift: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})
+        divide true_divide fmod mod remainder: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})
         ns.ldexp(x, {i|3|-200})
         add multiply maximum: ns.F(x, p, out=out(m, n), where={True|mask})
         ns.less(x, y, out=out(m, n), where={True|mask})
@@ -48,21 +49,21 @@ ELEMENTWISE = [
     """, kinds="biuf", ulps=8),
     # For two narrow integers of opposite signs NumPy takes a narrower float than their promoted dtype does.
     *cases("copysign nextafter heaviside atan2 arctan2 hypot: ns.F({x, p|p, x|3, 2})", kinds="bif", ulps=8),
-    *cases("logaddexp logaddexp2: ns.F({x, p|p, x|3, 2})", kinds="buf", values=TAME, ulps=32, degree=0),
+    *cases("logaddexp logaddexp2: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})", kinds="buf", values=TAME, ulps=32, degree=0),
     *cases("ns.isclose(p, q, {1e-5|0|0.3}, {1e-8|0|1.1}, {False|True})", long_double="too"),
     *cases("ns.where({mask|x}, p, q)", refuses=_NUMPY_WRAPS_OR_WRITES),
     *cases("a.real = k.real; a.imag = 1; a", kinds="c"),
     *cases("positive reciprocal: ns.F(p)", kinds="fc"),
     *cases("""
-        ns.float_power({x, p|p, x|3, 2})
+        ns.float_power({x, p|p, x|3, 2|k, np.uint8(2)})
         power pow: ns.F(p, {wt|2|0.5|-1.0})
-        floor_divide divmod: ns.F({x, p|p, x|3, 2})
+        floor_divide divmod: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})
         divmod(x, p)
         ns.allclose(p, q, {1e-5|0.3}, {1e-8|1.1})
         sinc sqrt exp exp2: ns.F(p)
     """, values=TAME, ulps=32, degree=0),
     *cases("""
-        floor_divide divmod: ns.F({x, p|p, x|3, 2})
+        floor_divide divmod: ns.F({x, p|p, x|3, 2|k, np.uint8(2)})
         ns.power(p, {wt|3})
         round around: ns.F(x, {0|2})
     """, kinds="iu"),
@@ -221,12 +222,12 @@ SAMPLED = [
         ns.trapezoid({u|a}, {None|v}, {1.0|2})
         ns.interp(p, ns.cumsum(wt), u, {None|-1}, {None|9})
         ns.interp(p, ns.arange(n), u, period={7|7.5})
-        ns.polyval(t, x)
-        ns.polyder(u, {1|2})
+        ns.polyval(t, p)
+        ns.polyder(u, {0|1|2})
         ns.vander(u, {None|3}, {False|True})
     """, kinds="iufc", values=TAME, degree=1, ulps=16, long_double="too", shortest=1),
     *cases("""
-        ns.polyder(u, {1|2})
+        ns.polyder(u, {0|1|2})
         ns.vander(u, {None|3})
         ns.arange(int(u[0]) // 2, int(u[0]) // 2 + n * 2, {1|2})
         ns.pad({u|a}, {1|(2, 7)}, {'reflect'|'symmetric'}, reflect_type='odd')

@@ -63,12 +63,12 @@ def test_searching_with_mixed_signs(device):
 
 
 @not_emulated
-def test_a_python_number_is_not_rounded_to_the_arrays_dtype(device):
+def test_a_python_integer_is_not_rounded_to_the_arrays_dtype(device):
     x = put(np.float16([2048, 2050, np.inf]))
     for side in ("left", "right"):
-        assert [int(xp.searchsorted(x, k, side)) for k in (2049, 2049.5, 2051, 1e9, -(10**30))] == [1, 1, 2, 2, 0]
+        assert [int(xp.searchsorted(x, k, side)) for k in (2049, 2051, 10**9, -(10**30))] == [1, 2, 2, 0]
     assert not xp.isin(x, 2049).any()
-    assert not xp.isin(1e9, x)
+    assert not xp.isin(10**9, x)
     assert xp.isin(2050, x)
 
 
