@@ -157,7 +157,7 @@ def open_dnn(bindings, card):
 
 
 def convolution(bindings, card):
-    graph = bindings.cudnn.pygraph.return_value
+    graph = bindings.cudnn._pybind_module.backend_graph.return_value
     graph.get_execution_plan_count.return_value, graph.get_workspace_size_plan_at_index.return_value = 1, 0
     operation = cudnn.Operation("conv_fprop", (cudnn.Port("y", xp.float32, (1,), (1,)),), ("y",), {})
     return graph.build_plan_at_index, lambda: next(cudnn.CuDnn(card).engines(operation, cudnn.Wishes(True, None, 0)))
@@ -234,7 +234,7 @@ def test_cudnn_that_cannot_be_loaded_warns_if_it_is_installed(bindings, card, mo
     ],
 )
 def test_cudnn_that_fails_later_warns_once_and_a_refusal_is_quiet(step, error, warns, bindings, card, recwarn):
-    graph, library = bindings.cudnn.pygraph.return_value, cudnn.CuDnn(card)
+    graph, library = bindings.cudnn._pybind_module.backend_graph.return_value, cudnn.CuDnn(card)
     graph.get_execution_plan_count.return_value, getattr(graph, step).side_effect = 1, error
     operation = cudnn.Operation("sdpa", (cudnn.Port("o", xp.float16, (1,), (1,)),), ("o",), {})
     for _ in range(2):

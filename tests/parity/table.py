@@ -158,17 +158,20 @@ ORDER = [
         ns.sort(ns.unique_values(x))
         ns.sort(ns.unique_counts(x).counts)
         ns.setdiff1d(u, p)
-        ns.isin(x, p, invert={{False|True}})
-        ns.isin(k, x)
+        ns.isin(x, ns.asarray(p), invert={{False|True}})
         argwhere flatnonzero: ns.F(x)
         nonzero where: ns.F({{u|a}})
         a.nonzero()
     """, kinds="biuf", degree=1),
     *cases("""
-        ns.searchsorted(s, p, {'left'|'right'})
-        s.searchsorted(k, {'left'|'right'})
+        ns.searchsorted(s, ns.asarray(p), {'left'|'right'})
         ns.histogram(x, s[s == s], weights={None|ns.ones_like(x)})
     """, kinds="biuf", degree=1, long_double="too"),
+    # Beside a narrow float, a Python float follows the standard and not NumPy.
+    *cases("""
+        ns.isin({x, k|k, x})
+        s.searchsorted(k, {'left'|'right'})
+    """, kinds="biu", long_double="too"),
     # NumPy puts NaNs in no fixed order.
     *cases("unique_all unique_inverse: ns.F(x)", kinds="biuf", values=FINITE),
     *cases("ns.histogram(x, s)", values=TAME, kinds="iuf"),

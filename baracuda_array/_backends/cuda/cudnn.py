@@ -131,9 +131,11 @@ class CuDnn:
         cudnn, dtype = self._cudnn, operation.ports[0].dtype
         types = {dtype: getattr(cudnn.data_type, name) for dtype, name in _TYPE_NAMES.items()}
         wide = types[dtypes.float32]
-        graph = cudnn.pygraph(
-            io_data_type=types[dtype], intermediate_data_type=wide, compute_data_type=wide, handle=self._handle
-        )
+        # The public `pygraph` wraps this builder in Python, which adds 30 microseconds to each launch.
+        graph = cudnn._pybind_module.backend_graph(
+            io_data_type=types[dtype], intermediate_data_type=wide, compute_data_type=wide,
+            handle=self._handle.backend_handle,
+        )  # fmt: skip
         ports = {port.name: (uid, port) for uid, port in enumerate(operation.ports, 1)}
         inputs = {
             name: graph.tensor(list(port.shape), list(port.strides), types[port.dtype], name=name, uid=uid)
@@ -176,7 +178,7 @@ class CuDnn:
                 self._report(failure)
 
     def _runner(self, graph: Any, index: int, uids: range, workspace_size: int) -> Runner:
-        execute, set_stream = graph.execute_plan_at_index, self._cudnn.set_stream
+        execute, set_stream = graph._execute_plan_at_index, self._cudnn.set_stream
         handle, call = self._handle, self._call.once
 
         def run(stream: int, operands: Sequence[int]) -> None:
@@ -185,7 +187,7 @@ class CuDnn:
                 try:
                     if stream:
                         call(set_stream, handle, stream)
-                    call(execute, addresses, operands[-1] if workspace_size else 0, index, handle)
+                    call(execute, addresses, operands[-1] if workspace_size else 0, index, handle.backend_handle)
                 finally:
                     # Planning uses the handle too, and any stream but the legacy one can be destroyed before that.
                     if stream:
