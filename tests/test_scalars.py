@@ -164,3 +164,13 @@ def test_special_functions_of_scalars_are_scalars(device):
         operands = (two, 1) if name == "multigammaln" else [two] * len(required)
         assert xp.isscalar(function(*operands)), name
     assert xp.isscalar(xp.special.logsumexp(xp.ones(3)))
+
+
+def test_a_differentiated_argument_keeps_its_kind():
+    def doubled(w):
+        earlier = w
+        w *= 2
+        return earlier * 1
+
+    assert float(xp.grad(doubled)(xp.asarray(1.0))) == 2
+    assert float(xp.grad(doubled)(xp.ones(1)[0])) == float(xp.grad(doubled)(1.0)) == 1

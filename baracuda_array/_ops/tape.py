@@ -22,7 +22,7 @@ from .._core.layout import Layout
 from .._core.scalar_ops import ScalarOp
 from .._core.value import Spec, Storage, Value, stored
 from .._fusion import pending, writes
-from .array import READ_ONLY, Array, array_of, holding, stretched, view
+from .array import READ_ONLY, Array, array_of, holding, same_kind, stretched, view
 from .record import copied
 
 if TYPE_CHECKING:
@@ -224,15 +224,15 @@ def alias(x: Array) -> Array:
     """A new array with the elements of `x`, in a value of its own. They share memory until either is written."""
     value = x._storage.value
     if not covers(x) or value.pinned or value.buffer is None:
-        return copied(x)
+        return same_kind(copied(x), x)
     # A copy adds up its own cotangents first, so the order of that sum must not hang on whether `x` has been stored.
     if current_scope().preferences.deterministic and tracked(x):
-        return copied(x)
+        return same_kind(copied(x), x)
     twin = stored(value.buffer, value.context, faults=value.faults)
     writes.share(value)
     writes.share(twin)
     twin.marks = getattr(value, "marks", {})
-    return holding(twin, x._layout)
+    return same_kind(holding(twin, x._layout), x)
 
 
 def with_derivative(

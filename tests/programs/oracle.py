@@ -126,11 +126,10 @@ _DIFFERENT = {
     "sort": _sort,
     "argsort": _argsort,
     "einsum": _einsum,
-    "unstack": lambda x, axis: tuple(np.moveaxis(x, axis, 0)[i, ...] for i in range(x.shape[axis])),
     "unique_values": functools.partial(_set_routine, np.unique),
     "unique_counts": np.unique_all,  # Its sort is stable.
     **{name: functools.partial(_set_routine, getattr(np, name)) for name in ("union1d", "intersect1d", "setdiff1d")},
-    "count_nonzero": lambda x, **options: np.asarray(np.count_nonzero(x, **options)),
+    "count_nonzero": lambda x, **options: np.asarray(np.count_nonzero(x, **options))[()],
     "sliding_window_view": np.lib.stride_tricks.sliding_window_view,
     "from_dlpack": lambda x: x,
     "special": special,
