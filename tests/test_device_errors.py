@@ -66,6 +66,7 @@ MADE = {
     "random parameter": lambda: xp.random.default_rng(0).normal(bad()),
     "another stream": lambda: xp.asarray(1.0).to_device(xp.Device(), stream=xp.Stream()) + bad(),
     "empty": lambda: xp.ones((3, 0))[xp.asarray([7])],
+    "sum of nothing": lambda: (xp.ones((3, 0))[xp.asarray([7])] + 1).sum(),
     "scatter's index": lambda: written(lambda y: set_one(y, xp.asarray([0, 7]), 1)),
     "scatter's values": lambda: written(lambda y: set_one(y, [3, 2, 1, 0], bad())),
     "accumulation": lambda: written(lambda y: xp.add.at(y, xp.asarray([0, 7]), 1)),

@@ -68,7 +68,7 @@ def test_through_numpy(code, device):
     ValueError ns.piecewise(v, [v > 0], [1, 2, 3])
     IndexError ns.piecewise(v, [], [3])
     ValueError ns.apply_along_axis(abs, 1, e)
-    TypeError ns.genfromtxt(["1"], usemask=True)
+    TypeError ns.genfromtxt(["1"], usemask=True, device="cpu")
 """)
 def test_refusals(error, code):
     refused(error, code)

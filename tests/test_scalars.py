@@ -100,6 +100,8 @@ def test_an_integer_scalar_repeats_a_sequence():
     assert [0] * count == [0, 0, 0] and count * (1,) == (1, 1, 1) and "a" * count == "aaa"
     assert np.multiply([1, 2], count).tolist() == xp.multiply(count, [1, 2]).tolist() == [3, 6]
     assert ([1, 2] * xp.asarray(3)).tolist() == [3, 6]
+    count *= [7]
+    assert count == [7, 7, 7]
 
 
 @pytest.mark.parametrize(
@@ -174,3 +176,23 @@ def test_a_differentiated_argument_keeps_its_kind():
 
     assert float(xp.grad(doubled)(xp.asarray(1.0))) == 2
     assert float(xp.grad(doubled)(xp.ones(1)[0])) == float(xp.grad(doubled)(1.0)) == 1
+
+
+def test_a_gradient_a_carry_and_a_sized_draw_are_arrays_where_their_models_are():
+    of_array, of_scalar = xp.grad(lambda a, b: a * b, (0, 1))(xp.asarray(1.0), 2.0)
+    carry = xp.lax.fori_loop(0, 2, lambda i, c: c, [xp.asarray(0.0), xp.ones(1)[0]])
+    assert list(map(xp.isscalar, (of_array, of_scalar, *carry))) == [False, True, False, True]
+    rng = xp.random.default_rng(0)
+    for draw in (rng.normal, rng.poisson, rng.integers, rng.choice, rng.zipf):
+        assert xp.isscalar(draw(3)) and not xp.isscalar(draw(3, size=()))
+
+
+def test_a_scalar_that_is_being_differentiated_has_no_hash():
+    with pytest.raises(TypeError, match="unhashable"):
+        xp.grad(lambda w: {w[0]: w[0]}[w[0]])(xp.ones(1))
+
+
+def test_a_scalar_index_takes_one_launch(gpu):
+    x = xp.arange(4.0)
+    k = xp.argmax(x)
+    assert xp.plans.select(lambda x, k: x[k], x, k).sku.startswith("gather")

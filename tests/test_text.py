@@ -101,3 +101,7 @@ def test_messages(name):
         read(3)
     with pytest.warns(UserWarning, match="# nothing"):
         assert read(["# nothing"]).shape == (0,)
+
+
+def test_a_mask_stays_with_numpy():
+    assert xp.genfromtxt(["1,", "3,4"], delimiter=",", usemask=True).tolist() == [[1, None], [3, 4]]

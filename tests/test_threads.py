@@ -1,6 +1,7 @@
 """Threads that share arrays."""
 
 import contextlib
+import contextvars
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -161,3 +162,42 @@ def test_threads_differentiate_side_by_side(device):
         return xp.grad(lambda w: (meet(), (w * w * k).sum(), meet())[1])(xp.ones(2)).tolist()
 
     assert together(work) == [[2 * k] * 2 for k in range(THREADS)]
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_threads_write_parts_of_one_differentiated_array(device, indexed):
+    def loss(w):
+        rows = xp.zeros((THREADS, w.size))
+
+        def fill(k, meet):
+            meet()
+            for _ in range(4):
+                key = xp.asarray([k]) if indexed else k
+                rows[key] += w * k if k % 4 else 1
+
+        together(fill)
+        return rows.sum()
+
+    assert xp.grad(loss)(xp.ones(300)).tolist() == [4 * sum(k for k in range(THREADS) if k % 4)] * 300
+
+
+def test_a_thread_that_inherited_a_closed_tape_records_on_the_open_one(device):
+    inherited = []
+
+    def loss(w):
+        inherited.append(contextvars.copy_context())
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(inherited[0].run, lambda: (w * 3).sum()).result() + w.sum()
+
+    assert [xp.grad(loss)(xp.ones(1)).item() for _ in range(2)] == [4, 4]
+
+
+def test_a_read_on_the_cpu_sees_a_write_whole(use_device):
+    use_device("cpu")
+    x = xp.zeros(1 << 20)
+
+    def work(k, meet):
+        meet()
+        return [x.fill(k + turn) if k % 2 else np.ptp(xp.asnumpy(x)) for turn in range(5)]
+
+    assert not np.any(together(work)[::2])

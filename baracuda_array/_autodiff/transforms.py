@@ -14,7 +14,7 @@ from .._core.context import running_tapes
 from .._core.faults import merged
 from .._core.layout import Layout, Shape
 from .._core.value import faults_of
-from .._ops.array import Array, operand
+from .._ops.array import Array, as_scalar, is_scalar, mutable, operand
 from .._ops.record import constant, converted, copied, filled
 from .._ops.tape import (
     Tape,
@@ -68,7 +68,7 @@ class _Recording:
                 raise TypeError(f"{caller}: only floating-point arguments can be differentiated, got {x.dtype}")
         tape, inputs = Recorder(), [stored_alias(x) for x in given]
         tape.add("input", (), None, [(x._storage.value, x.nbytes) for x in inputs])
-        self._inputs = [(x._layout, x._storage.value.context) for x in inputs]
+        self._inputs = [(x._layout, x._storage.value.context, is_scalar(x)) for x in inputs]
         with recording((*open_tapes(), tape)):
             try:
                 running_tapes.append(tape)
@@ -99,11 +99,12 @@ class _Recording:
                     cotangents.add(source, g)
         pull_back(self._nodes[:] if again else self._nodes, cotangents)
         results = []
-        for position, (layout, context) in enumerate(self._inputs):
+        for position, (layout, context, scalar) in enumerate(self._inputs):
             total = cotangents.take((0, position), layout)
             if total is None:
                 total = filled(layout, 0, caller, context)
-            results.append(copied(total) if total._storage in taken or not is_writable(total) else total)
+            own = copied(total) if total._storage in taken or not is_writable(total) else total
+            results.append(as_scalar(own) if scalar else mutable(own))
             taken.add(total._storage)
             value = results[-1]._storage.value
             value.faults = merged(value.faults, self._faults)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -69,6 +70,8 @@ class Scope(NamedTuple):
     tracing: Callable[[Any], None] | None = None
     #: The tapes of the functions that are being differentiated, outermost first; None for `running_tapes`.
     tapes: tuple[Any, ...] | None = None
+    #: The thread that chose them. Another thread can have inherited this scope, and keep it long after they are closed.
+    chooser: int = 0
 
 
 #: None outside all blocks, which is the case that the host path is tuned for.
@@ -79,7 +82,7 @@ running_tapes: list[Any] = []
 
 
 def enter_scope(owner: object, **settings: Any) -> None:
-    """Open a block that sets `queue`, `tracing`, `tapes`, or `preferences` (a dictionary of changes)."""
+    """Open a block that sets `queue`, `tracing`, `tapes` with their chooser, or a dictionary of `preferences`."""
     _open((*current_scope().blocks, (owner, settings)))
 
 
@@ -92,14 +95,14 @@ def leave_scope(owner: object) -> None:
 
 def _open(blocks: tuple[tuple[object, dict[str, Any]], ...]) -> None:
     queues: tuple[Queue, ...] = ()
-    preferences, tracing, tapes = DEFAULT_PREFERENCES, None, None
+    preferences, tracing, (tapes, chooser) = DEFAULT_PREFERENCES, None, (None, 0)
     for _, settings in blocks:
         if "queue" in settings:
             queues = (settings["queue"], *queues)
         if "preferences" in settings:
             preferences = preferences.updated(**settings["preferences"])
-        tracing, tapes = settings.get("tracing", tracing), settings.get("tapes", tapes)
-    scope.set(Scope(blocks, queues, preferences, tracing, tapes) if blocks else None)
+        tracing, (tapes, chooser) = settings.get("tracing", tracing), settings.get("tapes", (tapes, chooser))
+    scope.set(Scope(blocks, queues, preferences, tracing, tapes, chooser) if blocks else None)
 
 
 def current_scope() -> Scope:
@@ -110,7 +113,9 @@ def current_scope() -> Scope:
 def open_tapes() -> tuple[Any, ...]:
     """The tapes that are recording on this thread, outermost first."""
     inside = scope.get()
-    return tuple(running_tapes) if inside is None or inside.tapes is None else inside.tapes
+    if inside is None or inside.tapes is None or inside.chooser != get_ident():
+        return tuple(running_tapes)
+    return inside.tapes
 
 
 def context_from(home: Context) -> Context:

@@ -49,8 +49,6 @@ def _read(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], device: Devi
         given = inspect.signature(parse).bind(*args, **kwargs).arguments
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
-    if given.get("usemask"):
-        raise TypeError(f"{name}: there are no masked arrays; leave out usemask, and give filling_values")
     source, encoding = given["fname"], given.get("encoding")
     if not isinstance(source, str | os.PathLike):
         given["fname"] = _Unmarked(source) if isinstance(source, Iterable) else source
@@ -61,15 +59,18 @@ def _read(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], device: Devi
 
 
 def _placed(host: Any, caller: str, device: DeviceLike | None) -> Any:
-    """Our array; or NumPy's own if it holds records, strings, dates or anything else that has no dtype of ours."""
+    """Our array; or NumPy's own if it holds records, strings, dates, a mask or anything else that ours cannot."""
     if not isinstance(host, np.ndarray | np.generic):  # A column of one row, of dtype object.
         return host
-    if host.dtype in dtypes.ALL or (not host.dtype.isnative and host.dtype.newbyteorder() in dtypes.ALL):
+    masked = isinstance(host, np.ma.MaskedArray)
+    if not masked and (
+        host.dtype in dtypes.ALL or (not host.dtype.isnative and host.dtype.newbyteorder() in dtypes.ALL)
+    ):
         return asarray(host, device=device)
     if device is not None:
         raise TypeError(
-            f"{caller}: data of dtype {host.dtype} cannot go to a device; leave out device to get NumPy's array, "
-            "or choose the columns of numbers with usecols and unpack=True"
+            f"{caller}: {'masked ' * masked}data of dtype {host.dtype} cannot go to a device; "
+            "leave out device to get NumPy's array, or choose the columns of numbers with usecols and unpack=True"
         )
     return host
 
@@ -95,11 +96,11 @@ def genfromtxt(*args: Any, device: DeviceLike | None = None, **kwargs: Any) -> A
     """A table of text that can lack values, as `numpy.genfromtxt` reads it. A UTF-8 byte-order mark is skipped.
 
     Args:
-        args, kwargs: NumPy's, starting with a path, an open file, or any iterable of lines. `usemask` is refused.
+        args, kwargs: NumPy's, starting with a path, an open file, or any iterable of lines.
         device: Where the result goes; by default the default device.
 
     Returns:
-        What `loadtxt` does.
+        What `loadtxt` does; with `usemask=True`, NumPy's masked array.
 
     >>> x, y = xp.genfromtxt(["x,y", "1,", "3,4"], delimiter=",", names=True, filling_values=0, unpack=True)
     >>> y.tolist()

@@ -17,7 +17,7 @@ from .._ops.assign import assign, check_writable
 from .._ops.dlpack import customary_strides
 from .._ops.methods import supply
 from .._ops.outputs import is_contiguous
-from .._ops.record import copied, filled, home_of, reshaped
+from .._ops.record import copied, filled, home_of, reshaped, viewable
 from .._ops.tape import refuse_tracked
 from .._ops.transfer import is_writable
 
@@ -183,7 +183,7 @@ def install() -> None:
     attributes = {
         "real": property(_real, _set_real),
         "imag": property(_imag, _set_imag),
-        "flat": property(Flat, _set_flat),
+        "flat": property(lambda x: Flat(viewable(x)), _set_flat, doc=Flat.__doc__),
         "base": property(_base),
         "flags": property(_flags),
         "strides": property(_strides),

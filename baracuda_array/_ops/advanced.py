@@ -138,7 +138,7 @@ def _picks(x: Array, key: Sequence[Any]) -> Picks:
     position = axes[0] if adjacent else 0
     result = [*rest[:position], *((n, 0) for n in block), *rest[position:]]
     origin = view(within, tuple(n for n, _ in result), tuple(stride for _, stride in result), start)
-    index = index[..., *(None,) * (len(rest) - position)]
+    index = select(index, (..., *(None,) * (len(rest) - position)))
     return Picks(within, origin, index, length, step, None if all(known) else suspect)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from .._fusion import writes
 from .apply import prepare, scalar_type
 from .array import MUTABLE, Array, array_of, is_scalar, operand, region, view
 from .record import context_for, converted, home_of, record
-from .tape import open_tapes, tracked
+from .tape import noted_write, open_tapes
 from .transfer import OPERANDS, as_array, from_host, host_array, is_writable, screened, stacked
 
 
@@ -84,13 +85,11 @@ def assign(target: Array, source: Any, caller: str) -> None:
 
 def _write(target: Array, data: Operand, layout: Layout | None, source: Array | None = None) -> None:
     """Write `data`, which is a scalar, or the array `source` as read through `layout`."""
-    notes = []
-    if tapes := open_tapes():
-        given = None if source is None or layout is None else array_of(source._storage, layout, source._offset)
-        notes = [tape.assigning(target, given) for tape in tapes]
-    writes.write(region(target), data, layout, context_for(target))
-    for finish in filter(None, notes):
-        finish()
+    if not open_tapes():
+        return writes.write(region(target), data, layout, context_for(target))
+    given = None if source is None or layout is None else array_of(source._storage, layout, source._offset)
+    write = functools.partial(writes.write, region(target), data, layout, context_for(target))
+    noted_write(target._storage, lambda tape: tape.assigning(target, given), write)
 
 
 def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
@@ -99,7 +98,7 @@ def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
         return NotImplemented  # type: ignore[no-any-return]
     spec, operands = prepare(op, (x, other), op.name)
     check_result_fits(x, spec.layout.dtype, spec.layout.shape, op.name)
-    if x.size and tracked(x, *operands):
+    if x.size and open_tapes():
         result = record(spec, operands)
         _write(x, operand(result), result._layout, result)
     elif x.size:

@@ -24,6 +24,7 @@ from .record import (
     home_of,
     uninitialized,
 )
+from .slicing import select
 from .tape import open_tapes, recording
 
 #: The Spec of each call of `gather_by`, and what to blame for a bad index.
@@ -178,7 +179,7 @@ def along_axis(x: Array, index: Array, axis: int, suspect: str | None = None) ->
     origin = view(
         x, (*shape[:axis], *index.shape, *shape[after:]), (*strides[:axis], *[0] * index.ndim, *strides[after:])
     )
-    return Picks(x, origin, index[..., *[None] * (x.ndim - after)], shape[axis], strides[axis], suspect)
+    return Picks(x, origin, select(index, (..., *[None] * (x.ndim - after))), shape[axis], strides[axis], suspect)
 
 
 def take_within(x: Array, index: Array, axis: int, suspect: str | None = None) -> Array:

@@ -51,15 +51,17 @@ _ARITHMETIC = {
 }
 
 
-def _in_place(op: ops.ScalarOp) -> Callable[[Array, Any], Array]:
-    """The operator `x <op>= other`. For a scalar it declines, and Python then binds the name to `x <op> other`."""
-    return lambda x, other, /: NotImplemented if is_scalar(x) else apply_in_place(op, x, other)
+def _in_place(op: ops.ScalarOp, plain: Callable[[Array, Any], Array]) -> Callable[[Array, Any], Array]:
+    """The operator `x <op>= other`, which for a scalar is `x = plain(x, other)`."""
+    return lambda x, other, /: plain(x, other) if is_scalar(x) else apply_in_place(op, x, other)
 
 
 def _hash(x: Array, /) -> int:
     """A scalar hashes as the number that it holds, which waits for the device."""
     if not is_scalar(x):
         raise TypeError(f"unhashable type: 'Array' of shape {x.shape}; only a scalar, such as an element, has a hash")
+    if tracked(x):
+        raise TypeError("unhashable type: a scalar that is being differentiated, whose equals have other gradients")
     number = to_host(x).item()
     return object.__hash__(x) if cmath.isnan(number) else hash(number)
 
@@ -173,7 +175,7 @@ def install() -> None:
     operators: dict[str, Callable[..., Any]] = {name: unary(op) for name, op in _UNARY.items()}
     operators |= {name: binary(op, operator=True) for name, op in (_COMPARISONS | _ARITHMETIC).items()}
     operators |= {f"r{name}": reflected(op) for name, op in _ARITHMETIC.items()}
-    operators |= {f"i{name}": _in_place(op) for name, op in _ARITHMETIC.items()}
+    operators |= {f"i{name}": _in_place(op, getattr(operator, f"__{name}__")) for name, op in _ARITHMETIC.items()}
     for name, method in operators.items():
         setattr(Array, f"__{name}__", method)
     Array.__cuda_array_interface__ = property(dlpack.cuda_array_interface)  # type: ignore[attr-defined]

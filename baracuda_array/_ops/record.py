@@ -78,7 +78,9 @@ def record(spec: Spec, operands: Sequence[Array | bytes], home: Context | None =
         else:
             pairs.append((item, None))  # type: ignore[arg-type]
     home = home or spec.layout.backend.default_context
-    return defer(spec, tuple(pairs), home, weight) if spec.layout.size else uninitialized(spec.layout, home)
+    if spec.layout.size:
+        return defer(spec, tuple(pairs), home, weight)
+    return depends_on(uninitialized(spec.layout, home), *[x for x in operands if isinstance(x, Array)])
 
 
 def depends_on(result: Array, *sources: Array) -> Array:

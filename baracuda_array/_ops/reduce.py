@@ -11,7 +11,7 @@ from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
 from .._core.reduce_ops import ReduceOp
 from .._core.value import Kind, Spec, spec_of
 from .array import Array
-from .record import defer, filled, home_of, uninitialized
+from .record import defer, depends_on, filled, home_of, uninitialized
 
 _specs: dict[tuple[Any, ...], Spec] = {}
 
@@ -39,7 +39,7 @@ def reduce(op: ReduceOp, x: Array, axis: Axes | None, keepdims: bool, wide: DTyp
         value = x._storage.value
         return defer(spec, ((value, x._offset),), value.context, value.weight)
     if all(source.shape[axis] for axis in spec.params):
-        return uninitialized(spec.layout, home_of(x))
+        return depends_on(uninitialized(spec.layout, home_of(x)), x)
     if op.identity is None:
         raise ValueError(f"{caller}: there is nothing to choose from along axes {spec.params} of shape {source.shape}")
-    return filled(spec.layout, op.identity, caller, home_of(x))
+    return depends_on(filled(spec.layout, op.identity, caller, home_of(x)), x)

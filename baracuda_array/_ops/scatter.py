@@ -24,7 +24,7 @@ from .compaction import COMPACT
 from .indexed import Picks, describe, flag_for, gather, has_work, is_at, nothing_picked
 from .record import constant, context_for, converted, copied, indices, reshaped
 from .sort import SORT
-from .tape import detached, open_tapes, tracked
+from .tape import detached, noted_write, tracked
 
 #: The descriptor of each call of `scatter_by`, and what to blame for a bad index.
 _scatters: dict[tuple[Any, ...], tuple[Indexed, str | Check | None]] = {}
@@ -122,7 +122,6 @@ def write_picked(descriptor: Indexed | Accumulation, picks: Picks, values: Array
     noted = copied(values) if getattr(descriptor, "in_runs", False) and tracked(values, origin) else values
     if noted is not values:
         pending.evaluate([noted._storage.value])
-    notes = [tape.scattering(op, picks, noted) for tape in open_tapes()]
 
     def run(target: Buffer) -> None:
         index, plain, fault = (writes.readable(value, context) + offset for value, offset in (*sources, (flag, 0)))
@@ -130,9 +129,10 @@ def write_picked(descriptor: Indexed | Accumulation, picks: Picks, values: Array
         operands = (target.address + origin._offset, index, fault, plain, *(buffer.address for buffer in scratch))
         run_stage(stage, context.queue, operands)
 
-    writes.exclusively([region(picks.within)], context, run, faults=faults_of([*sources, (flag, 0)]))
-    for finish in filter(None, notes):
-        finish()
+    def write() -> None:
+        writes.exclusively([region(picks.within)], context, run, faults=faults_of([*sources, (flag, 0)]))
+
+    noted_write(origin._storage, lambda tape: tape.scattering(op, picks, noted), write)
 
 
 def apart(x: Array, target: Array) -> Array:

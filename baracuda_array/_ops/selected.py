@@ -19,7 +19,7 @@ from .array import Array, alignment, array_of, operand, region
 from .assign import assign, check_writable
 from .record import context_for, uninitialized
 from .streams import Stream
-from .tape import refuse_tracked
+from .tape import covers, refuse_tracked
 from .tracing import Trace
 
 
@@ -109,7 +109,11 @@ class Plan:
             data += [buffer.address + x._offset for buffer, x in zip(buffers, written, strict=True)]
             run_stage(stage, context.queue, [data[slot] for slot in stage.slots])
 
-        writes.exclusively([region(x) for x in written], context, run, faults=faults_of(map(operand, arrays)))
+        faults = faults_of(map(operand, arrays))
+        writes.exclusively([region(x) for x in written], context, run, faults=faults)
+        for x in written:
+            if covers(x) and x._storage.value.faults:
+                x._storage.value.faults = faults
 
     def _check_inputs(self, arrays: Sequence[Any], stream: Any, others: Sequence[Any]) -> None:
         inputs, backend = self._trace.inputs, self._trace.view.backend

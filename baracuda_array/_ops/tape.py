@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core import dtypes, trees
+from .._core import dtypes, forking, trees
 from .._core.context import Preferences, Scope, current_scope, leave_scope, scope
 from .._core.context import open_tapes as open_tapes
 from .._core.layout import Layout
@@ -38,6 +38,10 @@ _numbers = itertools.count()
 #: The tapes that may still record, by number.
 _tapes: weakref.WeakValueDictionary[int, Tape] = weakref.WeakValueDictionary()
 _INEXACT = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
+#: Held through each write while a tape is open, and the storages of those writes, the outermost first.
+_writing = forking.held_across_fork(threading.RLock())
+_being_written: list[Storage] = []
+_UNMARKED: dict[int, tuple[Place, int]] = {}
 
 
 class Source(NamedTuple):
@@ -72,21 +76,20 @@ class Tape(abc.ABC):
 
     def seen(self, value: Value, layout: Layout, offset: int) -> Source | None:
         """A view of `value`, or None if that does not depend on the inputs."""
-        marks = getattr(value, "marks", None)
+        marks = _marks(value)
         mark = marks.get(self.number) if marks else None
         return mark and Source(mark[0], mark[1], layout, offset)
 
     def tracks(self, x: Array) -> bool:
         """Whether a cotangent can flow to the present contents of `x`."""
         layout = x._layout
-        return self.number in getattr(x._storage.value, "marks", ()) and layout.size > 0 and layout.dtype in _INEXACT
+        return self.number in _marks(x._storage.value) and layout.size > 0 and layout.dtype in _INEXACT
 
     def source(self, x: Array | None) -> Source | None:
         """The present contents of `x`, or None if no cotangent can flow to them."""
-        if x is None or not self.tracks(x):
+        if x is None or not x._layout.size or not is_inexact(x):
             return None
-        place, nbytes = x._storage.value.marks[self.number]
-        return Source(place, nbytes, x._layout, x._offset)
+        return self.seen(x._storage.value, x._layout, x._offset)
 
     def add(
         self, name: str, sources: Sequence[Source | None], pull: Callable[[Any, int], None] | None,
@@ -125,6 +128,36 @@ class Tape(abc.ABC):
         backward: Backward | None,
     ) -> None:  # fmt: skip
         """Note an op of `with_derivative`."""
+
+
+def _marks(value: Value) -> dict[int, tuple[Place, int]]:
+    """Those of a value, once any write that has just made it has been noted."""
+    if _being_written and value.owner() in _being_written:
+        with _writing:
+            pass
+    return getattr(value, "marks", _UNMARKED)
+
+
+def noted_write(
+    storage: Storage, note: Callable[[Tape], Callable[[], object] | None], write: Callable[[], object]
+) -> None:
+    """Call `write`, with each open tape's `note` before it and what that returns after it.
+
+    To other threads the three are one step. Otherwise one could build on a value that lacks its marks, and lose them.
+    """
+    if not (tapes := open_tapes()):
+        write()
+        return
+    with _writing:
+        depth = len(_being_written)
+        try:
+            _being_written.append(storage)
+            notes = [note(tape) for tape in tapes]
+            write()
+            for finish in filter(None, notes):
+                finish()
+        finally:
+            del _being_written[depth:]
 
 
 def is_inexact(x: Array) -> bool:
@@ -169,10 +202,9 @@ class recording:
         self._tapes = tapes
 
     def __enter__(self) -> None:
-        self._outside, (blocks, queues, preferences, tracing, _) = scope.get(), current_scope()
-        self._inside: Scope | None = Scope(
-            (*blocks, (self, {"tapes": self._tapes})), queues, preferences, tracing, self._tapes
-        )
+        self._outside, (blocks, queues, preferences, tracing, _, _) = scope.get(), current_scope()
+        choice = self._tapes, threading.get_ident()
+        self._inside: Scope | None = Scope((*blocks, (self, {"tapes": choice})), queues, preferences, tracing, *choice)
         scope.set(self._inside)
 
     def __exit__(self, *failure: object) -> None:

@@ -17,6 +17,7 @@ from .._core.dtypes import DType
 from .._core.faults import raise_for_value
 from .._core.layout import MAX_AXES, Layout, layout_of
 from .._core.value import Storage, stored
+from .._fusion.claims import claiming
 from .._fusion.launch import NeedsData, lock
 from .._fusion.pending import evaluate
 from .array import MUTABLE, READ_ONLY, Array, array_of
@@ -162,7 +163,8 @@ def to_host(x: Array) -> HostArray:
     """A new NumPy array with the elements of `x`."""
     layout, value = x._layout, x._storage.value
     if layout.backend.host_memory:
-        return host_view(x).copy(order="K")
+        host = host_view(x)
+        return claiming((value.buffer,), (), lambda: host.copy(order="K"))
     if not layout.size:
         raise_for_value(value.faults)
         return np.empty(layout.shape, layout.dtype)
@@ -185,8 +187,7 @@ def to_host(x: Array) -> HostArray:
     if value.faults is not None:
         raise_for_value(value.faults)
     strides = [stride * layout.dtype.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None
-    host: HostArray = np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
-    return host
+    return np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
 
 
 def _profile_download(queue: Queue, raw: HostArray, address: int, layout: Layout) -> None:

@@ -83,7 +83,7 @@ def integers(draw: Draw, low: ArrayLike, high: ArrayLike | None, dtype: DTypeLik
     if 0 not in draw.shape:
         draw.refuse(first > last, "low cannot exceed high" if endpoint else "low must be below high", low, high)
     first, last = (bound % 2**64 if isinstance(bound, int) else bound for bound in (first, last))
-    return converted(draw.sample(INTEGER, first, last), result)
+    return draw.sized(converted(draw.sample(INTEGER, first, last), result))
 
 
 def _one_more_than_floor(x: Array) -> Array:
@@ -113,12 +113,12 @@ class Discrete(Stateful):
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
         """Poisson counts of mean `lam`."""
         draw = Draw(self, "poisson", size, lam)
-        return draw.sample(POISSON, draw.real(lam, "lam", _MEAN))
+        return draw.sized(draw.sample(POISSON, draw.real(lam, "lam", _MEAN)))
 
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         """The successes in `n` trials of probability `p`."""
         draw = Draw(self, "binomial", size, n, p)
-        return draw.sample(BINOMIAL, draw.count(n, "n"), draw.real(p, "p", PROBABILITY))
+        return draw.sized(draw.sample(BINOMIAL, draw.count(n, "n"), draw.real(p, "p", PROBABILITY)))
 
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         """The failures before success number `n`, which need not be whole, in trials of probability `p`."""
@@ -129,13 +129,13 @@ class Discrete(Stateful):
             reach = odds * (successes + 10 * (sqrt if isinstance(successes, Array) else np.sqrt)(successes))
         draw.refuse(reach > MOST_POISSON, "n is too large or p too small for int64", successes, chance)
         mean = draw.sample(GAMMA, successes) * odds
-        return draw.sample(POISSON, where(mean < MOST_POISSON, mean, MOST_POISSON))
+        return draw.sized(draw.sample(POISSON, where(mean < MOST_POISSON, mean, MOST_POISSON)))
 
     def geometric(self, p: ArrayLike, size: Size = None) -> Array:
         """The trials of probability `p` up to and including the first success."""
         draw = Draw(self, "geometric", size, p)
         rate = -log1p(-draw.array(draw.real(p, "p", _POSSIBLE)))
-        return _one_more_than_floor(draw.standard(EXPONENTIAL) / rate)
+        return draw.sized(_one_more_than_floor(draw.standard(EXPONENTIAL) / rate))
 
     def logseries(self, p: ArrayLike, size: Size = None) -> Array:
         """Positive integers `k`, with probability proportional to `p ** k / k`."""
@@ -144,7 +144,7 @@ class Discrete(Stateful):
         # A geometric number whose chance of success is (1 - p) ** uniform.
         log_chance = log1p(-chance) * draw.standard(UNIFORM)
         rate = -where(log_chance < -1, log1p(-exp(log_chance)), log(-expm1(log_chance)))
-        return _one_more_than_floor(draw.standard(EXPONENTIAL) / rate)
+        return draw.sized(_one_more_than_floor(draw.standard(EXPONENTIAL) / rate))
 
     def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None) -> Array:
         """The good items among `nsample` taken without replacement. `ngood` and `nbad` are below `10**9`."""
@@ -152,9 +152,9 @@ class Discrete(Stateful):
         good, bad = draw.count(ngood, "ngood", MOST_ITEMS), draw.count(nbad, "nbad", MOST_ITEMS)
         taken, total = draw.count(nsample, "nsample"), good + bad
         draw.refuse(taken > total, "nsample cannot exceed ngood + nbad", taken, total)
-        return draw.sample(HYPERGEOMETRIC, good, bad, taken)
+        return draw.sized(draw.sample(HYPERGEOMETRIC, good, bad, taken))
 
     def zipf(self, a: ArrayLike, size: Size = None) -> Array:
         """Positive integers `k` that int64 can hold, with probability proportional to `k ** -a`."""
         draw = Draw(self, "zipf", size, a)
-        return draw.sample(ZIPF, draw.real(a, "a", _ABOVE_1))
+        return draw.sized(draw.sample(ZIPF, draw.real(a, "a", _ABOVE_1)))

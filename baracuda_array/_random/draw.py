@@ -17,7 +17,7 @@ from .._core.context import context_from
 from .._core.dtypes import DType, DTypeLike, float64, int64, uint64
 from .._core.layout import Axes, Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
 from .._core.value import Kind, Spec, recipe, spec_of
-from .._ops.array import Array, operand
+from .._ops.array import Array, mutable, operand
 from .._ops.assign import assign, check_writable
 from .._ops.record import converted, defer, home_of, uninitialized
 from .._ops.tracing import RandomKey
@@ -223,6 +223,10 @@ class Draw:
         """Record a sampler without parameters, in the working dtype."""
         return self.sample(samplers[self.work])
 
+    def sized(self, result: Array) -> Array:
+        """A result, which with `size=()` is a 0-d array and no scalar."""
+        return mutable(result) if self._sized else result
+
     def finish(self, result: Array) -> Array:
         """A continuous result as the caller asked for it."""
         assert self.dtype is not None
@@ -230,7 +234,7 @@ class Draw:
             result = where(self._invalid, np.nan, result)
         result = converted(result, self.dtype)
         if self._out is None:
-            return result
+            return self.sized(result)
         assign(self._out, result, self.caller)
         return self._out
 

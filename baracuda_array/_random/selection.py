@@ -113,7 +113,7 @@ class Selection(Stateful):
         else:
             index = _weighted(draw, p, length, count, bool(replace))
         index = reshaped(index, draw.shape)
-        return index if population is None else take_within(population, index, axis)
+        return draw.sized(index if population is None else take_within(population, index, axis))
 
     def permutation(self, x: ArrayLike, axis: int = 0) -> Array:
         """A copy of `x` with its slices along `axis` in random order; for an integer, a shuffled `arange(x)`.
