@@ -145,8 +145,9 @@ def test_bad_indices(name, device):
 def test_bad_indices_do_not_wait(gpu):
     x, index = put(noise((3, 2))), put([0, -1])
     results = [use(x, index) for use in USES.values()]
-    with pytest.raises(IndexError, match="earlier op"):
-        np.asarray(results[0])
+    for result in results:
+        with pytest.raises(IndexError, match="earlier op"):
+            np.asarray(result)
 
 
 @pytest.mark.parametrize("deterministic", [False, True])

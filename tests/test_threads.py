@@ -4,12 +4,15 @@ import contextlib
 import contextvars
 import sys
 import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import baracuda_array as xp
+from baracuda_array._backends.cuda import kernel
 
 from .support import assert_equal, put
 
@@ -201,3 +204,24 @@ def test_a_read_on_the_cpu_sees_a_write_whole(use_device):
         return [x.fill(k + turn) if k % 2 else np.ptp(xp.asnumpy(x)) for turn in range(5)]
 
     assert not np.any(together(work)[::2])
+
+
+def test_threads_factorise_with_one_plan(gpu):
+    def work(k, meet):
+        x = put(np.array([[3.0], [4.0]]) * (k + 1))
+        meet()
+        return {round(abs(xp.linalg.qr(x).R.item()), 9) for _ in range(ROUNDS)}
+
+    def slowly(packed):
+        """Lets another thread in between the packing of a kernel's arguments and its launch."""
+
+        def patched(arguments):
+            buffer, pack_into = packed(arguments)
+            return buffer, lambda *given: (pack_into(*given), time.sleep(0.002))
+
+        return patched
+
+    xp.plans.clear()
+    with mock.patch.object(kernel.Arguments, "packed", slowly(kernel.Arguments.packed)):
+        assert together(work) == [{5.0 * (k + 1)} for k in range(THREADS)]
+    xp.plans.clear()

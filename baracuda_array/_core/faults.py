@@ -250,10 +250,11 @@ def _print_unmet() -> None:
             f"baracuda_array: an op failed and its result was never read: {failure.error.__name__}: {failure.message}",
             file=sys.stderr,
         )
+    _forget()
 
 
 def _forget() -> None:
-    """A forked child cannot read its parent's flags, and has not made its errors."""
+    """Drop all the flags: in a forked child, which cannot read them, and at exit, while they can still be freed."""
     for table in (in_doubt, _filling, _spares, _unmet):
         table.clear()
 

@@ -162,12 +162,15 @@ def executable(driver: Driver, sku: str, source: str, arguments: Arguments, laun
     module = load(driver, sku, source)
     buffer, pack_into = arguments.packed()
     launchers = [driver.launcher(module, geometry, buffer, pack_into) for geometry in launches]
+    turn = threading.Lock()
 
     def run(stream: int, operands: Sequence[Any]) -> None:
-        for launch in launchers:
-            launch(stream, operands)
+        # The arguments have one buffer, and factorisations and the autotuner launch outside the graph's lock.
+        with turn:
+            for launch in launchers:
+                launch(stream, operands)
 
-    return Executable(run if len(launchers) > 1 else launchers[0], source)
+    return Executable(run, source)
 
 
 def source(
