@@ -213,11 +213,12 @@ def test_threads_factorise_with_one_plan(gpu):
         return {round(abs(xp.linalg.qr(x).R.item()), 9) for _ in range(ROUNDS)}
 
     def slowly(packed):
-        """Lets another thread in between the packing of a kernel's arguments and its launch."""
+        """Lets another thread in between the packing of a factorisation's arguments and its launch."""
 
         def patched(arguments):
             buffer, pack_into = packed(arguments)
-            return buffer, lambda *given: (pack_into(*given), time.sleep(0.002))
+            pause = 0.005 if "matrices" in arguments.declaration() else 0
+            return buffer, lambda *given: (pack_into(*given), pause and time.sleep(pause))
 
         return patched
 
