@@ -49,6 +49,17 @@ def test_either_order_of_imports_registers_everything(imports):
     assert printed.split() == ["True", "8000", "dask", tokenize(xp.ones(1000, device="cpu"))]
 
 
+def test_a_scalar_arrives_as_one(device):
+    for x in (xp.ones(2).sum(), xp.full((), 2.0)):
+        sent = deserialize(*serialize(x, serializers=["dask"], on_error="raise"))
+        assert (xp.isscalar(sent), sent.item()) == (xp.isscalar(x), 2)
+
+
+def test_a_chunk_made_from_a_bad_index_is_not_sent(gpu):
+    with pytest.raises(TypeError, match="IndexError: index 7"):
+        deserialize(*serialize(xp.arange(3)[xp.asarray([7])], serializers=["dask"]))
+
+
 @pytest.mark.parametrize("dtype", [xp.bool, xp.bfloat16, xp.complex128], ids=str)
 def test_spilled_chunks_come_back_equal_and_writable(dtype, device):
     data = noise((4, 6), dtype)

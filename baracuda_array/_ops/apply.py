@@ -88,8 +88,7 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
         return spec, [item if type(item) is Array else spec.encoders[i](item) for i, item in enumerate(operands)]
     except Exception:
         pass  # The signature is new, or a scalar needs the careful encoder.
-    like = first_array(operands)
-    operands = [x if scalar_type(x) is not None else as_array(x, caller, like) for x in operands]
+    operands = _arrays_or_scalars(operands, caller)
     if not any(isinstance(item, Array) for item in operands):
         # A NumPy scalar has a dtype, and a Python number must stay weak beside it.
         strong = next((n for n, item in enumerate(operands) if isinstance(item, np.generic)), 0)
@@ -110,12 +109,16 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     return prepare(op, operands, caller)
 
 
+def _arrays_or_scalars(operands: Sequence[Any], caller: str) -> list[Any]:
+    like = first_array(operands)
+    return [item if scalar_type(item) is not None else as_array(item, caller, like) for item in operands]
+
+
 def _checked_exponent(base: Any, exponent: Any, caller: str) -> Any:
     """`exponent`, of which an integer power takes no negative one. One on the host raises now, and not at a read."""
     if not (isinstance(base, OPERANDS) and isinstance(exponent, OPERANDS)) or type(exponent) is float:
         return exponent
-    like = first_array((base, exponent))
-    operands: list[Any] = [x if scalar_type(x) is not None else as_array(x, caller, like) for x in (base, exponent)]
+    operands = _arrays_or_scalars((base, exponent), caller)
     ours = operands[1]
     if dtypes.kind(common_dtype(operands)) not in "iu" or dtypes.kind(common_dtype((ours,))) != "i":
         return ours

@@ -74,8 +74,8 @@ def scatter_by(pick: Callable[[Array, Any, int], Picks], x: Array, index: Array,
 def _prepared(picks: Picks, values: Array, repeats: bool) -> tuple[Indexed, Picks, Array]:
     """The arguments of `write_picked`."""
     origin = picks.origin
-    rivals = [axis for axis, (n, stride) in enumerate(zip(origin.shape, origin._layout.strides, strict=True))
-              if n > 1 and not stride and repeats]  # fmt: skip
+    # Picks that differ along these axes can have one place.
+    rivals = [axis for axis, n in enumerate(origin.shape) if repeats and n > 1 and not origin._layout.strides[axis]]
     if rivals and tracked(values):
         values = _winners_alone(picks, values)
     plain = stretched(apart(converted(values, origin.dtype), origin), origin.shape)
@@ -116,8 +116,9 @@ def write_picked(descriptor: Indexed | Accumulation, picks: Picks, values: Array
     sources = [operand(x) for x in (picks.index, values)]
     flag = flag_for(context, picks.suspect)
     op = descriptor.op if isinstance(descriptor, Accumulation) else None
-    ordered = isinstance(descriptor, Indexed) and descriptor.ordered
-    scratch = [pending.allocate(context.queue, descriptor.contest.nbytes)] if ordered else []  # type: ignore[union-attr]
+    scratch = []
+    if isinstance(descriptor, Indexed) and descriptor.ordered:
+        scratch.append(pending.allocate(context.queue, descriptor.contest.nbytes))
     # A kernel for sorted runs overwrites its values, and a tape may save them.
     noted = copied(values) if getattr(descriptor, "in_runs", False) and tracked(values, origin) else values
     if noted is not values:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize
 
-from ..._ops.array import Array
+from ..._ops.array import Array, is_scalar
 from .. import pickling
 
 
 def _serialize(x: Array) -> tuple[dict[str, Any], list[memoryview]]:
     version, elements, *fields = pickling.fields(x, in_cluster=True)
     header = {"version": version, "stored": elements.dtype.str, "shape": elements.shape, "fields": fields}
+    header["scalar"] = is_scalar(x)
     return header, [elements.reshape(-1).view(np.uint8).data]
 
 
@@ -22,6 +23,8 @@ def _deserialize(header: dict[str, Any], frames: Sequence[Any]) -> Array:
     (frame,) = frames
     elements = np.frombuffer(frame, header["stored"]).reshape(header["shape"])
     x = pickling._load_array(header["version"], elements, *header["fields"])
+    if header["scalar"]:
+        return x[()]
     # On the CPU the array lies in the frame itself, which may be immutable.
     return x if x.flags.writeable else x.copy("K")
 
