@@ -13,7 +13,7 @@ from .._core.layout import Axes
 from .._ops.array import Array, ArrayLike, mutable, stretched
 from .._ops.outputs import deliver, dtype_for
 from .._ops.record import constant, converted, copied, reshaped
-from .._ops.tape import detached, tracked
+from .._ops.tape import with_slope_of
 from .._ops.transfer import as_array, first_array
 from .._standard import statistical
 from .._standard.elementwise import clip, conjugated, floor, imag, maximum, real, sqrt
@@ -168,7 +168,4 @@ def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, d
 
 def _within_one(r: Array) -> Array:
     """Correlations without the excess that rounding gave them. That is no part of their derivatives."""
-    if not tracked(r):
-        return clip(r, -1, 1)
-    plain = detached(r)
-    return r - plain + clip(plain, -1, 1)
+    return with_slope_of(r, clip(r, -1, 1))

@@ -11,7 +11,7 @@ from .._core import dtypes
 from .._core.backend import HostArray
 from .._core.dtypes import DType
 from .._core.layout import layout_of
-from .._ops.apply import common_dtype, scalar_type
+from .._ops.apply import arrays_or_scalars, common_dtype
 from .._ops.array import Array
 from .._ops.record import converted, filled, home_of
 from .._ops.transfer import as_array, as_arrays, first_array, host_array
@@ -24,8 +24,7 @@ def promoted(
     items: Sequence[Any], caller: str, rule: Callable[[DType], DType] | None = None, like: Array | None = None
 ) -> list[Array]:
     """Operands as arrays of their common dtype, or of what `rule` makes of it. Python numbers count as in `+`."""
-    like = first_array((like, *items))
-    operands = [item if scalar_type(item) is not None else as_array(item, caller, like) for item in items]
+    operands = arrays_or_scalars(items, caller, like)
     dtype = common_dtype(operands)
     dtype = rule(dtype) if rule else dtype
     like = first_array((like, *operands))

@@ -14,7 +14,7 @@ from .._core.layout import broadcast_shapes
 from .._ops.array import Array, ArrayLike
 from .._ops.compaction import compact
 from .._ops.record import constant, converted, flat, indices
-from .._ops.tape import detached, tracked
+from .._ops.tape import detached, tracked, with_slope_of
 from .._ops.transfer import as_array, first_array
 from .._standard.adjoints import differentiated
 from .._standard.data_types import finfo
@@ -116,8 +116,7 @@ def _of_roots(p: Array, found: Array, g: Array) -> Array:
     slopes = p[first, ...] * prod(where(itself, 1, gaps / scale), axis=1)
     if tracked(p):
         # The product has no factors for the roots that leading zeros leave at infinity, and so lacks their derivative.
-        summed = sum(powers[:, 1:] * polyder(p), axis=1)
-        slopes = detached(slopes) + (summed - detached(summed))
+        slopes = with_slope_of(sum(powers[:, 1:] * polyder(p), axis=1), slopes)
     result = -sum(conjugated(powers / slopes[:, None]) * g[:, None], axis=0)
     return converted(result if dtypes.kind(p.dtype) == "c" else real(result), p.dtype)
 

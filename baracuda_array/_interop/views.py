@@ -12,7 +12,7 @@ from .._core import dtypes
 from .._core.backend import HostArray
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Shape, Strides, layout_of
-from .._ops.array import Array, ArrayLike, alignment, array_of, is_scalar, read_only, stretched
+from .._ops.array import Array, ArrayLike, alignment, all_bytes, array_of, is_scalar, read_only, stretched
 from .._ops.assign import assign, check_writable
 from .._ops.dlpack import customary_strides
 from .._ops.methods import supply
@@ -161,9 +161,7 @@ def _is_whole(x: Array) -> bool:
 
 def _base(x: Array) -> Array | None:
     """None for an array that is all of the memory it keeps alive; for any other view, the bytes of that memory."""
-    if _is_whole(x):
-        return None
-    return array_of(x._storage, layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,)), 0, x._access)
+    return None if _is_whole(x) else all_bytes(x)
 
 
 def _flags(x: Array) -> Flags:

@@ -88,7 +88,7 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
         return spec, [item if type(item) is Array else spec.encoders[i](item) for i, item in enumerate(operands)]
     except Exception:
         pass  # The signature is new, or a scalar needs the careful encoder.
-    operands = _arrays_or_scalars(operands, caller)
+    operands = arrays_or_scalars(operands, caller)
     if not any(isinstance(item, Array) for item in operands):
         # A NumPy scalar has a dtype, and a Python number must stay weak beside it.
         strong = next((n for n, item in enumerate(operands) if isinstance(item, np.generic)), 0)
@@ -109,8 +109,9 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     return prepare(op, operands, caller)
 
 
-def _arrays_or_scalars(operands: Sequence[Any], caller: str) -> list[Any]:
-    like = first_array(operands)
+def arrays_or_scalars(operands: Sequence[Any], caller: str, like: Array | None = None) -> list[Any]:
+    """Scalars as they are, and other operands as arrays on the device of `like`, or else of the first array."""
+    like = first_array(operands) if like is None else like
     return [item if scalar_type(item) is not None else as_array(item, caller, like) for item in operands]
 
 
@@ -118,7 +119,7 @@ def _checked_exponent(base: Any, exponent: Any, caller: str) -> Any:
     """`exponent`, of which an integer power takes no negative one. One on the host raises now, and not at a read."""
     if not (isinstance(base, OPERANDS) and isinstance(exponent, OPERANDS)) or type(exponent) is float:
         return exponent
-    operands = _arrays_or_scalars((base, exponent), caller)
+    operands = arrays_or_scalars((base, exponent), caller)
     ours = operands[1]
     if dtypes.kind(common_dtype(operands)) not in "iu" or dtypes.kind(common_dtype((ours,))) != "i":
         return ours

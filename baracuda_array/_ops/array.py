@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from .._backends.devices import Device, DeviceLike
-from .._core.dtypes import DType, Scalar
-from .._core.layout import Layout, Shape, Strides
+from .._core.dtypes import DType, Scalar, uint8
+from .._core.layout import Layout, Shape, Strides, layout_of
 from .._core.value import Storage, Value
 from .._fusion.writes import Region
 from .streams import Stream, stream_of
@@ -192,6 +192,11 @@ def view(x: Array, shape: Shape, strides: Strides, start: int = 0) -> Array:
     """Another view of `x`'s storage, beginning `start` elements after `x` does."""
     layout = x._layout.viewed(shape, strides)
     return array_of(x._storage, layout, x._offset + start * layout.dtype.itemsize if layout.size else 0, x._access)
+
+
+def all_bytes(x: Array) -> Array:
+    """The whole of the storage that `x` is a view of, as a vector of bytes."""
+    return array_of(x._storage, layout_of(x._layout.backend, uint8, (x._storage.nbytes,)), 0, x._access)
 
 
 def permuted(x: Array, axes: tuple[int, ...]) -> Array:

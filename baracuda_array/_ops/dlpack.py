@@ -12,7 +12,7 @@ from .._core.faults import raise_for_value
 from .._core.layout import MAX_AXES, Layout, dense_strides, layout_of
 from .._fusion import writes
 from . import detours, peers
-from .array import Array
+from .array import Array, all_bytes
 from .record import copied, home_of, uninitialized
 from .tape import refuse_tracked
 from .transfer import adopt, is_writable, moved, to_host
@@ -129,8 +129,7 @@ def pinned(x: Array, stream: Any) -> Buffer:
     """The memory of `x`, from now on shared, and ready for work on the consumer's `stream`."""
     refuse_tracked(x, "sharing memory with another library")
     raise_for_value(x._storage.value.faults)
-    whole = layout_of(x._layout.backend, dtypes.uint8, (x._storage.nbytes,))
-    region = writes.Region(x._storage, whole, 0)
+    region = writes.Region(x._storage, all_bytes(x)._layout, 0)
     return writes.exclusively([region], home_of(x), lambda buffer: buffer.queue.hand_over(buffer, stream), pin=True)[0]
 
 

@@ -76,8 +76,7 @@ class Tape(abc.ABC):
 
     def seen(self, value: Value, layout: Layout, offset: int) -> Source | None:
         """A view of `value`, or None if that does not depend on the inputs."""
-        marks = _marks(value)
-        mark = marks.get(self.number) if marks else None
+        mark = _marks(value).get(self.number)
         return mark and Source(mark[0], mark[1], layout, offset)
 
     def tracks(self, x: Array) -> bool:
@@ -219,6 +218,11 @@ def detached(x: Array) -> Array:
     """A copy that is a constant on every tape."""
     with recording():
         return copied(x)
+
+
+def with_slope_of(smooth: Array, value: Array) -> Array:
+    """`value`, with the derivatives of `smooth`, from which it differs by rounding."""
+    return detached(value) + (smooth - detached(smooth)) if tracked(smooth) else value
 
 
 def without_repeats(x: Array) -> Array:

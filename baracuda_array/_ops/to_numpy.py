@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import dtypes
 from .._core.backend import HostArray, address_of, view_of
-from .._core.layout import layout_of
 from .._core.value import Storage
 from . import detours, dlpack, peers
-from .array import Array, array_of, is_scalar
+from .array import Array, all_bytes, is_scalar
 from .transfer import host_layout, host_view, is_writable, to_host
 
 
@@ -42,7 +40,7 @@ def to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArray
     if caller and caller.f_code is np.lib.stride_tricks.as_strided.__code__:
         # It goes on to use the strides of `x`, and may reach any part of the memory that `x` is a view of.
         layout, start = x._layout, x._offset
-        elements = to_host(array_of(x._storage, layout_of(layout.backend, dtypes.uint8, (x._storage.nbytes,))))
+        elements = to_host(all_bytes(x))
     else:
         elements, start = to_host(x), 0
         layout = host_layout(elements, x._layout.backend) or x._layout

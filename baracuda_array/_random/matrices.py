@@ -5,16 +5,16 @@ A device chooses the order of a floating-point sum or a matmul, so here sums are
 
 from __future__ import annotations
 
-from .._ops.array import Array, view
+from .._ops.array import Array
 from .._ops.control import evaluate
 from .._ops.indexed import take_within
 from .._ops.record import converted, flat
-from .._ops.tape import detached, tracked
+from .._ops.tape import detached, tracked, with_slope_of
 from .._standard import elementwise, statistical, utility
 from .._standard.creation import zeros_like
 from .._standard.linear_algebra import matmul
 from .._standard.manipulation import concat, stack
-from .._standard.matrices import identity
+from .._standard.matrices import diagonal, identity
 from .._standard.searching import argmax, where
 
 #: In the square root of a covariance a deviation counts as at least this share of the largest, since `exact_product`
@@ -37,16 +37,6 @@ def sums_of_pairs(x: Array) -> list[Array]:
     return [*levels, x]
 
 
-def diagonal(matrix: Array) -> Array:
-    """A view of a square matrix's diagonal."""
-    return view(matrix, matrix.shape[:1], (sum(matrix._layout.strides),))
-
-
-def _with_slope_of(smooth: Array, value: Array) -> Array:
-    """`value`, with the derivatives of `smooth`, from which it differs by rounding."""
-    return detached(value) + (smooth - detached(smooth)) if tracked(smooth) else value
-
-
 def exact_product(left: Array, right: Array, bound: float = 1) -> Array:
     """`left @ right`, through products of integers so short that no sum rounds.
 
@@ -60,7 +50,7 @@ def exact_product(left: Array, right: Array, bound: float = 1) -> Array:
 
     (l0, l1), (r0, r1) = digits(left * (unit / bound)), digits(right * unit)
     product = (matmul(l0, r0) + (matmul(l0, r1) + matmul(l1, r0)) / unit) * (bound / unit / unit)
-    return _with_slope_of(matmul(left, right), product) if tracked(left, right) else product
+    return with_slope_of(matmul(left, right), product) if tracked(left, right) else product
 
 
 def cholesky_rows(correlation: Array, *, pivoted: bool) -> tuple[Array, Array]:
@@ -79,7 +69,7 @@ def cholesky_rows(correlation: Array, *, pivoted: bool) -> tuple[Array, Array]:
         else:
             pivot, row = variances[step, ...], rest[step]
         row = row / elementwise.sqrt(pivot)
-        bounded = _with_slope_of(row, where(abs(row) > 1, elementwise.sign(row), row))
+        bounded = with_slope_of(row, where(abs(row) > 1, elementwise.sign(row), row))
         row = where(pivot > negligible, bounded, pivot * 0)
         rest = rest - row[:, None] * row
         evaluate(row, rest)
@@ -122,4 +112,4 @@ def square_root(correlation: Array, deviations: Array) -> tuple[Array, Array]:
     if utility.any((correlation != 0) & ~identity(correlation.shape, correlation)):
         return _turned_rows(correlation, deviations)
     rows, rest = cholesky_rows(correlation, pivoted=False)
-    return _with_slope_of(_turned_rows(correlation, deviations)[0], rows) if tracked(correlation) else rows, rest
+    return with_slope_of(_turned_rows(correlation, deviations)[0], rows) if tracked(correlation) else rows, rest

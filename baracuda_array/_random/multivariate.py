@@ -15,10 +15,11 @@ from .._ops.control import evaluate
 from .._ops.record import copied, reshaped
 from .._standard import elementwise, statistical, utility
 from .._standard.manipulation import concat, stack
+from .._standard.matrices import diagonal
 from .._standard.searching import where
 from .discrete import MOST_ITEMS
 from .draw import NOT_NEGATIVE, PROBABILITY, Draw, Parameter, Size, Stateful, rounding_of, shape_of
-from .matrices import cholesky_rows, diagonal, exact_product, square_root, sums_of_pairs
+from .matrices import cholesky_rows, exact_product, square_root, sums_of_pairs
 from .samplers import BINOMIAL, HYPERGEOMETRIC, LOG_GAMMA, NORMAL, exp
 
 
