@@ -133,6 +133,8 @@ def test_large_parameters_and_far_tails(gpu):
     a = np.array([1e12, 1e20, 1e300])
     assert_close(special.gammainc(put(a), put(a)), 0.5 + 1 / (3 * np.sqrt(2 * np.pi * a)), ulps=32)
     assert_close(special.stdtrit(put([1.0, 1]), put([1e-300, 0])), [-1e300 / np.pi, -np.inf], ulps=3000)
+    far = special.stdtrit(put([5.0, 3, 5, 5, 5]), put([1e-300, 1e-250, 0, 1, 2]))
+    assert_close(far, [-1.5683925590993378e60, -2.225769823822442e83, -np.inf, np.inf, np.nan], ulps=3000)
     assert_close(special.betaincinv(put([1e66, 1e66]), put([1e120, 1e66]), put([0.01, 0.9])), [1e-54, 0.5])
 
 

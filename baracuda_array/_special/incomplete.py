@@ -20,8 +20,12 @@ def _expn(n: Any, x: Any) -> Any:
 
 
 def _stdtrit(df: Any, p: Any) -> Any:
-    # SciPy's is +inf at p = 0.
-    return np.copysign(scipy_special().stdtrit(df, p), p - 0.5)
+    # SciPy's fails at the ends and far in the tails, where the first term of the series in df / t ** 2 is exact.
+    df, p = np.asarray(df, np.float64), np.asarray(p, np.float64)
+    tail = np.minimum(p, 1 - p)
+    ratio = (tail * df * scipy_special().beta(df / 2, 0.5)) ** (-1 / df)
+    far = (ratio > 1e9) & (tail >= 0) & (tail < 0.5)
+    return np.copysign(np.where(far, np.sqrt(df) * ratio, scipy_special().stdtrit(df, p)), p - 0.5)
 
 
 gammainc = binary(
