@@ -79,6 +79,14 @@ def test_updating_an_element_converts_the_promoted_result():
     assert x.tolist() == [2, 0]
 
 
+def test_scalars_say_whether_they_are_whole():
+    for values in (np.array([2.0, -0.0, 2.5, 1e300, np.inf, np.nan]), np.float16([1, 0.5]), np.uint64([2**64 - 1])):
+        assert [s.is_integer() for s in xp.asarray(values)] == [s.is_integer() for s in values]
+    for refused in (xp.ones(1), xp.ones(1, xp.complex64)[0], xp.ones(1, xp.bool)[0]):
+        with pytest.raises(TypeError, match="real scalar"):
+            refused.is_integer()
+
+
 def test_scalars_hash_by_value():
     labels = xp.asarray([3, 1, 3, 3])
     counts = {}

@@ -116,6 +116,9 @@ class Array(NumPyMethods):
         def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> Array:
             """See `methods`."""
 
+        def is_integer(self) -> bool:
+            """See `methods`."""
+
         def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType: ...
         def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]: ...
         def __dlpack__(

@@ -66,6 +66,17 @@ def _hash(x: Array, /) -> int:
     return object.__hash__(x) if cmath.isnan(number) else hash(number)
 
 
+def _is_integer(x: Array, /) -> bool:
+    """Whether a real scalar is a whole number. Takes no arguments, and waits for the device.
+
+    >>> xp.asarray([1.5, 2.5]).sum().is_integer()
+    True
+    """
+    if x.ndim or dtypes.kind(x.dtype) not in "iuf":
+        raise TypeError(f"is_integer: expected a real scalar, got an array of {x.dtype} with shape {x.shape}")
+    return float(to_host(x).item()).is_integer()
+
+
 def _matmul(x: Array, other: Any, /) -> Any:
     return matmul(x, other) if isinstance(other, OPERANDS) else NotImplemented
 
@@ -170,7 +181,8 @@ def install() -> None:
         "dlpack": dlpack.export,
         "dlpack_device": lambda x: x._layout.backend.dlpack_device,
     }
-    for name, method in {"to_device": _to_device, **{f"__{name}__": f for name, f in special.items()}}.items():
+    named: dict[str, Callable[..., Any]] = {"to_device": _to_device, "is_integer": _is_integer}
+    for name, method in {**named, **{f"__{name}__": f for name, f in special.items()}}.items():
         supply(name, method)
     operators: dict[str, Callable[..., Any]] = {name: unary(op) for name, op in _UNARY.items()}
     operators |= {name: binary(op, operator=True) for name, op in (_COMPARISONS | _ARITHMETIC).items()}
