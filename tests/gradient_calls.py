@@ -322,6 +322,6 @@ WITHOUT_GRADIENT = """
     random.multinomial random.multivariate_hypergeometric random.negative_binomial random.poisson random.random
     random.spawn random.standard_cauchy random.standard_exponential random.standard_normal random.zipf
     Array.all Array.any Array.argmax Array.argmin Array.argpartition Array.argsort Array.base Array.device Array.dtype
-    Array.flags Array.item Array.itemsize Array.nbytes Array.ndim Array.nonzero Array.searchsorted Array.shape
-    Array.size Array.stream Array.strides Array.to_numpy Array.tobytes Array.tolist
+    Array.flags Array.is_integer Array.item Array.itemsize Array.nbytes Array.ndim Array.nonzero Array.searchsorted
+    Array.shape Array.size Array.stream Array.strides Array.to_numpy Array.tobytes Array.tolist
 """.split()

@@ -21,11 +21,10 @@ def _expn(n: Any, x: Any) -> Any:
 
 def _stdtrit(df: Any, p: Any) -> Any:
     # SciPy's fails at the ends and far in the tails, where the first term of the series in df / t ** 2 is exact.
-    df, p = np.asarray(df, np.float64), np.asarray(p, np.float64)
-    tail = np.minimum(p, 1 - p)
-    ratio = (tail * df * scipy_special().beta(df / 2, 0.5)) ** (-1 / df)
+    n, tail = np.asarray(df, np.float64), np.minimum(p, 1 - p)
+    ratio = (tail * n * scipy_special().beta(n / 2, 0.5)) ** (-1 / n)
     far = (ratio > 1e9) & (tail >= 0) & (tail < 0.5)
-    return np.copysign(np.where(far, np.sqrt(df) * ratio, scipy_special().stdtrit(df, p)), p - 0.5)
+    return np.copysign(np.where(far, np.sqrt(n) * ratio, scipy_special().stdtrit(df, p)), p - 0.5)
 
 
 gammainc = binary(

@@ -16,6 +16,7 @@ _METHODS = (
 )
 
 ELEMENTWISE = [
+    *cases("u[0].is_integer()", kinds="iuf", shortest=1),
     *cases("""
         abs absolute negative sign square conj conjugate invert bitwise_not bitwise_invert: ns.F(p)
         ceil floor trunc fix rint fabs signbit isnan isinf isfinite logical_not: ns.F(p)
