@@ -16,9 +16,10 @@ from hypothesis import HealthCheck, settings
 
 import baracuda_array as xp
 from baracuda_array._backends import devices
-from baracuda_array._backends.cuda import interpreter, memory
+from baracuda_array._backends.cuda.fused import interpreter
+from baracuda_array._backends.cuda.runtime import memory
 from baracuda_array._core import background
-from baracuda_array._fusion import launch
+from baracuda_array._runtime import launch
 from tests import emulator, entry_points
 
 entry_points.expose()  # Dask reads them when it is first imported.

@@ -9,8 +9,13 @@
 from math import e, inf, nan, pi
 
 from . import _interop, fft, lax, lib, linalg, nn, plans, random, special, testing
-from ._autodiff.transforms import *
-from ._backends.cuda.compiler import CompileError
+from ._array.array import Array
+from ._array.control import clear_errors, evaluate, free_cached_memory, memory_info, profile, synchronize
+from ._array.host_copy_policy import HostCopyError, HostCopyWarning, on_host_copy
+from ._array.streams import Stream
+from ._array.user_kernel import Kernel
+from ._array.user_op import ElementwiseOp
+from ._backends.cuda.runtime.compiler import CompileError
 from ._backends.devices import Device
 from ._core.dtypes import (
     bfloat16,
@@ -29,39 +34,33 @@ from ._core.dtypes import (
     uint64,
 )
 from ._core.dtypes import bool_ as bool
-from ._extras.averages import *
-from ._extras.axes import *
-from ._extras.calculus import *
-from ._extras.callbacks import *
-from ._extras.closeness import *
-from ._extras.convolution import *
-from ._extras.diagonals import *
-from ._extras.elementwise import *
-from ._extras.files import *
-from ._extras.grids import *
-from ._extras.histograms import *
-from ._extras.joining import *
-from ._extras.nan_reductions import *
-from ._extras.npy import *
-from ._extras.ordering import *
-from ._extras.overlap import *
-from ._extras.padding import *
-from ._extras.placing import *
-from ._extras.polynomials import *
-from ._extras.products import *
-from ._extras.quantiles import *
-from ._extras.set_routines import *
-from ._extras.spellings import *
-from ._extras.text import *
-from ._extras.windows import *
+from ._interop import operators as _methods
 from ._interop.pickling import _load_array, _load_device  # noqa: F401 (pickles name them here)
-from ._ops import methods as _methods
-from ._ops.array import Array
-from ._ops.control import clear_errors, evaluate, free_cached_memory, memory_info, profile, synchronize
-from ._ops.detours import HostCopyError, HostCopyWarning, on_host_copy
-from ._ops.streams import Stream
-from ._ops.user_kernel import Kernel
-from ._ops.user_op import ElementwiseOp
+from ._numpy.aliases import *
+from ._numpy.axes import *
+from ._numpy.calculus import *
+from ._numpy.convolution import *
+from ._numpy.diagonals import *
+from ._numpy.elementwise import *
+from ._numpy.files import *
+from ._numpy.functional import *
+from ._numpy.grids import *
+from ._numpy.histograms import *
+from ._numpy.indexing import *
+from ._numpy.joining import *
+from ._numpy.logic import *
+from ._numpy.memory_overlap import *
+from ._numpy.nan_reductions import *
+from ._numpy.npy import *
+from ._numpy.padding import *
+from ._numpy.polynomials import *
+from ._numpy.products import *
+from ._numpy.quantiles import *
+from ._numpy.set_routines import *
+from ._numpy.sorting import *
+from ._numpy.statistics import *
+from ._numpy.text import *
+from ._numpy.windows import *
 from ._special.elementary import sinc
 from ._standard.conversion import asarray, from_dlpack
 from ._standard.creation import (
@@ -107,6 +106,7 @@ from ._standard.sets import isin, unique_all, unique_counts, unique_inverse, uni
 from ._standard.sorting import argsort, sort
 from ._standard.statistical import cumulative_prod, cumulative_sum, max, mean, min, prod, std, sum, var
 from ._standard.utility import all, any, diff
+from ._transforms.reverse_mode import *
 
 __version__ = "0.1.0"
 __array_api_version__ = _methods.API_VERSIONS[-1]

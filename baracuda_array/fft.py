@@ -1,6 +1,6 @@
 """Fourier transforms, on cuFFT. Single precision stays single, half becomes single, and integers become double."""
 
-from ._extras.trigonometric_transforms import dct, dctn, dst, dstn, idct, idctn, idst, idstn
+from ._numpy.dct import dct, dctn, dst, dstn, idct, idctn, idst, idstn
 from ._standard.fourier import (
     fft,
     fft2,

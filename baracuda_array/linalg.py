@@ -7,8 +7,8 @@ and nothing is overwritten.
 
 from numpy.linalg import LinAlgError
 
-from ._extras.factors import cho_factor, cho_solve, lu_factor, lu_solve, solve_triangular
-from ._extras.linear_algebra import cond, lstsq, multi_dot, norm
+from ._numpy.linear_algebra import cond, lstsq, multi_dot, norm
+from ._numpy.scipy_linalg import cho_factor, cho_solve, lu_factor, lu_solve, solve_triangular
 from ._standard.decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
 from ._standard.determinants import det, slogdet
 from ._standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot

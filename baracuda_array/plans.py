@@ -8,19 +8,19 @@ import contextlib as _contextlib
 import typing as _typing
 from collections import abc as _abc
 
+from ._array.plan_handle import Plan
+from ._array.tracing import trace as _trace
 from ._backends.cuda import autotune as _autotune
-from ._backends.cuda import kernel as _kernel
+from ._backends.cuda.runtime import kernel as _kernel
 from ._core import background as _background
-from ._core import context as _context
+from ._core import scope as _context
+from ._core.arguments import as_bool as _flag
 from ._core.arguments import as_integer as _as_integer
-from ._core.arguments import flag as _flag
-from ._core.profiling import Candidate
-from ._fusion import elements as _elements
-from ._fusion import launch as _launch
-from ._ops.selected import Plan
-from ._ops.tracing import trace as _trace
+from ._core.profile_events import Candidate
 from ._planning import plan as _plan
 from ._planning.plan import Precision
+from ._runtime import elements as _elements
+from ._runtime import launch as _launch
 
 __all__ = ["CacheInfo", "Candidate", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
 

@@ -5,6 +5,7 @@
 ['0.0455003', '9.83336e-198']
 """
 
+from ._layers.softmax.special import log_softmax, logsumexp, softmax
 from ._special.bessel import i0, i0e, i1, i1e, iv, ive, j0, j1, jv, k0, k0e, k1, k1e, kn, kv, kve, y0, y1, yn, yv
 from ._special.counts import bdtr, bdtrc, bdtri, nbdtr, nbdtrc, nbdtri, pdtri
 from ._special.elementary import (
@@ -71,7 +72,6 @@ from ._special.incomplete import (
     stdtr,
     stdtrit,
 )
-from ._special.softmax import log_softmax, logsumexp, softmax
 
 __all__ = [
     "bdtr",

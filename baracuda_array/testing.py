@@ -7,7 +7,7 @@ and an ULP is one of bfloat16.
 >>> xp.testing.assert_equal({"total": xp.sum(xp.arange(4))}, {"total": 6})
 """
 
-from ._extras.assertions import (
+from ._numpy.assertions import (
     assert_allclose,
     assert_almost_equal,
     assert_approx_equal,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
+from tests.standard.test_elementwise import ROUNDED, call, names, pairs, results
 from tests.support import COMPLEX, assert_close, assert_identical, put
-from tests.test_elementwise import ROUNDED, call, names, pairs, results
 
 pytestmark = [pytest.mark.usefixtures("device", "compiled"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 import baracuda_array as xp
-from baracuda_array._fusion import launch
+from baracuda_array._runtime import launch
 
 from .support import put
 

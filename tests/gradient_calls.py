@@ -218,7 +218,7 @@ _PRODUCTS = {
     "roots": lambda f, x, y: (xp.sum(xp.exp(f(x[0] + 2))), xp.sum(xp.exp(f(both(x, y)[0])))),
 }
 
-#: tests/test_linalg_gradients.py has the shapes, options and edges.
+#: tests/standard/test_linalg_gradients.py has the shapes, options and edges.
 _LINALG = {
     "cond det inv pinv slogdet svdvals eigvalsh qr lu_factor matrix_norm vector_norm norm": lambda f, x, y: f(
         square(x)

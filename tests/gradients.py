@@ -5,7 +5,7 @@ import pytest
 
 import baracuda_array as xp
 from baracuda_array._backends import devices
-from baracuda_array._core.trees import leaves, rebuilt
+from baracuda_array._core.trees import tree_leaves, tree_unflatten
 
 from .support import noise, put, widen
 
@@ -13,7 +13,7 @@ STEP = 1e-6
 
 
 def _inexact(tree):
-    return [x for x in leaves(tree) if xp.isdtype(x.dtype, ("real floating", "complex floating"))]
+    return [x for x in tree_leaves(tree) if xp.isdtype(x.dtype, ("real floating", "complex floating"))]
 
 
 def check_gradients(function, *arrays, order=2, tolerance=1e-6):
@@ -41,7 +41,7 @@ def check_gradients(function, *arrays, order=2, tolerance=1e-6):
     if order > 1:
         count = len(arrays)
         check_gradients(
-            lambda *both: xp.vjp(of, *both[:count])[1](rebuilt(outputs, both[count:])),
+            lambda *both: xp.vjp(of, *both[:count])[1](tree_unflatten(outputs, both[count:])),
             *arrays,
             *seeds,
             order=order - 1,

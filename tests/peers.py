@@ -8,8 +8,8 @@ import numpy as np
 
 import baracuda_array as xp
 from baracuda_array._backends import devices
-from baracuda_array._backends.cuda import kernel
-from baracuda_array._backends.cuda.driver import Geometry
+from baracuda_array._backends.cuda.runtime import kernel
+from baracuda_array._backends.cuda.runtime.driver import Geometry
 
 #: About 25 ms, which is hundreds of times what an exchange takes.
 SPIN = 'extern "C" __global__ void spin(long long) { for (auto t = clock64(); clock64() - t < 50000000;) {} }'

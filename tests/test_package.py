@@ -15,7 +15,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import __main__
 from baracuda_array._backends import devices
-from baracuda_array._backends.cuda import driver
+from baracuda_array._backends.cuda.runtime import driver
 
 ROOT = Path(__file__).parents[1]
 MODULES = (xp, xp.plans, xp.fft, xp.linalg, xp.random, xp.special, xp.nn, xp.lax)

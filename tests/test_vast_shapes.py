@@ -45,12 +45,12 @@ def calls(table):
 @pytest.fixture
 def run(device, monkeypatch):
     """Runs a call, and fails at a request for gigabytes, which a machine might grant and then die of."""
-    kind = type(backend_of(device, "test").default_context.queue)
+    kind = type(backend_of(device, "test").default_context.stream)
     allocate = kind.allocate
 
-    def watched(queue, nbytes):
+    def watched(stream, nbytes):
         assert not 2**28 < nbytes < 2**45, f"asked for {nbytes:,} bytes"
-        return allocate(queue, nbytes)
+        return allocate(stream, nbytes)
 
     monkeypatch.setattr(kind, "allocate", watched)
     x = put([[1.0, 2, 3], [4, 5, 6]])

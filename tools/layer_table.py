@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import baracuda_array as xp
-from baracuda_array._extras.catalog import entries
+from baracuda_array._layers.catalog import entries
 
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
 INTRODUCTION = """\

@@ -1,4 +1,4 @@
-"""Prints kernels/special_tables.cuh: `python tools/special_tables.py > kernels/special_tables.cuh`."""
+"""Prints kernels/special/tables.cuh: `python tools/special_tables.py > kernels/special/tables.cuh`."""
 
 import textwrap
 from fractions import Fraction

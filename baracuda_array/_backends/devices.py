@@ -15,8 +15,8 @@ from typing import TypeAlias, cast
 from .._core import forking
 from .._core.backend import Backend
 from .cpu.backend import CpuBackend
-from .cuda import driver
 from .cuda.backend import DLPACK_CUDA, CudaBackend
+from .cuda.runtime import driver
 
 INSTALL_HINT = 'in a checkout of baracuda_array, run: pip install ".[cuda13]"'
 _NO_DRIVER = "no NVIDIA driver is installed; install release 580 or newer, and give a container the GPU (--gpus all)"

@@ -1,1 +1,1 @@
-"""The data model: dtypes, scalar ops, layouts, queues, buffers and values. Nothing here launches work."""
+"""The data model: dtypes, scalar ops, layouts, streams, buffers and values. Nothing here launches work."""

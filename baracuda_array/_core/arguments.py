@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from . import dtypes
 from .layout import MAX_AXES, Axes, Shape
 
 
-def flag(value: Any, name: str, caller: str) -> bool:
+def as_bool(value: Any, name: str, caller: str) -> bool:
     """True or False."""
     if not isinstance(value, int | np.bool_) or value not in (True, False):
         raise TypeError(f"{caller}: {name} must be True or False, got {value!r}")
@@ -61,3 +64,41 @@ def as_axes(axes: Axes | None, ndim: int, caller: str) -> tuple[int, ...]:
     if len(set(result)) != len(result):
         raise ValueError(f"{caller}: an axis is repeated in {axes}")
     return result
+
+
+T = TypeVar("T")
+Sizes: TypeAlias = int | Sequence[int]
+_REALS = (numbers.Real, dtypes.bfloat16.type)
+
+
+def as_float(value: Any, name: str, caller: str) -> float:
+    """A real Python or NumPy number as a float."""
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, _REALS)):
+        raise TypeError(f"{caller}: {name} must be a real number, got {value!r}")
+    return float(value)
+
+
+def as_choice(value: T, options: Collection[T], name: str, caller: str) -> T:
+    """One of `options`."""
+    if not any(isinstance(value, type(option)) and value == option for option in options):
+        raise ValueError(f"{caller}: {name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+    return value
+
+
+def as_per_axis(values: Any, count: int, name: str, caller: str, least: int = 1) -> tuple[int, ...]:
+    """One integer for all of `count` axes, or one for each, none below `least`."""
+    given = as_integers(values, name, caller)
+    result = given if isinstance(values, tuple | list) else given * (count if len(given) == 1 else 1)
+    if len(result) != count or min(result, default=least) < least:
+        raise ValueError(
+            f"{caller}: {name} must be one integer or {count} of them, each at least {least}, got {values}"
+        )
+    return result
+
+
+def as_sizes(values: Any, rank: int, name: str, caller: str, least: int = 1) -> Shape:
+    """`as_per_axis`, where as in PyTorch a sequence of one also stands for all."""
+    if type(values) is int and values >= least:
+        return (values,) * rank
+    single = isinstance(values, tuple | list) and len(values) == 1
+    return as_per_axis(values[0] if single else values, rank, name, caller, least)

@@ -1,24 +1,20 @@
-"""What a device provides: memory, ordered queues of work, and algorithms."""
+"""What a device provides: memory, ordered streams of work, and algorithms."""
 
 from __future__ import annotations
 
 import abc
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
-
-from .context import Context, Preferences
-from .dtypes import DType
-from .interning import interned
-from .layout import Layout
+from .dtypes import DType, HostArray
+from .interning import intern
+from .preferences import DEFAULT_PREFERENCES, Preferences
 
 if TYPE_CHECKING:
     from .scalar_ops import ScalarOp
 
-HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-#: A buffer remembers, and so keeps alive, at most this many queues that have read it.
+#: A buffer remembers, and so keeps alive, at most this many streams that have read it.
 MOST_READERS = 16
 
 
@@ -31,33 +27,33 @@ class MemoryInfo(NamedTuple):
 
 
 class Buffer:
-    """A block of a device's memory, and the queues whose work on it may still be running."""
+    """A block of a device's memory, and the streams whose work on it may still be running."""
 
-    __slots__ = ("address", "nbytes", "queue", "readers", "shared")
+    __slots__ = ("address", "nbytes", "readers", "shared", "stream")
 
     address: int
     nbytes: int
-    #: The queue that wrote last.
-    queue: Queue
-    #: Other queues that have read since then.
-    readers: tuple[Queue, ...]
-    #: Set only with `Value.shared`. After a write in place, an older value can be in the same buffer as the newest.
+    #: The stream that wrote last.
+    stream: StreamImpl
+    #: Other streams that have read since then.
+    readers: tuple[StreamImpl, ...]
+    #: Set with `Value.shared`. After a write in place, an older value can be in the same buffer as the newest.
     shared: bool
 
-    def read_on(self, queue: Queue) -> None:
-        """Order the next work on `queue` after the last write."""
-        if queue is not self.queue and queue not in self.readers:
+    def read_on(self, stream: StreamImpl) -> None:
+        """Order the next work on `stream` after the last write."""
+        if stream is not self.stream and stream not in self.readers:
             if len(self.readers) >= MOST_READERS:
-                self.write_on(self.queue)
-            queue.wait(self.queue)
-            self.readers += (queue,)
+                self.write_on(self.stream)
+            stream.wait(self.stream)
+            self.readers += (stream,)
 
-    def write_on(self, queue: Queue) -> None:
-        """Order the next work on `queue` after every read and write so far."""
-        for other in (self.queue, *self.readers):
-            if other is not queue:
-                queue.wait(other)
-        self.queue, self.readers = queue, ()
+    def write_on(self, stream: StreamImpl) -> None:
+        """Order the next work on `stream` after every read and write so far."""
+        for other in (self.stream, *self.readers):
+            if other is not stream:
+                stream.wait(other)
+        self.stream, self.readers = stream, ()
 
 
 class Timer(abc.ABC):
@@ -72,7 +68,7 @@ class Timer(abc.ABC):
         """The seconds from the start of other work on the same device to the start of this."""
 
 
-class Queue(abc.ABC):
+class StreamImpl(abc.ABC):
     """An ordered sequence of work on a device; the inside of a public `Stream`."""
 
     def __init__(self, backend: Backend, handle: int) -> None:
@@ -80,12 +76,12 @@ class Queue(abc.ABC):
         self._contexts: weakref.WeakValueDictionary[Preferences, Context] = weakref.WeakValueDictionary()
 
     def context(self, preferences: Preferences) -> Context:
-        """The one context of this queue with `preferences`."""
-        return self._contexts.get(preferences) or interned(self._contexts, preferences, Context(self, preferences))
+        """The one context of this stream with `preferences`."""
+        return self._contexts.get(preferences) or intern(self._contexts, preferences, Context(self, preferences))
 
     @abc.abstractmethod
     def allocate(self, nbytes: int) -> Buffer:
-        """Uninitialised memory, aligned to 16 bytes or more, for work on this queue."""
+        """Uninitialised memory, aligned to 16 bytes or more, for work on this stream."""
 
     @abc.abstractmethod
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
@@ -100,24 +96,24 @@ class Queue(abc.ABC):
         """Fill a vector of bytes from `address`, and wait for it."""
 
     @abc.abstractmethod
-    def wait(self, other: Queue) -> None:
-        """Make later work on this queue wait for the work that is on `other` now."""
+    def wait(self, other: StreamImpl) -> None:
+        """Make later work on this stream wait for the work that is on `other` now."""
 
     @abc.abstractmethod
     def synchronize(self) -> None:
-        """Wait for the work on this queue."""
+        """Wait for the work on this stream."""
 
     @abc.abstractmethod
     def timed(self, work: Callable[[], None]) -> Timer:
-        """Call `work`, and time what it puts on this queue."""
+        """Call `work`, and time what it puts on this stream."""
 
     def wait_for_stream(self, handle: int) -> None:
-        """Make later work on this queue wait for the work that is now on another library's CUDA stream."""
+        """Make later work on this stream wait for the work that is now on another library's CUDA stream."""
         raise ValueError(f"{self.backend.name} has no CUDA streams")
 
     @abc.abstractmethod
     def dlpack_stream(self) -> int | None:
-        """This queue as the `stream` argument of `__dlpack__`."""
+        """This stream as the `stream` argument of `__dlpack__`."""
 
     @abc.abstractmethod
     def hand_over(self, buffer: Buffer, stream: Any) -> None:
@@ -137,9 +133,9 @@ class Backend(abc.ABC):
     default_context: Context
     #: The algorithms of each family of descriptors, best first.
     algorithms: dict[str, list[Any]]
-    #: A stored operand adds one to a recipe's weight for each so many bytes.
-    weight_unit: int
-    #: The weight of the memory allocated since the fuser last looked at what recipes hold.
+    #: A stored operand adds one to a recipe's cost for each so many bytes.
+    cost_unit: int
+    #: The cost of the memory allocated since the fuser last looked at what recipes hold.
     growth: int = 0
 
     @abc.abstractmethod
@@ -159,16 +155,16 @@ class Backend(abc.ABC):
         raise ValueError(f"{name}: a CUDA kernel cannot run on {self.name}; move its arrays to a GPU with to_device")
 
     @abc.abstractmethod
-    def new_queue(self) -> Queue:
-        """A queue that runs independently of the others."""
+    def new_stream(self) -> StreamImpl:
+        """A stream that runs independently of the others."""
 
     @abc.abstractmethod
-    def foreign_queue(self, handle: int, owner: object) -> Queue:
-        """The queue of another library's stream, valid while `owner` lives."""
+    def wrap_stream(self, handle: int, owner: object) -> StreamImpl:
+        """The stream of another library's stream, valid while `owner` lives."""
 
     @abc.abstractmethod
     def synchronize(self) -> None:
-        """Wait for the work on every queue."""
+        """Wait for the work on every stream."""
 
     @abc.abstractmethod
     def memory_info(self) -> MemoryInfo:
@@ -183,36 +179,20 @@ class Backend(abc.ABC):
         """The hardware and libraries in use, for people to read."""
 
 
-class _Span:
-    """Offers memory to NumPy, which keeps this object, and so `owner`, alive."""
-
-    def __init__(self, interface: dict[str, Any], owner: object) -> None:
-        self.__array_interface__, self.owner = interface, owner
+#: A recipe is looked at more closely once its cost, an estimate of its size in ops, passes this.
+COST_LIMIT = 128
 
 
-def numpy_view(
-    address: int, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int], owner: object = None
-) -> HostArray:
-    """A NumPy array over the memory at `address`, with strides in elements. Making it reads nothing."""
-    size = dtype.itemsize
-    # bfloat16 has no `typestr` of its own, and NumPy 2.1.0 crashes on a void one that comes without a `descr`.
-    interface = {
-        "version": 3,
-        "data": (address, False),
-        "typestr": f"|S{size}",
-        "shape": tuple(shape),
-        "strides": tuple([stride * size for stride in strides]),
-    }
-    return np.asarray(_Span(interface, owner)).view(dtype)
+class Context:
+    """A stream with preferences. Ops fuse only with ops of the same context. Get one from `StreamImpl.context`."""
 
+    __slots__ = ("__weakref__", "limit", "on_host", "plain", "preferences", "stream")
 
-def view_of(layout: Layout, address: int, owner: object = None) -> HostArray:
-    """`numpy_view` for a layout."""
-    if not layout.size:
-        return np.empty(layout.shape, layout.dtype)
-    return numpy_view(address, layout.dtype, layout.shape, layout.strides, owner)
-
-
-def address_of(host: HostArray) -> int:
-    """The address of a NumPy array's first element."""
-    return host.ctypes.data
+    def __init__(self, stream: StreamImpl, preferences: Preferences) -> None:
+        self.stream, self.preferences = stream, preferences
+        #: Whether work is done by the call that asks for it. Its recipes are then private to their threads.
+        self.on_host = stream.backend.host_memory
+        #: The context of an op on this context's results when no `with` block is open.
+        self.plain: Context = self if preferences is DEFAULT_PREFERENCES else stream.context(DEFAULT_PREFERENCES)
+        #: The cost up to which a recipe waits; zero launches every op at its call.
+        self.limit = COST_LIMIT if preferences.fuse and stream.backend.defers(preferences) else 0

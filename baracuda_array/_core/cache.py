@@ -6,7 +6,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-def remember(cache: dict[K, V], key: K, value: V, capacity: int = 4096) -> V:
+def bounded_put(cache: dict[K, V], key: K, value: V, capacity: int = 4096) -> V:
     """Insert and return `value`, first dropping the older half of a full cache."""
     if len(cache) >= capacity:
         for old in list(cache)[: capacity // 2 + 1]:

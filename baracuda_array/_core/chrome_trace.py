@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .profiling import Launch, Profile, Span
+from .profile_events import Compile, HostCopy, Launch, Span
 
 _HOST = 0
 
 
-def events(profile: Profile, origin: float) -> Iterator[dict[str, Any]]:
+def events(
+    launches: Sequence[Launch], compiles: Sequence[Compile], host_copies: Sequence[HostCopy], origin: float
+) -> Iterator[dict[str, Any]]:
     """A track for each thread of the host and each stream of a device, in microseconds since `origin`."""
 
     def interval(name: str, kind: str, track: tuple[int, int], start: float, seconds: float, **args: Any) -> Any:
@@ -22,13 +23,13 @@ def events(profile: Profile, origin: float) -> Iterator[dict[str, Any]]:
         return interval(name, kind, (_HOST, span.thread), span.start, span.end - span.start, **args)
 
     yield _title("process_name", _HOST, 0, "host")
-    for entry in profile.compiles:
+    for entry in compiles:
         yield on_host(f"compile {entry.sku}", "compile", entry._span)
-    for copy in profile.host_copies:
+    for copy in host_copies:
         details = {"shape": copy.shape, "dtype": copy.dtype, "bytes": copy.nbytes, "caller": str(copy.caller)}
         yield on_host(f"copy to the host by {copy.how}", "host_copy", copy._span, **details)
     by_device: dict[str, list[Launch]] = {}
-    for launch in profile.launches:
+    for launch in launches:
         by_device.setdefault(launch._place[0], []).append(launch)
         yield on_host(f"launch {launch.sku}", "call", launch._span)
     for process, (device, launches) in enumerate(by_device.items(), _HOST + 1):

@@ -1,6 +1,7 @@
 """The supported dtypes, their promotion, and the encoding of Python scalars."""
 
 import functools
+import math
 import struct
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
@@ -61,19 +62,19 @@ def kind(dtype: DType) -> str:
     return "f" if dtype is bfloat16 else dtype.kind
 
 
-def widened(dtype: DType) -> DType:
+def compute_dtype(dtype: DType) -> DType:
     """The dtype in which arithmetic on `dtype` is done."""
     return float32 if dtype in HALVES else dtype
 
 
-def inexact(dtype: DType) -> DType:
+def inexact_dtype(dtype: DType) -> DType:
     """The dtype of a mean of `dtype`: float64 for integers and booleans."""
     return dtype if kind(dtype) in "fc" else float64
 
 
 def working_dtype(dtype: DType) -> DType:
     """The dtype in which a function with an inexact result computes on `dtype`."""
-    return widened(inexact(dtype))
+    return compute_dtype(inexact_dtype(dtype))
 
 
 def real_part(dtype: DType) -> DType:
@@ -122,3 +123,15 @@ def quick_encoder(dtype: DType) -> Callable[[Scalar], bytes]:
 @functools.cache
 def _struct_encoder(dtype: DType) -> Callable[[Scalar], bytes]:
     return struct.Struct("=" + _STRUCT_CODES[dtype]).pack
+
+
+HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+def extreme_value(dtype: DType, *, lowest: bool) -> Scalar:
+    """The lowest or the highest value of a real dtype."""
+    if dtype in INTEGERS:
+        return np.iinfo(dtype).min if lowest else np.iinfo(dtype).max
+    if dtype is bool_:
+        return not lowest
+    return -math.inf if lowest else math.inf

@@ -13,7 +13,7 @@ V = TypeVar("V")
 _lock = forking.held_across_fork(threading.RLock())
 
 
-def interned(table: weakref.WeakValueDictionary[K, V], key: K, value: V) -> V:
+def intern(table: weakref.WeakValueDictionary[K, V], key: K, value: V) -> V:
     """`table.setdefault(key, value)`, which by itself is not atomic for a weak table."""
     with _lock:
         return table.setdefault(key, value)

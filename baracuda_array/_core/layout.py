@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .cache import remember
+from .cache import bounded_put
 from .dtypes import DType
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Layout:
         """Whether both place the same elements at the same offsets."""
         return self.dtype is other.dtype and self.shape == other.shape and self.strides == other.strides
 
-    def viewed(self, shape: Shape, strides: Strides) -> Layout:
+    def as_strided(self, shape: Shape, strides: Strides) -> Layout:
         """Another arrangement of elements of this dtype on this device."""
         return layout_of(self.backend, self.dtype, shape, strides)
 
@@ -63,7 +63,7 @@ class Layout:
         """This view stretched to `shape`, which the caller has checked."""
         if shape == self.shape:
             return self
-        return self.viewed(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)
+        return self.as_strided(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)
 
     def compact(self, dtype: DType | None = None) -> Layout:
         """The layout of a fresh copy, which keeps this view's order of axes in memory."""
@@ -94,7 +94,7 @@ def layout_of(backend: Backend, dtype: DType, shape: Shape, strides: Strides | N
         else:
             normal = tuple(stride if n > 1 else 0 for n, stride in zip(shape, strides, strict=True))
         layout = Layout(backend, dtype, shape, normal) if normal == strides else layout_of(*key[:3], normal)
-        remember(_layouts, key, layout)
+        bounded_put(_layouts, key, layout)
     return layout
 
 
@@ -153,7 +153,7 @@ def enclosing_box(layout: Layout, offset: int, nbytes: int) -> tuple[Layout, Box
             shape[axis], box[axis] = span // stride, (start // stride, start // stride + layout.shape[axis])
             span, start = stride, start % stride
     lengths = (*shape, span)
-    return layout.viewed(lengths, dense_strides(lengths, [*order, len(shape)])), (*box, (start, start + 1))
+    return layout.as_strided(lengths, dense_strides(lengths, [*order, len(shape)])), (*box, (start, start + 1))
 
 
 def merge_axes(shape: Shape, *strides: Strides) -> list[tuple[int, ...]]:
@@ -183,7 +183,7 @@ def broadcast_shapes(shapes: Sequence[Shape], caller: str) -> Shape:
     return tuple(result)
 
 
-def resized(shape: Shape, axis: int, length: int) -> Shape:
+def with_length(shape: Shape, axis: int, length: int) -> Shape:
     """`shape` with another length along `axis`."""
     return (*shape[:axis], length, *shape[axis + 1 :])
 

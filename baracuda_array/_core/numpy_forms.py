@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .backend import HostArray
+from .dtypes import HostArray
 
 
 def _complex(real: Any, imag: Any, like: HostArray) -> HostArray:

@@ -29,7 +29,7 @@ def _wanted() -> bool:
 enabled = _wanted()
 
 
-def ranged(function: _Function, ops: Sequence[str], sku: str) -> _Function:
+def with_range(function: _Function, ops: Sequence[str], sku: str) -> _Function:
     """`function`, inside a range such as "multiply add sum [reduce.rows]" if ranges are on."""
     if not enabled:
         return function

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .backend import HostArray
-from .dtypes import Scalar
+from .dtypes import HostArray, Scalar
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -15,7 +14,7 @@ class ReduceOp:
     """A way to combine many elements into one."""
 
     name: str
-    #: The accumulator template in kernels/accumulators.cuh.
+    #: The accumulator template in kernels/include/accumulators.cuh.
     cuda: str
     #: Reduces the last axis if `positional`; otherwise takes `axis`, a tuple.
     numpy: Callable[..., Any]

@@ -81,10 +81,10 @@ class ScalarOp:
     derivative: tuple[Partial | None, ...] = ()
     #: Takes the place of the expressions in `cuda`.
     user_code: UserCode | None = None
-    #: The Specs that `_ops/apply.py` has worked out. They refer to the op, so any other home would keep it alive.
+    #: The Specs that `_array/ufuncs.py` has worked out. They refer to the op, so any other home would keep it alive.
     signatures: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
-    def having(self, *derivative: Partial | None) -> "ScalarOp":
+    def with_derivatives(self, *derivative: Partial | None) -> "ScalarOp":
         """This op with these partial derivatives."""
         return dataclasses.replace(self, derivative=derivative)
 
@@ -106,7 +106,9 @@ def _real_math(name: str, summary: str, numpy: Callable[..., Any], cost: int) ->
 
 
 def _rounding(name: str, summary: str, numpy: Callable[..., Any]) -> ScalarOp:
-    return ScalarOp(name, summary, _same, {"biu": "{0}", "f": name + "({0})"}, _unless_integral(numpy)).having(ZERO)
+    return ScalarOp(
+        name, summary, _same, {"biu": "{0}", "f": name + "({0})"}, _unless_integral(numpy)
+    ).with_derivatives(ZERO)
 
 
 def _unless_integral(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -150,18 +152,18 @@ def share(xp: Any, own: Any, other: Any, rate: float = 1) -> Any:
 
 # Arithmetic
 
-add = ScalarOp("add", "Add.", _same, {"b": _binary("||"), "iu": _wrapping("+"), "fc": _binary("+")}, np.add).having(
-    _passed, _passed
-)
-subtract = ScalarOp("subtract", "Subtract.", _same, {"iu": _wrapping("-"), "fc": _binary("-")}, np.subtract).having(
-    _passed, lambda g: -g
-)
+add = ScalarOp(
+    "add", "Add.", _same, {"b": _binary("||"), "iu": _wrapping("+"), "fc": _binary("+")}, np.add
+).with_derivatives(_passed, _passed)
+subtract = ScalarOp(
+    "subtract", "Subtract.", _same, {"iu": _wrapping("-"), "fc": _binary("-")}, np.subtract
+).with_derivatives(_passed, lambda g: -g)
 multiply = ScalarOp(
     "multiply", "Multiply.", _same, {"b": _binary("&&"), "iu": _wrapping("*"), "fc": _binary("*")}, np.multiply
-).having(lambda b: b, lambda a: a)
-divide = ScalarOp("divide", "Divide; integers give float64.", _quotient, {"fc": _binary("/")}, np.divide, 10).having(
-    lambda b: 1 / b, lambda b, y: -y / b
-)
+).with_derivatives(lambda b: b, lambda a: a)
+divide = ScalarOp(
+    "divide", "Divide; integers give float64.", _quotient, {"fc": _binary("/")}, np.divide, 10
+).with_derivatives(lambda b: 1 / b, lambda b, y: -y / b)
 floor_divide = ScalarOp(
     "floor_divide",
     "Divide and round down. An integer divided by zero gives 0.",
@@ -169,7 +171,7 @@ floor_divide = ScalarOp(
     {"iuf": "floor_divide({0}, {1})"},
     numpy_forms.floor_divide,
     30,
-).having(ZERO, ZERO)
+).with_derivatives(ZERO, ZERO)
 remainder = ScalarOp(
     "remainder",
     "The remainder of `floor_divide`, which has the sign of `x2`.",
@@ -177,50 +179,52 @@ remainder = ScalarOp(
     {"iuf": "floor_remainder({0}, {1})"},
     np.remainder,
     30,
-).having(_passed, lambda a, b: -(a // b))
+).with_derivatives(_passed, lambda a, b: -(a // b))
 pow = ScalarOp(
     "pow", "Raise `x1` to the power `x2`.", _number, {"iufc": "power({0}, {1})"}, numpy_forms.power, 60
-).having(lambda xp, a, b: _power_slope(xp, a, b), lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y)
-negative = ScalarOp("negative", "Negate.", _same, {"iu": "0 - wrap({0})", "fc": "-{0}"}, np.negative).having(
+).with_derivatives(lambda xp, a, b: _power_slope(xp, a, b), lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y)
+negative = ScalarOp("negative", "Negate.", _same, {"iu": "0 - wrap({0})", "fc": "-{0}"}, np.negative).with_derivatives(
     lambda g: -g
 )
-positive = ScalarOp("positive", "Copy a numeric array.", _same, {"iufc": "{0}"}, np.positive, 0).having(_passed)
-square = ScalarOp("square", "Square.", _number, {"iu": "wrap({0}) * wrap({0})", "fc": "{0} * {0}"}, np.square).having(
-    lambda a: 2 * a
+positive = ScalarOp("positive", "Copy a numeric array.", _same, {"iufc": "{0}"}, np.positive, 0).with_derivatives(
+    _passed
 )
+square = ScalarOp(
+    "square", "Square.", _number, {"iu": "wrap({0}) * wrap({0})", "fc": "{0} * {0}"}, np.square
+).with_derivatives(lambda a: 2 * a)
 reciprocal = ScalarOp(
     "reciprocal", "Divide 1 by `x`; integers give float64.", _quotient, {"fc": "reciprocal({0})"}, lambda x: 1 / x, 8
-).having(lambda y: -y * y)
+).with_derivatives(lambda y: -y * y)
 abs = ScalarOp(
     "abs",
     "The absolute value, which is real for a complex array.",
     _real,
     {"bu": "{0}", "i": "{0} < 0 ? 0 - wrap({0}) : wrap({0})", "f": "fabs({0})", "c": "hypot({0}.re, {0}.im)"},
     np.abs,
-).having(lambda xp, a: xp.conj(xp.sign(a)))
+).with_derivatives(lambda xp, a: xp.conj(xp.sign(a)))
 sign = ScalarOp(
     "sign", "-1, 0 or 1; `x / abs(x)` for a complex array.", _same, {"iufc": "sign({0})"}, numpy_forms.sign
-).having(
+).with_derivatives(
     lambda xp, g, a, y: (
         xp.where(a == 0, 0, 1j * xp.conj(y) * xp.imag(g * y) / xp.abs(a)) if xp.iscomplexobj(a) else xp.zeros_like(g)
     )
 )
-maximum = ScalarOp("maximum", "The larger operand; NaN wins.", _same, {"biuf": "maximum({0}, {1})"}, np.maximum).having(
-    lambda xp, g, a, b: _unless_beaten(xp, g, a, b), lambda xp, g, a, b: _unless_beaten(xp, g, b, a)
-)
+maximum = ScalarOp(
+    "maximum", "The larger operand; NaN wins.", _same, {"biuf": "maximum({0}, {1})"}, np.maximum
+).with_derivatives(lambda xp, g, a, b: _unless_beaten(xp, g, a, b), lambda xp, g, a, b: _unless_beaten(xp, g, b, a))
 minimum = ScalarOp(
     "minimum", "The smaller operand; NaN wins.", _same, {"biuf": "minimum({0}, {1})"}, np.minimum
-).having(lambda xp, g, a, b: _unless_beaten(xp, g, b, a), lambda xp, g, a, b: _unless_beaten(xp, g, a, b))
+).with_derivatives(lambda xp, g, a, b: _unless_beaten(xp, g, b, a), lambda xp, g, a, b: _unless_beaten(xp, g, a, b))
 
 # Parts of numbers
 
-real = ScalarOp("real", "The real part, as a new array.", _real, {"biuf": "{0}", "c": "{0}.re"}, np.real, 0).having(
-    _passed
-)
-imag = ScalarOp("imag", "The imaginary part, as a new array.", _real, {"biuf": "0", "c": "{0}.im"}, np.imag, 0).having(
-    lambda g: g * -1j
-)
-conj = ScalarOp("conj", "The complex conjugate.", _number, {"iuf": "{0}", "c": "conj({0})"}, np.conj).having(
+real = ScalarOp(
+    "real", "The real part, as a new array.", _real, {"biuf": "{0}", "c": "{0}.re"}, np.real, 0
+).with_derivatives(_passed)
+imag = ScalarOp(
+    "imag", "The imaginary part, as a new array.", _real, {"biuf": "0", "c": "{0}.im"}, np.imag, 0
+).with_derivatives(lambda g: g * -1j)
+conj = ScalarOp("conj", "The complex conjugate.", _number, {"iuf": "{0}", "c": "conj({0})"}, np.conj).with_derivatives(
     lambda xp, g: xp.conj(g)
 )
 ceil = _rounding("ceil", "Round up.", np.ceil)
@@ -228,44 +232,54 @@ floor = _rounding("floor", "Round down.", np.floor)
 trunc = _rounding("trunc", "Round towards zero.", np.trunc)
 round = ScalarOp(
     "round", "Round to the nearest, ties to even.", _same, {"biu": "{0}", "fc": "rint({0})"}, _unless_integral(np.rint)
-).having(ZERO)
-copysign = _real_math("copysign", "The magnitude of `x1` with the sign of `x2`.", np.copysign, 1).having(
+).with_derivatives(ZERO)
+copysign = _real_math("copysign", "The magnitude of `x1` with the sign of `x2`.", np.copysign, 1).with_derivatives(
     lambda xp, a, y: xp.sign(a) * xp.sign(y), ZERO
 )
 nextafter = ScalarOp(
     "nextafter", "The next float after `x1` towards `x2`.", _float, {"fh": "nextafter({0}, {1})"}, np.nextafter, 10
-).having(_passed, ZERO)
+).with_derivatives(_passed, ZERO)
 
 # Transcendental functions
 
-sqrt = _math("sqrt", "The square root.", np.sqrt, 10).having(lambda y: 0.5 / y)
-exp = _math("exp", "The exponential.", np.exp, 10).having(lambda y: y)
-expm1 = _math("expm1", "`exp(x) - 1`, accurate near zero.", numpy_forms.expm1, 25).having(lambda xp, a: xp.exp(a))
-log = _math("log", "The natural logarithm.", np.log, 25).having(lambda a: 1 / a)
-log1p = _math("log1p", "`log(1 + x)`, accurate near zero.", numpy_forms.log1p, 30).having(lambda a: 1 / (1 + a))
-log2 = _math("log2", "The logarithm to base 2.", np.log2, 25).having(lambda a: math.log2(math.e) / a)
-log10 = _math("log10", "The logarithm to base 10.", np.log10, 25).having(lambda a: math.log10(math.e) / a)
-sin = _math("sin", "The sine of an angle in radians.", np.sin, 30, "sine").having(lambda xp, a: xp.cos(a))
-cos = _math("cos", "The cosine of an angle in radians.", np.cos, 30, "cosine").having(lambda xp, a: -xp.sin(a))
-tan = _math("tan", "The tangent of an angle in radians.", np.tan, 35, "tangent").having(lambda y: 1 + y * y)
-asin = _math("asin", "The inverse sine.", np.arcsin, 25).having(lambda xp, a: 1 / xp.sqrt((1 - a) * (1 + a)))
-acos = _math("acos", "The inverse cosine.", np.arccos, 25).having(lambda xp, a: -1 / xp.sqrt((1 - a) * (1 + a)))
-atan = _math("atan", "The inverse tangent.", np.arctan, 25).having(lambda a: 1 / (1 + a * a))
-sinh = _math("sinh", "The hyperbolic sine.", np.sinh, 25).having(lambda xp, a: xp.cosh(a))
-cosh = _math("cosh", "The hyperbolic cosine.", np.cosh, 15).having(lambda xp, a: xp.sinh(a))
-tanh = _math("tanh", "The hyperbolic tangent.", numpy_forms.tanh, 20).having(lambda y: (1 - y) * (1 + y))
-asinh = _math("asinh", "The inverse hyperbolic sine.", np.arcsinh, 45).having(lambda xp, y: 1 / xp.cosh(y))
-acosh = _math("acosh", "The inverse hyperbolic cosine.", np.arccosh, 45).having(
+sqrt = _math("sqrt", "The square root.", np.sqrt, 10).with_derivatives(lambda y: 0.5 / y)
+exp = _math("exp", "The exponential.", np.exp, 10).with_derivatives(lambda y: y)
+expm1 = _math("expm1", "`exp(x) - 1`, accurate near zero.", numpy_forms.expm1, 25).with_derivatives(
+    lambda xp, a: xp.exp(a)
+)
+log = _math("log", "The natural logarithm.", np.log, 25).with_derivatives(lambda a: 1 / a)
+log1p = _math("log1p", "`log(1 + x)`, accurate near zero.", numpy_forms.log1p, 30).with_derivatives(
+    lambda a: 1 / (1 + a)
+)
+log2 = _math("log2", "The logarithm to base 2.", np.log2, 25).with_derivatives(lambda a: math.log2(math.e) / a)
+log10 = _math("log10", "The logarithm to base 10.", np.log10, 25).with_derivatives(lambda a: math.log10(math.e) / a)
+sin = _math("sin", "The sine of an angle in radians.", np.sin, 30, "sine").with_derivatives(lambda xp, a: xp.cos(a))
+cos = _math("cos", "The cosine of an angle in radians.", np.cos, 30, "cosine").with_derivatives(
+    lambda xp, a: -xp.sin(a)
+)
+tan = _math("tan", "The tangent of an angle in radians.", np.tan, 35, "tangent").with_derivatives(lambda y: 1 + y * y)
+asin = _math("asin", "The inverse sine.", np.arcsin, 25).with_derivatives(lambda xp, a: 1 / xp.sqrt((1 - a) * (1 + a)))
+acos = _math("acos", "The inverse cosine.", np.arccos, 25).with_derivatives(
+    lambda xp, a: -1 / xp.sqrt((1 - a) * (1 + a))
+)
+atan = _math("atan", "The inverse tangent.", np.arctan, 25).with_derivatives(lambda a: 1 / (1 + a * a))
+sinh = _math("sinh", "The hyperbolic sine.", np.sinh, 25).with_derivatives(lambda xp, a: xp.cosh(a))
+cosh = _math("cosh", "The hyperbolic cosine.", np.cosh, 15).with_derivatives(lambda xp, a: xp.sinh(a))
+tanh = _math("tanh", "The hyperbolic tangent.", numpy_forms.tanh, 20).with_derivatives(lambda y: (1 - y) * (1 + y))
+asinh = _math("asinh", "The inverse hyperbolic sine.", np.arcsinh, 45).with_derivatives(lambda xp, y: 1 / xp.cosh(y))
+acosh = _math("acosh", "The inverse hyperbolic cosine.", np.arccosh, 45).with_derivatives(
     lambda xp, a: 1 / (xp.sqrt(a - 1) * xp.sqrt(a + 1))
 )
-atanh = _math("atanh", "The inverse hyperbolic tangent.", np.arctanh, 35).having(lambda a: 1 / ((1 - a) * (1 + a)))
-atan2 = _real_math("atan2", "The angle of the point (`x2`, `x1`), between -pi and pi.", np.arctan2, 45).having(
-    lambda xp, a, b: b / (r := xp.hypot(a, b)) / r, lambda xp, a, b: -a / (r := xp.hypot(a, b)) / r
+atanh = _math("atanh", "The inverse hyperbolic tangent.", np.arctanh, 35).with_derivatives(
+    lambda a: 1 / ((1 - a) * (1 + a))
 )
-hypot = _real_math("hypot", "`sqrt(x1**2 + x2**2)` without early overflow.", np.hypot, 25).having(
+atan2 = _real_math(
+    "atan2", "The angle of the point (`x2`, `x1`), between -pi and pi.", np.arctan2, 45
+).with_derivatives(lambda xp, a, b: b / (r := xp.hypot(a, b)) / r, lambda xp, a, b: -a / (r := xp.hypot(a, b)) / r)
+hypot = _real_math("hypot", "`sqrt(x1**2 + x2**2)` without early overflow.", np.hypot, 25).with_derivatives(
     lambda xp, a, y: a / xp.where(y == 0, 1, y), lambda xp, b, y: b / xp.where(y == 0, 1, y)
 )
-logaddexp = _real_math("logaddexp", "`log(exp(x1) + exp(x2))` without overflow.", np.logaddexp, 45).having(
+logaddexp = _real_math("logaddexp", "`log(exp(x1) + exp(x2))` without overflow.", np.logaddexp, 45).with_derivatives(
     lambda xp, a, b: share(xp, a, b), lambda xp, a, b: share(xp, b, a)
 )
 
@@ -309,17 +323,17 @@ bitwise_right_shift = ScalarOp(
 
 copy = ScalarOp(
     "copy", "The operand, converted to the result's dtype.", _same, {"biufch": "{0}"}, lambda x: x, 0
-).having(_passed)
+).with_derivatives(_passed)
 where = ScalarOp(
     "where", "`x1` where the condition holds, else `x2`.", _same, {"biufch": "{0} ? {1} : {2}"}, np.where
-).having(ZERO, lambda xp, g, a: xp.where(a, g, 0), lambda xp, g, a: xp.where(a, 0, g))
+).with_derivatives(ZERO, lambda xp, g, a: xp.where(a, g, 0), lambda xp, g, a: xp.where(a, 0, g))
 scale = ScalarOp(
     "scale",
     "Multiply each part of `x1` by the real part of `x2`, so that an infinite part does not spoil the other.",
     _same,
     {"f": _binary("*"), "c": "scaled({0}, {1}.re)"},
     numpy_forms.scale,
-).having(lambda xp, b: xp.real(b), lambda xp, g, a: xp.real(g * a))
+).with_derivatives(lambda xp, b: xp.real(b), lambda xp, g, a: xp.real(g * a))
 chain = ScalarOp(
     "chain",
     "A product of the chain rule. A zero beats an infinity or a NaN, so that a branch not taken spoils no gradient.",
@@ -327,14 +341,14 @@ chain = ScalarOp(
     {"f": "{0} == 0 || {1} == 0 ? 0 : {0} * {1}", "c": "chain({0}, {1})"},
     lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
     3,
-).having(lambda b: b, lambda a: a)
+).with_derivatives(lambda b: b, lambda a: a)
 
 
 def _fixed_power(exponent: float) -> ScalarOp:
     cuda = {"f": f"fixed_power<{int(2 * exponent)}>({{0}})"}
     return ScalarOp(
         "pow", f"`x ** {exponent}`.", _float, cuda, lambda x: numpy_forms.power(x, np.array(exponent, x.dtype)), 15
-    ).having(lambda a: exponent * a ** (exponent - 1))
+    ).with_derivatives(lambda a: exponent * a ** (exponent - 1))
 
 
 #: What `x ** exponent` records for a real float `x`. Each is good to 3 units in the last place.

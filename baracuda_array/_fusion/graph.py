@@ -17,10 +17,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._core.context import Context
 from .._core.dtypes import DType, real_part
 from .._core.layout import Layout
-from .._core.value import Kind, Spec, Value
+from .._core.spec import Kind, Spec
 
 #: An array holds the node.
 LIVE = "live"
@@ -32,47 +31,6 @@ CARRIED = "carried"
 #: What computing all of a value adds to its `demands`. A large value that is as cheap to redo as to load adds less,
 #: and a small part of any adds one.
 WHOLE_DEMAND, CHEAP_DEMAND = 32, 4
-
-
-class OtherContext(Exception):
-    """The walk met a pending value of another context, which must be launched first."""
-
-
-def walk(
-    value: Value, context: Context, key: list[Any], seen: dict[Any, int], data: list[Any], nodes: list[Any]
-) -> int:
-    """Add a pending value to `key`, its addresses and scalars to `data`, and its pending values to `nodes`.
-
-    This is the host path's inner loop. The recursion is bounded by the limit on a recipe's weight.
-    """
-    if value.context is not context:
-        raise OtherContext(value)
-    for source, offset in value.operands:
-        if offset is None:
-            key.append(None)
-            data.append(source)
-        elif source.buffer is None:
-            token = seen[source] if source in seen else walk(source, context, key, seen, data, nodes)
-            key.append((~token, offset) if offset else token)
-        else:
-            buffer = source.buffer
-            address = buffer.address + offset
-            if address in seen:
-                token = seen[address]
-            else:
-                token = seen[address] = len(data) * 16 + address % 16
-                data.append(address)
-            if buffer.queue is not context.queue:
-                buffer.read_on(context.queue)
-            key.append(token)
-    key.append(value.spec)
-    if value.owner() is not None:
-        key.append(AGAIN if value.demands >= WHOLE_DEMAND else LIVE)
-    elif value.demands:
-        key.append(CARRIED)
-    token = seen[value] = ~len(nodes)
-    nodes.append(value)
-    return token
 
 
 class Leaf(NamedTuple):

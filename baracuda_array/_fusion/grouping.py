@@ -5,13 +5,13 @@ from __future__ import annotations
 import collections
 import math
 
-from .._core.context import Preferences
-from .._core.value import Kind
+from .._core.preferences import Preferences
+from .._core.spec import Kind
 from .._planning import plan
-from .._planning.program import Do
+from .._planning.program import Opcode
 from .graph import Graph, Node
 from .lowering import CannotInline, Lowered, Misfit, lower, space_of, without_stores
-from .roots import LARGE, MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
+from .materialize import LARGE, MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
 
 #: How many of the latest groups a node tries to join.
 LOOK_BACK = 6
@@ -37,11 +37,11 @@ def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered 
         counts = collections.Counter(node for g in groups if isinstance(g, Lowered) for node in g.computed)
         redone = [node for node, count in counts.items() if count > 1 and roots.worth_storing(node)]
         if not redone:
-            return _trimmed(groups, graph, roots)
+            return _drop_private_stores(groups, graph, roots)
         roots.reasons[max(redone, key=lambda node: node.number)] = "several kernels need it"
 
 
-def _trimmed(groups: list[Lowered | Node], graph: Graph, roots: Roots) -> list[Lowered | Node]:
+def _drop_private_stores(groups: list[Lowered | Node], graph: Graph, roots: Roots) -> list[Lowered | Node]:
     """The groups, of which those over short rows do not store what only they use. Takes that out of `roots`.
 
     A recipe outside the graph may yet want such a value, so it must be one that any kernel computes to the same bits.
@@ -74,7 +74,7 @@ def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: 
         feeds = any(
             member in alone.sources for member in (earlier.members if isinstance(earlier, Lowered) else [earlier])
         )
-        if isinstance(earlier, Lowered) and (joined := _joined(earlier, alone, feeds, roots, preferences)):
+        if isinstance(earlier, Lowered) and (joined := _try_merge(earlier, alone, feeds, roots, preferences)):
             groups[position] = joined
             return
         if feeds:
@@ -82,7 +82,7 @@ def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: 
     groups.append(alone)
 
 
-def _joined(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, preferences: Preferences) -> Lowered | None:
+def _try_merge(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, preferences: Preferences) -> Lowered | None:
     """One kernel for both, if there is one and it saves a load."""
     reducing = [g for g in (earlier, later) if g.program.family == "reduce"]
     related = (
@@ -94,7 +94,9 @@ def _joined(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, prefere
         joined = lower(earlier.members + later.members, (reducing or [earlier])[0].space, roots.reasons)
     except (Misfit, CannotInline):
         return None
-    loads, earlier_loads, later_loads = (len(g.program.select(Do.LOAD, Do.INDEX)) for g in (joined, earlier, later))
+    loads, earlier_loads, later_loads = (
+        len(g.program.select(Opcode.LOAD, Opcode.INDEX)) for g in (joined, earlier, later)
+    )
     if not feeds and joined.program.traffic()[0] >= earlier.program.traffic()[0] + later.program.traffic()[0] > 0:
         return None
     if loads > max(MAX_LOADS, earlier_loads, later_loads) or len(joined.program.code) > 2 * MAX_STEPS:

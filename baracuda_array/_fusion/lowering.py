@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeAlias
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.dtypes import DType
 from .._core.layout import Box, dense_strides
-from .._core.value import Kind
-from .._planning.program import Do, Instruction, Program
+from .._core.spec import Kind
+from .._planning.program import Instruction, Opcode, Program
 from .access import Access, NotAffine, combine, coordinates, restrict, through
-from .arrange import arrange
-from .bundles import MOST_COMPONENTS
+from .coalesce_axes import arrange
 from .graph import Edge, Leaf, Node
+from .small_vectors import MOST_COMPONENTS
 
 #: A stack whose components go to different threads is stored if its pieces take more instructions than this.
 MOST_REDONE = 64
@@ -91,7 +91,7 @@ def lower(members: list[Node], space: Space, roots: Container[Node]) -> Lowered:
             space = (*space[:axis], (length // inner, reduced), (inner, reduced), *space[axis + 1 :])
             continue
         except Misfit as misfit:
-            # A split can cut across a join that fitted before; then the node that wanted it is the obstacle.
+            # A split can cut across a join that fitted before; then the node that wanted it is the prerequisite.
             try:
                 raise unsplit or misfit from None
             finally:
@@ -106,7 +106,7 @@ def without_stores(lowered: Lowered, passing: Container[Node]) -> Lowered:
     """The same kernel, which no longer stores those of its members that are `passing`."""
     program = lowered.program
     slots = [slot for slot, source in enumerate(lowered.sources) if source not in passing]
-    steps = [n for n, i in enumerate(program.code) if i.do is not Do.STORE or i.slot in slots]
+    steps = [n for n, i in enumerate(program.code) if i.do is not Opcode.STORE or i.slot in slots]
     moved, renumbered = ({old: new for new, old in enumerate(kept)} for kept in (slots, steps))
     code = tuple(
         i._replace(args=tuple(renumbered[arg] for arg in i.args), slot=moved.get(i.slot, -1))
@@ -152,8 +152,8 @@ class _Builder:
     def _emit(self, instruction: Instruction) -> int:
         return self.numbers.setdefault(instruction, len(self.numbers))
 
-    def _at(self, do: Do, dtype: DType, access: Access, slot: int = -1, args: tuple[int, ...] = ()) -> int:
-        box = () if access.box == self.whole or do is Do.INDEX else access.box
+    def _at(self, do: Opcode, dtype: DType, access: Access, slot: int = -1, args: tuple[int, ...] = ()) -> int:
+        box = () if access.box == self.whole or do is Opcode.INDEX else access.box
         return self._emit(Instruction(do, dtype, args, None, slot, access.offset, access.strides, box))
 
     def _slot(self, source: Node | Leaf, shift: int = 0) -> int:
@@ -183,7 +183,7 @@ class _Builder:
                 raise self._retry(failure, Misfit()) from None
             value = self._value(node, access)
             self.placed.setdefault(node, set()).add(access)
-            self._at(Do.STORE, layout.dtype, place, self._slot(target.source), (value,))
+            self._at(Opcode.STORE, layout.dtype, place, self._slot(target.source), (value,))
 
     def _value(self, node: Node, access: Access) -> int:
         number = self.values.get((node, access))
@@ -197,7 +197,7 @@ class _Builder:
     def _compute(self, node: Node, access: Access) -> int:
         spec, layout = node.spec, node.spec.layout
         if spec.kind is Kind.IOTA:
-            return self._at(Do.INDEX, dtypes.int64, access)
+            return self._at(Opcode.INDEX, dtypes.int64, access)
         if spec.kind is Kind.JOIN:
             return self._join(node, access)
         if spec.kind is Kind.REDUCE:
@@ -212,18 +212,18 @@ class _Builder:
             args.append(self._operand(edge, inner))
         if spec.kind is Kind.WRITE or spec.op is scalar_ops.copy:
             return args[0]
-        return self._emit(Instruction(Do.APPLY, layout.dtype, tuple(args), spec.op))
+        return self._emit(Instruction(Opcode.APPLY, layout.dtype, tuple(args), spec.op))
 
     def _operand(self, edge: Edge, access: Access) -> int:
         source = edge.source
         if edge.view is None:
-            return self._emit(Instruction(Do.SCALAR, edge.dtype, slot=self._slot(source)))
+            return self._emit(Instruction(Opcode.SCALAR, edge.dtype, slot=self._slot(source)))
         if edge.picks_part and (source in self.placed or source not in self.roots):
             assert isinstance(source, Node)
             pairs = Access(access.offset // 2, tuple(stride // 2 for stride in access.strides), access.box)
             whole = self._operand(Edge(source, source.spec.layout, 0, source.spec.layout.dtype), pairs)
             part = scalar_ops.imag if edge.offset % 2 else scalar_ops.real
-            number = self._emit(Instruction(Do.APPLY, edge.view.dtype, (whole,), part))
+            number = self._emit(Instruction(Opcode.APPLY, edge.view.dtype, (whole,), part))
         elif source in self.placed:
             assert isinstance(source, Node)
             everywhere = access._replace(box=self.whole)
@@ -233,13 +233,13 @@ class _Builder:
         elif isinstance(source, Leaf) or source in self.roots:
             # The view's start goes into the address, as for a leaf, so one kernel serves whichever the source is.
             slot = self._slot(source, edge.offset * edge.view.dtype.itemsize)
-            number = self._at(Do.LOAD, edge.view.dtype, access._replace(offset=access.offset - edge.offset), slot)
+            number = self._at(Opcode.LOAD, edge.view.dtype, access._replace(offset=access.offset - edge.offset), slot)
         else:
             number = self._value(source, access)
         return self._cast(number, edge.view.dtype, edge.dtype)
 
     def _cast(self, number: int, have: DType, want: DType) -> int:
-        return number if have is want else self._emit(Instruction(Do.CAST, want, (number,)))
+        return number if have is want else self._emit(Instruction(Opcode.CAST, want, (number,)))
 
     def _reduction(self, node: Node, access: Access) -> int:
         """See the operand as dense memory in which the elements of each result lie together."""
@@ -255,12 +255,12 @@ class _Builder:
             return self._operand(edge, through(position, shape, dense, view, edge.offset))
 
         if node.folded:
-            do, args = Do.FOLD, [element([], k) for k in range(length)]
+            do, args = Opcode.FOLD, [element([], k) for k in range(length)]
         else:
             (along,), _ = self._counter(True)
-            do, args = Do.REDUCE, [element([(along, 1)], 0)]
+            do, args = Opcode.REDUCE, [element([(along, 1)], 0)]
             if spec.op.positional:
-                args.append(self._at(Do.INDEX, dtypes.int64, along))
+                args.append(self._at(Opcode.INDEX, dtypes.int64, along))
         result = dtypes.int64 if spec.op.positional else edge.dtype
         return self._cast(self._emit(Instruction(do, result, tuple(args), spec.op)), result, spec.layout.dtype)
 
@@ -269,7 +269,7 @@ class _Builder:
         layout, (edge,), (op, axis, _, short) = node.spec.layout, node.edges, node.spec.params
         if access.box != self.whole:
             raise CannotInline(node, "it is a scan")
-        index, wide = coordinates(access, layout.shape, layout.strides), dtypes.widened(layout.dtype)
+        index, wide = coordinates(access, layout.shape, layout.strides), dtypes.compute_dtype(layout.dtype)
 
         def term(steps_back: int) -> int:
             assert edge.view is not None
@@ -281,9 +281,9 @@ class _Builder:
             total, *later = (term(steps) for steps in range(index[axis].offset, -1, -1))
             step = scalar_ops.add if op is reduce_ops.sum else scalar_ops.multiply
             for number in later:
-                total = self._emit(Instruction(Do.APPLY, wide, (total, number), step))
+                total = self._emit(Instruction(Opcode.APPLY, wide, (total, number), step))
         elif not short and self._runs_along_rows(index, axis, layout.shape[axis]):
-            total = self._emit(Instruction(Do.SCAN, wide, (term(0),), op))
+            total = self._emit(Instruction(Opcode.SCAN, wide, (term(0),), op))
         else:
             raise CannotInline(node, "it is a scan")
         return self._cast(total, wide, layout.dtype)
@@ -330,6 +330,6 @@ class _Builder:
                 break
         result = pieces.pop()[1]
         for box, value in reversed(pieces):
-            inside = self._emit(Instruction(Do.INSIDE, dtypes.bool_, box=box))
-            result = self._emit(Instruction(Do.APPLY, layout.dtype, (inside, value, result), scalar_ops.where))
+            inside = self._emit(Instruction(Opcode.INSIDE, dtypes.bool_, box=box))
+            result = self._emit(Instruction(Opcode.APPLY, layout.dtype, (inside, value, result), scalar_ops.where))
         return result

@@ -11,14 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from .._core import background, nvtx
-from .._core.context import Preferences
-from .._core.value import Kind
+from .._core.preferences import Preferences
+from .._core.spec import Kind
 from .._planning import plan as planning
 from .._planning.plan import Descriptor, Plan, Runner
 from .graph import AGAIN, LIVE, Leaf, Node, decode
 from .grouping import group
 from .lowering import Lowered, alignment
-from .roots import Roots
+from .materialize import Roots
 
 
 class Stage(NamedTuple):
@@ -50,7 +50,7 @@ class Step(NamedTuple):
     pick: Callable[[list[Any]], Sequence[Any]]
     #: The size of each buffer to allocate: the results, then the workspace if there is one.
     sizes: tuple[int, ...]
-    #: (position in `sizes`, node number, weight once stored) of each result.
+    #: (position in `sizes`, node number, cost once stored) of each result.
     results: tuple[tuple[int, int, int], ...]
     stage: Stage
 
@@ -104,24 +104,24 @@ def build(key: Sequence[Any], preferences: Preferences, *, final: bool = False) 
     """The schedule for a key, ready to run; if `final`, with no stand-ins. It needs no lock."""
     planned, roots = stages(key, preferences)
     plans = dict.fromkeys(stage.plan for stage in planned if not stage.plan.ready)
-    stand_ins = {} if final else {plan: run for plan in plans if (run := plan.stand_in())}
-    _compile_together([plan for plan in plans if plan not in stand_ins])
+    fallbacks = {} if final else {plan: run for plan in plans if (run := plan.fallback_runner())}
+    _compile_together([plan for plan in plans if plan not in fallbacks])
     steps = []
     for stage in planned:
         layouts = [node.spec.layout for node in stage.results]
         sizes = [layout.nbytes for layout in layouts] + [stage.plan.workspace_size] * bool(stage.plan.workspace_size)
         results = tuple(
-            (position, node.number, layout.nbytes // layout.backend.weight_unit)
+            (position, node.number, layout.nbytes // layout.backend.cost_unit)
             for position, (node, layout) in enumerate(zip(stage.results, layouts, strict=True))
         )
-        run = nvtx.ranged(stand_ins.get(stage.plan) or stage.plan.compile().run, stage.ops, stage.plan.sku)
-        noted = stage._replace(interpreted=stage.plan in stand_ins)
+        run = nvtx.with_range(fallbacks.get(stage.plan) or stage.plan.compile().run, stage.ops, stage.plan.sku)
+        noted = stage._replace(interpreted=stage.plan in fallbacks)
         steps.append(Step(run, _picker(stage), tuple(sizes), results, noted))
     passing = [node for node in roots.needed if node not in roots.reasons or node.spec.kind is Kind.WRITE]
     live = (node for node in passing if node.flag in (LIVE, AGAIN))
     demands = tuple((node.number, roots.demand(node)) for node in live)
     released = tuple(node.number for node in passing) if len(steps) > 1 else ()
-    return Schedule(tuple(steps), demands, released, bool(stand_ins))
+    return Schedule(tuple(steps), demands, released, bool(fallbacks))
 
 
 def _compile_together(waiting: Sequence[Plan]) -> None:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._ops.array import Array
-from .._ops.methods import supply
-from .._ops.outputs import deliver
-from .._ops.transfer import screened, to_host
+from .._array.array import Array
+from .._array.outputs import write_out
+from .._array.transfer import screen_host_data, to_host
 from . import namespace
+from .operators import supply
 
 #: These write their arguments as text, which is an explicit read.
 _EXPORTS = frozenset({"array2string", "array_repr", "array_str"})
@@ -110,7 +110,7 @@ def _on_host(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], read:
 
 def _holds_no_numbers(item: Any) -> bool:
     if isinstance(item, list | tuple):
-        return screened(item, "broadcast_arrays") is None and _holds_no_numbers(np.asarray(item))
+        return screen_host_data(item, "broadcast_arrays") is None and _holds_no_numbers(np.asarray(item))
     return item is None or isinstance(item, str) or (isinstance(item, np.ndarray) and item.dtype.kind in "OSUTMm")
 
 
@@ -143,7 +143,7 @@ def call(function: Callable[..., Any], like: Array, args: tuple[Any, ...], kwarg
     if "like" in route.defaults and "device" in route.keywords and options.get("device") is None:
         options["device"] = like.device
     result = ours(*leading, **options)
-    return result if out is None else deliver(result, out, title)
+    return result if out is None else write_out(result, out, title)
 
 
 def _array_function(

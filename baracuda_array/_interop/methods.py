@@ -8,22 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, match_scalarness
+from .._array.assign import assign
+from .._array.outputs import check_cast, to_order
+from .._array.record import cast, clone
+from .._array.transfer import OPERANDS, to_host
 from .._core import dtypes
 from .._core.arguments import as_integer, as_integers
-from .._core.backend import HostArray
-from .._core.dtypes import DTypeLike
+from .._core.dtypes import DTypeLike, HostArray
 from .._core.layout import Axes
-from .._extras import spellings
-from .._extras.ordering import partition
-from .._extras.placing import compress
-from .._ops.array import Array, ArrayLike, same_kind
-from .._ops.assign import assign
-from .._ops.methods import supply
-from .._ops.outputs import arranged, check_cast
-from .._ops.record import converted, copied
-from .._ops.transfer import OPERANDS, to_host
+from .._numpy import aliases
+from .._numpy.indexing import compress
+from .._numpy.sorting import partition
 from .._standard import elementwise, indexing, manipulation, repetition, searching, sorting, statistical, utility
 from . import functions
+from .operators import supply
 
 #: The methods that are a function with the array as its first argument.
 _SAME: dict[str, Callable[..., Any]] = {
@@ -34,10 +33,10 @@ _SAME: dict[str, Callable[..., Any]] = {
     "argmin": searching.argmin,
     "argsort": sorting.argsort,
     "clip": elementwise.clip,
-    "cumprod": spellings.cumprod,
-    "cumsum": spellings.cumsum,
+    "cumprod": aliases.cumprod,
+    "cumsum": aliases.cumsum,
     "nonzero": searching.nonzero,
-    "ravel": spellings.ravel,
+    "ravel": aliases.ravel,
     "repeat": repetition.repeat,
     "round": elementwise.round,
     "squeeze": manipulation.squeeze,
@@ -71,18 +70,18 @@ def _reshape(x: Array, /, *shape: Axes, order: str | None = "C", copy: bool | No
 
 def _transpose(x: Array, /, *axes: Axes | None) -> Array:
     """A view with the axes reversed, or in the order `axes`, which can be separate arguments."""
-    return spellings.transpose(x, _gathered(axes) if axes else None)
+    return aliases.transpose(x, _gathered(axes) if axes else None)
 
 
 def _flatten(x: Array, /, order: str | None = "C") -> Array:
     """`ravel`, but always a copy."""
-    vector = spellings.ravel(x, order)
-    return copied(vector) if vector._storage is x._storage else vector
+    vector = aliases.ravel(x, order)
+    return clone(vector) if vector._storage is x._storage else vector
 
 
 def _copy(x: Array, /, order: str | None = "C") -> Array:
     """A new array with these elements, in `order` in memory: "C", "F", or "K" for as they are."""
-    return same_kind(arranged(x, order or "C", "copy", copy=True), x)
+    return match_scalarness(to_order(x, order or "C", "copy", copy=True), x)
 
 
 def _astype(
@@ -92,13 +91,13 @@ def _astype(
     """`astype`, as far as NumPy's rule `casting` allows, and in `order` in memory. Array has no subclasses."""
     wanted = dtypes.as_dtype(dtype, "astype")
     check_cast(x.dtype, wanted, casting, "astype")
-    result = same_kind(copied(x, wanted) if copy else converted(x, wanted), x)
-    return result if order == "K" else arranged(result, order, "astype", copy=None)
+    result = match_scalarness(clone(x, wanted) if copy else cast(x, wanted), x)
+    return result if order == "K" else to_order(result, order, "astype", copy=None)
 
 
 def _conjugate(x: Array, /) -> Array:
     """The complex conjugate; a real array itself."""
-    return elementwise.conjugated(x)
+    return elementwise.conjugate_if_complex(x)
 
 
 def _item(x: Array, /, *index: Any) -> Any:
@@ -121,18 +120,18 @@ def _tolist(x: Array, /) -> Any:
 
 def _to_numpy(x: Array, /) -> HostArray:
     """A new NumPy array with the elements, as `asnumpy` gives. matplotlib and xarray look for this method."""
-    return spellings.asnumpy(x)
+    return aliases.asnumpy(x)
 
 
 def _tobytes(x: Array, /, order: str | None = "C") -> bytes:
     """The bytes of the elements, in the `order` of `ravel`."""
-    return to_host(spellings.ravel(x, "C" if order in ("K", "k") else order)).tobytes()
+    return to_host(aliases.ravel(x, "C" if order in ("K", "k") else order)).tobytes()
 
 
 def _fill(x: Array, /, value: ArrayLike) -> None:
     """Set every element to `value`, a scalar."""
-    if spellings.ndim(value):
-        raise ValueError(f"fill: value must be a scalar, got shape {spellings.shape(value)}; use x[...] = value")
+    if aliases.ndim(value):
+        raise ValueError(f"fill: value must be a scalar, got shape {aliases.shape(value)}; use x[...] = value")
     assign(x, value, "fill")
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, as_mutable, is_scalar
+from .._array.tape import check_no_grad
+from .._array.transfer import host_view, is_writable, to_host
 from .._backends.devices import Device, default_backend
 from .._core import dtypes
 from .._core.layout import memory_order
-from .._ops.array import Array, is_scalar, mutable
-from .._ops.methods import supply
-from .._ops.tape import refuse_tracked
-from .._ops.transfer import host_view, is_writable, to_host
 from .._standard.conversion import asarray
+from .operators import supply
 
 VERSION = 1
 
@@ -47,7 +47,7 @@ def fields(x: Array, *, in_cluster: bool) -> tuple[Any, ...]:
     chunk can pass through a client or a scheduler that has no GPU, and reach a worker's. Nor are the elements of a CPU
     array copied there, since chunks are never written to.
     """
-    refuse_tracked(x, "pickle")
+    check_no_grad(x, "pickle")
     backend = x._layout.backend
     host = host_view(x) if in_cluster and backend.host_memory and is_writable(x) and x.size else to_host(x)
     # The elements travel as a NumPy array, which joblib can compress and map, and protocol 5 can pass out of band.
@@ -71,7 +71,7 @@ def _pickler() -> str:
 
 def _save_array(x: Array) -> tuple[Any, ...]:
     if is_scalar(x):
-        return operator.getitem, (mutable(x), ())
+        return operator.getitem, (as_mutable(x), ())
     return _load_array, fields(x, in_cluster=_pickler().startswith("distributed."))
 
 

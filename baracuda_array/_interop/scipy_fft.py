@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from .._extras import trigonometric_transforms
-from .._ops.array import Array
+from .._array.array import Array
+from .._numpy import dct
 
 _NAMES = frozenset(f"{inverse}{name}" for inverse in ("", "i") for name in ("dct", "dst", "dctn", "dstn"))
 #: `overwrite_x` and `workers` permit things that a GPU has no use for. They come after this many arguments.
@@ -24,7 +24,7 @@ class Backend:
             return NotImplemented
         options = dict(zip(("orthogonalize",), args[_BEFORE_HINTS + 2 :], strict=False))
         options |= {name: value for name, value in kwargs.items() if name not in ("overwrite_x", "workers")}
-        return getattr(trigonometric_transforms, method.__name__)(*args[:_BEFORE_HINTS], **options)
+        return getattr(dct, method.__name__)(*args[:_BEFORE_HINTS], **options)
 
 
 def install() -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
+from .._array.array import Array
+from .._array.outputs import to_order
+from .._array.record import arange_like, cast, flatten
+from .._array.tape import check_no_grad
+from .._array.transfer import host_view, stack_arrays, to_host
 from .._core.dtypes import uint8, uint64
-from .._ops.array import Array
-from .._ops.methods import supply
-from .._ops.outputs import arranged
-from .._ops.record import converted, flat, indices
-from .._ops.tape import refuse_tracked
-from .._ops.transfer import host_view, stacked, to_host
+from .operators import supply
 
 #: Reading and hashing this many bytes costs no more than launching a kernel and reading its result.
 SMALL_BYTES = 1 << 14
@@ -28,17 +28,17 @@ def _mixed(words: Array) -> Array:
 
 def _digest(vector: Array) -> Array:
     """128 bits that depend on every bit of a contiguous vector and on its place, made in one pass on the device."""
-    words = converted(vector.view(f"u{min(vector.itemsize, 8)}"), uint64)
-    places = converted(indices(words.size, words), uint64)
-    return stacked([_mixed(words ^ _mixed(places + salt)).sum() for salt in _SALTS], "tokenize")
+    words = cast(vector.view(f"u{min(vector.itemsize, 8)}"), uint64)
+    places = cast(arange_like(words.size, words), uint64)
+    return stack_arrays([_mixed(words ^ _mixed(places + salt)).sum() for salt in _SALTS], "tokenize")
 
 
 def _tokenize(x: Array) -> tuple[Any, ...]:
     """Equal for equal elements on one device, in any process and whatever the strides. It waits for the device."""
-    refuse_tracked(x, "tokenize")
+    check_no_grad(x, "tokenize")
     backend, digest = x._layout.backend, ""
     if x.size:
-        vector = flat(arranged(x, "C", "tokenize", copy=None))
+        vector = flatten(to_order(x, "C", "tokenize", copy=None))
         if backend.host_memory:
             host = host_view(vector)
         else:

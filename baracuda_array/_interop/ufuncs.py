@@ -10,32 +10,32 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, as_scalar, permute
+from .._array.outputs import (
+    apply_initial,
+    apply_where,
+    cast_for_out,
+    dtype_for,
+    exponents_where,
+    to_order,
+    ufunc_operands,
+    ufunc_result,
+    write_out,
+)
+from .._array.record import cast, clone, reshape_to
+from .._array.transfer import OPERANDS, as_array, host_array
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_axes, as_axis
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
-from .._ops.accumulate import OPS as ACCUMULATING_OPS
-from .._ops.advanced import accumulate_at
-from .._ops.array import Array, ArrayLike, as_scalar, permuted
-from .._ops.methods import supply
-from .._ops.outputs import (
-    arranged,
-    deliver,
-    dtype_for,
-    exponents_where,
-    masked,
-    started,
-    ufunc_operands,
-    ufunc_result,
-    widened_for,
-)
-from .._ops.record import converted, copied, reshaped
-from .._ops.transfer import OPERANDS, as_array, host_array
+from .._primitives.gather_scatter.accumulate import OPS as ACCUMULATING_OPS
+from .._primitives.gather_scatter.advanced_indexing import accumulate_at
 from .._standard import statistical
 from .._standard.creation import full_like
 from .._standard.manipulation import concat, expand_dims, moveaxis
 from .._standard.statistical import cumulative_prod, cumulative_sum
 from . import namespace
+from .operators import supply
 
 #: NumPy's operators call ufuncs, so `np.float64(2) * x` comes here, and goes on to the reflected operator.
 _REFLECTED: dict[np.ufunc, Callable[[Array, Any], Array]] = {}
@@ -82,7 +82,7 @@ def _call(
     results = []
     for result, target in zip(computed if ufunc.nout > 1 else (computed,), out or (None,) * ufunc.nout, strict=True):
         result = ufunc_result(result, target, where, dtype, name, casting=casting, stretch=not ufunc.signature)
-        results.append(arranged(result, order, name, copy=None) if target is None else result)
+        results.append(to_order(result, order, name, copy=None) if target is None else result)
     return tuple(results) if ufunc.nout > 1 else results[0]
 
 
@@ -101,12 +101,12 @@ def _combiner(
     if dtype is not None:
         x = x.astype(dtype, copy=False)
     elif not ufunc.__name__.startswith("bitwise") or dtypes.kind(dtype_for(x.dtype, out, caller)) != "f":
-        x = widened_for(x, out, None, caller)
+        x = cast_for_out(x, out, None, caller)
     nothing = full_like(x, 0, shape=0)
     result = function(nothing, nothing).dtype
     if dtype is not None and result is not x.dtype:
         raise TypeError(f"{caller}: it has no form that gives {x.dtype}; convert the result with astype")
-    return function, converted(x, result)
+    return function, cast(x, result)
 
 
 def _reduce(
@@ -129,10 +129,10 @@ def _reduce(
         neutral = initial if ufunc.identity is None else np.asarray(ufunc.identity).astype(x.dtype)
         if neutral is None and (where is not True or not all(x.shape[one] for one in axes)):
             raise ValueError(f"{caller}: there may be nothing to choose from in shape {x.shape}; give initial")
-        result = _by_halves(combine, masked(x, where, neutral, caller), axes, neutral)
+        result = _by_halves(combine, apply_where(x, where, neutral, caller), axes, neutral)
         result = abs(result) if name == "hypot" else result  # A lone element has not been through `combine`.
         result = expand_dims(result, axes) if keepdims and axes else result
-    return deliver(started(result, initial, combine, caller), out, caller)
+    return write_out(apply_initial(result, initial, combine, caller), out, caller)
 
 
 def _by_halves(combine: Callable[..., Array], x: Array, axes: tuple[int, ...], neutral: Any) -> Array:
@@ -140,10 +140,10 @@ def _by_halves(combine: Callable[..., Array], x: Array, axes: tuple[int, ...], n
     shape, count = tuple(x.shape[axis] for axis in kept), math.prod(x.shape[axis] for axis in axes)
     if not count:
         return as_scalar(full_like(x, neutral, shape=shape))
-    rows = reshaped(permuted(x, (*axes, *kept)), (count, *shape))
+    rows = reshape_to(permute(x, (*axes, *kept)), (count, *shape))
     while (half := len(rows) // 2) > 0:
         rows = concat([combine(rows[:half], rows[half : 2 * half]), rows[2 * half :]])
-    return copied(rows[0, ...])
+    return clone(rows[0, ...])
 
 
 def _accumulate(
@@ -153,12 +153,14 @@ def _accumulate(
     x = as_array(array, caller, like)
     axis = as_axis(axis, x.ndim, caller)
     if ufunc.__name__ in _SCANS:
-        return deliver(_SCANS[ufunc.__name__](widened_for(x, out, dtype, caller), axis=axis, dtype=dtype), out, caller)
+        return write_out(
+            _SCANS[ufunc.__name__](cast_for_out(x, out, dtype, caller), axis=axis, dtype=dtype), out, caller
+        )
     combine, x = _combiner(ufunc, x, dtype, out, caller)
-    rows, reach = copied(moveaxis(x, axis, 0)), 1
+    rows, reach = clone(moveaxis(x, axis, 0)), 1
     while reach < len(rows):
         rows, reach = concat([rows[:reach], combine(rows[:-reach], rows[reach:])]), 2 * reach
-    return deliver(moveaxis(rows, 0, axis), out, caller)
+    return write_out(moveaxis(rows, 0, axis), out, caller)
 
 
 def _negated(b: Any, a: Array, caller: str) -> Any:
@@ -168,7 +170,7 @@ def _negated(b: Any, a: Array, caller: str) -> Any:
         return np.negative(host_array(b, a.dtype, caller)).item() if whole and isinstance(b, int) else -b
     b = as_array(b, caller, a)
     if dtypes.kind(b.dtype) in "biu":
-        b = converted(b, a.dtype if whole else dtypes.promote((a.dtype, b.dtype)))
+        b = cast(b, a.dtype if whole else dtypes.promote((a.dtype, b.dtype)))
     return -b
 
 

@@ -8,23 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, alignment, all_bytes, as_read_only, broadcast_view, is_scalar, make_view
+from .._array.assign import assign, check_writable
+from .._array.dlpack import customary_strides
+from .._array.outputs import is_contiguous
+from .._array.record import as_viewable, clone, context_of, new_full, reshape_to
+from .._array.tape import check_no_grad
+from .._array.transfer import is_writable
 from .._core import dtypes
-from .._core.backend import HostArray
-from .._core.dtypes import DType, DTypeLike
+from .._core.dtypes import DType, DTypeLike, HostArray
 from .._core.layout import Shape, Strides, layout_of
-from .._ops.array import Array, ArrayLike, alignment, all_bytes, array_of, is_scalar, read_only, stretched
-from .._ops.assign import assign, check_writable
-from .._ops.dlpack import customary_strides
-from .._ops.methods import supply
-from .._ops.outputs import is_contiguous
-from .._ops.record import copied, filled, home_of, reshaped, viewable
-from .._ops.tape import refuse_tracked
-from .._ops.transfer import is_writable
+from .operators import supply
 
 
 def _recast(x: Array, dtype: DType, shape: Shape, strides: Strides, shift: int = 0) -> Array:
     layout = layout_of(x._layout.backend, dtype, shape, strides)
-    return array_of(x._storage, layout, x._offset + shift if layout.size else 0, x._access)
+    return make_view(x._storage, layout, x._offset + shift if layout.size else 0, x._access)
 
 
 def _view(x: Array, /, dtype: DTypeLike | None = None) -> Array:
@@ -35,7 +34,7 @@ def _view(x: Array, /, dtype: DTypeLike | None = None) -> Array:
     """
     wanted = x.dtype if dtype is None else dtypes.as_dtype(dtype, "view")
     if dtypes.kind(wanted) not in "fc":
-        refuse_tracked(x, f"view as {wanted}")
+        check_no_grad(x, f"view as {wanted}")
     shape, strides, old, new = x.shape, x._layout.strides, x.dtype.itemsize, wanted.itemsize
     if old == new:
         return _recast(x, wanted, shape, strides)
@@ -65,8 +64,8 @@ def _imag(x: Array) -> Array:
     """A view of the imaginary parts; read-only zeros for a real array."""
     if x.dtype.kind == "c":
         return _part(x, 1)
-    zero = filled(x._layout.viewed((), ()), 0, "imag", home_of(x))
-    return zero if is_scalar(x) else read_only(stretched(zero, x.shape))
+    zero = new_full(x._layout.as_strided((), ()), 0, "imag", context_of(x))
+    return zero if is_scalar(x) else as_read_only(broadcast_view(zero, x.shape))
 
 
 def _set_real(x: Array, value: ArrayLike) -> None:
@@ -102,18 +101,18 @@ class Flat:
         return self[self.index - 1]
 
     def __getitem__(self, key: Any) -> Array:
-        vector = reshaped(self.base, (len(self),))
+        vector = reshape_to(self.base, (len(self),))
         chosen = vector[key]
-        return copied(chosen) if chosen._storage is vector._storage else chosen
+        return clone(chosen) if chosen._storage is vector._storage else chosen
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         check_writable(self.base, "flat")
-        vector = reshaped(self.base, (len(self),))
+        vector = reshape_to(self.base, (len(self),))
         if isinstance(value, Array | np.ndarray) and value.ndim > 1 and getattr(key, "ndim", 1) == 1:
             value = value.reshape(-1)
         vector[key] = value
         if vector._storage is not self.base._storage:
-            assign(self.base, reshaped(vector, self.base.shape), "flat")
+            assign(self.base, reshape_to(vector, self.base.shape), "flat")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         return self[:].__array__(dtype, copy)
@@ -181,7 +180,7 @@ def install() -> None:
     attributes = {
         "real": property(_real, _set_real),
         "imag": property(_imag, _set_imag),
-        "flat": property(lambda x: Flat(viewable(x)), _set_flat, doc=Flat.__doc__),
+        "flat": property(lambda x: Flat(as_viewable(x)), _set_flat, doc=Flat.__doc__),
         "base": property(_base),
         "flags": property(_flags),
         "strides": property(_strides),

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .._core import dtypes
 from .._core.backend import Backend
-from .._core.cache import remember
-from .._core.context import Preferences
+from .._core.cache import bounded_put
 from .._core.dtypes import DType
-from .._core.profiling import Candidate
+from .._core.preferences import Preferences
+from .._core.profile_events import Candidate
 
-#: Takes a queue's handle and the descriptor's operands (addresses and encoded scalars), followed by the address of
+#: Takes a stream's handle and the descriptor's operands (addresses and encoded scalars), followed by the address of
 #: the workspace if the plan has one. Callers hold the graph's lock, so a runner may reuse an argument buffer.
 Runner: TypeAlias = Callable[[int, Sequence[Any]], None]
 #: A workspace, and each part of one that a library gets, starts at a multiple of this many bytes.
@@ -61,7 +61,7 @@ def is_bespoke_forced(name: str, preferences: Preferences) -> bool:
     return preferences.algorithm == name or preferences.backend == "bespoke"
 
 
-def rounded(nbytes: int) -> int:
+def round_to_boundary(nbytes: int) -> int:
     """The room that a part of a workspace takes."""
     return nbytes + -nbytes % BOUNDARY
 
@@ -82,7 +82,7 @@ class Plan:
     prepare: Callable[[], Executable]
     workspace_size: int = 0
     #: May give a runner with the same results that needs no compiling, for as long as the plan is little used.
-    stand_in: Callable[[], Runner | None] = lambda: None
+    fallback_runner: Callable[[], Runner | None] = lambda: None
     #: The same algorithm's other plans for the descriptor, each with a sku of its own. The autotuner calls it once.
     variants: Callable[[], Iterable[Plan]] = tuple
     #: What was considered when this plan was chosen.
@@ -149,7 +149,7 @@ def select(backend: Backend, descriptor: Descriptor, preferences: Preferences) -
     plan = plans.get(key)
     if plan is None:
         try:
-            plan = remember(plans, key, build(*key))
+            plan = bounded_put(plans, key, build(*key))
         except Declined as reason:
             raise ValueError(f"{descriptor.family}: no algorithm can run this on {backend.name}: {reason}") from None
         counters.misses += 1

@@ -17,7 +17,7 @@ from .tensor import unrepeated_size
 SCAN_COST = 16
 
 
-class Do(enum.Enum):
+class Opcode(enum.Enum):
     """What an instruction does. "The position" is `offset + sum(strides * index)`."""
 
     #: The element at the position in operand `slot`; outside `box` nothing is read, and the value is arbitrary.
@@ -45,7 +45,7 @@ class Do(enum.Enum):
 class Instruction(NamedTuple):
     """One step of a program. Its arguments are the numbers of earlier instructions."""
 
-    do: Do
+    do: Opcode
     dtype: DType
     args: tuple[int, ...] = ()
     op: Any = None
@@ -58,9 +58,9 @@ class Instruction(NamedTuple):
     @property
     def cost(self) -> int:
         """Roughly the GPU instructions that this takes."""
-        if self.do is Do.APPLY:
+        if self.do is Opcode.APPLY:
             return int(self.op.cost) * (4 if dtypes.kind(self.dtype) == "c" else 1)
-        return len(self.args) if self.do is Do.FOLD else SCAN_COST if self.do is Do.SCAN else 1
+        return len(self.args) if self.do is Opcode.FOLD else SCAN_COST if self.do is Opcode.SCAN else 1
 
 
 class Program(NamedTuple):
@@ -83,11 +83,11 @@ class Program(NamedTuple):
         """The number of indices."""
         return math.prod(self.extents)
 
-    def select(self, *kinds: Do) -> list[Instruction]:
+    def select(self, *kinds: Opcode) -> list[Instruction]:
         """The instructions of these kinds."""
         return [instruction for instruction in self.code if instruction.do in kinds]
 
-    def numbers(self, kind: Do) -> list[int]:
+    def numbers(self, kind: Opcode) -> list[int]:
         """The numbers of the instructions of one kind."""
         return [n for n, instruction in enumerate(self.code) if instruction.do is kind]
 
@@ -99,9 +99,9 @@ class Program(NamedTuple):
     def traffic(self) -> tuple[int, int]:
         """The bytes read and the bytes written. Several loads of one operand count as the largest of them."""
         largest: dict[int, int] = {}
-        for load in self.select(Do.LOAD):
+        for load in self.select(Opcode.LOAD):
             largest[load.slot] = max(largest.get(load.slot, 0), self.elements(load) * load.dtype.itemsize)
-        return sum(largest.values()), sum(self.elements(i) * i.dtype.itemsize for i in self.select(Do.STORE))
+        return sum(largest.values()), sum(self.elements(i) * i.dtype.itemsize for i in self.select(Opcode.STORE))
 
     def guarded_axes(self, instruction: Instruction) -> list[int]:
         """The axes on which an instruction's box leaves something out."""
@@ -113,9 +113,9 @@ class Program(NamedTuple):
         for instruction in self.code:
             axes = {axis for axis, stride in enumerate(instruction.strides) if stride}
             axes.update(self.guarded_axes(instruction), *(result[arg] for arg in instruction.args))
-            if instruction.do is Do.SCAN:
+            if instruction.do is Opcode.SCAN:
                 axes.add(self.kept)
-            result.append(frozenset(axis for axis in axes if axis < self.kept or instruction.do is not Do.REDUCE))
+            result.append(frozenset(axis for axis in axes if axis < self.kept or instruction.do is not Opcode.REDUCE))
         return result
 
     def per_element(self) -> list[bool]:
@@ -134,15 +134,15 @@ class Program(NamedTuple):
         """For each instruction, how many reductions and scans must finish in turn before its value is known."""
         result: list[int] = []
         for i in self.code:
-            result.append(max((result[arg] for arg in i.args), default=0) + (i.do in (Do.REDUCE, Do.SCAN)))
+            result.append(max((result[arg] for arg in i.args), default=0) + (i.do in (Opcode.REDUCE, Opcode.SCAN)))
         return result
 
     def precision(self) -> Precision:
         """Of any plan that runs the instructions as they are written."""
-        reductions = self.select(Do.REDUCE, Do.FOLD, Do.SCAN)
-        operands = [i.args[-1] for i in self.select(Do.APPLY)] + [i.args[0] for i in reductions]
+        reductions = self.select(Opcode.REDUCE, Opcode.FOLD, Opcode.SCAN)
+        operands = [i.args[-1] for i in self.select(Opcode.APPLY)] + [i.args[0] for i in reductions]
         computed = [self.code[n].dtype for n in operands]
-        math_type = dtypes.widened(dtypes.promote(tuple(computed or [self.code[-1].dtype])))
+        math_type = dtypes.compute_dtype(dtypes.promote(tuple(computed or [self.code[-1].dtype])))
         accumulator = self.code[reductions[0].args[0]].dtype if reductions else None
         rounding = any(i.op.rounds and dtypes.kind(i.dtype) in "fc" for i in reductions)
         return Precision(math_type.name, accumulator, deterministic=True, bit_stable=not rounding)

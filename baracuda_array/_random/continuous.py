@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike
+from .._array.tape import check_no_grad
+from .._array.transfer import as_array
 from .._core.dtypes import DTypeLike, float32, float64
-from .._ops.array import Array, ArrayLike
-from .._ops.tape import refuse_tracked
-from .._ops.transfer import as_array
 from .._standard import elementwise
 from .._standard.elementwise import sqrt
 from .._standard.searching import where
@@ -189,8 +189,8 @@ class Continuous(Stateful):
         draw = Draw(self, "wald", size, mean, scale).continuous(dtype)
         centre, shape = draw.real(mean, "mean", POSITIVE), draw.real(scale, "scale", POSITIVE)
         # Which of two roots is taken depends on the parameters, and the slopes of the draws would miss that.
-        refuse_tracked(centre, "wald")
-        refuse_tracked(shape, "wald")
+        check_no_grad(centre, "wald")
+        check_no_grad(shape, "wald")
         z = draw.standard(NORMAL)
         y = z * z * centre / shape * 0.5
         # The two candidates are mean * root and mean / root. Unlike the smaller root, the larger does not cancel.
@@ -265,5 +265,5 @@ class Continuous(Stateful):
 
 def _half_extra_degrees(draw: Draw, noncentrality: Parameter) -> Array:
     """A noncentral chi-square is a central one with twice this many more degrees of freedom."""
-    refuse_tracked(noncentrality, f"{draw.caller}'s nonc")
+    check_no_grad(noncentrality, f"{draw.caller}'s nonc")
     return where(elementwise.isnan(draw.array(noncentrality)), math.nan, draw.sample(POISSON, noncentrality * 0.5))

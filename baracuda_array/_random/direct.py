@@ -1,4 +1,4 @@
-"""Philox 4x32-10 and the draws that need no loop, in NumPy. kernels/random.cuh is the twin."""
+"""Philox 4x32-10 and the draws that need no loop, in NumPy. kernels/random/random.cuh is the twin."""
 
 from __future__ import annotations
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike
+from .._array.record import cast
+from .._array.transfer import screen_host_data
 from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike, int64, uint64
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted
-from .._ops.transfer import screened
 from .._standard.elementwise import floor, sqrt
 from .._standard.searching import where
 from .draw import INT64_MAX, PROBABILITY, Draw, Parameter, Rule, Size, Stateful
@@ -46,7 +46,7 @@ def _bound(draw: Draw, value: Any, name: str, dtype: DType, beyond: bool) -> Par
     least, most = (0, 1) if dtype is dtypes.bool_ else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
     wide = uint64 if dtype is uint64 else int64
     if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
-        screened(value, draw.caller)
+        screen_host_data(value, draw.caller)
         # Python's integers stay exact, and can be 2**64.
         try:
             value = np.frompyfunc(int, 1, 1)(np.asarray(value, object))
@@ -69,7 +69,7 @@ def _bound(draw: Draw, value: Any, name: str, dtype: DType, beyond: bool) -> Par
     if isinstance(value, int):
         return value - beyond
     if isinstance(value, Array):
-        return converted(value, wide) - int(beyond)
+        return cast(value, wide) - int(beyond)
     return (value - beyond).astype(wide) if value.dtype == object else value.astype(wide) - beyond
 
 
@@ -83,13 +83,13 @@ def integers(draw: Draw, low: ArrayLike, high: ArrayLike | None, dtype: DTypeLik
     if 0 not in draw.shape:
         draw.refuse(first > last, "low cannot exceed high" if endpoint else "low must be below high", low, high)
     first, last = (bound % 2**64 if isinstance(bound, int) else bound for bound in (first, last))
-    return draw.sized(converted(draw.sample(INTEGER, first, last), result))
+    return draw.sized(cast(draw.sample(INTEGER, first, last), result))
 
 
 def _one_more_than_floor(x: Array) -> Array:
     """As int64, whose largest value stands for any that is larger."""
     fits = x < 2.0**63
-    return where(fits, converted(floor(where(fits, x, 0.0)), int64) + 1, INT64_MAX)
+    return where(fits, cast(floor(where(fits, x, 0.0)), int64) + 1, INT64_MAX)
 
 
 class Discrete(Stateful):

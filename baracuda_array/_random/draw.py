@@ -9,19 +9,20 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._array.array import Array, as_mutable, operand
+from .._array.assign import assign, check_writable
+from .._array.record import cast, context_of, defer, new_empty
+from .._array.tracing import RandomKey
+from .._array.transfer import from_host, host_array
 from .._backends.devices import default_backend
 from .._core import dtypes
 from .._core.arguments import as_shape
 from .._core.backend import Backend
-from .._core.context import context_from
 from .._core.dtypes import DType, DTypeLike, float64, int64, uint64
 from .._core.layout import Axes, Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
-from .._core.value import Kind, Spec, recipe, spec_of
-from .._ops.array import Array, mutable, operand
-from .._ops.assign import assign, check_writable
-from .._ops.record import converted, defer, home_of, uninitialized
-from .._ops.tracing import RandomKey
-from .._ops.transfer import from_host, host_array
+from .._core.scope import resolve_context
+from .._core.spec import Kind, Spec, make_spec
+from .._runtime.value import lazy_value
 from .._standard import utility
 from .._standard.data_types import finfo
 from .._standard.searching import where
@@ -73,7 +74,7 @@ def _specs(sampler: Sampler, backend: Backend, shape: Shape, *parameters: Layout
     index, result = layout_of(backend, int64, shape), layout_of(backend, sampler.dtype, shape)
     views = (index, None, None, *(layout and layout.broadcast(shape) for layout in parameters))
     types = (int64, uint64, uint64, *sampler.parameters)
-    return spec_of(Kind.IOTA, None, index, (), ()), spec_of(Kind.MAP, sampler.op, result, views, types)
+    return make_spec(Kind.IOTA, None, index, (), ()), make_spec(Kind.MAP, sampler.op, result, views, types)
 
 
 class Draw:
@@ -94,10 +95,10 @@ class Draw:
         home = None
         for item in arguments:
             if isinstance(item, Array):
-                home = home or home_of(item)
-                if item._layout.backend is not home.queue.backend:
+                home = home or context_of(item)
+                if item._layout.backend is not home.stream.backend:
                     raise ValueError(
-                        f"{caller}: the arrays are on {home.queue.backend.name} and {item.device}; "
+                        f"{caller}: the arrays are on {home.stream.backend.name} and {item.device}; "
                         "move one of them with to_device"
                     )
         self.home = home or (self._state.backend or default_backend()).default_context
@@ -108,7 +109,7 @@ class Draw:
         if result not in dtypes.FLOATS:
             raise TypeError(f"{self.caller}: dtype must be float16, bfloat16, float32 or float64, got {result}")
         if single:
-            self.work = dtypes.widened(result)
+            self.work = dtypes.compute_dtype(result)
         if out is not None:
             check_out(out, result, self.shape if self._sized else None, self.caller)
             self._out, self.shape, self._sized = out, out.shape, True
@@ -142,13 +143,13 @@ class Draw:
             return float(value)
         if broadcast:
             self.include(value.shape, name)
-        return converted(value, self.work) if isinstance(value, Array) else host_array(value, self.work, self.caller)
+        return cast(value, self.work) if isinstance(value, Array) else host_array(value, self.work, self.caller)
 
     @staticmethod
     def _wide(value: Parameter) -> Parameter:
         """A bound need not fit in the dtype of the array that is compared with it."""
         if isinstance(value, Array):
-            return converted(value, float64)
+            return cast(value, float64)
         return value.astype(float64) if isinstance(value, np.ndarray) else value
 
     def count(self, value: Any, name: str, most: int = INT64_MAX, *, broadcast: bool = True) -> Parameter:
@@ -162,7 +163,7 @@ class Draw:
             return int(value)
         if broadcast:
             self.include(value.shape, name)
-        return converted(value, int64) if isinstance(value, Array) else value.astype(int64)
+        return cast(value, int64) if isinstance(value, Array) else value.astype(int64)
 
     def refuse(self, broken: Any, problem: str, *values: Parameter, error: type[Exception] = ValueError) -> None:
         """Raise if `broken` is true anywhere. For a continuous draw, an Array instead makes those results NaN."""
@@ -178,16 +179,15 @@ class Draw:
         if isinstance(value, Array):
             return value
         host = np.asarray(value, self.work if isinstance(value, float) else None)
-        return from_host(host, self.home.queue.backend, self.home)
+        return from_host(host, self.home.stream.backend, self.home)
 
     # Results
 
     def sample(self, sampler: Sampler, *parameters: Parameter, shape: Shape | None = None) -> Array:
         """Record a sampler at the call's next position."""
         home = self.home
-        key: list[Any] = [sampler, home.queue.backend, self.shape if shape is None else shape]
+        key: list[Any] = [sampler, home.stream.backend, self.shape if shape is None else shape]
         operands: list[Any] = []
-        weight = 1
         for n, item in enumerate(parameters):
             if isinstance(item, int | float):
                 key.append(None)
@@ -196,15 +196,14 @@ class Draw:
                 item = self.array(item)
                 key.append(item._layout)
                 operands.append(operand(item))
-                weight += operands[-1][0].weight
         iota, spec = _specs(*key)
         if spec.layout.size > MOST_ELEMENTS:
             raise ValueError(f"{self.caller}: one call draws at most 2**48 numbers, got shape {spec.layout.shape}")
         position = _encode(self._next_position())
         if not spec.layout.size:
-            return uninitialized(spec.layout, home)
-        index = recipe(iota, (), context_from(home))
-        return defer(spec, ((index, 0), (self._state.key, None), (position, None), *operands), home, weight)
+            return new_empty(spec.layout, home)
+        index = lazy_value(iota, (), resolve_context(home))
+        return defer(spec, ((index, 0), (self._state.key, None), (position, None), *operands), home)
 
     def stream(self) -> tuple[bytes, bytes]:
         """The encoded key and the call's next position, for a kernel that draws by itself."""
@@ -225,14 +224,14 @@ class Draw:
 
     def sized(self, result: Array) -> Array:
         """A result, which with `size=()` is a 0-d array and no scalar."""
-        return mutable(result) if self._sized else result
+        return as_mutable(result) if self._sized else result
 
     def finish(self, result: Array) -> Array:
         """A continuous result as the caller asked for it."""
         assert self.dtype is not None
         if self._invalid is not None:
             result = where(self._invalid, np.nan, result)
-        result = converted(result, self.dtype)
+        result = cast(result, self.dtype)
         if self._out is None:
             return self.sized(result)
         assign(self._out, result, self.caller)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array
+from .._array.transfer import host_view
 from .._backends.devices import DeviceLike, backend_of, cpu
 from .._core.arguments import as_integer
-from .._ops.array import Array
-from .._ops.transfer import host_view
 from .continuous import Continuous
 from .discrete import Discrete
 from .draw import Draw, State

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._array.array import Array, ArrayLike
 from .._core.dtypes import DTypeLike, float64, int64
-from .._ops.array import Array, ArrayLike
 from .continuous import between
 from .discrete import integers
 from .draw import Draw, Size

@@ -5,11 +5,11 @@ A device chooses the order of a floating-point sum or a matmul, so here sums are
 
 from __future__ import annotations
 
-from .._ops.array import Array
-from .._ops.control import evaluate
-from .._ops.indexed import take_within
-from .._ops.record import converted, flat
-from .._ops.tape import detached, tracked, with_slope_of
+from .._array.array import Array
+from .._array.control import evaluate
+from .._array.record import cast, flatten
+from .._array.tape import detach, requires_grad, straight_through
+from .._primitives.gather_scatter.gather import take_slices
 from .._standard import elementwise, statistical, utility
 from .._standard.creation import zeros_like
 from .._standard.linear_algebra import matmul
@@ -50,7 +50,7 @@ def exact_product(left: Array, right: Array, bound: float = 1) -> Array:
 
     (l0, l1), (r0, r1) = digits(left * (unit / bound)), digits(right * unit)
     product = (matmul(l0, r0) + (matmul(l0, r1) + matmul(l1, r0)) / unit) * (bound / unit / unit)
-    return with_slope_of(matmul(left, right), product) if tracked(left, right) else product
+    return straight_through(matmul(left, right), product) if requires_grad(left, right) else product
 
 
 def cholesky_rows(correlation: Array, *, pivoted: bool) -> tuple[Array, Array]:
@@ -64,12 +64,12 @@ def cholesky_rows(correlation: Array, *, pivoted: bool) -> tuple[Array, Array]:
         variances = diagonal(rest)
         if pivoted:
             place = argmax(variances)
-            pivot = take_within(variances, place, 0) if tracked(variances) else statistical.max(variances)
-            row = take_within(rest, place, 0)
+            pivot = take_slices(variances, place, 0) if requires_grad(variances) else statistical.max(variances)
+            row = take_slices(rest, place, 0)
         else:
             pivot, row = variances[step, ...], rest[step]
         row = row / elementwise.sqrt(pivot)
-        bounded = with_slope_of(row, where(abs(row) > 1, elementwise.sign(row), row))
+        bounded = straight_through(row, where(abs(row) > 1, elementwise.sign(row), row))
         row = where(pivot > negligible, bounded, pivot * 0)
         rest = rest - row[:, None] * row
         evaluate(row, rest)
@@ -82,7 +82,7 @@ def _polar_factor(matrix: Array) -> Array:
 
     The rows must be independent, but for those that are zero and stay so. The squares must sum to at most 1.
     """
-    eye = converted(identity(matrix.shape, matrix), matrix.dtype)
+    eye = cast(identity(matrix.shape, matrix), matrix.dtype)
     wanted, left = where(utility.any(matrix != 0, axis=1), eye, 0), _MOST_STEPS
     while left:
         gram = exact_product(matrix, matrix.T)
@@ -100,7 +100,7 @@ def _turned_rows(correlation: Array, deviations: Array) -> tuple[Array, Array]:
     largest = statistical.max(deviations)
     largest = where(largest > 0, largest, 1.0)
     factor = rows * where(deviations > 0, elementwise.maximum(deviations / largest, _LEAST_SHARE), 1 / largest)
-    size = detached(elementwise.sqrt(sums_of_pairs(flat(factor * factor))[-1]))
+    size = detach(elementwise.sqrt(sums_of_pairs(flatten(factor * factor))[-1]))
     return exact_product(_polar_factor(factor / where(size > 0, size, 1.0)).T, rows), rest
 
 
@@ -112,4 +112,6 @@ def square_root(correlation: Array, deviations: Array) -> tuple[Array, Array]:
     if utility.any((correlation != 0) & ~identity(correlation.shape, correlation)):
         return _turned_rows(correlation, deviations)
     rows, rest = cholesky_rows(correlation, pivoted=False)
-    return with_slope_of(_turned_rows(correlation, deviations)[0], rows) if tracked(correlation) else rows, rest
+    return straight_through(_turned_rows(correlation, deviations)[0], rows) if requires_grad(
+        correlation
+    ) else rows, rest

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.control import evaluate
+from .._array.record import clone, reshape_to
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike, float64
-from .._ops.array import Array, ArrayLike, stretched
-from .._ops.control import evaluate
-from .._ops.record import copied, reshaped
 from .._standard import elementwise, statistical, utility
 from .._standard.manipulation import concat, stack
 from .._standard.matrices import diagonal
@@ -30,8 +30,8 @@ def _shared_out(total: Array, weights: Array, split: Callable[[Array, Array, Arr
         counts = counts[..., : level.shape[-1] // 2]
         left = split(counts, level[..., ::2], level[..., 1::2])
         evaluate(left)
-        counts = reshaped(stack([left, counts - left], axis=-1), (*total.shape, level.shape[-1]))
-    return copied(counts[..., : weights.shape[-1]], row_major=True)
+        counts = reshape_to(stack([left, counts - left], axis=-1), (*total.shape, level.shape[-1]))
+    return clone(counts[..., : weights.shape[-1]], row_major=True)
 
 
 def _vector(draw: Draw, value: Parameter, name: str) -> Array:
@@ -74,7 +74,7 @@ class Multivariate(Stateful):
         def split(count: Array, left: Array, right: Array) -> Array:
             return draw.sample(BINOMIAL, count, where(left > 0, left / (left + right), 0.0), shape=count.shape)
 
-        return _shared_out(stretched(draw.array(trials), draw.shape), chances, split)
+        return _shared_out(broadcast_view(draw.array(trials), draw.shape), chances, split)
 
     def multivariate_hypergeometric(
         self, colors: ArrayLike, nsample: int, size: Size = None, method: str = "marginals"
@@ -94,7 +94,7 @@ class Multivariate(Stateful):
         def split(count: Array, left: Array, right: Array) -> Array:
             return draw.sample(HYPERGEOMETRIC, left, right, count, shape=count.shape)
 
-        return _shared_out(stretched(draw.array(taken), draw.shape), items, split)
+        return _shared_out(broadcast_view(draw.array(taken), draw.shape), items, split)
 
     def multivariate_normal(
         self, mean: ArrayLike, cov: ArrayLike, size: Size = None, check_valid: str = "warn", tol: float = 1e-8, *,
@@ -132,4 +132,4 @@ class Multivariate(Stateful):
                 raise ValueError(problem)
             warnings.warn(problem, RuntimeWarning, stacklevel=2)
         z = draw.sample(NORMAL[float64], shape=(math.prod(draw.shape), length))
-        return draw.finish(reshaped(exact_product(z, rows, 16) * scales + centre, (*draw.shape, length)))
+        return draw.finish(reshape_to(exact_product(z, rows, 16) * scales + centre, (*draw.shape, length)))

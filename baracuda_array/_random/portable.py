@@ -1,6 +1,6 @@
 """Elementary functions made of correctly rounded operations alone, so that every device gets the same bits.
 
-kernels/random_math.cuh does the same operations in the same order. Any change here changes the random streams.
+kernels/random/math.cuh does the same operations in the same order. Any change here changes the random streams.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The draws that loop, in NumPy. kernels/random_loops.cuh is the twin.
+"""The draws that loop, in NumPy. kernels/random/loops.cuh is the twin.
 
 Each element has blocks of its own, numbered by attempt, so its value does not depend on how long the others take.
 """

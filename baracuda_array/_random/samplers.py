@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._array.array import Array
+from .._array.ufuncs import unary
 from .._core import scalar_ops
 from .._core.dtypes import DType, bfloat16, float16, float32, float64, int64, uint64
 from .._core.scalar_ops import ScalarOp
-from .._ops.apply import unary
-from .._ops.array import Array
 from .._special.densities import log_quantile_drift, quantile_drift
 from . import direct, portable, rejection
 from .direct import Stream
@@ -51,7 +51,7 @@ def _sampler(name: str, cuda: str, numpy: Callable[..., Lanes], cost: int, dtype
     stream = "draws::Stream{{{1}, {2}}}"
     operands = ", ".join([stream, "{0}", *(f"{{{3 + n}}}" for n in range(len(parameters)))])
     expression = cuda.replace("{stream}", stream).replace("{all}", operands)
-    header = "random_loops.cuh" if cost == _LOOP_COST else "random.cuh"
+    header = "random/loops.cuh" if cost == _LOOP_COST else "random/random.cuh"
     op = ScalarOp(name, "A random draw.", lambda _: (dtype, dtype), {"iufm": expression}, form, cost, header)
     return Sampler(op, dtype, parameters)
 
@@ -81,7 +81,7 @@ def _gamma(logarithm: bool) -> Sampler:
     plain = _sampler("gamma", f"draws::gamma<{str(logarithm).lower()}>({{all}})", numpy, _LOOP_COST, float64, float64)
     # A draw moves with its shape as the quantile that it is.
     drift = log_quantile_drift if logarithm else quantile_drift
-    return dataclasses.replace(plain, op=plain.op.having(None, None, None, lambda xp, d, y: drift(xp, d, y)))
+    return dataclasses.replace(plain, op=plain.op.with_derivatives(None, None, None, lambda xp, d, y: drift(xp, d, y)))
 
 
 #: Those for half precision give a float32 that the half holds exactly.
@@ -108,8 +108,8 @@ def _portable(function: Callable[[Lanes], Lanes], *, single: bool = False) -> Ca
 
     name = function.__name__
     cuda, summary = {"f": f"portable::{name}({{0}})"}, f"`{name}`, with the same bits on every device."
-    op = ScalarOp(name, summary, rule, cuda, lambda x: _in_pieces(function, x.dtype, x), 40, "random_math.cuh")
-    return unary(op.having(*getattr(scalar_ops, name).derivative))
+    op = ScalarOp(name, summary, rule, cuda, lambda x: _in_pieces(function, x.dtype, x), 40, "random/math.cuh")
+    return unary(op.with_derivatives(*getattr(scalar_ops, name).derivative))
 
 
 log = _portable(portable.log, single=True)

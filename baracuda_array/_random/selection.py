@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, view
+from .._array.assign import assign, check_writable
+from .._array.index_spec import IndexSpec
+from .._array.record import cast, clone, reshape_to
+from .._array.transfer import host_array, host_view
 from .._backends.devices import cpu
 from .._core.arguments import as_axis, as_integer
 from .._core.dtypes import INTEGERS, int64
 from .._core.layout import Shape
-from .._ops.array import Array, ArrayLike, view
-from .._ops.assign import assign, check_writable
-from .._ops.indexed import Picks, gather, take_within
-from .._ops.record import converted, copied, reshaped
-from .._ops.transfer import host_array, host_view
+from .._primitives.gather_scatter.gather import gather, take_slices
 from .._standard.manipulation import concat
 from .._standard.searching import count_nonzero, searchsorted, where
 from .._standard.sorting import argsort, sort
@@ -41,20 +42,20 @@ def _order(draw: Draw, shape: Shape, axis: int = 0) -> Array:
 
 
 def _uniform(draw: Draw, length: int, count: int) -> Array:
-    return converted(draw.sample(INTEGER, 0, max(length - 1, 0), shape=(count,)), int64)
+    return cast(draw.sample(INTEGER, 0, max(length - 1, 0), shape=(count,)), int64)
 
 
 def _distinct(draw: Draw, length: int, count: int) -> Array:
     """`count` different indices below `length`, in time and memory that go with `count`."""
     if length < 8 * count + 1024:
-        return copied(_order(draw, (length,))[:count])
+        return clone(_order(draw, (length,))[:count])
     # Fewer than one draw in 8 is a repeat, so the chance that these do not hold enough is below 2**-100.
     spare = count + count // 4 + 256
     drawn = _uniform(draw, length, spare)
     order = argsort(drawn)
-    ascending = take_within(drawn, order, 0)
+    ascending = take_slices(drawn, order, 0)
     firsts = concat([order[:1], where(ascending[1:] == ascending[:-1], spare - 1, order[1:])])
-    return take_within(drawn, sort(firsts)[:count], 0)
+    return take_slices(drawn, sort(firsts)[:count], 0)
 
 
 def _weighted(draw: Draw, p: Any, length: int, count: int, replace: bool) -> Array:
@@ -66,14 +67,14 @@ def _weighted(draw: Draw, p: Any, length: int, count: int, replace: bool) -> Arr
     total = float(chances.sum() if on_host else total_of(chances))
     draw.refuse(abs(total - 1) > math.sqrt(rounding_of(given)), "p must sum to 1", total)
     if replace:
-        ends = cumulative_sum(converted(draw.array(chances) * _ONE, int64))
-        points = converted(draw.sample(INTEGER, 0, ends[-1] - 1, shape=(count,)), int64)
+        ends = cumulative_sum(cast(draw.array(chances) * _ONE, int64))
+        points = cast(draw.sample(INTEGER, 0, ends[-1] - 1, shape=(count,)), int64)
         return searchsorted(ends, points, side="right")
     possible = int(np.count_nonzero(chances) if on_host else count_nonzero(chances))
     draw.refuse(count > possible, "without replacement, size cannot exceed the nonzero entries of p", count, possible)
     # The order in which exponential clocks of these rates ring is that of drawing one after another.
     times = log(draw.sample(EXPONENTIAL[draw.work], shape=(length,))) - log(draw.array(chances))
-    return copied(argsort(times)[:count])
+    return clone(argsort(times)[:count])
 
 
 class Selection(Stateful):
@@ -112,8 +113,8 @@ class Selection(Stateful):
             index = (_uniform if replace else _distinct)(draw, length, count)
         else:
             index = _weighted(draw, p, length, count, bool(replace))
-        index = reshaped(index, draw.shape)
-        return draw.sized(index if population is None else take_within(population, index, axis))
+        index = reshape_to(index, draw.shape)
+        return draw.sized(index if population is None else take_slices(population, index, axis))
 
     def permutation(self, x: ArrayLike, axis: int = 0) -> Array:
         """A copy of `x` with its slices along `axis` in random order; for an integer, a shuffled `arange(x)`.
@@ -128,7 +129,7 @@ class Selection(Stateful):
             return _order(draw, (max(int(x), 0),))
         x = _elements(draw, x)
         axis = as_axis(axis, x.ndim, "permutation")
-        return take_within(x, _order(draw, (x.shape[axis],)), axis)
+        return take_slices(x, _order(draw, (x.shape[axis],)), axis)
 
     def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Array | None = None) -> Array:
         """`x` with each line along `axis` shuffled independently, or with all its elements shuffled."""
@@ -136,11 +137,11 @@ class Selection(Stateful):
         x = _elements(draw, x)
         if out is not None:
             check_out(out, x.dtype, x.shape, "permuted")
-        lines, axis = (reshaped(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim, "permuted"))
+        lines, axis = (reshape_to(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim, "permuted"))
         shape, strides = lines.shape, lines._layout.strides
         origin = view(lines, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
-        picks = Picks(lines, origin, _order(draw, shape, axis), shape[axis], strides[axis], None)
-        result = reshaped(gather(picks), x.shape)
+        picks = IndexSpec(lines, origin, _order(draw, shape, axis), shape[axis], strides[axis], None)
+        result = reshape_to(gather(picks), x.shape)
         if out is None:
             return result
         assign(out, result, "permuted")
@@ -154,7 +155,7 @@ class Selection(Stateful):
         draw, axis = Draw(self, "shuffle", None, x), as_axis(axis, len(shape), "shuffle")
         if isinstance(x, Array):
             check_writable(x, "shuffle")
-            assign(x, take_within(x, _order(draw, (shape[axis],)), axis), "shuffle")
+            assign(x, take_slices(x, _order(draw, (shape[axis],)), axis), "shuffle")
             return
         draw.refuse(isinstance(x, np.ndarray) and not x.flags.writeable, "x is read-only; use permutation")
         draw.home = cpu.default_context

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array
 from .._core.scalar_ops import ZERO
-from .._ops.array import Array
 from .declare import ITERATIVE, Binary, binary, double_for_integers, scipy_special, unary
-from .slopes import first_order_over, of_scaled_bessel
+from .derivatives import first_order_over, of_scaled_bessel
 
 j0 = unary(
     "j0(x)",

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import math
 
+from .._array.array import Array, ArrayLike
+from .._array.record import cast
+from .._array.transfer import first_array
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
 from .._core.scalar_ops import Rule
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted
-from .._ops.transfer import first_array
 from .._standard.elementwise import floor, trunc
 from .._standard.searching import where
 from .declare import double_for_integers, promoted_dtype, real_operand, smallest_float
@@ -25,7 +25,7 @@ def _doubles(caller: str, rule: Rule, *operands: ArrayLike) -> tuple[list[Array]
     like = first_array(operands)
     arrays = [real_operand(item, caller, like) for item in operands]
     broadcast_shapes([x.shape for x in arrays], caller)
-    return [converted(x, dtypes.float64) for x in arrays], rule(promoted_dtype(operands, arrays))[1]
+    return [cast(x, dtypes.float64) for x in arrays], rule(promoted_dtype(operands, arrays))[1]
 
 
 def _binomial(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike, *, upper: bool) -> Array:
@@ -33,7 +33,7 @@ def _binomial(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike, *, upper: b
     k, n = floor(k), trunc(n)
     inner = (betainc if upper else betaincc)(k + 1, n - k, p)
     tail = where(k < 0, 1.0 if upper else math.nan, where(k == n, float(not upper), inner))
-    return converted(where((p >= 0) & (p <= 1) & (k <= n) & (n < math.inf), tail, math.nan), dtype)
+    return cast(where((p >= 0) & (p <= 1) & (k <= n) & (n < math.inf), tail, math.nan), dtype)
 
 
 def bdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
@@ -56,7 +56,7 @@ def bdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     """The `p` at which `bdtr(k, n, p)` is `y`."""
     (k, n, y), dtype = _doubles("bdtri", smallest_float, k, n, y)
     k = floor(k)
-    return converted(betainccinv(k + 1, _positive(trunc(n) - k), y), dtype)
+    return cast(betainccinv(k + 1, _positive(trunc(n) - k), y), dtype)
 
 
 def _positive(count: Array) -> Array:
@@ -75,22 +75,22 @@ def nbdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     `k` and `n` are truncated to integers.
     """
     a, b, p, dtype = _negative_binomial("nbdtr", k, n, p)
-    return converted(betainc(a, b, p), dtype)
+    return cast(betainc(a, b, p), dtype)
 
 
 def nbdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     """`1 - nbdtr(k, n, p)`, accurate where it is small."""
     a, b, p, dtype = _negative_binomial("nbdtrc", k, n, p)
-    return converted(betaincc(a, b, p), dtype)
+    return cast(betaincc(a, b, p), dtype)
 
 
 def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     """The `p` at which `nbdtr(k, n, p)` is `y`."""
     a, b, y, dtype = _negative_binomial("nbdtri", k, n, y)
-    return converted(betaincinv(a, b, y), dtype)
+    return cast(betaincinv(a, b, y), dtype)
 
 
 def pdtri(k: ArrayLike, y: ArrayLike, /) -> Array:
     """The mean `m` at which `pdtr(k, m)` is `y`, for `0 <= y < 1`; `k` is truncated to an integer."""
     (k, y), dtype = _doubles("pdtri", double_for_integers, k, y)
-    return converted(gammainccinv(_positive(trunc(k) + 1), where(y < 1, y, math.nan)), dtype)
+    return cast(gammainccinv(_positive(trunc(k) + 1), where(y < 1, y, math.nan)), dtype)

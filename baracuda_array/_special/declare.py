@@ -6,12 +6,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from .._array import ufuncs
+from .._array.array import Array, ArrayLike
+from .._array.transfer import as_array
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.scalar_ops import Partial, Rule, ScalarOp
-from .._ops import apply
-from .._ops.array import Array, ArrayLike
-from .._ops.transfer import as_array
 
 F = TypeVar("F", bound=Callable[..., Array])
 Unary: TypeAlias = Callable[[ArrayLike], Array]
@@ -30,7 +30,7 @@ def smallest_float(dtype: DType) -> tuple[DType, DType]:
 
 def double_for_integers(dtype: DType) -> tuple[DType, DType]:
     """SciPy's rule for a few functions: every integer dtype becomes float64."""
-    return dtypes.inexact(dtype), dtypes.inexact(dtype)
+    return dtypes.inexact_dtype(dtype), dtypes.inexact_dtype(dtype)
 
 
 def scipy_special() -> Any:
@@ -63,7 +63,7 @@ def scalar_op(
         cuda += f"({', '.join(f'{{{n}}}' for n in range(len(parameters)))})"
     cpu = cpu or (lambda *operands: getattr(scipy_special(), name)(*operands))
     return ScalarOp(
-        name, summary, rule, {kinds: cuda}, cpu, cost, header and f"special_{header}.cuh", tuple(derivative)
+        name, summary, rule, {kinds: cuda}, cpu, cost, header and f"special/{header}.cuh", tuple(derivative)
     )
 
 
@@ -77,7 +77,7 @@ def _published(function: F, op: ScalarOp, call: str) -> F:
     operands = "Works on each element." if len(names) == 1 else "The arguments are broadcast, and may be scalars."
     function.__name__ = function.__qualname__ = op.name
     function.__module__ = "baracuda_array.special"
-    function.__doc__ = f"{op.summary}\n\n{operands} Takes {apply.accepted_kinds(op)} arrays."
+    function.__doc__ = f"{op.summary}\n\n{operands} Takes {ufuncs.accepted_kinds(op)} arrays."
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return function
@@ -86,13 +86,13 @@ def _published(function: F, op: ScalarOp, call: str) -> F:
 def unary(call: str, *row: Any, **options: Any) -> Unary:
     """The public function of one argument; the arguments are those of `scalar_op`."""
     op = scalar_op(call, *row, **options)
-    return _published(apply.unary(op), op, call)
+    return _published(ufuncs.unary(op), op, call)
 
 
 def binary(call: str, *row: Any, **options: Any) -> Binary:
     """`unary` for two arguments."""
     op = scalar_op(call, *row, **options)
-    return _published(apply.binary(op), op, call)
+    return _published(ufuncs.binary(op), op, call)
 
 
 def ternary(call: str, *row: Any, **options: Any) -> Ternary:
@@ -100,7 +100,7 @@ def ternary(call: str, *row: Any, **options: Any) -> Ternary:
     op = scalar_op(call, *row, **options)
 
     def function(x1: ArrayLike, x2: ArrayLike, x3: ArrayLike, /) -> Array:
-        return apply.apply(op, x1, x2, x3)
+        return ufuncs.apply(op, x1, x2, x3)
 
     return _published(function, op, call)
 
@@ -116,4 +116,4 @@ def real_operand(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
 def promoted_dtype(given: Sequence[ArrayLike], arrays: Sequence[Array]) -> DType:
     """The common dtype of a composite's operands, as they were `given` and as `arrays`. Python's scalars stay weak."""
     pairs = zip(given, arrays, strict=True)
-    return apply.common_dtype([x if apply.scalar_type(item) is None else item for item, x in pairs])
+    return ufuncs.common_dtype([x if ufuncs.scalar_type(item) is None else item for item, x in pairs])

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._autodiff.primitives import chained
-from .._ops.array import Array
-from .._ops.tape import detached, tracked
-from .slopes import doubles, normal_density, power_of_edge
+from .._array.array import Array
+from .._array.tape import detach, requires_grad
+from .._array.ufuncs import mul_no_nan
+from .derivatives import doubles, normal_density, power_of_edge
 
 #: Up to here the power series of the incomplete gamma function loses few digits, and needs this many terms.
 _SERIES_UP_TO, _TERMS = 2, 26
@@ -28,7 +28,7 @@ def gamma(xp: Any, a: Array, x: Array) -> Any:
 
 def scaled_gamma(xp: Any, a: Array, x: Array, rate: Array) -> Any:
     """The slope of `gammainc(a, rate * x)` in `x`."""
-    return chained(rate, gamma(xp, a, rate * x))
+    return mul_no_nan(rate, gamma(xp, a, rate * x))
 
 
 def _from_edge(xp: Any, slope: Array, tail: Array, shape: Array, log_scale: Array) -> Any:
@@ -37,14 +37,14 @@ def _from_edge(xp: Any, slope: Array, tail: Array, shape: Array, log_scale: Arra
     The density there is `distance ** (shape - 1) / exp(log_scale)`. For a shape below 1 the chain rule would multiply
     its infinite slope by the zero slope of the quantile.
     """
-    leading = chained((shape * tail) ** (1 / shape - 1), xp.exp(log_scale / shape))
+    leading = mul_no_nan((shape * tail) ** (1 / shape - 1), xp.exp(log_scale / shape))
     return xp.where((tail == 0) & (shape < 1), leading, slope)
 
 
 def gamma_quantile(xp: Any, a: Array, p: Array, x: Array) -> Any:
     """The slope of `x = gammaincinv(a, p)` in `p`."""
     slope = 1 / gamma(xp, a, x)
-    return _from_edge(xp, slope, p, a, xp.special.gammaln(a)) if tracked(p) else slope
+    return _from_edge(xp, slope, p, a, xp.special.gammaln(a)) if requires_grad(p) else slope
 
 
 def log_quantile_drift(xp: Any, a: Array, logarithm: Array) -> Any:
@@ -62,7 +62,7 @@ def log_quantile_drift(xp: Any, a: Array, logarithm: Array) -> Any:
     above = xp.minimum(2 * _FALL / (rate + xp.sqrt(rate * rate + 2 * _FALL * x)), 4)
     middle = 2 * rate - _FALL
     below = 4 * _FALL / (middle + xp.sqrt(middle * middle + 8 * _FALL * a))
-    reach = detached(xp.where(upper, above, -below))
+    reach = detach(xp.where(upper, above, -below))
     nodes, weights = (xp.asarray(item, device=a.device) for item in np.polynomial.legendre.leggauss(_NODES))
     s = reach * ((nodes + 1) / 2)
     heights = (logarithm - xp.special.psi(a) + s) * xp.exp(a * s - x * xp.expm1(s))
@@ -92,7 +92,7 @@ def beta(xp: Any, a: Array, b: Array, x: Array) -> Any:
 def beta_quantile(xp: Any, a: Array, b: Array, lower: Array, upper: Array, x: Array) -> Any:
     """The slope of `x = betaincinv(a, b, lower)` in `lower`, which is `1 - upper`."""
     slope = 1 / beta(xp, a, b, x)
-    if not tracked(lower):
+    if not requires_grad(lower):
         return slope
     scale = xp.special.betaln(a, b)
     return _from_edge(xp, _from_edge(xp, slope, lower, a, scale), upper, b, scale)
@@ -110,7 +110,7 @@ def fisher(xp: Any, dfn: Array, dfd: Array, x: Array) -> Any:
 def fisher_quantile(xp: Any, dfn: Array, dfd: Array, p: Array, x: Array) -> Any:
     """The slope of `x = fdtri(dfn, dfd, p)` in `p`."""
     slope = 1 / fisher(xp, dfn, dfd, x)
-    if not tracked(p):
+    if not requires_grad(p):
         return slope
     a, b = dfn / 2, dfd / 2
     return _from_edge(xp, slope, p, a, xp.special.betaln(a, b) + a * xp.log(b / a))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._ops.array import Array, ArrayLike
-from . import slopes
+from .._array.array import Array, ArrayLike
+from . import derivatives
 from .declare import Unary, binary, double_for_integers, unary
-from .slopes import quotient
+from .derivatives import quotient
 
 _HEADER = "elementary"
 
@@ -26,7 +26,7 @@ exprel = unary(
     "`(exp(x) - 1) / x`, accurate near zero.",
     _HEADER,
     80,
-    derivative=[lambda xp, a: slopes.of_exprel(xp, a)],
+    derivative=[lambda xp, a: derivatives.of_exprel(xp, a)],
 )
 cosm1 = unary("cosm1(x)", "`cos(x) - 1`, accurate near zero.", _HEADER, 35, derivative=[lambda xp, a: -xp.sin(a)])
 
@@ -104,7 +104,7 @@ pseudo_huber = binary(
     _HEADER,
     45,
     derivative=[
-        lambda xp, a, b: slopes.of_pseudo_huber_delta(xp, a, b),
+        lambda xp, a, b: derivatives.of_pseudo_huber_delta(xp, a, b),
         lambda xp, a, b: a * quotient(xp, b, xp.hypot(a, b)),
     ],
 )
@@ -114,7 +114,7 @@ boxcox = binary(
     "`(x**lmbda - 1) / lmbda`, and `log(x)` where `lmbda` is 0.",
     _HEADER,
     150,
-    derivative=[lambda a, b: a ** (b - 1), lambda xp, a, b, y: slopes.of_boxcox_power(xp, xp.log(a), b, y)],
+    derivative=[lambda a, b: a ** (b - 1), lambda xp, a, b, y: derivatives.of_boxcox_power(xp, xp.log(a), b, y)],
 )
 boxcox1p = binary(
     "boxcox1p(x, lmbda)",
@@ -122,8 +122,8 @@ boxcox1p = binary(
     _HEADER,
     150,
     derivative=[
-        lambda xp, a, b: slopes.power_of_edge(xp, xp.exp(xlog1py(b - 1, a)), 1 + a, b - 1),
-        lambda xp, a, b, y: slopes.of_boxcox_power(xp, xp.log1p(a), b, y),
+        lambda xp, a, b: derivatives.power_of_edge(xp, xp.exp(xlog1py(b - 1, a)), 1 + a, b - 1),
+        lambda xp, a, b, y: derivatives.of_boxcox_power(xp, xp.log1p(a), b, y),
     ],
 )
 inv_boxcox = binary(
@@ -132,8 +132,10 @@ inv_boxcox = binary(
     _HEADER,
     150,
     derivative=[
-        lambda xp, a, b, y: slopes.of_inv_boxcox(xp, a, b, y ** (1 - b)),
-        lambda xp, a, b, y: -slopes.of_inv_boxcox(xp, a, b, y ** (1 - b)) * slopes.of_boxcox_power(xp, xp.log(y), b, a),
+        lambda xp, a, b, y: derivatives.of_inv_boxcox(xp, a, b, y ** (1 - b)),
+        lambda xp, a, b, y: (
+            -derivatives.of_inv_boxcox(xp, a, b, y ** (1 - b)) * derivatives.of_boxcox_power(xp, xp.log(y), b, a)
+        ),
     ],
 )
 inv_boxcox1p = binary(
@@ -142,9 +144,10 @@ inv_boxcox1p = binary(
     _HEADER,
     150,
     derivative=[
-        lambda xp, a, b, y: slopes.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y))),
+        lambda xp, a, b, y: derivatives.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y))),
         lambda xp, a, b, y: (
-            -slopes.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y))) * slopes.of_boxcox_power(xp, xp.log1p(y), b, a)
+            -derivatives.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y)))
+            * derivatives.of_boxcox_power(xp, xp.log1p(y), b, a)
         ),
     ],
 )
@@ -156,7 +159,7 @@ _sinc = unary(
     35,
     kinds="fc",
     rule=double_for_integers,
-    derivative=[lambda xp, a, y: slopes.of_sinc(xp, a, y)],
+    derivative=[lambda xp, a, y: derivatives.of_sinc(xp, a, y)],
 )
 
 

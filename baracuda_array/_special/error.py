@@ -1,8 +1,8 @@
 """The error function and the normal distribution."""
 
-from . import slopes
+from . import derivatives
 from .declare import unary
-from .slopes import ROOT_PI
+from .derivatives import ROOT_PI
 
 erf = unary("erf(x)", "The error function.", None, 25, derivative=[lambda xp, a: 2 / ROOT_PI * xp.exp(-a * a)])
 erfc = unary(
@@ -17,7 +17,7 @@ erfcx = unary(
     "`exp(x**2) * erfc(x)`, without overflow for large `x`.",
     None,
     50,
-    derivative=[lambda xp, a, y: slopes.of_erfcx(xp, a, y)],
+    derivative=[lambda xp, a, y: derivatives.of_erfcx(xp, a, y)],
 )
 erfi = unary(
     "erfi(x)",
@@ -31,7 +31,7 @@ dawsn = unary(
     "Dawson's integral, `sqrt(pi) / 2 * exp(-x**2) * erfi(x)`.",
     "error",
     80,
-    derivative=[lambda xp, a, y: slopes.of_dawsn(xp, a, y)],
+    derivative=[lambda xp, a, y: derivatives.of_dawsn(xp, a, y)],
 )
 erfinv = unary("erfinv(y)", "The inverse of `erf`.", None, 35, derivative=[lambda xp, y: ROOT_PI / 2 * xp.exp(y * y)])
 erfcinv = unary(
@@ -44,14 +44,14 @@ ndtr = unary(
     None,
     55,
     cuda="normcdf",
-    derivative=[lambda xp, a: slopes.normal_density(xp, a)],
+    derivative=[lambda xp, a: derivatives.normal_density(xp, a)],
 )
 log_ndtr = unary(
     "log_ndtr(x)",
     "`log(ndtr(x))`, accurate in both tails.",
     "error",
     160,
-    derivative=[lambda xp, a: 1 / slopes.mills_ratio(xp, a)],
+    derivative=[lambda xp, a: 1 / derivatives.mills_ratio(xp, a)],
 )
 ndtri = unary(
     "ndtri(p)",
@@ -59,8 +59,12 @@ ndtri = unary(
     None,
     65,
     cuda="normcdfinv",
-    derivative=[lambda xp, y: 1 / slopes.normal_density(xp, y)],
+    derivative=[lambda xp, y: 1 / derivatives.normal_density(xp, y)],
 )
 ndtri_exp = unary(
-    "ndtri_exp(y)", "The inverse of `log_ndtr`.", "error", 250, derivative=[lambda xp, y: slopes.mills_ratio(xp, y)]
+    "ndtri_exp(y)",
+    "The inverse of `log_ndtr`.",
+    "error",
+    250,
+    derivative=[lambda xp, y: derivatives.mills_ratio(xp, y)],
 )

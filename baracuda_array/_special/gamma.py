@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
+from .._array.array import Array, ArrayLike
+from .._array.record import arange_like, cast
 from .._core import dtypes
 from .._core.arguments import as_integer
 from .._core.scalar_ops import ZERO
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, indices
 from .._standard import statistical, utility
-from . import gamma_slopes as slopes
+from . import gamma_derivatives as slopes
 from .declare import ITERATIVE, Unary, binary, double_for_integers, real_operand, unary
 
 gamma = unary(
@@ -123,8 +123,8 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     d = as_integer(int(d) if isinstance(d, float) and d % 1 == 0 else d, "d", "multigammaln")
     if d < 1:
         raise ValueError(f"multigammaln: d must be a positive integer, got {d}")
-    wide = converted(a, dtypes.float64)
+    wide = cast(a, dtypes.float64)
     if utility.any(wide <= (d - 1) / 2):
         raise ValueError(f"multigammaln: every element of a must be above (d - 1) / 2, which is {(d - 1) / 2}")
-    terms = gammaln(wide[..., None] - indices(d, a) / 2)
-    return converted(statistical.sum(terms, axis=-1) + d * (d - 1) / 4 * math.log(math.pi), dtypes.inexact(a.dtype))
+    terms = gammaln(wide[..., None] - arange_like(d, a) / 2)
+    return cast(statistical.sum(terms, axis=-1) + d * (d - 1) / 4 * math.log(math.pi), dtypes.inexact_dtype(a.dtype))

@@ -12,14 +12,14 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._array.array import Array, broadcast_view
+from .._array.record import arange_like, cast, clone
+from .._array.tape import detach, requires_grad, with_custom_vjp
 from .._core import dtypes
-from .._ops.array import Array, stretched
-from .._ops.factorization import factorize
-from .._ops.record import converted, copied, indices
-from .._ops.tape import detached, tracked, with_derivative
+from .._primitives.linalg.op import factorize
 from .creation import tril, triu, zeros_like
 from .data_types import finfo
-from .elementwise import conjugated, imag, real, sqrt
+from .elementwise import conjugate_if_complex, imag, real, sqrt
 from .manipulation import concat
 from .matrices import adjoint, completed, diagonal, identity
 from .searching import where
@@ -47,7 +47,7 @@ def differentiated(
 
     `rule` takes `kept`, the results and their cotangents, and gives the input's cotangent, or a tuple for several.
     """
-    if not tracked(*inputs):
+    if not requires_grad(*inputs):
         return compute()
 
     def forward() -> tuple[Sequence[Array], Any]:
@@ -55,10 +55,10 @@ def differentiated(
         return results, (*kept, *results)
 
     def backward(residuals: Any, _: Any, *given: Array | None) -> list[Array | None]:
-        found = rule(*residuals, *(g if g is None else conjugated(g) for g in given))
-        return [g if g is None else conjugated(g) for g in (found if len(inputs) > 1 else [found])]
+        found = rule(*residuals, *(g if g is None else conjugate_if_complex(g) for g in given))
+        return [g if g is None else conjugate_if_complex(g) for g in (found if len(inputs) > 1 else [found])]
 
-    return with_derivative(name, inputs, forward, backward)
+    return with_custom_vjp(name, inputs, forward, backward)
 
 
 def _total(*terms: Array | None) -> Array:
@@ -73,16 +73,18 @@ def solved(routine: str, a: Array, b: Array, *others: Array, matrix: Array | Non
 
     If `a` holds constant LU factors of `matrix`, the derivative is with respect to that.
     """
-    if others and tracked(a):
+    if others and requires_grad(a):
         lower, unit = _unit_lower(a), _units(a)
         if routine == "substitute":
             return solved("upper", a, solved("lower", lower, solved(routine, unit, b, *others)))
         return solved(routine, unit, solved("upper", lower.mT, solved("lower", a.mT, b)), *others)
     varied = a if matrix is None else matrix
-    wanted = tracked(varied)
+    wanted = requires_grad(varied)
 
     def rule(a: Array, matrix: Array | None, others: Sequence[Array], x: Array, g: Array) -> tuple[Array | None, Array]:
-        of_b = conjugated(solved(_TRANSPOSES[routine], a if others else a.mT, conjugated(g), *others, matrix=matrix))
+        of_b = conjugate_if_complex(
+            solved(_TRANSPOSES[routine], a if others else a.mT, conjugate_if_complex(g), *others, matrix=matrix)
+        )
         if not wanted:
             return None, of_b
         of_a = -of_b @ adjoint(x)
@@ -91,13 +93,13 @@ def solved(routine: str, a: Array, b: Array, *others: Array, matrix: Array | Non
         return (tril if routine == "lower" else triu)(of_a), of_b
 
     def compute() -> list[Array]:
-        return [factorize(routine, [a, b, *others], a.dtype, b.shape[-1])[1] if b.size else copied(b)]
+        return [factorize(routine, [a, b, *others], a.dtype, b.shape[-1])[1] if b.size else clone(b)]
 
     return differentiated("solve", [varied, b], compute, rule, a, matrix, others)[0]
 
 
 def _units(like: Array) -> Array:
-    return converted(identity((*like.shape[:-1], like.shape[-2]), like), like.dtype)
+    return cast(identity((*like.shape[:-1], like.shape[-2]), like), like.dtype)
 
 
 def _unit_lower(a: Array) -> Array:
@@ -143,7 +145,7 @@ def of_lu(packed: Array, pivots: Array, status: Array, g: Array, *_: None) -> Ar
     square = _over_adjoint(solved("upper", lower, inner), upper)
     whole = concat([square, below], axis=-2) if m > n else concat([square, beside], axis=-1)
     # With unit factors, a substitution only exchanges rows.
-    unmoved = stretched(converted(indices(m, g)[k:] + 1, pivots.dtype), (*pivots.shape[:-1], m - k))
+    unmoved = broadcast_view(cast(arange_like(m, g)[k:] + 1, pivots.dtype), (*pivots.shape[:-1], m - k))
     return solved("substitute_transposed", _units(g), whole, concat([pivots, unmoved], axis=-1))
 
 
@@ -162,7 +164,7 @@ def of_qr(q: Array, r: Array, of_q: Array | None, of_r: Array | None) -> Array:
 
 def _require_indifference(turning: Array, cotangent: Array, caller: str, choice: str) -> None:
     """Wait, and raise unless the part of a cotangent that would turn an arbitrary basis is rounding error."""
-    turning, size = abs(detached(turning)), sqrt(sum(abs(detached(cotangent)) ** 2, axis=(-2, -1), keepdims=True))
+    turning, size = abs(detach(turning)), sqrt(sum(abs(detach(cotangent)) ** 2, axis=(-2, -1), keepdims=True))
     if any(turning > _TURNING_SHARE * size + _TURNING_FLOOR * finfo(size.dtype).eps):
         raise ValueError(
             f"{caller}: the function depends on {choice}, which is arbitrary and has no derivative; "
@@ -200,7 +202,7 @@ def _is_noise(turning: Array, values: Array, of_vectors: Sequence[Array]) -> Arr
 
 def _turned(turning: Array, values: Array, of_values: Array | None, *of_vectors: Array) -> Array:
     """A cotangent in the basis of the vectors: that of the values on the diagonal, and elsewhere over their gaps."""
-    gaps, on_diagonal = conjugated(values[..., None, :] - values[..., None]), identity(turning.shape, turning)
+    gaps, on_diagonal = conjugate_if_complex(values[..., None, :] - values[..., None]), identity(turning.shape, turning)
     gaps = where(_is_noise(turning, values, of_vectors), math.nan, gaps)
     quotients = _divided(turning, gaps, _unused(of_values, *of_vectors))
     return where(on_diagonal, 0 if of_values is None else of_values[..., None], quotients)
@@ -242,7 +244,7 @@ def of_eig(is_real: bool, values: Array, v: Array, of_values: Array | None, of_v
 
 def factored_solution(a: Array, b: Array) -> tuple[Array, Array]:
     """The solutions and statuses of general systems, whose LU factors serve every derivative."""
-    factors, pivots, status = factorize("lu", [detached(a)], a.dtype)
+    factors, pivots, status = factorize("lu", [detach(a)], a.dtype)
     return solved("substitute", factors, b, pivots, matrix=a), status
 
 

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from .._array import cuda_array_interface, dlpack
+from .._array.array import Array, as_mutable
+from .._array.outputs import to_order
+from .._array.record import as_viewable, clone
+from .._array.transfer import adopt, copy_to_device, from_host, host_array, host_layout, screen_host_data
 from .._backends.devices import DeviceLike, backend_of, backend_of_dlpack, cpu
 from .._core import dtypes
-from .._core.backend import Backend, address_of
-from .._core.context import context_from
+from .._core.backend import Backend
 from .._core.dtypes import DType, DTypeLike
-from .._ops import cuda_array_interface, dlpack
-from .._ops.array import Array, mutable
-from .._ops.outputs import arranged
-from .._ops.record import copied, viewable
-from .._ops.transfer import adopt, from_host, host_array, host_layout, moved, screened
+from .._core.host_memory import address_of
+from .._core.scope import resolve_context
 from .data_types import astype
 from .manipulation import stack
 
@@ -35,13 +36,13 @@ def asarray(
     (2, 2)
     """
     if type(obj) is Array and dtype is None and order is None and device is None and copy is None:
-        return obj if obj._layout.shape else viewable(obj)
+        return obj if obj._layout.shape else as_viewable(obj)
     if order is not None:
         result = asarray(obj, dtype, device=device, copy=copy)
-        return arranged(result, order, "asarray", copy=None if copy else copy)
+        return to_order(result, order, "asarray", copy=None if copy else copy)
     wanted = None if dtype is None else dtypes.as_dtype(dtype, "asarray")
     never = copy is not None and not copy
-    if (first := screened(obj, "asarray")) is not None and first is not obj and not never:
+    if (first := screen_host_data(obj, "asarray")) is not None and first is not obj and not never:
         place = first.device if device is None else device
         return stack([asarray(item, dtype=wanted, device=place) for item in obj])
     if isinstance(obj, list | tuple):
@@ -62,8 +63,8 @@ def asarray(
                 f"asarray: changing the dtype or device of {obj.dtype} on {obj.device} needs a copy, but copy=False"
             )
         result = astype(obj, obj.dtype if wanted is None else wanted, copy=bool(copy), device=device)
-        return viewable(obj) if result is obj and not never else mutable(result)
-    return mutable(_from_host_data(obj, wanted, backend_of(device, "asarray"), copy))
+        return as_viewable(obj) if result is obj and not never else as_mutable(result)
+    return as_mutable(_from_host_data(obj, wanted, backend_of(device, "asarray"), copy))
 
 
 def _starts_on_a_gpu(nest: Any) -> bool:
@@ -112,7 +113,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     """
     if not hasattr(x, "__dlpack__") or not hasattr(x, "__dlpack_device__"):
         raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ and __dlpack_device__; use asarray")
-    screened(x, "from_dlpack")
+    screen_host_data(x, "from_dlpack")
     never = copy is not None and not copy
     target = None if device is None else backend_of(device, "from_dlpack")
     options: dict[str, Any] = {"copy": False} if never else {}
@@ -125,7 +126,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     if never and target not in (None, source):
         raise BufferError(f"from_dlpack: moving an array from {source.name} to {device} needs a copy, but copy=False")
     if not isinstance(x, Array):
-        x = dlpack.borrow(x, source, context_from(source.default_context).queue.dlpack_stream(), **options)
+        x = dlpack.borrow(x, source, resolve_context(source.default_context).stream.dlpack_stream(), **options)
     if target is not None and target is not source:
-        return mutable(moved(x, target))
-    return mutable(copied(x)) if copy else x[...]
+        return as_mutable(copy_to_device(x, target))
+    return as_mutable(clone(x)) if copy else x[...]

@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, permute, view
+from .._array.assign import fit_to_shape
+from .._array.outputs import as_order, check_cast, to_order
+from .._array.record import as_viewable, cast, clone, context_of, iota, new_empty, new_full, reshape_to
+from .._array.tape import requires_grad
+from .._array.transfer import as_array, as_arrays, first_array, screen_host_data, to_host
+from .._array.ufuncs import scalar_type
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
 from .._core.arguments import as_integer, as_shape
-from .._core.backend import Backend
-from .._core.context import Context
+from .._core.backend import Backend, Context
 from .._core.dtypes import DType, DTypeLike, Scalar
 from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
-from .._ops.apply import scalar_type
-from .._ops.array import Array, ArrayLike, mutable, permuted, stretched, view
-from .._ops.assign import fitted
-from .._ops.outputs import arranged, as_order, check_cast
-from .._ops.record import converted, copied, filled, home_of, iota, reshaped, uninitialized, viewable
-from .._ops.tape import tracked
-from .._ops.transfer import as_array, as_arrays, first_array, screened, to_host
 from .conversion import asarray
 from .searching import where
 
@@ -48,13 +47,13 @@ def _like(
         axes = range(len(lengths))[:: -1 if letter == "F" else 1]
         kept = letter == "K" and len(lengths) == x.ndim and all(strides)
         strides = dense_strides(lengths, memory_order(strides) if kept else axes)
-    return layout_of(backend, layout.dtype, lengths, strides), home_of(x) if backend is layout.backend else None
+    return layout_of(backend, layout.dtype, lengths, strides), context_of(x) if backend is layout.backend else None
 
 
 def as_number(value: Any, name: str, caller: str) -> Scalar:
     """A Python or NumPy scalar, or a 0-d array, as a Python scalar."""
     if isinstance(value, Array | np.ndarray | np.generic) and not value.ndim:
-        ours = screened(value, caller)
+        ours = screen_host_data(value, caller)
         value = (value if ours is None else to_host(ours)).item()
     if scalar_type(value) is None:
         given = f"an array of shape {value.shape}" if isinstance(value, Array | np.ndarray) else type(value).__name__
@@ -64,7 +63,7 @@ def as_number(value: Any, name: str, caller: str) -> Scalar:
 
 def empty(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array whose elements are not set; float64 by default."""
-    return mutable(uninitialized(_layout(shape, dtype, order, device, "empty")))
+    return as_mutable(new_empty(_layout(shape, dtype, order, device, "empty")))
 
 
 def empty_like(
@@ -72,12 +71,12 @@ def empty_like(
     device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array whose elements are not set, by default with the shape, dtype and device of `x`."""
-    return mutable(uninitialized(*_like(x, dtype, order, shape, device, "empty_like")))
+    return as_mutable(new_empty(*_like(x, dtype, order, shape, device, "empty_like")))
 
 
 def zeros(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array of zeros; float64 by default. In memory `order` is "C" for row-major, or "F" for column-major."""
-    return mutable(filled(_layout(shape, dtype, order, device, "zeros"), 0, "zeros"))
+    return as_mutable(new_full(_layout(shape, dtype, order, device, "zeros"), 0, "zeros"))
 
 
 def zeros_like(
@@ -90,7 +89,7 @@ def zeros_like(
 
 def ones(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array of ones; float64 by default."""
-    return mutable(filled(_layout(shape, dtype, order, device, "ones"), 1, "ones"))
+    return as_mutable(new_full(_layout(shape, dtype, order, device, "ones"), 1, "ones"))
 
 
 def ones_like(
@@ -103,13 +102,13 @@ def ones_like(
 
 def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Array:
     there = isinstance(value, Array) and value._layout.backend is layout.backend
-    if not (there or tracked(value) or isinstance(value, list | tuple | range) or getattr(value, "shape", None)):
-        return mutable(filled(layout, as_number(value, "fill_value", caller), caller, home))
+    if not (there or requires_grad(value) or isinstance(value, list | tuple | range) or getattr(value, "shape", None)):
+        return as_mutable(new_full(layout, as_number(value, "fill_value", caller), caller, home))
     value, axes = asarray(value, device=layout.backend.name), tuple(memory_order(layout.strides))
     check_cast(value.dtype, layout.dtype, "unsafe", caller)
-    repeated = stretched(fitted(value, layout.shape, caller), layout.shape)
-    result = copied(permuted(repeated, axes), layout.dtype, row_major=True)
-    return mutable(view(result, layout.shape, layout.strides))
+    repeated = broadcast_view(fit_to_shape(value, layout.shape, caller), layout.shape)
+    result = clone(permute(repeated, axes), layout.dtype, row_major=True)
+    return as_mutable(view(result, layout.shape, layout.strides))
 
 
 def device_for(items: tuple[Any, ...], device: DeviceLike | None) -> DeviceLike | None:
@@ -161,14 +160,14 @@ def eye(
     columns = next((n for n in (n_cols, M) if n is not None), n_rows)
     layout = _layout((n_rows, columns), dtype, "C", device, "eye")
     row, column = _diagonals(layout.shape[0], layout.shape[1], k, layout.backend, None, "eye")
-    return arranged(converted(row == column, layout.dtype), order, "eye", copy=None)
+    return to_order(cast(row == column, layout.dtype), order, "eye", copy=None)
 
 
 def _triangle(x: ArrayLike, k: int, caller: str) -> tuple[Array, Array, Array]:
     x = as_array(x, caller)
     if x.ndim < 2:
         raise ValueError(f"{caller}: the array needs at least 2 axes, got shape {x.shape}")
-    return x, *_diagonals(x.shape[-2], x.shape[-1], k, x._layout.backend, home_of(x), caller)
+    return x, *_diagonals(x.shape[-2], x.shape[-1], k, x._layout.backend, context_of(x), caller)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> Array:
@@ -191,11 +190,11 @@ def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False, cop
     """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', got {indexing!r}")
-    vectors = [viewable(x) for x in as_arrays(arrays, "meshgrid")]
+    vectors = [as_viewable(x) for x in as_arrays(arrays, "meshgrid")]
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
     shape = tuple(vectors[axis].size for axis in axes)
-    lines = (reshaped(v, (v.size,) + (1,) * (len(axes) - 1 - axis)) for v, axis in zip(vectors, axes, strict=True))
-    grids = (stretched(line, (1,) * (len(shape) - line.ndim) + line.shape if sparse else shape) for line in lines)
-    return tuple(map(copied, grids) if copy else grids)
+    lines = (reshape_to(v, (v.size,) + (1,) * (len(axes) - 1 - axis)) for v, axis in zip(vectors, axes, strict=True))
+    grids = (broadcast_view(line, (1,) * (len(shape) - line.ndim) + line.shape if sparse else shape) for line in lines)
+    return tuple(map(clone, grids) if copy else grids)

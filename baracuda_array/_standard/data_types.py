@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from .._array.array import Array, ArrayLike, match_scalarness
+from .._array.outputs import is_castable
+from .._array.record import cast, clone
+from .._array.transfer import as_array, copy_to_device
+from .._array.ufuncs import scalar_type
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike, Scalar
-from .._ops.apply import scalar_type
-from .._ops.array import Array, ArrayLike, same_kind
-from .._ops.outputs import castable
-from .._ops.record import converted, copied
-from .._ops.transfer import as_array, moved
 
 KINDS = {
     "bool": "b",
@@ -68,13 +68,13 @@ def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Devi
     if dtypes.kind(x.dtype) == "c" and dtypes.kind(wanted) not in "bc":
         raise TypeError(f"astype: converting {x.dtype} to {wanted} would drop the imaginary part; use real or abs")
     if device is not None and (backend := backend_of(device, "astype")) is not x._layout.backend:
-        return same_kind(moved(converted(x, wanted), backend), x)
-    return same_kind(copied(x, wanted) if copy else converted(x, wanted), x)
+        return match_scalarness(copy_to_device(cast(x, wanted), backend), x)
+    return match_scalarness(clone(x, wanted) if copy else cast(x, wanted), x)
 
 
 def can_cast(from_: DTypeLike | Array, to: DTypeLike, /, casting: str = "safe") -> bool:
     """Whether promoting `from_`, a dtype or an array, with `to` gives `to`; or what NumPy's rule `casting` says."""
-    return castable(_dtype_of(from_, "can_cast"), dtypes.as_dtype(to, "can_cast"), casting, "can_cast")
+    return is_castable(_dtype_of(from_, "can_cast"), dtypes.as_dtype(to, "can_cast"), casting, "can_cast")
 
 
 def finfo(type: DTypeLike | Array, /) -> FloatInfo:

@@ -6,14 +6,14 @@ import functools
 import math
 from typing import Literal, NamedTuple, overload
 
+from .._array.array import Array, ArrayLike
+from .._array.record import cast, clone
+from .._array.tape import requires_grad
 from .._core import dtypes
 from .._core.dtypes import working_dtype
-from .._ops.array import Array, ArrayLike
-from .._ops.factorization import factorize
-from .._ops.matmul import matmul
-from .._ops.record import converted, copied
-from .._ops.tape import tracked
-from .._planning.linalg import JACOBI_LIMIT
+from .._primitives.linalg.descriptor import JACOBI_LIMIT
+from .._primitives.linalg.op import factorize
+from .._primitives.matmul.op import matmul
 from . import adjoints
 from .creation import tril, triu
 from .data_types import finfo
@@ -72,11 +72,11 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     """
     x = as_matrices(x, "qr")
     if mode == "r":
-        return qr(x).R if tracked(x) else rounded(upper_factor(x), x.dtype)
+        return qr(x).R if requires_grad(x) else rounded(upper_factor(x), x.dtype)
     if mode not in ("reduced", "complete"):
         raise ValueError(f"qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
-    if tracked(x):
+    if requires_grad(x):
         wide = working(x)
         left = wide[..., :m]
         q, r = adjoints.differentiated("qr", [left], lambda: qr(left, mode), adjoints.of_qr)
@@ -87,7 +87,7 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     packed, scales, _ = factorize("qr", [x], dtype)
     unit = identity((*batch, m, width), x)
     if not x.size:
-        q = copied(unit, dtype, row_major=True)
+        q = clone(unit, dtype, row_major=True)
     else:
         start = packed[..., :k] if width == k else concat([packed, unit[..., k:]], axis=-1)
         q = factorize("reflect", [start, scales], dtype, k)[0]
@@ -115,7 +115,7 @@ def _hermitian(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigRe
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"{caller}: UPLO must be 'L' or 'U', got {triangle!r}")
     x = adjoint(x) if triangle in "Uu" else x
-    if tracked(x):
+    if requires_grad(x):
         whole = completed(working(x), caller)
         parts = adjoints.differentiated(caller, [whole], lambda: _hermitian(whole, "L", True, caller), adjoints.of_eigh)
         return EigResult(*(rounded(part, x.dtype) for part in parts))
@@ -148,7 +148,7 @@ def eigvalsh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> Array:
 
 def _general(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
     x = as_matrices(x, caller, square=True)
-    if tracked(x):
+    if requires_grad(x):
         is_real = dtypes.kind(x.dtype) != "c"
         return EigResult(
             *adjoints.differentiated(caller, [working(x)], lambda: _general(x, True, caller), adjoints.of_eig, is_real)
@@ -157,7 +157,7 @@ def _general(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
     _, values, v, status = factorize("eig", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
     check(status, caller, _DIVERGED)
     if v.dtype is values.dtype or not v.size:
-        return EigResult(values, converted(v, values.dtype) if vectors else v)
+        return EigResult(values, cast(v, values.dtype) if vectors else v)
     side = imag(values)[..., None, :]
     real_parts = where(side < 0, roll(v, 1, axis=-1), v)
     imaginary_parts = where(side > 0, roll(v, -1, axis=-1), where(side < 0, -v, 0))
@@ -185,7 +185,7 @@ def _through_gram(x: Array, vectors: bool) -> SVDResult | None:
     (m, n), dtype = x.shape[-2:], working_dtype(x.dtype)
     if dtypes.real_part(dtype) is not dtypes.float32 or m < _TALL * n or m * n < _GRAM_ELEMENTS or not x.size:
         return None
-    wide = converted(x, dtypes.promote((dtype, dtypes.float64)))
+    wide = cast(x, dtypes.promote((dtype, dtypes.float64)))
     gram = matmul(adjoint(wide), wide)
     if any(~isfinite(gram)):
         return None
@@ -193,8 +193,8 @@ def _through_gram(x: Array, vectors: bool) -> SVDResult | None:
     if any((status != 0) | (squares[..., 0] * _GRAM_CONDITION**2 <= squares[..., -1])):
         return None
     s, v = sqrt(squares[..., ::-1]), v[..., ::-1]
-    u = converted(matmul(wide, v / s[..., None, :]), dtype) if vectors else v
-    return SVDResult(u, converted(s, dtypes.float32), converted(adjoint(v), dtype))
+    u = cast(matmul(wide, v / s[..., None, :]), dtype) if vectors else v
+    return SVDResult(u, cast(s, dtypes.float32), cast(adjoint(v), dtype))
 
 
 def singular(x: Array, caller: str, *, vectors: bool = False, full: bool = False) -> SVDResult:
@@ -203,7 +203,7 @@ def singular(x: Array, caller: str, *, vectors: bool = False, full: bool = False
     if m < n:
         u, s, vh = singular(x.mT, caller, vectors=vectors, full=full)
         return SVDResult(vh.mT, s, u.mT)
-    if tracked(x):
+    if requires_grad(x):
         compute = functools.partial(singular, x, caller, vectors=True, full=full)
         return SVDResult(*adjoints.differentiated(caller, [working(x)], compute, adjoints.of_svd))
     if not (vectors and full) and (result := _through_gram(x, vectors)):
@@ -215,7 +215,7 @@ def singular(x: Array, caller: str, *, vectors: bool = False, full: bool = False
         return SVDResult(u[..., :width], s, adjoint(v) if vectors else v)
     _, s, u, vh, status = factorize("svd", [x], dtype, width)
     check(status, caller, _DIVERGED)
-    return SVDResult(u if x.size else copied(identity((*batch, m, width), x), dtype, row_major=True), s, vh)
+    return SVDResult(u if x.size else clone(identity((*batch, m, width), x), dtype, row_major=True), s, vh)
 
 
 @overload

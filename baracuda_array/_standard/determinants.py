@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike
+from .._array.record import arange_like, cast
+from .._array.tape import requires_grad
+from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.dtypes import working_dtype
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike
-from .._ops.factorization import factorize
-from .._ops.record import converted, indices
-from .._ops.tape import tracked
+from .._primitives.linalg.op import factorize
 from .adjoints import differentiated, solved
 from .data_types import finfo
 from .decompositions import singular
-from .elementwise import conjugated, exp, imag, isfinite, log, sign
+from .elementwise import conjugate_if_complex, exp, imag, isfinite, log, sign
 from .matrices import adjoint, as_matrices, diagonal, identity, rounded, working
 from .searching import where
 from .solving import attempted_inverse
@@ -38,7 +38,7 @@ class SlogdetResult(NamedTuple):
 def _pivots(factors: Array, rows: Array, status: Array) -> tuple[Array, Array]:
     """Numbers whose product is the determinant, and whether the matrix is singular, when they mean nothing."""
     pivots = diagonal(factors)
-    return where(rows == indices(factors.shape[-1], factors) + 1, pivots, -pivots), status != 0
+    return where(rows == arange_like(factors.shape[-1], factors) + 1, pivots, -pivots), status != 0
 
 
 def _logarithm(pivots: Array) -> tuple[Array, Array]:
@@ -48,7 +48,7 @@ def _logarithm(pivots: Array) -> tuple[Array, Array]:
 def slogdet(x: ArrayLike, /) -> SlogdetResult:
     """The sign of each determinant and the logarithm of its size: 0 and -inf for a singular matrix."""
     x = as_matrices(x, "slogdet", square=True)
-    if tracked(x):
+    if requires_grad(x):
         wide = working(x)
         parts = differentiated("slogdet", [wide], lambda: slogdet(wide), _of_slogdet, wide)
         return SlogdetResult(*(rounded(part, x.dtype) for part in parts))
@@ -61,7 +61,7 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
 
 def _of_slogdet(x: Array, phase: Array, size: Array, of_phase: Array | None, g: Array | None) -> Array | None:
     if of_phase is not None and dtypes.kind(x.dtype) == "c":
-        g = 1j * imag(of_phase * conjugated(phase)) + (0 if g is None else g)
+        g = 1j * imag(of_phase * conjugate_if_complex(phase)) + (0 if g is None else g)
     if g is None:
         return None
     inverse, status = attempted_inverse(x)
@@ -83,7 +83,7 @@ def det(x: ArrayLike, /) -> Array:
     -8.0
     """
     x = as_matrices(x, "det", square=True)
-    if tracked(x):
+    if requires_grad(x):
         wide = working(x)
         return rounded(differentiated("det", [wide], lambda: [det(wide)], _of_det, wide)[0], x.dtype)
     return rounded(_determinant(*factorize("lu", [x], working_dtype(x.dtype))), x.dtype)
@@ -105,7 +105,7 @@ def _adjugate(x: Array) -> Array:
     # The errors of a tiny pivot cancel in the product, provided that both come from the same factors.
     factors, rows, status = factorize("lu", [x], x.dtype)
     determinant = _determinant(factors, rows, status)[..., None, None]
-    result = determinant * solved("substitute", factors, converted(identity(x.shape, x), x.dtype), rows)
+    result = determinant * solved("substitute", factors, cast(identity(x.shape, x), x.dtype), rows)
     good = all(isfinite(result) & (abs(determinant) >= finfo(x.dtype).smallest_normal), axis=(-2, -1), keepdims=True)
     if all(good):
         return result
@@ -119,4 +119,4 @@ def _of_adjugate(x: Array, _: Array, g: Array) -> Array:
     on_diagonal, g = identity(x.shape, x), vh @ g @ u
     products = where(on_diagonal, 0, others_product(where(on_diagonal, 1, s[..., None, :]), (x.ndim - 1,)))
     inner = where(on_diagonal, sum(products * diagonal(g)[..., None, :], axis=-1, keepdims=True), -products * g)
-    return conjugated(phase) * (u @ inner @ vh)
+    return conjugate_if_complex(phase) * (u @ inner @ vh)

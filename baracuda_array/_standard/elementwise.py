@@ -8,15 +8,15 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from .._array import ufuncs
+from .._array.array import Array, ArrayLike, as_scalar
+from .._array.outputs import dtype_for, exponents_where, ufunc_operands, ufunc_result, write_out
+from .._array.record import cast, clone
+from .._array.transfer import as_array, first_array
 from .._core import dtypes
 from .._core import scalar_ops as ops
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
-from .._ops import apply
-from .._ops.array import Array, ArrayLike, as_scalar
-from .._ops.outputs import deliver, dtype_for, exponents_where, ufunc_operands, ufunc_result
-from .._ops.record import converted, copied
-from .._ops.transfer import as_array, first_array
 from .integers import longest
 
 __all__ = [
@@ -63,7 +63,7 @@ def _published(function: F, op: ops.ScalarOp, arity: int) -> F:
     operands = "Works on each element of `x`." if arity == 1 else "`x1` and `x2` are broadcast; one may be a scalar."
     function.__name__ = function.__qualname__ = op.name
     function.__module__ = "baracuda_array"
-    function.__doc__ = f"{op.summary}\n\n{operands} Takes {apply.accepted_kinds(op)} arrays.\n{_OPTIONS}"
+    function.__doc__ = f"{op.summary}\n\n{operands} Takes {ufuncs.accepted_kinds(op)} arrays.\n{_OPTIONS}"
     return function
 
 
@@ -72,17 +72,17 @@ def _with_options(op: ops.ScalarOp, inputs: tuple[Any, ...], out: Any, where: An
     common = None if op.rule(dtypes.float64)[1] is dtypes.bool_ else dtype
     operands = ufunc_operands(inputs, first_array((*inputs, out, where)), common, "same_kind", op.name)
     operands = exponents_where(operands, where, op.name) if op is ops.pow else operands
-    return ufunc_result(apply.apply(op, *operands), out, where, dtype, op.name)
+    return ufunc_result(ufuncs.apply(op, *operands), out, where, dtype, op.name)
 
 
 def unary_function(op: ops.ScalarOp) -> Unary:
     """The public function for an op of one operand."""
-    return _published(apply.unary(op, _with_options), op, 1)
+    return _published(ufuncs.unary(op, _with_options), op, 1)
 
 
 def binary_function(op: ops.ScalarOp) -> Binary:
     """The public function for an op of two operands."""
-    return _published(apply.binary(op, _with_options), op, 2)
+    return _published(ufuncs.binary(op, _with_options), op, 2)
 
 
 abs = unary_function(ops.abs)
@@ -152,21 +152,21 @@ tanh = unary_function(ops.tanh)
 trunc = unary_function(ops.trunc)
 
 
-def conjugated(x: Array) -> Array:
+def conjugate_if_complex(x: Array) -> Array:
     """The complex conjugate; a real array itself."""
     return conj(x) if dtypes.kind(x.dtype) == "c" else x
 
 
-_nearest = apply.unary(ops.round)
+_nearest = ufuncs.unary(ops.round)
 
 
 def _nearest_multiple(x: Array, unit: int) -> Array:
     """Integers rounded to a multiple of an even `unit`, with ties to the even multiple."""
-    wide = converted(x, longest(x.dtype))
+    wide = cast(x, longest(x.dtype))
     if unit > np.iinfo(wide.dtype).max:
         return x & 0
     below, excess = wide // unit, wide % unit
-    return converted((below + (excess + (below & 1) > unit // 2)) * unit, x.dtype)
+    return cast((below + (excess + (below & 1) > unit // 2)) * unit, x.dtype)
 
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Array | None = None) -> Array:
@@ -177,17 +177,17 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Array | None = None) -> Array
     """
     x, places = as_array(x, "round"), as_integer(decimals, "decimals", "round")
     if not places or (places > 0 and dtypes.kind(x.dtype) in "biu"):
-        return deliver(_nearest(x), out, "round")
+        return write_out(_nearest(x), out, "round")
     if dtypes.kind(x.dtype) in "iu":
-        return deliver(_nearest_multiple(x, 10 ** min(-places, 20)), out, "round")
-    x = converted(x, dtype_for(x.dtype, out, "round"))
+        return write_out(_nearest_multiple(x, 10 ** min(-places, 20)), out, "round")
+    x = cast(x, dtype_for(x.dtype, out, "round"))
     if dtypes.kind(x.dtype) == "c":
-        result = copied(x)
+        result = clone(x)
         result.real, result.imag = round(real(x), places), round(imag(x), places)
-        return deliver(as_scalar(result), out, "round")
-    wide, unit = converted(x, dtypes.working_dtype(x.dtype)), float(f"1e{builtins.abs(places)}")
+        return write_out(as_scalar(result), out, "round")
+    wide, unit = cast(x, dtypes.working_dtype(x.dtype)), float(f"1e{builtins.abs(places)}")
     rounded = _nearest(wide * unit) / unit if places > 0 else _nearest(wide / unit) * unit
-    return deliver(converted(rounded, x.dtype), out, "round")
+    return write_out(cast(rounded, x.dtype), out, "round")
 
 
 def clip(
@@ -217,9 +217,9 @@ def clip(
     result = x
     if min is not None and max is not None and not (type(min) is type(max) and type(min) in dtypes.DEFAULTS):
         # The first step must not round or overflow in a dtype that the second would widen.
-        min, max = (end if apply.scalar_type(end) is not None else as_array(end, "clip", x) for end in (min, max))
-        result = converted(x, apply.common_dtype((x, min, max)))
+        min, max = (end if ufuncs.scalar_type(end) is not None else as_array(end, "clip", x) for end in (min, max))
+        result = cast(x, ufuncs.common_dtype((x, min, max)))
     for op, bound in ((ops.maximum, min), (ops.minimum, max)):
         if bound is not None:
-            result = apply.apply(op, result, bound, caller="clip")
-    return deliver(copied(x) if result is x else result, out, "clip", stretch=True)
+            result = ufuncs.apply(op, result, bound, caller="clip")
+    return write_out(clone(x) if result is x else result, out, "clip", stretch=True)

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import Any, overload
 
+from .._array.array import Array, ArrayLike, as_mutable
+from .._array.transfer import as_array
+from .._array.ufuncs import apply
 from .._core import scalar_ops
 from .._core.dtypes import DTypeLike
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike, mutable
-from .._ops.transfer import as_array
 from . import elementwise
 from .searching import nonzero
 
@@ -62,4 +62,4 @@ def where(condition: ArrayLike, x1: Any = None, x2: Any = None, /) -> Array | tu
     if x1 is None and x2 is None:
         return nonzero(condition)
     result = apply(scalar_ops.where, condition, x1, x2)
-    return result if result._layout.shape else mutable(result)
+    return result if result._layout.shape else as_mutable(result)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from .._array.array import Array, ArrayLike
+from .._array.record import arange_like, cast, clone, constant, iota
+from .._array.slicing import cut
+from .._array.transfer import as_array
+from .._array.ufuncs import apply
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_axes, as_integer, as_integers
 from .._core.dtypes import DTypeLike
-from .._core.layout import Axes, Shape, check_size, resized
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike
-from .._ops.fourier import transform
-from .._ops.record import constant, converted, copied, indices, iota
-from .._ops.slicing import cut
-from .._ops.transfer import as_array
+from .._core.layout import Axes, Shape, check_size, with_length
+from .._primitives.fft.op import transform
 from .elementwise import conj, real
 from .manipulation import concat, roll
 from .searching import where
@@ -32,7 +32,7 @@ def prepared(
         raise ValueError(f"{caller}: norm must be one of {_NORMS}, got {norm!r}")
     if axes is None and s is not None:
         axes = range(-len(as_integers(s, "s", caller)), 0)
-    return converted(x, dtypes.working_dtype(x.dtype)), as_axes(axes, x.ndim, caller)
+    return cast(x, dtypes.working_dtype(x.dtype)), as_axes(axes, x.ndim, caller)
 
 
 def signal_lengths(x: Array, s: Sequence[int] | None, axes: Shape, caller: str, *, halved: bool = False) -> Shape:
@@ -55,7 +55,7 @@ def cut_or_padded(x: Array, axes: Shape, lengths: Shape) -> Array:
     """`x` with these lengths along `axes`. The padding is zeros."""
     for axis, n in zip(axes, lengths, strict=True):
         if n > x.shape[axis]:
-            x = concat([x, constant(0, resized(x.shape, axis, n - x.shape[axis]), x.dtype, x)], axis=axis)
+            x = concat([x, constant(0, with_length(x.shape, axis, n - x.shape[axis]), x.dtype, x)], axis=axis)
         elif n < x.shape[axis]:
             x = cut(x, axis, n)
     return x
@@ -72,9 +72,9 @@ def _complex(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str
     lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
     inverse = caller.startswith("ifft")
     if not chosen:
-        return copied(x, dtype)
+        return clone(x, dtype)
     # The order of the axes does not matter, and in the array's own order they need no transposing.
-    x = converted(cut_or_padded(x, chosen, lengths), dtype)
+    x = cast(cut_or_padded(x, chosen, lengths), dtype)
     return _scaled(transform(x, tuple(sorted(chosen)), dtype, inverse=inverse), lengths, norm, inverse)
 
 
@@ -94,12 +94,12 @@ def _to_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str
         raise ValueError(f"{caller}: it takes at least one axis")
     lengths, dtype = signal_lengths(x, s, chosen, caller, halved=True), dtypes.promote((x.dtype,), (complex,))
     (*others, last), n = chosen, lengths[-1]
-    x = converted(cut_or_padded(x, chosen, (*lengths[:-1], n // 2 + 1)), dtype)
+    x = cast(cut_or_padded(x, chosen, (*lengths[:-1], n // 2 + 1)), dtype)
     if others:
         x = transform(x, tuple(sorted(others)), dtype, inverse=True)
     # The first frequency, and the last of an even length, are real in any real signal's spectrum. NumPy drops
     # their imaginary parts, and what cuFFT does with them depends on the length.
-    frequency = indices(n // 2 + 1, x)[:, *(None,) * (x.ndim - 1 - last)]
+    frequency = arange_like(n // 2 + 1, x)[:, *(None,) * (x.ndim - 1 - last)]
     x = where((frequency == 0) | (2 * frequency == n), real(x), x)
     signal = transform(x, (last,), dtypes.real_part(dtype), inverse=True, length=n)
     return _scaled(signal, lengths, norm, inverse=caller != "hfft")
@@ -210,7 +210,7 @@ def _frequencies(n: int, d: float, dtype: DTypeLike | None, device: DeviceLike |
         raise ValueError(f"{caller}: it needs n >= 1, d != 0 and a real float dtype, got {n}, {d} and {result}")
     k = iota(count if caller == "fftfreq" else count // 2 + 1, backend_of(device, caller))
     signed = where(2 * k >= count, k - count, k) if caller == "fftfreq" else k
-    return converted(signed * (1.0 / (count * d)), result)
+    return cast(signed * (1.0 / (count * d)), result)
 
 
 def fftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:

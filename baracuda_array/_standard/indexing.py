@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, view
+from .._array.index_spec import IndexSpec
+from .._array.outputs import write_out
+from .._array.record import cast
+from .._array.transfer import as_array, screen_host_data
 from .._core import dtypes
 from .._core.layout import broadcast_shapes
-from .._ops.advanced import checked_on_host
-from .._ops.array import Array, ArrayLike, view
-from .._ops.indexed import Picks, along_axis, gather_by, take_within
-from .._ops.outputs import deliver
-from .._ops.record import converted
-from .._ops.transfer import as_array, screened
+from .._primitives.gather_scatter.advanced_indexing import check_on_host
+from .._primitives.gather_scatter.gather import along_axis, gather_by, take_slices
 from .elementwise import clip
 from .manipulation import axis_or_flat
 
 
 def _integers(indices: Any, caller: str) -> Any:
-    if not isinstance(indices, Array) and screened(indices, caller) is not None:
+    if not isinstance(indices, Array) and screen_host_data(indices, caller) is not None:
         indices = as_array(indices, caller)
     if not isinstance(indices, Array):
         indices = np.asarray(indices, None if np.size(indices) else np.int64)
@@ -31,8 +32,8 @@ def _integers(indices: Any, caller: str) -> Any:
 def _indices(indices: Any, x: Array, axis: int, caller: str) -> tuple[Array, str | None]:
     """The indices as an array, and what to blame if the device finds a bad one."""
     indices = _integers(indices, caller)
-    suspect = f"{caller} along axis {axis} of an array of shape {x.shape}"
-    return as_array(indices, caller, x), None if checked_on_host(indices, x.shape[axis], suspect) else suspect
+    error_context = f"{caller} along axis {axis} of an array of shape {x.shape}"
+    return as_array(indices, caller, x), None if check_on_host(indices, x.shape[axis], error_context) else error_context
 
 
 def take(
@@ -52,16 +53,16 @@ def take(
         raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
     length = x.shape[axis]
     if mode == "raise" or not length:
-        return deliver(gather_by(_slices, x, indices, axis), out, "take")
+        return write_out(gather_by(_slices, x, indices, axis), out, "take")
     index = as_array(_integers(indices, "take"), "take", x)
-    index = index if index.dtype is dtypes.uint64 else converted(index, dtypes.int64)
+    index = index if index.dtype is dtypes.uint64 else cast(index, dtypes.int64)
     index = index % length if mode == "wrap" else clip(index, 0, length - 1)
-    return deliver(take_within(x, index, axis), out, "take")
+    return write_out(take_slices(x, index, axis), out, "take")
 
 
-def _slices(x: Array, indices: Any, axis: int) -> Picks:
-    index, suspect = _indices(indices, x, axis, "take")
-    return along_axis(x, index, axis, suspect)
+def _slices(x: Array, indices: Any, axis: int) -> IndexSpec:
+    index, error_context = _indices(indices, x, axis, "take")
+    return along_axis(x, index, axis, error_context)
 
 
 def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) -> Array:
@@ -77,8 +78,8 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
     return gather_by(_elements, x, indices, axis)
 
 
-def _elements(x: Array, indices: Any, axis: int) -> Picks:
-    index, suspect = _indices(indices, x, axis, "take_along_axis")
+def _elements(x: Array, indices: Any, axis: int) -> IndexSpec:
+    index, error_context = _indices(indices, x, axis, "take_along_axis")
     if index.ndim != x.ndim:
         raise ValueError(f"take_along_axis: x and indices must have as many axes, got {x.shape} and {index.shape}")
     try:
@@ -87,4 +88,4 @@ def _elements(x: Array, indices: Any, axis: int) -> Picks:
         raise IndexError(str(error)) from None
     strides = x._layout.strides
     origin = view(x, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
-    return Picks(x, origin, index, x.shape[axis], strides[axis], suspect)
+    return IndexSpec(x, origin, index, x.shape[axis], strides[axis], error_context)

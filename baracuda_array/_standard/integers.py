@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from .._array.array import Array
+from .._array.record import cast
 from .._core import dtypes
 from .._core.dtypes import DType
-from .._ops.array import Array
-from .._ops.record import converted
 
 _LOW_BITS = 2**32 - 1
 
@@ -35,16 +35,16 @@ def longest(dtype: DType) -> DType:
 
 def halves(x: Array) -> tuple[Array, Array]:
     """Two float64 arrays that add up to the integers `x`. Each has 32 bits, so their differences are exact."""
-    x = converted(x, longest(x.dtype))
+    x = cast(x, longest(x.dtype))
     low = x & _LOW_BITS
-    return converted(x - low, dtypes.float64), converted(low, dtypes.float64)
+    return cast(x - low, dtypes.float64), cast(low, dtypes.float64)
 
 
 def _exactly(combine: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
     if are_long(a, b):
         high, low = map(combine, halves(a), halves(b))
         return high + low
-    return combine(converted(a, dtypes.float64) if are_integers(a, b) else a, b)
+    return combine(cast(a, dtypes.float64) if are_integers(a, b) else a, b)
 
 
 def difference(a: Array, b: Array) -> Array:

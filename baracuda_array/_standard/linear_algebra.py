@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 
+from .._array.array import Array, ArrayLike, as_mutable, permute
+from .._array.record import cast, reshape_to
+from .._array.reduce import reduce
+from .._array.transfer import as_array, as_arrays
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axes, as_axis, as_integer, as_integers
 from .._core.layout import Axes, broadcast_shapes
-from .._ops.array import Array, ArrayLike, mutable, permuted
-from .._ops.matmul import matmul
-from .._ops.record import converted, reshaped
-from .._ops.reduce import reduce
-from .._ops.transfer import as_array, as_arrays
-from .elementwise import conjugated
+from .._primitives.matmul.op import matmul
+from .elementwise import conjugate_if_complex
 from .manipulation import moveaxis
 
 __all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
@@ -49,9 +49,9 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Axes] = 2) -
         raise ValueError(f"tensordot: axes {left} of shape {a.shape} do not match axes {right} of shape {b.shape}")
     rows, columns = [i for i in range(a.ndim) if i not in left], [i for i in range(b.ndim) if i not in right]
     front, back, k = [a.shape[i] for i in rows], [b.shape[i] for i in columns], math.prod(lengths)
-    a = reshaped(permuted(a, (*rows, *left)), (math.prod(front), k))
-    b = reshaped(permuted(b, (*right, *columns)), (k, math.prod(back)))
-    return mutable(reshaped(matmul(a, b), (*front, *back)))
+    a = reshape_to(permute(a, (*rows, *left)), (math.prod(front), k))
+    b = reshape_to(permute(b, (*right, *columns)), (k, math.prod(back)))
+    return as_mutable(reshape_to(matmul(a, b), (*front, *back)))
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
@@ -70,8 +70,8 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
         raise ValueError(f"vecdot: shapes {x1.shape} and {x2.shape} must have one length along axis {axis}")
     broadcast_shapes([a.shape[:-1], b.shape[:-1]], f"vecdot of {x1.shape} and {x2.shape}")
     dtype = dtypes.promote((a.dtype, b.dtype))
-    wide = dtypes.widened(dtype)
-    a, b = converted(conjugated(a), wide), converted(b, wide)
+    wide = dtypes.compute_dtype(dtype)
+    a, b = cast(conjugate_if_complex(a), wide), cast(b, wide)
     if dtype is dtypes.bool_:
         return reduce(reduce_ops.any, a & b, -1, False, dtype, dtype, "vecdot")
     return reduce(reduce_ops.sum, a * b, -1, False, wide, dtype, "vecdot")

@@ -9,27 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, as_mutable, as_read_only, broadcast_view, match_scalarness, permute, view
+from .._array.outputs import as_order, check_cast, write_out
+from .._array.record import as_viewable, cast, clone, context_of, flatten, join_pieces, new_full, reshape_to
+from .._array.replay import replay
+from .._array.transfer import as_array, as_arrays, first_array
+from .._array.ufuncs import common_dtype
 from .._core import dtypes
 from .._core import layout as layouts
 from .._core.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Box, Shape, layout_of
-from .._ops.apply import common_dtype
-from .._ops.array import Array, ArrayLike, mutable, permuted, read_only, same_kind, stretched, view
-from .._ops.outputs import as_order, check_cast, deliver
-from .._ops.record import converted, copied, filled, flat, home_of, joined, reshaped, viewable
-from .._ops.replay import replayed
-from .._ops.transfer import as_array, as_arrays, first_array
 
 
 def axis_or_flat(x: Array, axis: int | None, caller: str) -> tuple[Array, int]:
     """`x` and a checked axis; for None, the flattened array and its only axis."""
-    return (flat(x), 0) if axis is None else (x, as_axis(axis, x.ndim, caller))
+    return (flatten(x), 0) if axis is None else (x, as_axis(axis, x.ndim, caller))
 
 
 def with_axes(x: Array, ndim: int) -> Array:
     """`x`, or a view with axes of length one in front if it has fewer than `ndim`."""
-    return x if x.ndim >= ndim else reshaped(viewable(x), (1,) * (ndim - x.ndim) + x.shape)
+    return x if x.ndim >= ndim else reshape_to(as_viewable(x), (1,) * (ndim - x.ndim) + x.shape)
 
 
 def broadcast_shapes(*shapes: Axes) -> Shape:
@@ -41,7 +41,7 @@ def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
     """Views of the arrays, broadcast against each other. Those that repeat elements are read-only."""
     operands = as_arrays(arrays, "broadcast_arrays")
     shape = layouts.broadcast_shapes([x.shape for x in operands], "broadcast_arrays")
-    return tuple(stretched(viewable(x), shape) for x in operands)
+    return tuple(broadcast_view(as_viewable(x), shape) for x in operands)
 
 
 def broadcast_to(x: ArrayLike, /, shape: Axes) -> Array:
@@ -49,7 +49,7 @@ def broadcast_to(x: ArrayLike, /, shape: Axes) -> Array:
     x, target = as_array(x, "broadcast_to"), as_shape(shape, "broadcast_to")
     if not layouts.broadcasts_to(x.shape, target):
         raise ValueError(f"broadcast_to: cannot broadcast an array of shape {x.shape} to the shape {target}")
-    return read_only(stretched(x, target))
+    return as_read_only(broadcast_view(x, target))
 
 
 def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Array:
@@ -57,7 +57,7 @@ def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Array:
     x, new = as_array(x, "expand_dims"), as_integers(axis, "axis", "expand_dims")
     ndim = x.ndim + len(new)
     added, lengths = as_axes(new, ndim, "expand_dims"), iter(x.shape)
-    return reshaped(viewable(x), tuple(1 if position in added else next(lengths) for position in range(ndim)))
+    return reshape_to(as_viewable(x), tuple(1 if position in added else next(lengths) for position in range(ndim)))
 
 
 def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Array:
@@ -66,7 +66,9 @@ def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Array:
     axes = as_axes(axis, x.ndim, "squeeze")
     if axis is not None and any(x.shape[position] != 1 for position in axes):
         raise ValueError(f"squeeze: only axes of length 1 can be removed, got axis {axis} of shape {x.shape}")
-    return same_kind(reshaped(x, tuple(n for place, n in enumerate(x.shape) if n != 1 or place not in axes)), x)
+    return match_scalarness(
+        reshape_to(x, tuple(n for place, n in enumerate(x.shape) if n != 1 or place not in axes)), x
+    )
 
 
 def flip(x: ArrayLike, /, axis: Axes | None = None) -> Array:
@@ -81,7 +83,7 @@ def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
     x, order = as_array(x, "permute_dims"), as_integers(axes, "axes", "permute_dims")
     if len(order) != x.ndim:
         raise ValueError(f"permute_dims: axes must name each axis of shape {x.shape} once, got {axes}")
-    return permuted(x, as_axes(order, x.ndim, "permute_dims"))
+    return permute(x, as_axes(order, x.ndim, "permute_dims"))
 
 
 def moveaxis(x: ArrayLike, /, source: Axes, destination: Axes) -> Array:
@@ -91,7 +93,7 @@ def moveaxis(x: ArrayLike, /, source: Axes, destination: Axes) -> Array:
     if len(old) != len(new):
         raise ValueError(f"moveaxis: source and destination must have the same length, got {source} and {destination}")
     others = (axis for axis in range(x.ndim) if axis not in old)
-    return permuted(x, tuple(old[new.index(axis)] if axis in new else next(others) for axis in range(x.ndim)))
+    return permute(x, tuple(old[new.index(axis)] if axis in new else next(others) for axis in range(x.ndim)))
 
 
 def reshape(x: ArrayLike, /, shape: Axes, order: str | None = "C", *, copy: bool | None = None) -> Array:
@@ -112,8 +114,8 @@ def reshape(x: ArrayLike, /, shape: Axes, order: str | None = "C", *, copy: bool
         raise ValueError(
             f"reshape: this view of shape {x.shape} needs a copy to take the shape {target}, but copy=False"
         )
-    source = copied(x, row_major=True) if copy else viewable(x) if target else x
-    return same_kind(reshaped(source, target), x)
+    source = clone(x, row_major=True) if copy else as_viewable(x) if target else x
+    return match_scalarness(reshape_to(source, target), x)
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
@@ -130,7 +132,7 @@ def with_numbers(items: Sequence[Any], caller: str) -> list[Array]:
     if (like := first_array(parts)) is None:
         return as_arrays(items, caller)
     layout = layout_of(like._layout.backend, common_dtype(parts), ())
-    return [x if isinstance(x, Array) else filled(layout, x, caller, home_of(like)) for x in parts]
+    return [x if isinstance(x, Array) else new_full(layout, x, caller, context_of(like)) for x in parts]
 
 
 def joinable(
@@ -147,7 +149,7 @@ def joinable(
     wanted = dtypes.promote(tuple({x.dtype for x in parts})) if dtype is None else dtypes.as_dtype(dtype, caller)
     for part in parts:
         check_cast(part.dtype, wanted, casting, caller)
-    return [converted(part, wanted) for part in parts]
+    return [cast(part, wanted) for part in parts]
 
 
 def _bound_for(parts: list[Array], out: Any, caller: str, casting: str) -> list[Array]:
@@ -167,7 +169,7 @@ def _end_to_end(axis: int, *parts: Array) -> Array:
     layout = layout_of(first.backend, dtypes.promote(tuple({part.dtype for part in parts})), shape, strides)
     whole = tuple((0, n) for n in shape)
     boxes = [(*whole[:axis], bounds, *whole[axis + 1 :]) for bounds in itertools.pairwise([0, *ends])]
-    return joined(layout, list(zip(boxes, parts, strict=True)))
+    return join_pieces(layout, list(zip(boxes, parts, strict=True)))
 
 
 def concat(
@@ -185,9 +187,9 @@ def concat(
         arrays = with_numbers(arrays, "concat")
     parts = joinable(arrays, "concat", dtype, casting)
     if axis is None:
-        parts, axis = [flat(part) for part in parts], 0
+        parts, axis = [flatten(part) for part in parts], 0
     parts = parts if out is None else _bound_for(parts, out, "concat", casting)
-    return deliver(replayed(_concat, (as_integer(axis, "axis", "concat"),), *parts), out, "concat", casting=casting)
+    return write_out(replay(_concat, (as_integer(axis, "axis", "concat"),), *parts), out, "concat", casting=casting)
 
 
 def _concat(axis: int, *parts: Array) -> Array:
@@ -209,7 +211,7 @@ def stack(
     """Arrays of one shape, joined along a new axis at the position `axis` of the result. See `concat`."""
     parts = joinable(arrays, "stack", dtype, casting)
     parts = parts if out is None else _bound_for(parts, out, "stack", casting)
-    return deliver(replayed(_stack, (as_integer(axis, "axis", "stack"),), *parts), out, "stack", casting=casting)
+    return write_out(replay(_stack, (as_integer(axis, "axis", "stack"),), *parts), out, "stack", casting=casting)
 
 
 def _stack(axis: int, *parts: Array) -> Array:
@@ -218,7 +220,7 @@ def _stack(axis: int, *parts: Array) -> Array:
         if part.shape != shape:
             raise ValueError(f"stack: all arrays must have one shape, got {shape} and {part.shape}")
     axis = as_axis(axis, len(shape) + 1, "stack")
-    return _end_to_end(axis, *(reshaped(part, (*shape[:axis], 1, *shape[axis:])) for part in parts))
+    return _end_to_end(axis, *(reshape_to(part, (*shape[:axis], 1, *shape[axis:])) for part in parts))
 
 
 def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:
@@ -230,12 +232,12 @@ def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:
     [3 4 0 1 2]
     """
     x, shifts = as_array(x, "roll"), as_integers(shift, "shift", "roll")
-    return mutable(replayed(_roll, (shifts, None if axis is None else as_integers(axis, "axis", "roll")), x))
+    return as_mutable(replay(_roll, (shifts, None if axis is None else as_integers(axis, "axis", "roll")), x))
 
 
 def _roll(shifts: tuple[int, ...], given: tuple[int, ...] | None, x: Array) -> Array:
     if given is None:
-        return reshaped(_roll((sum(shifts),), (0,), flat(x)), x.shape)
+        return reshape_to(_roll((sum(shifts),), (0,), flatten(x)), x.shape)
     axes = [as_axis(one, x.ndim, "roll") for one in given]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: shift and axis must have the same length, got {shifts} and {given}")
@@ -249,7 +251,7 @@ def _roll(shifts: tuple[int, ...], given: tuple[int, ...] | None, x: Array) -> A
         if cut:
             ways.append(((0, cut), slice(n - cut, n)))
         pieces = [((*box, bounds), (*key, part)) for box, key in pieces for bounds, part in ways]
-    return copied(x) if len(pieces) == 1 else joined(x._layout.compact(), [(box, x[key]) for box, key in pieces])
+    return clone(x) if len(pieces) == 1 else join_pieces(x._layout.compact(), [(box, x[key]) for box, key in pieces])
 
 
 def squeezed_view(x: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
@@ -272,5 +274,5 @@ def tile(x: ArrayLike, /, reps: Axes) -> Array:
     """`x` repeated `reps[i]` times along axis i. The shorter of the two is padded with ones in front."""
     x, counts = as_array(x, "tile"), as_shape(reps, "tile")
     x, counts = with_axes(x, len(counts)), (1,) * (x.ndim - len(counts)) + counts
-    repeated = copied(interleaved(x, counts, after=False), row_major=True)
-    return mutable(reshaped(repeated, tuple(count * n for count, n in zip(counts, x.shape, strict=True))))
+    repeated = clone(interleaved(x, counts, after=False), row_major=True)
+    return as_mutable(reshape_to(repeated, tuple(count * n for count, n in zip(counts, x.shape, strict=True))))

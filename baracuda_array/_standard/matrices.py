@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from numpy.linalg import LinAlgError
 
+from .._array.array import Array, ArrayLike, as_read_only, broadcast_view, view
+from .._array.record import arange_like, cast
+from .._array.transfer import as_array, as_arrays
 from .._core import dtypes
 from .._core.arguments import as_axis, as_integer
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Shape, broadcast_shapes
-from .._ops.array import Array, ArrayLike, read_only, stretched, view
-from .._ops.record import converted, indices
-from .._ops.transfer import as_array, as_arrays
 from .creation import tril
-from .elementwise import conjugated, real
+from .elementwise import conjugate_if_complex, real
 from .manipulation import moveaxis, stack
 from .searching import where
 from .statistical import sum
@@ -30,12 +30,12 @@ def as_matrices(x: ArrayLike, caller: str, *, square: bool = False) -> Array:
 
 def rounded(result: Array, source: DType) -> Array:
     """A result in the working dtype, in the precision of its `source`. There are no complex halves."""
-    return converted(result, source) if source in dtypes.HALVES and result.dtype is dtypes.float32 else result
+    return cast(result, source) if source in dtypes.HALVES and result.dtype is dtypes.float32 else result
 
 
 def identity(shape: Shape, like: Array) -> Array:
     """A stack of boolean matrices that are true on the diagonal, on the device and stream of `like`."""
-    return stretched(indices(shape[-2], like)[:, None] == indices(shape[-1], like), shape)
+    return broadcast_view(arange_like(shape[-2], like)[:, None] == arange_like(shape[-1], like), shape)
 
 
 def _diagonal(x: ArrayLike, offset: int, caller: str) -> Array:
@@ -51,7 +51,7 @@ def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     >>> print(xp.linalg.diagonal(xp.asarray([[1, 2, 3], [4, 5, 6]]), offset=1))
     [2 6]
     """
-    return read_only(_diagonal(x, offset, "diagonal"))
+    return as_read_only(_diagonal(x, offset, "diagonal"))
 
 
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
@@ -81,19 +81,19 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     dtype = dtypes.promote((a.dtype, b.dtype))
     if dtype is dtypes.bool_:
         raise TypeError("cross: the operands must be numeric, got bool")
-    a, b = (converted(x, dtypes.widened(dtype)) for x in (a, b))
+    a, b = (cast(x, dtypes.compute_dtype(dtype)) for x in (a, b))
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return converted(stack(parts, axis=axis), dtype)
+    return cast(stack(parts, axis=axis), dtype)
 
 
 def working(x: Array) -> Array:
     """`x` in the dtype in which it is factorised, or any other inexact result is computed."""
-    return converted(x, dtypes.working_dtype(x.dtype))
+    return cast(x, dtypes.working_dtype(x.dtype))
 
 
 def adjoint(x: Array) -> Array:
     """The conjugate transposes."""
-    return conjugated(x.mT)
+    return conjugate_if_complex(x.mT)
 
 
 def completed(x: ArrayLike, caller: str) -> Array:

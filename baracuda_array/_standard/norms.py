@@ -7,15 +7,15 @@ import math
 import numbers
 from typing import Literal
 
+from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.record import cast
+from .._array.tape import detach, requires_grad
+from .._array.transfer import as_array, as_arrays
 from .._core import dtypes
 from .._core.arguments import as_axes
 from .._core.dtypes import working_dtype
 from .._core.layout import Axes, broadcast_shapes
-from .._ops.array import Array, ArrayLike, stretched
-from .._ops.matmul import matmul
-from .._ops.record import converted
-from .._ops.tape import detached, tracked
-from .._ops.transfer import as_array, as_arrays
+from .._primitives.matmul.op import matmul
 from . import adjoints
 from .data_types import finfo
 from .decompositions import singular
@@ -34,7 +34,7 @@ def _norm(x: Array, axes: Axes, keepdims: bool, order: float, caller: str) -> Ar
         squares = real(x) * real(x) + imag(x) * imag(x) if dtypes.kind(x.dtype) == "c" else x * x
         return sqrt(sum(squares, axis=axes, keepdims=keepdims))
     if order == 0:
-        return converted(sum(x != 0, axis=axes, keepdims=keepdims), dtypes.real_part(x.dtype))
+        return cast(sum(x != 0, axis=axes, keepdims=keepdims), dtypes.real_part(x.dtype))
     empty = not all(x.shape[axis] for axis in as_axes(axes, x.ndim, caller))
     if order == -math.inf and empty:
         raise ValueError(f"{caller}: this order takes the smallest of some numbers, and there are none")
@@ -87,14 +87,14 @@ def _tolerance(x: Array, rtol: ArrayLike | None, caller: str, name: str = "rtol"
     dtype = dtypes.real_part(working_dtype(x.dtype))
     if rtol is None:
         # Half precision is factorised in single, but its own rounding is no sign of rank either.
-        return builtins.max(finfo(dtype).eps * builtins.max(x.shape[-2:]), finfo(dtypes.inexact(x.dtype)).eps)
+        return builtins.max(finfo(dtype).eps * builtins.max(x.shape[-2:]), finfo(dtypes.inexact_dtype(x.dtype)).eps)
     if isinstance(rtol, int | float):
         return float(rtol)
     tolerance = as_arrays((x, rtol), caller)[1]
     if dtypes.kind(tolerance.dtype) == "c":
         raise TypeError(f"{caller}: {name} must be real, got {tolerance.dtype}")
     broadcast_shapes([tolerance.shape, x.shape[:-2]], f"{caller} with {name} of shape {tolerance.shape}")
-    return converted(tolerance, dtype)[..., None]
+    return cast(tolerance, dtype)[..., None]
 
 
 def matrix_rank(
@@ -110,7 +110,7 @@ def matrix_rank(
     x = as_array(x, "matrix_rank")
     if x.ndim < 2:
         if tol is None and rtol is None:
-            return converted(any(x), dtypes.int64)
+            return cast(any(x), dtypes.int64)
         x, hermitian = x[None] if x.ndim else x[None, None], False
     x = completed(x, "matrix_rank") if hermitian else x
     if tol is not None:
@@ -139,15 +139,15 @@ def _pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Ar
     kept = s > s[..., :1] * tolerance
     result = matmul(adjoint(vh) * where(kept, 1 / s, 0)[..., None, :], adjoint(u))
     # The vectors have no derivative where values repeat, so go round them unless more than rounding was cut off.
-    if tracked(x) and not any(~kept & (s > s[..., :1] * (finfo(s.dtype).eps * builtins.max(x.shape[-2:])))):
-        wide, constant = stretched(working(x), result.mT.shape), detached(result)
+    if requires_grad(x) and not any(~kept & (s > s[..., :1] * (finfo(s.dtype).eps * builtins.max(x.shape[-2:])))):
+        wide, constant = broadcast_view(working(x), result.mT.shape), detach(result)
         result = adjoints.differentiated(caller, [wide], lambda: [constant], adjoints.of_pinv, wide)[0]
     return result, s, kept
 
 
 def shortest_solution(a: Array, b: Array, tolerance: float, caller: str) -> tuple[Array, Array, Array]:
     """The least-squares solution for the columns of `b`, the singular values of `a`, and which of those count."""
-    if tracked(a):
+    if requires_grad(a):
         inverse, s, kept = _pseudo_inverse(a, tolerance, caller)
         return matmul(inverse, b), s, kept
     u, s, vh = singular(a, caller, vectors=True)

@@ -7,13 +7,13 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from .._array.array import Array
+from .._array.record import cast, iota
+from .._array.tape import detach, requires_grad
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike, Scalar
-from .._ops.array import Array
-from .._ops.record import converted, iota
-from .._ops.tape import detached, tracked
 from .conversion import asarray
 from .creation import as_number, device_for, dtype_or
 from .data_types import astype, result_type
@@ -22,10 +22,10 @@ from .searching import where
 
 def motion(value: Any, like: Array) -> Array | float:
     """Zero, with the derivative of `value`, a number or a 0-d array that was read as a constant."""
-    if not tracked(value):
+    if not requires_grad(value):
         return 0.0
     wide = asarray(value, dtypes.promote((value.dtype, dtypes.float64)), device=like.device)
-    return wide - detached(wide)
+    return wide - detach(wide)
 
 
 def counted_range(start: float, stop: float, step: float) -> tuple[list[Any], int]:
@@ -63,15 +63,15 @@ def arange(
     index = iota(length, backend_of(device_for((start, stop, step), device), "arange"))
     if dtypes.kind(result) not in "iu":
         values = index * float(delta if length > 1 else 0) + float(first)
-        if tracked(start, step):
+        if requires_grad(start, step):
             values = values + (index * motion(step, index) + motion(0 if stop is None else start, index))
-        return converted(values, result)
+        return cast(values, result)
     # As in NumPy, an integer range steps by the difference of its first two values.
     first, delta = int(first), int(first + delta) - int(first) if length > 1 else 0
     for value in (first, first + delta * (length - 1)) if length else ():
         dtypes.encode(value, result, "arange")
     wrapped_first, wrapped_delta = ((value + 2**63) % 2**64 - 2**63 for value in (first, delta))
-    return converted(index if (first, delta) == (0, 1) else index * wrapped_delta + wrapped_first, result)
+    return cast(index if (first, delta) == (0, 1) else index * wrapped_delta + wrapped_first, result)
 
 
 @overload
@@ -101,7 +101,7 @@ def linspace(
     if count < 0:
         raise ValueError(f"linspace: num cannot be negative, got {count}")
     ends = (getattr(end, "dtype", end) for end in (start, stop))
-    natural = dtypes.inexact(result_type(*ends))
+    natural = dtypes.inexact_dtype(result_type(*ends))
     result = dtype_or(dtype, natural, "linspace")
     backend = backend_of(device_for((start, stop), device), "linspace")
     index, steps = iota(count, backend), max(count - bool(endpoint), 1)
@@ -110,14 +110,14 @@ def linspace(
     if natural is dtypes.float32 and abs(first) + abs(last) < float(np.finfo(natural).max):
         # NumPy's roundings, so that a point on one of its bins' edges is on ours too.
         step = float((np.float32(last.real) - np.float32(first.real)) / steps)
-        index = converted(index, natural)
+        index = cast(index, natural)
     if not np.isfinite(step) and np.isfinite(first) and np.isfinite(last):
         values = (index * ((last / 2 - first / 2) / steps) + first / 2) * 2
     else:
         values = (index * step if step else index / steps * span) + first
     if endpoint and count > 1:
         values = where(index == count - 1, last, values)
-    if tracked(start, stop):
+    if requires_grad(start, stop):
         moved_first = motion(start, index)
         moved_step: Any = (motion(stop, index) - moved_first) / steps
         values, step = values + (index * moved_step + moved_first), astype(step + moved_step, natural)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from .._array.array import Array, ArrayLike
+from .._array.record import arange_like, cast, clone, reshape_to
+from .._array.transfer import as_array
 from .._core import dtypes
-from .._ops.array import Array, ArrayLike
-from .._ops.indexed import take_within
-from .._ops.record import converted, copied, indices, reshaped
-from .._ops.sort import search
-from .._ops.transfer import as_array
+from .._primitives.gather_scatter.gather import take_slices
+from .._primitives.sort.op import search
 from .manipulation import axis_or_flat, squeezed_view
 from .statistical import cumulative_sum, min
 
@@ -29,15 +29,15 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
         raise TypeError(f"repeat: repeats must be integers, got {counts.dtype}")
     if counts.shape not in ((), (1,), (length,)):
         raise ValueError(f"repeat: repeats must be one count or {length}, got shape {counts.shape}")
-    counts = converted(counts, dtypes.int64)
+    counts = cast(counts, dtypes.int64)
     if counts.size <= 1:
-        return _evenly(x, int(reshaped(counts, ())) if counts.size else 0, axis)
+        return _evenly(x, int(reshape_to(counts, ())) if counts.size else 0, axis)
     _check_count(int(min(counts)))
     ends = cumulative_sum(counts)
     if int(min(ends)) < 0:
         raise ValueError("repeat: the counts add up to more than an array can hold")
-    places = indices(int(ends[-1]), x)
-    return take_within(x, search(ends, places, None, right=True) if places.size else places, axis)
+    places = arange_like(int(ends[-1]), x)
+    return take_slices(x, search(ends, places, None, right=True) if places.size else places, axis)
 
 
 def _check_count(count: int) -> None:
@@ -49,4 +49,4 @@ def _evenly(x: Array, count: int, axis: int) -> Array:
     _check_count(count)
     shape, strides, cut = x.shape, x._layout.strides, axis + 1
     repeated = squeezed_view(x, (*shape[:cut], count, *shape[cut:]), (*strides[:cut], 0, *strides[cut:]))
-    return reshaped(copied(repeated, row_major=True), (*shape[:axis], shape[axis] * count, *shape[cut:]))
+    return reshape_to(clone(repeated, row_major=True), (*shape[:axis], shape[axis] * count, *shape[cut:]))

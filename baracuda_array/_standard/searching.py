@@ -6,26 +6,26 @@ from typing import Literal
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike
+from .._array.outputs import write_out
+from .._array.record import cast, constant
+from .._array.reduce import reduce
+from .._array.transfer import as_array, first_array
+from .._array.ufuncs import apply
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.arguments import as_integer
 from .._core.layout import Axes
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike
-from .._ops.compaction import coordinates
-from .._ops.outputs import deliver
-from .._ops.record import constant, converted
-from .._ops.reduce import reduce
-from .._ops.sort import search
-from .._ops.transfer import as_array, first_array
+from .._primitives.gather_scatter.compaction import coordinates
+from .._primitives.sort.op import search
 from .integers import have_mixed_signs, longest
 from .statistical import max as largest
-from .statistical import ordered
+from .statistical import require_real
 
 
 def _position(op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:
-    x = ordered(x, op.name)
+    x = require_real(x, op.name)
     axis = None if axis is None else as_integer(axis, "axis", op.name)
-    return reduce(op, x, axis, keepdims, dtypes.widened(x.dtype), dtypes.int64, op.name)
+    return reduce(op, x, axis, keepdims, dtypes.compute_dtype(x.dtype), dtypes.int64, op.name)
 
 
 def argmax(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
@@ -33,7 +33,7 @@ def argmax(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *
 
     The first of equal elements is chosen, and NaN counts as the largest.
     """
-    return deliver(_position(reduce_ops.argmax, x, axis, keepdims), out, "argmax")
+    return write_out(_position(reduce_ops.argmax, x, axis, keepdims), out, "argmax")
 
 
 def argmin(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
@@ -41,12 +41,12 @@ def argmin(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *
 
     The first of equal elements is chosen, and NaN counts as the smallest.
     """
-    return deliver(_position(reduce_ops.argmin, x, axis, keepdims), out, "argmin")
+    return write_out(_position(reduce_ops.argmin, x, axis, keepdims), out, "argmin")
 
 
 def count_nonzero(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
     """The number of elements that are not zero along `axis`, by default over all axes, as int64."""
-    truth = converted(as_array(x, "count_nonzero"), dtypes.bool_)
+    truth = cast(as_array(x, "count_nonzero"), dtypes.bool_)
     return reduce(reduce_ops.sum, truth, axis, keepdims, dtypes.int64, dtypes.int64, "count_nonzero")
 
 
@@ -59,7 +59,7 @@ def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
     x = as_array(x, "nonzero")
     if not x.ndim:
         raise ValueError("nonzero: a 0-d array has no indices; add an axis first")
-    return coordinates(converted(x, dtypes.bool_))
+    return coordinates(cast(x, dtypes.bool_))
 
 
 def _checked_sorter(sorter: ArrayLike, row: Array) -> Array:
@@ -71,7 +71,7 @@ def _checked_sorter(sorter: ArrayLike, row: Array) -> Array:
     if sorter.shape != row.shape:
         raise ValueError(f"searchsorted: sorter must have the shape of x1, {row.shape}, got {sorter.shape}")
     # A negative index wraps to a huge one, so one reduction checks both ends.
-    if row.size and (worst := int(largest(converted(sorter, dtypes.uint64)))) >= row.size:
+    if row.size and (worst := int(largest(cast(sorter, dtypes.uint64)))) >= row.size:
         index = worst - 2**64 if worst >= 2**63 and dtypes.kind(sorter.dtype) == "i" else worst
         raise ValueError(f"searchsorted: sorter index {index} is out of range for x1 of length {row.size}")
     return sorter
@@ -94,20 +94,20 @@ def searchsorted(
         error = ValueError if isinstance(side, str) else TypeError
         raise error(f"searchsorted: side must be 'left' or 'right', got {side!r}")
     like = first_array((x1, x2, sorter))
-    row = ordered(as_array(x1, "searchsorted", like), "searchsorted")
+    row = require_real(as_array(x1, "searchsorted", like), "searchsorted")
     if row.ndim != 1:
         raise ValueError(f"searchsorted: x1 must have one axis, got shape {row.shape}")
     indices = None if sorter is None else _checked_sorter(sorter, row)
     right = side == "right"
     if isinstance(x2, int | float) and row.dtype is not dtypes.bool_:
         return _place_of_number(row, x2, indices, right)
-    return _places(row, ordered(as_array(x2, "searchsorted", row), "searchsorted"), indices, right)
+    return _places(row, require_real(as_array(x2, "searchsorted", row), "searchsorted"), indices, right)
 
 
 def _places(row: Array, values: Array, sorter: Array | None, right: bool) -> Array:
     mixed = have_mixed_signs(row, values)
     dtype = longest(row.dtype) if mixed else dtypes.promote((row.dtype, values.dtype))
-    places = search(converted(row, dtype), converted(values, dtype), sorter, right=right)
+    places = search(cast(row, dtype), cast(values, dtype), sorter, right=right)
     if not mixed:
         return places
     return where(values < 0, 0, places) if dtype is dtypes.uint64 else where(values >= 2**63, row.size, places)

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, as_mutable
+from .._array.record import cast, clone, constant, context_of, flatten, join_pieces, reshape_to
+from .._array.reduce import reduce
+from .._array.slicing import cut
+from .._array.transfer import as_array, as_arrays, from_host
+from .._array.ufuncs import common_dtype, scalar_type
 from .._core import dtypes, reduce_ops
 from .._core.layout import layout_of
-from .._ops.apply import common_dtype, scalar_type
-from .._ops.array import Array, ArrayLike, mutable
-from .._ops.compaction import compact
-from .._ops.record import constant, converted, copied, flat, home_of, joined, reshaped
-from .._ops.reduce import reduce
-from .._ops.slicing import cut
-from .._ops.transfer import as_array, as_arrays, from_host
+from .._primitives.gather_scatter.compaction import compact
 from .creation import empty_like, full_like
 from .elementwise import equal, imag, isnan, minimum, real
 from .integers import have_mixed_signs
@@ -61,7 +61,7 @@ def _order(items: Array) -> Array:
 
 def _sorted(x: ArrayLike, caller: str) -> Array:
     x = as_array(x, caller)
-    items = flat(x)
+    items = flatten(x)
     return items[_order(items)] if dtypes.kind(x.dtype) == "c" else sort(items)
 
 
@@ -76,7 +76,7 @@ def run_starts(ascending: Array, equal_nan: bool = False) -> Array:
     count = len(ascending)
     first = constant(True, (min(count, 1),), dtypes.bool_, ascending)
     layout = layout_of(first._layout.backend, dtypes.bool_, (count,))
-    return joined(layout, [(((0, 1),), first), (((1, count),), differs)])
+    return join_pieces(layout, [(((0, 1),), first), (((1, count),), differs)])
 
 
 def _counts(starts: Array, size: int) -> Array:
@@ -91,12 +91,12 @@ def _labels(x: Array) -> Array | None:
     if dtypes.kind(x.dtype) not in "iu" or not x.size or x._layout.backend.host_memory:
         return None
     lowest = -1 if dtypes.kind(x.dtype) == "i" else 0
-    bits = 1 << minimum(converted(x, dtypes.uint64) + -lowest, 63)
+    bits = 1 << minimum(cast(x, dtypes.uint64) + -lowest, 63)
     seen = int(reduce(reduce_ops.bitwise_or, bits, None, False, dtypes.uint64, dtypes.uint64, "unique_values"))
     if seen >> 63:
         return None
     found = [lowest + bit for bit in range(seen.bit_length()) if seen >> bit & 1]
-    return from_host(np.array(found, x.dtype), x._layout.backend, home_of(x))
+    return from_host(np.array(found, x.dtype), x._layout.backend, context_of(x))
 
 
 def unique_values(x: ArrayLike, /) -> Array:
@@ -122,14 +122,16 @@ def unique_counts(x: ArrayLike, /) -> UniqueCounts:
 
 
 def _unique(x: Array) -> UniqueAll:
-    items = flat(x)
+    items = flatten(x)
     order = _order(items)
     ascending = items[order]
     firsts = run_starts(ascending)
     (starts,) = nonzero(firsts)
     inverse = empty_like(order)
     inverse[order] = cumulative_sum(firsts, dtype=dtypes.int64) - 1
-    return UniqueAll(ascending[starts], order[starts], mutable(reshaped(inverse, x.shape)), _counts(starts, x.size))
+    return UniqueAll(
+        ascending[starts], order[starts], as_mutable(reshape_to(inverse, x.shape)), _counts(starts, x.size)
+    )
 
 
 def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
@@ -158,26 +160,26 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: b
         found = any(_equals(as_array(x2, "isin"), x1))
     else:
         found = _members(*as_arrays((x1, x2), "isin"))
-    return mutable(~found if invert else found)
+    return as_mutable(~found if invert else found)
 
 
 def _equals(x: Array, number: Any) -> Array:
     """`x == number`, but an integer is not rounded to the dtype of `x`."""
     widens = dtypes.kind(x.dtype) in "fc" and isinstance(number, int)
-    wide = converted(x, dtypes.promote((x.dtype, dtypes.float64))) if widens else x
+    wide = cast(x, dtypes.promote((x.dtype, dtypes.float64))) if widens else x
     return equal(wide, number)
 
 
 def _members(x: Array, pool: Array) -> Array:
     if not pool.size or not x.size:
         return full_like(x, False, dtype=dtypes.bool_)
-    dtype, pool = common_dtype((x, pool)), flat(pool)
+    dtype, pool = common_dtype((x, pool)), flatten(pool)
     if dtypes.kind(dtype) == "c":
         # Complex numbers cannot be searched, but their ranks can.
         ranks = _unique(concat([x, pool], axis=None)).inverse_indices
-        return _members(reshaped(ranks[: x.size], x.shape), ranks[x.size :])
+        return _members(reshape_to(ranks[: x.size], x.shape), ranks[x.size :])
     if have_mixed_signs(x, pool):
         # No dtype holds both uint64 and a signed integer, but all that they have in common fits uint64.
-        return _members(copied(x, dtypes.uint64), copied(pool[pool >= 0], dtypes.uint64)) & (x >= 0)
-    ascending = sort(converted(pool, dtype))
+        return _members(clone(x, dtypes.uint64), clone(pool[pool >= 0], dtypes.uint64)) & (x >= 0)
+    ascending = sort(cast(pool, dtype))
     return ascending[minimum(searchsorted(ascending, x), pool.size - 1)] == x

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.record import cast, clone, constant, reshape_to, to_compute_dtype
+from .._array.tape import requires_grad
+from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_integer
 from .._core.dtypes import DType, working_dtype
 from .._core.layout import broadcast_shapes
-from .._ops.array import Array, ArrayLike, stretched
-from .._ops.factorization import factorize
-from .._ops.matmul import matmul
-from .._ops.record import constant, converted, copied, reshaped, widened
-from .._ops.tape import tracked
-from .._ops.transfer import as_arrays
-from .._planning.linalg import is_batched
+from .._primitives.linalg.descriptor import is_batched
+from .._primitives.linalg.op import factorize
+from .._primitives.matmul.op import matmul
 from . import adjoints
 from .creation import tril
 from .elementwise import isnan
@@ -54,7 +54,7 @@ def cholesky_factor(x: Array, caller: str, *, upper: bool) -> Array:
 
 
 def _lower_factor(x: Array, caller: str) -> Array:
-    if tracked(x):
+    if requires_grad(x):
         whole = completed(working(x), caller)
         return adjoints.differentiated(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.of_cholesky)[0]
     factor, status = factorize("cholesky", [x], working_dtype(x.dtype))
@@ -64,7 +64,7 @@ def _lower_factor(x: Array, caller: str) -> Array:
 
 def attempted_inverse(x: Array) -> tuple[Array, Array]:
     """The inverses in the working dtype, and for each a status that is not zero where it means nothing."""
-    if tracked(x):
+    if requires_grad(x):
         result, status = adjoints.differentiated("inv", [working(x)], lambda: attempted_inverse(x), adjoints.of_inverse)
         return result, status
     n = x.shape[-1]
@@ -95,7 +95,7 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """
     system = System.of(x1, x2, "solve")
     a, b = system.a, system.b
-    result, status = solution("solve", a, b) if b.size else (copied(b), factorize("lu", [a], a.dtype)[-1])
+    result, status = solution("solve", a, b) if b.size else (clone(b), factorize("lu", [a], a.dtype)[-1])
     check(status, "solve", "is singular")
     return system.answer(result)
 
@@ -121,9 +121,9 @@ class System(NamedTuple):
                 f"(..., {n}, K), got {sides.shape}"
             )
         batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], f"{caller} of {a.shape} and {sides.shape}")
-        dtype = dtypes.promote((dtypes.inexact(a.dtype), dtypes.inexact(b.dtype)))
-        a, b = (converted(x, working_dtype(dtype)) for x in (a, b))
-        return cls(a, stretched(b, (*batch, *b.shape[-2:])), dtype, sides.ndim == 1)
+        dtype = dtypes.promote((dtypes.inexact_dtype(a.dtype), dtypes.inexact_dtype(b.dtype)))
+        a, b = (cast(x, working_dtype(dtype)) for x in (a, b))
+        return cls(a, broadcast_view(b, (*batch, *b.shape[-2:])), dtype, sides.ndim == 1)
 
     def answer(self, result: Array) -> Array:
         """Solutions of the shape of `b`, as the caller expects them."""
@@ -136,18 +136,18 @@ def solution(routine: str, a: Array, b: Array, *others: Array) -> tuple[Array, A
     Each matrix is used once, with all the right-hand sides that share it next to each other.
     """
     last = b.ndim - 1
-    shared = [axis for axis, n in enumerate(stretched(a, (1,) * (b.ndim - a.ndim) + a.shape).shape[:-2]) if n == 1]
+    shared = [axis for axis, n in enumerate(broadcast_view(a, (1,) * (b.ndim - a.ndim) + a.shape).shape[:-2]) if n == 1]
     beside = range(last - len(shared), last)
     sides = moveaxis(b, shared, beside) if shared else b
     width = b.size * a.shape[-1] // a.size
-    columns = reshaped(sides, (*a.shape[:-1], width))
-    if not tracked(a, b):
+    columns = reshape_to(sides, (*a.shape[:-1], width))
+    if not requires_grad(a, b):
         _, result, *_, status = factorize(routine, [a, columns, *others], a.dtype, width)
     elif routine == "solve":
         result, status = adjoints.factored_solution(a, columns)
     else:
         result, status = adjoints.solved(routine, a, columns, *others), constant(0, a.shape[:-2], dtypes.int32, a)
-    return moveaxis(reshaped(result, sides.shape), beside, shared) if shared else result, status
+    return moveaxis(reshape_to(result, sides.shape), beside, shared) if shared else result, status
 
 
 def matrix_power(x: ArrayLike, n: int, /) -> Array:
@@ -158,8 +158,8 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
     """
     x, n = as_matrices(x, "matrix_power", square=True), as_integer(n, "n", "matrix_power")
     if n in (0, 1):
-        return x if n else copied(identity(x.shape, x), x.dtype, row_major=True)
-    base = result = _inverse(x, "matrix_power") if n < 0 else widened(x)
+        return x if n else clone(identity(x.shape, x), x.dtype, row_major=True)
+    base = result = _inverse(x, "matrix_power") if n < 0 else to_compute_dtype(x)
     for bit in f"{abs(n):b}"[1:]:
         result = matmul(result, result)
         if bit == "1":

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._core.arguments import as_axis, flag
-from .._ops.array import Array, ArrayLike
-from .._ops.record import flat
-from .._ops.sort import sort_along
-from .statistical import ordered
+from .._array.array import Array, ArrayLike
+from .._array.record import flatten
+from .._core.arguments import as_axis, as_bool
+from .._primitives.sort.op import sort_along
+from .statistical import require_real
 
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 
@@ -14,13 +14,13 @@ _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 def _sorted(
     x: ArrayLike, axis: int | None, kind: str | None, descending: bool, stable: bool | None, caller: str
 ) -> Array:
-    x = ordered(x, caller)
+    x = require_real(x, caller)
     if axis is None:
-        x, axis = flat(x), 0
+        x, axis = flatten(x), 0
     if kind not in _KINDS:
         raise ValueError(f"{caller}: kind must be one of {_KINDS}, got {kind!r}")
-    descending = flag(descending, "descending", caller)
-    flag(stable is None or stable, "stable", caller)
+    descending = as_bool(descending, "descending", caller)
+    as_bool(stable is None or stable, "stable", caller)
     return sort_along(x, as_axis(axis, x.ndim, caller), descending=descending, positions=caller == "argsort")
 
 

@@ -6,25 +6,27 @@ import builtins
 import math
 import numbers
 
+from .._array.array import Array, ArrayLike, permute
+from .._array.outputs import apply_initial, apply_where, as_initial, as_mask, cast_for_out, write_out
+from .._array.record import cast, reshape_to
+from .._array.reduce import reduce
+from .._array.replay import replay
+from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
-from .._core.arguments import as_axis, as_integers, flag
+from .._core.arguments import as_axis, as_bool, as_integers
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, broadcasts_to
-from .._ops.array import Array, ArrayLike, permuted
-from .._ops.outputs import as_initial, as_mask, deliver, masked, started, widened_for
-from .._ops.record import converted, reshaped
-from .._ops.reduce import reduce
-from .._ops.replay import replayed
-from .._ops.scan import scan
-from .._ops.transfer import as_array, first_array
+from .._primitives.scan.op import scan
 from .elementwise import add, imag, maximum, minimum, multiply, real, sqrt
 
 _WHOLE_TOTALS = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
 #: For each dtype, those of a sum's accumulator and of its result.
-_TOTAL_DTYPES = {d: (_WHOLE_TOTALS.get(d.kind, dtypes.widened(d)), _WHOLE_TOTALS.get(d.kind, d)) for d in dtypes.ALL}
+_TOTAL_DTYPES = {
+    d: (_WHOLE_TOTALS.get(d.kind, dtypes.compute_dtype(d)), _WHOLE_TOTALS.get(d.kind, d)) for d in dtypes.ALL
+}
 
 
-def ordered(x: ArrayLike, caller: str) -> Array:
+def require_real(x: ArrayLike, caller: str) -> Array:
     """`x` as an array whose elements can be compared."""
     x = as_array(x, caller)
     if dtypes.kind(x.dtype) == "c":
@@ -46,8 +48,8 @@ def _total(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTyp
         wide, result = _TOTAL_DTYPES[x._layout.dtype]
     else:
         result = _requested_dtype(x, dtype, op.name)
-        wide = dtypes.widened(result)
-        x = x if wide is result else converted(x, result)
+        wide = dtypes.compute_dtype(result)
+        x = x if wide is result else cast(x, result)
     return reduce(op, x, axis, keepdims, wide, result, op.name)
 
 
@@ -57,7 +59,9 @@ def total_of(
 ) -> Array:  # fmt: skip
     """The sum or the `product` of `initial` and the elements that `where` chooses."""
     op, combine = (reduce_ops.prod, multiply) if product else (reduce_ops.sum, add)
-    return started(_total(op, masked(x, where, product, caller), axis, dtype, keepdims), initial, combine, caller)
+    return apply_initial(
+        _total(op, apply_where(x, where, product, caller), axis, dtype, keepdims), initial, combine, caller
+    )
 
 
 def sum(
@@ -75,8 +79,8 @@ def sum(
     """
     if out is None and initial is None and where is True:
         return _total(reduce_ops.sum, x, axis, dtype, keepdims)
-    x = widened_for(x, out, dtype, "sum")
-    return deliver(total_of(False, x, axis, dtype, keepdims, initial, where, "sum"), out, "sum")
+    x = cast_for_out(x, out, dtype, "sum")
+    return write_out(total_of(False, x, axis, dtype, keepdims, initial, where, "sum"), out, "sum")
 
 
 def prod(
@@ -84,19 +88,19 @@ def prod(
     keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """The product along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits."""
-    x = widened_for(x, out, dtype, "prod")
-    return deliver(total_of(True, x, axis, dtype, keepdims, initial, where, "prod"), out, "prod")
+    x = cast_for_out(x, out, dtype, "prod")
+    return write_out(total_of(True, x, axis, dtype, keepdims, initial, where, "prod"), out, "prod")
 
 
 def _cumulative(
     op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, dtype: DTypeLike | None, initial: bool, out: Array | None
 ) -> Array:
     caller = f"cumulative_{op.name}"
-    x = as_array(widened_for(x, out, dtype, caller), caller)
+    x = as_array(cast_for_out(x, out, dtype, caller), caller)
     if axis is None and x.ndim > 1:
         raise ValueError(f"{caller}: axis is required for an array of more than one axis, got shape {x.shape}")
-    initial = flag(initial, "include_initial", caller)
-    x = x if x.ndim else reshaped(x, (1,))
+    initial = as_bool(initial, "include_initial", caller)
+    x = x if x.ndim else reshape_to(x, (1,))
     result = _TOTAL_DTYPES[x.dtype][1] if dtype is None else _requested_dtype(x, dtype, caller)
     return scan(op, x, 0 if axis is None else as_axis(axis, x.ndim, caller), result, bool(initial), caller)
 
@@ -114,7 +118,7 @@ def cumulative_sum(
     >>> print(xp.cumulative_sum(xp.asarray([1, 2, 3]), include_initial=True))
     [0 1 3 6]
     """
-    return deliver(_cumulative(reduce_ops.sum, x, axis, dtype, include_initial, out), out, "cumulative_sum")
+    return write_out(_cumulative(reduce_ops.sum, x, axis, dtype, include_initial, out), out, "cumulative_sum")
 
 
 def cumulative_prod(
@@ -129,7 +133,7 @@ def cumulative_prod(
     >>> print(xp.cumulative_prod(xp.asarray([1, 2, 3])))
     [1 2 6]
     """
-    return deliver(_cumulative(reduce_ops.prod, x, axis, dtype, include_initial, out), out, "cumulative_prod")
+    return write_out(_cumulative(reduce_ops.prod, x, axis, dtype, include_initial, out), out, "cumulative_prod")
 
 
 def _extreme_from(
@@ -138,7 +142,7 @@ def _extreme_from(
     if initial is None:
         raise ValueError(f"{caller}: where needs initial, the result where no element is chosen")
     first = as_initial(initial, x, caller)
-    x = masked(x, where, first, caller)
+    x = apply_where(x, where, first, caller)
     if not x.size:
         return add(sum(x, axis, x.dtype, None, keepdims), first)
     extreme, combine = (max, maximum) if caller == "max" else (min, minimum)
@@ -150,12 +154,12 @@ def max(
     initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """The largest element along `axis`, or NaN if there is one. An empty axis, and `where`, need `initial`."""
-    x = ordered(x, "max")
+    x = require_real(x, "max")
     if initial is None and where is True:
-        result = reduce(reduce_ops.max, x, axis, keepdims, dtypes.widened(x.dtype), x.dtype, "max")
+        result = reduce(reduce_ops.max, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "max")
     else:
-        result = _extreme_from(initial, widened_for(x, out, None, "max"), axis, keepdims, where, "max")
-    return result if out is None else deliver(result, out, "max")
+        result = _extreme_from(initial, cast_for_out(x, out, None, "max"), axis, keepdims, where, "max")
+    return result if out is None else write_out(result, out, "max")
 
 
 def min(
@@ -163,17 +167,17 @@ def min(
     initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """The smallest element along `axis`, or NaN if there is one. An empty axis, and `where`, need `initial`."""
-    x = ordered(x, "min")
+    x = require_real(x, "min")
     if initial is None and where is True:
-        result = reduce(reduce_ops.min, x, axis, keepdims, dtypes.widened(x.dtype), x.dtype, "min")
+        result = reduce(reduce_ops.min, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "min")
     else:
-        result = _extreme_from(initial, widened_for(x, out, None, "min"), axis, keepdims, where, "min")
-    return result if out is None else deliver(result, out, "min")
+        result = _extreme_from(initial, cast_for_out(x, out, None, "min"), axis, keepdims, where, "min")
+    return result if out is None else write_out(result, out, "min")
 
 
 def _mean_dtype(x: Array, dtype: DTypeLike | None, caller: str) -> DType:
     if dtype is None:
-        return dtypes.inexact(x.dtype)
+        return dtypes.inexact_dtype(x.dtype)
     result = _requested_dtype(x, dtype, caller)
     if dtypes.kind(result) not in "fc":
         raise TypeError(f"{caller}: dtype must be a floating-point dtype, got {result}; convert the result with astype")
@@ -183,10 +187,10 @@ def _mean_dtype(x: Array, dtype: DTypeLike | None, caller: str) -> DType:
 def _averaged(x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, lost: float, caller: str) -> Array:
     """The sum of the chosen elements over their number less `lost`; NaN where that is not positive."""
     mask = as_mask(where, x, x.shape, caller)
-    total = reduce(reduce_ops.sum, masked(x, mask, 0, caller), axis, keepdims, x.dtype, x.dtype, caller)
+    total = reduce(reduce_ops.sum, apply_where(x, mask, 0, caller), axis, keepdims, x.dtype, x.dtype, caller)
     freedom = sum(mask, axis, keepdims=keepdims)
-    freedom = masked(freedom - lost, freedom > lost, math.nan, caller) if lost else freedom
-    return total / converted(freedom, dtypes.real_part(x.dtype))
+    freedom = apply_where(freedom - lost, freedom > lost, math.nan, caller) if lost else freedom
+    return total / cast(freedom, dtypes.real_part(x.dtype))
 
 
 def mean_of(
@@ -197,8 +201,8 @@ def mean_of(
         x = as_array(x, caller, first_array((x, where)))
     result = _mean_dtype(x, dtype, caller)
     if where is not True:
-        return converted(_averaged(converted(x, dtypes.widened(result)), axis, keepdims, where, 0, caller), result)
-    return replayed(_mean, (_checked_axes(axis, caller), bool(keepdims), result, caller), x)
+        return cast(_averaged(cast(x, dtypes.compute_dtype(result)), axis, keepdims, where, 0, caller), result)
+    return replay(_mean, (_checked_axes(axis, caller), bool(keepdims), result, caller), x)
 
 
 def _checked_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
@@ -206,9 +210,9 @@ def _checked_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
 
 
 def _mean(axis: Axes | None, keepdims: bool, result: DType, caller: str, x: Array) -> Array:
-    wide = dtypes.widened(result)
+    wide = dtypes.compute_dtype(result)
     total = reduce(reduce_ops.sum, x, axis, keepdims, wide, wide, caller)
-    return converted(total / (x.size // builtins.max(total.size, 1)), result)
+    return cast(total / (x.size // builtins.max(total.size, 1)), result)
 
 
 def mean(
@@ -218,10 +222,10 @@ def mean(
     """The arithmetic mean along `axis`, in `dtype`; float64 for integers by default, and NaN for an empty axis."""
     if out is None:
         return mean_of(x, axis, dtype, keepdims, where, "mean")
-    return deliver(mean_of(widened_for(x, out, dtype, "mean"), axis, dtype, keepdims, where, "mean"), out, "mean")
+    return write_out(mean_of(cast_for_out(x, out, dtype, "mean"), axis, dtype, keepdims, where, "mean"), out, "mean")
 
 
-def lost_freedom(correction: float, ddof: float, caller: str) -> float:
+def resolve_ddof(correction: float, ddof: float, caller: str) -> float:
     """The argument that the standard calls `correction` and NumPy `ddof`."""
     for name, number in (("correction", correction), ("ddof", ddof)):
         if not isinstance(number, float | int | numbers.Real | Array):
@@ -242,7 +246,7 @@ def _variance_about(
     return _averaged(squares, axis, keepdims, where, lost, caller)
 
 
-def spread_of(
+def var_or_std(
     x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, lost: float, keepdims: bool, where: ArrayLike,
     centre: ArrayLike | None, caller: str,
 ) -> Array:  # fmt: skip
@@ -251,21 +255,21 @@ def spread_of(
         x = as_array(x, caller, first_array((x, where, centre)))
     result = _mean_dtype(real(x) if dtypes.kind(x.dtype) == "c" else x, dtype, caller)
     if where is True and centre is None:
-        return replayed(_spread, (_checked_axes(axis, caller), lost, bool(keepdims), result, caller), x)
-    x = converted(x, dtypes.promote((dtypes.working_dtype(x.dtype), dtypes.widened(dtypes.real_part(result)))))
+        return replay(_spread, (_checked_axes(axis, caller), lost, bool(keepdims), result, caller), x)
+    x = cast(x, dtypes.promote((dtypes.working_dtype(x.dtype), dtypes.compute_dtype(dtypes.real_part(result)))))
     return _as_asked(_variance_about(centre, x, axis, lost, keepdims, where, caller), result, caller)
 
 
 def _spread(axis: Axes | None, lost: float, keepdims: bool, result: DType, caller: str, x: Array) -> Array:
     parts = (real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,)
-    wide = dtypes.widened(dtypes.real_part(result))
+    wide = dtypes.compute_dtype(dtypes.real_part(result))
     first, *rest = (reduce(reduce_ops.deviations, part, axis, keepdims, wide, wide, caller) for part in parts)
     freedom = x.size // builtins.max(first.size, 1) - lost
     return _as_asked(builtins.sum(rest, first) / (freedom if freedom > 0 and x.size else math.nan), result, caller)
 
 
 def _as_asked(variance: Array, result: DType, caller: str) -> Array:
-    return converted(sqrt(variance) if caller.endswith("std") else variance, result)
+    return cast(sqrt(variance) if caller.endswith("std") else variance, result)
 
 
 def var(
@@ -281,8 +285,8 @@ def var(
     >>> float(xp.var(xp.asarray([1.0, 2.0, 3.0]), correction=1))
     1.0
     """
-    x, lost = widened_for(x, out, dtype, "var"), lost_freedom(correction, ddof, "var")
-    return deliver(spread_of(x, axis, dtype, lost, keepdims, where, mean, "var"), out, "var")
+    x, lost = cast_for_out(x, out, dtype, "var"), resolve_ddof(correction, ddof, "var")
+    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "var"), out, "var")
 
 
 def std(
@@ -291,14 +295,14 @@ def std(
     mean: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """The standard deviation along `axis`: the square root of `var`."""
-    x, lost = widened_for(x, out, dtype, "std"), lost_freedom(correction, ddof, "std")
-    return deliver(spread_of(x, axis, dtype, lost, keepdims, where, mean, "std"), out, "std")
+    x, lost = cast_for_out(x, out, dtype, "std"), resolve_ddof(correction, ddof, "std")
+    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "std"), out, "std")
 
 
 def others_product(x: Array, axes: tuple[int, ...]) -> Array:
     """For each element, the product of the others along `axes`. It does not divide, so zeros need no care."""
     order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
-    moved = permuted(x, order)
-    rows = reshaped(moved, (*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes)))
+    moved = permute(x, order)
+    rows = reshape_to(moved, (*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes)))
     before, after = (cumulative_prod(y, axis=-1, include_initial=True)[..., :-1] for y in (rows, rows[..., ::-1]))
-    return permuted(reshaped(before * after[..., ::-1], moved.shape), tuple(map(order.index, range(x.ndim))))
+    return permute(reshape_to(before * after[..., ::-1], moved.shape), tuple(map(order.index, range(x.ndim))))

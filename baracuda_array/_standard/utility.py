@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.outputs import apply_where, write_out
+from .._array.record import clone
+from .._array.reduce import reduce
+from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axis, as_integer
 from .._core.layout import Axes
-from .._ops.array import Array, ArrayLike, stretched
-from .._ops.outputs import deliver, masked
-from .._ops.record import copied
-from .._ops.reduce import reduce
-from .._ops.transfer import as_array, first_array
 from .integers import halves, have_mixed_signs
 from .manipulation import concat
 
@@ -19,9 +19,9 @@ def all(
     where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """Whether no element along `axis` is zero, by default over all axes; true for an empty axis."""
-    x = x if where is True and type(x) is Array else masked(x, where, 1, "all")
+    x = x if where is True and type(x) is Array else apply_where(x, where, 1, "all")
     result = reduce(reduce_ops.all, x, axis, keepdims, dtypes.bool_, dtypes.bool_, "all")
-    return result if out is None else deliver(result, out, "all")
+    return result if out is None else write_out(result, out, "all")
 
 
 def any(
@@ -29,9 +29,9 @@ def any(
     where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """Whether some element along `axis` is not zero, by default over all axes; false for an empty axis."""
-    x = x if where is True and type(x) is Array else masked(x, where, 0, "any")
+    x = x if where is True and type(x) is Array else apply_where(x, where, 0, "any")
     result = reduce(reduce_ops.any, x, axis, keepdims, dtypes.bool_, dtypes.bool_, "any")
-    return result if out is None else deliver(result, out, "any")
+    return result if out is None else write_out(result, out, "any")
 
 
 def _edge(values: ArrayLike, name: str, x: Array, axis: int) -> Array:
@@ -39,7 +39,7 @@ def _edge(values: ArrayLike, name: str, x: Array, axis: int) -> Array:
     edge = as_array(values, "diff", x)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     if not edge.ndim:
-        return stretched(edge, (*before, 1, *after))
+        return broadcast_view(edge, (*before, 1, *after))
     if (edge.ndim, edge.shape[:axis], edge.shape[axis + 1 :]) != (x.ndim, before, after):
         raise ValueError(f"diff: {name} must have the shape {x.shape} except along axis {axis}, got {edge.shape}")
     return edge
@@ -80,4 +80,4 @@ def _differences(x: Array, n: int, axis: int) -> Array:
     for _ in range(steps):
         later, earlier = x[*whole, 1:], x[*whole, :-1]
         x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
-    return x if steps else copied(x)
+    return x if steps else clone(x)

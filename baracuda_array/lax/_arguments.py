@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import enum
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
+from .._array.array import Array
+from .._array.transfer import as_array, first_array
 from .._core import dtypes
 from .._core.arguments import as_axes, as_integer, as_integers
-from .._core.dtypes import DType, Scalar
+from .._core.dtypes import DType
 from .._core.layout import Shape
-from .._core.trees import leaves, matching_leaves, skeleton
-from .._extras.operands import promoted
-from .._ops.array import Array
-from .._ops.transfer import as_array, first_array
+from .._core.trees import matching_leaves, tree_leaves, tree_structure
+from .._numpy.operands import promote_args
 
 E = TypeVar("E", bound=enum.Enum)
 
@@ -67,7 +64,7 @@ def alike(items: Sequence[Any], kinds: str, caller: str, like: Array | None = No
         raise TypeError(
             f"{caller}: the operands must have one dtype, got {' and '.join(names)}; convert with convert_element_type"
         )
-    arrays = promoted(operands, caller, like=like) if weak else operands
+    arrays = promote_args(operands, caller, like=like) if weak else operands
     check_kind(arrays[0]._layout.dtype, kinds, "the operands" if len(arrays) > 1 else "the operand", caller)
     return arrays
 
@@ -136,20 +133,11 @@ def member(value: Any, kind: type[E], spellings: Mapping[str, E], name: str, cal
     raise ValueError(f"{caller}: {name} must be one of {options}, got {value!r}")
 
 
-def extreme(dtype: DType, *, lowest: bool) -> Scalar:
-    """The lowest or the highest value of a real dtype."""
-    if dtypes.kind(dtype) in INTEGERS:
-        return np.iinfo(dtype).min if lowest else np.iinfo(dtype).max
-    if dtype is dtypes.bool_:
-        return not lowest
-    return -math.inf if lowest else math.inf
-
-
 def nested_as(model: Any, tree: Any, name: str, caller: str) -> list[Any]:
     """The leaves of `tree` in the order of those of `model`, which is nested in the same way."""
     found = matching_leaves(model, tree, name, caller)
-    if len(found) != len(leaves(tree)) or any(leaf is None for leaf in found):
-        raise TypeError(f"{caller}: {name} must be nested as {skeleton(model)}, got {skeleton(tree)}")
+    if len(found) != len(tree_leaves(tree)) or any(leaf is None for leaf in found):
+        raise TypeError(f"{caller}: {name} must be nested as {tree_structure(model)}, got {tree_structure(tree)}")
     return found
 
 

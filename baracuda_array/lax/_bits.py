@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._array.array import Array
+from .._array.record import cast
+from .._array.ufuncs import apply
 from .._core import dtypes
 from .._core import scalar_ops as ops
-from .._ops.apply import apply
-from .._ops.array import Array
-from .._ops.record import converted
 from ._arguments import BITS, INTEGERS
 from ._declare import binary, unary
 
@@ -29,22 +29,22 @@ _ONES = ops.ScalarOp(
 
 def _as(kind: str, x: Array) -> Array:
     """The same bits as signed ("i") or unsigned ("u") integers."""
-    return converted(x, dtypes.as_dtype(f"{kind}{x.itemsize}", "lax"))
+    return cast(x, dtypes.as_dtype(f"{kind}{x.itemsize}", "lax"))
 
 
 def _shift_right_arithmetic(x: Array, y: Array) -> Array:
     """Shift `x` right by `y` bits, repeating its highest bit. A negative count is a huge one."""
-    return converted(_as("i", x) >> _as("i", y), x.dtype)
+    return cast(_as("i", x) >> _as("i", y), x.dtype)
 
 
 def _shift_right_logical(x: Array, y: Array) -> Array:
     """Shift `x` right by `y` bits, bringing in zeros. A negative count is a huge one."""
-    return converted(_as("u", x) >> _as("u", y), x.dtype)
+    return cast(_as("u", x) >> _as("u", y), x.dtype)
 
 
 def _population_count(x: Array) -> Array:
     """The number of bits that are set."""
-    return converted(apply(_ONES, _as("u", x)), x.dtype)
+    return cast(apply(_ONES, _as("u", x)), x.dtype)
 
 
 def _clz(x: Array) -> Array:
@@ -56,14 +56,14 @@ def _clz(x: Array) -> Array:
     bits = _as("u", x)
     for doubling in range((8 * x.itemsize - 1).bit_length()):
         bits = bits | bits >> (1 << doubling)
-    return converted(apply(_ONES, ~bits), x.dtype)
+    return cast(apply(_ONES, ~bits), x.dtype)
 
 
 def _mulhi(x: Array, y: Array) -> Array:
     """The upper half of the product, which has twice as many bits as the operands."""
     if x.itemsize < 8:
         wide = dtypes.as_dtype(f"{x.dtype.kind}{2 * x.itemsize}", "mulhi")
-        return converted(converted(x, wide) * converted(y, wide) >> 8 * x.itemsize, x.dtype)
+        return cast(cast(x, wide) * cast(y, wide) >> 8 * x.itemsize, x.dtype)
     # Long multiplication in digits of 32 bits, of which the upper ones keep the sign.
     mask = 0xFFFFFFFF
     (x_high, x_low), (y_high, y_low) = ((factor >> 32, factor & mask) for factor in (x, y))

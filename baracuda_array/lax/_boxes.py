@@ -6,17 +6,18 @@ import enum
 import math
 from typing import Any, NamedTuple, TypeAlias
 
+from .._array.array import Array, view
+from .._array.assign import assign
+from .._array.index_spec import IndexSpec
+from .._array.record import arange_like, cast, clone, constant, context_of, new_empty
+from .._array.slicing import along, cut
+from .._array.tape import requires_grad
 from .._core import dtypes
-from .._core.layout import Shape, dense_strides, layout_of, memory_order, resized
+from .._core.layout import Shape, dense_strides, layout_of, memory_order, with_length
 from .._core.scalar_ops import ScalarOp
-from .._ops.accumulate import accumulate
-from .._ops.array import Array, view
-from .._ops.assign import assign
-from .._ops.indexed import Picks, gather
-from .._ops.record import constant, converted, copied, home_of, indices, uninitialized
-from .._ops.scatter import scatter
-from .._ops.slicing import along, cut
-from .._ops.tape import tracked
+from .._primitives.gather_scatter.accumulate import accumulate
+from .._primitives.gather_scatter.gather import gather
+from .._primitives.gather_scatter.scatter import scatter
 from .._standard.elementwise import clip, minimum
 from .._standard.searching import where
 from ._arguments import member
@@ -53,7 +54,7 @@ def as_mode(mode: Any, caller: str) -> GatherScatterMode:
 
 def as_positions(index: Array) -> Array:
     """Integers as int64. One too large for that stays too large for any array."""
-    return converted(minimum(index, 2**63 - 1) if index.dtype is dtypes.uint64 else index, dtypes.int64)
+    return cast(minimum(index, 2**63 - 1) if index.dtype is dtypes.uint64 else index, dtypes.int64)
 
 
 class Boxes(NamedTuple):
@@ -81,7 +82,7 @@ class Boxes(NamedTuple):
         starts = {axis: clip(start, 0, x.shape[axis] - self.size(axis)) for axis, start in self.starts.items()}
         return self._replace(starts=starts)
 
-    def picks(self, x: Array, *, accumulates: bool, chosen: Any = True) -> Picks:
+    def picks(self, x: Array, *, accumulates: bool, chosen: Any = True) -> IndexSpec:
         """The elements of `x` in the boxes, which lie within it. Those not `chosen` get an index out of range.
 
         `accumulates` says whether the picks will serve for an accumulation, as in a backward pass, or a scatter that
@@ -95,7 +96,7 @@ class Boxes(NamedTuple):
             own = next((own for own, theirs in self.runs.items() if theirs == axis), None)
             # Keeping an order needs rows with different indices to be apart, and these boxes could overlap.
             if accumulates and last and own is not None and self.shape[own] > 1 and start.size > 1:
-                start = start + along(indices(self.shape[own], x), own, len(steps))
+                start = start + along(arange_like(self.shape[own], x), own, len(steps))
                 last, steps[own] = x.shape[axis] - 1, 0
             if last:
                 moves.append((start, last, strides[axis]))
@@ -108,15 +109,15 @@ class Boxes(NamedTuple):
         for start, _, stride in moves:
             index = index + start * (stride // unit)
         index = index if chosen is True else where(chosen, index, length)
-        index = converted(index, dtypes.int32 if length < 2**31 else dtypes.int64)
-        return Picks(x, view(x, self.shape, tuple(steps), lowest * unit), index, length, unit, None)
+        index = cast(index, dtypes.int32 if length < 2**31 else dtypes.int64)
+        return IndexSpec(x, view(x, self.shape, tuple(steps), lowest * unit), index, length, unit, None)
 
 
 def read(x: Array, boxes: Boxes) -> Array:
     """The contents of the boxes, each of which is moved inside `x` first."""
     if not math.prod(boxes.shape):
         return constant(0, boxes.shape, x.dtype, x)
-    return gather(boxes.clipped(x).picks(x, accumulates=bool(tracked(x))))
+    return gather(boxes.clipped(x).picks(x, accumulates=requires_grad(x)))
 
 
 def combine(op: ScalarOp, target: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode) -> Array:
@@ -133,18 +134,18 @@ def combine(op: ScalarOp, target: Array, boxes: Boxes, updates: Array, mode: Gat
 def overwritten(x: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode, *, unique: bool) -> Array:
     """A copy of `x` with `updates` in the boxes."""
     if not (x.size and updates.size):
-        return copied(x)
+        return clone(x)
     moved = boxes.clipped(x)
     if mode is GatherScatterMode.CLIP or not boxes.starts:
-        target = result = copied(x)
+        target = result = clone(x)
     else:
         # What is dropped goes to a spare box beyond the end of one axis.
         order = memory_order(x._layout.compact().strides)
         axis = min(boxes.starts, key=order.index)
-        shape = resized(x.shape, axis, x.shape[axis] + boxes.size(axis))
-        target = uninitialized(layout_of(x._layout.backend, x.dtype, shape, dense_strides(shape, order)), home_of(x))
+        shape = with_length(x.shape, axis, x.shape[axis] + boxes.size(axis))
+        target = new_empty(layout_of(x._layout.backend, x.dtype, shape, dense_strides(shape, order)), context_of(x))
         result = cut(target, axis, x.shape[axis])
         assign(result, x, "scatter")
         moved.starts[axis] = where(boxes.inside(x), moved.starts[axis], x.shape[axis])
-    scatter(moved.picks(target, accumulates=not unique or bool(tracked(x, updates))), updates, repeats=not unique)
-    return result if result._layout.dense else copied(result)
+    scatter(moved.picks(target, accumulates=not unique or requires_grad(x, updates)), updates, repeats=not unique)
+    return result if result._layout.dense else clone(result)

@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .. import plans
+from .._array.array import Array, ArrayLike
+from .._array.record import cast
+from .._array.tape import requires_grad
+from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike
-from .._extras.catalog import listed
-from .._extras.products import einsum
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted
-from .._ops.tape import tracked
-from .._ops.transfer import as_arrays
+from .._layers.catalog import listed
+from .._numpy.products import einsum
 from ._arguments import axes_of, member, other_axes, rank_of_kind
 from ._conversion import convert_element_type
 
@@ -102,10 +102,10 @@ def at_precision(
         dtype = dtypes.as_dtype(preferred, caller)
         work = dtypes.promote((a.dtype, b.dtype, dtype))
         # TF32 holds every half-precision number, but not the float32 cotangent of the result.
-        if tf32 is None and work is dtypes.float32 and {a.dtype, b.dtype} <= dtypes.HALVES and not tracked(a, b):
+        if tf32 is None and work is dtypes.float32 and {a.dtype, b.dtype} <= dtypes.HALVES and not requires_grad(a, b):
             tf32 = True
     with contextlib.nullcontext() if tf32 is None else plans.prefer(tf32=tf32):
-        result = product(converted(a, work), converted(b, work))
+        result = product(cast(a, work), cast(b, work))
     return result if dtype is work else convert_element_type(result, dtype)
 
 

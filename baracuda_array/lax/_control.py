@@ -10,15 +10,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from .._array.array import Array, ArrayLike
+from .._array.control import evaluate
+from .._array.record import constant
+from .._array.tape import alias, detach, requires_grad
+from .._array.transfer import as_array, first_array, host_array, stack_arrays
 from .._core import dtypes
-from .._core.arguments import flag
-from .._core.trees import leaves, rebuilt
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.control import evaluate
-from .._ops.record import constant
-from .._ops.tape import alias, detached, tracked
-from .._ops.transfer import as_array, first_array, host_array, stacked
+from .._core.arguments import as_bool
+from .._core.trees import tree_leaves, tree_unflatten
+from .._layers.catalog import listed
 from ._arguments import (
     ALL,
     INTEGERS,
@@ -61,19 +61,19 @@ def _own(leaf: Any, caller: str, like: Array | None) -> Any:
 
 
 def _owned(tree: Any, caller: str, like: Array | None) -> Any:
-    return rebuilt(tree, [_own(leaf, caller, like) for leaf in leaves(tree)])
+    return tree_unflatten(tree, [_own(leaf, caller, like) for leaf in tree_leaves(tree)])
 
 
 def _as_arrays(tree: Any, caller: str, like: Array | None) -> Any:
-    items = leaves(tree)
+    items = tree_leaves(tree)
     like = first_array((*items, like))
-    return rebuilt(tree, [as_array(leaf, caller, like) if is_weak(leaf) else leaf for leaf in items])
+    return tree_unflatten(tree, [as_array(leaf, caller, like) if is_weak(leaf) else leaf for leaf in items])
 
 
 def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
     """`new`, checked to be like `old`."""
     items = []
-    for before, after in zip(leaves(old), nested_as(old, new, "the carry", caller), strict=True):
+    for before, after in zip(tree_leaves(old), nested_as(old, new, "the carry", caller), strict=True):
         after = after if after is before else _own(after, caller, like)
         if not is_weak(before):
             after = alike((before, after), ALL, caller)[1] if is_weak(after) else after
@@ -81,9 +81,9 @@ def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
         elif not is_weak(after):
             scalar(after, "a carry that starts as a Python number", caller)
         items.append(after)
-    if tracked(*items):  # The backward pass would otherwise redo a chain of another length for each step.
+    if requires_grad(*items):  # The backward pass would otherwise redo a chain of another length for each step.
         evaluate(*[leaf for leaf in items if not is_weak(leaf)])
-    return rebuilt(old, items)
+    return tree_unflatten(old, items)
 
 
 def _branch(function: Any, chooser: Any, operands: tuple[Any, ...], operand: Any, caller: str) -> Any:
@@ -91,7 +91,7 @@ def _branch(function: Any, chooser: Any, operands: tuple[Any, ...], operand: Any
         if operands:
             raise TypeError(f"{caller}: give the operands by position or as operand=, not both")
         operands = (operand,)
-    like = first_array((*leaves(operands), chooser))
+    like = first_array((*tree_leaves(operands), chooser))
     return _as_arrays(_owned(function(*_owned(operands, caller, like)), caller, like), caller, like)
 
 
@@ -131,7 +131,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     243
     """
     check_callable("while_loop", cond_fun=cond_fun, body_fun=body_fun)
-    like = first_array(leaves(init_val))
+    like = first_array(tree_leaves(init_val))
     carry = _owned(init_val, "while_loop", like)
     while _number(cond_fun(_fresh(carry)), "b", "the result of cond_fun", "while_loop"):
         carry = _next_carry(carry, body_fun(_fresh(carry)), "while_loop", like)
@@ -140,7 +140,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
 
 def _fresh(tree: Any) -> Any:
     """The same leaves in new containers, which the callee is free to change."""
-    return rebuilt(tree, leaves(tree))
+    return tree_unflatten(tree, tree_leaves(tree))
 
 
 @listed("all", "init_val")
@@ -157,7 +157,7 @@ def fori_loop(
     """
     check_callable("fori_loop", body_fun=body_fun)
     _check_unroll(unroll, "fori_loop")
-    like = first_array((*leaves(init_val), lower, upper))
+    like = first_array((*tree_leaves(init_val), lower, upper))
     carry = _owned(init_val, "fori_loop", like)
     for i in range(_number(lower, INTEGERS, "lower", "fori_loop"), _number(upper, INTEGERS, "upper", "fori_loop")):
         carry = _next_carry(carry, body_fun(i, _fresh(carry)), "fori_loop", like)
@@ -165,8 +165,8 @@ def fori_loop(
 
 
 def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse: bool, caller: str) -> tuple[Any, Any]:
-    like = first_array(leaves((xs, init)))
-    carry, rows = _owned(init, caller, like), leaves(_as_arrays(_owned(xs, caller, like), caller, like))
+    like = first_array(tree_leaves((xs, init)))
+    carry, rows = _owned(init, caller, like), tree_leaves(_as_arrays(_owned(xs, caller, like), caller, like))
     lengths = {x.shape[:1] for x in rows} | (set() if length is None else {(at_least(0, length, "length", caller),)})
     if len(lengths) != 1 or () in lengths:
         raise ValueError(
@@ -180,7 +180,7 @@ def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse
     model = None  # The first result, which shows how the others must be nested.
     steps: list[list[Any]] = []
     for i in range(count or 1)[:: -1 if reverse else 1]:
-        pair = f(_fresh(carry), rebuilt(xs, [x[i, ...] for x in rows]))
+        pair = f(_fresh(carry), tree_unflatten(xs, [x[i, ...] for x in rows]))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"{caller}: f must return a pair of the carry and a result, got {type(pair).__name__}")
         model = model if steps else _fresh(pair[1])
@@ -188,16 +188,16 @@ def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse
         carry = _next_carry(carry, pair[0], caller, like)
         del pair
         if steps[-1]:  # Results left waiting would each hold a chain of another length, and need a kernel for it.
-            evaluate(*[leaf for leaf in (*leaves(carry), *steps[-1]) if not is_weak(leaf)])
+            evaluate(*[leaf for leaf in (*tree_leaves(carry), *steps[-1]) if not is_weak(leaf)])
     columns = zip(*(steps[::-1] if reverse else steps), strict=True)
-    results = [stacked(alike(column, ALL, caller, first_array((*column, like))), caller) for column in columns]
+    results = [stack_arrays(alike(column, ALL, caller, first_array((*column, like))), caller) for column in columns]
     if not count:
         typed_start = [
             alike((a, b), ALL, caller)[0] if is_weak(a) else a
-            for a, b in zip(leaves(start), leaves(carry), strict=True)
+            for a, b in zip(tree_leaves(start), tree_leaves(carry), strict=True)
         ]
-        carry, results = rebuilt(start, typed_start), [detached(y[:0]) for y in results]
-    return _as_arrays(carry, caller, like), rebuilt(model, results)
+        carry, results = tree_unflatten(start, typed_start), [detach(y[:0]) for y in results]
+    return _as_arrays(carry, caller, like), tree_unflatten(model, results)
 
 
 @listed("all", "init, xs")
@@ -215,7 +215,7 @@ def scan(
     """
     check_callable("scan", f=f)
     _check_unroll(unroll, "scan")
-    return _scan(f, init, xs, length, flag(reverse, "reverse", "scan"), "scan")
+    return _scan(f, init, xs, length, as_bool(reverse, "reverse", "scan"), "scan")
 
 
 @listed("all", "xs")

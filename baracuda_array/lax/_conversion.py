@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, make_view
+from .._array.record import cast, clone, to_compute_dtype
+from .._array.tape import detach, no_grad, requires_grad, with_custom_vjp
+from .._array.transfer import as_array, first_array
+from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.dtypes import DTypeLike
 from .._core.layout import layout_of
-from .._core.trees import leaves, rebuilt
-from .._extras.catalog import listed
-from .._extras.elementwise import frexp, ldexp
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike, array_of
-from .._ops.record import converted, copied, widened
-from .._ops.tape import detached, recording, tracked, with_derivative
-from .._ops.transfer import as_array, first_array
+from .._core.trees import tree_leaves, tree_unflatten
+from .._layers.catalog import listed
+from .._numpy.elementwise import frexp, ldexp
 from .._standard.data_types import finfo
 from .._standard.elementwise import copysign, isnan, maximum, trunc
 from .._standard.searching import where
@@ -33,9 +33,9 @@ def stop_gradient(x: Any) -> Any:
     >>> float(xp.grad(lambda x: x * xp.lax.stop_gradient(x))(xp.asarray(3.0)))
     3.0
     """
-    items = leaves(x)
+    items = tree_leaves(x)
     like = first_array(items)
-    return rebuilt(x, [detached(i) if isinstance(i, Array) else as_array(i, "stop_gradient", like) for i in items])
+    return tree_unflatten(x, [detach(i) if isinstance(i, Array) else as_array(i, "stop_gradient", like) for i in items])
 
 
 @listed("all", "operand")
@@ -51,11 +51,11 @@ def convert_element_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     if dtypes.kind(x.dtype) == "c" != dtypes.kind(dtype):
         x = apply(scalar_ops.real, x)
     if x.dtype not in dtypes.FLOATS or dtypes.kind(dtype) not in INTEGERS:
-        return copied(x, dtype)
-    x, limits = widened(x), np.iinfo(dtype)
+        return clone(x, dtype)
+    x, limits = to_compute_dtype(x), np.iinfo(dtype)
     # Unlike the largest integer, the one after it is exact as a float.
     beyond = x >= float(limits.max + 1)
-    return where(beyond, limits.max, converted(where(beyond | isnan(x), 0, maximum(x, float(limits.min))), dtype))
+    return where(beyond, limits.max, cast(where(beyond | isnan(x), 0, maximum(x, float(limits.min))), dtype))
 
 
 @listed("real", "")
@@ -68,19 +68,19 @@ def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     caller = "bitcast_convert_type"
     x, dtype = as_array(operand, caller), dtypes.as_dtype(new_dtype, caller)
     if dtype is x.dtype:
-        return detached(x)
+        return detach(x)
     check_kind(x.dtype, "iuf", "operand", caller)
     if dtypes.kind(dtype) not in "iuf":
         raise TypeError(f"{caller}: new_dtype must be an integer or a real float dtype, got {dtype}")
     old, new, shape = x.itemsize, dtype.itemsize, x.shape
     if new > old and shape[-1:] != (new // old,):
         raise ValueError(f"{caller}: {x.dtype} to {dtype} needs a last axis of length {new // old}, got shape {shape}")
-    with recording():
-        copy = copied(x, row_major=old != new)
+    with no_grad():
+        copy = clone(x, row_major=old != new)
     if old != new:
         shape = shape[:-1] if new > old else (*shape, old // new)
     strides = copy._layout.strides if old == new else None
-    return array_of(copy._storage, layout_of(x._layout.backend, dtype, shape, strides))
+    return make_view(copy._storage, layout_of(x._layout.backend, dtype, shape, strides))
 
 
 @listed("floats", "operand")
@@ -96,7 +96,7 @@ def reduce_precision(operand: ArrayLike, exponent_bits: int, mantissa_bits: int)
     x = typed(operand, FLOATS, "operand", "reduce_precision")
     exponent_bits = at_least(1, exponent_bits, "exponent_bits", "reduce_precision")
     mantissa_bits = at_least(0, mantissa_bits, "mantissa_bits", "reduce_precision")
-    return with_derivative(
+    return with_custom_vjp(
         "reduce_precision",
         [x],
         lambda: ([_rounded(x, exponent_bits, mantissa_bits)], None),
@@ -105,9 +105,9 @@ def reduce_precision(operand: ArrayLike, exponent_bits: int, mantissa_bits: int)
 
 
 def _rounded(x: Array, exponent_bits: int, mantissa_bits: int) -> Array:
-    if tracked(x):
+    if requires_grad(x):
         return reduce_precision(x, exponent_bits, mantissa_bits)
-    info, result = finfo(x.dtype), copied(x, dtypes.widened(x.dtype))
+    info, result = finfo(x.dtype), clone(x, dtypes.compute_dtype(x.dtype))
     if mantissa_bits < info.nmant:
         exponent = maximum(frexp(result)[1], info.minexp + 1)
         scaled = ldexp(result, mantissa_bits + 1 - exponent)
@@ -118,4 +118,4 @@ def _rounded(x: Array, exponent_bits: int, mantissa_bits: int) -> Array:
     if exponent_bits < info.nexp:
         bias, size = 2 ** (exponent_bits - 1) - 1, abs(result)
         result = copysign(where(size < 2.0 ** (1 - bias), 0, where(size >= 2.0 ** (bias + 1), math.inf, size)), result)
-    return converted(result, x.dtype)
+    return cast(result, x.dtype)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._core.arguments import as_integers, as_shape, flag
+from .._array.array import Array, ArrayLike, permute
+from .._array.record import constant, reshape_to
+from .._core.arguments import as_bool, as_integers, as_shape
 from .._core.dtypes import DTypeLike
 from .._core.layout import Shape, dense_strides
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike, permuted
-from .._ops.conv import ALGORITHMS, Sliding, convolved, specified
-from .._ops.record import constant, reshaped
+from .._layers.catalog import listed
+from .._primitives.conv.op import ALGORITHMS, ConvParams, convolved, specified
 from .._standard.manipulation import flip
 from ._arguments import ALL, alike, at_least
 from ._contraction import PrecisionLike, at_precision
@@ -67,12 +67,12 @@ def _numbers(lhs_shape: Sequence[int], rhs_shape: Sequence[int], numbers: Any, c
 def _regrouped(x: Array, groups: int) -> Array:
     """(groups * a, b, ...) as (a, groups * b, ...)."""
     a, b, rest = x.shape[0] // groups, x.shape[1], x.shape[2:]
-    exchanged = permuted(reshaped(x, (groups, a, b, *rest)), (1, 0, *range(2, x.ndim + 1)))
-    return reshaped(exchanged, (a, groups * b, *rest))
+    exchanged = permute(reshape_to(x, (groups, a, b, *rest)), (1, 0, *range(2, x.ndim + 1)))
+    return reshape_to(exchanged, (a, groups * b, *rest))
 
 
 def _swapped(x: Array) -> Array:
-    return permuted(x, (1, 0, *range(2, x.ndim)))
+    return permute(x, (1, 0, *range(2, x.ndim)))
 
 
 def _convolve(x: Array, w: Array, axes: Sequence[Axis], groups: int, order: Sequence[int]) -> Array:
@@ -80,17 +80,19 @@ def _convolve(x: Array, w: Array, axes: Sequence[Axis], groups: int, order: Sequ
     if not axes:
         return _convolve(x[..., None], w[..., None], [Axis(1, 1, 1, 1, 1)], groups, (*order, 2))[..., 0]
     shape = (x.shape[0], w.shape[0], *(axis.positions for axis in axes))
-    result = x._layout.viewed(shape, dense_strides(shape, order))
+    result = x._layout.as_strided(shape, dense_strides(shape, order))
     _, _, stride, spacing, dilation, low, _ = zip(*axes, strict=True)
     if max(spacing) > 1 and all(axis.stride == 1 and axis.low <= axis.reach for axis in axes):
         # As the transpose of a strided convolution, it multiplies none of the zeros between the elements.
         w = flip(_swapped(_regrouped(w, groups)), tuple(range(2, w.ndim)))
-        sliding = Sliding(spacing, dilation, tuple(axis.reach - axis.low for axis in axes), groups)
+        sliding = ConvParams(spacing, dilation, tuple(axis.reach - axis.low for axis in axes), groups)
         return convolved(specified("input_gradient", sliding, (w._layout, x._layout), result), w, x)
     if max(spacing) > 1 or min(low) < 0:
         config = [(0, 0, 0)] * 2 + [(axis.low, axis.high, axis.spacing - 1) for axis in axes]
         x, low = pad(x, constant(0, (), x.dtype, x), config), (0,) * len(axes)
-    return convolved(specified("forward", Sliding(stride, dilation, low, groups), (x._layout, w._layout), result), x, w)
+    return convolved(
+        specified("forward", ConvParams(stride, dilation, low, groups), (x._layout, w._layout), result), x, w
+    )
 
 
 def _general(
@@ -99,7 +101,7 @@ def _general(
 ) -> Array:  # fmt: skip
     lhs, rhs = alike((lhs, rhs), ALL, caller)
     lhs_spec, rhs_spec, out_spec = _numbers(lhs.shape, rhs.shape, numbers, caller)
-    x, w = permuted(lhs, tuple(lhs_spec)), permuted(rhs, tuple(rhs_spec))
+    x, w = permute(lhs, tuple(lhs_spec)), permute(rhs, tuple(rhs_spec))
     features = at_least(1, features, "feature_group_count", caller)
     batches = at_least(1, batches, "batch_group_count", caller)
     if min(features, batches) > 1:
@@ -123,7 +125,7 @@ def _general(
     def product(x: Array, w: Array) -> Array:
         return _convolve(_regrouped(x, batches), w, axes, features * batches, order)
 
-    return permuted(at_precision(product, x, w, precision, preferred, caller), back)
+    return permute(at_precision(product, x, w, precision, preferred, caller), back)
 
 
 @listed("all", "")
@@ -224,14 +226,14 @@ def conv_transpose(
         as_steps(rhs_dilation, count, "rhs_dilation", caller),
     )
     reaches = [(w.shape[axis] - 1) * step for axis, step in zip(spatial, dilation, strict=True)]
-    consistent = flag(use_consistent_padding, "use_consistent_padding", caller)
+    consistent = as_bool(use_consistent_padding, "use_consistent_padding", caller)
     if isinstance(padding, str) and padding in ("SAME", "VALID"):
         pairs = [_transposed_padding(padding, *sizes) for sizes in zip(reaches, spacing, strict=True)]
     else:
         pairs = as_pairs(padding, count, caller)
         if consistent:
             pairs = [(reach - low, reach - high) for reach, (low, high) in zip(reaches, pairs, strict=True)]
-    if flag(transpose_kernel, "transpose_kernel", caller):
+    if as_bool(transpose_kernel, "transpose_kernel", caller):
         w, numbers = flip(w, tuple(spatial)), numbers._replace(rhs_spec=(inputs, outputs, *spatial))
     return _general(
         caller, x, w, (1,) * count, pairs, spacing, dilation, numbers, 1, 1, precision, preferred_element_type

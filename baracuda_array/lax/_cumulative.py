@@ -6,23 +6,23 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._autodiff.transforms import vjp
+from .._array.array import Array, ArrayLike
+from .._array.assign import assign
+from .._array.record import clone, context_of, new_empty, to_compute_dtype
+from .._array.slicing import cut
+from .._array.tape import requires_grad, with_custom_vjp
+from .._array.transfer import as_arrays
+from .._array.ufuncs import apply
 from .._core import reduce_ops, scalar_ops
-from .._core.arguments import as_axis, flag
+from .._core.arguments import as_axis, as_bool
 from .._core.reduce_ops import ReduceOp
-from .._core.trees import leaves, rebuilt
-from .._extras.catalog import listed
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike
-from .._ops.assign import assign
-from .._ops.record import copied, home_of, uninitialized, widened
-from .._ops.scan import scan
-from .._ops.slicing import cut
-from .._ops.tape import tracked, with_derivative
-from .._ops.transfer import as_arrays
+from .._core.trees import tree_leaves, tree_unflatten
+from .._layers.catalog import listed
+from .._primitives.scan.op import scan
 from .._standard.elementwise import exp, log, maximum
 from .._standard.manipulation import flip
 from .._standard.searching import where
+from .._transforms.reverse_mode import vjp
 from ._arguments import FLOATS, NUMBERS, REAL, typed
 from ._reduction import Merge, level, merging
 
@@ -40,7 +40,7 @@ def _by_halving(merge: Merge, arrays: list[Array], axis: int) -> list[Array]:
     """The scan of the merged pairs gives the odd positions, and one more merge the even ones."""
     n = arrays[0].shape[axis]
     if n < 2:
-        return [copied(x) for x in arrays]
+        return [clone(x) for x in arrays]
 
     def parts(of: list[Array], *bounds: int | None) -> list[Array]:
         return [cut(x, axis, *bounds) for x in of]
@@ -49,7 +49,7 @@ def _by_halving(merge: Merge, arrays: list[Array], axis: int) -> list[Array]:
     pieces = [((0, 1), parts(arrays, 1)), ((1, n, 2), odd)]
     if n > 2:
         pieces.append(((2, n, 2), merge(parts(odd, (n - 1) // 2), parts(arrays, 2, n, 2))))
-    results = [uninitialized(x._layout.compact(), home_of(x)) for x in arrays]
+    results = [new_empty(x._layout.compact(), context_of(x)) for x in arrays]
     for bounds, values in pieces:
         for target, value in zip(parts(results, *bounds), values, strict=True):
             assign(target, value, "associative_scan")
@@ -67,31 +67,31 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
     [10  9  7  4]
     """
     caller = "associative_scan"
-    merge, arrays = merging(fn, elems, "fn", caller), as_arrays(leaves(elems), caller)
+    merge, arrays = merging(fn, elems, "fn", caller), as_arrays(tree_leaves(elems), caller)
     if not arrays:
         raise ValueError(f"{caller}: elems must hold at least one array")
     axis = as_axis(axis, arrays[0].ndim, caller)
     if any(x.shape[axis : axis + 1] != (arrays[0].shape[axis],) for x in arrays):
         raise ValueError(f"{caller}: elems must have one length along axis {axis}, got {[x.shape for x in arrays]}")
-    if flag(reverse, "reverse", caller):
+    if as_bool(reverse, "reverse", caller):
         results = _by_halving(merge, [flip(x, axis) for x in arrays], axis)
-        return rebuilt(elems, [copied(flip(y, axis)) for y in results])
-    return rebuilt(elems, _by_halving(merge, arrays, axis))
+        return tree_unflatten(elems, [clone(flip(y, axis)) for y in results])
+    return tree_unflatten(elems, _by_halving(merge, arrays, axis))
 
 
 def _scanned(op: ReduceOp, x: Array, axis: int, caller: str) -> Array:
-    if op not in _STEPS or not tracked(x):
+    if op not in _STEPS or not requires_grad(x):
         return scan(op, x, axis, x.dtype, False, caller)
 
     def backward(saved: Array, _: Any, g: Array) -> list[Array]:
-        wide, g = widened(saved), widened(g)
-        if op is reduce_ops.logaddexp and not tracked(wide, g):
+        wide, g = to_compute_dtype(saved), to_compute_dtype(g)
+        if op is reduce_ops.logaddexp and not requires_grad(wide, g):
             return [_log_sum_cotangent(wide, g, axis)]
         # Ties then share their gradient as they do in JAX.
         pullback = vjp(lambda y: _by_halving(lambda a, b: [apply(_STEPS[op], *a, *b)], [y], axis)[0], wide)[1]
         return list(pullback(g))
 
-    return with_derivative(caller, [x], lambda: ([_scanned(op, x, axis, caller)], x), backward)[0]
+    return with_custom_vjp(caller, [x], lambda: ([_scanned(op, x, axis, caller)], x), backward)[0]
 
 
 def _log_sum_cotangent(x: Array, g: Array, axis: int) -> Array:
@@ -109,8 +109,8 @@ def _log_sum_cotangent(x: Array, g: Array, axis: int) -> Array:
 def _cumulative(op: ReduceOp, kinds: str, operand: ArrayLike, axis: int, reverse: bool, caller: str) -> Array:
     x = typed(operand, kinds, "operand", caller)
     axis = as_axis(axis, x.ndim, caller)
-    if flag(reverse, "reverse", caller):
-        return copied(flip(_scanned(op, flip(x, axis), axis, caller), axis))
+    if as_bool(reverse, "reverse", caller):
+        return clone(flip(_scanned(op, flip(x, axis), axis, caller), axis))
     return _scanned(op, x, axis, caller)
 
 

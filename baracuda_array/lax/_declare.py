@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+from .._array import ufuncs
+from .._array.array import Array, ArrayLike
 from .._core.layout import broadcast_shapes
 from .._core.scalar_ops import ScalarOp
-from .._extras.catalog import listed
-from .._ops import apply
-from .._ops.array import Array, ArrayLike
+from .._layers.catalog import listed
 from ._arguments import ALL, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, alike, same_rank, typed
 
 F = TypeVar("F", bound=Callable[..., Array])
@@ -48,7 +48,7 @@ def _summary(work: Work) -> str | None:
 
 def unary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x") -> Unary:
     """The operator that checks its operand and does `work`, which by default also gives the summary."""
-    run = apply.unary(work) if isinstance(work, ScalarOp) else work
+    run = ufuncs.unary(work) if isinstance(work, ScalarOp) else work
 
     def function(x: ArrayLike) -> Array:
         return run(typed(x, kinds, "x", name))
@@ -58,7 +58,7 @@ def unary(name: str, kinds: str, work: Work, summary: str | None = None, *, grad
 
 def binary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x, y") -> Binary:
     """`unary` for two operands."""
-    run = apply.binary(work) if isinstance(work, ScalarOp) else work
+    run = ufuncs.binary(work) if isinstance(work, ScalarOp) else work
 
     def function(x: ArrayLike, y: ArrayLike) -> Array:
         return run(*operands(kinds, name, x, y))

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.record import cast, clone, to_compute_dtype
+from .._array.transfer import as_arrays, first_array
+from .._array.ufuncs import apply
 from .._core import dtypes
 from .._core import scalar_ops as ops
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
 from .._core.scalar_ops import ScalarOp
-from .._extras.catalog import listed
-from .._extras.elementwise import fmod
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike, stretched
-from .._ops.record import converted, copied, widened
-from .._ops.transfer import as_arrays, first_array
+from .._layers.catalog import listed
+from .._numpy.elementwise import fmod
 from .._standard.creation import ones_like
 from .._standard.searching import where
 from ._arguments import ALL, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, alike, is_weak, one_shape, typed
@@ -49,7 +49,7 @@ _QUOTIENT = ScalarOp(
     _truncated_quotient,
     30,
 )
-_ABS = ops.abs.having(
+_ABS = ops.abs.with_derivatives(
     lambda xp, a: xp.conj(xp.sign(a)) if xp.iscomplexobj(a) else xp.where(a >= 0, 1, -xp.ones_like(a))
 )
 _COMPLEX = ScalarOp(
@@ -59,7 +59,7 @@ _COMPLEX = ScalarOp(
     {"f": "Complex<decltype(+{0})>{{{0}, {1}}}"},
     _from_parts,
     0,
-).having(lambda xp, g: xp.real(g), lambda xp, g: -xp.imag(g))
+).with_derivatives(lambda xp, g: xp.real(g), lambda xp, g: -xp.imag(g))
 _CLAMP = ScalarOp(
     "clamp",
     "The second operand, limited by the others.",
@@ -67,7 +67,7 @@ _CLAMP = ScalarOp(
     {"biuf": "minimum(maximum({0}, {1}), {2})"},
     lambda low, x, high: np.minimum(np.maximum(low, x), high),
     2,
-).having(
+).with_derivatives(
     lambda xp, g, a, b, c: xp.where((b < a) & (a < c), g, 0),
     lambda xp, g, a, b, c: xp.where((a < b) & (b < c), g, 0),
     lambda xp, g, b, c: xp.where(c < b, g, 0),
@@ -96,12 +96,12 @@ def _sign(x: Array) -> Array:
 
 def _complex(x: Array, y: Array) -> Array:
     """The complex numbers with real parts `x` and imaginary parts `y`. Half precision gives complex64."""
-    return apply(_COMPLEX, widened(x), widened(y))
+    return apply(_COMPLEX, to_compute_dtype(x), to_compute_dtype(y))
 
 
 def _conj(x: Array) -> Array:
     """The complex conjugate, which is complex also for a real `x`."""
-    return apply(ops.conj, x) if dtypes.kind(x.dtype) == "c" else copied(x, _COMPLEX.rule(x.dtype)[1])
+    return apply(ops.conj, x) if dtypes.kind(x.dtype) == "c" else clone(x, _COMPLEX.rule(x.dtype)[1])
 
 
 add = binary("add", NUMBERS, ops.add)
@@ -150,9 +150,9 @@ def pow(x: ArrayLike, y: ArrayLike) -> Array:
     base, exponent = as_arrays((x, y), "pow")
     if dtypes.kind(exponent.dtype) not in INTEGERS:
         return apply(ops.pow, *operands(INEXACT, "pow", x, exponent))
-    wide = dtypes.widened(base.dtype)
-    result = apply(ops.pow, *operands(INEXACT, "pow", converted(base, wide), converted(exponent, wide)))
-    return converted(result, base.dtype)
+    wide = dtypes.compute_dtype(base.dtype)
+    result = apply(ops.pow, *operands(INEXACT, "pow", cast(base, wide), cast(exponent, wide)))
+    return cast(result, base.dtype)
 
 
 @listed("numbers", "x")
@@ -163,10 +163,10 @@ def integer_pow(x: ArrayLike, y: int) -> Array:
         raise TypeError(f"integer_pow: integers cannot be raised to the negative power {y}; convert them to floats")
     if not y:
         return ones_like(x)
-    result = base = copied(x, dtypes.widened(x.dtype))
+    result = base = clone(x, dtypes.compute_dtype(x.dtype))
     for digit in f"{builtins.abs(y):b}"[1:]:
         result = result * result * base if digit == "1" else result * result
-    return converted(1 / result if y < 0 else result, x.dtype)
+    return cast(1 / result if y < 0 else result, x.dtype)
 
 
 @listed("floats", "x1")
@@ -195,7 +195,7 @@ def round(x: ArrayLike, rounding_method: RoundingMethod = RoundingMethod.AWAY_FR
     if rounding_method == RoundingMethod.TO_NEAREST_EVEN:
         return apply(ops.round, x)
     whole = apply(ops.trunc, x)
-    return whole + apply(ops.copysign, converted(builtins.abs(x - whole) >= 0.5, x.dtype), x)
+    return whole + apply(ops.copysign, cast(builtins.abs(x - whole) >= 0.5, x.dtype), x)
 
 
 @listed("real", "min, x, max")
@@ -236,4 +236,4 @@ def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
     shape = one_shape([which, result, *rest], "select_n", or_scalars=True)
     for number, case in enumerate(rest, 1):
         result = where(which if which.dtype is dtypes.bool_ else which >= number, case, result)
-    return result if rest else copied(stretched(result, shape))
+    return result if rest else clone(broadcast_view(result, shape))

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from .._array.array import Array, ArrayLike, view
+from .._array.record import clone
+from .._array.transfer import as_array, first_array
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_integers, flag
-from .._core.dtypes import Scalar
+from .._core.arguments import as_bool, as_integers
+from .._core.dtypes import Scalar, extreme_value
 from .._core.layout import Shape
 from .._core.scalar_ops import ScalarOp
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike, view
-from .._ops.record import copied
-from .._ops.transfer import as_array, first_array
+from .._layers.catalog import listed
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, extreme, one_per_axis, other_axes, scalar, typed
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, one_per_axis, other_axes, scalar, typed
 from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine, overwritten, read
 from ._conversion import convert_element_type
 from ._declare import published
@@ -118,7 +118,7 @@ def _boxes(x: Array, indices: Array, numbers: GatherDimensionNumbers, lengths: S
 
 def _default_fill(x: Array) -> Scalar:
     kind = dtypes.kind(x.dtype)
-    return float("nan") if kind in "fc" else extreme(x.dtype, lowest=kind == "i")
+    return float("nan") if kind in "fc" else extreme_value(x.dtype, lowest=kind == "i")
 
 
 @listed("all", "operand, fill_value", atomics="backward")
@@ -140,8 +140,8 @@ def gather(
     """
     x = as_array(operand, "gather", first_array((operand, start_indices)))
     indices, mode = typed(start_indices, INTEGERS, "start_indices", "gather", x), as_mode(mode, "gather")
-    flag(unique_indices, "unique_indices", "gather")
-    flag(indices_are_sorted, "indices_are_sorted", "gather")
+    as_bool(unique_indices, "unique_indices", "gather")
+    as_bool(indices_are_sorted, "indices_are_sorted", "gather")
     numbers = _checked(dimension_numbers, GatherDimensionNumbers, x, indices, "gather")
     sizes, sliced = one_per_axis(x, slice_sizes, "slice_sizes", "gather"), _sliced_axes(x, numbers)
     for axis, (size, n) in enumerate(zip(sizes, x.shape, strict=True)):
@@ -167,8 +167,8 @@ def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callab
     ) -> Array:  # fmt: skip
         x, values = alike((operand, updates), kinds, name, first_array((operand, scatter_indices)))
         indices, mode = typed(scatter_indices, INTEGERS, "scatter_indices", name, x), as_mode(mode, name)
-        unique = flag(unique_indices, "unique_indices", name)
-        flag(indices_are_sorted, "indices_are_sorted", name)
+        unique = as_bool(unique_indices, "unique_indices", name)
+        as_bool(indices_are_sorted, "indices_are_sorted", name)
         numbers = _checked(dimension_numbers, ScatterDimensionNumbers, x, indices, name)
         window, most = numbers.offset_dims, tuple(x.shape[axis] for axis in _sliced_axes(x, numbers))
         outer = tuple(n for axis, n in enumerate(values.shape) if axis not in window)
@@ -182,8 +182,8 @@ def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callab
         if op is None:
             return overwritten(x, boxes, values, mode, unique=unique)
         if op is scalar_ops.subtract:
-            return combine(scalar_ops.add, copied(x), boxes, -values, mode)
-        return combine(op, copied(x), boxes, values, mode)
+            return combine(scalar_ops.add, clone(x), boxes, -values, mode)
+        return combine(op, clone(x), boxes, values, mode)
 
     return published(function, name, summary, kinds, "operand, updates", _ATOMICS.get(op, "forward"))
 

@@ -9,20 +9,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._array import reduce as primitive
+from .._array.array import Array, ArrayLike, broadcast_view, permute
+from .._array.control import evaluate
+from .._array.record import cast, clone, constant, reshape_to
+from .._array.tape import alias, with_custom_vjp
+from .._array.transfer import as_array, as_arrays
+from .._array.ufuncs import apply
 from .._core import dtypes, reduce_ops
 from .._core import scalar_ops as ops
 from .._core.arguments import as_axis
-from .._core.dtypes import DType, DTypeLike, Scalar
+from .._core.dtypes import DType, DTypeLike, Scalar, extreme_value
 from .._core.scalar_ops import ScalarOp
-from .._core.trees import leaves, rebuilt
-from .._extras.catalog import listed
-from .._ops import reduce as primitive
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike, permuted, stretched
-from .._ops.control import evaluate
-from .._ops.record import constant, converted, copied, reshaped
-from .._ops.tape import alias, with_derivative
-from .._ops.transfer import as_array, as_arrays
+from .._core.trees import tree_leaves, tree_unflatten
+from .._layers.catalog import listed
 from .._standard import elementwise as standard
 from . import _bits, _elementwise
 from ._arguments import (
@@ -36,7 +36,6 @@ from ._arguments import (
     check_callable,
     check_kind,
     check_matches,
-    extreme,
     nested_as,
     one_shape,
     other_axes,
@@ -78,7 +77,7 @@ def merging(function: Any, model: Any, name: str, caller: str) -> Merge:
     what = f"the result of {name}"
 
     def merge(left: list[Array], right: list[Array]) -> list[Array]:
-        nests = [rebuilt(model, map(copied, side)) for side in (left, right)]
+        nests = [tree_unflatten(model, map(clone, side)) for side in (left, right)]
         results = nested_as(model, function(*nests), what, caller)
         return [check_matches(as_array(y, caller, x), x, what, caller) for x, y in zip(left, results, strict=True)]
 
@@ -93,7 +92,7 @@ def level(arrays: list[Array]) -> list[Array]:
         return cotangents
 
     evaluate(*arrays)
-    return with_derivative("level", arrays, lambda: ([alias(x) for x in arrays], None), backward)
+    return with_custom_vjp("level", arrays, lambda: ([alias(x) for x in arrays], None), backward)
 
 
 def in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
@@ -101,12 +100,12 @@ def in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[A
     first = arrays[0]
     kept = other_axes(first.ndim, *axes)
     shape = (*(first.shape[axis] for axis in kept), math.prod(first.shape[axis] for axis in axes))
-    rows, spare = [reshaped(permuted(x, (*kept, *sorted(axes))), shape) for x in arrays], []
+    rows, spare = [reshape_to(permute(x, (*kept, *sorted(axes))), shape) for x in arrays], []
     while (n := rows[0].shape[-1]) > 1:
         if n % 2:
-            spare.append([copied(x[..., -1]) for x in rows])
+            spare.append([clone(x[..., -1]) for x in rows])
         rows = level(merge([x[..., : n - 1 : 2] for x in rows], [x[..., 1::2] for x in rows]))
-    totals = [copied(x[..., 0]) for x in rows]
+    totals = [clone(x[..., 0]) for x in rows]
     for rest in reversed(spare):
         totals = merge(totals, rest)
     return totals
@@ -115,27 +114,27 @@ def in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[A
 def identity_of(op: ScalarOp, dtype: DType) -> Scalar:
     """The value that `op` combines with any other to give that other."""
     if op in (ops.maximum, ops.minimum):
-        return extreme(dtype, lowest=op is ops.maximum)
+        return extreme_value(dtype, lowest=op is ops.maximum)
     if op is ops.bitwise_and:
-        return -1 if dtypes.kind(dtype) == "i" else extreme(dtype, lowest=False)
+        return -1 if dtypes.kind(dtype) == "i" else extreme_value(dtype, lowest=False)
     return int(op is ops.multiply)
 
 
 def reduced(op: ScalarOp, x: Array, axes: tuple[int, ...]) -> Array:
     """`x` reduced with one of the known ops, in single precision or more."""
-    wide = dtypes.widened(x.dtype)
+    wide = dtypes.compute_dtype(x.dtype)
     if not x.size:
         return constant(identity_of(op, wide), tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes)), wide, x)
     if kernel := _KERNELS.get(op) or (_FOR_BOOLEANS.get(op) if wide is dtypes.bool_ else None):
         return primitive.reduce(kernel, x, axes, False, wide, wide, "reduce")
     if wide is dtypes.bool_:
-        return reduced(ops.add, converted(x, dtypes.uint32), axes) & 1 == 1
+        return reduced(ops.add, cast(x, dtypes.uint32), axes) & 1 == 1
     return in_pairs(lambda a, b: [apply(op, *a, *b)], [x], axes)[0]
 
 
 def with_starts(operands: Any, values: Any, names: tuple[str, str], caller: str) -> tuple[list[Array], list[Array]]:
     """The leaves of a nest of arrays of one shape, and those of a nest of scalars of their dtypes."""
-    arrays = as_arrays(leaves(operands), caller)
+    arrays = as_arrays(tree_leaves(operands), caller)
     if not arrays:
         raise TypeError(f"{caller}: {names[0]} must hold at least one array")
     one_shape(arrays, caller)
@@ -166,10 +165,10 @@ def reduce(operands: Any, init_values: Any, computation: Callable[[Any, Any], An
     x, merge = arrays[0], merging(computation, operands, "computation", "reduce")
     axes = axes_of(x.ndim, dimensions, "dimensions", "reduce")
     kept = tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes))
-    starts = [stretched(start, kept) for start in starts]
+    starts = [broadcast_view(start, kept) for start in starts]
     if op := known_op(computation, operands, x.dtype):
-        return converted(apply(op, starts[0], reduced(op, x, axes)), x.dtype)
-    return rebuilt(operands, map(copied, merge(starts, in_pairs(merge, arrays, axes)) if x.size else starts))
+        return cast(apply(op, starts[0], reduced(op, x, axes)), x.dtype)
+    return tree_unflatten(operands, map(clone, merge(starts, in_pairs(merge, arrays, axes)) if x.size else starts))
 
 
 def _reduction(name: str, op: ScalarOp, summary: str) -> Callable[[ArrayLike, Sequence[int]], Array]:
@@ -177,7 +176,7 @@ def _reduction(name: str, op: ScalarOp, summary: str) -> Callable[[ArrayLike, Se
 
     def function(operand: ArrayLike, axes: Sequence[int]) -> Array:
         x = typed(operand, kinds, "operand", name)
-        return converted(reduced(op, x, axes_of(x.ndim, axes, "axes", name)), x.dtype)
+        return cast(reduced(op, x, axes_of(x.ndim, axes, "axes", name)), x.dtype)
 
     return published(function, name, summary, kinds, "operand")
 
@@ -197,7 +196,7 @@ def _position(op: reduce_ops.ReduceOp, operand: ArrayLike, axis: int, index_dtyp
     axis = as_axis(axis, x.ndim, op.name)
     if x.shape[axis] - 1 > np.iinfo(dtype).max:
         raise ValueError(f"{op.name}: {dtype} cannot number {x.shape[axis]} elements; use a wider index_dtype")
-    return converted(primitive.reduce(op, x, axis, False, dtypes.widened(x.dtype), dtypes.int64, op.name), dtype)
+    return cast(primitive.reduce(op, x, axis, False, dtypes.compute_dtype(x.dtype), dtypes.int64, op.name), dtype)
 
 
 @listed("real", "")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from .._array.array import Array, ArrayLike
+from .._array.record import arange_like, cast, constant, reshape_to
+from .._array.transfer import first_array
 from .._core import dtypes, scalar_ops
-from .._core.arguments import flag
+from .._core.arguments import as_bool
 from .._core.layout import broadcasts_to
 from .._core.scalar_ops import ScalarOp
-from .._ops.array import Array, ArrayLike
-from .._ops.record import constant, converted, indices, reshaped
-from .._ops.transfer import first_array
 from .._standard import statistical
 from .._standard.elementwise import maximum
 from ._arguments import ALL, INTEGERS, NUMBERS, REAL, at_least, typed
@@ -26,10 +26,10 @@ def _totals(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, 
     row, starts = x.shape[1:], [ids]
     buckets = (-(-ids.size // bucket),) if bucket else ()
     if bucket:
-        starts = [reshaped(indices(ids.size, x) // bucket, ids.shape), ids]
+        starts = [reshape_to(arange_like(ids.size, x) // bucket, ids.shape), ids]
     runs = {ids.ndim + axis: len(starts) + axis for axis in range(len(row))}
     boxes = Boxes(ids.shape + row, runs, dict(enumerate(start[..., *[None] * len(row)] for start in starts)))
-    dtype = dtypes.widened(x.dtype)
+    dtype = dtypes.compute_dtype(x.dtype)
     totals = combine(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), boxes, x, mode)
     return reduced(op, totals, (0,)) if bucket else totals
 
@@ -43,8 +43,8 @@ def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: 
     ) -> Array:  # fmt: skip
         x = typed(data, kinds, "data", name, first_array((data, segment_ids)))
         ids, mode = as_positions(typed(segment_ids, INTEGERS, "segment_ids", name, x)), as_mode(mode, name)
-        flag(indices_are_sorted, "indices_are_sorted", name)
-        flag(unique_indices, "unique_indices", name)
+        as_bool(indices_are_sorted, "indices_are_sorted", name)
+        as_bool(unique_indices, "unique_indices", name)
         if not broadcasts_to(x.shape, ids.shape + x.shape[1:]):
             raise ValueError(f"{name}: segment_ids must have one id for each row of shape {x.shape}, got {ids.shape}")
         bucket = None if bucket_size is None else at_least(1, bucket_size, "bucket_size", name)
@@ -52,12 +52,12 @@ def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: 
             num_segments = int(statistical.max(ids, initial=-1)) + 1
         count = at_least(0, num_segments, "num_segments", name)
         if op is not None:
-            return converted(_totals(op, x, ids, count, bucket, mode), x.dtype)
-        dtype = dtypes.inexact(x.dtype)
-        sums = _totals(scalar_ops.add, converted(x, dtype), ids, count, bucket, mode)
+            return cast(_totals(op, x, ids, count, bucket, mode), x.dtype)
+        dtype = dtypes.inexact_dtype(x.dtype)
+        sums = _totals(scalar_ops.add, cast(x, dtype), ids, count, bucket, mode)
         sizes = _totals(scalar_ops.add, constant(1, (), dtypes.int64, x), ids, count, None, mode)
-        divisors = converted(maximum(sizes, 1), dtypes.real_part(sums.dtype))
-        return converted(sums / divisors[..., *[None] * (sums.ndim - 1)], dtype)
+        divisors = cast(maximum(sizes, 1), dtypes.real_part(sums.dtype))
+        return cast(sums / divisors[..., *[None] * (sums.ndim - 1)], dtype)
 
     return published(function, name, summary, kinds, "data", atomics)
 

@@ -6,19 +6,19 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
+from .._array import record
+from .._array.array import Array, ArrayLike, as_scalar, broadcast_view, permute, view
+from .._array.assign import assign
+from .._array.record import clone, reshape_to
+from .._array.slicing import along, cut, select
+from .._array.transfer import as_array
 from .._backends.devices import default_backend
 from .._core import dtypes
 from .._core.arguments import as_axis, as_integer, as_integers, as_shape
 from .._core.dtypes import DTypeLike
 from .._core.layout import Shape, check_size
-from .._extras import padding
-from .._extras.catalog import listed
-from .._ops import record
-from .._ops.array import Array, ArrayLike, as_scalar, permuted, stretched, view
-from .._ops.assign import assign
-from .._ops.record import copied, reshaped
-from .._ops.slicing import along, cut, select
-from .._ops.transfer import as_array
+from .._layers.catalog import listed
+from .._numpy import padding
 from .._standard import creation, manipulation
 from ._arguments import ALL, NUMBERS, alike, at_least, axes_of, check_kind, one_per_axis, scalar
 from ._conversion import convert_element_type
@@ -55,7 +55,7 @@ def _iota(dtype: DTypeLike, shape: Shape, dimension: int, caller: str) -> Array:
     check_kind(dtype, NUMBERS, "the result", caller)
     check_size(shape, dtype)
     numbers = along(record.iota(shape[axis], default_backend()), axis, len(shape))
-    return copied(stretched(numbers, shape), dtype, row_major=True)
+    return clone(broadcast_view(numbers, shape), dtype, row_major=True)
 
 
 @listed("numbers", "")
@@ -74,7 +74,7 @@ def broadcasted_iota(dtype: DTypeLike, shape: Sequence[int], dimension: int) -> 
 def broadcast(operand: ArrayLike, sizes: Sequence[int]) -> Array:
     """`operand` repeated along new leading axes of lengths `sizes`."""
     x = as_array(operand, "broadcast")
-    return copied(stretched(x, as_shape(sizes, "broadcast") + x.shape))
+    return clone(broadcast_view(x, as_shape(sizes, "broadcast") + x.shape))
 
 
 @listed("all", "x")
@@ -98,17 +98,17 @@ def broadcast_in_dim(operand: ArrayLike, shape: Sequence[int], broadcast_dimensi
     if any(n not in (1, target[axis]) for n, axis in zip(x.shape, axes, strict=True)):
         raise TypeError(f"{caller}: shape {x.shape} cannot be stretched to fit the axes {axes} of shape {target}")
     strides = dict(zip(axes, x._layout.strides, strict=True))
-    return copied(view(x, target, tuple(strides.get(axis, 0) for axis in range(len(target)))))
+    return clone(view(x, target, tuple(strides.get(axis, 0) for axis in range(len(target)))))
 
 
 def _permuted(x: Array, order: Sequence[int], name: str, caller: str) -> Array:
-    return permuted(x, axes_of(x.ndim, one_per_axis(x, order, name, caller), name, caller))
+    return permute(x, axes_of(x.ndim, one_per_axis(x, order, name, caller), name, caller))
 
 
 @listed("all", "operand")
 def transpose(operand: ArrayLike, permutation: Sequence[int]) -> Array:
     """The array whose axis i is axis `permutation[i]` of `operand`."""
-    return copied(_permuted(as_array(operand, "transpose"), permutation, "permutation", "transpose"))
+    return clone(_permuted(as_array(operand, "transpose"), permutation, "permutation", "transpose"))
 
 
 @listed("all", "operand")
@@ -118,7 +118,7 @@ def reshape(operand: ArrayLike, new_sizes: Sequence[int], dimensions: Sequence[i
     if math.prod(shape) != x.size:
         raise TypeError(f"reshape: cannot arrange the {x.size} elements of shape {x.shape} in the shape {shape}")
     x = x if dimensions is None else _permuted(x, dimensions, "dimensions", "reshape")
-    return reshaped(copied(x, row_major=True), shape)
+    return reshape_to(clone(x, row_major=True), shape)
 
 
 @listed("all", "operand")
@@ -135,20 +135,20 @@ def collapse(operand: ArrayLike, start_dimension: int, stop_dimension: int | Non
 @listed("all", "array")
 def squeeze(array: ArrayLike, dimensions: Sequence[int]) -> Array:
     """`array` without the axes `dimensions`, which must have length one."""
-    return copied(manipulation.squeeze(array, as_integers(dimensions, "dimensions", "squeeze")))
+    return clone(manipulation.squeeze(array, as_integers(dimensions, "dimensions", "squeeze")))
 
 
 @listed("all", "array")
 def expand_dims(array: ArrayLike, dimensions: Sequence[int]) -> Array:
     """`array` with new axes of length one, at the positions `dimensions` of the result."""
-    return copied(manipulation.expand_dims(array, as_integers(dimensions, "dimensions", "expand_dims")))
+    return clone(manipulation.expand_dims(array, as_integers(dimensions, "dimensions", "expand_dims")))
 
 
 @listed("all", "operand")
 def rev(operand: ArrayLike, dimensions: Sequence[int]) -> Array:
     """`operand` with the order of its elements reversed along `dimensions`."""
     x = as_array(operand, "rev")
-    return copied(manipulation.flip(x, axes_of(x.ndim, dimensions, "dimensions", "rev")))
+    return clone(manipulation.flip(x, axes_of(x.ndim, dimensions, "dimensions", "rev")))
 
 
 @listed("all", "operands")
@@ -165,7 +165,7 @@ def split(operand: ArrayLike, sizes: Sequence[int], axis: int = 0) -> list[Array
     axis = as_axis(axis, x.ndim, "split")
     if sum(lengths) != x.shape[axis]:
         raise ValueError(f"split: sizes must add up to the length of axis {axis}, {x.shape[axis]}, got {lengths}")
-    return [copied(cut(x, axis, *ends)) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+    return [clone(cut(x, axis, *ends)) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
 
 
 @listed("all", "operand, padding_value")

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arguments import as_axis, as_integer, flag
-from .._core.layout import Shape, resized
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike, as_scalar
-from .._ops.assign import assign
-from .._ops.record import copied
-from .._ops.scatter import scatter
-from .._ops.slicing import cut, select
-from .._ops.transfer import as_array, first_array
+from .._array.array import Array, ArrayLike, as_scalar
+from .._array.assign import assign
+from .._array.record import clone
+from .._array.slicing import cut, select
+from .._array.transfer import as_array, first_array
+from .._core.arguments import as_axis, as_bool, as_integer
+from .._core.layout import Shape, with_length
+from .._layers.catalog import listed
+from .._primitives.gather_scatter.scatter import scatter
 from .._standard.manipulation import expand_dims, squeeze
 from .._standard.searching import where
 from ._arguments import ALL, INTEGERS, alike, at_least, one_per_axis, scalar, typed
@@ -45,7 +45,7 @@ def slice(
             f"slice: each axis needs 0 <= start <= limit <= length and a positive stride, got starts {starts}, "
             f"limits {limits} and strides {steps} for shape {x.shape}"
         )
-    return copied(select(x, tuple(map(builtins.slice, starts, limits, steps))))
+    return clone(select(x, tuple(map(builtins.slice, starts, limits, steps))))
 
 
 def _from_front(index: Any, length: int, name: str, caller: str) -> int:
@@ -66,7 +66,7 @@ def slice_in_dim(
     limit = n if limit_index is None else _from_front(limit_index, n, "limit_index", caller)
     if not 0 <= start <= limit <= n:
         raise TypeError(f"{caller}: {start_index} to {limit_index} is not a range within an axis of length {n}")
-    return copied(cut(x, axis, start, limit, at_least(1, stride, "stride", caller)))
+    return clone(cut(x, axis, start, limit, at_least(1, stride, "stride", caller)))
 
 
 @listed("all", "operand")
@@ -79,7 +79,7 @@ def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool =
     if not 0 <= position < x.shape[axis]:
         raise IndexError(f"{caller}: index {index} is out of bounds for axis {axis} of shape {x.shape}")
     part = cut(x, axis, position, position + 1)
-    return copied(part if flag(keepdims, "keepdims", caller) else squeeze(part, axis))
+    return clone(part if as_bool(keepdims, "keepdims", caller) else squeeze(part, axis))
 
 
 def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[tuple[Any, ...], Boxes]:
@@ -98,7 +98,7 @@ def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[
         raise TypeError(f"{caller}: start_indices must have one dtype, got {' and '.join(sorted(types))}")
     key, moving = [], {}
     for axis, (start, size, n) in enumerate(zip(starts, sizes, x.shape, strict=True)):
-        wrap = flag(wraps[axis], "allow_negative_indices", caller)
+        wrap = as_bool(wraps[axis], "allow_negative_indices", caller)
         if isinstance(start, Array):
             start = as_positions(scalar(typed(start, INTEGERS, "start_indices", caller, x), "each start", caller))
             moving[axis] = where(start < 0, start + n, start) if wrap else start
@@ -113,12 +113,12 @@ def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[
 
 def _sliced(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> Array:
     key, box = _box(x, starts, sizes, wraps, caller)
-    return read(select(x, key), box) if box.starts else copied(select(x, key))
+    return read(select(x, key), box) if box.starts else clone(select(x, key))
 
 
 def _updated(x: Array, update: Array, starts: Any, wraps: Any, caller: str) -> Array:
     key, box = _box(x, starts, update.shape, wraps, caller)
-    result = copied(x)
+    result = clone(x)
     if not box.starts:
         assign(select(result, key), update, caller)
     elif update.size:
@@ -151,8 +151,8 @@ def dynamic_slice(
 def _sliced_along(operand: ArrayLike, start: Any, size: int, axis: int, wrap: bool, caller: str) -> Array:
     x = as_array(operand, caller, first_array((operand, start)))
     axis = as_axis(axis, x.ndim, caller)
-    sizes = resized(x.shape, axis, as_integer(size, "slice_size", caller))
-    return _sliced(x, _only(x, axis, start), sizes, flag(wrap, "allow_negative_indices", caller), caller)
+    sizes = with_length(x.shape, axis, as_integer(size, "slice_size", caller))
+    return _sliced(x, _only(x, axis, start), sizes, as_bool(wrap, "allow_negative_indices", caller), caller)
 
 
 @listed("all", "operand")
@@ -169,7 +169,7 @@ def dynamic_index_in_dim(
 ) -> Array:
     """`dynamic_slice` of one position along `axis`, which it keeps with `keepdims`."""
     part = _sliced_along(operand, index, 1, axis, allow_negative_indices, "dynamic_index_in_dim")
-    return part if flag(keepdims, "keepdims", "dynamic_index_in_dim") else as_scalar(squeeze(part, axis))
+    return part if as_bool(keepdims, "keepdims", "dynamic_index_in_dim") else as_scalar(squeeze(part, axis))
 
 
 @listed("all", "operand, update")
@@ -192,7 +192,7 @@ def _updated_along(
     x, update = alike((operand, update), ALL, caller, first_array((operand, start)))
     axis = as_axis(axis, x.ndim, caller)
     update = expand_dims(update, axis) if adds_axis and update.ndim == x.ndim - 1 else update
-    return _updated(x, update, _only(x, axis, start), flag(wrap, "allow_negative_indices", caller), caller)
+    return _updated(x, update, _only(x, axis, start), as_bool(wrap, "allow_negative_indices", caller), caller)
 
 
 @listed("all", "operand, update")

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .._array.array import Array, ArrayLike
+from .._array.record import clone
+from .._array.transfer import as_arrays
 from .._core import dtypes
-from .._core.arguments import as_axis, as_integer, flag
-from .._extras.catalog import listed
-from .._extras.ordering import lexical_order
-from .._extras.reducing import along_rows
-from .._extras.top import top_positions
-from .._ops.array import Array, ArrayLike
-from .._ops.record import copied
-from .._ops.sort import sort_along
-from .._ops.transfer import as_arrays
+from .._core.arguments import as_axis, as_bool, as_integer
+from .._layers.catalog import listed
+from .._numpy.reduction_rows import along_rows
+from .._numpy.sorting import lexical_order
+from .._numpy.topk import top_positions
+from .._primitives.sort.op import sort_along
 from .._standard.elementwise import imag, real
 from .._standard.manipulation import moveaxis
 from ._arguments import REAL, one_shape, typed
@@ -27,7 +27,7 @@ def _sorted(operands: Sequence[Any], dimension: int, is_stable: bool, num_keys: 
     if not 1 <= count <= len(arrays):
         raise ValueError(f"{caller}: num_keys must be from 1 to the number of operands, {len(arrays)}, got {count}")
     axis = as_axis(dimension, len(one_shape(arrays, caller)), caller)
-    flag(is_stable, "is_stable", caller)
+    as_bool(is_stable, "is_stable", caller)
     keys = [part for x in arrays[:count] for part in ((real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,))]
     if len(keys) == len(arrays) == 1:
         return (sort_along(arrays[0], axis, descending=False, positions=False),)
@@ -76,5 +76,5 @@ def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     if x.shape[axis] > 2**31:
         raise ValueError(f"top_k: int32 cannot number the {x.shape[axis]} elements of axis {axis}; use argsort")
     rows = moveaxis(x, axis, -1)
-    positions = copied(top_positions(rows, k, x.ndim - 1, True), dtypes.int32)
+    positions = clone(top_positions(rows, k, x.ndim - 1, True), dtypes.int32)
     return moveaxis(along_rows(rows, positions), -1, axis), moveaxis(positions, -1, axis)

@@ -7,15 +7,15 @@ import math
 import numpy as np
 
 from .. import special
-from .._autodiff.transforms import vjp
+from .._array.array import Array, ArrayLike
 from .._core import dtypes
 from .._core import scalar_ops as ops
-from .._extras import elementwise
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
+from .._layers.catalog import listed
+from .._numpy import elementwise
 from .._standard.creation import ones_like
 from .._standard.manipulation import broadcast_arrays
 from .._standard.searching import where
+from .._transforms.reverse_mode import vjp
 from ._arguments import FLOATS, INEXACT
 from ._declare import binary, operands, unary
 
@@ -32,7 +32,7 @@ _RSQRT = ops.ScalarOp(
     {"f": "rsqrt({0})", "c": "reciprocal(sqrt({0}))"},
     lambda x: 1 / np.sqrt(x),
     5,
-).having(lambda a, y: -0.5 * y / a)
+).with_derivatives(lambda a, y: -0.5 * y / a)
 
 
 def _logistic(x: Array) -> Array:

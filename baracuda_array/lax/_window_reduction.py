@@ -6,19 +6,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._array.array import Array, ArrayLike, broadcast_view, permute
+from .._array.record import cast, clone, constant, reshape_to, to_compute_dtype
+from .._array.ufuncs import apply
 from .._core import dtypes
 from .._core import scalar_ops as ops
 from .._core.scalar_ops import ScalarOp
-from .._core.trees import rebuilt
-from .._extras.catalog import listed
-from .._ops.apply import apply
-from .._ops.array import Array, ArrayLike, permuted, stretched
-from .._ops.record import constant, converted, copied, reshaped, widened
-from .._planning.pool import Window
+from .._core.trees import tree_unflatten
+from .._layers.catalog import listed
+from .._layers.pool import op as pooling
+from .._layers.pool.composite import sliding
+from .._layers.pool.descriptor import Window
 from .._standard.searching import where
-from . import _pooling as pooling
 from ._arguments import is_weak
-from ._pool_composites import sliding
 from ._reduction import Merge, identity_of, in_pairs, known_op, merging, reduced, with_starts
 from ._shapes import pad
 from ._window_axes import Axis, Padding, as_pairs, as_steps, padded
@@ -71,14 +71,14 @@ def _pooled(op: ScalarOp, x: Array, windows: dict[int, Window]) -> Array:
         first, shape = min(axis for axis in windows if axis >= end - _POOLED_AXES), x.shape
         taken = tuple([windows.pop(axis, Window(shape[axis], shape[axis], 1, 1)) for axis in range(first, end)])
         if trailing := end < x.ndim:  # The axes after the windows serve as channels that lie last.
-            image = reshaped(x, (math.prod(shape[:first]), *shape[first:end], math.prod(shape[end:])))
-            image = permuted(image, (0, image.ndim - 1, *range(1, image.ndim - 1)))
+            image = reshape_to(x, (math.prod(shape[:first]), *shape[first:end], math.prod(shape[end:])))
+            image = permute(image, (0, image.ndim - 1, *range(1, image.ndim - 1)))
         else:
             leading = shape[:first]
-            image = reshaped(x, (math.prod(leading[:-1]), math.prod(leading[-1:]), *shape[first:]))
+            image = reshape_to(x, (math.prod(leading[:-1]), math.prod(leading[-1:]), *shape[first:]))
         y = pooling.averages(image, taken, False, 1) if op is ops.add else pooling.maxima(image, taken)
-        y = permuted(y, (0, *range(2, y.ndim), 1)) if trailing else y
-        x = reshaped(y, (*shape[:first], *(window.outputs for window in taken), *shape[end:]))
+        y = permute(y, (0, *range(2, y.ndim), 1)) if trailing else y
+        x = reshape_to(y, (*shape[:first], *(window.outputs for window in taken), *shape[end:]))
     return x
 
 
@@ -93,9 +93,9 @@ def _by_op(op: ScalarOp, x: Array, start: Array | None, axes: Sequence[Axis]) ->
         y = -_pooled(ops.maximum, -y, windows)
     else:
         rounds_again = start is not None or max(windows, default=0) - min(windows, default=0) >= _POOLED_AXES
-        y = _pooled(op, widened(y) if op is ops.add and rounds_again else y, windows)
-    y = converted(y if start is None else apply(op, start, y), dtype)
-    return copied(y) if y is x else y
+        y = _pooled(op, to_compute_dtype(y) if op is ops.add and rounds_again else y, windows)
+    y = cast(y if start is None else apply(op, start, y), dtype)
+    return clone(y) if y is x else y
 
 
 def _skipping(merge: Merge) -> Merge:
@@ -112,16 +112,16 @@ def _skipping(merge: Merge) -> Merge:
 def _by_merging(merge: Merge, arrays: list[Array], starts: list[Array], axes: Sequence[Axis]) -> list[Array]:
     """One axis at a time, from the last, which keeps the taps in row-major order."""
     shape, like, count = tuple(axis.positions for axis in axes), arrays[0], len(arrays)
-    fills, starts = list(starts), [stretched(start, shape) for start in starts]
+    fills, starts = list(starts), [broadcast_view(start, shape) for start in starts]
     if any(axis.spacing > 1 or max(axis.low, axis.high) > 0 for axis in axes):
         merge, present = _skipping(merge), constant(True, (), dtypes.bool_, like)
-        arrays, fills = [*arrays, stretched(present, like.shape)], [*fills, ~present]
-        starts.append(stretched(present, shape))
+        arrays, fills = [*arrays, broadcast_view(present, like.shape)], [*fills, ~present]
+        starts.append(broadcast_view(present, shape))
     whole = [_windowed(x, fill, axes, whole=True) for x, fill in zip(arrays, fills, strict=True)]
     arrays = [x for x, _ in whole]
     for axis, window in reversed(whole[0][1].items()):
         arrays = in_pairs(merge, [sliding({axis: window}, x, 0) for x in arrays], (0,))
-    return [copied(y) for y in merge(starts, arrays)[:count]]
+    return [clone(y) for y in merge(starts, arrays)[:count]]
 
 
 @listed("all", "operand, init_value", pooling.POOL_ALGORITHMS, "backward")
@@ -146,8 +146,8 @@ def reduce_window(
     axes = _axes(x.shape, window_dimensions, window_strides, padding, base_dilation, window_dilation)
     shape = tuple(axis.positions for axis in axes)
     if 0 in shape or not x.size:
-        return rebuilt(operand, (copied(stretched(start, shape)) for start in starts))
+        return tree_unflatten(operand, (clone(broadcast_view(start, shape)) for start in starts))
     if op := known_op(computation, operand, x.dtype):
         neutral = is_weak(init_value) and init_value == identity_of(op, x.dtype)
         return _by_op(op, x, None if neutral else starts[0], axes)
-    return rebuilt(operand, _by_merging(merge, arrays, starts, axes))
+    return tree_unflatten(operand, _by_merging(merge, arrays, starts, axes))

@@ -1,5 +1,5 @@
 """Views whose elements share memory."""
 
-from .._extras.axes import sliding_window_view
+from .._numpy.axes import sliding_window_view
 
 __all__ = ["sliding_window_view"]

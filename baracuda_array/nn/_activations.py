@@ -6,20 +6,22 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._autodiff.primitives import chained
+from .._array.arguments import as_float_array, as_real_array, placement
+from .._array.array import Array, ArrayLike
+from .._array.record import cast, constant, to_compute_dtype
+from .._array.slicing import along
+from .._array.tape import requires_grad, with_custom_vjp
+from .._array.ufuncs import mul_no_nan
 from .._core import dtypes
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.record import constant, converted, widened
-from .._ops.slicing import along
-from .._ops.tape import tracked, with_derivative
+from .._core.arguments import as_choice, as_float
+from .._layers.catalog import listed
 from .._special.elementary import expit, log_expit
 from .._special.error import erf, ndtr
 from .._standard import elementwise
 from .._standard.data_types import iinfo
 from .._standard.elementwise import exp, expm1, maximum, minimum
 from .._standard.searching import where
-from ._arguments import choice, delivered, floats, number, placed, real_numbers
+from ._arguments import write_inplace
 
 __all__ = [
     "celu",
@@ -63,17 +65,17 @@ _Formula = Callable[[Array], Array]
 
 def _activated(name: str, x: Array, value: _Formula, slope: _Formula, *, of_result: bool = False) -> Array:
     """`value(x)`, whose derivative is `slope` of `x`, or of the result. That one array is all that is saved."""
-    if not tracked(x):
-        return converted(value(widened(x)), x.dtype)
+    if not requires_grad(x):
+        return cast(value(to_compute_dtype(x)), x.dtype)
 
     def forward() -> tuple[list[Array], Array]:
         y = _activated(name, x, value, slope, of_result=of_result)
         return [y], y if of_result else x
 
     def backward(kept: Array, wanted: object, g: Array) -> list[Array]:
-        return [chained(widened(g), slope(widened(kept)))]
+        return [mul_no_nan(to_compute_dtype(g), slope(to_compute_dtype(kept)))]
 
-    return with_derivative(name, [x], forward, backward)[0]
+    return with_custom_vjp(name, [x], forward, backward)[0]
 
 
 def _either(condition: Array, first: float, second: float, like: Array) -> Array:
@@ -87,23 +89,23 @@ def relu(input: ArrayLike, inplace: bool = False) -> Array:
     >>> print(xp.nn.relu(xp.asarray([-1.0, 2.0])))
     [0. 2.]
     """
-    x = real_numbers(input, "input", "relu")
+    x = as_real_array(input, "input", "relu")
     y = _activated("relu", x, lambda x: maximum(x, 0), lambda y: ~(y <= 0), of_result=True)
-    return delivered(y, input, inplace, "relu")
+    return write_inplace(y, input, inplace, "relu")
 
 
 @listed("real", "input")
 def threshold(input: ArrayLike, threshold: float, value: float, inplace: bool = False) -> Array:
     """`value` where `input` is at most `threshold`, and `input` elsewhere."""
-    x = real_numbers(input, "input", "threshold")
+    x = as_real_array(input, "input", "threshold")
     edge, fill = _like(x, threshold, "threshold", "threshold"), _like(x, value, "value", "threshold")
     y = _activated("threshold", x, lambda x: where(x <= edge, fill, x), lambda x: ~(x <= edge))
-    return delivered(y, input, inplace, "threshold")
+    return write_inplace(y, input, inplace, "threshold")
 
 
 def _like(x: Array, value: Any, name: str, caller: str) -> float:
     """A parameter that leaves the dtype of `x` as it is."""
-    result = number(value, name, caller)
+    result = as_float(value, name, caller)
     if x.dtype in dtypes.FLOATS:
         return result
     if not result.is_integer() or not iinfo(x.dtype).min <= int(value) <= iinfo(x.dtype).max:
@@ -112,12 +114,12 @@ def _like(x: Array, value: Any, name: str, caller: str) -> float:
 
 
 def _clamped(input: ArrayLike, min_val: float, max_val: float, inplace: bool, caller: str) -> Array:
-    x = real_numbers(input, "input", caller)
+    x = as_real_array(input, "input", caller)
     low, high = _like(x, min_val, "min_val", caller), _like(x, max_val, "max_val", caller)
     if low > high:
         raise ValueError(f"{caller}: min_val cannot be above max_val, got {min_val} and {max_val}")
     y = _activated(caller, x, lambda x: minimum(maximum(x, low), high), lambda x: (x > low) & (x < high))
-    return delivered(y, input, inplace, caller)
+    return write_inplace(y, input, inplace, caller)
 
 
 @listed("real", "input")
@@ -135,22 +137,22 @@ def relu6(input: ArrayLike, inplace: bool = False) -> Array:
 @listed("floats", "input")
 def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Array:
     """`input` where it is positive, and `negative_slope * input` elsewhere."""
-    x, slope = floats(input, "input", "leaky_relu"), number(negative_slope, "negative_slope", "leaky_relu")
+    x, slope = as_float_array(input, "input", "leaky_relu"), as_float(negative_slope, "negative_slope", "leaky_relu")
     y = _activated("leaky_relu", x, lambda x: where(x > 0, x, x * slope), lambda x: _either(x > 0, 1, slope, x))
-    return delivered(y, input, inplace, "leaky_relu")
+    return write_inplace(y, input, inplace, "leaky_relu")
 
 
 @listed("floats", "input, weight")
 def prelu(input: ArrayLike, weight: ArrayLike) -> Array:
     """`leaky_relu` with slopes in an array: one for all, or one for each channel, which is axis 1."""
-    x = floats(input, "input", "prelu", placed(input, weight))
-    slopes, channels = floats(weight, "weight", "prelu", x), x.shape[1] if x.ndim > 1 else 1
+    x = as_float_array(input, "input", "prelu", placement(input, weight))
+    slopes, channels = as_float_array(weight, "weight", "prelu", x), x.shape[1] if x.ndim > 1 else 1
     if slopes.shape not in ((), (1,), (channels,)):
         raise ValueError(f"prelu: weight must have 1 or {channels} elements on one axis, got shape {slopes.shape}")
     if slopes.ndim:
         slopes = along(slopes, 1, x.ndim) if x.ndim > 1 else slopes[0, ...]
-    wide = widened(x)
-    return converted(where(wide > 0, wide, wide * converted(slopes, wide.dtype)), x.dtype)
+    wide = to_compute_dtype(x)
+    return cast(where(wide > 0, wide, wide * cast(slopes, wide.dtype)), x.dtype)
 
 
 def _exponential(input: ArrayLike, alpha: float, rate: float, scale: float, inplace: bool, caller: str) -> Array:
@@ -160,13 +162,15 @@ def _exponential(input: ArrayLike, alpha: float, rate: float, scale: float, inpl
     def slope(x: Array) -> Array:
         return where(x > 0, scale, exp(x * rate) * (alpha * scale * rate))
 
-    return delivered(_activated(caller, floats(input, "input", caller), value, slope), input, inplace, caller)
+    return write_inplace(
+        _activated(caller, as_float_array(input, "input", caller), value, slope), input, inplace, caller
+    )
 
 
 @listed("floats", "input")
 def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
     """`input` where it is positive, and `alpha * expm1(input)` elsewhere."""
-    return _exponential(input, number(alpha, "alpha", "elu"), 1, 1, inplace, "elu")
+    return _exponential(input, as_float(alpha, "alpha", "elu"), 1, 1, inplace, "elu")
 
 
 @listed("floats", "input")
@@ -178,7 +182,7 @@ def selu(input: ArrayLike, inplace: bool = False) -> Array:
 @listed("floats", "input")
 def celu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
     """`input` where it is positive, and `alpha * expm1(input / alpha)` elsewhere."""
-    if not (alpha := number(alpha, "alpha", "celu")):
+    if not (alpha := as_float(alpha, "alpha", "celu")):
         raise ValueError("celu: alpha cannot be 0")
     return _exponential(input, alpha, 1 / alpha, 1, inplace, "celu")
 
@@ -189,12 +193,12 @@ def _tanh_gate(x: Array) -> Array:
 
 def _tanh_gelu_slope(x: Array) -> Array:
     gate = _tanh_gate(x)
-    return gate + chained(gate * (1 - gate), x * (x * x * (3 * _CUBIC * _GELU_SLOPE) + _GELU_SLOPE))
+    return gate + mul_no_nan(gate * (1 - gate), x * (x * x * (3 * _CUBIC * _GELU_SLOPE) + _GELU_SLOPE))
 
 
 def gelu_of(x: Array, approximate: str, rounding: dtypes.DType, caller: str) -> Array:
     """`gelu` of checked floats, good enough for a result that is rounded to the dtype `rounding`."""
-    if choice(approximate, ("none", "tanh"), "approximate", caller) == "tanh":
+    if as_choice(approximate, ("none", "tanh"), "approximate", caller) == "tanh":
         return _activated("gelu", x, lambda x: x * _tanh_gate(x), _tanh_gelu_slope)
 
     def gate(x: Array) -> Array:
@@ -208,14 +212,16 @@ def gelu_of(x: Array, approximate: str, rounding: dtypes.DType, caller: str) -> 
 @listed("floats", "input")
 def gelu(input: ArrayLike, approximate: str = "none") -> Array:
     """`input` times the normal distribution function of it, or with `approximate="tanh"` a formula that is close."""
-    x = floats(input, "input", "gelu")
+    x = as_float_array(input, "input", "gelu")
     return gelu_of(x, approximate, x.dtype, "gelu")
 
 
 @listed("floats", "input")
 def sigmoid(input: ArrayLike) -> Array:
     """`1 / (1 + exp(-input))`."""
-    return _activated("sigmoid", floats(input, "input", "sigmoid"), expit, lambda y: y * (1 - y), of_result=True)
+    return _activated(
+        "sigmoid", as_float_array(input, "input", "sigmoid"), expit, lambda y: y * (1 - y), of_result=True
+    )
 
 
 @listed("inexact", "input")
@@ -227,7 +233,7 @@ def tanh(input: ArrayLike) -> Array:
 @listed("floats", "input")
 def logsigmoid(input: ArrayLike) -> Array:
     """`log(sigmoid(input))`, accurate in both tails."""
-    return _activated("logsigmoid", floats(input, "input", "logsigmoid"), log_expit, lambda x: expit(-x))
+    return _activated("logsigmoid", as_float_array(input, "input", "logsigmoid"), log_expit, lambda x: expit(-x))
 
 
 @listed("floats", "input")
@@ -238,15 +244,15 @@ def silu(input: ArrayLike, inplace: bool = False) -> Array:
         gate = expit(x)
         return gate * (x * (1 - gate) + 1)
 
-    y = _activated("silu", floats(input, "input", "silu"), lambda x: x * expit(x), slope)
-    return delivered(y, input, inplace, "silu")
+    y = _activated("silu", as_float_array(input, "input", "silu"), lambda x: x * expit(x), slope)
+    return write_inplace(y, input, inplace, "silu")
 
 
 @listed("floats", "input")
 def softplus(input: ArrayLike, beta: float = 1, threshold: float = 20) -> Array:
     """`log(1 + exp(beta * input)) / beta`, and `input` itself where `beta * input` is above `threshold`."""
-    x = floats(input, "input", "softplus")
-    rate, edge = number(beta, "beta", "softplus"), number(threshold, "threshold", "softplus")
+    x = as_float_array(input, "input", "softplus")
+    rate, edge = as_float(beta, "beta", "softplus"), as_float(threshold, "threshold", "softplus")
 
     def value(x: Array) -> Array:
         return where(x * rate > edge, x, log_expit(x * -rate) / -rate)
@@ -268,8 +274,8 @@ def mish(input: ArrayLike, inplace: bool = False) -> Array:
         tangent = gate(x)
         return tangent + x * expit(x) * ((1 - tangent) * (1 + tangent))
 
-    y = _activated("mish", floats(input, "input", "mish"), lambda x: x * gate(x), slope)
-    return delivered(y, input, inplace, "mish")
+    y = _activated("mish", as_float_array(input, "input", "mish"), lambda x: x * gate(x), slope)
+    return write_inplace(y, input, inplace, "mish")
 
 
 def _hard_gate(x: Array) -> Array:
@@ -279,30 +285,30 @@ def _hard_gate(x: Array) -> Array:
 @listed("floats", "input")
 def hardsigmoid(input: ArrayLike, inplace: bool = False) -> Array:
     """`input / 6 + 1 / 2`, clipped to lie from 0 to 1."""
-    x = floats(input, "input", "hardsigmoid")
+    x = as_float_array(input, "input", "hardsigmoid")
     y = _activated("hardsigmoid", x, _hard_gate, lambda x: _either(abs(x) < 3, 1 / 6, 0, x))
-    return delivered(y, input, inplace, "hardsigmoid")
+    return write_inplace(y, input, inplace, "hardsigmoid")
 
 
 @listed("floats", "input")
 def hardswish(input: ArrayLike, inplace: bool = False) -> Array:
     """`input * hardsigmoid(input)`."""
-    x = floats(input, "input", "hardswish")
+    x = as_float_array(input, "input", "hardswish")
     y = _activated("hardswish", x, lambda x: x * _hard_gate(x), lambda x: where(abs(x) < 3, x / 3 + 0.5, x > 0))
-    return delivered(y, input, inplace, "hardswish")
+    return write_inplace(y, input, inplace, "hardswish")
 
 
 @listed("floats", "input")
 def hardshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
     """`input`, and 0 where its size is at most `lambd`."""
-    x, edge = floats(input, "input", "hardshrink"), number(lambd, "lambd", "hardshrink")
+    x, edge = as_float_array(input, "input", "hardshrink"), as_float(lambd, "lambd", "hardshrink")
     return _activated("hardshrink", x, lambda x: where(abs(x) <= edge, 0, x), lambda x: ~(abs(x) <= edge))
 
 
 @listed("floats", "input")
 def softshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
     """`input`, moved towards 0 by `lambd` and no further than to 0."""
-    x, edge = floats(input, "input", "softshrink"), number(lambd, "lambd", "softshrink")
+    x, edge = as_float_array(input, "input", "softshrink"), as_float(lambd, "lambd", "softshrink")
     if not edge >= 0:
         raise ValueError(f"softshrink: lambd cannot be negative, got {lambd}")
     return _activated("softshrink", x, lambda x: x - minimum(maximum(x, -edge), edge), lambda x: ~(abs(x) <= edge))
@@ -311,13 +317,15 @@ def softshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
 @listed("floats", "input")
 def tanhshrink(input: ArrayLike) -> Array:
     """`input - tanh(input)`."""
-    return _activated("tanhshrink", floats(input, "input", "tanhshrink"), lambda x: x - tanh(x), lambda x: tanh(x) ** 2)
+    return _activated(
+        "tanhshrink", as_float_array(input, "input", "tanhshrink"), lambda x: x - tanh(x), lambda x: tanh(x) ** 2
+    )
 
 
 @listed("floats", "input")
 def softsign(input: ArrayLike) -> Array:
     """`input / (1 + abs(input))`."""
-    x = floats(input, "input", "softsign")
+    x = as_float_array(input, "input", "softsign")
     return _activated("softsign", x, lambda x: x / (abs(x) + 1), lambda x: (abs(x) + 1) ** -2)
 
 

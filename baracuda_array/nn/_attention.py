@@ -7,23 +7,24 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._array.arguments import as_float_array, placement
+from .._array.array import Array, ArrayLike, alignment, broadcast_view
+from .._array.named import has_kernel, run_kernel
+from .._array.record import cast, constant, context_of, ensure_layout, new_empty, reshape_to
+from .._array.tape import grad_order, requires_grad, unbroadcast, with_custom_vjp
+from .._array.transfer import as_array
 from .._core import dtypes
-from .._core.arguments import flag
+from .._core.arguments import as_bool, as_float
 from .._core.layout import Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike, alignment, stretched
-from .._ops.named import has_kernel, run_kernel
-from .._ops.record import conformed, constant, converted, home_of, reshaped, uninitialized
-from .._ops.tape import tracked, with_derivative, without_repeats
-from .._ops.transfer import as_array
-from .._planning.attention import Attention
+from .._layers.attention import composite as blocks
+from .._layers.attention.composite import Inputs
+from .._layers.attention.descriptor import AttentionDescriptor
+from .._layers.catalog import listed
 from .._planning.tensor import Tensor
 from .._random.draw import Draw
 from .._random.generator import Generator
 from .._standard.manipulation import squeezed_view
-from . import _attention_blocks as blocks
-from ._arguments import floats, generator_for, number, placed
-from ._attention_blocks import Inputs
+from ._arguments import generator_for
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -73,22 +74,22 @@ def _form(q: Shape, k: Shape, v: Shape, mask: Shape | None, slopes: Shape | None
 
 def _folded(x: Array, batch: Shape, heads: int | None = None) -> Array:
     """`x` with one axis for `batch`, and each head repeated to make `heads`. Without those it may still broadcast."""
-    x = reshaped(x, (1,) * (len(batch) + 3 - x.ndim) + x.shape)
+    x = reshape_to(x, (1,) * (len(batch) + 3 - x.ndim) + x.shape)
     *own, count, rows, columns = x.shape
     if heads is None and math.prod(own) == 1:
-        return reshaped(x, (1, count, rows, columns))
+        return reshape_to(x, (1, count, rows, columns))
     repeats = 1 if heads is None else heads // count
     *outer, row, column = x._layout.broadcast((*batch, count, rows, columns)).strides
     x = squeezed_view(x, (*batch, count, repeats, rows, columns), (*outer, 0, row, column))
-    return reshaped(x, (math.prod(batch), count * repeats, rows, columns))
+    return reshape_to(x, (math.prod(batch), count * repeats, rows, columns))
 
 
 class _Kernels(NamedTuple):
     """The descriptors, and the layouts of what they write."""
 
-    inference: Attention
-    forward: Attention
-    backward: Attention
+    inference: AttentionDescriptor
+    forward: AttentionDescriptor
+    backward: AttentionDescriptor
     out: Layout
     statistic: Layout
     gradients: list[Layout]
@@ -100,9 +101,9 @@ def _described(options: _Options, slopes: bool, *operands: tuple[Layout, int]) -
     q, k, v, *masks = (Tensor(layout.shape, layout.strides, remainder) for layout, remainder in operands)
     backend, dtype = operands[0][0].backend, operands[0][0].dtype
     mask, mask_dtype = (masks[0], operands[3][0].dtype) if masks else (None, None)
-    problem = Attention(dtype, q, k, v, scale, causal, mask, mask_dtype, slopes, dropout)
+    problem = AttentionDescriptor(dtype, q, k, v, scale, causal, mask, mask_dtype, slopes, dropout)
     out, *gradients = (layout_of(backend, dtype, x.shape, x.strides) for x in (problem.out, *problem.gradients))
-    forward, statistic = problem._replace(statistic=True), layout_of(backend, dtypes.widened(dtype), q.shape[:3])
+    forward, statistic = problem._replace(statistic=True), layout_of(backend, dtypes.compute_dtype(dtype), q.shape[:3])
     return _Kernels(problem, forward, forward._replace(backward=True), out, statistic, gradients)
 
 
@@ -115,7 +116,7 @@ def _operands(inputs: Inputs, stream: Sequence[bytes]) -> list[Array | bytes]:
     """Those that both passes begin with."""
     *arrays, slopes = inputs
     if slopes is not None:
-        arrays.append(conformed(slopes, layout_of(slopes._layout.backend, slopes.dtype, slopes.shape)))
+        arrays.append(ensure_layout(slopes, layout_of(slopes._layout.backend, slopes.dtype, slopes.shape)))
     return [*[x for x in arrays if x is not None], *stream]
 
 
@@ -125,11 +126,18 @@ def _backward(
     inputs, results = Inputs(*saved[0]), saved[1]
     # What was saved may be a copy, with other strides and another alignment than the forward pass saw.
     kernels = _kernels(inputs, options)
-    if results is None or not any(wanted[:3]) or tracked(g) or not has_kernel(kernels.backward, g):
+    if results is None or not any(wanted[:3]) or requires_grad(g) or not has_kernel(kernels.backward, g):
         return blocks.gradients(kernels.backward, inputs, stream, wanted, g)
     out, statistic = results
-    dk, dv = (uninitialized(layout, home_of(inputs.q)) for layout in kernels.gradients[1:])
-    operands = [*_operands(inputs, stream), conformed(out, kernels.out), conformed(g, kernels.out), statistic, dk, dv]
+    dk, dv = (new_empty(layout, context_of(inputs.q)) for layout in kernels.gradients[1:])
+    operands = [
+        *_operands(inputs, stream),
+        ensure_layout(out, kernels.out),
+        ensure_layout(g, kernels.out),
+        statistic,
+        dk,
+        dv,
+    ]
     found = [run_kernel(kernels.backward, operands, kernels.gradients[0], [dk, dv]), dk, dv]
     if not any(wanted[3:]):
         return [*found, None, None]
@@ -137,7 +145,7 @@ def _backward(
 
 
 def _attend(inputs: Inputs, options: _Options, stream: Sequence[bytes]) -> Array:
-    kernels, order, q = _kernels(inputs, options), tracked(*inputs), inputs.q
+    kernels, order, q = _kernels(inputs, options), grad_order(*inputs), inputs.q
     if not order and q._layout.size and has_kernel(kernels.inference, q):
         return run_kernel(kernels.inference, _operands(inputs, stream), kernels.out)
     if order != 1:
@@ -146,22 +154,22 @@ def _attend(inputs: Inputs, options: _Options, stream: Sequence[bytes]) -> Array
     def forward() -> tuple[list[Array], Any]:
         if not (q._layout.size and has_kernel(kernels.forward, q) and has_kernel(kernels.backward, q)):
             return [blocks.attended(kernels.inference, inputs, stream, kernels.out)], (tuple(inputs), None)
-        statistic = uninitialized(kernels.statistic, home_of(q))
+        statistic = new_empty(kernels.statistic, context_of(q))
         out = run_kernel(kernels.forward, [*_operands(inputs, stream), statistic], kernels.out, [statistic])
         return [out], (tuple(inputs), (out, statistic))
 
-    return with_derivative(_NAME, inputs, forward, functools.partial(_backward, options, stream))[0]
+    return with_custom_vjp(_NAME, inputs, forward, functools.partial(_backward, options, stream))[0]
 
 
 def _mask(mask: Array, q: Array) -> Array:
     # A copy or a cotangent of a mask that was broadcast over the queries would not be linear in size.
     if mask._layout.distinct < mask._layout.size:
-        mask = without_repeats(mask)
+        mask = unbroadcast(mask)
     if mask.dtype is dtypes.bool_ or mask.dtype is q.dtype:
         return mask
     if mask.dtype not in dtypes.FLOATS:
         raise TypeError(f"{_NAME}: attn_mask must hold booleans or real floats, got {mask.dtype}; convert with astype")
-    return converted(mask, dtypes.widened(q.dtype))
+    return cast(mask, dtypes.compute_dtype(q.dtype))
 
 
 @listed("floats", "query, key, value, attn_mask, alibi_slopes", ("cudnn", "tiled_attention"), "backward")
@@ -190,8 +198,8 @@ def scaled_dot_product_attention(
      [3.]
      [5.]]
     """
-    q = floats(query, "query", _NAME, placed(query, key, value, attn_mask, alibi_slopes))
-    k, v = floats(key, "key", _NAME, q), floats(value, "value", _NAME, q)
+    q = as_float_array(query, "query", _NAME, placement(query, key, value, attn_mask, alibi_slopes))
+    k, v = as_float_array(key, "key", _NAME, q), as_float_array(value, "value", _NAME, q)
     if not q._layout.dtype is k._layout.dtype is v._layout.dtype:
         raise TypeError(
             f"{_NAME}: query, key and value must have one dtype, got {q.dtype}, {k.dtype} and {v.dtype}; "
@@ -201,14 +209,14 @@ def scaled_dot_product_attention(
         raise TypeError(f"{_NAME}: attn_mask must be an array, got {attn_mask}; pass dropout_p and is_causal by name")
     given = None if attn_mask is None else as_array(attn_mask, _NAME, q)
     mask = None if given is None else _mask(given, q)
-    slopes = None if alibi_slopes is None else floats(alibi_slopes, "alibi_slopes", _NAME, q)
-    p, causal = number(dropout_p, "dropout_p", _NAME), flag(is_causal, "is_causal", _NAME)
+    slopes = None if alibi_slopes is None else as_float_array(alibi_slopes, "alibi_slopes", _NAME, q)
+    p, causal = as_float(dropout_p, "dropout_p", _NAME), as_bool(is_causal, "is_causal", _NAME)
     rng = generator_for(rng, _NAME)
     if not 0 <= p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must lie from 0 to 1, got {p}")
     shapes = [None if x is None else x._layout.shape for x in (q, k, v, given, slopes)]
-    form = _form(*shapes, flag(enable_gqa, "enable_gqa", _NAME))
-    scale = (q.shape[-1] or 1) ** -0.5 if scale is None else number(scale, "scale", _NAME)
+    form = _form(*shapes, as_bool(enable_gqa, "enable_gqa", _NAME))
+    scale = (q.shape[-1] or 1) ** -0.5 if scale is None else as_float(scale, "scale", _NAME)
     if not math.isfinite(scale):
         raise ValueError(f"{_NAME}: scale must be finite, got {scale}")
     stream = Draw(rng, _NAME, None, q).stream() if p else ()
@@ -220,7 +228,7 @@ def scaled_dot_product_attention(
     if mask is not None and not (form.ready and mask.ndim == 4):
         mask = _folded(mask, form.batch)
     if slopes is not None:
-        slopes = stretched(converted(slopes, dtypes.widened(q.dtype)), (*form.batch, form.heads))
-        slopes = reshaped(slopes, q.shape[:2])
+        slopes = broadcast_view(cast(slopes, dtypes.compute_dtype(q.dtype)), (*form.batch, form.heads))
+        slopes = reshape_to(slopes, q.shape[:2])
     out = _attend(Inputs(q, k, v, mask, slopes), (scale, causal, p), stream)
-    return out if form.ready else reshaped(out, form.result)
+    return out if form.ready else reshape_to(out, form.result)

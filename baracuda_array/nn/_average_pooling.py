@@ -6,17 +6,17 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._core.arguments import as_integer, flag
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, widened
+from .._array.arguments import as_float_array
+from .._array.array import Array, ArrayLike
+from .._array.record import cast, to_compute_dtype
+from .._core.arguments import Sizes, as_bool, as_float, as_integer
+from .._layers.catalog import listed
+from .._layers.pool import op as pooling
+from .._layers.pool.op import POOL_ALGORITHMS
 from .._standard.searching import where
 from .._standard.statistical import mean
-from ..lax import _pooling as pooling
-from ..lax._pooling import POOL_ALGORITHMS
-from ._arguments import Sizes, floats, number
+from ._interpolate import interpolate
 from ._pool_arguments import OutputSize, adaptive, batched, like_input, named, regular
-from ._resizing import interpolate
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d",
@@ -30,12 +30,12 @@ def _averaged(
     input: ArrayLike, kernel_size: Any, stride: Any, padding: Any, ceil_mode: Any, counts_padding: Any, divisor: Any,
     rank: int, caller: str,
 ) -> Array:  # fmt: skip
-    given = floats(input, "input", caller)
+    given = as_float_array(input, "input", caller)
     x = batched(given, rank, caller)
     windows = regular(x, kernel_size, stride, padding, 1, ceil_mode, caller)
     if divisor is not None and not (divisor := as_integer(divisor, "divisor_override", caller)):
         raise ValueError(f"{caller}: divisor_override cannot be zero; leave it None to count the elements")
-    counts_padding = flag(counts_padding, "count_include_pad", caller)
+    counts_padding = as_bool(counts_padding, "count_include_pad", caller)
     return like_input(pooling.averages(x, windows, counts_padding, divisor or 0), given)
 
 
@@ -90,7 +90,7 @@ def _adaptive_avg_pool(rank: int) -> Layer:
         >>> print(xp.nn.adaptive_avg_pool1d(xp.asarray([[0.0, 3.0, 6.0, 9.0, 12.0]]), 3))
         [[ 1.5  6.  10.5]]
         """
-        given = floats(input, "input", name)
+        given = as_float_array(input, "input", name)
         x = batched(given, rank, name)
         windows = adaptive(x, output_size, name)
         lengths = [window.outputs for window in windows]
@@ -120,16 +120,18 @@ def _lp_pool(rank: int) -> Layer:
         >>> print(xp.nn.lp_pool1d(xp.asarray([[3.0, 4.0, 0.0, -2.0]]), 2, 2))
         [[5. 2.]]
         """
-        given, p = floats(input, "input", name), number(norm_type, "norm_type", name)
+        given, p = as_float_array(input, "input", name), as_float(norm_type, "norm_type", name)
         if not abs(p) > 0:
             raise ValueError(f"{name}: norm_type cannot be zero or NaN, got {norm_type}")
         x = batched(given, rank, name)
         windows = regular(x, kernel_size, stride, 0, 1, ceil_mode, name)
         if math.isinf(p):
             return like_input(pooling.maxima(abs(x), windows) if p > 0 else -pooling.maxima(-abs(x), windows), given)
-        total = pooling.averages(widened(x) ** p, windows, False, 0) * math.prod(window.size for window in windows)
+        total = pooling.averages(to_compute_dtype(x) ** p, windows, False, 0) * math.prod(
+            window.size for window in windows
+        )
         root = total if p == 1 else where(total == 0, 0 if p > 0 else math.inf, total ** (1 / p))
-        return like_input(converted(root, x.dtype), given)
+        return like_input(cast(root, x.dtype), given)
 
     return lp_pool
 

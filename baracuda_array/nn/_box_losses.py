@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from .._array.array import Array, ArrayLike
+from .._array.record import cast
+from .._array.tape import detach
+from .._array.transfer import as_arrays
 from .._core import dtypes
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted
-from .._ops.tape import detached
-from .._ops.transfer import as_arrays
+from .._core.arguments import as_float
+from .._layers.catalog import listed
 from .._standard.elementwise import atan, maximum, minimum
 from .._standard.searching import where
-from .._standard.statistical import ordered
-from ._arguments import number
-from ._loss_terms import common_shape, reduced, reduction_of
+from .._standard.statistical import require_real
+from ._loss_terms import common_shape, reduce_losses, reduction_of
 
 __all__ = ["complete_box_iou_loss", "distance_box_iou_loss", "generalized_box_iou_loss"]
 
@@ -39,13 +39,13 @@ class _Side(NamedTuple):
 
 def _box_loss(kind: str, boxes1: ArrayLike, boxes2: ArrayLike, reduction: str, eps: float) -> Array:
     caller = f"{kind}_box_iou_loss"
-    reduction, eps = reduction_of(reduction, None, None, caller), number(eps, "eps", caller)
-    first, second = (ordered(boxes, caller) for boxes in as_arrays((boxes1, boxes2), caller))
+    reduction, eps = reduction_of(reduction, None, None, caller), as_float(eps, "eps", caller)
+    first, second = (require_real(boxes, caller) for boxes in as_arrays((boxes1, boxes2), caller))
     if first.shape[-1:] != (4,) or second.shape[-1:] != (4,):
         raise ValueError(f"{caller}: boxes must have shapes (..., 4), got {first.shape} and {second.shape}")
     common_shape(caller, first, second)
     dtype = dtypes.float64 if dtypes.float64 in (first.dtype, second.dtype) else dtypes.float32
-    x, y = (_Side.of(converted(first, dtype), converted(second, dtype), axis) for axis in (0, 1))
+    x, y = (_Side.of(cast(first, dtype), cast(second, dtype), axis) for axis in (0, 1))
     shared = where((x.shared > 0) & (y.shared > 0), x.shared * y.shared, 0)
     union = x.first * y.first + x.second * y.second - shared
     missed = 1 - shared / (union + eps)
@@ -56,8 +56,8 @@ def _box_loss(kind: str, boxes1: ArrayLike, boxes2: ArrayLike, reduction: str, e
         losses = missed + (x.between_centres**2 + y.between_centres**2) / (x.hull**2 + y.hull**2 + eps)
     if kind == "complete":
         mismatch = (atan(x.second / y.second) - atan(x.first / y.first)) ** 2 * (4 / math.pi**2)
-        losses = losses + detached(mismatch / (missed + mismatch + eps)) * mismatch
-    return reduced(losses, "sum" if reduction == "mean" and not losses.size else reduction, dtype)
+        losses = losses + detach(mismatch / (missed + mismatch + eps)) * mismatch
+    return reduce_losses(losses, "sum" if reduction == "mean" and not losses.size else reduction, dtype)
 
 
 @listed("real", "boxes1, boxes2")

@@ -6,29 +6,30 @@ import functools
 import math
 from typing import Any, NamedTuple
 
-from .._autodiff.transforms import vjp
+from .._array.arguments import as_float_array, as_integer_array, placement
+from .._array.array import Array, ArrayLike, alignment, view
+from .._array.checks import fault_flag
+from .._array.index_spec import IndexSpec
+from .._array.named import has_kernel, run_kernel
+from .._array.record import arange_like, cast, context_of, current_context, ensure_layout, new_empty, reshape_to
+from .._array.slicing import along
+from .._array.tape import grad_order, requires_grad, with_custom_vjp
+from .._array.transfer import as_array
 from .._core import dtypes
-from .._core.arguments import as_integer
+from .._core.arguments import as_float, as_integer
 from .._core.dtypes import DType
 from .._core.layout import Layout, Shape, dense_strides, layout_of, memory_order
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike, alignment, view
-from .._ops.indexed import Picks, fault_flag, gather, take_within
-from .._ops.named import has_kernel, run_kernel
-from .._ops.record import conformed, context_for, converted, home_of, indices, reshaped, uninitialized
-from .._ops.slicing import along
-from .._ops.tape import tracked, with_derivative
-from .._ops.transfer import as_array
-from .._planning.losses import CrossEntropy
-from .._planning.rows import rows_along
+from .._layers.catalog import listed
+from .._layers.cross_entropy.descriptor import CrossEntropyDescriptor
+from .._layers.rows.descriptor import rows_along
+from .._primitives.gather_scatter.gather import as_unsigned, check_range, gather, take_slices
 from .._standard.elementwise import exp, log
 from .._standard.manipulation import expand_dims
 from .._standard.searching import where
 from .._standard.statistical import sum
-from ._arguments import floats, number, placed
-from ._indices import check_range, integers, unwrapped
+from .._transforms.reverse_mode import vjp
 from ._linear import linear
-from ._loss_terms import class_weights, reduced, reduction_of
+from ._loss_terms import class_weights, reduce_losses, reduction_of
 from ._rows import ROW_ALGORITHMS
 from ._softmax import peak_of
 
@@ -54,7 +55,7 @@ def _without(values: Shape, axis: int) -> Shape:
 
 def _classes(target: Any, x: Array, axis: int, caller: str) -> Array:
     """A class for each row of `x`, as int32 or int64."""
-    classes, shape = integers(target, "target", caller, x), _without(x.shape, axis)
+    classes, shape = as_integer_array(target, "target", caller, x), _without(x.shape, axis)
     if x.ndim == 1 and classes.shape == (1,):
         classes = classes[0, ...]
     if classes.shape != shape:
@@ -62,7 +63,7 @@ def _classes(target: Any, x: Array, axis: int, caller: str) -> Array:
             f"{caller}: for an input of shape {x.shape}, whose classes lie along axis {axis}, the target's indices "
             f"must have shape {shape}, got {classes.shape}"
         )
-    return classes if classes.dtype is dtypes.int32 else converted(classes, dtypes.int64)
+    return classes if classes.dtype is dtypes.int32 else cast(classes, dtypes.int64)
 
 
 def _ignored(ignore_index: Any, caller: str) -> int:
@@ -72,19 +73,19 @@ def _ignored(ignore_index: Any, caller: str) -> int:
     return ignored
 
 
-def _suspect(caller: str, count: int) -> str:
+def _error_context(caller: str, count: int) -> str:
     return f"{caller} with {count} classes"
 
 
 def _kept(classes: Array, ignored: int) -> tuple[Array, Array]:
     """Which rows count, and the classes with zero for the others."""
-    kept = converted(classes, dtypes.int64) != ignored
+    kept = cast(classes, dtypes.int64) != ignored
     return kept, where(kept, classes, 0)
 
 
 def _composite(x: Array, target: Array, weight: Array | None, options: _Options, dtype: DType) -> Array:
     axis, (ignored, smoothing, reduction) = min(x.ndim - 1, 1), options
-    wide, count = converted(x, dtypes.widened(dtype)), x.shape[axis]
+    wide, count = cast(x, dtypes.compute_dtype(dtype)), x.shape[axis]
     shifted = wide - peak_of(wide, (axis,))
     log_total = log(sum(exp(shifted), axis))
     weights = None if weight is None else along(weight, axis, x.ndim)
@@ -94,29 +95,29 @@ def _composite(x: Array, target: Array, weight: Array | None, options: _Options,
         return sum(masses, axis) * log_total - sum(masses * shifted, axis)
 
     if target.dtype in dtypes.FLOATS:
-        masses = converted(target, wide.dtype)
+        masses = cast(target, wide.dtype)
         masses = masses * (1 - smoothing) + smoothing / count if smoothing else masses
-        return reduced(expected(masses if weights is None else masses * weights), reduction, dtype)
+        return reduce_losses(expected(masses if weights is None else masses * weights), reduction, dtype)
     kept, classes = _kept(target, ignored)
     narrow = dtypes.int32 if count < 2**31 else dtypes.int64
-    hit = along(converted(indices(count, x), narrow), axis, x.ndim) == expand_dims(converted(classes, narrow), axis)
-    hit = check_range(classes, count, _suspect("cross_entropy", count), hit)
-    losses, shares = log_total - sum(where(hit, shifted, 0), axis), converted(kept, wide.dtype)
+    hit = along(cast(arange_like(count, x), narrow), axis, x.ndim) == expand_dims(cast(classes, narrow), axis)
+    hit = check_range(classes, count, _error_context("cross_entropy", count), hit)
+    losses, shares = log_total - sum(where(hit, shifted, 0), axis), cast(kept, wide.dtype)
     if weights is not None:
         shares = where(kept, sum(where(hit, weights, 0), axis), 0)
         losses = losses * shares
     if smoothing:
         spread = count * log_total - sum(shifted, axis) if weights is None else expected(weights)
         losses = losses * (1 - smoothing) + spread * (smoothing / count)
-    return reduced(where(kept, losses, 0), reduction, dtype, sum(shares) if reduction == "mean" else None)
+    return reduce_losses(where(kept, losses, 0), reduction, dtype, sum(shares) if reduction == "mean" else None)
 
 
 class _Kernels(NamedTuple):
     """The descriptors, and the layouts of their operands."""
 
-    inference: CrossEntropy
-    forward: CrossEntropy
-    backward: CrossEntropy
+    inference: CrossEntropyDescriptor
+    forward: CrossEntropyDescriptor
+    backward: CrossEntropyDescriptor
     target: Layout
     weight: Layout
     summaries: Layout
@@ -128,7 +129,7 @@ class _Kernels(NamedTuple):
 def _kernels(x: Layout, remainder: int, target: DType, weighted: bool, smoothed: bool, reduction: str) -> _Kernels:
     axis, gradient = min(len(x.shape) - 1, 1), x.compact()
     index = None if target in dtypes.FLOATS else target
-    plain = CrossEntropy(rows_along(x, remainder, (axis,)), index, weighted, smoothed, reduction)
+    plain = CrossEntropyDescriptor(rows_along(x, remainder, (axis,)), index, weighted, smoothed, reduction)
     shape = _without(x.shape, axis)
     strides = dense_strides(shape, memory_order(_without(gradient.strides, axis)))
     summaries, wide = plain.summaries
@@ -146,40 +147,40 @@ def _kernels(x: Layout, remainder: int, target: DType, weighted: bool, smoothed:
 
 def _by_kernel(x: Array, target: Array, weight: Array | None, options: _Options) -> Array | None:
     """The loss, if the kernels can give it and every derivative that is wanted."""
-    order = tracked(x)
-    if order > 1 or not x.size or tracked(target, weight):
+    order = grad_order(x)
+    if order > 1 or not x.size or requires_grad(target, weight):
         return None
     form = (target.dtype, weight is not None, options.smoothing > 0, options.reduction)
     kernels = _kernels(x._layout, alignment(x), *form)
     problem = kernels.forward if order else kernels.inference
     if not has_kernel(problem, x) or (order and not has_kernel(kernels.backward, x)):
         return None
-    target = conformed(target, kernels.target)
-    weights = [] if weight is None else [conformed(weight, kernels.weight)]
+    target = ensure_layout(target, kernels.target)
+    weights = [] if weight is None else [ensure_layout(weight, kernels.weight)]
     scalars = [
         dtypes.encode(options.smoothing, kernels.summaries.dtype, "cross_entropy"),
         dtypes.encode(options.ignored, dtypes.int64, "cross_entropy"),
     ]
-    suspect = None if problem.classes is None else _suspect("cross_entropy", problem.rows.shape[2])
-    fault = fault_flag(context_for(x), suspect)
+    error_context = None if problem.classes is None else _error_context("cross_entropy", problem.rows.shape[2])
+    fault = fault_flag(current_context(x), error_context)
     if not order:
         return run_kernel(problem, [x, target, *weights, *scalars, fault], kernels.result)
 
     def forward() -> tuple[list[Array], Any]:
-        summaries = uninitialized(kernels.summaries, home_of(x))
+        summaries = new_empty(kernels.summaries, context_of(x))
         loss = run_kernel(problem, [x, target, *weights, summaries, *scalars, fault], kernels.result, [summaries])
         return [loss], (x, target, weights, summaries)
 
-    return with_derivative("cross_entropy", [x], forward, functools.partial(_backward, options, form, scalars))[0]
+    return with_custom_vjp("cross_entropy", [x], forward, functools.partial(_backward, options, form, scalars))[0]
 
 
 def _backward(options: _Options, form: Any, scalars: list[bytes], saved: Any, _: object, g: Array) -> list[Array]:
     x, target, weights, summaries = saved
     # What was saved may be a copy, with other strides and another alignment than the forward pass saw.
     kernels = _kernels(x._layout, alignment(x), *form)
-    if tracked(g) or not has_kernel(kernels.backward, g):
+    if requires_grad(g) or not has_kernel(kernels.backward, g):
         return list(vjp(lambda x: _composite(x, target, next(iter(weights), None), options, x.dtype), x)[1](g))
-    operands = [x, target, *weights, summaries, *scalars, conformed(g, kernels.result) if g.ndim else g]
+    operands = [x, target, *weights, summaries, *scalars, ensure_layout(g, kernels.result) if g.ndim else g]
     return [run_kernel(kernels.backward, operands, kernels.gradient)]
 
 
@@ -187,9 +188,9 @@ def _cross_entropy(
     caller: str, input: ArrayLike, target: ArrayLike, weight: ArrayLike | None, ignore_index: Any, reduction: str,
     label_smoothing: Any,
 ) -> Array:  # fmt: skip
-    x = floats(input, "input", caller, placed(input, target, weight))
+    x = as_float_array(input, "input", caller, placement(input, target, weight))
     axis, dtype = _class_axis(x, caller), x.dtype
-    smoothing = number(label_smoothing, "label_smoothing", caller)
+    smoothing = as_float(label_smoothing, "label_smoothing", caller)
     if not 0 <= smoothing <= 1:
         raise ValueError(f"{caller}: label_smoothing must be from 0 to 1, got {label_smoothing}")
     options = _Options(_ignored(ignore_index, caller), smoothing, reduction)
@@ -205,7 +206,7 @@ def _cross_entropy(
         raise ValueError(f"{caller}: ignore_index needs a target of classes, got {ignore_index} with probabilities")
     else:
         dtype = dtype if isinstance(target, list | tuple) else dtypes.promote((dtype, given.dtype))
-        given = converted(given, dtype)
+        given = cast(given, dtype)
     weights = class_weights(weight, x.shape[axis], dtype, caller, x)
     loss = _by_kernel(x, given, weights, options) if dtype is x.dtype else None
     return _composite(x, given, weights, options, dtype) if loss is None else loss
@@ -250,9 +251,9 @@ def linear_cross_entropy(
     if options is not None:
         raise ValueError(f"{caller}: options must be None, as the logits are computed whole, got {options!r}")
     reduction = reduction_of(reduction, None, None, caller)
-    x = floats(input, "input", caller, placed(input, linear_weight, target, linear_bias, weight))
-    w = floats(linear_weight, "linear_weight", caller, x)
-    b = None if linear_bias is None else floats(linear_bias, "linear_bias", caller, x)
+    x = as_float_array(input, "input", caller, placement(input, linear_weight, target, linear_bias, weight))
+    w = as_float_array(linear_weight, "linear_weight", caller, x)
+    b = None if linear_bias is None else as_float_array(linear_bias, "linear_bias", caller, x)
     fits = w.ndim >= 2 and x.ndim in ((1, 2) if w.ndim == 2 else (2,)) and x.shape[-1] == w.shape[-1]
     if not fits or (b is not None and b.shape != w.shape[:-1]):
         raise ValueError(
@@ -260,8 +261,8 @@ def linear_cross_entropy(
             f"got {x.shape}, {w.shape} and {None if b is None else b.shape}"
         )
     outputs = math.prod(w.shape[:-1])
-    logits = linear(x, reshaped(w, (outputs, w.shape[-1])), None if b is None else reshaped(b, (outputs,)))
-    logits = reshaped(logits, x.shape[:-1] + w.shape[:-1])
+    logits = linear(x, reshape_to(w, (outputs, w.shape[-1])), None if b is None else reshape_to(b, (outputs,)))
+    logits = reshape_to(logits, x.shape[:-1] + w.shape[:-1])
     ignored = -100 if ignore_index is None else ignore_index  # The default of `cross_entropy`.
     return _cross_entropy(caller, logits, target, weight, ignored, reduction, label_smoothing)
 
@@ -277,15 +278,17 @@ def nll_loss(
     2.5
     """
     caller = "nll_loss"
-    x = floats(input, "input", caller, placed(input, target, weight))
+    x = as_float_array(input, "input", caller, placement(input, target, weight))
     axis, reduction = _class_axis(x, caller), reduction_of(reduction, size_average, reduce, caller)
     kept, classes = _kept(_classes(target, x, axis, caller), _ignored(ignore_index, caller))
-    count, strides, wide = x.shape[axis], x._layout.strides, dtypes.widened(x.dtype)
+    count, strides, wide = x.shape[axis], x._layout.strides, dtypes.compute_dtype(x.dtype)
     weights = class_weights(weight, count, x.dtype, caller, x)
-    index, suspect = unwrapped(classes, count), _suspect(caller, count)
-    picked = gather(Picks(x, view(x, classes.shape, _without(strides, axis)), index, count, strides[axis], suspect))
-    losses, shares = -converted(picked, wide), converted(kept, wide)
+    index, error_context = as_unsigned(classes, count), _error_context(caller, count)
+    picked = gather(
+        IndexSpec(x, view(x, classes.shape, _without(strides, axis)), index, count, strides[axis], error_context)
+    )
+    losses, shares = -cast(picked, wide), cast(kept, wide)
     if weights is not None:
-        shares = where(kept, take_within(weights, index, 0, suspect), 0)
+        shares = where(kept, take_slices(weights, index, 0, error_context), 0)
         losses = losses * shares
-    return reduced(where(kept, losses, 0), reduction, x.dtype, sum(shares) if reduction == "mean" else None)
+    return reduce_losses(where(kept, losses, 0), reduction, x.dtype, sum(shares) if reduction == "mean" else None)

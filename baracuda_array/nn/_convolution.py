@@ -6,21 +6,20 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .._array.array import Array, ArrayLike, alignment
+from .._array.image_layouts import image_layout, is_channels_last
+from .._array.record import clone
+from .._array.slicing import along
+from .._array.tape import requires_grad
+from .._array.transfer import as_array, first_array
 from .._core import dtypes
-from .._core.arguments import as_integer, as_integers
+from .._core.arguments import Sizes, as_choice, as_integer, as_integers, as_sizes
 from .._core.layout import Layout, Shape
-from .._core.value import Spec
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike, alignment
-from .._ops.conv import ALGORITHMS, Sliding, convolved, specified
-from .._ops.record import copied
-from .._ops.slicing import along
-from .._ops.tape import tracked
-from .._ops.transfer import as_array, first_array
-from .._planning.conv import ACTIVATIONS
-from ..lax._images import image_layout, is_channels_last
+from .._core.spec import Spec
+from .._layers.catalog import listed
+from .._primitives.conv.descriptor import ACTIVATIONS
+from .._primitives.conv.op import ALGORITHMS, ConvParams, convolved, specified
 from ._activations import gelu, relu, silu
-from ._arguments import Sizes, choice, sizes
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -74,9 +73,9 @@ def _channels(layer: _Layer, x: Layout, w: Layout, bias: Layout | None, groups: 
 def _padding(layer: _Layer, padding: Any, stride: Shape, reaches: Shape) -> tuple[Shape, Shape]:
     """The padding before the first position, and the total."""
     if layer.transposed or not isinstance(padding, str):
-        before = sizes(padding, layer.rank, "padding", layer.name, 0)
+        before = as_sizes(padding, layer.rank, "padding", layer.name, 0)
         return before, tuple(2 * n for n in before)
-    if choice(padding, ("same", "valid"), "a padding that is a string", layer.name) == "valid":
+    if as_choice(padding, ("same", "valid"), "a padding that is a string", layer.name) == "valid":
         return _padding(layer, 0, stride, reaches)
     if max(stride) > 1:
         raise ValueError(f"{layer.name}: padding='same' needs a stride of 1, got {stride}; give the padding as numbers")
@@ -92,12 +91,12 @@ def _resolved(
     name, rank, transposed = layer
     groups = as_integer(groups, "groups", name)
     channels = _channels(layer, x, w, bias, groups)
-    if choice(activation, ACTIVATIONS, "activation", name) and x.dtype not in dtypes.FLOATS:
+    if as_choice(activation, ACTIVATIONS, "activation", name) and x.dtype not in dtypes.FLOATS:
         raise TypeError(f"{name}: an activation needs real floats, got {x.dtype}")
-    stride, dilation = sizes(stride, rank, "stride", name), sizes(dilation, rank, "dilation", name)
+    stride, dilation = as_sizes(stride, rank, "stride", name), as_sizes(dilation, rank, "dilation", name)
     reaches = tuple((taps - 1) * step for taps, step in zip(w.shape[2:], dilation, strict=True))
     before, totals = _padding(layer, padding, stride, reaches)
-    extras = sizes(output_padding, rank, "output_padding", name, 0)
+    extras = as_sizes(output_padding, rank, "output_padding", name, 0)
     if any(extra >= max(steps) for extra, *steps in zip(extras, stride, dilation, strict=True)):
         raise ValueError(
             f"{name}: output_padding must be less than stride {stride} or dilation {dilation}, got {output_padding}"
@@ -114,7 +113,7 @@ def _resolved(
     batch = x.broadcast((1, *x.shape)[-rank - 2 :])
     result = image_layout(x, (batch.shape[0], channels, *lengths), is_channels_last(batch) or is_channels_last(w))
     operands = ((w, batch) if transposed else (batch, w)) + ((bias.compact(),) if bias else ())
-    sliding = Sliding(stride, dilation, before, groups)
+    sliding = ConvParams(stride, dilation, before, groups)
     spec = specified("input_gradient" if transposed else "forward", sliding, operands, result, activation)
     return spec, len(x.shape) == rank + 2 and x.size * w.size > 0 and (bias is None or bias.dense)
 
@@ -129,7 +128,7 @@ def _convolve(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
         # The cache tells 1 from 1.0 and from True, but not inside a tuple.
         if isinstance(option, tuple) and set(map(type, option)) != {int}:
             ready = False
-    if ready and (bias is None or not alignment(bias)) and not (options[-1] and tracked(x, w, bias)):
+    if ready and (bias is None or not alignment(bias)) and not (options[-1] and requires_grad(x, w, bias)):
         return convolved(spec, w, x, bias) if layer.transposed else convolved(spec, x, w, bias)
     return _in_steps(layer, x, w, bias, *options)
 
@@ -143,18 +142,18 @@ def _in_steps(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
         n if isinstance(n, int | str) else as_integers(n, what, name) for n, what in zip(given, _SIZES, strict=True)
     ]
     geometry.append(as_integer(groups, "groups", name))
-    choice(activation, ACTIVATIONS, "activation", name)
+    as_choice(activation, ACTIVATIONS, "activation", name)
     _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *geometry, activation)
     if x.ndim == layer.rank + 1:
         return _convolve(layer, x[None], w, bias, *geometry, activation)[0]
     if not (x.size and w.size):
         y = convolved(_resolved(layer, x._layout, w._layout, None, *geometry, None)[0], x, w)
         y = y if bias is None else y + along(bias, 1, y.ndim)
-    elif activation and tracked(x, w, bias):
+    elif activation and requires_grad(x, w, bias):
         y = _convolve(layer, x, w, bias, *geometry, None)
     else:
         usable = bias is None or (bias._layout.dense and not alignment(bias))
-        return _convolve(layer, x, w, bias if usable else copied(bias), *geometry, activation)
+        return _convolve(layer, x, w, bias if usable else clone(bias), *geometry, activation)
     return _FUNCTIONS[activation](y) if activation else y
 
 

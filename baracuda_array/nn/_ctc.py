@@ -7,28 +7,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._autodiff.transforms import vjp
+from .._array.arguments import as_float_array, as_integer_array, placement
+from .._array.array import Array, ArrayLike
+from .._array.checks import fault_flag, require
+from .._array.named import has_kernel, run_kernel
+from .._array.record import (
+    arange_like,
+    cast,
+    constant,
+    context_of,
+    current_context,
+    ensure_layout,
+    flatten,
+    new_empty,
+    to_compute_dtype,
+)
+from .._array.tape import grad_order, requires_grad, with_custom_vjp
+from .._array.transfer import as_array, first_array, host_array, to_host
 from .._core import dtypes
-from .._core.arguments import as_integer, flag
+from .._core.arguments import as_bool, as_integer
 from .._core.dtypes import DType
 from .._core.layout import layout_of
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.checks import require
-from .._ops.indexed import fault_flag, take_within
-from .._ops.named import has_kernel, run_kernel
-from .._ops.record import conformed, constant, context_for, converted, flat, home_of, indices, uninitialized, widened
-from .._ops.tape import tracked, with_derivative
-from .._ops.transfer import as_array, first_array, host_array, to_host
-from .._planning.losses import Alignments
+from .._layers.catalog import listed
+from .._layers.ctc.descriptor import CtcDescriptor
+from .._primitives.gather_scatter.gather import check_range, take_slices
 from .._standard.elementwise import clip, logaddexp, maximum, minimum
 from .._standard.indexing import take_along_axis
 from .._standard.manipulation import concat
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, sum
-from ._arguments import floats, placed
-from ._indices import check_range, integers
-from ._loss_terms import reduced, reduction_of
+from .._transforms.reverse_mode import vjp
+from ._loss_terms import reduce_losses, reduction_of
 
 __all__ = ["ctc_loss"]
 
@@ -44,10 +53,10 @@ class _Targets(NamedTuple):
 
 
 def _dense(x: Array, dtype: DType) -> Array:
-    return conformed(x, layout_of(x._layout.backend, dtype, x.shape))
+    return ensure_layout(x, layout_of(x._layout.backend, dtype, x.shape))
 
 
-def _suspect(x: Array) -> str:
+def _error_context(x: Array) -> str:
     return f"{_CALLER} with {x.shape[2]} classes"
 
 
@@ -64,12 +73,12 @@ def _lengths(given: Any, name: str, most: int, x: Array) -> tuple[Array, np.ndar
         if host.size and not 0 <= host.min() <= host.max() <= most:
             raise ValueError(f"{_CALLER}: {name} must be from 0 to {most}, got {host.min()} to {host.max()}")
         host = host.astype(np.int32)
-    lengths = integers(given if host is None else host, name, _CALLER, x)
+    lengths = as_integer_array(given if host is None else host, name, _CALLER, x)
     if lengths.ndim > 1 or lengths.size != x.shape[1]:
         raise ValueError(f"{_CALLER}: {name} must have shape ({x.shape[1]},), one for each sample, got {lengths.shape}")
     if host is not None:
-        return _dense(flat(lengths), dtypes.int32), host
-    lengths = converted(flat(lengths), dtypes.int64)
+        return _dense(flatten(lengths), dtypes.int32), host
+    lengths = cast(flatten(lengths), dtypes.int64)
     safe = _dense(clip(lengths, 0, most), dtypes.int32)
     return require(safe == lengths, f"{_CALLER}: {name} must be from 0 to {most}", safe), None
 
@@ -89,8 +98,8 @@ def _padded(targets: Array, lengths: Array, known: np.ndarray[Any, Any] | None, 
         return constant(0, (lengths.size, width), dtypes.int64, lengths)
     if targets.ndim == 2:
         return targets[:, :width]
-    places = (cumulative_sum(lengths) - lengths)[:, None] + indices(width, lengths)
-    return take_within(targets, minimum(places, targets.size - 1), 0)
+    places = (cumulative_sum(lengths) - lengths)[:, None] + arange_like(width, lengths)
+    return take_slices(targets, minimum(places, targets.size - 1), 0)
 
 
 def _targets(x: Array, targets: Array, input_lengths: Any, target_lengths: Any) -> _Targets:
@@ -106,13 +115,13 @@ def _targets(x: Array, targets: Array, input_lengths: Any, target_lengths: Any) 
 
 
 def _alignments(x: Array, targets: _Targets, blank: int) -> Array:
-    """Minus the logarithm of the sum over all alignments. kernels/ctc.cuh explains the states."""
-    (labels, used, counts), wide = targets, widened(x)
-    labels = where(indices(labels.shape[1], x) < counts[:, None], labels, blank)
-    labels = check_range(labels, x.shape[2], _suspect(x), clip(labels, 0, x.shape[2] - 1))
-    states, ends = indices(2 * labels.shape[1] + 1, x), 2 * converted(counts, dtypes.int64)[:, None]
-    classes = where(states % 2 == 1, take_within(labels, maximum(states - 1, 0) // 2, 1), blank)
-    skips = classes != take_within(classes, maximum(states - 2, 0), 1)
+    """Minus the logarithm of the sum over all alignments. kernels/ctc/ctc.cuh explains the states."""
+    (labels, used, counts), wide = targets, to_compute_dtype(x)
+    labels = where(arange_like(labels.shape[1], x) < counts[:, None], labels, blank)
+    labels = check_range(labels, x.shape[2], _error_context(x), clip(labels, 0, x.shape[2] - 1))
+    states, ends = arange_like(2 * labels.shape[1] + 1, x), 2 * cast(counts, dtypes.int64)[:, None]
+    classes = where(states % 2 == 1, take_slices(labels, maximum(states - 1, 0) // 2, 1), blank)
+    skips = classes != take_slices(classes, maximum(states - 2, 0), 1)
     emissions = take_along_axis(wide, classes[None], axis=2)
     never = constant(-math.inf, (len(labels), 2), wide.dtype, x)
     alpha = where(states == 0, 0, never[:, :1])
@@ -128,51 +137,51 @@ def _alignments(x: Array, targets: _Targets, blank: int) -> Array:
 def _composite(x: Array, targets: _Targets, blank: int) -> Array:
     """`_alignments`, with a gradient of NaN in every frame of a sample whose loss is not finite."""
     losses = _alignments(x, targets, blank)
-    if not tracked(x):
+    if not requires_grad(x):
         return losses
     finite = abs(losses) < math.inf
 
     def backward(saved: tuple[Array, Array], _: object, g: Array) -> list[Array]:
         finite, used = saved
-        spoiled = ~finite & (g != 0) & (indices(len(x), g)[:, None] < used)
+        spoiled = ~finite & (g != 0) & (arange_like(len(x), g)[:, None] < used)
         return [where(finite, g, 0), where(spoiled[..., None], math.nan, constant(0, x.shape, x.dtype, g))]
 
-    return with_derivative(_CALLER, [losses, x], lambda: ([losses], (finite, targets.input_lengths)), backward)[0]
+    return with_custom_vjp(_CALLER, [losses, x], lambda: ([losses], (finite, targets.input_lengths)), backward)[0]
 
 
-def _described(x: Array, targets: _Targets, *, saves: bool, backward: bool = False) -> Alignments:
+def _described(x: Array, targets: _Targets, *, saves: bool, backward: bool = False) -> CtcDescriptor:
     layout = x._layout
     strides = layout.strides, layout.compact().strides
-    return Alignments(layout.dtype, layout.shape, *strides, targets.labels.shape[1], saves, backward)
+    return CtcDescriptor(layout.dtype, layout.shape, *strides, targets.labels.shape[1], saves, backward)
 
 
 def _losses(x: Array, targets: _Targets, blank: int) -> Array:
     """Those of the samples, in the dtype of the arithmetic."""
-    order = tracked(x)
+    order = grad_order(x)
     problem = _described(x, targets, saves=order > 0)
     passes = [problem, problem._replace(backward=True)] if order else [problem]
     if order > 1 or not x.size or not all(has_kernel(one, x) for one in passes):
         return _composite(x, targets, blank)
-    (frames, samples, _), wide, backend = x.shape, dtypes.widened(x.dtype), x._layout.backend
+    (frames, samples, _), wide, backend = x.shape, dtypes.compute_dtype(x.dtype), x._layout.backend
     result, encoded = layout_of(backend, wide, (samples,)), dtypes.encode(blank, dtypes.int32, _CALLER)
-    fault = fault_flag(context_for(x), _suspect(x))
+    fault = fault_flag(current_context(x), _error_context(x))
     if not order:
         return run_kernel(problem, [x, *targets, encoded, fault], result)
 
     def forward() -> tuple[list[Array], Any]:
-        alphas = uninitialized(layout_of(backend, wide, (samples, frames, problem.states)), home_of(x))
+        alphas = new_empty(layout_of(backend, wide, (samples, frames, problem.states)), context_of(x))
         losses = run_kernel(problem, [x, *targets, encoded, alphas, fault], result, [alphas])
         return [losses], (x, targets, alphas, losses)
 
     def backward(saved: Any, _: object, g: Array) -> list[Array]:
         x, targets, alphas, losses = saved
         problem = _described(x, targets, saves=True, backward=True)
-        if tracked(g) or not has_kernel(problem, g):
+        if requires_grad(g) or not has_kernel(problem, g):
             return list(vjp(lambda x: _composite(x, targets, blank), x)[1](g))
-        operands = [x, *targets, encoded, alphas, losses, conformed(g, result)]
+        operands = [x, *targets, encoded, alphas, losses, ensure_layout(g, result)]
         return [run_kernel(problem, operands, x._layout.compact())]
 
-    return with_derivative(_CALLER, [x], forward, backward)[0]
+    return with_custom_vjp(_CALLER, [x], forward, backward)[0]
 
 
 @listed("floats", "log_probs", ("ctc",), "backward")
@@ -198,16 +207,16 @@ def ctc_loss(
     >>> print(xp.exp(-xp.nn.ctc_loss(halves, xp.asarray([1]), 2, 1)))
     0.75
     """
-    x = floats(log_probs, "log_probs", _CALLER, placed(log_probs, targets, input_lengths, target_lengths))
+    x = as_float_array(log_probs, "log_probs", _CALLER, placement(log_probs, targets, input_lengths, target_lengths))
     if x.ndim not in (2, 3):
         raise ValueError(f"{_CALLER}: log_probs must have shape (T, N, C) or (T, C), got {x.shape}")
     blank, reduction = as_integer(blank, "blank", _CALLER), reduction_of(reduction, None, None, _CALLER)
     if not 0 <= blank < x.shape[-1]:
         raise ValueError(f"{_CALLER}: blank must be one of the {x.shape[-1]} classes, got {blank}")
-    zeroes, batched = flag(zero_infinity, "zero_infinity", _CALLER), x.ndim == 3
+    zeroes, batched = as_bool(zero_infinity, "zero_infinity", _CALLER), x.ndim == 3
     if isinstance(targets, Array) and targets._layout.backend.host_memory and not x._layout.backend.host_memory:
         targets = to_host(targets)
-    labels = integers(targets, "targets", _CALLER, x)
+    labels = as_integer_array(targets, "targets", _CALLER, x)
     if not batched:
         x = x[:, None]
         labels = labels[None] if labels.ndim == 1 else labels
@@ -216,5 +225,5 @@ def ctc_loss(
     if zeroes:
         losses = where(losses == math.inf, 0, losses)
     if reduction == "mean":
-        losses = losses / converted(maximum(checked.target_lengths, 1), losses.dtype)
-    return reduced(losses if batched else losses[0], reduction, x.dtype)
+        losses = losses / cast(maximum(checked.target_lengths, 1), losses.dtype)
+    return reduce_losses(losses if batched else losses[0], reduction, x.dtype)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 
-from .._core.arguments import as_axis, flag
-from .._extras.catalog import listed
-from .._extras.diagonals import triu_indices
-from .._ops.array import Array, ArrayLike, stretched
-from .._ops.indexed import take_within
-from .._ops.record import context_for, converted, flat, widened
-from .._ops.streams import stream_of
-from .._ops.tape import detached
+from .._array.arguments import as_float_array
+from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.record import cast, current_context, flatten, to_compute_dtype
+from .._array.streams import stream_of
+from .._array.tape import detach
+from .._core.arguments import as_axis, as_bool, as_float
+from .._layers.catalog import listed
+from .._numpy.diagonals import triu_indices
+from .._primitives.gather_scatter.gather import take_slices
 from .._standard.data_types import finfo
 from .._standard.elementwise import maximum
 from .._standard.manipulation import concat, squeeze
 from .._standard.norms import vector_norm
 from .._standard.statistical import max as amax
 from .._standard.statistical import sum
-from ._arguments import floats, number
 from ._loss_terms import common_shape, floored, operands
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
@@ -29,7 +29,7 @@ MOST_DIFFERENCES = 1 << 22
 
 def norm_order(p: float, caller: str) -> float:
     """The checked order of a norm."""
-    if math.isnan(order := number(p, "p", caller)):
+    if math.isnan(order := as_float(p, "p", caller)):
         raise ValueError(f"{caller}: p must be the order of a norm, got {p}")
     return order
 
@@ -50,8 +50,8 @@ def pairwise_distance(x1: ArrayLike, x2: ArrayLike, p: float = 2.0, eps: float =
     caller = "pairwise_distance"
     (a, b), dtype = operands(caller, x1=x1, x2=x2)
     common_shape(caller, a, b)
-    options = norm_order(p, caller), number(eps, "eps", caller), flag(keepdim, "keepdim", caller)
-    return converted(distance(a, b, *options), dtype)
+    options = norm_order(p, caller), as_float(eps, "eps", caller), as_bool(keepdim, "keepdim", caller)
+    return cast(distance(a, b, *options), dtype)
 
 
 @listed("floats", "x1, x2")
@@ -63,7 +63,7 @@ def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1
     """
     caller = "cosine_similarity"
     (a, b), dtype = operands(caller, x1=x1, x2=x2)
-    if not (eps := number(eps, "eps", caller)) >= 0:
+    if not (eps := as_float(eps, "eps", caller)) >= 0:
         raise ValueError(f"{caller}: eps cannot be negative, got {eps}")
     shape = common_shape(caller, a, b)
     axes = (as_axis(dim, len(shape) or 1, caller),)[: len(shape)]
@@ -72,15 +72,15 @@ def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1
         """The vectors and their lengths, in units that keep the squares in range. Each is measured once, however
         often broadcasting repeats it."""
         own = (1,) * (len(shape) - x.ndim) + x.shape
-        whole = stretched(x, tuple(shape[axis] if axis in axes else n for axis, n in enumerate(own)))
-        sizes = abs(detached(whole))
+        whole = broadcast_view(x, tuple(shape[axis] if axis in axes else n for axis, n in enumerate(own)))
+        sizes = abs(detach(whole))
         largest = amax(sizes, axes, keepdims=True) if sizes.size else sum(sizes, axes, keepdims=True)
         factor = 1 / maximum(largest, max(eps, finfo(x.dtype).smallest_normal))
         vectors = whole * factor
         return vectors, floored(vector_norm(vectors, axis=axes), squeeze(eps * factor, axes))
 
     (a, a_length), (b, b_length) = scaled(a), scaled(b)
-    return converted(sum(a * b, axes) / a_length / b_length, dtype)
+    return cast(sum(a * b, axes) / a_length / b_length, dtype)
 
 
 @listed("floats", "input", ("gather",), "backward")
@@ -90,13 +90,13 @@ def pdist(input: ArrayLike, p: float = 2) -> Array:
     >>> print(xp.nn.pdist(xp.asarray([[0.0, 0.0], [3.0, 4.0], [0.0, 1.0]]), p=1))
     [7. 1. 6.]
     """
-    x, order = floats(input, "input", "pdist"), norm_order(p, "pdist")
+    x, order = as_float_array(input, "input", "pdist"), norm_order(p, "pdist")
     if x.ndim != 2 or order < 0:
         raise ValueError(f"pdist: input must be a matrix and p cannot be negative, got shape {x.shape} and {p}")
-    wide, count = widened(x), len(x)
-    step = max(1, count if context_for(x).limit else MOST_DIFFERENCES // max(x.size, 1))
+    wide, count = to_compute_dtype(x), len(x)
+    step = max(1, count if current_context(x).limit else MOST_DIFFERENCES // max(x.size, 1))
     parts = [vector_norm(wide[i : i + step, None] - wide, axis=-1, ord=order) for i in range(0, max(count, 1), step)]
-    with stream_of(context_for(x).queue):
+    with stream_of(current_context(x).stream):
         rows, columns = triu_indices(count, 1, device=x.device)
-    table = converted(concat(parts) if len(parts) > 1 else parts[0], x.dtype)
-    return take_within(flat(table), rows * count + columns, 0)
+    table = cast(concat(parts) if len(parts) > 1 else parts[0], x.dtype)
+    return take_slices(flatten(table), rows * count + columns, 0)

@@ -5,25 +5,25 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+from .._array.arguments import as_float_array, as_integer_array
+from .._array.array import Array, ArrayLike, broadcast_view, view
+from .._array.index_spec import IndexSpec
+from .._array.record import arange_like, cast, constant, flatten, reshape_to, to_compute_dtype
+from .._array.tape import detach, no_grad, requires_grad, with_custom_vjp
+from .._array.transfer import as_array, first_array
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_integer, flag
-from .._core.faults import UNNAMED
+from .._core.arguments import as_bool, as_choice, as_float, as_integer
+from .._core.device_errors import UNNAMED
 from .._core.scalar_ops import ScalarOp
-from .._extras.catalog import listed
-from .._ops.accumulate import accumulate
-from .._ops.array import Array, ArrayLike, stretched, view
-from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, converted, flat, indices, reshaped, widened
-from .._ops.sort import search
-from .._ops.tape import detached, recording, tracked, with_derivative
-from .._ops.transfer import as_array, first_array
+from .._layers.catalog import listed
+from .._primitives.gather_scatter.accumulate import accumulate
+from .._primitives.gather_scatter.gather import as_unsigned, check_range, take_slices
+from .._primitives.sort.op import search
 from .._standard import statistical
 from .._standard.elementwise import clip, isnan, maximum
 from .._standard.indexing import take_along_axis
 from .._standard.norms import vector_norm
 from .._standard.searching import argmax, where
-from ._arguments import choice, floats, number
-from ._indices import check_range, integers, unwrapped
 
 __all__ = ["embedding", "embedding_bag"]
 
@@ -46,7 +46,7 @@ def _options(
 ) -> _Lookup:
     if table.ndim != 2:
         raise ValueError(f"{caller}: weight must have shape (rows, features), got {table.shape}")
-    if flag(sparse, "sparse", caller):
+    if as_bool(sparse, "sparse", caller):
         raise NotImplementedError(f"{caller}: there are no sparse arrays, got sparse=True; gradients are dense")
     if padding_idx is not None:
         padding_idx = as_integer(padding_idx, "padding_idx", caller)
@@ -54,10 +54,10 @@ def _options(
             raise ValueError(f"{caller}: padding_idx must name one of the {len(table)} rows, got {padding_idx}")
         padding_idx %= len(table)
     if max_norm is not None:
-        floats(table, "weight", caller)
-        if not (max_norm := number(max_norm, "max_norm", caller)) >= 0:
+        as_float_array(table, "weight", caller)
+        if not (max_norm := as_float(max_norm, "max_norm", caller)) >= 0:
             raise ValueError(f"{caller}: max_norm cannot be negative, got {max_norm}")
-    order, by_frequency = number(norm_type, "norm_type", caller), flag(by_frequency, "scale_grad_by_freq", caller)
+    order, by_frequency = as_float(norm_type, "norm_type", caller), as_bool(by_frequency, "scale_grad_by_freq", caller)
     return _Lookup(caller, padding_idx, max_norm, order, by_frequency)
 
 
@@ -67,32 +67,34 @@ def _collected(op: ScalarOp, start: Any, length: int, index: Array, rows: Array)
     total = constant(start, (length, *features), rows.dtype, rows)
     step, *strides = total._layout.strides
     origin = view(total, rows.shape, (*[0] * index.ndim, *strides))
-    places = unwrapped(index, length)[..., *[None] * len(features)]
-    accumulate(op, Picks(total, origin, places, length, step, None), rows, drop=True)
+    places = as_unsigned(index, length)[..., *[None] * len(features)]
+    accumulate(op, IndexSpec(total, origin, places, length, step, None), rows, drop=True)
     return total
 
 
 def _tallies(length: int, index: Array) -> Array:
-    return _collected(scalar_ops.add, 0, length, index, stretched(constant(1, (), dtypes.int64, index), index.shape))
+    return _collected(
+        scalar_ops.add, 0, length, index, broadcast_view(constant(1, (), dtypes.int64, index), index.shape)
+    )
 
 
 def _looked_up(table: Array, index: Array, options: _Lookup) -> Array:
     caller, padding, max_norm, norm_type, by_frequency = options
     length = len(table)
-    if not tracked(table) or (padding is None and max_norm is None and not by_frequency):
-        rows = take_within(table, unwrapped(index, length), 0, f"{caller} with a table of {length} rows")
+    if not requires_grad(table) or (padding is None and max_norm is None and not by_frequency):
+        rows = take_slices(table, as_unsigned(index, length), 0, f"{caller} with a table of {length} rows")
         if max_norm is None or not rows.size:
             return rows
-        norms = vector_norm(widened(rows), axis=-1, keepdims=True, ord=norm_type)
-        return converted(widened(rows) * where(norms > max_norm, max_norm / (norms + _NORM_EPS), 1), rows.dtype)
+        norms = vector_norm(to_compute_dtype(rows), axis=-1, keepdims=True, ord=norm_type)
+        return cast(to_compute_dtype(rows) * where(norms > max_norm, max_norm / (norms + _NORM_EPS), 1), rows.dtype)
 
     def backward(index: Array, needed: Any, g: Array) -> list[Array]:
-        g, index = widened(g), converted(index, dtypes.int64)
+        g, index = to_compute_dtype(g), cast(index, dtypes.int64)
         places = index if padding is None else where(index == padding, -1, index)
         total = _collected(scalar_ops.add, 0, length, places, g)
-        return [total / converted(maximum(_tallies(length, index), 1), g.dtype)[:, None] if by_frequency else total]
+        return [total / cast(maximum(_tallies(length, index), 1), g.dtype)[:, None] if by_frequency else total]
 
-    return with_derivative(caller, [table], lambda: ([_looked_up(table, index, options)], index), backward)[0]
+    return with_custom_vjp(caller, [table], lambda: ([_looked_up(table, index, options)], index), backward)[0]
 
 
 @listed("all", "weight", ("gather",), "backward")
@@ -111,29 +113,29 @@ def embedding(
     """
     table = as_array(weight, "embedding", first_array((weight, input)))
     options = _options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, "embedding")
-    return _looked_up(table, integers(input, "input", "embedding", table), options)
+    return _looked_up(table, as_integer_array(input, "input", "embedding", table), options)
 
 
 def _bags(offsets: Any, length: int, include_last: bool, like: Array) -> tuple[int, Array]:
     """The number of bags, and the bag of each of `length` indices; one that is in none gets a number out of range."""
-    starts = converted(integers(offsets, "offsets", "embedding_bag", like), dtypes.int64)
+    starts = cast(as_integer_array(offsets, "offsets", "embedding_bag", like), dtypes.int64)
     if starts.ndim != 1 or starts.size < include_last:
         raise ValueError(
             f"embedding_bag: offsets must be a vector, not empty with include_last_offset, got shape {starts.shape}"
         )
-    suspect = f"embedding_bag, whose offsets must start at 0, never fall, and not pass {length}"
-    bags = check_range(starts[:1], 1, suspect, search(starts, indices(length, like), None, right=True) - 1)
+    error_context = f"embedding_bag, whose offsets must start at 0, never fall, and not pass {length}"
+    bags = check_range(starts[:1], 1, error_context, search(starts, arange_like(length, like), None, right=True) - 1)
     later = where(starts[1:] < starts[:-1], UNNAMED, starts[1:])
-    return starts.size - include_last, check_range(later, length + 1, suspect, bags)
+    return starts.size - include_last, check_range(later, length + 1, error_context, bags)
 
 
 def _largest(rows: Array, count: int, bags: Array) -> Array:
     """The first largest element in each bag, so that only one gets a gradient; zero for an empty bag."""
     length = len(rows)
-    with recording():
-        plain = detached(rows)
-        best = take_within(_collected(scalar_ops.maximum, -math.inf, count, bags, plain), clip(bags, 0, count - 1), 0)
-        turns = where((plain == best) | isnan(plain), indices(length, rows)[:, None], length)
+    with no_grad():
+        plain = detach(rows)
+        best = take_slices(_collected(scalar_ops.maximum, -math.inf, count, bags, plain), clip(bags, 0, count - 1), 0)
+        turns = where((plain == best) | isnan(plain), arange_like(length, rows)[:, None], length)
         first = _collected(scalar_ops.minimum, length, count, bags, turns)
     return where(first < length, take_along_axis(rows, clip(first, 0, length - 1), axis=0), 0)
 
@@ -156,34 +158,39 @@ def embedding_bag(
     [2.5 2. ]
     """
     caller = "embedding_bag"
-    table = floats(weight, "weight", caller, first_array((weight, input)))
+    table = as_float_array(weight, "weight", caller, first_array((weight, input)))
     options = _options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, caller)
-    index, mode = integers(input, "input", caller, table), choice(mode, ("sum", "mean", "max"), "mode", caller)
-    include_last = flag(include_last_offset, "include_last_offset", caller)
+    index, mode = (
+        as_integer_array(input, "input", caller, table),
+        as_choice(mode, ("sum", "mean", "max"), "mode", caller),
+    )
+    include_last = as_bool(include_last_offset, "include_last_offset", caller)
     if index.ndim != (2 if offsets is None else 1):
         raise ValueError(f"{caller}: input must be a vector with offsets, or 2-D without, got shape {index.shape}")
     if mode == "max" and options.by_frequency:
         raise ValueError(f"{caller}: scale_grad_by_freq does not go with mode 'max'")
-    factors = None if per_sample_weights is None else floats(per_sample_weights, "per_sample_weights", caller, table)
+    factors = (
+        None if per_sample_weights is None else as_float_array(per_sample_weights, "per_sample_weights", caller, table)
+    )
     if factors is not None and (mode != "sum" or factors.shape != index.shape):
         raise ValueError(
             f"{caller}: per_sample_weights need mode 'sum' and the input's shape {index.shape}, "
             f"got {mode!r} and {factors.shape}"
         )
     count, bags = (len(index), None) if offsets is None else _bags(offsets, index.size, include_last, table)
-    rows = widened(_looked_up(table, index, options))
+    rows = to_compute_dtype(_looked_up(table, index, options))
     if not count or not rows.size:
         return constant(0, (count, table.shape[1]), table.dtype, table)
-    rows = rows if factors is None else rows * converted(factors, rows.dtype)[..., None]
+    rows = rows if factors is None else rows * cast(factors, rows.dtype)[..., None]
     if bags is None and options.padding is None:
         if mode == "max":
-            return converted(take_along_axis(rows, argmax(rows, axis=1, keepdims=True), axis=1)[:, 0], table.dtype)
-        return converted((statistical.sum if mode == "sum" else statistical.mean)(rows, axis=1), table.dtype)
+            return cast(take_along_axis(rows, argmax(rows, axis=1, keepdims=True), axis=1)[:, 0], table.dtype)
+        return cast((statistical.sum if mode == "sum" else statistical.mean)(rows, axis=1), table.dtype)
     if bags is None:
-        bags = indices(index.size, table) // index.shape[1]
-        rows, index = reshaped(rows, (index.size, table.shape[1])), flat(index)
+        bags = arange_like(index.size, table) // index.shape[1]
+        rows, index = reshape_to(rows, (index.size, table.shape[1])), flatten(index)
     bags = bags if options.padding is None else where(index == options.padding, -1, bags)
     result = _largest(rows, count, bags) if mode == "max" else _collected(scalar_ops.add, 0, count, bags, rows)
     if mode == "mean":
-        result = result / converted(maximum(_tallies(count, bags), 1), result.dtype)[:, None]
-    return converted(result, table.dtype)
+        result = result / cast(maximum(_tallies(count, bags), 1), result.dtype)[:, None]
+    return cast(result, table.dtype)

@@ -8,26 +8,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._array.arguments import as_integer_array, placement
+from .._array.array import Array, ArrayLike, broadcast_view, view
+from .._array.index_spec import IndexSpec
+from .._array.record import (
+    arange_like,
+    cast,
+    clone,
+    constant,
+    context_of,
+    flatten,
+    new_full,
+    record,
+    reshape_to,
+    to_compute_dtype,
+)
+from .._array.slicing import along, cut
+from .._array.transfer import as_array
+from .._array.ufuncs import scalar_type
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_integer, flag
+from .._core.arguments import as_bool, as_choice, as_integer
 from .._core.dtypes import Scalar
-from .._core.layout import Shape, broadcast_shapes, check_size, resized
+from .._core.layout import Shape, broadcast_shapes, check_size, with_length
 from .._core.scalar_ops import ScalarOp
-from .._core.value import Kind, spec_of
-from .._extras.catalog import listed
-from .._extras.top import top_positions
-from .._ops import indexed
-from .._ops.accumulate import accumulated
-from .._ops.apply import scalar_type
-from .._ops.array import Array, ArrayLike, stretched, view
-from .._ops.indexed import Picks, take_within
-from .._ops.record import constant, converted, copied, filled, flat, home_of, indices, record, reshaped, widened
-from .._ops.scatter import scatter as scatter_to
-from .._ops.slicing import along, cut
-from .._ops.transfer import as_array
+from .._core.spec import Kind, make_spec
+from .._layers.catalog import listed
+from .._numpy.topk import top_positions
+from .._primitives.gather_scatter import gather as indexed
+from .._primitives.gather_scatter.accumulate import accumulate_into_copy
+from .._primitives.gather_scatter.gather import as_unsigned, check_range, take_slices
+from .._primitives.gather_scatter.scatter import scatter as scatter_to
 from .._standard import statistical
-from ._arguments import choice, placed
-from ._indices import along_dim, check_range, integers, unwrapped
+from ._indices import along_dim
 
 __all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()
 
@@ -42,22 +54,29 @@ class Selection(NamedTuple):
     indices: Array
 
 
-def _suspect(x: Array, axis: int, caller: str) -> str:
+def _error_context(x: Array, axis: int, caller: str) -> str:
     return f"{caller} along dim {axis} of an array of shape {x.shape}, which takes no negative index"
 
 
-def _picks(x: Array, axis: int, index: Array, shape: Shape, suspect: str | None) -> Picks:
+def _picks(x: Array, axis: int, index: Array, shape: Shape, error_context: str | None) -> IndexSpec:
     """The corner of `x` that has `shape`, with the position along `axis` replaced by the index."""
     strides, length = x._layout.strides, x.shape[axis]
-    return Picks(x, view(x, shape, resized(strides, axis, 0)), unwrapped(index, length), length, strides[axis], suspect)
+    return IndexSpec(
+        x,
+        view(x, shape, with_length(strides, axis, 0)),
+        as_unsigned(index, length),
+        length,
+        strides[axis],
+        error_context,
+    )
 
 
 def _pointwise(x: Array, dim: int, index: Any, caller: str) -> tuple[Array, int, Array]:
     x, axis = along_dim(x, dim, caller)
-    index = integers(index, "index", caller, x)
+    index = as_integer_array(index, "index", caller, x)
     index = index if index.ndim else index[None]
     if index.size and (
-        index.ndim != x.ndim or any(n > m for n, m in zip(resized(index.shape, axis, 0), x.shape, strict=True))
+        index.ndim != x.ndim or any(n > m for n, m in zip(with_length(index.shape, axis, 0), x.shape, strict=True))
     ):
         raise ValueError(
             f"{caller}: index must have as many axes as input and be no longer along any but dim {axis}, "
@@ -67,10 +86,10 @@ def _pointwise(x: Array, dim: int, index: Any, caller: str) -> tuple[Array, int,
 
 
 def _vector(index: Any, x: Array, caller: str) -> Array:
-    index = integers(index, "index", caller, x)
+    index = as_integer_array(index, "index", caller, x)
     if index.ndim > 1:
         raise ValueError(f"{caller}: index must be a vector, got shape {index.shape}")
-    return flat(index)
+    return flatten(index)
 
 
 def _source(values: Any, x: Array, name: str, caller: str) -> Array:
@@ -84,13 +103,13 @@ def _element(value: Any, x: Array, caller: str) -> Array:
     """A number or a 0-d array, in the dtype of `x`."""
     if scalar_type(value) is not None:
         scalar = value.item() if isinstance(value, np.generic) else value
-        return filled(x._layout.viewed((), ()), scalar, caller, home_of(x))
+        return new_full(x._layout.as_strided((), ()), scalar, caller, context_of(x))
     element = as_array(value, caller, x)
     if element.ndim:
         raise ValueError(f"{caller}: value must be a number or a 0-d array, got shape {element.shape}")
     if dtypes.kind(element.dtype) == "c" and dtypes.kind(x.dtype) != "c":
         raise TypeError(f"{caller}: storing {element.dtype} in {x.dtype} would drop the imaginary part; use real")
-    return converted(element, x.dtype)
+    return cast(element, x.dtype)
 
 
 @listed("all", "input", ("gather",), "backward")
@@ -103,14 +122,14 @@ def gather(input: ArrayLike, dim: int, index: ArrayLike, *, sparse_grad: bool = 
     >>> print(xp.nn.gather(xp.asarray([[1, 2], [3, 4]]), 1, xp.asarray([[1, 1, 0]])))
     [[2 2 1]]
     """
-    if flag(sparse_grad, "sparse_grad", "gather"):
+    if as_bool(sparse_grad, "sparse_grad", "gather"):
         raise NotImplementedError("gather: there are no sparse arrays, got sparse_grad=True; gradients are dense")
-    x = as_array(input, "gather", placed(input, index))
-    given = integers(index, "index", "gather", x)
+    x = as_array(input, "gather", placement(input, index))
+    given = as_integer_array(index, "index", "gather", x)
     x, axis, index = _pointwise(x, dim, given, "gather")
     if not index.size:
         return constant(0, index.shape, x.dtype, x)
-    result = indexed.gather(_picks(x, axis, index, index.shape, _suspect(x, axis, "gather")))
+    result = indexed.gather(_picks(x, axis, index, index.shape, _error_context(x, axis, "gather")))
     return result if given.ndim else result[0]
 
 
@@ -121,12 +140,12 @@ def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Array:
     >>> print(xp.nn.index_select(xp.asarray([[1, 2], [3, 4]]), 0, xp.asarray([1])))
     [[3 4]]
     """
-    given = as_array(input, "index_select", placed(input, index))
+    given = as_array(input, "index_select", placement(input, index))
     x, axis = along_dim(given, dim, "index_select")
     index = _vector(index, x, "index_select")
     if not given.ndim and index.size != 1:
         raise ValueError(f"index_select: a 0-d input takes one index, got {index.size}")
-    result = take_within(x, unwrapped(index, x.shape[axis]), axis, _suspect(x, axis, "index_select"))
+    result = take_slices(x, as_unsigned(index, x.shape[axis]), axis, _error_context(x, axis, "index_select"))
     return result if given.ndim else result[0]
 
 
@@ -134,17 +153,19 @@ def _scattered(op: ScalarOp | None, given: Array, dim: int, index: Any, source: 
     """A 0-d `source` goes to every place."""
     x, axis, index = _pointwise(given, dim, index, caller)
     if not index.size:
-        return copied(given)
+        return clone(given)
     if source.ndim and (source.ndim != index.ndim or any(map(int.__gt__, index.shape, source.shape))):
         raise ValueError(
             f"{caller}: src must have as many axes as index and be no shorter, got {source.shape} and {index.shape}"
         )
     values = view(source, index.shape, source._layout.strides) if source.ndim else source
-    locate = functools.partial(_picks, axis=axis, index=index, shape=index.shape, suspect=_suspect(x, axis, caller))
+    locate = functools.partial(
+        _picks, axis=axis, index=index, shape=index.shape, error_context=_error_context(x, axis, caller)
+    )
     if op is not None:
-        result = accumulated(op, x, locate, values, [index, source])
+        result = accumulate_into_copy(op, x, locate, values, [index, source])
     else:
-        result = copied(x)
+        result = clone(x)
         scatter_to(locate(result), values)
     return result if given.ndim else result[0]
 
@@ -163,10 +184,10 @@ def scatter(
     >>> print(xp.nn.scatter(xp.zeros((1, 3)), 1, xp.asarray([[2]]), 5))
     [[0. 0. 5.]]
     """
-    x = as_array(input, "scatter", placed(input, index, src))
+    x = as_array(input, "scatter", placement(input, index, src))
     if (src is None) == (value is None):
         raise TypeError("scatter: give either src or value")
-    op = _REDUCTIONS[choice(reduce, _REDUCTIONS, "reduce", "scatter")]
+    op = _REDUCTIONS[as_choice(reduce, _REDUCTIONS, "reduce", "scatter")]
     given = value if src is None else src
     single = src is None or scalar_type(src) is not None
     source = _element(given, x, "scatter") if single else _source(given, x, "src", "scatter")
@@ -183,7 +204,7 @@ def scatter_add(input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike) ->
     >>> print(xp.nn.scatter_add(xp.zeros(3), 0, xp.asarray([2, 0, 2]), xp.asarray([1.0, 2.0, 4.0])))
     [2. 0. 5.]
     """
-    x = as_array(input, "scatter_add", placed(input, index, src))
+    x = as_array(input, "scatter_add", placement(input, index, src))
     return _scattered(scalar_ops.add, x, dim, index, _source(src, x, "src", "scatter_add"), "scatter_add")
 
 
@@ -196,10 +217,10 @@ def index_add(input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *
     >>> print(xp.nn.index_add(xp.zeros((1, 3)), 1, xp.asarray([2, 2]), xp.asarray([[1.0, 2.0]]), alpha=2))
     [[0. 0. 6.]]
     """
-    given = as_array(input, "index_add", placed(input, index, source))
+    given = as_array(input, "index_add", placement(input, index, source))
     x, axis = along_dim(given, dim, "index_add")
     index, source = _vector(index, x, "index_add"), _source(source, x, "source", "index_add")
-    shape = resized(x.shape, axis, index.size)
+    shape = with_length(x.shape, axis, index.size)
     values = source if source.ndim else source[None]
     if values.shape != shape:
         raise ValueError(f"index_add: source must have shape {shape}, a slice for each index, got {source.shape}")
@@ -207,12 +228,14 @@ def index_add(input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *
     if not isinstance(alpha, {"c": numbers.Complex, "f": numbers.Real}.get(dtypes.kind(x.dtype), numbers.Integral)):
         raise TypeError(f"index_add: alpha must be a number that {x.dtype} can hold, got {alpha!r}")
     if alpha != 1:
-        values = widened(values) * _element(alpha, widened(values), "index_add")
+        values = to_compute_dtype(values) * _element(alpha, to_compute_dtype(values), "index_add")
     if not index.size:
-        return copied(given)
+        return clone(given)
     places = along(index, axis, x.ndim)
-    locate = functools.partial(_picks, axis=axis, index=places, shape=shape, suspect=_suspect(x, axis, "index_add"))
-    result = accumulated(scalar_ops.add, x, locate, values, [index, source])
+    locate = functools.partial(
+        _picks, axis=axis, index=places, shape=shape, error_context=_error_context(x, axis, "index_add")
+    )
+    result = accumulate_into_copy(scalar_ops.add, x, locate, values, [index, source])
     return result if given.ndim else result[0]
 
 
@@ -223,14 +246,14 @@ def masked_fill(input: ArrayLike, mask: ArrayLike, value: Scalar | Array) -> Arr
     >>> print(xp.nn.masked_fill(xp.asarray([1, 2]), xp.asarray([True, False]), 9))
     [9 2]
     """
-    x = as_array(input, "masked_fill", placed(input, mask, value))
+    x = as_array(input, "masked_fill", placement(input, mask, value))
     mask = as_array(mask, "masked_fill", x)
     if mask.dtype is not dtypes.bool_:
         raise TypeError(f"masked_fill: mask must hold booleans, got {mask.dtype}; compare it with zero")
     shape = broadcast_shapes([x.shape, mask.shape], "masked_fill")
-    operands = [stretched(part, shape) for part in (mask, _element(value, x, "masked_fill"), x)]
+    operands = [broadcast_view(part, shape) for part in (mask, _element(value, x, "masked_fill"), x)]
     views, types = tuple(part._layout for part in operands), tuple(part.dtype for part in operands)
-    return record(spec_of(Kind.MAP, scalar_ops.where, views[2].compact(), views, types), operands, home_of(x))
+    return record(make_spec(Kind.MAP, scalar_ops.where, views[2].compact(), views, types), operands, context_of(x))
 
 
 @listed("integers", "")
@@ -242,7 +265,7 @@ def one_hot(input: ArrayLike, num_classes: int = -1) -> Array:
     >>> print(xp.nn.one_hot(xp.asarray([2]), 4))
     [[0 0 1 0]]
     """
-    classes, count = integers(input, "input", "one_hot"), as_integer(num_classes, "num_classes", "one_hot")
+    classes, count = as_integer_array(input, "input", "one_hot"), as_integer(num_classes, "num_classes", "one_hot")
     if count == -1:
         if not classes.size:
             raise ValueError("one_hot: the number of classes cannot be read from an empty array; give num_classes")
@@ -250,12 +273,14 @@ def one_hot(input: ArrayLike, num_classes: int = -1) -> Array:
     if count < 1:
         raise ValueError(f"one_hot: num_classes must be positive or -1, got {count}")
     check_size((*classes.shape, count), dtypes.int64)
-    matches = check_range(classes, count, f"one_hot of {count} classes", classes[..., None] == indices(count, classes))
-    return copied(matches, dtypes.int64, row_major=True)
+    matches = check_range(
+        classes, count, f"one_hot of {count} classes", classes[..., None] == arange_like(count, classes)
+    )
+    return clone(matches, dtypes.int64, row_major=True)
 
 
 def _ranked(input: ArrayLike, k: int, dim: int, least: int, caller: str) -> tuple[Array, Array, int, int]:
-    given = statistical.ordered(input, caller)
+    given = statistical.require_real(input, caller)
     (x, axis), k = along_dim(given, dim, caller), as_integer(k, "k", caller)
     if not least <= k <= x.shape[axis]:
         raise ValueError(f"{caller}: k must be from {least} to {x.shape[axis]}, the length of dim {axis}, got {k}")
@@ -264,7 +289,7 @@ def _ranked(input: ArrayLike, k: int, dim: int, least: int, caller: str) -> tupl
 
 @listed("real", "input", ("bitonic_sort", "radix_sort"))
 def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selection:
-    """The `values` and `indices` of the `k` largest or smallest elements along `dim`, best first.
+    """The `values` and `arange_like` of the `k` largest or smallest elements along `dim`, best first.
 
     NaN is the largest value, and of equal elements the earlier comes first. `sorted=False` permits any order, and gets
     this one too. Long rows are read once, and only a small part of them is sorted.
@@ -273,15 +298,15 @@ def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: 
     [7 7 3] [1 3 2]
     """
     given, x, axis, k = _ranked(input, k, dim, 0, "topk")
-    flag(sorted, "sorted", "topk")
-    positions = top_positions(x, k, axis, flag(largest, "largest", "topk"))
+    as_bool(sorted, "sorted", "topk")
+    positions = top_positions(x, k, axis, as_bool(largest, "largest", "topk"))
     values = indexed.gather(_picks(x, axis, positions, positions.shape, None))
     return Selection(values, positions) if given.ndim or not k else Selection(values[0], positions[0])
 
 
 @listed("real", "input", ("bitonic_sort", "radix_sort"))
 def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
-    """The `values` and `indices` of the `k`th smallest elements along `dim`, counting from one.
+    """The `values` and `arange_like` of the `k`th smallest elements along `dim`, counting from one.
 
     NaN is the largest value. Among equal elements the index is the one that a stable sort would give.
 
@@ -289,12 +314,12 @@ def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> 
     3 2
     """
     given, x, axis, k = _ranked(input, k, dim, 1, "kthvalue")
-    keep, length = flag(keepdim, "keepdim", "kthvalue") and given.ndim, x.shape[axis]
+    keep, length = as_bool(keepdim, "keepdim", "kthvalue") and given.ndim, x.shape[axis]
     if 2 * k <= length + 1:
-        positions = copied(cut(top_positions(x, k, axis, False), axis, -1, None))
+        positions = clone(cut(top_positions(x, k, axis, False), axis, -1, None))
     else:
         backwards = top_positions(cut(x, axis, None, None, -1), length - k + 1, axis, True)
         positions = length - 1 - cut(backwards, axis, -1, None)
     values = indexed.gather(_picks(x, axis, positions, positions.shape, None))
     shape = positions.shape if keep else (*x.shape[:axis], *x.shape[axis + 1 :])
-    return Selection(reshaped(values, shape), reshaped(positions, shape))
+    return Selection(reshape_to(values, shape), reshape_to(positions, shape))

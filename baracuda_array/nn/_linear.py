@@ -6,27 +6,27 @@ import functools
 import math
 from typing import Any
 
+from .._array.arguments import placement
+from .._array.array import Array, ArrayLike, alignment, permute
+from .._array.named import has_kernel, run_kernel
+from .._array.record import cast, reshape_to, to_compute_dtype
+from .._array.reduce import reduce
+from .._array.tape import open_tapes, requires_grad, with_custom_vjp
+from .._array.transfer import as_array
 from .._core import dtypes, reduce_ops
 from .._core.layout import Layout, broadcasts_to, layout_of, reshaped_strides
-from .._extras.catalog import listed
-from .._fusion import pending
-from .._ops.array import Array, ArrayLike, alignment, permuted
-from .._ops.matmul import matmul
-from .._ops.named import has_kernel, run_kernel
-from .._ops.record import converted, reshaped, widened
-from .._ops.reduce import reduce
-from .._ops.tape import open_tapes, tracked, with_derivative
-from .._ops.transfer import as_array
-from .._planning.matmul import Matmul
+from .._layers.catalog import listed
+from .._primitives.matmul.descriptor import MatmulDescriptor
+from .._primitives.matmul.op import matmul
+from .._runtime import pending
 from .._standard.statistical import sum
-from ._arguments import placed
 
 __all__ = ["bilinear", "linear"]
 
 
 def _operands(caller: str, *given: ArrayLike | None) -> list[Array]:
     """Those of the arguments that are not None, as arrays of one dtype on one device."""
-    first = as_array(given[0], caller, placed(*given))
+    first = as_array(given[0], caller, placement(*given))
     arrays = [first, *[as_array(x, caller, first) for x in given[1:] if x is not None]]
     for x in arrays:
         if x._layout.dtype is not first._layout.dtype or x._layout.dtype is dtypes.bool_:
@@ -36,7 +36,7 @@ def _operands(caller: str, *given: ArrayLike | None) -> list[Array]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _described(x: Layout, w: Layout, b: Layout, alignments: tuple[int, ...]) -> tuple[Matmul, Layout] | None:
+def _described(x: Layout, w: Layout, b: Layout, alignments: tuple[int, ...]) -> tuple[MatmulDescriptor, Layout] | None:
     """The product with the bias in its epilogue and its result, if the leading axes of `x` are one run of rows."""
     if x.dtype not in dtypes.FLOATS or len(w.shape) != 2 or b.shape != w.shape[:1]:
         return None
@@ -46,20 +46,20 @@ def _described(x: Layout, w: Layout, b: Layout, alignments: tuple[int, ...]) -> 
     strides = reshaped_strides(x, (x.size // k, k))
     if strides is None:
         return None
-    problem = Matmul(x.dtype, (), x.size // k, n, k, strides, w.strides[::-1], alignments[:2], bias=True)
+    problem = MatmulDescriptor(x.dtype, (), x.size // k, n, k, strides, w.strides[::-1], alignments[:2], bias=True)
     return problem, layout_of(x.backend, x.dtype, (*x.shape[:-1], n))
 
 
 def _rows(x: Array) -> Array:
-    return x if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+    return x if x.ndim == 2 else reshape_to(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 def _forward(x: Array, w: Array, b: Array | None = None) -> Array:
-    if b is not None and not tracked(x, w, b):
+    if b is not None and not requires_grad(x, w, b):
         fused = _described(x._layout, w._layout, b._layout, (alignment(x), alignment(w), alignment(b)))
         if fused and has_kernel(fused[0], x, optional=True):
             return run_kernel(fused[0], [x, w, b], fused[1])
-    product = matmul(x, permuted(w, (1, 0)) if w.ndim == 2 else w)
+    product = matmul(x, permute(w, (1, 0)) if w.ndim == 2 else w)
     return product if b is None else product + b
 
 
@@ -70,7 +70,7 @@ def _weight_gradient(x: Array, g: Array, transposed: bool) -> Array:
 
 def _bias_gradient(g: Array) -> Array:
     """Launched at once: the kernel that stores a pending `g` then sums it too, and no recipe keeps `g` alive."""
-    total = reduce(reduce_ops.sum, g, 0, False, dtypes.widened(g.dtype), g.dtype, "linear")
+    total = reduce(reduce_ops.sum, g, 0, False, dtypes.compute_dtype(g.dtype), g.dtype, "linear")
     pending.evaluate([g._storage.value, total._storage.value])
     return total
 
@@ -80,7 +80,7 @@ def _backward(transposed: bool, saved: tuple[Any, Any], wanted: tuple[bool, ...]
     rows = _rows(g)
     for_bias = _bias_gradient(rows) if wanted[2] else None
     return [
-        reshaped(matmul(rows, w), (*g.shape[:-1], w.shape[1])) if wanted[0] else None,
+        reshape_to(matmul(rows, w), (*g.shape[:-1], w.shape[1])) if wanted[0] else None,
         _weight_gradient(_rows(x), rows, transposed) if wanted[1] else None,
         for_bias,
     ]
@@ -106,12 +106,12 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
         )
     if b is not None and b.shape != w.shape[:-1] and not broadcasts_to(b.shape, x.shape[:-1] + w.shape[:-1]):
         raise ValueError(f"linear: bias must have shape {w.shape[:-1]} or broadcast to the result, got {b.shape}")
-    if w.ndim == 1 or (b is not None and b.shape != w.shape[:1]) or not tracked(x, w, b):
+    if w.ndim == 1 or (b is not None and b.shape != w.shape[:1]) or not requires_grad(x, w, b):
         return _forward(x, w, b)
-    saved = x if tracked(w) else None, w if tracked(x) else None
+    saved = x if requires_grad(w) else None, w if requires_grad(x) else None
     backward = functools.partial(_backward, w._layout.strides[0] == 1)
     forward = linear if len(open_tapes()) > 1 else _forward
-    return with_derivative("linear", [x, w, b], lambda: ([forward(x, w, b)], saved), backward)[0]
+    return with_custom_vjp("linear", [x, w, b], lambda: ([forward(x, w, b)], saved), backward)[0]
 
 
 @listed("numbers", "input1, input2, weight, bias")
@@ -132,6 +132,8 @@ def bilinear(input1: ArrayLike, input2: ArrayLike, weight: ArrayLike, bias: Arra
     outputs, m, n = w.shape
     if rest and rest[0].shape != (outputs,):
         raise ValueError(f"bilinear: bias must have shape {(outputs,)}, got {rest[0].shape}")
-    halfway = reshaped(linear(widened(b), reshaped(widened(w), (outputs * m, n))), (*b.shape[:-1], outputs, m))
-    total = sum(halfway * widened(a)[..., None, :], -1, dtype=halfway.dtype)
-    return converted(total + rest[0] if rest else total, a.dtype)
+    halfway = reshape_to(
+        linear(to_compute_dtype(b), reshape_to(to_compute_dtype(w), (outputs * m, n))), (*b.shape[:-1], outputs, m)
+    )
+    total = sum(halfway * to_compute_dtype(a)[..., None, :], -1, dtype=halfway.dtype)
+    return cast(total + rest[0] if rest else total, a.dtype)

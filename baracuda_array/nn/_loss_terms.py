@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from .._array.arguments import as_float_array, placement
+from .._array.array import Array
+from .._array.record import cast
+from .._array.tape import detach, requires_grad
+from .._array.transfer import as_array
 from .._core import dtypes
-from .._core.arguments import flag
+from .._core.arguments import as_bool, as_choice
 from .._core.dtypes import DType
 from .._core.layout import Shape, broadcast_shapes, broadcasts_to
-from .._ops.array import Array
-from .._ops.record import converted
-from .._ops.tape import detached, tracked
-from .._ops.transfer import as_array
 from .._special.elementary import log_expit
 from .._standard.searching import where
-from .._standard.statistical import ordered, sum
-from ._arguments import choice, floats, placed
+from .._standard.statistical import require_real, sum
 
 REDUCTIONS = ("none", "mean", "sum")
 
@@ -26,21 +26,21 @@ def reduction_of(
     reduction: str, size_average: Any, reduce: Any, caller: str, options: tuple[str, ...] = REDUCTIONS
 ) -> str:
     """The reduction that is meant. Either of the two older arguments overrides `reduction`."""
-    choice(reduction, options, "reduction", caller)
+    as_choice(reduction, options, "reduction", caller)
     if size_average is None and reduce is None:
         return reduction
-    averages = size_average is None or flag(size_average, "size_average", caller)
-    if reduce is not None and not flag(reduce, "reduce", caller):
+    averages = size_average is None or as_bool(size_average, "size_average", caller)
+    if reduce is not None and not as_bool(reduce, "reduce", caller):
         return "none"
     return "mean" if averages else "sum"
 
 
-def reduced(losses: Array, reduction: str, dtype: DType, divisor: Array | None = None) -> Array:
+def reduce_losses(losses: Array, reduction: str, dtype: DType, divisor: Array | None = None) -> Array:
     """The result of a loss. A mean divides by the number of `losses`, unless there is a `divisor`."""
     if reduction != "none":
         total = sum(losses)
         losses = total if reduction == "sum" else total / (losses.size if divisor is None else divisor)
-    return converted(losses, dtype)
+    return cast(losses, dtype)
 
 
 def operands(caller: str, **named: Any) -> tuple[list[Array], DType]:
@@ -49,13 +49,13 @@ def operands(caller: str, **named: Any) -> tuple[list[Array], DType]:
     The first must hold floats. Integers, booleans and Python's numbers among the others do not widen the result.
     """
     (name, first), *others = named.items()
-    arrays = [floats(first, name, caller, placed(*named.values()))]
+    arrays = [as_float_array(first, name, caller, placement(*named.values()))]
     dtype = arrays[0].dtype
     for _, given in others:
-        arrays.append(x := ordered(as_array(given, caller, arrays[0]), caller))
+        arrays.append(x := require_real(as_array(given, caller, arrays[0]), caller))
         if x.dtype is not dtype and x.dtype in dtypes.FLOATS and isinstance(given, Array | np.ndarray):
             dtype = dtypes.promote((dtype, x.dtype))
-    return [converted(x, dtypes.widened(dtype)) for x in arrays], dtype
+    return [cast(x, dtypes.compute_dtype(dtype)) for x in arrays], dtype
 
 
 def common_shape(caller: str, *arrays: Array) -> Shape:
@@ -65,20 +65,20 @@ def common_shape(caller: str, *arrays: Array) -> Shape:
 
 def factors(given: Any, name: str, caller: str, like: Array) -> Array:
     """Weights that broadcast to the shape of `like`, in its dtype."""
-    weight = ordered(as_array(given, caller, like), caller)
+    weight = require_real(as_array(given, caller, like), caller)
     if not broadcasts_to(weight.shape, like.shape):
         raise ValueError(f"{caller}: {name} must broadcast to the shape {like.shape}, got {weight.shape}")
-    return converted(weight, like.dtype)
+    return cast(weight, like.dtype)
 
 
 def class_weights(weight: Any, count: int, dtype: DType, caller: str, like: Array) -> Array | None:
     """Any weights for `count` classes, in the dtype of the arithmetic for a result of `dtype`."""
     if weight is None:
         return None
-    vector = ordered(as_array(weight, caller, like), caller)
+    vector = require_real(as_array(weight, caller, like), caller)
     if vector.shape != (count,):
         raise ValueError(f"{caller}: weight must have shape ({count},), one for each class, got {vector.shape}")
-    return converted(vector, dtypes.widened(dtype))
+    return cast(vector, dtypes.compute_dtype(dtype))
 
 
 def hinge(x: Array) -> Array:
@@ -88,7 +88,7 @@ def hinge(x: Array) -> Array:
 
 def floored(x: Array, least: Array | float) -> Array:
     """`max(x, least)`, with a slope of one everywhere."""
-    return where(x < least, x - detached(x) + least if tracked(x) else least, x)
+    return where(x < least, x - detach(x) + least if requires_grad(x) else least, x)
 
 
 def logistic_loss(x: Array, y: Array, boost: Array | None = None) -> Array:

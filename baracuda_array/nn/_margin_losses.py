@@ -4,19 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from .._array.arguments import as_float_array, as_integer_array, placement
+from .._array.array import Array, ArrayLike
+from .._array.record import arange_like, cast, reshape_to, to_compute_dtype
+from .._array.transfer import as_array, as_arrays
 from .._core import dtypes
-from .._core.arguments import flag
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, indices, reshaped, widened
-from .._ops.transfer import as_array, as_arrays
+from .._core.arguments import as_bool, as_float
+from .._layers.catalog import listed
+from .._primitives.gather_scatter.gather import check_range
 from .._standard.elementwise import minimum, sqrt
 from .._standard.searching import where
-from .._standard.statistical import cumulative_sum, ordered, sum
-from ._arguments import floats, number, placed
+from .._standard.statistical import cumulative_sum, require_real, sum
 from ._distances import distance, norm_order
-from ._indices import check_range, integers
-from ._loss_terms import class_weights, common_shape, factors, hinge, logistic_loss, operands, reduced, reduction_of
+from ._loss_terms import (
+    class_weights,
+    common_shape,
+    factors,
+    hinge,
+    logistic_loss,
+    operands,
+    reduce_losses,
+    reduction_of,
+)
 
 __all__ = [
     "cosine_embedding_loss",
@@ -43,7 +52,7 @@ def _same_rank(caller: str, *arrays: Array) -> None:
 
 def _signs(target: ArrayLike, caller: str, like: Array) -> Array:
     """A target that is only compared with 1 and -1, and so has no say in the result's dtype."""
-    return converted(ordered(as_array(target, caller, like), caller), dtypes.widened(like.dtype))
+    return cast(require_real(as_array(target, caller, like), caller), dtypes.compute_dtype(like.dtype))
 
 
 @listed("floats", "input")
@@ -57,11 +66,11 @@ def hinge_embedding_loss(
     [0.25 0.75]
     """
     caller = "hinge_embedding_loss"
-    reduction, margin = reduction_of(reduction, size_average, reduce, caller), number(margin, "margin", caller)
-    x = floats(input, "input", caller, placed(input, target))
-    y, wide = _signs(target, caller, x), widened(x)
+    reduction, margin = reduction_of(reduction, size_average, reduce, caller), as_float(margin, "margin", caller)
+    x = as_float_array(input, "input", caller, placement(input, target))
+    y, wide = _signs(target, caller, x), to_compute_dtype(x)
     common_shape(caller, x, y)
-    return reduced(where(y == 1, 0, hinge(margin - wide)) + where(y == -1, 0, wide), reduction, x.dtype)
+    return reduce_losses(where(y == 1, 0, hinge(margin - wide)) + where(y == -1, 0, wide), reduction, x.dtype)
 
 
 @listed("floats", "input1, input2, target")
@@ -71,11 +80,11 @@ def margin_ranking_loss(
 ) -> Array:  # fmt: skip
     """`max(margin - target * (input1 - input2), 0)`: a target of 1 asks for `input1` to be larger, and -1 smaller."""
     caller = "margin_ranking_loss"
-    reduction, margin = reduction_of(reduction, size_average, reduce, caller), number(margin, "margin", caller)
+    reduction, margin = reduction_of(reduction, size_average, reduce, caller), as_float(margin, "margin", caller)
     (a, b, y), dtype = operands(caller, input1=input1, input2=input2, target=target)
     _same_rank(caller, a, b, y)
     common_shape(caller, a, b, y)
-    return reduced(hinge(margin - y * (a - b)), reduction, dtype)
+    return reduce_losses(hinge(margin - y * (a - b)), reduction, dtype)
 
 
 @listed("floats", "input1, input2")
@@ -86,7 +95,7 @@ def cosine_embedding_loss(
     """For the cosine `c` between the rows of two arrays (N, D), `1 - c` where `target` (N,) is 1,
     `max(c - margin, 0)` where it is -1, and zero elsewhere. Without the axis N there is one pair."""
     caller = "cosine_embedding_loss"
-    reduction, margin = reduction_of(reduction, size_average, reduce, caller), number(margin, "margin", caller)
+    reduction, margin = reduction_of(reduction, size_average, reduce, caller), as_float(margin, "margin", caller)
     (a, b), dtype = operands(caller, input1=input1, input2=input2)
     y = _signs(target, caller, a)
     if y.ndim > 1 or not a.ndim == b.ndim == y.ndim + 1:
@@ -96,11 +105,11 @@ def cosine_embedding_loss(
         )
     common_shape(caller, a, b, y[..., None])
     cosine = sum(a * b, -1) / sqrt(sum(a * a, -1) + _SQUARED_EPS) / sqrt(sum(b * b, -1) + _SQUARED_EPS)
-    return reduced(where(y == 1, 1 - cosine, where(y == -1, hinge(cosine - margin), 0)), reduction, dtype)
+    return reduce_losses(where(y == 1, 1 - cosine, where(y == -1, hinge(cosine - margin), 0)), reduction, dtype)
 
 
 def _scores(input: ArrayLike, caller: str, *others: object) -> Array:
-    x = floats(input, "input", caller, placed(input, *others))
+    x = as_float_array(input, "input", caller, placement(input, *others))
     if x.ndim > 2 or x.shape[-1:] == (0,):
         raise ValueError(f"{caller}: input must have shape (N, C) or (C,) with C > 0, got {x.shape}")
     return x if x.ndim else x[None]
@@ -120,18 +129,21 @@ def multi_margin_loss(
     1.0
     """
     caller = "multi_margin_loss"
-    reduction, margin = reduction_of(reduction, size_average, reduce, caller), number(margin, "margin", caller)
-    x, power = _scores(input, caller, target, weight), number(p, "p", caller)
+    reduction, margin = reduction_of(reduction, size_average, reduce, caller), as_float(margin, "margin", caller)
+    x, power = _scores(input, caller, target, weight), as_float(p, "p", caller)
     if power not in (1, 2):
         raise ValueError(f"{caller}: p must be 1 or 2, got {p}")
-    classes, count = integers(target, "target", caller, x), x.shape[-1]
+    classes, count = as_integer_array(target, "target", caller, x), x.shape[-1]
     if classes.ndim > 1 or classes.size != x.size // count:
         raise ValueError(f"{caller}: target must have a class for each row of {x.shape}, got shape {classes.shape}")
-    weights, wide = class_weights(weight, count, x.dtype, caller, x), reshaped(widened(x), (*classes.shape, count))
-    hit = check_range(classes, count, f"{caller} with {count} classes", indices(count, x) == classes[..., None])
+    weights, wide = (
+        class_weights(weight, count, x.dtype, caller, x),
+        reshape_to(to_compute_dtype(x), (*classes.shape, count)),
+    )
+    hit = check_range(classes, count, f"{caller} with {count} classes", arange_like(count, x) == classes[..., None])
     excess = margin - sum(where(hit, wide, 0), -1, keepdims=True) + wide
     losses = sum(where(hit | (excess <= 0), 0, excess) ** power, -1) / count
-    return reduced(losses if weights is None else losses * sum(where(hit, weights, 0), -1), reduction, x.dtype)
+    return reduce_losses(losses if weights is None else losses * sum(where(hit, weights, 0), -1), reduction, x.dtype)
 
 
 @listed("floats", "input")
@@ -150,16 +162,20 @@ def multilabel_margin_loss(
     """
     caller = "multilabel_margin_loss"
     reduction, x = reduction_of(reduction, size_average, reduce, caller), _scores(input, caller, target)
-    classes, count, wide = converted(integers(target, "target", caller, x), dtypes.int64), x.shape[-1], widened(x)
+    classes, count, wide = (
+        cast(as_integer_array(target, "target", caller, x), dtypes.int64),
+        x.shape[-1],
+        to_compute_dtype(x),
+    )
     classes = classes if classes.ndim else classes[None]
     if classes.shape != x.shape:
         raise ValueError(f"{caller}: the target must have the input's shape {x.shape}, got {classes.shape}")
     listed_classes = where(cumulative_sum(classes < 0, axis=-1) == 0, classes, -1)
     check_range(where(classes == -1, 0, classes), count, f"{caller} with {count} classes", listed_classes)
-    mentions = sum(listed_classes[..., None, :] == indices(count, x)[:, None], -1, wide.dtype)
+    mentions = sum(listed_classes[..., None, :] == arange_like(count, x)[:, None], -1, wide.dtype)
     own, excess = mentions[..., None], 1 - wide[..., None] + wide[..., None, :]
     terms = where((own == 0) | (mentions[..., None, :] > 0) | (excess <= 0), 0, own * excess)
-    return reduced(sum(terms, (-2, -1)) / count, reduction, x.dtype)
+    return reduce_losses(sum(terms, (-2, -1)) / count, reduction, x.dtype)
 
 
 @listed("floats", "input, target, weight")
@@ -175,7 +191,7 @@ def multilabel_soft_margin_loss(
         raise ValueError(f"{caller}: input must have an axis of classes, got shape ()")
     losses = logistic_loss(x, factors(y, "target", caller, x))
     losses = losses if weight is None else losses * factors(weight, "weight", caller, x)
-    return reduced(sum(losses, -1) / x.shape[-1], reduction, dtype)
+    return reduce_losses(sum(losses, -1) / x.shape[-1], reduction, dtype)
 
 
 def _triplet(
@@ -183,9 +199,9 @@ def _triplet(
     reduction: str,
 ) -> Array:  # fmt: skip
     """`between` is the user's function, which gets the arrays as they are, or the order and the eps of a norm."""
-    if not (margin := number(margin, "margin", caller)) > 0:
+    if not (margin := as_float(margin, "margin", caller)) > 0:
         raise ValueError(f"{caller}: margin must be positive, got {margin}")
-    pairs = [(0, 1), (0, 2), (1, 2)][: 2 + flag(swap, "swap", caller)]
+    pairs = [(0, 1), (0, 2), (1, 2)][: 2 + as_bool(swap, "swap", caller)]
     if callable(between):
         arrays = as_arrays(triplet, caller)
         _same_rank(caller, *arrays)
@@ -196,7 +212,7 @@ def _triplet(
         _same_rank(caller, *arrays)
         common_shape(caller, *arrays)
         near, *far = (distance(arrays[i], arrays[j], *between) for i, j in pairs)
-    return reduced(hinge(margin + near - (minimum(*far) if swap else far[0])), reduction, dtype)
+    return reduce_losses(hinge(margin + near - (minimum(*far) if swap else far[0])), reduction, dtype)
 
 
 @listed("floats", "anchor, positive, negative")
@@ -213,7 +229,7 @@ def triplet_margin_loss(
     """
     caller = "triplet_margin_loss"
     reduction = reduction_of(reduction, size_average, reduce, caller)
-    norm = norm_order(p, caller), number(eps, "eps", caller)
+    norm = norm_order(p, caller), as_float(eps, "eps", caller)
     return _triplet(caller, (anchor, positive, negative), norm, margin, swap, reduction)
 
 

@@ -6,23 +6,24 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from .._array.arguments import as_float_array, as_real_array, placement
+from .._array.array import Array, ArrayLike
+from .._array.image_layouts import image_layout
+from .._array.record import arange_like, cast, clone, context_of, new_empty, reshape_to
+from .._array.slicing import along
+from .._array.tape import no_grad
 from .._core import dtypes
-from .._core.arguments import flag
+from .._core.arguments import Sizes, as_bool, as_float, as_sizes
 from .._core.layout import Shape
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied, home_of, indices, reshaped, uninitialized
-from .._ops.slicing import along
-from .._ops.tape import recording
-from .._planning.pool import Window
+from .._layers.catalog import listed
+from .._layers.pool import op as pooling
+from .._layers.pool.composite import listed_taps
+from .._layers.pool.descriptor import Window
+from .._layers.pool.op import POOL_ALGORITHMS
 from .._random.generator import Generator
 from .._standard.elementwise import clip
 from .._standard.searching import where
-from ..lax import _pooling as pooling
-from ..lax._images import image_layout
-from ..lax._pool_composites import listed_taps
-from ..lax._pooling import POOL_ALGORITHMS
-from ._arguments import Sizes, floats, generator_for, number, placed, real_numbers, sizes
+from ._arguments import generator_for
 from ._pool_arguments import OutputSize, adaptive, batched, like_input, named, regular
 
 __all__ = [
@@ -39,7 +40,7 @@ _SUFFIXES = ("", "_with_indices")
 
 
 def _wants_indices(return_indices: Any, caller: str) -> bool:
-    asked = return_indices is not False and flag(return_indices, "return_indices", caller)
+    asked = return_indices is not False and as_bool(return_indices, "return_indices", caller)
     return asked or caller.endswith(_SUFFIXES[1])
 
 
@@ -71,7 +72,7 @@ def _max_pool(rank: int, suffix: str) -> Layer:
         >>> print(*xp.nn.max_pool1d(xp.asarray([[1.0, 5.0, 5.0, 2.0, 3.0]]), 3, 2, return_indices=True))
         [[5. 5.]] [[1 2]]
         """
-        given = real_numbers(input, "input", name)
+        given = as_real_array(input, "input", name)
         x = batched(given, rank, name)
         windows = regular(x, kernel_size, stride, padding, dilation, ceil_mode, name)
         return _pooled(x, given, windows, return_indices, name)
@@ -90,7 +91,7 @@ def _adaptive_max_pool(rank: int, suffix: str) -> Layer:
         >>> print(xp.nn.adaptive_max_pool1d(xp.asarray([[1.0, 2.0, 4.0, 3.0, 0.0]]), 3))
         [[2. 4. 3.]]
         """
-        given = real_numbers(input, "input", name)
+        given = as_real_array(input, "input", name)
         x = batched(given, rank, name)
         return _pooled(x, given, adaptive(x, output_size, name), return_indices, name)
 
@@ -102,7 +103,7 @@ def _fractional_lengths(space: Shape, size: Shape, output_size: Any, ratio: Any,
         raise ValueError(f"{caller}: give exactly one of output_size and output_ratio, got {output_size} and {ratio}")
     if ratio is not None:
         given = ratio if isinstance(ratio, tuple | list) else [ratio] * len(space)
-        ratios = [number(one, "output_ratio", caller) for one in given]
+        ratios = [as_float(one, "output_ratio", caller) for one in given]
         if len(ratios) != len(space) or not all(0 < one <= 1 for one in ratios):
             raise ValueError(
                 f"{caller}: output_ratio must be one number in (0, 1] or {len(space)} of them, got {ratio}"
@@ -110,7 +111,7 @@ def _fractional_lengths(space: Shape, size: Shape, output_size: Any, ratio: Any,
         output_size = [int(n * one) for n, one in zip(space, ratios, strict=True)]
         if 0 in output_size:
             raise ValueError(f"{caller}: output_ratio {ratio} leaves nothing of the lengths {space}; use a larger one")
-    lengths = sizes(output_size, len(space), "output_size", caller)
+    lengths = as_sizes(output_size, len(space), "output_size", caller)
     if any(m + k - 1 > n for n, m, k in zip(space, lengths, size, strict=True)):
         raise ValueError(f"{caller}: {lengths} windows of size {size} do not fit in the lengths {space}; ask for fewer")
     return lengths
@@ -118,12 +119,12 @@ def _fractional_lengths(space: Shape, size: Shape, output_size: Any, ratio: Any,
 
 def _fractional_taps(x: Array, axis: int, length: int, size: int, sample: Array) -> Array:
     """A table for `listed_taps`, from a number for each plane."""
-    sample = reshaped(sample, (*x.shape[:2], *[1] * (x.ndim - 2)))
-    output, room = along(indices(length, x), axis, x.ndim), x.shape[axis] - size
+    sample = reshape_to(sample, (*x.shape[:2], *[1] * (x.ndim - 2)))
+    output, room = along(arange_like(length, x), axis, x.ndim), x.shape[axis] - size
     step = room / max(length - 1, 1)
-    start = converted((converted(output, sample.dtype) + sample) * step, dtypes.int64)
-    start = where(output < length - 1, clip(start - converted(sample * step, dtypes.int64), 0, room), room)
-    return start + along(indices(size, x), 0, x.ndim + 1)
+    start = cast((cast(output, sample.dtype) + sample) * step, dtypes.int64)
+    start = where(output < length - 1, clip(start - cast(sample * step, dtypes.int64), 0, room), room)
+    return start + along(arange_like(size, x), 0, x.ndim + 1)
 
 
 def _fractional_max_pool(rank: int, suffix: str) -> Layer:
@@ -145,28 +146,28 @@ def _fractional_max_pool(rank: int, suffix: str) -> Layer:
         >>> xp.nn.fractional_max_pool2d(xp.ones((3, 10, 10)), 2, output_ratio=0.7).shape
         (3, 7, 7)
         """
-        given = floats(input, "input", name, placed(input, _random_samples))
-        x, size = batched(given, rank, name), sizes(kernel_size, rank, "kernel_size", name)
+        given = as_float_array(input, "input", name, placement(input, _random_samples))
+        x, size = batched(given, rank, name), as_sizes(kernel_size, rank, "kernel_size", name)
         lengths = _fractional_lengths(x.shape[2:], size, output_size, output_ratio, name)
-        both, shape, real = _wants_indices(return_indices, name), (*x.shape[:2], rank), dtypes.widened(x.dtype)
+        both, shape, real = _wants_indices(return_indices, name), (*x.shape[:2], rank), dtypes.compute_dtype(x.dtype)
         if _random_samples is None:
             samples = generator_for(rng, name).random(shape, real, like=x)
         elif rng is not None:
             raise ValueError(f"{name}: got both _random_samples and rng; give one")
-        elif (samples := floats(_random_samples, "_random_samples", name, x)).shape != shape:
+        elif (samples := as_float_array(_random_samples, "_random_samples", name, x)).shape != shape:
             raise ValueError(f"{name}: _random_samples must have shape {shape}, got {samples.shape}")
         spreads = []
-        with recording():
+        with no_grad():
             for k in reversed(range(rank)):
                 # PyTorch takes the width's number first in two dimensions, and last in three.
-                sample = converted(samples[..., 1 - k if rank == 2 else k], real)
+                sample = cast(samples[..., 1 - k if rank == 2 else k], real)
                 table = _fractional_taps(x, k + 2, lengths[k], size[k], sample)
                 spreads.append(functools.partial(listed_taps, table, k + 2))
         if x.size:
             values, places = pooling.chosen(x, spreads)
         else:
-            values = uninitialized(image_layout(x._layout, (*shape[:2], *lengths), False), home_of(x))
-            places = copied(values, dtypes.int64)
+            values = new_empty(image_layout(x._layout, (*shape[:2], *lengths), False), context_of(x))
+            places = clone(values, dtypes.int64)
         return (like_input(values, given), like_input(places, given)) if both else like_input(values, given)
 
     return fractional_max_pool

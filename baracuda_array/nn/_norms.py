@@ -5,28 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from .._array.arguments import as_float_array, placement
+from .._array.array import Array, ArrayLike
+from .._array.assign import check_writable
+from .._array.record import cast, reshape_to
 from .._core import dtypes
-from .._core.arguments import as_integer, as_integers, flag
+from .._core.arguments import as_bool, as_float, as_integer, as_integers
 from .._core.layout import MAX_AXES, Shape
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.assign import check_writable
-from .._ops.record import converted, reshaped
+from .._layers.catalog import listed
+from .._layers.norm.op import NormAxes, Statistics, apply_statistics, run_norm
+from .._layers.norm.running_stats import RunningStats
 from .._standard.data_types import finfo
-from ._arguments import floats, number, placed
-from ._normalizing import Form, Statistics, run_norm, transformed
 from ._rows import CHANNEL_ALGORITHMS, ROW_ALGORITHMS
-from ._running import Running
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
-_MACHINE_EPSILON = {dtype: float(finfo(dtypes.widened(dtype)).eps) for dtype in dtypes.FLOATS}
+_MACHINE_EPSILON = {dtype: float(finfo(dtypes.compute_dtype(dtype)).eps) for dtype in dtypes.FLOATS}
 
 
 def _optional(given: ArrayLike | None, name: str, shape: Shape, x: Array, caller: str) -> Array | None:
     if given is None:
         return None
-    parameter = floats(given, name, caller, x)
+    parameter = as_float_array(given, name, caller, x)
     if parameter.shape != shape:
         raise ValueError(f"{caller}: {name} must have shape {shape} for an input of {x.shape}, got {parameter.shape}")
     return parameter
@@ -39,14 +39,14 @@ def _affine(
 
 
 def _epsilon(eps: float, caller: str) -> float:
-    eps = number(eps, "eps", caller)
+    eps = as_float(eps, "eps", caller)
     if not eps >= 0:
         raise ValueError(f"{caller}: eps must be zero or more, got {eps}")
     return eps
 
 
 def _with_channels(input: ArrayLike, caller: str, *others: ArrayLike | None) -> Array:
-    x = floats(input, "input", caller, placed(input, *others))
+    x = as_float_array(input, "input", caller, placement(input, *others))
     if x.ndim < 2:
         raise ValueError(f"{caller}: input must have shape (samples, channels, ...), got {x.shape}")
     return x
@@ -62,7 +62,7 @@ def _over_trailing(
             f"{caller}: normalized_shape must be the lengths of one or more last axes of the input, "
             f"got {shape} for an input of {x.shape}"
         )
-    form = Form.trailing(caller, x.shape, len(shape))
+    form = NormAxes.trailing(caller, x.shape, len(shape))
     return run_norm(form, x, *_affine(weight, bias, shape, x, caller), _epsilon(eps, caller))
 
 
@@ -80,7 +80,7 @@ def layer_norm(
     [[-1.  1.]
      [ 1. -1.]]
     """
-    x = floats(input, "input", "layer_norm", placed(input, weight, bias))
+    x = as_float_array(input, "input", "layer_norm", placement(input, weight, bias))
     return _over_trailing("layer_norm", x, normalized_shape, weight, bias, eps)
 
 
@@ -95,7 +95,7 @@ def rms_norm(
     >>> print(xp.nn.rms_norm(xp.asarray([2.0, -2.0]), (2,), eps=0))
     [ 1. -1.]
     """
-    x = floats(input, "input", "rms_norm", placed(input, weight))
+    x = as_float_array(input, "input", "rms_norm", placement(input, weight))
     eps = _MACHINE_EPSILON[x.dtype] if eps is None else eps
     return _over_trailing("rms_norm", x, normalized_shape, weight, None, eps)
 
@@ -116,35 +116,35 @@ def group_norm(
     if groups < 1 or x.shape[1] % groups:
         raise ValueError(f"group_norm: num_groups must be positive and divide the {x.shape[1]} channels, got {groups}")
     if x.ndim == MAX_AXES:  # The groups need an axis.
-        merged = reshaped(x, (*x.shape[:2], math.prod(x.shape[2:])))
-        return reshaped(group_norm(merged, groups, weight, bias, eps), x.shape)
+        merged = reshape_to(x, (*x.shape[:2], math.prod(x.shape[2:])))
+        return reshape_to(group_norm(merged, groups, weight, bias, eps), x.shape)
     affine = _affine(weight, bias, x.shape[1:2], x, "group_norm")
-    return run_norm(Form.groups("group_norm", x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))
+    return run_norm(NormAxes.groups("group_norm", x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))
 
 
 def _with_running(
-    caller: str, form: Form, x: Array, running: tuple[ArrayLike | None, ArrayLike | None], weight: ArrayLike | None,
+    caller: str, form: NormAxes, x: Array, running: tuple[ArrayLike | None, ArrayLike | None], weight: ArrayLike | None,
     bias: ArrayLike | None, measures: bool, momentum: float, eps: float,
 ) -> Array:  # fmt: skip
     """A norm that `measures` its input and updates any running statistics, or else uses those."""
     affine, names = _affine(weight, bias, x.shape[1:2], x, caller), ("running_mean", "running_var")
-    momentum, eps = number(momentum, "momentum", caller), _epsilon(eps, caller)
+    momentum, eps = as_float(momentum, "momentum", caller), _epsilon(eps, caller)
     checked = [_optional(given, name, x.shape[1:2], x, caller) for given, name in zip(running, names, strict=True)]
     arrays = [array for array in checked if array is not None]
     if len(arrays) < 2 and (arrays or not measures):
         when = "together" if measures else "unless the statistics come from the input"
         raise ValueError(f"{caller}: running_mean and running_var must be given {when}")
     if not measures:
-        form, wide = Form.channels(caller, x.shape), dtypes.widened(x.dtype)
-        centre, variance = (reshaped(converted(array, wide), form.parameter_shape) for array in arrays)
-        return transformed(form, x, *affine, Statistics((variance + eps) ** -0.5, centre))
+        form, wide = NormAxes.channels(caller, x.shape), dtypes.compute_dtype(x.dtype)
+        centre, variance = (reshape_to(cast(array, wide), form.parameter_shape) for array in arrays)
+        return apply_statistics(form, x, *affine, Statistics((variance + eps) ** -0.5, centre))
     if form.length == 1:
         raise ValueError(f"{caller}: a variance needs more than one value for each channel, got an input of {x.shape}")
     for given, name in zip(running[: len(arrays)], names, strict=False):
         if not isinstance(given, Array):
             raise TypeError(f"{caller}: {name} is updated in place, so it must be an Array, got {type(given).__name__}")
         check_writable(given, caller)
-    return run_norm(form, x, *affine, eps, Running(arrays[0], arrays[1], momentum) if arrays else None)
+    return run_norm(form, x, *affine, eps, RunningStats(arrays[0], arrays[1], momentum) if arrays else None)
 
 
 @listed("floats", "input, weight, bias", CHANNEL_ALGORITHMS)
@@ -159,8 +159,8 @@ def instance_norm(
     `use_input_stats` they are used instead, and stay as they are.
     """
     x = _with_channels(input, "instance_norm", running_mean, running_var, weight, bias)
-    measures = flag(use_input_stats, "use_input_stats", "instance_norm")
-    form = Form.groups("instance_norm", x.shape, max(x.shape[1], 1))
+    measures = as_bool(use_input_stats, "use_input_stats", "instance_norm")
+    form = NormAxes.groups("instance_norm", x.shape, max(x.shape[1], 1))
     return _with_running("instance_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
 
 
@@ -179,6 +179,6 @@ def batch_norm(
     [[-1.  1.]] [0.2] [1.1]
     """
     x = _with_channels(input, "batch_norm", running_mean, running_var, weight, bias)
-    measures = flag(training, "training", "batch_norm")
-    form = Form.channels("batch_norm", x.shape)
+    measures = as_bool(training, "training", "batch_norm")
+    form = NormAxes.channels("batch_norm", x.shape)
     return _with_running("batch_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._core.arguments import as_integers
+from .._array.array import Array, ArrayLike, permute
+from .._array.record import cast, clone, context_of, new_full, to_compute_dtype
+from .._array.tape import requires_grad
+from .._array.transfer import as_array
+from .._array.ufuncs import scalar_type
+from .._core.arguments import as_choice, as_integers
 from .._core.dtypes import Scalar
 from .._core.layout import layout_of, memory_order
-from .._extras import padding
-from .._extras.catalog import listed
-from .._ops.apply import scalar_type
-from .._ops.array import Array, ArrayLike, permuted
-from .._ops.record import converted, copied, filled, home_of, widened
-from .._ops.tape import tracked
-from .._ops.transfer import as_array
-from ._arguments import choice
+from .._layers.catalog import listed
+from .._numpy import padding
 
 __all__ = ["pad"]
 
@@ -35,7 +34,7 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: Sca
     [3 2 1 2 3]
     """
     x, given = as_array(input, "pad"), as_integers(pad, "pad", "pad")
-    choice(mode, _MODES, "mode", "pad")
+    as_choice(mode, _MODES, "mode", "pad")
     if len(given) % 2 or len(given) > 2 * x.ndim:
         raise ValueError(f"pad: pad must be up to {x.ndim} pairs of widths for the shape {x.shape}, got {pad}")
     if value is not None and scalar_type(value) is None:
@@ -50,16 +49,16 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: Sca
     options: dict[str, Any] = {}
     if mode == "constant":
         scalar = layout_of(x._layout.backend, x.dtype, ())
-        options["constant_values"] = filled(scalar, 0 if value is None else value, "pad", home_of(x))
+        options["constant_values"] = new_full(scalar, 0 if value is None else value, "pad", context_of(x))
     # A gradient sums the copies of an element, which half precision would round each time.
-    y = widened(x) if mode != "constant" and tracked(x) else x
+    y = to_compute_dtype(x) if mode != "constant" and requires_grad(x) else x
     order = _order(x)
     widths = [(max(pairs[axis][0], 0), max(pairs[axis][1], 0)) for axis in order]
-    y = padding.pad(permuted(y[removed] if removes_first else y, order), widths, _MODES[mode], **options)
-    y = permuted(y, tuple(map(order.index, range(x.ndim))))
+    y = padding.pad(permute(y[removed] if removes_first else y, order), widths, _MODES[mode], **options)
+    y = permute(y, tuple(map(order.index, range(x.ndim))))
     if min(given, default=0) < 0 and not removes_first:
-        return copied(y[removed], x.dtype)
-    return converted(y, x.dtype)
+        return clone(y[removed], x.dtype)
+    return cast(y, x.dtype)
 
 
 def _check_widths(length: int, pair: tuple[int, int], mode: str) -> None:

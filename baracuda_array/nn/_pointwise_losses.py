@@ -7,17 +7,16 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from .._autodiff.primitives import chained
-from .._core.arguments import flag
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike, stretched
-from .._ops.checks import require
-from .._ops.tape import tracked, with_derivative
+from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.checks import require
+from .._array.tape import requires_grad, with_custom_vjp
+from .._array.ufuncs import mul_no_nan
+from .._core.arguments import as_bool, as_float
+from .._layers.catalog import listed
 from .._special.elementary import expit, log_expit, xlogy
 from .._standard.elementwise import exp, log, log1p, maximum
 from .._standard.searching import where
 from .._standard.statistical import sum
-from ._arguments import number
 from ._loss_terms import (
     REDUCTIONS,
     common_shape,
@@ -25,7 +24,7 @@ from ._loss_terms import (
     floored,
     logistic_loss,
     operands,
-    reduced,
+    reduce_losses,
     reduction_of,
 )
 
@@ -59,10 +58,10 @@ def _of_errors(
         warnings.warn(message, stacklevel=3)
     losses = penalty(x - y)
     if weight is None:
-        return reduced(losses, reduction, dtype)
+        return reduce_losses(losses, reduction, dtype)
     weights = factors(weight, "weight", caller, losses)
-    divisor = sum(stretched(weights, losses.shape)) if by_weight and reduction == "mean" else None
-    return reduced(losses * weights, reduction, dtype, divisor)
+    divisor = sum(broadcast_view(weights, losses.shape)) if by_weight and reduction == "mean" else None
+    return reduce_losses(losses * weights, reduction, dtype, divisor)
 
 
 @listed("floats", "input, target, weight")
@@ -102,7 +101,7 @@ def huber_loss(
     [0.5 8. ]
     """
     caller = "huber_loss"
-    if not (delta := number(delta, "delta", caller)) > 0:
+    if not (delta := as_float(delta, "delta", caller)) > 0:
         raise ValueError(f"{caller}: delta must be positive, got {delta}")
     reduction = reduction_of(reduction, None, None, caller)
 
@@ -120,7 +119,7 @@ def smooth_l1_loss(
 ) -> Array:  # fmt: skip
     """`huber_loss` with a `delta` of `beta`, divided by `beta`. For a `beta` of zero it is `l1_loss`."""
     caller = "smooth_l1_loss"
-    if not (beta := number(beta, "beta", caller)) >= 0:
+    if not (beta := as_float(beta, "beta", caller)) >= 0:
         raise ValueError(f"{caller}: beta cannot be negative, got {beta}")
 
     def penalty(error: Array) -> Array:
@@ -140,7 +139,7 @@ def _clamped_logs(p: Array) -> tuple[Array, Array]:
 
 
 def _binary_entropy(p: Array, y: Array) -> Array:
-    if not tracked(p, y):
+    if not requires_grad(p, y):
         yes, no = _clamped_logs(p)
         return (y - 1) * no - y * yes
 
@@ -148,11 +147,11 @@ def _binary_entropy(p: Array, y: Array) -> Array:
         p, y = saved
         yes, no = _clamped_logs(p)
         return [
-            chained(g, (p - y) / maximum(p * (1 - p), _LEAST_VARIANCE)),
-            chained(g, no - yes) if wanted[1] else None,
+            mul_no_nan(g, (p - y) / maximum(p * (1 - p), _LEAST_VARIANCE)),
+            mul_no_nan(g, no - yes) if wanted[1] else None,
         ]
 
-    return with_derivative("binary_cross_entropy", [p, y], lambda: ([_binary_entropy(p, y)], (p, y)), backward)[0]
+    return with_custom_vjp("binary_cross_entropy", [p, y], lambda: ([_binary_entropy(p, y)], (p, y)), backward)[0]
 
 
 @listed("floats", "input, target, weight")
@@ -173,7 +172,9 @@ def binary_cross_entropy(
     (p, y), dtype = operands(caller, input=input, target=target)
     _same_shape(p, y, caller)
     losses = _binary_entropy(p, y)
-    result = reduced(losses if weight is None else losses * factors(weight, "weight", caller, p), reduction, dtype)
+    result = reduce_losses(
+        losses if weight is None else losses * factors(weight, "weight", caller, p), reduction, dtype
+    )
     valid = (p >= 0) & (p <= 1) & (y >= 0) & (y <= 1)
     return require(valid, f"{caller}: input and target must be from 0 to 1", result)
 
@@ -193,7 +194,7 @@ def binary_cross_entropy_with_logits(
     (x, y), dtype = operands(caller, input=input, target=target)
     _same_shape(x, y, caller)
     losses = logistic_loss(x, y, None if pos_weight is None else factors(pos_weight, "pos_weight", caller, x))
-    return reduced(losses if weight is None else losses * factors(weight, "weight", caller, x), reduction, dtype)
+    return reduce_losses(losses if weight is None else losses * factors(weight, "weight", caller, x), reduction, dtype)
 
 
 @listed("floats", "inputs, targets")
@@ -205,14 +206,14 @@ def sigmoid_focal_loss(
     Positive targets have the weight `alpha` and negative ones `1 - alpha`; an `alpha` of -1 weights neither.
     """
     caller = "sigmoid_focal_loss"
-    reduction, alpha = reduction_of(reduction, None, None, caller), number(alpha, "alpha", caller)
+    reduction, alpha = reduction_of(reduction, None, None, caller), as_float(alpha, "alpha", caller)
     if not (0 <= alpha <= 1 or alpha == -1):
         raise ValueError(f"{caller}: alpha must be from 0 to 1, or -1, got {alpha}")
     (x, y), dtype = operands(caller, inputs=inputs, targets=targets)
     _same_shape(x, y, caller)
     other = 1 - y
-    losses = logistic_loss(x, y) * (y * expit(-x) + other * expit(x)) ** number(gamma, "gamma", caller)
-    return reduced(losses if alpha < 0 else losses * (y * alpha + other * (1 - alpha)), reduction, dtype)
+    losses = logistic_loss(x, y) * (y * expit(-x) + other * expit(x)) ** as_float(gamma, "gamma", caller)
+    return reduce_losses(losses if alpha < 0 else losses * (y * alpha + other * (1 - alpha)), reduction, dtype)
 
 
 @listed("floats", "input, target")
@@ -224,7 +225,7 @@ def soft_margin_loss(
     caller = "soft_margin_loss"
     reduction = reduction_of(reduction, size_average, reduce, caller)
     (x, y), dtype = operands(caller, input=input, target=target)
-    return reduced(-log_expit(x * factors(y, "target", caller, x)), reduction, dtype)
+    return reduce_losses(-log_expit(x * factors(y, "target", caller, x)), reduction, dtype)
 
 
 @listed("floats", "input, target")
@@ -244,12 +245,12 @@ def kl_div(
     reduction = reduction_of(reduction, size_average, reduce, caller, (*REDUCTIONS, "batchmean"))
     (x, y), dtype = operands(caller, input=input, target=target)
     common_shape(caller, x, y)
-    losses = exp(y) * (y - x) if flag(log_target, "log_target", caller) else xlogy(y, y) - y * x
+    losses = exp(y) * (y - x) if as_bool(log_target, "log_target", caller) else xlogy(y, y) - y * x
     if reduction == "batchmean":
-        return reduced(sum(losses) / (len(x) if x.ndim else 1), "none", dtype)
+        return reduce_losses(sum(losses) / (len(x) if x.ndim else 1), "none", dtype)
     if reduction == "mean" and size_average is None and reduce is None:
         warnings.warn(f"{caller}: 'mean' also divides by the number of classes; 'batchmean' does not", stacklevel=2)
-    return reduced(losses, reduction, dtype)
+    return reduce_losses(losses, reduction, dtype)
 
 
 @listed("floats", "input, target")
@@ -263,13 +264,13 @@ def poisson_nll_loss(
     `log(target!)` where `target` is above 1.
     """
     caller = "poisson_nll_loss"
-    reduction, eps = reduction_of(reduction, size_average, reduce, caller), number(eps, "eps", caller)
+    reduction, eps = reduction_of(reduction, size_average, reduce, caller), as_float(eps, "eps", caller)
     (x, y), dtype = operands(caller, input=input, target=target)
     common_shape(caller, x, y)
-    losses = exp(x) - y * x if flag(log_input, "log_input", caller) else x - y * log(x + eps)
-    if flag(full, "full", caller):
+    losses = exp(x) - y * x if as_bool(log_input, "log_input", caller) else x - y * log(x + eps)
+    if as_bool(full, "full", caller):
         losses = losses + where(y <= 1, 0, (y + 0.5) * log(y) - y + 0.5 * math.log(math.tau))
-    return reduced(losses, reduction, dtype)
+    return reduce_losses(losses, reduction, dtype)
 
 
 @listed("floats", "input, target, var")
@@ -286,8 +287,8 @@ def gaussian_nll_loss(
     2.0
     """
     caller = "gaussian_nll_loss"
-    reduction, eps = reduction_of(reduction, None, None, caller), number(eps, "eps", caller)
-    if (plain := isinstance(var, int | float)) and number(var, "var", caller) < 0:
+    reduction, eps = reduction_of(reduction, None, None, caller), as_float(eps, "eps", caller)
+    if (plain := isinstance(var, int | float)) and as_float(var, "var", caller) < 0:
         raise ValueError(f"{caller}: var cannot be negative, got {var}")
     (x, y, variance), dtype = operands(caller, input=input, target=target, var=var)
     common_shape(caller, x, y)
@@ -300,5 +301,7 @@ def gaussian_nll_loss(
         )
     safe = floored(factors(variance, "var", caller, x), eps)
     losses = (log(safe) + (x - y) ** 2 / safe) * 0.5
-    result = reduced(losses + 0.5 * math.log(math.tau) if flag(full, "full", caller) else losses, reduction, dtype)
+    result = reduce_losses(
+        losses + 0.5 * math.log(math.tau) if as_bool(full, "full", caller) else losses, reduction, dtype
+    )
     return result if plain else require(~(variance < 0), f"{caller}: var cannot be negative", result)

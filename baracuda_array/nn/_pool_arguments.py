@@ -6,11 +6,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from .._core.arguments import flag
+from .._array.array import Array
+from .._core.arguments import as_bool, as_per_axis, as_sizes
 from .._core.layout import Shape
-from .._ops.array import Array
-from .._planning.pool import Window
-from ._arguments import per_axis, sizes
+from .._layers.pool.descriptor import Window
 
 F = TypeVar("F", bound=Callable[..., Any])
 OutputSize: TypeAlias = int | Sequence[int | None]
@@ -46,9 +45,13 @@ def like_input(y: Array, x: Array) -> Array:
 
 def steps(kernel_size: Any, stride: Any, padding: Any, rank: int, caller: str) -> tuple[Shape, Shape, Shape]:
     """Those arguments for each axis. No stride, or an empty one, stands for the size."""
-    size = sizes(kernel_size, rank, "kernel_size", caller)
+    size = as_sizes(kernel_size, rank, "kernel_size", caller)
     absent = stride is None or (isinstance(stride, tuple | list) and not stride)
-    return size, size if absent else sizes(stride, rank, "stride", caller), sizes(padding, rank, "padding", caller, 0)
+    return (
+        size,
+        size if absent else as_sizes(stride, rank, "stride", caller),
+        as_sizes(padding, rank, "padding", caller, 0),
+    )
 
 
 def regular(
@@ -57,8 +60,8 @@ def regular(
     """The windows that these arguments give on a batched array."""
     space = x._layout.shape[2:]
     given = steps(kernel_size, stride, padding, len(space), caller)
-    ceil = ceil_mode is not False and flag(ceil_mode, "ceil_mode", caller)
-    return _regular(space, *given, sizes(dilation, len(space), "dilation", caller), ceil, caller)
+    ceil = ceil_mode is not False and as_bool(ceil_mode, "ceil_mode", caller)
+    return _regular(space, *given, as_sizes(dilation, len(space), "dilation", caller), ceil, caller)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -90,4 +93,4 @@ def adaptive(x: Array, output_size: Any, caller: str) -> tuple[Window, ...]:
     space = x.shape[2:]
     if isinstance(output_size, tuple | list) and len(output_size) == len(space):
         output_size = [n if m is None else m for n, m in zip(space, output_size, strict=True)]
-    return tuple(map(Window.adaptive, space, per_axis(output_size, len(space), "output_size", caller, 0)))
+    return tuple(map(Window.adaptive, space, as_per_axis(output_size, len(space), "output_size", caller, 0)))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._ops.array import Array
-from .._ops.record import context_for
+from .._array.array import Array
+from .._array.record import current_context
 
 ROW_ALGORITHMS = ("held_rows", "cluster_rows", "split_rows")
 SOFTMAX_ALGORITHMS = (*ROW_ALGORITHMS, "held_columns")
@@ -19,6 +19,6 @@ def better_fused(x: Array, length: int) -> bool:
     """
     if x._storage.value.buffer is not None or length * x.itemsize > FUSED_ROW_BYTES:
         return False
-    preferences = context_for(x).preferences
+    preferences = current_context(x).preferences
     forced = preferences.backend == "bespoke" or preferences.algorithm in (*SOFTMAX_ALGORITHMS, *CHANNEL_ALGORITHMS)
     return not (forced or preferences.deterministic)

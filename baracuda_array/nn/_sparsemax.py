@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from .._array.arguments import as_float_array
+from .._array.array import Array, ArrayLike
+from .._array.record import arange_like, cast, clone, to_compute_dtype
+from .._array.slicing import along
+from .._array.tape import requires_grad, with_custom_vjp
 from .._core.arguments import as_axis
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.record import converted, copied, indices, widened
-from .._ops.slicing import along
-from .._ops.tape import tracked, with_derivative
+from .._layers.catalog import listed
 from .._standard.elementwise import maximum
 from .._standard.searching import where
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum, max, sum
-from ._arguments import floats
 
 __all__ = ["sparsemax"]
 
@@ -26,24 +26,24 @@ def sparsemax(input: ArrayLike, dim: int = -1) -> Array:
     >>> print(xp.nn.sparsemax(xp.asarray([1.0, 0.5, -1.0])))
     [0.75 0.25 0.  ]
     """
-    x = floats(input, "input", "sparsemax")
+    x = as_float_array(input, "input", "sparsemax")
     if not x.ndim:
         return sparsemax(x[None], dim)[0]
     axis = as_axis(dim, x.ndim, "sparsemax")
     if not x.size:
-        return copied(x)
-    if tracked(x):
-        return with_derivative("sparsemax", [x], lambda: ([y := sparsemax(x, axis)], (y, axis)), _backward)[0]
-    peak = widened(max(x, axis, keepdims=True))
+        return clone(x)
+    if requires_grad(x):
+        return with_custom_vjp("sparsemax", [x], lambda: ([y := sparsemax(x, axis)], (y, axis)), _backward)[0]
+    peak = to_compute_dtype(max(x, axis, keepdims=True))
     # Nothing more than 1 below the peak is kept, and clipping the rest keeps infinities out of the sums.
-    totals = cumulative_sum(maximum(widened(sort(x, axis, descending=True)) - peak, -2), axis=axis)
-    counts = converted(along(indices(x.shape[axis], x), axis, x.ndim) + 1, peak.dtype)
+    totals = cumulative_sum(maximum(to_compute_dtype(sort(x, axis, descending=True)) - peak, -2), axis=axis)
+    counts = cast(along(arange_like(x.shape[axis], x), axis, x.ndim) + 1, peak.dtype)
     # Keeping the first k elements needs the threshold (total - 1) / k, and the right k has the largest.
-    return converted(maximum(widened(x) - peak - max((totals - 1) / counts, axis, keepdims=True), 0), x.dtype)
+    return cast(maximum(to_compute_dtype(x) - peak - max((totals - 1) / counts, axis, keepdims=True), 0), x.dtype)
 
 
 def _backward(residuals: tuple[Array, int], wanted: object, g: Array) -> list[Array]:
     y, axis = residuals
-    kept, g = y != 0, widened(g)
+    kept, g = y != 0, to_compute_dtype(g)
     mean = sum(where(kept, g, 0), axis, keepdims=True) / sum(kept, axis, g.dtype, keepdims=True)
     return [where(kept, g - mean, 0)]

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core.arguments import as_integers
+from .._array.arguments import as_integer_array, as_real_array, placement
+from .._array.array import Array, ArrayLike
+from .._array.image_layouts import image_layout, is_channels_last
+from .._array.record import context_of, ensure_layout, new_empty, new_full
+from .._array.tape import requires_grad, with_custom_vjp
+from .._core.arguments import Sizes, as_integers
 from .._core.layout import Shape
-from .._extras.catalog import listed
-from .._ops.array import Array, ArrayLike
-from .._ops.indexed import gather
-from .._ops.record import conformed, filled, home_of, uninitialized
-from .._ops.scatter import scatter
-from .._ops.tape import tracked, with_derivative
-from ..lax._images import image_layout, is_channels_last
-from ..lax._pool_composites import in_planes
-from ._arguments import Sizes, placed, real_numbers
-from ._indices import integers, unwrapped
+from .._layers.catalog import listed
+from .._layers.pool.composite import in_planes
+from .._primitives.gather_scatter.gather import as_unsigned, gather
+from .._primitives.gather_scatter.scatter import scatter
 from ._pool_arguments import batched, like_input, named, steps
 
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
@@ -46,21 +45,21 @@ def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
     source = x._layout
     layout = image_layout(source, (*x.shape[:2], *lengths), is_channels_last(source))
     if not layout.size:
-        return uninitialized(layout, home_of(x))
-    suspect = f"{caller} into planes of shape {lengths}, which takes no negative index"
-    places = unwrapped(places, layout.size)
+        return new_empty(layout, context_of(x))
+    error_context = f"{caller} into planes of shape {lengths}, which takes no negative index"
+    places = as_unsigned(places, layout.size)
 
     def forward() -> tuple[list[Array], Array]:
-        if tracked(x):
+        if requires_grad(x):
             return [_unpooled(x, places, lengths, caller)], places
-        result = filled(layout, 0, caller, home_of(x))
-        scatter(in_planes(result, places, suspect), x)
+        result = new_full(layout, 0, caller, context_of(x))
+        scatter(in_planes(result, places, error_context), x)
         return [result], places
 
     def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:
-        return [gather(in_planes(conformed(g, layout), saved, suspect))]
+        return [gather(in_planes(ensure_layout(g, layout), saved, error_context))]
 
-    return with_derivative(caller, [x], forward, backward)[0]
+    return with_custom_vjp(caller, [x], forward, backward)[0]
 
 
 def _max_unpool(rank: int) -> Callable[..., Array]:
@@ -81,8 +80,8 @@ def _max_unpool(rank: int) -> Callable[..., Array]:
         >>> print(xp.nn.max_unpool1d(xp.asarray([[7.0, 9.0]]), xp.asarray([[1, 2]]), 2))
         [[0. 7. 9. 0.]]
         """
-        given = real_numbers(input, "input", name, placed(input, indices))
-        x, places = batched(given, rank, name), integers(indices, "indices", name, given)
+        given = as_real_array(input, "input", name, placement(input, indices))
+        x, places = batched(given, rank, name), as_integer_array(indices, "indices", name, given)
         if places.shape != given.shape:
             raise ValueError(f"{name}: indices must have the input's shape {given.shape}, got {places.shape}")
         lengths = _unpooled_lengths(x, *steps(kernel_size, stride, padding, rank, name), output_size, name)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from baracuda_array._backends.cuda.cublas import Candidate
+from baracuda_array._backends.cuda.vendor.cublas import Candidate
 from baracuda_array._core import dtypes
-from baracuda_array._core.backend import numpy_view
+from baracuda_array._core.host_memory import numpy_view
 
 
 class EmulatedBlas:
@@ -21,7 +21,7 @@ class EmulatedBlas:
         def multiply(addresses, bias):
             assert all(address % alignment == 0 for address, alignment in zip(addresses, gemm.alignments, strict=True))
             assert (bias is not None) == gemm.bias and not (bias or 0) % 16
-            wide = dtypes.widened(gemm.dtype)
+            wide = dtypes.compute_dtype(gemm.dtype)
             types = gemm.dtype, gemm.dtype, wide if gemm.wide else gemm.dtype
             a, b, c = (
                 numpy_view(address, dtype, (gemm.count, x.rows, x.columns), (x.batch_stride, 1, x.leading))

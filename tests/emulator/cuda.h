@@ -22,19 +22,19 @@ int __syncthreads_or(int predicate, int line = __builtin_LINE());
 unsigned __ballot_sync(unsigned mask, int predicate);
 void __syncwarp(unsigned mask = ~0u);
 void missing_kernel();
-// The twins of inline PTX in kernels/row_hardware.cuh that need the runtime.
+// The twins of inline PTX in kernels/include/hardware.cuh that need the runtime.
 void start_copy(void* to, const void* from);
 void close_copies();
 void finish_copies(unsigned batches_left);
 void arrive_at_cluster();
 void cluster_wait();
 void* in_block(void* own, unsigned rank);
-// Likewise for kernels/tensor_cores.cuh.
+// Likewise for kernels/gemm/tensor_cores.cuh.
 void start_copy_or_zeros(void* to, const void* from, bool wanted);
 void load_matrices(unsigned* to, const void* row, bool transposed);
 void multiply_in_warp(Format format, float* sums, const unsigned* a, const unsigned* b);
 unsigned shared_address(const void* at);
-// And for kernels/warp_groups.cuh.
+// And for kernels/gemm/warp_groups.cuh.
 void publish_to_products();
 void multiply_in_group(Format format, float* sums, unsigned columns, unsigned long long a, unsigned long long b,
                        bool transposed_a, bool transposed_b);
@@ -73,7 +73,7 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 // Fibers never interrupt each other, so a plain addition is atomic.
 inline unsigned atomicAdd(unsigned* total, unsigned x) { return (*total += x) - x; }
 #include "atomics.h"
-// The twin of the inline PTX in kernels/radix_sort.cuh.
+// The twin of the inline PTX in kernels/sort/radix_sort.cuh.
 inline unsigned lanes_agreeing(unsigned x, unsigned bit) { return __ballot_sync(~0u, x & bit) ^ (x & bit ? 0 : ~0u); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }

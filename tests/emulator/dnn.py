@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from baracuda_array._backends.cuda.cudnn import Engine
-from baracuda_array._core.backend import numpy_view
+from baracuda_array._backends.cuda.vendor.cudnn import Engine
+from baracuda_array._core.host_memory import numpy_view
 
 
 def _convolved(torch, image, weight, pre_padding, post_padding, stride, dilation):

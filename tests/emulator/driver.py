@@ -25,11 +25,15 @@ from pathlib import Path
 
 import numpy as np
 
-from baracuda_array._backends.cuda import compiler, user_kernels
-from baracuda_array._backends.cuda.driver import CudaError
-from baracuda_array._backends.cuda.kernel import C_TYPES
-from baracuda_array._backends.cuda.memory import PER_THREAD_STREAM
+from baracuda_array._backends.cuda.runtime import compiler, user_kernels
+from baracuda_array._backends.cuda.runtime.driver import CudaError
+from baracuda_array._backends.cuda.runtime.kernel import C_TYPES
+from baracuda_array._backends.cuda.runtime.memory import PER_THREAD_STREAM
+from baracuda_array._backends.cuda.vendor.cublas import CublasLt
+from baracuda_array._backends.cuda.vendor.cudnn import CuDnn
 from baracuda_array._core import dtypes
+from baracuda_array._primitives.fft.cuda.cufft import CuFft
+from baracuda_array._primitives.linalg.cuda.cusolver import CuSolver
 
 from .blas import EmulatedBlas
 from .dnn import EmulatedDnn
@@ -87,12 +91,7 @@ def _run_kernel(label, entry, shape, data):
 
 def _with_includes(source):
     """`source` and every header that it can reach."""
-    texts, seen = [source], set()
-    for text in texts:
-        names = compiler.headers().keys() & re.findall(r'#include "(.+)"', text)
-        texts += [compiler.headers()[name].decode() for name in sorted(names - seen)]
-        seen |= names
-    return "".join(texts)
+    return source + b"".join(compiler.included_headers(source).values()).decode()
 
 
 def _features(source):
@@ -125,9 +124,8 @@ class HostCompiler:
             f"EXPORT_CLUSTERS({name}, {'CLUSTER' if clustered else 1})\n"
             for name, clustered in {name: clustered for clustered, name in entries}.items()
         )
-        return compile_host(
-            [*KERNEL_FLAGS, f"-I{compiler.kernel_directory()}", "-lgcc"], f'#include "cuda.h"\n{source}{exports}'
-        )
+        folders = [f"-I{compiler.kernel_directory() / name}" for name in ("", "include")]
+        return compile_host([*KERNEL_FLAGS, *folders, "-lgcc"], f'#include "cuda.h"\n{source}{exports}')
 
     def build(self, source, options, included, names):
         """A user's kernel, the first of `names`. The symbols are NVRTC's, so its account of the parameters is used."""
@@ -171,10 +169,8 @@ class EmulatedDriver:
     def __init__(self):
         _runtime()  # Kernels load on several threads, which must not each load a runtime of their own.
         self.compiler = HostCompiler()
-        self.blas = EmulatedBlas(self.enqueue)
-        self.dnn = EmulatedDnn(self.enqueue)
-        self.fft = EmulatedFft(self.enqueue)
-        self.solver = EmulatedSolver(self.enqueue)
+        twins = {CublasLt: EmulatedBlas, CuDnn: EmulatedDnn, CuFft: EmulatedFft, CuSolver: EmulatedSolver}
+        self.libraries = {kind: twin(self.enqueue) for kind, twin in twins.items()}
         self._streams = {0: collections.deque(), PER_THREAD_STREAM: collections.deque()}
         self._handles = itertools.count(0x1000, 0x10)
         self._blocks = {}

@@ -7,7 +7,7 @@ import itertools
 import re
 import types
 
-from baracuda_array._backends.cuda.driver import CudaError
+from baracuda_array._backends.cuda.runtime.driver import CudaError
 
 from .driver import EmulatedDriver, Event
 

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from baracuda_array._backends.cpu.fft import transform
+from baracuda_array._primitives.fft.cpu import transform
 
 
 class EmulatedFft:

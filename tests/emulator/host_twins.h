@@ -1,4 +1,4 @@
-// Stand-ins for the inline PTX in kernels/types.cuh.
+// Stand-ins for the inline PTX in kernels/include/types.cuh.
 #pragma once
 
 inline f32 widen(f16 x) {

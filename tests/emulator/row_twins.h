@@ -1,4 +1,4 @@
-// Stand-ins for the inline PTX in kernels/row_hardware.cuh. The others are in the runtime.
+// Stand-ins for the inline PTX in kernels/include/hardware.cuh. The others are in the runtime.
 #pragma once
 
 template <int LEFT> void await_copies() { finish_copies(LEFT); }

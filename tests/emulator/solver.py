@@ -2,7 +2,7 @@
 
 import ctypes
 
-from baracuda_array._backends.cpu.linalg import factorize
+from baracuda_array._primitives.linalg.cpu import factorize
 
 
 class EmulatedSolver:

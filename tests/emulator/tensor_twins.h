@@ -1,4 +1,4 @@
-// Stand-ins for the inline PTX in kernels/tensor_cores.cuh. The work is done in tensor_runtime.h.
+// Stand-ins for the inline PTX in kernels/gemm/tensor_cores.cuh. The work is done in tensor_runtime.h.
 #pragma once
 
 template <class T>

@@ -1,4 +1,4 @@
-// Stand-ins for the inline PTX in kernels/warp_groups.cuh. The others are in warp_group_runtime.h.
+// Stand-ins for the inline PTX in kernels/gemm/warp_groups.cuh. The others are in warp_group_runtime.h.
 #pragma once
 
 template <int LEFT> void await_products() { finish_products(LEFT); }

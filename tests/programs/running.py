@@ -16,13 +16,15 @@ from unittest import mock
 import numpy as np
 
 import baracuda_array as xp
+from baracuda_array._array import replay
 from baracuda_array._backends import devices
 from baracuda_array._backends.cpu.backend import CpuBackend
-from baracuda_array._backends.cuda import packing
+from baracuda_array._backends.cuda.fused import packing
 from baracuda_array._core import background
-from baracuda_array._fusion import arrange, elements, grouping, launch, roots
-from baracuda_array._ops import replay, scan
+from baracuda_array._fusion import coalesce_axes, grouping, materialize
 from baracuda_array._planning import plan
+from baracuda_array._primitives.scan import op as scan
+from baracuda_array._runtime import elements, launch
 
 from ..support import noise, put, widen
 from . import oracle
@@ -68,7 +70,7 @@ class _Foreign:
 
 
 def _exported(x):
-    """`x`, pinned."""
+    """`x`, exported."""
     x.__dlpack__(max_version=(1, 0))
     return x
 
@@ -242,8 +244,8 @@ def deferring():
 @contextlib.contextmanager
 def _low_thresholds():
     """Small arrays take the paths of large ones, and a schedule is hot at once."""
-    settings = [(packing, "SMALL_PER_MULTIPROCESSOR", 0), (roots, "FOLDED_RESULTS", 8), (launch, "HOT", 1)]
-    settings += [(roots, "LARGE", 100), (arrange, "LARGE", 100), (scan, "LARGE", 20), (replay, "HOT", 0)]
+    settings = [(packing, "SMALL_PER_MULTIPROCESSOR", 0), (materialize, "FOLDED_RESULTS", 8), (launch, "HOT", 1)]
+    settings += [(materialize, "LARGE", 100), (coalesce_axes, "LARGE", 100), (scan, "LARGE", 20), (replay, "HOT", 0)]
     settings += [(grouping, "LARGE", 100), (packing, "FEWEST_PACKS", 2)]
     settings += [(launch, "schedules", {}), (launch, "shortcuts", {}), (plan, "plans", {}), (elements, "stages", {})]
     background.finish()

@@ -8,7 +8,7 @@ import zlib
 from typing import NamedTuple
 
 from baracuda_array._backends import devices
-from baracuda_array._backends.cuda import interpreter
+from baracuda_array._backends.cuda.fused import interpreter
 from baracuda_array._core import background
 
 from .. import emulator

@@ -6,7 +6,7 @@ cuModuleLoadData on another thread takes them in the other. Without a sanitizer 
 
 import threading
 
-from baracuda_array._backends.cuda.driver import Driver
+from baracuda_array._backends.cuda.runtime.driver import Driver
 
 
 def install(setattr=setattr):

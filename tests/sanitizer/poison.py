@@ -8,10 +8,10 @@ written, and a value that really depends on such memory gives a wrong answer.
 import functools
 
 from baracuda_array._backends import devices
-from baracuda_array._backends.cuda.cublas import CublasLt
-from baracuda_array._backends.cuda.cudnn import CuDnn
-from baracuda_array._backends.cuda.cusolver import CuSolver
+from baracuda_array._backends.cuda.vendor.cublas import CublasLt
+from baracuda_array._backends.cuda.vendor.cudnn import CuDnn
 from baracuda_array._core import dtypes
+from baracuda_array._primitives.linalg.cuda.cusolver import CuSolver
 
 #: All their operands but the matrix and the status are results.
 _DECOMPOSITIONS = ("qr", "eigh", "jacobi_eigh", "eig", "svd", "jacobi_svd")
@@ -26,7 +26,7 @@ def _fill(stream, address, width, rows=1, pitch=None):
 
 
 def _product(gemm, candidate, stream, a, b, c, workspace, *bias):
-    size = (dtypes.widened(gemm.dtype) if gemm.wide else gemm.dtype).itemsize
+    size = (dtypes.compute_dtype(gemm.dtype) if gemm.wide else gemm.dtype).itemsize
     rows, columns, leading, step, _ = gemm.c
     if leading == rows or columns == 1:
         _fill(stream, c, rows * columns * size, gemm.count, step * size)

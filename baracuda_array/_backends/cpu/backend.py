@@ -10,11 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.backend import Backend, Buffer, HostArray, MemoryInfo, Queue, Timer, address_of
-from ..._core.context import DEFAULT_PREFERENCES, Preferences
+from ..._core.backend import Backend, Buffer, MemoryInfo, StreamImpl, Timer
+from ..._core.dtypes import HostArray
+from ..._core.host_memory import address_of
+from ..._core.preferences import DEFAULT_PREFERENCES, Preferences
 from ..._planning.plan import Algorithm, Plan
+from ..._primitives.conv import cpu as conv
+from ..._primitives.correlate import cpu as correlate
+from ..._primitives.fft import cpu as fft
+from ..._primitives.gather_scatter import cpu as indexed
+from ..._primitives.linalg import cpu as linalg
+from ..._primitives.matmul import cpu as matmul
+from ..._primitives.scan import cpu as scan
+from ..._primitives.sort import cpu as sort
 from ..usage import Usage
-from . import conv, correlate, fft, indexed, linalg, matmul, programs, scan, sort
+from . import programs
 
 DLPACK_CPU = 1
 #: JAX copies host memory that is aligned less.
@@ -44,10 +54,10 @@ class _HostBuffer(Buffer):
 
 class _OwnBuffer(_HostBuffer):
     __slots__ = ()
-    queue: _CpuQueue
+    stream: _CpuStream
 
     def __del__(self) -> None:
-        self.queue.backend.count(-self.nbytes)
+        self.stream.backend.count(-self.nbytes)
 
 
 class _HostTimer(Timer):
@@ -63,13 +73,14 @@ class _HostTimer(Timer):
         return self._start - other._start
 
 
-class _CpuQueue(Queue):
+class _CpuStream(StreamImpl):
     """Work is done before the call that asks for it returns, so there is nothing to order or wait for."""
 
     backend: CpuBackend
 
     def _fill(self, buffer: _HostBuffer, address: int, nbytes: int, owner: object) -> Buffer:
-        buffer.address, buffer.nbytes, buffer.queue, buffer.readers, buffer.owner = address, nbytes, self, (), owner
+        buffer.address, buffer.nbytes, buffer.stream, buffer.readers, buffer.owner = address, nbytes, self, (), owner
+        buffer.shared = False
         return buffer
 
     def allocate(self, nbytes: int) -> Buffer:
@@ -93,7 +104,7 @@ class _CpuQueue(Queue):
     def download(self, host: HostArray, address: int) -> None:
         ctypes.memmove(address_of(host), address, host.nbytes)
 
-    def wait(self, other: Queue) -> None:
+    def wait(self, other: StreamImpl) -> None:
         pass
 
     def synchronize(self) -> None:
@@ -116,22 +127,22 @@ class CpuBackend(Backend, Usage):
     name = "cpu"
     dlpack_device = (DLPACK_CPU, 0)
     host_memory = True
-    weight_unit = 1 << 62
+    cost_unit = 1 << 62
 
     def __init__(self) -> None:
         super().__init__()
         self.algorithms = {family: [Algorithm("numpy", "numpy", build)] for family, build in _BUILDERS.items()}
-        self.default_context = self.new_queue().context(DEFAULT_PREFERENCES)
+        self.default_context = self.new_stream().context(DEFAULT_PREFERENCES)
 
     def defers(self, preferences: Preferences) -> bool:
         """See Backend."""
         return False
 
-    def new_queue(self) -> Queue:
+    def new_stream(self) -> StreamImpl:
         """See Backend."""
-        return _CpuQueue(self, 0)
+        return _CpuStream(self, 0)
 
-    def foreign_queue(self, handle: int, owner: object) -> Queue:
+    def wrap_stream(self, handle: int, owner: object) -> StreamImpl:
         """See Backend."""
         raise ValueError("Stream.wrap: a CUDA stream needs a CUDA device, got cpu")
 

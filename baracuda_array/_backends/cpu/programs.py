@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..._core import dtypes, reduce_ops
-from ..._core.backend import HostArray, numpy_view
-from ..._core.context import Preferences
-from ..._core.dtypes import DType
+from ..._core.dtypes import DType, HostArray
+from ..._core.host_memory import numpy_view
 from ..._core.layout import memory_order
+from ..._core.preferences import Preferences
 from ..._planning.plan import Executable, Plan
-from ..._planning.program import Do, Instruction, Program
+from ..._planning.program import Instruction, Opcode, Program
 
 #: Computes one instruction from the launch's operands and the values of its arguments.
 _Step: TypeAlias = Callable[..., Any]
@@ -74,21 +74,21 @@ def _fold(op: Any, elements: Sequence[HostArray]) -> Any:
 
 def _step(program: Program, instruction: Instruction) -> _Step:
     do, dtype, op = instruction.do, instruction.dtype, instruction.op
-    if do is Do.LOAD and instruction.box:
+    if do is Opcode.LOAD and instruction.box:
         return lambda operands: _in_box(program, instruction, _view(program, instruction, operands))
-    if do is Do.APPLY and op.widens(program.code[instruction.args[-1]].dtype):
+    if do is Opcode.APPLY and op.widens(program.code[instruction.args[-1]].dtype):
         return lambda _, *args: op.numpy(*(arg.astype(np.float32) for arg in args))
-    steps: dict[Do, _Step] = {
-        Do.LOAD: lambda operands: _view(program, instruction, operands),
-        Do.SCALAR: lambda operands: np.frombuffer(operands[instruction.slot], dtype).reshape(()),
-        Do.INDEX: lambda _: _positions(program, instruction),
-        Do.INSIDE: lambda _: _in_box(program, instruction, True),
-        Do.CAST: lambda _, x: cast(x, dtype),
-        Do.APPLY: lambda _, *args: op.numpy(*args),
-        Do.FOLD: lambda _, *args: _fold(op, args),
-        Do.REDUCE: lambda _, x, *position: _reduce(program, instruction, x),
-        Do.SCAN: lambda _, x: _scan(program, op, x),
-        Do.STORE: lambda _, x: x,
+    steps: dict[Opcode, _Step] = {
+        Opcode.LOAD: lambda operands: _view(program, instruction, operands),
+        Opcode.SCALAR: lambda operands: np.frombuffer(operands[instruction.slot], dtype).reshape(()),
+        Opcode.INDEX: lambda _: _positions(program, instruction),
+        Opcode.INSIDE: lambda _: _in_box(program, instruction, True),
+        Opcode.CAST: lambda _, x: cast(x, dtype),
+        Opcode.APPLY: lambda _, *args: op.numpy(*args),
+        Opcode.FOLD: lambda _, *args: _fold(op, args),
+        Opcode.REDUCE: lambda _, x, *position: _reduce(program, instruction, x),
+        Opcode.SCAN: lambda _, x: _scan(program, op, x),
+        Opcode.STORE: lambda _, x: x,
     }
     return steps[do]
 
@@ -96,7 +96,7 @@ def _step(program: Program, instruction: Instruction) -> _Step:
 def _writes_directly(program: Program) -> bool:
     """Whether the program ends in a ufunc that can write the only store's memory itself."""
     *_, last, store = program.code
-    if len(program.select(Do.STORE)) > 1 or last.do is not Do.APPLY or store.args != (len(program.code) - 2,):
+    if len(program.select(Opcode.STORE)) > 1 or last.do is not Opcode.APPLY or store.args != (len(program.code) - 2,):
         return False
     return isinstance(last.op.numpy, np.ufunc) and program.code[last.args[-1]].dtype not in dtypes.HALVES
 
@@ -104,8 +104,10 @@ def _writes_directly(program: Program) -> bool:
 def _needless_casts(program: Program) -> list[int]:
     """The widenings of integers that only a sum reads. NumPy widens as it adds, without a copy of the operand."""
     code = program.code
-    others = {arg for i in code if i.do is not Do.REDUCE or i.op is not reduce_ops.sum for arg in i.args}
-    casts = (n for n in program.numbers(Do.CAST) if n not in others and code[n].dtype in (dtypes.int64, dtypes.uint64))
+    others = {arg for i in code if i.do is not Opcode.REDUCE or i.op is not reduce_ops.sum for arg in i.args}
+    casts = (
+        n for n in program.numbers(Opcode.CAST) if n not in others and code[n].dtype in (dtypes.int64, dtypes.uint64)
+    )
     return [n for n in casts if dtypes.kind(code[code[n].args[0]].dtype) in "biu"]
 
 
@@ -116,12 +118,12 @@ def plan(descriptor: Program, preferences: Preferences) -> Plan:
     for n in _needless_casts(descriptor):
         steps[n] = (lambda _, x: x, code[n].args, code[code[n].args[0]].dtype)
     # NumPy finds a position without being given an array of them.
-    read = {arg for i in code for arg in i.args[: 1 if i.do is Do.REDUCE else None]}
-    for n in set(descriptor.numbers(Do.INDEX)) - read:
+    read = {arg for i in code for arg in i.args[: 1 if i.do is Opcode.REDUCE else None]}
+    for n in set(descriptor.numbers(Opcode.INDEX)) - read:
         steps[n] = (lambda _: 0, (), code[n].dtype)
-    stores = [(n, i) for n, i in enumerate(code) if i.do is Do.STORE]
+    stores = [(n, i) for n, i in enumerate(code) if i.do is Opcode.STORE]
 
-    def run(queue: int, operands: Sequence[Any]) -> None:
+    def run(stream: int, operands: Sequence[Any]) -> None:
         values: list[HostArray] = []
         with np.errstate(all="ignore"):
             for step, args, dtype in steps:

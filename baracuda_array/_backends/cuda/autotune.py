@@ -12,17 +12,17 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from ..._core.backend import Queue
-from ..._core.cache import remember
-from ..._core.context import Preferences
+from ..._core.backend import StreamImpl
+from ..._core.cache import bounded_put
 from ..._core.layout import layout_of
-from ..._core.profiling import Candidate
-from ..._planning.conv import Convolution
-from ..._planning.matmul import Matmul
-from ..._planning.plan import Algorithm, Declined, Plan, check_workspace, rounded
-from . import disk_cache
-from .copier import clear
-from .driver import Driver
+from ..._core.preferences import Preferences
+from ..._core.profile_events import Candidate
+from ..._planning.plan import Algorithm, Declined, Plan, check_workspace, round_to_boundary
+from ..._primitives.conv.descriptor import ConvDescriptor
+from ..._primitives.matmul.descriptor import MatmulDescriptor
+from .fused.copier import clear
+from .runtime import disk_cache
+from .runtime.driver import Driver
 
 #: A convolution of fewer products takes about as long as its launch, whichever algorithm runs it.
 FEWEST_PRODUCTS = 1 << 28
@@ -31,7 +31,7 @@ HOPELESS = 3
 #: The others get this many rounds, each of about so many seconds and at most so many runs.
 ROUNDS, ROUND_SECONDS, MOST_RUNS = 2, 1e-3, 10
 
-_Problem = Convolution | Matmul
+_Problem = ConvDescriptor | MatmulDescriptor
 _NO_ROOM = "there was not enough memory to time it"
 
 
@@ -40,15 +40,15 @@ def applies(problem: object, preferences: Preferences) -> bool:
     if preferences.deterministic or not isinstance(problem, _Problem):
         return False
     if preferences.autotune is None:
-        return isinstance(problem, Convolution) and problem.products >= FEWEST_PRODUCTS
+        return isinstance(problem, ConvDescriptor) and problem.products >= FEWEST_PRODUCTS
     return preferences.autotune
 
 
 class Autotuner:
-    """Times plans on `queue`, in scratch memory, and keeps the times on disk."""
+    """Times plans on `stream`, in scratch memory, and keeps the times on disk."""
 
-    def __init__(self, driver: Driver, queue: Queue, versions: Callable[[str], object]) -> None:
-        self._driver, self._queue = driver, queue
+    def __init__(self, driver: Driver, stream: StreamImpl, versions: Callable[[str], object]) -> None:
+        self._driver, self._stream = driver, stream
         #: Gives the hardware and libraries that the times of a family depend on.
         self._versions = versions
         self._one_at_a_time = threading.Lock()
@@ -59,13 +59,13 @@ class Autotuner:
         with self._one_at_a_time:
             stored = _known.get(path) or _read(path)
             if stored:
-                return _revived(remember(_known, path, stored), algorithms, problem, preferences)
+                return _revived(bounded_put(_known, path, stored), algorithms, problem, preferences)
             try:
                 best, candidates = self._race(algorithms, problem, preferences)
             except MemoryError:
                 return None
             if best is not None:
-                best.candidates = remember(_known, path, candidates)
+                best.candidates = bounded_put(_known, path, candidates)
                 # With more memory free, another process may find a faster one.
                 if all(candidate.reason != _NO_ROOM for candidate in candidates):
                     disk_cache.write(path, json.dumps(candidates).encode())
@@ -81,11 +81,11 @@ class Autotuner:
     ) -> tuple[Plan | None, tuple[Candidate, ...]]:
         buffers, addresses = [], []
         for shape, strides, alignment in problem.operands:
-            low, high = layout_of(self._queue.backend, problem.dtype, shape, strides).reach
-            start = rounded(-low) + alignment
-            buffers.append(self._queue.allocate(rounded(start + high)))
+            low, high = layout_of(self._stream.backend, problem.dtype, shape, strides).reach
+            start = round_to_boundary(-low) + alignment
+            buffers.append(self._stream.allocate(round_to_boundary(start + high)))
             # Whatever the memory held before could change the times, and a checker reports every read of it.
-            clear(self._driver, self._queue.handle, buffers[-1].address, rounded(start + high))
+            clear(self._driver, self._stream.handle, buffers[-1].address, round_to_boundary(start + high))
             addresses.append(buffers[-1].address + start)
         best, least, candidates = None, math.inf, []
         for algorithm in algorithms:
@@ -106,18 +106,18 @@ class Autotuner:
         return best, tuple(sorted(candidates, key=lambda c: math.inf if c.seconds is None else c.seconds))
 
     def _seconds(self, plan: Plan, addresses: list[int], least: float) -> float:
-        queue, run = self._queue, plan.compile().run
-        workspace = [queue.allocate(plan.workspace_size)] if plan.workspace_size else []
+        stream, run = self._stream, plan.compile().run
+        workspace = [stream.allocate(plan.workspace_size)] if plan.workspace_size else []
         operands = addresses + [buffer.address for buffer in workspace]
 
         def repeat(runs: int) -> None:
             for _ in range(runs):
-                run(queue.handle, operands)
+                run(stream.handle, operands)
 
         def timed(runs: int) -> float:
             # With a run already under way, the clock does not count the host's time to launch the first.
             repeat(1)
-            return queue.timed(functools.partial(repeat, runs)).seconds() / runs
+            return stream.timed(functools.partial(repeat, runs)).seconds() / runs
 
         once = timed(1)
         if once > HOPELESS * least:

@@ -6,44 +6,39 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.backend import Backend, MemoryInfo, Queue
-from ..._core.context import DEFAULT_PREFERENCES, WEIGHT_LIMIT, Preferences
+from ..._core.backend import COST_LIMIT, Backend, MemoryInfo, StreamImpl
 from ..._core.dtypes import DType
-from ..._core.interning import interned
+from ..._core.interning import intern
+from ..._core.preferences import DEFAULT_PREFERENCES, Preferences
 from ..._core.scalar_ops import ScalarOp
+from ..._layers.attention import cuda as attention
+from ..._layers.cross_entropy import cuda as cross_entropy
+from ..._layers.ctc import cuda as ctc
+from ..._layers.grid_sample import cuda as sampling
+from ..._layers.interpolate import cuda as resample
+from ..._layers.nms import cuda as suppression
+from ..._layers.norm import cuda as norm
+from ..._layers.pixel_shuffle import cuda as interleave
+from ..._layers.pool import cuda as pool
+from ..._layers.roi import cuda as regions
+from ..._layers.softmax import cuda as softmax
 from ..._planning.plan import Algorithm, Plan
 from ..._planning.user_kernel import LoadedKernel
-from . import (
-    accumulate,
-    attention,
-    autotune,
-    conv,
-    correlate,
-    cross_entropy,
-    ctc,
-    cudnn_plans,
-    fft,
-    indexed,
-    interleave,
-    linalg,
-    maps,
-    matmul,
-    norm,
-    pool,
-    reductions,
-    regions,
-    resample,
-    sampling,
-    scan,
-    search,
-    softmax,
-    sort,
-    suppression,
-    user_kernels,
-    user_ops,
-)
-from .driver import Driver
-from .memory import LEGACY_ALIAS, LEGACY_STREAM, PER_THREAD_STREAM, Allocator, CudaQueue
+from ..._primitives.conv import cuda as conv
+from ..._primitives.correlate import cuda as correlate
+from ..._primitives.fft import cuda as fft
+from ..._primitives.gather_scatter.cuda import accumulate, indexed
+from ..._primitives.linalg import cuda as linalg
+from ..._primitives.matmul import cuda as matmul
+from ..._primitives.scan import cuda as scan
+from ..._primitives.sort.cuda import search, sort
+from . import autotune
+from .fused import maps, reductions, user_ops
+from .runtime import user_kernels
+from .runtime.driver import Driver
+from .runtime.memory import LEGACY_ALIAS, LEGACY_STREAM, PER_THREAD_STREAM, Allocator, CudaStream
+from .vendor import cudnn_plans
+from .vendor.cublas import version
 
 DLPACK_CUDA = 2
 #: One recipe may keep about this fraction of the GPU's memory from being freed.
@@ -58,9 +53,9 @@ class CudaBackend(Backend):
     def __init__(self, driver: Driver) -> None:
         self.driver, self._allocator = driver, Allocator(driver)
         self.name, self.dlpack_device = f"cuda:{driver.index}", (DLPACK_CUDA, driver.index)
-        self.weight_unit = int(driver.total_memory * HELD_FRACTION) // WEIGHT_LIMIT
-        self._queues: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
-        legacy = self._queue(LEGACY_STREAM, driver)
+        self.cost_unit = int(driver.total_memory * HELD_FRACTION) // COST_LIMIT
+        self._streams: weakref.WeakValueDictionary[int, StreamImpl] = weakref.WeakValueDictionary()
+        legacy = self._stream(LEGACY_STREAM, driver)
         self.algorithms = {
             "map": maps.algorithms(driver),
             "reduce": reductions.algorithms(driver),
@@ -89,9 +84,9 @@ class CudaBackend(Backend):
         self._autotuner = autotune.Autotuner(driver, legacy, self._versions)
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
 
-    def _queue(self, handle: int, owner: object) -> Queue:
-        queue = self._queues[handle] = CudaQueue(self, self._allocator, handle, owner)
-        return queue
+    def _stream(self, handle: int, owner: object) -> StreamImpl:
+        stream = self._streams[handle] = CudaStream(self, self._allocator, handle, owner)
+        return stream
 
     def defers(self, preferences: Preferences) -> bool:
         """A forced map algorithm can refuse an op, and that error must come from the op's call."""
@@ -110,18 +105,18 @@ class CudaBackend(Backend):
         """See Backend."""
         return user_kernels.load(self.driver, source, name, options)
 
-    def new_queue(self) -> Queue:
+    def new_stream(self) -> StreamImpl:
         """See Backend."""
-        return self._queue(self.driver.create_stream(), None)
+        return self._stream(self.driver.create_stream(), None)
 
-    def foreign_queue(self, handle: int, owner: object) -> Queue:
+    def wrap_stream(self, handle: int, owner: object) -> StreamImpl:
         """See Backend."""
         if handle == PER_THREAD_STREAM:
             raise ValueError("Stream.wrap: the per-thread default stream is a different stream in each thread")
-        known = self._queues.get(LEGACY_STREAM if handle == LEGACY_ALIAS else handle)
+        known = self._streams.get(LEGACY_STREAM if handle == LEGACY_ALIAS else handle)
         if known is None and not self.driver.owns_stream(handle):
             raise ValueError(f"Stream.wrap: the stream is not on {self.name}; pass its device")
-        return known or interned(self._queues, handle, CudaQueue(self, self._allocator, handle, owner))
+        return known or intern(self._streams, handle, CudaStream(self, self._allocator, handle, owner))
 
     def synchronize(self) -> None:
         """See Backend."""
@@ -142,5 +137,5 @@ class CudaBackend(Backend):
 
     def _versions(self, family: str) -> dict[str, str]:
         """cuDNN is slow to load, so it is left out for a family that does not use it."""
-        versions = self.driver.describe() | {"cuBLASLt": matmul.version(self.driver)}
+        versions = self.driver.describe() | {"cuBLASLt": version(self.driver)}
         return versions | {"cuDNN": cudnn_plans.version(self.driver)} if family == "conv" else versions

@@ -10,8 +10,8 @@ import dask.array as da
 from dask.array.backends import ArrayBackendEntrypoint, array_creation_dispatch
 from dask.base import tokenize
 
+from ..._array.array import Array
 from ..._backends.devices import Device, DeviceLike
-from ..._ops.array import Array
 from ..._standard.conversion import asarray
 from ..._standard.creation import empty
 from .seeds import BitGenerator, RandomState

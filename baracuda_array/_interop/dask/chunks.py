@@ -10,14 +10,14 @@ import numpy as np
 from dask.array import dispatch, random
 from dask.array.chunk_types import register_chunk_type  # With query planning, that of `dask.array` only raises.
 
+from ..._array.array import Array
 from ..._core.arguments import as_axes
 from ..._core.dtypes import DTypeLike, float64
 from ..._core.layout import Axes
-from ..._core.value import Kind
-from ..._extras.reducing import reduced_shape
-from ..._extras.spellings import asnumpy
-from ..._fusion import pending
-from ..._ops.array import Array
+from ..._core.spec import Kind
+from ..._numpy.aliases import asnumpy
+from ..._numpy.reduction_rows import reduced_shape
+from ..._runtime import pending
 from ..._standard.creation import empty, full_like
 from ..._standard.manipulation import concat
 from . import seeds

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._array.array import Array, ArrayLike
 from ..._core.dtypes import int64
-from ..._ops.array import Array, ArrayLike
 from ..._random.draw import INT64_MAX, Size
 from ..._random.generator import Generator
 

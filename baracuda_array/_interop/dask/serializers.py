@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize
 
-from ..._ops.array import Array, is_scalar
+from ..._array.array import Array, is_scalar
 from .. import pickling
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from distributed.shuffle import _core
 
-from ..._ops.array import Array
+from ..._array.array import Array
 
 # This runs while `distributed` is imported, which must not fail in a release that has no such function.
 _measure: Any = getattr(_core, "_mean_shard_size", None)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dask.sizeof import sizeof
 
-from ..._ops.array import Array
-from ..._ops.control import evaluate
+from ..._array.array import Array
+from ..._array.control import evaluate
 
 
 def _size(x: Array) -> int:

@@ -1,0 +1,230 @@
+"""The Array class. Its operators and protocols are built from other ops, so `methods` supplies them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from .._backends.devices import Device, DeviceLike
+from .._core.dtypes import DType, Scalar, uint8
+from .._core.layout import Layout, Shape, Strides, layout_of
+from .._runtime.value import Storage, Value
+from .._runtime.writes import Region
+from .streams import Stream, stream_of
+
+if TYPE_CHECKING:
+    from .numpy_methods import NumPyMethods
+else:
+    NumPyMethods = object
+
+#: The values of `Array._access`, which views inherit. An ORDINARY array can be written, and is a scalar if it is 0-d.
+#: A MUTABLE one is never a scalar.
+ORDINARY, MUTABLE, READ_ONLY = range(3)
+
+
+class Array(NumPyMethods):
+    """An N-dimensional array on one device. Make one with `asarray`, `zeros`, `arange` and the like.
+
+    Basic indexing gives views, and assignment and in-place operators write through them, as in NumPy. An element, a
+    reduction's result and what is computed from those are *scalars*: 0-d arrays that behave as NumPy's scalars do, so
+    that `+=` makes a new one and they hash by value.
+
+    >>> x = xp.reshape(xp.arange(6), (2, 3))
+    >>> x[0, 1:] += 10
+    >>> int(xp.sum(x))
+    35
+    """
+
+    __slots__ = ("__weakref__", "_access", "_layout", "_offset", "_storage")
+    __module__ = "baracuda_array"
+    #: Makes the operators of NumPy's subclasses and of pandas defer to ours.
+    __array_priority__ = 1000
+
+    _storage: Storage
+    _layout: Layout
+    #: In bytes.
+    _offset: int
+    _access: int
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements, a NumPy dtype."""
+        return self._layout.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._layout.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self._layout.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all the elements."""
+        return self._layout.nbytes
+
+    @property
+    def device(self) -> Device:
+        """The device that holds the elements."""
+        return Device(self._layout.backend.name)
+
+    @property
+    def stream(self) -> Stream:
+        """The stream that made or last wrote this array; outside `with stream:` blocks, ops on it run there."""
+        return stream_of(self._storage.value.context.stream)
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes in reverse order."""
+        return view(self, self.shape[::-1], self._layout.strides[::-1])
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes exchanged."""
+        if self.ndim < 2:
+            raise ValueError(f"matrix_transpose: the array needs at least 2 axes, got shape {self.shape}")
+        return permute(self, (*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len: a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        if not self.shape:
+            raise TypeError("iter: cannot iterate over a 0-d array")
+        return (self[i] for i in range(self.shape[0]))
+
+    if TYPE_CHECKING:
+
+        def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> Array:
+            """See `methods`."""
+
+        def is_integer(self) -> bool:
+            """See `methods`."""
+
+        def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType: ...
+        def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]: ...
+        def __dlpack__(
+            self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+        ) -> Any: ...
+        def __dlpack_device__(self) -> tuple[int, int]: ...
+        def __getitem__(self, key: Any, /) -> Array: ...
+        def __setitem__(self, key: Any, value: ArrayLike, /) -> None: ...
+        def __hash__(self) -> int: ...
+        def __bool__(self) -> bool: ...
+        def __int__(self) -> int: ...
+        def __index__(self) -> int: ...
+        def __float__(self) -> float: ...
+        def __complex__(self) -> complex: ...
+        def __neg__(self) -> Array: ...
+        def __add__(self, other: ArrayLike, /) -> Array: ...
+        def __eq__(self, other: object, /) -> Array: ...  # type: ignore[override]
+        def __ne__(self, other: object, /) -> Array: ...  # type: ignore[override]
+
+        __pos__ = __abs__ = __invert__ = __neg__
+        __lt__ = __le__ = __gt__ = __ge__ = __radd__ = __iadd__ = __add__
+        __sub__ = __rsub__ = __isub__ = __mul__ = __rmul__ = __imul__ = __pow__ = __rpow__ = __ipow__ = __add__
+        __truediv__ = __rtruediv__ = __itruediv__ = __floordiv__ = __rfloordiv__ = __ifloordiv__ = __add__
+        __mod__ = __rmod__ = __imod__ = __matmul__ = __rmatmul__ = __imatmul__ = __add__
+        __and__ = __rand__ = __iand__ = __or__ = __ror__ = __ior__ = __xor__ = __rxor__ = __ixor__ = __add__
+        __lshift__ = __rlshift__ = __ilshift__ = __rshift__ = __rrshift__ = __irshift__ = __add__
+
+
+#: What can stand for an operand.
+ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list[Any] | tuple[Any, ...] | range
+
+
+def make_view(storage: Storage, layout: Layout, offset: int = 0, access: int = ORDINARY) -> Array:
+    """A view of `storage`."""
+    x = Array()
+    x._storage, x._layout, x._offset, x._access = storage, layout, offset, access
+    return x
+
+
+def is_scalar(x: Array) -> bool:
+    """Whether `x` stands for one of NumPy's scalars, and not for a 0-d array."""
+    return not x._layout.shape and x._access == ORDINARY
+
+
+def as_mutable(x: Array) -> Array:
+    """`x`, which is new or a view of an array, as an array that is no scalar even if it is 0-d."""
+    return make_view(x._storage, x._layout, x._offset, MUTABLE) if is_scalar(x) else x
+
+
+def as_scalar(x: Array) -> Array:
+    """`x`, whose memory no other array shows, as a scalar if it is 0-d."""
+    return x if x._layout.shape else make_view(x._storage, x._layout, x._offset)
+
+
+def match_scalarness(result: Array, x: Array) -> Array:
+    """A copy or a view that was made from `x`, as a scalar only if `x` is one."""
+    return result if is_scalar(x) else as_mutable(result)
+
+
+def as_read_only(x: Array) -> Array:
+    """A view of `x` through which, and through whose parts, nothing can be written."""
+    return make_view(x._storage, x._layout, x._offset, READ_ONLY)
+
+
+def from_value(value: Value, layout: Layout) -> Array:
+    """A new array, with a storage of its own, whose contents are `value` in the dense `layout`."""
+    storage = Storage()
+    storage.nbytes = layout.nbytes
+    storage.hold(value)
+    return make_view(storage, layout)
+
+
+def view(x: Array, shape: Shape, strides: Strides, start: int = 0) -> Array:
+    """Another view of `x`'s storage, beginning `start` elements after `x` does."""
+    layout = x._layout.as_strided(shape, strides)
+    return make_view(x._storage, layout, x._offset + start * layout.dtype.itemsize if layout.size else 0, x._access)
+
+
+def all_bytes(x: Array) -> Array:
+    """The whole of the storage that `x` is a view of, as a vector of bytes."""
+    return make_view(x._storage, layout_of(x._layout.backend, uint8, (x._storage.nbytes,)), 0, x._access)
+
+
+def permute(x: Array, axes: tuple[int, ...]) -> Array:
+    """The view whose axis i is axis `axes[i]` of `x`."""
+    layout = x._layout
+    return view(x, tuple([layout.shape[axis] for axis in axes]), tuple([layout.strides[axis] for axis in axes]))
+
+
+def broadcast_view(x: Array, shape: Shape) -> Array:
+    """`x` broadcast to a shape that the caller has checked. It is read-only if that repeats elements."""
+    layout = x._layout.broadcast(shape)
+    return make_view(x._storage, layout, x._offset, READ_ONLY if layout.size > x._layout.size else x._access)
+
+
+def alignment(x: Array) -> int:
+    """The address of the first element modulo 16, now or once it is stored."""
+    buffer = x._storage.value.buffer
+    return ((buffer.address if buffer else 0) + x._offset) % 16
+
+
+def operand(x: Array) -> tuple[Value, int]:
+    """The present contents of `x`, for a recipe."""
+    return x._storage.value, x._offset
+
+
+def region(x: Array) -> Region:
+    """The elements of `x`, for a write."""
+    return Region(x._storage, x._layout, x._offset)

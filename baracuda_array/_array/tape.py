@@ -1,0 +1,329 @@
+"""The record of a function that is being differentiated, and how an op supplies a derivative of its own.
+
+A tape knows values, not arrays: a value that depends on the function's inputs carries a mark for the node that made it.
+A cotangent belongs to a whole storage, so views need no nodes, and each write makes one.
+"""
+
+from __future__ import annotations
+
+import abc
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._core import dtypes, forking, trees
+from .._core.layout import Layout
+from .._core.preferences import Preferences
+from .._core.scalar_ops import ScalarOp
+from .._core.scope import Scope, current_scope, leave_scope, scope
+from .._core.scope import open_tapes as open_tapes
+from .._core.spec import Spec
+from .._runtime import pending, writes
+from .._runtime.value import Storage, Value, stored_value
+from .array import READ_ONLY, Array, broadcast_view, from_value, make_view, match_scalarness, view
+from .record import clone
+
+if TYPE_CHECKING:
+    from .index_spec import IndexSpec
+
+#: The number of a node on its tape, and of one of that node's results.
+Place: TypeAlias = tuple[int, int]
+#: Takes the residuals, whether each input needs a cotangent, and one cotangent for each result, which is None where it
+#: is zero. Gives one for each input, of its shape, or None.
+Backward: TypeAlias = Callable[..., Sequence[Array | None]]
+
+_numbers = itertools.count()
+#: The tapes that may still record, by number.
+_tapes: weakref.WeakValueDictionary[int, Tape] = weakref.WeakValueDictionary()
+_INEXACT = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
+#: Held through each write while a tape is open, and the storages of those writes, the outermost first.
+_writing = forking.held_across_fork(threading.RLock())
+_being_written: list[Storage] = []
+_UNMARKED: dict[int, tuple[Place, int]] = {}
+
+
+class Source(NamedTuple):
+    """A view through which a node reads a result of an earlier node."""
+
+    place: Place
+    #: Of the whole storage.
+    nbytes: int
+    layout: Layout
+    offset: int
+
+
+class Node(NamedTuple):
+    """One op on a tape."""
+
+    name: str
+    sources: Sequence[Source | None]
+    #: Moves the cotangents of this node's results to its sources, given the pass's Cotangents and the node's number.
+    #: None if the op has no derivative.
+    pull: Callable[[Any, int], None] | None
+    preferences: Preferences
+
+
+class Tape(abc.ABC):
+    """The nodes in the order of their ops. The derivatives of the primitives are in a subclass."""
+
+    def __init__(self) -> None:
+        self.number = next(_numbers)
+        self.nodes: list[Node] = []
+        self._adding = threading.Lock()
+        _tapes[self.number] = self
+
+    def seen(self, value: Value, layout: Layout, offset: int) -> Source | None:
+        """A view of `value`, or None if that does not depend on the inputs."""
+        mark = _marks(value).get(self.number)
+        return mark and Source(mark[0], mark[1], layout, offset)
+
+    def tracks(self, x: Array) -> bool:
+        """Whether a cotangent can flow to the present contents of `x`."""
+        layout = x._layout
+        return self.number in _marks(x._storage.value) and layout.size > 0 and layout.dtype in _INEXACT
+
+    def source(self, x: Array | None) -> Source | None:
+        """The present contents of `x`, or None if no cotangent can flow to them."""
+        if x is None or not x._layout.size or not is_inexact(x):
+            return None
+        return self.seen(x._storage.value, x._layout, x._offset)
+
+    def add(
+        self, name: str, sources: Sequence[Source | None], pull: Callable[[Any, int], None] | None,
+        results: Sequence[tuple[Value, int]],
+    ) -> None:  # fmt: skip
+        """Append a node. Each result is a value, with the bytes of its storage."""
+        with self._adding:
+            number = len(self.nodes)
+            self.nodes.append(Node(name, sources, pull, current_scope().preferences))
+        for position, (value, nbytes) in enumerate(results):
+            marks = {self.number: ((number, position), nbytes)}
+            if earlier := value.marks:
+                # State that each step of a loop writes or hands on would otherwise gather the marks of all their tapes.
+                marks = {tape: mark for tape, mark in earlier.items() if tape in _tapes} | marks
+            value.marks = marks
+
+    @abc.abstractmethod
+    def recorded(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
+        """Note a primitive that makes a new value."""
+
+    @abc.abstractmethod
+    def gathered(self, picks: IndexSpec, result: Array) -> None:
+        """Note a gather."""
+
+    @abc.abstractmethod
+    def assigning(self, target: Array, source: Array | None) -> Callable[[], object] | None:
+        """Note a write of an array of the target's shape, or of a scalar. Call any result once it is done."""
+
+    @abc.abstractmethod
+    def scattering(self, op: ScalarOp | None, picks: IndexSpec, values: Array) -> Callable[[], object] | None:
+        """`assigning` for a scatter that combines with `op`, or with None overwrites."""
+
+    @abc.abstractmethod
+    def called(
+        self, name: str, sources: Sequence[Source | None], results: Sequence[Array], residuals: Any,
+        backward: Backward | None,
+    ) -> None:  # fmt: skip
+        """Note an op of `with_custom_vjp`."""
+
+
+def _marks(value: Value) -> dict[int, tuple[Place, int]]:
+    """Those of a value, once any write that has just made it has been noted."""
+    if _being_written and value.owner() in _being_written:
+        with _writing:
+            pass
+    return value.marks or _UNMARKED
+
+
+def record_write(
+    storage: Storage, note: Callable[[Tape], Callable[[], object] | None], write: Callable[[], object]
+) -> None:
+    """Call `write`, with each open tape's `note` before it and what that returns after it.
+
+    To other threads the three are one step. Otherwise one could build on a value that lacks its marks, and lose them.
+    """
+    if not (tapes := open_tapes()):
+        write()
+        return
+    with _writing:
+        depth = len(_being_written)
+        try:
+            _being_written.append(storage)
+            notes = [note(tape) for tape in tapes]
+            write()
+            for finish in filter(None, notes):
+                finish()
+        finally:
+            del _being_written[depth:]
+
+
+def is_inexact(x: Array) -> bool:
+    """Whether `x` has a dtype that can be differentiated."""
+    return x._layout.dtype in _INEXACT
+
+
+def covers_storage(x: Array) -> bool:
+    """Whether `x` has each element of its storage once, in ascending memory."""
+    return x._layout.dense and x._layout.nbytes == x._storage.nbytes
+
+
+def requires_grad(*arrays: Any) -> bool:
+    """Whether some of these arrays depend on the inputs of an open tape."""
+    return grad_order(*arrays) > 0
+
+
+def grad_order(*arrays: Any) -> int:
+    """The number of open tapes on which some of these arrays depend on the inputs: the order of derivative wanted."""
+    order = 0
+    for tape in open_tapes():
+        for x in arrays:
+            if isinstance(x, Array) and tape.tracks(x):
+                order += 1
+                break
+    return order
+
+
+def check_no_grad(x: Any, caller: str) -> None:
+    """Raise if a function that takes `x` out of the tape's sight would lose a gradient."""
+    if requires_grad(x):
+        raise NotImplementedError(
+            f"{caller}: it has no derivative, and this array depends on an argument that is being differentiated; "
+            "use lax.stop_gradient if none is wanted, or give one with custom_vjp"
+        )
+
+
+class use_tapes:
+    """Record on these tapes and no others.
+
+    Every layer under a tape opens such a block, so this spells out `enter_scope` and the usual case of `leave_scope`.
+    """
+
+    __slots__ = ("_inside", "_outside", "_tapes")
+
+    def __init__(self, tapes: tuple[Tape, ...]) -> None:
+        self._tapes = tapes
+
+    def __enter__(self) -> None:
+        self._outside, (blocks, streams, preferences, tracing, _, _) = scope.get(), current_scope()
+        choice = self._tapes, threading.get_ident()
+        self._inside: Scope | None = Scope((*blocks, (self, {"tapes": choice})), streams, preferences, tracing, *choice)
+        scope.set(self._inside)
+
+    def __exit__(self, *failure: object) -> None:
+        inside, self._inside = self._inside, None  # It refers to this block, and the cycle would keep the tapes.
+        if scope.get() is inside:
+            scope.set(self._outside)
+        else:
+            leave_scope(self)
+
+
+def no_grad() -> use_tapes:
+    """A block in which no tape records."""
+    return use_tapes(())
+
+
+def detach(x: Array) -> Array:
+    """A copy that is a constant on every tape."""
+    with no_grad():
+        return clone(x)
+
+
+def straight_through(smooth: Array, value: Array) -> Array:
+    """`value`, with the derivatives of `smooth`, from which it differs by rounding."""
+    return detach(value) + (smooth - detach(smooth)) if requires_grad(smooth) else value
+
+
+def unbroadcast(x: Array) -> Array:
+    """`x` with length one along the axes over which it is broadcast."""
+    strides = x._layout.strides
+    return view(x, tuple([n if stride else min(n, 1) for n, stride in zip(x.shape, strides, strict=True)]), strides)
+
+
+def snapshot(value: Value, layout: Layout, offset: int = 0) -> Array:
+    """A read-only array that shows these elements of `value` whatever is written later."""
+    storage = Storage()
+    # Only a tape looks at the storage beyond the view.
+    marks = value.marks
+    storage.value, storage.nbytes = value, next(iter(marks.values()))[1] if marks else offset + layout.reach[1]
+    x = make_view(storage, layout, offset, READ_ONLY)
+    if value.exported:
+        copy = broadcast_view(clone(unbroadcast(x)), x.shape)
+        return snapshot(copy._storage.value, copy._layout)
+    writes.share(value)
+    return x
+
+
+def save_for_backward(nest: Any) -> Any:
+    """`nest`, with each array in its tuples, lists and dictionaries kept as it is now. That seldom takes a copy."""
+    if isinstance(nest, Array):
+        return snapshot(nest._storage.value, nest._layout, nest._offset)
+    if type(nest) is tuple:
+        return tuple([save_for_backward(item) for item in nest])
+    if isinstance(nest, list | tuple | dict):
+        return trees.tree_unflatten(nest, map(save_for_backward, trees.tree_leaves(nest)))
+    return nest.copy(order="K") if isinstance(nest, np.ndarray) else nest
+
+
+def alias(x: Array) -> Array:
+    """A new array with the elements of `x`, in a value of its own. They share memory until either is written."""
+    value = x._storage.value
+    if not covers_storage(x) or value.exported or value.buffer is None:
+        return match_scalarness(clone(x), x)
+    # A copy adds up its own cotangents first, so the order of that sum must not hang on whether `x` has been stored.
+    if current_scope().preferences.deterministic and requires_grad(x):
+        return match_scalarness(clone(x), x)
+    twin = stored_value(value.buffer, value.context, faults=value.faults)
+    writes.share(value)
+    writes.share(twin)
+    twin.marks = value.marks
+    return match_scalarness(from_value(twin, x._layout), x)
+
+
+def with_custom_vjp(
+    name: str, inputs: Sequence[Array | None], forward: Callable[[], tuple[Sequence[Array], Any]],
+    backward: Backward | None,
+) -> list[Array]:  # fmt: skip
+    """The results of an op that is differentiated as a whole. `forward` gives them, and the residuals for `backward`.
+
+    The innermost tape that tracks an input does not see `forward`, but the tapes around it do. So if `forward` calls
+    the op's own function, and `backward` is made of differentiable ops, the op has derivatives of every order.
+    The results must be new arrays. `backward` must use no array but the residuals, which are `save_for_backward`; with None the
+    op has no derivative.
+    """
+    tapes = open_tapes()
+    for depth in reversed(range(len(tapes))):
+        if any(sources := [tapes[depth].source(x) for x in inputs]):
+            break
+    else:
+        return list(forward()[0])
+    with use_tapes(tapes[:depth]):
+        given, residuals = forward()
+        taken = {x._storage for x in inputs if x is not None}
+        results = []
+        for x in given:
+            results.append(x if covers_storage(x) and x._storage not in taken else clone(x))
+            taken.add(x._storage)
+        residuals = save_for_backward(residuals)
+    tapes[depth].called(name, sources, results, residuals, backward)
+    return results
+
+
+def alias_for(tapes: Sequence[Tape], x: Array) -> Array:
+    """An `alias` that is a constant on all but these tapes."""
+    twin = alias(x)
+    value = twin._storage.value
+    if marks := value.marks:
+        value.marks = {tape.number: marks[tape.number] for tape in tapes if tape.number in marks}
+    return twin
+
+
+def stored_alias(x: Array) -> Array:
+    """`alias`, after storing `x`, so that an op that does not fuse reads it with no copy."""
+    if x._storage.value.buffer is None and covers_storage(x):
+        pending.evaluate([x._storage.value])
+    # An argument that each step of a loop hands on would otherwise gather the marks of all their tapes.
+    return alias_for(open_tapes(), x)

@@ -1,0 +1,269 @@
+"""Moving elements between the host and a device, and accepting host data as an operand."""
+
+from __future__ import annotations
+
+import reprlib
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backends.devices import default_backend
+from .._core import dtypes, profiling
+from .._core.backend import Backend, Context, StreamImpl
+from .._core.device_errors import raise_for_value
+from .._core.dtypes import DType, HostArray
+from .._core.host_memory import address_of, view_of
+from .._core.layout import MAX_AXES, Layout, layout_of
+from .._core.profile_events import HostCopy, Span
+from .._core.scope import current_scope, resolve_context
+from .._runtime.claims import with_claim
+from .._runtime.launch import NeedsData, lock
+from .._runtime.pending import evaluate
+from .._runtime.value import Storage, stored_value
+from .array import MUTABLE, READ_ONLY, Array, make_view
+from .record import clone, context_of, join_pieces, new_empty, new_full
+from .tape import requires_grad, with_custom_vjp
+
+#: Reading less than this share of a pending value computes only that part.
+SMALL_SHARE = 0.5
+#: What is accepted as an operand.
+OPERANDS = (Array, int, float, complex, np.generic, np.ndarray, list, tuple, range)
+_HOLDERS = frozenset({Array, list, tuple})
+_NUMBERS = frozenset({*dtypes.DEFAULTS, *(dtype.type for dtype in dtypes.ALL)})
+
+
+def adopt(layout: Layout, address: int, owner: object, *, writable: bool) -> Array:
+    """An array over another library's memory, which `owner` keeps valid."""
+    context = resolve_context(layout.backend.default_context)
+    low, high = layout.reach
+    storage = Storage()
+    storage.nbytes = high - low
+    storage.hold(stored_value(context.stream.adopt(address + low, high - low, owner), context, exported=True))
+    return make_view(storage, layout, -low, MUTABLE if writable else READ_ONLY)
+
+
+def is_writable(x: Array) -> bool:
+    """Whether assigning to `x` is allowed."""
+    return x._access != READ_ONLY and x._layout.distinct == x._layout.size
+
+
+def screen_host_data(data: Any, caller: str, depth: int = 0) -> Array | None:
+    """The first of our arrays in `data`, if any. Refuses masked elements, and sequences that are nested too deep.
+
+    NumPy's conversion would drop a mask without a word, and may never return from a list that contains itself.
+    """
+    if not isinstance(data, list | tuple):
+        if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
+            raise TypeError(
+                f"{caller}: arrays have no mask, got a masked array with {np.ma.getmaskarray(data).sum()} of "
+                f"{data.size} elements masked; replace them with its method filled"
+            )
+        return data if isinstance(data, Array) else None
+    if depth == MAX_AXES:
+        raise ValueError(f"{caller}: a sequence contains itself, or is nested deeper than the limit of {MAX_AXES} axes")
+    first = None
+    if not _NUMBERS.issuperset(map(type, data)):
+        for item in data:
+            found = screen_host_data(item, caller, depth + 1)
+            first = found if first is None else first
+    return first
+
+
+def host_array(data: Any, dtype: DType | None, caller: str, *, screen: bool = True) -> HostArray:
+    """`data` as a NumPy array of a supported dtype, copied only if it must be.
+
+    A caller that has had it `screen_host_data` passes `screen=False`, which saves a pass over a list.
+    """
+    if type(data) is np.ndarray and data.dtype is dtype:
+        return data
+    if screen:
+        screen_host_data(data, caller)
+    try:
+        with np.errstate(all="ignore"):
+            host = np.asarray(data)
+            if host is not data and host.dtype.kind in "fO" and hasattr(data, "isna"):
+                host = _missing_as_nan(data, host, dtype)
+            if host.dtype.kind not in "biufc" and host.dtype != dtypes.bfloat16:
+                _check_objects(data, host, dtype)
+            if dtype is not None and host.dtype != dtype:
+                # Python numbers are converted afresh, since NumPy checks their range.
+                return np.asarray(data if isinstance(data, list | tuple | int | float | complex) else host, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise type(error)(f"{caller}: {error}") from None
+    return host.astype(dtypes.as_dtype(host.dtype, caller), copy=False)
+
+
+def _check_objects(data: Any, host: HostArray, dtype: DType | None) -> None:
+    """Data with no numeric dtype passes only as objects that are all numbers, with a `dtype` to convert them to."""
+    given = f"{type(data).__name__} data of dtype {host.dtype}"
+    if host.dtype != object:
+        raise TypeError(f"expected numbers, got {given}")
+    elements = host.ravel()
+    for element in elements:
+        if not isinstance(element, int | float | complex | np.number | np.bool_):
+            raise TypeError(f"expected numbers, got {given} with {reprlib.repr(element)} ({type(element).__name__})")
+    if dtype is None:
+        if any(isinstance(element, int) and not -(2**63) <= element < 2**64 for element in elements):
+            raise OverflowError("an integer is too large for any integer dtype")
+        raise TypeError(f"expected numbers of one dtype, got {given}; convert it with asarray(data, dtype)")
+
+
+def _missing_as_nan(data: Any, host: HostArray, dtype: DType | None) -> HostArray:
+    """pandas marks what is missing with an object of its own, or with NaN even in a column of integers."""
+    if dtype is None:
+        columns = data.dtypes if host.ndim == 2 else [data.dtype]
+        floats = np.array([column.kind in "fc" for column in columns], bool)
+    else:
+        floats = np.array(dtypes.kind(dtype) in "fc")
+    if host.dtype != object and floats.all():
+        return host
+    missing = np.asarray(data.isna())
+    if refused := np.count_nonzero(missing & ~floats):
+        raise ValueError(
+            f"this {type(data).__name__} has missing values, {refused} of {host.size}; "
+            "replace them with fillna, or ask for a float dtype to get NaN"
+        )
+    return np.where(missing, np.nan, host) if host.dtype == object else host
+
+
+def host_layout(host: HostArray, backend: Backend) -> Layout | None:
+    """The layout of a NumPy array, or None if its strides are not whole elements."""
+    if not host.flags.aligned or any(stride % host.itemsize for stride in host.strides):
+        return None
+    strides = tuple(stride // host.itemsize for stride in host.strides)
+    return layout_of(backend, dtypes.as_dtype(host.dtype, "asarray"), host.shape, strides)
+
+
+def from_host(host: HostArray, backend: Backend, home: Context | None = None) -> Array:
+    """A new array with a copy of a NumPy array, in the same order of axes."""
+    dtype = dtypes.as_dtype(host.dtype, "asarray")
+    layout = layout_of(backend, dtype, host.shape) if host.flags.c_contiguous else host_layout(host, backend)
+    if layout is None or not layout.dense:
+        return from_host(host.copy(order="K"), backend, home)
+    if layout.size == 1:
+        return new_full(layout, host.item(), "asarray", home)
+    x = new_empty(layout, home)
+    buffer = x._storage.value.buffer
+    if buffer is not None and layout.size:
+        buffer.stream.upload(buffer.address, host)
+    return x
+
+
+def host_view(x: Array) -> HostArray:
+    """A NumPy array over the memory of an array on the CPU."""
+    buffer = x._storage.value.buffer
+    if buffer is None or current_scope().tracing:
+        raise NeedsData
+    host = view_of(x._layout, buffer.address + x._offset, buffer)
+    host.flags.writeable = is_writable(x)
+    return host
+
+
+def to_host(x: Array) -> HostArray:
+    """A new NumPy array with the elements of `x`."""
+    layout, value = x._layout, x._storage.value
+    if layout.backend.host_memory:
+        host = host_view(x)
+        return with_claim((value.buffer,), (), lambda: host.copy(order="K"))
+    if not layout.size:
+        raise_for_value(value.faults)
+        return np.empty(layout.shape, layout.dtype)
+    if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes):
+        return to_host(clone(x))
+    if value.buffer is None:
+        evaluate((value,))
+    buffer = value.buffer
+    if buffer is None or not buffer.nbytes:  # A traced function's stand-in has no bytes.
+        raise NeedsData
+    raw = np.empty(layout.nbytes, dtypes.uint8)
+    if profiling.active:
+        _profile_download(buffer.stream, raw, buffer.address + x._offset, layout)
+    else:
+        buffer.stream.download(raw, buffer.address + x._offset)
+    with lock:
+        overwritten = x._storage.value is not value
+    if overwritten:  # By another thread, perhaps in the middle of the copy.
+        return to_host(clone(x))
+    if value.faults is not None:
+        raise_for_value(value.faults)
+    strides = [stride * layout.dtype.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None
+    return np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
+
+
+def _profile_download(stream: StreamImpl, raw: HostArray, address: int, layout: Layout) -> None:
+    how, caller, _ = profiling.request()
+    start = time.perf_counter()
+    stream.download(raw, address)
+    copy = HostCopy(layout.shape, layout.dtype.name, layout.nbytes, how, caller, Span.since(start))
+    for profile in profiling.active:
+        profile.host_copies.append(copy)
+
+
+def copy_to_device(x: Array, backend: Backend) -> Array:
+    """A copy of `x` on another device."""
+    if requires_grad(x):
+        home = x._layout.backend
+        return with_custom_vjp(
+            "to_device",
+            [x],
+            lambda: ([clone(copy_to_device(x, backend))], None),
+            lambda *given: [copy_to_device(given[-1], home)],
+        )[0]
+    if x._layout.backend.host_memory:
+        return from_host(host_view(x), backend)
+    host = to_host(x)
+    layout = host_layout(host, backend)
+    if backend.host_memory and layout is not None and layout.size > 1:
+        return adopt(layout, address_of(host), host, writable=True)
+    return from_host(host, backend)
+
+
+def first_array(items: Sequence[Any]) -> Array | None:
+    """The first array among operands, which may be nested sequences. It decides the device."""
+    if not _HOLDERS.isdisjoint(map(type, items)):
+        for item in items:
+            found = screen_host_data(item, "operand") if isinstance(item, list | tuple) else item
+            if isinstance(found, Array):
+                return found
+    return None
+
+
+def stack_arrays(parts: Sequence[Array], caller: str) -> Array:
+    """The arrays of a list, which are on one device, along a new first axis."""
+    first = parts[0]
+    if shapes := {part.shape for part in parts} - {first.shape}:
+        raise ValueError(f"{caller}: the items of a list must have one shape, got {first.shape} and {shapes.pop()}")
+    dtype = dtypes.promote(tuple({part.dtype for part in parts}))
+    layout, whole = layout_of(first._layout.backend, dtype, (len(parts), *first.shape)), [(0, n) for n in first.shape]
+    return join_pieces(layout, [(((i, i + 1), *whole), part[None]) for i, part in enumerate(parts)])
+
+
+def as_array(data: Any, caller: str, like: Array | None = None) -> Array:
+    """An operand as an array. Host data is copied to the device of `like`, or to the default device."""
+    if isinstance(data, Array):
+        if like is not None and data._layout.backend is not like._layout.backend:
+            raise ValueError(
+                f"{caller}: the arrays are on {like.device} and {data.device}; move one of them with to_device"
+            )
+        return data
+    if not isinstance(data, OPERANDS):
+        given = type(data).__name__
+        if hasattr(data, "__array__"):
+            advice = "pass its chunks with map_blocks" if hasattr(data, "numblocks") else "convert it with asarray"
+            given += f" of {type(data).__module__.partition('.')[0]}; {advice}"
+        raise TypeError(f"{caller}: expected an array or a number, got {given}")
+    if (first := screen_host_data(data, caller)) is not None:
+        assert isinstance(data, list | tuple)
+        return stack_arrays([as_array(item, caller, first if like is None else like) for item in data], caller)
+    host = host_array(data, None, caller, screen=False)
+    return (
+        from_host(host, default_backend()) if like is None else from_host(host, like._layout.backend, context_of(like))
+    )
+
+
+def as_arrays(items: Sequence[Any], caller: str) -> list[Array]:
+    """Operands as arrays on one device."""
+    like = first_array(items)
+    return [as_array(item, caller, like) for item in items]

@@ -1,0 +1,1 @@
+"""Matrix products on tensor cores, for other kernels to build on."""

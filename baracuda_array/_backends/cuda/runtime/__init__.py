@@ -1,0 +1,1 @@
+"""The driver, memory, and compiling and loading kernels."""

@@ -1,0 +1,320 @@
+"""Queues on a GPU, and the allocator behind them.
+
+Memory comes from the driver's stream-ordered pool. Freed blocks wait in lists on their stream first, which saves the
+8 microseconds that the driver takes for each.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from ...._core.backend import Backend, Buffer, MemoryInfo, StreamImpl, Timer
+from ...._core.dtypes import HostArray
+from ...._core.host_memory import address_of
+from ...usage import Usage
+from . import staging
+from .driver import CudaError, Driver
+
+LEGACY_STREAM = 0
+#: The other handle of the legacy stream, which DLPack uses, and that of the calling thread's own default stream.
+LEGACY_ALIAS, PER_THREAD_STREAM = 1, 2
+#: The free lists keep any number of blocks up to the first size, and one block of each size up to the second.
+SMALL_BLOCK, LISTED_BLOCK = 1 << 20, 1 << 30
+#: The pool is never asked for memory while the free lists hold more than this.
+LISTED_TOTAL = 64 << 20
+#: Host arrays up to this size are uploaded from a private copy, which saves waiting for the transfer.
+PRIVATE_UPLOAD = 1 << 20
+
+
+class Allocator(Usage):
+    """The accounts of one GPU's memory."""
+
+    def __init__(self, driver: Driver) -> None:
+        super().__init__()
+        self.driver, self.staging = driver, staging.Staging(driver)
+        #: Those of the streams that have not been finalised.
+        self.streams: set[_StreamHandle] = set()
+        self._pool = Usage()
+        #: The streams that each exported block went to, by address. They can be destroyed without our knowledge, so
+        #: before the block is reused on any other we wait for the whole device.
+        self.lent: dict[int, set[int]] = {}
+        #: (event, owner) for foreign memory that we have dropped and that our kernels may still be reading.
+        self.borrowed: collections.deque[tuple[Any, object]] = collections.deque()
+        driver.accounts = self._accounts
+
+    @property
+    def taken(self) -> int:
+        """Bytes taken from the pool: those in use and those in free lists."""
+        return self._pool.in_use
+
+    def take(self, nbytes: int, stream: CudaStream) -> int:
+        """A block from the pool."""
+        if self.borrowed:
+            self.return_borrowed()
+        if self.taken - self.in_use > LISTED_TOTAL:
+            for other in list(self.streams):
+                other.empty_large()
+            if self.taken - self.in_use > LISTED_TOTAL:
+                self._empty_lists()
+        if nbytes <= self.driver.total_memory:
+            for last_try in (False, True):
+                try:
+                    address = self.driver.allocate(nbytes, stream.handle)
+                except MemoryError:
+                    if not last_try:
+                        self.trim()
+                else:
+                    self._pool.count(nbytes)
+                    stream.backend.growth += nbytes // stream.backend.cost_unit
+                    return address
+        raise MemoryError(
+            f"out of memory on {stream.backend.name}: asked for {nbytes:,} bytes, with {self._accounts()}"
+        )
+
+    def _accounts(self) -> str:
+        info = self.info()
+        return f"{info.in_use:,} in use and {info.cached:,} cached, of {self.driver.total_memory:,}"
+
+    def give(self, address: int, nbytes: int, stream: int) -> None:
+        """Return a block to the pool, once the work now on `stream` is done."""
+        self._pool.count(-nbytes)
+        if not self.driver.closed:
+            self.driver.free(address, stream)
+
+    def return_borrowed(self) -> None:
+        """Let go of the foreign memory that our kernels have finished with."""
+        with contextlib.suppress(IndexError):
+            for _ in range(len(self.borrowed)):
+                event, owner = self.borrowed.popleft()
+                if self.driver.reached(event):
+                    self.driver.destroy_event(event)
+                else:
+                    self.borrowed.append((event, owner))
+
+    def trim(self) -> None:
+        """Give everything unused back to the system."""
+        self._empty_lists()
+        self.driver.synchronize()
+        self.return_borrowed()
+        self.staging.release()
+        self.driver.trim()
+
+    def info(self) -> MemoryInfo:
+        """The accounts."""
+        return MemoryInfo(self.in_use, max(0, self.driver.reserved() - self.in_use), self.peak)
+
+    def _empty_lists(self) -> None:
+        for stream in list(self.streams):
+            stream.empty_lists()
+
+
+class _StreamHandle:
+    """A stream's stream and free lists.
+
+    The garbage collector can finalise a stream before the blocks that still need its stream. So the allocator keeps
+    this object out of the collector's reach until then, and it is released only when the stream is really gone.
+    """
+
+    def __init__(self, allocator: Allocator, handle: int, owner: object) -> None:
+        self._allocator, self._handle, self._owner = allocator, handle, owner
+        #: Whether its owner can close it without our knowledge. It then lists no large blocks.
+        self.can_close = owner is not None and handle != LEGACY_STREAM
+        self.free_lists: collections.defaultdict[int, list[int]] = collections.defaultdict(list)
+        #: The address of a free block, by its size.
+        self.large: dict[int, int] = {}
+
+    def empty_large(self) -> None:
+        """Return the large blocks to the pool."""
+        while self.large:
+            try:
+                nbytes, address = self.large.popitem()
+            except KeyError:  # Another thread took it.
+                return
+            self._allocator.give(address, nbytes, self._handle)
+
+    def empty_lists(self) -> None:
+        """Return all the listed blocks to the pool."""
+        self.empty_large()
+        blocks = []
+        for nbytes, addresses in list(self.free_lists.items()):
+            with contextlib.suppress(IndexError):
+                while True:
+                    blocks.append((addresses.pop(), nbytes))
+        if blocks and self.can_close:
+            self._allocator.driver.synchronize()
+        for address, nbytes in blocks:
+            self._allocator.give(address, nbytes, LEGACY_STREAM if self.can_close else self._handle)
+
+    def __del__(self) -> None:
+        driver = self._allocator.driver
+        if driver.closed:
+            return
+        self.empty_lists()
+        if self._owner is None:
+            driver.destroy_stream(self._handle)
+
+
+class _Block(Buffer):
+    """Memory of ours."""
+
+    __slots__ = ()
+    stream: CudaStream
+
+    def __del__(self) -> None:
+        stream, nbytes = self.stream, self.nbytes
+        stream.allocator.count(-nbytes)
+        if (self.readers or self.address in stream.allocator.lent) and not stream.driver.closed:
+            self.write_on(stream)
+            if not {stream.handle}.issuperset(stream.allocator.lent.pop(self.address, ())):
+                stream.driver.synchronize()
+        if nbytes > LISTED_BLOCK:
+            stream.allocator.give(self.address, nbytes, stream.handle)
+        elif nbytes <= SMALL_BLOCK:
+            stream.free_lists[nbytes].append(self.address)
+        elif stream.can_close or stream.large.setdefault(nbytes, self.address) != self.address:
+            stream.allocator.give(self.address, nbytes, stream.handle)
+
+
+class _Borrowed(Buffer):
+    """Another library's memory."""
+
+    __slots__ = ("owner",)
+    stream: CudaStream
+    owner: object
+
+    def __del__(self) -> None:
+        stream = self.stream
+        if not stream.driver.closed:
+            self.write_on(stream)
+            stream.keep_until_done(self.owner)
+
+
+class _EventTimer(Timer):
+    def __init__(self, stream: CudaStream, work: Callable[[], None]) -> None:
+        self._driver = stream.driver
+        self._events = [self._driver.record(stream.handle, timed=True)]
+        work()
+        self._events.append(self._driver.record(stream.handle, timed=True))
+
+    def seconds(self) -> float:
+        return self._driver.seconds(*self._events)
+
+    def since(self, other: _EventTimer) -> float:
+        self._driver.finish(other._events[0])
+        return self._driver.seconds(other._events[0], self._events[0])
+
+    def __del__(self) -> None:
+        for event in () if self._driver.closed else getattr(self, "_events", ()):
+            self._driver.destroy_event(event)
+
+
+class CudaStream(StreamImpl):
+    """A CUDA stream: our own if `owner` is None, else one that lives as long as `owner`."""
+
+    def __init__(self, backend: Backend, allocator: Allocator, handle: int, owner: object) -> None:
+        super().__init__(backend, handle)
+        self.allocator, self.driver, self._owned = allocator, allocator.driver, _StreamHandle(allocator, handle, owner)
+        self.free_lists, self.large = self._owned.free_lists, self._owned.large
+        self.can_close = self._owned.can_close
+        self._slack = self.driver.granule - 1
+        allocator.streams.add(self._owned)
+
+    def __del__(self) -> None:
+        self.allocator.streams.discard(self._owned)
+
+    def allocate(self, nbytes: int) -> Buffer:
+        """See StreamImpl."""
+        allocator = self.allocator
+        nbytes = (nbytes - 1 | self._slack) + 1 or self.driver.granule
+        try:
+            address = self.free_lists[nbytes].pop() if nbytes <= SMALL_BLOCK else self.large.pop(nbytes, 0)
+        except IndexError:
+            address = 0
+        address = address or allocator.take(nbytes, self)
+        block = _Block()
+        block.address, block.nbytes, block.stream = address, nbytes, self
+        block.readers = ()
+        block.shared = False
+        allocator.count(nbytes)
+        return block
+
+    def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
+        """See StreamImpl."""
+        buffer = _Borrowed()
+        buffer.address, buffer.nbytes, buffer.stream, buffer.readers, buffer.owner = address, nbytes, self, (), owner
+        buffer.shared = False
+        return buffer
+
+    def keep_until_done(self, owner: object) -> None:
+        """Keep `owner` alive until the work now on this stream is done."""
+        self.allocator.borrowed.append((self.driver.record(self.handle), owner))
+        self.allocator.return_borrowed()
+
+    def upload(self, address: int, host: HostArray) -> None:
+        """See StreamImpl."""
+        nbytes = host.nbytes
+        # The caller's array may be page-locked, and then the driver would read it after we return.
+        if nbytes <= PRIVATE_UPLOAD:
+            private = host.copy(order="K")
+            self.driver.upload(address, address_of(private), nbytes, self.handle)
+            if self.driver.reads_late:
+                self.keep_until_done(private)
+        elif nbytes >= staging.SMALLEST and not self.driver.is_page_locked(address_of(host)):
+            self.allocator.staging.upload(address, host, self.handle)
+        else:
+            self.driver.upload(address, address_of(host), nbytes, self.handle)
+            self.synchronize()
+
+    def download(self, host: HostArray, address: int) -> None:
+        """See StreamImpl."""
+        if len(host) < staging.SMALLEST:
+            self.driver.download(host, address, self.handle)
+        else:
+            self.allocator.staging.download(host, address, self.handle)
+
+    def wait(self, other: StreamImpl) -> None:
+        """See StreamImpl."""
+        self._order(other.handle, self.handle)
+
+    def wait_for_stream(self, handle: int) -> None:
+        """See StreamImpl."""
+        first = LEGACY_STREAM if handle == LEGACY_ALIAS else handle
+        if first != self.handle:
+            self._order(first, self.handle)
+
+    def _order(self, first: int, second: int) -> None:
+        event = self.driver.record(first)
+        try:
+            self.driver.wait(second, event)
+        finally:
+            self.driver.destroy_event(event)
+
+    def synchronize(self) -> None:
+        """See StreamImpl."""
+        self.driver.synchronize(self.handle)
+        self.allocator.return_borrowed()
+
+    def timed(self, work: Callable[[], None]) -> Timer:
+        """See StreamImpl."""
+        return _EventTimer(self, work)
+
+    def dlpack_stream(self) -> int:
+        """See StreamImpl."""
+        return self.handle or LEGACY_ALIAS
+
+    def hand_over(self, buffer: Buffer, stream: Any) -> None:
+        """See StreamImpl."""
+        if stream is not None and (type(stream) is not int or stream < -1 or stream == 0):
+            raise ValueError(f"__dlpack__: stream must be None, -1, 1, 2 or a CUDA stream's handle, got {stream!r}")
+        handle = LEGACY_STREAM if stream in (None, LEGACY_ALIAS) else stream
+        buffer.write_on(self)
+        if handle not in (-1, self.handle):
+            try:
+                self._order(self.handle, handle)
+            except CudaError as error:
+                raise ValueError(f"__dlpack__: {stream} is not a stream of {self.backend.name} ({error})") from None
+        if isinstance(buffer, _Block):
+            self.allocator.lent.setdefault(buffer.address, set()).add(handle)

@@ -1,0 +1,89 @@
+"""Where and how an op runs: its stream and the user's preferences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .backend import Context
+from .preferences import DEFAULT_PREFERENCES, Preferences
+
+if TYPE_CHECKING:
+    from .backend import StreamImpl
+
+
+class Scope(NamedTuple):
+    """What the open `with` blocks of this thread have set."""
+
+    #: (owner, settings) of each block, outermost first.
+    blocks: tuple[tuple[object, dict[str, Any]], ...] = ()
+    #: The streams entered, innermost first.
+    streams: tuple[StreamImpl, ...] = ()
+    preferences: Preferences = DEFAULT_PREFERENCES
+    #: While `plans.select` traces a call nothing is launched, and each recorded op is reported to this function.
+    tracing: Callable[[Any], None] | None = None
+    #: The tapes of the functions that are being differentiated, outermost first; None for `running_tapes`.
+    tapes: tuple[Any, ...] | None = None
+    #: The thread that chose them. Another thread can have inherited this scope, and keep it long after they are closed.
+    chooser: int = 0
+
+
+#: None outside all blocks, which is the case that the host path is tuned for.
+scope: ContextVar[Scope | None] = ContextVar("baracuda_scope", default=None)
+#: The tapes of all threads' functions that are being differentiated. Any thread may be working for one of those, so
+#: a thread that has chosen no tapes records on these.
+running_tapes: list[Any] = []
+
+
+def enter_scope(owner: object, **settings: Any) -> None:
+    """Open a block that sets `stream`, `tracing`, `tapes` with their chooser, or a dictionary of `preferences`."""
+    _open((*current_scope().blocks, (owner, settings)))
+
+
+def leave_scope(owner: object) -> None:
+    """Close the latest block of `owner`. A suspended generator can make that other than the innermost."""
+    blocks = current_scope().blocks
+    position = max((i for i, (opener, _) in enumerate(blocks) if opener is owner), default=len(blocks))
+    _open(blocks[:position] + blocks[position + 1 :])
+
+
+def _open(blocks: tuple[tuple[object, dict[str, Any]], ...]) -> None:
+    streams: tuple[StreamImpl, ...] = ()
+    preferences, tracing, (tapes, chooser) = DEFAULT_PREFERENCES, None, (None, 0)
+    for _, settings in blocks:
+        if "stream" in settings:
+            streams = (settings["stream"], *streams)
+        if "preferences" in settings:
+            preferences = preferences.replace(**settings["preferences"])
+        tracing, (tapes, chooser) = settings.get("tracing", tracing), settings.get("tapes", (tapes, chooser))
+    scope.set(Scope(blocks, streams, preferences, tracing, tapes, chooser) if blocks else None)
+
+
+def current_scope() -> Scope:
+    """The scope of this thread."""
+    return scope.get() or _OUTSIDE
+
+
+def open_tapes() -> tuple[Any, ...]:
+    """The tapes that are recording on this thread, outermost first."""
+    inside = scope.get()
+    if inside is None or inside.tapes is None or inside.chooser != get_ident():
+        return tuple(running_tapes)
+    return inside.tapes
+
+
+def resolve_context(home: Context) -> Context:
+    """The context of an op recorded now, whose first operand belongs to `home`."""
+    current = scope.get()
+    if current is None:
+        return home.plain
+    stream = home.stream
+    for entered in current.streams:
+        if entered.backend is stream.backend:
+            return entered.context(current.preferences)
+    return stream.context(current.preferences)
+
+
+_OUTSIDE = Scope()

@@ -1,0 +1,161 @@
+"""The algorithm for attention over kernels/attention/attention.cuh."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ...._backends.cuda.fused.copier import copier
+from ...._backends.cuda.runtime import grid, kernel
+from ...._backends.cuda.runtime.driver import Driver, Geometry
+from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, ceil_div
+from ...._core import dtypes
+from ...._core.dtypes import DType
+from ...._core.layout import Strides, dense_strides
+from ...._core.preferences import Preferences
+from ...._planning.plan import Declined, Executable, Plan
+from ...._planning.tensor import Tensor
+from ..descriptor import AttentionDescriptor
+from . import attention_tiling
+from .attention_tiling import Pass, by_key
+
+#: Of the kernel that joins partial sums.
+THREADS = 256
+#: A uniform float32 has this many values.
+DRAWS = 1 << 24
+#: A tile's addresses are worked out for all its rows, even those past the end, which are fewer than this.
+OVERHANG = 256
+_SCRATCH = ("notes", "partial_keys", "partial_values")
+
+
+def _heads_as_queries(problem: AttentionDescriptor) -> tuple[AttentionDescriptor, Tensor]:
+    """The problem and its result. In decoding, heads that share keys become the queries of one, to read those once."""
+    group, out = problem.group, problem.out
+    if problem.q.shape[2] > 1 or problem.backward or problem.causal or problem.slopes or problem.dropout:
+        return problem, out
+
+    def regrouped(x: Tensor) -> Tensor:
+        (batch, heads, _, length), (sample, head, _, step) = x.shape, x.strides
+        if heads == 1:
+            return x
+        shape = (batch, heads // group, group, length)
+        return Tensor(shape, (sample, head * group * (heads > group), head * (group > 1), step), x.alignment)
+
+    return problem._replace(q=regrouped(problem.q), mask=problem.mask and regrouped(problem.mask)), regrouped(out)
+
+
+def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | None:
+    """`x` without its repeated rows, and a copy whose rows are whole, aligned packs; None if those of `x` are so."""
+    pack = VECTOR_BYTES // dtype.itemsize
+    if x.strides[3] == 1 and not x.alignment and not any(n % pack for n in (*x.strides[:3], length)):
+        return None
+    rows = [n if stride else 1 for n, stride in zip(x.shape[:3], x.strides, strict=False)]
+    shape = (*rows, ceil_div(length, pack) * pack)
+    return x._replace(shape=(*rows, length)), Tensor(shape, dense_strides(shape))
+
+
+def _compiled(
+    driver: Driver, sku: str, problem: AttentionDescriptor, launch: Pass, strides: dict[str, Strides], wide: bool
+) -> Executable:
+    """One pass. It takes the descriptor's operands, always with a statistic; the scratch; the scale and the gain."""
+    real, role, tiles = dtypes.compute_dtype(problem.dtype), launch.role, launch.tiles
+    arguments = kernel.Arguments(wide=wide)
+    for name, operand in problem._replace(statistic=True).operands.items():
+        if operand is None:
+            arguments.scalar(name, dtypes.uint64)
+        else:
+            arguments.pointers(f"{kernel.C_TYPES[operand[1]]}* {name}")
+    for name in _SCRATCH:
+        arguments.pointers(f"{kernel.C_TYPES[real]}* {name}")
+    arguments.scalar("scale", real)
+    arguments.scalar("gain", real)
+    for name, steps in strides.items():
+        arguments.index(f"{name}_strides", steps[:3])
+    (_, heads, queries, depth), (*_, keys, breadth) = problem.q.shape, problem.v.shape
+    arguments.indices(heads=heads, group=problem.group, queries=queries, keys=keys, depth=depth, breadth=breadth)
+    arguments.indices(causal=problem.causal, shift=problem.shift)
+    arguments.indices(splits=launch.splits, owners=launch.owners, tiles=launch.per_head, band=launch.band)
+    arguments.index("threshold", math.ceil(float(dtypes.float32.type(problem.dropout)) * DRAWS))
+    width, threads = VECTOR_BYTES // problem.dtype.itemsize, tiles.warps * WARP
+    constants = dict(zip(("DEPTH", "BREADTH"), attention_tiling.padded_widths(problem), strict=True))
+    constants |= {"WIDTH": width, "THREADS": threads, "RESIDENT": launch.resident}
+    constants |= {"WARP_ROWS": tiles.rows, "STEP_ROWS": tiles.step, "SHARED_BYTES": launch.shared}
+    constants |= {"FORWARD": role == "out", "BY_KEY": by_key(role), "FOR_KEYS": "k" in role, "FOR_VALUES": "v" in role}
+    constants |= {"MASKED": problem.mask is not None, "ONE_MASK_ROW": attention_tiling.has_one_mask_row(problem)}
+    constants |= {"SLOPES": problem.slopes, "DROPOUT": problem.dropout > 0, "SPLIT": launch.splits > 1}
+    constants |= {"POSITIVE_SCALE": 2**-60 < problem.scale < 2**60, "TENSOR": attention_tiling.on_tensor_cores(problem)}
+    constants |= {"RAGGED": any(n % (2 if constants["TENSOR"] else width) for n in (depth, breadth))}
+    types = kernel.typedefs(T=problem.dtype, Mask=problem.mask_dtype or dtypes.bool_)
+    source = kernel.source("attention/attention", arguments, [problem.dtype], constants, types)
+    launches = [Geometry("attend", (launch.owners * launch.per_head, launch.splits), threads, launch.shared)]
+    if launch.splits > 1:
+        results = launch.owners * (keys * max(depth, breadth) if by_key(role) else queries * breadth)
+        launches.append(Geometry("conclude", (ceil_div(results, THREADS), 1), THREADS))
+    return kernel.executable(driver, sku, source, arguments, launches)
+
+
+def _scratch_bytes(problem: AttentionDescriptor, passes: Sequence[Pass]) -> list[int]:
+    """For each of _SCRATCH."""
+    rows, splits = math.prod(problem.q.shape[:3]), max(launch.splits for launch in passes)
+    parts = splits * (splits > 1)
+    if problem.backward:
+        counts = [4 * rows, parts * math.prod(problem.k.shape), parts * math.prod(problem.v.shape)]
+    else:
+        counts = [2 * parts * rows, 0, parts * rows * problem.v.shape[3]]
+    return [count * dtypes.compute_dtype(problem.dtype).itemsize for count in counts]
+
+
+def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences) -> Plan:
+    """The plan for either direction."""
+    problem, out = _heads_as_queries(problem)
+    operands, real = problem.operands | {"out": (out, problem.dtype)}, dtypes.compute_dtype(problem.dtype)
+    arrays = {name: item for name, item in operands.items() if item and len(item[0].shape) == 4}
+    strides, workspace = {name: x.strides for name, (x, _) in arrays.items()}, 0
+
+    def reserved(nbytes: int) -> int:
+        nonlocal workspace
+        start, workspace = workspace, workspace + nbytes + -nbytes % 16
+        return start
+
+    copies = []
+    for name in ("q", "k", "v", *["mask"] * ("mask" in arrays), *("out", "cotangent") * problem.backward):
+        x, dtype = arrays[name]
+        if staging := _staging(x, problem.k.shape[2] if name == "mask" else x.shape[3], dtype):
+            source, copy = staging
+            if name == "mask" and math.prod(source.shape) > max(kernel.reach(x.shape, x.strides), source.shape[3]):
+                raise Declined("the mask repeats its elements along the keys, so its copy would not be linear in size")
+            strides[name] = copy.strides
+            place = reserved(math.prod(copy.shape) * dtype.itemsize)
+            copies.append((list(operands).index(name), place, (dtype, source, copy)))
+    limit = preferences.max_workspace_bytes
+    passes = attention_tiling.passes(driver, problem, None if limit is None else max(0, limit - workspace) // 2)
+    grid.check(max(launch.owners * launch.per_head for launch in passes))
+    scratch = [reserved(nbytes) for nbytes in _scratch_bytes(problem, passes)]
+    reaches = [kernel.reach((*x.shape[:2], x.shape[2] + OVERHANG, x.shape[3]), x.strides) for x, _ in arrays.values()]
+    wide = max(workspace, *reaches, problem.q.shape[2] + problem.k.shape[2]) >= kernel.NARROW_INDEX_LIMIT
+    kind = "tensor" if attention_tiling.on_tensor_cores(problem) else "scalar"
+    parts = [f"{p.role}{p.tiles.own}x{p.tiles.step}{'.split' * (p.splits > 1)}" for p in passes]
+    sku = ".".join(["tiled_attention", kind, *["staged"] * bool(copies), *parts])
+
+    def prepare() -> Executable:
+        stagers = [(position, place, copier(driver, *copy)) for position, place, copy in copies]
+        executables = [_compiled(driver, sku, problem, launch, strides, wide) for launch in passes]
+        gain = 1 / (1 - problem.dropout) if problem.dropout < 1 else 0.0
+        scalars = [dtypes.encode(value, real, "scale") for value in (problem.scale, gain)]
+
+        def run(stream: int, given: Sequence[Any]) -> None:
+            values = list(given)
+            base = values.pop() if workspace else 0
+            for position, place, stage in stagers:
+                stage(stream, (values[position], base + place))
+                values[position] = base + place
+            if not problem.statistic:
+                values.insert(-1, 0)
+            values += [base + place for place in scratch] + scalars
+            for executable in executables:
+                executable.run(stream, values)
+
+        return Executable(run, executables[-1].source)
+
+    return Plan(sku, problem.precision(), prepare, workspace)

@@ -1,0 +1,109 @@
+"""The algorithms of the cross entropy, over kernels/cross_entropy/cross_entropy.cuh and kernels/cross_entropy/backward.cuh."""
+
+from __future__ import annotations
+
+from ..._backends.cuda.runtime import grid, kernel
+from ..._backends.cuda.runtime.driver import Driver, Geometry
+from ..._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+from ..._core import dtypes
+from ..._core.preferences import Preferences
+from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..rows.cuda import row_tiling, rows
+from ..rows.cuda.row_tiling import MAX_WARPS, Tiling
+from .descriptor import CrossEntropyDescriptor
+
+#: The kernel that turns summaries into losses has a thread for each row, up to this many blocks on a multiprocessor.
+ADDING_THREADS = 256
+ADDING_BLOCKS = 8
+#: A thread that streams loads BATCH packs at once, and aims at STREAMED_PACKS of a row, so that merging is a small
+#: part of its work. It has the registers of one of RESIDENT_THREADS on a multiprocessor.
+BATCH = 4
+STREAMED_PACKS = 16
+RESIDENT_THREADS = 1024
+#: Shorter rows share blocks, and with fewer rows for each multiprocessor blocks share rows.
+FEWEST_PACKS = 256
+FEWEST_ROWS = 2
+
+
+def _arguments(problem: CrossEntropyDescriptor) -> Arguments:
+    arguments, wide = rows.arguments_for(problem.rows, problem.inputs), problem.summaries[1]
+    optional = {
+        "const Index* classes": problem.classes is not None,
+        f"const {kernel.C_TYPES[wide]}* weight": problem.weighted,
+        "void* summaries": problem.saves,
+    }
+    arguments.pointers(*filter(optional.get, optional))
+    arguments.scalar("smoothing", wide)
+    arguments.scalar("ignored", dtypes.int64)
+    if problem.backward:
+        arguments.pointers("const T* cotangent", "T* result")
+    else:
+        arguments.pointers("i64* fault", "T* result", "void* workspace")
+    return arguments
+
+
+def _plan(
+    driver: Driver,
+    problem: CrossEntropyDescriptor,
+    sku: str,
+    tiling: Tiling,
+    launches: list[Geometry],
+    own: dict[str, int],
+) -> Plan:
+    """The plan that makes `launches`, with constants of its `own`. A forward pass then adds up the losses."""
+    data = problem.rows
+    adding = min(ceil_div(data.count, ADDING_THREADS), ADDING_BLOCKS * driver.multiprocessors)
+    slot, scratch = row_tiling.slot_bytes(data), rows.state_bytes(data, tiling)
+    if not problem.backward:
+        launches = [*launches, Geometry("add_losses", (adding, 1), ADDING_THREADS, row_tiling.merging_bytes(data))]
+
+    def prepare() -> Executable:
+        constants = {"SIGN": 1, "LOGARITHM": 0, "STREAMED": 0, "SAVES": problem.saves}
+        constants |= {"WEIGHTED": problem.weighted, "SMOOTHED": problem.smoothed}
+        constants |= {"REDUCES": problem.reduction != "none", "AVERAGES": problem.reduction == "mean"}
+        types = {} if problem.classes is None else {"Index": problem.classes}
+        arguments, sizes = _arguments(problem), {"scratch": scratch // slot, "adding_blocks": adding}
+        skeleton = "cross_entropy/backward" if problem.backward else "cross_entropy/cross_entropy"
+        source = rows.source(skeleton, data, problem.inputs, tiling, arguments, constants | own, types, sizes)
+        return kernel.executable(driver, sku, source, arguments, launches)
+
+    workspace = scratch + slot * (1 + adding + (0 if problem.saves else data.count))
+    return Plan(sku, rows.precision(data), prepare, 0 if problem.backward else workspace)
+
+
+def _streamed(driver: Driver, problem: CrossEntropyDescriptor, preferences: Preferences) -> Plan:
+    data, packs = problem.rows, row_tiling.packs_of(problem.rows)
+    if problem.classes is None or data.strides is None or data.strides[2] != 1:
+        raise Declined("it needs contiguous rows and a target of classes")
+    few = packs < FEWEST_PACKS or data.count < FEWEST_ROWS * driver.multiprocessors
+    if few and preferences.algorithm != "streamed_rows":
+        raise Declined("the rows are too short or too few for a block each")
+    grid.check(data.count)
+    busy = ceil_power_of_two(ceil_div(RESIDENT_THREADS * driver.multiprocessors, data.count))
+    threads = max(floor_power_of_two(packs // STREAMED_PACKS), min(busy, floor_power_of_two(packs // BATCH)))
+    threads = min(max(threads, WARP), WARP * MAX_WARPS)
+    ragged = data.alignment > 0 or any(n % row_tiling.width(data) for n in (*data.strides[:2], data.shape[2]))
+    constants = {"STREAMED": 1, "RAGGED": ragged, "BATCH": BATCH, "THREADS": threads}
+    constants["RESIDENT"] = RESIDENT_THREADS // threads
+    launch = Geometry("stream_rows", (data.count, 1), threads, row_tiling.merging_bytes(data))
+    sku = f"streamed_rows.cross_entropy{'.ragged' * ragged}.t{threads}"
+    return _plan(driver, problem, sku, Tiling("held", WARP, BATCH, threads // WARP, threads, 1, 1), [launch], constants)
+
+
+def _in_shared_memory(
+    driver: Driver, scope: row_tiling.Scope, problem: CrossEntropyDescriptor, preferences: Preferences
+) -> Plan:
+    tiling = row_tiling.choose(driver, problem.rows, problem.inputs, scope, preferences)
+    if problem.backward and scope == "cluster":
+        # The blocks of a row exchange nothing, so they need not run together.
+        tiling = tiling._replace(scope="split")
+    launches = rows.launches(problem.rows, problem.inputs, tiling, applies=False)
+    launches = [launches[0]._replace(entry="row_gradients")] if problem.backward else launches
+    return _plan(driver, problem, rows.sku(problem.family, problem.rows, tiling), tiling, launches, {})
+
+
+def algorithms(driver: Driver) -> dict[str, list[Algorithm]]:
+    """Those of both passes, best first."""
+    shared = rows.algorithms(driver, _in_shared_memory)
+    streamed = Algorithm.of("streamed_rows", "bespoke", _streamed, driver)
+    return {"cross_entropy": [streamed, *shared], "cross_entropy_backward": shared}

@@ -1,0 +1,1 @@
+"""Sampling images at a grid of points."""

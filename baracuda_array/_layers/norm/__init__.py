@@ -1,0 +1,1 @@
+"""Layer, RMS, group, instance and batch normalisation."""

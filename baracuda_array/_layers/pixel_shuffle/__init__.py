@@ -1,0 +1,1 @@
+"""Moving channels into pixels, and back."""

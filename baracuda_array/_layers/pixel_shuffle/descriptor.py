@@ -1,0 +1,35 @@
+"""The descriptor of a copy that interleaves a few arrays, or takes them apart."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ..._core.dtypes import DType
+from ..._core.layout import Shape, Strides
+from ..._planning.plan import Precision
+
+
+class InterleaveDescriptor(NamedTuple):
+    """A copy between two views of one shape. The operands are the addresses of the source and of the dense result."""
+
+    dtype: DType
+    shape: Shape
+    source_strides: Strides
+    result_strides: Strides
+    #: Of the source's address, modulo 16.
+    alignment: int
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "interleave"
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the source and of the result."""
+        nbytes = math.prod(self.shape) * self.dtype.itemsize
+        return nbytes, nbytes
+
+    def precision(self) -> Precision:
+        """Of a copy."""
+        return Precision(self.dtype.name, None, deterministic=True, bit_stable=True)

@@ -1,0 +1,51 @@
+"""The descriptors of pooling over regions of interest, and of non-maximum suppression."""
+
+import math
+from typing import NamedTuple
+
+from ..._core import dtypes
+from ..._core.dtypes import DType
+from ..._core.layout import Shape, Strides
+from ..._planning.plan import Precision
+
+#: A box with a scaled coordinate beyond this, or with NaN, covers nothing.
+FARTHEST = 1 << 24
+
+
+class RoiDescriptor(NamedTuple):
+    """Pooling of `features` (N, C, H, W) over `count` boxes (image, x1, y1, x2, y2) into `pooled` (count, C, *bins).
+
+    The operands of "roi_align" and "roi_pool" are the addresses of the features and the boxes, the scale in the dtype
+    of the arithmetic, and the addresses of a fault as in Indexed, of any positions, and of `pooled`. Those of
+    "roi_align_backward" are `pooled`, the boxes, the scale and the features, which are dense and are written.
+    """
+
+    family: str
+    dtype: DType
+    shape: Shape
+    strides: Strides
+    #: The address of the features modulo 16. `pooled` is dense and aligned, and channels-last in a backward pass.
+    alignment: int
+    box_dtype: DType
+    count: int  # type: ignore[assignment]
+    box_strides: Strides
+    bins: Shape
+    pooled_strides: Strides
+    #: The samples along each side of a bin; zero for as many as it has pixels.
+    ratio: int = 0
+    aligned: bool = False
+    #: If roi_pool is to give the offset of each winner in dense features, or their size for none: the dtype of those.
+    position_dtype: DType | None = None
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of `pooled` and of the boxes, and of the features if they are written."""
+        pooled = self.count * self.shape[1] * math.prod(self.bins) * self.dtype.itemsize
+        boxes = 5 * self.count * self.box_dtype.itemsize
+        if self.family == "roi_align_backward":
+            return pooled + boxes, math.prod(self.shape) * self.dtype.itemsize
+        return boxes, pooled
+
+    def precision(self, *, ordered: bool) -> Precision:
+        """Unless the plan is `ordered`, timing decides the order in which the boxes add to a pixel."""
+        wide, exact = dtypes.compute_dtype(self.dtype), self.family == "roi_pool"
+        return Precision(wide.name, None if exact else wide, ordered, exact)

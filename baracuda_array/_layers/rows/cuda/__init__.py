@@ -1,0 +1,1 @@
+"""The geometry and the launches of the row kernels."""

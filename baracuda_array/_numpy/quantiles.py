@@ -1,0 +1,241 @@
+"""Medians and quantiles, by sorting."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, view
+from .._array.index_spec import IndexSpec
+from .._array.outputs import dtype_for, write_out
+from .._array.record import arange_like, cast, clone, constant, reshape_to
+from .._array.transfer import as_array, first_array
+from .._core import dtypes
+from .._core.arguments import as_axes
+from .._core.dtypes import DType
+from .._core.layout import Axes
+from .._primitives.gather_scatter.gather import gather
+from .._standard import elementwise, statistical
+from .._standard.elementwise import ceil, floor, isfinite, isnan, maximum, minimum
+from .._standard.manipulation import concat
+from .._standard.searching import argmax, count_nonzero, where
+from .._standard.sorting import argsort, sort
+from .._standard.statistical import cumulative_sum, require_real
+from .operands import anywhere, unmoved
+from .reduction_rows import aligned_weights, along_rows, as_rows, reduced_shape
+
+__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
+
+#: From the number of elements and a probability to a position among the sorted elements, counted from zero.
+_Rule = Callable[[Array, Array], Array]
+#: Weighted quantiles compare each probability with each element, this many pairs at a time.
+MOST_PAIRS = 1 << 28
+
+
+def _plotting(alpha: float, beta: float) -> _Rule:
+    """A continuous method of Hyndman and Fan."""
+    return lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
+
+
+def _closest(n: Array, q: Array) -> Array:
+    position = n * q - 1 - 0.5
+    return where(position % 2 == 1, position, floor(position) + 1)
+
+
+_CHOOSING: dict[str, _Rule] = {
+    "inverted_cdf": lambda n, q: ceil(n * q - 1),
+    "closest_observation": _closest,
+    "lower": lambda n, q: floor((n - 1) * q),
+    "higher": lambda n, q: ceil((n - 1) * q),
+    "nearest": lambda n, q: elementwise.round((n - 1) * q),
+}
+_INTERPOLATING: dict[str, _Rule] = {
+    "linear": lambda n, q: (n - 1) * q,
+    "midpoint": lambda n, q: 0.5 * (floor((n - 1) * q) + ceil((n - 1) * q)),
+    "averaged_inverted_cdf": lambda n, q: n * q - 1,
+    "interpolated_inverted_cdf": _plotting(0, 1),
+    "hazen": _plotting(0.5, 0.5),
+    "weibull": _plotting(0, 0),
+    "median_unbiased": _plotting(1 / 3, 1 / 3),
+    "normal_unbiased": _plotting(3 / 8, 3 / 8),
+}
+
+
+def _pick(rows: Array, position: Array, count: Array) -> Array:
+    """Each row's element at `position`, kept below `count`. The rows' axes are the last of the result."""
+    index = maximum(minimum(cast(position, dtypes.int64), count - 1), 0)
+    *strides, step = rows._layout.strides
+    leading = index.shape[: max(0, index.ndim - len(strides))]
+    origin = view(rows, (*leading, *rows.shape[:-1]), (*[0] * len(leading), *strides))
+    return gather(IndexSpec(rows, origin, index, rows.shape[-1], step, None))
+
+
+def _sorted_rows(rows: Array, skips: bool) -> tuple[Array, Array]:
+    """The rows in order, and how many elements of each count."""
+    count = count_nonzero(~isnan(rows), axis=-1) if skips else constant(rows.shape[-1], (), dtypes.int64, rows)
+    return sort(rows), count
+
+
+def _spoiled(result: Array, ascending: Array) -> Array:
+    """`result`, with NaN for the rows that hold one."""
+    return where(isnan(ascending[..., -1]), math.nan, result) if dtypes.kind(ascending.dtype) == "f" else result
+
+
+def _median(a: ArrayLike, axis: Axes | None, out: Array | None, keepdims: bool, caller: str) -> Array:
+    x = require_real(a, caller)
+    axes, dtype = as_axes(axis, x.ndim, caller), dtype_for(dtypes.inexact_dtype(x.dtype), out, caller)
+    shape, rows, wide = reduced_shape(x.shape, axes, keepdims), as_rows(x, axes), dtypes.compute_dtype(dtype)
+    if not x.size:
+        return write_out(constant(math.nan, shape, dtype, x), out, caller)
+    if caller == "nanmedian" and x.dtype in dtypes.FLOATS:
+        ascending, count = _sorted_rows(rows, True)
+        low, high = (cast(_pick(ascending, middle // 2, count), wide) for middle in (count - 1, count))
+        result = where(count % 2 == 1, low, (low + high) / 2)
+    else:
+        ascending, n = sort(rows), rows.shape[-1]
+        low, high = (clone(ascending[..., middle // 2], wide) for middle in (n - 1, n))
+        result = _spoiled(low if n % 2 else (low + high) / 2, ascending)
+    return write_out(reshape_to(cast(result, dtype), shape), out, caller)
+
+
+def median(
+    a: ArrayLike, axis: Axes | None = None, out: Array | None = None, overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Array:  # fmt: skip
+    """The middle element along `axis`, or the mean of the middle two; NaN if there is a NaN or no element.
+
+    `overwrite_input`, here and in the quantiles, permits changing `a`, which is never needed.
+
+    >>> print(xp.median(xp.asarray([[7, 1, 4], [2, 8, 2]]), 1))
+    [4. 2.]
+    """
+    return _median(a, axis, out, keepdims, "median")
+
+
+def nanmedian(
+    a: ArrayLike, axis: Axes | None = None, out: Array | None = None, overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Array:  # fmt: skip
+    """`median` of the elements that are not NaN."""
+    return _median(a, axis, out, keepdims, "nanmedian")
+
+
+def _unweighted(rows: Array, q: Array, method: str, dtype: DType, skips: bool) -> Array:
+    ascending, count = _sorted_rows(rows, skips)
+    position = (_CHOOSING.get(method) or _INTERPOLATING[method])(cast(count, q.dtype), q)
+    if method in _CHOOSING:
+        result = _pick(ascending, position, count)
+    else:
+        below, wide = cast(floor(position), dtypes.int64), dtypes.compute_dtype(dtype)
+        low, high = (cast(_pick(ascending, index, count), wide) for index in (below, below + 1))
+        part = position - floor(position)
+        if method == "averaged_inverted_cdf":
+            part = where(part == 0, 0.5, ceil(part))
+        # Starting from the nearer end makes the result exact at both.
+        gap = high - low
+        result = where(part < 0.5, low + gap * cast(part, wide), high - gap * cast(1 - part, wide))
+    return cast(result if skips else _spoiled(result, ascending), dtype)
+
+
+def _weighted(rows: Array, weights: Array, q: Array, skips: bool, caller: str) -> Array:
+    order, length = argsort(rows), rows.shape[-1]
+    ascending, shares = (along_rows(x, order) for x in (rows, weights))
+    bad = statistical.min(shares, axis=-1) < 0
+    shares = cast(where(isnan(ascending), False, shares) if skips else shares, dtypes.float64)
+    running = cumulative_sum(shares, axis=-1)
+    total = running[..., -1]
+    unusable = ~isfinite(total) | (total == 0)
+    if anywhere(bad | (unusable & ~isnan(ascending[..., 0]) if skips else unusable)):
+        raise ValueError(f"{caller}: weights must be finite and not negative, and not all zero in any slice")
+    cdf, places = cast(running / total[..., None], q.dtype), arange_like(length, rows)
+    # A GPU's running sum can step by a rounding error at a weight of zero, so the weights themselves rule those out.
+    last = statistical.max(where(shares > 0, places, 0), axis=-1, keepdims=True)
+    some = max(1, MOST_PAIRS // rows.size)
+    found = [
+        argmax(((cdf >= q[start : start + some, ..., None]) & (shares > 0)) | (places == last), axis=-1)
+        for start in range(0, len(q), some)
+    ]
+    result = _pick(ascending, concat(found), last[..., 0] + 1)
+    return result if skips else _spoiled(result, ascending)
+
+
+def _quantile(
+    caller: str, a: ArrayLike, q: ArrayLike, axis: Axes | None, out: Array | None, method: str, keepdims: bool,
+    weights: ArrayLike | None,
+) -> Array:  # fmt: skip
+    x = require_real(as_array(a, caller, first_array((a, q, weights))), caller)
+    axes, top = as_axes(axis, x.ndim, caller), 100 if caller.endswith("percentile") else 1
+    if not isinstance(method, str) or (method not in _CHOOSING and method not in _INTERPOLATING):
+        raise ValueError(f"{caller}: method must be one of {', '.join([*_INTERPOLATING, *_CHOOSING])}, got {method!r}")
+    given = unmoved(q, caller)
+    levels = require_real(as_array(given, caller, x), caller)
+    if anywhere(~((given >= 0) & (given <= top))):
+        raise ValueError(f"{caller}: q must be between 0 and {top}, got {q}")
+    if weights is not None:
+        if method != "inverted_cdf":
+            raise ValueError(f"{caller}: only the method 'inverted_cdf' takes weights, got {method!r}")
+        weights = require_real(as_array(weights, caller, x), caller)
+        weights = broadcast_view(aligned_weights(weights, x, None if axis is None else axes, caller), x.shape)
+    if method == "linear" and top == 1 and dtypes.kind(levels.dtype) != "f":
+        method = "lower"  # The probabilities are 0 and 1, and NumPy then keeps the dtype.
+    if method in _CHOOSING:
+        dtype = x.dtype
+    elif type(q) in (int, float):
+        dtype = dtypes.inexact_dtype(x.dtype)
+    else:
+        dtype = dtypes.promote((x.dtype, dtypes.inexact_dtype(levels.dtype)))
+    dtype = dtype_for(dtype, out, caller)
+
+    shape, rows = (*levels.shape, *reduced_shape(x.shape, axes, keepdims)), as_rows(x, axes)
+    if not rows.shape[-1]:
+        if not caller.startswith("nan"):
+            raise IndexError(f"{caller}: there is nothing to choose from along axes {axes} of shape {x.shape}")
+        return write_out(constant(math.nan, shape, dtypes.inexact_dtype(dtype), x), out, caller)
+    if not math.prod(shape):
+        return write_out(constant(0, shape, dtype, x), out, caller)
+    skips = caller.startswith("nan") and dtypes.kind(x.dtype) == "f"
+    levels = cast(levels, dtypes.working_dtype(levels.dtype)) / top
+    levels = reshape_to(levels, (levels.size, *[1] * (rows.ndim - 1)))
+    if weights is None:
+        return write_out(reshape_to(_unweighted(rows, levels, method, dtype, skips), shape), out, caller)
+    result = _weighted(rows, as_rows(weights, axes), levels, skips, caller)
+    return write_out(as_mutable(reshape_to(result, shape)), out, caller)
+
+
+def quantile(
+    a: ArrayLike, q: ArrayLike, axis: Axes | None = None, out: Array | None = None, overwrite_input: bool = False,
+    method: str = "linear", keepdims: bool = False, *, weights: ArrayLike | None = None,
+) -> Array:  # fmt: skip
+    """The values below which the shares `q` of the elements along `axis` lie; NaN if there is a NaN.
+
+    The axes of `q` come first in the result. `method` is any of NumPy's thirteen, and "inverted_cdf" takes `weights`,
+    of the shape of `a` or of its axes `axis`. Checking weights, or a `q` that is on a GPU, waits for the device.
+
+    >>> print(xp.quantile(xp.arange(5), [0.25, 0.625]))
+    [1.  2.5]
+    """
+    return _quantile("quantile", a, q, axis, out, method, keepdims, weights)
+
+
+def percentile(
+    a: ArrayLike, q: ArrayLike, axis: Axes | None = None, out: Array | None = None, overwrite_input: bool = False,
+    method: str = "linear", keepdims: bool = False, *, weights: ArrayLike | None = None,
+) -> Array:  # fmt: skip
+    """`quantile`, with `q` from 0 to 100."""
+    return _quantile("percentile", a, q, axis, out, method, keepdims, weights)
+
+
+def nanquantile(
+    a: ArrayLike, q: ArrayLike, axis: Axes | None = None, out: Array | None = None, overwrite_input: bool = False,
+    method: str = "linear", keepdims: bool = False, *, weights: ArrayLike | None = None,
+) -> Array:  # fmt: skip
+    """`quantile` of the elements that are not NaN; NaN where there are none."""
+    return _quantile("nanquantile", a, q, axis, out, method, keepdims, weights)
+
+
+def nanpercentile(
+    a: ArrayLike, q: ArrayLike, axis: Axes | None = None, out: Array | None = None, overwrite_input: bool = False,
+    method: str = "linear", keepdims: bool = False, *, weights: ArrayLike | None = None,
+) -> Array:  # fmt: skip
+    """`nanquantile`, with `q` from 0 to 100."""
+    return _quantile("nanpercentile", a, q, axis, out, method, keepdims, weights)

@@ -1,0 +1,42 @@
+"""What NumPy's statistical functions share."""
+
+from __future__ import annotations
+
+import math
+
+from .._array.array import Array, permute, view
+from .._array.index_spec import IndexSpec
+from .._array.record import reshape_to
+from .._core.layout import Shape
+from .._primitives.gather_scatter.gather import gather
+
+
+def as_rows(x: Array, axes: tuple[int, ...]) -> Array:
+    """`x` with `axes` merged into one last axis."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = (*(x.shape[axis] for axis in kept), math.prod(x.shape[axis] for axis in axes))
+    return reshape_to(permute(x, (*kept, *axes)), shape)
+
+
+def along_rows(rows: Array, order: Array) -> Array:
+    """`take_along_axis` for the last axis, with a row of indices for each row, which are known to be in range."""
+    *strides, step = rows._layout.strides
+    return gather(IndexSpec(rows, view(rows, order.shape, (*strides, 0)), order, rows.shape[-1], step, None))
+
+
+def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
+    """The shape that a reduction along `axes` leaves."""
+    return tuple(1 if axis in axes else n for axis, n in enumerate(shape) if keepdims or axis not in axes)
+
+
+def aligned_weights(weights: Array, x: Array, axes: tuple[int, ...] | None, caller: str) -> Array:
+    """Weights of the shape of `x`, or of its `axes` in the order given, so that they broadcast against it."""
+    if weights.shape == x.shape:
+        return weights
+    if axes is None:
+        raise TypeError(f"{caller}: the weights have shape {weights.shape} and the array {x.shape}; give an axis")
+    wanted = tuple(x.shape[axis] for axis in axes)
+    if weights.shape != wanted:
+        raise ValueError(f"{caller}: the weights must have shape {wanted} or {x.shape}, got {weights.shape}")
+    in_order = permute(weights, tuple(map(axes.index, sorted(axes))))
+    return reshape_to(in_order, tuple(n if axis in axes else 1 for axis, n in enumerate(x.shape)))

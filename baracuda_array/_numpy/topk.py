@@ -1,0 +1,61 @@
+"""The positions of the first few elements in sorted order, without sorting the rest."""
+
+from __future__ import annotations
+
+import math
+
+from .._array.array import Array, broadcast_view
+from .._array.record import arange_like, clone, reshape_to
+from .._array.slicing import cut
+from .._array.tape import no_grad
+from .._core import dtypes
+from .._primitives.sort.op import sort_along
+from .._standard import statistical, utility
+from .._standard.elementwise import isnan
+from .._standard.manipulation import concat, moveaxis
+from .._standard.searching import argmax, argmin, where
+from .reduction_rows import along_rows
+
+#: Rows up to this length are sorted whole, as are those up to one block's worth while they are too few to repay the
+#: launches of a selection.
+SHORT_ROW, ONE_BLOCK, FEW_ELEMENTS = 512, 4096, 1 << 22
+#: Groups smaller than this would leave most of the row to be sorted anyway.
+SMALLEST_GROUP = 4
+
+
+def top_positions(x: Array, k: int, axis: int, largest: bool) -> Array:
+    """The int64 positions of the `k` largest or smallest elements of a real array along a checked axis, best first.
+
+    They are the first `k`, from zero up to the length of the axis, of a stable sort, in which NaN is the largest value.
+    """
+    with no_grad():
+        return moveaxis(clone(_top(moveaxis(x, axis, -1), k, largest)), -1, axis)
+
+
+def _top(rows: Array, k: int, largest: bool) -> Array:
+    """The best `k` elements of a row lie in the `k` groups of neighbours whose own best elements are best."""
+    *outer, length = rows.shape
+    if not k or not rows.size:
+        return broadcast_view(arange_like(k, rows), (*outer, k))
+    if k == 1 and (largest or rows.dtype not in dtypes.FLOATS):
+        return (argmax if largest else argmin)(rows, axis=-1, keepdims=True)
+    # This size makes the groups about as many as the candidates.
+    group = 1 << (length // k).bit_length() // 2
+    if group < SMALLEST_GROUP or length <= (SHORT_ROW if rows.size > FEW_ELEMENTS else ONE_BLOCK):
+        return cut(sort_along(rows, len(outer), descending=largest, positions=True), len(outer), k)
+    whole = length - length % group
+    leaders = _best(reshape_to(rows[..., :whole], (*outer, whole // group, group)), largest)
+    # Candidates keep the order of the row, so that ties do.
+    chosen = sort_along(_top(leaders, k, largest), len(outer), descending=False, positions=False)
+    counting = arange_like(length, rows)
+    candidates = reshape_to(chosen[..., None] * group + counting[:group], (*outer, k * group))
+    if whole < length:
+        candidates = concat([candidates, broadcast_view(counting[whole:], (*outer, length - whole))], axis=-1)
+    return along_rows(candidates, _top(along_rows(rows, candidates), k, largest))
+
+
+def _best(groups: Array, largest: bool) -> Array:
+    if largest or groups.dtype not in dtypes.FLOATS:
+        return (statistical.max if largest else statistical.min)(groups, axis=-1)
+    missing = isnan(groups)
+    return where(utility.all(missing, axis=-1), math.nan, statistical.min(where(missing, math.inf, groups), axis=-1))

@@ -1,0 +1,1 @@
+"""The ops that every device implements, a folder for each family."""

@@ -1,0 +1,1 @@
+"""Sliding dot products of vectors."""

@@ -1,0 +1,41 @@
+"""The algorithm for sliding dot products."""
+
+from __future__ import annotations
+
+from ..._backends.cuda.runtime import kernel
+from ..._backends.cuda.runtime.driver import Driver, Geometry
+from ..._backends.cuda.runtime.kernel import Arguments, ceil_div
+from ..._core.preferences import Preferences
+from ..._planning.plan import Algorithm, Executable, Plan
+from .descriptor import CorrelateDescriptor
+
+THREADS = 128
+#: The outputs of a thread. An odd number avoids bank conflicts.
+RESULTS = 7
+#: The taps that a thread takes at a time, and those that a block holds.
+GROUP, TILE = 8, 256
+
+
+def _direct(driver: Driver, problem: CorrelateDescriptor, preferences: Preferences) -> Plan:
+    sku = "correlate.direct"
+
+    def prepare() -> Executable:
+        reach = problem.signal_length * max(abs(problem.signal_stride), 1)
+        reach += problem.tap_count * (abs(problem.tap_stride) + 2)
+        arguments = Arguments.reaching(reach, problem.shares * problem.length)
+        arguments.pointers("const T* signal", "const T* taps", "T* out")
+        for name in problem._fields[1:]:
+            arguments.index(name, getattr(problem, name))
+        constants = {"THREADS": THREADS, "RESULTS": RESULTS, "GROUP": GROUP, "TILE": TILE}
+        source = kernel.source(
+            "correlate/correlate", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype)
+        )
+        geometry = Geometry("correlate", (ceil_div(problem.length, THREADS * RESULTS), problem.shares), THREADS)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [Algorithm.of("direct_correlation", "bespoke", _direct, driver)]

@@ -1,0 +1,45 @@
+"""The descriptor of a sliding dot product of two vectors."""
+
+from typing import NamedTuple
+
+from ..._core import dtypes
+from ..._core.dtypes import DType
+from ..._planning.plan import Precision
+
+
+class CorrelateDescriptor(NamedTuple):
+    """`out[s, i]` is the sum of `signal[first + i + j] * taps[j]` over the `j` of share `s` that stay on the signal.
+
+    The operands are the addresses of signal, taps and the row-major out.
+    """
+
+    #: Not a half-precision one.
+    dtype: DType
+    signal_length: int
+    signal_stride: int
+    tap_count: int
+    tap_stride: int
+    first: int
+    #: Of a row of out.
+    length: int
+    #: The taps for each row of out.
+    share: int
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "correlate"
+
+    @property
+    def shares(self) -> int:
+        """The rows of out."""
+        return -(-self.tap_count // self.share)
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the operands and of the result."""
+        itemsize = self.dtype.itemsize
+        return (self.signal_length + self.tap_count) * itemsize, self.shares * self.length * itemsize
+
+    def precision(self) -> Precision:
+        """Of a plan that adds in a fixed order."""
+        return Precision(self.dtype.name, self.dtype, True, bit_stable=dtypes.kind(self.dtype) in "biu")

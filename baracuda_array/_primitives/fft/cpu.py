@@ -1,0 +1,31 @@
+"""Fourier transforms with NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core.host_memory import numpy_view
+from ..._core.layout import dense_strides
+from ..._core.preferences import Preferences
+from ..._planning.plan import Executable, Plan
+from .descriptor import FftDescriptor
+
+
+def transform(problem: FftDescriptor, addresses: Sequence[int]) -> None:
+    """Run `problem` on host memory."""
+    source, result = (
+        numpy_view(address, dtype, problem.shape(dtype), dense_strides(problem.shape(dtype)))
+        for address, dtype in zip(addresses, (problem.source, problem.result), strict=True)
+    )
+    name = ("i" if problem.inverse else "") + ("fftn" if problem.source is problem.result else "rfftn")
+    options: Any = {"axes": range(1, source.ndim), "norm": "forward" if problem.inverse else "backward"}
+    with np.errstate(all="ignore"):
+        result[...] = getattr(np.fft, name)(source, problem.lengths, **options)
+
+
+def plan(problem: FftDescriptor, preferences: Preferences) -> Plan:
+    """The plan for a transform."""
+    return Plan("fft.numpy", problem.precision(), lambda: Executable(lambda _, operands: transform(problem, operands)))

@@ -1,0 +1,46 @@
+"""The descriptor of a Fourier transform."""
+
+import math
+from typing import NamedTuple
+
+from ..._core import dtypes
+from ..._core.dtypes import DType
+from ..._core.layout import Shape
+from ..._planning.plan import Precision
+
+#: The most axes that one transform takes.
+MAX_RANK = 3
+
+
+class FftDescriptor(NamedTuple):
+    """`batch` unscaled transforms over the axes `lengths` of row-major data. The operands are source and result.
+
+    Where one side is real, the other holds the first `n // 2 + 1` frequencies of the last axis. A transform to real
+    numbers destroys its source.
+    """
+
+    source: DType
+    result: DType
+    batch: int
+    lengths: Shape
+    inverse: bool
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "fft"
+
+    def shape(self, dtype: DType) -> Shape:
+        """Of the side that has `dtype`."""
+        halved = self.source is not self.result and dtypes.kind(dtype) == "c"
+        return (self.batch, *self.lengths[:-1], self.lengths[-1] // 2 + 1 if halved else self.lengths[-1])
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the two sides."""
+        read, written = (math.prod(self.shape(dtype)) * dtype.itemsize for dtype in (self.source, self.result))
+        return read, written
+
+    def precision(self) -> Precision:
+        """The arithmetic is that of the data."""
+        dtype = dtypes.promote((self.source, self.result))
+        return Precision(dtype.name, dtype, deterministic=True, bit_stable=False)

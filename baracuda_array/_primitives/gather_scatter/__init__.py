@@ -1,0 +1,1 @@
+"""Gathers, scatters and masks, and the indexing that is built on them."""

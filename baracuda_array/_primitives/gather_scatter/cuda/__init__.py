@@ -1,0 +1,1 @@
+"""The CUDA algorithms for gathers, scatters and masks."""

@@ -1,0 +1,107 @@
+"""Algorithms for gathers, scatters and compactions. They move words of 1 to 16 bytes, whatever the dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from ...._backends.cuda.runtime import kernel
+from ...._backends.cuda.runtime.driver import Driver, Geometry
+from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div
+from ...._core.layout import merge_axes
+from ...._core.preferences import Preferences
+from ...._planning.plan import Algorithm, Executable, Plan
+from ..descriptor import BEATEN_START, COMPACTION_TILE, CompactDescriptor, IndexDescriptor
+from . import last_pick
+from .blocking import Axis, split_into_blocks
+
+THREADS = 256
+UNROLL = 4
+FAULT = "struct __align__(16) Fault { i64 index, raised; };"
+#: (length, indexed, index and plain strides) of each axis.
+Axes: TypeAlias = Sequence[tuple[int, ...]]
+
+
+def arguments_for(
+    types: tuple[str, str], axes: Axes, lengths: Sequence[int], length: int, step: int, *more: str, **constants: int
+) -> Arguments:
+    """Of a kernel whose threads go through `lengths`. `types` are those of `indexed` and of `plain`, and `more`
+    further pointers."""
+    shape, indexed, index, plain = zip(*axes, strict=True)
+    reach = max(kernel.reach(shape, strides) for strides in (indexed, index, plain))
+    arguments = Arguments.reaching(math.prod(shape), reach + length * max(abs(step), 1))
+    arguments.pointers(f"{types[0]}* indexed", "const Index* index", "Fault* fault", f"{types[1]}* plain", *more)
+    arguments.indices(count=math.prod(lengths), length=length, step=step, **constants)
+    arguments.indices(indexed_strides=indexed, index_strides=index, plain_strides=plain)
+    arguments.extents(lengths)
+    return arguments
+
+
+def _widened(problem: IndexDescriptor) -> tuple[int, int, Axes]:
+    """The bytes of a word, and the step and the axes in words."""
+    axes = merge_axes(problem.shape, problem.indexed_strides, problem.index_strides, problem.plain_strides)
+    itemsize, factor = problem.dtype.itemsize, 1
+    if axes and axes[-1][1:] == (1, 0, 1):
+        outer = [stride for _, indexed, _, plain in axes[:-1] for stride in (indexed, plain)]
+        factor = math.gcd(problem.alignment // itemsize, axes[-1][0], problem.step, *outer)
+        axes[:-1] = [(n, indexed // factor, index, plain // factor) for n, indexed, index, plain in axes[:-1]]
+        axes[-1] = (axes[-1][0] // factor, 1, 0, 1)
+    return itemsize * factor, problem.step // factor, axes or [(1, 0, 0, 0)]
+
+
+def _indexed(driver: Driver, problem: IndexDescriptor, preferences: Preferences) -> Plan:
+    word, step, axes = _widened(problem)
+    visited, cuts = split_into_blocks(driver, [Axis(*axis) for axis in axes], problem.length, step, word)
+    sku = f"{problem.family}.{word}{'.blocked' * (visited != axes)}{'.ordered' * problem.ordered}"
+
+    def prepare() -> Executable:
+        lengths = [axis.length for axis in visited]
+        limits = {f"limit{k}": cut.length for k, cut in enumerate(cuts)}
+        scratch = ["const u8* scratch"] * problem.ordered
+        arguments = arguments_for(("Word", "Word"), visited, lengths, problem.length, step, *scratch, **limits)
+        tests = [f"at.i[{o}] * a.extents[{i}].length + at.i[{i}] < a.limit{k}" for k, (o, i, _) in enumerate(cuts)]
+        exists = f"INLINE bool exists(const Args& a, const Point& at) {{ return {' && '.join(tests) or 'true'}; }}"
+        constants = {"RANK": len(visited), "SCATTER": problem.family == "scatter", "THREADS": THREADS, "UNROLL": UNROLL}
+        constants |= {"ORDERED": problem.ordered, "BEATEN_START": BEATEN_START}
+        types = [f"typedef Words<{word}> Word;", *kernel.typedefs(Index=problem.index_dtype), FAULT]
+        geometry = Geometry("move_indexed", (ceil_div(math.prod(lengths), THREADS * UNROLL), 1), THREADS)
+        source = kernel.source("gather_scatter/indexed", arguments, [], constants, types, [exists])
+        move = kernel.executable(driver, sku, source, arguments, [geometry])
+        if not problem.ordered:
+            return move
+        mark = last_pick.marker(driver, problem)
+
+        def run(stream: int, operands: Sequence[int]) -> None:
+            mark.run(stream, (operands[1], operands[4]))
+            move.run(stream, operands)
+
+        return Executable(run, source)
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def _compact(driver: Driver, problem: CompactDescriptor, preferences: Preferences) -> Plan:
+    dtype, length, chunk, axes, counts = problem
+    sku = f"compact.{'count' if counts else dtype.itemsize if axes else 'positions'}"
+
+    def prepare() -> Executable:
+        shape, strides = zip(*axes or [(1, 0)], strict=True)
+        arguments = Arguments.reaching(length + chunk, kernel.reach(shape, strides))
+        elements = ["const Word* source"] * bool(axes)
+        arguments.pointers("const u8* mask", "i64* counts", *elements, *["Word* out"] * (not counts))
+        arguments.indices(length=length, chunk=chunk, strides=strides)
+        arguments.extents(shape)
+        threads = COMPACTION_TILE // VECTOR_BYTES
+        word = f"Words<{dtype.itemsize}>" if axes else "i64"
+        constants = {"RANK": len(shape), "COUNTS": counts, "POSITIONS": not axes, "THREADS": threads}
+        source = kernel.source("gather_scatter/compact", arguments, [], constants, [f"typedef {word} Word;"])
+        geometry = Geometry("compact", (ceil_div(length, chunk), 1), threads)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def algorithms(driver: Driver, family: str) -> list[Algorithm]:
+    """Best first."""
+    return [Algorithm.of(family, "bespoke", _compact if family == "compact" else _indexed, driver)]

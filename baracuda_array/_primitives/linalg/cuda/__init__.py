@@ -1,0 +1,142 @@
+"""Algorithms for matrix factorisations."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from ...._backends.cuda.runtime import grid, kernel
+from ...._backends.cuda.runtime.driver import Driver, Geometry
+from ...._backends.cuda.runtime.kernel import WARP
+from ...._backends.cuda.vendor import libraries
+from ...._core import dtypes
+from ...._core.dtypes import DType
+from ...._core.preferences import Preferences
+from ...._planning.plan import Algorithm, Declined, Executable, Plan, Runner
+from ..descriptor import LinalgDescriptor
+from .cusolver import CuSolver
+
+#: The libraries count a matrix's elements in 32 bits.
+MOST_ELEMENTS = 2**31 - 1
+THREADS = 256
+#: Our QR takes stacks of matrices up to this size. cuBLAS's batched one squares elements without scaling them, which
+#: gives NaN for huge, tiny and some singular matrices, and no library forms Q for a whole stack.
+HOUSEHOLDER_ELEMENTS = 1 << 16
+COLUMNS_PER_WARP = 8
+#: Our eigensolver gives a thread to each two pairs of indices, so a block holds this many pairs.
+JACOBI_PAIRS = 32
+
+
+def _table_writer(driver: Driver, count: int, step: int) -> Runner:
+    """Given the addresses of a table and of a stack, writes those of the stack's matrices, `step` bytes apart."""
+    arguments = kernel.Arguments(wide=True)
+    arguments.pointers("u64* table", "u64 first")
+    arguments.indices(step=step, count=count)
+    source = kernel.source("linalg/address_table", arguments, [], {"THREADS": THREADS})
+    geometry = Geometry("address_table", (kernel.ceil_div(count, THREADS), 1), THREADS)
+    return kernel.executable(driver, "address_table", source, arguments, [geometry]).run
+
+
+def _types(dtype: DType) -> list[str]:
+    return kernel.typedefs(T=dtype, Real=dtypes.real_part(dtype))
+
+
+def _with_a_block_each(
+    driver: Driver, problem: LinalgDescriptor, sku: str, source: str, arguments: kernel.Arguments, geometry: Geometry
+) -> Executable:
+    """Runs `geometry` over the stack, in as many launches as the grid's limit makes it take."""
+    batch, most, sizes = problem.batch, grid.MOST_BLOCKS, problem.sizes()
+    firsts = range(0, batch, most)
+    parts = [
+        kernel.executable(driver, sku, source, arguments, [geometry._replace(blocks=(min(most, batch - first), 1))])
+        for first in firsts
+    ]
+
+    def run(stream: int, operands: Sequence[int]) -> None:
+        for first, part in zip(firsts, parts, strict=True):
+            part.run(stream, [address + first * size for address, size in zip(operands, sizes, strict=True)])
+
+    return Executable(run, source) if len(parts) > 1 else parts[0]
+
+
+def _householder(driver: Driver, problem: LinalgDescriptor, preferences: Preferences) -> Plan:
+    routine, dtype, batch, rows, columns, width = problem
+    longest = max(rows, columns)
+    if routine not in ("qr", "reflect"):
+        raise Declined("it computes QR factorisations only")
+    if rows * columns > HOUSEHOLDER_ELEMENTS or (longest > WARP and WARP * batch < longest + WARP):
+        raise Declined("the matrices are too large or too few for a block each")
+    sku = f"linalg.householder.{routine}"
+
+    def prepare() -> Executable:
+        arguments = kernel.Arguments(wide=False)
+        arguments.pointers("T* matrices", "T* scales", "i32* status")
+        reflectors = width if routine == "reflect" else min(rows, columns)
+        arguments.indices(rows=rows, columns=columns, reflectors=reflectors)
+        source = kernel.source("linalg/householder", arguments, [dtype], {"MAX_THREADS": THREADS}, _types(dtype))
+        threads = min(THREADS, WARP * kernel.ceil_div(columns, COLUMNS_PER_WARP))
+        return _with_a_block_each(driver, problem, sku, source, arguments, Geometry(routine, (batch, 1), threads))
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def _gauss_jordan(driver: Driver, problem: LinalgDescriptor, preferences: Preferences) -> Plan:
+    routine, dtype, batch, n, _, _ = problem
+    if routine != "inv" or n > WARP:
+        raise Declined(f"it inverts stacks of matrices of up to {WARP} rows only")
+    order = max(4, kernel.ceil_power_of_two(n))
+    sku = f"linalg.gauss_jordan.{order}"
+
+    def prepare() -> Executable:
+        arguments = kernel.Arguments.reaching(batch)
+        arguments.pointers("const T* matrices", "T* inverses", "i32* pivots", "i32* status")
+        arguments.indices(order=n, batch=batch)
+        source = kernel.source(
+            "linalg/inverse", arguments, [dtype], {"THREADS": THREADS, "ORDER": order}, _types(dtype)
+        )
+        geometry = Geometry("inverse", (kernel.ceil_div(batch * order, THREADS), 1), THREADS)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def _jacobi(driver: Driver, problem: LinalgDescriptor, preferences: Preferences) -> Plan:
+    routine, dtype, batch, n, _, width = problem
+    pairs = kernel.ceil_div(n, 2)
+    if routine != "eigh" or dtypes.kind(dtype) == "c" or pairs > JACOBI_PAIRS:
+        raise Declined(f"it computes eigh of real matrices of up to {2 * JACOBI_PAIRS} rows only")
+    sku = "linalg.jacobi.eigh"
+
+    def prepare() -> Executable:
+        arguments = kernel.Arguments(wide=False)
+        arguments.pointers("T* matrices", "T* values", "i32* status")
+        arguments.indices(order=n, wants_vectors=width)
+        constants = {"MAX_THREADS": JACOBI_PAIRS**2, "MOST_PAIRS": JACOBI_PAIRS}
+        source = kernel.source("linalg/jacobi", arguments, [dtype], constants, _types(dtype))
+        threads, shared = WARP * kernel.ceil_div(pairs**2, WARP), 4 * pairs * (2 * pairs + 1) * dtype.itemsize
+        geometry = Geometry("jacobi", (batch, 1), threads, shared)
+        return _with_a_block_each(driver, problem, sku, source, arguments, geometry)
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def _cusolver(driver: Driver, problem: LinalgDescriptor, preferences: Preferences) -> Plan:
+    library = libraries.require(driver, CuSolver, "cuSOLVER")
+    if max(problem.sizes()) // problem.dtype.itemsize > MOST_ELEMENTS:
+        raise Declined(f"a matrix would have more than {MOST_ELEMENTS} elements")
+    try:
+        run, size = library.prepare(problem, functools.partial(_table_writer, driver))
+    except library.errors as error:
+        raise Declined(f"the library refuses these sizes ({error})") from None
+    executable = Executable(functools.partial(libraries.load(driver, libraries.Turns).run, run))
+    return Plan(f"linalg.cusolver.{problem.routine}", problem.precision(), lambda: executable, size)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [
+        Algorithm.of("householder", "bespoke", _householder, driver),
+        Algorithm.of("gauss_jordan", "bespoke", _gauss_jordan, driver),
+        Algorithm.of("jacobi", "bespoke", _jacobi, driver),
+        Algorithm.of("cusolver", "cusolver", _cusolver, driver),
+    ]

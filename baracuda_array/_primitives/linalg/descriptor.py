@@ -1,0 +1,93 @@
+"""The descriptor of a matrix factorisation."""
+
+import math
+from typing import NamedTuple
+
+from ..._core import dtypes
+from ..._core.dtypes import DType
+from ..._core.layout import Shape
+from ..._planning.plan import Precision
+
+#: The Jacobi routines take matrices of at most this many rows and columns.
+JACOBI_LIMIT = 32
+#: A batched routine gives a matrix to one block, so above this order it pays only if the matrices are many:
+#: at least one for every ROWS_PER_MATRIX rows of the order.
+SMALL_ORDER, ROWS_PER_MATRIX = 256, 16
+
+
+def is_batched(batch: int, order: int) -> bool:
+    """Whether so many square matrices are best factorised together."""
+    return batch > 1 and (order <= SMALL_ORDER or ROWS_PER_MATRIX * batch >= order)
+
+
+class LinalgDescriptor(NamedTuple):
+    """One routine, in LAPACK's conventions, on each of `batch` dense column-major matrices `a`, which it overwrites.
+
+    The last operand is a status for each matrix, zero beforehand and non-zero after a failure. The others are:
+
+    - cholesky: `a`, whose lower triangle becomes the factor.
+    - lu: `a`, which becomes both factors, and the pivots, counted from one.
+    - solve: `a`, `width` right-hand sides that become the solutions, and room for the pivots.
+    - substitute, substitute_transposed: the factors from lu, `width` right-hand sides that become the solutions for
+      their matrix or for its transpose, and the pivots. These two never fail.
+    - lower, upper: `a`, of which that triangle is read, and `width` right-hand sides that become the solutions. Nor do
+      these.
+    - inv: `a`, its inverse, and room for the pivots. Only for a stack that `is_batched`.
+    - qr: `a`, which becomes R above Householder's reflectors, and the reflectors' scales.
+    - reflect: `a`, which starts with `width` reflectors and becomes the first columns of Q, and their scales.
+    - eigh, jacobi_eigh: `a`, whose lower triangle is read and which becomes the vectors, and the ascending values.
+    - eig: `a`, the values, and the vectors. For a real `a`, those of a conjugate pair are held as the real and the
+      imaginary part of the first, whose value has the positive imaginary part.
+    - svd: `a`, which is not wide, the descending values, `width` columns of U, and the adjoint of V.
+    - jacobi_svd: `a`, the values, all of U, and V itself.
+
+    The last five compute no vectors if `width` is zero.
+    """
+
+    routine: str
+    dtype: DType
+    batch: int
+    rows: int
+    columns: int
+    width: int
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "linalg"
+
+    def operands(self) -> list[tuple[DType, Shape]]:
+        """The dtype and shape of each operand, for one matrix."""
+        routine, dtype, _, m, n, width = self
+        pivots, values = (dtypes.int32, (min(m, n),)), (dtypes.real_part(dtype), (n,))
+        others: dict[str, list[tuple[DType, Shape]]] = {
+            "cholesky": [],
+            "lu": [pivots],
+            "solve": [(dtype, (n, width)), pivots],
+            "substitute": [(dtype, (n, width)), pivots],
+            "substitute_transposed": [(dtype, (n, width)), pivots],
+            "lower": [(dtype, (n, width))],
+            "upper": [(dtype, (n, width))],
+            "inv": [(dtype, (n, width)), pivots],
+            "qr": [(dtype, (min(m, n),))],
+            "reflect": [(dtype, (width,))],
+            "eigh": [values],
+            "jacobi_eigh": [values],
+            "eig": [(dtypes.promote((dtype,), (complex,)), (n,)), (dtype, (n, width))],
+            "svd": [values, (dtype, (m, width)), (dtype, (min(n, width), n))],
+            "jacobi_svd": [values, (dtype, (m, m)), (dtype, (n, n))],
+        }
+        return [(dtype, (m, n)), *others[routine], (dtypes.int32, ())]
+
+    def sizes(self) -> list[int]:
+        """The bytes of each operand, for one matrix."""
+        return [dtype.itemsize * math.prod(shape) for dtype, shape in self.operands()]
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the matrices, and of all operands."""
+        sizes = self.sizes()
+        return self.batch * sizes[0], self.batch * sum(sizes)
+
+    def precision(self) -> Precision:
+        """The arithmetic is at least that of the data."""
+        return Precision(self.dtype.name, self.dtype, deterministic=True, bit_stable=False)

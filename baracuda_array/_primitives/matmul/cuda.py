@@ -1,0 +1,142 @@
+"""Algorithms for matrix products: cuBLASLt, and our tiled kernel for whatever that cannot take."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..._backends.cuda.runtime import grid, kernel
+from ..._backends.cuda.runtime.driver import Driver, Geometry
+from ..._backends.cuda.runtime.kernel import Arguments, ceil_div
+from ..._backends.cuda.vendor import cublas
+from ..._backends.cuda.vendor.cublas import LONGEST_BATCH, Candidate, Gemm, Matrix, first_candidate
+from ..._core import dtypes
+from ..._core.layout import Strides, merge_axes
+from ..._core.preferences import Preferences
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, is_tf32
+from .descriptor import MatmulDescriptor, lies_by_rows
+
+#: What NVIDIA recommends for Hopper.
+DEFAULT_WORKSPACE = 32 << 20
+#: Batch axes that one stride cannot describe take a call each; past this many, our kernel's one launch is quicker.
+MOST_CALLS = 1024
+TUNED_CANDIDATES = 8
+THREADS = 256
+
+
+def _column_major(rows: int, columns: int, strides: Sequence[int], batch_stride: int) -> Matrix:
+    """The transpose of a matrix as the library describes it, since row-major `a @ b` is column-major `b.T @ a.T`."""
+    down, along = strides
+    if batch_stride >= 0:
+        if lies_by_rows((rows, columns), (down, along)):
+            return Matrix(columns, rows, max(down, columns), batch_stride)
+        if lies_by_rows((columns, rows), (along, down)):
+            return Matrix(rows, columns, max(along, rows), batch_stride, transposed=True)
+    raise Declined(f"an operand has strides {tuple(strides)}, and neither its rows nor its columns are contiguous")
+
+
+class _Calls(NamedTuple):
+    """A batch of products as calls of the library, each of which steps through its matrices with one stride."""
+
+    #: The rows of each matrix of `a`, and its strides.
+    m: int
+    a_strides: Strides
+    #: The matrices of a call, and the steps between those of a, b and c.
+    matrices: int
+    steps: Strides
+    #: For each call, the byte offsets of a, b and c.
+    offsets: list[list[int]]
+
+
+def _calls(problem: MatmulDescriptor) -> _Calls:
+    m, a_strides, itemsize = problem.m, problem.a_strides[-2:], problem.dtype.itemsize
+    c_strides = tuple(math.prod(problem.batch[axis + 1 :]) * m * problem.n for axis in range(len(problem.batch)))
+    runs = merge_axes(problem.batch, problem.a_strides[:-2], problem.b_strides[:-2], c_strides)
+    if runs:
+        count, a_step, b_step, _ = runs[-1]
+        if not b_step and m * count <= cublas.LONGEST and (m == 1 or a_step == m * a_strides[0]):
+            # Matrices that follow each other in memory and share `b` are one tall matrix.
+            m, a_strides = m * count, (a_step // m, a_strides[1])
+            runs.pop()
+    longest = runs.pop(runs.index(max(runs))) if runs else (1, 0, 0, 0)
+    count, steps = longest[0], longest[1:]
+    parts = ceil_div(count, LONGEST_BATCH)
+    if parts * math.prod(run[0] for run in runs) > MOST_CALLS:
+        raise Declined(f"broadcasting the batch axes {problem.batch} would take too many calls")
+    # Equal parts of a long batch; the last may redo a few matrices of the one before.
+    part = ceil_div(count, parts)
+    starts = [[tuple(min(i * part, count - part) * step for step in steps) for i in range(parts)]]
+    starts += [[tuple(i * stride for stride in strides) for i in range(length)] for length, *strides in runs]
+    offsets = [[sum(column) * itemsize for column in zip(*one, strict=True)] for one in itertools.product(*starts)]
+    return _Calls(m, a_strides, part, steps, offsets)
+
+
+def _cublaslt(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
+    if dtypes.kind(problem.dtype) not in "fc":
+        raise Declined(f"it has no {problem.dtype} products")
+    n, k = problem.n, problem.k
+    m, a_strides, matrices, (a_step, b_step, c_step), calls = _calls(problem)
+    shifts = zip((*problem.alignments, 0), *calls, strict=True)
+    a_alignment, b_alignment, c_alignment = (math.gcd(16, *offsets) for offsets in shifts)
+
+    tf32 = is_tf32(problem.dtype, preferences)
+    a, b = _column_major(m, k, a_strides, a_step), _column_major(k, n, problem.b_strides[-2:], b_step)
+    alignments = b_alignment, a_alignment, c_alignment
+    gemm = Gemm(problem.dtype, matrices, b, a, Matrix(n, m, n, c_step), alignments, tf32, problem.bias)
+    limit = DEFAULT_WORKSPACE if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
+    sku = f"{problem.family}.cublaslt.{'nt'[a.transposed]}{'nt'[b.transposed]}"
+
+    def planned(candidate: Candidate, sku: str) -> Plan:
+        multiply, workspace_size = candidate
+
+        def run(stream: int, operands: Sequence[int]) -> None:
+            a, b, c, workspace = operands if workspace_size else (*operands, 0)
+            for a_shift, b_shift, c_shift in calls:
+                multiply(stream, b + b_shift, a + a_shift, c + c_shift, workspace)
+
+        def run_with_bias(stream: int, operands: Sequence[int]) -> None:
+            a, b, bias, c, workspace = operands if workspace_size else (*operands, 0)
+            multiply(stream, b, a, c, workspace, bias)
+
+        executable = Executable(run_with_bias if problem.bias else run)
+        return Plan(sku, problem.precision(tf32=tf32), lambda: executable, workspace_size)
+
+    plan = planned(first_candidate(driver, gemm, limit), sku)
+    plan.variants = lambda: (
+        planned(candidate, f"{sku}.{rank}")
+        for rank, candidate in enumerate(cublas.library(driver).candidates(gemm, limit, TUNED_CANDIDATES)[1:], 2)
+    )
+    return plan
+
+
+def _tiled(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
+    if problem.bias:
+        raise Declined("it adds no bias")
+    tile = 64 if min(problem.m, problem.n) > 32 else 16
+    sku = f"matmul.tiled.{tile}"
+
+    def prepare() -> Executable:
+        dtype, batch, m, n, k, a_strides, b_strides, *_ = problem
+        reaches = kernel.reach((*batch, m, k), a_strides), kernel.reach((*batch, k, n), b_strides)
+        arguments = Arguments.reaching(math.prod(batch) * m * n, k, *reaches)
+        arguments.pointers("const T* a", "const T* b", "T* c")
+        blocks = math.prod(batch) * ceil_div(m, tile) * ceil_div(n, tile)
+        arguments.indices(m=m, n=n, k=k, blocks=blocks)
+        arguments.indices(batch=batch or (1,), a_strides=a_strides, b_strides=b_strides)
+        constants = {"BATCH_RANK": len(batch), "TILE": tile, "THREADS": THREADS}
+        source = kernel.source("matmul/matmul", arguments, [dtype], constants, kernel.typedefs(T=dtype))
+        geometry = Geometry("matmul", grid.fold_blocks(blocks), THREADS)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def algorithms(driver: Driver) -> dict[str, list[Algorithm]]:
+    """Of each family, best first."""
+    both = [
+        Algorithm.of("cublaslt", "cublas", _cublaslt, driver),
+        Algorithm.of("tiled_matmul", "bespoke", _tiled, driver),
+    ]
+    return {"matmul": both, "linear": both}

@@ -1,0 +1,65 @@
+"""The descriptor of a matrix product."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..._core import dtypes
+from ..._core.dtypes import DType
+from ..._core.layout import Shape, Strides
+from ..._planning.plan import Precision
+from ..._planning.tensor import unrepeated_size
+
+
+class MatmulDescriptor(NamedTuple):
+    """`c = a @ b` for `a` of shape (*batch, m, k) and `b` of shape (*batch, k, n); `c` is row-major.
+
+    The operands are the addresses of a, b, any bias, and c.
+    """
+
+    dtype: DType
+    batch: Shape
+    m: int
+    n: int
+    k: int
+    a_strides: Strides
+    b_strides: Strides
+    #: The addresses of a and b, modulo 16.
+    alignments: tuple[int, ...]
+    #: Whether a contiguous and aligned vector is added to each row of c. Only where `batch` is empty.
+    bias: bool = False
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "linear" if self.bias else "matmul"
+
+    @property
+    def operands(self) -> list[tuple[Shape, Strides, int]]:
+        """The shape, strides and alignment of what lies at each address that a plan gets."""
+        a = (*self.batch, self.m, self.k), self.a_strides, self.alignments[0]
+        b = (*self.batch, self.k, self.n), self.b_strides, self.alignments[1]
+        return [a, b, *[((self.n,), (1,), 0)] * self.bias, ((math.prod(self.batch) * self.m * self.n,), (1,), 0)]
+
+    def bucket(self) -> object:
+        """What problems have in common that share the autotuner's choice."""
+        sizes = [(n.bit_length(), math.gcd(n, 8)) for n in (*self.batch, self.m, self.n, self.k)]
+        layouts = [min(stride, 2) for stride in self.a_strides + self.b_strides]
+        return self.family, self.dtype.name, sizes, layouts, self.alignments
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the operands and of the result."""
+        a, b = (unrepeated_size(self.batch, strides[:-2]) for strides in (self.a_strides, self.b_strides))
+        size = self.dtype.itemsize
+        return (a * self.m + b * self.n) * self.k * size, math.prod(self.batch) * self.m * self.n * size
+
+    def precision(self, *, tf32: bool = False) -> Precision:
+        """Of a plan that sums products in float32 or wider."""
+        exact = dtypes.kind(self.dtype) in "biu"
+        return Precision("tf32" if tf32 else self.dtype.name, dtypes.compute_dtype(self.dtype), True, bit_stable=exact)
+
+
+def lies_by_rows(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether a matrix has contiguous rows that follow one another, as BLAS needs of it or of its transpose."""
+    (rows, columns), (down, along) = shape, strides
+    return (along == 1 or columns == 1) and (down >= columns or rows == 1)

@@ -1,0 +1,1 @@
+"""Running sums, products, extremes and log-sum-exps."""

@@ -1,0 +1,54 @@
+"""The descriptor of a running total."""
+
+import math
+from typing import NamedTuple
+
+from ..._core import dtypes, reduce_ops
+from ..._core.dtypes import DType
+from ..._core.layout import Strides
+from ..._core.reduce_ops import ReduceOp
+from ..._planning.plan import Precision
+from ..._planning.tensor import unrepeated_size
+
+#: In the order in which kernels/scan/scan.cuh numbers them.
+OPS = (reduce_ops.sum, reduce_ops.prod, reduce_ops.max, reduce_ops.min, reduce_ops.logaddexp)
+
+
+class ScanDescriptor(NamedTuple):
+    """The running `op` along the middle axis of `x`, of shape (outer, length, inner), into a row-major `y`.
+
+    The operands are the addresses of x and y.
+    """
+
+    #: One of OPS.
+    op: ReduceOp
+    #: The dtype of x, whose elements are converted to `dtype`, that of y, before they are combined.
+    source: DType
+    dtype: DType
+    shape: tuple[int, int, int]
+    strides: Strides
+    #: Whether y is longer by one, and starts with the identity. Only for sums and products.
+    initial: bool
+    #: The address of x, modulo 16.
+    alignment: int
+
+    @property
+    def family(self) -> str:
+        """Names the algorithms that apply."""
+        return "scan"
+
+    @property
+    def result_shape(self) -> tuple[int, int, int]:
+        """The shape of y."""
+        outer, length, inner = self.shape
+        return outer, length + self.initial, inner
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes of the operand and of the result."""
+        distinct = unrepeated_size(self.shape, self.strides)
+        return distinct * self.source.itemsize, math.prod(self.result_shape) * self.dtype.itemsize
+
+    def precision(self) -> Precision:
+        """Of a plan that accumulates in float32 or wider, in a fixed order."""
+        wide = dtypes.compute_dtype(self.dtype)
+        return Precision(wide.name, wide, True, bit_stable=dtypes.kind(wide) in "biu")

@@ -1,0 +1,1 @@
+"""The CUDA algorithms for sorting and searching."""

@@ -1,0 +1,40 @@
+"""The algorithm for searching a sorted row."""
+
+from __future__ import annotations
+
+from ...._backends.cuda.runtime import kernel
+from ...._backends.cuda.runtime.driver import Driver, Geometry
+from ...._backends.cuda.runtime.kernel import Arguments, ceil_div
+from ...._core.preferences import Preferences
+from ...._planning.plan import Algorithm, Executable, Plan
+from ..descriptor import SearchDescriptor
+from .keys import keyed_source
+
+THREADS = 256
+
+
+def _binary(driver: Driver, problem: SearchDescriptor, preferences: Preferences) -> Plan:
+    sku = "searchsorted.binary"
+
+    def prepare() -> Executable:
+        dtype, length, stride, size, right, sorter_stride = problem
+        reach = length * max(1, abs(stride), abs(sorter_stride or 0))
+        arguments = Arguments.reaching(reach, size)
+        arguments.pointers("const Bits* row", "const Bits* values")
+        if sorter_stride is not None:
+            arguments.pointers("const i64* sorter")
+        arguments.pointers("i64* result")
+        arguments.indices(length=length, stride=stride, count=size, right=right)
+        if sorter_stride is not None:
+            arguments.index("sorter_stride", sorter_stride)
+        constants = {"THREADS": THREADS, "SORTER": sorter_stride is not None}
+        source = keyed_source("binary_search", dtype, arguments, constants)
+        geometry = Geometry("binary_search", (ceil_div(size, THREADS), 1), THREADS)
+        return kernel.executable(driver, sku, source, arguments, [geometry])
+
+    return Plan(sku, problem.precision(), prepare)
+
+
+def algorithms(driver: Driver) -> list[Algorithm]:
+    """Best first."""
+    return [Algorithm.of("binary_search", "bespoke", _binary, driver)]

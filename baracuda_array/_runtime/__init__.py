@@ -1,0 +1,1 @@
+"""Values, and the launches that store them. Every op passes through here."""

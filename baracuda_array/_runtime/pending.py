@@ -1,0 +1,244 @@
+"""The values that are waiting, and the limits at which they stop waiting."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+
+from .._core.backend import COST_LIMIT, Buffer, StreamImpl
+from .launch import launch, lock, try_launch
+from .value import Storage, Value
+
+#: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
+#: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
+#: and not over a copy, meets every live recipe or one that it is built on.
+registry: list[Callable[[], Storage | None]] = []
+#: The registry is swept when it grows past this, and when a device has allocated a cost limit's worth of memory.
+SWEEP_AT = 256
+#: A sweep that finds more live recipes than this launches the older half.
+MAX_WAITING = 128
+#: A recipe that has been counted costs this many times less, but for the memory that it alone holds. In a loop that
+#: shares operands, costs double with every few ops, and counting again would take most of the host's time.
+RECOUNT_DISCOUNT = 16
+#: Up to this many targets are launched together without first asking which of them are related.
+FEW_TARGETS = 4
+MAX_TARGETS = 16
+#: How often the entries of the registry have moved.
+_compactions = 0
+
+# Only a GPU's values wait, and a forked child cannot launch them. Its work on the CPU must not try to.
+os.register_at_fork(after_in_child=registry.clear)
+
+
+def live_recipes() -> list[Value]:
+    """The live values that are still recipes, oldest first. Drops the other entries of the registry."""
+    global _compactions
+    found: dict[Value, Callable[[], Storage | None]] = {}
+    with lock:
+        _compactions += 1
+        count = 0
+        for count, reference in enumerate(registry, 1):  # noqa: B007
+            if (storage := reference()) is not None and storage.value.buffer is None:
+                found[storage.value] = reference
+        registry[:count] = found.values()
+    return list(found)
+
+
+def unread_mark(value: Value) -> tuple[int, int] | None:
+    """The present end of the registry, if no live recipe reads a stored value's buffer; else None. Needs the lock.
+
+    A value that carries such a mark can be read only by the recipes registered after it, so a run of writes looks
+    at each recipe once.
+    """
+    compactions, position = value.unread_until or (-1, 0)
+    position = position if compactions == _compactions else 0
+    recipes: dict[Value, None] = {}
+    leaves: set[Value] = set()
+    while position < len(registry):
+        if (storage := registry[position]()) is not None and storage.value.buffer is None:
+            _visit(storage.value, recipes, leaves)
+        position += 1
+    for leaf in leaves:
+        if leaf.buffer is value.buffer:
+            return None
+    return _compactions, position
+
+
+def ancestry(values: Iterable[Value]) -> tuple[list[Value], set[Value]]:
+    """The recipes that `values` are built from, each after its operands, and the stored values that those read."""
+    recipes: dict[Value, None] = {}
+    leaves: set[Value] = set()
+    for value in values:
+        _visit(value, recipes, leaves)
+    return list(recipes), leaves
+
+
+def _visit(value: Value, recipes: dict[Value, None], leaves: set[Value]) -> None:
+    if value.buffer is not None:
+        leaves.add(value)
+    elif value not in recipes:
+        for source, offset in value.operands:
+            if offset is not None and source not in recipes:
+                _visit(source, recipes, leaves)
+        recipes[value] = None
+
+
+def evaluate(values: Sequence[Value]) -> None:
+    """Launch what stores `values`."""
+    for batch in (values,) if len(values) == 1 else _batches(values):
+        try:
+            while (prerequisite := try_launch(batch)) is not None:
+                prerequisite()
+        except MemoryError as error:
+            reclaim(error, batch[0].context.stream)
+            launch(batch)
+        if (backend := batch[0].context.stream.backend).growth > COST_LIMIT:
+            backend.growth = 0
+            _sweep()
+
+
+def allocate(stream: StreamImpl, nbytes: int) -> Buffer:
+    """`stream.allocate`, freeing what recipes hold if there is no room."""
+    if stream.backend.growth > COST_LIMIT:
+        stream.backend.growth = 0
+        _sweep()
+    try:
+        return stream.allocate(nbytes)
+    except MemoryError as error:
+        reclaim(error, stream)
+    return stream.allocate(nbytes)
+
+
+def _batches(values: Sequence[Value]) -> list[list[Value]]:
+    """Sets of targets to launch together. Unrelated ones go apart, so that each set's key is likely to recur."""
+    values = [value for value in values if value.buffer is None]
+    if len(values) <= FEW_TARGETS and all(value.context is values[0].context for value in values):
+        return [values] if values else []
+    batches: list[tuple[list[Value], set[Value]]] = []
+    for value in values:
+        recipes, leaves = ancestry([value])
+        for members, related in reversed(batches[-MAX_TARGETS:]):
+            fits = members[0].context is value.context and len(members) < MAX_TARGETS and len(related) < 2 * COST_LIMIT
+            if fits and not (related.isdisjoint(recipes) and related.isdisjoint(leaves)):
+                members.append(value)
+                related.update(recipes, leaves)
+                break
+        else:
+            batches.append(([value], {*recipes, *leaves}))
+    return [members for members, _ in batches]
+
+
+def _unowned(leaves: Iterable[Value]) -> list[Value]:
+    """The stored values that only recipes keep alive."""
+    return [leaf for leaf in leaves if leaf.owner() is None]
+
+
+def reclaim(error: MemoryError, stream: StreamImpl) -> None:
+    """Free what can be freed, after `error` on the device of `stream`."""
+    traceback.clear_frames(error.__traceback__)  # They hold what the failed launch had allocated.
+    gc.collect()
+    _launch_hoarders(live_recipes())
+    # The driver and the vendor's libraries allocate outside our pool.
+    stream.backend.free_cached_memory()
+
+
+def _launch_hoarders(values: Sequence[Value]) -> None:
+    """Launch the recipes that keep at least as much memory alive as they would take."""
+    held = (sum(leaf.buffer.nbytes for leaf in _unowned(ancestry([v])[1]) if leaf.buffer) for v in values)
+    _launch_if_room([value for value, nbytes in zip(values, held, strict=True) if nbytes >= value.spec.layout.nbytes])
+
+
+def _launch_if_room(values: Sequence[Value]) -> None:
+    """Nobody asked for these values, so one that does not fit stays a recipe and is no error of the present call."""
+    for batch in _batches(values):
+        with contextlib.suppress(MemoryError):
+            launch(batch)
+
+
+def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
+    """Launch what can wait no longer, now that `value` is registered.
+
+    A write is `patient`: its right side is still referenced, and a cut now would store that as well.
+    """
+    if value.buffer is None and (value.eager or value.cost > value.context.limit * (1 + patient)):
+        if value.eager or not value.context.limit:
+            evaluate((value,))
+        else:
+            if not patient:
+                _cut(value, COST_LIMIT // 2, early=True)
+            _cut(value, COST_LIMIT, early=False)
+    if len(registry) > SWEEP_AT:
+        _sweep()
+
+
+def _sweep() -> None:
+    values = live_recipes()
+    if sum(leaf.cost for leaf in _unowned(ancestry(values)[1])) > COST_LIMIT:
+        _launch_hoarders(values)
+    if len(values) > MAX_WAITING:
+        _launch_if_room(values[: -MAX_WAITING // 2])
+
+
+def _cut(value: Value, limit: int, *, early: bool) -> None:
+    """A cost counts shared operands again and again. Count properly, and past `limit` launch some or all."""
+    if value.buffer is not None or value.cost <= limit:
+        return
+    recipes, leaves = _reachable(value)
+    held = sum([leaf.cost for leaf in _unowned(leaves)])
+    if len(recipes) + held > limit:
+        pivot = _pivot(ancestry([value])[0]) if early and held < len(recipes) else value
+        evaluate(_with_companions(pivot))
+        return
+    cost = held + (len(recipes) + sum([leaf.cost for leaf in leaves]) - held) // RECOUNT_DISCOUNT
+    for recipe in recipes:
+        if recipe.cost > cost:
+            recipe.cost = cost
+
+
+def _reachable(value: Value) -> tuple[list[Value], list[Value]]:
+    """The `ancestry` of one recipe in no order, which takes half the time."""
+    recipes, leaves, seen = [value], list[Value](), {value}
+    for recipe in recipes:
+        for source, offset in recipe.operands:
+            if offset is not None and source not in seen:
+                seen.add(source)
+                (recipes if source.buffer is None else leaves).append(source)
+    return recipes, leaves
+
+
+def _pivot(recipes: list[Value]) -> Value:
+    """The earliest live recipe that has half of them behind it.
+
+    In a loop that is the state after the last whole iteration. Cutting there, and not wherever the limit fell,
+    makes the pieces alike, so they share their kernels.
+    """
+    behind: dict[Value, int] = {}
+    for number, recipe in enumerate(recipes):
+        bits = 1 << number
+        for source, _ in recipe.operands:
+            bits |= behind.get(source, 0)
+        behind[recipe] = bits
+        if recipe.owner() is not None and 2 * bits.bit_count() >= len(recipes):
+            return recipe
+    return recipes[-1]
+
+
+def _with_companions(pivot: Value) -> list[Value]:
+    """`pivot`, and the other live values that would otherwise compute its temporaries again."""
+    tainted = {recipe for recipe in _reachable(pivot)[0] if recipe.owner() is None}
+    chosen = [pivot]
+    # What has been found to be tainted needs no visit.
+    recipes: dict[Value, None] = dict.fromkeys(tainted)
+    for value in live_recipes():
+        if value.context is pivot.context:
+            _visit(value, recipes, set())
+    for recipe in list(recipes)[len(tainted) :]:
+        if recipe is not pivot and not tainted.isdisjoint([source for source, _ in recipe.operands]):
+            if recipe.owner() is None:
+                tainted.add(recipe)
+            else:
+                chosen.append(recipe)
+    return chosen

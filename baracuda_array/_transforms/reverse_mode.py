@@ -1,0 +1,317 @@
+"""The functions that differentiate other functions."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._array.array import Array, as_mutable, as_scalar, is_scalar, operand
+from .._array.record import cast, clone, constant, new_full
+from .._array.tape import (
+    Tape,
+    alias,
+    alias_for,
+    is_inexact,
+    open_tapes,
+    requires_grad,
+    stored_alias,
+    use_tapes,
+    with_custom_vjp,
+)
+from .._array.transfer import as_array, first_array, is_writable
+from .._core import dtypes, trees
+from .._core.arguments import as_integers
+from .._core.device_errors import merge_faults
+from .._core.layout import Layout, Shape
+from .._core.scope import running_tapes
+from .._runtime.value import faults_of
+from .cotangents import Cotangents
+from .recorder import Recorder, pull_back
+
+__all__ = ["custom_vjp", "grad", "value_and_grad", "vjp"]
+
+
+def _arrays(tree: Any, caller: str, like: Array | None = None) -> list[Array]:
+    items = trees.tree_leaves(tree)
+    like = first_array((*items, like))
+    return [x if isinstance(x, Array) else as_array(x, caller, like) for x in items]
+
+
+def _as_cotangent(given: Any, layout: Layout, name: str, caller: str) -> Array:
+    """A user's cotangent, checked against its value."""
+    g = as_array(given, caller, None if isinstance(given, Array) else new_full(layout.as_strided((), ()), 0, caller))
+    if g.shape != layout.shape or g._layout.backend is not layout.backend:
+        raise ValueError(
+            f"{caller}: {name} must have shape {layout.shape} and be on {layout.backend.name}, "
+            f"got {g.shape} on {g.device}"
+        )
+    if dtypes.kind(g.dtype) == "c" != dtypes.kind(layout.dtype):
+        raise TypeError(f"{caller}: {name} must be real, like its {layout.dtype} value, got {g.dtype}")
+    return cast(g, layout.dtype)
+
+
+class _Recording:
+    """One call of a function, ready to be pulled back."""
+
+    def __init__(
+        self, function: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool, caller: str,
+        like: Array | None = None,
+    ) -> None:  # fmt: skip
+        if not callable(function):
+            raise TypeError(f"{caller}: expected a function, got {type(function).__name__}")
+        given = _arrays(primals, caller, like)
+        for x in given:
+            if not is_inexact(x):
+                raise TypeError(f"{caller}: only floating-point arguments can be differentiated, got {x.dtype}")
+        tape, inputs = Recorder(), [stored_alias(x) for x in given]
+        tape.add("input", (), None, [(x._storage.value, x.nbytes) for x in inputs])
+        self._inputs = [(x._layout, x._storage.value.context, is_scalar(x)) for x in inputs]
+        with use_tapes((*open_tapes(), tape)):
+            try:
+                running_tapes.append(tape)
+                result = function(*trees.tree_unflatten(primals, inputs))
+            finally:
+                with contextlib.suppress(ValueError):  # An interrupt came before it was there.
+                    running_tapes.remove(tape)
+            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError(f"{caller}: with has_aux the function must return a pair, got {type(result).__name__}")
+            self.aux: Any = result[1] if has_aux else None
+            result = result[0] if has_aux else result
+            outputs = _arrays(result, caller, first_array(given))
+        self.value = trees.tree_unflatten(result, outputs)
+        self._skeletons = trees.tree_structure(primals), trees.tree_structure(result)
+        self._outputs = [(x._layout, tape.source(x)) for x in outputs]
+        self._faults = faults_of(map(operand, outputs))
+        self._nodes, self._caller = tape.close([source for _, source in self._outputs]), caller
+
+    def pull(self, cotangent: Any, *, again: bool = True) -> tuple[Any, ...]:
+        """The cotangents of the primals. Unless it may be called `again`, it frees what was saved as it goes."""
+        cotangents, caller, taken = Cotangents(), self._caller, set()
+        seeds = trees.matching_leaves(self._skeletons[1], cotangent, "the cotangent", caller)
+        for seed, (layout, source) in zip(seeds, self._outputs, strict=True):
+            if seed is not None and dtypes.kind(layout.dtype) in "fc":
+                g = _as_cotangent(seed, layout, "the cotangent", caller)
+                taken.add(g._storage)
+                if source is not None:
+                    cotangents.add(source, g)
+        pull_back(self._nodes[:] if again else self._nodes, cotangents)
+        results = []
+        for position, (layout, context, scalar) in enumerate(self._inputs):
+            total = cotangents.take((0, position), layout)
+            if total is None:
+                total = new_full(layout, 0, caller, context)
+            own = clone(total) if total._storage in taken or not is_writable(total) else total
+            results.append(as_scalar(own) if scalar else as_mutable(own))
+            taken.add(total._storage)
+            value = results[-1]._storage.value
+            value.faults = merge_faults(value.faults, self._faults)
+        gradients: tuple[Any, ...] = trees.tree_unflatten(self._skeletons[0], results)
+        return gradients
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)`, and its pullback: a function from a cotangent of that value to a tuple of the primals'.
+
+    Arguments and results are arrays, or nested lists, tuples and dictionaries of them. `fun` gets its own copies of the
+    primals, and no later write changes what the pullback gives. That can be called again, and can be differentiated.
+    With `has_aux`, `fun` returns a pair whose second part is passed on as a third result.
+
+    >>> y, pullback = xp.vjp(lambda x: x * x, xp.asarray([1.0, 3.0]))
+    >>> print(*pullback(xp.ones(2)))
+    [2. 6.]
+    """
+    call = _Recording(fun, primals, has_aux, "vjp")
+    value, aux = call.value, call.aux
+    call.value = call.aux = None
+
+    def pullback(cotangent: Any, /) -> tuple[Any, ...]:
+        """The cotangent of each primal, given one that is nested and shaped like the value; None means zero."""
+        return call.pull(cotangent)
+
+    return (value, pullback, aux) if has_aux else (value, pullback)
+
+
+def linear_transpose(linear: Callable[[Array], Array], shape: Shape, cotangent: Array) -> Array:
+    """The gradient of a linear function of an array of `shape`, made of differentiable ops."""
+    gradient: Array = vjp(linear, constant(0, shape, cotangent.dtype, cotangent))[1](cotangent)[0]
+    return gradient
+
+
+def _gradient_function(
+    fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool, holomorphic: bool, caller: str
+) -> Callable[..., tuple[Any, Any, Any]]:
+    """A function that gives the value, the auxiliary result and the gradient."""
+    numbers = as_integers(argnums, "argnums", caller)
+    several = isinstance(argnums, Sequence) or getattr(argnums, "ndim", 0) > 0
+    if not callable(fun):
+        raise TypeError(f"{caller}: expected a function, got {type(fun).__name__}")
+
+    def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any, Any]:
+        chosen = [number % len(args) for number in numbers if -len(args) <= number < len(args)]
+        if len(set(chosen)) < len(numbers):
+            raise TypeError(f"{caller}: argnums {argnums} must name distinct ones of {len(args)} positional arguments")
+
+        def of_chosen(*primals: Any) -> Any:
+            replaced = dict(zip(chosen, primals, strict=True))
+            return fun(*[replaced.get(number, arg) for number, arg in enumerate(args)], **kwargs)
+
+        like = next((x for x in args if isinstance(x, Array)), None)
+        call = _Recording(of_chosen, tuple(args[number] for number in chosen), has_aux, caller, like)
+        value = call.value
+        if not isinstance(value, Array) or value.shape:
+            got = f"shape {value.shape}" if isinstance(value, Array) else f"a {type(value).__name__}"
+            raise TypeError(f"{caller}: the function must return a 0-d array, got {got}; use vjp or has_aux")
+        if dtypes.kind(value.dtype) != ("c" if holomorphic else "f"):
+            wanted = "complex, as holomorphic is set" if holomorphic else "a real float, unless holomorphic is set"
+            raise TypeError(f"{caller}: the function's value must be {wanted}, got {value.dtype}")
+        gradients = call.pull(constant(1, (), value.dtype, value), again=False)
+        if holomorphic and any(dtypes.kind(g.dtype) != "c" for g in trees.tree_leaves(gradients)):
+            raise TypeError(f"{caller}: with holomorphic the arguments must be complex; convert them with astype")
+        return value, call.aux, gradients if several else gradients[0]
+
+    return evaluate
+
+
+def value_and_grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives the value of `fun` and its gradient, as in `grad`; with `has_aux`, `(value, aux)` first.
+
+    >>> print(*xp.value_and_grad(lambda x: xp.sum(x**2))(xp.asarray([1.0, 3.0])))
+    10.0 [2. 6.]
+    """
+    evaluate = _gradient_function(fun, argnums, has_aux, holomorphic, "value_and_grad")
+
+    @functools.wraps(fun)
+    def function(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        value, aux, gradient = evaluate(*args, **kwargs)
+        return (value, aux) if has_aux else value, gradient
+
+    return function
+
+
+def grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[..., Any]:
+    """A function that gives the gradient of `fun`, whose value is a real 0-d array, or if `holomorphic` a complex one.
+
+    The gradient is with respect to the positional argument `argnums`, and is nested and shaped like it; a sequence of
+    numbers gives a tuple. With `has_aux`, `fun` returns a pair, and the result is `(gradient, aux)`.
+
+    >>> float(xp.grad(xp.grad(lambda x: x**3))(2.0))
+    12.0
+    """
+    evaluate = _gradient_function(fun, argnums, has_aux, holomorphic, "grad")
+
+    @functools.wraps(fun)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        _, aux, gradient = evaluate(*args, **kwargs)
+        return (gradient, aux) if has_aux else gradient
+
+    return function
+
+
+def _known_to(tapes: Sequence[Tape], tree: Any) -> Any:
+    """`tree`, with copies of its arrays that are constants on all but these tapes."""
+    return trees.tree_unflatten(tree, [alias_for(tapes, x) if requires_grad(x) else x for x in trees.tree_leaves(tree)])
+
+
+class custom_vjp:
+    """A function with a derivative of your own, which `defvjp` gives. Use it as a decorator.
+
+    The arguments at `nondiff_argnums` can be anything. The function cannot close over an array that is being
+    differentiated.
+
+    >>> @xp.custom_vjp
+    ... def clipped(x):
+    ...     return x
+    >>> clipped.defvjp(lambda x: (x, None), lambda _, g: (xp.clip(g, -1, 1),))
+    >>> float(xp.grad(lambda x: 5 * clipped(x))(2.0))
+    1.0
+    """
+
+    __module__ = "baracuda_array"
+
+    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        if not callable(fun):
+            raise TypeError(f"custom_vjp: expected a function, got {type(fun).__name__}")
+        functools.update_wrapper(self, fun)
+        self._function, self._name = fun, getattr(fun, "__name__", "custom_vjp")
+        self._fixed = sorted(as_integers(nondiff_argnums, "nondiff_argnums", "custom_vjp"))
+        self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """Set the two halves of the derivative.
+
+        `fwd` takes the function's arguments, and returns its value and any residuals. `bwd` takes the arguments at
+        `nondiff_argnums`, the residuals and the value's cotangent, and returns a tuple with a cotangent, or None, for
+        each other argument.
+        """
+        if not (callable(fwd) and callable(bwd)):
+            raise TypeError(f"defvjp: fwd and bwd must be functions, got {type(fwd).__name__} and {type(bwd).__name__}")
+        self._rules = fwd, bwd
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The function's value."""
+        if not requires_grad(*trees.tree_leaves((args, kwargs))):
+            return self._function(*args, **kwargs)
+        name, args = self._name, self._positional(args, kwargs)
+        if self._rules is None:
+            raise NotImplementedError(f"{name}: it has no derivative yet; give one with defvjp")
+        fwd, bwd = self._rules
+        fixed = [args[number] for number in self._fixed]
+        if requires_grad(*trees.tree_leaves(fixed)):
+            raise TypeError(f"{name}: an argument at nondiff_argnums depends on one that is being differentiated")
+        varied = tuple(arg for number, arg in enumerate(args) if number not in self._fixed)
+        inputs = [x if isinstance(x, Array) else None for x in trees.tree_leaves(varied)]
+        layouts, arguments = [x if x is None else x._layout for x in inputs], trees.tree_structure(varied)
+        value: Any = None
+        results: list[Layout] = []
+        tapes = open_tapes()
+
+        def forward() -> tuple[list[Array], Any]:
+            nonlocal value
+            # The tapes that this call is hidden from watch `fwd` all the same, for what it closes over.
+            outer = open_tapes()
+            hidden = tapes[len(outer) :]
+            with use_tapes(tapes):
+                pair = fwd(*[arg if n in self._fixed else _known_to(outer, arg) for n, arg in enumerate(args)])
+            if not (isinstance(pair, tuple | list) and len(pair) == 2):
+                raise TypeError(f"{name}: fwd must return the value and the residuals, got {type(pair).__name__}")
+            if any(tape.source(x) for tape in hidden for x in trees.tree_leaves(pair[0]) if isinstance(x, Array)):
+                raise NotImplementedError(
+                    f"{name}: it closes over an array that depends on a differentiated argument, for which bwd gives "
+                    "no derivative; pass that array as an argument, or use lax.stop_gradient"
+                )
+            value, outputs = (
+                trees.tree_structure(pair[0]),
+                [alias(x) for x in _arrays(pair[0], name, first_array(inputs))],
+            )
+            results.extend(x._layout for x in outputs)
+            return outputs, (fixed, pair[1])
+
+        def backward(kept: Any, wanted: tuple[bool, ...], *given: Array | None) -> list[Array | None]:
+            seeds = [new_full(x, 0, name) if g is None else alias(g) for g, x in zip(given, results, strict=True)]
+            parts = bwd(*kept[0], kept[1], trees.tree_unflatten(value, seeds))
+            if parts is None:
+                raise TypeError(f"{name}: bwd must return a tuple with a cotangent or None for each argument, got None")
+            found = trees.matching_leaves(arguments, parts, "the result of bwd", name)
+            return [
+                None if g is None or x is None or not need else alias(_as_cotangent(g, x, "each result of bwd", name))
+                for g, x, need in zip(found, layouts, wanted, strict=True)
+            ]
+
+        outputs = with_custom_vjp(name, inputs, forward, backward)
+        return trees.tree_unflatten(value, outputs)
+
+    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        bound = inspect.signature(self._function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs:
+            raise TypeError(f"{self._name}: a custom_vjp function cannot take keyword-only {sorted(bound.kwargs)}")
+        if self._fixed and not 0 <= self._fixed[0] <= self._fixed[-1] < len(bound.args):
+            raise TypeError(f"{self._name}: nondiff_argnums {self._fixed} do not fit {len(bound.args)} arguments")
+        return bound.args

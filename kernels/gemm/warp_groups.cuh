@@ -1,0 +1,59 @@
+// The inline PTX for wgmma, with which the four warps of a group multiply matrices in shared memory while they go on
+// with other work. It needs sm_90a. Each wrapper has a twin for the host in the tests' emulator.
+#pragma once
+#include "gemm/tensor_cores.cuh"
+
+#ifdef __CUDA_ARCH__
+// Shows wgmma what this thread has put in shared memory. A barrier must follow.
+INLINE void publish_to_products() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// A batch of products lies between these two.
+INLINE void open_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void close_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+// Waits for all but the latest LEFT batches.
+template <int LEFT> INLINE void await_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LEFT) : "memory");
+}
+// Keeps the compiler from moving a use of `sum` across the wrappers above.
+INLINE void pin(f32& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+
+#define SLOTS_64 \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define SLOTS_128 SLOTS_64 ", " \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define SLOTS_192 SLOTS_128 ", " \
+  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
+  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define SLOTS_256 SLOTS_192 ", " \
+  "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
+  "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define SUMS_8(j) "+f"(sums[j][0]), "+f"(sums[j][1]), "+f"(sums[j][2]), "+f"(sums[j][3])
+#define SUMS_32(j) SUMS_8(j), SUMS_8(j + 1), SUMS_8(j + 2), SUMS_8(j + 3)
+#define SUMS_64 SUMS_32(0), SUMS_32(4)
+#define SUMS_128 SUMS_64, SUMS_32(8), SUMS_32(12)
+#define SUMS_192 SUMS_128, SUMS_32(16), SUMS_32(20)
+#define SUMS_256 SUMS_192, SUMS_32(24), SUMS_32(28)
+#define WGMMA_OF(type, n, rest)                                                                                \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" SLOTS_##n "}, " rest ";" \
+               : SUMS_##n : "l"(a), "l"(b), "n"(int(FLIP_A)), "n"(int(FLIP_B)))
+#define WGMMA(n, rest)                                       \
+  if constexpr (8 * EIGHTS == n) {                           \
+    if constexpr (is_same<Half, f16>) WGMMA_OF("f16", n, rest); \
+    else WGMMA_OF("bf16", n, rest);                          \
+  }
+
+// Starts to add `A * transpose(B)` to 64 rows of sums; A and B have 16 columns, and `a` and `b` are their descriptors.
+// A matrix that is flipped has its columns contiguous. Warp `w` of the group holds the rows from `16 * w`, and
+// `sums[j]` is laid out as for `multiply_add`, from column `8 * j`.
+template <class Half, bool FLIP_A, bool FLIP_B, int EIGHTS>
+INLINE void start_product(f32 (&sums)[EIGHTS][4], u64 a, u64 b) {
+  static_assert(EIGHTS % 8 == 0 && EIGHTS <= 32);
+  WGMMA(64, "%32, %33, 1, 1, 1, %34, %35")
+  WGMMA(128, "%64, %65, 1, 1, 1, %66, %67")
+  WGMMA(192, "%96, %97, 1, 1, 1, %98, %99")
+  WGMMA(256, "%128, %129, 1, 1, 1, %130, %131")
+}
+#else
+#include "warp_group_twins.h"
+#endif

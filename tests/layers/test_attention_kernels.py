@@ -1,0 +1,191 @@
+"""The tiled kernels of attention against the CPU's composite in double precision."""
+
+import numpy as np
+import pytest
+
+import baracuda_array as xp
+from baracuda_array import nn
+from baracuda_array._backends import devices
+from baracuda_array._backends.cuda.runtime import kernel
+from baracuda_array._core.layout import dense_strides
+from baracuda_array._core.preferences import DEFAULT_PREFERENCES
+from baracuda_array._layers.attention.cuda import attention_tiling
+from baracuda_array._layers.attention.cuda import tiled as attention_tiled
+from baracuda_array._layers.attention.cuda.attention_tiling import Tiles
+from baracuda_array._layers.attention.descriptor import AttentionDescriptor
+from baracuda_array._planning.tensor import Tensor
+from tests.support import FLOATS, LIGHT, assert_close, assert_equal, noise, put, widen
+
+attention = nn.scaled_dot_product_attention
+
+
+@pytest.fixture
+def tiled(gpu, monkeypatch):
+    """Forces the algorithm, and gives a function that forces its tiles, and whether they are split."""
+
+    def force(*tiles, split=False):
+        for name in ("TENSOR_TILES", "SCALAR_TILES"):
+            monkeypatch.setattr(attention_tiling, name, [Tiles(*tiles)])
+        monkeypatch.setattr(attention_tiling, "MOST_SPLITS", 3 if split else 1)
+        monkeypatch.setattr(attention_tiling, "FEWEST_STEPS", 1)
+        monkeypatch.setattr(attention_tiling, "LAUNCH_PRODUCTS", 0)
+        monkeypatch.setattr(attention_tiling, "BAND_BYTES", 1 << 17)
+
+    with xp.plans.prefer(algorithm="tiled_attention"):
+        yield force
+
+
+def check(dtype, heads, lengths, widths, mask=None, slopes=None, backward=True, view=lambda x: x, **options):
+    """`heads` is (samples, query heads, key heads). Gives the names of the plans."""
+    (batch, count, shared), (queries, keys), (depth, breadth) = heads, lengths, widths
+    shapes = (count, queries, depth), (shared, keys, depth), (shared, keys, breadth), (count, queries, breadth)
+    arrays = [noise((batch, *shape), dtype, seed) for seed, shape in enumerate(shapes)]
+
+    def results(place):
+        *primals, g = map(place, arrays)
+        bias, rates = (None if a is None else place(a) for a in (mask, slopes))
+
+        def function(*inputs):
+            rng = xp.random.default_rng(1)
+            return attention(*map(view, inputs), bias, enable_gqa=True, alibi_slopes=rates, rng=rng, **options)
+
+        if not backward:
+            return [function(*primals)]
+        y, pullback = xp.vjp(function, *primals)
+        return [y, *pullback(g)]
+
+    with xp.profile() as profile:
+        found = results(put)
+    for got, wanted in zip(found, map(widen, results(lambda a: xp.asarray(widen(a), device="cpu"))), strict=True):
+        assert_close(got, wanted, 2 if dtype.itemsize == 2 else 24, np.abs(wanted).max(), dtype)
+    return [launch.sku.removeprefix("tiled_attention.") for launch in profile.launches if "attention" in launch.sku]
+
+
+def seen(shape):
+    """A boolean mask that hides all keys from the first query, and the early ones from the second."""
+    mask = noise(shape, seed=7) > -0.7
+    mask[..., 0, :], mask[..., 1, : shape[-1] - 3] = False, False
+    return mask
+
+
+def test_tensor_cores_on_both_sides_of_each_tile(tiled):
+    tiled(4, 32, 32)
+    for lengths in [(128, 128), (129, 33), (31, 161), (260, 257)]:
+        for causal in (False, True):
+            plans = check(xp.bfloat16, (1, 4, 2), lengths, (32, 24), is_causal=causal)
+            assert plans == ["tensor.out128x32", "tensor.q128x32.kv128x32"]
+
+
+def test_register_tiles_on_both_sides_of_each_tile(tiled):
+    tiled(4, 16, 64)
+    for lengths in [(64, 64), (65, 130), (140, 63)]:
+        for causal in (False, True):
+            plans = check(xp.float32, (3, 1, 1), lengths, (20, 32), is_causal=causal)
+            assert plans == ["scalar.out64x64", "scalar.q64x64.kv64x64"]
+
+
+def test_odd_widths_with_a_boolean_mask_and_dropout(tiled):
+    tiled(4, 16, 32)
+    plans = check(xp.float16, (2, 2, 1), (70, 45), (13, 7), seen((2, 1, 70, 45)), dropout_p=0.3)
+    assert plans == ["tensor.staged.out64x32", "tensor.staged.q64x32.kv64x32"]
+
+
+def test_double_precision_with_everything_and_wide_offsets(tiled, monkeypatch):
+    tiled(4, 4, 16)
+    monkeypatch.setattr(kernel, "NARROW_INDEX_LIMIT", 0)
+    mask = np.where(seen((4, 21, 35)), noise((4, 21, 35), xp.float64), -np.inf)
+    options = {"dropout_p": 0.2, "is_causal": True, "view": lambda x: x[..., ::-1]}
+    plans = check(xp.float64, (2, 4, 2), (21, 35), (5, 9), mask, abs(noise((2, 4), xp.float64)), **options)
+    assert plans == ["scalar.staged.out16x16", "scalar.staged.q16x16.kv16x16"]
+
+
+def test_few_keys_split_the_queries_and_wide_heads_take_three_passes(tiled, monkeypatch):
+    tiled(1, 16, 32, split=True)
+    monkeypatch.setattr(attention_tiling, "SUM_REGISTERS", 16)
+    mask, slopes = noise((1, 16), seed=5), np.float32([0.02, 0.01])
+    plans = check(xp.bfloat16, (1, 2, 1), (150, 16), (32, 16), mask, slopes)
+    assert plans[1] == "tensor.q16x32.k16x32.split.v16x32.split"
+
+
+@pytest.mark.parametrize(("dtype", "tiles"), [(xp.float16, (1, 16, 64)), (xp.float32, (1, 4, 32))], ids=str)
+def test_decoding_splits_the_keys_and_reads_them_once_for_a_group(tiled, dtype, tiles):
+    tiled(*tiles, split=True)
+    for heads, queries in [((1, 4, 2), 1), ((1, 2, 2), 3)]:
+        mask = np.ones((heads[1], queries, 400), bool)
+        mask[0], mask[1, :, :300] = False, False
+        (plan,) = check(dtype, heads, (queries, 400), (16, 16), mask, backward=False)
+        assert plan.endswith(".split")
+
+
+def test_the_statistic_of_split_keys_and_a_negative_scale(tiled):
+    tiled(4, 4, 16, split=True)
+    assert check(xp.float32, (1, 1, 1), (2, 400), (8, 8), scale=-0.4)[0] == "scalar.out16x16.split"
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(xp.bfloat16, 128), (xp.float16, 256), (xp.float32, 64)], ids=str)
+def test_the_tiles_that_large_problems_get(real_gpu, dtype, width, monkeypatch):
+    if LIGHT:  # As much work for each multiprocessor gives the same tiles.
+        monkeypatch.setattr(devices.opened[str(real_gpu)].driver, "multiprocessors", 1)
+    q, k, v, g = (put(noise((1, 1, 250, width) if LIGHT else (4, 8, 1100, width), dtype, seed)) for seed in range(4))
+    found = []
+    for choice, wide in [({"algorithm": "tiled_attention"}, dtype), ({"backend": "composite"}, xp.float32)]:
+        with xp.plans.prefer(**choice):
+            y, pullback = xp.vjp(lambda *x: attention(*x, is_causal=True), *(xp.astype(x, wide) for x in (q, k, v)))
+            found.append([widen(x[-1, -2:]) for x in (y, *pullback(xp.astype(g, wide)))])
+    for got, wanted in zip(*found, strict=True):
+        assert (
+            np.abs(got - wanted).max()
+            <= (2 if dtype.itemsize == 2 else 64) * xp.finfo(dtype).eps * np.abs(wanted).max()
+        )
+
+
+def test_packed_projections_are_read_in_place_and_results_repeat(tiled):
+    tiled(4, 32, 32)
+    packed = put(noise((2, 40, 3, 2, 32), xp.bfloat16))
+    q, k, v = (xp.permute_dims(x, (0, 2, 1, 3)) for x in xp.unstack(packed, axis=2))
+    with xp.profile() as profile:
+        y = attention(q, k, v, is_causal=True)
+        xp.evaluate(xp.reshape(xp.permute_dims(y, (0, 2, 1, 3)), (2, 40, 64), copy=False))
+    plan = xp.plans.select(attention, q, k, v, is_causal=True)
+    assert [launch.sku for launch in profile.launches] == [plan.sku]
+    assert plan.workspace_size == 0 and plan.precision.deterministic
+    assert_equal(plan.run(q, k, v), np.asarray(y))
+    assert_close(y, widen(attention(*(xp.asarray(widen(x), device="cpu") for x in (q, k, v)), is_causal=True)), 2, 1)
+
+
+def test_a_derivative_with_respect_to_the_cotangent(tiled):
+    tiled(4, 16, 64)
+    q, k, v, g = (put(noise((1, 1, 6, 4), seed=seed)) for seed in range(4))
+    _, pullback = xp.vjp(lambda v: attention(q, k, v), v)
+    assert_close(xp.grad(lambda g: xp.sum(pullback(g)[0] * v))(g), widen(attention(q, k, v)), 16, 1)
+
+
+def test_what_the_kernels_decline(gpu):
+    x, wide = xp.ones((3, 8)), xp.ones((3, 2000))
+    with xp.plans.prefer(algorithm="tiled_attention"):
+        with pytest.raises(ValueError, match="width 2000 and 2000 do not fit"):
+            attention(wide, wide, wide)
+        with pytest.raises(ValueError, match="repeats its elements"):
+            attention(x, x, x, xp.ones((3, 1), dtype=xp.bool))
+    assert_close(attention(wide, wide, wide), np.ones(wide.shape))
+
+
+@pytest.mark.parametrize("shared", [99 << 10, 163 << 10, 227 << 10])
+def test_widths_up_to_256_have_a_plan_on_gpus_with_less_shared_memory(emulated, monkeypatch, shared):
+    driver = devices.default_backend().driver
+    monkeypatch.setattr(driver, "shared_memory", shared)
+    for dtype in FLOATS:
+        for width in (1, 63, 129, 256) if dtype is not xp.float64 or shared > 99 << 10 else (128,):
+            x = Tensor(shape := (2, 8, 2000, width), dense_strides(shape))
+            for backward in (False, True):
+                problem = AttentionDescriptor(dtype, x, x, x, 1.0, statistic=True, backward=backward)
+                assert attention_tiled.build(driver, problem, DEFAULT_PREFERENCES).sku.startswith("tiled_attention")
+
+
+def test_single_precision_heads_of_64_get_small_tiles(emulated, monkeypatch):
+    driver, x = devices.default_backend().driver, Tensor(shape := (8, 12, 1024, 64), dense_strides(shape))
+    monkeypatch.setattr(driver, "shared_memory", 227 << 10)
+    monkeypatch.setattr(driver, "multiprocessors", 132)
+    for backward, tiles in [(False, "out64x64"), (True, "q64x64.kv64x64")]:
+        problem = AttentionDescriptor(xp.float32, x, x, x, 1.0, causal=True, statistic=True, backward=backward)
+        assert attention_tiled.build(driver, problem, DEFAULT_PREFERENCES).sku == f"tiled_attention.scalar.{tiles}"
