@@ -5,9 +5,11 @@ get that; this module is for looking at a choice, forcing one, and running a pla
 """
 
 import contextlib as _contextlib
+import functools as _functools
 import typing as _typing
 from collections import abc as _abc
 
+from ._array.bind import bindings as _bindings
 from ._array.plan_handle import Plan
 from ._array.tracing import trace as _trace
 from ._backends.cuda import autotune as _autotune
@@ -15,28 +17,25 @@ from ._backends.cuda.runtime import kernel as _kernel
 from ._core import background as _background
 from ._core import scope as _context
 from ._core.arguments import as_bool as _flag
+from ._core.arguments import as_choice as _as_choice
 from ._core.arguments import as_integer as _as_integer
 from ._core.profile_events import Candidate
-from ._planning import plan as _plan
+from ._planning import selection as _selection
+from ._planning.op import all_algorithms as _all_algorithms
 from ._planning.plan import Precision
 from ._runtime import elements as _elements
 from ._runtime import launch as _launch
 
 __all__ = ["CacheInfo", "Candidate", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
 
-_CHOICES = {
-    "backend": ("bespoke", "cublas", "cufft", "cusolver", "numpy", "cudnn", "composite"),
-    "algorithm": tuple(
-        "map tiled_map reduce scan gather scatter compact private_bins atomic sorted_runs bitonic_sort radix_sort "
-        "binary_search direct_correlation tiled_matmul householder gauss_jordan jacobi cublaslt cufft cusolver "
-        "resample interleave grid_sample sample_lists sample_atomic "
-        "roi_align roi_tiles roi_atomic roi_pool nms_panels "
-        "pool_tiles pool_loops "
-        "held_rows cluster_rows split_rows held_columns split_columns streamed_rows ctc "
-        "cudnn implicit_gemm im2col direct_conv tiled_attention "
-        "numpy".split()
-    ),
-}
+
+@_functools.cache
+def _choices() -> dict[str, list[str]]:
+    found = _all_algorithms()
+    return {
+        "backend": sorted({a.provider for a in found} | {"composite"}),
+        "algorithm": sorted({a.name for a in found}),
+    }
 
 
 class CacheInfo(_typing.NamedTuple):
@@ -99,10 +98,7 @@ def prefer(
     changes: dict[str, _typing.Any] = {}
     for name, choice in (("backend", backend), ("algorithm", algorithm)):
         if choice is not None:
-            if choice not in _CHOICES[name]:
-                known = ", ".join(map(repr, _CHOICES[name]))
-                raise ValueError(f"prefer: {name} must be one of {known}, got {choice!r}")
-            changes[name] = choice
+            changes[name] = _as_choice(choice, _choices()[name], name, "prefer")
     switches = {
         "deterministic": deterministic,
         "tf32": tf32,
@@ -126,14 +122,14 @@ def prefer(
 
 def cache_info() -> CacheInfo:
     """The `hits`, `misses` and `size` of the plan cache."""
-    counters = _plan.counters
-    return CacheInfo(max(0, counters.uses - counters.misses), counters.misses, len(_plan.plans))
+    counters = _selection.counters
+    return CacheInfo(max(0, counters.uses - counters.misses), counters.misses, len(_selection.plans))
 
 
 def clear() -> None:
     """Forget every plan and loaded kernel, and reset the counts. Kernels and tuned choices on disk stay."""
     _background.finish()
-    for cache in (_launch.schedules, _launch.shortcuts, _elements.stages, _plan.plans, _kernel.modules):
+    for cache in (_bindings, _launch.schedules, _launch.shortcuts, _elements.stages, _selection.plans, _kernel.modules):
         cache.clear()
     _autotune.forget()
-    _plan.counters.uses = _plan.counters.misses = 0
+    _selection.counters.uses = _selection.counters.misses = 0

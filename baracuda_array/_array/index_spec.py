@@ -35,3 +35,18 @@ class IndexSpec(NamedTuple):
             for x in (self.within, self.origin)
         )
         return self._replace(within=within, origin=origin)
+
+
+class IndexedSlices(NamedTuple):
+    """The cotangent of a gather's origin: `values`, each `index * step` elements on. A bad index adds nothing."""
+
+    values: Array
+    index: Array  # type: ignore[assignment]
+    length: int
+    step: int
+
+    def within(self, origin: Array) -> IndexSpec:
+        """The same places from another `origin`."""
+        reach, (low, high) = (self.length - 1) * self.step, (n // origin.itemsize for n in origin._layout.reach)
+        low, high = low + min(reach, 0), high + max(reach, 0)
+        return IndexSpec(view(origin, (high - low,), (1,), low), origin, self.index, self.length, self.step, None)

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes
-from .._core.backend import Buffer, Context
+from .._core.backend import Context
 from .._core.layout import Layout, layout_of
 from .._core.profile_events import Candidate
 from .._core.scope import current_scope
 from .._planning.plan import BOUNDARY, Precision
-from .._runtime import pending, writes
-from .._runtime.launch import NeedsData, run_stage
+from .._runtime import writes
+from .._runtime.calls import call
+from .._runtime.launch import NeedsData
 from .._runtime.value import faults_of
+from .._runtime.writes import Region
 from .array import Array, alignment, make_view, operand, region
 from .assign import assign, check_writable
 from .record import current_context, new_empty
@@ -99,20 +101,16 @@ class Plan:
         return result if out is None else out
 
     def _launch(self, arrays: Sequence[Array], written: Sequence[Array], context: Context) -> None:
-        stage, values = self._trace.stage, [x._storage.value for x in arrays]
-        stage.plan.compile()
-        pending.evaluate(values)
-
-        def run(*buffers: Buffer) -> None:
-            starts = [
-                writes.address_for_reading(value, context) + x._offset for x, value in zip(arrays, values, strict=True)
-            ]
-            data = [item if isinstance(item, bytes) else starts[item[0]] + item[1] for item in self._trace.data]
-            data += [buffer.address + x._offset for buffer, x in zip(buffers, written, strict=True)]
-            run_stage(stage, context.stream, [data[slot] for slot in stage.slots])
-
-        faults = faults_of(map(operand, arrays))
-        writes.with_exclusive_access([region(x) for x in written], context, run, faults=faults)
+        stage, regions, faults = self._trace.stage, [region(x) for x in written], faults_of(map(operand, arrays))
+        data: list[bytes | Region] = []
+        for item in self._trace.data:
+            if isinstance(item, bytes):
+                data.append(item)
+            else:
+                x = arrays[item[0]]
+                data.append(Region(x._storage, x._layout, x._offset + item[1]))
+        data += regions
+        call(stage, context, [data[slot] for slot in stage.slots], regions, faults)
         for x in written:
             if covers_storage(x) and x._storage.value.faults:
                 x._storage.value.faults = faults

@@ -7,11 +7,12 @@ A cotangent belongs to a whole storage, so views need no nodes, and each write m
 from __future__ import annotations
 
 import abc
+import functools
 import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,16 +26,16 @@ from .._core.spec import Spec
 from .._runtime import pending, writes
 from .._runtime.value import Storage, Value, stored_value
 from .array import READ_ONLY, Array, broadcast_view, from_value, make_view, match_scalarness, view
+from .index_spec import IndexedSlices, IndexSpec
 from .record import clone
-
-if TYPE_CHECKING:
-    from .index_spec import IndexSpec
 
 #: The number of a node on its tape, and of one of that node's results.
 Place: TypeAlias = tuple[int, int]
 #: Takes the residuals, whether each input needs a cotangent, and one cotangent for each result, which is None where it
 #: is zero. Gives one for each input, of its shape, or None.
 Backward: TypeAlias = Callable[..., Sequence[Array | None]]
+#: Takes the cotangents alone. It can give IndexedSlices too, and leave zeros off the end.
+Pullback: TypeAlias = Callable[..., Sequence[Array | IndexedSlices | None]]
 
 _numbers = itertools.count()
 #: The tapes that may still record, by number.
@@ -109,11 +110,7 @@ class Tape(abc.ABC):
 
     @abc.abstractmethod
     def recorded(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
-        """Note a primitive that makes a new value."""
-
-    @abc.abstractmethod
-    def gathered(self, picks: IndexSpec, result: Array) -> None:
-        """Note a gather."""
+        """Note a map, a reduction or a join."""
 
     @abc.abstractmethod
     def assigning(self, target: Array, source: Array | None) -> Callable[[], object] | None:
@@ -125,10 +122,9 @@ class Tape(abc.ABC):
 
     @abc.abstractmethod
     def called(
-        self, name: str, sources: Sequence[Source | None], results: Sequence[Array], residuals: Any,
-        backward: Backward | None,
-    ) -> None:  # fmt: skip
-        """Note an op of `with_custom_vjp`."""
+        self, name: str, sources: Sequence[Source | None], results: Sequence[Array], pullback: Pullback | None
+    ) -> None:
+        """Note an op that is differentiated as a whole; with no `pullback` it has no derivative."""
 
 
 def _marks(value: Value) -> dict[int, tuple[Place, int]]:
@@ -308,7 +304,8 @@ def with_custom_vjp(
             results.append(x if covers_storage(x) and x._storage not in taken else clone(x))
             taken.add(x._storage)
         residuals = save_for_backward(residuals)
-    tapes[depth].called(name, sources, results, residuals, backward)
+    wanted = tuple([source is not None for source in sources])
+    tapes[depth].called(name, sources, results, backward and functools.partial(backward, residuals, wanted))
     return results
 
 

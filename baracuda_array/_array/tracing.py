@@ -9,9 +9,9 @@ from .._core.backend import COST_LIMIT
 from .._core.device_errors import Flag
 from .._core.layout import Layout
 from .._core.scope import enter_scope, leave_scope
+from .._core.spec import Kind
 from .._fusion import schedule
-from .._planning.plan import counters
-from .._primitives.gather_scatter.accumulate import ACCUMULATED
+from .._planning.selection import counters
 from .._runtime import pending
 from .._runtime.launch import NeedsData
 from .._runtime.value import Value
@@ -118,8 +118,9 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
         number, position = divmod(address - _SPAN, _SPAN)
         return number, position - _SPAN // 2 - inputs[number][1]
 
+    last = stages[0].results[-1].spec
     draws = any(isinstance(item, RandomKey) for item in data)
-    if draws or flags or result._storage.value.faults or stages[0].results[-1].spec.op is ACCUMULATED:
+    if draws or flags or result._storage.value.faults or (last.kind is Kind.CALL and last.op.mutates):
         return Trace(stages[0], inputs, [], result._layout, result._offset, again)
     located = [item if isinstance(item, bytes) else locate(item) for item in data]
     return Trace(stages[0], inputs, located, result._layout, result._offset, None)

@@ -16,9 +16,8 @@ from .._core.arguments import as_integer, as_integers
 from .._core.backend import Backend, Context
 from .._core.scope import current_scope, resolve_context
 from .._fusion.schedule import Stage
-from .._planning.user_kernel import KernelCall, LoadedKernel, Parameter
-from .._runtime import pending, writes
-from .._runtime.launch import run_stage
+from .._planning.user_kernel import LoadedKernel, Parameter, UserKernelDescriptor
+from .._runtime.calls import call
 from .._runtime.value import faults_of
 from .array import Array, operand, region
 from .assign import check_writable
@@ -110,28 +109,21 @@ class Kernel:
         arrays = {n: x for n, x in enumerate(prepared) if isinstance(x, Array)}
         written = [x for n, x in arrays.items() if loaded.parameters[n].writes]
         nbytes = sum(x.nbytes for x in written)
-        call = KernelCall(sum(x.nbytes for x in arrays.values()) - nbytes, nbytes)
-        values = {x._storage: x._storage.value for x in arrays.values()}
-        if waiting := [value for value in values.values() if value.buffer is None]:
-            pending.evaluate(waiting)
+        problem = UserKernelDescriptor(sum(x.nbytes for x in arrays.values()) - nbytes, nbytes)
 
-        def launch(*_: object) -> None:
-            # A storage that is written may have moved to a new buffer, and a const pointer into it must follow.
-            values.update((x._storage, x._storage.value) for x in written)
-            data = list(prepared)
-            for n, x in arrays.items():
-                address = writes.address_for_reading(values[x._storage], context) + x._offset
-                if address % (alignment := loaded.parameters[n].size):
+        def pack(data: list[Any]) -> tuple[Any, ...]:
+            for n in arrays:
+                if remainder := data[n] % (alignment := loaded.parameters[n].size):
                     raise ValueError(
                         f"{self._name}, argument {n + 1}: its type needs an address that is a multiple of {alignment}, "
-                        f"got a view that starts {address % alignment} bytes after one; pass a copy"
+                        f"got a view that starts {remainder} bytes after one; pass a copy"
                     )
-                data[n] = _pointer(address)
-            run_stage(Stage.alone(loaded.plan, call, self._name), context.stream, (*shape, data))
+                data[n] = _pointer(data[n])
+            return *shape, data
 
-        writes.with_exclusive_access(
-            [region(x) for x in written], context, launch, faults=faults_of(map(operand, arrays.values()))
-        )
+        stage, faults = Stage.alone(loaded.plan, problem, self._name), faults_of(map(operand, arrays.values()))
+        operands = [region(x) if isinstance(x, Array) else x for x in prepared]
+        call(stage, context, operands, [region(x) for x in written], faults, arrange=pack)
 
 
 def _dimensions(given: Any, what: str, least: int, largest: tuple[int, ...], caller: str) -> tuple[int, ...]:

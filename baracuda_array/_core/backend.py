@@ -131,8 +131,8 @@ class Backend(abc.ABC):
     host_memory: bool
     #: The context of arrays made outside all `with` blocks.
     default_context: Context
-    #: The algorithms of each family of descriptors, best first.
-    algorithms: dict[str, list[Any]]
+    #: What an algorithm needs of this device to build a plan.
+    resources: tuple[object, ...] = ()
     #: A stored operand adds one to a recipe's cost for each so many bytes.
     cost_unit: int
     #: The cost of the memory allocated since the fuser last looked at what recipes hold.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, cast
+from collections.abc import Hashable
+from typing import Any, cast
 
 from .cache import bounded_put
 from .dtypes import DType, quick_encoder
@@ -26,21 +26,13 @@ class Kind(enum.Enum):
     JOIN = enum.auto()
     #: Stores the second operand into the first, in place, and has no result.
     WRITE = enum.auto()
-    #: Any other op. `op` is a Primitive.
+    #: A running sum or product that fuses. `op` is an Op, and `params` a `FusedScan` of _primitives/scan/op.py.
+    SCAN = enum.auto()
+    #: Any other Op, with its descriptor in `params`.
     CALL = enum.auto()
 
     # Enum's own is written in Python, and every look-up of a Spec calls it.
     __hash__ = object.__hash__
-
-
-class Primitive(NamedTuple):
-    """An op that launches at its call, unless it `fuses`."""
-
-    name: str
-    #: Gives the descriptor for a Spec, and the address modulo 16 of each operand.
-    describe: Callable[[Spec, tuple[Any, ...]], Any]
-    #: Whether this is a scan that fused kernels compute. Its Spec's parameters are a `Running` of _primitives/scan/op.py.
-    fuses: bool = False
 
 
 class Spec:
@@ -60,7 +52,7 @@ class Spec:
         #: The dtype to which each operand is converted first.
         self.dtypes = dtypes
         #: Whether the op launches at its call.
-        self.eager = kind is Kind.CALL and not op.fuses
+        self.eager = kind is Kind.CALL
         #: For each scalar operand, the quick way to encode it.
         self.encoders: list[Any] = [
             None if view else quick_encoder(dtype) for view, dtype in zip(inputs, dtypes, strict=True)

@@ -74,7 +74,7 @@ def _axis_to_unroll(program: Program) -> int | None:
         if length > FOLDED_LENGTH or any(axis in program.guarded_axes(i) for i in program.code):
             continue
         shared = [(i, axes) for i, axes in steps if axes and axis not in axes]
-        if program.family == "map":
+        if not program.reduces:
             room = min(MAX_STEPS // (len(steps) - len(shared)), MAX_STORES // len(program.select(Opcode.STORE)))
             if length <= room and any(i.do is Opcode.FOLD for i, _ in shared):
                 return axis

@@ -91,7 +91,7 @@ class Node:
     @property
     def scans(self) -> bool:
         """Whether this is a scan that fuses."""
-        return self.spec.kind is Kind.CALL and self.spec.op.fuses
+        return self.spec.kind is Kind.SCAN
 
     @property
     def reduces(self) -> bool:

@@ -9,6 +9,8 @@ from .._core.preferences import Preferences
 from .._core.spec import Kind
 from .._planning import plan
 from .._planning.program import Opcode
+from .._planning.selection import build
+from .fused_ops import op_for
 from .graph import Graph, Node
 from .lowering import CannotInline, Lowered, Misfit, lower, space_of, without_stores
 from .materialize import LARGE, MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
@@ -61,7 +63,7 @@ def _drop_private_stores(groups: list[Lowered | Node], graph: Graph, roots: Root
 
 
 def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: Preferences) -> None:
-    if node.spec.kind is Kind.CALL and not node.scans:
+    if node.spec.kind is Kind.CALL:
         groups.append(node)
         return
     alone = lower([node], space_of(node), roots.reasons)
@@ -84,7 +86,7 @@ def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: 
 
 def _try_merge(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, preferences: Preferences) -> Lowered | None:
     """One kernel for both, if there is one and it saves a load."""
-    reducing = [g for g in (earlier, later) if g.program.family == "reduce"]
+    reducing = [g for g in (earlier, later) if g.program.reduces]
     related = (
         feeds or not set(earlier.sources).isdisjoint(later.sources) or not earlier.computed.isdisjoint(later.computed)
     )
@@ -106,7 +108,7 @@ def _try_merge(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, pref
 
 def _is_accepted(lowered: Lowered, preferences: Preferences) -> bool:
     try:
-        plan.build(lowered.members[0].spec.layout.backend, lowered.program, preferences)
+        build(op_for(lowered.program), lowered.members[0].spec.layout.backend, lowered.program, preferences)
     except plan.Declined:
         return False
     return True

@@ -202,7 +202,7 @@ class _Builder:
             return self._join(node, access)
         if spec.kind is Kind.REDUCE:
             return self._reduction(node, access)
-        if spec.kind is Kind.CALL:
+        if spec.kind in (Kind.CALL, Kind.SCAN):
             return self._scan(node, access)
         args = []
         for edge in node.edges[spec.kind is Kind.WRITE :]:

@@ -80,7 +80,7 @@ class Roots:
         for edge in node.edges:
             if isinstance(edge.source, Node) and edge.recasts and not edge.picks_part:
                 self.reasons.setdefault(edge.source, "it is viewed as another dtype")
-        if node.spec.kind is Kind.CALL and not node.scans:
+        if node.spec.kind is Kind.CALL:
             self.reasons.setdefault(node, "it does not fuse")
             self.add_operands(node, "it feeds an op that does not fuse")
         elif node.reduces and preferences.deterministic:

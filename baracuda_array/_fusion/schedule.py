@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from .._core import background, nvtx
 from .._core.preferences import Preferences
 from .._core.spec import Kind
-from .._planning import plan as planning
 from .._planning.plan import Descriptor, Plan, Runner
+from .._planning.selection import select
+from .fused_ops import op_for
 from .graph import AGAIN, LIVE, Leaf, Node, decode
 from .grouping import group
-from .lowering import Lowered, alignment
+from .lowering import Lowered
 from .materialize import Roots
 
 
@@ -81,13 +82,14 @@ def stages(key: Sequence[Any], preferences: Preferences) -> tuple[list[Stage], R
         descriptor: Descriptor
         if isinstance(item, Lowered):
             members, _, descriptor, sources, offsets, computed = item
+            op = op_for(item.program)
         else:
             members, computed = [item], {item}
             sources = [*(edge.source for edge in item.edges), item]
             offsets = [*(edge.offset * edge.dtype.itemsize for edge in item.edges), 0]
-            descriptor = item.spec.op.describe(item.spec, tuple(map(alignment, sources[:-1], offsets)))
+            op, descriptor = item.spec.op, item.spec.params
         shifts = tuple((position, offset) for position, offset in enumerate(offsets) if offset)
-        plan = planning.select(members[0].spec.layout.backend, descriptor, preferences)
+        plan = select(op, members[0].spec.layout.backend, descriptor, preferences)
         results = tuple(member for member in members if member.spec.kind is not Kind.WRITE)
         slots.update((node, slot) for slot, node in enumerate(results, free_slot))
         free_slot += len(results)

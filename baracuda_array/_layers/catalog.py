@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from .._planning.op import Op
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -15,8 +17,8 @@ class Entry(NamedTuple):
     dtypes: str
     #: The arguments that have a gradient, such as "input, weight"; empty for none.
     gradient: str
-    #: The kernels that it has besides its composite, by the names that `plans.prefer` takes.
-    algorithms: tuple[str, ...]
+    #: The records whose algorithms can run it, beyond fused maps and reductions.
+    ops: tuple[Op, ...]
     #: What adds with atomics, or lets any of several writes win, on a GPU unless `deterministic=True` is in force:
     #: "forward", "backward", "both" or "".
     atomics: str
@@ -25,11 +27,11 @@ class Entry(NamedTuple):
 entries: dict[Callable[..., Any], Entry] = {}
 
 
-def listed(dtypes: str, gradient: str, algorithms: tuple[str, ...] = (), atomics: str = "") -> Callable[[F], F]:
+def listed(dtypes: str, gradient: str, ops: tuple[Op, ...] = (), atomics: str = "") -> Callable[[F], F]:
     """A decorator that notes a function's Entry, and leaves the function as it is."""
 
     def note(function: F) -> F:
-        entries[function] = Entry(dtypes, gradient, algorithms, atomics)
+        entries[function] = Entry(dtypes, gradient, ops, atomics)
         return function
 
     return note

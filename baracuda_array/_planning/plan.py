@@ -1,4 +1,4 @@
-"""Algorithms, the plans that they build, and the choice between them."""
+"""Algorithms, and the plans that they build."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .._core import dtypes
-from .._core.backend import Backend
-from .._core.cache import bounded_put
 from .._core.dtypes import DType
 from .._core.preferences import Preferences
 from .._core.profile_events import Candidate
@@ -23,10 +21,6 @@ BOUNDARY = 256
 
 class Descriptor(Protocol):
     """Hashable data that says all about a piece of work but its addresses."""
-
-    @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
 
     def traffic(self) -> tuple[int, int]:
         """The fewest bytes that must be read and written."""
@@ -101,24 +95,27 @@ class Plan:
 
 
 class Algorithm(NamedTuple):
-    """A way to run a family of descriptors."""
+    """A way to run an op's descriptors."""
 
     name: str
-    #: Whose code does the work: "bespoke" for our kernels, or a library.
+    #: Whose code does the work: "bespoke" for our kernels, "numpy" on the CPU, or a vendor's library.
     provider: str
-    #: Builds a plan from (descriptor, preferences), or raises Declined.
-    build: Callable[[Any, Preferences], Plan]
+    #: Builds a plan from (*the device's resources, *options, descriptor, preferences), or raises Declined.
+    build: Callable[..., Plan]
+    #: What it does and what it is used for, as the manual says it.
+    summary: str
+    options: tuple[object, ...] = ()
     #: Says why it would be a poor choice for (descriptor, preferences), or gives None.
     drawback: Callable[[Any, Preferences], str | None] = lambda descriptor, preferences: None
 
     @classmethod
-    def of(cls, name: str, provider: str, build: Callable[..., Plan], *resources: object) -> Algorithm:
-        """An algorithm whose `build` gets a device's `resources` first."""
-        return cls(name, provider, functools.partial(build, *resources))
+    def on_cpu(cls, build: Callable[..., Plan]) -> Algorithm:
+        """The one algorithm of a primitive on the CPU."""
+        return cls("numpy", "numpy", build, "Everything on the CPU, one op at a time, with NumPy and SciPy's LAPACK.")
 
-    def unless(self, drawback: Callable[[Any, Preferences], str | None]) -> Algorithm:
-        """This algorithm with a `drawback`."""
-        return self._replace(drawback=drawback)
+    def on(self, *resources: object) -> Algorithm:
+        """This algorithm with a device's resources filled in, ready to `plan`."""
+        return self._replace(build=functools.partial(self.build, *resources, *self.options))
 
     def is_forced(self, preferences: Preferences) -> bool:
         """Whether the user has asked for it, by its name or its provider's."""
@@ -129,62 +126,3 @@ class Algorithm(NamedTuple):
         if not self.is_forced(preferences) and (reason := self.drawback(descriptor, preferences)):
             raise Declined(reason)
         return self.build(descriptor, preferences)
-
-
-@dataclasses.dataclass(slots=True)
-class Counters:
-    """How often a plan has been selected by hand or launched, and how many plans had to be built."""
-
-    uses: int = 0
-    misses: int = 0
-
-
-counters = Counters()
-plans: dict[tuple[Backend, Descriptor, Preferences], Plan] = {}
-
-
-def select(backend: Backend, descriptor: Descriptor, preferences: Preferences) -> Plan:
-    """The cached plan for `descriptor`."""
-    key = (backend, descriptor, preferences)
-    plan = plans.get(key)
-    if plan is None:
-        try:
-            plan = bounded_put(plans, key, build(*key))
-        except Declined as reason:
-            raise ValueError(f"{descriptor.family}: no algorithm can run this on {backend.name}: {reason}") from None
-        counters.misses += 1
-    return plan
-
-
-def build(backend: Backend, descriptor: Descriptor, preferences: Preferences) -> Plan:
-    """A plan from the algorithms that the preferences allow: the fastest, or the first that does not decline."""
-    candidates: list[Algorithm] = list(backend.algorithms[descriptor.family])
-    # A forced choice applies to the families that have it.
-    by_provider = [a for a in candidates if a.provider == preferences.backend] or candidates
-    by_name = [a for a in candidates if a.name == preferences.algorithm] or candidates
-    if allowed := [a for a in by_provider if a in by_name]:
-        tuned: Plan | None = backend.tuned(allowed, descriptor, preferences)
-        return tuned or first_plan(allowed, descriptor, preferences)
-    raise Declined(f"{preferences.algorithm} is not of the backend {preferences.backend}")
-
-
-def first_plan(algorithms: Iterable[Algorithm], descriptor: Descriptor, preferences: Preferences) -> Plan:
-    """A new plan from the first of `algorithms` that does not decline."""
-    declined: list[Candidate] = []
-    for algorithm in algorithms:
-        try:
-            plan = algorithm.plan(descriptor, preferences)
-            check_workspace(plan, preferences)
-        except Declined as reason:
-            declined.append(Candidate(algorithm.name, reason=str(reason)))
-        else:
-            plan.candidates = (Candidate(algorithm.name, plan.sku, workspace_size=plan.workspace_size), *declined)
-            return plan
-    raise Declined("; ".join(f"{candidate.algorithm} declines, as {candidate.reason}" for candidate in declined))
-
-
-def check_workspace(plan: Plan, preferences: Preferences) -> None:
-    """Raise Declined if a plan needs more scratch memory than the user allows."""
-    limit = preferences.max_workspace_bytes
-    if limit is not None and plan.workspace_size > limit:
-        raise Declined(f"it needs {plan.workspace_size} bytes of workspace, and max_workspace_bytes is {limit}")

@@ -74,9 +74,9 @@ class Program(NamedTuple):
     alignments: tuple[int | None, ...]
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "reduce" if self.kept < len(self.extents) else "map"
+    def reduces(self) -> bool:
+        """Whether there are reduced axes."""
+        return self.kept < len(self.extents)
 
     @property
     def size(self) -> int:

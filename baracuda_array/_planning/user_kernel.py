@@ -31,16 +31,11 @@ class LoadedKernel(NamedTuple):
     most_shared_memory: int
 
 
-class KernelCall(NamedTuple):
+class UserKernelDescriptor(NamedTuple):
     """The descriptor of a launch. Only the user knows what it touches, so whole arrays are counted."""
 
     bytes_read: int
     bytes_written: int
-
-    @property
-    def family(self) -> str:
-        """See Descriptor."""
-        return "kernel"
 
     def traffic(self) -> tuple[int, int]:
         """See Descriptor."""

@@ -8,12 +8,14 @@ from .._core import dtypes, scalar_ops
 from .._core.backend import Context
 from .._core.cache import bounded_put
 from .._core.device_errors import merge_faults
+from .._fusion.fused_ops import MAP
 from .._fusion.schedule import Stage
-from .._planning import plan as planning
 from .._planning.program import Instruction, Opcode, Program
+from .._planning.selection import select
 from . import pending
 from .claims import with_claim
-from .launch import lock, run_stage
+from .dispatch import dispatch_stage
+from .launch import lock
 from .value import Storage, Value, stored_value
 from .writes import is_shared
 
@@ -29,7 +31,7 @@ def _stage(context: Context, itemsize: int, scalar: bool) -> Stage:
     )
     store = Instruction(Opcode.STORE, word, (0,), slot=1, strides=(0,))
     program = Program((1,), 1, (source, store), (None if scalar else 0, 0))
-    plan = planning.select(backend, program, context.preferences)
+    plan = select(MAP, backend, program, context.preferences)
     plan.compile()
     stage = Stage.alone(plan, program, "write", "it writes one element")
     return bounded_put(stages, (backend, context.preferences, itemsize, scalar), stage)
@@ -79,8 +81,7 @@ def _write(stage: Stage, storage: Storage, offset: int, source: bytes | tuple[Va
         element, faults = value.buffer.address + start, merge_faults(faults, source[0].faults)
     if buffer.stream is not stream or buffer.readers:
         buffer.write_on(stream)
-    run_stage(stage, stream, (element, buffer.address + offset))
-    planning.counters.uses += 1
+    dispatch_stage(stage, stream, (element, buffer.address + offset))
     new = stored_value(buffer, context, exported=old.exported, faults=faults)
     new.unread_until = mark
     storage.hold(new)

@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import functools
 import threading
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .._core import background, forking, nvtx, profiling
+from .._core import background, forking
 from .._core.backend import StreamImpl
 from .._core.cache import bounded_put
-from .._core.profile_events import Launch, Span
 from .._core.scope import current_scope, scope
 from .._core.spec import Kind, Spec
 from .._fusion import schedule
-from .._fusion.schedule import Schedule, Stage
-from .._planning import plan
-from .._planning.plan import Runner
+from .._fusion.schedule import Schedule
 from .claims import with_claim
+from .dispatch import dispatch
 from .shortcut import shortcut
 from .value import Value
 from .walk import OtherContext, walk
@@ -59,8 +56,7 @@ def try_launch(targets: Sequence[Value]) -> Callable[[], object] | None:
             if first.buffer is not None:
                 return None
             quick = shortcuts.get((first.spec, first.cost))
-            if quick is not None and not profiling.active and quick(first):
-                plan.counters.uses += 1
+            if quick is not None and quick(first):
                 return None
         context = first.context
         key: list[Any] = [context.preferences]
@@ -105,11 +101,7 @@ def _replay(found: Schedule, stream: StreamImpl, data: list[Any], nodes: list[An
             buffer = stream.allocate(size)
             buffers.append(buffer)
             data.append(buffer.address)
-        if profiling.active:
-            _profile(stage, run, stream, pick(data))
-        else:
-            run(stream.handle, pick(data))
-        plan.counters.uses += 1
+        dispatch(run, stage, stream, pick(data))
         for position, number, cost in results:
             value = nodes[number]
             value.buffer, value.cost, value.operands, value.eager = buffers[position], cost, (), False
@@ -137,24 +129,3 @@ def launch(targets: Sequence[Value]) -> None:
     """Launch what stores `targets`, which have one context."""
     while (prerequisite := try_launch(targets)) is not None:
         prerequisite()
-
-
-def run_stage(stage: Stage, stream: StreamImpl, operands: Sequence[Any]) -> None:
-    """Run a stage, and add it to every profile that is recording."""
-    run = nvtx.with_range(stage.plan.compile().run, stage.ops, stage.plan.sku)
-    if profiling.active:
-        _profile(stage, run, stream, operands)
-    else:
-        run(stream.handle, operands)
-
-
-def _profile(stage: Stage, run: Runner, stream: StreamImpl, operands: Sequence[Any]) -> None:
-    chosen, start = stage.plan, time.perf_counter()
-    timer = stream.timed(lambda: run(stream.handle, operands))
-    span = Span.since(start)
-    entry = Launch(
-        chosen.sku, stage.ops, stage.reason, *stage.descriptor.traffic(), stage.interpreted, chosen.candidates,
-        lambda: chosen.compile().source, timer, span, (stream.backend.name, stream.handle),
-    )  # fmt: skip
-    for profile in profiling.active:
-        profile.launches.append(entry)

@@ -15,7 +15,7 @@ launch, the walk is unrolled into a function that checks a recipe against the kn
         if d0 % 16 != 0: return False
         ...
         b0 = stream.allocate(4000)
-        run(stream.handle, (d0, d1, b0.address, ))
+        dispatch(run, stage, stream, (d0, d1, b0.address, ))
         v0.buffer, v0.cost, v0.operands, v0.eager = b0, 0, (), False
         return True
 
@@ -30,6 +30,7 @@ from typing import Any
 from .._core.preferences import Preferences
 from .._fusion.graph import AGAIN, CARRIED, LIVE, WHOLE_DEMAND, Leaf, Node, decode
 from .._fusion.schedule import Schedule
+from .dispatch import dispatch
 from .value import Value
 
 #: What tracebacks and profilers call the generated code.
@@ -90,11 +91,11 @@ def shortcut(key: Sequence[Any], preferences: Preferences, schedule: Schedule) -
     lines += [f"v{number}.demands += {amount}" for number, amount in schedule.demands]
     lines += [f"b{position} = stream.allocate({size})" for position, size in enumerate(sizes)]
     data = [f"d{slot}" for slot in range(graph.slots)] + [f"b{position}.address" for position in range(len(sizes))]
-    lines.append(f"run(stream.handle, ({''.join(f'{data[slot]}, ' for slot in stage.slots)}))")
+    lines.append(f"dispatch(run, stage, stream, ({''.join(f'{data[slot]}, ' for slot in stage.slots)}))")
     for position, n, cost in results:
         lines.append(f"v{n}.buffer, v{n}.cost, v{n}.operands, v{n}.eager = b{position}, {cost}, (), False")
     names: dict[str, Any] = {f"spec{node.number}": node.spec for node in graph.nodes}
-    names |= {"run": run, "preferences": preferences}
+    names |= {"dispatch": dispatch, "run": run, "stage": stage, "preferences": preferences}
     exec(compile("\n    ".join([f"def shortcut({target}):", *lines, "return True"]), FILE_NAME, "exec"), names)
     function: Callable[[Value], bool] = names.pop("shortcut")
     return function

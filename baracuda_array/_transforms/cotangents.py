@@ -6,7 +6,7 @@ import functools
 
 from .._array.array import Array, broadcast_view, make_view, operand, view
 from .._array.assign import apply_in_place
-from .._array.index_spec import IndexSpec
+from .._array.index_spec import IndexedSlices, IndexSpec
 from .._array.record import cast, clone, context_of, copy_to_layout, current_context, defer, iota, new_full
 from .._array.reduce import reduce
 from .._array.slicing import along, cut
@@ -115,6 +115,11 @@ class Cotangents:
             self.add_whole(place, padded, owned=True)
         else:
             apply_in_place(scalar_ops.add, view_cotangent(self.writable(source, g), layout, offset), g)
+
+    def add_slices(self, source: Source, slices: IndexedSlices) -> None:
+        """Add, in place, the cotangent of what was gathered from a view."""
+        origin = make_view(self.writable(source, slices.values)._storage, source.layout, source.offset)
+        accumulate(scalar_ops.add, slices.within(origin), slices.values, drop=True)
 
     def _add_overlapping(self, source: Source, g: Array) -> None:
         layout, offset = source.layout, source.offset

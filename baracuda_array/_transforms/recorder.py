@@ -7,11 +7,11 @@ from typing import Any
 
 from .._array.array import Array, make_view
 from .._array.assign import assign
-from .._array.index_spec import IndexSpec
+from .._array.index_spec import IndexedSlices, IndexSpec
 from .._array.record import clone
-from .._array.tape import Backward, Node, Source, Tape, covers_storage, is_inexact
+from .._array.tape import Node, Pullback, Source, Tape, covers_storage, is_inexact
 from .._array.vjp import Call
-from .._core import dtypes, scalar_ops
+from .._core import dtypes
 from .._core.layout import layout_of
 from .._core.preferences import DEFAULT_PREFERENCES
 from .._core.scalar_ops import ZERO, ScalarOp
@@ -28,12 +28,12 @@ class Recorder(Tape):
     def recorded(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
         """See Tape."""
         layout = spec.layout
-        if dtypes.kind(layout.dtype) not in "fc":
+        if spec.kind not in vjp_rules.RULES or dtypes.kind(layout.dtype) not in "fc":
             return
         edges, call = [], Call(spec, operands, result)
         for number, ((value, offset), view) in enumerate(zip(operands, spec.inputs, strict=True)):
             if view is not None and (source := self.seen(value, view, offset)) and dtypes.kind(view.dtype) in "fc":
-                transpose = vjp_rules.vjp_rule(call, number)
+                transpose = vjp_rules.RULES[spec.kind](call, number)
                 if dtypes.kind(spec.dtypes[number]) in "fc" and transpose is not ZERO:
                     edges.append((source, transpose))
 
@@ -46,18 +46,6 @@ class Recorder(Tape):
         if edges:
             known = all(transpose for _, transpose in edges)
             self.add(spec.name, [s for s, _ in edges], pull if known else None, [(result, layout.nbytes)])
-
-    def gathered(self, picks: IndexSpec, result: Array) -> None:
-        """See Tape."""
-        if (source := self.source(picks.origin)) is None:
-            return
-        places, layout = scatter_rules.Places.of(picks), result._layout
-
-        def pull(cotangents: Cotangents, number: int) -> None:
-            if (g := cotangents.take((number, 0), layout)) is not None:
-                places.combine(scalar_ops.add, cotangents.writable(source, g), g)
-
-        self.add("gather", [source], pull, [(result._storage.value, layout.nbytes)])
 
     def _previous(self, target: Array) -> Source | None:
         """The whole storage that is about to be written. A view of any dtype can overwrite a tracked value."""
@@ -120,20 +108,21 @@ class Recorder(Tape):
         return lambda: self.add(name, [old], None, [(storage.value, storage.nbytes)])
 
     def called(
-        self, name: str, sources: Sequence[Source | None], results: Sequence[Array], residuals: Any,
-        backward: Backward | None,
-    ) -> None:  # fmt: skip
+        self, name: str, sources: Sequence[Source | None], results: Sequence[Array], pullback: Pullback | None
+    ) -> None:
         """See Tape."""
-        layouts, wanted = [x._layout for x in results], tuple([source is not None for source in sources])
+        layouts = [x._layout for x in results]
 
         def pull(cotangents: Cotangents, number: int) -> None:
             given = [cotangents.take((number, position), layout) for position, layout in enumerate(layouts)]
-            if backward is not None and any(g is not None for g in given):
-                for source, g in zip(sources, backward(residuals, wanted, *given), strict=True):
-                    if source is not None and g is not None:
+            if pullback is not None and any(g is not None for g in given):
+                for source, g in zip(sources, pullback(*given), strict=False):
+                    if source is not None and isinstance(g, IndexedSlices):
+                        cotangents.add_slices(source, g)
+                    elif source is not None and isinstance(g, Array):
                         cotangents.add(source, g)
 
-        self.add(name, sources, backward and pull, [(x._storage.value, x._storage.nbytes) for x in results])
+        self.add(name, sources, pullback and pull, [(x._storage.value, x._storage.nbytes) for x in results])
 
     def close(self, outputs: Sequence[Source | None]) -> list[tuple[int, Node]]:
         """The nodes that lead to `outputs`, with their numbers, in the order of their ops. The rest are let go."""

@@ -11,7 +11,7 @@ from .._core.arguments import as_bool, as_integers, as_shape
 from .._core.dtypes import DTypeLike
 from .._core.layout import Shape, dense_strides
 from .._layers.catalog import listed
-from .._primitives.conv.op import ALGORITHMS, ConvParams, convolved, specified
+from .._primitives.conv.op import OPS, ConvParams, convolve
 from .._standard.manipulation import flip
 from ._arguments import ALL, alike, at_least
 from ._contraction import PrecisionLike, at_precision
@@ -64,14 +64,14 @@ def _numbers(lhs_shape: Sequence[int], rhs_shape: Sequence[int], numbers: Any, c
     )
 
 
-def _regrouped(x: Array, groups: int) -> Array:
+def _regroup(x: Array, groups: int) -> Array:
     """(groups * a, b, ...) as (a, groups * b, ...)."""
     a, b, rest = x.shape[0] // groups, x.shape[1], x.shape[2:]
     exchanged = permute(reshape_to(x, (groups, a, b, *rest)), (1, 0, *range(2, x.ndim + 1)))
     return reshape_to(exchanged, (a, groups * b, *rest))
 
 
-def _swapped(x: Array) -> Array:
+def _swap_channels(x: Array) -> Array:
     return permute(x, (1, 0, *range(2, x.ndim)))
 
 
@@ -84,15 +84,13 @@ def _convolve(x: Array, w: Array, axes: Sequence[Axis], groups: int, order: Sequ
     _, _, stride, spacing, dilation, low, _ = zip(*axes, strict=True)
     if max(spacing) > 1 and all(axis.stride == 1 and axis.low <= axis.reach for axis in axes):
         # As the transpose of a strided convolution, it multiplies none of the zeros between the elements.
-        w = flip(_swapped(_regrouped(w, groups)), tuple(range(2, w.ndim)))
-        sliding = ConvParams(spacing, dilation, tuple(axis.reach - axis.low for axis in axes), groups)
-        return convolved(specified("input_gradient", sliding, (w._layout, x._layout), result), w, x)
+        w = flip(_swap_channels(_regroup(w, groups)), tuple(range(2, w.ndim)))
+        params = ConvParams(spacing, dilation, tuple(axis.reach - axis.low for axis in axes), groups)
+        return convolve("input_gradient", x, w, None, params, result)
     if max(spacing) > 1 or min(low) < 0:
         config = [(0, 0, 0)] * 2 + [(axis.low, axis.high, axis.spacing - 1) for axis in axes]
         x, low = pad(x, constant(0, (), x.dtype, x), config), (0,) * len(axes)
-    return convolved(
-        specified("forward", ConvParams(stride, dilation, low, groups), (x._layout, w._layout), result), x, w
-    )
+    return convolve("forward", x, w, None, ConvParams(stride, dilation, low, groups), result)
 
 
 def _general(
@@ -123,7 +121,7 @@ def _general(
     order = (0, *range(2, x.ndim), 1) if stays_last else back
 
     def product(x: Array, w: Array) -> Array:
-        return _convolve(_regrouped(x, batches), w, axes, features * batches, order)
+        return _convolve(_regroup(x, batches), w, axes, features * batches, order)
 
     return permute(at_precision(product, x, w, precision, preferred, caller), back)
 
@@ -141,7 +139,7 @@ def conv_dimension_numbers(
     return _numbers(as_shape(lhs_shape, caller), as_shape(rhs_shape, caller), dimension_numbers, caller)
 
 
-@listed("all", "lhs, rhs", ALGORITHMS, "both")
+@listed("all", "lhs, rhs", (OPS["forward"],), "both")
 def conv_general_dilated(
     lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding,
     lhs_dilation: Sequence[int] | None = None, rhs_dilation: Sequence[int] | None = None,
@@ -165,7 +163,7 @@ def conv_general_dilated(
     )  # fmt: skip
 
 
-@listed("all", "lhs, rhs", ALGORITHMS, "backward")
+@listed("all", "lhs, rhs", (OPS["forward"],), "backward")
 def conv(
     lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding, precision: PrecisionLike = None,
     preferred_element_type: DTypeLike | None = None,
@@ -176,7 +174,7 @@ def conv(
     )
 
 
-@listed("all", "lhs, rhs", ALGORITHMS, "both")
+@listed("all", "lhs, rhs", (OPS["forward"],), "both")
 def conv_with_general_padding(
     lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding,
     lhs_dilation: Sequence[int] | None, rhs_dilation: Sequence[int] | None, precision: PrecisionLike = None,
@@ -197,7 +195,7 @@ def _transposed_padding(word: str, reach: int, stride: int) -> Shape:
     return low, reach + stride - 1 - low
 
 
-@listed("all", "lhs, rhs", ALGORITHMS, "both")
+@listed("all", "lhs, rhs", (OPS["forward"],), "both")
 def conv_transpose(
     lhs: ArrayLike, rhs: ArrayLike, strides: Sequence[int], padding: Padding,
     rhs_dilation: Sequence[int] | None = None, dimension_numbers: Numbers = None, transpose_kernel: bool = False,

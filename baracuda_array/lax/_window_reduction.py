@@ -124,7 +124,7 @@ def _by_merging(merge: Merge, arrays: list[Array], starts: list[Array], axes: Se
     return [clone(y) for y in merge(starts, arrays)[:count]]
 
 
-@listed("all", "operand, init_value", pooling.POOL_ALGORITHMS, "backward")
+@listed("all", "operand, init_value", (pooling.MAX_POOL, pooling.AVG_POOL), "backward")
 def reduce_window(
     operand: Any, init_value: Any, computation: Callable[[Any, Any], Any], window_dimensions: Sequence[int],
     window_strides: Sequence[int] | None = None, padding: Padding = "VALID", base_dilation: Sequence[int] | None = None,

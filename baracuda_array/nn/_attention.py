@@ -1,26 +1,22 @@
-"""Scaled dot-product attention: its arguments, and the calls of its kernels."""
+"""Scaled dot-product attention."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._array.arguments import as_float_array, placement
-from .._array.array import Array, ArrayLike, alignment, broadcast_view
-from .._array.named import has_kernel, run_kernel
-from .._array.record import cast, constant, context_of, ensure_layout, new_empty, reshape_to
-from .._array.tape import grad_order, requires_grad, unbroadcast, with_custom_vjp
+from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.bind import bind
+from .._array.record import cast, constant, reshape_to
+from .._array.tape import unbroadcast
 from .._array.transfer import as_array
 from .._core import dtypes
 from .._core.arguments import as_bool, as_float
-from .._core.layout import Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
-from .._layers.attention import composite as blocks
-from .._layers.attention.composite import Inputs
-from .._layers.attention.descriptor import AttentionDescriptor
+from .._core.layout import Shape, broadcast_shapes, broadcasts_to
+from .._layers.attention.op import ATTENTION
 from .._layers.catalog import listed
-from .._planning.tensor import Tensor
 from .._random.draw import Draw
 from .._random.generator import Generator
 from .._standard.manipulation import squeezed_view
@@ -29,8 +25,6 @@ from ._arguments import generator_for
 __all__ = ["scaled_dot_product_attention"]
 
 _NAME = "scaled_dot_product_attention"
-#: The scale, whether it is causal, and the probability of dropout.
-_Options = tuple[float, bool, float]
 
 
 class _Form(NamedTuple):
@@ -72,7 +66,7 @@ def _form(q: Shape, k: Shape, v: Shape, mask: Shape | None, slopes: Shape | None
     return _Form(batch, heads, key_heads, (*leading, q[-2], v[-1]), ready)
 
 
-def _folded(x: Array, batch: Shape, heads: int | None = None) -> Array:
+def _fold_batch(x: Array, batch: Shape, heads: int | None = None) -> Array:
     """`x` with one axis for `batch`, and each head repeated to make `heads`. Without those it may still broadcast."""
     x = reshape_to(x, (1,) * (len(batch) + 3 - x.ndim) + x.shape)
     *own, count, rows, columns = x.shape
@@ -82,83 +76,6 @@ def _folded(x: Array, batch: Shape, heads: int | None = None) -> Array:
     *outer, row, column = x._layout.broadcast((*batch, count, rows, columns)).strides
     x = squeezed_view(x, (*batch, count, repeats, rows, columns), (*outer, 0, row, column))
     return reshape_to(x, (math.prod(batch), count * repeats, rows, columns))
-
-
-class _Kernels(NamedTuple):
-    """The descriptors, and the layouts of what they write."""
-
-    inference: AttentionDescriptor
-    forward: AttentionDescriptor
-    backward: AttentionDescriptor
-    out: Layout
-    statistic: Layout
-    gradients: list[Layout]
-
-
-@functools.lru_cache(maxsize=1024)
-def _described(options: _Options, slopes: bool, *operands: tuple[Layout, int]) -> _Kernels:
-    scale, causal, dropout = options
-    q, k, v, *masks = (Tensor(layout.shape, layout.strides, remainder) for layout, remainder in operands)
-    backend, dtype = operands[0][0].backend, operands[0][0].dtype
-    mask, mask_dtype = (masks[0], operands[3][0].dtype) if masks else (None, None)
-    problem = AttentionDescriptor(dtype, q, k, v, scale, causal, mask, mask_dtype, slopes, dropout)
-    out, *gradients = (layout_of(backend, dtype, x.shape, x.strides) for x in (problem.out, *problem.gradients))
-    forward, statistic = problem._replace(statistic=True), layout_of(backend, dtypes.compute_dtype(dtype), q.shape[:3])
-    return _Kernels(problem, forward, forward._replace(backward=True), out, statistic, gradients)
-
-
-def _kernels(inputs: Inputs, options: _Options) -> _Kernels:
-    operands = [(x._layout, alignment(x)) for x in inputs[:4] if x is not None]
-    return _described(options, inputs.slopes is not None, *operands)
-
-
-def _operands(inputs: Inputs, stream: Sequence[bytes]) -> list[Array | bytes]:
-    """Those that both passes begin with."""
-    *arrays, slopes = inputs
-    if slopes is not None:
-        arrays.append(ensure_layout(slopes, layout_of(slopes._layout.backend, slopes.dtype, slopes.shape)))
-    return [*[x for x in arrays if x is not None], *stream]
-
-
-def _backward(
-    options: _Options, stream: Sequence[bytes], saved: Any, wanted: Sequence[bool], g: Array
-) -> list[Array | None]:
-    inputs, results = Inputs(*saved[0]), saved[1]
-    # What was saved may be a copy, with other strides and another alignment than the forward pass saw.
-    kernels = _kernels(inputs, options)
-    if results is None or not any(wanted[:3]) or requires_grad(g) or not has_kernel(kernels.backward, g):
-        return blocks.gradients(kernels.backward, inputs, stream, wanted, g)
-    out, statistic = results
-    dk, dv = (new_empty(layout, context_of(inputs.q)) for layout in kernels.gradients[1:])
-    operands = [
-        *_operands(inputs, stream),
-        ensure_layout(out, kernels.out),
-        ensure_layout(g, kernels.out),
-        statistic,
-        dk,
-        dv,
-    ]
-    found = [run_kernel(kernels.backward, operands, kernels.gradients[0], [dk, dv]), dk, dv]
-    if not any(wanted[3:]):
-        return [*found, None, None]
-    return [*found, *blocks.gradients(kernels.backward, inputs, stream, (False,) * 3 + tuple(wanted[3:]), g)[3:]]
-
-
-def _attend(inputs: Inputs, options: _Options, stream: Sequence[bytes]) -> Array:
-    kernels, order, q = _kernels(inputs, options), grad_order(*inputs), inputs.q
-    if not order and q._layout.size and has_kernel(kernels.inference, q):
-        return run_kernel(kernels.inference, _operands(inputs, stream), kernels.out)
-    if order != 1:
-        return blocks.attended(kernels.inference, inputs, stream, kernels.out)
-
-    def forward() -> tuple[list[Array], Any]:
-        if not (q._layout.size and has_kernel(kernels.forward, q) and has_kernel(kernels.backward, q)):
-            return [blocks.attended(kernels.inference, inputs, stream, kernels.out)], (tuple(inputs), None)
-        statistic = new_empty(kernels.statistic, context_of(q))
-        out = run_kernel(kernels.forward, [*_operands(inputs, stream), statistic], kernels.out, [statistic])
-        return [out], (tuple(inputs), (out, statistic))
-
-    return with_custom_vjp(_NAME, inputs, forward, functools.partial(_backward, options, stream))[0]
 
 
 def _mask(mask: Array, q: Array) -> Array:
@@ -172,7 +89,7 @@ def _mask(mask: Array, q: Array) -> Array:
     return cast(mask, dtypes.compute_dtype(q.dtype))
 
 
-@listed("floats", "query, key, value, attn_mask, alibi_slopes", ("cudnn", "tiled_attention"), "backward")
+@listed("floats", "query, key, value, attn_mask, alibi_slopes", (ATTENTION,), "backward")
 def scaled_dot_product_attention(
     query: ArrayLike, key: ArrayLike, value: ArrayLike, attn_mask: ArrayLike | None = None, dropout_p: float = 0.0,
     is_causal: bool = False, scale: float | None = None, enable_gqa: bool = False, *,
@@ -219,16 +136,18 @@ def scaled_dot_product_attention(
     scale = (q.shape[-1] or 1) ** -0.5 if scale is None else as_float(scale, "scale", _NAME)
     if not math.isfinite(scale):
         raise ValueError(f"{_NAME}: scale must be finite, got {scale}")
-    stream = Draw(rng, _NAME, None, q).stream() if p else ()
+    key_bytes, position = Draw(rng, _NAME, None, q).stream() if p else (None, None)
     if 0 in form.result or not v._layout.size:
         return constant(0, form.result, q.dtype, q)
     if not form.ready:
-        q = _folded(q, form.batch, form.heads)
-        k, v = (_folded(x, form.batch, form.key_heads) for x in (k, v))
+        q = _fold_batch(q, form.batch, form.heads)
+        k, v = (_fold_batch(x, form.batch, form.key_heads) for x in (k, v))
     if mask is not None and not (form.ready and mask.ndim == 4):
-        mask = _folded(mask, form.batch)
+        mask = _fold_batch(mask, form.batch)
     if slopes is not None:
         slopes = broadcast_view(cast(slopes, dtypes.compute_dtype(q.dtype)), (*form.batch, form.heads))
         slopes = reshape_to(slopes, q.shape[:2])
-    out = _attend(Inputs(q, k, v, mask, slopes), (scale, causal, p), stream)
+    out = bind(
+        ATTENTION, q, k, v, mask, slopes, scale=scale, causal=causal, dropout=p, key=key_bytes, position=position
+    )[0]
     return out if form.ready else reshape_to(out, form.result)

@@ -11,8 +11,8 @@ from .._array.array import Array, ArrayLike
 from .._array.record import cast, to_compute_dtype
 from .._core.arguments import Sizes, as_bool, as_float, as_integer
 from .._layers.catalog import listed
+from .._layers.interpolate.op import INTERPOLATE
 from .._layers.pool import op as pooling
-from .._layers.pool.op import POOL_ALGORITHMS
 from .._standard.searching import where
 from .._standard.statistical import mean
 from ._interpolate import interpolate
@@ -39,7 +39,7 @@ def _averaged(
     return like_input(pooling.averages(x, windows, counts_padding, divisor or 0), given)
 
 
-@listed("floats", "input", POOL_ALGORITHMS, "backward")
+@listed("floats", "input", (pooling.AVG_POOL,), "backward")
 def avg_pool1d(
     input: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False,
     count_include_pad: bool = True,
@@ -55,7 +55,7 @@ def avg_pool1d(
 def _avg_pool(rank: int) -> Layer:
     name = f"avg_pool{rank}d"
 
-    @listed("floats", "input", POOL_ALGORITHMS, "backward")
+    @listed("floats", "input", (pooling.AVG_POOL,), "backward")
     @named(name, rank)
     def avg_pool(
         input: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False,
@@ -79,7 +79,7 @@ def _avg_pool(rank: int) -> Layer:
 def _adaptive_avg_pool(rank: int) -> Layer:
     name, axes = f"adaptive_avg_pool{rank}d", tuple(range(-rank, 0))
 
-    @listed("floats", "input", (*POOL_ALGORITHMS, "resample"), "backward")
+    @listed("floats", "input", (pooling.AVG_POOL, INTERPOLATE), "backward")
     @named(name, rank)
     def adaptive_avg_pool(input: ArrayLike, output_size: OutputSize) -> Array:
         """The means of windows of `input`, of shape (N, C, {space}) or (C, {space}), that give `output_size`.
@@ -106,7 +106,7 @@ def _adaptive_avg_pool(rank: int) -> Layer:
 def _lp_pool(rank: int) -> Layer:
     name = f"lp_pool{rank}d"
 
-    @listed("floats", "input", POOL_ALGORITHMS, "backward")
+    @listed("floats", "input", (pooling.AVG_POOL,), "backward")
     @named(name, rank)
     def lp_pool(
         input: ArrayLike, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False

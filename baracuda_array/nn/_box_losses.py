@@ -12,10 +12,11 @@ from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_float
 from .._layers.catalog import listed
+from .._layers.losses import reduce_losses
 from .._standard.elementwise import atan, maximum, minimum
 from .._standard.searching import where
 from .._standard.statistical import require_real
-from ._loss_terms import common_shape, reduce_losses, reduction_of
+from ._loss_terms import common_shape, reduction_of
 
 __all__ = ["complete_box_iou_loss", "distance_box_iou_loss", "generalized_box_iou_loss"]
 

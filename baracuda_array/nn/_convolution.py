@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._array.array import Array, ArrayLike, alignment
+from .._array.array import Array, ArrayLike
+from .._array.bind import bind
 from .._array.image_layouts import image_layout, is_channels_last
-from .._array.record import clone
-from .._array.slicing import along
-from .._array.tape import requires_grad
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
 from .._core.arguments import Sizes, as_choice, as_integer, as_integers, as_sizes
 from .._core.layout import Layout, Shape
-from .._core.spec import Spec
 from .._layers.catalog import listed
-from .._primitives.conv.descriptor import ACTIVATIONS
-from .._primitives.conv.op import ALGORITHMS, ConvParams, convolved, specified
+from .._primitives.conv.descriptor import ACTIVATIONS, Role
+from .._primitives.conv.op import OPS, ConvParams, convolve
 from ._activations import gelu, relu, silu
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 _FUNCTIONS: dict[str | None, Callable[[Array], Array]] = {"relu": relu, "gelu": gelu, "silu": silu}
+_CONV = (OPS["forward"],)
+_PLAIN = (int, str, type(None))
 _SIZES = ("stride", "padding", "output_padding", "dilation")
 
 
@@ -83,11 +83,11 @@ def _padding(layer: _Layer, padding: Any, stride: Shape, reaches: Shape) -> tupl
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
-def _resolved(
+def _resolve(
     layer: _Layer, x: Layout, w: Layout, bias: Layout | None, stride: Any, padding: Any, output_padding: Any,
     dilation: Any, groups: Any, activation: Any,
-) -> tuple[Spec, bool]:  # fmt: skip
-    """The Spec for a batch, and whether it takes the arrays as they are."""
+) -> tuple[ConvParams, Layout]:  # fmt: skip
+    """The checked parameters, and the layout of the result for a batch."""
     name, rank, transposed = layer
     groups = as_integer(groups, "groups", name)
     channels = _channels(layer, x, w, bias, groups)
@@ -112,52 +112,44 @@ def _resolved(
         )
     batch = x.broadcast((1, *x.shape)[-rank - 2 :])
     result = image_layout(x, (batch.shape[0], channels, *lengths), is_channels_last(batch) or is_channels_last(w))
-    operands = ((w, batch) if transposed else (batch, w)) + ((bias.compact(),) if bias else ())
-    sliding = ConvParams(stride, dilation, before, groups)
-    spec = specified("input_gradient" if transposed else "forward", sliding, operands, result, activation)
-    return spec, len(x.shape) == rank + 2 and x.size * w.size > 0 and (bias is None or bias.dense)
+    return ConvParams(stride, dilation, before, groups), result
+
+
+def _convolve_then_activate(
+    role: Role, x: Array, w: Array, bias: Array | None, *, params: ConvParams, result: Layout, activation: str
+) -> Array:
+    return _FUNCTIONS[activation](convolve(role, x, w, bias, params, result))
+
+
+#: One plan can do both steps, but the gradient needs what lies between them.
+_WITH_ACTIVATION = {
+    role: dataclasses.replace(op, composite=functools.partial(_convolve_then_activate, role), vjp=None)
+    for role, op in OPS.items()
+}
 
 
 def _convolve(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
-    """`options` are the rest of the arguments of `_resolved`."""
-    try:
-        spec, ready = _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *options)
-    except (AttributeError, TypeError):  # Host data, a list, or an error that the slow way raises again.
-        ready = False
-    for option in options:
-        # The cache tells 1 from 1.0 and from True, but not inside a tuple.
-        if isinstance(option, tuple) and set(map(type, option)) != {int}:
-            ready = False
-    if ready and (bias is None or not alignment(bias)) and not (options[-1] and requires_grad(x, w, bias)):
-        return convolved(spec, w, x, bias) if layer.transposed else convolved(spec, x, w, bias)
-    return _in_steps(layer, x, w, bias, *options)
-
-
-def _in_steps(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
-    """The slow way, for host data, sizes in lists, no batch, no elements, an awkward bias or a tracked activation."""
-    name, like = layer.name, first_array((x, w, bias))
-    x, w, bias = as_array(x, name, like), as_array(w, name, like), None if bias is None else as_array(bias, name, like)
-    *given, groups, activation = options
-    geometry = [
-        n if isinstance(n, int | str) else as_integers(n, what, name) for n, what in zip(given, _SIZES, strict=True)
-    ]
-    geometry.append(as_integer(groups, "groups", name))
-    as_choice(activation, ACTIVATIONS, "activation", name)
-    _resolved(layer, x._layout, w._layout, None if bias is None else bias._layout, *geometry, activation)
-    if x.ndim == layer.rank + 1:
-        return _convolve(layer, x[None], w, bias, *geometry, activation)[0]
-    if not (x.size and w.size):
-        y = convolved(_resolved(layer, x._layout, w._layout, None, *geometry, None)[0], x, w)
-        y = y if bias is None else y + along(bias, 1, y.ndim)
-    elif activation and requires_grad(x, w, bias):
-        y = _convolve(layer, x, w, bias, *geometry, None)
+    """`options` are the rest of the arguments of `_resolve`."""
+    # Its cache tells 1 from 1.0 and from True, but not inside a tuple.
+    plain = all(type(n) in _PLAIN or (type(n) is tuple and set(map(type, n)) == {int}) for n in options)
+    if not (plain and type(x) is type(w) is Array and (bias is None or type(bias) is Array)):
+        name, like = layer.name, first_array((x, w, bias))
+        x, w = as_array(x, name, like), as_array(w, name, like)
+        bias = None if bias is None else as_array(bias, name, like)
+        *given, groups, activation = options
+        sizes = [n if isinstance(n, int | str) else as_integers(n, k, name) for n, k in zip(given, _SIZES, strict=True)]
+        options = *sizes, as_integer(groups, "groups", name), as_choice(activation, ACTIVATIONS, "activation", name)
+    params, result = _resolve(layer, x._layout, w._layout, None if bias is None else bias._layout, *options)
+    role: Role = "input_gradient" if layer.transposed else "forward"
+    batch = x if len(x._layout.shape) == layer.rank + 2 else x[None]
+    if options[-1]:
+        (y,) = bind(_WITH_ACTIVATION[role], batch, w, bias, params=params, result=result, activation=options[-1])
     else:
-        usable = bias is None or (bias._layout.dense and not alignment(bias))
-        return _convolve(layer, x, w, bias if usable else clone(bias), *geometry, activation)
-    return _FUNCTIONS[activation](y) if activation else y
+        y = convolve(role, batch, w, bias, params, result)
+    return y if batch is x else y[0]
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS, "backward")
+@listed("numbers", "input, weight, bias", _CONV, "backward")
 def conv1d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
     dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
@@ -166,7 +158,7 @@ def conv1d(
     return _convolve(_CONV1D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS, "backward")
+@listed("numbers", "input, weight, bias", _CONV, "backward")
 def conv2d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
     dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
@@ -188,7 +180,7 @@ def conv2d(
     return _convolve(_CONV2D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS, "backward")
+@listed("numbers", "input, weight, bias", _CONV, "backward")
 def conv3d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
     dilation: Sizes = 1, groups: int = 1, *, activation: str | None = None,
@@ -197,7 +189,7 @@ def conv3d(
     return _convolve(_CONV3D, input, weight, bias, stride, padding, 0, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS, "both")
+@listed("numbers", "input, weight, bias", _CONV, "both")
 def conv_transpose1d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
     output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,
@@ -206,7 +198,7 @@ def conv_transpose1d(
     return _convolve(_TRANSPOSE1D, input, weight, bias, stride, padding, output_padding, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS, "both")
+@listed("numbers", "input, weight, bias", _CONV, "both")
 def conv_transpose2d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
     output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,
@@ -222,7 +214,7 @@ def conv_transpose2d(
     return _convolve(_TRANSPOSE2D, input, weight, bias, stride, padding, output_padding, dilation, groups, activation)
 
 
-@listed("numbers", "input, weight, bias", ALGORITHMS, "both")
+@listed("numbers", "input, weight, bias", _CONV, "both")
 def conv_transpose3d(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, stride: Sizes = 1, padding: Sizes = 0,
     output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, *, activation: str | None = None,

@@ -9,35 +9,25 @@ import numpy as np
 
 from .._array.arguments import as_float_array, as_integer_array, placement
 from .._array.array import Array, ArrayLike
-from .._array.checks import fault_flag, require
-from .._array.named import has_kernel, run_kernel
+from .._array.bind import bind
+from .._array.checks import require
 from .._array.record import (
     arange_like,
     cast,
     constant,
-    context_of,
-    current_context,
-    ensure_layout,
     flatten,
-    new_empty,
-    to_compute_dtype,
 )
-from .._array.tape import grad_order, requires_grad, with_custom_vjp
 from .._array.transfer import as_array, first_array, host_array, to_host
 from .._core import dtypes
 from .._core.arguments import as_bool, as_integer
-from .._core.dtypes import DType
-from .._core.layout import layout_of
 from .._layers.catalog import listed
-from .._layers.ctc.descriptor import CtcDescriptor
-from .._primitives.gather_scatter.gather import check_range, take_slices
-from .._standard.elementwise import clip, logaddexp, maximum, minimum
-from .._standard.indexing import take_along_axis
-from .._standard.manipulation import concat
+from .._layers.ctc.op import CTC
+from .._layers.losses import reduce_losses
+from .._primitives.gather_scatter.gather import take_slices
+from .._standard.elementwise import clip, maximum, minimum
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, sum
-from .._transforms.reverse_mode import vjp
-from ._loss_terms import reduce_losses, reduction_of
+from ._loss_terms import reduction_of
 
 __all__ = ["ctc_loss"]
 
@@ -45,19 +35,11 @@ _CALLER = "ctc_loss"
 
 
 class _Targets(NamedTuple):
-    """The dense operands of Alignments. The labels are not checked yet."""
+    """The inputs of CTC. The labels are not checked yet."""
 
     labels: Array
     input_lengths: Array
     target_lengths: Array
-
-
-def _dense(x: Array, dtype: DType) -> Array:
-    return ensure_layout(x, layout_of(x._layout.backend, dtype, x.shape))
-
-
-def _error_context(x: Array) -> str:
-    return f"{_CALLER} with {x.shape[2]} classes"
 
 
 def _lengths(given: Any, name: str, most: int, x: Array) -> tuple[Array, np.ndarray[Any, Any] | None]:
@@ -77,13 +59,13 @@ def _lengths(given: Any, name: str, most: int, x: Array) -> tuple[Array, np.ndar
     if lengths.ndim > 1 or lengths.size != x.shape[1]:
         raise ValueError(f"{_CALLER}: {name} must have shape ({x.shape[1]},), one for each sample, got {lengths.shape}")
     if host is not None:
-        return _dense(flatten(lengths), dtypes.int32), host
+        return cast(flatten(lengths), dtypes.int32), host
     lengths = cast(flatten(lengths), dtypes.int64)
-    safe = _dense(clip(lengths, 0, most), dtypes.int32)
+    safe = cast(clip(lengths, 0, most), dtypes.int32)
     return require(safe == lengths, f"{_CALLER}: {name} must be from 0 to {most}", safe), None
 
 
-def _padded(targets: Array, lengths: Array, known: np.ndarray[Any, Any] | None, frames: int) -> Array:
+def _pad_labels(targets: Array, lengths: Array, known: np.ndarray[Any, Any] | None, frames: int) -> Array:
     """A line of labels for each sample. None is longer than the input, as no alignment could hold more."""
     longest = targets.shape[-1] if known is None else int(known.max(initial=0))
     width = max(1, min(longest, frames))
@@ -111,80 +93,10 @@ def _targets(x: Array, targets: Array, input_lengths: Any, target_lengths: Any) 
         )
     used, _ = _lengths(input_lengths, "input_lengths", frames, x)
     counts, known = _lengths(target_lengths, "target_lengths", targets.shape[-1], x)
-    return _Targets(_dense(_padded(targets, counts, known, frames), dtypes.int64), used, counts)
+    return _Targets(cast(_pad_labels(targets, counts, known, frames), dtypes.int64), used, counts)
 
 
-def _alignments(x: Array, targets: _Targets, blank: int) -> Array:
-    """Minus the logarithm of the sum over all alignments. kernels/ctc/ctc.cuh explains the states."""
-    (labels, used, counts), wide = targets, to_compute_dtype(x)
-    labels = where(arange_like(labels.shape[1], x) < counts[:, None], labels, blank)
-    labels = check_range(labels, x.shape[2], _error_context(x), clip(labels, 0, x.shape[2] - 1))
-    states, ends = arange_like(2 * labels.shape[1] + 1, x), 2 * cast(counts, dtypes.int64)[:, None]
-    classes = where(states % 2 == 1, take_slices(labels, maximum(states - 1, 0) // 2, 1), blank)
-    skips = classes != take_slices(classes, maximum(states - 2, 0), 1)
-    emissions = take_along_axis(wide, classes[None], axis=2)
-    never = constant(-math.inf, (len(labels), 2), wide.dtype, x)
-    alpha = where(states == 0, 0, never[:, :1])
-    for frame in range(len(x)):
-        earlier = concat([never, alpha], axis=1)
-        arriving = logaddexp(logaddexp(alpha, earlier[:, 1:-1]), where(skips, earlier[:, :-2], -math.inf))
-        alpha = where(used[:, None] > frame, arriving + emissions[frame], alpha)
-    last, before = (sum(where(states == end, alpha, 0), 1) for end in (ends, ends - 1))
-    total = logaddexp(last, where(counts > 0, before, -math.inf))
-    return where(counts > labels.shape[1], math.inf, -total)
-
-
-def _composite(x: Array, targets: _Targets, blank: int) -> Array:
-    """`_alignments`, with a gradient of NaN in every frame of a sample whose loss is not finite."""
-    losses = _alignments(x, targets, blank)
-    if not requires_grad(x):
-        return losses
-    finite = abs(losses) < math.inf
-
-    def backward(saved: tuple[Array, Array], _: object, g: Array) -> list[Array]:
-        finite, used = saved
-        spoiled = ~finite & (g != 0) & (arange_like(len(x), g)[:, None] < used)
-        return [where(finite, g, 0), where(spoiled[..., None], math.nan, constant(0, x.shape, x.dtype, g))]
-
-    return with_custom_vjp(_CALLER, [losses, x], lambda: ([losses], (finite, targets.input_lengths)), backward)[0]
-
-
-def _described(x: Array, targets: _Targets, *, saves: bool, backward: bool = False) -> CtcDescriptor:
-    layout = x._layout
-    strides = layout.strides, layout.compact().strides
-    return CtcDescriptor(layout.dtype, layout.shape, *strides, targets.labels.shape[1], saves, backward)
-
-
-def _losses(x: Array, targets: _Targets, blank: int) -> Array:
-    """Those of the samples, in the dtype of the arithmetic."""
-    order = grad_order(x)
-    problem = _described(x, targets, saves=order > 0)
-    passes = [problem, problem._replace(backward=True)] if order else [problem]
-    if order > 1 or not x.size or not all(has_kernel(one, x) for one in passes):
-        return _composite(x, targets, blank)
-    (frames, samples, _), wide, backend = x.shape, dtypes.compute_dtype(x.dtype), x._layout.backend
-    result, encoded = layout_of(backend, wide, (samples,)), dtypes.encode(blank, dtypes.int32, _CALLER)
-    fault = fault_flag(current_context(x), _error_context(x))
-    if not order:
-        return run_kernel(problem, [x, *targets, encoded, fault], result)
-
-    def forward() -> tuple[list[Array], Any]:
-        alphas = new_empty(layout_of(backend, wide, (samples, frames, problem.states)), context_of(x))
-        losses = run_kernel(problem, [x, *targets, encoded, alphas, fault], result, [alphas])
-        return [losses], (x, targets, alphas, losses)
-
-    def backward(saved: Any, _: object, g: Array) -> list[Array]:
-        x, targets, alphas, losses = saved
-        problem = _described(x, targets, saves=True, backward=True)
-        if requires_grad(g) or not has_kernel(problem, g):
-            return list(vjp(lambda x: _composite(x, targets, blank), x)[1](g))
-        operands = [x, *targets, encoded, alphas, losses, ensure_layout(g, result)]
-        return [run_kernel(problem, operands, x._layout.compact())]
-
-    return with_custom_vjp(_CALLER, [x], forward, backward)[0]
-
-
-@listed("floats", "log_probs", ("ctc",), "backward")
+@listed("floats", "log_probs", (CTC,), "backward")
 def ctc_loss(
     log_probs: ArrayLike, targets: ArrayLike, input_lengths: ArrayLike, target_lengths: ArrayLike, blank: int = 0,
     reduction: str = "mean", zero_infinity: bool = False,
@@ -221,7 +133,7 @@ def ctc_loss(
         x = x[:, None]
         labels = labels[None] if labels.ndim == 1 else labels
     checked = _targets(x, labels, input_lengths, target_lengths)
-    losses = _losses(x, checked, blank)
+    losses = bind(CTC, x, *checked, blank=blank)[0]
     if zeroes:
         losses = where(losses == math.inf, 0, losses)
     if reduction == "mean":

@@ -16,13 +16,13 @@ from .._core import dtypes
 from .._core.arguments import as_axis, as_bool, as_float
 from .._core.layout import Shape, broadcast_shapes, memory_order
 from .._layers.catalog import listed
+from .._layers.softmax.op import SOFTMAX
 from .._random.generator import Generator
 from .._standard.data_types import finfo
 from .._standard.elementwise import log, maximum
 from .._standard.searching import argmax, where
 from ._activations import SELU_ALPHA, SELU_SCALE, leaky_relu
 from ._arguments import generator_for, write_inplace
-from ._rows import SOFTMAX_ALGORITHMS
 from ._softmax import softmax
 
 __all__ = [
@@ -150,7 +150,7 @@ def rrelu_(
     return rrelu(input, lower, upper, training, True, rng=rng)
 
 
-@listed("floats", "logits, tau", SOFTMAX_ALGORITHMS)
+@listed("floats", "logits, tau", (SOFTMAX,))
 def gumbel_softmax(
     logits: ArrayLike, tau: float | Array = 1, hard: bool = False, eps: float = _UNUSED_EPS, dim: int = -1, *,
     rng: Generator | None = None,

@@ -10,29 +10,18 @@ from typing import Any
 import numpy as np
 
 from .._array.arguments import as_float_array
-from .._array.array import Array, ArrayLike, alignment
-from .._array.image_layouts import image_layout, is_channels_last
-from .._array.named import has_kernel, run_kernel
-from .._array.record import arange_like, cast, copy_to_layout, to_compute_dtype
-from .._array.tape import grad_order, requires_grad, with_custom_vjp
+from .._array.array import Array, ArrayLike
+from .._array.bind import bind
 from .._array.transfer import as_array
 from .._core import dtypes
 from .._core.arguments import as_bool, as_choice, as_float, as_per_axis
 from .._core.layout import Layout, Shape
 from .._layers.catalog import listed
 from .._layers.interpolate.descriptor import (
-    ANTIALIASED_CUBIC_PARAMETER,
-    CUBIC_PARAMETER,
     Axis,
     Filter,
-    InterpolateDescriptor,
 )
-from .._layers.interpolate.filters import cubic
-from .._primitives.gather_scatter.gather import take_slices
-from .._standard import statistical
-from .._standard.elementwise import clip, floor
-from .._standard.searching import where
-from .._transforms.reverse_mode import linear_transpose
+from .._layers.interpolate.op import INTERPOLATE
 
 __all__ = ["interpolate"]
 
@@ -50,7 +39,7 @@ _MODES = {
 _LONGEST_SINGLE = 1 << 22
 
 
-@listed("floats", "input", ("resample",), "backward")
+@listed("floats", "input", (INTERPOLATE,), "backward")
 def interpolate(
     input: ArrayLike, size: int | Sequence[int] | None = None, scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
@@ -87,20 +76,7 @@ def interpolate(
         raise ValueError(f"interpolate: antialias is for the modes 'bilinear' and 'bicubic', got {mode!r}")
     aligned = align_corners is not None and as_bool(align_corners, "align_corners", "interpolate")
     lengths, factors = _lengths(space, size, scale_factor, recompute_scale_factor)
-    problem, layout = _described(x._layout, alignment(x), lengths, factors, mode, aligned, antialias)
-    order = grad_order(x)
-    if order > 1 or not layout.size or x.dtype not in dtypes.FLOATS or not has_kernel(problem, x):
-        return _composite(x, problem.axes, layout)
-    if not order:
-        return run_kernel(problem, [x], layout)
-
-    def backward(residuals: None, wanted: tuple[bool, ...], g: Array) -> list[Array]:
-        reverse, result = _reversed(problem, g._layout, alignment(g))
-        if not requires_grad(g) and has_kernel(reverse, g):
-            return [run_kernel(reverse, [g], result)]
-        return [linear_transpose(lambda y: _composite(y, problem.axes, layout), problem.shape, g)]
-
-    return with_custom_vjp("interpolate", [x], lambda: ([run_kernel(problem, [x], layout)], None), backward)[0]
+    return bind(INTERPOLATE, x, axes=_axes(x._layout, lengths, factors, mode, aligned, antialias))[0]
 
 
 def _lengths(space: Shape, size: Any, scale_factor: Any, recompute: Any) -> tuple[Shape, tuple[float, ...] | None]:
@@ -123,11 +99,9 @@ def _lengths(space: Shape, size: Any, scale_factor: Any, recompute: Any) -> tupl
 
 
 @functools.lru_cache(maxsize=1024)
-def _described(
-    source: Layout, remainder: int, lengths: Shape, factors: tuple[float, ...] | None, mode: str, aligned: bool,
-    antialias: bool,
-) -> tuple[InterpolateDescriptor, Layout]:  # fmt: skip
-    """The descriptor, and the layout of the result."""
+def _axes(
+    source: Layout, lengths: Shape, factors: tuple[float, ...] | None, mode: str, aligned: bool, antialias: bool
+) -> tuple[Axis, ...]:
     filter, axes = _MODES[mode][0], []
     for n, m, factor in zip(source.shape[2:], lengths, factors or [0.0] * len(lengths), strict=True):
         scale = 1 / factor if factor else n / m
@@ -143,55 +117,4 @@ def _described(
         else:
             scale = float(np.float32(scale)) if single else scale
             axes.append(Axis(n, m, filter, scale, lead, 0.0 if filter is Filter.NEAREST else lead, antialias, single))
-    last = is_channels_last(source)
-    problem = InterpolateDescriptor(
-        source.dtype, source.shape, source.strides, remainder, last, tuple(axes), transposed=False
-    )
-    return problem, image_layout(source, (*source.shape[:2], *lengths), last)
-
-
-@functools.lru_cache(maxsize=1024)
-def _reversed(
-    problem: InterpolateDescriptor, cotangent: Layout, remainder: int
-) -> tuple[InterpolateDescriptor, Layout]:
-    """`_described` for the gradient."""
-    reverse = problem._replace(shape=cotangent.shape, strides=cotangent.strides, alignment=remainder, transposed=True)
-    return reverse, image_layout(cotangent, problem.shape, problem.channels_last)
-
-
-def _composite(x: Array, axes: tuple[Axis, ...], layout: Layout) -> Array:
-    y = to_compute_dtype(x)
-    # The axes that shrink most go first, which keeps the temporaries small.
-    for position, axis in sorted(enumerate(axes, 2), key=lambda item: item[1].outputs / item[1].inputs):
-        index, weights = _matrix(axis, x)
-        if weights is not None:
-            weights = cast(weights, y.dtype)[..., *[None] * (y.ndim - position - 1)]
-            terms = where(weights != 0, take_slices(y, index, position) * weights, 0)
-            y = statistical.sum(terms, axis=position + 1)
-        elif (axis.outputs, axis.scale) != (axis.inputs, 1):
-            y = take_slices(y, index[:, 0], position)
-    return copy_to_layout(y, layout)
-
-
-def _matrix(axis: Axis, like: Array) -> tuple[Array, Array | None]:
-    """For each output, the indices of the inputs that it takes, and their weights unless it only copies one."""
-    output, taps, last = arange_like(axis.outputs, like)[:, None], arange_like(axis.taps(), like), axis.inputs - 1
-    if axis.filter is Filter.AREA:
-        first = output * axis.inputs // axis.outputs
-        count = ((output + 1) * axis.inputs - 1) // axis.outputs + 1 - first
-        return clip(first + taps, 0, last), where(taps < count, 1 / count, 0)
-    position = (output + axis.lead) * axis.scale - axis.lag
-    if axis.single:
-        position = cast(cast(position, dtypes.float32), dtypes.float64)
-    if axis.filter is Filter.NEAREST:
-        return clip(cast(position, dtypes.int64), 0, last), None
-    index = cast(floor(position - axis.support), dtypes.int64) + 1 + taps
-    distance = abs(index - position) * (axis.filter / axis.support)
-    parameter = ANTIALIASED_CUBIC_PARAMETER if axis.antialias else CUBIC_PARAMETER
-    weights = 1 - distance if axis.filter is Filter.LINEAR else cubic(distance, distance < 1, parameter)
-    weights = where(distance < int(axis.filter), weights, 0)
-    if axis.antialias:
-        weights = where((index >= 0) & (index <= last), weights, 0)
-        total = statistical.sum(weights, axis=1, keepdims=True)
-        weights = weights / where(total != 0, total, 1)
-    return clip(index, 0, last), weights
+    return tuple(axes)

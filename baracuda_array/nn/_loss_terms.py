@@ -17,7 +17,7 @@ from .._core.dtypes import DType
 from .._core.layout import Shape, broadcast_shapes, broadcasts_to
 from .._special.elementary import log_expit
 from .._standard.searching import where
-from .._standard.statistical import require_real, sum
+from .._standard.statistical import require_real
 
 REDUCTIONS = ("none", "mean", "sum")
 
@@ -33,14 +33,6 @@ def reduction_of(
     if reduce is not None and not as_bool(reduce, "reduce", caller):
         return "none"
     return "mean" if averages else "sum"
-
-
-def reduce_losses(losses: Array, reduction: str, dtype: DType, divisor: Array | None = None) -> Array:
-    """The result of a loss. A mean divides by the number of `losses`, unless there is a `divisor`."""
-    if reduction != "none":
-        total = sum(losses)
-        losses = total if reduction == "sum" else total / (losses.size if divisor is None else divisor)
-    return cast(losses, dtype)
 
 
 def operands(caller: str, **named: Any) -> tuple[list[Array], DType]:

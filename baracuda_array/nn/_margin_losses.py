@@ -11,21 +11,13 @@ from .._array.transfer import as_array, as_arrays
 from .._core import dtypes
 from .._core.arguments import as_bool, as_float
 from .._layers.catalog import listed
+from .._layers.losses import reduce_losses
 from .._primitives.gather_scatter.gather import check_range
 from .._standard.elementwise import minimum, sqrt
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, require_real, sum
 from ._distances import distance, norm_order
-from ._loss_terms import (
-    class_weights,
-    common_shape,
-    factors,
-    hinge,
-    logistic_loss,
-    operands,
-    reduce_losses,
-    reduction_of,
-)
+from ._loss_terms import class_weights, common_shape, factors, hinge, logistic_loss, operands, reduction_of
 
 __all__ = [
     "cosine_embedding_loss",

@@ -19,7 +19,6 @@ from .._layers.catalog import listed
 from .._layers.pool import op as pooling
 from .._layers.pool.composite import listed_taps
 from .._layers.pool.descriptor import Window
-from .._layers.pool.op import POOL_ALGORITHMS
 from .._random.generator import Generator
 from .._standard.elementwise import clip
 from .._standard.searching import where
@@ -53,7 +52,7 @@ def _pooled(x: Array, given: Array, windows: tuple[Window, ...], return_indices:
 def _max_pool(rank: int, suffix: str) -> Layer:
     name = f"max_pool{rank}d{suffix}"
 
-    @listed("real", "input", POOL_ALGORITHMS, "backward")
+    @listed("real", "input", (pooling.MAX_POOL,), "backward")
     @named(name, rank)
     def max_pool(
         input: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1,
@@ -83,7 +82,7 @@ def _max_pool(rank: int, suffix: str) -> Layer:
 def _adaptive_max_pool(rank: int, suffix: str) -> Layer:
     name = f"adaptive_max_pool{rank}d{suffix}"
 
-    @listed("real", "input", POOL_ALGORITHMS, "backward")
+    @listed("real", "input", (pooling.MAX_POOL,), "backward")
     @named(name, rank)
     def adaptive_max_pool(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Any:
         """`max_pool{rank}d` of (N, C, {space}) or (C, {space}), over the windows of `adaptive_avg_pool{rank}d`.
@@ -164,7 +163,7 @@ def _fractional_max_pool(rank: int, suffix: str) -> Layer:
                 table = _fractional_taps(x, k + 2, lengths[k], size[k], sample)
                 spreads.append(functools.partial(listed_taps, table, k + 2))
         if x.size:
-            values, places = pooling.chosen(x, spreads)
+            values, places = pooling.gather_maxima(x, spreads)
         else:
             values = new_empty(image_layout(x._layout, (*shape[:2], *lengths), False), context_of(x))
             places = clone(values, dtypes.int64)

@@ -13,10 +13,10 @@ from .._core import dtypes
 from .._core.arguments import as_bool, as_float, as_integer, as_integers
 from .._core.layout import MAX_AXES, Shape
 from .._layers.catalog import listed
-from .._layers.norm.op import NormAxes, Statistics, apply_statistics, run_norm
+from .._layers.norm.composite import NormAxes, Statistics, apply_statistics
+from .._layers.norm.op import NORM, run_norm
 from .._layers.norm.running_stats import RunningStats
 from .._standard.data_types import finfo
-from ._rows import CHANNEL_ALGORITHMS, ROW_ALGORITHMS
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
@@ -54,7 +54,7 @@ def _with_channels(input: ArrayLike, caller: str, *others: ArrayLike | None) -> 
 
 def _over_trailing(
     caller: str, x: Array, normalized_shape: int | Sequence[int], weight: ArrayLike | None, bias: ArrayLike | None,
-    eps: float,
+    eps: float, *, centred: bool,
 ) -> Array:  # fmt: skip
     shape = as_integers(normalized_shape, "normalized_shape", caller)
     if not shape or x.shape[-len(shape) :] != shape:
@@ -62,11 +62,11 @@ def _over_trailing(
             f"{caller}: normalized_shape must be the lengths of one or more last axes of the input, "
             f"got {shape} for an input of {x.shape}"
         )
-    form = NormAxes.trailing(caller, x.shape, len(shape))
+    form = NormAxes.trailing(x.shape, len(shape), centred)
     return run_norm(form, x, *_affine(weight, bias, shape, x, caller), _epsilon(eps, caller))
 
 
-@listed("floats", "input, weight, bias", ROW_ALGORITHMS)
+@listed("floats", "input, weight, bias", (NORM,))
 def layer_norm(
     input: ArrayLike, normalized_shape: int | Sequence[int], weight: ArrayLike | None = None,
     bias: ArrayLike | None = None, eps: float = 1e-5,
@@ -81,10 +81,10 @@ def layer_norm(
      [ 1. -1.]]
     """
     x = as_float_array(input, "input", "layer_norm", placement(input, weight, bias))
-    return _over_trailing("layer_norm", x, normalized_shape, weight, bias, eps)
+    return _over_trailing("layer_norm", x, normalized_shape, weight, bias, eps, centred=True)
 
 
-@listed("floats", "input, weight", ROW_ALGORITHMS)
+@listed("floats", "input, weight", (NORM,))
 def rms_norm(
     input: ArrayLike, normalized_shape: int | Sequence[int], weight: ArrayLike | None = None, eps: float | None = None
 ) -> Array:
@@ -97,10 +97,10 @@ def rms_norm(
     """
     x = as_float_array(input, "input", "rms_norm", placement(input, weight))
     eps = _MACHINE_EPSILON[x.dtype] if eps is None else eps
-    return _over_trailing("rms_norm", x, normalized_shape, weight, None, eps)
+    return _over_trailing("rms_norm", x, normalized_shape, weight, None, eps, centred=False)
 
 
-@listed("floats", "input, weight, bias", CHANNEL_ALGORITHMS)
+@listed("floats", "input, weight, bias", (NORM,))
 def group_norm(
     input: ArrayLike, num_groups: int, weight: ArrayLike | None = None, bias: ArrayLike | None = None, eps: float = 1e-5
 ) -> Array:
@@ -119,7 +119,7 @@ def group_norm(
         merged = reshape_to(x, (*x.shape[:2], math.prod(x.shape[2:])))
         return reshape_to(group_norm(merged, groups, weight, bias, eps), x.shape)
     affine = _affine(weight, bias, x.shape[1:2], x, "group_norm")
-    return run_norm(NormAxes.groups("group_norm", x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))
+    return run_norm(NormAxes.groups(x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))
 
 
 def _with_running(
@@ -135,7 +135,7 @@ def _with_running(
         when = "together" if measures else "unless the statistics come from the input"
         raise ValueError(f"{caller}: running_mean and running_var must be given {when}")
     if not measures:
-        form, wide = NormAxes.channels(caller, x.shape), dtypes.compute_dtype(x.dtype)
+        form, wide = NormAxes.channels(x.shape), dtypes.compute_dtype(x.dtype)
         centre, variance = (reshape_to(cast(array, wide), form.parameter_shape) for array in arrays)
         return apply_statistics(form, x, *affine, Statistics((variance + eps) ** -0.5, centre))
     if form.length == 1:
@@ -147,7 +147,7 @@ def _with_running(
     return run_norm(form, x, *affine, eps, RunningStats(arrays[0], arrays[1], momentum) if arrays else None)
 
 
-@listed("floats", "input, weight, bias", CHANNEL_ALGORITHMS)
+@listed("floats", "input, weight, bias", (NORM,))
 def instance_norm(
     input: ArrayLike, running_mean: ArrayLike | None = None, running_var: ArrayLike | None = None,
     weight: ArrayLike | None = None, bias: ArrayLike | None = None, use_input_stats: bool = True, momentum: float = 0.1,
@@ -160,11 +160,11 @@ def instance_norm(
     """
     x = _with_channels(input, "instance_norm", running_mean, running_var, weight, bias)
     measures = as_bool(use_input_stats, "use_input_stats", "instance_norm")
-    form = NormAxes.groups("instance_norm", x.shape, max(x.shape[1], 1))
+    form = NormAxes.groups(x.shape, max(x.shape[1], 1))
     return _with_running("instance_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
 
 
-@listed("floats", "input, weight, bias", CHANNEL_ALGORITHMS)
+@listed("floats", "input, weight, bias", (NORM,))
 def batch_norm(
     input: ArrayLike, running_mean: ArrayLike | None, running_var: ArrayLike | None, weight: ArrayLike | None = None,
     bias: ArrayLike | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
@@ -180,5 +180,5 @@ def batch_norm(
     """
     x = _with_channels(input, "batch_norm", running_mean, running_var, weight, bias)
     measures = as_bool(training, "training", "batch_norm")
-    form = NormAxes.channels("batch_norm", x.shape)
+    form = NormAxes.channels(x.shape)
     return _with_running("batch_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)

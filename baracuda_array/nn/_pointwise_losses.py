@@ -13,20 +13,12 @@ from .._array.tape import requires_grad, with_custom_vjp
 from .._array.ufuncs import mul_no_nan
 from .._core.arguments import as_bool, as_float
 from .._layers.catalog import listed
+from .._layers.losses import reduce_losses
 from .._special.elementary import expit, log_expit, xlogy
 from .._standard.elementwise import exp, log, log1p, maximum
 from .._standard.searching import where
 from .._standard.statistical import sum
-from ._loss_terms import (
-    REDUCTIONS,
-    common_shape,
-    factors,
-    floored,
-    logistic_loss,
-    operands,
-    reduce_losses,
-    reduction_of,
-)
+from ._loss_terms import REDUCTIONS, common_shape, factors, floored, logistic_loss, operands, reduction_of
 
 __all__ = [
     "binary_cross_entropy",

@@ -34,7 +34,9 @@ extern "C" __global__ void __launch_bounds__(PANEL) arrange_boxes(const Args a) 
   const index_t source = a.order[i];
   const auto coordinate = [&](int j) { return cast<Real>(a.boxes[source * a.box_strides[0] + j * a.box_strides[1]]); };
   boxes_of(a)[i] = {coordinate(0), coordinate(1), coordinate(2), coordinate(3)};
-  if (GROUPED) groups_of(a)[i] = a.groups[source * a.group_stride];
+#if GROUPED
+  groups_of(a)[i] = a.groups[source * a.group_stride];
+#endif
 }
 
 // A bit for each of the `count` boxes from `first`, at most 32, that overlaps `mine` too much. The block takes part.

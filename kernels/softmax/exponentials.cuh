@@ -21,6 +21,19 @@ template <class Holder> INLINE Exponentials exponentials_of(const Holder& held) 
     held.each_pack(raise);
   }
   held.each_stray(raise);
+  if constexpr (PRECISE) {
+    Real rest = 0;
+    held.each([&](auto spot) {
+      const auto x = spot.input(0);
+      EACH(j, spot.N) {
+        const bool at_peak = SIGN * x.at[j] == state.peak;
+        state.total += at_peak;
+        rest += at_peak ? 0 : state.term(x.at[j]);
+      }
+    });
+    state.total += rest;
+    return state;
+  }
   held.each([&](auto spot) {
     const auto x = spot.input(0);
     Real total = state.term(x.at[0]);

@@ -10,7 +10,7 @@ from baracuda_array._array.array import view
 from baracuda_array._array.index_spec import IndexSpec
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._core import scalar_ops
-from baracuda_array._planning import plan
+from baracuda_array._planning.selection import plans
 from baracuda_array._primitives.gather_scatter.accumulate import accumulate
 from baracuda_array._primitives.gather_scatter.advanced_indexing import accumulate_at
 from tests.against_numpy import not_emulated
@@ -131,7 +131,7 @@ def test_sorted_runs_repeat_and_keep_small_sums_beside_large_ones(gpu):
     np.testing.assert_allclose(np.asarray(results[0]), [math.fsum(values[index == i]) for i in range(7)], rtol=2e-15)
     accumulate_at(scalar_ops.add, xp.zeros(7), put(index), put(values), "at")
     accumulate_at(scalar_ops.maximum, xp.zeros(7), put(index), put(values), "at")
-    assert {p.sku: p.precision.deterministic for p in plan.plans.values() if p.sku.startswith("accumulate")} == {
+    assert {p.sku: p.precision.deterministic for p in plans.values() if p.sku.startswith("accumulate")} == {
         "accumulate.runs.add": True,
         "accumulate.private.add": False,
         "accumulate.private.maximum": True,

@@ -14,37 +14,11 @@ from ..._core.backend import Backend, Buffer, MemoryInfo, StreamImpl, Timer
 from ..._core.dtypes import HostArray
 from ..._core.host_memory import address_of
 from ..._core.preferences import DEFAULT_PREFERENCES, Preferences
-from ..._planning.plan import Algorithm, Plan
-from ..._primitives.conv import cpu as conv
-from ..._primitives.correlate import cpu as correlate
-from ..._primitives.fft import cpu as fft
-from ..._primitives.gather_scatter import cpu as indexed
-from ..._primitives.linalg import cpu as linalg
-from ..._primitives.matmul import cpu as matmul
-from ..._primitives.scan import cpu as scan
-from ..._primitives.sort import cpu as sort
 from ..usage import Usage
-from . import programs
 
 DLPACK_CPU = 1
 #: JAX copies host memory that is aligned less.
 ALIGNMENT = 64
-_BUILDERS: dict[str, Callable[[Any, Preferences], Plan]] = {
-    "map": programs.plan,
-    "reduce": programs.plan,
-    "scan": scan.plan,
-    "matmul": matmul.plan,
-    "conv": conv.plan,
-    "sort": sort.sort,
-    "searchsorted": sort.search,
-    "gather": indexed.move,
-    "scatter": indexed.move,
-    "compact": indexed.compact,
-    "accumulate": indexed.accumulate,
-    "correlate": correlate.plan,
-    "fft": fft.plan,
-    "linalg": linalg.plan,
-}
 
 
 class _HostBuffer(Buffer):
@@ -131,7 +105,6 @@ class CpuBackend(Backend, Usage):
 
     def __init__(self) -> None:
         super().__init__()
-        self.algorithms = {family: [Algorithm("numpy", "numpy", build)] for family, build in _BUILDERS.items()}
         self.default_context = self.new_stream().context(DEFAULT_PREFERENCES)
 
     def defers(self, preferences: Preferences) -> bool:

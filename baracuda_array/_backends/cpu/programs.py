@@ -134,4 +134,4 @@ def plan(descriptor: Program, preferences: Preferences) -> Plan:
                 for n, store in stores:
                     _view(descriptor, store, operands)[...] = values[n]
 
-    return Plan(f"{descriptor.family}.numpy", descriptor.precision(), lambda: Executable(run))
+    return Plan("reduce.numpy" if descriptor.reduces else "map.numpy", descriptor.precision(), lambda: Executable(run))

@@ -5,55 +5,77 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import inspect
 import itertools
 import json
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from ..._core.backend import StreamImpl
 from ..._core.cache import bounded_put
+from ..._core.dtypes import DType
 from ..._core.layout import layout_of
 from ..._core.preferences import Preferences
 from ..._core.profile_events import Candidate
-from ..._planning.plan import Algorithm, Declined, Plan, check_workspace, round_to_boundary
-from ..._primitives.conv.descriptor import ConvDescriptor
-from ..._primitives.matmul.descriptor import MatmulDescriptor
+from ..._planning.plan import Algorithm, Declined, Descriptor, Plan, round_to_boundary
+from ..._planning.selection import check_workspace
+from ..._planning.tensor import Tensor
 from .fused.copier import clear
-from .runtime import disk_cache
+from .runtime import compiler, disk_cache
 from .runtime.driver import Driver
 
-#: A convolution of fewer products takes about as long as its launch, whichever algorithm runs it.
+#: A problem of fewer products takes about as long as its launch, whichever algorithm runs it.
 FEWEST_PRODUCTS = 1 << 28
 #: A candidate whose second run takes this many times the best time so far is not run again.
 HOPELESS = 3
 #: The others get this many rounds, each of about so many seconds and at most so many runs.
 ROUNDS, ROUND_SECONDS, MOST_RUNS = 2, 1e-3, 10
 
-_Problem = ConvDescriptor | MatmulDescriptor
 _NO_ROOM = "there was not enough memory to time it"
+
+
+@runtime_checkable
+class Tunable(Descriptor, Protocol):
+    """A descriptor whose plans can be timed on any data."""
+
+    @property
+    def dtype(self) -> DType:
+        """Of all its operands."""
+
+    @property
+    def views(self) -> list[Tensor]:
+        """What lies at each address that a plan gets."""
+
+    @property
+    def products_at_stake(self) -> int:
+        """The multiplications that a choice by rule may do slowly."""
+
+    def bucket(self) -> object:
+        """What problems have in common that share a choice."""
 
 
 def applies(problem: object, preferences: Preferences) -> bool:
     """Whether to choose by timing."""
-    if preferences.deterministic or not isinstance(problem, _Problem):
+    if preferences.deterministic or not isinstance(problem, Tunable):
         return False
     if preferences.autotune is None:
-        return isinstance(problem, ConvDescriptor) and problem.products >= FEWEST_PRODUCTS
+        return problem.products_at_stake >= FEWEST_PRODUCTS
     return preferences.autotune
 
 
 class Autotuner:
     """Times plans on `stream`, in scratch memory, and keeps the times on disk."""
 
-    def __init__(self, driver: Driver, stream: StreamImpl, versions: Callable[[str], object]) -> None:
+    def __init__(self, driver: Driver, stream: StreamImpl, versions: Callable[[bool], object]) -> None:
         self._driver, self._stream = driver, stream
-        #: Gives the hardware and libraries that the times of a family depend on.
+        #: Gives the hardware and libraries that the times depend on, with or without cuDNN.
         self._versions = versions
         self._one_at_a_time = threading.Lock()
 
-    def choose(self, algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences) -> Plan | None:
+    def choose(self, algorithms: Sequence[Algorithm], problem: Tunable, preferences: Preferences) -> Plan | None:
         """The fastest plan; or None, for a choice by rule, if none could be timed or can run this problem."""
         path = self._path(algorithms, problem, preferences)
         with self._one_at_a_time:
@@ -71,16 +93,17 @@ class Autotuner:
                     disk_cache.write(path, json.dumps(candidates).encode())
             return best
 
-    def _path(self, algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences) -> Path:
+    def _path(self, algorithms: Sequence[Algorithm], problem: Tunable, preferences: Preferences) -> Path:
         wishes = [algorithm.name for algorithm in algorithms], preferences.tf32, preferences.max_workspace_bytes
-        key = repr((problem.bucket(), wishes, self._versions(problem.family), _code_digest()))
+        versions = self._versions(any(algorithm.provider == "cudnn" for algorithm in algorithms))
+        key = repr((problem.bucket(), wishes, versions, _code_digest(Path(inspect.getfile(type(problem))).parent)))
         return disk_cache.path_of(key, self._driver.compiler.identity).with_suffix(".times")
 
     def _race(
-        self, algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences
+        self, algorithms: Sequence[Algorithm], problem: Tunable, preferences: Preferences
     ) -> tuple[Plan | None, tuple[Candidate, ...]]:
         buffers, addresses = [], []
-        for shape, strides, alignment in problem.operands:
+        for shape, strides, alignment in problem.views:
             low, high = layout_of(self._stream.backend, problem.dtype, shape, strides).reach
             start = round_to_boundary(-low) + alignment
             buffers.append(self._stream.allocate(round_to_boundary(start + high)))
@@ -130,7 +153,7 @@ _known: dict[Path, tuple[Candidate, ...]] = {}
 forget = _known.clear
 
 
-def _plans(algorithm: Algorithm, problem: _Problem, preferences: Preferences) -> Iterator[Plan]:
+def _plans(algorithm: Algorithm, problem: Tunable, preferences: Preferences) -> Iterator[Plan]:
     plan = algorithm.plan(problem, preferences)
     return itertools.chain([plan], plan.variants())
 
@@ -144,7 +167,7 @@ def _read(path: Path) -> tuple[Candidate, ...]:
 
 
 def _revived(
-    candidates: tuple[Candidate, ...], algorithms: Sequence[Algorithm], problem: _Problem, preferences: Preferences
+    candidates: tuple[Candidate, ...], algorithms: Sequence[Algorithm], problem: Tunable, preferences: Preferences
 ) -> Plan | None:
     """The plan of the fastest candidate. Another size of the bucket may lack that variant, or be declined."""
     by_name = {algorithm.name: algorithm for algorithm in algorithms}
@@ -160,6 +183,7 @@ def _revived(
 
 
 @functools.cache
-def _code_digest() -> str:
-    """Of the Python that shapes the kernels. The key of the cache covers their headers."""
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+def _code_digest(family: Path) -> str:
+    """Of the Python that shapes a family's kernels, and of the headers."""
+    paths = sorted([*family.rglob("*.py"), *Path(__file__).parent.rglob("*.py")])
+    return hashlib.sha256(b"".join([*map(Path.read_bytes, paths), *compiler.headers().values()])).hexdigest()

@@ -11,29 +11,10 @@ from ..._core.dtypes import DType
 from ..._core.interning import intern
 from ..._core.preferences import DEFAULT_PREFERENCES, Preferences
 from ..._core.scalar_ops import ScalarOp
-from ..._layers.attention import cuda as attention
-from ..._layers.cross_entropy import cuda as cross_entropy
-from ..._layers.ctc import cuda as ctc
-from ..._layers.grid_sample import cuda as sampling
-from ..._layers.interpolate import cuda as resample
-from ..._layers.nms import cuda as suppression
-from ..._layers.norm import cuda as norm
-from ..._layers.pixel_shuffle import cuda as interleave
-from ..._layers.pool import cuda as pool
-from ..._layers.roi import cuda as regions
-from ..._layers.softmax import cuda as softmax
 from ..._planning.plan import Algorithm, Plan
 from ..._planning.user_kernel import LoadedKernel
-from ..._primitives.conv import cuda as conv
-from ..._primitives.correlate import cuda as correlate
-from ..._primitives.fft import cuda as fft
-from ..._primitives.gather_scatter.cuda import accumulate, indexed
-from ..._primitives.linalg import cuda as linalg
-from ..._primitives.matmul import cuda as matmul
-from ..._primitives.scan import cuda as scan
-from ..._primitives.sort.cuda import search, sort
 from . import autotune
-from .fused import maps, reductions, user_ops
+from .fused import maps, user_ops
 from .runtime import user_kernels
 from .runtime.driver import Driver
 from .runtime.memory import LEGACY_ALIAS, LEGACY_STREAM, PER_THREAD_STREAM, Allocator, CudaStream
@@ -56,31 +37,7 @@ class CudaBackend(Backend):
         self.cost_unit = int(driver.total_memory * HELD_FRACTION) // COST_LIMIT
         self._streams: weakref.WeakValueDictionary[int, StreamImpl] = weakref.WeakValueDictionary()
         legacy = self._stream(LEGACY_STREAM, driver)
-        self.algorithms = {
-            "map": maps.algorithms(driver),
-            "reduce": reductions.algorithms(driver),
-            "scan": scan.algorithms(driver),
-            **matmul.algorithms(driver),
-            "conv": conv.algorithms(driver),
-            "sort": sort.algorithms(driver),
-            "searchsorted": search.algorithms(driver),
-            "fft": fft.algorithms(driver),
-            "linalg": linalg.algorithms(driver),
-            "accumulate": accumulate.algorithms(driver),
-            "softmax": softmax.algorithms(driver),
-            "norm": norm.algorithms(driver),
-            "attention": attention.algorithms(driver),
-            **cross_entropy.algorithms(driver),
-            "ctc": ctc.algorithms(driver),
-            "correlate": correlate.algorithms(driver),
-            "interleave": interleave.algorithms(driver),
-            "resample": resample.algorithms(driver),
-            "pool": pool.algorithms(driver),
-            **sampling.algorithms(driver),
-            "nms": suppression.algorithms(driver),
-            **regions.algorithms(driver),
-            **{family: indexed.algorithms(driver, family) for family in ("gather", "scatter", "compact")},
-        }
+        self.resources = (driver,)
         self._autotuner = autotune.Autotuner(driver, legacy, self._versions)
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
 
@@ -90,7 +47,7 @@ class CudaBackend(Backend):
 
     def defers(self, preferences: Preferences) -> bool:
         """A forced map algorithm can refuse an op, and that error must come from the op's call."""
-        return all(preferences.algorithm != algorithm.name for algorithm in self.algorithms["map"])
+        return all(preferences.algorithm != algorithm.name for algorithm in maps.ALGORITHMS)
 
     def tuned(self, algorithms: Sequence[Algorithm], descriptor: Any, preferences: Preferences) -> Plan | None:
         """See Backend."""
@@ -133,9 +90,9 @@ class CudaBackend(Backend):
 
     def describe(self) -> dict[str, str]:
         """See Backend."""
-        return self._versions("conv")
+        return self._versions(True)
 
-    def _versions(self, family: str) -> dict[str, str]:
-        """cuDNN is slow to load, so it is left out for a family that does not use it."""
+    def _versions(self, with_cudnn: bool) -> dict[str, str]:
+        """cuDNN is slow to load, so it is left out where it is not used."""
         versions = self.driver.describe() | {"cuBLASLt": version(self.driver)}
-        return versions | {"cuDNN": cudnn_plans.version(self.driver)} if family == "conv" else versions
+        return versions | {"cuDNN": cudnn_plans.version(self.driver)} if with_cudnn else versions

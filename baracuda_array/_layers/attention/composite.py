@@ -30,7 +30,7 @@ from ..._runtime import pending
 from ..._standard.elementwise import exp
 from ..._standard.searching import where
 from ..._standard.statistical import sum
-from ...nn._softmax import peak_of
+from ..softmax.composite import peak_of
 from .descriptor import AttentionDescriptor
 
 #: A block has about this many scores, unless that would leave its matrix products fewer queries than FEWEST_QUERIES.
@@ -72,7 +72,7 @@ class _Block:
         self.queries, self.keys = (..., slice(start, stop), slice(None)), (..., slice(seen), slice(None))
         self._shape = (*q.shape[:2], stop - start)
         self._grouped_shape = (*k.shape[:2], problem.group * (stop - start))
-        self.q, self.k, self.v = self.grouped(to_compute_dtype(q[self.queries])), k[self.keys], v[self.keys]
+        self.q, self.k, self.v = self.by_group(to_compute_dtype(q[self.queries])), k[self.keys], v[self.keys]
         rows, columns = arange_like(stop - start, q)[:, None] + start, arange_like(seen, q)
         scores = self.by_head(self.q @ self.k.mT) * problem.scale
         if slopes is not None:
@@ -91,15 +91,15 @@ class _Block:
         self._p = problem.dropout
         self._kept = _draws(problem, rows, columns, stream) >= self._p if self._p else None
 
-    def grouped(self, x: Array) -> Array:
+    def by_group(self, x: Array) -> Array:
         """With the queries of the heads that share keys as the rows of one matrix."""
         return reshape_to(x, (*self._grouped_shape, x.shape[3]))
 
     def by_head(self, x: Array) -> Array:
-        """The inverse of `grouped`."""
+        """The inverse of `by_group`."""
         return reshape_to(x, (*self._shape, x.shape[3]))
 
-    def dropped(self, x: Array) -> Array:
+    def drop(self, x: Array) -> Array:
         """Weights, or their cotangents, after dropout."""
         return x if self._kept is None else where(self._kept, x * (1 / (1 - self._p) if self._p < 1 else 0), 0)
 
@@ -112,11 +112,11 @@ def _blocks(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[bytes
         yield _Block(problem, inputs, stream, start, min(start + step, queries))
 
 
-def attended(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[bytes], layout: Layout) -> Array:
+def attend(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[bytes], layout: Layout) -> Array:
     """The result, in a dense `layout`. `stream` is dropout's key and position."""
     out = None
     for block in _blocks(problem, inputs, stream):
-        part = block.by_head(block.grouped(block.dropped(block.weights)) @ block.v)
+        part = block.by_head(block.by_group(block.drop(block.weights)) @ block.v)
         if part.shape == layout.shape:
             return part if part._layout.matches(layout) else copy_to_layout(part, layout)
         out = new_empty(layout, context_of(part)) if out is None else out
@@ -125,7 +125,7 @@ def attended(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[byte
     return out
 
 
-def _summed_to(x: Array, like: Array) -> Array:
+def _sum_to(x: Array, like: Array) -> Array:
     axes = [axis for axis, n in enumerate(like.shape) if n != x.shape[axis]]
     return sum(x, axes, keepdims=True) if axes else x
 
@@ -141,17 +141,17 @@ def gradients(
     ]
     dq, dk, dv, dmask, dslopes = totals
     for block in _blocks(problem, inputs, stream):
-        seed = block.grouped(to_compute_dtype(g[block.queries]))
+        seed = block.by_group(to_compute_dtype(g[block.queries]))
         if dv is not None:
-            dv[block.keys] += block.grouped(block.dropped(block.weights)).mT @ seed
-        dweights = block.dropped(block.by_head(seed @ block.v.mT))
+            dv[block.keys] += block.by_group(block.drop(block.weights)).mT @ seed
+        dweights = block.drop(block.by_head(seed @ block.v.mT))
         dscores = mul_no_nan(block.weights, dweights - sum(mul_no_nan(block.weights, dweights), 3, keepdims=True))
         if dq is not None:
-            dq[block.queries] = block.by_head(block.grouped(dscores) @ block.k) * problem.scale
+            dq[block.queries] = block.by_head(block.by_group(dscores) @ block.k) * problem.scale
         if dk is not None:
-            dk[block.keys] += (block.grouped(dscores).mT @ block.q) * problem.scale
+            dk[block.keys] += (block.by_group(dscores).mT @ block.q) * problem.scale
         if dmask is not None:
-            dmask[block.of_mask] += _summed_to(dscores, dmask[block.of_mask])
+            dmask[block.of_mask] += _sum_to(dscores, dmask[block.of_mask])
         if dslopes is not None:
             dslopes -= sum(dscores * block.distances, (2, 3))
         # A sum that waited would keep the scores of every block.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, dense_strides
+from ..._planning.operands import KernelOperand, Operands
 from ..._planning.plan import Precision
 from ..._planning.tensor import Tensor
 
@@ -27,12 +28,7 @@ class AttentionDescriptor(NamedTuple):
     before any dropout: row-major (batch, heads, queries), in float32, or float64 for float64. A query that sees no key
     has -inf there, zeros in `out`, and no part in any gradient.
 
-    The operands are these, of which those in brackets are present only if their field is set:
-
-        forward:  q, k, v, [mask], [slopes], [key, position], [statistic], out
-        backward: q, k, v, [mask], [slopes], [key, position], out, its cotangent, statistic, dk, dv, dq
-
-    `key` and `position` are encoded uint64 scalars, which come with `dropout`, and the rest are addresses.
+    `key` and `position` place the random numbers of `dropout`.
     """
 
     dtype: DType
@@ -59,9 +55,15 @@ class AttentionDescriptor(NamedTuple):
     backward: bool = False
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "attention"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        made = ("dk", "dv", "dq") if self.backward else ("statistic", "out")
+        return {
+            name: KernelOperand("write" if name in made else "read", item[1])
+            if item
+            else KernelOperand("scalar", dtypes.uint64)
+            for name, item in self.tensors.items()
+        }
 
     @property
     def group(self) -> int:
@@ -84,8 +86,8 @@ class AttentionDescriptor(NamedTuple):
         return tuple(_dense_as(x, x.shape) for x in (self.q, self.k, self.v))
 
     @property
-    def operands(self) -> dict[str, tuple[Tensor, DType] | None]:
-        """What a plan gets, by name and in order: what lies at each address, or None for a scalar."""
+    def tensors(self) -> dict[str, tuple[Tensor, DType] | None]:
+        """What lies at the address of each operand, or None for a scalar."""
         wide, rows = dtypes.compute_dtype(self.dtype), self.q.shape[:3]
         found: dict[str, tuple[Tensor, DType] | None] = {name: (getattr(self, name), self.dtype) for name in "qkv"}
         out, statistic = (self.out, self.dtype), (Tensor(rows, dense_strides(rows)), wide)
@@ -102,7 +104,7 @@ class AttentionDescriptor(NamedTuple):
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the operands and of the results."""
-        sizes = [math.prod(item[0].shape) * item[1].itemsize for item in self.operands.values() if item]
+        sizes = [math.prod(item[0].shape) * item[1].itemsize for item in self.tensors.values() if item]
         results = 3 if self.backward else 1 + self.statistic
         return sum(sizes[:-results]), sum(sizes[-results:])
 

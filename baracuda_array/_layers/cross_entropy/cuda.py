@@ -1,11 +1,10 @@
-"""The algorithms of the cross entropy, over kernels/cross_entropy/cross_entropy.cuh and kernels/cross_entropy/backward.cuh."""
+"""The CUDA algorithms of the cross entropy."""
 
 from __future__ import annotations
 
 from ..._backends.cuda.runtime import grid, kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
-from ..._core import dtypes
 from ..._core.preferences import Preferences
 from ..._planning.plan import Algorithm, Declined, Executable, Plan
 from ..rows.cuda import row_tiling, rows
@@ -26,19 +25,9 @@ FEWEST_ROWS = 2
 
 
 def _arguments(problem: CrossEntropyDescriptor) -> Arguments:
-    arguments, wide = rows.arguments_for(problem.rows, problem.inputs), problem.summaries[1]
-    optional = {
-        "const Index* classes": problem.classes is not None,
-        f"const {kernel.C_TYPES[wide]}* weight": problem.weighted,
-        "void* summaries": problem.saves,
-    }
-    arguments.pointers(*filter(optional.get, optional))
-    arguments.scalar("smoothing", wide)
-    arguments.scalar("ignored", dtypes.int64)
-    if problem.backward:
-        arguments.pointers("const T* cotangent", "T* result")
-    else:
-        arguments.pointers("i64* fault", "T* result", "void* workspace")
+    target = "const T* g" if problem.classes is None else "const Index* classes"
+    arguments = rows.arguments_for(problem.rows, problem.operands, target=target, summaries="void* summaries")
+    arguments.pointers(*["void* workspace"] * (not problem.backward))
     return arguments
 
 
@@ -58,7 +47,7 @@ def _plan(
         launches = [*launches, Geometry("add_losses", (adding, 1), ADDING_THREADS, row_tiling.merging_bytes(data))]
 
     def prepare() -> Executable:
-        constants = {"SIGN": 1, "LOGARITHM": 0, "STREAMED": 0, "SAVES": problem.saves}
+        constants = {"SIGN": 1, "LOGARITHM": 0, "PRECISE": 0, "STREAMED": 0, "SAVES": problem.saves}
         constants |= {"WEIGHTED": problem.weighted, "SMOOTHED": problem.smoothed}
         constants |= {"REDUCES": problem.reduction != "none", "AVERAGES": problem.reduction == "mean"}
         types = {} if problem.classes is None else {"Index": problem.classes}
@@ -99,11 +88,20 @@ def _in_shared_memory(
         tiling = tiling._replace(scope="split")
     launches = rows.launches(problem.rows, problem.inputs, tiling, applies=False)
     launches = [launches[0]._replace(entry="row_gradients")] if problem.backward else launches
-    return _plan(driver, problem, rows.sku(problem.family, problem.rows, tiling), tiling, launches, {})
+    return _plan(
+        driver,
+        problem,
+        rows.sku("cross_entropy" + "_backward" * problem.backward, problem.rows, tiling),
+        tiling,
+        launches,
+        {},
+    )
 
 
-def algorithms(driver: Driver) -> dict[str, list[Algorithm]]:
-    """Those of both passes, best first."""
-    shared = rows.algorithms(driver, _in_shared_memory)
-    streamed = Algorithm.of("streamed_rows", "bespoke", _streamed, driver)
-    return {"cross_entropy": [streamed, *shared], "cross_entropy_backward": shared}
+BACKWARD_ALGORITHMS = rows.algorithms(_in_shared_memory)
+ALGORITHMS = (
+    Algorithm(
+        "streamed_rows", "bespoke", _streamed, "Many long rows, each of which a block reads through its registers."
+    ),
+    *BACKWARD_ALGORITHMS,
+)

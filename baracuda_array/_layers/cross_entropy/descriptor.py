@@ -1,4 +1,4 @@
-"""The descriptors of the losses that have kernels."""
+"""The descriptor of the cross entropy and of its gradient."""
 
 from __future__ import annotations
 
@@ -6,17 +6,14 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
+from ..._planning.operands import FLAG, Operands, in_order, read, scalar, written
 from ..rows.descriptor import Rows
 
 
 class CrossEntropyDescriptor(NamedTuple):
-    """The loss of each row of logits x. The operands are those that exist of
+    """The loss of each row of logits `x`.
 
-    forward:  x, the target, the weights, the summaries, the smoothing, the ignored class, the fault flag, the result
-    backward: x, the target, the weights, the summaries, the smoothing, the ignored class, the cotangent, the gradient
-
-    All but x are dense and aligned, with their rows in the order of the gradient's. The weights, the summaries and the
-    smoothing have the dtype of the arithmetic, and the ignored class is int64.
+    The other arrays are dense and aligned, with their rows in the order of the gradient's.
     """
 
     rows: Rows
@@ -31,9 +28,15 @@ class CrossEntropyDescriptor(NamedTuple):
     backward: bool = False
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "cross_entropy" + "_backward" * self.backward
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        dtype, wide = self.rows.dtype, self.summaries[1]
+        return in_order(
+            x=read(dtype), target=read(dtype if self.classes is None else self.classes), weight=read(wide, self.weighted),
+            summaries=(read if self.backward else written)(wide, self.saves), smoothing=scalar(wide),
+            ignored=scalar(dtypes.int64), cotangent=read(dtype, self.backward), fault=None if self.backward else FLAG,
+            result=written(dtype),
+        )  # fmt: skip
 
     @property
     def inputs(self) -> int:

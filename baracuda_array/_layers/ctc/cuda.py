@@ -25,14 +25,8 @@ def _arguments(problem: CtcDescriptor) -> Arguments:
     frames, samples, classes = problem.shape
     reach = max(kernel.reach(problem.shape, problem.strides), frames * samples * max(classes, problem.states))
     arguments = Arguments.reaching(reach)
-    arguments.pointers("const T* x", "const i64* labels", "const i32* input_lengths", "const i32* target_lengths")
-    arguments.scalar("blank", dtypes.int32)
-    if problem.saves:
-        arguments.pointers("Real* alphas")
-    if problem.backward:
-        arguments.pointers("const Real* losses", "const Real* cotangent", "T* gradient", "void* workspace")
-    else:
-        arguments.pointers("i64* fault", "Real* losses")
+    arguments.operands(problem.operands)
+    arguments.pointers(*["void* workspace"] * problem.backward)
     arguments.indices(frames=frames, samples=samples, classes=classes)
     arguments.indices(most_labels=problem.labels, states=problem.states)
     arguments.indices(strides=problem.strides, gradient_strides=problem.gradient_strides)
@@ -65,6 +59,11 @@ def _plan(driver: Driver, problem: CtcDescriptor, preferences: Preferences) -> P
     return Plan(sku, precision, prepare, workspace * problem.backward)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("ctc", "bespoke", _plan, driver)]
+ALGORITHMS = (
+    Algorithm(
+        "ctc",
+        "bespoke",
+        _plan,
+        "A block for each sample steps through the frames, and a warp for each frame adds up the gradient in order.",
+    ),
+)

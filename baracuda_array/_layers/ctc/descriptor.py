@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..._core import dtypes
 from ..._core.dtypes import DType
+from ..._planning.operands import FLAG, Operands, in_order, read, scalar, written
 
 
 class CtcDescriptor(NamedTuple):
-    """The sum over the alignments of labels with frames, which is the CTC loss. The operands are
+    """The sum over the alignments of labels with frames, which is the CTC loss.
 
-    forward:  the log-probabilities, the labels, both kinds of length, the blank, any alphas, the fault flag, the losses
-    backward: the same up to the alphas, then the losses, their cotangent and the gradient
-
-    Labels (samples, labels) are int64, and lengths and the blank int32. Input lengths are in range; a sample whose
-    target is longer than `labels` has no alignment. Alphas, losses and cotangent have the dtype of the arithmetic.
+    All arrays but the log-probabilities `x` are dense, and `labels` is (samples, labels). Input lengths are in range; a
+    sample whose target is longer than `labels` has no alignment.
     """
 
     dtype: DType
@@ -28,9 +27,16 @@ class CtcDescriptor(NamedTuple):
     backward: bool = False
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "ctc"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        wide, length = dtypes.compute_dtype(self.dtype), read(dtypes.int32)
+        shared = in_order(
+            x=read(self.dtype), labels=read(dtypes.int64), input_lengths=length, target_lengths=length,
+            blank=scalar(dtypes.int32), alphas=written(wide, self.saves),
+        )  # fmt: skip
+        if self.backward:
+            return shared | in_order(losses=read(wide), cotangent=read(wide), gradient=written(self.dtype))
+        return shared | in_order(fault=FLAG, losses=written(wide))
 
     @property
     def states(self) -> int:

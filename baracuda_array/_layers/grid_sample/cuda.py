@@ -34,12 +34,6 @@ FEWEST_LISTED_CHANNELS = 8
 #: A list has room for twice the taps of an average pixel and a few more. Longer ones leave too few threads busy.
 SPARE_SLOTS, MOST_SLOTS = 4, 256
 
-_OPERANDS = {
-    "grid_sample": ("const T* images", "T* result"),
-    "grid_gradient": ("const T* images", "const T* cotangent", "Coordinate* result"),
-    "image_gradient": ("const T* cotangent", "T* result"),
-}
-
 
 class _Packs(NamedTuple):
     """How the channels of a point are divided among its threads."""
@@ -95,13 +89,13 @@ def _source(
     problem: GridSampleDescriptor, packs: _Packs, tilings: Sequence[_Tiling], sizes: dict[str, int | Sequence[int]],
     workspace: int | None = None, **constants: int,
 ) -> tuple[str, Arguments]:  # fmt: skip
-    """The family's kernel. `workspace` is its size, if the kernel has such an operand."""
+    """The role's kernel. `workspace` is its size, if the kernel has such an operand."""
     (batch, channels, *space), points = problem.shape, problem.rows * problem.columns
     grid_shape = (batch, problem.rows, problem.columns, len(space))
     reaches = kernel.reach(problem.shape, problem.strides), kernel.reach(grid_shape, problem.grid_strides)
     farthest = max(*reaches, *space, batch * points * max(channels, len(space)), (workspace or 0) // 4)
     arguments = Arguments.reaching(farthest)
-    arguments.pointers("const Coordinate* grid", *_OPERANDS[problem.family])
+    arguments.operands(problem.operands)
     if workspace is not None:
         arguments.pointers("u8* workspace")
     common: dict[str, int | Sequence[int]] = {
@@ -117,17 +111,17 @@ def _source(
     constants |= {"WIDTH": packs.width, "UNROLL": packs.unroll, "RESIDENT": max(RESIDENT >> large, 1)}
     lines = kernel.typedefs(T=problem.dtype, Coordinate=problem.grid_dtype, Real=problem.real)
     lines.append(f"#define CUBIC_PARAMETER {CUBIC_PARAMETER}")
-    return kernel.source(f"grid_sample/{problem.family}", arguments, [problem.dtype], constants, lines), arguments
+    return kernel.source(f"grid_sample/{problem.role}", arguments, [problem.dtype], constants, lines), arguments
 
 
 def _by_point(driver: Driver, problem: GridSampleDescriptor, preferences: Preferences) -> Plan:
     """The samples, or the gradient of the grid."""
-    forward, points = problem.family == "grid_sample", problem.shape[0] * problem.rows * problem.columns
+    forward, points = problem.role == "grid_sample", problem.shape[0] * problem.rows * problem.columns
     lanes = 1 if forward else min(driver.multiprocessors * BUSY_THREADS // points, problem.shape[1] // SHARE)
     packs = _packs(problem, LOADED_REGISTERS // max(_taps(problem), 4), max(lanes, 1))
-    sku = f"{problem.family}.{problem.rule.filter.name.lower()}.w{packs.width}.u{packs.unroll}"
+    sku = f"{problem.role}.{problem.rule.filter.name.lower()}.w{packs.width}.u{packs.unroll}"
     tiling = _tiling(problem.rows, problem.columns, packs, SHARE if forward else packs.total)
-    launch = _geometry(problem.family, problem, tiling)
+    launch = _geometry(problem.role, problem, tiling)
 
     def prepare() -> Executable:
         source, arguments = _source(problem, packs, [tiling], {})
@@ -180,11 +174,21 @@ def _by_pixel(driver: Driver, lists: bool, problem: GridSampleDescriptor, prefer
     return Plan(sku, problem.precision(deterministic=False), prepare, workspace)
 
 
-def algorithms(driver: Driver) -> dict[str, list[Algorithm]]:
-    """For each family, best first."""
-    by_point = [Algorithm.of("grid_sample", "bespoke", _by_point, driver)]
-    by_pixel = [
-        Algorithm.of("sample_lists", "bespoke", _by_pixel, driver, True),
-        Algorithm.of("sample_atomic", "bespoke", _by_pixel, driver, False),
-    ]
-    return {"grid_sample": by_point, "grid_gradient": by_point, "image_gradient": by_pixel}
+BY_POINT = (
+    Algorithm(
+        "grid_sample",
+        "bespoke",
+        _by_point,
+        "The samples and the gradient of the grid, with threads that follow the points.",
+    ),
+)
+BY_PIXEL = (
+    Algorithm(
+        "sample_lists",
+        "bespoke",
+        _by_pixel,
+        "The gradient of images of many channels, as a gather by a list of points for each pixel.",
+        (True,),
+    ),
+    Algorithm("sample_atomic", "bespoke", _by_pixel, "That gradient with atomics.", (False,)),
+)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import enum
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 from ..interpolate.descriptor import Filter
 
@@ -37,14 +38,11 @@ class Rule(NamedTuple):
 class GridSampleDescriptor(NamedTuple):
     """Images of (batch, channels, *space) are read at a grid of (batch, rows, columns, len(space)).
 
-    The samples, their cotangent and the gradients are dense. By family, the operands are the addresses of:
-
-    - "grid_sample": grid, images and the resulting samples.
-    - "grid_gradient": grid, images, cotangent and the resulting row-major gradient of the grid.
-    - "image_gradient": grid, cotangent and the resulting gradient of the images, which has `strides`.
+    The samples, their cotangent and the gradients are dense. That of the grid is row-major, and that of the images has
+    `strides`.
     """
 
-    family: str
+    role: Literal["grid_sample", "grid_gradient", "image_gradient"]
     rule: Rule
     dtype: DType
     shape: Shape
@@ -63,14 +61,24 @@ class GridSampleDescriptor(NamedTuple):
         """The dtype of the arithmetic."""
         return dtypes.promote((dtypes.compute_dtype(self.dtype), dtypes.compute_dtype(self.grid_dtype)))
 
+    @property
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(
+            grid=read(self.grid_dtype),
+            images=read(self.dtype, self.role != "image_gradient"),
+            cotangent=read(self.dtype, self.role != "grid_sample"),
+            result=written(self.grid_dtype if self.role == "grid_gradient" else self.dtype),
+        )
+
     def traffic(self) -> tuple[int, int]:
         """The bytes of the operands and of the result, if every pixel is sampled."""
         points = self.shape[0] * self.rows * self.columns
         grid = points * (len(self.shape) - 2) * self.grid_dtype.itemsize
         images, samples = math.prod(self.shape) * self.dtype.itemsize, points * self.shape[1] * self.dtype.itemsize
-        if self.family == "grid_gradient":
+        if self.role == "grid_gradient":
             return grid + images + samples, grid
-        return (grid + images, samples) if self.family == "grid_sample" else (grid + samples, images)
+        return (grid + images, samples) if self.role == "grid_sample" else (grid + samples, images)
 
     def precision(self, *, deterministic: bool) -> Precision:
         """Of a plan that does or does not add in a fixed order."""

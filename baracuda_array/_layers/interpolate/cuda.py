@@ -158,7 +158,8 @@ def _resample(driver: Driver, problem: InterpolateDescriptor, preferences: Prefe
 
     def prepare() -> Executable:
         arguments = Arguments(wide=wide)
-        arguments.pointers("const T* source", "T* result", "const Real* tables")
+        arguments.operands(problem.operands)
+        arguments.pointers("const Real* tables")
         arguments.indices(lines=count, strides=lines.strides, step=lines.step, columns=lines.columns)
         arguments.indices(source_columns=lines.source_columns, pixels=problem.lengths[-1], taps_along=tables.taps[-1])
         arguments.indices(tile_lines=tile.lines, tile_pixels=tile.pixels, weights=tables.weights, firsts=tables.firsts)
@@ -182,6 +183,11 @@ def _resample(driver: Driver, problem: InterpolateDescriptor, preferences: Prefe
     return Plan(sku, problem.precision(), prepare, tables.nbytes)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("resample", "bespoke", _resample, driver)]
+ALGORITHMS = (
+    Algorithm(
+        "resample",
+        "bespoke",
+        _resample,
+        "Resizing and its gradient, both as gathers, from a table of weights for each axis.",
+    ),
+)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 
 #: The parameter of Keys's cubic filter. With antialiasing it is Pillow's.
@@ -65,7 +66,7 @@ class Axis(NamedTuple):
 
 
 class InterpolateDescriptor(NamedTuple):
-    """The operands are the addresses of the source and of the dense result, both (batch, channels, *space)."""
+    """From a source to a dense result, both (batch, channels, *space)."""
 
     dtype: DType
     shape: Shape
@@ -79,9 +80,9 @@ class InterpolateDescriptor(NamedTuple):
     transposed: bool
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "resample"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(source=read(self.dtype), result=written(self.dtype))
 
     @property
     def lengths(self) -> Shape:

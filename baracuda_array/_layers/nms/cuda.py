@@ -24,9 +24,8 @@ def _by_panels(driver: Driver, problem: NmsDescriptor, preferences: Preferences)
     def prepare() -> Executable:
         reach = count * max(abs(strides[0]), abs(group_stride), 1) + 4 * abs(strides[1])
         arguments = Arguments.reaching(reach)
-        arguments.pointers("const Coordinate* boxes", "const i64* order", "const Group* groups")
-        arguments.scalar("threshold", real)
-        arguments.pointers("i64* kept", "void* workspace")
+        arguments.operands(problem.operands)
+        arguments.pointers("void* workspace")
         arguments.scalar("start", dtypes.int64)
         arguments.indices(count=count, box_strides=strides, group_stride=group_stride)
         lines = kernel.typedefs(Real=real, Coordinate=dtype, Group=group)
@@ -53,6 +52,11 @@ def _by_panels(driver: Driver, problem: NmsDescriptor, preferences: Preferences)
     return Plan(sku, problem.precision(), prepare, workspace)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("nms_panels", "bespoke", _by_panels, driver)]
+ALGORITHMS = (
+    Algorithm(
+        "nms_panels",
+        "bespoke",
+        _by_panels,
+        "A panel of boxes in each launch: all blocks compare them with those kept so far, and the last to finish decides.",
+    ),
+)

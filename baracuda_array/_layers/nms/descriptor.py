@@ -7,15 +7,15 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Strides
+from ..._planning.operands import Operands, in_order, read, scalar, written
 from ..._planning.plan import Precision
 
 
 class NmsDescriptor(NamedTuple):
     """Greedy suppression of `count` boxes (x1, y1, x2, y2), each by earlier ones of its group.
 
-    The operands are the addresses of the boxes, of their contiguous int64 order and of their groups (anything if there
-    are none), the threshold in the dtype of the arithmetic, and the address of `count + 1` int64. The indices of the
-    boxes that are kept go to the front of those, and their number to the last.
+    `order` is contiguous. `kept` has `count + 1` elements: the indices of the boxes that are kept go to its front, and
+    their number to its end.
     """
 
     dtype: DType
@@ -25,9 +25,12 @@ class NmsDescriptor(NamedTuple):
     group_stride: int
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "nms"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(
+            boxes=read(self.dtype), order=read(dtypes.int64), groups=read(self.group_dtype),
+            threshold=scalar(dtypes.compute_dtype(self.dtype)), kept=written(dtypes.int64),
+        )  # fmt: skip
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the boxes and their order. The rest depends on how many are kept."""

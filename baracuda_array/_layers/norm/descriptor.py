@@ -6,15 +6,12 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
+from ..._planning.operands import Operands, in_order, read, scalar, written
 from ..rows.descriptor import Rows
 
 
 class NormDescriptor(NamedTuple):
-    """Scaling each row to a mean square of one. The operands are those that exist of
-
-    forward:  x, weight, bias, statistics, the running mean and variance, their momentum, eps, the result
-    backward: x, the cotangent, weight, statistics, the gradients of the weight, of the bias and of x
-    """
+    """Scaling each row to a mean square of one. Going `backward`, `g` is the cotangent."""
 
     rows: Rows
     #: Whether the mean is taken off first.
@@ -32,9 +29,35 @@ class NormDescriptor(NamedTuple):
     running: DType | None = None
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "norm"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        dtype, wide, parameter = self.rows.dtype, self.statistics[1], self.parameters
+        if self.backward:
+            return in_order(
+                x=read(dtype), g=read(dtype), weight=read(parameter, self.weight), statistics=read(wide),
+                weight_gradient=written(parameter, self.extras and self.weight),
+                bias_gradient=written(parameter, self.extras and self.bias), result=written(dtype),
+            )  # fmt: skip
+        return in_order(
+            x=read(dtype), weight=read(parameter, self.weight), bias=read(parameter, self.bias),
+            statistics=written(wide, self.extras), running_mean=written(self.running),
+            running_variance=written(self.running), momentum=scalar(wide, self.running is not None), eps=scalar(wide),
+            result=written(dtype),
+        )  # fmt: skip
+
+    @property
+    def name(self) -> str:
+        """Of the pass, for a plan's."""
+        if self.per_channel:
+            op = "batch_norm" if self.rows.by_channel else "group_norm"
+        else:
+            op = "layer_norm" if self.centred else "rms_norm"
+        return op + "_backward" * self.backward
+
+    @property
+    def types(self) -> dict[str, DType]:
+        """Those that the kernels name, other than T."""
+        return {"Parameter": self.parameters} | ({} if self.running is None else {"Running": self.running})
 
     @property
     def statistics(self) -> tuple[tuple[int, int], DType]:

@@ -73,7 +73,7 @@ def _interleave(driver: Driver, problem: InterleaveDescriptor, preferences: Pref
         lengths, separate, woven = zip(*outer, (length // width, width, width * count), strict=True)
         reach = kernel.reach(problem.shape, problem.source_strides)
         arguments = Arguments.reaching(size, reach)
-        arguments.pointers("const T* source", "T* result")
+        arguments.operands(problem.operands, source="const T* source", result="T* result")
         arguments.index("packs", math.prod(lengths))
         arguments.index("members", members)
         arguments.index("source_strides", separate if weaves else woven)
@@ -88,6 +88,11 @@ def _interleave(driver: Driver, problem: InterleaveDescriptor, preferences: Pref
     return Plan(sku, problem.precision(), prepare)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("interleave", "bespoke", _interleave, driver)]
+ALGORITHMS = (
+    Algorithm(
+        "interleave",
+        "bespoke",
+        _interleave,
+        "Stored arrays, in wide words on both sides. A pending one fuses with a copy instead.",
+    ),
+)

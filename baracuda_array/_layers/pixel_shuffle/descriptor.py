@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 
 
 class InterleaveDescriptor(NamedTuple):
-    """A copy between two views of one shape. The operands are the addresses of the source and of the dense result."""
+    """A copy between two views of one shape. The result is dense."""
 
     dtype: DType
     shape: Shape
@@ -21,9 +22,9 @@ class InterleaveDescriptor(NamedTuple):
     alignment: int
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "interleave"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(source=read(self.dtype), result=written(self.dtype))
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the source and of the result."""

@@ -76,12 +76,7 @@ def _plan(
         adaptive = not all(window.stride for window in windows)
         products = [adaptive * w.inputs * (w.outputs + 1) + w.outputs for w in windows]
         arguments = Arguments.reaching(max(problem.sizes()) + overshoot, *products)
-        arguments.pointers("const T* source")
-        if problem.averages:
-            arguments.scalar("divisor", real)
-        elif problem.positions is not None:
-            arguments.pointers("Mark* positions")
-        arguments.pointers("T* result")
+        arguments.operands(problem.operands)
         arguments.index("threads", threads := planes * math.prod(counts))
         arguments.index("inner", inner)
         fields: dict[str, Sequence[int]] = dict(zip(Window._fields, zip(*windows, strict=True), strict=True))
@@ -154,9 +149,17 @@ def _loops(driver: Driver, problem: PoolDescriptor, preferences: Preferences) ->
     return _plan(driver, problem, "pool_loops", f"w{width}", _Tile(width), {"GROUP": GROUP})
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [
-        Algorithm.of("pool_tiles", "bespoke", _tiles, driver),
-        Algorithm.of("pool_loops", "bespoke", _loops, driver),
-    ]
+ALGORITHMS = (
+    Algorithm(
+        "pool_tiles",
+        "bespoke",
+        _tiles,
+        "Small windows, with a tile of outputs in each thread's registers. A maximum saves one byte for its gradient.",
+    ),
+    Algorithm(
+        "pool_loops",
+        "bespoke",
+        _loops,
+        "Larger, dilated and adaptive windows. Large windows that do not overlap are a fused reduction instead.",
+    ),
+)

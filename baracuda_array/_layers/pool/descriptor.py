@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
+from ..._planning.operands import Operands, in_order, read, scalar, written
 from ..._planning.plan import Precision
 
 
@@ -51,9 +52,8 @@ class Window(NamedTuple):
 class PoolDescriptor(NamedTuple):
     """A pooling of (batch, channels, *space) or its gradient, between dense and aligned arrays.
 
-    The operands are the source, then the positions if there are any, or for an average its divisor in the dtype of the
-    arithmetic, and then the result. With a divisor of zero the taps are counted. A position is the row-major number of
-    the tap that a maximum took: its last NaN, or else its first largest. Positions are laid out like the outputs.
+    With a `divisor` of zero an average counts its taps. A position is the row-major number of the tap that a maximum
+    took: its last NaN, or else its first largest. Positions are laid out like the outputs.
     """
 
     dtype: DType
@@ -69,9 +69,12 @@ class PoolDescriptor(NamedTuple):
     backward: bool = False
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "pool"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        divisor = scalar(dtypes.compute_dtype(self.dtype), self.averages)
+        return in_order(
+            source=read(self.dtype), divisor=divisor, positions=written(self.positions), result=written(self.dtype)
+        )
 
     @property
     def taps(self) -> int:

@@ -1,122 +1,137 @@
-"""Maxima and averages of the windows of (batch, channels, *space), by kernels where there are any."""
+"""Maxima and averages of the windows of (batch, channels, *space)."""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..._array.array import Array
+from ..._array.bind import bind
 from ..._array.image_layouts import image_layout, is_channels_last
-from ..._array.named import has_kernel, run_kernel
 from ..._array.record import context_of, copy_to_layout, ensure_layout, new_empty
-from ..._array.tape import grad_order, requires_grad, with_custom_vjp
+from ..._array.tape import Pullback, requires_grad, save_for_backward
 from ..._core import dtypes
 from ..._core.layout import Layout
+from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._primitives.gather_scatter.gather import gather
 from ..._transforms.reverse_mode import linear_transpose
-from . import composite as composites
+from . import composite, cuda
 from .descriptor import PoolDescriptor, Window
 
-POOL_ALGORITHMS = ("pool_tiles", "pool_loops")
+
+def _pooled_layout(x: Layout, windows: Sequence[Window]) -> Layout:
+    return image_layout(x, (*x.shape[:2], *(window.outputs for window in windows)), is_channels_last(x))
 
 
-class _Described(NamedTuple):
-    forward: PoolDescriptor
-    backward: PoolDescriptor
-    #: The dense layouts of the input and of the output, and of the positions of maxima.
-    whole: Layout
-    pooled: Layout
-    positions: Layout
+def _describe(
+    x: ArraySpec, *, windows: tuple[Window, ...], averages: bool, counts_padding: bool = False, marks: bool = False
+) -> KernelCall | None:
+    source, last, pooled = x.layout, is_channels_last(x.layout), _pooled_layout(x.layout, windows)
+    if source.dtype not in dtypes.FLOATS or not pooled.size:
+        return None
+    positions = dtypes.uint8 if math.prod(window.size for window in windows) <= 1 << 8 else dtypes.uint16
+    problem = PoolDescriptor(
+        source.dtype,
+        source.shape[0],
+        source.shape[1],
+        last,
+        windows,
+        averages,
+        counts_padding,
+        positions if marks else None,
+    )
+    results = (pooled,) if averages else (pooled, pooled.compact(positions) if marks else None)
+    return KernelCall(problem, results, {"source": image_layout(source, source.shape, last)})
 
 
-@functools.lru_cache(maxsize=1024)
-def _described(x: Layout, windows: tuple[Window, ...], averages: bool, counts_padding: bool, marks: bool) -> _Described:
-    last, taps = is_channels_last(x), math.prod(window.size for window in windows)
-    pooled = image_layout(x, (*x.shape[:2], *(window.outputs for window in windows)), last)
-    positions = pooled.compact(dtypes.uint8 if taps <= 1 << 8 else dtypes.uint16)
-    marked = positions.dtype if marks else None
-    forward = PoolDescriptor(x.dtype, x.shape[0], x.shape[1], last, windows, averages, counts_padding, marked)
-    return _Described(forward, forward._replace(backward=True), image_layout(x, x.shape, last), pooled, positions)
+def _describe_backward(g: ArraySpec, positions: ArraySpec | None, *, source: Layout, **params: Any) -> KernelCall:
+    forward = _describe(ArraySpec(source, 0), averages=positions is None, marks=positions is not None, **params)
+    assert forward is not None and forward.results[0] is not None
+    problem = forward.descriptor._replace(backward=True)
+    return KernelCall(problem, (forward.layouts["source"],), {"source": forward.results[0]})
 
 
-def _has_kernels(forward: PoolDescriptor, reverse: PoolDescriptor, x: Array) -> bool:
-    order = grad_order(x)
-    if order > 1 or forward.dtype not in dtypes.FLOATS:
-        return False
-    return has_kernel(forward, x) and (not order or has_kernel(reverse, x))
-
-
-def chosen(x: Array, steps: Sequence[composites.Spread]) -> tuple[Array, Array]:
+def gather_maxima(x: Array, steps: Sequence[composite.Spread]) -> tuple[Array, Array]:
     """The composite of `maxima_and_indices`, for any windows."""
-    last, places = is_channels_last(x._layout), composites.winners(x, steps)
-    picked = gather(composites.in_planes(ensure_layout(x, image_layout(x._layout, x.shape, last)), places))
+    last, places = is_channels_last(x._layout), composite.winners(x, steps)
+    picked = gather(composite.in_planes(ensure_layout(x, image_layout(x._layout, x.shape, last)), places))
     pooled = image_layout(x._layout, picked.shape, last)
     return ensure_layout(picked, pooled), copy_to_layout(places, pooled.compact(dtypes.int64))
 
 
-def _marked(x: Array, windows: tuple[Window, ...], wants_indices: bool) -> Sequence[Array]:
-    """The maxima, and if wanted their indices. The gradient needs only the positions, and not the input."""
-    forward, reverse, whole, pooled, marks = _described(x._layout, windows, False, False, True)
+def _max_composite(x: Array, *, windows: tuple[Window, ...], marks: bool) -> tuple[Array, ...]:
+    pooled = _pooled_layout(x._layout, windows)
     if not pooled.size:
         return new_empty(pooled, context_of(x)), new_empty(pooled.compact(dtypes.int64), context_of(x))
-    if not _has_kernels(forward, reverse, x):
-        return chosen(x, composites.spreads(windows))
-    positions = new_empty(marks, context_of(x))
+    if marks or requires_grad(x):
+        return gather_maxima(x, composite.spreads(windows))
+    return (ensure_layout(composite.maxima(x, composite.spreads(windows)), pooled),)
 
-    def run() -> tuple[list[Array], Array]:
-        return [run_kernel(forward, [ensure_layout(x, whole), positions], pooled, [positions])], positions
 
-    def backward(saved: Array, wanted: Any, g: Array) -> list[Array]:
-        if not requires_grad(g) and has_kernel(reverse, g):
-            return [run_kernel(reverse, [ensure_layout(g, pooled), saved], whole)]
-        places = composites.places_of(saved, windows)
-        return [linear_transpose(lambda y: gather(composites.in_planes(y, places)), whole.shape, g)]
+def _average_composite(x: Array, *, windows: tuple[Window, ...], counts_padding: bool, divisor: int) -> Array:
+    pooled = _pooled_layout(x._layout, windows)
+    if not pooled.size:
+        return new_empty(pooled, context_of(x))
+    return ensure_layout(composite.averages(x, windows, counts_padding, divisor), pooled)
 
-    results = with_custom_vjp("max_pool", [x], run, backward)
-    if wants_indices:
-        results.append(copy_to_layout(composites.places_of(positions, windows), pooled.compact(dtypes.int64)))
-    return results
+
+def _vjp(wanted: Sequence[bool], results: Sequence[Array], x: Array, *, marks: bool = False, **params: Any) -> Pullback:
+    """That of a maximum needs only the positions, and not the input."""
+    source, positions = x._layout, save_for_backward(results[1]) if marks else None
+    return lambda g: bind(POOL_BACKWARD, g, positions, source=source, **params)
+
+
+def _backward_composite(g: Array, positions: Array | None, *, source: Layout, **params: Any) -> Array:
+    if positions is None:
+        return linear_transpose(functools.partial(_average_composite, **params), source.shape, g)
+    places = composite.places_of(positions, params["windows"])
+    return linear_transpose(lambda x: gather(composite.in_planes(x, places)), source.shape, g)
+
+
+#: If it `marks`, its second result is the descriptor's positions from a kernel, and int64 indices from the composite.
+MAX_POOL = Op(
+    "max_pool",
+    cuda.ALGORITHMS,
+    functools.partial(_describe, averages=False),
+    inputs=("source",),
+    results=("result", "positions"),
+    composite=_max_composite,
+    vjp=Vjp(_vjp, {"marks": True}),
+)
+AVG_POOL = Op(
+    "avg_pool",
+    cuda.ALGORITHMS,
+    functools.partial(_describe, averages=True),
+    inputs=("source",),
+    scalars=("divisor",),
+    composite=_average_composite,
+    vjp=Vjp(_vjp),
+)
+POOL_BACKWARD = Op(
+    "pool_backward",
+    cuda.ALGORITHMS,
+    _describe_backward,
+    inputs=("source", "positions"),
+    scalars=("divisor",),
+    composite=_backward_composite,
+)
 
 
 def maxima_and_indices(x: Array, windows: tuple[Window, ...]) -> tuple[Array, Array]:
     """Each window's last NaN or else first largest element, which gets its gradient, and its place in its plane."""
-    values, indices = _marked(x, windows, True)
-    return values, indices
+    values, found = bind(MAX_POOL, x, windows=windows, marks=True)
+    if found.dtype is not dtypes.int64:
+        found = copy_to_layout(composite.places_of(found, windows), values._layout.compact(dtypes.int64))
+    return values, found
 
 
 def maxima(x: Array, windows: tuple[Window, ...]) -> Array:
     """The first result of `maxima_and_indices`, except that a tie of zeros can give either sign."""
-    if requires_grad(x):
-        return _marked(x, windows, False)[0]
-    forward, reverse, whole, pooled, _ = _described(x._layout, windows, False, False, False)
-    if not pooled.size:
-        return new_empty(pooled, context_of(x))
-    if _has_kernels(forward, reverse, x):
-        return run_kernel(forward, [ensure_layout(x, whole)], pooled)
-    return ensure_layout(composites.maxima(x, composites.spreads(windows)), pooled)
+    return bind(MAX_POOL, x, windows=windows, marks=False)[0]
 
 
 def averages(x: Array, windows: tuple[Window, ...], counts_padding: bool, divisor: int) -> Array:
     """The sums of regular windows of floats over `divisor`. If that is zero, windows without dilation are counted."""
-    forward, reverse, whole, pooled, _ = _described(x._layout, windows, True, counts_padding, False)
-    if not pooled.size:
-        return new_empty(pooled, context_of(x))
-
-    def composite(y: Array) -> Array:
-        return ensure_layout(composites.averages(y, windows, counts_padding, divisor), pooled)
-
-    if not _has_kernels(forward, reverse, x):
-        return composite(x)
-    scalar = dtypes.encode(float(divisor), dtypes.compute_dtype(x.dtype), "avg_pool")
-
-    def run() -> tuple[list[Array], None]:
-        return [run_kernel(forward, [ensure_layout(x, whole), scalar], pooled)], None
-
-    def backward(saved: None, wanted: Any, g: Array) -> list[Array]:
-        if not requires_grad(g) and has_kernel(reverse, g):
-            return [run_kernel(reverse, [ensure_layout(g, pooled), scalar], whole)]
-        return [linear_transpose(composite, whole.shape, g)]
-
-    return with_custom_vjp("avg_pool", [x], run, backward)[0]
+    return bind(AVG_POOL, x, windows=windows, counts_padding=counts_padding, divisor=divisor)[0]

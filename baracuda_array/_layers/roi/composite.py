@@ -26,9 +26,9 @@ from .descriptor import FARTHEST
 MOST_GATHERED = 1 << 22
 
 
-def blame(caller: str, x: Array) -> str:
+def error_context(caller: str, images: int) -> str:
     """What to say of a bad batch index."""
-    return f"{caller}, whose boxes must name images of a batch of {x.shape[0]}"
+    return f"{caller}, whose boxes must name images of a batch of {images}"
 
 
 def _counting(length: int, like: Array) -> Array:
@@ -41,7 +41,7 @@ def _read(x: Array, boxes: Array, scale: float, caller: str) -> tuple[Array, Arr
     batch, corners = boxes[:, 0], boxes[:, 1:] * scale
     named = each.abs(batch) < -UNNAMED
     image = where(named, cast(where(named, batch, 0), dtypes.int64), UNNAMED)
-    checked = check_indices(image.view(dtypes.uint64), len(x), blame(caller, x))
+    checked = check_indices(image.view(dtypes.uint64), len(x), error_context(caller, len(x)))
     usable = (image >= 0) & (image < len(x)) & utility.all(each.abs(corners) <= FARTHEST, axis=1)
     depends_on(usable, checked)
     return where(usable, image, 0), where(usable[:, None], corners, 0), usable
@@ -65,10 +65,10 @@ def _in_groups(counts: tuple[Array, Array], cost: int, pool: Callable[[Array, in
 
 def _pixels(x: Array, image: Array, rows: Array, columns: Array) -> Array:
     """The elements (K, bin rows, bin columns, rows, columns, C) for `rows` and `columns` (K, bins, taps)."""
-    return permute(x, (0, 2, 3, 1))[image[:, None, None, None, None], *_crossed(rows, columns)]
+    return permute(x, (0, 2, 3, 1))[image[:, None, None, None, None], *_cross(rows, columns)]
 
 
-def _crossed(rows: Array, columns: Array) -> tuple[Array, Array]:
+def _cross(rows: Array, columns: Array) -> tuple[Array, Array]:
     return rows[:, :, None, :, None], columns[:, None, :, None, :]
 
 
@@ -104,7 +104,7 @@ class _Samples:
         return pixels, concat([(1 - fraction) * share, fraction * share], axis=-1)
 
 
-def averaged(x: Array, boxes: Array, bins: Shape, scale: float, ratio: int, aligned: bool) -> Array:
+def roi_align(x: Array, boxes: Array, bins: Shape, scale: float, ratio: int, aligned: bool) -> Array:
     """`roi_align`, for arguments that have been checked and are not empty."""
     image, corners, usable = _read(x, boxes, scale, "roi_align")
     down, across = (
@@ -115,7 +115,7 @@ def averaged(x: Array, boxes: Array, bins: Shape, scale: float, ratio: int, alig
 
     def pool(some: Array, most_rows: int, most_columns: int) -> Array:
         (rows, row_weights), (columns, column_weights) = down.taps(some, most_rows), across.taps(some, most_columns)
-        weights = each.multiply(*_crossed(row_weights, column_weights))[..., None]
+        weights = each.multiply(*_cross(row_weights, column_weights))[..., None]
         values = _pixels(wide, take_slices(image, some, 0), rows, columns)
         return statistical.sum(where(weights == 0, 0, values) * weights, axis=(3, 4))
 
@@ -155,7 +155,7 @@ def winners(x: Array, boxes: Array, bins: Shape, scale: float) -> tuple[Array, A
         images, shape = take_slices(image, some, 0), (some.size, *bins, most_rows * most_columns)
         values = reshape_to(_pixels(x, images, rows, columns), (*shape, channels))
         values = where(each.isnan(values), -math.inf, values)
-        offsets = reshape_to(each.add(*_crossed(rows * strides[2], columns * strides[3])), shape)
+        offsets = reshape_to(each.add(*_cross(rows * strides[2], columns * strides[3])), shape)
         best = take_along_axis(offsets, argmax(values, axis=3), axis=3) + images[:, None, None, None] * strides[0]
         return where(statistical.max(values, axis=3) > -math.inf, best + arange_like(channels, x) * strides[1], x.size)
 

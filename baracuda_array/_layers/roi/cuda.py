@@ -43,9 +43,6 @@ STATIC_SHARED_BYTES = 24 << 10
 #: A block counts its items, and those past the last, in 32 bits whatever the type of its offsets.
 MOST_ITEMS = 2**30
 
-_FORWARD = ("const T* features", "const Coordinate* boxes", "scale", "Fault* fault")
-_BACKWARD = ("const T* pooled", "const Coordinate* boxes", "scale", "T* features")
-
 
 def _is_wide(problem: RoiDescriptor) -> bool:
     """Threads past the last channel work out offsets too."""
@@ -59,15 +56,12 @@ def _is_wide(problem: RoiDescriptor) -> bool:
 
 
 def _executable(
-    driver: Driver, problem: RoiDescriptor, skeleton: str, sku: str, operands: Sequence[str], sizes: dict[str, int],
+    driver: Driver, problem: RoiDescriptor, skeleton: str, sku: str, scratch: Sequence[str], sizes: dict[str, int],
     extents: Sequence[int], constants: dict[str, int], launches: Sequence[Geometry],
 ) -> Executable:  # fmt: skip
     arguments, real = Arguments(wide=_is_wide(problem)), dtypes.compute_dtype(problem.dtype)
-    for declaration in operands:
-        if declaration == "scale":
-            arguments.scalar(declaration, real)
-        else:
-            arguments.pointers(declaration)
+    arguments.operands(problem.operands, fault="Fault* fault")
+    arguments.pointers(*scratch)
     names = ("images", "channels", "height", "width", "bin_rows", "bin_columns")
     sizes = sizes | dict(zip(names, (*problem.shape, *problem.bins), strict=True)) | {"size": math.prod(problem.shape)}
     arguments.indices(**sizes)
@@ -76,7 +70,7 @@ def _executable(
     arguments.extents(extents)
     lines = kernel.typedefs(T=problem.dtype, Real=real, Coordinate=problem.box_dtype, Offset=problem.position_dtype)
     constants = constants | {"RANK": 3, "FARTHEST": FARTHEST, "UNNAMED": UNNAMED, "SPARE_TAPS": SPARE_TAPS}
-    source = kernel.source(skeleton.replace("_", "/", 1), arguments, [problem.dtype], constants, [*lines, FAULT])
+    source = kernel.source(f"roi/{skeleton}", arguments, [problem.dtype], constants, [*lines, FAULT])
     return kernel.executable(driver, sku, source, arguments, launches)
 
 
@@ -95,7 +89,7 @@ def _walk(driver: Driver, problem: RoiDescriptor, *, lanes: int, vectors: bool) 
     planar = not (step == problem.pooled_strides[1] == 1 and channels >= FEW_CHANNELS)
     if planar:
         # Doubles, and the positions of maxima, take twice the registers.
-        most = PLANES // 2 if problem.dtype is dtypes.float64 or problem.family == "roi_pool" else PLANES
+        most = PLANES // 2 if problem.dtype is dtypes.float64 or problem.role == "roi_pool" else PLANES
         width = min(most, floor_power_of_two(channels))
         packs, lanes = ceil_div(min(channels, BLOCK_PLANES), width), min(lanes, width)
         # A warp that stays within one row of bins touches fewer cache lines, which is worth a few idle lanes.
@@ -117,7 +111,7 @@ def _walk(driver: Driver, problem: RoiDescriptor, *, lanes: int, vectors: bool) 
     return _Walk("planes" if planar else f"vectors.{width}", sizes, extents, constants, (blocks, shares))
 
 
-def _checked_shared(driver: Driver, nbytes: int) -> int:
+def _check_shared(driver: Driver, nbytes: int) -> int:
     if nbytes > driver.shared_memory - STATIC_SHARED_BYTES:
         raise Declined(f"the weights of one box need {nbytes} bytes of shared memory")
     return nbytes
@@ -125,19 +119,21 @@ def _checked_shared(driver: Driver, nbytes: int) -> int:
 
 def _tap_bytes(driver: Driver, problem: RoiDescriptor) -> int:
     tap, lines = 16 if _is_wide(problem) or problem.dtype is dtypes.float64 else 8, sum(problem.bins)
-    return _checked_shared(driver, tap * (sum(problem.shape[2:]) + SPARE_TAPS * lines) + 8 * lines)
+    return _check_shared(driver, tap * (sum(problem.shape[2:]) + SPARE_TAPS * lines) + 8 * lines)
 
 
 def _forward(driver: Driver, problem: RoiDescriptor, preferences: Preferences) -> Plan:
-    family, aligns, positions = problem.family, problem.family == "roi_align", problem.position_dtype is not None
+    role, aligns, positions = problem.role, problem.role == "roi_align", problem.position_dtype is not None
     variant, sizes, extents, constants, blocks = _walk(driver, problem, lanes=LANES if aligns else 1, vectors=True)
-    launches = [Geometry(family, blocks, THREADS, _tap_bytes(driver, problem) if aligns else 0)]
-    operands, sku = (*_FORWARD, *["Offset* positions"] * positions, "T* pooled"), f"{family}.{variant}"
+    launches = [Geometry(role, blocks, THREADS, _tap_bytes(driver, problem) if aligns else 0)]
+    sku = f"{role}.{variant}"
     constants["POSITIONS"] = positions
     return Plan(
         sku,
         problem.precision(ordered=True),
-        lambda: _executable(driver, problem, family, sku, operands, sizes, extents, constants, launches),
+        lambda: _executable(
+            driver, problem, "align" if aligns else "pool", sku, (), sizes, extents, constants, launches
+        ),
     )
 
 
@@ -159,7 +155,7 @@ def _by_tiles(driver: Driver, problem: RoiDescriptor, preferences: Preferences) 
         or max(problem.shape[2:]) > FARTHEST
     ):
         raise Declined("the tiles are too many to count")
-    each = _checked_shared(driver, sum(problem.bins) * TILE_COLUMNS * dtypes.compute_dtype(problem.dtype).itemsize)
+    each = _check_shared(driver, sum(problem.bins) * TILE_COLUMNS * dtypes.compute_dtype(problem.dtype).itemsize)
     batch = max(1, min(TILE_BATCH, TILE_WEIGHT_BYTES * threads // THREADS // each))
     constants = {"PLANAR": problem.strides[1] != 1, "PACKED_AXIS": -1, "WIDTH": width, "THREADS": threads}
     constants |= {"ROWS": TILE_ROWS, "AHEAD": TILE_AHEAD, "BATCH": TILE_BATCH}
@@ -168,11 +164,11 @@ def _by_tiles(driver: Driver, problem: RoiDescriptor, preferences: Preferences) 
         Geometry("find_footprints", (ceil_div(problem.count, threads), 1), threads),
         Geometry("gather_tiles", blocks, threads, batch * each),
     ]
-    sku, operands, sizes = "roi_align_backward.tiles", (*_BACKWARD, "void* workspace"), {"batch": batch}
+    sku, scratch, sizes = "roi_align_backward.tiles", ("void* workspace",), {"batch": batch}
     return Plan(
         sku,
         problem.precision(ordered=True),
-        lambda: _executable(driver, problem, "roi_align_tiles", sku, operands, sizes, tiles, constants, launches),
+        lambda: _executable(driver, problem, "align_tiles", sku, scratch, sizes, tiles, constants, launches),
         16 * problem.count,
     )
 
@@ -194,10 +190,10 @@ def _with_atomics(driver: Driver, problem: RoiDescriptor, preferences: Preferenc
         Geometry("spread_bins", blocks, THREADS, _tap_bytes(driver, problem)),
         *[Geometry("round_totals", everywhere, THREADS)] * rounds,
     ]
-    sku, operands = "roi_align_backward.atomic", (*_BACKWARD, "Real* totals")
+    sku, scratch = "roi_align_backward.atomic", ("Real* totals",)
 
     def prepare() -> Executable:
-        whole = _executable(driver, problem, "roi_align_atomic", sku, operands, sizes, extents, constants, launches)
+        whole = _executable(driver, problem, "align_atomic", sku, scratch, sizes, extents, constants, launches)
 
         def in_place(stream: int, given: Sequence[Any]) -> None:
             whole.run(stream, (*given, given[-1]))
@@ -207,13 +203,28 @@ def _with_atomics(driver: Driver, problem: RoiDescriptor, preferences: Preferenc
     return Plan(sku, problem.precision(ordered=False), prepare, rounds * size * real.itemsize)
 
 
-def algorithms(driver: Driver) -> dict[str, list[Algorithm]]:
-    """For each family, best first."""
-    return {
-        "roi_align": [Algorithm.of("roi_align", "bespoke", _forward, driver)],
-        "roi_pool": [Algorithm.of("roi_pool", "bespoke", _forward, driver)],
-        "roi_align_backward": [
-            Algorithm.of("roi_atomic", "bespoke", _with_atomics, driver),
-            Algorithm.of("roi_tiles", "bespoke", _by_tiles, driver),
-        ],
-    }
+ALIGN = (
+    Algorithm(
+        "roi_align",
+        "bespoke",
+        _forward,
+        "A block for a box and some channels, which lists the weights of each bin's rows and columns once.",
+    ),
+)
+POOL = (
+    Algorithm("roi_pool", "bespoke", _forward, "The maxima of the bins, and where they lie if a gradient is wanted."),
+)
+ALIGN_BACKWARD = (
+    Algorithm(
+        "roi_atomic",
+        "bespoke",
+        _with_atomics,
+        "With atomics, for few channels or too few tiles to fill the GPU, unless `deterministic=True`.",
+    ),
+    Algorithm(
+        "roi_tiles",
+        "bespoke",
+        _by_tiles,
+        "A block holds a tile of pixels in registers, and adds the boxes that reach it in order.",
+    ),
+)

@@ -1,11 +1,12 @@
-"""The descriptors of pooling over regions of interest, and of non-maximum suppression."""
+"""The descriptor of pooling over regions of interest."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
+from ..._planning.operands import FLAG, Operands, in_order, read, scalar, written
 from ..._planning.plan import Precision
 
 #: A box with a scaled coordinate beyond this, or with NaN, covers nothing.
@@ -15,12 +16,10 @@ FARTHEST = 1 << 24
 class RoiDescriptor(NamedTuple):
     """Pooling of `features` (N, C, H, W) over `count` boxes (image, x1, y1, x2, y2) into `pooled` (count, C, *bins).
 
-    The operands of "roi_align" and "roi_pool" are the addresses of the features and the boxes, the scale in the dtype
-    of the arithmetic, and the addresses of a fault as in Indexed, of any positions, and of `pooled`. Those of
-    "roi_align_backward" are `pooled`, the boxes, the scale and the features, which are dense and are written.
+    A backward pass reads `pooled`, and writes dense features.
     """
 
-    family: str
+    role: Literal["roi_align", "roi_pool", "roi_align_backward"]
     dtype: DType
     shape: Shape
     strides: Strides
@@ -37,15 +36,24 @@ class RoiDescriptor(NamedTuple):
     #: If roi_pool is to give the offset of each winner in dense features, or their size for none: the dtype of those.
     position_dtype: DType | None = None
 
+    @property
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        boxes = in_order(boxes=read(self.box_dtype), scale=scalar(dtypes.compute_dtype(self.dtype)))
+        if self.role == "roi_align_backward":
+            return in_order(pooled=read(self.dtype), **boxes, features=written(self.dtype))
+        results = in_order(positions=written(self.position_dtype), pooled=written(self.dtype))
+        return in_order(features=read(self.dtype), **boxes, fault=FLAG, **results)
+
     def traffic(self) -> tuple[int, int]:
         """The bytes of `pooled` and of the boxes, and of the features if they are written."""
         pooled = self.count * self.shape[1] * math.prod(self.bins) * self.dtype.itemsize
         boxes = 5 * self.count * self.box_dtype.itemsize
-        if self.family == "roi_align_backward":
+        if self.role == "roi_align_backward":
             return pooled + boxes, math.prod(self.shape) * self.dtype.itemsize
         return boxes, pooled
 
     def precision(self, *, ordered: bool) -> Precision:
         """Unless the plan is `ordered`, timing decides the order in which the boxes add to a pixel."""
-        wide, exact = dtypes.compute_dtype(self.dtype), self.family == "roi_pool"
+        wide, exact = dtypes.compute_dtype(self.dtype), self.role == "roi_pool"
         return Precision(wide.name, None if exact else wide, ordered, exact)

@@ -1,4 +1,4 @@
-"""The descriptors of the ops that reduce each row of an array and then map it: softmax and the norms."""
+"""The rows of an array, as the descriptors of softmax, cross entropy and the norms give them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, dense_strides, memory_order, merge_axes
+
+#: The longest row that a fused reduction holds in registers with several blocks on each multiprocessor.
+FUSED_ROW_BYTES = 32 << 10
 
 
 class Rows(NamedTuple):
@@ -71,3 +74,8 @@ def rows_of_channels(x: Layout, alignment: int, segments: int, by_channel: bool)
     strides = (x.strides[0], x.strides[1], inner[0][1])
     last = x.dense and not alignment and x.strides[1] == 1 and x.strides[0] in (0, x.size // x.shape[0])
     return Rows(x.dtype, shape, strides if fits else None, alignment, segments, by_channel, last)
+
+
+def fuses_if_short(name: str, row_bytes: int) -> str | None:
+    """`KernelCall.fuses_with` for an input with such rows."""
+    return name if row_bytes <= FUSED_ROW_BYTES else None

@@ -20,10 +20,10 @@ def _source(
     problem: SoftmaxDescriptor, data: Rows, tiling: row_tiling.Tiling, strip_sizes: dict[str, int]
 ) -> tuple[str, kernel.Arguments]:
     kind, inputs = problem.kind, 1 + problem.backward
-    arguments = rows.arguments_for(data, inputs)
-    arguments.pointers("Result* result", *["void* workspace"] * (tiling.scope == "split"))
+    arguments = rows.arguments_for(data, problem.operands)
+    arguments.pointers(*["void* workspace"] * (tiling.scope == "split"))
     constants = {"SIGN": -1 if kind == "softmin" else 1, "ACROSS": bool(strip_sizes)}
-    constants |= {"LOGARITHM": kind == "log_softmax", "TOTAL_ONLY": kind == "logsumexp"}
+    constants |= {"LOGARITHM": kind == "log_softmax", "TOTAL_ONLY": kind == "logsumexp", "PRECISE": problem.precise}
     skeleton, types = "softmax/columns" if strip_sizes else "softmax/softmax", {"Result": problem.dtype}
     return rows.source(skeleton, data, inputs, tiling, arguments, constants, types, strip_sizes), arguments
 
@@ -44,6 +44,8 @@ def _along_memory(
 
 def _across_memory(driver: Driver, problem: SoftmaxDescriptor, preferences: Preferences) -> Plan:
     inner, lines, inputs = problem.columns, problem.rows.shape[2], 1 + problem.backward
+    if problem.precise:
+        raise Declined("it does not keep the largest terms apart")
     if inner < 2:
         raise Declined("the rows do not run across a dense, aligned array")
     count = problem.rows.count // inner
@@ -64,6 +66,12 @@ def _across_memory(driver: Driver, problem: SoftmaxDescriptor, preferences: Pref
     return Plan(sku, rows.precision(planes), prepare)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [*rows.algorithms(driver, _along_memory), Algorithm.of("held_columns", "bespoke", _across_memory, driver)]
+ALGORITHMS = (
+    *rows.algorithms(_along_memory),
+    Algorithm(
+        "held_columns",
+        "bespoke",
+        _across_memory,
+        "Rows that run along a middle axis, with a strip of neighbours in a block or a cluster.",
+    ),
+)

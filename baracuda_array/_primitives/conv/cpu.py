@@ -119,7 +119,7 @@ def plan(problem: ConvDescriptor, preferences: Preferences) -> Plan:
     """The plan for any convolution."""
 
     def run(stream: int, operands: Sequence[int]) -> None:
-        places = zip(operands, problem.operands, strict=True)
+        places = zip(operands, problem.views, strict=True)
         a, b, *bias, result = (numpy_view(address, problem.dtype, *tensor[:2]) for address, tensor in places)
         x, w, y = (dict(zip(problem.order, (a, b, result), strict=True))[name] for name in "xwy")
         with np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import memory_order
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 from ..._planning.tensor import Tensor
 
@@ -28,8 +29,6 @@ class ConvDescriptor(NamedTuple):
 
     `role` says which of the three arrays is the result: y, or the cotangent of x or of w given that of y. A transposed
     convolution is an input gradient. The result is dense and aligned, and no array is empty.
-
-    The operands are the addresses of the two others in the order x, w, y; of any bias; and of the result.
     """
 
     role: Role
@@ -51,9 +50,10 @@ class ConvDescriptor(NamedTuple):
     activation: str | None = None
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "conv"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        (a, b, result), dtype = self.order, self.dtype
+        return in_order(**{a: read(dtype), b: read(dtype)}, bias=read(dtype, self.bias), **{result: written(dtype)})
 
     @property
     def order(self) -> tuple[str, ...]:
@@ -66,7 +66,7 @@ class ConvDescriptor(NamedTuple):
         return tuple(getattr(self, name) for name in self.order)
 
     @property
-    def operands(self) -> list[Tensor]:
+    def views(self) -> list[Tensor]:
         """What lies at each address that a plan gets."""
         *operands, result = self.tensors
         return [*operands, *[Tensor((1, result.shape[1]), (0, 1))] * self.bias, result]
@@ -75,6 +75,11 @@ class ConvDescriptor(NamedTuple):
     def products(self) -> int:
         """How many multiplications it takes."""
         return math.prod(self.y.shape) * math.prod(self.w.shape[1:])
+
+    @property
+    def products_at_stake(self) -> int:
+        """All of them, since no rule tells which algorithm is the fastest."""
+        return self.products
 
     @property
     def largest_index(self) -> int:

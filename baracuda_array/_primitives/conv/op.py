@@ -1,23 +1,35 @@
-"""Recording convolutions."""
+"""A convolution and its two gradients. They are three roles of one descriptor, and each other's derivatives."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._array.array import Array
-from ..._array.record import context_of, defer, new_full
+from ..._array.bind import bind
+from ..._array.record import context_of, new_full
+from ..._array.reduce import reduce
+from ..._array.slicing import along
+from ..._array.tape import Pullback, save_for_backward
+from ..._core import dtypes, reduce_ops
 from ..._core.layout import Layout
-from ..._core.spec import Kind, Primitive, Spec, make_spec
+from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._planning.plan import Algorithm
 from ..._planning.tensor import Tensor
+from . import cpu, cuda
 from .descriptor import ORDERS, ConvDescriptor, Role
 
-#: The algorithms that a GPU has, by the names that `plans.prefer` takes.
-ALGORITHMS = ("cudnn", "implicit_gemm", "im2col", "direct_conv")
+#: The inputs of each role. The data comes before the weight, so that the result belongs to its stream.
+_INPUTS: dict[Role, tuple[str, str]] = {
+    "forward": ("x", "w"),
+    "input_gradient": ("y", "w"),
+    "weight_gradient": ("x", "y"),
+}
 
 
 class ConvParams(NamedTuple):
-    """How a weight moves over an input; see Convolution."""
+    """How a weight moves over an input; see ConvDescriptor."""
 
     stride: tuple[int, ...]
     dilation: tuple[int, ...]
@@ -25,41 +37,60 @@ class ConvParams(NamedTuple):
     groups: int
 
 
-def _convolution(spec: Spec, alignments: tuple[int, ...]) -> ConvDescriptor:
-    role, sliding, activation = spec.params
-    views = zip(ORDERS[role], (*spec.inputs[:2], spec.layout), (*alignments[:2], 0), strict=True)
-    tensors = {name: Tensor(view.shape, view.strides, remainder) for name, view, remainder in views if view}
+def _describe(
+    role: Role, a: ArraySpec, b: ArraySpec, bias: ArraySpec | None, *, params: ConvParams, result: Layout,
+    activation: str | None = None,
+) -> KernelCall | None:  # fmt: skip
+    if not (a.layout.size and b.layout.size):
+        return None
+    specs = zip((*_INPUTS[role], ORDERS[role][2]), (a, b, ArraySpec(result, 0)), strict=True)
+    tensors = {name: Tensor(layout.shape, layout.strides, remainder) for name, (layout, remainder) in specs}
     x, w, y = (tensors[name] for name in "xwy")
-    return ConvDescriptor(role, spec.layout.dtype, x, w, y, *sliding, len(spec.inputs) > 2, activation)  # type: ignore[call-arg]
+    problem = ConvDescriptor(role, result.dtype, x, w, y, *params, bias is not None, activation)
+    return KernelCall(problem, (result,), {"bias": bias.layout.compact()} if bias else {})
 
 
-CONVOLUTION = Primitive("conv", _convolution)
+def _vjp(
+    role: Role, wanted: Sequence[bool], results: Sequence[Array], a: Array, b: Array, bias: Array | None, *,
+    params: ConvParams, result: Layout,
+) -> Pullback:  # fmt: skip
+    names, layouts = _INPUTS[role], (a._layout.compact(), b._layout.compact())
+    saved = save_for_backward((a if wanted[1] else None, b if wanted[0] else None))
+
+    def pullback(g: Array) -> list[Array | None]:
+        known = {names[0]: saved[0], names[1]: saved[1], ORDERS[role][2]: g}
+        cotangents: list[Array | None] = [None, None, None]
+        for number, name in enumerate(names):
+            if wanted[number]:
+                other = _ROLE_OF_RESULT[name]
+                first, second = _INPUTS[other]
+                cotangents[number] = convolve(other, known[first], known[second], None, params, layouts[number])
+        if wanted[2]:
+            axes = (0, *range(2, g.ndim))
+            cotangents[2] = reduce(reduce_ops.sum, g, axes, False, dtypes.compute_dtype(g.dtype), g.dtype, "conv")
+        return cotangents
+
+    return pullback
 
 
-def specified(
-    role: Role, sliding: ConvParams, operands: tuple[Layout, ...], result: Layout, activation: str | None = None
-) -> Spec:
-    """The Spec for two operands in the order of the role, and any bias. One with an activation has no derivative."""
-    dtypes = (result.dtype,) * len(operands)
-    return make_spec(Kind.CALL, CONVOLUTION, result, operands, dtypes, (role, sliding, activation))
+_ROLE_OF_RESULT = {order[2]: role for role, order in ORDERS.items()}
+#: With the parameter `activation` they have no derivative; see nn/_convolution.py.
+OPS = {
+    role: Op(
+        "conv",
+        (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)),
+        functools.partial(_describe, role),
+        inputs=(*_INPUTS[role], "bias"),
+        results=(order[2],),
+        vjp=Vjp(functools.partial(_vjp, role)),
+    )
+    for role, order in ORDERS.items()
+}
 
 
-def convolved(spec: Spec, a: Array, b: Array, bias: Array | None = None) -> Array:
-    """The result of a Spec. Any `bias` is contiguous and aligned, and needs operands that are not empty."""
-    if not (a._layout.size and b._layout.size and spec.layout.size):
-        return new_full(spec.layout, 0, "conv", context_of(a))
-    first, second = (a._storage.value, a._offset), (b._storage.value, b._offset)
-    operands = (first, second) if bias is None else (first, second, (bias._storage.value, bias._offset))
-    # A layer's weight may come first, and the result belongs on the stream of its data.
-    return defer(spec, operands, (second if spec.params[0] == "input_gradient" else first)[0].context)
-
-
-@functools.lru_cache(maxsize=1024)
-def adjoint(spec: Spec, number: int) -> tuple[Spec, bool]:
-    """The Spec of the cotangent of one of the two operands, which is laid out like that operand, and whether the
-    result's cotangent comes before the other operand in it."""
-    role, sliding, _ = spec.params
-    names = ORDERS[role]
-    views = {name: view for name, view in zip(names, (*spec.inputs[:2], spec.layout), strict=True) if view}
-    other, (a, b, wanted) = next(item for item in ORDERS.items() if item[1][2] == names[number])
-    return specified(other, sliding, (views[a], views[b]), views[wanted].compact()), a == names[2]
+def convolve(role: Role, a: Array, b: Array, bias: Array | None, params: ConvParams, result: Layout) -> Array:
+    """The result of a role in a dense layout, from (x, w), (y, w) or (x, y)."""
+    if a._layout.size and b._layout.size:
+        return bind(OPS[role], a, b, bias, params=params, result=result)[0]
+    zeros = new_full(result, 0, "conv", context_of(a))
+    return zeros if bias is None else zeros + along(bias, 1, zeros.ndim)

@@ -23,7 +23,7 @@ def _direct(driver: Driver, problem: CorrelateDescriptor, preferences: Preferenc
         reach = problem.signal_length * max(abs(problem.signal_stride), 1)
         reach += problem.tap_count * (abs(problem.tap_stride) + 2)
         arguments = Arguments.reaching(reach, problem.shares * problem.length)
-        arguments.pointers("const T* signal", "const T* taps", "T* out")
+        arguments.operands(problem.operands)
         for name in problem._fields[1:]:
             arguments.index(name, getattr(problem, name))
         constants = {"THREADS": THREADS, "RESULTS": RESULTS, "GROUP": GROUP, "TILE": TILE}
@@ -36,6 +36,8 @@ def _direct(driver: Driver, problem: CorrelateDescriptor, preferences: Preferenc
     return Plan(sku, problem.precision(), prepare)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("direct_correlation", "bespoke", _direct, driver)]
+ALGORITHMS = (
+    Algorithm(
+        "direct_correlation", "bespoke", _direct, "`convolve` and `correlate` with many taps. Few fuse as a map."
+    ),
+)

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 
 
 class CorrelateDescriptor(NamedTuple):
     """`out[s, i]` is the sum of `signal[first + i + j] * taps[j]` over the `j` of share `s` that stay on the signal.
 
-    The operands are the addresses of signal, taps and the row-major out.
+    `out` is row-major.
     """
 
     #: Not a half-precision one.
@@ -26,9 +27,9 @@ class CorrelateDescriptor(NamedTuple):
     share: int
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "correlate"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(signal=read(self.dtype), taps=read(self.dtype), out=written(self.dtype))
 
     @property
     def shares(self) -> int:

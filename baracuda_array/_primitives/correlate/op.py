@@ -1,26 +1,31 @@
-"""Recording sliding dot products."""
+"""Sliding dot products."""
 
 from __future__ import annotations
 
 from ..._array.array import Array
-from ..._array.record import record
+from ..._array.bind import bind
 from ..._array.reduce import reduce
 from ..._core import dtypes, reduce_ops
 from ..._core.layout import layout_of
-from ..._core.spec import Kind, Primitive, Spec, make_spec
+from ..._planning.op import ArraySpec, KernelCall, Op
+from ..._planning.plan import Algorithm
+from . import cpu, cuda
 from .descriptor import CorrelateDescriptor
 
 #: With fewer sums than this a GPU would idle, so the taps are split into shares, of at least LEAST_SHARE each.
 ENOUGH_SUMS, LEAST_SHARE, MOST_SHARES = 1 << 20, 1024, 4096
 
 
-def _correlate(spec: Spec, alignments: tuple[int, ...]) -> CorrelateDescriptor:
-    signal, taps = spec.inputs
-    assert signal is not None and taps is not None
-    return CorrelateDescriptor(signal.dtype, signal.size, signal.strides[0], taps.size, taps.strides[0], *spec.params)
+def _describe(signal: ArraySpec, taps: ArraySpec, *, first: int, length: int) -> KernelCall:
+    x, w = signal.layout, taps.layout
+    wanted = 1 if x.backend.host_memory else max(1, min(ENOUGH_SUMS // length, w.size // LEAST_SHARE, MOST_SHARES))
+    share = -(-w.size // wanted)
+    problem = CorrelateDescriptor(x.dtype, x.size, x.strides[0], w.size, w.strides[0], first, length, share)
+    return KernelCall(problem, (layout_of(x.backend, x.dtype, (problem.shares, length)),))
 
 
-CORRELATE = Primitive("correlate", _correlate)
+#: Gives a row of sums for each share of the taps. _numpy/convolution.py differentiates their total.
+CORRELATE = Op("correlate", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("signal", "taps"), ("out",))
 
 
 def sliding_dot(signal: Array, taps: Array, first: int, length: int) -> Array:
@@ -28,12 +33,7 @@ def sliding_dot(signal: Array, taps: Array, first: int, length: int) -> Array:
 
     Both are vectors of one dtype, not of half precision, and `taps` is neither empty nor the longer.
     """
-    backend, dtype = signal._layout.backend, signal.dtype
-    wanted = 1 if backend.host_memory else max(1, min(ENOUGH_SUMS // length, taps.size // LEAST_SHARE, MOST_SHARES))
-    share = -(-taps.size // wanted)
-    layout = layout_of(backend, dtype, (-(-taps.size // share), length))
-    spec = make_spec(Kind.CALL, CORRELATE, layout, (signal._layout, taps._layout), (dtype,) * 2, (first, length, share))
-    parts = record(spec, [signal, taps])
+    (parts,), dtype = bind(CORRELATE, signal, taps, first=first, length=length), signal.dtype
     if len(parts) == 1:
         return parts[0]
     return reduce(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 
 #: The most axes that one transform takes.
@@ -13,7 +14,7 @@ MAX_RANK = 3
 
 
 class FftDescriptor(NamedTuple):
-    """`batch` unscaled transforms over the axes `lengths` of row-major data. The operands are source and result.
+    """`batch` unscaled transforms over the axes `lengths` of row-major data.
 
     Where one side is real, the other holds the first `n // 2 + 1` frequencies of the last axis. A transform to real
     numbers destroys its source.
@@ -26,9 +27,9 @@ class FftDescriptor(NamedTuple):
     inverse: bool
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "fft"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(source=read(self.source), result=written(self.result))
 
     def shape(self, dtype: DType) -> Shape:
         """Of the side that has `dtype`."""

@@ -1,25 +1,51 @@
-"""Recording Fourier transforms."""
+"""Fourier transforms."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from ..._array.array import Array, alignment, permute
-from ..._array.record import clone, record
+from ..._array.bind import bind
+from ..._array.record import arange_like, clone, constant
+from ..._array.tape import Pullback
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, dense_strides, layout_of
-from ..._core.spec import Kind, Primitive, Spec, make_spec
+from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._planning.plan import Algorithm
+from . import cpu, cuda
 from .descriptor import MAX_RANK, FftDescriptor
 
 
-def _fft(spec: Spec, alignments: tuple[int, ...]) -> FftDescriptor:
-    lengths, inverse = spec.params
-    batch = math.prod(spec.layout.shape[: -len(lengths)])
-    return FftDescriptor(spec.dtypes[0], spec.layout.dtype, batch, lengths, inverse)
+def _describe(source: ArraySpec, *, lengths: Shape, dtype: DType, inverse: bool) -> KernelCall:
+    x = source.layout
+    batch = x.shape[: -len(lengths)]
+    problem = FftDescriptor(x.dtype, dtype, math.prod(batch), lengths, inverse)
+    return KernelCall(problem, (layout_of(x.backend, dtype, (*batch, *problem.shape(dtype)[1:])),))
 
 
-FFT = Primitive("fft", _fft)
+def _vjp(
+    wanted: Sequence[bool], results: Sequence[Array], x: Array, *, lengths: Shape, dtype: DType, inverse: bool
+) -> Pullback:
+    source, axes, n = x.dtype, tuple(range(x.ndim))[-len(lengths) :], lengths[-1]
+
+    def pullback(g: Array) -> list[Array]:
+        xp = g.__array_namespace__()
+        if dtypes.kind(dtype) != "c":
+            # Every frequency but the two ends stood for its mirror image as well.
+            spectrum = xp.conj(transform(g, axes, source, inverse=False))
+            frequency = arange_like(n // 2 + 1, g)
+            return [xp.where((frequency == 0) | (2 * frequency == n), spectrum, 2 * spectrum)]
+        if dtypes.kind(source) != "c":
+            g = xp.concat([g, constant(0, (*g.shape[:-1], n - g.shape[-1]), dtype, g)], axis=-1)
+        return [transform(g, axes, dtype, inverse=inverse)]
+
+    return pullback
+
+
+#: Over the last axes of a row-major and aligned source.
+FFT = Op("fft", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("source",), vjp=Vjp(_vjp))
 
 
 def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: int | None = None) -> Array:
@@ -33,10 +59,6 @@ def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: in
     to_real = dtypes.kind(result) != "c"
     if to_real or alignment(moved) or moved._layout.strides != dense_strides(moved.shape):
         moved = clone(moved, row_major=True)
-    *outer, last = moved.shape
-    signal = last if length is None else length
-    shape = (*outer, signal // 2 + 1 if dtypes.kind(x.dtype) != "c" else signal)
-    params = ((*outer[x.ndim - len(axes) :], signal), inverse)
-    spec = make_spec(Kind.CALL, FFT, layout_of(x._layout.backend, result, shape), (moved._layout,), (x.dtype,), params)
-    transformed = record(spec, [moved])
+    lengths = (*moved.shape[-len(axes) : -1], moved.shape[-1] if length is None else length)
+    (transformed,) = bind(FFT, moved, lengths=lengths, dtype=result, inverse=inverse)
     return transformed if trailing else permute(transformed, tuple(map(order.index, range(x.ndim))))

@@ -1,4 +1,4 @@
-"""Recording scatters in which every value for a place counts."""
+"""Scatters in which every value for a place counts."""
 
 from __future__ import annotations
 
@@ -9,26 +9,51 @@ from ..._array.array import Array, alignment, broadcast_view, permute, view
 from ..._array.assign import assign
 from ..._array.index_spec import IndexSpec
 from ..._array.record import arange_like, cast, clone, current_context, depends_on, record, reshape_to
+from ..._array.tape import requires_grad
 from ..._array.ufuncs import accepted_kinds, apply
 from ..._core import dtypes, scalar_ops
+from ..._core.device_errors import Check
 from ..._core.dtypes import DType
 from ..._core.scalar_ops import ScalarOp
 from ..._core.scope import current_scope
-from ..._core.spec import Kind, Primitive, make_spec
+from ..._core.spec import Kind, make_spec
+from ..._planning.op import ArraySpec, KernelCall, Op
+from ..._planning.plan import Algorithm
 from ..._runtime import pending
 from ..._runtime.launch import NeedsData
 from ..sort.op import sort_along
+from . import cpu
+from .cuda import accumulate as kernels
 from .descriptor import AccumulateDescriptor, order_matters
-from .gather import check_indices, describe, has_work, nothing_picked, take_slices
-from .scatter import apart, write_picked
+from .gather import check_indices, describe_move, has_work, nothing_picked, take_slices
+from .scatter import SCATTER, unaliased, write_picked
 
 OPS = (scalar_ops.add, scalar_ops.multiply, scalar_ops.minimum, scalar_ops.maximum)
 _FOR_BOOLEANS = {scalar_ops.add: scalar_ops.maximum, scalar_ops.multiply: scalar_ops.minimum}
 #: Single-precision sums are made in double precision where one element can get more than LONG_SUM values, if the copy
 #: is no larger than the work. Beyond STALLING_SUM values they always are, since a running sum could stop growing.
 LONG_SUM, STALLING_SUM = 1 << 16, 1 << 22
-#: Stands for all the launches of `accumulate_into_copy` while `plans.select` traces it. It is never launched itself.
-ACCUMULATED = Primitive("accumulate", lambda spec, alignments: spec.params)
+
+
+def _describe(
+    within: ArraySpec, indexed: ArraySpec, index: ArraySpec, plain: ArraySpec, *, length: int, step: int,
+    error_context: str | Check | None, op: ScalarOp, drop: bool, in_runs: bool,
+) -> KernelCall:  # fmt: skip
+    layouts = indexed.layout, index.layout, plain.layout
+    places = describe_move(True, *layouts, length, step, index.alignment, plain.alignment)
+    problem = AccumulateDescriptor(op, places, plain.layout.dtype, drop or in_runs, in_runs)
+    return KernelCall(problem, (), error_context=error_context)
+
+
+#: Takes the inputs of SCATTER.
+ACCUMULATE = Op(
+    "accumulate",
+    (*kernels.ALGORITHMS, Algorithm.on_cpu(cpu.accumulate)),
+    _describe,
+    inputs=SCATTER.inputs,
+    results=(),
+    mutates=SCATTER.mutates,
+)
 
 
 def check_accumulates(op: ScalarOp, dtype: DType, caller: str) -> None:
@@ -70,12 +95,15 @@ def accumulate(op: ScalarOp, picks: IndexSpec, values: Array, *, drop: bool = Fa
     target = picks.within
     if sorts:
         picks, values = _in_runs(picks, values, drop)
-    index, plain = (broadcast_view(apart(x, target), picks.origin.shape) for x in (picks.index, values))
-    pending.evaluate([x._storage.value for x in (index, plain, target)])
-    views = (picks.origin._layout, index._layout, plain._layout)
-    places = describe("scatter", views, picks.length, picks.step, (alignment(index), alignment(plain)))
+    index, plain = (broadcast_view(unaliased(x, target), picks.origin.shape) for x in (picks.index, values))
+    picks, noted = picks._replace(index=index), plain
+    if sorts and requires_grad(
+        plain, target
+    ):  # The kernel for sorted runs overwrites its values, which a tape may save.
+        noted = clone(plain)
+        pending.evaluate([x._storage.value for x in (plain, noted)])
     write_picked(
-        AccumulateDescriptor(op, places, plain.dtype, drop or sorts, sorts), picks._replace(index=index), plain
+        ACCUMULATE, picks, plain, lambda tape: tape.scattering(op, picks, noted), op=op, drop=drop, in_runs=sorts
     )
     if target is not within:
         assign(within, target, op.name)
@@ -96,12 +124,13 @@ def accumulate_into_copy(
     if x.dtype is dtypes.bool_:
         op = _FOR_BOOLEANS.get(op, op)
     sorts = _sorts(op, x)
-    views = tuple(broadcast_view(part, picks.origin.shape)._layout for part in (picks.origin, picks.index, values))
-    places = describe("scatter", views, picks.length, picks.step, (alignment(picks.index), alignment(values)))
+    views = picks.origin._layout, picks.index._layout, values._layout
+    places = describe_move(True, *views, picks.length, picks.step, alignment(picks.index), alignment(values))
     places = places._replace(dtype=_working_dtype(op, picks, values.dtype, sorts))
     problem, operands = AccumulateDescriptor(op, places, values.dtype, sorts, sorts), [x, *sources]
-    views, types = tuple(part._layout for part in operands), tuple(part.dtype for part in operands)
-    return record(make_spec(Kind.CALL, ACCUMULATED, result._layout, views, types, problem), operands)
+    # This stands for all the launches while they are traced, and is never launched itself.
+    inputs, types = tuple(part._layout for part in operands), tuple(part.dtype for part in operands)
+    return record(make_spec(Kind.CALL, ACCUMULATE, result._layout, inputs, types, problem), operands)
 
 
 def _sorts(op: ScalarOp, x: Array) -> bool:

@@ -199,7 +199,7 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
             scatter(along_axis(x, counted.compact(), 0), source, repeats=False)
         return
     if len(key) == 1 and type(mask) is Array and not _is_mask(mask):
-        scatter_by(_slices, x, mask, source, "assignment")
+        scatter_by(_slices, x, mask, source)
         return
     picks = _picks(x, key)
     scatter(picks, fit_to_shape(source, picks.origin.shape, "assignment"), repeats=_may_repeat(key, picks.index.size))

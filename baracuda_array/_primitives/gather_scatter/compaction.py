@@ -1,16 +1,24 @@
-"""Recording the selection of elements by a mask."""
+"""The selection of elements by a mask."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from ..._array.array import Array, alignment
-from ..._array.record import arange_like, clone, context_of, flatten, record
+from ..._array.bind import bind
+from ..._array.record import arange_like, clone, flatten, reshape_to
+from ..._array.tape import Pullback, save_for_backward
 from ..._array.transfer import to_host
 from ..._core import dtypes
 from ..._core.layout import layout_of, merge_axes
-from ..._core.spec import Kind, Primitive, Spec, make_spec
+from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._planning.plan import Algorithm
+from . import cpu
+from .cuda import indexed as kernels
 from .descriptor import COMPACTION_TILE, CompactDescriptor
+from .gather import take_slices
 
 #: A mask is compacted in this many chunks at most, each of which adds up the counts of those before it.
 MOST_CHUNKS = 2048
@@ -18,22 +26,39 @@ MOST_CHUNKS = 2048
 LONGEST_STEP, MOST_STREAMS = 2, 8
 
 
-def _compact(spec: Spec, alignments: tuple[int, ...]) -> CompactDescriptor:
-    mask, *others = (layout for layout in spec.inputs if layout is not None)
-    axes = (merge_axes(others[1].shape, others[1].strides) or [(1, 0)]) if len(others) > 1 else []
-    return CompactDescriptor(spec.layout.dtype, mask.size, spec.params, tuple(axes), counts=not others)
+def _describe_count(mask: ArraySpec, *, chunk: int) -> KernelCall:
+    flags = mask.layout
+    counts = layout_of(flags.backend, dtypes.int64, (-(-flags.size // chunk),))
+    return KernelCall(CompactDescriptor(dtypes.int64, flags.size, chunk, (), counts=True), (counts,))
 
 
-COUNT, COMPACT = Primitive("count", _compact), Primitive("compact", _compact)
+def _describe(source: ArraySpec | None, mask: ArraySpec, counts: ArraySpec, *, chunk: int, total: int) -> KernelCall:
+    dtype = dtypes.int64 if source is None else source.layout.dtype
+    axes = [] if source is None else merge_axes(source.layout.shape, source.layout.strides) or [(1, 0)]
+    result = layout_of(mask.layout.backend, dtype, (total,))
+    return KernelCall(CompactDescriptor(dtype, mask.layout.size, chunk, tuple(axes)), (result,))
 
 
-def _recorded(op: Primitive, operands: list[Array], dtype: dtypes.DType, length: int, chunk: int) -> Array:
-    layout = layout_of(operands[0]._layout.backend, dtype, (length,))
-    views, types = tuple([x._layout for x in operands]), tuple([x._layout.dtype for x in operands])
-    return record(make_spec(Kind.CALL, op, layout, views, types, chunk), operands, context_of(operands[-1]))
+def _vjp(
+    wanted: Sequence[bool], results: Sequence[Array], source: Array, mask: Array, counts: Array, **_: Any
+) -> Pullback:
+    shape, mask = source.shape, save_for_backward(mask)
+
+    def pullback(g: Array) -> list[Array]:
+        xp = g.__array_namespace__()
+        places = xp.maximum(xp.cumulative_sum(mask) - 1, 0)
+        return [reshape_to(xp.where(mask, take_slices(g, places, 0), 0), shape)]
+
+    return pullback
 
 
-def _readable(source: Array) -> Array:
+_ALGORITHMS = (kernels.COMPACT, Algorithm.on_cpu(cpu.compact))
+COUNT = Op("count", _ALGORITHMS, _describe_count, ("mask",), ("counts",))
+NONZERO = Op("compact", _ALGORITHMS, functools.partial(_describe, None), ("mask", "counts"), ("out",))
+COMPACT = Op("compact", _ALGORITHMS, _describe, ("source", "mask", "counts"), ("out",), vjp=Vjp(_vjp))
+
+
+def _as_readable(source: Array) -> Array:
     """`source`, or its elements as a vector if those are pending or would be slow to read in row-major order."""
     layout, streams = source._layout, 1
     if source._storage.value.buffer is not None:
@@ -62,7 +87,7 @@ class CountedMask(NamedTuple):
         if not mask._layout.dense or alignment(mask) or mask._storage.value.exported:
             mask = clone(mask)
         chunk = COMPACTION_TILE * -(-max(mask.size, 1) // (COMPACTION_TILE * MOST_CHUNKS))
-        counts = _recorded(COUNT, [mask], dtypes.int64, -(-mask.size // chunk), chunk)
+        (counts,) = bind(COUNT, mask, chunk=chunk)
         return cls(mask, chunk, counts, int(to_host(counts).sum()))
 
     def compact(self, source: Array | None = None) -> Array:
@@ -71,8 +96,8 @@ class CountedMask(NamedTuple):
         if total == mask.size:
             return arange_like(total, mask) if source is None else clone(flatten(source))
         if source is None:
-            return _recorded(COMPACT, [mask, counts], dtypes.int64, total, chunk)
-        return _recorded(COMPACT, [mask, counts, _readable(source)], source.dtype, total, chunk)
+            return bind(NONZERO, mask, counts, chunk=chunk, total=total)[0]
+        return bind(COMPACT, _as_readable(source), mask, counts, chunk=chunk, total=total)[0]
 
 
 def compact(mask: Array, source: Array | None = None) -> Array:

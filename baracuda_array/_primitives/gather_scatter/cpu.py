@@ -22,7 +22,7 @@ def _set_fault(address: int, bad: HostArray) -> None:
 
 def move(problem: IndexDescriptor, preferences: Preferences) -> Plan:
     """The plan for a gather or a scatter."""
-    family, dtype, index_dtype = problem.family, problem.dtype, problem.index_dtype
+    dtype, index_dtype = problem.dtype, problem.index_dtype
     length, step = problem.length, problem.step
     # Without the axes of length one there is room for another, however many the arrays have.
     shape, indexed_strides, index_strides, plain_strides = (
@@ -41,12 +41,12 @@ def move(problem: IndexDescriptor, preferences: Preferences) -> Plan:
         bad = index[(index < -length) | (index >= length)]
         if bad.size:
             _set_fault(operands[2], bad)
-        elif family == "gather":
+        elif not problem.scatters:
             plain[...] = np.take_along_axis(indexed, index.astype(np.int64)[..., None], -1)
         else:
             np.put_along_axis(indexed, np.broadcast_to(index.astype(np.int64), shape)[..., None], plain, -1)
 
-    return Plan(f"{family}.numpy", problem.precision(), lambda: Executable(run))
+    return Plan(f"{problem.name}.numpy", problem.precision(), lambda: Executable(run))
 
 
 def accumulate(problem: AccumulateDescriptor, preferences: Preferences) -> Plan:

@@ -9,6 +9,7 @@ from ..._core import dtypes, scalar_ops
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides, dense_strides, merge_axes
 from ..._core.scalar_ops import ScalarOp
+from ..._planning.operands import FLAG, Operands, in_order, read, written
 from ..._planning.plan import Precision
 from ..._planning.tensor import unrepeated_size
 
@@ -22,7 +23,7 @@ COMPACTION_TILE = 4096
 
 
 class LastPickTable(NamedTuple):
-    """How an ordered scatter finds the last pick of each place; see kernels/gather_scatter/last_pick.cuh. Offsets are in bytes."""
+    """How an ordered scatter finds the last pick of each place, in its own kernel. Offsets are in bytes."""
 
     picks: int
     #: (length, stride) of the index array's axes. The strides number the lines, whose picks cannot meet each other's.
@@ -53,11 +54,11 @@ class IndexDescriptor(NamedTuple):
     """At each point of `shape`, moves an element between `plain` and `indexed`, `index * step` further on in that.
 
     A negative index counts from `length`. An index out of range moves nothing and sets `fault`, two int64, to
-    (that index, 1). The operands are the addresses of indexed, index, fault and plain.
+    (that index, 1).
     """
 
-    #: "gather" writes `plain`, and "scatter" writes `indexed`.
-    family: str
+    #: Whether it writes `indexed`, and not `plain`.
+    scatters: bool
     dtype: DType
     index_dtype: DType
     shape: Shape
@@ -69,13 +70,30 @@ class IndexDescriptor(NamedTuple):
     #: A power of two, at most 16, that divides the addresses of `indexed` and `plain`.
     alignment: int
     #: Whether a scatter must see to it that the last value for a place wins. The index is then a row-major array along
-    #: all the axes but those of whole rows, and a last operand is the scratch memory of the `contest`.
+    #: all the axes but those of whole rows, and `scratch` holds the `last_pick_table`.
     ordered: bool = False
+
+    @property
+    def name(self) -> str:
+        """Of the op."""
+        return "scatter" if self.scatters else "gather"
 
     @property
     def last_pick_table(self) -> LastPickTable:
         """Of an ordered scatter."""
         return _last_pick_table(self)
+
+    @property
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        indexed, plain = (written, read) if self.scatters else (read, written)
+        return in_order(
+            indexed=indexed(self.dtype),
+            index=read(self.index_dtype),
+            fault=FLAG,
+            plain=plain(self.dtype),
+            scratch=written(dtypes.uint8, self.ordered),
+        )
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the elements and of the indices."""
@@ -94,7 +112,7 @@ def order_matters(op: ScalarOp, dtype: DType) -> bool:
 
 
 class AccumulateDescriptor(NamedTuple):
-    """A scatter that combines each value with the element that it lands on. The operands are those of `places`."""
+    """A scatter that combines each value with the element that it lands on."""
 
     #: `add`, `multiply`, `minimum` or `maximum`.
     op: ScalarOp
@@ -109,9 +127,9 @@ class AccumulateDescriptor(NamedTuple):
     in_runs: bool
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "accumulate"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return self.places.operands | in_order(plain=read(self.value_dtype))
 
     @property
     def reach(self) -> tuple[int, int]:
@@ -139,8 +157,7 @@ class AccumulateDescriptor(NamedTuple):
 class CompactDescriptor(NamedTuple):
     """The elements of an array, in row-major order, at which a contiguous, aligned mask is true.
 
-    The operands are the addresses of the mask, of the int64 numbers of true elements in its chunks, of the
-    array if there is one, and of the result.
+    `counts` are the numbers of true elements in the mask's chunks.
     """
 
     dtype: DType
@@ -148,13 +165,22 @@ class CompactDescriptor(NamedTuple):
     chunk: int
     #: (length, stride) of the array's axes; none gives the positions themselves.
     axes: tuple[tuple[int, ...], ...]
-    #: Whether this is the step before, which writes those numbers and has no further operands.
+    #: Whether this is the step before, which writes those numbers.
     counts: bool = False
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "compact"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        mask = read(dtypes.bool_)
+        if self.counts:
+            return in_order(mask=mask, counts=written(dtypes.int64))
+        source = read(self.dtype, bool(self.axes))
+        return in_order(mask=mask, counts=read(dtypes.int64), source=source, out=written(self.dtype))
+
+    @property
+    def gives_distinct(self) -> bool:
+        """Whether no two elements of the result are equal."""
+        return not (self.counts or self.axes)
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the mask. The rest depends on how much of it is true."""

@@ -1,76 +1,75 @@
-"""The elements that an index picks, and recording gathers of them."""
+"""Gathers, and checks of indices."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._array.array import Array, make_view, operand, view
-from ..._array.checks import error_flag
-from ..._array.index_spec import IndexSpec
-from ..._array.record import cast, context_of, current_context, defer, depends_on, new_empty
+from ..._array.array import Array, make_view, view
+from ..._array.bind import bind
+from ..._array.index_spec import IndexedSlices, IndexSpec
+from ..._array.record import cast, context_of, depends_on, new_empty
 from ..._array.slicing import select
-from ..._array.tape import no_grad, open_tapes
+from ..._array.tape import Pullback, save_for_backward, unbroadcast
 from ..._core import dtypes
-from ..._core.backend import Context
 from ..._core.cache import bounded_put
-from ..._core.device_errors import Check, raise_now
+from ..._core.device_errors import Check
 from ..._core.layout import Layout, layout_of
-from ..._core.scope import current_scope, running_tapes, scope
-from ..._core.spec import Kind, Primitive, Spec, make_spec
-from ..._runtime.value import Operand
+from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._planning.plan import Algorithm
+from . import cpu
+from .cuda import indexed as kernels
 from .descriptor import IndexDescriptor
 
-#: The Spec of each call of `gather_by`, and what to blame for a bad index.
-_gathers: dict[tuple[Any, ...], tuple[Spec, str | Check | None]] = {}
+#: For each call of `gather_by`: the layouts of the origin and the index, and the parameters.
+_gathers: dict[tuple[Any, ...], tuple[Layout, Layout, dict[str, Any]]] = {}
 
 
-def describe(
-    family: str, views: tuple[Layout, ...], length: int, step: int, addresses: tuple[int, ...], ordered: bool = False
+def describe_move(
+    scatters: bool, indexed: Layout, index: Layout, plain: Layout, length: int, step: int, *alignments: int
 ) -> IndexDescriptor:
-    """The descriptor for the layouts of the origin, the index and the plain operand."""
-    origin, index, plain = views
-    strides = (origin.strides, index.strides, plain.strides)
-    return IndexDescriptor(
-        family, origin.dtype, index.dtype, origin.shape, *strides, length, step, math.gcd(16, *addresses), ordered
-    )
+    """The descriptor for operands that broadcast to the shape of `indexed`."""
+    shape, aligned = indexed.shape, math.gcd(16, *alignments)
+    strides = indexed.strides, index.broadcast(shape).strides, plain.broadcast(shape).strides
+    return IndexDescriptor(scatters, indexed.dtype, index.dtype, shape, *strides, length, step, aligned)
 
 
-def _gather(spec: Spec, alignments: tuple[int, ...]) -> IndexDescriptor:
-    origin, index, _ = spec.inputs
-    assert origin is not None and index is not None
-    length, step = spec.params
-    return describe("gather", (origin, index, spec.layout), length, step, alignments[:1])
+def _describe(
+    indexed: ArraySpec, index: ArraySpec, *, length: int, step: int, error_context: str | Check | None
+) -> KernelCall:
+    origin = indexed.layout
+    result = layout_of(origin.backend, origin.dtype, origin.shape)
+    problem = describe_move(False, origin, index.layout, result, length, step, indexed.alignment)
+    return KernelCall(problem, (result,), error_context=error_context)
 
 
-GATHER = Primitive("gather", _gather)
+def _vjp(
+    wanted: Sequence[bool], results: Sequence[Array], indexed: Array, index: Array, *, length: int, step: int, **_: Any
+) -> Pullback:
+    index = save_for_backward(unbroadcast(index))
+    return lambda g: [IndexedSlices(g, index, length, step)]
+
+
+#: Takes the origin and the index of an IndexSpec.
+GATHER = Op(
+    "gather", (kernels.GATHER, Algorithm.on_cpu(cpu.move)), _describe, ("indexed", "index"), ("plain",), vjp=Vjp(_vjp)
+)
+
+
+def parameters(picks: IndexSpec) -> dict[str, Any]:
+    """Those that the ops of this family take from an IndexSpec."""
+    return {"length": picks.length, "step": picks.step, "error_context": picks.error_context}
 
 
 def check_indices(index: Array, length: int, error_context: str | Check) -> Array:
     """An array that raises for a bad index as a gather from `length` elements would. See `depends_on`."""
     if not length:
         raise IndexError(f"every index is out of bounds in {error_context}")
-    flag = error_flag(current_context(index), error_context)
-    # Every index picks the first byte of the flag itself.
-    return _launched(_check_spec(index._layout, length), ((flag, 0), operand(index), (flag, 0)), context_of(index))
-
-
-@functools.lru_cache(maxsize=1024)
-def _check_spec(index: Layout, length: int) -> Spec:
-    return _gather_spec(layout_of(index.backend, dtypes.uint8, index.shape, (0,) * len(index.shape)), index, length, 0)
-
-
-def _launched(spec: Spec, operands: tuple[Operand, ...], home: Context) -> Array:
-    """The result of a gather. The host raises for a bad index at once."""
-    result = defer(spec, operands, home)
-    if home.on_host and not current_scope().tracing:
-        value = result._storage.value
-        raise_now(value.faults)
-        value.faults = None
-    return result
+    # Every index picks the same byte, which may as well be the first of the index itself.
+    layout = layout_of(index._layout.backend, dtypes.uint8, index.shape, (0,) * index.ndim)
+    origin = make_view(index._storage, layout, index._offset)
+    return bind(GATHER, origin, index, length=length, step=0, error_context=error_context)[0]
 
 
 def has_work(picks: IndexSpec) -> bool:
@@ -87,42 +86,29 @@ def nothing_picked(picks: IndexSpec, result: Array) -> Array:
     return depends_on(result, check_indices(picks.index, picks.length, picks.error_context))
 
 
-def _gather_spec(origin: Layout, index: Layout, length: int, step: int) -> Spec:
-    views = (origin, index.broadcast(origin.shape), layout_of(origin.backend, dtypes.int64, (2,)))
-    layout, types = layout_of(origin.backend, origin.dtype, origin.shape), tuple(view.dtype for view in views)
-    return make_spec(Kind.CALL, GATHER, layout, views, types, (length, step))
-
-
-def _spec_for(picks: IndexSpec) -> Spec:
-    return _gather_spec(picks.origin._layout, picks.index._layout, picks.length, picks.step)
-
-
 def gather(picks: IndexSpec) -> Array:
     """A new array of the picked elements."""
-    origin, spec, tapes = picks.origin, _spec_for(picks), open_tapes()
+    origin = picks.origin
     if not has_work(picks):
-        return nothing_picked(picks, new_empty(spec.layout, context_of(origin)))
-    operands = operand(origin), operand(picks.index), (error_flag(current_context(origin), picks.error_context), 0)
-    with no_grad() if tapes else contextlib.nullcontext():
-        result = _launched(spec, operands, context_of(origin))
-    for tape in tapes:
-        tape.gathered(picks, result)
-    return result
+        layout = layout_of(origin._layout.backend, origin.dtype, origin.shape)
+        return nothing_picked(picks, new_empty(layout, context_of(origin)))
+    return bind(GATHER, origin, picks.index, **parameters(picks))[0]
 
 
 def gather_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Any, axis: int) -> Array:
     """`gather(pick(x, index, axis))`. For an Array of indices, the picks must depend on the layouts alone."""
-    if type(index) is not Array or scope.get() is not None or running_tapes or x._layout.backend.host_memory:
+    if type(index) is not Array:
         return gather(pick(x, index, axis))
     known = _gathers.get(key := (pick, x._layout, index._layout, axis))
     if known is None:
         picks = pick(x, index, axis)
         if picks.origin.size and picks.length and all(map(is_at, (picks.origin, picks.index), (x, index))):
-            bounded_put(_gathers, key, (_spec_for(picks), picks.error_context))
+            bounded_put(_gathers, key, (picks.origin._layout, picks.index._layout, parameters(picks)))
         return gather(picks)
-    spec, error_context = known
-    context = context_of(x).plain
-    return defer(spec, (operand(x), operand(index), (error_flag(context, error_context), 0)), context)
+    origin, spread, params = known
+    return bind(
+        GATHER, make_view(x._storage, origin, x._offset), make_view(index._storage, spread, index._offset), **params
+    )[0]
 
 
 def is_at(part: Array, x: Array) -> bool:

@@ -1,45 +1,66 @@
-"""Recording scatters: writes to the elements that an index picks."""
+"""Scatters: writes to the elements that an index picks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from ..._array.array import Array, alignment, broadcast_view, operand, region, view
+from ..._array.array import Array, broadcast_view, make_view, view
 from ..._array.assign import fit_to_shape
-from ..._array.checks import error_flag
+from ..._array.bind import bind
 from ..._array.index_spec import IndexSpec
-from ..._array.record import arange_like, cast, clone, constant, current_context, reshape_to
-from ..._array.tape import detach, record_write, requires_grad
+from ..._array.record import arange_like, cast, clone, constant, reshape_to
+from ..._array.tape import Tape, detach, no_grad, record_write, requires_grad
 from ..._array.ufuncs import apply
 from ..._core import dtypes, scalar_ops
-from ..._core.backend import Buffer
 from ..._core.cache import bounded_put
 from ..._core.device_errors import Check
-from ..._core.layout import dense_strides
+from ..._core.layout import Layout, dense_strides, layout_of
 from ..._core.scope import current_scope, running_tapes, scope
 from ..._core.spec import Kind
-from ..._fusion.schedule import Stage
-from ..._planning import plan as planning
-from ..._runtime import pending, writes
-from ..._runtime.launch import NeedsData, run_stage
-from ..._runtime.value import faults_of
-from ..sort.op import SORT
-from .compaction import COMPACT
-from .descriptor import AccumulateDescriptor, IndexDescriptor
-from .gather import describe, gather, has_work, is_at, nothing_picked
+from ..._planning.op import ArraySpec, KernelCall, Op
+from ..._planning.plan import Algorithm
+from ..._runtime import pending
+from ..._runtime.launch import NeedsData
+from . import cpu
+from .cuda import indexed as kernels
+from .gather import describe_move, gather, has_work, is_at, nothing_picked, parameters
 
-#: The descriptor of each call of `scatter_by`, and what to blame for a bad index.
-_scatters: dict[tuple[Any, ...], tuple[IndexDescriptor, str | Check | None]] = {}
+#: For each call of `scatter_by`: the layouts of the origin, the index and the values, and the parameters.
+_scatters: dict[tuple[Any, ...], tuple[tuple[Layout, ...], dict[str, Any]]] = {}
+
+
+def _describe(
+    within: ArraySpec, indexed: ArraySpec, index: ArraySpec, plain: ArraySpec, *, length: int, step: int,
+    error_context: str | Check | None, ordered: bool,
+) -> KernelCall:  # fmt: skip
+    layouts, alignments = (indexed.layout, index.layout, plain.layout), (indexed.alignment, plain.alignment)
+    problem = describe_move(True, *layouts, length, step, *alignments)._replace(ordered=ordered)
+    scratch = layout_of(indexed.layout.backend, dtypes.uint8, (problem.last_pick_table.nbytes,)) if ordered else None
+    return KernelCall(problem, (scratch,), error_context=error_context)
+
+
+#: Takes the arrays of an IndexSpec and the values. As for any write, its derivative is a node of the tape itself.
+SCATTER = Op(
+    "scatter",
+    (kernels.SCATTER, Algorithm.on_cpu(cpu.move)),
+    _describe,
+    inputs=("within", "indexed", "index", "plain"),
+    results=("scratch",),
+    mutates=("within",),
+)
 
 
 def is_distinct(index: Array) -> bool:
     """Whether the op that made an index array shows that no two of its elements are equal."""
     spec, layout = index._storage.value.spec, index._layout
-    if spec.kind is Kind.INPUT or spec.layout.dtype is not layout.dtype or layout.distinct < layout.size:
+    if (
+        spec.kind not in (Kind.IOTA, Kind.CALL)
+        or spec.layout.dtype is not layout.dtype
+        or layout.distinct < layout.size
+    ):
         return False
-    ranks = spec.op is SORT and spec.params[1] and spec.layout.size == spec.layout.shape[-1]
-    return spec.kind is Kind.IOTA or ranks or (spec.op is COMPACT and len(spec.inputs) == 2)
+    return spec.kind is Kind.IOTA or getattr(spec.params, "gives_distinct", False)
 
 
 def scatter(picks: IndexSpec, values: Array, *, repeats: bool = True) -> None:
@@ -50,50 +71,45 @@ def scatter(picks: IndexSpec, values: Array, *, repeats: bool = True) -> None:
     if current_scope().tracing:
         raise NeedsData
     if has_work(picks):
-        write_picked(*_prepared(picks, values, repeats))
+        _write(*_prepare(picks, values, repeats))
     else:
         nothing_picked(picks, picks.within)
 
 
-def scatter_by(
-    pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Array, values: Array, caller: str
-) -> None:
-    """`scatter` of `values`, which are yet to be fitted, to `pick(x, index, 0)`. It looks the layouts up."""
+def scatter_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Array, values: Array) -> None:
+    """`scatter` of an assignment's `values` to `pick(x, index, 0)`, which must depend on the layouts alone."""
     arrays, repeats = (x, index, values), not is_distinct(index)
-    key = (pick, x._layout, index._layout, values._layout, alignment(x), alignment(values), repeats)
+    key = (pick, x._layout, index._layout, values._layout, repeats)
     plain = scope.get() is None and not running_tapes and not _may_change(index, x) and not _may_change(values, x)
     if plain and (known := _scatters.get(key)):
-        pending.evaluate([part._storage.value for part in arrays])
-        write_picked(known[0], IndexSpec(x, x, index, known[0].length, known[0].step, known[1]), values)
+        views = [make_view(a._storage, layout, a._offset) for a, layout in zip(arrays, known[0], strict=True)]
+        bind(SCATTER, x, *views, **known[1])
         return
     picks = pick(x, index, 0)
-    values = fit_to_shape(values, picks.origin.shape, caller)
+    values = fit_to_shape(values, picks.origin.shape, "assignment")
     if not (plain and picks.origin.size and picks.length):
         return scatter(picks, values, repeats=repeats)
-    descriptor, picks, values = _prepared(picks, values, repeats)
-    if all(map(is_at, (picks.origin, picks.index, values), arrays)):
-        bounded_put(_scatters, key, (descriptor, picks.error_context))
-    write_picked(descriptor, picks, values)
+    picks, values, ordered = _prepare(picks, values, repeats)
+    if all(map(is_at, views := [picks.origin, picks.index, values], arrays)):
+        bounded_put(_scatters, key, (tuple([a._layout for a in views]), parameters(picks) | {"ordered": ordered}))
+    _write(picks, values, ordered)
 
 
-def _prepared(picks: IndexSpec, values: Array, repeats: bool) -> tuple[IndexDescriptor, IndexSpec, Array]:
-    """The arguments of `write_picked`."""
+def _prepare(picks: IndexSpec, values: Array, repeats: bool) -> tuple[IndexSpec, Array, bool]:
+    """The arguments of `_write`."""
     origin = picks.origin
     # Picks that differ along these axes can have one place.
     rivals = [axis for axis, n in enumerate(origin.shape) if repeats and n > 1 and not origin._layout.strides[axis]]
     if rivals and requires_grad(values):
-        values = _winners_alone(picks, values)
-    plain = broadcast_view(apart(cast(values, origin.dtype), origin), origin.shape)
+        values = _track_winners_only(picks, values)
+    plain = broadcast_view(unaliased(cast(values, origin.dtype), origin), origin.shape)
     # The host stores in order anyway, and any order will do for equal values.
     ordered = not origin._layout.backend.host_memory and any(plain._layout.strides[axis] for axis in rivals)
-    index = broadcast_view(apart(_in_order(picks) if ordered else picks.index, origin), origin.shape)
-    views = (origin._layout, index._layout, plain._layout)
-    pending.evaluate([x._storage.value for x in (index, plain, origin)])
-    descriptor = describe("scatter", views, picks.length, picks.step, (alignment(origin), alignment(plain)), ordered)
-    return descriptor, picks._replace(index=index), plain
+    index = broadcast_view(unaliased(_row_major_index(picks) if ordered else picks.index, origin), origin.shape)
+    return picks._replace(index=index), plain, ordered
 
 
-def _in_order(picks: IndexSpec) -> Array:
+def _row_major_index(picks: IndexSpec) -> Array:
     """The index as an ordered scatter takes it: row-major, with an element for each pick of a whole row."""
     origin = picks.origin._layout
     index = broadcast_view(picks.index, origin.shape)
@@ -105,7 +121,7 @@ def _in_order(picks: IndexSpec) -> Array:
     return index if index._layout.strides == dense_strides(shape) else clone(index, row_major=True)
 
 
-def _winners_alone(picks: IndexSpec, values: Array) -> Array:
+def _track_winners_only(picks: IndexSpec, values: Array) -> Array:
     """`values`, of which only the last for each place is tracked."""
     numbers = reshape_to(arange_like(picks.origin.size, picks.origin), picks.origin.shape)
     board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
@@ -113,37 +129,23 @@ def _winners_alone(picks: IndexSpec, values: Array) -> Array:
     return apply(scalar_ops.where, gather(board) == numbers, values, detach(values))
 
 
-def write_picked(descriptor: IndexDescriptor | AccumulateDescriptor, picks: IndexSpec, values: Array) -> None:
-    """Launch a scatter of any kind. The index and `values` are stored, and apart from the picked elements."""
-    origin, context = picks.origin, current_context(picks.origin)
-    plan = planning.select(origin._layout.backend, descriptor, context.preferences)
-    plan.compile()
-    sources = [operand(x) for x in (picks.index, values)]
-    flag = error_flag(context, picks.error_context)
-    op = descriptor.op if isinstance(descriptor, AccumulateDescriptor) else None
-    scratch = []
-    if isinstance(descriptor, IndexDescriptor) and descriptor.ordered:
-        scratch.append(pending.allocate(context.stream, descriptor.last_pick_table.nbytes))
-    # A kernel for sorted runs overwrites its values, and a tape may save them.
-    noted = clone(values) if getattr(descriptor, "in_runs", False) and requires_grad(values, origin) else values
-    if noted is not values:
-        pending.evaluate([noted._storage.value])
+def _write(picks: IndexSpec, values: Array, ordered: bool) -> None:
+    write_picked(SCATTER, picks, values, lambda tape: tape.scattering(None, picks, values), ordered=ordered)
 
-    def run(target: Buffer) -> None:
-        index, plain, fault = (
-            writes.address_for_reading(value, context) + offset for value, offset in (*sources, (flag, 0))
-        )
-        stage = Stage.alone(plan, descriptor, descriptor.family)
-        operands = (target.address + origin._offset, index, fault, plain, *(buffer.address for buffer in scratch))
-        run_stage(stage, context.stream, operands)
+
+def write_picked(op: Op, picks: IndexSpec, values: Array, note: Callable[[Tape], Any], /, **params: Any) -> None:
+    """Run a scatter of any kind, whose index and `values` are `unaliased`. See `record_write` for `note`."""
+    arrays = picks.within, picks.origin, picks.index, values
+    pending.evaluate([x._storage.value for x in arrays[1:]])
 
     def write() -> None:
-        writes.with_exclusive_access([region(picks.within)], context, run, faults=faults_of([*sources, (flag, 0)]))
+        with no_grad():
+            bind(op, *arrays, **parameters(picks), **params)
 
-    record_write(origin._storage, lambda tape: tape.scattering(op, picks, noted), write)
+    record_write(picks.origin._storage, note, write)
 
 
-def apart(x: Array, target: Array) -> Array:
+def unaliased(x: Array, target: Array) -> Array:
     """`x`, or a copy if writing to `target` could change it."""
     return clone(x) if _may_change(x, target) else x
 

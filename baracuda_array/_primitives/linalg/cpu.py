@@ -115,7 +115,7 @@ _ROUTINES: dict[str, Callable[..., None]] = {
 def factorize(problem: LinalgDescriptor, addresses: Sequence[int]) -> None:
     """Run `problem` on host memory."""
     arrays = []
-    for address, (dtype, shape) in zip(addresses, problem.operands(), strict=True):
+    for address, (dtype, shape) in zip(addresses, problem.shapes().values(), strict=True):
         whole = (problem.batch, *shape)
         strides = dense_strides(whole, (0, *range(len(shape), 0, -1)))
         arrays.append(numpy_view(address, dtype, whole, strides) if all(shape) else np.empty(whole, dtype))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape
+from ..._planning.operands import Operands, in_order, written
 from ..._planning.plan import Precision
 
 #: The Jacobi routines take matrices of at most this many rows and columns.
@@ -13,6 +14,20 @@ JACOBI_LIMIT = 32
 #: A batched routine gives a matrix to one block, so above this order it pays only if the matrices are many:
 #: at least one for every ROWS_PER_MATRIX rows of the order.
 SMALL_ORDER, ROWS_PER_MATRIX = 256, 16
+#: For each routine, the operands that it is given, and those that it makes.
+ROUTINES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "cholesky": (("a",), ()),
+    "lu": (("a",), ("pivots",)),
+    "solve": (("a", "b"), ("pivots",)),
+    **dict.fromkeys(("substitute", "substitute_transposed"), (("a", "b", "pivots"), ())),
+    **dict.fromkeys(("lower", "upper"), (("a", "b"), ())),
+    "inv": (("a",), ("b", "pivots")),
+    "qr": (("a",), ("scales",)),
+    "reflect": (("a", "scales"), ()),
+    **dict.fromkeys(("eigh", "jacobi_eigh"), (("a",), ("values",))),
+    "eig": (("a",), ("values", "b")),
+    **dict.fromkeys(("svd", "jacobi_svd"), (("a",), ("values", "u", "v"))),
+}
 
 
 def is_batched(batch: int, order: int) -> bool:
@@ -52,36 +67,29 @@ class LinalgDescriptor(NamedTuple):
     width: int
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "linalg"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(**{name: written(dtype) for name, (dtype, _) in self.shapes().items()})
 
-    def operands(self) -> list[tuple[DType, Shape]]:
+    def shapes(self) -> dict[str, tuple[DType, Shape]]:
         """The dtype and shape of each operand, for one matrix."""
         routine, dtype, _, m, n, width = self
-        pivots, values = (dtypes.int32, (min(m, n),)), (dtypes.real_part(dtype), (n,))
-        others: dict[str, list[tuple[DType, Shape]]] = {
-            "cholesky": [],
-            "lu": [pivots],
-            "solve": [(dtype, (n, width)), pivots],
-            "substitute": [(dtype, (n, width)), pivots],
-            "substitute_transposed": [(dtype, (n, width)), pivots],
-            "lower": [(dtype, (n, width))],
-            "upper": [(dtype, (n, width))],
-            "inv": [(dtype, (n, width)), pivots],
-            "qr": [(dtype, (min(m, n),))],
-            "reflect": [(dtype, (width,))],
-            "eigh": [values],
-            "jacobi_eigh": [values],
-            "eig": [(dtypes.promote((dtype,), (complex,)), (n,)), (dtype, (n, width))],
-            "svd": [values, (dtype, (m, width)), (dtype, (min(n, width), n))],
-            "jacobi_svd": [values, (dtype, (m, m)), (dtype, (n, n))],
+        kinds: dict[str, tuple[DType, Shape]] = {
+            "a": (dtype, (m, n)),
+            "b": (dtype, (n, width)),
+            "pivots": (dtypes.int32, (min(m, n),)),
+            "scales": (dtype, (width if routine == "reflect" else min(m, n),)),
+            "values": (dtypes.promote((dtype,), (complex,)) if routine == "eig" else dtypes.real_part(dtype), (n,)),
+            "u": (dtype, (m, width if routine == "svd" else m)),
+            "v": (dtype, (min(n, width) if routine == "svd" else n, n)),
+            "status": (dtypes.int32, ()),
         }
-        return [(dtype, (m, n)), *others[routine], (dtypes.int32, ())]
+        given, made = ROUTINES[routine]
+        return {name: kinds[name] for name in (*given, *made, "status")}
 
     def sizes(self) -> list[int]:
         """The bytes of each operand, for one matrix."""
-        return [dtype.itemsize * math.prod(shape) for dtype, shape in self.operands()]
+        return [dtype.itemsize * math.prod(shape) for dtype, shape in self.shapes().values()]
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the matrices, and of all operands."""

@@ -1,59 +1,70 @@
-"""Running matrix factorisations. They have several results and can fail, so they launch at the call."""
+"""Matrix factorisations. They work in place, on copies. _standard/ has the derivatives of what is built on them."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
 from ..._array.array import Array
-from ..._array.record import clone, current_context, depends_on, new_empty, new_full
-from ..._array.tape import requires_grad, with_custom_vjp
+from ..._array.bind import bind
+from ..._array.record import clone, context_of, new_full
+from ..._core import dtypes
 from ..._core.dtypes import DType
-from ..._core.layout import Shape, dense_strides, layout_of
-from ..._fusion.schedule import Stage
-from ..._planning import plan as planning
-from ..._runtime import pending
-from ..._runtime.launch import run_stage
-from .descriptor import LinalgDescriptor
+from ..._core.layout import Layout, Shape, dense_strides, layout_of
+from ..._planning.op import ArraySpec, KernelCall, Op
+from ..._planning.plan import Algorithm
+from . import cpu, cuda
+from .descriptor import ROUTINES, LinalgDescriptor
+
+
+def _column_major(like: Layout, dtype: DType, shape: Shape) -> Layout:
+    """A stack of column-major operands of `shape`, one for each matrix of `like`."""
+    rank = len(like.shape) - 2
+    whole = (*like.shape[:rank], *shape)
+    order = (*range(rank), *reversed(range(rank, len(whole))))
+    return layout_of(like.backend, dtype, whole, dense_strides(whole, order))
+
+
+def _descriptor(routine: str, a: Layout, dtype: DType, width: int) -> LinalgDescriptor:
+    *batch, rows, columns = a.shape
+    return LinalgDescriptor(routine, dtype, math.prod(batch), rows, columns, width)
+
+
+def _describe(routine: str, a: ArraySpec, *others: ArraySpec, width: int) -> KernelCall:
+    problem = _descriptor(routine, a.layout, a.layout.dtype, width)
+    shapes = problem.shapes()
+    return KernelCall(problem, tuple([_column_major(a.layout, *shapes[name]) for name in ROUTINES[routine][1]]))
+
+
+OPS = {
+    routine: Op(
+        routine,
+        (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)),
+        functools.partial(_describe, routine),
+        inputs=(*given, "status"),
+        results=made,
+        mutates=(*given, "status"),
+        consumes=True,
+    )
+    for routine, (given, made) in ROUTINES.items()
+}
 
 
 def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 0) -> list[Array]:
-    """The operands of a Factorization after it has run on copies of `inputs`, which are the first of them.
+    """The operands of a LinalgDescriptor after it has run on copies of `inputs`, which are the first of them.
 
     The inputs have the same leading axes. Where there is nothing to factorise, the results are zeros.
     """
-    if requires_grad(*inputs):
-        return with_custom_vjp(routine, inputs, lambda: (factorize(routine, inputs, dtype, width), None), None)
     first = inputs[0]
-    (*batch, rows, columns), backend, context = first.shape, first._layout.backend, current_context(first)
-    problem = LinalgDescriptor(routine, dtype, math.prod(batch), rows, columns, width)
 
-    def new(kind: DType, shape: Shape) -> Array:
-        whole = (*batch, *shape)
-        order = (*range(len(batch)), *reversed(range(len(batch), len(whole))))
-        layout = layout_of(backend, kind, whole, dense_strides(whole, order))
-        return new_empty(layout, context) if shape and first.size else new_full(layout, 0, routine, context)
+    def zeros(kind: DType, shape: Shape) -> Array:
+        return new_full(_column_major(first._layout, kind, shape), 0, routine, context_of(first))
 
     if not first.size:
-        return [new(*operand) for operand in problem.operands()]
-    plan = planning.select(backend, problem, context.preferences)
-    operands = [_column_major(x, dtype) if x.ndim == first.ndim else clone(x, row_major=True) for x in inputs]
-    operands += [new(*operand) for operand in problem.operands()[len(inputs) :]]
-    values = [x._storage.value for x in operands]
-    pending.evaluate(values)
-    workspace = [pending.allocate(context.stream, plan.workspace_size)] if plan.workspace_size else []
-    addresses = []
-    for x, value in zip(operands, values, strict=True):
-        assert value.buffer is not None
-        value.buffer.write_on(context.stream)
-        value.context = context
-        depends_on(x, *inputs)
-        addresses.append(value.buffer.address if x.size else 0)
-    # Nothing else can reach these buffers yet, so the routine, which may wait for the device, needs no lock.
-    stage = Stage.alone(plan, problem, routine)
-    run_stage(stage, context.stream, (*addresses, *(buffer.address for buffer in workspace)))
-    return operands
-
-
-def _column_major(x: Array, dtype: DType) -> Array:
-    return clone(x.mT, dtype, row_major=True).mT
+        return [zeros(*operand) for operand in _descriptor(routine, first._layout, dtype, width).shapes().values()]
+    copies = [
+        clone(x.mT, dtype, row_major=True).mT if x.ndim == first.ndim else clone(x, row_major=True) for x in inputs
+    ]
+    status = zeros(dtypes.int32, ())
+    return [*copies, *bind(OPS[routine], *copies, status, width=width), status]

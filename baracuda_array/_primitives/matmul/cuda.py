@@ -86,7 +86,7 @@ def _cublaslt(driver: Driver, problem: MatmulDescriptor, preferences: Preference
     alignments = b_alignment, a_alignment, c_alignment
     gemm = Gemm(problem.dtype, matrices, b, a, Matrix(n, m, n, c_step), alignments, tf32, problem.bias)
     limit = DEFAULT_WORKSPACE if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
-    sku = f"{problem.family}.cublaslt.{'nt'[a.transposed]}{'nt'[b.transposed]}"
+    sku = f"{'linear' if problem.bias else 'matmul'}.cublaslt.{'nt'[a.transposed]}{'nt'[b.transposed]}"
 
     def planned(candidate: Candidate, sku: str) -> Plan:
         multiply, workspace_size = candidate
@@ -121,7 +121,7 @@ def _tiled(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) 
         dtype, batch, m, n, k, a_strides, b_strides, *_ = problem
         reaches = kernel.reach((*batch, m, k), a_strides), kernel.reach((*batch, k, n), b_strides)
         arguments = Arguments.reaching(math.prod(batch) * m * n, k, *reaches)
-        arguments.pointers("const T* a", "const T* b", "T* c")
+        arguments.operands(problem.operands)
         blocks = math.prod(batch) * ceil_div(m, tile) * ceil_div(n, tile)
         arguments.indices(m=m, n=n, k=k, blocks=blocks)
         arguments.indices(batch=batch or (1,), a_strides=a_strides, b_strides=b_strides)
@@ -133,10 +133,12 @@ def _tiled(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) 
     return Plan(sku, problem.precision(), prepare)
 
 
-def algorithms(driver: Driver) -> dict[str, list[Algorithm]]:
-    """Of each family, best first."""
-    both = [
-        Algorithm.of("cublaslt", "cublas", _cublaslt, driver),
-        Algorithm.of("tiled_matmul", "bespoke", _tiled, driver),
-    ]
-    return {"matmul": both, "linear": both}
+ALGORITHMS = (
+    Algorithm(
+        "cublaslt",
+        "cublas",
+        _cublaslt,
+        "Floating-point products, with any bias in the epilogue. A large matrix times a vector is a fused reduction instead.",
+    ),
+    Algorithm("tiled_matmul", "bespoke", _tiled, "Other dtypes, and whatever cuBLASLt declines."),
+)

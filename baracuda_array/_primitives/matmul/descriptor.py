@@ -7,15 +7,13 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
-from ..._planning.tensor import unrepeated_size
+from ..._planning.tensor import Tensor, unrepeated_size
 
 
 class MatmulDescriptor(NamedTuple):
-    """`c = a @ b` for `a` of shape (*batch, m, k) and `b` of shape (*batch, k, n); `c` is row-major.
-
-    The operands are the addresses of a, b, any bias, and c.
-    """
+    """`c = a @ b` for `a` of shape (*batch, m, k) and `b` of shape (*batch, k, n); `c` is row-major."""
 
     dtype: DType
     batch: Shape
@@ -30,22 +28,28 @@ class MatmulDescriptor(NamedTuple):
     bias: bool = False
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "linear" if self.bias else "matmul"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        dtype = self.dtype
+        return in_order(a=read(dtype), b=read(dtype), bias=read(dtype, self.bias), c=written(dtype))
 
     @property
-    def operands(self) -> list[tuple[Shape, Strides, int]]:
-        """The shape, strides and alignment of what lies at each address that a plan gets."""
-        a = (*self.batch, self.m, self.k), self.a_strides, self.alignments[0]
-        b = (*self.batch, self.k, self.n), self.b_strides, self.alignments[1]
-        return [a, b, *[((self.n,), (1,), 0)] * self.bias, ((math.prod(self.batch) * self.m * self.n,), (1,), 0)]
+    def views(self) -> list[Tensor]:
+        """What lies at each address that a plan gets."""
+        a = Tensor((*self.batch, self.m, self.k), self.a_strides, self.alignments[0])
+        b = Tensor((*self.batch, self.k, self.n), self.b_strides, self.alignments[1])
+        return [a, b, *[Tensor((self.n,), (1,))] * self.bias, Tensor((math.prod(self.batch) * self.m * self.n,), (1,))]
+
+    @property
+    def products_at_stake(self) -> int:
+        """None, since the library's own first choice is seldom beaten."""
+        return 0
 
     def bucket(self) -> object:
         """What problems have in common that share the autotuner's choice."""
         sizes = [(n.bit_length(), math.gcd(n, 8)) for n in (*self.batch, self.m, self.n, self.k)]
         layouts = [min(stride, 2) for stride in self.a_strides + self.b_strides]
-        return self.family, self.dtype.name, sizes, layouts, self.alignments
+        return self.bias, self.dtype.name, sizes, layouts, self.alignments
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the operands and of the result."""

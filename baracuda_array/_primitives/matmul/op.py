@@ -1,39 +1,82 @@
-"""Recording matrix products."""
+"""Matrix products."""
 
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from ..._array.array import Array
+from ..._array.array import Array, make_view, permute
+from ..._array.bind import bind
 from ..._array.outputs import write_out
-from ..._array.record import cast, clone, context_of, current_context, defer, new_full
+from ..._array.record import cast, clone, context_of, current_context, new_full, reshape_to
 from ..._array.reduce import reduce
+from ..._array.tape import Pullback, save_for_backward
 from ..._array.transfer import as_arrays
 from ..._core import dtypes, reduce_ops
 from ..._core.cache import bounded_put
 from ..._core.dtypes import DType
-from ..._core.layout import Layout, broadcast_shapes, layout_of
-from ..._core.spec import Kind, Primitive, Spec, make_spec
+from ..._core.layout import Layout, Shape, broadcast_shapes, layout_of
+from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._planning.plan import Algorithm
+from . import cpu, cuda
 from .descriptor import MatmulDescriptor, lies_by_rows
 
 #: From this many elements, a matrix that multiplies a vector takes longer to read than two ops take to record.
 LARGE_MATRIX = 1 << 22
-#: The Spec for each pair of layouts that can be multiplied as they are.
-_specs: dict[tuple[Layout, Layout], Spec] = {}
+#: What `_resolve` gives for each pair of layouts that can be multiplied as they are.
+_products: dict[tuple[Layout, Layout], tuple[Layout, Layout, Shape]] = {}
 
 
-def _matmul(spec: Spec, alignments: tuple[int, ...]) -> MatmulDescriptor:
-    a, b = spec.inputs
-    assert a is not None and b is not None
-    *batch, m, k = a.shape
-    return MatmulDescriptor(spec.layout.dtype, tuple(batch), m, b.shape[-1], k, a.strides, b.strides, alignments)
+def _describe(a: ArraySpec, b: ArraySpec, *, shape: Shape) -> KernelCall:
+    left, right = a.layout, b.layout
+    (*batch, m, k), alignments = left.shape, (a.alignment, b.alignment)
+    problem = MatmulDescriptor(left.dtype, tuple(batch), m, right.shape[-1], k, left.strides, right.strides, alignments)
+    return KernelCall(problem, (layout_of(left.backend, left.dtype, shape),))
 
 
-MATMUL = Primitive("matmul", _matmul)
+def _vjp(wanted: Sequence[bool], results: Sequence[Array], a: Array, b: Array, *, shape: Shape) -> Pullback:
+    first, second, whole = a._layout, b._layout, (*a.shape[:-1], b.shape[-1])
+    left, right = save_for_backward((a if wanted[1] else None, b if wanted[0] else None))
+
+    def pullback(g: Array) -> tuple[Array | None, ...]:
+        g = reshape_to(g, whole)
+        return (
+            None if right is None else _cotangent(g, right.mT, first),
+            None if left is None else _cotangent(left.mT, g, second),
+        )
+
+    return pullback
 
 
-def _usable(x: Layout, dtype: DType) -> bool:
+def _cotangent(left: Array, right: Array, target: Layout) -> Array:
+    """`left @ right` in the order in memory of an operand."""
+    if target.strides[-2] == 1:
+        (*batch, rows, columns), (*steps, down, across) = target.shape, target.strides
+        flipped = target.as_strided((*batch, columns, rows), (*steps, across, down))
+        return _sum_of_products(right.mT, left.mT, flipped).mT
+    return _sum_of_products(left, right, target)
+
+
+def _sum_of_products(left: Array, right: Array, target: Layout) -> Array:
+    """The axes along which `target` is broadcast join the inner one."""
+    rank = len(target.shape) - 2
+    summed = [axis for axis in range(rank) if target.shape[axis] > 1 and not target.strides[axis]]
+    if not summed:
+        return matmul(left, right)
+    rest = [axis for axis in range(rank) if axis not in summed]
+    batch: Shape = tuple(1 if axis in summed else target.shape[axis] for axis in range(rank))
+    inner = left.shape[-1] * math.prod(target.shape[axis] for axis in summed)
+    left = reshape_to(permute(left, (*rest, rank, *summed, rank + 1)), (*batch, left.shape[-2], inner))
+    return matmul(left, reshape_to(permute(right, (*rest, *summed, rank, rank + 1)), (*batch, inner, right.shape[-1])))
+
+
+#: Takes stacks of matrices with the same batch axes. `shape` is that of the row-major result.
+MATMUL = Op("matmul", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("a", "b"), ("c",), vjp=Vjp(_vjp))
+
+
+def _is_usable(x: Layout, dtype: DType) -> bool:
     """Whether an operand can be multiplied without a copy. Floats need contiguous rows or columns, as BLAS does."""
     if x.dtype is not dtype or dtypes.kind(dtype) not in "fc":
         return x.dtype is dtype
@@ -42,7 +85,8 @@ def _usable(x: Layout, dtype: DType) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _resolve(a: Layout, b: Layout, dtype: DType) -> Spec:
+def _resolve(a: Layout, b: Layout) -> tuple[Layout, Layout, Shape]:
+    """Both operands as stacks of matrices, and the shape of the result."""
     if not a.shape or not b.shape:
         raise ValueError(f"matmul: both operands need at least one axis, got shapes {a.shape} and {b.shape}; use *")
     left = a if len(a.shape) > 1 else a.as_strided((1, *a.shape), (0, *a.strides))
@@ -54,26 +98,23 @@ def _resolve(a: Layout, b: Layout, dtype: DType) -> Spec:
         )
     batch = broadcast_shapes([left.shape[:-2], right.shape[:-2]], f"matmul of {a.shape} and {b.shape}")
     shape = batch + a.shape[-2:-1] + b.shape[1:][-1:]
-    views = (left.broadcast(batch + left.shape[-2:]), right.broadcast(batch + right.shape[-2:]))
-    return make_spec(Kind.CALL, MATMUL, layout_of(a.backend, dtype, shape), views, (dtype, dtype))
+    return left.broadcast(batch + left.shape[-2:]), right.broadcast(batch + right.shape[-2:]), shape
 
 
-def _is_large_vector_product(spec: Spec) -> bool:
-    a, b = spec.inputs
-    assert a is not None and b is not None
+def _is_large_vector_product(a: Layout, b: Layout) -> bool:
     matrix = a if b.shape[-1] == 1 else b if a.shape[-2] == 1 else None
-    return matrix is not None and matrix.size == matrix.distinct >= LARGE_MATRIX and matrix.dtype is not dtypes.bool_
+    return matrix is not None and matrix.size == matrix.distinct >= LARGE_MATRIX
 
 
 def _fuses(x1: Array, x2: Array) -> bool:
     """Whether the products would be summed without being stored, and no way to multiply has been asked for."""
     context = current_context(x1)
-    wishes = context.preferences
+    preferences = context.preferences
     waits = not (x1._storage.value.eager or x2._storage.value.eager) and context.limit > 0
-    return waits and not (wishes.deterministic or wishes.backend or wishes.algorithm)
+    return waits and not (preferences.deterministic or preferences.backend or preferences.algorithm)
 
 
-def _multiplied_and_summed(x1: Array, x2: Array, dtype: DType) -> Array:
+def _multiply_and_sum(x1: Array, x2: Array, dtype: DType) -> Array:
     """A product with a vector is bound by memory. As a reduction it runs at that bound, and fuses on both sides."""
     wide = dtypes.compute_dtype(dtype)
     a, b = cast(x1, wide), cast(x2, wide)
@@ -95,19 +136,20 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """
     if out is not None:
         return write_out(matmul(x1, x2), out, "matmul")
-    spec = _specs.get((x1._layout, x2._layout)) if type(x1) is type(x2) is Array else None
-    if spec is None:
+    product = _products.get((x1._layout, x2._layout)) if type(x1) is type(x2) is Array else None
+    if product is None:
         x1, x2 = as_arrays((x1, x2), "matmul")
-        dtype = dtypes.promote((x1.dtype, x2.dtype))
-        spec = _resolve(x1._layout, x2._layout, dtype)
+        dtype, product = dtypes.promote((x1.dtype, x2.dtype)), _resolve(x1._layout, x2._layout)
         if not (x1.size and x2.size):
-            return new_full(spec.layout, 0, "matmul", context_of(x1))
-        vector_product = _is_large_vector_product(spec)
+            return new_full(layout_of(x1._layout.backend, dtype, product[2]), 0, "matmul", context_of(x1))
+        vector_product = dtype is not dtypes.bool_ and _is_large_vector_product(*product[:2])
         if vector_product and _fuses(x1, x2):
-            return _multiplied_and_summed(x1, x2, dtype)
-        if not (_usable(x1._layout, dtype) and _usable(x2._layout, dtype)):
-            return matmul(*(x if _usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)))
+            return _multiply_and_sum(x1, x2, dtype)
+        if not (_is_usable(x1._layout, dtype) and _is_usable(x2._layout, dtype)):
+            return matmul(*(x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)))
         if not vector_product:  # A later call with these layouts may be able to fuse.
-            bounded_put(_specs, (x1._layout, x2._layout), spec)
-    first = x1._storage.value
-    return defer(spec, ((first, x1._offset), (x2._storage.value, x2._offset)), first.context)
+            bounded_put(_products, (x1._layout, x2._layout), product)
+    left, right, shape = product
+    a = x1 if left is x1._layout else make_view(x1._storage, left, x1._offset)
+    b = x2 if right is x2._layout else make_view(x2._storage, right, x2._offset)
+    return bind(MATMUL, a, b, shape=shape)[0]

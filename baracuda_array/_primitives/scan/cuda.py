@@ -129,7 +129,8 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
     def prepare() -> Executable:
         reach = kernel.reach(problem.shape, problem.strides)
         arguments = Arguments.reaching(reach, math.prod(problem.result_shape))
-        arguments.pointers("const Source* x", "Result* y", *[f"{C_TYPES[wide]}* totals"] * bool(carries))
+        arguments.operands(problem.operands)
+        arguments.pointers(*[f"{C_TYPES[wide]}* totals"] * bool(carries))
         carry_depth = _depth(carries, tiling.unroll * tiling.width)
         arguments.indices(length=length, initial=problem.initial, packs=ceil_div(inner, tiling.width))
         arguments.indices(lines=tiling.lines, lanes=tiling.lanes, depth=tiling.depth, chunk=chunk)
@@ -149,6 +150,11 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
     return Plan(sku, problem.precision(), prepare, tiling.values * pitch * wide.itemsize)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("scan", "bespoke", _scan, driver)]
+ALGORITHMS = (
+    Algorithm(
+        "scan",
+        "bespoke",
+        _scan,
+        "Scans that do not fuse, along rows or columns: in one pass, or where lines are few by reducing chunks first.",
+    ),
+)

@@ -7,6 +7,7 @@ from ..._core import dtypes, reduce_ops
 from ..._core.dtypes import DType
 from ..._core.layout import Strides
 from ..._core.reduce_ops import ReduceOp
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 from ..._planning.tensor import unrepeated_size
 
@@ -15,10 +16,7 @@ OPS = (reduce_ops.sum, reduce_ops.prod, reduce_ops.max, reduce_ops.min, reduce_o
 
 
 class ScanDescriptor(NamedTuple):
-    """The running `op` along the middle axis of `x`, of shape (outer, length, inner), into a row-major `y`.
-
-    The operands are the addresses of x and y.
-    """
+    """The running `op` along the middle axis of `x`, of shape (outer, length, inner), into a row-major `y`."""
 
     #: One of OPS.
     op: ReduceOp
@@ -33,9 +31,9 @@ class ScanDescriptor(NamedTuple):
     alignment: int
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "scan"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(x=read(self.source), y=written(self.dtype))
 
     @property
     def result_shape(self) -> tuple[int, int, int]:

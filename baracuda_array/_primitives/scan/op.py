@@ -1,49 +1,56 @@
-"""Recording running sums, products, extremes and log-sum-exps."""
+"""Running sums, products, extremes and log-sum-exps."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..._array.array import Array
-from ..._array.record import clone, context_of, defer, new_full
+from ..._array.bind import bind
+from ..._array.record import cast, context_of, new_full, to_compute_dtype
+from ..._array.slicing import cut
+from ..._array.tape import Pullback, save_for_backward
+from ..._array.ufuncs import mul_no_nan
 from ..._core import reduce_ops
-from ..._core.cache import bounded_put
 from ..._core.dtypes import DType, bool_
-from ..._core.layout import Layout, Shape, Strides, dense_strides, layout_of, memory_order, reshaped_strides
+from ..._core.layout import (
+    Layout,
+    Shape,
+    Strides,
+    dense_strides,
+    layout_of,
+    memory_order,
+    reshaped_strides,
+    with_length,
+)
 from ..._core.reduce_ops import ReduceOp
 from ..._core.scope import current_scope
-from ..._core.spec import Kind, Primitive, Spec, make_spec
+from ..._core.spec import Kind
 from ..._fusion.materialize import LARGE
 from ..._fusion.small_vectors import MOST_COMPONENTS
+from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._planning.operands import Operands, in_order, read, written
+from ..._planning.plan import Algorithm
+from . import cpu, cuda
 from .descriptor import ScanDescriptor
 
-#: The Spec for each call whose operand needs no copy.
-_specs: dict[tuple[Any, ...], Spec] = {}
 
-
-class Running(NamedTuple):
-    """The parameters of a scan's Spec."""
+class FusedScan(NamedTuple):
+    """Takes the place of the descriptor where a scan waits to be fused."""
 
     op: ReduceOp
     axis: int
-    initial: bool
-    #: Whether, if it fuses, one thread takes all of the axis.
+    dtype: DType
+    #: Whether one thread takes all of the axis.
     short: bool
 
-
-def _scan(spec: Spec, alignments: tuple[int, ...]) -> ScanDescriptor:
-    (source,), (op, axis, initial, _) = spec.inputs, spec.params
-    assert source is not None
-    shape, strides = _three_axes(source, axis)
-    assert strides is not None
-    return ScanDescriptor(
-        op, source.dtype, spec.layout.dtype, shape, source.as_strided(shape, strides).strides, initial, alignments[0]
-    )
+    @property
+    def operands(self) -> Operands:
+        """Those of any scan."""
+        return in_order(x=read(self.dtype), y=written(self.dtype))
 
 
-SCAN = Primitive("scan", _scan)
-FUSING_SCAN = Primitive("scan", _scan, fuses=True)
 #: The longest row whose running sums and products wait to be fused. A block holds it in registers.
 LONGEST_ROW = 4096
 #: One thread takes a row of up to one sector. Its stores to a longer one would each fill a part of a sector.
@@ -77,21 +84,57 @@ def _fuses(op: ReduceOp, source: Layout, shape: Shape, dtype: DType) -> bool:
     return source.size >= LARGE and (in_rows or _is_short(shape, dtype))
 
 
+def _describe(x: ArraySpec, *, op: ReduceOp, axis: int, dtype: DType, initial: bool) -> KernelCall:
+    source = x.layout
+    result, (shape, strides) = _result_layout(source, axis, dtype, initial), _three_axes(source, axis)
+    if not initial and current_scope().preferences.algorithm != "scan" and _fuses(op, source, shape, dtype):
+        return KernelCall(FusedScan(op, axis, dtype, _is_short(shape, dtype)), (result,), kind=Kind.SCAN)
+    if strides is None:
+        copy = ArraySpec(source.compact(), 0)
+        return _describe(copy, op=op, axis=axis, dtype=dtype, initial=initial)._replace(layouts={"x": copy.layout})
+    strides = source.as_strided(shape, strides).strides
+    return KernelCall(ScanDescriptor(op, source.dtype, dtype, shape, strides, initial, x.alignment), (result,))
+
+
+def _result_layout(source: Layout, axis: int, dtype: DType, initial: bool) -> Layout:
+    lengths = with_length(source.shape, axis, source.shape[axis] + initial)
+    return layout_of(source.backend, dtype, lengths, dense_strides(lengths, _order(source)))
+
+
+def _vjp(
+    wanted: Sequence[bool], results: Sequence[Array], x: Array, *, op: ReduceOp, axis: int, dtype: DType, initial: bool
+) -> Pullback | None:
+    if op is reduce_ops.sum:
+        return lambda g: [_sum_from_end(cut(g, axis, initial, None), axis)]
+    if op is not reduce_ops.prod:
+        return None
+    x = save_for_backward(x)
+    return lambda g: [_product_cotangent(x, to_compute_dtype(cut(g, axis, initial, None)), axis)]
+
+
+def _sum_from_end(g: Array, axis: int) -> Array:
+    return cut(scan(reduce_ops.sum, cut(g, axis, None, None, -1), axis, g.dtype, False, "vjp"), axis, None, None, -1)
+
+
+def _product_cotangent(x: Array, total: Array, axis: int) -> Array:
+    """With t[i] = g[i] + x[i + 1] * t[i + 1], this is t times the product before i. The recurrence is solved by
+    doubling its reach, which does not divide, so zeros need no care."""
+    x, xp = cast(x, total.dtype), x.__array_namespace__()
+
+    def ahead(y: Array, step: int) -> Any:
+        return xp.concat([cut(y, axis, step, None), xp.zeros_like(cut(y, axis, step))], axis=axis)
+
+    factor = ahead(x, 1)
+    for step in (1 << k for k in range((total.shape[axis] - 1).bit_length())):
+        total, factor = total + mul_no_nan(ahead(total, step), factor), mul_no_nan(ahead(factor, step), factor)
+    return mul_no_nan(total, cut(scan(reduce_ops.prod, x, axis, x.dtype, True, "vjp"), axis, -1))
+
+
+SCAN = Op("scan", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("x",), ("y",), vjp=Vjp(_vjp))
+
+
 def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller: str) -> Array:
     """The running `op` of `x`, converted to `dtype`, along a checked `axis`; with `initial`, from the identity."""
-    source, forced = x._layout, current_scope().preferences.algorithm == "scan"
-    key = (op, source, axis, dtype, initial, forced)
-    spec = _specs.get(key)
-    if spec is None:
-        lengths = tuple(n + (initial and i == axis) for i, n in enumerate(source.shape))
-        layout = layout_of(source.backend, dtype, lengths, dense_strides(lengths, _order(source)))
-        if not source.size:
-            return new_full(layout, op.identity or 0, caller, context_of(x))
-        shape, strides = _three_axes(source, axis)
-        primitive = FUSING_SCAN if not initial and not forced and _fuses(op, source, shape, dtype) else SCAN
-        if primitive is SCAN and strides is None:
-            return scan(op, clone(x), axis, dtype, initial, caller)
-        params = Running(op, axis, initial, _is_short(shape, dtype))
-        spec = bounded_put(_specs, key, make_spec(Kind.CALL, primitive, layout, (source,), (source.dtype,), params))
-    value = x._storage.value
-    return defer(spec, ((value, x._offset),), value.context)
+    if not x._layout.size:
+        return new_full(_result_layout(x._layout, axis, dtype, initial), op.identity or 0, caller, context_of(x))
+    return bind(SCAN, x, op=op, axis=axis, dtype=dtype, initial=initial)[0]

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
+from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 
 
 class SortDescriptor(NamedTuple):
     """A stable sort of each row of a row-major matrix. NaN is the largest value, and both zeros are equal.
 
-    The operands are the addresses of the matrix and of the result, which is row-major too.
+    The result is row-major too.
     """
 
     dtype: DType
@@ -21,14 +22,19 @@ class SortDescriptor(NamedTuple):
     positions: bool
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "sort"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        return in_order(x=read(self.dtype), result=written(self.result_dtype))
 
     @property
     def result_dtype(self) -> DType:
         """The dtype of the result."""
         return dtypes.int64 if self.positions else self.dtype
+
+    @property
+    def gives_distinct(self) -> bool:
+        """Whether no two elements of the result are equal."""
+        return self.positions and self.rows == 1
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the matrix and of the result."""
@@ -41,10 +47,7 @@ class SortDescriptor(NamedTuple):
 
 
 class SearchDescriptor(NamedTuple):
-    """For each of `size` contiguous values, the int64 place where it belongs in a row that is in Sort's order.
-
-    The operands are the addresses of the row, the values, the int64 sorter if there is one, and the result.
-    """
+    """For each of `size` contiguous values, the int64 place where it belongs in a row that is sorted."""
 
     dtype: DType
     length: int
@@ -56,9 +59,10 @@ class SearchDescriptor(NamedTuple):
     sorter_stride: int | None
 
     @property
-    def family(self) -> str:
-        """Names the algorithms that apply."""
-        return "searchsorted"
+    def operands(self) -> Operands:
+        """What a plan gets."""
+        sorter = read(dtypes.int64, self.sorter_stride is not None)
+        return in_order(row=read(self.dtype), values=read(self.dtype), sorter=sorter, result=written(dtypes.int64))
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the values, without the few that each reads of the row, and of the result."""

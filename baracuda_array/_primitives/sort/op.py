@@ -1,30 +1,58 @@
-"""Recording sorts and searches."""
+"""Sorts and searches."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 from ..._array.array import Array, permute
-from ..._array.record import cast, clone, context_of, copy_to_layout, new_full, record
+from ..._array.bind import bind
+from ..._array.record import cast, clone, context_of, copy_to_layout, new_full
+from ..._array.tape import Pullback, save_for_backward
 from ..._core import dtypes
 from ..._core.layout import layout_of
-from ..._core.spec import Kind, Primitive, Spec, make_spec
+from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._planning.plan import Algorithm
+from . import cpu
+from .cuda import search as binary_search
+from .cuda import sort
 from .descriptor import SearchDescriptor, SortDescriptor
 
 
-def _sort(spec: Spec, alignments: tuple[int, ...]) -> SortDescriptor:
-    length = spec.layout.shape[-1]
-    return SortDescriptor(spec.dtypes[0], spec.layout.size // length, length, *spec.params)
+def _describe_sort(x: ArraySpec, *, descending: bool, positions: bool) -> KernelCall:
+    rows = x.layout
+    problem = SortDescriptor(rows.dtype, math.prod(rows.shape[:-1]), rows.shape[-1], descending, positions)
+    return KernelCall(problem, (layout_of(rows.backend, problem.result_dtype, rows.shape),))
 
 
-SORT = Primitive("sort", _sort)
+def _sort_vjp(wanted: Sequence[bool], results: Sequence[Array], x: Array, *, descending: bool, **_: Any) -> Pullback:
+    x = save_for_backward(x)
+
+    def pullback(g: Array) -> list[Array]:
+        xp = g.__array_namespace__()
+        cotangent = xp.zeros_like(g)
+        xp.put_along_axis(cotangent, sort_along(x, g.ndim - 1, descending=descending, positions=True), g, -1)
+        return [cotangent]
+
+    return pullback
 
 
-def _searchsorted(spec: Spec, alignments: tuple[int, ...]) -> SearchDescriptor:
-    row, _, *sorter = (layout for layout in spec.inputs if layout is not None)
-    sorter_stride = sorter[0].strides[0] if sorter else None
-    return SearchDescriptor(row.dtype, row.size, row.strides[0], spec.layout.size, spec.params, sorter_stride)
+def _describe_search(row: ArraySpec, values: ArraySpec, sorter: ArraySpec | None, *, right: bool) -> KernelCall:
+    keys, dense = row.layout, values.layout.compact()
+    sorter_stride = None if sorter is None else sorter.layout.strides[0]
+    problem = SearchDescriptor(keys.dtype, keys.size, keys.strides[0], dense.size, right, sorter_stride)
+    return KernelCall(problem, (dense.compact(dtypes.int64),), {} if values.layout.dense else {"values": dense})
 
 
-SEARCHSORTED = Primitive("searchsorted", _searchsorted)
+#: Takes row-major rows.
+SORT = Op("sort", (*sort.ALGORITHMS, Algorithm.on_cpu(cpu.sort)), _describe_sort, ("x",), vjp=Vjp(_sort_vjp))
+SEARCHSORTED = Op(
+    "searchsorted",
+    (*binary_search.ALGORITHMS, Algorithm.on_cpu(cpu.search)),
+    _describe_search,
+    ("row", "values", "sorter"),
+)
 
 
 def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Array:
@@ -35,7 +63,7 @@ def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Arr
     layout = layout_of(source.backend, dtype, rows.shape)
     if rows._layout.strides != layout.strides:
         rows = clone(rows, row_major=True)
-    result = record(make_spec(Kind.CALL, SORT, layout, (rows._layout,), (x.dtype,), (descending, positions)), [rows])
+    (result,) = bind(SORT, rows, descending=descending, positions=positions)
     result = permute(result, tuple(map(order.index, range(x.ndim))))
     wanted = source.compact(dtype)
     if result._layout.matches(wanted):
@@ -46,11 +74,6 @@ def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Arr
 
 def search(row: Array, values: Array, sorter: Array | None, *, right: bool) -> Array:
     """Where each of `values` belongs in a 1-D array of the same real dtype. `sorter` has been checked."""
-    layout = values._layout.compact(dtypes.int64)
     if not row.size:
-        return new_full(layout, 0, "searchsorted", context_of(row))
-    operands = [row, values if values._layout.dense else clone(values)]
-    if sorter is not None:
-        operands.append(cast(sorter, dtypes.int64))
-    views, types = tuple(x._layout for x in operands), tuple(x.dtype for x in operands)
-    return record(make_spec(Kind.CALL, SEARCHSORTED, layout, views, types, right), operands)
+        return new_full(values._layout.compact(dtypes.int64), 0, "searchsorted", context_of(row))
+    return bind(SEARCHSORTED, row, values, None if sorter is None else cast(sorter, dtypes.int64), right=right)[0]

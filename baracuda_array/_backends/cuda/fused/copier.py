@@ -9,11 +9,16 @@ from ...._core import dtypes, scalar_ops
 from ...._core.dtypes import DType
 from ...._core.layout import memory_order, merge_axes
 from ...._core.preferences import DEFAULT_PREFERENCES
-from ...._planning.plan import Runner, first_plan
+from ...._planning.plan import Plan, Runner
 from ...._planning.program import Instruction, Opcode, Program
+from ...._planning.selection import first_plan
 from ...._planning.tensor import Tensor
 from ..runtime.driver import Driver
 from . import maps
+
+
+def _map_plan(driver: Driver, program: Program) -> Plan:
+    return first_plan([algorithm.on(driver) for algorithm in maps.ALGORITHMS], program, DEFAULT_PREFERENCES)
 
 
 def copier(driver: Driver, dtype: DType, source: Tensor, target: Tensor) -> Runner:
@@ -38,7 +43,7 @@ def copier(driver: Driver, dtype: DType, source: Tensor, target: Tensor) -> Runn
         code.append(Instruction(Opcode.APPLY, dtype, (1, 0, 2), scalar_ops.where))
     code.append(Instruction(Opcode.STORE, dtype, (len(code) - 1,), slot=1, strides=writes))
     program = Program(extents, len(extents), tuple(code), (source.alignment, target.alignment, *[None] * padded))
-    run, zero = first_plan(maps.algorithms(driver), program, DEFAULT_PREFERENCES).compile().run, bytes(dtype.itemsize)
+    run, zero = _map_plan(driver, program).compile().run, bytes(dtype.itemsize)
     return (lambda stream, addresses: run(stream, (*addresses, zero))) if padded else run
 
 
@@ -46,5 +51,5 @@ def clear(driver: Driver, stream: int, address: int, nbytes: int) -> None:
     """Store zeros in so many aligned bytes, a multiple of 8."""
     word = dtypes.uint64
     code = (Instruction(Opcode.SCALAR, word, slot=1), Instruction(Opcode.STORE, word, (0,), slot=0, strides=(1,)))
-    plan = first_plan(maps.algorithms(driver), Program((nbytes // 8,), 1, code, (0, None)), DEFAULT_PREFERENCES)
+    plan = _map_plan(driver, Program((nbytes // 8,), 1, code, (0, None)))
     plan.compile().run(stream, (address, bytes(8)))

@@ -80,9 +80,17 @@ def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     return plan
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [
-        Algorithm.of("tiled_map", "bespoke", tiled_maps.build, driver),
-        Algorithm.of("map", "bespoke", _plain, driver),
-    ]
+ALGORITHMS = (
+    Algorithm(
+        "tiled_map",
+        "bespoke",
+        tiled_maps.build,
+        "Maps whose large operands lie in other orders of axes than the result, through shared memory.",
+    ),
+    Algorithm(
+        "map",
+        "bespoke",
+        _plain,
+        "Other maps, with 16-byte accesses where alignment allows, and no guards in a stencil's interior.",
+    ),
+)

@@ -96,9 +96,7 @@ def is_large(program: Program, load: Instruction) -> bool:
 
 def work(program: Program) -> int:
     """Roughly the instructions for one index. What a reduction does once for each row is left out."""
-    repeated = (
-        program.per_element() if program.family == "reduce" else [i.do is not Opcode.SCALAR for i in program.code]
-    )
+    repeated = program.per_element() if program.reduces else [i.do is not Opcode.SCALAR for i in program.code]
     return sum(i.cost for i, each in zip(program.code, repeated, strict=True) if each or i.do is Opcode.REDUCE)
 
 

@@ -91,6 +91,8 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     return plan
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("reduce", "bespoke", _build, driver)]
+ALGORITHMS = (
+    Algorithm(
+        "reduce", "bespoke", _build, "Reductions along rows or across them, with the maps and short scans around them."
+    ),
+)

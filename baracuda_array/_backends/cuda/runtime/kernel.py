@@ -17,6 +17,7 @@ from ...._core.cache import bounded_put
 from ...._core.dtypes import DType
 from ...._core.interning import intern
 from ...._core.profile_events import Compile, Span
+from ...._planning.operands import Operands
 from ...._planning.plan import Executable
 from . import disk_cache
 from .driver import Driver, Geometry
@@ -46,6 +47,14 @@ class Arguments:
     def reaching(cls, *bounds: int) -> Arguments:
         """No fields yet, and the narrowest index type that holds all `bounds`."""
         return cls(wide=max(bounds) >= NARROW_INDEX_LIMIT)
+
+    def operands(self, operands: Operands, **declarations: str) -> None:
+        """Add a descriptor's operands, each under its name and the type of its dtype unless it has a declaration."""
+        for name, (role, dtype) in operands.items():
+            if role == "scalar":
+                self.scalar(name, dtype)
+            else:
+                self.pointers(declarations.get(name, f"{'const ' * (role == 'read')}{C_TYPES[dtype]}* {name}"))
 
     def pointers(self, *declarations: str) -> None:
         """Add addresses that each launch supplies."""

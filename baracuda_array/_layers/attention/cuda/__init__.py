@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from ...._backends.cuda.runtime.driver import Driver
 from ...._planning.plan import Algorithm
 from . import cudnn_attention, tiled
 
-
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [
-        Algorithm.of("cudnn", "cudnn", cudnn_attention.build, driver).unless(cudnn_attention.drawback),
-        Algorithm.of("tiled_attention", "bespoke", tiled.build, driver),
-    ]
+ALGORITHMS = (
+    Algorithm(
+        "cudnn",
+        "cudnn",
+        cudnn_attention.build,
+        "cuDNN's attention, in half precision with no mask but the causal one. It declines small problems unless forced.",
+        drawback=cudnn_attention.drawback,
+    ),
+    Algorithm(
+        "tiled_attention",
+        "bespoke",
+        tiled.build,
+        "An online softmax with no atomics: half precision on tensor cores, float32 and float64 in register tiles.",
+    ),
+)

@@ -53,7 +53,7 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
         raise Declined(f"its kernels may count samples and heads along axes of the grid that end at {grid.MOST_LAYERS}")
     if problem.backward and preferences.deterministic:
         raise Declined("its backward pass adds with atomics")
-    ports = {name: _port(name, *operand) for name, operand in problem.operands.items() if operand}
+    ports = {name: _port(name, *operand) for name, operand in problem.tensors.items() if operand}
     made = ["dq", "dk", "dv"] if problem.backward else ["out", "statistic"][: 1 + problem.statistic]
     settings = {"attn_scale": problem.scale, "use_causal_mask": problem.causal}
     settings |= {} if problem.backward else {"generate_stats": problem.statistic}

@@ -55,17 +55,13 @@ def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | No
     return x._replace(shape=(*rows, length)), Tensor(shape, dense_strides(shape))
 
 
-def _compiled(
+def _compile(
     driver: Driver, sku: str, problem: AttentionDescriptor, launch: Pass, strides: dict[str, Strides], wide: bool
 ) -> Executable:
     """One pass. It takes the descriptor's operands, always with a statistic; the scratch; the scale and the gain."""
     real, role, tiles = dtypes.compute_dtype(problem.dtype), launch.role, launch.tiles
     arguments = kernel.Arguments(wide=wide)
-    for name, operand in problem._replace(statistic=True).operands.items():
-        if operand is None:
-            arguments.scalar(name, dtypes.uint64)
-        else:
-            arguments.pointers(f"{kernel.C_TYPES[operand[1]]}* {name}")
+    arguments.operands(problem._replace(statistic=True).operands)
     for name in _SCRATCH:
         arguments.pointers(f"{kernel.C_TYPES[real]}* {name}")
     arguments.scalar("scale", real)
@@ -109,11 +105,11 @@ def _scratch_bytes(problem: AttentionDescriptor, passes: Sequence[Pass]) -> list
 def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences) -> Plan:
     """The plan for either direction."""
     problem, out = _heads_as_queries(problem)
-    operands, real = problem.operands | {"out": (out, problem.dtype)}, dtypes.compute_dtype(problem.dtype)
+    operands, real = problem.tensors | {"out": (out, problem.dtype)}, dtypes.compute_dtype(problem.dtype)
     arrays = {name: item for name, item in operands.items() if item and len(item[0].shape) == 4}
     strides, workspace = {name: x.strides for name, (x, _) in arrays.items()}, 0
 
-    def reserved(nbytes: int) -> int:
+    def reserve(nbytes: int) -> int:
         nonlocal workspace
         start, workspace = workspace, workspace + nbytes + -nbytes % 16
         return start
@@ -126,12 +122,12 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
             if name == "mask" and math.prod(source.shape) > max(kernel.reach(x.shape, x.strides), source.shape[3]):
                 raise Declined("the mask repeats its elements along the keys, so its copy would not be linear in size")
             strides[name] = copy.strides
-            place = reserved(math.prod(copy.shape) * dtype.itemsize)
+            place = reserve(math.prod(copy.shape) * dtype.itemsize)
             copies.append((list(operands).index(name), place, (dtype, source, copy)))
     limit = preferences.max_workspace_bytes
     passes = attention_tiling.passes(driver, problem, None if limit is None else max(0, limit - workspace) // 2)
     grid.check(max(launch.owners * launch.per_head for launch in passes))
-    scratch = [reserved(nbytes) for nbytes in _scratch_bytes(problem, passes)]
+    scratch = [reserve(nbytes) for nbytes in _scratch_bytes(problem, passes)]
     reaches = [kernel.reach((*x.shape[:2], x.shape[2] + OVERHANG, x.shape[3]), x.strides) for x, _ in arrays.values()]
     wide = max(workspace, *reaches, problem.q.shape[2] + problem.k.shape[2]) >= kernel.NARROW_INDEX_LIMIT
     kind = "tensor" if attention_tiling.on_tensor_cores(problem) else "scalar"
@@ -140,7 +136,7 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
 
     def prepare() -> Executable:
         stagers = [(position, place, copier(driver, *copy)) for position, place, copy in copies]
-        executables = [_compiled(driver, sku, problem, launch, strides, wide) for launch in passes]
+        executables = [_compile(driver, sku, problem, launch, strides, wide) for launch in passes]
         gain = 1 / (1 - problem.dropout) if problem.dropout < 1 else 0.0
         scalars = [dtypes.encode(value, real, "scale") for value in (problem.scale, gain)]
 

@@ -14,7 +14,7 @@ from ...._planning.plan import Algorithm, Declined, Executable, Plan
 from ...rows.cuda import row_tiling, rows
 from ...rows.cuda.row_tiling import MAX_WARPS, Scope, Tiling
 from ..descriptor import NormDescriptor
-from . import columns, norm_operands
+from . import columns
 
 #: For each number of packs whose columns a thread sums, the threads that a multiprocessor has registers for.
 RESIDENT_THREADS = {2: 640, 4: 512}
@@ -80,13 +80,13 @@ def _constants(problem: NormDescriptor) -> dict[str, int]:
 def _forward(driver: Driver, scope: Scope, problem: NormDescriptor, preferences: Preferences) -> Plan:
     data = problem.rows
     tiling = row_tiling.choose(driver, data, 1, scope, preferences)
-    sku, workspace = rows.sku(norm_operands.name(problem), data, tiling), rows.state_bytes(data, tiling)
+    sku, workspace = rows.sku(problem.name, data, tiling), rows.state_bytes(data, tiling)
 
     def prepare() -> Executable:
-        arguments = rows.arguments_for(data, 1)
-        types = norm_operands.declare(arguments, problem, workspace=workspace > 0)
+        arguments = rows.arguments_for(data, problem.operands)
+        arguments.pointers(*["void* workspace"] * (workspace > 0))
         constants = _constants(problem) | {"SAVES": problem.extras, "RUNNING": problem.running is not None}
-        source = rows.source("norm/norm", data, 1, tiling, arguments, constants, types, {})
+        source = rows.source("norm/norm", data, 1, tiling, arguments, constants, problem.types, {})
         return kernel.executable(driver, sku, source, arguments, rows.launches(data, 1, tiling))
 
     return Plan(sku, rows.precision(data), prepare, workspace)
@@ -108,14 +108,14 @@ def _backward(driver: Driver, scope: Scope, problem: NormDescriptor, preferences
     if sums:
         threads = WARP * min(MAX_WARPS, ceil_div(parts * SUM_COLUMNS, SUM_LOADS * WARP))
         launches.append(Geometry("add_parts", (ceil_div(columns, SUM_COLUMNS), parameters), threads))
-    sku, states = rows.sku(norm_operands.name(problem), data, tiling), rows.state_bytes(data, tiling)
+    sku, states = rows.sku(problem.name, data, tiling), rows.state_bytes(data, tiling)
     workspace = states + parts * parameters * columns * wide.itemsize
 
     def prepare() -> Executable:
-        arguments = rows.arguments_for(data, 2)
-        types = norm_operands.declare(arguments, problem, workspace=workspace > 0)
+        arguments = rows.arguments_for(data, problem.operands)
+        arguments.pointers(*["void* workspace"] * (workspace > 0))
         sizes = {"sum_parts": parts, "sum_columns": columns, "sums_start": states // wide.itemsize}
-        source = rows.source("norm/backward", data, 2, tiling, arguments, constants, types, sizes)
+        source = rows.source("norm/backward", data, 2, tiling, arguments, constants, problem.types, sizes)
         return kernel.executable(driver, sku, source, arguments, launches)
 
     return Plan(sku, rows.precision(data), prepare, workspace)
@@ -125,6 +125,9 @@ def _build(driver: Driver, scope: Scope, problem: NormDescriptor, preferences: P
     return (_backward if problem.backward else _forward)(driver, scope, problem, preferences)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("split_columns", "bespoke", columns.build, driver), *rows.algorithms(driver, _build)]
+ALGORITHMS = (
+    Algorithm(
+        "split_columns", "bespoke", columns.build, "Group, instance and batch norm with channels last, in two passes."
+    ),
+    *rows.algorithms(_build),
+)

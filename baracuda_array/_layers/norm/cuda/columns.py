@@ -12,7 +12,6 @@ from ...._core.preferences import Preferences
 from ...._planning.plan import Declined, Executable, Plan
 from ...rows.cuda import row_tiling, rows
 from ..descriptor import NormDescriptor
-from . import norm_operands
 
 THREADS, UNROLL = 256, 4
 #: A block takes at most this many neighbouring packs of channels.
@@ -51,12 +50,13 @@ def build(driver: Driver, problem: NormDescriptor, preferences: Preferences) -> 
     sizes = {"rows": data.count, "channels": channels, "positions": positions, "tiles": tiles, "across": across}
     sizes |= {"teams": teams, "span": span, "chunks": chunks, "groups": groups, "group_size": channels // groups}
     workspace = (2 * data.count + (3 - problem.backward) * samples * chunks * channels) * wide.itemsize
-    sku = f"split_columns.{norm_operands.name(problem)}.w{width}"
+    sku = f"split_columns.{problem.name}.w{width}"
 
     def prepare() -> Executable:
         arguments = kernel.Arguments.reaching(math.prod(data.shape))
-        arguments.pointers("const T* x", *["const T* g"] * problem.backward)
-        types = {"T": data.dtype, "Real": wide} | norm_operands.declare(arguments, problem, workspace=True)
+        arguments.operands(problem.operands)
+        arguments.pointers("void* workspace")
+        types = {"T": data.dtype, "Real": wide} | problem.types
         arguments.indices(**sizes)
         constants = {"WIDTH": width, "THREADS": THREADS, "UNROLL": UNROLL, "BACKWARD": problem.backward}
         constants |= {"WEIGHT": problem.weight, "BIAS": problem.bias, "EXTRAS": problem.extras}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import get_args
 
 from ...._backends.cuda.runtime import kernel
-from ...._backends.cuda.runtime.driver import Driver, Geometry
+from ...._backends.cuda.runtime.driver import Geometry
 from ...._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_power_of_two
 from ...._core import dtypes
+from ...._planning.operands import Operands
 from ...._planning.plan import Algorithm, Plan, Precision
 from ..descriptor import Rows
 from .row_tiling import MAX_WARPS, Scope, Tiling, is_ragged, merging_bytes, slot_bytes, width
@@ -40,13 +40,13 @@ def state_bytes(rows: Rows, tiling: Tiling) -> int:
     return rows.count * tiling.row_blocks * slot_bytes(rows) if tiling.scope == "split" else 0
 
 
-def arguments_for(rows: Rows, inputs: int) -> Arguments:
-    """Arguments that start with the inputs. The op adds its other operands, and then calls `source`."""
+def arguments_for(rows: Rows, operands: Operands, **declarations: str) -> Arguments:
+    """Arguments with an op's operands, of which the rows are `x` and any `g`. The op then calls `source`."""
     assert rows.strides is not None
     reach = kernel.reach(rows.shape, rows.strides)
     # Idle threads work out the places of planes past the last, up to twice as far.
     arguments = Arguments.reaching(reach, 2 * math.prod(rows.shape))
-    arguments.pointers(*("const T* x", "const T* g")[:inputs])
+    arguments.operands(operands, **declarations)
     return arguments
 
 
@@ -82,6 +82,13 @@ def launches(rows: Rows, inputs: int, tiling: Tiling, *, applies: bool = True) -
     return [Geometry("summarize_parts", *shape), merge, *[Geometry("apply_parts", *shape)] * applies]
 
 
-def algorithms(driver: Driver, build: Callable[..., Plan]) -> list[Algorithm]:
+_SUMMARIES: dict[Scope, str] = {
+    "held": "Each row in the shared memory of one block.",
+    "cluster": "Longer rows, in the shared memory of a cluster of blocks, on Hopper and later.",
+    "split": "Rows that fit in neither, in two passes over blocks that each take a part.",
+}
+
+
+def algorithms(build: Callable[..., Plan]) -> list[Algorithm]:
     """One for each Scope, best first. `build` takes the driver and the scope first."""
-    return [Algorithm.of(f"{scope}_rows", "bespoke", build, driver, scope) for scope in get_args(Scope)]
+    return [Algorithm(f"{scope}_rows", "bespoke", build, summary, (scope,)) for scope, summary in _SUMMARIES.items()]

@@ -27,10 +27,9 @@ def arguments_for(problem: ConvDescriptor, most: int) -> Arguments:
 
 def add_operands(arguments: Arguments, problem: ConvDescriptor) -> None:
     """Add the addresses. `source` is the operand that the taps move over."""
-    names = {"forward": ("source", "w"), "input_gradient": ("w", "source"), "weight_gradient": ("source", "y")}
-    for name in (*names[problem.role], *["bias"] * problem.bias):
-        arguments.pointers(f"const T* {name}")
-    arguments.pointers("void* result" if problem.role == "weight_gradient" else "T* result")
+    source, result = "y" if problem.role == "input_gradient" else "x", problem.order[2]
+    declarations = {source: "const T* source", result: "void* result" if result == "w" else "T* result"}
+    arguments.operands(problem.operands, **declarations)
 
 
 def add_taps(arguments: Arguments, problem: ConvDescriptor, others: Sequence[int]) -> None:

@@ -36,11 +36,11 @@ def with_channels_last(
     tensors: dict[str, Any] = {name: Tensor.with_channels_last(shape) for name, shape in shapes.items()}
     inner = problem._replace(**tensors)
     size, moves = 0, []
-    for slot, (given, wanted) in enumerate(zip(problem.operands, inner.operands, strict=True)):
+    for slot, (given, wanted) in enumerate(zip(problem.views, inner.views, strict=True)):
         if not given.lies_as(wanted):
             moves.append((slot, size, given, wanted))
             size += round_to_boundary(math.prod(wanted.shape) * problem.dtype.itemsize)
-    last = len(problem.operands) - 1
+    last = len(problem.views) - 1
 
     def around(core: Executable, own_workspace: bool) -> Runner:
         before = [(slot, at, copier(driver, problem.dtype, *pair)) for slot, at, *pair in moves if slot != last]

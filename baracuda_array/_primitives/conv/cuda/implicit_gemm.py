@@ -140,8 +140,8 @@ def _plan(driver: Driver, problem: ConvDescriptor, product: _Product, choice: _C
 def _arguments(problem: ConvDescriptor, product: _Product, choice: _Choice) -> kernel.Arguments:
     """Named as in kernels/conv/matrices.cuh."""
     arguments = kernel.Arguments(wide=False)
-    arguments.pointers(*(f"const T* {name}" for name in [*problem.order[:2], *["bias"] * problem.bias]))
-    arguments.pointers("T* result", *["f32* partials"] * (choice.spans > 1))
+    arguments.operands(problem.operands, **{problem.order[2]: "T* result"})
+    arguments.pointers(*["f32* partials"] * (choice.spans > 1))
     sizes: dict[str, int | tuple[int, ...]] = {"rows": product.rows, "columns": product.columns, "depth": product.depth}
     sizes |= {"span": choice.span, "spans": choice.spans, "padding": problem.padding}
     sizes["plain_pitch"] = problem.y.shape[1] if problem.role == "weight_gradient" else math.prod(problem.w.shape[1:])

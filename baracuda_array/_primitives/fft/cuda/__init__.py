@@ -41,6 +41,6 @@ def _build(driver: Driver, problem: FftDescriptor, preferences: Preferences) -> 
     return Plan(f"fft.cufft.{len(problem.lengths)}d", problem.precision(), lambda: Executable(run), size)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("cufft", "cufft", _build, driver)]
+ALGORITHMS = (
+    Algorithm("cufft", "cufft", _build, "Fourier transforms, with a batch of 2^31 elements or more in parts."),
+)

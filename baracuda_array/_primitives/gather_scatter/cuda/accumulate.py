@@ -70,7 +70,7 @@ def _with_atomics(driver: Driver, private: bool, problem: AccumulateDescriptor, 
             most = max(most, ceil_div(size, 2**31))  # No counter can overflow.
             copies = min(floor_power_of_two(slots // bins), MOST_COUNTER_COPIES if counts else MOST_COPIES)
             sizes |= {"lowest": lowest, "bins": bins, "copies": copies}
-        arguments = arguments_for(("T", "Value"), axes, lengths, places.length, places.step, **sizes)
+        arguments = arguments_for(problem.operands, ("T", "Value"), axes, lengths, places.length, places.step, **sizes)
         constants = {"RANK": len(axes), "WIDTH": width, "RAGGED": width > 1, "THREADS": threads, "UNROLL": unroll}
         constants |= {"PRIVATE": private, "COUNTS": counts, "UNIFORM": uniform, "DROP": drop, "SLOTS": slots}
         geometry = Geometry("accumulate", (min(most, ceil_div(math.prod(lengths), threads * unroll)), 1), threads)
@@ -90,7 +90,9 @@ def _in_runs(driver: Driver, problem: AccumulateDescriptor, preferences: Prefere
 
     def level(gap: int) -> Executable:
         lengths = [ceil_div(rows, gap), *(n for n, *_ in axes[1:])]
-        arguments = arguments_for(("T", "Value"), axes, lengths, places.length, places.step, rows=rows, gap=gap)
+        arguments = arguments_for(
+            problem.operands, ("T", "Value"), axes, lengths, places.length, places.step, rows=rows, gap=gap
+        )
         constants = {"RANK": len(axes), "THREADS": THREADS, "LEVEL_BITS": LEVEL_BITS}
         total = dtypes.promote((places.dtype, dtypes.float64)) if problem.op is scalar_ops.add else places.dtype
         source = _source("gather_scatter/accumulate_runs", problem, arguments, constants, Total=total)
@@ -109,10 +111,15 @@ def _in_runs(driver: Driver, problem: AccumulateDescriptor, preferences: Prefere
     return Plan(sku, problem.precision(ordered=True), prepare)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [
-        Algorithm.of("sorted_runs", "bespoke", _in_runs, driver),
-        Algorithm.of("private_bins", "bespoke", _with_atomics, driver, True),
-        Algorithm.of("atomic", "bespoke", _with_atomics, driver, False),
-    ]
+ALGORITHMS = (
+    Algorithm(
+        "sorted_runs",
+        "bespoke",
+        _in_runs,
+        "Accumulation in a fixed order, after a sort: under `deterministic=True`, and for complex products.",
+    ),
+    Algorithm(
+        "private_bins", "bespoke", _with_atomics, "Accumulation in shared memory, where the places fit.", (True,)
+    ),
+    Algorithm("atomic", "bespoke", _with_atomics, "Accumulation with global atomics.", (False,)),
+)

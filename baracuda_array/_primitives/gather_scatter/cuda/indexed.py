@@ -11,6 +11,7 @@ from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div
 from ...._core.layout import merge_axes
 from ...._core.preferences import Preferences
+from ...._planning.operands import Operands
 from ...._planning.plan import Algorithm, Executable, Plan
 from ..descriptor import BEATEN_START, COMPACTION_TILE, CompactDescriptor, IndexDescriptor
 from . import last_pick
@@ -24,21 +25,21 @@ Axes: TypeAlias = Sequence[tuple[int, ...]]
 
 
 def arguments_for(
-    types: tuple[str, str], axes: Axes, lengths: Sequence[int], length: int, step: int, *more: str, **constants: int
-) -> Arguments:
-    """Of a kernel whose threads go through `lengths`. `types` are those of `indexed` and of `plain`, and `more`
-    further pointers."""
+    operands: Operands, types: tuple[str, str], axes: Axes, lengths: Sequence[int], length: int, step: int,
+    **constants: int,
+) -> Arguments:  # fmt: skip
+    """Of a kernel whose threads go through `lengths`. `types` are those of `indexed` and of `plain`."""
     shape, indexed, index, plain = zip(*axes, strict=True)
     reach = max(kernel.reach(shape, strides) for strides in (indexed, index, plain))
     arguments = Arguments.reaching(math.prod(shape), reach + length * max(abs(step), 1))
-    arguments.pointers(f"{types[0]}* indexed", "const Index* index", "Fault* fault", f"{types[1]}* plain", *more)
+    arguments.operands(operands, indexed=f"{types[0]}* indexed", fault="Fault* fault", plain=f"{types[1]}* plain")
     arguments.indices(count=math.prod(lengths), length=length, step=step, **constants)
     arguments.indices(indexed_strides=indexed, index_strides=index, plain_strides=plain)
     arguments.extents(lengths)
     return arguments
 
 
-def _widened(problem: IndexDescriptor) -> tuple[int, int, Axes]:
+def _in_words(problem: IndexDescriptor) -> tuple[int, int, Axes]:
     """The bytes of a word, and the step and the axes in words."""
     axes = merge_axes(problem.shape, problem.indexed_strides, problem.index_strides, problem.plain_strides)
     itemsize, factor = problem.dtype.itemsize, 1
@@ -50,19 +51,18 @@ def _widened(problem: IndexDescriptor) -> tuple[int, int, Axes]:
     return itemsize * factor, problem.step // factor, axes or [(1, 0, 0, 0)]
 
 
-def _indexed(driver: Driver, problem: IndexDescriptor, preferences: Preferences) -> Plan:
-    word, step, axes = _widened(problem)
+def _move(driver: Driver, problem: IndexDescriptor, preferences: Preferences) -> Plan:
+    word, step, axes = _in_words(problem)
     visited, cuts = split_into_blocks(driver, [Axis(*axis) for axis in axes], problem.length, step, word)
-    sku = f"{problem.family}.{word}{'.blocked' * (visited != axes)}{'.ordered' * problem.ordered}"
+    sku = f"{problem.name}.{word}{'.blocked' * (visited != axes)}{'.ordered' * problem.ordered}"
 
     def prepare() -> Executable:
         lengths = [axis.length for axis in visited]
         limits = {f"limit{k}": cut.length for k, cut in enumerate(cuts)}
-        scratch = ["const u8* scratch"] * problem.ordered
-        arguments = arguments_for(("Word", "Word"), visited, lengths, problem.length, step, *scratch, **limits)
+        arguments = arguments_for(problem.operands, ("Word", "Word"), visited, lengths, problem.length, step, **limits)
         tests = [f"at.i[{o}] * a.extents[{i}].length + at.i[{i}] < a.limit{k}" for k, (o, i, _) in enumerate(cuts)]
         exists = f"INLINE bool exists(const Args& a, const Point& at) {{ return {' && '.join(tests) or 'true'}; }}"
-        constants = {"RANK": len(visited), "SCATTER": problem.family == "scatter", "THREADS": THREADS, "UNROLL": UNROLL}
+        constants = {"RANK": len(visited), "SCATTER": problem.scatters, "THREADS": THREADS, "UNROLL": UNROLL}
         constants |= {"ORDERED": problem.ordered, "BEATEN_START": BEATEN_START}
         types = [f"typedef Words<{word}> Word;", *kernel.typedefs(Index=problem.index_dtype), FAULT]
         geometry = Geometry("move_indexed", (ceil_div(math.prod(lengths), THREADS * UNROLL), 1), THREADS)
@@ -88,8 +88,8 @@ def _compact(driver: Driver, problem: CompactDescriptor, preferences: Preference
     def prepare() -> Executable:
         shape, strides = zip(*axes or [(1, 0)], strict=True)
         arguments = Arguments.reaching(length + chunk, kernel.reach(shape, strides))
-        elements = ["const Word* source"] * bool(axes)
-        arguments.pointers("const u8* mask", "i64* counts", *elements, *["Word* out"] * (not counts))
+        declarations = {"mask": "const u8* mask", "source": "const Word* source", "out": "Word* out"}
+        arguments.operands(problem.operands, counts="i64* counts", **declarations)
         arguments.indices(length=length, chunk=chunk, strides=strides)
         arguments.extents(shape)
         threads = COMPACTION_TILE // VECTOR_BYTES
@@ -102,6 +102,21 @@ def _compact(driver: Driver, problem: CompactDescriptor, preferences: Preference
     return Plan(sku, problem.precision(), prepare)
 
 
-def algorithms(driver: Driver, family: str) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of(family, "bespoke", _compact if family == "compact" else _indexed, driver)]
+GATHER = Algorithm(
+    "gather",
+    "bespoke",
+    _move,
+    "Index arrays, in words of up to 16 bytes, and block by block where the picks would overflow the cache.",
+)
+SCATTER = Algorithm(
+    "scatter",
+    "bespoke",
+    _move,
+    "As `gather`. Where indices may repeat, it first marks the picks that a later one beats.",
+)
+COMPACT = Algorithm(
+    "compact",
+    "bespoke",
+    _compact,
+    "Masks and `nonzero`, after a first launch has counted each chunk. A sliced array is read where it lies.",
+)

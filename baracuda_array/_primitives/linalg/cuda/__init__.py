@@ -70,7 +70,7 @@ def _householder(driver: Driver, problem: LinalgDescriptor, preferences: Prefere
 
     def prepare() -> Executable:
         arguments = kernel.Arguments(wide=False)
-        arguments.pointers("T* matrices", "T* scales", "i32* status")
+        arguments.operands(problem.operands, a="T* matrices")
         reflectors = width if routine == "reflect" else min(rows, columns)
         arguments.indices(rows=rows, columns=columns, reflectors=reflectors)
         source = kernel.source("linalg/householder", arguments, [dtype], {"MAX_THREADS": THREADS}, _types(dtype))
@@ -89,7 +89,7 @@ def _gauss_jordan(driver: Driver, problem: LinalgDescriptor, preferences: Prefer
 
     def prepare() -> Executable:
         arguments = kernel.Arguments.reaching(batch)
-        arguments.pointers("const T* matrices", "T* inverses", "i32* pivots", "i32* status")
+        arguments.operands(problem.operands, a="const T* matrices", b="T* inverses")
         arguments.indices(order=n, batch=batch)
         source = kernel.source(
             "linalg/inverse", arguments, [dtype], {"THREADS": THREADS, "ORDER": order}, _types(dtype)
@@ -109,7 +109,7 @@ def _jacobi(driver: Driver, problem: LinalgDescriptor, preferences: Preferences)
 
     def prepare() -> Executable:
         arguments = kernel.Arguments(wide=False)
-        arguments.pointers("T* matrices", "T* values", "i32* status")
+        arguments.operands(problem.operands, a="T* matrices")
         arguments.indices(order=n, wants_vectors=width)
         constants = {"MAX_THREADS": JACOBI_PAIRS**2, "MOST_PAIRS": JACOBI_PAIRS}
         source = kernel.source("linalg/jacobi", arguments, [dtype], constants, _types(dtype))
@@ -132,11 +132,14 @@ def _cusolver(driver: Driver, problem: LinalgDescriptor, preferences: Preference
     return Plan(f"linalg.cusolver.{problem.routine}", problem.precision(), lambda: executable, size)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [
-        Algorithm.of("householder", "bespoke", _householder, driver),
-        Algorithm.of("gauss_jordan", "bespoke", _gauss_jordan, driver),
-        Algorithm.of("jacobi", "bespoke", _jacobi, driver),
-        Algorithm.of("cusolver", "cusolver", _cusolver, driver),
-    ]
+ALGORITHMS = (
+    Algorithm("householder", "bespoke", _householder, "QR of small matrices and stacks of them, a block for each."),
+    Algorithm("gauss_jordan", "bespoke", _gauss_jordan, "Inverses of stacks of small matrices, in registers."),
+    Algorithm("jacobi", "bespoke", _jacobi, "`eigh` of small real matrices, a block for each."),
+    Algorithm(
+        "cusolver",
+        "cusolver",
+        _cusolver,
+        "The other factorisations, batched for stacks. They share a handle, so different streams take turns.",
+    ),
+)

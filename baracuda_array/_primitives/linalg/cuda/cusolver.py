@@ -225,7 +225,7 @@ class CuSolver:
 
     def _eig(self, problem: LinalgDescriptor) -> _Routine:
         n, job = problem.rows, int(problem.width > 0)
-        kind, value_kind = (DATA_TYPES[dtype] for dtype, _ in problem.operands()[:2])
+        kind, value_kind = (DATA_TYPES[dtype] for dtype, _ in [*problem.shapes().values()][:2])
 
         def arguments(a: int, values: int, vectors: int) -> tuple[int, ...]:
             return _NO_VECTORS, job, n, kind, a, n, value_kind, values, kind, vectors, n, kind, vectors, n, kind

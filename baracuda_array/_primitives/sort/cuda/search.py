@@ -20,10 +20,7 @@ def _binary(driver: Driver, problem: SearchDescriptor, preferences: Preferences)
         dtype, length, stride, size, right, sorter_stride = problem
         reach = length * max(1, abs(stride), abs(sorter_stride or 0))
         arguments = Arguments.reaching(reach, size)
-        arguments.pointers("const Bits* row", "const Bits* values")
-        if sorter_stride is not None:
-            arguments.pointers("const i64* sorter")
-        arguments.pointers("i64* result")
+        arguments.operands(problem.operands, row="const Bits* row", values="const Bits* values")
         arguments.indices(length=length, stride=stride, count=size, right=right)
         if sorter_stride is not None:
             arguments.index("sorter_stride", sorter_stride)
@@ -35,6 +32,4 @@ def _binary(driver: Driver, problem: SearchDescriptor, preferences: Preferences)
     return Plan(sku, problem.precision(), prepare)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [Algorithm.of("binary_search", "bespoke", _binary, driver)]
+ALGORITHMS = (Algorithm("binary_search", "bespoke", _binary, "A thread for each value."),)

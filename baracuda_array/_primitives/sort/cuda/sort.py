@@ -54,7 +54,7 @@ def _bitonic(driver: Driver, problem: SortDescriptor, preferences: Preferences) 
 
     def kernel_of(entry: str, blocks: int, threads: int) -> Executable:
         arguments = Arguments.reaching(rows * length)
-        arguments.pointers("const Bits* x", "Result* result")
+        arguments.operands(problem.operands, x="const Bits* x", result="Result* result")
         arguments.indices(rows=rows, length=length, team_bits=team.bit_length() - 1, descending=descending)
         constants = {"THREADS": threads, "ITEMS": NETWORK_ITEMS, "POSITIONS": positions}
         source = keyed_source(entry, dtype, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;")
@@ -116,9 +116,12 @@ def _radix(driver: Driver, problem: SortDescriptor, preferences: Preferences) ->
     return Plan(sku, problem.precision(), prepare, workspace_size)
 
 
-def algorithms(driver: Driver) -> list[Algorithm]:
-    """Best first."""
-    return [
-        Algorithm.of("bitonic_sort", "bespoke", _bitonic, driver),
-        Algorithm.of("radix_sort", "bespoke", _radix, driver),
-    ]
+ALGORITHMS = (
+    Algorithm("bitonic_sort", "bespoke", _bitonic, "Rows that fit in the registers of one block."),
+    Algorithm(
+        "radix_sort",
+        "bespoke",
+        _radix,
+        "Longer rows, and many rows of narrow keys, one byte of the key in each pass. No block waits for another.",
+    ),
+)
