@@ -12,16 +12,41 @@ from .dtypes import DType
 
 #: From the promoted dtype of the operands to (the dtype that they are converted to, the result's dtype).
 Rule: TypeAlias = Callable[[DType], tuple[DType, DType]]
-#: An op's partial derivative with respect to one operand. Its parameters, by their names, say what it needs and so what
-#: a tape saves: the namespace `xp`, the operands OPERAND_NAMES, the result `y`. With the result's cotangent `g` among
-#: them it gives the operand's cotangent instead. All but `xp` are arrays, of single precision or more.
-Partial: TypeAlias = Callable[..., Any]
-OPERAND_NAMES = "abcdef"
+#: The position of the result among what a Derivative saves.
+RESULT = -1
+_POSITIONS = {"a": 0, "b": 1, "c": 2, "d": 3, "y": RESULT}
 
 
-def ZERO(*_: Any) -> Any:
-    """The Partial of an op that is constant between its steps."""
-    return 0
+class Derivative:
+    """How an op's result depends on one operand: a Partial or a Vjp.
+
+    `saves` has a letter for each array that `function` gets, in that order: "a" to "d" for the first four operands, and
+    "y" for the result. A tape keeps nothing else. They arrive in single precision or more.
+    """
+
+    def __init__(self, saves: str, function: Callable[..., Any]) -> None:
+        if not set(saves) <= _POSITIONS.keys():
+            raise ValueError(f"{type(self).__name__}: saves takes the letters {''.join(_POSITIONS)}, got {saves!r}")
+        self.saves, self.function = tuple(_POSITIONS[letter] for letter in saves), function
+
+    def __call__(self, *arguments: Any) -> Any:
+        """`function` of the arguments."""
+        return self.function(*arguments)
+
+
+class Partial(Derivative):
+    """`function(xp, *saved)` is the partial derivative, which multiplies a cotangent and a tangent alike."""
+
+
+class Vjp(Derivative):
+    """`function(xp, g, *saved)` is the operand's cotangent, and is linear in the result's cotangent `g`.
+
+    One that saves nothing must not round, since `g` then keeps its dtype.
+    """
+
+
+#: The derivative of an op that is constant between its steps, and of one that moves with its operand.
+ZERO, IDENTITY = Partial("", lambda xp: 0), Vjp("", lambda xp, g: g)
 
 
 def _same(dtype: DType) -> tuple[DType, DType]:
@@ -77,15 +102,15 @@ class ScalarOp:
     cost: int = 1
     #: The file in kernels/ that defines what `cuda` calls, if math.cuh and complex.cuh do not.
     header: str | None = None
-    #: A Partial for each operand, or None where there is none. Empty if there is none at all.
-    derivative: tuple[Partial | None, ...] = ()
+    #: One for each operand, or None where there is none. Empty if there is none at all.
+    derivative: tuple[Derivative | None, ...] = ()
     #: Takes the place of the expressions in `cuda`.
     user_code: UserCode | None = None
     #: The Specs that `_array/ufuncs.py` has worked out. They refer to the op, so any other home would keep it alive.
     signatures: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
-    def with_derivatives(self, *derivative: Partial | None) -> "ScalarOp":
-        """This op with these partial derivatives."""
+    def with_derivatives(self, *derivative: Derivative | None) -> "ScalarOp":
+        """This op with these derivatives."""
         return dataclasses.replace(self, derivative=derivative)
 
     def form(self, kind: str) -> str | None:
@@ -97,18 +122,18 @@ class ScalarOp:
         return dtype in dtypes.HALVES and self.form("h") is None
 
 
-def _math(name: str, summary: str, numpy: Callable[..., Any], cost: int, cuda: str | None = None) -> ScalarOp:
-    return ScalarOp(name, summary, _float, {"fc": (cuda or name) + "({0})"}, numpy, cost)
+def _math(name: str, summary: str, numpy: Callable[..., Any], cost: int, partial: Partial, cuda: str = "") -> ScalarOp:
+    return ScalarOp(name, summary, _float, {"fc": (cuda or name) + "({0})"}, numpy, cost, derivative=(partial,))
 
 
-def _real_math(name: str, summary: str, numpy: Callable[..., Any], cost: int) -> ScalarOp:
-    return ScalarOp(name, summary, _float, {"f": name + "({0}, {1})"}, numpy, cost)
+def _real_math(name: str, summary: str, numpy: Callable[..., Any], cost: int, *partials: Partial) -> ScalarOp:
+    return ScalarOp(name, summary, _float, {"f": name + "({0}, {1})"}, numpy, cost, derivative=partials)
 
 
 def _rounding(name: str, summary: str, numpy: Callable[..., Any]) -> ScalarOp:
     return ScalarOp(
-        name, summary, _same, {"biu": "{0}", "f": name + "({0})"}, _unless_integral(numpy)
-    ).with_derivatives(ZERO)
+        name, summary, _same, {"biu": "{0}", "f": name + "({0})"}, _unless_integral(numpy), derivative=(ZERO,)
+    )
 
 
 def _unless_integral(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -129,17 +154,19 @@ def _wrapping(symbol: str) -> str:
     return f"wrap({{0}}) {symbol} wrap({{1}})"
 
 
-def _passed(g: Any) -> Any:
-    return g
-
-
 def _unless_beaten(xp: Any, g: Any, own: Any, other: Any) -> Any:
-    """The cotangent, which a tie halves."""
+    """The cotangent of `own` in `maximum(own, other)`, which a tie halves."""
     return xp.where(own < other, 0, xp.where(own == other, g / 2, g))
 
 
+def _sign_vjp(xp: Any, g: Any, x: Any, y: Any) -> Any:
+    if not xp.iscomplexobj(x):
+        return xp.zeros_like(g)
+    return xp.where(x == 0, 0, 1j * xp.conj(y) * xp.imag(g * y) / xp.abs(x))
+
+
 def _power_slope(xp: Any, base: Any, exponent: Any) -> Any:
-    """The slope in the base. It is zero for a zero exponent, but keeps its own slope in the exponent where it can."""
+    """It is zero for a zero exponent, but keeps its own derivative in the exponent where it can."""
     lower = base ** (exponent - 1)
     return exponent * xp.where((exponent == 0) & ~xp.isfinite(lower), 0, lower)
 
@@ -154,16 +181,16 @@ def share(xp: Any, own: Any, other: Any, rate: float = 1) -> Any:
 
 add = ScalarOp(
     "add", "Add.", _same, {"b": _binary("||"), "iu": _wrapping("+"), "fc": _binary("+")}, np.add
-).with_derivatives(_passed, _passed)
+).with_derivatives(IDENTITY, IDENTITY)
 subtract = ScalarOp(
     "subtract", "Subtract.", _same, {"iu": _wrapping("-"), "fc": _binary("-")}, np.subtract
-).with_derivatives(_passed, lambda g: -g)
+).with_derivatives(IDENTITY, Vjp("", lambda xp, g: -g))
 multiply = ScalarOp(
     "multiply", "Multiply.", _same, {"b": _binary("&&"), "iu": _wrapping("*"), "fc": _binary("*")}, np.multiply
-).with_derivatives(lambda b: b, lambda a: a)
+).with_derivatives(Partial("b", lambda xp, b: b), Partial("a", lambda xp, a: a))
 divide = ScalarOp(
     "divide", "Divide; integers give float64.", _quotient, {"fc": _binary("/")}, np.divide, 10
-).with_derivatives(lambda b: 1 / b, lambda b, y: -y / b)
+).with_derivatives(Partial("b", lambda xp, b: 1 / b), Partial("by", lambda xp, b, y: -y / b))
 floor_divide = ScalarOp(
     "floor_divide",
     "Divide and round down. An integer divided by zero gives 0.",
@@ -179,53 +206,49 @@ remainder = ScalarOp(
     {"iuf": "floor_remainder({0}, {1})"},
     np.remainder,
     30,
-).with_derivatives(_passed, lambda a, b: -(a // b))
+).with_derivatives(IDENTITY, Partial("ab", lambda xp, a, b: -(a // b)))
 pow = ScalarOp(
     "pow", "Raise `x1` to the power `x2`.", _number, {"iufc": "power({0}, {1})"}, numpy_forms.power, 60
-).with_derivatives(lambda xp, a, b: _power_slope(xp, a, b), lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y)
+).with_derivatives(Partial("ab", _power_slope), Partial("ay", lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y))
 negative = ScalarOp("negative", "Negate.", _same, {"iu": "0 - wrap({0})", "fc": "-{0}"}, np.negative).with_derivatives(
-    lambda g: -g
+    Vjp("", lambda xp, g: -g)
 )
 positive = ScalarOp("positive", "Copy a numeric array.", _same, {"iufc": "{0}"}, np.positive, 0).with_derivatives(
-    _passed
+    IDENTITY
 )
 square = ScalarOp(
     "square", "Square.", _number, {"iu": "wrap({0}) * wrap({0})", "fc": "{0} * {0}"}, np.square
-).with_derivatives(lambda a: 2 * a)
+).with_derivatives(Partial("a", lambda xp, a: 2 * a))
 reciprocal = ScalarOp(
     "reciprocal", "Divide 1 by `x`; integers give float64.", _quotient, {"fc": "reciprocal({0})"}, lambda x: 1 / x, 8
-).with_derivatives(lambda y: -y * y)
+).with_derivatives(Partial("y", lambda xp, y: -y * y))
 abs = ScalarOp(
     "abs",
     "The absolute value, which is real for a complex array.",
     _real,
     {"bu": "{0}", "i": "{0} < 0 ? 0 - wrap({0}) : wrap({0})", "f": "fabs({0})", "c": "hypot({0}.re, {0}.im)"},
     np.abs,
-).with_derivatives(lambda xp, a: xp.conj(xp.sign(a)))
+).with_derivatives(Partial("a", lambda xp, a: xp.conj(xp.sign(a))))
 sign = ScalarOp(
     "sign", "-1, 0 or 1; `x / abs(x)` for a complex array.", _same, {"iufc": "sign({0})"}, numpy_forms.sign
-).with_derivatives(
-    lambda xp, g, a, y: (
-        xp.where(a == 0, 0, 1j * xp.conj(y) * xp.imag(g * y) / xp.abs(a)) if xp.iscomplexobj(a) else xp.zeros_like(g)
-    )
-)
+).with_derivatives(Vjp("ay", _sign_vjp))
 maximum = ScalarOp(
     "maximum", "The larger operand; NaN wins.", _same, {"biuf": "maximum({0}, {1})"}, np.maximum
-).with_derivatives(lambda xp, g, a, b: _unless_beaten(xp, g, a, b), lambda xp, g, a, b: _unless_beaten(xp, g, b, a))
+).with_derivatives(Vjp("ab", _unless_beaten), Vjp("ba", _unless_beaten))
 minimum = ScalarOp(
     "minimum", "The smaller operand; NaN wins.", _same, {"biuf": "minimum({0}, {1})"}, np.minimum
-).with_derivatives(lambda xp, g, a, b: _unless_beaten(xp, g, b, a), lambda xp, g, a, b: _unless_beaten(xp, g, a, b))
+).with_derivatives(Vjp("ba", _unless_beaten), Vjp("ab", _unless_beaten))
 
 # Parts of numbers
 
 real = ScalarOp(
     "real", "The real part, as a new array.", _real, {"biuf": "{0}", "c": "{0}.re"}, np.real, 0
-).with_derivatives(_passed)
+).with_derivatives(IDENTITY)
 imag = ScalarOp(
     "imag", "The imaginary part, as a new array.", _real, {"biuf": "0", "c": "{0}.im"}, np.imag, 0
-).with_derivatives(lambda g: g * -1j)
+).with_derivatives(Vjp("", lambda xp, g: g * -1j))
 conj = ScalarOp("conj", "The complex conjugate.", _number, {"iuf": "{0}", "c": "conj({0})"}, np.conj).with_derivatives(
-    lambda xp, g: xp.conj(g)
+    Vjp("", lambda xp, g: xp.conj(g))
 )
 ceil = _rounding("ceil", "Round up.", np.ceil)
 floor = _rounding("floor", "Round down.", np.floor)
@@ -233,54 +256,78 @@ trunc = _rounding("trunc", "Round towards zero.", np.trunc)
 round = ScalarOp(
     "round", "Round to the nearest, ties to even.", _same, {"biu": "{0}", "fc": "rint({0})"}, _unless_integral(np.rint)
 ).with_derivatives(ZERO)
-copysign = _real_math("copysign", "The magnitude of `x1` with the sign of `x2`.", np.copysign, 1).with_derivatives(
-    lambda xp, a, y: xp.sign(a) * xp.sign(y), ZERO
+copysign = _real_math(
+    "copysign",
+    "The magnitude of `x1` with the sign of `x2`.",
+    np.copysign,
+    1,
+    Partial("ay", lambda xp, a, y: xp.sign(a) * xp.sign(y)),
+    ZERO,
 )
 nextafter = ScalarOp(
     "nextafter", "The next float after `x1` towards `x2`.", _float, {"fh": "nextafter({0}, {1})"}, np.nextafter, 10
-).with_derivatives(_passed, ZERO)
+).with_derivatives(IDENTITY, ZERO)
 
 # Transcendental functions
 
-sqrt = _math("sqrt", "The square root.", np.sqrt, 10).with_derivatives(lambda y: 0.5 / y)
-exp = _math("exp", "The exponential.", np.exp, 10).with_derivatives(lambda y: y)
-expm1 = _math("expm1", "`exp(x) - 1`, accurate near zero.", numpy_forms.expm1, 25).with_derivatives(
-    lambda xp, a: xp.exp(a)
+sqrt = _math("sqrt", "The square root.", np.sqrt, 10, Partial("y", lambda xp, y: 0.5 / y))
+exp = _math("exp", "The exponential.", np.exp, 10, Partial("y", lambda xp, y: y))
+expm1 = _math(
+    "expm1", "`exp(x) - 1`, accurate near zero.", numpy_forms.expm1, 25, Partial("a", lambda xp, a: xp.exp(a))
 )
-log = _math("log", "The natural logarithm.", np.log, 25).with_derivatives(lambda a: 1 / a)
-log1p = _math("log1p", "`log(1 + x)`, accurate near zero.", numpy_forms.log1p, 30).with_derivatives(
-    lambda a: 1 / (1 + a)
+log = _math("log", "The natural logarithm.", np.log, 25, Partial("a", lambda xp, a: 1 / a))
+log1p = _math(
+    "log1p", "`log(1 + x)`, accurate near zero.", numpy_forms.log1p, 30, Partial("a", lambda xp, a: 1 / (1 + a))
 )
-log2 = _math("log2", "The logarithm to base 2.", np.log2, 25).with_derivatives(lambda a: math.log2(math.e) / a)
-log10 = _math("log10", "The logarithm to base 10.", np.log10, 25).with_derivatives(lambda a: math.log10(math.e) / a)
-sin = _math("sin", "The sine of an angle in radians.", np.sin, 30, "sine").with_derivatives(lambda xp, a: xp.cos(a))
-cos = _math("cos", "The cosine of an angle in radians.", np.cos, 30, "cosine").with_derivatives(
-    lambda xp, a: -xp.sin(a)
+log2 = _math("log2", "The logarithm to base 2.", np.log2, 25, Partial("a", lambda xp, a: math.log2(math.e) / a))
+log10 = _math("log10", "The logarithm to base 10.", np.log10, 25, Partial("a", lambda xp, a: math.log10(math.e) / a))
+sin = _math("sin", "The sine of an angle in radians.", np.sin, 30, Partial("a", lambda xp, a: xp.cos(a)), cuda="sine")
+cos = _math(
+    "cos", "The cosine of an angle in radians.", np.cos, 30, Partial("a", lambda xp, a: -xp.sin(a)), cuda="cosine"
 )
-tan = _math("tan", "The tangent of an angle in radians.", np.tan, 35, "tangent").with_derivatives(lambda y: 1 + y * y)
-asin = _math("asin", "The inverse sine.", np.arcsin, 25).with_derivatives(lambda xp, a: 1 / xp.sqrt((1 - a) * (1 + a)))
-acos = _math("acos", "The inverse cosine.", np.arccos, 25).with_derivatives(
-    lambda xp, a: -1 / xp.sqrt((1 - a) * (1 + a))
+tan = _math(
+    "tan", "The tangent of an angle in radians.", np.tan, 35, Partial("y", lambda xp, y: 1 + y * y), cuda="tangent"
 )
-atan = _math("atan", "The inverse tangent.", np.arctan, 25).with_derivatives(lambda a: 1 / (1 + a * a))
-sinh = _math("sinh", "The hyperbolic sine.", np.sinh, 25).with_derivatives(lambda xp, a: xp.cosh(a))
-cosh = _math("cosh", "The hyperbolic cosine.", np.cosh, 15).with_derivatives(lambda xp, a: xp.sinh(a))
-tanh = _math("tanh", "The hyperbolic tangent.", numpy_forms.tanh, 20).with_derivatives(lambda y: (1 - y) * (1 + y))
-asinh = _math("asinh", "The inverse hyperbolic sine.", np.arcsinh, 45).with_derivatives(lambda xp, y: 1 / xp.cosh(y))
-acosh = _math("acosh", "The inverse hyperbolic cosine.", np.arccosh, 45).with_derivatives(
-    lambda xp, a: 1 / (xp.sqrt(a - 1) * xp.sqrt(a + 1))
+asin = _math("asin", "The inverse sine.", np.arcsin, 25, Partial("a", lambda xp, a: 1 / xp.sqrt((1 - a) * (1 + a))))
+acos = _math("acos", "The inverse cosine.", np.arccos, 25, Partial("a", lambda xp, a: -1 / xp.sqrt((1 - a) * (1 + a))))
+atan = _math("atan", "The inverse tangent.", np.arctan, 25, Partial("a", lambda xp, a: 1 / (1 + a * a)))
+sinh = _math("sinh", "The hyperbolic sine.", np.sinh, 25, Partial("a", lambda xp, a: xp.cosh(a)))
+cosh = _math("cosh", "The hyperbolic cosine.", np.cosh, 15, Partial("a", lambda xp, a: xp.sinh(a)))
+tanh = _math("tanh", "The hyperbolic tangent.", numpy_forms.tanh, 20, Partial("y", lambda xp, y: (1 - y) * (1 + y)))
+asinh = _math("asinh", "The inverse hyperbolic sine.", np.arcsinh, 45, Partial("y", lambda xp, y: 1 / xp.cosh(y)))
+acosh = _math(
+    "acosh",
+    "The inverse hyperbolic cosine.",
+    np.arccosh,
+    45,
+    Partial("a", lambda xp, a: 1 / (xp.sqrt(a - 1) * xp.sqrt(a + 1))),
 )
-atanh = _math("atanh", "The inverse hyperbolic tangent.", np.arctanh, 35).with_derivatives(
-    lambda a: 1 / ((1 - a) * (1 + a))
+atanh = _math(
+    "atanh", "The inverse hyperbolic tangent.", np.arctanh, 35, Partial("a", lambda xp, a: 1 / ((1 - a) * (1 + a)))
 )
 atan2 = _real_math(
-    "atan2", "The angle of the point (`x2`, `x1`), between -pi and pi.", np.arctan2, 45
-).with_derivatives(lambda xp, a, b: b / (r := xp.hypot(a, b)) / r, lambda xp, a, b: -a / (r := xp.hypot(a, b)) / r)
-hypot = _real_math("hypot", "`sqrt(x1**2 + x2**2)` without early overflow.", np.hypot, 25).with_derivatives(
-    lambda xp, a, y: a / xp.where(y == 0, 1, y), lambda xp, b, y: b / xp.where(y == 0, 1, y)
+    "atan2",
+    "The angle of the point (`x2`, `x1`), between -pi and pi.",
+    np.arctan2,
+    45,
+    Partial("ab", lambda xp, a, b: b / (r := xp.hypot(a, b)) / r),
+    Partial("ab", lambda xp, a, b: -a / (r := xp.hypot(a, b)) / r),
 )
-logaddexp = _real_math("logaddexp", "`log(exp(x1) + exp(x2))` without overflow.", np.logaddexp, 45).with_derivatives(
-    lambda xp, a, b: share(xp, a, b), lambda xp, a, b: share(xp, b, a)
+hypot = _real_math(
+    "hypot",
+    "`sqrt(x1**2 + x2**2)` without early overflow.",
+    np.hypot,
+    25,
+    Partial("ay", lambda xp, a, y: a / xp.where(y == 0, 1, y)),
+    Partial("by", lambda xp, b, y: b / xp.where(y == 0, 1, y)),
+)
+logaddexp = _real_math(
+    "logaddexp",
+    "`log(exp(x1) + exp(x2))` without overflow.",
+    np.logaddexp,
+    45,
+    Partial("ab", share),
+    Partial("ba", share),
 )
 
 # Tests and logic
@@ -323,17 +370,17 @@ bitwise_right_shift = ScalarOp(
 
 copy = ScalarOp(
     "copy", "The operand, converted to the result's dtype.", _same, {"biufch": "{0}"}, lambda x: x, 0
-).with_derivatives(_passed)
+).with_derivatives(IDENTITY)
 where = ScalarOp(
     "where", "`x1` where the condition holds, else `x2`.", _same, {"biufch": "{0} ? {1} : {2}"}, np.where
-).with_derivatives(ZERO, lambda xp, g, a: xp.where(a, g, 0), lambda xp, g, a: xp.where(a, 0, g))
+).with_derivatives(ZERO, Vjp("a", lambda xp, g, a: xp.where(a, g, 0)), Vjp("a", lambda xp, g, a: xp.where(a, 0, g)))
 scale = ScalarOp(
     "scale",
     "Multiply each part of `x1` by the real part of `x2`, so that an infinite part does not spoil the other.",
     _same,
     {"f": _binary("*"), "c": "scaled({0}, {1}.re)"},
     numpy_forms.scale,
-).with_derivatives(lambda xp, b: xp.real(b), lambda xp, g, a: xp.real(g * a))
+).with_derivatives(Partial("b", lambda xp, b: xp.real(b)), Vjp("a", lambda xp, g, a: xp.real(g * a)))
 chain = ScalarOp(
     "chain",
     "A product of the chain rule. A zero beats an infinity or a NaN, so that a branch not taken spoils no gradient.",
@@ -341,14 +388,14 @@ chain = ScalarOp(
     {"f": "{0} == 0 || {1} == 0 ? 0 : {0} * {1}", "c": "chain({0}, {1})"},
     lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
     3,
-).with_derivatives(lambda b: b, lambda a: a)
+).with_derivatives(Partial("b", lambda xp, b: b), Partial("a", lambda xp, a: a))
 
 
 def _fixed_power(exponent: float) -> ScalarOp:
     cuda = {"f": f"fixed_power<{int(2 * exponent)}>({{0}})"}
     return ScalarOp(
         "pow", f"`x ** {exponent}`.", _float, cuda, lambda x: numpy_forms.power(x, np.array(exponent, x.dtype)), 15
-    ).with_derivatives(lambda a: exponent * a ** (exponent - 1))
+    ).with_derivatives(Partial("a", lambda xp, a: exponent * a ** (exponent - 1)))
 
 
 #: What `x ** exponent` records for a real float `x`. Each is good to 3 units in the last place.

@@ -18,7 +18,7 @@ from .._array.ufuncs import apply, common_dtype, scalar_type
 from .._core import dtypes
 from .._core.arguments import as_axes, as_axis
 from .._core.layout import Axes
-from .._core.scalar_ops import ScalarOp
+from .._core.scalar_ops import IDENTITY, ScalarOp, Vjp
 from .._primitives.gather_scatter.gather import take_slices
 from .._standard import statistical
 from .._standard.elementwise import imag, isnan, maximum, real
@@ -38,7 +38,7 @@ _COMPLEX = ScalarOp(
     lambda _: (dtypes.float64, dtypes.complex128),
     {"f": "(c128{{{0}, {1}}})"},
     lambda x1, x2: np.stack(np.broadcast_arrays(x1, x2), axis=-1).copy().view(np.complex128)[..., 0],
-).with_derivatives(lambda g: g, lambda g: g * 1j)
+).with_derivatives(IDENTITY, Vjp("", lambda xp, g: g * 1j))
 
 
 def _between(x: Array, x0: Array, x1: Array, y0: Array, y1: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -16,7 +17,7 @@ from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_axis
 from .._core.dtypes import DType
-from .._core.scalar_ops import ZERO, ScalarOp
+from .._core.scalar_ops import IDENTITY, ZERO, Derivative, Partial, Rule, ScalarOp, Vjp
 from .._standard.elementwise import binary_function, clip, copysign, imag, isinf, real, trunc, unary_function
 from .._standard.manipulation import concat
 from .._standard.searching import where
@@ -34,50 +35,72 @@ _WIDEST_SCALING = 4096
 _FLOAT, _SAME, _NUMBER = scalar_ops.sqrt.rule, scalar_ops.add.rule, scalar_ops.remainder.rule
 
 
-def _op(name: str, summary: str, rule: scalar_ops.Rule, cuda: dict[str, str], cost: int, numpy: Any = None) -> ScalarOp:
-    return ScalarOp(name, summary, rule, cuda, numpy or getattr(np, name), cost, HEADER)
+def _op(
+    name: str, summary: str, rule: Rule, cuda: dict[str, str], cost: int, *derivative: Derivative, numpy: Any = None
+) -> ScalarOp:
+    return ScalarOp(name, summary, rule, cuda, numpy or getattr(np, name), cost, HEADER, derivative)
 
 
-_SHARED_BY_TIES = (
-    lambda xp, g, a, b, y: xp.where(a == b, g / 2, xp.where(a == y, g, 0)),
-    lambda xp, g, a, b, y: xp.where(a == b, g / 2, xp.where(b == y, g, 0)),
+def _fmax_vjp(xp: Any, g: Array, own: Array, other: Array, y: Array) -> Any:
+    """The cotangent of `own` in `fmax` or `fmin`, which a tie halves."""
+    return xp.where(own == other, g / 2, xp.where(own == y, g, 0))
+
+
+_SHARED_BY_TIES = Vjp("aby", _fmax_vjp), Vjp("bay", _fmax_vjp)
+_LOGADDEXP2_GRAD = functools.partial(scalar_ops.share, rate=math.log(2))
+_EXP2 = _op("exp2", "`2 ** x`.", _FLOAT, {"f": "exp2({0})"}, 8, Partial("y", lambda xp, y: math.log(2) * y))
+_CBRT = _op("cbrt", "The real cube root.", _FLOAT, {"f": "cbrt({0})"}, 20, Partial("y", lambda xp, y: 1 / (3 * y * y)))
+_FABS = _op(
+    "fabs",
+    "The absolute value of real numbers, as floats.",
+    _FLOAT,
+    {"f": "fabs({0})"},
+    1,
+    Partial("a", lambda xp, a: xp.sign(a)),
 )
-_EXP2 = _op("exp2", "`2 ** x`.", _FLOAT, {"f": "exp2({0})"}, 8).with_derivatives(lambda y: math.log(2) * y)
-_CBRT = _op("cbrt", "The real cube root.", _FLOAT, {"f": "cbrt({0})"}, 20).with_derivatives(lambda y: 1 / (3 * y * y))
-_FABS = _op("fabs", "The absolute value of real numbers, as floats.", _FLOAT, {"f": "fabs({0})"}, 1).with_derivatives(
-    lambda xp, a: xp.sign(a)
-)
-_RINT = _op(
-    "rint", "The nearest whole number, ties to even, as floats.", _FLOAT, {"fc": "rint({0})"}, 1
-).with_derivatives(ZERO)
+_RINT = _op("rint", "The nearest whole number, ties to even, as floats.", _FLOAT, {"fc": "rint({0})"}, 1, ZERO)
 _FMOD = _op(
     "fmod",
     "The remainder of the division that rounds towards zero, which has the sign of `x1`.",
     _NUMBER,
     {"iuf": "truncated_remainder({0}, {1})"},
     30,
-).with_derivatives(lambda g: g, lambda xp, a, b, y: xp.round((y - a) / b))
+    IDENTITY,
+    Partial("aby", lambda xp, a, b, y: xp.round((y - a) / b)),
+)
 _FMAX = _op(
-    "fmax", "The larger operand; a number wins over NaN.", _SAME, {"biu": "maximum({0}, {1})", "f": "fmax({0}, {1})"}, 1
-).with_derivatives(*_SHARED_BY_TIES)
+    "fmax",
+    "The larger operand; a number wins over NaN.",
+    _SAME,
+    {"biu": "maximum({0}, {1})", "f": "fmax({0}, {1})"},
+    1,
+    *_SHARED_BY_TIES,
+)
 _FMIN = _op(
     "fmin",
     "The smaller operand; a number wins over NaN.",
     _SAME,
     {"biu": "minimum({0}, {1})", "f": "fmin({0}, {1})"},
     1,
-).with_derivatives(*_SHARED_BY_TIES)
+    *_SHARED_BY_TIES,
+)
 _HEAVISIDE = _op(
     "heaviside",
     "0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero.",
     _FLOAT,
     {"f": "{0} == 0 ? {1} : {0} < 0 ? 0 : sign({0})"},
     4,
-).with_derivatives(ZERO, lambda xp, g, a: xp.where(a == 0, g, 0))
+    ZERO,
+    Vjp("a", lambda xp, g, a: xp.where(a == 0, g, 0)),
+)
 _LOGADDEXP2 = _op(
-    "logaddexp2", "`log2(2**x1 + 2**x2)` without overflow.", _FLOAT, {"f": "logaddexp2({0}, {1})"}, 45
-).with_derivatives(
-    lambda xp, a, b: scalar_ops.share(xp, a, b, math.log(2)), lambda xp, a, b: scalar_ops.share(xp, b, a, math.log(2))
+    "logaddexp2",
+    "`log2(2**x1 + 2**x2)` without overflow.",
+    _FLOAT,
+    {"f": "logaddexp2({0}, {1})"},
+    45,
+    Partial("ab", _LOGADDEXP2_GRAD),
+    Partial("ba", _LOGADDEXP2_GRAD),
 )
 _GCD = _op(
     "gcd", "The greatest common divisor of the sizes of two integers.", _SAME, {"iu": "greatest_divisor({0}, {1})"}, 200
@@ -87,13 +110,31 @@ _LCM = _op(
 )
 # An op's operands have one dtype, so the exponent comes as a float.
 _LDEXP = _op(
-    "ldexp", "`x1 * 2**x2`.", _FLOAT, {"f": "ldexp({0}, int({1}))"}, 10, lambda x, n: np.ldexp(x, n.astype(np.int32))
-).with_derivatives(lambda xp, g, b: xp.ldexp(g, xp.astype(b, xp.int32)), ZERO)
+    "ldexp",
+    "`x1 * 2**x2`.",
+    _FLOAT,
+    {"f": "ldexp({0}, int({1}))"},
+    10,
+    Vjp("b", lambda xp, g, b: xp.ldexp(g, xp.astype(b, xp.int32))),
+    ZERO,
+    numpy=lambda x, n: np.ldexp(x, n.astype(np.int32)),
+)
 _MANTISSA = _op(
-    "frexp", "The mantissa.", _FLOAT, {"f": "binary_mantissa({0})"}, 8, lambda x: np.frexp(x)[0]
-).with_derivatives(lambda xp, g, a: xp.ldexp(g, -xp.frexp(a)[1]))
+    "frexp",
+    "The mantissa.",
+    _FLOAT,
+    {"f": "binary_mantissa({0})"},
+    8,
+    Vjp("a", lambda xp, g, a: xp.ldexp(g, -xp.frexp(a)[1])),
+    numpy=lambda x: np.frexp(x)[0],
+)
 _EXPONENT = _op(
-    "frexp", "The exponent.", lambda d: (d, dtypes.int32), {"f": "binary_exponent({0})"}, 8, lambda x: np.frexp(x)[1]
+    "frexp",
+    "The exponent.",
+    lambda d: (d, dtypes.int32),
+    {"f": "binary_exponent({0})"},
+    8,
+    numpy=lambda x: np.frexp(x)[1],
 )
 
 cbrt = unary_function(_CBRT)

@@ -15,7 +15,7 @@ from .._array.transfer import as_array, as_arrays, first_array, host_array
 from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.layout import broadcast_shapes
-from .._core.scalar_ops import ScalarOp
+from .._core.scalar_ops import ScalarOp, Vjp
 from .._standard.data_types import finfo
 from .._standard.elementwise import imag, isfinite, isnan
 from .._standard.statistical import require_real
@@ -50,10 +50,10 @@ _MADE_FINITE = ScalarOp(
     6,
     HEADER,
 ).with_derivatives(
-    lambda xp, g, a: _where_parts(xp, g, a, xp.isfinite),
-    lambda xp, g, a: _of_fill(xp, g, a, xp.isnan),
-    lambda xp, g, a: _of_fill(xp, g, a, xp.isposinf),
-    lambda xp, g, a: _of_fill(xp, g, a, xp.isneginf),
+    Vjp("a", lambda xp, g, a: _where_parts(xp, g, a, xp.isfinite)),
+    Vjp("a", lambda xp, g, a: _of_fill(xp, g, a, xp.isnan)),
+    Vjp("a", lambda xp, g, a: _of_fill(xp, g, a, xp.isposinf)),
+    Vjp("a", lambda xp, g, a: _of_fill(xp, g, a, xp.isneginf)),
 )
 
 

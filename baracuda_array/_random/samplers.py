@@ -12,7 +12,7 @@ from .._array.array import Array
 from .._array.ufuncs import unary
 from .._core import scalar_ops
 from .._core.dtypes import DType, bfloat16, float16, float32, float64, int64, uint64
-from .._core.scalar_ops import ScalarOp
+from .._core.scalar_ops import Partial, ScalarOp
 from .._special.densities import log_quantile_drift, quantile_drift
 from . import direct, portable, rejection
 from .direct import Stream
@@ -81,7 +81,7 @@ def _gamma(logarithm: bool) -> Sampler:
     plain = _sampler("gamma", f"draws::gamma<{str(logarithm).lower()}>({{all}})", numpy, _LOOP_COST, float64, float64)
     # A draw moves with its shape as the quantile that it is.
     drift = log_quantile_drift if logarithm else quantile_drift
-    return dataclasses.replace(plain, op=plain.op.with_derivatives(None, None, None, lambda xp, d, y: drift(xp, d, y)))
+    return dataclasses.replace(plain, op=plain.op.with_derivatives(None, None, None, Partial("dy", drift)))
 
 
 #: Those for half precision give a float32 that the half holds exactly.

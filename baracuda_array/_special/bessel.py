@@ -1,114 +1,74 @@
 """Bessel functions of real order and argument."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .._array.array import Array
-from .._core.scalar_ops import ZERO
-from .declare import ITERATIVE, Binary, binary, double_for_integers, scipy_special, unary
+from .._core.scalar_ops import ZERO, Partial
+from .declare import ITERATIVE, Binary, Unary, binary, double_for_integers, scipy_special, unary
 from .derivatives import first_order_over, of_scaled_bessel
 
-j0 = unary(
-    "j0(x)",
-    "The Bessel function of the first kind, of order 0.",
-    "bessel",
+
+def _orders_0_and_1(name: str, summary: str, cuda: str, cost: int, *partials: Partial) -> Iterator[Unary]:
+    """The functions of both orders, which take the place of `{}` in the strings."""
+    for n, partial in enumerate(partials):
+        yield unary(f"{name.format(n)}(x)", summary.format(n), "bessel", cost, partial, cuda=cuda.format(n))
+
+
+def _i1e_grad(xp: Any, x: Array, y: Array) -> Any:
+    near = xp.special.i0e(x) - first_order_over(xp, x, y, 1, xp.exp(-abs(x))) - xp.sign(x) * y
+    return of_scaled_bessel(xp, 1, x, y, -1, near)
+
+
+j0, j1 = _orders_0_and_1(
+    "j{}",
+    "The Bessel function of the first kind, of order {}.",
+    "special::bessel_j<{}>",
     150,
-    cuda="special::bessel_j<0>",
-    derivative=[lambda xp, a: -xp.special.j1(a)],
+    Partial("a", lambda xp, a: -xp.special.j1(a)),
+    Partial("ay", lambda xp, a, y: xp.special.j0(a) - first_order_over(xp, a, y, -1)),
 )
-j1 = unary(
-    "j1(x)",
-    "The Bessel function of the first kind, of order 1.",
-    "bessel",
+y0, y1 = _orders_0_and_1(
+    "y{}",
+    "The Bessel function of the second kind, of order {}.",
+    "special::bessel_y<{}>",
     150,
-    cuda="special::bessel_j<1>",
-    derivative=[lambda xp, a, y: j0(a) - first_order_over(xp, a, y, -1)],
+    Partial("a", lambda xp, a: -xp.special.y1(a)),
+    Partial("ay", lambda xp, a, y: xp.where(a == 0, -y, xp.special.y0(a) - y / a)),
 )
-y0 = unary(
-    "y0(x)",
-    "The Bessel function of the second kind, of order 0.",
-    "bessel",
-    150,
-    cuda="special::bessel_y<0>",
-    derivative=[lambda xp, a: -xp.special.y1(a)],
-)
-y1 = unary(
-    "y1(x)",
-    "The Bessel function of the second kind, of order 1.",
-    "bessel",
-    150,
-    cuda="special::bessel_y<1>",
-    derivative=[lambda xp, a, y: xp.where(a == 0, -y, y0(a) - y / a)],
-)
-i0 = unary(
-    "i0(x)",
-    "The modified Bessel function I of order 0.",
-    "bessel",
+i0, i1 = _orders_0_and_1(
+    "i{}",
+    "The modified Bessel function I of order {}.",
+    "special::bessel_i<{}, false>",
     100,
-    cuda="special::bessel_i<0, false>",
-    derivative=[lambda xp, a: xp.special.i1(a)],
+    Partial("a", lambda xp, a: xp.special.i1(a)),
+    Partial("ay", lambda xp, a, y: xp.special.i0(a) - first_order_over(xp, a, y, 1)),
 )
-i1 = unary(
-    "i1(x)",
-    "The modified Bessel function I of order 1.",
-    "bessel",
+k0, k1 = _orders_0_and_1(
+    "k{}",
+    "The modified Bessel function K of order {}.",
+    "special::bessel_k<{}, false>",
+    120,
+    Partial("a", lambda xp, a: -xp.special.k1(a)),
+    Partial("ay", lambda xp, a, y: -xp.special.k0(a) - y / a),
+)
+i0e, i1e = _orders_0_and_1(
+    "i{}e",
+    "`exp(-abs(x)) * i{}(x)`, without overflow.",
+    "special::bessel_i<{}, true>",
     100,
-    cuda="special::bessel_i<1, false>",
-    derivative=[lambda xp, a, y: i0(a) - first_order_over(xp, a, y, 1)],
+    Partial("ay", lambda xp, a, y: of_scaled_bessel(xp, 0, a, y, -1, xp.special.i1e(a) - xp.sign(a) * y)),
+    Partial("ay", _i1e_grad),
 )
-k0 = unary(
-    "k0(x)",
-    "The modified Bessel function K of order 0.",
-    "bessel",
+k0e, k1e = _orders_0_and_1(
+    "k{}e",
+    "`exp(x) * k{}(x)`, without underflow.",
+    "special::bessel_k<{}, true>",
     120,
-    cuda="special::bessel_k<0, false>",
-    derivative=[lambda xp, a: -xp.special.k1(a)],
-)
-k1 = unary(
-    "k1(x)",
-    "The modified Bessel function K of order 1.",
-    "bessel",
-    120,
-    cuda="special::bessel_k<1, false>",
-    derivative=[lambda a, y: -k0(a) - y / a],
-)
-i0e = unary(
-    "i0e(x)",
-    "`exp(-abs(x)) * i0(x)`, without overflow.",
-    "bessel",
-    100,
-    cuda="special::bessel_i<0, true>",
-    derivative=[lambda xp, a, y: of_scaled_bessel(xp, 0, a, y, -1, xp.special.i1e(a) - xp.sign(a) * y)],
-)
-i1e = unary(
-    "i1e(x)",
-    "`exp(-abs(x)) * i1(x)`, without overflow.",
-    "bessel",
-    100,
-    cuda="special::bessel_i<1, true>",
-    derivative=[
-        lambda xp, a, y: of_scaled_bessel(
-            xp, 1, a, y, -1, i0e(a) - first_order_over(xp, a, y, 1, xp.exp(-abs(a))) - xp.sign(a) * y
-        )
-    ],
-)
-k0e = unary(
-    "k0e(x)",
-    "`exp(x) * k0(x)`, without underflow.",
-    "bessel",
-    120,
-    cuda="special::bessel_k<0, true>",
-    derivative=[lambda xp, a, y: of_scaled_bessel(xp, 0, a, y, 1, y - xp.special.k1e(a))],
-)
-k1e = unary(
-    "k1e(x)",
-    "`exp(x) * k1(x)`, without underflow.",
-    "bessel",
-    120,
-    cuda="special::bessel_k<1, true>",
-    derivative=[lambda xp, a, y: of_scaled_bessel(xp, 1, a, y, 1, y - k0e(a) - y / a)],
+    Partial("ay", lambda xp, a, y: of_scaled_bessel(xp, 0, a, y, 1, y - xp.special.k1e(a))),
+    Partial("ay", lambda xp, a, y: of_scaled_bessel(xp, 1, a, y, 1, y - xp.special.k0e(a) - y / a)),
 )
 
 _ANY_ORDER = ("bessel_order", ITERATIVE)
@@ -123,46 +83,52 @@ jv = binary(
     "jv(v, x)",
     "The Bessel function J.",
     *_ANY_ORDER,
+    None,
+    Partial("ab", lambda xp, a, b: _neighbours(xp.special.jv, a, b, -1)),
     cuda="special::cylinder({0}, {1}, false)",
-    derivative=[None, lambda xp, a, b: _neighbours(xp.special.jv, a, b, -1)],
 )
 yv = binary(
     "yv(v, x)",
     "The Bessel function Y.",
     *_ANY_ORDER,
+    None,
+    Partial("ab", lambda xp, a, b: _neighbours(xp.special.yv, a, b, -1)),
     cuda="special::cylinder({0}, {1}, true)",
-    derivative=[None, lambda xp, a, b: _neighbours(xp.special.yv, a, b, -1)],
 )
 iv = binary(
     "iv(v, x)",
     "The modified Bessel function I.",
     *_ANY_ORDER,
+    None,
+    Partial("ab", lambda xp, a, b: _neighbours(xp.special.iv, a, b, 1)),
     cuda="special::bessel_iv<false>",
-    derivative=[None, lambda xp, a, b: _neighbours(xp.special.iv, a, b, 1)],
 )
 kv = binary(
     "kv(v, x)",
     "The modified Bessel function K.",
     *_ANY_ORDER,
+    None,
+    Partial("ab", lambda xp, a, b: -_neighbours(xp.special.kv, a, b, 1)),
     cuda="special::bessel_kv<false>",
-    derivative=[None, lambda xp, a, b: -_neighbours(xp.special.kv, a, b, 1)],
 )
 ive = binary(
     "ive(v, x)",
     "`exp(-abs(x)) * iv(v, x)`, without overflow.",
     *_ANY_ORDER,
-    cuda="special::bessel_iv<true>",
-    derivative=[
-        None,
+    None,
+    Partial(
+        "aby",
         lambda xp, a, b, y: of_scaled_bessel(xp, a, b, y, -1, _neighbours(xp.special.ive, a, b, 1) - xp.sign(b) * y),
-    ],
+    ),
+    cuda="special::bessel_iv<true>",
 )
 kve = binary(
     "kve(v, x)",
     "`exp(x) * kv(v, x)`, without underflow.",
     *_ANY_ORDER,
+    None,
+    Partial("aby", lambda xp, a, b, y: of_scaled_bessel(xp, a, b, y, 1, y - _neighbours(xp.special.kve, a, b, 1))),
     cuda="special::bessel_kv<true>",
-    derivative=[None, lambda xp, a, b, y: of_scaled_bessel(xp, a, b, y, 1, y - _neighbours(xp.special.kve, a, b, 1))],
 )
 
 
@@ -175,17 +141,19 @@ yn = binary(
     "yn(n, x)",
     "`yv` of an order that is truncated to an integer.",
     *_ANY_ORDER,
+    ZERO,
+    Partial("ab", lambda xp, a, b: _neighbours(yv, xp.trunc(a), b, -1)),
     cuda="special::cylinder(trunc({0}), {1}, true)",
     cpu=_at_whole_order("yv"),
     rule=double_for_integers,
-    derivative=[ZERO, lambda xp, a, b: _neighbours(yv, xp.trunc(a), b, -1)],
 )
 kn = binary(
     "kn(n, x)",
     "`kv` of an order that is truncated to an integer.",
     *_ANY_ORDER,
+    ZERO,
+    Partial("ab", lambda xp, a, b: -_neighbours(kv, xp.trunc(a), b, 1)),
     cuda="special::bessel_kv<false>(trunc({0}), {1})",
     cpu=_at_whole_order("kv"),
     rule=double_for_integers,
-    derivative=[ZERO, lambda xp, a, b: -_neighbours(kv, xp.trunc(a), b, 1)],
 )

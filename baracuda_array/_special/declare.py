@@ -11,7 +11,7 @@ from .._array.array import Array, ArrayLike
 from .._array.transfer import as_array
 from .._core import dtypes
 from .._core.dtypes import DType
-from .._core.scalar_ops import Partial, Rule, ScalarOp
+from .._core.scalar_ops import Derivative, Rule, ScalarOp
 
 F = TypeVar("F", bound=Callable[..., Array])
 Unary: TypeAlias = Callable[[ArrayLike], Array]
@@ -45,16 +45,15 @@ def scalar_op(
     summary: str,
     header: str | None,
     cost: int,
-    *,
+    *derivative: Derivative | None,
     cuda: str | None = None,
     cpu: Callable[..., Any] | None = None,
     kinds: str = "f",
     rule: Rule = smallest_float,
-    derivative: Sequence[Partial | None] = (),
 ) -> ScalarOp:
-    """The op that is called as in "betainc(a, b, x)".
+    """The op that is called as in "betainc(a, b, x)", with a derivative or None for each operand.
 
-    By default its CUDA form is the function of that name in kernels/special_<header>.cuh, or CUDA's own if there is
+    By default its CUDA form is the function of that name in kernels/special/<header>.cuh, or CUDA's own if there is
     no header, and its CPU form is SciPy's. `cuda` is another function's name, or a whole expression.
     """
     name, parameters = _parsed(call)
@@ -62,9 +61,7 @@ def scalar_op(
     if "(" not in cuda:
         cuda += f"({', '.join(f'{{{n}}}' for n in range(len(parameters)))})"
     cpu = cpu or (lambda *operands: getattr(scipy_special(), name)(*operands))
-    return ScalarOp(
-        name, summary, rule, {kinds: cuda}, cpu, cost, header and f"special/{header}.cuh", tuple(derivative)
-    )
+    return ScalarOp(name, summary, rule, {kinds: cuda}, cpu, cost, header and f"special/{header}.cuh", derivative)
 
 
 def _parsed(call: str) -> tuple[str, list[str]]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._array.array import Array, ArrayLike
+from .._core.scalar_ops import Partial
 from . import derivatives
 from .declare import Unary, binary, double_for_integers, unary
 from .derivatives import quotient
@@ -18,17 +19,11 @@ def _log_ratio(xp: Any, x: Array, y: Array) -> Any:
     return xp.where(abs(x - y) <= y / 2, xp.log1p(quotient(xp, x - y, y)), xp.log(x) - xp.log(y))
 
 
-cbrt = unary("cbrt(x)", "The real cube root.", None, 20, derivative=[lambda y: 1 / (3 * y * y)])
-exp2 = unary("exp2(x)", "`2 ** x`.", None, 5, derivative=[lambda y: math.log(2) * y])
-exp10 = unary("exp10(x)", "`10 ** x`.", None, 10, derivative=[lambda y: math.log(10) * y])
-exprel = unary(
-    "exprel(x)",
-    "`(exp(x) - 1) / x`, accurate near zero.",
-    _HEADER,
-    80,
-    derivative=[lambda xp, a: derivatives.of_exprel(xp, a)],
-)
-cosm1 = unary("cosm1(x)", "`cos(x) - 1`, accurate near zero.", _HEADER, 35, derivative=[lambda xp, a: -xp.sin(a)])
+cbrt = unary("cbrt(x)", "The real cube root.", None, 20, Partial("y", lambda xp, y: 1 / (3 * y * y)))
+exp2 = unary("exp2(x)", "`2 ** x`.", None, 5, Partial("y", lambda xp, y: math.log(2) * y))
+exp10 = unary("exp10(x)", "`10 ** x`.", None, 10, Partial("y", lambda xp, y: math.log(10) * y))
+exprel = unary("exprel(x)", "`(exp(x) - 1) / x`, accurate near zero.", _HEADER, 80, Partial("a", derivatives.of_exprel))
+cosm1 = unary("cosm1(x)", "`cos(x) - 1`, accurate near zero.", _HEADER, 35, Partial("a", lambda xp, a: -xp.sin(a)))
 
 # `y * (1 - y)` is all rounding error in the upper tail, and `expit(x) * expit(-x)` takes twice the work.
 _expit_slope: Unary = unary(
@@ -36,22 +31,22 @@ _expit_slope: Unary = unary(
     "The derivative of `expit`.",
     _HEADER,
     24,
+    Partial("ay", lambda xp, a, y: -y * xp.tanh(a / 2)),
     cpu=lambda x: (small := np.exp(-abs(x))) / ((1 + small) * (1 + small)),
-    derivative=[lambda xp, a, y: -y * xp.tanh(a / 2)],
 )
 expit = unary(
-    "expit(x)", "The logistic function, `1 / (1 + exp(-x))`.", _HEADER, 22, derivative=[lambda a: _expit_slope(a)]
+    "expit(x)", "The logistic function, `1 / (1 + exp(-x))`.", _HEADER, 22, Partial("a", lambda xp, a: _expit_slope(a))
 )
 log_expit = unary(
-    "log_expit(x)", "`log(expit(x))`, accurate in both tails.", _HEADER, 42, derivative=[lambda a: expit(-a)]
+    "log_expit(x)", "`log(expit(x))`, accurate in both tails.", _HEADER, 42, Partial("a", lambda xp, a: expit(-a))
 )
 logit = unary(
     "logit(p)",
     "`log(p / (1 - p))`, the inverse of `expit`.",
     _HEADER,
     60,
+    Partial("a", lambda xp, a: 1 / (a * (1 - a))),
     rule=double_for_integers,
-    derivative=[lambda a: 1 / (a * (1 - a))],
 )
 
 xlogy = binary(
@@ -59,54 +54,53 @@ xlogy = binary(
     "`x * log(y)`, and 0 where `x` is 0.",
     _HEADER,
     30,
+    Partial("ab", lambda xp, a, b: xp.log(xp.where((a == 0) & (b == 0), 1, b))),
+    Partial("ab", quotient),
     kinds="fc",
-    derivative=[lambda xp, a, b: xp.log(xp.where((a == 0) & (b == 0), 1, b)), lambda xp, a, b: quotient(xp, a, b)],
 )
 xlog1py = binary(
     "xlog1py(x, y)",
     "`x * log1p(y)`, and 0 where `x` is 0.",
     _HEADER,
     35,
+    Partial("ab", lambda xp, a, b: xp.log1p(xp.where((a == 0) & (b == -1), 0, b))),
+    Partial("ab", lambda xp, a, b: quotient(xp, a, 1 + b)),
     kinds="fc",
-    derivative=[
-        lambda xp, a, b: xp.log1p(xp.where((a == 0) & (b == -1), 0, b)),
-        lambda xp, a, b: quotient(xp, a, 1 + b),
-    ],
 )
-entr = unary("entr(x)", "`-x * log(x)`; 0 at 0 and -inf below.", _HEADER, 30, derivative=[lambda xp, a: -1 - xp.log(a)])
+entr = unary(
+    "entr(x)", "`-x * log(x)`; 0 at 0 and -inf below.", _HEADER, 30, Partial("a", lambda xp, a: -1 - xp.log(a))
+)
 rel_entr = binary(
     "rel_entr(x, y)",
     "`x * log(x / y)`; 0 where `x` is 0, and inf outside the domain.",
     _HEADER,
     80,
-    derivative=[lambda xp, a, b: _log_ratio(xp, a, b) + 1, lambda xp, a, b: -quotient(xp, a, b)],
+    Partial("ab", lambda xp, a, b: _log_ratio(xp, a, b) + 1),
+    Partial("ab", lambda xp, a, b: -quotient(xp, a, b)),
 )
 kl_div = binary(
     "kl_div(x, y)",
     "`rel_entr(x, y) - x + y`.",
     _HEADER,
     120,
-    derivative=[lambda xp, a, b: _log_ratio(xp, a, b), lambda xp, a, b: xp.where((a == 0) & (b == 0), 1, (b - a) / b)],
+    Partial("ab", _log_ratio),
+    Partial("ab", lambda xp, a, b: xp.where((a == 0) & (b == 0), 1, (b - a) / b)),
 )
 huber = binary(
     "huber(delta, r)",
     "Huber's loss: `r**2 / 2` up to `abs(r) = delta`, and linear beyond.",
     _HEADER,
     8,
-    derivative=[
-        lambda xp, a, b: xp.where(abs(b) <= a, 0, abs(b) - a),
-        lambda xp, a, b: xp.where(abs(b) < a, b, a * xp.sign(b)),
-    ],
+    Partial("ab", lambda xp, a, b: xp.where(abs(b) <= a, 0, abs(b) - a)),
+    Partial("ab", lambda xp, a, b: xp.where(abs(b) < a, b, a * xp.sign(b))),
 )
 pseudo_huber = binary(
     "pseudo_huber(delta, r)",
     "`delta**2 * (sqrt(1 + (r / delta)**2) - 1)`.",
     _HEADER,
     45,
-    derivative=[
-        lambda xp, a, b: derivatives.of_pseudo_huber_delta(xp, a, b),
-        lambda xp, a, b: a * quotient(xp, b, xp.hypot(a, b)),
-    ],
+    Partial("ab", derivatives.of_pseudo_huber_delta),
+    Partial("ab", lambda xp, a, b: a * quotient(xp, b, xp.hypot(a, b))),
 )
 
 boxcox = binary(
@@ -114,52 +108,47 @@ boxcox = binary(
     "`(x**lmbda - 1) / lmbda`, and `log(x)` where `lmbda` is 0.",
     _HEADER,
     150,
-    derivative=[lambda a, b: a ** (b - 1), lambda xp, a, b, y: derivatives.of_boxcox_power(xp, xp.log(a), b, y)],
+    Partial("ab", lambda xp, a, b: a ** (b - 1)),
+    Partial("aby", lambda xp, a, b, y: derivatives.of_boxcox_power(xp, xp.log(a), b, y)),
 )
 boxcox1p = binary(
     "boxcox1p(x, lmbda)",
     "`boxcox(1 + x, lmbda)`, accurate near zero.",
     _HEADER,
     150,
-    derivative=[
-        lambda xp, a, b: derivatives.power_of_edge(xp, xp.exp(xlog1py(b - 1, a)), 1 + a, b - 1),
-        lambda xp, a, b, y: derivatives.of_boxcox_power(xp, xp.log1p(a), b, y),
-    ],
+    Partial("ab", lambda xp, a, b: derivatives.power_of_edge(xp, xp.exp(xlog1py(b - 1, a)), 1 + a, b - 1)),
+    Partial("aby", lambda xp, a, b, y: derivatives.of_boxcox_power(xp, xp.log1p(a), b, y)),
 )
 inv_boxcox = binary(
     "inv_boxcox(y, lmbda)",
     "The `x` at which `boxcox(x, lmbda)` is `y`.",
     _HEADER,
     150,
-    derivative=[
-        lambda xp, a, b, y: derivatives.of_inv_boxcox(xp, a, b, y ** (1 - b)),
+    Partial("aby", lambda xp, a, b, y: derivatives.of_inv_boxcox(xp, a, b, y ** (1 - b))),
+    Partial(
+        "aby",
         lambda xp, a, b, y: (
             -derivatives.of_inv_boxcox(xp, a, b, y ** (1 - b)) * derivatives.of_boxcox_power(xp, xp.log(y), b, a)
         ),
-    ],
+    ),
 )
 inv_boxcox1p = binary(
     "inv_boxcox1p(y, lmbda)",
     "The `x` at which `boxcox1p(x, lmbda)` is `y`.",
     _HEADER,
     150,
-    derivative=[
-        lambda xp, a, b, y: derivatives.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y))),
+    Partial("aby", lambda xp, a, b, y: derivatives.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y)))),
+    Partial(
+        "aby",
         lambda xp, a, b, y: (
             -derivatives.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y)))
             * derivatives.of_boxcox_power(xp, xp.log1p(y), b, a)
         ),
-    ],
+    ),
 )
 
 _sinc = unary(
-    "sinc(x)",
-    "See `sinc`.",
-    _HEADER,
-    35,
-    kinds="fc",
-    rule=double_for_integers,
-    derivative=[lambda xp, a, y: derivatives.of_sinc(xp, a, y)],
+    "sinc(x)", "See `sinc`.", _HEADER, 35, Partial("ay", derivatives.of_sinc), kinds="fc", rule=double_for_integers
 )
 
 

@@ -1,41 +1,38 @@
 """The error function and the normal distribution."""
 
+from .._core.scalar_ops import Partial
 from . import derivatives
 from .declare import unary
 from .derivatives import ROOT_PI
 
-erf = unary("erf(x)", "The error function.", None, 25, derivative=[lambda xp, a: 2 / ROOT_PI * xp.exp(-a * a)])
+erf = unary("erf(x)", "The error function.", None, 25, Partial("a", lambda xp, a: 2 / ROOT_PI * xp.exp(-a * a)))
 erfc = unary(
     "erfc(x)",
     "`1 - erf(x)`, accurate for large `x`.",
     None,
     45,
-    derivative=[lambda xp, a: -2 / ROOT_PI * xp.exp(-a * a)],
+    Partial("a", lambda xp, a: -2 / ROOT_PI * xp.exp(-a * a)),
 )
 erfcx = unary(
-    "erfcx(x)",
-    "`exp(x**2) * erfc(x)`, without overflow for large `x`.",
-    None,
-    50,
-    derivative=[lambda xp, a, y: derivatives.of_erfcx(xp, a, y)],
+    "erfcx(x)", "`exp(x**2) * erfc(x)`, without overflow for large `x`.", None, 50, Partial("ay", derivatives.of_erfcx)
 )
 erfi = unary(
     "erfi(x)",
     "The imaginary error function, `-1j * erf(1j * x)`.",
     "error",
     120,
-    derivative=[lambda xp, a: 2 / ROOT_PI * xp.exp(a * a)],
+    Partial("a", lambda xp, a: 2 / ROOT_PI * xp.exp(a * a)),
 )
 dawsn = unary(
     "dawsn(x)",
     "Dawson's integral, `sqrt(pi) / 2 * exp(-x**2) * erfi(x)`.",
     "error",
     80,
-    derivative=[lambda xp, a, y: derivatives.of_dawsn(xp, a, y)],
+    Partial("ay", derivatives.of_dawsn),
 )
-erfinv = unary("erfinv(y)", "The inverse of `erf`.", None, 35, derivative=[lambda xp, y: ROOT_PI / 2 * xp.exp(y * y)])
+erfinv = unary("erfinv(y)", "The inverse of `erf`.", None, 35, Partial("y", lambda xp, y: ROOT_PI / 2 * xp.exp(y * y)))
 erfcinv = unary(
-    "erfcinv(y)", "The inverse of `erfc`.", None, 60, derivative=[lambda xp, y: -ROOT_PI / 2 * xp.exp(y * y)]
+    "erfcinv(y)", "The inverse of `erfc`.", None, 60, Partial("y", lambda xp, y: -ROOT_PI / 2 * xp.exp(y * y))
 )
 
 ndtr = unary(
@@ -43,28 +40,22 @@ ndtr = unary(
     "The standard normal distribution function.",
     None,
     55,
+    Partial("a", derivatives.normal_density),
     cuda="normcdf",
-    derivative=[lambda xp, a: derivatives.normal_density(xp, a)],
 )
 log_ndtr = unary(
     "log_ndtr(x)",
     "`log(ndtr(x))`, accurate in both tails.",
     "error",
     160,
-    derivative=[lambda xp, a: 1 / derivatives.mills_ratio(xp, a)],
+    Partial("a", lambda xp, a: 1 / derivatives.mills_ratio(xp, a)),
 )
 ndtri = unary(
     "ndtri(p)",
     "The inverse of `ndtr`.",
     None,
     65,
+    Partial("y", lambda xp, y: 1 / derivatives.normal_density(xp, y)),
     cuda="normcdfinv",
-    derivative=[lambda xp, y: 1 / derivatives.normal_density(xp, y)],
 )
-ndtri_exp = unary(
-    "ndtri_exp(y)",
-    "The inverse of `log_ndtr`.",
-    "error",
-    250,
-    derivative=[lambda xp, y: derivatives.mills_ratio(xp, y)],
-)
+ndtri_exp = unary("ndtri_exp(y)", "The inverse of `log_ndtr`.", "error", 250, Partial("y", derivatives.mills_ratio))

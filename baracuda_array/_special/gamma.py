@@ -8,7 +8,7 @@ from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast
 from .._core import dtypes
 from .._core.arguments import as_integer
-from .._core.scalar_ops import ZERO
+from .._core.scalar_ops import ZERO, Partial
 from .._standard import statistical, utility
 from . import gamma_derivatives as slopes
 from .declare import ITERATIVE, Unary, binary, double_for_integers, real_operand, unary
@@ -18,34 +18,31 @@ gamma = unary(
     "The gamma function; NaN at the negative integers.",
     "gamma",
     100,
+    Partial("ay", lambda xp, a, y: y * psi(a)),
     kinds="fc",
-    derivative=[lambda a, y: y * psi(a)],
 )
 rgamma = unary(
-    "rgamma(z)",
-    "`1 / gamma(z)`, and 0 at its poles.",
-    "gamma",
-    200,
-    kinds="fc",
-    derivative=[lambda xp, a: slopes.of_rgamma(xp, a)],
+    "rgamma(z)", "`1 / gamma(z)`, and 0 at its poles.", "gamma", 200, Partial("a", slopes.of_rgamma), kinds="fc"
 )
-gammaln = unary("gammaln(x)", "`log(abs(gamma(x)))`, without overflow.", "gamma", 120, derivative=[lambda a: psi(a)])
-gammasgn = unary("gammasgn(x)", "The sign of `gamma(x)`.", "gamma", 8, derivative=[ZERO])
+gammaln = unary(
+    "gammaln(x)", "`log(abs(gamma(x)))`, without overflow.", "gamma", 120, Partial("a", lambda xp, a: psi(a))
+)
+gammasgn = unary("gammasgn(x)", "The sign of `gamma(x)`.", "gamma", 8, ZERO)
 loggamma = unary(
     "loggamma(z)",
     "The principal branch of log gamma; NaN for a negative element of a real array.",
     "gamma",
     120,
+    Partial("a", lambda xp, a: psi(a)),
     kinds="fc",
-    derivative=[lambda a: psi(a)],
 )
 psi: Unary = unary(
     "psi(z)",
     "The digamma function, the derivative of `loggamma`.",
     "gamma",
     200,
+    Partial("a", slopes.of_psi),
     kinds="fc",
-    derivative=[lambda xp, a: slopes.of_psi(xp, a)],
 )
 digamma = psi
 
@@ -54,31 +51,32 @@ beta = binary(
     "`gamma(a) * gamma(b) / gamma(a + b)`.",
     "beta",
     500,
-    derivative=[lambda xp, a, b, y: slopes.of_beta(xp, a, b, y), lambda xp, a, b, y: slopes.of_beta(xp, b, a, y)],
+    Partial("aby", slopes.of_beta),
+    Partial("bay", slopes.of_beta),
 )
 betaln = binary(
     "betaln(a, b)",
     "`log(abs(beta(a, b)))`, without overflow.",
     "beta",
     500,
-    derivative=[lambda xp, a, b: slopes.of_betaln(xp, a, b), lambda xp, a, b: slopes.of_betaln(xp, b, a)],
+    Partial("ab", slopes.of_betaln),
+    Partial("ba", slopes.of_betaln),
 )
 binom = binary(
     "binom(n, k)",
     "The binomial coefficient of real numbers; NaN for a negative integer `n`.",
     "beta",
     500,
-    derivative=[
-        lambda xp, a, b, y: slopes.of_binom_in_n(xp, a, b, y),
-        lambda xp, a, b, y: slopes.of_binom_in_k(xp, a, b, y),
-    ],
+    Partial("aby", slopes.of_binom_in_n),
+    Partial("aby", slopes.of_binom_in_k),
 )
 poch = binary(
     "poch(z, m)",
     "The rising factorial, `gamma(z + m) / gamma(z)`.",
     "beta",
     500,
-    derivative=[lambda xp, a, b, y: slopes.of_poch(xp, a, b, y), lambda a, b, y: y * psi(a + b)],
+    Partial("aby", slopes.of_poch),
+    Partial("aby", lambda xp, a, b, y: y * psi(a + b)),
 )
 
 _polygamma = binary(
@@ -86,11 +84,14 @@ _polygamma = binary(
     "See `polygamma`.",
     "zeta",
     ITERATIVE,
+    None,
+    Partial("ab", lambda xp, a, b: polygamma(a + 1, b)),
     rule=double_for_integers,
-    derivative=[None, lambda a, b: polygamma(a + 1, b)],
 )
 _riemann = unary("zeta(x)", "See `zeta`.", "zeta", ITERATIVE)
-_hurwitz = binary("zeta(x, q)", "See `zeta`.", "zeta", ITERATIVE, derivative=[None, lambda a, b: -a * zeta(a + 1, b)])
+_hurwitz = binary(
+    "zeta(x, q)", "See `zeta`.", "zeta", ITERATIVE, None, Partial("ab", lambda xp, a, b: -a * zeta(a + 1, b))
+)
 
 
 def polygamma(n: ArrayLike, x: ArrayLike) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.scalar_ops import ZERO
+from .._core.scalar_ops import ZERO, Partial
 from . import densities
 from .declare import ITERATIVE, binary, double_for_integers, scipy_special, ternary, unary
 
@@ -31,157 +31,159 @@ gammainc = binary(
     "gammainc(a, x)",
     "The regularised lower incomplete gamma function.",
     *_GAMMA,
-    derivative=[lambda xp, a, b: densities.gamma_shape(xp, a, b), lambda xp, a, b: densities.gamma(xp, a, b)],
+    Partial("ab", densities.gamma_shape),
+    Partial("ab", densities.gamma),
 )
 gammaincc = binary(
     "gammaincc(a, x)",
     "`1 - gammainc(a, x)`, accurate where it is small.",
     *_GAMMA,
-    derivative=[lambda xp, a, b: -densities.gamma_shape(xp, a, b), lambda xp, a, b: -densities.gamma(xp, a, b)],
+    Partial("ab", lambda xp, a, b: -densities.gamma_shape(xp, a, b)),
+    Partial("ab", lambda xp, a, b: -densities.gamma(xp, a, b)),
 )
 gammaincinv = binary(
     "gammaincinv(a, p)",
     "The `x` at which `gammainc(a, x)` is `p`.",
     *_GAMMA,
-    derivative=[
-        lambda xp, a, y: densities.quantile_drift(xp, a, y),
-        lambda xp, a, b, y: densities.gamma_quantile(xp, a, b, y),
-    ],
+    Partial("ay", densities.quantile_drift),
+    Partial("aby", densities.gamma_quantile),
 )
 gammainccinv = binary(
     "gammainccinv(a, p)",
     "The `x` at which `gammaincc(a, x)` is `p`.",
     *_GAMMA,
-    derivative=[
-        lambda xp, a, y: densities.quantile_drift(xp, a, y),
-        lambda xp, a, b, y: -densities.gamma_quantile(xp, a, 1 - b, y),
-    ],
+    Partial("ay", densities.quantile_drift),
+    Partial("aby", lambda xp, a, b, y: -densities.gamma_quantile(xp, a, 1 - b, y)),
 )
 
 chdtr = binary(
     "chdtr(v, x)",
     "The chi-squared distribution function with `v` degrees of freedom.",
     *_GAMMA,
-    derivative=[
-        lambda xp, a, b: densities.gamma_shape(xp, a / 2, b / 2) / 2,
-        lambda xp, a, b: densities.gamma(xp, a / 2, b / 2) / 2,
-    ],
+    Partial("ab", lambda xp, a, b: densities.gamma_shape(xp, a / 2, b / 2) / 2),
+    Partial("ab", lambda xp, a, b: densities.gamma(xp, a / 2, b / 2) / 2),
 )
 chdtrc = binary(
     "chdtrc(v, x)",
     "`1 - chdtr(v, x)`, accurate where it is small.",
     *_GAMMA,
-    derivative=[
-        lambda xp, a, b: -densities.gamma_shape(xp, a / 2, b / 2) / 2,
-        lambda xp, a, b: -densities.gamma(xp, a / 2, b / 2) / 2,
-    ],
+    Partial("ab", lambda xp, a, b: -densities.gamma_shape(xp, a / 2, b / 2) / 2),
+    Partial("ab", lambda xp, a, b: -densities.gamma(xp, a / 2, b / 2) / 2),
 )
 chdtri = binary(
     "chdtri(v, p)",
     "The `x` at which `chdtrc(v, x)`, the upper tail, is `p`.",
     *_GAMMA,
-    derivative=[
-        lambda xp, a, y: densities.quantile_drift(xp, a / 2, y / 2),
-        lambda xp, a, b, y: -2 * densities.gamma_quantile(xp, a / 2, 1 - b, y / 2),
-    ],
+    Partial("ay", lambda xp, a, y: densities.quantile_drift(xp, a / 2, y / 2)),
+    Partial("aby", lambda xp, a, b, y: -2 * densities.gamma_quantile(xp, a / 2, 1 - b, y / 2)),
 )
 gdtr = ternary(
     "gdtr(a, b, x)",
     "The gamma distribution function with rate `a` and shape `b`.",
     *_GAMMA,
-    derivative=[
-        lambda xp, a, b, c: densities.scaled_gamma(xp, b, a, c),
-        lambda xp, a, b, c: densities.gamma_shape(xp, b, a * c),
-        lambda xp, a, b, c: densities.scaled_gamma(xp, b, c, a),
-    ],
+    Partial("bac", densities.scaled_gamma),
+    Partial("abc", lambda xp, a, b, c: densities.gamma_shape(xp, b, a * c)),
+    Partial("bca", densities.scaled_gamma),
 )
 gdtrc = ternary(
     "gdtrc(a, b, x)",
     "`1 - gdtr(a, b, x)`, accurate where it is small.",
     *_GAMMA,
-    derivative=[
-        lambda xp, a, b, c: -densities.scaled_gamma(xp, b, a, c),
-        lambda xp, a, b, c: -densities.gamma_shape(xp, b, a * c),
-        lambda xp, a, b, c: -densities.scaled_gamma(xp, b, c, a),
-    ],
+    Partial("abc", lambda xp, a, b, c: -densities.scaled_gamma(xp, b, a, c)),
+    Partial("abc", lambda xp, a, b, c: -densities.gamma_shape(xp, b, a * c)),
+    Partial("abc", lambda xp, a, b, c: -densities.scaled_gamma(xp, b, c, a)),
 )
 pdtr = binary(
     "pdtr(k, m)",
     "The probability that a Poisson variable of mean `m` is at most `k`.",
     *_GAMMA,
-    derivative=[ZERO, lambda xp, a, b: -densities.gamma(xp, xp.floor(a) + 1, b)],
+    ZERO,
+    Partial("ab", lambda xp, a, b: -densities.gamma(xp, xp.floor(a) + 1, b)),
 )
 pdtrc = binary(
     "pdtrc(k, m)",
     "`1 - pdtr(k, m)`, accurate where it is small.",
     *_GAMMA,
-    derivative=[ZERO, lambda xp, a, b: densities.gamma(xp, xp.floor(a) + 1, b)],
+    ZERO,
+    Partial("ab", lambda xp, a, b: densities.gamma(xp, xp.floor(a) + 1, b)),
 )
 
-exp1 = unary("exp1(x)", "The exponential integral E1.", *_GAMMA, derivative=[lambda xp, a: -xp.exp(-a) / a])
-expi = unary("expi(x)", "The exponential integral Ei.", *_GAMMA, derivative=[lambda xp, a: xp.exp(a) / a])
+exp1 = unary("exp1(x)", "The exponential integral E1.", *_GAMMA, Partial("a", lambda xp, a: -xp.exp(-a) / a))
+expi = unary("expi(x)", "The exponential integral Ei.", *_GAMMA, Partial("a", lambda xp, a: xp.exp(a) / a))
 expn = binary(
     "expn(n, x)",
     "The exponential integral En; `n` is truncated to an integer.",
     *_GAMMA,
+    ZERO,
+    Partial("aby", lambda xp, a, b, y: xp.where(a < 1, -y - y / b, -xp.special.expn(xp.trunc(a) - 1, b))),
     cpu=_expn,
     rule=double_for_integers,
-    derivative=[ZERO, lambda xp, a, b, y: xp.where(a < 1, -y - y / b, -xp.special.expn(xp.trunc(a) - 1, b))],
 )
 
 betainc = ternary(
-    "betainc(a, b, x)",
-    "The regularised incomplete beta function.",
-    *_BETA,
-    derivative=[None, None, lambda xp, a, b, c: densities.beta(xp, a, b, c)],
+    "betainc(a, b, x)", "The regularised incomplete beta function.", *_BETA, None, None, Partial("abc", densities.beta)
 )
 betaincc = ternary(
     "betaincc(a, b, x)",
     "`1 - betainc(a, b, x)`, accurate where it is small.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, c: -densities.beta(xp, a, b, c)],
+    None,
+    None,
+    Partial("abc", lambda xp, a, b, c: -densities.beta(xp, a, b, c)),
 )
 betaincinv = ternary(
     "betaincinv(a, b, p)",
     "The `x` at which `betainc(a, b, x)` is `p`.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, c, y: densities.beta_quantile(xp, a, b, c, 1 - c, y)],
+    None,
+    None,
+    Partial("abcy", lambda xp, a, b, c, y: densities.beta_quantile(xp, a, b, c, 1 - c, y)),
 )
 betainccinv = ternary(
     "betainccinv(a, b, p)",
     "The `x` at which `betaincc(a, b, x)` is `p`.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, c, y: -densities.beta_quantile(xp, a, b, 1 - c, c, y)],
+    None,
+    None,
+    Partial("abcy", lambda xp, a, b, c, y: -densities.beta_quantile(xp, a, b, 1 - c, c, y)),
 )
 
 fdtr = ternary(
     "fdtr(dfn, dfd, x)",
     "The F distribution function with `dfn` and `dfd` degrees of freedom.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, c: densities.fisher(xp, a, b, c)],
+    None,
+    None,
+    Partial("abc", densities.fisher),
 )
 fdtrc = ternary(
     "fdtrc(dfn, dfd, x)",
     "`1 - fdtr(dfn, dfd, x)`, accurate where it is small.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, c: -densities.fisher(xp, a, b, c)],
+    None,
+    None,
+    Partial("abc", lambda xp, a, b, c: -densities.fisher(xp, a, b, c)),
 )
 fdtri = ternary(
     "fdtri(dfn, dfd, p)",
     "The `x` at which `fdtr(dfn, dfd, x)` is `p`.",
     *_BETA,
-    derivative=[None, None, lambda xp, a, b, c, y: densities.fisher_quantile(xp, a, b, c, y)],
+    None,
+    None,
+    Partial("abcy", densities.fisher_quantile),
 )
 stdtr = binary(
     "stdtr(df, t)",
     "Student's t distribution function with `df` degrees of freedom.",
     *_BETA,
-    derivative=[None, lambda xp, a, b: densities.student(xp, a, b)],
+    None,
+    Partial("ab", densities.student),
 )
 stdtrit = binary(
     "stdtrit(df, p)",
     "The `t` at which `stdtr(df, t)` is `p`.",
     *_BETA,
+    None,
+    Partial("ay", lambda xp, a, y: 1 / densities.student(xp, a, y)),
     cpu=_stdtrit,
-    derivative=[None, lambda xp, a, y: 1 / densities.student(xp, a, y)],
 )

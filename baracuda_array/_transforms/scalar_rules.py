@@ -1,9 +1,7 @@
-"""The derivative of a scalar op, from the partial derivatives in its record."""
+"""The derivative of a scalar op, from the rules in its record."""
 
 from __future__ import annotations
 
-import functools
-import sys
 from typing import Any
 
 import numpy as np
@@ -12,42 +10,42 @@ from .._array.array import Array
 from .._array.record import cast, context_of, new_full, to_compute_dtype
 from .._array.ufuncs import mul_no_nan
 from .._array.vjp import Call, Transpose
-from .._core import dtypes, scalar_ops
+from .._core.dtypes import DType
 from .._core.layout import layout_of
-from .._core.scalar_ops import ZERO, Partial
+from .._core.scalar_ops import IDENTITY, RESULT, ZERO, Vjp
 
 
-@functools.cache
-def _parameters(partial: Partial) -> tuple[str, ...]:
-    """The names by which a partial asks for what it needs: operands, the result `y`, the cotangent `g` or `xp`."""
-    code = partial.__code__
-    return code.co_varnames[: code.co_argcount]
+def _save(call: Call, position: int) -> tuple[Any, DType]:
+    """An operand or the result, as an array or a Python scalar, and its dtype in the op."""
+    spec = call.spec
+    if position == RESULT:
+        return call.output(), spec.layout.dtype
+    dtype = spec.dtypes[position]
+    if spec.inputs[position] is None:
+        return np.frombuffer(call.operands[position][0], dtype)[0].item(), dtype
+    return call.operand(position), dtype
+
+
+def _restore(item: Any, dtype: DType, like: Array) -> Array:
+    if not isinstance(item, Array):
+        item = new_full(layout_of(like._layout.backend, dtype, ()), item, "vjp", context_of(like))
+    return to_compute_dtype(cast(item, dtype))
 
 
 def map_vjp(call: Call, number: int) -> Transpose | None:
-    spec, derivative = call.spec, call.spec.op.derivative
-    partial = derivative[number] if derivative else None
-    if partial is None or partial is ZERO:
-        return partial
-    names = _parameters(partial)
-    kept: dict[str, tuple[Any, dtypes.DType]] = {}
-    for position, (name, layout, dtype) in enumerate(zip(scalar_ops.OPERAND_NAMES, spec.inputs, spec.dtypes)):  # noqa: B905
-        if name in names:
-            scalar = call.operands[position][0]
-            kept[name] = (call.operand(position) if layout else np.frombuffer(scalar, dtype)[0].item()), dtype
-    if "y" in names:
-        kept["y"] = call.output(), spec.layout.dtype
-    passes_on = names == ("g",)
+    """The function from the result's cotangent to that of operand `number`; None if there is none, or ZERO."""
+    derivative = call.spec.op.derivative
+    rule = derivative[number] if derivative else None
+    if rule is None or rule is ZERO:
+        return rule
+    if rule is IDENTITY:
+        return lambda g: g
+    saved = [_save(call, position) for position in rule.saves]
 
-    def transpose(g: Array) -> Array:
-        g = g if passes_on else to_compute_dtype(g)
-        # The namespace is built on this module, so it cannot be imported here.
-        given: dict[str, Any] = {"xp": sys.modules[__name__.partition(".")[0]], "g": g}
-        for name, (item, dtype) in kept.items():
-            if not isinstance(item, Array):
-                item = new_full(layout_of(g._layout.backend, dtype, ()), item, "vjp", context_of(g))
-            given[name] = to_compute_dtype(cast(item, dtype))
-        result = partial(*[given[name] for name in names])
-        return result if "g" in names else mul_no_nan(g, result)
+    def transpose(g: Array) -> Any:
+        xp, arrays = g.__array_namespace__(), [_restore(item, dtype, g) for item, dtype in saved]
+        if isinstance(rule, Vjp):
+            return rule(xp, to_compute_dtype(g) if saved else g, *arrays)
+        return mul_no_nan(to_compute_dtype(g), rule(xp, *arrays))
 
     return transpose

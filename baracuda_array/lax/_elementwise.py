@@ -16,7 +16,7 @@ from .._core import dtypes
 from .._core import scalar_ops as ops
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
-from .._core.scalar_ops import ScalarOp
+from .._core.scalar_ops import Partial, ScalarOp, Vjp
 from .._layers.catalog import listed
 from .._numpy.elementwise import fmod
 from .._standard.creation import ones_like
@@ -50,7 +50,7 @@ _QUOTIENT = ScalarOp(
     30,
 )
 _ABS = ops.abs.with_derivatives(
-    lambda xp, a: xp.conj(xp.sign(a)) if xp.iscomplexobj(a) else xp.where(a >= 0, 1, -xp.ones_like(a))
+    Partial("a", lambda xp, a: xp.conj(xp.sign(a)) if xp.iscomplexobj(a) else xp.where(a >= 0, 1, -xp.ones_like(a)))
 )
 _COMPLEX = ScalarOp(
     "complex",
@@ -59,7 +59,7 @@ _COMPLEX = ScalarOp(
     {"f": "Complex<decltype(+{0})>{{{0}, {1}}}"},
     _from_parts,
     0,
-).with_derivatives(lambda xp, g: xp.real(g), lambda xp, g: -xp.imag(g))
+).with_derivatives(Vjp("", lambda xp, g: xp.real(g)), Vjp("", lambda xp, g: -xp.imag(g)))
 _CLAMP = ScalarOp(
     "clamp",
     "The second operand, limited by the others.",
@@ -68,9 +68,9 @@ _CLAMP = ScalarOp(
     lambda low, x, high: np.minimum(np.maximum(low, x), high),
     2,
 ).with_derivatives(
-    lambda xp, g, a, b, c: xp.where((b < a) & (a < c), g, 0),
-    lambda xp, g, a, b, c: xp.where((a < b) & (b < c), g, 0),
-    lambda xp, g, b, c: xp.where(c < b, g, 0),
+    Vjp("abc", lambda xp, g, a, b, c: xp.where((b < a) & (a < c), g, 0)),
+    Vjp("abc", lambda xp, g, a, b, c: xp.where((a < b) & (b < c), g, 0)),
+    Vjp("bc", lambda xp, g, b, c: xp.where(c < b, g, 0)),
 )
 
 

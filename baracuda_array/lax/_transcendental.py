@@ -10,6 +10,7 @@ from .. import special
 from .._array.array import Array, ArrayLike
 from .._core import dtypes
 from .._core import scalar_ops as ops
+from .._core.scalar_ops import Partial
 from .._layers.catalog import listed
 from .._numpy import elementwise
 from .._standard.creation import ones_like
@@ -32,7 +33,7 @@ _RSQRT = ops.ScalarOp(
     {"f": "rsqrt({0})", "c": "reciprocal(sqrt({0}))"},
     lambda x: 1 / np.sqrt(x),
     5,
-).with_derivatives(lambda a, y: -0.5 * y / a)
+).with_derivatives(Partial("ay", lambda xp, a, y: -0.5 * y / a))
 
 
 def _logistic(x: Array) -> Array:
