@@ -77,11 +77,11 @@ class ElementwiseOp:
         dtypes: Sequence[DTypeLike] | None = None,
         result_dtype: DTypeLike | None = None,
     ) -> None:
-        self.__name__ = name = _identifier(name, "name", "ElementwiseOp")
-        code = _user_code(name, arguments, cuda, source)
+        self.__name__ = name = _as_identifier(name, "name", "ElementwiseOp")
+        code = _as_user_code(name, arguments, cuda, source)
         if not callable(numpy):
             raise TypeError(f"{name}: numpy must be a function, got {type(numpy).__name__}")
-        self._partials = _partials(name, derivative, len(code.arguments))
+        self._partials = _as_partials(name, derivative, len(code.arguments))
         accepted = _accepted_dtypes(name, dtypes)
         result = None if result_dtype is None else types.as_dtype(result_dtype, name)
         #: What a pickle holds: the arguments of this method.
@@ -96,9 +96,9 @@ class ElementwiseOp:
             "result_dtype": result,
         }
         self._arguments = code.arguments
-        rule = functools.partial(_rule, name, accepted, result)
-        on_host = functools.partial(_on_host, name, numpy, result)
-        self._op = ScalarOp(name, "", rule, {"biufc": code.expression}, on_host, _cost(code), user_code=code)
+        rule = functools.partial(_resolve_dtypes, name, accepted, result)
+        on_host = functools.partial(_run_on_host, name, numpy, result)
+        self._op = ScalarOp(name, "", rule, {"biufc": code.expression}, on_host, _estimate_cost(code), user_code=code)
         self._checked: set[tuple[Backend, DType]] = set()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -120,10 +120,10 @@ class ElementwiseOp:
             spec.layout.backend.check_user_op(self._op, spec.dtypes[0])
             self._checked.add(use)
         if self._partials and requires_grad(*prepared) and spec.layout.size and types.kind(spec.layout.dtype) in "fc":
-            return self._differentiated(spec, prepared)
+            return self._record_with_vjp(spec, prepared)
         return record(spec, prepared)
 
-    def _differentiated(self, spec: Spec, prepared: Sequence[Array | bytes]) -> Array:
+    def _record_with_vjp(self, spec: Spec, prepared: Sequence[Array | bytes]) -> Array:
         shape, dtype = spec.layout.shape, spec.dtypes[0]
         home = next(context_of(item) for item in prepared if isinstance(item, Array))
         single = layout_of(spec.layout.backend, dtype, ())
@@ -148,27 +148,27 @@ class ElementwiseOp:
                 f"{self.__name__}: it has no {which}, which depends on a differentiated argument; "
                 "use lax.stop_gradient if none is wanted, or give one in `derivative`"
             )
-        slope = partial(*operands)
-        if not isinstance(slope, OPERANDS) or isinstance(slope, list | tuple):
-            raise TypeError(f"{self.__name__}: the {which} must give an array or a number, got {type(slope).__name__}")
-        if not broadcasts_to(shape := getattr(slope, "shape", ()), g.shape):
+        value = partial(*operands)
+        if not isinstance(value, OPERANDS) or isinstance(value, list | tuple):
+            raise TypeError(f"{self.__name__}: the {which} must give an array or a number, got {type(value).__name__}")
+        if not broadcasts_to(shape := getattr(value, "shape", ()), g.shape):
             raise ValueError(f"{self.__name__}: the {which} must have the result's shape {g.shape}, got {shape}")
-        return apply(scalar_ops.chain, g, slope, caller=self.__name__)
+        return apply(scalar_ops.chain, g, value, caller=self.__name__)
 
 
-def _identifier(text: Any, what: str, caller: str) -> str:
+def _as_identifier(text: Any, what: str, caller: str) -> str:
     name = as_source_text(text, what, caller)
     if not _IDENTIFIER.fullmatch(name):
         raise ValueError(f"{caller}: {what} must be a C identifier, got {name!r}")
     return name
 
 
-def _user_code(name: str, arguments: Any, cuda: Any, source: Any) -> UserCode:
+def _as_user_code(name: str, arguments: Any, cuda: Any, source: Any) -> UserCode:
     if isinstance(arguments, str):
         arguments = arguments.replace(",", " ").split()
     if not isinstance(arguments, Sequence):
         raise TypeError(f"{name}: arguments must be a string or a sequence of names, got {type(arguments).__name__}")
-    names = tuple(_identifier(item, "each argument", name) for item in arguments)
+    names = tuple(_as_identifier(item, "each argument", name) for item in arguments)
     if not names or len(set(names)) < len(names):
         raise ValueError(f"{name}: it needs one or more arguments with different names, got {names}")
     code = UserCode(names, as_source_text(cuda, "cuda", name), as_source_text(source, "source", name))
@@ -180,7 +180,7 @@ def _user_code(name: str, arguments: Any, cuda: Any, source: Any) -> UserCode:
     return code
 
 
-def _partials(name: str, derivative: Any, count: int) -> tuple[Derivative | None, ...] | None:
+def _as_partials(name: str, derivative: Any, count: int) -> tuple[Derivative | None, ...] | None:
     if derivative is None:
         return None
     partials = tuple(derivative) if isinstance(derivative, Sequence) else (derivative,)
@@ -200,14 +200,14 @@ def _accepted_dtypes(name: str, dtypes: Any) -> tuple[DType, ...]:
     return tuple(sorted(ordered, key=lambda dtype: (types.kind(dtype) in "fc", dtype.itemsize)))
 
 
-def _rule(name: str, accepted: Sequence[DType], result: DType | None, promoted: DType) -> tuple[DType, DType]:
+def _resolve_dtypes(name: str, accepted: Sequence[DType], result: DType | None, promoted: DType) -> tuple[DType, DType]:
     for dtype in accepted:
         if types.promote((promoted, dtype)) is dtype:
             return dtype, dtype if result is None else result
     raise TypeError(f"{name}: got {promoted}, but it takes {', '.join(map(str, accepted))}; convert with astype")
 
 
-def _on_host(name: str, function: Callable[..., Any], result: DType | None, *operands: HostArray) -> HostArray:
+def _run_on_host(name: str, function: Callable[..., Any], result: DType | None, *operands: HostArray) -> HostArray:
     """The operands are views of memory that is soon freed, and a traceback can keep them, so the user gets copies."""
     shape = np.broadcast_shapes(*(x.shape for x in operands))
     given = np.asarray(function(*(np.broadcast_to(x, shape).copy() for x in operands)))
@@ -219,7 +219,7 @@ def _on_host(name: str, function: Callable[..., Any], result: DType | None, *ope
     return given
 
 
-def _cost(code: UserCode) -> int:
+def _estimate_cost(code: UserCode) -> int:
     text = f"{code.expression}\n{code.source}"
     if re.search(r"\b(for|while)\s*\(", text):
         return _LOOP_COST

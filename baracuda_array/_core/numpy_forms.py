@@ -7,7 +7,7 @@ import numpy as np
 from .dtypes import HostArray
 
 
-def _complex(real: Any, imag: Any, like: HostArray) -> HostArray:
+def _make_complex(real: Any, imag: Any, like: HostArray) -> HostArray:
     result = np.empty(like.shape, like.dtype)
     result.real, result.imag = real, imag
     return result
@@ -34,7 +34,7 @@ def expm1(z: HostArray) -> Any:
     if z.dtype.kind != "c":
         return np.expm1(z)
     result = np.where(np.isfinite(z) & (np.abs(z.real) < 20), np.expm1(z), np.exp(z) - 1)
-    return np.where(z.imag == 0, _complex(np.expm1(z.real) + 0, z.imag, z), result)
+    return np.where(z.imag == 0, _make_complex(np.expm1(z.real) + 0, z.imag, z), result)
 
 
 def log1p(z: HostArray) -> Any:
@@ -42,24 +42,24 @@ def log1p(z: HostArray) -> Any:
     if z.dtype.kind != "c":
         return np.log1p(z)
     x, y = z.real, z.imag
-    near = _complex(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x), z)
-    return np.where((np.abs(x) < 0.5) & (np.abs(y) < 0.5), near, np.log(_complex(1 + x, y, z)))
+    near = _make_complex(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x), z)
+    return np.where((np.abs(x) < 0.5) & (np.abs(y) < 0.5), near, np.log(_make_complex(1 + x, y, z)))
 
 
 def tanh(z: HostArray) -> Any:
     """At an infinite real part the standard's zero has the sign of the imaginary part."""
     if z.dtype.kind != "c":
         return np.tanh(z)
-    return np.where(np.isinf(z.real), _complex(np.sign(z.real), np.copysign(0, z.imag), z), np.tanh(z))
+    return np.where(np.isinf(z.real), _make_complex(np.sign(z.real), np.copysign(0, z.imag), z), np.tanh(z))
 
 
 def sign(z: HostArray) -> Any:
     """The standard wants NaN for any complex number with a NaN part."""
     if z.dtype.kind != "c":
         return np.sign(z)
-    return np.where(np.isnan(z), _complex(np.nan, np.nan, z), np.sign(z))
+    return np.where(np.isnan(z), _make_complex(np.nan, np.nan, z), np.sign(z))
 
 
 def scale(z: HostArray, factor: HostArray) -> Any:
     """NumPy would make `factor` complex, and multiply its zero imaginary part in."""
-    return _complex(z.real * factor.real, z.imag * factor.real, z) if z.dtype.kind == "c" else z * factor
+    return _make_complex(z.real * factor.real, z.imag * factor.real, z) if z.dtype.kind == "c" else z * factor

@@ -11,7 +11,7 @@ from . import dtypes, numpy_forms
 from .dtypes import DType
 
 #: From the promoted dtype of the operands to (the dtype that they are converted to, the result's dtype).
-Rule: TypeAlias = Callable[[DType], tuple[DType, DType]]
+DTypeRule: TypeAlias = Callable[[DType], tuple[DType, DType]]
 #: The position of the result among what a Derivative saves.
 RESULT = -1
 _POSITIONS = {"a": 0, "b": 1, "c": 2, "d": 3, "y": RESULT}
@@ -49,31 +49,31 @@ class Vjp(Derivative):
 ZERO, IDENTITY = Partial("", lambda xp: 0), Vjp("", lambda xp, g: g)
 
 
-def _same(dtype: DType) -> tuple[DType, DType]:
+def _keep(dtype: DType) -> tuple[DType, DType]:
     return dtype, dtype
 
 
-def _number(dtype: DType) -> tuple[DType, DType]:
-    return _same(dtypes.int8 if dtype is dtypes.bool_ else dtype)
+def _to_number(dtype: DType) -> tuple[DType, DType]:
+    return _keep(dtypes.int8 if dtype is dtypes.bool_ else dtype)
 
 
-def _float(dtype: DType) -> tuple[DType, DType]:
-    return _same(dtype if dtypes.kind(dtype) in "fc" else dtypes.promote((dtype, dtypes.float16)))
+def _to_float(dtype: DType) -> tuple[DType, DType]:
+    return _keep(dtype if dtypes.kind(dtype) in "fc" else dtypes.promote((dtype, dtypes.float16)))
 
 
-def _quotient(dtype: DType) -> tuple[DType, DType]:
-    return _same(dtype if dtypes.kind(dtype) in "fc" else dtypes.float64)
+def _to_inexact(dtype: DType) -> tuple[DType, DType]:
+    return _keep(dtype if dtypes.kind(dtype) in "fc" else dtypes.float64)
 
 
-def _test(dtype: DType) -> tuple[DType, DType]:
+def _predicate(dtype: DType) -> tuple[DType, DType]:
     return dtype, dtypes.bool_
 
 
-def _logical(dtype: DType) -> tuple[DType, DType]:
-    return _same(dtypes.bool_)
+def _to_bool(dtype: DType) -> tuple[DType, DType]:
+    return _keep(dtypes.bool_)
 
 
-def _real(dtype: DType) -> tuple[DType, DType]:
+def _to_real(dtype: DType) -> tuple[DType, DType]:
     return dtype, dtypes.real_part(dtype)
 
 
@@ -92,7 +92,7 @@ class ScalarOp:
 
     name: str
     summary: str
-    rule: Rule
+    rule: DTypeRule
     #: The CUDA expression for each group of dtype kinds; a kind that is missing is refused. Half-precision
     #: operands are widened for the "f" form and the result is rounded, unless there is an "h" form.
     cuda: Mapping[str, str]
@@ -122,39 +122,41 @@ class ScalarOp:
         return dtype in dtypes.HALVES and self.form("h") is None
 
 
-def _math(name: str, summary: str, numpy: Callable[..., Any], cost: int, partial: Partial, cuda: str = "") -> ScalarOp:
-    return ScalarOp(name, summary, _float, {"fc": (cuda or name) + "({0})"}, numpy, cost, derivative=(partial,))
+def _math_op(
+    name: str, summary: str, numpy: Callable[..., Any], cost: int, partial: Partial, cuda: str = ""
+) -> ScalarOp:
+    return ScalarOp(name, summary, _to_float, {"fc": (cuda or name) + "({0})"}, numpy, cost, derivative=(partial,))
 
 
-def _real_math(name: str, summary: str, numpy: Callable[..., Any], cost: int, *partials: Partial) -> ScalarOp:
-    return ScalarOp(name, summary, _float, {"f": name + "({0}, {1})"}, numpy, cost, derivative=partials)
+def _real_math_op(name: str, summary: str, numpy: Callable[..., Any], cost: int) -> ScalarOp:
+    return ScalarOp(name, summary, _to_float, {"f": name + "({0}, {1})"}, numpy, cost)
 
 
-def _rounding(name: str, summary: str, numpy: Callable[..., Any]) -> ScalarOp:
+def _rounding_op(name: str, summary: str, numpy: Callable[..., Any]) -> ScalarOp:
     return ScalarOp(
-        name, summary, _same, {"biu": "{0}", "f": name + "({0})"}, _unless_integral(numpy), derivative=(ZERO,)
+        name, summary, _keep, {"biu": "{0}", "f": name + "({0})"}, _skip_integers(numpy), derivative=(ZERO,)
     )
 
 
-def _unless_integral(function: Callable[..., Any]) -> Callable[..., Any]:
+def _skip_integers(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x: function(x) if x.dtype.kind in "fc" else x
 
 
 def _comparison(name: str, symbol: str, kinds: str = "biuf") -> ScalarOp:
     # "m" is a mix of int64 and uint64, which no common dtype compares exactly.
     cuda = {kinds: f"{{0}} {symbol} {{1}}", "m": f"compare({{0}}, {{1}}) {symbol} 0"}
-    return ScalarOp(name, f"Test `x1 {symbol} x2`.", _test, cuda, getattr(np, name))
+    return ScalarOp(name, f"Test `x1 {symbol} x2`.", _predicate, cuda, getattr(np, name))
 
 
-def _binary(symbol: str) -> str:
+def _infix(symbol: str) -> str:
     return f"{{0}} {symbol} {{1}}"
 
 
-def _wrapping(symbol: str) -> str:
+def _wrap_infix(symbol: str) -> str:
     return f"wrap({{0}}) {symbol} wrap({{1}})"
 
 
-def _unless_beaten(xp: Any, g: Any, own: Any, other: Any) -> Any:
+def _maximum_vjp(xp: Any, g: Any, own: Any, other: Any) -> Any:
     """The cotangent of `own` in `maximum(own, other)`, which a tie halves."""
     return xp.where(own < other, 0, xp.where(own == other, g / 2, g))
 
@@ -165,13 +167,13 @@ def _sign_vjp(xp: Any, g: Any, x: Any, y: Any) -> Any:
     return xp.where(x == 0, 0, 1j * xp.conj(y) * xp.imag(g * y) / xp.abs(x))
 
 
-def _power_slope(xp: Any, base: Any, exponent: Any) -> Any:
+def _pow_grad_base(xp: Any, base: Any, exponent: Any) -> Any:
     """It is zero for a zero exponent, but keeps its own derivative in the exponent where it can."""
     lower = base ** (exponent - 1)
     return exponent * xp.where((exponent == 0) & ~xp.isfinite(lower), 0, lower)
 
 
-def share(xp: Any, own: Any, other: Any, rate: float = 1) -> Any:
+def logaddexp_grad(xp: Any, own: Any, other: Any, rate: float = 1) -> Any:
     """`exp(rate * own)` as a share of the sum of both exponentials, also if those are two zeros or infinities."""
     gap = xp.where(xp.isinf(own) & (own == other), 0, own - other)
     return xp.exp(-xp.logaddexp(0, -rate * gap))
@@ -180,21 +182,21 @@ def share(xp: Any, own: Any, other: Any, rate: float = 1) -> Any:
 # Arithmetic
 
 add = ScalarOp(
-    "add", "Add.", _same, {"b": _binary("||"), "iu": _wrapping("+"), "fc": _binary("+")}, np.add
+    "add", "Add.", _keep, {"b": _infix("||"), "iu": _wrap_infix("+"), "fc": _infix("+")}, np.add
 ).with_derivatives(IDENTITY, IDENTITY)
 subtract = ScalarOp(
-    "subtract", "Subtract.", _same, {"iu": _wrapping("-"), "fc": _binary("-")}, np.subtract
+    "subtract", "Subtract.", _keep, {"iu": _wrap_infix("-"), "fc": _infix("-")}, np.subtract
 ).with_derivatives(IDENTITY, Vjp("", lambda xp, g: -g))
 multiply = ScalarOp(
-    "multiply", "Multiply.", _same, {"b": _binary("&&"), "iu": _wrapping("*"), "fc": _binary("*")}, np.multiply
+    "multiply", "Multiply.", _keep, {"b": _infix("&&"), "iu": _wrap_infix("*"), "fc": _infix("*")}, np.multiply
 ).with_derivatives(Partial("b", lambda xp, b: b), Partial("a", lambda xp, a: a))
 divide = ScalarOp(
-    "divide", "Divide; integers give float64.", _quotient, {"fc": _binary("/")}, np.divide, 10
+    "divide", "Divide; integers give float64.", _to_inexact, {"fc": _infix("/")}, np.divide, 10
 ).with_derivatives(Partial("b", lambda xp, b: 1 / b), Partial("by", lambda xp, b, y: -y / b))
 floor_divide = ScalarOp(
     "floor_divide",
     "Divide and round down. An integer divided by zero gives 0.",
-    _number,
+    _to_number,
     {"iuf": "floor_divide({0}, {1})"},
     numpy_forms.floor_divide,
     30,
@@ -202,132 +204,120 @@ floor_divide = ScalarOp(
 remainder = ScalarOp(
     "remainder",
     "The remainder of `floor_divide`, which has the sign of `x2`.",
-    _number,
+    _to_number,
     {"iuf": "floor_remainder({0}, {1})"},
     np.remainder,
     30,
 ).with_derivatives(IDENTITY, Partial("ab", lambda xp, a, b: -(a // b)))
 pow = ScalarOp(
-    "pow", "Raise `x1` to the power `x2`.", _number, {"iufc": "power({0}, {1})"}, numpy_forms.power, 60
-).with_derivatives(Partial("ab", _power_slope), Partial("ay", lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y))
-negative = ScalarOp("negative", "Negate.", _same, {"iu": "0 - wrap({0})", "fc": "-{0}"}, np.negative).with_derivatives(
+    "pow", "Raise `x1` to the power `x2`.", _to_number, {"iufc": "power({0}, {1})"}, numpy_forms.power, 60
+).with_derivatives(Partial("ab", _pow_grad_base), Partial("ay", lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y))
+negative = ScalarOp("negative", "Negate.", _keep, {"iu": "0 - wrap({0})", "fc": "-{0}"}, np.negative).with_derivatives(
     Vjp("", lambda xp, g: -g)
 )
-positive = ScalarOp("positive", "Copy a numeric array.", _same, {"iufc": "{0}"}, np.positive, 0).with_derivatives(
+positive = ScalarOp("positive", "Copy a numeric array.", _keep, {"iufc": "{0}"}, np.positive, 0).with_derivatives(
     IDENTITY
 )
 square = ScalarOp(
-    "square", "Square.", _number, {"iu": "wrap({0}) * wrap({0})", "fc": "{0} * {0}"}, np.square
+    "square", "Square.", _to_number, {"iu": "wrap({0}) * wrap({0})", "fc": "{0} * {0}"}, np.square
 ).with_derivatives(Partial("a", lambda xp, a: 2 * a))
 reciprocal = ScalarOp(
-    "reciprocal", "Divide 1 by `x`; integers give float64.", _quotient, {"fc": "reciprocal({0})"}, lambda x: 1 / x, 8
+    "reciprocal", "Divide 1 by `x`; integers give float64.", _to_inexact, {"fc": "reciprocal({0})"}, lambda x: 1 / x, 8
 ).with_derivatives(Partial("y", lambda xp, y: -y * y))
 abs = ScalarOp(
     "abs",
     "The absolute value, which is real for a complex array.",
-    _real,
+    _to_real,
     {"bu": "{0}", "i": "{0} < 0 ? 0 - wrap({0}) : wrap({0})", "f": "fabs({0})", "c": "hypot({0}.re, {0}.im)"},
     np.abs,
 ).with_derivatives(Partial("a", lambda xp, a: xp.conj(xp.sign(a))))
 sign = ScalarOp(
-    "sign", "-1, 0 or 1; `x / abs(x)` for a complex array.", _same, {"iufc": "sign({0})"}, numpy_forms.sign
+    "sign", "-1, 0 or 1; `x / abs(x)` for a complex array.", _keep, {"iufc": "sign({0})"}, numpy_forms.sign
 ).with_derivatives(Vjp("ay", _sign_vjp))
 maximum = ScalarOp(
-    "maximum", "The larger operand; NaN wins.", _same, {"biuf": "maximum({0}, {1})"}, np.maximum
-).with_derivatives(Vjp("ab", _unless_beaten), Vjp("ba", _unless_beaten))
+    "maximum", "The larger operand; NaN wins.", _keep, {"biuf": "maximum({0}, {1})"}, np.maximum
+).with_derivatives(Vjp("ab", _maximum_vjp), Vjp("ba", _maximum_vjp))
 minimum = ScalarOp(
-    "minimum", "The smaller operand; NaN wins.", _same, {"biuf": "minimum({0}, {1})"}, np.minimum
-).with_derivatives(Vjp("ba", _unless_beaten), Vjp("ab", _unless_beaten))
+    "minimum", "The smaller operand; NaN wins.", _keep, {"biuf": "minimum({0}, {1})"}, np.minimum
+).with_derivatives(Vjp("ba", _maximum_vjp), Vjp("ab", _maximum_vjp))
 
 # Parts of numbers
 
 real = ScalarOp(
-    "real", "The real part, as a new array.", _real, {"biuf": "{0}", "c": "{0}.re"}, np.real, 0
+    "real", "The real part, as a new array.", _to_real, {"biuf": "{0}", "c": "{0}.re"}, np.real, 0
 ).with_derivatives(IDENTITY)
 imag = ScalarOp(
-    "imag", "The imaginary part, as a new array.", _real, {"biuf": "0", "c": "{0}.im"}, np.imag, 0
+    "imag", "The imaginary part, as a new array.", _to_real, {"biuf": "0", "c": "{0}.im"}, np.imag, 0
 ).with_derivatives(Vjp("", lambda xp, g: g * -1j))
-conj = ScalarOp("conj", "The complex conjugate.", _number, {"iuf": "{0}", "c": "conj({0})"}, np.conj).with_derivatives(
-    Vjp("", lambda xp, g: xp.conj(g))
-)
-ceil = _rounding("ceil", "Round up.", np.ceil)
-floor = _rounding("floor", "Round down.", np.floor)
-trunc = _rounding("trunc", "Round towards zero.", np.trunc)
+conj = ScalarOp(
+    "conj", "The complex conjugate.", _to_number, {"iuf": "{0}", "c": "conj({0})"}, np.conj
+).with_derivatives(Vjp("", lambda xp, g: xp.conj(g)))
+ceil = _rounding_op("ceil", "Round up.", np.ceil)
+floor = _rounding_op("floor", "Round down.", np.floor)
+trunc = _rounding_op("trunc", "Round towards zero.", np.trunc)
 round = ScalarOp(
-    "round", "Round to the nearest, ties to even.", _same, {"biu": "{0}", "fc": "rint({0})"}, _unless_integral(np.rint)
+    "round", "Round to the nearest, ties to even.", _keep, {"biu": "{0}", "fc": "rint({0})"}, _skip_integers(np.rint)
 ).with_derivatives(ZERO)
-copysign = _real_math(
-    "copysign",
-    "The magnitude of `x1` with the sign of `x2`.",
-    np.copysign,
-    1,
-    Partial("ay", lambda xp, a, y: xp.sign(a) * xp.sign(y)),
-    ZERO,
+copysign = _real_math_op("copysign", "The magnitude of `x1` with the sign of `x2`.", np.copysign, 1).with_derivatives(
+    Partial("ay", lambda xp, a, y: xp.sign(a) * xp.sign(y)), ZERO
 )
 nextafter = ScalarOp(
-    "nextafter", "The next float after `x1` towards `x2`.", _float, {"fh": "nextafter({0}, {1})"}, np.nextafter, 10
+    "nextafter", "The next float after `x1` towards `x2`.", _to_float, {"fh": "nextafter({0}, {1})"}, np.nextafter, 10
 ).with_derivatives(IDENTITY, ZERO)
 
 # Transcendental functions
 
-sqrt = _math("sqrt", "The square root.", np.sqrt, 10, Partial("y", lambda xp, y: 0.5 / y))
-exp = _math("exp", "The exponential.", np.exp, 10, Partial("y", lambda xp, y: y))
-expm1 = _math(
+sqrt = _math_op("sqrt", "The square root.", np.sqrt, 10, Partial("y", lambda xp, y: 0.5 / y))
+exp = _math_op("exp", "The exponential.", np.exp, 10, Partial("y", lambda xp, y: y))
+expm1 = _math_op(
     "expm1", "`exp(x) - 1`, accurate near zero.", numpy_forms.expm1, 25, Partial("a", lambda xp, a: xp.exp(a))
 )
-log = _math("log", "The natural logarithm.", np.log, 25, Partial("a", lambda xp, a: 1 / a))
-log1p = _math(
+log = _math_op("log", "The natural logarithm.", np.log, 25, Partial("a", lambda xp, a: 1 / a))
+log1p = _math_op(
     "log1p", "`log(1 + x)`, accurate near zero.", numpy_forms.log1p, 30, Partial("a", lambda xp, a: 1 / (1 + a))
 )
-log2 = _math("log2", "The logarithm to base 2.", np.log2, 25, Partial("a", lambda xp, a: math.log2(math.e) / a))
-log10 = _math("log10", "The logarithm to base 10.", np.log10, 25, Partial("a", lambda xp, a: math.log10(math.e) / a))
-sin = _math("sin", "The sine of an angle in radians.", np.sin, 30, Partial("a", lambda xp, a: xp.cos(a)), cuda="sine")
-cos = _math(
+log2 = _math_op("log2", "The logarithm to base 2.", np.log2, 25, Partial("a", lambda xp, a: math.log2(math.e) / a))
+log10 = _math_op("log10", "The logarithm to base 10.", np.log10, 25, Partial("a", lambda xp, a: math.log10(math.e) / a))
+sin = _math_op(
+    "sin", "The sine of an angle in radians.", np.sin, 30, Partial("a", lambda xp, a: xp.cos(a)), cuda="sine"
+)
+cos = _math_op(
     "cos", "The cosine of an angle in radians.", np.cos, 30, Partial("a", lambda xp, a: -xp.sin(a)), cuda="cosine"
 )
-tan = _math(
+tan = _math_op(
     "tan", "The tangent of an angle in radians.", np.tan, 35, Partial("y", lambda xp, y: 1 + y * y), cuda="tangent"
 )
-asin = _math("asin", "The inverse sine.", np.arcsin, 25, Partial("a", lambda xp, a: 1 / xp.sqrt((1 - a) * (1 + a))))
-acos = _math("acos", "The inverse cosine.", np.arccos, 25, Partial("a", lambda xp, a: -1 / xp.sqrt((1 - a) * (1 + a))))
-atan = _math("atan", "The inverse tangent.", np.arctan, 25, Partial("a", lambda xp, a: 1 / (1 + a * a)))
-sinh = _math("sinh", "The hyperbolic sine.", np.sinh, 25, Partial("a", lambda xp, a: xp.cosh(a)))
-cosh = _math("cosh", "The hyperbolic cosine.", np.cosh, 15, Partial("a", lambda xp, a: xp.sinh(a)))
-tanh = _math("tanh", "The hyperbolic tangent.", numpy_forms.tanh, 20, Partial("y", lambda xp, y: (1 - y) * (1 + y)))
-asinh = _math("asinh", "The inverse hyperbolic sine.", np.arcsinh, 45, Partial("y", lambda xp, y: 1 / xp.cosh(y)))
-acosh = _math(
+asin = _math_op("asin", "The inverse sine.", np.arcsin, 25, Partial("a", lambda xp, a: 1 / xp.sqrt((1 - a) * (1 + a))))
+acos = _math_op(
+    "acos", "The inverse cosine.", np.arccos, 25, Partial("a", lambda xp, a: -1 / xp.sqrt((1 - a) * (1 + a)))
+)
+atan = _math_op("atan", "The inverse tangent.", np.arctan, 25, Partial("a", lambda xp, a: 1 / (1 + a * a)))
+sinh = _math_op("sinh", "The hyperbolic sine.", np.sinh, 25, Partial("a", lambda xp, a: xp.cosh(a)))
+cosh = _math_op("cosh", "The hyperbolic cosine.", np.cosh, 15, Partial("a", lambda xp, a: xp.sinh(a)))
+tanh = _math_op("tanh", "The hyperbolic tangent.", numpy_forms.tanh, 20, Partial("y", lambda xp, y: (1 - y) * (1 + y)))
+asinh = _math_op("asinh", "The inverse hyperbolic sine.", np.arcsinh, 45, Partial("y", lambda xp, y: 1 / xp.cosh(y)))
+acosh = _math_op(
     "acosh",
     "The inverse hyperbolic cosine.",
     np.arccosh,
     45,
     Partial("a", lambda xp, a: 1 / (xp.sqrt(a - 1) * xp.sqrt(a + 1))),
 )
-atanh = _math(
+atanh = _math_op(
     "atanh", "The inverse hyperbolic tangent.", np.arctanh, 35, Partial("a", lambda xp, a: 1 / ((1 - a) * (1 + a)))
 )
-atan2 = _real_math(
-    "atan2",
-    "The angle of the point (`x2`, `x1`), between -pi and pi.",
-    np.arctan2,
-    45,
+atan2 = _real_math_op(
+    "atan2", "The angle of the point (`x2`, `x1`), between -pi and pi.", np.arctan2, 45
+).with_derivatives(
     Partial("ab", lambda xp, a, b: b / (r := xp.hypot(a, b)) / r),
     Partial("ab", lambda xp, a, b: -a / (r := xp.hypot(a, b)) / r),
 )
-hypot = _real_math(
-    "hypot",
-    "`sqrt(x1**2 + x2**2)` without early overflow.",
-    np.hypot,
-    25,
+hypot = _real_math_op("hypot", "`sqrt(x1**2 + x2**2)` without early overflow.", np.hypot, 25).with_derivatives(
     Partial("ay", lambda xp, a, y: a / xp.where(y == 0, 1, y)),
     Partial("by", lambda xp, b, y: b / xp.where(y == 0, 1, y)),
 )
-logaddexp = _real_math(
-    "logaddexp",
-    "`log(exp(x1) + exp(x2))` without overflow.",
-    np.logaddexp,
-    45,
-    Partial("ab", share),
-    Partial("ba", share),
+logaddexp = _real_math_op("logaddexp", "`log(exp(x1) + exp(x2))` without overflow.", np.logaddexp, 45).with_derivatives(
+    Partial("ab", logaddexp_grad), Partial("ba", logaddexp_grad)
 )
 
 # Tests and logic
@@ -338,30 +328,32 @@ less = _comparison("less", "<")
 less_equal = _comparison("less_equal", "<=")
 greater = _comparison("greater", ">")
 greater_equal = _comparison("greater_equal", ">=")
-isnan = ScalarOp("isnan", "Test for NaN.", _test, {"biu": "false", "fc": "is_nan({0})"}, np.isnan)
-isinf = ScalarOp("isinf", "Test for an infinity.", _test, {"biu": "false", "fc": "is_inf({0})"}, np.isinf)
-isfinite = ScalarOp("isfinite", "Test for a finite value.", _test, {"biu": "true", "fc": "is_finite({0})"}, np.isfinite)
-signbit = ScalarOp(
-    "signbit", "Test the sign bit.", _test, {"bu": "false", "i": "{0} < 0", "fh": "sign_bit({0})"}, np.signbit
+isnan = ScalarOp("isnan", "Test for NaN.", _predicate, {"biu": "false", "fc": "is_nan({0})"}, np.isnan)
+isinf = ScalarOp("isinf", "Test for an infinity.", _predicate, {"biu": "false", "fc": "is_inf({0})"}, np.isinf)
+isfinite = ScalarOp(
+    "isfinite", "Test for a finite value.", _predicate, {"biu": "true", "fc": "is_finite({0})"}, np.isfinite
 )
-logical_and = ScalarOp("logical_and", "Test whether both are true.", _logical, {"b": _binary("&&")}, np.logical_and)
-logical_or = ScalarOp("logical_or", "Test whether either is true.", _logical, {"b": _binary("||")}, np.logical_or)
-logical_xor = ScalarOp("logical_xor", "Test whether just one is true.", _logical, {"b": _binary("!=")}, np.logical_xor)
-logical_not = ScalarOp("logical_not", "Test for false.", _logical, {"b": "!{0}"}, np.logical_not)
+signbit = ScalarOp(
+    "signbit", "Test the sign bit.", _predicate, {"bu": "false", "i": "{0} < 0", "fh": "sign_bit({0})"}, np.signbit
+)
+logical_and = ScalarOp("logical_and", "Test whether both are true.", _to_bool, {"b": _infix("&&")}, np.logical_and)
+logical_or = ScalarOp("logical_or", "Test whether either is true.", _to_bool, {"b": _infix("||")}, np.logical_or)
+logical_xor = ScalarOp("logical_xor", "Test whether just one is true.", _to_bool, {"b": _infix("!=")}, np.logical_xor)
+logical_not = ScalarOp("logical_not", "Test for false.", _to_bool, {"b": "!{0}"}, np.logical_not)
 
 # Bits
 
-bitwise_and = ScalarOp("bitwise_and", "The AND of the bits.", _same, {"biu": _binary("&")}, np.bitwise_and)
-bitwise_or = ScalarOp("bitwise_or", "The OR of the bits.", _same, {"biu": _binary("|")}, np.bitwise_or)
-bitwise_xor = ScalarOp("bitwise_xor", "The XOR of the bits.", _same, {"biu": _binary("^")}, np.bitwise_xor)
-bitwise_invert = ScalarOp("bitwise_invert", "Flip every bit.", _same, {"b": "!{0}", "iu": "~{0}"}, np.invert)
+bitwise_and = ScalarOp("bitwise_and", "The AND of the bits.", _keep, {"biu": _infix("&")}, np.bitwise_and)
+bitwise_or = ScalarOp("bitwise_or", "The OR of the bits.", _keep, {"biu": _infix("|")}, np.bitwise_or)
+bitwise_xor = ScalarOp("bitwise_xor", "The XOR of the bits.", _keep, {"biu": _infix("^")}, np.bitwise_xor)
+bitwise_invert = ScalarOp("bitwise_invert", "Flip every bit.", _keep, {"b": "!{0}", "iu": "~{0}"}, np.invert)
 bitwise_left_shift = ScalarOp(
-    "bitwise_left_shift", "Shift `x1` left by `x2` bits.", _number, {"iu": "shift_left({0}, {1})"}, np.left_shift
+    "bitwise_left_shift", "Shift `x1` left by `x2` bits.", _to_number, {"iu": "shift_left({0}, {1})"}, np.left_shift
 )
 bitwise_right_shift = ScalarOp(
     "bitwise_right_shift",
     "Shift `x1` right by `x2` bits, keeping the sign.",
-    _number,
+    _to_number,
     {"iu": "shift_right({0}, {1})"},
     np.right_shift,
 )
@@ -369,22 +361,22 @@ bitwise_right_shift = ScalarOp(
 # Ops that other functions record
 
 copy = ScalarOp(
-    "copy", "The operand, converted to the result's dtype.", _same, {"biufch": "{0}"}, lambda x: x, 0
+    "copy", "The operand, converted to the result's dtype.", _keep, {"biufch": "{0}"}, lambda x: x, 0
 ).with_derivatives(IDENTITY)
 where = ScalarOp(
-    "where", "`x1` where the condition holds, else `x2`.", _same, {"biufch": "{0} ? {1} : {2}"}, np.where
+    "where", "`x1` where the condition holds, else `x2`.", _keep, {"biufch": "{0} ? {1} : {2}"}, np.where
 ).with_derivatives(ZERO, Vjp("a", lambda xp, g, a: xp.where(a, g, 0)), Vjp("a", lambda xp, g, a: xp.where(a, 0, g)))
 scale = ScalarOp(
     "scale",
     "Multiply each part of `x1` by the real part of `x2`, so that an infinite part does not spoil the other.",
-    _same,
-    {"f": _binary("*"), "c": "scaled({0}, {1}.re)"},
+    _keep,
+    {"f": _infix("*"), "c": "scaled({0}, {1}.re)"},
     numpy_forms.scale,
 ).with_derivatives(Partial("b", lambda xp, b: xp.real(b)), Vjp("a", lambda xp, g, a: xp.real(g * a)))
 chain = ScalarOp(
     "chain",
     "A product of the chain rule. A zero beats an infinity or a NaN, so that a branch not taken spoils no gradient.",
-    _same,
+    _keep,
     {"f": "{0} == 0 || {1} == 0 ? 0 : {0} * {1}", "c": "chain({0}, {1})"},
     lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
     3,
@@ -394,7 +386,7 @@ chain = ScalarOp(
 def _fixed_power(exponent: float) -> ScalarOp:
     cuda = {"f": f"fixed_power<{int(2 * exponent)}>({{0}})"}
     return ScalarOp(
-        "pow", f"`x ** {exponent}`.", _float, cuda, lambda x: numpy_forms.power(x, np.array(exponent, x.dtype)), 15
+        "pow", f"`x ** {exponent}`.", _to_float, cuda, lambda x: numpy_forms.power(x, np.array(exponent, x.dtype)), 15
     ).with_derivatives(Partial("a", lambda xp, a: exponent * a ** (exponent - 1)))
 
 

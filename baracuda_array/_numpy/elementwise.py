@@ -17,7 +17,7 @@ from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_axis
 from .._core.dtypes import DType
-from .._core.scalar_ops import IDENTITY, ZERO, Derivative, Partial, Rule, ScalarOp, Vjp
+from .._core.scalar_ops import IDENTITY, ZERO, DTypeRule, Partial, ScalarOp, Vjp
 from .._standard.elementwise import binary_function, clip, copysign, imag, isinf, real, trunc, unary_function
 from .._standard.manipulation import concat
 from .._standard.searching import where
@@ -35,10 +35,8 @@ _WIDEST_SCALING = 4096
 _FLOAT, _SAME, _NUMBER = scalar_ops.sqrt.rule, scalar_ops.add.rule, scalar_ops.remainder.rule
 
 
-def _op(
-    name: str, summary: str, rule: Rule, cuda: dict[str, str], cost: int, *derivative: Derivative, numpy: Any = None
-) -> ScalarOp:
-    return ScalarOp(name, summary, rule, cuda, numpy or getattr(np, name), cost, HEADER, derivative)
+def _op(name: str, summary: str, rule: DTypeRule, cuda: dict[str, str], cost: int, numpy: Any = None) -> ScalarOp:
+    return ScalarOp(name, summary, rule, cuda, numpy or getattr(np, name), cost, HEADER)
 
 
 def _fmax_vjp(xp: Any, g: Array, own: Array, other: Array, y: Array) -> Any:
@@ -47,61 +45,46 @@ def _fmax_vjp(xp: Any, g: Array, own: Array, other: Array, y: Array) -> Any:
 
 
 _SHARED_BY_TIES = Vjp("aby", _fmax_vjp), Vjp("bay", _fmax_vjp)
-_LOGADDEXP2_GRAD = functools.partial(scalar_ops.share, rate=math.log(2))
-_EXP2 = _op("exp2", "`2 ** x`.", _FLOAT, {"f": "exp2({0})"}, 8, Partial("y", lambda xp, y: math.log(2) * y))
-_CBRT = _op("cbrt", "The real cube root.", _FLOAT, {"f": "cbrt({0})"}, 20, Partial("y", lambda xp, y: 1 / (3 * y * y)))
-_FABS = _op(
-    "fabs",
-    "The absolute value of real numbers, as floats.",
-    _FLOAT,
-    {"f": "fabs({0})"},
-    1,
-    Partial("a", lambda xp, a: xp.sign(a)),
+_LOGADDEXP2_GRAD = functools.partial(scalar_ops.logaddexp_grad, rate=math.log(2))
+_EXP2 = _op("exp2", "`2 ** x`.", _FLOAT, {"f": "exp2({0})"}, 8).with_derivatives(
+    Partial("y", lambda xp, y: math.log(2) * y)
 )
-_RINT = _op("rint", "The nearest whole number, ties to even, as floats.", _FLOAT, {"fc": "rint({0})"}, 1, ZERO)
+_CBRT = _op("cbrt", "The real cube root.", _FLOAT, {"f": "cbrt({0})"}, 20).with_derivatives(
+    Partial("y", lambda xp, y: 1 / (3 * y * y))
+)
+_FABS = _op("fabs", "The absolute value of real numbers, as floats.", _FLOAT, {"f": "fabs({0})"}, 1).with_derivatives(
+    Partial("a", lambda xp, a: xp.sign(a))
+)
+_RINT = _op(
+    "rint", "The nearest whole number, ties to even, as floats.", _FLOAT, {"fc": "rint({0})"}, 1
+).with_derivatives(ZERO)
 _FMOD = _op(
     "fmod",
     "The remainder of the division that rounds towards zero, which has the sign of `x1`.",
     _NUMBER,
     {"iuf": "truncated_remainder({0}, {1})"},
     30,
-    IDENTITY,
-    Partial("aby", lambda xp, a, b, y: xp.round((y - a) / b)),
-)
+).with_derivatives(IDENTITY, Partial("aby", lambda xp, a, b, y: xp.round((y - a) / b)))
 _FMAX = _op(
-    "fmax",
-    "The larger operand; a number wins over NaN.",
-    _SAME,
-    {"biu": "maximum({0}, {1})", "f": "fmax({0}, {1})"},
-    1,
-    *_SHARED_BY_TIES,
-)
+    "fmax", "The larger operand; a number wins over NaN.", _SAME, {"biu": "maximum({0}, {1})", "f": "fmax({0}, {1})"}, 1
+).with_derivatives(*_SHARED_BY_TIES)
 _FMIN = _op(
     "fmin",
     "The smaller operand; a number wins over NaN.",
     _SAME,
     {"biu": "minimum({0}, {1})", "f": "fmin({0}, {1})"},
     1,
-    *_SHARED_BY_TIES,
-)
+).with_derivatives(*_SHARED_BY_TIES)
 _HEAVISIDE = _op(
     "heaviside",
     "0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero.",
     _FLOAT,
     {"f": "{0} == 0 ? {1} : {0} < 0 ? 0 : sign({0})"},
     4,
-    ZERO,
-    Vjp("a", lambda xp, g, a: xp.where(a == 0, g, 0)),
-)
+).with_derivatives(ZERO, Vjp("a", lambda xp, g, a: xp.where(a == 0, g, 0)))
 _LOGADDEXP2 = _op(
-    "logaddexp2",
-    "`log2(2**x1 + 2**x2)` without overflow.",
-    _FLOAT,
-    {"f": "logaddexp2({0}, {1})"},
-    45,
-    Partial("ab", _LOGADDEXP2_GRAD),
-    Partial("ba", _LOGADDEXP2_GRAD),
-)
+    "logaddexp2", "`log2(2**x1 + 2**x2)` without overflow.", _FLOAT, {"f": "logaddexp2({0}, {1})"}, 45
+).with_derivatives(Partial("ab", _LOGADDEXP2_GRAD), Partial("ba", _LOGADDEXP2_GRAD))
 _GCD = _op(
     "gcd", "The greatest common divisor of the sizes of two integers.", _SAME, {"iu": "greatest_divisor({0}, {1})"}, 200
 )
@@ -110,31 +93,13 @@ _LCM = _op(
 )
 # An op's operands have one dtype, so the exponent comes as a float.
 _LDEXP = _op(
-    "ldexp",
-    "`x1 * 2**x2`.",
-    _FLOAT,
-    {"f": "ldexp({0}, int({1}))"},
-    10,
-    Vjp("b", lambda xp, g, b: xp.ldexp(g, xp.astype(b, xp.int32))),
-    ZERO,
-    numpy=lambda x, n: np.ldexp(x, n.astype(np.int32)),
-)
+    "ldexp", "`x1 * 2**x2`.", _FLOAT, {"f": "ldexp({0}, int({1}))"}, 10, lambda x, n: np.ldexp(x, n.astype(np.int32))
+).with_derivatives(Vjp("b", lambda xp, g, b: xp.ldexp(g, xp.astype(b, xp.int32))), ZERO)
 _MANTISSA = _op(
-    "frexp",
-    "The mantissa.",
-    _FLOAT,
-    {"f": "binary_mantissa({0})"},
-    8,
-    Vjp("a", lambda xp, g, a: xp.ldexp(g, -xp.frexp(a)[1])),
-    numpy=lambda x: np.frexp(x)[0],
-)
+    "frexp", "The mantissa.", _FLOAT, {"f": "binary_mantissa({0})"}, 8, lambda x: np.frexp(x)[0]
+).with_derivatives(Vjp("a", lambda xp, g, a: xp.ldexp(g, -xp.frexp(a)[1])))
 _EXPONENT = _op(
-    "frexp",
-    "The exponent.",
-    lambda d: (d, dtypes.int32),
-    {"f": "binary_exponent({0})"},
-    8,
-    numpy=lambda x: np.frexp(x)[1],
+    "frexp", "The exponent.", lambda d: (d, dtypes.int32), {"f": "binary_exponent({0})"}, 8, lambda x: np.frexp(x)[1]
 )
 
 cbrt = unary_function(_CBRT)
@@ -149,7 +114,7 @@ gcd = binary_function(_GCD)
 lcm = binary_function(_LCM)
 
 
-def _widened(x: ArrayLike, caller: str, dtype: DType | None = None) -> tuple[Array, DType]:
+def _widen_real(x: ArrayLike, caller: str, dtype: DType | None = None) -> tuple[Array, DType]:
     """A real operand in the dtype of the work, and that of the result, which by default is floating-point."""
     x = as_array(x, caller)
     if dtypes.kind(x.dtype) == "c":
@@ -158,19 +123,19 @@ def _widened(x: ArrayLike, caller: str, dtype: DType | None = None) -> tuple[Arr
     return cast(x, dtypes.compute_dtype(dtype)), dtype
 
 
-def _scaled(x: ArrayLike, factor: float, caller: str) -> Array:
-    wide, dtype = _widened(x, caller)
+def _scale(x: ArrayLike, factor: float, caller: str) -> Array:
+    wide, dtype = _widen_real(x, caller)
     return cast(wide * factor, dtype)
 
 
 def deg2rad(x: ArrayLike, /, out: Array | None = None) -> Array:
     """Angles in degrees, in radians."""
-    return write_out(_scaled(x, math.pi / 180, "deg2rad"), out, "deg2rad", stretch=True)
+    return write_out(_scale(x, math.pi / 180, "deg2rad"), out, "deg2rad", stretch=True)
 
 
 def rad2deg(x: ArrayLike, /, out: Array | None = None) -> Array:
     """Angles in radians, in degrees."""
-    return write_out(_scaled(x, 180 / math.pi, "rad2deg"), out, "rad2deg", stretch=True)
+    return write_out(_scale(x, 180 / math.pi, "rad2deg"), out, "rad2deg", stretch=True)
 
 
 radians, degrees = deg2rad, rad2deg
@@ -202,9 +167,9 @@ def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
 
 def modf(x: ArrayLike, /) -> tuple[Array, Array]:
     """The fractional and the whole part, both with the sign of `x`."""
-    wide, dtype = _widened(x, "modf")
+    wide, dtype = _widen_real(x, "modf")
     whole = trunc(wide)
-    # `copysign` has no slope at zero.
+    # `copysign` has no derivative at zero.
     fraction = where(whole == 0, wide, copysign(where(isinf(wide), 0, wide - whole), wide))
     return cast(fraction, dtype), cast(whole, dtype)
 
@@ -218,7 +183,7 @@ def float_power(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Ar
 def ldexp(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
     """`x1 * 2**x2` for integers `x2`, rounded once."""
     like = first_array((x1, x2))
-    wide, dtype = _widened(as_array(x1, "ldexp", like), "ldexp")
+    wide, dtype = _widen_real(as_array(x1, "ldexp", like), "ldexp")
     exponent = as_array(x2, "ldexp", wide)
     if dtypes.kind(exponent.dtype) not in "biu":
         raise TypeError(f"ldexp: the exponents must be integers, got {exponent.dtype}")
@@ -228,7 +193,7 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
 
 def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
     """The mantissa, at least 0.5 and below 1 in size, and the int32 exponent, with `x = mantissa * 2**exponent`."""
-    wide, dtype = _widened(x, "frexp")
+    wide, dtype = _widen_real(x, "frexp")
     return cast(apply(_MANTISSA, wide), dtype), apply(_EXPONENT, wide)
 
 
@@ -242,7 +207,7 @@ def unwrap(p: ArrayLike, discont: float | None = None, axis: int = -1, *, period
     """
     p = as_array(p, "unwrap")
     axis = as_axis(axis, p.ndim, "unwrap")
-    wide, dtype = _widened(p, "unwrap", promote_args((p, period), "unwrap")[0].dtype)
+    wide, dtype = _widen_real(p, "unwrap", promote_args((p, period), "unwrap")[0].dtype)
     if dtypes.kind(dtype) == "u":
         raise TypeError(f"unwrap: {dtype} cannot hold a step down; convert with astype, or give a float period")
     half = period // 2 if dtypes.kind(dtype) == "i" else period / 2

@@ -60,7 +60,7 @@ def open_unit(bits: Lanes) -> Lanes:
     return np.minimum((bits | 1).astype(np.float64) * 2.0**-64, 1 - 2.0**-53)
 
 
-def truncated(x: Lanes, digits: int) -> Lanes:
+def truncate(x: Lanes, digits: int) -> Lanes:
     """A float32 rounded down to a significand of `digits` bits."""
     return (x.view(np.uint32) >> (24 - digits) << (24 - digits)).view(np.float32)
 

@@ -14,7 +14,7 @@ from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike, int64, uint64
 from .._standard.elementwise import floor, sqrt
 from .._standard.searching import where
-from .draw import INT64_MAX, PROBABILITY, Draw, Parameter, Rule, Size, Stateful
+from .draw import INT64_MAX, PROBABILITY, Constraint, Draw, GeneratorBase, Parameter, Size
 from .samplers import (
     BINOMIAL,
     EXPONENTIAL,
@@ -34,15 +34,15 @@ from .samplers import (
 MOST_POISSON = INT64_MAX - 10 * math.sqrt(INT64_MAX)
 MOST_ITEMS = 10**9 - 1
 
-_MEAN = Rule(f"from 0 to {MOST_POISSON}", lambda x: (x < 0) | (x > MOST_POISSON) | (x != x))
-_POSSIBLE = Rule("above 0 and at most 1", lambda x: (x <= 0) | (x > 1) | (x != x))
-_UNCERTAIN = Rule("at least 0 and below 1", lambda x: (x < 0) | (x >= 1) | (x != x))
-_ABOVE_0 = Rule("positive and finite", lambda x: (x <= 0) | (x == math.inf) | (x != x))
-_ABOVE_1 = Rule("above 1", lambda x: (x <= 1) | (x != x))
+_MEAN = Constraint(f"from 0 to {MOST_POISSON}", lambda x: (x < 0) | (x > MOST_POISSON) | (x != x))
+_POSSIBLE = Constraint("above 0 and at most 1", lambda x: (x <= 0) | (x > 1) | (x != x))
+_UNCERTAIN = Constraint("at least 0 and below 1", lambda x: (x < 0) | (x >= 1) | (x != x))
+_ABOVE_0 = Constraint("positive and finite", lambda x: (x <= 0) | (x == math.inf) | (x != x))
+_ABOVE_1 = Constraint("above 1", lambda x: (x <= 1) | (x != x))
 
 
-def _bound(draw: Draw, value: Any, name: str, dtype: DType, beyond: bool) -> Parameter:
-    """The first or last value of a range, in the 64-bit dtype of its sign. `value` may be one `beyond` it."""
+def _as_bound(draw: Draw, value: Any, name: str, dtype: DType, *, upper: bool, exclusive: bool = False) -> Parameter:
+    """The first or last value of a range, in the 64-bit dtype of its sign. An `exclusive` bound lies one past it."""
     least, most = (0, 1) if dtype is dtypes.bool_ else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
     wide = uint64 if dtype is uint64 else int64
     if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
@@ -53,46 +53,47 @@ def _bound(draw: Draw, value: Any, name: str, dtype: DType, beyond: bool) -> Par
         except (TypeError, ValueError, OverflowError) as error:
             raise type(error)(f"{draw.caller}: {name} must hold integers, in rows of one length ({error})") from None
     else:
-        value = draw.numbers(value, name)
+        value = draw.as_numbers(value, name)
     if isinstance(value, float):
         draw.refuse(not math.isfinite(value), f"{name} must be finite", value)
         value = int(value)
     if not isinstance(value, int):
         if dtypes.kind(value.dtype) == "f":
             raise TypeError(f"{draw.caller}: {name} must hold integers, got {value.dtype}; convert with astype")
-        draw.include(value.shape, name)
+        draw.broadcast_with(value.shape, name)
     if 0 in draw.shape:
         return 0
-    if name == "high":
-        draw.refuse(value < least + beyond, f"the range must hold a value of {dtype}, so high is too low", value)
-    draw.refuse((value < least) | (value > most + beyond), f"{name} is out of bounds for {dtype}", value)
+    if upper:
+        draw.refuse(value < least + exclusive, f"the range must hold a value of {dtype}, so high is too low", value)
+    draw.refuse((value < least) | (value > most + exclusive), f"{name} is out of bounds for {dtype}", value)
     if isinstance(value, int):
-        return value - beyond
+        return value - exclusive
     if isinstance(value, Array):
-        return cast(value, wide) - int(beyond)
-    return (value - beyond).astype(wide) if value.dtype == object else value.astype(wide) - beyond
+        return cast(value, wide) - int(exclusive)
+    return (value - exclusive).astype(wide) if value.dtype == object else value.astype(wide) - exclusive
 
 
-def integers(draw: Draw, low: ArrayLike, high: ArrayLike | None, dtype: DTypeLike, endpoint: bool) -> Array:
+def draw_integers(draw: Draw, low: ArrayLike, high: ArrayLike | None, dtype: DTypeLike, endpoint: bool) -> Array:
     """See `Generator.integers`."""
     result = dtypes.as_dtype(dtype, draw.caller)
     if dtypes.kind(result) not in "biu":
         raise TypeError(f"{draw.caller}: dtype must be an integer dtype or bool, got {result}")
     low, high = (0, low) if high is None else (low, high)
-    first, last = _bound(draw, low, "low", result, False), _bound(draw, high, "high", result, not endpoint)
+    first = _as_bound(draw, low, "low", result, upper=False)
+    last = _as_bound(draw, high, "high", result, upper=True, exclusive=not endpoint)
     if 0 not in draw.shape:
         draw.refuse(first > last, "low cannot exceed high" if endpoint else "low must be below high", low, high)
     first, last = (bound % 2**64 if isinstance(bound, int) else bound for bound in (first, last))
-    return draw.sized(cast(draw.sample(INTEGER, first, last), result))
+    return draw.wrap_result(cast(draw.sample(INTEGER, first, last), result))
 
 
-def _one_more_than_floor(x: Array) -> Array:
+def _floor_plus_one(x: Array) -> Array:
     """As int64, whose largest value stands for any that is larger."""
     fits = x < 2.0**63
     return where(fits, cast(floor(where(fits, x, 0.0)), int64) + 1, INT64_MAX)
 
 
-class Discrete(Stateful):
+class DiscreteMixin(GeneratorBase):
     """See Generator."""
 
     def integers(
@@ -108,53 +109,53 @@ class Discrete(Stateful):
         >>> print(xp.random.default_rng(0).integers(1, 6, size=8, endpoint=True))
         [3 3 6 4 2 4 3 1]
         """
-        return integers(Draw(self, "integers", size, low, high), low, high, dtype, bool(endpoint))
+        return draw_integers(Draw(self, "integers", size, low, high), low, high, dtype, bool(endpoint))
 
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
         """Poisson counts of mean `lam`."""
         draw = Draw(self, "poisson", size, lam)
-        return draw.sized(draw.sample(POISSON, draw.real(lam, "lam", _MEAN)))
+        return draw.wrap_result(draw.sample(POISSON, draw.as_real(lam, "lam", _MEAN)))
 
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         """The successes in `n` trials of probability `p`."""
         draw = Draw(self, "binomial", size, n, p)
-        return draw.sized(draw.sample(BINOMIAL, draw.count(n, "n"), draw.real(p, "p", PROBABILITY)))
+        return draw.wrap_result(draw.sample(BINOMIAL, draw.as_count(n, "n"), draw.as_real(p, "p", PROBABILITY)))
 
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         """The failures before success number `n`, which need not be whole, in trials of probability `p`."""
         draw = Draw(self, "negative_binomial", size, n, p)
-        successes, chance = draw.real(n, "n", _ABOVE_0), draw.real(p, "p", _POSSIBLE)
+        successes, chance = draw.as_real(n, "n", _ABOVE_0), draw.as_real(p, "p", _POSSIBLE)
         with np.errstate(over="ignore"):
             odds = (1 - chance) / chance
             reach = odds * (successes + 10 * (sqrt if isinstance(successes, Array) else np.sqrt)(successes))
         draw.refuse(reach > MOST_POISSON, "n is too large or p too small for int64", successes, chance)
         mean = draw.sample(GAMMA, successes) * odds
-        return draw.sized(draw.sample(POISSON, where(mean < MOST_POISSON, mean, MOST_POISSON)))
+        return draw.wrap_result(draw.sample(POISSON, where(mean < MOST_POISSON, mean, MOST_POISSON)))
 
     def geometric(self, p: ArrayLike, size: Size = None) -> Array:
         """The trials of probability `p` up to and including the first success."""
         draw = Draw(self, "geometric", size, p)
-        rate = -log1p(-draw.array(draw.real(p, "p", _POSSIBLE)))
-        return draw.sized(_one_more_than_floor(draw.standard(EXPONENTIAL) / rate))
+        rate = -log1p(-draw.as_array(draw.as_real(p, "p", _POSSIBLE)))
+        return draw.wrap_result(_floor_plus_one(draw.variates(EXPONENTIAL) / rate))
 
     def logseries(self, p: ArrayLike, size: Size = None) -> Array:
         """Positive integers `k`, with probability proportional to `p ** k / k`."""
         draw = Draw(self, "logseries", size, p)
-        chance = draw.array(draw.real(p, "p", _UNCERTAIN))
+        chance = draw.as_array(draw.as_real(p, "p", _UNCERTAIN))
         # A geometric number whose chance of success is (1 - p) ** uniform.
-        log_chance = log1p(-chance) * draw.standard(UNIFORM)
+        log_chance = log1p(-chance) * draw.variates(UNIFORM)
         rate = -where(log_chance < -1, log1p(-exp(log_chance)), log(-expm1(log_chance)))
-        return draw.sized(_one_more_than_floor(draw.standard(EXPONENTIAL) / rate))
+        return draw.wrap_result(_floor_plus_one(draw.variates(EXPONENTIAL) / rate))
 
     def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None) -> Array:
         """The good items among `nsample` taken without replacement. `ngood` and `nbad` are below `10**9`."""
         draw = Draw(self, "hypergeometric", size, ngood, nbad, nsample)
-        good, bad = draw.count(ngood, "ngood", MOST_ITEMS), draw.count(nbad, "nbad", MOST_ITEMS)
-        taken, total = draw.count(nsample, "nsample"), good + bad
+        good, bad = draw.as_count(ngood, "ngood", MOST_ITEMS), draw.as_count(nbad, "nbad", MOST_ITEMS)
+        taken, total = draw.as_count(nsample, "nsample"), good + bad
         draw.refuse(taken > total, "nsample cannot exceed ngood + nbad", taken, total)
-        return draw.sized(draw.sample(HYPERGEOMETRIC, good, bad, taken))
+        return draw.wrap_result(draw.sample(HYPERGEOMETRIC, good, bad, taken))
 
     def zipf(self, a: ArrayLike, size: Size = None) -> Array:
         """Positive integers `k` that int64 can hold, with probability proportional to `k ** -a`."""
         draw = Draw(self, "zipf", size, a)
-        return draw.sized(draw.sample(ZIPF, draw.real(a, "a", _ABOVE_1)))
+        return draw.wrap_result(draw.sample(ZIPF, draw.as_real(a, "a", _ABOVE_1)))

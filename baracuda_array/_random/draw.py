@@ -39,16 +39,16 @@ MOST_ELEMENTS = 1 << 48
 INT64_MAX = 2**63 - 1
 
 
-class Rule(NamedTuple):
+class Constraint(NamedTuple):
     """What a parameter must be, and the test for a value that is not. As in NumPy, some let NaN through."""
 
-    words: str
-    broken: Callable[[Any], Any]
+    description: str
+    is_violated: Callable[[Any], Any]
 
 
-POSITIVE = Rule("positive", lambda x: x <= 0)
-NOT_NEGATIVE = Rule("at least 0", lambda x: x < 0)
-PROBABILITY = Rule("from 0 to 1", lambda x: (x < 0) | (x > 1) | (x != x))
+POSITIVE = Constraint("positive", lambda x: x <= 0)
+NOT_NEGATIVE = Constraint("at least 0", lambda x: x < 0)
+PROBABILITY = Constraint("from 0 to 1", lambda x: (x < 0) | (x > 1) | (x != x))
 
 
 class State:
@@ -60,7 +60,7 @@ class State:
         self.key = RandomKey(_encode(key))
 
 
-class Stateful:
+class GeneratorBase:
     """The base of the classes that each hold one family of Generator's methods."""
 
     _state: State
@@ -70,7 +70,7 @@ _encode = dtypes.quick_encoder(uint64)
 
 
 @functools.lru_cache(maxsize=1024)
-def _specs(sampler: Sampler, backend: Backend, shape: Shape, *parameters: Layout | None) -> tuple[Spec, Spec]:
+def _make_specs(sampler: Sampler, backend: Backend, shape: Shape, *parameters: Layout | None) -> tuple[Spec, Spec]:
     index, result = layout_of(backend, int64, shape), layout_of(backend, sampler.dtype, shape)
     views = (index, None, None, *(layout and layout.broadcast(shape) for layout in parameters))
     types = (int64, uint64, uint64, *sampler.parameters)
@@ -82,7 +82,7 @@ class Draw:
 
     __slots__ = ("_invalid", "_out", "_position", "_sized", "_state", "caller", "dtype", "home", "shape", "work")
 
-    def __init__(self, generator: Stateful, caller: str, size: Size, *arguments: Any) -> None:
+    def __init__(self, generator: GeneratorBase, caller: str, size: Size, *arguments: Any) -> None:
         """The first array among `arguments` decides the device and the stream."""
         self._state, self.caller, self._sized = generator._state, caller, size is not None
         self.shape: Shape = () if size is None else as_shape(size, caller)
@@ -103,7 +103,7 @@ class Draw:
                     )
         self.home = home or (self._state.backend or default_backend()).default_context
 
-    def continuous(self, dtype: DTypeLike | None, out: Array | None = None, *, single: bool = False) -> Draw:
+    def with_dtype(self, dtype: DTypeLike | None, out: Array | None = None, *, single: bool = False) -> Draw:
         """Make this a draw of floats. With `single` a narrow dtype computes in float32, and otherwise in float64."""
         self.dtype = result = float64 if dtype is None else dtypes.as_dtype(dtype, self.caller)
         if result not in dtypes.FLOATS:
@@ -117,7 +117,7 @@ class Draw:
 
     # Parameters
 
-    def numbers(self, value: Any, name: str) -> Parameter:
+    def as_numbers(self, value: Any, name: str) -> Parameter:
         """A real argument as a Python number, a NumPy array or an Array."""
         if type(value) in (float, int):
             return value
@@ -127,34 +127,34 @@ class Draw:
             raise TypeError(f"{self.caller}: {name} must be real, got {value.dtype}")
         return value if value.ndim or isinstance(value, Array) else value.item()
 
-    def include(self, shape: Shape, name: str) -> None:
+    def broadcast_with(self, shape: Shape, name: str) -> None:
         """Broadcast the result with a parameter."""
         if not self._sized:
             self.shape = broadcast_shapes([self.shape, shape], self.caller)
         elif not broadcasts_to(shape, self.shape):
             raise ValueError(f"{self.caller}: {name} of shape {shape} cannot be broadcast to the size {self.shape}")
 
-    def real(self, value: Any, name: str, rule: Rule | None = None, *, broadcast: bool = True) -> Parameter:
+    def as_real(self, value: Any, name: str, rule: Constraint | None = None, *, broadcast: bool = True) -> Parameter:
         """A parameter in the working dtype."""
-        value = self.numbers(value, name)
-        if rule is not None and (broken := rule.broken(self._wide(value))) is not False:
-            self.refuse(broken, f"{name} must be {rule.words}", value)
+        value = self.as_numbers(value, name)
+        if rule is not None and (broken := rule.is_violated(self._widen(value))) is not False:
+            self.refuse(broken, f"{name} must be {rule.description}", value)
         if isinstance(value, int | float):
             return float(value)
         if broadcast:
-            self.include(value.shape, name)
+            self.broadcast_with(value.shape, name)
         return cast(value, self.work) if isinstance(value, Array) else host_array(value, self.work, self.caller)
 
     @staticmethod
-    def _wide(value: Parameter) -> Parameter:
+    def _widen(value: Parameter) -> Parameter:
         """A bound need not fit in the dtype of the array that is compared with it."""
         if isinstance(value, Array):
             return cast(value, float64)
         return value.astype(float64) if isinstance(value, np.ndarray) else value
 
-    def count(self, value: Any, name: str, most: int = INT64_MAX, *, broadcast: bool = True) -> Parameter:
+    def as_count(self, value: Any, name: str, most: int = INT64_MAX, *, broadcast: bool = True) -> Parameter:
         """An integer parameter, as int64. As in NumPy, a single float is truncated and an array of them refused."""
-        value = self.numbers(value, name)
+        value = self.as_numbers(value, name)
         scalar = isinstance(value, int | float)
         if not scalar and dtypes.kind(value.dtype) == "f" and value.size:
             raise TypeError(f"{self.caller}: {name} must hold integers, got {value.dtype}; convert with astype")
@@ -162,7 +162,7 @@ class Draw:
         if scalar:
             return int(value)
         if broadcast:
-            self.include(value.shape, name)
+            self.broadcast_with(value.shape, name)
         return cast(value, int64) if isinstance(value, Array) else value.astype(int64)
 
     def refuse(self, broken: Any, problem: str, *values: Parameter, error: type[Exception] = ValueError) -> None:
@@ -174,7 +174,7 @@ class Draw:
             shown = " and ".join(str(np.broadcast_to(np.asarray(value), host.shape)[host][0]) for value in values)
             raise error(f"{self.caller}: {problem}{', got ' if values else ''}{shown}")
 
-    def array(self, value: Parameter) -> Array:
+    def as_array(self, value: Parameter) -> Array:
         """A parameter as an Array, so that arithmetic on it neither warns nor raises."""
         if isinstance(value, Array):
             return value
@@ -193,10 +193,10 @@ class Draw:
                 key.append(None)
                 operands.append((dtypes.encode(item, sampler.parameters[n], self.caller), None))
             else:
-                item = self.array(item)
+                item = self.as_array(item)
                 key.append(item._layout)
                 operands.append(operand(item))
-        iota, spec = _specs(*key)
+        iota, spec = _make_specs(*key)
         if spec.layout.size > MOST_ELEMENTS:
             raise ValueError(f"{self.caller}: one call draws at most 2**48 numbers, got shape {spec.layout.shape}")
         position = _encode(self._next_position())
@@ -218,11 +218,11 @@ class Draw:
         self._position = (position + 1) % 2**64
         return position
 
-    def standard(self, samplers: dict[DType, Sampler]) -> Array:
+    def variates(self, samplers: dict[DType, Sampler]) -> Array:
         """Record a sampler without parameters, in the working dtype."""
         return self.sample(samplers[self.work])
 
-    def sized(self, result: Array) -> Array:
+    def wrap_result(self, result: Array) -> Array:
         """A result, which with `size=()` is a 0-d array and no scalar."""
         return as_mutable(result) if self._sized else result
 
@@ -233,7 +233,7 @@ class Draw:
             result = where(self._invalid, np.nan, result)
         result = cast(result, self.dtype)
         if self._out is None:
-            return self.sized(result)
+            return self.wrap_result(result)
         assign(self._out, result, self.caller)
         return self._out
 
@@ -254,6 +254,6 @@ def shape_of(value: Parameter) -> Shape:
     return getattr(value, "shape", ())
 
 
-def rounding_of(probabilities: Parameter) -> float:
+def epsilon_of(probabilities: Parameter) -> float:
     """The relative spacing of the dtype in which probabilities were given."""
     return float(finfo(probabilities.dtype if probabilities.dtype in dtypes.FLOATS else float64).eps)

@@ -13,15 +13,15 @@ from .._array.array import Array
 from .._array.transfer import host_view
 from .._backends.devices import DeviceLike, backend_of, cpu
 from .._core.arguments import as_integer
-from .continuous import Continuous
-from .discrete import Discrete
+from .continuous import ContinuousMixin
+from .discrete import DiscreteMixin
 from .draw import Draw, State
-from .multivariate import Multivariate
+from .multivariate import MultivariateMixin
 from .samplers import BITS
-from .selection import Selection
+from .selection import SelectionMixin
 
 
-def seeded(seed: Any, device: DeviceLike | None, caller: str) -> State:
+def make_state(seed: Any, device: DeviceLike | None, caller: str) -> State:
     """The state for a user's seed."""
     backend = None if device is None else backend_of(device, caller)
     if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
@@ -37,7 +37,7 @@ def seeded(seed: Any, device: DeviceLike | None, caller: str) -> State:
         ) from None
 
 
-class Generator(Continuous, Discrete, Multivariate, Selection):
+class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixin):
     """Random arrays, with the methods of `numpy.random.Generator`. The arguments are those of `default_rng`.
 
     A seed gives the same bits on every device, though not NumPy's. Parameters broadcast with each other, and to `size`
@@ -49,7 +49,7 @@ class Generator(Continuous, Discrete, Multivariate, Selection):
     __module__ = "baracuda_array.random"
 
     def __init__(self, seed: Any = None, *, device: DeviceLike | None = None) -> None:
-        self._state = seeded(seed, device, "Generator")
+        self._state = make_state(seed, device, "Generator")
 
     def __repr__(self) -> str:
         backend = self._state.backend
@@ -97,7 +97,7 @@ def default_rng(seed: Any = None, *, device: DeviceLike | None = None) -> Genera
     """
     if not isinstance(seed, Generator):
         generator = Generator.__new__(Generator)
-        generator._state = seeded(seed, device, "default_rng")
+        generator._state = make_state(seed, device, "default_rng")
         return generator
     if device is not None and backend_of(device, "default_rng") is not seed._state.backend:
         raise ValueError(f"default_rng: {seed!r} cannot be moved to {device}; pass a seed, or leave out device")

@@ -6,10 +6,10 @@ from typing import Any
 
 from .._array.array import Array, ArrayLike
 from .._core.dtypes import DTypeLike, float64, int64
-from .continuous import between
-from .discrete import integers
+from .continuous import draw_uniform
+from .discrete import draw_integers
 from .draw import Draw, Size
-from .generator import Generator, seeded
+from .generator import Generator, make_state
 
 default = Generator()
 
@@ -21,7 +21,7 @@ def seed(seed: Any = None) -> None:
     >>> bool(xp.random.rand() == xp.random.default_rng(3).random())
     True
     """
-    default._state = seeded(seed, None, "seed")
+    default._state = make_state(seed, None, "seed")
 
 
 def rand(*shape: int) -> Array:
@@ -36,9 +36,11 @@ def randn(*shape: int) -> Array:
 
 def randint(low: ArrayLike, high: ArrayLike | None = None, size: Size = None, dtype: DTypeLike = int64) -> Array:
     """Uniform integers from `low` up to but not including `high`, or from 0 up to `low`."""
-    return integers(Draw(default, "randint", size, low, high), low, high, dtype, False)
+    return draw_integers(Draw(default, "randint", size, low, high), low, high, dtype, False)
 
 
 def uniform(low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None, *, dtype: DTypeLike = float64) -> Array:
     """Uniform numbers between `low` and `high`. Unlike a Generator's method, this takes the bounds in either order."""
-    return between(Draw(default, "uniform", size, low, high).continuous(dtype, single=True), low, high, ordered=False)
+    return draw_uniform(
+        Draw(default, "uniform", size, low, high).with_dtype(dtype, single=True), low, high, ordered=False
+    )

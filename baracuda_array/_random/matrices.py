@@ -26,7 +26,7 @@ _FAR, _NEAR = 0.75, 2.0**-16
 _MOST_STEPS = 64
 
 
-def sums_of_pairs(x: Array) -> list[Array]:
+def pairwise_sums(x: Array) -> list[Array]:
     """`x`, the sums of its pairs along the last axis, and so on up to the total. All but that are padded to even."""
     levels = []
     while x.shape[-1] > 1:
@@ -44,11 +44,11 @@ def exact_product(left: Array, right: Array, bound: float = 1) -> Array:
     """
     unit = 2.0 ** ((53 - len(right).bit_length()) // 2)
 
-    def digits(x: Array) -> tuple[Array, Array]:
+    def split_digits(x: Array) -> tuple[Array, Array]:
         high = elementwise.round(x)
         return high, elementwise.round((x - high) * unit)
 
-    (l0, l1), (r0, r1) = digits(left * (unit / bound)), digits(right * unit)
+    (l0, l1), (r0, r1) = split_digits(left * (unit / bound)), split_digits(right * unit)
     product = (matmul(l0, r0) + (matmul(l0, r1) + matmul(l1, r0)) / unit) * (bound / unit / unit)
     return straight_through(matmul(left, right), product) if requires_grad(left, right) else product
 
@@ -95,23 +95,23 @@ def _polar_factor(matrix: Array) -> Array:
     return matrix
 
 
-def _turned_rows(correlation: Array, deviations: Array) -> tuple[Array, Array]:
+def _rotate_rows(correlation: Array, deviations: Array) -> tuple[Array, Array]:
     rows, rest = cholesky_rows(correlation, pivoted=True)
     largest = statistical.max(deviations)
     largest = where(largest > 0, largest, 1.0)
     factor = rows * where(deviations > 0, elementwise.maximum(deviations / largest, _LEAST_SHARE), 1 / largest)
-    size = detach(elementwise.sqrt(sums_of_pairs(flatten(factor * factor))[-1]))
+    size = detach(elementwise.sqrt(pairwise_sums(flatten(factor * factor))[-1]))
     return exact_product(_polar_factor(factor / where(size > 0, size, 1.0)).T, rows), rest
 
 
 def square_root(correlation: Array, deviations: Array) -> tuple[Array, Array]:
-    """`cholesky_rows`, turned so that `rows * deviations` is the symmetric square root of the covariance.
+    """`cholesky_rows`, rotated so that `rows * deviations` is the symmetric square root of the covariance.
 
     That root is unique, so it does not jump where the order of the pivots changes, or the rank. Waits for the device.
     """
     if utility.any((correlation != 0) & ~identity(correlation.shape, correlation)):
-        return _turned_rows(correlation, deviations)
+        return _rotate_rows(correlation, deviations)
     rows, rest = cholesky_rows(correlation, pivoted=False)
-    return straight_through(_turned_rows(correlation, deviations)[0], rows) if requires_grad(
-        correlation
-    ) else rows, rest
+    if requires_grad(correlation):
+        rows = straight_through(_rotate_rows(correlation, deviations)[0], rows)
+    return rows, rest

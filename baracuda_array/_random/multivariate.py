@@ -18,15 +18,15 @@ from .._standard.manipulation import concat, stack
 from .._standard.matrices import diagonal
 from .._standard.searching import where
 from .discrete import MOST_ITEMS
-from .draw import NOT_NEGATIVE, PROBABILITY, Draw, Parameter, Size, Stateful, rounding_of, shape_of
-from .matrices import cholesky_rows, exact_product, square_root, sums_of_pairs
+from .draw import NOT_NEGATIVE, PROBABILITY, Draw, GeneratorBase, Parameter, Size, epsilon_of, shape_of
+from .matrices import cholesky_rows, exact_product, pairwise_sums, square_root
 from .samplers import BINOMIAL, HYPERGEOMETRIC, LOG_GAMMA, NORMAL, exp
 
 
-def _shared_out(total: Array, weights: Array, split: Callable[[Array, Array, Array], Array]) -> Array:
+def _split_counts(total: Array, weights: Array, split: Callable[[Array, Array, Array], Array]) -> Array:
     """Divide `total` by halves among the categories. `split(count, left weight, right weight)` gives the left share."""
     counts = total[..., None]
-    for level in sums_of_pairs(weights)[-2::-1]:
+    for level in pairwise_sums(weights)[-2::-1]:
         counts = counts[..., : level.shape[-1] // 2]
         left = split(counts, level[..., ::2], level[..., 1::2])
         evaluate(left)
@@ -34,25 +34,25 @@ def _shared_out(total: Array, weights: Array, split: Callable[[Array, Array, Arr
     return clone(counts[..., : weights.shape[-1]], row_major=True)
 
 
-def _vector(draw: Draw, value: Parameter, name: str) -> Array:
+def _as_vector(draw: Draw, value: Parameter, name: str) -> Array:
     if len(shape_of(value)) != 1:
         raise ValueError(f"{draw.caller}: {name} must have one axis, got shape {shape_of(value)}")
-    return draw.array(value)
+    return draw.as_array(value)
 
 
-class Multivariate(Stateful):
+class MultivariateMixin(GeneratorBase):
     """See Generator."""
 
     def dirichlet(self, alpha: ArrayLike, size: Size = None, *, dtype: DTypeLike = float64) -> Array:
         """Vectors that sum to 1, along a last axis as long as `alpha`. Their mean is proportional to `alpha`."""
-        draw = Draw(self, "dirichlet", size, alpha).continuous(dtype)
-        shapes = _vector(draw, draw.real(alpha, "alpha", NOT_NEGATIVE, broadcast=False), "alpha")
+        draw = Draw(self, "dirichlet", size, alpha).with_dtype(dtype)
+        shapes = _as_vector(draw, draw.as_real(alpha, "alpha", NOT_NEGATIVE, broadcast=False), "alpha")
         logs = draw.sample(LOG_GAMMA, shapes, shape=(*draw.shape, shapes.size))
         if not logs.size:
             return draw.finish(logs)
         peak = statistical.max(logs, axis=-1, keepdims=True)
         weights = exp(logs - peak)
-        return draw.finish(where(peak == -math.inf, 0.0, weights / sums_of_pairs(weights)[-1]))
+        return draw.finish(where(peak == -math.inf, 0.0, weights / pairwise_sums(weights)[-1]))
 
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
         """How `n` trials fall among the categories of the last axis of `pvals`.
@@ -60,21 +60,21 @@ class Multivariate(Stateful):
         As in NumPy, the last category takes whatever probability the others leave.
         """
         draw = Draw(self, "multinomial", size, n, pvals)
-        trials, given = draw.count(n, "n"), draw.numbers(pvals, "pvals")
+        trials, given = draw.as_count(n, "n"), draw.as_numbers(pvals, "pvals")
         if not shape_of(given) or not given.shape[-1]:
             raise ValueError(f"multinomial: pvals needs a last axis that is not empty, got shape {shape_of(given)}")
-        draw.include(given.shape[:-1], "pvals without its last axis")
-        chances = draw.array(draw.real(given, "pvals", PROBABILITY, broadcast=False))
+        draw.broadcast_with(given.shape[:-1], "pvals without its last axis")
+        chances = draw.as_array(draw.as_real(given, "pvals", PROBABILITY, broadcast=False))
         others = chances[..., :-1]
         if others.shape[-1]:
-            used = sums_of_pairs(others)[-1]
-            draw.refuse(used > 1 + max(1e-12, rounding_of(given)), "sum(pvals[:-1]) cannot exceed 1", used)
+            used = pairwise_sums(others)[-1]
+            draw.refuse(used > 1 + max(1e-12, epsilon_of(given)), "sum(pvals[:-1]) cannot exceed 1", used)
             chances = concat([others, where(used < 1, 1 - used, 0.0)], axis=-1)
 
         def split(count: Array, left: Array, right: Array) -> Array:
             return draw.sample(BINOMIAL, count, where(left > 0, left / (left + right), 0.0), shape=count.shape)
 
-        return _shared_out(broadcast_view(draw.array(trials), draw.shape), chances, split)
+        return _split_counts(broadcast_view(draw.as_array(trials), draw.shape), chances, split)
 
     def multivariate_hypergeometric(
         self, colors: ArrayLike, nsample: int, size: Size = None, method: str = "marginals"
@@ -86,15 +86,18 @@ class Multivariate(Stateful):
         draw = Draw(self, "multivariate_hypergeometric", size, colors)
         if method not in ("marginals", "count"):
             raise ValueError(f"{draw.caller}: method must be 'marginals' or 'count', got {method!r}")
-        items = _vector(draw, draw.count(colors, "colors", MOST_ITEMS, broadcast=False), "colors")
-        taken, total = draw.count(as_integer(nsample, "nsample", draw.caller), "nsample"), int(statistical.sum(items))
+        items = _as_vector(draw, draw.as_count(colors, "colors", MOST_ITEMS, broadcast=False), "colors")
+        taken, total = (
+            draw.as_count(as_integer(nsample, "nsample", draw.caller), "nsample"),
+            int(statistical.sum(items)),
+        )
         draw.refuse(total > MOST_ITEMS, "sum(colors) must be below 10**9", total)
         draw.refuse(taken > total, "nsample cannot exceed sum(colors)", taken, total)
 
         def split(count: Array, left: Array, right: Array) -> Array:
             return draw.sample(HYPERGEOMETRIC, left, right, count, shape=count.shape)
 
-        return _shared_out(broadcast_view(draw.array(taken), draw.shape), items, split)
+        return _split_counts(broadcast_view(draw.as_array(taken), draw.shape), items, split)
 
     def multivariate_normal(
         self, mean: ArrayLike, cov: ArrayLike, size: Size = None, check_valid: str = "warn", tol: float = 1e-8, *,
@@ -107,13 +110,13 @@ class Multivariate(Stateful):
         root of `cov`, which can be singular. "cholesky" takes the triangular factor, which is quicker, and raises
         LinAlgError for a singular `cov`. At a fixed seed the draws are continuous in `cov`. Waits for the device.
         """
-        draw = Draw(self, "multivariate_normal", size, mean, cov).continuous(dtype)
+        draw = Draw(self, "multivariate_normal", size, mean, cov).with_dtype(dtype)
         if method not in ("svd", "eigh", "cholesky"):
             raise ValueError(f"{draw.caller}: method must be 'svd', 'eigh' or 'cholesky', got {method!r}")
         if check_valid not in ("warn", "raise", "ignore"):
             raise ValueError(f"{draw.caller}: check_valid must be 'warn', 'raise' or 'ignore', got {check_valid!r}")
-        centre = _vector(draw, draw.real(mean, "mean", broadcast=False), "mean")
-        matrix, length = draw.array(draw.real(cov, "cov", broadcast=False)), centre.size
+        centre = _as_vector(draw, draw.as_real(mean, "mean", broadcast=False), "mean")
+        matrix, length = draw.as_array(draw.as_real(cov, "cov", broadcast=False)), centre.size
         if matrix.shape != (length, length) or not length:
             raise ValueError(
                 f"{draw.caller}: cov must be square, not empty and as long as mean, got {matrix.shape} and {length}"

@@ -21,7 +21,7 @@ ATTEMPTS = 256
 LARGE_MEAN = 10
 
 
-def _first_accepted(result: Lanes, attempt: Callable[[Lanes, int], tuple[Lanes, Lanes]], blocks: int = 1) -> Lanes:
+def _rejection_loop(result: Lanes, attempt: Callable[[Lanes, int], tuple[Lanes, Lanes]], blocks: int = 1) -> Lanes:
     """Overwrite `result` with accepted values. `attempt(lanes, number)` gives their values, and which are accepted.
 
     An attempt that takes two `blocks` starts from number 1, which leaves block 0 to the caller.
@@ -36,7 +36,9 @@ def _first_accepted(result: Lanes, attempt: Callable[[Lanes, int], tuple[Lanes, 
     return result
 
 
-def _fill(result: Lanes, chosen: Lanes, sampler: Callable[..., Lanes], stream: Stream, *operands: Lanes) -> Lanes:
+def _sample_where(
+    result: Lanes, chosen: Lanes, sampler: Callable[..., Lanes], stream: Stream, *operands: Lanes
+) -> Lanes:
     if chosen.any():
         result[chosen] = sampler(stream, *(operand[chosen] for operand in operands))
     return result
@@ -54,14 +56,14 @@ def _large_gamma(stream: Stream, index: Lanes, shape: Lanes) -> Lanes:
         bound = 0.5 * (x * x) + d[at] * (3 * (portable.log1p(y) - y) - y * y * (3 + y))
         return d[at] * (t * t * t), (t > 0) & (-exponential(stream.block(index[at], number + 1)[0]) < bound)
 
-    return _first_accepted(d.copy(), attempt, 2)
+    return _rejection_loop(d.copy(), attempt, 2)
 
 
 def gamma(stream: Stream, index: Lanes, shape: Lanes, *, logarithm: bool) -> Lanes:
     """Standard gamma variates, or their logarithms, which do not underflow for a small shape."""
     ordinary = (shape > 0) & (shape < np.inf)
     small = ordinary & (shape < 1)
-    result = _fill(shape.copy(), ordinary, _large_gamma, stream, index, np.where(small, shape + 1, shape))
+    result = _sample_where(shape.copy(), ordinary, _large_gamma, stream, index, np.where(small, shape + 1, shape))
     result = portable.log(result) if logarithm else result
     if small.any():
         shrink = -exponential(stream.block(index[small])[0]) / np.maximum(shape[small], 1e-300)
@@ -116,7 +118,7 @@ def _step_from_mode(stream: Stream, index: Lanes, variance: Lanes, cells: Sequen
         step = np.floor(centre[at] + width[at] * (unit(high) - 0.5) / open_unit(low))
         return step, -2 * exponential(low) <= _log_mass(cells, at, step) - peak[at]
 
-    return _first_accepted(np.zeros(index.size, np.int64), attempt)
+    return _rejection_loop(np.zeros(index.size, np.int64), attempt)
 
 
 def _search(stream: Stream, index: Lanes, mass: Lanes, top: Lanes, slope: Lanes) -> Lanes:
@@ -143,10 +145,10 @@ def _large_poisson(stream: Stream, index: Lanes, mean: Lanes) -> Lanes:
 
 def poisson(stream: Stream, index: Lanes, mean: Lanes) -> Lanes:
     """Poisson counts."""
-    result = _fill(
+    result = _sample_where(
         np.zeros(index.size, np.int64), (mean > 0) & (mean < LARGE_MEAN), _small_poisson, stream, index, mean
     )
-    return _fill(result, (mean >= LARGE_MEAN) & (mean < 2.0**63), _large_poisson, stream, index, mean)
+    return _sample_where(result, (mean >= LARGE_MEAN) & (mean < 2.0**63), _large_poisson, stream, index, mean)
 
 
 def _small_binomial(stream: Stream, index: Lanes, trials: Lanes, p: Lanes) -> Lanes:
@@ -165,14 +167,12 @@ def binomial(stream: Stream, index: Lanes, n: Lanes, probability: Lanes) -> Lane
     mirrored, trials = probability > 0.5, n.astype(np.float64)
     p = np.where(mirrored, 1 - probability, probability)
     ordinary, small = (n > 0) & (p > 0), trials * p < LARGE_MEAN
-    count = _fill(np.zeros(index.size, np.int64), ordinary & small, _small_binomial, stream, index, trials, p)
-    _fill(count, ordinary & ~small, _large_binomial, stream, index, trials, p)
+    count = _sample_where(np.zeros(index.size, np.int64), ordinary & small, _small_binomial, stream, index, trials, p)
+    _sample_where(count, ordinary & ~small, _large_binomial, stream, index, trials, p)
     return np.where(mirrored, n - count, count)
 
 
-def _uncertain_hypergeometric(
-    stream: Stream, index: Lanes, mode: Lanes, good: Lanes, bad: Lanes, taken: Lanes
-) -> Lanes:
+def _draw_hypergeometric(stream: Stream, index: Lanes, mode: Lanes, good: Lanes, bad: Lanes, taken: Lanes) -> Lanes:
     left, total = good + bad - taken, (good + bad).astype(np.float64)
     cells = [
         _Cell(1, mode * 1.0, taken * good / total),
@@ -187,7 +187,7 @@ def hypergeometric(stream: Stream, index: Lanes, good: Lanes, bad: Lanes, taken:
     """The good items among those taken. Each count is from 0 to about 2**31, so that their products are exact."""
     mode = (taken + 1) * (good + 1) // (good + bad + 2)
     uncertain = (good > 0) & (bad > 0) & (taken > 0) & (taken < good + bad)
-    return _fill(mode, uncertain, _uncertain_hypergeometric, stream, index, mode, good, bad, taken)
+    return _sample_where(mode, uncertain, _draw_hypergeometric, stream, index, mode, good, bad, taken)
 
 
 def zipf(stream: Stream, index: Lanes, a: Lanes) -> Lanes:
@@ -200,7 +200,7 @@ def zipf(stream: Stream, index: Lanes, a: Lanes) -> Lanes:
         k = np.floor(portable.exp(portable.log1p(unit(low) * reach[at]) / power[at]))
         return k, (k < 2.0**63) & (unit(high) * k * portable.expm1(power[at] * portable.log1p(1 / k)) >= bound[at])
 
-    return _first_accepted(np.ones(index.size, np.int64), attempt)
+    return _rejection_loop(np.ones(index.size, np.int64), attempt)
 
 
 def _finite_von_mises(stream: Stream, index: Lanes, kappa: Lanes) -> Lanes:
@@ -213,10 +213,10 @@ def _finite_von_mises(stream: Stream, index: Lanes, kappa: Lanes) -> Lanes:
         log_uniform = -exponential(stream.block(index[at], number + 1)[0])
         return 4 * quarter, (abs(quarter) <= math.pi / 4) & (log_uniform < bound)
 
-    return _first_accepted(np.zeros(index.size), attempt, 2)
+    return _rejection_loop(np.zeros(index.size), attempt, 2)
 
 
 def von_mises(stream: Stream, index: Lanes, kappa: Lanes) -> Lanes:
     """Angles about 0, by rejection from a uniform or, since `1 - cos(x) >= 2 * (x / pi)**2`, from a normal."""
     finite = (kappa >= 0) & (kappa < np.inf)
-    return _fill(np.where(kappa > 0, 0.0, np.nan), finite, _finite_von_mises, stream, index, kappa)
+    return _sample_where(np.where(kappa > 0, 0.0, np.nan), finite, _finite_von_mises, stream, index, kappa)

@@ -23,61 +23,61 @@ from .._standard.searching import count_nonzero, searchsorted, where
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum
 from .._standard.statistical import sum as total_of
-from .draw import INT64_MAX, Draw, Rule, Size, Stateful, check_out, rounding_of, shape_of
+from .draw import INT64_MAX, Constraint, Draw, GeneratorBase, Size, check_out, epsilon_of, shape_of
 from .samplers import BITS, EXPONENTIAL, INTEGER, log
 
 #: Probabilities are added as multiples of 1 / _ONE, because a sum of integers is the same in any order.
 _ONE = 2.0**62
 #: An entry may pass 1 by rounding. The test of the sum refuses more than that, so this bound need not be tight.
-_WEIGHT = Rule("from 0 to 1", lambda x: (x < 0) | (x > 1.5) | (x != x))
+_WEIGHT = Constraint("from 0 to 1", lambda x: (x < 0) | (x > 1.5) | (x != x))
 
 
-def _elements(draw: Draw, x: Any) -> Array:
-    return x if isinstance(x, Array) else draw.array(host_array(x, None, draw.caller))
+def _as_population(draw: Draw, x: Any) -> Array:
+    return x if isinstance(x, Array) else draw.as_array(host_array(x, None, draw.caller))
 
 
-def _order(draw: Draw, shape: Shape, axis: int = 0) -> Array:
+def _permutation(draw: Draw, shape: Shape, axis: int = 0) -> Array:
     """A random permutation of each line along `axis`."""
     return argsort(draw.sample(BITS, shape=shape), axis=axis)
 
 
-def _uniform(draw: Draw, length: int, count: int) -> Array:
+def _draw_indices(draw: Draw, length: int, count: int) -> Array:
     return cast(draw.sample(INTEGER, 0, max(length - 1, 0), shape=(count,)), int64)
 
 
-def _distinct(draw: Draw, length: int, count: int) -> Array:
+def _draw_distinct(draw: Draw, length: int, count: int) -> Array:
     """`count` different indices below `length`, in time and memory that go with `count`."""
     if length < 8 * count + 1024:
-        return clone(_order(draw, (length,))[:count])
+        return clone(_permutation(draw, (length,))[:count])
     # Fewer than one draw in 8 is a repeat, so the chance that these do not hold enough is below 2**-100.
     spare = count + count // 4 + 256
-    drawn = _uniform(draw, length, spare)
+    drawn = _draw_indices(draw, length, spare)
     order = argsort(drawn)
     ascending = take_slices(drawn, order, 0)
     firsts = concat([order[:1], where(ascending[1:] == ascending[:-1], spare - 1, order[1:])])
     return take_slices(drawn, sort(firsts)[:count], 0)
 
 
-def _weighted(draw: Draw, p: Any, length: int, count: int, replace: bool) -> Array:
-    given = draw.numbers(p, "p")
+def _draw_weighted(draw: Draw, p: Any, length: int, count: int, replace: bool) -> Array:
+    given = draw.as_numbers(p, "p")
     if shape_of(given) != (length,):
         raise ValueError(f"choice: p must have shape {(length,)}, like the population, got {shape_of(given)}")
-    chances = draw.real(given, "p", _WEIGHT, broadcast=False)
+    chances = draw.as_real(given, "p", _WEIGHT, broadcast=False)
     on_host = not isinstance(chances, Array)
     total = float(chances.sum() if on_host else total_of(chances))
-    draw.refuse(abs(total - 1) > math.sqrt(rounding_of(given)), "p must sum to 1", total)
+    draw.refuse(abs(total - 1) > math.sqrt(epsilon_of(given)), "p must sum to 1", total)
     if replace:
-        ends = cumulative_sum(cast(draw.array(chances) * _ONE, int64))
+        ends = cumulative_sum(cast(draw.as_array(chances) * _ONE, int64))
         points = cast(draw.sample(INTEGER, 0, ends[-1] - 1, shape=(count,)), int64)
         return searchsorted(ends, points, side="right")
     possible = int(np.count_nonzero(chances) if on_host else count_nonzero(chances))
     draw.refuse(count > possible, "without replacement, size cannot exceed the nonzero entries of p", count, possible)
     # The order in which exponential clocks of these rates ring is that of drawing one after another.
-    times = log(draw.sample(EXPONENTIAL[draw.work], shape=(length,))) - log(draw.array(chances))
+    times = log(draw.sample(EXPONENTIAL[draw.work], shape=(length,))) - log(draw.as_array(chances))
     return clone(argsort(times)[:count])
 
 
-class Selection(Stateful):
+class SelectionMixin(GeneratorBase):
     """See Generator."""
 
     def choice(
@@ -97,7 +97,7 @@ class Selection(Stateful):
         [0 3]
         """
         draw = Draw(self, "choice", size, a, p)
-        population = _elements(draw, a) if isinstance(a, Sequence) or shape_of(a) else None
+        population = _as_population(draw, a) if isinstance(a, Sequence) or shape_of(a) else None
         if population is None:
             length = as_integer(a, "a, unless it is an array,", "choice")
             draw.refuse(not 0 <= length <= INT64_MAX, "a must be from 0 to 2**63 - 1", length)
@@ -110,11 +110,11 @@ class Selection(Stateful):
         if not replace:
             draw.refuse(count > length, "without replacement, size cannot exceed the population", count, length)
         if p is None:
-            index = (_uniform if replace else _distinct)(draw, length, count)
+            index = (_draw_indices if replace else _draw_distinct)(draw, length, count)
         else:
-            index = _weighted(draw, p, length, count, bool(replace))
+            index = _draw_weighted(draw, p, length, count, bool(replace))
         index = reshape_to(index, draw.shape)
-        return draw.sized(index if population is None else take_slices(population, index, axis))
+        return draw.wrap_result(index if population is None else take_slices(population, index, axis))
 
     def permutation(self, x: ArrayLike, axis: int = 0) -> Array:
         """A copy of `x` with its slices along `axis` in random order; for an integer, a shuffled `arange(x)`.
@@ -126,21 +126,21 @@ class Selection(Stateful):
         # A single draw of ours is a 0-d array, where NumPy's is an integer.
         if isinstance(x, int | np.integer) or (isinstance(x, Array) and not x.ndim and x.dtype in INTEGERS):
             as_axis(axis, 1, "permutation")
-            return _order(draw, (max(int(x), 0),))
-        x = _elements(draw, x)
+            return _permutation(draw, (max(int(x), 0),))
+        x = _as_population(draw, x)
         axis = as_axis(axis, x.ndim, "permutation")
-        return take_slices(x, _order(draw, (x.shape[axis],)), axis)
+        return take_slices(x, _permutation(draw, (x.shape[axis],)), axis)
 
     def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Array | None = None) -> Array:
         """`x` with each line along `axis` shuffled independently, or with all its elements shuffled."""
         draw = Draw(self, "permuted", None, x, out)
-        x = _elements(draw, x)
+        x = _as_population(draw, x)
         if out is not None:
             check_out(out, x.dtype, x.shape, "permuted")
         lines, axis = (reshape_to(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim, "permuted"))
         shape, strides = lines.shape, lines._layout.strides
         origin = view(lines, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
-        picks = IndexSpec(lines, origin, _order(draw, shape, axis), shape[axis], strides[axis], None)
+        picks = IndexSpec(lines, origin, _permutation(draw, shape, axis), shape[axis], strides[axis], None)
         result = reshape_to(gather(picks), x.shape)
         if out is None:
             return result
@@ -155,11 +155,11 @@ class Selection(Stateful):
         draw, axis = Draw(self, "shuffle", None, x), as_axis(axis, len(shape), "shuffle")
         if isinstance(x, Array):
             check_writable(x, "shuffle")
-            assign(x, take_slices(x, _order(draw, (shape[axis],)), axis), "shuffle")
+            assign(x, take_slices(x, _permutation(draw, (shape[axis],)), axis), "shuffle")
             return
         draw.refuse(isinstance(x, np.ndarray) and not x.flags.writeable, "x is read-only; use permutation")
         draw.home = cpu.default_context
-        order = host_view(_order(draw, (shape[axis],)))
+        order = host_view(_permutation(draw, (shape[axis],)))
         if isinstance(x, np.ndarray):
             x[...] = x.take(order, axis)
         else:

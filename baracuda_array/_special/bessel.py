@@ -8,29 +8,29 @@ import numpy as np
 from .._array.array import Array
 from .._core.scalar_ops import ZERO, Partial
 from .declare import ITERATIVE, Binary, Unary, binary, double_for_integers, scipy_special, unary
-from .derivatives import first_order_over, of_scaled_bessel
+from .derivatives import bessel1_over_x, scaled_bessel_grad
 
 
-def _orders_0_and_1(name: str, summary: str, cuda: str, cost: int, *partials: Partial) -> Iterator[Unary]:
+def _declare_orders(name: str, summary: str, cuda: str, cost: int, *partials: Partial) -> Iterator[Unary]:
     """The functions of both orders, which take the place of `{}` in the strings."""
     for n, partial in enumerate(partials):
         yield unary(f"{name.format(n)}(x)", summary.format(n), "bessel", cost, partial, cuda=cuda.format(n))
 
 
 def _i1e_grad(xp: Any, x: Array, y: Array) -> Any:
-    near = xp.special.i0e(x) - first_order_over(xp, x, y, 1, xp.exp(-abs(x))) - xp.sign(x) * y
-    return of_scaled_bessel(xp, 1, x, y, -1, near)
+    near = xp.special.i0e(x) - bessel1_over_x(xp, x, y, 1, xp.exp(-abs(x))) - xp.sign(x) * y
+    return scaled_bessel_grad(xp, 1, x, y, -1, near)
 
 
-j0, j1 = _orders_0_and_1(
+j0, j1 = _declare_orders(
     "j{}",
     "The Bessel function of the first kind, of order {}.",
     "special::bessel_j<{}>",
     150,
     Partial("a", lambda xp, a: -xp.special.j1(a)),
-    Partial("ay", lambda xp, a, y: xp.special.j0(a) - first_order_over(xp, a, y, -1)),
+    Partial("ay", lambda xp, a, y: xp.special.j0(a) - bessel1_over_x(xp, a, y, -1)),
 )
-y0, y1 = _orders_0_and_1(
+y0, y1 = _declare_orders(
     "y{}",
     "The Bessel function of the second kind, of order {}.",
     "special::bessel_y<{}>",
@@ -38,15 +38,15 @@ y0, y1 = _orders_0_and_1(
     Partial("a", lambda xp, a: -xp.special.y1(a)),
     Partial("ay", lambda xp, a, y: xp.where(a == 0, -y, xp.special.y0(a) - y / a)),
 )
-i0, i1 = _orders_0_and_1(
+i0, i1 = _declare_orders(
     "i{}",
     "The modified Bessel function I of order {}.",
     "special::bessel_i<{}, false>",
     100,
     Partial("a", lambda xp, a: xp.special.i1(a)),
-    Partial("ay", lambda xp, a, y: xp.special.i0(a) - first_order_over(xp, a, y, 1)),
+    Partial("ay", lambda xp, a, y: xp.special.i0(a) - bessel1_over_x(xp, a, y, 1)),
 )
-k0, k1 = _orders_0_and_1(
+k0, k1 = _declare_orders(
     "k{}",
     "The modified Bessel function K of order {}.",
     "special::bessel_k<{}, false>",
@@ -54,28 +54,28 @@ k0, k1 = _orders_0_and_1(
     Partial("a", lambda xp, a: -xp.special.k1(a)),
     Partial("ay", lambda xp, a, y: -xp.special.k0(a) - y / a),
 )
-i0e, i1e = _orders_0_and_1(
+i0e, i1e = _declare_orders(
     "i{}e",
     "`exp(-abs(x)) * i{}(x)`, without overflow.",
     "special::bessel_i<{}, true>",
     100,
-    Partial("ay", lambda xp, a, y: of_scaled_bessel(xp, 0, a, y, -1, xp.special.i1e(a) - xp.sign(a) * y)),
+    Partial("ay", lambda xp, a, y: scaled_bessel_grad(xp, 0, a, y, -1, xp.special.i1e(a) - xp.sign(a) * y)),
     Partial("ay", _i1e_grad),
 )
-k0e, k1e = _orders_0_and_1(
+k0e, k1e = _declare_orders(
     "k{}e",
     "`exp(x) * k{}(x)`, without underflow.",
     "special::bessel_k<{}, true>",
     120,
-    Partial("ay", lambda xp, a, y: of_scaled_bessel(xp, 0, a, y, 1, y - xp.special.k1e(a))),
-    Partial("ay", lambda xp, a, y: of_scaled_bessel(xp, 1, a, y, 1, y - xp.special.k0e(a) - y / a)),
+    Partial("ay", lambda xp, a, y: scaled_bessel_grad(xp, 0, a, y, 1, y - xp.special.k1e(a))),
+    Partial("ay", lambda xp, a, y: scaled_bessel_grad(xp, 1, a, y, 1, y - xp.special.k0e(a) - y / a)),
 )
 
 _ANY_ORDER = ("bessel_order", ITERATIVE)
 
 
-def _neighbours(function: Binary, order: Array, x: Array, sign: int) -> Array:
-    """Half the sum or the difference of the next lower and higher orders, which gives a slope with no division."""
+def _recurrence(function: Binary, order: Array, x: Array, sign: int) -> Array:
+    """Half the sum or the difference of the next lower and higher orders, which gives a derivative with no division."""
     return (function(order - 1, x) + sign * function(order + 1, x)) / 2
 
 
@@ -84,7 +84,7 @@ jv = binary(
     "The Bessel function J.",
     *_ANY_ORDER,
     None,
-    Partial("ab", lambda xp, a, b: _neighbours(xp.special.jv, a, b, -1)),
+    Partial("ab", lambda xp, a, b: _recurrence(xp.special.jv, a, b, -1)),
     cuda="special::cylinder({0}, {1}, false)",
 )
 yv = binary(
@@ -92,7 +92,7 @@ yv = binary(
     "The Bessel function Y.",
     *_ANY_ORDER,
     None,
-    Partial("ab", lambda xp, a, b: _neighbours(xp.special.yv, a, b, -1)),
+    Partial("ab", lambda xp, a, b: _recurrence(xp.special.yv, a, b, -1)),
     cuda="special::cylinder({0}, {1}, true)",
 )
 iv = binary(
@@ -100,7 +100,7 @@ iv = binary(
     "The modified Bessel function I.",
     *_ANY_ORDER,
     None,
-    Partial("ab", lambda xp, a, b: _neighbours(xp.special.iv, a, b, 1)),
+    Partial("ab", lambda xp, a, b: _recurrence(xp.special.iv, a, b, 1)),
     cuda="special::bessel_iv<false>",
 )
 kv = binary(
@@ -108,7 +108,7 @@ kv = binary(
     "The modified Bessel function K.",
     *_ANY_ORDER,
     None,
-    Partial("ab", lambda xp, a, b: -_neighbours(xp.special.kv, a, b, 1)),
+    Partial("ab", lambda xp, a, b: -_recurrence(xp.special.kv, a, b, 1)),
     cuda="special::bessel_kv<false>",
 )
 ive = binary(
@@ -118,7 +118,7 @@ ive = binary(
     None,
     Partial(
         "aby",
-        lambda xp, a, b, y: of_scaled_bessel(xp, a, b, y, -1, _neighbours(xp.special.ive, a, b, 1) - xp.sign(b) * y),
+        lambda xp, a, b, y: scaled_bessel_grad(xp, a, b, y, -1, _recurrence(xp.special.ive, a, b, 1) - xp.sign(b) * y),
     ),
     cuda="special::bessel_iv<true>",
 )
@@ -127,12 +127,12 @@ kve = binary(
     "`exp(x) * kv(v, x)`, without underflow.",
     *_ANY_ORDER,
     None,
-    Partial("aby", lambda xp, a, b, y: of_scaled_bessel(xp, a, b, y, 1, y - _neighbours(xp.special.kve, a, b, 1))),
+    Partial("aby", lambda xp, a, b, y: scaled_bessel_grad(xp, a, b, y, 1, y - _recurrence(xp.special.kve, a, b, 1))),
     cuda="special::bessel_kv<true>",
 )
 
 
-def _at_whole_order(name: str) -> Callable[..., Any]:
+def _truncate_order(name: str) -> Callable[..., Any]:
     # SciPy's own yn and kn warn of a fractional order, and wrap one beyond 32 bits.
     return lambda n, x: getattr(scipy_special(), name)(np.trunc(n), x)
 
@@ -142,9 +142,9 @@ yn = binary(
     "`yv` of an order that is truncated to an integer.",
     *_ANY_ORDER,
     ZERO,
-    Partial("ab", lambda xp, a, b: _neighbours(yv, xp.trunc(a), b, -1)),
+    Partial("ab", lambda xp, a, b: _recurrence(yv, xp.trunc(a), b, -1)),
     cuda="special::cylinder(trunc({0}), {1}, true)",
-    cpu=_at_whole_order("yv"),
+    cpu=_truncate_order("yv"),
     rule=double_for_integers,
 )
 kn = binary(
@@ -152,8 +152,8 @@ kn = binary(
     "`kv` of an order that is truncated to an integer.",
     *_ANY_ORDER,
     ZERO,
-    Partial("ab", lambda xp, a, b: -_neighbours(kv, xp.trunc(a), b, 1)),
+    Partial("ab", lambda xp, a, b: -_recurrence(kv, xp.trunc(a), b, 1)),
     cuda="special::bessel_kv<false>(trunc({0}), {1})",
-    cpu=_at_whole_order("kv"),
+    cpu=_truncate_order("kv"),
     rule=double_for_integers,
 )

@@ -13,23 +13,23 @@ from .._array.transfer import first_array
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
-from .._core.scalar_ops import Rule
+from .._core.scalar_ops import DTypeRule
 from .._standard.elementwise import floor, trunc
 from .._standard.searching import where
-from .declare import double_for_integers, promoted_dtype, real_operand, smallest_float
+from .declare import as_real_operand, double_for_integers, promoted_dtype, to_smallest_float
 from .incomplete import betainc, betaincc, betainccinv, betaincinv, gammainccinv
 
 
-def _doubles(caller: str, rule: Rule, *operands: ArrayLike) -> tuple[list[Array], DType]:
+def _float64_operands(caller: str, rule: DTypeRule, *operands: ArrayLike) -> tuple[list[Array], DType]:
     """The operands in float64, and the result's dtype."""
     like = first_array(operands)
-    arrays = [real_operand(item, caller, like) for item in operands]
+    arrays = [as_real_operand(item, caller, like) for item in operands]
     broadcast_shapes([x.shape for x in arrays], caller)
     return [cast(x, dtypes.float64) for x in arrays], rule(promoted_dtype(operands, arrays))[1]
 
 
-def _binomial(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike, *, upper: bool) -> Array:
-    (k, n, p), dtype = _doubles(caller, smallest_float, k, n, p)
+def _binomial_tail(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike, *, upper: bool) -> Array:
+    (k, n, p), dtype = _float64_operands(caller, to_smallest_float, k, n, p)
     k, n = floor(k), trunc(n)
     inner = (betainc if upper else betaincc)(k + 1, n - k, p)
     tail = where(k < 0, 1.0 if upper else math.nan, where(k == n, float(not upper), inner))
@@ -44,29 +44,29 @@ def bdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     >>> round(float(xp.special.bdtr(1, 3, 0.5)), 6)
     0.5
     """
-    return _binomial("bdtr", k, n, p, upper=False)
+    return _binomial_tail("bdtr", k, n, p, upper=False)
 
 
 def bdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     """`1 - bdtr(k, n, p)`, accurate where it is small, and 1 for a negative `k`."""
-    return _binomial("bdtrc", k, n, p, upper=True)
+    return _binomial_tail("bdtrc", k, n, p, upper=True)
 
 
 def bdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     """The `p` at which `bdtr(k, n, p)` is `y`."""
-    (k, n, y), dtype = _doubles("bdtri", smallest_float, k, n, y)
+    (k, n, y), dtype = _float64_operands("bdtri", to_smallest_float, k, n, y)
     k = floor(k)
-    return cast(betainccinv(k + 1, _positive(trunc(n) - k), y), dtype)
+    return cast(betainccinv(k + 1, _positive_or_nan(trunc(n) - k), y), dtype)
 
 
-def _positive(count: Array) -> Array:
+def _positive_or_nan(count: Array) -> Array:
     """A whole number if it is positive and finite, and else NaN."""
     return where((count > 0) & (count < math.inf), count, math.nan)
 
 
-def _negative_binomial(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike) -> tuple[Array, Array, Array, DType]:
-    (k, n, p), dtype = _doubles(caller, double_for_integers, k, n, p)
-    return _positive(trunc(n)), _positive(trunc(k) + 1), p, dtype
+def _negative_binomial_args(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike) -> tuple[Array, Array, Array, DType]:
+    (k, n, p), dtype = _float64_operands(caller, double_for_integers, k, n, p)
+    return _positive_or_nan(trunc(n)), _positive_or_nan(trunc(k) + 1), p, dtype
 
 
 def nbdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
@@ -74,23 +74,23 @@ def nbdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
 
     `k` and `n` are truncated to integers.
     """
-    a, b, p, dtype = _negative_binomial("nbdtr", k, n, p)
+    a, b, p, dtype = _negative_binomial_args("nbdtr", k, n, p)
     return cast(betainc(a, b, p), dtype)
 
 
 def nbdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     """`1 - nbdtr(k, n, p)`, accurate where it is small."""
-    a, b, p, dtype = _negative_binomial("nbdtrc", k, n, p)
+    a, b, p, dtype = _negative_binomial_args("nbdtrc", k, n, p)
     return cast(betaincc(a, b, p), dtype)
 
 
 def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     """The `p` at which `nbdtr(k, n, p)` is `y`."""
-    a, b, y, dtype = _negative_binomial("nbdtri", k, n, y)
+    a, b, y, dtype = _negative_binomial_args("nbdtri", k, n, y)
     return cast(betaincinv(a, b, y), dtype)
 
 
 def pdtri(k: ArrayLike, y: ArrayLike, /) -> Array:
     """The mean `m` at which `pdtr(k, m)` is `y`, for `0 <= y < 1`; `k` is truncated to an integer."""
-    (k, y), dtype = _doubles("pdtri", double_for_integers, k, y)
-    return cast(gammainccinv(_positive(trunc(k) + 1), where(y < 1, y, math.nan)), dtype)
+    (k, y), dtype = _float64_operands("pdtri", double_for_integers, k, y)
+    return cast(gammainccinv(_positive_or_nan(trunc(k) + 1), where(y < 1, y, math.nan)), dtype)

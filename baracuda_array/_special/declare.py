@@ -11,7 +11,7 @@ from .._array.array import Array, ArrayLike
 from .._array.transfer import as_array
 from .._core import dtypes
 from .._core.dtypes import DType
-from .._core.scalar_ops import Derivative, Rule, ScalarOp
+from .._core.scalar_ops import Derivative, DTypeRule, ScalarOp
 
 F = TypeVar("F", bound=Callable[..., Array])
 Unary: TypeAlias = Callable[[ArrayLike], Array]
@@ -22,7 +22,7 @@ Ternary: TypeAlias = Callable[[ArrayLike, ArrayLike, ArrayLike], Array]
 ITERATIVE = 1000
 
 
-def smallest_float(dtype: DType) -> tuple[DType, DType]:
+def to_smallest_float(dtype: DType) -> tuple[DType, DType]:
     """SciPy's usual rule: an integer dtype becomes float32 if that holds all its values, and else float64."""
     result = dtype if dtypes.kind(dtype) in "fc" else dtypes.promote((dtype, dtypes.float32))
     return result, result
@@ -49,14 +49,14 @@ def scalar_op(
     cuda: str | None = None,
     cpu: Callable[..., Any] | None = None,
     kinds: str = "f",
-    rule: Rule = smallest_float,
+    rule: DTypeRule = to_smallest_float,
 ) -> ScalarOp:
     """The op that is called as in "betainc(a, b, x)", with a derivative or None for each operand.
 
     By default its CUDA form is the function of that name in kernels/special/<header>.cuh, or CUDA's own if there is
     no header, and its CPU form is SciPy's. `cuda` is another function's name, or a whole expression.
     """
-    name, parameters = _parsed(call)
+    name, parameters = _parse_call(call)
     cuda = cuda or (f"special::{name}" if header else name)
     if "(" not in cuda:
         cuda += f"({', '.join(f'{{{n}}}' for n in range(len(parameters)))})"
@@ -64,13 +64,13 @@ def scalar_op(
     return ScalarOp(name, summary, rule, {kinds: cuda}, cpu, cost, header and f"special/{header}.cuh", derivative)
 
 
-def _parsed(call: str) -> tuple[str, list[str]]:
+def _parse_call(call: str) -> tuple[str, list[str]]:
     name, parameters = call.removesuffix(")").split("(")
     return name, parameters.split(", ")
 
 
-def _published(function: F, op: ScalarOp, call: str) -> F:
-    names = _parsed(call)[1]
+def _publish(function: F, op: ScalarOp, call: str) -> F:
+    names = _parse_call(call)[1]
     operands = "Works on each element." if len(names) == 1 else "The arguments are broadcast, and may be scalars."
     function.__name__ = function.__qualname__ = op.name
     function.__module__ = "baracuda_array.special"
@@ -83,13 +83,13 @@ def _published(function: F, op: ScalarOp, call: str) -> F:
 def unary(call: str, *row: Any, **options: Any) -> Unary:
     """The public function of one argument; the arguments are those of `scalar_op`."""
     op = scalar_op(call, *row, **options)
-    return _published(ufuncs.unary(op), op, call)
+    return _publish(ufuncs.unary(op), op, call)
 
 
 def binary(call: str, *row: Any, **options: Any) -> Binary:
     """`unary` for two arguments."""
     op = scalar_op(call, *row, **options)
-    return _published(ufuncs.binary(op), op, call)
+    return _publish(ufuncs.binary(op), op, call)
 
 
 def ternary(call: str, *row: Any, **options: Any) -> Ternary:
@@ -99,10 +99,10 @@ def ternary(call: str, *row: Any, **options: Any) -> Ternary:
     def function(x1: ArrayLike, x2: ArrayLike, x3: ArrayLike, /) -> Array:
         return ufuncs.apply(op, x1, x2, x3)
 
-    return _published(function, op, call)
+    return _publish(function, op, call)
 
 
-def real_operand(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
+def as_real_operand(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
     """An operand of a composite that has no complex form."""
     x = as_array(x, caller, like)
     if dtypes.kind(x.dtype) == "c":

@@ -10,7 +10,7 @@ import numpy as np
 from .._array.array import Array
 from .._array.tape import detach, requires_grad
 from .._array.ufuncs import mul_no_nan
-from .derivatives import doubles, normal_density, power_of_edge
+from .derivatives import normal_pdf, to_float64, use_power_at_zero
 
 #: Up to here the power series of the incomplete gamma function loses few digits, and needs this many terms.
 _SERIES_UP_TO, _TERMS = 2, 26
@@ -18,38 +18,38 @@ _SERIES_UP_TO, _TERMS = 2, 26
 _NODES, _FALL = 48, 42
 
 
-def gamma(xp: Any, a: Array, x: Array) -> Any:
-    """The slope of `gammainc(a, x)` in `x`."""
-    a, x = doubles(xp, a, x)
+def gamma_pdf(xp: Any, a: Array, x: Array) -> Any:
+    """The derivative of `gammainc(a, x)` in `x`."""
+    a, x = to_float64(xp, a, x)
     scale = xp.special.gammaln(a)
-    density = power_of_edge(xp, xp.exp(xp.special.xlogy(a - 1, x) - x - scale), x, a - 1, -x - scale)
+    density = use_power_at_zero(xp, xp.exp(xp.special.xlogy(a - 1, x) - x - scale), x, a - 1, -x - scale)
     return xp.where(x == math.inf, 0, density)
 
 
-def scaled_gamma(xp: Any, a: Array, x: Array, rate: Array) -> Any:
-    """The slope of `gammainc(a, rate * x)` in `x`."""
-    return mul_no_nan(rate, gamma(xp, a, rate * x))
+def gamma_rate_pdf(xp: Any, a: Array, x: Array, rate: Array) -> Any:
+    """The derivative of `gammainc(a, rate * x)` in `x`."""
+    return mul_no_nan(rate, gamma_pdf(xp, a, rate * x))
 
 
-def _from_edge(xp: Any, slope: Array, tail: Array, shape: Array, log_scale: Array) -> Any:
-    """The `slope` of a quantile, with a slope of its own where the probability `tail` of an end is zero.
+def _fix_endpoint(xp: Any, derivative: Array, tail: Array, shape: Array, log_scale: Array) -> Any:
+    """The `derivative` of a quantile, with a derivative of its own where the probability `tail` of an end is zero.
 
     The density there is `distance ** (shape - 1) / exp(log_scale)`. For a shape below 1 the chain rule would multiply
-    its infinite slope by the zero slope of the quantile.
+    its infinite derivative by the zero derivative of the quantile.
     """
     leading = mul_no_nan((shape * tail) ** (1 / shape - 1), xp.exp(log_scale / shape))
-    return xp.where((tail == 0) & (shape < 1), leading, slope)
+    return xp.where((tail == 0) & (shape < 1), leading, derivative)
 
 
-def gamma_quantile(xp: Any, a: Array, p: Array, x: Array) -> Any:
-    """The slope of `x = gammaincinv(a, p)` in `p`."""
-    slope = 1 / gamma(xp, a, x)
-    return _from_edge(xp, slope, p, a, xp.special.gammaln(a)) if requires_grad(p) else slope
+def gammaincinv_grad_p(xp: Any, a: Array, p: Array, x: Array) -> Any:
+    """The derivative of `x = gammaincinv(a, p)` in `p`."""
+    derivative = 1 / gamma_pdf(xp, a, x)
+    return _fix_endpoint(xp, derivative, p, a, xp.special.gammaln(a)) if requires_grad(p) else derivative
 
 
-def log_quantile_drift(xp: Any, a: Array, logarithm: Array) -> Any:
-    """The slope in the shape `a` of the logarithm of a quantile of the gamma distribution, given that logarithm."""
-    a, logarithm = (item[..., None] for item in doubles(xp, a, logarithm))
+def log_gammaincinv_grad_a(xp: Any, a: Array, logarithm: Array) -> Any:
+    """The derivative in the shape `a` of a gamma quantile's logarithm, given that logarithm."""
+    a, logarithm = (item[..., None] for item in to_float64(xp, a, logarithm))
     x = xp.exp(logarithm)
 
     n = xp.arange(1.0, _TERMS, device=a.device)
@@ -70,54 +70,54 @@ def log_quantile_drift(xp: Any, a: Array, logarithm: Array) -> Any:
     return xp.where(x <= _SERIES_UP_TO, near, far)[..., 0]
 
 
-def quantile_drift(xp: Any, a: Array, x: Array) -> Any:
-    """The slope in the shape `a` of the quantile `x` of the gamma distribution."""
-    a, x = doubles(xp, a, x)
-    return xp.where((x == 0) | (x == math.inf), 0, x * log_quantile_drift(xp, a, xp.log(x)))
+def gammaincinv_grad_a(xp: Any, a: Array, x: Array) -> Any:
+    """The derivative in the shape `a` of the quantile `x` of the gamma distribution."""
+    a, x = to_float64(xp, a, x)
+    return xp.where((x == 0) | (x == math.inf), 0, x * log_gammaincinv_grad_a(xp, a, xp.log(x)))
 
 
-def gamma_shape(xp: Any, a: Array, x: Array) -> Any:
-    """The slope of `gammainc(a, x)` in `a`."""
-    return xp.where(x == 0, 0, -gamma(xp, a, x) * quantile_drift(xp, a, x))
+def gammainc_grad_a(xp: Any, a: Array, x: Array) -> Any:
+    """The derivative of `gammainc(a, x)` in `a`."""
+    return xp.where(x == 0, 0, -gamma_pdf(xp, a, x) * gammaincinv_grad_a(xp, a, x))
 
 
-def beta(xp: Any, a: Array, b: Array, x: Array) -> Any:
-    """The slope of `betainc(a, b, x)` in `x`."""
-    a, b, x = doubles(xp, a, b, x)
+def beta_pdf(xp: Any, a: Array, b: Array, x: Array) -> Any:
+    """The derivative of `betainc(a, b, x)` in `x`."""
+    a, b, x = to_float64(xp, a, b, x)
     left, right, scale = xp.special.xlogy(a - 1, x), xp.special.xlog1py(b - 1, -x), xp.special.betaln(a, b)
-    density = power_of_edge(xp, xp.exp(left + right - scale), x, a - 1, right - scale)
-    return power_of_edge(xp, density, 1 - x, b - 1, left - scale)
+    density = use_power_at_zero(xp, xp.exp(left + right - scale), x, a - 1, right - scale)
+    return use_power_at_zero(xp, density, 1 - x, b - 1, left - scale)
 
 
-def beta_quantile(xp: Any, a: Array, b: Array, lower: Array, upper: Array, x: Array) -> Any:
-    """The slope of `x = betaincinv(a, b, lower)` in `lower`, which is `1 - upper`."""
-    slope = 1 / beta(xp, a, b, x)
+def betaincinv_grad_p(xp: Any, a: Array, b: Array, lower: Array, upper: Array, x: Array) -> Any:
+    """The derivative of `x = betaincinv(a, b, lower)` in `lower`, which is `1 - upper`."""
+    derivative = 1 / beta_pdf(xp, a, b, x)
     if not requires_grad(lower):
-        return slope
+        return derivative
     scale = xp.special.betaln(a, b)
-    return _from_edge(xp, _from_edge(xp, slope, lower, a, scale), upper, b, scale)
+    return _fix_endpoint(xp, _fix_endpoint(xp, derivative, lower, a, scale), upper, b, scale)
 
 
-def fisher(xp: Any, dfn: Array, dfd: Array, x: Array) -> Any:
-    """The slope of `fdtr(dfn, dfd, x)` in `x`."""
-    dfn, dfd, x = doubles(xp, dfn, dfd, x)
+def f_pdf(xp: Any, dfn: Array, dfd: Array, x: Array) -> Any:
+    """The derivative of `fdtr(dfn, dfd, x)` in `x`."""
+    dfn, dfd, x = to_float64(xp, dfn, dfd, x)
     a, b, odds = dfn / 2, dfd / 2, dfn / dfd * x
     rest = -(a + b) * xp.log1p(odds) - xp.special.betaln(a, b)
-    density = power_of_edge(xp, xp.exp(xp.special.xlogy(a - 1, odds) + rest), odds, a - 1, rest)
+    density = use_power_at_zero(xp, xp.exp(xp.special.xlogy(a - 1, odds) + rest), odds, a - 1, rest)
     return xp.where(x == math.inf, 0, a / b * density)
 
 
-def fisher_quantile(xp: Any, dfn: Array, dfd: Array, p: Array, x: Array) -> Any:
-    """The slope of `x = fdtri(dfn, dfd, p)` in `p`."""
-    slope = 1 / fisher(xp, dfn, dfd, x)
+def fdtri_grad_p(xp: Any, dfn: Array, dfd: Array, p: Array, x: Array) -> Any:
+    """The derivative of `x = fdtri(dfn, dfd, p)` in `p`."""
+    derivative = 1 / f_pdf(xp, dfn, dfd, x)
     if not requires_grad(p):
-        return slope
+        return derivative
     a, b = dfn / 2, dfd / 2
-    return _from_edge(xp, slope, p, a, xp.special.betaln(a, b) + a * xp.log(b / a))
+    return _fix_endpoint(xp, derivative, p, a, xp.special.betaln(a, b) + a * xp.log(b / a))
 
 
-def student(xp: Any, df: Array, t: Array) -> Any:
-    """The slope of `stdtr(df, t)` in `t`."""
-    df, t = doubles(xp, df, t)
+def t_pdf(xp: Any, df: Array, t: Array) -> Any:
+    """The derivative of `stdtr(df, t)` in `t`."""
+    df, t = to_float64(xp, df, t)
     finite = xp.exp(-(df + 1) / 2 * xp.log1p(t * t / df) - xp.special.betaln(df / 2, 0.5)) / xp.sqrt(df)
-    return xp.where(df == math.inf, normal_density(xp, t), finite)
+    return xp.where(df == math.inf, normal_pdf(xp, t), finite)

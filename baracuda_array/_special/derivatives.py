@@ -29,18 +29,18 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Any:
     return total
 
 
-def doubles(xp: Any, *arrays: Array) -> list[Array]:
+def to_float64(xp: Any, *arrays: Array) -> list[Array]:
     """The arrays in float64, for a formula with large terms that cancel."""
     return [xp.astype(x, xp.float64, copy=False) for x in arrays]
 
 
-def quotient(xp: Any, top: Array, bottom: Array) -> Any:
+def safe_divide(xp: Any, top: Array, bottom: Array) -> Any:
     """`top / bottom`, and 0 for 0 / 0."""
     return top / xp.where((top == 0) & (bottom == 0), 1, bottom)
 
 
-def power_of_edge(xp: Any, y: Array, base: Array, exponent: Array, logarithm: Any = None) -> Any:
-    """`y`, which is `base ** exponent * exp(logarithm)`, with a slope where `base` is zero.
+def use_power_at_zero(xp: Any, y: Array, base: Array, exponent: Array, logarithm: Any = None) -> Any:
+    """`y`, which is `base ** exponent * exp(logarithm)`, with a derivative where `base` is zero.
 
     A formula that goes through the logarithm of `base` has none there.
     """
@@ -50,32 +50,32 @@ def power_of_edge(xp: Any, y: Array, base: Array, exponent: Array, logarithm: An
     return xp.where(base == 0, power if logarithm is None else mul_no_nan(power, xp.exp(logarithm)), y)
 
 
-def of_inv_boxcox(xp: Any, x: Array, power: Array, slope: Array) -> Any:
-    """The `slope` in `x` of either inverse Box-Cox transform."""
-    return power_of_edge(xp, slope, 1 + power * x, 1 / power - 1)
+def inv_boxcox_grad(xp: Any, x: Array, power: Array, derivative: Array) -> Any:
+    """The `derivative` in `x` of either inverse Box-Cox transform."""
+    return use_power_at_zero(xp, derivative, 1 + power * x, 1 / power - 1)
 
 
-def of_exprel(xp: Any, x: Array) -> Any:
-    """The slope of `exprel`."""
+def exprel_grad(xp: Any, x: Array) -> Any:
+    """The derivative of `exprel`."""
     y = xp.special.exprel(x)
     return xp.where(abs(x) < 1, polynomial(_EXPREL, x), xp.where(x < 0, (xp.exp(x) - y) / x, y + (1 - y) / x))
 
 
-def of_sinc(xp: Any, x: Array, y: Array) -> Any:
-    """The slope of `y = sinc(x)`."""
+def sinc_grad(xp: Any, x: Array, y: Array) -> Any:
+    """The derivative of `y = sinc(x)`."""
     angle = math.pi * x
     return xp.where(abs(angle) < 1, -math.pi * angle * polynomial(_SINC, -angle * angle), (xp.cos(angle) - y) / x)
 
 
-def of_boxcox_power(xp: Any, logarithm: Array, power: Array, y: Array) -> Any:
-    """The slope in `power` of `y`, the Box-Cox transform of the number with this logarithm."""
-    return xp.where(xp.isinf(logarithm), y * y, logarithm * logarithm * of_exprel(xp, power * logarithm))
+def boxcox_grad_lmbda(xp: Any, logarithm: Array, power: Array, y: Array) -> Any:
+    """The derivative in `power` of `y`, the Box-Cox transform of the number with this logarithm."""
+    return xp.where(xp.isinf(logarithm), y * y, logarithm * logarithm * exprel_grad(xp, power * logarithm))
 
 
-def of_pseudo_huber_delta(xp: Any, delta: Array, r: Array) -> Any:
-    """The slope of `pseudo_huber` in `delta`."""
+def pseudo_huber_grad_delta(xp: Any, delta: Array, r: Array) -> Any:
+    """The derivative of `pseudo_huber` in `delta`."""
     length = xp.hypot(delta, r)
-    return quotient(xp, (r * quotient(xp, r, length + delta)) ** 2, length)
+    return safe_divide(xp, (r * safe_divide(xp, r, length + delta)) ** 2, length)
 
 
 def _gaussian_tail(xp: Any, x: Array, far: Array, sign: int, near: Array) -> Any:
@@ -83,33 +83,33 @@ def _gaussian_tail(xp: Any, x: Array, far: Array, sign: int, near: Array) -> Any
     return xp.where(far > (8 if x.dtype == xp.float64 else 5), -u * polynomial(_ODD_FACTORIALS, sign * u), near)
 
 
-def of_erfcx(xp: Any, x: Array, y: Array) -> Any:
-    """The slope of `y = erfcx(x)`."""
+def erfcx_grad(xp: Any, x: Array, y: Array) -> Any:
+    """The derivative of `y = erfcx(x)`."""
     return 2 / ROOT_PI * _gaussian_tail(xp, x, x, -1, ROOT_PI * x * y - 1)
 
 
-def of_dawsn(xp: Any, x: Array, y: Array) -> Any:
-    """The slope of `y = dawsn(x)`."""
+def dawsn_grad(xp: Any, x: Array, y: Array) -> Any:
+    """The derivative of `y = dawsn(x)`."""
     return _gaussian_tail(xp, x, abs(x), 1, 1 - 2 * x * y)
 
 
-def normal_density(xp: Any, x: Array) -> Any:
+def normal_pdf(xp: Any, x: Array) -> Any:
     """That of the standard normal distribution."""
     return xp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
 
 
 def mills_ratio(xp: Any, x: Array) -> Any:
-    """`ndtr(x)` over its slope."""
+    """`ndtr(x)` over its derivative."""
     return xp.special.erfcx(x * -math.sqrt(0.5)) * math.sqrt(math.pi / 2)
 
 
-def first_order_over(xp: Any, x: Array, y: Array, sign: int, scale: Any = 1) -> Any:
+def bessel1_over_x(xp: Any, x: Array, y: Array, sign: int, scale: Any = 1) -> Any:
     """`y / x`, also at 0, where `y` is `scale` times `j1(x)` for a negative `sign`, or else times `i1(x)`."""
     return xp.where(abs(x) < 1, scale * polynomial(_FIRST_ORDER, sign / 4 * x * x), y / x)
 
 
-def of_scaled_bessel(xp: Any, order: Any, x: Array, y: Array, sign: int, near: Array) -> Any:
-    """The slope of `y`, which is `ive(order, x)` for a negative `sign`, or else `kve`. `near` is the plain formula."""
+def scaled_bessel_grad(xp: Any, order: Any, x: Array, y: Array, sign: int, near: Array) -> Any:
+    """The derivative of `y = ive(order, x)` for a negative `sign`, or else of `kve`. `near` is the plain formula."""
     u, total, weighted = sign / abs(x), 1, 0.5
     term: Any = 1
     for k in range(1, 12):

@@ -7,26 +7,33 @@ import numpy as np
 
 from .._array.array import Array, ArrayLike
 from .._core.scalar_ops import Partial
-from . import derivatives
 from .declare import Unary, binary, double_for_integers, unary
-from .derivatives import quotient
+from .derivatives import (
+    boxcox_grad_lmbda,
+    exprel_grad,
+    inv_boxcox_grad,
+    pseudo_huber_grad_delta,
+    safe_divide,
+    sinc_grad,
+    use_power_at_zero,
+)
 
 _HEADER = "elementary"
 
 
 def _log_ratio(xp: Any, x: Array, y: Array) -> Any:
     """`log(x / y)`, also where the quotient is near 1 or out of range, and 0 for 0 / 0."""
-    return xp.where(abs(x - y) <= y / 2, xp.log1p(quotient(xp, x - y, y)), xp.log(x) - xp.log(y))
+    return xp.where(abs(x - y) <= y / 2, xp.log1p(safe_divide(xp, x - y, y)), xp.log(x) - xp.log(y))
 
 
 cbrt = unary("cbrt(x)", "The real cube root.", None, 20, Partial("y", lambda xp, y: 1 / (3 * y * y)))
 exp2 = unary("exp2(x)", "`2 ** x`.", None, 5, Partial("y", lambda xp, y: math.log(2) * y))
 exp10 = unary("exp10(x)", "`10 ** x`.", None, 10, Partial("y", lambda xp, y: math.log(10) * y))
-exprel = unary("exprel(x)", "`(exp(x) - 1) / x`, accurate near zero.", _HEADER, 80, Partial("a", derivatives.of_exprel))
+exprel = unary("exprel(x)", "`(exp(x) - 1) / x`, accurate near zero.", _HEADER, 80, Partial("a", exprel_grad))
 cosm1 = unary("cosm1(x)", "`cos(x) - 1`, accurate near zero.", _HEADER, 35, Partial("a", lambda xp, a: -xp.sin(a)))
 
 # `y * (1 - y)` is all rounding error in the upper tail, and `expit(x) * expit(-x)` takes twice the work.
-_expit_slope: Unary = unary(
+_expit_grad: Unary = unary(
     "expit_slope(x)",
     "The derivative of `expit`.",
     _HEADER,
@@ -35,7 +42,7 @@ _expit_slope: Unary = unary(
     cpu=lambda x: (small := np.exp(-abs(x))) / ((1 + small) * (1 + small)),
 )
 expit = unary(
-    "expit(x)", "The logistic function, `1 / (1 + exp(-x))`.", _HEADER, 22, Partial("a", lambda xp, a: _expit_slope(a))
+    "expit(x)", "The logistic function, `1 / (1 + exp(-x))`.", _HEADER, 22, Partial("a", lambda xp, a: _expit_grad(a))
 )
 log_expit = unary(
     "log_expit(x)", "`log(expit(x))`, accurate in both tails.", _HEADER, 42, Partial("a", lambda xp, a: expit(-a))
@@ -55,7 +62,7 @@ xlogy = binary(
     _HEADER,
     30,
     Partial("ab", lambda xp, a, b: xp.log(xp.where((a == 0) & (b == 0), 1, b))),
-    Partial("ab", quotient),
+    Partial("ab", safe_divide),
     kinds="fc",
 )
 xlog1py = binary(
@@ -64,7 +71,7 @@ xlog1py = binary(
     _HEADER,
     35,
     Partial("ab", lambda xp, a, b: xp.log1p(xp.where((a == 0) & (b == -1), 0, b))),
-    Partial("ab", lambda xp, a, b: quotient(xp, a, 1 + b)),
+    Partial("ab", lambda xp, a, b: safe_divide(xp, a, 1 + b)),
     kinds="fc",
 )
 entr = unary(
@@ -76,7 +83,7 @@ rel_entr = binary(
     _HEADER,
     80,
     Partial("ab", lambda xp, a, b: _log_ratio(xp, a, b) + 1),
-    Partial("ab", lambda xp, a, b: -quotient(xp, a, b)),
+    Partial("ab", lambda xp, a, b: -safe_divide(xp, a, b)),
 )
 kl_div = binary(
     "kl_div(x, y)",
@@ -99,8 +106,8 @@ pseudo_huber = binary(
     "`delta**2 * (sqrt(1 + (r / delta)**2) - 1)`.",
     _HEADER,
     45,
-    Partial("ab", derivatives.of_pseudo_huber_delta),
-    Partial("ab", lambda xp, a, b: a * quotient(xp, b, xp.hypot(a, b))),
+    Partial("ab", pseudo_huber_grad_delta),
+    Partial("ab", lambda xp, a, b: a * safe_divide(xp, b, xp.hypot(a, b))),
 )
 
 boxcox = binary(
@@ -109,27 +116,24 @@ boxcox = binary(
     _HEADER,
     150,
     Partial("ab", lambda xp, a, b: a ** (b - 1)),
-    Partial("aby", lambda xp, a, b, y: derivatives.of_boxcox_power(xp, xp.log(a), b, y)),
+    Partial("aby", lambda xp, a, b, y: boxcox_grad_lmbda(xp, xp.log(a), b, y)),
 )
 boxcox1p = binary(
     "boxcox1p(x, lmbda)",
     "`boxcox(1 + x, lmbda)`, accurate near zero.",
     _HEADER,
     150,
-    Partial("ab", lambda xp, a, b: derivatives.power_of_edge(xp, xp.exp(xlog1py(b - 1, a)), 1 + a, b - 1)),
-    Partial("aby", lambda xp, a, b, y: derivatives.of_boxcox_power(xp, xp.log1p(a), b, y)),
+    Partial("ab", lambda xp, a, b: use_power_at_zero(xp, xp.exp(xlog1py(b - 1, a)), 1 + a, b - 1)),
+    Partial("aby", lambda xp, a, b, y: boxcox_grad_lmbda(xp, xp.log1p(a), b, y)),
 )
 inv_boxcox = binary(
     "inv_boxcox(y, lmbda)",
     "The `x` at which `boxcox(x, lmbda)` is `y`.",
     _HEADER,
     150,
-    Partial("aby", lambda xp, a, b, y: derivatives.of_inv_boxcox(xp, a, b, y ** (1 - b))),
+    Partial("aby", lambda xp, a, b, y: inv_boxcox_grad(xp, a, b, y ** (1 - b))),
     Partial(
-        "aby",
-        lambda xp, a, b, y: (
-            -derivatives.of_inv_boxcox(xp, a, b, y ** (1 - b)) * derivatives.of_boxcox_power(xp, xp.log(y), b, a)
-        ),
+        "aby", lambda xp, a, b, y: -inv_boxcox_grad(xp, a, b, y ** (1 - b)) * boxcox_grad_lmbda(xp, xp.log(y), b, a)
     ),
 )
 inv_boxcox1p = binary(
@@ -137,19 +141,16 @@ inv_boxcox1p = binary(
     "The `x` at which `boxcox1p(x, lmbda)` is `y`.",
     _HEADER,
     150,
-    Partial("aby", lambda xp, a, b, y: derivatives.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y)))),
+    Partial("aby", lambda xp, a, b, y: inv_boxcox_grad(xp, a, b, xp.exp(xlog1py(1 - b, y)))),
     Partial(
         "aby",
         lambda xp, a, b, y: (
-            -derivatives.of_inv_boxcox(xp, a, b, xp.exp(xlog1py(1 - b, y)))
-            * derivatives.of_boxcox_power(xp, xp.log1p(y), b, a)
+            -inv_boxcox_grad(xp, a, b, xp.exp(xlog1py(1 - b, y))) * boxcox_grad_lmbda(xp, xp.log1p(y), b, a)
         ),
     ),
 )
 
-_sinc = unary(
-    "sinc(x)", "See `sinc`.", _HEADER, 35, Partial("ay", derivatives.of_sinc), kinds="fc", rule=double_for_integers
-)
+_sinc = unary("sinc(x)", "See `sinc`.", _HEADER, 35, Partial("ay", sinc_grad), kinds="fc", rule=double_for_integers)
 
 
 def sinc(x: ArrayLike) -> Array:

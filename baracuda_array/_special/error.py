@@ -1,9 +1,8 @@
 """The error function and the normal distribution."""
 
 from .._core.scalar_ops import Partial
-from . import derivatives
 from .declare import unary
-from .derivatives import ROOT_PI
+from .derivatives import ROOT_PI, dawsn_grad, erfcx_grad, mills_ratio, normal_pdf
 
 erf = unary("erf(x)", "The error function.", None, 25, Partial("a", lambda xp, a: 2 / ROOT_PI * xp.exp(-a * a)))
 erfc = unary(
@@ -13,9 +12,7 @@ erfc = unary(
     45,
     Partial("a", lambda xp, a: -2 / ROOT_PI * xp.exp(-a * a)),
 )
-erfcx = unary(
-    "erfcx(x)", "`exp(x**2) * erfc(x)`, without overflow for large `x`.", None, 50, Partial("ay", derivatives.of_erfcx)
-)
+erfcx = unary("erfcx(x)", "`exp(x**2) * erfc(x)`, without overflow for large `x`.", None, 50, Partial("ay", erfcx_grad))
 erfi = unary(
     "erfi(x)",
     "The imaginary error function, `-1j * erf(1j * x)`.",
@@ -24,11 +21,7 @@ erfi = unary(
     Partial("a", lambda xp, a: 2 / ROOT_PI * xp.exp(a * a)),
 )
 dawsn = unary(
-    "dawsn(x)",
-    "Dawson's integral, `sqrt(pi) / 2 * exp(-x**2) * erfi(x)`.",
-    "error",
-    80,
-    Partial("ay", derivatives.of_dawsn),
+    "dawsn(x)", "Dawson's integral, `sqrt(pi) / 2 * exp(-x**2) * erfi(x)`.", "error", 80, Partial("ay", dawsn_grad)
 )
 erfinv = unary("erfinv(y)", "The inverse of `erf`.", None, 35, Partial("y", lambda xp, y: ROOT_PI / 2 * xp.exp(y * y)))
 erfcinv = unary(
@@ -36,26 +29,16 @@ erfcinv = unary(
 )
 
 ndtr = unary(
-    "ndtr(x)",
-    "The standard normal distribution function.",
-    None,
-    55,
-    Partial("a", derivatives.normal_density),
-    cuda="normcdf",
+    "ndtr(x)", "The standard normal distribution function.", None, 55, Partial("a", normal_pdf), cuda="normcdf"
 )
 log_ndtr = unary(
     "log_ndtr(x)",
     "`log(ndtr(x))`, accurate in both tails.",
     "error",
     160,
-    Partial("a", lambda xp, a: 1 / derivatives.mills_ratio(xp, a)),
+    Partial("a", lambda xp, a: 1 / mills_ratio(xp, a)),
 )
 ndtri = unary(
-    "ndtri(p)",
-    "The inverse of `ndtr`.",
-    None,
-    65,
-    Partial("y", lambda xp, y: 1 / derivatives.normal_density(xp, y)),
-    cuda="normcdfinv",
+    "ndtri(p)", "The inverse of `ndtr`.", None, 65, Partial("y", lambda xp, y: 1 / normal_pdf(xp, y)), cuda="normcdfinv"
 )
-ndtri_exp = unary("ndtri_exp(y)", "The inverse of `log_ndtr`.", "error", 250, Partial("y", derivatives.mills_ratio))
+ndtri_exp = unary("ndtri_exp(y)", "The inverse of `log_ndtr`.", "error", 250, Partial("y", mills_ratio))

@@ -10,8 +10,8 @@ from .._core import dtypes
 from .._core.arguments import as_integer
 from .._core.scalar_ops import ZERO, Partial
 from .._standard import statistical, utility
-from . import gamma_derivatives as slopes
-from .declare import ITERATIVE, Unary, binary, double_for_integers, real_operand, unary
+from .declare import ITERATIVE, Unary, as_real_operand, binary, double_for_integers, unary
+from .gamma_derivatives import beta_grad, betaln_grad, binom_grad_k, binom_grad_n, poch_grad_z, rgamma_grad, trigamma
 
 gamma = unary(
     "gamma(z)",
@@ -21,9 +21,7 @@ gamma = unary(
     Partial("ay", lambda xp, a, y: y * psi(a)),
     kinds="fc",
 )
-rgamma = unary(
-    "rgamma(z)", "`1 / gamma(z)`, and 0 at its poles.", "gamma", 200, Partial("a", slopes.of_rgamma), kinds="fc"
-)
+rgamma = unary("rgamma(z)", "`1 / gamma(z)`, and 0 at its poles.", "gamma", 200, Partial("a", rgamma_grad), kinds="fc")
 gammaln = unary(
     "gammaln(x)", "`log(abs(gamma(x)))`, without overflow.", "gamma", 120, Partial("a", lambda xp, a: psi(a))
 )
@@ -37,12 +35,7 @@ loggamma = unary(
     kinds="fc",
 )
 psi: Unary = unary(
-    "psi(z)",
-    "The digamma function, the derivative of `loggamma`.",
-    "gamma",
-    200,
-    Partial("a", slopes.of_psi),
-    kinds="fc",
+    "psi(z)", "The digamma function, the derivative of `loggamma`.", "gamma", 200, Partial("a", trigamma), kinds="fc"
 )
 digamma = psi
 
@@ -51,31 +44,31 @@ beta = binary(
     "`gamma(a) * gamma(b) / gamma(a + b)`.",
     "beta",
     500,
-    Partial("aby", slopes.of_beta),
-    Partial("bay", slopes.of_beta),
+    Partial("aby", beta_grad),
+    Partial("bay", beta_grad),
 )
 betaln = binary(
     "betaln(a, b)",
     "`log(abs(beta(a, b)))`, without overflow.",
     "beta",
     500,
-    Partial("ab", slopes.of_betaln),
-    Partial("ba", slopes.of_betaln),
+    Partial("ab", betaln_grad),
+    Partial("ba", betaln_grad),
 )
 binom = binary(
     "binom(n, k)",
     "The binomial coefficient of real numbers; NaN for a negative integer `n`.",
     "beta",
     500,
-    Partial("aby", slopes.of_binom_in_n),
-    Partial("aby", slopes.of_binom_in_k),
+    Partial("aby", binom_grad_n),
+    Partial("aby", binom_grad_k),
 )
 poch = binary(
     "poch(z, m)",
     "The rising factorial, `gamma(z + m) / gamma(z)`.",
     "beta",
     500,
-    Partial("aby", slopes.of_poch),
+    Partial("aby", poch_grad_z),
     Partial("aby", lambda xp, a, b, y: y * psi(a + b)),
 )
 
@@ -88,8 +81,8 @@ _polygamma = binary(
     Partial("ab", lambda xp, a, b: polygamma(a + 1, b)),
     rule=double_for_integers,
 )
-_riemann = unary("zeta(x)", "See `zeta`.", "zeta", ITERATIVE)
-_hurwitz = binary(
+_riemann_zeta = unary("zeta(x)", "See `zeta`.", "zeta", ITERATIVE)
+_hurwitz_zeta = binary(
     "zeta(x, q)", "See `zeta`.", "zeta", ITERATIVE, None, Partial("ab", lambda xp, a, b: -a * zeta(a + 1, b))
 )
 
@@ -109,7 +102,7 @@ def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
     >>> round(float(xp.special.zeta(-1.0)), 6)
     -0.083333
     """
-    return _riemann(x) if q is None else _hurwitz(x, q)
+    return _riemann_zeta(x) if q is None else _hurwitz_zeta(x, q)
 
 
 def multigammaln(a: ArrayLike, d: int) -> Array:
@@ -120,7 +113,7 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     >>> round(float(xp.special.multigammaln(3.0, 2)), 6)
     1.550195
     """
-    a = real_operand(a, "multigammaln")
+    a = as_real_operand(a, "multigammaln")
     d = as_integer(int(d) if isinstance(d, float) and d % 1 == 0 else d, "d", "multigammaln")
     if d < 1:
         raise ValueError(f"multigammaln: d must be a positive integer, got {d}")

@@ -31,81 +31,81 @@ gammainc = binary(
     "gammainc(a, x)",
     "The regularised lower incomplete gamma function.",
     *_GAMMA,
-    Partial("ab", densities.gamma_shape),
-    Partial("ab", densities.gamma),
+    Partial("ab", densities.gammainc_grad_a),
+    Partial("ab", densities.gamma_pdf),
 )
 gammaincc = binary(
     "gammaincc(a, x)",
     "`1 - gammainc(a, x)`, accurate where it is small.",
     *_GAMMA,
-    Partial("ab", lambda xp, a, b: -densities.gamma_shape(xp, a, b)),
-    Partial("ab", lambda xp, a, b: -densities.gamma(xp, a, b)),
+    Partial("ab", lambda xp, a, b: -densities.gammainc_grad_a(xp, a, b)),
+    Partial("ab", lambda xp, a, b: -densities.gamma_pdf(xp, a, b)),
 )
 gammaincinv = binary(
     "gammaincinv(a, p)",
     "The `x` at which `gammainc(a, x)` is `p`.",
     *_GAMMA,
-    Partial("ay", densities.quantile_drift),
-    Partial("aby", densities.gamma_quantile),
+    Partial("ay", densities.gammaincinv_grad_a),
+    Partial("aby", densities.gammaincinv_grad_p),
 )
 gammainccinv = binary(
     "gammainccinv(a, p)",
     "The `x` at which `gammaincc(a, x)` is `p`.",
     *_GAMMA,
-    Partial("ay", densities.quantile_drift),
-    Partial("aby", lambda xp, a, b, y: -densities.gamma_quantile(xp, a, 1 - b, y)),
+    Partial("ay", densities.gammaincinv_grad_a),
+    Partial("aby", lambda xp, a, b, y: -densities.gammaincinv_grad_p(xp, a, 1 - b, y)),
 )
 
 chdtr = binary(
     "chdtr(v, x)",
     "The chi-squared distribution function with `v` degrees of freedom.",
     *_GAMMA,
-    Partial("ab", lambda xp, a, b: densities.gamma_shape(xp, a / 2, b / 2) / 2),
-    Partial("ab", lambda xp, a, b: densities.gamma(xp, a / 2, b / 2) / 2),
+    Partial("ab", lambda xp, a, b: densities.gammainc_grad_a(xp, a / 2, b / 2) / 2),
+    Partial("ab", lambda xp, a, b: densities.gamma_pdf(xp, a / 2, b / 2) / 2),
 )
 chdtrc = binary(
     "chdtrc(v, x)",
     "`1 - chdtr(v, x)`, accurate where it is small.",
     *_GAMMA,
-    Partial("ab", lambda xp, a, b: -densities.gamma_shape(xp, a / 2, b / 2) / 2),
-    Partial("ab", lambda xp, a, b: -densities.gamma(xp, a / 2, b / 2) / 2),
+    Partial("ab", lambda xp, a, b: -densities.gammainc_grad_a(xp, a / 2, b / 2) / 2),
+    Partial("ab", lambda xp, a, b: -densities.gamma_pdf(xp, a / 2, b / 2) / 2),
 )
 chdtri = binary(
     "chdtri(v, p)",
     "The `x` at which `chdtrc(v, x)`, the upper tail, is `p`.",
     *_GAMMA,
-    Partial("ay", lambda xp, a, y: densities.quantile_drift(xp, a / 2, y / 2)),
-    Partial("aby", lambda xp, a, b, y: -2 * densities.gamma_quantile(xp, a / 2, 1 - b, y / 2)),
+    Partial("ay", lambda xp, a, y: densities.gammaincinv_grad_a(xp, a / 2, y / 2)),
+    Partial("aby", lambda xp, a, b, y: -2 * densities.gammaincinv_grad_p(xp, a / 2, 1 - b, y / 2)),
 )
 gdtr = ternary(
     "gdtr(a, b, x)",
     "The gamma distribution function with rate `a` and shape `b`.",
     *_GAMMA,
-    Partial("bac", densities.scaled_gamma),
-    Partial("abc", lambda xp, a, b, c: densities.gamma_shape(xp, b, a * c)),
-    Partial("bca", densities.scaled_gamma),
+    Partial("bac", densities.gamma_rate_pdf),
+    Partial("abc", lambda xp, a, b, c: densities.gammainc_grad_a(xp, b, a * c)),
+    Partial("bca", densities.gamma_rate_pdf),
 )
 gdtrc = ternary(
     "gdtrc(a, b, x)",
     "`1 - gdtr(a, b, x)`, accurate where it is small.",
     *_GAMMA,
-    Partial("abc", lambda xp, a, b, c: -densities.scaled_gamma(xp, b, a, c)),
-    Partial("abc", lambda xp, a, b, c: -densities.gamma_shape(xp, b, a * c)),
-    Partial("abc", lambda xp, a, b, c: -densities.scaled_gamma(xp, b, c, a)),
+    Partial("abc", lambda xp, a, b, c: -densities.gamma_rate_pdf(xp, b, a, c)),
+    Partial("abc", lambda xp, a, b, c: -densities.gammainc_grad_a(xp, b, a * c)),
+    Partial("abc", lambda xp, a, b, c: -densities.gamma_rate_pdf(xp, b, c, a)),
 )
 pdtr = binary(
     "pdtr(k, m)",
     "The probability that a Poisson variable of mean `m` is at most `k`.",
     *_GAMMA,
     ZERO,
-    Partial("ab", lambda xp, a, b: -densities.gamma(xp, xp.floor(a) + 1, b)),
+    Partial("ab", lambda xp, a, b: -densities.gamma_pdf(xp, xp.floor(a) + 1, b)),
 )
 pdtrc = binary(
     "pdtrc(k, m)",
     "`1 - pdtr(k, m)`, accurate where it is small.",
     *_GAMMA,
     ZERO,
-    Partial("ab", lambda xp, a, b: densities.gamma(xp, xp.floor(a) + 1, b)),
+    Partial("ab", lambda xp, a, b: densities.gamma_pdf(xp, xp.floor(a) + 1, b)),
 )
 
 exp1 = unary("exp1(x)", "The exponential integral E1.", *_GAMMA, Partial("a", lambda xp, a: -xp.exp(-a) / a))
@@ -121,7 +121,12 @@ expn = binary(
 )
 
 betainc = ternary(
-    "betainc(a, b, x)", "The regularised incomplete beta function.", *_BETA, None, None, Partial("abc", densities.beta)
+    "betainc(a, b, x)",
+    "The regularised incomplete beta function.",
+    *_BETA,
+    None,
+    None,
+    Partial("abc", densities.beta_pdf),
 )
 betaincc = ternary(
     "betaincc(a, b, x)",
@@ -129,7 +134,7 @@ betaincc = ternary(
     *_BETA,
     None,
     None,
-    Partial("abc", lambda xp, a, b, c: -densities.beta(xp, a, b, c)),
+    Partial("abc", lambda xp, a, b, c: -densities.beta_pdf(xp, a, b, c)),
 )
 betaincinv = ternary(
     "betaincinv(a, b, p)",
@@ -137,7 +142,7 @@ betaincinv = ternary(
     *_BETA,
     None,
     None,
-    Partial("abcy", lambda xp, a, b, c, y: densities.beta_quantile(xp, a, b, c, 1 - c, y)),
+    Partial("abcy", lambda xp, a, b, c, y: densities.betaincinv_grad_p(xp, a, b, c, 1 - c, y)),
 )
 betainccinv = ternary(
     "betainccinv(a, b, p)",
@@ -145,7 +150,7 @@ betainccinv = ternary(
     *_BETA,
     None,
     None,
-    Partial("abcy", lambda xp, a, b, c, y: -densities.beta_quantile(xp, a, b, 1 - c, c, y)),
+    Partial("abcy", lambda xp, a, b, c, y: -densities.betaincinv_grad_p(xp, a, b, 1 - c, c, y)),
 )
 
 fdtr = ternary(
@@ -154,7 +159,7 @@ fdtr = ternary(
     *_BETA,
     None,
     None,
-    Partial("abc", densities.fisher),
+    Partial("abc", densities.f_pdf),
 )
 fdtrc = ternary(
     "fdtrc(dfn, dfd, x)",
@@ -162,7 +167,7 @@ fdtrc = ternary(
     *_BETA,
     None,
     None,
-    Partial("abc", lambda xp, a, b, c: -densities.fisher(xp, a, b, c)),
+    Partial("abc", lambda xp, a, b, c: -densities.f_pdf(xp, a, b, c)),
 )
 fdtri = ternary(
     "fdtri(dfn, dfd, p)",
@@ -170,20 +175,20 @@ fdtri = ternary(
     *_BETA,
     None,
     None,
-    Partial("abcy", densities.fisher_quantile),
+    Partial("abcy", densities.fdtri_grad_p),
 )
 stdtr = binary(
     "stdtr(df, t)",
     "Student's t distribution function with `df` degrees of freedom.",
     *_BETA,
     None,
-    Partial("ab", densities.student),
+    Partial("ab", densities.t_pdf),
 )
 stdtrit = binary(
     "stdtrit(df, p)",
     "The `t` at which `stdtr(df, t)` is `p`.",
     *_BETA,
     None,
-    Partial("ay", lambda xp, a, y: 1 / densities.student(xp, a, y)),
+    Partial("ay", lambda xp, a, y: 1 / densities.t_pdf(xp, a, y)),
     cpu=_stdtrit,
 )

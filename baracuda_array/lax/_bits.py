@@ -17,7 +17,7 @@ __all__ = [
     "shift_right_arithmetic", "shift_right_logical",
 ]  # fmt: skip
 
-_ONES = ops.ScalarOp(
+_POPCOUNT = ops.ScalarOp(
     "population_count",
     "The number of bits that are set.",
     ops.add.rule,
@@ -27,24 +27,24 @@ _ONES = ops.ScalarOp(
 )
 
 
-def _as(kind: str, x: Array) -> Array:
+def _reinterpret(kind: str, x: Array) -> Array:
     """The same bits as signed ("i") or unsigned ("u") integers."""
     return cast(x, dtypes.as_dtype(f"{kind}{x.itemsize}", "lax"))
 
 
 def _shift_right_arithmetic(x: Array, y: Array) -> Array:
     """Shift `x` right by `y` bits, repeating its highest bit. A negative count is a huge one."""
-    return cast(_as("i", x) >> _as("i", y), x.dtype)
+    return cast(_reinterpret("i", x) >> _reinterpret("i", y), x.dtype)
 
 
 def _shift_right_logical(x: Array, y: Array) -> Array:
     """Shift `x` right by `y` bits, bringing in zeros. A negative count is a huge one."""
-    return cast(_as("u", x) >> _as("u", y), x.dtype)
+    return cast(_reinterpret("u", x) >> _reinterpret("u", y), x.dtype)
 
 
 def _population_count(x: Array) -> Array:
     """The number of bits that are set."""
-    return cast(apply(_ONES, _as("u", x)), x.dtype)
+    return cast(apply(_POPCOUNT, _reinterpret("u", x)), x.dtype)
 
 
 def _clz(x: Array) -> Array:
@@ -53,10 +53,10 @@ def _clz(x: Array) -> Array:
     >>> print(xp.lax.clz(xp.asarray([1, 0, -1], dtype=xp.int8)))
     [7 8 0]
     """
-    bits = _as("u", x)
+    bits = _reinterpret("u", x)
     for doubling in range((8 * x.itemsize - 1).bit_length()):
         bits = bits | bits >> (1 << doubling)
-    return cast(apply(_ONES, ~bits), x.dtype)
+    return cast(apply(_POPCOUNT, ~bits), x.dtype)
 
 
 def _mulhi(x: Array, y: Array) -> Array:

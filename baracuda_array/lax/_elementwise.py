@@ -36,7 +36,7 @@ def _truncated_quotient(x: Any, y: Any) -> Any:
     return np.where(y == 0, ~y, (x - np.fmod(x, y)) // y)
 
 
-def _from_parts(x: Any, y: Any) -> Any:
+def _make_complex(x: Any, y: Any) -> Any:
     parts = np.stack(np.broadcast_arrays(x, y), axis=-1)
     return np.ascontiguousarray(parts).view(np.result_type(x, np.complex64))[..., 0]
 
@@ -57,7 +57,7 @@ _COMPLEX = ScalarOp(
     "The complex number with these parts.",
     lambda dtype: (dtype, dtypes.promote((dtype, dtypes.complex64))),
     {"f": "Complex<decltype(+{0})>{{{0}, {1}}}"},
-    _from_parts,
+    _make_complex,
     0,
 ).with_derivatives(Vjp("", lambda xp, g: xp.real(g)), Vjp("", lambda xp, g: -xp.imag(g)))
 _CLAMP = ScalarOp(
@@ -111,7 +111,9 @@ rem = binary("rem", "iuf", _rem)
 max = binary("max", REAL, ops.maximum)
 min = binary("min", REAL, ops.minimum)
 neg = unary("neg", NUMBERS, ops.negative)
-abs = unary("abs", "ifc", _ABS, "The absolute value, which is real for a complex array. Its slope at a real 0 is 1.")
+abs = unary(
+    "abs", "ifc", _ABS, "The absolute value, which is real for a complex array. Its derivative at a real 0 is 1."
+)
 sign = unary("sign", NUMBERS, _sign)
 square = unary("square", NUMBERS, ops.square)
 reciprocal = unary("reciprocal", INEXACT, ops.reciprocal, "Divide 1 by `x`.")

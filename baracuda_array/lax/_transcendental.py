@@ -96,8 +96,8 @@ def igamma_grad_a(a: ArrayLike, x: ArrayLike) -> Array:
     """The derivative of `igamma` with respect to `a`."""
     shapes, points = broadcast_arrays(*operands(FLOATS, "igamma_grad_a", a, x))
     y, pullback = vjp(lambda varied: special.gammainc(varied, points), +shapes)
-    slope: Array = pullback(ones_like(y))[0]
-    return slope
+    derivative: Array = pullback(ones_like(y))[0]
+    return derivative
 
 
 @listed("floats", "a, x")

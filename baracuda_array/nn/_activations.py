@@ -1,4 +1,4 @@
-"""Activations that work on each element. At a kink the slope is the one that PyTorch takes."""
+"""Activations that work on each element. At a kink the derivative is the one that PyTorch takes."""
 
 from __future__ import annotations
 
@@ -24,61 +24,35 @@ from .._standard.searching import where
 from ._arguments import write_inplace
 
 __all__ = [
-    "celu",
-    "celu_",
-    "elu",
-    "elu_",
-    "gelu",
-    "hardshrink",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "hardtanh_",
-    "leaky_relu",
-    "leaky_relu_",
-    "logsigmoid",
-    "mish",
-    "prelu",
-    "relu",
-    "relu6",
-    "relu_",
-    "selu",
-    "selu_",
-    "sigmoid",
-    "silu",
-    "softplus",
-    "softshrink",
-    "softsign",
-    "tanh",
-    "tanhshrink",
-    "threshold",
-    "threshold_",
-]
+    "celu", "celu_", "elu", "elu_", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_",
+    "leaky_relu", "leaky_relu_", "logsigmoid", "mish", "prelu", "relu", "relu6", "relu_", "selu", "selu_", "sigmoid",
+    "silu", "softplus", "softshrink", "softsign", "tanh", "tanhshrink", "threshold", "threshold_",
+]  # fmt: skip
 
 #: The constants with which SELU keeps a mean of 0 and a variance of 1.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 #: The "tanh" form of GELU is `x * sigmoid(_GELU_SLOPE * (x + _CUBIC * x**3))`.
-_CUBIC, _GELU_SLOPE = 0.044715, 2 * math.sqrt(2 / math.pi)
+_CUBIC, _GELU_SCALE = 0.044715, 2 * math.sqrt(2 / math.pi)
 
 _Formula = Callable[[Array], Array]
 
 
-def _activated(name: str, x: Array, value: _Formula, slope: _Formula, *, of_result: bool = False) -> Array:
-    """`value(x)`, whose derivative is `slope` of `x`, or of the result. That one array is all that is saved."""
+def _activate(name: str, x: Array, value: _Formula, derivative: _Formula, *, of_result: bool = False) -> Array:
+    """`value(x)`. `derivative` is a function of `x`, or of the result, and that one array is all that is saved."""
     if not requires_grad(x):
         return cast(value(to_compute_dtype(x)), x.dtype)
 
     def forward() -> tuple[list[Array], Array]:
-        y = _activated(name, x, value, slope, of_result=of_result)
+        y = _activate(name, x, value, derivative, of_result=of_result)
         return [y], y if of_result else x
 
     def backward(kept: Array, wanted: object, g: Array) -> list[Array]:
-        return [mul_no_nan(to_compute_dtype(g), slope(to_compute_dtype(kept)))]
+        return [mul_no_nan(to_compute_dtype(g), derivative(to_compute_dtype(kept)))]
 
     return with_custom_vjp(name, [x], forward, backward)[0]
 
 
-def _either(condition: Array, first: float, second: float, like: Array) -> Array:
+def _where_scalars(condition: Array, first: float, second: float, like: Array) -> Array:
     return where(condition, first, constant(second, (), like.dtype, like))
 
 
@@ -90,7 +64,7 @@ def relu(input: ArrayLike, inplace: bool = False) -> Array:
     [0. 2.]
     """
     x = as_real_array(input, "input", "relu")
-    y = _activated("relu", x, lambda x: maximum(x, 0), lambda y: ~(y <= 0), of_result=True)
+    y = _activate("relu", x, lambda x: maximum(x, 0), lambda y: ~(y <= 0), of_result=True)
     return write_inplace(y, input, inplace, "relu")
 
 
@@ -98,12 +72,13 @@ def relu(input: ArrayLike, inplace: bool = False) -> Array:
 def threshold(input: ArrayLike, threshold: float, value: float, inplace: bool = False) -> Array:
     """`value` where `input` is at most `threshold`, and `input` elsewhere."""
     x = as_real_array(input, "input", "threshold")
-    edge, fill = _like(x, threshold, "threshold", "threshold"), _like(x, value, "value", "threshold")
-    y = _activated("threshold", x, lambda x: where(x <= edge, fill, x), lambda x: ~(x <= edge))
+    edge = _as_scalar_like(x, threshold, "threshold", "threshold")
+    fill = _as_scalar_like(x, value, "value", "threshold")
+    y = _activate("threshold", x, lambda x: where(x <= edge, fill, x), lambda x: ~(x <= edge))
     return write_inplace(y, input, inplace, "threshold")
 
 
-def _like(x: Array, value: Any, name: str, caller: str) -> float:
+def _as_scalar_like(x: Array, value: Any, name: str, caller: str) -> float:
     """A parameter that leaves the dtype of `x` as it is."""
     result = as_float(value, name, caller)
     if x.dtype in dtypes.FLOATS:
@@ -113,32 +88,32 @@ def _like(x: Array, value: Any, name: str, caller: str) -> float:
     return int(value)
 
 
-def _clamped(input: ArrayLike, min_val: float, max_val: float, inplace: bool, caller: str) -> Array:
+def _hardtanh(input: ArrayLike, min_val: float, max_val: float, inplace: bool, caller: str) -> Array:
     x = as_real_array(input, "input", caller)
-    low, high = _like(x, min_val, "min_val", caller), _like(x, max_val, "max_val", caller)
+    low, high = _as_scalar_like(x, min_val, "min_val", caller), _as_scalar_like(x, max_val, "max_val", caller)
     if low > high:
         raise ValueError(f"{caller}: min_val cannot be above max_val, got {min_val} and {max_val}")
-    y = _activated(caller, x, lambda x: minimum(maximum(x, low), high), lambda x: (x > low) & (x < high))
+    y = _activate(caller, x, lambda x: minimum(maximum(x, low), high), lambda x: (x > low) & (x < high))
     return write_inplace(y, input, inplace, caller)
 
 
 @listed("real", "input")
 def hardtanh(input: ArrayLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Array:
     """`input`, clipped to lie from `min_val` to `max_val`."""
-    return _clamped(input, min_val, max_val, inplace, "hardtanh")
+    return _hardtanh(input, min_val, max_val, inplace, "hardtanh")
 
 
 @listed("real", "input")
 def relu6(input: ArrayLike, inplace: bool = False) -> Array:
     """`input`, clipped to lie from 0 to 6."""
-    return _clamped(input, 0, 6, inplace, "relu6")
+    return _hardtanh(input, 0, 6, inplace, "relu6")
 
 
 @listed("floats", "input")
 def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Array:
     """`input` where it is positive, and `negative_slope * input` elsewhere."""
     x, slope = as_float_array(input, "input", "leaky_relu"), as_float(negative_slope, "negative_slope", "leaky_relu")
-    y = _activated("leaky_relu", x, lambda x: where(x > 0, x, x * slope), lambda x: _either(x > 0, 1, slope, x))
+    y = _activate("leaky_relu", x, lambda x: where(x > 0, x, x * slope), lambda x: _where_scalars(x > 0, 1, slope, x))
     return write_inplace(y, input, inplace, "leaky_relu")
 
 
@@ -155,28 +130,28 @@ def prelu(input: ArrayLike, weight: ArrayLike) -> Array:
     return cast(where(wide > 0, wide, wide * cast(slopes, wide.dtype)), x.dtype)
 
 
-def _exponential(input: ArrayLike, alpha: float, rate: float, scale: float, inplace: bool, caller: str) -> Array:
+def _elu(input: ArrayLike, alpha: float, rate: float, scale: float, inplace: bool, caller: str) -> Array:
     def value(x: Array) -> Array:
         return where(x > 0, x * scale, expm1(x * rate) * (alpha * scale))
 
-    def slope(x: Array) -> Array:
+    def derivative(x: Array) -> Array:
         return where(x > 0, scale, exp(x * rate) * (alpha * scale * rate))
 
     return write_inplace(
-        _activated(caller, as_float_array(input, "input", caller), value, slope), input, inplace, caller
+        _activate(caller, as_float_array(input, "input", caller), value, derivative), input, inplace, caller
     )
 
 
 @listed("floats", "input")
 def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
     """`input` where it is positive, and `alpha * expm1(input)` elsewhere."""
-    return _exponential(input, as_float(alpha, "alpha", "elu"), 1, 1, inplace, "elu")
+    return _elu(input, as_float(alpha, "alpha", "elu"), 1, 1, inplace, "elu")
 
 
 @listed("floats", "input")
 def selu(input: ArrayLike, inplace: bool = False) -> Array:
     """The self-normalising form of `elu`, with an `alpha` of 1.6733 and times 1.0507."""
-    return _exponential(input, SELU_ALPHA, 1, SELU_SCALE, inplace, "selu")
+    return _elu(input, SELU_ALPHA, 1, SELU_SCALE, inplace, "selu")
 
 
 @listed("floats", "input")
@@ -184,44 +159,42 @@ def celu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
     """`input` where it is positive, and `alpha * expm1(input / alpha)` elsewhere."""
     if not (alpha := as_float(alpha, "alpha", "celu")):
         raise ValueError("celu: alpha cannot be 0")
-    return _exponential(input, alpha, 1 / alpha, 1, inplace, "celu")
+    return _elu(input, alpha, 1 / alpha, 1, inplace, "celu")
 
 
 def _tanh_gate(x: Array) -> Array:
-    return expit(x * (x * x * (_CUBIC * _GELU_SLOPE) + _GELU_SLOPE))
+    return expit(x * (x * x * (_CUBIC * _GELU_SCALE) + _GELU_SCALE))
 
 
-def _tanh_gelu_slope(x: Array) -> Array:
+def _tanh_gelu_grad(x: Array) -> Array:
     gate = _tanh_gate(x)
-    return gate + mul_no_nan(gate * (1 - gate), x * (x * x * (3 * _CUBIC * _GELU_SLOPE) + _GELU_SLOPE))
+    return gate + mul_no_nan(gate * (1 - gate), x * (x * x * (3 * _CUBIC * _GELU_SCALE) + _GELU_SCALE))
 
 
-def gelu_of(x: Array, approximate: str, rounding: dtypes.DType, caller: str) -> Array:
+def apply_gelu(x: Array, approximate: str, rounding: dtypes.DType, caller: str) -> Array:
     """`gelu` of checked floats, good enough for a result that is rounded to the dtype `rounding`."""
     if as_choice(approximate, ("none", "tanh"), "approximate", caller) == "tanh":
-        return _activated("gelu", x, lambda x: x * _tanh_gate(x), _tanh_gelu_slope)
+        return _activate("gelu", x, lambda x: x * _tanh_gate(x), _tanh_gelu_grad)
 
     def gate(x: Array) -> Array:
         # erf takes half the instructions, and what it loses in the lower tail is below 1e-7.
         return erf(x * math.sqrt(0.5)) * 0.5 + 0.5 if rounding in dtypes.HALVES else ndtr(x)
 
     density = 1 / math.sqrt(2 * math.pi)
-    return _activated("gelu", x, lambda x: x * gate(x), lambda x: gate(x) + x * density * exp(x * x * -0.5))
+    return _activate("gelu", x, lambda x: x * gate(x), lambda x: gate(x) + x * density * exp(x * x * -0.5))
 
 
 @listed("floats", "input")
 def gelu(input: ArrayLike, approximate: str = "none") -> Array:
     """`input` times the normal distribution function of it, or with `approximate="tanh"` a formula that is close."""
     x = as_float_array(input, "input", "gelu")
-    return gelu_of(x, approximate, x.dtype, "gelu")
+    return apply_gelu(x, approximate, x.dtype, "gelu")
 
 
 @listed("floats", "input")
 def sigmoid(input: ArrayLike) -> Array:
     """`1 / (1 + exp(-input))`."""
-    return _activated(
-        "sigmoid", as_float_array(input, "input", "sigmoid"), expit, lambda y: y * (1 - y), of_result=True
-    )
+    return _activate("sigmoid", as_float_array(input, "input", "sigmoid"), expit, lambda y: y * (1 - y), of_result=True)
 
 
 @listed("inexact", "input")
@@ -233,18 +206,18 @@ def tanh(input: ArrayLike) -> Array:
 @listed("floats", "input")
 def logsigmoid(input: ArrayLike) -> Array:
     """`log(sigmoid(input))`, accurate in both tails."""
-    return _activated("logsigmoid", as_float_array(input, "input", "logsigmoid"), log_expit, lambda x: expit(-x))
+    return _activate("logsigmoid", as_float_array(input, "input", "logsigmoid"), log_expit, lambda x: expit(-x))
 
 
 @listed("floats", "input")
 def silu(input: ArrayLike, inplace: bool = False) -> Array:
     """`input * sigmoid(input)`, also called swish."""
 
-    def slope(x: Array) -> Array:
+    def derivative(x: Array) -> Array:
         gate = expit(x)
         return gate * (x * (1 - gate) + 1)
 
-    y = _activated("silu", as_float_array(input, "input", "silu"), lambda x: x * expit(x), slope)
+    y = _activate("silu", as_float_array(input, "input", "silu"), lambda x: x * expit(x), derivative)
     return write_inplace(y, input, inplace, "silu")
 
 
@@ -257,7 +230,7 @@ def softplus(input: ArrayLike, beta: float = 1, threshold: float = 20) -> Array:
     def value(x: Array) -> Array:
         return where(x * rate > edge, x, log_expit(x * -rate) / -rate)
 
-    return _activated("softplus", x, value, lambda x: where(x * rate > edge, 1, expit(x * rate)))
+    return _activate("softplus", x, value, lambda x: where(x * rate > edge, 1, expit(x * rate)))
 
 
 @listed("floats", "input")
@@ -270,11 +243,11 @@ def mish(input: ArrayLike, inplace: bool = False) -> Array:
         n = power * (power + 2)
         return n / (n + 2)
 
-    def slope(x: Array) -> Array:
+    def derivative(x: Array) -> Array:
         tangent = gate(x)
         return tangent + x * expit(x) * ((1 - tangent) * (1 + tangent))
 
-    y = _activated("mish", as_float_array(input, "input", "mish"), lambda x: x * gate(x), slope)
+    y = _activate("mish", as_float_array(input, "input", "mish"), lambda x: x * gate(x), derivative)
     return write_inplace(y, input, inplace, "mish")
 
 
@@ -286,7 +259,7 @@ def _hard_gate(x: Array) -> Array:
 def hardsigmoid(input: ArrayLike, inplace: bool = False) -> Array:
     """`input / 6 + 1 / 2`, clipped to lie from 0 to 1."""
     x = as_float_array(input, "input", "hardsigmoid")
-    y = _activated("hardsigmoid", x, _hard_gate, lambda x: _either(abs(x) < 3, 1 / 6, 0, x))
+    y = _activate("hardsigmoid", x, _hard_gate, lambda x: _where_scalars(abs(x) < 3, 1 / 6, 0, x))
     return write_inplace(y, input, inplace, "hardsigmoid")
 
 
@@ -294,7 +267,7 @@ def hardsigmoid(input: ArrayLike, inplace: bool = False) -> Array:
 def hardswish(input: ArrayLike, inplace: bool = False) -> Array:
     """`input * hardsigmoid(input)`."""
     x = as_float_array(input, "input", "hardswish")
-    y = _activated("hardswish", x, lambda x: x * _hard_gate(x), lambda x: where(abs(x) < 3, x / 3 + 0.5, x > 0))
+    y = _activate("hardswish", x, lambda x: x * _hard_gate(x), lambda x: where(abs(x) < 3, x / 3 + 0.5, x > 0))
     return write_inplace(y, input, inplace, "hardswish")
 
 
@@ -302,7 +275,7 @@ def hardswish(input: ArrayLike, inplace: bool = False) -> Array:
 def hardshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
     """`input`, and 0 where its size is at most `lambd`."""
     x, edge = as_float_array(input, "input", "hardshrink"), as_float(lambd, "lambd", "hardshrink")
-    return _activated("hardshrink", x, lambda x: where(abs(x) <= edge, 0, x), lambda x: ~(abs(x) <= edge))
+    return _activate("hardshrink", x, lambda x: where(abs(x) <= edge, 0, x), lambda x: ~(abs(x) <= edge))
 
 
 @listed("floats", "input")
@@ -311,13 +284,13 @@ def softshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
     x, edge = as_float_array(input, "input", "softshrink"), as_float(lambd, "lambd", "softshrink")
     if not edge >= 0:
         raise ValueError(f"softshrink: lambd cannot be negative, got {lambd}")
-    return _activated("softshrink", x, lambda x: x - minimum(maximum(x, -edge), edge), lambda x: ~(abs(x) <= edge))
+    return _activate("softshrink", x, lambda x: x - minimum(maximum(x, -edge), edge), lambda x: ~(abs(x) <= edge))
 
 
 @listed("floats", "input")
 def tanhshrink(input: ArrayLike) -> Array:
     """`input - tanh(input)`."""
-    return _activated(
+    return _activate(
         "tanhshrink", as_float_array(input, "input", "tanhshrink"), lambda x: x - tanh(x), lambda x: tanh(x) ** 2
     )
 
@@ -326,7 +299,7 @@ def tanhshrink(input: ArrayLike) -> Array:
 def softsign(input: ArrayLike) -> Array:
     """`input / (1 + abs(input))`."""
     x = as_float_array(input, "input", "softsign")
-    return _activated("softsign", x, lambda x: x / (abs(x) + 1), lambda x: (abs(x) + 1) ** -2)
+    return _activate("softsign", x, lambda x: x / (abs(x) + 1), lambda x: (abs(x) + 1) ** -2)
 
 
 @listed("real", "input")

@@ -16,24 +16,24 @@ from .._layers.catalog import listed
 from .._standard.manipulation import expand_dims
 from .._standard.searching import where
 from .._transforms.reverse_mode import vjp
-from ._activations import gelu_of, sigmoid, silu
+from ._activations import apply_gelu, sigmoid, silu
 
 __all__ = ["geglu", "glu", "swiglu"]
 
 
-def _gated(input: ArrayLike, dim: int, gate: Callable[[Array, dtypes.DType], Array], caller: str) -> Array:
+def _glu(input: ArrayLike, dim: int, gate: Callable[[Array, dtypes.DType], Array], caller: str) -> Array:
     x = as_float_array(input, "input", caller)
     axis = as_axis(dim, x.ndim, caller)
     half, odd = divmod(x.shape[axis], 2)
     if odd:
         raise ValueError(f"{caller}: axis {dim} must have an even length, got shape {x.shape}")
 
-    def halves(x: Array) -> tuple[Array, Array]:
+    def split(x: Array) -> tuple[Array, Array]:
         return to_compute_dtype(cut(x, axis, half)), to_compute_dtype(cut(x, axis, half, None))
 
     def backward(x: Array, wanted: object, g: Array) -> list[Array]:
         # Padding the halves' gradients and adding them would compute both at every index. This computes one gate.
-        first, second, g = (broadcast_view(expand_dims(y, axis), pairs) for y in (*halves(x), to_compute_dtype(g)))
+        first, second, g = (broadcast_view(expand_dims(y, axis), pairs) for y in (*split(x), to_compute_dtype(g)))
         gates, pullback = vjp(lambda b: gate(b, x.dtype), second)
         both = where(
             along(arange_like(2, x) == 0, axis, len(pairs)), mul_no_nan(g, gates), pullback(mul_no_nan(g, first))[0]
@@ -42,8 +42,8 @@ def _gated(input: ArrayLike, dim: int, gate: Callable[[Array, dtypes.DType], Arr
 
     if requires_grad(x):
         pairs = (*x.shape[:axis], 2, half, *x.shape[axis + 1 :])
-        return with_custom_vjp(caller, [x], lambda: ([_gated(x, dim, gate, caller)], x), backward)[0]
-    first, second = halves(x)
+        return with_custom_vjp(caller, [x], lambda: ([_glu(x, dim, gate, caller)], x), backward)[0]
+    first, second = split(x)
     return cast(first * gate(second, x.dtype), x.dtype)
 
 
@@ -54,16 +54,16 @@ def glu(input: ArrayLike, dim: int = -1) -> Array:
     >>> print(xp.nn.glu(xp.asarray([4.0, 0.0])))
     [2.]
     """
-    return _gated(input, dim, lambda b, _: sigmoid(b), "glu")
+    return _glu(input, dim, lambda b, _: sigmoid(b), "glu")
 
 
 @listed("floats", "input")
 def swiglu(input: ArrayLike, dim: int = -1) -> Array:
     """`a * silu(b)`, for the halves of `glu`."""
-    return _gated(input, dim, lambda b, _: silu(b), "swiglu")
+    return _glu(input, dim, lambda b, _: silu(b), "swiglu")
 
 
 @listed("floats", "input")
 def geglu(input: ArrayLike, dim: int = -1, approximate: str = "none") -> Array:
     """`a * gelu(b, approximate)`, for the halves of `glu`."""
-    return _gated(input, dim, lambda b, dtype: gelu_of(b, approximate, dtype, "geglu"), "geglu")
+    return _glu(input, dim, lambda b, dtype: apply_gelu(b, approximate, dtype, "geglu"), "geglu")
