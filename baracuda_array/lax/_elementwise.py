@@ -16,7 +16,7 @@ from .._core import dtypes
 from .._core import scalar_ops as ops
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
-from .._core.scalar_ops import ScalarOp
+from .._core.scalar_ops import Partial, ScalarOp, Vjp
 from .._layers.catalog import listed
 from .._numpy.elementwise import fmod
 from .._standard.creation import ones_like
@@ -36,7 +36,7 @@ def _truncated_quotient(x: Any, y: Any) -> Any:
     return np.where(y == 0, ~y, (x - np.fmod(x, y)) // y)
 
 
-def _from_parts(x: Any, y: Any) -> Any:
+def _make_complex(x: Any, y: Any) -> Any:
     parts = np.stack(np.broadcast_arrays(x, y), axis=-1)
     return np.ascontiguousarray(parts).view(np.result_type(x, np.complex64))[..., 0]
 
@@ -50,16 +50,16 @@ _QUOTIENT = ScalarOp(
     30,
 )
 _ABS = ops.abs.with_derivatives(
-    lambda xp, a: xp.conj(xp.sign(a)) if xp.iscomplexobj(a) else xp.where(a >= 0, 1, -xp.ones_like(a))
+    Partial("a", lambda xp, a: xp.conj(xp.sign(a)) if xp.iscomplexobj(a) else xp.where(a >= 0, 1, -xp.ones_like(a)))
 )
 _COMPLEX = ScalarOp(
     "complex",
     "The complex number with these parts.",
     lambda dtype: (dtype, dtypes.promote((dtype, dtypes.complex64))),
     {"f": "Complex<decltype(+{0})>{{{0}, {1}}}"},
-    _from_parts,
+    _make_complex,
     0,
-).with_derivatives(lambda xp, g: xp.real(g), lambda xp, g: -xp.imag(g))
+).with_derivatives(Vjp("", lambda xp, g: xp.real(g)), Vjp("", lambda xp, g: -xp.imag(g)))
 _CLAMP = ScalarOp(
     "clamp",
     "The second operand, limited by the others.",
@@ -68,9 +68,9 @@ _CLAMP = ScalarOp(
     lambda low, x, high: np.minimum(np.maximum(low, x), high),
     2,
 ).with_derivatives(
-    lambda xp, g, a, b, c: xp.where((b < a) & (a < c), g, 0),
-    lambda xp, g, a, b, c: xp.where((a < b) & (b < c), g, 0),
-    lambda xp, g, b, c: xp.where(c < b, g, 0),
+    Vjp("abc", lambda xp, g, a, b, c: xp.where((b < a) & (a < c), g, 0)),
+    Vjp("abc", lambda xp, g, a, b, c: xp.where((a < b) & (b < c), g, 0)),
+    Vjp("bc", lambda xp, g, b, c: xp.where(c < b, g, 0)),
 )
 
 
@@ -111,7 +111,9 @@ rem = binary("rem", "iuf", _rem)
 max = binary("max", REAL, ops.maximum)
 min = binary("min", REAL, ops.minimum)
 neg = unary("neg", NUMBERS, ops.negative)
-abs = unary("abs", "ifc", _ABS, "The absolute value, which is real for a complex array. Its slope at a real 0 is 1.")
+abs = unary(
+    "abs", "ifc", _ABS, "The absolute value, which is real for a complex array. Its derivative at a real 0 is 1."
+)
 sign = unary("sign", NUMBERS, _sign)
 square = unary("square", NUMBERS, ops.square)
 reciprocal = unary("reciprocal", INEXACT, ops.reciprocal, "Divide 1 by `x`.")
