@@ -6,9 +6,10 @@
 0.289
 """
 
+import sys as _sys
 from math import e, inf, nan, pi
 
-from . import _interop, fft, lax, lib, linalg, nn, plans, random, special, testing
+from . import fft, lax, lib, linalg, nn, plans, random, special, testing
 from ._array.array import Array
 from ._array.control import clear_errors, evaluate, free_cached_memory, memory_info, profile, synchronize
 from ._array.host_copy_policy import HostCopyError, HostCopyWarning, on_host_copy
@@ -34,7 +35,10 @@ from ._core.dtypes import (
     uint64,
 )
 from ._core.dtypes import bool_ as bool
-from ._interop import operators as _methods
+from ._interop import method_table as _method_table
+from ._interop import namespace as _namespace
+from ._interop import scipy_fft as _scipy_fft
+from ._interop import ufuncs as _ufuncs
 from ._interop.pickling import _load_array, _load_device  # noqa: F401 (pickles name them here)
 from ._numpy.aliases import *
 from ._numpy.axes import *
@@ -109,13 +113,15 @@ from ._standard.utility import all, any, diff
 from ._transforms.reverse_mode import *
 
 __version__ = "0.1.0"
-__array_api_version__ = _methods.API_VERSIONS[-1]
+__array_api_version__ = _namespace.API_VERSIONS[-1]
 
 #: In an index, adds an axis of length one.
 newaxis = None
 
-_methods.install()
-_interop.install()
+_namespace.set_package(_sys.modules[__name__])
+_method_table.attach_methods()
+_ufuncs.add_ufunc_methods()
+_scipy_fft.register()
 
 __all__ = [
     "Array",

@@ -78,6 +78,11 @@ def test_importing_and_using_the_cpu_touch_nothing_of_cuda():
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=ROOT, text=True) == "[]\n"
 
 
+def test_importing_loads_no_other_array_library():
+    code = "import sys, baracuda_array; print({'torch', 'jax', 'cupy', 'dask'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "set()\n"
+
+
 @pytest.fixture
 def no_packages(monkeypatch):
     def missing():

@@ -1,14 +1,13 @@
-"""The Array class. Its operators and protocols are built from other ops, so `methods` supplies them."""
+"""The Array class. Its operators and protocols are built from other ops, so `_interop.method_table` attaches them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .._backends.devices import Device, DeviceLike
+from .._backends.devices import Device
 from .._core.dtypes import DType, Scalar, uint8
 from .._core.layout import Layout, Shape, Strides, layout_of
 from .._runtime.value import Storage, Value
@@ -16,16 +15,16 @@ from .._runtime.writes import Region
 from .streams import Stream, stream_of
 
 if TYPE_CHECKING:
-    from .numpy_methods import NumPyMethods
+    from .methods import ArrayMethods
 else:
-    NumPyMethods = object
+    ArrayMethods = object
 
 #: The values of `Array._access`, which views inherit. An ORDINARY array can be written, and is a scalar if it is 0-d.
 #: A MUTABLE one is never a scalar.
 ORDINARY, MUTABLE, READ_ONLY = range(3)
 
 
-class Array(NumPyMethods):
+class Array(ArrayMethods):
     """An N-dimensional array on one device. Make one with `asarray`, `zeros`, `arange` and the like.
 
     Basic indexing gives views, and assignment and in-place operators write through them, as in NumPy. An element, a
@@ -110,41 +109,6 @@ class Array(NumPyMethods):
         if not self.shape:
             raise TypeError("iter: cannot iterate over a 0-d array")
         return (self[i] for i in range(self.shape[0]))
-
-    if TYPE_CHECKING:
-
-        def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> Array:
-            """See `methods`."""
-
-        def is_integer(self) -> bool:
-            """See `methods`."""
-
-        def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType: ...
-        def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]: ...
-        def __dlpack__(
-            self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
-        ) -> Any: ...
-        def __dlpack_device__(self) -> tuple[int, int]: ...
-        def __getitem__(self, key: Any, /) -> Array: ...
-        def __setitem__(self, key: Any, value: ArrayLike, /) -> None: ...
-        def __hash__(self) -> int: ...
-        def __bool__(self) -> bool: ...
-        def __int__(self) -> int: ...
-        def __index__(self) -> int: ...
-        def __float__(self) -> float: ...
-        def __complex__(self) -> complex: ...
-        def __neg__(self) -> Array: ...
-        def __add__(self, other: ArrayLike, /) -> Array: ...
-        def __eq__(self, other: object, /) -> Array: ...  # type: ignore[override]
-        def __ne__(self, other: object, /) -> Array: ...  # type: ignore[override]
-
-        __pos__ = __abs__ = __invert__ = __neg__
-        __lt__ = __le__ = __gt__ = __ge__ = __radd__ = __iadd__ = __add__
-        __sub__ = __rsub__ = __isub__ = __mul__ = __rmul__ = __imul__ = __pow__ = __rpow__ = __ipow__ = __add__
-        __truediv__ = __rtruediv__ = __itruediv__ = __floordiv__ = __rfloordiv__ = __ifloordiv__ = __add__
-        __mod__ = __rmod__ = __imod__ = __matmul__ = __rmatmul__ = __imatmul__ = __add__
-        __and__ = __rand__ = __iand__ = __or__ = __ror__ = __ior__ = __xor__ = __rxor__ = __ixor__ = __add__
-        __lshift__ = __rlshift__ = __ilshift__ = __rshift__ = __rrshift__ = __irshift__ = __add__
 
 
 #: What can stand for an operand.

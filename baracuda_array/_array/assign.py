@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes
+from .._core.casting import check_keeps_imaginary, is_castable
 from .._core.dtypes import DType
 from .._core.layout import Layout, broadcasts_to
 from .._core.scalar_ops import ScalarOp
@@ -37,7 +38,7 @@ def check_result_fits(x: Array, dtype: DType, shape: tuple[int, ...], caller: st
         raise ValueError(
             f"{caller}: a result of shape {shape} cannot be stored in place in an array of shape {x.shape}"
         )
-    if "buifc".index(dtypes.kind(dtype)) > "buifc".index(dtypes.kind(x.dtype)):
+    if not is_castable(dtype, x.dtype, "same_kind", caller):
         raise TypeError(f"{caller}: a {dtype} result cannot be stored in place in an array of {x.dtype}")
 
 
@@ -49,8 +50,7 @@ def as_assignable(source: Any, target: Array, caller: str) -> Array:
     if isinstance(source, list | tuple) or scalar_type(source) is not None:
         return from_host(host_array(source, target.dtype, caller), target._layout.backend, context_of(target))
     array = as_array(source, caller, target)
-    if dtypes.kind(array.dtype) == "c" and dtypes.kind(target.dtype) not in "bc":
-        raise TypeError(f"{caller}: storing {array.dtype} in {target.dtype} would drop the imaginary part; use real")
+    check_keeps_imaginary(array.dtype, target.dtype, caller)
     return array
 
 

@@ -28,19 +28,19 @@ _ADDRESSES = range(1, 1 << 64)
 def borrow(producer: object, interface: Any) -> Array:
     """An array over the memory that `interface` describes, which keeps `producer` alive and waits for its stream."""
     _check_entries(interface)
-    dtype, shape, stream = _dtype(interface["typestr"]), _shape(interface), _stream(interface)
-    address, is_read_only = _data(interface["data"])
+    dtype, shape, stream = _parse_dtype(interface["typestr"]), _parse_shape(interface), _parse_stream(interface)
+    address, is_read_only = _parse_data(interface["data"])
     if 0 in shape:  # Its address is zero, and names no GPU.
         empty = new_empty(layout_of(any_gpu("asarray"), dtype, shape))
         return as_read_only(empty) if is_read_only else as_mutable(empty)
     if address % dtype.itemsize:
         raise BufferError(f"{_WHO} has the address {address:#x}, which is not aligned for {dtype}")
-    strides, backend = _strides(interface, shape, dtype), _holder(address)
+    strides, backend = _parse_strides(interface, shape, dtype), _find_backend(address)
     if backend is None:
         raise ValueError(f"{_WHO} has the address {address:#x}, which is not memory of any GPU")
     layout = layout_of(backend, dtype, shape, strides)
     low, high = layout.reach
-    if not _holder(address + low) is _holder(address + high - 1) is backend:
+    if not _find_backend(address + low) is _find_backend(address + high - 1) is backend:
         raise ValueError(f"{_WHO} has a shape and strides that reach outside the memory of {backend.name}")
     if stream is not None:
         try:
@@ -50,7 +50,7 @@ def borrow(producer: object, interface: Any) -> Array:
     return adopt(layout, address, producer, writable=not is_read_only)
 
 
-def _holder(address: int) -> Backend | None:
+def _find_backend(address: int) -> Backend | None:
     return backend_of_address(address, "asarray") if address in _ADDRESSES else None
 
 
@@ -65,14 +65,14 @@ def _check_entries(interface: Any) -> None:
         raise TypeError(f"{_WHO} has a mask, and arrays have none; fill the masked elements first")
 
 
-def _integers(interface: Mapping[str, Any], key: str) -> tuple[int, ...]:
+def _parse_integers(interface: Mapping[str, Any], key: str) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, interface[key]))
     except TypeError:
         raise TypeError(f"{_WHO} must have a tuple of integers as {key!r}, got {interface[key]!r}") from None
 
 
-def _dtype(typestr: Any) -> DType:
+def _parse_dtype(typestr: Any) -> DType:
     try:
         dtype = np.dtype(typestr) if isinstance(typestr, str) else None
     except (TypeError, ValueError, SyntaxError):
@@ -82,18 +82,18 @@ def _dtype(typestr: Any) -> DType:
     return dtypes.as_dtype(dtype, "asarray")
 
 
-def _shape(interface: Mapping[str, Any]) -> tuple[int, ...]:
-    shape = _integers(interface, "shape")
+def _parse_shape(interface: Mapping[str, Any]) -> tuple[int, ...]:
+    shape = _parse_integers(interface, "shape")
     if len(shape) > MAX_AXES or min(shape, default=0) < 0:
         raise ValueError(f"{_WHO} has the impossible shape {shape}")
     return shape
 
 
-def _strides(interface: Mapping[str, Any], shape: tuple[int, ...], dtype: DType) -> tuple[int, ...] | None:
+def _parse_strides(interface: Mapping[str, Any], shape: tuple[int, ...], dtype: DType) -> tuple[int, ...] | None:
     """In elements, or None for row-major."""
     if interface.get("strides") is None:
         return None
-    strides = _integers(interface, "strides")
+    strides = _parse_integers(interface, "strides")
     if len(strides) != len(shape):
         raise ValueError(f"{_WHO} has the strides {strides} for the shape {shape}")
     if any(stride % dtype.itemsize for stride, n in zip(strides, shape, strict=True) if n > 1):
@@ -101,7 +101,7 @@ def _strides(interface: Mapping[str, Any], shape: tuple[int, ...], dtype: DType)
     return tuple(stride // dtype.itemsize for stride in strides)
 
 
-def _data(data: Any) -> tuple[int, bool]:
+def _parse_data(data: Any) -> tuple[int, bool]:
     try:
         address, is_read_only = data
         # Before version 2 an empty array could have None for an address.
@@ -110,7 +110,7 @@ def _data(data: Any) -> tuple[int, bool]:
         raise TypeError(f"{_WHO} must have a pair (address, read-only flag) as 'data', got {data!r}") from None
 
 
-def _stream(interface: Mapping[str, Any]) -> int | None:
+def _parse_stream(interface: Mapping[str, Any]) -> int | None:
     """The stream to wait for. A producer from before version 3 cannot name one, and as a rule uses the default."""
     stream = interface.get("stream", None if interface["version"] == LATEST_VERSION else LEGACY_ALIAS)
     if stream is None:

@@ -43,11 +43,11 @@ class _Tensor(ctypes.Structure):
 _Deleter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
 
 
-class _Managed(ctypes.Structure):
+class _ManagedTensor(ctypes.Structure):
     _fields_ = (("tensor", _Tensor), ("context", ctypes.c_void_p), ("deleter", _Deleter))
 
 
-class _Versioned(ctypes.Structure):
+class _ManagedTensorVersioned(ctypes.Structure):
     _fields_ = (
         ("major", ctypes.c_uint32),
         ("minor", ctypes.c_uint32),
@@ -59,7 +59,10 @@ class _Versioned(ctypes.Structure):
 
 
 # A capsule keeps a pointer to its name, so the names for used capsules must outlive every capsule.
-_FORMATS = ((b"dltensor_versioned", b"used_dltensor_versioned", _Versioned), (b"dltensor", b"used_dltensor", _Managed))
+_FORMATS = (
+    (b"dltensor_versioned", b"used_dltensor_versioned", _ManagedTensorVersioned),
+    (b"dltensor", b"used_dltensor", _ManagedTensor),
+)
 
 
 def _capsule_function(name: str, result: Any) -> Any:
@@ -71,7 +74,7 @@ _get_pointer = _capsule_function("GetPointer", ctypes.c_void_p)
 _set_name = _capsule_function("SetName", ctypes.c_int)
 
 
-def _open(capsule: Any) -> tuple[Any, bytes]:
+def _open_capsule(capsule: Any) -> tuple[Any, bytes]:
     """The struct inside a capsule, and the name that marks the capsule as used."""
     for name, used, struct in _FORMATS:
         if _is_valid(capsule, name):
@@ -106,13 +109,13 @@ def export(
     else:
         x = copy_to_device(x, backend) if elsewhere else clone(x) if copy else x
         layout, writable = x._layout, is_writable(x)
-        if not versioned and not writable and layout.distinct == layout.size and not _came_unmarked(x):
+        if not versioned and not writable and layout.distinct == layout.size and not _is_unversioned_import(x):
             raise BufferError("__dlpack__: the array is read-only, which needs max_version=(1, 0) or copy=True")
         dlpack_quirks.check_export(layout)
         buffer = export_buffer(x, stream)
-        carrier = numpy_view(buffer.address + x._offset, stand_in, layout.shape, customary_strides(layout), buffer)
+        carrier = numpy_view(buffer.address + x._offset, stand_in, layout.shape, canonical_strides(layout), buffer)
     capsule = carrier.__dlpack__(max_version=VERSION if versioned else None)
-    managed, _ = _open(capsule)
+    managed, _ = _open_capsule(capsule)
     managed.tensor.device_type, managed.tensor.device_id = backend.dlpack_device
     managed.tensor.code = _TYPES[dtype][0]
     if versioned:
@@ -120,10 +123,10 @@ def export(
     return capsule
 
 
-def _came_unmarked(x: Array) -> bool:
+def _is_unversioned_import(x: Array) -> bool:
     """Whether the producer of this memory hands it out with no read-only flag, so that we may do the same."""
-    loan = getattr(x._storage.value.buffer, "owner", None)
-    return isinstance(loan, _Loan) and not loan.versioned
+    owner = getattr(x._storage.value.buffer, "owner", None)
+    return isinstance(owner, _TensorOwner) and not owner.versioned
 
 
 def export_buffer(x: Array, stream: Any) -> Buffer:
@@ -148,12 +151,12 @@ def cuda_array_interface(x: Array) -> dict[str, Any]:
         "shape": layout.shape,
         "typestr": layout.dtype.str,
         "data": (buffer.address + x._offset if layout.size else 0, not is_writable(x)),
-        "strides": None if row_major else tuple(step * layout.dtype.itemsize for step in customary_strides(layout)),
+        "strides": None if row_major else tuple(step * layout.dtype.itemsize for step in canonical_strides(layout)),
         "stream": buffer.stream.dlpack_stream(),
     }
 
 
-def customary_strides(layout: Layout) -> list[int]:
+def canonical_strides(layout: Layout) -> list[int]:
     """Some consumers test for contiguity without skipping the axes of length one."""
     strides, step = list(layout.strides), 1
     for axis in reversed(range(len(strides))):
@@ -163,12 +166,12 @@ def customary_strides(layout: Layout) -> list[int]:
     return strides
 
 
-class _Loan:
+class _TensorOwner:
     """Tells the producer when we have finished with its memory."""
 
     def __init__(self, managed: Any) -> None:
         self._deleter, self._address = managed.deleter, ctypes.addressof(managed)
-        self.versioned = isinstance(managed, _Versioned)
+        self.versioned = isinstance(managed, _ManagedTensorVersioned)
 
     def __del__(self) -> None:
         if self._deleter:
@@ -183,11 +186,11 @@ def borrow(producer: Any, backend: Backend, stream: int | None, **options: Any) 
     except TypeError:
         # A producer from before DLPack 1.0 takes no other keywords.
         capsule = producer.__dlpack__(stream=stream)
-    managed, used = _open(capsule)
+    managed, used = _open_capsule(capsule)
     if getattr(managed, "major", VERSION[0]) != VERSION[0]:
         raise BufferError(f"from_dlpack: DLPack version {managed.major}.{managed.minor} is not supported, only 1.x")
     tensor = managed.tensor
-    layout = _layout(tensor, backend)
+    layout = _parse_layout(tensor, backend)
     if not layout.size:
         return new_empty(layout)
     address = (tensor.data or 0) + tensor.byte_offset
@@ -195,10 +198,10 @@ def borrow(producer: Any, backend: Backend, stream: int | None, **options: Any) 
         raise BufferError(f"from_dlpack: the address {address:#x} is null or not aligned for {layout.dtype}")
     read_only = getattr(managed, "flags", 0) & _READ_ONLY or dlpack_quirks.is_immutable(producer)
     _set_name(capsule, used)
-    return adopt(layout, address, _Loan(managed), writable=not read_only)
+    return adopt(layout, address, _TensorOwner(managed), writable=not read_only)
 
 
-def _layout(tensor: _Tensor, backend: Backend) -> Layout:
+def _parse_layout(tensor: _Tensor, backend: Backend) -> Layout:
     if backend_of_dlpack((tensor.device_type, tensor.device_id), "from_dlpack") is not backend:
         raise BufferError(f"from_dlpack: expected memory on {backend.name}, but the capsule is for another device")
     dtype = _DTYPES.get((tensor.code, tensor.bits, tensor.lanes))

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from types import FrameType
 from typing import Any
+
+from array_api_compat import is_jax_array, is_torch_array
 
 from .._core.layout import Layout
 
 
-def _is_a(producer: Any, module: str, name: str) -> bool:
-    return isinstance(producer, getattr(sys.modules.get(module), name, ()))
-
-
 def is_immutable(producer: Any) -> bool:
     """JAX relies on its arrays never changing, and its capsules are of the format that cannot say so."""
-    return _is_a(producer, "jax", "Array")
+    return is_jax_array(producer)
 
 
 def check_import(producer: Any) -> None:
     """PyTorch exports a lazily negated tensor, such as `z.conj().imag`, without its sign."""
-    if _is_a(producer, "torch", "Tensor") and producer.is_neg():
+    if is_torch_array(producer) and producer.is_neg():
         raise BufferError("from_dlpack: the tensor's memory holds the negatives of its values; pass x.resolve_neg()")
 
 
@@ -31,7 +28,7 @@ def check_export(layout: Layout) -> None:
         raise BufferError("__dlpack__: PyTorch cannot share a reversed view; pass x.copy()")
 
 
-def converts_for_itself(caller: FrameType) -> bool:
+def expects_own_copy(caller: FrameType) -> bool:
     """Whether the code that wants a NumPy array will work on it as on a copy of its own.
 
     scikit-learn's functions do, as they would for a list, unless they were told `copy=False`. Its validation is left

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes, scalar_ops
+from .._core.casting import check_cast as check_cast
+from .._core.casting import is_castable
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Layout, broadcast_shapes, broadcasts_to, dense_strides
 from . import host_copy_policy
@@ -16,27 +18,6 @@ from .assign import as_assignable, assign, check_writable
 from .record import cast, clone, context_of, new_full
 from .transfer import as_array, first_array, to_host
 from .ufuncs import apply, common_dtype, scalar_type
-
-
-def is_castable(source: DType, target: DType, casting: str, caller: str) -> bool:
-    """Whether NumPy's rule `casting` allows a conversion."""
-    if casting in ("no", "equiv"):
-        return source is target
-    if casting == "safe":
-        return dtypes.promote((source, target)) is target
-    if casting == "same_kind":
-        return "buifc".index(dtypes.kind(source)) <= "buifc".index(dtypes.kind(target))
-    if casting != "unsafe":
-        raise ValueError(f"{caller}: casting must be 'no', 'equiv', 'safe', 'same_kind' or 'unsafe', got {casting!r}")
-    return True
-
-
-def check_cast(source: DType, target: DType, casting: str, caller: str) -> None:
-    """Raise unless `casting` allows a conversion, and it keeps any imaginary part."""
-    if not is_castable(source, target, casting, caller):
-        raise TypeError(f"{caller}: cannot convert {source} to {target} under the rule {casting!r}; use astype")
-    if dtypes.kind(source) == "c" and dtypes.kind(target) not in "bc":
-        raise TypeError(f"{caller}: converting {source} to {target} would drop the imaginary part; use real or abs")
 
 
 def as_mask(where: Any, like: Array, shape: tuple[int, ...], caller: str) -> Array:

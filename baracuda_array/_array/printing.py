@@ -11,7 +11,7 @@ from .array import Array, view
 from .transfer import to_host
 
 
-def _body(x: Array, **options: Any) -> str:
+def _format_elements(x: Array, **options: Any) -> str:
     """Only the elements that are shown are computed and copied to the host."""
     settings = np.get_printoptions()
     shown = list(x.shape)
@@ -32,12 +32,12 @@ def to_repr(x: Array) -> str:
     """`Array([1., 2.], dtype=float32, device='cuda:0')`."""
     hidden = x.size > np.get_printoptions()["threshold"] or (not x.size and x.ndim > 1)
     shape = f"shape={x.shape}, " if hidden else ""
-    return f"Array({_body(x, separator=', ', prefix='Array(')}, {shape}dtype={x.dtype}, device='{x.device}')"
+    return f"Array({_format_elements(x, separator=', ', prefix='Array(')}, {shape}dtype={x.dtype}, device='{x.device}')"
 
 
 def to_str(x: Array) -> str:
     """The elements alone."""
-    return _body(x) if x.ndim else str(to_host(x))
+    return _format_elements(x) if x.ndim else str(to_host(x))
 
 
 def to_format(x: Array, specification: str) -> str:

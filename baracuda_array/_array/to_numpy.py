@@ -36,7 +36,7 @@ def to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArray
             dlpack.export_buffer(x, None)  # NumPy's writes are out of sight, so a tape must not rely on this memory.
         return host_view(x)
     caller = getattr(inspect.currentframe(), "f_back", None)
-    if caller and dlpack_quirks.converts_for_itself(caller):
+    if caller and dlpack_quirks.expects_own_copy(caller):
         return to_host(x)
     if caller and caller.f_code is np.lib.stride_tricks.as_strided.__code__:
         # It goes on to use the strides of `x`, and may reach any part of the memory that `x` is a view of.

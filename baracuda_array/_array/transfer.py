@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_dask_array
 
 from .._backends.devices import default_backend
 from .._core import dtypes, profiling
@@ -84,7 +85,7 @@ def host_array(data: Any, dtype: DType | None, caller: str, *, screen: bool = Tr
         with np.errstate(all="ignore"):
             host = np.asarray(data)
             if host is not data and host.dtype.kind in "fO" and hasattr(data, "isna"):
-                host = _missing_as_nan(data, host, dtype)
+                host = _replace_missing_with_nan(data, host, dtype)
             if host.dtype.kind not in "biufc" and host.dtype != dtypes.bfloat16:
                 _check_objects(data, host, dtype)
             if dtype is not None and host.dtype != dtype:
@@ -110,7 +111,7 @@ def _check_objects(data: Any, host: HostArray, dtype: DType | None) -> None:
         raise TypeError(f"expected numbers of one dtype, got {given}; convert it with asarray(data, dtype)")
 
 
-def _missing_as_nan(data: Any, host: HostArray, dtype: DType | None) -> HostArray:
+def _replace_missing_with_nan(data: Any, host: HostArray, dtype: DType | None) -> HostArray:
     """pandas marks what is missing with an object of its own, or with NaN even in a column of integers."""
     if dtype is None:
         columns = data.dtypes if host.ndim == 2 else [data.dtype]
@@ -251,7 +252,7 @@ def as_array(data: Any, caller: str, like: Array | None = None) -> Array:
     if not isinstance(data, OPERANDS):
         given = type(data).__name__
         if hasattr(data, "__array__"):
-            advice = "pass its chunks with map_blocks" if hasattr(data, "numblocks") else "convert it with asarray"
+            advice = "pass its chunks with map_blocks" if is_dask_array(data) else "convert it with asarray"
             given += f" of {type(data).__module__.partition('.')[0]}; {advice}"
         raise TypeError(f"{caller}: expected an array or a number, got {given}")
     if (first := screen_host_data(data, caller)) is not None:

@@ -80,7 +80,7 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
     if op is scalar_ops.pow and (special := _special_power(*operands)):
         op, operands = special, operands[:1]
     elif op is scalar_ops.pow:
-        operands = operands[0], _checked_exponent(operands[0], operands[1], caller)
+        operands = operands[0], _check_exponent(operands[0], operands[1], caller)
     spec: Any = op.signatures
     try:
         for item in operands:
@@ -115,7 +115,7 @@ def arrays_or_scalars(operands: Sequence[Any], caller: str, like: Array | None =
     return [item if scalar_type(item) is not None else as_array(item, caller, like) for item in operands]
 
 
-def _checked_exponent(base: Any, exponent: Any, caller: str) -> Any:
+def _check_exponent(base: Any, exponent: Any, caller: str) -> Any:
     """`exponent`, of which an integer power takes no negative one. One on the host raises now, and not at a read."""
     if not (isinstance(base, OPERANDS) and isinstance(exponent, OPERANDS)) or type(exponent) is float:
         return exponent
@@ -151,11 +151,11 @@ def apply(op: ScalarOp, *operands: Any, caller: str | None = None) -> Array:
     return record(spec, prepared)
 
 
-def _no_options(op: ScalarOp, *rest: Any) -> Array:
+def _refuse_options(op: ScalarOp, *rest: Any) -> Array:
     raise TypeError(f"{op.name}: it takes its operands alone, and no out, where or dtype")
 
 
-def unary(op: ScalarOp, with_options: Callable[..., Array] = _no_options) -> Callable[..., Array]:
+def unary(op: ScalarOp, with_options: Callable[..., Array] = _refuse_options) -> Callable[..., Array]:
     """`apply` for an op of one operand. `with_options` gets op, operands, out, where and dtype if any is set."""
     table = op.signatures
 
@@ -172,7 +172,7 @@ def unary(op: ScalarOp, with_options: Callable[..., Array] = _no_options) -> Cal
 
 
 def binary(
-    op: ScalarOp, with_options: Callable[..., Array] = _no_options, *, operator: bool = False
+    op: ScalarOp, with_options: Callable[..., Array] = _refuse_options, *, operator: bool = False
 ) -> Callable[..., Array]:
     """`unary` for two operands. An `operator` returns NotImplemented for an operand that we do not know."""
     table = op.signatures
@@ -199,21 +199,21 @@ def binary(
             pass  # `x1` is no array, the signature is new, or the scalar needs the careful encoder.
         if spec is not None:
             return defer(spec, operands, first.context)
-        if operator and not _takes(op, x1, x2):
-            return _left_to(x2, op, x1)  # type: ignore[no-any-return]
+        if operator and not _accepts_operand(op, x1, x2):
+            return _delegate_to(x2, op, x1)  # type: ignore[no-any-return]
         return apply(op, x1, x2)
 
     return function
 
 
-def _takes(op: ScalarOp, x: Array, other: Any) -> bool:
+def _accepts_operand(op: ScalarOp, x: Array, other: Any) -> bool:
     """Whether an operator of `x` takes `other`. An integer scalar leaves a list to Python, which repeats it."""
     if op is scalar_ops.multiply and isinstance(other, list | tuple):
         return not (is_scalar(x) and x.dtype.kind in "iu")
     return isinstance(other, OPERANDS)
 
 
-def _left_to(other: Any, op: ScalarOp, x: Array) -> Any:
+def _delegate_to(other: Any, op: ScalarOp, x: Array) -> Any:
     """What an operator returns for an operand that we do not know.
 
     Where both sides decline `==`, Python compares their identities. For two arrays that is a wrong answer.
@@ -224,7 +224,7 @@ def _left_to(other: Any, op: ScalarOp, x: Array) -> Any:
     return apply(op, x, other) if answer is NotImplemented else answer
 
 
-def reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
+def make_reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
     """The operator for `other <op> array`."""
     table, is_power = op.signatures, op is scalar_ops.pow
 
@@ -235,7 +235,7 @@ def reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
         except Exception:
             spec = None
         if spec is None or (is_power and spec.layout.dtype.kind == "i"):
-            return apply(op, other, x) if _takes(op, x, other) else NotImplemented
+            return apply(op, other, x) if _accepts_operand(op, x, other) else NotImplemented
         value = x._storage.value
         return defer(spec, ((scalar, None), (value, x._offset)), value.context)
 

@@ -13,7 +13,6 @@ from .._array.array import Array
 from .._array.outputs import write_out
 from .._array.transfer import screen_host_data, to_host
 from . import namespace
-from .operators import supply
 
 #: These write their arguments as text, which is an explicit read.
 _EXPORTS = frozenset({"array2string", "array_repr", "array_str"})
@@ -50,7 +49,7 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]
 
 
 @functools.lru_cache(maxsize=1024)
-def _route(theirs: Callable[..., Any], ours: Callable[..., Any]) -> _Route | None:
+def _find_route(theirs: Callable[..., Any], ours: Callable[..., Any]) -> _Route | None:
     try:
         given, taken = _parameters(theirs), _parameters(ours)
     except ValueError:
@@ -75,7 +74,7 @@ def _is_default(value: Any, default: Any) -> bool:
     )
 
 
-def _translated(
+def _translate_arguments(
     route: _Route, args: tuple[Any, ...], kwargs: dict[str, Any], title: str
 ) -> tuple[list[Any], dict[str, Any], Any]:
     """Our positional and keyword arguments, and an `out` that our function does not take itself."""
@@ -101,11 +100,11 @@ def _translated(
     return [*leading, *args[len(route.positions) :]], options, out
 
 
-def _on_host(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], read: Callable[[Array], Any]) -> Any:
-    def hosted(item: Any) -> Any:
+def _call_on_host(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], read: Callable[[Array], Any]) -> Any:
+    def convert(item: Any) -> Any:
         return read(item) if isinstance(item, Array) else item
 
-    return function(*map(hosted, args), **{name: hosted(item) for name, item in kwargs.items()})
+    return function(*map(convert, args), **{name: convert(item) for name, item in kwargs.items()})
 
 
 def _holds_no_numbers(item: Any) -> bool:
@@ -114,47 +113,37 @@ def _holds_no_numbers(item: Any) -> bool:
     return item is None or isinstance(item, str) or (isinstance(item, np.ndarray) and item.dtype.kind in "OSUTMm")
 
 
-def _broadcast_apart(items: tuple[Any, ...]) -> tuple[Any, ...]:
+def _broadcast_without_moving(items: tuple[Any, ...]) -> tuple[Any, ...]:
     """`numpy.broadcast_arrays` of our arrays and data that cannot join them, as in matplotlib's `bar`. None moves."""
     arrays = [item if isinstance(item, Array) else np.asanyarray(item) for item in items]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     return tuple(np.broadcast_to(array, shape) for array in arrays)
 
 
-def call(function: Callable[..., Any], like: Array, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call our counterpart of one of NumPy's functions. `like` is the array that NumPy dispatched on."""
-    title = f"{function.__module__}.{function.__name__}"
-    path = title.removeprefix("numpy.")
-    if path in _EXPORTS:
-        return _on_host(function, args, kwargs, to_host)
-    if path in _IN_PLACE and not isinstance(args[0] if args else kwargs[next(iter(_parameters(function)))], Array):
-        return _on_host(function, args, kwargs, np.asarray)
-    if path == "broadcast_arrays" and any(map(_holds_no_numbers, args)):
-        return _broadcast_apart(args)
-    ours = namespace.find(path)
-    if ours is None or path == title:
-        raise namespace.lacking(title)
-    route = _route(function, ours)
-    if route is None or path in _WRITERS:
-        return ours(*args, **kwargs)
-    if len(args) == 1 and not kwargs and route.shared and "like" not in route.defaults:
-        return ours(*args)
-    leading, options, out = _translated(route, args, kwargs, title)
-    if "like" in route.defaults and "device" in route.keywords and options.get("device") is None:
-        options["device"] = like.device
-    result = ours(*leading, **options)
-    return result if out is None else write_out(result, out, title)
-
-
-def _array_function(
+def array_function(
     x: Array, function: Callable[..., Any], types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any], /
 ) -> Any:
     """Run one of NumPy's functions on this array's device, or raise TypeError if we have no such function."""
     if not all(issubclass(kind, Array | np.ndarray) for kind in types):
         return NotImplemented
-    return call(function, x, args, kwargs)
-
-
-def install() -> None:
-    """Add the protocol to Array."""
-    supply("__array_function__", _array_function)
+    title = f"{function.__module__}.{function.__name__}"
+    path = title.removeprefix("numpy.")
+    if path in _EXPORTS:
+        return _call_on_host(function, args, kwargs, to_host)
+    if path in _IN_PLACE and not isinstance(args[0] if args else kwargs[next(iter(_parameters(function)))], Array):
+        return _call_on_host(function, args, kwargs, np.asarray)
+    if path == "broadcast_arrays" and any(map(_holds_no_numbers, args)):
+        return _broadcast_without_moving(args)
+    ours = namespace.find_function(path)
+    if ours is None or path == title:
+        raise namespace.missing_function_error(title)
+    route = _find_route(function, ours)
+    if route is None or path in _WRITERS:
+        return ours(*args, **kwargs)
+    if len(args) == 1 and not kwargs and route.shared and "like" not in route.defaults:
+        return ours(*args)
+    leading, options, out = _translate_arguments(route, args, kwargs, title)
+    if "like" in route.defaults and "device" in route.keywords and options.get("device") is None:
+        options["device"] = x.device
+    result = ours(*leading, **options)
+    return result if out is None else write_out(result, out, title)

@@ -16,7 +16,6 @@ from .._backends.devices import Device, default_backend
 from .._core import dtypes
 from .._core.layout import memory_order
 from .._standard.conversion import asarray
-from .operators import supply
 
 VERSION = 1
 
@@ -40,7 +39,11 @@ def _load_array(version: int, *rest: Any) -> Array:
     return asarray(native.transpose(axes), device=_load_device(device))
 
 
-def fields(x: Array, *, in_cluster: bool) -> tuple[Any, ...]:
+# Pickles name the loaders as the package's own, which leaves this module free to move.
+_load_array.__module__ = _load_device.__module__ = Array.__module__
+
+
+def to_fields(x: Array, *, in_cluster: bool) -> tuple[Any, ...]:
     """The arguments of `_load_array`.
 
     Between the processes of a cluster the default device goes by no name, and so stands for each receiver's own: a
@@ -58,7 +61,7 @@ def fields(x: Array, *, in_cluster: bool) -> tuple[Any, ...]:
     return VERSION, elements, x.dtype.name, axes, None if in_cluster and backend is default_backend() else backend.name
 
 
-def _pickler() -> str:
+def _calling_module() -> str:
     """The module that asked for a pickle. `distributed` sends graphs as plain pickles, with no other sign of itself."""
     frame = inspect.currentframe()
     while frame is not None:
@@ -69,18 +72,13 @@ def _pickler() -> str:
     return ""
 
 
-def _save_array(x: Array) -> tuple[Any, ...]:
+def reduce_array(x: Array) -> tuple[Any, ...]:
+    """How pickle rebuilds an array, or a scalar."""
     if is_scalar(x):
         return operator.getitem, (as_mutable(x), ())
-    return _load_array, fields(x, in_cluster=_pickler().startswith("distributed."))
+    return _load_array, to_fields(x, in_cluster=_calling_module().startswith("distributed."))
 
 
-def _save_device(device: Device) -> tuple[Any, ...]:
+def reduce_device(device: Device) -> tuple[Any, ...]:
+    """How pickle finds a device again."""
     return _load_device, (str(device),)
-
-
-def install() -> None:
-    """Add the methods. Pickles name the loaders as the package's own, which leaves this module free to move."""
-    _load_array.__module__ = _load_device.__module__ = Array.__module__
-    supply("__reduce__", _save_array)
-    Device.__reduce__ = _save_device  # type: ignore[method-assign,assignment]

@@ -27,7 +27,7 @@ class Backend:
         return getattr(dct, method.__name__)(*args[:_BEFORE_HINTS], **options)
 
 
-def install() -> None:
+def register() -> None:
     """Register the backend.
 
     This is what `scipy.fft.register_backend` calls. Importing that would load much of SciPy, and would make it read

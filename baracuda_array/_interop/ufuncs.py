@@ -24,6 +24,7 @@ from .._array.outputs import (
 )
 from .._array.record import cast, clone, reshape_to
 from .._array.transfer import OPERANDS, as_array, host_array
+from .._array.ufuncs import make_reflected
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_axes, as_axis
 from .._core.dtypes import DTypeLike
@@ -35,22 +36,24 @@ from .._standard.creation import full_like
 from .._standard.manipulation import concat, expand_dims, moveaxis
 from .._standard.statistical import cumulative_prod, cumulative_sum
 from . import namespace
-from .operators import supply
 
 #: NumPy's operators call ufuncs, so `np.float64(2) * x` comes here, and goes on to the reflected operator.
-_REFLECTED: dict[np.ufunc, Callable[[Array, Any], Array]] = {}
-_REDUCTIONS: dict[str, Callable[..., Array]] = {
-    "add": statistical.sum,
-    "multiply": statistical.prod,
-    "maximum": statistical.max,
-    "minimum": statistical.min,
+_REFLECTED: dict[np.ufunc, Callable[[Array, Any], Array]] = {
+    getattr(np, op.name): make_reflected(op)
+    for op in (scalar_ops.add, scalar_ops.subtract, scalar_ops.multiply, scalar_ops.divide, scalar_ops.pow)
 }
-_SCANS = {"add": cumulative_sum, "multiply": cumulative_prod}
-_ACCUMULATIONS = {op.name: op for op in ACCUMULATING_OPS} | {"subtract": scalar_ops.add}
+_REDUCTIONS: dict[np.ufunc, Callable[..., Array]] = {
+    np.add: statistical.sum,
+    np.multiply: statistical.prod,
+    np.maximum: statistical.max,
+    np.minimum: statistical.min,
+}
+_SCANS: dict[np.ufunc, Callable[..., Array]] = {np.add: cumulative_sum, np.multiply: cumulative_prod}
+_ACCUMULATIONS = {getattr(np, op.name): op for op in ACCUMULATING_OPS} | {np.subtract: scalar_ops.add}
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 #: The ufuncs whose operands can be grouped in any way, which a parallel reduction or scan needs.
 _ASSOCIATIVE = (
-    *_REDUCTIONS, "fmax", "fmin", "hypot", "logaddexp", "logical_and", "logical_or", "logical_xor", "bitwise_and",
-    "bitwise_or", "bitwise_xor",
+    *_REDUCTIONS, *_BITWISE, np.fmax, np.fmin, np.hypot, np.logaddexp, np.logical_and, np.logical_or, np.logical_xor,
 )  # fmt: skip
 
 
@@ -59,11 +62,11 @@ def _counterpart(ufunc: np.ufunc) -> tuple[Callable[..., Any], str]:
     """Our function for a ufunc, and the ufunc's full name."""
     name, function = ufunc.__name__, None
     if getattr(np, name, None) is ufunc:
-        function, name = namespace.find(name), f"numpy.{name}"
+        function, name = namespace.find_function(name), f"numpy.{name}"
     elif getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
-        function, name = namespace.find(f"special.{name}"), f"scipy.special.{name}"
+        function, name = namespace.find_function(f"special.{name}"), f"scipy.special.{name}"
     if function is None:
-        raise namespace.lacking(name)
+        raise namespace.missing_function_error(name)
     return function, name
 
 
@@ -73,7 +76,7 @@ def _call(
     **options: Any,
 ) -> Any:  # fmt: skip
     function, name = _counterpart(ufunc)
-    if unknown := [key for key in options if (ufunc.__name__, key) != ("vecdot", "axis")]:
+    if unknown := [key for key in options if (ufunc, key) != (np.vecdot, "axis")]:
         raise TypeError(f"{name}: baracuda_array does not take the argument {unknown[0]!r}")
     # `dtype` is that of the result, which says nothing about the operands of a test.
     is_test = dtype is not None and all(loop.endswith("?") or "O" in loop for loop in ufunc.types)
@@ -91,16 +94,16 @@ def _outer(ufunc: np.ufunc, like: Array, a: ArrayLike, b: ArrayLike, /, **option
     return _call(ufunc, like, first[..., *(None,) * second.ndim], second, **options)
 
 
-def _combiner(
+def _prepare_reduction(
     ufunc: np.ufunc, x: Array, dtype: DTypeLike | None, out: Any, caller: str
 ) -> tuple[Callable[..., Array], Array]:
     """Our function for an associative ufunc, and `x` in the dtype of its results."""
     function, _ = _counterpart(ufunc)
-    if ufunc.__name__ not in _ASSOCIATIVE:
-        raise namespace.lacking(f"numpy.{caller}")
+    if ufunc not in _ASSOCIATIVE:
+        raise namespace.missing_function_error(f"numpy.{caller}")
     if dtype is not None:
         x = x.astype(dtype, copy=False)
-    elif not ufunc.__name__.startswith("bitwise") or dtypes.kind(dtype_for(x.dtype, out, caller)) != "f":
+    elif ufunc not in _BITWISE or dtypes.kind(dtype_for(x.dtype, out, caller)) != "f":
         x = cast_for_out(x, out, None, caller)
     nothing = full_like(x, 0, shape=0)
     result = function(nothing, nothing).dtype
@@ -113,29 +116,29 @@ def _reduce(
     ufunc: np.ufunc, like: Array, array: ArrayLike, axis: Axes | None = 0, dtype: DTypeLike | None = None,
     out: Any = None, keepdims: bool = False, initial: Any = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
-    name, caller = ufunc.__name__, f"{ufunc.__name__}.reduce"
+    caller = f"{ufunc.__name__}.reduce"
     x = as_array(array, caller, like)
     axes = as_axes(None if axis == 0 and not x.ndim else axis, x.ndim, caller)
     options = {"out": out, "keepdims": keepdims, "initial": initial, "where": where}
-    if name in _SCANS:
-        return _REDUCTIONS[name](x, axes, dtype, **options)
-    combine, x = _combiner(ufunc, x, dtype, out, caller)
-    if name in _REDUCTIONS:
-        return _REDUCTIONS[name](x, axes, **options)
-    if name in ("logical_and", "logical_or"):
-        result = (x.all if name == "logical_and" else x.any)(axes, keepdims=keepdims, where=where)
+    if ufunc in _SCANS:
+        return _REDUCTIONS[ufunc](x, axes, dtype, **options)
+    combine, x = _prepare_reduction(ufunc, x, dtype, out, caller)
+    if ufunc in _REDUCTIONS:
+        return _REDUCTIONS[ufunc](x, axes, **options)
+    if ufunc in (np.logical_and, np.logical_or):
+        result = (x.all if ufunc is np.logical_and else x.any)(axes, keepdims=keepdims, where=where)
     else:
         # An integer identity is wrapped, since that of `bitwise_and` is -1 for unsigned dtypes too.
         neutral = initial if ufunc.identity is None else np.asarray(ufunc.identity).astype(x.dtype)
         if neutral is None and (where is not True or not all(x.shape[one] for one in axes)):
             raise ValueError(f"{caller}: there may be nothing to choose from in shape {x.shape}; give initial")
-        result = _by_halves(combine, apply_where(x, where, neutral, caller), axes, neutral)
-        result = abs(result) if name == "hypot" else result  # A lone element has not been through `combine`.
+        result = _tree_reduce(combine, apply_where(x, where, neutral, caller), axes, neutral)
+        result = abs(result) if ufunc is np.hypot else result  # A lone element has not been through `combine`.
         result = expand_dims(result, axes) if keepdims and axes else result
     return write_out(apply_initial(result, initial, combine, caller), out, caller)
 
 
-def _by_halves(combine: Callable[..., Array], x: Array, axes: tuple[int, ...], neutral: Any) -> Array:
+def _tree_reduce(combine: Callable[..., Array], x: Array, axes: tuple[int, ...], neutral: Any) -> Array:
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape, count = tuple(x.shape[axis] for axis in kept), math.prod(x.shape[axis] for axis in axes)
     if not count:
@@ -152,18 +155,16 @@ def _accumulate(
     caller = f"{ufunc.__name__}.accumulate"
     x = as_array(array, caller, like)
     axis = as_axis(axis, x.ndim, caller)
-    if ufunc.__name__ in _SCANS:
-        return write_out(
-            _SCANS[ufunc.__name__](cast_for_out(x, out, dtype, caller), axis=axis, dtype=dtype), out, caller
-        )
-    combine, x = _combiner(ufunc, x, dtype, out, caller)
+    if ufunc in _SCANS:
+        return write_out(_SCANS[ufunc](cast_for_out(x, out, dtype, caller), axis=axis, dtype=dtype), out, caller)
+    combine, x = _prepare_reduction(ufunc, x, dtype, out, caller)
     rows, reach = clone(moveaxis(x, axis, 0)), 1
     while reach < len(rows):
         rows, reach = concat([rows[:reach], combine(rows[:-reach], rows[reach:])]), 2 * reach
     return write_out(moveaxis(rows, 0, axis), out, caller)
 
 
-def _negated(b: Any, a: Array, caller: str) -> Any:
+def _negate_operand(b: Any, a: Array, caller: str) -> Any:
     """What to add to `a` so as to subtract `b`. Negating an integer can wrap, so it is done in the sum's dtype."""
     whole = dtypes.kind(a.dtype) in "iu"
     if isinstance(b, int | float | complex):
@@ -176,14 +177,14 @@ def _negated(b: Any, a: Array, caller: str) -> Any:
 
 def _at(ufunc: np.ufunc, like: Array, a: Any, indices: Any, b: ArrayLike | None = None, /) -> None:
     caller = f"{ufunc.__name__}.at"
-    if ufunc.__name__ not in _ACCUMULATIONS:
-        raise namespace.lacking(f"numpy.{caller}")
+    if ufunc not in _ACCUMULATIONS:
+        raise namespace.missing_function_error(f"numpy.{caller}")
     if not isinstance(a, Array):
         raise TypeError(f"{caller}: the array to update must be ours, got {type(a).__name__}; convert it with asarray")
     if b is None:
         raise ValueError(f"{caller}: it needs the values to combine")
-    values = _negated(b, a, caller) if ufunc is np.subtract else b
-    accumulate_at(_ACCUMULATIONS[ufunc.__name__], a, indices, values, caller)
+    values = _negate_operand(b, a, caller) if ufunc is np.subtract else b
+    accumulate_at(_ACCUMULATIONS[ufunc], a, indices, values, caller)
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
@@ -195,7 +196,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _array_ufunc(x: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+def array_ufunc(x: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
     """Run a ufunc on this array's device. A NumPy array as `out`, as in `numpy_array += x`, gets a host copy."""
     if not options and method == "__call__" and isinstance(inputs[0], np.generic) and ufunc in _REFLECTED:
         return _REFLECTED[ufunc](x, inputs[0])
@@ -203,7 +204,7 @@ def _array_ufunc(x: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **opti
         if not isinstance(item, OPERANDS) and hasattr(item, "__array_ufunc__"):
             return NotImplemented
     if method not in _METHODS:
-        raise namespace.lacking(f"numpy.{ufunc.__name__}.{method}")
+        raise namespace.missing_function_error(f"numpy.{ufunc.__name__}.{method}")
     if not options and method == "__call__":
         # NumPy has turned a scalar on the left of a comparison into a 0-d array.
         return _counterpart(ufunc)[0](
@@ -212,7 +213,7 @@ def _array_ufunc(x: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **opti
     return _METHODS[method](ufunc, x, *inputs, **options)
 
 
-def _bound(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
+def _make_method(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
     """A ufunc's method for our function of the same name, which also takes host data alone."""
 
     def function(*args: Any, **options: Any) -> Any:
@@ -232,19 +233,16 @@ def _bound(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
     return function
 
 
-def install() -> None:
-    """Add the protocol to Array, and `outer`, `reduce`, `accumulate` and `at` to our functions of two operands."""
-    supply("__array_ufunc__", _array_ufunc)
-    operators = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "truediv", np.power: "pow"}
-    _REFLECTED.update({ufunc: getattr(Array, f"__r{name}__") for ufunc, name in operators.items()})
+def add_ufunc_methods() -> None:
+    """Give our functions of two operands the `outer`, `reduce`, `accumulate` and `at` of their ufuncs."""
     for ufunc in vars(np).values():
         is_binary = isinstance(ufunc, np.ufunc) and ufunc.nin == 2 and ufunc.signature is None
-        if not is_binary or (function := namespace.find(ufunc.__name__)) is None:
+        if not is_binary or (function := namespace.find_function(ufunc.__name__)) is None:
             continue
         methods = ["outer"]
-        if ufunc.__name__ in _ASSOCIATIVE:
+        if ufunc in _ASSOCIATIVE:
             methods += ["reduce", "accumulate"]
-        if ufunc.__name__ in _ACCUMULATIONS:
+        if ufunc in _ACCUMULATIONS:
             methods.append("at")
         for method in methods:
-            setattr(function, method, _bound(ufunc, method))
+            setattr(function, method, _make_method(ufunc, method))

@@ -10,23 +10,22 @@ import numpy as np
 
 from .._array.array import Array, ArrayLike, alignment, all_bytes, as_read_only, broadcast_view, is_scalar, make_view
 from .._array.assign import assign, check_writable
-from .._array.dlpack import customary_strides
+from .._array.dlpack import canonical_strides
 from .._array.outputs import is_contiguous
-from .._array.record import as_viewable, clone, context_of, new_full, reshape_to
+from .._array.record import clone, context_of, new_full, reshape_to
 from .._array.tape import check_no_grad
 from .._array.transfer import is_writable
 from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike, HostArray
 from .._core.layout import Shape, Strides, layout_of
-from .operators import supply
 
 
-def _recast(x: Array, dtype: DType, shape: Shape, strides: Strides, shift: int = 0) -> Array:
+def _reinterpret(x: Array, dtype: DType, shape: Shape, strides: Strides, shift: int = 0) -> Array:
     layout = layout_of(x._layout.backend, dtype, shape, strides)
     return make_view(x._storage, layout, x._offset + shift if layout.size else 0, x._access)
 
 
-def _view(x: Array, /, dtype: DTypeLike | None = None) -> Array:
+def view(x: Array, /, dtype: DTypeLike | None = None) -> Array:
     """A view of the same bytes as `dtype`. If its size differs, the last axis must be contiguous, and changes length.
 
     >>> print(xp.asarray([1 + 2j]).view(float))
@@ -37,7 +36,7 @@ def _view(x: Array, /, dtype: DTypeLike | None = None) -> Array:
         check_no_grad(x, f"view as {wanted}")
     shape, strides, old, new = x.shape, x._layout.strides, x.dtype.itemsize, wanted.itemsize
     if old == new:
-        return _recast(x, wanted, shape, strides)
+        return _reinterpret(x, wanted, shape, strides)
     problem = f"view: cannot see this {x.dtype} array of shape {shape} as {wanted}"
     if not shape or shape[-1] * old % new:
         raise ValueError(f"{problem}; the bytes of a last axis must divide into elements of {new}")
@@ -47,37 +46,39 @@ def _view(x: Array, /, dtype: DTypeLike | None = None) -> Array:
     # A GPU loads only aligned elements, and a write may rebuild the whole storage out of the view's.
     if x.size and new > old and any(n % new for n in (alignment(x), x._offset, x._storage.nbytes, *steps)):
         raise ValueError(f"{problem}, because it or the array it is part of is not aligned to {new} bytes; view a copy")
-    return _recast(x, wanted, (*shape[:-1], shape[-1] * old // new), (*(step // new for step in steps), 1))
+    return _reinterpret(x, wanted, (*shape[:-1], shape[-1] * old // new), (*(step // new for step in steps), 1))
 
 
-def _part(z: Array, number: int) -> Array:
+def _complex_part(z: Array, number: int) -> Array:
     dtype = dtypes.real_part(z.dtype)
-    return _recast(z, dtype, z.shape, tuple([2 * stride for stride in z._layout.strides]), number * dtype.itemsize)
+    return _reinterpret(z, dtype, z.shape, tuple([2 * stride for stride in z._layout.strides]), number * dtype.itemsize)
 
 
-def _real(x: Array) -> Array:
+def get_real(x: Array) -> Array:
     """A view of the real parts; a real array itself."""
-    return _part(x, 0) if x.dtype.kind == "c" else x
+    return _complex_part(x, 0) if x.dtype.kind == "c" else x
 
 
-def _imag(x: Array) -> Array:
+def get_imag(x: Array) -> Array:
     """A view of the imaginary parts; read-only zeros for a real array."""
     if x.dtype.kind == "c":
-        return _part(x, 1)
+        return _complex_part(x, 1)
     zero = new_full(x._layout.as_strided((), ()), 0, "imag", context_of(x))
     return zero if is_scalar(x) else as_read_only(broadcast_view(zero, x.shape))
 
 
-def _set_real(x: Array, value: ArrayLike) -> None:
+def set_real(x: Array, value: ArrayLike) -> None:
+    """`x.real = value`."""
     check_writable(x, "real")
-    assign(_real(x), value, "real")
+    assign(get_real(x), value, "real")
 
 
-def _set_imag(x: Array, value: ArrayLike) -> None:
+def set_imag(x: Array, value: ArrayLike) -> None:
+    """`x.imag = value`."""
     if x.dtype.kind != "c":
         raise TypeError(f"imag: an array of {x.dtype} has no imaginary part to set")
     check_writable(x, "imag")
-    assign(_imag(x), value, "imag")
+    assign(get_imag(x), value, "imag")
 
 
 class Flat:
@@ -102,8 +103,8 @@ class Flat:
 
     def __getitem__(self, key: Any) -> Array:
         vector = reshape_to(self.base, (len(self),))
-        chosen = vector[key]
-        return clone(chosen) if chosen._storage is vector._storage else chosen
+        selection = vector[key]
+        return clone(selection) if selection._storage is vector._storage else selection
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         check_writable(self.base, "flat")
@@ -122,7 +123,8 @@ class Flat:
         return self[:]
 
 
-def _set_flat(x: Array, value: ArrayLike) -> None:
+def set_flat(x: Array, value: ArrayLike) -> None:
+    """`x.flat = value`."""
     Flat(x)[:] = value
 
 
@@ -158,32 +160,17 @@ def _is_whole(x: Array) -> bool:
     return x._layout.dense and x.nbytes == x._storage.nbytes
 
 
-def _base(x: Array) -> Array | None:
+def get_base(x: Array) -> Array | None:
     """None for an array that is all of the memory it keeps alive; for any other view, the bytes of that memory."""
     return None if _is_whole(x) else all_bytes(x)
 
 
-def _flags(x: Array) -> Flags:
+def get_flags(x: Array) -> Flags:
     """`c_contiguous`, `f_contiguous`, `writeable`, `aligned`, and `owndata`, which says that `base` is None."""
     orders = is_contiguous(x._layout, "C"), is_contiguous(x._layout, "F")
     return Flags(*orders, is_writable(x), _is_whole(x), aligned=not alignment(x) % x.itemsize)
 
 
-def _strides(x: Array) -> Strides:
+def get_strides(x: Array) -> Strides:
     """The bytes from one element to the next along each axis."""
-    return tuple([stride * x.dtype.itemsize for stride in customary_strides(x._layout)])
-
-
-def install() -> None:
-    """Add the method and the attributes to Array."""
-    supply("view", _view)
-    attributes = {
-        "real": property(_real, _set_real),
-        "imag": property(_imag, _set_imag),
-        "flat": property(lambda x: Flat(as_viewable(x)), _set_flat, doc=Flat.__doc__),
-        "base": property(_base),
-        "flags": property(_flags),
-        "strides": property(_strides),
-    }
-    for name, attribute in attributes.items():
-        setattr(Array, name, attribute)
+    return tuple([stride * x.dtype.itemsize for stride in canonical_strides(x._layout)])

@@ -35,7 +35,7 @@ class Contraction(NamedTuple):
     path: Path
 
 
-def spelled(sublist: Any) -> str:
+def sublist_to_subscripts(sublist: Any) -> str:
     """A list of integers and an Ellipsis, as subscripts."""
     if not isinstance(sublist, list | tuple | range | np.ndarray):
         raise TypeError(f"einsum: expected a string, or a list of labels after each operand, got {sublist!r}")
@@ -45,23 +45,23 @@ def spelled(sublist: Any) -> str:
     return "".join("..." if n is Ellipsis else LETTERS[n] for n in numbers)
 
 
-def _labels(term: str, covered: int) -> Labels:
+def _parse_labels(term: str, covered: int) -> Labels:
     before, dots, after = term.partition("...")
     if not set(before + after) <= set(LETTERS):
         raise ValueError(f"einsum: subscripts are letters and at most one '...', got {term!r}")
     return (*map(LETTERS.index, before), *range(-covered if dots else 0, 0), *map(LETTERS.index, after))
 
 
-def _name(label: Label) -> str:
+def _format_label(label: Label) -> str:
     return repr(LETTERS[label]) if label >= 0 else "'...'"
 
 
-def _output(term: str | None, inputs: Sequence[Labels]) -> Labels:
+def _output_labels(term: str | None, inputs: Sequence[Labels]) -> Labels:
     counts = collections.Counter(label for labels in inputs for label in labels)
     covered = sum(label < 0 for label in counts)
     if term is None:
         return tuple(sorted(label for label, count in counts.items() if label < 0 or count == 1))
-    output = _labels(term, covered)
+    output = _parse_labels(term, covered)
     if covered and "..." not in term:
         raise ValueError(f"einsum: the operands have axes under '...', so the output needs one too, got {term!r}")
     if len(set(output)) < len(output) or not set(output) <= set(counts):
@@ -69,19 +69,19 @@ def _output(term: str | None, inputs: Sequence[Labels]) -> Labels:
     return output
 
 
-def _lengths(inputs: Sequence[Labels], shapes: Sequence[Shape]) -> dict[Label, int]:
+def _label_lengths(inputs: Sequence[Labels], shapes: Sequence[Shape]) -> dict[Label, int]:
     lengths: dict[Label, int] = {}
     for labels, shape in zip(inputs, shapes, strict=True):
         own: dict[Label, int] = {}
         for label, n in zip(labels, shape, strict=True):
             known = lengths.get(label, 1)
             if own.setdefault(label, n) != n or (n != known and 1 not in (n, known)):
-                raise ValueError(f"einsum: the axes of {_name(label)} differ in length, got shapes {shapes}")
+                raise ValueError(f"einsum: the axes of {_format_label(label)} differ in length, got shapes {shapes}")
             lengths[label] = n if known == 1 else known
     return lengths
 
 
-def _path(inputs: Sequence[Labels], output: Labels, shapes: Sequence[Shape], optimize: Any) -> Path:
+def _choose_path(inputs: Sequence[Labels], output: Labels, shapes: Sequence[Shape], optimize: Any) -> Path:
     count = len(inputs)
     if isinstance(optimize, tuple) and optimize[:1] == ("einsum_path",):
         for step in optimize[1:]:
@@ -105,17 +105,18 @@ def _path(inputs: Sequence[Labels], output: Labels, shapes: Sequence[Shape], opt
 
 
 @functools.lru_cache(maxsize=1024)
-def contraction(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> Contraction:
+def plan_contraction(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> Contraction:
     """Parse and check the subscripts, and choose the order."""
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     terms = left.split(",")
     if len(terms) != len(shapes):
         raise ValueError(f"einsum: {subscripts!r} names {len(terms)} operands, got {len(shapes)}")
     inputs = tuple(
-        _labels(term, len(shape) - len(term.replace("...", ""))) for term, shape in zip(terms, shapes, strict=True)
+        _parse_labels(term, len(shape) - len(term.replace("...", "")))
+        for term, shape in zip(terms, shapes, strict=True)
     )
     for term, labels, shape in zip(terms, inputs, shapes, strict=True):
         if len(labels) != len(shape):
             raise ValueError(f"einsum: the subscripts {term!r} do not fit an operand of shape {shape}")
-    output = _output(right if arrow else None, inputs)
-    return Contraction(inputs, output, _lengths(inputs, shapes), _path(inputs, output, shapes, optimize))
+    output = _output_labels(right if arrow else None, inputs)
+    return Contraction(inputs, output, _label_lengths(inputs, shapes), _choose_path(inputs, output, shapes, optimize))

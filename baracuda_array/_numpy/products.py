@@ -7,20 +7,21 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from .._array.array import Array, ArrayLike, view
-from .._array.outputs import check_cast, dtype_for, to_order, write_out
+from .._array.outputs import dtype_for, to_order, write_out
 from .._array.record import cast, clone, current_context, flatten, reshape_to, to_compute_dtype
 from .._array.reduce import reduce
 from .._array.transfer import as_arrays
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axis
+from .._core.casting import check_cast
 from .._core.dtypes import DTypeLike
 from .._core.layout import broadcast_shapes
 from .._primitives.matmul.op import matmul
 from .._standard import matrices
 from .._standard.elementwise import conjugate_if_complex
-from .._standard.linear_algebra import tensordot
+from .._standard.linear_algebra import sum_products, tensordot
 from .._standard.manipulation import interleaved, moveaxis, with_axes
-from .einsum_path import Label, Labels, contraction, spelled
+from .einsum_path import Label, Labels, plan_contraction, sublist_to_subscripts
 
 __all__ = ["cross", "dot", "einsum", "inner", "kron", "matvec", "outer", "vdot", "vecmat"]
 
@@ -34,17 +35,17 @@ class _Term(NamedTuple):
     array: Array
     labels: Labels
 
-    def arranged(self, labels: Labels) -> Array:
+    def transpose_to(self, labels: Labels) -> Array:
         """A view with these axes, which include all of its own."""
         layout = self.array._layout
         axes = dict(zip(self.labels, zip(layout.shape, layout.strides, strict=True), strict=True))
         pairs = [axes.get(label, (1, 0)) for label in labels]
         return view(self.array, tuple(n for n, _ in pairs), tuple(stride for _, stride in pairs))
 
-    def widened(self) -> _Term:
+    def widen(self) -> _Term:
         return _Term(to_compute_dtype(self.array), self.labels)
 
-    def summed(self, kept: Container[Label]) -> _Term:
+    def sum_except(self, kept: Container[Label]) -> _Term:
         """The sum over all axes but those `kept`."""
         axes = tuple(axis for axis, label in enumerate(self.labels) if label not in kept)
         if not axes:
@@ -55,7 +56,7 @@ class _Term(NamedTuple):
         return _Term(reduce(op, self.array, axes, False, wide, wide, "einsum"), labels)
 
 
-def _term(x: Array, labels: Labels) -> _Term:
+def _make_term(x: Array, labels: Labels) -> _Term:
     """The axes that share a label become their diagonal."""
     axes: dict[Label, tuple[int, int]] = {}
     for label, n, stride in zip(labels, x.shape, x._layout.strides, strict=True):
@@ -64,9 +65,9 @@ def _term(x: Array, labels: Labels) -> _Term:
     return _Term(view(x, tuple(n for n, _ in axes.values()), tuple(step for _, step in axes.values())), tuple(axes))
 
 
-def _product(a: _Term, b: _Term, kept: Labels, lengths: dict[Label, int], *, last: bool) -> _Term:
+def _contract_pair(a: _Term, b: _Term, kept: Labels, lengths: dict[Label, int], *, last: bool) -> _Term:
     """The product of two terms, summed over the labels that are not `kept`."""
-    a, b = a.summed(kept + b.labels), b.summed(kept + a.labels)
+    a, b = a.sum_except(kept + b.labels), b.sum_except(kept + a.labels)
     batch = tuple(label for label in kept if label in a.labels and label in b.labels)
     rows, columns = (tuple(label for label in x.labels if label not in y.labels) for x, y in ((a, b), (b, a)))
     inner = tuple(label for label in a.labels if label not in kept)
@@ -76,19 +77,19 @@ def _product(a: _Term, b: _Term, kept: Labels, lengths: dict[Label, int], *, las
     light = not rows or not columns or (batch and m * n * k <= TINY_PRODUCT)
     if not inner or not (rows or columns) or (light and current_context(a.array).limit):
         labels = (*(label for label in kept if label in a.labels or label in b.labels), *inner)
-        return _Term(a.widened().arranged(labels) * b.widened().arranged(labels), labels).summed(kept)
+        return _Term(a.widen().transpose_to(labels) * b.widen().transpose_to(labels), labels).sum_except(kept)
     if not last:
-        a, b = a.widened(), b.widened()
+        a, b = a.widen(), b.widen()
     if rows and columns and kept.index(columns[0]) < kept.index(rows[0]):
         a, b, rows, columns, m, n = b, a, columns, rows, n, m
-    left = reshape_to(a.arranged(batch + rows + inner), (*stack, m, k))
-    right = reshape_to(b.arranged(batch + inner + columns), (*stack, k, n))
+    left = reshape_to(a.transpose_to(batch + rows + inner), (*stack, m, k))
+    right = reshape_to(b.transpose_to(batch + inner + columns), (*stack, k, n))
     labels = batch + rows + columns
     return _Term(reshape_to(matmul(left, right), tuple(lengths[label] for label in labels)), labels)
 
 
-def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+def _to_tuples(value: Any) -> Any:
+    return tuple(map(_to_tuples, value)) if isinstance(value, list | tuple) else value
 
 
 def einsum(
@@ -109,42 +110,48 @@ def einsum(
         subscripts, given = operands[0], operands[1:]
     else:
         given = operands[: len(operands) // 2 * 2 : 2]
-        subscripts = ",".join(map(spelled, operands[1::2]))
+        subscripts = ",".join(map(sublist_to_subscripts, operands[1::2]))
         if len(operands) % 2:
-            subscripts += f"->{spelled(operands[-1])}"
+            subscripts += f"->{sublist_to_subscripts(operands[-1])}"
     arrays = as_arrays(given, "einsum")
-    inputs, output, lengths, path = contraction(subscripts, tuple([x.shape for x in arrays]), _hashable(optimize))
+    inputs, output, lengths, path = plan_contraction(subscripts, tuple([x.shape for x in arrays]), _to_tuples(optimize))
     result = dtypes.promote(tuple([x.dtype for x in arrays])) if dtype is None else dtypes.as_dtype(dtype, "einsum")
     result = dtype_for(result, out, "einsum") if dtype is None else result
     if dtype is not None or casting != "safe":
         for x in arrays:
             check_cast(x.dtype, result, casting, "einsum")
-    terms = [_term(cast(x, result), labels) for x, labels in zip(arrays, inputs, strict=True)]
+    terms = [_make_term(cast(x, result), labels) for x, labels in zip(arrays, inputs, strict=True)]
     for step in path:
         term, *factors = (terms[i] for i in step)
         terms = [other for i, other in enumerate(terms) if i not in step]
         while factors:
             factor, *factors = factors
             kept = tuple(dict.fromkeys([*output, *(label for other in terms + factors for label in other.labels)]))
-            term = _product(term, factor, kept, lengths, last=not terms and not factors)
+            term = _contract_pair(term, factor, kept, lengths, last=not terms and not factors)
         terms.append(term)
-    total = cast(terms[0].summed(output).arranged(output), result)
+    total = cast(terms[0].sum_except(output).transpose_to(output), result)
     # A sum is a new array, even over one element, and a scalar is no view.
     is_new = len(output) < len(lengths) or not total.ndim
     total = clone(total) if is_new and total._storage is arrays[0]._storage else total
     return write_out(total if order == "K" else to_order(total, order, "einsum", copy=None), out, "einsum")
 
 
-def _paired(a: Array, b: Array, axis: int, caller: str) -> Array:
+def _dot_along(a: Array, b: Array, axis: int, caller: str) -> Array:
     """The sum of products over the last axis of `a` and `axis` of `b`; with a 0-d operand, the plain product."""
-    if not a.ndim or not b.ndim:
+    left, right = a.shape, b.shape
+    if not left or not right:
         return a * b
-    axis = max(axis, -b.ndim)
-    if a.shape[-1] != b.shape[axis]:
-        raise ValueError(f"{caller}: the last axis of {a.shape} must have the length of axis {axis} of {b.shape}")
-    if b.ndim > 2:
+    axis = max(axis, -len(right))
+    if left[-1] != right[axis]:
+        raise ValueError(f"{caller}: the last axis of {left} must have the length of axis {axis} of {right}")
+    if len(right) > 2:
         return tensordot(a, b, axes=(-1, axis))
-    return einsum("i,i", a, b) if a.ndim == b.ndim == 1 else matmul(a, b.T if axis == -1 else b)
+    if len(right) == 2:
+        return matmul(a, b.T if axis == -1 else b)
+    if len(left) > 1:
+        return matmul(a, b)
+    # A sum starts from zero, which would take the sign off a lone product of -0.0.
+    return a[0] * b[0] if left == (1,) else sum_products(a, b, caller)
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
@@ -153,13 +160,13 @@ def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
     For vectors and matrices this is `a @ b`, and with a number it is `a * b`.
     """
     a, b = as_arrays((a, b), "dot")
-    return write_out(_paired(a, b, -2, "dot"), out, "dot")
+    return write_out(_dot_along(a, b, -2, "dot"), out, "dot")
 
 
 def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
     """The sum of products over the last axes, without conjugation; with a number, `a * b`."""
     a, b = as_arrays((a, b), "inner")
-    return _paired(a, b, -1, "inner")
+    return _dot_along(a, b, -1, "inner")
 
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
@@ -167,7 +174,7 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
     a, b = as_arrays((a, b), "vdot")
     if a.size != b.size:
         raise ValueError(f"vdot: the arrays must have one size, got shapes {a.shape} and {b.shape}")
-    return einsum("i,i", conjugate_if_complex(flatten(a)), flatten(b))
+    return _dot_along(conjugate_if_complex(flatten(a)), flatten(b), -1, "vdot")
 
 
 def outer(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:

@@ -47,7 +47,7 @@ def asarray(
         return stack([asarray(item, dtype=wanted, device=place) for item in obj])
     if isinstance(obj, list | tuple):
         if not never and _starts_on_a_gpu(obj):
-            return asarray(_imported(obj), wanted, device=device)
+            return asarray(_import_gpu_arrays(obj), wanted, device=device)
     elif not isinstance(obj, Array | np.ndarray | np.generic):
         if hasattr(obj, "__dlpack_device__"):
             on_host = backend_of_dlpack(obj.__dlpack_device__(), "asarray").host_memory
@@ -80,10 +80,10 @@ def _is_on_a_gpu(obj: Any) -> bool:
     return hasattr(obj, "__cuda_array_interface__")
 
 
-def _imported(nest: Any) -> Any:
+def _import_gpu_arrays(nest: Any) -> Any:
     """Nested sequences with our arrays in the place of other libraries' GPU arrays."""
     if isinstance(nest, list | tuple):
-        return [_imported(item) for item in nest]
+        return [_import_gpu_arrays(item) for item in nest]
     return asarray(nest) if _is_on_a_gpu(nest) else nest
 
 

@@ -9,12 +9,12 @@ import ml_dtypes
 import numpy as np
 
 from .._array.array import Array, ArrayLike, match_scalarness
-from .._array.outputs import is_castable
 from .._array.record import cast, clone
 from .._array.transfer import as_array, copy_to_device
 from .._array.ufuncs import scalar_type
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
+from .._core.casting import check_keeps_imaginary, is_castable
 from .._core.dtypes import DType, DTypeLike, Scalar
 
 KINDS = {
@@ -65,8 +65,7 @@ def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Devi
     Floats become integers by rounding towards zero. Complex to real is refused; use `real`.
     """
     x, wanted = as_array(x, "astype"), dtypes.as_dtype(dtype, "astype")
-    if dtypes.kind(x.dtype) == "c" and dtypes.kind(wanted) not in "bc":
-        raise TypeError(f"astype: converting {x.dtype} to {wanted} would drop the imaginary part; use real or abs")
+    check_keeps_imaginary(x.dtype, wanted, "astype")
     if device is not None and (backend := backend_of(device, "astype")) is not x._layout.backend:
         return match_scalarness(copy_to_device(cast(x, wanted), backend), x)
     return match_scalarness(clone(x, wanted) if copy else cast(x, wanted), x)

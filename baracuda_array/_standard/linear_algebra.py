@@ -69,9 +69,12 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: shapes {x1.shape} and {x2.shape} must have one length along axis {axis}")
     broadcast_shapes([a.shape[:-1], b.shape[:-1]], f"vecdot of {x1.shape} and {x2.shape}")
+    return sum_products(conjugate_if_complex(a), b, "vecdot")
+
+
+def sum_products(a: Array, b: Array, caller: str) -> Array:
+    """The sum of `a * b` along the last axis, rounded once. Unlike a `matmul`, it fuses with the ops around it."""
     dtype = dtypes.promote((a.dtype, b.dtype))
     wide = dtypes.compute_dtype(dtype)
-    a, b = cast(conjugate_if_complex(a), wide), cast(b, wide)
-    if dtype is dtypes.bool_:
-        return reduce(reduce_ops.any, a & b, -1, False, dtype, dtype, "vecdot")
-    return reduce(reduce_ops.sum, a * b, -1, False, wide, dtype, "vecdot")
+    op = reduce_ops.any if dtype is dtypes.bool_ else reduce_ops.sum
+    return reduce(op, cast(a, wide) * cast(b, wide), -1, False, wide, dtype, caller)

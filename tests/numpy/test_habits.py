@@ -261,9 +261,9 @@ def test_functions_are_found_by_name_when_called(device, monkeypatch):
 
     monkeypatch.setattr(xp, "trace", trace, raising=False)
     x = put(DATA["i"])
-    assert int(x.trace(1)) == int(np.trace(x, 1, 0, 1, None, None)) == DATA["i"].trace(1)
+    assert int(np.trace(x, 1)) == int(np.trace(x, 1, 0, 1, None, None)) == DATA["i"].trace(1)
     with pytest.raises(TypeError, match="argument 'axis1'"):
-        x.trace(axis1=1)
+        np.trace(x, axis1=1)
 
 
 def test_scipys_ufuncs_go_to_special(device, monkeypatch):

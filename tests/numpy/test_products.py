@@ -61,6 +61,18 @@ def test_half_precision_rounds_once(dtype, device):
         assert_close(xp.einsum(subscripts, *[put(a)] * count), wanted, ulps=1, scale=1, dtype=dtype)
 
 
+def test_a_dot_of_vectors_fuses_and_rounds_once(gpu):
+    a, b = noise(300, xp.float16), noise(300, xp.float16, 1)
+    x, y = put(a), put(b)
+    ran, result = launches(lambda: x.dot(-y))
+    assert [launch.sku.split(".")[0] for launch in ran] == ["reduce"]
+    assert_close(result, -(a.astype(np.float64) @ b.astype(np.float64)), ulps=1, scale=1, dtype=xp.float16)
+
+
+def test_a_dot_of_single_elements_keeps_the_sign_of_zero(device):
+    assert bool(xp.signbit(xp.dot(put([-0.0]), put([1.0]))))
+
+
 def test_what_einsum_launches(gpu):
     x, w = put(noise((40, 30))), put(noise(30))
     ran, _ = launches(lambda: xp.einsum("ij,ij,j->i", x, x + 1, w))

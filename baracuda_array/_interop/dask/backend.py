@@ -19,7 +19,7 @@ from .seeds import BitGenerator, RandomState
 _NUMPY = array_creation_dispatch.dispatch("numpy")
 
 
-def _filled(name: str) -> Any:
+def _wrap_creation(name: str) -> Any:
     def create(*args: Any, meta: Any = None, **kwargs: Any) -> Any:
         # A model with no elements is tokenised and pickled without a word to the device.
         return getattr(_NUMPY, name)(*args, meta=empty(0) if meta is None else meta, **kwargs)
@@ -33,7 +33,7 @@ class Backend(ArrayBackendEntrypoint):  # type: ignore[misc]
 
     RandomState = RandomState
     default_bit_generator = BitGenerator
-    ones, zeros, empty, full = map(_filled, ("ones", "zeros", "empty", "full"))
+    ones, zeros, empty, full = map(_wrap_creation, ("ones", "zeros", "empty", "full"))
 
     @staticmethod
     def arange(*args: Any, like: Any = None, **kwargs: Any) -> Any:

@@ -37,7 +37,7 @@ def _concatenate(pieces: Sequence[Any], axis: int = 0) -> Array:
     return concat(pieces, axis=axis)
 
 
-def _count(x: Array, axis: Axes | None = None, keepdims: bool = False, dtype: DTypeLike = float64) -> Array:
+def _numel(x: Array, axis: Axes | None = None, keepdims: bool = False, dtype: DTypeLike = float64) -> Array:
     """How many elements go into each result of a reduction. Dask's own would fill an array on the host."""
     axes = as_axes(axis, x.ndim, "numel")
     shape = reduced_shape(x.shape, axes, keepdims)
@@ -46,7 +46,7 @@ def _count(x: Array, axis: Axes | None = None, keepdims: bool = False, dtype: DT
 
 register_chunk_type(Array)
 dispatch.concatenate_lookup.register(Array, _concatenate)
-dispatch.numel_lookup.register(Array, _count)
+dispatch.numel_lookup.register(Array, _numel)
 dispatch.empty_lookup.register(Array, empty)
 dispatch.percentile_lookup.register(Array, dispatch.percentile_lookup.dispatch(np.ndarray))
 dispatch.to_numpy_dispatch.register(Array, asnumpy)

@@ -51,8 +51,8 @@ def keep_keys_apart(random: Any) -> None:
     if (make_array := getattr(random, "_wrap_func", None)) is None:
         return
 
-    def renamed(rng: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    def wrap_func(rng: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         is_ours = getattr(rng, "_RandomState", None) is RandomState
         return make_array(rng, _PREFIX * is_ours + method, *args, **kwargs)
 
-    random._wrap_func = renamed
+    random._wrap_func = wrap_func

@@ -13,7 +13,7 @@ from .. import pickling
 
 
 def _serialize(x: Array) -> tuple[dict[str, Any], list[memoryview]]:
-    version, elements, *fields = pickling.fields(x, in_cluster=True)
+    version, elements, *fields = pickling.to_fields(x, in_cluster=True)
     header = {"version": version, "stored": elements.dtype.str, "shape": elements.shape, "fields": fields}
     header["scalar"] = is_scalar(x)
     return header, [elements.reshape(-1).view(np.uint8).data]

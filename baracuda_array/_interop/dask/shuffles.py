@@ -17,10 +17,10 @@ from ..._array.array import Array
 _measure: Any = getattr(_core, "_mean_shard_size", None)
 
 
-def _measurable(pieces: Any) -> Any:
+def _replace_with_placeholders(pieces: Any) -> Any:
     if isinstance(pieces, list | tuple):
-        return list(map(_measurable, pieces))
+        return list(map(_replace_with_placeholders, pieces))
     return np.broadcast_to(np.uint8(0), pieces.nbytes) if isinstance(pieces, Array) else pieces
 
 
-_core._mean_shard_size = lambda pieces: _measure(_measurable(pieces))
+_core._mean_shard_size = lambda pieces: _measure(_replace_with_placeholders(pieces))
