@@ -119,7 +119,7 @@ __array_api_version__ = _namespace.API_VERSIONS[-1]
 newaxis = None
 
 _namespace.set_package(_sys.modules[__name__])
-_method_table.attach_methods()
+_method_table.attach_methods(_sys.modules[__name__])
 _ufuncs.add_ufunc_methods()
 _scipy_fft.register()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,8 @@ from . import namespace
 _EXPORTS = frozenset({"array2string", "array_repr", "array_str"})
 #: Ours take NumPy's arguments as they are, and a keyword such as `out` can be the name of an array to save.
 _WRITERS = frozenset({"save", "savez", "savez_compressed", "savetxt"})
-#: These change their first argument. If that is a NumPy array, only NumPy can.
-_IN_PLACE = frozenset({"copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal"})
+#: These change their first argument, whose name follows. If that is a NumPy array, only NumPy can.
+_IN_PLACE = {"copyto": "dst", "put": "a", "put_along_axis": "arr", "putmask": "a", "place": "arr", "fill_diagonal": "a"}
 #: Our names for NumPy's parameters, where we lack NumPy's.
 _SYNONYMS = {"newshape": "shape"}
 #: What these options come to when they are left out, where NumPy's default is only its marker.
@@ -44,14 +44,10 @@ class _Route(NamedTuple):
     open_ended: bool
 
 
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters
-
-
 @functools.lru_cache(maxsize=1024)
 def _find_route(theirs: Callable[..., Any], ours: Callable[..., Any]) -> _Route | None:
     try:
-        given, taken = _parameters(theirs), _parameters(ours)
+        given, taken = inspect.signature(theirs).parameters, inspect.signature(ours).parameters
     except ValueError:
         return None  # Older releases of NumPy have no signatures for their compiled functions.
     positions, places = (tuple(name for name, p in side.items() if p.kind in _POSITIONAL) for side in (given, taken))
@@ -130,7 +126,7 @@ def array_function(
     path = title.removeprefix("numpy.")
     if path in _EXPORTS:
         return _call_on_host(function, args, kwargs, to_host)
-    if path in _IN_PLACE and not isinstance(args[0] if args else kwargs[next(iter(_parameters(function)))], Array):
+    if path in _IN_PLACE and not isinstance(args[0] if args else kwargs[_IN_PLACE[path]], Array):
         return _call_on_host(function, args, kwargs, np.asarray)
     if path == "broadcast_arrays" and any(map(_holds_no_numbers, args)):
         return _broadcast_without_moving(args)

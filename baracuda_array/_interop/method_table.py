@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from types import ModuleType
 from typing import Any
 
 from .._array import dlpack, printing
@@ -13,44 +14,16 @@ from .._array.to_numpy import to_numpy
 from .._array.ufuncs import binary, make_reflected, unary
 from .._backends.devices import Device
 from .._core import scalar_ops as ops
-from .._numpy import aliases, axes, diagonals, products
-from .._numpy.indexing import choose, put
-from .._numpy.sorting import argpartition
 from .._primitives.gather_scatter.indexing import get_item, set_item
-from .._standard import elementwise, indexing, manipulation, repetition, searching, sorting, statistical, utility
+from .._primitives.matmul.op import matmul
 from . import functions, methods, namespace, operators, pickling, tokens, ufuncs, views
 
-#: Public functions whose first argument is the array.
-FUNCTIONS: dict[str, Any] = {
-    "all": utility.all,
-    "any": utility.any,
-    "argmax": searching.argmax,
-    "argmin": searching.argmin,
-    "argpartition": argpartition,
-    "argsort": sorting.argsort,
-    "choose": choose,
-    "clip": elementwise.clip,
-    "cumprod": aliases.cumprod,
-    "cumsum": aliases.cumsum,
-    "diagonal": diagonals.diagonal,
-    "dot": products.dot,
-    "max": statistical.max,
-    "mean": statistical.mean,
-    "min": statistical.min,
-    "nonzero": searching.nonzero,
-    "prod": statistical.prod,
-    "put": put,
-    "ravel": aliases.ravel,
-    "repeat": repetition.repeat,
-    "round": elementwise.round,
-    "squeeze": manipulation.squeeze,
-    "std": statistical.std,
-    "sum": statistical.sum,
-    "swapaxes": axes.swapaxes,
-    "take": indexing.take,
-    "trace": diagonals.trace,
-    "var": statistical.var,
-}
+#: The methods that are the public function of the same name, whose first argument is the array.
+FUNCTIONS = (
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod", "cumsum", "diagonal",
+    "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "repeat", "round", "squeeze", "std", "sum",
+    "swapaxes", "take", "trace", "var",
+)  # fmt: skip
 
 _UNARY = {"neg": ops.negative, "pos": ops.positive, "abs": ops.abs, "invert": ops.bitwise_invert}
 _COMPARISONS = {
@@ -102,11 +75,11 @@ METHODS: dict[str, Any] = {
     **{f"__{name}__": binary(op, operator=True) for name, op in (_COMPARISONS | _ARITHMETIC).items()},
     **{f"__r{name}__": make_reflected(op) for name, op in _ARITHMETIC.items()},
     **{f"__i{name}__": operators.make_in_place(op, name) for name, op in _ARITHMETIC.items()},
-    "__matmul__": operators.matmul_,
-    "__rmatmul__": operators.rmatmul,
-    "__imatmul__": operators.imatmul,
-    "__divmod__": operators.divmod_,
-    "__rdivmod__": operators.rdivmod,
+    "__matmul__": operators.make_operator(matmul),
+    "__rmatmul__": operators.make_reflected_operator(matmul),
+    "__imatmul__": operators.make_operator(operators.matmul_in_place),
+    "__divmod__": operators.make_operator(lambda a, b: (a // b, a % b)),
+    "__rdivmod__": operators.make_reflected_operator(lambda a, b: (a // b, a % b)),
     "__getitem__": get_item,
     "__setitem__": set_item,
     "__contains__": operators.contains,
@@ -148,12 +121,13 @@ PROPERTIES = {
 }
 
 
-def attach_methods() -> None:
+def attach_methods(package: ModuleType) -> None:
     """Complete Array, and let Device be pickled."""
     for name, method in METHODS.items():
         # Tracebacks and profiles show the name of the code.
         method.__name__, method.__qualname__ = name, f"Array.{name}"
         method.__code__ = method.__code__.replace(co_name=name)
-    for name, member in (FUNCTIONS | METHODS | PROPERTIES).items():
+    public = {name: getattr(package, name) for name in FUNCTIONS}
+    for name, member in (public | METHODS | PROPERTIES).items():
         setattr(Array, name, member)
     Device.__reduce__ = pickling.reduce_device  # type: ignore[method-assign,assignment]

@@ -48,21 +48,19 @@ def is_integer(x: Array, /) -> bool:
     return float(to_host(x).item()).is_integer()
 
 
-def matmul_(x: Array, other: Any, /) -> Any:
-    """`x @ other`."""
-    return matmul(x, other) if isinstance(other, OPERANDS) else NotImplemented
+def make_operator(function: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:
+    """`function(x, other)` as an operator, which declines an operand that we do not know."""
+    return lambda x, other, /: function(x, other) if isinstance(other, OPERANDS) else NotImplemented
 
 
-def rmatmul(x: Array, other: Any, /) -> Any:
-    """`other @ x`."""
-    return matmul(other, x) if isinstance(other, OPERANDS) else NotImplemented
+def make_reflected_operator(function: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:
+    """`make_operator` for `function(other, x)`."""
+    return lambda x, other, /: function(other, x) if isinstance(other, OPERANDS) else NotImplemented
 
 
-def imatmul(x: Array, other: Any, /) -> Any:
+def matmul_in_place(x: Array, other: Any, /) -> Array:
     """`x @= other`."""
-    product = matmul_(x, other)
-    if product is NotImplemented:
-        return product
+    product = matmul(x, other)
     check_result_fits(x, product.dtype, product.shape, "matmul")
     assign(x, product, "matmul")
     return x
@@ -117,16 +115,6 @@ def to_device(x: Array, device: DeviceLike, /, *, stream: Stream | None = None) 
         raise ValueError(f"to_device: the stream is on {stream.device}, not on {backend.name}")
     with stream:
         return match_scalarness(clone(x if backend is x._layout.backend else copy_to_device(x, backend)), x)
-
-
-def divmod_(x: Array, other: Any, /) -> Any:
-    """`x // other` and `x % other`."""
-    return (x // other, x % other) if isinstance(other, OPERANDS) else NotImplemented
-
-
-def rdivmod(x: Array, other: Any, /) -> Any:
-    """`other // x` and `other % x`."""
-    return (other // x, other % x) if isinstance(other, OPERANDS) else NotImplemented
 
 
 def _to_real_number(x: Array, caller: str) -> Any:

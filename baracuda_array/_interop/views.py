@@ -144,16 +144,9 @@ class Flags:
         return self.c_contiguous
 
     def __getitem__(self, name: str) -> bool:
-        short = {
-            "C": "C_CONTIGUOUS",
-            "F": "F_CONTIGUOUS",
-            "W": "WRITEABLE",
-            "O": "OWNDATA",
-            "A": "ALIGNED",
-            "CONTIGUOUS": "C_CONTIGUOUS",
-        }
         flags: dict[str, bool] = {field.upper(): value for field, value in vars(self).items()}
-        return flags[short.get(name, name)]
+        initials = {field[0]: value for field, value in flags.items()}
+        return (flags | initials | {"CONTIGUOUS": self.contiguous})[name]
 
 
 def _is_whole(x: Array) -> bool:
