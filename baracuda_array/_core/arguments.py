@@ -1,4 +1,7 @@
-"""Checking the switches, integers, shapes and axes that a user passes."""
+"""The checks of the plain values that a user passes: switches, numbers, choices, shapes, axes and dtypes.
+
+`name` and `caller` appear only in messages. `error` is for where NumPy or JAX raises another type than is usual.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,13 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from . import dtypes
+from .dtypes import DType
 from .layout import MAX_AXES, Axes, Shape
+
+T = TypeVar("T")
+Sizes: TypeAlias = int | Sequence[int]
+_REALS = (numbers.Real, dtypes.bfloat16.type)
+_KINDS = {"b": "booleans", "i": "signed integers", "u": "unsigned integers", "f": "real floats", "c": "complex numbers"}
 
 
 def as_bool(value: Any, name: str, caller: str) -> bool:
@@ -28,6 +37,15 @@ def as_integer(value: Any, name: str, caller: str) -> int:
     except TypeError:
         pass
     raise TypeError(f"{caller}: {name} must be an integer, got {value!r}")
+
+
+def as_count(value: Any, name: str, caller: str, least: int = 0) -> int:
+    """An integer that is not below `least`."""
+    number = value if type(value) is int else as_integer(value, name, caller)
+    if number < least:
+        rule = f"must be at least {least}" if least else "cannot be negative"
+        raise ValueError(f"{caller}: {name} {rule}, got {number}")
+    return number
 
 
 def as_integers(values: Any, name: str, caller: str, per_axis: bool = False) -> tuple[int, ...]:
@@ -66,11 +84,6 @@ def as_axes(axes: Axes | None, ndim: int, caller: str) -> tuple[int, ...]:
     return result
 
 
-T = TypeVar("T")
-Sizes: TypeAlias = int | Sequence[int]
-_REALS = (numbers.Real, dtypes.bfloat16.type)
-
-
 def as_float(value: Any, name: str, caller: str) -> float:
     """A real Python or NumPy number as a float."""
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, _REALS)):
@@ -78,21 +91,34 @@ def as_float(value: Any, name: str, caller: str) -> float:
     return float(value)
 
 
-def as_choice(value: T, options: Collection[T], name: str, caller: str) -> T:
+def as_positive(value: Any, name: str, caller: str, *, or_zero: bool = False) -> float:
+    """A real number above zero, `or_zero`, as a float. NaN is neither."""
+    number = as_float(value, name, caller)
+    if not (number >= 0 if or_zero else number > 0):
+        raise ValueError(f"{caller}: {name} {'cannot be negative' if or_zero else 'must be positive'}, got {number}")
+    return number
+
+
+def as_choice(value: T, options: Collection[Any], name: str, caller: str, error: type[Exception] = ValueError) -> T:
     """One of `options`."""
+    if (type(value) is str or value is None) and value in options:
+        return value
     if not any(isinstance(value, type(option)) and value == option for option in options):
-        raise ValueError(f"{caller}: {name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+        raise error(f"{caller}: {name} must be one of {', '.join(map(repr, options))}, got {value!r}")
     return value
 
 
-def as_per_axis(values: Any, count: int, name: str, caller: str, least: int = 1) -> tuple[int, ...]:
-    """One integer for all of `count` axes, or one for each, none below `least`."""
-    given = as_integers(values, name, caller)
-    result = given if isinstance(values, tuple | list) else given * (count if len(given) == 1 else 1)
-    if len(result) != count or min(result, default=least) < least:
-        raise ValueError(
-            f"{caller}: {name} must be one integer or {count} of them, each at least {least}, got {values}"
-        )
+def as_per_axis(
+    values: Any, count: int, name: str, caller: str, least: int | None = 1, *, broadcast: bool = True,
+    error: type[Exception] = ValueError,
+) -> tuple[int, ...]:  # fmt: skip
+    """An integer for each of `count` axes, none below `least`. With `broadcast`, a lone integer stands for all."""
+    result = as_integers(values, name, caller)
+    if broadcast and len(result) == 1 and not isinstance(values, tuple | list):
+        result *= count
+    if len(result) != count or (least is not None and min(result, default=least) < least):
+        rule = f"be one integer or {count} of them" if broadcast else f"have an integer for each of {count} axes"
+        raise error(f"{caller}: {name} must {rule}{'' if least is None else f', each at least {least}'}, got {values}")
     return result
 
 
@@ -102,3 +128,26 @@ def as_sizes(values: Any, rank: int, name: str, caller: str, least: int = 1) -> 
         return (values,) * rank
     single = isinstance(values, tuple | list) and len(values) == 1
     return as_per_axis(values[0] if single else values, rank, name, caller, least)
+
+
+def check_callable(caller: str, **functions: Any) -> None:
+    """Raise unless each of `functions`, given by the name of its argument, can be called."""
+    for name, function in functions.items():
+        if not callable(function):
+            raise TypeError(f"{caller}: {name} must be callable, got {type(function).__name__}")
+
+
+def check_kind(
+    dtype: DType, kinds: str, name: str, caller: str, advice: str = "convert with astype",
+    error: type[Exception] = TypeError,
+) -> None:  # fmt: skip
+    """Raise unless `dtype` is of one of `kinds`, which are letters as `dtypes.kind` gives them."""
+    if dtype.kind not in kinds and dtypes.kind(dtype) not in kinds:
+        words = " or ".join(_KINDS[kind] for kind in kinds).replace("signed integers or unsigned ", "")
+        raise error(f"{caller}: {name} must hold {words}, got {dtype}{advice and f'; {advice}'}")
+
+
+def check_keeps_imaginary(source: DType, target: DType, caller: str) -> None:
+    """Raise if `source` is complex and `target` is not."""
+    if source.kind == "c" != target.kind:
+        raise TypeError(f"{caller}: converting {source} to {target} would drop the imaginary part; use real")

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from .._array.arguments import require_ndim
 from .._array.array import Array, ArrayLike, as_read_only, permute, view
 from .._array.slicing import cut
 from .._array.transfer import as_array, is_writable, screen_host_data
-from .._core.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
+from .._core.arguments import as_axes, as_axis, as_count, as_integer, as_integers, as_shape
 from .._core.layout import Axes
 from .._standard.manipulation import flip, moveaxis, with_axes
 
@@ -62,10 +63,7 @@ def atleast_3d(*arys: ArrayLike) -> Any:
 
 
 def _having(x: ArrayLike, ndim: int, caller: str) -> Array:
-    x = as_array(x, caller)
-    if x.ndim < ndim:
-        raise ValueError(f"{caller}: the array needs {ndim} or more axes, got shape {x.shape}")
-    return x
+    return require_ndim(as_array(x, caller), ndim, "the array", caller, or_more=True)
 
 
 def fliplr(m: ArrayLike) -> Array:
@@ -95,9 +93,7 @@ def _split(x: Array, places: Any, axis: int, caller: str, *, even: bool = True) 
         bounds = [0, *as_integers(places, "indices_or_sections", caller), None]
     else:
         whole = isinstance(places, float) and places.is_integer()
-        count = int(places) if whole else as_integer(places, "indices_or_sections", caller)
-        if count <= 0:
-            raise ValueError(f"{caller}: the number of sections must be positive, got {count}")
+        count = as_count(int(places) if whole else places, "indices_or_sections", caller, 1)
         length, longer = divmod(x.shape[axis], count)
         if even and longer:
             raise ValueError(f"{caller}: a length of {x.shape[axis]} has no {count} equal parts; use array_split")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._array.arguments import as_array_or_host, require_ndim
 from .._array.array import Array, view
 from .._array.index_spec import IndexSpec
 from .._array.record import arange_like, cast, constant
@@ -17,7 +18,7 @@ from .._array.tape import requires_grad
 from .._array.transfer import as_array, to_host
 from .._array.ufuncs import common_dtype
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_integer
+from .._core.arguments import as_choice, as_count
 from .._core.dtypes import DType, HostArray
 from .._core.layout import check_size
 from .._primitives.gather_scatter.accumulate import accumulate, narrowest_index
@@ -28,7 +29,7 @@ from .._standard.matrices import working
 from .._standard.ranges import motion
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import require_real
-from .operands import anywhere, unmoved
+from .._standard.utility import any_true
 from .quantiles import percentile
 
 #: float32 counts this many bins, with room to spare for rounding.
@@ -96,20 +97,17 @@ def has_length(item: Any) -> bool:
 
 def given_bins(edges: Any, x: Array, caller: str) -> Bins:
     """Bins with the user's edges."""
-    given = unmoved(edges, caller)
-    result = require_real(as_array(given, caller, x), caller)
-    if result.ndim != 1:
-        raise ValueError(f"{caller}: the edges of bins must have one axis, got shape {result.shape}")
-    if anywhere(given[:-1] > given[1:]):
+    given = as_array_or_host(edges, caller)
+    result = require_real(given, caller, x)
+    require_ndim(result, 1, "the edges of bins", caller)
+    if any_true(given[:-1] > given[1:]):
         raise ValueError(f"{caller}: the edges of bins must not decrease")
     return Bins(result)
 
 
 def even_bins(low: Any, high: Any, count: Any, dtype: DType | None, x: Array, bounds: Any, caller: str) -> Bins:
     """`count` bins with the edges that NumPy's `linspace` gives in `dtype`, between the `outer_edges` of `bounds`."""
-    number = as_integer(count, "the number of bins", caller)
-    if number < 1:
-        raise ValueError(f"{caller}: the number of bins must be positive, got {number}")
+    number = as_count(count, "the number of bins", caller, 1)
     check_size((number + 1,), dtypes.float64)
     with np.errstate(all="ignore"):
         exact, step = np.linspace(low, high, number + 1, retstep=True)
@@ -145,10 +143,10 @@ def bins_for(x: Array, bins: Any, bounds: Any, weighted: bool, caller: str) -> B
     """The bins that the arguments of `histogram` ask for."""
     if has_length(bins):
         return given_bins(bins, x, caller)
-    if isinstance(bins, str) and bins not in _WIDTHS:
-        raise ValueError(f"{caller}: the rule for bins must be one of {', '.join(_WIDTHS)}, got {bins!r}")
-    if isinstance(bins, str) and weighted:
-        raise TypeError(f"{caller}: the rule {bins!r} does not take weights; give a number of bins")
+    if isinstance(bins, str):
+        as_choice(bins, _WIDTHS, "the rule for bins", caller)
+        if weighted:
+            raise TypeError(f"{caller}: the rule {bins!r} does not take weights; give a number of bins")
     low, high = outer_edges(x, bounds, caller)
     if isinstance(bins, str):
         inside = x if bounds is None else x[(x >= low) & (x <= high)]

@@ -16,7 +16,7 @@ from .._array.tape import requires_grad
 from .._array.transfer import as_array, first_array
 from .._array.ufuncs import apply, common_dtype, scalar_type
 from .._core import dtypes
-from .._core.arguments import as_axes, as_axis
+from .._core.arguments import as_axes, as_axis, check_kind
 from .._core.layout import Axes
 from .._core.scalar_ops import ScalarOp
 from .._primitives.gather_scatter.gather import take_slices
@@ -70,7 +70,7 @@ def interp(
     [ 5. -1.]
     """
     like = first_array((x, xp, fp))
-    at, knots = (require_real(as_array(item, "interp", like), "interp") for item in (x, xp))
+    at, knots = (require_real(item, "interp", like) for item in (x, xp))
     if period is not None or not are_long(at, knots):
         at, knots = (cast(_within(item, period), dtypes.float64) for item in (at, knots))
     values = as_array(fp, "interp", at)
@@ -156,7 +156,7 @@ def _derivative(f: Array, spacing: ArrayLike, axis: int, edge_order: int) -> Arr
     if f.shape[axis] <= edge_order:
         raise ValueError(f"gradient: axis {axis} needs more than {edge_order} elements, got shape {f.shape}")
     rows = moveaxis(f if are_long(f) else working(f), axis, -1)
-    given = require_real(as_array(spacing, "gradient", f), "gradient")
+    given = require_real(spacing, "gradient", f)
     if not given.ndim:
         pieces = _even_slopes(rows, cast(given, dtypes.real_part(dtypes.working_dtype(f.dtype))), edge_order)
     elif given.shape == rows.shape[-1:]:
@@ -179,8 +179,7 @@ def gradient(
     """
     x = as_array(f, "gradient", first_array((f, *varargs)))
     axes = as_axes(axis, x.ndim, "gradient")
-    if x.dtype is dtypes.bool_:
-        raise TypeError("gradient: booleans cannot be subtracted; convert with astype")
+    check_kind(x.dtype, "iufc", "f", "gradient")
     if edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order must be 1 or 2, got {edge_order!r}")
     spacings = [as_array(spacing, "gradient", x) for spacing in varargs or (1.0,)]

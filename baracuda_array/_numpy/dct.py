@@ -90,16 +90,19 @@ def _last_axis(x: Array, sine: bool, type: int, orthogonalize: bool) -> Array:
 
 def _transform(
     x: ArrayLike, type: int, s: Sequence[int] | None, axes: Axes | None, norm: str | None, orthogonalize: bool | None,
-    caller: str,
+    caller: str, *, sine: bool, inverse: bool,
 ) -> Array:  # fmt: skip
     x, chosen = prepared(x, s, axes, norm, caller)
-    lengths, sine, inverse = signal_lengths(x, s, chosen, caller), "dst" in caller, caller.startswith("i")
+    lengths = signal_lengths(x, s, chosen, caller)
     if type not in (1, 2, 3, 4):
         raise ValueError(f"{caller}: type must be 1, 2, 3 or 4, got {type!r}")
     if type == 1 and not sine and 1 in lengths:
         raise ValueError(f"{caller}: type 1 needs at least two points along each axis, got {lengths}")
     if dtypes.kind(x.dtype) == "c":
-        parts = [_transform(part, type, s, axes, norm, orthogonalize, caller) for part in (real(x), imag(x))]
+        parts = [
+            _transform(part, type, s, axes, norm, orthogonalize, caller, sine=sine, inverse=inverse)
+            for part in (real(x), imag(x))
+        ]
         return stack(parts, -1).view(x.dtype)[..., 0]
     x = cut_or_padded(x, chosen, lengths)
     # Types 2 and 3 are each other's inverses, and 1 and 4 their own.
@@ -123,7 +126,7 @@ def dct(
     >>> print(xp.fft.dct(xp.asarray([1.0, 1.0])))
     [4. 0.]
     """
-    return _transform(x, type, *one_axis(n, axis, "dct"), norm, orthogonalize, "dct")
+    return _transform(x, type, *one_axis(n, axis, "dct"), norm, orthogonalize, "dct", sine=False, inverse=False)
 
 
 def idct(
@@ -131,7 +134,7 @@ def idct(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """The inverse of `dct` of the same `type`."""
-    return _transform(x, type, *one_axis(n, axis, "idct"), norm, orthogonalize, "idct")
+    return _transform(x, type, *one_axis(n, axis, "idct"), norm, orthogonalize, "idct", sine=False, inverse=True)
 
 
 def dst(
@@ -139,7 +142,7 @@ def dst(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """The discrete sine transform, as `scipy.fft.dst` defines it. The arguments are those of `dct`."""
-    return _transform(x, type, *one_axis(n, axis, "dst"), norm, orthogonalize, "dst")
+    return _transform(x, type, *one_axis(n, axis, "dst"), norm, orthogonalize, "dst", sine=True, inverse=False)
 
 
 def idst(
@@ -147,7 +150,7 @@ def idst(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """The inverse of `dst` of the same `type`."""
-    return _transform(x, type, *one_axis(n, axis, "idst"), norm, orthogonalize, "idst")
+    return _transform(x, type, *one_axis(n, axis, "idst"), norm, orthogonalize, "idst", sine=True, inverse=True)
 
 
 def dctn(
@@ -155,7 +158,7 @@ def dctn(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """`dct` over several `axes`, by default all. `s` is as in `fftn`."""
-    return _transform(x, type, s, axes, norm, orthogonalize, "dctn")
+    return _transform(x, type, s, axes, norm, orthogonalize, "dctn", sine=False, inverse=False)
 
 
 def idctn(
@@ -163,7 +166,7 @@ def idctn(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """The inverse of `dctn` of the same `type`."""
-    return _transform(x, type, s, axes, norm, orthogonalize, "idctn")
+    return _transform(x, type, s, axes, norm, orthogonalize, "idctn", sine=False, inverse=True)
 
 
 def dstn(
@@ -171,7 +174,7 @@ def dstn(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """`dst` over several `axes`, by default all. `s` is as in `fftn`."""
-    return _transform(x, type, s, axes, norm, orthogonalize, "dstn")
+    return _transform(x, type, s, axes, norm, orthogonalize, "dstn", sine=True, inverse=False)
 
 
 def idstn(
@@ -179,4 +182,4 @@ def idstn(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """The inverse of `dstn` of the same `type`."""
-    return _transform(x, type, s, axes, norm, orthogonalize, "idstn")
+    return _transform(x, type, s, axes, norm, orthogonalize, "idstn", sine=True, inverse=True)

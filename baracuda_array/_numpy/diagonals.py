@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._array import record
+from .._array.arguments import require_ndim
 from .._array.array import Array, ArrayLike, broadcast_view, view
 from .._array.assign import as_assignable, assign
 from .._array.outputs import cast_for_out, write_out
@@ -32,9 +33,7 @@ __all__ = [
 
 
 def _planes(a: ArrayLike, axis1: int, axis2: int, caller: str) -> Array:
-    a = as_array(a, caller)
-    if a.ndim < 2:
-        raise ValueError(f"{caller}: the array needs at least 2 axes, got shape {a.shape}")
+    a = require_ndim(as_array(a, caller), 2, "the array", caller, or_more=True)
     return moveaxis(a, as_axes((axis1, axis2), a.ndim, caller), (-2, -1))
 
 
@@ -117,9 +116,7 @@ def tri(
 
 def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
     """The matrix whose columns are the first `N` powers of the vector `x`, the highest first unless `increasing`."""
-    x = as_array(x, "vander")
-    if x.ndim != 1:
-        raise ValueError(f"vander: x must have one axis, got shape {x.shape}")
+    x = require_ndim(as_array(x, "vander"), 1, "x", "vander")
     _, count = _sides(x.size, N, "vander")
     factors = broadcast_view(cast(x, dtypes.promote((x.dtype, dtypes.int64)))[:, None], (x.size, max(count - 1, 0)))
     powers = cumulative_prod(factors, axis=1, include_initial=True)[:, :count]
@@ -171,9 +168,7 @@ def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
 
 
 def _triangle_of(arr: ArrayLike, k: int, caller: str, *, upper: bool) -> tuple[Array, Array]:
-    x = as_array(arr, caller)
-    if x.ndim != 2:
-        raise ValueError(f"{caller}: the array must have two axes, got shape {x.shape}")
+    x = require_ndim(as_array(arr, caller), 2, "the array", caller)
     return _triangle(x.shape[0], k, x.shape[1], x.device, caller, upper=upper)
 
 

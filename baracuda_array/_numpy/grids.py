@@ -22,11 +22,11 @@ from .._standard.creation import empty
 from .._standard.data_types import astype
 from .._standard.elementwise import log10, sign
 from .._standard.manipulation import broadcast_arrays, moveaxis, stack, with_axes
-from .._standard.ranges import arange, counted_range, linspace
+from .._standard.ranges import arange, counted_range, interval_length, linspace
 from .._standard.searching import where
 from .._standard.utility import any
 from .joining import as_column, concatenated
-from .operands import promote_args, span
+from .operands import promote_args
 
 __all__ = ["c_", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "r_"]
 
@@ -137,7 +137,7 @@ def _ramp(start: Array, stop: Array, num: int, endpoint: bool, caller: str) -> t
     """Evenly spaced values along a new first axis, and their positions."""
     (count,) = as_shape((num,), caller)
     index = along(record.arange_like(count, start), 0, start.ndim + 1)
-    values = index * (span(start, stop) / max(count - bool(endpoint), 1)) + start
+    values = index * (interval_length(start, stop) / max(count - bool(endpoint), 1)) + start
     return where(index == count - 1, stop, values) if endpoint and count > 1 else values, index
 
 

@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+from .._array.arguments import as_array_or_host, check_same_shape, require_ndim
 from .._array.array import Array, ArrayLike
 from .._array.record import cast, flatten, reshape_to, to_compute_dtype
 from .._array.transfer import as_array, as_arrays, first_array
 from .._core import dtypes
-from .._core.arguments import as_integer
+from .._core.arguments import as_count, check_kind
 from .._core.layout import check_size
 from .._primitives.gather_scatter.accumulate import narrowest_index
 from .._standard import statistical
 from .._standard.integers import are_long, difference
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import require_real
+from .._standard.utility import any_true
 from .bins import Bins, bins_for, even_bins, given_bins, has_length, locate, outer_edges, tally
-from .operands import anywhere, unmoved
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
@@ -30,15 +31,14 @@ def _weights(weights: ArrayLike | None, x: Array, caller: str) -> Array | None:
     if weights is None:
         return None
     result = as_array(weights, caller, x)
-    if result.shape != x.shape:
-        raise ValueError(f"{caller}: weights must have the shape {x.shape}, got {result.shape}")
+    check_same_shape(result, "weights", x, "the data", caller)
     return flatten(result)
 
 
 def _totals(index: Array, length: int, weights: Array | None, caller: str) -> Array:
     """int64 counts, or float64 sums of real weights."""
-    if weights is not None and dtypes.kind(weights.dtype) == "c":
-        raise TypeError(f"{caller}: weights must be real, got {weights.dtype}; take real and imag in turn")
+    if weights is not None:
+        check_kind(weights.dtype, "biuf", "weights", caller, "take real and imag in turn")
     return tally(index, length, weights, dtypes.int64 if weights is None else dtypes.float64)
 
 
@@ -51,13 +51,10 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     [0 2 0 1]
     """
     index = as_array(x, "bincount", first_array((x, weights)))
-    length = as_integer(minlength, "minlength", "bincount")
-    if dtypes.kind(index.dtype) not in "biu" and (index.size or not isinstance(x, list | tuple)):
-        raise TypeError(f"bincount: x must hold integers, got {index.dtype}; convert with astype")
-    if index.ndim != 1:
-        raise ValueError(f"bincount: x must have one axis, got shape {index.shape}")
-    if length < 0:
-        raise ValueError(f"bincount: minlength cannot be negative, got {length}")
+    length = as_count(minlength, "minlength", "bincount")
+    if index.size or not isinstance(x, list | tuple):
+        check_kind(index.dtype, "biu", "x", "bincount")
+    require_ndim(index, 1, "x", "bincount")
     shares = _weights(weights, index, "bincount")
     # A negative element wraps to a huge one, so one reduction checks both ends.
     largest = int(statistical.max(cast(index, dtypes.uint64))) if index.size else -1
@@ -74,7 +71,7 @@ def _numeric(x: Array) -> Array:
 def _prepared(
     a: ArrayLike, bins: Any, bounds: Any, weights: ArrayLike | None, caller: str
 ) -> tuple[Array, Bins, Array | None]:
-    x = require_real(as_array(a, caller, first_array((a, bins, weights))), caller)
+    x = require_real(a, caller, first_array((a, bins, weights)))
     shares, x = _weights(weights, x, caller), _numeric(flatten(x))
     return x, bins_for(x, bins, bounds, weights is not None, caller), shares
 
@@ -188,13 +185,12 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     >>> print(xp.digitize(xp.asarray([-1, 0, 1.5, 9]), [0, 1, 2]))
     [0 1 2 3]
     """
-    given = unmoved(bins, "digitize")
-    values = require_real(as_array(x, "digitize", first_array((x, given))), "digitize")
-    edges = require_real(as_array(given, "digitize", values), "digitize")
-    if edges.ndim != 1:
-        raise ValueError(f"digitize: bins must have one axis, got shape {edges.shape}")
-    if not anywhere(given[1:] < given[:-1]):
+    given = as_array_or_host(bins, "digitize")
+    values = require_real(x, "digitize", first_array((x, given)))
+    edges = require_real(given, "digitize", values)
+    require_ndim(edges, 1, "bins", "digitize")
+    if not any_true(given[1:] < given[:-1]):
         return searchsorted(edges, values, side="left" if right else "right")
-    if anywhere(given[1:] > given[:-1]):
+    if any_true(given[1:] > given[:-1]):
         raise ValueError("digitize: bins must ascend or descend, but they do both")
     return edges.size - searchsorted(edges[::-1], values, side="left" if right else "right")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from .._array.arguments import as_array_of, as_index_array, require_ndim
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
 from .._array.assign import as_assignable, assign, check_writable, fit_to_shape
 from .._array.outputs import as_mask, check_cast, write_out
@@ -14,7 +15,7 @@ from .._array.record import cast, clone, constant, flatten, reshape_to
 from .._array.slicing import along
 from .._array.transfer import as_array, as_arrays, first_array, host_array
 from .._core import dtypes
-from .._core.arguments import as_axis, as_shape
+from .._core.arguments import as_axis, as_choice, as_shape, check_kind
 from .._core.layout import Axes, Shape, broadcast_shapes, reshaped_strides
 from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.compaction import compact, coordinates
@@ -24,7 +25,7 @@ from .._standard.indexing import take_along_axis
 from .._standard.manipulation import axis_or_flat, stack, tile
 from .._standard.searching import where as either
 from .._standard.utility import any
-from .operands import integers, promote_args
+from .operands import promote_args
 
 __all__ = [
     "argwhere", "choose", "compress", "copyto", "extract", "flatnonzero", "put", "put_along_axis", "putmask",
@@ -60,8 +61,7 @@ def resize(a: ArrayLike, new_shape: Axes) -> Array:
 
 def _moved_in(index: Array, length: int, mode: str, caller: str) -> Array:
     """Indices brought into range by the modes "wrap" and "clip", and left alone by "raise"."""
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"{caller}: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    as_choice(mode, ("raise", "wrap", "clip"), "mode", caller)
     return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)
 
 
@@ -84,7 +84,7 @@ def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     An index out of range raises as in an assignment, or with `mode` "wrap" or "clip" is brought into range.
     """
     a = destination(a, "put")
-    (index,), values = integers([as_array(ind, "put", a)], "ind", "put"), as_assignable(v, a, "put")
+    index, values = as_index_array(ind, "ind", "put", a), as_assignable(v, a, "put")
     if index.size and not a.size:
         raise IndexError(f"put: every index is out of bounds in an array of shape {a.shape}")
     index = _moved_in(flatten(index), a.size, mode, "put")
@@ -108,8 +108,7 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
     """
     arr, caller = destination(arr, "put_along_axis"), "put_along_axis"
     index = indices if isinstance(indices, Array) else host_array(indices, None, caller)
-    if dtypes.kind(index.dtype) not in "iu":
-        raise IndexError(f"{caller}: indices must be integers, got {index.dtype}")
+    check_kind(index.dtype, "iu", "indices", caller, error=IndexError)
     if index.ndim != (1 if axis is None else arr.ndim):
         raise ValueError(f"{caller}: indices must have an axis for each of arr's, got {index.shape} and {arr.shape}")
     if axis is None:
@@ -157,8 +156,7 @@ def _compressed(condition: Array, x: Array, axis: int, caller: str) -> Array:
 def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Array | None = None) -> Array:
     """The slices along `axis`, or the flat elements, at which the vector `condition` is true. Waits for the device."""
     a, condition = as_arrays((a, condition), "compress")
-    if condition.ndim != 1:
-        raise ValueError(f"compress: the condition must have one axis, got shape {condition.shape}")
+    require_ndim(condition, 1, "the condition", "compress")
     a, axis = axis_or_flat(a, axis, "compress")
     return write_out(_compressed(condition, a, axis, "compress"), out, "compress")
 
@@ -182,9 +180,7 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
             f"{len(condlist)}"
         )
     like = first_array((*choicelist, *condlist, default))
-    conditions = [as_array(condition, "select", like) for condition in condlist]
-    if wrong := {str(x.dtype) for x in conditions} - {"bool"}:
-        raise TypeError(f"select: the conditions must hold booleans, got {' and '.join(sorted(wrong))}")
+    conditions = [as_array_of(condition, "b", "the conditions", "select", like) for condition in condlist]
     *choices, result = promote_args([*choicelist, default], "select", like=like)
     broadcast_shapes([x.shape for x in (*conditions, *choices, result)], "select")
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
@@ -201,8 +197,7 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Array | None
     if not count:
         raise ValueError("choose: at least one choice is needed")
     like = first_array((a, choices) if isinstance(choices, Array) else (a, *choices))
-    (index,) = integers([as_array(a, "choose", like)], "a", "choose")
-    index = _moved_in(index, count, mode, "choose")
+    index = _moved_in(as_index_array(a, "a", "choose", like), count, mode, "choose")
     options = promote_args([choices] if isinstance(choices, Array) else list(choices), "choose", like=index)
     table = options[0] if isinstance(choices, Array) else None
     shapes = [x.shape for x in options] if table is None else [table.shape[1:]]
@@ -236,8 +231,7 @@ def argwhere(a: ArrayLike) -> Array:
 def _grid(shape: Axes, order: str, caller: str) -> tuple[Shape, int]:
     """A checked shape, and the step that lists its axes from the slowest to the quickest."""
     lengths = as_shape(shape, caller)
-    if order not in ("C", "F"):
-        raise ValueError(f"{caller}: order must be 'C' or 'F', got {order!r}")
+    as_choice(order, ("C", "F"), "order", caller)
     if math.prod(lengths) >= 1 << 63:
         raise ValueError(f"{caller}: the shape {lengths} has more elements than int64 can count")
     return lengths, 1 if order == "C" else -1
@@ -251,7 +245,7 @@ def unravel_index(indices: ArrayLike, shape: Axes, order: str = "C") -> tuple[Ar
     >>> print(*xp.unravel_index(xp.asarray([1, 5]), (2, 3)))
     [0 1] [1 2]
     """
-    (index,), (lengths, step) = integers([indices], "indices", "unravel_index"), _grid(shape, order, "unravel_index")
+    index, (lengths, step) = as_index_array(indices, "indices", "unravel_index"), _grid(shape, order, "unravel_index")
     if _outside(index, math.prod(lengths)):
         raise ValueError(f"unravel_index: an index is out of bounds for the shape {lengths}")
     return tuple(_unravelled(clone(index), lengths[::step])[::step]) if lengths else ()
@@ -265,7 +259,8 @@ def ravel_multi_index(
     `mode`, for all axes or for each, is as in `choose`.
     """
     caller = "ravel_multi_index"
-    parts, (lengths, step) = integers(list(multi_index), "multi_index", caller), _grid(dims, order, caller)
+    parts = [as_index_array(x, "multi_index", caller) for x in as_arrays(list(multi_index), caller)]
+    lengths, step = _grid(dims, order, caller)
     modes = [mode] * len(lengths) if isinstance(mode, str) else mode
     if not len(parts) == len(modes) == len(lengths) > 0:
         raise ValueError(

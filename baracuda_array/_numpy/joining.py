@@ -13,6 +13,7 @@ from .._array.record import arange_like, cast, clone, constant, context_of, flat
 from .._array.slicing import cut
 from .._array.transfer import as_array, first_array, host_array
 from .._core import dtypes
+from .._core.arguments import check_kind
 from .._core.dtypes import DTypeLike
 from .._core.layout import MAX_AXES, layout_of, with_length
 from .._primitives.gather_scatter.advanced_indexing import check_on_host
@@ -22,8 +23,8 @@ from .._primitives.sort.op import search
 from .._standard.manipulation import axis_or_flat, concat, joinable, moveaxis, with_axes
 from .._standard.searching import where
 from .._standard.sorting import argsort
+from .._standard.utility import any_true
 from .axes import with_depth
-from .operands import anywhere
 
 __all__ = ["append", "block", "column_stack", "delete", "dstack", "hstack", "insert", "vstack"]
 
@@ -107,8 +108,7 @@ def _places(obj: Any, x: Array, axis: int, caller: str) -> Any:
     else:
         places = host_array(obj, None, caller)
         places = places if places.size or places.dtype == bool else places.astype(np.int64)
-    if dtypes.kind(places.dtype) not in "biu":
-        raise IndexError(f"{caller}: obj must hold integers or booleans, got {places.dtype}")
+    check_kind(places.dtype, "biu", "obj", caller, error=IndexError)
     return places
 
 
@@ -155,7 +155,7 @@ def insert(arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int 
         raise ValueError(f"insert: obj must be an integer or have one axis, got {places.dtype} of shape {places.shape}")
     if places.dtype == bool:
         places = compact(places) if isinstance(places, Array) else np.flatnonzero(places)
-    if anywhere((places < -n) | (places > n)):
+    if any_true((places < -n) | (places > n)):
         raise IndexError(f"insert: an index is out of bounds for axis {axis} of shape {x.shape}")
     if places.size == 1:
         place, new = int(places[0] if places.ndim else places), with_axes(new, x.ndim)

@@ -20,8 +20,8 @@ from .._standard.elementwise import isnan
 from .._standard.statistical import require_real
 from .._standard.utility import all as all_of
 from .._standard.utility import any as any_of
+from .._standard.utility import any_true
 from .aliases import scanned
-from .operands import anywhere
 from .reduction_rows import reduced_shape
 
 __all__ = [
@@ -113,11 +113,11 @@ def nanmean(
 
 def _spread(
     caller: str, a: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, out: Array | None, ddof: float,
-    keepdims: bool, where: ArrayLike, mean: ArrayLike | None, correction: float | None,
+    keepdims: bool, where: ArrayLike, mean: ArrayLike | None, correction: float | None, *, root: bool,
 ) -> Array:  # fmt: skip
     x = cast_for_out(as_array(a, caller), out, dtype, caller)
     lost = statistical.resolve_ddof(0 if correction is None else correction, ddof, caller)
-    spread = statistical.var_or_std(x, axis, dtype, lost, keepdims, _counted(x, where, caller), mean, caller)
+    spread = statistical.var_or_std(x, axis, dtype, lost, keepdims, _counted(x, where, caller), mean, caller, root=root)
     return write_out(spread, out, caller)
 
 
@@ -129,7 +129,7 @@ def nanvar(
 
     `mean`, if it is known, has the shape that `keepdims` gives. Where the divisor is not positive the result is NaN.
     """
-    return _spread("nanvar", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
+    return _spread("nanvar", a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=False)
 
 
 def nanstd(
@@ -137,7 +137,7 @@ def nanstd(
     keepdims: bool = False, *, where: ArrayLike = True, mean: ArrayLike | None = None, correction: float | None = None,
 ) -> Array:  # fmt: skip
     """The square root of `nanvar`."""
-    return _spread("nanstd", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
+    return _spread("nanstd", a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=True)
 
 
 def _extreme(
@@ -188,7 +188,7 @@ def _position(
     x = require_real(a, caller)
     counted = _counted(x, True, caller)
     result = function(apply_where(x, counted, filler, caller), axis=axis, keepdims=keepdims)
-    if counted is not True and anywhere(all_of(~counted, axis=axis)):
+    if counted is not True and any_true(all_of(~counted, axis=axis)):
         raise ValueError(f"{caller}: a slice holds nothing but NaN")
     return write_out(result, out, caller)
 

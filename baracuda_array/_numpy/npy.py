@@ -18,7 +18,7 @@ from numpy.lib import format as npy
 from .._array.array import Array
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
-from .._core.arguments import as_shape
+from .._core.arguments import as_choice, as_shape
 from .._core.dtypes import HostArray
 from .._core.layout import check_size
 from .._standard.conversion import asarray
@@ -170,8 +170,7 @@ def load(
     say, since arrays hold only numbers. A header of more than `max_header_size` bytes is refused too.
     """
     backend, is_path = backend_of(device, "load"), not hasattr(file, "read")
-    if mmap_mode not in (None, "r", "r+", "c"):
-        raise ValueError(f"load: mmap_mode must be None, 'r', 'r+' or 'c', got {mmap_mode!r}")
+    as_choice(mmap_mode, (None, "r", "r+", "c"), "mmap_mode", "load")
     if mmap_mode == "r+" and not backend.host_memory:
         raise ValueError(f"load: writes on {backend.name} cannot reach the file, but mmap_mode='r+'; pass device='cpu'")
     file = os.fsdecode(file) if is_path else file

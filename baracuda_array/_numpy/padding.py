@@ -14,14 +14,14 @@ from .._array.record import arange_like, cast, clone, join_pieces
 from .._array.slicing import along, cut
 from .._array.transfer import as_array, screen_host_data
 from .._core import dtypes
-from .._core.arguments import as_axis
+from .._core.arguments import as_axis, as_choice, check_keeps_imaginary
 from .._core.layout import check_size, dense_strides, layout_of, memory_order, with_length
 from .._primitives.gather_scatter.gather import take_slices
 from .._standard import statistical
 from .._standard.elementwise import floor, round
 from .._standard.manipulation import flip
+from .._standard.ranges import interval_length
 from .._standard.searching import where
-from .operands import span
 from .quantiles import median
 
 __all__ = ["pad"]
@@ -67,16 +67,15 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
     [3 2 1 2 3 2]
     """
     x = as_array(array, "pad")
-    if not isinstance(mode, str) or mode not in _OPTIONS:
-        raise ValueError(f"pad: mode must be one of {', '.join(_OPTIONS)}, got {mode!r}")
+    as_choice(mode, _OPTIONS, "mode", "pad")
     if unknown := set(kwargs) - {_OPTIONS[mode]}:
         raise ValueError(f"pad: the mode {mode!r} does not take {' or '.join(sorted(unknown))}")
     widths, option = _widths(pad_width, x.ndim), next(iter(kwargs.values()), None)
     check_size(tuple(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)), x.dtype)
     if mode not in ("constant", "empty") and any(any(pair) and not n for pair, n in zip(widths, x.shape, strict=True)):
         raise ValueError(f"pad: the mode {mode!r} cannot extend an empty axis, got shape {x.shape}; use 'constant'")
-    if _OPTIONS[mode] == "reflect_type" and option not in (None, "even", "odd"):
-        raise ValueError(f"pad: reflect_type must be 'even' or 'odd', got {option!r}")
+    if _OPTIONS[mode] == "reflect_type" and option is not None:
+        as_choice(option, ("even", "odd"), "reflect_type", "pad")
     if not x.ndim:
         return as_mutable(clone(x))
     if not x.size and mode != "constant":
@@ -129,8 +128,7 @@ def _values(given: Any, x: Array, mode: str) -> list[list[Array]]:
     """A 0-d array for each end of each axis. A ramp's ends keep their precision."""
     ramp = mode == "linear_ramp"
     values = as_array(given, "pad", x) if ramp else cast(as_assignable(given, x, "pad"), x.dtype)
-    if dtypes.kind(values.dtype) == "c" != dtypes.kind(x.dtype):
-        raise TypeError(f"pad: storing {values.dtype} in {x.dtype} would drop the imaginary part; use real")
+    check_keeps_imaginary(values.dtype, x.dtype, "pad")
     _check_pairs(values.shape, x.ndim, str(_OPTIONS[mode]))
     values = broadcast_view(values, (x.ndim, 2))
     return [[values[axis, end, ...] for end in (0, 1)] for axis in range(x.ndim)]
@@ -142,7 +140,7 @@ def _side(x: Array, axis: int, width: int, end: int, mode: str, setting: Any) ->
     if mode == "linear_ramp":
         double = dtypes.promote((x.dtype, dtypes.float64))
         edge, outer = cast(cut(x, axis, -1, None) if end else cut(x, axis, 1), double), cast(setting, double)
-        ramp = along(arange_like(width, x), axis, x.ndim) * (span(outer, edge) / max(width, 1)) + outer
+        ramp = along(arange_like(width, x), axis, x.ndim) * (interval_length(outer, edge) / max(width, 1)) + outer
         setting = flip(floor(ramp) if integral else ramp, axis=(axis,) * end)
     elif mode in _STATISTICS:
         if setting == 0 and mode in ("maximum", "minimum"):

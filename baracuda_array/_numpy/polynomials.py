@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from .._array.arguments import check_same_shape, require_ndim
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, constant, flatten
 from .._array.tape import detach, requires_grad, straight_through
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
-from .._core.arguments import as_integer
+from .._core.arguments import as_count
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
 from .._primitives.gather_scatter.compaction import compact
@@ -60,9 +61,7 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Array:
 
 def polyder(p: ArrayLike, m: int = 1) -> Array:
     """The coefficients of the polynomial's derivative of order `m`. For 0 that is `p` itself."""
-    result, order = as_array(p, "polyder"), as_integer(m, "m", "polyder")
-    if result.ndim != 1 or order < 0:
-        raise ValueError(f"polyder: p must be a vector and m not negative, got shape {result.shape} and {order}")
+    result, order = require_ndim(as_array(p, "polyder"), 1, "p", "polyder"), as_count(m, "m", "polyder")
     for _ in range(min(order, result.size + 1)):
         result = result[:-1] * arange_like(result.size, result)[:0:-1]
     return result
@@ -133,9 +132,7 @@ def polyfit(
     waits for the device.
     """
     at = as_array(x, "polyfit", first_array((x, y, w)))
-    values, terms = as_array(y, "polyfit", at), as_integer(deg, "deg", "polyfit") + 1
-    if terms < 1:
-        raise ValueError(f"polyfit: deg cannot be negative, got {deg}")
+    values, terms = as_array(y, "polyfit", at), as_count(deg, "deg", "polyfit") + 1
     if at.ndim != 1 or not at.size or values.ndim not in (1, 2) or len(values) != len(at):
         raise TypeError(
             f"polyfit: x must be a vector with a value or row of y for each, got {at.shape} and {values.shape}"
@@ -146,9 +143,8 @@ def polyfit(
     at, targets = (cast(item, dtypes.promote((item.dtype, dtypes.float64))) for item in (at, values))
     matrix, targets = vander(at, terms), targets if values.ndim == 2 else targets[:, None]
     if w is not None:
-        weights = require_real(as_array(w, "polyfit", at), "polyfit")
-        if weights.shape != at.shape:
-            raise TypeError(f"polyfit: w must have the shape {at.shape}, got {weights.shape}")
+        weights = require_real(w, "polyfit", at)
+        check_same_shape(weights, "w", at, "x", "polyfit", TypeError)
         matrix, targets = matrix * weights[:, None], targets * weights[:, None]
     # Columns of one length are far better conditioned.
     scale = sqrt(squared_lengths(matrix))

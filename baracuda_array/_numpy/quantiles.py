@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from .._array.arguments import as_array_or_host
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, view
 from .._array.index_spec import IndexSpec
 from .._array.outputs import dtype_for, write_out
 from .._array.record import arange_like, cast, clone, constant, reshape_to
-from .._array.transfer import as_array, first_array
+from .._array.transfer import first_array
 from .._core import dtypes
-from .._core.arguments import as_axes
+from .._core.arguments import as_axes, as_choice
 from .._core.dtypes import DType
 from .._core.layout import Axes
 from .._primitives.gather_scatter.gather import gather
@@ -21,7 +22,7 @@ from .._standard.manipulation import concat
 from .._standard.searching import argmax, count_nonzero, where
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum, require_real
-from .operands import anywhere, unmoved
+from .._standard.utility import any_true
 from .reduction_rows import aligned_weights, along_rows, as_rows, reduced_shape
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
@@ -81,13 +82,15 @@ def _spoiled(result: Array, ascending: Array) -> Array:
     return where(isnan(ascending[..., -1]), math.nan, result) if dtypes.kind(ascending.dtype) == "f" else result
 
 
-def _median(a: ArrayLike, axis: Axes | None, out: Array | None, keepdims: bool, caller: str) -> Array:
+def _median(
+    a: ArrayLike, axis: Axes | None, out: Array | None, keepdims: bool, caller: str, *, skip_nan: bool
+) -> Array:
     x = require_real(a, caller)
     axes, dtype = as_axes(axis, x.ndim, caller), dtype_for(dtypes.inexact_dtype(x.dtype), out, caller)
     shape, rows, wide = reduced_shape(x.shape, axes, keepdims), as_rows(x, axes), dtypes.compute_dtype(dtype)
     if not x.size:
         return write_out(constant(math.nan, shape, dtype, x), out, caller)
-    if caller == "nanmedian" and x.dtype in dtypes.FLOATS:
+    if skip_nan and x.dtype in dtypes.FLOATS:
         ascending, count = _sorted_rows(rows, True)
         low, high = (cast(_pick(ascending, middle // 2, count), wide) for middle in (count - 1, count))
         result = where(count % 2 == 1, low, (low + high) / 2)
@@ -109,7 +112,7 @@ def median(
     >>> print(xp.median(xp.asarray([[7, 1, 4], [2, 8, 2]]), 1))
     [4. 2.]
     """
-    return _median(a, axis, out, keepdims, "median")
+    return _median(a, axis, out, keepdims, "median", skip_nan=False)
 
 
 def nanmedian(
@@ -117,7 +120,7 @@ def nanmedian(
     keepdims: bool = False,
 ) -> Array:  # fmt: skip
     """`median` of the elements that are not NaN."""
-    return _median(a, axis, out, keepdims, "nanmedian")
+    return _median(a, axis, out, keepdims, "nanmedian", skip_nan=True)
 
 
 def _unweighted(rows: Array, q: Array, method: str, dtype: DType, skips: bool) -> Array:
@@ -145,7 +148,7 @@ def _weighted(rows: Array, weights: Array, q: Array, skips: bool, caller: str) -
     running = cumulative_sum(shares, axis=-1)
     total = running[..., -1]
     unusable = ~isfinite(total) | (total == 0)
-    if anywhere(bad | (unusable & ~isnan(ascending[..., 0]) if skips else unusable)):
+    if any_true(bad | (unusable & ~isnan(ascending[..., 0]) if skips else unusable)):
         raise ValueError(f"{caller}: weights must be finite and not negative, and not all zero in any slice")
     cdf, places = cast(running / total[..., None], q.dtype), arange_like(length, rows)
     # A GPU's running sum can step by a rounding error at a weight of zero, so the weights themselves rule those out.
@@ -161,20 +164,20 @@ def _weighted(rows: Array, weights: Array, q: Array, skips: bool, caller: str) -
 
 def _quantile(
     caller: str, a: ArrayLike, q: ArrayLike, axis: Axes | None, out: Array | None, method: str, keepdims: bool,
-    weights: ArrayLike | None,
+    weights: ArrayLike | None, *, top: int, skip_nan: bool,
 ) -> Array:  # fmt: skip
-    x = require_real(as_array(a, caller, first_array((a, q, weights))), caller)
-    axes, top = as_axes(axis, x.ndim, caller), 100 if caller.endswith("percentile") else 1
-    if not isinstance(method, str) or (method not in _CHOOSING and method not in _INTERPOLATING):
-        raise ValueError(f"{caller}: method must be one of {', '.join([*_INTERPOLATING, *_CHOOSING])}, got {method!r}")
-    given = unmoved(q, caller)
-    levels = require_real(as_array(given, caller, x), caller)
-    if anywhere(~((given >= 0) & (given <= top))):
+    """The quantiles at the levels `q`, which run from 0 to `top`."""
+    x = require_real(a, caller, first_array((a, q, weights)))
+    axes = as_axes(axis, x.ndim, caller)
+    as_choice(method, (*_INTERPOLATING, *_CHOOSING), "method", caller)
+    given = as_array_or_host(q, caller)
+    levels = require_real(given, caller, x)
+    if any_true(~((given >= 0) & (given <= top))):
         raise ValueError(f"{caller}: q must be between 0 and {top}, got {q}")
     if weights is not None:
         if method != "inverted_cdf":
             raise ValueError(f"{caller}: only the method 'inverted_cdf' takes weights, got {method!r}")
-        weights = require_real(as_array(weights, caller, x), caller)
+        weights = require_real(weights, caller, x)
         weights = broadcast_view(aligned_weights(weights, x, None if axis is None else axes, caller), x.shape)
     if method == "linear" and top == 1 and dtypes.kind(levels.dtype) != "f":
         method = "lower"  # The probabilities are 0 and 1, and NumPy then keeps the dtype.
@@ -188,12 +191,12 @@ def _quantile(
 
     shape, rows = (*levels.shape, *reduced_shape(x.shape, axes, keepdims)), as_rows(x, axes)
     if not rows.shape[-1]:
-        if not caller.startswith("nan"):
+        if not skip_nan:
             raise IndexError(f"{caller}: there is nothing to choose from along axes {axes} of shape {x.shape}")
         return write_out(constant(math.nan, shape, dtypes.inexact_dtype(dtype), x), out, caller)
     if not math.prod(shape):
         return write_out(constant(0, shape, dtype, x), out, caller)
-    skips = caller.startswith("nan") and dtypes.kind(x.dtype) == "f"
+    skips = skip_nan and dtypes.kind(x.dtype) == "f"
     levels = cast(levels, dtypes.working_dtype(levels.dtype)) / top
     levels = reshape_to(levels, (levels.size, *[1] * (rows.ndim - 1)))
     if weights is None:
@@ -214,7 +217,7 @@ def quantile(
     >>> print(xp.quantile(xp.arange(5), [0.25, 0.625]))
     [1.  2.5]
     """
-    return _quantile("quantile", a, q, axis, out, method, keepdims, weights)
+    return _quantile("quantile", a, q, axis, out, method, keepdims, weights, top=1, skip_nan=False)
 
 
 def percentile(
@@ -222,7 +225,7 @@ def percentile(
     method: str = "linear", keepdims: bool = False, *, weights: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """`quantile`, with `q` from 0 to 100."""
-    return _quantile("percentile", a, q, axis, out, method, keepdims, weights)
+    return _quantile("percentile", a, q, axis, out, method, keepdims, weights, top=100, skip_nan=False)
 
 
 def nanquantile(
@@ -230,7 +233,7 @@ def nanquantile(
     method: str = "linear", keepdims: bool = False, *, weights: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """`quantile` of the elements that are not NaN; NaN where there are none."""
-    return _quantile("nanquantile", a, q, axis, out, method, keepdims, weights)
+    return _quantile("nanquantile", a, q, axis, out, method, keepdims, weights, top=1, skip_nan=True)
 
 
 def nanpercentile(
@@ -238,4 +241,4 @@ def nanpercentile(
     method: str = "linear", keepdims: bool = False, *, weights: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """`nanquantile`, with `q` from 0 to 100."""
-    return _quantile("nanpercentile", a, q, axis, out, method, keepdims, weights)
+    return _quantile("nanpercentile", a, q, axis, out, method, keepdims, weights, top=100, skip_nan=True)

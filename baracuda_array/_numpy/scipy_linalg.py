@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 
+from .._array.arguments import as_index_array
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, clone
 from .._array.transfer import as_arrays
@@ -16,7 +17,6 @@ from .._standard.matrices import adjoint, as_matrices, diagonal, identity, round
 from .._standard.searching import where
 from .._standard.solving import System, check, cholesky_factor, solution
 from .._standard.utility import all, any
-from .operands import integers
 
 _OPERATIONS: dict[int | str, str] = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
@@ -75,7 +75,7 @@ def lu_solve(
     _check_pair(lu_and_piv, "lu_solve", "lu_factor")
     factors, pivots, b = as_arrays((*lu_and_piv, b), "lu_solve")
     system, operation = System.of(factors, b, "lu_solve"), _operation(trans, "lu_solve")
-    (pivots,), n = integers([pivots], "the pivots", "lu_solve"), factors.shape[-1]
+    pivots, n = as_index_array(pivots, "the pivots", "lu_solve"), factors.shape[-1]
     if pivots.shape != factors.shape[:-1]:
         raise ValueError(f"lu_solve: the pivots must have shape {factors.shape[:-1]}, got {pivots.shape}")
     if check_finite:

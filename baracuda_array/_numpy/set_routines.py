@@ -20,8 +20,7 @@ from .._standard.manipulation import concat, moveaxis, with_numbers
 from .._standard.sets import isin, run_starts
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum
-from .._standard.utility import diff
-from .operands import anywhere
+from .._standard.utility import any_true, diff
 from .sorting import lexical_order
 
 __all__ = ["intersect1d", "setdiff1d", "setxor1d", "union1d", "unique"]
@@ -80,7 +79,7 @@ def _together(parts: list[Array], caller: str) -> Array:
     if not have_mixed_signs(*parts):
         return concat(parts, axis=None)
     for dtype, least, most in _HOLDERS:
-        if not any(anywhere((x < least) | (x > most)) for x in parts):
+        if not any(any_true((x < least) | (x > most)) for x in parts):
             return concat(parts, axis=None, dtype=dtype, casting="unsafe")
     raise OverflowError(f"{caller}: no dtype holds both negative integers and those from 2**63 up; convert with astype")
 

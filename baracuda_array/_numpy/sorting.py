@@ -8,7 +8,7 @@ from .._array.array import Array, ArrayLike
 from .._array.record import constant, reshape_to
 from .._array.transfer import as_array, as_arrays, to_host
 from .._core import dtypes
-from .._core.arguments import as_axis, as_integers
+from .._core.arguments import as_axis, as_choice, as_integers
 from .._core.layout import Axes
 from .._standard.elementwise import imag, isnan, real
 from .._standard.manipulation import axis_or_flat, concat, moveaxis, stack
@@ -27,8 +27,7 @@ def _checked(
 ) -> tuple[Array, int]:
     x = require_real(a, caller)
     x, axis = axis_or_flat(x, axis, caller)
-    if kind != "introselect":
-        raise ValueError(f"{caller}: kind must be 'introselect', got {kind!r}")
+    as_choice(kind, ("introselect",), "kind", caller)
     if order is not None:
         raise ValueError(f"{caller}: order names fields, which these arrays do not have, got {order!r}")
     length = x.shape[axis]

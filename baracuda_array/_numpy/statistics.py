@@ -6,6 +6,7 @@ import math
 import numbers
 from typing import Literal, overload
 
+from .._array.arguments import as_array_or_host, as_real_array
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
 from .._array.outputs import dtype_for, write_out
 from .._array.record import cast, clone, constant, reshape_to
@@ -21,7 +22,7 @@ from .._standard.integers import difference
 from .._standard.manipulation import concat
 from .._standard.matrices import diagonal
 from .._standard.statistical import require_real
-from .operands import anywhere, unmoved
+from .._standard.utility import any_true
 from .reduction_rows import aligned_weights
 
 __all__ = ["average", "corrcoef", "cov", "ptp"]
@@ -32,9 +33,7 @@ def ptp(a: ArrayLike, axis: Axes | None = None, out: Array | None = None, keepdi
 
     An `out` of a wider dtype widens the subtraction.
     """
-    x = require_real(a, "ptp")
-    if x.dtype is dtypes.bool_:
-        raise TypeError("ptp: booleans cannot be subtracted; convert with astype")
+    x = as_real_array(a, "a", "ptp")
     axes = as_axes(axis, x.ndim, "ptp")
     high, low = (extreme(x, axis=axes, keepdims=keepdims) for extreme in (statistical.max, statistical.min))
     dtype = dtype_for(x.dtype, out, "ptp")
@@ -75,7 +74,7 @@ def average(
     dtype = dtypes.promote((dtypes.inexact_dtype(x.dtype), shares.dtype))
     x, shares = (cast(item, dtypes.compute_dtype(dtype)) for item in (x, shares))
     total = statistical.sum(shares, axis=axes, keepdims=keepdims)
-    if anywhere(total == 0):
+    if any_true(total == 0):
         raise ZeroDivisionError("average: the weights sum to zero")
     mean = cast(statistical.sum(x * shares, axis=axes, keepdims=keepdims) / total, dtype)
     return (mean, clone(broadcast_view(total, mean.shape), dtype)) if returned else mean
@@ -100,15 +99,15 @@ def _variables(
     return cast(rows[0] if y is None else concat(rows), dtypes.compute_dtype(result)), result
 
 
-def _observation_weights(weights: ArrayLike, name: str, x: Array) -> Array:
-    given = unmoved(weights, "cov")
-    result = cast(require_real(as_array(given, "cov", x), "cov"), dtypes.real_part(x.dtype))
+def _observation_weights(weights: ArrayLike, name: str, x: Array, *, whole: bool) -> Array:
+    given = as_array_or_host(weights, "cov")
+    result = cast(require_real(given, "cov", x), dtypes.real_part(x.dtype))
     if result.shape != x.shape[1:]:
         raise RuntimeError(f"cov: {name} must have one entry for each of {x.shape[1]} observations, got {result.shape}")
-    fractions = name == "fweights" and dtypes.kind(given.dtype) == "f"
-    if fractions and anywhere(given != (floor(given) if isinstance(given, Array) else given.round())):
+    fractions = whole and dtypes.kind(given.dtype) == "f"
+    if fractions and any_true(given != (floor(given) if isinstance(given, Array) else given.round())):
         raise TypeError("cov: fweights must be whole numbers; aweights can be fractions")
-    if anywhere(given < 0):
+    if any_true(given < 0):
         raise ValueError(f"cov: {name} cannot be negative")
     return result
 
@@ -121,7 +120,7 @@ def _covariance(x: Array, lost: int, frequencies: Array | None, trust: Array | N
         freedom = float(max(x.shape[1] - lost, 0))
     else:
         total = statistical.sum(weights)
-        if anywhere(total == 0):
+        if any_true(total == 0):
             raise ZeroDivisionError("cov: the weights sum to zero")
         centred = x - statistical.sum(x * weights, axis=1, keepdims=True) / total
         weighted = centred * weights
@@ -149,10 +148,8 @@ def cov(
     if ddof is not None and not (isinstance(ddof, numbers.Real) and float(ddof).is_integer()):
         raise ValueError(f"cov: ddof must be an integer, got {ddof!r}")
     x, result = _variables(m, y, rowvar, dtype, first_array((m, y, fweights, aweights)), "cov")
-    frequencies, trust = (
-        None if weights is None else _observation_weights(weights, name, x)
-        for name, weights in (("fweights", fweights), ("aweights", aweights))
-    )
+    frequencies = None if fweights is None else _observation_weights(fweights, "fweights", x, whole=True)
+    trust = None if aweights is None else _observation_weights(aweights, "aweights", x, whole=False)
     return as_mutable(_squeezed(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result))
 
 

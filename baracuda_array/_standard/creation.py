@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from .._array.arguments import as_number, require_ndim
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, permute, view
 from .._array.assign import fit_to_shape
 from .._array.outputs import as_order, check_cast, to_order
 from .._array.record import as_viewable, cast, clone, context_of, iota, new_empty, new_full, reshape_to
 from .._array.tape import requires_grad
-from .._array.transfer import as_array, as_arrays, first_array, screen_host_data, to_host
+from .._array.transfer import as_array, as_arrays, first_array
 from .._array.ufuncs import scalar_type
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
-from .._core.arguments import as_integer, as_shape
+from .._core.arguments import as_choice, as_integer, as_shape
 from .._core.backend import Backend, Context
-from .._core.dtypes import DType, DTypeLike, Scalar
+from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
 from .conversion import asarray
 from .searching import where
@@ -48,17 +47,6 @@ def _like(
         kept = letter == "K" and len(lengths) == x.ndim and all(strides)
         strides = dense_strides(lengths, memory_order(strides) if kept else axes)
     return layout_of(backend, layout.dtype, lengths, strides), context_of(x) if backend is layout.backend else None
-
-
-def as_number(value: Any, name: str, caller: str) -> Scalar:
-    """A Python or NumPy scalar, or a 0-d array, as a Python scalar."""
-    if isinstance(value, Array | np.ndarray | np.generic) and not value.ndim:
-        ours = screen_host_data(value, caller)
-        value = (value if ours is None else to_host(ours)).item()
-    if scalar_type(value) is None:
-        given = f"an array of shape {value.shape}" if isinstance(value, Array | np.ndarray) else type(value).__name__
-        raise TypeError(f"{caller}: {name} must be a number, got {given}")
-    return value  # type: ignore[no-any-return]
 
 
 def empty(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
@@ -164,9 +152,7 @@ def eye(
 
 
 def _triangle(x: ArrayLike, k: int, caller: str) -> tuple[Array, Array, Array]:
-    x = as_array(x, caller)
-    if x.ndim < 2:
-        raise ValueError(f"{caller}: the array needs at least 2 axes, got shape {x.shape}")
+    x = require_ndim(as_array(x, caller), 2, "the array", caller, or_more=True)
     return x, *_diagonals(x.shape[-2], x.shape[-1], k, x._layout.backend, context_of(x), caller)
 
 
@@ -188,8 +174,7 @@ def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False, cop
     With "ij" vector i runs along axis i; "xy" exchanges the first two axes. `sparse` leaves the other axes with
     length one, and `copy=False` gives views.
     """
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', got {indexing!r}")
+    as_choice(indexing, ("xy", "ij"), "indexing", "meshgrid")
     vectors = [as_viewable(x) for x in as_arrays(arrays, "meshgrid")]
     axes = list(range(len(vectors)))
     if indexing == "xy":

@@ -10,6 +10,7 @@ from .._array.array import Array, ArrayLike
 from .._array.record import cast, clone
 from .._array.tape import requires_grad
 from .._core import dtypes
+from .._core.arguments import as_choice
 from .._core.dtypes import working_dtype
 from .._primitives.linalg.descriptor import JACOBI_LIMIT
 from .._primitives.linalg.op import factorize
@@ -71,10 +72,9 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     [(5, 3), (3, 3)]
     """
     x = as_matrices(x, "qr")
+    as_choice(mode, ("reduced", "complete", "r"), "mode", "qr")
     if mode == "r":
         return qr(x).R if requires_grad(x) else rounded(upper_factor(x), x.dtype)
-    if mode not in ("reduced", "complete"):
-        raise ValueError(f"qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
     if requires_grad(x):
         wide = working(x)
@@ -112,8 +112,7 @@ def _jacobi(routine: str, x: Array, vectors: bool) -> list[Array] | None:
 
 def _hermitian(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
     x = as_matrices(x, caller, square=True)
-    if triangle not in ("L", "U", "l", "u"):
-        raise ValueError(f"{caller}: UPLO must be 'L' or 'U', got {triangle!r}")
+    as_choice(triangle, ("L", "U", "l", "u"), "UPLO", caller)
     x = adjoint(x) if triangle in "Uu" else x
     if requires_grad(x):
         whole = completed(working(x), caller)

@@ -15,7 +15,7 @@ from .._array.record import cast, clone
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
 from .._core import scalar_ops as ops
-from .._core.arguments import as_integer
+from .._core.arguments import as_integer, check_kind
 from .._core.dtypes import DTypeLike
 from .integers import longest
 
@@ -209,8 +209,7 @@ def clip(
         min, max = min if a_min is None else a_min, max if a_max is None else a_max
     if type(x) is not Array:
         x = as_array(x, "clip", first_array((x, min, max)))
-    if dtypes.kind(x.dtype) == "c":
-        raise TypeError(f"clip: complex numbers have no order, got {x.dtype}")
+    check_kind(x._layout.dtype, "biuf", "x", "clip", "complex numbers have no order")
     if limits := _RANGES.get(x.dtype):
         min = None if type(min) is int and min <= limits[0] else min
         max = None if type(max) is int and max >= limits[1] else max

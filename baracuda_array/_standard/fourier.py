@@ -12,7 +12,7 @@ from .._array.transfer import as_array
 from .._array.ufuncs import apply
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_axes, as_integer, as_integers
+from .._core.arguments import as_axes, as_choice, as_count, as_integer, as_integers
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Shape, check_size, with_length
 from .._primitives.fft.op import transform
@@ -20,7 +20,7 @@ from .elementwise import conj, real
 from .manipulation import concat, roll
 from .searching import where
 
-_NORMS = ("backward", "ortho", "forward")
+_NORMS = ("backward", "ortho", "forward", None)
 
 
 def prepared(
@@ -28,8 +28,7 @@ def prepared(
 ) -> tuple[Array, Shape]:
     """The array in a dtype that can be transformed, and the axes."""
     x = as_array(x, caller)
-    if norm is not None and norm not in _NORMS:
-        raise ValueError(f"{caller}: norm must be one of {_NORMS}, got {norm!r}")
+    as_choice(norm, _NORMS, "norm", caller)
     if axes is None and s is not None:
         axes = range(-len(as_integers(s, "s", caller)), 0)
     return cast(x, dtypes.working_dtype(x.dtype)), as_axes(axes, x.ndim, caller)
@@ -67,10 +66,11 @@ def _scaled(x: Array, lengths: Shape, norm: str | None, inverse: bool) -> Array:
     return x if divisor == 1 else apply(scalar_ops.scale, x, 1 / divisor)
 
 
-def _complex(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str) -> Array:
+def _complex(
+    x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
+) -> Array:
     x, chosen = prepared(x, s, axes, norm, caller)
     lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
-    inverse = caller.startswith("ifft")
     if not chosen:
         return clone(x, dtype)
     # The order of the axes does not matter, and in the array's own order they need no transposing.
@@ -78,17 +78,22 @@ def _complex(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str
     return _scaled(transform(x, tuple(sorted(chosen)), dtype, inverse=inverse), lengths, norm, inverse)
 
 
-def _from_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str) -> Array:
+def _from_real(
+    x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
+) -> Array:
+    """The half spectrum of a real array. `inverse` decides only the scaling, here and in the other direction."""
     x, chosen = prepared(x, s, axes, norm, caller)
     if dtypes.kind(x.dtype) == "c" or not chosen:
         error = TypeError if chosen else ValueError
         raise error(f"{caller}: it takes a real array and at least one axis, got {x.dtype} and axes {chosen}")
     lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
     spectrum = transform(cut_or_padded(x, chosen, lengths), chosen, dtype, inverse=False)
-    return _scaled(spectrum, lengths, norm, inverse=caller == "ihfft")
+    return _scaled(spectrum, lengths, norm, inverse)
 
 
-def _to_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str) -> Array:
+def _to_real(
+    x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
+) -> Array:
     x, chosen = prepared(x, s, axes, norm, caller)
     if not chosen:
         raise ValueError(f"{caller}: it takes at least one axis")
@@ -102,14 +107,12 @@ def _to_real(x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str
     frequency = arange_like(n // 2 + 1, x)[:, *(None,) * (x.ndim - 1 - last)]
     x = where((frequency == 0) | (2 * frequency == n), real(x), x)
     signal = transform(x, (last,), dtypes.real_part(dtype), inverse=True, length=n)
-    return _scaled(signal, lengths, norm, inverse=caller != "hfft")
+    return _scaled(signal, lengths, norm, inverse)
 
 
 def one_axis(n: int | None, axis: int, caller: str) -> tuple[Sequence[int] | None, int]:
     """The `s` and `axes` that stand for `n` and `axis`."""
-    if n is not None and as_integer(n, "n", caller) < 1:
-        raise ValueError(f"{caller}: n must be at least 1, got {n}")
-    return None if n is None else (n,), as_integer(axis, "axis", caller)
+    return None if n is None else (as_count(n, "n", caller, 1),), as_integer(axis, "axis", caller)
 
 
 def fft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
@@ -120,107 +123,109 @@ def fft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None 
     >>> print(xp.real(xp.fft.fft(xp.ones(4))))
     [4. 0. 0. 0.]
     """
-    return _complex(x, *one_axis(n, axis, "fft"), norm, "fft")
+    return _complex(x, *one_axis(n, axis, "fft"), norm, "fft", inverse=False)
 
 
 def ifft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """The inverse of `fft`."""
-    return _complex(x, *one_axis(n, axis, "ifft"), norm, "ifft")
+    return _complex(x, *one_axis(n, axis, "ifft"), norm, "ifft", inverse=True)
 
 
 def fftn(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str | None = "backward"
 ) -> Array:
     """`fft` over several `axes`, by default all. `s` has the length for each; -1 keeps an axis whole."""
-    return _complex(x, s, axes, norm, "fftn")
+    return _complex(x, s, axes, norm, "fftn", inverse=False)
 
 
 def ifftn(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str | None = "backward"
 ) -> Array:
     """The inverse of `fftn`."""
-    return _complex(x, s, axes, norm, "ifftn")
+    return _complex(x, s, axes, norm, "ifftn", inverse=True)
 
 
 def rfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """`fft` of a real array, as its first `n // 2 + 1` frequencies."""
-    return _from_real(x, *one_axis(n, axis, "rfft"), norm, "rfft")
+    return _from_real(x, *one_axis(n, axis, "rfft"), norm, "rfft", inverse=False)
 
 
 def irfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """The inverse of `rfft`: `n` real points, by default `2 * (m - 1)` from `m` frequencies."""
-    return _to_real(x, *one_axis(n, axis, "irfft"), norm, "irfft")
+    return _to_real(x, *one_axis(n, axis, "irfft"), norm, "irfft", inverse=True)
 
 
 def rfftn(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str | None = "backward"
 ) -> Array:
     """`fftn` of a real array, with half of the frequencies along the last of `axes`."""
-    return _from_real(x, s, axes, norm, "rfftn")
+    return _from_real(x, s, axes, norm, "rfftn", inverse=False)
 
 
 def irfftn(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str | None = "backward"
 ) -> Array:
     """The inverse of `rfftn`, with the lengths `s` in the result."""
-    return _to_real(x, s, axes, norm, "irfftn")
+    return _to_real(x, s, axes, norm, "irfftn", inverse=True)
 
 
 def fft2(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = (-2, -1), norm: str | None = "backward"
 ) -> Array:
     """`fftn`, by default over the last two axes."""
-    return _complex(x, s, axes, norm, "fft2")
+    return _complex(x, s, axes, norm, "fft2", inverse=False)
 
 
 def ifft2(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = (-2, -1), norm: str | None = "backward"
 ) -> Array:
     """`ifftn`, by default over the last two axes."""
-    return _complex(x, s, axes, norm, "ifft2")
+    return _complex(x, s, axes, norm, "ifft2", inverse=True)
 
 
 def rfft2(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = (-2, -1), norm: str | None = "backward"
 ) -> Array:
     """`rfftn`, by default over the last two axes."""
-    return _from_real(x, s, axes, norm, "rfft2")
+    return _from_real(x, s, axes, norm, "rfft2", inverse=False)
 
 
 def irfft2(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = (-2, -1), norm: str | None = "backward"
 ) -> Array:
     """`irfftn`, by default over the last two axes."""
-    return _to_real(x, s, axes, norm, "irfft2")
+    return _to_real(x, s, axes, norm, "irfft2", inverse=True)
 
 
 def hfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """The real spectrum, of `n` points, of a Hermitian signal that is given by its first half."""
-    return _to_real(conj(as_array(x, "hfft")), *one_axis(n, axis, "hfft"), norm, "hfft")
+    return _to_real(conj(as_array(x, "hfft")), *one_axis(n, axis, "hfft"), norm, "hfft", inverse=False)
 
 
 def ihfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """The inverse of `hfft`."""
-    return conj(_from_real(x, *one_axis(n, axis, "ihfft"), norm, "ihfft"))
+    return conj(_from_real(x, *one_axis(n, axis, "ihfft"), norm, "ihfft", inverse=True))
 
 
-def _frequencies(n: int, d: float, dtype: DTypeLike | None, device: DeviceLike | None, caller: str) -> Array:
+def _frequencies(
+    n: int, d: float, dtype: DTypeLike | None, device: DeviceLike | None, caller: str, *, half: bool
+) -> Array:
     count, result = as_integer(n, "n", caller), dtypes.float64 if dtype is None else dtypes.as_dtype(dtype, caller)
     if count < 1 or not d or result not in dtypes.FLOATS:
         raise ValueError(f"{caller}: it needs n >= 1, d != 0 and a real float dtype, got {n}, {d} and {result}")
-    k = iota(count if caller == "fftfreq" else count // 2 + 1, backend_of(device, caller))
-    signed = where(2 * k >= count, k - count, k) if caller == "fftfreq" else k
+    k = iota(count // 2 + 1 if half else count, backend_of(device, caller))
+    signed = k if half else where(2 * k >= count, k - count, k)
     return cast(signed * (1.0 / (count * d)), result)
 
 
 def fftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
     """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
-    return _frequencies(n, d, dtype, device, "fftfreq")
+    return _frequencies(n, d, dtype, device, "fftfreq", half=False)
 
 
 def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Array:
     """The frequency of each result of `rfft`, for `n` samples that are `d` apart."""
-    return _frequencies(n, d, dtype, device, "rfftfreq")
+    return _frequencies(n, d, dtype, device, "rfftfreq", half=True)
 
 
 def _shifted(x: ArrayLike, axes: Axes | None, sign: int, caller: str) -> Array:

@@ -12,6 +12,7 @@ from .._array.outputs import write_out
 from .._array.record import cast
 from .._array.transfer import as_array, screen_host_data
 from .._core import dtypes
+from .._core.arguments import as_choice, check_kind
 from .._core.layout import broadcast_shapes
 from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.gather import along_axis, gather_by, take_slices
@@ -24,8 +25,7 @@ def _integers(indices: Any, caller: str) -> Any:
         indices = as_array(indices, caller)
     if not isinstance(indices, Array):
         indices = np.asarray(indices, None if np.size(indices) else np.int64)
-    if dtypes.kind(indices.dtype) not in "iu":
-        raise TypeError(f"{caller}: indices must be integers, got {indices.dtype}")
+    check_kind(indices.dtype, "iu", "indices", caller)
     return indices
 
 
@@ -49,8 +49,7 @@ def take(
     """
     x = as_array(x, "take")
     x, axis = axis_or_flat(x, axis, "take")
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    as_choice(mode, ("raise", "wrap", "clip"), "mode", "take")
     length = x.shape[axis]
     if mode == "raise" or not length:
         return write_out(gather_by(_slices, x, indices, axis), out, "take")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from numpy.linalg import LinAlgError
 
+from .._array.arguments import require_ndim
 from .._array.array import Array, ArrayLike, as_read_only, broadcast_view, view
 from .._array.record import arange_like, cast
 from .._array.transfer import as_array, as_arrays
 from .._core import dtypes
-from .._core.arguments import as_axis, as_integer
+from .._core.arguments import as_axis, as_integer, check_kind
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Shape, broadcast_shapes
 from .creation import tril
@@ -20,9 +21,7 @@ from .statistical import sum
 
 def as_matrices(x: ArrayLike, caller: str, *, square: bool = False) -> Array:
     """`x` as a stack of matrices."""
-    x = as_array(x, caller)
-    if x.ndim < 2:
-        raise LinAlgError(f"{caller}: the array needs at least 2 axes, got shape {x.shape}")
+    x = require_ndim(as_array(x, caller), 2, "the array", caller, or_more=True, error=LinAlgError)
     if square and x.shape[-1] != x.shape[-2]:
         raise LinAlgError(f"{caller}: the last two axes must have one length, got shape {x.shape}")
     return x
@@ -79,8 +78,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
         raise ValueError(f"cross: axis {axis} must have length 3, got shapes {x1.shape} and {x2.shape}")
     broadcast_shapes([a.shape, b.shape], f"cross of {x1.shape} and {x2.shape}")
     dtype = dtypes.promote((a.dtype, b.dtype))
-    if dtype is dtypes.bool_:
-        raise TypeError("cross: the operands must be numeric, got bool")
+    check_kind(dtype, "iufc", "the operands", "cross")
     a, b = (cast(x, dtypes.compute_dtype(dtype)) for x in (a, b))
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return cast(stack(parts, axis=axis), dtype)

@@ -7,10 +7,11 @@ import math
 import numbers
 from typing import Literal
 
+from .._array.arguments import as_array_of
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.record import cast
 from .._array.tape import detach, requires_grad
-from .._array.transfer import as_array, as_arrays
+from .._array.transfer import as_array
 from .._core import dtypes
 from .._core.arguments import as_axes
 from .._core.dtypes import working_dtype
@@ -90,9 +91,7 @@ def _tolerance(x: Array, rtol: ArrayLike | None, caller: str, name: str = "rtol"
         return builtins.max(finfo(dtype).eps * builtins.max(x.shape[-2:]), finfo(dtypes.inexact_dtype(x.dtype)).eps)
     if isinstance(rtol, int | float):
         return float(rtol)
-    tolerance = as_arrays((x, rtol), caller)[1]
-    if dtypes.kind(tolerance.dtype) == "c":
-        raise TypeError(f"{caller}: {name} must be real, got {tolerance.dtype}")
+    tolerance = as_array_of(rtol, "biuf", name, caller, x)
     broadcast_shapes([tolerance.shape, x.shape[:-2]], f"{caller} with {name} of shape {tolerance.shape}")
     return cast(tolerance, dtype)[..., None]
 

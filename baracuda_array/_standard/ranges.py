@@ -7,16 +7,18 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from .._array.arguments import as_number
 from .._array.array import Array
 from .._array.record import cast, iota
 from .._array.tape import detach, requires_grad
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
-from .._core.arguments import as_integer
+from .._core.arguments import as_count
 from .._core.dtypes import DTypeLike, Scalar
 from .conversion import asarray
-from .creation import as_number, device_for, dtype_or
+from .creation import device_for, dtype_or
 from .data_types import astype, result_type
+from .elementwise import isinf
 from .searching import where
 
 
@@ -97,9 +99,7 @@ def linspace(
     [0.   0.25 0.5  0.75 1.  ]
     """
     first, last = as_number(start, "start", "linspace") * 1.0, as_number(stop, "stop", "linspace") * 1.0
-    count = as_integer(num, "num", "linspace")
-    if count < 0:
-        raise ValueError(f"linspace: num cannot be negative, got {count}")
+    count = as_count(num, "num", "linspace")
     ends = (getattr(end, "dtype", end) for end in (start, stop))
     natural = dtypes.inexact_dtype(result_type(*ends))
     result = dtype_or(dtype, natural, "linspace")
@@ -123,3 +123,8 @@ def linspace(
         values, step = values + (index * moved_step + moved_first), astype(step + moved_step, natural)
     values = astype(values // 1 if dtypes.kind(result) in "iu" else values, result, copy=False)
     return (values, step if count > bool(endpoint) else math.nan) if retstep else values
+
+
+def interval_length(start: Array, stop: Array) -> Array:
+    """`stop - start`, but zero between equal infinities."""
+    return where((start == stop) & isinf(start), 0, stop - start)

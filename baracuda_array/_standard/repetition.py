@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from .._array.arguments import as_index_array
 from .._array.array import Array, ArrayLike
-from .._array.record import arange_like, cast, clone, reshape_to
+from .._array.record import arange_like, clone, reshape_to
 from .._array.transfer import as_array
-from .._core import dtypes
+from .._core.arguments import as_count
 from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.sort.op import search
 from .manipulation import axis_or_flat, squeezed_view
@@ -24,15 +25,12 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     x, axis = axis_or_flat(x, axis, "repeat")
     if type(repeats) is int:
         return _evenly(x, repeats, axis)
-    counts, length = as_array(repeats, "repeat", x), x.shape[axis]
-    if counts.size and dtypes.kind(counts.dtype) not in "biu":
-        raise TypeError(f"repeat: repeats must be integers, got {counts.dtype}")
+    counts, length = as_index_array(repeats, "repeats", "repeat", x), x.shape[axis]
     if counts.shape not in ((), (1,), (length,)):
         raise ValueError(f"repeat: repeats must be one count or {length}, got shape {counts.shape}")
-    counts = cast(counts, dtypes.int64)
     if counts.size <= 1:
         return _evenly(x, int(reshape_to(counts, ())) if counts.size else 0, axis)
-    _check_count(int(min(counts)))
+    as_count(int(min(counts)), "repeats", "repeat")
     ends = cumulative_sum(counts)
     if int(min(ends)) < 0:
         raise ValueError("repeat: the counts add up to more than an array can hold")
@@ -40,13 +38,8 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     return take_slices(x, search(ends, places, None, right=True) if places.size else places, axis)
 
 
-def _check_count(count: int) -> None:
-    if count < 0:
-        raise ValueError(f"repeat: repeats cannot be negative, got {count}")
-
-
 def _evenly(x: Array, count: int, axis: int) -> Array:
-    _check_count(count)
+    as_count(count, "repeats", "repeat")
     shape, strides, cut = x.shape, x._layout.strides, axis + 1
     repeated = squeezed_view(x, (*shape[:cut], count, *shape[cut:]), (*strides[:cut], 0, *strides[cut:]))
     return reshape_to(clone(repeated, row_major=True), (*shape[:axis], shape[axis] * count, *shape[cut:]))

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from .._array.arguments import as_array_of, check_same_shape, require_ndim
 from .._array.array import Array, ArrayLike
 from .._array.outputs import write_out
 from .._array.record import cast, constant
@@ -13,7 +14,7 @@ from .._array.reduce import reduce
 from .._array.transfer import as_array, first_array
 from .._array.ufuncs import apply
 from .._core import dtypes, reduce_ops, scalar_ops
-from .._core.arguments import as_integer
+from .._core.arguments import as_choice, as_integer
 from .._core.layout import Axes
 from .._primitives.gather_scatter.compaction import coordinates
 from .._primitives.sort.op import search
@@ -63,13 +64,9 @@ def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
 
 
 def _checked_sorter(sorter: ArrayLike, row: Array) -> Array:
-    sorter = as_array(sorter, "searchsorted", row)
-    if dtypes.kind(sorter.dtype) not in "iu" or sorter.ndim != 1:
-        raise TypeError(
-            f"searchsorted: sorter must be 1-D and hold integers, got {sorter.dtype} of shape {sorter.shape}"
-        )
-    if sorter.shape != row.shape:
-        raise ValueError(f"searchsorted: sorter must have the shape of x1, {row.shape}, got {sorter.shape}")
+    sorter = as_array_of(sorter, "iu", "sorter", "searchsorted", row)
+    require_ndim(sorter, 1, "sorter", "searchsorted", error=TypeError)
+    check_same_shape(sorter, "sorter", row, "x1", "searchsorted")
     # A negative index wraps to a huge one, so one reduction checks both ends.
     if row.size and (worst := int(largest(cast(sorter, dtypes.uint64)))) >= row.size:
         index = worst - 2**64 if worst >= 2**63 and dtypes.kind(sorter.dtype) == "i" else worst
@@ -90,18 +87,15 @@ def searchsorted(
     >>> print(xp.searchsorted(xp.asarray([1, 2, 2, 4]), xp.asarray([2, 3]), side="right"))
     [3 3]
     """
-    if not isinstance(side, str) or side not in ("left", "right"):
-        error = ValueError if isinstance(side, str) else TypeError
-        raise error(f"searchsorted: side must be 'left' or 'right', got {side!r}")
+    as_choice(side, ("left", "right"), "side", "searchsorted", ValueError if isinstance(side, str) else TypeError)
     like = first_array((x1, x2, sorter))
-    row = require_real(as_array(x1, "searchsorted", like), "searchsorted")
-    if row.ndim != 1:
-        raise ValueError(f"searchsorted: x1 must have one axis, got shape {row.shape}")
+    row = require_real(x1, "searchsorted", like)
+    require_ndim(row, 1, "x1", "searchsorted")
     indices = None if sorter is None else _checked_sorter(sorter, row)
     right = side == "right"
     if isinstance(x2, int | float) and row.dtype is not dtypes.bool_:
         return _place_of_number(row, x2, indices, right)
-    return _places(row, require_real(as_array(x2, "searchsorted", row), "searchsorted"), indices, right)
+    return _places(row, require_real(x2, "searchsorted", row), indices, right)
 
 
 def _places(row: Array, values: Array, sorter: Array | None, right: bool) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._array.array import Array, ArrayLike
 from .._array.record import flatten
-from .._core.arguments import as_axis, as_bool
+from .._core.arguments import as_axis, as_bool, as_choice
 from .._primitives.sort.op import sort_along
 from .statistical import require_real
 
@@ -12,16 +12,16 @@ _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 
 
 def _sorted(
-    x: ArrayLike, axis: int | None, kind: str | None, descending: bool, stable: bool | None, caller: str
-) -> Array:
+    x: ArrayLike, axis: int | None, kind: str | None, descending: bool, stable: bool | None, caller: str, *,
+    positions: bool,
+) -> Array:  # fmt: skip
     x = require_real(x, caller)
     if axis is None:
         x, axis = flatten(x), 0
-    if kind not in _KINDS:
-        raise ValueError(f"{caller}: kind must be one of {_KINDS}, got {kind!r}")
+    as_choice(kind, _KINDS, "kind", caller)
     descending = as_bool(descending, "descending", caller)
     as_bool(stable is None or stable, "stable", caller)
-    return sort_along(x, as_axis(axis, x.ndim, caller), descending=descending, positions=caller == "argsort")
+    return sort_along(x, as_axis(axis, x.ndim, caller), descending=descending, positions=positions)
 
 
 def argsort(
@@ -35,7 +35,7 @@ def argsort(
     >>> print(xp.argsort(xp.asarray([1, 3, 1, 2]), descending=True))
     [1 3 0 2]
     """
-    return _sorted(x, axis, kind, descending, stable, "argsort")
+    return _sorted(x, axis, kind, descending, stable, "argsort", positions=True)
 
 
 def sort(
@@ -50,4 +50,4 @@ def sort(
     >>> print(xp.sort(xp.asarray([3, 1, 2])))
     [1 2 3]
     """
-    return _sorted(x, axis, kind, descending, stable, "sort")
+    return _sorted(x, axis, kind, descending, stable, "sort", positions=False)

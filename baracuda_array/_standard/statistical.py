@@ -13,7 +13,7 @@ from .._array.reduce import reduce
 from .._array.replay import replay
 from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
-from .._core.arguments import as_axis, as_bool, as_integers
+from .._core.arguments import as_axis, as_bool, as_integers, check_keeps_imaginary, check_kind
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, broadcasts_to
 from .._primitives.scan.op import scan
@@ -26,18 +26,16 @@ _TOTAL_DTYPES = {
 }
 
 
-def require_real(x: ArrayLike, caller: str) -> Array:
-    """`x` as an array whose elements can be compared."""
-    x = as_array(x, caller)
-    if dtypes.kind(x.dtype) == "c":
-        raise TypeError(f"{caller}: complex numbers have no order, got {x.dtype}; use abs or real first")
+def require_real(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
+    """`x` as an array whose elements can be compared, on the device of `like`."""
+    x = as_array(x, caller, like)
+    check_kind(x._layout.dtype, "biuf", "the array", caller, "complex numbers have no order, so use abs or real first")
     return x
 
 
 def _requested_dtype(x: Array, dtype: DTypeLike, caller: str) -> DType:
     result = dtypes.as_dtype(dtype, caller)
-    if dtypes.kind(x.dtype) == "c" != dtypes.kind(result):
-        raise TypeError(f"{caller}: converting {x.dtype} to {result} would drop the imaginary part; use real")
+    check_keeps_imaginary(x.dtype, result, caller)
     return result
 
 
@@ -137,15 +135,16 @@ def cumulative_prod(
 
 
 def _extreme_from(
-    initial: ArrayLike | None, x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, caller: str
-) -> Array:
+    initial: ArrayLike | None, x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, caller: str, *,
+    largest: bool,
+) -> Array:  # fmt: skip
     if initial is None:
         raise ValueError(f"{caller}: where needs initial, the result where no element is chosen")
     first = as_initial(initial, x, caller)
     x = apply_where(x, where, first, caller)
     if not x.size:
         return add(sum(x, axis, x.dtype, None, keepdims), first)
-    extreme, combine = (max, maximum) if caller == "max" else (min, minimum)
+    extreme, combine = (max, maximum) if largest else (min, minimum)
     return combine(extreme(x, axis, None, keepdims), first)
 
 
@@ -158,7 +157,7 @@ def max(
     if initial is None and where is True:
         result = reduce(reduce_ops.max, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "max")
     else:
-        result = _extreme_from(initial, cast_for_out(x, out, None, "max"), axis, keepdims, where, "max")
+        result = _extreme_from(initial, cast_for_out(x, out, None, "max"), axis, keepdims, where, "max", largest=True)
     return result if out is None else write_out(result, out, "max")
 
 
@@ -171,7 +170,7 @@ def min(
     if initial is None and where is True:
         result = reduce(reduce_ops.min, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "min")
     else:
-        result = _extreme_from(initial, cast_for_out(x, out, None, "min"), axis, keepdims, where, "min")
+        result = _extreme_from(initial, cast_for_out(x, out, None, "min"), axis, keepdims, where, "min", largest=False)
     return result if out is None else write_out(result, out, "min")
 
 
@@ -179,8 +178,7 @@ def _mean_dtype(x: Array, dtype: DTypeLike | None, caller: str) -> DType:
     if dtype is None:
         return dtypes.inexact_dtype(x.dtype)
     result = _requested_dtype(x, dtype, caller)
-    if dtypes.kind(result) not in "fc":
-        raise TypeError(f"{caller}: dtype must be a floating-point dtype, got {result}; convert the result with astype")
+    check_kind(result, "fc", "dtype", caller, "convert the result with astype")
     return result
 
 
@@ -248,28 +246,26 @@ def _variance_about(
 
 def var_or_std(
     x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, lost: float, keepdims: bool, where: ArrayLike,
-    centre: ArrayLike | None, caller: str,
+    centre: ArrayLike | None, caller: str, *, root: bool,
 ) -> Array:  # fmt: skip
-    """The variance of the elements that `where` chooses, or its root if the name `caller` ends in "std"."""
+    """The variance of the elements that `where` chooses, or with `root` their standard deviation."""
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where, centre)))
     result = _mean_dtype(real(x) if dtypes.kind(x.dtype) == "c" else x, dtype, caller)
     if where is True and centre is None:
-        return replay(_spread, (_checked_axes(axis, caller), lost, bool(keepdims), result, caller), x)
+        return replay(_spread, (_checked_axes(axis, caller), lost, bool(keepdims), result, root, caller), x)
     x = cast(x, dtypes.promote((dtypes.working_dtype(x.dtype), dtypes.compute_dtype(dtypes.real_part(result)))))
-    return _as_asked(_variance_about(centre, x, axis, lost, keepdims, where, caller), result, caller)
+    variance = _variance_about(centre, x, axis, lost, keepdims, where, caller)
+    return cast(sqrt(variance) if root else variance, result)
 
 
-def _spread(axis: Axes | None, lost: float, keepdims: bool, result: DType, caller: str, x: Array) -> Array:
+def _spread(axis: Axes | None, lost: float, keepdims: bool, result: DType, root: bool, caller: str, x: Array) -> Array:
     parts = (real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,)
     wide = dtypes.compute_dtype(dtypes.real_part(result))
     first, *rest = (reduce(reduce_ops.deviations, part, axis, keepdims, wide, wide, caller) for part in parts)
     freedom = x.size // builtins.max(first.size, 1) - lost
-    return _as_asked(builtins.sum(rest, first) / (freedom if freedom > 0 and x.size else math.nan), result, caller)
-
-
-def _as_asked(variance: Array, result: DType, caller: str) -> Array:
-    return cast(sqrt(variance) if caller.endswith("std") else variance, result)
+    variance = builtins.sum(rest, first) / (freedom if freedom > 0 and x.size else math.nan)
+    return cast(sqrt(variance) if root else variance, result)
 
 
 def var(
@@ -286,7 +282,7 @@ def var(
     1.0
     """
     x, lost = cast_for_out(x, out, dtype, "var"), resolve_ddof(correction, ddof, "var")
-    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "var"), out, "var")
+    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "var", root=False), out, "var")
 
 
 def std(
@@ -296,7 +292,7 @@ def std(
 ) -> Array:  # fmt: skip
     """The standard deviation along `axis`: the square root of `var`."""
     x, lost = cast_for_out(x, out, dtype, "std"), resolve_ddof(correction, ddof, "std")
-    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "std"), out, "std")
+    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "std", root=True), out, "std")
 
 
 def others_product(x: Array, axes: tuple[int, ...]) -> Array:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
+from .._array.arguments import require_ndim
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.outputs import apply_where, write_out
 from .._array.record import clone
 from .._array.reduce import reduce
 from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
-from .._core.arguments import as_axis, as_integer
+from .._core.arguments import as_axis, as_count
 from .._core.layout import Axes
 from .integers import halves, have_mixed_signs
 from .manipulation import concat
@@ -57,11 +62,8 @@ def diff(
     [1 3 5]
     """
     x = as_array(x, "diff", first_array((x, prepend, append)))
-    if not x.ndim:
-        raise ValueError("diff: the array needs at least one axis, got shape ()")
-    axis, n = as_axis(axis, x.ndim, "diff"), as_integer(n, "n", "diff")
-    if n < 0:
-        raise ValueError(f"diff: n cannot be negative, got {n}")
+    require_ndim(x, 1, "the array", "diff", or_more=True)
+    axis, n = as_axis(axis, x.ndim, "diff"), as_count(n, "n", "diff")
     first = [] if prepend is None else [_edge(prepend, "prepend", x, axis)]
     last = [] if append is None else [_edge(append, "append", x, axis)]
     if not n:
@@ -81,3 +83,8 @@ def _differences(x: Array, n: int, axis: int) -> Array:
         later, earlier = x[*whole, 1:], x[*whole, :-1]
         x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
     return x if steps else clone(x)
+
+
+def any_true(condition: Any) -> bool:
+    """Whether any element of our array or NumPy's is true."""
+    return bool(any(condition) if isinstance(condition, Array) else np.any(condition))

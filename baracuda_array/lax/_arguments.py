@@ -1,4 +1,4 @@
-"""The checks that the operators share."""
+"""JAX's own rules for arguments: one dtype for all operands, weak Python numbers, and its types of error."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from .._array.arguments import require_ndim
 from .._array.array import Array
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
-from .._core.arguments import as_axes, as_integer, as_integers
+from .._core.arguments import as_axes, as_count, as_integers, as_per_axis, check_kind
 from .._core.dtypes import DType
 from .._core.layout import Shape
 from .._core.trees import matching_leaves, tree_leaves, tree_structure
@@ -19,27 +20,14 @@ E = TypeVar("E", bound=enum.Enum)
 
 #: Sets of dtype kinds.
 ALL, NUMBERS, REAL, INEXACT, FLOATS, BITS, INTEGERS = "biufc", "iufc", "biuf", "fc", "f", "biu", "iu"
-_WORDS = {"b": "booleans", "i": "signed integers", "u": "unsigned integers", "f": "real floats", "c": "complex numbers"}
-
-
-def check_kind(dtype: DType, kinds: str, name: str, caller: str) -> None:
-    """Raise unless `dtype` is of one of `kinds`."""
-    if dtypes.kind(dtype) not in kinds:
-        words = " or ".join(_WORDS[kind] for kind in kinds).replace("signed integers or unsigned ", "")
-        raise TypeError(f"{caller}: {name} must hold {words}, got {dtype}; convert with convert_element_type")
-
-
-def check_callable(caller: str, **functions: Any) -> None:
-    """Raise unless each of `functions`, given by the name of its argument, can be called."""
-    for name, function in functions.items():
-        if not callable(function):
-            raise TypeError(f"{caller}: {name} must be callable, got {type(function).__name__}")
+#: What to do about a wrong dtype.
+CONVERT = "convert with convert_element_type"
 
 
 def typed(x: Any, kinds: str, name: str, caller: str, like: Array | None = None) -> Array:
     """An argument as an array of one of `kinds`, on the device of `like`."""
     array = as_array(x, caller, like)
-    check_kind(array._layout.dtype, kinds, name, caller)
+    check_kind(array._layout.dtype, kinds, name, caller, CONVERT)
     return array
 
 
@@ -61,11 +49,9 @@ def alike(items: Sequence[Any], kinds: str, caller: str, like: Array | None = No
     weak = [dtypes.DEFAULTS[type(x)] for x in operands if type(x) is not Array]
     if len(given) > 1 or any(rank_of_kind(number) > rank_of_kind(dtype) for dtype in given for number in weak):
         names = dict.fromkeys(str(x.dtype) if type(x) is Array else f"a Python {type(x).__name__}" for x in operands)
-        raise TypeError(
-            f"{caller}: the operands must have one dtype, got {' and '.join(names)}; convert with convert_element_type"
-        )
+        raise TypeError(f"{caller}: the operands must have one dtype, got {' and '.join(names)}; {CONVERT}")
     arrays = promote_args(operands, caller, like=like) if weak else operands
-    check_kind(arrays[0]._layout.dtype, kinds, "the operands" if len(arrays) > 1 else "the operand", caller)
+    check_kind(arrays[0]._layout.dtype, kinds, "the operands" if len(arrays) > 1 else "the operand", caller, CONVERT)
     return arrays
 
 
@@ -92,17 +78,12 @@ def one_shape(arrays: Sequence[Array], caller: str, *, or_scalars: bool = False)
 
 def scalar(x: Array, name: str, caller: str) -> Array:
     """`x`, checked to have no axes."""
-    if x.ndim:
-        raise TypeError(f"{caller}: {name} must be a scalar, got shape {x.shape}")
-    return x
+    return require_ndim(x, 0, name, caller, error=TypeError)
 
 
 def at_least(least: int, value: Any, name: str, caller: str) -> int:
     """An integer that is not below `least`."""
-    number = as_integer(value, name, caller)
-    if number < least:
-        raise ValueError(f"{caller}: {name} must be at least {least}, got {number}")
-    return number
+    return as_count(value, name, caller, least)
 
 
 def axes_of(ndim: int, values: Any, name: str, caller: str) -> tuple[int, ...]:
@@ -117,10 +98,7 @@ def other_axes(ndim: int, *taken: int) -> tuple[int, ...]:
 
 def one_per_axis(x: Array, values: Any, name: str, caller: str) -> tuple[int, ...]:
     """An integer for each axis of `x`."""
-    numbers = as_integers(values, name, caller)
-    if len(numbers) != x.ndim:
-        raise TypeError(f"{caller}: {name} must have an entry for each axis of shape {x.shape}, got {numbers}")
-    return numbers
+    return as_per_axis(values, x.ndim, name, caller, None, broadcast=False, error=TypeError)
 
 
 def member(value: Any, kind: type[E], spellings: Mapping[str, E], name: str, caller: str) -> E:

@@ -16,22 +16,10 @@ from .._array.record import constant
 from .._array.tape import alias, detach, requires_grad
 from .._array.transfer import as_array, first_array, host_array, stack_arrays
 from .._core import dtypes
-from .._core.arguments import as_bool
+from .._core.arguments import as_bool, as_count, check_callable, check_kind
 from .._core.trees import tree_leaves, tree_unflatten
 from .._layers.catalog import listed
-from ._arguments import (
-    ALL,
-    INTEGERS,
-    REAL,
-    alike,
-    at_least,
-    check_callable,
-    check_kind,
-    check_matches,
-    is_weak,
-    nested_as,
-    scalar,
-)
+from ._arguments import ALL, CONVERT, INTEGERS, REAL, alike, check_matches, is_weak, nested_as, scalar
 
 __all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]
 
@@ -40,16 +28,16 @@ _ABSENT: Any = object()
 
 def _check_unroll(unroll: Any, caller: str) -> None:
     if unroll is not None and not isinstance(unroll, bool):
-        at_least(0, unroll, "unroll", caller)
+        as_count(unroll, "unroll", caller)
 
 
 def _number(value: Any, kinds: str, name: str, caller: str) -> Any:
     """A scalar as a Python number. For one on a device this waits."""
     if is_weak(value):
-        check_kind(dtypes.DEFAULTS[type(value)], kinds, name, caller)
+        check_kind(dtypes.DEFAULTS[type(value)], kinds, name, caller, CONVERT)
         return value
     x: Any = value if isinstance(value, Array) else host_array(value, None, caller)
-    check_kind(scalar(x, name, caller).dtype, kinds, name, caller)
+    check_kind(scalar(x, name, caller).dtype, kinds, name, caller, CONVERT)
     return int(x) if dtypes.kind(x.dtype) in INTEGERS else bool(x)
 
 
@@ -167,7 +155,7 @@ def fori_loop(
 def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse: bool, caller: str) -> tuple[Any, Any]:
     like = first_array(tree_leaves((xs, init)))
     carry, rows = _owned(init, caller, like), tree_leaves(_as_arrays(_owned(xs, caller, like), caller, like))
-    lengths = {x.shape[:1] for x in rows} | (set() if length is None else {(at_least(0, length, "length", caller),)})
+    lengths = {x.shape[:1] for x in rows} | (set() if length is None else {(as_count(length, "length", caller),)})
     if len(lengths) != 1 or () in lengths:
         raise ValueError(
             f"{caller}: the arrays of xs, and length if it is given, must agree on the length of a first axis, "
@@ -226,5 +214,5 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     """
     check_callable("map", f=f)
     if batch_size is not None:
-        at_least(0, batch_size, "batch_size", "map")
+        as_count(batch_size, "batch_size", "map")
     return _scan(lambda _, x: (None, f(x)), None, xs, None, False, "map")[1]

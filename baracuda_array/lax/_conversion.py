@@ -13,6 +13,7 @@ from .._array.tape import detach, no_grad, requires_grad, with_custom_vjp
 from .._array.transfer import as_array, first_array
 from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
+from .._core.arguments import as_count, check_kind
 from .._core.dtypes import DTypeLike
 from .._core.layout import layout_of
 from .._core.trees import tree_leaves, tree_unflatten
@@ -21,7 +22,7 @@ from .._numpy.elementwise import frexp, ldexp
 from .._standard.data_types import finfo
 from .._standard.elementwise import copysign, isnan, maximum, trunc
 from .._standard.searching import where
-from ._arguments import FLOATS, INTEGERS, at_least, check_kind, typed
+from ._arguments import CONVERT, FLOATS, INTEGERS, typed
 
 __all__ = ["bitcast_convert_type", "convert_element_type", "reduce_precision", "stop_gradient"]
 
@@ -69,9 +70,8 @@ def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     x, dtype = as_array(operand, caller), dtypes.as_dtype(new_dtype, caller)
     if dtype is x.dtype:
         return detach(x)
-    check_kind(x.dtype, "iuf", "operand", caller)
-    if dtypes.kind(dtype) not in "iuf":
-        raise TypeError(f"{caller}: new_dtype must be an integer or a real float dtype, got {dtype}")
+    check_kind(x.dtype, "iuf", "operand", caller, CONVERT)
+    check_kind(dtype, "iuf", "new_dtype", caller, "")
     old, new, shape = x.itemsize, dtype.itemsize, x.shape
     if new > old and shape[-1:] != (new // old,):
         raise ValueError(f"{caller}: {x.dtype} to {dtype} needs a last axis of length {new // old}, got shape {shape}")
@@ -94,8 +94,8 @@ def reduce_precision(operand: ArrayLike, exponent_bits: int, mantissa_bits: int)
     [1.25  inf]
     """
     x = typed(operand, FLOATS, "operand", "reduce_precision")
-    exponent_bits = at_least(1, exponent_bits, "exponent_bits", "reduce_precision")
-    mantissa_bits = at_least(0, mantissa_bits, "mantissa_bits", "reduce_precision")
+    exponent_bits = as_count(exponent_bits, "exponent_bits", "reduce_precision", 1)
+    mantissa_bits = as_count(mantissa_bits, "mantissa_bits", "reduce_precision")
     return with_custom_vjp(
         "reduce_precision",
         [x],

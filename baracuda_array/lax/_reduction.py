@@ -18,7 +18,7 @@ from .._array.transfer import as_array, as_arrays
 from .._array.ufuncs import apply
 from .._core import dtypes, reduce_ops
 from .._core import scalar_ops as ops
-from .._core.arguments import as_axis
+from .._core.arguments import as_axis, check_callable, check_kind
 from .._core.dtypes import DType, DTypeLike, Scalar, extreme_value
 from .._core.scalar_ops import ScalarOp
 from .._core.trees import tree_leaves, tree_unflatten
@@ -33,8 +33,6 @@ from ._arguments import (
     REAL,
     alike,
     axes_of,
-    check_callable,
-    check_kind,
     check_matches,
     nested_as,
     one_shape,
@@ -192,7 +190,7 @@ reduce_xor = _reduction("reduce_xor", ops.bitwise_xor, "The XOR of booleans or o
 
 def _position(op: reduce_ops.ReduceOp, operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
     x, dtype = typed(operand, REAL, "operand", op.name), dtypes.as_dtype(index_dtype, op.name)
-    check_kind(dtype, INTEGERS, "the result", op.name)
+    check_kind(dtype, INTEGERS, "index_dtype", op.name, "")
     axis = as_axis(axis, x.ndim, op.name)
     if x.shape[axis] - 1 > np.iinfo(dtype).max:
         raise ValueError(f"{op.name}: {dtype} cannot number {x.shape[axis]} elements; use a wider index_dtype")

@@ -8,12 +8,12 @@ from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, constant, reshape_to
 from .._array.transfer import first_array
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_bool
+from .._core.arguments import as_bool, as_count
 from .._core.layout import broadcasts_to
 from .._core.scalar_ops import ScalarOp
 from .._standard import statistical
 from .._standard.elementwise import maximum
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, at_least, typed
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, typed
 from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine
 from ._declare import published
 from ._reduction import identity_of, reduced
@@ -47,10 +47,10 @@ def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: 
         as_bool(unique_indices, "unique_indices", name)
         if not broadcasts_to(x.shape, ids.shape + x.shape[1:]):
             raise ValueError(f"{name}: segment_ids must have one id for each row of shape {x.shape}, got {ids.shape}")
-        bucket = None if bucket_size is None else at_least(1, bucket_size, "bucket_size", name)
+        bucket = None if bucket_size is None else as_count(bucket_size, "bucket_size", name, 1)
         if num_segments is None:
             num_segments = int(statistical.max(ids, initial=-1)) + 1
-        count = at_least(0, num_segments, "num_segments", name)
+        count = as_count(num_segments, "num_segments", name)
         if op is not None:
             return cast(_totals(op, x, ids, count, bucket, mode), x.dtype)
         dtype = dtypes.inexact_dtype(x.dtype)

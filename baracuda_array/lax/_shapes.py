@@ -14,13 +14,13 @@ from .._array.slicing import along, cut, select
 from .._array.transfer import as_array
 from .._backends.devices import default_backend
 from .._core import dtypes
-from .._core.arguments import as_axis, as_integer, as_integers, as_shape
+from .._core.arguments import as_axis, as_count, as_integer, as_integers, as_shape, check_kind
 from .._core.dtypes import DTypeLike
 from .._core.layout import Shape, check_size
 from .._layers.catalog import listed
 from .._numpy import padding
 from .._standard import creation, manipulation
-from ._arguments import ALL, NUMBERS, alike, at_least, axes_of, check_kind, one_per_axis, scalar
+from ._arguments import ALL, NUMBERS, alike, axes_of, one_per_axis, scalar
 from ._conversion import convert_element_type
 
 __all__ = [
@@ -52,7 +52,7 @@ def full_like(
 
 def _iota(dtype: DTypeLike, shape: Shape, dimension: int, caller: str) -> Array:
     dtype, axis = dtypes.as_dtype(dtype, caller), as_axis(dimension, len(shape), caller)
-    check_kind(dtype, NUMBERS, "the result", caller)
+    check_kind(dtype, NUMBERS, "dtype", caller, "")
     check_size(shape, dtype)
     numbers = along(record.iota(shape[axis], default_backend()), axis, len(shape))
     return clone(broadcast_view(numbers, shape), dtype, row_major=True)
@@ -61,7 +61,7 @@ def _iota(dtype: DTypeLike, shape: Shape, dimension: int, caller: str) -> Array:
 @listed("numbers", "")
 def iota(dtype: DTypeLike, size: int) -> Array:
     """0, 1, 2, ... on the default device."""
-    return _iota(dtype, (at_least(0, size, "size", "iota"),), 0, "iota")
+    return _iota(dtype, (as_count(size, "size", "iota"),), 0, "iota")
 
 
 @listed("numbers", "")
@@ -81,7 +81,7 @@ def broadcast(operand: ArrayLike, sizes: Sequence[int]) -> Array:
 def broadcast_to_rank(x: ArrayLike, rank: int) -> Array:
     """`x` with as many leading axes of length one as give it `rank` axes."""
     x = as_array(x, "broadcast_to_rank")
-    return broadcast(x, (1,) * (at_least(x.ndim, rank, "rank", "broadcast_to_rank") - x.ndim))
+    return broadcast(x, (1,) * (as_count(rank, "rank", "broadcast_to_rank", x.ndim) - x.ndim))
 
 
 @listed("all", "operand")

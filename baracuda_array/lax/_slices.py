@@ -13,13 +13,13 @@ from .._array.assign import assign
 from .._array.record import clone
 from .._array.slicing import cut, select
 from .._array.transfer import as_array, first_array
-from .._core.arguments import as_axis, as_bool, as_integer
+from .._core.arguments import as_axis, as_bool, as_count, as_integer
 from .._core.layout import Shape, with_length
 from .._layers.catalog import listed
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.manipulation import expand_dims, squeeze
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, alike, at_least, one_per_axis, scalar, typed
+from ._arguments import ALL, INTEGERS, alike, one_per_axis, scalar, typed
 from ._boxes import Boxes, as_positions, read
 
 __all__ = [
@@ -66,7 +66,7 @@ def slice_in_dim(
     limit = n if limit_index is None else _from_front(limit_index, n, "limit_index", caller)
     if not 0 <= start <= limit <= n:
         raise TypeError(f"{caller}: {start_index} to {limit_index} is not a range within an axis of length {n}")
-    return clone(cut(x, axis, start, limit, at_least(1, stride, "stride", caller)))
+    return clone(cut(x, axis, start, limit, as_count(stride, "stride", caller, 1)))
 
 
 @listed("all", "operand")

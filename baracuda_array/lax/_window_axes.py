@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._core.arguments import as_integers
+from .._core.arguments import as_integers, as_per_axis
 from .._core.layout import Shape
 
 Padding: TypeAlias = str | Sequence[Sequence[int]]
@@ -40,10 +40,9 @@ class Axis(NamedTuple):
 
 def as_steps(values: Any, count: int, name: str, caller: str) -> Shape:
     """A positive integer for each of `count` axes. A dilation can be None."""
-    steps = (1,) * count if values is None and name.endswith("dilation") else as_integers(values, name, caller)
-    if len(steps) != count or min(steps, default=1) < 1:
-        raise ValueError(f"{caller}: {name} must hold a positive integer for each of {count} axes, got {values}")
-    return steps
+    if values is None and name.endswith("dilation"):
+        return (1,) * count
+    return as_per_axis(values, count, name, caller, broadcast=False)
 
 
 def as_pairs(padding: Any, count: int, caller: str) -> list[Shape]:

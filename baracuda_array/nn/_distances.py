@@ -9,7 +9,7 @@ from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.record import cast, current_context, flatten, to_compute_dtype
 from .._array.streams import stream_of
 from .._array.tape import detach
-from .._core.arguments import as_axis, as_bool, as_float
+from .._core.arguments import as_axis, as_bool, as_float, as_positive
 from .._layers.catalog import listed
 from .._numpy.diagonals import triu_indices
 from .._primitives.gather_scatter.gather import take_slices
@@ -63,8 +63,7 @@ def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1
     """
     caller = "cosine_similarity"
     (a, b), dtype = operands(caller, x1=x1, x2=x2)
-    if not (eps := as_float(eps, "eps", caller)) >= 0:
-        raise ValueError(f"{caller}: eps cannot be negative, got {eps}")
+    eps = as_positive(eps, "eps", caller, or_zero=True)
     shape = common_shape(caller, a, b)
     axes = (as_axis(dim, len(shape) or 1, caller),)[: len(shape)]
 

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import math
 
-from .._array.arguments import as_float_array
+from .._array.arguments import as_float_array, require_ndim
 from .._array.array import Array, ArrayLike, permute
 from .._array.record import arange_like, cast, clone, to_compute_dtype
 from .._array.slicing import along
 from .._array.tape import detach
 from .._core import dtypes
-from .._core.arguments import as_axis, as_bool, as_float
+from .._core.arguments import as_axis, as_bool, as_float, as_positive
 from .._core.layout import Shape, broadcast_shapes, memory_order
 from .._layers.catalog import listed
 from .._random.generator import Generator
@@ -56,8 +56,8 @@ def _dropped(
     x, p, rng = as_float_array(input, "input", caller), as_float(p, "p", caller), generator_for(rng, caller)
     if not 0 <= p <= 1:
         raise ValueError(f"{caller}: p must lie from 0 to 1, got {p}")
-    if shared is None and x.ndim < 2:
-        raise ValueError(f"{caller}: input must have at least 2 axes, got shape {x.shape}")
+    if shared is None:
+        require_ndim(x, 2, "input", caller, or_more=True)
     if shared and x.ndim - shared not in (1, 2):
         raise ValueError(f"{caller}: input must have {shared + 1} or {shared + 2} axes, got shape {x.shape}")
     if not as_bool(training, "training", caller) or not p:
@@ -170,8 +170,8 @@ def gumbel_softmax(
         tau = cast(as_float_array(tau, "tau", caller, x), wide.dtype)
         if broadcast_shapes([x.shape, tau.shape], caller) != x.shape:
             raise ValueError(f"{caller}: tau must broadcast to the shape of logits, {x.shape}, got {tau.shape}")
-    elif not (tau := as_float(tau, "tau", caller)) > 0:
-        raise ValueError(f"{caller}: tau must be positive, got {tau}")
+    else:
+        tau = as_positive(tau, "tau", caller)
     if eps != _UNUSED_EPS:
         raise ValueError(f"{caller}: eps would have no effect, got {eps}; leave it out")
     scores = wide - log(-log(maximum(_uniform(rng, x.shape, x), finfo(wide.dtype).smallest_normal)))

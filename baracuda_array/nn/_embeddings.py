@@ -12,7 +12,7 @@ from .._array.record import arange_like, cast, constant, flatten, reshape_to, to
 from .._array.tape import detach, no_grad, requires_grad, with_custom_vjp
 from .._array.transfer import as_array, first_array
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_bool, as_choice, as_float, as_integer
+from .._core.arguments import as_bool, as_choice, as_float, as_integer, as_positive
 from .._core.device_errors import UNNAMED
 from .._core.scalar_ops import ScalarOp
 from .._layers.catalog import listed
@@ -55,8 +55,7 @@ def _options(
         padding_idx %= len(table)
     if max_norm is not None:
         as_float_array(table, "weight", caller)
-        if not (max_norm := as_float(max_norm, "max_norm", caller)) >= 0:
-            raise ValueError(f"{caller}: max_norm cannot be negative, got {max_norm}")
+        max_norm = as_positive(max_norm, "max_norm", caller, or_zero=True)
     order, by_frequency = as_float(norm_type, "norm_type", caller), as_bool(by_frequency, "scale_grad_by_freq", caller)
     return _Lookup(caller, padding_idx, max_norm, order, by_frequency)
 

@@ -51,8 +51,8 @@ class _Axis(NamedTuple):
 
 
 def _axes(size: Shape, kernel_size: Any, dilation: Any, padding: Any, stride: Any, caller: str) -> Sequence[_Axis]:
-    given = {"kernel_size": kernel_size, "dilation": dilation, "padding": padding, "stride": stride}
-    pairs = (as_per_axis(values, 2, name, caller, int(name != "padding")) for name, values in given.items())
+    given = (kernel_size, "kernel_size", 1), (dilation, "dilation", 1), (padding, "padding", 0), (stride, "stride", 1)
+    pairs = (as_per_axis(values, 2, name, caller, least) for values, name, least in given)
     axes = [_Axis(*values) for values in zip(size, *pairs, strict=True)]
     if min(axis.windows for axis in axes) < 1:
         raise ValueError(

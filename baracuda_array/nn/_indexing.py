@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array.arguments import as_integer_array, placement
+from .._array.arguments import as_integer_array, placement, require_ndim
 from .._array.array import Array, ArrayLike, broadcast_view, view
 from .._array.index_spec import IndexSpec
 from .._array.record import (
@@ -27,7 +27,7 @@ from .._array.slicing import along, cut
 from .._array.transfer import as_array
 from .._array.ufuncs import scalar_type
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_bool, as_choice, as_integer
+from .._core.arguments import as_axis, as_bool, as_choice, as_integer, check_keeps_imaginary, check_kind
 from .._core.dtypes import Scalar
 from .._core.layout import Shape, broadcast_shapes, check_size, with_length
 from .._core.scalar_ops import ScalarOp
@@ -39,7 +39,6 @@ from .._primitives.gather_scatter.accumulate import accumulate_into_copy
 from .._primitives.gather_scatter.gather import as_unsigned, check_range, take_slices
 from .._primitives.gather_scatter.scatter import scatter as scatter_to
 from .._standard import statistical
-from ._indices import along_dim
 
 __all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()
 
@@ -52,6 +51,12 @@ class Selection(NamedTuple):
 
     values: Array
     indices: Array
+
+
+def along_dim(x: Array, dim: int, caller: str) -> tuple[Array, int]:
+    """`x`, as a vector if it has no axes, and a checked axis of that."""
+    x = x if x.ndim else x[None]
+    return x, as_axis(dim, x.ndim, caller)
 
 
 def _error_context(x: Array, axis: int, caller: str) -> str:
@@ -104,11 +109,8 @@ def _element(value: Any, x: Array, caller: str) -> Array:
     if scalar_type(value) is not None:
         scalar = value.item() if isinstance(value, np.generic) else value
         return new_full(x._layout.as_strided((), ()), scalar, caller, context_of(x))
-    element = as_array(value, caller, x)
-    if element.ndim:
-        raise ValueError(f"{caller}: value must be a number or a 0-d array, got shape {element.shape}")
-    if dtypes.kind(element.dtype) == "c" and dtypes.kind(x.dtype) != "c":
-        raise TypeError(f"{caller}: storing {element.dtype} in {x.dtype} would drop the imaginary part; use real")
+    element = require_ndim(as_array(value, caller, x), 0, "value", caller)
+    check_keeps_imaginary(element.dtype, x.dtype, caller)
     return cast(element, x.dtype)
 
 
@@ -248,8 +250,7 @@ def masked_fill(input: ArrayLike, mask: ArrayLike, value: Scalar | Array) -> Arr
     """
     x = as_array(input, "masked_fill", placement(input, mask, value))
     mask = as_array(mask, "masked_fill", x)
-    if mask.dtype is not dtypes.bool_:
-        raise TypeError(f"masked_fill: mask must hold booleans, got {mask.dtype}; compare it with zero")
+    check_kind(mask.dtype, "b", "mask", "masked_fill", "compare it with zero")
     shape = broadcast_shapes([x.shape, mask.shape], "masked_fill")
     operands = [broadcast_view(part, shape) for part in (mask, _element(value, x, "masked_fill"), x)]
     views, types = tuple(part._layout for part in operands), tuple(part.dtype for part in operands)
@@ -289,7 +290,7 @@ def _ranked(input: ArrayLike, k: int, dim: int, least: int, caller: str) -> tupl
 
 @listed("real", "input", ("bitonic_sort", "radix_sort"))
 def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selection:
-    """The `values` and `arange_like` of the `k` largest or smallest elements along `dim`, best first.
+    """The `values` and `indices` of the `k` largest or smallest elements along `dim`, best first.
 
     NaN is the largest value, and of equal elements the earlier comes first. `sorted=False` permits any order, and gets
     this one too. Long rows are read once, and only a small part of them is sorted.
@@ -306,7 +307,7 @@ def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: 
 
 @listed("real", "input", ("bitonic_sort", "radix_sort"))
 def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
-    """The `values` and `arange_like` of the `k`th smallest elements along `dim`, counting from one.
+    """The `values` and `indices` of the `k`th smallest elements along `dim`, counting from one.
 
     NaN is the largest value. Among equal elements the index is the one that a stable sort would give.
 

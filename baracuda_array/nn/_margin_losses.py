@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .._array.arguments import as_float_array, as_integer_array, placement
+from .._array.arguments import as_float_array, as_integer_array, check_same_shape, placement
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, reshape_to, to_compute_dtype
-from .._array.transfer import as_array, as_arrays
+from .._array.transfer import as_arrays
 from .._core import dtypes
-from .._core.arguments import as_bool, as_float
+from .._core.arguments import as_bool, as_float, as_positive, check_callable
 from .._layers.catalog import listed
 from .._primitives.gather_scatter.gather import check_range
 from .._standard.elementwise import minimum, sqrt
@@ -52,7 +52,7 @@ def _same_rank(caller: str, *arrays: Array) -> None:
 
 def _signs(target: ArrayLike, caller: str, like: Array) -> Array:
     """A target that is only compared with 1 and -1, and so has no say in the result's dtype."""
-    return cast(require_real(as_array(target, caller, like), caller), dtypes.compute_dtype(like.dtype))
+    return cast(require_real(target, caller, like), dtypes.compute_dtype(like.dtype))
 
 
 @listed("floats", "input")
@@ -168,8 +168,7 @@ def multilabel_margin_loss(
         to_compute_dtype(x),
     )
     classes = classes if classes.ndim else classes[None]
-    if classes.shape != x.shape:
-        raise ValueError(f"{caller}: the target must have the input's shape {x.shape}, got {classes.shape}")
+    check_same_shape(classes, "target", x, "input", caller)
     listed_classes = where(cumulative_sum(classes < 0, axis=-1) == 0, classes, -1)
     check_range(where(classes == -1, 0, classes), count, f"{caller} with {count} classes", listed_classes)
     mentions = sum(listed_classes[..., None, :] == arange_like(count, x)[:, None], -1, wide.dtype)
@@ -199,8 +198,7 @@ def _triplet(
     reduction: str,
 ) -> Array:  # fmt: skip
     """`between` is the user's function, which gets the arrays as they are, or the order and the eps of a norm."""
-    if not (margin := as_float(margin, "margin", caller)) > 0:
-        raise ValueError(f"{caller}: margin must be positive, got {margin}")
+    margin = as_positive(margin, "margin", caller)
     pairs = [(0, 1), (0, 2), (1, 2)][: 2 + as_bool(swap, "swap", caller)]
     if callable(between):
         arrays = as_arrays(triplet, caller)
@@ -241,7 +239,7 @@ def triplet_margin_with_distance_loss(
     """`triplet_margin_loss` with any `distance_function` of two arrays. The result has the dtype of the distances."""
     caller = "triplet_margin_with_distance_loss"
     reduction = reduction_of(reduction, None, None, caller)
-    if distance_function is not None and not callable(distance_function):
-        raise TypeError(f"{caller}: distance_function must be a function, got {type(distance_function).__name__}")
+    if distance_function is not None:
+        check_callable(caller, distance_function=distance_function)
     between = (2.0, 1e-6) if distance_function is None else distance_function
     return _triplet(caller, (anchor, positive, negative), between, margin, swap, reduction)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 
-from .._array.arguments import as_float_array
+from .._array.arguments import as_float_array, require_ndim
 from .._array.array import Array, ArrayLike, view
 from .._array.outputs import write_out
 from .._array.record import cast, clone, constant, copy_to_layout, to_compute_dtype
 from .._array.slicing import cut
-from .._core.arguments import as_axes, as_float, as_integer
+from .._core.arguments import as_axes, as_count, as_float
 from .._core.layout import Axes, with_length
 from .._layers.catalog import listed
 from .._standard.elementwise import maximum, sqrt
@@ -50,10 +50,9 @@ def local_response_norm(input: ArrayLike, size: int, alpha: float = 1e-4, beta: 
     `m` is the mean of the squares in a window of `size` channels, which counts those beyond the ends as zeros.
     """
     caller = "local_response_norm"
-    x, size = as_float_array(input, "input", caller), as_integer(size, "size", caller)
+    x, size = as_float_array(input, "input", caller), as_count(size, "size", caller, 1)
     alpha, beta, k = as_float(alpha, "alpha", caller), as_float(beta, "beta", caller), as_float(k, "k", caller)
-    if x.ndim < 3 or size < 1:
-        raise ValueError(f"{caller}: input needs 3 or more axes and size must be positive, got {x.shape} and {size}")
+    require_ndim(x, 3, "input", caller, or_more=True)
     if not x.size:
         return clone(x)
     wide, channels = to_compute_dtype(x), x.shape[1]

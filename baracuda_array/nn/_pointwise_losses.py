@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from .._array.arguments import check_same_shape
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.checks import require
 from .._array.tape import requires_grad, with_custom_vjp
 from .._array.ufuncs import mul_no_nan
-from .._core.arguments import as_bool, as_float
+from .._core.arguments import as_bool, as_float, as_positive
 from .._layers.catalog import listed
 from .._special.elementary import expit, log_expit, xlogy
 from .._standard.elementwise import exp, log, log1p, maximum
@@ -101,8 +102,7 @@ def huber_loss(
     [0.5 8. ]
     """
     caller = "huber_loss"
-    if not (delta := as_float(delta, "delta", caller)) > 0:
-        raise ValueError(f"{caller}: delta must be positive, got {delta}")
+    delta = as_positive(delta, "delta", caller)
     reduction = reduction_of(reduction, None, None, caller)
 
     def penalty(error: Array) -> Array:
@@ -119,19 +119,13 @@ def smooth_l1_loss(
 ) -> Array:  # fmt: skip
     """`huber_loss` with a `delta` of `beta`, divided by `beta`. For a `beta` of zero it is `l1_loss`."""
     caller = "smooth_l1_loss"
-    if not (beta := as_float(beta, "beta", caller)) >= 0:
-        raise ValueError(f"{caller}: beta cannot be negative, got {beta}")
+    beta = as_positive(beta, "beta", caller, or_zero=True)
 
     def penalty(error: Array) -> Array:
         size = abs(error)
         return where(size < beta, error**2 * (0.5 / beta), size - 0.5 * beta) if beta else size
 
     return _of_errors(caller, penalty, input, target, None, reduction_of(reduction, size_average, reduce, caller))
-
-
-def _same_shape(x: Array, y: Array, caller: str) -> None:
-    if x.shape != y.shape:
-        raise ValueError(f"{caller}: the target must have the input's shape {x.shape}, got {y.shape}")
 
 
 def _clamped_logs(p: Array) -> tuple[Array, Array]:
@@ -170,7 +164,7 @@ def binary_cross_entropy(
     caller = "binary_cross_entropy"
     reduction = reduction_of(reduction, size_average, reduce, caller)
     (p, y), dtype = operands(caller, input=input, target=target)
-    _same_shape(p, y, caller)
+    check_same_shape(y, "the target", p, "the input", caller)
     losses = _binary_entropy(p, y)
     result = reduce_losses(
         losses if weight is None else losses * factors(weight, "weight", caller, p), reduction, dtype
@@ -192,7 +186,7 @@ def binary_cross_entropy_with_logits(
     caller = "binary_cross_entropy_with_logits"
     reduction = reduction_of(reduction, size_average, reduce, caller)
     (x, y), dtype = operands(caller, input=input, target=target)
-    _same_shape(x, y, caller)
+    check_same_shape(y, "the target", x, "the input", caller)
     losses = logistic_loss(x, y, None if pos_weight is None else factors(pos_weight, "pos_weight", caller, x))
     return reduce_losses(losses if weight is None else losses * factors(weight, "weight", caller, x), reduction, dtype)
 
@@ -210,7 +204,7 @@ def sigmoid_focal_loss(
     if not (0 <= alpha <= 1 or alpha == -1):
         raise ValueError(f"{caller}: alpha must be from 0 to 1, or -1, got {alpha}")
     (x, y), dtype = operands(caller, inputs=inputs, targets=targets)
-    _same_shape(x, y, caller)
+    check_same_shape(y, "the target", x, "the input", caller)
     other = 1 - y
     losses = logistic_loss(x, y) * (y * expit(-x) + other * expit(x)) ** as_float(gamma, "gamma", caller)
     return reduce_losses(losses if alpha < 0 else losses * (y * alpha + other * (1 - alpha)), reduction, dtype)

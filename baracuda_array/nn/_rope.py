@@ -11,7 +11,7 @@ from .._array.slicing import along, cut
 from .._array.tape import requires_grad, with_custom_vjp
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
-from .._core.arguments import as_axis, as_bool, as_float, as_integer
+from .._core.arguments import as_axis, as_bool, as_count, as_float, as_integer, check_kind
 from .._core.dtypes import DTypeLike
 from .._core.layout import broadcasts_to
 from .._layers.catalog import listed
@@ -141,11 +141,8 @@ def alibi_slopes(
     [0.0625     0.00390625 0.25      ]
     """
     name = "alibi_slopes"
-    count, dtype = as_integer(num_heads, "num_heads", name), dtypes.as_dtype(dtype, name)
-    if count < 1:
-        raise ValueError(f"{name}: num_heads must be at least 1, got {count}")
-    if dtype not in dtypes.FLOATS:
-        raise TypeError(f"{name}: dtype must be a real floating-point dtype, got {dtype}")
+    count, dtype = as_count(num_heads, "num_heads", name, 1), dtypes.as_dtype(dtype, name)
+    check_kind(dtype, "f", "dtype", name, "")
     if not math.isfinite(max_bias := as_float(max_bias, "max_bias", name)):
         raise ValueError(f"{name}: max_bias must be finite, got {max_bias}")
     whole = 1 << (count.bit_length() - 1)  # The largest power of two that is at most `count`.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._array.arguments import as_integer_array, as_real_array, placement
+from .._array.arguments import as_integer_array, as_real_array, check_same_shape, placement
 from .._array.array import Array, ArrayLike
 from .._array.image_layouts import image_layout, is_channels_last
 from .._array.record import context_of, ensure_layout, new_empty, new_full
@@ -82,8 +82,7 @@ def _max_unpool(rank: int) -> Callable[..., Array]:
         """
         given = as_real_array(input, "input", name, placement(input, indices))
         x, places = batched(given, rank, name), as_integer_array(indices, "indices", name, given)
-        if places.shape != given.shape:
-            raise ValueError(f"{name}: indices must have the input's shape {given.shape}, got {places.shape}")
+        check_same_shape(places, "indices", given, "input", name)
         lengths = _unpooled_lengths(x, *steps(kernel_size, stride, padding, rank, name), output_size, name)
         return like_input(_unpooled(x, batched(places, rank, name), lengths, name), given)
 
