@@ -96,13 +96,13 @@ def asnumpy(a: Any) -> HostArray:
     array([0, 1, 2])
     """
     screen_host_data(a, "asnumpy")
-    host: HostArray = _replaced(a)
+    host: HostArray = _nested_to_host(a)
     return host if isinstance(a, Array) else np.array(host)
 
 
-def _replaced(data: Any) -> Any:
+def _nested_to_host(data: Any) -> Any:
     if isinstance(data, list | tuple):
-        return [_replaced(item) for item in data]
+        return [_nested_to_host(item) for item in data]
     check_no_grad(data, "asnumpy")
     return to_host(data) if isinstance(data, Array) else data
 
@@ -130,7 +130,7 @@ def ravel(a: ArrayLike, order: str | None = "C") -> Array:
     return reshape_to(to_order(x, "C", "ravel", copy=None), (x.size,))
 
 
-def scanned(a: ArrayLike, axis: int | None, caller: str) -> tuple[Array, int]:
+def prepare_scan(a: ArrayLike, axis: int | None, caller: str) -> tuple[Array, int]:
     """The operand and the axis of one of NumPy's scans, which by default flatten."""
     x = as_array(a, caller)
     x = reshape_to(x, (x.size,)) if axis is None or not x.ndim else x
@@ -139,20 +139,20 @@ def scanned(a: ArrayLike, axis: int | None, caller: str) -> tuple[Array, int]:
 
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None) -> Array:
     """`cumulative_sum`, by default of the flattened array."""
-    x, axis = scanned(cast_for_out(a, out, dtype, "cumsum"), axis, "cumsum")
+    x, axis = prepare_scan(cast_for_out(a, out, dtype, "cumsum"), axis, "cumsum")
     return write_out(statistical.cumulative_sum(x, axis=axis, dtype=dtype), out, "cumsum")
 
 
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None) -> Array:
     """`cumulative_prod`, by default of the flattened array."""
-    x, axis = scanned(cast_for_out(a, out, dtype, "cumprod"), axis, "cumprod")
+    x, axis = prepare_scan(cast_for_out(a, out, dtype, "cumprod"), axis, "cumprod")
     return write_out(statistical.cumulative_prod(x, axis=axis, dtype=dtype), out, "cumprod")
 
 
-def _outline(data: Any) -> Any:
+def _with_placeholders(data: Any) -> Any:
     """`data` with each of our arrays replaced by a NumPy array of its shape and dtype that holds nothing."""
     if isinstance(data, list | tuple):
-        return [_outline(item) for item in data]
+        return [_with_placeholders(item) for item in data]
     return np.broadcast_to(np.empty((), data.dtype), data.shape) if isinstance(data, Array) else data
 
 
@@ -160,7 +160,7 @@ def shape(a: Any) -> Shape:
     """The shape of an array, a number or nested sequences."""
     if isinstance(a, list | tuple):
         screen_host_data(a, "shape")
-    return a.shape if isinstance(a, Array) else np.shape(_outline(a))
+    return a.shape if isinstance(a, Array) else np.shape(_with_placeholders(a))
 
 
 def ndim(a: Any) -> int:

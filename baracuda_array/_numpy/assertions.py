@@ -29,17 +29,17 @@ _SHARED = """
     """
 
 
-def _mapped(function: Callable[[Any], Any], data: Any) -> Any:
+def _map_leaves(function: Callable[[Any], Any], data: Any) -> Any:
     """A nest of the containers that NumPy looks into, with `function` of each leaf."""
     if isinstance(data, dict):
-        return {key: _mapped(function, item) for key, item in data.items()}
+        return {key: _map_leaves(function, item) for key, item in data.items()}
     if isinstance(data, list | tuple):
-        items = [_mapped(function, item) for item in data]
+        items = [_map_leaves(function, item) for item in data]
         return items if isinstance(data, list) else tuple(items)
     return function(data)
 
 
-def _hosted(leaf: Any) -> Any:
+def _leaf_to_host(leaf: Any) -> Any:
     if not isinstance(leaf, Array):
         return leaf
     return to_host(leaf)[()] if is_scalar(leaf) else to_host(leaf)
@@ -49,7 +49,7 @@ def _is_bfloat16(leaf: Any) -> bool:
     return isinstance(leaf, np.ndarray | np.generic) and leaf.dtype == bfloat16
 
 
-def _widened(leaf: Any) -> Any:
+def _widen_bfloat16(leaf: Any) -> Any:
     """NumPy does not take bfloat16 for a float. float32 holds each of its values."""
     return leaf.astype(np.float32) if _is_bfloat16(leaf) else leaf
 
@@ -68,12 +68,12 @@ def _check_bfloat16_matches(actual: Any, desired: Any) -> None:
             raise AssertionError(f"\n(dtypes {first}, {second} mismatch)\n ACTUAL: {actual!r}\n DESIRED: {desired!r}")
 
 
-def _assertion(
+def _make_assertion(
     name: str, summary: str, options: str, example: str, operands: tuple[str, str] = ("actual", "desired")
 ) -> Callable[..., None]:
     def function(*args: Any, **kwargs: Any) -> None:
-        args, kwargs = _mapped(_hosted, (args, kwargs))
-        wide_args, wide_kwargs = _mapped(_widened, (args, kwargs))
+        args, kwargs = _map_leaves(_leaf_to_host, (args, kwargs))
+        wide_args, wide_kwargs = _map_leaves(_widen_bfloat16, (args, kwargs))
         getattr(np.testing, name)(*wide_args, **wide_kwargs)
         if kwargs.get("strict"):
             _check_bfloat16_matches(*args[:2], *(kwargs[operand] for operand in operands[len(args) :]))
@@ -87,34 +87,36 @@ def _assertion(
     return function
 
 
-assert_equal = _assertion(
+assert_equal = _make_assertion(
     "assert_equal", "Assert that two objects are equal, item by item", "`strict`", "[xp.arange(2), 3], [[0, 1], 3]"
 )
-assert_array_equal = _assertion(
+assert_array_equal = _make_assertion(
     "assert_array_equal", "Assert that two arrays have equal shapes and elements", "`strict`", "xp.arange(2), [0, 1]"
 )
-assert_allclose = _assertion(
+assert_allclose = _make_assertion(
     "assert_allclose", "Assert that two arrays are close", "`rtol` and `atol`", "xp.ones(2) / 3, 0.333, rtol=0.01"
 )
-assert_almost_equal = _assertion(
+assert_almost_equal = _make_assertion(
     "assert_almost_equal", "Assert that two items agree to some decimals", "`decimal`", "xp.sqrt(2.0), 1.414, 3"
 )
-assert_array_almost_equal = _assertion(
+assert_array_almost_equal = _make_assertion(
     "assert_array_almost_equal", "Assert that two arrays agree to some decimals", "`decimal`", "xp.ones(2), 1.001, 2"
 )
-assert_approx_equal = _assertion(
+assert_approx_equal = _make_assertion(
     "assert_approx_equal", "Assert that two numbers share some digits", "`significant`", "xp.exp(9.0), 8103, 4"
 )
-assert_array_less = _assertion(
+assert_array_less = _make_assertion(
     "assert_array_less", "Assert that `x < y` everywhere", "`strict`", "xp.arange(3), 3", ("x", "y")
 )
 
 
 @contextlib.contextmanager
-def _for_ulps(*operands: Any) -> Iterator[tuple[Any, Any, int]]:
+def _ulp_operands(*operands: Any) -> Iterator[tuple[Any, Any, int]]:
     """Two operands for NumPy, and how many of its ULPs make one of theirs."""
-    hosts = [np.asanyarray(host) if isinstance(host, list | tuple) else host for host in _mapped(_hosted, operands)]
-    first, second = map(_widened, hosts)
+    hosts = [
+        np.asanyarray(host) if isinstance(host, list | tuple) else host for host in _map_leaves(_leaf_to_host, operands)
+    ]
+    first, second = map(_widen_bfloat16, hosts)
     scale = _FLOAT32_ULPS if all(map(_is_bfloat16, hosts)) else 1
     try:
         yield first, second, scale
@@ -136,8 +138,8 @@ def assert_array_almost_equal_nulp(x: Any, y: Any, nulp: float = 1) -> None:
 
     >>> xp.testing.assert_array_almost_equal_nulp(xp.asarray([0.1]) * 3, [0.3])
     """
-    with _for_ulps(x, y) as (first, second, scale):
-        np.testing.assert_array_almost_equal_nulp(first, second, _hosted(nulp) * scale)
+    with _ulp_operands(x, y) as (first, second, scale):
+        np.testing.assert_array_almost_equal_nulp(first, second, _leaf_to_host(nulp) * scale)
 
 
 def assert_array_max_ulp(a: Any, b: Any, maxulp: float = 1, dtype: DTypeLike | None = None) -> HostArray:
@@ -158,7 +160,7 @@ def assert_array_max_ulp(a: Any, b: Any, maxulp: float = 1, dtype: DTypeLike | N
     1.0
     """
     if dtype is not None:
-        a, b = (np.asarray(host, dtype) for host in _mapped(_hosted, (a, b)))
-    with _for_ulps(a, b) as (first, second, scale):
-        distances: HostArray = np.testing.assert_array_max_ulp(first, second, _hosted(maxulp) * scale)
+        a, b = (np.asarray(host, dtype) for host in _map_leaves(_leaf_to_host, (a, b)))
+    with _ulp_operands(a, b) as (first, second, scale):
+        distances: HostArray = np.testing.assert_array_max_ulp(first, second, _leaf_to_host(maxulp) * scale)
     return distances / scale if scale > 1 else distances

@@ -38,42 +38,42 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     return moveaxis(a, axis, place - (axis < place))
 
 
-def with_depth(x: Array) -> Array:
+def ensure_3d(x: Array) -> Array:
     """`x`, or a view with a third axis at the end."""
     return x if x.ndim >= 3 else with_axes(x, 2)[..., None]
 
 
-def _one_or_all(results: list[Array]) -> Any:
+def _unwrap_single(results: list[Array]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
 def atleast_1d(*arys: ArrayLike) -> Any:
     """Each array, or for a 0-d one a view with one axis. Several arrays give a tuple."""
-    return _one_or_all([with_axes(as_array(x, "atleast_1d"), 1) for x in arys])
+    return _unwrap_single([with_axes(as_array(x, "atleast_1d"), 1) for x in arys])
 
 
 def atleast_2d(*arys: ArrayLike) -> Any:
     """Each array, or a view with axes added in front to make two. Several arrays give a tuple."""
-    return _one_or_all([with_axes(as_array(x, "atleast_2d"), 2) for x in arys])
+    return _unwrap_single([with_axes(as_array(x, "atleast_2d"), 2) for x in arys])
 
 
 def atleast_3d(*arys: ArrayLike) -> Any:
     """Each array, or a view of shape (1, N, 1) for a vector and (M, N, 1) for a matrix. Several arrays give a tuple."""
-    return _one_or_all([with_depth(as_array(x, "atleast_3d")) for x in arys])
+    return _unwrap_single([ensure_3d(as_array(x, "atleast_3d")) for x in arys])
 
 
-def _having(x: ArrayLike, ndim: int, caller: str) -> Array:
+def _as_array_with_axes(x: ArrayLike, ndim: int, caller: str) -> Array:
     return require_ndim(as_array(x, caller), ndim, "the array", caller, or_more=True)
 
 
 def fliplr(m: ArrayLike) -> Array:
     """A view with axis 1 reversed."""
-    return _having(m, 2, "fliplr")[:, ::-1]
+    return _as_array_with_axes(m, 2, "fliplr")[:, ::-1]
 
 
 def flipud(m: ArrayLike) -> Array:
     """A view with axis 0 reversed."""
-    return _having(m, 1, "flipud")[::-1]
+    return _as_array_with_axes(m, 1, "flipud")[::-1]
 
 
 def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
@@ -117,18 +117,18 @@ def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -
 
 def hsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Array]:
     """`split` along axis 1, or along a vector."""
-    x = _having(ary, 1, "hsplit")
+    x = _as_array_with_axes(ary, 1, "hsplit")
     return _split(x, indices_or_sections, min(1, x.ndim - 1), "hsplit")
 
 
 def vsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Array]:
     """`split` along axis 0 of an array with two or more axes."""
-    return _split(_having(ary, 2, "vsplit"), indices_or_sections, 0, "vsplit")
+    return _split(_as_array_with_axes(ary, 2, "vsplit"), indices_or_sections, 0, "vsplit")
 
 
 def dsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Array]:
     """`split` along axis 2."""
-    return _split(_having(ary, 3, "dsplit"), indices_or_sections, 2, "dsplit")
+    return _split(_as_array_with_axes(ary, 3, "dsplit"), indices_or_sections, 2, "dsplit")
 
 
 def sliding_window_view(

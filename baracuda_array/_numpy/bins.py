@@ -23,10 +23,10 @@ from .._core.dtypes import DType, HostArray
 from .._core.layout import check_size
 from .._primitives.gather_scatter.accumulate import accumulate, narrowest_index
 from .._standard import elementwise, statistical
-from .._standard.integers import are_long, difference
+from .._standard.integers import are_wide_integers, exact_difference
 from .._standard.manipulation import stack
-from .._standard.matrices import working
-from .._standard.ranges import motion
+from .._standard.matrices import to_working_dtype
+from .._standard.ranges import gradient_carrier
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import require_real
 from .._standard.utility import any_true
@@ -44,12 +44,12 @@ class Bins(NamedTuple):
     even: tuple[HostArray, Any, Any] | None = None
 
     @property
-    def number(self) -> int:
+    def n_bins(self) -> int:
         """How many bins there are."""
         return max(self.edges.size - 1, 0)
 
 
-def tally(index: Array, length: int, weights: Array | None, dtype: DType) -> Array:
+def count_indices(index: Array, length: int, weights: Array | None, dtype: DType) -> Array:
     """The count or total weight of each index from zero up to `length`. Larger indices are passed over."""
     totals = constant(0, (length,), dtype, index)
     picks = IndexSpec(totals, view(totals, index.shape, (0,)), index, length, 1, None)
@@ -57,20 +57,20 @@ def tally(index: Array, length: int, weights: Array | None, dtype: DType) -> Arr
     return totals
 
 
-def locate(x: Array, bins: Bins) -> Array:
+def find_bins(x: Array, bins: Bins) -> Array:
     """The bin of each element, in a narrow dtype; the number of bins for an element that is in none."""
-    number = bins.number
+    number = bins.n_bins
     if not number:
         return constant(0, x.shape, dtypes.uint8, x)
-    index = _computed(cast(x, dtypes.promote((x.dtype, bins.edges.dtype))), *bins.even) if bins.even else None
+    index = _find_even_bins(cast(x, dtypes.promote((x.dtype, bins.edges.dtype))), *bins.even) if bins.even else None
     if index is None:
         after = searchsorted(bins.edges, x, side="right")
         index = where(x == bins.edges[-1], number - 1, where(after == 0, number, after - 1))
     return cast(index, narrowest_index(number))
 
 
-def _computed(x: Array, edges: HostArray, start: Any, step: Any) -> Array | None:
-    """`locate` by arithmetic, which fuses; None where rounding could make that differ from a search.
+def _find_even_bins(x: Array, edges: HostArray, start: Any, step: Any) -> Array | None:
+    """`find_bins` by arithmetic, which fuses; None where rounding could make that differ from a search.
 
     The nearest edge is estimated, computed just as it was made, and compared with. The estimate never falls as `x`
     rises, so if it finds each edge itself then it finds one of the two around any element.
@@ -95,7 +95,7 @@ def has_length(item: Any) -> bool:
     return isinstance(item, list | tuple | range) or bool(getattr(item, "ndim", 0))
 
 
-def given_bins(edges: Any, x: Array, caller: str) -> Bins:
+def bins_from_edges(edges: Any, x: Array, caller: str) -> Bins:
     """Bins with the user's edges."""
     given = as_array_or_host(edges, caller)
     result = require_real(given, caller, x)
@@ -118,7 +118,7 @@ def even_bins(low: Any, high: Any, count: Any, dtype: DType | None, x: Array, bo
     if bounds is None and requires_grad(x):
         bounds = statistical.min(x), statistical.max(x)
     if requires_grad(*bounds if isinstance(bounds, list | tuple) else [bounds]):
-        first, last = (motion(end, x) for end in bounds)
+        first, last = (gradient_carrier(end, x) for end in bounds)
         result = cast(result + (arange_like(number + 1, x) / number * (last - first) + first), result.dtype)
     return Bins(result, (edges, exact[0], exact.dtype.type(step)))
 
@@ -139,10 +139,10 @@ def outer_edges(x: Array, bounds: Any, caller: str) -> tuple[Any, Any]:
     return (low - 0.5, high + 0.5) if low == high else (low, high)
 
 
-def bins_for(x: Array, bins: Any, bounds: Any, weighted: bool, caller: str) -> Bins:
+def resolve_bins(x: Array, bins: Any, bounds: Any, weighted: bool, caller: str) -> Bins:
     """The bins that the arguments of `histogram` ask for."""
     if has_length(bins):
-        return given_bins(bins, x, caller)
+        return bins_from_edges(bins, x, caller)
     if isinstance(bins, str):
         as_choice(bins, _WIDTHS, "the rule for bins", caller)
         if weighted:
@@ -150,7 +150,11 @@ def bins_for(x: Array, bins: Any, bounds: Any, weighted: bool, caller: str) -> B
     low, high = outer_edges(x, bounds, caller)
     if isinstance(bins, str):
         inside = x if bounds is None else x[(x >= low) & (x <= high)]
-        width = _WIDTHS[bins](inside if are_long(x) else working(inside), (low, high)) if inside.size else 0
+        width = (
+            _WIDTHS[bins](inside if are_wide_integers(x) else to_working_dtype(inside), (low, high))
+            if inside.size
+            else 0
+        )
         width = max(width, 1) if width and dtypes.kind(x.dtype) in "iu" else width
         extent = int(high) - int(low) if isinstance(low, Integral) and isinstance(high, Integral) else high - low
         bins = math.ceil(extent / width) if width else 1
@@ -161,12 +165,12 @@ def bins_for(x: Array, bins: Any, bounds: Any, weighted: bool, caller: str) -> B
 # The rules for a bin's width work on NumPy scalars of the data's dtype, which then round as NumPy's own do.
 
 
-def _scalar(x: Array) -> Any:
+def _to_host_scalar(x: Array) -> Any:
     return to_host(x)[()]
 
 
 def _extent(x: Array) -> Any:
-    return _scalar(difference(statistical.max(x), statistical.min(x)))
+    return _to_host_scalar(exact_difference(statistical.max(x), statistical.min(x)))
 
 
 def _freedman_diaconis(x: Array, bounds: Any) -> Any:
@@ -175,10 +179,10 @@ def _freedman_diaconis(x: Array, bounds: Any) -> Any:
 
 
 def _doane(x: Array, bounds: Any) -> Any:
-    n, spread = x.size, _scalar(statistical.std(x))
+    n, spread = x.size, _to_host_scalar(statistical.std(x))
     if n <= 2 or not spread > 0:
         return 0
-    skew = _scalar(statistical.mean(((x - statistical.mean(x)) / spread) ** 3))
+    skew = _to_host_scalar(statistical.mean(((x - statistical.mean(x)) / spread) ** 3))
     return _extent(x) / (1 + np.log2(n) + np.log2(1 + abs(skew) / np.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))))
 
 
@@ -189,7 +193,9 @@ def _stone(x: Array, bounds: Any) -> Any:
         return 0
     risks = []
     for number in range(1, most + 1):
-        counts = tally(locate(x, bins_for(x, number, bounds, False, "histogram")), number, None, dtypes.int64)
+        counts = count_indices(
+            find_bins(x, resolve_bins(x, number, bounds, False, "histogram")), number, None, dtypes.int64
+        )
         risks.append((2 - (n + 1) * statistical.sum((counts / n) ** 2)) / (extent / number))
     best = int(np.argmin(to_host(stack(risks)))) + 1
     if best == most:
@@ -202,7 +208,7 @@ _WIDTHS: dict[str, Callable[[Array, Any], Any]] = {
     "doane": _doane,
     "fd": _freedman_diaconis,
     "rice": lambda x, _: _extent(x) / (2 * x.size ** (1 / 3)),
-    "scott": lambda x, _: (24 * math.sqrt(math.pi) / x.size) ** (1 / 3) * _scalar(statistical.std(x)),
+    "scott": lambda x, _: (24 * math.sqrt(math.pi) / x.size) ** (1 / 3) * _to_host_scalar(statistical.std(x)),
     "sqrt": lambda x, _: _extent(x) / np.sqrt(x.size),
     "stone": _stone,
     "sturges": lambda x, _: _extent(x) / (np.log2(x.size) + 1),

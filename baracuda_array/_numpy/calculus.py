@@ -22,9 +22,9 @@ from .._core.scalar_ops import ScalarOp
 from .._primitives.gather_scatter.gather import take_slices
 from .._standard import statistical
 from .._standard.elementwise import imag, isnan, maximum, real
-from .._standard.integers import are_long, difference, total
+from .._standard.integers import are_wide_integers, exact_difference, exact_sum
 from .._standard.manipulation import concat, moveaxis, stack
-from .._standard.matrices import working
+from .._standard.matrices import to_working_dtype
 from .._standard.searching import searchsorted, where
 from .._standard.sorting import argsort
 from .._standard.statistical import require_real
@@ -41,19 +41,19 @@ _COMPLEX = ScalarOp(
 ).with_derivatives(lambda g: g, lambda g: g * 1j)
 
 
-def _between(x: Array, x0: Array, x1: Array, y0: Array, y1: Array) -> Array:
+def _interpolate_line(x: Array, x0: Array, x1: Array, y0: Array, y1: Array) -> Array:
     """The line through two points. If one is infinite it is drawn from the other."""
     if dtypes.kind(y0.dtype) == "c":
-        return apply(_COMPLEX, *(_between(x, x0, x1, part(y0), part(y1)) for part in (real, imag)))
-    slope = (y1 - y0) / difference(x1, x0)
-    forwards, backwards = slope * difference(x, x0) + y0, slope * difference(x, x1) + y1
+        return apply(_COMPLEX, *(_interpolate_line(x, x0, x1, part(y0), part(y1)) for part in (real, imag)))
+    slope = (y1 - y0) / exact_difference(x1, x0)
+    forwards, backwards = slope * exact_difference(x, x0) + y0, slope * exact_difference(x, x1) + y1
     return where(isnan(forwards), where(isnan(backwards) & (y0 == y1), y0, backwards), forwards)
 
 
-def _within(x: Array, period: Any) -> Array:
+def _remove_periods(x: Array, period: Any) -> Array:
     """Long integers less the multiples of a whole period, which rounding would turn into a shift of phase."""
     whole = scalar_type(period) is not None and 0 < abs(period) < 2**63 and period % 1 == 0
-    return x % abs(int(period)) if whole and are_long(x) else x
+    return x % abs(int(period)) if whole and are_wide_integers(x) else x
 
 
 def interp(
@@ -71,8 +71,8 @@ def interp(
     """
     like = first_array((x, xp, fp))
     at, knots = (require_real(item, "interp", like) for item in (x, xp))
-    if period is not None or not are_long(at, knots):
-        at, knots = (cast(_within(item, period), dtypes.float64) for item in (at, knots))
+    if period is not None or not are_wide_integers(at, knots):
+        at, knots = (cast(_remove_periods(item, period), dtypes.float64) for item in (at, knots))
     values = as_array(fp, "interp", at)
     values = cast(values, dtypes.promote((values.dtype, dtypes.float64)))
     if knots.ndim != 1 or knots.shape != values.shape or (at.size and not knots.size):
@@ -103,7 +103,7 @@ def interp(
         # One gather fetches both ends of each element's interval.
         xs, ys = (take_slices(stack([v, concat([v[1:], v[-1:]])], axis=1), flatten(index), 0) for v in (knots, values))
         x0, x1, y0, y1 = (reshape_to(pairs[:, end], at.shape) for pairs in (xs, ys) for end in (0, 1))
-        line = _between(at, x0, x1, y0, y1)
+        line = _interpolate_line(at, x0, x1, y0, y1)
         on_knot = at == x0
         # Where the line is exact at its knot, it also gives the slope there.
         on_knot = on_knot & (line != y0) if requires_grad(at, knots) else on_knot
@@ -114,53 +114,53 @@ def interp(
 def _steps(x: Array, axis: int) -> Array:
     """The differences of neighbours, as floats."""
     x = to_compute_dtype(x)
-    return difference(cut(x, axis, 1, None), cut(x, axis, -1))
+    return exact_difference(cut(x, axis, 1, None), cut(x, axis, -1))
 
 
-def _samples(*parts: Array) -> Sequence[Array]:
+def _center_samples(*parts: Array) -> Sequence[Array]:
     """The values for a formula whose weights add up to zero. Long integers are measured from the second."""
-    return [difference(part, parts[1]) for part in parts] if are_long(*parts) else parts
+    return [exact_difference(part, parts[1]) for part in parts] if are_wide_integers(*parts) else parts
 
 
-def _even_slopes(f: Array, step: Array, edge_order: int) -> list[Array]:
+def _uniform_derivatives(f: Array, step: Array, edge_order: int) -> list[Array]:
     """The first, inner and last derivatives along the last axis."""
-    inner = difference(f[..., 2:], f[..., :-2]) / (2 * step)
+    inner = exact_difference(f[..., 2:], f[..., :-2]) / (2 * step)
     if edge_order == 1:
         return [_steps(f[..., :2], f.ndim - 1) / step, inner, _steps(f[..., -2:], f.ndim - 1) / step]
-    a, b, c = _samples(f[..., :1], f[..., 1:2], f[..., 2:3])
-    x, y, z = _samples(f[..., -3:-2], f[..., -2:-1], f[..., -1:])
+    a, b, c = _center_samples(f[..., :1], f[..., 1:2], f[..., 2:3])
+    x, y, z = _center_samples(f[..., -3:-2], f[..., -2:-1], f[..., -1:])
     return [-1.5 / step * a + 2 / step * b + -0.5 / step * c, inner, 0.5 / step * x + -2 / step * y + 1.5 / step * z]
 
 
-def _end_slope(f: Array, steps: Array, edge_order: int) -> Array:
+def _edge_derivative(f: Array, steps: Array, edge_order: int) -> Array:
     """The derivative at the start of the last axis, of the line or parabola through the first points."""
     near, far = steps[:1], steps[1:2]
     if edge_order == 1:
         return _steps(f[..., :2], f.ndim - 1) / near
-    both, (a, b, c) = near + far, _samples(f[..., :1], f[..., 1:2], f[..., 2:3])
+    both, (a, b, c) = near + far, _center_samples(f[..., :1], f[..., 1:2], f[..., 2:3])
     return -(near + both) / (near * both) * a + both / (near * far) * b - near / (far * both) * c
 
 
-def _uneven_slopes(f: Array, steps: Array, edge_order: int) -> list[Array]:
+def _nonuniform_derivatives(f: Array, steps: Array, edge_order: int) -> list[Array]:
     back, on = steps[:-1], steps[1:]
-    both, (a, b, c) = back + on, _samples(f[..., :-2], f[..., 1:-1], f[..., 2:])
+    both, (a, b, c) = back + on, _center_samples(f[..., :-2], f[..., 1:-1], f[..., 2:])
     inner = -on / (back * both) * a + (on - back) / (back * on) * b + back / (on * both) * c
     # With equal steps a point has no part in its own derivative, even if it is NaN. But it has in the slope
     # with respect to the steps.
     even = all_of(steps == steps[0])
     inner = where(even & isnan(inner) if requires_grad(steps) else even, (c - a) / both, inner)
-    return [_end_slope(f, steps, edge_order), inner, _end_slope(f[..., ::-1], -steps[::-1], edge_order)]
+    return [_edge_derivative(f, steps, edge_order), inner, _edge_derivative(f[..., ::-1], -steps[::-1], edge_order)]
 
 
 def _derivative(f: Array, spacing: ArrayLike, axis: int, edge_order: int) -> Array:
     if f.shape[axis] <= edge_order:
         raise ValueError(f"gradient: axis {axis} needs more than {edge_order} elements, got shape {f.shape}")
-    rows = moveaxis(f if are_long(f) else working(f), axis, -1)
+    rows = moveaxis(f if are_wide_integers(f) else to_working_dtype(f), axis, -1)
     given = require_real(spacing, "gradient", f)
     if not given.ndim:
-        pieces = _even_slopes(rows, cast(given, dtypes.real_part(dtypes.working_dtype(f.dtype))), edge_order)
+        pieces = _uniform_derivatives(rows, cast(given, dtypes.real_part(dtypes.working_dtype(f.dtype))), edge_order)
     elif given.shape == rows.shape[-1:]:
-        pieces = _uneven_slopes(rows, _steps(given, 0), edge_order)
+        pieces = _nonuniform_derivatives(rows, _steps(given, 0), edge_order)
     else:
         raise ValueError(f"gradient: the spacing of axis {axis} must be a scalar or {f.shape[axis]} coordinates")
     return concat([cast(moveaxis(piece, -1, axis), dtypes.inexact_dtype(f.dtype)) for piece in pieces], axis=axis)
@@ -204,11 +204,11 @@ def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axi
     steps: Any = given if x is None and scalar_type(dx) is not None else as_array(given, "trapezoid", heights)
     dtype = dtypes.inexact_dtype(common_dtype((heights, steps)))
     wide = dtypes.compute_dtype(dtype)
-    heights = heights if are_long(heights) else cast(heights, wide)
+    heights = heights if are_wide_integers(heights) else cast(heights, wide)
     if x is not None:
         steps = steps[:, *[None] * len(after)] if steps.ndim == 1 else steps
         steps = cast(_steps(steps, as_axis(axis, steps.ndim, "trapezoid")), wide)
-    areas = steps * total(heights[..., 1:, *after], heights[..., :-1, *after]) / 2
+    areas = steps * exact_sum(heights[..., 1:, *after], heights[..., :-1, *after]) / 2
     return cast(statistical.sum(areas, axis=axis), dtype)
 
 

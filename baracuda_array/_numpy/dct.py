@@ -11,20 +11,20 @@ from .._core import dtypes
 from .._core.layout import Axes
 from .._standard.creation import zeros_like
 from .._standard.elementwise import exp, imag, real
-from .._standard.fourier import cut_or_padded, fft, irfft, one_axis, prepared, rfft, signal_lengths
+from .._standard.fourier import as_nd_arguments, crop_or_pad, fft, irfft, prepare_input, rfft, signal_lengths
 from .._standard.manipulation import concat, moveaxis, stack
 from .._standard.searching import where
 
 # The helpers transform the last axis of a real array, without scaling.
 
 
-def _turns(like: Array, count: int, step: float, start: float = 0.0) -> Array:
+def _twiddle_factors(like: Array, count: int, step: float, start: float = 0.0) -> Array:
     """`exp(i pi (start + step k))` for k below `count`. The angles are in double precision whatever the dtype."""
     angles = (arange_like(count, like) * step + start) * math.pi
     return cast(exp(angles * 1j), dtypes.promote((like.dtype,), (complex,)))
 
 
-def _alternated(x: Array) -> Array:
+def _alternate_signs(x: Array) -> Array:
     return where(arange_like(x.shape[-1], x) & 1 == 1, -x, x)
 
 
@@ -35,14 +35,14 @@ def _cosine_1(x: Array) -> Array:
 def _cosine_2(x: Array) -> Array:
     # Makhoul's order, the even elements and then the odd ones backwards, needs no more than n points.
     n = x.shape[-1]
-    half = rfft(concat([x[..., ::2], x[..., 1::2][..., ::-1]], -1)) * _turns(x, n // 2 + 1, -0.5 / n)
+    half = rfft(concat([x[..., ::2], x[..., 1::2][..., ::-1]], -1)) * _twiddle_factors(x, n // 2 + 1, -0.5 / n)
     return concat([real(half), -imag(half[..., (n - 1) // 2 : 0 : -1])], -1) * 2
 
 
 def _cosine_3(x: Array) -> Array:
     *batch, n = x.shape
     mirror = concat([zeros_like(x[..., :1]), x[..., ::-1][..., : n // 2]], -1)
-    shuffled = irfft((x[..., : n // 2 + 1] - 1j * mirror) * _turns(x, n // 2 + 1, 0.5 / n), n, norm="forward")
+    shuffled = irfft((x[..., : n // 2 + 1] - 1j * mirror) * _twiddle_factors(x, n // 2 + 1, 0.5 / n), n, norm="forward")
     pairs = (n + 1) // 2
     return reshape_to(stack([shuffled[..., :pairs], shuffled[..., ::-1][..., :pairs]], -1), (*batch, 2 * pairs))[
         ..., :n
@@ -52,7 +52,7 @@ def _cosine_3(x: Array) -> Array:
 def _cosine_4(x: Array) -> Array:
     n = x.shape[-1]
     shuffled = concat([x[..., ::2], -x[..., 1::2][..., ::-1]], -1)
-    return real(fft(shuffled * _turns(x, n, -1 / n)) * _turns(x, n, -0.5 / n, -0.25 / n)) * 2
+    return real(fft(shuffled * _twiddle_factors(x, n, -1 / n)) * _twiddle_factors(x, n, -0.5 / n, -0.25 / n)) * 2
 
 
 def _sine_1(x: Array) -> Array:
@@ -69,30 +69,30 @@ _COSINES: dict[int, tuple[Callable[[Array], Array], tuple[int, ...], tuple[int, 
 }
 
 
-def _scaled_ends(x: Array, ends: tuple[int, ...], factor: float) -> Array:
+def _scale_ends(x: Array, ends: tuple[int, ...], factor: float) -> Array:
     for end in ends:
         x = where(arange_like(x.shape[-1], x) == end % x.shape[-1], x * factor, x)
     return x
 
 
-def _last_axis(x: Array, sine: bool, type: int, orthogonalize: bool) -> Array:
+def _transform_last_axis(x: Array, sine: bool, type: int, orthogonalize: bool) -> Array:
     if sine and type == 1:
         return _sine_1(x)
     if sine and type == 2:
-        return _last_axis(_alternated(x), False, type, orthogonalize)[..., ::-1]
+        return _transform_last_axis(_alternate_signs(x), False, type, orthogonalize)[..., ::-1]
     if sine:
-        return _alternated(_last_axis(x[..., ::-1], False, type, orthogonalize))
+        return _alternate_signs(_transform_last_axis(x[..., ::-1], False, type, orthogonalize))
     form, inputs, outputs = _COSINES[type]
     if not orthogonalize:
         return form(x)
-    return _scaled_ends(form(_scaled_ends(x, inputs, math.sqrt(2))), outputs, math.sqrt(0.5))
+    return _scale_ends(form(_scale_ends(x, inputs, math.sqrt(2))), outputs, math.sqrt(0.5))
 
 
 def _transform(
     x: ArrayLike, type: int, s: Sequence[int] | None, axes: Axes | None, norm: str | None, orthogonalize: bool | None,
     caller: str, *, sine: bool, inverse: bool,
 ) -> Array:  # fmt: skip
-    x, chosen = prepared(x, s, axes, norm, caller)
+    x, chosen = prepare_input(x, s, axes, norm, caller)
     lengths = signal_lengths(x, s, chosen, caller)
     if type not in (1, 2, 3, 4):
         raise ValueError(f"{caller}: type must be 1, 2, 3 or 4, got {type!r}")
@@ -104,12 +104,12 @@ def _transform(
             for part in (real(x), imag(x))
         ]
         return stack(parts, -1).view(x.dtype)[..., 0]
-    x = cut_or_padded(x, chosen, lengths)
+    x = crop_or_pad(x, chosen, lengths)
     # Types 2 and 3 are each other's inverses, and 1 and 4 their own.
     form = 5 - type if inverse and type in (2, 3) else type
     orthogonalize = norm == "ortho" if orthogonalize is None else orthogonalize
     for axis in chosen:
-        x = moveaxis(_last_axis(moveaxis(x, axis, -1), sine, form, orthogonalize), -1, axis)
+        x = moveaxis(_transform_last_axis(moveaxis(x, axis, -1), sine, form, orthogonalize), -1, axis)
     period = math.prod(2 * (n if type > 1 else n + 1 if sine else n - 1) for n in lengths)
     return x * (period**-0.5 if norm == "ortho" else 1 / period if (norm != "forward") == inverse else 1.0)
 
@@ -126,7 +126,7 @@ def dct(
     >>> print(xp.fft.dct(xp.asarray([1.0, 1.0])))
     [4. 0.]
     """
-    return _transform(x, type, *one_axis(n, axis, "dct"), norm, orthogonalize, "dct", sine=False, inverse=False)
+    return _transform(x, type, *as_nd_arguments(n, axis, "dct"), norm, orthogonalize, "dct", sine=False, inverse=False)
 
 
 def idct(
@@ -134,7 +134,7 @@ def idct(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """The inverse of `dct` of the same `type`."""
-    return _transform(x, type, *one_axis(n, axis, "idct"), norm, orthogonalize, "idct", sine=False, inverse=True)
+    return _transform(x, type, *as_nd_arguments(n, axis, "idct"), norm, orthogonalize, "idct", sine=False, inverse=True)
 
 
 def dst(
@@ -142,7 +142,7 @@ def dst(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """The discrete sine transform, as `scipy.fft.dst` defines it. The arguments are those of `dct`."""
-    return _transform(x, type, *one_axis(n, axis, "dst"), norm, orthogonalize, "dst", sine=True, inverse=False)
+    return _transform(x, type, *as_nd_arguments(n, axis, "dst"), norm, orthogonalize, "dst", sine=True, inverse=False)
 
 
 def idst(
@@ -150,7 +150,7 @@ def idst(
     *, orthogonalize: bool | None = None,
 ) -> Array:  # fmt: skip
     """The inverse of `dst` of the same `type`."""
-    return _transform(x, type, *one_axis(n, axis, "idst"), norm, orthogonalize, "idst", sine=True, inverse=True)
+    return _transform(x, type, *as_nd_arguments(n, axis, "idst"), norm, orthogonalize, "idst", sine=True, inverse=True)
 
 
 def dctn(

@@ -21,7 +21,7 @@ from .aliases import asnumpy
 __all__ = ["frombuffer", "fromfile", "fromiter", "savetxt"]
 
 
-def _reader(name: str) -> Callable[..., Array]:
+def _make_reader(name: str) -> Callable[..., Array]:
     def function(*args: Any, device: DeviceLike | None = None, **kwargs: Any) -> Array:
         return asarray(getattr(np, name)(*args, **kwargs), device=device)
 
@@ -31,10 +31,10 @@ def _reader(name: str) -> Callable[..., Array]:
     return function
 
 
-frombuffer, fromfile, fromiter = _reader("frombuffer"), _reader("fromfile"), _reader("fromiter")
+frombuffer, fromfile, fromiter = _make_reader("frombuffer"), _make_reader("fromfile"), _make_reader("fromiter")
 
 
-def hosted(data: Any, caller: str) -> HostArray:
+def to_host_data(data: Any, caller: str) -> HostArray:
     """What is to be saved, as a NumPy array."""
     if isinstance(data, Array):
         return to_host(data)
@@ -42,7 +42,7 @@ def hosted(data: Any, caller: str) -> HostArray:
 
 
 @contextlib.contextmanager
-def replacing(path: str) -> Iterator[str]:
+def atomic_write(path: str) -> Iterator[str]:
     """A path to write to, whose file takes the place of that at `path` only if the block ends without an error."""
     target, exists = os.path.realpath(path), os.path.exists(path)
     if exists and not os.path.isfile(path):
@@ -65,6 +65,6 @@ def replacing(path: str) -> Iterator[str]:
 
 def savetxt(fname: Any, X: Any, *args: Any, **kwargs: Any) -> None:
     """`numpy.savetxt` of an array on any device. If it fails, a file that was at the path is left as it was."""
-    host = hosted(X, "savetxt")
-    with contextlib.nullcontext(fname) if hasattr(fname, "write") else replacing(os.fsdecode(fname)) as target:
+    host = to_host_data(X, "savetxt")
+    with contextlib.nullcontext(fname) if hasattr(fname, "write") else atomic_write(os.fsdecode(fname)) as target:
         np.savetxt(target, host, *args, **kwargs)

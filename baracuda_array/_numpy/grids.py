@@ -22,10 +22,10 @@ from .._standard.creation import empty
 from .._standard.data_types import astype
 from .._standard.elementwise import log10, sign
 from .._standard.manipulation import broadcast_arrays, moveaxis, stack, with_axes
-from .._standard.ranges import arange, counted_range, interval_length, linspace
+from .._standard.ranges import arange, interval_length, linspace, resolve_range
 from .._standard.searching import where
 from .._standard.utility import any
-from .joining import as_column, concatenated
+from .joining import as_column, concat_for
 from .operands import promote_args
 
 __all__ = ["c_", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "r_"]
@@ -61,24 +61,24 @@ def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     )
 
 
-def _ends_and_step(key: Any, caller: str) -> tuple[Any, Any, Any]:
+def _parse_slice(key: Any, caller: str) -> tuple[Any, Any, Any]:
     if not isinstance(key, slice) or key.stop is None:
         raise TypeError(f"{caller}: expected a slice with a stop, got {key!r}")
     return 0 if key.start is None else key.start, key.stop, 1 if key.step is None else key.step
 
 
-def _range(key: Any, caller: str, device: DeviceLike | None = None) -> Array:
+def _slice_values(key: Any, caller: str, device: DeviceLike | None = None) -> Array:
     """The values of a slice. An imaginary step is their number, and then the stop is among them."""
-    start, stop, step = _ends_and_step(key, caller)
+    start, stop, step = _parse_slice(key, caller)
     if isinstance(step, complex):
         return linspace(start, stop, int(abs(step)), device=device)
     return arange(start, stop, step, device=device)
 
 
-def _length(key: Any, caller: str) -> int:
-    """The length of `_range`."""
-    start, stop, step = _ends_and_step(key, caller)
-    return int(abs(step)) if isinstance(step, complex) else counted_range(start, stop, step)[1]
+def _slice_length(key: Any, caller: str) -> int:
+    """The length of `_slice_values`."""
+    start, stop, step = _parse_slice(key, caller)
+    return int(abs(step)) if isinstance(step, complex) else resolve_range(start, stop, step)[1]
 
 
 class _Grid:
@@ -92,14 +92,14 @@ class _Grid:
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         if not isinstance(key, tuple) or not key:
-            return _range(key, self._name)
+            return _slice_values(key, self._name)
         if not self._sparse:
-            check_size((len(key), *(_length(part, self._name) for part in key)), dtypes.int64)
-        vectors = promote_args([_range(part, self._name) for part in key], self._name)
+            check_size((len(key), *(_slice_length(part, self._name) for part in key)), dtypes.int64)
+        vectors = promote_args([_slice_values(part, self._name) for part in key], self._name)
         return open_grid(vectors) if self._sparse else _full_grid(vectors)
 
 
-class _Joiner:
+class _Concatenator:
     """`r_[x, 0, 1:4]` joins arrays, numbers and slices along axis 0; `c_` joins them as columns, along the last."""
 
     def __init__(self, name: str, *, columns: bool) -> None:
@@ -111,17 +111,21 @@ class _Joiner:
             raise ValueError(f"{self._name}: expected arrays, numbers and slices, got {key!r}; use concat or stack")
         like = first_array(items)
         device = None if like is None else like.device
-        parts = promote_args([_range(x, self._name, device) if isinstance(x, slice) else x for x in items], self._name)
+        parts = promote_args(
+            [_slice_values(x, self._name, device) if isinstance(x, slice) else x for x in items], self._name
+        )
         if self._columns:
-            return concatenated([as_column(x) for x in parts], -1, self._name)
-        return concatenated([with_axes(x, 1) for x in parts], 0, self._name)
+            return concat_for([as_column(x) for x in parts], -1, self._name)
+        return concat_for([with_axes(x, 1) for x in parts], 0, self._name)
 
 
 mgrid, ogrid = _Grid("mgrid", sparse=False), _Grid("ogrid", sparse=True)
-r_, c_ = _Joiner("r_", columns=False), _Joiner("c_", columns=True)
+r_, c_ = _Concatenator("r_", columns=False), _Concatenator("c_", columns=True)
 
 
-def _ends(items: Sequence[Any], device: DeviceLike | None, caller: str) -> tuple[DType, tuple[Array, ...]]:
+def _broadcast_endpoints(
+    items: Sequence[Any], device: DeviceLike | None, caller: str
+) -> tuple[DType, tuple[Array, ...]]:
     """The inexact dtype of the operands, and the operands broadcast together in double precision."""
     like = first_array(items)
     if device is not None:
@@ -141,7 +145,7 @@ def _ramp(start: Array, stop: Array, num: int, endpoint: bool, caller: str) -> t
     return where(index == count - 1, stop, values) if endpoint and count > 1 else values, index
 
 
-def _finished(values: Array, dtype: DTypeLike, axis: int, caller: str) -> Array:
+def _cast_and_move_axis(values: Array, dtype: DTypeLike, axis: int, caller: str) -> Array:
     values = astype(values, dtypes.as_dtype(dtype, caller), copy=False)
     return moveaxis(values, 0, as_axis(axis, values.ndim, caller))
 
@@ -151,9 +155,9 @@ def logspace(
     dtype: DTypeLike | None = None, axis: int = 0, *, device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """`base` to the powers of `num` evenly spaced values from `start` to `stop`. Arrays broadcast around `axis`."""
-    natural, (first, last, radix) = _ends((start, stop, base), device, "logspace")
+    natural, (first, last, radix) = _broadcast_endpoints((start, stop, base), device, "logspace")
     values = radix ** _ramp(first, last, num, endpoint, "logspace")[0]
-    return _finished(values, natural if dtype is None else dtype, axis, "logspace")
+    return _cast_and_move_axis(values, natural if dtype is None else dtype, axis, "logspace")
 
 
 def geomspace(
@@ -164,7 +168,7 @@ def geomspace(
 
     Neither end may be zero; to check an array, the call waits for the device.
     """
-    _, (first, last) = _ends((start, stop), device, "geomspace")
+    _, (first, last) = _broadcast_endpoints((start, stop), device, "geomspace")
     for given, end in ((start, first), (stop, last)):
         if given == 0 if scalar_type(given) is not None else any(end == 0):
             raise ValueError("geomspace: start and stop cannot be zero")
@@ -174,4 +178,4 @@ def geomspace(
     powers, index = _ramp(log10(first / direction), log10(last / direction), num, endpoint, "geomspace")
     values = 10.0**powers * direction
     values = where(index == 0, first, where(index == num - 1, last, values) if endpoint else values)
-    return _finished(values, wanted, axis, "geomspace")
+    return _cast_and_move_axis(values, wanted, axis, "geomspace")

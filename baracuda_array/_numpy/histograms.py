@@ -16,18 +16,18 @@ from .._core.arguments import as_count, check_kind
 from .._core.layout import check_size
 from .._primitives.gather_scatter.accumulate import narrowest_index
 from .._standard import statistical
-from .._standard.integers import are_long, difference
+from .._standard.integers import are_wide_integers, exact_difference
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import require_real
 from .._standard.utility import any_true
-from .bins import Bins, bins_for, even_bins, given_bins, has_length, locate, outer_edges, tally
+from .bins import Bins, bins_from_edges, count_indices, even_bins, find_bins, has_length, outer_edges, resolve_bins
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 _TOTALS = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64, "f": dtypes.float64, "c": dtypes.complex128}
 
 
-def _weights(weights: ArrayLike | None, x: Array, caller: str) -> Array | None:
+def _as_weights(weights: ArrayLike | None, x: Array, caller: str) -> Array | None:
     if weights is None:
         return None
     result = as_array(weights, caller, x)
@@ -35,11 +35,11 @@ def _weights(weights: ArrayLike | None, x: Array, caller: str) -> Array | None:
     return flatten(result)
 
 
-def _totals(index: Array, length: int, weights: Array | None, caller: str) -> Array:
+def _count_bins(index: Array, length: int, weights: Array | None, caller: str) -> Array:
     """int64 counts, or float64 sums of real weights."""
     if weights is not None:
         check_kind(weights.dtype, "biuf", "weights", caller, "take real and imag in turn")
-    return tally(index, length, weights, dtypes.int64 if weights is None else dtypes.float64)
+    return count_indices(index, length, weights, dtypes.int64 if weights is None else dtypes.float64)
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
@@ -55,37 +55,37 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     if index.size or not isinstance(x, list | tuple):
         check_kind(index.dtype, "biu", "x", "bincount")
     require_ndim(index, 1, "x", "bincount")
-    shares = _weights(weights, index, "bincount")
+    shares = _as_weights(weights, index, "bincount")
     # A negative element wraps to a huge one, so one reduction checks both ends.
     largest = int(statistical.max(cast(index, dtypes.uint64))) if index.size else -1
     if largest >= 2**63:
         given = largest if dtypes.kind(index.dtype) == "u" else largest - 2**64
         raise ValueError(f"bincount: x must hold int64 values that are not negative, got {given}")
-    return _totals(_numeric(index), max(length, largest + 1), shares, "bincount")
+    return _count_bins(_bool_to_uint8(index), max(length, largest + 1), shares, "bincount")
 
 
-def _numeric(x: Array) -> Array:
+def _bool_to_uint8(x: Array) -> Array:
     return cast(x, dtypes.uint8) if x.dtype is dtypes.bool_ else x
 
 
-def _prepared(
+def _prepare_histogram(
     a: ArrayLike, bins: Any, bounds: Any, weights: ArrayLike | None, caller: str
 ) -> tuple[Array, Bins, Array | None]:
     x = require_real(a, caller, first_array((a, bins, weights)))
-    shares, x = _weights(weights, x, caller), _numeric(flatten(x))
-    return x, bins_for(x, bins, bounds, weights is not None, caller), shares
+    shares, x = _as_weights(weights, x, caller), _bool_to_uint8(flatten(x))
+    return x, resolve_bins(x, bins, bounds, weights is not None, caller), shares
 
 
 def histogram_bin_edges(
     a: ArrayLike, bins: ArrayLike | str = 10, range: ArrayLike | None = None, weights: ArrayLike | None = None
 ) -> Array:
     """The edges that `histogram` would use."""
-    return _prepared(a, bins, range, weights, "histogram_bin_edges")[1].edges
+    return _prepare_histogram(a, bins, range, weights, "histogram_bin_edges")[1].edges
 
 
-def _widths(bins: Bins) -> Array:
+def _bin_widths(bins: Bins) -> Array:
     edges = to_compute_dtype(bins.edges)
-    return cast(difference(edges[1:], edges[:-1]), dtypes.float64)
+    return cast(exact_difference(edges[1:], edges[:-1]), dtypes.float64)
 
 
 def histogram(
@@ -104,13 +104,13 @@ def histogram(
     >>> print(*xp.histogram(xp.asarray([0.5, 1, 2, 7]), 2, (0, 2)))
     [1 2] [0. 1. 2.]
     """
-    x, chosen, shares = _prepared(a, bins, range, weights, "histogram")
+    x, chosen, shares = _prepare_histogram(a, bins, range, weights, "histogram")
     dtype = dtypes.int64 if shares is None else shares.dtype
-    totals = tally(locate(x, chosen), chosen.number, shares, _TOTALS[dtypes.kind(dtype)])
-    return totals / _widths(chosen) / statistical.sum(totals) if density else cast(totals, dtype), chosen.edges
+    totals = count_indices(find_bins(x, chosen), chosen.n_bins, shares, _TOTALS[dtypes.kind(dtype)])
+    return totals / _bin_widths(chosen) / statistical.sum(totals) if density else cast(totals, dtype), chosen.edges
 
 
-def _grid(
+def _histogramdd(
     columns: Sequence[Array], bins: Any, bounds: Any, density: bool | None, weights: ArrayLike | None, caller: str
 ) -> tuple[Array, list[Array]]:
     if not columns or any(x.ndim != 1 or x.shape != columns[0].shape for x in columns):
@@ -118,33 +118,33 @@ def _grid(
     dtype = dtypes.promote(tuple(x.dtype for x in columns))
     columns = [require_real(x, caller) for x in columns]
     # NumPy makes one array of them. Its dtype decides that of the edges, but must not round integers.
-    columns = [x if are_long(x) else _numeric(cast(x, dtype)) for x in columns]
+    columns = [x if are_wide_integers(x) else _bool_to_uint8(cast(x, dtype)) for x in columns]
     bins = bins if has_length(bins) else [bins] * len(columns)
     bounds = [None] * len(columns) if bounds is None else bounds
     for name, given in (("bins", bins), ("range", bounds)):
         if not has_length(given) or len(given) != len(columns):
             raise ValueError(f"{caller}: {name} must have an entry for each of {len(columns)} axes, got {given!r}")
     check_size(tuple(max(int(one), 1) for one in bins if isinstance(one, Integral)), dtypes.float64)
-    shares = _weights(weights, columns[0], caller)
+    shares = _as_weights(weights, columns[0], caller)
     axes = [
-        given_bins(one, x, caller)
+        bins_from_edges(one, x, caller)
         if has_length(one)
         else even_bins(*outer_edges(x, ends, caller), one, None, x, ends, caller)
         for x, one, ends in zip(columns, bins, bounds, strict=True)
     ]
-    shape = tuple(axis.number for axis in axes)
+    shape = tuple(axis.n_bins for axis in axes)
     size = math.prod(shape)
     cell: Any = 0
     inside: Any = True
     for x, axis in zip(columns, axes, strict=True):
-        index = cast(locate(x, axis), dtypes.int32 if size < 2**30 else dtypes.int64)
-        cell, inside = cell * axis.number + index, (index < axis.number) & inside
+        index = cast(find_bins(x, axis), dtypes.int32 if size < 2**30 else dtypes.int64)
+        cell, inside = cell * axis.n_bins + index, (index < axis.n_bins) & inside
     cell = cast(where(inside, cell, size), narrowest_index(size))
-    result = reshape_to(cast(_totals(cell, size, shares, caller), dtypes.float64), shape)
+    result = reshape_to(cast(_count_bins(cell, size, shares, caller), dtypes.float64), shape)
     if density:
         total = statistical.sum(result)
         for position, axis in enumerate(axes):
-            result = result / _widths(axis)[:, *[None] * (len(axes) - position - 1)]
+            result = result / _bin_widths(axis)[:, *[None] * (len(axes) - position - 1)]
         result = result / total
     return result, [axis.edges for axis in axes]
 
@@ -163,7 +163,7 @@ def histogramdd(
     else:
         points = as_array(sample, "histogramdd", first_array((sample, weights)))
         columns = list(points.T) if points.ndim == 2 else [points]
-    return _grid(columns, bins, range, density, weights, "histogramdd")
+    return _histogramdd(columns, bins, range, density, weights, "histogramdd")
 
 
 def histogram2d(
@@ -173,7 +173,7 @@ def histogram2d(
     """`histogramdd` of the points (`x`, `y`), followed by both sets of edges. One vector of edges serves both axes."""
     given: Any = bins
     pair = [given, given] if has_length(given) and len(given) > 2 else given
-    result, edges = _grid(as_arrays((x, y), "histogram2d"), pair, range, density, weights, "histogram2d")
+    result, edges = _histogramdd(as_arrays((x, y), "histogram2d"), pair, range, density, weights, "histogram2d")
     return result, edges[0], edges[1]
 
 

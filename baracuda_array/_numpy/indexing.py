@@ -36,7 +36,7 @@ __all__ = [
 MOST_FUSED_CHOICES = 8
 
 
-def destination(x: Any, caller: str) -> Array:
+def as_destination(x: Any, caller: str) -> Array:
     """An array that is to be written in place."""
     if not isinstance(x, Array):
         raise TypeError(f"{caller}: the destination must be an array of this library, got {type(x).__name__}")
@@ -44,7 +44,7 @@ def destination(x: Any, caller: str) -> Array:
     return x
 
 
-def cycled(values: Array, length: int) -> Array:
+def cycle_to_length(values: Array, length: int) -> Array:
     """A vector of `length` elements, which repeats the flattened `values`. They are not empty."""
     values = flatten(values)
     if values.size == 1:
@@ -55,21 +55,23 @@ def cycled(values: Array, length: int) -> Array:
 def resize(a: ArrayLike, new_shape: Axes) -> Array:
     """A new array of `new_shape`, filled by repeating the flattened `a`, or with zeros if that is empty."""
     x, shape = as_array(a, "resize"), as_shape(new_shape, "resize")
-    result = reshape_to(clone(cycled(x, math.prod(shape))), shape) if x.size else constant(0, shape, x.dtype, x)
+    result = (
+        reshape_to(clone(cycle_to_length(x, math.prod(shape))), shape) if x.size else constant(0, shape, x.dtype, x)
+    )
     return as_mutable(result)
 
 
-def _moved_in(index: Array, length: int, mode: str, caller: str) -> Array:
+def _apply_index_mode(index: Array, length: int, mode: str, caller: str) -> Array:
     """Indices brought into range by the modes "wrap" and "clip", and left alone by "raise"."""
     as_choice(mode, ("raise", "wrap", "clip"), "mode", caller)
     return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)
 
 
-def _outside(index: Array, length: int) -> Array:
+def _any_out_of_bounds(index: Array, length: int) -> Array:
     return any((index < 0) | (index >= length))
 
 
-def _unravelled(index: Array, shape: Shape) -> list[Array]:
+def _unravel(index: Array, shape: Shape) -> list[Array]:
     """The index along the first axis keeps any excess, and so shows a flat index that is out of range."""
     result = []
     for n in shape[:0:-1]:
@@ -83,19 +85,19 @@ def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
 
     An index out of range raises as in an assignment, or with `mode` "wrap" or "clip" is brought into range.
     """
-    a = destination(a, "put")
+    a = as_destination(a, "put")
     index, values = as_index_array(ind, "ind", "put", a), as_assignable(v, a, "put")
     if index.size and not a.size:
         raise IndexError(f"put: every index is out of bounds in an array of shape {a.shape}")
-    index = _moved_in(flatten(index), a.size, mode, "put")
+    index = _apply_index_mode(flatten(index), a.size, mode, "put")
     if mode == "raise" and first_array((ind,)) is None:
         check_on_host(host_array(ind, None, "put"), a.size, f"put into an array of {a.size} elements")
     if not index.size or not values.size:
         return
     if reshaped_strides(a._layout, (a.size,)) is None:
-        a[*_unravelled(index, a.shape)] = cycled(values, index.size)
+        a[*_unravel(index, a.shape)] = cycle_to_length(values, index.size)
     else:
-        flatten(a)[index] = cycled(values, index.size)
+        flatten(a)[index] = cycle_to_length(values, index.size)
 
 
 def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
@@ -106,7 +108,7 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
     >>> print(x[0])
     [0. 5.]
     """
-    arr, caller = destination(arr, "put_along_axis"), "put_along_axis"
+    arr, caller = as_destination(arr, "put_along_axis"), "put_along_axis"
     index = indices if isinstance(indices, Array) else host_array(indices, None, caller)
     check_kind(index.dtype, "iu", "indices", caller, error=IndexError)
     if index.ndim != (1 if axis is None else arr.ndim):
@@ -124,20 +126,20 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
 
 def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
     """Where `mask` is true, store the element at the same flat position of `values`, repeated as needed."""
-    a = destination(a, "putmask")
+    a = as_destination(a, "putmask")
     mask, source = as_array(mask, "putmask", a), as_assignable(values, a, "putmask")
     if mask.size != a.size:
         raise ValueError(f"putmask: the mask must have the size of the array, got shapes {mask.shape} and {a.shape}")
     if hasattr(values, "shape") and source.ndim:
         check_cast(source.dtype, a.dtype, "safe", "putmask")
     if source.size:
-        source = reshape_to(cycled(cast(source, a.dtype), a.size), a.shape)
+        source = reshape_to(cycle_to_length(cast(source, a.dtype), a.size), a.shape)
         assign(a, either(reshape_to(mask, a.shape), source, a), "putmask")
 
 
 def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     """`dst[...] = src` in the places `where`, if NumPy's rule `casting` allows the conversion."""
-    dst = destination(dst, "copyto")
+    dst = as_destination(dst, "copyto")
     source = promote_args([src, dst], "copyto")[0] if type(src) in dtypes.DEFAULTS else as_array(src, "copyto", dst)
     check_cast(source.dtype, dst.dtype, casting, "copyto")
     source = cast(fit_to_shape(source, dst.shape, "copyto"), dst.dtype)
@@ -146,7 +148,7 @@ def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayL
     assign(dst, source, "copyto")
 
 
-def _compressed(condition: Array, x: Array, axis: int, caller: str) -> Array:
+def _compress(condition: Array, x: Array, axis: int, caller: str) -> Array:
     n, mask = x.shape[axis], cast(condition, dtypes.bool_)
     if mask.size > n and any(mask[n:]):
         raise IndexError(f"{caller}: the condition is true beyond the {n} places along axis {axis}")
@@ -158,13 +160,13 @@ def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: A
     a, condition = as_arrays((a, condition), "compress")
     require_ndim(condition, 1, "the condition", "compress")
     a, axis = axis_or_flat(a, axis, "compress")
-    return write_out(_compressed(condition, a, axis, "compress"), out, "compress")
+    return write_out(_compress(condition, a, axis, "compress"), out, "compress")
 
 
 def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     """The elements of the flattened `arr` at which the flattened `condition` is true. Waits for the device."""
     arr, condition = as_arrays((arr, condition), "extract")
-    return _compressed(flatten(condition), flatten(arr), 0, "extract")
+    return _compress(flatten(condition), flatten(arr), 0, "extract")
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
@@ -197,12 +199,12 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Array | None
     if not count:
         raise ValueError("choose: at least one choice is needed")
     like = first_array((a, choices) if isinstance(choices, Array) else (a, *choices))
-    index = _moved_in(as_index_array(a, "a", "choose", like), count, mode, "choose")
+    index = _apply_index_mode(as_index_array(a, "a", "choose", like), count, mode, "choose")
     options = promote_args([choices] if isinstance(choices, Array) else list(choices), "choose", like=index)
     table = options[0] if isinstance(choices, Array) else None
     shapes = [x.shape for x in options] if table is None else [table.shape[1:]]
     shape = broadcast_shapes([index.shape, *shapes], "choose")
-    if mode == "raise" and _outside(index, count):
+    if mode == "raise" and _any_out_of_bounds(index, count):
         raise ValueError(f"choose: an index is outside the {count} choices; use mode='wrap' or 'clip'")
     if count > MOST_FUSED_CHOICES:
         if table is None:
@@ -228,7 +230,7 @@ def argwhere(a: ArrayLike) -> Array:
     return stack(coordinates(mask), axis=1) if mask.ndim else compact(mask)[:, None][:, :0]
 
 
-def _grid(shape: Axes, order: str, caller: str) -> tuple[Shape, int]:
+def _as_shape_and_order(shape: Axes, order: str, caller: str) -> tuple[Shape, int]:
     """A checked shape, and the step that lists its axes from the slowest to the quickest."""
     lengths = as_shape(shape, caller)
     as_choice(order, ("C", "F"), "order", caller)
@@ -245,10 +247,13 @@ def unravel_index(indices: ArrayLike, shape: Axes, order: str = "C") -> tuple[Ar
     >>> print(*xp.unravel_index(xp.asarray([1, 5]), (2, 3)))
     [0 1] [1 2]
     """
-    index, (lengths, step) = as_index_array(indices, "indices", "unravel_index"), _grid(shape, order, "unravel_index")
-    if _outside(index, math.prod(lengths)):
+    index, (lengths, step) = (
+        as_index_array(indices, "indices", "unravel_index"),
+        _as_shape_and_order(shape, order, "unravel_index"),
+    )
+    if _any_out_of_bounds(index, math.prod(lengths)):
         raise ValueError(f"unravel_index: an index is out of bounds for the shape {lengths}")
-    return tuple(_unravelled(clone(index), lengths[::step])[::step]) if lengths else ()
+    return tuple(_unravel(clone(index), lengths[::step])[::step]) if lengths else ()
 
 
 def ravel_multi_index(
@@ -260,7 +265,7 @@ def ravel_multi_index(
     """
     caller = "ravel_multi_index"
     parts = [as_index_array(x, "multi_index", caller) for x in as_arrays(list(multi_index), caller)]
-    lengths, step = _grid(dims, order, caller)
+    lengths, step = _as_shape_and_order(dims, order, caller)
     modes = [mode] * len(lengths) if isinstance(mode, str) else mode
     if not len(parts) == len(modes) == len(lengths) > 0:
         raise ValueError(
@@ -271,8 +276,8 @@ def ravel_multi_index(
     total: Any = 0
     bad: Any = False
     for index, n, way in list(zip(parts, lengths, modes, strict=True))[::step]:
-        total = total * n + _moved_in(index, n, way, caller)
-        bad = bad | _outside(index, n) if way == "raise" else bad
+        total = total * n + _apply_index_mode(index, n, way, caller)
+        bad = bad | _any_out_of_bounds(index, n) if way == "raise" else bad
     if bad:
         raise ValueError(f"{caller}: an index is out of bounds for the shape {lengths}; use mode='wrap' or 'clip'")
     return total  # type: ignore[no-any-return]

@@ -20,16 +20,16 @@ from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.compaction import compact
 from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.sort.op import search
-from .._standard.manipulation import axis_or_flat, concat, joinable, moveaxis, with_axes
+from .._standard.manipulation import as_array_list, axis_or_flat, concat, moveaxis, with_axes
 from .._standard.searching import where
 from .._standard.sorting import argsort
 from .._standard.utility import any_true
-from .axes import with_depth
+from .axes import ensure_3d
 
 __all__ = ["append", "block", "column_stack", "delete", "dstack", "hstack", "insert", "vstack"]
 
 
-def concatenated(parts: list[Array], axis: int | None, caller: str) -> Array:
+def concat_for(parts: list[Array], axis: int | None, caller: str) -> Array:
     """`concat`, whose errors name `caller`."""
     try:
         return concat(parts, axis=axis)
@@ -39,18 +39,18 @@ def concatenated(parts: list[Array], axis: int | None, caller: str) -> Array:
 
 def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Array:
     """The arrays joined along axis 1; vectors and numbers are joined end to end."""
-    parts = [with_axes(x, 1) for x in joinable(tup, "hstack", dtype, casting)]
-    return concatenated(parts, min(1, parts[0].ndim - 1), "hstack")
+    parts = [with_axes(x, 1) for x in as_array_list(tup, "hstack", dtype, casting)]
+    return concat_for(parts, min(1, parts[0].ndim - 1), "hstack")
 
 
 def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Array:
     """The arrays joined along axis 0, with vectors as rows."""
-    return concatenated([with_axes(x, 2) for x in joinable(tup, "vstack", dtype, casting)], 0, "vstack")
+    return concat_for([with_axes(x, 2) for x in as_array_list(tup, "vstack", dtype, casting)], 0, "vstack")
 
 
 def dstack(tup: Sequence[ArrayLike]) -> Array:
     """The arrays, as `atleast_3d` gives them, joined along axis 2."""
-    return concatenated([with_depth(x) for x in joinable(tup, "dstack")], 2, "dstack")
+    return concat_for([ensure_3d(x) for x in as_array_list(tup, "dstack")], 2, "dstack")
 
 
 def as_column(x: Array) -> Array:
@@ -60,17 +60,17 @@ def as_column(x: Array) -> Array:
 
 def column_stack(tup: Sequence[ArrayLike]) -> Array:
     """The arrays joined along axis 1, with vectors as columns."""
-    return concatenated([as_column(x) for x in joinable(tup, "column_stack")], 1, "column_stack")
+    return concat_for([as_column(x) for x in as_array_list(tup, "column_stack")], 1, "column_stack")
 
 
-def _leaves(blocks: Any, depth: int) -> list[tuple[Any, int]]:
+def _flatten_blocks(blocks: Any, depth: int) -> list[tuple[Any, int]]:
     if isinstance(blocks, tuple):
         raise TypeError("block: blocks are arranged by lists, got a tuple")
     if not isinstance(blocks, list):
         return [(blocks, depth)]
     if not blocks or depth == MAX_AXES:
         raise ValueError(f"block: a list cannot be empty, or nested more than {MAX_AXES} deep")
-    return [leaf for item in blocks for leaf in _leaves(item, depth + 1)]
+    return [leaf for item in blocks for leaf in _flatten_blocks(item, depth + 1)]
 
 
 def block(arrays: Any) -> Array:
@@ -80,26 +80,26 @@ def block(arrays: Any) -> Array:
     [[0 1 7]
      [8 0 1]]
     """
-    leaves, depths = zip(*_leaves(arrays, 0), strict=True)
+    leaves, depths = zip(*_flatten_blocks(arrays, 0), strict=True)
     if len(set(depths)) > 1:
         raise ValueError(f"block: every block must be inside as many lists, got depths {sorted(set(depths))}")
-    parts = joinable(leaves, "block")
+    parts = as_array_list(leaves, "block")
     ndim, remaining = max(depths[0], *(x.ndim for x in parts)), iter(parts)
 
     def build(blocks: Any, depth: int) -> Array:
         if not depth:
             return with_axes(next(remaining), ndim)
-        return concatenated([build(item, depth - 1) for item in blocks], -depth, "block")
+        return concat_for([build(item, depth - 1) for item in blocks], -depth, "block")
 
     return build(arrays, depths[0]) if depths[0] else as_mutable(clone(parts[0]))
 
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     """A new array with `values` after `arr` along `axis`; by default both are flattened."""
-    return concatenated(joinable((arr, values), "append"), axis, "append")
+    return concat_for(as_array_list((arr, values), "append"), axis, "append")
 
 
-def _places(obj: Any, x: Array, axis: int, caller: str) -> Any:
+def _as_index_or_mask(obj: Any, x: Array, axis: int, caller: str) -> Any:
     """The argument that says where, as integers or booleans on the host or the device."""
     if isinstance(obj, slice):
         return np.arange(*obj.indices(x.shape[axis]))
@@ -121,7 +121,7 @@ def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> A
     n = x.shape[axis]
     if isinstance(obj, slice) and (run := range(n)[obj]).step == 1:
         return concat([cut(x, axis, run.start), cut(x, axis, run.start + len(run), None)], axis=axis)
-    places = _places(obj, x, axis, "delete")
+    places = _as_index_or_mask(obj, x, axis, "delete")
     if places.dtype == bool:
         if places.shape != (n,):
             raise ValueError(f"delete: a mask must have shape ({n},), got {places.shape}")
@@ -149,7 +149,7 @@ def insert(arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int 
     [ 0 10  1  2  3 20]
     """
     x, axis = axis_or_flat(as_array(arr, "insert", first_array((arr, obj, values))), axis, "insert")
-    n, places = x.shape[axis], _places(obj, x, axis, "insert")
+    n, places = x.shape[axis], _as_index_or_mask(obj, x, axis, "insert")
     new = cast(as_assignable(values, x, "insert"), x.dtype)
     if places.ndim > 1 or (places.dtype == bool and not places.ndim):
         raise ValueError(f"insert: obj must be an integer or have one axis, got {places.dtype} of shape {places.shape}")

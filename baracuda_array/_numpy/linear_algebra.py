@@ -20,13 +20,13 @@ from .._core.arguments import as_axes
 from .._core.layout import Axes
 from .._primitives.matmul.op import matmul
 from .._standard.data_types import finfo
-from .._standard.decompositions import qr, singular, upper_factor
+from .._standard.decompositions import compute_svd, qr, upper_factor
 from .._standard.elementwise import conjugate_if_complex, isfinite, isnan, real
-from .._standard.manipulation import concat, joinable, moveaxis
-from .._standard.matrices import adjoint, as_matrices, rounded, working
-from .._standard.norms import matrix_norm, shortest_solution, vector_norm
+from .._standard.manipulation import as_array_list, concat, moveaxis
+from .._standard.matrices import adjoint, as_matrices, restore_precision, to_working_dtype
+from .._standard.norms import matrix_norm, min_norm_solution, vector_norm
 from .._standard.searching import count_nonzero, where
-from .._standard.solving import attempted_inverse
+from .._standard.solving import inverse_with_status
 from .._standard.statistical import sum
 from .._standard.utility import any
 from .reduction_rows import reduced_shape
@@ -68,30 +68,30 @@ def cond(x: ArrayLike, p: Order = None) -> Array:
     if not all(x.shape[-2:]):
         raise LinAlgError(f"cond: an empty matrix has no condition number, got shape {x.shape}")
     if p in (None, 2, -2):
-        s = singular(x, "cond").S
+        s = compute_svd(x, "cond").S
         result = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
-        size = matrix_norm(working(x), ord=p)
-        inverse, status = attempted_inverse(x)
+        size = matrix_norm(to_working_dtype(x), ord=p)
+        inverse, status = inverse_with_status(x)
         failed = status != 0
         result = where(failed, math.nan, size * matrix_norm(where(failed[..., None, None], 1, inverse), ord=p))
-    return rounded(where(isnan(result) & ~any(isnan(x), axis=(-2, -1)), math.inf, result), x.dtype)
+    return restore_precision(where(isnan(result) & ~any(isnan(x), axis=(-2, -1)), math.inf, result), x.dtype)
 
 
-def squared_lengths(x: Array) -> Array:
+def squared_column_norms(x: Array) -> Array:
     """The squared length of each column of a matrix."""
     return sum(real(conjugate_if_complex(x) * x), axis=0)
 
 
-def _triangular_problem(a: Array, b: Array) -> tuple[Array, Array, Array]:
+def _reduce_by_qr(a: Array, b: Array) -> tuple[Array, Array, Array]:
     """For a tall `a`: R, the right-hand sides that go with it, and the squared lengths of what no `x` can reach."""
     n = a.shape[1]
     if b.shape[1] <= max(n, SIDES_IN_QR):
         r = upper_factor(concat([a, b], axis=1))
-        return r[:n, :n], r[:n, n:], squared_lengths(r[n:, n:])
+        return r[:n, :n], r[:n, n:], squared_column_norms(r[n:, n:])
     q, r = qr(a)
     sides = matmul(adjoint(q), b)
-    return r, sides, squared_lengths(b - matmul(q, sides))
+    return r, sides, squared_column_norms(b - matmul(q, sides))
 
 
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
@@ -121,9 +121,9 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     b, leftover = where(spoilt, 0, b), None
     # A QR decomposition has no derivative below full rank, which an exact fit gives it too.
     if m > n and not requires_grad(a, b):
-        a, b, leftover = _triangular_problem(a, b)
-    x, s, kept = shortest_solution(a, b, cutoff, "lstsq")
-    leftover = squared_lengths(b - matmul(a, x)) if len(a) > n else leftover
+        a, b, leftover = _reduce_by_qr(a, b)
+    x, s, kept = min_norm_solution(a, b, cutoff, "lstsq")
+    leftover = squared_column_norms(b - matmul(a, x)) if len(a) > n else leftover
     x, rank = cast(where(spoilt, math.nan, x), dtype), cast(count_nonzero(kept), dtypes.int32)
     residuals = s[:0] if leftover is None or int(rank) < n else where(spoilt, math.nan, leftover)
     part = dtypes.real_part(dtype)
@@ -131,7 +131,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
 
 
 @functools.lru_cache(maxsize=1024)
-def _cheapest(lengths: tuple[int, ...]) -> dict[tuple[int, int], tuple[int, int]]:
+def _matrix_chain_order(lengths: tuple[int, ...]) -> dict[tuple[int, int], tuple[int, int]]:
     """For each run of a chain of matrices with these sides, the fewest products and the place of the last cut."""
     count = len(lengths) - 1
     best = {(i, i + 1): (0, i) for i in range(count)}
@@ -145,7 +145,7 @@ def _cheapest(lengths: tuple[int, ...]) -> dict[tuple[int, int], tuple[int, int]
 
 def multi_dot(arrays: Sequence[ArrayLike], *, out: Array | None = None) -> Array:
     """The product of a chain of matrices, in the order that takes least work. The two at the ends may be vectors."""
-    given = joinable(arrays, "multi_dot")
+    given = as_array_list(arrays, "multi_dot")
     if len(given) < 2:
         raise ValueError(f"multi_dot: at least two arrays are needed, got {len(given)}")
     first, *middle, last = given
@@ -155,7 +155,7 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Array | None = None) -> Array
         raise LinAlgError(f"multi_dot: the arrays must be matrices, or vectors at the ends, got shapes {shapes}")
     if [x.shape[1] for x in chain[:-1]] != [x.shape[0] for x in chain[1:]]:
         raise ValueError(f"multi_dot: each array must have a column for each row of the next, got shapes {shapes}")
-    best = _cheapest((chain[0].shape[0], *(x.shape[1] for x in chain)))
+    best = _matrix_chain_order((chain[0].shape[0], *(x.shape[1] for x in chain)))
     dtype = dtypes.promote(tuple(x.dtype for x in chain))
 
     def product(i: int, j: int) -> Array:

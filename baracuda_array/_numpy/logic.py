@@ -29,19 +29,19 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _where_parts(xp: Any, g: Array, x: Array, test: Any) -> Any:
+def _mask_parts(xp: Any, g: Array, x: Array, test: Any) -> Any:
     """The real and imaginary parts of `g` for which those of `x` pass the test."""
     kept = xp.where(test(xp.real(x)), xp.real(g), 0)
     return kept + 1j * xp.where(test(xp.imag(x)), xp.imag(g), 0) if iscomplexobj(x) else kept
 
 
-def _of_fill(xp: Any, g: Array, x: Array, test: Any) -> Any:
+def _fill_vjp(xp: Any, g: Array, x: Array, test: Any) -> Any:
     """The cotangent of the real number that replaces each part of `x` that passes the test."""
-    kept = _where_parts(xp, g, x, test)
+    kept = _mask_parts(xp, g, x, test)
     return xp.real(kept) - xp.imag(kept) if iscomplexobj(x) else kept
 
 
-_MADE_FINITE = ScalarOp(
+_NAN_TO_NUM = ScalarOp(
     "nan_to_num",
     "Replace NaN and the two infinities.",
     scalar_ops.copy.rule,
@@ -50,14 +50,14 @@ _MADE_FINITE = ScalarOp(
     6,
     HEADER,
 ).with_derivatives(
-    lambda xp, g, a: _where_parts(xp, g, a, xp.isfinite),
-    lambda xp, g, a: _of_fill(xp, g, a, xp.isnan),
-    lambda xp, g, a: _of_fill(xp, g, a, xp.isposinf),
-    lambda xp, g, a: _of_fill(xp, g, a, xp.isneginf),
+    lambda xp, g, a: _mask_parts(xp, g, a, xp.isfinite),
+    lambda xp, g, a: _fill_vjp(xp, g, a, xp.isnan),
+    lambda xp, g, a: _fill_vjp(xp, g, a, xp.isposinf),
+    lambda xp, g, a: _fill_vjp(xp, g, a, xp.isneginf),
 )
 
 
-def _close(a: Any, b: Any, rtol: ArrayLike, atol: ArrayLike, equal_nan: bool, caller: str) -> Array:
+def _isclose(a: Any, b: Any, rtol: ArrayLike, atol: ArrayLike, equal_nan: bool, caller: str) -> Array:
     a, b = promote_args((a, b), caller, dtypes.inexact_dtype, first_array((a, b, rtol, atol)))
     broadcast_shapes([a.shape, b.shape], caller)
     a, b = to_compute_dtype(a), to_compute_dtype(b)
@@ -73,14 +73,14 @@ def isclose(
     >>> print(xp.isclose(xp.asarray([1.0, 1.1]), 1.000001))
     [ True False]
     """
-    return _close(a, b, rtol, atol, equal_nan, "isclose")
+    return _isclose(a, b, rtol, atol, equal_nan, "isclose")
 
 
 def allclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> bool:
     """Whether `isclose` holds everywhere. Waits for the device."""
-    return bool(all(_close(a, b, rtol, atol, equal_nan, "allclose")))
+    return bool(all(_isclose(a, b, rtol, atol, equal_nan, "allclose")))
 
 
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
@@ -104,7 +104,7 @@ def nan_to_num(
     largest, part = finfo(x.dtype).max, cast(x[*(slice(0),) * x.ndim, ...], dtypes.real_part(x.dtype))
     given = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
     values = [fit_to_shape(as_assignable(value, part, "nan_to_num"), x.shape, "nan_to_num") for value in given]
-    result = apply(_MADE_FINITE, x, *(cast(value, x.dtype) for value in values))
+    result = apply(_NAN_TO_NUM, x, *(cast(value, x.dtype) for value in values))
     if copy or is_scalar(x):
         return result
     assign(x, result, "nan_to_num")

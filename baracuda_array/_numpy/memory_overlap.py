@@ -25,7 +25,7 @@ def _footprint(x: Any) -> Any:
     return view_of(x._layout, (_NOWHERE if buffer is None else buffer.address) + x._offset)
 
 
-def _may_meet(a: Any, b: Any) -> bool:
+def _in_same_memory(a: Any, b: Any) -> bool:
     """Whether two arrays are in the same memory, so that their footprints can be compared."""
     ours = [x for x in (a, b) if isinstance(x, Array)]
     if len(ours) < 2:
@@ -42,9 +42,9 @@ def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
     """
     if any(isinstance(x, Array) and stands_for(host, x) for x, host in ((a, b), (b, a))):
         return True
-    return _may_meet(a, b) and np.may_share_memory(_footprint(a), _footprint(b), max_work)
+    return _in_same_memory(a, b) and np.may_share_memory(_footprint(a), _footprint(b), max_work)
 
 
 def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
     """Whether two arrays have an element in common. `max_work` limits the search, as in NumPy."""
-    return _may_meet(a, b) and np.shares_memory(_footprint(a), _footprint(b), max_work)
+    return _in_same_memory(a, b) and np.shares_memory(_footprint(a), _footprint(b), max_work)

@@ -21,7 +21,7 @@ from .._standard.statistical import require_real
 from .._standard.utility import all as all_of
 from .._standard.utility import any as any_of
 from .._standard.utility import any_true
-from .aliases import scanned
+from .aliases import prepare_scan
 from .reduction_rows import reduced_shape
 
 __all__ = [
@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 
-def _counted(x: Array, where: ArrayLike, caller: str) -> Array | Literal[True]:
+def _valid_mask(x: Array, where: ArrayLike, caller: str) -> Array | Literal[True]:
     """Which elements take part; True if all are sure to."""
     mask: Array | Literal[True] = True if where is True else as_mask(where, x, x.shape, caller)
     if dtypes.kind(x.dtype) not in "fc":
@@ -47,14 +47,14 @@ def _counted(x: Array, where: ArrayLike, caller: str) -> Array | Literal[True]:
     return ~isnan(x) if mask is True else ~isnan(x) & mask
 
 
-def _total(
+def _nan_sum_or_prod(
     product: bool, a: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, out: Array | None, keepdims: bool,
     initial: ArrayLike | None, where: ArrayLike,
 ) -> Array:  # fmt: skip
     caller = "nanprod" if product else "nansum"
     x = cast_for_out(as_array(a, caller), out, dtype, caller)
-    axes, counted = as_axes(axis, x.ndim, caller), _counted(x, where, caller)
-    return write_out(statistical.total_of(product, x, axes, dtype, keepdims, initial, counted, caller), out, caller)
+    axes, counted = as_axes(axis, x.ndim, caller), _valid_mask(x, where, caller)
+    return write_out(statistical.sum_or_prod(product, x, axes, dtype, keepdims, initial, counted, caller), out, caller)
 
 
 def nansum(
@@ -66,7 +66,7 @@ def nansum(
     >>> float(xp.nansum(xp.asarray([1.0, xp.nan, 2.0])))
     3.0
     """
-    return _total(False, a, axis, dtype, out, keepdims, initial, where)
+    return _nan_sum_or_prod(False, a, axis, dtype, out, keepdims, initial, where)
 
 
 def nanprod(
@@ -74,27 +74,27 @@ def nanprod(
     keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """`prod` of `initial` and the elements that are not NaN and for which `where` is true."""
-    return _total(True, a, axis, dtype, out, keepdims, initial, where)
+    return _nan_sum_or_prod(True, a, axis, dtype, out, keepdims, initial, where)
 
 
-def _running(product: bool, a: ArrayLike, axis: int | None, dtype: DTypeLike | None, out: Array | None) -> Array:
+def _nan_accumulate(product: bool, a: ArrayLike, axis: int | None, dtype: DTypeLike | None, out: Array | None) -> Array:
     caller = "nancumprod" if product else "nancumsum"
-    x, axis = scanned(a, axis, caller)
+    x, axis = prepare_scan(a, axis, caller)
     function = statistical.cumulative_prod if product else statistical.cumulative_sum
-    x = cast_for_out(apply_where(x, _counted(x, True, caller), product, caller), out, dtype, caller)
+    x = cast_for_out(apply_where(x, _valid_mask(x, True, caller), product, caller), out, dtype, caller)
     return write_out(function(x, axis=axis, dtype=dtype), out, caller)
 
 
 def nancumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None) -> Array:
     """The running sum along `axis`, or of the flattened array, with NaN counted as zero."""
-    return _running(False, a, axis, dtype, out)
+    return _nan_accumulate(False, a, axis, dtype, out)
 
 
 def nancumprod(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """The running product along `axis`, or of the flattened array, with NaN counted as one."""
-    return _running(True, a, axis, dtype, out)
+    return _nan_accumulate(True, a, axis, dtype, out)
 
 
 def nanmean(
@@ -107,17 +107,19 @@ def nanmean(
     [ 2. nan]
     """
     x = cast_for_out(as_array(a, "nanmean"), out, dtype, "nanmean")
-    mean = statistical.mean_of(x, axis, dtype, keepdims, _counted(x, where, "nanmean"), "nanmean")
+    mean = statistical.compute_mean(x, axis, dtype, keepdims, _valid_mask(x, where, "nanmean"), "nanmean")
     return write_out(mean, out, "nanmean")
 
 
-def _spread(
+def _nan_var_or_std(
     caller: str, a: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, out: Array | None, ddof: float,
     keepdims: bool, where: ArrayLike, mean: ArrayLike | None, correction: float | None, *, root: bool,
 ) -> Array:  # fmt: skip
     x = cast_for_out(as_array(a, caller), out, dtype, caller)
     lost = statistical.resolve_ddof(0 if correction is None else correction, ddof, caller)
-    spread = statistical.var_or_std(x, axis, dtype, lost, keepdims, _counted(x, where, caller), mean, caller, root=root)
+    spread = statistical.var_or_std(
+        x, axis, dtype, lost, keepdims, _valid_mask(x, where, caller), mean, caller, root=root
+    )
     return write_out(spread, out, caller)
 
 
@@ -129,7 +131,7 @@ def nanvar(
 
     `mean`, if it is known, has the shape that `keepdims` gives. Where the divisor is not positive the result is NaN.
     """
-    return _spread("nanvar", a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=False)
+    return _nan_var_or_std("nanvar", a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=False)
 
 
 def nanstd(
@@ -137,10 +139,10 @@ def nanstd(
     keepdims: bool = False, *, where: ArrayLike = True, mean: ArrayLike | None = None, correction: float | None = None,
 ) -> Array:  # fmt: skip
     """The square root of `nanvar`."""
-    return _spread("nanstd", a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=True)
+    return _nan_var_or_std("nanstd", a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=True)
 
 
-def _extreme(
+def _nan_extremum(
     largest: bool, a: ArrayLike, axis: Axes | None, out: Array | None, keepdims: bool, initial: ArrayLike | None,
     where: ArrayLike,
 ) -> Array:  # fmt: skip
@@ -148,7 +150,7 @@ def _extreme(
     x = cast_for_out(require_real(a, caller), out, None, caller)
     if initial is None and where is not True:
         raise ValueError(f"{caller}: where needs an initial value, for the slices of which it selects nothing")
-    axes, counted = as_axes(axis, x.ndim, caller), _counted(x, where, caller)
+    axes, counted = as_axes(axis, x.ndim, caller), _valid_mask(x, where, caller)
     start = None if initial is None else as_initial(initial, x, caller)
     if start is not None and not x.size:
         nothing = broadcast_view(start, reduced_shape(x.shape, axes, keepdims))
@@ -170,7 +172,7 @@ def nanmin(
     initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """`min` of `initial` and the elements that are not NaN and for which `where`, which needs `initial`, is true."""
-    return _extreme(False, a, axis, out, keepdims, initial, where)
+    return _nan_extremum(False, a, axis, out, keepdims, initial, where)
 
 
 def nanmax(
@@ -178,15 +180,15 @@ def nanmax(
     initial: ArrayLike | None = None, where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """`max` of `initial` and the elements that are not NaN and for which `where`, which needs `initial`, is true."""
-    return _extreme(True, a, axis, out, keepdims, initial, where)
+    return _nan_extremum(True, a, axis, out, keepdims, initial, where)
 
 
-def _position(
+def _nan_arg_reduce(
     function: Callable[..., Array], filler: float, a: ArrayLike, axis: int | None, out: Array | None, keepdims: bool
 ) -> Array:
     caller = f"nan{function.__name__}"
     x = require_real(a, caller)
-    counted = _counted(x, True, caller)
+    counted = _valid_mask(x, True, caller)
     result = function(apply_where(x, counted, filler, caller), axis=axis, keepdims=keepdims)
     if counted is not True and any_true(all_of(~counted, axis=axis)):
         raise ValueError(f"{caller}: a slice holds nothing but NaN")
@@ -195,9 +197,9 @@ def _position(
 
 def nanargmin(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
     """`argmin` with NaN counted as infinity. For floats it waits, to raise ValueError if a slice is all NaN."""
-    return _position(searching.argmin, math.inf, a, axis, out, keepdims)
+    return _nan_arg_reduce(searching.argmin, math.inf, a, axis, out, keepdims)
 
 
 def nanargmax(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
     """`argmax` with NaN counted as minus infinity. For floats it waits, to raise ValueError if a slice is all NaN."""
-    return _position(searching.argmax, -math.inf, a, axis, out, keepdims)
+    return _nan_arg_reduce(searching.argmax, -math.inf, a, axis, out, keepdims)

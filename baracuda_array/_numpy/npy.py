@@ -22,7 +22,7 @@ from .._core.arguments import as_choice, as_shape
 from .._core.dtypes import HostArray
 from .._core.layout import check_size
 from .._standard.conversion import asarray
-from .files import hosted, replacing
+from .files import atomic_write, to_host_data
 
 __all__ = ["load", "save", "savez", "savez_compressed"]
 
@@ -40,11 +40,11 @@ _ENCRYPTED = 1
 
 
 @contextlib.contextmanager
-def _writing(file: Any, suffix: str) -> Iterator[IO[bytes]]:
+def _open_for_writing(file: Any, suffix: str) -> Iterator[IO[bytes]]:
     if hasattr(file, "write"):
         yield file
         return
-    with replacing(os.fsdecode(file).removesuffix(suffix) + suffix) as path, open(path, "wb") as stream:
+    with atomic_write(os.fsdecode(file).removesuffix(suffix) + suffix) as path, open(path, "wb") as stream:
         yield stream
 
 
@@ -69,30 +69,30 @@ def save(file: Any, arr: Any, allow_pickle: bool = True) -> None:
     >>> print(xp.load(io.BytesIO(file.getvalue())))
     [0 1 2]
     """
-    with _writing(file, ".npy") as stream:
-        _write(stream, hosted(arr, "save"), allow_pickle)
+    with _open_for_writing(file, ".npy") as stream:
+        _write(stream, to_host_data(arr, "save"), allow_pickle)
 
 
-def _archive(
+def _write_archive(
     file: Any, unnamed: tuple[Any, ...], named: dict[str, Any], compression: int, allow_pickle: bool, caller: str
 ) -> None:
     numbered = {f"arr_{i}": data for i, data in enumerate(unnamed)}
     if taken := numbered.keys() & named:
         raise ValueError(f"{caller}: the name {min(taken)} is that of a positional argument; choose another")
-    with _writing(file, ".npz") as stream, zipfile.ZipFile(stream, "w", compression) as archive:
+    with _open_for_writing(file, ".npz") as stream, zipfile.ZipFile(stream, "w", compression) as archive:
         for name, data in (named | numbered).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                _write(member, hosted(data, caller), allow_pickle)
+                _write(member, to_host_data(data, caller), allow_pickle)
 
 
 def savez(file: Any, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
     """`save` for several arrays, in one .npz file. They are named by their keywords, or "arr_0", "arr_1" and so on."""
-    _archive(file, args, kwds, zipfile.ZIP_STORED, allow_pickle, "savez")
+    _write_archive(file, args, kwds, zipfile.ZIP_STORED, allow_pickle, "savez")
 
 
 def savez_compressed(file: Any, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
     """`savez`, with compression."""
-    _archive(file, args, kwds, zipfile.ZIP_DEFLATED, allow_pickle, "savez_compressed")
+    _write_archive(file, args, kwds, zipfile.ZIP_DEFLATED, allow_pickle, "savez_compressed")
 
 
 def _check_header(stream: IO[bytes], end: int, title: str, header_limit: int) -> None:
@@ -143,7 +143,7 @@ class _Archive(dict[str, Array]):
         self.close()
 
 
-def _members(stream: IO[bytes], title: str, header_limit: int) -> Iterator[tuple[str, HostArray]]:
+def _read_members(stream: IO[bytes], title: str, header_limit: int) -> Iterator[tuple[str, HostArray]]:
     """The name and the elements of each array of a .npz file."""
     try:
         with zipfile.ZipFile(stream) as archive:
@@ -192,7 +192,7 @@ def load(
         if unmappable:
             raise ValueError(f"load: only the path of a .npy file can be mapped, but mmap_mode={mmap_mode!r}")
         if is_archive:
-            members = _members(stream, title, max_header_size)
+            members = _read_members(stream, title, max_header_size)
             return _Archive((name, asarray(host, device=backend.name)) for name, host in members)
         stream.seek(0, os.SEEK_END)
         end = stream.tell()

@@ -70,7 +70,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
     as_choice(mode, _OPTIONS, "mode", "pad")
     if unknown := set(kwargs) - {_OPTIONS[mode]}:
         raise ValueError(f"pad: the mode {mode!r} does not take {' or '.join(sorted(unknown))}")
-    widths, option = _widths(pad_width, x.ndim), next(iter(kwargs.values()), None)
+    widths, option = _as_widths(pad_width, x.ndim), next(iter(kwargs.values()), None)
     check_size(tuple(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)), x.dtype)
     if mode not in ("constant", "empty") and any(any(pair) and not n for pair, n in zip(widths, x.shape, strict=True)):
         raise ValueError(f"pad: the mode {mode!r} cannot extend an empty axis, got shape {x.shape}; use 'constant'")
@@ -81,17 +81,17 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
     if not x.size and mode != "constant":
         mode, option = "empty", None
     if mode in ("edge", "reflect", "symmetric", "wrap"):
-        return _extended(x, widths, mode, odd=option == "odd")
+        return _extend_edges(x, widths, mode, odd=option == "odd")
     if mode in _STATISTICS:
-        settings: Any = [(None, None)] * x.ndim if option is None else _lengths(option, x.ndim, "stat_length")
+        settings: Any = [(None, None)] * x.ndim if option is None else _as_length_pairs(option, x.ndim, "stat_length")
     else:
-        settings = _values(0 if option is None else option, x, mode)
+        settings = _as_value_pairs(0 if option is None else option, x, mode)
     result = x
     for axis, pair in enumerate(widths):
         if any(pair):
-            before, after = (_side(result, axis, pair[end], end, mode, settings[axis][end]) for end in (0, 1))
-            result = _between(before, result, after, axis)
-    return _mosaic(x, []) if result is x else result
+            before, after = (_make_border(result, axis, pair[end], end, mode, settings[axis][end]) for end in (0, 1))
+            result = _join_borders(before, result, after, axis)
+    return _join_with_views(x, []) if result is x else result
 
 
 def _check_pairs(shape: tuple[int, ...], ndim: int, name: str) -> None:
@@ -99,7 +99,7 @@ def _check_pairs(shape: tuple[int, ...], ndim: int, name: str) -> None:
         raise ValueError(f"pad: {name} must be a number, a pair, or a pair for each of {ndim} axes, got shape {shape}")
 
 
-def _lengths(given: Any, ndim: int, name: str) -> Widths:
+def _as_length_pairs(given: Any, ndim: int, name: str) -> Widths:
     screen_host_data(given, "pad")
     try:
         lengths = np.asarray(given)
@@ -117,14 +117,14 @@ def _lengths(given: Any, ndim: int, name: str) -> Widths:
     return [(before, after) for before, after in np.broadcast_to(lengths, (ndim, 2)).tolist()]
 
 
-def _widths(given: Any, ndim: int) -> Widths:
+def _as_widths(given: Any, ndim: int) -> Widths:
     if not isinstance(given, dict):
-        return _lengths(given, ndim, "pad_width")
-    named = {as_axis(axis, ndim, "pad"): _lengths(pair, 1, "pad_width")[0] for axis, pair in given.items()}
+        return _as_length_pairs(given, ndim, "pad_width")
+    named = {as_axis(axis, ndim, "pad"): _as_length_pairs(pair, 1, "pad_width")[0] for axis, pair in given.items()}
     return [named.get(axis, (0, 0)) for axis in range(ndim)]
 
 
-def _values(given: Any, x: Array, mode: str) -> list[list[Array]]:
+def _as_value_pairs(given: Any, x: Array, mode: str) -> list[list[Array]]:
     """A 0-d array for each end of each axis. A ramp's ends keep their precision."""
     ramp = mode == "linear_ramp"
     values = as_array(given, "pad", x) if ramp else cast(as_assignable(given, x, "pad"), x.dtype)
@@ -134,7 +134,7 @@ def _values(given: Any, x: Array, mode: str) -> list[list[Array]]:
     return [[values[axis, end, ...] for end in (0, 1)] for axis in range(x.ndim)]
 
 
-def _side(x: Array, axis: int, width: int, end: int, mode: str, setting: Any) -> Array:
+def _make_border(x: Array, axis: int, width: int, end: int, mode: str, setting: Any) -> Array:
     """What goes before `x` if `end` is 0, and after it if 1."""
     shape, integral = with_length(x.shape, axis, width), dtypes.kind(x.dtype) in "iu"
     if mode == "linear_ramp":
@@ -160,7 +160,7 @@ def _join(x: Array, shape: tuple[int, ...], pieces: list[Any]) -> Array:
     return join_pieces(layout_of(x._layout.backend, x.dtype, shape, dense_strides(shape, order)), pieces, MOST_PIECES)
 
 
-def _between(before: Array, x: Array, after: Array, axis: int) -> Array:
+def _join_borders(before: Array, x: Array, after: Array, axis: int) -> Array:
     low = before.shape[axis]
     high = low + x.shape[axis]
     shape = with_length(x.shape, axis, high + after.shape[axis])
@@ -169,7 +169,7 @@ def _between(before: Array, x: Array, after: Array, axis: int) -> Array:
     return _join(x, shape, [((*whole[:axis], bounds, *whole[axis + 1 :]), part) for bounds, part in parts])
 
 
-def _mosaic(x: Array, sides: list[tuple[tuple[int, slice], ...]]) -> Array:
+def _join_with_views(x: Array, sides: list[tuple[tuple[int, slice], ...]]) -> Array:
     """`x` among views of itself. Each axis has the width and the slice of what goes before, and of what goes after."""
     runs, shape = [], []
     for n, ((low, before), (extra, after)) in zip(x.shape, sides or [((0, slice(0)),) * 2] * x.ndim, strict=True):
@@ -185,8 +185,8 @@ def _mosaic(x: Array, sides: list[tuple[tuple[int, slice], ...]]) -> Array:
     return _join(x, tuple(shape), pieces)
 
 
-def _sources(n: int, before: int, after: int, mode: str) -> tuple[tuple[int, slice], ...] | None:
-    """The sides of one axis for `_mosaic`, unless they are wider than the array can fill at once."""
+def _border_slices(n: int, before: int, after: int, mode: str) -> tuple[tuple[int, slice], ...] | None:
+    """The sides of one axis for `_join_with_views`, unless they are wider than the array can fill at once."""
     if mode == "edge" or n == 1:
         return (before, slice(1)), (after, slice(n - 1, n))
     skip = int(mode == "reflect")
@@ -197,32 +197,32 @@ def _sources(n: int, before: int, after: int, mode: str) -> tuple[tuple[int, sli
     return (before, slice(skip + before - 1 - n, skip - 1 - n, -1)), (after, slice(-1 - skip, -1 - skip - after, -1))
 
 
-def _extended(x: Array, widths: Widths, mode: str, *, odd: bool) -> Array:
+def _extend_edges(x: Array, widths: Widths, mode: str, *, odd: bool) -> Array:
     """The modes that repeat the array's own elements."""
-    sides = [_sources(n, *pair, mode) for n, pair in zip(x.shape, widths, strict=True)]
+    sides = [_border_slices(n, *pair, mode) for n, pair in zip(x.shape, widths, strict=True)]
     if not odd and None not in sides and sum(map(any, widths)) <= MOST_JOINED_AXES:
-        return _mosaic(x, [pair for pair in sides if pair])
+        return _join_with_views(x, [pair for pair in sides if pair])
     result = x
     for axis, pair in enumerate(sides):
         if not any(widths[axis]):
             continue
         if pair is None:
-            result = _periodic(result, axis, *widths[axis], mode, odd=odd)
+            result = _extend_by_gather(result, axis, *widths[axis], mode, odd=odd)
             continue
         parts = []
         for (width, key), edge in zip(pair, (cut(result, axis, 1), cut(result, axis, -1, None)), strict=True):
             part = result[*(slice(None),) * axis, key]
-            part = _mirrored(part, edge) if odd and x.shape[axis] > 1 else part
+            part = _reflect_odd(part, edge) if odd and x.shape[axis] > 1 else part
             parts.append(broadcast_view(cast(part, x.dtype), with_length(result.shape, axis, width)))
-        result = _between(parts[0], result, parts[1], axis)
-    return _mosaic(x, []) if result is x else result
+        result = _join_borders(parts[0], result, parts[1], axis)
+    return _join_with_views(x, []) if result is x else result
 
 
-def _mirrored(x: Array, edge: Array) -> Array:
+def _reflect_odd(x: Array, edge: Array) -> Array:
     return 2 * cast(edge, dtypes.compute_dtype(x.dtype)) - x
 
 
-def _periodic(x: Array, axis: int, before: int, after: int, mode: str, *, odd: bool) -> Array:
+def _extend_by_gather(x: Array, axis: int, before: int, after: int, mode: str, *, odd: bool) -> Array:
     """One axis extended by any width, as a gather."""
     n, skip = x.shape[axis], mode == "reflect"
     period = n if mode == "wrap" else 2 * (n - skip)
@@ -233,7 +233,7 @@ def _periodic(x: Array, axis: int, before: int, after: int, mode: str, *, odd: b
         return result
     # Two mirrorings shift the values by twice the rise from the first element to the last.
     first, last = cut(x, axis, 1), cut(x, axis, -1, None)
-    turned = where(along(phase < n, axis, x.ndim), result, _mirrored(result, last))
+    turned = where(along(phase < n, axis, x.ndim), result, _reflect_odd(result, last))
     turns = along(cast(position // period, turned.dtype), axis, x.ndim)
     shifted = where(turns == 0, turned, turned + turns * 2 * (cast(last, turned.dtype) - first))
     return cast(shifted, x.dtype)

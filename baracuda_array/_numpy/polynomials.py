@@ -17,19 +17,19 @@ from .._core.arguments import as_count
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
 from .._primitives.gather_scatter.compaction import compact
-from .._standard.adjoints import differentiated
+from .._standard.adjoints import compute_with_vjp
 from .._standard.data_types import finfo
 from .._standard.decompositions import eigvals
 from .._standard.elementwise import conjugate_if_complex, imag, maximum, real, sqrt
 from .._standard.manipulation import concat
 from .._standard.matrices import identity
-from .._standard.norms import shortest_solution
+from .._standard.norms import min_norm_solution
 from .._standard.searching import count_nonzero, where
 from .._standard.solving import inv
 from .._standard.statistical import prod, require_real, sum
 from .._standard.utility import any
 from .diagonals import vander
-from .linear_algebra import squared_lengths
+from .linear_algebra import squared_column_norms
 
 __all__ = ["polyder", "polyfit", "polyval", "roots"]
 
@@ -84,7 +84,7 @@ def roots(p: ArrayLike) -> Array:
     first, last = (int(present[0]), int(present[-1])) if present.size else (p.size - 1,) * 2
     # A root at zero of a complex polynomial can move off the real axis.
     dtype = dtypes.promote((p.dtype, dtypes.float64)) if requires_grad(p) else dtypes.float64
-    return differentiated("roots", [p], lambda: [_roots(p, first, last, dtype)], _of_roots, p)[0]
+    return compute_with_vjp("roots", [p], lambda: [_roots(p, first, last, dtype)], _roots_vjp, p)[0]
 
 
 def _roots(p: Array, first: int, last: int, of_zeros: DType) -> Array:
@@ -99,7 +99,7 @@ def _roots(p: Array, first: int, last: int, of_zeros: DType) -> Array:
     return concat([values, constant(0, at_zero, values.dtype, p)])
 
 
-def _of_roots(p: Array, found: Array, g: Array) -> Array:
+def _roots_vjp(p: Array, found: Array, g: Array) -> Array:
     """The rule of `roots`: a root `r` moves with the coefficient of `x ** k` at the rate `-r ** k / p'(r)`."""
     r, first = cast(found, dtypes.promote((found.dtype, dtypes.float64))), p.size - 1 - found.size
     gaps, itself, sizes = r[:, None] - r, identity((r.size, r.size), r), abs(detach(r))[:, None]
@@ -147,11 +147,11 @@ def polyfit(
         check_same_shape(weights, "w", at, "x", "polyfit", TypeError)
         matrix, targets = matrix * weights[:, None], targets * weights[:, None]
     # Columns of one length are far better conditioned.
-    scale = sqrt(squared_lengths(matrix))
+    scale = sqrt(squared_column_norms(matrix))
     matrix = matrix / scale
-    solution, s, kept = shortest_solution(matrix, targets, rcond if rcond >= 0 else finfo(at.dtype).eps, "polyfit")
+    solution, s, kept = min_norm_solution(matrix, targets, rcond if rcond >= 0 else finfo(at.dtype).eps, "polyfit")
     rank = int(count_nonzero(kept))
-    residuals = squared_lengths(matrix @ solution - targets)
+    residuals = squared_column_norms(matrix @ solution - targets)
     fit = solution / scale[:, None]
     fit = fit if values.ndim == 2 else flatten(fit)
     if full:

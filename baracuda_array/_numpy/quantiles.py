@@ -23,7 +23,7 @@ from .._standard.searching import argmax, count_nonzero, where
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum, require_real
 from .._standard.utility import any_true
-from .reduction_rows import aligned_weights, along_rows, as_rows, reduced_shape
+from .reduction_rows import align_weights, as_rows, reduced_shape, take_along_rows
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -33,32 +33,32 @@ _Rule = Callable[[Array, Array], Array]
 MOST_PAIRS = 1 << 28
 
 
-def _plotting(alpha: float, beta: float) -> _Rule:
+def _plotting_position(alpha: float, beta: float) -> _Rule:
     """A continuous method of Hyndman and Fan."""
     return lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
 
 
-def _closest(n: Array, q: Array) -> Array:
+def _closest_observation(n: Array, q: Array) -> Array:
     position = n * q - 1 - 0.5
     return where(position % 2 == 1, position, floor(position) + 1)
 
 
-_CHOOSING: dict[str, _Rule] = {
+_DISCRETE_METHODS: dict[str, _Rule] = {
     "inverted_cdf": lambda n, q: ceil(n * q - 1),
-    "closest_observation": _closest,
+    "closest_observation": _closest_observation,
     "lower": lambda n, q: floor((n - 1) * q),
     "higher": lambda n, q: ceil((n - 1) * q),
     "nearest": lambda n, q: elementwise.round((n - 1) * q),
 }
-_INTERPOLATING: dict[str, _Rule] = {
+_INTERPOLATING_METHODS: dict[str, _Rule] = {
     "linear": lambda n, q: (n - 1) * q,
     "midpoint": lambda n, q: 0.5 * (floor((n - 1) * q) + ceil((n - 1) * q)),
     "averaged_inverted_cdf": lambda n, q: n * q - 1,
-    "interpolated_inverted_cdf": _plotting(0, 1),
-    "hazen": _plotting(0.5, 0.5),
-    "weibull": _plotting(0, 0),
-    "median_unbiased": _plotting(1 / 3, 1 / 3),
-    "normal_unbiased": _plotting(3 / 8, 3 / 8),
+    "interpolated_inverted_cdf": _plotting_position(0, 1),
+    "hazen": _plotting_position(0.5, 0.5),
+    "weibull": _plotting_position(0, 0),
+    "median_unbiased": _plotting_position(1 / 3, 1 / 3),
+    "normal_unbiased": _plotting_position(3 / 8, 3 / 8),
 }
 
 
@@ -71,13 +71,13 @@ def _pick(rows: Array, position: Array, count: Array) -> Array:
     return gather(IndexSpec(rows, origin, index, rows.shape[-1], step, None))
 
 
-def _sorted_rows(rows: Array, skips: bool) -> tuple[Array, Array]:
+def _sort_and_count(rows: Array, skip_nan: bool) -> tuple[Array, Array]:
     """The rows in order, and how many elements of each count."""
-    count = count_nonzero(~isnan(rows), axis=-1) if skips else constant(rows.shape[-1], (), dtypes.int64, rows)
+    count = count_nonzero(~isnan(rows), axis=-1) if skip_nan else constant(rows.shape[-1], (), dtypes.int64, rows)
     return sort(rows), count
 
 
-def _spoiled(result: Array, ascending: Array) -> Array:
+def _propagate_nan(result: Array, ascending: Array) -> Array:
     """`result`, with NaN for the rows that hold one."""
     return where(isnan(ascending[..., -1]), math.nan, result) if dtypes.kind(ascending.dtype) == "f" else result
 
@@ -91,13 +91,13 @@ def _median(
     if not x.size:
         return write_out(constant(math.nan, shape, dtype, x), out, caller)
     if skip_nan and x.dtype in dtypes.FLOATS:
-        ascending, count = _sorted_rows(rows, True)
+        ascending, count = _sort_and_count(rows, True)
         low, high = (cast(_pick(ascending, middle // 2, count), wide) for middle in (count - 1, count))
         result = where(count % 2 == 1, low, (low + high) / 2)
     else:
         ascending, n = sort(rows), rows.shape[-1]
         low, high = (clone(ascending[..., middle // 2], wide) for middle in (n - 1, n))
-        result = _spoiled(low if n % 2 else (low + high) / 2, ascending)
+        result = _propagate_nan(low if n % 2 else (low + high) / 2, ascending)
     return write_out(reshape_to(cast(result, dtype), shape), out, caller)
 
 
@@ -123,10 +123,10 @@ def nanmedian(
     return _median(a, axis, out, keepdims, "nanmedian", skip_nan=True)
 
 
-def _unweighted(rows: Array, q: Array, method: str, dtype: DType, skips: bool) -> Array:
-    ascending, count = _sorted_rows(rows, skips)
-    position = (_CHOOSING.get(method) or _INTERPOLATING[method])(cast(count, q.dtype), q)
-    if method in _CHOOSING:
+def _unweighted_quantile(rows: Array, q: Array, method: str, dtype: DType, skip_nan: bool) -> Array:
+    ascending, count = _sort_and_count(rows, skip_nan)
+    position = (_DISCRETE_METHODS.get(method) or _INTERPOLATING_METHODS[method])(cast(count, q.dtype), q)
+    if method in _DISCRETE_METHODS:
         result = _pick(ascending, position, count)
     else:
         below, wide = cast(floor(position), dtypes.int64), dtypes.compute_dtype(dtype)
@@ -137,18 +137,18 @@ def _unweighted(rows: Array, q: Array, method: str, dtype: DType, skips: bool) -
         # Starting from the nearer end makes the result exact at both.
         gap = high - low
         result = where(part < 0.5, low + gap * cast(part, wide), high - gap * cast(1 - part, wide))
-    return cast(result if skips else _spoiled(result, ascending), dtype)
+    return cast(result if skip_nan else _propagate_nan(result, ascending), dtype)
 
 
-def _weighted(rows: Array, weights: Array, q: Array, skips: bool, caller: str) -> Array:
+def _weighted_quantile(rows: Array, weights: Array, q: Array, skip_nan: bool, caller: str) -> Array:
     order, length = argsort(rows), rows.shape[-1]
-    ascending, shares = (along_rows(x, order) for x in (rows, weights))
+    ascending, shares = (take_along_rows(x, order) for x in (rows, weights))
     bad = statistical.min(shares, axis=-1) < 0
-    shares = cast(where(isnan(ascending), False, shares) if skips else shares, dtypes.float64)
+    shares = cast(where(isnan(ascending), False, shares) if skip_nan else shares, dtypes.float64)
     running = cumulative_sum(shares, axis=-1)
     total = running[..., -1]
     unusable = ~isfinite(total) | (total == 0)
-    if any_true(bad | (unusable & ~isnan(ascending[..., 0]) if skips else unusable)):
+    if any_true(bad | (unusable & ~isnan(ascending[..., 0]) if skip_nan else unusable)):
         raise ValueError(f"{caller}: weights must be finite and not negative, and not all zero in any slice")
     cdf, places = cast(running / total[..., None], q.dtype), arange_like(length, rows)
     # A GPU's running sum can step by a rounding error at a weight of zero, so the weights themselves rule those out.
@@ -159,7 +159,7 @@ def _weighted(rows: Array, weights: Array, q: Array, skips: bool, caller: str) -
         for start in range(0, len(q), some)
     ]
     result = _pick(ascending, concat(found), last[..., 0] + 1)
-    return result if skips else _spoiled(result, ascending)
+    return result if skip_nan else _propagate_nan(result, ascending)
 
 
 def _quantile(
@@ -169,7 +169,7 @@ def _quantile(
     """The quantiles at the levels `q`, which run from 0 to `top`."""
     x = require_real(a, caller, first_array((a, q, weights)))
     axes = as_axes(axis, x.ndim, caller)
-    as_choice(method, (*_INTERPOLATING, *_CHOOSING), "method", caller)
+    as_choice(method, (*_INTERPOLATING_METHODS, *_DISCRETE_METHODS), "method", caller)
     given = as_array_or_host(q, caller)
     levels = require_real(given, caller, x)
     if any_true(~((given >= 0) & (given <= top))):
@@ -178,10 +178,10 @@ def _quantile(
         if method != "inverted_cdf":
             raise ValueError(f"{caller}: only the method 'inverted_cdf' takes weights, got {method!r}")
         weights = require_real(weights, caller, x)
-        weights = broadcast_view(aligned_weights(weights, x, None if axis is None else axes, caller), x.shape)
+        weights = broadcast_view(align_weights(weights, x, None if axis is None else axes, caller), x.shape)
     if method == "linear" and top == 1 and dtypes.kind(levels.dtype) != "f":
         method = "lower"  # The probabilities are 0 and 1, and NumPy then keeps the dtype.
-    if method in _CHOOSING:
+    if method in _DISCRETE_METHODS:
         dtype = x.dtype
     elif type(q) in (int, float):
         dtype = dtypes.inexact_dtype(x.dtype)
@@ -196,12 +196,12 @@ def _quantile(
         return write_out(constant(math.nan, shape, dtypes.inexact_dtype(dtype), x), out, caller)
     if not math.prod(shape):
         return write_out(constant(0, shape, dtype, x), out, caller)
-    skips = skip_nan and dtypes.kind(x.dtype) == "f"
+    skip_nan = skip_nan and dtypes.kind(x.dtype) == "f"
     levels = cast(levels, dtypes.working_dtype(levels.dtype)) / top
     levels = reshape_to(levels, (levels.size, *[1] * (rows.ndim - 1)))
     if weights is None:
-        return write_out(reshape_to(_unweighted(rows, levels, method, dtype, skips), shape), out, caller)
-    result = _weighted(rows, as_rows(weights, axes), levels, skips, caller)
+        return write_out(reshape_to(_unweighted_quantile(rows, levels, method, dtype, skip_nan), shape), out, caller)
+    result = _weighted_quantile(rows, as_rows(weights, axes), levels, skip_nan, caller)
     return write_out(as_mutable(reshape_to(result, shape)), out, caller)
 
 

@@ -18,7 +18,7 @@ def as_rows(x: Array, axes: tuple[int, ...]) -> Array:
     return reshape_to(permute(x, (*kept, *axes)), shape)
 
 
-def along_rows(rows: Array, order: Array) -> Array:
+def take_along_rows(rows: Array, order: Array) -> Array:
     """`take_along_axis` for the last axis, with a row of indices for each row, which are known to be in range."""
     *strides, step = rows._layout.strides
     return gather(IndexSpec(rows, view(rows, order.shape, (*strides, 0)), order, rows.shape[-1], step, None))
@@ -29,7 +29,7 @@ def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
     return tuple(1 if axis in axes else n for axis, n in enumerate(shape) if keepdims or axis not in axes)
 
 
-def aligned_weights(weights: Array, x: Array, axes: tuple[int, ...] | None, caller: str) -> Array:
+def align_weights(weights: Array, x: Array, axes: tuple[int, ...] | None, caller: str) -> Array:
     """Weights of the shape of `x`, or of its `axes` in the order given, so that they broadcast against it."""
     if weights.shape == x.shape:
         return weights

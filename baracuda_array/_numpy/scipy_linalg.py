@@ -11,17 +11,17 @@ from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.linalg.op import factorize
-from .._standard.adjoints import differentiated, of_lu
+from .._standard.adjoints import compute_with_vjp, lu_vjp
 from .._standard.elementwise import clip, conjugate_if_complex, isfinite
-from .._standard.matrices import adjoint, as_matrices, diagonal, identity, rounded, working
+from .._standard.matrices import adjoint, as_matrices, diagonal, identity, restore_precision, to_working_dtype
 from .._standard.searching import where
-from .._standard.solving import System, check, cholesky_factor, solution
+from .._standard.solving import LinearSystem, check_status, cholesky_factor, solve_with_status
 from .._standard.utility import all, any
 
 _OPERATIONS: dict[int | str, str] = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
 
-def _operation(trans: int | str, caller: str) -> str:
+def _as_trans(trans: int | str, caller: str) -> str:
     if trans not in list(_OPERATIONS):
         raise ValueError(f"{caller}: trans must be 0, 1 or 2, or 'N', 'T' or 'C', got {trans!r}")
     return _OPERATIONS[trans]
@@ -39,8 +39,8 @@ def _check_pair(factors: object, caller: str, maker: str) -> None:
         )
 
 
-def _solved(routine: str, a: Array, b: Array, *others: Array) -> Array:
-    return solution(routine, a, b, *others)[0] if b.size else clone(b)
+def _solve(routine: str, a: Array, b: Array, *others: Array) -> Array:
+    return solve_with_status(routine, a, b, *others)[0] if b.size else clone(b)
 
 
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
@@ -55,13 +55,13 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     a = as_matrices(a, "lu_factor")
     if check_finite:
         _check_finite(a, None, "lu_factor")
-    wide = working(a)
-    factors, pivots, status = differentiated("lu_factor", [wide], lambda: factorize("lu", [wide], wide.dtype), of_lu)
+    wide = to_working_dtype(a)
+    factors, pivots, status = compute_with_vjp("lu_factor", [wide], lambda: factorize("lu", [wide], wide.dtype), lu_vjp)
     if any(status):
         from scipy.linalg import LinAlgWarning
 
         warnings.warn("lu_factor: a matrix is singular, and its U has a zero on the diagonal", LinAlgWarning, 2)
-    return rounded(factors, a.dtype), pivots - 1
+    return restore_precision(factors, a.dtype), pivots - 1
 
 
 def lu_solve(
@@ -74,7 +74,7 @@ def lu_solve(
     """
     _check_pair(lu_and_piv, "lu_solve", "lu_factor")
     factors, pivots, b = as_arrays((*lu_and_piv, b), "lu_solve")
-    system, operation = System.of(factors, b, "lu_solve"), _operation(trans, "lu_solve")
+    system, operation = LinearSystem.from_operands(factors, b, "lu_solve"), _as_trans(trans, "lu_solve")
     pivots, n = as_index_array(pivots, "the pivots", "lu_solve"), factors.shape[-1]
     if pivots.shape != factors.shape[:-1]:
         raise ValueError(f"lu_solve: the pivots must have shape {factors.shape[:-1]}, got {pivots.shape}")
@@ -85,8 +85,8 @@ def lu_solve(
     rows = cast(clip(rows + 1, 1, n), dtypes.int32)
     routine = "substitute" if operation == "N" else "substitute_transposed"
     if operation == "C":
-        return system.answer(conjugate_if_complex(_solved(routine, system.a, conjugate_if_complex(system.b), rows)))
-    return system.answer(_solved(routine, system.a, system.b, rows))
+        return system.to_result(conjugate_if_complex(_solve(routine, system.a, conjugate_if_complex(system.b), rows)))
+    return system.to_result(_solve(routine, system.a, system.b, rows))
 
 
 def solve_triangular(
@@ -101,17 +101,17 @@ def solve_triangular(
     >>> print(xp.linalg.solve_triangular(xp.asarray([[2.0, 0.0], [1.0, 1.0]]), xp.asarray([4.0, 5.0]), lower=True))
     [2. 3.]
     """
-    system, operation = System.of(a, b, "solve_triangular"), _operation(trans, "solve_triangular")
+    system, operation = LinearSystem.from_operands(a, b, "solve_triangular"), _as_trans(trans, "solve_triangular")
     a = system.a
     if check_finite:
         _check_finite(a, system.b, "solve_triangular")
     if unit_diagonal:
         a = where(identity(a.shape, a), 1, a)
     else:
-        check(any(diagonal(a) == 0, axis=-1), "solve_triangular", "is singular")
+        check_status(any(diagonal(a) == 0, axis=-1), "solve_triangular", "is singular")
     if operation != "N":
         a, lower = adjoint(a) if operation == "C" else a.mT, not lower
-    return system.answer(_solved("lower" if lower else "upper", a, system.b))
+    return system.to_result(_solve("lower" if lower else "upper", a, system.b))
 
 
 def cho_factor(
@@ -132,8 +132,8 @@ def cho_solve(
 ) -> Array:
     """The solution of `a @ x = b` from `cho_factor(a)`. Waits for the device only to `check_finite`."""
     _check_pair(c_and_lower, "cho_solve", "cho_factor")
-    system = System.of(c_and_lower[0], b, "cho_solve")
+    system = LinearSystem.from_operands(c_and_lower[0], b, "cho_solve")
     if check_finite:
         _check_finite(system.a, system.b, "cho_solve")
     lower = system.a if c_and_lower[1] else adjoint(system.a)
-    return system.answer(_solved("upper", adjoint(lower), _solved("lower", lower, system.b)))
+    return system.to_result(_solve("upper", adjoint(lower), _solve("lower", lower, system.b)))

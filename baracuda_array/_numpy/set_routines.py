@@ -16,7 +16,7 @@ from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.creation import empty_like
 from .._standard.integers import have_mixed_signs
-from .._standard.manipulation import concat, moveaxis, with_numbers
+from .._standard.manipulation import as_arrays_with_scalars, concat, moveaxis
 from .._standard.sets import isin, run_starts
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum
@@ -74,7 +74,7 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def _together(parts: list[Array], caller: str) -> Array:
+def _concat_exactly(parts: list[Array], caller: str) -> Array:
     """The elements of two arrays, in a dtype that keeps distinct integers apart."""
     if not have_mixed_signs(*parts):
         return concat(parts, axis=None)
@@ -90,7 +90,7 @@ def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
     uint64 and a signed dtype give the first of float64, int64 and uint64 that holds every element exactly, and raise
     OverflowError if none does.
     """
-    result: Array = unique(_together(with_numbers((ar1, ar2), "union1d"), "union1d"))
+    result: Array = unique(_concat_exactly(as_arrays_with_scalars((ar1, ar2), "union1d"), "union1d"))
     return result
 
 
@@ -130,5 +130,5 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Ar
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
     """The distinct elements that are in only one of the arrays, in ascending order. The dtype is that of `union1d`."""
     parts = [x if assume_unique else unique(x) for x in as_arrays((ar1, ar2), "setxor1d")]
-    values, counts = unique(_together(parts, "setxor1d"), return_counts=True, equal_nan=False)
+    values, counts = unique(_concat_exactly(parts, "setxor1d"), return_counts=True, equal_nan=False)
     return compact(counts == 1, values)

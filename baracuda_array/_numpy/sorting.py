@@ -14,7 +14,7 @@ from .._standard.elementwise import imag, isnan, real
 from .._standard.manipulation import axis_or_flat, concat, moveaxis, stack
 from .._standard.sorting import argsort, sort
 from .._standard.statistical import cumulative_sum, require_real
-from .reduction_rows import along_rows
+from .reduction_rows import take_along_rows
 
 __all__ = ["argpartition", "lexsort", "partition"]
 
@@ -22,7 +22,7 @@ __all__ = ["argpartition", "lexsort", "partition"]
 MOST_SORTS_IN_TURN = 16
 
 
-def _checked(
+def _prepare_partition(
     a: ArrayLike, kth: Axes | Array, axis: int | None, kind: str, order: None, caller: str
 ) -> tuple[Array, int]:
     x = require_real(a, caller)
@@ -44,7 +44,7 @@ def partition(
 
     None before them is larger and none after them smaller; nothing else is promised. It costs as much as `sort`.
     """
-    x, axis = _checked(a, kth, axis, kind, order, "partition")
+    x, axis = _prepare_partition(a, kth, axis, kind, order, "partition")
     return sort(x, axis=axis)
 
 
@@ -52,16 +52,16 @@ def argpartition(
     a: ArrayLike, kth: Axes | Array, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
     """The int64 positions along `axis` that give a `partition`. It costs as much as `argsort`."""
-    x, axis = _checked(a, kth, axis, kind, order, "argpartition")
+    x, axis = _prepare_partition(a, kth, axis, kind, order, "argpartition")
     return argsort(x, axis=axis)
 
 
-def _ranks(keys: Array) -> Array:
+def _dense_ranks(keys: Array) -> Array:
     """For each element, how many distinct ones of its row are smaller."""
     order = argsort(keys)
-    ascending = along_rows(keys, order)
+    ascending = take_along_rows(keys, order)
     rises = (ascending[..., 1:] != ascending[..., :-1]) & ~isnan(ascending[..., :-1])
-    return along_rows(cumulative_sum(rises, axis=-1, include_initial=True), argsort(order))
+    return take_along_rows(cumulative_sum(rises, axis=-1, include_initial=True), argsort(order))
 
 
 def lexical_order(keys: Array | Sequence[Array]) -> Array:
@@ -73,13 +73,13 @@ def lexical_order(keys: Array | Sequence[Array]) -> Array:
         if dtypes.kind(keys.dtype) == "c":
             keys = reshape_to(stack(_real_keys(keys), axis=1), (3 * len(keys), *keys.shape[1:]))
         while len(keys) > 1:
-            ranks = _ranks(keys)
+            ranks = _dense_ranks(keys)
             ranks = concat([ranks, ranks[-1:]]) if len(ranks) % 2 else ranks
             keys = ranks[1::2] * keys.shape[-1] + ranks[::2]
     first, *rest = (part for key in keys for part in _real_keys(key))
     order = argsort(first)
     for key in rest:
-        order = along_rows(order, argsort(along_rows(key, order)))
+        order = take_along_rows(order, argsort(take_along_rows(key, order)))
     return order
 
 

@@ -18,12 +18,12 @@ from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
 from .._standard import statistical
 from .._standard.elementwise import clip, conjugate_if_complex, floor, imag, maximum, real, sqrt
-from .._standard.integers import difference
+from .._standard.integers import exact_difference
 from .._standard.manipulation import concat
 from .._standard.matrices import diagonal
 from .._standard.statistical import require_real
 from .._standard.utility import any_true
-from .reduction_rows import aligned_weights
+from .reduction_rows import align_weights
 
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 
@@ -38,7 +38,7 @@ def ptp(a: ArrayLike, axis: Axes | None = None, out: Array | None = None, keepdi
     high, low = (extreme(x, axis=axes, keepdims=keepdims) for extreme in (statistical.max, statistical.min))
     dtype = dtype_for(x.dtype, out, "ptp")
     if dtypes.kind(dtype) == "f" != dtypes.kind(x.dtype):
-        return write_out(difference(high, low), out, "ptp")
+        return write_out(exact_difference(high, low), out, "ptp")
     return write_out(cast(high, dtype) - low, out, "ptp")
 
 
@@ -70,7 +70,7 @@ def average(
         mean = statistical.mean(x, axis=axes, keepdims=keepdims)
         count = math.prod(x.shape[one] for one in axes)
         return (mean, constant(count, mean.shape, mean.dtype, x)) if returned else mean
-    shares = aligned_weights(as_array(weights, "average", x), x, None if axis is None else axes, "average")
+    shares = align_weights(as_array(weights, "average", x), x, None if axis is None else axes, "average")
     dtype = dtypes.promote((dtypes.inexact_dtype(x.dtype), shares.dtype))
     x, shares = (cast(item, dtypes.compute_dtype(dtype)) for item in (x, shares))
     total = statistical.sum(shares, axis=axes, keepdims=keepdims)
@@ -80,7 +80,7 @@ def average(
     return (mean, clone(broadcast_view(total, mean.shape), dtype)) if returned else mean
 
 
-def _variables(
+def _stack_variables(
     m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: DTypeLike | None, like: Array | None, caller: str
 ) -> tuple[Array, dtypes.DType]:
     """A matrix with a row for each variable, in the dtype of the arithmetic, and the dtype of the result."""
@@ -128,7 +128,7 @@ def _covariance(x: Array, lost: int, frequencies: Array | None, trust: Array | N
     return centred @ conjugate_if_complex(weighted).T / freedom
 
 
-def _squeezed(matrix: Array, dtype: dtypes.DType) -> Array:
+def _squeeze_and_cast(matrix: Array, dtype: dtypes.DType) -> Array:
     return cast(reshape_to(matrix, ()) if matrix.size == 1 else matrix, dtype)
 
 
@@ -147,22 +147,26 @@ def cov(
     """
     if ddof is not None and not (isinstance(ddof, numbers.Real) and float(ddof).is_integer()):
         raise ValueError(f"cov: ddof must be an integer, got {ddof!r}")
-    x, result = _variables(m, y, rowvar, dtype, first_array((m, y, fweights, aweights)), "cov")
+    x, result = _stack_variables(m, y, rowvar, dtype, first_array((m, y, fweights, aweights)), "cov")
     frequencies = None if fweights is None else _observation_weights(fweights, "fweights", x, whole=True)
     trust = None if aweights is None else _observation_weights(aweights, "aweights", x, whole=False)
-    return as_mutable(_squeezed(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result))
+    return as_mutable(
+        _squeeze_and_cast(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result)
+    )
 
 
 def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> Array:
     """Pearson's correlation coefficients, kept between -1 and 1, of the variables that `cov` would take."""
-    rows, result = _variables(x, y, rowvar, dtype, first_array((x, y)), "corrcoef")
+    rows, result = _stack_variables(x, y, rowvar, dtype, first_array((x, y)), "corrcoef")
     matrix = _covariance(rows, 1, None, None)
     spread = sqrt(real(diagonal(matrix)))
     matrix = matrix / spread[:, None] / spread
-    bounded = _within_one(real(matrix))
-    return _squeezed(bounded + 1j * _within_one(imag(matrix)) if dtypes.kind(result) == "c" else bounded, result)
+    bounded = _clip_correlation(real(matrix))
+    return _squeeze_and_cast(
+        bounded + 1j * _clip_correlation(imag(matrix)) if dtypes.kind(result) == "c" else bounded, result
+    )
 
 
-def _within_one(r: Array) -> Array:
+def _clip_correlation(r: Array) -> Array:
     """Correlations without the excess that rounding gave them. That is no part of their derivatives."""
     return straight_through(r, clip(r, -1, 1))

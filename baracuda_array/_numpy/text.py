@@ -19,7 +19,7 @@ from .._standard.conversion import asarray
 __all__ = ["genfromtxt", "loadtxt"]
 
 
-class _Unmarked:
+class _LinesWithoutBom:
     """The lines of an open file or of any iterable, less a byte-order mark, which would spoil the first number."""
 
     def __init__(self, lines: Iterable[Any]) -> None:
@@ -27,10 +27,10 @@ class _Unmarked:
 
     def __iter__(self) -> Iterator[Any]:
         lines = iter(self._lines)
-        return itertools.chain(map(self._stripped, itertools.islice(lines, 1)), lines)
+        return itertools.chain(map(self._strip_bom, itertools.islice(lines, 1)), lines)
 
     @staticmethod
-    def _stripped(line: Any) -> Any:
+    def _strip_bom(line: Any) -> Any:
         if isinstance(line, bytes):
             return line.removeprefix(codecs.BOM_UTF8)
         return line.removeprefix("\ufeff") if isinstance(line, str) else line
@@ -51,14 +51,18 @@ def _read(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], device: Devi
         raise TypeError(f"{name}: {error}") from None
     source, encoding = given["fname"], given.get("encoding")
     if not isinstance(source, str | os.PathLike):
-        given["fname"] = _Unmarked(source) if isinstance(source, Iterable) else source
+        given["fname"] = _LinesWithoutBom(source) if isinstance(source, Iterable) else source
     elif encoding != "bytes" and codecs.lookup(encoding or locale.getpreferredencoding(False)).name == "utf-8":
         given["encoding"] = "utf-8-sig"
     found = parse(**given)
-    return [_placed(host, name, device) for host in found] if isinstance(found, list) else _placed(found, name, device)
+    return (
+        [_place_on_device(host, name, device) for host in found]
+        if isinstance(found, list)
+        else _place_on_device(found, name, device)
+    )
 
 
-def _placed(host: Any, caller: str, device: DeviceLike | None) -> Any:
+def _place_on_device(host: Any, caller: str, device: DeviceLike | None) -> Any:
     """Our array; or NumPy's own if it holds records, strings, dates, a mask or anything else that ours cannot."""
     if not isinstance(host, np.ndarray | np.generic):  # A column of one row, of dtype object.
         return host

@@ -14,7 +14,7 @@ from .._standard import statistical, utility
 from .._standard.elementwise import isnan
 from .._standard.manipulation import concat, moveaxis
 from .._standard.searching import argmax, argmin, where
-from .reduction_rows import along_rows
+from .reduction_rows import take_along_rows
 
 #: Rows up to this length are sorted whole, as are those up to one block's worth while they are too few to repay the
 #: launches of a selection.
@@ -23,16 +23,16 @@ SHORT_ROW, ONE_BLOCK, FEW_ELEMENTS = 512, 4096, 1 << 22
 SMALLEST_GROUP = 4
 
 
-def top_positions(x: Array, k: int, axis: int, largest: bool) -> Array:
+def topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
     """The int64 positions of the `k` largest or smallest elements of a real array along a checked axis, best first.
 
     They are the first `k`, from zero up to the length of the axis, of a stable sort, in which NaN is the largest value.
     """
     with no_grad():
-        return moveaxis(clone(_top(moveaxis(x, axis, -1), k, largest)), -1, axis)
+        return moveaxis(clone(_topk_rows(moveaxis(x, axis, -1), k, largest)), -1, axis)
 
 
-def _top(rows: Array, k: int, largest: bool) -> Array:
+def _topk_rows(rows: Array, k: int, largest: bool) -> Array:
     """The best `k` elements of a row lie in the `k` groups of neighbours whose own best elements are best."""
     *outer, length = rows.shape
     if not k or not rows.size:
@@ -44,17 +44,17 @@ def _top(rows: Array, k: int, largest: bool) -> Array:
     if group < SMALLEST_GROUP or length <= (SHORT_ROW if rows.size > FEW_ELEMENTS else ONE_BLOCK):
         return cut(sort_along(rows, len(outer), descending=largest, positions=True), len(outer), k)
     whole = length - length % group
-    leaders = _best(reshape_to(rows[..., :whole], (*outer, whole // group, group)), largest)
+    leaders = _group_extrema(reshape_to(rows[..., :whole], (*outer, whole // group, group)), largest)
     # Candidates keep the order of the row, so that ties do.
-    chosen = sort_along(_top(leaders, k, largest), len(outer), descending=False, positions=False)
+    chosen = sort_along(_topk_rows(leaders, k, largest), len(outer), descending=False, positions=False)
     counting = arange_like(length, rows)
     candidates = reshape_to(chosen[..., None] * group + counting[:group], (*outer, k * group))
     if whole < length:
         candidates = concat([candidates, broadcast_view(counting[whole:], (*outer, length - whole))], axis=-1)
-    return along_rows(candidates, _top(along_rows(rows, candidates), k, largest))
+    return take_along_rows(candidates, _topk_rows(take_along_rows(rows, candidates), k, largest))
 
 
-def _best(groups: Array, largest: bool) -> Array:
+def _group_extrema(groups: Array, largest: bool) -> Array:
     if largest or groups.dtype not in dtypes.FLOATS:
         return (statistical.max if largest else statistical.min)(groups, axis=-1)
     missing = isnan(groups)

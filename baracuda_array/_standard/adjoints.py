@@ -21,7 +21,7 @@ from .creation import tril, triu, zeros_like
 from .data_types import finfo
 from .elementwise import conjugate_if_complex, imag, real, sqrt
 from .manipulation import concat
-from .matrices import adjoint, completed, diagonal, identity
+from .matrices import adjoint, diagonal, hermitian_from_lower, identity
 from .searching import where
 from .statistical import max, sum
 from .utility import any
@@ -40,7 +40,7 @@ _TRANSPOSES = {
 }
 
 
-def differentiated(
+def compute_with_vjp(
     name: str, inputs: Sequence[Array], compute: Callable[[], Sequence[Array]], rule: Callable[..., Any], *kept: Any
 ) -> Sequence[Array]:
     """The results of `compute`, which no tape sees, with a derivative of every order.
@@ -51,7 +51,7 @@ def differentiated(
         return compute()
 
     def forward() -> tuple[Sequence[Array], Any]:
-        results = differentiated(name, inputs, compute, rule, *kept)
+        results = compute_with_vjp(name, inputs, compute, rule, *kept)
         return results, (*kept, *results)
 
     def backward(residuals: Any, _: Any, *given: Array | None) -> list[Array | None]:
@@ -61,29 +61,29 @@ def differentiated(
     return with_custom_vjp(name, inputs, forward, backward)
 
 
-def _total(*terms: Array | None) -> Array:
+def _sum_present(*terms: Array | None) -> Array:
     return functools.reduce(operator.add, [term for term in terms if term is not None])
 
 
 # Linear systems
 
 
-def solved(routine: str, a: Array, b: Array, *others: Array, matrix: Array | None = None) -> Array:
+def solve_with(routine: str, a: Array, b: Array, *others: Array, matrix: Array | None = None) -> Array:
     """The solutions from a routine that cannot fail, for operands with the same leading axes.
 
     If `a` holds constant LU factors of `matrix`, the derivative is with respect to that.
     """
     if others and requires_grad(a):
-        lower, unit = _unit_lower(a), _units(a)
+        lower, unit = _unit_lower(a), _identity_like(a)
         if routine == "substitute":
-            return solved("upper", a, solved("lower", lower, solved(routine, unit, b, *others)))
-        return solved(routine, unit, solved("upper", lower.mT, solved("lower", a.mT, b)), *others)
+            return solve_with("upper", a, solve_with("lower", lower, solve_with(routine, unit, b, *others)))
+        return solve_with(routine, unit, solve_with("upper", lower.mT, solve_with("lower", a.mT, b)), *others)
     varied = a if matrix is None else matrix
     wanted = requires_grad(varied)
 
     def rule(a: Array, matrix: Array | None, others: Sequence[Array], x: Array, g: Array) -> tuple[Array | None, Array]:
         of_b = conjugate_if_complex(
-            solved(_TRANSPOSES[routine], a if others else a.mT, conjugate_if_complex(g), *others, matrix=matrix)
+            solve_with(_TRANSPOSES[routine], a if others else a.mT, conjugate_if_complex(g), *others, matrix=matrix)
         )
         if not wanted:
             return None, of_b
@@ -95,10 +95,10 @@ def solved(routine: str, a: Array, b: Array, *others: Array, matrix: Array | Non
     def compute() -> list[Array]:
         return [factorize(routine, [a, b, *others], a.dtype, b.shape[-1])[1] if b.size else clone(b)]
 
-    return differentiated("solve", [varied, b], compute, rule, a, matrix, others)[0]
+    return compute_with_vjp("solve", [varied, b], compute, rule, a, matrix, others)[0]
 
 
-def _units(like: Array) -> Array:
+def _identity_like(like: Array) -> Array:
     return cast(identity((*like.shape[:-1], like.shape[-2]), like), like.dtype)
 
 
@@ -106,20 +106,20 @@ def _unit_lower(a: Array) -> Array:
     return where(identity(a.shape, a), 1, tril(a))
 
 
-def _over_adjoint(g: Array, upper: Array) -> Array:
+def _solve_right_adjoint(g: Array, upper: Array) -> Array:
     """`g` times the inverse of the adjoint of an upper triangle."""
-    return adjoint(solved("upper", upper, adjoint(g)))
+    return adjoint(solve_with("upper", upper, adjoint(g)))
 
 
-def of_inverse(inverse: Array, status: Array, g: Array, _: None) -> Array:
+def inv_vjp(inverse: Array, status: Array, g: Array, _: None) -> Array:
     """The rule of `inv`."""
     return -adjoint(inverse) @ g @ adjoint(inverse)
 
 
-def of_pinv(x: Array, inverse: Array, g: Array) -> Array:
+def pinv_vjp(x: Array, inverse: Array, g: Array) -> Array:
     """The rule of `pinv` at a constant rank. It forms no square of the longer side."""
     if x.shape[-2] < x.shape[-1]:
-        return of_pinv(x.mT, inverse.mT, g.mT).mT
+        return pinv_vjp(x.mT, inverse.mT, g.mT).mT
     turned, mixed = adjoint(inverse), inverse @ adjoint(g)
     left = adjoint(g) @ (inverse @ turned)
     return left - x @ (inverse @ left) + turned @ (mixed - mixed @ (inverse @ x) - adjoint(mixed))
@@ -128,41 +128,43 @@ def of_pinv(x: Array, inverse: Array, g: Array) -> Array:
 # Triangular factors
 
 
-def of_cholesky(factor: Array, g: Array) -> Array:
+def cholesky_vjp(factor: Array, g: Array) -> Array:
     """The rule of the lower factor of a Hermitian matrix."""
     upper = adjoint(factor)
-    return _over_adjoint(solved("upper", upper, completed(upper @ tril(g), "cholesky") / 2), upper)
+    return _solve_right_adjoint(
+        solve_with("upper", upper, hermitian_from_lower(upper @ tril(g), "cholesky") / 2), upper
+    )
 
 
-def of_lu(packed: Array, pivots: Array, status: Array, g: Array, *_: None) -> Array:
+def lu_vjp(packed: Array, pivots: Array, status: Array, g: Array, *_: None) -> Array:
     """The rule of both LU factors in one matrix."""
     (m, n), k = packed.shape[-2:], pivots.shape[-1]
     lower, upper = adjoint(_unit_lower(packed[..., :k, :k])), triu(packed[..., :k, :k])
-    beside, below = solved("upper", lower, g[..., :k, k:]), _over_adjoint(g[..., k:, :k], upper)
+    beside, below = solve_with("upper", lower, g[..., :k, k:]), _solve_right_adjoint(g[..., k:, :k], upper)
     of_lower = tril(g[..., :k, :k] - beside @ adjoint(packed[..., :k, k:]), k=-1)
     of_upper = triu(g[..., :k, :k] - adjoint(packed[..., k:, :k]) @ below)
     inner = tril(lower @ of_lower, k=-1) + triu(of_upper @ adjoint(upper))
-    square = _over_adjoint(solved("upper", lower, inner), upper)
+    square = _solve_right_adjoint(solve_with("upper", lower, inner), upper)
     whole = concat([square, below], axis=-2) if m > n else concat([square, beside], axis=-1)
     # With unit factors, a substitution only exchanges rows.
     unmoved = broadcast_view(cast(arange_like(m, g)[k:] + 1, pivots.dtype), (*pivots.shape[:-1], m - k))
-    return solved("substitute_transposed", _units(g), whole, concat([pivots, unmoved], axis=-1))
+    return solve_with("substitute_transposed", _identity_like(g), whole, concat([pivots, unmoved], axis=-1))
 
 
-def of_qr(q: Array, r: Array, of_q: Array | None, of_r: Array | None) -> Array:
+def qr_vjp(q: Array, r: Array, of_q: Array | None, of_r: Array | None) -> Array:
     """The rule of the reduced or complete QR decomposition of a matrix that is not wide."""
     n = r.shape[-1]
-    (q, of_q), r = _leading(q, of_q, n, "qr"), r[..., :n, :]
-    inner = _total(
+    (q, of_q), r = _leading_columns(q, of_q, n, "qr"), r[..., :n, :]
+    inner = _sum_present(
         None if of_r is None else r @ adjoint(triu(of_r[..., :n, :])), None if of_q is None else -adjoint(of_q) @ q
     )
-    return _over_adjoint(_total(of_q, q @ completed(inner, "qr")), r)
+    return _solve_right_adjoint(_sum_present(of_q, q @ hermitian_from_lower(inner, "qr")), r)
 
 
 # Spectral decompositions
 
 
-def _require_indifference(turning: Array, cotangent: Array, caller: str, choice: str) -> None:
+def _check_basis_invariance(turning: Array, cotangent: Array, caller: str, choice: str) -> None:
     """Wait, and raise unless the part of a cotangent that would turn an arbitrary basis is rounding error."""
     turning, size = abs(detach(turning)), sqrt(sum(abs(detach(cotangent)) ** 2, axis=(-2, -1), keepdims=True))
     if any(turning > _TURNING_SHARE * size + _TURNING_FLOOR * finfo(size.dtype).eps):
@@ -172,39 +174,42 @@ def _require_indifference(turning: Array, cotangent: Array, caller: str, choice:
         )
 
 
-def _leading(basis: Array, g: Array | None, n: int, caller: str) -> tuple[Array, Array | None]:
+def _leading_columns(basis: Array, g: Array | None, n: int, caller: str) -> tuple[Array, Array | None]:
     """The first `n` columns of a unitary matrix, and their cotangent. The others follow them as their complement."""
     first, rest = basis[..., :n], basis[..., n:]
     if g is None or not rest.size:
         return first, g if g is None else g[..., :n]
     turning = adjoint(rest) @ g[..., n:]
-    _require_indifference(turning - adjoint(turning), g, caller, "the basis that completes the leading vectors")
+    _check_basis_invariance(turning - adjoint(turning), g, caller, "the basis that completes the leading vectors")
     return first, g[..., :n] - rest @ (adjoint(g[..., n:]) @ first)
 
 
-def _unused(of_values: Array | None, *of_vectors: Array) -> Array:
+def _unused_mask(of_values: Array | None, *of_vectors: Array) -> Array:
     """For each value, whether neither it nor its vectors matter."""
     used = [any(g != 0, axis=-2) for g in of_vectors] + ([] if of_values is None else [of_values != 0])
     return ~functools.reduce(operator.or_, used)
 
 
-def _divided(top: Array, gaps: Array, unused: Array) -> Array:
+def _divide_by_gaps(top: Array, gaps: Array, unused: Array) -> Array:
     """The vectors of equal values have no derivative, and give NaN, unless nothing depends on them."""
     return top / where((gaps == 0) & unused[..., None] & unused[..., None, :], math.inf, gaps)
 
 
 def _is_noise(turning: Array, values: Array, of_vectors: Sequence[Array]) -> Array:
     """For each pair of values that are equal but for rounding, whether what their gap divides is rounding error too."""
-    rounding, lengths = _NOISE * finfo(values.dtype).eps, sqrt(_total(*(sum(abs(g) ** 2, -2) for g in of_vectors)))
+    rounding, lengths = (
+        _NOISE * finfo(values.dtype).eps,
+        sqrt(_sum_present(*(sum(abs(g) ** 2, -2) for g in of_vectors))),
+    )
     equal = abs(values[..., None, :] - values[..., None]) < rounding * max(abs(values), -1)[..., None, None]
     return equal & (abs(turning) < rounding * (lengths[..., None, :] + lengths[..., None]))
 
 
-def _turned(turning: Array, values: Array, of_values: Array | None, *of_vectors: Array) -> Array:
+def _spectral_cotangent(turning: Array, values: Array, of_values: Array | None, *of_vectors: Array) -> Array:
     """A cotangent in the basis of the vectors: that of the values on the diagonal, and elsewhere over their gaps."""
     gaps, on_diagonal = conjugate_if_complex(values[..., None, :] - values[..., None]), identity(turning.shape, turning)
     gaps = where(_is_noise(turning, values, of_vectors), math.nan, gaps)
-    quotients = _divided(turning, gaps, _unused(of_values, *of_vectors))
+    quotients = _divide_by_gaps(turning, gaps, _unused_mask(of_values, *of_vectors))
     return where(on_diagonal, 0 if of_values is None else of_values[..., None], quotients)
 
 
@@ -216,18 +221,18 @@ def _is_complex(x: Array) -> bool:
     return dtypes.kind(x.dtype) == "c"
 
 
-def of_eigh(values: Array, v: Array, of_values: Array | None, of_v: Array | None) -> Array:
+def eigh_vjp(values: Array, v: Array, of_values: Array | None, of_v: Array | None) -> Array:
     """The rule of the eigendecomposition of a Hermitian matrix."""
     if of_v is None:
         assert of_values is not None
         return (v * of_values[..., None, :]) @ adjoint(v)
     turning = adjoint(v) @ of_v
     if _is_complex(v):
-        _require_indifference(_phases(turning), of_v, "eigh", "the phase of a complex eigenvector")
-    return v @ _turned((turning - adjoint(turning)) / 2, values, of_values, of_v) @ adjoint(v)
+        _check_basis_invariance(_phases(turning), of_v, "eigh", "the phase of a complex eigenvector")
+    return v @ _spectral_cotangent((turning - adjoint(turning)) / 2, values, of_values, of_v) @ adjoint(v)
 
 
-def of_eig(is_real: bool, values: Array, v: Array, of_values: Array | None, of_v: Array | None) -> Array:
+def eig_vjp(is_real: bool, values: Array, v: Array, of_values: Array | None, of_v: Array | None) -> Array:
     """The rule of the general eigendecomposition."""
     if of_v is None:
         assert of_values is not None
@@ -235,35 +240,35 @@ def of_eig(is_real: bool, values: Array, v: Array, of_values: Array | None, of_v
     else:
         turning = adjoint(v) @ of_v
         phases = where(imag(values)[..., None, :] == 0, 0, _phases(turning)) if is_real else _phases(turning)
-        _require_indifference(phases, of_v, "eig", "the phase of a complex eigenvector")
+        _check_basis_invariance(phases, of_v, "eig", "the phase of a complex eigenvector")
         # The vectors keep their length.
         turning = turning - (adjoint(v) @ v) * real(diagonal(turning))[..., None, :]
-        right = _turned(turning, values, of_values, of_v) @ adjoint(v)
-    return factored_solution(adjoint(v), right)[0]
+        right = _spectral_cotangent(turning, values, of_values, of_v) @ adjoint(v)
+    return solve_by_lu(adjoint(v), right)[0]
 
 
-def factored_solution(a: Array, b: Array) -> tuple[Array, Array]:
+def solve_by_lu(a: Array, b: Array) -> tuple[Array, Array]:
     """The solutions and statuses of general systems, whose LU factors serve every derivative."""
     factors, pivots, status = factorize("lu", [detach(a)], a.dtype)
-    return solved("substitute", factors, b, pivots, matrix=a), status
+    return solve_with("substitute", factors, b, pivots, matrix=a), status
 
 
-def of_svd(u: Array, s: Array, vh: Array, of_u: Array | None, of_s: Array | None, of_vh: Array | None) -> Array:
+def svd_vjp(u: Array, s: Array, vh: Array, of_u: Array | None, of_s: Array | None, of_vh: Array | None) -> Array:
     """The rule of the singular value decomposition of a matrix that is not wide."""
     n = s.shape[-1]
-    u, of_u = _leading(u, of_u, n, "svd")
+    u, of_u = _leading_columns(u, of_u, n, "svd")
     if of_u is None and of_vh is None:
         assert of_s is not None
         return (u * of_s[..., None, :]) @ vh
     of_u, of_v = zeros_like(u) if of_u is None else of_u, zeros_like(vh) if of_vh is None else adjoint(of_vh)
-    left, right, unused = adjoint(u) @ of_u, vh @ of_v, _unused(of_s, of_u, of_v)
+    left, right, unused = adjoint(u) @ of_u, vh @ of_v, _unused_mask(of_s, of_u, of_v)
     together, against = ((part - adjoint(part)) / 2 for part in (left + right, left - right))
     if _is_complex(u):
         both = concat([of_u, of_v], axis=-2)
-        _require_indifference(_phases(together), both, "svd", "the phase of a pair of complex singular vectors")
+        _check_basis_invariance(_phases(together), both, "svd", "the phase of a pair of complex singular vectors")
     sums = s[..., None] + s[..., None, :]
     sums = sums if _is_complex(u) else where(identity(sums.shape, s), 1, sums)
-    result = u @ (_turned(together, s, of_s, of_u, of_v) + _divided(against, sums, unused))
+    result = u @ (_spectral_cotangent(together, s, of_s, of_u, of_v) + _divide_by_gaps(against, sums, unused))
     if u.shape[-2] > n:
         result = result + (of_u - u @ left) / where((s == 0) & unused, math.inf, s)[..., None, :]
     return result @ vh

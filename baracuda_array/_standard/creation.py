@@ -22,23 +22,23 @@ from .conversion import asarray
 from .searching import where
 
 
-def dtype_or(dtype: DTypeLike | None, default: DType, caller: str) -> DType:
+def dtype_or_default(dtype: DTypeLike | None, default: DType, caller: str) -> DType:
     """A `dtype` argument, checked, or `default` for None."""
     return default if dtype is None else dtypes.as_dtype(dtype, caller)
 
 
-def _layout(shape: Axes, dtype: DTypeLike | None, order: str, device: DeviceLike | None, caller: str) -> Layout:
-    backend, element = backend_of(device, caller), dtype_or(dtype, dtypes.float64, caller)
+def _new_layout(shape: Axes, dtype: DTypeLike | None, order: str, device: DeviceLike | None, caller: str) -> Layout:
+    backend, element = backend_of(device, caller), dtype_or_default(dtype, dtypes.float64, caller)
     lengths = as_shape(shape, caller)
     by_rows = order == "C" or as_order(order, "C", None, caller) == "C"
     return layout_of(backend, element, lengths, None if by_rows else dense_strides(lengths[::-1])[::-1])
 
 
-def _like(
+def _layout_like(
     x: ArrayLike, dtype: DTypeLike | None, order: str, shape: Axes | None, device: DeviceLike | None, caller: str
 ) -> tuple[Layout, Context | None]:
     x = as_array(x, caller)
-    layout = x._layout.compact(dtype_or(dtype, x.dtype, caller))
+    layout = x._layout.compact(dtype_or_default(dtype, x.dtype, caller))
     backend = layout.backend if device is None else backend_of(device, caller)
     lengths, strides = layout.shape, layout.strides
     if order != "K" or shape is not None:
@@ -51,7 +51,7 @@ def _like(
 
 def empty(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array whose elements are not set; float64 by default."""
-    return as_mutable(new_empty(_layout(shape, dtype, order, device, "empty")))
+    return as_mutable(new_empty(_new_layout(shape, dtype, order, device, "empty")))
 
 
 def empty_like(
@@ -59,12 +59,12 @@ def empty_like(
     device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array whose elements are not set, by default with the shape, dtype and device of `x`."""
-    return as_mutable(new_empty(*_like(x, dtype, order, shape, device, "empty_like")))
+    return as_mutable(new_empty(*_layout_like(x, dtype, order, shape, device, "empty_like")))
 
 
 def zeros(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array of zeros; float64 by default. In memory `order` is "C" for row-major, or "F" for column-major."""
-    return as_mutable(new_full(_layout(shape, dtype, order, device, "zeros"), 0, "zeros"))
+    return as_mutable(new_full(_new_layout(shape, dtype, order, device, "zeros"), 0, "zeros"))
 
 
 def zeros_like(
@@ -72,12 +72,12 @@ def zeros_like(
     device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array of zeros, by default with the shape, dtype and device of `x`, and its `order` of axes in memory."""
-    return _full(*_like(x, dtype, order, shape, device, "zeros_like"), 0, "zeros_like")
+    return _full(*_layout_like(x, dtype, order, shape, device, "zeros_like"), 0, "zeros_like")
 
 
 def ones(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
     """An array of ones; float64 by default."""
-    return as_mutable(new_full(_layout(shape, dtype, order, device, "ones"), 1, "ones"))
+    return as_mutable(new_full(_new_layout(shape, dtype, order, device, "ones"), 1, "ones"))
 
 
 def ones_like(
@@ -85,7 +85,7 @@ def ones_like(
     device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array of ones, by default with the shape, dtype and device of `x`."""
-    return _full(*_like(x, dtype, order, shape, device, "ones_like"), 1, "ones_like")
+    return _full(*_layout_like(x, dtype, order, shape, device, "ones_like"), 1, "ones_like")
 
 
 def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Array:
@@ -99,7 +99,7 @@ def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Arra
     return as_mutable(view(result, layout.shape, layout.strides))
 
 
-def device_for(items: tuple[Any, ...], device: DeviceLike | None) -> DeviceLike | None:
+def resolve_device(items: tuple[Any, ...], device: DeviceLike | None) -> DeviceLike | None:
     """The device that was asked for, or else that of an array among the arguments."""
     return like.device if device is None and (like := first_array(items)) is not None else device
 
@@ -110,13 +110,13 @@ def full(
 ) -> Array:  # fmt: skip
     """An array with `fill_value`, which is broadcast, everywhere; by default the dtype is the value's."""
     if type(fill_value) not in dtypes.DEFAULTS:
-        device = device_for((fill_value,), device)
+        device = resolve_device((fill_value,), device)
         if isinstance(fill_value, list | tuple | range):
             fill_value = asarray(fill_value, dtype, device=device)
     if dtype is None:
         dtype = getattr(fill_value, "dtype", None) or scalar_type(as_number(fill_value, "fill_value", "full"))
         dtype = dtypes.uint64 if type(fill_value) is int and fill_value >= 2**63 else dtype
-    return _full(_layout(shape, dtype, order, device, "full"), None, fill_value, "full")
+    return _full(_new_layout(shape, dtype, order, device, "full"), None, fill_value, "full")
 
 
 def full_like(
@@ -124,10 +124,10 @@ def full_like(
     shape: Axes | None = None, device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array with `fill_value` everywhere, by default with the shape, dtype and device of `x`."""
-    return _full(*_like(x, dtype, order, shape, device, "full_like"), fill_value, "full_like")
+    return _full(*_layout_like(x, dtype, order, shape, device, "full_like"), fill_value, "full_like")
 
 
-def _diagonals(
+def _diagonal_indices(
     rows: int, columns: int, k: Any, backend: Backend, home: Context | None, caller: str
 ) -> tuple[Array, Array]:
     """Two arrays that broadcast to a matrix, and are equal on its diagonal `k`."""
@@ -146,25 +146,25 @@ def eye(
     if M is not None and n_cols is not None:
         raise TypeError(f"eye: the number of columns is given twice, as {n_cols} and as M={M}")
     columns = next((n for n in (n_cols, M) if n is not None), n_rows)
-    layout = _layout((n_rows, columns), dtype, "C", device, "eye")
-    row, column = _diagonals(layout.shape[0], layout.shape[1], k, layout.backend, None, "eye")
+    layout = _new_layout((n_rows, columns), dtype, "C", device, "eye")
+    row, column = _diagonal_indices(layout.shape[0], layout.shape[1], k, layout.backend, None, "eye")
     return to_order(cast(row == column, layout.dtype), order, "eye", copy=None)
 
 
-def _triangle(x: ArrayLike, k: int, caller: str) -> tuple[Array, Array, Array]:
+def _triangle_operands(x: ArrayLike, k: int, caller: str) -> tuple[Array, Array, Array]:
     x = require_ndim(as_array(x, caller), 2, "the array", caller, or_more=True)
-    return x, *_diagonals(x.shape[-2], x.shape[-1], k, x._layout.backend, context_of(x), caller)
+    return x, *_diagonal_indices(x.shape[-2], x.shape[-1], k, x._layout.backend, context_of(x), caller)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> Array:
     """Each matrix in `x` with zeros above diagonal `k`."""
-    x, row, column = _triangle(x, k, "tril")
+    x, row, column = _triangle_operands(x, k, "tril")
     return where(column <= row, x, False)
 
 
 def triu(x: ArrayLike, /, k: int = 0) -> Array:
     """Each matrix in `x` with zeros below diagonal `k`."""
-    x, row, column = _triangle(x, k, "triu")
+    x, row, column = _triangle_operands(x, k, "triu")
     return where(column >= row, x, False)
 
 

@@ -20,9 +20,9 @@ from .creation import tril, triu
 from .data_types import finfo
 from .elementwise import imag, isfinite, maximum, sqrt
 from .manipulation import concat, roll
-from .matrices import adjoint, as_matrices, completed, identity, rounded, working
+from .matrices import adjoint, as_matrices, hermitian_from_lower, identity, restore_precision, to_working_dtype
 from .searching import where
-from .solving import check
+from .solving import check_status
 from .statistical import max as largest
 from .utility import any
 
@@ -74,14 +74,14 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     x = as_matrices(x, "qr")
     as_choice(mode, ("reduced", "complete", "r"), "mode", "qr")
     if mode == "r":
-        return qr(x).R if requires_grad(x) else rounded(upper_factor(x), x.dtype)
+        return qr(x).R if requires_grad(x) else restore_precision(upper_factor(x), x.dtype)
     (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
     if requires_grad(x):
-        wide = working(x)
+        wide = to_working_dtype(x)
         left = wide[..., :m]
-        q, r = adjoints.differentiated("qr", [left], lambda: qr(left, mode), adjoints.of_qr)
+        q, r = adjoints.compute_with_vjp("qr", [left], lambda: qr(left, mode), adjoints.qr_vjp)
         r = concat([r, matmul(adjoint(q), wide[..., m:])], axis=-1) if m < n else r
-        return QRResult(rounded(q, x.dtype), rounded(r, x.dtype))
+        return QRResult(restore_precision(q, x.dtype), restore_precision(r, x.dtype))
     k = min(m, n)
     width = m if mode == "complete" else k
     packed, scales, _ = factorize("qr", [x], dtype)
@@ -91,45 +91,47 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     else:
         start = packed[..., :k] if width == k else concat([packed, unit[..., k:]], axis=-1)
         q = factorize("reflect", [start, scales], dtype, k)[0]
-    return QRResult(rounded(q, x.dtype), rounded(triu(packed[..., :width, :]), x.dtype))
+    return QRResult(restore_precision(q, x.dtype), restore_precision(triu(packed[..., :width, :]), x.dtype))
 
 
 def _require_finite(x: Array, caller: str) -> None:
     """The iterative routines give no one answer to such input, and some do not end."""
-    check(any(~isfinite(x), axis=(-2, -1)), caller, "holds an infinity or a NaN")
+    check_status(any(~isfinite(x), axis=(-2, -1)), caller, "holds an infinity or a NaN")
 
 
-def _jacobi(routine: str, x: Array, vectors: bool) -> list[Array] | None:
+def _try_jacobi(routine: str, x: Array, vectors: bool) -> list[Array] | None:
     """The results of a Jacobi routine, if `x` is a stack of small matrices and it converges on all of them."""
     if not x.size or math.prod(x.shape[:-2]) == 1 or max(x.shape[-2:]) > JACOBI_LIMIT:
         return None
     # The routines square elements without scaling them.
-    x = working(x)
+    x = to_working_dtype(x)
     unit = maximum(largest(abs(x), axis=(-2, -1)), finfo(x.dtype).smallest_normal)[..., None]
     packed, values, *rest, status = factorize(routine, [x / unit[..., None]], x.dtype, x.shape[-2] if vectors else 0)
     return None if any(status) else [packed, values * unit, *rest]
 
 
-def _hermitian(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
+def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
     x = as_matrices(x, caller, square=True)
     as_choice(triangle, ("L", "U", "l", "u"), "UPLO", caller)
     x = adjoint(x) if triangle in "Uu" else x
     if requires_grad(x):
-        whole = completed(working(x), caller)
-        parts = adjoints.differentiated(caller, [whole], lambda: _hermitian(whole, "L", True, caller), adjoints.of_eigh)
-        return EigResult(*(rounded(part, x.dtype) for part in parts))
+        whole = hermitian_from_lower(to_working_dtype(x), caller)
+        parts = adjoints.compute_with_vjp(caller, [whole], lambda: _eigh(whole, "L", True, caller), adjoints.eigh_vjp)
+        return EigResult(*(restore_precision(part, x.dtype) for part in parts))
     # With its bad elements set aside, the matrix can be checked afterwards, and the call waits only once.
     lower = tril(x)
     good = isfinite(lower)
     clean, bad = where(good, lower, False), any(~good, axis=(-2, -1))
-    results, failed = _jacobi("jacobi_eigh", clean, vectors), bad
+    results, failed = _try_jacobi("jacobi_eigh", clean, vectors), bad
     if results is None:
         *results, status = factorize("eigh", [clean], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
         failed = bad | (status != 0)
     if any(failed) if failed.ndim else failed:
         _require_finite(lower, caller)
-        check(failed, caller, _DIVERGED)
-    return EigResult(rounded(results[1], x.dtype), rounded(results[0], x.dtype) if vectors else results[0])
+        check_status(failed, caller, _DIVERGED)
+    return EigResult(
+        restore_precision(results[1], x.dtype), restore_precision(results[0], x.dtype) if vectors else results[0]
+    )
 
 
 def eigh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> EigResult:
@@ -137,24 +139,26 @@ def eigh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> EigResult:
 
     Waits for the device, and raises LinAlgError for an infinity or a NaN.
     """
-    return _hermitian(x, UPLO, True, "eigh")
+    return _eigh(x, UPLO, True, "eigh")
 
 
 def eigvalsh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> Array:
     """The eigenvalues of `eigh` alone."""
-    return _hermitian(x, UPLO, False, "eigvalsh").eigenvalues
+    return _eigh(x, UPLO, False, "eigvalsh").eigenvalues
 
 
-def _general(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
+def _eig(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
     x = as_matrices(x, caller, square=True)
     if requires_grad(x):
         is_real = dtypes.kind(x.dtype) != "c"
         return EigResult(
-            *adjoints.differentiated(caller, [working(x)], lambda: _general(x, True, caller), adjoints.of_eig, is_real)
+            *adjoints.compute_with_vjp(
+                caller, [to_working_dtype(x)], lambda: _eig(x, True, caller), adjoints.eig_vjp, is_real
+            )
         )
     _require_finite(x, caller)
     _, values, v, status = factorize("eig", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
-    check(status, caller, _DIVERGED)
+    check_status(status, caller, _DIVERGED)
     if v.dtype is values.dtype or not v.size:
         return EigResult(values, cast(v, values.dtype) if vectors else v)
     side = imag(values)[..., None, :]
@@ -168,15 +172,15 @@ def eig(x: ArrayLike, /) -> EigResult:
 
     Waits for the device, and raises LinAlgError for an infinity or a NaN.
     """
-    return _general(x, True, "eig")
+    return _eig(x, True, "eig")
 
 
 def eigvals(x: ArrayLike, /) -> Array:
     """The eigenvalues of `eig` alone."""
-    return _general(x, False, "eigvals").eigenvalues
+    return _eig(x, False, "eigvals").eigenvalues
 
 
-def _through_gram(x: Array, vectors: bool) -> SVDResult | None:
+def _try_gram_svd(x: Array, vectors: bool) -> SVDResult | None:
     """The decomposition of tall single-precision matrices from their Gram matrices, if that loses nothing.
 
     Those are formed in double precision, of whose rounding the squaring costs `cond ** 2`.
@@ -196,24 +200,24 @@ def _through_gram(x: Array, vectors: bool) -> SVDResult | None:
     return SVDResult(u, cast(s, dtypes.float32), cast(adjoint(v), dtype))
 
 
-def singular(x: Array, caller: str, *, vectors: bool = False, full: bool = False) -> SVDResult:
+def compute_svd(x: Array, caller: str, *, vectors: bool = False, full: bool = False) -> SVDResult:
     """The singular value decomposition in the working dtype. Without `vectors`, only S means anything."""
     (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
     if m < n:
-        u, s, vh = singular(x.mT, caller, vectors=vectors, full=full)
+        u, s, vh = compute_svd(x.mT, caller, vectors=vectors, full=full)
         return SVDResult(vh.mT, s, u.mT)
     if requires_grad(x):
-        compute = functools.partial(singular, x, caller, vectors=True, full=full)
-        return SVDResult(*adjoints.differentiated(caller, [working(x)], compute, adjoints.of_svd))
-    if not (vectors and full) and (result := _through_gram(x, vectors)):
+        compute = functools.partial(compute_svd, x, caller, vectors=True, full=full)
+        return SVDResult(*adjoints.compute_with_vjp(caller, [to_working_dtype(x)], compute, adjoints.svd_vjp))
+    if not (vectors and full) and (result := _try_gram_svd(x, vectors)):
         return result
     _require_finite(x, caller)
     width = 0 if not vectors else m if full else n
-    if results := _jacobi("jacobi_svd", x, vectors):
+    if results := _try_jacobi("jacobi_svd", x, vectors):
         _, s, u, v = results
         return SVDResult(u[..., :width], s, adjoint(v) if vectors else v)
     _, s, u, vh, status = factorize("svd", [x], dtype, width)
-    check(status, caller, _DIVERGED)
+    check_status(status, caller, _DIVERGED)
     return SVDResult(u if x.size else clone(identity((*batch, m, width), x), dtype, row_major=True), s, vh)
 
 
@@ -237,13 +241,15 @@ def svd(
     >>> [part.shape for part in xp.linalg.svd(xp.ones((5, 3)), full_matrices=False)]
     [(5, 3), (3,), (3, 3)]
     """
-    x = completed(x, "svd") if hermitian else as_matrices(x, "svd")
+    x = hermitian_from_lower(x, "svd") if hermitian else as_matrices(x, "svd")
     if not compute_uv:
-        return rounded(singular(x, "svd").S, x.dtype)
-    return SVDResult(*(rounded(part, x.dtype) for part in singular(x, "svd", vectors=True, full=full_matrices)))
+        return restore_precision(compute_svd(x, "svd").S, x.dtype)
+    return SVDResult(
+        *(restore_precision(part, x.dtype) for part in compute_svd(x, "svd", vectors=True, full=full_matrices))
+    )
 
 
 def svdvals(x: ArrayLike, /) -> Array:
     """The singular values of `svd` alone."""
     x = as_matrices(x, "svdvals")
-    return rounded(singular(x, "svdvals").S, x.dtype)
+    return restore_precision(compute_svd(x, "svdvals").S, x.dtype)

@@ -14,13 +14,13 @@ from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.dtypes import working_dtype
 from .._primitives.linalg.op import factorize
-from .adjoints import differentiated, solved
+from .adjoints import compute_with_vjp, solve_with
 from .data_types import finfo
-from .decompositions import singular
+from .decompositions import compute_svd
 from .elementwise import conjugate_if_complex, exp, imag, isfinite, log, sign
-from .matrices import adjoint, as_matrices, diagonal, identity, rounded, working
+from .matrices import adjoint, as_matrices, diagonal, identity, restore_precision, to_working_dtype
 from .searching import where
-from .solving import attempted_inverse
+from .solving import inverse_with_status
 from .statistical import others_product, prod, sum
 from .utility import all
 
@@ -41,7 +41,7 @@ def _pivots(factors: Array, rows: Array, status: Array) -> tuple[Array, Array]:
     return where(rows == arange_like(factors.shape[-1], factors) + 1, pivots, -pivots), status != 0
 
 
-def _logarithm(pivots: Array) -> tuple[Array, Array]:
+def _sign_and_log(pivots: Array) -> tuple[Array, Array]:
     return prod(sign(pivots), axis=-1), sum(log(abs(pivots)), axis=-1)
 
 
@@ -49,28 +49,29 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     """The sign of each determinant and the logarithm of its size: 0 and -inf for a singular matrix."""
     x = as_matrices(x, "slogdet", square=True)
     if requires_grad(x):
-        wide = working(x)
-        parts = differentiated("slogdet", [wide], lambda: slogdet(wide), _of_slogdet, wide)
-        return SlogdetResult(*(rounded(part, x.dtype) for part in parts))
+        wide = to_working_dtype(x)
+        parts = compute_with_vjp("slogdet", [wide], lambda: slogdet(wide), _slogdet_vjp, wide)
+        return SlogdetResult(*(restore_precision(part, x.dtype) for part in parts))
     pivots, is_singular = _pivots(*factorize("lu", [x], working_dtype(x.dtype)))
-    phase, size = _logarithm(pivots)
+    phase, size = _sign_and_log(pivots)
     return SlogdetResult(
-        rounded(where(is_singular, 0, phase), x.dtype), rounded(where(is_singular, -math.inf, size), x.dtype)
+        restore_precision(where(is_singular, 0, phase), x.dtype),
+        restore_precision(where(is_singular, -math.inf, size), x.dtype),
     )
 
 
-def _of_slogdet(x: Array, phase: Array, size: Array, of_phase: Array | None, g: Array | None) -> Array | None:
+def _slogdet_vjp(x: Array, phase: Array, size: Array, of_phase: Array | None, g: Array | None) -> Array | None:
     if of_phase is not None and dtypes.kind(x.dtype) == "c":
         g = 1j * imag(of_phase * conjugate_if_complex(phase)) + (0 if g is None else g)
     if g is None:
         return None
-    inverse, status = attempted_inverse(x)
+    inverse, status = inverse_with_status(x)
     return apply(scalar_ops.chain, g[..., None, None], where(status[..., None, None] != 0, math.nan, adjoint(inverse)))
 
 
 def _determinant(factors: Array, rows: Array, status: Array) -> Array:
     pivots, is_singular = _pivots(factors, rows, status)
-    product, (phase, size) = prod(pivots, axis=-1), _logarithm(pivots)
+    product, (phase, size) = prod(pivots, axis=-1), _sign_and_log(pivots)
     # The product is the more accurate, unless it left the dtype's range on the way, and so disagrees.
     allowed = _AGREEMENT * np.finfo(size.dtype).eps.item() * (abs(size) + factors.shape[-1])
     return where(is_singular, 0, where(abs(log(abs(product)) - size) < allowed, product, phase * exp(size)))
@@ -84,20 +85,20 @@ def det(x: ArrayLike, /) -> Array:
     """
     x = as_matrices(x, "det", square=True)
     if requires_grad(x):
-        wide = working(x)
-        return rounded(differentiated("det", [wide], lambda: [det(wide)], _of_det, wide)[0], x.dtype)
-    return rounded(_determinant(*factorize("lu", [x], working_dtype(x.dtype))), x.dtype)
+        wide = to_working_dtype(x)
+        return restore_precision(compute_with_vjp("det", [wide], lambda: [det(wide)], _det_vjp, wide)[0], x.dtype)
+    return restore_precision(_determinant(*factorize("lu", [x], working_dtype(x.dtype))), x.dtype)
 
 
-def _of_det(x: Array, _: Array, g: Array) -> Array:
-    adjugate = differentiated("det", [x], lambda: [_adjugate(x)], _of_adjugate, x)[0]
+def _det_vjp(x: Array, _: Array, g: Array) -> Array:
+    adjugate = compute_with_vjp("det", [x], lambda: [_adjugate(x)], _adjugate_vjp, x)[0]
     return apply(scalar_ops.chain, g[..., None, None], adjoint(adjugate))
 
 
-def _spectrum(x: Array) -> tuple[Array, Array, Array, Array]:
+def _svd_with_phase(x: Array) -> tuple[Array, Array, Array, Array]:
     """The singular value decomposition, and the determinant of its two bases, which is NaN unless `x` is finite."""
     finite = all(isfinite(x), axis=(-2, -1), keepdims=True)
-    u, s, vh = singular(where(finite, x, 0), "det", vectors=True)
+    u, s, vh = compute_svd(where(finite, x, 0), "det", vectors=True)
     return u, s, vh, where(finite, slogdet(u @ vh).sign[..., None, None], math.nan)
 
 
@@ -105,17 +106,17 @@ def _adjugate(x: Array) -> Array:
     # The errors of a tiny pivot cancel in the product, provided that both come from the same factors.
     factors, rows, status = factorize("lu", [x], x.dtype)
     determinant = _determinant(factors, rows, status)[..., None, None]
-    result = determinant * solved("substitute", factors, cast(identity(x.shape, x), x.dtype), rows)
+    result = determinant * solve_with("substitute", factors, cast(identity(x.shape, x), x.dtype), rows)
     good = all(isfinite(result) & (abs(determinant) >= finfo(x.dtype).smallest_normal), axis=(-2, -1), keepdims=True)
     if all(good):
         return result
-    u, s, vh, phase = _spectrum(x)
+    u, s, vh, phase = _svd_with_phase(x)
     return where(good, result, phase * ((adjoint(vh) * others_product(s, (s.ndim - 1,))[..., None, :]) @ adjoint(u)))
 
 
-def _of_adjugate(x: Array, _: Array, g: Array) -> Array:
+def _adjugate_vjp(x: Array, _: Array, g: Array) -> Array:
     """In the bases of the singular vectors this takes only products of all the values but two, and no division."""
-    u, s, vh, phase = _spectrum(x)
+    u, s, vh, phase = _svd_with_phase(x)
     on_diagonal, g = identity(x.shape, x), vh @ g @ u
     products = where(on_diagonal, 0, others_product(where(on_diagonal, 1, s[..., None, :]), (x.ndim - 1,)))
     inner = where(on_diagonal, sum(products * diagonal(g)[..., None, :], axis=-1, keepdims=True), -products * g)

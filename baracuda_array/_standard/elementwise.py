@@ -17,7 +17,7 @@ from .._core import dtypes
 from .._core import scalar_ops as ops
 from .._core.arguments import as_integer, check_kind
 from .._core.dtypes import DTypeLike
-from .integers import longest
+from .integers import widest_dtype
 
 __all__ = [
     "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
@@ -59,7 +59,7 @@ class Binary(Protocol):
         """The result, computed in `dtype`, and stored in `out` at the places `where`."""
 
 
-def _published(function: F, op: ops.ScalarOp, arity: int) -> F:
+def _set_metadata(function: F, op: ops.ScalarOp, arity: int) -> F:
     operands = "Works on each element of `x`." if arity == 1 else "`x1` and `x2` are broadcast; one may be a scalar."
     function.__name__ = function.__qualname__ = op.name
     function.__module__ = "baracuda_array"
@@ -67,7 +67,9 @@ def _published(function: F, op: ops.ScalarOp, arity: int) -> F:
     return function
 
 
-def _with_options(op: ops.ScalarOp, inputs: tuple[Any, ...], out: Any, where: Any, dtype: DTypeLike | None) -> Array:
+def _apply_with_options(
+    op: ops.ScalarOp, inputs: tuple[Any, ...], out: Any, where: Any, dtype: DTypeLike | None
+) -> Array:
     # `dtype` is that of the result, which says nothing about the operands of a test.
     common = None if op.rule(dtypes.float64)[1] is dtypes.bool_ else dtype
     operands = ufunc_operands(inputs, first_array((*inputs, out, where)), common, "same_kind", op.name)
@@ -77,12 +79,12 @@ def _with_options(op: ops.ScalarOp, inputs: tuple[Any, ...], out: Any, where: An
 
 def unary_function(op: ops.ScalarOp) -> Unary:
     """The public function for an op of one operand."""
-    return _published(ufuncs.unary(op, _with_options), op, 1)
+    return _set_metadata(ufuncs.unary(op, _apply_with_options), op, 1)
 
 
 def binary_function(op: ops.ScalarOp) -> Binary:
     """The public function for an op of two operands."""
-    return _published(ufuncs.binary(op, _with_options), op, 2)
+    return _set_metadata(ufuncs.binary(op, _apply_with_options), op, 2)
 
 
 abs = unary_function(ops.abs)
@@ -157,12 +159,12 @@ def conjugate_if_complex(x: Array) -> Array:
     return conj(x) if dtypes.kind(x.dtype) == "c" else x
 
 
-_nearest = ufuncs.unary(ops.round)
+_rint = ufuncs.unary(ops.round)
 
 
-def _nearest_multiple(x: Array, unit: int) -> Array:
+def _round_to_multiple(x: Array, unit: int) -> Array:
     """Integers rounded to a multiple of an even `unit`, with ties to the even multiple."""
-    wide = cast(x, longest(x.dtype))
+    wide = cast(x, widest_dtype(x.dtype))
     if unit > np.iinfo(wide.dtype).max:
         return x & 0
     below, excess = wide // unit, wide % unit
@@ -177,16 +179,16 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Array | None = None) -> Array
     """
     x, places = as_array(x, "round"), as_integer(decimals, "decimals", "round")
     if not places or (places > 0 and dtypes.kind(x.dtype) in "biu"):
-        return write_out(_nearest(x), out, "round")
+        return write_out(_rint(x), out, "round")
     if dtypes.kind(x.dtype) in "iu":
-        return write_out(_nearest_multiple(x, 10 ** min(-places, 20)), out, "round")
+        return write_out(_round_to_multiple(x, 10 ** min(-places, 20)), out, "round")
     x = cast(x, dtype_for(x.dtype, out, "round"))
     if dtypes.kind(x.dtype) == "c":
         result = clone(x)
         result.real, result.imag = round(real(x), places), round(imag(x), places)
         return write_out(as_scalar(result), out, "round")
     wide, unit = cast(x, dtypes.working_dtype(x.dtype)), float(f"1e{builtins.abs(places)}")
-    rounded = _nearest(wide * unit) / unit if places > 0 else _nearest(wide / unit) * unit
+    rounded = _rint(wide * unit) / unit if places > 0 else _rint(wide / unit) * unit
     return write_out(cast(rounded, x.dtype), out, "round")
 
 

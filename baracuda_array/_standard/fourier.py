@@ -23,7 +23,7 @@ from .searching import where
 _NORMS = ("backward", "ortho", "forward", None)
 
 
-def prepared(
+def prepare_input(
     x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str
 ) -> tuple[Array, Shape]:
     """The array in a dtype that can be transformed, and the axes."""
@@ -50,7 +50,7 @@ def signal_lengths(x: Array, s: Sequence[int] | None, axes: Shape, caller: str, 
     return tuple(lengths)
 
 
-def cut_or_padded(x: Array, axes: Shape, lengths: Shape) -> Array:
+def crop_or_pad(x: Array, axes: Shape, lengths: Shape) -> Array:
     """`x` with these lengths along `axes`. The padding is zeros."""
     for axis, n in zip(axes, lengths, strict=True):
         if n > x.shape[axis]:
@@ -60,46 +60,46 @@ def cut_or_padded(x: Array, axes: Shape, lengths: Shape) -> Array:
     return x
 
 
-def _scaled(x: Array, lengths: Shape, norm: str | None, inverse: bool) -> Array:
+def _apply_norm(x: Array, lengths: Shape, norm: str | None, inverse: bool) -> Array:
     count = math.prod(lengths)
     divisor = math.sqrt(count) if norm == "ortho" else count if (norm != "forward") == inverse else 1
     return x if divisor == 1 else apply(scalar_ops.scale, x, 1 / divisor)
 
 
-def _complex(
+def _c2c(
     x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
 ) -> Array:
-    x, chosen = prepared(x, s, axes, norm, caller)
+    x, chosen = prepare_input(x, s, axes, norm, caller)
     lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
     if not chosen:
         return clone(x, dtype)
     # The order of the axes does not matter, and in the array's own order they need no transposing.
-    x = cast(cut_or_padded(x, chosen, lengths), dtype)
-    return _scaled(transform(x, tuple(sorted(chosen)), dtype, inverse=inverse), lengths, norm, inverse)
+    x = cast(crop_or_pad(x, chosen, lengths), dtype)
+    return _apply_norm(transform(x, tuple(sorted(chosen)), dtype, inverse=inverse), lengths, norm, inverse)
 
 
-def _from_real(
+def _r2c(
     x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
 ) -> Array:
     """The half spectrum of a real array. `inverse` decides only the scaling, here and in the other direction."""
-    x, chosen = prepared(x, s, axes, norm, caller)
+    x, chosen = prepare_input(x, s, axes, norm, caller)
     if dtypes.kind(x.dtype) == "c" or not chosen:
         error = TypeError if chosen else ValueError
         raise error(f"{caller}: it takes a real array and at least one axis, got {x.dtype} and axes {chosen}")
     lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
-    spectrum = transform(cut_or_padded(x, chosen, lengths), chosen, dtype, inverse=False)
-    return _scaled(spectrum, lengths, norm, inverse)
+    spectrum = transform(crop_or_pad(x, chosen, lengths), chosen, dtype, inverse=False)
+    return _apply_norm(spectrum, lengths, norm, inverse)
 
 
-def _to_real(
+def _c2r(
     x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
 ) -> Array:
-    x, chosen = prepared(x, s, axes, norm, caller)
+    x, chosen = prepare_input(x, s, axes, norm, caller)
     if not chosen:
         raise ValueError(f"{caller}: it takes at least one axis")
     lengths, dtype = signal_lengths(x, s, chosen, caller, halved=True), dtypes.promote((x.dtype,), (complex,))
     (*others, last), n = chosen, lengths[-1]
-    x = cast(cut_or_padded(x, chosen, (*lengths[:-1], n // 2 + 1)), dtype)
+    x = cast(crop_or_pad(x, chosen, (*lengths[:-1], n // 2 + 1)), dtype)
     if others:
         x = transform(x, tuple(sorted(others)), dtype, inverse=True)
     # The first frequency, and the last of an even length, are real in any real signal's spectrum. NumPy drops
@@ -107,10 +107,10 @@ def _to_real(
     frequency = arange_like(n // 2 + 1, x)[:, *(None,) * (x.ndim - 1 - last)]
     x = where((frequency == 0) | (2 * frequency == n), real(x), x)
     signal = transform(x, (last,), dtypes.real_part(dtype), inverse=True, length=n)
-    return _scaled(signal, lengths, norm, inverse)
+    return _apply_norm(signal, lengths, norm, inverse)
 
 
-def one_axis(n: int | None, axis: int, caller: str) -> tuple[Sequence[int] | None, int]:
+def as_nd_arguments(n: int | None, axis: int, caller: str) -> tuple[Sequence[int] | None, int]:
     """The `s` and `axes` that stand for `n` and `axis`."""
     return None if n is None else (as_count(n, "n", caller, 1),), as_integer(axis, "axis", caller)
 
@@ -123,88 +123,88 @@ def fft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None 
     >>> print(xp.real(xp.fft.fft(xp.ones(4))))
     [4. 0. 0. 0.]
     """
-    return _complex(x, *one_axis(n, axis, "fft"), norm, "fft", inverse=False)
+    return _c2c(x, *as_nd_arguments(n, axis, "fft"), norm, "fft", inverse=False)
 
 
 def ifft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """The inverse of `fft`."""
-    return _complex(x, *one_axis(n, axis, "ifft"), norm, "ifft", inverse=True)
+    return _c2c(x, *as_nd_arguments(n, axis, "ifft"), norm, "ifft", inverse=True)
 
 
 def fftn(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str | None = "backward"
 ) -> Array:
     """`fft` over several `axes`, by default all. `s` has the length for each; -1 keeps an axis whole."""
-    return _complex(x, s, axes, norm, "fftn", inverse=False)
+    return _c2c(x, s, axes, norm, "fftn", inverse=False)
 
 
 def ifftn(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str | None = "backward"
 ) -> Array:
     """The inverse of `fftn`."""
-    return _complex(x, s, axes, norm, "ifftn", inverse=True)
+    return _c2c(x, s, axes, norm, "ifftn", inverse=True)
 
 
 def rfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """`fft` of a real array, as its first `n // 2 + 1` frequencies."""
-    return _from_real(x, *one_axis(n, axis, "rfft"), norm, "rfft", inverse=False)
+    return _r2c(x, *as_nd_arguments(n, axis, "rfft"), norm, "rfft", inverse=False)
 
 
 def irfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """The inverse of `rfft`: `n` real points, by default `2 * (m - 1)` from `m` frequencies."""
-    return _to_real(x, *one_axis(n, axis, "irfft"), norm, "irfft", inverse=True)
+    return _c2r(x, *as_nd_arguments(n, axis, "irfft"), norm, "irfft", inverse=True)
 
 
 def rfftn(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str | None = "backward"
 ) -> Array:
     """`fftn` of a real array, with half of the frequencies along the last of `axes`."""
-    return _from_real(x, s, axes, norm, "rfftn", inverse=False)
+    return _r2c(x, s, axes, norm, "rfftn", inverse=False)
 
 
 def irfftn(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = None, norm: str | None = "backward"
 ) -> Array:
     """The inverse of `rfftn`, with the lengths `s` in the result."""
-    return _to_real(x, s, axes, norm, "irfftn", inverse=True)
+    return _c2r(x, s, axes, norm, "irfftn", inverse=True)
 
 
 def fft2(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = (-2, -1), norm: str | None = "backward"
 ) -> Array:
     """`fftn`, by default over the last two axes."""
-    return _complex(x, s, axes, norm, "fft2", inverse=False)
+    return _c2c(x, s, axes, norm, "fft2", inverse=False)
 
 
 def ifft2(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = (-2, -1), norm: str | None = "backward"
 ) -> Array:
     """`ifftn`, by default over the last two axes."""
-    return _complex(x, s, axes, norm, "ifft2", inverse=True)
+    return _c2c(x, s, axes, norm, "ifft2", inverse=True)
 
 
 def rfft2(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = (-2, -1), norm: str | None = "backward"
 ) -> Array:
     """`rfftn`, by default over the last two axes."""
-    return _from_real(x, s, axes, norm, "rfft2", inverse=False)
+    return _r2c(x, s, axes, norm, "rfft2", inverse=False)
 
 
 def irfft2(
     x: ArrayLike, /, s: Sequence[int] | None = None, axes: Axes | None = (-2, -1), norm: str | None = "backward"
 ) -> Array:
     """`irfftn`, by default over the last two axes."""
-    return _to_real(x, s, axes, norm, "irfft2", inverse=True)
+    return _c2r(x, s, axes, norm, "irfft2", inverse=True)
 
 
 def hfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """The real spectrum, of `n` points, of a Hermitian signal that is given by its first half."""
-    return _to_real(conj(as_array(x, "hfft")), *one_axis(n, axis, "hfft"), norm, "hfft", inverse=False)
+    return _c2r(conj(as_array(x, "hfft")), *as_nd_arguments(n, axis, "hfft"), norm, "hfft", inverse=False)
 
 
 def ihfft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Array:
     """The inverse of `hfft`."""
-    return conj(_from_real(x, *one_axis(n, axis, "ihfft"), norm, "ihfft", inverse=True))
+    return conj(_r2c(x, *as_nd_arguments(n, axis, "ihfft"), norm, "ihfft", inverse=True))
 
 
 def _frequencies(
@@ -228,7 +228,7 @@ def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, devic
     return _frequencies(n, d, dtype, device, "rfftfreq", half=True)
 
 
-def _shifted(x: ArrayLike, axes: Axes | None, sign: int, caller: str) -> Array:
+def _shift(x: ArrayLike, axes: Axes | None, sign: int, caller: str) -> Array:
     x = as_array(x, caller)
     chosen = as_axes(axes, x.ndim, caller)
     return roll(x, [sign * (x.shape[axis] // 2) for axis in chosen], axis=chosen)
@@ -236,9 +236,9 @@ def _shifted(x: ArrayLike, axes: Axes | None, sign: int, caller: str) -> Array:
 
 def fftshift(x: ArrayLike, /, axes: Axes | None = None) -> Array:
     """A spectrum with its zero frequency moved to the middle of `axes`, by default of all."""
-    return _shifted(x, axes, 1, "fftshift")
+    return _shift(x, axes, 1, "fftshift")
 
 
 def ifftshift(x: ArrayLike, /, axes: Axes | None = None) -> Array:
     """The inverse of `fftshift`."""
-    return _shifted(x, axes, -1, "ifftshift")
+    return _shift(x, axes, -1, "ifftshift")

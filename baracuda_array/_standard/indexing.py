@@ -20,7 +20,7 @@ from .elementwise import clip
 from .manipulation import axis_or_flat
 
 
-def _integers(indices: Any, caller: str) -> Any:
+def _as_integer_data(indices: Any, caller: str) -> Any:
     if not isinstance(indices, Array) and screen_host_data(indices, caller) is not None:
         indices = as_array(indices, caller)
     if not isinstance(indices, Array):
@@ -29,9 +29,9 @@ def _integers(indices: Any, caller: str) -> Any:
     return indices
 
 
-def _indices(indices: Any, x: Array, axis: int, caller: str) -> tuple[Array, str | None]:
+def _prepare_indices(indices: Any, x: Array, axis: int, caller: str) -> tuple[Array, str | None]:
     """The indices as an array, and what to blame if the device finds a bad one."""
-    indices = _integers(indices, caller)
+    indices = _as_integer_data(indices, caller)
     error_context = f"{caller} along axis {axis} of an array of shape {x.shape}"
     return as_array(indices, caller, x), None if check_on_host(indices, x.shape[axis], error_context) else error_context
 
@@ -52,15 +52,15 @@ def take(
     as_choice(mode, ("raise", "wrap", "clip"), "mode", "take")
     length = x.shape[axis]
     if mode == "raise" or not length:
-        return write_out(gather_by(_slices, x, indices, axis), out, "take")
-    index = as_array(_integers(indices, "take"), "take", x)
+        return write_out(gather_by(_take_spec, x, indices, axis), out, "take")
+    index = as_array(_as_integer_data(indices, "take"), "take", x)
     index = index if index.dtype is dtypes.uint64 else cast(index, dtypes.int64)
     index = index % length if mode == "wrap" else clip(index, 0, length - 1)
     return write_out(take_slices(x, index, axis), out, "take")
 
 
-def _slices(x: Array, indices: Any, axis: int) -> IndexSpec:
-    index, error_context = _indices(indices, x, axis, "take")
+def _take_spec(x: Array, indices: Any, axis: int) -> IndexSpec:
+    index, error_context = _prepare_indices(indices, x, axis, "take")
     return along_axis(x, index, axis, error_context)
 
 
@@ -74,11 +74,11 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
     """
     x = as_array(x, "take_along_axis")
     x, axis = axis_or_flat(x, axis, "take_along_axis")
-    return gather_by(_elements, x, indices, axis)
+    return gather_by(_take_along_axis_spec, x, indices, axis)
 
 
-def _elements(x: Array, indices: Any, axis: int) -> IndexSpec:
-    index, error_context = _indices(indices, x, axis, "take_along_axis")
+def _take_along_axis_spec(x: Array, indices: Any, axis: int) -> IndexSpec:
+    index, error_context = _prepare_indices(indices, x, axis, "take_along_axis")
     if index.ndim != x.ndim:
         raise ValueError(f"take_along_axis: x and indices must have as many axes, got {x.shape} and {index.shape}")
     try:

@@ -18,7 +18,7 @@ def are_integers(*arrays: Array) -> bool:
     return all(dtypes.kind(x.dtype) in "biu" for x in arrays)
 
 
-def are_long(*arrays: Array) -> bool:
+def are_wide_integers(*arrays: Array) -> bool:
     """Whether all hold integers, and float64 may round some."""
     return are_integers(*arrays) and any(x.itemsize == 8 for x in arrays)
 
@@ -28,30 +28,30 @@ def have_mixed_signs(*arrays: Array) -> bool:
     return are_integers(*arrays) and dtypes.promote(tuple(x.dtype for x in arrays)) is dtypes.float64
 
 
-def longest(dtype: DType) -> DType:
+def widest_dtype(dtype: DType) -> DType:
     """A 64-bit dtype that holds every value of an integer dtype: int64 if that does."""
     return dtype if dtype is dtypes.uint64 else dtypes.int64
 
 
-def halves(x: Array) -> tuple[Array, Array]:
+def split_high_low(x: Array) -> tuple[Array, Array]:
     """Two float64 arrays that add up to the integers `x`. Each has 32 bits, so their differences are exact."""
-    x = cast(x, longest(x.dtype))
+    x = cast(x, widest_dtype(x.dtype))
     low = x & _LOW_BITS
     return cast(x - low, dtypes.float64), cast(low, dtypes.float64)
 
 
-def _exactly(combine: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
-    if are_long(a, b):
-        high, low = map(combine, halves(a), halves(b))
+def _combine_exactly(combine: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    if are_wide_integers(a, b):
+        high, low = map(combine, split_high_low(a), split_high_low(b))
         return high + low
     return combine(cast(a, dtypes.float64) if are_integers(a, b) else a, b)
 
 
-def difference(a: Array, b: Array) -> Array:
+def exact_difference(a: Array, b: Array) -> Array:
     """`a - b`. That of integers is float64: it does not wrap, and is rounded once."""
-    return _exactly(operator.sub, a, b)
+    return _combine_exactly(operator.sub, a, b)
 
 
-def total(a: Array, b: Array) -> Array:
-    """`a + b`, with integers as in `difference`."""
-    return _exactly(operator.add, a, b)
+def exact_sum(a: Array, b: Array) -> Array:
+    """`a + b`, with integers as in `exact_difference`."""
+    return _combine_exactly(operator.add, a, b)

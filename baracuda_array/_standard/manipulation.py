@@ -125,7 +125,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     return tuple(x[*before, i] for i in range(x.shape[axis]))
 
 
-def with_numbers(items: Sequence[Any], caller: str) -> list[Array]:
+def as_arrays_with_scalars(items: Sequence[Any], caller: str) -> list[Array]:
     """Operands as arrays on one device. Python numbers take the common dtype, as in `+`."""
     like = first_array(items)
     parts = [item if type(item) in dtypes.DEFAULTS else as_array(item, caller, like) for item in items]
@@ -135,7 +135,7 @@ def with_numbers(items: Sequence[Any], caller: str) -> list[Array]:
     return [x if isinstance(x, Array) else new_full(layout, x, caller, context_of(like)) for x in parts]
 
 
-def joinable(
+def as_array_list(
     arrays: Sequence[ArrayLike], caller: str, dtype: DTypeLike | None = None, casting: str = "same_kind"
 ) -> list[Array]:
     """A sequence that is not empty as arrays on one device, converted to any `dtype` as far as `casting` allows."""
@@ -152,12 +152,12 @@ def joinable(
     return [cast(part, wanted) for part in parts]
 
 
-def _bound_for(parts: list[Array], out: Any, caller: str, casting: str) -> list[Array]:
+def _cast_for_out(parts: list[Array], out: Any, caller: str, casting: str) -> list[Array]:
     """Each part in the dtype of `out`, since their promoted dtype may round what that holds."""
-    return joinable(parts, caller, out.dtype, casting) if isinstance(out, Array | np.ndarray) else parts
+    return as_array_list(parts, caller, out.dtype, casting) if isinstance(out, Array | np.ndarray) else parts
 
 
-def _end_to_end(axis: int, *parts: Array) -> Array:
+def _join_along(axis: int, *parts: Array) -> Array:
     first = parts[0]._layout
     ends = list(itertools.accumulate(part.shape[axis] for part in parts))
     shape = (*first.shape[:axis], ends[-1], *first.shape[axis + 1 :])
@@ -184,11 +184,11 @@ def concat(
     [0 1 0 1 2]
     """
     if axis is None and isinstance(arrays, list | tuple):
-        arrays = with_numbers(arrays, "concat")
-    parts = joinable(arrays, "concat", dtype, casting)
+        arrays = as_arrays_with_scalars(arrays, "concat")
+    parts = as_array_list(arrays, "concat", dtype, casting)
     if axis is None:
         parts, axis = [flatten(part) for part in parts], 0
-    parts = parts if out is None else _bound_for(parts, out, "concat", casting)
+    parts = parts if out is None else _cast_for_out(parts, out, "concat", casting)
     return write_out(replay(_concat, (as_integer(axis, "axis", "concat"),), *parts), out, "concat", casting=casting)
 
 
@@ -201,7 +201,7 @@ def _concat(axis: int, *parts: Array) -> Array:
             raise ValueError(
                 f"concat: shapes must agree except along axis {axis}, got {parts[0].shape} and {part.shape}"
             )
-    return _end_to_end(axis, *parts)
+    return _join_along(axis, *parts)
 
 
 def stack(
@@ -209,8 +209,8 @@ def stack(
     casting: str = "same_kind",
 ) -> Array:  # fmt: skip
     """Arrays of one shape, joined along a new axis at the position `axis` of the result. See `concat`."""
-    parts = joinable(arrays, "stack", dtype, casting)
-    parts = parts if out is None else _bound_for(parts, out, "stack", casting)
+    parts = as_array_list(arrays, "stack", dtype, casting)
+    parts = parts if out is None else _cast_for_out(parts, out, "stack", casting)
     return write_out(replay(_stack, (as_integer(axis, "axis", "stack"),), *parts), out, "stack", casting=casting)
 
 
@@ -220,7 +220,7 @@ def _stack(axis: int, *parts: Array) -> Array:
         if part.shape != shape:
             raise ValueError(f"stack: all arrays must have one shape, got {shape} and {part.shape}")
     axis = as_axis(axis, len(shape) + 1, "stack")
-    return _end_to_end(axis, *(reshape_to(part, (*shape[:axis], 1, *shape[axis:])) for part in parts))
+    return _join_along(axis, *(reshape_to(part, (*shape[:axis], 1, *shape[axis:])) for part in parts))
 
 
 def roll(x: ArrayLike, /, shift: Axes, axis: Axes | None = None) -> Array:

@@ -27,7 +27,7 @@ def as_matrices(x: ArrayLike, caller: str, *, square: bool = False) -> Array:
     return x
 
 
-def rounded(result: Array, source: DType) -> Array:
+def restore_precision(result: Array, source: DType) -> Array:
     """A result in the working dtype, in the precision of its `source`. There are no complex halves."""
     return cast(result, source) if source in dtypes.HALVES and result.dtype is dtypes.float32 else result
 
@@ -84,7 +84,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     return cast(stack(parts, axis=axis), dtype)
 
 
-def working(x: Array) -> Array:
+def to_working_dtype(x: Array) -> Array:
     """`x` in the dtype in which it is factorised, or any other inexact result is computed."""
     return cast(x, dtypes.working_dtype(x.dtype))
 
@@ -94,7 +94,7 @@ def adjoint(x: Array) -> Array:
     return conjugate_if_complex(x.mT)
 
 
-def completed(x: ArrayLike, caller: str) -> Array:
+def hermitian_from_lower(x: ArrayLike, caller: str) -> Array:
     """The Hermitian matrices that have the lower triangles of `x`."""
     x = as_matrices(x, caller, square=True)
     below = tril(x, k=-1)

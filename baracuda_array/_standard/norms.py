@@ -19,9 +19,9 @@ from .._core.layout import Axes, broadcast_shapes
 from .._primitives.matmul.op import matmul
 from . import adjoints
 from .data_types import finfo
-from .decompositions import singular
+from .decompositions import compute_svd
 from .elementwise import imag, real, sqrt
-from .matrices import adjoint, as_matrices, completed, rounded, working
+from .matrices import adjoint, as_matrices, hermitian_from_lower, restore_precision, to_working_dtype
 from .searching import where
 from .statistical import max, min, sum
 from .utility import any
@@ -58,7 +58,7 @@ def vector_norm(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = F
     if not isinstance(ord, numbers.Real) or math.isnan(ord):
         raise ValueError(f"vector_norm: ord must be a real number, got {ord!r}")
     axes = as_axes(axis, x.ndim, "vector_norm")
-    return rounded(_norm(working(x), axes, keepdims, float(ord), "vector_norm"), x.dtype)
+    return restore_precision(_norm(to_working_dtype(x), axes, keepdims, float(ord), "vector_norm"), x.dtype)
 
 
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro") -> Array:
@@ -70,16 +70,16 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal
     x, order = as_matrices(x, "matrix_norm"), "fro" if ord is None else ord
     if not isinstance(order, str | numbers.Real) or order not in _MATRIX_ORDERS:
         raise ValueError(f"matrix_norm: ord must be one of {_MATRIX_ORDERS}, got {ord!r}")
-    wide = working(x)
+    wide = to_working_dtype(x)
     if order == "fro":
         result = _norm(wide, (-2, -1), False, 2, "matrix_norm")
     elif order == "nuc":
-        result = sum(singular(x, "matrix_norm").S, axis=-1)
+        result = sum(compute_svd(x, "matrix_norm").S, axis=-1)
     else:
         size = abs(float(order))
-        terms = singular(x, "matrix_norm").S if size == 2 else sum(abs(wide), axis=-2 if size == 1 else -1)
+        terms = compute_svd(x, "matrix_norm").S if size == 2 else sum(abs(wide), axis=-2 if size == 1 else -1)
         result = _norm(terms, -1, False, math.copysign(math.inf, float(order)), "matrix_norm")
-    result = rounded(result, x.dtype)
+    result = restore_precision(result, x.dtype)
     return result[..., None, None] if keepdims else result
 
 
@@ -111,10 +111,10 @@ def matrix_rank(
         if tol is None and rtol is None:
             return cast(any(x), dtypes.int64)
         x, hermitian = x[None] if x.ndim else x[None, None], False
-    x = completed(x, "matrix_rank") if hermitian else x
+    x = hermitian_from_lower(x, "matrix_rank") if hermitian else x
     if tol is not None:
-        return sum(_tolerance(x, tol, "matrix_rank", "tol") < singular(x, "matrix_rank").S, axis=-1)
-    tolerance, s = _tolerance(x, rtol, "matrix_rank"), singular(x, "matrix_rank").S
+        return sum(_tolerance(x, tol, "matrix_rank", "tol") < compute_svd(x, "matrix_rank").S, axis=-1)
+    tolerance, s = _tolerance(x, rtol, "matrix_rank"), compute_svd(x, "matrix_rank").S
     return sum(s > s[..., :1] * tolerance, axis=-1)
 
 
@@ -127,28 +127,28 @@ def pinv(
     """
     if rcond is not None and rtol is not None:
         raise ValueError("pinv: rcond and rtol were both given; give one of them")
-    x = completed(x, "pinv") if hermitian else as_matrices(x, "pinv")
+    x = hermitian_from_lower(x, "pinv") if hermitian else as_matrices(x, "pinv")
     tolerance = _tolerance(x, rtol, "pinv") if rcond is None else _tolerance(x, rcond, "pinv", "rcond")
-    return rounded(_pseudo_inverse(x, tolerance, "pinv")[0], x.dtype)
+    return restore_precision(_pseudo_inverse(x, tolerance, "pinv")[0], x.dtype)
 
 
 def _pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Array, Array, Array]:
     """The pseudo-inverses in the working dtype, the singular values, and which of those count."""
-    u, s, vh = singular(x, caller, vectors=True)
+    u, s, vh = compute_svd(x, caller, vectors=True)
     kept = s > s[..., :1] * tolerance
     result = matmul(adjoint(vh) * where(kept, 1 / s, 0)[..., None, :], adjoint(u))
     # The vectors have no derivative where values repeat, so go round them unless more than rounding was cut off.
     if requires_grad(x) and not any(~kept & (s > s[..., :1] * (finfo(s.dtype).eps * builtins.max(x.shape[-2:])))):
-        wide, constant = broadcast_view(working(x), result.mT.shape), detach(result)
-        result = adjoints.differentiated(caller, [wide], lambda: [constant], adjoints.of_pinv, wide)[0]
+        wide, constant = broadcast_view(to_working_dtype(x), result.mT.shape), detach(result)
+        result = adjoints.compute_with_vjp(caller, [wide], lambda: [constant], adjoints.pinv_vjp, wide)[0]
     return result, s, kept
 
 
-def shortest_solution(a: Array, b: Array, tolerance: float, caller: str) -> tuple[Array, Array, Array]:
+def min_norm_solution(a: Array, b: Array, tolerance: float, caller: str) -> tuple[Array, Array, Array]:
     """The least-squares solution for the columns of `b`, the singular values of `a`, and which of those count."""
     if requires_grad(a):
         inverse, s, kept = _pseudo_inverse(a, tolerance, caller)
         return matmul(inverse, b), s, kept
-    u, s, vh = singular(a, caller, vectors=True)
+    u, s, vh = compute_svd(a, caller, vectors=True)
     kept = s > s[:1] * tolerance
     return matmul(adjoint(vh), where(kept, 1 / s, 0)[:, None] * matmul(adjoint(u), b)), s, kept

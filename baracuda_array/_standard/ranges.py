@@ -16,13 +16,13 @@ from .._core import dtypes
 from .._core.arguments import as_count
 from .._core.dtypes import DTypeLike, Scalar
 from .conversion import asarray
-from .creation import device_for, dtype_or
+from .creation import dtype_or_default, resolve_device
 from .data_types import astype, result_type
 from .elementwise import isinf
 from .searching import where
 
 
-def motion(value: Any, like: Array) -> Array | float:
+def gradient_carrier(value: Any, like: Array) -> Array | float:
     """Zero, with the derivative of `value`, a number or a 0-d array that was read as a constant."""
     if not requires_grad(value):
         return 0.0
@@ -30,7 +30,7 @@ def motion(value: Any, like: Array) -> Array | float:
     return wide - detach(wide)
 
 
-def counted_range(start: float, stop: float, step: float) -> tuple[list[Any], int]:
+def resolve_range(start: float, stop: float, step: float) -> tuple[list[Any], int]:
     """The arguments of `arange` as Python numbers, and the length of its result."""
     given = zip((start, stop, step), ("start", "stop", "step"), strict=True)
     numbers: list[Any] = [as_number(value, name, "arange") for value, name in given]
@@ -58,15 +58,17 @@ def arange(
     >>> print(xp.arange(10, 0, -3))
     [10  7  4  1]
     """
-    numbers, length = counted_range(0, start, step) if stop is None else counted_range(start, stop, step)
+    numbers, length = resolve_range(0, start, step) if stop is None else resolve_range(start, stop, step)
     first, _, delta = numbers
     integral = all(isinstance(number, int) for number in numbers)
-    result = dtype_or(dtype, dtypes.int64 if integral else dtypes.float64, "arange")
-    index = iota(length, backend_of(device_for((start, stop, step), device), "arange"))
+    result = dtype_or_default(dtype, dtypes.int64 if integral else dtypes.float64, "arange")
+    index = iota(length, backend_of(resolve_device((start, stop, step), device), "arange"))
     if dtypes.kind(result) not in "iu":
         values = index * float(delta if length > 1 else 0) + float(first)
         if requires_grad(start, step):
-            values = values + (index * motion(step, index) + motion(0 if stop is None else start, index))
+            values = values + (
+                index * gradient_carrier(step, index) + gradient_carrier(0 if stop is None else start, index)
+            )
         return cast(values, result)
     # As in NumPy, an integer range steps by the difference of its first two values.
     first, delta = int(first), int(first + delta) - int(first) if length > 1 else 0
@@ -102,8 +104,8 @@ def linspace(
     count = as_count(num, "num", "linspace")
     ends = (getattr(end, "dtype", end) for end in (start, stop))
     natural = dtypes.inexact_dtype(result_type(*ends))
-    result = dtype_or(dtype, natural, "linspace")
-    backend = backend_of(device_for((start, stop), device), "linspace")
+    result = dtype_or_default(dtype, natural, "linspace")
+    backend = backend_of(resolve_device((start, stop), device), "linspace")
     index, steps = iota(count, backend), max(count - bool(endpoint), 1)
     span = 0.0 if first == last else last - first  # Equal infinities are no distance apart.
     step: Any = span / steps
@@ -118,8 +120,8 @@ def linspace(
     if endpoint and count > 1:
         values = where(index == count - 1, last, values)
     if requires_grad(start, stop):
-        moved_first = motion(start, index)
-        moved_step: Any = (motion(stop, index) - moved_first) / steps
+        moved_first = gradient_carrier(start, index)
+        moved_step: Any = (gradient_carrier(stop, index) - moved_first) / steps
         values, step = values + (index * moved_step + moved_first), astype(step + moved_step, natural)
     values = astype(values // 1 if dtypes.kind(result) in "iu" else values, result, copy=False)
     return (values, step if count > bool(endpoint) else math.nan) if retstep else values

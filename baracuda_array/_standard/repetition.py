@@ -24,12 +24,12 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     x = as_array(x, "repeat")
     x, axis = axis_or_flat(x, axis, "repeat")
     if type(repeats) is int:
-        return _evenly(x, repeats, axis)
+        return _repeat_uniformly(x, repeats, axis)
     counts, length = as_index_array(repeats, "repeats", "repeat", x), x.shape[axis]
     if counts.shape not in ((), (1,), (length,)):
         raise ValueError(f"repeat: repeats must be one count or {length}, got shape {counts.shape}")
     if counts.size <= 1:
-        return _evenly(x, int(reshape_to(counts, ())) if counts.size else 0, axis)
+        return _repeat_uniformly(x, int(reshape_to(counts, ())) if counts.size else 0, axis)
     as_count(int(min(counts)), "repeats", "repeat")
     ends = cumulative_sum(counts)
     if int(min(ends)) < 0:
@@ -38,7 +38,7 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     return take_slices(x, search(ends, places, None, right=True) if places.size else places, axis)
 
 
-def _evenly(x: Array, count: int, axis: int) -> Array:
+def _repeat_uniformly(x: Array, count: int, axis: int) -> Array:
     as_count(count, "repeats", "repeat")
     shape, strides, cut = x.shape, x._layout.strides, axis + 1
     repeated = squeezed_view(x, (*shape[:cut], count, *shape[cut:]), (*strides[:cut], 0, *strides[cut:]))

@@ -18,12 +18,12 @@ from .._core.arguments import as_choice, as_integer
 from .._core.layout import Axes
 from .._primitives.gather_scatter.compaction import coordinates
 from .._primitives.sort.op import search
-from .integers import have_mixed_signs, longest
+from .integers import have_mixed_signs, widest_dtype
 from .statistical import max as largest
 from .statistical import require_real
 
 
-def _position(op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:
+def _arg_reduce(op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:
     x = require_real(x, op.name)
     axis = None if axis is None else as_integer(axis, "axis", op.name)
     return reduce(op, x, axis, keepdims, dtypes.compute_dtype(x.dtype), dtypes.int64, op.name)
@@ -34,7 +34,7 @@ def argmax(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *
 
     The first of equal elements is chosen, and NaN counts as the largest.
     """
-    return write_out(_position(reduce_ops.argmax, x, axis, keepdims), out, "argmax")
+    return write_out(_arg_reduce(reduce_ops.argmax, x, axis, keepdims), out, "argmax")
 
 
 def argmin(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
@@ -42,7 +42,7 @@ def argmin(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *
 
     The first of equal elements is chosen, and NaN counts as the smallest.
     """
-    return write_out(_position(reduce_ops.argmin, x, axis, keepdims), out, "argmin")
+    return write_out(_arg_reduce(reduce_ops.argmin, x, axis, keepdims), out, "argmin")
 
 
 def count_nonzero(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
@@ -63,7 +63,7 @@ def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
     return coordinates(cast(x, dtypes.bool_))
 
 
-def _checked_sorter(sorter: ArrayLike, row: Array) -> Array:
+def _as_sorter(sorter: ArrayLike, row: Array) -> Array:
     sorter = as_array_of(sorter, "iu", "sorter", "searchsorted", row)
     require_ndim(sorter, 1, "sorter", "searchsorted", error=TypeError)
     check_same_shape(sorter, "sorter", row, "x1", "searchsorted")
@@ -91,24 +91,24 @@ def searchsorted(
     like = first_array((x1, x2, sorter))
     row = require_real(x1, "searchsorted", like)
     require_ndim(row, 1, "x1", "searchsorted")
-    indices = None if sorter is None else _checked_sorter(sorter, row)
+    indices = None if sorter is None else _as_sorter(sorter, row)
     right = side == "right"
     if isinstance(x2, int | float) and row.dtype is not dtypes.bool_:
-        return _place_of_number(row, x2, indices, right)
-    return _places(row, require_real(x2, "searchsorted", row), indices, right)
+        return _search_number(row, x2, indices, right)
+    return _search_array(row, require_real(x2, "searchsorted", row), indices, right)
 
 
-def _places(row: Array, values: Array, sorter: Array | None, right: bool) -> Array:
+def _search_array(row: Array, values: Array, sorter: Array | None, right: bool) -> Array:
     mixed = have_mixed_signs(row, values)
-    dtype = longest(row.dtype) if mixed else dtypes.promote((row.dtype, values.dtype))
+    dtype = widest_dtype(row.dtype) if mixed else dtypes.promote((row.dtype, values.dtype))
     places = search(cast(row, dtype), cast(values, dtype), sorter, right=right)
     if not mixed:
         return places
     return where(values < 0, 0, places) if dtype is dtypes.uint64 else where(values >= 2**63, row.size, places)
 
 
-def _place_of_number(row: Array, number: float, sorter: Array | None, right: bool) -> Array:
-    """`_places` for a Python number, without converting the whole row where that can be avoided."""
+def _search_number(row: Array, number: float, sorter: Array | None, right: bool) -> Array:
+    """`_search_array` for a Python number, without converting the whole row where that can be avoided."""
     dtype = row.dtype
     if dtype in dtypes.FLOATS and type(number) is not float:
         # No element lies between a number and its rounding, so the direction of that decides the side.
@@ -118,7 +118,7 @@ def _place_of_number(row: Array, number: float, sorter: Array | None, right: boo
         dtype = dtype if dtype in dtypes.FLOATS else dtypes.float64
     elif not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
         return constant(row.size * (number > 0), (), dtypes.int64, row)
-    return _places(row, constant(number, (), dtype, row), sorter, right)
+    return _search_array(row, constant(number, (), dtype, row), sorter, right)
 
 
 def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:

@@ -51,7 +51,7 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Array
 
 
-def _order(items: Array) -> Array:
+def _sort_order(items: Array) -> Array:
     """A stable ascending order; complex numbers go by their real parts and then by their imaginary parts."""
     if dtypes.kind(items.dtype) != "c":
         return argsort(items)
@@ -59,10 +59,10 @@ def _order(items: Array) -> Array:
     return minor[argsort(real(items)[minor])]
 
 
-def _sorted(x: ArrayLike, caller: str) -> Array:
+def _sort_flat(x: ArrayLike, caller: str) -> Array:
     x = as_array(x, caller)
     items = flatten(x)
-    return items[_order(items)] if dtypes.kind(x.dtype) == "c" else sort(items)
+    return items[_sort_order(items)] if dtypes.kind(x.dtype) == "c" else sort(items)
 
 
 def run_starts(ascending: Array, equal_nan: bool = False) -> Array:
@@ -79,11 +79,11 @@ def run_starts(ascending: Array, equal_nan: bool = False) -> Array:
     return join_pieces(layout, [(((0, 1),), first), (((1, count),), differs)])
 
 
-def _counts(starts: Array, size: int) -> Array:
+def _run_lengths(starts: Array, size: int) -> Array:
     return concat([starts[1:], full_like(starts[:1], size)]) - starts
 
 
-def _labels(x: Array) -> Array | None:
+def _unique_small_integers(x: Array) -> Array | None:
     """The distinct elements of an integer array if all are small, as class labels are. That takes no sort.
 
     Each sets a bit of one word, and all that lie out of its range set the last.
@@ -108,29 +108,29 @@ def unique_values(x: ArrayLike, /) -> Array:
     [1 3]
     """
     x = as_array(x, "unique_values")
-    if (labels := _labels(x)) is not None:
+    if (labels := _unique_small_integers(x)) is not None:
         return labels
-    ascending = _sorted(x, "unique_values")
+    ascending = _sort_flat(x, "unique_values")
     return compact(run_starts(ascending), ascending)
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCounts:
     """The distinct `values` of `x` in ascending order, and the `counts` of their occurrences."""
-    ascending = _sorted(x, "unique_counts")
+    ascending = _sort_flat(x, "unique_counts")
     (starts,) = nonzero(run_starts(ascending))
-    return UniqueCounts(ascending[starts], _counts(starts, ascending.size))
+    return UniqueCounts(ascending[starts], _run_lengths(starts, ascending.size))
 
 
 def _unique(x: Array) -> UniqueAll:
     items = flatten(x)
-    order = _order(items)
+    order = _sort_order(items)
     ascending = items[order]
     firsts = run_starts(ascending)
     (starts,) = nonzero(firsts)
     inverse = empty_like(order)
     inverse[order] = cumulative_sum(firsts, dtype=dtypes.int64) - 1
     return UniqueAll(
-        ascending[starts], order[starts], as_mutable(reshape_to(inverse, x.shape)), _counts(starts, x.size)
+        ascending[starts], order[starts], as_mutable(reshape_to(inverse, x.shape)), _run_lengths(starts, x.size)
     )
 
 
@@ -155,31 +155,31 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: b
     [False  True False  True]
     """
     if scalar_type(x2) is not None:
-        found = _equals(as_array(x1, "isin"), x2)
+        found = _equal_to_number(as_array(x1, "isin"), x2)
     elif scalar_type(x1) is not None:
-        found = any(_equals(as_array(x2, "isin"), x1))
+        found = any(_equal_to_number(as_array(x2, "isin"), x1))
     else:
-        found = _members(*as_arrays((x1, x2), "isin"))
+        found = _isin(*as_arrays((x1, x2), "isin"))
     return as_mutable(~found if invert else found)
 
 
-def _equals(x: Array, number: Any) -> Array:
+def _equal_to_number(x: Array, number: Any) -> Array:
     """`x == number`, but an integer is not rounded to the dtype of `x`."""
     widens = dtypes.kind(x.dtype) in "fc" and isinstance(number, int)
     wide = cast(x, dtypes.promote((x.dtype, dtypes.float64))) if widens else x
     return equal(wide, number)
 
 
-def _members(x: Array, pool: Array) -> Array:
+def _isin(x: Array, pool: Array) -> Array:
     if not pool.size or not x.size:
         return full_like(x, False, dtype=dtypes.bool_)
     dtype, pool = common_dtype((x, pool)), flatten(pool)
     if dtypes.kind(dtype) == "c":
         # Complex numbers cannot be searched, but their ranks can.
         ranks = _unique(concat([x, pool], axis=None)).inverse_indices
-        return _members(reshape_to(ranks[: x.size], x.shape), ranks[x.size :])
+        return _isin(reshape_to(ranks[: x.size], x.shape), ranks[x.size :])
     if have_mixed_signs(x, pool):
         # No dtype holds both uint64 and a signed integer, but all that they have in common fits uint64.
-        return _members(clone(x, dtypes.uint64), clone(pool[pool >= 0], dtypes.uint64)) & (x >= 0)
+        return _isin(clone(x, dtypes.uint64), clone(pool[pool >= 0], dtypes.uint64)) & (x >= 0)
     ascending = sort(cast(pool, dtype))
     return ascending[minimum(searchsorted(ascending, x), pool.size - 1)] == x

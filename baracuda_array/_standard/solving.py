@@ -23,11 +23,11 @@ from . import adjoints
 from .creation import tril
 from .elementwise import isnan
 from .manipulation import moveaxis
-from .matrices import as_matrices, completed, diagonal, identity, rounded, working
+from .matrices import as_matrices, diagonal, hermitian_from_lower, identity, restore_precision, to_working_dtype
 from .utility import any
 
 
-def check(failed: Array, caller: str, complaint: str) -> None:
+def check_status(failed: Array, caller: str, complaint: str) -> None:
     """Wait for a flag for each matrix, and raise about the first that is not zero."""
     if any(failed):
         index = tuple(np.argwhere(np.asarray(failed.to_device("cpu")))[0].tolist())
@@ -49,23 +49,25 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
 def cholesky_factor(x: Array, caller: str, *, upper: bool) -> Array:
     """`cholesky` of a checked stack."""
     # The transpose is the conjugate matrix, so its lower factor is the transpose of the upper factor.
-    factor = rounded(_lower_factor(x.mT if upper else x, caller), x.dtype)
+    factor = restore_precision(_lower_factor(x.mT if upper else x, caller), x.dtype)
     return factor.mT if upper else factor
 
 
 def _lower_factor(x: Array, caller: str) -> Array:
     if requires_grad(x):
-        whole = completed(working(x), caller)
-        return adjoints.differentiated(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.of_cholesky)[0]
+        whole = hermitian_from_lower(to_working_dtype(x), caller)
+        return adjoints.compute_with_vjp(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.cholesky_vjp)[0]
     factor, status = factorize("cholesky", [x], working_dtype(x.dtype))
-    check((status != 0) | any(isnan(diagonal(factor)), axis=-1), caller, "is not positive definite")
+    check_status((status != 0) | any(isnan(diagonal(factor)), axis=-1), caller, "is not positive definite")
     return tril(factor)
 
 
-def attempted_inverse(x: Array) -> tuple[Array, Array]:
+def inverse_with_status(x: Array) -> tuple[Array, Array]:
     """The inverses in the working dtype, and for each a status that is not zero where it means nothing."""
     if requires_grad(x):
-        result, status = adjoints.differentiated("inv", [working(x)], lambda: attempted_inverse(x), adjoints.of_inverse)
+        result, status = adjoints.compute_with_vjp(
+            "inv", [to_working_dtype(x)], lambda: inverse_with_status(x), adjoints.inv_vjp
+        )
         return result, status
     n = x.shape[-1]
     routine, inputs = ("inv", [x]) if is_batched(math.prod(x.shape[:-2]), n) else ("solve", [x, identity(x.shape, x)])
@@ -74,15 +76,15 @@ def attempted_inverse(x: Array) -> tuple[Array, Array]:
 
 
 def _inverse(x: Array, caller: str) -> Array:
-    result, status = attempted_inverse(x)
-    check(status, caller, "is singular")
+    result, status = inverse_with_status(x)
+    check_status(status, caller, "is singular")
     return result
 
 
 def inv(x: ArrayLike, /) -> Array:
     """The inverse of each matrix. Waits for the device, and raises LinAlgError if one is singular."""
     x = as_matrices(x, "inv", square=True)
-    return rounded(_inverse(x, "inv"), x.dtype)
+    return restore_precision(_inverse(x, "inv"), x.dtype)
 
 
 def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -93,14 +95,14 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> print(xp.linalg.solve(xp.asarray([[2.0, 0.0], [1.0, 1.0]]), xp.asarray([4.0, 5.0])))
     [2. 3.]
     """
-    system = System.of(x1, x2, "solve")
+    system = LinearSystem.from_operands(x1, x2, "solve")
     a, b = system.a, system.b
-    result, status = solution("solve", a, b) if b.size else (clone(b), factorize("lu", [a], a.dtype)[-1])
-    check(status, "solve", "is singular")
-    return system.answer(result)
+    result, status = solve_with_status("solve", a, b) if b.size else (clone(b), factorize("lu", [a], a.dtype)[-1])
+    check_status(status, "solve", "is singular")
+    return system.to_result(result)
 
 
-class System(NamedTuple):
+class LinearSystem(NamedTuple):
     """Square matrices, and right-hand sides as matrices over the whole stack, both in the working dtype."""
 
     a: Array
@@ -110,7 +112,7 @@ class System(NamedTuple):
     vector: bool
 
     @classmethod
-    def of(cls, matrices: ArrayLike, sides: ArrayLike, caller: str) -> System:
+    def from_operands(cls, matrices: ArrayLike, sides: ArrayLike, caller: str) -> LinearSystem:
         """Check a user's operands."""
         matrices, sides = as_arrays((matrices, sides), caller)
         a, b = as_matrices(matrices, caller, square=True), sides[:, None] if sides.ndim == 1 else sides
@@ -125,13 +127,13 @@ class System(NamedTuple):
         a, b = (cast(x, working_dtype(dtype)) for x in (a, b))
         return cls(a, broadcast_view(b, (*batch, *b.shape[-2:])), dtype, sides.ndim == 1)
 
-    def answer(self, result: Array) -> Array:
+    def to_result(self, result: Array) -> Array:
         """Solutions of the shape of `b`, as the caller expects them."""
-        return rounded(result[..., 0] if self.vector else result, self.dtype)
+        return restore_precision(result[..., 0] if self.vector else result, self.dtype)
 
 
-def solution(routine: str, a: Array, b: Array, *others: Array) -> tuple[Array, Array]:
-    """The solutions and statuses from a routine that takes a System, whose `b` is not empty, and then `others`.
+def solve_with_status(routine: str, a: Array, b: Array, *others: Array) -> tuple[Array, Array]:
+    """The solutions and statuses from a routine that takes a LinearSystem, whose `b` is not empty, and then `others`.
 
     Each matrix is used once, with all the right-hand sides that share it next to each other.
     """
@@ -144,9 +146,9 @@ def solution(routine: str, a: Array, b: Array, *others: Array) -> tuple[Array, A
     if not requires_grad(a, b):
         _, result, *_, status = factorize(routine, [a, columns, *others], a.dtype, width)
     elif routine == "solve":
-        result, status = adjoints.factored_solution(a, columns)
+        result, status = adjoints.solve_by_lu(a, columns)
     else:
-        result, status = adjoints.solved(routine, a, columns, *others), constant(0, a.shape[:-2], dtypes.int32, a)
+        result, status = adjoints.solve_with(routine, a, columns, *others), constant(0, a.shape[:-2], dtypes.int32, a)
     return moveaxis(reshape_to(result, sides.shape), beside, shared) if shared else result, status
 
 
@@ -164,4 +166,4 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
         result = matmul(result, result)
         if bit == "1":
             result = matmul(result, base)
-    return rounded(result, x.dtype)
+    return restore_precision(result, x.dtype)

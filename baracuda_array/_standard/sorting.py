@@ -11,7 +11,7 @@ from .statistical import require_real
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 
 
-def _sorted(
+def _sort(
     x: ArrayLike, axis: int | None, kind: str | None, descending: bool, stable: bool | None, caller: str, *,
     positions: bool,
 ) -> Array:  # fmt: skip
@@ -35,7 +35,7 @@ def argsort(
     >>> print(xp.argsort(xp.asarray([1, 3, 1, 2]), descending=True))
     [1 3 0 2]
     """
-    return _sorted(x, axis, kind, descending, stable, "argsort", positions=True)
+    return _sort(x, axis, kind, descending, stable, "argsort", positions=True)
 
 
 def sort(
@@ -50,4 +50,4 @@ def sort(
     >>> print(xp.sort(xp.asarray([3, 1, 2])))
     [1 2 3]
     """
-    return _sorted(x, axis, kind, descending, stable, "sort", positions=False)
+    return _sort(x, axis, kind, descending, stable, "sort", positions=False)

@@ -39,7 +39,9 @@ def _requested_dtype(x: Array, dtype: DTypeLike, caller: str) -> DType:
     return result
 
 
-def _total(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool) -> Array:
+def _reduce_total(
+    op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool
+) -> Array:
     if type(x) is not Array:
         x = as_array(x, op.name)
     if dtype is None:
@@ -51,14 +53,14 @@ def _total(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTyp
     return reduce(op, x, axis, keepdims, wide, result, op.name)
 
 
-def total_of(
+def sum_or_prod(
     product: bool, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool, initial: ArrayLike | None,
     where: ArrayLike, caller: str,
 ) -> Array:  # fmt: skip
     """The sum or the `product` of `initial` and the elements that `where` chooses."""
     op, combine = (reduce_ops.prod, multiply) if product else (reduce_ops.sum, add)
     return apply_initial(
-        _total(op, apply_where(x, where, product, caller), axis, dtype, keepdims), initial, combine, caller
+        _reduce_total(op, apply_where(x, where, product, caller), axis, dtype, keepdims), initial, combine, caller
     )
 
 
@@ -76,9 +78,9 @@ def sum(
     [3 3]
     """
     if out is None and initial is None and where is True:
-        return _total(reduce_ops.sum, x, axis, dtype, keepdims)
+        return _reduce_total(reduce_ops.sum, x, axis, dtype, keepdims)
     x = cast_for_out(x, out, dtype, "sum")
-    return write_out(total_of(False, x, axis, dtype, keepdims, initial, where, "sum"), out, "sum")
+    return write_out(sum_or_prod(False, x, axis, dtype, keepdims, initial, where, "sum"), out, "sum")
 
 
 def prod(
@@ -87,10 +89,10 @@ def prod(
 ) -> Array:  # fmt: skip
     """The product along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits."""
     x = cast_for_out(x, out, dtype, "prod")
-    return write_out(total_of(True, x, axis, dtype, keepdims, initial, where, "prod"), out, "prod")
+    return write_out(sum_or_prod(True, x, axis, dtype, keepdims, initial, where, "prod"), out, "prod")
 
 
-def _cumulative(
+def _accumulate(
     op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, dtype: DTypeLike | None, initial: bool, out: Array | None
 ) -> Array:
     caller = f"cumulative_{op.name}"
@@ -116,7 +118,7 @@ def cumulative_sum(
     >>> print(xp.cumulative_sum(xp.asarray([1, 2, 3]), include_initial=True))
     [0 1 3 6]
     """
-    return write_out(_cumulative(reduce_ops.sum, x, axis, dtype, include_initial, out), out, "cumulative_sum")
+    return write_out(_accumulate(reduce_ops.sum, x, axis, dtype, include_initial, out), out, "cumulative_sum")
 
 
 def cumulative_prod(
@@ -131,10 +133,10 @@ def cumulative_prod(
     >>> print(xp.cumulative_prod(xp.asarray([1, 2, 3])))
     [1 2 6]
     """
-    return write_out(_cumulative(reduce_ops.prod, x, axis, dtype, include_initial, out), out, "cumulative_prod")
+    return write_out(_accumulate(reduce_ops.prod, x, axis, dtype, include_initial, out), out, "cumulative_prod")
 
 
-def _extreme_from(
+def _extremum_with_initial(
     initial: ArrayLike | None, x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, caller: str, *,
     largest: bool,
 ) -> Array:  # fmt: skip
@@ -157,7 +159,9 @@ def max(
     if initial is None and where is True:
         result = reduce(reduce_ops.max, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "max")
     else:
-        result = _extreme_from(initial, cast_for_out(x, out, None, "max"), axis, keepdims, where, "max", largest=True)
+        result = _extremum_with_initial(
+            initial, cast_for_out(x, out, None, "max"), axis, keepdims, where, "max", largest=True
+        )
     return result if out is None else write_out(result, out, "max")
 
 
@@ -170,7 +174,9 @@ def min(
     if initial is None and where is True:
         result = reduce(reduce_ops.min, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "min")
     else:
-        result = _extreme_from(initial, cast_for_out(x, out, None, "min"), axis, keepdims, where, "min", largest=False)
+        result = _extremum_with_initial(
+            initial, cast_for_out(x, out, None, "min"), axis, keepdims, where, "min", largest=False
+        )
     return result if out is None else write_out(result, out, "min")
 
 
@@ -182,7 +188,7 @@ def _mean_dtype(x: Array, dtype: DTypeLike | None, caller: str) -> DType:
     return result
 
 
-def _averaged(x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, lost: float, caller: str) -> Array:
+def _masked_mean(x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, lost: float, caller: str) -> Array:
     """The sum of the chosen elements over their number less `lost`; NaN where that is not positive."""
     mask = as_mask(where, x, x.shape, caller)
     total = reduce(reduce_ops.sum, apply_where(x, mask, 0, caller), axis, keepdims, x.dtype, x.dtype, caller)
@@ -191,7 +197,7 @@ def _averaged(x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, los
     return total / cast(freedom, dtypes.real_part(x.dtype))
 
 
-def mean_of(
+def compute_mean(
     x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool, where: ArrayLike, caller: str
 ) -> Array:
     """The mean of the elements that `where` chooses."""
@@ -199,11 +205,11 @@ def mean_of(
         x = as_array(x, caller, first_array((x, where)))
     result = _mean_dtype(x, dtype, caller)
     if where is not True:
-        return cast(_averaged(cast(x, dtypes.compute_dtype(result)), axis, keepdims, where, 0, caller), result)
-    return replay(_mean, (_checked_axes(axis, caller), bool(keepdims), result, caller), x)
+        return cast(_masked_mean(cast(x, dtypes.compute_dtype(result)), axis, keepdims, where, 0, caller), result)
+    return replay(_mean, (_as_hashable_axes(axis, caller), bool(keepdims), result, caller), x)
 
 
-def _checked_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
+def _as_hashable_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
     return None if axis is None else as_integers(axis, "axis", caller)
 
 
@@ -219,8 +225,10 @@ def mean(
 ) -> Array:  # fmt: skip
     """The arithmetic mean along `axis`, in `dtype`; float64 for integers by default, and NaN for an empty axis."""
     if out is None:
-        return mean_of(x, axis, dtype, keepdims, where, "mean")
-    return write_out(mean_of(cast_for_out(x, out, dtype, "mean"), axis, dtype, keepdims, where, "mean"), out, "mean")
+        return compute_mean(x, axis, dtype, keepdims, where, "mean")
+    return write_out(
+        compute_mean(cast_for_out(x, out, dtype, "mean"), axis, dtype, keepdims, where, "mean"), out, "mean"
+    )
 
 
 def resolve_ddof(correction: float, ddof: float, caller: str) -> float:
@@ -236,12 +244,12 @@ def resolve_ddof(correction: float, ddof: float, caller: str) -> float:
 def _variance_about(
     centre: ArrayLike | None, x: Array, axis: Axes | None, lost: float, keepdims: bool, where: ArrayLike, caller: str
 ) -> Array:
-    centre = _averaged(x, axis, True, where, 0, caller) if centre is None else as_array(centre, caller, x)
+    centre = _masked_mean(x, axis, True, where, 0, caller) if centre is None else as_array(centre, caller, x)
     if not broadcasts_to(centre.shape, x.shape):
         raise ValueError(f"{caller}: mean must broadcast to the shape {x.shape}, got {centre.shape}; use keepdims")
     gap = x - centre
     squares = real(gap) ** 2 + imag(gap) ** 2 if dtypes.kind(gap.dtype) == "c" else gap * gap
-    return _averaged(squares, axis, keepdims, where, lost, caller)
+    return _masked_mean(squares, axis, keepdims, where, lost, caller)
 
 
 def var_or_std(
@@ -253,13 +261,15 @@ def var_or_std(
         x = as_array(x, caller, first_array((x, where, centre)))
     result = _mean_dtype(real(x) if dtypes.kind(x.dtype) == "c" else x, dtype, caller)
     if where is True and centre is None:
-        return replay(_spread, (_checked_axes(axis, caller), lost, bool(keepdims), result, root, caller), x)
+        return replay(_var_or_std, (_as_hashable_axes(axis, caller), lost, bool(keepdims), result, root, caller), x)
     x = cast(x, dtypes.promote((dtypes.working_dtype(x.dtype), dtypes.compute_dtype(dtypes.real_part(result)))))
     variance = _variance_about(centre, x, axis, lost, keepdims, where, caller)
     return cast(sqrt(variance) if root else variance, result)
 
 
-def _spread(axis: Axes | None, lost: float, keepdims: bool, result: DType, root: bool, caller: str, x: Array) -> Array:
+def _var_or_std(
+    axis: Axes | None, lost: float, keepdims: bool, result: DType, root: bool, caller: str, x: Array
+) -> Array:
     parts = (real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,)
     wide = dtypes.compute_dtype(dtypes.real_part(result))
     first, *rest = (reduce(reduce_ops.deviations, part, axis, keepdims, wide, wide, caller) for part in parts)

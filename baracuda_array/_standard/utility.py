@@ -15,7 +15,7 @@ from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axis, as_count
 from .._core.layout import Axes
-from .integers import halves, have_mixed_signs
+from .integers import have_mixed_signs, split_high_low
 from .manipulation import concat
 
 
@@ -39,7 +39,7 @@ def any(
     return result if out is None else write_out(result, out, "any")
 
 
-def _edge(values: ArrayLike, name: str, x: Array, axis: int) -> Array:
+def _as_boundary(values: ArrayLike, name: str, x: Array, axis: int) -> Array:
     """What `diff` puts at one end of `x`."""
     edge = as_array(values, "diff", x)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
@@ -64,15 +64,17 @@ def diff(
     x = as_array(x, "diff", first_array((x, prepend, append)))
     require_ndim(x, 1, "the array", "diff", or_more=True)
     axis, n = as_axis(axis, x.ndim, "diff"), as_count(n, "n", "diff")
-    first = [] if prepend is None else [_edge(prepend, "prepend", x, axis)]
-    last = [] if append is None else [_edge(append, "append", x, axis)]
+    first = [] if prepend is None else [_as_boundary(prepend, "prepend", x, axis)]
+    last = [] if append is None else [_as_boundary(append, "append", x, axis)]
     if not n:
         return x
     parts = [*first, x, *last]
     if len(parts) == 1:
         return _differences(x, n, axis)
     if have_mixed_signs(*parts):
-        high, low = (_differences(concat(half, axis), n, axis) for half in zip(*map(halves, parts), strict=True))
+        high, low = (
+            _differences(concat(half, axis), n, axis) for half in zip(*map(split_high_low, parts), strict=True)
+        )
         return high + low
     return _differences(concat(parts, axis), n, axis)
 

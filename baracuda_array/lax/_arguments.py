@@ -55,7 +55,7 @@ def alike(items: Sequence[Any], kinds: str, caller: str, like: Array | None = No
     return arrays
 
 
-def same_rank(arrays: Sequence[Array], caller: str) -> Sequence[Array]:
+def require_same_rank(arrays: Sequence[Array], caller: str) -> Sequence[Array]:
     """`arrays`, checked to have equally many axes, or none."""
     if len({len(x._layout.shape) for x in arrays} - {0}) > 1:
         raise TypeError(
@@ -76,7 +76,7 @@ def one_shape(arrays: Sequence[Array], caller: str, *, or_scalars: bool = False)
     return next(iter(shapes), ())
 
 
-def scalar(x: Array, name: str, caller: str) -> Array:
+def require_scalar(x: Array, name: str, caller: str) -> Array:
     """`x`, checked to have no axes."""
     return require_ndim(x, 0, name, caller, error=TypeError)
 
@@ -86,7 +86,7 @@ def at_least(least: int, value: Any, name: str, caller: str) -> int:
     return as_count(value, name, caller, least)
 
 
-def axes_of(ndim: int, values: Any, name: str, caller: str) -> tuple[int, ...]:
+def as_dimensions(ndim: int, values: Any, name: str, caller: str) -> tuple[int, ...]:
     """Distinct axes, counted from the front."""
     return as_axes(as_integers(values, name, caller), ndim, f"{caller} ({name})")
 
@@ -96,12 +96,12 @@ def other_axes(ndim: int, *taken: int) -> tuple[int, ...]:
     return tuple([axis for axis in range(ndim) if axis not in taken])
 
 
-def one_per_axis(x: Array, values: Any, name: str, caller: str) -> tuple[int, ...]:
+def as_axis_values(x: Array, values: Any, name: str, caller: str) -> tuple[int, ...]:
     """An integer for each axis of `x`."""
     return as_per_axis(values, x.ndim, name, caller, None, broadcast=False, error=TypeError)
 
 
-def member(value: Any, kind: type[E], spellings: Mapping[str, E], name: str, caller: str) -> E:
+def as_enum(value: Any, kind: type[E], spellings: Mapping[str, E], name: str, caller: str) -> E:
     """A member of an enumeration, given as itself, as its namesake from JAX, or by one of `spellings`."""
     if isinstance(value, enum.Enum) and value.name in kind.__members__:
         return kind[value.name]
@@ -111,7 +111,7 @@ def member(value: Any, kind: type[E], spellings: Mapping[str, E], name: str, cal
     raise ValueError(f"{caller}: {name} must be one of {options}, got {value!r}")
 
 
-def nested_as(model: Any, tree: Any, name: str, caller: str) -> list[Any]:
+def flatten_like(model: Any, tree: Any, name: str, caller: str) -> list[Any]:
     """The leaves of `tree` in the order of those of `model`, which is nested in the same way."""
     found = matching_leaves(model, tree, name, caller)
     if len(found) != len(tree_leaves(tree)) or any(leaf is None for leaf in found):

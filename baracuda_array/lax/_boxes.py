@@ -20,7 +20,7 @@ from .._primitives.gather_scatter.gather import gather
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.elementwise import clip, minimum
 from .._standard.searching import where
-from ._arguments import member
+from ._arguments import as_enum
 
 
 class GatherScatterMode(enum.Enum):
@@ -49,7 +49,7 @@ def as_mode(mode: Any, caller: str) -> GatherScatterMode:
     """A `mode` argument. A scatter drops what is out of range unless it clips, so one default serves both ways."""
     if mode is None:
         return GatherScatterMode.PROMISE_IN_BOUNDS
-    return member(mode, GatherScatterMode, _SPELLINGS, "mode", caller)
+    return as_enum(mode, GatherScatterMode, _SPELLINGS, "mode", caller)
 
 
 def as_positions(index: Array) -> Array:
@@ -70,20 +70,20 @@ class Boxes(NamedTuple):
         """The length of a box along an axis of the operand."""
         return next((self.shape[own] for own, theirs in self.runs.items() if theirs == axis), 1)
 
-    def inside(self, x: Array) -> Any:
+    def is_inside(self, x: Array) -> Any:
         """Whether each box lies within `x`."""
         result: Any = True
         for axis, start in self.starts.items():
             result = (start >= 0) & (start <= x.shape[axis] - self.size(axis)) & result
         return result
 
-    def clipped(self, x: Array) -> Boxes:
+    def clip_to(self, x: Array) -> Boxes:
         """The nearest boxes within `x`."""
         starts = {axis: clip(start, 0, x.shape[axis] - self.size(axis)) for axis, start in self.starts.items()}
         return self._replace(starts=starts)
 
-    def picks(self, x: Array, *, accumulates: bool, chosen: Any = True) -> IndexSpec:
-        """The elements of `x` in the boxes, which lie within it. Those not `chosen` get an index out of range.
+    def index_spec(self, x: Array, *, accumulates: bool, mask: Any = True) -> IndexSpec:
+        """The elements of `x` in the boxes, which lie within it. Those outside `mask` get an index out of range.
 
         `accumulates` says whether the picks will serve for an accumulation, as in a backward pass, or a scatter that
         must keep the last of several values.
@@ -108,34 +108,34 @@ class Boxes(NamedTuple):
         index = constant(-lowest, each, dtypes.int64, x)
         for start, _, stride in moves:
             index = index + start * (stride // unit)
-        index = index if chosen is True else where(chosen, index, length)
+        index = index if mask is True else where(mask, index, length)
         index = cast(index, dtypes.int32 if length < 2**31 else dtypes.int64)
         return IndexSpec(x, view(x, self.shape, tuple(steps), lowest * unit), index, length, unit, None)
 
 
-def read(x: Array, boxes: Boxes) -> Array:
+def read_boxes(x: Array, boxes: Boxes) -> Array:
     """The contents of the boxes, each of which is moved inside `x` first."""
     if not math.prod(boxes.shape):
         return constant(0, boxes.shape, x.dtype, x)
-    return gather(boxes.clipped(x).picks(x, accumulates=requires_grad(x)))
+    return gather(boxes.clip_to(x).index_spec(x, accumulates=requires_grad(x)))
 
 
-def combine(op: ScalarOp, target: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode) -> Array:
+def accumulate_boxes(op: ScalarOp, target: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode) -> Array:
     """Accumulate into the boxes of `target`, and return it."""
     if target.size and math.prod(boxes.shape):
         if mode is GatherScatterMode.CLIP:
-            picks = boxes.clipped(target).picks(target, accumulates=True)
+            spec = boxes.clip_to(target).index_spec(target, accumulates=True)
         else:
-            picks = boxes.picks(target, accumulates=True, chosen=boxes.inside(target))
-        accumulate(op, picks, updates, drop=True)
+            spec = boxes.index_spec(target, accumulates=True, mask=boxes.is_inside(target))
+        accumulate(op, spec, updates, drop=True)
     return target
 
 
-def overwritten(x: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode, *, unique: bool) -> Array:
+def overwrite_boxes(x: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode, *, unique: bool) -> Array:
     """A copy of `x` with `updates` in the boxes."""
     if not (x.size and updates.size):
         return clone(x)
-    moved = boxes.clipped(x)
+    moved = boxes.clip_to(x)
     if mode is GatherScatterMode.CLIP or not boxes.starts:
         target = result = clone(x)
     else:
@@ -146,6 +146,6 @@ def overwritten(x: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode,
         target = new_empty(layout_of(x._layout.backend, x.dtype, shape, dense_strides(shape, order)), context_of(x))
         result = cut(target, axis, x.shape[axis])
         assign(result, x, "scatter")
-        moved.starts[axis] = where(boxes.inside(x), moved.starts[axis], x.shape[axis])
-    scatter(moved.picks(target, accumulates=not unique or requires_grad(x, updates)), updates, repeats=not unique)
+        moved.starts[axis] = where(boxes.is_inside(x), moved.starts[axis], x.shape[axis])
+    scatter(moved.index_spec(target, accumulates=not unique or requires_grad(x, updates)), updates, repeats=not unique)
     return result if result._layout.dense else clone(result)

@@ -18,7 +18,7 @@ from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike
 from .._layers.catalog import listed
 from .._numpy.products import einsum
-from ._arguments import axes_of, member, other_axes, rank_of_kind
+from ._arguments import as_dimensions, as_enum, other_axes, rank_of_kind
 from ._conversion import convert_element_type
 
 __all__ = ["Precision", "batch_matmul", "dot", "dot_general"]
@@ -49,7 +49,7 @@ _SPELLINGS = (
 
 def _is_highest(precision: Any, caller: str) -> bool:
     each = precision if isinstance(precision, tuple | list) and len(precision) == 2 else [precision]
-    return Precision.HIGHEST in [member(p, Precision, _SPELLINGS, "precision", caller) for p in each if p is not None]
+    return Precision.HIGHEST in [as_enum(p, Precision, _SPELLINGS, "precision", caller) for p in each if p is not None]
 
 
 def _result_dtype(a: DType, b: DType, caller: str) -> DType:
@@ -68,7 +68,7 @@ def _subscripts(a: Array, b: Array, numbers: Any, caller: str) -> str:
             f"{caller}: dimension_numbers must be ((lhs_contracting, rhs_contracting), (lhs_batch, rhs_batch)), each a "
             f"sequence of axes, got {numbers!r}"
         ) from None
-    left, right = (axes_of(x.ndim, axes, "dimension_numbers", caller) for x, axes in ((a, a_axes), (b, b_axes)))
+    left, right = (as_dimensions(x.ndim, axes, "dimension_numbers", caller) for x, axes in ((a, a_axes), (b, b_axes)))
     if batch != len(b_batch) or [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:
         raise TypeError(
             f"{caller}: the axes that {numbers} pairs must have equal lengths, got shapes {a.shape} and {b.shape}"

@@ -19,7 +19,7 @@ from .._core import dtypes
 from .._core.arguments import as_bool, as_count, check_callable, check_kind
 from .._core.trees import tree_leaves, tree_unflatten
 from .._layers.catalog import listed
-from ._arguments import ALL, CONVERT, INTEGERS, REAL, alike, check_matches, is_weak, nested_as, scalar
+from ._arguments import ALL, CONVERT, INTEGERS, REAL, alike, check_matches, flatten_like, is_weak, require_scalar
 
 __all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]
 
@@ -31,25 +31,25 @@ def _check_unroll(unroll: Any, caller: str) -> None:
         as_count(unroll, "unroll", caller)
 
 
-def _number(value: Any, kinds: str, name: str, caller: str) -> Any:
+def _as_python_scalar(value: Any, kinds: str, name: str, caller: str) -> Any:
     """A scalar as a Python number. For one on a device this waits."""
     if is_weak(value):
         check_kind(dtypes.DEFAULTS[type(value)], kinds, name, caller, CONVERT)
         return value
     x: Any = value if isinstance(value, Array) else host_array(value, None, caller)
-    check_kind(scalar(x, name, caller).dtype, kinds, name, caller, CONVERT)
+    check_kind(require_scalar(x, name, caller).dtype, kinds, name, caller, CONVERT)
     return int(x) if dtypes.kind(x.dtype) in INTEGERS else bool(x)
 
 
-def _own(leaf: Any, caller: str, like: Array | None) -> Any:
+def _copy_leaf(leaf: Any, caller: str, like: Array | None) -> Any:
     """A leaf that no write to the given one changes, and the other way round."""
     if isinstance(leaf, Array):
         return alias(leaf)
     return leaf if is_weak(leaf) and type(leaf) is not bool else as_array(leaf, caller, like)
 
 
-def _owned(tree: Any, caller: str, like: Array | None) -> Any:
-    return tree_unflatten(tree, [_own(leaf, caller, like) for leaf in tree_leaves(tree)])
+def _copy_tree(tree: Any, caller: str, like: Array | None) -> Any:
+    return tree_unflatten(tree, [_copy_leaf(leaf, caller, like) for leaf in tree_leaves(tree)])
 
 
 def _as_arrays(tree: Any, caller: str, like: Array | None) -> Any:
@@ -61,26 +61,26 @@ def _as_arrays(tree: Any, caller: str, like: Array | None) -> Any:
 def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
     """`new`, checked to be like `old`."""
     items = []
-    for before, after in zip(tree_leaves(old), nested_as(old, new, "the carry", caller), strict=True):
-        after = after if after is before else _own(after, caller, like)
+    for before, after in zip(tree_leaves(old), flatten_like(old, new, "the carry", caller), strict=True):
+        after = after if after is before else _copy_leaf(after, caller, like)
         if not is_weak(before):
             after = alike((before, after), ALL, caller)[1] if is_weak(after) else after
             check_matches(after, before, "the carry", caller)
         elif not is_weak(after):
-            scalar(after, "a carry that starts as a Python number", caller)
+            require_scalar(after, "a carry that starts as a Python number", caller)
         items.append(after)
     if requires_grad(*items):  # The backward pass would otherwise redo a chain of another length for each step.
         evaluate(*[leaf for leaf in items if not is_weak(leaf)])
     return tree_unflatten(old, items)
 
 
-def _branch(function: Any, chooser: Any, operands: tuple[Any, ...], operand: Any, caller: str) -> Any:
+def _call_branch(function: Any, chooser: Any, operands: tuple[Any, ...], operand: Any, caller: str) -> Any:
     if operand is not _ABSENT:
         if operands:
             raise TypeError(f"{caller}: give the operands by position or as operand=, not both")
         operands = (operand,)
     like = first_array((*tree_leaves(operands), chooser))
-    return _as_arrays(_owned(function(*_owned(operands, caller, like)), caller, like), caller, like)
+    return _as_arrays(_copy_tree(function(*_copy_tree(operands, caller, like)), caller, like), caller, like)
 
 
 @listed("all", "operands")
@@ -95,7 +95,9 @@ def cond(
     1.0
     """
     check_callable("cond", true_fun=true_fun, false_fun=false_fun)
-    return _branch(true_fun if _number(pred, REAL, "pred", "cond") else false_fun, pred, operands, operand, "cond")
+    return _call_branch(
+        true_fun if _as_python_scalar(pred, REAL, "pred", "cond") else false_fun, pred, operands, operand, "cond"
+    )
 
 
 @listed("all", "operands")
@@ -104,8 +106,8 @@ def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: 
     if not isinstance(branches, Iterable) or not (branches := tuple(branches)):
         raise ValueError(f"switch: branches must be a sequence of at least one function, got {branches!r}")
     check_callable("switch", **{f"branches[{i}]": branch for i, branch in enumerate(branches)})
-    number = min(max(_number(index, INTEGERS, "index", "switch"), 0), len(branches) - 1)
-    return _branch(branches[number], index, operands, operand, "switch")
+    number = min(max(_as_python_scalar(index, INTEGERS, "index", "switch"), 0), len(branches) - 1)
+    return _call_branch(branches[number], index, operands, operand, "switch")
 
 
 @listed("all", "init_val")
@@ -120,13 +122,13 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     """
     check_callable("while_loop", cond_fun=cond_fun, body_fun=body_fun)
     like = first_array(tree_leaves(init_val))
-    carry = _owned(init_val, "while_loop", like)
-    while _number(cond_fun(_fresh(carry)), "b", "the result of cond_fun", "while_loop"):
-        carry = _next_carry(carry, body_fun(_fresh(carry)), "while_loop", like)
+    carry = _copy_tree(init_val, "while_loop", like)
+    while _as_python_scalar(cond_fun(_copy_containers(carry)), "b", "the result of cond_fun", "while_loop"):
+        carry = _next_carry(carry, body_fun(_copy_containers(carry)), "while_loop", like)
     return _as_arrays(carry, "while_loop", like)
 
 
-def _fresh(tree: Any) -> Any:
+def _copy_containers(tree: Any) -> Any:
     """The same leaves in new containers, which the callee is free to change."""
     return tree_unflatten(tree, tree_leaves(tree))
 
@@ -146,15 +148,18 @@ def fori_loop(
     check_callable("fori_loop", body_fun=body_fun)
     _check_unroll(unroll, "fori_loop")
     like = first_array((*tree_leaves(init_val), lower, upper))
-    carry = _owned(init_val, "fori_loop", like)
-    for i in range(_number(lower, INTEGERS, "lower", "fori_loop"), _number(upper, INTEGERS, "upper", "fori_loop")):
-        carry = _next_carry(carry, body_fun(i, _fresh(carry)), "fori_loop", like)
+    carry = _copy_tree(init_val, "fori_loop", like)
+    for i in range(
+        _as_python_scalar(lower, INTEGERS, "lower", "fori_loop"),
+        _as_python_scalar(upper, INTEGERS, "upper", "fori_loop"),
+    ):
+        carry = _next_carry(carry, body_fun(i, _copy_containers(carry)), "fori_loop", like)
     return _as_arrays(carry, "fori_loop", like)
 
 
 def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse: bool, caller: str) -> tuple[Any, Any]:
     like = first_array(tree_leaves((xs, init)))
-    carry, rows = _owned(init, caller, like), tree_leaves(_as_arrays(_owned(xs, caller, like), caller, like))
+    carry, rows = _copy_tree(init, caller, like), tree_leaves(_as_arrays(_copy_tree(xs, caller, like), caller, like))
     lengths = {x.shape[:1] for x in rows} | (set() if length is None else {(as_count(length, "length", caller),)})
     if len(lengths) != 1 or () in lengths:
         raise ValueError(
@@ -164,15 +169,15 @@ def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse
     (count,) = lengths.pop()
     # With no steps to take, one on zeros shows what the results are like.
     rows = rows if count else [constant(0, (1, *x.shape[1:]), x.dtype, x) for x in rows]
-    start = None if count else _owned(carry, caller, like)
+    start = None if count else _copy_tree(carry, caller, like)
     model = None  # The first result, which shows how the others must be nested.
     steps: list[list[Any]] = []
     for i in range(count or 1)[:: -1 if reverse else 1]:
-        pair = f(_fresh(carry), tree_unflatten(xs, [x[i, ...] for x in rows]))
+        pair = f(_copy_containers(carry), tree_unflatten(xs, [x[i, ...] for x in rows]))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"{caller}: f must return a pair of the carry and a result, got {type(pair).__name__}")
-        model = model if steps else _fresh(pair[1])
-        steps.append([_own(y, caller, like) for y in nested_as(model, pair[1], "each result", caller)])
+        model = model if steps else _copy_containers(pair[1])
+        steps.append([_copy_leaf(y, caller, like) for y in flatten_like(model, pair[1], "each result", caller)])
         carry = _next_carry(carry, pair[0], caller, like)
         del pair
         if steps[-1]:  # Results left waiting would each hold a chain of another length, and need a kernel for it.

@@ -99,12 +99,12 @@ def reduce_precision(operand: ArrayLike, exponent_bits: int, mantissa_bits: int)
     return with_custom_vjp(
         "reduce_precision",
         [x],
-        lambda: ([_rounded(x, exponent_bits, mantissa_bits)], None),
+        lambda: ([_reduce_precision(x, exponent_bits, mantissa_bits)], None),
         lambda _, __, g: [reduce_precision(g, exponent_bits, mantissa_bits)],
     )[0]
 
 
-def _rounded(x: Array, exponent_bits: int, mantissa_bits: int) -> Array:
+def _reduce_precision(x: Array, exponent_bits: int, mantissa_bits: int) -> Array:
     if requires_grad(x):
         return reduce_precision(x, exponent_bits, mantissa_bits)
     info, result = finfo(x.dtype), clone(x, dtypes.compute_dtype(x.dtype))

@@ -24,7 +24,7 @@ from .._standard.manipulation import flip
 from .._standard.searching import where
 from .._transforms.reverse_mode import vjp
 from ._arguments import FLOATS, NUMBERS, REAL, typed
-from ._reduction import Merge, level, merging
+from ._reduction import Merge, merging, store_level
 
 __all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"]
 
@@ -36,22 +36,24 @@ _STEPS = {
 }
 
 
-def _by_halving(merge: Merge, arrays: list[Array], axis: int) -> list[Array]:
+def _odd_even_scan(merge: Merge, arrays: list[Array], axis: int) -> list[Array]:
     """The scan of the merged pairs gives the odd positions, and one more merge the even ones."""
     n = arrays[0].shape[axis]
     if n < 2:
         return [clone(x) for x in arrays]
 
-    def parts(of: list[Array], *bounds: int | None) -> list[Array]:
+    def cut_each(of: list[Array], *bounds: int | None) -> list[Array]:
         return [cut(x, axis, *bounds) for x in of]
 
-    odd = level(_by_halving(merge, level(merge(parts(arrays, 0, n - 1, 2), parts(arrays, 1, n, 2))), axis))
-    pieces = [((0, 1), parts(arrays, 1)), ((1, n, 2), odd)]
+    odd = store_level(
+        _odd_even_scan(merge, store_level(merge(cut_each(arrays, 0, n - 1, 2), cut_each(arrays, 1, n, 2))), axis)
+    )
+    pieces = [((0, 1), cut_each(arrays, 1)), ((1, n, 2), odd)]
     if n > 2:
-        pieces.append(((2, n, 2), merge(parts(odd, (n - 1) // 2), parts(arrays, 2, n, 2))))
+        pieces.append(((2, n, 2), merge(cut_each(odd, (n - 1) // 2), cut_each(arrays, 2, n, 2))))
     results = [new_empty(x._layout.compact(), context_of(x)) for x in arrays]
     for bounds, values in pieces:
-        for target, value in zip(parts(results, *bounds), values, strict=True):
+        for target, value in zip(cut_each(results, *bounds), values, strict=True):
             assign(target, value, "associative_scan")
     return results
 
@@ -74,56 +76,56 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
     if any(x.shape[axis : axis + 1] != (arrays[0].shape[axis],) for x in arrays):
         raise ValueError(f"{caller}: elems must have one length along axis {axis}, got {[x.shape for x in arrays]}")
     if as_bool(reverse, "reverse", caller):
-        results = _by_halving(merge, [flip(x, axis) for x in arrays], axis)
+        results = _odd_even_scan(merge, [flip(x, axis) for x in arrays], axis)
         return tree_unflatten(elems, [clone(flip(y, axis)) for y in results])
-    return tree_unflatten(elems, _by_halving(merge, arrays, axis))
+    return tree_unflatten(elems, _odd_even_scan(merge, arrays, axis))
 
 
-def _scanned(op: ReduceOp, x: Array, axis: int, caller: str) -> Array:
+def _scan(op: ReduceOp, x: Array, axis: int, caller: str) -> Array:
     if op not in _STEPS or not requires_grad(x):
         return scan(op, x, axis, x.dtype, False, caller)
 
     def backward(saved: Array, _: Any, g: Array) -> list[Array]:
         wide, g = to_compute_dtype(saved), to_compute_dtype(g)
         if op is reduce_ops.logaddexp and not requires_grad(wide, g):
-            return [_log_sum_cotangent(wide, g, axis)]
+            return [_cumlogsumexp_vjp(wide, g, axis)]
         # Ties then share their gradient as they do in JAX.
-        pullback = vjp(lambda y: _by_halving(lambda a, b: [apply(_STEPS[op], *a, *b)], [y], axis)[0], wide)[1]
+        pullback = vjp(lambda y: _odd_even_scan(lambda a, b: [apply(_STEPS[op], *a, *b)], [y], axis)[0], wide)[1]
         return list(pullback(g))
 
-    return with_custom_vjp(caller, [x], lambda: ([_scanned(op, x, axis, caller)], x), backward)[0]
+    return with_custom_vjp(caller, [x], lambda: ([_scan(op, x, axis, caller)], x), backward)[0]
 
 
-def _log_sum_cotangent(x: Array, g: Array, axis: int) -> Array:
+def _cumlogsumexp_vjp(x: Array, g: Array, axis: int) -> Array:
     """The sum of `g[j] * exp(x[i] - y[j])` over j >= i. Each sign of `g` is summed apart, as logarithms."""
-    y = _scanned(reduce_ops.logaddexp, x, axis, "cumlogsumexp")
+    y = _scan(reduce_ops.logaddexp, x, axis, "cumlogsumexp")
 
-    def share(part: Array) -> Array:
+    def sum_tails(part: Array) -> Array:
         terms = where((part == 0) | (y == -math.inf), -math.inf, log(part) - y)
-        tails = flip(_scanned(reduce_ops.logaddexp, flip(terms, axis), axis, "cumlogsumexp"), axis)
+        tails = flip(_scan(reduce_ops.logaddexp, flip(terms, axis), axis, "cumlogsumexp"), axis)
         return where(tails == -math.inf, 0, exp(x + tails))
 
-    return share(maximum(g, 0)) - share(maximum(-g, 0))
+    return sum_tails(maximum(g, 0)) - sum_tails(maximum(-g, 0))
 
 
-def _cumulative(op: ReduceOp, kinds: str, operand: ArrayLike, axis: int, reverse: bool, caller: str) -> Array:
+def _cumulative_reduce(op: ReduceOp, kinds: str, operand: ArrayLike, axis: int, reverse: bool, caller: str) -> Array:
     x = typed(operand, kinds, "operand", caller)
     axis = as_axis(axis, x.ndim, caller)
     if as_bool(reverse, "reverse", caller):
-        return clone(flip(_scanned(op, flip(x, axis), axis, caller), axis))
-    return _scanned(op, x, axis, caller)
+        return clone(flip(_scan(op, flip(x, axis), axis, caller), axis))
+    return _scan(op, x, axis, caller)
 
 
 @listed("numbers", "operand", ("scan", "reduce", "map"))
 def cumsum(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """The running sum along `axis`, in the operand's dtype; with `reverse` it starts from the end."""
-    return _cumulative(reduce_ops.sum, NUMBERS, operand, axis, reverse, "cumsum")
+    return _cumulative_reduce(reduce_ops.sum, NUMBERS, operand, axis, reverse, "cumsum")
 
 
 @listed("numbers", "operand", ("scan", "reduce", "map"))
 def cumprod(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`cumsum` for products."""
-    return _cumulative(reduce_ops.prod, NUMBERS, operand, axis, reverse, "cumprod")
+    return _cumulative_reduce(reduce_ops.prod, NUMBERS, operand, axis, reverse, "cumprod")
 
 
 @listed("real", "operand", ("scan",))
@@ -133,16 +135,16 @@ def cummax(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     >>> print(xp.lax.cummax(xp.asarray([1, 3, 2, 4])))
     [1 3 3 4]
     """
-    return _cumulative(reduce_ops.max, REAL, operand, axis, reverse, "cummax")
+    return _cumulative_reduce(reduce_ops.max, REAL, operand, axis, reverse, "cummax")
 
 
 @listed("real", "operand", ("scan",))
 def cummin(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`cumsum` for the smallest element so far; NaN wins."""
-    return _cumulative(reduce_ops.min, REAL, operand, axis, reverse, "cummin")
+    return _cumulative_reduce(reduce_ops.min, REAL, operand, axis, reverse, "cummin")
 
 
 @listed("floats", "operand", ("scan",))
 def cumlogsumexp(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`log(cumsum(exp(operand)))`, without overflow."""
-    return _cumulative(reduce_ops.logaddexp, FLOATS, operand, axis, reverse, "cumlogsumexp")
+    return _cumulative_reduce(reduce_ops.logaddexp, FLOATS, operand, axis, reverse, "cumlogsumexp")

@@ -10,7 +10,7 @@ from .._array.array import Array, ArrayLike
 from .._core.layout import broadcast_shapes
 from .._core.scalar_ops import ScalarOp
 from .._layers.catalog import listed
-from ._arguments import ALL, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, alike, same_rank, typed
+from ._arguments import ALL, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, alike, require_same_rank, typed
 
 F = TypeVar("F", bound=Callable[..., Array])
 Unary: TypeAlias = Callable[[ArrayLike], Array]
@@ -27,12 +27,12 @@ def operands(kinds: str, caller: str, *items: Any) -> list[Array]:
     """The operands of an elementwise operator. Each is a scalar, or has as many axes as the others and broadcasts."""
     arrays = alike(items, kinds, caller)
     if len(shapes := {x._layout.shape for x in arrays} - {()}) > 1:
-        same_rank(arrays, caller)
+        require_same_rank(arrays, caller)
         broadcast_shapes(list(shapes), caller)
     return arrays
 
 
-def published(function: F, name: str, summary: str | None, kinds: str, gradient: str, atomics: str = "") -> F:
+def publish(function: F, name: str, summary: str | None, kinds: str, gradient: str, atomics: str = "") -> F:
     """A function that a factory made, with its name, its docstring and its entry in the catalog."""
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = "baracuda_array.lax", summary
@@ -53,7 +53,7 @@ def unary(name: str, kinds: str, work: Work, summary: str | None = None, *, grad
     def function(x: ArrayLike) -> Array:
         return run(typed(x, kinds, "x", name))
 
-    return published(function, name, summary or _summary(work), kinds, gradient)
+    return publish(function, name, summary or _summary(work), kinds, gradient)
 
 
 def binary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x, y") -> Binary:
@@ -63,4 +63,4 @@ def binary(name: str, kinds: str, work: Work, summary: str | None = None, *, gra
     def function(x: ArrayLike, y: ArrayLike) -> Array:
         return run(*operands(kinds, name, x, y))
 
-    return published(function, name, summary or _summary(work), kinds, gradient)
+    return publish(function, name, summary or _summary(work), kinds, gradient)

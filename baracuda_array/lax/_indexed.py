@@ -15,10 +15,10 @@ from .._core.layout import Shape
 from .._core.scalar_ops import ScalarOp
 from .._layers.catalog import listed
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, one_per_axis, other_axes, scalar, typed
-from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine, overwritten, read
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, as_axis_values, other_axes, require_scalar, typed
+from ._boxes import Boxes, GatherScatterMode, Mode, accumulate_boxes, as_mode, as_positions, overwrite_boxes, read_boxes
 from ._conversion import convert_element_type
-from ._declare import published
+from ._declare import publish
 
 __all__ = [
     "GatherDimensionNumbers", "GatherScatterMode", "ScatterDimensionNumbers", "gather", "scatter", "scatter_add",
@@ -65,7 +65,7 @@ class ScatterDimensionNumbers(NamedTuple):
     scatter_indices_batching_dims: Axes = ()
 
 
-def _checked(numbers: Any, kind: Any, x: Array, indices: Array, caller: str) -> GatherDimensionNumbers:
+def _as_dimension_numbers(numbers: Any, kind: Any, x: Array, indices: Array, caller: str) -> GatherDimensionNumbers:
     """Dimension numbers of either kind, checked against the operand and the indices."""
     names = kind._fields
     if getattr(numbers, "_fields", None) != names:
@@ -102,7 +102,7 @@ def _sliced_axes(x: Array, numbers: GatherDimensionNumbers) -> Axes:
     return other_axes(x.ndim, *numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
 
 
-def _boxes(x: Array, indices: Array, numbers: GatherDimensionNumbers, lengths: Shape) -> Boxes:
+def _make_boxes(x: Array, indices: Array, numbers: GatherDimensionNumbers, lengths: Shape) -> Boxes:
     """The boxes that have `lengths` along `offset_dims`."""
     window, _, mapped, batch, index_batch = numbers
     rank = len(window) + indices.ndim - 1
@@ -142,8 +142,8 @@ def gather(
     indices, mode = typed(start_indices, INTEGERS, "start_indices", "gather", x), as_mode(mode, "gather")
     as_bool(unique_indices, "unique_indices", "gather")
     as_bool(indices_are_sorted, "indices_are_sorted", "gather")
-    numbers = _checked(dimension_numbers, GatherDimensionNumbers, x, indices, "gather")
-    sizes, sliced = one_per_axis(x, slice_sizes, "slice_sizes", "gather"), _sliced_axes(x, numbers)
+    numbers = _as_dimension_numbers(dimension_numbers, GatherDimensionNumbers, x, indices, "gather")
+    sizes, sliced = as_axis_values(x, slice_sizes, "slice_sizes", "gather"), _sliced_axes(x, numbers)
     for axis, (size, n) in enumerate(zip(sizes, x.shape, strict=True)):
         single = min(n, 1) if axis in numbers.operand_batching_dims else 1
         if not 0 <= size <= n or (axis not in sliced and size != single):
@@ -151,16 +151,18 @@ def gather(
                 f"gather: slice_sizes must fit in shape {x.shape}, and be 1 along collapsed and batching axes, "
                 f"got {sizes}"
             )
-    boxes = _boxes(x, indices, numbers, tuple(sizes[axis] for axis in sliced))
+    boxes = _make_boxes(x, indices, numbers, tuple(sizes[axis] for axis in sliced))
     if mode is not GatherScatterMode.FILL_OR_DROP:
         if fill_value is not None:
             raise ValueError(f"gather: fill_value has no use with the mode {mode.name}; pass mode='fill'")
-        return read(x, boxes)
-    fill = scalar(as_array(_default_fill(x) if fill_value is None else fill_value, "gather", x), "fill_value", "gather")
-    return where(boxes.inside(x), read(x, boxes), convert_element_type(fill, x.dtype))
+        return read_boxes(x, boxes)
+    fill = require_scalar(
+        as_array(_default_fill(x) if fill_value is None else fill_value, "gather", x), "fill_value", "gather"
+    )
+    return where(boxes.is_inside(x), read_boxes(x, boxes), convert_element_type(fill, x.dtype))
 
 
-def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callable[..., Array]:
+def _make_scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callable[..., Array]:
     def function(
         operand: ArrayLike, scatter_indices: ArrayLike, updates: ArrayLike, dimension_numbers: ScatterDimensionNumbers,
         *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: Mode = None,
@@ -169,7 +171,7 @@ def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callab
         indices, mode = typed(scatter_indices, INTEGERS, "scatter_indices", name, x), as_mode(mode, name)
         unique = as_bool(unique_indices, "unique_indices", name)
         as_bool(indices_are_sorted, "indices_are_sorted", name)
-        numbers = _checked(dimension_numbers, ScatterDimensionNumbers, x, indices, name)
+        numbers = _as_dimension_numbers(dimension_numbers, ScatterDimensionNumbers, x, indices, name)
         window, most = numbers.offset_dims, tuple(x.shape[axis] for axis in _sliced_axes(x, numbers))
         outer = tuple(n for axis, n in enumerate(values.shape) if axis not in window)
         lengths = tuple(n for axis, n in enumerate(values.shape) if axis in window)
@@ -178,17 +180,17 @@ def _scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callab
                 f"{name}: updates must have lengths of at most {most} along the axes {window}, and the lengths "
                 f"{indices.shape[:-1]} of the indices along the others, got shape {values.shape}"
             )
-        boxes = _boxes(x, indices, numbers, lengths)
+        boxes = _make_boxes(x, indices, numbers, lengths)
         if op is None:
-            return overwritten(x, boxes, values, mode, unique=unique)
+            return overwrite_boxes(x, boxes, values, mode, unique=unique)
         if op is scalar_ops.subtract:
-            return combine(scalar_ops.add, clone(x), boxes, -values, mode)
-        return combine(op, clone(x), boxes, values, mode)
+            return accumulate_boxes(scalar_ops.add, clone(x), boxes, -values, mode)
+        return accumulate_boxes(op, clone(x), boxes, values, mode)
 
-    return published(function, name, summary, kinds, "operand, updates", _ATOMICS.get(op, "forward"))
+    return publish(function, name, summary, kinds, "operand, updates", _ATOMICS.get(op, "forward"))
 
 
-scatter = _scatter(
+scatter = _make_scatter(
     "scatter",
     ALL,
     None,
@@ -204,8 +206,8 @@ scatter = _scatter(
     [0. 0. 5.]
     """,
 )
-scatter_add = _scatter("scatter_add", NUMBERS, scalar_ops.add, "`scatter` that adds every update to its place.")
-scatter_sub = _scatter("scatter_sub", NUMBERS, scalar_ops.subtract, "`scatter` that subtracts every update.")
-scatter_mul = _scatter("scatter_mul", NUMBERS, scalar_ops.multiply, "`scatter` that multiplies by every update.")
-scatter_min = _scatter("scatter_min", REAL, scalar_ops.minimum, "`scatter` that keeps the smallest; NaN wins.")
-scatter_max = _scatter("scatter_max", REAL, scalar_ops.maximum, "`scatter` that keeps the largest; NaN wins.")
+scatter_add = _make_scatter("scatter_add", NUMBERS, scalar_ops.add, "`scatter` that adds every update to its place.")
+scatter_sub = _make_scatter("scatter_sub", NUMBERS, scalar_ops.subtract, "`scatter` that subtracts every update.")
+scatter_mul = _make_scatter("scatter_mul", NUMBERS, scalar_ops.multiply, "`scatter` that multiplies by every update.")
+scatter_min = _make_scatter("scatter_min", REAL, scalar_ops.minimum, "`scatter` that keeps the smallest; NaN wins.")
+scatter_max = _make_scatter("scatter_max", REAL, scalar_ops.maximum, "`scatter` that keeps the largest; NaN wins.")

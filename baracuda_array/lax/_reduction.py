@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -10,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._array import reduce as primitive
-from .._array.array import Array, ArrayLike, broadcast_view, permute
+from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.control import evaluate
-from .._array.record import cast, clone, constant, reshape_to
+from .._array.record import cast, clone, constant
 from .._array.tape import alias, with_custom_vjp
 from .._array.transfer import as_array, as_arrays
 from .._array.ufuncs import apply
@@ -23,6 +22,7 @@ from .._core.dtypes import DType, DTypeLike, Scalar, extreme_value
 from .._core.scalar_ops import ScalarOp
 from .._core.trees import tree_leaves, tree_unflatten
 from .._layers.catalog import listed
+from .._numpy.reduction_rows import as_rows
 from .._standard import elementwise as standard
 from . import _bits, _elementwise
 from ._arguments import (
@@ -32,15 +32,15 @@ from ._arguments import (
     NUMBERS,
     REAL,
     alike,
-    axes_of,
+    as_dimensions,
     check_matches,
-    nested_as,
+    flatten_like,
     one_shape,
     other_axes,
-    scalar,
+    require_scalar,
     typed,
 )
-from ._declare import published
+from ._declare import publish
 
 __all__ = [
     "argmax", "argmin", "reduce", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum",
@@ -76,13 +76,13 @@ def merging(function: Any, model: Any, name: str, caller: str) -> Merge:
 
     def merge(left: list[Array], right: list[Array]) -> list[Array]:
         nests = [tree_unflatten(model, map(clone, side)) for side in (left, right)]
-        results = nested_as(model, function(*nests), what, caller)
+        results = flatten_like(model, function(*nests), what, caller)
         return [check_matches(as_array(y, caller, x), x, what, caller) for x, y in zip(left, results, strict=True)]
 
     return merge
 
 
-def level(arrays: list[Array]) -> list[Array]:
+def store_level(arrays: list[Array]) -> list[Array]:
     """One level of a tree of merges. It is stored, and so are its cotangents, so that all levels share kernels."""
 
     def backward(_: None, __: Any, *cotangents: Array | None) -> Sequence[Array | None]:
@@ -95,14 +95,11 @@ def level(arrays: list[Array]) -> list[Array]:
 
 def in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
     """Merge neighbours, and so on until one is left. The elements, of which there are some, keep their order."""
-    first = arrays[0]
-    kept = other_axes(first.ndim, *axes)
-    shape = (*(first.shape[axis] for axis in kept), math.prod(first.shape[axis] for axis in axes))
-    rows, spare = [reshape_to(permute(x, (*kept, *sorted(axes))), shape) for x in arrays], []
+    rows, spare = [as_rows(x, tuple(sorted(axes))) for x in arrays], []
     while (n := rows[0].shape[-1]) > 1:
         if n % 2:
             spare.append([clone(x[..., -1]) for x in rows])
-        rows = level(merge([x[..., : n - 1 : 2] for x in rows], [x[..., 1::2] for x in rows]))
+        rows = store_level(merge([x[..., : n - 1 : 2] for x in rows], [x[..., 1::2] for x in rows]))
     totals = [clone(x[..., 0]) for x in rows]
     for rest in reversed(spare):
         totals = merge(totals, rest)
@@ -136,8 +133,8 @@ def with_starts(operands: Any, values: Any, names: tuple[str, str], caller: str)
     if not arrays:
         raise TypeError(f"{caller}: {names[0]} must hold at least one array")
     one_shape(arrays, caller)
-    pairs = zip(arrays, nested_as(operands, values, names[1], caller), strict=True)
-    return arrays, [scalar(alike(pair, ALL, caller)[1], f"each of {names[1]}", caller) for pair in pairs]
+    pairs = zip(arrays, flatten_like(operands, values, names[1], caller), strict=True)
+    return arrays, [require_scalar(alike(pair, ALL, caller)[1], f"each of {names[1]}", caller) for pair in pairs]
 
 
 def known_op(computation: Any, operands: Any, dtype: DType) -> ScalarOp | None:
@@ -161,7 +158,7 @@ def reduce(operands: Any, init_values: Any, computation: Callable[[Any, Any], An
     """
     arrays, starts = with_starts(operands, init_values, ("operands", "init_values"), "reduce")
     x, merge = arrays[0], merging(computation, operands, "computation", "reduce")
-    axes = axes_of(x.ndim, dimensions, "dimensions", "reduce")
+    axes = as_dimensions(x.ndim, dimensions, "dimensions", "reduce")
     kept = tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes))
     starts = [broadcast_view(start, kept) for start in starts]
     if op := known_op(computation, operands, x.dtype):
@@ -169,26 +166,26 @@ def reduce(operands: Any, init_values: Any, computation: Callable[[Any, Any], An
     return tree_unflatten(operands, map(clone, merge(starts, in_pairs(merge, arrays, axes)) if x.size else starts))
 
 
-def _reduction(name: str, op: ScalarOp, summary: str) -> Callable[[ArrayLike, Sequence[int]], Array]:
+def _make_reduction(name: str, op: ScalarOp, summary: str) -> Callable[[ArrayLike, Sequence[int]], Array]:
     kinds = _KNOWN[op][0]
 
     def function(operand: ArrayLike, axes: Sequence[int]) -> Array:
         x = typed(operand, kinds, "operand", name)
-        return cast(reduced(op, x, axes_of(x.ndim, axes, "axes", name)), x.dtype)
+        return cast(reduced(op, x, as_dimensions(x.ndim, axes, "axes", name)), x.dtype)
 
-    return published(function, name, summary, kinds, "operand")
-
-
-reduce_sum = _reduction("reduce_sum", ops.add, "The sum along `axes`, in the operand's dtype.")
-reduce_prod = _reduction("reduce_prod", ops.multiply, "The product along `axes`, in the operand's dtype.")
-reduce_max = _reduction("reduce_max", ops.maximum, "The maximum along `axes`; of nothing, the lowest value.")
-reduce_min = _reduction("reduce_min", ops.minimum, "The minimum along `axes`; of nothing, the highest value.")
-reduce_and = _reduction("reduce_and", ops.bitwise_and, "The AND of booleans or of bits along `axes`.")
-reduce_or = _reduction("reduce_or", ops.bitwise_or, "The OR of booleans or of bits along `axes`.")
-reduce_xor = _reduction("reduce_xor", ops.bitwise_xor, "The XOR of booleans or of bits along `axes`.")
+    return publish(function, name, summary, kinds, "operand")
 
 
-def _position(op: reduce_ops.ReduceOp, operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
+reduce_sum = _make_reduction("reduce_sum", ops.add, "The sum along `axes`, in the operand's dtype.")
+reduce_prod = _make_reduction("reduce_prod", ops.multiply, "The product along `axes`, in the operand's dtype.")
+reduce_max = _make_reduction("reduce_max", ops.maximum, "The maximum along `axes`; of nothing, the lowest value.")
+reduce_min = _make_reduction("reduce_min", ops.minimum, "The minimum along `axes`; of nothing, the highest value.")
+reduce_and = _make_reduction("reduce_and", ops.bitwise_and, "The AND of booleans or of bits along `axes`.")
+reduce_or = _make_reduction("reduce_or", ops.bitwise_or, "The OR of booleans or of bits along `axes`.")
+reduce_xor = _make_reduction("reduce_xor", ops.bitwise_xor, "The XOR of booleans or of bits along `axes`.")
+
+
+def _arg_reduce(op: reduce_ops.ReduceOp, operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
     x, dtype = typed(operand, REAL, "operand", op.name), dtypes.as_dtype(index_dtype, op.name)
     check_kind(dtype, INTEGERS, "index_dtype", op.name, "")
     axis = as_axis(axis, x.ndim, op.name)
@@ -200,10 +197,10 @@ def _position(op: reduce_ops.ReduceOp, operand: ArrayLike, axis: int, index_dtyp
 @listed("real", "")
 def argmax(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
     """The position of the first NaN along `axis`, or else of the first largest element."""
-    return _position(reduce_ops.argmax, operand, axis, index_dtype)
+    return _arg_reduce(reduce_ops.argmax, operand, axis, index_dtype)
 
 
 @listed("real", "")
 def argmin(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
     """The position of the first NaN along `axis`, or else of the first smallest element."""
-    return _position(reduce_ops.argmin, operand, axis, index_dtype)
+    return _arg_reduce(reduce_ops.argmin, operand, axis, index_dtype)

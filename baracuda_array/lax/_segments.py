@@ -14,14 +14,16 @@ from .._core.scalar_ops import ScalarOp
 from .._standard import statistical
 from .._standard.elementwise import maximum
 from ._arguments import ALL, INTEGERS, NUMBERS, REAL, typed
-from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine
-from ._declare import published
+from ._boxes import Boxes, GatherScatterMode, Mode, accumulate_boxes, as_mode, as_positions
+from ._declare import publish
 from ._reduction import identity_of, reduced
 
 __all__ = ["segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum"]
 
 
-def _totals(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, mode: GatherScatterMode) -> Array:
+def _reduce_segments(
+    op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, mode: GatherScatterMode
+) -> Array:
     """The result for each segment, in single precision or more."""
     row, starts = x.shape[1:], [ids]
     buckets = (-(-ids.size // bucket),) if bucket else ()
@@ -30,11 +32,13 @@ def _totals(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, 
     runs = {ids.ndim + axis: len(starts) + axis for axis in range(len(row))}
     boxes = Boxes(ids.shape + row, runs, dict(enumerate(start[..., *[None] * len(row)] for start in starts)))
     dtype = dtypes.compute_dtype(x.dtype)
-    totals = combine(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), boxes, x, mode)
+    totals = accumulate_boxes(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), boxes, x, mode)
     return reduced(op, totals, (0,)) if bucket else totals
 
 
-def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str) -> Callable[..., Array]:
+def _make_segment_reduction(
+    name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str
+) -> Callable[..., Array]:
     """The function that combines with `op`, or with None takes the mean."""
 
     def function(
@@ -52,17 +56,17 @@ def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: 
             num_segments = int(statistical.max(ids, initial=-1)) + 1
         count = as_count(num_segments, "num_segments", name)
         if op is not None:
-            return cast(_totals(op, x, ids, count, bucket, mode), x.dtype)
+            return cast(_reduce_segments(op, x, ids, count, bucket, mode), x.dtype)
         dtype = dtypes.inexact_dtype(x.dtype)
-        sums = _totals(scalar_ops.add, cast(x, dtype), ids, count, bucket, mode)
-        sizes = _totals(scalar_ops.add, constant(1, (), dtypes.int64, x), ids, count, None, mode)
+        sums = _reduce_segments(scalar_ops.add, cast(x, dtype), ids, count, bucket, mode)
+        sizes = _reduce_segments(scalar_ops.add, constant(1, (), dtypes.int64, x), ids, count, None, mode)
         divisors = cast(maximum(sizes, 1), dtypes.real_part(sums.dtype))
         return cast(sums / divisors[..., *[None] * (sums.ndim - 1)], dtype)
 
-    return published(function, name, summary, kinds, "data", atomics)
+    return publish(function, name, summary, kinds, "data", atomics)
 
 
-segment_sum = _segment(
+segment_sum = _make_segment_reduction(
     "segment_sum",
     NUMBERS,
     scalar_ops.add,
@@ -78,21 +82,23 @@ segment_sum = _segment(
     [4 0 2]
     """,
 )
-segment_prod = _segment("segment_prod", NUMBERS, scalar_ops.multiply, "both", "`segment_sum` for products.")
-segment_max = _segment(
+segment_prod = _make_segment_reduction(
+    "segment_prod", NUMBERS, scalar_ops.multiply, "both", "`segment_sum` for products."
+)
+segment_max = _make_segment_reduction(
     "segment_max",
     REAL,
     scalar_ops.maximum,
     "backward",
     "`segment_sum` for maxima. An empty segment has the lowest value.",
 )
-segment_min = _segment(
+segment_min = _make_segment_reduction(
     "segment_min",
     REAL,
     scalar_ops.minimum,
     "backward",
     "`segment_sum` for minima. An empty segment has the highest value.",
 )
-segment_mean = _segment(
+segment_mean = _make_segment_reduction(
     "segment_mean", ALL, None, "forward", "`segment_sum` for means: float64 for integers, and 0 for an empty segment."
 )

@@ -20,7 +20,7 @@ from .._core.layout import Shape, check_size
 from .._layers.catalog import listed
 from .._numpy import padding
 from .._standard import creation, manipulation
-from ._arguments import ALL, NUMBERS, alike, axes_of, one_per_axis, scalar
+from ._arguments import ALL, NUMBERS, alike, as_axis_values, as_dimensions, require_scalar
 from ._conversion import convert_element_type
 
 __all__ = [
@@ -29,15 +29,15 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _filling(value: ArrayLike, dtype: DTypeLike | None, caller: str, like: Array | None = None) -> Array:
-    x = scalar(as_array(value, caller, like), "fill_value", caller)
+def _as_fill_value(value: ArrayLike, dtype: DTypeLike | None, caller: str, like: Array | None = None) -> Array:
+    x = require_scalar(as_array(value, caller, like), "fill_value", caller)
     return x if dtype is None else convert_element_type(x, dtypes.as_dtype(dtype, caller))
 
 
 @listed("all", "fill_value")
 def full(shape: Sequence[int], fill_value: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """An array with a scalar everywhere; by default the dtype is the scalar's."""
-    return creation.full(as_shape(shape, "full"), _filling(fill_value, dtype, "full"))
+    return creation.full(as_shape(shape, "full"), _as_fill_value(fill_value, dtype, "full"))
 
 
 @listed("all", "fill_value")
@@ -46,7 +46,7 @@ def full_like(
 ) -> Array:
     """An array with a scalar everywhere, on the device of `x`, and by default with its dtype and shape."""
     x = as_array(x, "full_like")
-    value = _filling(fill_value, x.dtype if dtype is None else dtype, "full_like", x)
+    value = _as_fill_value(fill_value, x.dtype if dtype is None else dtype, "full_like", x)
     return creation.full_like(x, value, value.dtype, shape=None if shape is None else as_shape(shape, "full_like"))
 
 
@@ -94,21 +94,21 @@ def broadcast_in_dim(operand: ArrayLike, shape: Sequence[int], broadcast_dimensi
     """
     caller, name = "broadcast_in_dim", "broadcast_dimensions"
     x, target = as_array(operand, caller), as_shape(shape, caller)
-    axes = axes_of(len(target), one_per_axis(x, broadcast_dimensions, name, caller), name, caller)
+    axes = as_dimensions(len(target), as_axis_values(x, broadcast_dimensions, name, caller), name, caller)
     if any(n not in (1, target[axis]) for n, axis in zip(x.shape, axes, strict=True)):
         raise TypeError(f"{caller}: shape {x.shape} cannot be stretched to fit the axes {axes} of shape {target}")
     strides = dict(zip(axes, x._layout.strides, strict=True))
     return clone(view(x, target, tuple(strides.get(axis, 0) for axis in range(len(target)))))
 
 
-def _permuted(x: Array, order: Sequence[int], name: str, caller: str) -> Array:
-    return permute(x, axes_of(x.ndim, one_per_axis(x, order, name, caller), name, caller))
+def _permute(x: Array, order: Sequence[int], name: str, caller: str) -> Array:
+    return permute(x, as_dimensions(x.ndim, as_axis_values(x, order, name, caller), name, caller))
 
 
 @listed("all", "operand")
 def transpose(operand: ArrayLike, permutation: Sequence[int]) -> Array:
     """The array whose axis i is axis `permutation[i]` of `operand`."""
-    return clone(_permuted(as_array(operand, "transpose"), permutation, "permutation", "transpose"))
+    return clone(_permute(as_array(operand, "transpose"), permutation, "permutation", "transpose"))
 
 
 @listed("all", "operand")
@@ -117,7 +117,7 @@ def reshape(operand: ArrayLike, new_sizes: Sequence[int], dimensions: Sequence[i
     x, shape = as_array(operand, "reshape"), as_shape(new_sizes, "reshape")
     if math.prod(shape) != x.size:
         raise TypeError(f"reshape: cannot arrange the {x.size} elements of shape {x.shape} in the shape {shape}")
-    x = x if dimensions is None else _permuted(x, dimensions, "dimensions", "reshape")
+    x = x if dimensions is None else _permute(x, dimensions, "dimensions", "reshape")
     return reshape_to(clone(x, row_major=True), shape)
 
 
@@ -148,13 +148,13 @@ def expand_dims(array: ArrayLike, dimensions: Sequence[int]) -> Array:
 def rev(operand: ArrayLike, dimensions: Sequence[int]) -> Array:
     """`operand` with the order of its elements reversed along `dimensions`."""
     x = as_array(operand, "rev")
-    return clone(manipulation.flip(x, axes_of(x.ndim, dimensions, "dimensions", "rev")))
+    return clone(manipulation.flip(x, as_dimensions(x.ndim, dimensions, "dimensions", "rev")))
 
 
 @listed("all", "operands")
 def concatenate(operands: Sequence[ArrayLike], dimension: int) -> Array:
     """Arrays of one dtype, one after another along an existing axis."""
-    parts = alike(manipulation.joinable(operands, "concatenate"), ALL, "concatenate")
+    parts = alike(manipulation.as_array_list(operands, "concatenate"), ALL, "concatenate")
     return manipulation.concat(parts, axis=as_axis(dimension, parts[0].ndim, "concatenate"))
 
 
@@ -179,7 +179,7 @@ def pad(operand: ArrayLike, padding_value: ArrayLike, padding_config: Sequence[S
     [0 0 1 0 2 0]
     """
     x, value = alike((operand, padding_value), ALL, "pad")
-    scalar(value, "padding_value", "pad")
+    require_scalar(value, "padding_value", "pad")
     rows = padding_config if isinstance(padding_config, Iterable) else [padding_config]
     config = [as_integers(row, "padding_config", "pad") for row in rows]
     if len(config) != x.ndim or any(len(row) != 3 or row[2] < 0 for row in config):

@@ -19,8 +19,8 @@ from .._layers.catalog import listed
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.manipulation import expand_dims, squeeze
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, alike, one_per_axis, scalar, typed
-from ._boxes import Boxes, as_positions, read
+from ._arguments import ALL, INTEGERS, alike, as_axis_values, require_scalar, typed
+from ._boxes import Boxes, as_positions, read_boxes
 
 __all__ = [
     "dynamic_index_in_dim", "dynamic_slice", "dynamic_slice_in_dim", "dynamic_update_index_in_dim",
@@ -37,9 +37,9 @@ def slice(
 ) -> Array:
     """Along each axis, the elements from a start up to a limit, in positive steps. The bounds must be in range."""
     x = as_array(operand, "slice")
-    starts = one_per_axis(x, start_indices, "start_indices", "slice")
-    limits = one_per_axis(x, limit_indices, "limit_indices", "slice")
-    steps = (1,) * x.ndim if strides is None else one_per_axis(x, strides, "strides", "slice")
+    starts = as_axis_values(x, start_indices, "start_indices", "slice")
+    limits = as_axis_values(x, limit_indices, "limit_indices", "slice")
+    steps = (1,) * x.ndim if strides is None else as_axis_values(x, strides, "strides", "slice")
     if not all(0 <= a <= b <= n and step > 0 for a, b, step, n in zip(starts, limits, steps, x.shape, strict=True)):
         raise TypeError(
             f"slice: each axis needs 0 <= start <= limit <= length and a positive stride, got starts {starts}, "
@@ -48,7 +48,7 @@ def slice(
     return clone(select(x, tuple(map(builtins.slice, starts, limits, steps))))
 
 
-def _from_front(index: Any, length: int, name: str, caller: str) -> int:
+def _wrap_negative(index: Any, length: int, name: str, caller: str) -> int:
     number = as_integer(index, name, caller)
     return number + length if number < 0 else number
 
@@ -62,8 +62,8 @@ def slice_in_dim(
     x = as_array(operand, caller)
     axis = as_axis(axis, x.ndim, caller)
     n = x.shape[axis]
-    start = 0 if start_index is None else _from_front(start_index, n, "start_index", caller)
-    limit = n if limit_index is None else _from_front(limit_index, n, "limit_index", caller)
+    start = 0 if start_index is None else _wrap_negative(start_index, n, "start_index", caller)
+    limit = n if limit_index is None else _wrap_negative(limit_index, n, "limit_index", caller)
     if not 0 <= start <= limit <= n:
         raise TypeError(f"{caller}: {start_index} to {limit_index} is not a range within an axis of length {n}")
     return clone(cut(x, axis, start, limit, as_count(stride, "stride", caller, 1)))
@@ -75,14 +75,14 @@ def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool =
     caller = "index_in_dim"
     x = as_array(operand, caller)
     axis = as_axis(axis, x.ndim, caller)
-    position = _from_front(index, x.shape[axis], "index", caller)
+    position = _wrap_negative(index, x.shape[axis], "index", caller)
     if not 0 <= position < x.shape[axis]:
         raise IndexError(f"{caller}: index {index} is out of bounds for axis {axis} of shape {x.shape}")
     part = cut(x, axis, position, position + 1)
     return clone(part if as_bool(keepdims, "keepdims", caller) else squeeze(part, axis))
 
 
-def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[tuple[Any, ...], Boxes]:
+def _resolve_starts(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[tuple[Any, ...], Boxes]:
     """The key of the view that the starts on the host give, and the box within it that those on the device give."""
     if not isinstance(starts, list | tuple | range) and getattr(starts, "ndim", 0) != 1:
         raise TypeError(f"{caller}: start_indices must be a sequence of scalars or a vector, got {starts!r}")
@@ -100,34 +100,36 @@ def _box(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> tuple[
     for axis, (start, size, n) in enumerate(zip(starts, sizes, x.shape, strict=True)):
         wrap = as_bool(wraps[axis], "allow_negative_indices", caller)
         if isinstance(start, Array):
-            start = as_positions(scalar(typed(start, INTEGERS, "start_indices", caller, x), "each start", caller))
+            start = as_positions(
+                require_scalar(typed(start, INTEGERS, "start_indices", caller, x), "each start", caller)
+            )
             moving[axis] = where(start < 0, start + n, start) if wrap else start
             key.append(builtins.slice(None))
             continue
         if not wrap and type(start) is int and start < 0:
             raise ValueError(f"{caller}: the start {start} is negative, but allow_negative_indices is False")
-        first = min(max(_from_front(start, n * wrap, "each start", caller), 0), n - size)
+        first = min(max(_wrap_negative(start, n * wrap, "each start", caller), 0), n - size)
         key.append(builtins.slice(first, first + size))
     return tuple(key), Boxes(sizes, {axis: axis for axis in range(x.ndim)}, moving)
 
 
-def _sliced(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> Array:
-    key, box = _box(x, starts, sizes, wraps, caller)
-    return read(select(x, key), box) if box.starts else clone(select(x, key))
+def _dynamic_slice(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str) -> Array:
+    key, box = _resolve_starts(x, starts, sizes, wraps, caller)
+    return read_boxes(select(x, key), box) if box.starts else clone(select(x, key))
 
 
-def _updated(x: Array, update: Array, starts: Any, wraps: Any, caller: str) -> Array:
-    key, box = _box(x, starts, update.shape, wraps, caller)
+def _dynamic_update(x: Array, update: Array, starts: Any, wraps: Any, caller: str) -> Array:
+    key, box = _resolve_starts(x, starts, update.shape, wraps, caller)
     result = clone(x)
     if not box.starts:
         assign(select(result, key), update, caller)
     elif update.size:
         part = select(result, key)
-        scatter(box.clipped(part).picks(part, accumulates=False), update, repeats=False)
+        scatter(box.clip_to(part).index_spec(part, accumulates=False), update, repeats=False)
     return result
 
 
-def _only(x: Array, axis: int, start: Any) -> list[Any]:
+def _starts_along(x: Array, axis: int, start: Any) -> list[Any]:
     return [start if other == axis else 0 for other in range(x.ndim)]
 
 
@@ -144,15 +146,17 @@ def dynamic_slice(
     [3 4]
     """
     x = as_array(operand, "dynamic_slice", first_array((operand, start_indices)))
-    sizes = one_per_axis(x, slice_sizes, "slice_sizes", "dynamic_slice")
-    return _sliced(x, start_indices, sizes, allow_negative_indices, "dynamic_slice")
+    sizes = as_axis_values(x, slice_sizes, "slice_sizes", "dynamic_slice")
+    return _dynamic_slice(x, start_indices, sizes, allow_negative_indices, "dynamic_slice")
 
 
-def _sliced_along(operand: ArrayLike, start: Any, size: int, axis: int, wrap: bool, caller: str) -> Array:
+def _dynamic_slice_along(operand: ArrayLike, start: Any, size: int, axis: int, wrap: bool, caller: str) -> Array:
     x = as_array(operand, caller, first_array((operand, start)))
     axis = as_axis(axis, x.ndim, caller)
     sizes = with_length(x.shape, axis, as_integer(size, "slice_size", caller))
-    return _sliced(x, _only(x, axis, start), sizes, as_bool(wrap, "allow_negative_indices", caller), caller)
+    return _dynamic_slice(
+        x, _starts_along(x, axis, start), sizes, as_bool(wrap, "allow_negative_indices", caller), caller
+    )
 
 
 @listed("all", "operand")
@@ -160,7 +164,7 @@ def dynamic_slice_in_dim(
     operand: ArrayLike, start_index: ArrayLike, slice_size: int, axis: int = 0, *, allow_negative_indices: bool = True
 ) -> Array:
     """`dynamic_slice` along one axis."""
-    return _sliced_along(operand, start_index, slice_size, axis, allow_negative_indices, "dynamic_slice_in_dim")
+    return _dynamic_slice_along(operand, start_index, slice_size, axis, allow_negative_indices, "dynamic_slice_in_dim")
 
 
 @listed("all", "operand")
@@ -168,7 +172,7 @@ def dynamic_index_in_dim(
     operand: ArrayLike, index: ArrayLike, axis: int = 0, keepdims: bool = True, *, allow_negative_indices: bool = True
 ) -> Array:
     """`dynamic_slice` of one position along `axis`, which it keeps with `keepdims`."""
-    part = _sliced_along(operand, index, 1, axis, allow_negative_indices, "dynamic_index_in_dim")
+    part = _dynamic_slice_along(operand, index, 1, axis, allow_negative_indices, "dynamic_index_in_dim")
     return part if as_bool(keepdims, "keepdims", "dynamic_index_in_dim") else as_scalar(squeeze(part, axis))
 
 
@@ -183,16 +187,18 @@ def dynamic_update_slice(
     [0. 1. 1. 0.]
     """
     x, update = alike((operand, update), ALL, "dynamic_update_slice", first_array((operand, start_indices)))
-    return _updated(x, update, start_indices, allow_negative_indices, "dynamic_update_slice")
+    return _dynamic_update(x, update, start_indices, allow_negative_indices, "dynamic_update_slice")
 
 
-def _updated_along(
+def _dynamic_update_along(
     operand: ArrayLike, update: ArrayLike, start: Any, axis: int, wrap: bool, caller: str, *, adds_axis: bool
 ) -> Array:
     x, update = alike((operand, update), ALL, caller, first_array((operand, start)))
     axis = as_axis(axis, x.ndim, caller)
     update = expand_dims(update, axis) if adds_axis and update.ndim == x.ndim - 1 else update
-    return _updated(x, update, _only(x, axis, start), as_bool(wrap, "allow_negative_indices", caller), caller)
+    return _dynamic_update(
+        x, update, _starts_along(x, axis, start), as_bool(wrap, "allow_negative_indices", caller), caller
+    )
 
 
 @listed("all", "operand, update")
@@ -201,7 +207,7 @@ def dynamic_update_slice_in_dim(
 ) -> Array:
     """`dynamic_update_slice` along one axis."""
     caller = "dynamic_update_slice_in_dim"
-    return _updated_along(operand, update, start_index, axis, allow_negative_indices, caller, adds_axis=False)
+    return _dynamic_update_along(operand, update, start_index, axis, allow_negative_indices, caller, adds_axis=False)
 
 
 @listed("all", "operand, update")
@@ -210,4 +216,4 @@ def dynamic_update_index_in_dim(
 ) -> Array:
     """`dynamic_update_slice` at one position along `axis`, which `update` need not have."""
     caller = "dynamic_update_index_in_dim"
-    return _updated_along(operand, update, index, axis, allow_negative_indices, caller, adds_axis=True)
+    return _dynamic_update_along(operand, update, index, axis, allow_negative_indices, caller, adds_axis=True)

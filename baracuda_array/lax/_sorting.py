@@ -11,9 +11,9 @@ from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_axis, as_bool, as_integer
 from .._layers.catalog import listed
-from .._numpy.reduction_rows import along_rows
+from .._numpy.reduction_rows import take_along_rows
 from .._numpy.sorting import lexical_order
-from .._numpy.topk import top_positions
+from .._numpy.topk import topk_indices
 from .._primitives.sort.op import sort_along
 from .._standard.elementwise import imag, real
 from .._standard.manipulation import moveaxis
@@ -22,7 +22,7 @@ from ._arguments import REAL, one_shape, typed
 __all__ = ["sort", "sort_key_val", "top_k"]
 
 
-def _sorted(operands: Sequence[Any], dimension: int, is_stable: bool, num_keys: int, caller: str) -> tuple[Array, ...]:
+def _sort(operands: Sequence[Any], dimension: int, is_stable: bool, num_keys: int, caller: str) -> tuple[Array, ...]:
     arrays, count = as_arrays(operands, caller), as_integer(num_keys, "num_keys", caller)
     if not 1 <= count <= len(arrays):
         raise ValueError(f"{caller}: num_keys must be from 1 to the number of operands, {len(arrays)}, got {count}")
@@ -32,7 +32,7 @@ def _sorted(operands: Sequence[Any], dimension: int, is_stable: bool, num_keys: 
     if len(keys) == len(arrays) == 1:
         return (sort_along(arrays[0], axis, descending=False, positions=False),)
     order = lexical_order([moveaxis(key, axis, -1) for key in reversed(keys)])
-    return tuple(moveaxis(along_rows(moveaxis(x, axis, -1), order), -1, axis) for x in arrays)
+    return tuple(moveaxis(take_along_rows(moveaxis(x, axis, -1), order), -1, axis) for x in arrays)
 
 
 @listed("all", "operand")
@@ -47,8 +47,8 @@ def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: in
     [1 1 2] [8 9 7]
     """
     if isinstance(operand, list | tuple):
-        return _sorted(operand, dimension, is_stable, num_keys, "sort")
-    return _sorted([operand], dimension, is_stable, num_keys, "sort")[0]
+        return _sort(operand, dimension, is_stable, num_keys, "sort")
+    return _sort([operand], dimension, is_stable, num_keys, "sort")[0]
 
 
 @listed("all", "keys, values")
@@ -56,7 +56,7 @@ def sort_key_val(
     keys: ArrayLike, values: ArrayLike, dimension: int = -1, is_stable: bool = True
 ) -> tuple[Array, Array]:
     """`keys` sorted along `dimension`, and `values` in the same order. See `sort`."""
-    first, second = _sorted([keys, values], dimension, is_stable, 1, "sort_key_val")
+    first, second = _sort([keys, values], dimension, is_stable, 1, "sort_key_val")
     return first, second
 
 
@@ -76,5 +76,5 @@ def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     if x.shape[axis] > 2**31:
         raise ValueError(f"top_k: int32 cannot number the {x.shape[axis]} elements of axis {axis}; use argsort")
     rows = moveaxis(x, axis, -1)
-    positions = clone(top_positions(rows, k, x.ndim - 1, True), dtypes.int32)
-    return moveaxis(along_rows(rows, positions), -1, axis), moveaxis(positions, -1, axis)
+    positions = clone(topk_indices(rows, k, x.ndim - 1, True), dtypes.int32)
+    return moveaxis(take_along_rows(rows, positions), -1, axis), moveaxis(positions, -1, axis)

@@ -31,7 +31,7 @@ class _Side(NamedTuple):
     between_centres: Array
 
     @classmethod
-    def of(cls, boxes1: Array, boxes2: Array, axis: int) -> _Side:
+    def from_boxes(cls, boxes1: Array, boxes2: Array, axis: int) -> _Side:
         low1, high1, low2, high2 = (boxes[..., axis + corner] for boxes in (boxes1, boxes2) for corner in (0, 2))
         shared, hull = minimum(high1, high2) - maximum(low1, low2), maximum(high1, high2) - minimum(low1, low2)
         return cls(high1 - low1, high2 - low2, shared, hull, (low1 - low2 + (high1 - high2)) * 0.5)
@@ -45,7 +45,7 @@ def _box_loss(kind: str, boxes1: ArrayLike, boxes2: ArrayLike, reduction: str, e
         raise ValueError(f"{caller}: boxes must have shapes (..., 4), got {first.shape} and {second.shape}")
     common_shape(caller, first, second)
     dtype = dtypes.float64 if dtypes.float64 in (first.dtype, second.dtype) else dtypes.float32
-    x, y = (_Side.of(cast(first, dtype), cast(second, dtype), axis) for axis in (0, 1))
+    x, y = (_Side.from_boxes(cast(first, dtype), cast(second, dtype), axis) for axis in (0, 1))
     shared = where((x.shared > 0) & (y.shared > 0), x.shared * y.shared, 0)
     union = x.first * y.first + x.second * y.second - shared
     missed = 1 - shared / (union + eps)

@@ -27,7 +27,7 @@ __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
 MOST_DIFFERENCES = 1 << 22
 
 
-def norm_order(p: float, caller: str) -> float:
+def as_norm_order(p: float, caller: str) -> float:
     """The checked order of a norm."""
     if math.isnan(order := as_float(p, "p", caller)):
         raise ValueError(f"{caller}: p must be the order of a norm, got {p}")
@@ -50,7 +50,7 @@ def pairwise_distance(x1: ArrayLike, x2: ArrayLike, p: float = 2.0, eps: float =
     caller = "pairwise_distance"
     (a, b), dtype = operands(caller, x1=x1, x2=x2)
     common_shape(caller, a, b)
-    options = norm_order(p, caller), as_float(eps, "eps", caller), as_bool(keepdim, "keepdim", caller)
+    options = as_norm_order(p, caller), as_float(eps, "eps", caller), as_bool(keepdim, "keepdim", caller)
     return cast(distance(a, b, *options), dtype)
 
 
@@ -67,7 +67,7 @@ def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1
     shape = common_shape(caller, a, b)
     axes = (as_axis(dim, len(shape) or 1, caller),)[: len(shape)]
 
-    def scaled(x: Array) -> tuple[Array, Array]:
+    def rescale(x: Array) -> tuple[Array, Array]:
         """The vectors and their lengths, in units that keep the squares in range. Each is measured once, however
         often broadcasting repeats it."""
         own = (1,) * (len(shape) - x.ndim) + x.shape
@@ -78,7 +78,7 @@ def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1
         vectors = whole * factor
         return vectors, floored(vector_norm(vectors, axis=axes), squeeze(eps * factor, axes))
 
-    (a, a_length), (b, b_length) = scaled(a), scaled(b)
+    (a, a_length), (b, b_length) = rescale(a), rescale(b)
     return cast(sum(a * b, axes) / a_length / b_length, dtype)
 
 
@@ -89,7 +89,7 @@ def pdist(input: ArrayLike, p: float = 2) -> Array:
     >>> print(xp.nn.pdist(xp.asarray([[0.0, 0.0], [3.0, 4.0], [0.0, 1.0]]), p=1))
     [7. 1. 6.]
     """
-    x, order = as_float_array(input, "input", "pdist"), norm_order(p, "pdist")
+    x, order = as_float_array(input, "input", "pdist"), as_norm_order(p, "pdist")
     if x.ndim != 2 or order < 0:
         raise ValueError(f"pdist: input must be a matrix and p cannot be negative, got shape {x.shape} and {p}")
     wide, count = to_compute_dtype(x), len(x)

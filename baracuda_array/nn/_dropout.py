@@ -41,14 +41,14 @@ __all__ = [
 _UNUSED_EPS = 1e-10
 
 
-def _uniform(rng: Generator, shape: Shape, like: Array) -> Array:
+def _draw_uniform(rng: Generator, shape: Shape, like: Array) -> Array:
     """Numbers from 0 up to 1, with the order of axes in memory that `like` has, so that a result keeps it."""
     order = tuple(memory_order(like._layout.compact().strides))
     drawn = rng.random(tuple(shape[axis] for axis in order), dtypes.compute_dtype(like.dtype), like=like)
     return permute(drawn, tuple(map(order.index, range(like.ndim))))
 
 
-def _dropped(
+def _dropout(
     input: ArrayLike, p: float, training: bool, inplace: bool, rng: Generator | None, caller: str,
     shared: int | None = 0, *, alpha: bool = False,
 ) -> Array:  # fmt: skip
@@ -63,7 +63,7 @@ def _dropped(
     if not as_bool(training, "training", caller) or not p:
         return write_inplace(x if inplace else clone(x), input, inplace, caller)
     apart = 2 if shared is None else x.ndim - shared
-    keeps, wide = _uniform(rng, x.shape[:apart] + (1,) * (x.ndim - apart), x) >= p, to_compute_dtype(x)
+    keeps, wide = _draw_uniform(rng, x.shape[:apart] + (1,) * (x.ndim - apart), x) >= p, to_compute_dtype(x)
     if alpha and p < 1:
         floor = -SELU_ALPHA * SELU_SCALE
         y = (where(keeps, wide, floor) - p * floor) * (1 / math.sqrt((1 - p) * (1 + p * floor**2)))
@@ -82,7 +82,7 @@ def dropout(
     >>> print(xp.unique(y))
     [0.   1.25]
     """
-    return _dropped(input, p, training, inplace, rng, "dropout")
+    return _dropout(input, p, training, inplace, rng, "dropout")
 
 
 @listed("floats", "input")
@@ -90,7 +90,7 @@ def dropout1d(
     input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False, *, rng: Generator | None = None
 ) -> Array:
     """`dropout` of whole channels, for the shape (N, C, L) or (C, L)."""
-    return _dropped(input, p, training, inplace, rng, "dropout1d", 1)
+    return _dropout(input, p, training, inplace, rng, "dropout1d", 1)
 
 
 @listed("floats", "input")
@@ -98,7 +98,7 @@ def dropout2d(
     input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False, *, rng: Generator | None = None
 ) -> Array:
     """`dropout` of whole channels, for the shape (N, C, H, W). As in PyTorch, three axes are (N, C, L)."""
-    return _dropped(input, p, training, inplace, rng, "dropout2d", None)
+    return _dropout(input, p, training, inplace, rng, "dropout2d", None)
 
 
 @listed("floats", "input")
@@ -106,7 +106,7 @@ def dropout3d(
     input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False, *, rng: Generator | None = None
 ) -> Array:
     """`dropout` of whole channels, for the shape (N, C, D, H, W) or (C, D, H, W)."""
-    return _dropped(input, p, training, inplace, rng, "dropout3d", 3)
+    return _dropout(input, p, training, inplace, rng, "dropout3d", 3)
 
 
 @listed("floats", "input")
@@ -114,7 +114,7 @@ def alpha_dropout(
     input: ArrayLike, p: float = 0.5, training: bool = False, inplace: bool = False, *, rng: Generator | None = None
 ) -> Array:
     """`dropout` for `selu`: a dropped element takes its lower limit, and a mean of 0 and a variance of 1 are kept."""
-    return _dropped(input, p, training, inplace, rng, "alpha_dropout", alpha=True)
+    return _dropout(input, p, training, inplace, rng, "alpha_dropout", alpha=True)
 
 
 @listed("floats", "input")
@@ -122,7 +122,7 @@ def feature_alpha_dropout(
     input: ArrayLike, p: float = 0.5, training: bool = False, inplace: bool = False, *, rng: Generator | None = None
 ) -> Array:
     """`alpha_dropout` of whole channels, for the shape (N, C, ...)."""
-    return _dropped(input, p, training, inplace, rng, "feature_alpha_dropout", None, alpha=True)
+    return _dropout(input, p, training, inplace, rng, "feature_alpha_dropout", None, alpha=True)
 
 
 @listed("floats", "input")
@@ -138,7 +138,7 @@ def rrelu(
     if not as_bool(training, "training", "rrelu"):
         return write_inplace(leaky_relu(x, (low + high) / 2), input, inplace, "rrelu")
     wide = to_compute_dtype(x)
-    y = where(wide > 0, wide, wide * (_uniform(rng, x.shape, x) * (high - low) + low))
+    y = where(wide > 0, wide, wide * (_draw_uniform(rng, x.shape, x) * (high - low) + low))
     return write_inplace(cast(y, x.dtype), input, inplace, "rrelu")
 
 
@@ -174,7 +174,7 @@ def gumbel_softmax(
         tau = as_positive(tau, "tau", caller)
     if eps != _UNUSED_EPS:
         raise ValueError(f"{caller}: eps would have no effect, got {eps}; leave it out")
-    scores = wide - log(-log(maximum(_uniform(rng, x.shape, x), finfo(wide.dtype).smallest_normal)))
+    scores = wide - log(-log(maximum(_draw_uniform(rng, x.shape, x), finfo(wide.dtype).smallest_normal)))
     scores = scores / tau
     y = softmax(scores, dim=axis)
     if as_bool(hard, "hard", caller) and x.size and x.ndim:

@@ -31,7 +31,7 @@ __all__ = ["embedding", "embedding_bag"]
 _NORM_EPS = 1e-7
 
 
-class _Lookup(NamedTuple):
+class _LookupOptions(NamedTuple):
     """The options that both functions take."""
 
     caller: str
@@ -41,9 +41,9 @@ class _Lookup(NamedTuple):
     by_frequency: bool
 
 
-def _options(
+def _as_options(
     table: Array, padding_idx: Any, max_norm: Any, norm_type: Any, by_frequency: Any, sparse: Any, caller: str
-) -> _Lookup:
+) -> _LookupOptions:
     if table.ndim != 2:
         raise ValueError(f"{caller}: weight must have shape (rows, features), got {table.shape}")
     if as_bool(sparse, "sparse", caller):
@@ -57,10 +57,10 @@ def _options(
         as_float_array(table, "weight", caller)
         max_norm = as_positive(max_norm, "max_norm", caller, or_zero=True)
     order, by_frequency = as_float(norm_type, "norm_type", caller), as_bool(by_frequency, "scale_grad_by_freq", caller)
-    return _Lookup(caller, padding_idx, max_norm, order, by_frequency)
+    return _LookupOptions(caller, padding_idx, max_norm, order, by_frequency)
 
 
-def _collected(op: ScalarOp, start: Any, length: int, index: Array, rows: Array) -> Array:
+def _accumulate_rows(op: ScalarOp, start: Any, length: int, index: Array, rows: Array) -> Array:
     """`length` rows of `start`, each combined with the `rows` whose index names it. Other indices are passed over."""
     features = rows.shape[index.ndim :]
     total = constant(start, (length, *features), rows.dtype, rows)
@@ -71,13 +71,13 @@ def _collected(op: ScalarOp, start: Any, length: int, index: Array, rows: Array)
     return total
 
 
-def _tallies(length: int, index: Array) -> Array:
-    return _collected(
+def _count_indices(length: int, index: Array) -> Array:
+    return _accumulate_rows(
         scalar_ops.add, 0, length, index, broadcast_view(constant(1, (), dtypes.int64, index), index.shape)
     )
 
 
-def _looked_up(table: Array, index: Array, options: _Lookup) -> Array:
+def _look_up(table: Array, index: Array, options: _LookupOptions) -> Array:
     caller, padding, max_norm, norm_type, by_frequency = options
     length = len(table)
     if not requires_grad(table) or (padding is None and max_norm is None and not by_frequency):
@@ -90,10 +90,10 @@ def _looked_up(table: Array, index: Array, options: _Lookup) -> Array:
     def backward(index: Array, needed: Any, g: Array) -> list[Array]:
         g, index = to_compute_dtype(g), cast(index, dtypes.int64)
         places = index if padding is None else where(index == padding, -1, index)
-        total = _collected(scalar_ops.add, 0, length, places, g)
-        return [total / cast(maximum(_tallies(length, index), 1), g.dtype)[:, None] if by_frequency else total]
+        total = _accumulate_rows(scalar_ops.add, 0, length, places, g)
+        return [total / cast(maximum(_count_indices(length, index), 1), g.dtype)[:, None] if by_frequency else total]
 
-    return with_custom_vjp(caller, [table], lambda: ([_looked_up(table, index, options)], index), backward)[0]
+    return with_custom_vjp(caller, [table], lambda: ([_look_up(table, index, options)], index), backward)[0]
 
 
 @listed("all", "weight", ("gather",), "backward")
@@ -111,11 +111,11 @@ def embedding(
     [[3. 4.]]
     """
     table = as_array(weight, "embedding", first_array((weight, input)))
-    options = _options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, "embedding")
-    return _looked_up(table, as_integer_array(input, "input", "embedding", table), options)
+    options = _as_options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, "embedding")
+    return _look_up(table, as_integer_array(input, "input", "embedding", table), options)
 
 
-def _bags(offsets: Any, length: int, include_last: bool, like: Array) -> tuple[int, Array]:
+def _assign_bags(offsets: Any, length: int, include_last: bool, like: Array) -> tuple[int, Array]:
     """The number of bags, and the bag of each of `length` indices; one that is in none gets a number out of range."""
     starts = cast(as_integer_array(offsets, "offsets", "embedding_bag", like), dtypes.int64)
     if starts.ndim != 1 or starts.size < include_last:
@@ -128,14 +128,16 @@ def _bags(offsets: Any, length: int, include_last: bool, like: Array) -> tuple[i
     return starts.size - include_last, check_range(later, length + 1, error_context, bags)
 
 
-def _largest(rows: Array, count: int, bags: Array) -> Array:
+def _bag_max(rows: Array, count: int, bags: Array) -> Array:
     """The first largest element in each bag, so that only one gets a gradient; zero for an empty bag."""
     length = len(rows)
     with no_grad():
         plain = detach(rows)
-        best = take_slices(_collected(scalar_ops.maximum, -math.inf, count, bags, plain), clip(bags, 0, count - 1), 0)
+        best = take_slices(
+            _accumulate_rows(scalar_ops.maximum, -math.inf, count, bags, plain), clip(bags, 0, count - 1), 0
+        )
         turns = where((plain == best) | isnan(plain), arange_like(length, rows)[:, None], length)
-        first = _collected(scalar_ops.minimum, length, count, bags, turns)
+        first = _accumulate_rows(scalar_ops.minimum, length, count, bags, turns)
     return where(first < length, take_along_axis(rows, clip(first, 0, length - 1), axis=0), 0)
 
 
@@ -158,7 +160,7 @@ def embedding_bag(
     """
     caller = "embedding_bag"
     table = as_float_array(weight, "weight", caller, first_array((weight, input)))
-    options = _options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, caller)
+    options = _as_options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, caller)
     index, mode = (
         as_integer_array(input, "input", caller, table),
         as_choice(mode, ("sum", "mean", "max"), "mode", caller),
@@ -176,8 +178,8 @@ def embedding_bag(
             f"{caller}: per_sample_weights need mode 'sum' and the input's shape {index.shape}, "
             f"got {mode!r} and {factors.shape}"
         )
-    count, bags = (len(index), None) if offsets is None else _bags(offsets, index.size, include_last, table)
-    rows = to_compute_dtype(_looked_up(table, index, options))
+    count, bags = (len(index), None) if offsets is None else _assign_bags(offsets, index.size, include_last, table)
+    rows = to_compute_dtype(_look_up(table, index, options))
     if not count or not rows.size:
         return constant(0, (count, table.shape[1]), table.dtype, table)
     rows = rows if factors is None else rows * cast(factors, rows.dtype)[..., None]
@@ -189,7 +191,7 @@ def embedding_bag(
         bags = arange_like(index.size, table) // index.shape[1]
         rows, index = reshape_to(rows, (index.size, table.shape[1])), flatten(index)
     bags = bags if options.padding is None else where(index == options.padding, -1, bags)
-    result = _largest(rows, count, bags) if mode == "max" else _collected(scalar_ops.add, 0, count, bags, rows)
+    result = _bag_max(rows, count, bags) if mode == "max" else _accumulate_rows(scalar_ops.add, 0, count, bags, rows)
     if mode == "mean":
-        result = result / cast(maximum(_tallies(count, bags), 1), result.dtype)[:, None]
+        result = result / cast(maximum(_count_indices(count, bags), 1), result.dtype)[:, None]
     return cast(result, table.dtype)

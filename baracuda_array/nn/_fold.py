@@ -31,71 +31,73 @@ class _Axis(NamedTuple):
     stride: int
 
     @property
-    def windows(self) -> int:
+    def n_windows(self) -> int:
         return (self.length + 2 * self.padding - (self.taps - 1) * self.dilation - 1) // self.stride + 1
 
     @property
-    def periods(self) -> int:
+    def n_periods(self) -> int:
         """How many strides cover the padded axis."""
         return -(-(self.length + 2 * self.padding) // self.stride)
 
-    def runs(self) -> list[tuple[slice, list[tuple[int, int]]]]:
+    def tap_runs(self) -> list[tuple[slice, list[tuple[int, int]]]]:
         """Runs of taps in which no windows overlap, each with the zeros that place it among (periods, stride)."""
         result, size = [], self.stride if self.dilation == 1 else 1
         for first in range(0, self.taps, size):
             period, phase = divmod(first * self.dilation, self.stride)
             count = min(size, self.taps - first)
-            widths = [(period, self.periods - period - self.windows), (phase, self.stride - phase - count)]
+            widths = [(period, self.n_periods - period - self.n_windows), (phase, self.stride - phase - count)]
             result.append((slice(first, first + count), widths))
         return result
 
 
-def _axes(size: Shape, kernel_size: Any, dilation: Any, padding: Any, stride: Any, caller: str) -> Sequence[_Axis]:
+def _window_axes(
+    size: Shape, kernel_size: Any, dilation: Any, padding: Any, stride: Any, caller: str
+) -> Sequence[_Axis]:
     given = (kernel_size, "kernel_size", 1), (dilation, "dilation", 1), (padding, "padding", 0), (stride, "stride", 1)
     pairs = (as_per_axis(values, 2, name, caller, least) for values, name, least in given)
     axes = [_Axis(*values) for values in zip(size, *pairs, strict=True)]
-    if min(axis.windows for axis in axes) < 1:
+    if min(axis.n_windows for axis in axes) < 1:
         raise ValueError(
             f"{caller}: no window fits an image of {size}, got kernel_size {kernel_size}, dilation {dilation} and "
             f"padding {padding}; use more padding or a smaller window"
         )
-    # A longer stride gives the same single window, and `_image` pads each axis to whole strides.
+    # A longer stride gives the same single window, and `_col2im` pads each axis to whole strides.
     return [axis._replace(stride=min(axis.stride, axis.length + 2 * axis.padding)) for axis in axes]
 
 
-def _windows(x: Array, down: _Axis, along: _Axis) -> Array:
+def _im2col(x: Array, down: _Axis, along: _Axis) -> Array:
     *outer, channels = x.shape[:-2]
     if down.padding or along.padding:
         x = pad(x, [(0, 0)] * (x.ndim - 2) + [(down.padding,) * 2, (along.padding,) * 2])
     *steps, row, column = x._layout.strides
-    shape = (*outer, channels, down.taps, along.taps, down.windows, along.windows)
+    shape = (*outer, channels, down.taps, along.taps, down.n_windows, along.n_windows)
     strides = (*steps, row * down.dilation, column * along.dilation, row * down.stride, column * along.stride)
     windows = clone(view(x, shape, strides), row_major=True)
-    return reshape_to(windows, (*outer, channels * down.taps * along.taps, down.windows * along.windows))
+    return reshape_to(windows, (*outer, channels * down.taps * along.taps, down.n_windows * along.n_windows))
 
 
-def _image(x: Array, down: _Axis, along: _Axis) -> Array:
+def _col2im(x: Array, down: _Axis, along: _Axis) -> Array:
     outer = (*x.shape[:-2], x.shape[-2] // (down.taps * along.taps))
     if not x.size:
         return constant(0, (*outer, down.length, along.length), x.dtype, x)
     n, whole = len(outer), slice(None)
-    windows = reshape_to(x, (*outer, down.taps, along.taps, down.windows, along.windows))
+    windows = reshape_to(x, (*outer, down.taps, along.taps, down.n_windows, along.n_windows))
     windows = permute(windows, (*range(n), n + 2, n, n + 3, n + 1))
     terms = (
         to_compute_dtype(pad(windows[..., rows, whole, columns], [(0, 0)] * n + above + beside))
-        for (rows, above), (columns, beside) in itertools.product(down.runs(), along.runs())
+        for (rows, above), (columns, beside) in itertools.product(down.tap_runs(), along.tap_runs())
     )
     total = functools.reduce(operator.add, terms)
-    padded = reshape_to(total, (*outer, down.periods * down.stride, along.periods * along.stride))
+    padded = reshape_to(total, (*outer, down.n_periods * down.stride, along.n_periods * along.stride))
     inside = (slice(axis.padding, axis.padding + axis.length) for axis in (down, along))
     return cast(clone(padded[..., *inside], row_major=True), x.dtype)
 
 
-def _linear(function: Callable[..., Array], x: Array, axes: Sequence[_Axis]) -> Array:
-    """`_windows` or `_image`, each of which is the transpose of the other."""
-    name, transpose = ("unfold", _image) if function is _windows else ("fold", _windows)
+def _apply_with_transpose(function: Callable[..., Array], x: Array, axes: Sequence[_Axis]) -> Array:
+    """`_im2col` or `_col2im`, each of which is the transpose of the other."""
+    name, transpose = ("unfold", _col2im) if function is _im2col else ("fold", _im2col)
     return with_custom_vjp(
-        name, [x], lambda: ([function(x, *axes)], None), lambda _, __, g: [_linear(transpose, g, axes)]
+        name, [x], lambda: ([function(x, *axes)], None), lambda _, __, g: [_apply_with_transpose(transpose, g, axes)]
     )[0]
 
 
@@ -112,7 +114,9 @@ def unfold(input: ArrayLike, kernel_size: Sizes, dilation: Sizes = 1, padding: S
     x = as_array(input, "unfold")
     if x.ndim not in (3, 4):
         raise ValueError(f"unfold: input must be (N, C, H, W) or (C, H, W), got shape {x.shape}")
-    return _linear(_windows, x, _axes(x.shape[-2:], kernel_size, dilation, padding, stride, "unfold"))
+    return _apply_with_transpose(
+        _im2col, x, _window_axes(x.shape[-2:], kernel_size, dilation, padding, stride, "unfold")
+    )
 
 
 @listed("all", "input")
@@ -125,10 +129,12 @@ def fold(
     [[[1 4 3]]]
     """
     x = as_array(input, "fold")
-    axes = _axes(as_per_axis(output_size, 2, "output_size", "fold"), kernel_size, dilation, padding, stride, "fold")
-    taps, windows = math.prod(axis.taps for axis in axes), math.prod(axis.windows for axis in axes)
+    axes = _window_axes(
+        as_per_axis(output_size, 2, "output_size", "fold"), kernel_size, dilation, padding, stride, "fold"
+    )
+    taps, windows = math.prod(axis.taps for axis in axes), math.prod(axis.n_windows for axis in axes)
     if x.ndim not in (2, 3) or x.shape[-2] % taps or x.shape[-1] != windows:
         raise ValueError(
             f"fold: for these sizes input must be (N, C * {taps}, {windows}), with or without N, got shape {x.shape}"
         )
-    return _linear(_image, x, axes)
+    return _apply_with_transpose(_col2im, x, axes)

@@ -33,7 +33,7 @@ from .._core.layout import Shape, broadcast_shapes, check_size, with_length
 from .._core.scalar_ops import ScalarOp
 from .._core.spec import Kind, make_spec
 from .._layers.catalog import listed
-from .._numpy.topk import top_positions
+from .._numpy.topk import topk_indices
 from .._primitives.gather_scatter import gather as indexed
 from .._primitives.gather_scatter.accumulate import accumulate_into_copy
 from .._primitives.gather_scatter.gather import as_unsigned, check_range, take_slices
@@ -53,7 +53,7 @@ class Selection(NamedTuple):
     indices: Array
 
 
-def along_dim(x: Array, dim: int, caller: str) -> tuple[Array, int]:
+def _resolve_dim(x: Array, dim: int, caller: str) -> tuple[Array, int]:
     """`x`, as a vector if it has no axes, and a checked axis of that."""
     x = x if x.ndim else x[None]
     return x, as_axis(dim, x.ndim, caller)
@@ -63,7 +63,7 @@ def _error_context(x: Array, axis: int, caller: str) -> str:
     return f"{caller} along dim {axis} of an array of shape {x.shape}, which takes no negative index"
 
 
-def _picks(x: Array, axis: int, index: Array, shape: Shape, error_context: str | None) -> IndexSpec:
+def _index_spec(x: Array, axis: int, index: Array, shape: Shape, error_context: str | None) -> IndexSpec:
     """The corner of `x` that has `shape`, with the position along `axis` replaced by the index."""
     strides, length = x._layout.strides, x.shape[axis]
     return IndexSpec(
@@ -76,8 +76,8 @@ def _picks(x: Array, axis: int, index: Array, shape: Shape, error_context: str |
     )
 
 
-def _pointwise(x: Array, dim: int, index: Any, caller: str) -> tuple[Array, int, Array]:
-    x, axis = along_dim(x, dim, caller)
+def _prepare_gather(x: Array, dim: int, index: Any, caller: str) -> tuple[Array, int, Array]:
+    x, axis = _resolve_dim(x, dim, caller)
     index = as_integer_array(index, "index", caller, x)
     index = index if index.ndim else index[None]
     if index.size and (
@@ -90,21 +90,21 @@ def _pointwise(x: Array, dim: int, index: Any, caller: str) -> tuple[Array, int,
     return x, axis, index
 
 
-def _vector(index: Any, x: Array, caller: str) -> Array:
+def _as_index_vector(index: Any, x: Array, caller: str) -> Array:
     index = as_integer_array(index, "index", caller, x)
     if index.ndim > 1:
         raise ValueError(f"{caller}: index must be a vector, got shape {index.shape}")
     return flatten(index)
 
 
-def _source(values: Any, x: Array, name: str, caller: str) -> Array:
+def _as_source(values: Any, x: Array, name: str, caller: str) -> Array:
     source = as_array(values, caller, x)
     if source.dtype is not x.dtype:
         raise TypeError(f"{caller}: {name} must have the input's dtype {x.dtype}, got {source.dtype}; use astype")
     return source
 
 
-def _element(value: Any, x: Array, caller: str) -> Array:
+def _as_element(value: Any, x: Array, caller: str) -> Array:
     """A number or a 0-d array, in the dtype of `x`."""
     if scalar_type(value) is not None:
         scalar = value.item() if isinstance(value, np.generic) else value
@@ -128,10 +128,10 @@ def gather(input: ArrayLike, dim: int, index: ArrayLike, *, sparse_grad: bool = 
         raise NotImplementedError("gather: there are no sparse arrays, got sparse_grad=True; gradients are dense")
     x = as_array(input, "gather", placement(input, index))
     given = as_integer_array(index, "index", "gather", x)
-    x, axis, index = _pointwise(x, dim, given, "gather")
+    x, axis, index = _prepare_gather(x, dim, given, "gather")
     if not index.size:
         return constant(0, index.shape, x.dtype, x)
-    result = indexed.gather(_picks(x, axis, index, index.shape, _error_context(x, axis, "gather")))
+    result = indexed.gather(_index_spec(x, axis, index, index.shape, _error_context(x, axis, "gather")))
     return result if given.ndim else result[0]
 
 
@@ -143,17 +143,17 @@ def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Array:
     [[3 4]]
     """
     given = as_array(input, "index_select", placement(input, index))
-    x, axis = along_dim(given, dim, "index_select")
-    index = _vector(index, x, "index_select")
+    x, axis = _resolve_dim(given, dim, "index_select")
+    index = _as_index_vector(index, x, "index_select")
     if not given.ndim and index.size != 1:
         raise ValueError(f"index_select: a 0-d input takes one index, got {index.size}")
     result = take_slices(x, as_unsigned(index, x.shape[axis]), axis, _error_context(x, axis, "index_select"))
     return result if given.ndim else result[0]
 
 
-def _scattered(op: ScalarOp | None, given: Array, dim: int, index: Any, source: Array, caller: str) -> Array:
+def _scatter(op: ScalarOp | None, given: Array, dim: int, index: Any, source: Array, caller: str) -> Array:
     """A 0-d `source` goes to every place."""
-    x, axis, index = _pointwise(given, dim, index, caller)
+    x, axis, index = _prepare_gather(given, dim, index, caller)
     if not index.size:
         return clone(given)
     if source.ndim and (source.ndim != index.ndim or any(map(int.__gt__, index.shape, source.shape))):
@@ -162,7 +162,7 @@ def _scattered(op: ScalarOp | None, given: Array, dim: int, index: Any, source: 
         )
     values = view(source, index.shape, source._layout.strides) if source.ndim else source
     locate = functools.partial(
-        _picks, axis=axis, index=index, shape=index.shape, error_context=_error_context(x, axis, caller)
+        _index_spec, axis=axis, index=index, shape=index.shape, error_context=_error_context(x, axis, caller)
     )
     if op is not None:
         result = accumulate_into_copy(op, x, locate, values, [index, source])
@@ -192,8 +192,8 @@ def scatter(
     op = _REDUCTIONS[as_choice(reduce, _REDUCTIONS, "reduce", "scatter")]
     given = value if src is None else src
     single = src is None or scalar_type(src) is not None
-    source = _element(given, x, "scatter") if single else _source(given, x, "src", "scatter")
-    return _scattered(op, x, dim, index, source, "scatter")
+    source = _as_element(given, x, "scatter") if single else _as_source(given, x, "src", "scatter")
+    return _scatter(op, x, dim, index, source, "scatter")
 
 
 @listed("all", "input, src", _ACCUMULATING, "forward")
@@ -207,7 +207,7 @@ def scatter_add(input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike) ->
     [2. 0. 5.]
     """
     x = as_array(input, "scatter_add", placement(input, index, src))
-    return _scattered(scalar_ops.add, x, dim, index, _source(src, x, "src", "scatter_add"), "scatter_add")
+    return _scatter(scalar_ops.add, x, dim, index, _as_source(src, x, "src", "scatter_add"), "scatter_add")
 
 
 @listed("all", "input, source", _ACCUMULATING, "forward")
@@ -220,8 +220,8 @@ def index_add(input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *
     [[0. 0. 6.]]
     """
     given = as_array(input, "index_add", placement(input, index, source))
-    x, axis = along_dim(given, dim, "index_add")
-    index, source = _vector(index, x, "index_add"), _source(source, x, "source", "index_add")
+    x, axis = _resolve_dim(given, dim, "index_add")
+    index, source = _as_index_vector(index, x, "index_add"), _as_source(source, x, "source", "index_add")
     shape = with_length(x.shape, axis, index.size)
     values = source if source.ndim else source[None]
     if values.shape != shape:
@@ -230,12 +230,12 @@ def index_add(input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *
     if not isinstance(alpha, {"c": numbers.Complex, "f": numbers.Real}.get(dtypes.kind(x.dtype), numbers.Integral)):
         raise TypeError(f"index_add: alpha must be a number that {x.dtype} can hold, got {alpha!r}")
     if alpha != 1:
-        values = to_compute_dtype(values) * _element(alpha, to_compute_dtype(values), "index_add")
+        values = to_compute_dtype(values) * _as_element(alpha, to_compute_dtype(values), "index_add")
     if not index.size:
         return clone(given)
     places = along(index, axis, x.ndim)
     locate = functools.partial(
-        _picks, axis=axis, index=places, shape=shape, error_context=_error_context(x, axis, "index_add")
+        _index_spec, axis=axis, index=places, shape=shape, error_context=_error_context(x, axis, "index_add")
     )
     result = accumulate_into_copy(scalar_ops.add, x, locate, values, [index, source])
     return result if given.ndim else result[0]
@@ -252,7 +252,7 @@ def masked_fill(input: ArrayLike, mask: ArrayLike, value: Scalar | Array) -> Arr
     mask = as_array(mask, "masked_fill", x)
     check_kind(mask.dtype, "b", "mask", "masked_fill", "compare it with zero")
     shape = broadcast_shapes([x.shape, mask.shape], "masked_fill")
-    operands = [broadcast_view(part, shape) for part in (mask, _element(value, x, "masked_fill"), x)]
+    operands = [broadcast_view(part, shape) for part in (mask, _as_element(value, x, "masked_fill"), x)]
     views, types = tuple(part._layout for part in operands), tuple(part.dtype for part in operands)
     return record(make_spec(Kind.MAP, scalar_ops.where, views[2].compact(), views, types), operands, context_of(x))
 
@@ -280,9 +280,9 @@ def one_hot(input: ArrayLike, num_classes: int = -1) -> Array:
     return clone(matches, dtypes.int64, row_major=True)
 
 
-def _ranked(input: ArrayLike, k: int, dim: int, least: int, caller: str) -> tuple[Array, Array, int, int]:
+def _prepare_selection(input: ArrayLike, k: int, dim: int, least: int, caller: str) -> tuple[Array, Array, int, int]:
     given = statistical.require_real(input, caller)
-    (x, axis), k = along_dim(given, dim, caller), as_integer(k, "k", caller)
+    (x, axis), k = _resolve_dim(given, dim, caller), as_integer(k, "k", caller)
     if not least <= k <= x.shape[axis]:
         raise ValueError(f"{caller}: k must be from {least} to {x.shape[axis]}, the length of dim {axis}, got {k}")
     return given, x, axis, k
@@ -298,10 +298,10 @@ def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: 
     >>> print(*xp.nn.topk(xp.asarray([1, 7, 3, 7]), 3))
     [7 7 3] [1 3 2]
     """
-    given, x, axis, k = _ranked(input, k, dim, 0, "topk")
+    given, x, axis, k = _prepare_selection(input, k, dim, 0, "topk")
     as_bool(sorted, "sorted", "topk")
-    positions = top_positions(x, k, axis, as_bool(largest, "largest", "topk"))
-    values = indexed.gather(_picks(x, axis, positions, positions.shape, None))
+    positions = topk_indices(x, k, axis, as_bool(largest, "largest", "topk"))
+    values = indexed.gather(_index_spec(x, axis, positions, positions.shape, None))
     return Selection(values, positions) if given.ndim or not k else Selection(values[0], positions[0])
 
 
@@ -314,13 +314,13 @@ def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> 
     >>> print(*xp.nn.kthvalue(xp.asarray([5, 1, 3]), 2))
     3 2
     """
-    given, x, axis, k = _ranked(input, k, dim, 1, "kthvalue")
+    given, x, axis, k = _prepare_selection(input, k, dim, 1, "kthvalue")
     keep, length = as_bool(keepdim, "keepdim", "kthvalue") and given.ndim, x.shape[axis]
     if 2 * k <= length + 1:
-        positions = clone(cut(top_positions(x, k, axis, False), axis, -1, None))
+        positions = clone(cut(topk_indices(x, k, axis, False), axis, -1, None))
     else:
-        backwards = top_positions(cut(x, axis, None, None, -1), length - k + 1, axis, True)
+        backwards = topk_indices(cut(x, axis, None, None, -1), length - k + 1, axis, True)
         positions = length - 1 - cut(backwards, axis, -1, None)
-    values = indexed.gather(_picks(x, axis, positions, positions.shape, None))
+    values = indexed.gather(_index_spec(x, axis, positions, positions.shape, None))
     shape = positions.shape if keep else (*x.shape[:axis], *x.shape[axis + 1 :])
     return Selection(reshape_to(values, shape), reshape_to(positions, shape))

@@ -15,7 +15,7 @@ from .._primitives.gather_scatter.gather import check_range
 from .._standard.elementwise import minimum, sqrt
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum, require_real, sum
-from ._distances import distance, norm_order
+from ._distances import as_norm_order, distance
 from ._loss_terms import (
     class_weights,
     common_shape,
@@ -44,13 +44,13 @@ _SQUARED_EPS = 1e-12
 _Distance = Callable[[Array, Array], Array]
 
 
-def _same_rank(caller: str, *arrays: Array) -> None:
+def _check_same_rank(caller: str, *arrays: Array) -> None:
     if len({x.ndim for x in arrays}) > 1:
         shapes = ", ".join(str(x.shape) for x in arrays)
         raise ValueError(f"{caller}: the three arrays must have the same number of axes, got shapes {shapes}")
 
 
-def _signs(target: ArrayLike, caller: str, like: Array) -> Array:
+def _as_signs(target: ArrayLike, caller: str, like: Array) -> Array:
     """A target that is only compared with 1 and -1, and so has no say in the result's dtype."""
     return cast(require_real(target, caller, like), dtypes.compute_dtype(like.dtype))
 
@@ -68,7 +68,7 @@ def hinge_embedding_loss(
     caller = "hinge_embedding_loss"
     reduction, margin = reduction_of(reduction, size_average, reduce, caller), as_float(margin, "margin", caller)
     x = as_float_array(input, "input", caller, placement(input, target))
-    y, wide = _signs(target, caller, x), to_compute_dtype(x)
+    y, wide = _as_signs(target, caller, x), to_compute_dtype(x)
     common_shape(caller, x, y)
     return reduce_losses(where(y == 1, 0, hinge(margin - wide)) + where(y == -1, 0, wide), reduction, x.dtype)
 
@@ -82,7 +82,7 @@ def margin_ranking_loss(
     caller = "margin_ranking_loss"
     reduction, margin = reduction_of(reduction, size_average, reduce, caller), as_float(margin, "margin", caller)
     (a, b, y), dtype = operands(caller, input1=input1, input2=input2, target=target)
-    _same_rank(caller, a, b, y)
+    _check_same_rank(caller, a, b, y)
     common_shape(caller, a, b, y)
     return reduce_losses(hinge(margin - y * (a - b)), reduction, dtype)
 
@@ -97,7 +97,7 @@ def cosine_embedding_loss(
     caller = "cosine_embedding_loss"
     reduction, margin = reduction_of(reduction, size_average, reduce, caller), as_float(margin, "margin", caller)
     (a, b), dtype = operands(caller, input1=input1, input2=input2)
-    y = _signs(target, caller, a)
+    y = _as_signs(target, caller, a)
     if y.ndim > 1 or not a.ndim == b.ndim == y.ndim + 1:
         raise ValueError(
             f"{caller}: the inputs and the target must have shapes (N, D) and (N,), or (D,) and (), "
@@ -108,7 +108,7 @@ def cosine_embedding_loss(
     return reduce_losses(where(y == 1, 1 - cosine, where(y == -1, hinge(cosine - margin), 0)), reduction, dtype)
 
 
-def _scores(input: ArrayLike, caller: str, *others: object) -> Array:
+def _as_scores(input: ArrayLike, caller: str, *others: object) -> Array:
     x = as_float_array(input, "input", caller, placement(input, *others))
     if x.ndim > 2 or x.shape[-1:] == (0,):
         raise ValueError(f"{caller}: input must have shape (N, C) or (C,) with C > 0, got {x.shape}")
@@ -130,7 +130,7 @@ def multi_margin_loss(
     """
     caller = "multi_margin_loss"
     reduction, margin = reduction_of(reduction, size_average, reduce, caller), as_float(margin, "margin", caller)
-    x, power = _scores(input, caller, target, weight), as_float(p, "p", caller)
+    x, power = _as_scores(input, caller, target, weight), as_float(p, "p", caller)
     if power not in (1, 2):
         raise ValueError(f"{caller}: p must be 1 or 2, got {p}")
     classes, count = as_integer_array(target, "target", caller, x), x.shape[-1]
@@ -161,7 +161,7 @@ def multilabel_margin_loss(
     1.0
     """
     caller = "multilabel_margin_loss"
-    reduction, x = reduction_of(reduction, size_average, reduce, caller), _scores(input, caller, target)
+    reduction, x = reduction_of(reduction, size_average, reduce, caller), _as_scores(input, caller, target)
     classes, count, wide = (
         cast(as_integer_array(target, "target", caller, x), dtypes.int64),
         x.shape[-1],
@@ -193,7 +193,7 @@ def multilabel_soft_margin_loss(
     return reduce_losses(sum(losses, -1) / x.shape[-1], reduction, dtype)
 
 
-def _triplet(
+def _triplet_loss(
     caller: str, triplet: tuple[ArrayLike, ...], between: _Distance | tuple[float, float], margin: float, swap: bool,
     reduction: str,
 ) -> Array:  # fmt: skip
@@ -202,12 +202,12 @@ def _triplet(
     pairs = [(0, 1), (0, 2), (1, 2)][: 2 + as_bool(swap, "swap", caller)]
     if callable(between):
         arrays = as_arrays(triplet, caller)
-        _same_rank(caller, *arrays)
+        _check_same_rank(caller, *arrays)
         given = {f"the distance of arguments {i} and {j}": between(arrays[i], arrays[j]) for i, j in pairs}
         (near, *far), dtype = operands(caller, **given)
     else:
         arrays, dtype = operands(caller, **dict(zip(("anchor", "positive", "negative"), triplet, strict=True)))
-        _same_rank(caller, *arrays)
+        _check_same_rank(caller, *arrays)
         common_shape(caller, *arrays)
         near, *far = (distance(arrays[i], arrays[j], *between) for i, j in pairs)
     return reduce_losses(hinge(margin + near - (minimum(*far) if swap else far[0])), reduction, dtype)
@@ -227,8 +227,8 @@ def triplet_margin_loss(
     """
     caller = "triplet_margin_loss"
     reduction = reduction_of(reduction, size_average, reduce, caller)
-    norm = norm_order(p, caller), as_float(eps, "eps", caller)
-    return _triplet(caller, (anchor, positive, negative), norm, margin, swap, reduction)
+    norm = as_norm_order(p, caller), as_float(eps, "eps", caller)
+    return _triplet_loss(caller, (anchor, positive, negative), norm, margin, swap, reduction)
 
 
 @listed("floats", "anchor, positive, negative")
@@ -242,4 +242,4 @@ def triplet_margin_with_distance_loss(
     if distance_function is not None:
         check_callable(caller, distance_function=distance_function)
     between = (2.0, 1e-6) if distance_function is None else distance_function
-    return _triplet(caller, (anchor, positive, negative), between, margin, swap, reduction)
+    return _triplet_loss(caller, (anchor, positive, negative), between, margin, swap, reduction)

@@ -52,7 +52,7 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: Sca
         options["constant_values"] = new_full(scalar, 0 if value is None else value, "pad", context_of(x))
     # A gradient sums the copies of an element, which half precision would round each time.
     y = to_compute_dtype(x) if mode != "constant" and requires_grad(x) else x
-    order = _order(x)
+    order = _axis_order(x)
     widths = [(max(pairs[axis][0], 0), max(pairs[axis][1], 0)) for axis in order]
     y = padding.pad(permute(y[removed] if removes_first else y, order), widths, _MODES[mode], **options)
     y = permute(y, tuple(map(order.index, range(x.ndim))))
@@ -73,7 +73,7 @@ def _check_widths(length: int, pair: tuple[int, int], mode: str) -> None:
         )
 
 
-def _order(x: Array) -> tuple[int, ...]:
+def _axis_order(x: Array) -> tuple[int, ...]:
     """The axes in their order in memory. One that has no stride to tell by keeps its place."""
     strides = x._layout.strides
     moving = iter(memory_order(strides))

@@ -47,7 +47,7 @@ __all__ = [
 _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12
 
 
-def _of_errors(
+def _regression_loss(
     caller: str, penalty: Callable[[Array], Array], input: ArrayLike, target: ArrayLike, weight: ArrayLike | None,
     reduction: str, *, by_weight: bool = True,
 ) -> Array:  # fmt: skip
@@ -78,7 +78,7 @@ def mse_loss(
     2.5
     """
     reduction = reduction_of(reduction, size_average, reduce, "mse_loss")
-    return _of_errors("mse_loss", lambda error: error**2, input, target, weight, reduction)
+    return _regression_loss("mse_loss", lambda error: error**2, input, target, weight, reduction)
 
 
 @listed("floats", "input, target, weight")
@@ -87,7 +87,9 @@ def l1_loss(
     reduction: str = "mean", weight: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """`abs(input - target)`, with the arguments of `mse_loss`."""
-    return _of_errors("l1_loss", abs, input, target, weight, reduction_of(reduction, size_average, reduce, "l1_loss"))
+    return _regression_loss(
+        "l1_loss", abs, input, target, weight, reduction_of(reduction, size_average, reduce, "l1_loss")
+    )
 
 
 @listed("floats", "input, target, weight")
@@ -109,7 +111,7 @@ def huber_loss(
         size = abs(error)
         return where(size < delta, error**2 * 0.5, (size - 0.5 * delta) * delta)
 
-    return _of_errors(caller, penalty, input, target, weight, reduction, by_weight=False)
+    return _regression_loss(caller, penalty, input, target, weight, reduction, by_weight=False)
 
 
 @listed("floats", "input, target")
@@ -125,14 +127,14 @@ def smooth_l1_loss(
         size = abs(error)
         return where(size < beta, error**2 * (0.5 / beta), size - 0.5 * beta) if beta else size
 
-    return _of_errors(caller, penalty, input, target, None, reduction_of(reduction, size_average, reduce, caller))
+    return _regression_loss(caller, penalty, input, target, None, reduction_of(reduction, size_average, reduce, caller))
 
 
 def _clamped_logs(p: Array) -> tuple[Array, Array]:
     return maximum(log(p), _LEAST_LOG), maximum(log1p(-p), _LEAST_LOG)
 
 
-def _binary_entropy(p: Array, y: Array) -> Array:
+def _binary_cross_entropy(p: Array, y: Array) -> Array:
     if not requires_grad(p, y):
         yes, no = _clamped_logs(p)
         return (y - 1) * no - y * yes
@@ -145,7 +147,7 @@ def _binary_entropy(p: Array, y: Array) -> Array:
             mul_no_nan(g, no - yes) if wanted[1] else None,
         ]
 
-    return with_custom_vjp("binary_cross_entropy", [p, y], lambda: ([_binary_entropy(p, y)], (p, y)), backward)[0]
+    return with_custom_vjp("binary_cross_entropy", [p, y], lambda: ([_binary_cross_entropy(p, y)], (p, y)), backward)[0]
 
 
 @listed("floats", "input, target, weight")
@@ -165,7 +167,7 @@ def binary_cross_entropy(
     reduction = reduction_of(reduction, size_average, reduce, caller)
     (p, y), dtype = operands(caller, input=input, target=target)
     check_same_shape(y, "the target", p, "the input", caller)
-    losses = _binary_entropy(p, y)
+    losses = _binary_cross_entropy(p, y)
     result = reduce_losses(
         losses if weight is None else losses * factors(weight, "weight", caller, p), reduction, dtype
     )

@@ -43,7 +43,9 @@ def like_input(y: Array, x: Array) -> Array:
     return y if len(y._layout.shape) == len(x._layout.shape) else y[0]
 
 
-def steps(kernel_size: Any, stride: Any, padding: Any, rank: int, caller: str) -> tuple[Shape, Shape, Shape]:
+def as_window_arguments(
+    kernel_size: Any, stride: Any, padding: Any, rank: int, caller: str
+) -> tuple[Shape, Shape, Shape]:
     """Those arguments for each axis. No stride, or an empty one, stands for the size."""
     size = as_sizes(kernel_size, rank, "kernel_size", caller)
     absent = stride is None or (isinstance(stride, tuple | list) and not stride)
@@ -59,13 +61,13 @@ def regular(
 ) -> tuple[Window, ...]:
     """The windows that these arguments give on a batched array."""
     space = x._layout.shape[2:]
-    given = steps(kernel_size, stride, padding, len(space), caller)
+    given = as_window_arguments(kernel_size, stride, padding, len(space), caller)
     ceil = ceil_mode is not False and as_bool(ceil_mode, "ceil_mode", caller)
-    return _regular(space, *given, as_sizes(dilation, len(space), "dilation", caller), ceil, caller)
+    return _sliding_windows(space, *given, as_sizes(dilation, len(space), "dilation", caller), ceil, caller)
 
 
 @functools.lru_cache(maxsize=1024)
-def _regular(
+def _sliding_windows(
     space: Shape, size: Shape, stride: Shape, padding: Shape, dilation: Shape, ceil: bool, caller: str
 ) -> tuple[Window, ...]:
     windows = []

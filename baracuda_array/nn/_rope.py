@@ -21,7 +21,7 @@ from .._standard.searching import where
 __all__ = ["alibi_slopes", "apply_rotary_embedding", "rotary_embedding"]
 
 
-def _completed(start: Array, x: Array, axis: int) -> Array:
+def _replace_start(start: Array, x: Array, axis: int) -> Array:
     """`x` with `start` in place of its first elements along `axis`."""
     if start.shape == x.shape:
         return start
@@ -30,7 +30,7 @@ def _completed(start: Array, x: Array, axis: int) -> Array:
     return join_pieces(x._layout.compact(), [(boxes[0], start), (boxes[1], cut(x, axis, head, None))])
 
 
-def _turned(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
+def _rotate_pairs(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
     # Partners are a reversed view once the features are in runs. A join of whole runs fuses with what made them.
     pairs, rows = cosines.shape[-1], x.shape[:-1]
     run = 2 if interleaved else pairs
@@ -40,22 +40,22 @@ def _turned(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
         part = part * cosines[..., None] + part[..., ::-1] * signs * sines[..., None]
     else:
         part = part * cosines[..., None, :] + part[..., ::-1, :] * signs[:, None] * sines[..., None, :]
-    runs = _completed(cast(part, x.dtype), runs, len(rows))
-    return _completed(reshape_to(runs, (*rows, runs.shape[-2] * run)), x, len(rows))
+    runs = _replace_start(cast(part, x.dtype), runs, len(rows))
+    return _replace_start(reshape_to(runs, (*rows, runs.shape[-2] * run)), x, len(rows))
 
 
-def _rotated(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
+def _rotate(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
     """The tables are wide, and their last axis has an element for each pair."""
     if not x.size or not cosines.size:
         return clone(x)
     if requires_grad(cosines, sines):
-        return _turned(x, cosines, sines, interleaved)
+        return _rotate_pairs(x, cosines, sines, interleaved)
 
     def forward() -> tuple[list[Array], tuple[Array, Array]]:
-        return [_turned(x, cosines, sines, interleaved)], (cosines, sines)
+        return [_rotate_pairs(x, cosines, sines, interleaved)], (cosines, sines)
 
     def backward(tables: tuple[Array, Array], _: object, g: Array) -> list[Array]:
-        return [_turned(g, tables[0], -tables[1], interleaved)]
+        return [_rotate_pairs(g, tables[0], -tables[1], interleaved)]
 
     return with_custom_vjp("rotary_embedding", [x], forward, backward)[0]
 
@@ -81,7 +81,7 @@ def apply_rotary_embedding(input: ArrayLike, cos: ArrayLike, sin: ArrayLike, *, 
         )
     if not broadcasts_to(shape[:-1], x.shape[:-1]):
         raise ValueError(f"{name}: the leading axes of cos and sin must broadcast to {x.shape[:-1]}, got shape {shape}")
-    return _rotated(x, cast(cosines, wide), cast(sines, wide), as_bool(interleaved, "interleaved", name))
+    return _rotate(x, cast(cosines, wide), cast(sines, wide), as_bool(interleaved, "interleaved", name))
 
 
 @listed("floats", "input, positions")
@@ -125,7 +125,7 @@ def rotary_embedding(
     angles = (cast(places, dtypes.float64) + as_integer(offset, "offset", name))[..., None, None] * rates
     # As one array, both tables take one launch.
     tables = cast(where(arange_like(2, x)[:, None] == 0, cos(angles), sin(angles)), dtypes.compute_dtype(x.dtype))
-    return _rotated(x, tables[..., 0, :], tables[..., 1, :], as_bool(interleaved, "interleaved", name))
+    return _rotate(x, tables[..., 0, :], tables[..., 1, :], as_bool(interleaved, "interleaved", name))
 
 
 @listed("floats", "")

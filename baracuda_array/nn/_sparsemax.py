@@ -33,7 +33,7 @@ def sparsemax(input: ArrayLike, dim: int = -1) -> Array:
     if not x.size:
         return clone(x)
     if requires_grad(x):
-        return with_custom_vjp("sparsemax", [x], lambda: ([y := sparsemax(x, axis)], (y, axis)), _backward)[0]
+        return with_custom_vjp("sparsemax", [x], lambda: ([y := sparsemax(x, axis)], (y, axis)), _sparsemax_vjp)[0]
     peak = to_compute_dtype(max(x, axis, keepdims=True))
     # Nothing more than 1 below the peak is kept, and clipping the rest keeps infinities out of the sums.
     totals = cumulative_sum(maximum(to_compute_dtype(sort(x, axis, descending=True)) - peak, -2), axis=axis)
@@ -42,7 +42,7 @@ def sparsemax(input: ArrayLike, dim: int = -1) -> Array:
     return cast(maximum(to_compute_dtype(x) - peak - max((totals - 1) / counts, axis, keepdims=True), 0), x.dtype)
 
 
-def _backward(residuals: tuple[Array, int], wanted: object, g: Array) -> list[Array]:
+def _sparsemax_vjp(residuals: tuple[Array, int], wanted: object, g: Array) -> list[Array]:
     y, axis = residuals
     kept, g = y != 0, to_compute_dtype(g)
     mean = sum(where(kept, g, 0), axis, keepdims=True) / sum(kept, axis, g.dtype, keepdims=True)

@@ -16,7 +16,7 @@ from .._layers.catalog import listed
 from .._layers.pool.composite import in_planes
 from .._primitives.gather_scatter.gather import as_unsigned, gather
 from .._primitives.gather_scatter.scatter import scatter
-from ._pool_arguments import batched, like_input, named, steps
+from ._pool_arguments import as_window_arguments, batched, like_input, named
 
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
 
@@ -40,7 +40,7 @@ def _unpooled_lengths(x: Array, size: Shape, stride: Shape, padding: Shape, outp
     return lengths
 
 
-def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
+def _unpool(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
     """Every element gets the gradient of its place, even where several have one place."""
     source = x._layout
     layout = image_layout(source, (*x.shape[:2], *lengths), is_channels_last(source))
@@ -51,7 +51,7 @@ def _unpooled(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
 
     def forward() -> tuple[list[Array], Array]:
         if requires_grad(x):
-            return [_unpooled(x, places, lengths, caller)], places
+            return [_unpool(x, places, lengths, caller)], places
         result = new_full(layout, 0, caller, context_of(x))
         scatter(in_planes(result, places, error_context), x)
         return [result], places
@@ -83,8 +83,10 @@ def _max_unpool(rank: int) -> Callable[..., Array]:
         given = as_real_array(input, "input", name, placement(input, indices))
         x, places = batched(given, rank, name), as_integer_array(indices, "indices", name, given)
         check_same_shape(places, "indices", given, "input", name)
-        lengths = _unpooled_lengths(x, *steps(kernel_size, stride, padding, rank, name), output_size, name)
-        return like_input(_unpooled(x, batched(places, rank, name), lengths, name), given)
+        lengths = _unpooled_lengths(
+            x, *as_window_arguments(kernel_size, stride, padding, rank, name), output_size, name
+        )
+        return like_input(_unpool(x, batched(places, rank, name), lengths, name), given)
 
     return max_unpool
 
