@@ -66,7 +66,7 @@ def check_same_shape(
 ) -> None:
     """Raise unless `x` has the shape of `model`."""
     if x.shape != model.shape:
-        raise error(f"{caller}: {name} must have the shape of {model_name}, {model.shape}, got {x.shape}")
+        raise error(f"{caller}: {name} must have {model_name}'s shape {model.shape}, got {x.shape}")
 
 
 def as_array_or_host(data: Any, caller: str) -> Array | HostArray:

@@ -168,7 +168,7 @@ def multilabel_margin_loss(
         to_compute_dtype(x),
     )
     classes = classes if classes.ndim else classes[None]
-    check_same_shape(classes, "target", x, "input", caller)
+    check_same_shape(classes, "the target", x, "the input", caller)
     listed_classes = where(cumulative_sum(classes < 0, axis=-1) == 0, classes, -1)
     check_range(where(classes == -1, 0, classes), count, f"{caller} with {count} classes", listed_classes)
     mentions = sum(listed_classes[..., None, :] == arange_like(count, x)[:, None], -1, wide.dtype)

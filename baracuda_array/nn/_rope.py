@@ -142,7 +142,7 @@ def alibi_slopes(
     """
     name = "alibi_slopes"
     count, dtype = as_count(num_heads, "num_heads", name, 1), dtypes.as_dtype(dtype, name)
-    check_kind(dtype, "f", "dtype", name, "")
+    check_kind(dtype, "f", "dtype", name, "choose a floating-point dtype")
     if not math.isfinite(max_bias := as_float(max_bias, "max_bias", name)):
         raise ValueError(f"{name}: max_bias must be finite, got {max_bias}")
     whole = 1 << (count.bit_length() - 1)  # The largest power of two that is at most `count`.
