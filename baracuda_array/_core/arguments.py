@@ -117,7 +117,7 @@ def as_per_axis(
     if broadcast and len(result) == 1 and not isinstance(values, tuple | list):
         result *= count
     if len(result) != count or (least is not None and min(result, default=least) < least):
-        rule = f"be one integer or {count} of them" if broadcast else f"have an integer for each of {count} axes"
+        rule = f"be one integer or {count} of them" if broadcast else f"hold an integer for each of {count} axes"
         raise error(f"{caller}: {name} must {rule}{'' if least is None else f', each at least {least}'}, got {values}")
     return result
 

@@ -23,10 +23,10 @@ from .._core.dtypes import DType, HostArray
 from .._core.layout import check_size
 from .._primitives.gather_scatter.accumulate import accumulate, narrowest_index
 from .._standard import elementwise, statistical
-from .._standard.integers import are_wide_integers, exact_difference
+from .._standard.integers import are_long, exact_difference
 from .._standard.manipulation import stack
 from .._standard.matrices import to_working_dtype
-from .._standard.ranges import gradient_carrier
+from .._standard.ranges import zero_with_grad
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import require_real
 from .._standard.utility import any_true
@@ -118,7 +118,7 @@ def even_bins(low: Any, high: Any, count: Any, dtype: DType | None, x: Array, bo
     if bounds is None and requires_grad(x):
         bounds = statistical.min(x), statistical.max(x)
     if requires_grad(*bounds if isinstance(bounds, list | tuple) else [bounds]):
-        first, last = (gradient_carrier(end, x) for end in bounds)
+        first, last = (zero_with_grad(end, x) for end in bounds)
         result = cast(result + (arange_like(number + 1, x) / number * (last - first) + first), result.dtype)
     return Bins(result, (edges, exact[0], exact.dtype.type(step)))
 
@@ -150,11 +150,7 @@ def resolve_bins(x: Array, bins: Any, bounds: Any, weighted: bool, caller: str) 
     low, high = outer_edges(x, bounds, caller)
     if isinstance(bins, str):
         inside = x if bounds is None else x[(x >= low) & (x <= high)]
-        width = (
-            _WIDTHS[bins](inside if are_wide_integers(x) else to_working_dtype(inside), (low, high))
-            if inside.size
-            else 0
-        )
+        width = _WIDTHS[bins](inside if are_long(x) else to_working_dtype(inside), (low, high)) if inside.size else 0
         width = max(width, 1) if width and dtypes.kind(x.dtype) in "iu" else width
         extent = int(high) - int(low) if isinstance(low, Integral) and isinstance(high, Integral) else high - low
         bins = math.ceil(extent / width) if width else 1
@@ -193,9 +189,8 @@ def _stone(x: Array, bounds: Any) -> Any:
         return 0
     risks = []
     for number in range(1, most + 1):
-        counts = count_indices(
-            find_bins(x, resolve_bins(x, number, bounds, False, "histogram")), number, None, dtypes.int64
-        )
+        index = find_bins(x, resolve_bins(x, number, bounds, False, "histogram"))
+        counts = count_indices(index, number, None, dtypes.int64)
         risks.append((2 - (n + 1) * statistical.sum((counts / n) ** 2)) / (extent / number))
     best = int(np.argmin(to_host(stack(risks)))) + 1
     if best == most:

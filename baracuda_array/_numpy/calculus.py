@@ -22,7 +22,7 @@ from .._core.scalar_ops import ScalarOp
 from .._primitives.gather_scatter.gather import take_slices
 from .._standard import statistical
 from .._standard.elementwise import imag, isnan, maximum, real
-from .._standard.integers import are_wide_integers, exact_difference, exact_sum
+from .._standard.integers import are_long, exact_difference, exact_sum
 from .._standard.manipulation import concat, moveaxis, stack
 from .._standard.matrices import to_working_dtype
 from .._standard.searching import searchsorted, where
@@ -53,7 +53,7 @@ def _interpolate_line(x: Array, x0: Array, x1: Array, y0: Array, y1: Array) -> A
 def _remove_periods(x: Array, period: Any) -> Array:
     """Long integers less the multiples of a whole period, which rounding would turn into a shift of phase."""
     whole = scalar_type(period) is not None and 0 < abs(period) < 2**63 and period % 1 == 0
-    return x % abs(int(period)) if whole and are_wide_integers(x) else x
+    return x % abs(int(period)) if whole and are_long(x) else x
 
 
 def interp(
@@ -71,7 +71,7 @@ def interp(
     """
     like = first_array((x, xp, fp))
     at, knots = (require_real(item, "interp", like) for item in (x, xp))
-    if period is not None or not are_wide_integers(at, knots):
+    if period is not None or not are_long(at, knots):
         at, knots = (cast(_remove_periods(item, period), dtypes.float64) for item in (at, knots))
     values = as_array(fp, "interp", at)
     values = cast(values, dtypes.promote((values.dtype, dtypes.float64)))
@@ -119,7 +119,7 @@ def _steps(x: Array, axis: int) -> Array:
 
 def _center_samples(*parts: Array) -> Sequence[Array]:
     """The values for a formula whose weights add up to zero. Long integers are measured from the second."""
-    return [exact_difference(part, parts[1]) for part in parts] if are_wide_integers(*parts) else parts
+    return [exact_difference(part, parts[1]) for part in parts] if are_long(*parts) else parts
 
 
 def _uniform_derivatives(f: Array, step: Array, edge_order: int) -> list[Array]:
@@ -155,7 +155,7 @@ def _nonuniform_derivatives(f: Array, steps: Array, edge_order: int) -> list[Arr
 def _derivative(f: Array, spacing: ArrayLike, axis: int, edge_order: int) -> Array:
     if f.shape[axis] <= edge_order:
         raise ValueError(f"gradient: axis {axis} needs more than {edge_order} elements, got shape {f.shape}")
-    rows = moveaxis(f if are_wide_integers(f) else to_working_dtype(f), axis, -1)
+    rows = moveaxis(f if are_long(f) else to_working_dtype(f), axis, -1)
     given = require_real(spacing, "gradient", f)
     if not given.ndim:
         pieces = _uniform_derivatives(rows, cast(given, dtypes.real_part(dtypes.working_dtype(f.dtype))), edge_order)
@@ -204,7 +204,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axi
     steps: Any = given if x is None and scalar_type(dx) is not None else as_array(given, "trapezoid", heights)
     dtype = dtypes.inexact_dtype(common_dtype((heights, steps)))
     wide = dtypes.compute_dtype(dtype)
-    heights = heights if are_wide_integers(heights) else cast(heights, wide)
+    heights = heights if are_long(heights) else cast(heights, wide)
     if x is not None:
         steps = steps[:, *[None] * len(after)] if steps.ndim == 1 else steps
         steps = cast(_steps(steps, as_axis(axis, steps.ndim, "trapezoid")), wide)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -44,9 +45,8 @@ def _cosine_3(x: Array) -> Array:
     mirror = concat([zeros_like(x[..., :1]), x[..., ::-1][..., : n // 2]], -1)
     shuffled = irfft((x[..., : n // 2 + 1] - 1j * mirror) * _twiddle_factors(x, n // 2 + 1, 0.5 / n), n, norm="forward")
     pairs = (n + 1) // 2
-    return reshape_to(stack([shuffled[..., :pairs], shuffled[..., ::-1][..., :pairs]], -1), (*batch, 2 * pairs))[
-        ..., :n
-    ]
+    interleaved = stack([shuffled[..., :pairs], shuffled[..., ::-1][..., :pairs]], -1)
+    return reshape_to(interleaved, (*batch, 2 * pairs))[..., :n]
 
 
 def _cosine_4(x: Array) -> Array:
@@ -99,10 +99,8 @@ def _transform(
     if type == 1 and not sine and 1 in lengths:
         raise ValueError(f"{caller}: type 1 needs at least two points along each axis, got {lengths}")
     if dtypes.kind(x.dtype) == "c":
-        parts = [
-            _transform(part, type, s, axes, norm, orthogonalize, caller, sine=sine, inverse=inverse)
-            for part in (real(x), imag(x))
-        ]
+        transform = functools.partial(_transform, sine=sine, inverse=inverse)
+        parts = [transform(part, type, s, axes, norm, orthogonalize, caller) for part in (real(x), imag(x))]
         return stack(parts, -1).view(x.dtype)[..., 0]
     x = crop_or_pad(x, chosen, lengths)
     # Types 2 and 3 are each other's inverses, and 1 and 4 their own.

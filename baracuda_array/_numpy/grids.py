@@ -123,9 +123,7 @@ mgrid, ogrid = _Grid("mgrid", sparse=False), _Grid("ogrid", sparse=True)
 r_, c_ = _Concatenator("r_", columns=False), _Concatenator("c_", columns=True)
 
 
-def _broadcast_endpoints(
-    items: Sequence[Any], device: DeviceLike | None, caller: str
-) -> tuple[DType, tuple[Array, ...]]:
+def _as_endpoints(items: Sequence[Any], device: DeviceLike | None, caller: str) -> tuple[DType, tuple[Array, ...]]:
     """The inexact dtype of the operands, and the operands broadcast together in double precision."""
     like = first_array(items)
     if device is not None:
@@ -155,7 +153,7 @@ def logspace(
     dtype: DTypeLike | None = None, axis: int = 0, *, device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """`base` to the powers of `num` evenly spaced values from `start` to `stop`. Arrays broadcast around `axis`."""
-    natural, (first, last, radix) = _broadcast_endpoints((start, stop, base), device, "logspace")
+    natural, (first, last, radix) = _as_endpoints((start, stop, base), device, "logspace")
     values = radix ** _ramp(first, last, num, endpoint, "logspace")[0]
     return _cast_and_move_axis(values, natural if dtype is None else dtype, axis, "logspace")
 
@@ -168,7 +166,7 @@ def geomspace(
 
     Neither end may be zero; to check an array, the call waits for the device.
     """
-    _, (first, last) = _broadcast_endpoints((start, stop), device, "geomspace")
+    _, (first, last) = _as_endpoints((start, stop), device, "geomspace")
     for given, end in ((start, first), (stop, last)):
         if given == 0 if scalar_type(given) is not None else any(end == 0):
             raise ValueError("geomspace: start and stop cannot be zero")

@@ -16,7 +16,7 @@ from .._core.arguments import as_count, check_kind
 from .._core.layout import check_size
 from .._primitives.gather_scatter.accumulate import narrowest_index
 from .._standard import statistical
-from .._standard.integers import are_wide_integers, exact_difference
+from .._standard.integers import are_long, exact_difference
 from .._standard.searching import searchsorted, where
 from .._standard.statistical import require_real
 from .._standard.utility import any_true
@@ -118,7 +118,7 @@ def _histogramdd(
     dtype = dtypes.promote(tuple(x.dtype for x in columns))
     columns = [require_real(x, caller) for x in columns]
     # NumPy makes one array of them. Its dtype decides that of the edges, but must not round integers.
-    columns = [x if are_wide_integers(x) else _bool_to_uint8(cast(x, dtype)) for x in columns]
+    columns = [x if are_long(x) else _bool_to_uint8(cast(x, dtype)) for x in columns]
     bins = bins if has_length(bins) else [bins] * len(columns)
     bounds = [None] * len(columns) if bounds is None else bounds
     for name, given in (("bins", bins), ("range", bounds)):

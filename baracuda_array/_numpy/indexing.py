@@ -20,8 +20,7 @@ from .._core.layout import Axes, Shape, broadcast_shapes, reshaped_strides
 from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.compaction import compact, coordinates
 from .._primitives.gather_scatter.gather import take_slices
-from .._standard.elementwise import clip
-from .._standard.indexing import take_along_axis
+from .._standard.indexing import apply_index_mode, take_along_axis
 from .._standard.manipulation import axis_or_flat, stack, tile
 from .._standard.searching import where as either
 from .._standard.utility import any
@@ -55,16 +54,8 @@ def cycle_to_length(values: Array, length: int) -> Array:
 def resize(a: ArrayLike, new_shape: Axes) -> Array:
     """A new array of `new_shape`, filled by repeating the flattened `a`, or with zeros if that is empty."""
     x, shape = as_array(a, "resize"), as_shape(new_shape, "resize")
-    result = (
-        reshape_to(clone(cycle_to_length(x, math.prod(shape))), shape) if x.size else constant(0, shape, x.dtype, x)
-    )
-    return as_mutable(result)
-
-
-def _apply_index_mode(index: Array, length: int, mode: str, caller: str) -> Array:
-    """Indices brought into range by the modes "wrap" and "clip", and left alone by "raise"."""
-    as_choice(mode, ("raise", "wrap", "clip"), "mode", caller)
-    return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)
+    flat = clone(cycle_to_length(x, math.prod(shape))) if x.size else None
+    return as_mutable(constant(0, shape, x.dtype, x) if flat is None else reshape_to(flat, shape))
 
 
 def _any_out_of_bounds(index: Array, length: int) -> Array:
@@ -89,7 +80,7 @@ def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     index, values = as_index_array(ind, "ind", "put", a), as_assignable(v, a, "put")
     if index.size and not a.size:
         raise IndexError(f"put: every index is out of bounds in an array of shape {a.shape}")
-    index = _apply_index_mode(flatten(index), a.size, mode, "put")
+    index = apply_index_mode(flatten(index), a.size, mode, "put")
     if mode == "raise" and first_array((ind,)) is None:
         check_on_host(host_array(ind, None, "put"), a.size, f"put into an array of {a.size} elements")
     if not index.size or not values.size:
@@ -114,12 +105,8 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
     if index.ndim != (1 if axis is None else arr.ndim):
         raise ValueError(f"{caller}: indices must have an axis for each of arr's, got {index.shape} and {arr.shape}")
     if axis is None:
-        put(
-            arr,
-            index,
-            broadcast_view(fit_to_shape(as_assignable(values, arr, caller), index.shape, caller), index.shape),
-        )
-        return
+        source = fit_to_shape(as_assignable(values, arr, caller), index.shape, caller)
+        return put(arr, index, broadcast_view(source, index.shape))
     axis = as_axis(axis, arr.ndim, caller)
     arr[*(index if i == axis else along(positions(n, arr), i, arr.ndim) for i, n in enumerate(arr.shape))] = values
 
@@ -199,7 +186,7 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Array | None
     if not count:
         raise ValueError("choose: at least one choice is needed")
     like = first_array((a, choices) if isinstance(choices, Array) else (a, *choices))
-    index = _apply_index_mode(as_index_array(a, "a", "choose", like), count, mode, "choose")
+    index = apply_index_mode(as_index_array(a, "a", "choose", like), count, mode, "choose")
     options = promote_args([choices] if isinstance(choices, Array) else list(choices), "choose", like=index)
     table = options[0] if isinstance(choices, Array) else None
     shapes = [x.shape for x in options] if table is None else [table.shape[1:]]
@@ -247,10 +234,8 @@ def unravel_index(indices: ArrayLike, shape: Axes, order: str = "C") -> tuple[Ar
     >>> print(*xp.unravel_index(xp.asarray([1, 5]), (2, 3)))
     [0 1] [1 2]
     """
-    index, (lengths, step) = (
-        as_index_array(indices, "indices", "unravel_index"),
-        _as_shape_and_order(shape, order, "unravel_index"),
-    )
+    index = as_index_array(indices, "indices", "unravel_index")
+    lengths, step = _as_shape_and_order(shape, order, "unravel_index")
     if _any_out_of_bounds(index, math.prod(lengths)):
         raise ValueError(f"unravel_index: an index is out of bounds for the shape {lengths}")
     return tuple(_unravel(clone(index), lengths[::step])[::step]) if lengths else ()
@@ -276,7 +261,7 @@ def ravel_multi_index(
     total: Any = 0
     bad: Any = False
     for index, n, way in list(zip(parts, lengths, modes, strict=True))[::step]:
-        total = total * n + _apply_index_mode(index, n, way, caller)
+        total = total * n + apply_index_mode(index, n, way, caller)
         bad = bad | _any_out_of_bounds(index, n) if way == "raise" else bad
     if bad:
         raise ValueError(f"{caller}: an index is out of bounds for the shape {lengths}; use mode='wrap' or 'clip'")

@@ -161,12 +161,8 @@ def insert(arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int 
         place, new = int(places[0] if places.ndim else places), with_axes(new, x.ndim)
         new = new if places.ndim else moveaxis(new, 0, axis)
         shape = with_length(x.shape, axis, new.shape[axis])
-        parts = [
-            cut(x, axis, place),
-            broadcast_view(fit_to_shape(new, shape, "insert"), shape),
-            cut(x, axis, place, None),
-        ]
-        return concat(parts, axis=axis)
+        new = broadcast_view(fit_to_shape(new, shape, "insert"), shape)
+        return concat([cut(x, axis, place), new, cut(x, axis, place, None)], axis=axis)
     count, places = places.size, cast(as_array(places, "insert", x), dtypes.int64)
     new = fit_to_shape(new, with_length(x.shape, axis, count), "insert")
     places = where(places < 0, places + n, places)

@@ -23,7 +23,7 @@ from .._standard.data_types import finfo
 from .._standard.decompositions import compute_svd, qr, upper_factor
 from .._standard.elementwise import conjugate_if_complex, isfinite, isnan, real
 from .._standard.manipulation import as_array_list, concat, moveaxis
-from .._standard.matrices import adjoint, as_matrices, restore_precision, to_working_dtype
+from .._standard.matrices import adjoint, as_matrices, cast_back, to_working_dtype
 from .._standard.norms import matrix_norm, min_norm_solution, vector_norm
 from .._standard.searching import count_nonzero, where
 from .._standard.solving import inverse_with_status
@@ -75,7 +75,7 @@ def cond(x: ArrayLike, p: Order = None) -> Array:
         inverse, status = inverse_with_status(x)
         failed = status != 0
         result = where(failed, math.nan, size * matrix_norm(where(failed[..., None, None], 1, inverse), ord=p))
-    return restore_precision(where(isnan(result) & ~any(isnan(x), axis=(-2, -1)), math.inf, result), x.dtype)
+    return cast_back(where(isnan(result) & ~any(isnan(x), axis=(-2, -1)), math.inf, result), x.dtype)
 
 
 def squared_column_norms(x: Array) -> Array:

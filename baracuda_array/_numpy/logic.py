@@ -29,15 +29,15 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _mask_parts(xp: Any, g: Array, x: Array, test: Any) -> Any:
+def _where_parts(xp: Any, g: Array, x: Array, test: Any) -> Any:
     """The real and imaginary parts of `g` for which those of `x` pass the test."""
     kept = xp.where(test(xp.real(x)), xp.real(g), 0)
     return kept + 1j * xp.where(test(xp.imag(x)), xp.imag(g), 0) if iscomplexobj(x) else kept
 
 
-def _fill_vjp(xp: Any, g: Array, x: Array, test: Any) -> Any:
+def _of_fill(xp: Any, g: Array, x: Array, test: Any) -> Any:
     """The cotangent of the real number that replaces each part of `x` that passes the test."""
-    kept = _mask_parts(xp, g, x, test)
+    kept = _where_parts(xp, g, x, test)
     return xp.real(kept) - xp.imag(kept) if iscomplexobj(x) else kept
 
 
@@ -50,10 +50,10 @@ _NAN_TO_NUM = ScalarOp(
     6,
     HEADER,
 ).with_derivatives(
-    lambda xp, g, a: _mask_parts(xp, g, a, xp.isfinite),
-    lambda xp, g, a: _fill_vjp(xp, g, a, xp.isnan),
-    lambda xp, g, a: _fill_vjp(xp, g, a, xp.isposinf),
-    lambda xp, g, a: _fill_vjp(xp, g, a, xp.isneginf),
+    lambda xp, g, a: _where_parts(xp, g, a, xp.isfinite),
+    lambda xp, g, a: _of_fill(xp, g, a, xp.isnan),
+    lambda xp, g, a: _of_fill(xp, g, a, xp.isposinf),
+    lambda xp, g, a: _of_fill(xp, g, a, xp.isneginf),
 )
 
 

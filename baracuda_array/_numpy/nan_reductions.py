@@ -117,9 +117,8 @@ def _nan_var_or_std(
 ) -> Array:  # fmt: skip
     x = cast_for_out(as_array(a, caller), out, dtype, caller)
     lost = statistical.resolve_ddof(0 if correction is None else correction, ddof, caller)
-    spread = statistical.var_or_std(
-        x, axis, dtype, lost, keepdims, _valid_mask(x, where, caller), mean, caller, root=root
-    )
+    mask = _valid_mask(x, where, caller)
+    spread = statistical.var_or_std(x, axis, dtype, lost, keepdims, mask, mean, caller, root=root)
     return write_out(spread, out, caller)
 
 

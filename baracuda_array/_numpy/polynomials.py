@@ -17,7 +17,7 @@ from .._core.arguments import as_count
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
 from .._primitives.gather_scatter.compaction import compact
-from .._standard.adjoints import compute_with_vjp
+from .._standard.adjoints import call_with_vjp
 from .._standard.data_types import finfo
 from .._standard.decompositions import eigvals
 from .._standard.elementwise import conjugate_if_complex, imag, maximum, real, sqrt
@@ -84,7 +84,7 @@ def roots(p: ArrayLike) -> Array:
     first, last = (int(present[0]), int(present[-1])) if present.size else (p.size - 1,) * 2
     # A root at zero of a complex polynomial can move off the real axis.
     dtype = dtypes.promote((p.dtype, dtypes.float64)) if requires_grad(p) else dtypes.float64
-    return compute_with_vjp("roots", [p], lambda: [_roots(p, first, last, dtype)], _roots_vjp, p)[0]
+    return call_with_vjp("roots", [p], lambda: [_roots(p, first, last, dtype)], _roots_vjp, p)[0]
 
 
 def _roots(p: Array, first: int, last: int, of_zeros: DType) -> Array:

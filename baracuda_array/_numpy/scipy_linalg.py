@@ -11,9 +11,9 @@ from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.linalg.op import factorize
-from .._standard.adjoints import compute_with_vjp, lu_vjp
+from .._standard.adjoints import call_with_vjp, lu_vjp
 from .._standard.elementwise import clip, conjugate_if_complex, isfinite
-from .._standard.matrices import adjoint, as_matrices, diagonal, identity, restore_precision, to_working_dtype
+from .._standard.matrices import adjoint, as_matrices, cast_back, diagonal, identity, to_working_dtype
 from .._standard.searching import where
 from .._standard.solving import LinearSystem, check_status, cholesky_factor, solve_with_status
 from .._standard.utility import all, any
@@ -27,8 +27,8 @@ def _as_trans(trans: int | str, caller: str) -> str:
     return _OPERATIONS[trans]
 
 
-def _check_finite(a: Array, b: Array | None, caller: str) -> None:
-    if not (all(isfinite(a)) if b is None else all(isfinite(a)) & all(isfinite(b))):
+def _check_finite(wanted: bool, a: Array, b: Array | None, caller: str) -> None:
+    if wanted and not (all(isfinite(a)) if b is None else all(isfinite(a)) & all(isfinite(b))):
         raise ValueError(f"{caller}: an array holds an infinity or a NaN; remove it, or pass check_finite=False")
 
 
@@ -53,15 +53,14 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     [2. 1.]
     """
     a = as_matrices(a, "lu_factor")
-    if check_finite:
-        _check_finite(a, None, "lu_factor")
+    _check_finite(check_finite, a, None, "lu_factor")
     wide = to_working_dtype(a)
-    factors, pivots, status = compute_with_vjp("lu_factor", [wide], lambda: factorize("lu", [wide], wide.dtype), lu_vjp)
+    factors, pivots, status = call_with_vjp("lu_factor", [wide], lambda: factorize("lu", [wide], wide.dtype), lu_vjp)
     if any(status):
         from scipy.linalg import LinAlgWarning
 
         warnings.warn("lu_factor: a matrix is singular, and its U has a zero on the diagonal", LinAlgWarning, 2)
-    return restore_precision(factors, a.dtype), pivots - 1
+    return cast_back(factors, a.dtype), pivots - 1
 
 
 def lu_solve(
@@ -78,8 +77,7 @@ def lu_solve(
     pivots, n = as_index_array(pivots, "the pivots", "lu_solve"), factors.shape[-1]
     if pivots.shape != factors.shape[:-1]:
         raise ValueError(f"lu_solve: the pivots must have shape {factors.shape[:-1]}, got {pivots.shape}")
-    if check_finite:
-        _check_finite(b, None, "lu_solve")
+    _check_finite(check_finite, b, None, "lu_solve")
     # The gather reports a bad pivot, and the clip keeps the library, which trusts them, inside its matrices.
     rows = take_slices(arange_like(n, factors), where(pivots < 0, n, pivots), 0, f"lu_solve's pivots for {n} rows")
     rows = cast(clip(rows + 1, 1, n), dtypes.int32)
@@ -103,8 +101,7 @@ def solve_triangular(
     """
     system, operation = LinearSystem.from_operands(a, b, "solve_triangular"), _as_trans(trans, "solve_triangular")
     a = system.a
-    if check_finite:
-        _check_finite(a, system.b, "solve_triangular")
+    _check_finite(check_finite, a, system.b, "solve_triangular")
     if unit_diagonal:
         a = where(identity(a.shape, a), 1, a)
     else:
@@ -122,8 +119,7 @@ def cho_factor(
     Waits for the device, and raises LinAlgError if a matrix is not positive definite.
     """
     a = as_matrices(a, "cho_factor", square=True)
-    if check_finite:
-        _check_finite(a, None, "cho_factor")
+    _check_finite(check_finite, a, None, "cho_factor")
     return cholesky_factor(a, "cho_factor", upper=not lower), lower
 
 
@@ -133,7 +129,6 @@ def cho_solve(
     """The solution of `a @ x = b` from `cho_factor(a)`. Waits for the device only to `check_finite`."""
     _check_pair(c_and_lower, "cho_solve", "cho_factor")
     system = LinearSystem.from_operands(c_and_lower[0], b, "cho_solve")
-    if check_finite:
-        _check_finite(system.a, system.b, "cho_solve")
+    _check_finite(check_finite, system.a, system.b, "cho_solve")
     lower = system.a if c_and_lower[1] else adjoint(system.a)
     return system.to_result(_solve("upper", adjoint(lower), _solve("lower", lower, system.b)))

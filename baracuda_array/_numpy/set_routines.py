@@ -63,11 +63,8 @@ def unique(
         results.append(take_slices(order, starts, 0))
     if return_inverse and order is not None:
         inverse = empty_like(order)
-        scatter(
-            IndexSpec(inverse, view(inverse, (count,), (0,)), order, count, 1, None),
-            cumulative_sum(firsts) - 1,
-            repeats=False,
-        )
+        places = IndexSpec(inverse, view(inverse, (count,), (0,)), order, count, 1, None)
+        scatter(places, cumulative_sum(firsts) - 1, repeats=False)
         results.append(as_mutable(reshape_to(inverse, x.shape)) if axis is None else inverse)
     if return_counts:
         results.append(diff(starts, append=count))

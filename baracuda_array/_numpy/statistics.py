@@ -6,14 +6,14 @@ import math
 import numbers
 from typing import Literal, overload
 
-from .._array.arguments import as_array_or_host, as_real_array
+from .._array.arguments import as_array_or_host
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
 from .._array.outputs import dtype_for, write_out
 from .._array.record import cast, clone, constant, reshape_to
 from .._array.tape import straight_through
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
-from .._core.arguments import as_axes
+from .._core.arguments import as_axes, check_kind
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
 from .._standard import statistical
@@ -33,7 +33,8 @@ def ptp(a: ArrayLike, axis: Axes | None = None, out: Array | None = None, keepdi
 
     An `out` of a wider dtype widens the subtraction.
     """
-    x = as_real_array(a, "a", "ptp")
+    x = require_real(a, "ptp")
+    check_kind(x.dtype, "iuf", "a", "ptp")
     axes = as_axes(axis, x.ndim, "ptp")
     high, low = (extreme(x, axis=axes, keepdims=keepdims) for extreme in (statistical.max, statistical.min))
     dtype = dtype_for(x.dtype, out, "ptp")
@@ -128,7 +129,7 @@ def _covariance(x: Array, lost: int, frequencies: Array | None, trust: Array | N
     return centred @ conjugate_if_complex(weighted).T / freedom
 
 
-def _squeeze_and_cast(matrix: Array, dtype: dtypes.DType) -> Array:
+def _to_result(matrix: Array, dtype: dtypes.DType) -> Array:
     return cast(reshape_to(matrix, ()) if matrix.size == 1 else matrix, dtype)
 
 
@@ -150,9 +151,7 @@ def cov(
     x, result = _stack_variables(m, y, rowvar, dtype, first_array((m, y, fweights, aweights)), "cov")
     frequencies = None if fweights is None else _observation_weights(fweights, "fweights", x, whole=True)
     trust = None if aweights is None else _observation_weights(aweights, "aweights", x, whole=False)
-    return as_mutable(
-        _squeeze_and_cast(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result)
-    )
+    return as_mutable(_to_result(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result))
 
 
 def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> Array:
@@ -162,9 +161,7 @@ def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, d
     spread = sqrt(real(diagonal(matrix)))
     matrix = matrix / spread[:, None] / spread
     bounded = _clip_correlation(real(matrix))
-    return _squeeze_and_cast(
-        bounded + 1j * _clip_correlation(imag(matrix)) if dtypes.kind(result) == "c" else bounded, result
-    )
+    return _to_result(bounded + 1j * _clip_correlation(imag(matrix)) if dtypes.kind(result) == "c" else bounded, result)
 
 
 def _clip_correlation(r: Array) -> Array:

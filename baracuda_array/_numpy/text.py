@@ -56,13 +56,13 @@ def _read(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], device: Devi
         given["encoding"] = "utf-8-sig"
     found = parse(**given)
     return (
-        [_place_on_device(host, name, device) for host in found]
+        [_to_device(host, name, device) for host in found]
         if isinstance(found, list)
-        else _place_on_device(found, name, device)
+        else _to_device(found, name, device)
     )
 
 
-def _place_on_device(host: Any, caller: str, device: DeviceLike | None) -> Any:
+def _to_device(host: Any, caller: str, device: DeviceLike | None) -> Any:
     """Our array; or NumPy's own if it holds records, strings, dates, a mask or anything else that ours cannot."""
     if not isinstance(host, np.ndarray | np.generic):  # A column of one row, of dtype object.
         return host

@@ -40,7 +40,7 @@ _TRANSPOSES = {
 }
 
 
-def compute_with_vjp(
+def call_with_vjp(
     name: str, inputs: Sequence[Array], compute: Callable[[], Sequence[Array]], rule: Callable[..., Any], *kept: Any
 ) -> Sequence[Array]:
     """The results of `compute`, which no tape sees, with a derivative of every order.
@@ -51,7 +51,7 @@ def compute_with_vjp(
         return compute()
 
     def forward() -> tuple[Sequence[Array], Any]:
-        results = compute_with_vjp(name, inputs, compute, rule, *kept)
+        results = call_with_vjp(name, inputs, compute, rule, *kept)
         return results, (*kept, *results)
 
     def backward(residuals: Any, _: Any, *given: Array | None) -> list[Array | None]:
@@ -95,7 +95,7 @@ def solve_with(routine: str, a: Array, b: Array, *others: Array, matrix: Array |
     def compute() -> list[Array]:
         return [factorize(routine, [a, b, *others], a.dtype, b.shape[-1])[1] if b.size else clone(b)]
 
-    return compute_with_vjp("solve", [varied, b], compute, rule, a, matrix, others)[0]
+    return call_with_vjp("solve", [varied, b], compute, rule, a, matrix, others)[0]
 
 
 def _identity_like(like: Array) -> Array:
@@ -106,7 +106,7 @@ def _unit_lower(a: Array) -> Array:
     return where(identity(a.shape, a), 1, tril(a))
 
 
-def _solve_right_adjoint(g: Array, upper: Array) -> Array:
+def _solve_right(g: Array, upper: Array) -> Array:
     """`g` times the inverse of the adjoint of an upper triangle."""
     return adjoint(solve_with("upper", upper, adjoint(g)))
 
@@ -131,20 +131,18 @@ def pinv_vjp(x: Array, inverse: Array, g: Array) -> Array:
 def cholesky_vjp(factor: Array, g: Array) -> Array:
     """The rule of the lower factor of a Hermitian matrix."""
     upper = adjoint(factor)
-    return _solve_right_adjoint(
-        solve_with("upper", upper, hermitian_from_lower(upper @ tril(g), "cholesky") / 2), upper
-    )
+    return _solve_right(solve_with("upper", upper, hermitian_from_lower(upper @ tril(g), "cholesky") / 2), upper)
 
 
 def lu_vjp(packed: Array, pivots: Array, status: Array, g: Array, *_: None) -> Array:
     """The rule of both LU factors in one matrix."""
     (m, n), k = packed.shape[-2:], pivots.shape[-1]
     lower, upper = adjoint(_unit_lower(packed[..., :k, :k])), triu(packed[..., :k, :k])
-    beside, below = solve_with("upper", lower, g[..., :k, k:]), _solve_right_adjoint(g[..., k:, :k], upper)
+    beside, below = solve_with("upper", lower, g[..., :k, k:]), _solve_right(g[..., k:, :k], upper)
     of_lower = tril(g[..., :k, :k] - beside @ adjoint(packed[..., :k, k:]), k=-1)
     of_upper = triu(g[..., :k, :k] - adjoint(packed[..., k:, :k]) @ below)
     inner = tril(lower @ of_lower, k=-1) + triu(of_upper @ adjoint(upper))
-    square = _solve_right_adjoint(solve_with("upper", lower, inner), upper)
+    square = _solve_right(solve_with("upper", lower, inner), upper)
     whole = concat([square, below], axis=-2) if m > n else concat([square, beside], axis=-1)
     # With unit factors, a substitution only exchanges rows.
     unmoved = broadcast_view(cast(arange_like(m, g)[k:] + 1, pivots.dtype), (*pivots.shape[:-1], m - k))
@@ -158,7 +156,7 @@ def qr_vjp(q: Array, r: Array, of_q: Array | None, of_r: Array | None) -> Array:
     inner = _sum_present(
         None if of_r is None else r @ adjoint(triu(of_r[..., :n, :])), None if of_q is None else -adjoint(of_q) @ q
     )
-    return _solve_right_adjoint(_sum_present(of_q, q @ hermitian_from_lower(inner, "qr")), r)
+    return _solve_right(_sum_present(of_q, q @ hermitian_from_lower(inner, "qr")), r)
 
 
 # Spectral decompositions
@@ -197,10 +195,8 @@ def _divide_by_gaps(top: Array, gaps: Array, unused: Array) -> Array:
 
 def _is_noise(turning: Array, values: Array, of_vectors: Sequence[Array]) -> Array:
     """For each pair of values that are equal but for rounding, whether what their gap divides is rounding error too."""
-    rounding, lengths = (
-        _NOISE * finfo(values.dtype).eps,
-        sqrt(_sum_present(*(sum(abs(g) ** 2, -2) for g in of_vectors))),
-    )
+    rounding = _NOISE * finfo(values.dtype).eps
+    lengths = sqrt(_sum_present(*(sum(abs(g) ** 2, -2) for g in of_vectors)))
     equal = abs(values[..., None, :] - values[..., None]) < rounding * max(abs(values), -1)[..., None, None]
     return equal & (abs(turning) < rounding * (lengths[..., None, :] + lengths[..., None]))
 

@@ -20,7 +20,7 @@ from .creation import tril, triu
 from .data_types import finfo
 from .elementwise import imag, isfinite, maximum, sqrt
 from .manipulation import concat, roll
-from .matrices import adjoint, as_matrices, hermitian_from_lower, identity, restore_precision, to_working_dtype
+from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, identity, to_working_dtype
 from .searching import where
 from .solving import check_status
 from .statistical import max as largest
@@ -74,14 +74,14 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     x = as_matrices(x, "qr")
     as_choice(mode, ("reduced", "complete", "r"), "mode", "qr")
     if mode == "r":
-        return qr(x).R if requires_grad(x) else restore_precision(upper_factor(x), x.dtype)
+        return qr(x).R if requires_grad(x) else cast_back(upper_factor(x), x.dtype)
     (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
     if requires_grad(x):
         wide = to_working_dtype(x)
         left = wide[..., :m]
-        q, r = adjoints.compute_with_vjp("qr", [left], lambda: qr(left, mode), adjoints.qr_vjp)
+        q, r = adjoints.call_with_vjp("qr", [left], lambda: qr(left, mode), adjoints.qr_vjp)
         r = concat([r, matmul(adjoint(q), wide[..., m:])], axis=-1) if m < n else r
-        return QRResult(restore_precision(q, x.dtype), restore_precision(r, x.dtype))
+        return QRResult(cast_back(q, x.dtype), cast_back(r, x.dtype))
     k = min(m, n)
     width = m if mode == "complete" else k
     packed, scales, _ = factorize("qr", [x], dtype)
@@ -91,7 +91,7 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     else:
         start = packed[..., :k] if width == k else concat([packed, unit[..., k:]], axis=-1)
         q = factorize("reflect", [start, scales], dtype, k)[0]
-    return QRResult(restore_precision(q, x.dtype), restore_precision(triu(packed[..., :width, :]), x.dtype))
+    return QRResult(cast_back(q, x.dtype), cast_back(triu(packed[..., :width, :]), x.dtype))
 
 
 def _require_finite(x: Array, caller: str) -> None:
@@ -116,8 +116,8 @@ def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
     x = adjoint(x) if triangle in "Uu" else x
     if requires_grad(x):
         whole = hermitian_from_lower(to_working_dtype(x), caller)
-        parts = adjoints.compute_with_vjp(caller, [whole], lambda: _eigh(whole, "L", True, caller), adjoints.eigh_vjp)
-        return EigResult(*(restore_precision(part, x.dtype) for part in parts))
+        parts = adjoints.call_with_vjp(caller, [whole], lambda: _eigh(whole, "L", True, caller), adjoints.eigh_vjp)
+        return EigResult(*(cast_back(part, x.dtype) for part in parts))
     # With its bad elements set aside, the matrix can be checked afterwards, and the call waits only once.
     lower = tril(x)
     good = isfinite(lower)
@@ -129,9 +129,7 @@ def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
     if any(failed) if failed.ndim else failed:
         _require_finite(lower, caller)
         check_status(failed, caller, _DIVERGED)
-    return EigResult(
-        restore_precision(results[1], x.dtype), restore_precision(results[0], x.dtype) if vectors else results[0]
-    )
+    return EigResult(cast_back(results[1], x.dtype), cast_back(results[0], x.dtype) if vectors else results[0])
 
 
 def eigh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> EigResult:
@@ -152,7 +150,7 @@ def _eig(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
     if requires_grad(x):
         is_real = dtypes.kind(x.dtype) != "c"
         return EigResult(
-            *adjoints.compute_with_vjp(
+            *adjoints.call_with_vjp(
                 caller, [to_working_dtype(x)], lambda: _eig(x, True, caller), adjoints.eig_vjp, is_real
             )
         )
@@ -208,7 +206,7 @@ def compute_svd(x: Array, caller: str, *, vectors: bool = False, full: bool = Fa
         return SVDResult(vh.mT, s, u.mT)
     if requires_grad(x):
         compute = functools.partial(compute_svd, x, caller, vectors=True, full=full)
-        return SVDResult(*adjoints.compute_with_vjp(caller, [to_working_dtype(x)], compute, adjoints.svd_vjp))
+        return SVDResult(*adjoints.call_with_vjp(caller, [to_working_dtype(x)], compute, adjoints.svd_vjp))
     if not (vectors and full) and (result := _try_gram_svd(x, vectors)):
         return result
     _require_finite(x, caller)
@@ -243,13 +241,11 @@ def svd(
     """
     x = hermitian_from_lower(x, "svd") if hermitian else as_matrices(x, "svd")
     if not compute_uv:
-        return restore_precision(compute_svd(x, "svd").S, x.dtype)
-    return SVDResult(
-        *(restore_precision(part, x.dtype) for part in compute_svd(x, "svd", vectors=True, full=full_matrices))
-    )
+        return cast_back(compute_svd(x, "svd").S, x.dtype)
+    return SVDResult(*(cast_back(part, x.dtype) for part in compute_svd(x, "svd", vectors=True, full=full_matrices)))
 
 
 def svdvals(x: ArrayLike, /) -> Array:
     """The singular values of `svd` alone."""
     x = as_matrices(x, "svdvals")
-    return restore_precision(compute_svd(x, "svdvals").S, x.dtype)
+    return cast_back(compute_svd(x, "svdvals").S, x.dtype)

@@ -14,11 +14,11 @@ from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.dtypes import working_dtype
 from .._primitives.linalg.op import factorize
-from .adjoints import compute_with_vjp, solve_with
+from .adjoints import call_with_vjp, solve_with
 from .data_types import finfo
 from .decompositions import compute_svd
 from .elementwise import conjugate_if_complex, exp, imag, isfinite, log, sign
-from .matrices import adjoint, as_matrices, diagonal, identity, restore_precision, to_working_dtype
+from .matrices import adjoint, as_matrices, cast_back, diagonal, identity, to_working_dtype
 from .searching import where
 from .solving import inverse_with_status
 from .statistical import others_product, prod, sum
@@ -50,13 +50,13 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     x = as_matrices(x, "slogdet", square=True)
     if requires_grad(x):
         wide = to_working_dtype(x)
-        parts = compute_with_vjp("slogdet", [wide], lambda: slogdet(wide), _slogdet_vjp, wide)
-        return SlogdetResult(*(restore_precision(part, x.dtype) for part in parts))
+        parts = call_with_vjp("slogdet", [wide], lambda: slogdet(wide), _slogdet_vjp, wide)
+        return SlogdetResult(*(cast_back(part, x.dtype) for part in parts))
     pivots, is_singular = _pivots(*factorize("lu", [x], working_dtype(x.dtype)))
     phase, size = _sign_and_log(pivots)
     return SlogdetResult(
-        restore_precision(where(is_singular, 0, phase), x.dtype),
-        restore_precision(where(is_singular, -math.inf, size), x.dtype),
+        cast_back(where(is_singular, 0, phase), x.dtype),
+        cast_back(where(is_singular, -math.inf, size), x.dtype),
     )
 
 
@@ -86,12 +86,12 @@ def det(x: ArrayLike, /) -> Array:
     x = as_matrices(x, "det", square=True)
     if requires_grad(x):
         wide = to_working_dtype(x)
-        return restore_precision(compute_with_vjp("det", [wide], lambda: [det(wide)], _det_vjp, wide)[0], x.dtype)
-    return restore_precision(_determinant(*factorize("lu", [x], working_dtype(x.dtype))), x.dtype)
+        return cast_back(call_with_vjp("det", [wide], lambda: [det(wide)], _det_vjp, wide)[0], x.dtype)
+    return cast_back(_determinant(*factorize("lu", [x], working_dtype(x.dtype))), x.dtype)
 
 
 def _det_vjp(x: Array, _: Array, g: Array) -> Array:
-    adjugate = compute_with_vjp("det", [x], lambda: [_adjugate(x)], _adjugate_vjp, x)[0]
+    adjugate = call_with_vjp("det", [x], lambda: [_adjugate(x)], _adjugate_vjp, x)[0]
     return apply(scalar_ops.chain, g[..., None, None], adjoint(adjugate))
 
 

@@ -67,9 +67,7 @@ def _set_metadata(function: F, op: ops.ScalarOp, arity: int) -> F:
     return function
 
 
-def _apply_with_options(
-    op: ops.ScalarOp, inputs: tuple[Any, ...], out: Any, where: Any, dtype: DTypeLike | None
-) -> Array:
+def _apply_ufunc(op: ops.ScalarOp, inputs: tuple[Any, ...], out: Any, where: Any, dtype: DTypeLike | None) -> Array:
     # `dtype` is that of the result, which says nothing about the operands of a test.
     common = None if op.rule(dtypes.float64)[1] is dtypes.bool_ else dtype
     operands = ufunc_operands(inputs, first_array((*inputs, out, where)), common, "same_kind", op.name)
@@ -79,12 +77,12 @@ def _apply_with_options(
 
 def unary_function(op: ops.ScalarOp) -> Unary:
     """The public function for an op of one operand."""
-    return _set_metadata(ufuncs.unary(op, _apply_with_options), op, 1)
+    return _set_metadata(ufuncs.unary(op, _apply_ufunc), op, 1)
 
 
 def binary_function(op: ops.ScalarOp) -> Binary:
     """The public function for an op of two operands."""
-    return _set_metadata(ufuncs.binary(op, _apply_with_options), op, 2)
+    return _set_metadata(ufuncs.binary(op, _apply_ufunc), op, 2)
 
 
 abs = unary_function(ops.abs)

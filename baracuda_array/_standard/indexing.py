@@ -55,8 +55,7 @@ def take(
         return write_out(gather_by(_take_spec, x, indices, axis), out, "take")
     index = as_array(_as_integer_data(indices, "take"), "take", x)
     index = index if index.dtype is dtypes.uint64 else cast(index, dtypes.int64)
-    index = index % length if mode == "wrap" else clip(index, 0, length - 1)
-    return write_out(take_slices(x, index, axis), out, "take")
+    return write_out(take_slices(x, apply_index_mode(index, length, mode, "take"), axis), out, "take")
 
 
 def _take_spec(x: Array, indices: Any, axis: int) -> IndexSpec:
@@ -88,3 +87,9 @@ def _take_along_axis_spec(x: Array, indices: Any, axis: int) -> IndexSpec:
     strides = x._layout.strides
     origin = view(x, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
     return IndexSpec(x, origin, index, x.shape[axis], strides[axis], error_context)
+
+
+def apply_index_mode(index: Array, length: int, mode: str, caller: str) -> Array:
+    """Indices brought into range by the modes "wrap" and "clip", and left alone by "raise"."""
+    as_choice(mode, ("raise", "wrap", "clip"), "mode", caller)
+    return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)

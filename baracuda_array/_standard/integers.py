@@ -18,7 +18,7 @@ def are_integers(*arrays: Array) -> bool:
     return all(dtypes.kind(x.dtype) in "biu" for x in arrays)
 
 
-def are_wide_integers(*arrays: Array) -> bool:
+def are_long(*arrays: Array) -> bool:
     """Whether all hold integers, and float64 may round some."""
     return are_integers(*arrays) and any(x.itemsize == 8 for x in arrays)
 
@@ -41,7 +41,7 @@ def split_high_low(x: Array) -> tuple[Array, Array]:
 
 
 def _combine_exactly(combine: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
-    if are_wide_integers(a, b):
+    if are_long(a, b):
         high, low = map(combine, split_high_low(a), split_high_low(b))
         return high + low
     return combine(cast(a, dtypes.float64) if are_integers(a, b) else a, b)

@@ -27,7 +27,7 @@ def as_matrices(x: ArrayLike, caller: str, *, square: bool = False) -> Array:
     return x
 
 
-def restore_precision(result: Array, source: DType) -> Array:
+def cast_back(result: Array, source: DType) -> Array:
     """A result in the working dtype, in the precision of its `source`. There are no complex halves."""
     return cast(result, source) if source in dtypes.HALVES and result.dtype is dtypes.float32 else result
 

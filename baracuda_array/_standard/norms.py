@@ -21,7 +21,7 @@ from . import adjoints
 from .data_types import finfo
 from .decompositions import compute_svd
 from .elementwise import imag, real, sqrt
-from .matrices import adjoint, as_matrices, hermitian_from_lower, restore_precision, to_working_dtype
+from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, to_working_dtype
 from .searching import where
 from .statistical import max, min, sum
 from .utility import any
@@ -58,7 +58,7 @@ def vector_norm(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = F
     if not isinstance(ord, numbers.Real) or math.isnan(ord):
         raise ValueError(f"vector_norm: ord must be a real number, got {ord!r}")
     axes = as_axes(axis, x.ndim, "vector_norm")
-    return restore_precision(_norm(to_working_dtype(x), axes, keepdims, float(ord), "vector_norm"), x.dtype)
+    return cast_back(_norm(to_working_dtype(x), axes, keepdims, float(ord), "vector_norm"), x.dtype)
 
 
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro") -> Array:
@@ -79,7 +79,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal
         size = abs(float(order))
         terms = compute_svd(x, "matrix_norm").S if size == 2 else sum(abs(wide), axis=-2 if size == 1 else -1)
         result = _norm(terms, -1, False, math.copysign(math.inf, float(order)), "matrix_norm")
-    result = restore_precision(result, x.dtype)
+    result = cast_back(result, x.dtype)
     return result[..., None, None] if keepdims else result
 
 
@@ -129,7 +129,7 @@ def pinv(
         raise ValueError("pinv: rcond and rtol were both given; give one of them")
     x = hermitian_from_lower(x, "pinv") if hermitian else as_matrices(x, "pinv")
     tolerance = _tolerance(x, rtol, "pinv") if rcond is None else _tolerance(x, rcond, "pinv", "rcond")
-    return restore_precision(_pseudo_inverse(x, tolerance, "pinv")[0], x.dtype)
+    return cast_back(_pseudo_inverse(x, tolerance, "pinv")[0], x.dtype)
 
 
 def _pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Array, Array, Array]:
@@ -140,7 +140,7 @@ def _pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Ar
     # The vectors have no derivative where values repeat, so go round them unless more than rounding was cut off.
     if requires_grad(x) and not any(~kept & (s > s[..., :1] * (finfo(s.dtype).eps * builtins.max(x.shape[-2:])))):
         wide, constant = broadcast_view(to_working_dtype(x), result.mT.shape), detach(result)
-        result = adjoints.compute_with_vjp(caller, [wide], lambda: [constant], adjoints.pinv_vjp, wide)[0]
+        result = adjoints.call_with_vjp(caller, [wide], lambda: [constant], adjoints.pinv_vjp, wide)[0]
     return result, s, kept
 
 

@@ -22,7 +22,7 @@ from .elementwise import isinf
 from .searching import where
 
 
-def gradient_carrier(value: Any, like: Array) -> Array | float:
+def zero_with_grad(value: Any, like: Array) -> Array | float:
     """Zero, with the derivative of `value`, a number or a 0-d array that was read as a constant."""
     if not requires_grad(value):
         return 0.0
@@ -67,7 +67,7 @@ def arange(
         values = index * float(delta if length > 1 else 0) + float(first)
         if requires_grad(start, step):
             values = values + (
-                index * gradient_carrier(step, index) + gradient_carrier(0 if stop is None else start, index)
+                index * zero_with_grad(step, index) + zero_with_grad(0 if stop is None else start, index)
             )
         return cast(values, result)
     # As in NumPy, an integer range steps by the difference of its first two values.
@@ -120,8 +120,8 @@ def linspace(
     if endpoint and count > 1:
         values = where(index == count - 1, last, values)
     if requires_grad(start, stop):
-        moved_first = gradient_carrier(start, index)
-        moved_step: Any = (gradient_carrier(stop, index) - moved_first) / steps
+        moved_first = zero_with_grad(start, index)
+        moved_step: Any = (zero_with_grad(stop, index) - moved_first) / steps
         values, step = values + (index * moved_step + moved_first), astype(step + moved_step, natural)
     values = astype(values // 1 if dtypes.kind(result) in "iu" else values, result, copy=False)
     return (values, step if count > bool(endpoint) else math.nan) if retstep else values

@@ -23,7 +23,7 @@ from . import adjoints
 from .creation import tril
 from .elementwise import isnan
 from .manipulation import moveaxis
-from .matrices import as_matrices, diagonal, hermitian_from_lower, identity, restore_precision, to_working_dtype
+from .matrices import as_matrices, cast_back, diagonal, hermitian_from_lower, identity, to_working_dtype
 from .utility import any
 
 
@@ -49,14 +49,14 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
 def cholesky_factor(x: Array, caller: str, *, upper: bool) -> Array:
     """`cholesky` of a checked stack."""
     # The transpose is the conjugate matrix, so its lower factor is the transpose of the upper factor.
-    factor = restore_precision(_lower_factor(x.mT if upper else x, caller), x.dtype)
+    factor = cast_back(_lower_factor(x.mT if upper else x, caller), x.dtype)
     return factor.mT if upper else factor
 
 
 def _lower_factor(x: Array, caller: str) -> Array:
     if requires_grad(x):
         whole = hermitian_from_lower(to_working_dtype(x), caller)
-        return adjoints.compute_with_vjp(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.cholesky_vjp)[0]
+        return adjoints.call_with_vjp(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.cholesky_vjp)[0]
     factor, status = factorize("cholesky", [x], working_dtype(x.dtype))
     check_status((status != 0) | any(isnan(diagonal(factor)), axis=-1), caller, "is not positive definite")
     return tril(factor)
@@ -65,7 +65,7 @@ def _lower_factor(x: Array, caller: str) -> Array:
 def inverse_with_status(x: Array) -> tuple[Array, Array]:
     """The inverses in the working dtype, and for each a status that is not zero where it means nothing."""
     if requires_grad(x):
-        result, status = adjoints.compute_with_vjp(
+        result, status = adjoints.call_with_vjp(
             "inv", [to_working_dtype(x)], lambda: inverse_with_status(x), adjoints.inv_vjp
         )
         return result, status
@@ -84,7 +84,7 @@ def _inverse(x: Array, caller: str) -> Array:
 def inv(x: ArrayLike, /) -> Array:
     """The inverse of each matrix. Waits for the device, and raises LinAlgError if one is singular."""
     x = as_matrices(x, "inv", square=True)
-    return restore_precision(_inverse(x, "inv"), x.dtype)
+    return cast_back(_inverse(x, "inv"), x.dtype)
 
 
 def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -129,7 +129,7 @@ class LinearSystem(NamedTuple):
 
     def to_result(self, result: Array) -> Array:
         """Solutions of the shape of `b`, as the caller expects them."""
-        return restore_precision(result[..., 0] if self.vector else result, self.dtype)
+        return cast_back(result[..., 0] if self.vector else result, self.dtype)
 
 
 def solve_with_status(routine: str, a: Array, b: Array, *others: Array) -> tuple[Array, Array]:
@@ -166,4 +166,4 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
         result = matmul(result, result)
         if bit == "1":
             result = matmul(result, base)
-    return restore_precision(result, x.dtype)
+    return cast_back(result, x.dtype)

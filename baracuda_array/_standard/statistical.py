@@ -39,9 +39,7 @@ def _requested_dtype(x: Array, dtype: DTypeLike, caller: str) -> DType:
     return result
 
 
-def _reduce_total(
-    op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool
-) -> Array:
+def _reduce(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool) -> Array:
     if type(x) is not Array:
         x = as_array(x, op.name)
     if dtype is None:
@@ -60,7 +58,7 @@ def sum_or_prod(
     """The sum or the `product` of `initial` and the elements that `where` chooses."""
     op, combine = (reduce_ops.prod, multiply) if product else (reduce_ops.sum, add)
     return apply_initial(
-        _reduce_total(op, apply_where(x, where, product, caller), axis, dtype, keepdims), initial, combine, caller
+        _reduce(op, apply_where(x, where, product, caller), axis, dtype, keepdims), initial, combine, caller
     )
 
 
@@ -78,7 +76,7 @@ def sum(
     [3 3]
     """
     if out is None and initial is None and where is True:
-        return _reduce_total(reduce_ops.sum, x, axis, dtype, keepdims)
+        return _reduce(reduce_ops.sum, x, axis, dtype, keepdims)
     x = cast_for_out(x, out, dtype, "sum")
     return write_out(sum_or_prod(False, x, axis, dtype, keepdims, initial, where, "sum"), out, "sum")
 
@@ -136,10 +134,11 @@ def cumulative_prod(
     return write_out(_accumulate(reduce_ops.prod, x, axis, dtype, include_initial, out), out, "cumulative_prod")
 
 
-def _extremum_with_initial(
-    initial: ArrayLike | None, x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, caller: str, *,
-    largest: bool,
+def _extremum(
+    x: Array, axis: Axes | None, out: Array | None, keepdims: bool, initial: ArrayLike | None, where: ArrayLike,
+    caller: str, *, largest: bool,
 ) -> Array:  # fmt: skip
+    x = cast_for_out(x, out, None, caller)
     if initial is None:
         raise ValueError(f"{caller}: where needs initial, the result where no element is chosen")
     first = as_initial(initial, x, caller)
@@ -159,9 +158,7 @@ def max(
     if initial is None and where is True:
         result = reduce(reduce_ops.max, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "max")
     else:
-        result = _extremum_with_initial(
-            initial, cast_for_out(x, out, None, "max"), axis, keepdims, where, "max", largest=True
-        )
+        result = _extremum(x, axis, out, keepdims, initial, where, "max", largest=True)
     return result if out is None else write_out(result, out, "max")
 
 
@@ -174,9 +171,7 @@ def min(
     if initial is None and where is True:
         result = reduce(reduce_ops.min, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "min")
     else:
-        result = _extremum_with_initial(
-            initial, cast_for_out(x, out, None, "min"), axis, keepdims, where, "min", largest=False
-        )
+        result = _extremum(x, axis, out, keepdims, initial, where, "min", largest=False)
     return result if out is None else write_out(result, out, "min")
 
 
@@ -226,9 +221,8 @@ def mean(
     """The arithmetic mean along `axis`, in `dtype`; float64 for integers by default, and NaN for an empty axis."""
     if out is None:
         return compute_mean(x, axis, dtype, keepdims, where, "mean")
-    return write_out(
-        compute_mean(cast_for_out(x, out, dtype, "mean"), axis, dtype, keepdims, where, "mean"), out, "mean"
-    )
+    x = cast_for_out(x, out, dtype, "mean")
+    return write_out(compute_mean(x, axis, dtype, keepdims, where, "mean"), out, "mean")
 
 
 def resolve_ddof(correction: float, ddof: float, caller: str) -> float:

@@ -96,7 +96,7 @@ def other_axes(ndim: int, *taken: int) -> tuple[int, ...]:
     return tuple([axis for axis in range(ndim) if axis not in taken])
 
 
-def as_axis_values(x: Array, values: Any, name: str, caller: str) -> tuple[int, ...]:
+def as_axis_ints(x: Array, values: Any, name: str, caller: str) -> tuple[int, ...]:
     """An integer for each axis of `x`."""
     return as_per_axis(values, x.ndim, name, caller, None, broadcast=False, error=TypeError)
 

@@ -31,7 +31,7 @@ def _check_unroll(unroll: Any, caller: str) -> None:
         as_count(unroll, "unroll", caller)
 
 
-def _as_python_scalar(value: Any, kinds: str, name: str, caller: str) -> Any:
+def _item(value: Any, kinds: str, name: str, caller: str) -> Any:
     """A scalar as a Python number. For one on a device this waits."""
     if is_weak(value):
         check_kind(dtypes.DEFAULTS[type(value)], kinds, name, caller, CONVERT)
@@ -95,9 +95,7 @@ def cond(
     1.0
     """
     check_callable("cond", true_fun=true_fun, false_fun=false_fun)
-    return _call_branch(
-        true_fun if _as_python_scalar(pred, REAL, "pred", "cond") else false_fun, pred, operands, operand, "cond"
-    )
+    return _call_branch(true_fun if _item(pred, REAL, "pred", "cond") else false_fun, pred, operands, operand, "cond")
 
 
 @listed("all", "operands")
@@ -106,7 +104,7 @@ def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: 
     if not isinstance(branches, Iterable) or not (branches := tuple(branches)):
         raise ValueError(f"switch: branches must be a sequence of at least one function, got {branches!r}")
     check_callable("switch", **{f"branches[{i}]": branch for i, branch in enumerate(branches)})
-    number = min(max(_as_python_scalar(index, INTEGERS, "index", "switch"), 0), len(branches) - 1)
+    number = min(max(_item(index, INTEGERS, "index", "switch"), 0), len(branches) - 1)
     return _call_branch(branches[number], index, operands, operand, "switch")
 
 
@@ -123,7 +121,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     check_callable("while_loop", cond_fun=cond_fun, body_fun=body_fun)
     like = first_array(tree_leaves(init_val))
     carry = _copy_tree(init_val, "while_loop", like)
-    while _as_python_scalar(cond_fun(_copy_containers(carry)), "b", "the result of cond_fun", "while_loop"):
+    while _item(cond_fun(_copy_containers(carry)), "b", "the result of cond_fun", "while_loop"):
         carry = _next_carry(carry, body_fun(_copy_containers(carry)), "while_loop", like)
     return _as_arrays(carry, "while_loop", like)
 
@@ -149,10 +147,7 @@ def fori_loop(
     _check_unroll(unroll, "fori_loop")
     like = first_array((*tree_leaves(init_val), lower, upper))
     carry = _copy_tree(init_val, "fori_loop", like)
-    for i in range(
-        _as_python_scalar(lower, INTEGERS, "lower", "fori_loop"),
-        _as_python_scalar(upper, INTEGERS, "upper", "fori_loop"),
-    ):
+    for i in range(_item(lower, INTEGERS, "lower", "fori_loop"), _item(upper, INTEGERS, "upper", "fori_loop")):
         carry = _next_carry(carry, body_fun(i, _copy_containers(carry)), "fori_loop", like)
     return _as_arrays(carry, "fori_loop", like)
 

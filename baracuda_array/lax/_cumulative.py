@@ -45,9 +45,8 @@ def _odd_even_scan(merge: Merge, arrays: list[Array], axis: int) -> list[Array]:
     def cut_each(of: list[Array], *bounds: int | None) -> list[Array]:
         return [cut(x, axis, *bounds) for x in of]
 
-    odd = store_level(
-        _odd_even_scan(merge, store_level(merge(cut_each(arrays, 0, n - 1, 2), cut_each(arrays, 1, n, 2))), axis)
-    )
+    pairs = store_level(merge(cut_each(arrays, 0, n - 1, 2), cut_each(arrays, 1, n, 2)))
+    odd = store_level(_odd_even_scan(merge, pairs, axis))
     pieces = [((0, 1), cut_each(arrays, 1)), ((1, n, 2), odd)]
     if n > 2:
         pieces.append(((2, n, 2), merge(cut_each(odd, (n - 1) // 2), cut_each(arrays, 2, n, 2))))

@@ -15,7 +15,7 @@ from .._core.layout import Shape
 from .._core.scalar_ops import ScalarOp
 from .._layers.catalog import listed
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, as_axis_values, other_axes, require_scalar, typed
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, as_axis_ints, other_axes, require_scalar, typed
 from ._boxes import Boxes, GatherScatterMode, Mode, accumulate_boxes, as_mode, as_positions, overwrite_boxes, read_boxes
 from ._conversion import convert_element_type
 from ._declare import publish
@@ -143,7 +143,7 @@ def gather(
     as_bool(unique_indices, "unique_indices", "gather")
     as_bool(indices_are_sorted, "indices_are_sorted", "gather")
     numbers = _as_dimension_numbers(dimension_numbers, GatherDimensionNumbers, x, indices, "gather")
-    sizes, sliced = as_axis_values(x, slice_sizes, "slice_sizes", "gather"), _sliced_axes(x, numbers)
+    sizes, sliced = as_axis_ints(x, slice_sizes, "slice_sizes", "gather"), _sliced_axes(x, numbers)
     for axis, (size, n) in enumerate(zip(sizes, x.shape, strict=True)):
         single = min(n, 1) if axis in numbers.operand_batching_dims else 1
         if not 0 <= size <= n or (axis not in sliced and size != single):
@@ -156,9 +156,8 @@ def gather(
         if fill_value is not None:
             raise ValueError(f"gather: fill_value has no use with the mode {mode.name}; pass mode='fill'")
         return read_boxes(x, boxes)
-    fill = require_scalar(
-        as_array(_default_fill(x) if fill_value is None else fill_value, "gather", x), "fill_value", "gather"
-    )
+    fill = as_array(_default_fill(x) if fill_value is None else fill_value, "gather", x)
+    require_scalar(fill, "fill_value", "gather")
     return where(boxes.is_inside(x), read_boxes(x, boxes), convert_element_type(fill, x.dtype))
 
 

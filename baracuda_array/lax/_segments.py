@@ -21,9 +21,7 @@ from ._reduction import identity_of, reduced
 __all__ = ["segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum"]
 
 
-def _reduce_segments(
-    op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, mode: GatherScatterMode
-) -> Array:
+def _reduce_by_id(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, mode: GatherScatterMode) -> Array:
     """The result for each segment, in single precision or more."""
     row, starts = x.shape[1:], [ids]
     buckets = (-(-ids.size // bucket),) if bucket else ()
@@ -36,9 +34,7 @@ def _reduce_segments(
     return reduced(op, totals, (0,)) if bucket else totals
 
 
-def _make_segment_reduction(
-    name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str
-) -> Callable[..., Array]:
+def _make_operator(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str) -> Callable[..., Array]:
     """The function that combines with `op`, or with None takes the mean."""
 
     def function(
@@ -56,17 +52,17 @@ def _make_segment_reduction(
             num_segments = int(statistical.max(ids, initial=-1)) + 1
         count = as_count(num_segments, "num_segments", name)
         if op is not None:
-            return cast(_reduce_segments(op, x, ids, count, bucket, mode), x.dtype)
+            return cast(_reduce_by_id(op, x, ids, count, bucket, mode), x.dtype)
         dtype = dtypes.inexact_dtype(x.dtype)
-        sums = _reduce_segments(scalar_ops.add, cast(x, dtype), ids, count, bucket, mode)
-        sizes = _reduce_segments(scalar_ops.add, constant(1, (), dtypes.int64, x), ids, count, None, mode)
+        sums = _reduce_by_id(scalar_ops.add, cast(x, dtype), ids, count, bucket, mode)
+        sizes = _reduce_by_id(scalar_ops.add, constant(1, (), dtypes.int64, x), ids, count, None, mode)
         divisors = cast(maximum(sizes, 1), dtypes.real_part(sums.dtype))
         return cast(sums / divisors[..., *[None] * (sums.ndim - 1)], dtype)
 
     return publish(function, name, summary, kinds, "data", atomics)
 
 
-segment_sum = _make_segment_reduction(
+segment_sum = _make_operator(
     "segment_sum",
     NUMBERS,
     scalar_ops.add,
@@ -82,23 +78,21 @@ segment_sum = _make_segment_reduction(
     [4 0 2]
     """,
 )
-segment_prod = _make_segment_reduction(
-    "segment_prod", NUMBERS, scalar_ops.multiply, "both", "`segment_sum` for products."
-)
-segment_max = _make_segment_reduction(
+segment_prod = _make_operator("segment_prod", NUMBERS, scalar_ops.multiply, "both", "`segment_sum` for products.")
+segment_max = _make_operator(
     "segment_max",
     REAL,
     scalar_ops.maximum,
     "backward",
     "`segment_sum` for maxima. An empty segment has the lowest value.",
 )
-segment_min = _make_segment_reduction(
+segment_min = _make_operator(
     "segment_min",
     REAL,
     scalar_ops.minimum,
     "backward",
     "`segment_sum` for minima. An empty segment has the highest value.",
 )
-segment_mean = _make_segment_reduction(
+segment_mean = _make_operator(
     "segment_mean", ALL, None, "forward", "`segment_sum` for means: float64 for integers, and 0 for an empty segment."
 )

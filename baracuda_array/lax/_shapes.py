@@ -20,7 +20,7 @@ from .._core.layout import Shape, check_size
 from .._layers.catalog import listed
 from .._numpy import padding
 from .._standard import creation, manipulation
-from ._arguments import ALL, NUMBERS, alike, as_axis_values, as_dimensions, require_scalar
+from ._arguments import ALL, NUMBERS, alike, as_axis_ints, as_dimensions, require_scalar
 from ._conversion import convert_element_type
 
 __all__ = [
@@ -94,7 +94,7 @@ def broadcast_in_dim(operand: ArrayLike, shape: Sequence[int], broadcast_dimensi
     """
     caller, name = "broadcast_in_dim", "broadcast_dimensions"
     x, target = as_array(operand, caller), as_shape(shape, caller)
-    axes = as_dimensions(len(target), as_axis_values(x, broadcast_dimensions, name, caller), name, caller)
+    axes = as_dimensions(len(target), as_axis_ints(x, broadcast_dimensions, name, caller), name, caller)
     if any(n not in (1, target[axis]) for n, axis in zip(x.shape, axes, strict=True)):
         raise TypeError(f"{caller}: shape {x.shape} cannot be stretched to fit the axes {axes} of shape {target}")
     strides = dict(zip(axes, x._layout.strides, strict=True))
@@ -102,7 +102,7 @@ def broadcast_in_dim(operand: ArrayLike, shape: Sequence[int], broadcast_dimensi
 
 
 def _permute(x: Array, order: Sequence[int], name: str, caller: str) -> Array:
-    return permute(x, as_dimensions(x.ndim, as_axis_values(x, order, name, caller), name, caller))
+    return permute(x, as_dimensions(x.ndim, as_axis_ints(x, order, name, caller), name, caller))
 
 
 @listed("all", "operand")

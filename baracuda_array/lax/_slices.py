@@ -19,7 +19,7 @@ from .._layers.catalog import listed
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.manipulation import expand_dims, squeeze
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, alike, as_axis_values, require_scalar, typed
+from ._arguments import ALL, INTEGERS, alike, as_axis_ints, require_scalar, typed
 from ._boxes import Boxes, as_positions, read_boxes
 
 __all__ = [
@@ -37,9 +37,9 @@ def slice(
 ) -> Array:
     """Along each axis, the elements from a start up to a limit, in positive steps. The bounds must be in range."""
     x = as_array(operand, "slice")
-    starts = as_axis_values(x, start_indices, "start_indices", "slice")
-    limits = as_axis_values(x, limit_indices, "limit_indices", "slice")
-    steps = (1,) * x.ndim if strides is None else as_axis_values(x, strides, "strides", "slice")
+    starts = as_axis_ints(x, start_indices, "start_indices", "slice")
+    limits = as_axis_ints(x, limit_indices, "limit_indices", "slice")
+    steps = (1,) * x.ndim if strides is None else as_axis_ints(x, strides, "strides", "slice")
     if not all(0 <= a <= b <= n and step > 0 for a, b, step, n in zip(starts, limits, steps, x.shape, strict=True)):
         raise TypeError(
             f"slice: each axis needs 0 <= start <= limit <= length and a positive stride, got starts {starts}, "
@@ -100,9 +100,8 @@ def _resolve_starts(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str
     for axis, (start, size, n) in enumerate(zip(starts, sizes, x.shape, strict=True)):
         wrap = as_bool(wraps[axis], "allow_negative_indices", caller)
         if isinstance(start, Array):
-            start = as_positions(
-                require_scalar(typed(start, INTEGERS, "start_indices", caller, x), "each start", caller)
-            )
+            start = typed(start, INTEGERS, "start_indices", caller, x)
+            start = as_positions(require_scalar(start, "each start", caller))
             moving[axis] = where(start < 0, start + n, start) if wrap else start
             key.append(builtins.slice(None))
             continue
@@ -146,7 +145,7 @@ def dynamic_slice(
     [3 4]
     """
     x = as_array(operand, "dynamic_slice", first_array((operand, start_indices)))
-    sizes = as_axis_values(x, slice_sizes, "slice_sizes", "dynamic_slice")
+    sizes = as_axis_ints(x, slice_sizes, "slice_sizes", "dynamic_slice")
     return _dynamic_slice(x, start_indices, sizes, allow_negative_indices, "dynamic_slice")
 
 
@@ -154,9 +153,8 @@ def _dynamic_slice_along(operand: ArrayLike, start: Any, size: int, axis: int, w
     x = as_array(operand, caller, first_array((operand, start)))
     axis = as_axis(axis, x.ndim, caller)
     sizes = with_length(x.shape, axis, as_integer(size, "slice_size", caller))
-    return _dynamic_slice(
-        x, _starts_along(x, axis, start), sizes, as_bool(wrap, "allow_negative_indices", caller), caller
-    )
+    wrap = as_bool(wrap, "allow_negative_indices", caller)
+    return _dynamic_slice(x, _starts_along(x, axis, start), sizes, wrap, caller)
 
 
 @listed("all", "operand")
@@ -196,9 +194,8 @@ def _dynamic_update_along(
     x, update = alike((operand, update), ALL, caller, first_array((operand, start)))
     axis = as_axis(axis, x.ndim, caller)
     update = expand_dims(update, axis) if adds_axis and update.ndim == x.ndim - 1 else update
-    return _dynamic_update(
-        x, update, _starts_along(x, axis, start), as_bool(wrap, "allow_negative_indices", caller), caller
-    )
+    wrap = as_bool(wrap, "allow_negative_indices", caller)
+    return _dynamic_update(x, update, _starts_along(x, axis, start), wrap, caller)
 
 
 @listed("all", "operand, update")

@@ -72,9 +72,8 @@ def _accumulate_rows(op: ScalarOp, start: Any, length: int, index: Array, rows: 
 
 
 def _count_indices(length: int, index: Array) -> Array:
-    return _accumulate_rows(
-        scalar_ops.add, 0, length, index, broadcast_view(constant(1, (), dtypes.int64, index), index.shape)
-    )
+    ones = broadcast_view(constant(1, (), dtypes.int64, index), index.shape)
+    return _accumulate_rows(scalar_ops.add, 0, length, index, ones)
 
 
 def _look_up(table: Array, index: Array, options: _LookupOptions) -> Array:
@@ -133,9 +132,8 @@ def _bag_max(rows: Array, count: int, bags: Array) -> Array:
     length = len(rows)
     with no_grad():
         plain = detach(rows)
-        best = take_slices(
-            _accumulate_rows(scalar_ops.maximum, -math.inf, count, bags, plain), clip(bags, 0, count - 1), 0
-        )
+        maxima = _accumulate_rows(scalar_ops.maximum, -math.inf, count, bags, plain)
+        best = take_slices(maxima, clip(bags, 0, count - 1), 0)
         turns = where((plain == best) | isnan(plain), arange_like(length, rows)[:, None], length)
         first = _accumulate_rows(scalar_ops.minimum, length, count, bags, turns)
     return where(first < length, take_along_axis(rows, clip(first, 0, length - 1), axis=0), 0)
@@ -161,10 +159,8 @@ def embedding_bag(
     caller = "embedding_bag"
     table = as_float_array(weight, "weight", caller, first_array((weight, input)))
     options = _as_options(table, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, caller)
-    index, mode = (
-        as_integer_array(input, "input", caller, table),
-        as_choice(mode, ("sum", "mean", "max"), "mode", caller),
-    )
+    index = as_integer_array(input, "input", caller, table)
+    mode = as_choice(mode, ("sum", "mean", "max"), "mode", caller)
     include_last = as_bool(include_last_offset, "include_last_offset", caller)
     if index.ndim != (2 if offsets is None else 1):
         raise ValueError(f"{caller}: input must be a vector with offsets, or 2-D without, got shape {index.shape}")

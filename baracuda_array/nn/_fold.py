@@ -50,9 +50,7 @@ class _Axis(NamedTuple):
         return result
 
 
-def _window_axes(
-    size: Shape, kernel_size: Any, dilation: Any, padding: Any, stride: Any, caller: str
-) -> Sequence[_Axis]:
+def _as_axes(size: Shape, kernel_size: Any, dilation: Any, padding: Any, stride: Any, caller: str) -> Sequence[_Axis]:
     given = (kernel_size, "kernel_size", 1), (dilation, "dilation", 1), (padding, "padding", 0), (stride, "stride", 1)
     pairs = (as_per_axis(values, 2, name, caller, least) for values, name, least in given)
     axes = [_Axis(*values) for values in zip(size, *pairs, strict=True)]
@@ -93,11 +91,11 @@ def _col2im(x: Array, down: _Axis, along: _Axis) -> Array:
     return cast(clone(padded[..., *inside], row_major=True), x.dtype)
 
 
-def _apply_with_transpose(function: Callable[..., Array], x: Array, axes: Sequence[_Axis]) -> Array:
+def _apply_linear(function: Callable[..., Array], x: Array, axes: Sequence[_Axis]) -> Array:
     """`_im2col` or `_col2im`, each of which is the transpose of the other."""
     name, transpose = ("unfold", _col2im) if function is _im2col else ("fold", _im2col)
     return with_custom_vjp(
-        name, [x], lambda: ([function(x, *axes)], None), lambda _, __, g: [_apply_with_transpose(transpose, g, axes)]
+        name, [x], lambda: ([function(x, *axes)], None), lambda _, __, g: [_apply_linear(transpose, g, axes)]
     )[0]
 
 
@@ -114,9 +112,7 @@ def unfold(input: ArrayLike, kernel_size: Sizes, dilation: Sizes = 1, padding: S
     x = as_array(input, "unfold")
     if x.ndim not in (3, 4):
         raise ValueError(f"unfold: input must be (N, C, H, W) or (C, H, W), got shape {x.shape}")
-    return _apply_with_transpose(
-        _im2col, x, _window_axes(x.shape[-2:], kernel_size, dilation, padding, stride, "unfold")
-    )
+    return _apply_linear(_im2col, x, _as_axes(x.shape[-2:], kernel_size, dilation, padding, stride, "unfold"))
 
 
 @listed("all", "input")
@@ -129,12 +125,10 @@ def fold(
     [[[1 4 3]]]
     """
     x = as_array(input, "fold")
-    axes = _window_axes(
-        as_per_axis(output_size, 2, "output_size", "fold"), kernel_size, dilation, padding, stride, "fold"
-    )
+    axes = _as_axes(as_per_axis(output_size, 2, "output_size", "fold"), kernel_size, dilation, padding, stride, "fold")
     taps, windows = math.prod(axis.taps for axis in axes), math.prod(axis.n_windows for axis in axes)
     if x.ndim not in (2, 3) or x.shape[-2] % taps or x.shape[-1] != windows:
         raise ValueError(
             f"fold: for these sizes input must be (N, C * {taps}, {windows}), with or without N, got shape {x.shape}"
         )
-    return _apply_with_transpose(_col2im, x, axes)
+    return _apply_linear(_col2im, x, axes)

@@ -66,14 +66,8 @@ def _error_context(x: Array, axis: int, caller: str) -> str:
 def _index_spec(x: Array, axis: int, index: Array, shape: Shape, error_context: str | None) -> IndexSpec:
     """The corner of `x` that has `shape`, with the position along `axis` replaced by the index."""
     strides, length = x._layout.strides, x.shape[axis]
-    return IndexSpec(
-        x,
-        view(x, shape, with_length(strides, axis, 0)),
-        as_unsigned(index, length),
-        length,
-        strides[axis],
-        error_context,
-    )
+    origin = view(x, shape, with_length(strides, axis, 0))
+    return IndexSpec(x, origin, as_unsigned(index, length), length, strides[axis], error_context)
 
 
 def _prepare_gather(x: Array, dim: int, index: Any, caller: str) -> tuple[Array, int, Array]:

@@ -136,10 +136,8 @@ def multi_margin_loss(
     classes, count = as_integer_array(target, "target", caller, x), x.shape[-1]
     if classes.ndim > 1 or classes.size != x.size // count:
         raise ValueError(f"{caller}: target must have a class for each row of {x.shape}, got shape {classes.shape}")
-    weights, wide = (
-        class_weights(weight, count, x.dtype, caller, x),
-        reshape_to(to_compute_dtype(x), (*classes.shape, count)),
-    )
+    weights = class_weights(weight, count, x.dtype, caller, x)
+    wide = reshape_to(to_compute_dtype(x), (*classes.shape, count))
     hit = check_range(classes, count, f"{caller} with {count} classes", arange_like(count, x) == classes[..., None])
     excess = margin - sum(where(hit, wide, 0), -1, keepdims=True) + wide
     losses = sum(where(hit | (excess <= 0), 0, excess) ** power, -1) / count
@@ -162,11 +160,9 @@ def multilabel_margin_loss(
     """
     caller = "multilabel_margin_loss"
     reduction, x = reduction_of(reduction, size_average, reduce, caller), _as_scores(input, caller, target)
-    classes, count, wide = (
-        cast(as_integer_array(target, "target", caller, x), dtypes.int64),
-        x.shape[-1],
-        to_compute_dtype(x),
-    )
+    classes = cast(as_integer_array(target, "target", caller, x), dtypes.int64)
+    count = x.shape[-1]
+    wide = to_compute_dtype(x)
     classes = classes if classes.ndim else classes[None]
     check_same_shape(classes, "the target", x, "the input", caller)
     listed_classes = where(cumulative_sum(classes < 0, axis=-1) == 0, classes, -1)

@@ -47,7 +47,7 @@ __all__ = [
 _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12
 
 
-def _regression_loss(
+def _error_loss(
     caller: str, penalty: Callable[[Array], Array], input: ArrayLike, target: ArrayLike, weight: ArrayLike | None,
     reduction: str, *, by_weight: bool = True,
 ) -> Array:  # fmt: skip
@@ -78,7 +78,7 @@ def mse_loss(
     2.5
     """
     reduction = reduction_of(reduction, size_average, reduce, "mse_loss")
-    return _regression_loss("mse_loss", lambda error: error**2, input, target, weight, reduction)
+    return _error_loss("mse_loss", lambda error: error**2, input, target, weight, reduction)
 
 
 @listed("floats", "input, target, weight")
@@ -87,9 +87,7 @@ def l1_loss(
     reduction: str = "mean", weight: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """`abs(input - target)`, with the arguments of `mse_loss`."""
-    return _regression_loss(
-        "l1_loss", abs, input, target, weight, reduction_of(reduction, size_average, reduce, "l1_loss")
-    )
+    return _error_loss("l1_loss", abs, input, target, weight, reduction_of(reduction, size_average, reduce, "l1_loss"))
 
 
 @listed("floats", "input, target, weight")
@@ -111,7 +109,7 @@ def huber_loss(
         size = abs(error)
         return where(size < delta, error**2 * 0.5, (size - 0.5 * delta) * delta)
 
-    return _regression_loss(caller, penalty, input, target, weight, reduction, by_weight=False)
+    return _error_loss(caller, penalty, input, target, weight, reduction, by_weight=False)
 
 
 @listed("floats", "input, target")
@@ -127,7 +125,7 @@ def smooth_l1_loss(
         size = abs(error)
         return where(size < beta, error**2 * (0.5 / beta), size - 0.5 * beta) if beta else size
 
-    return _regression_loss(caller, penalty, input, target, None, reduction_of(reduction, size_average, reduce, caller))
+    return _error_loss(caller, penalty, input, target, None, reduction_of(reduction, size_average, reduce, caller))
 
 
 def _clamped_logs(p: Array) -> tuple[Array, Array]:

@@ -49,11 +49,8 @@ def as_window_arguments(
     """Those arguments for each axis. No stride, or an empty one, stands for the size."""
     size = as_sizes(kernel_size, rank, "kernel_size", caller)
     absent = stride is None or (isinstance(stride, tuple | list) and not stride)
-    return (
-        size,
-        size if absent else as_sizes(stride, rank, "stride", caller),
-        as_sizes(padding, rank, "padding", caller, 0),
-    )
+    stride = size if absent else as_sizes(stride, rank, "stride", caller)
+    return size, stride, as_sizes(padding, rank, "padding", caller, 0)
 
 
 def regular(

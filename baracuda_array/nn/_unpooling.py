@@ -83,9 +83,8 @@ def _max_unpool(rank: int) -> Callable[..., Array]:
         given = as_real_array(input, "input", name, placement(input, indices))
         x, places = batched(given, rank, name), as_integer_array(indices, "indices", name, given)
         check_same_shape(places, "indices", given, "the input", name)
-        lengths = _unpooled_lengths(
-            x, *as_window_arguments(kernel_size, stride, padding, rank, name), output_size, name
-        )
+        window = as_window_arguments(kernel_size, stride, padding, rank, name)
+        lengths = _unpooled_lengths(x, *window, output_size, name)
         return like_input(_unpool(x, batched(places, rank, name), lengths, name), given)
 
     return max_unpool

@@ -196,7 +196,7 @@ def test_writes(statement, namespace, device):
         ("xp.add(a, a, 1)", TypeError, "add: out must be an array"),
         ("xp.exp(b, out=xp.broadcast_to(b, (2, 4)))", ValueError, "exp: .*broadcast view"),
         ("xp.std(a, ddof=1, correction=1)", ValueError, "std: .*give one"),
-        ("xp.mean(a, dtype=int)", TypeError, "mean: dtype must be a floating"),
+        ("xp.mean(a, dtype=int)", TypeError, "mean: dtype must hold real floats"),
         ("xp.clip(a, 0, a_min=0)", TypeError, "twice"),
         ("xp.eye(2, 3, M=3)", TypeError, "twice"),
         ("xp.where(m, a)", TypeError, "where"),
