@@ -18,11 +18,11 @@ from numpy.lib import format as npy
 from .._array.array import Array
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
-from .._core.arguments import as_shape
+from .._core.arguments import as_choice, as_shape
 from .._core.dtypes import HostArray
 from .._core.layout import check_size
 from .._standard.conversion import asarray
-from .files import hosted, replacing
+from .files import atomic_write, to_host_data
 
 __all__ = ["load", "save", "savez", "savez_compressed"]
 
@@ -40,11 +40,11 @@ _ENCRYPTED = 1
 
 
 @contextlib.contextmanager
-def _writing(file: Any, suffix: str) -> Iterator[IO[bytes]]:
+def _open_for_writing(file: Any, suffix: str) -> Iterator[IO[bytes]]:
     if hasattr(file, "write"):
         yield file
         return
-    with replacing(os.fsdecode(file).removesuffix(suffix) + suffix) as path, open(path, "wb") as stream:
+    with atomic_write(os.fsdecode(file).removesuffix(suffix) + suffix) as path, open(path, "wb") as stream:
         yield stream
 
 
@@ -69,30 +69,30 @@ def save(file: Any, arr: Any, allow_pickle: bool = True) -> None:
     >>> print(xp.load(io.BytesIO(file.getvalue())))
     [0 1 2]
     """
-    with _writing(file, ".npy") as stream:
-        _write(stream, hosted(arr, "save"), allow_pickle)
+    with _open_for_writing(file, ".npy") as stream:
+        _write(stream, to_host_data(arr, "save"), allow_pickle)
 
 
-def _archive(
+def _write_archive(
     file: Any, unnamed: tuple[Any, ...], named: dict[str, Any], compression: int, allow_pickle: bool, caller: str
 ) -> None:
     numbered = {f"arr_{i}": data for i, data in enumerate(unnamed)}
     if taken := numbered.keys() & named:
         raise ValueError(f"{caller}: the name {min(taken)} is that of a positional argument; choose another")
-    with _writing(file, ".npz") as stream, zipfile.ZipFile(stream, "w", compression) as archive:
+    with _open_for_writing(file, ".npz") as stream, zipfile.ZipFile(stream, "w", compression) as archive:
         for name, data in (named | numbered).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                _write(member, hosted(data, caller), allow_pickle)
+                _write(member, to_host_data(data, caller), allow_pickle)
 
 
 def savez(file: Any, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
     """`save` for several arrays, in one .npz file. They are named by their keywords, or "arr_0", "arr_1" and so on."""
-    _archive(file, args, kwds, zipfile.ZIP_STORED, allow_pickle, "savez")
+    _write_archive(file, args, kwds, zipfile.ZIP_STORED, allow_pickle, "savez")
 
 
 def savez_compressed(file: Any, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
     """`savez`, with compression."""
-    _archive(file, args, kwds, zipfile.ZIP_DEFLATED, allow_pickle, "savez_compressed")
+    _write_archive(file, args, kwds, zipfile.ZIP_DEFLATED, allow_pickle, "savez_compressed")
 
 
 def _check_header(stream: IO[bytes], end: int, title: str, header_limit: int) -> None:
@@ -143,7 +143,7 @@ class _Archive(dict[str, Array]):
         self.close()
 
 
-def _members(stream: IO[bytes], title: str, header_limit: int) -> Iterator[tuple[str, HostArray]]:
+def _read_members(stream: IO[bytes], title: str, header_limit: int) -> Iterator[tuple[str, HostArray]]:
     """The name and the elements of each array of a .npz file."""
     try:
         with zipfile.ZipFile(stream) as archive:
@@ -170,8 +170,7 @@ def load(
     say, since arrays hold only numbers. A header of more than `max_header_size` bytes is refused too.
     """
     backend, is_path = backend_of(device, "load"), not hasattr(file, "read")
-    if mmap_mode not in (None, "r", "r+", "c"):
-        raise ValueError(f"load: mmap_mode must be None, 'r', 'r+' or 'c', got {mmap_mode!r}")
+    as_choice(mmap_mode, (None, "r", "r+", "c"), "mmap_mode", "load")
     if mmap_mode == "r+" and not backend.host_memory:
         raise ValueError(f"load: writes on {backend.name} cannot reach the file, but mmap_mode='r+'; pass device='cpu'")
     file = os.fsdecode(file) if is_path else file
@@ -193,7 +192,7 @@ def load(
         if unmappable:
             raise ValueError(f"load: only the path of a .npy file can be mapped, but mmap_mode={mmap_mode!r}")
         if is_archive:
-            members = _members(stream, title, max_header_size)
+            members = _read_members(stream, title, max_header_size)
             return _Archive((name, asarray(host, device=backend.name)) for name, host in members)
         stream.seek(0, os.SEEK_END)
         end = stream.tell()

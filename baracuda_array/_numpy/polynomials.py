@@ -7,28 +7,29 @@ from typing import Any
 
 import numpy as np
 
+from .._array.arguments import check_same_shape, require_ndim
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, constant, flatten
 from .._array.tape import detach, requires_grad, straight_through
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
-from .._core.arguments import as_integer
+from .._core.arguments import as_count
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
 from .._primitives.gather_scatter.compaction import compact
-from .._standard.adjoints import differentiated
+from .._standard.adjoints import call_with_vjp
 from .._standard.data_types import finfo
 from .._standard.decompositions import eigvals
 from .._standard.elementwise import conjugate_if_complex, imag, maximum, real, sqrt
 from .._standard.manipulation import concat
 from .._standard.matrices import identity
-from .._standard.norms import shortest_solution
+from .._standard.norms import min_norm_solution
 from .._standard.searching import count_nonzero, where
 from .._standard.solving import inv
 from .._standard.statistical import prod, require_real, sum
 from .._standard.utility import any
 from .diagonals import vander
-from .linear_algebra import squared_lengths
+from .linear_algebra import squared_column_norms
 
 __all__ = ["polyder", "polyfit", "polyval", "roots"]
 
@@ -60,9 +61,7 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Array:
 
 def polyder(p: ArrayLike, m: int = 1) -> Array:
     """The coefficients of the polynomial's derivative of order `m`. For 0 that is `p` itself."""
-    result, order = as_array(p, "polyder"), as_integer(m, "m", "polyder")
-    if result.ndim != 1 or order < 0:
-        raise ValueError(f"polyder: p must be a vector and m not negative, got shape {result.shape} and {order}")
+    result, order = require_ndim(as_array(p, "polyder"), 1, "p", "polyder"), as_count(m, "m", "polyder")
     for _ in range(min(order, result.size + 1)):
         result = result[:-1] * arange_like(result.size, result)[:0:-1]
     return result
@@ -85,7 +84,7 @@ def roots(p: ArrayLike) -> Array:
     first, last = (int(present[0]), int(present[-1])) if present.size else (p.size - 1,) * 2
     # A root at zero of a complex polynomial can move off the real axis.
     dtype = dtypes.promote((p.dtype, dtypes.float64)) if requires_grad(p) else dtypes.float64
-    return differentiated("roots", [p], lambda: [_roots(p, first, last, dtype)], _of_roots, p)[0]
+    return call_with_vjp("roots", [p], lambda: [_roots(p, first, last, dtype)], _roots_vjp, p)[0]
 
 
 def _roots(p: Array, first: int, last: int, of_zeros: DType) -> Array:
@@ -100,7 +99,7 @@ def _roots(p: Array, first: int, last: int, of_zeros: DType) -> Array:
     return concat([values, constant(0, at_zero, values.dtype, p)])
 
 
-def _of_roots(p: Array, found: Array, g: Array) -> Array:
+def _roots_vjp(p: Array, found: Array, g: Array) -> Array:
     """The rule of `roots`: a root `r` moves with the coefficient of `x ** k` at the rate `-r ** k / p'(r)`."""
     r, first = cast(found, dtypes.promote((found.dtype, dtypes.float64))), p.size - 1 - found.size
     gaps, itself, sizes = r[:, None] - r, identity((r.size, r.size), r), abs(detach(r))[:, None]
@@ -133,9 +132,7 @@ def polyfit(
     waits for the device.
     """
     at = as_array(x, "polyfit", first_array((x, y, w)))
-    values, terms = as_array(y, "polyfit", at), as_integer(deg, "deg", "polyfit") + 1
-    if terms < 1:
-        raise ValueError(f"polyfit: deg cannot be negative, got {deg}")
+    values, terms = as_array(y, "polyfit", at), as_count(deg, "deg", "polyfit") + 1
     if at.ndim != 1 or not at.size or values.ndim not in (1, 2) or len(values) != len(at):
         raise TypeError(
             f"polyfit: x must be a vector with a value or row of y for each, got {at.shape} and {values.shape}"
@@ -146,16 +143,15 @@ def polyfit(
     at, targets = (cast(item, dtypes.promote((item.dtype, dtypes.float64))) for item in (at, values))
     matrix, targets = vander(at, terms), targets if values.ndim == 2 else targets[:, None]
     if w is not None:
-        weights = require_real(as_array(w, "polyfit", at), "polyfit")
-        if weights.shape != at.shape:
-            raise TypeError(f"polyfit: w must have the shape {at.shape}, got {weights.shape}")
+        weights = require_real(w, "polyfit", at)
+        check_same_shape(weights, "w", at, "x", "polyfit", TypeError)
         matrix, targets = matrix * weights[:, None], targets * weights[:, None]
     # Columns of one length are far better conditioned.
-    scale = sqrt(squared_lengths(matrix))
+    scale = sqrt(squared_column_norms(matrix))
     matrix = matrix / scale
-    solution, s, kept = shortest_solution(matrix, targets, rcond if rcond >= 0 else finfo(at.dtype).eps, "polyfit")
+    solution, s, kept = min_norm_solution(matrix, targets, rcond if rcond >= 0 else finfo(at.dtype).eps, "polyfit")
     rank = int(count_nonzero(kept))
-    residuals = squared_lengths(matrix @ solution - targets)
+    residuals = squared_column_norms(matrix @ solution - targets)
     fit = solution / scale[:, None]
     fit = fit if values.ndim == 2 else flatten(fit)
     if full:

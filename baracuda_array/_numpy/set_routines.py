@@ -16,12 +16,11 @@ from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.creation import empty_like
 from .._standard.integers import have_mixed_signs
-from .._standard.manipulation import concat, moveaxis, with_numbers
+from .._standard.manipulation import as_arrays_with_scalars, concat, moveaxis
 from .._standard.sets import isin, run_starts
 from .._standard.sorting import sort
 from .._standard.statistical import cumulative_sum
-from .._standard.utility import diff
-from .operands import anywhere
+from .._standard.utility import any_true, diff
 from .sorting import lexical_order
 
 __all__ = ["intersect1d", "setdiff1d", "setxor1d", "union1d", "unique"]
@@ -64,23 +63,20 @@ def unique(
         results.append(take_slices(order, starts, 0))
     if return_inverse and order is not None:
         inverse = empty_like(order)
-        scatter(
-            IndexSpec(inverse, view(inverse, (count,), (0,)), order, count, 1, None),
-            cumulative_sum(firsts) - 1,
-            repeats=False,
-        )
+        places = IndexSpec(inverse, view(inverse, (count,), (0,)), order, count, 1, None)
+        scatter(places, cumulative_sum(firsts) - 1, repeats=False)
         results.append(as_mutable(reshape_to(inverse, x.shape)) if axis is None else inverse)
     if return_counts:
         results.append(diff(starts, append=count))
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def _together(parts: list[Array], caller: str) -> Array:
+def _concat_exactly(parts: list[Array], caller: str) -> Array:
     """The elements of two arrays, in a dtype that keeps distinct integers apart."""
     if not have_mixed_signs(*parts):
         return concat(parts, axis=None)
     for dtype, least, most in _HOLDERS:
-        if not any(anywhere((x < least) | (x > most)) for x in parts):
+        if not any(any_true((x < least) | (x > most)) for x in parts):
             return concat(parts, axis=None, dtype=dtype, casting="unsafe")
     raise OverflowError(f"{caller}: no dtype holds both negative integers and those from 2**63 up; convert with astype")
 
@@ -91,7 +87,7 @@ def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
     uint64 and a signed dtype give the first of float64, int64 and uint64 that holds every element exactly, and raise
     OverflowError if none does.
     """
-    result: Array = unique(_together(with_numbers((ar1, ar2), "union1d"), "union1d"))
+    result: Array = unique(_concat_exactly(as_arrays_with_scalars((ar1, ar2), "union1d"), "union1d"))
     return result
 
 
@@ -131,5 +127,5 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Ar
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
     """The distinct elements that are in only one of the arrays, in ascending order. The dtype is that of `union1d`."""
     parts = [x if assume_unique else unique(x) for x in as_arrays((ar1, ar2), "setxor1d")]
-    values, counts = unique(_together(parts, "setxor1d"), return_counts=True, equal_nan=False)
+    values, counts = unique(_concat_exactly(parts, "setxor1d"), return_counts=True, equal_nan=False)
     return compact(counts == 1, values)

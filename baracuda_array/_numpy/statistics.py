@@ -6,23 +6,24 @@ import math
 import numbers
 from typing import Literal, overload
 
+from .._array.arguments import as_array_or_host
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
 from .._array.outputs import dtype_for, write_out
 from .._array.record import cast, clone, constant, reshape_to
 from .._array.tape import straight_through
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
-from .._core.arguments import as_axes
+from .._core.arguments import as_axes, check_kind
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
 from .._standard import statistical
 from .._standard.elementwise import clip, conjugate_if_complex, floor, imag, maximum, real, sqrt
-from .._standard.integers import difference
+from .._standard.integers import exact_difference
 from .._standard.manipulation import concat
 from .._standard.matrices import diagonal
 from .._standard.statistical import require_real
-from .operands import anywhere, unmoved
-from .reduction_rows import aligned_weights
+from .._standard.utility import any_true
+from .reduction_rows import align_weights
 
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 
@@ -33,13 +34,12 @@ def ptp(a: ArrayLike, axis: Axes | None = None, out: Array | None = None, keepdi
     An `out` of a wider dtype widens the subtraction.
     """
     x = require_real(a, "ptp")
-    if x.dtype is dtypes.bool_:
-        raise TypeError("ptp: booleans cannot be subtracted; convert with astype")
+    check_kind(x.dtype, "iuf", "a", "ptp")
     axes = as_axes(axis, x.ndim, "ptp")
     high, low = (extreme(x, axis=axes, keepdims=keepdims) for extreme in (statistical.max, statistical.min))
     dtype = dtype_for(x.dtype, out, "ptp")
     if dtypes.kind(dtype) == "f" != dtypes.kind(x.dtype):
-        return write_out(difference(high, low), out, "ptp")
+        return write_out(exact_difference(high, low), out, "ptp")
     return write_out(cast(high, dtype) - low, out, "ptp")
 
 
@@ -71,17 +71,17 @@ def average(
         mean = statistical.mean(x, axis=axes, keepdims=keepdims)
         count = math.prod(x.shape[one] for one in axes)
         return (mean, constant(count, mean.shape, mean.dtype, x)) if returned else mean
-    shares = aligned_weights(as_array(weights, "average", x), x, None if axis is None else axes, "average")
+    shares = align_weights(as_array(weights, "average", x), x, None if axis is None else axes, "average")
     dtype = dtypes.promote((dtypes.inexact_dtype(x.dtype), shares.dtype))
     x, shares = (cast(item, dtypes.compute_dtype(dtype)) for item in (x, shares))
     total = statistical.sum(shares, axis=axes, keepdims=keepdims)
-    if anywhere(total == 0):
+    if any_true(total == 0):
         raise ZeroDivisionError("average: the weights sum to zero")
     mean = cast(statistical.sum(x * shares, axis=axes, keepdims=keepdims) / total, dtype)
     return (mean, clone(broadcast_view(total, mean.shape), dtype)) if returned else mean
 
 
-def _variables(
+def _stack_variables(
     m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: DTypeLike | None, like: Array | None, caller: str
 ) -> tuple[Array, dtypes.DType]:
     """A matrix with a row for each variable, in the dtype of the arithmetic, and the dtype of the result."""
@@ -100,15 +100,15 @@ def _variables(
     return cast(rows[0] if y is None else concat(rows), dtypes.compute_dtype(result)), result
 
 
-def _observation_weights(weights: ArrayLike, name: str, x: Array) -> Array:
-    given = unmoved(weights, "cov")
-    result = cast(require_real(as_array(given, "cov", x), "cov"), dtypes.real_part(x.dtype))
+def _observation_weights(weights: ArrayLike, name: str, x: Array, *, whole: bool) -> Array:
+    given = as_array_or_host(weights, "cov")
+    result = cast(require_real(given, "cov", x), dtypes.real_part(x.dtype))
     if result.shape != x.shape[1:]:
         raise RuntimeError(f"cov: {name} must have one entry for each of {x.shape[1]} observations, got {result.shape}")
-    fractions = name == "fweights" and dtypes.kind(given.dtype) == "f"
-    if fractions and anywhere(given != (floor(given) if isinstance(given, Array) else given.round())):
+    fractions = whole and dtypes.kind(given.dtype) == "f"
+    if fractions and any_true(given != (floor(given) if isinstance(given, Array) else given.round())):
         raise TypeError("cov: fweights must be whole numbers; aweights can be fractions")
-    if anywhere(given < 0):
+    if any_true(given < 0):
         raise ValueError(f"cov: {name} cannot be negative")
     return result
 
@@ -121,7 +121,7 @@ def _covariance(x: Array, lost: int, frequencies: Array | None, trust: Array | N
         freedom = float(max(x.shape[1] - lost, 0))
     else:
         total = statistical.sum(weights)
-        if anywhere(total == 0):
+        if any_true(total == 0):
             raise ZeroDivisionError("cov: the weights sum to zero")
         centred = x - statistical.sum(x * weights, axis=1, keepdims=True) / total
         weighted = centred * weights
@@ -129,7 +129,7 @@ def _covariance(x: Array, lost: int, frequencies: Array | None, trust: Array | N
     return centred @ conjugate_if_complex(weighted).T / freedom
 
 
-def _squeezed(matrix: Array, dtype: dtypes.DType) -> Array:
+def _to_result(matrix: Array, dtype: dtypes.DType) -> Array:
     return cast(reshape_to(matrix, ()) if matrix.size == 1 else matrix, dtype)
 
 
@@ -148,24 +148,22 @@ def cov(
     """
     if ddof is not None and not (isinstance(ddof, numbers.Real) and float(ddof).is_integer()):
         raise ValueError(f"cov: ddof must be an integer, got {ddof!r}")
-    x, result = _variables(m, y, rowvar, dtype, first_array((m, y, fweights, aweights)), "cov")
-    frequencies, trust = (
-        None if weights is None else _observation_weights(weights, name, x)
-        for name, weights in (("fweights", fweights), ("aweights", aweights))
-    )
-    return as_mutable(_squeezed(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result))
+    x, result = _stack_variables(m, y, rowvar, dtype, first_array((m, y, fweights, aweights)), "cov")
+    frequencies = None if fweights is None else _observation_weights(fweights, "fweights", x, whole=True)
+    trust = None if aweights is None else _observation_weights(aweights, "aweights", x, whole=False)
+    return as_mutable(_to_result(_covariance(x, int(not bias if ddof is None else ddof), frequencies, trust), result))
 
 
 def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> Array:
     """Pearson's correlation coefficients, kept between -1 and 1, of the variables that `cov` would take."""
-    rows, result = _variables(x, y, rowvar, dtype, first_array((x, y)), "corrcoef")
+    rows, result = _stack_variables(x, y, rowvar, dtype, first_array((x, y)), "corrcoef")
     matrix = _covariance(rows, 1, None, None)
     spread = sqrt(real(diagonal(matrix)))
     matrix = matrix / spread[:, None] / spread
-    bounded = _within_one(real(matrix))
-    return _squeezed(bounded + 1j * _within_one(imag(matrix)) if dtypes.kind(result) == "c" else bounded, result)
+    bounded = _clip_correlation(real(matrix))
+    return _to_result(bounded + 1j * _clip_correlation(imag(matrix)) if dtypes.kind(result) == "c" else bounded, result)
 
 
-def _within_one(r: Array) -> Array:
+def _clip_correlation(r: Array) -> Array:
     """Correlations without the excess that rounding gave them. That is no part of their derivatives."""
     return straight_through(r, clip(r, -1, 1))

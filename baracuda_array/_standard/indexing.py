@@ -12,6 +12,7 @@ from .._array.outputs import write_out
 from .._array.record import cast
 from .._array.transfer import as_array, screen_host_data
 from .._core import dtypes
+from .._core.arguments import as_choice, check_kind
 from .._core.layout import broadcast_shapes
 from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.gather import along_axis, gather_by, take_slices
@@ -19,19 +20,18 @@ from .elementwise import clip
 from .manipulation import axis_or_flat
 
 
-def _integers(indices: Any, caller: str) -> Any:
+def _as_integer_data(indices: Any, caller: str) -> Any:
     if not isinstance(indices, Array) and screen_host_data(indices, caller) is not None:
         indices = as_array(indices, caller)
     if not isinstance(indices, Array):
         indices = np.asarray(indices, None if np.size(indices) else np.int64)
-    if dtypes.kind(indices.dtype) not in "iu":
-        raise TypeError(f"{caller}: indices must be integers, got {indices.dtype}")
+    check_kind(indices.dtype, "iu", "indices", caller)
     return indices
 
 
-def _indices(indices: Any, x: Array, axis: int, caller: str) -> tuple[Array, str | None]:
+def _prepare_indices(indices: Any, x: Array, axis: int, caller: str) -> tuple[Array, str | None]:
     """The indices as an array, and what to blame if the device finds a bad one."""
-    indices = _integers(indices, caller)
+    indices = _as_integer_data(indices, caller)
     error_context = f"{caller} along axis {axis} of an array of shape {x.shape}"
     return as_array(indices, caller, x), None if check_on_host(indices, x.shape[axis], error_context) else error_context
 
@@ -49,19 +49,17 @@ def take(
     """
     x = as_array(x, "take")
     x, axis = axis_or_flat(x, axis, "take")
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    as_choice(mode, ("raise", "wrap", "clip"), "mode", "take")
     length = x.shape[axis]
     if mode == "raise" or not length:
-        return write_out(gather_by(_slices, x, indices, axis), out, "take")
-    index = as_array(_integers(indices, "take"), "take", x)
+        return write_out(gather_by(_take_spec, x, indices, axis), out, "take")
+    index = as_array(_as_integer_data(indices, "take"), "take", x)
     index = index if index.dtype is dtypes.uint64 else cast(index, dtypes.int64)
-    index = index % length if mode == "wrap" else clip(index, 0, length - 1)
-    return write_out(take_slices(x, index, axis), out, "take")
+    return write_out(take_slices(x, apply_index_mode(index, length, mode, "take"), axis), out, "take")
 
 
-def _slices(x: Array, indices: Any, axis: int) -> IndexSpec:
-    index, error_context = _indices(indices, x, axis, "take")
+def _take_spec(x: Array, indices: Any, axis: int) -> IndexSpec:
+    index, error_context = _prepare_indices(indices, x, axis, "take")
     return along_axis(x, index, axis, error_context)
 
 
@@ -75,11 +73,11 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
     """
     x = as_array(x, "take_along_axis")
     x, axis = axis_or_flat(x, axis, "take_along_axis")
-    return gather_by(_elements, x, indices, axis)
+    return gather_by(_take_along_axis_spec, x, indices, axis)
 
 
-def _elements(x: Array, indices: Any, axis: int) -> IndexSpec:
-    index, error_context = _indices(indices, x, axis, "take_along_axis")
+def _take_along_axis_spec(x: Array, indices: Any, axis: int) -> IndexSpec:
+    index, error_context = _prepare_indices(indices, x, axis, "take_along_axis")
     if index.ndim != x.ndim:
         raise ValueError(f"take_along_axis: x and indices must have as many axes, got {x.shape} and {index.shape}")
     try:
@@ -89,3 +87,9 @@ def _elements(x: Array, indices: Any, axis: int) -> IndexSpec:
     strides = x._layout.strides
     origin = view(x, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
     return IndexSpec(x, origin, index, x.shape[axis], strides[axis], error_context)
+
+
+def apply_index_mode(index: Array, length: int, mode: str, caller: str) -> Array:
+    """Indices brought into range by the modes "wrap" and "clip", and left alone by "raise"."""
+    as_choice(mode, ("raise", "wrap", "clip"), "mode", caller)
+    return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from .._array.arguments import as_array_of, check_same_shape, require_ndim
 from .._array.array import Array, ArrayLike
 from .._array.outputs import write_out
 from .._array.record import cast, constant
@@ -13,16 +14,16 @@ from .._array.reduce import reduce
 from .._array.transfer import as_array, first_array
 from .._array.ufuncs import apply
 from .._core import dtypes, reduce_ops, scalar_ops
-from .._core.arguments import as_integer
+from .._core.arguments import as_choice, as_integer
 from .._core.layout import Axes
 from .._primitives.gather_scatter.compaction import coordinates
 from .._primitives.sort.op import search
-from .integers import have_mixed_signs, longest
+from .integers import have_mixed_signs, widest_dtype
 from .statistical import max as largest
 from .statistical import require_real
 
 
-def _position(op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:
+def _arg_reduce(op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:
     x = require_real(x, op.name)
     axis = None if axis is None else as_integer(axis, "axis", op.name)
     return reduce(op, x, axis, keepdims, dtypes.compute_dtype(x.dtype), dtypes.int64, op.name)
@@ -33,7 +34,7 @@ def argmax(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *
 
     The first of equal elements is chosen, and NaN counts as the largest.
     """
-    return write_out(_position(reduce_ops.argmax, x, axis, keepdims), out, "argmax")
+    return write_out(_arg_reduce(reduce_ops.argmax, x, axis, keepdims), out, "argmax")
 
 
 def argmin(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
@@ -41,7 +42,7 @@ def argmin(x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *
 
     The first of equal elements is chosen, and NaN counts as the smallest.
     """
-    return write_out(_position(reduce_ops.argmin, x, axis, keepdims), out, "argmin")
+    return write_out(_arg_reduce(reduce_ops.argmin, x, axis, keepdims), out, "argmin")
 
 
 def count_nonzero(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
@@ -62,14 +63,10 @@ def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
     return coordinates(cast(x, dtypes.bool_))
 
 
-def _checked_sorter(sorter: ArrayLike, row: Array) -> Array:
-    sorter = as_array(sorter, "searchsorted", row)
-    if dtypes.kind(sorter.dtype) not in "iu" or sorter.ndim != 1:
-        raise TypeError(
-            f"searchsorted: sorter must be 1-D and hold integers, got {sorter.dtype} of shape {sorter.shape}"
-        )
-    if sorter.shape != row.shape:
-        raise ValueError(f"searchsorted: sorter must have the shape of x1, {row.shape}, got {sorter.shape}")
+def _as_sorter(sorter: ArrayLike, row: Array) -> Array:
+    sorter = as_array_of(sorter, "iu", "sorter", "searchsorted", row)
+    require_ndim(sorter, 1, "sorter", "searchsorted", error=TypeError)
+    check_same_shape(sorter, "sorter", row, "x1", "searchsorted")
     # A negative index wraps to a huge one, so one reduction checks both ends.
     if row.size and (worst := int(largest(cast(sorter, dtypes.uint64)))) >= row.size:
         index = worst - 2**64 if worst >= 2**63 and dtypes.kind(sorter.dtype) == "i" else worst
@@ -90,31 +87,28 @@ def searchsorted(
     >>> print(xp.searchsorted(xp.asarray([1, 2, 2, 4]), xp.asarray([2, 3]), side="right"))
     [3 3]
     """
-    if not isinstance(side, str) or side not in ("left", "right"):
-        error = ValueError if isinstance(side, str) else TypeError
-        raise error(f"searchsorted: side must be 'left' or 'right', got {side!r}")
+    as_choice(side, ("left", "right"), "side", "searchsorted", ValueError if isinstance(side, str) else TypeError)
     like = first_array((x1, x2, sorter))
-    row = require_real(as_array(x1, "searchsorted", like), "searchsorted")
-    if row.ndim != 1:
-        raise ValueError(f"searchsorted: x1 must have one axis, got shape {row.shape}")
-    indices = None if sorter is None else _checked_sorter(sorter, row)
+    row = require_real(x1, "searchsorted", like)
+    require_ndim(row, 1, "x1", "searchsorted")
+    indices = None if sorter is None else _as_sorter(sorter, row)
     right = side == "right"
     if isinstance(x2, int | float) and row.dtype is not dtypes.bool_:
-        return _place_of_number(row, x2, indices, right)
-    return _places(row, require_real(as_array(x2, "searchsorted", row), "searchsorted"), indices, right)
+        return _search_number(row, x2, indices, right)
+    return _search_array(row, require_real(x2, "searchsorted", row), indices, right)
 
 
-def _places(row: Array, values: Array, sorter: Array | None, right: bool) -> Array:
+def _search_array(row: Array, values: Array, sorter: Array | None, right: bool) -> Array:
     mixed = have_mixed_signs(row, values)
-    dtype = longest(row.dtype) if mixed else dtypes.promote((row.dtype, values.dtype))
+    dtype = widest_dtype(row.dtype) if mixed else dtypes.promote((row.dtype, values.dtype))
     places = search(cast(row, dtype), cast(values, dtype), sorter, right=right)
     if not mixed:
         return places
     return where(values < 0, 0, places) if dtype is dtypes.uint64 else where(values >= 2**63, row.size, places)
 
 
-def _place_of_number(row: Array, number: float, sorter: Array | None, right: bool) -> Array:
-    """`_places` for a Python number, without converting the whole row where that can be avoided."""
+def _search_number(row: Array, number: float, sorter: Array | None, right: bool) -> Array:
+    """`_search_array` for a Python number, without converting the whole row where that can be avoided."""
     dtype = row.dtype
     if dtype in dtypes.FLOATS and type(number) is not float:
         # No element lies between a number and its rounding, so the direction of that decides the side.
@@ -124,7 +118,7 @@ def _place_of_number(row: Array, number: float, sorter: Array | None, right: boo
         dtype = dtype if dtype in dtypes.FLOATS else dtypes.float64
     elif not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
         return constant(row.size * (number > 0), (), dtypes.int64, row)
-    return _places(row, constant(number, (), dtype, row), sorter, right)
+    return _search_array(row, constant(number, (), dtype, row), sorter, right)
 
 
 def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:

@@ -13,7 +13,7 @@ from .._array.reduce import reduce
 from .._array.replay import replay
 from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
-from .._core.arguments import as_axis, as_bool, as_integers
+from .._core.arguments import as_axis, as_bool, as_integers, check_keeps_imaginary, check_kind
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, broadcasts_to
 from .._primitives.scan.op import scan
@@ -26,22 +26,20 @@ _TOTAL_DTYPES = {
 }
 
 
-def require_real(x: ArrayLike, caller: str) -> Array:
-    """`x` as an array whose elements can be compared."""
-    x = as_array(x, caller)
-    if dtypes.kind(x.dtype) == "c":
-        raise TypeError(f"{caller}: complex numbers have no order, got {x.dtype}; use abs or real first")
+def require_real(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
+    """`x` as an array whose elements can be compared, on the device of `like`."""
+    x = as_array(x, caller, like)
+    check_kind(x._layout.dtype, "biuf", "the array", caller, "complex numbers have no order, so use abs or real first")
     return x
 
 
 def _requested_dtype(x: Array, dtype: DTypeLike, caller: str) -> DType:
     result = dtypes.as_dtype(dtype, caller)
-    if dtypes.kind(x.dtype) == "c" != dtypes.kind(result):
-        raise TypeError(f"{caller}: converting {x.dtype} to {result} would drop the imaginary part; use real")
+    check_keeps_imaginary(x.dtype, result, caller)
     return result
 
 
-def _total(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool) -> Array:
+def _reduce(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool) -> Array:
     if type(x) is not Array:
         x = as_array(x, op.name)
     if dtype is None:
@@ -53,14 +51,14 @@ def _total(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTyp
     return reduce(op, x, axis, keepdims, wide, result, op.name)
 
 
-def total_of(
+def sum_or_prod(
     product: bool, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool, initial: ArrayLike | None,
     where: ArrayLike, caller: str,
 ) -> Array:  # fmt: skip
     """The sum or the `product` of `initial` and the elements that `where` chooses."""
     op, combine = (reduce_ops.prod, multiply) if product else (reduce_ops.sum, add)
     return apply_initial(
-        _total(op, apply_where(x, where, product, caller), axis, dtype, keepdims), initial, combine, caller
+        _reduce(op, apply_where(x, where, product, caller), axis, dtype, keepdims), initial, combine, caller
     )
 
 
@@ -78,9 +76,9 @@ def sum(
     [3 3]
     """
     if out is None and initial is None and where is True:
-        return _total(reduce_ops.sum, x, axis, dtype, keepdims)
+        return _reduce(reduce_ops.sum, x, axis, dtype, keepdims)
     x = cast_for_out(x, out, dtype, "sum")
-    return write_out(total_of(False, x, axis, dtype, keepdims, initial, where, "sum"), out, "sum")
+    return write_out(sum_or_prod(False, x, axis, dtype, keepdims, initial, where, "sum"), out, "sum")
 
 
 def prod(
@@ -89,10 +87,10 @@ def prod(
 ) -> Array:  # fmt: skip
     """The product along `axis`, of the elements converted to `dtype`; booleans and integers default to 64 bits."""
     x = cast_for_out(x, out, dtype, "prod")
-    return write_out(total_of(True, x, axis, dtype, keepdims, initial, where, "prod"), out, "prod")
+    return write_out(sum_or_prod(True, x, axis, dtype, keepdims, initial, where, "prod"), out, "prod")
 
 
-def _cumulative(
+def _accumulate(
     op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, dtype: DTypeLike | None, initial: bool, out: Array | None
 ) -> Array:
     caller = f"cumulative_{op.name}"
@@ -118,7 +116,7 @@ def cumulative_sum(
     >>> print(xp.cumulative_sum(xp.asarray([1, 2, 3]), include_initial=True))
     [0 1 3 6]
     """
-    return write_out(_cumulative(reduce_ops.sum, x, axis, dtype, include_initial, out), out, "cumulative_sum")
+    return write_out(_accumulate(reduce_ops.sum, x, axis, dtype, include_initial, out), out, "cumulative_sum")
 
 
 def cumulative_prod(
@@ -133,19 +131,21 @@ def cumulative_prod(
     >>> print(xp.cumulative_prod(xp.asarray([1, 2, 3])))
     [1 2 6]
     """
-    return write_out(_cumulative(reduce_ops.prod, x, axis, dtype, include_initial, out), out, "cumulative_prod")
+    return write_out(_accumulate(reduce_ops.prod, x, axis, dtype, include_initial, out), out, "cumulative_prod")
 
 
-def _extreme_from(
-    initial: ArrayLike | None, x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, caller: str
-) -> Array:
+def _extremum(
+    x: Array, axis: Axes | None, out: Array | None, keepdims: bool, initial: ArrayLike | None, where: ArrayLike,
+    caller: str, *, largest: bool,
+) -> Array:  # fmt: skip
+    x = cast_for_out(x, out, None, caller)
     if initial is None:
         raise ValueError(f"{caller}: where needs initial, the result where no element is chosen")
     first = as_initial(initial, x, caller)
     x = apply_where(x, where, first, caller)
     if not x.size:
         return add(sum(x, axis, x.dtype, None, keepdims), first)
-    extreme, combine = (max, maximum) if caller == "max" else (min, minimum)
+    extreme, combine = (max, maximum) if largest else (min, minimum)
     return combine(extreme(x, axis, None, keepdims), first)
 
 
@@ -158,7 +158,7 @@ def max(
     if initial is None and where is True:
         result = reduce(reduce_ops.max, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "max")
     else:
-        result = _extreme_from(initial, cast_for_out(x, out, None, "max"), axis, keepdims, where, "max")
+        result = _extremum(x, axis, out, keepdims, initial, where, "max", largest=True)
     return result if out is None else write_out(result, out, "max")
 
 
@@ -171,7 +171,7 @@ def min(
     if initial is None and where is True:
         result = reduce(reduce_ops.min, x, axis, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, "min")
     else:
-        result = _extreme_from(initial, cast_for_out(x, out, None, "min"), axis, keepdims, where, "min")
+        result = _extremum(x, axis, out, keepdims, initial, where, "min", largest=False)
     return result if out is None else write_out(result, out, "min")
 
 
@@ -179,12 +179,11 @@ def _mean_dtype(x: Array, dtype: DTypeLike | None, caller: str) -> DType:
     if dtype is None:
         return dtypes.inexact_dtype(x.dtype)
     result = _requested_dtype(x, dtype, caller)
-    if dtypes.kind(result) not in "fc":
-        raise TypeError(f"{caller}: dtype must be a floating-point dtype, got {result}; convert the result with astype")
+    check_kind(result, "fc", "dtype", caller, "convert the result with astype")
     return result
 
 
-def _averaged(x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, lost: float, caller: str) -> Array:
+def _masked_mean(x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, lost: float, caller: str) -> Array:
     """The sum of the chosen elements over their number less `lost`; NaN where that is not positive."""
     mask = as_mask(where, x, x.shape, caller)
     total = reduce(reduce_ops.sum, apply_where(x, mask, 0, caller), axis, keepdims, x.dtype, x.dtype, caller)
@@ -193,7 +192,7 @@ def _averaged(x: Array, axis: Axes | None, keepdims: bool, where: ArrayLike, los
     return total / cast(freedom, dtypes.real_part(x.dtype))
 
 
-def mean_of(
+def compute_mean(
     x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool, where: ArrayLike, caller: str
 ) -> Array:
     """The mean of the elements that `where` chooses."""
@@ -201,11 +200,11 @@ def mean_of(
         x = as_array(x, caller, first_array((x, where)))
     result = _mean_dtype(x, dtype, caller)
     if where is not True:
-        return cast(_averaged(cast(x, dtypes.compute_dtype(result)), axis, keepdims, where, 0, caller), result)
-    return replay(_mean, (_checked_axes(axis, caller), bool(keepdims), result, caller), x)
+        return cast(_masked_mean(cast(x, dtypes.compute_dtype(result)), axis, keepdims, where, 0, caller), result)
+    return replay(_mean, (_as_hashable_axes(axis, caller), bool(keepdims), result, caller), x)
 
 
-def _checked_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
+def _as_hashable_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
     return None if axis is None else as_integers(axis, "axis", caller)
 
 
@@ -221,8 +220,9 @@ def mean(
 ) -> Array:  # fmt: skip
     """The arithmetic mean along `axis`, in `dtype`; float64 for integers by default, and NaN for an empty axis."""
     if out is None:
-        return mean_of(x, axis, dtype, keepdims, where, "mean")
-    return write_out(mean_of(cast_for_out(x, out, dtype, "mean"), axis, dtype, keepdims, where, "mean"), out, "mean")
+        return compute_mean(x, axis, dtype, keepdims, where, "mean")
+    x = cast_for_out(x, out, dtype, "mean")
+    return write_out(compute_mean(x, axis, dtype, keepdims, where, "mean"), out, "mean")
 
 
 def resolve_ddof(correction: float, ddof: float, caller: str) -> float:
@@ -238,38 +238,38 @@ def resolve_ddof(correction: float, ddof: float, caller: str) -> float:
 def _variance_about(
     centre: ArrayLike | None, x: Array, axis: Axes | None, lost: float, keepdims: bool, where: ArrayLike, caller: str
 ) -> Array:
-    centre = _averaged(x, axis, True, where, 0, caller) if centre is None else as_array(centre, caller, x)
+    centre = _masked_mean(x, axis, True, where, 0, caller) if centre is None else as_array(centre, caller, x)
     if not broadcasts_to(centre.shape, x.shape):
         raise ValueError(f"{caller}: mean must broadcast to the shape {x.shape}, got {centre.shape}; use keepdims")
     gap = x - centre
     squares = real(gap) ** 2 + imag(gap) ** 2 if dtypes.kind(gap.dtype) == "c" else gap * gap
-    return _averaged(squares, axis, keepdims, where, lost, caller)
+    return _masked_mean(squares, axis, keepdims, where, lost, caller)
 
 
 def var_or_std(
     x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, lost: float, keepdims: bool, where: ArrayLike,
-    centre: ArrayLike | None, caller: str,
+    centre: ArrayLike | None, caller: str, *, root: bool,
 ) -> Array:  # fmt: skip
-    """The variance of the elements that `where` chooses, or its root if the name `caller` ends in "std"."""
+    """The variance of the elements that `where` chooses, or with `root` their standard deviation."""
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where, centre)))
     result = _mean_dtype(real(x) if dtypes.kind(x.dtype) == "c" else x, dtype, caller)
     if where is True and centre is None:
-        return replay(_spread, (_checked_axes(axis, caller), lost, bool(keepdims), result, caller), x)
+        return replay(_var_or_std, (_as_hashable_axes(axis, caller), lost, bool(keepdims), result, root, caller), x)
     x = cast(x, dtypes.promote((dtypes.working_dtype(x.dtype), dtypes.compute_dtype(dtypes.real_part(result)))))
-    return _as_asked(_variance_about(centre, x, axis, lost, keepdims, where, caller), result, caller)
+    variance = _variance_about(centre, x, axis, lost, keepdims, where, caller)
+    return cast(sqrt(variance) if root else variance, result)
 
 
-def _spread(axis: Axes | None, lost: float, keepdims: bool, result: DType, caller: str, x: Array) -> Array:
+def _var_or_std(
+    axis: Axes | None, lost: float, keepdims: bool, result: DType, root: bool, caller: str, x: Array
+) -> Array:
     parts = (real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,)
     wide = dtypes.compute_dtype(dtypes.real_part(result))
     first, *rest = (reduce(reduce_ops.deviations, part, axis, keepdims, wide, wide, caller) for part in parts)
     freedom = x.size // builtins.max(first.size, 1) - lost
-    return _as_asked(builtins.sum(rest, first) / (freedom if freedom > 0 and x.size else math.nan), result, caller)
-
-
-def _as_asked(variance: Array, result: DType, caller: str) -> Array:
-    return cast(sqrt(variance) if caller.endswith("std") else variance, result)
+    variance = builtins.sum(rest, first) / (freedom if freedom > 0 and x.size else math.nan)
+    return cast(sqrt(variance) if root else variance, result)
 
 
 def var(
@@ -286,7 +286,7 @@ def var(
     1.0
     """
     x, lost = cast_for_out(x, out, dtype, "var"), resolve_ddof(correction, ddof, "var")
-    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "var"), out, "var")
+    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "var", root=False), out, "var")
 
 
 def std(
@@ -296,7 +296,7 @@ def std(
 ) -> Array:  # fmt: skip
     """The standard deviation along `axis`: the square root of `var`."""
     x, lost = cast_for_out(x, out, dtype, "std"), resolve_ddof(correction, ddof, "std")
-    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "std"), out, "std")
+    return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "std", root=True), out, "std")
 
 
 def others_product(x: Array, axes: tuple[int, ...]) -> Array:

@@ -8,20 +8,20 @@ from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, constant, reshape_to
 from .._array.transfer import first_array
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_bool
+from .._core.arguments import as_bool, as_count
 from .._core.layout import broadcasts_to
 from .._core.scalar_ops import ScalarOp
 from .._standard import statistical
 from .._standard.elementwise import maximum
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, at_least, typed
-from ._boxes import Boxes, GatherScatterMode, Mode, as_mode, as_positions, combine
-from ._declare import published
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, typed
+from ._boxes import Boxes, GatherScatterMode, Mode, accumulate_boxes, as_mode, as_positions
+from ._declare import publish
 from ._reduction import identity_of, reduced
 
 __all__ = ["segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum"]
 
 
-def _totals(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, mode: GatherScatterMode) -> Array:
+def _reduce_by_id(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, mode: GatherScatterMode) -> Array:
     """The result for each segment, in single precision or more."""
     row, starts = x.shape[1:], [ids]
     buckets = (-(-ids.size // bucket),) if bucket else ()
@@ -30,11 +30,11 @@ def _totals(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | None, 
     runs = {ids.ndim + axis: len(starts) + axis for axis in range(len(row))}
     boxes = Boxes(ids.shape + row, runs, dict(enumerate(start[..., *[None] * len(row)] for start in starts)))
     dtype = dtypes.compute_dtype(x.dtype)
-    totals = combine(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), boxes, x, mode)
+    totals = accumulate_boxes(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), boxes, x, mode)
     return reduced(op, totals, (0,)) if bucket else totals
 
 
-def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str) -> Callable[..., Array]:
+def _make_operator(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str) -> Callable[..., Array]:
     """The function that combines with `op`, or with None takes the mean."""
 
     def function(
@@ -47,22 +47,22 @@ def _segment(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: 
         as_bool(unique_indices, "unique_indices", name)
         if not broadcasts_to(x.shape, ids.shape + x.shape[1:]):
             raise ValueError(f"{name}: segment_ids must have one id for each row of shape {x.shape}, got {ids.shape}")
-        bucket = None if bucket_size is None else at_least(1, bucket_size, "bucket_size", name)
+        bucket = None if bucket_size is None else as_count(bucket_size, "bucket_size", name, 1)
         if num_segments is None:
             num_segments = int(statistical.max(ids, initial=-1)) + 1
-        count = at_least(0, num_segments, "num_segments", name)
+        count = as_count(num_segments, "num_segments", name)
         if op is not None:
-            return cast(_totals(op, x, ids, count, bucket, mode), x.dtype)
+            return cast(_reduce_by_id(op, x, ids, count, bucket, mode), x.dtype)
         dtype = dtypes.inexact_dtype(x.dtype)
-        sums = _totals(scalar_ops.add, cast(x, dtype), ids, count, bucket, mode)
-        sizes = _totals(scalar_ops.add, constant(1, (), dtypes.int64, x), ids, count, None, mode)
+        sums = _reduce_by_id(scalar_ops.add, cast(x, dtype), ids, count, bucket, mode)
+        sizes = _reduce_by_id(scalar_ops.add, constant(1, (), dtypes.int64, x), ids, count, None, mode)
         divisors = cast(maximum(sizes, 1), dtypes.real_part(sums.dtype))
         return cast(sums / divisors[..., *[None] * (sums.ndim - 1)], dtype)
 
-    return published(function, name, summary, kinds, "data", atomics)
+    return publish(function, name, summary, kinds, "data", atomics)
 
 
-segment_sum = _segment(
+segment_sum = _make_operator(
     "segment_sum",
     NUMBERS,
     scalar_ops.add,
@@ -78,21 +78,21 @@ segment_sum = _segment(
     [4 0 2]
     """,
 )
-segment_prod = _segment("segment_prod", NUMBERS, scalar_ops.multiply, "both", "`segment_sum` for products.")
-segment_max = _segment(
+segment_prod = _make_operator("segment_prod", NUMBERS, scalar_ops.multiply, "both", "`segment_sum` for products.")
+segment_max = _make_operator(
     "segment_max",
     REAL,
     scalar_ops.maximum,
     "backward",
     "`segment_sum` for maxima. An empty segment has the lowest value.",
 )
-segment_min = _segment(
+segment_min = _make_operator(
     "segment_min",
     REAL,
     scalar_ops.minimum,
     "backward",
     "`segment_sum` for minima. An empty segment has the highest value.",
 )
-segment_mean = _segment(
+segment_mean = _make_operator(
     "segment_mean", ALL, None, "forward", "`segment_sum` for means: float64 for integers, and 0 for an empty segment."
 )
