@@ -16,6 +16,7 @@ import baracuda_array as xp
 from baracuda_array import __main__
 from baracuda_array._backends import devices
 from baracuda_array._backends.cuda.runtime import driver
+from baracuda_array._layers.catalog import entries
 
 ROOT = Path(__file__).parents[1]
 MODULES = (xp, xp.plans, xp.fft, xp.linalg, xp.random, xp.special, xp.nn, xp.lax)
@@ -113,10 +114,19 @@ def test_without_a_driver_the_cpu_is_the_quiet_default(monkeypatch):
         xp.ones(1, device="cuda")
 
 
-def test_the_table_of_layers_is_that_of_the_code():
-    tool = runpy.run_path(str(ROOT / "tools" / "layer_table.py"))
-    assert tool["PAGE"].read_text() == tool["page"](), "run tools/layer_table.py"
-    for entry in tool["entries"].values():
-        for algorithm in entry.algorithms:
-            with xp.plans.prefer(algorithm=algorithm):
-                assert entry.dtypes in ("floats", "complex", "inexact", "integers", "real", "numbers", "all")
+def test_the_manuals_tables_are_those_of_the_records():
+    for path, page in runpy.run_path(str(ROOT / "tools" / "tables.py"))["PAGES"].items():
+        assert path.read_text() == page(), "run tools/tables.py"
+
+
+def test_every_entry_of_the_catalog_has_known_words():
+    for function, entry in entries.items():
+        assert entry.dtypes in ("floats", "complex", "inexact", "integers", "real", "numbers", "signed", "all")
+        assert entry.atomics in ("", "forward", "backward", "both")
+        assert set(filter(None, entry.gradient.split(", "))) <= set(inspect.signature(function).parameters), function
+
+
+def test_a_family_has_one_name_in_python_and_in_cuda():
+    package = ROOT / "baracuda_array"
+    folders = {path.name.lstrip("_") for path in package.rglob("*") if path.is_dir()}
+    assert {path.name for path in (ROOT / "kernels").iterdir()} - folders == {"include"}

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._core import dtypes
 from .._core.arguments import check_kind
-from .._core.dtypes import HostArray, Scalar
+from .._core.dtypes import DType, HostArray, Scalar
+from .._core.layout import layout_of
 from .array import Array, ArrayLike
-from .record import cast
+from .record import cast, context_of, new_full
 from .transfer import as_array, first_array, host_array, screen_host_data, to_host
-from .ufuncs import scalar_type
+from .ufuncs import as_arrays_or_scalars, common_dtype, scalar_type
 
 
 def placement(main: Any, *others: Any) -> Array | None:
@@ -83,3 +85,23 @@ def as_number(value: Any, name: str, caller: str) -> Scalar:
         given = f"an array of shape {value.shape}" if isinstance(value, Array | np.ndarray) else type(value).__name__
         raise TypeError(f"{caller}: {name} must be a number, got {given}")
     return value  # type: ignore[no-any-return]
+
+
+def promote_args(
+    items: Sequence[Any], caller: str, rule: Callable[[DType], DType] | None = None, like: Array | None = None
+) -> list[Array]:
+    """Operands as arrays of their common dtype, or of what `rule` makes of it. Python numbers count as in `+`."""
+    operands = as_arrays_or_scalars(items, caller, like)
+    dtype = common_dtype(operands)
+    dtype = rule(dtype) if rule else dtype
+    like = first_array((like, *operands))
+    like = as_array(False, caller) if like is None else like
+    layout, home = layout_of(like._layout.backend, dtype, ()), context_of(like)
+    return [cast(x, dtype) if isinstance(x, Array) else new_full(layout, x, caller, home) for x in operands]
+
+
+def require_real(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
+    """`x` as an array whose elements can be compared, on the device of `like`."""
+    x = as_array(x, caller, like)
+    check_kind(x._layout.dtype, "biuf", "the array", caller, "complex numbers have no order, so use abs or real first")
+    return x

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes, scalar_ops
-from .._core.casting import check_cast as check_cast
-from .._core.casting import is_castable
+from .._core.arguments import as_bool, check_kind
+from .._core.casting import check_cast, is_castable
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Layout, broadcast_shapes, broadcasts_to, dense_strides
 from . import host_copy_policy
@@ -23,8 +23,7 @@ from .ufuncs import apply, common_dtype, scalar_type
 def as_mask(where: Any, like: Array, shape: tuple[int, ...], caller: str) -> Array:
     """A `where` argument, broadcast to `shape`."""
     mask = as_array(where, caller, like)
-    if mask.dtype is not dtypes.bool_:
-        raise TypeError(f"{caller}: where must hold booleans, got {mask.dtype}")
+    check_kind(mask.dtype, "b", "where", caller, "")
     if not broadcasts_to(mask.shape, shape):
         raise ValueError(f"{caller}: cannot broadcast where of shape {mask.shape} to the shape {shape}")
     return broadcast_view(mask, shape)
@@ -58,7 +57,7 @@ def write_out(
     return out  # type: ignore[return-value]
 
 
-def dtype_for(dtype: DType, out: Any, caller: str) -> DType:
+def dtype_for_out(dtype: DType, out: Any, caller: str) -> DType:
     """The dtype in which to combine elements of `dtype`, so that nothing overflows or rounds that `out` could hold."""
     (out,) = out if type(out) is tuple and len(out) == 1 else (out,)
     if not isinstance(out, Array | np.ndarray):
@@ -70,11 +69,11 @@ def dtype_for(dtype: DType, out: Any, caller: str) -> DType:
 
 
 def cast_for_out(x: ArrayLike, out: Any, dtype: DTypeLike | None, caller: str) -> Any:
-    """The operand of a reduction or a scan, converted to `dtype_for` its `out` unless the call names a `dtype`."""
+    """The operand of a reduction or a scan, converted to `dtype_for_out` its `out` unless the call names a `dtype`."""
     if out is None or dtype is not None:
         return x
     x = as_array(x, caller, first_array((x, out)))
-    return cast(x, dtype_for(x.dtype, out, caller))
+    return cast(x, dtype_for_out(x.dtype, out, caller))
 
 
 def apply_where(a: ArrayLike, where: ArrayLike, neutral: Any, caller: str) -> Array:
@@ -117,7 +116,7 @@ def ufunc_operands(
     return operands
 
 
-def exponents_where(operands: list[Any], where: Any, caller: str) -> list[Any]:
+def mask_exponents(operands: list[Any], where: Any, caller: str) -> list[Any]:
     """The operands of a power with zero for the integer exponents that `where` leaves out, which may be negative."""
     base, exponent = operands
     if where is True or not isinstance(exponent, Array) or dtypes.kind(exponent.dtype) != "i":
@@ -165,3 +164,13 @@ def to_order(x: Array, order: str | None, caller: str, *, copy: bool | None) -> 
     if copy is not None and not copy:
         raise ValueError(f"{caller}: putting this array in order {order!r} needs a copy, but copy=False")
     return clone(x.T, row_major=True).T if letter == "F" else clone(x, row_major=letter == "C")
+
+
+def write_inplace(result: Array, input: Any, inplace: Any, caller: str) -> Array:
+    """`result`, or with `inplace` the user's `input`, which takes its elements."""
+    if inplace is False or not as_bool(inplace, "inplace", caller):
+        return result
+    if not isinstance(input, Array):
+        raise TypeError(f"{caller}: only an array of ours can be changed in place, got {type(input).__name__}")
+    assign(input, result, caller)
+    return input

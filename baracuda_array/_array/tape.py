@@ -287,8 +287,8 @@ def with_custom_vjp(
 
     The innermost tape that tracks an input does not see `forward`, but the tapes around it do. So if `forward` calls
     the op's own function, and `backward` is made of differentiable ops, the op has derivatives of every order.
-    The results must be new arrays. `backward` must use no array but the residuals, which are `save_for_backward`; with None the
-    op has no derivative.
+    The results must be new arrays. `backward` must use no array but the residuals, which are saved; with None the op
+    has no derivative.
     """
     tapes = open_tapes()
     for depth in reversed(range(len(tapes))):

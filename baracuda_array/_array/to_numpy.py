@@ -50,7 +50,7 @@ def to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArray
     return host
 
 
-def stands_for(host: Any, x: Array) -> bool:
+def is_copy_of(host: Any, x: Array) -> bool:
     """Whether `host` is part of a read-only copy that `to_numpy` gave in place of a view of the memory of `x`."""
     while not isinstance(host, Array) and getattr(host, "base", None) is not None:
         host = host.base

@@ -53,10 +53,12 @@ def common_dtype(operands: Sequence[Any]) -> DType:
     )
 
 
-def accepted_kinds(op: ScalarOp) -> str:
+def describe_kinds(op: ScalarOp) -> str:
     """The dtypes that an op takes, in words."""
     samples = (dtypes.bool_, dtypes.int64, dtypes.float64, dtypes.complex128)
-    return ", ".join(_KIND_NAMES[dtypes.kind(dtype)] for dtype in samples if op.form(dtypes.kind(op.rule(dtype)[0])))
+    return ", ".join(
+        _KIND_NAMES[dtypes.kind(dtype)] for dtype in samples if op.cuda_expression(dtypes.kind(op.rule(dtype)[0]))
+    )
 
 
 def _resolve(op: ScalarOp, operands: Sequence[Any], caller: str) -> Spec:
@@ -64,11 +66,11 @@ def _resolve(op: ScalarOp, operands: Sequence[Any], caller: str) -> Spec:
     promoted = operands[1:] if op is scalar_ops.where else operands
     common, result = op.rule(common_dtype(promoted))
     targets = (dtypes.bool_,) * (len(operands) - len(promoted)) + (common,) * len(promoted)
-    if op.form(dtypes.kind(common)) is None:
+    if op.cuda_expression(dtypes.kind(common)) is None:
         given = " and ".join(str(getattr(item, "dtype", type(item).__name__)) for item in operands)
-        raise TypeError(f"{caller}: got {given}, but it takes {accepted_kinds(op)} arrays; convert with astype")
+        raise TypeError(f"{caller}: got {given}, but it takes {describe_kinds(op)} arrays; convert with astype")
     kinds = [dtypes.kind(item.dtype) if isinstance(item, Array | np.generic) else "" for item in operands]
-    if op.form("m") and common is dtypes.float64 and sorted(kinds) == ["i", "u"]:
+    if op.cuda_expression("m") and common is dtypes.float64 and sorted(kinds) == ["i", "u"]:
         targets = tuple(dtypes.int64 if kind == "i" else dtypes.uint64 for kind in kinds)
     shape = broadcast_shapes([layout.shape for layout in layouts], caller)
     views = tuple(item._layout.broadcast(shape) if isinstance(item, Array) else None for item in operands)
@@ -88,7 +90,7 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
         return spec, [item if type(item) is Array else spec.encoders[i](item) for i, item in enumerate(operands)]
     except Exception:
         pass  # The signature is new, or a scalar needs the careful encoder.
-    operands = arrays_or_scalars(operands, caller)
+    operands = as_arrays_or_scalars(operands, caller)
     if not any(isinstance(item, Array) for item in operands):
         # A NumPy scalar has a dtype, and a Python number must stay weak beside it.
         strong = next((n for n, item in enumerate(operands) if isinstance(item, np.generic)), 0)
@@ -102,14 +104,14 @@ def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, l
             for item, dtype in zip(operands, spec.dtypes, strict=True)
         ]
     except OverflowError:
-        if not op.form("m") or dtypes.kind(spec.dtypes[0]) not in "iu":
+        if not op.cuda_expression("m") or dtypes.kind(spec.dtypes[0]) not in "iu":
             raise
     # An integer beyond the array's range compares with every element as an infinity does.
     operands = [item if isinstance(item, Array) else math.inf if item > 0 else -math.inf for item in operands]
     return prepare(op, operands, caller)
 
 
-def arrays_or_scalars(operands: Sequence[Any], caller: str, like: Array | None = None) -> list[Any]:
+def as_arrays_or_scalars(operands: Sequence[Any], caller: str, like: Array | None = None) -> list[Any]:
     """Scalars as they are, and other operands as arrays on the device of `like`, or else of the first array."""
     like = first_array(operands) if like is None else like
     return [item if scalar_type(item) is not None else as_array(item, caller, like) for item in operands]
@@ -119,7 +121,7 @@ def _check_exponent(base: Any, exponent: Any, caller: str) -> Any:
     """`exponent`, of which an integer power takes no negative one. One on the host raises now, and not at a read."""
     if not (isinstance(base, OPERANDS) and isinstance(exponent, OPERANDS)) or type(exponent) is float:
         return exponent
-    operands = arrays_or_scalars((base, exponent), caller)
+    operands = as_arrays_or_scalars((base, exponent), caller)
     ours = operands[1]
     if dtypes.kind(common_dtype(operands)) not in "iu" or dtypes.kind(common_dtype((ours,))) != "i":
         return ours
@@ -155,7 +157,7 @@ def _refuse_options(op: ScalarOp, *rest: Any) -> Array:
     raise TypeError(f"{op.name}: it takes its operands alone, and no out, where or dtype")
 
 
-def unary(op: ScalarOp, with_options: Callable[..., Array] = _refuse_options) -> Callable[..., Array]:
+def make_unary(op: ScalarOp, with_options: Callable[..., Array] = _refuse_options) -> Callable[..., Array]:
     """`apply` for an op of one operand. `with_options` gets op, operands, out, where and dtype if any is set."""
     table = op.signatures
 
@@ -171,10 +173,10 @@ def unary(op: ScalarOp, with_options: Callable[..., Array] = _refuse_options) ->
     return function
 
 
-def binary(
+def make_binary(
     op: ScalarOp, with_options: Callable[..., Array] = _refuse_options, *, operator: bool = False
 ) -> Callable[..., Array]:
-    """`unary` for two operands. An `operator` returns NotImplemented for an operand that we do not know."""
+    """`make_unary` for two operands. An `operator` returns NotImplemented for an operand that we do not know."""
     table = op.signatures
     # The value of a scalar exponent decides which op is recorded, and integer exponents must be checked.
     by_type = op is not scalar_ops.pow
@@ -244,4 +246,4 @@ def make_reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
 
 def mul_no_nan(g: Array, partial: Any) -> Array:
     """`g * partial`, and zero wherever either is."""
-    return apply(scalar_ops.chain, g, partial)
+    return apply(scalar_ops.mul_no_nan, g, partial)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core import dtypes as types
 from .._core import scalar_ops
+from .._core.arguments import check_callable
 from .._core.backend import Backend
 from .._core.dtypes import DType, DTypeLike, HostArray
 from .._core.layout import broadcasts_to, layout_of
@@ -79,8 +80,7 @@ class ElementwiseOp:
     ) -> None:
         self.__name__ = name = _as_identifier(name, "name", "ElementwiseOp")
         code = _as_user_code(name, arguments, cuda, source)
-        if not callable(numpy):
-            raise TypeError(f"{name}: numpy must be a function, got {type(numpy).__name__}")
+        check_callable(name, numpy=numpy)
         self._partials = _as_partials(name, derivative, len(code.arguments))
         accepted = _accepted_dtypes(name, dtypes)
         result = None if result_dtype is None else types.as_dtype(result_dtype, name)
@@ -153,7 +153,7 @@ class ElementwiseOp:
             raise TypeError(f"{self.__name__}: the {which} must give an array or a number, got {type(value).__name__}")
         if not broadcasts_to(shape := getattr(value, "shape", ()), g.shape):
             raise ValueError(f"{self.__name__}: the {which} must have the result's shape {g.shape}, got {shape}")
-        return apply(scalar_ops.chain, g, value, caller=self.__name__)
+        return apply(scalar_ops.mul_no_nan, g, value, caller=self.__name__)
 
 
 def _as_identifier(text: Any, what: str, caller: str) -> str:

@@ -145,9 +145,3 @@ def check_kind(
     if dtype.kind not in kinds and dtypes.kind(dtype) not in kinds:
         words = " or ".join(_KINDS[kind] for kind in kinds).replace("signed integers or unsigned ", "")
         raise error(f"{caller}: {name} must hold {words}, got {dtype}{advice and f'; {advice}'}")
-
-
-def check_keeps_imaginary(source: DType, target: DType, caller: str) -> None:
-    """Raise if `source` is complex and `target` is not."""
-    if source.kind == "c" != target.kind:
-        raise TypeError(f"{caller}: converting {source} to {target} would drop the imaginary part; use real")

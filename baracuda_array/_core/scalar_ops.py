@@ -38,7 +38,7 @@ class Partial(Derivative):
     """`function(xp, *saved)` is the partial derivative, which multiplies a cotangent and a tangent alike."""
 
 
-class Vjp(Derivative):
+class ScalarVjp(Derivative):
     """`function(xp, g, *saved)` is the operand's cotangent, and is linear in the result's cotangent `g`.
 
     One that saves nothing must not round, since `g` then keeps its dtype.
@@ -46,7 +46,7 @@ class Vjp(Derivative):
 
 
 #: The derivative of an op that is constant between its steps, and of one that moves with its operand.
-ZERO, IDENTITY = Partial("", lambda xp: 0), Vjp("", lambda xp, g: g)
+ZERO, IDENTITY = Partial("", lambda xp: 0), ScalarVjp("", lambda xp, g: g)
 
 
 def _keep(dtype: DType) -> tuple[DType, DType]:
@@ -113,13 +113,13 @@ class ScalarOp:
         """This op with these derivatives."""
         return dataclasses.replace(self, derivative=derivative)
 
-    def form(self, kind: str) -> str | None:
+    def cuda_expression(self, kind: str) -> str | None:
         """The CUDA expression for operands of `kind`."""
         return next((expression for kinds, expression in self.cuda.items() if kind in kinds), None)
 
     def widens(self, dtype: DType) -> bool:
         """Whether operands of `dtype` are computed on as float32."""
-        return dtype in dtypes.HALVES and self.form("h") is None
+        return dtype in dtypes.HALVES and self.cuda_expression("h") is None
 
 
 def _math_op(
@@ -186,7 +186,7 @@ add = ScalarOp(
 ).with_derivatives(IDENTITY, IDENTITY)
 subtract = ScalarOp(
     "subtract", "Subtract.", _keep, {"iu": _wrap_infix("-"), "fc": _infix("-")}, np.subtract
-).with_derivatives(IDENTITY, Vjp("", lambda xp, g: -g))
+).with_derivatives(IDENTITY, ScalarVjp("", lambda xp, g: -g))
 multiply = ScalarOp(
     "multiply", "Multiply.", _keep, {"b": _infix("&&"), "iu": _wrap_infix("*"), "fc": _infix("*")}, np.multiply
 ).with_derivatives(Partial("b", lambda xp, b: b), Partial("a", lambda xp, a: a))
@@ -213,7 +213,7 @@ pow = ScalarOp(
     "pow", "Raise `x1` to the power `x2`.", _to_number, {"iufc": "power({0}, {1})"}, numpy_forms.power, 60
 ).with_derivatives(Partial("ab", _pow_grad_base), Partial("ay", lambda xp, a, y: xp.log(xp.where(a == 0, 1, a)) * y))
 negative = ScalarOp("negative", "Negate.", _keep, {"iu": "0 - wrap({0})", "fc": "-{0}"}, np.negative).with_derivatives(
-    Vjp("", lambda xp, g: -g)
+    ScalarVjp("", lambda xp, g: -g)
 )
 positive = ScalarOp("positive", "Copy a numeric array.", _keep, {"iufc": "{0}"}, np.positive, 0).with_derivatives(
     IDENTITY
@@ -233,13 +233,13 @@ abs = ScalarOp(
 ).with_derivatives(Partial("a", lambda xp, a: xp.conj(xp.sign(a))))
 sign = ScalarOp(
     "sign", "-1, 0 or 1; `x / abs(x)` for a complex array.", _keep, {"iufc": "sign({0})"}, numpy_forms.sign
-).with_derivatives(Vjp("ay", _sign_vjp))
+).with_derivatives(ScalarVjp("ay", _sign_vjp))
 maximum = ScalarOp(
     "maximum", "The larger operand; NaN wins.", _keep, {"biuf": "maximum({0}, {1})"}, np.maximum
-).with_derivatives(Vjp("ab", _maximum_vjp), Vjp("ba", _maximum_vjp))
+).with_derivatives(ScalarVjp("ab", _maximum_vjp), ScalarVjp("ba", _maximum_vjp))
 minimum = ScalarOp(
     "minimum", "The smaller operand; NaN wins.", _keep, {"biuf": "minimum({0}, {1})"}, np.minimum
-).with_derivatives(Vjp("ba", _maximum_vjp), Vjp("ab", _maximum_vjp))
+).with_derivatives(ScalarVjp("ba", _maximum_vjp), ScalarVjp("ab", _maximum_vjp))
 
 # Parts of numbers
 
@@ -248,10 +248,10 @@ real = ScalarOp(
 ).with_derivatives(IDENTITY)
 imag = ScalarOp(
     "imag", "The imaginary part, as a new array.", _to_real, {"biuf": "0", "c": "{0}.im"}, np.imag, 0
-).with_derivatives(Vjp("", lambda xp, g: g * -1j))
+).with_derivatives(ScalarVjp("", lambda xp, g: g * -1j))
 conj = ScalarOp(
     "conj", "The complex conjugate.", _to_number, {"iuf": "{0}", "c": "conj({0})"}, np.conj
-).with_derivatives(Vjp("", lambda xp, g: xp.conj(g)))
+).with_derivatives(ScalarVjp("", lambda xp, g: xp.conj(g)))
 ceil = _rounding_op("ceil", "Round up.", np.ceil)
 floor = _rounding_op("floor", "Round down.", np.floor)
 trunc = _rounding_op("trunc", "Round towards zero.", np.trunc)
@@ -365,15 +365,17 @@ copy = ScalarOp(
 ).with_derivatives(IDENTITY)
 where = ScalarOp(
     "where", "`x1` where the condition holds, else `x2`.", _keep, {"biufch": "{0} ? {1} : {2}"}, np.where
-).with_derivatives(ZERO, Vjp("a", lambda xp, g, a: xp.where(a, g, 0)), Vjp("a", lambda xp, g, a: xp.where(a, 0, g)))
+).with_derivatives(
+    ZERO, ScalarVjp("a", lambda xp, g, a: xp.where(a, g, 0)), ScalarVjp("a", lambda xp, g, a: xp.where(a, 0, g))
+)
 scale = ScalarOp(
     "scale",
     "Multiply each part of `x1` by the real part of `x2`, so that an infinite part does not spoil the other.",
     _keep,
     {"f": _infix("*"), "c": "scaled({0}, {1}.re)"},
     numpy_forms.scale,
-).with_derivatives(Partial("b", lambda xp, b: xp.real(b)), Vjp("a", lambda xp, g, a: xp.real(g * a)))
-chain = ScalarOp(
+).with_derivatives(Partial("b", lambda xp, b: xp.real(b)), ScalarVjp("a", lambda xp, g, a: xp.real(g * a)))
+mul_no_nan = ScalarOp(
     "chain",
     "A product of the chain rule. A zero beats an infinity or a NaN, so that a branch not taken spoils no gradient.",
     _keep,

@@ -11,7 +11,7 @@ from .._array import dlpack, printing
 from .._array.array import Array, match_scalarness
 from .._array.record import as_viewable, clone
 from .._array.to_numpy import to_numpy
-from .._array.ufuncs import binary, make_reflected, unary
+from .._array.ufuncs import make_binary, make_reflected, make_unary
 from .._backends.devices import Device
 from .._core import scalar_ops as ops
 from .._primitives.gather_scatter.indexing import get_item, set_item
@@ -71,8 +71,8 @@ METHODS: dict[str, Any] = {
     "transpose": methods.transpose,
     "view": views.view,
     # Operators.
-    **{f"__{name}__": unary(op) for name, op in _UNARY.items()},
-    **{f"__{name}__": binary(op, operator=True) for name, op in (_COMPARISONS | _ARITHMETIC).items()},
+    **{f"__{name}__": make_unary(op) for name, op in _UNARY.items()},
+    **{f"__{name}__": make_binary(op, operator=True) for name, op in (_COMPARISONS | _ARITHMETIC).items()},
     **{f"__r{name}__": make_reflected(op) for name, op in _ARITHMETIC.items()},
     **{f"__i{name}__": operators.make_in_place(op, name) for name, op in _ARITHMETIC.items()},
     "__matmul__": operators.make_operator(matmul),

@@ -15,8 +15,8 @@ from .._array.outputs import (
     apply_initial,
     apply_where,
     cast_for_out,
-    dtype_for,
-    exponents_where,
+    dtype_for_out,
+    mask_exponents,
     to_order,
     ufunc_operands,
     ufunc_result,
@@ -81,7 +81,7 @@ def _call(
     # `dtype` is that of the result, which says nothing about the operands of a test.
     is_test = dtype is not None and all(loop.endswith("?") or "O" in loop for loop in ufunc.types)
     operands = ufunc_operands(inputs, like, None if is_test else dtype, casting, name)
-    computed = function(*(exponents_where(operands, where, name) if ufunc is np.power else operands), **options)
+    computed = function(*(mask_exponents(operands, where, name) if ufunc is np.power else operands), **options)
     results = []
     for result, target in zip(computed if ufunc.nout > 1 else (computed,), out or (None,) * ufunc.nout, strict=True):
         result = ufunc_result(result, target, where, dtype, name, casting=casting, stretch=not ufunc.signature)
@@ -103,7 +103,7 @@ def _prepare_reduction(
         raise namespace.missing_function_error(f"numpy.{caller}")
     if dtype is not None:
         x = x.astype(dtype, copy=False)
-    elif ufunc not in _BITWISE or dtypes.kind(dtype_for(x.dtype, out, caller)) != "f":
+    elif ufunc not in _BITWISE or dtypes.kind(dtype_for_out(x.dtype, out, caller)) != "f":
         x = cast_for_out(x, out, None, caller)
     nothing = full_like(x, 0, shape=0)
     result = function(nothing, nothing).dtype

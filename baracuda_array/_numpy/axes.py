@@ -14,7 +14,7 @@ from .._array.slicing import cut
 from .._array.transfer import as_array, is_writable, screen_host_data
 from .._core.arguments import as_axes, as_axis, as_count, as_integer, as_integers, as_shape
 from .._core.layout import Axes
-from .._standard.manipulation import flip, moveaxis, with_axes
+from .._standard.manipulation import atleast_nd, flip, moveaxis
 
 __all__ = [
     "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "dsplit", "fliplr", "flipud", "hsplit", "rollaxis",
@@ -40,7 +40,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
 
 def ensure_3d(x: Array) -> Array:
     """`x`, or a view with a third axis at the end."""
-    return x if x.ndim >= 3 else with_axes(x, 2)[..., None]
+    return x if x.ndim >= 3 else atleast_nd(x, 2)[..., None]
 
 
 def _unwrap_single(results: list[Array]) -> Any:
@@ -49,12 +49,12 @@ def _unwrap_single(results: list[Array]) -> Any:
 
 def atleast_1d(*arys: ArrayLike) -> Any:
     """Each array, or for a 0-d one a view with one axis. Several arrays give a tuple."""
-    return _unwrap_single([with_axes(as_array(x, "atleast_1d"), 1) for x in arys])
+    return _unwrap_single([atleast_nd(as_array(x, "atleast_1d"), 1) for x in arys])
 
 
 def atleast_2d(*arys: ArrayLike) -> Any:
     """Each array, or a view with axes added in front to make two. Several arrays give a tuple."""
-    return _unwrap_single([with_axes(as_array(x, "atleast_2d"), 2) for x in arys])
+    return _unwrap_single([atleast_nd(as_array(x, "atleast_2d"), 2) for x in arys])
 
 
 def atleast_3d(*arys: ArrayLike) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array.arguments import as_array_or_host, require_ndim
+from .._array.arguments import as_array_or_host, require_ndim, require_real
 from .._array.array import Array, view
 from .._array.index_spec import IndexSpec
 from .._array.record import arange_like, cast, constant
@@ -28,7 +28,6 @@ from .._standard.manipulation import stack
 from .._standard.matrices import to_working_dtype
 from .._standard.ranges import zero_with_grad
 from .._standard.searching import searchsorted, where
-from .._standard.statistical import require_real
 from .._standard.utility import any_true
 from .quantiles import percentile
 

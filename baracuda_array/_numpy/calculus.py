@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike
 from .._array.assign import as_assignable
-from .._array.outputs import check_cast
 from .._array.record import cast, constant, flatten, reshape_to, to_compute_dtype
 from .._array.slicing import cut
 from .._array.tape import requires_grad
@@ -17,8 +17,9 @@ from .._array.transfer import as_array, first_array
 from .._array.ufuncs import apply, common_dtype, scalar_type
 from .._core import dtypes
 from .._core.arguments import as_axes, as_axis, check_kind
+from .._core.casting import check_cast
 from .._core.layout import Axes
-from .._core.scalar_ops import IDENTITY, ScalarOp, Vjp
+from .._core.scalar_ops import IDENTITY, ScalarOp, ScalarVjp
 from .._primitives.gather_scatter.gather import take_slices
 from .._standard import statistical
 from .._standard.elementwise import imag, isnan, maximum, real
@@ -27,7 +28,6 @@ from .._standard.manipulation import concat, moveaxis, stack
 from .._standard.matrices import to_working_dtype
 from .._standard.searching import searchsorted, where
 from .._standard.sorting import argsort
-from .._standard.statistical import require_real
 from .._standard.utility import all as all_of
 
 __all__ = ["ediff1d", "gradient", "interp", "trapezoid"]
@@ -38,7 +38,7 @@ _COMPLEX = ScalarOp(
     lambda _: (dtypes.float64, dtypes.complex128),
     {"f": "(c128{{{0}, {1}}})"},
     lambda x1, x2: np.stack(np.broadcast_arrays(x1, x2), axis=-1).copy().view(np.complex128)[..., 0],
-).with_derivatives(IDENTITY, Vjp("", lambda xp, g: g * 1j))
+).with_derivatives(IDENTITY, ScalarVjp("", lambda xp, g: g * 1j))
 
 
 def _interpolate_line(x: Array, x0: Array, x1: Array, y0: Array, y1: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._array.arguments import promote_args
 from .._array.array import Array, ArrayLike
 from .._array.outputs import write_out
 from .._array.record import cast
@@ -17,12 +18,11 @@ from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_axis
 from .._core.dtypes import DType
-from .._core.scalar_ops import IDENTITY, ZERO, DTypeRule, Partial, ScalarOp, Vjp
+from .._core.scalar_ops import IDENTITY, ZERO, DTypeRule, Partial, ScalarOp, ScalarVjp
 from .._standard.elementwise import binary_function, clip, copysign, imag, isinf, real, trunc, unary_function
 from .._standard.manipulation import concat
 from .._standard.searching import where
 from .._standard.statistical import cumulative_sum
-from .operands import promote_args
 
 __all__ = [
     "angle", "cbrt", "deg2rad", "degrees", "divmod", "exp2", "fabs", "fix", "float_power", "fmax", "fmin", "fmod",
@@ -44,7 +44,7 @@ def _fmax_vjp(xp: Any, g: Array, own: Array, other: Array, y: Array) -> Any:
     return xp.where(own == other, g / 2, xp.where(own == y, g, 0))
 
 
-_SHARED_BY_TIES = Vjp("aby", _fmax_vjp), Vjp("bay", _fmax_vjp)
+_SHARED_BY_TIES = ScalarVjp("aby", _fmax_vjp), ScalarVjp("bay", _fmax_vjp)
 _LOGADDEXP2_GRAD = functools.partial(scalar_ops.logaddexp_grad, rate=math.log(2))
 _EXP2 = _op("exp2", "`2 ** x`.", _FLOAT, {"f": "exp2({0})"}, 8).with_derivatives(
     Partial("y", lambda xp, y: math.log(2) * y)
@@ -81,7 +81,7 @@ _HEAVISIDE = _op(
     _FLOAT,
     {"f": "{0} == 0 ? {1} : {0} < 0 ? 0 : sign({0})"},
     4,
-).with_derivatives(ZERO, Vjp("a", lambda xp, g, a: xp.where(a == 0, g, 0)))
+).with_derivatives(ZERO, ScalarVjp("a", lambda xp, g, a: xp.where(a == 0, g, 0)))
 _LOGADDEXP2 = _op(
     "logaddexp2", "`log2(2**x1 + 2**x2)` without overflow.", _FLOAT, {"f": "logaddexp2({0}, {1})"}, 45
 ).with_derivatives(Partial("ab", _LOGADDEXP2_GRAD), Partial("ba", _LOGADDEXP2_GRAD))
@@ -94,10 +94,10 @@ _LCM = _op(
 # An op's operands have one dtype, so the exponent comes as a float.
 _LDEXP = _op(
     "ldexp", "`x1 * 2**x2`.", _FLOAT, {"f": "ldexp({0}, int({1}))"}, 10, lambda x, n: np.ldexp(x, n.astype(np.int32))
-).with_derivatives(Vjp("b", lambda xp, g, b: xp.ldexp(g, xp.astype(b, xp.int32))), ZERO)
+).with_derivatives(ScalarVjp("b", lambda xp, g, b: xp.ldexp(g, xp.astype(b, xp.int32))), ZERO)
 _MANTISSA = _op(
     "frexp", "The mantissa.", _FLOAT, {"f": "binary_mantissa({0})"}, 8, lambda x: np.frexp(x)[0]
-).with_derivatives(Vjp("a", lambda xp, g, a: xp.ldexp(g, -xp.frexp(a)[1])))
+).with_derivatives(ScalarVjp("a", lambda xp, g, a: xp.ldexp(g, -xp.frexp(a)[1])))
 _EXPONENT = _op(
     "frexp", "The exponent.", lambda d: (d, dtypes.int32), {"f": "binary_exponent({0})"}, 8, lambda x: np.frexp(x)[1]
 )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._array import record
+from .._array.arguments import promote_args
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.record import cast
 from .._array.slicing import along
@@ -21,12 +22,11 @@ from .._standard.conversion import asarray
 from .._standard.creation import empty
 from .._standard.data_types import astype
 from .._standard.elementwise import log10, sign
-from .._standard.manipulation import broadcast_arrays, moveaxis, stack, with_axes
+from .._standard.manipulation import atleast_nd, broadcast_arrays, moveaxis, stack
 from .._standard.ranges import arange, interval_length, linspace, resolve_range
 from .._standard.searching import where
 from .._standard.utility import any
 from .joining import as_column, concat_for
-from .operands import promote_args
 
 __all__ = ["c_", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "r_"]
 
@@ -116,7 +116,7 @@ class _Concatenator:
         )
         if self._columns:
             return concat_for([as_column(x) for x in parts], -1, self._name)
-        return concat_for([with_axes(x, 1) for x in parts], 0, self._name)
+        return concat_for([atleast_nd(x, 1) for x in parts], 0, self._name)
 
 
 mgrid, ogrid = _Grid("mgrid", sparse=False), _Grid("ogrid", sparse=True)

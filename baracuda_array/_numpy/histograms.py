@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from .._array.arguments import as_array_or_host, check_same_shape, require_ndim
+from .._array.arguments import as_array_or_host, check_same_shape, require_ndim, require_real
 from .._array.array import Array, ArrayLike
 from .._array.record import cast, flatten, reshape_to, to_compute_dtype
 from .._array.transfer import as_array, as_arrays, first_array
@@ -18,7 +18,6 @@ from .._primitives.gather_scatter.accumulate import narrowest_index
 from .._standard import statistical
 from .._standard.integers import are_long, exact_difference
 from .._standard.searching import searchsorted, where
-from .._standard.statistical import require_real
 from .._standard.utility import any_true
 from .bins import Bins, bins_from_edges, count_indices, even_bins, find_bins, has_length, outer_edges, resolve_bins
 

@@ -6,16 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._array.arguments import as_array_of, as_index_array, require_ndim
+from .._array.arguments import as_array_of, as_index_array, promote_args, require_ndim
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
 from .._array.assign import as_assignable, assign, check_writable, fit_to_shape
-from .._array.outputs import as_mask, check_cast, write_out
+from .._array.outputs import as_mask, write_out
 from .._array.record import arange_like as positions
 from .._array.record import cast, clone, constant, flatten, reshape_to
 from .._array.slicing import along
 from .._array.transfer import as_array, as_arrays, first_array, host_array
 from .._core import dtypes
 from .._core.arguments import as_axis, as_choice, as_shape, check_kind
+from .._core.casting import check_cast
 from .._core.layout import Axes, Shape, broadcast_shapes, reshaped_strides
 from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.compaction import compact, coordinates
@@ -24,7 +25,6 @@ from .._standard.indexing import apply_index_mode, take_along_axis
 from .._standard.manipulation import axis_or_flat, stack, tile
 from .._standard.searching import where as either
 from .._standard.utility import any
-from .operands import promote_args
 
 __all__ = [
     "argwhere", "choose", "compress", "copyto", "extract", "flatnonzero", "put", "put_along_axis", "putmask",

@@ -20,7 +20,7 @@ from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.compaction import compact
 from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.sort.op import search
-from .._standard.manipulation import as_array_list, axis_or_flat, concat, moveaxis, with_axes
+from .._standard.manipulation import as_array_list, atleast_nd, axis_or_flat, concat, moveaxis
 from .._standard.searching import where
 from .._standard.sorting import argsort
 from .._standard.utility import any_true
@@ -39,13 +39,13 @@ def concat_for(parts: list[Array], axis: int | None, caller: str) -> Array:
 
 def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Array:
     """The arrays joined along axis 1; vectors and numbers are joined end to end."""
-    parts = [with_axes(x, 1) for x in as_array_list(tup, "hstack", dtype, casting)]
+    parts = [atleast_nd(x, 1) for x in as_array_list(tup, "hstack", dtype, casting)]
     return concat_for(parts, min(1, parts[0].ndim - 1), "hstack")
 
 
 def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind") -> Array:
     """The arrays joined along axis 0, with vectors as rows."""
-    return concat_for([with_axes(x, 2) for x in as_array_list(tup, "vstack", dtype, casting)], 0, "vstack")
+    return concat_for([atleast_nd(x, 2) for x in as_array_list(tup, "vstack", dtype, casting)], 0, "vstack")
 
 
 def dstack(tup: Sequence[ArrayLike]) -> Array:
@@ -88,7 +88,7 @@ def block(arrays: Any) -> Array:
 
     def build(blocks: Any, depth: int) -> Array:
         if not depth:
-            return with_axes(next(remaining), ndim)
+            return atleast_nd(next(remaining), ndim)
         return concat_for([build(item, depth - 1) for item in blocks], -depth, "block")
 
     return build(arrays, depths[0]) if depths[0] else as_mutable(clone(parts[0]))
@@ -158,7 +158,7 @@ def insert(arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int 
     if any_true((places < -n) | (places > n)):
         raise IndexError(f"insert: an index is out of bounds for axis {axis} of shape {x.shape}")
     if places.size == 1:
-        place, new = int(places[0] if places.ndim else places), with_axes(new, x.ndim)
+        place, new = int(places[0] if places.ndim else places), atleast_nd(new, x.ndim)
         new = new if places.ndim else moveaxis(new, 0, axis)
         shape = with_length(x.shape, axis, new.shape[axis])
         new = broadcast_view(fit_to_shape(new, shape, "insert"), shape)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._array.arguments import promote_args, require_real
 from .._array.array import Array, ArrayLike, is_scalar
 from .._array.assign import as_assignable, assign, fit_to_shape
 from .._array.outputs import write_out
@@ -15,13 +16,11 @@ from .._array.transfer import as_array, as_arrays, first_array, host_array
 from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
 from .._core.layout import broadcast_shapes
-from .._core.scalar_ops import ScalarOp, Vjp
+from .._core.scalar_ops import ScalarOp, ScalarVjp
 from .._standard.data_types import finfo
 from .._standard.elementwise import imag, isfinite, isnan
-from .._standard.statistical import require_real
 from .._standard.utility import all
 from .elementwise import HEADER
-from .operands import promote_args
 
 __all__ = [
     "allclose", "array_equal", "isclose", "iscomplex", "iscomplexobj", "isneginf", "isposinf", "isreal", "isrealobj",
@@ -29,15 +28,15 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _where_parts(xp: Any, g: Array, x: Array, test: Any) -> Any:
+def _mask_parts(xp: Any, g: Array, x: Array, test: Any) -> Any:
     """The real and imaginary parts of `g` for which those of `x` pass the test."""
     kept = xp.where(test(xp.real(x)), xp.real(g), 0)
     return kept + 1j * xp.where(test(xp.imag(x)), xp.imag(g), 0) if iscomplexobj(x) else kept
 
 
-def _of_fill(xp: Any, g: Array, x: Array, test: Any) -> Any:
+def _fill_vjp(xp: Any, g: Array, x: Array, test: Any) -> Any:
     """The cotangent of the real number that replaces each part of `x` that passes the test."""
-    kept = _where_parts(xp, g, x, test)
+    kept = _mask_parts(xp, g, x, test)
     return xp.real(kept) - xp.imag(kept) if iscomplexobj(x) else kept
 
 
@@ -50,10 +49,10 @@ _NAN_TO_NUM = ScalarOp(
     6,
     HEADER,
 ).with_derivatives(
-    Vjp("a", lambda xp, g, a: _where_parts(xp, g, a, xp.isfinite)),
-    Vjp("a", lambda xp, g, a: _of_fill(xp, g, a, xp.isnan)),
-    Vjp("a", lambda xp, g, a: _of_fill(xp, g, a, xp.isposinf)),
-    Vjp("a", lambda xp, g, a: _of_fill(xp, g, a, xp.isneginf)),
+    ScalarVjp("a", lambda xp, g, a: _mask_parts(xp, g, a, xp.isfinite)),
+    ScalarVjp("a", lambda xp, g, a: _fill_vjp(xp, g, a, xp.isnan)),
+    ScalarVjp("a", lambda xp, g, a: _fill_vjp(xp, g, a, xp.isposinf)),
+    ScalarVjp("a", lambda xp, g, a: _fill_vjp(xp, g, a, xp.isneginf)),
 )
 
 

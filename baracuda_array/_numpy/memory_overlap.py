@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._array.array import Array
-from .._array.to_numpy import stands_for
+from .._array.to_numpy import is_copy_of
 from .._array.transfer import host_array
 from .._core.host_memory import view_of
 
@@ -40,7 +40,7 @@ def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
     It is also true of a GPU array and the read-only copy that `numpy.asarray` gave for it. Libraries ask in order to
     learn whether they must copy before they write.
     """
-    if any(isinstance(x, Array) and stands_for(host, x) for x, host in ((a, b), (b, a))):
+    if any(isinstance(x, Array) and is_copy_of(host, x) for x, host in ((a, b), (b, a))):
         return True
     return _in_same_memory(a, b) and np.may_share_memory(_footprint(a), _footprint(b), max_work)
 

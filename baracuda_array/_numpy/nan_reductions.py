@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
+from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.outputs import apply_where, as_initial, as_mask, cast_for_out, write_out
 from .._array.record import clone
@@ -17,7 +18,6 @@ from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
 from .._standard import searching, statistical
 from .._standard.elementwise import isnan
-from .._standard.statistical import require_real
 from .._standard.utility import all as all_of
 from .._standard.utility import any as any_of
 from .._standard.utility import any_true

@@ -14,7 +14,8 @@ from .._array.record import arange_like, cast, clone, join_pieces
 from .._array.slicing import along, cut
 from .._array.transfer import as_array, screen_host_data
 from .._core import dtypes
-from .._core.arguments import as_axis, as_choice, check_keeps_imaginary
+from .._core.arguments import as_axis, as_choice
+from .._core.casting import check_keeps_imaginary
 from .._core.layout import check_size, dense_strides, layout_of, memory_order, with_length
 from .._primitives.gather_scatter.gather import take_slices
 from .._standard import statistical
@@ -128,7 +129,7 @@ def _as_value_pairs(given: Any, x: Array, mode: str) -> list[list[Array]]:
     """A 0-d array for each end of each axis. A ramp's ends keep their precision."""
     ramp = mode == "linear_ramp"
     values = as_array(given, "pad", x) if ramp else cast(as_assignable(given, x, "pad"), x.dtype)
-    check_keeps_imaginary(values.dtype, x.dtype, "pad")
+    check_keeps_imaginary(values.dtype, x.dtype, "pad", allow_bool=False)
     _check_pairs(values.shape, x.ndim, str(_OPTIONS[mode]))
     values = broadcast_view(values, (x.ndim, 2))
     return [[values[axis, end, ...] for end in (0, 1)] for axis in range(x.ndim)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._array.arguments import check_same_shape, require_ndim
+from .._array.arguments import check_same_shape, require_ndim, require_real
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, constant, flatten
 from .._array.tape import detach, requires_grad, straight_through
@@ -22,11 +22,11 @@ from .._standard.data_types import finfo
 from .._standard.decompositions import eigvals
 from .._standard.elementwise import conjugate_if_complex, imag, maximum, real, sqrt
 from .._standard.manipulation import concat
-from .._standard.matrices import identity
+from .._standard.matrices import identity_mask
 from .._standard.norms import min_norm_solution
 from .._standard.searching import count_nonzero, where
 from .._standard.solving import inv
-from .._standard.statistical import prod, require_real, sum
+from .._standard.statistical import prod, sum
 from .._standard.utility import any
 from .diagonals import vander
 from .linear_algebra import squared_column_norms
@@ -93,7 +93,7 @@ def _roots(p: Array, first: int, last: int, of_zeros: DType) -> Array:
     if first == last:
         return constant(0, at_zero, of_zeros, p)
     n, wide = last - first, cast(p, dtypes.working_dtype(dtype))
-    values = eigvals(concat([(-wide[first + 1 : last + 1] / wide[first])[None], identity((n - 1, n), p)]))
+    values = eigvals(concat([(-wide[first + 1 : last + 1] / wide[first])[None], identity_mask((n - 1, n), p)]))
     if dtypes.kind(dtype) != "c" and not any(imag(values)):
         values = cast(real(values), dtype)
     return concat([values, constant(0, at_zero, values.dtype, p)])
@@ -102,7 +102,7 @@ def _roots(p: Array, first: int, last: int, of_zeros: DType) -> Array:
 def _roots_vjp(p: Array, found: Array, g: Array) -> Array:
     """The rule of `roots`: a root `r` moves with the coefficient of `x ** k` at the rate `-r ** k / p'(r)`."""
     r, first = cast(found, dtypes.promote((found.dtype, dtypes.float64))), p.size - 1 - found.size
-    gaps, itself, sizes = r[:, None] - r, identity((r.size, r.size), r), abs(detach(r))[:, None]
+    gaps, itself, sizes = r[:, None] - r, identity_mask((r.size, r.size), r), abs(detach(r))[:, None]
     if any(~itself & (abs(gaps) <= _COINCIDENT * finfo(dtypes.working_dtype(p.dtype)).eps * sizes)):
         raise ValueError(
             "roots: a repeated root has no derivative; divide its factor out, which for a root at 0 means leaving out "

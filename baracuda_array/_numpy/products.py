@@ -7,7 +7,7 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from .._array.array import Array, ArrayLike, view
-from .._array.outputs import dtype_for, to_order, write_out
+from .._array.outputs import dtype_for_out, to_order, write_out
 from .._array.record import cast, clone, current_context, flatten, reshape_to, to_compute_dtype
 from .._array.reduce import reduce
 from .._array.transfer import as_arrays
@@ -20,7 +20,7 @@ from .._primitives.matmul.op import matmul
 from .._standard import matrices
 from .._standard.elementwise import conjugate_if_complex
 from .._standard.linear_algebra import sum_products, tensordot
-from .._standard.manipulation import interleaved, moveaxis, with_axes
+from .._standard.manipulation import atleast_nd, insert_repeat_axes, moveaxis
 from .einsum_path import Label, Labels, plan_contraction, sublist_to_subscripts
 
 __all__ = ["cross", "dot", "einsum", "inner", "kron", "matvec", "outer", "vdot", "vecmat"]
@@ -116,7 +116,7 @@ def einsum(
     arrays = as_arrays(given, "einsum")
     inputs, output, lengths, path = plan_contraction(subscripts, tuple([x.shape for x in arrays]), _to_tuples(optimize))
     result = dtypes.promote(tuple([x.dtype for x in arrays])) if dtype is None else dtypes.as_dtype(dtype, "einsum")
-    result = dtype_for(result, out, "einsum") if dtype is None else result
+    result = dtype_for_out(result, out, "einsum") if dtype is None else result
     if dtype is not None or casting != "safe":
         for x in arrays:
             check_cast(x.dtype, result, casting, "einsum")
@@ -186,8 +186,8 @@ def outer(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
 def kron(a: ArrayLike, b: ArrayLike) -> Array:
     """The Kronecker product: a block `element * b` for each element of `a`."""
     a, b = as_arrays((a, b), "kron")
-    a, b = with_axes(a, b.ndim), with_axes(b, a.ndim)
-    blocks = interleaved(a, b.shape, after=True) * interleaved(b, a.shape, after=False)
+    a, b = atleast_nd(a, b.ndim), atleast_nd(b, a.ndim)
+    blocks = insert_repeat_axes(a, b.shape, after=True) * insert_repeat_axes(b, a.shape, after=False)
     return reshape_to(blocks, tuple(m * n for m, n in zip(a.shape, b.shape, strict=True)))
 
 

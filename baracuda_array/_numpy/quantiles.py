@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from .._array.arguments import as_array_or_host
+from .._array.arguments import as_array_or_host, require_real
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, view
 from .._array.index_spec import IndexSpec
-from .._array.outputs import dtype_for, write_out
+from .._array.outputs import dtype_for_out, write_out
 from .._array.record import arange_like, cast, clone, constant, reshape_to
 from .._array.transfer import first_array
 from .._core import dtypes
@@ -21,7 +21,7 @@ from .._standard.elementwise import ceil, floor, isfinite, isnan, maximum, minim
 from .._standard.manipulation import concat
 from .._standard.searching import argmax, count_nonzero, where
 from .._standard.sorting import argsort, sort
-from .._standard.statistical import cumulative_sum, require_real
+from .._standard.statistical import cumulative_sum
 from .._standard.utility import any_true
 from .reduction_rows import align_weights, as_rows, reduced_shape, take_along_rows
 
@@ -86,7 +86,7 @@ def _median(
     a: ArrayLike, axis: Axes | None, out: Array | None, keepdims: bool, caller: str, *, skip_nan: bool
 ) -> Array:
     x = require_real(a, caller)
-    axes, dtype = as_axes(axis, x.ndim, caller), dtype_for(dtypes.inexact_dtype(x.dtype), out, caller)
+    axes, dtype = as_axes(axis, x.ndim, caller), dtype_for_out(dtypes.inexact_dtype(x.dtype), out, caller)
     shape, rows, wide = reduced_shape(x.shape, axes, keepdims), as_rows(x, axes), dtypes.compute_dtype(dtype)
     if not x.size:
         return write_out(constant(math.nan, shape, dtype, x), out, caller)
@@ -187,7 +187,7 @@ def _quantile(
         dtype = dtypes.inexact_dtype(x.dtype)
     else:
         dtype = dtypes.promote((x.dtype, dtypes.inexact_dtype(levels.dtype)))
-    dtype = dtype_for(dtype, out, caller)
+    dtype = dtype_for_out(dtype, out, caller)
 
     shape, rows = (*levels.shape, *reduced_shape(x.shape, axes, keepdims)), as_rows(x, axes)
     if not rows.shape[-1]:

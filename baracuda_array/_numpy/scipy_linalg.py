@@ -13,7 +13,7 @@ from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.linalg.op import factorize
 from .._standard.adjoints import call_with_vjp, lu_vjp
 from .._standard.elementwise import clip, conjugate_if_complex, isfinite
-from .._standard.matrices import adjoint, as_matrices, cast_back, diagonal, identity, to_working_dtype
+from .._standard.matrices import adjoint, as_matrices, cast_back, diagonal, identity_mask, to_working_dtype
 from .._standard.searching import where
 from .._standard.solving import LinearSystem, check_status, cholesky_factor, solve_with_status
 from .._standard.utility import all, any
@@ -103,7 +103,7 @@ def solve_triangular(
     a = system.a
     _check_finite(check_finite, a, system.b, "solve_triangular")
     if unit_diagonal:
-        a = where(identity(a.shape, a), 1, a)
+        a = where(identity_mask(a.shape, a), 1, a)
     else:
         check_status(any(diagonal(a) == 0, axis=-1), "solve_triangular", "is singular")
     if operation != "N":

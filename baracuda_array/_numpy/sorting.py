@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike
 from .._array.record import constant, reshape_to
 from .._array.transfer import as_array, as_arrays, to_host
@@ -13,7 +14,7 @@ from .._core.layout import Axes
 from .._standard.elementwise import imag, isnan, real
 from .._standard.manipulation import axis_or_flat, concat, moveaxis, stack
 from .._standard.sorting import argsort, sort
-from .._standard.statistical import cumulative_sum, require_real
+from .._standard.statistical import cumulative_sum
 from .reduction_rows import take_along_rows
 
 __all__ = ["argpartition", "lexsort", "partition"]

@@ -6,9 +6,9 @@ import math
 import numbers
 from typing import Literal, overload
 
-from .._array.arguments import as_array_or_host
+from .._array.arguments import as_array_or_host, require_real
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
-from .._array.outputs import dtype_for, write_out
+from .._array.outputs import dtype_for_out, write_out
 from .._array.record import cast, clone, constant, reshape_to
 from .._array.tape import straight_through
 from .._array.transfer import as_array, first_array
@@ -21,7 +21,6 @@ from .._standard.elementwise import clip, conjugate_if_complex, floor, imag, max
 from .._standard.integers import exact_difference
 from .._standard.manipulation import concat
 from .._standard.matrices import diagonal
-from .._standard.statistical import require_real
 from .._standard.utility import any_true
 from .reduction_rows import align_weights
 
@@ -37,7 +36,7 @@ def ptp(a: ArrayLike, axis: Axes | None = None, out: Array | None = None, keepdi
     check_kind(x.dtype, "iuf", "a", "ptp")
     axes = as_axes(axis, x.ndim, "ptp")
     high, low = (extreme(x, axis=axes, keepdims=keepdims) for extreme in (statistical.max, statistical.min))
-    dtype = dtype_for(x.dtype, out, "ptp")
+    dtype = dtype_for_out(x.dtype, out, "ptp")
     if dtypes.kind(dtype) == "f" != dtypes.kind(x.dtype):
         return write_out(exact_difference(high, low), out, "ptp")
     return write_out(cast(high, dtype) - low, out, "ptp")

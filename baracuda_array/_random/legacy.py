@@ -44,3 +44,10 @@ def uniform(low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None, *, d
     return draw_uniform(
         Draw(default, "uniform", size, low, high).with_dtype(dtype, single=True), low, high, ordered=False
     )
+
+
+def as_generator(rng: Generator | None, caller: str) -> Generator:
+    """The generator that a random layer draws from."""
+    if rng is not None and not isinstance(rng, Generator):
+        raise TypeError(f"{caller}: rng must be None or from random.default_rng, got {type(rng).__name__}")
+    return default if rng is None else rng

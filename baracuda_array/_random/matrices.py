@@ -14,7 +14,7 @@ from .._standard import elementwise, statistical, utility
 from .._standard.creation import zeros_like
 from .._standard.linear_algebra import matmul
 from .._standard.manipulation import concat, stack
-from .._standard.matrices import diagonal, identity
+from .._standard.matrices import diagonal, identity_mask
 from .._standard.searching import argmax, where
 
 #: In the square root of a covariance a deviation counts as at least this share of the largest, since `exact_product`
@@ -82,7 +82,7 @@ def _polar_factor(matrix: Array) -> Array:
 
     The rows must be independent, but for those that are zero and stay so. The squares must sum to at most 1.
     """
-    eye = cast(identity(matrix.shape, matrix), matrix.dtype)
+    eye = cast(identity_mask(matrix.shape, matrix), matrix.dtype)
     wanted, left = where(utility.any(matrix != 0, axis=1), eye, 0), _MOST_STEPS
     while left:
         gram = exact_product(matrix, matrix.T)
@@ -109,7 +109,7 @@ def square_root(correlation: Array, deviations: Array) -> tuple[Array, Array]:
 
     That root is unique, so it does not jump where the order of the pivots changes, or the rank. Waits for the device.
     """
-    if utility.any((correlation != 0) & ~identity(correlation.shape, correlation)):
+    if utility.any((correlation != 0) & ~identity_mask(correlation.shape, correlation)):
         return _rotate_rows(correlation, deviations)
     rows, rest = cholesky_rows(correlation, pivoted=False)
     if requires_grad(correlation):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._array.array import Array
-from .._array.ufuncs import unary
+from .._array.ufuncs import make_unary
 from .._core import scalar_ops
 from .._core.dtypes import DType, bfloat16, float16, float32, float64, int64, uint64
 from .._core.scalar_ops import Partial, ScalarOp
@@ -65,7 +65,7 @@ def _bit_samplers(name: str, function: Callable[[Lanes], Lanes], cost: int) -> d
 
 
 def _half_uniform_sampler(digits: int) -> Sampler:
-    cuda = f"draws::truncated<{digits}>(draws::unit({{stream}}.bits32({{0}})))"
+    cuda = f"draws::truncate<{digits}>(draws::unit({{stream}}.bits32({{0}})))"
     return _sampler(
         "random", cuda, lambda stream, index: direct.truncate(direct.unit(stream.bits32(index)), digits), 16, float32
     )
@@ -112,7 +112,7 @@ def _portable_function(function: Callable[[Lanes], Lanes], *, single: bool = Fal
     name = function.__name__
     cuda, summary = {"f": f"portable::{name}({{0}})"}, f"`{name}`, with the same bits on every device."
     op = ScalarOp(name, summary, rule, cuda, lambda x: _map_in_chunks(function, x.dtype, x), 40, "random/math.cuh")
-    return unary(op.with_derivatives(*getattr(scalar_ops, name).derivative))
+    return make_unary(op.with_derivatives(*getattr(scalar_ops, name).derivative))
 
 
 log = _portable_function(portable.log, single=True)

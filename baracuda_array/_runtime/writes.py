@@ -120,8 +120,8 @@ def with_exclusive_access(
 ) -> list[Buffer]:
     """Call `work` on the regions' buffers, while nothing else uses those and no recipe reads the regions.
 
-    Can export them for good. What `work` writes depends on `faults`, which are raised at once if others can see it. This
-    is no context manager, because an interrupt can leave one holding the lock.
+    Can export them for good. What `work` writes depends on `faults`, which are raised at once if others can see it.
+    This is no context manager, because an interrupt can leave one holding the lock.
     """
     if current_scope().tracing:
         raise NeedsData

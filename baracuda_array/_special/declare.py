@@ -74,7 +74,7 @@ def _publish(function: F, op: ScalarOp, call: str) -> F:
     operands = "Works on each element." if len(names) == 1 else "The arguments are broadcast, and may be scalars."
     function.__name__ = function.__qualname__ = op.name
     function.__module__ = "baracuda_array.special"
-    function.__doc__ = f"{op.summary}\n\n{operands} Takes {ufuncs.accepted_kinds(op)} arrays."
+    function.__doc__ = f"{op.summary}\n\n{operands} Takes {ufuncs.describe_kinds(op)} arrays."
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return function
@@ -83,13 +83,13 @@ def _publish(function: F, op: ScalarOp, call: str) -> F:
 def unary(call: str, *row: Any, **options: Any) -> Unary:
     """The public function of one argument; the arguments are those of `scalar_op`."""
     op = scalar_op(call, *row, **options)
-    return _publish(ufuncs.unary(op), op, call)
+    return _publish(ufuncs.make_unary(op), op, call)
 
 
 def binary(call: str, *row: Any, **options: Any) -> Binary:
     """`unary` for two arguments."""
     op = scalar_op(call, *row, **options)
-    return _publish(ufuncs.binary(op), op, call)
+    return _publish(ufuncs.make_binary(op), op, call)
 
 
 def ternary(call: str, *row: Any, **options: Any) -> Ternary:

@@ -34,7 +34,7 @@ cosm1 = unary("cosm1(x)", "`cos(x) - 1`, accurate near zero.", _HEADER, 35, Part
 
 # `y * (1 - y)` is all rounding error in the upper tail, and `expit(x) * expit(-x)` takes twice the work.
 _expit_grad: Unary = unary(
-    "expit_slope(x)",
+    "expit_grad(x)",
     "The derivative of `expit`.",
     _HEADER,
     24,

@@ -21,7 +21,7 @@ from .creation import tril, triu, zeros_like
 from .data_types import finfo
 from .elementwise import conjugate_if_complex, imag, real, sqrt
 from .manipulation import concat
-from .matrices import adjoint, diagonal, hermitian_from_lower, identity
+from .matrices import adjoint, diagonal, hermitian_from_lower, identity_mask
 from .searching import where
 from .statistical import max, sum
 from .utility import any
@@ -99,11 +99,11 @@ def solve_with(routine: str, a: Array, b: Array, *others: Array, matrix: Array |
 
 
 def _identity_like(like: Array) -> Array:
-    return cast(identity((*like.shape[:-1], like.shape[-2]), like), like.dtype)
+    return cast(identity_mask((*like.shape[:-1], like.shape[-2]), like), like.dtype)
 
 
 def _unit_lower(a: Array) -> Array:
-    return where(identity(a.shape, a), 1, tril(a))
+    return where(identity_mask(a.shape, a), 1, tril(a))
 
 
 def _solve_right(g: Array, upper: Array) -> Array:
@@ -203,7 +203,10 @@ def _is_noise(turning: Array, values: Array, of_vectors: Sequence[Array]) -> Arr
 
 def _spectral_cotangent(turning: Array, values: Array, of_values: Array | None, *of_vectors: Array) -> Array:
     """A cotangent in the basis of the vectors: that of the values on the diagonal, and elsewhere over their gaps."""
-    gaps, on_diagonal = conjugate_if_complex(values[..., None, :] - values[..., None]), identity(turning.shape, turning)
+    gaps, on_diagonal = (
+        conjugate_if_complex(values[..., None, :] - values[..., None]),
+        identity_mask(turning.shape, turning),
+    )
     gaps = where(_is_noise(turning, values, of_vectors), math.nan, gaps)
     quotients = _divide_by_gaps(turning, gaps, _unused_mask(of_values, *of_vectors))
     return where(on_diagonal, 0 if of_values is None else of_values[..., None], quotients)
@@ -263,7 +266,7 @@ def svd_vjp(u: Array, s: Array, vh: Array, of_u: Array | None, of_s: Array | Non
         both = concat([of_u, of_v], axis=-2)
         _check_basis_invariance(_phases(together), both, "svd", "the phase of a pair of complex singular vectors")
     sums = s[..., None] + s[..., None, :]
-    sums = sums if _is_complex(u) else where(identity(sums.shape, s), 1, sums)
+    sums = sums if _is_complex(u) else where(identity_mask(sums.shape, s), 1, sums)
     result = u @ (_spectral_cotangent(together, s, of_s, of_u, of_v) + _divide_by_gaps(against, sums, unused))
     if u.shape[-2] > n:
         result = result + (of_u - u @ left) / where((s == 0) & unused, math.inf, s)[..., None, :]

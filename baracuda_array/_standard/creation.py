@@ -7,7 +7,7 @@ from typing import Any
 from .._array.arguments import as_number, require_ndim
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, permute, view
 from .._array.assign import fit_to_shape
-from .._array.outputs import as_order, check_cast, to_order
+from .._array.outputs import as_order, to_order
 from .._array.record import as_viewable, cast, clone, context_of, iota, new_empty, new_full, reshape_to
 from .._array.tape import requires_grad
 from .._array.transfer import as_array, as_arrays, first_array
@@ -16,6 +16,7 @@ from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
 from .._core.arguments import as_choice, as_integer, as_shape
 from .._core.backend import Backend, Context
+from .._core.casting import check_cast
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
 from .conversion import asarray

@@ -20,7 +20,7 @@ from .creation import tril, triu
 from .data_types import finfo
 from .elementwise import imag, isfinite, maximum, sqrt
 from .manipulation import concat, roll
-from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, identity, to_working_dtype
+from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, identity_mask, to_working_dtype
 from .searching import where
 from .solving import check_status
 from .statistical import max as largest
@@ -85,7 +85,7 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     k = min(m, n)
     width = m if mode == "complete" else k
     packed, scales, _ = factorize("qr", [x], dtype)
-    unit = identity((*batch, m, width), x)
+    unit = identity_mask((*batch, m, width), x)
     if not x.size:
         q = clone(unit, dtype, row_major=True)
     else:
@@ -216,7 +216,7 @@ def compute_svd(x: Array, caller: str, *, vectors: bool = False, full: bool = Fa
         return SVDResult(u[..., :width], s, adjoint(v) if vectors else v)
     _, s, u, vh, status = factorize("svd", [x], dtype, width)
     check_status(status, caller, _DIVERGED)
-    return SVDResult(u if x.size else clone(identity((*batch, m, width), x), dtype, row_major=True), s, vh)
+    return SVDResult(u if x.size else clone(identity_mask((*batch, m, width), x), dtype, row_major=True), s, vh)
 
 
 @overload

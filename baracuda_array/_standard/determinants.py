@@ -18,10 +18,10 @@ from .adjoints import call_with_vjp, solve_with
 from .data_types import finfo
 from .decompositions import compute_svd
 from .elementwise import conjugate_if_complex, exp, imag, isfinite, log, sign
-from .matrices import adjoint, as_matrices, cast_back, diagonal, identity, to_working_dtype
+from .matrices import adjoint, as_matrices, cast_back, diagonal, identity_mask, to_working_dtype
 from .searching import where
 from .solving import inverse_with_status
-from .statistical import others_product, prod, sum
+from .statistical import prod, product_of_others, sum
 from .utility import all
 
 #: Units of rounding, for each pivot, within which the two ways to a determinant count as equal.
@@ -66,7 +66,9 @@ def _slogdet_vjp(x: Array, phase: Array, size: Array, of_phase: Array | None, g:
     if g is None:
         return None
     inverse, status = inverse_with_status(x)
-    return apply(scalar_ops.chain, g[..., None, None], where(status[..., None, None] != 0, math.nan, adjoint(inverse)))
+    return apply(
+        scalar_ops.mul_no_nan, g[..., None, None], where(status[..., None, None] != 0, math.nan, adjoint(inverse))
+    )
 
 
 def _determinant(factors: Array, rows: Array, status: Array) -> Array:
@@ -92,7 +94,7 @@ def det(x: ArrayLike, /) -> Array:
 
 def _det_vjp(x: Array, _: Array, g: Array) -> Array:
     adjugate = call_with_vjp("det", [x], lambda: [_adjugate(x)], _adjugate_vjp, x)[0]
-    return apply(scalar_ops.chain, g[..., None, None], adjoint(adjugate))
+    return apply(scalar_ops.mul_no_nan, g[..., None, None], adjoint(adjugate))
 
 
 def _svd_with_phase(x: Array) -> tuple[Array, Array, Array, Array]:
@@ -106,18 +108,18 @@ def _adjugate(x: Array) -> Array:
     # The errors of a tiny pivot cancel in the product, provided that both come from the same factors.
     factors, rows, status = factorize("lu", [x], x.dtype)
     determinant = _determinant(factors, rows, status)[..., None, None]
-    result = determinant * solve_with("substitute", factors, cast(identity(x.shape, x), x.dtype), rows)
+    result = determinant * solve_with("substitute", factors, cast(identity_mask(x.shape, x), x.dtype), rows)
     good = all(isfinite(result) & (abs(determinant) >= finfo(x.dtype).smallest_normal), axis=(-2, -1), keepdims=True)
     if all(good):
         return result
     u, s, vh, phase = _svd_with_phase(x)
-    return where(good, result, phase * ((adjoint(vh) * others_product(s, (s.ndim - 1,))[..., None, :]) @ adjoint(u)))
+    return where(good, result, phase * ((adjoint(vh) * product_of_others(s, (s.ndim - 1,))[..., None, :]) @ adjoint(u)))
 
 
 def _adjugate_vjp(x: Array, _: Array, g: Array) -> Array:
     """In the bases of the singular vectors this takes only products of all the values but two, and no division."""
     u, s, vh, phase = _svd_with_phase(x)
-    on_diagonal, g = identity(x.shape, x), vh @ g @ u
-    products = where(on_diagonal, 0, others_product(where(on_diagonal, 1, s[..., None, :]), (x.ndim - 1,)))
+    on_diagonal, g = identity_mask(x.shape, x), vh @ g @ u
+    products = where(on_diagonal, 0, product_of_others(where(on_diagonal, 1, s[..., None, :]), (x.ndim - 1,)))
     inner = where(on_diagonal, sum(products * diagonal(g)[..., None, :], axis=-1, keepdims=True), -products * g)
     return conjugate_if_complex(phase) * (u @ inner @ vh)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._array import ufuncs
 from .._array.array import Array, ArrayLike, as_scalar
-from .._array.outputs import dtype_for, exponents_where, ufunc_operands, ufunc_result, write_out
+from .._array.outputs import dtype_for_out, mask_exponents, ufunc_operands, ufunc_result, write_out
 from .._array.record import cast, clone
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
@@ -63,7 +63,7 @@ def _set_metadata(function: F, op: ops.ScalarOp, arity: int) -> F:
     operands = "Works on each element of `x`." if arity == 1 else "`x1` and `x2` are broadcast; one may be a scalar."
     function.__name__ = function.__qualname__ = op.name
     function.__module__ = "baracuda_array"
-    function.__doc__ = f"{op.summary}\n\n{operands} Takes {ufuncs.accepted_kinds(op)} arrays.\n{_OPTIONS}"
+    function.__doc__ = f"{op.summary}\n\n{operands} Takes {ufuncs.describe_kinds(op)} arrays.\n{_OPTIONS}"
     return function
 
 
@@ -71,18 +71,18 @@ def _apply_ufunc(op: ops.ScalarOp, inputs: tuple[Any, ...], out: Any, where: Any
     # `dtype` is that of the result, which says nothing about the operands of a test.
     common = None if op.rule(dtypes.float64)[1] is dtypes.bool_ else dtype
     operands = ufunc_operands(inputs, first_array((*inputs, out, where)), common, "same_kind", op.name)
-    operands = exponents_where(operands, where, op.name) if op is ops.pow else operands
+    operands = mask_exponents(operands, where, op.name) if op is ops.pow else operands
     return ufunc_result(ufuncs.apply(op, *operands), out, where, dtype, op.name)
 
 
 def unary_function(op: ops.ScalarOp) -> Unary:
     """The public function for an op of one operand."""
-    return _set_metadata(ufuncs.unary(op, _apply_ufunc), op, 1)
+    return _set_metadata(ufuncs.make_unary(op, _apply_ufunc), op, 1)
 
 
 def binary_function(op: ops.ScalarOp) -> Binary:
     """The public function for an op of two operands."""
-    return _set_metadata(ufuncs.binary(op, _apply_ufunc), op, 2)
+    return _set_metadata(ufuncs.make_binary(op, _apply_ufunc), op, 2)
 
 
 abs = unary_function(ops.abs)
@@ -157,7 +157,7 @@ def conjugate_if_complex(x: Array) -> Array:
     return conj(x) if dtypes.kind(x.dtype) == "c" else x
 
 
-_rint = ufuncs.unary(ops.round)
+_rint = ufuncs.make_unary(ops.round)
 
 
 def _round_to_multiple(x: Array, unit: int) -> Array:
@@ -180,7 +180,7 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Array | None = None) -> Array
         return write_out(_rint(x), out, "round")
     if dtypes.kind(x.dtype) in "iu":
         return write_out(_round_to_multiple(x, 10 ** min(-places, 20)), out, "round")
-    x = cast(x, dtype_for(x.dtype, out, "round"))
+    x = cast(x, dtype_for_out(x.dtype, out, "round"))
     if dtypes.kind(x.dtype) == "c":
         result = clone(x)
         result.real, result.imag = round(real(x), places), round(imag(x), places)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._array.array import Array, ArrayLike, as_mutable, as_read_only, broadcast_view, match_scalarness, permute, view
-from .._array.outputs import as_order, check_cast, write_out
+from .._array.outputs import as_order, write_out
 from .._array.record import as_viewable, cast, clone, context_of, flatten, join_pieces, new_full, reshape_to
 from .._array.replay import replay
 from .._array.transfer import as_array, as_arrays, first_array
@@ -18,6 +18,7 @@ from .._array.ufuncs import common_dtype
 from .._core import dtypes
 from .._core import layout as layouts
 from .._core.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
+from .._core.casting import check_cast
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Box, Shape, layout_of
 
@@ -27,7 +28,7 @@ def axis_or_flat(x: Array, axis: int | None, caller: str) -> tuple[Array, int]:
     return (flatten(x), 0) if axis is None else (x, as_axis(axis, x.ndim, caller))
 
 
-def with_axes(x: Array, ndim: int) -> Array:
+def atleast_nd(x: Array, ndim: int) -> Array:
     """`x`, or a view with axes of length one in front if it has fewer than `ndim`."""
     return x if x.ndim >= ndim else reshape_to(as_viewable(x), (1,) * (ndim - x.ndim) + x.shape)
 
@@ -260,7 +261,7 @@ def squeezed_view(x: Array, shape: Sequence[int], strides: Sequence[int]) -> Arr
     return view(x, tuple(shape[axis] for axis in kept), tuple(strides[axis] for axis in kept))
 
 
-def interleaved(x: Array, repeats: Shape, *, after: bool) -> Array:
+def insert_repeat_axes(x: Array, repeats: Shape, *, after: bool) -> Array:
     """A `squeezed_view` with a new axis before or `after` each of those of `x`, along which it `repeats` so often."""
     lengths: list[int] = []
     strides: list[int] = []
@@ -273,6 +274,6 @@ def interleaved(x: Array, repeats: Shape, *, after: bool) -> Array:
 def tile(x: ArrayLike, /, reps: Axes) -> Array:
     """`x` repeated `reps[i]` times along axis i. The shorter of the two is padded with ones in front."""
     x, counts = as_array(x, "tile"), as_shape(reps, "tile")
-    x, counts = with_axes(x, len(counts)), (1,) * (x.ndim - len(counts)) + counts
-    repeated = clone(interleaved(x, counts, after=False), row_major=True)
+    x, counts = atleast_nd(x, len(counts)), (1,) * (x.ndim - len(counts)) + counts
+    repeated = clone(insert_repeat_axes(x, counts, after=False), row_major=True)
     return as_mutable(reshape_to(repeated, tuple(count * n for count, n in zip(counts, x.shape, strict=True))))

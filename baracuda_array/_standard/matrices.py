@@ -32,7 +32,7 @@ def cast_back(result: Array, source: DType) -> Array:
     return cast(result, source) if source in dtypes.HALVES and result.dtype is dtypes.float32 else result
 
 
-def identity(shape: Shape, like: Array) -> Array:
+def identity_mask(shape: Shape, like: Array) -> Array:
     """A stack of boolean matrices that are true on the diagonal, on the device and stream of `like`."""
     return broadcast_view(arange_like(shape[-2], like)[:, None] == arange_like(shape[-1], like), shape)
 
@@ -98,4 +98,4 @@ def hermitian_from_lower(x: ArrayLike, caller: str) -> Array:
     """The Hermitian matrices that have the lower triangles of `x`."""
     x = as_matrices(x, caller, square=True)
     below = tril(x, k=-1)
-    return where(identity(x.shape, x), real(x), below + adjoint(below))
+    return where(identity_mask(x.shape, x), real(x), below + adjoint(below))

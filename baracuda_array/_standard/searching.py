@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._array.arguments import as_array_of, check_same_shape, require_ndim
+from .._array.arguments import as_array_of, check_same_shape, require_ndim, require_real
 from .._array.array import Array, ArrayLike
 from .._array.outputs import write_out
 from .._array.record import cast, constant
@@ -20,7 +20,6 @@ from .._primitives.gather_scatter.compaction import coordinates
 from .._primitives.sort.op import search
 from .integers import have_mixed_signs, widest_dtype
 from .statistical import max as largest
-from .statistical import require_real
 
 
 def _arg_reduce(op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:

@@ -23,7 +23,7 @@ from . import adjoints
 from .creation import tril
 from .elementwise import isnan
 from .manipulation import moveaxis
-from .matrices import as_matrices, cast_back, diagonal, hermitian_from_lower, identity, to_working_dtype
+from .matrices import as_matrices, cast_back, diagonal, hermitian_from_lower, identity_mask, to_working_dtype
 from .utility import any
 
 
@@ -70,7 +70,9 @@ def inverse_with_status(x: Array) -> tuple[Array, Array]:
         )
         return result, status
     n = x.shape[-1]
-    routine, inputs = ("inv", [x]) if is_batched(math.prod(x.shape[:-2]), n) else ("solve", [x, identity(x.shape, x)])
+    routine, inputs = (
+        ("inv", [x]) if is_batched(math.prod(x.shape[:-2]), n) else ("solve", [x, identity_mask(x.shape, x)])
+    )
     _, result, _, status = factorize(routine, inputs, working_dtype(x.dtype), n)
     return result, status
 
@@ -160,7 +162,7 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
     """
     x, n = as_matrices(x, "matrix_power", square=True), as_integer(n, "n", "matrix_power")
     if n in (0, 1):
-        return x if n else clone(identity(x.shape, x), x.dtype, row_major=True)
+        return x if n else clone(identity_mask(x.shape, x), x.dtype, row_major=True)
     base = result = _inverse(x, "matrix_power") if n < 0 else to_compute_dtype(x)
     for bit in f"{abs(n):b}"[1:]:
         result = matmul(result, result)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike
 from .._array.record import flatten
 from .._core.arguments import as_axis, as_bool, as_choice
 from .._primitives.sort.op import sort_along
-from .statistical import require_real
 
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 

@@ -6,6 +6,7 @@ import builtins
 import math
 import numbers
 
+from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike, permute
 from .._array.outputs import apply_initial, apply_where, as_initial, as_mask, cast_for_out, write_out
 from .._array.record import cast, reshape_to
@@ -13,7 +14,8 @@ from .._array.reduce import reduce
 from .._array.replay import replay
 from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
-from .._core.arguments import as_axis, as_bool, as_integers, check_keeps_imaginary, check_kind
+from .._core.arguments import as_axis, as_bool, as_integers, check_kind
+from .._core.casting import check_keeps_imaginary
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, broadcasts_to
 from .._primitives.scan.op import scan
@@ -26,16 +28,9 @@ _TOTAL_DTYPES = {
 }
 
 
-def require_real(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
-    """`x` as an array whose elements can be compared, on the device of `like`."""
-    x = as_array(x, caller, like)
-    check_kind(x._layout.dtype, "biuf", "the array", caller, "complex numbers have no order, so use abs or real first")
-    return x
-
-
 def _requested_dtype(x: Array, dtype: DTypeLike, caller: str) -> DType:
     result = dtypes.as_dtype(dtype, caller)
-    check_keeps_imaginary(x.dtype, result, caller)
+    check_keeps_imaginary(x.dtype, result, caller, allow_bool=False)
     return result
 
 
@@ -299,7 +294,7 @@ def std(
     return write_out(var_or_std(x, axis, dtype, lost, keepdims, where, mean, "std", root=True), out, "std")
 
 
-def others_product(x: Array, axes: tuple[int, ...]) -> Array:
+def product_of_others(x: Array, axes: tuple[int, ...]) -> Array:
     """For each element, the product of the others along `axes`. It does not divide, so zeros need no care."""
     order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
     moved = permute(x, order)

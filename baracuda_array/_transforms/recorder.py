@@ -10,7 +10,6 @@ from .._array.assign import assign
 from .._array.index_spec import IndexedSlices, IndexSpec
 from .._array.record import clone
 from .._array.tape import Node, Pullback, Source, Tape, covers_storage, is_inexact
-from .._array.vjp import Call
 from .._core import dtypes
 from .._core.layout import layout_of
 from .._core.preferences import DEFAULT_PREFERENCES
@@ -20,6 +19,7 @@ from .._core.spec import Spec
 from .._runtime.value import Value
 from . import scatter_rules, vjp_rules
 from .cotangents import Cotangents, view_cotangent
+from .recorded_op import RecordedOp
 
 
 class Recorder(Tape):
@@ -30,21 +30,21 @@ class Recorder(Tape):
         layout = spec.layout
         if spec.kind not in vjp_rules.RULES or dtypes.kind(layout.dtype) not in "fc":
             return
-        edges, call = [], Call(spec, operands, result)
+        edges, call = [], RecordedOp(spec, operands, result)
         for number, ((value, offset), view) in enumerate(zip(operands, spec.inputs, strict=True)):
             if view is not None and (source := self.seen(value, view, offset)) and dtypes.kind(view.dtype) in "fc":
-                transpose = vjp_rules.RULES[spec.kind](call, number)
-                if dtypes.kind(spec.dtypes[number]) in "fc" and transpose is not ZERO:
-                    edges.append((source, transpose))
+                pullback = vjp_rules.RULES[spec.kind](call, number)
+                if dtypes.kind(spec.dtypes[number]) in "fc" and pullback is not ZERO:
+                    edges.append((source, pullback))
 
         def pull(cotangents: Cotangents, number: int) -> None:
             if (g := cotangents.take((number, 0), layout)) is not None:
-                for source, transpose in edges:
-                    assert transpose is not None
-                    cotangents.add(source, transpose(g))
+                for source, pullback in edges:
+                    assert pullback is not None
+                    cotangents.add(source, pullback(g))
 
         if edges:
-            known = all(transpose for _, transpose in edges)
+            known = all(pullback for _, pullback in edges)
             self.add(spec.name, [s for s, _ in edges], pull if known else None, [(result, layout.nbytes)])
 
     def _previous(self, target: Array) -> Source | None:
@@ -89,11 +89,11 @@ class Recorder(Tape):
         rule = scatter_rules.scatter_vjp(op, picks, values)
 
         def finish() -> None:
-            transpose = rule()
+            pullback = rule()
 
             def pull(cotangents: Cotangents, number: int) -> None:
                 if (number, 0) in cotangents:
-                    before, picked = transpose(cotangents.take_writable((number, 0), dtype))
+                    before, picked = pullback(cotangents.take_writable((number, 0), dtype))
                     if old is not None:
                         cotangents.add_whole(old.place, before, owned=True)
                     if given is not None:

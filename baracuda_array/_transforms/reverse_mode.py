@@ -23,7 +23,7 @@ from .._array.tape import (
 )
 from .._array.transfer import as_array, first_array, is_writable
 from .._core import dtypes, trees
-from .._core.arguments import as_integers
+from .._core.arguments import as_integers, check_callable
 from .._core.device_errors import merge_faults
 from .._core.layout import Layout, Shape
 from .._core.scope import running_tapes
@@ -60,8 +60,7 @@ class _Recording:
         self, function: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool, caller: str,
         like: Array | None = None,
     ) -> None:  # fmt: skip
-        if not callable(function):
-            raise TypeError(f"{caller}: expected a function, got {type(function).__name__}")
+        check_callable(caller, fun=function)
         given = _arrays(primals, caller, like)
         for x in given:
             if not is_inexact(x):
@@ -146,8 +145,7 @@ def _gradient_function(
     """A function that gives the value, the auxiliary result and the gradient."""
     numbers = as_integers(argnums, "argnums", caller)
     several = isinstance(argnums, Sequence) or getattr(argnums, "ndim", 0) > 0
-    if not callable(fun):
-        raise TypeError(f"{caller}: expected a function, got {type(fun).__name__}")
+    check_callable(caller, fun=fun)
 
     def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any, Any]:
         chosen = [number % len(args) for number in numbers if -len(args) <= number < len(args)]
@@ -236,8 +234,7 @@ class custom_vjp:
     __module__ = "baracuda_array"
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
-        if not callable(fun):
-            raise TypeError(f"custom_vjp: expected a function, got {type(fun).__name__}")
+        check_callable("custom_vjp", fun=fun)
         functools.update_wrapper(self, fun)
         self._function, self._name = fun, getattr(fun, "__name__", "custom_vjp")
         self._fixed = sorted(as_integers(nondiff_argnums, "nondiff_argnums", "custom_vjp"))
@@ -250,8 +247,7 @@ class custom_vjp:
         `nondiff_argnums`, the residuals and the value's cotangent, and returns a tuple with a cotangent, or None, for
         each other argument.
         """
-        if not (callable(fwd) and callable(bwd)):
-            raise TypeError(f"defvjp: fwd and bwd must be functions, got {type(fwd).__name__} and {type(bwd).__name__}")
+        check_callable("defvjp", fwd=fwd, bwd=bwd)
         self._rules = fwd, bwd
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

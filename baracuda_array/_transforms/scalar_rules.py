@@ -9,13 +9,13 @@ import numpy as np
 from .._array.array import Array
 from .._array.record import cast, context_of, new_full, to_compute_dtype
 from .._array.ufuncs import mul_no_nan
-from .._array.vjp import Call, Transpose
 from .._core.dtypes import DType
 from .._core.layout import layout_of
-from .._core.scalar_ops import IDENTITY, RESULT, ZERO, Vjp
+from .._core.scalar_ops import IDENTITY, RESULT, ZERO, ScalarVjp
+from .recorded_op import OperandVjp, RecordedOp
 
 
-def _save(call: Call, position: int) -> tuple[Any, DType]:
+def _save(call: RecordedOp, position: int) -> tuple[Any, DType]:
     """An operand or the result, as an array or a Python scalar, and its dtype in the op."""
     spec = call.spec
     if position == RESULT:
@@ -32,7 +32,7 @@ def _restore(item: Any, dtype: DType, like: Array) -> Array:
     return to_compute_dtype(cast(item, dtype))
 
 
-def map_vjp(call: Call, number: int) -> Transpose | None:
+def map_vjp(call: RecordedOp, number: int) -> OperandVjp | None:
     """The function from the result's cotangent to that of operand `number`; None if there is none, or ZERO."""
     derivative = call.spec.op.derivative
     rule = derivative[number] if derivative else None
@@ -42,10 +42,10 @@ def map_vjp(call: Call, number: int) -> Transpose | None:
         return lambda g: g
     saved = [_save(call, position) for position in rule.saves]
 
-    def transpose(g: Array) -> Any:
+    def pullback(g: Array) -> Any:
         xp, arrays = g.__array_namespace__(), [_restore(item, dtype, g) for item, dtype in saved]
-        if isinstance(rule, Vjp):
+        if isinstance(rule, ScalarVjp):
             return rule(xp, to_compute_dtype(g) if saved else g, *arrays)
         return mul_no_nan(to_compute_dtype(g), rule(xp, *arrays))
 
-    return transpose
+    return pullback

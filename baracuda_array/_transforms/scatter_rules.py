@@ -55,7 +55,7 @@ class Places(NamedTuple):
 
 #: From the cotangent of the storage after a scatter, which it may write, to those of the storage before it and of
 #: the values.
-Transpose = Callable[[Array], tuple[Array, Array]]
+ScatterVjp = Callable[[Array], tuple[Array, Array]]
 
 
 def whole(x: Array) -> Array:
@@ -63,7 +63,7 @@ def whole(x: Array) -> Array:
     return view(x, (x._storage.nbytes // x.itemsize,), (1,), -x._offset // x.itemsize)
 
 
-def scatter_vjp(op: ScalarOp | None, picks: IndexSpec, values: Array) -> Callable[[], Transpose]:
+def scatter_vjp(op: ScalarOp | None, picks: IndexSpec, values: Array) -> Callable[[], ScatterVjp]:
     """Call this before a scatter, and its result after."""
     places = Places.of(picks)
     if op is scalar_ops.add:
@@ -74,7 +74,7 @@ def scatter_vjp(op: ScalarOp | None, picks: IndexSpec, values: Array) -> Callabl
     if op is scalar_ops.multiply:
         return lambda: lambda g: _product_vjp(places, old, cast(given, old.dtype), whole(g))
 
-    def finish() -> Transpose:
+    def finish() -> ScatterVjp:
         new = save_for_backward(whole(picks.origin))
         return lambda g: _extreme_vjp(places, old, cast(given, old.dtype), new, whole(g))
 

@@ -6,15 +6,14 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from .._array.arguments import require_ndim
+from .._array.arguments import promote_args, require_ndim
 from .._array.array import Array
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
-from .._core.arguments import as_axes, as_count, as_integers, as_per_axis, check_kind
+from .._core.arguments import as_axes, as_integers, as_per_axis, check_kind
 from .._core.dtypes import DType
 from .._core.layout import Shape
 from .._core.trees import matching_leaves, tree_leaves, tree_structure
-from .._numpy.operands import promote_args
 
 E = TypeVar("E", bound=enum.Enum)
 
@@ -24,7 +23,7 @@ ALL, NUMBERS, REAL, INEXACT, FLOATS, BITS, INTEGERS = "biufc", "iufc", "biuf", "
 CONVERT = "convert with convert_element_type"
 
 
-def typed(x: Any, kinds: str, name: str, caller: str, like: Array | None = None) -> Array:
+def as_operand(x: Any, kinds: str, name: str, caller: str, like: Array | None = None) -> Array:
     """An argument as an array of one of `kinds`, on the device of `like`."""
     array = as_array(x, caller, like)
     check_kind(array._layout.dtype, kinds, name, caller, CONVERT)
@@ -41,7 +40,7 @@ def rank_of_kind(dtype: DType) -> int:
     return "bifc".index(dtypes.kind(dtype).replace("u", "i"))
 
 
-def alike(items: Sequence[Any], kinds: str, caller: str, like: Array | None = None) -> list[Array]:
+def as_operands(items: Sequence[Any], kinds: str, caller: str, like: Array | None = None) -> list[Array]:
     """Operands as arrays of one dtype, which is of one of `kinds`, on one device. Only Python numbers are converted."""
     like = first_array((like, *items))
     operands: list[Any] = [item if is_weak(item) else as_array(item, caller, like) for item in items]
@@ -65,7 +64,7 @@ def require_same_rank(arrays: Sequence[Array], caller: str) -> Sequence[Array]:
     return arrays
 
 
-def one_shape(arrays: Sequence[Array], caller: str, *, or_scalars: bool = False) -> Shape:
+def require_same_shape(arrays: Sequence[Array], caller: str, *, or_scalars: bool = False) -> Shape:
     """The shape that all of `arrays` have."""
     shapes = dict.fromkeys(x.shape for x in arrays if x.ndim or not or_scalars)
     if len(shapes) > 1:
@@ -79,11 +78,6 @@ def one_shape(arrays: Sequence[Array], caller: str, *, or_scalars: bool = False)
 def require_scalar(x: Array, name: str, caller: str) -> Array:
     """`x`, checked to have no axes."""
     return require_ndim(x, 0, name, caller, error=TypeError)
-
-
-def at_least(least: int, value: Any, name: str, caller: str) -> int:
-    """An integer that is not below `least`."""
-    return as_count(value, name, caller, least)
 
 
 def as_dimensions(ndim: int, values: Any, name: str, caller: str) -> tuple[int, ...]:

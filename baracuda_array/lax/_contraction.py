@@ -87,10 +87,10 @@ def _subscripts(a: Array, b: Array, numbers: Any, caller: str) -> str:
 
 def _product(a: Array, b: Array, numbers: Any, precision: Any, preferred: DTypeLike | None, caller: str) -> Array:
     product = functools.partial(einsum, _subscripts(a, b, numbers, caller))
-    return at_precision(product, a, b, precision, preferred, caller)
+    return apply_with_precision(product, a, b, precision, preferred, caller)
 
 
-def at_precision(
+def apply_with_precision(
     product: Callable[[Array, Array], Array], a: Array, b: Array, precision: Any, preferred: DTypeLike | None,
     caller: str,
 ) -> Array:  # fmt: skip

@@ -19,7 +19,7 @@ from .._core import dtypes
 from .._core.arguments import as_bool, as_count, check_callable, check_kind
 from .._core.trees import tree_leaves, tree_unflatten
 from .._layers.catalog import listed
-from ._arguments import ALL, CONVERT, INTEGERS, REAL, alike, check_matches, flatten_like, is_weak, require_scalar
+from ._arguments import ALL, CONVERT, INTEGERS, REAL, as_operands, check_matches, flatten_like, is_weak, require_scalar
 
 __all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]
 
@@ -64,7 +64,7 @@ def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
     for before, after in zip(tree_leaves(old), flatten_like(old, new, "the carry", caller), strict=True):
         after = after if after is before else _copy_leaf(after, caller, like)
         if not is_weak(before):
-            after = alike((before, after), ALL, caller)[1] if is_weak(after) else after
+            after = as_operands((before, after), ALL, caller)[1] if is_weak(after) else after
             check_matches(after, before, "the carry", caller)
         elif not is_weak(after):
             require_scalar(after, "a carry that starts as a Python number", caller)
@@ -178,10 +178,12 @@ def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse
         if steps[-1]:  # Results left waiting would each hold a chain of another length, and need a kernel for it.
             evaluate(*[leaf for leaf in (*tree_leaves(carry), *steps[-1]) if not is_weak(leaf)])
     columns = zip(*(steps[::-1] if reverse else steps), strict=True)
-    results = [stack_arrays(alike(column, ALL, caller, first_array((*column, like))), caller) for column in columns]
+    results = [
+        stack_arrays(as_operands(column, ALL, caller, first_array((*column, like))), caller) for column in columns
+    ]
     if not count:
         typed_start = [
-            alike((a, b), ALL, caller)[0] if is_weak(a) else a
+            as_operands((a, b), ALL, caller)[0] if is_weak(a) else a
             for a, b in zip(tree_leaves(start), tree_leaves(carry), strict=True)
         ]
         carry, results = tree_unflatten(start, typed_start), [detach(y[:0]) for y in results]

@@ -22,7 +22,7 @@ from .._numpy.elementwise import frexp, ldexp
 from .._standard.data_types import finfo
 from .._standard.elementwise import copysign, isnan, maximum, trunc
 from .._standard.searching import where
-from ._arguments import CONVERT, FLOATS, INTEGERS, typed
+from ._arguments import CONVERT, FLOATS, INTEGERS, as_operand
 
 __all__ = ["bitcast_convert_type", "convert_element_type", "reduce_precision", "stop_gradient"]
 
@@ -93,7 +93,7 @@ def reduce_precision(operand: ArrayLike, exponent_bits: int, mantissa_bits: int)
     >>> print(xp.lax.reduce_precision(xp.asarray([1.2, 1e6]), 5, 2))
     [1.25  inf]
     """
-    x = typed(operand, FLOATS, "operand", "reduce_precision")
+    x = as_operand(operand, FLOATS, "operand", "reduce_precision")
     exponent_bits = as_count(exponent_bits, "exponent_bits", "reduce_precision", 1)
     mantissa_bits = as_count(mantissa_bits, "mantissa_bits", "reduce_precision")
     return with_custom_vjp(

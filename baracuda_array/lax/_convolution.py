@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._array.array import Array, ArrayLike, permute
 from .._array.record import constant, reshape_to
-from .._core.arguments import as_bool, as_integers, as_shape
+from .._core.arguments import as_bool, as_count, as_integers, as_shape
 from .._core.dtypes import DTypeLike
 from .._core.layout import Shape, dense_strides
 from .._layers.catalog import listed
 from .._primitives.conv.op import OPS, ConvParams, convolve
 from .._standard.manipulation import flip
-from ._arguments import ALL, alike, at_least
-from ._contraction import PrecisionLike, at_precision
+from ._arguments import ALL, as_operands
+from ._contraction import PrecisionLike, apply_with_precision
 from ._shapes import pad
-from ._window_axes import Axis, Padding, as_pairs, as_steps, padded
+from ._window_axes import Axis, Padding, as_pairs, as_steps, resolve_padding
 
 __all__ = [
     "ConvDimensionNumbers",
@@ -97,11 +97,11 @@ def _general(
     caller: str, lhs: Any, rhs: Any, strides: Any, padding: Any, lhs_dilation: Any, rhs_dilation: Any, numbers: Any,
     features: Any, batches: Any, precision: Any, preferred: DTypeLike | None,
 ) -> Array:  # fmt: skip
-    lhs, rhs = alike((lhs, rhs), ALL, caller)
+    lhs, rhs = as_operands((lhs, rhs), ALL, caller)
     lhs_spec, rhs_spec, out_spec = _numbers(lhs.shape, rhs.shape, numbers, caller)
     x, w = permute(lhs, tuple(lhs_spec)), permute(rhs, tuple(rhs_spec))
-    features = at_least(1, features, "feature_group_count", caller)
-    batches = at_least(1, batches, "batch_group_count", caller)
+    features = as_count(features, "feature_group_count", caller, 1)
+    batches = as_count(batches, "batch_group_count", caller, 1)
     if min(features, batches) > 1:
         raise ValueError(f"{caller}: only one of the two group counts can be above 1, got {features} and {batches}")
     if x.shape[1] != w.shape[1] * features or w.shape[0] % (features * batches) or x.shape[0] % batches:
@@ -113,9 +113,14 @@ def _general(
         )
     if 0 in w.shape[2:]:
         raise ValueError(f"{caller}: rhs needs at least one element along each spatial axis, got shape {rhs.shape}")
-    given = {"window_strides": strides, "lhs_dilation": lhs_dilation, "rhs_dilation": rhs_dilation}
-    steps = (as_steps(values, x.ndim - 2, name, caller) for name, values in given.items())
-    axes = padded([Axis(*sizes) for sizes in zip(x.shape[2:], w.shape[2:], *steps, strict=True)], padding, caller)
+    steps = (
+        as_steps(strides, x.ndim - 2, "window_strides", caller),
+        as_steps(lhs_dilation, x.ndim - 2, "lhs_dilation", caller, optional=True),
+        as_steps(rhs_dilation, x.ndim - 2, "rhs_dilation", caller, optional=True),
+    )
+    axes = resolve_padding(
+        [Axis(*sizes) for sizes in zip(x.shape[2:], w.shape[2:], *steps, strict=True)], padding, caller
+    )
     back = tuple(sorted(range(x.ndim), key=out_spec.__getitem__))
     stays_last = lhs_spec == out_spec and x._layout.strides[1] == 1
     order = (0, *range(2, x.ndim), 1) if stays_last else back
@@ -123,7 +128,7 @@ def _general(
     def product(x: Array, w: Array) -> Array:
         return _convolve(_regroup(x, batches), w, axes, features * batches, order)
 
-    return permute(at_precision(product, x, w, precision, preferred, caller), back)
+    return permute(apply_with_precision(product, x, w, precision, preferred, caller), back)
 
 
 @listed("all", "")
@@ -212,7 +217,7 @@ def conv_transpose(
     (1, 10, 4)
     """
     caller = "conv_transpose"
-    x, w = alike((lhs, rhs), ALL, caller)
+    x, w = as_operands((lhs, rhs), ALL, caller)
     count = x.ndim - 2
     if dimension_numbers is None:
         image = (0, count + 1, *range(1, count + 1))
@@ -221,7 +226,7 @@ def conv_transpose(
     outputs, inputs, *spatial = numbers.rhs_spec
     spacing, dilation = (
         as_steps(strides, count, "strides", caller),
-        as_steps(rhs_dilation, count, "rhs_dilation", caller),
+        as_steps(rhs_dilation, count, "rhs_dilation", caller, optional=True),
     )
     reaches = [(w.shape[axis] - 1) * step for axis, step in zip(spatial, dilation, strict=True)]
     consistent = as_bool(use_consistent_padding, "use_consistent_padding", caller)

@@ -18,13 +18,13 @@ from .._core.arguments import as_axis, as_bool
 from .._core.reduce_ops import ReduceOp
 from .._core.trees import tree_leaves, tree_unflatten
 from .._layers.catalog import listed
-from .._primitives.scan.op import scan
+from .._primitives.scan.op import SCAN, scan
 from .._standard.elementwise import exp, log, maximum
 from .._standard.manipulation import flip
 from .._standard.searching import where
 from .._transforms.reverse_mode import vjp
-from ._arguments import FLOATS, NUMBERS, REAL, typed
-from ._reduction import Merge, merging, store_level
+from ._arguments import FLOATS, NUMBERS, REAL, as_operand
+from ._reduction import Merge, as_merge, store_level
 
 __all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"]
 
@@ -68,7 +68,7 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
     [10  9  7  4]
     """
     caller = "associative_scan"
-    merge, arrays = merging(fn, elems, "fn", caller), as_arrays(tree_leaves(elems), caller)
+    merge, arrays = as_merge(fn, elems, "fn", caller), as_arrays(tree_leaves(elems), caller)
     if not arrays:
         raise ValueError(f"{caller}: elems must hold at least one array")
     axis = as_axis(axis, arrays[0].ndim, caller)
@@ -108,26 +108,26 @@ def _cumlogsumexp_vjp(x: Array, g: Array, axis: int) -> Array:
 
 
 def _cumulative_reduce(op: ReduceOp, kinds: str, operand: ArrayLike, axis: int, reverse: bool, caller: str) -> Array:
-    x = typed(operand, kinds, "operand", caller)
+    x = as_operand(operand, kinds, "operand", caller)
     axis = as_axis(axis, x.ndim, caller)
     if as_bool(reverse, "reverse", caller):
         return clone(flip(_scan(op, flip(x, axis), axis, caller), axis))
     return _scan(op, x, axis, caller)
 
 
-@listed("numbers", "operand", ("scan", "reduce", "map"))
+@listed("numbers", "operand", (SCAN,))
 def cumsum(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """The running sum along `axis`, in the operand's dtype; with `reverse` it starts from the end."""
     return _cumulative_reduce(reduce_ops.sum, NUMBERS, operand, axis, reverse, "cumsum")
 
 
-@listed("numbers", "operand", ("scan", "reduce", "map"))
+@listed("numbers", "operand", (SCAN,))
 def cumprod(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`cumsum` for products."""
     return _cumulative_reduce(reduce_ops.prod, NUMBERS, operand, axis, reverse, "cumprod")
 
 
-@listed("real", "operand", ("scan",))
+@listed("real", "operand", (SCAN,))
 def cummax(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`cumsum` for the largest element so far; NaN wins.
 
@@ -137,13 +137,13 @@ def cummax(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     return _cumulative_reduce(reduce_ops.max, REAL, operand, axis, reverse, "cummax")
 
 
-@listed("real", "operand", ("scan",))
+@listed("real", "operand", (SCAN,))
 def cummin(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`cumsum` for the smallest element so far; NaN wins."""
     return _cumulative_reduce(reduce_ops.min, REAL, operand, axis, reverse, "cummin")
 
 
-@listed("floats", "operand", ("scan",))
+@listed("floats", "operand", (SCAN,))
 def cumlogsumexp(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`log(cumsum(exp(operand)))`, without overflow."""
     return _cumulative_reduce(reduce_ops.logaddexp, FLOATS, operand, axis, reverse, "cumlogsumexp")

@@ -10,7 +10,7 @@ from .._array.array import Array, ArrayLike
 from .._core.layout import broadcast_shapes
 from .._core.scalar_ops import ScalarOp
 from .._layers.catalog import listed
-from ._arguments import ALL, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, alike, require_same_rank, typed
+from ._arguments import ALL, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, as_operand, as_operands, require_same_rank
 
 F = TypeVar("F", bound=Callable[..., Array])
 Unary: TypeAlias = Callable[[ArrayLike], Array]
@@ -23,9 +23,9 @@ _LISTED = {
 }  # fmt: skip
 
 
-def operands(kinds: str, caller: str, *items: Any) -> list[Array]:
+def as_broadcastable(kinds: str, caller: str, *items: Any) -> list[Array]:
     """The operands of an elementwise operator. Each is a scalar, or has as many axes as the others and broadcasts."""
-    arrays = alike(items, kinds, caller)
+    arrays = as_operands(items, kinds, caller)
     if len(shapes := {x._layout.shape for x in arrays} - {()}) > 1:
         require_same_rank(arrays, caller)
         broadcast_shapes(list(shapes), caller)
@@ -48,19 +48,19 @@ def _summary(work: Work) -> str | None:
 
 def unary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x") -> Unary:
     """The operator that checks its operand and does `work`, which by default also gives the summary."""
-    run = ufuncs.unary(work) if isinstance(work, ScalarOp) else work
+    run = ufuncs.make_unary(work) if isinstance(work, ScalarOp) else work
 
     def function(x: ArrayLike) -> Array:
-        return run(typed(x, kinds, "x", name))
+        return run(as_operand(x, kinds, "x", name))
 
     return publish(function, name, summary or _summary(work), kinds, gradient)
 
 
 def binary(name: str, kinds: str, work: Work, summary: str | None = None, *, gradient: str = "x, y") -> Binary:
     """`unary` for two operands."""
-    run = ufuncs.binary(work) if isinstance(work, ScalarOp) else work
+    run = ufuncs.make_binary(work) if isinstance(work, ScalarOp) else work
 
     def function(x: ArrayLike, y: ArrayLike) -> Array:
-        return run(*operands(kinds, name, x, y))
+        return run(*as_broadcastable(kinds, name, x, y))
 
     return publish(function, name, summary or _summary(work), kinds, gradient)

@@ -16,14 +16,26 @@ from .._core import dtypes
 from .._core import scalar_ops as ops
 from .._core.arguments import as_integer
 from .._core.dtypes import DTypeLike
-from .._core.scalar_ops import Partial, ScalarOp, Vjp
+from .._core.scalar_ops import Partial, ScalarOp, ScalarVjp
 from .._layers.catalog import listed
 from .._numpy.elementwise import fmod
 from .._standard.creation import ones_like
 from .._standard.searching import where
-from ._arguments import ALL, BITS, FLOATS, INEXACT, INTEGERS, NUMBERS, REAL, alike, is_weak, one_shape, typed
+from ._arguments import (
+    ALL,
+    BITS,
+    FLOATS,
+    INEXACT,
+    INTEGERS,
+    NUMBERS,
+    REAL,
+    as_operand,
+    as_operands,
+    is_weak,
+    require_same_shape,
+)
 from ._conversion import convert_element_type
-from ._declare import binary, operands, unary
+from ._declare import as_broadcastable, binary, unary
 
 __all__ = [
     "RoundingMethod", "abs", "add", "ceil", "clamp", "complex", "conj", "div", "eq", "floor", "ge", "gt", "imag",
@@ -59,7 +71,7 @@ _COMPLEX = ScalarOp(
     {"f": "Complex<decltype(+{0})>{{{0}, {1}}}"},
     _make_complex,
     0,
-).with_derivatives(Vjp("", lambda xp, g: xp.real(g)), Vjp("", lambda xp, g: -xp.imag(g)))
+).with_derivatives(ScalarVjp("", lambda xp, g: xp.real(g)), ScalarVjp("", lambda xp, g: -xp.imag(g)))
 _CLAMP = ScalarOp(
     "clamp",
     "The second operand, limited by the others.",
@@ -68,9 +80,9 @@ _CLAMP = ScalarOp(
     lambda low, x, high: np.minimum(np.maximum(low, x), high),
     2,
 ).with_derivatives(
-    Vjp("abc", lambda xp, g, a, b, c: xp.where((b < a) & (a < c), g, 0)),
-    Vjp("abc", lambda xp, g, a, b, c: xp.where((a < b) & (b < c), g, 0)),
-    Vjp("bc", lambda xp, g, b, c: xp.where(c < b, g, 0)),
+    ScalarVjp("abc", lambda xp, g, a, b, c: xp.where((b < a) & (a < c), g, 0)),
+    ScalarVjp("abc", lambda xp, g, a, b, c: xp.where((a < b) & (b < c), g, 0)),
+    ScalarVjp("bc", lambda xp, g, b, c: xp.where(c < b, g, 0)),
 )
 
 
@@ -140,7 +152,7 @@ def mul(x: ArrayLike, y: ArrayLike, *, out_dtype: DTypeLike | None = None) -> Ar
     if out_dtype is not None:
         dtype = dtypes.as_dtype(out_dtype, "mul")
         x, y = (convert_element_type(factor, dtype) for factor in as_arrays((x, y), "mul"))
-    left, right = operands(NUMBERS, "mul", x, y)
+    left, right = as_broadcastable(NUMBERS, "mul", x, y)
     return left * right
 
 
@@ -148,19 +160,19 @@ def mul(x: ArrayLike, y: ArrayLike, *, out_dtype: DTypeLike | None = None) -> Ar
 def pow(x: ArrayLike, y: ArrayLike) -> Array:
     """Raise `x` to the power `y`, which has the dtype of `x` or holds integers."""
     if is_weak(y):
-        return operands(INEXACT, "pow", x, y)[0] ** y
+        return as_broadcastable(INEXACT, "pow", x, y)[0] ** y
     base, exponent = as_arrays((x, y), "pow")
     if dtypes.kind(exponent.dtype) not in INTEGERS:
-        return apply(ops.pow, *operands(INEXACT, "pow", x, exponent))
+        return apply(ops.pow, *as_broadcastable(INEXACT, "pow", x, exponent))
     wide = dtypes.compute_dtype(base.dtype)
-    result = apply(ops.pow, *operands(INEXACT, "pow", cast(base, wide), cast(exponent, wide)))
+    result = apply(ops.pow, *as_broadcastable(INEXACT, "pow", cast(base, wide), cast(exponent, wide)))
     return cast(result, base.dtype)
 
 
 @listed("numbers", "x")
 def integer_pow(x: ArrayLike, y: int) -> Array:
     """Raise `x` to the power of a Python integer, by multiplying. For integers the power cannot be negative."""
-    x, y = typed(x, NUMBERS, "x", "integer_pow"), as_integer(y, "y", "integer_pow")
+    x, y = as_operand(x, NUMBERS, "x", "integer_pow"), as_integer(y, "y", "integer_pow")
     if y < 0 and dtypes.kind(x.dtype) in INTEGERS:
         raise TypeError(f"integer_pow: integers cannot be raised to the negative power {y}; convert them to floats")
     if not y:
@@ -174,7 +186,7 @@ def integer_pow(x: ArrayLike, y: int) -> Array:
 @listed("floats", "x1")
 def nextafter(x1: ArrayLike, x2: ArrayLike) -> Array:
     """The next float after `x1` towards `x2`."""
-    return apply(ops.nextafter, *operands(FLOATS, "nextafter", x1, x2))
+    return apply(ops.nextafter, *as_broadcastable(FLOATS, "nextafter", x1, x2))
 
 
 class RoundingMethod(enum.IntEnum):
@@ -191,7 +203,7 @@ def round(x: ArrayLike, rounding_method: RoundingMethod = RoundingMethod.AWAY_FR
     >>> print(xp.lax.round(xp.asarray([0.5, -2.5])))
     [ 1. -3.]
     """
-    x = typed(x, FLOATS, "x", "round")
+    x = as_operand(x, FLOATS, "x", "round")
     if not isinstance(rounding_method, int) or rounding_method not in list(RoundingMethod):
         raise ValueError(f"round: rounding_method must be a lax.RoundingMethod, got {rounding_method!r}")
     if rounding_method == RoundingMethod.TO_NEAREST_EVEN:
@@ -206,17 +218,17 @@ def clamp(min: ArrayLike, x: ArrayLike, max: ArrayLike) -> Array:
 
     Where `x` equals a bound, neither gets a gradient.
     """
-    arrays = alike((min, x, max), REAL, "clamp")
-    one_shape(arrays, "clamp", or_scalars=True)
+    arrays = as_operands((min, x, max), REAL, "clamp")
+    require_same_shape(arrays, "clamp", or_scalars=True)
     return apply(_CLAMP, *arrays)
 
 
 @listed("all", "on_true, on_false")
 def select(pred: ArrayLike, on_true: ArrayLike, on_false: ArrayLike) -> Array:
     """`on_true` where `pred` holds, else `on_false`. Those of the three that are not scalars must have one shape."""
-    cases = alike((on_true, on_false), ALL, "select", first_array((pred,)))
-    pred = typed(pred, BITS, "pred", "select", cases[0])
-    one_shape([pred, *cases], "select", or_scalars=True)
+    cases = as_operands((on_true, on_false), ALL, "select", first_array((pred,)))
+    pred = as_operand(pred, BITS, "pred", "select", cases[0])
+    require_same_shape([pred, *cases], "select", or_scalars=True)
     return apply(ops.where, pred, *cases)
 
 
@@ -231,11 +243,11 @@ def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
     """
     if not cases:
         raise ValueError("select_n: at least one case is needed")
-    result, *rest = alike(cases, ALL, "select_n", first_array((which,)))
-    which = typed(which, BITS, "which", "select_n", result)
+    result, *rest = as_operands(cases, ALL, "select_n", first_array((which,)))
+    which = as_operand(which, BITS, "which", "select_n", result)
     if which.dtype is dtypes.bool_ and len(cases) > 2:
         raise TypeError(f"select_n: booleans choose between two cases, got {len(cases)}; use integers for which")
-    shape = one_shape([which, result, *rest], "select_n", or_scalars=True)
+    shape = require_same_shape([which, result, *rest], "select_n", or_scalars=True)
     for number, case in enumerate(rest, 1):
         result = where(which if which.dtype is dtypes.bool_ else which >= number, case, result)
     return result if rest else clone(broadcast_view(result, shape))

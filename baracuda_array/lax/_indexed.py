@@ -15,7 +15,7 @@ from .._core.layout import Shape
 from .._core.scalar_ops import ScalarOp
 from .._layers.catalog import listed
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, alike, as_axis_ints, other_axes, require_scalar, typed
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, as_axis_ints, as_operand, as_operands, other_axes, require_scalar
 from ._boxes import Boxes, GatherScatterMode, Mode, accumulate_boxes, as_mode, as_positions, overwrite_boxes, read_boxes
 from ._conversion import convert_element_type
 from ._declare import publish
@@ -139,7 +139,7 @@ def gather(
      [-1. -1.]]
     """
     x = as_array(operand, "gather", first_array((operand, start_indices)))
-    indices, mode = typed(start_indices, INTEGERS, "start_indices", "gather", x), as_mode(mode, "gather")
+    indices, mode = as_operand(start_indices, INTEGERS, "start_indices", "gather", x), as_mode(mode, "gather")
     as_bool(unique_indices, "unique_indices", "gather")
     as_bool(indices_are_sorted, "indices_are_sorted", "gather")
     numbers = _as_dimension_numbers(dimension_numbers, GatherDimensionNumbers, x, indices, "gather")
@@ -166,8 +166,8 @@ def _make_scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> C
         operand: ArrayLike, scatter_indices: ArrayLike, updates: ArrayLike, dimension_numbers: ScatterDimensionNumbers,
         *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: Mode = None,
     ) -> Array:  # fmt: skip
-        x, values = alike((operand, updates), kinds, name, first_array((operand, scatter_indices)))
-        indices, mode = typed(scatter_indices, INTEGERS, "scatter_indices", name, x), as_mode(mode, name)
+        x, values = as_operands((operand, updates), kinds, name, first_array((operand, scatter_indices)))
+        indices, mode = as_operand(scatter_indices, INTEGERS, "scatter_indices", name, x), as_mode(mode, name)
         unique = as_bool(unique_indices, "unique_indices", name)
         as_bool(indices_are_sorted, "indices_are_sorted", name)
         numbers = _as_dimension_numbers(dimension_numbers, ScatterDimensionNumbers, x, indices, name)

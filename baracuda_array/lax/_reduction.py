@@ -31,14 +31,14 @@ from ._arguments import (
     INTEGERS,
     NUMBERS,
     REAL,
-    alike,
     as_dimensions,
+    as_operand,
+    as_operands,
     check_matches,
     flatten_like,
-    one_shape,
     other_axes,
+    require_same_shape,
     require_scalar,
-    typed,
 )
 from ._declare import publish
 
@@ -69,7 +69,7 @@ _KERNELS = {
 _FOR_BOOLEANS = {ops.bitwise_and: reduce_ops.all, ops.bitwise_or: reduce_ops.any}
 
 
-def merging(function: Any, model: Any, name: str, caller: str) -> Merge:
+def as_merge(function: Any, model: Any, name: str, caller: str) -> Merge:
     """A user's function of two nests like `model`. It gets copies, since `a += b` changes nothing in JAX."""
     check_callable(caller, **{name: function})
     what = f"the result of {name}"
@@ -93,7 +93,7 @@ def store_level(arrays: list[Array]) -> list[Array]:
     return with_custom_vjp("level", arrays, lambda: ([alias(x) for x in arrays], None), backward)
 
 
-def in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
+def reduce_pairwise(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[Array]:
     """Merge neighbours, and so on until one is left. The elements, of which there are some, keep their order."""
     rows, spare = [as_rows(x, tuple(sorted(axes))) for x in arrays], []
     while (n := rows[0].shape[-1]) > 1:
@@ -106,7 +106,7 @@ def in_pairs(merge: Merge, arrays: list[Array], axes: tuple[int, ...]) -> list[A
     return totals
 
 
-def identity_of(op: ScalarOp, dtype: DType) -> Scalar:
+def identity_element(op: ScalarOp, dtype: DType) -> Scalar:
     """The value that `op` combines with any other to give that other."""
     if op in (ops.maximum, ops.minimum):
         return extreme_value(dtype, lowest=op is ops.maximum)
@@ -115,26 +115,28 @@ def identity_of(op: ScalarOp, dtype: DType) -> Scalar:
     return int(op is ops.multiply)
 
 
-def reduced(op: ScalarOp, x: Array, axes: tuple[int, ...]) -> Array:
+def reduce_with_op(op: ScalarOp, x: Array, axes: tuple[int, ...]) -> Array:
     """`x` reduced with one of the known ops, in single precision or more."""
     wide = dtypes.compute_dtype(x.dtype)
     if not x.size:
-        return constant(identity_of(op, wide), tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes)), wide, x)
+        return constant(identity_element(op, wide), tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes)), wide, x)
     if kernel := _KERNELS.get(op) or (_FOR_BOOLEANS.get(op) if wide is dtypes.bool_ else None):
         return primitive.reduce(kernel, x, axes, False, wide, wide, "reduce")
     if wide is dtypes.bool_:
-        return reduced(ops.add, cast(x, dtypes.uint32), axes) & 1 == 1
-    return in_pairs(lambda a, b: [apply(op, *a, *b)], [x], axes)[0]
+        return reduce_with_op(ops.add, cast(x, dtypes.uint32), axes) & 1 == 1
+    return reduce_pairwise(lambda a, b: [apply(op, *a, *b)], [x], axes)[0]
 
 
-def with_starts(operands: Any, values: Any, names: tuple[str, str], caller: str) -> tuple[list[Array], list[Array]]:
+def flatten_with_init(
+    operands: Any, values: Any, names: tuple[str, str], caller: str
+) -> tuple[list[Array], list[Array]]:
     """The leaves of a nest of arrays of one shape, and those of a nest of scalars of their dtypes."""
     arrays = as_arrays(tree_leaves(operands), caller)
     if not arrays:
         raise TypeError(f"{caller}: {names[0]} must hold at least one array")
-    one_shape(arrays, caller)
+    require_same_shape(arrays, caller)
     pairs = zip(arrays, flatten_like(operands, values, names[1], caller), strict=True)
-    return arrays, [require_scalar(alike(pair, ALL, caller)[1], f"each of {names[1]}", caller) for pair in pairs]
+    return arrays, [require_scalar(as_operands(pair, ALL, caller)[1], f"each of {names[1]}", caller) for pair in pairs]
 
 
 def known_op(computation: Any, operands: Any, dtype: DType) -> ScalarOp | None:
@@ -156,22 +158,24 @@ def reduce(operands: Any, init_values: Any, computation: Callable[[Any, Any], An
     >>> int(xp.lax.reduce(xp.asarray([12, 18, 30]), 0, xp.gcd, (0,)))
     6
     """
-    arrays, starts = with_starts(operands, init_values, ("operands", "init_values"), "reduce")
-    x, merge = arrays[0], merging(computation, operands, "computation", "reduce")
+    arrays, starts = flatten_with_init(operands, init_values, ("operands", "init_values"), "reduce")
+    x, merge = arrays[0], as_merge(computation, operands, "computation", "reduce")
     axes = as_dimensions(x.ndim, dimensions, "dimensions", "reduce")
     kept = tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes))
     starts = [broadcast_view(start, kept) for start in starts]
     if op := known_op(computation, operands, x.dtype):
-        return cast(apply(op, starts[0], reduced(op, x, axes)), x.dtype)
-    return tree_unflatten(operands, map(clone, merge(starts, in_pairs(merge, arrays, axes)) if x.size else starts))
+        return cast(apply(op, starts[0], reduce_with_op(op, x, axes)), x.dtype)
+    return tree_unflatten(
+        operands, map(clone, merge(starts, reduce_pairwise(merge, arrays, axes)) if x.size else starts)
+    )
 
 
 def _make_reduction(name: str, op: ScalarOp, summary: str) -> Callable[[ArrayLike, Sequence[int]], Array]:
     kinds = _KNOWN[op][0]
 
     def function(operand: ArrayLike, axes: Sequence[int]) -> Array:
-        x = typed(operand, kinds, "operand", name)
-        return cast(reduced(op, x, as_dimensions(x.ndim, axes, "axes", name)), x.dtype)
+        x = as_operand(operand, kinds, "operand", name)
+        return cast(reduce_with_op(op, x, as_dimensions(x.ndim, axes, "axes", name)), x.dtype)
 
     return publish(function, name, summary, kinds, "operand")
 
@@ -186,7 +190,7 @@ reduce_xor = _make_reduction("reduce_xor", ops.bitwise_xor, "The XOR of booleans
 
 
 def _arg_reduce(op: reduce_ops.ReduceOp, operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
-    x, dtype = typed(operand, REAL, "operand", op.name), dtypes.as_dtype(index_dtype, op.name)
+    x, dtype = as_operand(operand, REAL, "operand", op.name), dtypes.as_dtype(index_dtype, op.name)
     check_kind(dtype, INTEGERS, "index_dtype", op.name, "")
     axis = as_axis(axis, x.ndim, op.name)
     if x.shape[axis] - 1 > np.iinfo(dtype).max:

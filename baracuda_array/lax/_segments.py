@@ -13,10 +13,10 @@ from .._core.layout import broadcasts_to
 from .._core.scalar_ops import ScalarOp
 from .._standard import statistical
 from .._standard.elementwise import maximum
-from ._arguments import ALL, INTEGERS, NUMBERS, REAL, typed
+from ._arguments import ALL, INTEGERS, NUMBERS, REAL, as_operand
 from ._boxes import Boxes, GatherScatterMode, Mode, accumulate_boxes, as_mode, as_positions
 from ._declare import publish
-from ._reduction import identity_of, reduced
+from ._reduction import identity_element, reduce_with_op
 
 __all__ = ["segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum"]
 
@@ -30,8 +30,10 @@ def _reduce_by_id(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | 
     runs = {ids.ndim + axis: len(starts) + axis for axis in range(len(row))}
     boxes = Boxes(ids.shape + row, runs, dict(enumerate(start[..., *[None] * len(row)] for start in starts)))
     dtype = dtypes.compute_dtype(x.dtype)
-    totals = accumulate_boxes(op, constant(identity_of(op, dtype), (*buckets, count, *row), dtype, x), boxes, x, mode)
-    return reduced(op, totals, (0,)) if bucket else totals
+    totals = accumulate_boxes(
+        op, constant(identity_element(op, dtype), (*buckets, count, *row), dtype, x), boxes, x, mode
+    )
+    return reduce_with_op(op, totals, (0,)) if bucket else totals
 
 
 def _make_operator(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str) -> Callable[..., Array]:
@@ -41,8 +43,8 @@ def _make_operator(name: str, kinds: str, op: ScalarOp | None, atomics: str, sum
         data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None, indices_are_sorted: bool = False,
         unique_indices: bool = False, bucket_size: int | None = None, mode: Mode = None,
     ) -> Array:  # fmt: skip
-        x = typed(data, kinds, "data", name, first_array((data, segment_ids)))
-        ids, mode = as_positions(typed(segment_ids, INTEGERS, "segment_ids", name, x)), as_mode(mode, name)
+        x = as_operand(data, kinds, "data", name, first_array((data, segment_ids)))
+        ids, mode = as_positions(as_operand(segment_ids, INTEGERS, "segment_ids", name, x)), as_mode(mode, name)
         as_bool(indices_are_sorted, "indices_are_sorted", name)
         as_bool(unique_indices, "unique_indices", name)
         if not broadcasts_to(x.shape, ids.shape + x.shape[1:]):

@@ -20,7 +20,7 @@ from .._core.layout import Shape, check_size
 from .._layers.catalog import listed
 from .._numpy import padding
 from .._standard import creation, manipulation
-from ._arguments import ALL, NUMBERS, alike, as_axis_ints, as_dimensions, require_scalar
+from ._arguments import ALL, NUMBERS, as_axis_ints, as_dimensions, as_operands, require_scalar
 from ._conversion import convert_element_type
 
 __all__ = [
@@ -154,7 +154,7 @@ def rev(operand: ArrayLike, dimensions: Sequence[int]) -> Array:
 @listed("all", "operands")
 def concatenate(operands: Sequence[ArrayLike], dimension: int) -> Array:
     """Arrays of one dtype, one after another along an existing axis."""
-    parts = alike(manipulation.as_array_list(operands, "concatenate"), ALL, "concatenate")
+    parts = as_operands(manipulation.as_array_list(operands, "concatenate"), ALL, "concatenate")
     return manipulation.concat(parts, axis=as_axis(dimension, parts[0].ndim, "concatenate"))
 
 
@@ -178,7 +178,7 @@ def pad(operand: ArrayLike, padding_value: ArrayLike, padding_config: Sequence[S
     >>> print(xp.lax.pad(xp.asarray([1, 2, 3]), 0, [(2, -1, 1)]))
     [0 0 1 0 2 0]
     """
-    x, value = alike((operand, padding_value), ALL, "pad")
+    x, value = as_operands((operand, padding_value), ALL, "pad")
     require_scalar(value, "padding_value", "pad")
     rows = padding_config if isinstance(padding_config, Iterable) else [padding_config]
     config = [as_integers(row, "padding_config", "pad") for row in rows]

@@ -19,7 +19,7 @@ from .._layers.catalog import listed
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.manipulation import expand_dims, squeeze
 from .._standard.searching import where
-from ._arguments import ALL, INTEGERS, alike, as_axis_ints, require_scalar, typed
+from ._arguments import ALL, INTEGERS, as_axis_ints, as_operand, as_operands, require_scalar
 from ._boxes import Boxes, as_positions, read_boxes
 
 __all__ = [
@@ -100,7 +100,7 @@ def _resolve_starts(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str
     for axis, (start, size, n) in enumerate(zip(starts, sizes, x.shape, strict=True)):
         wrap = as_bool(wraps[axis], "allow_negative_indices", caller)
         if isinstance(start, Array):
-            start = typed(start, INTEGERS, "start_indices", caller, x)
+            start = as_operand(start, INTEGERS, "start_indices", caller, x)
             start = as_positions(require_scalar(start, "each start", caller))
             moving[axis] = where(start < 0, start + n, start) if wrap else start
             key.append(builtins.slice(None))
@@ -184,14 +184,14 @@ def dynamic_update_slice(
     >>> print(xp.lax.dynamic_update_slice(xp.zeros(4), xp.ones(2), [xp.asarray(1)]))
     [0. 1. 1. 0.]
     """
-    x, update = alike((operand, update), ALL, "dynamic_update_slice", first_array((operand, start_indices)))
+    x, update = as_operands((operand, update), ALL, "dynamic_update_slice", first_array((operand, start_indices)))
     return _dynamic_update(x, update, start_indices, allow_negative_indices, "dynamic_update_slice")
 
 
 def _dynamic_update_along(
     operand: ArrayLike, update: ArrayLike, start: Any, axis: int, wrap: bool, caller: str, *, adds_axis: bool
 ) -> Array:
-    x, update = alike((operand, update), ALL, caller, first_array((operand, start)))
+    x, update = as_operands((operand, update), ALL, caller, first_array((operand, start)))
     axis = as_axis(axis, x.ndim, caller)
     update = expand_dims(update, axis) if adds_axis and update.ndim == x.ndim - 1 else update
     wrap = as_bool(wrap, "allow_negative_indices", caller)

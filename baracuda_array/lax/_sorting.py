@@ -17,7 +17,7 @@ from .._numpy.topk import topk_indices
 from .._primitives.sort.op import sort_along
 from .._standard.elementwise import imag, real
 from .._standard.manipulation import moveaxis
-from ._arguments import REAL, one_shape, typed
+from ._arguments import REAL, as_operand, require_same_shape
 
 __all__ = ["sort", "sort_key_val", "top_k"]
 
@@ -26,7 +26,7 @@ def _sort(operands: Sequence[Any], dimension: int, is_stable: bool, num_keys: in
     arrays, count = as_arrays(operands, caller), as_integer(num_keys, "num_keys", caller)
     if not 1 <= count <= len(arrays):
         raise ValueError(f"{caller}: num_keys must be from 1 to the number of operands, {len(arrays)}, got {count}")
-    axis = as_axis(dimension, len(one_shape(arrays, caller)), caller)
+    axis = as_axis(dimension, len(require_same_shape(arrays, caller)), caller)
     as_bool(is_stable, "is_stable", caller)
     keys = [part for x in arrays[:count] for part in ((real(x), imag(x)) if dtypes.kind(x.dtype) == "c" else (x,))]
     if len(keys) == len(arrays) == 1:
@@ -69,7 +69,7 @@ def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     >>> print(*xp.lax.top_k(xp.asarray([1, 5, 3, 5]), 3))
     [5 5 3] [1 3 2]
     """
-    x, k = typed(operand, REAL, "operand", "top_k"), as_integer(k, "k", "top_k")
+    x, k = as_operand(operand, REAL, "operand", "top_k"), as_integer(k, "k", "top_k")
     axis = as_axis(axis, x.ndim, "top_k")
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"top_k: k must be from 0 to the length of axis {axis}, {x.shape[axis]}, got {k}")

@@ -18,7 +18,7 @@ from .._standard.manipulation import broadcast_arrays
 from .._standard.searching import where
 from .._transforms.reverse_mode import vjp
 from ._arguments import FLOATS, INEXACT
-from ._declare import binary, operands, unary
+from ._declare import as_broadcastable, binary, unary
 
 __all__ = [
     "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "bessel_i0e", "bessel_i1e", "betainc", "cbrt", "cos",
@@ -82,19 +82,19 @@ bessel_i1e = unary("bessel_i1e", FLOATS, special.i1e, "The Bessel function I of 
 @listed("floats", "x")
 def polygamma(m: ArrayLike, x: ArrayLike) -> Array:
     """The `m`th derivative of `digamma`, where `m` holds whole numbers in the dtype of `x`."""
-    return special.polygamma(*operands(FLOATS, "polygamma", m, x))
+    return special.polygamma(*as_broadcastable(FLOATS, "polygamma", m, x))
 
 
 @listed("floats", "a, x")
 def igamma(a: ArrayLike, x: ArrayLike) -> Array:
     """The regularised lower incomplete gamma function."""
-    return special.gammainc(*operands(FLOATS, "igamma", a, x))
+    return special.gammainc(*as_broadcastable(FLOATS, "igamma", a, x))
 
 
 @listed("floats", "a, x")
 def igamma_grad_a(a: ArrayLike, x: ArrayLike) -> Array:
     """The derivative of `igamma` with respect to `a`."""
-    shapes, points = broadcast_arrays(*operands(FLOATS, "igamma_grad_a", a, x))
+    shapes, points = broadcast_arrays(*as_broadcastable(FLOATS, "igamma_grad_a", a, x))
     y, pullback = vjp(lambda varied: special.gammainc(varied, points), +shapes)
     derivative: Array = pullback(ones_like(y))[0]
     return derivative
@@ -103,16 +103,16 @@ def igamma_grad_a(a: ArrayLike, x: ArrayLike) -> Array:
 @listed("floats", "a, x")
 def igammac(a: ArrayLike, x: ArrayLike) -> Array:
     """`1 - igamma(a, x)`, accurate where it is small."""
-    return special.gammaincc(*operands(FLOATS, "igammac", a, x))
+    return special.gammaincc(*as_broadcastable(FLOATS, "igammac", a, x))
 
 
 @listed("floats", "x")
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
     """The regularised incomplete beta function."""
-    return special.betainc(*operands(FLOATS, "betainc", a, b, x))
+    return special.betainc(*as_broadcastable(FLOATS, "betainc", a, b, x))
 
 
 @listed("floats", "q")
 def zeta(x: ArrayLike, q: ArrayLike) -> Array:
     """Hurwitz's zeta function: the sum of `(k + q) ** -x` from k = 0, for x > 1."""
-    return special.zeta(*operands(FLOATS, "zeta", x, q))
+    return special.zeta(*as_broadcastable(FLOATS, "zeta", x, q))

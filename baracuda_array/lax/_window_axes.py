@@ -28,21 +28,19 @@ class Axis(NamedTuple):
         return (self.taps - 1) * self.dilation
 
     @property
-    def padded(self) -> int:
+    def padded_length(self) -> int:
         """The length once it is spaced out and padded."""
         return self.low + max(0, (self.length - 1) * self.spacing + 1) + self.high
 
     @property
     def positions(self) -> int:
         """How many windows fit."""
-        return max(0, (self.padded - self.reach - 1) // self.stride + 1)
+        return max(0, (self.padded_length - self.reach - 1) // self.stride + 1)
 
 
-def as_steps(values: Any, count: int, name: str, caller: str) -> Shape:
-    """A positive integer for each of `count` axes. A dilation can be None."""
-    if values is None and name.endswith("dilation"):
-        return (1,) * count
-    return as_per_axis(values, count, name, caller, broadcast=False)
+def as_steps(values: Any, count: int, name: str, caller: str, *, optional: bool = False) -> Shape:
+    """A positive integer for each of `count` axes. If they are `optional`, None stands for ones."""
+    return (1,) * count if optional and values is None else as_per_axis(values, count, name, caller, broadcast=False)
 
 
 def as_pairs(padding: Any, count: int, caller: str) -> list[Shape]:
@@ -56,7 +54,7 @@ def as_pairs(padding: Any, count: int, caller: str) -> list[Shape]:
     return pairs
 
 
-def padded(axes: Sequence[Axis], padding: Any, caller: str) -> list[Axis]:
+def resolve_padding(axes: Sequence[Axis], padding: Any, caller: str) -> list[Axis]:
     """`axes` with a padding that is named or in numbers."""
     word = padding.upper() if isinstance(padding, str) else None
     if word not in ("SAME", "SAME_LOWER", "VALID"):
@@ -70,6 +68,6 @@ def padded(axes: Sequence[Axis], padding: Any, caller: str) -> list[Axis]:
         lows = [total // 2 if word == "SAME" else total - total // 2 for total in totals]
         pairs = [(low, total - low) for low, total in zip(lows, totals, strict=True)]
     result = [axis._replace(low=low, high=high) for axis, (low, high) in zip(axes, pairs, strict=True)]
-    if any(axis.padded < 0 for axis in result):
+    if any(axis.padded_length < 0 for axis in result):
         raise ValueError(f"{caller}: padding {padding} cuts more than there is of lengths {[a.length for a in axes]}")
     return result

@@ -19,9 +19,9 @@ from .._layers.pool.composite import sliding
 from .._layers.pool.descriptor import Window
 from .._standard.searching import where
 from ._arguments import is_weak
-from ._reduction import Merge, identity_of, in_pairs, known_op, merging, reduced, with_starts
+from ._reduction import Merge, as_merge, flatten_with_init, identity_element, known_op, reduce_pairwise, reduce_with_op
 from ._shapes import pad
-from ._window_axes import Axis, Padding, as_pairs, as_steps, padded
+from ._window_axes import Axis, Padding, as_pairs, as_steps, resolve_padding
 
 __all__ = ["reduce_window"]
 
@@ -32,16 +32,20 @@ _POOLED_AXES = 3
 def _axes(shape: Sequence[int], sizes: Any, strides: Any, padding: Any, spacing: Any, dilation: Any) -> list[Axis]:
     rank, caller = len(shape), "reduce_window"
     sizes = as_steps(sizes, rank, "window_dimensions", caller)
-    strides = as_steps((1,) * rank if strides is None else strides, rank, "window_strides", caller)
-    dilations = as_steps(dilation, rank, "window_dilation", caller)
+    strides = as_steps(strides, rank, "window_strides", caller, optional=True)
+    dilations = as_steps(dilation, rank, "window_dilation", caller, optional=True)
     # One tap has no dilation, and a kernel need not hear of any.
     axes = [Axis(n, k, s, 1, d if k > 1 else 1) for n, k, s, d in zip(shape, sizes, strides, dilations, strict=True)]
     # As in JAX, a padding that is named takes no account of base_dilation.
     named = isinstance(padding, str)
-    pairs = [(a.low, a.high) for a in padded(axes, padding, caller)] if named else as_pairs(padding, rank, caller)
+    pairs = (
+        [(a.low, a.high) for a in resolve_padding(axes, padding, caller)] if named else as_pairs(padding, rank, caller)
+    )
     return [
         axis._replace(spacing=gap, low=low, high=high)
-        for axis, gap, (low, high) in zip(axes, as_steps(spacing, rank, "base_dilation", caller), pairs, strict=True)
+        for axis, gap, (low, high) in zip(
+            axes, as_steps(spacing, rank, "base_dilation", caller, optional=True), pairs, strict=True
+        )
     ]
 
 
@@ -58,7 +62,7 @@ def _windowed(x: Array, fill: ArrayLike, axes: Sequence[Axis], *, whole: bool) -
     for number, axis in enumerate(axes):
         implied = not whole and _always_meets_input(axis)
         config.append((0, 0, 0) if implied else (axis.low, axis.high, axis.spacing - 1))
-        length = axis.length if implied else axis.padded
+        length = axis.length if implied else axis.padded_length
         if axis.taps > 1 or axis.positions != length:
             windows[number] = Window(length, axis.positions, axis.taps, axis.stride, axis.low * implied, axis.dilation)
     return pad(x, fill, config) if any(map(any, config)) else x, windows
@@ -84,11 +88,11 @@ def _pooled(op: ScalarOp, x: Array, windows: dict[int, Window]) -> Array:
 
 def _by_op(op: ScalarOp, x: Array, start: Array | None, axes: Sequence[Axis]) -> Array:
     """Without a `start` it is the op's identity."""
-    dtype, identity = x.dtype, identity_of(op, x.dtype)
+    dtype, identity = x.dtype, identity_element(op, x.dtype)
     y, windows = _windowed(x, constant(identity, (), dtype, x), axes, whole=False)
     if dtype not in dtypes.FLOATS or op is ops.multiply:
         for axis, window in windows.items():
-            y = reduced(op, sliding({axis: window}, y, identity), (0,))
+            y = reduce_with_op(op, sliding({axis: window}, y, identity), (0,))
     elif op is ops.minimum:
         y = -_pooled(ops.maximum, -y, windows)
     else:
@@ -120,7 +124,7 @@ def _by_merging(merge: Merge, arrays: list[Array], starts: list[Array], axes: Se
     whole = [_windowed(x, fill, axes, whole=True) for x, fill in zip(arrays, fills, strict=True)]
     arrays = [x for x, _ in whole]
     for axis, window in reversed(whole[0][1].items()):
-        arrays = in_pairs(merge, [sliding({axis: window}, x, 0) for x in arrays], (0,))
+        arrays = reduce_pairwise(merge, [sliding({axis: window}, x, 0) for x in arrays], (0,))
     return [clone(y) for y in merge(starts, arrays)[:count]]
 
 
@@ -141,13 +145,13 @@ def reduce_window(
     >>> print(xp.lax.reduce_window(xp.asarray([1.0, 4.0, 2.0, 0.0]), -xp.inf, xp.lax.max, (2,), (1,), "SAME"))
     [4. 4. 2. 0.]
     """
-    arrays, starts = with_starts(operand, init_value, ("operand", "init_value"), "reduce_window")
-    merge, x = merging(computation, operand, "computation", "reduce_window"), arrays[0]
+    arrays, starts = flatten_with_init(operand, init_value, ("operand", "init_value"), "reduce_window")
+    merge, x = as_merge(computation, operand, "computation", "reduce_window"), arrays[0]
     axes = _axes(x.shape, window_dimensions, window_strides, padding, base_dilation, window_dilation)
     shape = tuple(axis.positions for axis in axes)
     if 0 in shape or not x.size:
         return tree_unflatten(operand, (clone(broadcast_view(start, shape)) for start in starts))
     if op := known_op(computation, operand, x.dtype):
-        neutral = is_weak(init_value) and init_value == identity_of(op, x.dtype)
+        neutral = is_weak(init_value) and init_value == identity_element(op, x.dtype)
         return _by_op(op, x, None if neutral else starts[0], axes)
     return tree_unflatten(operand, _by_merging(merge, arrays, starts, axes))

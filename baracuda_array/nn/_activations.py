@@ -8,6 +8,7 @@ from typing import Any
 
 from .._array.arguments import as_float_array, as_real_array, placement
 from .._array.array import Array, ArrayLike
+from .._array.outputs import write_inplace
 from .._array.record import cast, constant, to_compute_dtype
 from .._array.slicing import along
 from .._array.tape import requires_grad, with_custom_vjp
@@ -21,7 +22,6 @@ from .._standard import elementwise
 from .._standard.data_types import iinfo
 from .._standard.elementwise import exp, expm1, maximum, minimum
 from .._standard.searching import where
-from ._arguments import write_inplace
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_",

@@ -13,14 +13,14 @@ from .._array.record import cast, constant, reshape_to
 from .._array.tape import unbroadcast
 from .._array.transfer import as_array
 from .._core import dtypes
-from .._core.arguments import as_bool, as_float
+from .._core.arguments import as_bool, as_float, check_kind
 from .._core.layout import Shape, broadcast_shapes, broadcasts_to
 from .._layers.attention.op import ATTENTION
 from .._layers.catalog import listed
 from .._random.draw import Draw
 from .._random.generator import Generator
+from .._random.legacy import as_generator
 from .._standard.manipulation import squeezed_view
-from ._arguments import generator_for
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -84,8 +84,7 @@ def _mask(mask: Array, q: Array) -> Array:
         mask = unbroadcast(mask)
     if mask.dtype is dtypes.bool_ or mask.dtype is q.dtype:
         return mask
-    if mask.dtype not in dtypes.FLOATS:
-        raise TypeError(f"{_NAME}: attn_mask must hold booleans or real floats, got {mask.dtype}; convert with astype")
+    check_kind(mask.dtype, "bf", "attn_mask", _NAME)
     return cast(mask, dtypes.compute_dtype(q.dtype))
 
 
@@ -128,7 +127,7 @@ def scaled_dot_product_attention(
     mask = None if given is None else _mask(given, q)
     slopes = None if alibi_slopes is None else as_float_array(alibi_slopes, "alibi_slopes", _NAME, q)
     p, causal = as_float(dropout_p, "dropout_p", _NAME), as_bool(is_causal, "is_causal", _NAME)
-    rng = generator_for(rng, _NAME)
+    rng = as_generator(rng, _NAME)
     if not 0 <= p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must lie from 0 to 1, got {p}")
     shapes = [None if x is None else x._layout.shape for x in (q, k, v, given, slopes)]

@@ -16,7 +16,7 @@ from .._layers.pool import op as pooling
 from .._standard.searching import where
 from .._standard.statistical import mean
 from ._interpolate import interpolate
-from ._pool_arguments import OutputSize, adaptive, batched, like_input, named, regular
+from ._pool_arguments import OutputSize, adaptive_windows, as_batch, match_batching, set_name, sliding_windows
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d",
@@ -31,12 +31,12 @@ def _averaged(
     rank: int, caller: str,
 ) -> Array:  # fmt: skip
     given = as_float_array(input, "input", caller)
-    x = batched(given, rank, caller)
-    windows = regular(x, kernel_size, stride, padding, 1, ceil_mode, caller)
+    x = as_batch(given, rank, caller)
+    windows = sliding_windows(x, kernel_size, stride, padding, 1, ceil_mode, caller)
     if divisor is not None and not (divisor := as_integer(divisor, "divisor_override", caller)):
         raise ValueError(f"{caller}: divisor_override cannot be zero; leave it None to count the elements")
     counts_padding = as_bool(counts_padding, "count_include_pad", caller)
-    return like_input(pooling.averages(x, windows, counts_padding, divisor or 0), given)
+    return match_batching(pooling.averages(x, windows, counts_padding, divisor or 0), given)
 
 
 @listed("floats", "input", (pooling.AVG_POOL,), "backward")
@@ -56,7 +56,7 @@ def _avg_pool(rank: int) -> Layer:
     name = f"avg_pool{rank}d"
 
     @listed("floats", "input", (pooling.AVG_POOL,), "backward")
-    @named(name, rank)
+    @set_name(name, rank)
     def avg_pool(
         input: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, ceil_mode: bool = False,
         count_include_pad: bool = True, divisor_override: int | None = None,
@@ -80,7 +80,7 @@ def _adaptive_avg_pool(rank: int) -> Layer:
     name, axes = f"adaptive_avg_pool{rank}d", tuple(range(-rank, 0))
 
     @listed("floats", "input", (pooling.AVG_POOL, INTERPOLATE), "backward")
-    @named(name, rank)
+    @set_name(name, rank)
     def adaptive_avg_pool(input: ArrayLike, output_size: OutputSize) -> Array:
         """The means of windows of `input`, of shape (N, C, {space}) or (C, {space}), that give `output_size`.
 
@@ -91,14 +91,14 @@ def _adaptive_avg_pool(rank: int) -> Layer:
         [[ 1.5  6.  10.5]]
         """
         given = as_float_array(input, "input", name)
-        x = batched(given, rank, name)
-        windows = adaptive(x, output_size, name)
+        x = as_batch(given, rank, name)
+        windows = adaptive_windows(x, output_size, name)
         lengths = [window.outputs for window in windows]
         if math.prod(lengths) == 1:
             return mean(given, axes, keepdims=True)
         if 0 in lengths or all(window.stride for window in windows):
-            return like_input(pooling.averages(x, windows, False, 0), given)
-        return like_input(interpolate(x, lengths, mode="area"), given)
+            return match_batching(pooling.averages(x, windows, False, 0), given)
+        return match_batching(interpolate(x, lengths, mode="area"), given)
 
     return adaptive_avg_pool
 
@@ -107,7 +107,7 @@ def _lp_pool(rank: int) -> Layer:
     name = f"lp_pool{rank}d"
 
     @listed("floats", "input", (pooling.AVG_POOL,), "backward")
-    @named(name, rank)
+    @set_name(name, rank)
     def lp_pool(
         input: ArrayLike, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
     ) -> Array:
@@ -123,15 +123,17 @@ def _lp_pool(rank: int) -> Layer:
         given, p = as_float_array(input, "input", name), as_float(norm_type, "norm_type", name)
         if not abs(p) > 0:
             raise ValueError(f"{name}: norm_type cannot be zero or NaN, got {norm_type}")
-        x = batched(given, rank, name)
-        windows = regular(x, kernel_size, stride, 0, 1, ceil_mode, name)
+        x = as_batch(given, rank, name)
+        windows = sliding_windows(x, kernel_size, stride, 0, 1, ceil_mode, name)
         if math.isinf(p):
-            return like_input(pooling.maxima(abs(x), windows) if p > 0 else -pooling.maxima(-abs(x), windows), given)
+            return match_batching(
+                pooling.maxima(abs(x), windows) if p > 0 else -pooling.maxima(-abs(x), windows), given
+            )
         total = pooling.averages(to_compute_dtype(x) ** p, windows, False, 0) * math.prod(
             window.size for window in windows
         )
         root = total if p == 1 else where(total == 0, 0 if p > 0 else math.inf, total ** (1 / p))
-        return like_input(cast(root, x.dtype), given)
+        return match_batching(cast(root, x.dtype), given)
 
     return lp_pool
 

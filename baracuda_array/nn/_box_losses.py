@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike
 from .._array.record import cast
 from .._array.tape import detach
@@ -15,7 +16,6 @@ from .._layers.catalog import listed
 from .._layers.losses import reduce_losses
 from .._standard.elementwise import atan, maximum, minimum
 from .._standard.searching import where
-from .._standard.statistical import require_real
 from ._loss_terms import common_shape, reduction_of
 
 __all__ = ["complete_box_iou_loss", "distance_box_iou_loss", "generalized_box_iou_loss"]

@@ -12,7 +12,7 @@ from .._array.tape import detach
 from .._core.arguments import as_axis, as_bool, as_float, as_positive
 from .._layers.catalog import listed
 from .._numpy.diagonals import triu_indices
-from .._primitives.gather_scatter.gather import take_slices
+from .._primitives.gather_scatter.gather import GATHER, take_slices
 from .._standard.data_types import finfo
 from .._standard.elementwise import maximum
 from .._standard.manipulation import concat, squeeze
@@ -82,7 +82,7 @@ def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1
     return cast(sum(a * b, axes) / a_length / b_length, dtype)
 
 
-@listed("floats", "input", ("gather",), "backward")
+@listed("floats", "input", (GATHER,), "backward")
 def pdist(input: ArrayLike, p: float = 2) -> Array:
     """The `p`-norm of the difference of each two rows of a matrix, in the order (0, 1), (0, 2), ..., (1, 2), ...
 

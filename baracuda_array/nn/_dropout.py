@@ -9,6 +9,7 @@ import math
 
 from .._array.arguments import as_float_array, require_ndim
 from .._array.array import Array, ArrayLike, permute
+from .._array.outputs import write_inplace
 from .._array.record import arange_like, cast, clone, to_compute_dtype
 from .._array.slicing import along
 from .._array.tape import detach
@@ -18,11 +19,11 @@ from .._core.layout import Shape, broadcast_shapes, memory_order
 from .._layers.catalog import listed
 from .._layers.softmax.op import SOFTMAX
 from .._random.generator import Generator
+from .._random.legacy import as_generator
 from .._standard.data_types import finfo
 from .._standard.elementwise import log, maximum
 from .._standard.searching import argmax, where
 from ._activations import SELU_ALPHA, SELU_SCALE, leaky_relu
-from ._arguments import generator_for, write_inplace
 from ._softmax import softmax
 
 __all__ = [
@@ -53,7 +54,7 @@ def _dropout(
     shared: int | None = 0, *, alpha: bool = False,
 ) -> Array:  # fmt: skip
     """One draw decides for the last `shared` axes; with None for all but the first two. `alpha` is SELU's kind."""
-    x, p, rng = as_float_array(input, "input", caller), as_float(p, "p", caller), generator_for(rng, caller)
+    x, p, rng = as_float_array(input, "input", caller), as_float(p, "p", caller), as_generator(rng, caller)
     if not 0 <= p <= 1:
         raise ValueError(f"{caller}: p must lie from 0 to 1, got {p}")
     if shared is None:
@@ -131,7 +132,7 @@ def rrelu(
     rng: Generator | None = None,
 ) -> Array:  # fmt: skip
     """`leaky_relu` with a slope from `lower` to `upper`: while `training` drawn for each element, else their mean."""
-    x, rng = as_float_array(input, "input", "rrelu"), generator_for(rng, "rrelu")
+    x, rng = as_float_array(input, "input", "rrelu"), as_generator(rng, "rrelu")
     low, high = as_float(lower, "lower", "rrelu"), as_float(upper, "upper", "rrelu")
     if not low <= high:
         raise ValueError(f"rrelu: lower cannot be above upper, got {lower} and {upper}")
@@ -164,7 +165,7 @@ def gumbel_softmax(
     [0. 1. 0.]
     """
     caller = "gumbel_softmax"
-    x, rng = as_float_array(logits, "logits", caller), generator_for(rng, caller)
+    x, rng = as_float_array(logits, "logits", caller), as_generator(rng, caller)
     axis, wide = as_axis(dim, max(x.ndim, 1), caller), to_compute_dtype(x)
     if isinstance(tau, Array):
         tau = cast(as_float_array(tau, "tau", caller, x), wide.dtype)

@@ -17,7 +17,7 @@ from .._core.device_errors import UNNAMED
 from .._core.scalar_ops import ScalarOp
 from .._layers.catalog import listed
 from .._primitives.gather_scatter.accumulate import accumulate
-from .._primitives.gather_scatter.gather import as_unsigned, check_range, take_slices
+from .._primitives.gather_scatter.gather import GATHER, as_unsigned, check_range, take_slices
 from .._primitives.sort.op import search
 from .._standard import statistical
 from .._standard.elementwise import clip, isnan, maximum
@@ -95,7 +95,7 @@ def _look_up(table: Array, index: Array, options: _LookupOptions) -> Array:
     return with_custom_vjp(caller, [table], lambda: ([_look_up(table, index, options)], index), backward)[0]
 
 
-@listed("all", "weight", ("gather",), "backward")
+@listed("all", "weight", (GATHER,), "backward")
 def embedding(
     input: ArrayLike, weight: ArrayLike, padding_idx: int | None = None, max_norm: float | None = None,
     norm_type: float = 2.0, scale_grad_by_freq: bool = False, sparse: bool = False,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array.arguments import as_integer_array, placement, require_ndim
+from .._array.arguments import as_integer_array, placement, require_ndim, require_real
 from .._array.array import Array, ArrayLike, broadcast_view, view
 from .._array.index_spec import IndexSpec
 from .._array.record import (
@@ -27,7 +27,8 @@ from .._array.slicing import along, cut
 from .._array.transfer import as_array
 from .._array.ufuncs import scalar_type
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_axis, as_bool, as_choice, as_integer, check_keeps_imaginary, check_kind
+from .._core.arguments import as_axis, as_bool, as_choice, as_integer, check_kind
+from .._core.casting import check_keeps_imaginary
 from .._core.dtypes import Scalar
 from .._core.layout import Shape, broadcast_shapes, check_size, with_length
 from .._core.scalar_ops import ScalarOp
@@ -35,14 +36,15 @@ from .._core.spec import Kind, make_spec
 from .._layers.catalog import listed
 from .._numpy.topk import topk_indices
 from .._primitives.gather_scatter import gather as indexed
-from .._primitives.gather_scatter.accumulate import accumulate_into_copy
-from .._primitives.gather_scatter.gather import as_unsigned, check_range, take_slices
+from .._primitives.gather_scatter.accumulate import ACCUMULATE, accumulate_into_copy
+from .._primitives.gather_scatter.gather import GATHER, as_unsigned, check_range, take_slices
+from .._primitives.gather_scatter.scatter import SCATTER
 from .._primitives.gather_scatter.scatter import scatter as scatter_to
+from .._primitives.sort.op import SORT
 from .._standard import statistical
 
 __all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()
 
-_ACCUMULATING = ("private_bins", "atomic", "sorted_runs")
 _REDUCTIONS = {None: None, "add": scalar_ops.add, "multiply": scalar_ops.multiply}
 
 
@@ -104,11 +106,11 @@ def _as_element(value: Any, x: Array, caller: str) -> Array:
         scalar = value.item() if isinstance(value, np.generic) else value
         return new_full(x._layout.as_strided((), ()), scalar, caller, context_of(x))
     element = require_ndim(as_array(value, caller, x), 0, "value", caller)
-    check_keeps_imaginary(element.dtype, x.dtype, caller)
+    check_keeps_imaginary(element.dtype, x.dtype, caller, allow_bool=False)
     return cast(element, x.dtype)
 
 
-@listed("all", "input", ("gather",), "backward")
+@listed("all", "input", (GATHER,), "backward")
 def gather(input: ArrayLike, dim: int, index: ArrayLike, *, sparse_grad: bool = False) -> Array:
     """For each position of `index`, the element of `input` there, with the position along `dim` replaced by the index.
 
@@ -129,7 +131,7 @@ def gather(input: ArrayLike, dim: int, index: ArrayLike, *, sparse_grad: bool = 
     return result if given.ndim else result[0]
 
 
-@listed("all", "input", ("gather",), "backward")
+@listed("all", "input", (GATHER,), "backward")
 def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Array:
     """The slices of `input` along `dim` at a vector of indices.
 
@@ -166,7 +168,7 @@ def _scatter(op: ScalarOp | None, given: Array, dim: int, index: Any, source: Ar
     return result if given.ndim else result[0]
 
 
-@listed("all", "input, src", ("scatter", *_ACCUMULATING), "both")
+@listed("all", "input, src", (SCATTER, ACCUMULATE), "both")
 def scatter(
     input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike | None = None, *, value: Scalar | None = None,
     reduce: str | None = None,
@@ -190,7 +192,7 @@ def scatter(
     return _scatter(op, x, dim, index, source, "scatter")
 
 
-@listed("all", "input, src", _ACCUMULATING, "forward")
+@listed("all", "input, src", (ACCUMULATE,), "forward")
 def scatter_add(input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike) -> Array:
     """A copy of `input` with `src` added to the places that `gather` would read; every repeat of a place counts.
 
@@ -204,7 +206,7 @@ def scatter_add(input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike) ->
     return _scatter(scalar_ops.add, x, dim, index, _as_source(src, x, "src", "scatter_add"), "scatter_add")
 
 
-@listed("all", "input, source", _ACCUMULATING, "forward")
+@listed("all", "input, source", (ACCUMULATE,), "forward")
 def index_add(input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *, alpha: Scalar = 1) -> Array:
     """A copy of `input` with `alpha` times slice i of `source` along `dim` added to slice `index[i]`.
 
@@ -275,14 +277,14 @@ def one_hot(input: ArrayLike, num_classes: int = -1) -> Array:
 
 
 def _prepare_selection(input: ArrayLike, k: int, dim: int, least: int, caller: str) -> tuple[Array, Array, int, int]:
-    given = statistical.require_real(input, caller)
+    given = require_real(input, caller)
     (x, axis), k = _resolve_dim(given, dim, caller), as_integer(k, "k", caller)
     if not least <= k <= x.shape[axis]:
         raise ValueError(f"{caller}: k must be from {least} to {x.shape[axis]}, the length of dim {axis}, got {k}")
     return given, x, axis, k
 
 
-@listed("real", "input", ("bitonic_sort", "radix_sort"))
+@listed("real", "input", (SORT,))
 def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selection:
     """The `values` and `indices` of the `k` largest or smallest elements along `dim`, best first.
 
@@ -299,7 +301,7 @@ def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: 
     return Selection(values, positions) if given.ndim or not k else Selection(values[0], positions[0])
 
 
-@listed("real", "input", ("bitonic_sort", "radix_sort"))
+@listed("real", "input", (SORT,))
 def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
     """The `values` and `indices` of the `k`th smallest elements along `dim`, counting from one.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._array.arguments import as_float_array, placement
+from .._array.arguments import as_float_array, placement, require_real
 from .._array.array import Array
 from .._array.record import cast
 from .._array.tape import detach, requires_grad
@@ -17,7 +17,6 @@ from .._core.dtypes import DType
 from .._core.layout import Shape, broadcast_shapes, broadcasts_to
 from .._special.elementary import log_expit
 from .._standard.searching import where
-from .._standard.statistical import require_real
 
 REDUCTIONS = ("none", "mean", "sum")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .._array.arguments import as_float_array, as_integer_array, check_same_shape, placement
+from .._array.arguments import as_float_array, as_integer_array, check_same_shape, placement, require_real
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, reshape_to, to_compute_dtype
 from .._array.transfer import as_arrays
@@ -15,7 +15,7 @@ from .._layers.losses import reduce_losses
 from .._primitives.gather_scatter.gather import check_range
 from .._standard.elementwise import minimum, sqrt
 from .._standard.searching import where
-from .._standard.statistical import cumulative_sum, require_real, sum
+from .._standard.statistical import cumulative_sum, sum
 from ._distances import as_norm_order, distance
 from ._loss_terms import class_weights, common_shape, factors, hinge, logistic_loss, operands, reduction_of
 

@@ -20,10 +20,10 @@ from .._layers.pool import op as pooling
 from .._layers.pool.composite import listed_taps
 from .._layers.pool.descriptor import Window
 from .._random.generator import Generator
+from .._random.legacy import as_generator
 from .._standard.elementwise import clip
 from .._standard.searching import where
-from ._arguments import generator_for
-from ._pool_arguments import OutputSize, adaptive, batched, like_input, named, regular
+from ._pool_arguments import OutputSize, adaptive_windows, as_batch, match_batching, set_name, sliding_windows
 
 __all__ = [
     "adaptive_max_pool1d", "adaptive_max_pool1d_with_indices", "adaptive_max_pool2d",
@@ -35,25 +35,20 @@ __all__ = [
 
 #: Gives an array, or that and its indices.
 Layer: TypeAlias = Callable[..., Any]
-_SUFFIXES = ("", "_with_indices")
+_SUFFIX = "_with_indices"
 
 
-def _wants_indices(return_indices: Any, caller: str) -> bool:
-    asked = return_indices is not False and as_bool(return_indices, "return_indices", caller)
-    return asked or caller.endswith(_SUFFIXES[1])
+def _pool(x: Array, given: Array, windows: tuple[Window, ...], with_indices: bool) -> Any:
+    if with_indices:
+        return tuple([match_batching(y, given) for y in pooling.maxima_and_indices(x, windows)])
+    return match_batching(pooling.maxima(x, windows), given)
 
 
-def _pooled(x: Array, given: Array, windows: tuple[Window, ...], return_indices: Any, caller: str) -> Any:
-    if _wants_indices(return_indices, caller):
-        return tuple([like_input(y, given) for y in pooling.maxima_and_indices(x, windows)])
-    return like_input(pooling.maxima(x, windows), given)
-
-
-def _max_pool(rank: int, suffix: str) -> Layer:
-    name = f"max_pool{rank}d{suffix}"
+def _max_pool(rank: int, always: bool) -> Layer:
+    name = f"max_pool{rank}d{_SUFFIX * always}"
 
     @listed("real", "input", (pooling.MAX_POOL,), "backward")
-    @named(name, rank)
+    @set_name(name, rank)
     def max_pool(
         input: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1,
         ceil_mode: bool = False, return_indices: bool = False,
@@ -72,18 +67,18 @@ def _max_pool(rank: int, suffix: str) -> Layer:
         [[5. 5.]] [[1 2]]
         """
         given = as_real_array(input, "input", name)
-        x = batched(given, rank, name)
-        windows = regular(x, kernel_size, stride, padding, dilation, ceil_mode, name)
-        return _pooled(x, given, windows, return_indices, name)
+        x = as_batch(given, rank, name)
+        windows = sliding_windows(x, kernel_size, stride, padding, dilation, ceil_mode, name)
+        return _pool(x, given, windows, as_bool(return_indices, "return_indices", name) or always)
 
     return max_pool
 
 
-def _adaptive_max_pool(rank: int, suffix: str) -> Layer:
-    name = f"adaptive_max_pool{rank}d{suffix}"
+def _adaptive_max_pool(rank: int, always: bool) -> Layer:
+    name = f"adaptive_max_pool{rank}d{_SUFFIX * always}"
 
     @listed("real", "input", (pooling.MAX_POOL,), "backward")
-    @named(name, rank)
+    @set_name(name, rank)
     def adaptive_max_pool(input: ArrayLike, output_size: OutputSize, return_indices: bool = False) -> Any:
         """`max_pool{rank}d` of (N, C, {space}) or (C, {space}), over the windows of `adaptive_avg_pool{rank}d`.
 
@@ -91,8 +86,10 @@ def _adaptive_max_pool(rank: int, suffix: str) -> Layer:
         [[2. 4. 3.]]
         """
         given = as_real_array(input, "input", name)
-        x = batched(given, rank, name)
-        return _pooled(x, given, adaptive(x, output_size, name), return_indices, name)
+        x = as_batch(given, rank, name)
+        return _pool(
+            x, given, adaptive_windows(x, output_size, name), as_bool(return_indices, "return_indices", name) or always
+        )
 
     return adaptive_max_pool
 
@@ -126,11 +123,11 @@ def _fractional_taps(x: Array, axis: int, length: int, size: int, sample: Array)
     return start + along(arange_like(size, x), 0, x.ndim + 1)
 
 
-def _fractional_max_pool(rank: int, suffix: str) -> Layer:
-    name = f"fractional_max_pool{rank}d{suffix}"
+def _fractional_max_pool(rank: int, always: bool) -> Layer:
+    name = f"fractional_max_pool{rank}d{_SUFFIX * always}"
 
     @listed("floats", "input", (), "backward")
-    @named(name, rank)
+    @set_name(name, rank)
     def fractional_max_pool(
         input: ArrayLike, kernel_size: Sizes, output_size: Sizes | None = None,
         output_ratio: float | Sequence[float] | None = None, return_indices: bool = False,
@@ -146,11 +143,15 @@ def _fractional_max_pool(rank: int, suffix: str) -> Layer:
         (3, 7, 7)
         """
         given = as_float_array(input, "input", name, placement(input, _random_samples))
-        x, size = batched(given, rank, name), as_sizes(kernel_size, rank, "kernel_size", name)
+        x, size = as_batch(given, rank, name), as_sizes(kernel_size, rank, "kernel_size", name)
         lengths = _fractional_lengths(x.shape[2:], size, output_size, output_ratio, name)
-        both, shape, real = _wants_indices(return_indices, name), (*x.shape[:2], rank), dtypes.compute_dtype(x.dtype)
+        both, shape, real = (
+            as_bool(return_indices, "return_indices", name) or always,
+            (*x.shape[:2], rank),
+            dtypes.compute_dtype(x.dtype),
+        )
         if _random_samples is None:
-            samples = generator_for(rng, name).random(shape, real, like=x)
+            samples = as_generator(rng, name).random(shape, real, like=x)
         elif rng is not None:
             raise ValueError(f"{name}: got both _random_samples and rng; give one")
         elif (samples := as_float_array(_random_samples, "_random_samples", name, x)).shape != shape:
@@ -167,16 +168,20 @@ def _fractional_max_pool(rank: int, suffix: str) -> Layer:
         else:
             values = new_empty(image_layout(x._layout, (*shape[:2], *lengths), False), context_of(x))
             places = clone(values, dtypes.int64)
-        return (like_input(values, given), like_input(places, given)) if both else like_input(values, given)
+        return (match_batching(values, given), match_batching(places, given)) if both else match_batching(values, given)
 
     return fractional_max_pool
 
 
-max_pool1d, max_pool1d_with_indices = (_max_pool(1, suffix) for suffix in _SUFFIXES)
-max_pool2d, max_pool2d_with_indices = (_max_pool(2, suffix) for suffix in _SUFFIXES)
-max_pool3d, max_pool3d_with_indices = (_max_pool(3, suffix) for suffix in _SUFFIXES)
-adaptive_max_pool1d, adaptive_max_pool1d_with_indices = (_adaptive_max_pool(1, suffix) for suffix in _SUFFIXES)
-adaptive_max_pool2d, adaptive_max_pool2d_with_indices = (_adaptive_max_pool(2, suffix) for suffix in _SUFFIXES)
-adaptive_max_pool3d, adaptive_max_pool3d_with_indices = (_adaptive_max_pool(3, suffix) for suffix in _SUFFIXES)
-fractional_max_pool2d, fractional_max_pool2d_with_indices = (_fractional_max_pool(2, suffix) for suffix in _SUFFIXES)
-fractional_max_pool3d, fractional_max_pool3d_with_indices = (_fractional_max_pool(3, suffix) for suffix in _SUFFIXES)
+max_pool1d, max_pool1d_with_indices = (_max_pool(1, always) for always in (False, True))
+max_pool2d, max_pool2d_with_indices = (_max_pool(2, always) for always in (False, True))
+max_pool3d, max_pool3d_with_indices = (_max_pool(3, always) for always in (False, True))
+adaptive_max_pool1d, adaptive_max_pool1d_with_indices = (_adaptive_max_pool(1, always) for always in (False, True))
+adaptive_max_pool2d, adaptive_max_pool2d_with_indices = (_adaptive_max_pool(2, always) for always in (False, True))
+adaptive_max_pool3d, adaptive_max_pool3d_with_indices = (_adaptive_max_pool(3, always) for always in (False, True))
+fractional_max_pool2d, fractional_max_pool2d_with_indices = (
+    _fractional_max_pool(2, always) for always in (False, True)
+)
+fractional_max_pool3d, fractional_max_pool3d_with_indices = (
+    _fractional_max_pool(3, always) for always in (False, True)
+)

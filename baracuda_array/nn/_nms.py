@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._array.arguments import as_float_array
+from .._array.arguments import as_float_array, require_real
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind
 from .._array.record import cast, constant, to_compute_dtype
@@ -14,7 +14,6 @@ from .._core.layout import broadcast_shapes
 from .._layers.catalog import listed
 from .._layers.nms.op import NMS, overlaps
 from .._primitives.sort.op import sort_along
-from .._standard.statistical import require_real
 
 __all__ = ["batched_nms", "box_iou", "nms"]
 

@@ -16,7 +16,7 @@ OutputSize: TypeAlias = int | Sequence[int | None]
 _AXES = {1: "L", 2: "H, W", 3: "D, H, W"}
 
 
-def named(name: str, rank: int) -> Callable[[F], F]:
+def set_name(name: str, rank: int) -> Callable[[F], F]:
     """A decorator that names a function, and fills in `{space}` and `{rank}` in its docstring."""
 
     def rename(function: F) -> F:
@@ -27,7 +27,7 @@ def named(name: str, rank: int) -> Callable[[F], F]:
     return rename
 
 
-def batched(x: Array, rank: int, caller: str) -> Array:
+def as_batch(x: Array, rank: int, caller: str) -> Array:
     """`x` with a batch axis, after checking its shape."""
     shape = x._layout.shape
     if len(shape) - rank not in (1, 2) or 0 in shape[-rank:]:
@@ -38,7 +38,7 @@ def batched(x: Array, rank: int, caller: str) -> Array:
     return x if len(shape) == rank + 2 else x[None]
 
 
-def like_input(y: Array, x: Array) -> Array:
+def match_batching(y: Array, x: Array) -> Array:
     """A batched result, without its batch axis if the input `x` has none."""
     return y if len(y._layout.shape) == len(x._layout.shape) else y[0]
 
@@ -53,7 +53,7 @@ def as_window_arguments(
     return size, stride, as_sizes(padding, rank, "padding", caller, 0)
 
 
-def regular(
+def sliding_windows(
     x: Array, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any, caller: str
 ) -> tuple[Window, ...]:
     """The windows that these arguments give on a batched array."""
@@ -87,7 +87,7 @@ def _sliding_windows(
     return tuple(windows)
 
 
-def adaptive(x: Array, output_size: Any, caller: str) -> tuple[Window, ...]:
+def adaptive_windows(x: Array, output_size: Any, caller: str) -> tuple[Window, ...]:
     """The windows that give `output_size`, in which None keeps a length, on a batched array."""
     space = x.shape[2:]
     if isinstance(output_size, tuple | list) and len(output_size) == len(space):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from .._array.arguments import as_float_array
+from .._array.arguments import as_float_array, require_real
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind
 from .._array.outputs import write_out
@@ -17,7 +17,6 @@ from .._core.layout import Axes
 from .._layers.catalog import listed
 from .._layers.softmax.descriptor import SoftmaxKind
 from .._layers.softmax.op import LOGSUMEXP, SOFTMAX
-from .._standard.statistical import require_real
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]
 

@@ -15,8 +15,8 @@ from .._core.layout import Shape
 from .._layers.catalog import listed
 from .._layers.pool.composite import in_planes
 from .._primitives.gather_scatter.gather import as_unsigned, gather
-from .._primitives.gather_scatter.scatter import scatter
-from ._pool_arguments import as_window_arguments, batched, like_input, named
+from .._primitives.gather_scatter.scatter import SCATTER, scatter
+from ._pool_arguments import as_batch, as_window_arguments, match_batching, set_name
 
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
 
@@ -65,8 +65,8 @@ def _unpool(x: Array, places: Array, lengths: Shape, caller: str) -> Array:
 def _max_unpool(rank: int) -> Callable[..., Array]:
     name = f"max_unpool{rank}d"
 
-    @listed("real", "input", ("scatter",))
-    @named(name, rank)
+    @listed("real", "input", (SCATTER,))
+    @set_name(name, rank)
     def max_unpool(
         input: ArrayLike, indices: ArrayLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
         output_size: Sequence[int] | None = None,
@@ -81,11 +81,11 @@ def _max_unpool(rank: int) -> Callable[..., Array]:
         [[0. 7. 9. 0.]]
         """
         given = as_real_array(input, "input", name, placement(input, indices))
-        x, places = batched(given, rank, name), as_integer_array(indices, "indices", name, given)
+        x, places = as_batch(given, rank, name), as_integer_array(indices, "indices", name, given)
         check_same_shape(places, "indices", given, "the input", name)
         window = as_window_arguments(kernel_size, stride, padding, rank, name)
         lengths = _unpooled_lengths(x, *window, output_size, name)
-        return like_input(_unpool(x, batched(places, rank, name), lengths, name), given)
+        return match_batching(_unpool(x, as_batch(places, rank, name), lengths, name), given)
 
     return max_unpool
 

@@ -41,7 +41,7 @@ INLINE f32 open_unit(u32 bits) { return fmin(f32(bits | 1) * 0x1p-32f, 1 - 0x1p-
 INLINE f64 open_unit(u64 bits) { return fmin(f64(bits | 1) * 0x1p-64, 1 - 0x1p-53); }
 
 // Rounds down to a significand of DIGITS bits, so that half precision never rounds up to 1.
-template <int DIGITS> INLINE f32 truncated(f32 x) {
+template <int DIGITS> INLINE f32 truncate(f32 x) {
   return __uint_as_float(portable::reinterpreted<u32>(x) >> (24 - DIGITS) << (24 - DIGITS));
 }
 

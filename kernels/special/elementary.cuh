@@ -9,7 +9,7 @@ template <class T> INLINE T expit(T x) {
   return (x < 0 ? small : T(1)) / (1 + small);
 }
 
-template <class T> INLINE T expit_slope(T x) {
+template <class T> INLINE T expit_grad(T x) {
   const T small = exp(-fabs(x));
   return small / ((1 + small) * (1 + small));
 }

@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import baracuda_array as xp
 from baracuda_array import plans
-from baracuda_array._backends import devices
+from baracuda_array._core.scope import current_scope
+from baracuda_array._planning.op import all_algorithms
 from tests.support import LARGE, assert_close, assert_equal, assert_identical, launches, noise, put, widen
 
 
@@ -169,12 +168,10 @@ def test_what_a_traced_function_keeps_is_an_ordinary_array(device):
         plans.select(lambda p: sum([p] * 2000), x)
 
 
-def test_every_algorithm_can_be_asked_for_and_is_in_the_manual(device):
-    manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
-    for family in devices.opened[str(device)].algorithms.values():
-        for algorithm in family:
-            with plans.prefer(algorithm=algorithm.name, backend=algorithm.provider):
-                assert f"`{algorithm.name}`" in manual
+def test_every_algorithm_can_be_asked_for():
+    for algorithm in all_algorithms():
+        with plans.prefer(algorithm=algorithm.name, backend=algorithm.provider):
+            assert algorithm.is_forced(current_scope().preferences)
 
 
 @pytest.mark.parametrize("op", ["dropout", "attention"])

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
-from tests.every_algorithm import CALLS, LONG_CALLS, on_the_cpu, results_of, tiled, tolerance
+from tests.samples import collect, on_the_cpu, results_of, tiled, tolerance
 from tests.support import assert_equal, put, widen
 
 BITS = int(os.environ.get("BARACUDA_TEST_HUGE", 32))
 SIZE, SIDE = 2**BITS, 2 ** (BITS // 2)
-ALL = CALLS | LONG_CALLS
+CALLS = collect("SAMPLES")
+ALL = CALLS | collect("LONG_SAMPLES")
 
 pytestmark = [pytest.mark.huge, pytest.mark.usefixtures("real_gpu" if BITS == 32 else "emulated")]
 

@@ -9,10 +9,11 @@ from baracuda_array import nn, plans
 from baracuda_array._backends import devices
 from baracuda_array._backends.cuda.backend import CudaBackend
 from tests.emulator.dry import DryDriver
-from tests.every_algorithm import BY_MATRIX, CALLS, LONG_CALLS, results_of, tiled
+from tests.samples import BY_MATRIX, collect, results_of, tiled
 from tests.support import put
 
-ALL = CALLS | LONG_CALLS
+CALLS = collect("SAMPLES")
+ALL = CALLS | collect("LONG_SAMPLES")
 MANY = 2**31 + 5
 
 

@@ -11,10 +11,12 @@ from baracuda_array._array.transfer import adopt
 from baracuda_array._backends.cuda.runtime import grid, kernel
 from baracuda_array._core.host_memory import address_of
 from baracuda_array._core.layout import layout_of
+from baracuda_array._planning.op import all_algorithms
 from tests.emulator import driver as emulation
-from tests.every_algorithm import BY_MATRIX, CALLS, PERIOD, on_the_cpu, results_of, tolerance
+from tests.samples import BY_MATRIX, PERIOD, collect, on_the_cpu, results_of, tolerance
 from tests.support import assert_equal, noise, put, widen
 
+CALLS = collect("SAMPLES")
 #: These have 32-bit offsets only, and decline what is beyond the limit.
 NARROW_ONLY = {"cudnn", "implicit_gemm"}
 
@@ -72,7 +74,7 @@ def check(call, hosts, operands, label):
 
 def test_the_calls_reach_every_algorithm():
     reached = {algorithm for call in CALLS.values() for algorithm in call.algorithms.split()}
-    assert reached == set(plans._CHOICES["algorithm"]) - {"numpy"}
+    assert reached == {algorithm.name for algorithm in all_algorithms()} - {"numpy"}
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -7,6 +7,7 @@ import scipy.special
 import baracuda_array as xp
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._fusion import materialize
+from tests import samples
 from tests.support import assert_close, assert_equal, launches, noise, put, widen
 
 pytestmark = pytest.mark.usefixtures("gpu", "compiled")
@@ -240,3 +241,15 @@ def test_a_temporary_that_is_as_cheap_to_redo_as_to_load_is_stored_only_after_ma
     centred = put(noise(materialize.LARGE)) - 1
     stored = [launches(xp.sum, centred)[0][0].bytes_written > 4 for _ in range(10)]
     assert stored == [False] * 8 + [True, False]
+
+
+SAMPLES = {
+    "map": samples.Call("map", lambda x: x[:, ::-1] + x, (samples.BYTES,)),
+    "transpose": samples.Call("tiled_map", lambda x: xp.reshape(x.mT, (len(x), 960)), (samples.BYTES,)),
+    "sums": samples.Call("reduce", lambda x: (xp.argmax(x, axis=2), xp.sum(x, axis=0)), (samples.BYTES,)),
+}
+LONG_SAMPLES = {
+    "long_flip": samples.Call("map", samples.flat(lambda x: xp.flip(x) + x), (samples.BYTES,)),
+    "long_sum": samples.Call("reduce", samples.flat(xp.sum), (samples.BYTES,)),
+    "long_dot": samples.Call("reduce", samples.flat(lambda x: x @ x), (samples.ROWS,)),
+}

@@ -8,6 +8,7 @@ import baracuda_array as xp
 from baracuda_array import nn
 from baracuda_array._backends import devices
 from baracuda_array._layers.attention import composite
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.support import FLOATS, assert_close, assert_equal, noise, put, widen
@@ -216,3 +217,37 @@ def test_a_mask_that_repeats_its_rows_is_not_copied_whole(device, shape, dtype, 
 def test_bad_input(device, changes, error, words):
     with pytest.raises(error, match=f"scaled_dot_product_attention: .*{words}"):
         attention(**dict(zip(("query", "key", "value"), map(put, operands()), strict=True)) | changes)
+
+
+def attended_to_all(k, v, q):
+    k, v = (xp.reshape(x, (1, 1, -1, x.shape[-1])) for x in (k, v))
+    return nn.scaled_dot_product_attention(q, k, v) * (k.size // samples.HEADS[1].size)
+
+
+SAMPLES = {
+    "attention": samples.Call(
+        "tiled_attention",
+        samples.with_gradients(nn.scaled_dot_product_attention, 3),
+        samples.HEADS,
+        (),
+        samples.forcing("tiled_attention"),
+    ),
+    "cudnn_attention": samples.Call(
+        "cudnn",
+        nn.scaled_dot_product_attention,
+        samples.HEADS,
+        (),
+        samples.forcing("cudnn"),
+        65_000 * samples.HEADS[0][0].size,
+    ),
+}
+LONG_SAMPLES = {
+    "long_attention": samples.Call(
+        "tiled_attention",
+        attended_to_all,
+        samples.HEADS[1:],
+        (samples.HEADS[0][:1],),
+        samples.forcing("tiled_attention"),
+        70_000 * 32,
+    )
+}

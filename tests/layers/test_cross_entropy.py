@@ -10,6 +10,7 @@ from baracuda_array import nn
 from baracuda_array._backends import devices
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._layers.cross_entropy import cuda as planner
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.support import FLOATS, assert_close, assert_equal, launches, noise, put, widen
@@ -234,3 +235,14 @@ def test_bad_arguments(device, error, words, changes):
 def test_the_linear_form_is_named_in_its_errors(device, changes):
     with pytest.raises(ValueError, match=r"^linear_cross_entropy: "):
         nn.linear_cross_entropy(**{"input": [[1.0, 2.0]], "linear_weight": np.eye(2), "target": [0]} | changes)
+
+
+def losses(x, classes):
+    return nn.cross_entropy(x, classes, reduction="none")
+
+
+SAMPLES = {
+    "cross_entropy": samples.Call(
+        "streamed_rows", samples.with_gradients(losses), (samples.ROWS, samples.picks(1, 2048)[:, 0])
+    )
+}

@@ -11,6 +11,7 @@ import baracuda_array as xp
 from baracuda_array import nn
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._layers.ctc import cuda as planner
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.support import FLOATS, assert_close, assert_equal, noise, put, widen
@@ -166,3 +167,15 @@ def test_bad_arguments(device, error, words, changes):
     good = {"log_probs": noise((2, 1, 3)), "targets": [1], "input_lengths": (2,), "target_lengths": (1,)}
     with pytest.raises(error, match=f"ctc_loss: .*{words}"):
         nn.ctc_loss(**good | changes)
+
+
+def aligned(x, labels):
+    frames, lengths = (xp.full(len(x), n, dtype=xp.int32, device=x.device) for n in (x.shape[1], labels.shape[1]))
+    return nn.ctc_loss(xp.permute_dims(x, (1, 0, 2)), labels, frames, lengths, reduction="none")
+
+
+SAMPLES = {
+    "ctc": samples.Call(
+        "ctc", samples.with_gradients(aligned), (-abs(samples.period(8, 256)), samples.picks(3, 255) + 1)
+    )
+}

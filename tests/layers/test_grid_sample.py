@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
+from baracuda_array import nn
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._layers.grid_sample import cuda as sampling
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.images import agrees_with_composite, channels_last, is_channels_last, misaligned, strided, with_gradients
@@ -151,3 +153,13 @@ def test_bad_affine_grids():
     ):
         with pytest.raises(ValueError, match="affine_grid: "):
             xp.nn.affine_grid(xp.zeros(shape), size)
+
+
+SAMPLES = {
+    "grid_sample": samples.Call(
+        "grid_sample sample_atomic", samples.with_gradients(nn.grid_sample, 2), (samples.IMAGES[:, :4], samples.GRID)
+    ),
+    "grid_sample_lists": samples.Call(
+        "sample_lists", samples.with_gradients(nn.grid_sample), (samples.IMAGES, samples.GRID), most=samples.HALF
+    ),
+}

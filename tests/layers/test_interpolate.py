@@ -7,8 +7,10 @@ import pytest
 import torch
 
 import baracuda_array as xp
+from baracuda_array import nn
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._layers.interpolate import cuda as resample
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.images import (
@@ -182,3 +184,10 @@ def test_a_tile_too_large_for_shared_memory_leaves_the_composite(gpu):
     assert_close(xp.nn.interpolate(x, 1, mode="area"), np.mean(np.asarray(x), -1, np.float64, keepdims=True), scale=1)
     with xp.plans.prefer(algorithm="resample"), pytest.raises(ValueError, match="shared memory"):
         xp.nn.interpolate(x, 1, mode="area")
+
+
+SAMPLES = {
+    "interpolate": samples.Call(
+        "resample", samples.with_gradients(lambda x: nn.interpolate(x, (12, 12), mode="bilinear")), (samples.IMAGES,)
+    )
+}

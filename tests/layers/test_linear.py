@@ -6,6 +6,7 @@ import torch
 
 import baracuda_array as xp
 from baracuda_array import nn, plans
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.support import FLOATS, assert_close, assert_equal, noise, put, widen
@@ -115,3 +116,10 @@ def test_the_gradients_take_no_extra_pass(gpu, transposed):
     assert [launch.ops for launch in profile.launches] == [("multiply", "sum"), ("matmul",)]
     assert_close(for_weight.T if transposed else for_weight, 2 * widen(g).T @ widen(x), 16, scale=4)
     assert_close(for_bias, 2 * widen(g).sum(0), 16, scale=4)
+
+
+SAMPLES = {
+    "linear": samples.Call(
+        "cublaslt", nn.linear, (samples.period(64),), (noise((64, 64), xp.bfloat16), noise(64, xp.bfloat16))
+    )
+}

@@ -6,6 +6,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import nn, plans
 from tests import plain_boxes as plain
+from tests import samples
 from tests.gradients import check_gradients
 from tests.support import FLOATS, LIGHT, assert_close, assert_equal, launches, noise, put, widen
 
@@ -126,3 +127,15 @@ def test_memory_is_linear_in_the_boxes(real_gpu):
     with plans.prefer(max_workspace_bytes=32 * len(corner)):
         kept = nn.nms(put(np.hstack([corner, corner + 1])), xp.zeros(len(corner), dtype=xp.float32), 0.5)
     assert_equal(kept, np.arange(len(corner)))
+
+
+def one_of_each(boxes, scores):
+    """A box's repeats are suppressed, so the survivors are a sum over the periods only once multiplied."""
+    return nn.nms(xp.reshape(boxes, (-1, 4)), xp.reshape(scores, (-1,)), 0.3) * (len(boxes) // samples.PERIOD)
+
+
+SAMPLES = {
+    "nms": samples.Call(
+        "nms_panels", one_of_each, (samples.corners(8), samples.period(8, dtype=xp.float32)), most=4 * 70_000
+    )
+}

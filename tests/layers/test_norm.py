@@ -6,6 +6,7 @@ import torch
 
 import baracuda_array as xp
 from baracuda_array import nn
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.support import FLOATS, assert_close, assert_equal, launches, noise, put, widen
@@ -246,3 +247,31 @@ def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(xp.ones((2, 3, 4), device="cpu"), vector)
     assert_equal(vector, np.zeros(3))
+
+
+SAMPLES = {
+    "layer_norm": samples.Call(
+        "held_rows",
+        samples.with_gradients(lambda x, w: nn.layer_norm(x, 2048, w), 2),
+        (samples.ROWS,),
+        (samples.ROWS[0],),
+    ),
+    "split_norm": samples.Call(
+        "split_rows", lambda x: nn.group_norm(x, 1), (samples.IMAGES,), (), samples.forcing("split_rows")
+    ),
+    "norm_across": samples.Call(
+        "split_columns",
+        samples.with_gradients(samples.channels_last(lambda x, w: nn.group_norm(x, 2, w))),
+        (samples.period(8, 8, 32),),
+        (samples.ROWS[0, :32],),
+    ),
+}
+LONG_SAMPLES = {
+    "long_norm": samples.Call(
+        "split_rows",
+        samples.flat(lambda x: nn.layer_norm(x, x.size)),
+        (samples.ROWS,),
+        (),
+        samples.forcing("split_rows"),
+    )
+}

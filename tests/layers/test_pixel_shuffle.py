@@ -5,7 +5,9 @@ import pytest
 import torch
 
 import baracuda_array as xp
+from baracuda_array import nn
 from baracuda_array._backends.cuda.runtime import kernel
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.images import agrees_with_composite, channels_last, is_channels_last, misaligned, strided
@@ -139,3 +141,6 @@ def test_the_gradient_of_pad_rounds_once(device):
 def test_bad_pads(error, words, arguments):
     with pytest.raises(error, match=f"pad: .*{words}"):
         xp.nn.pad(xp.zeros((2, 3), dtype=xp.uint8), *arguments)
+
+
+SAMPLES = {"pixel_shuffle": samples.Call("interleave", lambda x: nn.pixel_shuffle(x, 2), (samples.IMAGES,))}

@@ -8,6 +8,8 @@ import pytest
 import torch
 
 import baracuda_array as xp
+from baracuda_array import nn
+from tests import samples
 from tests.against_jax import not_emulated, on_cpu
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
@@ -240,3 +242,16 @@ def test_bad_arguments(device, call, error, message):
 def test_lp_pool_gives_no_gradient_to_elements_in_no_window(device, p):
     gradient = xp.grad(lambda x: xp.sum(xp.nn.lp_pool1d(x, p, 1, 3)))(put([[2.0, 0.0, -1.0, 3.0]]))
     np.testing.assert_allclose(np.asarray(gradient), [[1, 0, 0, 1]], rtol=1e-14)
+
+
+SAMPLES = {
+    "max_pool": samples.Call("pool_tiles", samples.with_gradients(lambda x: nn.max_pool2d(x, 2)), (samples.IMAGES,)),
+    "dilated_pool": samples.Call(
+        "pool_loops", samples.with_gradients(lambda x: nn.max_pool2d(x, 3, 2, dilation=2)), (samples.IMAGES,)
+    ),
+}
+LONG_SAMPLES = {
+    "long_pool": samples.Call(
+        "pool_tiles", samples.with_gradients(samples.flat(lambda x: nn.max_pool1d(x, 2), 1, 1)), (samples.ROWS,)
+    )
+}

@@ -8,6 +8,7 @@ from baracuda_array import nn, plans
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._layers.roi import composite
 from tests import plain_boxes as plain
+from tests import samples
 from tests.gradients import check_gradients
 from tests.support import FLOATS, assert_close, assert_equal, launches, noise, put, widen
 
@@ -247,3 +248,27 @@ def test_against_torchvision(name, options, layout, real_gpu):
     y, pullback = xp.vjp(lambda v: getattr(nn, name)(v, put(boxes), 7, *options), arranged(a, layout))
     assert_close(y, wanted.detach().cpu().numpy(), 256, 4)
     assert_close(pullback(put(g))[0], gradient.cpu().numpy(), 256, float(gradient.abs().max()))
+
+
+def over_boxes(function):
+    def pooled(x, corners):
+        images = xp.arange(len(x), dtype=corners.dtype, device=x.device)
+        return function(x, xp.concat([images[:, None], corners], axis=1), 2)
+
+    return pooled
+
+
+SAMPLES = {
+    "roi_align": samples.Call(
+        "roi_align roi_atomic", samples.with_gradients(over_boxes(nn.roi_align)), (samples.IMAGES, samples.corners())
+    ),
+    # Every tile looks at every box, so the images are few.
+    "roi_tiles": samples.Call(
+        "roi_tiles",
+        samples.with_gradients(over_boxes(nn.roi_align)),
+        (samples.IMAGES, samples.corners()),
+        preferences=samples.forcing("roi_tiles"),
+        most=samples.NARROW,
+    ),
+    "roi_pool": samples.Call("roi_pool", over_boxes(nn.roi_pool), (samples.IMAGES, samples.corners())),
+}

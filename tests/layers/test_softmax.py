@@ -6,6 +6,7 @@ import torch
 
 import baracuda_array as xp
 from baracuda_array import nn
+from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.support import FLOATS, assert_close, assert_equal, launches, noise, put
@@ -146,3 +147,29 @@ def test_a_pending_operand_is_fused_unless_bits_must_repeat(gpu):
         (_, kernel), z = launches(lambda: nn.softmax(x * 0.5 + mask, -1))
     assert kernel.sku.startswith("held_rows.softmax")
     assert_close(y, np.asarray(z), 8)
+
+
+def scaled(function):
+    """For a result whose sum or norm is constant, which as its own cotangent would give a gradient of nearly zero."""
+
+    def both(x, *others):
+        y, pullback = xp.vjp(lambda x: function(x, *others), x)
+        return y, *pullback(x)
+
+    return both
+
+
+def weights_of_a_period(x):
+    return nn.softmax(xp.reshape(x, (-1,)), 0) * (len(x) // samples.PERIOD)
+
+
+SAMPLES = {
+    "softmax": samples.Call("held_rows", scaled(lambda x: nn.softmax(x, -1)), (samples.ROWS,)),
+    "clustered_softmax": samples.Call(
+        "cluster_rows", lambda x: nn.softmax(x, -1), (samples.ROWS,), (), samples.forcing("cluster_rows")
+    ),
+    "softmax_across": samples.Call("held_columns", lambda x: nn.softmax(x, 1), (samples.period(40, 64),)),
+}
+LONG_SAMPLES = {
+    "long_softmax": samples.Call("split_rows", weights_of_a_period, (samples.ROWS,), (), samples.forcing("split_rows"))
+}

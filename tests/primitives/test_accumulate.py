@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
+from baracuda_array import nn
 from baracuda_array._array.array import view
 from baracuda_array._array.index_spec import IndexSpec
 from baracuda_array._backends.cuda.runtime import kernel
@@ -13,6 +14,7 @@ from baracuda_array._core import scalar_ops
 from baracuda_array._planning.selection import plans
 from baracuda_array._primitives.gather_scatter.accumulate import accumulate
 from baracuda_array._primitives.gather_scatter.advanced_indexing import accumulate_at
+from tests import samples
 from tests.against_numpy import not_emulated
 from tests.support import DTYPES, assert_equal, assert_identical, launches, noise, put
 
@@ -230,3 +232,19 @@ def test_the_at_method_of_ufuncs(device):
     for refused in (lambda: np.divide.at(x, [0], 2), lambda: np.add.at(np.ones(3), put([0]), 1)):
         with pytest.raises(TypeError, match=r"\.at"):
             refused()
+
+
+SAMPLES = {
+    "bincount": samples.Call(
+        "private_bins", lambda x: xp.bincount(xp.reshape(x, (-1,)), minlength=10), (abs(samples.BYTES),)
+    ),
+    "scatter_add": samples.Call(
+        "atomic", lambda x, i: nn.scatter_add(x, 1, i, x[:, :4]), (samples.WORDS, samples.picks(4, 8) // 2)
+    ),
+    "ordered_scatter_add": samples.Call(
+        "sorted_runs",
+        lambda x, i: nn.scatter_add(x, 1, i, x[:, :4]),
+        (samples.WORDS, samples.picks(4, 8) // 2),
+        preferences={"deterministic": True},
+    ),
+}

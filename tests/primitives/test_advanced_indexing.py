@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
+from baracuda_array import nn
 from baracuda_array._backends.cuda.runtime import kernel
+from tests import samples
 from tests.support import LARGE, assert_equal, launches, noise, put
 
 s = np.s_
@@ -221,3 +223,14 @@ def test_masks_of_rows_that_are_all_some_or_none(chosen):
     assert_equal(x, a)
     with pytest.raises(ValueError, match="broadcast"):
         x[flags] = xp.ones((5, 2))
+
+
+SAMPLES = {
+    "gather": samples.Call(
+        "gather", lambda x, i: xp.take_along_axis(x, i, axis=1), (samples.WORDS, samples.picks(4, 256))
+    ),
+    "scatter": samples.Call(
+        "scatter", lambda x, i: nn.scatter(x, 1, i, x[:, :4]), (samples.WORDS, samples.picks(4, 256))
+    ),
+    "mask": samples.Call("compact", lambda x: x[x > 5], (samples.BYTES,)),
+}

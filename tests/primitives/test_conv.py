@@ -9,6 +9,7 @@ import torch
 import baracuda_array as xp
 from baracuda_array import nn
 from baracuda_array._primitives.conv import cpu as cpu_conv
+from tests import samples
 from tests.against_jax import not_emulated, on_cpu
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
@@ -225,3 +226,52 @@ def test_unfold_copies_and_both_have_the_signatures_of_pytorch(device):
 
 def test_folding_with_a_stride_far_beyond_the_image(device):
     check_folding((2, 3, 4, 5), (2, 1, 1, (2**28, 2**29)), xp.float32)
+
+
+def padded_conv(x, w):
+    return nn.conv2d(x, w, padding=1, groups=x.shape[1] // w.shape[1])
+
+
+SAMPLES = {
+    "cudnn_conv": samples.Call(
+        "cudnn", padded_conv, (samples.IMAGES,), (samples.FILTERS,), samples.forcing("cudnn"), samples.NARROW
+    ),
+    "implicit_conv": samples.Call(
+        "implicit_gemm",
+        padded_conv,
+        (samples.IMAGES,),
+        (samples.FILTERS,),
+        samples.forcing("implicit_gemm"),
+        samples.NARROW,
+    ),
+    "im2col_conv": samples.Call(
+        "im2col",
+        samples.with_gradients(padded_conv, 2),
+        (samples.IMAGES,),
+        (samples.FILTERS,),
+        samples.forcing("im2col"),
+    ),
+    "direct_conv": samples.Call(
+        "direct_conv",
+        samples.with_gradients(nn.conv2d, 2),
+        (samples.IMAGES,),
+        (samples.FILTERS[:4, :, :1, :2],),
+        samples.forcing("direct_conv"),
+    ),
+    "depthwise_conv": samples.Call(
+        "direct_conv",
+        samples.with_gradients(padded_conv, 2),
+        (samples.IMAGES,),
+        (samples.FILTERS[:, :1],),
+        samples.forcing("direct_conv"),
+    ),
+}
+LONG_SAMPLES = {
+    "long_conv": samples.Call(
+        "direct_conv",
+        samples.with_gradients(samples.flat(lambda x, w: nn.conv1d(x, w, stride=2), 1, 1)),
+        (samples.ROWS,),
+        (samples.FILTERS[:1, :1, 0, :2],),
+        samples.forcing("direct_conv"),
+    )
+}

@@ -5,6 +5,7 @@ import baracuda_array as xp
 from baracuda_array._array.ufuncs import apply
 from baracuda_array._core import scalar_ops
 from baracuda_array._primitives.fft.cuda import cufft
+from tests import samples
 from tests.support import assert_close, assert_equal, noise, put, widen
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -87,3 +88,6 @@ def test_scaling_keeps_an_infinite_part_apart_and_norm_can_be_none():
     scaled = apply(scalar_ops.scale, put([complex(np.inf, 2)]), 0.5)
     assert_equal(scaled, [complex(np.inf, 1)])
     assert_close(xp.fft.ifft(put([2.0, 4.0]), norm=None), [3, -1])
+
+
+SAMPLES = {"fft": samples.Call("cufft", xp.fft.rfft, (samples.WORDS,), most=samples.HALF)}

@@ -4,6 +4,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import linalg
 from baracuda_array._standard import decompositions
+from tests import samples
 from tests.support import LIGHT, assert_close, assert_equal, noise, put, widen
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -301,3 +302,16 @@ def test_small_symmetric_eigenproblems(n, dtype):
         orthonormal(vectors)
         agree(widen(values) / scale, np.linalg.eigvalsh(widen(a)), dtype)
         agree(widen(vectors) * (widen(values) / scale) @ widen(vectors).T, a, dtype)
+
+
+def sample_definite(n):
+    a = samples.period(n, n, dtype=xp.float32)
+    return a @ a.mT / n + np.eye(n, dtype=np.float32)
+
+
+SAMPLES = {
+    "qr": samples.Call("householder", lambda x: abs(xp.linalg.qr(x)[1]), (sample_definite(8),), most=samples.HALF),
+    "inv": samples.Call("gauss_jordan", xp.linalg.inv, (sample_definite(8),), most=samples.HALF),
+    "eigvalsh": samples.Call("jacobi", xp.linalg.eigvalsh, (sample_definite(33),), most=samples.HALF),
+    "cholesky": samples.Call("cusolver", xp.linalg.cholesky, (sample_definite(32),), most=samples.HALF),
+}

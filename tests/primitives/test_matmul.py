@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
+from tests import samples
 from tests.support import DTYPES, assert_close, assert_equal, launches, noise, put, widen
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -81,3 +82,9 @@ def test_a_large_product_with_a_vector_fuses(shapes, dtype, monkeypatch, device)
     ran, product = launches(lambda x, y: -x @ y, put(a), put(b))
     assert_close(product, (-widen(a) @ widen(b)).astype(dtype), scale=10, dtype=dtype)
     assert str(device) == "cpu" or [launch.sku.split(".")[0] for launch in ran] == ["reduce"]
+
+
+SAMPLES = {
+    "integer_matmul": samples.Call("tiled_matmul", xp.matmul, (samples.BYTES,), (samples.BYTES[0, :24],)),
+    "matmul": samples.Call("cublaslt", lambda a, b: a @ b.mT, (samples.HEADS[0], samples.HEADS[1])),
+}

@@ -5,6 +5,7 @@ import pytest
 
 import baracuda_array as xp
 from baracuda_array._backends.cuda.runtime import kernel
+from tests import samples
 from tests.support import DTYPES, assert_close, assert_equal, assert_identical, launches, noise, put, widen
 
 
@@ -186,3 +187,13 @@ def test_bad_diffs(device):
             xp.diff(x, **options)
     with pytest.raises(ValueError, match=r"diff: .*at least one axis"):
         xp.diff(x[0, 0])
+
+
+SAMPLES = {"scan": samples.Call("scan", lambda x: xp.cumulative_sum(x, axis=1, dtype=x.dtype), (samples.BYTES,))}
+LONG_SAMPLES = {
+    "long_scan": samples.Call(
+        "scan",
+        samples.flat(lambda x: xp.cumulative_sum(x, dtype=x.dtype)),
+        (np.concatenate([samples.BYTES, -samples.BYTES], axis=1),),
+    )
+}

@@ -6,6 +6,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._primitives.sort.cuda import sort
+from tests import samples
 from tests.support import FLOATS, INTEGERS, LIGHT, assert_equal, launches, noise, put
 
 pytestmark = pytest.mark.usefixtures("compiled")
@@ -274,3 +275,18 @@ def test_the_cpu_sorts_a_long_float16_array_of_few_values():
     x = xp.asarray(a, device="cpu")
     assert_equal(xp.sort(x, stable=False), np.sort(comparable(a)).astype(np.float16))
     assert_equal(xp.unique_values(x), np.arange(-26, 27).astype(np.float16))
+
+
+def sorted_by_turns(x):
+    """A sort puts all the repeats of an element together."""
+    return xp.reshape(xp.sort(xp.reshape(x, (-1,))), (-1, len(x) // samples.PERIOD)).T
+
+
+SAMPLES = {
+    "short_sort": samples.Call("bitonic_sort", xp.sort, (samples.BYTES,), preferences={"interpret": False}),
+    "sort": samples.Call("radix_sort", xp.sort, (samples.period(4100, dtype=xp.int8),)),
+    "searchsorted": samples.Call(
+        "binary_search", lambda x, row: xp.searchsorted(xp.sort(row), x), (samples.BYTES,), (samples.BYTES[0, 0],)
+    ),
+}
+LONG_SAMPLES = {"long_sort": samples.Call("radix_sort", sorted_by_turns, (samples.BYTES,))}

@@ -31,8 +31,9 @@ class CrossEntropyDescriptor(NamedTuple):
     def operands(self) -> Operands:
         """What a plan gets."""
         dtype, wide = self.rows.dtype, self.summaries[1]
+        target = dtype if self.classes is None else self.classes
         return in_order(
-            x=read(dtype), target=read(dtype if self.classes is None else self.classes), weight=read(wide, self.weighted),
+            x=read(dtype), target=read(target), weight=read(wide, self.weighted),
             summaries=(read if self.backward else written)(wide, self.saves), smoothing=scalar(wide),
             ignored=scalar(dtypes.int64), cotangent=read(dtype, self.backward), fault=None if self.backward else FLAG,
             result=written(dtype),

@@ -57,6 +57,6 @@ ALGORITHMS = (
         "nms_panels",
         "bespoke",
         _by_panels,
-        "A panel of boxes in each launch: all blocks compare them with those kept so far, and the last to finish decides.",
+        "A panel of boxes in each launch: all blocks compare them with those kept so far, and the last decides.",
     ),
 )

@@ -10,7 +10,7 @@ from ..._array.assign import assign
 from ..._array.index_spec import IndexSpec
 from ..._array.record import arange_like, cast, clone, current_context, depends_on, record, reshape_to
 from ..._array.tape import requires_grad
-from ..._array.ufuncs import accepted_kinds, apply
+from ..._array.ufuncs import apply, describe_kinds
 from ..._core import dtypes, scalar_ops
 from ..._core.device_errors import Check
 from ..._core.dtypes import DType
@@ -60,8 +60,8 @@ def check_accumulates(op: ScalarOp, dtype: DType, caller: str) -> None:
     """Raise unless `accumulate` takes this op for an array of `dtype`."""
     if op not in OPS:
         raise TypeError(f"{caller}: only {', '.join(known.name for known in OPS)} can accumulate, got {op.name}")
-    if op.form(dtypes.kind(dtype)) is None:
-        raise TypeError(f"{caller}: got {dtype}, but it takes {accepted_kinds(op)} arrays")
+    if op.cuda_expression(dtypes.kind(dtype)) is None:
+        raise TypeError(f"{caller}: got {dtype}, but it takes {describe_kinds(op)} arrays")
 
 
 def narrowest_index(largest: int) -> DType:

@@ -138,7 +138,7 @@ ALGORITHMS = (
         "cublaslt",
         "cublas",
         _cublaslt,
-        "Floating-point products, with any bias in the epilogue. A large matrix times a vector is a fused reduction instead.",
+        "Floating-point products, with any bias in the epilogue. A large matrix times a vector fuses as a sum instead.",
     ),
     Algorithm("tiled_matmul", "bespoke", _tiled, "Other dtypes, and whatever cuBLASLt declines."),
 )

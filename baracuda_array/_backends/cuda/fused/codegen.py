@@ -184,9 +184,9 @@ class Writer:
         if op.user_code:
             return user_ops.call(op, dtype, args)
         if op.widens(dtype):
-            return f"cast<{self.type(n)}>({op.form('f').format(*(f'widen({arg})' for arg in args))})"
+            return f"cast<{self.type(n)}>({op.cuda_expression('f').format(*(f'widen({arg})' for arg in args))})"
         mixed = set(operands) == {dtypes.int64, dtypes.uint64}
-        return str(op.form("m" if mixed else dtypes.kind(dtype)).format(*args))
+        return str(op.cuda_expression("m" if mixed else dtypes.kind(dtype)).format(*args))
 
     def definition(self, n: int, *, in_pack: bool) -> str:
         """The statement that defines `vn`."""

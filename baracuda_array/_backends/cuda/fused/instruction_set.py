@@ -77,7 +77,7 @@ class _Cases:
 
 
 def _result(op: ScalarOp, dtype: DType) -> str | None:
-    form = op.form(dtypes.kind(dtype))
+    form = op.cuda_expression(dtypes.kind(dtype))
     wanted = op.cost <= _COSTLIEST or dtypes.kind(dtype) in _ALSO.get(op, "")
     if form is None or not wanted or op in (scalar_ops.where, scalar_ops.copy):
         return None

@@ -153,7 +153,7 @@ def is_ready(driver: Driver) -> bool:
 def fallback_runner(
     driver: Driver, program: Program, lanes: int = 1, across: bool = False
 ) -> Callable[[], Runner | None]:
-    """For `Plan.fallback_runner`. `lanes` and `across` are those of the compiled reduction, whose order of adding they fix."""
+    """A `Plan.fallback_runner`. `lanes` and `across` are the compiled reduction's, and fix its order of adding."""
 
     def translate() -> Runner | None:
         fits = len(program.extents) <= RANK and len(program.alignments) <= MOST_OPERANDS and lanes <= THREADS

@@ -1,4 +1,4 @@
-"""CUDA source for the body of a program with reductions, in the passes that kernels/fused/reduce.cuh makes over a row."""
+"""The body of a program with reductions, in the passes that kernels/fused/reduce.cuh makes over a row."""
 
 from __future__ import annotations
 
@@ -67,7 +67,8 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
 
     def after_round(number: int) -> list[str]:
         return [
-            f"row.v{n} = {f'totals.v{n}.result()' if code[n].do is Opcode.REDUCE else writer.expression(n, in_pack=False)};"
+            f"row.v{n} = "
+            f"{f'totals.v{n}.result()' if code[n].do is Opcode.REDUCE else writer.expression(n, in_pack=False)};"
             for n in row_values
             if rounds[n] == number
         ]

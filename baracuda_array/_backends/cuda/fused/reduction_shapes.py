@@ -1,4 +1,4 @@
-"""How the rows of a program with reductions are laid over threads and blocks, in the terms of kernels/fused/reduce.cuh."""
+"""How the rows of a program with reductions lie over threads and blocks; see kernels/fused/reduce.cuh."""
 
 from __future__ import annotations
 

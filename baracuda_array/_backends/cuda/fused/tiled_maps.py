@@ -1,4 +1,4 @@
-"""The algorithm for maps whose loads run along other axes than their stores: the tiles of kernels/fused/tiled_map.cuh."""
+"""Maps whose loads run along other axes than their stores: the tiles of kernels/fused/tiled_map.cuh."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ ALGORITHMS = (
         "cudnn",
         "cudnn",
         cudnn_attention.build,
-        "cuDNN's attention, in half precision with no mask but the causal one. It declines small problems unless forced.",
+        "Half precision with no mask but the causal one. It declines small problems unless forced.",
         drawback=cudnn_attention.drawback,
     ),
     Algorithm(

@@ -1,21 +1,21 @@
-"""What a derivative rule is given."""
+"""What the rule of a map, a join or a reduction is given."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from .._array.array import Array
+from .._array.tape import snapshot
 from .._core.layout import Layout
 from .._core.spec import Spec
 from .._runtime.value import Value
-from .array import Array
-from .tape import snapshot
 
-Transpose: TypeAlias = Callable[[Array], Array]
+OperandVjp: TypeAlias = Callable[[Array], Array]
 
 
-class Call(NamedTuple):
-    """A primitive as it is recorded."""
+class RecordedOp(NamedTuple):
+    """An op as it is recorded."""
 
     spec: Spec
     operands: Sequence[Any]
