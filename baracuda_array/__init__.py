@@ -11,7 +11,7 @@ from math import e, inf, nan, pi
 
 from . import fft, lax, lib, linalg, nn, plans, random, special, testing
 from ._array.array import Array
-from ._array.control import clear_errors, evaluate, free_cached_memory, memory_info, profile, synchronize
+from ._array.control import *
 from ._array.host_copy_policy import HostCopyError, HostCopyWarning, on_host_copy
 from ._array.streams import Stream
 from ._array.user_kernel import Kernel
@@ -37,6 +37,7 @@ from ._core.dtypes import (
 from ._core.dtypes import bool_ as bool
 from ._interop import method_table as _method_table
 from ._interop import namespace as _namespace
+from ._interop import public_paths as _public_paths
 from ._interop import scipy_fft as _scipy_fft
 from ._interop import ufuncs as _ufuncs
 from ._interop.pickling import _load_array, _load_device  # noqa: F401 (pickles name them here)
@@ -66,50 +67,22 @@ from ._numpy.statistics import *
 from ._numpy.text import *
 from ._numpy.windows import *
 from ._special.elementary import sinc
-from ._standard.conversion import asarray, from_dlpack
-from ._standard.creation import (
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    meshgrid,
-    ones,
-    ones_like,
-    tril,
-    triu,
-    zeros,
-    zeros_like,
-)
-from ._standard.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
+from ._standard.conversion import *
+from ._standard.creation import *
+from ._standard.data_types import *
 from ._standard.elementwise import *
-from ._standard.facades import imag, real, where
-from ._standard.indexing import take, take_along_axis
-from ._standard.inspection import __array_namespace_info__
+from ._standard.facades import *
+from ._standard.indexing import *
+from ._standard.inspection import *
 from ._standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
-from ._standard.manipulation import (
-    broadcast_arrays,
-    broadcast_shapes,
-    broadcast_to,
-    concat,
-    expand_dims,
-    flip,
-    moveaxis,
-    permute_dims,
-    reshape,
-    roll,
-    squeeze,
-    stack,
-    tile,
-    unstack,
-)
-from ._standard.ranges import arange, linspace
-from ._standard.repetition import repeat
-from ._standard.searching import argmax, argmin, count_nonzero, nonzero, searchsorted
-from ._standard.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
-from ._standard.sorting import argsort, sort
-from ._standard.statistical import cumulative_prod, cumulative_sum, max, mean, min, prod, std, sum, var
-from ._standard.utility import all, any, diff
+from ._standard.manipulation import *
+from ._standard.ranges import *
+from ._standard.repetition import *
+from ._standard.searching import *
+from ._standard.sets import *
+from ._standard.sorting import *
+from ._standard.statistical import *
+from ._standard.utility import *
 from ._transforms.reverse_mode import *
 
 __version__ = "0.1.0"
@@ -123,123 +96,15 @@ _method_table.attach_methods(_sys.modules[__name__])
 _ufuncs.add_ufunc_methods()
 _scipy_fft.register()
 
+#: The names that are imported one by one, for type checkers, and then those that their own modules list.
 __all__ = [
-    "Array",
-    "CompileError",
-    "Device",
-    "ElementwiseOp",
-    "HostCopyError",
-    "HostCopyWarning",
-    "Kernel",
-    "Stream",
-    "__array_namespace_info__",
-    "all",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "asarray",
-    "astype",
-    "bfloat16",
-    "bool",
-    "broadcast_arrays",
-    "broadcast_shapes",
-    "broadcast_to",
-    "can_cast",
-    "clear_errors",
-    "complex64",
-    "complex128",
-    "concat",
-    "count_nonzero",
-    "cumulative_prod",
-    "cumulative_sum",
-    "diff",
-    "e",
-    "empty",
-    "empty_like",
-    "evaluate",
-    "expand_dims",
-    "eye",
-    "fft",
-    "finfo",
-    "flip",
-    "float16",
-    "float32",
-    "float64",
-    "free_cached_memory",
-    "from_dlpack",
-    "full",
-    "full_like",
-    "iinfo",
-    "imag",
-    "inf",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "isdtype",
-    "isin",
-    "lax",
-    "lib",
-    "linalg",
-    "linspace",
-    "matmul",
-    "matrix_transpose",
-    "max",
-    "mean",
-    "memory_info",
-    "meshgrid",
-    "min",
-    "moveaxis",
-    "nan",
-    "newaxis",
-    "nn",
-    "nonzero",
-    "on_host_copy",
-    "ones",
-    "ones_like",
-    "permute_dims",
-    "pi",
-    "plans",
-    "prod",
-    "profile",
-    "random",
-    "real",
-    "repeat",
-    "reshape",
-    "result_type",
-    "roll",
-    "searchsorted",
-    "sinc",
-    "sort",
-    "special",
-    "squeeze",
-    "stack",
-    "std",
-    "sum",
-    "synchronize",
-    "take",
-    "take_along_axis",
-    "tensordot",
-    "testing",
-    "tile",
-    "tril",
-    "triu",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "unique_all",
-    "unique_counts",
-    "unique_inverse",
-    "unique_values",
-    "unstack",
-    "var",
-    "vecdot",
-    "where",
-    "zeros",
-    "zeros_like",
-]
-#: The elementwise functions and the conveniences, which their own modules list.
+    "Array", "CompileError", "Device", "ElementwiseOp", "HostCopyError", "HostCopyWarning", "Kernel", "Stream",
+    "__array_namespace_info__", "bfloat16", "bool", "complex64", "complex128", "e", "fft", "float16", "float32",
+    "float64", "inf", "int8", "int16", "int32", "int64", "lax", "lib", "linalg", "matmul", "matrix_transpose", "nan",
+    "nn", "on_host_copy", "pi", "plans", "random", "sinc", "special", "tensordot", "testing", "uint8", "uint16",
+    "uint32", "uint64", "vecdot",
+]  # fmt: skip
 __all__ += [name for name in dir() if not name.startswith("_") and name not in __all__]
+
+
+_public_paths.publish(_sys.modules[__name__])

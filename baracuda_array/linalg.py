@@ -7,49 +7,15 @@ and nothing is overwritten.
 
 from numpy.linalg import LinAlgError
 
-from ._numpy.linear_algebra import cond, lstsq, multi_dot, norm
-from ._numpy.scipy_linalg import cho_factor, cho_solve, lu_factor, lu_solve, solve_triangular
-from ._standard.decompositions import eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
-from ._standard.determinants import det, slogdet
+from ._numpy.linear_algebra import *
+from ._numpy.scipy_linalg import *
+from ._standard.decompositions import *
+from ._standard.determinants import *
 from ._standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
-from ._standard.matrices import cross, diagonal, outer, trace
-from ._standard.norms import matrix_norm, matrix_rank, pinv, vector_norm
-from ._standard.solving import cholesky, inv, matrix_power, solve
+from ._standard.matrices import *
+from ._standard.norms import *
+from ._standard.solving import *
 
-__all__ = [
-    "LinAlgError",
-    "cho_factor",
-    "cho_solve",
-    "cholesky",
-    "cond",
-    "cross",
-    "det",
-    "diagonal",
-    "eig",
-    "eigh",
-    "eigvals",
-    "eigvalsh",
-    "inv",
-    "lstsq",
-    "lu_factor",
-    "lu_solve",
-    "matmul",
-    "matrix_norm",
-    "matrix_power",
-    "matrix_rank",
-    "matrix_transpose",
-    "multi_dot",
-    "norm",
-    "outer",
-    "pinv",
-    "qr",
-    "slogdet",
-    "solve",
-    "solve_triangular",
-    "svd",
-    "svdvals",
-    "tensordot",
-    "trace",
-    "vecdot",
-    "vector_norm",
-]
+#: The names that are imported one by one, for type checkers, and then those that their own modules list.
+__all__ = ["LinAlgError", "matmul", "matrix_transpose", "tensordot", "vecdot"]
+__all__ += [name for name in dir() if not name.startswith("_") and name not in __all__]

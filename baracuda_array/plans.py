@@ -19,7 +19,7 @@ from ._core import scope as _context
 from ._core.arguments import as_bool as _flag
 from ._core.arguments import as_choice as _as_choice
 from ._core.arguments import as_integer as _as_integer
-from ._core.profile_events import Candidate
+from ._core.profiling import Candidate
 from ._planning import selection as _selection
 from ._planning.op import all_algorithms as _all_algorithms
 from ._planning.plan import Precision

@@ -20,13 +20,6 @@ from ._numpy.assertions import (
 )
 
 __all__ = [
-    "assert_allclose",
-    "assert_almost_equal",
-    "assert_approx_equal",
-    "assert_array_almost_equal",
-    "assert_array_almost_equal_nulp",
-    "assert_array_equal",
-    "assert_array_less",
-    "assert_array_max_ulp",
-    "assert_equal",
-]
+    "assert_allclose", "assert_almost_equal", "assert_approx_equal", "assert_array_almost_equal",
+    "assert_array_almost_equal_nulp", "assert_array_equal", "assert_array_less", "assert_array_max_ulp", "assert_equal",
+]  # fmt: skip

@@ -14,6 +14,8 @@ from .._runtime import pending
 from .._runtime.value import Value
 from .array import Array
 
+__all__ = ["clear_errors", "evaluate", "free_cached_memory", "memory_info", "profile", "synchronize"]
+
 
 def evaluate(*arrays: Array) -> None:
     """Launch, together, what stores these arrays' elements. Does not wait, and with no arguments does nothing.

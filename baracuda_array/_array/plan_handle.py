@@ -9,7 +9,7 @@ from typing import Any
 from .._core import dtypes
 from .._core.backend import Context
 from .._core.layout import Layout, layout_of
-from .._core.profile_events import Candidate
+from .._core.profiling import Candidate
 from .._core.scope import current_scope
 from .._planning.plan import BOUNDARY, Precision
 from .._runtime import writes

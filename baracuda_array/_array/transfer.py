@@ -17,7 +17,7 @@ from .._core.device_errors import raise_for_value
 from .._core.dtypes import DType, HostArray
 from .._core.host_memory import address_of, view_of
 from .._core.layout import MAX_AXES, Layout, layout_of
-from .._core.profile_events import HostCopy, Span
+from .._core.profiling import HostCopy, Span
 from .._core.scope import current_scope, resolve_context
 from .._runtime.claims import with_claim
 from .._runtime.launch import NeedsData, lock

@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from .cache import intern
 from .dtypes import DType, HostArray
-from .interning import intern
 from .preferences import DEFAULT_PREFERENCES, Preferences
 
 if TYPE_CHECKING:

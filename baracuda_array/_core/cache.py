@@ -1,6 +1,10 @@
-"""Bounded caches. They are plain dictionaries, because the interpreter has its fastest look-up only for those."""
+"""Bounded caches, which are plain dictionaries for the sake of their fast look-up, and weak tables."""
 
+import threading
+import weakref
 from typing import TypeVar
+
+from . import forking
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -13,3 +17,13 @@ def bounded_put(cache: dict[K, V], key: K, value: V, capacity: int = 4096) -> V:
             cache.pop(old, None)
     cache[key] = value
     return value
+
+
+#: Reentrant, since the garbage collector can run any destructor while it is held.
+_lock = forking.held_across_fork(threading.RLock())
+
+
+def intern(table: weakref.WeakValueDictionary[K, V], key: K, value: V) -> V:
+    """`table.setdefault(key, value)`, which by itself is not atomic for a weak table."""
+    with _lock:
+        return table.setdefault(key, value)

@@ -191,3 +191,15 @@ def with_length(shape: Shape, axis: int, length: int) -> Shape:
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
     """Whether `shape` stretches to `target` without changing it."""
     return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1], strict=False))
+
+
+def is_channels_last(layout: Layout, axis: int = 1) -> bool:
+    """Whether the channels, along `axis`, are nearer to each other in memory than any pixels are."""
+    steps = [abs(stride) for stride in layout.strides[axis + 1 :] if stride]
+    return 0 < abs(layout.strides[axis]) < min(steps, default=0)
+
+
+def image_layout(like: Layout, shape: Shape, channels_last: bool, axis: int = 1) -> Layout:
+    """A dense layout with the dtype and device of `like`."""
+    order = (*range(axis), *range(axis + 1, len(shape)), axis) if channels_last else None
+    return layout_of(like.backend, like.dtype, shape, dense_strides(shape, order))

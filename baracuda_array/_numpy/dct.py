@@ -16,6 +16,9 @@ from .._standard.fourier import as_nd_arguments, crop_or_pad, fft, irfft, prepar
 from .._standard.manipulation import concat, moveaxis, stack
 from .._standard.searching import where
 
+__all__ = ["dct", "dctn", "dst", "dstn", "idct", "idctn", "idst", "idstn"]
+
+
 # The helpers transform the last axis of a real array, without scaling.
 
 

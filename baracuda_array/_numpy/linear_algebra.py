@@ -31,6 +31,9 @@ from .._standard.statistical import sum
 from .._standard.utility import any
 from .reduction_rows import reduced_shape
 
+__all__ = ["cond", "lstsq", "multi_dot", "norm"]
+
+
 Order: TypeAlias = float | Literal["fro", "nuc"] | None
 
 #: Up to so many right-hand sides, or as many as there are unknowns, are factorised with the matrix, which saves Q.

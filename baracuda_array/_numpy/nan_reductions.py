@@ -25,18 +25,9 @@ from .aliases import prepare_scan
 from .reduction_rows import reduced_shape
 
 __all__ = [
-    "nanargmax",
-    "nanargmin",
-    "nancumprod",
-    "nancumsum",
-    "nanmax",
-    "nanmean",
-    "nanmin",
-    "nanprod",
-    "nanstd",
-    "nansum",
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum",
     "nanvar",
-]
+]  # fmt: skip
 
 
 def _valid_mask(x: Array, where: ArrayLike, caller: str) -> Array | Literal[True]:

@@ -18,6 +18,9 @@ from .._standard.searching import where
 from .._standard.solving import LinearSystem, check_status, cholesky_factor, solve_with_status
 from .._standard.utility import all, any
 
+__all__ = ["cho_factor", "cho_solve", "lu_factor", "lu_solve", "solve_triangular"]
+
+
 _OPERATIONS: dict[int | str, str] = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.preferences import Preferences
-from .._core.profile_events import Candidate
+from .._core.profiling import Candidate
 
 #: Takes a stream's handle and the descriptor's operands (addresses and encoded scalars), followed by the address of
 #: the workspace if the plan has one. Callers hold the graph's lock, so a runner may reuse an argument buffer.

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import Box, Shape, Strides
+from .operands import unrepeated_size
 from .plan import Precision
-from .tensor import unrepeated_size
 
 #: Roughly the instructions that a scan takes for each element.
 SCAN_COST = 16

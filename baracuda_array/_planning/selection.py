@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from .._core.backend import Backend
 from .._core.cache import bounded_put
 from .._core.preferences import Preferences
-from .._core.profile_events import Candidate
+from .._core.profiling import Candidate
 from .op import Op
 from .plan import Algorithm, Declined, Descriptor, Plan
 

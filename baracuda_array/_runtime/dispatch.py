@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core import nvtx, profiling
 from .._core.backend import StreamImpl
-from .._core.profile_events import Launch, Span
+from .._core.profiling import Launch, Span
 from .._fusion.schedule import Stage
 from .._planning.plan import Runner
 from .._planning.selection import counters

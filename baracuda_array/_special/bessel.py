@@ -10,6 +10,11 @@ from .._core.scalar_ops import ZERO, Partial
 from .declare import ITERATIVE, Binary, Unary, binary, double_for_integers, scipy_special, unary
 from .derivatives import bessel1_over_x, scaled_bessel_grad
 
+__all__ = [
+    "i0", "i0e", "i1", "i1e", "iv", "ive", "j0", "j1", "jv", "k0", "k0e", "k1", "k1e", "kn", "kv", "kve", "y0", "y1",
+    "yn", "yv",
+]  # fmt: skip
+
 
 def _declare_orders(name: str, summary: str, cuda: str, cost: int, *partials: Partial) -> Iterator[Unary]:
     """The functions of both orders, which take the place of `{}` in the strings."""

@@ -19,6 +19,8 @@ from .._standard.searching import where
 from .declare import as_real_operand, double_for_integers, promoted_dtype, to_smallest_float
 from .incomplete import betainc, betaincc, betainccinv, betaincinv, gammainccinv
 
+__all__ = ["bdtr", "bdtrc", "bdtri", "nbdtr", "nbdtrc", "nbdtri", "pdtri"]
+
 
 def _float64_operands(caller: str, rule: DTypeRule, *operands: ArrayLike) -> tuple[list[Array], DType]:
     """The operands in float64, and the result's dtype."""

@@ -18,6 +18,12 @@ from .derivatives import (
     use_power_at_zero,
 )
 
+__all__ = [
+    "boxcox", "boxcox1p", "cbrt", "cosm1", "entr", "exp2", "exp10", "expit", "exprel", "huber", "inv_boxcox",
+    "inv_boxcox1p", "kl_div", "log_expit", "logit", "pseudo_huber", "rel_entr", "sinc", "xlog1py", "xlogy",
+]  # fmt: skip
+
+
 _HEADER = "elementary"
 
 

@@ -4,6 +4,9 @@ from .._core.scalar_ops import Partial
 from .declare import unary
 from .derivatives import ROOT_PI, dawsn_grad, erfcx_grad, mills_ratio, normal_pdf
 
+__all__ = ["dawsn", "erf", "erfc", "erfcinv", "erfcx", "erfi", "erfinv", "log_ndtr", "ndtr", "ndtri", "ndtri_exp"]
+
+
 erf = unary("erf(x)", "The error function.", None, 25, Partial("a", lambda xp, a: 2 / ROOT_PI * xp.exp(-a * a)))
 erfc = unary(
     "erfc(x)",

@@ -13,6 +13,12 @@ from .._standard import statistical, utility
 from .declare import ITERATIVE, Unary, as_real_operand, binary, double_for_integers, unary
 from .gamma_derivatives import beta_grad, betaln_grad, binom_grad_k, binom_grad_n, poch_grad_z, rgamma_grad, trigamma
 
+__all__ = [
+    "beta", "betaln", "binom", "digamma", "gamma", "gammaln", "gammasgn", "loggamma", "multigammaln", "poch",
+    "polygamma", "psi", "rgamma", "zeta",
+]  # fmt: skip
+
+
 gamma = unary(
     "gamma(z)",
     "The gamma function; NaN at the negative integers.",

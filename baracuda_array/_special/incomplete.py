@@ -8,6 +8,13 @@ from .._core.scalar_ops import ZERO, Partial
 from . import densities
 from .declare import ITERATIVE, binary, double_for_integers, scipy_special, ternary, unary
 
+__all__ = [
+    "betainc", "betaincc", "betainccinv", "betaincinv", "chdtr", "chdtrc", "chdtri", "exp1", "expi", "expn", "fdtr",
+    "fdtrc", "fdtri", "gammainc", "gammaincc", "gammainccinv", "gammaincinv", "gdtr", "gdtrc", "pdtr", "pdtrc", "stdtr",
+    "stdtrit",
+]  # fmt: skip
+
+
 _GAMMA = ("incomplete_gamma", ITERATIVE)
 _BETA = ("incomplete_beta", ITERATIVE)
 

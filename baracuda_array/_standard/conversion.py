@@ -20,6 +20,8 @@ from .._core.scope import resolve_context
 from .data_types import astype
 from .manipulation import stack
 
+__all__ = ["asarray", "from_dlpack"]
+
 
 def asarray(
     obj: Any, /, dtype: DTypeLike | None = None, order: str | None = None, *, device: DeviceLike | None = None,

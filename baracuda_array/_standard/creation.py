@@ -22,6 +22,11 @@ from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
 from .conversion import asarray
 from .searching import where
 
+__all__ = [
+    "empty", "empty_like", "eye", "full", "full_like", "meshgrid", "ones", "ones_like", "tril", "triu", "zeros",
+    "zeros_like",
+]  # fmt: skip
+
 
 def dtype_or_default(dtype: DTypeLike | None, default: DType, caller: str) -> DType:
     """A `dtype` argument, checked, or `default` for None."""

@@ -17,6 +17,9 @@ from .._core import dtypes
 from .._core.casting import check_keeps_imaginary, is_castable
 from .._core.dtypes import DType, DTypeLike, Scalar
 
+__all__ = ["astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
+
+
 KINDS = {
     "bool": "b",
     "signed integer": "i",

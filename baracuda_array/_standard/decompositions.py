@@ -26,6 +26,9 @@ from .solving import check_status
 from .statistical import max as largest
 from .utility import any
 
+__all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
+
+
 #: A matrix of so many elements, and so many times taller than wide, is worth decomposing through its Gram matrix.
 _GRAM_ELEMENTS, _TALL = 1 << 16, 8
 #: Up to this condition number, its square times float64's rounding stays below one unit of float32.

@@ -24,6 +24,9 @@ from .solving import inverse_with_status
 from .statistical import prod, product_of_others, sum
 from .utility import all
 
+__all__ = ["det", "slogdet"]
+
+
 #: Units of rounding, for each pivot, within which the two ways to a determinant count as equal.
 _AGREEMENT = 16
 

@@ -15,6 +15,8 @@ from .._core.dtypes import DTypeLike
 from . import elementwise
 from .searching import nonzero
 
+__all__ = ["imag", "real", "where"]
+
 
 def real(
     x: ArrayLike, /, out: Array | None = None, *, where: ArrayLike = True, dtype: DTypeLike | None = None

@@ -20,6 +20,12 @@ from .elementwise import conj, real
 from .manipulation import concat, roll
 from .searching import where
 
+__all__ = [
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "irfft",
+    "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+]  # fmt: skip
+
+
 _NORMS = ("backward", "ortho", "forward", None)
 
 

@@ -19,6 +19,8 @@ from .._primitives.gather_scatter.gather import along_axis, gather_by, take_slic
 from .elementwise import clip
 from .manipulation import axis_or_flat
 
+__all__ = ["take", "take_along_axis"]
+
 
 def _as_integer_data(indices: Any, caller: str) -> Any:
     if not isinstance(indices, Array) and screen_host_data(indices, caller) is not None:

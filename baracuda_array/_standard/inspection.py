@@ -11,6 +11,9 @@ from .._core.dtypes import DType
 from .._core.layout import MAX_AXES
 from .data_types import KINDS, isdtype
 
+__all__ = ["__array_namespace_info__"]
+
+
 _STANDARD = {dtype.name: dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES}
 #: scikit-learn asks for these in every check of an input.
 _BY_KIND = {kind: {name: dtype for name, dtype in _STANDARD.items() if isdtype(dtype, kind)} for kind in KINDS}

@@ -22,6 +22,11 @@ from .._core.casting import check_cast
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Box, Shape, layout_of
 
+__all__ = [
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "concat", "expand_dims", "flip", "moveaxis", "permute_dims",
+    "reshape", "roll", "squeeze", "stack", "tile", "unstack",
+]  # fmt: skip
+
 
 def axis_or_flat(x: Array, axis: int | None, caller: str) -> tuple[Array, int]:
     """`x` and a checked axis; for None, the flattened array and its only axis."""

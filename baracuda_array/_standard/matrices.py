@@ -18,6 +18,8 @@ from .manipulation import moveaxis, stack
 from .searching import where
 from .statistical import sum
 
+__all__ = ["cross", "diagonal", "outer", "trace"]
+
 
 def as_matrices(x: ArrayLike, caller: str, *, square: bool = False) -> Array:
     """`x` as a stack of matrices."""

@@ -26,6 +26,9 @@ from .searching import where
 from .statistical import max, min, sum
 from .utility import any
 
+__all__ = ["matrix_norm", "matrix_rank", "pinv", "vector_norm"]
+
+
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 

@@ -21,6 +21,8 @@ from .data_types import astype, result_type
 from .elementwise import isinf
 from .searching import where
 
+__all__ = ["arange", "linspace"]
+
 
 def zero_with_grad(value: Any, like: Array) -> Array | float:
     """Zero, with the derivative of `value`, a number or a 0-d array that was read as a constant."""

@@ -12,6 +12,8 @@ from .._primitives.sort.op import search
 from .manipulation import axis_or_flat, squeezed_view
 from .statistical import cumulative_sum, min
 
+__all__ = ["repeat"]
+
 
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Array:
     """Each slice of `x` along `axis`, or each element of the flattened array, `repeats` times in a row.

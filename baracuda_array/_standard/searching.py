@@ -21,6 +21,8 @@ from .._primitives.sort.op import search
 from .integers import have_mixed_signs, widest_dtype
 from .statistical import max as largest
 
+__all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted"]
+
 
 def _arg_reduce(op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:
     x = require_real(x, op.name)

@@ -27,6 +27,8 @@ from .sorting import argsort, sort
 from .statistical import cumulative_sum
 from .utility import any
 
+__all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+
 
 class UniqueAll(NamedTuple):
     """The result of `unique_all`."""

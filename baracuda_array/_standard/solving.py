@@ -26,6 +26,8 @@ from .manipulation import moveaxis
 from .matrices import as_matrices, cast_back, diagonal, hermitian_from_lower, identity_mask, to_working_dtype
 from .utility import any
 
+__all__ = ["cholesky", "inv", "matrix_power", "solve"]
+
 
 def check_status(failed: Array, caller: str, complaint: str) -> None:
     """Wait for a flag for each matrix, and raise about the first that is not zero."""

@@ -8,6 +8,9 @@ from .._array.record import flatten
 from .._core.arguments import as_axis, as_bool, as_choice
 from .._primitives.sort.op import sort_along
 
+__all__ = ["argsort", "sort"]
+
+
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 
 

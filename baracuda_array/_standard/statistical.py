@@ -21,6 +21,9 @@ from .._core.layout import Axes, broadcasts_to
 from .._primitives.scan.op import scan
 from .elementwise import add, imag, maximum, minimum, multiply, real, sqrt
 
+__all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
+
+
 _WHOLE_TOTALS = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
 #: For each dtype, those of a sum's accumulator and of its result.
 _TOTAL_DTYPES = {

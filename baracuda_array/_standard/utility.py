@@ -18,6 +18,8 @@ from .._core.layout import Axes
 from .integers import have_mixed_signs, split_high_low
 from .manipulation import concat
 
+__all__ = ["all", "any", "diff"]
+
 
 def all(
     x: ArrayLike, /, axis: Axes | None = None, out: Array | None = None, keepdims: bool = False, *,

@@ -17,9 +17,9 @@ from .._core.scalar_ops import ZERO, ScalarOp
 from .._core.scope import enter_scope, leave_scope
 from .._core.spec import Spec
 from .._runtime.value import Value
-from . import scatter_rules, vjp_rules
+from . import scatter_rules
 from .cotangents import Cotangents, view_cotangent
-from .recorded_op import RecordedOp
+from .vjp_rules import RULES, RecordedOp
 
 
 class Recorder(Tape):
@@ -28,12 +28,12 @@ class Recorder(Tape):
     def recorded(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
         """See Tape."""
         layout = spec.layout
-        if spec.kind not in vjp_rules.RULES or dtypes.kind(layout.dtype) not in "fc":
+        if spec.kind not in RULES or dtypes.kind(layout.dtype) not in "fc":
             return
         edges, call = [], RecordedOp(spec, operands, result)
         for number, ((value, offset), view) in enumerate(zip(operands, spec.inputs, strict=True)):
             if view is not None and (source := self.seen(value, view, offset)) and dtypes.kind(view.dtype) in "fc":
-                pullback = vjp_rules.RULES[spec.kind](call, number)
+                pullback = RULES[spec.kind](call, number)
                 if dtypes.kind(spec.dtypes[number]) in "fc" and pullback is not ZERO:
                     edges.append((source, pullback))
 

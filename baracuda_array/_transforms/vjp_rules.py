@@ -6,25 +6,93 @@ cotangent to that operand's: None if there is no derivative, or ZERO if it is ze
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from .._array.array import Array, broadcast_view
-from .._array.record import cast, reshape_to
+from .._array.record import cast, context_of, new_full, reshape_to, to_compute_dtype
+from .._array.tape import snapshot
 from .._array.ufuncs import mul_no_nan
 from .._core import reduce_ops
-from .._core.spec import Kind
+from .._core.dtypes import DType
+from .._core.layout import Layout, layout_of
+from .._core.scalar_ops import IDENTITY, RESULT, ZERO, ScalarVjp
+from .._core.spec import Kind, Spec
+from .._runtime.value import Value
 from .._standard.searching import where
 from .._standard.statistical import mean, product_of_others, sum
-from .recorded_op import OperandVjp, RecordedOp
-from .scalar_rules import map_vjp
+
+OperandVjp: TypeAlias = Callable[[Array], Array]
 
 
-def _join(call: RecordedOp, number: int) -> OperandVjp:
+class RecordedOp(NamedTuple):
+    """An op as it is recorded."""
+
+    spec: Spec
+    operands: Sequence[Any]
+    result: Value
+
+    def operand(self, number: int) -> Array:
+        """Save an operand that is an array."""
+        layout = self.spec.inputs[number]
+        assert layout is not None
+        return snapshot(self.operands[number][0], layout, self.operands[number][1])
+
+    def output(self) -> Array:
+        """Save the result."""
+        return snapshot(self.result, self.spec.layout)
+
+    def view(self, number: int) -> Layout:
+        """The layout of an operand that is an array."""
+        layout = self.spec.inputs[number]
+        assert layout is not None
+        return layout
+
+
+def _save(call: RecordedOp, position: int) -> tuple[Any, DType]:
+    """An operand or the result, as an array or a Python scalar, and its dtype in the op."""
+    spec = call.spec
+    if position == RESULT:
+        return call.output(), spec.layout.dtype
+    dtype = spec.dtypes[position]
+    if spec.inputs[position] is None:
+        return np.frombuffer(call.operands[position][0], dtype)[0].item(), dtype
+    return call.operand(position), dtype
+
+
+def _restore(item: Any, dtype: DType, like: Array) -> Array:
+    if not isinstance(item, Array):
+        item = new_full(layout_of(like._layout.backend, dtype, ()), item, "vjp", context_of(like))
+    return to_compute_dtype(cast(item, dtype))
+
+
+def _map_vjp(call: RecordedOp, number: int) -> OperandVjp | None:
+    """The function from the result's cotangent to that of operand `number`; None if there is none, or ZERO."""
+    derivative = call.spec.op.derivative
+    rule = derivative[number] if derivative else None
+    if rule is None or rule is ZERO:
+        return rule
+    if rule is IDENTITY:
+        return lambda g: g
+    saved = [_save(call, position) for position in rule.saves]
+
+    def pullback(g: Array) -> Any:
+        xp, arrays = g.__array_namespace__(), [_restore(item, dtype, g) for item, dtype in saved]
+        if isinstance(rule, ScalarVjp):
+            return rule(xp, to_compute_dtype(g) if saved else g, *arrays)
+        return mul_no_nan(to_compute_dtype(g), rule(xp, *arrays))
+
+    return pullback
+
+
+def _join_vjp(call: RecordedOp, number: int) -> OperandVjp:
     key = tuple(slice(*bounds) for bounds in call.spec.params[number])
     return lambda g: g[*key, ...]
 
 
-def _reduce(call: RecordedOp, number: int) -> OperandVjp | None:
+def _reduce_vjp(call: RecordedOp, number: int) -> OperandVjp | None:
     op, axes, shape, wide = call.spec.op, call.spec.params, call.view(0).shape, call.spec.dtypes[0]
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
     if op is reduce_ops.sum:
@@ -47,7 +115,7 @@ def _reduce(call: RecordedOp, number: int) -> OperandVjp | None:
 
 
 RULES: dict[Kind, Callable[[RecordedOp, int], OperandVjp | None]] = {
-    Kind.MAP: map_vjp,
-    Kind.JOIN: _join,
-    Kind.REDUCE: _reduce,
+    Kind.MAP: _map_vjp,
+    Kind.JOIN: _join_vjp,
+    Kind.REDUCE: _reduce_vjp,
 }

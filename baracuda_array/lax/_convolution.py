@@ -19,13 +19,9 @@ from ._shapes import pad
 from ._window_axes import Axis, Padding, as_pairs, as_steps, resolve_padding
 
 __all__ = [
-    "ConvDimensionNumbers",
-    "conv",
-    "conv_dimension_numbers",
-    "conv_general_dilated",
-    "conv_transpose",
+    "ConvDimensionNumbers", "conv", "conv_dimension_numbers", "conv_general_dilated", "conv_transpose",
     "conv_with_general_padding",
-]
+]  # fmt: skip
 
 
 class ConvDimensionNumbers(NamedTuple):

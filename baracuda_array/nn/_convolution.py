@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind
-from .._array.image_layouts import image_layout, is_channels_last
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
 from .._core.arguments import Sizes, as_choice, as_integer, as_integers, as_sizes
-from .._core.layout import Layout, Shape
+from .._core.layout import Layout, Shape, image_layout, is_channels_last
 from .._layers.catalog import listed
 from .._primitives.conv.descriptor import ACTIVATIONS, Role
 from .._primitives.conv.op import OPS, ConvParams, convolve

@@ -27,16 +27,9 @@ from ._activations import SELU_ALPHA, SELU_SCALE, leaky_relu
 from ._softmax import softmax
 
 __all__ = [
-    "alpha_dropout",
-    "dropout",
-    "dropout1d",
-    "dropout2d",
-    "dropout3d",
-    "feature_alpha_dropout",
-    "gumbel_softmax",
-    "rrelu",
-    "rrelu_",
-]
+    "alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout", "gumbel_softmax",
+    "rrelu", "rrelu_",
+]  # fmt: skip
 
 #: PyTorch's default for the `eps` of `gumbel_softmax`, which it no longer uses.
 _UNUSED_EPS = 1e-10

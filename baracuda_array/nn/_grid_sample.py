@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from .._array.arguments import as_float_array, placement
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind
-from .._array.image_layouts import image_layout, is_channels_last
 from .._array.record import arange_like, cast, clone, reshape_to, to_compute_dtype
 from .._array.slicing import along
 from .._core.arguments import as_bool, as_choice, as_integers
-from .._core.layout import Layout, check_size
+from .._core.layout import Layout, check_size, image_layout, is_channels_last
 from .._layers.catalog import listed
 from .._layers.grid_sample.descriptor import Padding, Rule
 from .._layers.grid_sample.op import GRID_SAMPLE, IMAGE_GRADIENT

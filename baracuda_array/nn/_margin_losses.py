@@ -20,15 +20,9 @@ from ._distances import as_norm_order, distance
 from ._loss_terms import class_weights, common_shape, factors, hinge, logistic_loss, operands, reduction_of
 
 __all__ = [
-    "cosine_embedding_loss",
-    "hinge_embedding_loss",
-    "margin_ranking_loss",
-    "multi_margin_loss",
-    "multilabel_margin_loss",
-    "multilabel_soft_margin_loss",
-    "triplet_margin_loss",
-    "triplet_margin_with_distance_loss",
-]
+    "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_margin_loss",
+    "multilabel_margin_loss", "multilabel_soft_margin_loss", "triplet_margin_loss", "triplet_margin_with_distance_loss",
+]  # fmt: skip
 
 #: Added to the squared lengths in `cosine_embedding_loss`, as in PyTorch.
 _SQUARED_EPS = 1e-12

@@ -8,13 +8,12 @@ from typing import Any, TypeAlias
 
 from .._array.arguments import as_float_array, as_real_array, placement
 from .._array.array import Array, ArrayLike
-from .._array.image_layouts import image_layout
 from .._array.record import arange_like, cast, clone, context_of, new_empty, reshape_to
 from .._array.slicing import along
 from .._array.tape import no_grad
 from .._core import dtypes
 from .._core.arguments import Sizes, as_bool, as_float, as_sizes
-from .._core.layout import Shape
+from .._core.layout import Shape, image_layout
 from .._layers.catalog import listed
 from .._layers.pool import op as pooling
 from .._layers.pool.composite import listed_taps

@@ -6,11 +6,10 @@ import math
 
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind
-from .._array.image_layouts import is_channels_last
 from .._array.record import reshape_to
 from .._array.transfer import as_array
 from .._core.arguments import as_integer
-from .._core.layout import MAX_AXES
+from .._core.layout import MAX_AXES, is_channels_last
 from .._layers.catalog import listed
 from .._layers.pixel_shuffle.op import PIXEL_SHUFFLE
 

@@ -22,18 +22,9 @@ from .._standard.statistical import sum
 from ._loss_terms import REDUCTIONS, common_shape, factors, floored, logistic_loss, operands, reduction_of
 
 __all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "gaussian_nll_loss",
-    "huber_loss",
-    "kl_div",
-    "l1_loss",
-    "mse_loss",
-    "poisson_nll_loss",
-    "sigmoid_focal_loss",
-    "smooth_l1_loss",
-    "soft_margin_loss",
-]
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss",
+    "mse_loss", "poisson_nll_loss", "sigmoid_focal_loss", "smooth_l1_loss", "soft_margin_loss",
+]  # fmt: skip
 
 #: As in PyTorch, these keep `binary_cross_entropy` and its slope finite at probabilities of 0 and 1.
 _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12

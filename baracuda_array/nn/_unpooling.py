@@ -7,11 +7,10 @@ from typing import Any
 
 from .._array.arguments import as_integer_array, as_real_array, check_same_shape, placement
 from .._array.array import Array, ArrayLike
-from .._array.image_layouts import image_layout, is_channels_last
 from .._array.record import context_of, ensure_layout, new_empty, new_full
 from .._array.tape import requires_grad, with_custom_vjp
 from .._core.arguments import Sizes, as_integers
-from .._core.layout import Shape
+from .._core.layout import Shape, image_layout, is_channels_last
 from .._layers.catalog import listed
 from .._layers.pool.composite import in_planes
 from .._primitives.gather_scatter.gather import as_unsigned, gather

@@ -1,5 +1,10 @@
 import copy
+import inspect
+import os
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +112,32 @@ def test_processes_without_a_gpu_compute_on_the_cpu(device, monkeypatch, joblib)
     for x, a in zip(results, arrays, strict=True):
         assert x.device == xp.Device("cpu")
         assert_equal(x, a.max())
+
+
+def released_names():
+    for line in Path(__file__).with_name("released_names.txt").read_text().splitlines()[1:]:
+        module, namespace, *names = line.split()
+        yield from ((f"baracuda_array.{module}", namespace, name) for name in names)
+
+
+def test_the_functions_and_classes_in_released_pickles_load():
+    for module, namespace, name in released_names():
+        found = pickle.loads(f"c{module}\n{name}\n.".encode())
+        assert callable(found)
+        if namespace != "-":
+            assert found is getattr(xp if namespace == "xp" else getattr(xp, namespace), name), (module, name)
+
+
+def test_a_former_path_loads_before_the_package_is_imported():
+    code = "import pickle; print(pickle.loads(b'cbaracuda_array._extras.spellings\\ncumsum\\n.')([1, 2]))"
+    environment = os.environ | {"BARACUDA_DEVICE": "cpu"}
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[2])
+    assert output == b"[1 3]\n"
+
+
+@pytest.mark.parametrize("namespace", [xp, xp.linalg, xp.fft, xp.special, xp.nn, xp.lax], ids=lambda m: m.__name__)
+def test_a_function_is_stored_under_its_public_path(namespace):
+    for function in filter(inspect.isfunction, (getattr(namespace, name) for name in namespace.__all__)):
+        if function.__module__.startswith("baracuda_array"):
+            assert "._" not in function.__module__, function
+            assert pickle.loads(pickle.dumps(function)) is function

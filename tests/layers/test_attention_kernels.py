@@ -13,7 +13,7 @@ from baracuda_array._layers.attention.cuda import attention_tiling
 from baracuda_array._layers.attention.cuda import tiled as attention_tiled
 from baracuda_array._layers.attention.cuda.attention_tiling import Tiles
 from baracuda_array._layers.attention.descriptor import AttentionDescriptor
-from baracuda_array._planning.tensor import Tensor
+from baracuda_array._planning.operands import Tensor
 from tests.support import FLOATS, LIGHT, assert_close, assert_equal, noise, put, widen
 
 attention = nn.scaled_dot_product_attention

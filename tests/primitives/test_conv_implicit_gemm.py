@@ -17,8 +17,8 @@ from baracuda_array._backends.cuda.gemm import gemm_tiling
 from baracuda_array._backends.cuda.runtime import compiler
 from baracuda_array._core import dtypes
 from baracuda_array._core.preferences import DEFAULT_PREFERENCES
+from baracuda_array._planning.operands import Tensor
 from baracuda_array._planning.plan import Declined
-from baracuda_array._planning.tensor import Tensor
 from baracuda_array._primitives.conv.cuda import implicit_gemm
 from baracuda_array._primitives.conv.descriptor import ConvDescriptor
 from tests.against_torch import agrees_with_torch

@@ -19,10 +19,10 @@ from ..._core.cache import bounded_put
 from ..._core.dtypes import DType
 from ..._core.layout import layout_of
 from ..._core.preferences import Preferences
-from ..._core.profile_events import Candidate
+from ..._core.profiling import Candidate
+from ..._planning.operands import Tensor
 from ..._planning.plan import Algorithm, Declined, Descriptor, Plan, round_to_boundary
 from ..._planning.selection import check_workspace
-from ..._planning.tensor import Tensor
 from .fused.copier import clear
 from .runtime import compiler, disk_cache
 from .runtime.driver import Driver

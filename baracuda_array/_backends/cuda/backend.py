@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._core.backend import COST_LIMIT, Backend, MemoryInfo, StreamImpl
+from ..._core.cache import intern
 from ..._core.dtypes import DType
-from ..._core.interning import intern
 from ..._core.preferences import DEFAULT_PREFERENCES, Preferences
 from ..._core.scalar_ops import ScalarOp
 from ..._planning.plan import Algorithm, Plan

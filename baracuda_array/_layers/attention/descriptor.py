@@ -8,9 +8,8 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, dense_strides
-from ..._planning.operands import KernelOperand, Operands
+from ..._planning.operands import KernelOperand, Operands, Tensor
 from ..._planning.plan import Precision
-from ..._planning.tensor import Tensor
 
 
 def _dense_as(model: Tensor, shape: Shape) -> Tensor:

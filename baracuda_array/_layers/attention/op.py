@@ -11,7 +11,7 @@ from ..._array.tape import Pullback, save_for_backward
 from ..._core.backend import Backend
 from ..._core.layout import layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
-from ..._planning.tensor import Tensor
+from ..._planning.operands import Tensor
 from . import composite, cuda
 from .composite import Inputs
 from .descriptor import AttentionDescriptor
@@ -75,21 +75,11 @@ def _vjp(wanted: Sequence[bool], results: Sequence[Any], *inputs: Array, statist
 
 
 ATTENTION = Op(
-    "attention",
-    cuda.ALGORITHMS,
-    _describe,
-    inputs=Inputs._fields,
-    results=("out", "statistic"),
-    scalars=("key", "position"),
-    composite=_composite,
-    vjp=Vjp(_vjp, {"statistic": True}, after_composite=True),
-)
+    "attention", cuda.ALGORITHMS, _describe, inputs=Inputs._fields, results=("out", "statistic"),
+    scalars=("key", "position"), composite=_composite, vjp=Vjp(_vjp, {"statistic": True}, after_composite=True),
+)  # fmt: skip
 ATTENTION_BACKWARD = Op(
-    "attention_backward",
-    cuda.ALGORITHMS,
-    _describe_backward,
-    inputs=(*Inputs._fields, "out", "cotangent", "statistic"),
-    results=("dq", "dk", "dv"),
-    scalars=ATTENTION.scalars,
+    "attention_backward", cuda.ALGORITHMS, _describe_backward,
+    inputs=(*Inputs._fields, "out", "cotangent", "statistic"), results=("dq", "dk", "dv"), scalars=ATTENTION.scalars,
     composite=_backward_composite,
-)
+)  # fmt: skip

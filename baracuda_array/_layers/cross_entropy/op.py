@@ -124,20 +124,12 @@ def _backward_composite(
 
 #: The target holds int32 or int64 classes, or probabilities of `dtype`, which is that of the result.
 CROSS_ENTROPY = Op(
-    "cross_entropy",
-    cuda.ALGORITHMS,
-    _describe,
-    inputs=("x", "target", "weight"),
-    results=("result", "summaries"),
-    scalars=("smoothing", "ignored"),
-    composite=_composite,
+    "cross_entropy", cuda.ALGORITHMS, _describe, inputs=("x", "target", "weight"), results=("result", "summaries"),
+    scalars=("smoothing", "ignored"), composite=_composite,
     vjp=Vjp(_vjp, {"saves": True}, unless=lambda x, target, weight, **_: requires_grad(target, weight)),
-)
+)  # fmt: skip
 CROSS_ENTROPY_BACKWARD = Op(
-    "cross_entropy_backward",
-    cuda.BACKWARD_ALGORITHMS,
-    _describe_backward,
-    inputs=(*CROSS_ENTROPY.inputs, "summaries", "cotangent"),
-    scalars=CROSS_ENTROPY.scalars,
+    "cross_entropy_backward", cuda.BACKWARD_ALGORITHMS, _describe_backward,
+    inputs=(*CROSS_ENTROPY.inputs, "summaries", "cotangent"), scalars=CROSS_ENTROPY.scalars,
     composite=_backward_composite,
-)
+)  # fmt: skip

@@ -61,9 +61,7 @@ def _plan(driver: Driver, problem: CtcDescriptor, preferences: Preferences) -> P
 
 ALGORITHMS = (
     Algorithm(
-        "ctc",
-        "bespoke",
-        _plan,
+        "ctc", "bespoke", _plan,
         "A block for each sample steps through the frames, and a warp for each frame adds up the gradient in order.",
     ),
-)
+)  # fmt: skip

@@ -93,21 +93,10 @@ def _backward_composite(x: Array, labels: Array, used: Array, counts: Array, *re
 
 
 CTC = Op(
-    "ctc",
-    cuda.ALGORITHMS,
-    _describe,
-    inputs=("x", "labels", "input_lengths", "target_lengths"),
-    results=("losses", "alphas"),
-    scalars=("blank",),
-    composite=_composite,
-    vjp=Vjp(_vjp, {"saves": True}),
-)
+    "ctc", cuda.ALGORITHMS, _describe, inputs=("x", "labels", "input_lengths", "target_lengths"),
+    results=("losses", "alphas"), scalars=("blank",), composite=_composite, vjp=Vjp(_vjp, {"saves": True}),
+)  # fmt: skip
 CTC_BACKWARD = Op(
-    "ctc_backward",
-    cuda.ALGORITHMS,
-    _describe_backward,
-    inputs=(*CTC.inputs, *CTC.results, "cotangent"),
-    results=("gradient",),
-    scalars=("blank",),
-    composite=_backward_composite,
-)
+    "ctc_backward", cuda.ALGORITHMS, _describe_backward, inputs=(*CTC.inputs, *CTC.results, "cotangent"),
+    results=("gradient",), scalars=("blank",), composite=_backward_composite,
+)  # fmt: skip

@@ -176,19 +176,14 @@ def _by_pixel(driver: Driver, lists: bool, problem: GridSampleDescriptor, prefer
 
 BY_POINT = (
     Algorithm(
-        "grid_sample",
-        "bespoke",
-        _by_point,
+        "grid_sample", "bespoke", _by_point,
         "The samples and the gradient of the grid, with threads that follow the points.",
     ),
-)
+)  # fmt: skip
 BY_PIXEL = (
     Algorithm(
-        "sample_lists",
-        "bespoke",
-        _by_pixel,
-        "The gradient of images of many channels, as a gather by a list of points for each pixel.",
-        (True,),
+        "sample_lists", "bespoke", _by_pixel,
+        "The gradient of images of many channels, as a gather by a list of points for each pixel.", (True,),
     ),
     Algorithm("sample_atomic", "bespoke", _by_pixel, "That gradient with atomics.", (False,)),
-)
+)  # fmt: skip

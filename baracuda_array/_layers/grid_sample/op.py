@@ -10,13 +10,12 @@ from typing import Any
 
 from ..._array.array import Array, view
 from ..._array.bind import bind
-from ..._array.image_layouts import image_layout, is_channels_last
 from ..._array.index_spec import IndexSpec
 from ..._array.record import arange_like, cast, copy_to_layout, reshape_to
 from ..._array.slicing import along
 from ..._array.tape import Pullback, save_for_backward
 from ..._core import dtypes
-from ..._core.layout import Layout, Shape, layout_of
+from ..._core.layout import Layout, Shape, image_layout, is_channels_last, layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._primitives.gather_scatter.gather import gather
 from ..._standard import statistical
@@ -24,7 +23,7 @@ from ..._standard.elementwise import floor, isnan, round
 from ..._standard.searching import where
 from ..._transforms.reverse_mode import linear_transpose, vjp
 from ..interpolate.descriptor import CUBIC_PARAMETER, Filter
-from ..interpolate.filters import cubic
+from ..interpolate.op import cubic
 from . import cuda
 from .descriptor import GridSampleDescriptor, Padding, Rule
 

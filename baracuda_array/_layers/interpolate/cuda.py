@@ -185,9 +185,7 @@ def _resample(driver: Driver, problem: InterpolateDescriptor, preferences: Prefe
 
 ALGORITHMS = (
     Algorithm(
-        "resample",
-        "bespoke",
-        _resample,
+        "resample", "bespoke", _resample,
         "Resizing and its gradient, both as gathers, from a table of weights for each axis.",
     ),
-)
+)  # fmt: skip

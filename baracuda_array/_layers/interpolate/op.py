@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 from ..._array.array import Array
 from ..._array.bind import bind
-from ..._array.image_layouts import image_layout, is_channels_last
 from ..._array.record import arange_like, cast, copy_to_layout, to_compute_dtype
 from ..._array.tape import Pullback
 from ..._core import dtypes
-from ..._core.layout import Layout
+from ..._core.layout import Layout, image_layout, is_channels_last
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._primitives.gather_scatter.gather import take_slices
 from ..._standard import statistical
@@ -20,7 +19,6 @@ from ..._standard.searching import where
 from ..._transforms.reverse_mode import linear_transpose
 from . import cuda
 from .descriptor import ANTIALIASED_CUBIC_PARAMETER, CUBIC_PARAMETER, Axis, Filter, InterpolateDescriptor
-from .filters import cubic
 
 
 def _result_layout(x: Layout, axes: tuple[Axis, ...]) -> Layout:
@@ -90,3 +88,9 @@ INTERPOLATE = Op("interpolate", cuda.ALGORITHMS, _describe, ("source",), composi
 INTERPOLATE_BACKWARD = Op(
     "interpolate_backward", cuda.ALGORITHMS, _describe_backward, ("source",), composite=_backward_composite
 )
+
+
+def cubic(distance: Array, near: Array, parameter: float) -> Array:
+    """Keys's filter at a distance of up to one pixel where `near`, and elsewhere of one to two."""
+    inner = ((parameter + 2) * distance - (parameter + 3)) * distance * distance + 1
+    return where(near, inner, parameter * (distance - 1) * (distance - 2) * (distance - 2))

@@ -77,12 +77,6 @@ def _is_unusual(x: Array, w: Array, bias: Array | None) -> bool:
 
 
 LINEAR = Op(
-    "linear",
-    cuda.ALGORITHMS,
-    _describe,
-    inputs=("a", "b", "bias"),
-    results=("c",),
-    composite=_composite,
-    composite_shares_algorithms=True,
-    vjp=Vjp(_vjp, after_composite=True, any_order=True, unless=_is_unusual),
-)
+    "linear", cuda.ALGORITHMS, _describe, inputs=("a", "b", "bias"), results=("c",), composite=_composite,
+    composite_shares_algorithms=True, vjp=Vjp(_vjp, after_composite=True, any_order=True, unless=_is_unusual),
+)  # fmt: skip

@@ -54,9 +54,7 @@ def _by_panels(driver: Driver, problem: NmsDescriptor, preferences: Preferences)
 
 ALGORITHMS = (
     Algorithm(
-        "nms_panels",
-        "bespoke",
-        _by_panels,
+        "nms_panels", "bespoke", _by_panels,
         "A panel of boxes in each launch: all blocks compare them with those kept so far, and the last decides.",
     ),
-)
+)  # fmt: skip

@@ -113,24 +113,14 @@ def _backward_composite(
 
 #: If it `saves`, its second result is the statistics: packed in an array by a kernel, and else as Statistics.
 NORM = Op(
-    "norm",
-    cuda.ALGORITHMS,
-    _describe,
-    inputs=("x", "weight", "bias", "running_mean", "running_variance"),
-    results=("result", "statistics"),
-    scalars=("eps", "momentum"),
-    mutates=("running_mean", "running_variance"),
-    composite=_composite,
-    vjp=Vjp(_vjp, {"saves": True}, after_composite=True),
-)
+    "norm", cuda.ALGORITHMS, _describe, inputs=("x", "weight", "bias", "running_mean", "running_variance"),
+    results=("result", "statistics"), scalars=("eps", "momentum"), mutates=("running_mean", "running_variance"),
+    composite=_composite, vjp=Vjp(_vjp, {"saves": True}, after_composite=True),
+)  # fmt: skip
 NORM_BACKWARD = Op(
-    "norm_backward",
-    cuda.ALGORITHMS,
-    _describe_backward,
-    inputs=("x", "g", "weight", "statistics"),
-    results=("result", "weight_gradient", "bias_gradient"),
-    composite=_backward_composite,
-)
+    "norm_backward", cuda.ALGORITHMS, _describe_backward, inputs=("x", "g", "weight", "statistics"),
+    results=("result", "weight_gradient", "bias_gradient"), composite=_backward_composite,
+)  # fmt: skip
 
 
 def run_norm(

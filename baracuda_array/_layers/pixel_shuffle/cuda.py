@@ -90,9 +90,7 @@ def _interleave(driver: Driver, problem: InterleaveDescriptor, preferences: Pref
 
 ALGORITHMS = (
     Algorithm(
-        "interleave",
-        "bespoke",
-        _interleave,
+        "interleave", "bespoke", _interleave,
         "Stored arrays, in wide words on both sides. A pending one fuses with a copy instead.",
     ),
-)
+)  # fmt: skip

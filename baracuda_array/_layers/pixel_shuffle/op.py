@@ -8,10 +8,9 @@ from typing import Any
 
 from ..._array.array import Array, make_view
 from ..._array.bind import bind
-from ..._array.image_layouts import image_layout
 from ..._array.record import copy_to_layout
 from ..._array.tape import Pullback
-from ..._core.layout import Layout
+from ..._core.layout import Layout, image_layout
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from . import cuda
 from .descriptor import InterleaveDescriptor

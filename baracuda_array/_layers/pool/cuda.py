@@ -151,15 +151,11 @@ def _loops(driver: Driver, problem: PoolDescriptor, preferences: Preferences) ->
 
 ALGORITHMS = (
     Algorithm(
-        "pool_tiles",
-        "bespoke",
-        _tiles,
+        "pool_tiles", "bespoke", _tiles,
         "Small windows, with a tile of outputs in each thread's registers. A maximum saves one byte for its gradient.",
     ),
     Algorithm(
-        "pool_loops",
-        "bespoke",
-        _loops,
+        "pool_loops", "bespoke", _loops,
         "Larger, dilated and adaptive windows. Large windows that do not overlap are a fused reduction instead.",
     ),
-)
+)  # fmt: skip

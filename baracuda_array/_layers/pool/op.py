@@ -9,11 +9,10 @@ from typing import Any
 
 from ..._array.array import Array
 from ..._array.bind import bind
-from ..._array.image_layouts import image_layout, is_channels_last
 from ..._array.record import context_of, copy_to_layout, ensure_layout, new_empty
 from ..._array.tape import Pullback, requires_grad, save_for_backward
 from ..._core import dtypes
-from ..._core.layout import Layout
+from ..._core.layout import Layout, image_layout, is_channels_last
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._primitives.gather_scatter.gather import gather
 from ..._transforms.reverse_mode import linear_transpose
@@ -92,31 +91,17 @@ def _backward_composite(g: Array, positions: Array | None, *, source: Layout, **
 
 #: If it `marks`, its second result is the descriptor's positions from a kernel, and int64 indices from the composite.
 MAX_POOL = Op(
-    "max_pool",
-    cuda.ALGORITHMS,
-    functools.partial(_describe, averages=False),
-    inputs=("source",),
-    results=("result", "positions"),
-    composite=_max_composite,
-    vjp=Vjp(_vjp, {"marks": True}),
-)
+    "max_pool", cuda.ALGORITHMS, functools.partial(_describe, averages=False), inputs=("source",),
+    results=("result", "positions"), composite=_max_composite, vjp=Vjp(_vjp, {"marks": True}),
+)  # fmt: skip
 AVG_POOL = Op(
-    "avg_pool",
-    cuda.ALGORITHMS,
-    functools.partial(_describe, averages=True),
-    inputs=("source",),
-    scalars=("divisor",),
-    composite=_average_composite,
-    vjp=Vjp(_vjp),
-)
+    "avg_pool", cuda.ALGORITHMS, functools.partial(_describe, averages=True), inputs=("source",), scalars=("divisor",),
+    composite=_average_composite, vjp=Vjp(_vjp),
+)  # fmt: skip
 POOL_BACKWARD = Op(
-    "pool_backward",
-    cuda.ALGORITHMS,
-    _describe_backward,
-    inputs=("source", "positions"),
-    scalars=("divisor",),
+    "pool_backward", cuda.ALGORITHMS, _describe_backward, inputs=("source", "positions"), scalars=("divisor",),
     composite=_backward_composite,
-)
+)  # fmt: skip
 
 
 def maxima_and_indices(x: Array, windows: tuple[Window, ...]) -> tuple[Array, Array]:

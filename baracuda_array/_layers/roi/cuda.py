@@ -205,26 +205,20 @@ def _with_atomics(driver: Driver, problem: RoiDescriptor, preferences: Preferenc
 
 ALIGN = (
     Algorithm(
-        "roi_align",
-        "bespoke",
-        _forward,
+        "roi_align", "bespoke", _forward,
         "A block for a box and some channels, which lists the weights of each bin's rows and columns once.",
     ),
-)
+)  # fmt: skip
 POOL = (
     Algorithm("roi_pool", "bespoke", _forward, "The maxima of the bins, and where they lie if a gradient is wanted."),
 )
 ALIGN_BACKWARD = (
     Algorithm(
-        "roi_atomic",
-        "bespoke",
-        _with_atomics,
+        "roi_atomic", "bespoke", _with_atomics,
         "With atomics, for few channels or too few tiles to fill the GPU, unless `deterministic=True`.",
     ),
     Algorithm(
-        "roi_tiles",
-        "bespoke",
-        _by_tiles,
+        "roi_tiles", "bespoke", _by_tiles,
         "A block holds a tile of pixels in registers, and adds the boxes that reach it in order.",
     ),
-)
+)  # fmt: skip

@@ -9,12 +9,11 @@ from typing import Any
 
 from ..._array.array import Array, view
 from ..._array.bind import bind
-from ..._array.image_layouts import image_layout, is_channels_last
 from ..._array.index_spec import IndexSpec
 from ..._array.record import cast, clone, constant, context_of, copy_to_layout, new_full
 from ..._array.tape import Pullback, no_grad, save_for_backward
 from ..._core import dtypes, scalar_ops
-from ..._core.layout import Layout, Shape
+from ..._core.layout import Layout, Shape, image_layout, is_channels_last
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._primitives.gather_scatter.accumulate import accumulate
 from ..._primitives.gather_scatter.gather import take_slices
@@ -112,32 +111,14 @@ def _pool_vjp(wanted: Sequence[bool], results: Sequence[Array], x: Array, boxes:
 
 
 ROI_ALIGN = Op(
-    "roi_align",
-    cuda.ALIGN,
-    functools.partial(_describe, "roi_align"),
-    inputs=("features", "boxes"),
-    results=("pooled",),
-    scalars=("scale",),
-    composite=_align,
-    vjp=Vjp(_align_vjp, any_order=True),
-)
+    "roi_align", cuda.ALIGN, functools.partial(_describe, "roi_align"), inputs=("features", "boxes"),
+    results=("pooled",), scalars=("scale",), composite=_align, vjp=Vjp(_align_vjp, any_order=True),
+)  # fmt: skip
 ROI_ALIGN_BACKWARD = Op(
-    "roi_align_backward",
-    cuda.ALIGN_BACKWARD,
-    _describe_backward,
-    inputs=("pooled", "boxes"),
-    results=("features",),
-    scalars=("scale",),
-    composite=_align_backward,
-    vjp=Vjp(_backward_vjp, any_order=True),
-)
+    "roi_align_backward", cuda.ALIGN_BACKWARD, _describe_backward, inputs=("pooled", "boxes"), results=("features",),
+    scalars=("scale",), composite=_align_backward, vjp=Vjp(_backward_vjp, any_order=True),
+)  # fmt: skip
 ROI_POOL = Op(
-    "roi_pool",
-    cuda.POOL,
-    _describe_pool,
-    inputs=("features", "boxes"),
-    results=("pooled", "positions"),
-    scalars=("scale",),
-    composite=_pool,
-    vjp=Vjp(_pool_vjp, {"marks": True}),
-)
+    "roi_pool", cuda.POOL, _describe_pool, inputs=("features", "boxes"), results=("pooled", "positions"),
+    scalars=("scale",), composite=_pool, vjp=Vjp(_pool_vjp, {"marks": True}),
+)  # fmt: skip

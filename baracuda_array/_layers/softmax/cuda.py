@@ -69,9 +69,7 @@ def _across_memory(driver: Driver, problem: SoftmaxDescriptor, preferences: Pref
 ALGORITHMS = (
     *rows.algorithms(_along_memory),
     Algorithm(
-        "held_columns",
-        "bespoke",
-        _across_memory,
+        "held_columns", "bespoke", _across_memory,
         "Rows that run along a middle axis, with a strip of neighbours in a block or a cluster.",
     ),
-)
+)  # fmt: skip

@@ -66,22 +66,14 @@ def _is_precise(x: Array, *, precise: bool = False, **_: Any) -> bool:
 
 
 SOFTMAX = Op(
-    "softmax",
-    cuda.ALGORITHMS,
-    _describe,
-    inputs=("x",),
-    composite=_softmax,
+    "softmax", cuda.ALGORITHMS, _describe, inputs=("x",), composite=_softmax,
     vjp=Vjp(_softmax_vjp, after_composite=True, unless=_is_precise),
-)
+)  # fmt: skip
 SOFTMAX_BACKWARD = Op(
     "softmax_backward", cuda.ALGORITHMS, _describe_backward, ("x", "g"), composite=composite.softmax_backward
 )
 #: Keeps `axes`. Under a tape the result is `wide`, as the gradient would magnify the rounding of half precision.
 LOGSUMEXP = Op(
-    "logsumexp",
-    cuda.ALGORITHMS,
-    functools.partial(_describe, kind="logsumexp"),
-    inputs=("x",),
-    composite=composite.logsumexp,
-    vjp=Vjp(_logsumexp_vjp, {"wide": True}, after_composite=True, unless=_is_precise),
-)
+    "logsumexp", cuda.ALGORITHMS, functools.partial(_describe, kind="logsumexp"), inputs=("x",),
+    composite=composite.logsumexp, vjp=Vjp(_logsumexp_vjp, {"wide": True}, after_composite=True, unless=_is_precise),
+)  # fmt: skip

@@ -22,6 +22,8 @@ from .composite import finite_peak_of, precise_log_total
 from .descriptor import SoftmaxKind
 from .op import LOGSUMEXP, SOFTMAX
 
+__all__ = ["log_softmax", "logsumexp", "softmax"]
+
 
 def _softmax(kind: SoftmaxKind, x: ArrayLike, axis: Axes | None) -> Array:
     x = as_array(x, kind)

@@ -8,9 +8,8 @@ from typing import Literal, NamedTuple, TypeAlias
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import memory_order
-from ..._planning.operands import Operands, in_order, read, written
+from ..._planning.operands import Operands, Tensor, in_order, read, written
 from ..._planning.plan import Precision
-from ..._planning.tensor import Tensor
 
 Role: TypeAlias = Literal["forward", "input_gradient", "weight_gradient"]
 #: The names of the two operands of each role, and then of its result.

@@ -15,8 +15,8 @@ from ..._array.tape import Pullback, save_for_backward
 from ..._core import dtypes, reduce_ops
 from ..._core.layout import Layout
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._planning.operands import Tensor
 from ..._planning.plan import Algorithm
-from ..._planning.tensor import Tensor
 from . import cpu, cuda
 from .descriptor import ORDERS, ConvDescriptor, Role
 

@@ -47,13 +47,9 @@ def _describe(
 
 #: Takes the inputs of SCATTER.
 ACCUMULATE = Op(
-    "accumulate",
-    (*kernels.ALGORITHMS, Algorithm.on_cpu(cpu.accumulate)),
-    _describe,
-    inputs=SCATTER.inputs,
-    results=(),
+    "accumulate", (*kernels.ALGORITHMS, Algorithm.on_cpu(cpu.accumulate)), _describe, inputs=SCATTER.inputs, results=(),
     mutates=SCATTER.mutates,
-)
+)  # fmt: skip
 
 
 def check_accumulates(op: ScalarOp, dtype: DType, caller: str) -> None:

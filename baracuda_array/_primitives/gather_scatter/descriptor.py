@@ -9,9 +9,8 @@ from ..._core import dtypes, scalar_ops
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides, dense_strides, merge_axes
 from ..._core.scalar_ops import ScalarOp
-from ..._planning.operands import FLAG, Operands, in_order, read, written
+from ..._planning.operands import FLAG, Operands, in_order, read, unrepeated_size, written
 from ..._planning.plan import Precision
-from ..._planning.tensor import unrepeated_size
 
 #: Where the byte for each pick starts in the scratch memory of an ordered scatter.
 BEATEN_START = 16

@@ -42,13 +42,9 @@ def _describe(
 
 #: Takes the arrays of an IndexSpec and the values. As for any write, its derivative is a node of the tape itself.
 SCATTER = Op(
-    "scatter",
-    (kernels.SCATTER, Algorithm.on_cpu(cpu.move)),
-    _describe,
-    inputs=("within", "indexed", "index", "plain"),
-    results=("scratch",),
-    mutates=("within",),
-)
+    "scatter", (kernels.SCATTER, Algorithm.on_cpu(cpu.move)), _describe, inputs=("within", "indexed", "index", "plain"),
+    results=("scratch",), mutates=("within",),
+)  # fmt: skip
 
 
 def is_distinct(index: Array) -> bool:

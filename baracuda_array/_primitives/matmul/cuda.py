@@ -135,10 +135,8 @@ def _tiled(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) 
 
 ALGORITHMS = (
     Algorithm(
-        "cublaslt",
-        "cublas",
-        _cublaslt,
+        "cublaslt", "cublas", _cublaslt,
         "Floating-point products, with any bias in the epilogue. A large matrix times a vector fuses as a sum instead.",
     ),
     Algorithm("tiled_matmul", "bespoke", _tiled, "Other dtypes, and whatever cuBLASLt declines."),
-)
+)  # fmt: skip

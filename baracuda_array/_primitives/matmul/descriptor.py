@@ -7,9 +7,8 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
-from ..._planning.operands import Operands, in_order, read, written
+from ..._planning.operands import Operands, Tensor, in_order, read, unrepeated_size, written
 from ..._planning.plan import Precision
-from ..._planning.tensor import Tensor, unrepeated_size
 
 
 class MatmulDescriptor(NamedTuple):

@@ -152,9 +152,7 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
 
 ALGORITHMS = (
     Algorithm(
-        "scan",
-        "bespoke",
-        _scan,
+        "scan", "bespoke", _scan,
         "Scans that do not fuse, along rows or columns: in one pass, or where lines are few by reducing chunks first.",
     ),
-)
+)  # fmt: skip

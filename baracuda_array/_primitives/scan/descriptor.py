@@ -7,9 +7,8 @@ from ..._core import dtypes, reduce_ops
 from ..._core.dtypes import DType
 from ..._core.layout import Strides
 from ..._core.reduce_ops import ReduceOp
-from ..._planning.operands import Operands, in_order, read, written
+from ..._planning.operands import Operands, in_order, read, unrepeated_size, written
 from ..._planning.plan import Precision
-from ..._planning.tensor import unrepeated_size
 
 #: In the order in which kernels/scan/scan.cuh numbers them.
 OPS = (reduce_ops.sum, reduce_ops.prod, reduce_ops.max, reduce_ops.min, reduce_ops.logaddexp)

@@ -48,11 +48,9 @@ def _describe_search(row: ArraySpec, values: ArraySpec, sorter: ArraySpec | None
 #: Takes row-major rows.
 SORT = Op("sort", (*sort.ALGORITHMS, Algorithm.on_cpu(cpu.sort)), _describe_sort, ("x",), vjp=Vjp(_sort_vjp))
 SEARCHSORTED = Op(
-    "searchsorted",
-    (*binary_search.ALGORITHMS, Algorithm.on_cpu(cpu.search)),
-    _describe_search,
+    "searchsorted", (*binary_search.ALGORITHMS, Algorithm.on_cpu(cpu.search)), _describe_search,
     ("row", "values", "sorter"),
-)
+)  # fmt: skip
 
 
 def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Array:

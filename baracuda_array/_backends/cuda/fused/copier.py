@@ -9,10 +9,10 @@ from ...._core import dtypes, scalar_ops
 from ...._core.dtypes import DType
 from ...._core.layout import memory_order, merge_axes
 from ...._core.preferences import DEFAULT_PREFERENCES
+from ...._planning.operands import Tensor
 from ...._planning.plan import Plan, Runner
 from ...._planning.program import Instruction, Opcode, Program
 from ...._planning.selection import first_plan
-from ...._planning.tensor import Tensor
 from ..runtime.driver import Driver
 from . import maps
 

@@ -82,15 +82,11 @@ def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
 
 ALGORITHMS = (
     Algorithm(
-        "tiled_map",
-        "bespoke",
-        tiled_maps.build,
+        "tiled_map", "bespoke", tiled_maps.build,
         "Maps whose large operands lie in other orders of axes than the result, through shared memory.",
     ),
     Algorithm(
-        "map",
-        "bespoke",
-        _plain,
+        "map", "bespoke", _plain,
         "Other maps, with 16-byte accesses where alignment allows, and no guards in a stencil's interior.",
     ),
-)
+)  # fmt: skip

@@ -13,10 +13,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...._core import background, dtypes, profiling
-from ...._core.cache import bounded_put
+from ...._core.cache import bounded_put, intern
 from ...._core.dtypes import DType
-from ...._core.interning import intern
-from ...._core.profile_events import Compile, Span
+from ...._core.profiling import Compile, Span
 from ...._planning.operands import Operands
 from ...._planning.plan import Executable
 from . import disk_cache

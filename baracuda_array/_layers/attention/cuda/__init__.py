@@ -7,16 +7,12 @@ from . import cudnn_attention, tiled
 
 ALGORITHMS = (
     Algorithm(
-        "cudnn",
-        "cudnn",
-        cudnn_attention.build,
+        "cudnn", "cudnn", cudnn_attention.build,
         "Half precision with no mask but the causal one. It declines small problems unless forced.",
         drawback=cudnn_attention.drawback,
     ),
     Algorithm(
-        "tiled_attention",
-        "bespoke",
-        tiled.build,
+        "tiled_attention", "bespoke", tiled.build,
         "An online softmax with no atomics: half precision on tensor cores, float32 and float64 in register tiles.",
     ),
-)
+)  # fmt: skip

@@ -9,8 +9,8 @@ from ...._backends.cuda.vendor.cudnn_plans import TOO_SMALL, first_of, library, 
 from ...._core import dtypes
 from ...._core.dtypes import DType
 from ...._core.preferences import Preferences
+from ...._planning.operands import Tensor
 from ...._planning.plan import Declined, Plan
-from ...._planning.tensor import Tensor
 from ..descriptor import AttentionDescriptor
 
 #: The library compiles for each new length, which a cache of keys has at every step, so it gets large problems only.

@@ -14,8 +14,8 @@ from ...._core import dtypes
 from ...._core.dtypes import DType
 from ...._core.layout import Strides, dense_strides
 from ...._core.preferences import Preferences
+from ...._planning.operands import Tensor
 from ...._planning.plan import Declined, Executable, Plan
-from ...._planning.tensor import Tensor
 from ..descriptor import AttentionDescriptor
 from . import attention_tiling
 from .attention_tiling import Pass, by_key

@@ -10,8 +10,8 @@ from ...._backends.cuda.fused.copier import copier
 from ...._backends.cuda.runtime import kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import VECTOR_BYTES
+from ...._planning.operands import Tensor
 from ...._planning.plan import Executable, Plan, Runner, round_to_boundary
-from ...._planning.tensor import Tensor
 from ..descriptor import ACTIVATIONS, ConvDescriptor
 
 THREADS = 256

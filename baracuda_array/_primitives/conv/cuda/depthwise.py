@@ -10,8 +10,8 @@ from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import SECTOR_BYTES, VECTOR_BYTES, ceil_div
 from ...._core import dtypes
 from ...._core.preferences import Preferences
+from ...._planning.operands import Tensor
 from ...._planning.plan import Executable, Plan
-from ...._planning.tensor import Tensor
 from ..descriptor import ConvDescriptor
 from . import conv_launches
 

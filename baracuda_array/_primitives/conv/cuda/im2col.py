@@ -13,8 +13,8 @@ from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, ceil_div
 from ...._backends.cuda.vendor.cublas import LONGEST_BATCH, Gemm, Matrix, first_candidate
 from ...._core import dtypes
 from ...._core.preferences import Preferences
+from ...._planning.operands import Tensor
 from ...._planning.plan import Declined, Executable, Plan, is_tf32, round_to_boundary
-from ...._planning.tensor import Tensor
 from ...matmul import cuda as matmul
 from ..descriptor import ConvDescriptor
 from . import conv_launches

@@ -113,13 +113,11 @@ def _in_runs(driver: Driver, problem: AccumulateDescriptor, preferences: Prefere
 
 ALGORITHMS = (
     Algorithm(
-        "sorted_runs",
-        "bespoke",
-        _in_runs,
+        "sorted_runs", "bespoke", _in_runs,
         "Accumulation in a fixed order, after a sort: under `deterministic=True`, and for complex products.",
     ),
     Algorithm(
-        "private_bins", "bespoke", _with_atomics, "Accumulation in shared memory, where the places fit.", (True,)
+        "private_bins", "bespoke", _with_atomics, "Accumulation in shared memory, where the places fit.", (True,),
     ),
     Algorithm("atomic", "bespoke", _with_atomics, "Accumulation with global atomics.", (False,)),
-)
+)  # fmt: skip

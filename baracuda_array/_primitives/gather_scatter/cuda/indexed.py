@@ -103,20 +103,14 @@ def _compact(driver: Driver, problem: CompactDescriptor, preferences: Preference
 
 
 GATHER = Algorithm(
-    "gather",
-    "bespoke",
-    _move,
+    "gather", "bespoke", _move,
     "Index arrays, in words of up to 16 bytes, and block by block where the picks would overflow the cache.",
-)
+)  # fmt: skip
 SCATTER = Algorithm(
-    "scatter",
-    "bespoke",
-    _move,
+    "scatter", "bespoke", _move,
     "As `gather`. Where indices may repeat, it first marks the picks that a later one beats.",
-)
+)  # fmt: skip
 COMPACT = Algorithm(
-    "compact",
-    "bespoke",
-    _compact,
+    "compact", "bespoke", _compact,
     "Masks and `nonzero`, after a first launch has counted each chunk. A sliced array is read where it lies.",
-)
+)  # fmt: skip

@@ -137,9 +137,7 @@ ALGORITHMS = (
     Algorithm("gauss_jordan", "bespoke", _gauss_jordan, "Inverses of stacks of small matrices, in registers."),
     Algorithm("jacobi", "bespoke", _jacobi, "`eigh` of small real matrices, a block for each."),
     Algorithm(
-        "cusolver",
-        "cusolver",
-        _cusolver,
+        "cusolver", "cusolver", _cusolver,
         "The other factorisations, batched for stacks. They share a handle, so different streams take turns.",
     ),
-)
+)  # fmt: skip

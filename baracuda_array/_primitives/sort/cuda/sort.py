@@ -119,9 +119,7 @@ def _radix(driver: Driver, problem: SortDescriptor, preferences: Preferences) ->
 ALGORITHMS = (
     Algorithm("bitonic_sort", "bespoke", _bitonic, "Rows that fit in the registers of one block."),
     Algorithm(
-        "radix_sort",
-        "bespoke",
-        _radix,
+        "radix_sort", "bespoke", _radix,
         "Longer rows, and many rows of narrow keys, one byte of the key in each pass. No block waits for another.",
     ),
-)
+)  # fmt: skip
