@@ -5,7 +5,6 @@ get that; this module is for looking at a choice, forcing one, and running a pla
 """
 
 import contextlib as _contextlib
-import functools as _functools
 import typing as _typing
 from collections import abc as _abc
 
@@ -29,7 +28,6 @@ from ._runtime import launch as _launch
 __all__ = ["CacheInfo", "Candidate", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
 
 
-@_functools.cache
 def _choices() -> dict[str, list[str]]:
     found = _all_algorithms()
     return {

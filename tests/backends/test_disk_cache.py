@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import baracuda_array as xp
-from baracuda_array._backends.cuda.runtime import disk_cache
+from baracuda_array._backends.cuda.runtime import compiler, disk_cache
 from tests.support import assert_equal
 
 
@@ -145,3 +145,12 @@ print(int(xp.sum(xp.arange(100_000) * 3)))
             assert (process.stdout.read(), process.stderr.read()) == (f"{3 * sum(range(100_000))}\n", "")
     assert files(cold)
     assert all(path.suffix == ".bin" and disk_cache.read(path) for path in files(cold))
+
+
+def test_a_key_covers_the_headers_that_its_source_includes_and_no_others(monkeypatch):
+    source, headers = '#include "ctc/ctc.cuh"', compiler.headers()
+    before = disk_cache.path_of(source, "")
+    for name, matters in (("ctc/ctc.cuh", True), ("types.cuh", True), ("nms/nms.cuh", False)):
+        with monkeypatch.context() as patch:
+            patch.setitem(headers, name, headers[name] + b"\n")
+            assert (disk_cache.path_of(source, "") != before) == matters

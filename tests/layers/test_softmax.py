@@ -9,7 +9,7 @@ from baracuda_array import nn
 from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
-from tests.support import FLOATS, assert_close, assert_equal, launches, noise, put
+from tests.support import FLOATS, assert_close, assert_equal, launches, noise, put, widen
 
 NAMES = ["softmax", "log_softmax", "softmin", "logsumexp"]
 INF, NAN = np.inf, np.nan
@@ -173,3 +173,21 @@ SAMPLES = {
 LONG_SAMPLES = {
     "long_softmax": samples.Call("split_rows", weights_of_a_period, (samples.ROWS,), (), samples.forcing("split_rows"))
 }
+
+
+@pytest.mark.parametrize("algorithm", ["held_rows", "cluster_rows", "split_rows"])
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float64])
+def test_special_runs_the_kernels_and_keeps_tiny_terms(algorithm, dtype, gpu):
+    a = noise((8, 2051), dtype) - 40
+    a[:, 1500] = 0
+    a[1, 7] = 0
+    a[2] = noise(2051, dtype) * 5
+    a[3], a[4, 9], a[5, 3::600], a[6, 2050], a[7, :1400] = -np.inf, np.inf, np.inf, np.nan, -np.inf
+    exact = xp.asarray(widen(a), device="cpu")
+    for function in (xp.special.logsumexp, xp.special.log_softmax, xp.special.softmax):
+        with xp.plans.prefer(algorithm=algorithm), xp.profile() as profile:
+            found = function(put(a), axis=1)
+            xp.evaluate(found)
+        assert profile.launches[-1].sku.startswith(algorithm)
+        assert_close(found, np.asarray(function(exact, axis=1)), ulps=64)
+    assert 0 < float(xp.special.logsumexp(put(a), axis=1)[0]) < 1e-12

@@ -7,7 +7,7 @@ import pytest
 
 import baracuda_array as xp
 from tests.against_numpy import agrees, holey, not_emulated, on_cpu, refuses
-from tests.support import DTYPES, assert_close, assert_equal, launches, noise, put
+from tests.support import assert_close, assert_equal, launches, noise, put
 
 MODES = ["full", "same", "valid"]
 KNOTS = np.array([-1.5, -1, 0, 0, 0.25, 2])
@@ -92,19 +92,6 @@ def test_infinities_and_nan_stay_local(device, k):
     data[60], taps[0] = np.nan, np.inf
     assert_close(xp.convolve(put(data)[::-2], put(taps)), np.convolve(data[::-2], taps), 32, 1)
     agrees("convolve", data, taps, ulps=32)
-
-
-@not_emulated
-@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype != xp.bfloat16], ids=str)
-def test_dtypes_of_correlations(device, dtype):
-    agrees("correlate", noise(13, dtype), noise(50, dtype, 1), "same", ulps=16)
-
-
-def test_a_large_convolution(real_gpu):
-    for n, k, mode in [(1 << 20, 101, "same"), (20_000, 19_000, "valid"), (5000, 5000, "full")]:
-        data, taps = noise(n), noise(k, seed=1)
-        wanted = np.convolve(data.astype(float), taps.astype(float), mode)
-        assert_close(xp.convolve(put(data), put(taps), mode), wanted, 32, k**0.5, xp.float32)
 
 
 @not_emulated

@@ -81,7 +81,7 @@ def _interleave(driver: Driver, problem: InterleaveDescriptor, preferences: Pref
         arguments.extents(lengths)
         constants = {"RANK": len(lengths), "WIDTH": width, "MEMBERS": count, "WEAVES": weaves}
         constants |= {"WOVEN_BYTES": woven_bytes, "THREADS": THREADS, "UNROLL": unroll}
-        source = kernel.source("interleave", arguments, [], constants, [f"typedef {_WORDS[itemsize]} T;"])
+        source = kernel.source("pixel_shuffle/interleave", arguments, [], constants, [f"typedef {_WORDS[itemsize]} T;"])
         geometry = Geometry("interleave", (ceil_div(math.prod(lengths), THREADS * unroll), 1), THREADS)
         return kernel.executable(driver, sku, source, arguments, [geometry])
 
