@@ -23,7 +23,7 @@ _IN_PLACE = {"copyto": "dst", "put": "a", "put_along_axis": "arr", "putmask": "a
 #: Our names for NumPy's parameters, where we lack NumPy's.
 _SYNONYMS = {"newshape": "shape"}
 #: What these options come to when they are left out, where NumPy's default is only its marker.
-_IMPLIED = {"where": True, "keepdims": False}
+_IMPLICIT_DEFAULTS = {"where": True, "keepdims": False}
 #: NumPy's marker for an argument that was left out.
 _ABSENT = inspect.signature(np.sum).parameters["keepdims"].default
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -91,7 +91,7 @@ def _translate_arguments(
             out = value
         elif _SYNONYMS.get(name) in route.keywords or route.open_ended:
             options[_SYNONYMS.get(name, name)] = value
-        elif name not in _IMPLIED or value is not _IMPLIED[name]:
+        elif name not in _IMPLICIT_DEFAULTS or value is not _IMPLICIT_DEFAULTS[name]:
             raise TypeError(f"{title}: baracuda_array does not take the argument {name!r}")
     return [*leading, *args[len(route.positions) :]], options, out
 

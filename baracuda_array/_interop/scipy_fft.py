@@ -8,7 +8,6 @@ from typing import Any
 from .._array.array import Array
 from .._numpy import dct
 
-_NAMES = frozenset(f"{inverse}{name}" for inverse in ("", "i") for name in ("dct", "dst", "dctn", "dstn"))
 #: `overwrite_x` and `workers` permit things that a GPU has no use for. They come after this many arguments.
 _BEFORE_HINTS = 5
 
@@ -20,7 +19,7 @@ class Backend:
 
     @staticmethod
     def __ua_function__(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if type(args[0] if args else kwargs.get("x")) is not Array or method.__name__ not in _NAMES:
+        if type(args[0] if args else kwargs.get("x")) is not Array or method.__name__ not in dct.__all__:
             return NotImplemented
         options = dict(zip(("orthogonalize",), args[_BEFORE_HINTS + 2 :], strict=False))
         options |= {name: value for name, value in kwargs.items() if name not in ("overwrite_x", "workers")}

@@ -38,7 +38,7 @@ from .._standard.statistical import cumulative_prod, cumulative_sum
 from . import namespace
 
 #: NumPy's operators call ufuncs, so `np.float64(2) * x` comes here, and goes on to the reflected operator.
-_REFLECTED: dict[np.ufunc, Callable[[Array, Any], Array]] = {
+_REFLECTED_OPERATORS: dict[np.ufunc, Callable[[Array, Any], Array]] = {
     getattr(np, op.name): make_reflected(op)
     for op in (scalar_ops.add, scalar_ops.subtract, scalar_ops.multiply, scalar_ops.divide, scalar_ops.pow)
 }
@@ -198,8 +198,8 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 def array_ufunc(x: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
     """Run a ufunc on this array's device. A NumPy array as `out`, as in `numpy_array += x`, gets a host copy."""
-    if not options and method == "__call__" and isinstance(inputs[0], np.generic) and ufunc in _REFLECTED:
-        return _REFLECTED[ufunc](x, inputs[0])
+    if not options and method == "__call__" and isinstance(inputs[0], np.generic) and ufunc in _REFLECTED_OPERATORS:
+        return _REFLECTED_OPERATORS[ufunc](x, inputs[0])
     for item in (*inputs, *options.get("out", ())):
         if not isinstance(item, OPERANDS) and hasattr(item, "__array_ufunc__"):
             return NotImplemented
@@ -222,9 +222,7 @@ def _make_method(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
                 raise TypeError(f"{ufunc.__name__}.{method}: it needs an array as its first argument")
             args = (options.pop("array"),)
         like = next((item for item in args if isinstance(item, Array)), None)
-        if like is None and method == "at":
-            raise TypeError(f"{ufunc.__name__}.at: the array to update must be ours; convert it with asarray")
-        if like is None:
+        if like is None and method != "at":
             like = as_array(args[0], f"{ufunc.__name__}.{method}")
             args = (like, *args[1:])
         return _METHODS[method](ufunc, like, *args, **options)

@@ -12,7 +12,7 @@ from .._array.array import Array, ArrayLike, alignment, all_bytes, as_read_only,
 from .._array.assign import assign, check_writable
 from .._array.dlpack import canonical_strides
 from .._array.outputs import is_contiguous
-from .._array.record import clone, context_of, new_full, reshape_to
+from .._array.record import clone, context_of, flatten, new_full, reshape_to
 from .._array.tape import check_no_grad
 from .._array.transfer import is_writable
 from .._core import dtypes
@@ -102,13 +102,13 @@ class Flat:
         return self[self.index - 1]
 
     def __getitem__(self, key: Any) -> Array:
-        vector = reshape_to(self.base, (len(self),))
+        vector = flatten(self.base)
         selection = vector[key]
         return clone(selection) if selection._storage is vector._storage else selection
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         check_writable(self.base, "flat")
-        vector = reshape_to(self.base, (len(self),))
+        vector = flatten(self.base)
         if isinstance(value, Array | np.ndarray) and value.ndim > 1 and getattr(key, "ndim", 1) == 1:
             value = value.reshape(-1)
         vector[key] = value

@@ -28,17 +28,17 @@ from numpy import (
 
 from .._array.array import Array, ArrayLike, as_mutable, is_scalar, permute
 from .._array.outputs import as_order, cast_for_out, to_order, write_out
-from .._array.record import as_viewable, reshape_to
+from .._array.record import as_viewable, flatten, reshape_to
 from .._array.tape import check_no_grad
 from .._array.transfer import as_array, screen_host_data, to_host
 from .._backends.devices import DeviceLike
 from .._core import dtypes
-from .._core.arguments import as_axes, as_axis, as_integer
+from .._core.arguments import as_axes, as_integer
 from .._core.dtypes import DType, DTypeLike, HostArray
 from .._core.layout import Axes, Shape, memory_order
 from .._standard import elementwise, statistical
-from .._standard.conversion import asarray
-from .._standard.manipulation import concat, permute_dims
+from .._standard.conversion import asarray, map_nested
+from .._standard.manipulation import atleast_nd, axis_or_flat, concat, permute_dims
 
 __all__ = [
     "absolute", "amax", "amin", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "around",
@@ -74,9 +74,7 @@ def array(
     >>> xp.array([1, 2], float, ndmin=2).shape
     (1, 2)
     """
-    x = asarray(object, dtype, order, device=device, copy=copy)
-    missing = as_integer(ndmin, "ndmin", "array") - x.ndim
-    return x[(None,) * missing] if missing > 0 else x
+    return atleast_nd(asarray(object, dtype, order, device=device, copy=copy), as_integer(ndmin, "ndmin", "array"))
 
 
 def ascontiguousarray(a: Any, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Array:
@@ -96,13 +94,11 @@ def asnumpy(a: Any) -> HostArray:
     array([0, 1, 2])
     """
     screen_host_data(a, "asnumpy")
-    host: HostArray = _nested_to_host(a)
+    host: HostArray = map_nested(_item_to_host, a)
     return host if isinstance(a, Array) else np.array(host)
 
 
-def _nested_to_host(data: Any) -> Any:
-    if isinstance(data, list | tuple):
-        return [_nested_to_host(item) for item in data]
+def _item_to_host(data: Any) -> Any:
     check_no_grad(data, "asnumpy")
     return to_host(data) if isinstance(data, Array) else data
 
@@ -133,8 +129,7 @@ def ravel(a: ArrayLike, order: str | None = "C") -> Array:
 def prepare_scan(a: ArrayLike, axis: int | None, caller: str) -> tuple[Array, int]:
     """The operand and the axis of one of NumPy's scans, which by default flatten."""
     x = as_array(a, caller)
-    x = reshape_to(x, (x.size,)) if axis is None or not x.ndim else x
-    return x, 0 if axis is None else as_axis(axis, x.ndim, caller)
+    return axis_or_flat(x if x.ndim else flatten(x), axis, caller)
 
 
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None) -> Array:
@@ -149,10 +144,8 @@ def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = Non
     return write_out(statistical.cumulative_prod(x, axis=axis, dtype=dtype), out, "cumprod")
 
 
-def _with_placeholders(data: Any) -> Any:
-    """`data` with each of our arrays replaced by a NumPy array of its shape and dtype that holds nothing."""
-    if isinstance(data, list | tuple):
-        return [_with_placeholders(item) for item in data]
+def _to_placeholder(data: Any) -> Any:
+    """For our array, a NumPy array of its shape and dtype that holds nothing; anything else as it is."""
     return np.broadcast_to(np.empty((), data.dtype), data.shape) if isinstance(data, Array) else data
 
 
@@ -160,7 +153,7 @@ def shape(a: Any) -> Shape:
     """The shape of an array, a number or nested sequences."""
     if isinstance(a, list | tuple):
         screen_host_data(a, "shape")
-    return a.shape if isinstance(a, Array) else np.shape(_with_placeholders(a))
+    return a.shape if isinstance(a, Array) else np.shape(map_nested(_to_placeholder, a))
 
 
 def ndim(a: Any) -> int:

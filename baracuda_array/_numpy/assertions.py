@@ -16,10 +16,10 @@ from .._core.dtypes import DTypeLike, HostArray, bfloat16
 __tracebackhide__ = True
 #: bfloat16 is float32 without this many steps between neighbours.
 _FLOAT32_ULPS = 1 << 16
-_SHARED = """
+_DOCSTRING_SECTIONS = """
 
     Args:
-        actual, desired: Arrays on any device, numbers, or nests of them.
+        {operands}: Arrays on any device, numbers, or nests of them.
         args, kwargs: The other arguments of NumPy's function, such as {options}.
 
     Raises:
@@ -78,12 +78,9 @@ def _make_assertion(
         if kwargs.get("strict"):
             _check_bfloat16_matches(*args[:2], *(kwargs[operand] for operand in operands[len(args) :]))
 
-    details = _SHARED.format(name=name, options=options, example=example)
+    details = _DOCSTRING_SECTIONS.format(name=name, operands=", ".join(operands), options=options, example=example)
     function.__name__ = function.__qualname__ = name
-    function.__module__ = "baracuda_array.testing"
-    function.__doc__ = f"{summary}, as `numpy.testing.{name}` does." + details.replace(
-        "actual, desired", ", ".join(operands)
-    )
+    function.__doc__ = f"{summary}, as `numpy.testing.{name}` does." + details
     return function
 
 

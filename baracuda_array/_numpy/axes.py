@@ -82,8 +82,8 @@ def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     plane = as_axes(axes, m.ndim, "rot90")
     if len(plane) != 2:
         raise ValueError(f"rot90: axes must name two axes, got {axes}")
-    turned = flip(m, axis=((), plane[1], plane, plane[0])[turns])
-    return swapaxes(turned, *plane) if turns % 2 else turned
+    mirror = flip(m, axis=((), plane[1], plane, plane[0])[turns])
+    return swapaxes(mirror, *plane) if turns % 2 else mirror
 
 
 def _split(x: Array, places: Any, axis: int, caller: str, *, even: bool = True) -> list[Array]:

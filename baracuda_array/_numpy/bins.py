@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array.arguments import as_array_or_host, require_ndim, require_real
-from .._array.array import Array, view
-from .._array.index_spec import IndexSpec
+from .._array.array import Array
 from .._array.record import arange_like, cast, constant
 from .._array.tape import requires_grad
 from .._array.transfer import as_array, to_host
@@ -22,6 +21,7 @@ from .._core.arguments import as_choice, as_count
 from .._core.dtypes import DType, HostArray
 from .._core.layout import check_size
 from .._primitives.gather_scatter.accumulate import accumulate, narrowest_index
+from .._primitives.gather_scatter.gather import along_axis
 from .._standard import elementwise, statistical
 from .._standard.integers import are_long, exact_difference
 from .._standard.manipulation import stack
@@ -51,7 +51,7 @@ class Bins(NamedTuple):
 def count_indices(index: Array, length: int, weights: Array | None, dtype: DType) -> Array:
     """The count or total weight of each index from zero up to `length`. Larger indices are passed over."""
     totals = constant(0, (length,), dtype, index)
-    picks = IndexSpec(totals, view(totals, index.shape, (0,)), index, length, 1, None)
+    picks = along_axis(totals, index, 0)
     accumulate(scalar_ops.add, picks, constant(1, (), dtype, index) if weights is None else weights, drop=True)
     return totals
 
@@ -129,7 +129,7 @@ def outer_edges(x: Array, bounds: Any, caller: str) -> tuple[Any, Any]:
     bounds = to_host(bounds) if isinstance(bounds, Array) else bounds
     if not has_length(bounds) or len(bounds) != 2:
         raise ValueError(f"{caller}: range must be a pair of numbers, got {bounds!r}")
-    low, high = (to_host(end)[()] if isinstance(end, Array) else end for end in bounds)
+    low, high = (_to_host_scalar(end) if isinstance(end, Array) else end for end in bounds)
     low, high = (np.float32(end) if getattr(end, "dtype", None) == dtypes.bfloat16 else end for end in (low, high))
     if not (math.isfinite(low) and math.isfinite(high)):
         raise ValueError(f"{caller}: the range [{low}, {high}] is not finite; give a finite range")

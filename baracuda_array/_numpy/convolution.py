@@ -14,6 +14,7 @@ from .._array.record import cast, constant, current_context, flatten
 from .._array.tape import requires_grad, with_custom_vjp
 from .._array.transfer import as_arrays
 from .._core import dtypes
+from .._core.arguments import as_choice
 from .._primitives.correlate.op import sliding_dot
 from .._standard import statistical
 from .._standard.elementwise import conjugate_if_complex
@@ -41,29 +42,28 @@ def _window(x: Array, first: int, length: int) -> Array:
     return concat([before, x[low:high], after]) if before.size or after.size else x[low:high]
 
 
-def _slid(signal: Array, taps: Array, first: int, length: int) -> Array:
+def _sliding_dot_with_vjp(signal: Array, taps: Array, first: int, length: int) -> Array:
     """`sliding_dot` with its derivative, in which the work is again the product of the lengths."""
     n, k = signal.size, taps.size
     if n < k:
-        return _slid(taps[::-1], signal[::-1], first + k - n, length)
+        return _sliding_dot_with_vjp(taps[::-1], signal[::-1], first + k - n, length)
     if not requires_grad(signal, taps):
         return sliding_dot(signal, taps, first, length)
 
     def backward(kept: tuple[Array, Array], wanted: tuple[bool, bool], g: Array) -> tuple[Array | None, Array | None]:
         return (
-            _slid(g, kept[1][::-1], 1 - first - k, n) if wanted[0] else None,
-            _slid(kept[0], g, first, k) if wanted[1] else None,
+            _sliding_dot_with_vjp(g, kept[1][::-1], 1 - first - k, n) if wanted[0] else None,
+            _sliding_dot_with_vjp(kept[0], g, first, k) if wanted[1] else None,
         )
 
     def forward() -> tuple[list[Array], tuple[Array, Array]]:
-        return [_slid(signal, taps, first, length)], (signal, taps)
+        return [_sliding_dot_with_vjp(signal, taps, first, length)], (signal, taps)
 
     return with_custom_vjp("correlate", [signal, taps], forward, backward)[0]
 
 
-def _slide(a: ArrayLike, v: ArrayLike, mode: str, caller: str) -> Array:
-    if not isinstance(mode, str) or mode not in ("full", "same", "valid"):
-        raise ValueError(f"{caller}: mode must be 'full', 'same' or 'valid', got {mode!r}")
+def _convolve_or_correlate(a: ArrayLike, v: ArrayLike, mode: str, caller: str, *, correlation: bool) -> Array:
+    as_choice(mode, ("full", "same", "valid"), "mode", caller)
     x, y = as_arrays((a, v), caller)
     if x.ndim > 1 or y.ndim > 1 or not x.size or not y.size:
         raise ValueError(
@@ -71,19 +71,19 @@ def _slide(a: ArrayLike, v: ArrayLike, mode: str, caller: str) -> Array:
         )
     dtype = dtypes.promote((x.dtype, y.dtype))
     x, y = (cast(flatten(item), dtypes.compute_dtype(dtype)) for item in (x, y))
-    if caller == "correlate":
+    if correlation:
         y = conjugate_if_complex(y)[::-1]
     signal, taps = (x, y[::-1]) if x.size >= y.size else (y, x[::-1])
     n, k = signal.size, taps.size
     # Where the middle is between two places, NumPy's correlation takes the later if it has swapped its operands.
-    middle = (k - 1) // 2 if caller == "correlate" and x.size < y.size else k // 2
+    middle = (k - 1) // 2 if correlation and x.size < y.size else k // 2
     first, length = {"full": (1 - k, n + k - 1), "same": (-middle, n), "valid": (0, n - k + 1)}[mode]
     if k <= MOST_FUSED_TAPS and current_context(x).limit:
         result = _shifted_sum(signal, taps, first, length)
     elif length == 1:
         result = statistical.sum(signal * taps, keepdims=True)
     else:
-        result = _slid(signal, taps, first, length)
+        result = _sliding_dot_with_vjp(signal, taps, first, length)
     return cast(result, dtype)
 
 
@@ -95,9 +95,9 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     >>> print(xp.convolve(xp.asarray([1, 2, 3]), [1, 1]))
     [1 3 5 3]
     """
-    return _slide(a, v, mode, "convolve")
+    return _convolve_or_correlate(a, v, mode, "convolve", correlation=False)
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     """The sums of `a[n + k] * conj(v[n])` over `n`, for the shifts `k` that `mode` selects as in `convolve`."""
-    return _slide(a, v, mode, "correlate")
+    return _convolve_or_correlate(a, v, mode, "correlate", correlation=True)

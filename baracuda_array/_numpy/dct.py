@@ -95,8 +95,8 @@ def _transform(
     x: ArrayLike, type: int, s: Sequence[int] | None, axes: Axes | None, norm: str | None, orthogonalize: bool | None,
     caller: str, *, sine: bool, inverse: bool,
 ) -> Array:  # fmt: skip
-    x, chosen = prepare_input(x, s, axes, norm, caller)
-    lengths = signal_lengths(x, s, chosen, caller)
+    x, axes = prepare_input(x, s, axes, norm, caller)
+    lengths = signal_lengths(x, s, axes, caller)
     if type not in (1, 2, 3, 4):
         raise ValueError(f"{caller}: type must be 1, 2, 3 or 4, got {type!r}")
     if type == 1 and not sine and 1 in lengths:
@@ -105,11 +105,11 @@ def _transform(
         transform = functools.partial(_transform, sine=sine, inverse=inverse)
         parts = [transform(part, type, s, axes, norm, orthogonalize, caller) for part in (real(x), imag(x))]
         return stack(parts, -1).view(x.dtype)[..., 0]
-    x = crop_or_pad(x, chosen, lengths)
+    x = crop_or_pad(x, axes, lengths)
     # Types 2 and 3 are each other's inverses, and 1 and 4 their own.
     form = 5 - type if inverse and type in (2, 3) else type
     orthogonalize = norm == "ortho" if orthogonalize is None else orthogonalize
-    for axis in chosen:
+    for axis in axes:
         x = moveaxis(_transform_last_axis(moveaxis(x, axis, -1), sine, form, orthogonalize), -1, axis)
     period = math.prod(2 * (n if type > 1 else n + 1 if sine else n - 1) for n in lengths)
     return x * (period**-0.5 if norm == "ortho" else 1 / period if (norm != "forward") == inverse else 1.0)

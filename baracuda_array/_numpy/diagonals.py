@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from .._array import record
 from .._array.arguments import require_ndim
 from .._array.array import Array, ArrayLike, broadcast_view, view
 from .._array.assign import as_assignable, assign
 from .._array.outputs import cast_for_out, write_out
-from .._array.record import cast, flatten
+from .._array.record import arange_like, cast, flatten
 from .._array.transfer import as_array
 from .._backends.devices import DeviceLike
 from .._core import dtypes
@@ -59,7 +58,7 @@ def trace(
 def _diagonal_matrix(v: Array, k: int) -> Array:
     check_size((v.size + abs(k),) * 2, v.dtype)
     line = pad(v, (0, abs(k))) if k else v
-    index = record.arange_like(line.size, v)
+    index = arange_like(line.size, v)
     return where(index[:, None] + k == index, line[:, None] if k > 0 else line, False)
 
 
@@ -92,7 +91,7 @@ def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     values = as_assignable(val, a, "fill_diagonal")
     if wrap and a.size and a.shape[0] > a.shape[1]:
         step = a.shape[1] + 1
-        put(a, record.arange_like(-(-a.size // step), a) * step, values)
+        put(a, arange_like(-(-a.size // step), a) * step, values)
     elif values.size:
         line = view(a, (min(a.shape),), (sum(a._layout.strides),))
         assign(line, cycle_to_length(values, line.size), "fill_diagonal")

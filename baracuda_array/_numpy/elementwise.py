@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._array.arguments import promote_args
+from .._array.arguments import as_array_of, promote_args
 from .._array.array import Array, ArrayLike
 from .._array.outputs import write_out
 from .._array.record import cast
@@ -44,7 +44,7 @@ def _fmax_vjp(xp: Any, g: Array, own: Array, other: Array, y: Array) -> Any:
     return xp.where(own == other, g / 2, xp.where(own == y, g, 0))
 
 
-_SHARED_BY_TIES = ScalarVjp("aby", _fmax_vjp), ScalarVjp("bay", _fmax_vjp)
+_FMAX_VJPS = ScalarVjp("aby", _fmax_vjp), ScalarVjp("bay", _fmax_vjp)
 _LOGADDEXP2_GRAD = functools.partial(scalar_ops.logaddexp_grad, rate=math.log(2))
 _EXP2 = _op("exp2", "`2 ** x`.", _FLOAT, {"f": "exp2({0})"}, 8).with_derivatives(
     Partial("y", lambda xp, y: math.log(2) * y)
@@ -67,14 +67,14 @@ _FMOD = _op(
 ).with_derivatives(IDENTITY, Partial("aby", lambda xp, a, b, y: xp.round((y - a) / b)))
 _FMAX = _op(
     "fmax", "The larger operand; a number wins over NaN.", _SAME, {"biu": "maximum({0}, {1})", "f": "fmax({0}, {1})"}, 1
-).with_derivatives(*_SHARED_BY_TIES)
+).with_derivatives(*_FMAX_VJPS)
 _FMIN = _op(
     "fmin",
     "The smaller operand; a number wins over NaN.",
     _SAME,
     {"biu": "minimum({0}, {1})", "f": "fmin({0}, {1})"},
     1,
-).with_derivatives(*_SHARED_BY_TIES)
+).with_derivatives(*_FMAX_VJPS)
 _HEAVISIDE = _op(
     "heaviside",
     "0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero.",
@@ -116,9 +116,7 @@ lcm = binary_function(_LCM)
 
 def _widen_real(x: ArrayLike, caller: str, dtype: DType | None = None) -> tuple[Array, DType]:
     """A real operand in the dtype of the work, and that of the result, which by default is floating-point."""
-    x = as_array(x, caller)
-    if dtypes.kind(x.dtype) == "c":
-        raise TypeError(f"{caller}: the array must be real, got {x.dtype}")
+    x = as_array_of(x, "biuf", "the array", caller)
     dtype = _FLOAT(x.dtype)[1] if dtype is None else dtype
     return cast(x, dtypes.compute_dtype(dtype)), dtype
 
@@ -184,9 +182,7 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
     """`x1 * 2**x2` for integers `x2`, rounded once."""
     like = first_array((x1, x2))
     wide, dtype = _widen_real(as_array(x1, "ldexp", like), "ldexp")
-    exponent = as_array(x2, "ldexp", wide)
-    if dtypes.kind(exponent.dtype) not in "biu":
-        raise TypeError(f"ldexp: the exponents must be integers, got {exponent.dtype}")
+    exponent = as_array_of(x2, "biu", "the exponents", "ldexp", wide)
     scaled = apply(_LDEXP, wide, clip(cast(exponent, wide.dtype), -_WIDEST_SCALING, _WIDEST_SCALING))
     return write_out(cast(scaled, dtype), out, "ldexp", stretch=True)
 

@@ -26,7 +26,6 @@ def _make_reader(name: str) -> Callable[..., Array]:
         return asarray(getattr(np, name)(*args, **kwargs), device=device)
 
     function.__name__ = function.__qualname__ = name
-    function.__module__ = "baracuda_array"
     function.__doc__ = f"What `numpy.{name}` gives for these arguments, on `device`."
     return function
 

@@ -70,6 +70,6 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, 
     for mask, piece in zip([*conditions, ~any(conditions, axis=0)], funclist, strict=False):
         if not callable(piece):
             result[mask] = piece
-        elif (chosen := x[mask]).size:
-            result[mask] = piece(chosen, *args, **kw)
+        elif (elements := x[mask]).size:
+            result[mask] = piece(elements, *args, **kw)
     return result

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._array import record
 from .._array.arguments import promote_args
 from .._array.array import Array, ArrayLike, broadcast_view
-from .._array.record import cast
+from .._array.record import arange_like, cast
 from .._array.slicing import along
 from .._array.transfer import as_array, as_arrays, first_array
 from .._array.ufuncs import scalar_type
@@ -19,7 +18,7 @@ from .._core.dtypes import DType, DTypeLike
 from .._core.layout import check_size
 from .._primitives.gather_scatter.compaction import compact
 from .._standard.conversion import asarray
-from .._standard.creation import empty
+from .._standard.creation import dtype_or_default, empty
 from .._standard.data_types import astype
 from .._standard.elementwise import log10, sign
 from .._standard.manipulation import atleast_nd, broadcast_arrays, moveaxis, stack
@@ -138,7 +137,7 @@ def _as_endpoints(items: Sequence[Any], device: DeviceLike | None, caller: str) 
 def _ramp(start: Array, stop: Array, num: int, endpoint: bool, caller: str) -> tuple[Array, Array]:
     """Evenly spaced values along a new first axis, and their positions."""
     (count,) = as_shape((num,), caller)
-    index = along(record.arange_like(count, start), 0, start.ndim + 1)
+    index = along(arange_like(count, start), 0, start.ndim + 1)
     values = index * (interval_length(start, stop) / max(count - bool(endpoint), 1)) + start
     return where(index == count - 1, stop, values) if endpoint and count > 1 else values, index
 
@@ -170,7 +169,7 @@ def geomspace(
     for given, end in ((start, first), (stop, last)):
         if given == 0 if scalar_type(given) is not None else any(end == 0):
             raise ValueError("geomspace: start and stop cannot be zero")
-    wanted = first.dtype if dtype is None else dtypes.as_dtype(dtype, "geomspace")
+    wanted = dtype_or_default(dtype, first.dtype, "geomspace")
     first, last = (cast(end, dtypes.promote((end.dtype, wanted))) for end in (first, last))
     direction = sign(first)
     powers, index = _ramp(log10(first / direction), log10(last / direction), num, endpoint, "geomspace")

@@ -103,10 +103,10 @@ def histogram(
     >>> print(*xp.histogram(xp.asarray([0.5, 1, 2, 7]), 2, (0, 2)))
     [1 2] [0. 1. 2.]
     """
-    x, chosen, shares = _prepare_histogram(a, bins, range, weights, "histogram")
+    x, binning, shares = _prepare_histogram(a, bins, range, weights, "histogram")
     dtype = dtypes.int64 if shares is None else shares.dtype
-    totals = count_indices(find_bins(x, chosen), chosen.n_bins, shares, _TOTALS[dtypes.kind(dtype)])
-    return totals / _bin_widths(chosen) / statistical.sum(totals) if density else cast(totals, dtype), chosen.edges
+    totals = count_indices(find_bins(x, binning), binning.n_bins, shares, _TOTALS[dtypes.kind(dtype)])
+    return totals / _bin_widths(binning) / statistical.sum(totals) if density else cast(totals, dtype), binning.edges
 
 
 def _histogramdd(

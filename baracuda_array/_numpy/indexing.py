@@ -10,8 +10,7 @@ from .._array.arguments import as_array_of, as_index_array, promote_args, requir
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
 from .._array.assign import as_assignable, assign, check_writable, fit_to_shape
 from .._array.outputs import as_mask, write_out
-from .._array.record import arange_like as positions
-from .._array.record import cast, clone, constant, flatten, reshape_to
+from .._array.record import arange_like, cast, clone, constant, flatten, reshape_to
 from .._array.slicing import along
 from .._array.transfer import as_array, as_arrays, first_array, host_array
 from .._core import dtypes
@@ -108,7 +107,7 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
         source = fit_to_shape(as_assignable(values, arr, caller), index.shape, caller)
         return put(arr, index, broadcast_view(source, index.shape))
     axis = as_axis(axis, arr.ndim, caller)
-    arr[*(index if i == axis else along(positions(n, arr), i, arr.ndim) for i, n in enumerate(arr.shape))] = values
+    arr[*(index if i == axis else along(arange_like(n, arr), i, arr.ndim) for i, n in enumerate(arr.shape))] = values
 
 
 def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:

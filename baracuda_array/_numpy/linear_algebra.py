@@ -120,15 +120,15 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     cutoff = epsilon / 2 if cutoff < 0 else cutoff
     a, b = cast(a, double), cast(b[:, None] if vector else b, double)
     # The QR would carry a NaN from one right-hand side to the others.
-    spoilt = any(~isfinite(b), axis=0)
-    b, leftover = where(spoilt, 0, b), None
+    nonfinite = any(~isfinite(b), axis=0)
+    b, leftover = where(nonfinite, 0, b), None
     # A QR decomposition has no derivative below full rank, which an exact fit gives it too.
     if m > n and not requires_grad(a, b):
         a, b, leftover = _reduce_by_qr(a, b)
     x, s, kept = min_norm_solution(a, b, cutoff, "lstsq")
     leftover = squared_column_norms(b - matmul(a, x)) if len(a) > n else leftover
-    x, rank = cast(where(spoilt, math.nan, x), dtype), cast(count_nonzero(kept), dtypes.int32)
-    residuals = s[:0] if leftover is None or int(rank) < n else where(spoilt, math.nan, leftover)
+    x, rank = cast(where(nonfinite, math.nan, x), dtype), cast(count_nonzero(kept), dtypes.int32)
+    residuals = s[:0] if leftover is None or int(rank) < n else where(nonfinite, math.nan, leftover)
     part = dtypes.real_part(dtype)
     return x[:, 0] if vector else x, cast(residuals, part), rank, cast(s, part)
 

@@ -16,11 +16,8 @@ from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axes
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
-from .._standard import searching, statistical
+from .._standard import searching, statistical, utility
 from .._standard.elementwise import isnan
-from .._standard.utility import all as all_of
-from .._standard.utility import any as any_of
-from .._standard.utility import any_true
 from .aliases import prepare_scan
 from .reduction_rows import reduced_shape
 
@@ -151,7 +148,7 @@ def _nan_extremum(
         op, apply_where(x, counted, filler, caller), axes, keepdims, dtypes.compute_dtype(x.dtype), x.dtype, caller
     )
     if counted is not True and floating:
-        best = searching.where(any_of(counted, axis=axes, keepdims=keepdims), best, math.nan)
+        best = searching.where(utility.any(counted, axis=axes, keepdims=keepdims), best, math.nan)
     if start is not None:
         best = searching.where(isnan(best) | (start > best if largest else start < best), start, best)
     return write_out(best, out, caller)
@@ -180,7 +177,7 @@ def _nan_arg_reduce(
     x = require_real(a, caller)
     counted = _valid_mask(x, True, caller)
     result = function(apply_where(x, counted, filler, caller), axis=axis, keepdims=keepdims)
-    if counted is not True and any_true(all_of(~counted, axis=axis)):
+    if counted is not True and utility.any(utility.all(~counted, axis=axis)):
         raise ValueError(f"{caller}: a slice holds nothing but NaN")
     return write_out(result, out, caller)
 

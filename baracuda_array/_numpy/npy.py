@@ -36,7 +36,7 @@ _HEADER_READERS = {
 _BAD_HEADER = (ValueError, TypeError, SyntaxError, IndexError, RecursionError, tokenize.TokenError)
 _BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 #: The flag of a member of an archive that needs a password.
-_ENCRYPTED = 1
+_ENCRYPTION_FLAG = 1
 
 
 @contextlib.contextmanager
@@ -149,7 +149,7 @@ def _read_members(stream: IO[bytes], title: str, header_limit: int) -> Iterator[
         with zipfile.ZipFile(stream) as archive:
             for member in archive.infolist():
                 name = member.filename.removesuffix(".npy")
-                if member.header_offset < 0 or member.flag_bits & _ENCRYPTED:
+                if member.header_offset < 0 or member.flag_bits & _ENCRYPTION_FLAG:
                     raise ValueError(f"load: {name!r} in {title} is damaged or encrypted")
                 with archive.open(member) as part:
                     _check_header(part, member.file_size, f"{name!r} in {title}", header_limit)

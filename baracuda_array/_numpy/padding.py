@@ -16,7 +16,7 @@ from .._array.transfer import as_array, screen_host_data
 from .._core import dtypes
 from .._core.arguments import as_axis, as_choice
 from .._core.casting import check_keeps_imaginary
-from .._core.layout import check_size, dense_strides, layout_of, memory_order, with_length
+from .._core.layout import broadcasts_to, check_size, dense_strides, layout_of, memory_order, with_length
 from .._primitives.gather_scatter.gather import take_slices
 from .._standard import statistical
 from .._standard.elementwise import floor, round
@@ -96,7 +96,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
 
 
 def _check_pairs(shape: tuple[int, ...], ndim: int, name: str) -> None:
-    if len(shape) > 2 or any(n not in (1, m) for n, m in zip(shape[::-1], (2, ndim), strict=False)):
+    if not broadcasts_to(shape, (ndim, 2)):
         raise ValueError(f"pad: {name} must be a number, a pair, or a pair for each of {ndim} axes, got shape {shape}")
 
 
@@ -234,7 +234,7 @@ def _extend_by_gather(x: Array, axis: int, before: int, after: int, mode: str, *
         return result
     # Two mirrorings shift the values by twice the rise from the first element to the last.
     first, last = cut(x, axis, 1), cut(x, axis, -1, None)
-    turned = where(along(phase < n, axis, x.ndim), result, _reflect_odd(result, last))
-    turns = along(cast(position // period, turned.dtype), axis, x.ndim)
-    shifted = where(turns == 0, turned, turned + turns * 2 * (cast(last, turned.dtype) - first))
+    reflection = where(along(phase < n, axis, x.ndim), result, _reflect_odd(result, last))
+    turns = along(cast(position // period, reflection.dtype), axis, x.ndim)
+    shifted = where(turns == 0, reflection, reflection + turns * 2 * (cast(last, reflection.dtype) - first))
     return cast(shifted, x.dtype)

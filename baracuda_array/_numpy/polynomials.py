@@ -112,11 +112,11 @@ def _roots_vjp(p: Array, found: Array, g: Array) -> Array:
     scale = maximum(sizes, 1)
     powers = vander(r / scale[:, 0], p.size) * scale ** (first + 1 - arange_like(p.size, r))
     # Horner's rule would cancel in a cluster of roots.
-    slopes = p[first, ...] * prod(where(itself, 1, gaps / scale), axis=1)
+    derivatives = p[first, ...] * prod(where(itself, 1, gaps / scale), axis=1)
     if requires_grad(p):
         # The product has no factors for the roots that leading zeros leave at infinity, and so lacks their derivative.
-        slopes = straight_through(sum(powers[:, 1:] * polyder(p), axis=1), slopes)
-    result = -sum(conjugate_if_complex(powers / slopes[:, None]) * g[:, None], axis=0)
+        derivatives = straight_through(sum(powers[:, 1:] * polyder(p), axis=1), derivatives)
+    result = -sum(conjugate_if_complex(powers / derivatives[:, None]) * g[:, None], axis=0)
     return cast(result if dtypes.kind(p.dtype) == "c" else real(result), p.dtype)
 
 

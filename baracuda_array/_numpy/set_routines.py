@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._array.array import Array, ArrayLike, as_mutable, view
-from .._array.index_spec import IndexSpec
+from .._array.array import Array, ArrayLike, as_mutable
 from .._array.record import arange_like, cast, flatten, reshape_to
 from .._array.transfer import as_array, as_arrays
 from .._core import dtypes
 from .._core.arguments import as_axis
 from .._primitives.gather_scatter.compaction import compact
-from .._primitives.gather_scatter.gather import take_slices
+from .._primitives.gather_scatter.gather import along_axis, take_slices
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.creation import empty_like
 from .._standard.integers import have_mixed_signs
@@ -63,8 +62,7 @@ def unique(
         results.append(take_slices(order, starts, 0))
     if return_inverse and order is not None:
         inverse = empty_like(order)
-        places = IndexSpec(inverse, view(inverse, (count,), (0,)), order, count, 1, None)
-        scatter(places, cumulative_sum(firsts) - 1, repeats=False)
+        scatter(along_axis(inverse, order, 0), cumulative_sum(firsts) - 1, repeats=False)
         results.append(as_mutable(reshape_to(inverse, x.shape)) if axis is None else inverse)
     if return_counts:
         results.append(diff(starts, append=count))

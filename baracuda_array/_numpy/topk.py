@@ -46,9 +46,9 @@ def _topk_rows(rows: Array, k: int, largest: bool) -> Array:
     whole = length - length % group
     leaders = _group_extrema(reshape_to(rows[..., :whole], (*outer, whole // group, group)), largest)
     # Candidates keep the order of the row, so that ties do.
-    chosen = sort_along(_topk_rows(leaders, k, largest), len(outer), descending=False, positions=False)
+    best_groups = sort_along(_topk_rows(leaders, k, largest), len(outer), descending=False, positions=False)
     counting = arange_like(length, rows)
-    candidates = reshape_to(chosen[..., None] * group + counting[:group], (*outer, k * group))
+    candidates = reshape_to(best_groups[..., None] * group + counting[:group], (*outer, k * group))
     if whole < length:
         candidates = concat([candidates, broadcast_view(counting[whole:], (*outer, length - whole))], axis=-1)
     return take_along_rows(candidates, _topk_rows(take_along_rows(rows, candidates), k, largest))

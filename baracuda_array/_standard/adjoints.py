@@ -120,9 +120,9 @@ def pinv_vjp(x: Array, inverse: Array, g: Array) -> Array:
     """The rule of `pinv` at a constant rank. It forms no square of the longer side."""
     if x.shape[-2] < x.shape[-1]:
         return pinv_vjp(x.mT, inverse.mT, g.mT).mT
-    turned, mixed = adjoint(inverse), inverse @ adjoint(g)
-    left = adjoint(g) @ (inverse @ turned)
-    return left - x @ (inverse @ left) + turned @ (mixed - mixed @ (inverse @ x) - adjoint(mixed))
+    inverse_h, mixed = adjoint(inverse), inverse @ adjoint(g)
+    left = adjoint(g) @ (inverse @ inverse_h)
+    return left - x @ (inverse @ left) + inverse_h @ (mixed - mixed @ (inverse @ x) - adjoint(mixed))
 
 
 # Triangular factors

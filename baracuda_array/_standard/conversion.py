@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def asarray(
         return stack([asarray(item, dtype=wanted, device=place) for item in obj])
     if isinstance(obj, list | tuple):
         if not never and _starts_on_a_gpu(obj):
-            return asarray(_import_gpu_arrays(obj), wanted, device=device)
+            return asarray(map_nested(lambda x: asarray(x) if _is_on_a_gpu(x) else x, obj), wanted, device=device)
     elif not isinstance(obj, Array | np.ndarray | np.generic):
         if hasattr(obj, "__dlpack_device__"):
             on_host = backend_of_dlpack(obj.__dlpack_device__(), "asarray").host_memory
@@ -82,11 +83,9 @@ def _is_on_a_gpu(obj: Any) -> bool:
     return hasattr(obj, "__cuda_array_interface__")
 
 
-def _import_gpu_arrays(nest: Any) -> Any:
-    """Nested sequences with our arrays in the place of other libraries' GPU arrays."""
-    if isinstance(nest, list | tuple):
-        return [_import_gpu_arrays(item) for item in nest]
-    return asarray(nest) if _is_on_a_gpu(nest) else nest
+def map_nested(function: Callable[[Any], Any], nest: Any) -> Any:
+    """Nested lists with `function` of each item of nested lists and tuples."""
+    return [map_nested(function, item) for item in nest] if isinstance(nest, list | tuple) else function(nest)
 
 
 def _from_host_data(obj: Any, dtype: DType | None, backend: Backend, copy: bool | None) -> Array:

@@ -33,7 +33,7 @@ __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
 _GRAM_ELEMENTS, _TALL = 1 << 16, 8
 #: Up to this condition number, its square times float64's rounding stays below one unit of float32.
 _GRAM_CONDITION = 5e3
-_DIVERGED = "did not converge"
+_NO_CONVERGENCE = "did not converge"
 
 
 class QRResult(NamedTuple):
@@ -131,7 +131,7 @@ def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
         failed = bad | (status != 0)
     if any(failed) if failed.ndim else failed:
         _require_finite(lower, caller)
-        check_status(failed, caller, _DIVERGED)
+        check_status(failed, caller, _NO_CONVERGENCE)
     return EigResult(cast_back(results[1], x.dtype), cast_back(results[0], x.dtype) if vectors else results[0])
 
 
@@ -159,7 +159,7 @@ def _eig(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
         )
     _require_finite(x, caller)
     _, values, v, status = factorize("eig", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
-    check_status(status, caller, _DIVERGED)
+    check_status(status, caller, _NO_CONVERGENCE)
     if v.dtype is values.dtype or not v.size:
         return EigResult(values, cast(v, values.dtype) if vectors else v)
     side = imag(values)[..., None, :]
@@ -218,7 +218,7 @@ def compute_svd(x: Array, caller: str, *, vectors: bool = False, full: bool = Fa
         _, s, u, v = results
         return SVDResult(u[..., :width], s, adjoint(v) if vectors else v)
     _, s, u, vh, status = factorize("svd", [x], dtype, width)
-    check_status(status, caller, _DIVERGED)
+    check_status(status, caller, _NO_CONVERGENCE)
     return SVDResult(u if x.size else clone(identity_mask((*batch, m, width), x), dtype, row_major=True), s, vh)
 
 

@@ -75,37 +75,37 @@ def _apply_norm(x: Array, lengths: Shape, norm: str | None, inverse: bool) -> Ar
 def _c2c(
     x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
 ) -> Array:
-    x, chosen = prepare_input(x, s, axes, norm, caller)
-    lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
-    if not chosen:
+    x, axes = prepare_input(x, s, axes, norm, caller)
+    lengths, dtype = signal_lengths(x, s, axes, caller), dtypes.promote((x.dtype,), (complex,))
+    if not axes:
         return clone(x, dtype)
     # The order of the axes does not matter, and in the array's own order they need no transposing.
-    x = cast(crop_or_pad(x, chosen, lengths), dtype)
-    return _apply_norm(transform(x, tuple(sorted(chosen)), dtype, inverse=inverse), lengths, norm, inverse)
+    x = cast(crop_or_pad(x, axes, lengths), dtype)
+    return _apply_norm(transform(x, tuple(sorted(axes)), dtype, inverse=inverse), lengths, norm, inverse)
 
 
 def _r2c(
     x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
 ) -> Array:
     """The half spectrum of a real array. `inverse` decides only the scaling, here and in the other direction."""
-    x, chosen = prepare_input(x, s, axes, norm, caller)
-    if dtypes.kind(x.dtype) == "c" or not chosen:
-        error = TypeError if chosen else ValueError
-        raise error(f"{caller}: it takes a real array and at least one axis, got {x.dtype} and axes {chosen}")
-    lengths, dtype = signal_lengths(x, s, chosen, caller), dtypes.promote((x.dtype,), (complex,))
-    spectrum = transform(crop_or_pad(x, chosen, lengths), chosen, dtype, inverse=False)
+    x, axes = prepare_input(x, s, axes, norm, caller)
+    if dtypes.kind(x.dtype) == "c" or not axes:
+        error = TypeError if axes else ValueError
+        raise error(f"{caller}: it takes a real array and at least one axis, got {x.dtype} and axes {axes}")
+    lengths, dtype = signal_lengths(x, s, axes, caller), dtypes.promote((x.dtype,), (complex,))
+    spectrum = transform(crop_or_pad(x, axes, lengths), axes, dtype, inverse=False)
     return _apply_norm(spectrum, lengths, norm, inverse)
 
 
 def _c2r(
     x: ArrayLike, s: Sequence[int] | None, axes: Axes | None, norm: str | None, caller: str, *, inverse: bool
 ) -> Array:
-    x, chosen = prepare_input(x, s, axes, norm, caller)
-    if not chosen:
+    x, axes = prepare_input(x, s, axes, norm, caller)
+    if not axes:
         raise ValueError(f"{caller}: it takes at least one axis")
-    lengths, dtype = signal_lengths(x, s, chosen, caller, halved=True), dtypes.promote((x.dtype,), (complex,))
-    (*others, last), n = chosen, lengths[-1]
-    x = cast(crop_or_pad(x, chosen, (*lengths[:-1], n // 2 + 1)), dtype)
+    lengths, dtype = signal_lengths(x, s, axes, caller, halved=True), dtypes.promote((x.dtype,), (complex,))
+    (*others, last), n = axes, lengths[-1]
+    x = cast(crop_or_pad(x, axes, (*lengths[:-1], n // 2 + 1)), dtype)
     if others:
         x = transform(x, tuple(sorted(others)), dtype, inverse=True)
     # The first frequency, and the last of an even length, are real in any real signal's spectrum. NumPy drops
@@ -236,8 +236,8 @@ def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, devic
 
 def _shift(x: ArrayLike, axes: Axes | None, sign: int, caller: str) -> Array:
     x = as_array(x, caller)
-    chosen = as_axes(axes, x.ndim, caller)
-    return roll(x, [sign * (x.shape[axis] // 2) for axis in chosen], axis=chosen)
+    axes = as_axes(axes, x.ndim, caller)
+    return roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axis=axes)
 
 
 def fftshift(x: ArrayLike, /, axes: Axes | None = None) -> Array:

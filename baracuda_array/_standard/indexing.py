@@ -13,7 +13,7 @@ from .._array.record import cast
 from .._array.transfer import as_array, screen_host_data
 from .._core import dtypes
 from .._core.arguments import as_choice, check_kind
-from .._core.layout import broadcast_shapes
+from .._core.layout import broadcast_shapes, with_length
 from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.gather import along_axis, gather_by, take_slices
 from .elementwise import clip
@@ -83,11 +83,11 @@ def _take_along_axis_spec(x: Array, indices: Any, axis: int) -> IndexSpec:
     if index.ndim != x.ndim:
         raise ValueError(f"take_along_axis: x and indices must have as many axes, got {x.shape} and {index.shape}")
     try:
-        shape = broadcast_shapes([(*x.shape[:axis], 1, *x.shape[axis + 1 :]), index.shape], "take_along_axis")
+        shape = broadcast_shapes([with_length(x.shape, axis, 1), index.shape], "take_along_axis")
     except ValueError as error:
         raise IndexError(str(error)) from None
     strides = x._layout.strides
-    origin = view(x, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
+    origin = view(x, shape, with_length(strides, axis, 0))
     return IndexSpec(x, origin, index, x.shape[axis], strides[axis], error_context)
 
 

@@ -166,7 +166,7 @@ def _cast_for_out(parts: list[Array], out: Any, caller: str, casting: str) -> li
 def _join_along(axis: int, *parts: Array) -> Array:
     first = parts[0]._layout
     ends = list(itertools.accumulate(part.shape[axis] for part in parts))
-    shape = (*first.shape[:axis], ends[-1], *first.shape[axis + 1 :])
+    shape = layouts.with_length(first.shape, axis, ends[-1])
     # The parts' order of axes in memory is kept where they agree on one that places every axis.
     orders = {
         tuple(layouts.memory_order(part._layout.strides)) if all(part._layout.strides) else None for part in parts

@@ -61,8 +61,7 @@ def _sort_order(items: Array) -> Array:
     return minor[argsort(real(items)[minor])]
 
 
-def _sort_flat(x: ArrayLike, caller: str) -> Array:
-    x = as_array(x, caller)
+def _sort_flat(x: Array) -> Array:
     items = flatten(x)
     return items[_sort_order(items)] if dtypes.kind(x.dtype) == "c" else sort(items)
 
@@ -112,13 +111,13 @@ def unique_values(x: ArrayLike, /) -> Array:
     x = as_array(x, "unique_values")
     if (labels := _unique_small_integers(x)) is not None:
         return labels
-    ascending = _sort_flat(x, "unique_values")
+    ascending = _sort_flat(x)
     return compact(run_starts(ascending), ascending)
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCounts:
     """The distinct `values` of `x` in ascending order, and the `counts` of their occurrences."""
-    ascending = _sort_flat(x, "unique_counts")
+    ascending = _sort_flat(as_array(x, "unique_counts"))
     (starts,) = nonzero(run_starts(ascending))
     return UniqueCounts(ascending[starts], _run_lengths(starts, ascending.size))
 

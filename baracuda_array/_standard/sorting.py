@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike
-from .._array.record import flatten
-from .._core.arguments import as_axis, as_bool, as_choice
+from .._core.arguments import as_bool, as_choice
 from .._primitives.sort.op import sort_along
+from .manipulation import axis_or_flat
 
 __all__ = ["argsort", "sort"]
 
@@ -18,13 +18,11 @@ def _sort(
     x: ArrayLike, axis: int | None, kind: str | None, descending: bool, stable: bool | None, caller: str, *,
     positions: bool,
 ) -> Array:  # fmt: skip
-    x = require_real(x, caller)
-    if axis is None:
-        x, axis = flatten(x), 0
+    x, axis = axis_or_flat(require_real(x, caller), axis, caller)
     as_choice(kind, _KINDS, "kind", caller)
     descending = as_bool(descending, "descending", caller)
     as_bool(stable is None or stable, "stable", caller)
-    return sort_along(x, as_axis(axis, x.ndim, caller), descending=descending, positions=positions)
+    return sort_along(x, axis, descending=descending, positions=positions)
 
 
 def argsort(

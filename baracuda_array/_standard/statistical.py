@@ -98,7 +98,7 @@ def _accumulate(
     initial = as_bool(initial, "include_initial", caller)
     x = x if x.ndim else reshape_to(x, (1,))
     result = _TOTAL_DTYPES[x.dtype][1] if dtype is None else _requested_dtype(x, dtype, caller)
-    return scan(op, x, 0 if axis is None else as_axis(axis, x.ndim, caller), result, bool(initial), caller)
+    return scan(op, x, 0 if axis is None else as_axis(axis, x.ndim, caller), result, initial, caller)
 
 
 def cumulative_sum(

@@ -14,7 +14,7 @@ from .._array.reduce import reduce
 from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axis, as_count
-from .._core.layout import Axes
+from .._core.layout import Axes, with_length
 from .integers import have_mixed_signs, split_high_low
 from .manipulation import concat
 
@@ -44,10 +44,10 @@ def any(
 def _as_boundary(values: ArrayLike, name: str, x: Array, axis: int) -> Array:
     """What `diff` puts at one end of `x`."""
     edge = as_array(values, "diff", x)
-    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    shape = with_length(x.shape, axis, 1)
     if not edge.ndim:
-        return broadcast_view(edge, (*before, 1, *after))
-    if (edge.ndim, edge.shape[:axis], edge.shape[axis + 1 :]) != (x.ndim, before, after):
+        return broadcast_view(edge, shape)
+    if edge.ndim != x.ndim or with_length(edge.shape, axis, 1) != shape:
         raise ValueError(f"diff: {name} must have the shape {x.shape} except along axis {axis}, got {edge.shape}")
     return edge
 

@@ -12,15 +12,14 @@ import numpy as np
 from distributed.shuffle import _core
 
 from ..._array.array import Array
+from ..._standard.conversion import map_nested
 
 # This runs while `distributed` is imported, which must not fail in a release that has no such function.
 _measure: Any = getattr(_core, "_mean_shard_size", None)
 
 
-def _replace_with_placeholders(pieces: Any) -> Any:
-    if isinstance(pieces, list | tuple):
-        return list(map(_replace_with_placeholders, pieces))
-    return np.broadcast_to(np.uint8(0), pieces.nbytes) if isinstance(pieces, Array) else pieces
+def _to_placeholder(piece: Any) -> Any:
+    return np.broadcast_to(np.uint8(0), piece.nbytes) if isinstance(piece, Array) else piece
 
 
-_core._mean_shard_size = lambda pieces: _measure(_replace_with_placeholders(pieces))
+_core._mean_shard_size = lambda pieces: _measure(map_nested(_to_placeholder, pieces))
