@@ -9,6 +9,7 @@ import numpy as np
 from .._array.array import Array, ArrayLike
 from .._array.tape import check_no_grad
 from .._array.transfer import as_array
+from .._core.arguments import as_choice
 from .._core.dtypes import DTypeLike, float32, float64
 from .._standard import elementwise
 from .._standard.elementwise import sqrt
@@ -101,8 +102,7 @@ class ContinuousMixin(GeneratorBase):
         self, size: Size = None, dtype: DTypeLike = float64, method: str = "zig", out: Array | None = None
     ) -> Array:
         """Exponential numbers of mean 1. NumPy's two methods, "zig" and "inv", both use inversion here."""
-        if method not in ("zig", "inv"):
-            raise ValueError(f"standard_exponential: method must be 'zig' or 'inv', got {method!r}")
+        as_choice(method, ("zig", "inv"), "method", "standard_exponential")
         draw = Draw(self, "standard_exponential", size, out).with_dtype(dtype, out, single=True)
         return draw.finish(draw.variates(EXPONENTIAL))
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._array.array import Array
 from .._array.transfer import host_view
 from .._backends.devices import DeviceLike, backend_of, cpu
-from .._core.arguments import as_integer
+from .._core.arguments import as_count
 from .continuous import ContinuousMixin
 from .discrete import DiscreteMixin
 from .draw import Draw, State
@@ -70,17 +70,14 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
 
     def spawn(self, n_children: int) -> list[Generator]:
         """New generators for the same device, independent of this one and of all its other children."""
-        count, state = as_integer(n_children, "n_children", "spawn"), self._state
-        if count < 0:
-            raise ValueError(f"spawn: n_children cannot be negative, got {count}")
+        count, state = as_count(n_children, "n_children", "spawn"), self._state
         with state.lock:
             children = state.seeds.spawn(count)
         return [type(self)(seeds, device=None if state.backend is None else state.backend.name) for seeds in children]
 
     def bytes(self, length: int) -> builtins.bytes:
         """`length` random bytes, made on the host. They are not fit for cryptography."""
-        draw, count = Draw(self, "bytes", None), as_integer(length, "length", "bytes")
-        draw.refuse(count < 0, "length cannot be negative", count)
+        draw, count = Draw(self, "bytes", None), as_count(length, "length", "bytes")
         draw.home = cpu.default_context
         return host_view(draw.sample(BITS, shape=(-(-count // 8),))).astype("<u8").tobytes()[:count]
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.control import evaluate
 from .._array.record import clone, reshape_to
-from .._core.arguments import as_integer
+from .._core.arguments import as_choice, as_count
 from .._core.dtypes import DTypeLike, float64
 from .._standard import elementwise, statistical, utility
 from .._standard.manipulation import concat, stack
@@ -84,13 +84,9 @@ class MultivariateMixin(GeneratorBase):
         NumPy's two methods, "marginals" and "count", give the same result here.
         """
         draw = Draw(self, "multivariate_hypergeometric", size, colors)
-        if method not in ("marginals", "count"):
-            raise ValueError(f"{draw.caller}: method must be 'marginals' or 'count', got {method!r}")
+        as_choice(method, ("marginals", "count"), "method", draw.caller)
         items = _as_vector(draw, draw.as_count(colors, "colors", MOST_ITEMS, broadcast=False), "colors")
-        taken, total = (
-            draw.as_count(as_integer(nsample, "nsample", draw.caller), "nsample"),
-            int(statistical.sum(items)),
-        )
+        taken, total = as_count(nsample, "nsample", draw.caller), int(statistical.sum(items))
         draw.refuse(total > MOST_ITEMS, "sum(colors) must be below 10**9", total)
         draw.refuse(taken > total, "nsample cannot exceed sum(colors)", taken, total)
 
@@ -111,10 +107,8 @@ class MultivariateMixin(GeneratorBase):
         LinAlgError for a singular `cov`. At a fixed seed the draws are continuous in `cov`. Waits for the device.
         """
         draw = Draw(self, "multivariate_normal", size, mean, cov).with_dtype(dtype)
-        if method not in ("svd", "eigh", "cholesky"):
-            raise ValueError(f"{draw.caller}: method must be 'svd', 'eigh' or 'cholesky', got {method!r}")
-        if check_valid not in ("warn", "raise", "ignore"):
-            raise ValueError(f"{draw.caller}: check_valid must be 'warn', 'raise' or 'ignore', got {check_valid!r}")
+        as_choice(method, ("svd", "eigh", "cholesky"), "method", draw.caller)
+        as_choice(check_valid, ("warn", "raise", "ignore"), "check_valid", draw.caller)
         centre = _as_vector(draw, draw.as_real(mean, "mean", broadcast=False), "mean")
         matrix, length = draw.as_array(draw.as_real(cov, "cov", broadcast=False)), centre.size
         if matrix.shape != (length, length) or not length:

@@ -11,12 +11,12 @@ import numpy as np
 from .._array.array import Array, ArrayLike, view
 from .._array.assign import assign, check_writable
 from .._array.index_spec import IndexSpec
-from .._array.record import cast, clone, reshape_to
+from .._array.record import cast, clone, flatten, reshape_to
 from .._array.transfer import host_array, host_view
 from .._backends.devices import cpu
 from .._core.arguments import as_axis, as_integer
 from .._core.dtypes import INTEGERS, int64
-from .._core.layout import Shape
+from .._core.layout import Shape, with_length
 from .._primitives.gather_scatter.gather import gather, take_slices
 from .._standard.manipulation import concat
 from .._standard.searching import count_nonzero, searchsorted, where
@@ -137,9 +137,9 @@ class SelectionMixin(GeneratorBase):
         x = _as_population(draw, x)
         if out is not None:
             check_out(out, x.dtype, x.shape, "permuted")
-        lines, axis = (reshape_to(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim, "permuted"))
+        lines, axis = (flatten(x), 0) if axis is None else (x, as_axis(axis, x.ndim, "permuted"))
         shape, strides = lines.shape, lines._layout.strides
-        origin = view(lines, shape, (*strides[:axis], 0, *strides[axis + 1 :]))
+        origin = view(lines, shape, with_length(strides, axis, 0))
         picks = IndexSpec(lines, origin, _permutation(draw, shape, axis), shape[axis], strides[axis], None)
         result = reshape_to(gather(picks), x.shape)
         if out is None:

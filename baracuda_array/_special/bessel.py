@@ -1,6 +1,6 @@
 """Bessel functions of real order and argument."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -76,89 +76,76 @@ k0e, k1e = _declare_orders(
     Partial("ay", lambda xp, a, y: scaled_bessel_grad(xp, 1, a, y, 1, y - xp.special.k0e(a) - y / a)),
 )
 
-_ANY_ORDER = ("bessel_order", ITERATIVE)
-
 
 def _recurrence(function: Binary, order: Array, x: Array, sign: int) -> Array:
     """Half the sum or the difference of the next lower and higher orders, which gives a derivative with no division."""
     return (function(order - 1, x) + sign * function(order + 1, x)) / 2
 
 
-jv = binary(
-    "jv(v, x)",
+def _declare_real_order(name: str, summary: str, cuda: str, partial: Partial) -> Binary:
+    """A function of any real order, in which it has no derivative."""
+    return binary(f"{name}(v, x)", summary, "bessel_order", ITERATIVE, None, partial, cuda=cuda)
+
+
+def _declare_whole_order(name: str, general: str, cuda: str, partial: Partial) -> Binary:
+    """The function named `general`, with its order truncated."""
+
+    def cpu(n: Any, x: Any) -> Any:
+        # SciPy's own yn and kn warn of a fractional order, and wrap one beyond 32 bits.
+        return getattr(scipy_special(), general)(np.trunc(n), x)
+
+    call, summary = f"{name}(n, x)", f"`{general}` of an order that is truncated to an integer."
+    return binary(call, summary, "bessel_order", ITERATIVE, ZERO, partial, cuda=cuda, cpu=cpu, rule=double_for_integers)
+
+
+jv = _declare_real_order(
+    "jv",
     "The Bessel function J.",
-    *_ANY_ORDER,
-    None,
+    "special::cylinder({0}, {1}, false)",
     Partial("ab", lambda xp, a, b: _recurrence(xp.special.jv, a, b, -1)),
-    cuda="special::cylinder({0}, {1}, false)",
 )
-yv = binary(
-    "yv(v, x)",
+yv = _declare_real_order(
+    "yv",
     "The Bessel function Y.",
-    *_ANY_ORDER,
-    None,
+    "special::cylinder({0}, {1}, true)",
     Partial("ab", lambda xp, a, b: _recurrence(xp.special.yv, a, b, -1)),
-    cuda="special::cylinder({0}, {1}, true)",
 )
-iv = binary(
-    "iv(v, x)",
+iv = _declare_real_order(
+    "iv",
     "The modified Bessel function I.",
-    *_ANY_ORDER,
-    None,
+    "special::bessel_iv<false>",
     Partial("ab", lambda xp, a, b: _recurrence(xp.special.iv, a, b, 1)),
-    cuda="special::bessel_iv<false>",
 )
-kv = binary(
-    "kv(v, x)",
+kv = _declare_real_order(
+    "kv",
     "The modified Bessel function K.",
-    *_ANY_ORDER,
-    None,
+    "special::bessel_kv<false>",
     Partial("ab", lambda xp, a, b: -_recurrence(xp.special.kv, a, b, 1)),
-    cuda="special::bessel_kv<false>",
 )
-ive = binary(
-    "ive(v, x)",
+ive = _declare_real_order(
+    "ive",
     "`exp(-abs(x)) * iv(v, x)`, without overflow.",
-    *_ANY_ORDER,
-    None,
+    "special::bessel_iv<true>",
     Partial(
         "aby",
         lambda xp, a, b, y: scaled_bessel_grad(xp, a, b, y, -1, _recurrence(xp.special.ive, a, b, 1) - xp.sign(b) * y),
     ),
-    cuda="special::bessel_iv<true>",
 )
-kve = binary(
-    "kve(v, x)",
+kve = _declare_real_order(
+    "kve",
     "`exp(x) * kv(v, x)`, without underflow.",
-    *_ANY_ORDER,
-    None,
+    "special::bessel_kv<true>",
     Partial("aby", lambda xp, a, b, y: scaled_bessel_grad(xp, a, b, y, 1, y - _recurrence(xp.special.kve, a, b, 1))),
-    cuda="special::bessel_kv<true>",
 )
-
-
-def _truncate_order(name: str) -> Callable[..., Any]:
-    # SciPy's own yn and kn warn of a fractional order, and wrap one beyond 32 bits.
-    return lambda n, x: getattr(scipy_special(), name)(np.trunc(n), x)
-
-
-yn = binary(
-    "yn(n, x)",
-    "`yv` of an order that is truncated to an integer.",
-    *_ANY_ORDER,
-    ZERO,
+yn = _declare_whole_order(
+    "yn",
+    "yv",
+    "special::cylinder(trunc({0}), {1}, true)",
     Partial("ab", lambda xp, a, b: _recurrence(yv, xp.trunc(a), b, -1)),
-    cuda="special::cylinder(trunc({0}), {1}, true)",
-    cpu=_truncate_order("yv"),
-    rule=double_for_integers,
 )
-kn = binary(
-    "kn(n, x)",
-    "`kv` of an order that is truncated to an integer.",
-    *_ANY_ORDER,
-    ZERO,
+kn = _declare_whole_order(
+    "kn",
+    "kv",
+    "special::bessel_kv<false>(trunc({0}), {1})",
     Partial("ab", lambda xp, a, b: -_recurrence(kv, xp.trunc(a), b, 1)),
-    cuda="special::bessel_kv<false>(trunc({0}), {1})",
-    cpu=_truncate_order("kv"),
-    rule=double_for_integers,
 )

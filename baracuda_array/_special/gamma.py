@@ -7,7 +7,7 @@ import math
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast
 from .._core import dtypes
-from .._core.arguments import as_integer
+from .._core.arguments import as_count
 from .._core.scalar_ops import ZERO, Partial
 from .._standard import statistical, utility
 from .declare import ITERATIVE, Unary, as_real_operand, binary, double_for_integers, unary
@@ -120,9 +120,7 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     1.550195
     """
     a = as_real_operand(a, "multigammaln")
-    d = as_integer(int(d) if isinstance(d, float) and d % 1 == 0 else d, "d", "multigammaln")
-    if d < 1:
-        raise ValueError(f"multigammaln: d must be a positive integer, got {d}")
+    d = as_count(int(d) if isinstance(d, float) and d % 1 == 0 else d, "d", "multigammaln", 1)
     wide = cast(a, dtypes.float64)
     if utility.any(wide <= (d - 1) / 2):
         raise ValueError(f"multigammaln: every element of a must be above (d - 1) / 2, which is {(d - 1) / 2}")

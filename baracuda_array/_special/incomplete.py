@@ -1,12 +1,14 @@
 """The incomplete gamma and beta functions, the distribution functions that are forms of them, and their inverses."""
 
+import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._core.scalar_ops import ZERO, Partial
 from . import densities
-from .declare import ITERATIVE, binary, double_for_integers, scipy_special, ternary, unary
+from .declare import ITERATIVE, F, binary, double_for_integers, scipy_special, ternary, unary
 
 __all__ = [
     "betainc", "betaincc", "betainccinv", "betaincinv", "chdtr", "chdtrc", "chdtri", "exp1", "expi", "expn", "fdtr",
@@ -17,6 +19,21 @@ __all__ = [
 
 _GAMMA = ("incomplete_gamma", ITERATIVE)
 _BETA = ("incomplete_beta", ITERATIVE)
+
+
+def _negate(partial: Partial) -> Partial:
+    result = copy.copy(partial)
+    result.function = lambda *arguments: -partial(*arguments)
+    return result
+
+
+def _declare_tails(
+    declare: Callable[..., F], call: str, summary: str, header: str, cost: int, *partials: Partial | None
+) -> tuple[F, F]:
+    """A distribution function, and its complement, whose name has a "c" more."""
+    complement = call.replace("(", "c("), f"`1 - {call}`, accurate where it is small."
+    negated = [partial and _negate(partial) for partial in partials]
+    return declare(call, summary, header, cost, *partials), declare(*complement, header, cost, *negated)
 
 
 def _expn(n: Any, x: Any) -> Any:
@@ -34,19 +51,13 @@ def _stdtrit(df: Any, p: Any) -> Any:
     return np.copysign(np.where(far, np.sqrt(n) * ratio, scipy_special().stdtrit(df, p)), p - 0.5)
 
 
-gammainc = binary(
+gammainc, gammaincc = _declare_tails(
+    binary,
     "gammainc(a, x)",
     "The regularised lower incomplete gamma function.",
     *_GAMMA,
     Partial("ab", densities.gammainc_grad_a),
     Partial("ab", densities.gamma_pdf),
-)
-gammaincc = binary(
-    "gammaincc(a, x)",
-    "`1 - gammainc(a, x)`, accurate where it is small.",
-    *_GAMMA,
-    Partial("ab", lambda xp, a, b: -densities.gammainc_grad_a(xp, a, b)),
-    Partial("ab", lambda xp, a, b: -densities.gamma_pdf(xp, a, b)),
 )
 gammaincinv = binary(
     "gammaincinv(a, p)",
@@ -84,21 +95,14 @@ chdtri = binary(
     Partial("ay", lambda xp, a, y: densities.gammaincinv_grad_a(xp, a / 2, y / 2)),
     Partial("aby", lambda xp, a, b, y: -2 * densities.gammaincinv_grad_p(xp, a / 2, 1 - b, y / 2)),
 )
-gdtr = ternary(
+gdtr, gdtrc = _declare_tails(
+    ternary,
     "gdtr(a, b, x)",
     "The gamma distribution function with rate `a` and shape `b`.",
     *_GAMMA,
     Partial("bac", densities.gamma_rate_pdf),
     Partial("abc", lambda xp, a, b, c: densities.gammainc_grad_a(xp, b, a * c)),
     Partial("bca", densities.gamma_rate_pdf),
-)
-gdtrc = ternary(
-    "gdtrc(a, b, x)",
-    "`1 - gdtr(a, b, x)`, accurate where it is small.",
-    *_GAMMA,
-    Partial("abc", lambda xp, a, b, c: -densities.gamma_rate_pdf(xp, b, a, c)),
-    Partial("abc", lambda xp, a, b, c: -densities.gammainc_grad_a(xp, b, a * c)),
-    Partial("abc", lambda xp, a, b, c: -densities.gamma_rate_pdf(xp, b, c, a)),
 )
 pdtr = binary(
     "pdtr(k, m)",
@@ -127,21 +131,14 @@ expn = binary(
     rule=double_for_integers,
 )
 
-betainc = ternary(
+betainc, betaincc = _declare_tails(
+    ternary,
     "betainc(a, b, x)",
     "The regularised incomplete beta function.",
     *_BETA,
     None,
     None,
     Partial("abc", densities.beta_pdf),
-)
-betaincc = ternary(
-    "betaincc(a, b, x)",
-    "`1 - betainc(a, b, x)`, accurate where it is small.",
-    *_BETA,
-    None,
-    None,
-    Partial("abc", lambda xp, a, b, c: -densities.beta_pdf(xp, a, b, c)),
 )
 betaincinv = ternary(
     "betaincinv(a, b, p)",
@@ -160,21 +157,14 @@ betainccinv = ternary(
     Partial("abcy", lambda xp, a, b, c, y: -densities.betaincinv_grad_p(xp, a, b, 1 - c, c, y)),
 )
 
-fdtr = ternary(
+fdtr, fdtrc = _declare_tails(
+    ternary,
     "fdtr(dfn, dfd, x)",
     "The F distribution function with `dfn` and `dfd` degrees of freedom.",
     *_BETA,
     None,
     None,
     Partial("abc", densities.f_pdf),
-)
-fdtrc = ternary(
-    "fdtrc(dfn, dfd, x)",
-    "`1 - fdtr(dfn, dfd, x)`, accurate where it is small.",
-    *_BETA,
-    None,
-    None,
-    Partial("abc", lambda xp, a, b, c: -densities.f_pdf(xp, a, b, c)),
 )
 fdtri = ternary(
     "fdtri(dfn, dfd, p)",

@@ -39,7 +39,7 @@ class ConvDimensionNumbers(NamedTuple):
 Numbers: TypeAlias = ConvDimensionNumbers | Sequence[str] | None
 
 
-def _numbers(lhs_shape: Sequence[int], rhs_shape: Sequence[int], numbers: Any, caller: str) -> ConvDimensionNumbers:
+def _as_numbers(lhs_shape: Sequence[int], rhs_shape: Sequence[int], numbers: Any, caller: str) -> ConvDimensionNumbers:
     rank = len(lhs_shape)
     if not 2 <= rank == len(rhs_shape):
         raise TypeError(f"{caller}: lhs and rhs need equally many axes, at least 2, got {lhs_shape} and {rhs_shape}")
@@ -63,8 +63,7 @@ def _numbers(lhs_shape: Sequence[int], rhs_shape: Sequence[int], numbers: Any, c
 def _regroup(x: Array, groups: int) -> Array:
     """(groups * a, b, ...) as (a, groups * b, ...)."""
     a, b, rest = x.shape[0] // groups, x.shape[1], x.shape[2:]
-    exchanged = permute(reshape_to(x, (groups, a, b, *rest)), (1, 0, *range(2, x.ndim + 1)))
-    return reshape_to(exchanged, (a, groups * b, *rest))
+    return reshape_to(_swap_channels(reshape_to(x, (groups, a, b, *rest))), (a, groups * b, *rest))
 
 
 def _swap_channels(x: Array) -> Array:
@@ -89,12 +88,12 @@ def _convolve(x: Array, w: Array, axes: Sequence[Axis], groups: int, order: Sequ
     return convolve("forward", x, w, None, ConvParams(stride, dilation, low, groups), result)
 
 
-def _general(
+def _conv_general(
     caller: str, lhs: Any, rhs: Any, strides: Any, padding: Any, lhs_dilation: Any, rhs_dilation: Any, numbers: Any,
     features: Any, batches: Any, precision: Any, preferred: DTypeLike | None,
 ) -> Array:  # fmt: skip
     lhs, rhs = as_operands((lhs, rhs), ALL, caller)
-    lhs_spec, rhs_spec, out_spec = _numbers(lhs.shape, rhs.shape, numbers, caller)
+    lhs_spec, rhs_spec, out_spec = _as_numbers(lhs.shape, rhs.shape, numbers, caller)
     x, w = permute(lhs, tuple(lhs_spec)), permute(rhs, tuple(rhs_spec))
     features = as_count(features, "feature_group_count", caller, 1)
     batches = as_count(batches, "batch_group_count", caller, 1)
@@ -137,7 +136,7 @@ def conv_dimension_numbers(
     ConvDimensionNumbers(lhs_spec=(0, 2, 1), rhs_spec=(2, 1, 0), out_spec=(0, 2, 1))
     """
     caller = "conv_dimension_numbers"
-    return _numbers(as_shape(lhs_shape, caller), as_shape(rhs_shape, caller), dimension_numbers, caller)
+    return _as_numbers(as_shape(lhs_shape, caller), as_shape(rhs_shape, caller), dimension_numbers, caller)
 
 
 @listed("all", "lhs, rhs", (OPS["forward"],), "both")
@@ -158,7 +157,7 @@ def conv_general_dilated(
     >>> print(xp.lax.conv_general_dilated(xp.asarray([[[1, 2, 3]]]), xp.asarray([[[1, 10]]]), [1], [(0, 1)], [2]))
     [[[ 1 20  2 30  3]]]
     """
-    return _general(
+    return _conv_general(
         "conv_general_dilated", lhs, rhs, window_strides, padding, lhs_dilation, rhs_dilation, dimension_numbers,
         feature_group_count, batch_group_count, precision, preferred_element_type,
     )  # fmt: skip
@@ -170,7 +169,7 @@ def conv(
     preferred_element_type: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
     """`conv_general_dilated` with no dilation and no groups, and the default order of axes."""
-    return _general(
+    return _conv_general(
         "conv", lhs, rhs, window_strides, padding, None, None, None, 1, 1, precision, preferred_element_type
     )
 
@@ -182,7 +181,7 @@ def conv_with_general_padding(
     preferred_element_type: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
     """`conv_general_dilated` with no groups, and the default order of axes."""
-    return _general(
+    return _conv_general(
         "conv_with_general_padding", lhs, rhs, window_strides, padding, lhs_dilation, rhs_dilation, None, 1, 1,
         precision, preferred_element_type,
     )  # fmt: skip
@@ -218,7 +217,7 @@ def conv_transpose(
     if dimension_numbers is None:
         image = (0, count + 1, *range(1, count + 1))
         dimension_numbers = ConvDimensionNumbers(image, (count + 1, count, *range(count)), image)
-    numbers = _numbers(x.shape, w.shape, dimension_numbers, caller)
+    numbers = _as_numbers(x.shape, w.shape, dimension_numbers, caller)
     outputs, inputs, *spatial = numbers.rhs_spec
     spacing, dilation = (
         as_steps(strides, count, "strides", caller),
@@ -234,6 +233,6 @@ def conv_transpose(
             pairs = [(reach - low, reach - high) for reach, (low, high) in zip(reaches, pairs, strict=True)]
     if as_bool(transpose_kernel, "transpose_kernel", caller):
         w, numbers = flip(w, tuple(spatial)), numbers._replace(rhs_spec=(inputs, outputs, *spatial))
-    return _general(
+    return _conv_general(
         caller, x, w, (1,) * count, pairs, spacing, dilation, numbers, 1, 1, precision, preferred_element_type
     )

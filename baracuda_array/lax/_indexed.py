@@ -26,9 +26,11 @@ __all__ = [
 ]  # fmt: skip
 
 Axes: TypeAlias = tuple[int, ...]
-#: The pass in which a scatter uses atomics in a way that shows, if that is not "forward".
-_ATOMICS: dict[ScalarOp | None, str] = {
+#: The pass in which a scatter with each op uses atomics in a way that shows.
+ATOMICS: dict[ScalarOp | None, str] = {
     None: "",
+    scalar_ops.add: "forward",
+    scalar_ops.subtract: "forward",
     scalar_ops.minimum: "backward",
     scalar_ops.maximum: "backward",
     scalar_ops.multiply: "both",
@@ -186,7 +188,7 @@ def _make_scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> C
             return accumulate_boxes(scalar_ops.add, clone(x), boxes, -values, mode)
         return accumulate_boxes(op, clone(x), boxes, values, mode)
 
-    return publish(function, name, summary, kinds, "operand, updates", _ATOMICS.get(op, "forward"))
+    return publish(function, name, summary, kinds, "operand, updates", ATOMICS[op])
 
 
 scatter = _make_scatter(

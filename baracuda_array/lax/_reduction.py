@@ -22,7 +22,7 @@ from .._core.dtypes import DType, DTypeLike, Scalar, extreme_value
 from .._core.scalar_ops import ScalarOp
 from .._core.trees import tree_leaves, tree_unflatten
 from .._layers.catalog import listed
-from .._numpy.reduction_rows import as_rows
+from .._numpy.reduction_rows import as_rows, reduced_shape
 from .._standard import elementwise as standard
 from . import _bits, _elementwise
 from ._arguments import (
@@ -36,7 +36,6 @@ from ._arguments import (
     as_operands,
     check_matches,
     flatten_like,
-    other_axes,
     require_same_shape,
     require_scalar,
 )
@@ -119,7 +118,7 @@ def reduce_with_op(op: ScalarOp, x: Array, axes: tuple[int, ...]) -> Array:
     """`x` reduced with one of the known ops, in single precision or more."""
     wide = dtypes.compute_dtype(x.dtype)
     if not x.size:
-        return constant(identity_element(op, wide), tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes)), wide, x)
+        return constant(identity_element(op, wide), reduced_shape(x.shape, axes, False), wide, x)
     if kernel := _KERNELS.get(op) or (_FOR_BOOLEANS.get(op) if wide is dtypes.bool_ else None):
         return primitive.reduce(kernel, x, axes, False, wide, wide, "reduce")
     if wide is dtypes.bool_:
@@ -161,7 +160,7 @@ def reduce(operands: Any, init_values: Any, computation: Callable[[Any, Any], An
     arrays, starts = flatten_with_init(operands, init_values, ("operands", "init_values"), "reduce")
     x, merge = arrays[0], as_merge(computation, operands, "computation", "reduce")
     axes = as_dimensions(x.ndim, dimensions, "dimensions", "reduce")
-    kept = tuple(x.shape[axis] for axis in other_axes(x.ndim, *axes))
+    kept = reduced_shape(x.shape, axes, False)
     starts = [broadcast_view(start, kept) for start in starts]
     if op := known_op(computation, operands, x.dtype):
         return cast(apply(op, starts[0], reduce_with_op(op, x, axes)), x.dtype)

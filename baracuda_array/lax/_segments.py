@@ -16,6 +16,7 @@ from .._standard.elementwise import maximum
 from ._arguments import ALL, INTEGERS, NUMBERS, REAL, as_operand
 from ._boxes import Boxes, GatherScatterMode, Mode, accumulate_boxes, as_mode, as_positions
 from ._declare import publish
+from ._indexed import ATOMICS
 from ._reduction import identity_element, reduce_with_op
 
 __all__ = ["segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum"]
@@ -36,7 +37,7 @@ def _reduce_by_id(op: ScalarOp, x: Array, ids: Array, count: int, bucket: int | 
     return reduce_with_op(op, totals, (0,)) if bucket else totals
 
 
-def _make_operator(name: str, kinds: str, op: ScalarOp | None, atomics: str, summary: str) -> Callable[..., Array]:
+def _make_operator(name: str, kinds: str, op: ScalarOp | None, summary: str) -> Callable[..., Array]:
     """The function that combines with `op`, or with None takes the mean."""
 
     def function(
@@ -61,14 +62,13 @@ def _make_operator(name: str, kinds: str, op: ScalarOp | None, atomics: str, sum
         divisors = cast(maximum(sizes, 1), dtypes.real_part(sums.dtype))
         return cast(sums / divisors[..., *[None] * (sums.ndim - 1)], dtype)
 
-    return publish(function, name, summary, kinds, "data", atomics)
+    return publish(function, name, summary, kinds, "data", ATOMICS[op or scalar_ops.add])
 
 
 segment_sum = _make_operator(
     "segment_sum",
     NUMBERS,
     scalar_ops.add,
-    "forward",
     """For each number below `num_segments`, the sum of the rows of `data` that have it as their id.
 
     Without `num_segments` the call waits for the device, to find the largest id. `mode` is a `GatherScatterMode`; by
@@ -80,21 +80,13 @@ segment_sum = _make_operator(
     [4 0 2]
     """,
 )
-segment_prod = _make_operator("segment_prod", NUMBERS, scalar_ops.multiply, "both", "`segment_sum` for products.")
+segment_prod = _make_operator("segment_prod", NUMBERS, scalar_ops.multiply, "`segment_sum` for products.")
 segment_max = _make_operator(
-    "segment_max",
-    REAL,
-    scalar_ops.maximum,
-    "backward",
-    "`segment_sum` for maxima. An empty segment has the lowest value.",
+    "segment_max", REAL, scalar_ops.maximum, "`segment_sum` for maxima. An empty segment has the lowest value."
 )
 segment_min = _make_operator(
-    "segment_min",
-    REAL,
-    scalar_ops.minimum,
-    "backward",
-    "`segment_sum` for minima. An empty segment has the highest value.",
+    "segment_min", REAL, scalar_ops.minimum, "`segment_sum` for minima. An empty segment has the highest value."
 )
 segment_mean = _make_operator(
-    "segment_mean", ALL, None, "forward", "`segment_sum` for means: float64 for integers, and 0 for an empty segment."
+    "segment_mean", ALL, None, "`segment_sum` for means: float64 for integers, and 0 for an empty segment."
 )

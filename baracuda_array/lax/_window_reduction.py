@@ -56,7 +56,7 @@ def _always_meets_input(axis: Axis) -> bool:
     return 0 <= axis.low <= axis.reach and (axis.positions - 1) * axis.stride - axis.low < axis.length
 
 
-def _windowed(x: Array, fill: ArrayLike, axes: Sequence[Axis], *, whole: bool) -> tuple[Array, dict[int, Window]]:
+def _pad_to_windows(x: Array, fill: ArrayLike, axes: Sequence[Axis], *, whole: bool) -> tuple[Array, dict[int, Window]]:
     """`x` with the padding that windows cannot stand for, or if `whole` with all, and the windows that do anything."""
     config, windows = [], {}
     for number, axis in enumerate(axes):
@@ -68,7 +68,7 @@ def _windowed(x: Array, fill: ArrayLike, axes: Sequence[Axis], *, whole: bool) -
     return pad(x, fill, config) if any(map(any, config)) else x, windows
 
 
-def _pooled(op: ScalarOp, x: Array, windows: dict[int, Window]) -> Array:
+def _pool_axes(op: ScalarOp, x: Array, windows: dict[int, Window]) -> Array:
     """Sums or maxima of floats. The last axes go first, so that the first of equal maxima wins."""
     while windows:
         end = max(windows) + 1
@@ -86,42 +86,42 @@ def _pooled(op: ScalarOp, x: Array, windows: dict[int, Window]) -> Array:
     return x
 
 
-def _by_op(op: ScalarOp, x: Array, start: Array | None, axes: Sequence[Axis]) -> Array:
+def _reduce_by_op(op: ScalarOp, x: Array, start: Array | None, axes: Sequence[Axis]) -> Array:
     """Without a `start` it is the op's identity."""
     dtype, identity = x.dtype, identity_element(op, x.dtype)
-    y, windows = _windowed(x, constant(identity, (), dtype, x), axes, whole=False)
+    y, windows = _pad_to_windows(x, constant(identity, (), dtype, x), axes, whole=False)
     if dtype not in dtypes.FLOATS or op is ops.multiply:
         for axis, window in windows.items():
             y = reduce_with_op(op, sliding({axis: window}, y, identity), (0,))
     elif op is ops.minimum:
-        y = -_pooled(ops.maximum, -y, windows)
+        y = -_pool_axes(ops.maximum, -y, windows)
     else:
         rounds_again = start is not None or max(windows, default=0) - min(windows, default=0) >= _POOLED_AXES
-        y = _pooled(op, to_compute_dtype(y) if op is ops.add and rounds_again else y, windows)
+        y = _pool_axes(op, to_compute_dtype(y) if op is ops.add and rounds_again else y, windows)
     y = cast(y if start is None else apply(op, start, y), dtype)
     return clone(y) if y is x else y
 
 
-def _skipping(merge: Merge) -> Merge:
+def _skip_absent(merge: Merge) -> Merge:
     """A merge of lists whose last array says where the others hold anything."""
 
-    def partly(left: list[Array], right: list[Array]) -> list[Array]:
+    def merge_present(left: list[Array], right: list[Array]) -> list[Array]:
         (*lefts, has_left), (*rights, has_right) = left, right
         choices = zip(lefts, rights, merge(lefts, rights), strict=True)
         return [*(where(has_right, where(has_left, both, b), a) for a, b, both in choices), has_left | has_right]
 
-    return partly
+    return merge_present
 
 
-def _by_merging(merge: Merge, arrays: list[Array], starts: list[Array], axes: Sequence[Axis]) -> list[Array]:
+def _reduce_by_merging(merge: Merge, arrays: list[Array], starts: list[Array], axes: Sequence[Axis]) -> list[Array]:
     """One axis at a time, from the last, which keeps the taps in row-major order."""
     shape, like, count = tuple(axis.positions for axis in axes), arrays[0], len(arrays)
     fills, starts = list(starts), [broadcast_view(start, shape) for start in starts]
     if any(axis.spacing > 1 or max(axis.low, axis.high) > 0 for axis in axes):
-        merge, present = _skipping(merge), constant(True, (), dtypes.bool_, like)
+        merge, present = _skip_absent(merge), constant(True, (), dtypes.bool_, like)
         arrays, fills = [*arrays, broadcast_view(present, like.shape)], [*fills, ~present]
         starts.append(broadcast_view(present, shape))
-    whole = [_windowed(x, fill, axes, whole=True) for x, fill in zip(arrays, fills, strict=True)]
+    whole = [_pad_to_windows(x, fill, axes, whole=True) for x, fill in zip(arrays, fills, strict=True)]
     arrays = [x for x, _ in whole]
     for axis, window in reversed(whole[0][1].items()):
         arrays = reduce_pairwise(merge, [sliding({axis: window}, x, 0) for x in arrays], (0,))
@@ -153,5 +153,5 @@ def reduce_window(
         return tree_unflatten(operand, (clone(broadcast_view(start, shape)) for start in starts))
     if op := known_op(computation, operand, x.dtype):
         neutral = is_weak(init_value) and init_value == identity_element(op, x.dtype)
-        return _by_op(op, x, None if neutral else starts[0], axes)
-    return tree_unflatten(operand, _by_merging(merge, arrays, starts, axes))
+        return _reduce_by_op(op, x, None if neutral else starts[0], axes)
+    return tree_unflatten(operand, _reduce_by_merging(merge, arrays, starts, axes))

@@ -14,7 +14,7 @@ from .._array.slicing import along
 from .._array.tape import requires_grad, with_custom_vjp
 from .._array.ufuncs import mul_no_nan
 from .._core import dtypes
-from .._core.arguments import as_choice, as_float
+from .._core.arguments import as_choice, as_float, as_positive
 from .._layers.catalog import listed
 from .._special.elementary import expit, log_expit
 from .._special.error import erf, ndtr
@@ -31,7 +31,7 @@ __all__ = [
 
 #: The constants with which SELU keeps a mean of 0 and a variance of 1.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-#: The "tanh" form of GELU is `x * sigmoid(_GELU_SLOPE * (x + _CUBIC * x**3))`.
+#: The "tanh" form of GELU is `x * sigmoid(_GELU_SCALE * (x + _CUBIC * x**3))`.
 _CUBIC, _GELU_SCALE = 0.044715, 2 * math.sqrt(2 / math.pi)
 
 _Formula = Callable[[Array], Array]
@@ -281,9 +281,7 @@ def hardshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
 @listed("floats", "input")
 def softshrink(input: ArrayLike, lambd: float = 0.5) -> Array:
     """`input`, moved towards 0 by `lambd` and no further than to 0."""
-    x, edge = as_float_array(input, "input", "softshrink"), as_float(lambd, "lambd", "softshrink")
-    if not edge >= 0:
-        raise ValueError(f"softshrink: lambd cannot be negative, got {lambd}")
+    x, edge = as_float_array(input, "input", "softshrink"), as_positive(lambd, "lambd", "softshrink", or_zero=True)
     return _activate("softshrink", x, lambda x: x - minimum(maximum(x, -edge), edge), lambda x: ~(abs(x) <= edge))
 
 

@@ -26,7 +26,7 @@ __all__ = [
 Layer: TypeAlias = Callable[..., Array]
 
 
-def _averaged(
+def _average(
     input: ArrayLike, kernel_size: Any, stride: Any, padding: Any, ceil_mode: Any, counts_padding: Any, divisor: Any,
     rank: int, caller: str,
 ) -> Array:  # fmt: skip
@@ -49,7 +49,7 @@ def avg_pool1d(
     >>> print(xp.nn.avg_pool1d(xp.asarray([[3.0, 6.0, 9.0]]), 3, 1, 1, count_include_pad=False))
     [[4.5 6.  7.5]]
     """
-    return _averaged(input, kernel_size, stride, padding, ceil_mode, count_include_pad, None, 1, "avg_pool1d")
+    return _average(input, kernel_size, stride, padding, ceil_mode, count_include_pad, None, 1, "avg_pool1d")
 
 
 def _avg_pool(rank: int) -> Layer:
@@ -69,9 +69,7 @@ def _avg_pool(rank: int) -> Layer:
         >>> print(xp.nn.avg_pool2d(xp.reshape(xp.arange(8.0), (1, 2, 4)), 2))
         [[[2.5 4.5]]]
         """
-        return _averaged(
-            input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, rank, name
-        )
+        return _average(input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, rank, name)
 
     return avg_pool
 

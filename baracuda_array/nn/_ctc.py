@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -32,14 +32,6 @@ from ._loss_terms import reduction_of
 __all__ = ["ctc_loss"]
 
 _CALLER = "ctc_loss"
-
-
-class _Targets(NamedTuple):
-    """The inputs of CTC. The labels are not checked yet."""
-
-    labels: Array
-    input_lengths: Array
-    target_lengths: Array
 
 
 def _lengths(given: Any, name: str, most: int, x: Array) -> tuple[Array, np.ndarray[Any, Any] | None]:
@@ -84,18 +76,6 @@ def _pad_labels(targets: Array, lengths: Array, known: np.ndarray[Any, Any] | No
     return take_slices(targets, minimum(places, targets.size - 1), 0)
 
 
-def _targets(x: Array, targets: Array, input_lengths: Any, target_lengths: Any) -> _Targets:
-    frames, samples, _ = x.shape
-    if targets.ndim not in (1, 2) or (targets.ndim == 2 and len(targets) != samples):
-        raise ValueError(
-            f"{_CALLER}: targets must be padded to shape ({samples}, S) or concatenated in a vector, "
-            f"got shape {targets.shape}"
-        )
-    used, _ = _lengths(input_lengths, "input_lengths", frames, x)
-    counts, known = _lengths(target_lengths, "target_lengths", targets.shape[-1], x)
-    return _Targets(cast(_pad_labels(targets, counts, known, frames), dtypes.int64), used, counts)
-
-
 @listed("floats", "log_probs", (CTC,), "backward")
 def ctc_loss(
     log_probs: ArrayLike, targets: ArrayLike, input_lengths: ArrayLike, target_lengths: ArrayLike, blank: int = 0,
@@ -132,10 +112,18 @@ def ctc_loss(
     if not batched:
         x = x[:, None]
         labels = labels[None] if labels.ndim == 1 else labels
-    checked = _targets(x, labels, input_lengths, target_lengths)
-    losses = bind(CTC, x, *checked, blank=blank)[0]
+    frames, samples, _ = x.shape
+    if labels.ndim not in (1, 2) or (labels.ndim == 2 and len(labels) != samples):
+        raise ValueError(
+            f"{_CALLER}: targets must be padded to shape ({samples}, S) or concatenated in a vector, "
+            f"got shape {labels.shape}"
+        )
+    used, _ = _lengths(input_lengths, "input_lengths", frames, x)
+    counts, known = _lengths(target_lengths, "target_lengths", labels.shape[-1], x)
+    labels = cast(_pad_labels(labels, counts, known, frames), dtypes.int64)  # CTC checks them.
+    losses = bind(CTC, x, labels, used, counts, blank=blank)[0]
     if zeroes:
         losses = where(losses == math.inf, 0, losses)
     if reduction == "mean":
-        losses = losses / cast(maximum(checked.target_lengths, 1), losses.dtype)
+        losses = losses / cast(maximum(counts, 1), losses.dtype)
     return reduce_losses(losses if batched else losses[0], reduction, x.dtype)

@@ -19,7 +19,7 @@ from .._standard.manipulation import concat, squeeze
 from .._standard.norms import vector_norm
 from .._standard.statistical import max as amax
 from .._standard.statistical import sum
-from ._loss_terms import common_shape, floored, operands
+from ._loss_terms import clamp_min, common_shape, operands
 
 __all__ = ["cosine_similarity", "pairwise_distance", "pdist"]
 
@@ -76,7 +76,7 @@ def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1
         largest = amax(sizes, axes, keepdims=True) if sizes.size else sum(sizes, axes, keepdims=True)
         factor = 1 / maximum(largest, max(eps, finfo(x.dtype).smallest_normal))
         vectors = whole * factor
-        return vectors, floored(vector_norm(vectors, axis=axes), squeeze(eps * factor, axes))
+        return vectors, clamp_min(vector_norm(vectors, axis=axes), squeeze(eps * factor, axes))
 
     (a, a_length), (b, b_length) = rescale(a), rescale(b)
     return cast(sum(a * b, axes) / a_length / b_length, dtype)

@@ -6,8 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 from .._array.arguments import as_float_array, as_integer_array
-from .._array.array import Array, ArrayLike, broadcast_view, view
-from .._array.index_spec import IndexSpec
+from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.record import arange_like, cast, constant, flatten, reshape_to, to_compute_dtype
 from .._array.tape import detach, no_grad, requires_grad, with_custom_vjp
 from .._array.transfer import as_array, first_array
@@ -17,7 +16,7 @@ from .._core.device_errors import UNNAMED
 from .._core.scalar_ops import ScalarOp
 from .._layers.catalog import listed
 from .._primitives.gather_scatter.accumulate import accumulate
-from .._primitives.gather_scatter.gather import GATHER, as_unsigned, check_range, take_slices
+from .._primitives.gather_scatter.gather import GATHER, along_axis, as_unsigned, check_range, take_slices
 from .._primitives.sort.op import search
 from .._standard import statistical
 from .._standard.elementwise import clip, isnan, maximum
@@ -62,18 +61,16 @@ def _as_options(
 
 def _accumulate_rows(op: ScalarOp, start: Any, length: int, index: Array, rows: Array) -> Array:
     """`length` rows of `start`, each combined with the `rows` whose index names it. Other indices are passed over."""
-    features = rows.shape[index.ndim :]
-    total = constant(start, (length, *features), rows.dtype, rows)
-    step, *strides = total._layout.strides
-    origin = view(total, rows.shape, (*[0] * index.ndim, *strides))
-    places = as_unsigned(index, length)[..., *[None] * len(features)]
-    accumulate(op, IndexSpec(total, origin, places, length, step, None), rows, drop=True)
+    total = constant(start, (length, *rows.shape[index.ndim :]), rows.dtype, rows)
+    accumulate(op, along_axis(total, as_unsigned(index, length), 0), rows, drop=True)
     return total
 
 
-def _count_indices(length: int, index: Array) -> Array:
+def _divide_by_counts(totals: Array, index: Array) -> Array:
+    """Each row of `totals` over the number of indices that name it, if any do."""
     ones = broadcast_view(constant(1, (), dtypes.int64, index), index.shape)
-    return _accumulate_rows(scalar_ops.add, 0, length, index, ones)
+    counts = _accumulate_rows(scalar_ops.add, 0, len(totals), index, ones)
+    return totals / cast(maximum(counts, 1), totals.dtype)[:, None]
 
 
 def _look_up(table: Array, index: Array, options: _LookupOptions) -> Array:
@@ -90,7 +87,7 @@ def _look_up(table: Array, index: Array, options: _LookupOptions) -> Array:
         g, index = to_compute_dtype(g), cast(index, dtypes.int64)
         places = index if padding is None else where(index == padding, -1, index)
         total = _accumulate_rows(scalar_ops.add, 0, length, places, g)
-        return [total / cast(maximum(_count_indices(length, index), 1), g.dtype)[:, None] if by_frequency else total]
+        return [_divide_by_counts(total, index) if by_frequency else total]
 
     return with_custom_vjp(caller, [table], lambda: ([_look_up(table, index, options)], index), backward)[0]
 
@@ -188,6 +185,4 @@ def embedding_bag(
         rows, index = reshape_to(rows, (index.size, table.shape[1])), flatten(index)
     bags = bags if options.padding is None else where(index == options.padding, -1, bags)
     result = _bag_max(rows, count, bags) if mode == "max" else _accumulate_rows(scalar_ops.add, 0, count, bags, rows)
-    if mode == "mean":
-        result = result / cast(maximum(_count_indices(count, bags), 1), result.dtype)[:, None]
-    return cast(result, table.dtype)
+    return cast(_divide_by_counts(result, bags) if mode == "mean" else result, table.dtype)

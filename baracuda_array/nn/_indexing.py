@@ -34,6 +34,7 @@ from .._core.layout import Shape, broadcast_shapes, check_size, with_length
 from .._core.scalar_ops import ScalarOp
 from .._core.spec import Kind, make_spec
 from .._layers.catalog import listed
+from .._numpy.reduction_rows import reduced_shape
 from .._numpy.topk import topk_indices
 from .._primitives.gather_scatter import gather as indexed
 from .._primitives.gather_scatter.accumulate import ACCUMULATE, accumulate_into_copy
@@ -311,12 +312,12 @@ def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> 
     3 2
     """
     given, x, axis, k = _prepare_selection(input, k, dim, 1, "kthvalue")
-    keep, length = as_bool(keepdim, "keepdim", "kthvalue") and given.ndim, x.shape[axis]
+    keep, length = as_bool(keepdim, "keepdim", "kthvalue") and given.ndim > 0, x.shape[axis]
     if 2 * k <= length + 1:
         positions = clone(cut(topk_indices(x, k, axis, False), axis, -1, None))
     else:
         backwards = topk_indices(cut(x, axis, None, None, -1), length - k + 1, axis, True)
         positions = length - 1 - cut(backwards, axis, -1, None)
     values = indexed.gather(_index_spec(x, axis, positions, positions.shape, None))
-    shape = positions.shape if keep else (*x.shape[:axis], *x.shape[axis + 1 :])
+    shape = reduced_shape(x.shape, (axis,), keep)
     return Selection(reshape_to(values, shape), reshape_to(positions, shape))

@@ -10,7 +10,6 @@ from .._array.arguments import as_float_array, placement, require_real
 from .._array.array import Array
 from .._array.record import cast
 from .._array.tape import detach, requires_grad
-from .._array.transfer import as_array
 from .._core import dtypes
 from .._core.arguments import as_bool, as_choice
 from .._core.dtypes import DType
@@ -43,7 +42,7 @@ def operands(caller: str, **named: Any) -> tuple[list[Array], DType]:
     arrays = [as_float_array(first, name, caller, placement(*named.values()))]
     dtype = arrays[0].dtype
     for _, given in others:
-        arrays.append(x := require_real(as_array(given, caller, arrays[0]), caller))
+        arrays.append(x := require_real(given, caller, arrays[0]))
         if x.dtype is not dtype and x.dtype in dtypes.FLOATS and isinstance(given, Array | np.ndarray):
             dtype = dtypes.promote((dtype, x.dtype))
     return [cast(x, dtypes.compute_dtype(dtype)) for x in arrays], dtype
@@ -56,7 +55,7 @@ def common_shape(caller: str, *arrays: Array) -> Shape:
 
 def factors(given: Any, name: str, caller: str, like: Array) -> Array:
     """Weights that broadcast to the shape of `like`, in its dtype."""
-    weight = require_real(as_array(given, caller, like), caller)
+    weight = require_real(given, caller, like)
     if not broadcasts_to(weight.shape, like.shape):
         raise ValueError(f"{caller}: {name} must broadcast to the shape {like.shape}, got {weight.shape}")
     return cast(weight, like.dtype)
@@ -66,19 +65,19 @@ def class_weights(weight: Any, count: int, dtype: DType, caller: str, like: Arra
     """Any weights for `count` classes, in the dtype of the arithmetic for a result of `dtype`."""
     if weight is None:
         return None
-    vector = require_real(as_array(weight, caller, like), caller)
+    vector = require_real(weight, caller, like)
     if vector.shape != (count,):
         raise ValueError(f"{caller}: weight must have shape ({count},), one for each class, got {vector.shape}")
     return cast(vector, dtypes.compute_dtype(dtype))
 
 
 def hinge(x: Array) -> Array:
-    """`max(x, 0)`, with a slope of one at zero."""
+    """`max(x, 0)`, with a derivative of one at zero."""
     return where(x < 0, 0, x)
 
 
-def floored(x: Array, least: Array | float) -> Array:
-    """`max(x, least)`, with a slope of one everywhere."""
+def clamp_min(x: Array, least: Array | float) -> Array:
+    """`max(x, least)`, with a derivative of one everywhere."""
     return where(x < least, x - detach(x) + least if requires_grad(x) else least, x)
 
 

@@ -7,7 +7,7 @@ from .._array.array import Array, ArrayLike
 from .._array.bind import bind
 from .._array.record import cast, constant, to_compute_dtype
 from .._array.tape import no_grad
-from .._array.transfer import as_array, first_array
+from .._array.transfer import as_arrays, first_array
 from .._core import dtypes
 from .._core.arguments import as_choice, as_float
 from .._core.layout import broadcast_shapes
@@ -28,8 +28,7 @@ def box_iou(boxes1: ArrayLike, boxes2: ArrayLike, fmt: str = "xyxy") -> Array:
     >>> print(xp.nn.box_iou(xp.asarray([[0, 0, 2, 2]]), xp.asarray([[0, 0, 2, 1], [5, 5, 6, 6]])))
     [[0.5 0. ]]
     """
-    like = first_array((boxes1, boxes2))
-    first, second = (require_real(as_array(boxes, "box_iou", like), "box_iou") for boxes in (boxes1, boxes2))
+    first, second = (require_real(boxes, "box_iou") for boxes in as_arrays((boxes1, boxes2), "box_iou"))
     as_choice(fmt, ("xyxy", "xywh", "cxcywh"), "fmt", "box_iou")
     if any(boxes.ndim < 2 or boxes.shape[-1] != 4 for boxes in (first, second)):
         raise ValueError(f"box_iou: boxes must have shapes (..., N, 4), got {first.shape} and {second.shape}")
@@ -40,11 +39,8 @@ def box_iou(boxes1: ArrayLike, boxes2: ArrayLike, fmt: str = "xyxy") -> Array:
 
 def _suppress(boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike | None, threshold: float, caller: str) -> Array:
     boxes = as_float_array(boxes, "boxes", caller, first_array((boxes, scores, idxs)))
-    scores, threshold = (
-        require_real(as_array(scores, caller, boxes), caller),
-        as_float(threshold, "iou_threshold", caller),
-    )
-    groups = None if idxs is None else to_compute_dtype(require_real(as_array(idxs, caller, boxes), caller))
+    scores, threshold = require_real(scores, caller, boxes), as_float(threshold, "iou_threshold", caller)
+    groups = None if idxs is None else to_compute_dtype(require_real(idxs, caller, boxes))
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         raise ValueError(f"{caller}: boxes must have shape (N, 4), got {boxes.shape}")
     count = len(boxes)

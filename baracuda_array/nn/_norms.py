@@ -10,7 +10,7 @@ from .._array.array import Array, ArrayLike
 from .._array.assign import check_writable
 from .._array.record import cast, reshape_to
 from .._core import dtypes
-from .._core.arguments import as_bool, as_float, as_integer, as_integers
+from .._core.arguments import as_bool, as_float, as_integer, as_integers, as_positive
 from .._core.layout import MAX_AXES, Shape
 from .._layers.catalog import listed
 from .._layers.norm.composite import NormAxes, Statistics, apply_statistics
@@ -23,7 +23,7 @@ __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"
 _MACHINE_EPSILON = {dtype: float(finfo(dtypes.compute_dtype(dtype)).eps) for dtype in dtypes.FLOATS}
 
 
-def _optional(given: ArrayLike | None, name: str, shape: Shape, x: Array, caller: str) -> Array | None:
+def _as_parameter(given: ArrayLike | None, name: str, shape: Shape, x: Array, caller: str) -> Array | None:
     if given is None:
         return None
     parameter = as_float_array(given, name, caller, x)
@@ -35,24 +35,17 @@ def _optional(given: ArrayLike | None, name: str, shape: Shape, x: Array, caller
 def _affine(
     weight: ArrayLike | None, bias: ArrayLike | None, shape: Shape, x: Array, caller: str
 ) -> tuple[Array | None, Array | None]:
-    return _optional(weight, "weight", shape, x, caller), _optional(bias, "bias", shape, x, caller)
+    return _as_parameter(weight, "weight", shape, x, caller), _as_parameter(bias, "bias", shape, x, caller)
 
 
-def _epsilon(eps: float, caller: str) -> float:
-    eps = as_float(eps, "eps", caller)
-    if not eps >= 0:
-        raise ValueError(f"{caller}: eps must be zero or more, got {eps}")
-    return eps
-
-
-def _with_channels(input: ArrayLike, caller: str, *others: ArrayLike | None) -> Array:
+def _as_samples(input: ArrayLike, caller: str, *others: ArrayLike | None) -> Array:
     x = as_float_array(input, "input", caller, placement(input, *others))
     if x.ndim < 2:
         raise ValueError(f"{caller}: input must have shape (samples, channels, ...), got {x.shape}")
     return x
 
 
-def _over_trailing(
+def _trailing_norm(
     caller: str, x: Array, normalized_shape: int | Sequence[int], weight: ArrayLike | None, bias: ArrayLike | None,
     eps: float, *, centred: bool,
 ) -> Array:  # fmt: skip
@@ -63,7 +56,7 @@ def _over_trailing(
             f"got {shape} for an input of {x.shape}"
         )
     form = NormAxes.trailing(x.shape, len(shape), centred)
-    return run_norm(form, x, *_affine(weight, bias, shape, x, caller), _epsilon(eps, caller))
+    return run_norm(form, x, *_affine(weight, bias, shape, x, caller), as_positive(eps, "eps", caller, or_zero=True))
 
 
 @listed("floats", "input, weight, bias", (NORM,))
@@ -81,7 +74,7 @@ def layer_norm(
      [ 1. -1.]]
     """
     x = as_float_array(input, "input", "layer_norm", placement(input, weight, bias))
-    return _over_trailing("layer_norm", x, normalized_shape, weight, bias, eps, centred=True)
+    return _trailing_norm("layer_norm", x, normalized_shape, weight, bias, eps, centred=True)
 
 
 @listed("floats", "input, weight", (NORM,))
@@ -97,7 +90,7 @@ def rms_norm(
     """
     x = as_float_array(input, "input", "rms_norm", placement(input, weight))
     eps = _MACHINE_EPSILON[x.dtype] if eps is None else eps
-    return _over_trailing("rms_norm", x, normalized_shape, weight, None, eps, centred=False)
+    return _trailing_norm("rms_norm", x, normalized_shape, weight, None, eps, centred=False)
 
 
 @listed("floats", "input, weight, bias", (NORM,))
@@ -111,7 +104,7 @@ def group_norm(
     >>> print(xp.nn.group_norm(xp.asarray([[1.0, 3.0, 8.0, 4.0]]), 2, eps=0))
     [[-1.  1.  1. -1.]]
     """
-    x = _with_channels(input, "group_norm", weight, bias)
+    x = _as_samples(input, "group_norm", weight, bias)
     groups = as_integer(num_groups, "num_groups", "group_norm")
     if groups < 1 or x.shape[1] % groups:
         raise ValueError(f"group_norm: num_groups must be positive and divide the {x.shape[1]} channels, got {groups}")
@@ -119,17 +112,17 @@ def group_norm(
         merged = reshape_to(x, (*x.shape[:2], math.prod(x.shape[2:])))
         return reshape_to(group_norm(merged, groups, weight, bias, eps), x.shape)
     affine = _affine(weight, bias, x.shape[1:2], x, "group_norm")
-    return run_norm(NormAxes.groups(x.shape, groups), x, *affine, _epsilon(eps, "group_norm"))
+    return run_norm(NormAxes.groups(x.shape, groups), x, *affine, as_positive(eps, "eps", "group_norm", or_zero=True))
 
 
-def _with_running(
+def _running_norm(
     caller: str, form: NormAxes, x: Array, running: tuple[ArrayLike | None, ArrayLike | None], weight: ArrayLike | None,
     bias: ArrayLike | None, measures: bool, momentum: float, eps: float,
 ) -> Array:  # fmt: skip
     """A norm that `measures` its input and updates any running statistics, or else uses those."""
     affine, names = _affine(weight, bias, x.shape[1:2], x, caller), ("running_mean", "running_var")
-    momentum, eps = as_float(momentum, "momentum", caller), _epsilon(eps, caller)
-    checked = [_optional(given, name, x.shape[1:2], x, caller) for given, name in zip(running, names, strict=True)]
+    momentum, eps = as_float(momentum, "momentum", caller), as_positive(eps, "eps", caller, or_zero=True)
+    checked = [_as_parameter(given, name, x.shape[1:2], x, caller) for given, name in zip(running, names, strict=True)]
     arrays = [array for array in checked if array is not None]
     if len(arrays) < 2 and (arrays or not measures):
         when = "together" if measures else "unless the statistics come from the input"
@@ -158,10 +151,10 @@ def instance_norm(
     Any running statistics are updated as in `batch_norm`, with the average of the samples' own. Without
     `use_input_stats` they are used instead, and stay as they are.
     """
-    x = _with_channels(input, "instance_norm", running_mean, running_var, weight, bias)
+    x = _as_samples(input, "instance_norm", running_mean, running_var, weight, bias)
     measures = as_bool(use_input_stats, "use_input_stats", "instance_norm")
     form = NormAxes.groups(x.shape, max(x.shape[1], 1))
-    return _with_running("instance_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
+    return _running_norm("instance_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
 
 
 @listed("floats", "input, weight, bias", (NORM,))
@@ -178,7 +171,7 @@ def batch_norm(
     >>> print(xp.nn.batch_norm(xp.asarray([[1.0], [3.0]]), mean, variance, training=True, eps=0).T, mean, variance)
     [[-1.  1.]] [0.2] [1.1]
     """
-    x = _with_channels(input, "batch_norm", running_mean, running_var, weight, bias)
+    x = _as_samples(input, "batch_norm", running_mean, running_var, weight, bias)
     measures = as_bool(training, "training", "batch_norm")
     form = NormAxes.channels(x.shape)
-    return _with_running("batch_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)
+    return _running_norm("batch_norm", form, x, (running_mean, running_var), weight, bias, measures, momentum, eps)

@@ -8,7 +8,7 @@ from .._array.array import Array, ArrayLike
 from .._array.bind import bind
 from .._array.record import reshape_to
 from .._array.transfer import as_array
-from .._core.arguments import as_integer
+from .._core.arguments import as_count
 from .._core.layout import MAX_AXES, is_channels_last
 from .._layers.catalog import listed
 from .._layers.pixel_shuffle.op import PIXEL_SHUFFLE
@@ -26,7 +26,7 @@ def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Array:
     [[0 2 1 3]
      [4 6 5 7]]
     """
-    x, r = _check_arguments(input, upscale_factor, "upscale_factor", "pixel_shuffle")
+    x, r = _as_images(input, "pixel_shuffle"), as_count(upscale_factor, "upscale_factor", "pixel_shuffle", 1)
     if x.shape[-3] % (r * r):
         raise ValueError(f"pixel_shuffle: the channels, on axis -3, must be a multiple of {r * r}, got shape {x.shape}")
     return _rearrange(x, r, True, is_channels_last(x._layout, x.ndim - 3))
@@ -39,19 +39,17 @@ def pixel_unshuffle(input: ArrayLike, downscale_factor: int) -> Array:
     >>> xp.nn.pixel_unshuffle(xp.zeros((3, 4, 6)), 2).shape
     (12, 2, 3)
     """
-    x, r = _check_arguments(input, downscale_factor, "downscale_factor", "pixel_unshuffle")
+    x, r = _as_images(input, "pixel_unshuffle"), as_count(downscale_factor, "downscale_factor", "pixel_unshuffle", 1)
     if x.shape[-2] % r or x.shape[-1] % r:
         raise ValueError(f"pixel_unshuffle: height and width must be multiples of {r}, got shape {x.shape}")
     return _rearrange(x, r, False, is_channels_last(x._layout, x.ndim - 3))
 
 
-def _check_arguments(input: ArrayLike, factor: int, name: str, caller: str) -> tuple[Array, int]:
-    x, r = as_array(input, caller), as_integer(factor, name, caller)
+def _as_images(input: ArrayLike, caller: str) -> Array:
+    x = as_array(input, caller)
     if x.ndim < 3:
         raise ValueError(f"{caller}: input must have axes for channels, height and width, got shape {x.shape}")
-    if r < 1:
-        raise ValueError(f"{caller}: {name} must be at least 1, got {r}")
-    return x, r
+    return x
 
 
 def _rearrange(x: Array, r: int, shuffles: bool, channels_last: bool) -> Array:

@@ -19,14 +19,14 @@ from .._special.elementary import expit, log_expit, xlogy
 from .._standard.elementwise import exp, log, log1p, maximum
 from .._standard.searching import where
 from .._standard.statistical import sum
-from ._loss_terms import REDUCTIONS, common_shape, factors, floored, logistic_loss, operands, reduction_of
+from ._loss_terms import REDUCTIONS, clamp_min, common_shape, factors, logistic_loss, operands, reduction_of
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss",
     "mse_loss", "poisson_nll_loss", "sigmoid_focal_loss", "smooth_l1_loss", "soft_margin_loss",
 ]  # fmt: skip
 
-#: As in PyTorch, these keep `binary_cross_entropy` and its slope finite at probabilities of 0 and 1.
+#: As in PyTorch, these keep `binary_cross_entropy` and its derivative finite at probabilities of 0 and 1.
 _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12
 
 
@@ -276,7 +276,7 @@ def gaussian_nll_loss(
             f"{caller}: var must have the input's shape {x.shape}, perhaps without the last axis or with axes of "
             f"length one, got {variance.shape}"
         )
-    safe = floored(factors(variance, "var", caller, x), eps)
+    safe = clamp_min(factors(variance, "var", caller, x), eps)
     losses = (log(safe) + (x - y) ** 2 / safe) * 0.5
     result = reduce_losses(
         losses + 0.5 * math.log(math.tau) if as_bool(full, "full", caller) else losses, reduction, dtype

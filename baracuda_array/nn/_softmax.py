@@ -11,12 +11,13 @@ from .._array.outputs import write_out
 from .._array.record import cast, reshape_to
 from .._array.transfer import as_array
 from .._core import dtypes
-from .._core.arguments import as_axes, as_axis, as_bool
+from .._core.arguments import as_axes, as_axis, as_bool, check_kind
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes
 from .._layers.catalog import listed
 from .._layers.softmax.descriptor import SoftmaxKind
 from .._layers.softmax.op import LOGSUMEXP, SOFTMAX
+from .._numpy.reduction_rows import reduced_shape
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]
 
@@ -24,8 +25,7 @@ __all__ = ["log_softmax", "logsumexp", "softmax", "softmin"]
 def _softmax(kind: SoftmaxKind, input: ArrayLike, dim: int | None, dtype: DTypeLike | None) -> Array:
     if dtype is not None:
         dtype = dtypes.as_dtype(dtype, kind)
-        if dtype not in dtypes.FLOATS:
-            raise TypeError(f"{kind}: dtype must be a real floating-point dtype, got {dtype}")
+        check_kind(dtype, "f", "dtype", kind, "choose a floating-point dtype")
         input = cast(require_real(input, kind), dtype)
     x = as_float_array(input, "input", kind)
     if dim is None:
@@ -82,6 +82,4 @@ def logsumexp(input: ArrayLike, dim: Axes, keepdim: bool = False, *, out: Array 
         raise ValueError(f"logsumexp: dim must name at least one axis, got {dim}")
     keepdim = as_bool(keepdim, "keepdim", "logsumexp")
     result = cast(bind(LOGSUMEXP, x, axes=axes[: x.ndim])[0], x.dtype)
-    if not keepdim:
-        result = reshape_to(result, tuple(n for axis, n in enumerate(x.shape) if axis not in axes))
-    return write_out(result, out, "logsumexp")
+    return write_out(result if keepdim else reshape_to(result, reduced_shape(x.shape, axes, False)), out, "logsumexp")

@@ -230,7 +230,7 @@ def test_each_pass_is_one_deterministic_plan(gpu, name):
         (lambda x, v: nn.layer_norm(x, ()), ValueError, "normalized_shape must be"),
         (lambda x, v: nn.layer_norm(x, (4,), v), ValueError, r"weight must have shape \(4,\)"),
         (lambda x, v: nn.rms_norm(x > 0, (4,)), TypeError, "rms_norm: input must hold real floats"),
-        (lambda x, v: nn.rms_norm(x, (4,), eps=-1), ValueError, "eps must be zero or more"),
+        (lambda x, v: nn.rms_norm(x, (4,), eps=-1), ValueError, "eps cannot be negative"),
         (lambda x, v: nn.group_norm(x, 2), ValueError, "divide the 3 channels"),
         (lambda x, v: nn.group_norm(x, 0), ValueError, "must be positive"),
         (lambda x, v: nn.group_norm(v, 1), ValueError, "samples, channels"),

@@ -127,7 +127,7 @@ def test_dtype_and_implicit_axis(device):
         (lambda x: nn.softmax(x, 2), IndexError, "softmax: axis 2 is out of bounds"),
         (lambda x: nn.softmax(x, 0.0), TypeError, "must be an integer"),
         (lambda x: nn.softmin(x > 0, 0), TypeError, "softmin: input must hold real floats"),
-        (lambda x: nn.log_softmax(x, 0, xp.int32), TypeError, "dtype must be a real floating-point"),
+        (lambda x: nn.log_softmax(x, 0, xp.int32), TypeError, "dtype must hold real floats"),
         (lambda x: nn.logsumexp(x, (0, -2)), ValueError, "repeated"),
         (lambda x: nn.logsumexp(x, ()), ValueError, "at least one axis"),
         (lambda x: nn.logsumexp(x, 0, "yes"), TypeError, "keepdim must be True or False"),

@@ -183,7 +183,7 @@ def test_result_dtypes(device):
 
 @cpu_only
 def test_pdist_in_parts(device, monkeypatch):
-    monkeypatch.setattr(nn.pdist.__module__ + ".MOST_DIFFERENCES", 4 * X.size)
+    monkeypatch.setattr("baracuda_array.nn._distances.MOST_DIFFERENCES", 4 * X.size)
     check(("pdist", (X,), 1, {}))
 
 

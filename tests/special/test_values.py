@@ -229,7 +229,7 @@ def test_bad_input(device):
         (ValueError, "logsumexp: .*broadcast", lambda: special.logsumexp(x, b=xp.ones(3))),
         (ValueError, "softmax: .*axis", lambda: special.softmax(x, axis=1)),
         (ValueError, "multigammaln: every element of a", lambda: special.multigammaln(x, 3)),
-        (ValueError, "multigammaln: d must be a positive", lambda: special.multigammaln(x, 0)),
+        (ValueError, "multigammaln: d must be at least 1", lambda: special.multigammaln(x, 0)),
         (TypeError, "multigammaln: d must be", lambda: special.multigammaln(x, 1.5)),
     ]:
         with pytest.raises(error, match=message):
