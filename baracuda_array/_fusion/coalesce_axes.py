@@ -48,14 +48,14 @@ def arrange(
     if short is None:
         return program
     rest = [(n, axis >= program.kept) for axis, n in enumerate(program.extents) if axis != short]
-    return arrange(rest, _unrolled(program, short), alignments)
+    return arrange(rest, _unroll(program, short), alignments)
 
 
 def _with_axes(program: Program, runs: Sequence[Sequence[int]], kept: int) -> Program:
     """The program over one axis for each run of its present axes. With no runs it gets one axis of length one."""
     extents = tuple(math.prod(program.extents[axis] for axis in run) for run in runs)
 
-    def moved(i: Instruction) -> Instruction:
+    def remap(i: Instruction) -> Instruction:
         if i.do in (Opcode.LOAD, Opcode.STORE, Opcode.INDEX):
             i = i._replace(strides=tuple(i.strides[run[-1]] for run in runs) or (0,))
         if i.box:
@@ -64,7 +64,7 @@ def _with_axes(program: Program, runs: Sequence[Sequence[int]], kept: int) -> Pr
             )
         return i
 
-    return Program(extents or (1,), kept if runs else 1, tuple(map(moved, program.code)), program.alignments)
+    return Program(extents or (1,), kept if runs else 1, tuple(map(remap, program.code)), program.alignments)
 
 
 def _axis_to_unroll(program: Program) -> int | None:
@@ -86,7 +86,7 @@ def _axis_to_unroll(program: Program) -> int | None:
     return None
 
 
-def _unrolled(program: Program, axis: int) -> list[Instruction]:
+def _unroll(program: Program, axis: int) -> list[Instruction]:
     """The code for all of `axis`, over the other axes. What is the same along it is done once."""
     numbers: dict[Instruction, int] = {}
     for k in range(program.extents[axis]):

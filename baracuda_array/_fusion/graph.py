@@ -75,7 +75,7 @@ class Node:
     flag: str | None = None
     #: Whether this is a reduction so short that one thread does it inline, like a map.
     folded: bool = False
-    #: Whether this is a join of components, all of which one thread computes; see bundles.py.
+    #: Whether this is a join of components, all of which one thread computes; see small_vectors.py.
     by_point: bool = False
 
     @property

@@ -35,7 +35,7 @@ class Stage(NamedTuple):
     reason: str
     #: (position among the operands, bytes to add) for the views into results of earlier stages.
     shifts: tuple[tuple[int, int], ...]
-    #: Whether the plan's stand-in runs it.
+    #: Whether the plan's fallback runner runs it.
     interpreted: bool = False
 
     @classmethod
@@ -65,7 +65,7 @@ class Schedule:
     demands: tuple[tuple[int, int], ...]
     #: With several steps, the nodes to let go of before the first, so that each step can free its operands.
     passing: tuple[int, ...]
-    #: Whether some step is a plan's stand-in.
+    #: Whether some step is a plan's fallback runner.
     provisional: bool
     launches: int = 0
     shortcut: Callable[[Any], bool] | None = None
@@ -103,7 +103,7 @@ def stages(key: Sequence[Any], preferences: Preferences) -> tuple[list[Stage], R
 
 
 def build(key: Sequence[Any], preferences: Preferences, *, final: bool = False) -> Schedule:
-    """The schedule for a key, ready to run; if `final`, with no stand-ins. It needs no lock."""
+    """The schedule for a key, ready to run; if `final`, with no fallback runners. It needs no lock."""
     planned, roots = stages(key, preferences)
     plans = dict.fromkeys(stage.plan for stage in planned if not stage.plan.ready)
     fallbacks = {} if final else {plan: run for plan in plans if (run := plan.fallback_runner())}
@@ -138,10 +138,10 @@ def _compile_together(waiting: Sequence[Plan]) -> None:
 def _picker(stage: Stage) -> Callable[[list[Any]], Sequence[Any]]:
     slots, shifts = stage.slots, stage.shifts
 
-    def shifted(data: list[Any]) -> list[Any]:
+    def pick_with_shifts(data: list[Any]) -> list[Any]:
         operands = [data[slot] for slot in slots]
         for position, shift in shifts:
             operands[position] += shift
         return operands
 
-    return shifted if shifts or len(slots) == 1 else operator.itemgetter(*slots)
+    return pick_with_shifts if shifts or len(slots) == 1 else operator.itemgetter(*slots)

@@ -44,6 +44,22 @@ class Precision(NamedTuple):
     #: Whether the bits are also the same under any other grouping, layout or launch geometry.
     bit_stable: bool
 
+    @classmethod
+    def exact(cls, dtype: DType) -> Precision:
+        """Of a plan that only moves or compares elements, and so has one right answer."""
+        return cls(dtype.name, None, deterministic=True, bit_stable=True)
+
+    @classmethod
+    def of_sums(cls, dtype: DType, *, deterministic: bool = True) -> Precision:
+        """Of a plan that computes and adds in float32 or wider. It is `deterministic` if it adds in a fixed order."""
+        wide = dtypes.compute_dtype(dtype)
+        return cls(wide.name, wide, deterministic, bit_stable=dtypes.kind(dtype) in "biu")
+
+    @classmethod
+    def of_products(cls, dtype: DType, *, tf32: bool = False, deterministic: bool = True) -> Precision:
+        """Likewise, but its factors stay in `dtype`, or are rounded to TF32."""
+        return cls.of_sums(dtype, deterministic=deterministic)._replace(math="tf32" if tf32 else dtype.name)
+
 
 def is_tf32(dtype: DType, preferences: Preferences) -> bool:
     """Whether products of `dtype` may round their operands to TF32."""
@@ -82,6 +98,11 @@ class Plan:
     #: What was considered when this plan was chosen.
     candidates: tuple[Candidate, ...] = ()
     _executable: Executable | None = None
+
+    @classmethod
+    def of_runner(cls, sku: str, precision: Precision, run: Runner, workspace_size: int = 0) -> Plan:
+        """A plan that has nothing to compile."""
+        return cls(sku, precision, functools.partial(Executable, run), workspace_size)
 
     @property
     def ready(self) -> bool:

@@ -71,7 +71,7 @@ def test_a_choice_is_dropped_when_its_grounds_change(races, gpu, monkeypatch, tm
     elif change == "library":
         monkeypatch.setattr(cublas.library(driver), "version", "0")
     elif change == "kernel":
-        monkeypatch.setattr(autotune, "_code_digest", lambda: "0")
+        monkeypatch.setattr(autotune, "_code_digest", lambda family: "0")
     else:
         (file,) = tmp_path.glob("*.times")
         file.write_bytes(file.read_bytes()[:-9])

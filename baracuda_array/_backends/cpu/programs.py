@@ -12,7 +12,7 @@ from ..._core.dtypes import DType, HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.layout import memory_order
 from ..._core.preferences import Preferences
-from ..._planning.plan import Executable, Plan
+from ..._planning.plan import Plan
 from ..._planning.program import Instruction, Opcode, Program
 
 #: Computes one instruction from the launch's operands and the values of its arguments.
@@ -134,4 +134,4 @@ def plan(descriptor: Program, preferences: Preferences) -> Plan:
                 for n, store in stores:
                     _view(descriptor, store, operands)[...] = values[n]
 
-    return Plan("reduce.numpy" if descriptor.reduces else "map.numpy", descriptor.precision(), lambda: Executable(run))
+    return Plan.of_runner("reduce.numpy" if descriptor.reduces else "map.numpy", descriptor.precision(), run)

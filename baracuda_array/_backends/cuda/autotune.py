@@ -81,7 +81,7 @@ class Autotuner:
         with self._one_at_a_time:
             stored = _known.get(path) or _read(path)
             if stored:
-                return _revived(bounded_put(_known, path, stored), algorithms, problem, preferences)
+                return _rebuild_fastest(bounded_put(_known, path, stored), algorithms, problem, preferences)
             try:
                 best, candidates = self._race(algorithms, problem, preferences)
             except MemoryError:
@@ -94,9 +94,9 @@ class Autotuner:
             return best
 
     def _path(self, algorithms: Sequence[Algorithm], problem: Tunable, preferences: Preferences) -> Path:
-        wishes = [algorithm.name for algorithm in algorithms], preferences.tf32, preferences.max_workspace_bytes
+        settings = [algorithm.name for algorithm in algorithms], preferences.tf32, preferences.max_workspace_bytes
         versions = self._versions(any(algorithm.provider == "cudnn" for algorithm in algorithms))
-        key = repr((problem.bucket(), wishes, versions, _code_digest(Path(inspect.getfile(type(problem))).parent)))
+        key = repr((problem.bucket(), settings, versions, _code_digest(Path(inspect.getfile(type(problem))).parent)))
         return disk_cache.path_of(key, self._driver.compiler.identity).with_suffix(".times")
 
     def _race(
@@ -137,15 +137,15 @@ class Autotuner:
             for _ in range(runs):
                 run(stream.handle, operands)
 
-        def timed(runs: int) -> float:
+        def time_runs(runs: int) -> float:
             # With a run already under way, the clock does not count the host's time to launch the first.
             repeat(1)
             return stream.timed(functools.partial(repeat, runs)).seconds() / runs
 
-        once = timed(1)
+        once = time_runs(1)
         if once > HOPELESS * least:
             return once
-        return min(timed(math.ceil(ROUND_SECONDS / max(once, ROUND_SECONDS / MOST_RUNS))) for _ in range(ROUNDS))
+        return min(time_runs(math.ceil(ROUND_SECONDS / max(once, ROUND_SECONDS / MOST_RUNS))) for _ in range(ROUNDS))
 
 
 #: What this process has timed or read, which also serves where the disk cannot be written.
@@ -166,7 +166,7 @@ def _read(path: Path) -> tuple[Candidate, ...]:
     return tuple(Candidate(*fields) for fields in json.loads(disk_cache.read(path) or "[]"))
 
 
-def _revived(
+def _rebuild_fastest(
     candidates: tuple[Candidate, ...], algorithms: Sequence[Algorithm], problem: Tunable, preferences: Preferences
 ) -> Plan | None:
     """The plan of the fastest candidate. Another size of the bucket may lack that variant, or be declined."""

@@ -18,8 +18,7 @@ from .fused import maps, user_ops
 from .runtime import user_kernels
 from .runtime.driver import Driver
 from .runtime.memory import LEGACY_ALIAS, LEGACY_STREAM, PER_THREAD_STREAM, Allocator, CudaStream
-from .vendor import cudnn_plans
-from .vendor.cublas import version
+from .vendor import cublas, cudnn_plans, libraries
 
 DLPACK_CUDA = 2
 #: One recipe may keep about this fraction of the GPU's memory from being freed.
@@ -94,5 +93,5 @@ class CudaBackend(Backend):
 
     def _versions(self, with_cudnn: bool) -> dict[str, str]:
         """cuDNN is slow to load, so it is left out where it is not used."""
-        versions = self.driver.describe() | {"cuBLASLt": version(self.driver)}
-        return versions | {"cuDNN": cudnn_plans.version(self.driver)} if with_cudnn else versions
+        versions = self.driver.describe() | {"cuBLASLt": libraries.version(cublas.library, self.driver)}
+        return versions | {"cuDNN": libraries.version(cudnn_plans.library, self.driver)} if with_cudnn else versions

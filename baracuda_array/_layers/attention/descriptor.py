@@ -9,7 +9,6 @@ from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, dense_strides
 from ..._planning.operands import KernelOperand, Operands, Tensor
-from ..._planning.plan import Precision
 
 
 def _dense_as(model: Tensor, shape: Shape) -> Tensor:
@@ -106,7 +105,3 @@ class AttentionDescriptor(NamedTuple):
         sizes = [math.prod(item[0].shape) * item[1].itemsize for item in self.tensors.values() if item]
         results = 3 if self.backward else 1 + self.statistic
         return sum(sizes[:-results]), sum(sizes[-results:])
-
-    def precision(self, *, deterministic: bool = True) -> Precision:
-        """Of a plan that sums products in float32 or wider."""
-        return Precision(self.dtype.name, dtypes.compute_dtype(self.dtype), deterministic, False)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..._backends.cuda.runtime import grid, kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
-from ..._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+from ..._backends.cuda.runtime.kernel import WARP, ceil_div, ceil_power_of_two, floor_power_of_two
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ..rows.cuda import row_tiling, rows
 from ..rows.cuda.row_tiling import MAX_WARPS, Tiling
 from .descriptor import CrossEntropyDescriptor
@@ -22,13 +22,6 @@ RESIDENT_THREADS = 1024
 #: Shorter rows share blocks, and with fewer rows for each multiprocessor blocks share rows.
 FEWEST_PACKS = 256
 FEWEST_ROWS = 2
-
-
-def _arguments(problem: CrossEntropyDescriptor) -> Arguments:
-    target = "const T* g" if problem.classes is None else "const Index* classes"
-    arguments = rows.arguments_for(problem.rows, problem.operands, target=target, summaries="void* summaries")
-    arguments.pointers(*["void* workspace"] * (not problem.backward))
-    return arguments
 
 
 def _plan(
@@ -51,16 +44,19 @@ def _plan(
         constants |= {"WEIGHTED": problem.weighted, "SMOOTHED": problem.smoothed}
         constants |= {"REDUCES": problem.reduction != "none", "AVERAGES": problem.reduction == "mean"}
         types = {} if problem.classes is None else {"Index": problem.classes}
-        arguments, sizes = _arguments(problem), {"scratch": scratch // slot, "adding_blocks": adding}
+        target = "const T* g" if problem.classes is None else "const Index* classes"
+        declarations = {"target": target, "summaries": "void* summaries"}
+        arguments = rows.arguments_for(data, problem.operands, not problem.backward, **declarations)
+        sizes = {"scratch": scratch // slot, "adding_blocks": adding}
         skeleton = "cross_entropy/backward" if problem.backward else "cross_entropy/cross_entropy"
         source = rows.source(skeleton, data, problem.inputs, tiling, arguments, constants | own, types, sizes)
         return kernel.executable(driver, sku, source, arguments, launches)
 
     workspace = scratch + slot * (1 + adding + (0 if problem.saves else data.count))
-    return Plan(sku, rows.precision(data), prepare, 0 if problem.backward else workspace)
+    return Plan(sku, Precision.of_sums(data.dtype), prepare, 0 if problem.backward else workspace)
 
 
-def _streamed(driver: Driver, problem: CrossEntropyDescriptor, preferences: Preferences) -> Plan:
+def _stream_rows(driver: Driver, problem: CrossEntropyDescriptor, preferences: Preferences) -> Plan:
     data, packs = problem.rows, row_tiling.packs_of(problem.rows)
     if problem.classes is None or data.strides is None or data.strides[2] != 1:
         raise Declined("it needs contiguous rows and a target of classes")
@@ -88,20 +84,14 @@ def _in_shared_memory(
         tiling = tiling._replace(scope="split")
     launches = rows.launches(problem.rows, problem.inputs, tiling, applies=False)
     launches = [launches[0]._replace(entry="row_gradients")] if problem.backward else launches
-    return _plan(
-        driver,
-        problem,
-        rows.sku("cross_entropy" + "_backward" * problem.backward, problem.rows, tiling),
-        tiling,
-        launches,
-        {},
-    )
+    sku = rows.sku("cross_entropy" + "_backward" * problem.backward, problem.rows, tiling)
+    return _plan(driver, problem, sku, tiling, launches, {})
 
 
 BACKWARD_ALGORITHMS = rows.algorithms(_in_shared_memory)
 ALGORITHMS = (
     Algorithm(
-        "streamed_rows", "bespoke", _streamed, "Many long rows, each of which a block reads through its registers."
+        "streamed_rows", "bespoke", _stream_rows, "Many long rows, each of which a block reads through its registers."
     ),
     *BACKWARD_ALGORITHMS,
 )

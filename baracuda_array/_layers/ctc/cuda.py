@@ -21,20 +21,8 @@ FRAME_WARPS = 4
 LINK_BYTES = 8
 
 
-def _arguments(problem: CtcDescriptor) -> Arguments:
-    frames, samples, classes = problem.shape
-    reach = max(kernel.reach(problem.shape, problem.strides), frames * samples * max(classes, problem.states))
-    arguments = Arguments.reaching(reach)
-    arguments.operands(problem.operands)
-    arguments.pointers(*["void* workspace"] * problem.backward)
-    arguments.indices(frames=frames, samples=samples, classes=classes)
-    arguments.indices(most_labels=problem.labels, states=problem.states)
-    arguments.indices(strides=problem.strides, gradient_strides=problem.gradient_strides)
-    return arguments
-
-
 def _plan(driver: Driver, problem: CtcDescriptor, preferences: Preferences) -> Plan:
-    (frames, samples, _), states, wide = problem.shape, problem.states, dtypes.compute_dtype(problem.dtype)
+    (frames, samples, classes), states, wide = problem.shape, problem.states, dtypes.compute_dtype(problem.dtype)
     depth, shared = ceil_power_of_two(ceil_div(states, MAX_THREADS)), 2 * (states + 2) * wide.itemsize
     if depth > MAX_DEPTH or shared > driver.shared_memory:
         raise Declined(f"the states of {problem.labels} labels do not fit on chip")
@@ -42,6 +30,12 @@ def _plan(driver: Driver, problem: CtcDescriptor, preferences: Preferences) -> P
     sku = f"ctc{'.backward' * problem.backward}.d{depth}"
 
     def prepare() -> Executable:
+        reach = max(kernel.reach(problem.shape, problem.strides), frames * samples * max(classes, problem.states))
+        arguments = Arguments.of(problem.operands, reach)
+        arguments.workspace(problem.backward)
+        arguments.indices(frames=frames, samples=samples, classes=classes)
+        arguments.indices(most_labels=problem.labels, states=problem.states)
+        arguments.indices(strides=problem.strides, gradient_strides=problem.gradient_strides)
         # In the backward pass a second block for each sample links its labels meanwhile.
         launches = [
             Geometry("follow_paths", (samples, 1 + problem.backward), 32 * ceil_div(states, 32 * depth), shared)
@@ -50,13 +44,10 @@ def _plan(driver: Driver, problem: CtcDescriptor, preferences: Preferences) -> P
             launches.append(Geometry("frame_gradients", (ceil_div(frames * samples, FRAME_WARPS), 1), 32 * FRAME_WARPS))
         constants = {"BACKWARD": problem.backward, "SAVES": problem.saves, "DEPTH": depth}
         constants |= {"AHEAD": ceil_div(IN_FLIGHT, depth), "MAX_THREADS": MAX_THREADS, "FRAME_WARPS": FRAME_WARPS}
-        arguments, types = _arguments(problem), kernel.typedefs(T=problem.dtype, Real=wide)
-        source = kernel.source("ctc/ctc", arguments, [problem.dtype], constants, types)
-        return kernel.executable(driver, sku, source, arguments, launches)
+        return kernel.build(driver, sku, "ctc/ctc", arguments, constants, launches, T=problem.dtype, Real=wide)
 
     workspace = math.prod((samples, frames, states, wide.itemsize)) + samples * problem.labels * LINK_BYTES
-    precision = Precision(wide.name, wide, deterministic=True, bit_stable=False)
-    return Plan(sku, precision, prepare, workspace * problem.backward)
+    return Plan(sku, Precision.of_sums(wide), prepare, workspace * problem.backward)
 
 
 ALGORITHMS = (

@@ -12,7 +12,7 @@ from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
 from ..._core.layout import dense_strides
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ..interpolate.descriptor import CUBIC_PARAMETER
 from .descriptor import GridSampleDescriptor
 
@@ -85,18 +85,17 @@ def _geometry(entry: str, problem: GridSampleDescriptor, tiling: _Tiling) -> Geo
     return Geometry(entry, (blocks, 1), THREADS)
 
 
-def _source(
-    problem: GridSampleDescriptor, packs: _Packs, tilings: Sequence[_Tiling], sizes: dict[str, int | Sequence[int]],
-    workspace: int | None = None, **constants: int,
-) -> tuple[str, Arguments]:  # fmt: skip
+def _compile(
+    driver: Driver, sku: str, problem: GridSampleDescriptor, packs: _Packs, tilings: Sequence[_Tiling],
+    launches: Sequence[Geometry], sizes: dict[str, int | Sequence[int]], workspace: int = 0, **constants: int,
+) -> Executable:  # fmt: skip
     """The role's kernel. `workspace` is its size, if the kernel has such an operand."""
     (batch, channels, *space), points = problem.shape, problem.rows * problem.columns
     grid_shape = (batch, problem.rows, problem.columns, len(space))
     reaches = kernel.reach(problem.shape, problem.strides), kernel.reach(grid_shape, problem.grid_strides)
-    farthest = max(*reaches, *space, batch * points * max(channels, len(space)), (workspace or 0) // 4)
-    arguments = Arguments.reaching(farthest)
-    arguments.operands(problem.operands)
-    if workspace is not None:
+    farthest = max(*reaches, *space, batch * points * max(channels, len(space)), workspace // 4)
+    arguments = Arguments.of(problem.operands, farthest)
+    if workspace:
         arguments.pointers("u8* workspace")
     common: dict[str, int | Sequence[int]] = {
         "channels": channels, "points": points, "lengths": space, "strides": problem.strides,
@@ -109,9 +108,9 @@ def _source(
     constants |= {"RANK": len(space), "FILTER": problem.rule.filter, "THREADS": THREADS}
     large = _taps(problem) * packs.width > 32 or _taps(problem) > 8 or problem.real.itemsize == 8
     constants |= {"WIDTH": packs.width, "UNROLL": packs.unroll, "RESIDENT": max(RESIDENT >> large, 1)}
-    lines = kernel.typedefs(T=problem.dtype, Coordinate=problem.grid_dtype, Real=problem.real)
-    lines.append(f"#define CUBIC_PARAMETER {CUBIC_PARAMETER}")
-    return kernel.source(f"grid_sample/{problem.role}", arguments, [problem.dtype], constants, lines), arguments
+    lines = [f"#define CUBIC_PARAMETER {CUBIC_PARAMETER}"]
+    types = {"T": problem.dtype, "Coordinate": problem.grid_dtype, "Real": problem.real}
+    return kernel.build(driver, sku, f"grid_sample/{problem.role}", arguments, constants, launches, lines, **types)
 
 
 def _by_point(driver: Driver, problem: GridSampleDescriptor, preferences: Preferences) -> Plan:
@@ -122,12 +121,8 @@ def _by_point(driver: Driver, problem: GridSampleDescriptor, preferences: Prefer
     sku = f"{problem.role}.{problem.rule.filter.name.lower()}.w{packs.width}.u{packs.unroll}"
     tiling = _tiling(problem.rows, problem.columns, packs, SHARE if forward else packs.total)
     launch = _geometry(problem.role, problem, tiling)
-
-    def prepare() -> Executable:
-        source, arguments = _source(problem, packs, [tiling], {})
-        return kernel.executable(driver, sku, source, arguments, [launch])
-
-    return Plan(sku, problem.precision(deterministic=True), prepare)
+    precision = Precision.of_sums(problem.real)
+    return Plan(sku, precision, lambda: _compile(driver, sku, problem, packs, [tiling], [launch], {}))
 
 
 def _by_pixel(driver: Driver, lists: bool, problem: GridSampleDescriptor, preferences: Preferences) -> Plan:
@@ -168,10 +163,10 @@ def _by_pixel(driver: Driver, lists: bool, problem: GridSampleDescriptor, prefer
             "step": channels if problem.channels_last else 1, "capacity": capacity,
             **dict(zip(("lists", "counts", "masks"), starts, strict=True)),
         }  # fmt: skip
-        source, arguments = _source(problem, packs, [scatter, collect, enlist], sizes, workspace, LISTS=lists)
-        return kernel.executable(driver, sku, source, arguments, launches)
+        tilings = [scatter, collect, enlist]
+        return _compile(driver, sku, problem, packs, tilings, launches, sizes, workspace, LISTS=lists)
 
-    return Plan(sku, problem.precision(deterministic=False), prepare, workspace)
+    return Plan(sku, Precision.of_sums(real, deterministic=False), prepare, workspace)
 
 
 BY_POINT = (

@@ -10,7 +10,6 @@ from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
 from ..._planning.operands import Operands, in_order, read, written
-from ..._planning.plan import Precision
 from ..interpolate.descriptor import Filter
 
 
@@ -79,7 +78,3 @@ class GridSampleDescriptor(NamedTuple):
         if self.role == "grid_gradient":
             return grid + images + samples, grid
         return (grid + images, samples) if self.role == "grid_sample" else (grid + samples, images)
-
-    def precision(self, *, deterministic: bool) -> Precision:
-        """Of a plan that does or does not add in a fixed order."""
-        return Precision(self.real.name, self.real, deterministic, bit_stable=False)

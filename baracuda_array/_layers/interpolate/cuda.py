@@ -14,7 +14,7 @@ from ..._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div, 
 from ..._core import dtypes
 from ..._core.layout import Shape, Strides
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from .descriptor import ANTIALIASED_CUBIC_PARAMETER, CUBIC_PARAMETER, InterpolateDescriptor
 
 THREADS, UNROLL = 256, 2
@@ -130,11 +130,10 @@ def _weights(driver: Driver, problem: InterpolateDescriptor, tables: _Tables) ->
     for name, values in fields.items():
         words = [struct.unpack("q", struct.pack("d", v))[0] if isinstance(v, float) else int(v) for v in values]
         arguments.index(name, [*words, 0, 0][:3])
-    types = kernel.typedefs(Real=real)
-    source = kernel.source("interpolate/weights", arguments, [real], {"THREADS": THREADS}, types)
     entries = max(map(int.__mul__, tables.taps, problem.lengths))
     geometry = Geometry("resample_weights", (ceil_div(entries, THREADS), len(problem.axes)), THREADS)
-    return kernel.executable(driver, "resample.weights", source, arguments, [geometry])
+    constants = {"THREADS": THREADS}
+    return kernel.build(driver, "resample.weights", "interpolate/weights", arguments, constants, [geometry], Real=real)
 
 
 def _resample(driver: Driver, problem: InterpolateDescriptor, preferences: Preferences) -> Plan:
@@ -148,8 +147,8 @@ def _resample(driver: Driver, problem: InterpolateDescriptor, preferences: Prefe
     group = min(ceil_power_of_two(math.prod(listed)), LARGEST_GROUP)
     taps = ceil_div(math.prod(listed), group) * group
     tile = _tile(driver, problem, lines, width, taps)
-    reach = kernel.reach(problem.shape, problem.strides)
-    wide = max(reach, count * lines.columns, tables.nbytes) >= kernel.NARROW_INDEX_LIMIT
+    reach = max(kernel.reach(problem.shape, problem.strides), count * lines.columns, tables.nbytes)
+    wide = reach >= kernel.NARROW_INDEX_LIMIT
     shared = taps * (TAP_BYTES if wide or real.itemsize == 8 else TAP_BYTES // 2)
     shared = tile.lines * (shared + lines.along * tile.packs * width * real.itemsize)
     if shared > driver.shared_memory:
@@ -157,8 +156,7 @@ def _resample(driver: Driver, problem: InterpolateDescriptor, preferences: Prefe
     sku = f"resample.{'rows' if lines.along else 'channels'}.{f'w{width}' if vectors else 'scalar'}.g{group}"
 
     def prepare() -> Executable:
-        arguments = Arguments(wide=wide)
-        arguments.operands(problem.operands)
+        arguments = Arguments.of(problem.operands, reach)
         arguments.pointers("const Real* tables")
         arguments.indices(lines=count, strides=lines.strides, step=lines.step, columns=lines.columns)
         arguments.indices(source_columns=lines.source_columns, pixels=problem.lengths[-1], taps_along=tables.taps[-1])
@@ -168,19 +166,17 @@ def _resample(driver: Driver, problem: InterpolateDescriptor, preferences: Prefe
         tall = tile.lines % MORE_ROWS == 0 and tile.lines * tile.pixels * lines.inner >= MORE_ROWS * THREADS
         constants = {"RANK": rank, "WIDTH": width, "VECTORS": vectors, "ALONG": lines.along, "GROUP": group}
         constants |= {"THREADS": THREADS, "RESIDENT": RESIDENT, "UNROLL": UNROLL, "ROWS": MORE_ROWS if tall else ROWS}
-        types = kernel.typedefs(T=dtype, Real=real)
-        source = kernel.source("interpolate/resample", arguments, [dtype], constants, types)
         geometry = Geometry("resample", (ceil_div(count, tile.lines) * tile.across, 1), THREADS, shared)
         tabulate = _weights(driver, problem, tables).run
-        apply = kernel.executable(driver, sku, source, arguments, [geometry]).run
+        resize = kernel.build(driver, sku, "interpolate/resample", arguments, constants, [geometry], T=dtype, Real=real)
 
         def run(stream: int, operands: Sequence[Any]) -> None:
             tabulate(stream, operands[2:])
-            apply(stream, operands)
+            resize.run(stream, operands)
 
-        return Executable(run, source)
+        return Executable(run, resize.source)
 
-    return Plan(sku, problem.precision(), prepare, tables.nbytes)
+    return Plan(sku, Precision.of_sums(dtype), prepare, tables.nbytes)
 
 
 ALGORITHMS = (

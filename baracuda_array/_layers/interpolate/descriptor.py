@@ -6,11 +6,9 @@ import enum
 import math
 from typing import NamedTuple
 
-from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
 from ..._planning.operands import Operands, in_order, read, written
-from ..._planning.plan import Precision
 
 #: The parameter of Keys's cubic filter. With antialiasing it is Pillow's.
 CUBIC_PARAMETER, ANTIALIASED_CUBIC_PARAMETER = -0.75, -0.5
@@ -93,8 +91,3 @@ class InterpolateDescriptor(NamedTuple):
         """The bytes of the source and of the result."""
         each = self.shape[0] * self.shape[1] * self.dtype.itemsize
         return each * math.prod(self.shape[2:]), each * math.prod(self.lengths)
-
-    def precision(self) -> Precision:
-        """Of a plan that adds in a fixed order."""
-        real = dtypes.compute_dtype(self.dtype)
-        return Precision(real.name, real, deterministic=True, bit_stable=False)

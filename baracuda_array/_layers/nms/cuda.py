@@ -10,7 +10,7 @@ from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import Arguments, ceil_div
 from ..._core import dtypes
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Executable, Plan
+from ..._planning.plan import Algorithm, Executable, Plan, Precision
 from .descriptor import NmsDescriptor
 
 #: The boxes that one launch decides: a thread for each, with its overlaps in registers.
@@ -23,9 +23,8 @@ def _by_panels(driver: Driver, problem: NmsDescriptor, preferences: Preferences)
 
     def prepare() -> Executable:
         reach = count * max(abs(strides[0]), abs(group_stride), 1) + 4 * abs(strides[1])
-        arguments = Arguments.reaching(reach)
-        arguments.operands(problem.operands)
-        arguments.pointers("void* workspace")
+        arguments = Arguments.of(problem.operands, reach)
+        arguments.workspace()
         arguments.scalar("start", dtypes.int64)
         arguments.indices(count=count, box_strides=strides, group_stride=group_stride)
         lines = kernel.typedefs(Real=real, Coordinate=dtype, Group=group)
@@ -49,7 +48,7 @@ def _by_panels(driver: Driver, problem: NmsDescriptor, preferences: Preferences)
         return Executable(run, source)
 
     workspace = 4 * PANEL * (PANEL // 32 + 1) + 16 + count * (4 * real.itemsize + group.itemsize)
-    return Plan(sku, problem.precision(), prepare, workspace)
+    return Plan(sku, Precision.exact(real), prepare, workspace)
 
 
 ALGORITHMS = (

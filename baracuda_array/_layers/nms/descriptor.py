@@ -8,7 +8,6 @@ from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Strides
 from ..._planning.operands import Operands, in_order, read, scalar, written
-from ..._planning.plan import Precision
 
 
 class NmsDescriptor(NamedTuple):
@@ -35,7 +34,3 @@ class NmsDescriptor(NamedTuple):
     def traffic(self) -> tuple[int, int]:
         """The bytes of the boxes and their order. The rest depends on how many are kept."""
         return self.count * (4 * self.dtype.itemsize + 8), 8
-
-    def precision(self) -> Precision:
-        """Each pair of boxes is judged alone."""
-        return Precision(dtypes.compute_dtype(self.dtype).name, None, True, True)

@@ -12,7 +12,7 @@ from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div, floor_power_of_two
 from ..._core.layout import merge_axes
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan, is_bespoke_forced
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision, is_bespoke_forced
 from .descriptor import InterleaveDescriptor
 
 THREADS = 256
@@ -72,8 +72,7 @@ def _interleave(driver: Driver, problem: InterleaveDescriptor, preferences: Pref
     def prepare() -> Executable:
         lengths, separate, woven = zip(*outer, (length // width, width, width * count), strict=True)
         reach = kernel.reach(problem.shape, problem.source_strides)
-        arguments = Arguments.reaching(size, reach)
-        arguments.operands(problem.operands, source="const T* source", result="T* result")
+        arguments = Arguments.of(problem.operands, size, reach, source="const T* source", result="T* result")
         arguments.index("packs", math.prod(lengths))
         arguments.index("members", members)
         arguments.index("source_strides", separate if weaves else woven)
@@ -81,11 +80,11 @@ def _interleave(driver: Driver, problem: InterleaveDescriptor, preferences: Pref
         arguments.extents(lengths)
         constants = {"RANK": len(lengths), "WIDTH": width, "MEMBERS": count, "WEAVES": weaves}
         constants |= {"WOVEN_BYTES": woven_bytes, "THREADS": THREADS, "UNROLL": unroll}
-        source = kernel.source("interleave", arguments, [], constants, [f"typedef {_WORDS[itemsize]} T;"])
         geometry = Geometry("interleave", (ceil_div(math.prod(lengths), THREADS * unroll), 1), THREADS)
-        return kernel.executable(driver, sku, source, arguments, [geometry])
+        lines = [f"typedef {_WORDS[itemsize]} T;"]
+        return kernel.build(driver, sku, "pixel_shuffle/interleave", arguments, constants, [geometry], lines)
 
-    return Plan(sku, problem.precision(), prepare)
+    return Plan(sku, Precision.exact(problem.dtype), prepare)
 
 
 ALGORITHMS = (

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
 from ..._planning.operands import Operands, in_order, read, written
-from ..._planning.plan import Precision
 
 
 class InterleaveDescriptor(NamedTuple):
@@ -30,7 +29,3 @@ class InterleaveDescriptor(NamedTuple):
         """The bytes of the source and of the result."""
         nbytes = math.prod(self.shape) * self.dtype.itemsize
         return nbytes, nbytes
-
-    def precision(self) -> Precision:
-        """Of a copy."""
-        return Precision(self.dtype.name, None, deterministic=True, bit_stable=True)

@@ -11,7 +11,7 @@ from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div, ceil_power_of_two
 from ..._core import dtypes
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan, is_bespoke_forced
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision, is_bespoke_forced
 from .descriptor import PoolDescriptor, Window
 
 THREADS = 128
@@ -75,8 +75,7 @@ def _plan(
         )
         adaptive = not all(window.stride for window in windows)
         products = [adaptive * w.inputs * (w.outputs + 1) + w.outputs for w in windows]
-        arguments = Arguments.reaching(max(problem.sizes()) + overshoot, *products)
-        arguments.operands(problem.operands)
+        arguments = Arguments.of(problem.operands, max(problem.sizes()) + overshoot, *products)
         arguments.index("threads", threads := planes * math.prod(counts))
         arguments.index("inner", inner)
         fields: dict[str, Sequence[int]] = dict(zip(Window._fields, zip(*windows, strict=True), strict=True))
@@ -89,12 +88,12 @@ def _plan(
             "MARKS": problem.positions is not None, "BACKWARD": problem.backward, "DEEP": windows[0] != _SINGLE,
             "ADAPTIVE": adaptive, "DILATED": max(fields["dilation"]) > 1, "THREADS": THREADS, "RESIDENT": RESIDENT,
         }  # fmt: skip
-        types = kernel.typedefs(T=dtype, Real=real, Mark=problem.positions or dtypes.uint8)
-        source = kernel.source(name.replace("_", "/"), arguments, [dtype], common | constants, types)
+        types = {"T": dtype, "Real": real, "Mark": problem.positions or dtypes.uint8}
         geometry = Geometry(name, (ceil_div(threads, THREADS), 1), THREADS)
-        return kernel.executable(driver, sku, source, arguments, [geometry])
+        return kernel.build(driver, sku, name.replace("_", "/"), arguments, common | constants, [geometry], **types)
 
-    return Plan(sku, problem.precision(), prepare)
+    precision = Precision.of_sums(real) if problem.averages or problem.backward else Precision.exact(real)
+    return Plan(sku, precision, prepare)
 
 
 def _registers(problem: PoolDescriptor, tile: _Tile, down: Window, across: Window) -> int:

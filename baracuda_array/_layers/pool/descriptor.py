@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._planning.operands import Operands, in_order, read, scalar, written
-from ..._planning.plan import Precision
 
 
 class Window(NamedTuple):
@@ -92,8 +91,3 @@ class PoolDescriptor(NamedTuple):
         each = self.dtype.itemsize + (0 if self.positions is None else self.positions.itemsize)
         moved = inputs * self.dtype.itemsize, outputs * each
         return moved[::-1] if self.backward else moved
-
-    def precision(self) -> Precision:
-        """Of a plan that adds in a fixed order."""
-        real, adds = dtypes.compute_dtype(self.dtype), self.averages or self.backward
-        return Precision(real.name, real if adds else None, deterministic=True, bit_stable=not adds)

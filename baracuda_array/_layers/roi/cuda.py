@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from ..._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div, 
 from ..._core import dtypes
 from ..._core.device_errors import UNNAMED
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ..._primitives.gather_scatter.cuda.indexed import FAULT
 from .descriptor import FARTHEST, RoiDescriptor
 
@@ -44,23 +45,23 @@ STATIC_SHARED_BYTES = 24 << 10
 MOST_ITEMS = 2**30
 
 
-def _is_wide(problem: RoiDescriptor) -> bool:
-    """Threads past the last channel work out offsets too."""
+def _reach(problem: RoiDescriptor) -> int:
+    """A bound on all offsets. Threads past the last channel work out offsets too."""
     count, channels = problem.count, problem.shape[1] + THREADS * TILE_CHANNELS
-    reaches = (
+    return max(
         kernel.reach((problem.shape[0], channels, *problem.shape[2:]), problem.strides),
         kernel.reach((count, channels, *problem.bins), problem.pooled_strides),
         kernel.reach((count, 5), problem.box_strides),
+        math.prod(problem.shape),
     )
-    return max(*reaches, math.prod(problem.shape)) >= kernel.NARROW_INDEX_LIMIT
 
 
-def _executable(
+def _compile(
     driver: Driver, problem: RoiDescriptor, skeleton: str, sku: str, scratch: Sequence[str], sizes: dict[str, int],
     extents: Sequence[int], constants: dict[str, int], launches: Sequence[Geometry],
 ) -> Executable:  # fmt: skip
-    arguments, real = Arguments(wide=_is_wide(problem)), dtypes.compute_dtype(problem.dtype)
-    arguments.operands(problem.operands, fault="Fault* fault")
+    real = dtypes.compute_dtype(problem.dtype)
+    arguments = Arguments.of(problem.operands, _reach(problem), fault="Fault* fault")
     arguments.pointers(*scratch)
     names = ("images", "channels", "height", "width", "bin_rows", "bin_columns")
     sizes = sizes | dict(zip(names, (*problem.shape, *problem.bins), strict=True)) | {"size": math.prod(problem.shape)}
@@ -68,10 +69,9 @@ def _executable(
     for name in ("count", "ratio", "aligned", "strides", "box_strides", "pooled_strides"):
         arguments.index(name, getattr(problem, name))
     arguments.extents(extents)
-    lines = kernel.typedefs(T=problem.dtype, Real=real, Coordinate=problem.box_dtype, Offset=problem.position_dtype)
+    types = {"T": problem.dtype, "Real": real, "Coordinate": problem.box_dtype, "Offset": problem.position_dtype}
     constants = constants | {"RANK": 3, "FARTHEST": FARTHEST, "UNNAMED": UNNAMED, "SPARE_TAPS": SPARE_TAPS}
-    source = kernel.source(f"roi/{skeleton}", arguments, [problem.dtype], constants, [*lines, FAULT])
-    return kernel.executable(driver, sku, source, arguments, launches)
+    return kernel.build(driver, sku, f"roi/{skeleton}", arguments, constants, launches, [FAULT], **types)
 
 
 class _Walk(NamedTuple):
@@ -118,7 +118,8 @@ def _check_shared(driver: Driver, nbytes: int) -> int:
 
 
 def _tap_bytes(driver: Driver, problem: RoiDescriptor) -> int:
-    tap, lines = 16 if _is_wide(problem) or problem.dtype is dtypes.float64 else 8, sum(problem.bins)
+    wide = _reach(problem) >= kernel.NARROW_INDEX_LIMIT or problem.dtype is dtypes.float64
+    tap, lines = 16 if wide else 8, sum(problem.bins)
     return _check_shared(driver, tap * (sum(problem.shape[2:]) + SPARE_TAPS * lines) + 8 * lines)
 
 
@@ -126,15 +127,11 @@ def _forward(driver: Driver, problem: RoiDescriptor, preferences: Preferences) -
     role, aligns, positions = problem.role, problem.role == "roi_align", problem.position_dtype is not None
     variant, sizes, extents, constants, blocks = _walk(driver, problem, lanes=LANES if aligns else 1, vectors=True)
     launches = [Geometry(role, blocks, THREADS, _tap_bytes(driver, problem) if aligns else 0)]
-    sku = f"{role}.{variant}"
+    sku, real = f"{role}.{variant}", dtypes.compute_dtype(problem.dtype)
     constants["POSITIONS"] = positions
-    return Plan(
-        sku,
-        problem.precision(ordered=True),
-        lambda: _executable(
-            driver, problem, "align" if aligns else "pool", sku, (), sizes, extents, constants, launches
-        ),
-    )
+    skeleton, precision = ("align", Precision.of_sums(real)) if aligns else ("pool", Precision.exact(real))
+    prepare = functools.partial(_compile, driver, problem, skeleton, sku, (), sizes, extents, constants, launches)
+    return Plan(sku, precision, prepare)
 
 
 def _tiling(problem: RoiDescriptor) -> tuple[int, tuple[int, int, int]]:
@@ -164,13 +161,9 @@ def _by_tiles(driver: Driver, problem: RoiDescriptor, preferences: Preferences) 
         Geometry("find_footprints", (ceil_div(problem.count, threads), 1), threads),
         Geometry("gather_tiles", blocks, threads, batch * each),
     ]
-    sku, scratch, sizes = "roi_align_backward.tiles", ("void* workspace",), {"batch": batch}
-    return Plan(
-        sku,
-        problem.precision(ordered=True),
-        lambda: _executable(driver, problem, "align_tiles", sku, scratch, sizes, tiles, constants, launches),
-        16 * problem.count,
-    )
+    sku, skeleton, scratch, sizes = "roi_align_backward.tiles", "align_tiles", ("void* workspace",), {"batch": batch}
+    prepare = functools.partial(_compile, driver, problem, skeleton, sku, scratch, sizes, tiles, constants, launches)
+    return Plan(sku, Precision.of_sums(problem.dtype), prepare, 16 * problem.count)
 
 
 def _with_atomics(driver: Driver, problem: RoiDescriptor, preferences: Preferences) -> Plan:
@@ -193,14 +186,14 @@ def _with_atomics(driver: Driver, problem: RoiDescriptor, preferences: Preferenc
     sku, scratch = "roi_align_backward.atomic", ("Real* totals",)
 
     def prepare() -> Executable:
-        whole = _executable(driver, problem, "align_atomic", sku, scratch, sizes, extents, constants, launches)
+        whole = _compile(driver, problem, "align_atomic", sku, scratch, sizes, extents, constants, launches)
 
         def in_place(stream: int, given: Sequence[Any]) -> None:
             whole.run(stream, (*given, given[-1]))
 
         return whole if rounds else Executable(in_place, whole.source)
 
-    return Plan(sku, problem.precision(ordered=False), prepare, rounds * size * real.itemsize)
+    return Plan(sku, Precision.of_sums(real, deterministic=False), prepare, rounds * size * real.itemsize)
 
 
 ALIGN = (

@@ -7,7 +7,6 @@ from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
 from ..._planning.operands import FLAG, Operands, in_order, read, scalar, written
-from ..._planning.plan import Precision
 
 #: A box with a scaled coordinate beyond this, or with NaN, covers nothing.
 FARTHEST = 1 << 24
@@ -52,8 +51,3 @@ class RoiDescriptor(NamedTuple):
         if self.role == "roi_align_backward":
             return pooled + boxes, math.prod(self.shape) * self.dtype.itemsize
         return boxes, pooled
-
-    def precision(self, *, ordered: bool) -> Precision:
-        """Unless the plan is `ordered`, timing decides the order in which the boxes add to a pixel."""
-        wide, exact = dtypes.compute_dtype(self.dtype), self.role == "roi_pool"
-        return Precision(wide.name, None if exact else wide, ordered, exact)

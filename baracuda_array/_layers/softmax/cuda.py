@@ -6,7 +6,7 @@ from ..._backends.cuda.runtime import kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import ceil_div
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ..rows.cuda import row_tiling, rows, strips
 from ..rows.descriptor import Rows
 from .descriptor import SoftmaxDescriptor
@@ -20,8 +20,7 @@ def _source(
     problem: SoftmaxDescriptor, data: Rows, tiling: row_tiling.Tiling, strip_sizes: dict[str, int]
 ) -> tuple[str, kernel.Arguments]:
     kind, inputs = problem.kind, 1 + problem.backward
-    arguments = rows.arguments_for(data, problem.operands)
-    arguments.pointers(*["void* workspace"] * (tiling.scope == "split"))
+    arguments = rows.arguments_for(data, problem.operands, tiling.scope == "split")
     constants = {"SIGN": -1 if kind == "softmin" else 1, "ACROSS": bool(strip_sizes)}
     constants |= {"LOGARITHM": kind == "log_softmax", "TOTAL_ONLY": kind == "logsumexp", "PRECISE": problem.precise}
     skeleton, types = "softmax/columns" if strip_sizes else "softmax/softmax", {"Result": problem.dtype}
@@ -39,7 +38,7 @@ def _along_memory(
         launches = rows.launches(data, inputs, tiling, applies=problem.kind != "logsumexp")
         return kernel.executable(driver, sku, *_source(problem, data, tiling, {}), launches)
 
-    return Plan(sku, rows.precision(data), prepare, rows.state_bytes(data, tiling))
+    return Plan(sku, Precision.of_sums(data.dtype), prepare, rows.state_bytes(data, tiling))
 
 
 def _across_memory(driver: Driver, problem: SoftmaxDescriptor, preferences: Preferences) -> Plan:
@@ -63,7 +62,7 @@ def _across_memory(driver: Driver, problem: SoftmaxDescriptor, preferences: Pref
         launch = Geometry("whole_rows", (count * each * tiling.row_blocks, 1), tiling.threads, shared)
         return kernel.executable(driver, sku, *_source(problem, planes, tiling, sizes), [launch])
 
-    return Plan(sku, rows.precision(planes), prepare)
+    return Plan(sku, Precision.of_sums(planes.dtype), prepare)
 
 
 ALGORITHMS = (

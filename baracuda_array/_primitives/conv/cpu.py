@@ -12,7 +12,7 @@ from ..._core import dtypes
 from ..._core.dtypes import HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.preferences import Preferences
-from ..._planning.plan import Executable, Plan
+from ..._planning.plan import Plan, Precision
 from .descriptor import ConvDescriptor
 
 #: The elements of a matrix of windows, unless one window has more.
@@ -78,7 +78,7 @@ def _pieces(problem: ConvDescriptor) -> Iterator[_Piece]:
     return (_Piece(problem, box) for box in itertools.product(*reversed(cuts)))
 
 
-def _finished(sums: HostArray, bias: HostArray | None, activation: str | None) -> HostArray:
+def _apply_epilogue(sums: HostArray, bias: HostArray | None, activation: str | None) -> HostArray:
     if bias is not None:
         sums += bias.astype(sums.dtype).reshape(-1, *[1] * (sums.ndim - 1))
     if activation == "relu":
@@ -104,7 +104,7 @@ def _convolve(problem: ConvDescriptor, x: HostArray, w: HostArray, y: HostArray,
     if problem.role == "forward":
         for piece in _pieces(problem):
             target = y[piece.of_y]
-            target[...] = _finished((weights @ piece.windows(x)).reshape(target.shape), bias, problem.activation)
+            target[...] = _apply_epilogue((weights @ piece.windows(x)).reshape(target.shape), bias, problem.activation)
         return
     # NumPy's matmul is slow at outer products.
     product = np.multiply if len(w) == groups else np.matmul
@@ -112,7 +112,7 @@ def _convolve(problem: ConvDescriptor, x: HostArray, w: HostArray, y: HostArray,
     sums[...] = 0
     for piece in _pieces(problem):
         piece.add_windows(sums, product(weights.mT, piece.part(y)))
-    x[...] = _finished(sums, bias, problem.activation)
+    x[...] = _apply_epilogue(sums, bias, problem.activation)
 
 
 def plan(problem: ConvDescriptor, preferences: Preferences) -> Plan:
@@ -125,4 +125,4 @@ def plan(problem: ConvDescriptor, preferences: Preferences) -> Plan:
         with np.errstate(all="ignore"):
             _convolve(problem, x.swapaxes(0, 1), w, y.swapaxes(0, 1), bias[0] if bias else None)
 
-    return Plan("conv.numpy", problem.precision(), lambda: Executable(run))
+    return Plan.of_runner("conv.numpy", Precision.of_products(problem.dtype), run)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import memory_order
 from ..._planning.operands import Operands, Tensor, in_order, read, written
-from ..._planning.plan import Precision
 
 Role: TypeAlias = Literal["forward", "input_gradient", "weight_gradient"]
 #: The names of the two operands of each role, and then of its result.
@@ -91,11 +89,6 @@ class ConvDescriptor(NamedTuple):
         """The bytes of the operands and of the result."""
         a, b, result = (math.prod(tensor.shape) * self.dtype.itemsize for tensor in self.tensors)
         return a + b, result
-
-    def precision(self, *, tf32: bool = False, deterministic: bool = True) -> Precision:
-        """Of a plan that sums products in float32 or wider."""
-        exact = dtypes.kind(self.dtype) in "biu"
-        return Precision("tf32" if tf32 else self.dtype.name, dtypes.compute_dtype(self.dtype), deterministic, exact)
 
     def bucket(self) -> object:
         """What problems have in common that share the autotuner's choice."""

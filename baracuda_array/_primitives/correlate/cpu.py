@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._core.host_memory import numpy_view
 from ..._core.preferences import Preferences
-from ..._planning.plan import Declined, Executable, Plan
+from ..._planning.plan import Declined, Plan, Precision
 from .descriptor import CorrelateDescriptor
 
 
@@ -27,4 +27,4 @@ def plan(problem: CorrelateDescriptor, preferences: Preferences) -> Plan:
         start = first if inside else first + tap_count - 1
         numpy_view(operands[2], dtype, (length,), (1,))[:] = sums[start : start + length]
 
-    return Plan("correlate.numpy", problem.precision(), lambda: Executable(run))
+    return Plan.of_runner("correlate.numpy", Precision.of_sums(problem.dtype), run)

@@ -6,7 +6,7 @@ from ..._backends.cuda.runtime import kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import Arguments, ceil_div
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Executable, Plan
+from ..._planning.plan import Algorithm, Executable, Plan, Precision
 from .descriptor import CorrelateDescriptor
 
 THREADS = 128
@@ -22,18 +22,14 @@ def _direct(driver: Driver, problem: CorrelateDescriptor, preferences: Preferenc
     def prepare() -> Executable:
         reach = problem.signal_length * max(abs(problem.signal_stride), 1)
         reach += problem.tap_count * (abs(problem.tap_stride) + 2)
-        arguments = Arguments.reaching(reach, problem.shares * problem.length)
-        arguments.operands(problem.operands)
+        arguments = Arguments.of(problem.operands, reach, problem.shares * problem.length)
         for name in problem._fields[1:]:
             arguments.index(name, getattr(problem, name))
         constants = {"THREADS": THREADS, "RESULTS": RESULTS, "GROUP": GROUP, "TILE": TILE}
-        source = kernel.source(
-            "correlate/correlate", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype)
-        )
         geometry = Geometry("correlate", (ceil_div(problem.length, THREADS * RESULTS), problem.shares), THREADS)
-        return kernel.executable(driver, sku, source, arguments, [geometry])
+        return kernel.build(driver, sku, "correlate/correlate", arguments, constants, [geometry], T=problem.dtype)
 
-    return Plan(sku, problem.precision(), prepare)
+    return Plan(sku, Precision.of_sums(problem.dtype), prepare)
 
 
 ALGORITHMS = (

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._planning.operands import Operands, in_order, read, written
-from ..._planning.plan import Precision
 
 
 class CorrelateDescriptor(NamedTuple):
@@ -40,7 +38,3 @@ class CorrelateDescriptor(NamedTuple):
         """The bytes of the operands and of the result."""
         itemsize = self.dtype.itemsize
         return (self.signal_length + self.tap_count) * itemsize, self.shares * self.length * itemsize
-
-    def precision(self) -> Precision:
-        """Of a plan that adds in a fixed order."""
-        return Precision(self.dtype.name, self.dtype, True, bit_stable=dtypes.kind(self.dtype) in "biu")

@@ -10,7 +10,7 @@ import numpy as np
 from ..._core.host_memory import numpy_view
 from ..._core.layout import dense_strides
 from ..._core.preferences import Preferences
-from ..._planning.plan import Executable, Plan
+from ..._planning.plan import Plan
 from .descriptor import FftDescriptor
 
 
@@ -28,4 +28,4 @@ def transform(problem: FftDescriptor, addresses: Sequence[int]) -> None:
 
 def plan(problem: FftDescriptor, preferences: Preferences) -> Plan:
     """The plan for a transform."""
-    return Plan("fft.numpy", problem.precision(), lambda: Executable(lambda _, operands: transform(problem, operands)))
+    return Plan.of_runner("fft.numpy", problem.precision(), lambda _, operands: transform(problem, operands))

@@ -11,7 +11,7 @@ from ..._core import dtypes
 from ..._core.dtypes import HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.preferences import Preferences
-from ..._planning.plan import Executable, Plan
+from ..._planning.plan import Plan, Precision
 from .descriptor import AccumulateDescriptor, CompactDescriptor, IndexDescriptor
 
 
@@ -46,7 +46,7 @@ def move(problem: IndexDescriptor, preferences: Preferences) -> Plan:
         else:
             np.put_along_axis(indexed, np.broadcast_to(index.astype(np.int64), shape)[..., None], plain, -1)
 
-    return Plan(f"{problem.name}.numpy", problem.precision(), lambda: Executable(run))
+    return Plan.of_runner(f"{problem.name}.numpy", Precision.exact(problem.dtype), run)
 
 
 def accumulate(problem: AccumulateDescriptor, preferences: Preferences) -> Plan:
@@ -71,7 +71,7 @@ def accumulate(problem: AccumulateDescriptor, preferences: Preferences) -> Plan:
         with np.errstate(all="ignore"):
             cast(np.ufunc, problem.op.numpy).at(flat, *(np.ravel(a) if whole else a[good] for a in (offsets, values)))
 
-    return Plan("accumulate.numpy", problem.precision(ordered=True), lambda: Executable(run))
+    return Plan.of_runner("accumulate.numpy", problem.precision(ordered=True), run)
 
 
 def compact(problem: CompactDescriptor, preferences: Preferences) -> Plan:
@@ -89,4 +89,4 @@ def compact(problem: CompactDescriptor, preferences: Preferences) -> Plan:
             chosen = np.flatnonzero(mask)
         numpy_view(operands[-1], dtype, chosen.shape, (1,))[:] = chosen
 
-    return Plan("compact.numpy", problem.precision(), lambda: Executable(run))
+    return Plan.of_runner("compact.numpy", Precision.exact(problem.dtype), run)

@@ -100,10 +100,6 @@ class IndexDescriptor(NamedTuple):
         indices = unrepeated_size(self.shape, self.index_strides)
         return moved + indices * self.index_dtype.itemsize, moved
 
-    def precision(self) -> Precision:
-        """Nothing is computed."""
-        return Precision(self.dtype.name, None, True, True)
-
 
 def order_matters(op: ScalarOp, dtype: DType) -> bool:
     """Whether combining the same elements in another order can give other bits."""
@@ -184,7 +180,3 @@ class CompactDescriptor(NamedTuple):
     def traffic(self) -> tuple[int, int]:
         """The bytes of the mask. The rest depends on how much of it is true."""
         return self.length, 0
-
-    def precision(self) -> Precision:
-        """Nothing is computed."""
-        return Precision(self.dtype.name, None, True, True)

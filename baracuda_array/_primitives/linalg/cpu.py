@@ -12,7 +12,7 @@ from ..._core.dtypes import HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.layout import dense_strides
 from ..._core.preferences import Preferences
-from ..._planning.plan import Executable, Plan
+from ..._planning.plan import Plan, Precision
 from .descriptor import LinalgDescriptor
 
 
@@ -135,5 +135,5 @@ def factorize(problem: LinalgDescriptor, addresses: Sequence[int]) -> None:
 
 def plan(problem: LinalgDescriptor, preferences: Preferences) -> Plan:
     """The plan for a factorisation."""
-    executable = Executable(lambda _, operands: factorize(problem, operands))
-    return Plan(f"linalg.numpy.{problem.routine}", problem.precision(), lambda: executable)
+    sku = f"linalg.numpy.{problem.routine}"
+    return Plan.of_runner(sku, Precision.of_sums(problem.dtype), lambda _, operands: factorize(problem, operands))

@@ -7,7 +7,6 @@ from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape
 from ..._planning.operands import Operands, in_order, written
-from ..._planning.plan import Precision
 
 #: The Jacobi routines take matrices of at most this many rows and columns.
 JACOBI_LIMIT = 32
@@ -95,7 +94,3 @@ class LinalgDescriptor(NamedTuple):
         """The bytes of the matrices, and of all operands."""
         sizes = self.sizes()
         return self.batch * sizes[0], self.batch * sum(sizes)
-
-    def precision(self) -> Precision:
-        """The arithmetic is at least that of the data."""
-        return Precision(self.dtype.name, self.dtype, deterministic=True, bit_stable=False)

@@ -10,7 +10,7 @@ from ..._core import dtypes
 from ..._core.host_memory import numpy_view
 from ..._core.layout import dense_strides
 from ..._core.preferences import Preferences
-from ..._planning.plan import Executable, Plan
+from ..._planning.plan import Plan, Precision
 from .descriptor import MatmulDescriptor
 
 
@@ -29,4 +29,4 @@ def plan(descriptor: MatmulDescriptor, preferences: Preferences) -> Plan:
             else:
                 out[...] = x.astype(wide) @ y.astype(wide)
 
-    return Plan("matmul.numpy", descriptor.precision(), lambda: Executable(run))
+    return Plan.of_runner("matmul.numpy", Precision.of_products(descriptor.dtype), run)

@@ -15,7 +15,7 @@ from ..._backends.cuda.vendor.cublas import LONGEST_BATCH, Candidate, Gemm, Matr
 from ..._core import dtypes
 from ..._core.layout import Strides, merge_axes
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan, is_tf32
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision, is_tf32
 from .descriptor import MatmulDescriptor, lies_by_rows
 
 #: What NVIDIA recommends for Hopper.
@@ -87,8 +87,9 @@ def _cublaslt(driver: Driver, problem: MatmulDescriptor, preferences: Preference
     gemm = Gemm(problem.dtype, matrices, b, a, Matrix(n, m, n, c_step), alignments, tf32, problem.bias)
     limit = DEFAULT_WORKSPACE if preferences.max_workspace_bytes is None else preferences.max_workspace_bytes
     sku = f"{'linear' if problem.bias else 'matmul'}.cublaslt.{'nt'[a.transposed]}{'nt'[b.transposed]}"
+    precision = Precision.of_products(problem.dtype, tf32=tf32)
 
-    def planned(candidate: Candidate, sku: str) -> Plan:
+    def plan_of(candidate: Candidate, sku: str) -> Plan:
         multiply, workspace_size = candidate
 
         def run(stream: int, operands: Sequence[int]) -> None:
@@ -100,18 +101,17 @@ def _cublaslt(driver: Driver, problem: MatmulDescriptor, preferences: Preference
             a, b, bias, c, workspace = operands if workspace_size else (*operands, 0)
             multiply(stream, b, a, c, workspace, bias)
 
-        executable = Executable(run_with_bias if problem.bias else run)
-        return Plan(sku, problem.precision(tf32=tf32), lambda: executable, workspace_size)
+        return Plan.of_runner(sku, precision, run_with_bias if problem.bias else run, workspace_size)
 
-    plan = planned(first_candidate(driver, gemm, limit), sku)
+    plan = plan_of(first_candidate(driver, gemm, limit), sku)
     plan.variants = lambda: (
-        planned(candidate, f"{sku}.{rank}")
+        plan_of(candidate, f"{sku}.{rank}")
         for rank, candidate in enumerate(cublas.library(driver).candidates(gemm, limit, TUNED_CANDIDATES)[1:], 2)
     )
     return plan
 
 
-def _tiled(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
+def _tiled_matmul(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
     if problem.bias:
         raise Declined("it adds no bias")
     tile = 64 if min(problem.m, problem.n) > 32 else 16
@@ -120,17 +120,15 @@ def _tiled(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) 
     def prepare() -> Executable:
         dtype, batch, m, n, k, a_strides, b_strides, *_ = problem
         reaches = kernel.reach((*batch, m, k), a_strides), kernel.reach((*batch, k, n), b_strides)
-        arguments = Arguments.reaching(math.prod(batch) * m * n, k, *reaches)
-        arguments.operands(problem.operands)
+        arguments = Arguments.of(problem.operands, math.prod(batch) * m * n, k, *reaches)
         blocks = math.prod(batch) * ceil_div(m, tile) * ceil_div(n, tile)
         arguments.indices(m=m, n=n, k=k, blocks=blocks)
         arguments.indices(batch=batch or (1,), a_strides=a_strides, b_strides=b_strides)
         constants = {"BATCH_RANK": len(batch), "TILE": tile, "THREADS": THREADS}
-        source = kernel.source("matmul/matmul", arguments, [dtype], constants, kernel.typedefs(T=dtype))
         geometry = Geometry("matmul", grid.fold_blocks(blocks), THREADS)
-        return kernel.executable(driver, sku, source, arguments, [geometry])
+        return kernel.build(driver, sku, "matmul/matmul", arguments, constants, [geometry], T=dtype)
 
-    return Plan(sku, problem.precision(), prepare)
+    return Plan(sku, Precision.of_products(problem.dtype), prepare)
 
 
 ALGORITHMS = (
@@ -138,5 +136,5 @@ ALGORITHMS = (
         "cublaslt", "cublas", _cublaslt,
         "Floating-point products, with any bias in the epilogue. A large matrix times a vector fuses as a sum instead.",
     ),
-    Algorithm("tiled_matmul", "bespoke", _tiled, "Other dtypes, and whatever cuBLASLt declines."),
+    Algorithm("tiled_matmul", "bespoke", _tiled_matmul, "Other dtypes, and whatever cuBLASLt declines."),
 )  # fmt: skip

@@ -4,11 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
 from ..._planning.operands import Operands, Tensor, in_order, read, unrepeated_size, written
-from ..._planning.plan import Precision
 
 
 class MatmulDescriptor(NamedTuple):
@@ -55,11 +53,6 @@ class MatmulDescriptor(NamedTuple):
         a, b = (unrepeated_size(self.batch, strides[:-2]) for strides in (self.a_strides, self.b_strides))
         size = self.dtype.itemsize
         return (a * self.m + b * self.n) * self.k * size, math.prod(self.batch) * self.m * self.n * size
-
-    def precision(self, *, tf32: bool = False) -> Precision:
-        """Of a plan that sums products in float32 or wider."""
-        exact = dtypes.kind(self.dtype) in "biu"
-        return Precision("tf32" if tf32 else self.dtype.name, dtypes.compute_dtype(self.dtype), True, bit_stable=exact)
 
 
 def lies_by_rows(shape: Sequence[int], strides: Sequence[int]) -> bool:

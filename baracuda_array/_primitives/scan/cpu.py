@@ -11,7 +11,7 @@ from ..._core import dtypes, reduce_ops
 from ..._core.host_memory import numpy_view
 from ..._core.layout import dense_strides
 from ..._core.preferences import Preferences
-from ..._planning.plan import Executable, Plan
+from ..._planning.plan import Plan, Precision
 from .descriptor import OPS, ScanDescriptor
 
 #: What a scan does with each element.
@@ -36,5 +36,4 @@ def plan(descriptor: ScanDescriptor, preferences: Preferences) -> Plan:
         with np.errstate(all="ignore"):
             y[:, int(initial) :] = cast(ufunc.accumulate(cast(cast(x, dtype), wide), axis=1, dtype=wide), dtype)
 
-    precision = descriptor.precision()._replace(math=wide.name, accumulator=wide)
-    return Plan("scan.numpy", precision, lambda: Executable(run))
+    return Plan.of_runner("scan.numpy", Precision.of_sums(wide), run)

@@ -22,7 +22,7 @@ from ..._backends.cuda.runtime.kernel import (
 )
 from ..._core import dtypes
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Executable, Plan
+from ..._planning.plan import Algorithm, Executable, Plan, Precision
 from .descriptor import OPS, ScanDescriptor
 
 THREADS = 256
@@ -128,8 +128,7 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
 
     def prepare() -> Executable:
         reach = kernel.reach(problem.shape, problem.strides)
-        arguments = Arguments.reaching(reach, math.prod(problem.result_shape))
-        arguments.operands(problem.operands)
+        arguments = Arguments.of(problem.operands, reach, math.prod(problem.result_shape))
         arguments.pointers(*[f"{C_TYPES[wide]}* totals"] * bool(carries))
         carry_depth = _depth(carries, tiling.unroll * tiling.width)
         arguments.indices(length=length, initial=problem.initial, packs=ceil_div(inner, tiling.width))
@@ -138,16 +137,16 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
         constants = {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS}
         constants |= {"OP": OPS.index(problem.op), "COLUMNS": tiling.columns, "SPLIT": carries > 0}
         constants["STRIDED"] = _is_strided(problem, tiling.width)
-        types = kernel.typedefs(Source=problem.source, Result=problem.dtype)
-        source = kernel.source("scan/scan", arguments, [problem.source, problem.dtype], constants, types)
+        types = {"Source": problem.source, "Result": problem.dtype}
         launches = [
             Geometry("chunk_totals", (tiling.blocks, carries), THREADS),
             Geometry("chunk_carries", (ceil_div(tiling.values, THREADS // carry_depth), 1), THREADS),
             Geometry("scan", (tiling.blocks, carries + 1), THREADS),
         ]
-        return kernel.executable(driver, sku, source, arguments, launches if carries else launches[-1:])
+        launches = launches if carries else launches[-1:]
+        return kernel.build(driver, sku, "scan/scan", arguments, constants, launches, **types)
 
-    return Plan(sku, problem.precision(), prepare, tiling.values * pitch * wide.itemsize)
+    return Plan(sku, Precision.of_sums(wide), prepare, tiling.values * pitch * wide.itemsize)
 
 
 ALGORITHMS = (

@@ -3,12 +3,11 @@
 import math
 from typing import NamedTuple
 
-from ..._core import dtypes, reduce_ops
+from ..._core import reduce_ops
 from ..._core.dtypes import DType
 from ..._core.layout import Strides
 from ..._core.reduce_ops import ReduceOp
 from ..._planning.operands import Operands, in_order, read, unrepeated_size, written
-from ..._planning.plan import Precision
 
 #: In the order in which kernels/scan/scan.cuh numbers them.
 OPS = (reduce_ops.sum, reduce_ops.prod, reduce_ops.max, reduce_ops.min, reduce_ops.logaddexp)
@@ -44,8 +43,3 @@ class ScanDescriptor(NamedTuple):
         """The bytes of the operand and of the result."""
         distinct = unrepeated_size(self.shape, self.strides)
         return distinct * self.source.itemsize, math.prod(self.result_shape) * self.dtype.itemsize
-
-    def precision(self) -> Precision:
-        """Of a plan that accumulates in float32 or wider, in a fixed order."""
-        wide = dtypes.compute_dtype(self.dtype)
-        return Precision(wide.name, wide, True, bit_stable=dtypes.kind(wide) in "biu")

@@ -11,11 +11,11 @@ from ..._core import dtypes
 from ..._core.dtypes import HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.preferences import Preferences
-from ..._planning.plan import Executable, Plan
+from ..._planning.plan import Plan, Precision
 from .descriptor import SearchDescriptor, SortDescriptor
 
 
-def _comparable(x: HostArray) -> HostArray:
+def _sort_keys(x: HostArray) -> HostArray:
     with np.errstate(all="ignore"):
         return x.astype(dtypes.compute_dtype(x.dtype), copy=False)
 
@@ -30,14 +30,14 @@ def sort(descriptor: SortDescriptor, preferences: Preferences) -> Plan:
         if descending:  # Reversing both before and after keeps ties in their order.
             x, out = x[:, ::-1], out[:, ::-1]
         if positions:
-            order = np.argsort(_comparable(x), stable=True)
+            order = np.argsort(_sort_keys(x), stable=True)
             out[...] = length - 1 - order if descending else order
         elif dtype in dtypes.HALVES:
-            out[...] = np.take_along_axis(x, np.argsort(_comparable(x), stable=True), axis=1)
+            out[...] = np.take_along_axis(x, np.argsort(_sort_keys(x), stable=True), axis=1)
         else:
             out[...] = np.sort(x, stable=dtypes.kind(dtype) == "f")  # Equal integers cannot be told apart.
 
-    return Plan("sort.numpy", descriptor.precision(), lambda: Executable(run))
+    return Plan.of_runner("sort.numpy", Precision.exact(descriptor.dtype), run)
 
 
 def search(descriptor: SearchDescriptor, preferences: Preferences) -> Plan:
@@ -46,9 +46,9 @@ def search(descriptor: SearchDescriptor, preferences: Preferences) -> Plan:
     side: Literal["left", "right"] = "right" if right else "left"
 
     def run(stream: int, operands: Sequence[int]) -> None:
-        row = _comparable(numpy_view(operands[0], dtype, (length,), (stride,)))
-        values = _comparable(numpy_view(operands[1], dtype, (size,), (1,)))
+        row = _sort_keys(numpy_view(operands[0], dtype, (length,), (stride,)))
+        values = _sort_keys(numpy_view(operands[1], dtype, (size,), (1,)))
         sorter = None if sorter_stride is None else numpy_view(operands[2], dtypes.int64, (length,), (sorter_stride,))
         numpy_view(operands[-1], dtypes.int64, (size,), (1,))[...] = np.searchsorted(row, values, side, sorter)
 
-    return Plan("searchsorted.numpy", descriptor.precision(), lambda: Executable(run))
+    return Plan.of_runner("searchsorted.numpy", Precision.exact(descriptor.dtype), run)

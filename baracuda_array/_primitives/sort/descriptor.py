@@ -5,7 +5,6 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._planning.operands import Operands, in_order, read, written
-from ..._planning.plan import Precision
 
 
 class SortDescriptor(NamedTuple):
@@ -41,10 +40,6 @@ class SortDescriptor(NamedTuple):
         size = self.rows * self.length
         return size * self.dtype.itemsize, size * self.result_dtype.itemsize
 
-    def precision(self) -> Precision:
-        """A stable sort has only one right answer."""
-        return Precision(self.dtype.name, None, True, bit_stable=True)
-
 
 class SearchDescriptor(NamedTuple):
     """For each of `size` contiguous values, the int64 place where it belongs in a row that is sorted."""
@@ -67,7 +62,3 @@ class SearchDescriptor(NamedTuple):
     def traffic(self) -> tuple[int, int]:
         """The bytes of the values, without the few that each reads of the row, and of the result."""
         return self.size * self.dtype.itemsize, self.size * dtypes.int64.itemsize
-
-    def precision(self) -> Precision:
-        """Nothing is rounded."""
-        return Precision(self.dtype.name, None, True, bit_stable=True)

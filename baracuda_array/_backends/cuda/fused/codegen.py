@@ -41,8 +41,7 @@ class Writer:
                 self.arguments.scalar(f"p{slot}", slots[slot].dtype)
             else:
                 self.arguments.pointers(f"void* p{slot}")
-        if workspace:
-            self.arguments.pointers("void* workspace")
+        self.arguments.workspace(workspace)
         self.arguments.index("packed_length", program.extents[packing.axis])
 
     def source(self, skeleton: str, constants: dict[str, int], pieces: Iterable[str]) -> str:
@@ -244,10 +243,8 @@ class Writer:
 
 def needs_wide_indices(program: Program) -> bool:
     """Whether some index or offset may not fit in 32 bits."""
-    reaches = (
-        abs(i.offset) + sum(abs(stride) * n for stride, n in zip(i.strides, program.extents, strict=True))
-        for i in program.select(Opcode.LOAD, Opcode.STORE, Opcode.INDEX)
-    )
+    accesses = program.select(Opcode.LOAD, Opcode.STORE, Opcode.INDEX)
+    reaches = (abs(i.offset) + kernel.reach(program.extents, i.strides) for i in accesses)
     return max(program.size, *reaches) >= kernel.NARROW_INDEX_LIMIT
 
 

@@ -46,10 +46,10 @@ class _Translation:
         self._section(Section.ROW, waiting)
         # An in-place store must follow every load of its element.
         stores = program.numbers(Opcode.STORE)
-        self._section(Section.ELEMENTS, self._needed(stores))
+        self._section(Section.ELEMENTS, self._steps_for(stores))
         self._section(Section.FIRST_LANE, [n for n in stores if not self._per_element[n]])
 
-    def _needed(self, results: Sequence[int]) -> list[int]:
+    def _steps_for(self, results: Sequence[int]) -> list[int]:
         return self._program.needed(results, lambda n: not self._per_element[n])
 
     def _section(self, over: Section, steps: Sequence[int], reduction: Instruction | None = None) -> None:
@@ -66,11 +66,11 @@ class _Translation:
 
     def _reduce(self, n: int) -> None:
         reduction = self._program.code[n]
-        self._section(Section.REDUCTION, self._needed(reduction.args), reduction)
+        self._section(Section.REDUCTION, self._steps_for(reduction.args), reduction)
         self._values[n] = self._next_value()
         if HELD_AS[reduction.dtype] is not reduction.dtype:
             self.words += (1 | 1 << 16, _word(Section.ROW))  # A section of the one cast.
-            self._values[n] = self._wrapped(self._values[n], reduction.dtype)
+            self._values[n] = self._wrap_around(self._values[n], reduction.dtype)
 
     def _accumulator(self, reduction: Instruction) -> int:
         return self._set.accumulators[reduction.op, HELD_AS[self._program.code[reduction.args[0]].dtype]]
@@ -85,7 +85,7 @@ class _Translation:
         self.words += (_word(operation, *args), *constants)
         return self._next_value()
 
-    def _wrapped(self, value: int, dtype: DType) -> int:
+    def _wrap_around(self, value: int, dtype: DType) -> int:
         return value if HELD_AS[dtype] is dtype else self._emit(self._set.casts[HELD_AS[dtype], dtype], value)
 
     def _inside(self, instruction: Instruction) -> int:
@@ -96,7 +96,7 @@ class _Translation:
         args = [self._values[arg] for arg in i.args]
         position = (i.offset, *[0] * self._padding, *i.strides)
         if i.do is Opcode.SCALAR:
-            return self._wrapped(self._emit(Fixed.SCALAR, i.slot), i.dtype)
+            return self._wrap_around(self._emit(Fixed.SCALAR, i.slot), i.dtype)
         if i.do is Opcode.LOAD:
             guard = (self._inside(i), 1) if i.box else ()
             return self._emit(self._set.loads[i.dtype], i.slot, *guard, constants=position)
@@ -107,7 +107,7 @@ class _Translation:
         if i.do is Opcode.INSIDE:
             return self._inside(i)
         if i.do is Opcode.FOLD:
-            return self._wrapped(self._emit(Fixed.FOLD, self._accumulator(i), len(args), constants=args), i.dtype)
+            return self._wrap_around(self._emit(Fixed.FOLD, self._accumulator(i), len(args), constants=args), i.dtype)
         if i.op is scalar_ops.where:
             return self._emit(Fixed.WHERE, *args)
         held, *others = {HELD_AS[self._program.code[arg].dtype] for arg in i.args}
@@ -115,7 +115,7 @@ class _Translation:
             return self._emit(self._set.casts[held, i.dtype], *args)
         if others or (i.op, held) not in self._set.scalar_ops:
             raise Declined(f"it has no {i.op.name} for these dtypes")
-        return self._wrapped(self._emit(self._set.scalar_ops[i.op, held], *args), i.dtype)
+        return self._wrap_around(self._emit(self._set.scalar_ops[i.op, held], *args), i.dtype)
 
 
 def _word(operation: int, a: int = 0, b: int = 0, c: int = 0) -> int:

@@ -55,7 +55,7 @@ def _usable_interior(program: Program) -> Interior | None:
     return interior if inside >= LEAST_SHARE * ceil_div(program.extents[-1], width) else None
 
 
-def _plain(driver: Driver, program: Program, preferences: Preferences) -> Plan:
+def _plain_map(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     small = is_small(driver, program)
     interior = None if small else _usable_interior(program)
     main = interior.program if interior else program
@@ -86,7 +86,7 @@ ALGORITHMS = (
         "Maps whose large operands lie in other orders of axes than the result, through shared memory.",
     ),
     Algorithm(
-        "map", "bespoke", _plain,
+        "map", "bespoke", _plain_map,
         "Other maps, with 16-byte accesses where alignment allows, and no guards in a stencil's interior.",
     ),
 )  # fmt: skip

@@ -148,7 +148,7 @@ def choose(driver: Driver, program: Program, structure: Structure, workspace_lim
     shape = Shape(packing, across, units, packs, unroll, lanes, period=period)
     if structure.passes > 1:
         longest = min(HELD_BYTES // pack_bytes, 2 * BODY_BUDGET // (packing.width * work(program)))
-        shape = _held(shape, longest, max(HELD_LANES, line_lanes) if across else THREADS)
+        shape = _hold_rows(shape, longest, max(HELD_LANES, line_lanes) if across else THREADS)
         if across and not small and any(_frays(program.code[n], shape) for n in structure.stores):
             raise Declined("blocks that held these rows would each write a part of the same sectors")
     elif not small:
@@ -185,7 +185,7 @@ def _frays(store: Instruction, shape: Shape) -> bool:
     return narrow and store.strides[-1] * itemsize % SECTOR_BYTES > 0
 
 
-def _held(shape: Shape, longest_unroll: int, comfortable: int) -> Shape:
+def _hold_rows(shape: Shape, longest_unroll: int, comfortable: int) -> Shape:
     """The geometry in which each team covers its row in one sweep, if it can with `comfortable` lanes or fewer."""
     most = THREADS // (shape.period or min(FEWEST_TEAMS, shape.units)) if shape.across else MAX_THREADS
     # A large team spends longer merging, and its block idles at the barriers, so registers are filled first.

@@ -25,7 +25,7 @@ STAGED_BYTES = 32 << 10
 ROOMY_THREADS = 512
 
 
-def _staged(program: Program, structure: Structure, shape: Shape) -> list[int]:
+def _staged_stores(program: Program, structure: Structure, shape: Shape) -> list[int]:
     """The stores that go through shared memory, because a team would write a part of a sector at a time."""
     if shape.across or structure.passes == 1:
         return []
@@ -77,7 +77,7 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
             "STATE_BYTES": structure.state_bytes,
             "SCAN_BYTES": max((program.code[n].dtype.itemsize for n in structure.scans), default=0),
         }
-        staged = [] if is_small(driver, program) else _staged(program, structure, shape)
+        staged = [] if is_small(driver, program) else _staged_stores(program, structure, shape)
         pieces = reduction_body.staging_pieces(writer, staged, shape.teams) + reduction_body.pieces(writer, structure)
         source = writer.source("fused/reduce", constants, pieces)
         launches = [Geometry("reduce", (ceil_div(shape.units, shape.teams), shape.splits), threads)]

@@ -49,7 +49,7 @@ def _gains(program: Program, load: Instruction, order: Order, stored: Order) -> 
     return bool(scattered and plane >= PLAIN_BLOCK) or short
 
 
-def _staged(driver: Driver, program: Program, stored: Order, forced: bool) -> dict[Order, list[int]]:
+def _staged_loads(driver: Driver, program: Program, stored: Order, forced: bool) -> dict[Order, list[int]]:
     """The loads that go through shared memory, by their order of axes."""
     loads: dict[Order, list[int]] = {}
     transposed = False
@@ -117,7 +117,7 @@ def _staged_bytes(program: Program, loads: Sequence[int]) -> int:
 def build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     """The plan, if some load gains from it or it is forced."""
     extents, stored = program.extents, tuple(reversed(range(len(program.extents))))
-    staged = _staged(driver, program, stored, preferences.algorithm == "tiled_map")
+    staged = _staged_loads(driver, program, stored, preferences.algorithm == "tiled_map")
     loaded = sum(load.dtype.itemsize for load in program.select(Opcode.LOAD))
     loaded = max(loaded, sum(_staged_bytes(program, loads) for loads in staged.values()))
     steps = min(TILE_BYTES // loaded // THREADS, BODY_BUDGET // work(program), TILE_STEPS // (1 + (loaded < 4)))

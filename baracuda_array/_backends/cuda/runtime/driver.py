@@ -326,14 +326,7 @@ class Driver:
         launch_kernel, table, thread = self._cu.cuLaunchKernel, ctypes.addressof(parameters), self._thread
         _, (x, y), threads, shared = geometry
         if shared:
-            # The limit belongs to the function, which plans of other sizes use too, so it is set as high as it goes.
-            names = self._cu.CUfunction_attribute
-            room = self.shared_memory - self._call(
-                self._cu.cuFuncGetAttribute, names.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function
-            )
-            self._call(
-                self._cu.cuFuncSetAttribute, function, names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room
-            )
+            self._allow_shared_memory(function)
         pack = functools.partial(pack_into, arguments, 0)
 
         def launch(stream: int, operands: Sequence[Any], _alive: object = (module, parameters)) -> None:
@@ -348,10 +341,15 @@ class Driver:
         cu, names = self._cu, self._cu.CUfunction_attribute
         function = self._call(cu.cuModuleGetFunction, module, symbol.encode())
         threads = self._call(cu.cuFuncGetAttribute, names.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function)
+        return function, threads, self._allow_shared_memory(function)
+
+    def _allow_shared_memory(self, function: Any) -> int:
+        """The limit belongs to the function, which plans of other sizes use too, so it is set as high as it goes."""
+        cu, names = self._cu, self._cu.CUfunction_attribute
         static = self._call(cu.cuFuncGetAttribute, names.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)
-        room = self.shared_memory - static
+        room: int = self.shared_memory - static
         self._call(cu.cuFuncSetAttribute, function, names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room)
-        return function, threads, room
+        return room
 
     def launch(
         self, function: Any, stream: int, grid: Sequence[int], block: Sequence[int], shared: int, data: Sequence[bytes]

@@ -47,13 +47,22 @@ class Arguments:
         """No fields yet, and the narrowest index type that holds all `bounds`."""
         return cls(wide=max(bounds) >= NARROW_INDEX_LIMIT)
 
-    def operands(self, operands: Operands, **declarations: str) -> None:
-        """Add a descriptor's operands, each under its name and the type of its dtype unless it has a declaration."""
+    @classmethod
+    def of(cls, operands: Operands, /, *bounds: int, **declarations: str) -> Arguments:
+        """A descriptor's operands, each under its name and the type of its dtype unless it has a declaration; and the
+        narrowest index type that holds all `bounds`."""
+        arguments = cls.reaching(0, *bounds)
         for name, (role, dtype) in operands.items():
             if role == "scalar":
-                self.scalar(name, dtype)
+                arguments.scalar(name, dtype)
             else:
-                self.pointers(declarations.get(name, f"{'const ' * (role == 'read')}{C_TYPES[dtype]}* {name}"))
+                arguments.pointers(declarations.get(name, f"{'const ' * (role == 'read')}{C_TYPES[dtype]}* {name}"))
+        return arguments
+
+    def workspace(self, present: bool = True) -> None:
+        """Add the address of the plan's workspace, if it is `present`."""
+        if present:
+            self.pointers("void* workspace")
 
     def pointers(self, *declarations: str) -> None:
         """Add addresses that each launch supplies."""
@@ -198,6 +207,16 @@ def source(
         *types,
     ]
     return "\n\n".join(["\n".join(head), arguments.declaration(), *body, f'#include "{skeleton}.cuh"\n'])
+
+
+def build(
+    driver: Driver, sku: str, skeleton: str, arguments: Arguments, constants: dict[str, int],
+    launches: Sequence[Geometry], lines: Sequence[str] = (), /, **types: DType | None,
+) -> Executable:  # fmt: skip
+    """The `executable` of a `source` that names these `types`, and then has these `lines`."""
+    used = [dtype for dtype in types.values() if dtype is not None]
+    text = source(skeleton, arguments, used, constants, [*typedefs(**types), *lines])
+    return executable(driver, sku, text, arguments, launches)
 
 
 def typedefs(**types: DType | None) -> list[str]:

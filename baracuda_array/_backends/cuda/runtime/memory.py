@@ -1,4 +1,4 @@
-"""Queues on a GPU, and the allocator behind them.
+"""Streams on a GPU, and the allocator behind them.
 
 Memory comes from the driver's stream-ordered pool. Freed blocks wait in lists on their stream first, which saves the
 8 microseconds that the driver takes for each.
@@ -112,9 +112,9 @@ class Allocator(Usage):
 
 
 class _StreamHandle:
-    """A stream's stream and free lists.
+    """A stream's handle and free lists.
 
-    The garbage collector can finalise a stream before the blocks that still need its stream. So the allocator keeps
+    The garbage collector can finalise a stream before the blocks that still need its handle. So the allocator keeps
     this object out of the collector's reach until then, and it is released only when the stream is really gone.
     """
 

@@ -60,15 +60,15 @@ def _module(driver: Driver, sku: str, source: str, name: str, options: Sequence[
     complete = (*OPTIONS, *options, *(f"-I{folder}" for folder in folders))
     build = functools.partial(_build, driver, source, name, complete)
 
-    def loaded(built: bytes) -> kernel.Module:
+    def load_binary(built: bytes) -> kernel.Module:
         symbols, _, binary = built.partition(b"\n")
         return kernel.Module(driver, binary, symbols.decode().split())
 
     # NVRTC does not say which files it read, so no key could tell when one of the user's has changed.
     if header_options or not all(map(_is_nvidias, included)):
-        return loaded(kernel.timed_build(sku, source, build))
+        return load_binary(kernel.timed_build(sku, source, build))
     key = repr((source, name, complete, folders))
-    return kernel.cached_module(driver, key, lambda: loaded(kernel.cached_binary(driver, key, sku, source, build)))
+    return kernel.cached_module(driver, key, lambda: load_binary(kernel.cached_binary(driver, key, sku, source, build)))
 
 
 def _dtypes(kind: str, itemsize: int, lanes: int, pointer: bool) -> tuple[DType, ...]:

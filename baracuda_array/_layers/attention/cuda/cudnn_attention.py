@@ -5,12 +5,12 @@ from __future__ import annotations
 from ...._backends.cuda.runtime import grid, kernel
 from ...._backends.cuda.runtime.driver import Driver
 from ...._backends.cuda.vendor.cudnn import EngineFilter, Operation, Port
-from ...._backends.cuda.vendor.cudnn_plans import TOO_SMALL, first_of, library, plan_of, workspace_limit
+from ...._backends.cuda.vendor.cudnn_plans import TOO_SMALL, first_of, library, plans_of, workspace_limit
 from ...._core import dtypes
 from ...._core.dtypes import DType
 from ...._core.preferences import Preferences
 from ...._planning.operands import Tensor
-from ...._planning.plan import Declined, Plan
+from ...._planning.plan import Declined, Plan, Precision
 from ..descriptor import AttentionDescriptor
 
 #: The library compiles for each new length, which a cache of keys has at every step, so it gets large problems only.
@@ -63,4 +63,5 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
         operation, EngineFilter(True, None, workspace_limit(problem.traffic(), preferences))
     )
     sku = f"attention.cudnn.{'backward' if problem.backward else 'forward'}"
-    return first_of(plan_of(sku, problem.precision(deterministic=not problem.backward), engine) for engine in engines)
+    precision = Precision.of_products(problem.dtype, deterministic=not problem.backward)
+    return first_of(plans_of(sku, precision, engines))

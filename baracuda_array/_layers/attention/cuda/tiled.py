@@ -15,7 +15,7 @@ from ...._core.dtypes import DType
 from ...._core.layout import Strides, dense_strides
 from ...._core.preferences import Preferences
 from ...._planning.operands import Tensor
-from ...._planning.plan import Declined, Executable, Plan
+from ...._planning.plan import Declined, Executable, Plan, Precision
 from ..descriptor import AttentionDescriptor
 from . import attention_tiling
 from .attention_tiling import Pass, by_key
@@ -35,14 +35,14 @@ def _heads_as_queries(problem: AttentionDescriptor) -> tuple[AttentionDescriptor
     if problem.q.shape[2] > 1 or problem.backward or problem.causal or problem.slopes or problem.dropout:
         return problem, out
 
-    def regrouped(x: Tensor) -> Tensor:
+    def regroup(x: Tensor) -> Tensor:
         (batch, heads, _, length), (sample, head, _, step) = x.shape, x.strides
         if heads == 1:
             return x
         shape = (batch, heads // group, group, length)
         return Tensor(shape, (sample, head * group * (heads > group), head * (group > 1), step), x.alignment)
 
-    return problem._replace(q=regrouped(problem.q), mask=problem.mask and regrouped(problem.mask)), regrouped(out)
+    return problem._replace(q=regroup(problem.q), mask=problem.mask and regroup(problem.mask)), regroup(out)
 
 
 def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | None:
@@ -56,12 +56,11 @@ def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | No
 
 
 def _compile(
-    driver: Driver, sku: str, problem: AttentionDescriptor, launch: Pass, strides: dict[str, Strides], wide: bool
+    driver: Driver, sku: str, problem: AttentionDescriptor, launch: Pass, strides: dict[str, Strides], reach: int
 ) -> Executable:
     """One pass. It takes the descriptor's operands, always with a statistic; the scratch; the scale and the gain."""
     real, role, tiles = dtypes.compute_dtype(problem.dtype), launch.role, launch.tiles
-    arguments = kernel.Arguments(wide=wide)
-    arguments.operands(problem._replace(statistic=True).operands)
+    arguments = kernel.Arguments.of(problem._replace(statistic=True).operands, reach)
     for name in _SCRATCH:
         arguments.pointers(f"{kernel.C_TYPES[real]}* {name}")
     arguments.scalar("scale", real)
@@ -82,13 +81,12 @@ def _compile(
     constants |= {"SLOPES": problem.slopes, "DROPOUT": problem.dropout > 0, "SPLIT": launch.splits > 1}
     constants |= {"POSITIVE_SCALE": 2**-60 < problem.scale < 2**60, "TENSOR": attention_tiling.on_tensor_cores(problem)}
     constants |= {"RAGGED": any(n % (2 if constants["TENSOR"] else width) for n in (depth, breadth))}
-    types = kernel.typedefs(T=problem.dtype, Mask=problem.mask_dtype or dtypes.bool_)
-    source = kernel.source("attention/attention", arguments, [problem.dtype], constants, types)
+    mask = problem.mask_dtype or dtypes.bool_
     launches = [Geometry("attend", (launch.owners * launch.per_head, launch.splits), threads, launch.shared)]
     if launch.splits > 1:
         results = launch.owners * (keys * max(depth, breadth) if by_key(role) else queries * breadth)
         launches.append(Geometry("conclude", (ceil_div(results, THREADS), 1), THREADS))
-    return kernel.executable(driver, sku, source, arguments, launches)
+    return kernel.build(driver, sku, "attention/attention", arguments, constants, launches, T=problem.dtype, Mask=mask)
 
 
 def _scratch_bytes(problem: AttentionDescriptor, passes: Sequence[Pass]) -> list[int]:
@@ -129,14 +127,14 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
     grid.check(max(launch.owners * launch.per_head for launch in passes))
     scratch = [reserve(nbytes) for nbytes in _scratch_bytes(problem, passes)]
     reaches = [kernel.reach((*x.shape[:2], x.shape[2] + OVERHANG, x.shape[3]), x.strides) for x, _ in arrays.values()]
-    wide = max(workspace, *reaches, problem.q.shape[2] + problem.k.shape[2]) >= kernel.NARROW_INDEX_LIMIT
+    reach = max(workspace, *reaches, problem.q.shape[2] + problem.k.shape[2])
     kind = "tensor" if attention_tiling.on_tensor_cores(problem) else "scalar"
     parts = [f"{p.role}{p.tiles.own}x{p.tiles.step}{'.split' * (p.splits > 1)}" for p in passes]
     sku = ".".join(["tiled_attention", kind, *["staged"] * bool(copies), *parts])
 
     def prepare() -> Executable:
         stagers = [(position, place, copier(driver, *copy)) for position, place, copy in copies]
-        executables = [_compile(driver, sku, problem, launch, strides, wide) for launch in passes]
+        executables = [_compile(driver, sku, problem, launch, strides, reach) for launch in passes]
         gain = 1 / (1 - problem.dropout) if problem.dropout < 1 else 0.0
         scalars = [dtypes.encode(value, real, "scale") for value in (problem.scale, gain)]
 
@@ -154,4 +152,4 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
 
         return Executable(run, executables[-1].source)
 
-    return Plan(sku, problem.precision(), prepare, workspace)
+    return Plan(sku, Precision.of_products(problem.dtype), prepare, workspace)

@@ -10,7 +10,7 @@ from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import WARP, ceil_div, ceil_power_of_two
 from ...._core import dtypes
 from ...._core.preferences import Preferences
-from ...._planning.plan import Algorithm, Declined, Executable, Plan
+from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ...rows.cuda import row_tiling, rows
 from ...rows.cuda.row_tiling import MAX_WARPS, Scope, Tiling
 from ..descriptor import NormDescriptor
@@ -68,33 +68,34 @@ def _walk(driver: Driver, problem: NormDescriptor, scope: Scope, preferences: Pr
     raise Declined("a row and the sums of its columns do not fit on chip")
 
 
-def _constants(problem: NormDescriptor) -> dict[str, int]:
-    return {
-        "SEGMENTED": problem.per_channel,
-        "CENTRED": problem.centred,
-        "WEIGHT": problem.weight,
-        "BIAS": problem.bias,
-    }
+def _plan(
+    driver: Driver, problem: NormDescriptor, tiling: Tiling, launches: list[Geometry], workspace: int,
+    constants: dict[str, int], sizes: dict[str, int],
+) -> Plan:  # fmt: skip
+    """The plan that makes `launches`, with the `constants` and `sizes` of its pass."""
+    data, sku = problem.rows, rows.sku(problem.name, problem.rows, tiling)
+
+    def prepare() -> Executable:
+        arguments = rows.arguments_for(data, problem.operands, workspace > 0)
+        common = {"SEGMENTED": problem.per_channel, "CENTRED": problem.centred}
+        common |= {"WEIGHT": problem.weight, "BIAS": problem.bias}
+        skeleton, inputs = ("norm/backward", 2) if problem.backward else ("norm/norm", 1)
+        source = rows.source(skeleton, data, inputs, tiling, arguments, common | constants, problem.types, sizes)
+        return kernel.executable(driver, sku, source, arguments, launches)
+
+    return Plan(sku, Precision.of_sums(data.dtype), prepare, workspace)
 
 
 def _forward(driver: Driver, scope: Scope, problem: NormDescriptor, preferences: Preferences) -> Plan:
     data = problem.rows
     tiling = row_tiling.choose(driver, data, 1, scope, preferences)
-    sku, workspace = rows.sku(problem.name, data, tiling), rows.state_bytes(data, tiling)
-
-    def prepare() -> Executable:
-        arguments = rows.arguments_for(data, problem.operands)
-        arguments.pointers(*["void* workspace"] * (workspace > 0))
-        constants = _constants(problem) | {"SAVES": problem.extras, "RUNNING": problem.running is not None}
-        source = rows.source("norm/norm", data, 1, tiling, arguments, constants, problem.types, {})
-        return kernel.executable(driver, sku, source, arguments, rows.launches(data, 1, tiling))
-
-    return Plan(sku, rows.precision(data), prepare, workspace)
+    constants: dict[str, int] = {"SAVES": problem.extras, "RUNNING": problem.running is not None}
+    return _plan(driver, problem, tiling, rows.launches(data, 1, tiling), rows.state_bytes(data, tiling), constants, {})
 
 
 def _backward(driver: Driver, scope: Scope, problem: NormDescriptor, preferences: Preferences) -> Plan:
     data, wide, sums = problem.rows, dtypes.compute_dtype(problem.rows.dtype), problem.extras
-    constants = _constants(problem) | {"SUMS": sums, "SUM_COLUMNS": SUM_COLUMNS, "SUM_LOADS": SUM_LOADS, "STAGES": 1}
+    constants = {"SUMS": sums, "SUM_COLUMNS": SUM_COLUMNS, "SUM_LOADS": SUM_LOADS, "STAGES": 1}
     if sums and not problem.per_channel:
         tiling, stages, shared, parts = _walk(driver, problem, scope, preferences)
         columns = data.shape[2]
@@ -108,17 +109,10 @@ def _backward(driver: Driver, scope: Scope, problem: NormDescriptor, preferences
     if sums:
         threads = WARP * min(MAX_WARPS, ceil_div(parts * SUM_COLUMNS, SUM_LOADS * WARP))
         launches.append(Geometry("add_parts", (ceil_div(columns, SUM_COLUMNS), parameters), threads))
-    sku, states = rows.sku(problem.name, data, tiling), rows.state_bytes(data, tiling)
+    states = rows.state_bytes(data, tiling)
     workspace = states + parts * parameters * columns * wide.itemsize
-
-    def prepare() -> Executable:
-        arguments = rows.arguments_for(data, problem.operands)
-        arguments.pointers(*["void* workspace"] * (workspace > 0))
-        sizes = {"sum_parts": parts, "sum_columns": columns, "sums_start": states // wide.itemsize}
-        source = rows.source("norm/backward", data, 2, tiling, arguments, constants, problem.types, sizes)
-        return kernel.executable(driver, sku, source, arguments, launches)
-
-    return Plan(sku, rows.precision(data), prepare, workspace)
+    sizes = {"sum_parts": parts, "sum_columns": columns, "sums_start": states // wide.itemsize}
+    return _plan(driver, problem, tiling, launches, workspace, constants, sizes)
 
 
 def _build(driver: Driver, scope: Scope, problem: NormDescriptor, preferences: Preferences) -> Plan:

@@ -9,8 +9,8 @@ from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import SECTOR_BYTES, VECTOR_BYTES, WARP, ceil_div
 from ...._core import dtypes
 from ...._core.preferences import Preferences
-from ...._planning.plan import Declined, Executable, Plan
-from ...rows.cuda import row_tiling, rows
+from ...._planning.plan import Declined, Executable, Plan, Precision
+from ...rows.cuda import row_tiling
 from ..descriptor import NormDescriptor
 
 THREADS, UNROLL = 256, 4
@@ -53,18 +53,16 @@ def build(driver: Driver, problem: NormDescriptor, preferences: Preferences) -> 
     sku = f"split_columns.{problem.name}.w{width}"
 
     def prepare() -> Executable:
-        arguments = kernel.Arguments.reaching(math.prod(data.shape))
-        arguments.operands(problem.operands)
-        arguments.pointers("void* workspace")
+        arguments = kernel.Arguments.of(problem.operands, math.prod(data.shape))
+        arguments.workspace()
         types = {"T": data.dtype, "Real": wide} | problem.types
         arguments.indices(**sizes)
         constants = {"WIDTH": width, "THREADS": THREADS, "UNROLL": UNROLL, "BACKWARD": problem.backward}
         constants |= {"WEIGHT": problem.weight, "BIAS": problem.bias, "EXTRAS": problem.extras}
         constants |= {"RUNNING": problem.running is not None}
-        source = kernel.source("norm/columns", arguments, [data.dtype], constants, kernel.typedefs(**types))
         warps, blocks = data.count + channels * (problem.backward and problem.extras), samples * chunks * tiles
         counts = {"summarize": blocks, "conclude": ceil_div(warps * WARP, THREADS), "apply": blocks}
         launches = [Geometry(entry, (count, 1), THREADS) for entry, count in counts.items()]
-        return kernel.executable(driver, sku, source, arguments, launches)
+        return kernel.build(driver, sku, "norm/columns", arguments, constants, launches, **types)
 
-    return Plan(sku, rows.precision(data), prepare, workspace)
+    return Plan(sku, Precision.of_sums(data.dtype), prepare, workspace)

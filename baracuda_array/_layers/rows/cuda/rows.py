@@ -10,12 +10,12 @@ from ...._backends.cuda.runtime.driver import Geometry
 from ...._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_power_of_two
 from ...._core import dtypes
 from ...._planning.operands import Operands
-from ...._planning.plan import Algorithm, Plan, Precision
+from ...._planning.plan import Algorithm, Plan
 from ..descriptor import Rows
 from .row_tiling import MAX_WARPS, Scope, Tiling, is_ragged, merging_bytes, slot_bytes, width
 
 
-def _x_aligned(rows: Rows) -> bool:
+def _is_x_aligned(rows: Rows) -> bool:
     """Whether x has its packs where the result has."""
     assert rows.strides is not None
     (samples, channels, length), (between_samples, between_channels, step) = rows.shape, rows.strides
@@ -25,14 +25,8 @@ def _x_aligned(rows: Rows) -> bool:
 
 def sku(op: str, rows: Rows, tiling: Tiling) -> str:
     """The name of a plan."""
-    access = ".ragged" * is_ragged(rows) + ".gathered" * (not _x_aligned(rows))
+    access = ".ragged" * is_ragged(rows) + ".gathered" * (not _is_x_aligned(rows))
     return f"{tiling.scope}_rows.{op}{access}.{tiling.label}"
-
-
-def precision(rows: Rows) -> Precision:
-    """Of every row kernel."""
-    wide = dtypes.compute_dtype(rows.dtype)
-    return Precision(wide.name, wide, deterministic=True, bit_stable=False)
 
 
 def state_bytes(rows: Rows, tiling: Tiling) -> int:
@@ -40,13 +34,13 @@ def state_bytes(rows: Rows, tiling: Tiling) -> int:
     return rows.count * tiling.row_blocks * slot_bytes(rows) if tiling.scope == "split" else 0
 
 
-def arguments_for(rows: Rows, operands: Operands, **declarations: str) -> Arguments:
+def arguments_for(rows: Rows, operands: Operands, workspace: bool, **declarations: str) -> Arguments:
     """Arguments with an op's operands, of which the rows are `x` and any `g`. The op then calls `source`."""
     assert rows.strides is not None
-    reach = kernel.reach(rows.shape, rows.strides)
     # Idle threads work out the places of planes past the last, up to twice as far.
-    arguments = Arguments.reaching(reach, 2 * math.prod(rows.shape))
-    arguments.operands(operands, **declarations)
+    reach = max(kernel.reach(rows.shape, rows.strides), 2 * math.prod(rows.shape))
+    arguments = Arguments.of(operands, reach, **declarations)
+    arguments.workspace(workspace)
     return arguments
 
 
@@ -65,7 +59,7 @@ def source(
     arguments.indices(**(sizes | dict(zip(tiling._fields[1:], tiling[1:], strict=True)) | more_sizes))
     arguments.index("strides", rows.strides)
     arguments.extents([tiling.row_blocks, tiling.row_threads, tiling.pieces, channels])
-    usual = {"WIDTH": width(rows), "RAGGED": is_ragged(rows), "X_ALIGNED": _x_aligned(rows), "INPUTS": inputs}
+    usual = {"WIDTH": width(rows), "RAGGED": is_ragged(rows), "X_ALIGNED": _is_x_aligned(rows), "INPUTS": inputs}
     usual |= {"CLUSTER": tiling.row_blocks if tiling.scope == "cluster" else 1, "SPLIT": tiling.scope == "split"}
     usual |= {"SEGMENTED": 0, "ACROSS": 0, "FIXED_DEPTH": 0, "MAX_WARPS": MAX_WARPS, "MIN_BLOCKS": 2}
     return kernel.source(skeleton, arguments, [rows.dtype], usual | constants, kernel.typedefs(T=rows.dtype, **types))

@@ -3,33 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ...._backends.cuda.runtime import kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import Arguments, ceil_div
 from ...._core import dtypes
 from ...._core.preferences import Preferences
-from ...._planning.plan import BOUNDARY, Executable, Plan, round_to_boundary
+from ...._planning.plan import BOUNDARY, Executable, Plan, Runner, round_to_boundary
 from ..descriptor import ConvDescriptor
-from .conv_staging import epilogue_constants
+from .conv_staging import epilogue_constants, wrap_plan
 
 THREADS = 256
 #: The shares of a weight's gradient take no more than this many bytes.
 MOST_SHARE_BYTES = 32 << 20
 
 
+def reach(problem: ConvDescriptor) -> int:
+    """A bound on the indices and offsets within the arrays, with their padding."""
+    return max(problem.largest_index, *(kernel.reach(*tensor[:2]) for tensor in problem.tensors))
+
+
 def arguments_for(problem: ConvDescriptor, most: int) -> Arguments:
-    """No fields yet, and indices that reach over the arrays with their padding, and up to `most`."""
-    reaches = (kernel.reach(*tensor[:2]) for tensor in problem.tensors)
-    return Arguments.reaching(most, problem.largest_index, *reaches)
-
-
-def add_operands(arguments: Arguments, problem: ConvDescriptor) -> None:
-    """Add the addresses. `source` is the operand that the taps move over."""
+    """The addresses, and indices that also reach `most`. `source` is the operand that the taps move over."""
     source, result = "y" if problem.role == "input_gradient" else "x", problem.order[2]
     declarations = {source: "const T* source", result: "void* result" if result == "w" else "T* result"}
-    arguments.operands(problem.operands, **declarations)
+    return Arguments.of(problem.operands, most, reach(problem), **declarations)
 
 
 def add_taps(arguments: Arguments, problem: ConvDescriptor, others: Sequence[int]) -> None:
@@ -40,11 +39,14 @@ def add_taps(arguments: Arguments, problem: ConvDescriptor, others: Sequence[int
     arguments.extents([*problem.x.shape[2:], *problem.y.shape[2:], *problem.w.shape[2:], *problem.stride, *others])
 
 
-def source(skeleton: str, arguments: Arguments, problem: ConvDescriptor, constants: dict[str, int]) -> str:
+def build(
+    driver: Driver, sku: str, skeleton: str, arguments: Arguments, problem: ConvDescriptor, constants: dict[str, int],
+    launch: Geometry,
+) -> Executable:  # fmt: skip
     """A kernel that knows the dtype, the role and the epilogue."""
     roles = {"BACKWARD": problem.role == "input_gradient", "WEIGHT_GRADIENT": problem.role == "weight_gradient"}
     constants = {"THREADS": THREADS, "SPACE": len(problem.stride), **roles, **epilogue_constants(problem), **constants}
-    return kernel.source(skeleton, arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
+    return kernel.build(driver, sku, skeleton, arguments, constants, [launch], T=problem.dtype)
 
 
 def share_bytes(problem: ConvDescriptor) -> int:
@@ -64,25 +66,24 @@ def with_shares(driver: Driver, problem: ConvDescriptor, shares: int, core: Plan
         return core
     room = round_to_boundary(shares * share_bytes(problem))
 
-    def prepare() -> Executable:
-        executable, add = core.compile(), _adder(driver, problem, shares)
+    def around(executable: Executable, own_workspace: bool) -> Runner:
+        add = _adder(driver, problem, shares)
 
         def run(stream: int, operands: Sequence[int]) -> None:
             x, y, w, workspace = operands
-            executable.run(stream, (x, y, workspace, workspace + room)[: 4 if core.workspace_size else 3])
+            executable.run(stream, (x, y, workspace, workspace + room)[: 4 if own_workspace else 3])
             add(stream, (workspace, w))
 
-        return Executable(run, executable.source)
+        return run
 
-    return Plan(core.sku, core.precision, prepare, room + core.workspace_size)
+    return wrap_plan(core, "", room, around)
 
 
-def _adder(driver: Driver, problem: ConvDescriptor, shares: int) -> Callable[[int, Sequence[int]], None]:
+def _adder(driver: Driver, problem: ConvDescriptor, shares: int) -> Runner:
     size, members = math.prod(problem.w.shape), min(32, kernel.floor_power_of_two(shares // 4))
     arguments = Arguments.reaching(size * shares)
     arguments.pointers("const void* parts", "T* result")
     arguments.indices(size=size, shares=shares, members=members, lanes=THREADS // members)
     constants = {"THREADS": THREADS, "ACROSS": True}
-    text = kernel.source("conv/shares", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
     geometry = Geometry("add_shares", (ceil_div(size * members, THREADS), 1), THREADS)
-    return kernel.executable(driver, "conv.add_shares", text, arguments, [geometry]).run
+    return kernel.build(driver, "conv.add_shares", "conv/shares", arguments, constants, [geometry], T=problem.dtype).run

@@ -59,7 +59,7 @@ def with_channels_last(
 
         return run
 
-    return _wrapped(build(inner), ".staged", size, around) if moves else build(inner)
+    return wrap_plan(build(inner), ".staged", size, around) if moves else build(inner)
 
 
 def with_epilogue(driver: Driver, problem: ConvDescriptor, build: Callable[[ConvDescriptor], Plan]) -> Plan:
@@ -76,16 +76,18 @@ def with_epilogue(driver: Driver, problem: ConvDescriptor, build: Callable[[Conv
 
         return run
 
-    return _wrapped(build(problem._replace(bias=False, activation=None)), "", 0, around)
+    return wrap_plan(build(problem._replace(bias=False, activation=None)), "", 0, around)
 
 
-def _wrapped(core: Plan, suffix: str, workspace: int, around: Callable[[Executable, bool], Runner]) -> Plan:
+def wrap_plan(core: Plan, suffix: str, workspace: int, around: Callable[[Executable, bool], Runner]) -> Plan:
+    """`core` and its variants, run by what `around` makes of an executable and of whether that takes a workspace."""
+
     def prepare() -> Executable:
         executable = core.compile()
         return Executable(around(executable, core.workspace_size > 0), executable.source)
 
     plan = Plan(core.sku + suffix, core.precision, prepare, workspace + core.workspace_size)
-    plan.variants = lambda: (_wrapped(variant, suffix, workspace, around) for variant in core.variants())
+    plan.variants = lambda: (wrap_plan(variant, suffix, workspace, around) for variant in core.variants())
     return plan
 
 
@@ -98,9 +100,8 @@ def _epilogue(driver: Driver, problem: ConvDescriptor) -> Runner:
     arguments.pointers(*["const T* bias"] * problem.bias, "T* result")
     arguments.indices(packs=size // width, run=run // width, channels=channels // width if run == 1 else channels)
     constants = {"THREADS": THREADS, "WIDTH": width, "ACROSS": run == 1} | epilogue_constants(problem)
-    source = kernel.source("conv/epilogue", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype))
     geometry = Geometry("finish", (kernel.ceil_div(size // width, THREADS), 1), THREADS)
-    return kernel.executable(driver, "conv.epilogue", source, arguments, [geometry]).run
+    return kernel.build(driver, "conv.epilogue", "conv/epilogue", arguments, constants, [geometry], T=problem.dtype).run
 
 
 def epilogue_constants(problem: ConvDescriptor) -> dict[str, int]:

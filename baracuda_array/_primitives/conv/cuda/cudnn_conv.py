@@ -12,11 +12,11 @@ from ...._backends.cuda.runtime import kernel
 from ...._backends.cuda.runtime.driver import Driver
 from ...._backends.cuda.runtime.kernel import VECTOR_BYTES
 from ...._backends.cuda.vendor.cudnn import CuDnn, EngineFilter, Operation, Port
-from ...._backends.cuda.vendor.cudnn_plans import TOO_SMALL, first_of, library, plan_of, workspace_limit
+from ...._backends.cuda.vendor.cudnn_plans import TOO_SMALL, first_of, library, plans_of, workspace_limit
 from ...._core import dtypes
 from ...._core.layout import Shape, Strides
 from ...._core.preferences import Preferences
-from ...._planning.plan import Declined, Plan, is_tf32
+from ...._planning.plan import Declined, Plan, Precision, is_tf32
 from ..descriptor import ConvDescriptor
 from .conv_staging import with_channels_last, with_epilogue
 
@@ -68,8 +68,8 @@ def _convolutions(dnn: CuDnn, preferences: Preferences, channels_last: bool, pro
 
     def plans(repeats: bool, most: int) -> Iterator[Plan]:
         engines = dnn.engines(operation, EngineFilter(tf32 or problem.dtype is not dtypes.float32, repeats, limit))
-        precision = problem.precision(tf32=tf32, deterministic=repeats)
-        return (plan_of(sku, precision, engine) for engine in itertools.islice(engines, most))
+        precision = Precision.of_products(problem.dtype, tf32=tf32, deterministic=repeats)
+        return itertools.islice(plans_of(sku, precision, engines), most)
 
     def others() -> Iterator[Plan]:
         if not preferences.deterministic and problem.role != "forward":
@@ -93,12 +93,12 @@ def build(driver: Driver, problem: ConvDescriptor, preferences: Preferences) -> 
     tensor_cores = problem.dtype.itemsize == 2 or is_tf32(problem.dtype, preferences)
     multiple = VECTOR_BYTES // problem.dtype.itemsize if tensor_cores else 1
 
-    def staged(bare: ConvDescriptor) -> Plan:
+    def stage_channels_last(bare: ConvDescriptor) -> Plan:
         inner = functools.partial(_convolutions, dnn, preferences, True)
         return with_channels_last(driver, bare, inner, (multiple, multiple))
 
     # The kernels for tensor cores want channels last, and the others mostly want them first.
-    forms = [staged]
+    forms = [stage_channels_last]
     if all(tensor.is_row_major for tensor in problem.tensors):
         forms.insert(tensor_cores and problem.groups == 1, functools.partial(_convolutions, dnn, preferences, False))
 

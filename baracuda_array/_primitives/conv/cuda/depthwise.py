@@ -11,7 +11,7 @@ from ...._backends.cuda.runtime.kernel import SECTOR_BYTES, VECTOR_BYTES, ceil_d
 from ...._core import dtypes
 from ...._core.preferences import Preferences
 from ...._planning.operands import Tensor
-from ...._planning.plan import Executable, Plan
+from ...._planning.plan import Executable, Plan, Precision
 from ..descriptor import ConvDescriptor
 from . import conv_launches
 
@@ -97,7 +97,7 @@ def build(driver: Driver, problem: ConvDescriptor, preferences: Preferences) -> 
     return plan
 
 
-def _aligned(most: int, size: int, tensor: Tensor, axis: int) -> int:
+def _vector_width(most: int, size: int, tensor: Tensor, axis: int) -> int:
     """How many elements along a contiguous axis can be moved as one word."""
     others = tensor.strides[:axis] + tensor.strides[axis + 1 :]
     return math.gcd(most, VECTOR_BYTES // size, tensor.shape[axis], tensor.alignment // size, *others)
@@ -129,10 +129,10 @@ def _plan(driver: Driver, problem: ConvDescriptor, preferences: Preferences, til
     down, along = (ceil_div(tiled.shape[2 + i] - tiled_origin[i], tile[i]) for i in range(2))
     tiles, width, run = tiled.shape[0] * down * along, 1, 1
     if across:
-        width = min(_aligned(tile.width, size, tensor, 1) for tensor in (source, tiled))
+        width = min(_vector_width(tile.width, size, tensor, 1) for tensor in (source, tiled))
         lanes, most_lanes = _lanes(channels // width, width * size), min(32, LINE // (width * size))
     else:
-        run = _aligned(math.gcd(tile.breadth, tiled_origin[1]), size, tiled, 3)
+        run = _vector_width(math.gcd(tile.breadth, tiled_origin[1]), size, tiled, 3)
         lanes, most_lanes = THREADS // min(THREADS, max(32, kernel.ceil_power_of_two(tiles))), THREADS // 32
     members, slabs, summing = THREADS // lanes, ceil_div(channels, lanes * width), problem.role == "weight_gradient"
     wanted = max(1, (SUMMING_BLOCKS_EACH if summing else BLOCKS_EACH) * driver.multiprocessors // slabs)
@@ -147,7 +147,6 @@ def _plan(driver: Driver, problem: ConvDescriptor, preferences: Preferences, til
         overhang = kernel.reach([abs(n) for n in source_origin], source.strides[2:])
         overhang += kernel.reach([2 * n + 1 for n in tiled.shape[2:]], source.strides[2:])
         arguments = conv_launches.arguments_for(problem, max(kernel.reach(*source[:2]) + overhang, 2 * tiles))
-        conv_launches.add_operands(arguments, problem)
         arguments.indices(channels=channels, lanes=lanes, members=members, rounds=rounds, tiles=tiles, shares=shares)
         arguments.indices(size=math.prod(problem.w.shape), w_strides=problem.w.strides)
         arguments.indices(source_strides=source.strides, source_lengths=source_lengths, source_origin=source_origin)
@@ -158,7 +157,8 @@ def _plan(driver: Driver, problem: ConvDescriptor, preferences: Preferences, til
             "HEIGHT": tile.height, "BREADTH": tile.breadth, "WIDTH": width, "RUN": run, "ACROSS": across,
             "THREADS": THREADS, "BLOCKS": tile.blocks, "MOST_LANES": most_lanes,
         }  # fmt: skip
-        text = conv_launches.source("conv/depthwise", arguments, problem, constants)
-        return kernel.executable(driver, sku, text, arguments, [Geometry("convolve", (slabs * shares, 1), THREADS)])
+        launch = Geometry("convolve", (slabs * shares, 1), THREADS)
+        return conv_launches.build(driver, sku, "conv/depthwise", arguments, problem, constants, launch)
 
-    return conv_launches.with_shares(driver, problem, shares if summing else 1, Plan(sku, problem.precision(), prepare))
+    plan = Plan(sku, Precision.of_products(problem.dtype), prepare)
+    return conv_launches.with_shares(driver, problem, shares, plan) if summing else plan

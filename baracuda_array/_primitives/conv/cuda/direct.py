@@ -8,7 +8,7 @@ from ...._backends.cuda.runtime import kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import ceil_div
 from ...._core.preferences import Preferences
-from ...._planning.plan import Executable, Plan
+from ...._planning.plan import Executable, Plan, Precision
 from ..descriptor import ConvDescriptor
 from . import conv_launches, depthwise
 from .conv_launches import THREADS
@@ -41,12 +41,11 @@ def build(driver: Driver, problem: ConvDescriptor, preferences: Preferences) -> 
 
     def prepare() -> Executable:
         arguments = conv_launches.arguments_for(problem, max(items, size * shares))
-        conv_launches.add_operands(arguments, problem)
         arguments.indices(samples=samples, items=items, size=size, shares=shares, lanes=lanes, members=members)
         conv_launches.add_taps(arguments, problem, (summed.shape[1] // problem.groups, bundles, in_group // bundle))
         constants = {"ACROSS": across, "BUNDLE": bundle, "SAMPLES": run}
-        source = conv_launches.source("conv/direct", arguments, problem, constants)
-        return kernel.executable(driver, sku, source, arguments, [Geometry("convolve", (blocks, shares), THREADS)])
+        launch = Geometry("convolve", (blocks, shares), THREADS)
+        return conv_launches.build(driver, sku, "conv/direct", arguments, problem, constants, launch)
 
     sku = f"conv.direct.{problem.role}"
-    return conv_launches.with_shares(driver, problem, shares, Plan(sku, problem.precision(), prepare))
+    return conv_launches.with_shares(driver, problem, shares, Plan(sku, Precision.of_products(problem.dtype), prepare))

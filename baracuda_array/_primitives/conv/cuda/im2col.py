@@ -14,7 +14,7 @@ from ...._backends.cuda.vendor.cublas import LONGEST_BATCH, Gemm, Matrix, first_
 from ...._core import dtypes
 from ...._core.preferences import Preferences
 from ...._planning.operands import Tensor
-from ...._planning.plan import Declined, Executable, Plan, is_tf32, round_to_boundary
+from ...._planning.plan import Declined, Executable, Plan, Precision, is_tf32, round_to_boundary
 from ...matmul import cuda as matmul
 from ..descriptor import ConvDescriptor
 from . import conv_launches
@@ -74,8 +74,8 @@ class _Planner(NamedTuple):
         return lambda stream, a, b, c, scratch: multiply(stream, b, a, c, scratch), workspace
 
     def plan(self, problem: ConvDescriptor, kind: str, prepare: Callable[[], Executable], workspace: int) -> Plan:
-        sku = f"conv.im2col.{problem.role}.{kind}"
-        return Plan(sku, problem.precision(tf32=is_tf32(problem.dtype, self.preferences)), prepare, workspace)
+        precision = Precision.of_products(problem.dtype, tf32=is_tf32(problem.dtype, self.preferences))
+        return Plan(f"conv.im2col.{problem.role}.{kind}", precision, prepare, workspace)
 
     def pointwise(self, problem: ConvDescriptor) -> Plan:
         """One product of the arrays as they lie: for each group if channels are last, and else for each sample."""
@@ -115,7 +115,7 @@ class _Planner(NamedTuple):
         def prepare() -> Executable:
             bare = problem._replace(role="forward")
             movers = {count: _mover(self.driver, bare, count, count) for count in products}
-            work = [(first, _encoded(first), movers[count].run, products[count][0]) for first, count in chunks]
+            work = [(first, _encode_index(first), movers[count].run, products[count][0]) for first, count in chunks]
 
             def run(stream: int, addresses: Sequence[int]) -> None:
                 x, other, result, windows = addresses
@@ -156,7 +156,7 @@ class _Planner(NamedTuple):
         def prepare() -> Executable:
             mover, y_step = _mover(self.driver, problem, x.rows, step * x_line), outputs * problem.dtype.itemsize
             firsts = zip(rows, starts, strict=True)
-            work = [(row * y_step, _encoded(row), _encoded(start * x_line)) for row, start in firsts]
+            work = [(row * y_step, _encode_index(row), _encode_index(start * x_line)) for row, start in firsts]
 
             def run(stream: int, addresses: Sequence[int]) -> None:
                 w, y, *others = addresses
@@ -176,7 +176,7 @@ class _Planner(NamedTuple):
         return min(most, ceil_div(nbytes, self.chunk))
 
 
-_encoded = functools.partial(dtypes.encode, dtype=dtypes.int64, caller="conv")
+_encode_index = functools.partial(dtypes.encode, dtype=dtypes.int64, caller="conv")
 
 
 def _columns(problem: ConvDescriptor) -> int:
@@ -197,7 +197,7 @@ def _mover(driver: Driver, problem: ConvDescriptor, rows: int, positions: int) -
         channels, VECTOR_BYTES // (dtypes.compute_dtype(problem.dtype) if backward else problem.dtype).itemsize
     )
     items = positions * (problem.x.shape[1] if backward else columns) // width
-    arguments = conv_launches.arguments_for(problem, rows * columns)
+    arguments = kernel.Arguments.reaching(conv_launches.reach(problem), rows * columns)
     arguments.pointers(*["const T* bias"] * problem.bias, "T* x", "void* windows")
     for name in ("first_row", "first")[: 1 + backward]:
         arguments.scalar(name, dtypes.int64)
@@ -205,9 +205,8 @@ def _mover(driver: Driver, problem: ConvDescriptor, rows: int, positions: int) -
     w = Tensor.with_channels_last((problem.groups, channels, *taps))
     y = Tensor.with_channels_last((problem.y.shape[0], 1, *problem.y.shape[2:]))
     conv_launches.add_taps(arguments, problem._replace(w=w, y=y), (channels // width, problem.groups))
-    source = conv_launches.source("conv/im2col", arguments, problem, {"WIDTH": width})
     geometry = Geometry("move", (ceil_div(items, THREADS), 1), THREADS)
-    return kernel.executable(driver, "conv.im2col", source, arguments, [geometry])
+    return conv_launches.build(driver, "conv.im2col", "conv/im2col", arguments, problem, {"WIDTH": width}, geometry)
 
 
 def _has_channels_last(problem: ConvDescriptor) -> bool:
@@ -230,7 +229,7 @@ def _is_pointwise(problem: ConvDescriptor) -> bool:
     return one_tap and problem.x.shape[2:] == problem.y.shape[2:]
 
 
-def _planned(planner: _Planner, problem: ConvDescriptor) -> Plan:
+def _build_plan(planner: _Planner, problem: ConvDescriptor) -> Plan:
     driver = planner.driver
     if _is_pointwise(problem):
         if _has_planes(problem):
@@ -259,10 +258,10 @@ def build(driver: Driver, problem: ConvDescriptor, preferences: Preferences) -> 
         planner = planner._replace(
             chunk=max(1, min(CHUNK, limit), whole // MOST_CHUNKS), scratch=min(planner.scratch, limit // 8)
         )
-    plan = _planned(planner, problem)
+    plan = _build_plan(planner, problem)
     while limit is not None and plan.workspace_size > limit and planner.chunk > max(1, 2 * whole // MOST_CHUNKS):
         planner = planner._replace(chunk=planner.chunk // 2)
-        plan = _planned(planner, problem)
+        plan = _build_plan(planner, problem)
     if not _is_pointwise(problem) and min(whole, planner.chunk) > SMALL_CHUNK:
         plan.variants = functools.partial(_with_small_chunks, planner, problem)
     return plan
@@ -270,6 +269,6 @@ def build(driver: Driver, problem: ConvDescriptor, preferences: Preferences) -> 
 
 def _with_small_chunks(planner: _Planner, problem: ConvDescriptor) -> list[Plan]:
     try:
-        return [_planned(planner._replace(chunk=SMALL_CHUNK), problem)]
+        return [_build_plan(planner._replace(chunk=SMALL_CHUNK), problem)]
     except Declined:
         return []

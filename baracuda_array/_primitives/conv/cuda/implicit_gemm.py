@@ -14,7 +14,7 @@ from ...._backends.cuda.runtime.grid import MOST_LAYERS
 from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, ceil_div
 from ...._core import dtypes
 from ...._core.preferences import Preferences
-from ...._planning.plan import Declined, Executable, Plan, is_tf32
+from ...._planning.plan import Declined, Executable, Plan, Precision, is_tf32
 from ..descriptor import ConvDescriptor, Role
 from . import conv_staging
 
@@ -125,22 +125,18 @@ def _plan(driver: Driver, problem: ConvDescriptor, product: _Product, choice: _C
         constants = tiling.constants | conv_staging.epilogue_constants(problem)
         constants |= {"ROLE": get_args(Role).index(problem.role), "SPLIT": split, "RANK": len(problem.stride)}
         constants |= {"WIDTH": VECTOR_BYTES // problem.dtype.itemsize}
-        source = kernel.source(
-            "conv/implicit_gemm", arguments, [problem.dtype], constants, kernel.typedefs(T=problem.dtype)
-        )
         grid = (tiling.tiles(product.rows, product.columns), product.phases * choice.spans)
         launches = [Geometry("convolve", grid, tiling.threads, tiling.shared)]
         launches += [Geometry("add_spans", (ceil_div(size, tiling.threads), 1), tiling.threads)] * split
-        return kernel.executable(driver, sku, source, arguments, launches)
+        return kernel.build(driver, sku, "conv/implicit_gemm", arguments, constants, launches, T=problem.dtype)
 
-    precision = problem.precision(tf32=problem.dtype is dtypes.float32)
+    precision = Precision.of_products(problem.dtype, tf32=problem.dtype is dtypes.float32)
     return Plan(sku, precision, prepare, 4 * size * choice.spans * split)
 
 
 def _arguments(problem: ConvDescriptor, product: _Product, choice: _Choice) -> kernel.Arguments:
     """Named as in kernels/conv/matrices.cuh."""
-    arguments = kernel.Arguments(wide=False)
-    arguments.operands(problem.operands, **{problem.order[2]: "T* result"})
+    arguments = kernel.Arguments.of(problem.operands, **{problem.order[2]: "T* result"})
     arguments.pointers(*["f32* partials"] * (choice.spans > 1))
     sizes: dict[str, int | tuple[int, ...]] = {"rows": product.rows, "columns": product.columns, "depth": product.depth}
     sizes |= {"span": choice.span, "spans": choice.spans, "padding": problem.padding}

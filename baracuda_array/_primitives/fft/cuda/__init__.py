@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ...._backends.cuda.runtime.driver import Driver
 from ...._backends.cuda.vendor import libraries
 from ...._core.preferences import Preferences
-from ...._planning.plan import Algorithm, Declined, Executable, Plan
+from ...._planning.plan import Algorithm, Declined, Plan
 from ..descriptor import FftDescriptor
 from .cufft import CuFft
 
@@ -38,7 +38,7 @@ def _build(driver: Driver, problem: FftDescriptor, preferences: Preferences) -> 
         for part, read, written in parts:
             library.run(part, stream, operands[0] + read, operands[1] + written, operands[2] if size else 0)
 
-    return Plan(f"fft.cufft.{len(problem.lengths)}d", problem.precision(), lambda: Executable(run), size)
+    return Plan.of_runner(f"fft.cufft.{len(problem.lengths)}d", problem.precision(), run, size)
 
 
 ALGORITHMS = (

@@ -12,7 +12,7 @@ from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div
 from ...._core.layout import merge_axes
 from ...._core.preferences import Preferences
 from ...._planning.operands import Operands
-from ...._planning.plan import Algorithm, Executable, Plan
+from ...._planning.plan import Algorithm, Executable, Plan, Precision
 from ..descriptor import BEATEN_START, COMPACTION_TILE, CompactDescriptor, IndexDescriptor
 from . import last_pick
 from .blocking import Axis, split_into_blocks
@@ -31,8 +31,8 @@ def arguments_for(
     """Of a kernel whose threads go through `lengths`. `types` are those of `indexed` and of `plain`."""
     shape, indexed, index, plain = zip(*axes, strict=True)
     reach = max(kernel.reach(shape, strides) for strides in (indexed, index, plain))
-    arguments = Arguments.reaching(math.prod(shape), reach + length * max(abs(step), 1))
-    arguments.operands(operands, indexed=f"{types[0]}* indexed", fault="Fault* fault", plain=f"{types[1]}* plain")
+    declarations = {"indexed": f"{types[0]}* indexed", "fault": "Fault* fault", "plain": f"{types[1]}* plain"}
+    arguments = Arguments.of(operands, math.prod(shape), reach + length * max(abs(step), 1), **declarations)
     arguments.indices(count=math.prod(lengths), length=length, step=step, **constants)
     arguments.indices(indexed_strides=indexed, index_strides=index, plain_strides=plain)
     arguments.extents(lengths)
@@ -78,7 +78,7 @@ def _move(driver: Driver, problem: IndexDescriptor, preferences: Preferences) ->
 
         return Executable(run, source)
 
-    return Plan(sku, problem.precision(), prepare)
+    return Plan(sku, Precision.exact(problem.dtype), prepare)
 
 
 def _compact(driver: Driver, problem: CompactDescriptor, preferences: Preferences) -> Plan:
@@ -87,19 +87,18 @@ def _compact(driver: Driver, problem: CompactDescriptor, preferences: Preference
 
     def prepare() -> Executable:
         shape, strides = zip(*axes or [(1, 0)], strict=True)
-        arguments = Arguments.reaching(length + chunk, kernel.reach(shape, strides))
         declarations = {"mask": "const u8* mask", "source": "const Word* source", "out": "Word* out"}
-        arguments.operands(problem.operands, counts="i64* counts", **declarations)
+        reach = max(length + chunk, kernel.reach(shape, strides))
+        arguments = Arguments.of(problem.operands, reach, counts="i64* counts", **declarations)
         arguments.indices(length=length, chunk=chunk, strides=strides)
         arguments.extents(shape)
         threads = COMPACTION_TILE // VECTOR_BYTES
-        word = f"Words<{dtype.itemsize}>" if axes else "i64"
+        lines = [f"typedef Words<{dtype.itemsize}> Word;" if axes else "typedef i64 Word;"]
         constants = {"RANK": len(shape), "COUNTS": counts, "POSITIONS": not axes, "THREADS": threads}
-        source = kernel.source("gather_scatter/compact", arguments, [], constants, [f"typedef {word} Word;"])
         geometry = Geometry("compact", (ceil_div(length, chunk), 1), threads)
-        return kernel.executable(driver, sku, source, arguments, [geometry])
+        return kernel.build(driver, sku, "gather_scatter/compact", arguments, constants, [geometry], lines)
 
-    return Plan(sku, problem.precision(), prepare)
+    return Plan(sku, Precision.exact(problem.dtype), prepare)
 
 
 GATHER = Algorithm(

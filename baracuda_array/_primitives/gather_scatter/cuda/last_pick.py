@@ -35,7 +35,5 @@ def marker(driver: Driver, problem: IndexDescriptor) -> Executable:
     types = [*kernel.typedefs(Index=problem.index_dtype), f"typedef {'u64' if contest.wide else 'u32'} Slot;"]
     blocks = 1 if alone else min(ceil_div(contest.picks, THREADS * UNROLL), BLOCKS_EACH * driver.multiprocessors)
     entries = ["clear_bits", "sift"] * sifts + ["clear_table"] * (not alone) + ["find_beaten"]
-    source = kernel.source("gather_scatter/last_pick", arguments, [], constants, types)
-    return kernel.executable(
-        driver, "last_pick", source, arguments, [Geometry(e, (blocks, 1), THREADS) for e in entries]
-    )
+    launches = [Geometry(entry, (blocks, 1), THREADS) for entry in entries]
+    return kernel.build(driver, "last_pick", "gather_scatter/last_pick", arguments, constants, launches, types)

@@ -12,7 +12,7 @@ from ...._backends.cuda.vendor import libraries
 from ...._core import dtypes
 from ...._core.dtypes import DType
 from ...._core.preferences import Preferences
-from ...._planning.plan import Algorithm, Declined, Executable, Plan, Runner
+from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision, Runner
 from ..descriptor import LinalgDescriptor
 from .cusolver import CuSolver
 
@@ -32,31 +32,30 @@ def _table_writer(driver: Driver, count: int, step: int) -> Runner:
     arguments = kernel.Arguments(wide=True)
     arguments.pointers("u64* table", "u64 first")
     arguments.indices(step=step, count=count)
-    source = kernel.source("linalg/address_table", arguments, [], {"THREADS": THREADS})
-    geometry = Geometry("address_table", (kernel.ceil_div(count, THREADS), 1), THREADS)
-    return kernel.executable(driver, "address_table", source, arguments, [geometry]).run
+    launch = Geometry("address_table", (kernel.ceil_div(count, THREADS), 1), THREADS)
+    return kernel.build(driver, "address_table", "linalg/address_table", arguments, {"THREADS": THREADS}, [launch]).run
 
 
-def _types(dtype: DType) -> list[str]:
-    return kernel.typedefs(T=dtype, Real=dtypes.real_part(dtype))
+def _types(dtype: DType) -> dict[str, DType]:
+    return {"T": dtype, "Real": dtypes.real_part(dtype)}
 
 
 def _with_a_block_each(
-    driver: Driver, problem: LinalgDescriptor, sku: str, source: str, arguments: kernel.Arguments, geometry: Geometry
-) -> Executable:
+    driver: Driver, problem: LinalgDescriptor, sku: str, skeleton: str, arguments: kernel.Arguments,
+    constants: dict[str, int], geometry: Geometry,
+) -> Executable:  # fmt: skip
     """Runs `geometry` over the stack, in as many launches as the grid's limit makes it take."""
     batch, most, sizes = problem.batch, grid.MOST_BLOCKS, problem.sizes()
     firsts = range(0, batch, most)
-    parts = [
-        kernel.executable(driver, sku, source, arguments, [geometry._replace(blocks=(min(most, batch - first), 1))])
-        for first in firsts
-    ]
+    launches = [geometry._replace(blocks=(min(most, batch - first), 1)) for first in firsts]
+    types = _types(problem.dtype)
+    parts = [kernel.build(driver, sku, skeleton, arguments, constants, [launch], **types) for launch in launches]
 
     def run(stream: int, operands: Sequence[int]) -> None:
         for first, part in zip(firsts, parts, strict=True):
             part.run(stream, [address + first * size for address, size in zip(operands, sizes, strict=True)])
 
-    return Executable(run, source) if len(parts) > 1 else parts[0]
+    return Executable(run, parts[0].source) if len(parts) > 1 else parts[0]
 
 
 def _householder(driver: Driver, problem: LinalgDescriptor, preferences: Preferences) -> Plan:
@@ -69,15 +68,14 @@ def _householder(driver: Driver, problem: LinalgDescriptor, preferences: Prefere
     sku = f"linalg.householder.{routine}"
 
     def prepare() -> Executable:
-        arguments = kernel.Arguments(wide=False)
-        arguments.operands(problem.operands, a="T* matrices")
+        arguments = kernel.Arguments.of(problem.operands, a="T* matrices")
         reflectors = width if routine == "reflect" else min(rows, columns)
         arguments.indices(rows=rows, columns=columns, reflectors=reflectors)
-        source = kernel.source("linalg/householder", arguments, [dtype], {"MAX_THREADS": THREADS}, _types(dtype))
         threads = min(THREADS, WARP * kernel.ceil_div(columns, COLUMNS_PER_WARP))
-        return _with_a_block_each(driver, problem, sku, source, arguments, Geometry(routine, (batch, 1), threads))
+        constants, geometry = {"MAX_THREADS": THREADS}, Geometry(routine, (batch, 1), threads)
+        return _with_a_block_each(driver, problem, sku, "linalg/householder", arguments, constants, geometry)
 
-    return Plan(sku, problem.precision(), prepare)
+    return Plan(sku, Precision.of_sums(dtype), prepare)
 
 
 def _gauss_jordan(driver: Driver, problem: LinalgDescriptor, preferences: Preferences) -> Plan:
@@ -88,16 +86,13 @@ def _gauss_jordan(driver: Driver, problem: LinalgDescriptor, preferences: Prefer
     sku = f"linalg.gauss_jordan.{order}"
 
     def prepare() -> Executable:
-        arguments = kernel.Arguments.reaching(batch)
-        arguments.operands(problem.operands, a="const T* matrices", b="T* inverses")
+        arguments = kernel.Arguments.of(problem.operands, batch, a="const T* matrices", b="T* inverses")
         arguments.indices(order=n, batch=batch)
-        source = kernel.source(
-            "linalg/inverse", arguments, [dtype], {"THREADS": THREADS, "ORDER": order}, _types(dtype)
-        )
         geometry = Geometry("inverse", (kernel.ceil_div(batch * order, THREADS), 1), THREADS)
-        return kernel.executable(driver, sku, source, arguments, [geometry])
+        constants = {"THREADS": THREADS, "ORDER": order}
+        return kernel.build(driver, sku, "linalg/inverse", arguments, constants, [geometry], **_types(dtype))
 
-    return Plan(sku, problem.precision(), prepare)
+    return Plan(sku, Precision.of_sums(dtype), prepare)
 
 
 def _jacobi(driver: Driver, problem: LinalgDescriptor, preferences: Preferences) -> Plan:
@@ -108,16 +103,14 @@ def _jacobi(driver: Driver, problem: LinalgDescriptor, preferences: Preferences)
     sku = "linalg.jacobi.eigh"
 
     def prepare() -> Executable:
-        arguments = kernel.Arguments(wide=False)
-        arguments.operands(problem.operands, a="T* matrices")
+        arguments = kernel.Arguments.of(problem.operands, a="T* matrices")
         arguments.indices(order=n, wants_vectors=width)
         constants = {"MAX_THREADS": JACOBI_PAIRS**2, "MOST_PAIRS": JACOBI_PAIRS}
-        source = kernel.source("linalg/jacobi", arguments, [dtype], constants, _types(dtype))
         threads, shared = WARP * kernel.ceil_div(pairs**2, WARP), 4 * pairs * (2 * pairs + 1) * dtype.itemsize
         geometry = Geometry("jacobi", (batch, 1), threads, shared)
-        return _with_a_block_each(driver, problem, sku, source, arguments, geometry)
+        return _with_a_block_each(driver, problem, sku, "linalg/jacobi", arguments, constants, geometry)
 
-    return Plan(sku, problem.precision(), prepare)
+    return Plan(sku, Precision.of_sums(dtype), prepare)
 
 
 def _cusolver(driver: Driver, problem: LinalgDescriptor, preferences: Preferences) -> Plan:
@@ -128,8 +121,8 @@ def _cusolver(driver: Driver, problem: LinalgDescriptor, preferences: Preference
         run, size = library.prepare(problem, functools.partial(_table_writer, driver))
     except library.errors as error:
         raise Declined(f"the library refuses these sizes ({error})") from None
-    executable = Executable(functools.partial(libraries.load(driver, libraries.Turns).run, run))
-    return Plan(f"linalg.cusolver.{problem.routine}", problem.precision(), lambda: executable, size)
+    run = functools.partial(libraries.load(driver, libraries.Turns).run, run)
+    return Plan.of_runner(f"linalg.cusolver.{problem.routine}", Precision.of_sums(problem.dtype), run, size)
 
 
 ALGORITHMS = (

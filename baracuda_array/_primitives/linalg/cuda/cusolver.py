@@ -99,11 +99,16 @@ class CuSolver:
             finally:
                 self._use(0)
 
-    def _typed(self, problem: LinalgDescriptor, name: str) -> Any:
+    def _solver_call(self, problem: LinalgDescriptor, name: str) -> Any:
         """cuSOLVER's routine for the problem's dtype, given its handle."""
         return functools.partial(getattr(self._dn, _PREFIXES[problem.dtype] + name), self._handle)
 
-    def _typed_blas(self, problem: LinalgDescriptor, name: str) -> Any:
+    def _with_workspace(self, problem: LinalgDescriptor, name: str, *query: int) -> tuple[Any, int, int]:
+        """Such a routine, and the elements and bytes of workspace that it asks for when given `query`."""
+        length = self._solver_call(problem, f"{name}_buffer_size")(*query)
+        return self._solver_call(problem, name), length, length * problem.dtype.itemsize
+
+    def _blas_call(self, problem: LinalgDescriptor, name: str) -> Any:
         return functools.partial(getattr(self._blas, _PREFIXES[problem.dtype] + name), self._blas_handle)
 
     def _generic(self, name: str, arguments: Callable[..., tuple[int, ...]], operands: int, step: int = 0) -> _Routine:
@@ -126,24 +131,22 @@ class CuSolver:
     def _cholesky(self, problem: LinalgDescriptor) -> _Routine:
         n = problem.rows
         if is_batched(problem.batch, n):
-            many = self._typed(problem, "potrf_batched")
+            many = self._solver_call(problem, "potrf_batched")
             return _Routine(lambda count, _, a, status: many(_LOWER, n, a, n, status, count), 0, MOST_MATRICES, (0,))
-        potrf, length = self._typed(problem, "potrf"), self._typed(problem, "potrf_buffer_size")(_LOWER, n, 0, n)
-        size = length * problem.dtype.itemsize
+        potrf, length, size = self._with_workspace(problem, "potrf", _LOWER, n, 0, n)
         return _Routine(lambda _, work, a, status: potrf(_LOWER, n, a, n, work, length, status), size)
 
     def _lu(self, problem: LinalgDescriptor) -> _Routine:
         m, n = problem.rows, problem.columns
         if m == n and is_batched(problem.batch, n):
-            many = self._typed_blas(problem, "getrf_batched")
+            many = self._blas_call(problem, "getrf_batched")
             return _Routine(lambda count, _, a, p, status: many(n, a, n, p, status, count), 0, MOST_MATRICES, (0,))
-        getrf, length = self._typed(problem, "getrf"), self._typed(problem, "getrf_buffer_size")(m, n, 0, m)
-        size = length * problem.dtype.itemsize
+        getrf, _, size = self._with_workspace(problem, "getrf", m, n, 0, m)
         return _Routine(lambda _, work, a, pivots, status: getrf(m, n, a, m, work, pivots, status), size)
 
     def _substitute(self, problem: LinalgDescriptor, operation: int = _NO_TRANSPOSE) -> _Routine:
         n, batched = problem.rows, is_batched(problem.batch, problem.rows)
-        getrs = self._typed_blas(problem, "getrs_batched") if batched else self._typed(problem, "getrs")
+        getrs = self._blas_call(problem, "getrs_batched") if batched else self._solver_call(problem, "getrs")
         host_status = np.zeros(1, np.int32)
 
         def call(count: int, work: int, a: int, b: int, pivots: int, status: int) -> None:
@@ -152,8 +155,7 @@ class CuSolver:
 
         return _Routine(call, 0, MOST_MATRICES, (0, 1)) if batched else _Routine(call)
 
-    def _substitute_transposed(self, problem: LinalgDescriptor) -> _Routine:
-        return self._substitute(problem, _TRANSPOSE)
+    _substitute_transposed = functools.partialmethod(_substitute, operation=_TRANSPOSE)
 
     def _solve(self, problem: LinalgDescriptor) -> _Routine:
         lu, substitute = self._lu(problem), self._substitute(problem)
@@ -166,7 +168,7 @@ class CuSolver:
 
     def _triangular(self, problem: LinalgDescriptor, fill: int) -> _Routine:
         n, batched = problem.rows, is_batched(problem.batch, problem.rows)
-        trsm, one = self._typed_blas(problem, "trsm_batched" if batched else "trsm"), np.ones(1, problem.dtype)
+        trsm, one = self._blas_call(problem, "trsm_batched" if batched else "trsm"), np.ones(1, problem.dtype)
 
         def call(count: int, work: int, a: int, b: int, status: int) -> None:
             rest = (count,) if batched else ()
@@ -174,14 +176,11 @@ class CuSolver:
 
         return _Routine(call, 0, MOST_MATRICES, (0, 1)) if batched else _Routine(call)
 
-    def _lower(self, problem: LinalgDescriptor) -> _Routine:
-        return self._triangular(problem, _LOWER)
-
-    def _upper(self, problem: LinalgDescriptor) -> _Routine:
-        return self._triangular(problem, _UPPER)
+    _lower = functools.partialmethod(_triangular, fill=_LOWER)
+    _upper = functools.partialmethod(_triangular, fill=_UPPER)
 
     def _inv(self, problem: LinalgDescriptor) -> _Routine:
-        n, lu, getri = problem.rows, self._lu(problem), self._typed_blas(problem, "getri_batched")
+        n, lu, getri = problem.rows, self._lu(problem), self._blas_call(problem, "getri_batched")
 
         def call(count: int, work: int, a: int, b: int, pivots: int, status: int) -> None:
             lu.call(count, work, a, pivots, status)
@@ -191,15 +190,13 @@ class CuSolver:
 
     def _qr(self, problem: LinalgDescriptor) -> _Routine:
         m, n = problem.rows, problem.columns
-        geqrf, length = self._typed(problem, "geqrf"), self._typed(problem, "geqrf_buffer_size")(m, n, 0, m)
-        size = length * problem.dtype.itemsize
+        geqrf, length, size = self._with_workspace(problem, "geqrf", m, n, 0, m)
         return _Routine(lambda _, work, a, scales, status: geqrf(m, n, a, m, scales, work, length, status), size)
 
     def _reflect(self, problem: LinalgDescriptor) -> _Routine:
         m, n, k = problem.rows, problem.columns, problem.width
         name = "ungqr" if dtypes.kind(problem.dtype) == "c" else "orgqr"
-        orgqr, length = self._typed(problem, name), self._typed(problem, f"{name}_buffer_size")(m, n, k, 0, m, 0)
-        size = length * problem.dtype.itemsize
+        orgqr, length, size = self._with_workspace(problem, name, m, n, k, 0, m, 0)
         return _Routine(lambda _, work, a, scales, status: orgqr(m, n, k, a, m, scales, work, length, status), size)
 
     def _eigh(self, problem: LinalgDescriptor) -> _Routine:
@@ -215,13 +212,12 @@ class CuSolver:
     def _jacobi_eigh(self, problem: LinalgDescriptor) -> _Routine:
         n, job, step = problem.rows, int(problem.width > 0), min(problem.batch, MOST_MATRICES)
         name = "heevj_batched" if dtypes.kind(problem.dtype) == "c" else "syevj_batched"
-        syevj = self._typed(problem, name)
-        length = self._typed(problem, f"{name}_buffer_size")(job, _LOWER, n, 0, n, 0, self._syevj, step)
+        syevj, length, size = self._with_workspace(problem, name, job, _LOWER, n, 0, n, 0, self._syevj, step)
 
         def call(count: int, work: int, a: int, values: int, status: int) -> None:
             syevj(job, _LOWER, n, a, n, values, work, length, status, self._syevj, count)
 
-        return _Routine(call, length * problem.dtype.itemsize, step)
+        return _Routine(call, size, step)
 
     def _eig(self, problem: LinalgDescriptor) -> _Routine:
         n, job = problem.rows, int(problem.width > 0)
@@ -235,19 +231,19 @@ class CuSolver:
     def _svd(self, problem: LinalgDescriptor) -> _Routine:
         m, n = problem.rows, problem.columns
         left, right = map(ord, "NN" if not problem.width else "AA" if problem.width == m else "SS")
-        gesvd, length = self._typed(problem, "gesvd"), self._typed(problem, "gesvd_buffer_size")(m, n)
+        gesvd, length, size = self._with_workspace(problem, "gesvd", m, n)
 
         def call(count: int, work: int, a: int, values: int, u: int, vh: int, status: int) -> None:
             gesvd(left, right, m, n, a, m, values, u, m, vh, n, work, length, 0, status)
 
-        return _Routine(call, length * problem.dtype.itemsize)
+        return _Routine(call, size)
 
     def _jacobi_svd(self, problem: LinalgDescriptor) -> _Routine:
         m, n, job, step = problem.rows, problem.columns, int(problem.width > 0), min(problem.batch, MOST_MATRICES)
-        gesvdj, query = self._typed(problem, "gesvdj_batched"), self._typed(problem, "gesvdj_batched_buffer_size")
-        length = query(job, m, n, 0, m, 0, 0, m, 0, n, self._gesvdj, step)
+        query = job, m, n, 0, m, 0, 0, m, 0, n, self._gesvdj, step
+        gesvdj, length, size = self._with_workspace(problem, "gesvdj_batched", *query)
 
         def call(count: int, work: int, a: int, values: int, u: int, v: int, status: int) -> None:
             gesvdj(job, m, n, a, m, values, u, m, v, n, work, length, status, self._gesvdj, count)
 
-        return _Routine(call, length * problem.dtype.itemsize, step)
+        return _Routine(call, size, step)

@@ -11,7 +11,7 @@ from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_power_of_two
 from ...._core import dtypes
 from ...._core.preferences import Preferences
-from ...._planning.plan import Algorithm, Declined, Executable, Plan
+from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ..descriptor import SortDescriptor
 from .keys import keyed_source
 
@@ -53,14 +53,14 @@ def _bitonic(driver: Driver, problem: SortDescriptor, preferences: Preferences) 
     sku = f"sort.bitonic.{threads}"
 
     def kernel_of(entry: str, blocks: int, threads: int) -> Executable:
-        arguments = Arguments.reaching(rows * length)
-        arguments.operands(problem.operands, x="const Bits* x", result="Result* result")
+        arguments = Arguments.of(problem.operands, rows * length, x="const Bits* x", result="Result* result")
         arguments.indices(rows=rows, length=length, team_bits=team.bit_length() - 1, descending=descending)
         constants = {"THREADS": threads, "ITEMS": NETWORK_ITEMS, "POSITIONS": positions}
         source = keyed_source(entry, dtype, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;")
         return kernel.executable(driver, sku, source, arguments, [Geometry(entry, (blocks, 1), threads)])
 
-    plan = Plan(sku, problem.precision(), lambda: kernel_of("bitonic_sort", ceil_div(rows, threads // team), threads))
+    blocks = ceil_div(rows, threads // team)
+    plan = Plan(sku, Precision.exact(dtype), lambda: kernel_of("bitonic_sort", blocks, threads))
     if preferences.interpret and rows * length**2 <= MOST_COMPARISONS:
         plan.fallback_runner = lambda: kernel_of("rank_sort", ceil_div(rows * length, RANK_THREADS), RANK_THREADS).run
     return plan
@@ -113,7 +113,7 @@ def _radix(driver: Driver, problem: SortDescriptor, preferences: Preferences) ->
 
         return Executable(run, source)
 
-    return Plan(sku, problem.precision(), prepare, workspace_size)
+    return Plan(sku, Precision.exact(problem.dtype), prepare, workspace_size)
 
 
 ALGORITHMS = (
