@@ -131,6 +131,8 @@ class Backend(abc.ABC):
     host_memory: bool
     #: The context of arrays made outside all `with` blocks.
     default_context: Context
+    #: Whether its algorithms are NumPy's, or all the others.
+    runs_numpy: bool = False
     #: What an algorithm needs of this device to build a plan.
     resources: tuple[object, ...] = ()
     #: A stored operand adds one to a recipe's cost for each so many bytes.

@@ -27,7 +27,7 @@ plans: dict[tuple[Op, Backend, Descriptor, Preferences], Plan] = {}
 
 def algorithms_on(op: Op, backend: Backend) -> list[Algorithm]:
     """Those of an op that a device has."""
-    return [a.on(*backend.resources) for a in op.algorithms if (a.provider == "numpy") == backend.host_memory]
+    return [a.on(*backend.resources) for a in op.algorithms if (a.provider == "numpy") == backend.runs_numpy]
 
 
 def select(op: Op, backend: Backend, descriptor: Descriptor, preferences: Preferences) -> Plan:

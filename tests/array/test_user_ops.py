@@ -180,7 +180,7 @@ def test_the_numpy_form_cannot_harm_its_operands_or_give_nonsense():
         ({"source": " # include <cmath>"}, ValueError, "cannot use # include"),
         ({"source": 'extern "C" __device__ int f();'}, ValueError, "cannot use extern"),
         ({"source": "#define __noinline__"}, ValueError, "cannot use #define __noinline__"),
-        ({"numpy": "x"}, TypeError, "numpy must be a function"),
+        ({"numpy": "x"}, TypeError, "numpy must be callable"),
         ({"derivative": [abs, abs]}, ValueError, "one entry for each"),
         ({"derivative": "1"}, TypeError, "functions or None"),
         ({"dtypes": "f"}, TypeError, "sequence"),

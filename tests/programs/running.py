@@ -16,13 +16,13 @@ from unittest import mock
 import numpy as np
 
 import baracuda_array as xp
-from baracuda_array._array import replay
+from baracuda_array._array import bind, replay
 from baracuda_array._backends import devices
 from baracuda_array._backends.cpu.backend import CpuBackend
 from baracuda_array._backends.cuda.fused import packing
 from baracuda_array._core import background
 from baracuda_array._fusion import coalesce_axes, grouping, materialize
-from baracuda_array._planning import plan
+from baracuda_array._planning import selection
 from baracuda_array._primitives.scan import op as scan
 from baracuda_array._runtime import elements, launch
 
@@ -247,7 +247,8 @@ def _low_thresholds():
     settings = [(packing, "SMALL_PER_MULTIPROCESSOR", 0), (materialize, "FOLDED_RESULTS", 8), (launch, "HOT", 1)]
     settings += [(materialize, "LARGE", 100), (coalesce_axes, "LARGE", 100), (scan, "LARGE", 20), (replay, "HOT", 0)]
     settings += [(grouping, "LARGE", 100), (packing, "FEWEST_PACKS", 2)]
-    settings += [(launch, "schedules", {}), (launch, "shortcuts", {}), (plan, "plans", {}), (elements, "stages", {})]
+    settings += [(launch, "schedules", {}), (launch, "shortcuts", {}), (selection, "plans", {})]
+    settings += [(elements, "stages", {}), (bind, "bindings", {})]
     background.finish()
     with contextlib.ExitStack() as stack:
         for setting in settings:

@@ -22,8 +22,8 @@ from baracuda_array._primitives.fft.descriptor import FftDescriptor
 from benchmarks import endurance
 from tests.support import assert_equal, put
 
-#: Their keys are dtypes, the derivatives of built-in ops, the reasons for a warning, or nothing.
-CACHES_OF_FEW_KEYS = {"_float_info", "_struct_encoder", "_parameters", "_warn_once"}
+#: Their keys are dtypes, the reasons for a warning, or nothing.
+CACHES_OF_FEW_KEYS = {"_float_info", "_struct_encoder", "_warn_once"}
 
 
 def modules():

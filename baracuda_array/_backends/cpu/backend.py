@@ -100,7 +100,7 @@ class CpuBackend(Backend, Usage):
 
     name = "cpu"
     dlpack_device = (DLPACK_CPU, 0)
-    host_memory = True
+    host_memory = runs_numpy = True
     cost_unit = 1 << 62
 
     def __init__(self) -> None:

@@ -182,7 +182,7 @@ def _rebuild_fastest(
     return None
 
 
-@functools.cache
+@functools.lru_cache
 def _code_digest(family: Path) -> str:
     """Of the Python that shapes a family's kernels, and of the headers."""
     paths = sorted([*family.rglob("*.py"), *Path(__file__).parent.rglob("*.py")])

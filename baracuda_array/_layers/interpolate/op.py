@@ -26,7 +26,7 @@ def _result_layout(x: Layout, axes: tuple[Axis, ...]) -> Layout:
 
 
 def _composite(x: Array, *, axes: tuple[Axis, ...]) -> Array:
-    y = to_compute_dtype(x)
+    result, y = _result_layout(x._layout, axes), to_compute_dtype(x)
     # The axes that shrink most go first, which keeps the temporaries small.
     for position, axis in sorted(enumerate(axes, 2), key=lambda item: item[1].outputs / item[1].inputs):
         index, weights = _matrix(axis, x)
@@ -36,7 +36,7 @@ def _composite(x: Array, *, axes: tuple[Axis, ...]) -> Array:
             y = statistical.sum(terms, axis=position + 1)
         elif (axis.outputs, axis.scale) != (axis.inputs, 1):
             y = take_slices(y, index[:, 0], position)
-    return copy_to_layout(y, _result_layout(x._layout, axes))
+    return copy_to_layout(y, result)
 
 
 def _matrix(axis: Axis, like: Array) -> tuple[Array, Array | None]:

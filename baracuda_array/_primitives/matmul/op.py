@@ -140,8 +140,9 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     if product is None:
         x1, x2 = as_arrays((x1, x2), "matmul")
         dtype, product = dtypes.promote((x1.dtype, x2.dtype)), _resolve(x1._layout, x2._layout)
+        result = layout_of(x1._layout.backend, dtype, product[2])  # Refuses a vast one before any operand is copied.
         if not (x1.size and x2.size):
-            return new_full(layout_of(x1._layout.backend, dtype, product[2]), 0, "matmul", context_of(x1))
+            return new_full(result, 0, "matmul", context_of(x1))
         vector_product = dtype is not dtypes.bool_ and _is_large_vector_product(*product[:2])
         if vector_product and _fuses(x1, x2):
             return _multiply_and_sum(x1, x2, dtype)
