@@ -44,7 +44,17 @@ from .._primitives.gather_scatter.scatter import scatter as scatter_to
 from .._primitives.sort.op import SORT
 from .._standard import statistical
 
-__all__ = "gather index_add index_select kthvalue masked_fill one_hot scatter scatter_add topk".split()
+__all__ = [
+    "gather",
+    "index_add",
+    "index_select",
+    "kthvalue",
+    "masked_fill",
+    "one_hot",
+    "scatter",
+    "scatter_add",
+    "topk",
+]
 
 _REDUCTIONS = {None: None, "add": scalar_ops.add, "multiply": scalar_ops.multiply}
 

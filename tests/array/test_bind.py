@@ -53,8 +53,7 @@ class Powers(NamedTuple):
 def build(driver, problem, preferences):
     if problem.count > MOST:
         raise Declined("it is too long")
-    arguments = kernel.Arguments(wide=False)
-    arguments.operands(problem.operands)
+    arguments = kernel.Arguments.of(problem.operands)
     arguments.index("count", problem.count)
     head = f'#include "types.cuh"\n#define TOTAL {int(problem.total)}\ntypedef i32 index_t;\n'
     source, geometry = head + arguments.declaration() + SOURCE, Geometry("powers", (-(-problem.count // 32), 1), 32)
