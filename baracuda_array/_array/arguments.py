@@ -1,7 +1,5 @@
 """The checks of array arguments that the public functions share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -170,6 +170,11 @@ def permute(x: Array, axes: tuple[int, ...]) -> Array:
     """The view whose axis i is axis `axes[i]` of `x`."""
     layout = x._layout
     return view(x, tuple([layout.shape[axis] for axis in axes]), tuple([layout.strides[axis] for axis in axes]))
+
+
+def unpermute(x: Array, axes: Sequence[int]) -> Array:
+    """The inverse of `permute`."""
+    return permute(x, tuple(map(axes.index, range(len(axes)))))
 
 
 def broadcast_view(x: Array, shape: Shape) -> Array:

@@ -1,7 +1,5 @@
 """Assignment and in-place operators."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

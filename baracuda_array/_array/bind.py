@@ -1,7 +1,5 @@
 """Applying an Op to arrays. This alone chooses between its kernel and its composite, and puts it on the tapes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

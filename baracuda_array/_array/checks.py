@@ -1,7 +1,5 @@
 """Checking elements on the device, with no wait. The error comes when something made from them is read."""
 
-from __future__ import annotations
-
 from .._core import dtypes, reduce_ops
 from .._core.backend import Context
 from .._core.device_errors import Check, new_flag

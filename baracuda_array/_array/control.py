@@ -1,7 +1,5 @@
 """Launching, waiting, memory and profiling, for the user."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Sharing the GPU memory of an object that describes it with `__cuda_array_interface__`."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Mapping
 from typing import Any

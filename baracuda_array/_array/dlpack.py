@@ -1,7 +1,5 @@
 """Sharing memory with other libraries through DLPack."""
 
-from __future__ import annotations
-
 import ctypes
 from typing import Any
 

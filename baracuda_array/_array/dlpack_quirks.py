@@ -1,7 +1,5 @@
 """What the protocols leave unsaid about PyTorch, JAX and scikit-learn. None of them is imported here."""
 
-from __future__ import annotations
-
 import inspect
 from types import FrameType
 from typing import Any

@@ -1,7 +1,5 @@
 """The setting that makes a warning or an error of a copy to the host that another library asks for."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import warnings

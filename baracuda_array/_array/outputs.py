@@ -1,7 +1,5 @@
 """NumPy's `out`, `where`, `initial`, `dtype`, `casting` and `order` arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

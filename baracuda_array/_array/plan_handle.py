@@ -1,7 +1,5 @@
 """The public Plan: a traced call that the user runs by hand."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Arrays as text, in NumPy's style and under NumPy's print options."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

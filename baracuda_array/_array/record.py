@@ -1,7 +1,5 @@
 """Recording a primitive as a new array, and the primitives that have no operands or only move elements."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 from weakref import ref

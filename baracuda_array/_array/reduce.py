@@ -1,7 +1,5 @@
 """Recording reductions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._core.arguments import as_axes

@@ -12,8 +12,6 @@ outcome is always the same recipes. Those are found once, on stand-ins. For `x *
         return x
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 

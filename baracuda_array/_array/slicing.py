@@ -1,7 +1,5 @@
 """Basic indexing: integers, slices, `...` and `None`."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`__array__`: an array as NumPy sees it, which for a GPU array is a copy that must not pass for a view."""
 
-from __future__ import annotations
-
 import inspect
 import weakref
 from typing import Any, NamedTuple

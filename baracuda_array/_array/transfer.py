@@ -1,7 +1,5 @@
 """Moving elements between the host and a device, and accepting host data as an operand."""
 
-from __future__ import annotations
-
 import reprlib
 import time
 from collections.abc import Sequence

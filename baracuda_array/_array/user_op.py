@@ -1,7 +1,5 @@
 """The public ElementwiseOp: a scalar op that the user defines."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable, Sequence

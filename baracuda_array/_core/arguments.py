@@ -3,8 +3,6 @@
 `name` and `caller` appear only in messages. `error` is for where NumPy or JAX raises another type than is usual.
 """
 
-from __future__ import annotations
-
 import numbers
 import operator
 from collections.abc import Collection, Sequence

@@ -1,7 +1,5 @@
 """Work that no call waits for, done in order on one thread that exists only while there is some."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading

@@ -4,8 +4,6 @@ Each check has a flag in device memory, which its kernel sets. A value carries t
 whatever hands it to the user first reads their flags.
 """
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import dataclasses

@@ -1,7 +1,5 @@
 """NumPy arrays over raw addresses."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

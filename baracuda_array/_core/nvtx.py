@@ -1,7 +1,5 @@
 """NVTX ranges, which name our launches in NVIDIA's profilers. When they are off, nothing is wrapped."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 from collections.abc import Callable, Sequence

@@ -61,8 +61,9 @@ def _to_float(dtype: DType) -> tuple[DType, DType]:
     return _keep(dtype if dtypes.kind(dtype) in "fc" else dtypes.promote((dtype, dtypes.float16)))
 
 
-def _to_inexact(dtype: DType) -> tuple[DType, DType]:
-    return _keep(dtype if dtypes.kind(dtype) in "fc" else dtypes.float64)
+def to_inexact(dtype: DType) -> tuple[DType, DType]:
+    """The rule by which every integer dtype becomes float64."""
+    return _keep(dtypes.inexact_dtype(dtype))
 
 
 def _predicate(dtype: DType) -> tuple[DType, DType]:
@@ -191,7 +192,7 @@ multiply = ScalarOp(
     "multiply", "Multiply.", _keep, {"b": _infix("&&"), "iu": _wrap_infix("*"), "fc": _infix("*")}, np.multiply
 ).with_derivatives(Partial("b", lambda xp, b: b), Partial("a", lambda xp, a: a))
 divide = ScalarOp(
-    "divide", "Divide; integers give float64.", _to_inexact, {"fc": _infix("/")}, np.divide, 10
+    "divide", "Divide; integers give float64.", to_inexact, {"fc": _infix("/")}, np.divide, 10
 ).with_derivatives(Partial("b", lambda xp, b: 1 / b), Partial("by", lambda xp, b, y: -y / b))
 floor_divide = ScalarOp(
     "floor_divide",
@@ -222,7 +223,7 @@ square = ScalarOp(
     "square", "Square.", _to_number, {"iu": "wrap({0}) * wrap({0})", "fc": "{0} * {0}"}, np.square
 ).with_derivatives(Partial("a", lambda xp, a: 2 * a))
 reciprocal = ScalarOp(
-    "reciprocal", "Divide 1 by `x`; integers give float64.", _to_inexact, {"fc": "reciprocal({0})"}, lambda x: 1 / x, 8
+    "reciprocal", "Divide 1 by `x`; integers give float64.", to_inexact, {"fc": "reciprocal({0})"}, lambda x: 1 / x, 8
 ).with_derivatives(Partial("y", lambda xp, y: -y * y))
 abs = ScalarOp(
     "abs",

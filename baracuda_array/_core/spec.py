@@ -1,7 +1,5 @@
 """Everything about a recorded op but its data."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Hashable
 from typing import Any, cast

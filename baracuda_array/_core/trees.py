@@ -1,7 +1,5 @@
 """Nested lists, tuples and dictionaries of arrays. None is an empty nest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

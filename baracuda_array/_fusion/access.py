@@ -1,7 +1,5 @@
 """Affine maps from a kernel's index to the elements of a value, and how they pass through views."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

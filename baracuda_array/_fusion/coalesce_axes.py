@@ -1,7 +1,5 @@
 """Ordering, merging and unrolling a kernel's axes, so that equal work has an equal Program."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Which stored nodes share a kernel."""
 
-from __future__ import annotations
-
 import collections
 import math
 

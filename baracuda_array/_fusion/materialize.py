@@ -1,7 +1,5 @@
 """Which pending values to store. Every other one is computed inline wherever it is used."""
 
-from __future__ import annotations
-
 import collections
 from typing import Any, NamedTuple
 

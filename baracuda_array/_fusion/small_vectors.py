@@ -4,8 +4,6 @@ A fused join computes all its pieces at every index, so a loop that stacks and u
 turn. One thread computes all the components of a point instead, and a join then only hands each piece to its readers.
 """
 
-from __future__ import annotations
-
 import math
 
 from .._core.layout import Layout

@@ -1,7 +1,5 @@
 """`__array_function__`: NumPy's functions go to ours of the same name, with their arguments translated."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Collection

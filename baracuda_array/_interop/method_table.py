@@ -1,7 +1,5 @@
 """Everything that Array gets from the layers above it. `_array/methods.pyi` declares the same names."""
 
-from __future__ import annotations
-
 import math
 import operator
 from types import ModuleType

@@ -1,7 +1,5 @@
 """NumPy's methods of an array whose arguments or effects differ from those of our function of that name."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from .._array.array import Array, ArrayLike, match_scalarness

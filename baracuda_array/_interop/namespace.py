@@ -1,7 +1,5 @@
 """The package's public namespace, as `__array_namespace__` gives it and as NumPy's protocols search it."""
 
-from __future__ import annotations
-
 from types import ModuleType
 from typing import Any
 

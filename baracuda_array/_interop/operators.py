@@ -1,7 +1,5 @@
 """Array's operators that are more than a scalar op, and its conversions to Python's numbers."""
 
-from __future__ import annotations
-
 import cmath
 import operator
 from collections.abc import Callable

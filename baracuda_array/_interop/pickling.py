@@ -1,7 +1,5 @@
 """Pickling arrays and devices. docs/numpy.md gives the format, which every later release must keep loading."""
 
-from __future__ import annotations
-
 import inspect
 import operator
 import pickle

@@ -1,7 +1,5 @@
 """The backend that keeps `scipy.fft.dct` and its kin on the device. SciPy finds our other transforms by itself."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import Any
 

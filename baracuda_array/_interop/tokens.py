@@ -1,7 +1,5 @@
 """`__dask_tokenize__`: the name under which Dask knows an array's contents."""
 
-from __future__ import annotations
-
 import hashlib
 from typing import Any
 

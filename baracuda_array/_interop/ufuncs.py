@@ -1,7 +1,5 @@
 """`__array_ufunc__`: NumPy's and SciPy's ufuncs, and their methods, on our arrays."""
 
-from __future__ import annotations
-
 import functools
 import math
 import sys

@@ -1,7 +1,5 @@
 """NumPy's other ways of looking at an array's memory: as another dtype, by complex parts, flat, and by its layout."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator
 from typing import Any

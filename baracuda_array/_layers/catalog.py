@@ -1,7 +1,5 @@
 """What each function of `nn` and `lax` promises. The manual's table is generated from these entries."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 

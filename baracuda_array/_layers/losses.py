@@ -1,7 +1,5 @@
 """What the losses that have kernels share with the others."""
 
-from __future__ import annotations
-
 from .._array.array import Array
 from .._array.record import cast
 from .._core.dtypes import DType

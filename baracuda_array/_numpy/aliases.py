@@ -1,7 +1,5 @@
 """NumPy's names for what the standard has under other names, and its small helpers for arrays and dtypes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, Literal

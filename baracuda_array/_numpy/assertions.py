@@ -1,7 +1,5 @@
 """NumPy's assertions, run on host copies. `np.testing` is slow to import, so it is reached only in a call."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Views with other axes: exchanged, added, turned, split, or sliding."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The edges of a histogram's bins, and finding the bin of each element."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Interpolation, differentiation and integration of sampled functions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Discrete cosine and sine transforms with SciPy's conventions, each as one FFT between two fused maps."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

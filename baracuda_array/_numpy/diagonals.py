@@ -1,7 +1,5 @@
 """Diagonals and triangles of matrices, and their indices."""
 
-from __future__ import annotations
-
 from .._array.arguments import require_ndim
 from .._array.array import Array, ArrayLike, broadcast_view, view
 from .._array.assign import as_assignable, assign

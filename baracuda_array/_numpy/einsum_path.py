@@ -1,7 +1,5 @@
 """From `einsum`'s subscripts and its operands' shapes to the steps of a contraction."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import string

@@ -1,7 +1,5 @@
 """NumPy's elementwise functions beyond the standard. Operands broadcast, and any may be a scalar."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

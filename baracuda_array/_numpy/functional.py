@@ -1,7 +1,5 @@
 """NumPy's functions that call the user's own, with our arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

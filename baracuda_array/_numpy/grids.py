@@ -1,7 +1,5 @@
 """Grids of indices and of values, and NumPy's objects that build arrays from slices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Counting elements in bins."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from numbers import Integral

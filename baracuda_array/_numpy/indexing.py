@@ -1,7 +1,5 @@
 """Choosing and storing elements by index or by condition, and converting between kinds of index."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Joining arrays, and adding and removing slices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

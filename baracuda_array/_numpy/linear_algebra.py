@@ -1,7 +1,5 @@
 """NumPy's linear algebra beyond the standard: norms, least squares and chains of products."""
 
-from __future__ import annotations
-
 import functools
 import math
 import numbers

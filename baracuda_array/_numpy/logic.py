@@ -1,7 +1,5 @@
 """Comparing arrays, and testing for and replacing special values."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

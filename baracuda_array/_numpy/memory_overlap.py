@@ -1,7 +1,5 @@
 """Whether arrays share memory. NumPy decides, from stand-ins at the same addresses, so nothing is launched."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

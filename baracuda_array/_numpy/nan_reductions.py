@@ -1,7 +1,5 @@
 """Reductions and scans that pass over NaN. Where nothing is left to reduce they give NaN, with no warning."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Literal

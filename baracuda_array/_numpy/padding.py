@@ -1,7 +1,5 @@
 """`pad`. Its usual forms are joins of views and fills, which fuse into their readers as guarded loads."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from typing import Any, TypeAlias

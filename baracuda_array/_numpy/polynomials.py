@@ -1,7 +1,5 @@
 """Polynomials, as vectors of coefficients from the highest power down."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

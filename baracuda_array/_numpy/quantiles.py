@@ -1,7 +1,5 @@
 """Medians and quantiles, by sorting."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """What NumPy's statistical functions share."""
 
-from __future__ import annotations
-
 import math
 
 from .._array.array import Array, permute, view

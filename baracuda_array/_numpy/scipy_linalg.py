@@ -1,7 +1,5 @@
 """SciPy's functions that keep a matrix's factors, and solve with factors and triangles."""
 
-from __future__ import annotations
-
 import warnings
 
 from .._array.arguments import as_index_array

@@ -1,7 +1,5 @@
 """NumPy's set functions. The length of a result depends on the data, so they wait for the device."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

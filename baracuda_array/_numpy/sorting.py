@@ -1,7 +1,5 @@
 """Partitions, and sorting by several keys."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from .._array.arguments import require_real

@@ -1,7 +1,5 @@
 """Ranges, weighted means and covariances."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from typing import Literal, overload

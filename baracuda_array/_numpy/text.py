@@ -1,7 +1,5 @@
 """Arrays from text. NumPy parses it on the host."""
 
-from __future__ import annotations
-
 import codecs
 import inspect
 import itertools

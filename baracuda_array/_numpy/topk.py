@@ -1,7 +1,5 @@
 """The positions of the first few elements in sorted order, without sorting the rest."""
 
-from __future__ import annotations
-
 import math
 
 from .._array.array import Array, broadcast_view

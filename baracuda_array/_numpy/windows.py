@@ -1,7 +1,5 @@
 """NumPy's symmetric windows of `M` float64 points."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The record of an op that has algorithms of its own. `_array/bind.py` applies one to arrays."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The descriptor of a fused group: straight-line code over a box of indices."""
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Callable, Iterable

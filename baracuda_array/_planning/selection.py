@@ -1,7 +1,5 @@
 """Choosing a plan for an op's descriptor, and the cache of those choices."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """What a device says about a user's kernel once it has compiled it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from .._core.dtypes import DType

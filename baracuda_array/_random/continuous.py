@@ -1,7 +1,5 @@
 """Generator's continuous distributions. All arithmetic here must be correctly rounded, so `**` has no place."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

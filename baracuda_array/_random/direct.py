@@ -1,7 +1,5 @@
 """Philox 4x32-10 and the draws that need no loop, in NumPy. kernels/random/random.cuh is the twin."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

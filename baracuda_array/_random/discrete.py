@@ -1,7 +1,5 @@
 """Generator's distributions of integers."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The default generator, and the functions of `numpy.random` that are not simply its methods."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._array.array import Array, ArrayLike

@@ -1,7 +1,5 @@
 """Generator's distributions of vectors."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable

@@ -3,8 +3,6 @@
 kernels/random/math.cuh does the same operations in the same order. Any change here changes the random streams.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias

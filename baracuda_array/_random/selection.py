@@ -1,7 +1,5 @@
 """Generator's methods that choose and rearrange elements."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import MutableSequence, Sequence
 from typing import Any

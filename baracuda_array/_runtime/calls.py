@@ -1,7 +1,5 @@
 """Launching a stage at its call, for the work that is no recipe: it has several results, or writes its operands."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Turns at the host's memory. Its work takes as long as the call, so threads wait only for those that use the same."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Collection

@@ -1,7 +1,5 @@
 """The one door through which every launch goes to its device."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from typing import Any

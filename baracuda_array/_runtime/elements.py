@@ -1,7 +1,5 @@
 """Writing one element. Python loops do it thousands of times, so it goes past the walk and the schedules."""
 
-from __future__ import annotations
-
 import functools
 
 from .._core import dtypes, scalar_ops

@@ -1,7 +1,5 @@
 """Launching recipes: one walk, one look-up in the cache of schedules, and a replay."""
 
-from __future__ import annotations
-
 import functools
 import threading
 from collections.abc import Callable, Sequence

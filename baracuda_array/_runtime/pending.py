@@ -1,7 +1,5 @@
 """The values that are waiting, and the limits at which they stop waiting."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import os

@@ -22,8 +22,6 @@ launch, the walk is unrolled into a function that checks a recipe against the kn
 Any difference sends the launch back to the walk, so a shortcut changes nothing but speed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

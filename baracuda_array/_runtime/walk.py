@@ -1,7 +1,5 @@
 """The walk over pending values that makes the key of a schedule. `_fusion/graph.py` describes its format."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._core.backend import Context

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._array.array import Array
-from .._core.scalar_ops import ZERO, Partial
-from .declare import ITERATIVE, Binary, Unary, binary, double_for_integers, scipy_special, unary
+from .._core.scalar_ops import ZERO, Partial, to_inexact
+from .declare import ITERATIVE, Binary, Unary, binary, scipy_special, unary
 from .derivatives import bessel1_over_x, scaled_bessel_grad
 
 __all__ = [
@@ -95,7 +95,7 @@ def _declare_whole_order(name: str, general: str, cuda: str, partial: Partial) -
         return getattr(scipy_special(), general)(np.trunc(n), x)
 
     call, summary = f"{name}(n, x)", f"`{general}` of an order that is truncated to an integer."
-    return binary(call, summary, "bessel_order", ITERATIVE, ZERO, partial, cuda=cuda, cpu=cpu, rule=double_for_integers)
+    return binary(call, summary, "bessel_order", ITERATIVE, ZERO, partial, cuda=cuda, cpu=cpu, rule=to_inexact)
 
 
 jv = _declare_real_order(

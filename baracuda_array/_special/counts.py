@@ -3,8 +3,6 @@
 SciPy's own hold a count in 32 bits, so they cannot serve as the CPU's form.
 """
 
-from __future__ import annotations
-
 import math
 
 from .._array.array import Array, ArrayLike
@@ -13,10 +11,10 @@ from .._array.transfer import first_array
 from .._core import dtypes
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
-from .._core.scalar_ops import DTypeRule
+from .._core.scalar_ops import DTypeRule, to_inexact
 from .._standard.elementwise import floor, trunc
 from .._standard.searching import where
-from .declare import as_real_operand, double_for_integers, promoted_dtype, to_smallest_float
+from .declare import as_real_operand, promoted_dtype, to_smallest_float
 from .incomplete import betainc, betaincc, betainccinv, betaincinv, gammainccinv
 
 __all__ = ["bdtr", "bdtrc", "bdtri", "nbdtr", "nbdtrc", "nbdtri", "pdtri"]
@@ -67,7 +65,7 @@ def _positive_or_nan(count: Array) -> Array:
 
 
 def _negative_binomial_args(caller: str, k: ArrayLike, n: ArrayLike, p: ArrayLike) -> tuple[Array, Array, Array, DType]:
-    (k, n, p), dtype = _float64_operands(caller, double_for_integers, k, n, p)
+    (k, n, p), dtype = _float64_operands(caller, to_inexact, k, n, p)
     return _positive_or_nan(trunc(n)), _positive_or_nan(trunc(k) + 1), p, dtype
 
 
@@ -94,5 +92,5 @@ def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
 
 def pdtri(k: ArrayLike, y: ArrayLike, /) -> Array:
     """The mean `m` at which `pdtr(k, m)` is `y`, for `0 <= y < 1`; `k` is truncated to an integer."""
-    (k, y), dtype = _float64_operands("pdtri", double_for_integers, k, y)
+    (k, y), dtype = _float64_operands("pdtri", to_inexact, k, y)
     return cast(gammainccinv(_positive_or_nan(trunc(k) + 1), where(y < 1, y, math.nan)), dtype)

@@ -1,7 +1,5 @@
 """From a row of a table to a scalar op and its public function."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -26,11 +24,6 @@ def to_smallest_float(dtype: DType) -> tuple[DType, DType]:
     """SciPy's usual rule: an integer dtype becomes float32 if that holds all its values, and else float64."""
     result = dtype if dtypes.kind(dtype) in "fc" else dtypes.promote((dtype, dtypes.float32))
     return result, result
-
-
-def double_for_integers(dtype: DType) -> tuple[DType, DType]:
-    """SciPy's rule for a few functions: every integer dtype becomes float64."""
-    return dtypes.inexact_dtype(dtype), dtypes.inexact_dtype(dtype)
 
 
 def scipy_special() -> Any:

@@ -1,7 +1,5 @@
 """The derivatives of the distribution functions, in float64. Each takes the namespace and arrays."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -3,8 +3,6 @@
 Each takes the namespace and arrays. Where the plain formula cancels, a series takes over.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._array.array import Array, ArrayLike
-from .._core.scalar_ops import Partial
-from .declare import Unary, binary, double_for_integers, unary
+from .._core.scalar_ops import Partial, to_inexact
+from .declare import Unary, binary, unary
 from .derivatives import (
     boxcox_grad_lmbda,
     exprel_grad,
@@ -59,7 +59,7 @@ logit = unary(
     _HEADER,
     60,
     Partial("a", lambda xp, a: 1 / (a * (1 - a))),
-    rule=double_for_integers,
+    rule=to_inexact,
 )
 
 xlogy = binary(
@@ -156,7 +156,7 @@ inv_boxcox1p = binary(
     ),
 )
 
-_sinc = unary("sinc(x)", "See `sinc`.", _HEADER, 35, Partial("ay", sinc_grad), kinds="fc", rule=double_for_integers)
+_sinc = unary("sinc(x)", "See `sinc`.", _HEADER, 35, Partial("ay", sinc_grad), kinds="fc", rule=to_inexact)
 
 
 def sinc(x: ArrayLike) -> Array:

@@ -1,16 +1,14 @@
 """The gamma function, its quotients and derivatives, and the zeta functions."""
 
-from __future__ import annotations
-
 import math
 
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast
 from .._core import dtypes
 from .._core.arguments import as_count
-from .._core.scalar_ops import ZERO, Partial
+from .._core.scalar_ops import ZERO, Partial, to_inexact
 from .._standard import statistical, utility
-from .declare import ITERATIVE, Unary, as_real_operand, binary, double_for_integers, unary
+from .declare import ITERATIVE, Unary, as_real_operand, binary, unary
 from .gamma_derivatives import beta_grad, betaln_grad, binom_grad_k, binom_grad_n, poch_grad_z, rgamma_grad, trigamma
 
 __all__ = [
@@ -85,7 +83,7 @@ _polygamma = binary(
     ITERATIVE,
     None,
     Partial("ab", lambda xp, a, b: polygamma(a + 1, b)),
-    rule=double_for_integers,
+    rule=to_inexact,
 )
 _riemann_zeta = unary("zeta(x)", "See `zeta`.", "zeta", ITERATIVE)
 _hurwitz_zeta = binary(

@@ -4,8 +4,6 @@ Each takes the namespace and arrays. A small or negative argument of gamma is re
 sines, which the product rule differentiates, so a formula holds at a pole and beside it, to every order.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

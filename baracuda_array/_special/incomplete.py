@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.scalar_ops import ZERO, Partial
+from .._core.scalar_ops import ZERO, Partial, to_inexact
 from . import densities
-from .declare import ITERATIVE, F, binary, double_for_integers, scipy_special, ternary, unary
+from .declare import ITERATIVE, F, binary, scipy_special, ternary, unary
 
 __all__ = [
     "betainc", "betaincc", "betainccinv", "betaincinv", "chdtr", "chdtrc", "chdtri", "exp1", "expi", "expn", "fdtr",
@@ -128,7 +128,7 @@ expn = binary(
     ZERO,
     Partial("aby", lambda xp, a, b, y: xp.where(a < 1, -y - y / b, -xp.special.expn(xp.trunc(a) - 1, b))),
     cpu=_expn,
-    rule=double_for_integers,
+    rule=to_inexact,
 )
 
 betainc, betaincc = _declare_tails(

@@ -1,7 +1,5 @@
 """The creation functions that take existing data, and share its memory where they can."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

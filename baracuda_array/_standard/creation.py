@@ -1,7 +1,5 @@
 """Fills, triangles and grids. They are recipes, so using one in an expression takes no memory."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._array.arguments import as_number, require_ndim

@@ -1,7 +1,5 @@
 """Data type functions."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any, NamedTuple
 

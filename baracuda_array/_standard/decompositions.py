@@ -1,7 +1,5 @@
 """The QR, eigenvalue and singular value decompositions of the linear algebra extension."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Literal, NamedTuple, overload

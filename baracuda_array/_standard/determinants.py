@@ -1,7 +1,5 @@
 """Determinants, and their derivatives, which hold at singular matrices too."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

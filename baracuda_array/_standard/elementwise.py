@@ -1,7 +1,5 @@
 """Elementwise functions. Each is an entry of the table of scalar ops, which also gives its docstring."""
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar

@@ -3,8 +3,6 @@
 As in NumPy, `real` and `imag` give views, and `where` never gives a scalar.
 """
 
-from __future__ import annotations
-
 from typing import Any, overload
 
 from .._array.array import Array, ArrayLike, as_mutable

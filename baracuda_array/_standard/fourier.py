@@ -1,7 +1,5 @@
 """The Fourier transform extension."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The inspection API."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._backends import devices

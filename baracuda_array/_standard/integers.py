@@ -1,7 +1,5 @@
 """Exact arithmetic on 64-bit integers where promotion leads to float64, which holds only 53 of their bits."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Manipulation functions. Most give views; `concat`, `stack`, `roll` and `tile` give new arrays and fuse."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The linear algebra extension's argument checks, and its functions that need no factorisation."""
 
-from __future__ import annotations
-
 from numpy.linalg import LinAlgError
 
 from .._array.arguments import require_ndim

@@ -1,7 +1,5 @@
 """Norms, ranks and pseudo-inverses."""
 
-from __future__ import annotations
-
 import builtins
 import math
 import numbers

@@ -1,7 +1,5 @@
 """Evenly spaced values. They are computed from the index, so using them in an expression takes no memory."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, Literal, overload
 

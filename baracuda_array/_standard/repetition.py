@@ -1,7 +1,5 @@
 """`repeat`, the one manipulation function that needs scans and searches."""
 
-from __future__ import annotations
-
 from .._array.arguments import as_index_array
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, clone, reshape_to

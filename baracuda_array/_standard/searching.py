@@ -1,7 +1,5 @@
 """Searching functions."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import numpy as np

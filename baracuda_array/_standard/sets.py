@@ -3,8 +3,6 @@
 The length of a result depends on the data, so the `unique` functions wait for the device.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

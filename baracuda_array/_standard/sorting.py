@@ -1,7 +1,5 @@
 """Sorting functions."""
 
-from __future__ import annotations
-
 from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike
 from .._core.arguments import as_bool, as_choice

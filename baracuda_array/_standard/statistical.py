@@ -1,13 +1,11 @@
 """Statistical functions. The docstring of `sum` gives the arguments that the reductions share."""
 
-from __future__ import annotations
-
 import builtins
 import math
 import numbers
 
 from .._array.arguments import require_real
-from .._array.array import Array, ArrayLike, permute
+from .._array.array import Array, ArrayLike, permute, unpermute
 from .._array.outputs import apply_initial, apply_where, as_initial, as_mask, cast_for_out, write_out
 from .._array.record import cast, reshape_to
 from .._array.reduce import reduce
@@ -303,4 +301,4 @@ def product_of_others(x: Array, axes: tuple[int, ...]) -> Array:
     moved = permute(x, order)
     rows = reshape_to(moved, (*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes)))
     before, after = (cumulative_prod(y, axis=-1, include_initial=True)[..., :-1] for y in (rows, rows[..., ::-1]))
-    return permute(reshape_to(before * after[..., ::-1], moved.shape), tuple(map(order.index, range(x.ndim))))
+    return unpermute(reshape_to(before * after[..., ::-1], moved.shape), order)

@@ -1,7 +1,5 @@
 """Utility functions. A reduction takes only the elements at which `where` is true."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The cotangents of one backward pass. Each is an array that covers a storage laid out like that of its value."""
 
-from __future__ import annotations
-
 import functools
 
 from .._array.array import Array, broadcast_view, make_view, operand, view

@@ -1,7 +1,5 @@
 """The tape that knows the primitives' derivatives, and its backward pass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ A rule runs when its op is recorded, saves what it will need, and returns for ea
 cotangent to that operand's: None if there is no derivative, or ZERO if it is zero.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 

@@ -1,7 +1,5 @@
 """JAX's own rules for arguments: one dtype for all operands, weak Python numbers, and its types of error."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """Operators on the bits of integers."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._array.array import Array

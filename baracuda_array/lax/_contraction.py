@@ -1,7 +1,5 @@
 """Products that sum over pairs of axes."""
 
-from __future__ import annotations
-
 import contextlib
 import enum
 import functools

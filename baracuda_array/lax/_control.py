@@ -5,8 +5,6 @@ Python numbers are passed on as they are: they take the dtype of what they meet,
 Booleans become arrays, since `~True` is -2.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 

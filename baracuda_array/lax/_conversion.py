@@ -1,7 +1,5 @@
 """Changing the dtype, the precision or the differentiability of an array."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

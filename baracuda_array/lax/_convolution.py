@@ -1,7 +1,5 @@
 """Convolutions with any order of axes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 

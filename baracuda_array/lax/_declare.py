@@ -1,7 +1,5 @@
 """From a row of a table to a public operator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 

@@ -1,7 +1,5 @@
 """Arithmetic, rounding, comparisons and choices."""
 
-from __future__ import annotations
-
 import builtins
 import enum
 from typing import Any

@@ -1,7 +1,5 @@
 """The general gather and scatters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 

@@ -1,7 +1,5 @@
 """Making arrays, and rearranging their elements. The copies fuse into whatever reads them."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Sequence

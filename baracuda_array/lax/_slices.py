@@ -1,7 +1,5 @@
 """Slices whose starts are Python integers, and dynamic ones whose starts can be on the device."""
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Roots, exponentials, trigonometry and special functions."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

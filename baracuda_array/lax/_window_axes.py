@@ -1,7 +1,5 @@
 """The axes along which a window slides, from the arguments that convolutions and `reduce_window` share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 

@@ -1,7 +1,5 @@
 """The negative log-likelihood of classes, from logits or from log-probabilities."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Convolutions and their transposes."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable

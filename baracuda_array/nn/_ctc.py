@@ -1,7 +1,5 @@
 """The loss of connectionist temporal classification."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -3,12 +3,10 @@
 The numbers come from each element's position, so they fuse, and a backward pass makes them again and stores no mask.
 """
 
-from __future__ import annotations
-
 import math
 
 from .._array.arguments import as_float_array, require_ndim
-from .._array.array import Array, ArrayLike, permute
+from .._array.array import Array, ArrayLike, unpermute
 from .._array.outputs import write_inplace
 from .._array.record import arange_like, cast, clone, to_compute_dtype
 from .._array.slicing import along
@@ -39,7 +37,7 @@ def _draw_uniform(rng: Generator, shape: Shape, like: Array) -> Array:
     """Numbers from 0 up to 1, with the order of axes in memory that `like` has, so that a result keeps it."""
     order = tuple(memory_order(like._layout.compact().strides))
     drawn = rng.random(tuple(shape[axis] for axis in order), dtypes.compute_dtype(like.dtype), like=like)
-    return permute(drawn, tuple(map(order.index, range(like.ndim))))
+    return unpermute(drawn, order)
 
 
 def _dropout(

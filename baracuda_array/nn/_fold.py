@@ -1,7 +1,5 @@
 """Cutting an image into windows, and adding windows up into an image."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """`grid_sample` and `affine_grid`."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Gathers, scatters and selections with PyTorch's arguments. Each returns a new array."""
 
-from __future__ import annotations
-
 import functools
 import numbers
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Fully connected layers."""
 
-from __future__ import annotations
-
 from .._array.arguments import placement
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind

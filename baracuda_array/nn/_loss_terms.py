@@ -1,7 +1,5 @@
 """What the losses share: their operands, their reductions, and pieces of their formulas."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

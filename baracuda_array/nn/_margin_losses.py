@@ -1,7 +1,5 @@
 """The losses that ask for a margin between scores or distances. `cross_entropy` explains `reduction`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from .._array.arguments import as_float_array, as_integer_array, check_same_shape, placement, require_real

@@ -1,7 +1,5 @@
 """Overlaps between boxes, and non-maximum suppression."""
 
-from __future__ import annotations
-
 from .._array.arguments import as_float_array, require_real
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind

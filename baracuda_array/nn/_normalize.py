@@ -1,7 +1,5 @@
 """Dividing by a norm: of a whole row, or of neighbouring channels."""
 
-from __future__ import annotations
-
 import functools
 import operator
 

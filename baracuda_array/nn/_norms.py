@@ -1,7 +1,5 @@
 """Layer, RMS, group, instance and batch normalisation."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,11 +1,9 @@
 """`pad`, with PyTorch's arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
-from .._array.array import Array, ArrayLike, permute
+from .._array.array import Array, ArrayLike, permute, unpermute
 from .._array.record import cast, clone, context_of, new_full, to_compute_dtype
 from .._array.tape import requires_grad
 from .._array.transfer import as_array
@@ -55,7 +53,7 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: Sca
     order = _axis_order(x)
     widths = [(max(pairs[axis][0], 0), max(pairs[axis][1], 0)) for axis in order]
     y = padding.pad(permute(y[removed] if removes_first else y, order), widths, _MODES[mode], **options)
-    y = permute(y, tuple(map(order.index, range(x.ndim))))
+    y = unpermute(y, order)
     if min(given, default=0) < 0 and not removes_first:
         return clone(y[removed], x.dtype)
     return cast(y, x.dtype)

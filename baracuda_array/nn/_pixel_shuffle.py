@@ -1,7 +1,5 @@
 """`pixel_shuffle` and its inverse."""
 
-from __future__ import annotations
-
 import math
 
 from .._array.array import Array, ArrayLike

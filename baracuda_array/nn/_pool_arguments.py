@@ -1,7 +1,5 @@
 """The checks that the pooling layers share, and the functions that make one layer for each number of axes."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar

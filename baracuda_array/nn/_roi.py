@@ -1,7 +1,5 @@
 """Pooling over regions of interest."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The softmax and its relatives."""
 
-from __future__ import annotations
-
 import warnings
 
 from .._array.arguments import as_float_array, require_real

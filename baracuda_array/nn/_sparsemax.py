@@ -1,7 +1,5 @@
 """The projection onto the probability simplex."""
 
-from __future__ import annotations
-
 from .._array.arguments import as_float_array
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, clone, to_compute_dtype

@@ -1,7 +1,5 @@
 """Choosing among the algorithms for a compute-bound problem by timing them, once for each bucket of sizes."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

@@ -1,7 +1,5 @@
 """A GPU as a device."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The creation backend, which `dask.config.set({"array.backend": "baracuda"})` finds through an entry point."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The functions that `dask.array` looks up by a chunk's type. It reaches all others through NumPy's protocols."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

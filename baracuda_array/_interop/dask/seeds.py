@@ -1,7 +1,5 @@
 """What `dask.array.random` needs of a backend: it seeds one of these for each chunk."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How `distributed` sends a chunk or spills it to disk: a small header, and the elements as one frame."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ It measures each piece with `memoryview`, which a GPU array cannot offer, and ha
 function that does it; all other pieces pass through unchanged.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

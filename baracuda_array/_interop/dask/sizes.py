@@ -1,7 +1,5 @@
 """`dask.sizeof` for our arrays."""
 
-from __future__ import annotations
-
 from dask.sizeof import sizeof
 
 from ..._array.array import Array

@@ -3,8 +3,6 @@
 The arrays have the four axes of the descriptor in _layers/attention/descriptor.py.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The descriptor of attention and of its gradients."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

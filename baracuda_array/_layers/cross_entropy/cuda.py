@@ -1,7 +1,5 @@
 """The CUDA algorithms of the cross entropy."""
 
-from __future__ import annotations
-
 from ..._backends.cuda.runtime import grid, kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import WARP, ceil_div, ceil_power_of_two, floor_power_of_two

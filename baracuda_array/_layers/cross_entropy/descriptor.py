@@ -1,7 +1,5 @@
 """The descriptor of the cross entropy and of its gradient."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..._core import dtypes

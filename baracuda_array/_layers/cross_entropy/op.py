@@ -1,7 +1,5 @@
 """The cross entropy of logits whose classes lie along axis 1, or the only one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The algorithm of the CTC loss, over kernels/ctc/ctc.cuh."""
 
-from __future__ import annotations
-
 import math
 
 from ..._backends.cuda.runtime import grid, kernel

@@ -1,7 +1,5 @@
 """Algorithms for sampling images at a grid, and for the gradients."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The descriptor of sampling images at a grid of points, and of its two gradients."""
 
-from __future__ import annotations
-
 import enum
 import math
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Sampling images at a grid of (batch, rows, columns, coordinates), into a dense `layout`."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

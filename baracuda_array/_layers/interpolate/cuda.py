@@ -1,7 +1,5 @@
 """The algorithm for resizing, and for its gradient."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import struct

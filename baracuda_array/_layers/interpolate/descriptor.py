@@ -1,7 +1,5 @@
 """The descriptor of a resizing: a banded matrix applied along each spatial axis."""
 
-from __future__ import annotations
-
 import enum
 import math
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Resizing the spatial axes of (batch, channels, *space)."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

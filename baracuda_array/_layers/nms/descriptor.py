@@ -1,7 +1,5 @@
 """The descriptor of non-maximum suppression."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..._core import dtypes

@@ -1,7 +1,5 @@
 """Greedy suppression of boxes (N, 4), taken in `order`, each by earlier ones of its group."""
 
-from __future__ import annotations
-
 from ..._array.array import Array
 from ..._array.record import arange_like, constant, to_compute_dtype
 from ..._core import dtypes

@@ -1,7 +1,5 @@
 """The descriptor of the norms."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..._core import dtypes

@@ -1,7 +1,5 @@
 """The one op behind the norms, and its gradient."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The running statistics of batch and instance normalisation."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..._array.array import Array

@@ -1,7 +1,5 @@
 """The algorithm for copies that interleave, on which a map would move one element at a time."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import NamedTuple

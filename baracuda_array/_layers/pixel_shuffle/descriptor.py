@@ -1,7 +1,5 @@
 """The descriptor of a copy that interleaves a few arrays, or takes them apart."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

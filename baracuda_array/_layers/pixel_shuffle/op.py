@@ -1,7 +1,5 @@
 """Moving blocks of `r * r` channels into squares of pixels if it `shuffles`, and otherwise back."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Pooling of (batch, channels, *space) as array code: the definition of the kernels in kernels/pool_*.cuh."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

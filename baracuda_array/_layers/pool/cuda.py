@@ -1,7 +1,5 @@
 """The algorithms for pooling, and for its gradient."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

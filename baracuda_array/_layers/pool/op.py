@@ -1,7 +1,5 @@
 """Maxima and averages of the windows of (batch, channels, *space)."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

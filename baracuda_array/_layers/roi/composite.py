@@ -1,7 +1,5 @@
 """The composites of `roi_align` and `roi_pool`. They wait for the sizes of the boxes, which decide what they gather."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

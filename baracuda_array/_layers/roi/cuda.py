@@ -1,7 +1,5 @@
 """Algorithms for pooling over regions of interest."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

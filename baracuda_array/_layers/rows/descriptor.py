@@ -1,7 +1,5 @@
 """The rows of an array, as the descriptors of softmax, cross entropy and the norms give them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

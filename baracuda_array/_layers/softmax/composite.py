@@ -1,7 +1,5 @@
 """The softmax family as array code. It takes complex arrays too."""
 
-from __future__ import annotations
-
 from ..._array.array import Array
 from ..._array.record import cast, to_compute_dtype
 from ..._array.reduce import reduce

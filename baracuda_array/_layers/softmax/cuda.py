@@ -1,7 +1,5 @@
 """The algorithms of the softmax family, over kernels/softmax/softmax.cuh and kernels/softmax/columns.cuh."""
 
-from __future__ import annotations
-
 from ..._backends.cuda.runtime import kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import ceil_div

@@ -1,7 +1,5 @@
 """The descriptor of the softmax family."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple, TypeAlias
 
 from ..._core.dtypes import DType

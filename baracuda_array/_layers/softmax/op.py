@@ -1,7 +1,5 @@
 """The records of the softmax family. They work along ascending `axes`."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The softmax family with SciPy's arguments. They take complex arrays too, and integers give float64."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal, overload
 

@@ -1,7 +1,5 @@
 """The descriptor of a convolution and of its two gradients."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal, NamedTuple, TypeAlias
 

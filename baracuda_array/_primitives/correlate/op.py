@@ -1,7 +1,5 @@
 """Sliding dot products."""
 
-from __future__ import annotations
-
 from ..._array.array import Array
 from ..._array.bind import bind
 from ..._array.reduce import reduce

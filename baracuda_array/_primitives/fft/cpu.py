@@ -1,7 +1,5 @@
 """Fourier transforms with NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

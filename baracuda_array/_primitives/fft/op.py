@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..._array.array import Array, alignment, permute
+from ..._array.array import Array, alignment, permute, unpermute
 from ..._array.bind import bind
 from ..._array.record import arange_like, clone, constant
 from ..._array.tape import Pullback
@@ -61,4 +61,4 @@ def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: in
         moved = clone(moved, row_major=True)
     lengths = (*moved.shape[-len(axes) : -1], moved.shape[-1] if length is None else length)
     (transformed,) = bind(FFT, moved, lengths=lengths, dtype=result, inverse=inverse)
-    return transformed if trailing else permute(transformed, tuple(map(order.index, range(x.ndim))))
+    return transformed if trailing else unpermute(transformed, order)

@@ -1,7 +1,5 @@
 """Scatters in which every value for a place counts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

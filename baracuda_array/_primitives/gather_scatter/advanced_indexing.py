@@ -1,7 +1,5 @@
 """NumPy's advanced indexing: masks and index arrays, alone or among basic indices."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

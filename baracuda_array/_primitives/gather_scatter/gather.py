@@ -1,7 +1,5 @@
 """Gathers, and checks of indices."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

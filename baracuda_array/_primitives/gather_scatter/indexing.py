@@ -1,7 +1,5 @@
 """`x[key]` and `x[key] = value`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..._array.array import Array, as_mutable, is_scalar, operand

@@ -1,7 +1,5 @@
 """Scatters: writes to the elements that an index picks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

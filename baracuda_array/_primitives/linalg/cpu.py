@@ -1,7 +1,5 @@
 """Matrix factorisations with NumPy, and with SciPy for the LAPACK and BLAS routines that NumPy does not expose."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Matrix factorisations. They work in place, on copies. _standard/ has the derivatives of what is built on them."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

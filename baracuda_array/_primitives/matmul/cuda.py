@@ -1,7 +1,5 @@
 """Algorithms for matrix products: cuBLASLt, and our tiled kernel for whatever that cannot take."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -3,8 +3,6 @@
 The thresholds follow from the bytes that must be in flight to keep memory busy, about 16 KiB on each multiprocessor.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

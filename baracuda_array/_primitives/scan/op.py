@@ -1,7 +1,5 @@
 """Running sums, products, extremes and log-sum-exps."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

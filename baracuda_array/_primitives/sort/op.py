@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._array.array import Array, permute
+from ..._array.array import Array, permute, unpermute
 from ..._array.bind import bind
 from ..._array.record import cast, clone, context_of, copy_to_layout, new_full
 from ..._array.tape import Pullback, save_for_backward
@@ -62,7 +62,7 @@ def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Arr
     if rows._layout.strides != layout.strides:
         rows = clone(rows, row_major=True)
     (result,) = bind(SORT, rows, descending=descending, positions=positions)
-    result = permute(result, tuple(map(order.index, range(x.ndim))))
+    result = unpermute(result, order)
     wanted = source.compact(dtype)
     if result._layout.matches(wanted):
         return result

@@ -1,7 +1,5 @@
 """CUDA source for the body of a fused program. The loops around it are in kernels/."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from ...._core import dtypes

@@ -1,7 +1,5 @@
 """Copies that a plan makes of its operands, in the layout that its kernels want, and clearing memory."""
 
-from __future__ import annotations
-
 import itertools
 import math
 

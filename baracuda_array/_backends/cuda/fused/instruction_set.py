@@ -1,7 +1,5 @@
 """The operations of kernels/fused/interpreter.cuh, numbered, and its source. Both follow from the tables of ops."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import itertools

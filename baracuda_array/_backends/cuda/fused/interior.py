@@ -1,7 +1,5 @@
 """The interior of a program with joins: the largest box in which no guard changes, and the simpler program there."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import NamedTuple

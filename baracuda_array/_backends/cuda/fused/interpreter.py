@@ -1,7 +1,5 @@
 """Running a small program without compiling it: its translation for kernels/fused/interpreter.cuh."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Algorithms for programs without reductions."""
 
-from __future__ import annotations
-
 import math
 
 from ...._core.layout import Box

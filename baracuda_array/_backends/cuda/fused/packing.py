@@ -1,7 +1,5 @@
 """How a program's accesses are grouped into packs: the part of planning that maps and reductions share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The body of a program with reductions, in the passes that kernels/fused/reduce.cuh makes over a row."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

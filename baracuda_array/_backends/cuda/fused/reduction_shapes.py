@@ -1,7 +1,5 @@
 """How the rows of a program with reductions lie over threads and blocks; see kernels/fused/reduce.cuh."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The algorithm for programs with reductions, over kernels/fused/reduce.cuh."""
 
-from __future__ import annotations
-
 from ...._core import scalar_ops
 from ...._core.layout import dense_strides
 from ...._core.preferences import Preferences

@@ -1,7 +1,5 @@
 """The sides of a tile that suits operands in several orders. An order lists axes from the fastest in memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

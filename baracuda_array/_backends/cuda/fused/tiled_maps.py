@@ -1,7 +1,5 @@
 """Maps whose loads run along other axes than their stores: the tiles of kernels/fused/tiled_map.cuh."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import math

@@ -4,8 +4,6 @@ Each op has a namespace for each dtype, at the top of the kernel. There it sees 
 op's names, so what compiles in `check` compiles in every fused kernel.
 """
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The tilings of a matrix product on tensor cores (kernels/gemm/loop.cuh), and an estimate of what each costs."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ A file is a SHA-256 digest of its name and its content, then the content. The fi
 with an equal share of the room, so that a write need only look at its own folder to keep the whole within bounds.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

@@ -1,7 +1,5 @@
 """The CUDA driver, reduced to what the backend needs. The tests' emulator replaces this class and nothing else."""
 
-from __future__ import annotations
-
 import atexit
 import ctypes
 import functools

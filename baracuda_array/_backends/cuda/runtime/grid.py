@@ -1,7 +1,5 @@
 """The limits on the blocks of a launch: how many a grid can have, and how many run on a multiprocessor at once."""
 
-from __future__ import annotations
-
 from ...._planning.plan import Declined
 from .kernel import ceil_div
 

@@ -4,8 +4,6 @@ The driver stages such a copy on one thread, which cannot keep up with the bus. 
 between the array and a page-locked buffer, while the GPU moves other chunks.
 """
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import ctypes

@@ -1,7 +1,5 @@
 """Compiling and loading a kernel that the user wrote."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """The algorithms for attention."""
 
-from __future__ import annotations
-
 from ...._planning.plan import Algorithm
 from . import cudnn_attention, tiled
 

@@ -1,7 +1,5 @@
 """The sizes of the tiles and the grid for each pass of kernels/attention/attention.cuh."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal, NamedTuple, TypeAlias
 

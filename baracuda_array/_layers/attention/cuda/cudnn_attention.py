@@ -1,7 +1,5 @@
 """cuDNN's algorithm for attention."""
 
-from __future__ import annotations
-
 from ...._backends.cuda.runtime import grid, kernel
 from ...._backends.cuda.runtime.driver import Driver
 from ...._backends.cuda.vendor.cudnn import EngineFilter, Operation, Port

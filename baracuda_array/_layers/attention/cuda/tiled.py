@@ -1,7 +1,5 @@
 """The algorithm for attention over kernels/attention/attention.cuh."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The algorithms of the norms, over kernels/norm/norm.cuh and kernels/norm/backward.cuh."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

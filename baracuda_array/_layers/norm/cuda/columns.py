@@ -1,7 +1,5 @@
 """The algorithm for norms whose channels lie together in memory, over kernels/norm/columns.cuh."""
 
-from __future__ import annotations
-
 import math
 
 from ...._backends.cuda.runtime import kernel

@@ -1,7 +1,5 @@
 """How rows are laid over threads, blocks and clusters, in the terms of kernels/rows/team.cuh."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal, NamedTuple, TypeAlias
 

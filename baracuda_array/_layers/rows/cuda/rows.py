@@ -1,7 +1,5 @@
 """What the plans of the row kernels share: the arguments, constants and launches of kernels/rows/rows.cuh."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """How rows that run across memory are laid over blocks and clusters, as the strips of kernels/rows/team.cuh."""
 
-from __future__ import annotations
-
 from ...._backends.cuda.runtime.driver import Driver
 from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, ceil_div, ceil_power_of_two
 from ...._core.preferences import Preferences

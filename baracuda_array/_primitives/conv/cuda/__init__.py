@@ -1,7 +1,5 @@
 """The algorithms for convolutions."""
 
-from __future__ import annotations
-
 from ...._planning.plan import Algorithm
 from . import cudnn_conv, direct, im2col, implicit_gemm
 

@@ -1,7 +1,5 @@
 """What the convolutions that use no tensor cores share: their kernels' arguments, and a weight's gradient in shares."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

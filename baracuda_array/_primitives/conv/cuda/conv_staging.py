@@ -1,7 +1,5 @@
 """What the algorithms for convolutions put around their own launches: copies of operands, and the epilogue."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """cuDNN's algorithm for convolutions."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools

@@ -1,7 +1,5 @@
 """Convolutions along one or two axes in which each channel has one small filter of its own."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

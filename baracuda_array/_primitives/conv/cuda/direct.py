@@ -1,7 +1,5 @@
 """Convolutions straight from their definition: for any dtype, strides and groups, and with no need of a workspace."""
 
-from __future__ import annotations
-
 import math
 
 from ...._backends.cuda.runtime import kernel

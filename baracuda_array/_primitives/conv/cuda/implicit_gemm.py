@@ -1,7 +1,5 @@
 """The algorithm for convolutions as implicit matrix products on tensor cores, over kernels/conv/implicit_gemm.cuh."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import NamedTuple, get_args

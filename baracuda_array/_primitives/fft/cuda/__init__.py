@@ -1,7 +1,5 @@
 """The algorithm for Fourier transforms."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

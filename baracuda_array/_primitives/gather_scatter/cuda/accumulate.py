@@ -1,7 +1,5 @@
 """Algorithms for accumulating scatters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

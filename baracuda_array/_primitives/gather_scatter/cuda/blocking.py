@@ -1,7 +1,5 @@
 """The order in which a gather or a scatter visits its points, so that what it can pick stays in the cache."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Algorithms for gathers, scatters and compactions. They move words of 1 to 16 bytes, whatever the dtype."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import TypeAlias

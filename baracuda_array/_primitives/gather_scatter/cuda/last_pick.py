@@ -1,7 +1,5 @@
 """The launches before an ordered scatter, which mark the picks that a later one of the same place beats."""
 
-from __future__ import annotations
-
 from ...._backends.cuda.runtime import kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import Arguments, ceil_div

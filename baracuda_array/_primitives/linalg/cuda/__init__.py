@@ -1,7 +1,5 @@
 """Algorithms for matrix factorisations."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Matrix factorisations in cuSOLVER, and in cuBLAS for triangular systems and batches of LU factors and inverses."""
 
-from __future__ import annotations
-
 import functools
 import threading
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The source of a kernel that compares elements through kernels/sort/keys.cuh."""
 
-from __future__ import annotations
-
 import math
 
 from ...._backends.cuda.runtime import kernel

@@ -1,7 +1,5 @@
 """The algorithm for searching a sorted row."""
 
-from __future__ import annotations
-
 from ...._backends.cuda.runtime import kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import Arguments, ceil_div

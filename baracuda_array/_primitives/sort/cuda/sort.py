@@ -1,7 +1,5 @@
 """Algorithms for sorting: a bitonic network for rows that fit in a block, and a radix sort for any others."""
 
-from __future__ import annotations
-
 import itertools
 import struct
 from collections.abc import Sequence
