@@ -67,10 +67,12 @@ def test_a_recipe_that_holds_memory_is_launched_to_make_room(emulated, monkeypat
     assert float(total) == count
 
 
+@pytest.mark.huge
 def test_more_than_the_card_has_free(real_gpu):
-    """The request is within the card's size, so it is the driver that refuses it."""
+    """The request is within the card's size, so the driver fills the card before it refuses. Nothing can run beside."""
     held = xp.empty(1 << 28, dtype=xp.uint8)
     waiting = xp.arange(4) + 1
     with pytest.raises(MemoryError, match=SIZES):
         xp.empty(real_gpu._backend.driver.total_memory - held.size // 2, dtype=xp.uint8)
+    assert xp.memory_info().cached < 1 << 28
     assert_equal(waiting, [1, 2, 3, 4])

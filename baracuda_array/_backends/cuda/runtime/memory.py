@@ -60,12 +60,11 @@ class Allocator(Usage):
             if self.taken - self.in_use > LISTED_TOTAL:
                 self._empty_lists()
         if nbytes <= self.driver.total_memory:
-            for last_try in (False, True):
+            for _ in range(2):
                 try:
                     address = self.driver.allocate(nbytes, stream.handle)
                 except MemoryError:
-                    if not last_try:
-                        self.trim()
+                    self.trim()  # Also after the last try, in which the pool may have taken all that was free.
                 else:
                     self._pool.count(nbytes)
                     stream.backend.growth += nbytes // stream.backend.cost_unit
