@@ -9,6 +9,7 @@ from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_bool, as_float, as_positive, check_callable
 from .._layers.catalog import listed
+from .._layers.cross_entropy.op import class_error_context
 from .._layers.losses import reduce_losses
 from .._primitives.gather_scatter.gather import check_range
 from .._standard.elementwise import minimum, sqrt
@@ -122,7 +123,7 @@ def multi_margin_loss(
         raise ValueError(f"{caller}: target must have a class for each row of {x.shape}, got shape {classes.shape}")
     weights = class_weights(weight, count, x.dtype, caller, x)
     wide = reshape_to(to_compute_dtype(x), (*classes.shape, count))
-    hit = check_range(classes, count, f"{caller} with {count} classes", arange_like(count, x) == classes[..., None])
+    hit = check_range(classes, count, class_error_context(caller, count), arange_like(count, x) == classes[..., None])
     excess = margin - sum(where(hit, wide, 0), -1, keepdims=True) + wide
     losses = sum(where(hit | (excess <= 0), 0, excess) ** power, -1) / count
     return reduce_losses(losses if weights is None else losses * sum(where(hit, weights, 0), -1), reduction, x.dtype)
@@ -150,7 +151,7 @@ def multilabel_margin_loss(
     classes = classes if classes.ndim else classes[None]
     check_same_shape(classes, "the target", x, "the input", caller)
     listed_classes = where(cumulative_sum(classes < 0, axis=-1) == 0, classes, -1)
-    check_range(where(classes == -1, 0, classes), count, f"{caller} with {count} classes", listed_classes)
+    check_range(where(classes == -1, 0, classes), count, class_error_context(caller, count), listed_classes)
     mentions = sum(listed_classes[..., None, :] == arange_like(count, x)[:, None], -1, wide.dtype)
     own, excess = mentions[..., None], 1 - wide[..., None] + wide[..., None, :]
     terms = where((own == 0) | (mentions[..., None, :] > 0) | (excess <= 0), 0, own * excess)

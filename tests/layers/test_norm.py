@@ -1,4 +1,4 @@
-"""The norms of `nn`, against PyTorch. test_row_kernels.py has the sizes at which the plans change."""
+"""The norms of `nn`, against PyTorch. test_rows.py has the sizes at which the plans change."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The softmax family of `nn`, against PyTorch. test_row_kernels.py has the sizes at which the plans change."""
+"""The softmax family of `nn`, against PyTorch. test_rows.py has the sizes at which the plans change."""
 
 import numpy as np
 import pytest
@@ -191,3 +191,9 @@ def test_special_runs_the_kernels_and_keeps_tiny_terms(algorithm, dtype, gpu):
         assert profile.launches[-1].sku.startswith(algorithm)
         assert_close(found, np.asarray(function(exact, axis=1)), ulps=64)
     assert 0 < float(xp.special.logsumexp(put(a), axis=1)[0]) < 1e-12
+
+
+@pytest.mark.parametrize(("dtype", "gap", "wanted"), [(xp.bfloat16, 7, 1.244e-3), (xp.float16, 9, 1.688e-4)])
+def test_special_keeps_a_small_gradient_in_half_precision(dtype, gap, wanted, device):
+    gradient = xp.grad(lambda x: xp.special.softmax(x, -1)[0])(put([0, -gap, -gap - 1], dtype))
+    assert float(gradient[0]) == pytest.approx(wanted, rel=0.01)

@@ -5,7 +5,7 @@ from typing import Literal, overload
 
 from ..._array.array import Array, ArrayLike, as_scalar
 from ..._array.bind import bind
-from ..._array.record import cast, reshape_to
+from ..._array.record import cast, reshape_to, to_compute_dtype
 from ..._array.tape import requires_grad
 from ..._array.transfer import as_array, as_arrays
 from ..._core import dtypes
@@ -26,7 +26,9 @@ __all__ = ["log_softmax", "logsumexp", "softmax"]
 def _softmax(kind: SoftmaxKind, x: ArrayLike, axis: Axes | None) -> Array:
     x = as_array(x, kind)
     x, axes = cast(x, dtypes.inexact_dtype(x.dtype)), tuple(sorted(as_axes(axis, x.ndim, kind)))
-    return bind(SOFTMAX, x, kind=kind, axes=axes, precise=kind == "log_softmax")[0]
+    # The derivative is made from the result, which must not have been rounded to half precision.
+    wide = to_compute_dtype(x) if requires_grad(x) else x
+    return cast(bind(SOFTMAX, wide, kind=kind, axes=axes, precise=kind == "log_softmax")[0], x.dtype)
 
 
 @overload
