@@ -19,7 +19,8 @@ from baracuda_array._backends import devices
 from baracuda_array._backends.cuda.fused import interpreter
 from baracuda_array._backends.cuda.runtime import memory
 from baracuda_array._core import background
-from baracuda_array._runtime import launch
+from baracuda_array._fusion import schedule
+from baracuda_array._runtime import launch, templates
 from tests import emulator, entry_points
 
 entry_points.expose()  # Dask reads them when it is first imported.
@@ -28,6 +29,11 @@ if emulator.driver.CHECKS_UNWRITTEN:
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+def pytest_report_header():
+    reason = xp._compiled.interpreted
+    return f"baracuda_array's core: {f'interpreted, as {reason}' if reason else 'compiled'}"
 
 
 def pytest_collection_finish():
@@ -103,9 +109,9 @@ def use_device(monkeypatch):
 @pytest.fixture
 def compiled(monkeypatch):
     """Small groups run their own kernels from the first launch, and not the interpreter."""
-    monkeypatch.setattr(launch, "_build", functools.partial(launch._build, final=True))
+    monkeypatch.setattr(schedule, "build", lambda *a, build=schedule.build, **k: build(*a, **k | {"final": True}))
     launch.schedules.clear()
-    launch.shortcuts.clear()
+    templates.families.clear()
 
 
 @pytest.fixture

@@ -9,6 +9,9 @@
 import sys as _sys
 from math import e, inf, nan, pi
 
+from . import _compiled  # noqa: F401 (it must come before any module of the core)
+
+# isort: split
 from . import fft, lax, lib, linalg, nn, plans, random, special, testing
 from ._array.array import Array
 from ._array.control import *

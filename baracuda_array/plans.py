@@ -22,8 +22,9 @@ from ._core.profiling import Candidate
 from ._planning import selection as _selection
 from ._planning.op import all_algorithms as _all_algorithms
 from ._planning.plan import Precision
-from ._runtime import elements as _elements
 from ._runtime import launch as _launch
+from ._runtime.dispatch import counts as _counts
+from ._runtime.templates import families as _families
 
 __all__ = ["CacheInfo", "Candidate", "Plan", "Precision", "cache_info", "clear", "prefer", "select"]
 
@@ -121,13 +122,14 @@ def prefer(
 def cache_info() -> CacheInfo:
     """The `hits`, `misses` and `size` of the plan cache."""
     counters = _selection.counters
-    return CacheInfo(max(0, counters.uses - counters.misses), counters.misses, len(_selection.plans))
+    uses = counters.uses + _counts.launches
+    return CacheInfo(max(0, uses - counters.misses), counters.misses, len(_selection.plans.values()))
 
 
 def clear() -> None:
     """Forget every plan and loaded kernel, and reset the counts. Kernels and tuned choices on disk stay."""
     _background.finish()
-    for cache in (_bindings, _launch.schedules, _launch.shortcuts, _elements.stages, _selection.plans, _kernel.modules):
+    for cache in (_bindings, _launch.schedules, _families, _selection.plans, _kernel.modules):
         cache.clear()
     _autotune.forget()
-    _selection.counters.uses = _selection.counters.misses = 0
+    _selection.counters.uses = _selection.counters.misses = _counts.launches = 0

@@ -10,8 +10,9 @@ import numpy as np
 from .._backends.devices import Device
 from .._core.dtypes import DType, Scalar, uint8
 from .._core.layout import Layout, Shape, Strides, layout_of
-from .._runtime.value import Storage, Value
-from .._runtime.writes import Region
+from .._core.native import Int
+from .._runtime.value import Storage, Value, new_storage
+from .._runtime.writes import Region, new_region
 from .streams import Stream, stream_of
 
 if TYPE_CHECKING:
@@ -24,7 +25,60 @@ else:
 ORDINARY, MUTABLE, READ_ONLY = range(3)
 
 
-class Array(ArrayMethods):
+class View:
+    """The fields of an Array, which is an ordinary class so that the layers above can give it methods."""
+
+    __slots__ = ("__weakref__", "_access", "_known_layout", "_known_storage", "_offset", "_selection")
+
+    #: Until a selection is counted it has no layout or storage. `get_layout` and `get_storage` count it.
+    _selection: Any
+    _known_layout: Layout
+    _known_storage: Storage
+    #: In bytes.
+    _offset: Int
+    _access: Int
+
+    @property
+    def _layout(self) -> Layout:
+        return self._known_layout if self._selection is None else get_layout(self)
+
+    @property
+    def _storage(self) -> Storage:
+        return self._known_storage if self._selection is None else get_storage(self)
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements, a NumPy dtype."""
+        selection = self._selection
+        return self._known_layout.dtype if selection is None else selection.values.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return get_layout(self).shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._known_layout.shape) if self._selection is None else 1
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return get_layout(self).size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all the elements."""
+        return get_layout(self).nbytes
+
+
+class Array(View, ArrayMethods):
     """An N-dimensional array on one device. Make one with `asarray`, `zeros`, `arange` and the like.
 
     Basic indexing gives views, and assignment and in-place operators write through them, as in NumPy. An element, a
@@ -37,46 +91,10 @@ class Array(ArrayMethods):
     35
     """
 
-    __slots__ = ("__weakref__", "_access", "_layout", "_offset", "_storage")
+    __slots__ = ()
     __module__ = "baracuda_array"
     #: Makes the operators of NumPy's subclasses and of pandas defer to ours.
     __array_priority__ = 1000
-
-    _storage: Storage
-    _layout: Layout
-    #: In bytes.
-    _offset: int
-    _access: int
-
-    @property
-    def dtype(self) -> DType:
-        """The type of the elements, a NumPy dtype."""
-        return self._layout.dtype
-
-    @property
-    def shape(self) -> Shape:
-        """The length of each axis."""
-        return self._layout.shape
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self._layout.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return self._layout.size
-
-    @property
-    def itemsize(self) -> int:
-        """The bytes of one element."""
-        return self._layout.dtype.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes of all the elements."""
-        return self._layout.nbytes
 
     @property
     def device(self) -> Device:
@@ -115,26 +133,53 @@ class Array(ArrayMethods):
 ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list[Any] | tuple[Any, ...] | range
 
 
-def make_view(storage: Storage, layout: Layout, offset: int = 0, access: int = ORDINARY) -> Array:
-    """A view of `storage`."""
-    x = Array()
-    x._storage, x._layout, x._offset, x._access = storage, layout, offset, access
+def make_view(storage: Storage, layout: Layout, offset: Int = 0, access: Int = 0) -> Array:
+    """A view of `storage`, by default an ORDINARY one."""
+    x: Array = Array()
+    x._known_storage, x._known_layout, x._offset, x._access, x._selection = storage, layout, offset, access, None
     return x
+
+
+def _count(x: View) -> None:
+    while (selection := x._selection) is not None:
+        counted: Array = selection.compact()
+        # Another thread may have been quicker, or have changed the elements.
+        if x._selection is selection:
+            x._known_storage, x._known_layout, x._selection = counted._known_storage, counted._known_layout, None
+
+
+def get_layout(x: View) -> Layout:
+    """`x._layout`, which compiled code reaches faster this way."""
+    if x._selection is not None:
+        _count(x)
+    return x._known_layout
+
+
+def get_storage(x: View) -> Storage:
+    """`x._storage`, likewise."""
+    if x._selection is not None:
+        _count(x)
+    return x._known_storage
 
 
 def is_scalar(x: Array) -> bool:
     """Whether `x` stands for one of NumPy's scalars, and not for a 0-d array."""
-    return not x._layout.shape and x._access == ORDINARY
+    return x._selection is None and not x._known_layout.shape and x._access == ORDINARY
+
+
+def is_writable(x: Array) -> bool:
+    """Whether assigning to `x` is allowed."""
+    return x._access != READ_ONLY and get_layout(x).distinct == get_layout(x).size
 
 
 def as_mutable(x: Array) -> Array:
     """`x`, which is new or a view of an array, as an array that is no scalar even if it is 0-d."""
-    return make_view(x._storage, x._layout, x._offset, MUTABLE) if is_scalar(x) else x
+    return make_view(get_storage(x), get_layout(x), x._offset, MUTABLE) if is_scalar(x) else x
 
 
 def as_scalar(x: Array) -> Array:
     """`x`, whose memory no other array shows, as a scalar if it is 0-d."""
-    return x if x._layout.shape else make_view(x._storage, x._layout, x._offset)
+    return x if get_layout(x).shape else make_view(get_storage(x), get_layout(x), x._offset)
 
 
 def match_scalarness(result: Array, x: Array) -> Array:
@@ -144,31 +189,28 @@ def match_scalarness(result: Array, x: Array) -> Array:
 
 def as_read_only(x: Array) -> Array:
     """A view of `x` through which, and through whose parts, nothing can be written."""
-    return make_view(x._storage, x._layout, x._offset, READ_ONLY)
+    return make_view(get_storage(x), get_layout(x), x._offset, READ_ONLY)
 
 
 def from_value(value: Value, layout: Layout) -> Array:
     """A new array, with a storage of its own, whose contents are `value` in the dense `layout`."""
-    storage = Storage()
-    storage.nbytes = layout.nbytes
-    storage.hold(value)
-    return make_view(storage, layout)
+    return make_view(new_storage(value, layout.nbytes), layout)
 
 
-def view(x: Array, shape: Shape, strides: Strides, start: int = 0) -> Array:
+def view(x: Array, shape: Shape, strides: Strides, start: Int = 0) -> Array:
     """Another view of `x`'s storage, beginning `start` elements after `x` does."""
-    layout = x._layout.as_strided(shape, strides)
-    return make_view(x._storage, layout, x._offset + start * layout.dtype.itemsize if layout.size else 0, x._access)
+    layout = get_layout(x).as_strided(shape, strides)
+    return make_view(get_storage(x), layout, x._offset + start * layout.itemsize if layout.size else 0, x._access)
 
 
 def all_bytes(x: Array) -> Array:
     """The whole of the storage that `x` is a view of, as a vector of bytes."""
-    return make_view(x._storage, layout_of(x._layout.backend, uint8, (x._storage.nbytes,)), 0, x._access)
+    return make_view(get_storage(x), layout_of(get_layout(x).backend, uint8, (get_storage(x).nbytes,)), 0, x._access)
 
 
 def permute(x: Array, axes: tuple[int, ...]) -> Array:
     """The view whose axis i is axis `axes[i]` of `x`."""
-    layout = x._layout
+    layout = get_layout(x)
     return view(x, tuple([layout.shape[axis] for axis in axes]), tuple([layout.strides[axis] for axis in axes]))
 
 
@@ -179,21 +221,21 @@ def unpermute(x: Array, axes: Sequence[int]) -> Array:
 
 def broadcast_view(x: Array, shape: Shape) -> Array:
     """`x` broadcast to a shape that the caller has checked. It is read-only if that repeats elements."""
-    layout = x._layout.broadcast(shape)
-    return make_view(x._storage, layout, x._offset, READ_ONLY if layout.size > x._layout.size else x._access)
+    layout = get_layout(x).broadcast(shape)
+    return make_view(get_storage(x), layout, x._offset, READ_ONLY if layout.size > get_layout(x).size else x._access)
 
 
 def alignment(x: Array) -> int:
     """The address of the first element modulo 16, now or once it is stored."""
-    buffer = x._storage.value.buffer
+    buffer = get_storage(x).value.buffer
     return ((buffer.address if buffer else 0) + x._offset) % 16
 
 
 def operand(x: Array) -> tuple[Value, int]:
     """The present contents of `x`, for a recipe."""
-    return x._storage.value, x._offset
+    return get_storage(x).value, x._offset
 
 
 def region(x: Array) -> Region:
     """The elements of `x`, for a write."""
-    return Region(x._storage, x._layout, x._offset)
+    return new_region(get_storage(x), get_layout(x), x._offset)

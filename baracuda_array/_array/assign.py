@@ -1,6 +1,8 @@
 """Assignment and in-place operators."""
 
 import functools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,14 @@ from .._core.casting import check_keeps_imaginary, is_castable
 from .._core.dtypes import DType
 from .._core.layout import Layout, broadcasts_to
 from .._core.scalar_ops import ScalarOp
+from .._core.scope import open_tapes
 from .._runtime import writes
 from .._runtime.value import Operand, lazy_value
-from .array import MUTABLE, Array, is_scalar, make_view, operand, region, view
-from .record import cast, context_of, current_context, record
-from .tape import open_tapes, record_write
-from .transfer import OPERANDS, as_array, from_host, host_array, is_writable, screen_host_data, stack_arrays
-from .ufuncs import prepare, scalar_type
+from .array import MUTABLE, Array, get_layout, get_storage, is_scalar, is_writable, make_view, operand, region, view
+from .record import cast, context_of, current_context, record_operands
+from .tape import record_write
+from .transfer import OPERANDS, as_array, from_host, host_array, screen_host_data, stack_arrays
+from .ufuncs import encode, prepare, scalar_type
 
 
 def check_writable(x: Array, caller: str) -> None:
@@ -32,11 +35,11 @@ def check_writable(x: Array, caller: str) -> None:
 def check_result_fits(x: Array, dtype: DType, shape: tuple[int, ...], caller: str) -> None:
     """Raise unless an in-place operator can store such a result in `x`."""
     check_writable(x, caller)
-    if shape != x.shape:
+    if shape != get_layout(x).shape:
         raise ValueError(
             f"{caller}: a result of shape {shape} cannot be stored in place in an array of shape {x.shape}"
         )
-    if not is_castable(dtype, x.dtype, "same_kind", caller):
+    if dtype is not get_layout(x).dtype and not is_castable(dtype, x.dtype, "same_kind", caller):
         raise TypeError(f"{caller}: a {dtype} result cannot be stored in place in an array of {x.dtype}")
 
 
@@ -63,28 +66,37 @@ def fit_to_shape(source: Array, shape: tuple[int, ...], caller: str) -> Array:
 def assign(target: Array, source: Any, caller: str) -> None:
     """`target[...] = source`: broadcast, converted to the target's dtype, and read whole before any write."""
     check_writable(target, caller)
-    place = target._layout
-    layout = source._layout if type(source) is Array else None
-    if not (layout and layout.dtype is place.dtype and layout.backend is place.backend and layout.shape == place.shape):
-        if isinstance(source, np.generic):
-            source = source.item()
-        if scalar_type(source) is not None:
-            element = dtypes.encode(source, place.dtype, caller)
+    place = get_layout(target)
+    if type(source) is not Array:
+        source = source.item() if isinstance(source, np.generic) else source
+        if type(source) in dtypes.DEFAULTS or scalar_type(source) is not None:
+            element = encode(source, place.dtype, caller)
             if place.size:
-                _write(target, (element, None), None)
+                _write(target, (element, None), None, None)
             return
-        source = fit_to_shape(as_assignable(source, target, caller), place.shape, caller)
-        layout = source._layout.broadcast(place.shape)
+        source = as_assignable(source, target, caller)
+    given: Array = source
+    layout = get_layout(given)
+    if layout.dtype is not place.dtype or layout.backend is not place.backend:
+        given = as_assignable(given, target, caller)
+    if layout.shape != place.shape:
+        given = fit_to_shape(given, place.shape, caller) if layout.shape else given
+        layout = get_layout(given).broadcast(place.shape)
     # Python follows `x[s] += y` with `x[s] = x[s]`.
-    same = source._storage is target._storage and source._offset == target._offset and layout.matches(place)
+    same: bool = get_storage(given) is get_storage(target) and given._offset == target._offset and layout.matches(place)
     if place.size and not same:
-        _write(target, operand(source), layout, source)
+        _write(target, operand(given), layout, given)
 
 
-def _write(target: Array, data: Operand, layout: Layout | None, source: Array | None = None) -> None:
+def _write(target: Array, data: Operand, layout: Layout | None, source: Array | None) -> None:
     """Write `data`, which is a scalar, or the array `source` as read through `layout`."""
-    if not open_tapes():
-        return writes.write(region(target), data, layout, current_context(target))
+    if open_tapes():
+        _write_on_tapes(target, data, layout, source)
+    else:
+        writes.write(region(target), data, layout, current_context(target))
+
+
+def _write_on_tapes(target: Array, data: Operand, layout: Layout | None, source: Array | None) -> None:
     given = None if source is None or layout is None else make_view(source._storage, layout, source._offset)
     write = functools.partial(writes.write, region(target), data, layout, current_context(target))
     record_write(target._storage, lambda tape: tape.assigning(target, given), write)
@@ -92,15 +104,26 @@ def _write(target: Array, data: Operand, layout: Layout | None, source: Array | 
 
 def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
     """`x <op>= other`."""
-    if not isinstance(other, OPERANDS):
-        return NotImplemented  # type: ignore[no-any-return]
-    spec, operands = prepare(op, (x, other), op.name)
-    check_result_fits(x, spec.layout.dtype, spec.layout.shape, op.name)
-    if x.size and open_tapes():
-        result = record(spec, operands)
-        _write(x, operand(result), result._layout, result)
-    elif x.size:
+    name = op.name
+    operands: list[Any] = []
+    spec = prepare(op, (x, other), name, operands)
+    check_result_fits(x, spec.layout.dtype, spec.layout.shape, name)
+    if spec.layout.size and open_tapes():
+        result = record_operands(spec, tuple(operands))
+        _write(x, operand(result), spec.layout, result)
+    elif spec.layout.size:
         context = current_context(x)
-        pairs = tuple([operand(item) if isinstance(item, Array) else (item, None) for item in operands])
-        writes.write(region(x), (lazy_value(spec, pairs, context), 0), spec.layout, context)
+        writes.write(region(x), (lazy_value(spec, tuple(operands), context), 0), spec.layout, context)
     return x
+
+
+def make_in_place(op: ScalarOp, name: str) -> Callable[[Array, Any], Any]:
+    """The operator `x <op>= other`. For a scalar it is `x = x <op> other`, by the operator that Python calls `name`."""
+    plain = getattr(operator, f"__{name}__")
+
+    def function(x: Array, other: Any, /) -> Any:
+        if is_scalar(x):
+            return plain(x, other)
+        return apply_in_place(op, x, other) if isinstance(other, OPERANDS) else NotImplemented
+
+    return function

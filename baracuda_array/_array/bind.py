@@ -1,11 +1,11 @@
 """Applying an Op to arrays. This alone chooses between its kernel and its composite, and puts it on the tapes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._core import dtypes
 from .._core.backend import Backend, Context
-from .._core.cache import bounded_put
+from .._core.cache import Cache
 from .._core.device_errors import in_doubt, raise_now
 from .._core.dtypes import DType
 from .._core.layout import layout_of
@@ -49,8 +49,8 @@ class _Binding(NamedTuple):
     fuses_with: int | None
 
 
-#: By op, preferences, parameters and inputs; None where the composite runs.
-bindings: dict[tuple[Any, ...], _Binding | None] = {}
+#: By op, preferences, parameters and inputs; False where the composite runs.
+bindings = Cache()
 
 
 def bind(op: Op, /, *arrays: Any, **params: Any) -> Sequence[Array]:
@@ -98,12 +98,11 @@ def _look_up(op: Op, arrays: Sequence[Any], params: dict[str, Any]) -> _Binding 
     static = {name: value for name, value in params.items() if name not in op.scalars} if op.scalars else params
     inputs = [None if x is None else (x._layout, alignment(x)) for x in arrays]
     key = (op, preferences, *static.items(), *inputs)
-    try:
-        binding = bindings[key]
-    except KeyError:
+    binding: _Binding | Literal[False] | None = bindings.get(key)
+    if binding is None:
         specs = [item and ArraySpec(*item) for item in inputs]
-        binding = bounded_put(bindings, key, _select(op, preferences, specs, static))
-    if binding is None or binding.fuses_with is None or arrays[binding.fuses_with]._storage.value.buffer is not None:
+        binding = bindings.put(key, _select(op, preferences, specs, static) or False)
+    if binding and (binding.fuses_with is None or arrays[binding.fuses_with]._storage.value.buffer is not None):
         return binding
     return None
 

@@ -11,10 +11,10 @@ from .._core.host_memory import numpy_view
 from .._core.layout import MAX_AXES, Layout, dense_strides, layout_of
 from .._runtime import writes
 from . import dlpack_quirks, host_copy_policy
-from .array import Array, all_bytes
+from .array import Array, all_bytes, is_writable
 from .record import clone, context_of, new_empty
 from .tape import check_no_grad
-from .transfer import adopt, copy_to_device, is_writable, to_host
+from .transfer import adopt, copy_to_device, to_host
 
 VERSION = (1, 0)
 _READ_ONLY, _IS_COPIED = 1, 2
@@ -131,7 +131,7 @@ def export_buffer(x: Array, stream: Any) -> Buffer:
     """The memory of `x`, from now on shared, and ready for work on the consumer's `stream`."""
     check_no_grad(x, "sharing memory with another library")
     raise_for_value(x._storage.value.faults)
-    region = writes.Region(x._storage, all_bytes(x)._layout, 0)
+    region = writes.new_region(x._storage, all_bytes(x)._layout, 0)
     return writes.with_exclusive_access(
         [region], context_of(x), lambda buffer: buffer.stream.hand_over(buffer, stream), export=True
     )[0]

@@ -10,11 +10,11 @@ from .._core.layout import Layout, layout_of
 from .._core.profiling import Candidate
 from .._core.scope import current_scope
 from .._planning.plan import BOUNDARY, Precision
-from .._runtime import writes
 from .._runtime.calls import call
 from .._runtime.launch import NeedsData
+from .._runtime.overlap import Footprint
 from .._runtime.value import faults_of
-from .._runtime.writes import Region
+from .._runtime.writes import Region, new_region
 from .array import Array, alignment, make_view, operand, region
 from .assign import assign, check_writable
 from .record import current_context, new_empty
@@ -106,7 +106,7 @@ class Plan:
                 data.append(item)
             else:
                 x = arrays[item[0]]
-                data.append(Region(x._storage, x._layout, x._offset + item[1]))
+                data.append(new_region(x._storage, x._layout, x._offset + item[1]))
         data += regions
         call(stage, context, [data[slot] for slot in stage.slots], regions, faults)
         for x in written:
@@ -159,13 +159,15 @@ class Plan:
 
 def _can_take(x: Array, layout: Layout, others: Sequence[Array]) -> bool:
     """Whether a kernel can write `layout` straight into `x` while it uses `others`."""
-
-    def span(y: Array) -> range:
-        value = y._storage.value
-        return writes.addresses(value, y._layout, y._offset) if value.buffer else range(0)
-
-    shared = any(y._storage is x._storage or writes.intersect(span(x), span(y)) for y in others)
+    shared = any(y._storage is x._storage or _share_bytes(x, y) for y in others)
     return x._layout.matches(layout) and not alignment(x) and not shared
+
+
+def _share_bytes(x: Array, y: Array) -> bool:
+    mine, theirs = x._storage.value, y._storage.value.buffer
+    if mine.buffer is None or theirs is None:
+        return False
+    return Footprint(mine, x._layout, x._offset).meets(y._layout, theirs.address + y._offset)
 
 
 def _describe(layout: Layout, remainder: int) -> str:

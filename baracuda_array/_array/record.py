@@ -2,91 +2,75 @@
 
 from collections.abc import Sequence
 from typing import Any
-from weakref import ref
 
 from .._core import dtypes, scalar_ops
 from .._core.backend import Backend, Context
-from .._core.cache import bounded_put
+from .._core.cache import Cache
 from .._core.device_errors import in_doubt, merge_faults
 from .._core.dtypes import DType, Scalar
 from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
-from .._core.scope import current_scope, open_tapes, resolve_context, running_tapes, scope
-from .._core.spec import Kind, Spec, make_spec
+from .._core.scope import current_scope, is_plain, open_tapes, resolve_context
+from .._core.spec import Kind, Spec, make_spec, specs
 from .._runtime import pending, writes
-from .._runtime.pending import SWEEP_AT, registry
-from .._runtime.value import Storage, Value, faults_of, stored_value
-from .array import ORDINARY, Array, alignment, as_mutable, from_value, is_scalar, make_view, operand, region, view
+from .._runtime.value import Value, faults_of, lazy_value, stored_value
+from .array import (
+    Array,
+    alignment,
+    as_mutable,
+    from_value,
+    get_layout,
+    get_storage,
+    is_scalar,
+    make_view,
+    operand,
+    region,
+    view,
+)
 
 #: A join of more pieces than this is written piece by piece, because a fused join computes all of them everywhere.
 MOST_FUSED_PIECES = 8
 
-# Calling a method of an imported name would bind it afresh each time.
-_scope, _register = scope.get, registry.append
-#: The Spec of `clone` for each layout and its other arguments, and the view of `reshape_to` for each layout and shape.
-_copies: dict[tuple[Layout, DType | None, bool], Spec] = {}
-_reshapes: dict[tuple[Layout, Shape], Layout] = {}
+#: The view of `reshape_to` for each layout and shape.
+_reshapes: Cache = Cache()
 
 
 def defer(spec: Spec, operands: tuple[Any, ...], home: Context) -> Array:
-    """The array that `spec` makes from `operands`. `home` is the context of the first.
-
-    Every op passes through here, so this spells out what `recipe` and `from_value` do.
-    """
-    inside = _scope()
-    value, storage, x = Value(), Storage(), Array()
-    value.buffer = value.marks = value.unread_until = None
-    value.exported = value.shared = False
-    value.spec = spec
-    value.operands = operands
-    value.context = context = home.plain if inside is None else resolve_context(home)
-    cost, eager = 1, spec.eager
-    for source, offset in operands:
-        if offset is not None:
-            cost += source.cost
-            if source.eager:
-                eager = True
-    value.cost = cost
-    value.eager = eager
-    value.demands = 0
-    value.faults = faults_of(operands) if in_doubt else None
-    value.owner = owner = ref(storage)
-    storage.value = value
-    x._storage = storage
-    x._layout = layout = spec.layout
-    x._offset = 0
-    x._access = ORDINARY
-    storage.nbytes = layout.nbytes
-    if inside is not None or running_tapes:
+    """The array that `spec` makes from `operands`. `home` is the context of the first."""
+    plain = is_plain()
+    value = lazy_value(spec, operands, home.plain if plain else resolve_context(home))
+    x: Array = from_value(value, spec.layout)
+    if not plain:
         for tape in open_tapes():
             tape.recorded(spec, operands, value)
-        if inside is not None and inside.tracing:
-            inside.tracing(value)
+        if (tracing := current_scope().tracing) is not None:
+            tracing(value)
             return x
-    if not context.on_host:
-        _register(owner)
-    if eager or cost > context.limit or len(registry) > SWEEP_AT:
-        try:
-            pending.flush_if_over_limit(value)
-        except BaseException:
-            del x, storage  # The traceback must not keep a failed op alive, to be launched again.
-            raise
+    try:
+        pending.admit(value)
+    except BaseException:
+        del x  # The traceback must not keep a failed op alive, to be launched again.
+        raise
     return x
 
 
 def record(spec: Spec, operands: Sequence[Array | bytes], home: Context | None = None) -> Array:
-    """`defer` for arrays and encoded scalars. Without `home` the first array's is used, else the device's."""
-    pairs = []
-    for item in operands:
-        if isinstance(item, Array):
-            value = item._storage.value
-            pairs.append((value, item._offset))
-            home = home or value.context
-        else:
-            pairs.append((item, None))  # type: ignore[arg-type]
-    home = home or spec.layout.backend.default_context
+    """`record_operands` for arrays and encoded scalars."""
+    return record_operands(spec, tuple([operand(x) if isinstance(x, Array) else (x, None) for x in operands]), home)
+
+
+def record_operands(spec: Spec, operands: tuple[Any, ...], home: Context | None = None) -> Array:
+    """`defer` for a result that can be empty. Without `home` the first array's is used, else the device's."""
+    for item, offset in operands:
+        if home is None and offset is not None:
+            first: Value = item
+            home = first.context
+    if home is None:
+        home = spec.layout.backend.default_context
     if spec.layout.size:
-        return defer(spec, tuple(pairs), home)
-    return depends_on(new_empty(spec.layout, home), *[x for x in operands if isinstance(x, Array)])
+        return defer(spec, operands, home)
+    empty = new_empty(spec.layout, home)
+    get_storage(empty).value.faults = None if home.on_host else faults_of(operands)
+    return empty
 
 
 def depends_on(result: Array, *sources: Array) -> Array:
@@ -94,13 +78,13 @@ def depends_on(result: Array, *sources: Array) -> Array:
     if in_doubt and not result._layout.backend.host_memory:
         value = result._storage.value
         for x in sources:
-            value.faults = merge_faults(value.faults, x._storage.value.faults)
+            value.faults = merge_faults(value.faults, get_storage(x).value.faults)
     return result
 
 
 def context_of(x: Array) -> Context:
     """The context that `x` belongs to."""
-    return x._storage.value.context
+    return get_storage(x).value.context
 
 
 def current_context(x: Array) -> Context:
@@ -137,15 +121,19 @@ def arange_like(length: int, like: Array) -> Array:
 
 def clone(x: Array, dtype: DType | None = None, *, row_major: bool = False) -> Array:
     """A new array with the elements of `x`, converted to `dtype`."""
-    source, value = x._layout, x._storage.value
-    spec = _copies.get(key := (source, dtype, row_major))
+    value = get_storage(x).value
+    return record_operands(copy_spec(get_layout(x), dtype, row_major), ((value, x._offset),), value.context)
+
+
+def copy_spec(source: Layout, dtype: DType | None, row_major: bool) -> Spec:
+    """That of `clone`."""
+    key = source, dtype, row_major
+    spec: Spec | None = specs.get(key)
     if spec is None:
         dtype = source.dtype if dtype is None else dtype
         layout = layout_of(source.backend, dtype, source.shape) if row_major else source.compact(dtype)
-        if not layout.size:
-            return copy_to_layout(x, layout)
-        spec = bounded_put(_copies, key, _copy(source, layout))
-    return defer(spec, ((value, x._offset),), value.context)
+        spec = specs.put(key, _copy(source, layout))
+    return spec
 
 
 def as_viewable(x: Array) -> Array:
@@ -159,32 +147,32 @@ def _copy(source: Layout, layout: Layout) -> Spec:
 
 def copy_to_layout(x: Array, layout: Layout) -> Array:
     """A new array with the elements of `x`, in a dense layout of its shape."""
-    return record(_copy(x._layout, layout), [x])
+    return record(_copy(get_layout(x), layout), [x])
 
 
 def ensure_layout(x: Array, layout: Layout) -> Array:
     """`x` in a dense layout of its shape, at an aligned address: itself if it is so already."""
-    return x if x._layout.matches(layout) and not alignment(x) else copy_to_layout(x, layout)
+    return x if get_layout(x).matches(layout) and not alignment(x) else copy_to_layout(x, layout)
 
 
 def cast(x: Array, dtype: DType) -> Array:
     """`x` itself if it has `dtype`, else a converted copy."""
-    return x if x._layout.dtype is dtype else clone(x, dtype)
+    return x if get_layout(x).dtype is dtype else clone(x, dtype)
 
 
 def to_compute_dtype(x: Array) -> Array:
     """`x` in the dtype in which to compute: half precision becomes float32."""
-    return cast(x, dtypes.compute_dtype(x._layout.dtype))
+    return cast(x, dtypes.compute_dtype(get_layout(x).dtype))
 
 
 def reshape_to(x: Array, shape: Shape) -> Array:
     """`x` in a shape of the same size: a view where the strides allow, else a copy."""
-    layout = _reshapes.get(key := (x._layout, shape))
+    layout: Layout | None = _reshapes.get(key := (get_layout(x), shape))
     if layout is None:
-        if (strides := reshaped_strides(x._layout, shape)) is None:
+        if (strides := reshaped_strides(get_layout(x), shape)) is None:
             return reshape_to(clone(x, row_major=True), shape)
-        layout = bounded_put(_reshapes, key, x._layout.as_strided(shape, strides))
-    return make_view(x._storage, layout, x._offset if layout.size else 0, x._access)
+        layout = _reshapes.put(key, get_layout(x).as_strided(shape, strides))
+    return make_view(get_storage(x), layout, x._offset if layout.size else 0, x._access)
 
 
 def flatten(x: Array) -> Array:

@@ -1,34 +1,54 @@
-"""Recording a composite that keeps recurring as straight-line Python.
+"""Recording a composite that keeps recurring from a list of its ops.
 
 Each op of a composite checks its arguments, looks up its Spec and makes an array, though for the same layouts the
-outcome is always the same recipes. Those are found once, on stand-ins. For `x * 2 + 1` they become:
-
-    def recorder(x0):
-        s0, o0 = x0._storage.value, x0._offset
-        context = s0.context.plain
-        v0 = lazy_value(spec0, ((s0, o0 + 0), (b'...', None), ), context)
-        x = defer(spec1, ((v0, 0), (b'...', None), ), context)
-        x._layout, x._offset = layout, 0
-        return x
+outcome is always the same recipes. Those are found once, on stand-ins.
 """
+
+from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from .._core.backend import Buffer, Context
-from .._core.cache import bounded_put
-from .._core.scope import enter_scope, leave_scope, running_tapes, scope
+from .._core.cache import Cache
+from .._core.layout import Layout
+from .._core.scope import enter_scope, is_plain, leave_scope
+from .._core.spec import Spec
 from .._runtime import pending
-from .._runtime.launch import HOT, NeedsData
-from .._runtime.value import Storage, Value, lazy_value, stored_value
-from .array import Array, make_view
+from .._runtime.launch import NeedsData
+from .._runtime.value import Value, lazy_value, new_storage, stored_value
+from .array import Array, get_layout, get_storage, make_view, operand
 from .record import MOST_FUSED_PIECES, context_of, defer
 
-#: What tracebacks and profilers call the generated code.
-FILE_NAME = "<baracuda_array recorder>"
-#: For each composite, settings and layouts: its calls so far, then its recorder, or None if it can have none.
-recorders: dict[tuple[Any, ...], int | Callable[..., Array] | None] = {}
-_scope = scope.get
+#: A composite is given a Recorder after this many calls.
+HOT = 16
+#: For each composite, settings and layouts: its calls so far, then its Recorder, or False if it can have none.
+recorders: Cache = Cache()
+
+
+class Recorder:
+    """The recipes that a composite makes, and the view of the last that it returns."""
+
+    __slots__ = ("layout", "offset", "recipes")
+
+    #: An operand is an encoded scalar and None, or a number and an offset. The arguments are numbered first.
+    recipes: list[tuple[Spec, list[tuple[Any, int | None]]]]
+    layout: Layout
+
+    def __init__(self, recipes: Sequence[Value], inputs: Sequence[Value | None], result: Array) -> None:
+        numbers = {value: number for number, value in enumerate([*inputs, *recipes])}
+        self.recipes = [(r.spec, [(numbers.get(item, item), start) for item, start in r.operands]) for r in recipes]
+        self.layout, self.offset = result._layout, result._offset
+
+    def record(self, arrays: tuple[Any, ...]) -> Array:
+        """The composite's result for these arrays."""
+        context = context_of(arrays[0]).plain
+        made: list[Any] = [None if x is None else operand(x) for x in arrays]
+        for spec, sources in self.recipes:
+            operands = tuple([(n, None) if at is None else (made[n][0], made[n][1] + at) for n, at in sources])
+            if len(made) + 1 < len(arrays) + len(self.recipes):
+                made.append((lazy_value(spec, operands, context), 0))
+        return make_view(get_storage(defer(spec, operands, context)), self.layout, self.offset)
 
 
 def replay(composite: Callable[..., Array], settings: tuple[Hashable, ...], *arrays: Array | None) -> Array:
@@ -36,29 +56,28 @@ def replay(composite: Callable[..., Array], settings: tuple[Hashable, ...], *arr
 
     Those must depend on the settings and the layouts alone. The first of `arrays` is not None, and gives the stream.
     """
-    if _scope() is None and not running_tapes and len(arrays) <= MOST_FUSED_PIECES:
-        key = (composite, settings, *[None if x is None else x._layout for x in arrays])
-        known = recorders.get(key, 0)
-        if callable(known):
-            return known(*arrays)
-        if known is not None:
-            bounded_put(recorders, key, known + 1 if known < HOT else _recorder(composite, settings, arrays))
+    if is_plain() and len(arrays) <= MOST_FUSED_PIECES:
+        key = (composite, settings, *[None if x is None else get_layout(x) for x in arrays])
+        known = recorders.get(key)
+        if type(known) is Recorder:
+            return known.record(arrays)
+        if known is not False:
+            calls = known or 0
+            recorders.put(key, calls + 1 if calls < HOT else _recorder(composite, settings, arrays) or False)
     return composite(*settings, *arrays)
 
 
 def placeholder(x: Array, address: int, context: Context) -> Array:
     """An array of the layout of `x`, which seems to be stored at `address`."""
-    buffer, storage = Buffer(), Storage()
+    buffer = Buffer()
     buffer.address, buffer.nbytes, buffer.stream, buffer.readers = address, 0, context.stream, ()
     buffer.shared = False
-    storage.nbytes = x._storage.nbytes
-    storage.hold(stored_value(buffer, context))
-    return make_view(storage, x._layout)
+    return make_view(new_storage(stored_value(buffer, context), x._storage.nbytes), x._layout)
 
 
 def _recorder(
     composite: Callable[..., Array], settings: Sequence[Any], arrays: Sequence[Array | None]
-) -> Callable[..., Array] | None:
+) -> Recorder | None:
     assert arrays[0] is not None
     context, recorded = context_of(arrays[0]).plain, list[Value]()
     if not context.limit:
@@ -71,28 +90,7 @@ def _recorder(
         return None
     finally:
         leave_scope(recorded)
-    inputs = {x._storage.value: number for number, x in enumerate(given) if x is not None}
+    inputs = [None if x is None else x._storage.value for x in given]
     recipes, leaves = pending.ancestry([result._storage.value])
     plain = recipes and leaves.issubset(inputs) and result._storage.value.faults is None
-    return _compile(recipes, inputs, len(arrays), result) if plain else None
-
-
-def _compile(recipes: Sequence[Value], inputs: dict[Value, int], count: int, result: Array) -> Callable[..., Array]:
-    """The function of `count` arrays that makes `recipes` again, and returns a view like `result` of the last."""
-    names = {value: f"s{number}" for value, number in inputs.items()}
-    lines = [f"s{number}, o{number} = x{number}._storage.value, x{number}._offset" for number in inputs.values()]
-    lines.append("context = s0.context.plain")
-    for number, value in enumerate(recipes):
-        operands = ""
-        for source, offset in value.operands:
-            start = f"o{inputs[source]} + {offset}" if source in inputs else offset
-            operands += f"({source!r}, None), " if offset is None else f"({names[source]}, {start}), "
-        names[value], make = ("x", "defer") if value is recipes[-1] else (f"v{number}", "lazy_value")
-        lines.append(f"{names[value]} = {make}(spec{number}, ({operands}), context)")
-    lines += [f"x._layout, x._offset = layout, {result._offset}", "return x"]
-    head = f"def recorder({', '.join(f'x{number}' for number in range(count))}):"
-    known: dict[str, Any] = {f"spec{number}": value.spec for number, value in enumerate(recipes)}
-    known |= {"lazy_value": lazy_value, "defer": defer, "layout": result._layout}
-    exec(compile("\n    ".join([head, *lines]), FILE_NAME, "exec"), known)
-    function: Callable[..., Array] = known.pop("recorder")
-    return function
+    return Recorder(recipes, inputs, result) if plain else None

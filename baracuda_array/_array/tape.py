@@ -241,7 +241,7 @@ def unbroadcast(x: Array) -> Array:
 
 def snapshot(value: Value, layout: Layout, offset: int = 0) -> Array:
     """A read-only array that shows these elements of `value` whatever is written later."""
-    storage = Storage()
+    storage = Storage()  # It does not own the value.
     # Only a tape looks at the storage beyond the view.
     marks = value.marks
     storage.value, storage.nbytes = value, next(iter(marks.values()))[1] if marks else offset + layout.reach[1]

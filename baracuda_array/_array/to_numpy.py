@@ -10,8 +10,8 @@ from .._core.dtypes import HostArray
 from .._core.host_memory import address_of, view_of
 from .._runtime.value import Storage
 from . import dlpack, dlpack_quirks, host_copy_policy
-from .array import Array, all_bytes, is_scalar
-from .transfer import host_layout, host_view, is_writable, to_host
+from .array import Array, all_bytes, is_scalar, is_writable
+from .transfer import host_layout, host_view, to_host
 
 
 class _Copy(NamedTuple):

@@ -11,6 +11,7 @@ from .._core.layout import Layout
 from .._core.scope import enter_scope, leave_scope
 from .._core.spec import Kind
 from .._fusion import schedule
+from .._fusion.graph import decode
 from .._planning.selection import counters
 from .._runtime import pending
 from .._runtime.launch import NeedsData
@@ -60,8 +61,7 @@ def _admit_real(recorded: Sequence[Value]) -> None:
         if any(source in traced or (source.buffer and source.buffer.address >= _SPAN) for source in sources):
             traced.add(value)
         else:
-            pending.registry.append(value.owner)
-            pending.flush_if_over_limit(value)
+            pending.admit(value)
 
 
 def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Trace:
@@ -109,7 +109,7 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     flags = {leaf.buffer.address for leaf in pending.ancestry(recorded)[1] if isinstance(leaf.buffer, Flag)}
     if any(isinstance(item, int) and item < _SPAN and item not in flags for item in data):
         raise ValueError(f"select: {name} uses an array that is not among its arguments")
-    stages, _ = schedule.stages(key, context.preferences)
+    stages, _ = schedule.stages(decode(key), context.preferences)
     if len(stages) > 1:
         raise ValueError(f"select: {name} is a composite of {len(stages)} plans here; `profile` shows them")
     counters.uses += 1

@@ -20,8 +20,8 @@ from .._core.scope import current_scope, resolve_context
 from .._runtime.claims import with_claim
 from .._runtime.launch import NeedsData, lock
 from .._runtime.pending import evaluate
-from .._runtime.value import Storage, stored_value
-from .array import MUTABLE, READ_ONLY, Array, make_view
+from .._runtime.value import new_storage, stored_value
+from .array import MUTABLE, READ_ONLY, Array, is_writable, make_view
 from .record import clone, context_of, join_pieces, new_empty, new_full
 from .tape import requires_grad, with_custom_vjp
 
@@ -37,15 +37,8 @@ def adopt(layout: Layout, address: int, owner: object, *, writable: bool) -> Arr
     """An array over another library's memory, which `owner` keeps valid."""
     context = resolve_context(layout.backend.default_context)
     low, high = layout.reach
-    storage = Storage()
-    storage.nbytes = high - low
-    storage.hold(stored_value(context.stream.adopt(address + low, high - low, owner), context, exported=True))
-    return make_view(storage, layout, -low, MUTABLE if writable else READ_ONLY)
-
-
-def is_writable(x: Array) -> bool:
-    """Whether assigning to `x` is allowed."""
-    return x._access != READ_ONLY and x._layout.distinct == x._layout.size
+    value = stored_value(context.stream.adopt(address + low, high - low, owner), context, exported=True)
+    return make_view(new_storage(value, high - low), layout, -low, MUTABLE if writable else READ_ONLY)
 
 
 def screen_host_data(data: Any, caller: str, depth: int = 0) -> Array | None:

@@ -1,4 +1,4 @@
-"""Applying a scalar op to arrays: promotion, broadcasting, and the fast paths that skip both on a cache hit."""
+"""Applying a scalar op to arrays: promotion, broadcasting, and the caches that skip both."""
 
 from __future__ import annotations
 
@@ -9,33 +9,21 @@ from typing import Any
 import numpy as np
 
 from .._core import dtypes, scalar_ops
-from .._core.dtypes import DType
+from .._core.cache import Cache
+from .._core.dtypes import QUICK_ENCODERS, DType
 from .._core.layout import Layout, broadcast_shapes, result_layout
+from .._core.native import Int
 from .._core.scalar_ops import ScalarOp
-from .._core.spec import Kind, Spec, make_spec
-from .array import Array, is_scalar
+from .._core.spec import Kind, Spec, specs
+from .array import Array, get_layout, is_scalar, operand
 from .checks import require
-from .record import clone, defer, record
+from .record import clone, record_operands
 from .transfer import OPERANDS, as_array, first_array
 
 _KIND_NAMES = {"b": "boolean", "i": "integer", "f": "real floating-point", "c": "complex"}
-_MOST_SIGNATURES = 2048
-
-
-def _add_signature(op: ScalarOp, operands: Sequence[Any], spec: Spec) -> None:
-    """Keep the op's Spec for a signature: the layout of each array operand and the type of each scalar.
-
-    The table has one level for each operand, which is quicker than making and hashing a tuple, and its count under
-    None. Empty results are left out, so that the fast paths need not look for them.
-    """
-    level = op.signatures
-    if level.get(None, 0) >= _MOST_SIGNATURES:
-        level.clear()
-    level[None] = level.get(None, 0) + 1
-    *path, last = [item._layout if type(item) is Array else type(item) for item in operands]
-    for key in path:
-        level = level.setdefault(key, {})
-    level[last] = spec
+#: The dtypes of the result and of the converted operands, by op and by the devices and dtypes of the operands.
+_promotions: Cache = Cache()
+_POWER = scalar_ops.pow
 
 
 def scalar_type(scalar: Any) -> type | DType | None:
@@ -61,8 +49,7 @@ def describe_kinds(op: ScalarOp) -> str:
     )
 
 
-def _resolve(op: ScalarOp, operands: Sequence[Any], caller: str) -> Spec:
-    layouts: list[Layout] = [item._layout for item in operands if isinstance(item, Array)]
+def _promote(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[DType, tuple[DType, ...]]:
     promoted = operands[1:] if op is scalar_ops.where else operands
     common, result = op.rule(common_dtype(promoted))
     targets = (dtypes.bool_,) * (len(operands) - len(promoted)) + (common,) * len(promoted)
@@ -72,43 +59,92 @@ def _resolve(op: ScalarOp, operands: Sequence[Any], caller: str) -> Spec:
     kinds = [dtypes.kind(item.dtype) if isinstance(item, Array | np.generic) else "" for item in operands]
     if op.cuda_expression("m") and common is dtypes.float64 and sorted(kinds) == ["i", "u"]:
         targets = tuple(dtypes.int64 if kind == "i" else dtypes.uint64 for kind in kinds)
-    shape = broadcast_shapes([layout.shape for layout in layouts], caller)
-    views = tuple(item._layout.broadcast(shape) if isinstance(item, Array) else None for item in operands)
-    return make_spec(Kind.MAP, op, result_layout(layouts[0].backend, result, shape, layouts), views, targets)
+    return result, targets
 
 
-def prepare(op: ScalarOp, operands: Sequence[Any], caller: str) -> tuple[Spec, list[Array | bytes]]:
-    """The Spec of an op on the user's operands, and the operands in the form that `record` takes."""
-    if op is scalar_ops.pow and (special := _special_power(*operands)):
-        op, operands = special, operands[:1]
-    elif op is scalar_ops.pow:
-        operands = operands[0], _check_exponent(operands[0], operands[1], caller)
-    spec: Any = op.signatures
+def _promotion_key(op: ScalarOp, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    key: list[Any] = [op]
+    for item in operands:
+        if type(item) is Array:
+            key.append(get_layout(item).backend)
+            key.append(get_layout(item).dtype)
+        else:
+            key.append(type(item))
+    return tuple(key)
+
+
+def _find_spec(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Spec | None:
+    """None unless the op has been applied to such dtypes before."""
+    if len(operands) == 2:
+        key: tuple[Any, ...] = op, _signature(operands[0]), _signature(operands[1])
+    else:
+        key = tuple([op] + [_signature(item) for item in operands])
+    spec: Spec | None = specs.get(key)
+    if spec is not None or (promotion := _promotions.get(_promotion_key(op, operands))) is None:
+        return spec
+    layout: Layout
+    layouts = [get_layout(item) for item in operands if type(item) is Array]
+    first: Layout = layouts[0]
+    shape = first.shape
+    for layout in layouts:
+        if layout.shape != shape:
+            shape = broadcast_shapes([other.shape for other in layouts], caller)
+            break
+    views = tuple([get_layout(item).broadcast(shape) if type(item) is Array else None for item in operands])
+    layout = result_layout(first.backend, promotion[0], shape, layouts)
+    return specs.put(key, Spec(Kind.MAP, op, layout, views, promotion[1]))
+
+
+def _signature(item: Any) -> object:
+    return get_layout(item) if type(item) is Array else type(item)
+
+
+def encode(scalar: Any, dtype: DType, caller: str) -> bytes:
+    """`dtypes.encode`, which is slower."""
     try:
-        for item in operands:
-            spec = spec[item._layout if type(item) is Array else type(item)]
-        return spec, [item if type(item) is Array else spec.encoders[i](item) for i, item in enumerate(operands)]
+        return QUICK_ENCODERS[dtype](scalar)
     except Exception:
-        pass  # The signature is new, or a scalar needs the careful encoder.
-    operands = as_arrays_or_scalars(operands, caller)
-    if not any(isinstance(item, Array) for item in operands):
-        # A NumPy scalar has a dtype, and a Python number must stay weak beside it.
-        strong = next((n for n, item in enumerate(operands) if isinstance(item, np.generic)), 0)
-        operands[strong] = as_array(operands[strong], caller)
-    spec = _resolve(op, operands, caller)
-    if spec.layout.size:
-        _add_signature(op, operands, spec)
+        pass  # The careful encoder has the last word.
+    return dtypes.encode(scalar, dtype, caller)
+
+
+def prepare(op: ScalarOp, operands: tuple[Any, ...], caller: str, prepared: list[Any]) -> Spec:
+    """The Spec of an op on the user's operands. Those go to `prepared`, in the form that a recipe has."""
+    if op is _POWER:
+        if special := _special_power(operands[0], operands[1]):
+            op, operands = special, operands[:1]
+        else:
+            operands = operands[0], _check_exponent(operands[0], operands[1], caller)
+    spec = _find_spec(op, operands, caller)
+    if spec is None:
+        operands = _with_an_array(operands, caller)
+        _promotions.put(_promotion_key(op, operands), _promote(op, operands, caller))
+        spec = _find_spec(op, operands, caller)
+        assert spec is not None
+    position: Int
     try:
-        return spec, [
-            item if isinstance(item, Array) else dtypes.encode(item, dtype, caller)
-            for item, dtype in zip(operands, spec.dtypes, strict=True)
-        ]
+        for position in range(len(operands)):
+            item = operands[position]
+            is_array: bool = type(item) is Array
+            prepared.append(operand(item) if is_array else (encode(item, spec.dtypes[position], caller), None))
+        return spec
     except OverflowError:
         if not op.cuda_expression("m") or dtypes.kind(spec.dtypes[0]) not in "iu":
             raise
     # An integer beyond the array's range compares with every element as an infinity does.
-    operands = [item if isinstance(item, Array) else math.inf if item > 0 else -math.inf for item in operands]
-    return prepare(op, operands, caller)
+    prepared.clear()
+    operands = tuple([item if isinstance(item, Array) else math.inf if item > 0 else -math.inf for item in operands])
+    return prepare(op, operands, caller, prepared)
+
+
+def _with_an_array(operands: Sequence[Any], caller: str) -> tuple[Any, ...]:
+    """Arrays and scalars, of which at least one is an array."""
+    converted = as_arrays_or_scalars(operands, caller)
+    if not any(isinstance(item, Array) for item in converted):
+        # A NumPy scalar has a dtype, and a Python number must stay weak beside it.
+        strong = next((n for n, item in enumerate(converted) if isinstance(item, np.generic)), 0)
+        converted[strong] = as_array(converted[strong], caller)
+    return tuple(converted)
 
 
 def as_arrays_or_scalars(operands: Sequence[Any], caller: str, like: Array | None = None) -> list[Any]:
@@ -135,7 +171,7 @@ def _check_exponent(base: Any, exponent: Any, caller: str) -> Any:
 
 def _special_power(base: Any, exponent: Any) -> ScalarOp | None:
     """The cheaper op for a scalar exponent, if it has one."""
-    if type(base) is Array and type(exponent) in (int, float) and base._layout.dtype in dtypes.FLOATS:
+    if type(base) is Array and type(exponent) in (int, float) and base.dtype in dtypes.FLOATS:
         return scalar_ops.FIXED_POWERS.get(exponent)
     if not isinstance(exponent, int | float | np.integer | np.floating) or not isinstance(base, Array | int):
         return None
@@ -149,8 +185,14 @@ def _special_power(base: Any, exponent: Any) -> ScalarOp | None:
 
 def apply(op: ScalarOp, *operands: Any, caller: str | None = None) -> Array:
     """Record `op`, whatever the operands. Errors name `caller`, or else the op."""
-    spec, prepared = prepare(op, operands, caller or op.name)
-    return record(spec, prepared)
+    return apply_to(op, operands, caller or op.name)
+
+
+def apply_to(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Array:
+    """`apply` for a tuple."""
+    prepared: list[Any] = []
+    spec = prepare(op, operands, caller, prepared)
+    return record_operands(spec, tuple(prepared))
 
 
 def _refuse_options(op: ScalarOp, *rest: Any) -> Array:
@@ -159,57 +201,42 @@ def _refuse_options(op: ScalarOp, *rest: Any) -> Array:
 
 def make_unary(op: ScalarOp, with_options: Callable[..., Array] = _refuse_options) -> Callable[..., Array]:
     """`apply` for an op of one operand. `with_options` gets op, operands, out, where and dtype if any is set."""
-    table = op.signatures
+    name = op.name
 
-    # Keyword-only parameters would keep CPython from specialising the call.
     def function(x: Any, /, out: Array | None = None, where: Any = True, dtype: Any = None) -> Array:
         if out is not None or where is not True or dtype is not None:
             return with_options(op, (x,), out, where, dtype)
-        if type(x) is Array and (spec := table.get(x._layout)) is not None:
-            value = x._storage.value
-            return defer(spec, ((value, x._offset),), value.context)
-        return apply(op, x)
+        return apply_to(op, (x,), name)
 
     return function
 
 
-def make_binary(
-    op: ScalarOp, with_options: Callable[..., Array] = _refuse_options, *, operator: bool = False
-) -> Callable[..., Array]:
-    """`make_unary` for two operands. An `operator` returns NotImplemented for an operand that we do not know."""
-    table = op.signatures
-    # The value of a scalar exponent decides which op is recorded, and integer exponents must be checked.
-    by_type = op is not scalar_ops.pow
+def make_binary(op: ScalarOp, with_options: Callable[..., Array] = _refuse_options) -> Callable[..., Array]:
+    """`make_unary` for two operands."""
+    name = op.name
 
     def function(x1: Any, x2: Any, /, out: Array | None = None, where: Any = True, dtype: Any = None) -> Array:
         if out is not None or where is not True or dtype is not None:
             return with_options(op, (x1, x2), out, where, dtype)
-        spec = None
-        operands: tuple[Any, ...]
-        try:
-            first = x1._storage.value
-            if type(x2) is Array:
-                operands = (first, x1._offset), (x2._storage.value, x2._offset)
-                spec = table[x1._layout][x2._layout]
-                if not by_type and spec.layout.dtype.kind == "i":
-                    spec = None
-            elif by_type:
-                found = table[x1._layout][type(x2)]
-                operands = (first, x1._offset), (found.encoders[1](x2), None)
-                spec = found
-        except Exception:
-            pass  # `x1` is no array, the signature is new, or the scalar needs the careful encoder.
-        if spec is not None:
-            return defer(spec, operands, first.context)
-        if operator and not _accepts_operand(op, x1, x2):
-            return _delegate_to(x2, op, x1)  # type: ignore[no-any-return]
-        return apply(op, x1, x2)
+        return apply_to(op, (x1, x2), name)
+
+    return function
+
+
+def make_operator(op: ScalarOp) -> Callable[[Array, Any], Any]:
+    """The operator for `array <op> other`."""
+    name = op.name
+
+    def function(x: Array, other: Any, /) -> Any:
+        return apply_to(op, (x, other), name) if _accepts_operand(op, x, other) else _delegate_to(other, op, x)
 
     return function
 
 
 def _accepts_operand(op: ScalarOp, x: Array, other: Any) -> bool:
     """Whether an operator of `x` takes `other`. An integer scalar leaves a list to Python, which repeats it."""
+    if type(other) is Array or type(other) is float or type(other) is int:
+        return True
     if op is scalar_ops.multiply and isinstance(other, list | tuple):
         return not (is_scalar(x) and x.dtype.kind in "iu")
     return isinstance(other, OPERANDS)
@@ -226,20 +253,12 @@ def _delegate_to(other: Any, op: ScalarOp, x: Array) -> Any:
     return apply(op, x, other) if answer is NotImplemented else answer
 
 
-def make_reflected(op: ScalarOp) -> Callable[[Array, Any], Array]:
+def make_reflected(op: ScalarOp) -> Callable[[Array, Any], Any]:
     """The operator for `other <op> array`."""
-    table, is_power = op.signatures, op is scalar_ops.pow
+    name = op.name
 
-    def function(x: Array, other: Any, /) -> Array:
-        try:
-            spec = table[type(other)][x._layout]
-            scalar = spec.encoders[0](other)
-        except Exception:
-            spec = None
-        if spec is None or (is_power and spec.layout.dtype.kind == "i"):
-            return apply(op, other, x) if _accepts_operand(op, x, other) else NotImplemented
-        value = x._storage.value
-        return defer(spec, ((scalar, None), (value, x._offset)), value.context)
+    def function(x: Array, other: Any, /) -> Any:
+        return apply_to(op, (other, x), name) if _accepts_operand(op, x, other) else NotImplemented
 
     return function
 

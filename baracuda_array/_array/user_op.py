@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core import dtypes as types
-from .._core import scalar_ops
+from .._core import scalar_ops, trees
 from .._core.arguments import check_callable
 from .._core.backend import Backend
 from .._core.dtypes import DType, DTypeLike, HostArray
@@ -16,10 +16,10 @@ from .._core.layout import broadcasts_to, layout_of
 from .._core.scalar_ops import ScalarOp, UserCode
 from .._core.spec import Spec
 from .array import Array, ArrayLike, broadcast_view
-from .record import cast, context_of, new_full, record, to_compute_dtype
+from .record import cast, context_of, new_full, record_operands, to_compute_dtype
 from .tape import requires_grad, with_custom_vjp
 from .transfer import OPERANDS
-from .ufuncs import apply, prepare
+from .ufuncs import apply, as_arrays_or_scalars, prepare
 
 Derivative: TypeAlias = Callable[..., ArrayLike]
 
@@ -113,24 +113,21 @@ class ElementwiseOp:
         name, arguments = self.__name__, self._arguments
         if len(operands) != len(arguments):
             raise TypeError(f"{name}: it takes the operands ({', '.join(arguments)}), got {len(operands)}")
-        spec, prepared = prepare(self._op, operands, name)
+        prepared: list[Any] = []
+        spec = prepare(self._op, operands, name, prepared)
         if (use := (spec.layout.backend, spec.dtypes[0])) not in self._checked:
             spec.layout.backend.check_user_op(self._op, spec.dtypes[0])
             self._checked.add(use)
-        if self._partials and requires_grad(*prepared) and spec.layout.size and types.kind(spec.layout.dtype) in "fc":
-            return self._record_with_vjp(spec, prepared)
-        return record(spec, prepared)
+        is_inexact = spec.layout.size > 0 and types.kind(spec.layout.dtype) in "fc"
+        if self._partials and is_inexact and requires_grad(*trees.tree_leaves(operands)):
+            return self._record_with_vjp(spec, operands)
+        return record_operands(spec, tuple(prepared))
 
-    def _record_with_vjp(self, spec: Spec, prepared: Sequence[Array | bytes]) -> Array:
-        shape, dtype = spec.layout.shape, spec.dtypes[0]
-        home = next(context_of(item) for item in prepared if isinstance(item, Array))
+    def _record_with_vjp(self, spec: Spec, given: Sequence[Any]) -> Array:
+        shape, dtype, given = spec.layout.shape, spec.dtypes[0], as_arrays_or_scalars(given, self.__name__)
+        home = next(context_of(item) for item in given if isinstance(item, Array))
         single = layout_of(spec.layout.backend, dtype, ())
-        operands = [
-            cast(item, dtype)
-            if isinstance(item, Array)
-            else new_full(single, np.frombuffer(item, dtype)[0].item(), self.__name__, home)
-            for item in prepared
-        ]
+        operands = [cast(x, dtype) if isinstance(x, Array) else new_full(single, x, self.__name__, home) for x in given]
         inputs = [broadcast_view(x, shape) for x in operands]
         return with_custom_vjp(self.__name__, inputs, lambda: ([self(*operands)], operands), self._backward)[0]
 

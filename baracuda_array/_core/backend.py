@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from .cache import intern
 from .dtypes import DType, HostArray
+from .native import Int
 from .preferences import DEFAULT_PREFERENCES, Preferences
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Buffer:
     __slots__ = ("address", "nbytes", "readers", "shared", "stream")
 
     address: int
-    nbytes: int
+    nbytes: Int
     #: The stream that wrote last.
     stream: StreamImpl
     #: Other streams that have read since then.
@@ -50,10 +51,11 @@ class Buffer:
 
     def write_on(self, stream: StreamImpl) -> None:
         """Order the next work on `stream` after every read and write so far."""
-        for other in (self.stream, *self.readers):
-            if other is not stream:
-                stream.wait(other)
-        self.stream, self.readers = stream, ()
+        if stream is not self.stream or self.readers:
+            for other in (self.stream, *self.readers):
+                if other is not stream:
+                    stream.wait(other)
+            self.stream, self.readers = stream, ()
 
 
 class Timer(abc.ABC):
@@ -188,13 +190,22 @@ COST_LIMIT = 128
 class Context:
     """A stream with preferences. Ops fuse only with ops of the same context. Get one from `StreamImpl.context`."""
 
-    __slots__ = ("__weakref__", "limit", "on_host", "plain", "preferences", "stream")
+    __slots__ = ("__weakref__", "cost_unit", "limit", "on_host", "plain", "preferences", "resizes", "stream")
+
+    #: Whether work is done by the call that asks for it. Its recipes are then private to their threads.
+    on_host: bool
+    #: The context of an op on this context's results when no `with` block is open.
+    plain: Context
+    #: The cost up to which a recipe waits; zero launches every op at its call.
+    limit: Int
+    cost_unit: Int
+    #: Whether a schedule may be adapted to other sizes. Its sums can then run in another order than a new one's.
+    resizes: bool
 
     def __init__(self, stream: StreamImpl, preferences: Preferences) -> None:
+        backend = stream.backend
         self.stream, self.preferences = stream, preferences
-        #: Whether work is done by the call that asks for it. Its recipes are then private to their threads.
-        self.on_host = stream.backend.host_memory
-        #: The context of an op on this context's results when no `with` block is open.
-        self.plain: Context = self if preferences is DEFAULT_PREFERENCES else stream.context(DEFAULT_PREFERENCES)
-        #: The cost up to which a recipe waits; zero launches every op at its call.
-        self.limit = COST_LIMIT if preferences.fuse and stream.backend.defers(preferences) else 0
+        self.on_host, self.cost_unit = backend.host_memory, backend.cost_unit
+        self.plain = self if preferences is DEFAULT_PREFERENCES else stream.context(DEFAULT_PREFERENCES)
+        self.limit = COST_LIMIT if preferences.fuse and backend.defers(preferences) else 0
+        self.resizes = not (backend.runs_numpy or preferences.deterministic)

@@ -1,22 +1,56 @@
-"""Bounded caches, which are plain dictionaries for the sake of their fast look-up, and weak tables."""
+"""Bounded caches, and weak tables."""
 
 import threading
 import weakref
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from . import forking
+from .native import Int
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-def bounded_put(cache: dict[K, V], key: K, value: V, capacity: int = 4096) -> V:
-    """Insert and return `value`, first dropping the older half of a full cache."""
-    if len(cache) >= capacity:
-        for old in list(cache)[: capacity // 2 + 1]:
-            cache.pop(old, None)
-    cache[key] = value
-    return value
+class Cache:
+    """A table that keeps at least the `capacity` entries that were used last, and at most twice as many.
+
+    Entries go to the young generation when they are put or found. When that is full, it replaces the old one. Threads
+    that race can lose an entry, and nothing worse.
+    """
+
+    __slots__ = ("capacity", "old", "young")
+
+    capacity: Int
+    young: dict[Any, Any]
+    old: dict[Any, Any]
+
+    def __init__(self, capacity: int = 4096) -> None:
+        self.capacity = capacity
+        self.clear()
+
+    def get(self, key: Any) -> Any:
+        """The value for `key`, or None."""
+        value = self.young.get(key)
+        if value is None and self.old:
+            value = self.old.pop(key, None)
+            if value is not None:
+                self.put(key, value)
+        return value
+
+    def put(self, key: Any, value: V) -> V:
+        """Insert and return `value`, which is not None."""
+        if len(self.young) >= self.capacity:
+            self.old, self.young = self.young, {}
+        self.young[key] = value
+        return value
+
+    def clear(self) -> None:
+        """Drop every entry."""
+        self.young, self.old = {}, {}
+
+    def values(self) -> list[Any]:
+        """Those of all the entries."""
+        return list((self.old | self.young).values())
 
 
 #: Reentrant, since the garbage collector can run any destructor while it is held.

@@ -115,16 +115,15 @@ def encode(scalar: Scalar, dtype: DType, caller: str) -> bytes:
         raise type(error)(f"{caller}: cannot convert {scalar!r} to {dtype}") from None
 
 
-def quick_encoder(dtype: DType) -> Callable[[Scalar], bytes]:
-    """A faster `encode` for the usual values. It may raise for any value; `encode` then has the last word."""
-    return _struct_encoder(dtype) if dtype in _STRUCT_CODES else lambda scalar: encode(scalar, dtype, "")
-
-
 @functools.cache
 def _struct_encoder(dtype: DType) -> Callable[[Scalar], bytes]:
     return struct.Struct("=" + _STRUCT_CODES[dtype]).pack
 
 
+#: A faster `encode` for each dtype. It may raise for any value; `encode` then has the last word.
+QUICK_ENCODERS: dict[DType, Callable[[Scalar], bytes]] = {
+    d: _struct_encoder(d) if d in _STRUCT_CODES else functools.partial(encode, dtype=d, caller="") for d in ALL
+}
 HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 

@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .cache import bounded_put
+from .cache import Cache
 from .dtypes import DType
+from .native import Int
 
 if TYPE_CHECKING:
     from .backend import Backend
@@ -36,20 +37,68 @@ class Layout:
     are only usually the same object: where the answer matters, use `matches`.
     """
 
-    __slots__ = ("backend", "dense", "distinct", "dtype", "nbytes", "reach", "shape", "size", "strides")
+    __slots__ = (
+        "_compact", "_sizes", "backend", "dense", "distinct", "dtype", "high", "itemsize", "low", "nbytes", "shape",
+        "size", "strides",
+    )  # fmt: skip
+
+    shape: Shape
+    strides: Strides
+    size: Int
+    itemsize: Int
+    nbytes: Int
+    #: Whether the elements fill one block of memory, upwards from the first, in some order of axes.
+    dense: bool
+    #: The number of elements, not counting the repeats that broadcasting and sliding windows make.
+    distinct: Int
+    #: The range of bytes touched, relative to the first element.
+    low: Int
+    high: Int
+    _compact: Layout | None
+    _sizes: tuple[int, ...] | None
 
     def __init__(self, backend: Backend, dtype: DType, shape: Shape, strides: Strides) -> None:
-        check_size(shape, dtype)
         self.backend, self.dtype, self.shape, self.strides = backend, dtype, shape, strides
-        self.size = math.prod(shape)
-        self.nbytes = self.size * dtype.itemsize
-        #: Whether the elements fill one block of memory, upwards from the first, in some order of axes.
-        self.dense = not self.size or strides == dense_strides(shape, memory_order(strides))
-        #: The number of elements, not counting the repeats that broadcasting and sliding windows make.
-        self.distinct = self.size if self.dense else _distinct(shape, strides)
-        steps = [stride * (n - 1) * dtype.itemsize for n, stride in zip(shape, strides, strict=True)]
-        #: The range of bytes touched, relative to the first element.
-        self.reach = (sum(s for s in steps if s < 0), sum(s for s in steps if s > 0) + dtype.itemsize)
+        self._compact = self._sizes = None
+        self._measure()
+
+    def _measure(self) -> None:
+        size: Any = 1
+        for n in self.shape:
+            size *= n
+        if not size or size >> 58 or len(self.shape) > MAX_AXES:
+            check_size(self.shape, self.dtype)
+        self.size, self.itemsize = size, self.dtype.itemsize
+        self.nbytes, self.low, self.high = self.size * self.itemsize, 0, self.itemsize
+        self.dense, self.distinct = True, 1
+        span: Int = 1
+        for axis in reversed(memory_order(self.strides)):
+            length: Int = self.shape[axis]
+            stride: Int = self.strides[axis]
+            if length > 1:
+                self.dense = self.dense and stride == span
+                reach: Int = abs(stride) * (length - 1)
+                self.low -= reach * self.itemsize * (stride < 0)
+                self.high += reach * self.itemsize * (stride > 0)
+                # An axis whose step falls inside the span of the quicker axes repeats some of their elements.
+                if abs(stride) >= span:
+                    self.distinct *= length
+                elif stride:
+                    self.distinct = min(self.distinct * length - 1, span + reach)
+                span += reach
+        if not self.size:
+            self.dense, self.distinct = True, 0
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """`low` and `high`."""
+        return self.low, self.high
+
+    def sizes(self) -> tuple[int, ...]:
+        """All the numbers that the fuser reads."""
+        if self._sizes is None:
+            self._sizes = (self.size, self.distinct, *self.shape, *self.strides)
+        return self._sizes
 
     def matches(self, other: Layout) -> bool:
         """Whether both place the same elements at the same offsets."""
@@ -67,53 +116,66 @@ class Layout:
 
     def compact(self, dtype: DType | None = None) -> Layout:
         """The layout of a fresh copy, which keeps this view's order of axes in memory."""
-        if self.dense and (dtype is None or dtype is self.dtype):
+        if dtype is not None and dtype is not self.dtype:
+            return result_layout(self.backend, dtype, self.shape, [self])
+        if self.dense:
             return self
-        return result_layout(self.backend, self.dtype if dtype is None else dtype, self.shape, [self])
+        if self._compact is None:
+            self._compact = result_layout(self.backend, self.dtype, self.shape, [self])
+        return self._compact
 
 
-def _distinct(shape: Shape, strides: Strides) -> int:
-    """An axis whose step falls inside the span of the quicker axes counts as repeating some of their elements."""
-    count = span = 1
-    for step, n in sorted((abs(stride), n) for n, stride in zip(shape, strides, strict=True) if stride):
-        count = count * n if step >= span else min(count * n - 1, span + step * (n - 1))
-        span += step * (n - 1)
-    return count
-
-
-_layouts: dict[tuple[Any, ...], Layout] = {}
+_layouts: Cache = Cache(1 << 14)
 
 
 def layout_of(backend: Backend, dtype: DType, shape: Shape, strides: Strides | None = None) -> Layout:
     """The interned layout, row-major by default. An axis of length one always gets stride zero."""
     key = (backend, dtype, shape, strides)
-    layout = _layouts.get(key)
+    layout: Layout | None = _layouts.get(key)
     if layout is None:
-        if strides is None or 0 in shape:
+        normal = strides
+        if normal is None or 0 in shape:
             normal = dense_strides(shape)
-        else:
-            normal = tuple(stride if n > 1 else 0 for n, stride in zip(shape, strides, strict=True))
-        layout = Layout(backend, dtype, shape, normal) if normal == strides else layout_of(*key[:3], normal)
-        bounded_put(_layouts, key, layout)
+        elif 1 in shape:
+            normal = tuple([stride if n > 1 else 0 for n, stride in zip(shape, normal, strict=True)])
+        made = Layout(backend, dtype, shape, normal) if normal == strides else layout_of(backend, dtype, shape, normal)
+        layout = _layouts.put(key, made)
     return layout
 
 
 def result_layout(backend: Backend, dtype: DType, shape: Shape, operands: Iterable[Layout]) -> Layout:
     """A dense layout in the order of axes that the full-size operands agree on, else row-major."""
-    size = math.prod(shape)
-    votes = {dense_strides(shape, memory_order(o.broadcast(shape).strides)) for o in operands if o.distinct == size}
-    return layout_of(backend, dtype, shape, votes.pop() if len(votes) == 1 else None)
+    strides: Strides | None = None
+    operand: Layout
+    for operand in operands:
+        view = operand.broadcast(shape)
+        if operand.distinct == view.size:
+            vote = view.strides if view.dense else dense_strides(shape, memory_order(view.strides))
+            if strides is not None and vote != strides:
+                return layout_of(backend, dtype, shape)
+            strides = vote
+    return layout_of(backend, dtype, shape, strides)
 
 
-def memory_order(strides: Strides) -> list[int]:
+def memory_order(strides: Sequence[int]) -> list[int]:
     """The axes from the slowest-moving to the fastest."""
-    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+    order: list[int] = []
+    axis: Int
+    for axis in range(len(strides)):
+        place: Int = axis
+        while place and abs(strides[order[place - 1]]) < abs(strides[axis]):
+            place -= 1
+        order.insert(place, axis)
+    return order
 
 
-def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
+def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> Strides:
     """Strides that pack `shape` with its axes in `order`, row-major by default."""
-    strides, step = [0] * len(shape), 1
-    for axis in reversed(range(len(shape)) if order is None else order):
+    strides = [0] * len(shape)
+    step: Any = 1
+    position: Int
+    for position in range(len(shape if order is None else order) - 1, -1, -1):
+        axis: Int = position if order is None else order[position]
         if shape[axis] > 1:
             strides[axis] = step
             step *= shape[axis]
@@ -170,12 +232,16 @@ def merge_axes(shape: Shape, *strides: Strides) -> list[tuple[int, ...]]:
 
 def broadcast_shapes(shapes: Sequence[Shape], caller: str) -> Shape:
     """The shape to which all of `shapes` broadcast."""
-    result = [1] * max(map(len, shapes), default=0)
-    for shape in shapes:
-        for axis, n in enumerate(shape, len(result) - len(shape)):
+    result: list[int] = []
+    shape: Shape
+    axis: Int
+    for given in shapes:
+        shape = tuple(given)
+        result[:0] = [1] * (len(shape) - len(result))
+        for axis in range(-len(shape), 0):
             if result[axis] == 1:
-                result[axis] = n
-            elif n not in (1, result[axis]):
+                result[axis] = shape[axis]
+            elif shape[axis] != 1 and shape[axis] != result[axis]:
                 raise ValueError(
                     f"{caller}: shapes {' and '.join(map(str, shapes))} could not be broadcast together; "
                     "counted from the last axis, lengths must be equal or 1"

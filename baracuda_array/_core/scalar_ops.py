@@ -107,8 +107,6 @@ class ScalarOp:
     derivative: tuple[Derivative | None, ...] = ()
     #: Takes the place of the expressions in `cuda`.
     user_code: UserCode | None = None
-    #: The Specs that `_array/ufuncs.py` has worked out. They refer to the op, so any other home would keep it alive.
-    signatures: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def with_derivatives(self, *derivative: Derivative | None) -> "ScalarOp":
         """This op with these derivatives."""

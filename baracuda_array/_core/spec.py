@@ -4,8 +4,8 @@ import enum
 from collections.abc import Hashable
 from typing import Any, cast
 
-from .cache import bounded_put
-from .dtypes import DType, quick_encoder
+from .cache import Cache
+from .dtypes import DType
 from .layout import Layout
 
 
@@ -34,27 +34,27 @@ class Kind(enum.Enum):
 
 
 class Spec:
-    """Everything about one recorded op except its data. Interned by `make_spec`, and hashed by identity."""
+    """Everything about one recorded op except its data. It is hashed by identity, and found in `specs`."""
 
-    __slots__ = ("dtypes", "eager", "encoders", "inputs", "kind", "layout", "op", "params")
+    __slots__ = ("dtypes", "eager", "inputs", "kind", "layout", "op", "params", "structure")
+
+    #: Of the result, always dense.
+    layout: Layout
+    #: The view through which each operand is read; None for a Python scalar.
+    inputs: tuple[Layout | None, ...]
+    #: The dtype to which each operand is converted first.
+    dtypes: tuple[DType, ...]
+    #: Whether the op launches at its call.
+    eager: bool
+    #: Once it is known, the token that this shares with the Specs that differ from it only in their sizes.
+    structure: object
 
     def __init__(
         self, kind: Kind, op: Any, layout: Layout, inputs: tuple[Layout | None, ...], dtypes: tuple[DType, ...],
-        params: Any,
+        params: Any = None,
     ) -> None:  # fmt: skip
-        self.kind, self.op, self.params = kind, op, params
-        #: Of the result, always dense.
-        self.layout = layout
-        #: The view through which each operand is read; None for a Python scalar.
-        self.inputs = inputs
-        #: The dtype to which each operand is converted first.
-        self.dtypes = dtypes
-        #: Whether the op launches at its call.
-        self.eager = kind is Kind.CALL
-        #: For each scalar operand, the quick way to encode it.
-        self.encoders: list[Any] = [
-            None if view else quick_encoder(dtype) for view, dtype in zip(inputs, dtypes, strict=True)
-        ]
+        self.kind, self.op, self.layout, self.inputs, self.dtypes = kind, op, layout, inputs, dtypes
+        self.params, self.eager, self.structure = params, kind is Kind.CALL, None
 
     @property
     def name(self) -> str:
@@ -64,7 +64,8 @@ class Spec:
 
 #: The Spec of a value that no recorded op has made. It has no layout.
 INPUT = Spec(Kind.INPUT, None, cast(Layout, None), (), (), None)
-_specs: dict[tuple[Any, ...], Spec] = {}
+#: By all their fields, or by the arguments of a call that would work those out.
+specs: Cache = Cache(1 << 14)
 
 
 def make_spec(
@@ -73,4 +74,5 @@ def make_spec(
 ) -> Spec:  # fmt: skip
     """The interned Spec."""
     key = (kind, op, layout, inputs, dtypes, params)
-    return _specs.get(key) or bounded_put(_specs, key, Spec(*key))
+    spec: Spec | None = specs.get(key)
+    return specs.put(key, Spec(kind, op, layout, inputs, dtypes, params)) if spec is None else spec

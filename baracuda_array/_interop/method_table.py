@@ -2,14 +2,15 @@
 
 import math
 import operator
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .._array import dlpack, printing
 from .._array.array import Array, match_scalarness
+from .._array.assign import make_in_place
 from .._array.record import as_viewable, clone
 from .._array.to_numpy import to_numpy
-from .._array.ufuncs import make_binary, make_reflected, make_unary
+from .._array.ufuncs import make_operator, make_reflected, make_unary
 from .._backends.devices import Device
 from .._core import scalar_ops as ops
 from .._primitives.gather_scatter.indexing import get_item, set_item
@@ -70,9 +71,9 @@ METHODS: dict[str, Any] = {
     "view": views.view,
     # Operators.
     **{f"__{name}__": make_unary(op) for name, op in _UNARY.items()},
-    **{f"__{name}__": make_binary(op, operator=True) for name, op in (_COMPARISONS | _ARITHMETIC).items()},
+    **{f"__{name}__": make_operator(op) for name, op in (_COMPARISONS | _ARITHMETIC).items()},
     **{f"__r{name}__": make_reflected(op) for name, op in _ARITHMETIC.items()},
-    **{f"__i{name}__": operators.make_in_place(op, name) for name, op in _ARITHMETIC.items()},
+    **{f"__i{name}__": make_in_place(op, name) for name, op in _ARITHMETIC.items()},
     "__matmul__": operators.make_operator(matmul),
     "__rmatmul__": operators.make_reflected_operator(matmul),
     "__imatmul__": operators.make_operator(operators.matmul_in_place),
@@ -124,7 +125,8 @@ def attach_methods(package: ModuleType) -> None:
     for name, method in METHODS.items():
         # Tracebacks and profiles show the name of the code.
         method.__name__, method.__qualname__ = name, f"Array.{name}"
-        method.__code__ = method.__code__.replace(co_name=name)
+        if isinstance(method, FunctionType):
+            method.__code__ = method.__code__.replace(co_name=name)
     public = {name: getattr(package, name) for name in FUNCTIONS}
     for name, member in (public | METHODS | PROPERTIES).items():
         setattr(Array, name, member)

@@ -1,12 +1,11 @@
 """Array's operators that are more than a scalar op, and its conversions to Python's numbers."""
 
 import cmath
-import operator
 from collections.abc import Callable
 from typing import Any
 
 from .._array.array import Array, is_scalar, match_scalarness
-from .._array.assign import apply_in_place, assign, check_result_fits
+from .._array.assign import assign, check_result_fits
 from .._array.record import clone
 from .._array.reduce import reduce
 from .._array.streams import Stream
@@ -14,15 +13,8 @@ from .._array.tape import requires_grad
 from .._array.transfer import OPERANDS, copy_to_device, to_host
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes, reduce_ops
-from .._core import scalar_ops as ops
 from .._primitives.matmul.op import matmul
 from .._standard import elementwise
-
-
-def make_in_place(op: ops.ScalarOp, name: str) -> Callable[[Array, Any], Array]:
-    """The operator `x <op>= other`. For a scalar it is `x = x <op> other`, by the operator that Python calls `name`."""
-    plain = getattr(operator, f"__{name}__")
-    return lambda x, other, /: plain(x, other) if is_scalar(x) else apply_in_place(op, x, other)
 
 
 def hash_scalar(x: Array, /) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._array.array import Array, as_mutable, is_scalar
+from .._array.array import Array, as_mutable, is_scalar, is_writable
 from .._array.tape import check_no_grad
-from .._array.transfer import host_view, is_writable, to_host
+from .._array.transfer import host_view, to_host
 from .._backends.devices import Device, default_backend
 from .._core import dtypes
 from .._core.layout import memory_order

@@ -1,6 +1,5 @@
 """The paths under which pickle stores our functions and classes, as it does for a model that holds one."""
 
-import inspect
 import sys
 from types import ModuleType
 
@@ -21,12 +20,17 @@ _FORMER_MODULES = {
 }
 
 
+def _is_function(item: object) -> bool:
+    """A compiled one is not of Python's type."""
+    return hasattr(item, "__code__")
+
+
 def publish(package: ModuleType) -> None:
     """Have each public function stored under its public path, which lasts, and let the former paths load."""
     submodules = [item for name in package.__all__ if isinstance(item := getattr(package, name), ModuleType)]
     for namespace in (package, *submodules):
         public = {name: getattr(namespace, name) for name in namespace.__all__}
-        for item in filter(inspect.isfunction, public.values()):
+        for item in filter(_is_function, public.values()):
             is_private = item.__module__.startswith(package.__name__) and "._" in item.__module__
             if is_private and item is public.get(item.__qualname__):
                 item.__module__ = namespace.__name__

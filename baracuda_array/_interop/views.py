@@ -6,13 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from .._array.array import Array, ArrayLike, alignment, all_bytes, as_read_only, broadcast_view, is_scalar, make_view
+from .._array.array import (
+    Array,
+    ArrayLike,
+    alignment,
+    all_bytes,
+    as_read_only,
+    broadcast_view,
+    is_scalar,
+    is_writable,
+    make_view,
+)
 from .._array.assign import assign, check_writable
 from .._array.dlpack import canonical_strides
 from .._array.outputs import is_contiguous
 from .._array.record import clone, context_of, flatten, new_full, reshape_to
 from .._array.tape import check_no_grad
-from .._array.transfer import is_writable
 from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike, HostArray
 from .._core.layout import Shape, Strides, layout_of

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._array.arguments import require_ndim
-from .._array.array import Array, ArrayLike, as_read_only, permute, view
+from .._array.array import Array, ArrayLike, as_read_only, is_writable, permute, view
 from .._array.slicing import cut
-from .._array.transfer import as_array, is_writable, screen_host_data
+from .._array.transfer import as_array, screen_host_data
 from .._core.arguments import as_axes, as_axis, as_count, as_integer, as_integers, as_shape
 from .._core.layout import Axes
 from .._standard.manipulation import atleast_nd, flip, moveaxis

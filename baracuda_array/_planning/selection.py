@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from .._core.backend import Backend
-from .._core.cache import bounded_put
+from .._core.cache import Cache
 from .._core.preferences import Preferences
 from .._core.profiling import Candidate
 from .op import Op
@@ -13,14 +13,15 @@ from .plan import Algorithm, Declined, Descriptor, Plan
 
 @dataclasses.dataclass(slots=True)
 class Counters:
-    """How often a plan has been selected by hand or launched, and how many plans had to be built."""
+    """How often a plan has been selected by hand, and how many plans had to be built."""
 
     uses: int = 0
     misses: int = 0
 
 
 counters = Counters()
-plans: dict[tuple[Op, Backend, Descriptor, Preferences], Plan] = {}
+#: By op, device, descriptor and preferences.
+plans = Cache()
 
 
 def algorithms_on(op: Op, backend: Backend) -> list[Algorithm]:
@@ -31,10 +32,10 @@ def algorithms_on(op: Op, backend: Backend) -> list[Algorithm]:
 def select(op: Op, backend: Backend, descriptor: Descriptor, preferences: Preferences) -> Plan:
     """The cached plan for `descriptor`."""
     key = (op, backend, descriptor, preferences)
-    plan = plans.get(key)
+    plan: Plan | None = plans.get(key)
     if plan is None:
         try:
-            plan = bounded_put(plans, key, build(*key))
+            plan = plans.put(key, build(*key))
         except Declined as reason:
             raise ValueError(f"{op.name}: no algorithm can run this on {backend.name}: {reason}") from None
         counters.misses += 1

@@ -66,7 +66,7 @@ class GeneratorBase:
     _state: State
 
 
-_encode = dtypes.quick_encoder(uint64)
+_encode = dtypes.QUICK_ENCODERS[uint64]
 
 
 @functools.lru_cache(maxsize=1024)

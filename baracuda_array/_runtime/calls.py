@@ -31,8 +31,8 @@ def call(
 
     def launch(*_: object) -> None:
         # A storage that is written may have moved to a new buffer, and all its regions must follow.
-        for storage, _layout, _offset in mutated:
-            values[storage] = storage.value
+        for region in mutated:
+            values[region.storage] = region.storage.value
         data = [
             writes.address_for_reading(values[item.storage], context) + item.offset if type(item) is Region else item
             for item in operands

@@ -6,16 +6,19 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .._core import background, forking
-from .._core.backend import StreamImpl
-from .._core.cache import bounded_put
-from .._core.scope import current_scope, scope
-from .._core.spec import Kind, Spec
+from .._core import background, forking, profiling
+from .._core.backend import Buffer, Context
+from .._core.cache import Cache
+from .._core.native import Int
+from .._core.scope import is_tracing
+from .._core.spec import Kind
 from .._fusion import schedule
-from .._fusion.schedule import Schedule
+from .._fusion.graph import decode
+from . import templates
 from .claims import with_claim
 from .dispatch import dispatch
-from .shortcut import shortcut
+from .steps import Step, Steps
+from .templates import Template
 from .value import Value
 from .walk import OtherContext, walk
 
@@ -23,17 +26,12 @@ from .walk import OtherContext, walk
 #: during the host's work, which takes `claims` instead.
 lock = forking.held_across_fork(threading.RLock())
 
-schedules: dict[tuple[Any, ...], Schedule] = {}
-#: The latest hot schedule for each (Spec, cost) of a target. The cost is a cheap sign of what lies behind it.
-shortcuts: dict[tuple[Spec, int], Callable[[Value], bool]] = {}
-#: At this many launches a schedule gets a shortcut.
-HOT = 16
-#: At this many a provisional schedule has its kernels compiled in the background.
+#: By preferences and key.
+schedules: Cache = Cache()
+#: At this many launches a provisional schedule has its kernels compiled in the background.
 RECURRING = 5
 #: After this many it waits for them, so that a loop soon runs at its final speed.
 MOST_PROVISIONAL = 64
-
-_scope = scope.get
 
 
 class NeedsData(Exception):
@@ -46,81 +44,112 @@ def try_launch(targets: Sequence[Value]) -> Callable[[], object] | None:
 
     A value gets its buffer only after its launch has succeeded, so a failure leaves every recipe intact.
     """
-    if _scope() is not None and current_scope().tracing:
+    if is_tracing():
         raise NeedsData
-    first = targets[0]
+    first: Value = targets[0]
+    context = first.context
+    data: list[Any] = []
+    nodes: list[Any] = []
     with lock:
-        if len(targets) == 1:
-            if first.buffer is not None:
-                return None
-            quick = shortcuts.get((first.spec, first.cost))
-            if quick is not None and quick(first):
-                return None
-        context = first.context
-        key: list[Any] = [context.preferences]
-        seen: dict[Any, int] = {}
-        data: list[Any] = []
-        nodes: list[Any] = []
         try:
-            for target in targets:
-                if target.buffer is None:
-                    key.append(seen.get(target) or walk(target, context, key, seen, data, nodes))
+            key = _key(targets, context, data, nodes)
         except OtherContext as other:
             return functools.partial(launch, other.args)
-        found = schedules.get(tuple(key))
+        if not nodes:
+            return None
+        found: Steps | None = schedules.get(key)
+        template: Template | None = None
+        if found is None and _takes_templates(context):
+            template = templates.find(key)
+            found = None if template is None else template.steps
         if found is None:
-            return functools.partial(_build, tuple(key)) if nodes else None
-        found.launches += 1
-        if not found.provisional:
-            if found.launches >= HOT and not context.on_host:
-                _offer_shortcut(targets, key, found)
-        elif found.launches == RECURRING:
-            background.submit(tuple(key), functools.partial(_build, tuple(key), final=True))
-        elif found.launches > MOST_PROVISIONAL:
-            return functools.partial(_build, tuple(key), final=True)
-        seen.clear()
+            return functools.partial(_with_stack, _learn, key, _takes_templates(context))
+        if found.finalize is not None and _is_overdue(found):
+            return functools.partial(_with_stack, found.finalize)
+        if template is not None:
+            _replay_template(template, context, data, nodes)
+            return None
         if not context.on_host:
-            _replay(found, context.stream, data, nodes)
+            _replay(found, context, data, nodes)
             return None
     reads = [source.buffer for node in nodes for source, offset in node.operands if offset is not None]
     writes = [first.operands[0][0].buffer] if first.spec.kind is Kind.WRITE else []
-    with_claim(list(filter(None, reads)), writes, functools.partial(_replay, found, context.stream, data, nodes))
+    with_claim(list(filter(None, reads)), writes, functools.partial(_replay, found, context, data, nodes))
     return None
 
 
-def _replay(found: Schedule, stream: StreamImpl, data: list[Any], nodes: list[Any]) -> None:
+def _key(targets: Sequence[Value], context: Context, data: list[Any], nodes: list[Any]) -> tuple[Any, ...]:
+    key: list[Any] = [context.preferences]
+    seen: dict[Any, int] = {}
+    target: Value
+    for target in targets:
+        if target.buffer is None:
+            key.append(seen.get(target) or walk(target, context, key, seen, data, nodes))
+    return tuple(key)
+
+
+def _takes_templates(context: Context) -> bool:
+    """A profile shows each launch's own descriptor."""
+    return context.resizes and not profiling.active
+
+
+def _is_overdue(provisional: Steps) -> bool:
+    """Count a launch, and say whether it must wait for the final schedule."""
+    provisional.launches += 1
+    if provisional.launches == RECURRING:
+        assert provisional.finalize is not None
+        background.submit(provisional, provisional.finalize)
+    return provisional.launches > MOST_PROVISIONAL
+
+
+def _replay_template(template: Template, context: Context, data: list[Any], nodes: list[Any]) -> None:
+    try:
+        template.busy = True
+        _replay(template.steps, context, data, nodes)
+    finally:
+        template.busy = False
+
+
+def _replay(found: Steps, context: Context, data: list[Any], nodes: list[Any]) -> None:
+    value: Value
+    step: Step
+    position: Int
     for number, amount in found.demands:
-        nodes[number].demands += amount
+        value = nodes[number]
+        value.demands += amount
     for number in found.passing:
         nodes[number] = None
-    for run, pick, sizes, results, stage in found.steps:
+    for step in found.steps:
         buffers = []
-        for size in sizes:
-            buffer = stream.allocate(size)
+        for size in step.sizes:
+            buffer: Buffer = context.stream.allocate(size)
             buffers.append(buffer)
             data.append(buffer.address)
-        dispatch(run, stage, stream, pick(data))
-        for position, number, cost in results:
-            value = nodes[number]
-            value.buffer, value.cost, value.operands, value.eager = buffers[position], cost, (), False
-            nodes[number] = None
+        dispatch(step.run, step.stage, context.stream, step.operands(data), step.writes)
+        for position in range(len(step.results)):
+            number, buffer = step.results[position], buffers[position]
+            value, nodes[number] = nodes[number], None
+            value.buffer, value.operands = buffer, ()
+            value.cost, value.eager = buffer.nbytes // context.cost_unit, False
 
 
-def _offer_shortcut(targets: Sequence[Value], key: list[Any], found: Schedule) -> None:
-    if len(targets) == len(found.steps) == 1:
-        found.shortcut = found.shortcut or shortcut(key[1:], key[0], found)
-        bounded_put(shortcuts, (targets[0].spec, targets[0].cost), found.shortcut)
+def _learn(key: tuple[Any, ...], may_trace: bool) -> None:
+    if not (may_trace and templates.learn(key)):
+        _build(key)
 
 
-def _build(key: tuple[Any, ...], *, final: bool = False) -> None:
-    build = functools.partial(schedule.build, key[1:], key[0], final=final)
+def _build(key: tuple[Any, ...], final: bool = False) -> None:
+    built = schedule.build(decode(key[1:]), key[0], final=final)
+    schedules.put(key, Steps(built, functools.partial(_build, key, True)))
+
+
+def _with_stack(build: Callable[..., object], *arguments: Any) -> None:
     try:
-        built = build()
+        build(*arguments)
     except RecursionError:
         # Lowering takes a few frames for each op, which a caller that is itself deep may not have to spare.
         with ThreadPoolExecutor(1) as fresh_stack:
-            built = fresh_stack.submit(build).result()
-    bounded_put(schedules, key, built)
+            fresh_stack.submit(build, *arguments).result()
 
 
 def launch(targets: Sequence[Value]) -> None:

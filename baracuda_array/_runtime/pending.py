@@ -7,7 +7,8 @@ import traceback
 from collections.abc import Callable, Iterable, Sequence
 
 from .._core.backend import COST_LIMIT, Buffer, StreamImpl
-from .launch import launch, lock, try_launch
+from .._core.native import Int
+from .launch import launch, lock
 from .value import Storage, Value
 
 #: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
@@ -37,32 +38,45 @@ def live_recipes() -> list[Value]:
     found: dict[Value, Callable[[], Storage | None]] = {}
     with lock:
         _compactions += 1
-        count = 0
-        for count, reference in enumerate(registry, 1):  # noqa: B007
-            if (storage := reference()) is not None and storage.value.buffer is None:
+        count: Int = 0
+        for reference in registry:
+            count += 1
+            storage: Storage | None = reference()
+            if storage is not None and storage.value.buffer is None:
                 found[storage.value] = reference
         registry[:count] = found.values()
     return list(found)
 
 
-def unread_mark(value: Value) -> tuple[int, int] | None:
+def unread_mark(value: Value, ignored: Value | None) -> tuple[int, int] | None:
     """The present end of the registry, if no live recipe reads a stored value's buffer; else None. Needs the lock.
 
     A value that carries such a mark can be read only by the recipes registered after it, so a run of writes looks
-    at each recipe once.
+    at each recipe once. The `ignored` recipe counts only where another is built on it.
     """
-    compactions, position = value.unread_until or (-1, 0)
-    position = position if compactions == _compactions else 0
-    recipes: dict[Value, None] = {}
-    leaves: set[Value] = set()
+    mark = value.unread_until
+    position: Int = mark[1] if mark is not None and mark[0] == _compactions else 0
+    seen: set[Value] = set()
     while position < len(registry):
-        if (storage := registry[position]()) is not None and storage.value.buffer is None:
-            _visit(storage.value, recipes, leaves)
-        position += 1
-    for leaf in leaves:
-        if leaf.buffer is value.buffer:
+        storage: Storage | None = registry[position]()
+        waits: bool = storage is not None and storage.value.buffer is None and storage.value is not ignored
+        if waits and storage is not None and _reaches(storage.value, value.buffer, seen):
             return None
+        position += 1
     return _compactions, position
+
+
+def _reaches(recipe: Value, buffer: Buffer | None, seen: set[Value]) -> bool:
+    for item, offset in recipe.operands:
+        if offset is not None:
+            source: Value = item
+            if source.buffer is buffer:
+                return True
+            if source.buffer is None and source not in seen:
+                seen.add(source)
+                if _reaches(source, buffer, seen):
+                    return True
+    return False
 
 
 def ancestry(values: Iterable[Value]) -> tuple[list[Value], set[Value]]:
@@ -87,13 +101,13 @@ def _visit(value: Value, recipes: dict[Value, None], leaves: set[Value]) -> None
 def evaluate(values: Sequence[Value]) -> None:
     """Launch what stores `values`."""
     for batch in (values,) if len(values) == 1 else _batches(values):
+        first: Value = batch[0]
         try:
-            while (prerequisite := try_launch(batch)) is not None:
-                prerequisite()
-        except MemoryError as error:
-            reclaim(error, batch[0].context.stream)
             launch(batch)
-        if (backend := batch[0].context.stream.backend).growth > COST_LIMIT:
+        except MemoryError as error:
+            reclaim(error, first.context.stream)
+            launch(batch)
+        if (backend := first.context.stream.backend).growth > COST_LIMIT:
             backend.growth = 0
             _sweep()
 
@@ -156,6 +170,13 @@ def _launch_if_room(values: Sequence[Value]) -> None:
             launch(batch)
 
 
+def admit(value: Value) -> None:
+    """Let a new recipe, which a storage holds, wait if it can."""
+    if not value.context.on_host:
+        registry.append(value.owner)
+    flush_if_over_limit(value)
+
+
 def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
     """Launch what can wait no longer, now that `value` is registered.
 
@@ -198,10 +219,13 @@ def _cut(value: Value, limit: int, *, early: bool) -> None:
 
 def _reachable(value: Value) -> tuple[list[Value], list[Value]]:
     """The `ancestry` of one recipe in no order, which takes half the time."""
-    recipes, leaves, seen = [value], list[Value](), {value}
+    recipe: Value
+    leaves: list[Value] = []
+    recipes, seen = [value], {value}
     for recipe in recipes:
-        for source, offset in recipe.operands:
-            if offset is not None and source not in seen:
+        for item, offset in recipe.operands:
+            if offset is not None and item not in seen:
+                source: Value = item
                 seen.add(source)
                 (recipes if source.buffer is None else leaves).append(source)
     return recipes, leaves

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
+from weakref import ref
 
 from .._core.backend import Buffer, Context
 from .._core.device_errors import Faults, in_doubt, merge_faults
+from .._core.native import Int
 from .._core.spec import INPUT, Spec
 
 #: (value, byte offset of the view) for an array, and (encoded element, None) for a Python scalar.
@@ -17,24 +18,13 @@ Operand: TypeAlias = "tuple[Value, int] | tuple[bytes, None]"
 class Value:
     """The immutable contents of a block of memory: a buffer, or until it is launched a recipe.
 
-    `lazy_value` and `stored_value` make one. There is no `__init__`, because `defer` fills the slots faster itself.
+    `lazy_value` and `stored_value` make one.
     """
 
     __slots__ = (
-        "buffer",
-        "context",
-        "cost",
-        "demands",
-        "eager",
-        "exported",
-        "faults",
-        "marks",
-        "operands",
-        "owner",
-        "shared",
-        "spec",
-        "unread_until",
-    )
+        "buffer", "context", "cost", "demands", "eager", "exported", "faults", "marks", "operands", "owner", "shared",
+        "spec", "unread_until",
+    )  # fmt: skip
 
     buffer: Buffer | None
     #: The op that makes or made this value; `INPUT` if none did.
@@ -43,7 +33,7 @@ class Value:
     operands: tuple[Any, ...]
     context: Context
     #: What this value adds to the cost of a recipe that reads it.
-    cost: int
+    cost: Int
     #: Whether a recipe must launch at its call. Whatever reads an eager value is eager, and exported memory is.
     eager: bool
     #: Whether another library can see this value's memory.
@@ -51,7 +41,7 @@ class Value:
     #: Gives the Storage that holds this value, or None. It decides what is worth storing, never what is right.
     owner: Callable[[], Storage | None]
     #: How often this recipe has been computed and not kept.
-    demands: int
+    demands: Int
     #: The checks on the device that this value depends on.
     faults: Faults | None
     #: What `pending.unread_mark` gave at the write in place that made this value.
@@ -62,8 +52,8 @@ class Value:
     shared: bool
 
 
-def no_owner() -> None:
-    """The `owner` of a value that no storage holds."""
+#: The `owner` of a value that no storage holds.
+no_owner: Callable[[], None] = type(None)
 
 
 def faults_of(operands: Iterable[Any]) -> Faults | None:
@@ -75,44 +65,57 @@ def faults_of(operands: Iterable[Any]) -> Faults | None:
     return faults
 
 
-def lazy_value(spec: Spec, operands: tuple[Operand, ...], context: Context) -> Value:
-    """A value that is yet to be computed."""
-    value = Value()
-    value.buffer = value.marks = value.unread_until = None
-    value.exported = value.shared = False
+def _new_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value:
+    value: Value = Value.__new__(Value)
+    value.buffer = value.marks = value.unread_until = value.faults = None
+    value.eager = value.exported = value.shared = False
     value.spec, value.operands, value.context = spec, operands, context
-    value.owner, value.demands, value.faults = no_owner, 0, faults_of(operands) if in_doubt else None
+    value.owner, value.demands = no_owner, 0
+    return value
+
+
+def lazy_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value:
+    """A value that is yet to be computed."""
+    value = _new_value(spec, operands, context)
     value.cost, value.eager = 1, spec.eager
-    for source, _ in operands:
-        if isinstance(source, Value):
+    for item, offset in operands:
+        if offset is not None:
+            source: Value = item
             value.cost += source.cost
-            value.eager |= source.eager
+            value.eager = value.eager or source.eager
+    value.cost = min(value.cost, 1 << 30)  # Costs double wherever an operand is shared.
+    if in_doubt:
+        value.faults = faults_of(operands)
     return value
 
 
 def stored_value(buffer: Buffer, context: Context, *, exported: bool = False, faults: Faults | None = None) -> Value:
     """A value that is in `buffer`."""
-    value = Value()
-    value.marks = value.unread_until = None
+    value = _new_value(INPUT, (), context)
     value.eager = value.exported = exported
-    value.buffer, value.spec, value.operands, value.context = buffer, INPUT, (), context
-    value.owner, value.demands, value.faults, value.shared = no_owner, 0, faults, False
-    value.cost = buffer.nbytes // context.stream.backend.cost_unit
+    value.buffer, value.faults, value.cost = buffer, faults, buffer.nbytes // context.cost_unit
     return value
 
 
 class Storage:
-    """The mutable cell that an array and all its views share."""
+    """The mutable cell that an array and all its views share. `new_storage` makes one."""
 
     __slots__ = ("__weakref__", "nbytes", "value")
 
-    nbytes: int
+    nbytes: Int
     value: Value
 
     def hold(self, value: Value) -> None:
         """Make `value` the contents."""
-        value.owner = weakref.ref(self)
-        previous = getattr(self, "value", None)
+        previous, value.owner = self.value, ref(self)
         self.value = value
-        if previous is not None and previous is not value and previous.owner() is self:
+        if previous is not value and previous.owner() is self:
             previous.owner = no_owner
+
+
+def new_storage(value: Value, nbytes: Int) -> Storage:
+    """A storage that holds `value`."""
+    storage: Storage = Storage.__new__(Storage)
+    storage.value, storage.nbytes = value, nbytes
+    value.owner = ref(storage)
+    return storage

@@ -20,27 +20,28 @@ def walk(
     """
     if value.context is not context:
         raise OtherContext(value)
-    for source, offset in value.operands:
+    for item, offset in value.operands:
         if offset is None:
             key.append(None)
-            data.append(source)
-        elif source.buffer is None:
-            token = seen[source] if source in seen else walk(source, context, key, seen, data, nodes)
+            data.append(item)
+            continue
+        source: Value = item
+        buffer = source.buffer
+        if buffer is None:
+            token = seen.get(source) or walk(source, context, key, seen, data, nodes)
             key.append((~token, offset) if offset else token)
-        else:
-            buffer = source.buffer
-            address = buffer.address + offset
-            if address in seen:
-                token = seen[address]
-            else:
-                token = seen[address] = len(data) * 16 + address % 16
-                data.append(address)
-            if buffer.stream is not context.stream:
-                buffer.read_on(context.stream)
-            key.append(token)
+            continue
+        address = buffer.address + offset if offset else buffer.address
+        known = seen.get(address)
+        if known is None:
+            known = seen[address] = len(data) * 16 + (address & 15)
+            data.append(address)
+        if buffer.stream is not context.stream:
+            buffer.read_on(context.stream)
+        key.append(known)
     key.append(value.spec)
     if value.owner() is not None:
-        key.append(AGAIN if value.demands >= WHOLE_DEMAND else LIVE)
+        key.append(AGAIN if value.demands and value.demands >= WHOLE_DEMAND else LIVE)
     elif value.demands:
         key.append(CARRIED)
     token = seen[value] = ~len(nodes)

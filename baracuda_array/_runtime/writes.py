@@ -3,33 +3,47 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from weakref import ref
 
-from .._core import scalar_ops
+from .._core import native, scalar_ops
 from .._core.backend import Buffer, Context
 from .._core.device_errors import Faults, merge_faults, raise_for_value, raise_now
 from .._core.layout import Layout, enclosing_box, layout_of
-from .._core.scope import current_scope
+from .._core.native import Int
+from .._core.scope import is_tracing
 from .._core.spec import Kind, make_spec
 from . import pending
 from .claims import with_claim
+from .dispatch import counts
 from .launch import NeedsData, lock, try_launch
+from .overlap import Footprint, find_hazard, reads
+from .pending import evaluate
 from .value import Operand, Storage, Value, faults_of, lazy_value, stored_value
 
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
 #: One pass over everything then beats two passes over the part.
 PATCH_SHARE = 0.5
+#: So many small parts of a right side that overlap the target are stored one by one, before all of it is.
+MOST_HAZARDS = 2
 
 
-class Region(NamedTuple):
-    """Some elements of a storage."""
+class Region:
+    """Some elements of a storage. `new_region` makes one."""
+
+    __slots__ = ("layout", "offset", "storage")
 
     storage: Storage
     layout: Layout
     #: In bytes.
     offset: int
+
+
+def new_region(storage: Storage, layout: Layout, offset: int) -> Region:
+    """The elements that a view of `storage` shows."""
+    region: Region = Region.__new__(Region)
+    region.storage, region.layout, region.offset = storage, layout, offset
+    return region
 
 
 def copy_of(operand: Operand, view: Layout | None, layout: Layout, context: Context) -> Value:
@@ -39,7 +53,7 @@ def copy_of(operand: Operand, view: Layout | None, layout: Layout, context: Cont
 
 def write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
     """Assign `operand`, read through `view` at the target's shape, to a region that is not empty."""
-    if current_scope().tracing:
+    if is_tracing():
         raise NeedsData
     if context.on_host:
         with_claim((), (target.storage,), functools.partial(_write_on_host, target, operand, view, context))
@@ -56,49 +70,57 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
 def _write_on_host(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
     """No recipe waits on the host, so only a tape can need the old elements."""
     _unshare_on_host(target, context)
-    while _overlaps(operand, view, target):
+    while _hazard(operand, view, target) is not None:
         operand, view, temporary = _to_temporary(operand, view, context)
-        pending.evaluate([temporary])
-    while (prerequisite := _in_place(target, operand, view, context)) is not None:
+        evaluate([temporary])
+    while (prerequisite := _in_place(target, operand, view, context, None)) is not None:
         prerequisite()
 
 
 def _unshare_on_host(target: Region, context: Context) -> None:
     if is_shared(target.storage.value):
         copy = _copy_of_all(target, context)
-        pending.evaluate([copy])
+        evaluate([copy])
         target.storage.hold(copy)
 
 
 def _write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
     """The write happens wholly or not at all."""
-    storage, layout, _ = target
+    storage, layout = target.storage, target.layout
     pending.flush_if_over_limit(storage.value)
+    hazards: Int = 0
+    prerequisite: Callable[[], object] | None
     # Each turn either finishes or clears one prerequisite, and that is done without the lock.
     while True:
         with lock:
             old = storage.value
-            if context.limit and not old.exported and layout.nbytes == storage.nbytes and layout.dense:
+            # A recipe could not wait with so much memory, and would only take as much again.
+            waits: bool = context.limit > 0 and not old.exported and (old.buffer is None or old.cost <= context.limit)
+            whole: bool = context.limit > 0 and not old.exported and layout.nbytes == storage.nbytes and layout.dense
+            if whole and waits:
                 new = _hold(storage, _replacement(operand, view, layout, context))
                 break
             shared = is_shared(old)
-            mark = None if shared or old.buffer is None else pending.unread_mark(old)
-            blockers = [] if shared or mark else _blockers(target)
-            overlaps = not shared and old.buffer is not None and _overlaps(operand, view, target)
-            if (shared or blockers or overlaps) and (patch := _patch(target, operand, view, context)):
-                new = _hold(storage, patch)
-                break
-            prerequisite: Callable[[], object] | None
+            named = None if shared else _forwardable(operand, view, target, context)
+            mark = None if shared or old.buffer is None else pending.unread_mark(old, named)
+            blockers = None if shared or mark is not None else _blockers(target, named)
+            hazard = None if shared or old.buffer is None else _hazard(operand, view, target)
+            if shared or blockers or (hazard is not None and (waits or hazard is operand[0])):
+                patch = _replacement(operand, view, layout, context) if whole else None
+                if (patch := patch or _patch(target, operand, view, context)) is not None:
+                    new = _hold(storage, patch)
+                    break
             if shared:
-                prerequisite = functools.partial(pending.evaluate, [_own_copy(target, context)])
-            elif overlaps:
-                operand, view, temporary = _to_temporary(operand, view, context)
-                prerequisite = functools.partial(pending.evaluate, [temporary])
+                prerequisite = functools.partial(evaluate, [_own_copy(target, context)])
+            elif hazard is not None:
+                hazards += 1
+                if hazard.buffer is not None or (waits and hazards > MOST_HAZARDS):
+                    operand, view, hazard = _to_temporary(operand, view, context)
+                prerequisite = functools.partial(evaluate, [hazard])
             elif blockers:
-                prerequisite = functools.partial(pending.evaluate, _cheapest_way(target, blockers, context))
-            elif (prerequisite := _in_place(target, operand, view, context)) is None:
-                if mark:
-                    storage.value.unread_until = mark
+                prerequisite = functools.partial(evaluate, _cheapest_way(target, blockers, context))
+            elif (prerequisite := _in_place(target, operand, view, context, named)) is None:
+                storage.value.unread_until = mark
                 return
         prerequisite()
     try:
@@ -123,7 +145,7 @@ def with_exclusive_access(
     Can export them for good. What `work` writes depends on `faults`, which are raised at once if others can see it.
     This is no context manager, because an interrupt can leave one holding the lock.
     """
-    if current_scope().tracing:
+    if is_tracing():
         raise NeedsData
     seen_by_others = context.on_host or any(target.storage.value.exported for target in targets)
 
@@ -135,7 +157,8 @@ def with_exclusive_access(
         for buffer in buffers:
             buffer.write_on(context.stream)
         work(*buffers)
-        for (storage, _, _), buffer in zip(targets, buffers, strict=True):
+        for target, buffer in zip(targets, buffers, strict=True):
+            storage = target.storage
             old = storage.value
             kept = old.faults if context.on_host or old.exported else merge_faults(old.faults, faults)
             storage.hold(_copy_marks(old, stored_value(buffer, context, exported=export or old.exported, faults=kept)))
@@ -161,10 +184,10 @@ def _once_unread(targets: Sequence[Region], context: Context, run: Callable[[], 
             for target in targets:
                 if is_shared(target.storage.value):
                     _own_copy(target, context)
-            blockers = [value for target in targets for value in _blockers(target)]
+            blockers = [value for target in targets for value in _blockers(target, None)]
             if not blockers:
                 return run()
-        pending.evaluate(blockers)
+        evaluate(blockers)
 
 
 def address_for_reading(value: Value, context: Context) -> int:
@@ -176,7 +199,7 @@ def address_for_reading(value: Value, context: Context) -> int:
 
 def _hold(storage: Storage, value: Value) -> Value:
     # In this order an interrupt cannot leave a recipe that later writes do not know of.
-    pending.registry.append(weakref.ref(storage))
+    pending.registry.append(ref(storage))
     storage.hold(value)
     return value
 
@@ -193,14 +216,17 @@ def _replacement(operand: Operand, view: Layout | None, layout: Layout, context:
 
 def _patch(target: Region, operand: Operand, view: Layout | None, context: Context) -> Value | None:
     """A recipe for the whole storage after the write, if the region is a large box of it."""
-    storage, layout, offset = target
+    storage, layout, offset = target.storage, target.layout, target.offset
     if not context.limit or storage.value.exported or layout.nbytes < PATCH_SHARE * storage.nbytes:
+        return None
+    # Each step of a stencil is a launch of its own, which is the same for all steps.
+    if storage.value.buffer is None and storage.value.spec.kind is Kind.JOIN:
         return None
     found = enclosing_box(layout, offset, storage.nbytes)
     if found is None or found[0].shape[-1] > 1:
         return None
     whole = layout.as_strided(found[0].shape[:-1], found[0].strides[:-1])
-    boxes = (found[1][:-1], tuple((0, n) for n in whole.shape))
+    boxes = (found[1][:-1], tuple([(0, n) for n in whole.shape]))
     spec = make_spec(Kind.JOIN, None, whole, (view, whole), (layout.dtype,) * 2, boxes)
     return lazy_value(spec, (operand, (storage.value, 0)), context)
 
@@ -219,7 +245,7 @@ def _cheapest_way(target: Region, blockers: list[Value], context: Context) -> li
     """What to launch: the blockers, or if they are larger a copy of the storage, which leaves them the old buffer."""
     storage = target.storage
     old = storage.value
-    if old.buffer is None or old.exported or sum(value.spec.layout.nbytes for value in blockers) <= storage.nbytes:
+    if old.buffer is None or old.exported or sum([value.spec.layout.nbytes for value in blockers]) <= storage.nbytes:
         return blockers
     return [_own_copy(target, context)]
 
@@ -230,7 +256,7 @@ def _own_copy(target: Region, context: Context) -> Value:
 
 
 def _copy_of_all(target: Region, context: Context) -> Value:
-    storage, layout, _ = target
+    storage, layout = target.storage, target.layout
     old = storage.value
     # A recipe fuses only when it is read as its own dtype.
     dtype = layout.dtype if old.buffer else old.spec.layout.dtype
@@ -261,69 +287,65 @@ def share(value: Value) -> None:
             stack += [source for source, offset in value.operands if offset is not None]
 
 
-def _in_place(target: Region, operand: Operand, view: Layout | None, context: Context) -> Callable[[], object] | None:
-    storage, layout, offset = target
+def _forwardable(operand: Operand, view: Layout | None, target: Region, context: Context) -> Value | None:
+    """The right side, if an array holds it as a recipe that reads the target, and it is written whole and unchanged.
+
+    Python holds a right side until the assignment is over. Storing it first would take a launch, so afterwards it is
+    made to read its elements back. No interrupt may come between the two, which only compiled code can promise.
+    """
+    if view is None or operand[1] or not native.is_compiled():
+        return None
+    source: Value = operand[0]  # type: ignore[assignment]
+    if source.buffer is not None or source.owner() is None or source.shared or source.context is not context:
+        return None
+    if view is not source.spec.layout or view.dtype is not target.layout.dtype or target.storage.value.buffer is None:
+        return None
+    return source if reads(source, Footprint(target.storage.value, target.layout, target.offset), {}) else None
+
+
+def _in_place(
+    target: Region, operand: Operand, view: Layout | None, context: Context, named: Value | None
+) -> Callable[[], object] | None:
+    storage, layout = target.storage, target.layout
     old = storage.value
     assert old.buffer is not None
     old.buffer.write_on(context.stream)
-    spec = make_spec(Kind.WRITE, None, layout.compact(), (layout, view), (layout.dtype,) * 2)
-    writing = lazy_value(spec, ((old, offset), operand), context)
+    spec = make_spec(Kind.WRITE, None, layout.compact(), (layout, view), (layout.dtype, layout.dtype))
+    if named is not None:
+        # No array holds this twin, so it is not stored.
+        twin = lazy_value(named.spec, named.operands, context)
+        twin.faults, operand = named.faults, (twin, 0)
+        pending.registry.append(named.owner)  # It will be a reader that comes after the write's mark.
+    writing = lazy_value(spec, ((old, target.offset), operand), context)
     faults = faults_of([operand]) if layout.nbytes == storage.nbytes else writing.faults
-    prerequisite = try_launch([writing])
+    new = stored_value(old.buffer, context, exported=old.exported, faults=faults)
+    back = None if named is None else copy_of((new, target.offset), layout, named.spec.layout, context)
+    before: Int = counts.writes
+    try:
+        prerequisite = try_launch((writing,))
+    finally:
+        if named is not None and back is not None and counts.writes != before:
+            named.spec, named.operands, named.cost = back.spec, back.operands, back.cost
     if prerequisite is None:
-        storage.hold(stored_value(old.buffer, context, exported=old.exported, faults=faults))
+        storage.hold(new)
     return prerequisite
 
 
-def addresses(value: Value, view: Layout, offset: int) -> range:
-    """The bytes from the lowest to the highest that a view of a stored value touches."""
-    assert value.buffer is not None
-    start = value.buffer.address + offset
-    return range(start + view.reach[0], start + view.reach[1])
-
-
-def intersect(a: range, b: range) -> bool:
-    """Whether two ranges of addresses have a byte in common."""
-    return a.start < b.stop and b.start < a.stop
-
-
-def _blockers(target: Region) -> list[Value]:
+def _blockers(target: Region, ignored: Value | None) -> list[Value]:
     """What must be launched before a region can be overwritten: its value, or the live recipes that read it."""
     old = target.storage.value
     if old.buffer is None:
         return [old]
-    live = [] if old.exported else pending.live_recipes()
-    if not live:
-        return live
-    written = addresses(old, target.layout, target.offset)
-    reading: set[Value] = set()
-    for value in pending.ancestry(live)[0]:
-        for (source, offset), view in zip(value.operands, value.spec.inputs, strict=True):
-            if view is not None and (
-                source in reading
-                or (source.buffer is old.buffer and intersect(addresses(source, view, offset), written))
-            ):
-                reading.add(value)
-    return [value for value in live if value in reading]
+    if old.exported:
+        return []
+    written = Footprint(old, target.layout, target.offset)
+    known: dict[Value, bool] = {} if ignored is None else {ignored: False}
+    return [value for value in pending.live_recipes() if reads(value, written, known)]
 
 
-def _overlaps(operand: Operand, view: Layout | None, target: Region) -> bool:
-    """Whether computing one element of the operand can read an element of the target other than that one."""
-    written = addresses(target.storage.value, target.layout, target.offset)
-    stack: list[tuple[Any, ...]] = [(*operand, view, True)]
-    seen: set[tuple[Value, bool]] = set()
-    while stack:
-        source, offset, view, in_step = stack.pop()
-        if view is None:
-            continue
-        if source.buffer is not None:
-            read = addresses(source, view, offset)
-            if intersect(read, written) and not (in_step and read == written and view.matches(target.layout)):
-                return True
-            continue
-        spec = source.spec
-        in_step = in_step and spec.kind is Kind.MAP and not offset and view.matches(spec.layout)
-        if (source, in_step) not in seen:
-            seen.add((source, in_step))
-            stack += [(*pair, inner, in_step) for pair, inner in zip(source.operands, spec.inputs, strict=True)]
-    return False
+def _hazard(operand: Operand, view: Layout | None, target: Region) -> Value | None:
+    """`find_hazard` for the right side of a write."""
+    source, offset = operand
+    if view is None or offset is None:
+        return None
+    return find_hazard(source, offset, view, Footprint(target.storage.value, target.layout, target.offset), True, set())  # type: ignore[arg-type]

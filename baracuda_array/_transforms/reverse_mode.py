@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._array.array import Array, as_mutable, as_scalar, is_scalar, operand
+from .._array.array import Array, as_mutable, as_scalar, is_scalar, is_writable, operand
 from .._array.record import cast, clone, constant, new_full
 from .._array.tape import (
     Tape,
@@ -21,7 +21,7 @@ from .._array.tape import (
     use_tapes,
     with_custom_vjp,
 )
-from .._array.transfer import as_array, first_array, is_writable
+from .._array.transfer import as_array, first_array
 from .._core import dtypes, trees
 from .._core.arguments import as_integers, check_callable
 from .._core.device_errors import merge_faults

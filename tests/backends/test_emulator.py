@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import types
 
 import pytest
 
@@ -18,11 +17,8 @@ def run(body, blocks=1, flags=()):
     kernel = f"void k(Args a) {{ int t = threadIdx.x; {body} }}"
     source = f'#include "cuda.h"\nstruct Args {{ int* p; }};\n{kernel}\nEXPORT_CLUSTERS(k, {blocks})'
     binary = emulation.compile_host([*emulation.KERNEL_FLAGS, *flags], source)
-    module = types.SimpleNamespace(handle=driver.load(binary))
-    address = driver.allocate(256, 0)
-    driver.launcher(
-        module, Geometry("k", (blocks, 1), 64), ctypes.create_string_buffer(8), struct.Struct("Q").pack_into
-    )(0, [address])
+    function, address = driver.kernel(driver.load(binary), Geometry("k", (blocks, 1), 64)), driver.allocate(256, 0)
+    driver.launch_packed(function, 0, (blocks, 1, 64, 0), struct.pack("Q", address))
     driver.synchronize()
     return list((ctypes.c_int * 64).from_address(address))
 

@@ -21,6 +21,7 @@ import subprocess
 import tempfile
 import threading
 import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -149,7 +150,10 @@ class Event:
 
 class EmulatedDriver:
     index = 99
-    granule = 16
+    #: A block ends where its array does.
+    granule, size_bits = 16, 64
+    #: Every launch comes to `launch_packed`.
+    thread, launch_entry = types.SimpleNamespace(direct=False), 0
     #: Few, so that small arrays take the paths that large ones take on a real GPU.
     multiprocessors = 2
     cache_bytes = 384 << 10
@@ -318,16 +322,13 @@ class EmulatedDriver:
         if blocks > self.largest_cluster:
             raise CudaError("CUDA_ERROR_INVALID_CLUSTER_SIZE")
 
-    def launcher(self, module, geometry, arguments, pack_into):
-        entry = self.function(module.handle, geometry.entry)[0]
+    def kernel(self, module, geometry):
+        entry = self.function(module, geometry.entry)[0]
         self.check_cluster(Entry.from_address(entry.value).cluster)
-        shape = (*geometry.blocks, geometry.threads, geometry.shared)
+        return geometry.entry, entry.value
 
-        def launch(stream, operands):
-            pack_into(arguments, 0, *operands)
-            self.enqueue(stream, functools.partial(_run_kernel, geometry, entry, shape, arguments.raw))
-
-        return launch
+    def launch_packed(self, function, stream, shape, data):
+        self.enqueue(stream, functools.partial(_run_kernel, (function[0], *shape), function[1], tuple(shape), data))
 
     def function(self, module, symbol):
         return ctypes.cast(getattr(module, f"entry_{symbol}"), ctypes.c_void_p), 1024, self.shared_memory

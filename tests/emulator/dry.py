@@ -14,7 +14,7 @@ from .driver import EmulatedDriver, Event
 
 class DryDriver(EmulatedDriver):
     index = 98
-    granule = 512
+    granule, size_bits = 512, 5
     multiprocessors = 132
     cache_bytes = 50 << 20
     total_memory = 80 << 30
@@ -49,10 +49,12 @@ class DryDriver(EmulatedDriver):
     def load(self, binary):
         return binary
 
-    def launcher(self, module, geometry, arguments, pack_into):
-        _, (blocks, layers), threads, shared = geometry
-        if not (0 < blocks < 2**31 and 0 < layers < 2**16 and 0 < threads <= 1024 and shared <= self.shared_memory):
-            raise CudaError(f"CUDA_ERROR_INVALID_VALUE: {geometry}")
-        for blocks in re.findall(rb"#define CLUSTER (\d+)", module.handle):
+    def kernel(self, module, geometry):
+        for blocks in re.findall(rb"#define CLUSTER (\d+)", module):
             self.check_cluster(int(blocks))
-        return lambda stream, operands: pack_into(arguments, 0, *operands)
+        return 0
+
+    def launch_packed(self, function, stream, shape, data):
+        blocks, layers, threads, shared = shape
+        if not (0 < blocks < 2**31 and 0 < layers < 2**16 and 0 < threads <= 1024 and shared <= self.shared_memory):
+            raise CudaError(f"CUDA_ERROR_INVALID_VALUE: {shape}")

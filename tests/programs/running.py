@@ -21,10 +21,11 @@ from baracuda_array._backends import devices
 from baracuda_array._backends.cpu.backend import CpuBackend
 from baracuda_array._backends.cuda.fused import packing
 from baracuda_array._core import background
+from baracuda_array._core.cache import Cache
 from baracuda_array._fusion import coalesce_axes, grouping, materialize
 from baracuda_array._planning import selection
 from baracuda_array._primitives.scan import op as scan
-from baracuda_array._runtime import elements, launch
+from baracuda_array._runtime import launch, templates
 
 from ..support import noise, put, widen
 from . import oracle
@@ -244,11 +245,15 @@ def deferring():
 @contextlib.contextmanager
 def _low_thresholds():
     """Small arrays take the paths of large ones, and a schedule is hot at once."""
-    settings = [(packing, "SMALL_PER_MULTIPROCESSOR", 0), (materialize, "FOLDED_RESULTS", 8), (launch, "HOT", 1)]
+    settings = [
+        (packing, "SMALL_PER_MULTIPROCESSOR", 0),
+        (materialize, "FOLDED_RESULTS", 8),
+        (templates, "PATIENCE", 2),
+    ]
     settings += [(materialize, "LARGE", 100), (coalesce_axes, "LARGE", 100), (scan, "LARGE", 20), (replay, "HOT", 0)]
     settings += [(grouping, "LARGE", 100), (packing, "FEWEST_PACKS", 2)]
-    settings += [(launch, "schedules", {}), (launch, "shortcuts", {}), (selection, "plans", {})]
-    settings += [(elements, "stages", {}), (bind, "bindings", {})]
+    settings += [(launch, "schedules", Cache()), (templates, "families", Cache()), (selection, "plans", Cache())]
+    settings += [(bind, "bindings", Cache())]
     background.finish()
     with contextlib.ExitStack() as stack:
         for setting in settings:
@@ -311,7 +316,7 @@ def compare(function, *, compiled=False, low_thresholds=False):
             stack.enter_context(xp.plans.prefer(interpret=False))
         if low_thresholds:
             stack.enter_context(_low_thresholds())
-        # The second run finds its schedules, and the shortcuts of those that are hot.
+        # The second run finds its schedules.
         for _ in range(1 + low_thresholds):
             function(xp, Tools(wanted))
 

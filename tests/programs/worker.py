@@ -59,14 +59,21 @@ def _open(arguments):
 
 def _watch(driver, kernels, counts):
     """Have a digest of each kernel that is loaded added to `kernels`, and each launch to `counts`."""
-    load, launcher = driver.load, driver.launcher
+    load, kernel, launch, interpreters = driver.load, driver.kernel, driver.launch_packed, []
 
-    def counting_launcher(module, geometry, *rest):
-        launch, interpreted = launcher(module, geometry, *rest), int(geometry.entry == "interpret")
-        return lambda *arguments: counts.update(launches=1, interpreted=interpreted) or launch(*arguments)
+    def noting_kernel(module, geometry):
+        function = kernel(module, geometry)
+        if geometry.entry == "interpret" and function not in interpreters:
+            interpreters.append(function)
+        return function
+
+    def counting_launch(function, *rest):
+        counts.update(launches=1, interpreted=int(function in interpreters))
+        launch(function, *rest)
 
     driver.load = lambda binary: kernels.append((len(binary), zlib.crc32(binary))) or load(binary)
-    driver.launcher = counting_launcher
+    driver.kernel, driver.launch_packed = noting_kernel, counting_launch
+    driver.thread.direct = False
 
 
 def _cpu_seconds():

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from ..._core.backend import StreamImpl
-from ..._core.cache import bounded_put
+from ..._core.cache import Cache
 from ..._core.dtypes import DType
 from ..._core.layout import layout_of
 from ..._core.preferences import Preferences
@@ -79,13 +79,13 @@ class Autotuner:
         with self._one_at_a_time:
             stored = _known.get(path) or _read(path)
             if stored:
-                return _rebuild_fastest(bounded_put(_known, path, stored), algorithms, problem, preferences)
+                return _rebuild_fastest(_known.put(path, stored), algorithms, problem, preferences)
             try:
                 best, candidates = self._race(algorithms, problem, preferences)
             except MemoryError:
                 return None
             if best is not None:
-                best.candidates = bounded_put(_known, path, candidates)
+                best.candidates = _known.put(path, candidates)
                 # With more memory free, another process may find a faster one.
                 if all(candidate.reason != _NO_ROOM for candidate in candidates):
                     disk_cache.write(path, json.dumps(candidates).encode())
@@ -147,7 +147,7 @@ class Autotuner:
 
 
 #: What this process has timed or read, which also serves where the disk cannot be written.
-_known: dict[Path, tuple[Candidate, ...]] = {}
+_known = Cache()
 forget = _known.clear
 
 

@@ -11,7 +11,7 @@ from ..._array.record import cast, context_of, depends_on, new_empty
 from ..._array.slicing import select
 from ..._array.tape import Pullback, save_for_backward, unbroadcast
 from ..._core import dtypes
-from ..._core.cache import bounded_put
+from ..._core.cache import Cache
 from ..._core.device_errors import Check
 from ..._core.layout import Layout, layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
@@ -21,7 +21,7 @@ from .cuda import indexed as kernels
 from .descriptor import IndexDescriptor
 
 #: For each call of `gather_by`: the layouts of the origin and the index, and the parameters.
-_gathers: dict[tuple[Any, ...], tuple[Layout, Layout, dict[str, Any]]] = {}
+_gathers = Cache()
 
 
 def describe_move(
@@ -101,7 +101,7 @@ def gather_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Any
     if known is None:
         picks = pick(x, index, axis)
         if picks.origin.size and picks.length and all(map(is_at, (picks.origin, picks.index), (x, index))):
-            bounded_put(_gathers, key, (picks.origin._layout, picks.index._layout, parameters(picks)))
+            _gathers.put(key, (picks.origin._layout, picks.index._layout, parameters(picks)))
         return gather(picks)
     origin, spread, params = known
     return bind(

@@ -11,9 +11,9 @@ from ..._array.record import arange_like, cast, clone, constant, reshape_to
 from ..._array.tape import Tape, detach, no_grad, record_write, requires_grad
 from ..._array.ufuncs import apply
 from ..._core import dtypes, scalar_ops
-from ..._core.cache import bounded_put
+from ..._core.cache import Cache
 from ..._core.device_errors import Check
-from ..._core.layout import Layout, dense_strides, layout_of
+from ..._core.layout import dense_strides, layout_of
 from ..._core.scope import current_scope, running_tapes, scope
 from ..._core.spec import Kind
 from ..._planning.op import ArraySpec, KernelCall, Op
@@ -25,7 +25,7 @@ from .cuda import indexed as kernels
 from .gather import describe_move, gather, has_work, is_at, nothing_picked, parameters
 
 #: For each call of `scatter_by`: the layouts of the origin, the index and the values, and the parameters.
-_scatters: dict[tuple[Any, ...], tuple[tuple[Layout, ...], dict[str, Any]]] = {}
+_scatters = Cache()
 
 
 def _describe(
@@ -85,7 +85,7 @@ def scatter_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Ar
         return scatter(picks, values, repeats=repeats)
     picks, values, ordered = _prepare(picks, values, repeats)
     if all(map(is_at, views := [picks.origin, picks.index, values], arrays)):
-        bounded_put(_scatters, key, (tuple([a._layout for a in views]), parameters(picks) | {"ordered": ordered}))
+        _scatters.put(key, (tuple([a._layout for a in views]), parameters(picks) | {"ordered": ordered}))
     _write(picks, values, ordered)
 
 

@@ -15,7 +15,7 @@ from ..._array.reduce import reduce
 from ..._array.tape import Pullback, save_for_backward
 from ..._array.transfer import as_arrays
 from ..._core import dtypes, reduce_ops
-from ..._core.cache import bounded_put
+from ..._core.cache import Cache
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, Shape, broadcast_shapes, layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
@@ -26,7 +26,7 @@ from .descriptor import MatmulDescriptor, lies_by_rows
 #: From this many elements, a matrix that multiplies a vector takes longer to read than two ops take to record.
 LARGE_MATRIX = 1 << 22
 #: What `_resolve` gives for each pair of layouts that can be multiplied as they are.
-_products: dict[tuple[Layout, Layout], tuple[Layout, Layout, Shape]] = {}
+_products = Cache()
 
 
 def _describe(a: ArraySpec, b: ArraySpec, *, shape: Shape) -> KernelCall:
@@ -149,7 +149,7 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
         if not (_is_usable(x1._layout, dtype) and _is_usable(x2._layout, dtype)):
             return matmul(*(x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)))
         if not vector_product:  # A later call with these layouts may be able to fuse.
-            bounded_put(_products, (x1._layout, x2._layout), product)
+            _products.put((x1._layout, x2._layout), product)
     left, right, shape = product
     a = x1 if left is x1._layout else make_view(x1._storage, left, x1._offset)
     b = x2 if right is x2._layout else make_view(x2._storage, right, x2._offset)

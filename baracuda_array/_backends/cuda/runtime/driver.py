@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ...._core.dtypes import HostArray
-from ...._planning.plan import Runner
 from .compiler import Nvrtc
 from .statuses import FATAL, FORKED, OUT_OF_MEMORY, check_status
 from .statuses import CudaError as CudaError
@@ -67,8 +66,8 @@ class _Forked:
 class Driver:
     """One GPU, through its primary context, which CuPy, PyTorch and JAX share. Streams and addresses are integers."""
 
-    #: Small allocations are rounded up to a multiple of this.
-    granule = 512
+    #: Small allocations are rounded up to a multiple of this, and to so many significant bits.
+    granule, size_bits = 512, 5
 
     def __init__(self, index: int) -> None:
         from cuda.bindings import driver as cu
@@ -112,8 +111,12 @@ class Driver:
         self.total_memory: int = check_status(cu.cuDeviceTotalMem(device))
         self.compiler = Nvrtc(self.architecture)
         self._context = check_status(cu.cuDevicePrimaryCtxRetain(device))
-        self._thread = _Thread(cu, self._context, device_count() == 1)
+        self.thread = _Thread(cu, self._context, device_count() == 1)
         self._pool = self._create_pool()
+        found = cu.cuGetProcAddress(b"cuLaunchKernel", OLDEST_DRIVER, 0)
+        check_status(found)
+        #: The address of cuLaunchKernel. A call through the bindings would take half as long again.
+        self.launch_entry = int(found[1])
         atexit.register(self._close)
         os.register_at_fork(after_in_child=self._disown)
 
@@ -123,7 +126,7 @@ class Driver:
     def _disown(self) -> None:
         """In a forked child, send every call through `in_context`, and have that refuse."""
         self._close()
-        self._cu, self._thread.direct = _Forked(), False
+        self._cu, self.thread.direct = _Forked(), False
 
     def _create_pool(self) -> Any:
         cu = self._cu
@@ -139,7 +142,7 @@ class Driver:
 
     def in_context(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a vendor's `function` with this GPU current, and leave the caller's choice of GPU as it was."""
-        if self._thread.direct:
+        if self.thread.direct:
             return function(*args)
         check_status(self._cu.cuCtxPushCurrent(self._context))
         try:
@@ -149,7 +152,7 @@ class Driver:
 
     def _call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call the driver. Another library may have left its own context current, so a failure is tried again."""
-        direct = self._thread.direct
+        direct = self.thread.direct
         result = function(*args) if direct else self.in_context(function, *args)
         if result[0] and direct:
             self._cu.cuCtxSetCurrent(self._context)
@@ -229,7 +232,7 @@ class Driver:
         if stream:
             self._call(self._cu.cuMemcpyDtoHAsync, host, address, len(host), stream)
             self.synchronize(stream)
-        elif not self._thread.direct or self._cu.cuMemcpyDtoH(host, address, len(host))[0]:
+        elif not self.thread.direct or self._cu.cuMemcpyDtoH(host, address, len(host))[0]:
             self._call(self._cu.cuMemcpyDtoH, host, address, len(host))
 
     def start_download(self, host: int, address: int, nbytes: int, stream: int) -> None:
@@ -317,22 +320,17 @@ class Driver:
         self.synchronize()
         self._call(self._cu.cuModuleUnload, module)
 
-    def launcher(self, module: Any, geometry: Geometry, arguments: Any, pack_into: Callable[..., None]) -> Runner:
-        """Launches a kernel of `module.handle`, whose one parameter is `arguments` with the operands packed in."""
-        function = self._call(self._cu.cuModuleGetFunction, module.handle, geometry.entry.encode())
-        parameters = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
-        launch_kernel, table, thread = self._cu.cuLaunchKernel, ctypes.addressof(parameters), self._thread
-        _, (x, y), threads, shared = geometry
-        if shared:
+    def kernel(self, module: Any, geometry: Geometry) -> int:
+        """The function of a generated kernel, ready for launches of this geometry."""
+        function = self._call(self._cu.cuModuleGetFunction, module, geometry.entry.encode())
+        if geometry.shared:
             self._allow_shared_memory(function)
-        pack = functools.partial(pack_into, arguments, 0)
+        return int(function)
 
-        def launch(stream: int, operands: Sequence[Any], _alive: object = (module, parameters)) -> None:
-            pack(*operands)
-            if not thread.direct or launch_kernel(function, x, y, 1, threads, 1, 1, shared, stream, table, 0)[0]:
-                self._call(launch_kernel, function, x, y, 1, threads, 1, 1, shared, stream, table, 0)
-
-        return launch
+    def launch_packed(self, function: int, stream: int, shape: Sequence[int], data: bytes) -> None:
+        """Launch such a function where `launch_entry` cannot be called, or has failed. See Launcher."""
+        blocks, layers, threads, shared = shape
+        self.launch(function, stream, (blocks, layers, 1), (threads, 1, 1), shared, [data])
 
     def function(self, module: Any, symbol: str) -> tuple[Any, int, int]:
         """Any kernel of a module, with the most threads and bytes of dynamic shared memory that a block can have."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import os
 import struct
@@ -10,16 +9,16 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from ...._core import background, dtypes, profiling
-from ...._core.cache import bounded_put, intern
+from ...._core import background, dtypes, profiling, symbols
+from ...._core.cache import Cache, intern
 from ...._core.dtypes import DType
 from ...._core.profiling import Compile, Span
 from ...._planning.operands import Operands
 from ...._planning.plan import Executable
 from . import disk_cache
 from .driver import Driver, Geometry
+from .launcher import Launcher
 
 C_TYPES: dict[DType, str] = {dtype: f"{dtype.kind}{8 * dtype.itemsize}" for dtype in dtypes.ALL}
 C_TYPES |= {dtypes.bool_: "bool", dtypes.bfloat16: "bf16"}
@@ -85,8 +84,8 @@ class Arguments:
 
     def index(self, name: str, value: int | Sequence[int]) -> None:
         """Add a constant of the index type, or an array of them."""
-        values = [value] if isinstance(value, int) else value
-        self._fields.append(f"index_t {name}" + ("" if isinstance(value, int) else f"[{len(values)}]"))
+        values = value if isinstance(value, Sequence) else [value]
+        self._fields.append(f"index_t {name}" + (f"[{len(values)}]" if isinstance(value, Sequence) else ""))
         self._constants += self._index_code * len(values)
         self._values += values
 
@@ -100,7 +99,7 @@ class Arguments:
         self._fields.append(f"Extent extents[{len(lengths)}]")
         for length in lengths:
             shift = (length - 1).bit_length()
-            magic = (2**32 * (2**shift - length)) // length + 1
+            magic = 0 if self.index_type == "i64" else ((1 << shift) - length << 32) // length + 1
             self._constants += self._index_code + "II"
             self._values += (length, magic, shift)
 
@@ -108,14 +107,18 @@ class Arguments:
         """The struct, in CUDA."""
         return "struct Args {\n" + "".join(f"  {field};\n" for field in self._fields) + "};"
 
-    def packed(self) -> tuple[ctypes.Array[ctypes.c_char], Any]:
-        """A buffer with the constants in place, and the `pack_into` that fills in the rest."""
+    def packed(self) -> tuple[Callable[..., bytes], bytearray]:
+        """The function that packs a launch's operands, and the constants that follow those."""
         start = struct.calcsize(self._changing)
         start += -start % struct.calcsize(self._index_code)
-        constants = struct.pack("=" + self._constants, *self._values)
-        size = start + len(constants)
-        buffer = ctypes.create_string_buffer(bytes(start) + constants, size + -size % self._alignment)
-        return buffer, struct.Struct(self._changing).pack_into
+        constants = bytearray(struct.pack("=" + self._constants, *map(symbols.value_of, self._values)))
+        constants += bytes(-(start + len(constants)) % self._alignment)
+        at = 0
+        for code, value in zip(self._constants, self._values, strict=True):
+            if isinstance(value, symbols.Symbol):
+                symbols.store(memoryview(constants)[at : at + struct.calcsize(code)].cast(code), 0, value)
+            at += 8 if code == "q" else 4
+        return struct.Struct(f"{self._changing}{start - struct.calcsize(self._changing)}x").pack, constants
 
 
 class Module:
@@ -132,7 +135,8 @@ class Module:
             self._driver.unload(self.handle)
 
 
-modules: dict[tuple[Driver, str], Module] = {}
+#: By driver and source.
+modules = Cache(2048)
 #: Lets threads compile different sources at once, and the same source only once.
 _compiling: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
 os.register_at_fork(after_in_child=_compiling.clear)
@@ -140,7 +144,7 @@ os.register_at_fork(after_in_child=_compiling.clear)
 
 def is_compiled(driver: Driver, source: str) -> bool:
     """Whether `source` is in one of the caches."""
-    return (driver, source) in modules or os.path.exists(disk_cache.path_of(source, driver.compiler.identity))
+    return bool(modules.get((driver, source))) or os.path.exists(disk_cache.path_of(source, driver.compiler.identity))
 
 
 def load(driver: Driver, sku: str, source: str) -> Module:
@@ -153,7 +157,8 @@ def cached_module(driver: Driver, key: str, make: Callable[[], Module]) -> Modul
     """The result of `make`, through the cache in memory."""
     turn = intern(_compiling, key, threading.Lock())
     with turn:
-        return modules.get((driver, key)) or bounded_put(modules, (driver, key), make())
+        module: Module = modules.get((driver, key)) or modules.put((driver, key), make())
+        return module
 
 
 def cached_binary(driver: Driver, key: str, sku: str, source: str, build: Callable[[], bytes]) -> bytes:
@@ -178,17 +183,8 @@ def timed_build(sku: str, source: str, build: Callable[[], bytes]) -> bytes:
 def executable(driver: Driver, sku: str, source: str, arguments: Arguments, launches: Sequence[Geometry]) -> Executable:
     """Compile or find `source`; running the result makes `launches` in order, with the same arguments."""
     module = load(driver, sku, source)
-    buffer, pack_into = arguments.packed()
-    launchers = [driver.launcher(module, geometry, buffer, pack_into) for geometry in launches]
-    turn = threading.Lock()
-
-    def run(stream: int, operands: Sequence[Any]) -> None:
-        # The arguments have one buffer, and factorisations and the autotuner launch outside the graph's lock.
-        with turn:
-            for launch in launchers:
-                launch(stream, operands)
-
-    return Executable(run, source)
+    kernels = [(driver.kernel(module.handle, g), symbols.stored_list(*g.blocks, g.threads, g.shared)) for g in launches]
+    return Executable(Launcher(driver, module, kernels, *arguments.packed()), source)
 
 
 def source(

@@ -23,6 +23,8 @@ LEGACY_STREAM = 0
 LEGACY_ALIAS, PER_THREAD_STREAM = 1, 2
 #: The free lists keep any number of blocks up to the first size, and one block of each size up to the second.
 SMALL_BLOCK, LISTED_BLOCK = 1 << 20, 1 << 30
+#: Sizes up to this are rounded up to the driver's `size_bits`, so that a new size finds a block of an earlier one.
+ROUNDED_BLOCK = 16 << 20
 #: The pool is never asked for memory while the free lists hold more than this.
 LISTED_TOTAL = 64 << 20
 #: Host arrays up to this size are uploaded from a private copy, which saves waiting for the transfer.
@@ -218,7 +220,7 @@ class CudaStream(StreamImpl):
         self.allocator, self.driver, self._owned = allocator, allocator.driver, _StreamHandle(allocator, handle, owner)
         self.free_lists, self.large = self._owned.free_lists, self._owned.large
         self.can_close = self._owned.can_close
-        self._slack = self.driver.granule - 1
+        self._slack, self._bits = self.driver.granule - 1, self.driver.size_bits
         allocator.streams.add(self._owned)
 
     def __del__(self) -> None:
@@ -227,13 +229,16 @@ class CudaStream(StreamImpl):
     def allocate(self, nbytes: int) -> Buffer:
         """See StreamImpl."""
         allocator = self.allocator
-        nbytes = (nbytes - 1 | self._slack) + 1 or self.driver.granule
+        slack = self._slack
+        if slack < nbytes >> self._bits and nbytes <= ROUNDED_BLOCK:
+            slack = (1 << (nbytes >> self._bits).bit_length()) - 1
+        nbytes = (nbytes - 1 | slack) + 1 or slack + 1
         try:
             address = self.free_lists[nbytes].pop() if nbytes <= SMALL_BLOCK else self.large.pop(nbytes, 0)
         except IndexError:
             address = 0
         address = address or allocator.take(nbytes, self)
-        block = _Block()
+        block: _Block = _Block.__new__(_Block)
         block.address, block.nbytes, block.stream = address, nbytes, self
         block.readers = ()
         block.shared = False

@@ -9,7 +9,7 @@ from ...._backends.cuda.runtime.driver import Driver
 from ...._backends.cuda.vendor.cublas import DATA_TYPES
 from ...._backends.cuda.vendor.libraries import Caller
 from ...._core import dtypes
-from ...._core.cache import bounded_put
+from ...._core.cache import Cache
 from ..descriptor import FftDescriptor
 
 #: The library's plans hold tables in device memory, so only this many are kept.
@@ -46,12 +46,12 @@ class CuFft:
         self.errors = (cufft.cuFFTError,)
         self.in_context, self.finish, self._call = driver.in_context, driver.drain, Caller(driver, "cuFFT")
         cufft.get_version()  # Loads the library, so that its absence shows here.
-        self._handles: dict[FftDescriptor, _Handle] = {}
+        self._handles = Cache(MOST_PLANS // 2)
 
     def _handle(self, problem: FftDescriptor) -> _Handle:
-        found = self._handles.get(problem)
+        found: _Handle | None = self._handles.get(problem)
         try:
-            return found or bounded_put(self._handles, problem, self._call(_Handle, self, problem), MOST_PLANS)
+            return found or self._handles.put(problem, self._call(_Handle, self, problem))
         except MemoryError:
             self._handles.clear()  # Their tables may be what is in the way.
             raise

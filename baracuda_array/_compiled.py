@@ -1,0 +1,59 @@
+"""Imports the core from the extensions that were compiled from its source, where those are present and up to date."""
+
+import hashlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+#: The modules that every call passes through. docs/contributing.md has the rules for their code.
+CORE = (
+    "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope",
+    "_backends.cuda.runtime.launcher", "_backends.cuda.runtime.memory",
+    "_runtime.value", "_runtime.walk", "_runtime.steps", "_runtime.sizes", "_runtime.templates", "_runtime.dispatch",
+    "_runtime.launch", "_runtime.pending", "_runtime.overlap", "_runtime.writes",
+    "_array.array", "_array.record", "_array.slicing", "_array.ufuncs", "_array.assign", "_array.reduce",
+    "_array.replay", "_primitives.gather_scatter.indexing",
+)  # fmt: skip
+PACKAGE = Path(__file__).parent
+FOLDER = PACKAGE / "_extensions"
+SUFFIX = importlib.machinery.EXTENSION_SUFFIXES[0]
+#: Written last by a build, with the `digest` of what it compiled.
+STAMP = FOLDER / f"digest{SUFFIX}.txt"
+
+
+def source_of(module: str) -> Path:
+    """The file of a module of the core."""
+    return PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
+
+
+def digest() -> str:
+    """Of the core's source. An extension that was built from any other is never loaded."""
+    paths = [*map(source_of, CORE), PACKAGE / "_core" / "native.pxd"]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()
+
+
+def why_interpreted() -> str | None:
+    """None if the extensions can be used."""
+    if (choice := os.environ.get("BARACUDA_INTERPRETED", "0")) not in ("", "0", "1"):
+        raise ValueError(f"BARACUDA_INTERPRETED must be 0 or 1, got {choice!r}")
+    if choice == "1":
+        return "BARACUDA_INTERPRETED is set"
+    if not STAMP.is_file():
+        return "it has not been compiled; install the package with a C compiler and Python's headers at hand"
+    return None if STAMP.read_text() == digest() else "its source has changed; install the package again"
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> importlib.machinery.ModuleSpec | None:
+        package, _, module = name.partition(".")
+        ours = package == PACKAGE.name and module in CORE
+        return importlib.util.spec_from_file_location(name, FOLDER / (module + SUFFIX)) if ours else None
+
+
+#: Why the core runs interpreted; None if it is compiled.
+interpreted = why_interpreted()
+if interpreted is None and __package__:
+    sys.meta_path.insert(0, _Finder)

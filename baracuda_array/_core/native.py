@@ -1,0 +1,25 @@
+"""What the core's source says about machine types. Compiled, it takes these from native.pxd instead."""
+
+import array
+import ctypes
+from typing import TypeAlias
+
+#: An integer that fits 64 bits. Compiled code keeps it in a register, and raises OverflowError for any other.
+Int: TypeAlias = int
+#: An `array.array` of such integers, which compiled code reads in place.
+Words: TypeAlias = "array.array[int]"
+
+_LAUNCH = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3)
+
+
+def is_compiled() -> bool:
+    """Whether the caller is. Nothing then interrupts it but the Python code that it calls."""
+    return False
+
+
+def launch_kernel(
+    entry: Int, function: Int, blocks: Int, layers: Int, threads: Int, shared: Int, stream: Int, data: bytes
+) -> Int:
+    """Call cuLaunchKernel, which is at the address `entry`, for a kernel of one parameter. Returns its status."""
+    parameters = (ctypes.c_char_p * 1)(data)
+    return int(_LAUNCH(entry)(function, blocks, layers, 1, threads, 1, 1, shared, stream, parameters, None))

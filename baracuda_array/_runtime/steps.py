@@ -1,0 +1,62 @@
+"""A schedule in the form in which the host path runs it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._core import symbols
+from .._core.native import Int
+from .._fusion.schedule import Schedule, Stage
+from .._planning.plan import Runner
+
+
+class Step:
+    """One stage, with its runner."""
+
+    __slots__ = ("results", "run", "shifts", "sizes", "slots", "stage", "writes")
+
+    stage: Stage
+    run: Runner
+    #: Those of the stage's operands, and the bytes to add to each; empty if there are none to add.
+    slots: tuple[int, ...]
+    shifts: list[int]
+    #: The size of each buffer to allocate: the results, then the workspace if there is one.
+    sizes: list[int]
+    #: The node number of each result.
+    results: tuple[int, ...]
+    #: Whether it writes an array in place.
+    writes: bool
+
+    def __init__(self, stage: Stage, run: Runner) -> None:
+        self.stage, self.run, self.slots, self.writes = stage, run, stage.slots, stage.writes
+        shifts, scratch = dict(stage.shifts), [stage.plan.workspace_size] if stage.plan.workspace_size else []
+        self.shifts = symbols.stored_list(*[shifts.get(n, 0) for n in range(len(stage.slots))]) if shifts else []
+        self.sizes = symbols.stored_list(*[node.spec.layout.nbytes for node in stage.results], *scratch)
+        self.results = tuple([node.number for node in stage.results])
+
+    def operands(self, data: list[Any]) -> list[Any]:
+        """Its own, from those of the whole launch."""
+        operands = [data[slot] for slot in self.slots]
+        position: Int
+        for position in range(len(self.shifts)):
+            if self.shifts[position]:
+                operands[position] += self.shifts[position]
+        return operands
+
+
+class Steps:
+    """Everything to do for one key, or for the keys of one template."""
+
+    __slots__ = ("demands", "finalize", "launches", "passing", "steps")
+
+    steps: list[Step]
+    #: As in a Schedule.
+    demands: tuple[tuple[int, int], ...]
+    passing: tuple[int, ...]
+    #: If some step is a plan's fallback runner, this puts a schedule with none in the cache.
+    finalize: Callable[[], object] | None
+    launches: Int
+
+    def __init__(self, schedule: Schedule, finalize: Callable[[], object]) -> None:
+        self.steps = [Step(stage, run) for stage, run in schedule.launches]
+        self.demands, self.passing, self.launches = schedule.demands, schedule.passing, 0
+        self.finalize = finalize if any([stage.interpreted for stage, _ in schedule.launches]) else None  # noqa: C419

@@ -1,0 +1,178 @@
+"""Schedules that take their sizes as arguments.
+
+When one structure keeps coming with new sizes, its schedule is built once more with symbols for those that change.
+That gives a template: the schedule, and a little program that checks other sizes and stores them where it needs them.
+"""
+
+import array
+import functools
+from typing import Any
+
+from .._core.cache import Cache
+from .._core.native import Int, Words
+from .._core.symbols import Do, Symbol, Trace
+from .._fusion import schedule
+from .._fusion.graph import decode
+from .sizes import split, substitute
+from .steps import Steps
+
+#: A structure is traced when it has been built for so many sizes. Tracing takes about as long as all those builds.
+PATIENCE = 3
+MOST_TEMPLATES = 48
+#: The fuser's heuristics use floats, which are not traced. So a template serves values of about the traced sizes:
+#: those below this, or within a factor of four above it.
+SMALL = 1 << 14
+
+
+class Template:
+    """A schedule for all the sizes that pass its guards."""
+
+    __slots__ = ("busy", "code", "outputs", "registers", "steps", "uses")
+
+    steps: Steps
+    #: As in the Trace.
+    code: Words
+    registers: Words
+    outputs: list[tuple[Any, int, int]]
+    #: Whether it is being launched. The garbage collector can run any code meanwhile, which must not resize it.
+    busy: bool
+    uses: Int
+
+    def __init__(self, trace: Trace, steps: Steps) -> None:
+        self.code, self.registers = array.array("q", trace.needed()), array.array("q", trace.registers)
+        self.outputs, self.steps, self.busy, self.uses = trace.outputs, steps, False, 0
+
+    def accepts(self, sizes: list[Any]) -> bool:
+        """Run the code, as far as the first guard that fails."""
+        at: Int
+        for at in range(len(sizes)):
+            self.registers[at] = sizes[at]
+        for at in range(0, len(self.code), 4):
+            do: Int = self.code[at]
+            a: Int = self.registers[self.code[at + 2]]
+            b: Int = self.registers[self.code[at + 3]]
+            if do > 3:
+                self.registers[self.code[at + 1]] = _compute(do, a, b)
+            elif not (a == b if do == 0 else a < b if do == 1 else a <= b if do == 2 else a != b):
+                return False
+        return True
+
+    def resize(self) -> None:
+        """Adapt the steps to the sizes that have just been accepted."""
+        register: Int
+        for target, index, register in self.outputs:
+            target[index] = self.registers[register]
+        self.uses += 1
+
+
+def _compute(do: Int, a: Int, b: Int) -> Int:
+    """The numbers are those of Do, whose members compiled code would have to look up."""
+    if do < 7:
+        return a + b if do == 4 else a - b if do == 5 else a * b
+    if do < 10:
+        return a // b if do == 7 else a % b if do == 8 else a << b
+    while a >> b:
+        b += 1
+    return b
+
+
+class Family:
+    """What is known of the keys that have one structure."""
+
+    __slots__ = ("builds", "classes", "first", "patience", "templates")
+
+    #: The one that was used last comes first.
+    templates: list[Template]
+    #: The sizes of the first key, with None for those that have since been different.
+    first: list[Any]
+    #: For each size, the position of the first that has always been equal to it.
+    classes: list[int]
+    #: The schedules built since the latest trace, and how many it takes for the next.
+    builds: Int
+    patience: Int
+
+    def __init__(self, sizes: list[Any]) -> None:
+        self.templates, self.first, self.classes = [], sizes, [0] * len(sizes)
+        self.builds, self.patience = 0, PATIENCE
+
+    def note_miss(self, sizes: list[Any]) -> bool:
+        """Learn which sizes change, and say whether it is time to trace."""
+        leaders: dict[tuple[int, int], int] = {}
+        self.classes = [leaders.setdefault(pair, n) for n, pair in enumerate(zip(self.classes, sizes, strict=True))]
+        self.first = [old if old == new else None for old, new in zip(self.first, sizes, strict=True)]
+        self.builds += 1
+        if self.templates:
+            # While templates repay their tracing the next is made at once, and while they do not ever more seldom.
+            latest: Template = self.templates[0]
+            if latest.uses > 4 * PATIENCE:
+                self.patience = 1
+        if self.builds < self.patience:
+            return False
+        self.builds, self.patience = 0, 2 * self.patience
+        return True
+
+
+#: By preferences and structure.
+families: Cache = Cache()
+
+
+def find(key: tuple[Any, ...]) -> Template | None:
+    """The template for a key, resized for it. It stays so while the caller holds the lock."""
+    sizes: list[Any] = []
+    family: Family | None = families.get(split(key, sizes))
+    if family is None:
+        return None
+    position: Int
+    for position in range(len(family.templates)):
+        template: Template = family.templates[position]
+        try:
+            if template.busy or not template.accepts(sizes):
+                continue
+        except OverflowError:
+            continue
+        if position:
+            family.templates.insert(0, family.templates.pop(position))
+        template.resize()
+        return template
+    return None
+
+
+def learn(key: tuple[Any, ...]) -> bool:
+    """Note a key that has neither a schedule nor a template, and say whether it has now been given a template."""
+    sizes: list[Any] = []
+    if (structure := split(key, sizes)) is None:
+        return False
+    family: Family = families.get(structure) or families.put(structure, Family(sizes))
+    return family.note_miss(sizes) and _trace(family, key, sizes, family.first, family.classes, False)
+
+
+def _trace(
+    family: Family, key: tuple[Any, ...], sizes: list[Any], first: list[Any], classes: list[int], final: bool
+) -> bool:
+    trace, graph, given = Trace(sizes), decode(key[1:]), []
+    for position, size in enumerate(sizes):
+        given.append(Symbol(trace, classes[position]) if first[position] is None else size)
+        trace.add(Do.EQUAL, Symbol(trace, position), given[-1])
+    substitute(graph, key[1:], iter(given))
+    for node in graph.nodes:
+        for size in [node.size] + [edge.view.size for edge in node.edges if edge.view]:
+            if size >= SMALL:
+                int(size.bit_length() // 2)
+    built = schedule.build(graph, key[0], final=final, traced=True)
+    steps = Steps(built, functools.partial(_trace, family, key, sizes, first, classes, True))
+    trace.closed = True
+    try:
+        template = Template(trace, steps)
+        if not template.accepts(sizes):
+            return False
+    except OverflowError:
+        return False
+    # A final template takes the place of the provisional one, which has the same sizes in its finalizer.
+    others = [other for other in family.templates if not (final and _is_provisional_for(other, sizes))]
+    family.templates = [template, *others[: MOST_TEMPLATES - 1]]
+    return True
+
+
+def _is_provisional_for(template: Template, sizes: list[Any]) -> bool:
+    finalize: Any = template.steps.finalize
+    return finalize is not None and finalize.args[2] is sizes
