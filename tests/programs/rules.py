@@ -130,6 +130,12 @@ def contraction(result, x, y, terms=None):
         return _rounding(result, terms, largest(x) * largest(y))
 
 
+def summable(x):
+    """`x`, if no sum of its elements can be rounded, nor of their products with those of another such array."""
+    require(kind(x) in "biu" or (np.isfinite(x).all() and _holds(x, max(x.size, 1) * _units(x) ** 2)))
+    return x
+
+
 def averaged(result, *operands):
     """An exact sum, and then a division that may be a product."""
     require(operands[0].size and summed(result, *operands) is None)

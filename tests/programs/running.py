@@ -28,7 +28,7 @@ from baracuda_array._runtime import elements, launch
 
 from ..support import noise, put, widen
 from . import oracle
-from .rules import kind, require
+from .rules import kind, require, summable
 
 #: Shrinking a program starts no try after this many seconds.
 SHRINKING_SECONDS = 15
@@ -87,7 +87,7 @@ class Tools:
     """The `t` of a program that runs here. Each check takes the next of `wanted`, which Recorder made."""
 
     array = staticmethod(lambda host: xp.asarray(host, copy=True))
-    now = staticmethod(lambda x: x)
+    now = summable = staticmethod(lambda x: x)
     exported = staticmethod(_exported)
     shared = staticmethod(lambda x: xp.from_dlpack(_Foreign(x)))
     pickled = staticmethod(lambda x: pickle.loads(pickle.dumps(x)))
@@ -134,6 +134,16 @@ class Tools:
         if (text := str(x)) != (wanted := next(self.wanted)):
             raise Mismatch(f"printed\n{text}\nand not\n{wanted}")
 
+    def check_outcome(self, function):
+        """The call itself must raise what NumPy's does, if anything."""
+        try:
+            result = function()
+        except (ValueError, IndexError) as error:
+            self.check_text("IndexError" if isinstance(error, IndexError) else "ValueError")
+        else:
+            self.check_text("no error")
+            self.check(result)
+
     def check_gradients(self, function, x, y, *constants):
         """The pullback must give the same after every array has been overwritten, its own results included."""
         values, weights, directions, slope, scale = next(self.wanted)
@@ -163,6 +173,7 @@ class Recorder(Tools):
     array = exported = shared = staticmethod(lambda x: x)
     pickled = deep_copy = by_way_of_the_host = staticmethod(np.array)
     now = staticmethod(copy.copy)
+    summable = staticmethod(summable)
     custom_product = staticmethod(np.multiply)
     inner_gradient = staticmethod(lambda a, b: 2 * a * b)
     collect = staticmethod(lambda: None)
@@ -335,7 +346,8 @@ def device_works():
 def _shrunk(statements, options, failure):
     """Without the statements that the very same failure does not need."""
     tree, deadline = ast.parse("\n".join(statements)), time.monotonic() + SHRINKING_SECONDS
-    bodies = [node.body for node in ast.walk(tree) if isinstance(node, ast.Module | ast.With | ast.FunctionDef)]
+    blocks = ast.Module | ast.With | ast.For | ast.FunctionDef
+    bodies = [node.body for node in ast.walk(tree) if isinstance(node, blocks)]
     # A statement that goes from a block can free one outside it.
     for body in [*bodies, tree.body]:
         for position in reversed(range(len(body))):

@@ -12,7 +12,7 @@ import numpy as np
 import baracuda_array as xp
 
 from ..support import DTYPES, INTEGERS, LARGE, widen
-from . import rules, running, table
+from . import idioms, rules, running, table
 from .operands import Source, Term
 from .rules import Unfit, kind, require
 
@@ -35,6 +35,8 @@ class Style:
     #: Whether it keeps to the ops that are marked so in the table. If not, every group runs a kernel of its own.
     common: bool = False
     differentiated: bool = False
+    #: The functions of `idioms` that write about half of its steps.
+    idioms: tuple = ()
 
     def allows(self, op):
         # In less than double precision a value can land on the other side of a kink.
@@ -65,9 +67,15 @@ STYLES = {
     "whole-gradient": Style([xp.float64], SMALL, 500, (5, 12), differentiated=True),
     "single-gradient": Style([xp.float32], SMALL, 500, (5, 12), differentiated=True),
     "large": Style([*DTYPES, xp.float32, xp.float64], HUGE, 700_000, (6, 10)),
+    "slices": Style(INTERPRETED, SMALL, 500, (2, 5), common=True, idioms=(idioms.slice_loop,)),
+    "tiny-writes": Style(INTERPRETED, SMALL, 500, (2, 5), common=True, idioms=(idioms.tiny_writes,)),
+    "masks": Style(INTERPRETED, SMALL + MEDIUM, 6000, (3, 8), common=True, idioms=(idioms.masks,)),
+    "gathers": Style(INTERPRETED, SMALL + MEDIUM, 6000, (3, 8), common=True, idioms=(idioms.gathers,)),
 }
-#: The style of each seed in the long mode. One of the last four costs as much as dozens of the first two.
+IDIOMATIC = [name for name, style in STYLES.items() if style.idioms]
+#: The style of each seed in the long mode. One that is not `common` costs as much as dozens of those that are.
 MIX = ["common"] * 348 + ["common-gradient"] * 45 + ["whole"] * 4 + ["whole-gradient", "single-gradient", "large"]
+MIX += IDIOMATIC * 50
 Random(0).shuffle(MIX)
 
 
@@ -81,7 +89,7 @@ class Program(NamedTuple):
 
 
 class Writer(Source):
-    """Each step appends at most one statement, or raises Unfit and changes nothing."""
+    """Each step gives a statement or a run of them, or raises Unfit and changes nothing."""
 
     def __init__(self, random, style):
         super().__init__(random, style, running.oracle_scope())
@@ -218,6 +226,7 @@ class Writer(Source):
     def step(self):
         steps = {self.define: 40, self.write: 24, self.update: 4, self.read: 7, self.drop: 9, self.duplicate: 4}
         steps |= {self.create: 2, self.loop: 2, self.continue_rough: 6, self.housekeep: 1.5}
+        steps |= {functools.partial(idiom, self): 150 for idiom in self.style.idioms}
         while True:
             with contextlib.suppress(Unfit):
                 return self.random.choices(list(steps), steps.values())[0]()

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
-from tests.programs import assert_agree, campaign, oracle, running, table, worker, writer
+from tests.programs import assert_agree, campaign, idioms, oracle, running, table, worker, writer
 from tests.programs.rules import Unfit
-from tests.programs.writer import STYLES
+from tests.programs.writer import IDIOMATIC, STYLES
 
 
 def batches(count, size):
@@ -69,6 +69,39 @@ def test_programs_on_the_cpu(seeds, use_device):
 @running.deferring()
 def test_many_more_programs_with_numpy_running_the_fused_groups(style, seeds):
     assert_agree(STYLES[style], [100 + seed for seed in seeds], low_thresholds=seeds.start % 100 == 0)
+
+
+@pytest.mark.parametrize("style", IDIOMATIC)
+@pytest.mark.usefixtures("gpu")
+def test_idioms(style):
+    assert_agree(STYLES[style], range(2))
+
+
+@pytest.mark.parametrize("style", IDIOMATIC)
+def test_idioms_on_the_cpu(style, use_device):
+    use_device("cpu")
+    assert_agree(STYLES[style], range(10))
+
+
+@pytest.mark.parametrize("style", IDIOMATIC)
+@running.deferring()
+def test_idioms_with_numpy_running_the_fused_groups(style):
+    assert_agree(STYLES[style], range(10, 25))
+    assert_agree(STYLES[style], range(25, 30), low_thresholds=True)
+
+
+@pytest.mark.parametrize(
+    ("idiom", "bodies"), [(idioms.slice_loop, idioms.SLICES), (idioms.tiny_writes, idioms.TINY_WRITES)]
+)
+@running.deferring()
+def test_every_body_of_an_idiom_can_be_drawn_and_agrees(idiom, bodies):
+    def use(source, op, x):
+        source.arrays.clear()
+        return [source.create(), idiom(source, op.template), *source.checks()]
+
+    for body in bodies:
+        statements = ["s1, s2 = xp.Stream(), xp.Stream()", *drawn(table.Op(body, None, table.ANY), use)]
+        assert running.report(writer.Program(statements, {}, 1)) is None
 
 
 def drawn(op, use):
