@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 LABELS = {
     "scripts": "NumPy-style scripts",
     "programs": "whole programs",
+    "loops": "loops over slices",
     "host": "small arrays",
     "kernels": "single functions",
     "vendor": "matmul, FFT, linalg",

@@ -3,7 +3,7 @@
     python benchmarks/run.py [SUITE ...] [--only WORD] [--no-compile] [--chart FILE]
 
 It needs PyTorch, torchvision, CuPy, scikit-learn and array-api-compat, and prints a Markdown table for each suite.
-The chart also needs matplotlib.
+`loops` also shows NumPy on the host, which is no peer. The chart also needs matplotlib.
 """
 
 import argparse
@@ -24,27 +24,23 @@ import array_api_compat.cupy
 import array_api_compat.torch
 import cupy
 import layers  # noqa: F401
+import loops  # noqa: F401
+import numpy as np
 import programs  # noqa: F401
 import scipy
 import sklearn
 import torch
 import torchvision
 from timing import copy_rate, error_in_norm, free_memory, launch, load, seconds
-from workloads import WORKLOADS
+from workloads import TOLERANCES, WORKLOADS, parts
 
 import baracuda_array as ba
 
 COMPILED_SUITES, LAYER_SUITES = ("scripts", "programs"), ("nn", "dense", "bespoke", "layers")
-SUITES = (*COMPILED_SUITES, "host", "kernels", "vendor", "shapes", "scipy", "sklearn", *LAYER_SUITES)
-TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-5, torch.complex64: 1e-5, torch.float16: 5e-3}
-TOLERANCES[torch.bfloat16] = 3e-2
+SUITES = (*COMPILED_SUITES, "loops", "host", "kernels", "vendor", "shapes", "scipy", "sklearn", *LAYER_SUITES)
 ROUNDS, ROUND_SECONDS = 5, 0.02
 #: Tensor cores draw enough power to move the clock, which takes longer to settle.
 LONG_ROUNDS = {"dense": 0.1, "bespoke": 0.1}
-
-
-def parts(result):
-    return result if isinstance(result, tuple) else (result,)
 
 
 def torch_vjp(function, *tensors):
@@ -83,6 +79,7 @@ LIBRARIES = {
         torch.clone,
         wrap=lambda function: torch.compiler.reset() or torch.compile(function),
     ),
+    "NumPy": Library(np, lambda tensor: tensor.cpu().numpy()),
 }
 
 
@@ -93,7 +90,11 @@ def draw(description):
     if not (dtype.is_floating_point or dtype.is_complex):
         return torch.randint(description.high, description.shape, dtype=dtype, device="cuda")
     options = {"size": description.shape, "dtype": dtype, "device": "cuda"}
-    tensor = torch.randn(**options) ** description.power if description.normal else torch.rand(**options) + 0.5
+    tensor = (
+        torch.randn(**options) ** description.power if description.normal else torch.rand(**options) + description.low
+    )
+    if description.diagonal:
+        tensor.diagonal().add_(description.diagonal)
     return tensor.contiguous(memory_format=torch.channels_last) if description.channels_last else tensor
 
 
@@ -113,7 +114,7 @@ def check(work, got, wanted):
     for ours, theirs in zip(parts(got), parts(wanted), strict=True):
         ours, theirs = (torch.from_dlpack(x) if hasattr(x, "__dlpack__") else torch.tensor(x) for x in (ours, theirs))
         error = error_in_norm(ours, theirs.to(torch.promote_types(theirs.dtype, torch.float64)))
-        allowed = work.tolerance or TOLERANCES.get(theirs.dtype, 0)
+        allowed = work.tolerance or TOLERANCES.get(str(theirs.dtype).removeprefix("torch."), 0)
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or not error <= allowed:
             raise SystemExit(f"{work.name}: wrong result, with a relative error of {error:.1e}")
 
@@ -179,7 +180,7 @@ def main():
     speed_ups = {}
     for suite in options.suites or SUITES:
         compiles = suite in COMPILED_SUITES and not options.no_compile
-        names = list(LIBRARIES)[: 2 if suite in LAYER_SUITES else 3 + compiles]
+        names = list(LIBRARIES)[: 2 if suite in LAYER_SUITES else 3 + compiles] + ["NumPy"] * (suite == "loops")
         columns = [suite, *names, "speed-up", "of ceiling", "first call", *["launches"] * (suite == "programs")]
         print("\n|", " | ".join(columns), "|\n|" + "---|" * len(columns))
         ratios = {}

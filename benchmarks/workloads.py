@@ -11,7 +11,7 @@ N = 1 << 26
 
 @dataclasses.dataclass(frozen=True)
 class Input:
-    """Random numbers: uniform in [0.5, 1.5), or normal to a `power`; for an integer dtype, from 0 up to `high`."""
+    """Random numbers: uniform in [low, low + 1), or normal to a `power`; for an integer dtype, from 0 up to `high`."""
 
     shape: tuple
     dtype: str = "float32"
@@ -19,6 +19,9 @@ class Input:
     high: int = 2
     power: int = 1
     channels_last: bool = False
+    low: float = 0.5
+    #: Added to the diagonal of a matrix.
+    diagonal: float = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +40,12 @@ class Workload:
 
 
 WORKLOADS = []
+#: The allowed error in norm. Other dtypes must be exact.
+TOLERANCES = {"float64": 1e-9, "float32": 1e-5, "complex64": 1e-5, "float16": 5e-3, "bfloat16": 3e-2}
+
+
+def parts(result):
+    return result if isinstance(result, tuple) else (result,)
 
 
 def add(suite, name, function, *inputs, **options):
