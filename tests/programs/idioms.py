@@ -211,7 +211,9 @@ class Keyed:
 
     def keep(self, result):
         result = self.named(result)
-        if not result.error and result.value.ndim and result.value.dtype == self.x.value.dtype:
+        # Through a mask NumPy assigns an empty value of too high a rank, which does not broadcast.
+        plain = self.writer.evaluate(f"{self.x.text}[{self.keys[0]}]")
+        if not result.error and (result.value.ndim, result.value.dtype) == (plain.ndim, plain.dtype):
             self.selections.append(result)
 
     def select(self):
