@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+import sysconfig
 from pathlib import Path
 
 #: The modules that every call passes through. docs/contributing.md has the rules for their code.
@@ -14,7 +15,7 @@ CORE = (
     "_runtime.value", "_runtime.walk", "_runtime.steps", "_runtime.sizes", "_runtime.templates", "_runtime.dispatch",
     "_runtime.launch", "_runtime.pending", "_runtime.overlap", "_runtime.writes",
     "_array.array", "_array.record", "_array.slicing", "_array.ufuncs", "_array.assign", "_array.reduce",
-    "_array.replay", "_primitives.gather_scatter.indexing",
+    "_array.replay", "_array.control", "_primitives.gather_scatter.indexing",
 )  # fmt: skip
 PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "_extensions"
@@ -40,6 +41,8 @@ def why_interpreted() -> str | None:
         raise ValueError(f"BARACUDA_INTERPRETED must be 0 or 1, got {choice!r}")
     if choice == "1":
         return "BARACUDA_INTERPRETED is set"
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return "its extensions need the GIL"
     if not STAMP.is_file():
         return "it has not been compiled; install the package with a C compiler and Python's headers at hand"
     return None if STAMP.read_text() == digest() else "its source has changed; install the package again"

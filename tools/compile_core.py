@@ -47,7 +47,7 @@ def compile_core() -> list[Path]:
     for path in (*ROOT.glob("baracuda_array/**/__init__.py"), ROOT / "baracuda_array" / "_core" / "native.pxd"):
         _update(staging / path.relative_to(ROOT), path.read_text())
     for name, path in sources.items():
-        _update(staging / path.relative_to(ROOT), path.read_text())
+        _update(staging / path.relative_to(ROOT), core.source(name, path.read_text()))
         _update(staging / path.relative_to(ROOT).with_suffix(".pxd"), core.declare(name))
     flags = [] if os.name == "nt" else ["-O2", "-g0"]
     extensions = [Extension(name, [str(p.relative_to(ROOT))], extra_compile_args=flags) for name, p in sources.items()]

@@ -26,6 +26,10 @@ def _has_c_entry(node: ast.stmt) -> bool:
     return not (nests or node.args.vararg or node.args.kwarg)
 
 
+def _home(module: str, node: ast.ImportFrom) -> str:
+    return ".".join(filter(None, [*module.split(".")[: -node.level or 0], node.module]))
+
+
 class Core:
     """The modules that are compiled together, by their full names."""
 
@@ -43,26 +47,50 @@ class Core:
 
     def declare(self, module: str) -> str:
         """The text of a module's .pxd file."""
-        self._imports: set[tuple[str, str]] = set()
+        self._imports = set(self._cimports(module))
         lines = []
         for node in self.trees[module].body:
-            if isinstance(node, ast.ImportFrom):
-                self._import(module, node)
-            elif isinstance(node, ast.ClassDef) and self.types.get(node.name) == (node.name, module):
+            if isinstance(node, ast.ClassDef) and self.types.get(node.name) == (node.name, module):
                 lines += self._class(node)
             elif _has_c_entry(node):
                 lines += self._function(node)
+        lines += [f"cdef {self._type(kind)} {name}" for name, kind in self._variables(module).items()]
         imports = (f"from {home} cimport {name}" for name, home in sorted(self._imports) if home != module)
         return "\n".join(["cimport cython", *imports, *lines, ""])
 
-    def _import(self, module: str, node: ast.ImportFrom) -> None:
-        home = ".".join(filter(None, [*module.split(".")[: -node.level or 0], node.module]))
-        for alias in node.names:
-            is_module = f"{home}.{alias.name}" in self.trees or alias.name == "native"
-            is_module = is_module and not self._passes_function(module, alias.name, f"{home}.{alias.name}")
-            is_type = self.types.get(alias.name) == (alias.name, home)
-            if not alias.asname and (alias.name in self._functions(home) or is_module or is_type):
-                self._imports.add((alias.name, home))
+    def source(self, module: str, text: str) -> str:
+        """A module's text for Cython, on the same lines. Its objects are reused, and Python can see its variables."""
+        lines = text.splitlines()
+        last_import = [node for node in self.trees[module].body if isinstance(node, ast.ImportFrom)][-1]
+        lines[last_import.end_lineno - 1] += "; import cython"
+        for node in self.trees[module].body:
+            if isinstance(node, ast.ClassDef) and not node.bases and node.name in self.types:
+                lines[node.lineno - 3 : node.lineno - 1] = "@cython.freelist(32)", "@cython.cclass"
+        return "\n".join([*lines, f"globals().update({', '.join(f'{n}={n}' for n in self._variables(module))})", ""])
+
+    def _variables(self, module: str) -> dict[str, ast.expr | None]:
+        """The global names that become C variables, with their annotations. A module's own constants can be patched."""
+        found: dict[str, ast.expr | None] = {}
+        for node in self.trees[module].body:
+            if isinstance(node, ast.ImportFrom) and node.module != "__future__":
+                there = _annotations(self.trees.get(_home(module, node), ast.Module([], [])).body)
+                found |= {alias.asname or alias.name: there.get(alias.name) for alias in node.names}
+            elif isinstance(node, ast.Assign | ast.AnnAssign):
+                name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+                if name.isidentifier() and not (name.isupper() and name[0] != "_"):
+                    found[name] = getattr(node, "annotation", None)
+        taken = {name for name, _ in self._cimports(module)}
+        return {name: kind for name, kind in found.items() if name not in taken}
+
+    def _cimports(self, module: str) -> Iterator[tuple[str, str]]:
+        """The imported names that have declarations, each with its module."""
+        for node in (node for node in self.trees[module].body if isinstance(node, ast.ImportFrom)):
+            home = _home(module, node)
+            for name in (alias.name for alias in node.names if not alias.asname):
+                is_module = f"{home}.{name}" in self.trees or name == "native"
+                is_module = is_module and not self._passes_function(module, name, f"{home}.{name}")
+                if is_module or name in self._functions(home) or self.types.get(name) == (name, home):
+                    yield name, home
 
     def _passes_function(self, module: str, name: str, imported: str) -> bool:
         """Whether `name.function` is used and not called. Cython would look for that function in the wrong module."""

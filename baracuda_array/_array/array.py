@@ -129,13 +129,14 @@ class Array(View, ArrayMethods):
         return (self[i] for i in range(self.shape[0]))
 
 
+_new_array = Array
 #: What can stand for an operand.
 ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list[Any] | tuple[Any, ...] | range
 
 
 def make_view(storage: Storage, layout: Layout, offset: Int = 0, access: Int = 0) -> Array:
     """A view of `storage`, by default an ORDINARY one."""
-    x: Array = Array()
+    x: Array = _new_array()
     x._known_storage, x._known_layout, x._offset, x._access, x._selection = storage, layout, offset, access, None
     return x
 

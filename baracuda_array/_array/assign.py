@@ -13,6 +13,7 @@ from .._core.dtypes import DType
 from .._core.layout import Layout, broadcasts_to
 from .._core.scalar_ops import ScalarOp
 from .._core.scope import open_tapes
+from .._core.spec import Spec
 from .._runtime import writes
 from .._runtime.value import Operand, lazy_value
 from .array import MUTABLE, Array, get_layout, get_storage, is_scalar, is_writable, make_view, operand, region, view
@@ -105,15 +106,15 @@ def _write_on_tapes(target: Array, data: Operand, layout: Layout | None, source:
 def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
     """`x <op>= other`."""
     name = op.name
-    operands: list[Any] = []
-    spec = prepare(op, (x, other), name, operands)
+    spec: Spec
+    spec, operands = prepare(op, (x, other), name)
     check_result_fits(x, spec.layout.dtype, spec.layout.shape, name)
     if spec.layout.size and open_tapes():
-        result = record_operands(spec, tuple(operands))
+        result = record_operands(spec, operands)
         _write(x, operand(result), spec.layout, result)
     elif spec.layout.size:
         context = current_context(x)
-        writes.write(region(x), (lazy_value(spec, tuple(operands), context), 0), spec.layout, context)
+        writes.write(region(x), (lazy_value(spec, operands, context), 0), spec.layout, context)
     return x
 
 

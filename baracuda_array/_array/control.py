@@ -10,7 +10,7 @@ from .._core.backend import MemoryInfo
 from .._core.profiling import Profile
 from .._runtime import pending
 from .._runtime.value import Value
-from .array import Array
+from .array import Array, get_storage
 
 __all__ = ["clear_errors", "evaluate", "free_cached_memory", "memory_info", "profile", "synchronize"]
 
@@ -32,7 +32,7 @@ def _values(arrays: tuple[Array, ...], caller: str) -> list[Value]:
     for x in arrays:
         if type(x) is not Array:
             raise TypeError(f"{caller}: expected arrays, got {type(x).__name__}; unpack a sequence with *")
-        values.append(x._storage.value)
+        values.append(get_storage(x).value)
     return values
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import dtypes, scalar_ops
+from .._core import dtypes
 from .._core.backend import Backend, Context
 from .._core.cache import Cache
 from .._core.device_errors import in_doubt, merge_faults
 from .._core.dtypes import DType, Scalar
 from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
 from .._core.scope import current_scope, is_plain, open_tapes, resolve_context
-from .._core.spec import Kind, Spec, make_spec, specs
+from .._core.spec import Kind, Spec, copy_spec, make_spec
 from .._runtime import pending, writes
 from .._runtime.value import Value, faults_of, lazy_value, stored_value
 from .array import (
@@ -100,8 +100,7 @@ def new_empty(layout: Layout, home: Context | None = None) -> Array:
 
 def new_full(layout: Layout, scalar: Scalar, caller: str, home: Context | None = None) -> Array:
     """A new array of a dense layout, with `scalar` everywhere."""
-    spec = make_spec(Kind.MAP, scalar_ops.copy, layout, (None,), (layout.dtype,))
-    return record(spec, [dtypes.encode(scalar, layout.dtype, caller)], home)
+    return record_operands(copy_spec(None, layout), ((dtypes.encode(scalar, layout.dtype, caller), None),), home)
 
 
 def constant(value: Scalar, shape: Shape, dtype: DType, like: Array) -> Array:
@@ -121,19 +120,12 @@ def arange_like(length: int, like: Array) -> Array:
 
 def clone(x: Array, dtype: DType | None = None, *, row_major: bool = False) -> Array:
     """A new array with the elements of `x`, converted to `dtype`."""
-    value = get_storage(x).value
-    return record_operands(copy_spec(get_layout(x), dtype, row_major), ((value, x._offset),), value.context)
-
-
-def copy_spec(source: Layout, dtype: DType | None, row_major: bool) -> Spec:
-    """That of `clone`."""
-    key = source, dtype, row_major
-    spec: Spec | None = specs.get(key)
-    if spec is None:
-        dtype = source.dtype if dtype is None else dtype
-        layout = layout_of(source.backend, dtype, source.shape) if row_major else source.compact(dtype)
-        spec = specs.put(key, _copy(source, layout))
-    return spec
+    source, value = get_layout(x), get_storage(x).value
+    if row_major:
+        layout = layout_of(source.backend, source.dtype if dtype is None else dtype, source.shape)
+    else:
+        layout = source.compact(dtype)
+    return record_operands(copy_spec(source, layout), ((value, x._offset),), value.context)
 
 
 def as_viewable(x: Array) -> Array:
@@ -141,13 +133,9 @@ def as_viewable(x: Array) -> Array:
     return as_mutable(clone(x)) if is_scalar(x) else x
 
 
-def _copy(source: Layout, layout: Layout) -> Spec:
-    return make_spec(Kind.MAP, scalar_ops.copy, layout, (source,), (layout.dtype,))
-
-
 def copy_to_layout(x: Array, layout: Layout) -> Array:
     """A new array with the elements of `x`, in a dense layout of its shape."""
-    return record(_copy(get_layout(x), layout), [x])
+    return record_operands(copy_spec(get_layout(x), layout), (operand(x),))
 
 
 def ensure_layout(x: Array, layout: Layout) -> Array:

@@ -3,40 +3,111 @@
 import operator
 from typing import Any
 
+from .._core import native
+from .._core.cache import Recent
+from .._core.layout import Layout
 from .._core.native import Int
-from .array import Array, get_layout, view
+from .array import Array, get_layout, get_storage, make_view
+
+#: The layout that an index gives, by the layout that it indexes and its code.
+_recent: Recent = Recent()
 
 
-def _position(index: Any, axis: Int, length: Int) -> Int:
-    if type(index) is not int:
-        if not hasattr(index, "__index__"):
-            given = type(index).__name__
-            raise IndexError(f"indexing: an index must be an integer, a slice, ..., None or an array, got {given}")
-        index = operator.index(index)
-    if not -length <= index < length:
-        raise IndexError(f"indexing: index {index} is out of bounds for axis {axis} of length {length}")
-    position: Int = index
-    return position + length if position < 0 else position
+class _Cursor:
+    """The progress of an index through the axes of a layout."""
+
+    __slots__ = ("axis", "code", "layout", "shape", "start", "strides")
+
+    layout: Layout
+    axis: Int
+    #: The position of the first element.
+    start: Int
+    #: The axes so far as one number, or -1 if they do not fit. Read from its end, each has a digit for its kind, and
+    #: then any count, in a base that follows from the layout.
+    code: Int
+    #: Those axes, if they are wanted.
+    shape: list[int] | None
+    strides: list[int] | None
+
+    def _digit(self, digit: Int, base: Int) -> None:
+        fits: bool = 0 <= self.code < 1 << 38 and base <= 1 << 24
+        self.code = self.code * base + digit if fits else -1
+
+    def add_axis(self, count: Int, step: Int, length: Int, stride: Int) -> None:
+        """Take `count` of the `length` elements of an axis."""
+        self._digit(count, length + 1)
+        self._digit(0, 4)
+        if count > 1 and step != 1:
+            self.code = -1
+        if self.shape is not None and self.strides is not None:
+            self.shape.append(count)
+            self.strides.append(stride * step if count > 1 else 0)
+
+    def new_axis(self) -> None:
+        """Apply None."""
+        self.add_axis(1, 1, 1, 0)
+        self.code += 2 * (self.code >= 0)
+
+    def keep_until(self, end: Int) -> None:
+        """Take some axes whole."""
+        while self.axis < end:
+            length: Int = self.layout.shape[self.axis]
+            self.add_axis(length, 1, length, self.layout.strides[self.axis])
+            self.axis += 1
+
+    def pick(self, index: Any) -> None:
+        """Apply an integer."""
+        if type(index) is not int:
+            if not hasattr(index, "__index__"):
+                given = type(index).__name__
+                raise IndexError(f"indexing: an index must be an integer, a slice, ..., None or an array, got {given}")
+            index = operator.index(index)
+        length: Int = self.layout.shape[self.axis]
+        position: Int = native.clamp(index, -length - 1, length)
+        if not -length <= position < length:
+            raise IndexError(f"indexing: index {index} is out of bounds for axis {self.axis} of length {length}")
+        stride: Int = self.layout.strides[self.axis]
+        self.start += stride * (position + length if position < 0 else position)
+        self.axis += 1
+        self._digit(3, 4)
+
+    def cut(self, index: slice) -> None:
+        """Apply a slice."""
+        length: Int = self.layout.shape[self.axis]
+        stride: Int = self.layout.strides[self.axis]
+        first: Int
+        count: Int
+        step: Int
+        try:
+            first, count, step = native.slice_range(index, length)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"indexing: {error}, got {index}") from None
+        self.add_axis(count, step, length, stride)
+        self.start += stride * first if count else 0
+        self.axis += 1
 
 
-def _add_slice(index: slice, length: int, stride: Int, shape: list[int], strides: list[int]) -> Int:
-    """Append the axis that a slice gives, and return the position of its first element."""
-    first: Int
-    stop: Int
-    try:
-        first, stop, given = index.indices(length)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"indexing: {error}, got {index}") from None
-    step: Int = 1 if given == 1 else max(-length - 1, min(given, length + 1))
-    count: Int = max(0, -((first - stop) // step))
-    shape.append(count)
-    strides.append(stride * step if count > 1 else 0)
-    return first if count else 0
+def _follow(layout: Layout, key: tuple[Any, ...], consumed: Int, lists: bool) -> _Cursor:
+    cursor: _Cursor = _Cursor.__new__(_Cursor)
+    cursor.layout, cursor.axis, cursor.start, cursor.code = layout, 0, 0, 1
+    cursor.shape = [] if lists else None
+    cursor.strides = [] if lists else None
+    for index in key:
+        if type(index) is slice:
+            cursor.cut(index)
+        elif index is None:
+            cursor.new_axis()
+        elif index is Ellipsis:
+            cursor.keep_until(cursor.axis + len(layout.shape) - consumed)
+        else:
+            cursor.pick(index)
+    cursor.keep_until(len(layout.shape))
+    return cursor
 
 
 def select(x: Array, key: tuple[Any, ...]) -> Array:
     """The view that a key of basic indices gives."""
-    lengths, steps = get_layout(x).shape, get_layout(x).strides
+    whole = get_layout(x)
     ellipses: Int = 0
     consumed: Int = 0
     for index in key:
@@ -44,35 +115,17 @@ def select(x: Array, key: tuple[Any, ...]) -> Array:
         consumed += index is not None and index is not Ellipsis
     if ellipses > 1:
         raise IndexError("indexing: an index can have only one ellipsis")
-    if consumed > len(lengths):
-        raise IndexError(f"indexing: {consumed} indices are too many for an array of shape {lengths}")
-    shape: list[int] = []
-    strides: list[int] = []
-    start: Int = 0
-    axis: Int = 0
-    for index in key:
-        if index is None:
-            shape.append(1)
-            strides.append(0)
-        elif index is Ellipsis:
-            axis = _keep_axes(x, axis, axis + len(lengths) - consumed, shape, strides)
-        else:
-            stride: Int = steps[axis]
-            if type(index) is slice:
-                start += stride * _add_slice(index, lengths[axis], stride, shape, strides)
-            else:
-                start += stride * _position(index, axis, lengths[axis])
-            axis += 1
-    _keep_axes(x, axis, len(lengths), shape, strides)
-    return view(x, tuple(shape), tuple(strides), start)
-
-
-def _keep_axes(x: Array, first: Int, end: Int, shape: list[int], strides: list[int]) -> Int:
-    axis: Int
-    for axis in range(first, end):
-        shape.append(get_layout(x).shape[axis])
-        strides.append(get_layout(x).strides[axis])
-    return end
+    if consumed > len(whole.shape):
+        raise IndexError(f"indexing: {consumed} indices are too many for an array of shape {whole.shape}")
+    cursor = _follow(whole, key, consumed, False)
+    layout: Layout | None = _recent.get(whole, None, None, cursor.code)
+    if layout is None:
+        cursor = _follow(whole, key, consumed, True)
+        layout = whole.as_strided(tuple(cursor.shape or ()), tuple(cursor.strides or ()))
+        if cursor.code >= 0:
+            _recent.put(whole, None, None, cursor.code, layout)
+    offset: Int = x._offset + cursor.start * layout.itemsize if layout.size else 0
+    return make_view(get_storage(x), layout, offset, x._access)
 
 
 def along(vector: Array, axis: int, ndim: int) -> Array:

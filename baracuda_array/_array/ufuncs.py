@@ -14,7 +14,7 @@ from .._core.dtypes import QUICK_ENCODERS, DType
 from .._core.layout import Layout, broadcast_shapes, result_layout
 from .._core.native import Int
 from .._core.scalar_ops import ScalarOp
-from .._core.spec import Kind, Spec, specs
+from .._core.spec import Kind, Spec, recent_specs, specs
 from .array import Array, get_layout, is_scalar, operand
 from .checks import require
 from .record import clone, record_operands
@@ -75,10 +75,7 @@ def _promotion_key(op: ScalarOp, operands: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _find_spec(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Spec | None:
     """None unless the op has been applied to such dtypes before."""
-    if len(operands) == 2:
-        key: tuple[Any, ...] = op, _signature(operands[0]), _signature(operands[1])
-    else:
-        key = tuple([op] + [_signature(item) for item in operands])
+    key = tuple([op] + [_signature(item) for item in operands])
     spec: Spec | None = specs.get(key)
     if spec is not None or (promotion := _promotions.get(_promotion_key(op, operands))) is None:
         return spec
@@ -108,33 +105,40 @@ def encode(scalar: Any, dtype: DType, caller: str) -> bytes:
     return dtypes.encode(scalar, dtype, caller)
 
 
-def prepare(op: ScalarOp, operands: tuple[Any, ...], caller: str, prepared: list[Any]) -> Spec:
-    """The Spec of an op on the user's operands. Those go to `prepared`, in the form that a recipe has."""
+def prepare(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> tuple[Any, ...]:
+    """The Spec of an op on the user's operands, and those in the form that a recipe has."""
     if op is _POWER:
         if special := _special_power(operands[0], operands[1]):
             op, operands = special, operands[:1]
         else:
             operands = operands[0], _check_exponent(operands[0], operands[1], caller)
-    spec = _find_spec(op, operands, caller)
+    count: Int = len(operands)
+    first, last = _signature(operands[0]), _signature(operands[count - 1])
+    spec: Spec | None = recent_specs.get(op, first, last, count)
     if spec is None:
-        operands = _with_an_array(operands, caller)
-        _promotions.put(_promotion_key(op, operands), _promote(op, operands, caller))
         spec = _find_spec(op, operands, caller)
-        assert spec is not None
-    position: Int
+        if spec is None:
+            operands = _with_an_array(operands, caller)
+            _promotions.put(_promotion_key(op, operands), _promote(op, operands, caller))
+            spec = _find_spec(op, operands, caller)
+            assert spec is not None
+        elif count <= 2:
+            recent_specs.put(op, first, last, count, spec)
     try:
-        for position in range(len(operands)):
-            item = operands[position]
-            is_array: bool = type(item) is Array
-            prepared.append(operand(item) if is_array else (encode(item, spec.dtypes[position], caller), None))
-        return spec
+        if count == 2:
+            return spec, (_as_operand(operands, 0, spec, caller), _as_operand(operands, 1, spec, caller))
+        return spec, tuple([_as_operand(operands, position, spec, caller) for position in range(count)])
     except OverflowError:
         if not op.cuda_expression("m") or dtypes.kind(spec.dtypes[0]) not in "iu":
             raise
     # An integer beyond the array's range compares with every element as an infinity does.
-    prepared.clear()
     operands = tuple([item if isinstance(item, Array) else math.inf if item > 0 else -math.inf for item in operands])
-    return prepare(op, operands, caller, prepared)
+    return prepare(op, operands, caller)
+
+
+def _as_operand(operands: tuple[Any, ...], position: Int, spec: Spec, caller: str) -> Any:
+    item = operands[position]
+    return operand(item) if type(item) is Array else (encode(item, spec.dtypes[position], caller), None)
 
 
 def _with_an_array(operands: Sequence[Any], caller: str) -> tuple[Any, ...]:
@@ -190,9 +194,8 @@ def apply(op: ScalarOp, *operands: Any, caller: str | None = None) -> Array:
 
 def apply_to(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Array:
     """`apply` for a tuple."""
-    prepared: list[Any] = []
-    spec = prepare(op, operands, caller, prepared)
-    return record_operands(spec, tuple(prepared))
+    spec, prepared = prepare(op, operands, caller)
+    return record_operands(spec, prepared)
 
 
 def _refuse_options(op: ScalarOp, *rest: Any) -> Array:

@@ -113,15 +113,14 @@ class ElementwiseOp:
         name, arguments = self.__name__, self._arguments
         if len(operands) != len(arguments):
             raise TypeError(f"{name}: it takes the operands ({', '.join(arguments)}), got {len(operands)}")
-        prepared: list[Any] = []
-        spec = prepare(self._op, operands, name, prepared)
+        spec, prepared = prepare(self._op, operands, name)
         if (use := (spec.layout.backend, spec.dtypes[0])) not in self._checked:
             spec.layout.backend.check_user_op(self._op, spec.dtypes[0])
             self._checked.add(use)
         is_inexact = spec.layout.size > 0 and types.kind(spec.layout.dtype) in "fc"
         if self._partials and is_inexact and requires_grad(*trees.tree_leaves(operands)):
             return self._record_with_vjp(spec, operands)
-        return record_operands(spec, tuple(prepared))
+        return record_operands(spec, prepared)
 
     def _record_with_vjp(self, spec: Spec, given: Sequence[Any]) -> Array:
         shape, dtype, given = spec.layout.shape, spec.dtypes[0], as_arrays_or_scalars(given, self.__name__)

@@ -4,7 +4,7 @@ import threading
 import weakref
 from typing import Any, TypeVar
 
-from . import forking
+from . import forking, native
 from .native import Int
 
 K = TypeVar("K")
@@ -51,6 +51,43 @@ class Cache:
     def values(self) -> list[Any]:
         """Those of all the entries."""
         return list((self.old | self.young).values())
+
+
+class _Entry:
+    __slots__ = ("a", "b", "c", "number", "value")
+
+    a: object
+    b: object
+    c: object
+    number: Int
+    value: Any
+
+
+class Recent:
+    """The latest values for keys of three objects, compared by identity, and a number.
+
+    A look-up makes no object. Each key has one place, from which another can push it, so a Cache stands behind this.
+    """
+
+    __slots__ = ("entries",)
+
+    entries: list[Any]
+
+    def __init__(self, places: int = 2048) -> None:
+        self.entries = [None] * places
+
+    def get(self, a: object, b: object, c: object, number: Int) -> Any:
+        """The value for this key, or None."""
+        entry: _Entry | None = self.entries[native.mix(a, b, c, number) & len(self.entries) - 1]
+        if entry is not None and entry.a is a and entry.b is b and entry.c is c and entry.number == number:
+            return entry.value
+        return None
+
+    def put(self, a: object, b: object, c: object, number: Int, value: Any) -> None:
+        """Remember `value`."""
+        entry: _Entry = _Entry.__new__(_Entry)
+        entry.a, entry.b, entry.c, entry.number, entry.value = a, b, c, number, value
+        self.entries[native.mix(a, b, c, number) & len(self.entries) - 1] = entry
 
 
 #: Reentrant, since the garbage collector can run any destructor while it is held.

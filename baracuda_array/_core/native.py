@@ -2,7 +2,9 @@
 
 import array
 import ctypes
-from typing import TypeAlias
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 #: An integer that fits 64 bits. Compiled code keeps it in a register, and raises OverflowError for any other.
 Int: TypeAlias = int
@@ -15,6 +17,32 @@ _LAUNCH = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, *[ctypes.c_uint] * 7, 
 def is_compiled() -> bool:
     """Whether the caller is. Nothing then interrupts it but the Python code that it calls."""
     return False
+
+
+def weak(item: Any) -> Callable[[], Any]:
+    """A weak reference to `item`."""
+    return weakref.ref(item)
+
+
+def follow(reference: Callable[[], Any] | None) -> Any:
+    """What a weak reference refers to; None if that is gone, or there is no reference."""
+    return reference and reference()
+
+
+def clamp(number: int, low: Int, high: Int) -> Int:
+    """An integer of any size, brought into a range."""
+    return max(low, min(number, high))
+
+
+def slice_range(index: slice, length: Int) -> tuple[Int, Int, Int]:
+    """The first position, the count and the step of a slice. A step that is never taken may be wrong."""
+    positions = range(length)[index]
+    return positions.start, len(positions), positions.step
+
+
+def mix(a: object, b: object, c: object, number: Int) -> Int:
+    """A hash, not negative, of three identities and a number."""
+    return abs(hash((id(a), id(b), id(c), number))) >> 1
 
 
 def launch_kernel(

@@ -4,7 +4,8 @@ import enum
 from collections.abc import Hashable
 from typing import Any, cast
 
-from .cache import Cache
+from . import scalar_ops
+from .cache import Cache, Recent
 from .dtypes import DType
 from .layout import Layout
 
@@ -66,6 +67,8 @@ class Spec:
 INPUT = Spec(Kind.INPUT, None, cast(Layout, None), (), (), None)
 #: By all their fields, or by the arguments of a call that would work those out.
 specs: Cache = Cache(1 << 14)
+#: In front of that: a map's by its op and signatures, and others by their layouts.
+recent_specs: Recent = Recent()
 
 
 def make_spec(
@@ -76,3 +79,12 @@ def make_spec(
     key = (kind, op, layout, inputs, dtypes, params)
     spec: Spec | None = specs.get(key)
     return specs.put(key, Spec(kind, op, layout, inputs, dtypes, params)) if spec is None else spec
+
+
+def copy_spec(view: Layout | None, layout: Layout) -> Spec:
+    """That of a copy of `view`, or of a scalar, in a dense layout."""
+    spec: Spec | None = recent_specs.get(view, layout, None, -2)
+    if spec is None:
+        spec = make_spec(Kind.MAP, scalar_ops.copy, layout, (view,), (layout.dtype,))
+        recent_specs.put(view, layout, None, -2, spec)
+    return spec

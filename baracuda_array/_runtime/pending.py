@@ -4,8 +4,10 @@ import contextlib
 import gc
 import os
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
+from .._core import native
 from .._core.backend import COST_LIMIT, Buffer, StreamImpl
 from .._core.native import Int
 from .launch import launch, lock
@@ -14,7 +16,7 @@ from .value import Storage, Value
 #: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
 #: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
 #: and not over a copy, meets every live recipe or one that it is built on.
-registry: list[Callable[[], Storage | None]] = []
+registry: list[Any] = []
 #: The registry is swept when it grows past this, and when a device has allocated a cost limit's worth of memory.
 SWEEP_AT = 256
 #: A sweep that finds more live recipes than this launches the older half.
@@ -26,7 +28,7 @@ RECOUNT_DISCOUNT = 16
 FEW_TARGETS = 4
 MAX_TARGETS = 16
 #: How often the entries of the registry have moved.
-_compactions = 0
+_compactions: Int = 0
 
 # Only a GPU's values wait, and a forked child cannot launch them. Its work on the CPU must not try to.
 os.register_at_fork(after_in_child=registry.clear)
@@ -35,13 +37,13 @@ os.register_at_fork(after_in_child=registry.clear)
 def live_recipes() -> list[Value]:
     """The live values that are still recipes, oldest first. Drops the other entries of the registry."""
     global _compactions
-    found: dict[Value, Callable[[], Storage | None]] = {}
+    found: dict[Value, Any] = {}
     with lock:
         _compactions += 1
         count: Int = 0
         for reference in registry:
             count += 1
-            storage: Storage | None = reference()
+            storage: Storage | None = native.follow(reference)
             if storage is not None and storage.value.buffer is None:
                 found[storage.value] = reference
         registry[:count] = found.values()
@@ -58,7 +60,7 @@ def unread_mark(value: Value, ignored: Value | None) -> tuple[int, int] | None:
     position: Int = mark[1] if mark is not None and mark[0] == _compactions else 0
     seen: set[Value] = set()
     while position < len(registry):
-        storage: Storage | None = registry[position]()
+        storage: Storage | None = native.follow(registry[position])
         waits: bool = storage is not None and storage.value.buffer is None and storage.value is not ignored
         if waits and storage is not None and _reaches(storage.value, value.buffer, seen):
             return None
@@ -100,16 +102,23 @@ def _visit(value: Value, recipes: dict[Value, None], leaves: set[Value]) -> None
 
 def evaluate(values: Sequence[Value]) -> None:
     """Launch what stores `values`."""
-    for batch in (values,) if len(values) == 1 else _batches(values):
-        first: Value = batch[0]
-        try:
-            launch(batch)
-        except MemoryError as error:
-            reclaim(error, first.context.stream)
-            launch(batch)
-        if (backend := first.context.stream.backend).growth > COST_LIMIT:
-            backend.growth = 0
-            _sweep()
+    if len(values) == 1:
+        _evaluate_together(values)
+    else:
+        for batch in _batches(values):
+            _evaluate_together(batch)
+
+
+def _evaluate_together(batch: Sequence[Value]) -> None:
+    first: Value = batch[0]
+    try:
+        launch(batch)
+    except MemoryError as error:
+        reclaim(error, first.context.stream)
+        launch(batch)
+    if (backend := first.context.stream.backend).growth > COST_LIMIT:
+        backend.growth = 0
+        _sweep()
 
 
 def allocate(stream: StreamImpl, nbytes: int) -> Buffer:
@@ -173,7 +182,7 @@ def _launch_if_room(values: Sequence[Value]) -> None:
 def admit(value: Value) -> None:
     """Let a new recipe, which a storage holds, wait if it can."""
     if not value.context.on_host:
-        registry.append(value.owner)
+        registry.append(value.owned_by)
     flush_if_over_limit(value)
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
-from weakref import ref
 
+from .._core import native
 from .._core.backend import Buffer, Context
 from .._core.device_errors import Faults, in_doubt, merge_faults
 from .._core.native import Int
@@ -22,8 +22,8 @@ class Value:
     """
 
     __slots__ = (
-        "buffer", "context", "cost", "demands", "eager", "exported", "faults", "marks", "operands", "owner", "shared",
-        "spec", "unread_until",
+        "buffer", "context", "cost", "demands", "eager", "exported", "faults", "marks", "operands", "owned_by",
+        "shared", "spec", "unread_until",
     )  # fmt: skip
 
     buffer: Buffer | None
@@ -38,8 +38,8 @@ class Value:
     eager: bool
     #: Whether another library can see this value's memory.
     exported: bool
-    #: Gives the Storage that holds this value, or None. It decides what is worth storing, never what is right.
-    owner: Callable[[], Storage | None]
+    #: A weak reference to the Storage that holds this value, if one does.
+    owned_by: Callable[[], Storage | None] | None
     #: How often this recipe has been computed and not kept.
     demands: Int
     #: The checks on the device that this value depends on.
@@ -51,9 +51,10 @@ class Value:
     #: Whether more than its storage relies on the buffer, so that a write must go to a copy.
     shared: bool
 
-
-#: The `owner` of a value that no storage holds.
-no_owner: Callable[[], None] = type(None)
+    def owner(self) -> Storage | None:
+        """The Storage that holds this value. It decides what is worth storing, never what is right."""
+        storage: Storage | None = native.follow(self.owned_by)
+        return storage
 
 
 def faults_of(operands: Iterable[Any]) -> Faults | None:
@@ -70,7 +71,7 @@ def _new_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
     value.buffer = value.marks = value.unread_until = value.faults = None
     value.eager = value.exported = value.shared = False
     value.spec, value.operands, value.context = spec, operands, context
-    value.owner, value.demands = no_owner, 0
+    value.owned_by, value.demands = None, 0
     return value
 
 
@@ -107,15 +108,15 @@ class Storage:
 
     def hold(self, value: Value) -> None:
         """Make `value` the contents."""
-        previous, value.owner = self.value, ref(self)
+        previous, value.owned_by = self.value, native.weak(self)
         self.value = value
         if previous is not value and previous.owner() is self:
-            previous.owner = no_owner
+            previous.owned_by = None
 
 
 def new_storage(value: Value, nbytes: Int) -> Storage:
     """A storage that holds `value`."""
     storage: Storage = Storage.__new__(Storage)
     storage.value, storage.nbytes = value, nbytes
-    value.owner = ref(storage)
+    value.owned_by = native.weak(storage)
     return storage

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from weakref import ref
 
-from .._core import native, scalar_ops
+from .._core import native
 from .._core.backend import Buffer, Context
 from .._core.device_errors import Faults, merge_faults, raise_for_value, raise_now
 from .._core.layout import Layout, enclosing_box, layout_of
 from .._core.native import Int
 from .._core.scope import is_tracing
-from .._core.spec import Kind, make_spec
+from .._core.spec import Kind, Spec, copy_spec, make_spec, recent_specs
 from . import pending
 from .claims import with_claim
 from .dispatch import counts
 from .launch import NeedsData, lock, try_launch
 from .overlap import Footprint, find_hazard, reads
-from .pending import evaluate
+from .pending import evaluate, registry
 from .value import Operand, Storage, Value, faults_of, lazy_value, stored_value
 
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
@@ -48,7 +47,7 @@ def new_region(storage: Storage, layout: Layout, offset: int) -> Region:
 
 def copy_of(operand: Operand, view: Layout | None, layout: Layout, context: Context) -> Value:
     """A recipe that lays out `operand`, read through `view`, as `layout`."""
-    return lazy_value(make_spec(Kind.MAP, scalar_ops.copy, layout, (view,), (layout.dtype,)), (operand,), context)
+    return lazy_value(copy_spec(view, layout), (operand,), context)
 
 
 def write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
@@ -199,7 +198,7 @@ def address_for_reading(value: Value, context: Context) -> int:
 
 def _hold(storage: Storage, value: Value) -> Value:
     # In this order an interrupt cannot leave a recipe that later writes do not know of.
-    pending.registry.append(ref(storage))
+    registry.append(native.weak(storage))
     storage.hold(value)
     return value
 
@@ -310,12 +309,15 @@ def _in_place(
     old = storage.value
     assert old.buffer is not None
     old.buffer.write_on(context.stream)
-    spec = make_spec(Kind.WRITE, None, layout.compact(), (layout, view), (layout.dtype, layout.dtype))
+    spec: Spec | None = recent_specs.get(layout, view, None, -1)
+    if spec is None:
+        spec = make_spec(Kind.WRITE, None, layout.compact(), (layout, view), (layout.dtype, layout.dtype))
+        recent_specs.put(layout, view, None, -1, spec)
     if named is not None:
         # No array holds this twin, so it is not stored.
         twin = lazy_value(named.spec, named.operands, context)
         twin.faults, operand = named.faults, (twin, 0)
-        pending.registry.append(named.owner)  # It will be a reader that comes after the write's mark.
+        registry.append(named.owned_by)  # It will be a reader that comes after the write's mark.
     writing = lazy_value(spec, ((old, target.offset), operand), context)
     faults = faults_of([operand]) if layout.nbytes == storage.nbytes else writing.faults
     new = stored_value(old.buffer, context, exported=old.exported, faults=faults)

@@ -253,6 +253,11 @@ def deferring():
             devices.default_backend.cache_clear()
 
 
+def _swap(cache, generations):
+    former, (cache.young, cache.old) = (cache.young, cache.old), generations
+    return former
+
+
 @contextlib.contextmanager
 def _low_thresholds():
     """Small arrays take the paths of large ones, and a schedule is hot at once."""
@@ -263,10 +268,12 @@ def _low_thresholds():
     ]
     settings += [(materialize, "LARGE", 100), (coalesce_axes, "LARGE", 100), (scan, "LARGE", 20), (replay, "HOT", 0)]
     settings += [(grouping, "LARGE", 100), (packing, "FEWEST_PACKS", 2)]
-    settings += [(launch, "schedules", Cache()), (templates, "families", Cache()), (selection, "plans", Cache())]
+    settings += [(selection, "plans", Cache())]
     settings += [(bind, "bindings", Cache())]
     background.finish()
     with contextlib.ExitStack() as stack:
+        for cache in (launch.schedules, templates.families):
+            stack.callback(_swap, cache, _swap(cache, ({}, {})))
         for setting in settings:
             stack.enter_context(mock.patch.object(*setting))
         yield

@@ -11,9 +11,11 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+from ...._core import native
 from ...._core.backend import Backend, Buffer, MemoryInfo, StreamImpl, Timer
 from ...._core.dtypes import HostArray
 from ...._core.host_memory import address_of
+from ...._core.native import Int
 from ...usage import Usage
 from . import staging
 from .driver import CudaError, Driver
@@ -22,9 +24,10 @@ LEGACY_STREAM = 0
 #: The other handle of the legacy stream, which DLPack uses, and that of the calling thread's own default stream.
 LEGACY_ALIAS, PER_THREAD_STREAM = 1, 2
 #: The free lists keep any number of blocks up to the first size, and one block of each size up to the second.
-SMALL_BLOCK, LISTED_BLOCK = 1 << 20, 1 << 30
+_SMALL_BLOCK: Int = 1 << 20
+LISTED_BLOCK = 1 << 30
 #: Sizes up to this are rounded up to the driver's `size_bits`, so that a new size finds a block of an earlier one.
-ROUNDED_BLOCK = 16 << 20
+_ROUNDED_BLOCK: Int = 16 << 20
 #: The pool is never asked for memory while the free lists hold more than this.
 LISTED_TOTAL = 64 << 20
 #: Host arrays up to this size are uploaded from a private copy, which saves waiting for the transfer.
@@ -119,13 +122,59 @@ class _StreamHandle:
     this object out of the collector's reach until then, and it is released only when the stream is really gone.
     """
 
+    __slots__ = (
+        "_allocator", "_bits", "_count", "_handle", "_lent", "_owner", "_slack", "can_close", "free_lists", "large",
+    )  # fmt: skip
+
+    _bits: Int
+    _slack: Int
+    _lent: dict[int, set[int]]
+    #: Whether its owner can close it without our knowledge. It then lists no large blocks.
+    can_close: bool
+    #: The addresses of the small free blocks, and that of one large one, by their size.
+    free_lists: dict[int, list[int]]
+    large: dict[int, int]
+
     def __init__(self, allocator: Allocator, handle: int, owner: object) -> None:
         self._allocator, self._handle, self._owner = allocator, handle, owner
-        #: Whether its owner can close it without our knowledge. It then lists no large blocks.
+        self._count, self._lent = allocator.count, allocator.lent
+        self._slack, self._bits = allocator.driver.granule - 1, allocator.driver.size_bits
         self.can_close = owner is not None and handle != LEGACY_STREAM
-        self.free_lists: collections.defaultdict[int, list[int]] = collections.defaultdict(list)
-        #: The address of a free block, by its size.
-        self.large: dict[int, int] = {}
+        self.free_lists, self.large = {}, {}
+
+    def allocate(self, stream: CudaStream, wanted: int) -> Buffer:
+        """A block of at least so many bytes for `stream`, whose handle this is."""
+        size: Int = native.clamp(wanted, 1, 1 << 62)
+        slack = self._slack
+        while size <= _ROUNDED_BLOCK and size >> self._bits > slack:
+            slack += slack + 1
+        nbytes: Any = (size - 1 | slack) + 1 if size < 1 << 62 else wanted
+        listed: list[int] | None = self.free_lists.get(nbytes)
+        try:
+            address = listed.pop() if listed else self.large.pop(nbytes, 0)
+        except IndexError:  # Another thread took it.
+            address = 0
+        address = address or self._allocator.take(nbytes, stream)
+        block: _Block = _Block.__new__(_Block)
+        block.address, block.nbytes, block.stream, block.readers, block.shared = address, nbytes, stream, (), False
+        self._count(nbytes)
+        return block
+
+    def release(self, block: _Block) -> None:
+        """Take back a block whose last writer was this stream."""
+        nbytes: Any = block.nbytes
+        self._count(-block.nbytes)
+        if (block.readers or (self._lent and block.address in self._lent)) and not self._allocator.driver.closed:
+            block.write_on(block.stream)
+            if not {self._handle}.issuperset(self._lent.pop(block.address, ())):
+                self._allocator.driver.synchronize()
+        if nbytes > LISTED_BLOCK:
+            self._allocator.give(block.address, nbytes, self._handle)
+        elif block.nbytes <= _SMALL_BLOCK:
+            listed: list[int] | None = self.free_lists.get(nbytes)
+            (self.free_lists.setdefault(nbytes, []) if listed is None else listed).append(block.address)
+        elif self.can_close or self.large.setdefault(nbytes, block.address) != block.address:
+            self._allocator.give(block.address, nbytes, self._handle)
 
     def empty_large(self) -> None:
         """Return the large blocks to the pool."""
@@ -165,18 +214,8 @@ class _Block(Buffer):
     stream: CudaStream
 
     def __del__(self) -> None:
-        stream, nbytes = self.stream, self.nbytes
-        stream.allocator.count(-nbytes)
-        if (self.readers or self.address in stream.allocator.lent) and not stream.driver.closed:
-            self.write_on(stream)
-            if not {stream.handle}.issuperset(stream.allocator.lent.pop(self.address, ())):
-                stream.driver.synchronize()
-        if nbytes > LISTED_BLOCK:
-            stream.allocator.give(self.address, nbytes, stream.handle)
-        elif nbytes <= SMALL_BLOCK:
-            stream.free_lists[nbytes].append(self.address)
-        elif stream.can_close or stream.large.setdefault(nbytes, self.address) != self.address:
-            stream.allocator.give(self.address, nbytes, stream.handle)
+        owned: _StreamHandle = self.stream.owned
+        owned.release(self)
 
 
 class _Borrowed(Buffer):
@@ -217,33 +256,16 @@ class CudaStream(StreamImpl):
 
     def __init__(self, backend: Backend, allocator: Allocator, handle: int, owner: object) -> None:
         super().__init__(backend, handle)
-        self.allocator, self.driver, self._owned = allocator, allocator.driver, _StreamHandle(allocator, handle, owner)
-        self.free_lists, self.large = self._owned.free_lists, self._owned.large
-        self.can_close = self._owned.can_close
-        self._slack, self._bits = self.driver.granule - 1, self.driver.size_bits
-        allocator.streams.add(self._owned)
+        self.allocator, self.driver, self.owned = allocator, allocator.driver, _StreamHandle(allocator, handle, owner)
+        allocator.streams.add(self.owned)
 
     def __del__(self) -> None:
-        self.allocator.streams.discard(self._owned)
+        self.allocator.streams.discard(self.owned)
 
     def allocate(self, nbytes: int) -> Buffer:
         """See StreamImpl."""
-        allocator = self.allocator
-        slack = self._slack
-        if slack < nbytes >> self._bits and nbytes <= ROUNDED_BLOCK:
-            slack = (1 << (nbytes >> self._bits).bit_length()) - 1
-        nbytes = (nbytes - 1 | slack) + 1 or slack + 1
-        try:
-            address = self.free_lists[nbytes].pop() if nbytes <= SMALL_BLOCK else self.large.pop(nbytes, 0)
-        except IndexError:
-            address = 0
-        address = address or allocator.take(nbytes, self)
-        block: _Block = _Block.__new__(_Block)
-        block.address, block.nbytes, block.stream = address, nbytes, self
-        block.readers = ()
-        block.shared = False
-        allocator.count(nbytes)
-        return block
+        owned: _StreamHandle = self.owned
+        return owned.allocate(self, nbytes)
 
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
         """See StreamImpl."""
