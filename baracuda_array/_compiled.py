@@ -13,9 +13,10 @@ CORE = (
     "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope",
     "_backends.cuda.runtime.launcher", "_backends.cuda.runtime.memory",
     "_runtime.value", "_runtime.walk", "_runtime.steps", "_runtime.sizes", "_runtime.templates", "_runtime.dispatch",
-    "_runtime.launch", "_runtime.pending", "_runtime.overlap", "_runtime.writes",
+    "_runtime.launch", "_runtime.pending", "_runtime.overlap", "_runtime.reads", "_runtime.writes",
     "_array.array", "_array.record", "_array.slicing", "_array.ufuncs", "_array.assign", "_array.reduce",
-    "_array.replay", "_array.control", "_primitives.gather_scatter.indexing",
+    "_array.replay", "_array.control", "_array.transfer", "_array.tape", "_array.bind",
+    "_primitives.matmul.fused", "_primitives.gather_scatter.indexing",
 )  # fmt: skip
 PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "_extensions"

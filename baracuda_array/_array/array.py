@@ -60,7 +60,8 @@ class View:
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self._known_layout.shape) if self._selection is None else 1
+        selection = self._selection
+        return len(self._known_layout.shape) if selection is None else selection.ndim
 
     @property
     def size(self) -> int:
@@ -138,6 +139,13 @@ def make_view(storage: Storage, layout: Layout, offset: Int = 0, access: Int = 0
     """A view of `storage`, by default an ORDINARY one."""
     x: Array = _new_array()
     x._known_storage, x._known_layout, x._offset, x._access, x._selection = storage, layout, offset, access, None
+    return x
+
+
+def uncounted(selection: Any) -> Array:
+    """The array that a Selection will be."""
+    x: Array = _new_array()
+    x._offset, x._access, x._selection = 0, ORDINARY, selection
     return x
 
 

@@ -20,7 +20,7 @@ from .array import MUTABLE, Array, get_layout, get_storage, is_scalar, is_writab
 from .record import cast, context_of, current_context, record_operands
 from .tape import record_write
 from .transfer import OPERANDS, as_array, from_host, host_array, screen_host_data, stack_arrays
-from .ufuncs import encode, prepare, scalar_type
+from .ufuncs import apply_to_selections, encode, prepare, scalar_type
 
 
 def check_writable(x: Array, caller: str) -> None:
@@ -105,7 +105,13 @@ def _write_on_tapes(target: Array, data: Operand, layout: Layout | None, source:
 
 def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
     """`x <op>= other`."""
-    name = op.name
+    name, before = op.name, x._selection
+    if before is not None and (selected := apply_to_selections(op, (x, other), name)) is not None:
+        # A selection has no views, so it can simply become the result.
+        after = selected._selection
+        if after is not None and (after.values.dtype, after.values.shape) == (x.dtype, before.values.shape):
+            x._selection = after
+            return x
     spec: Spec
     spec, operands = prepare(op, (x, other), name)
     check_result_fits(x, spec.layout.dtype, spec.layout.shape, name)

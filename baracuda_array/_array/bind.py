@@ -17,7 +17,7 @@ from .._planning.op import ArraySpec, KernelCall, Op
 from .._planning.selection import algorithms_on, select
 from .._runtime.calls import call
 from .._runtime.value import faults_of
-from .array import Array, alignment, operand, region
+from .array import Array, alignment, get_layout, get_storage, operand, region
 from .checks import error_flag, fault_flag
 from .record import clone, defer, depends_on, ensure_layout, new_empty
 from .tape import Tape, covers_storage, is_inexact, no_grad
@@ -86,7 +86,7 @@ def _differentiate(op: Op, tapes: Sequence[Tape], arrays: Sequence[Any], params:
             results = _run_composite(op, arrays, saving)
             outputs = [x if covers_storage(x) else clone(x) for x in results[: vjp.differentiable]]
         results = (*outputs, *results[vjp.differentiable :])
-    if outputs := [x for x in outputs if x is not None and x._layout.size and is_inexact(x)]:
+    if outputs := [x for x in outputs if x is not None and get_layout(x).size and is_inexact(x)]:
         for tape, edges in zip(tapes, sources, strict=True):
             pullback = vjp and vjp.rule([edge is not None for edge in edges], results, *arrays, **saving)
             tape.called(op.name, edges, outputs, pullback)
@@ -96,7 +96,7 @@ def _differentiate(op: Op, tapes: Sequence[Tape], arrays: Sequence[Any], params:
 def _look_up(op: Op, arrays: Sequence[Any], params: dict[str, Any]) -> _Binding | None:
     preferences = current_scope().preferences
     static = {name: value for name, value in params.items() if name not in op.scalars} if op.scalars else params
-    inputs = [None if x is None else (x._layout, alignment(x)) for x in arrays]
+    inputs = [None if x is None else (get_layout(x), alignment(x)) for x in arrays]
     key = (op, preferences, *static.items(), *inputs)
     binding: _Binding | Literal[False] | None = bindings.get(key)
     if binding is None:
@@ -168,7 +168,7 @@ def _run_kernel(op: Op, binding: _Binding, arrays: Sequence[Any], params: dict[s
     for kind, key, form in sources:
         if kind == _INPUT:
             x = arrays[key] if form is None else ensure_layout(arrays[key], form)
-            operands.append((x._storage.value, x._offset))
+            operands.append((get_storage(x).value, x._offset))
         elif kind == _SCALAR:
             operands.append((_encode(params[key], form, op), None))
         elif kind == _FLAG:
@@ -201,11 +201,11 @@ def _launch(
         scratch = layout_of(context.stream.backend, dtypes.uint8, (stage.plan.workspace_size,))
         operands.append(new_empty(scratch, context))
     faults = faults_of([operand(x) for x in operands if type(x) is Array]) if in_doubt else None
-    data = [x if type(x) is not Array else region(x) if x._layout.size else 0 for x in operands]
+    data = [x if type(x) is not Array else region(x) if get_layout(x).size else 0 for x in operands]
     call(stage, context, data, [region(arrays[n]) for n in binding.mutated], faults, private=op.consumes)
     for x in results if faults and not context.on_host else ():
         if x is not None:
-            x._storage.value.faults = faults
+            get_storage(x).value.faults = faults
     return results
 
 

@@ -41,6 +41,7 @@ def synchronize() -> None:
 
     It raises if a GPU has found a bad index or value in one of this thread's ops, and no read has raised that yet.
     """
+    pending.count_selections()
     pending.evaluate(pending.live_recipes())
     for backend in list(devices.opened.values()):
         backend.synchronize()

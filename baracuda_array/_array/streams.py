@@ -74,6 +74,7 @@ class Stream:
             raise ValueError(f"Stream.wait: the streams are on {self.device} and {other.device}")
 
     def _launch(self) -> None:
+        pending.count_selections()
         pending.evaluate([value for value in pending.live_recipes() if value.context.stream is self._impl])
 
     def __cuda_stream__(self) -> tuple[int, int]:

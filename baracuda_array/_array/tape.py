@@ -24,8 +24,18 @@ from .._core.scope import Scope, current_scope, leave_scope, scope
 from .._core.scope import open_tapes as open_tapes
 from .._core.spec import Spec
 from .._runtime import pending, writes
-from .._runtime.value import Storage, Value, stored_value
-from .array import READ_ONLY, Array, broadcast_view, from_value, make_view, match_scalarness, view
+from .._runtime.value import Storage, Value, borrowed_storage, stored_value
+from .array import (
+    READ_ONLY,
+    Array,
+    broadcast_view,
+    from_value,
+    get_layout,
+    get_storage,
+    make_view,
+    match_scalarness,
+    view,
+)
 from .index_spec import IndexedSlices, IndexSpec
 from .record import clone
 
@@ -84,14 +94,14 @@ class Tape(abc.ABC):
 
     def tracks(self, x: Array) -> bool:
         """Whether a cotangent can flow to the present contents of `x`."""
-        layout = x._layout
-        return self.number in _marks(x._storage.value) and layout.size > 0 and layout.dtype in _INEXACT
+        layout = get_layout(x)
+        return self.number in _marks(get_storage(x).value) and layout.size > 0 and layout.dtype in _INEXACT
 
     def source(self, x: Array | None) -> Source | None:
         """The present contents of `x`, or None if no cotangent can flow to them."""
-        if x is None or not x._layout.size or not is_inexact(x):
+        if x is None or not get_layout(x).size or not is_inexact(x):
             return None
-        return self.seen(x._storage.value, x._layout, x._offset)
+        return self.seen(get_storage(x).value, get_layout(x), x._offset)
 
     def add(
         self, name: str, sources: Sequence[Source | None], pull: Callable[[Any, int], None] | None,
@@ -159,12 +169,12 @@ def record_write(
 
 def is_inexact(x: Array) -> bool:
     """Whether `x` has a dtype that can be differentiated."""
-    return x._layout.dtype in _INEXACT
+    return get_layout(x).dtype in _INEXACT
 
 
 def covers_storage(x: Array) -> bool:
     """Whether `x` has each element of its storage once, in ascending memory."""
-    return x._layout.dense and x._layout.nbytes == x._storage.nbytes
+    return get_layout(x).dense and get_layout(x).nbytes == get_storage(x).nbytes
 
 
 def requires_grad(*arrays: Any) -> bool:
@@ -235,20 +245,19 @@ def straight_through(smooth: Array, value: Array) -> Array:
 
 def unbroadcast(x: Array) -> Array:
     """`x` with length one along the axes over which it is broadcast."""
-    strides = x._layout.strides
+    strides = get_layout(x).strides
     return view(x, tuple([n if stride else min(n, 1) for n, stride in zip(x.shape, strides, strict=True)]), strides)
 
 
 def snapshot(value: Value, layout: Layout, offset: int = 0) -> Array:
     """A read-only array that shows these elements of `value` whatever is written later."""
-    storage = Storage()  # It does not own the value.
     # Only a tape looks at the storage beyond the view.
     marks = value.marks
-    storage.value, storage.nbytes = value, next(iter(marks.values()))[1] if marks else offset + layout.reach[1]
+    storage = borrowed_storage(value, next(iter(marks.values()))[1] if marks else offset + layout.high)
     x = make_view(storage, layout, offset, READ_ONLY)
     if value.exported:
         copy = broadcast_view(clone(unbroadcast(x)), x.shape)
-        return snapshot(copy._storage.value, copy._layout)
+        return snapshot(get_storage(copy).value, get_layout(copy))
     writes.share(value)
     return x
 
@@ -266,7 +275,7 @@ def save_for_backward(nest: Any) -> Any:
 
 def alias(x: Array) -> Array:
     """A new array with the elements of `x`, in a value of its own. They share memory until either is written."""
-    value = x._storage.value
+    value = get_storage(x).value
     if not covers_storage(x) or value.exported or value.buffer is None:
         return match_scalarness(clone(x), x)
     # A copy adds up its own cotangents first, so the order of that sum must not hang on whether `x` has been stored.
@@ -276,7 +285,7 @@ def alias(x: Array) -> Array:
     writes.share(value)
     writes.share(twin)
     twin.marks = value.marks
-    return match_scalarness(from_value(twin, x._layout), x)
+    return match_scalarness(from_value(twin, get_layout(x)), x)
 
 
 def with_custom_vjp(
@@ -298,11 +307,11 @@ def with_custom_vjp(
         return list(forward()[0])
     with use_tapes(tapes[:depth]):
         given, residuals = forward()
-        taken = {x._storage for x in inputs if x is not None}
+        taken = {get_storage(x) for x in inputs if x is not None}
         results = []
         for x in given:
-            results.append(x if covers_storage(x) and x._storage not in taken else clone(x))
-            taken.add(x._storage)
+            results.append(x if covers_storage(x) and get_storage(x) not in taken else clone(x))
+            taken.add(get_storage(x))
         residuals = save_for_backward(residuals)
     wanted = tuple([source is not None for source in sources])
     tapes[depth].called(name, sources, results, backward and functools.partial(backward, residuals, wanted))
@@ -312,7 +321,7 @@ def with_custom_vjp(
 def alias_for(tapes: Sequence[Tape], x: Array) -> Array:
     """An `alias` that is a constant on all but these tapes."""
     twin = alias(x)
-    value = twin._storage.value
+    value = get_storage(twin).value
     if marks := value.marks:
         value.marks = {tape.number: marks[tape.number] for tape in tapes if tape.number in marks}
     return twin
@@ -320,7 +329,7 @@ def alias_for(tapes: Sequence[Tape], x: Array) -> Array:
 
 def stored_alias(x: Array) -> Array:
     """`alias`, after storing `x`, so that an op that does not fuse reads it with no copy."""
-    if x._storage.value.buffer is None and covers_storage(x):
-        pending.evaluate([x._storage.value])
+    if get_storage(x).value.buffer is None and covers_storage(x):
+        pending.evaluate([get_storage(x).value])
     # An argument that each step of a loop hands on would otherwise gather the marks of all their tapes.
     return alias_for(open_tapes(), x)

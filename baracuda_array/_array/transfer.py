@@ -1,5 +1,6 @@
 """Moving elements between the host and a device, and accepting host data as an operand."""
 
+import functools
 import reprlib
 import time
 from collections.abc import Sequence
@@ -20,8 +21,9 @@ from .._core.scope import current_scope, resolve_context
 from .._runtime.claims import with_claim
 from .._runtime.launch import NeedsData, lock
 from .._runtime.pending import evaluate
-from .._runtime.value import new_storage, stored_value
-from .array import MUTABLE, READ_ONLY, Array, is_writable, make_view
+from .._runtime.reads import launch_and_read
+from .._runtime.value import Value, new_storage, stored_value
+from .array import MUTABLE, READ_ONLY, Array, get_layout, get_storage, is_writable, make_view
 from .record import clone, context_of, join_pieces, new_empty, new_full
 from .tape import requires_grad, with_custom_vjp
 
@@ -155,18 +157,30 @@ def host_view(x: Array) -> HostArray:
 
 def to_host(x: Array) -> HostArray:
     """A new NumPy array with the elements of `x`."""
-    layout, value = x._layout, x._storage.value
-    if layout.backend.host_memory:
-        host = host_view(x)
-        return with_claim((value.buffer,), (), lambda: host.copy(order="K"))
+    layout, value = get_layout(x), get_storage(x).value
+    if value.context.on_host:
+        return with_claim((value.buffer,), (), functools.partial(host_view(x).copy, order="K"))
     if not layout.size:
         raise_for_value(value.faults)
         return np.empty(layout.shape, layout.dtype)
     if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes):
         return to_host(clone(x))
+    # A profile shows the launch as the program would have it with no read, and the copy.
+    data = None if value.buffer is not None or profiling.active else launch_and_read(value, layout, x._offset)
+    raw = _download(x, value) if data is None else bytearray(data)
+    if raw is None:
+        return to_host(clone(x))
+    if value.faults is not None:
+        raise_for_value(value.faults)
+    strides = [stride * layout.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None
+    return np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
+
+
+def _download(x: Array, value: Value) -> HostArray | None:
+    """The bytes of a dense view; None if another thread has written it, perhaps in the middle of the copy."""
     if value.buffer is None:
         evaluate((value,))
-    buffer = value.buffer
+    layout, buffer = get_layout(x), value.buffer
     if buffer is None or not buffer.nbytes:  # A traced function's stand-in has no bytes.
         raise NeedsData
     raw = np.empty(layout.nbytes, dtypes.uint8)
@@ -175,13 +189,7 @@ def to_host(x: Array) -> HostArray:
     else:
         buffer.stream.download(raw, buffer.address + x._offset)
     with lock:
-        overwritten = x._storage.value is not value
-    if overwritten:  # By another thread, perhaps in the middle of the copy.
-        return to_host(clone(x))
-    if value.faults is not None:
-        raise_for_value(value.faults)
-    strides = [stride * layout.dtype.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None
-    return np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
+        return raw if get_storage(x).value is value else None
 
 
 def _profile_download(stream: StreamImpl, raw: HostArray, address: int, layout: Layout) -> None:

@@ -194,8 +194,22 @@ def apply(op: ScalarOp, *operands: Any, caller: str | None = None) -> Array:
 
 def apply_to(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Array:
     """`apply` for a tuple."""
+    selected: Array | None = apply_to_selections(op, operands, caller)
+    if selected is not None:
+        return selected
     spec, prepared = prepare(op, operands, caller)
     return record_operands(spec, prepared)
+
+
+def apply_to_selections(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Array | None:
+    """The result, if an operand is a selection and none has to be counted."""
+    for item in operands:
+        if type(item) is Array:
+            x: Array = item
+            if (selection := x._selection) is not None:
+                result: Array | None = selection.combine(op, operands, caller)
+                return result
+    return None
 
 
 def _refuse_options(op: ScalarOp, *rest: Any) -> Array:

@@ -109,6 +109,14 @@ class StreamImpl(abc.ABC):
     def timed(self, work: Callable[[], None]) -> Timer:
         """Call `work`, and time what it puts on this stream."""
 
+    def take_mailbox(self, nbytes: int) -> int:
+        """The address of so many bytes that both kernels and the host can reach; 0 if there are none."""
+        return 0
+
+    def return_mailbox(self, address: int) -> None:
+        """Let such bytes be taken again."""
+        return None
+
     def wait_for_stream(self, handle: int) -> None:
         """Make later work on this stream wait for the work that is now on another library's CUDA stream."""
         raise ValueError(f"{self.backend.name} has no CUDA streams")

@@ -88,3 +88,12 @@ def copy_spec(view: Layout | None, layout: Layout) -> Spec:
         spec = make_spec(Kind.MAP, scalar_ops.copy, layout, (view,), (layout.dtype,))
         recent_specs.put(view, layout, None, -2, spec)
     return spec
+
+
+def write_spec(target: Layout, view: Layout | None) -> Spec:
+    """That of a write of `view`, or of a scalar, into `target`."""
+    spec: Spec | None = recent_specs.get(target, view, None, -1)
+    if spec is None:
+        spec = make_spec(Kind.WRITE, None, target.compact(), (target, view), (target.dtype, target.dtype))
+        recent_specs.put(target, view, None, -1, spec)
+    return spec

@@ -14,7 +14,7 @@ from .._planning.plan import Runner
 
 
 class Counts:
-    """The launches so far, and those of them that have written an array in place."""
+    """The launches so far, and those of them that have written a GPU's array in place, which takes the lock."""
 
     __slots__ = ("launches", "writes")
 

@@ -125,7 +125,7 @@ def _replay(found: Steps, context: Context, data: list[Any], nodes: list[Any]) -
             buffer: Buffer = context.stream.allocate(size)
             buffers.append(buffer)
             data.append(buffer.address)
-        dispatch(step.run, step.stage, context.stream, step.operands(data), step.writes)
+        dispatch(step.run, step.stage, context.stream, step.operands(data), step.writes and not context.on_host)
         for position in range(len(step.results)):
             number, buffer = step.results[position], buffers[position]
             value, nodes[number] = nodes[number], None

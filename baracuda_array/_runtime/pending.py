@@ -27,11 +27,30 @@ RECOUNT_DISCOUNT = 16
 #: Up to this many targets are launched together without first asking which of them are related.
 FEW_TARGETS = 4
 MAX_TARGETS = 16
+MAX_SELECTIONS = 8
+_selections: list[Any] = []
 #: How often the entries of the registry have moved.
 _compactions: Int = 0
 
 # Only a GPU's values wait, and a forked child cannot launch them. Its work on the CPU must not try to.
 os.register_at_fork(after_in_child=registry.clear)
+os.register_at_fork(after_in_child=_selections.clear)
+
+
+def add_selection(x: Any) -> None:
+    """Note an array that is yet to be counted. Each can hold a copy of all that it is chosen from, so few may wait."""
+    _selections.append(native.weak(x))
+    if len(_selections) > 2 * MAX_SELECTIONS:
+        count_selections(MAX_SELECTIONS)
+
+
+def count_selections(spare: int = 0) -> None:
+    """Count all the live selections, or all but the latest."""
+    with lock:
+        waiting = [x for reference in _selections if (x := reference()) is not None and x._selection is not None]
+        _selections[:] = [native.weak(x) for x in waiting[len(waiting) - min(spare, len(waiting)) :]]
+    for x in waiting[: max(0, len(waiting) - spare)]:
+        len(x)
 
 
 def live_recipes() -> list[Value]:
@@ -135,8 +154,9 @@ def allocate(stream: StreamImpl, nbytes: int) -> Buffer:
 
 def _batches(values: Sequence[Value]) -> list[list[Value]]:
     """Sets of targets to launch together. Unrelated ones go apart, so that each set's key is likely to recur."""
+    value: Value
     values = [value for value in values if value.buffer is None]
-    if len(values) <= FEW_TARGETS and all(value.context is values[0].context for value in values):
+    if len(values) <= FEW_TARGETS and len({value.context for value in values}) <= 1:
         return [values] if values else []
     batches: list[tuple[list[Value], set[Value]]] = []
     for value in values:
@@ -161,6 +181,8 @@ def reclaim(error: MemoryError, stream: StreamImpl) -> None:
     """Free what can be freed, after `error` on the device of `stream`."""
     traceback.clear_frames(error.__traceback__)  # They hold what the failed launch had allocated.
     gc.collect()
+    with contextlib.suppress(MemoryError):
+        count_selections()
     _launch_hoarders(live_recipes())
     # The driver and the vendor's libraries allocate outside our pool.
     stream.backend.free_cached_memory()

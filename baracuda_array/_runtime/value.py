@@ -114,9 +114,15 @@ class Storage:
             previous.owned_by = None
 
 
-def new_storage(value: Value, nbytes: Int) -> Storage:
-    """A storage that holds `value`."""
+def borrowed_storage(value: Value, nbytes: Int) -> Storage:
+    """A storage that shows `value` and does not own it. It must not be written."""
     storage: Storage = Storage.__new__(Storage)
     storage.value, storage.nbytes = value, nbytes
+    return storage
+
+
+def new_storage(value: Value, nbytes: Int) -> Storage:
+    """A storage that holds `value`."""
+    storage = borrowed_storage(value, nbytes)
     value.owned_by = native.weak(storage)
     return storage

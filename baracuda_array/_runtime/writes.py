@@ -11,7 +11,7 @@ from .._core.device_errors import Faults, merge_faults, raise_for_value, raise_n
 from .._core.layout import Layout, enclosing_box, layout_of
 from .._core.native import Int
 from .._core.scope import is_tracing
-from .._core.spec import Kind, Spec, copy_spec, make_spec, recent_specs
+from .._core.spec import Kind, copy_spec, make_spec, write_spec
 from . import pending
 from .claims import with_claim
 from .dispatch import counts
@@ -309,28 +309,31 @@ def _in_place(
     old = storage.value
     assert old.buffer is not None
     old.buffer.write_on(context.stream)
-    spec: Spec | None = recent_specs.get(layout, view, None, -1)
-    if spec is None:
-        spec = make_spec(Kind.WRITE, None, layout.compact(), (layout, view), (layout.dtype, layout.dtype))
-        recent_specs.put(layout, view, None, -1, spec)
     if named is not None:
         # No array holds this twin, so it is not stored.
         twin = lazy_value(named.spec, named.operands, context)
         twin.faults, operand = named.faults, (twin, 0)
         registry.append(named.owned_by)  # It will be a reader that comes after the write's mark.
-    writing = lazy_value(spec, ((old, target.offset), operand), context)
+    writing = lazy_value(write_spec(layout, view), ((old, target.offset), operand), context)
     faults = faults_of([operand]) if layout.nbytes == storage.nbytes else writing.faults
     new = stored_value(old.buffer, context, exported=old.exported, faults=faults)
     back = None if named is None else copy_of((new, target.offset), layout, named.spec.layout, context)
     before: Int = counts.writes
     try:
         prerequisite = try_launch((writing,))
-    finally:
-        if named is not None and back is not None and counts.writes != before:
-            named.spec, named.operands, named.cost = back.spec, back.operands, back.cost
+    except BaseException:
+        if counts.writes != before:
+            _forward(named, back)
+        raise
     if prerequisite is None:
+        _forward(named, back)
         storage.hold(new)
     return prerequisite
+
+
+def _forward(named: Value | None, back: Value | None) -> None:
+    if named is not None and back is not None:
+        named.spec, named.operands, named.cost = back.spec, back.operands, back.cost
 
 
 def _blockers(target: Region, ignored: Value | None) -> list[Value]:

@@ -16,6 +16,7 @@ from .._core.arguments import as_axis, as_bool, as_integers, check_kind
 from .._core.casting import check_keeps_imaginary
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, broadcasts_to
+from .._primitives.gather_scatter.selection import as_masked
 from .._primitives.scan.op import scan
 from .elementwise import add, imag, maximum, minimum, multiply, real, sqrt
 
@@ -71,6 +72,7 @@ def sum(
     >>> print(xp.sum(xp.ones((2, 3), dtype=xp.int8), axis=1))
     [3 3]
     """
+    x, axis, where = as_masked(x, axis, keepdims, where)
     if out is None and initial is None and where is True:
         return _reduce(reduce_ops.sum, x, axis, dtype, keepdims)
     x = cast_for_out(x, out, dtype, "sum")
@@ -192,6 +194,7 @@ def compute_mean(
     x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool, where: ArrayLike, caller: str
 ) -> Array:
     """The mean of the elements that `where` chooses."""
+    x, axis, where = as_masked(x, axis, keepdims, where)
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where)))
     result = _mean_dtype(x, dtype, caller)
@@ -247,6 +250,8 @@ def var_or_std(
     centre: ArrayLike | None, caller: str, *, root: bool,
 ) -> Array:  # fmt: skip
     """The variance of the elements that `where` chooses, or with `root` their standard deviation."""
+    if centre is None:
+        x, axis, where = as_masked(x, axis, keepdims, where)
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where, centre)))
     result = _mean_dtype(real(x) if dtypes.kind(x.dtype) == "c" else x, dtype, caller)

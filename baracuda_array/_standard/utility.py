@@ -13,6 +13,7 @@ from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
 from .._core.arguments import as_axis, as_count
 from .._core.layout import Axes, with_length
+from .._primitives.gather_scatter.selection import as_masked
 from .integers import have_mixed_signs, split_high_low
 from .manipulation import concat
 
@@ -24,6 +25,7 @@ def all(
     where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """Whether no element along `axis` is zero, by default over all axes; true for an empty axis."""
+    x, axis, where = as_masked(x, axis, keepdims, where)
     x = x if where is True and type(x) is Array else apply_where(x, where, 1, "all")
     result = reduce(reduce_ops.all, x, axis, keepdims, dtypes.bool_, dtypes.bool_, "all")
     return result if out is None else write_out(result, out, "all")
@@ -34,6 +36,7 @@ def any(
     where: ArrayLike = True,
 ) -> Array:  # fmt: skip
     """Whether some element along `axis` is not zero, by default over all axes; false for an empty axis."""
+    x, axis, where = as_masked(x, axis, keepdims, where)
     x = x if where is True and type(x) is Array else apply_where(x, where, 0, "any")
     result = reduce(reduce_ops.any, x, axis, keepdims, dtypes.bool_, dtypes.bool_, "any")
     return result if out is None else write_out(result, out, "any")

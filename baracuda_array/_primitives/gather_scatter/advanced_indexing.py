@@ -16,6 +16,7 @@ from ..._array.ufuncs import apply, common_dtype
 from ..._core import dtypes, scalar_ops
 from ..._core.device_errors import UNNAMED
 from ..._core.layout import broadcast_shapes, broadcasts_to, layout_of
+from . import selection
 from .accumulate import accumulate, check_accumulates
 from .compaction import CountedMask, compact, coordinates
 from .gather import along_axis, gather, gather_by, take_slices
@@ -55,8 +56,12 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Array | np.ndarray) and item.dtype.kind == "b"
 
 
+def _is_leading_mask(item: Any, x: Array) -> bool:
+    return type(item) is Array and item.dtype is dtypes.bool_ and () != item.shape == x.shape[: item.ndim]
+
+
 def _is_row_mask(item: Any, x: Array) -> bool:
-    return type(item) is Array and item.dtype is dtypes.bool_ and x.ndim > 0 and item.shape == x.shape[:1]
+    return _is_leading_mask(item, x) and item.ndim == 1
 
 
 def _check_mask(mask: Any, x: Array, axis: int) -> None:
@@ -166,6 +171,8 @@ def _slices(x: Array, index: Any, axis: int) -> IndexSpec:
 
 def get_item(x: Array, key: Sequence[Any]) -> Array:
     """`x[key]`, as a new array."""
+    if len(key) == 1 and _is_leading_mask(key[0], x) and (selected := selection.select(x, key[0])) is not None:
+        return selected
     key = [_as_index(item, x) for item in key]
     if len(key) == 1 and not _is_mask(key[0]):
         return gather_by(_slices, x, key[0], 0)
@@ -178,6 +185,9 @@ def get_item(x: Array, key: Sequence[Any]) -> Array:
 
 def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
     """`x[key] = value`, for a writable `x`."""
+    is_masked = len(key) == 1 and type(value) is Array and _is_leading_mask(key[0], x)
+    if is_masked and selection.assign_selection(x, key[0], value):
+        return
     key = [_as_index(item, x) for item in key]
     source = as_assignable(value, x, "assignment")
     mask = key[0]

@@ -10,11 +10,10 @@ from typing import Any
 from ..._array.array import Array, make_view, permute
 from ..._array.bind import bind
 from ..._array.outputs import write_out
-from ..._array.record import cast, clone, context_of, current_context, new_full, reshape_to
-from ..._array.reduce import reduce
+from ..._array.record import clone, context_of, new_full, reshape_to
 from ..._array.tape import Pullback, save_for_backward
 from ..._array.transfer import as_arrays
-from ..._core import dtypes, reduce_ops
+from ..._core import dtypes
 from ..._core.cache import Cache
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, Shape, broadcast_shapes, layout_of
@@ -22,6 +21,7 @@ from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._planning.plan import Algorithm
 from . import cpu, cuda
 from .descriptor import MatmulDescriptor, lies_by_rows
+from .fused import can_fuse, is_light, multiply_and_sum
 
 #: From this many elements, a matrix that multiplies a vector takes longer to read than two ops take to record.
 LARGE_MATRIX = 1 << 22
@@ -106,24 +106,6 @@ def _is_large_vector_product(a: Layout, b: Layout) -> bool:
     return matrix is not None and matrix.size == matrix.distinct >= LARGE_MATRIX
 
 
-def _fuses(x1: Array, x2: Array) -> bool:
-    """Whether the products would be summed without being stored, and no way to multiply has been asked for."""
-    context = current_context(x1)
-    preferences = context.preferences
-    waits = not (x1._storage.value.eager or x2._storage.value.eager) and context.limit > 0
-    return waits and not (preferences.deterministic or preferences.backend or preferences.algorithm)
-
-
-def _multiply_and_sum(x1: Array, x2: Array, dtype: DType) -> Array:
-    """A product with a vector is bound by memory. As a reduction it runs at that bound, and fuses on both sides."""
-    wide = dtypes.compute_dtype(dtype)
-    a, b = cast(x1, wide), cast(x2, wide)
-    if b.ndim == 1:
-        return reduce(reduce_ops.sum, a * b, -1, False, wide, dtype, "matmul")
-    products = a[..., None] * (b[..., None, :, :] if a.ndim > 1 else b)
-    return reduce(reduce_ops.sum, products, -2, False, wide, dtype, "matmul")
-
-
 def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """The matrix product, `x1 @ x2`. `out` takes the result.
 
@@ -136,6 +118,8 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """
     if out is not None:
         return write_out(matmul(x1, x2), out, "matmul")
+    if type(x1) is type(x2) is Array and is_light(x1, x2) and can_fuse(x1, x2):
+        return multiply_and_sum(x1, x2, x1.dtype)
     product = _products.get((x1._layout, x2._layout)) if type(x1) is type(x2) is Array else None
     if product is None:
         x1, x2 = as_arrays((x1, x2), "matmul")
@@ -144,8 +128,8 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
         if not (x1.size and x2.size):
             return new_full(result, 0, "matmul", context_of(x1))
         vector_product = dtype is not dtypes.bool_ and _is_large_vector_product(*product[:2])
-        if vector_product and _fuses(x1, x2):
-            return _multiply_and_sum(x1, x2, dtype)
+        if vector_product and can_fuse(x1, x2):
+            return multiply_and_sum(x1, x2, dtype)
         if not (_is_usable(x1._layout, dtype) and _is_usable(x2._layout, dtype)):
             return matmul(*(x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)))
         if not vector_product:  # A later call with these layouts may be able to fuse.

@@ -32,6 +32,8 @@ _ROUNDED_BLOCK: Int = 16 << 20
 LISTED_TOTAL = 64 << 20
 #: Host arrays up to this size are uploaded from a private copy, which saves waiting for the transfer.
 PRIVATE_UPLOAD = 1 << 20
+#: A result of up to this size can be written straight to the host.
+MAILBOX_BYTES = 1 << 10
 
 
 class Allocator(Usage):
@@ -48,6 +50,8 @@ class Allocator(Usage):
         self.lent: dict[int, set[int]] = {}
         #: (event, owner) for foreign memory that we have dropped and that our kernels may still be reading.
         self.borrowed: collections.deque[tuple[Any, object]] = collections.deque()
+        #: The addresses of those that are free.
+        self.mailboxes: list[int] = []
         driver.accounts = self._accounts
 
     @property
@@ -104,6 +108,9 @@ class Allocator(Usage):
         self.driver.synchronize()
         self.return_borrowed()
         self.staging.release()
+        with contextlib.suppress(IndexError):
+            while True:
+                self.driver.free_page_locked(self.mailboxes.pop())
         self.driver.trim()
 
     def info(self) -> MemoryInfo:
@@ -301,6 +308,19 @@ class CudaStream(StreamImpl):
         else:
             self.allocator.staging.download(host, address, self.handle)
 
+    def take_mailbox(self, nbytes: int) -> int:
+        """See StreamImpl. Page-locked memory has the same address on the GPU."""
+        if nbytes > MAILBOX_BYTES:
+            return 0
+        try:
+            return self.allocator.mailboxes.pop()
+        except IndexError:
+            return self.driver.allocate_page_locked(MAILBOX_BYTES)
+
+    def return_mailbox(self, address: int) -> None:
+        """See StreamImpl."""
+        self.allocator.mailboxes.append(address)
+
     def wait(self, other: StreamImpl) -> None:
         """See StreamImpl."""
         self._order(other.handle, self.handle)
@@ -321,7 +341,8 @@ class CudaStream(StreamImpl):
     def synchronize(self) -> None:
         """See StreamImpl."""
         self.driver.synchronize(self.handle)
-        self.allocator.return_borrowed()
+        if self.allocator.borrowed:
+            self.allocator.return_borrowed()
 
     def timed(self, work: Callable[[], None]) -> Timer:
         """See StreamImpl."""

@@ -1,0 +1,196 @@
+"""`x[mask]` before the mask has been counted.
+
+Counting waits for the device. Until something needs the length, an elementwise op on a selection is applied to all the
+elements, so that `x[m] = f(x[m])` is a `where` and `mean(x[m])` a masked reduction.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..._array.array import Array, make_view, operand, uncounted
+from ..._array.assign import assign
+from ..._array.record import cast, clone, reshape_to
+from ..._array.ufuncs import apply_to, scalar_type
+from ..._core import dtypes, scalar_ops
+from ..._core.layout import Axes
+from ..._core.scalar_ops import ScalarOp
+from ..._core.scope import is_tracing, open_tapes, resolve_context, scope
+from ..._runtime import pending
+from ..._runtime.launch import lock
+from ..._runtime.value import borrowed_storage
+from .compaction import CountedMask
+from .gather import take_slices
+
+#: The most instructions to spend on each element that may not be chosen.
+MOST_WORK = 400
+#: A selection of rows reads the others too, which for more bytes than this takes longer than the wait that it saves.
+MOST_ROW_BYTES = 32 << 20
+
+
+class Mask:
+    """The elements that a boolean array had when it was used as an index."""
+
+    def __init__(self, flags: Array) -> None:
+        self.flags, self._source = clone(flags), (*operand(flags), flags._layout)
+        #: Counting happens as if at that call, whatever blocks are open by then.
+        self.scope, self.variables = scope.get(), contextvars.copy_context()
+        #: With whether it reads the original of the flags.
+        self._counted: tuple[CountedMask, bool] | None = None
+
+    def is_of(self, flags: Array) -> bool:
+        """Whether an array is known to have these elements. A value never changes."""
+        return self._source == (*operand(flags), flags._layout) and self.is_in_scope()
+
+    def is_in_scope(self) -> bool:
+        """Whether an op would now be recorded as the selection was."""
+        return scope.get() is self.scope and not open_tapes()
+
+    def condition(self, x: Array) -> Array:
+        """The flags, with an axis for each of those of `x`."""
+        extra = x.ndim - self.flags.ndim
+        return self.flags[..., *(None,) * extra] if extra else self.flags
+
+    def pick(self, copy: Array) -> Array:
+        """The chosen elements of a private copy. This waits for the device the first time."""
+        while True:
+            flags, x, known = _original(self.flags), _original(copy), self._counted
+            if known is None or (known[1] and flags is self.flags):
+                known = self._counted = CountedMask.of(flags), flags is not self.flags
+            counted, is_borrowed = known
+            if x.ndim == flags.ndim:
+                result = counted.compact(x)
+            else:
+                result = take_slices(reshape_to(x, (flags.size, *x.shape[flags.ndim :])), counted.compact(), 0)
+            # Another thread that has written an original meanwhile has had its copy stored first.
+            if not (is_borrowed and _is_stored(self.flags)) and not (x is not copy and _is_stored(copy)):
+                return result
+
+
+def _is_stored(x: Array) -> bool:
+    return x._storage.value.buffer is not None
+
+
+def _original(copy: Array) -> Array:
+    """What a private copy shows: the memory that it is to be copied from, for as long as that is unchanged."""
+    value = copy._storage.value
+    with lock:
+        if value.buffer is not None:
+            return copy
+        ((source, offset),), (view,) = value.operands, value.spec.inputs
+        assert view is not None
+        return copy if source.buffer is None else make_view(borrowed_storage(source, offset + view.high), view, offset)
+
+
+class Term(NamedTuple):
+    """How to make a selection from counted ones: `op` of terms and other operands, or with no op one array's part."""
+
+    op: ScalarOp | None
+    operands: tuple[Any, ...]
+    work: int
+
+
+class Selection(NamedTuple):
+    """The elements of `values`, a private array, at which a mask is true."""
+
+    mask: Mask
+    values: Array
+    term: Term
+
+    @property
+    def ndim(self) -> int:
+        """Of the array that it will be."""
+        return self.values.ndim - self.mask.flags.ndim + 1
+
+    def compact(self) -> Array:
+        """That array. Its ops are done again on the chosen elements, which may be few."""
+        return self.mask.variables.copy().run(self._evaluate, self.term, {})
+
+    def _evaluate(self, term: Term, done: dict[int, Array]) -> Array:
+        if id(term) not in done:
+            if term.op is None:
+                done[id(term)] = self.mask.pick(*term.operands)
+            else:
+                given = [self._evaluate(item, done) if type(item) is Term else item for item in term.operands]
+                done[id(term)] = apply_to(term.op, tuple(given), term.op.name)
+        return done[id(term)]
+
+    def combine(self, op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Array | None:
+        """An op of operands among which this is, as another selection; None if they have to be counted."""
+        whole, terms, work = list[Any](), list[Any](), op.cost
+        for item in operands:
+            other: Selection | None = item._selection if type(item) is Array else None
+            if other is not None and other.mask is self.mask and other.ndim == self.ndim:
+                whole.append(other.values)
+                terms.append(other.term)
+                work += other.term.work
+            elif type(item) is Array and other is None and item.ndim < self.ndim and not item._storage.value.eager:
+                whole.append(item)
+                terms.append(clone(item))
+            elif scalar_type(item) is not None:
+                whole.append(item)
+                terms.append(item)
+            else:
+                return None
+        # An op that checks its operands, or that is the user's, must not see the elements that were not chosen.
+        checks = op is scalar_ops.pow and type(operands[1]) is Array
+        if checks or op.user_code or work > MOST_WORK or not self.mask.is_in_scope():
+            return None
+        try:
+            values = apply_to(op, tuple(whole), caller)
+        except ValueError:
+            return None  # The message must give the shapes that the user's arrays have.
+        return _as_array(Selection(self.mask, values, Term(op, tuple(terms), work))) if values.size else None
+
+
+def _as_array(selection: Selection) -> Array:
+    x = uncounted(selection)
+    pending.add_selection(x)
+    return x
+
+
+_latest: Callable[[], Mask | None] = type(None)
+
+
+def select(x: Array, flags: Array) -> Array | None:
+    """`x[flags]` for a mask of the leading axes of `x`, not yet counted; None where it has to be."""
+    global _latest
+    layout, value = x._layout, x._storage.value
+    waits = resolve_context(value.context).limit > value.cost and not (value.eager or flags._storage.value.eager)
+    if not waits or not layout.size or (flags.ndim < x.ndim and layout.nbytes > MOST_ROW_BYTES):
+        return None
+    if open_tapes() or is_tracing() or flags._layout.backend is not layout.backend:
+        return None
+    mask = _latest()
+    if mask is None or not mask.is_of(flags):
+        mask = Mask(flags)
+        _latest = weakref.ref(mask)
+    values = clone(x)
+    return _as_array(Selection(mask, values, Term(None, (values,), 0)))
+
+
+def assign_selection(x: Array, flags: Array, source: Array) -> bool:
+    """`x[flags] = source`, if that is a selection by the same mask; and whether it was."""
+    selection: Selection | None = source._selection
+    if selection is None or not selection.mask.is_of(flags) or selection.values.shape != x.shape:
+        return False
+    values = selection.values
+    if values._layout.backend is not x._layout.backend or dtypes.kind(values.dtype) == "c" != dtypes.kind(x.dtype):
+        return False
+    condition = selection.mask.condition(x)
+    assign(x, apply_to(scalar_ops.where, (condition, cast(values, x.dtype), x), "assignment"), "assignment")
+    return True
+
+
+def as_masked(x: Any, axis: Axes | None, keepdims: bool, where: Any) -> tuple[Any, Axes | None, Any]:
+    """The array, axes and `where` of a reduction. For one along a selection, they are those of all the elements."""
+    selection: Selection | None = x._selection if type(x) is Array else None
+    if selection is None or keepdims or where is not True or not selection.mask.is_in_scope():
+        return x, axis, where
+    mask, values, _ = selection
+    if axis is not None and not (type(axis) is int and axis in (0, -selection.ndim)):
+        return x, axis, where
+    return values, None if axis is None else tuple(range(mask.flags.ndim)), mask.condition(values)
