@@ -10,12 +10,16 @@ from .._array.array import Array, ArrayLike, alignment, all_bytes, as_read_only,
 from .._array.assign import assign, check_writable
 from .._array.dlpack import canonical_strides
 from .._array.outputs import is_contiguous
-from .._array.record import clone, context_of, flatten, new_full, reshape_to
+from .._array.record import arange_like, clone, context_of, flatten, new_full, reshape_to
 from .._array.tape import check_no_grad
-from .._array.transfer import is_writable
+from .._array.transfer import as_array, is_writable
 from .._core import dtypes
 from .._core.dtypes import DType, DTypeLike, HostArray
 from .._core.layout import Shape, Strides, layout_of
+from .._standard.indexing import at_flat_indices, flattens_in_place
+
+#: `flat` goes through a copy of a strided array only for a key that picks at least this share of it.
+COPIED_SHARE = 1 / 4
 
 
 def _reinterpret(x: Array, dtype: DType, shape: Shape, strides: Strides, shift: int = 0) -> Array:
@@ -99,16 +103,42 @@ class Flat:
         self.index += 1
         return self[self.index - 1]
 
+    def _few_indices(self, key: Any) -> Any:
+        """The flat indices that `key` stands for, if flattening would copy far more elements than that; else None."""
+        base = self.base
+        if flattens_in_place(base):
+            return None
+        key = key[0] if type(key) is tuple and len(key) == 1 else key
+        if type(key) is slice:
+            steps = range(base.size)[key]
+            if len(steps) >= COPIED_SHARE * base.size:
+                return None
+            return arange_like(len(steps), base) * (steps.step if len(steps) > 1 else 1) + steps.start
+        if isinstance(key, int | np.integer) and not isinstance(key, bool):
+            return int(key)
+        if isinstance(key, list | range):
+            on_device = any(isinstance(item, Array) for item in key)
+            key = as_array(key, "flat", base) if on_device else np.asarray(key, None if key else np.int64)
+        integers = isinstance(key, Array | np.ndarray) and key.dtype.kind in "iu"
+        return key if integers and key.size < COPIED_SHARE * base.size else None
+
     def __getitem__(self, key: Any) -> Array:
+        if (index := self._few_indices(key)) is not None:
+            source, coordinates = at_flat_indices(self.base, index, "flat")
+            return source[coordinates]
         vector = flatten(self.base)
         selection = vector[key]
         return clone(selection) if selection._storage is vector._storage else selection
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         check_writable(self.base, "flat")
-        vector = flatten(self.base)
         if isinstance(value, Array | np.ndarray) and value.ndim > 1 and getattr(key, "ndim", 1) == 1:
             value = value.reshape(-1)
+        if (index := self._few_indices(key)) is not None:
+            target, coordinates = at_flat_indices(self.base, index, "flat")
+            target[coordinates] = value
+            return
+        vector = flatten(self.base)
         vector[key] = value
         if vector._storage is not self.base._storage:
             assign(self.base, reshape_to(vector, self.base.shape), "flat")

@@ -14,11 +14,11 @@ from .._array.transfer import as_array, as_arrays, first_array, host_array
 from .._core import dtypes
 from .._core.arguments import as_axis, as_choice, as_shape, check_kind
 from .._core.casting import check_cast
-from .._core.layout import Axes, Shape, broadcast_shapes, reshaped_strides
+from .._core.layout import Axes, Shape, broadcast_shapes
 from .._primitives.gather_scatter.advanced_indexing import check_on_host
 from .._primitives.gather_scatter.compaction import compact, coordinates
 from .._primitives.gather_scatter.gather import take_slices
-from .._standard.indexing import apply_index_mode, take_along_axis
+from .._standard.indexing import apply_index_mode, at_flat_indices, flattens_in_place, take_along_axis, unravel
 from .._standard.manipulation import axis_or_flat, stack, tile
 from .._standard.searching import where as either
 from .._standard.utility import any
@@ -59,15 +59,6 @@ def _any_out_of_bounds(index: Array, length: int) -> Array:
     return any((index < 0) | (index >= length))
 
 
-def _unravel(index: Array, shape: Shape) -> list[Array]:
-    """The index along the first axis keeps any excess, and so shows a flat index that is out of range."""
-    result = []
-    for n in shape[:0:-1]:
-        result.append(index % n)
-        index = index // n
-    return [index, *reversed(result)]
-
-
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Store `v`, repeated as needed, at the flat indices `ind` of `a`.
 
@@ -82,10 +73,8 @@ def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
         check_on_host(host_array(ind, None, "put"), a.size, f"put into an array of {a.size} elements")
     if not index.size or not values.size:
         return
-    if reshaped_strides(a._layout, (a.size,)) is None:
-        a[*_unravel(index, a.shape)] = cycle_to_length(values, index.size)
-    else:
-        flatten(a)[index] = cycle_to_length(values, index.size)
+    target, key = (flatten(a), index) if flattens_in_place(a) else at_flat_indices(a, index, "put")
+    target[key] = cycle_to_length(values, index.size)
 
 
 def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
@@ -235,7 +224,7 @@ def unravel_index(indices: ArrayLike, shape: Axes, order: str = "C") -> tuple[Ar
     lengths, step = _as_shape_and_order(shape, order, "unravel_index")
     if _any_out_of_bounds(index, math.prod(lengths)):
         raise ValueError(f"unravel_index: an index is out of bounds for the shape {lengths}")
-    return tuple(_unravel(clone(index), lengths[::step])[::step]) if lengths else ()
+    return tuple(unravel(clone(index), lengths[::step])[::step]) if lengths else ()
 
 
 def ravel_multi_index(

@@ -11,8 +11,8 @@ from .._array.record import cast
 from .._array.transfer import as_array, screen_host_data
 from .._core import dtypes
 from .._core.arguments import as_choice, check_kind
-from .._core.layout import broadcast_shapes, with_length
-from .._primitives.gather_scatter.advanced_indexing import check_on_host
+from .._core.layout import Shape, broadcast_shapes, merge_axes, reshaped_strides, with_length
+from .._primitives.gather_scatter.advanced_indexing import check_on_host, get_item
 from .._primitives.gather_scatter.gather import along_axis, gather_by, take_slices
 from .elementwise import clip
 from .manipulation import axis_or_flat
@@ -36,6 +36,36 @@ def _prepare_indices(indices: Any, x: Array, axis: int, caller: str) -> tuple[Ar
     return as_array(indices, caller, x), None if check_on_host(indices, x.shape[axis], error_context) else error_context
 
 
+def unravel(index: Any, shape: Shape) -> list[Any]:
+    """The index along the first axis keeps any excess, and so shows a flat index that is out of range."""
+    result = []
+    for n in shape[:0:-1]:
+        result.append(index % n)
+        index = index // n
+    return [index, *reversed(result)]
+
+
+def flattens_in_place(x: Array) -> bool:
+    """Whether the elements in row-major order are a view."""
+    return reshaped_strides(x._layout, (x.size,)) is not None
+
+
+def at_flat_indices(x: Array, index: Any, caller: str) -> tuple[Array, tuple[Any, ...]]:
+    """A view of `x` with as few axes as can be, and the key that picks from it what `index` would from the flat array.
+
+    `index` is an integer, or an array of them on the host or the device. `x` has more than one element.
+    """
+    if not isinstance(index, Array):
+        check_on_host(np.asarray(index), x.size, f"{caller} of an array of {x.size} elements")
+        index = index if type(index) is int else index.astype(np.int64)
+    elif index.dtype is not dtypes.uint64:
+        index = cast(index, dtypes.int64)
+    shape, strides = zip(*merge_axes(x.shape, x._layout.strides), strict=True)
+    return view(x, shape, strides), tuple(
+        [np.asarray(i) if isinstance(i, np.generic) else i for i in unravel(index, shape)]
+    )
+
+
 def take(
     x: ArrayLike, /, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise"
 ) -> Array:
@@ -48,14 +78,20 @@ def take(
     [30 40]
     """
     x = as_array(x, "take")
-    x, axis = axis_or_flat(x, axis, "take")
     as_choice(mode, ("raise", "wrap", "clip"), "mode", "take")
+    if axis is None and not flattens_in_place(x) and (indices := _as_integer_data(indices, "take")).size < x.size:
+        index = indices if mode == "raise" else _in_range(indices, x, x.size, mode)
+        return write_out(get_item(*at_flat_indices(x, index, "take")), out, "take")
+    x, axis = axis_or_flat(x, axis, "take")
     length = x.shape[axis]
     if mode == "raise" or not length:
         return write_out(gather_by(_take_spec, x, indices, axis), out, "take")
+    return write_out(take_slices(x, _in_range(indices, x, length, mode), axis), out, "take")
+
+
+def _in_range(indices: Any, x: Array, length: int, mode: str) -> Array:
     index = as_array(_as_integer_data(indices, "take"), "take", x)
-    index = index if index.dtype is dtypes.uint64 else cast(index, dtypes.int64)
-    return write_out(take_slices(x, apply_index_mode(index, length, mode, "take"), axis), out, "take")
+    return apply_index_mode(index if index.dtype is dtypes.uint64 else cast(index, dtypes.int64), length, mode, "take")
 
 
 def _take_spec(x: Array, indices: Any, axis: int) -> IndexSpec:
