@@ -2,6 +2,9 @@
 
 Each check has a flag in device memory, which its kernel sets. A value carries the checks that it depends on, and
 whatever hands it to the user first reads their flags.
+
+A check whose op waits to be fused is *postponed*. The op may be computed in part or never, so until some kernel has
+checked every index there is a way to launch the check alone, and that is done before its flag is read.
 """
 
 import atexit
@@ -18,6 +21,7 @@ import numpy as np
 
 from . import forking
 from .backend import Backend, Buffer, StreamImpl
+from .scope import current_scope
 
 #: Stands for a bad index that has no value to report, as where several index arrays have been combined into one.
 UNNAMED = -(2**62)
@@ -64,6 +68,10 @@ class Page:
         #: None once every flag has been read.
         self.buffer: Buffer | None = buffer
         self.checks: list[tuple[Check, threading.Thread, Callable[[], Flag | None]]] = []
+        #: The flags of postponed checks. Their ops can be launched again, so the page is not reused while one lives.
+        self.postponed: list[Callable[[], Flag | None]] = []
+        #: The postponed checks that some kernel has made.
+        self.launched = 0
         self.passed = self.failed = 0
         self.failures: dict[int, Failure] = {}
 
@@ -79,6 +87,8 @@ _filling: dict[StreamImpl, Page] = {}
 _spares: dict[Backend, Buffer] = {}
 #: The failures that no call has raised.
 _unmet: dict[Failure, None] = {}
+#: By the address of its flag, the page, the bit and the launch of each postponed check that no kernel has made.
+_unchecked: dict[int, tuple[Page, int, Callable[[], object]]] = {}
 
 
 def merge_faults(a: Faults | None, b: Faults | None) -> Faults | None:
@@ -119,6 +129,27 @@ def new_flag(
         _make_room(stream, allocate)
 
 
+def postpone(flag: Flag, faults: Faults, launch: Callable[[], object]) -> None:
+    """Keep `launch`, which makes the check of a new flag, until a kernel that makes it has been launched."""
+    ((page, bit),) = faults.items()
+    with _lock:
+        page.postponed.append(weakref.ref(flag))
+    _unchecked[flag.address] = page, bit, launch
+
+
+def mark_checked(address: int) -> None:
+    """Note that a kernel has been launched which makes all of the check whose flag is at `address`."""
+    if found := _unchecked.pop(address, None):
+        found[0].launched |= found[1]
+
+
+def _launch_unchecked(faults: Faults | None = None) -> None:
+    """Launch the postponed checks among `faults`, or all of them. A later one can make earlier ones on its way."""
+    for address, (page, bit, launch) in reversed(list(_unchecked.items())):
+        if (faults is None or faults.get(page, 0) & bit) and address in _unchecked:
+            launch()
+
+
 def _open(buffer: Buffer) -> Page:
     page = Page(buffer)
     in_doubt[page] = None
@@ -131,6 +162,8 @@ def _make_room(stream: StreamImpl, allocate: Callable[[StreamImpl, int], Buffer]
     pages = _unread_pages()
     for age, page in enumerate(reversed(pages)):
         if age >= MOST_PAGES or len(page.checks) == PAGE_FLAGS:
+            if not current_scope().tracing:
+                _launch_unchecked({page: -1})
             _read(page)
     if stream.backend not in _spares:
         buffer = allocate(stream, PAGE_FLAGS * FLAG_BYTES)
@@ -143,13 +176,13 @@ def _unread_pages() -> list[Page]:
     return [page for page in list(in_doubt) if page is not None]
 
 
-def _read(page: Page, launched: int = 0) -> None:
+def _read(page: Page, launched: int = 0, *, keep_filling: bool = False) -> None:
     """Wait for the page's stream, and note how the checks ended whose kernels have been launched."""
     with _lock:
         buffer, known = page.buffer, page.passed | page.failed
         if buffer is None:
             return
-        stream = buffer.stream
+        stream, launched = buffer.stream, launched | page.launched
         first, count = (~known & known + 1).bit_length() - 1, len(page.checks)
         slots = [n for n in range(first, count) if launched >> n & 1 or page.checks[n][2]() is None]
     flags = np.zeros((count - first, 2), np.int64)
@@ -163,11 +196,15 @@ def _read(page: Page, launched: int = 0) -> None:
                 _fail(page, slot, int(flags[slot - first, 0]))
             else:
                 page.passed |= 1 << slot
-        if page.buffer is not None and (page.passed | page.failed).bit_count() == len(page.checks):
+        while page.postponed and page.postponed[-1]() is None:
+            page.postponed.pop()
+        # Filling a page that could not be reused saves making another at each read.
+        closes = not page.postponed or not keep_filling
+        if page.buffer is not None and closes and (page.passed | page.failed).bit_count() == len(page.checks):
             if _filling.get(stream) is page:
                 del _filling[stream]
             page.buffer = None
-            if not page.failed:
+            if not (page.failed or page.postponed):
                 buffer.stream = stream.backend.default_context.stream
                 _spares[stream.backend] = buffer
         if page.buffer is None:
@@ -192,9 +229,11 @@ def _fail(page: Page, slot: int, index: int) -> None:
 def failures(faults: Faults | None) -> list[Failure]:
     """Those of a stored value's checks, which count as met from now on. Waits for the device if some are unread."""
     found = []
+    if faults and _unchecked:
+        _launch_unchecked(faults)
     for page, bits in (faults or {}).items():
         if bits & ~(page.passed | page.failed):
-            _read(page, bits)
+            _read(page, bits, keep_filling=True)
         if bits & page.failed:
             found += [failure for slot, failure in list(page.failures.items()) if bits >> slot & 1]
     return _mark_raised(found)
@@ -236,12 +275,15 @@ def raise_unmet(stream: StreamImpl | None = None) -> None:
 
 def release() -> None:
     """Read all the flags, and give up their memory."""
+    _launch_unchecked()
     for page in _unread_pages():
         _read(page)
     _spares.clear()
 
 
 def _print_unmet() -> None:
+    with contextlib.suppress(RuntimeError, MemoryError):
+        _launch_unchecked()
     for page in _unread_pages():
         with contextlib.suppress(RuntimeError):  # A kernel has crashed the GPU, and that has been reported.
             _read(page)
@@ -255,7 +297,7 @@ def _print_unmet() -> None:
 
 def _forget() -> None:
     """Drop all the flags: in a forked child, which cannot read them, and at exit, while they can still be freed."""
-    for table in (in_doubt, _filling, _spares, _unmet):
+    for table in (in_doubt, _filling, _spares, _unmet, _unchecked):
         table.clear()
 
 

@@ -26,6 +26,10 @@ class Kind(enum.Enum):
     WRITE = enum.auto()
     #: A running sum or product that fuses. `op` is an Op, and `params` a `FusedScan` of _primitives/scan/op.py.
     SCAN = enum.auto()
+    #: A gather that fuses. `op` is an Op and `params` its descriptor; it reads the source, the index and a flag.
+    GATHER = enum.auto()
+    #: Whether each index is among `params` places. A bad one sets the second operand, a flag.
+    CHECK = enum.auto()
     #: Any other Op, with its descriptor in `params`.
     CALL = enum.auto()
 

@@ -23,6 +23,15 @@ class Access(NamedTuple):
         corner = self.at_corner()
         return corner + sum(s for s in spans if s < 0), corner + sum(s for s in spans if s > 0)
 
+    def has_distinct(self, count: int) -> bool:
+        """Whether there are certainly `count` different positions."""
+        total = span = 1
+        axes = ((abs(stride), high - low) for stride, (low, high) in zip(self.strides, self.box, strict=True) if stride)
+        for step, n in sorted(axes):
+            if step >= span:
+                total, span = total * n, span + step * (n - 1)
+        return total == count
+
 
 class NotAffine(Exception):
     """An access crosses the end of an axis part of the way along one of the kernel's axes."""

@@ -19,8 +19,8 @@ def arrange(
     reduces = any(reduced for _, reduced in space)
     # A map follows its stores, and tiles the loads that disagree. A reduction follows its heaviest accesses.
     accesses = sorted(
-        program.select(Opcode.LOAD, Opcode.STORE),
-        key=lambda i: (i.do is Opcode.LOAD and not reduces, -program.elements(i) * i.dtype.itemsize),
+        program.select(Opcode.LOAD, Opcode.STORE) + program.gathers(),
+        key=lambda i: (i.do is not Opcode.STORE and not reduces, -program.elements(i) * i.dtype.itemsize),
     )
 
     def compare(a: int, b: int) -> int:
@@ -54,7 +54,7 @@ def _with_axes(program: Program, runs: Sequence[Sequence[int]], kept: int) -> Pr
     extents = tuple(math.prod(program.extents[axis] for axis in run) for run in runs)
 
     def remap(i: Instruction) -> Instruction:
-        if i.do in (Opcode.LOAD, Opcode.STORE, Opcode.INDEX):
+        if i.do in (Opcode.LOAD, Opcode.GATHER, Opcode.STORE, Opcode.INDEX):
             i = i._replace(strides=tuple(i.strides[run[-1]] for run in runs) or (0,))
         if i.box:
             i = i._replace(

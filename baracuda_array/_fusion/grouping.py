@@ -9,7 +9,7 @@ from .._planning import plan
 from .._planning.program import Opcode
 from .._planning.selection import build
 from .fused_ops import op_for
-from .graph import Graph, Node
+from .graph import Graph, Leaf, Node
 from .lowering import CannotInline, Lowered, Misfit, lower, space_of, without_stores
 from .materialize import LARGE, MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
 
@@ -21,11 +21,17 @@ SHORT_ROW = 32
 
 def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered | Node]:
     """The launches in order: fused kernels, and nodes that do not fuse. Adds to `roots` where it must."""
+    checks = [node for node in graph.targets if node.spec.kind is Kind.CHECK]
     while True:
         try:
             groups: list[Lowered | Node] = []
             for node in graph.nodes:
-                if node in roots.reasons:
+                if node in roots.reasons and node not in checks:
+                    _place(node, groups, roots, preferences)
+            # A check that its gather's kernel makes is done with, and nothing reads its value.
+            made = {source for g in groups for source in _sources(g)}
+            for node in checks:
+                if node.edges[-1].source not in made:
                     _place(node, groups, roots, preferences)
         except CannotInline as failure:
             stored = len(roots.reasons)
@@ -41,14 +47,16 @@ def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered 
         roots.reasons[max(redone, key=lambda node: node.number)] = "several kernels need it"
 
 
+def _sources(launch: Lowered | Node) -> list[Node | Leaf]:
+    return launch.sources if isinstance(launch, Lowered) else [edge.source for edge in launch.edges]
+
+
 def _drop_private_stores(groups: list[Lowered | Node], graph: Graph, roots: Roots) -> list[Lowered | Node]:
     """The groups, of which those over short rows do not store what only they use. Takes that out of `roots`.
 
     A recipe outside the graph may yet want such a value, so it must be one that any kernel computes to the same bits.
     """
-    uses = collections.Counter(
-        source for g in groups for source in (g.sources if isinstance(g, Lowered) else [e.source for e in g.edges])
-    )
+    uses = collections.Counter(source for g in groups for source in _sources(g))
     for position, g in enumerate(groups):
         if not isinstance(g, Lowered) or not 1 < math.prod(g.program.extents[g.program.kept :]) <= SHORT_ROW:
             continue
@@ -60,8 +68,15 @@ def _drop_private_stores(groups: list[Lowered | Node], graph: Graph, roots: Root
     return groups
 
 
+def _is_lone_gather(node: Node, roots: Roots) -> bool:
+    """Whether this is a large gather with nothing to fuse, which its own kernel moves in the widest words."""
+    if node.spec.kind is not Kind.GATHER or node.size < LARGE:
+        return False
+    return isinstance(index := node.edges[1].source, Leaf) or index in roots.reasons
+
+
 def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: Preferences) -> None:
-    if node.spec.kind is Kind.CALL:
+    if node.spec.kind is Kind.CALL or _is_lone_gather(node, roots):
         groups.append(node)
         return
     alone = lower([node], space_of(node), roots.reasons)
@@ -95,7 +110,7 @@ def _try_merge(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, pref
     except (Misfit, CannotInline):
         return None
     loads, earlier_loads, later_loads = (
-        len(g.program.select(Opcode.LOAD, Opcode.INDEX)) for g in (joined, earlier, later)
+        len(g.program.select(Opcode.LOAD, Opcode.GATHER, Opcode.INDEX)) for g in (joined, earlier, later)
     )
     if not feeds and joined.program.traffic()[0] >= earlier.program.traffic()[0] + later.program.traffic()[0] > 0:
         return None

@@ -10,6 +10,7 @@ from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.dtypes import DType
 from .._core.layout import Box, dense_strides
 from .._core.spec import Kind
+from .._planning.operands import unrepeated_size
 from .._planning.program import Instruction, Opcode, Program
 from .access import Access, NotAffine, combine, coordinates, restrict, through
 from .coalesce_axes import arrange
@@ -137,6 +138,8 @@ class _Builder:
         self.values: dict[tuple[Node, Access], int] = {}
         #: Where each member stored so far is computed.
         self.placed: dict[Node, set[Access]] = {}
+        #: How many joins are being lowered. A kernel can skip their pieces, even inside those pieces' boxes.
+        self.open_joins = 0
 
     def _counter(self, *kinds: bool) -> tuple[list[Access], int]:
         """The row-major position among the axes that are reduced, kept or either, and how many there are.
@@ -199,7 +202,14 @@ class _Builder:
         if spec.kind is Kind.IOTA:
             return self._at(Opcode.INDEX, dtypes.int64, access)
         if spec.kind is Kind.JOIN:
-            return self._join(node, access)
+            self.open_joins += 1
+            number = self._join(node, access)
+            self.open_joins -= 1
+            return number
+        if spec.kind is Kind.GATHER:
+            return self._gather(node, access)
+        if spec.kind is Kind.CHECK:
+            return self._cast(self._bound(node, access, spec.params), dtypes.int64, layout.dtype)
         if spec.kind is Kind.REDUCE:
             return self._reduction(node, access)
         if spec.kind in (Kind.CALL, Kind.SCAN):
@@ -240,6 +250,27 @@ class _Builder:
 
     def _cast(self, number: int, have: DType, want: DType) -> int:
         return number if have is want else self._emit(Instruction(Opcode.CAST, want, (number,)))
+
+    def _bound(self, node: Node, access: Access, length: int) -> int:
+        """The checked index of a gather or a check. It gets the flag only if the kernel goes over all the indices."""
+        (*_, edge, flag), layout = node.edges, node.spec.layout
+        assert edge.view is not None
+        inner = through(access, layout.shape, layout.strides, edge.view.strides, edge.offset)
+        index = self._operand(edge, inner)
+        index = self._cast(index, edge.dtype, edge.dtype if edge.dtype is dtypes.uint64 else dtypes.int64)
+        covers = access.has_distinct(node.size) or inner.has_distinct(unrepeated_size(layout.shape, edge.view.strides))
+        slot = self._slot(flag.source) if node.spec.kind is Kind.CHECK or (covers and not self.open_joins) else -1
+        box = () if access.box == self.whole else access.box
+        return self._emit(Instruction(Opcode.BOUND, dtypes.int64, (index,), slot=slot, box=box, length=length))
+
+    def _gather(self, node: Node, access: Access) -> int:
+        (source, _, offset, dtype), layout, problem = node.edges[0], node.spec.layout, node.spec.params
+        if source in self.placed:
+            raise Misfit
+        args, slot = (self._bound(node, access, problem.length),), self._slot(source, offset * dtype.itemsize)
+        start, strides, _ = through(access, layout.shape, layout.strides, problem.indexed_strides)
+        gather = Instruction(Opcode.GATHER, dtype, args, None, slot, start, strides)
+        return self._emit(gather._replace(length=problem.length, step=problem.step))
 
     def _reduction(self, node: Node, access: Access) -> int:
         """See the operand as dense memory in which the elements of each result lie together."""

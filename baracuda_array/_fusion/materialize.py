@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .._core.preferences import Preferences
 from .._core.spec import Kind
-from .._planning.program import SCAN_COST
+from .._planning.program import GATHER_COST, SCAN_COST
 from . import small_vectors
 from .graph import AGAIN, CARRIED, CHEAP_DEMAND, LIVE, WHOLE_DEMAND, Edge, Graph, Node
 
@@ -23,6 +23,7 @@ REPEATED_LOADS = 4
 LARGE = 1 << 16
 #: The most loads, instructions and stores in one kernel, which bound registers and compile time.
 MAX_LOADS, MAX_STEPS, MAX_STORES = 40, 320, 16
+_OWN_COSTS = {Kind.SCAN: SCAN_COST, Kind.GATHER: GATHER_COST}
 
 
 class Cost(NamedTuple):
@@ -78,6 +79,8 @@ class Roots:
         for edge in node.edges:
             if isinstance(edge.source, Node) and edge.recasts and not edge.picks_part:
                 self.reasons.setdefault(edge.source, "it is viewed as another dtype")
+        if node.spec.kind is Kind.GATHER and isinstance(table := node.edges[0].source, Node):
+            self.reasons.setdefault(table, "it is the source of a gather")
         if node.spec.kind is Kind.CALL:
             self.reasons.setdefault(node, "it does not fuse")
             self.add_operands(node, "it feeds an op that does not fuse")
@@ -116,7 +119,7 @@ class Roots:
     def _cost(self, node: Node) -> Cost:
         spec = node.spec
         loads: dict[Any, int] = {}
-        own = spec.op.cost if spec.kind is Kind.MAP else SCAN_COST if node.scans else len(node.edges)
+        own = spec.op.cost if spec.kind is Kind.MAP else _OWN_COSTS.get(spec.kind, len(node.edges))
         steps: dict[Any, int] = {node.number: own}
         source_size, carried = 0, node.flag == CARRIED
         for position, edge in enumerate(node.edges):

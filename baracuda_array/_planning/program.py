@@ -13,6 +13,8 @@ from .plan import Precision
 
 #: Roughly the instructions that a scan takes for each element.
 SCAN_COST = 16
+#: And those of a gather's element, most of which is the wait for an address that cannot be foreseen.
+GATHER_COST = 16
 
 
 class Opcode(enum.Enum):
@@ -20,6 +22,11 @@ class Opcode(enum.Enum):
 
     #: The element at the position in operand `slot`; outside `box` nothing is read, and the value is arbitrary.
     LOAD = enum.auto()
+    #: Its argument, an index among `length` places, counted from the front; -1 if out of range, and outside `box`.
+    #: With a `slot`, the program goes over all the indices of an op, and reports a bad one in that flag.
+    BOUND = enum.auto()
+    #: The element of operand `slot` that lies its argument, a BOUND, times `step` beyond the position; zero for -1.
+    GATHER = enum.auto()
     #: Writes its argument at the position in operand `slot`.
     STORE = enum.auto()
     #: The scalar operand `slot`.
@@ -52,12 +59,17 @@ class Instruction(NamedTuple):
     strides: Strides = ()
     #: Empty where it would be the whole space.
     box: Box = ()
+    #: The number of places that an index chooses from, and the elements from one to the next.
+    length: int = 0
+    step: int = 0
 
     @property
     def cost(self) -> int:
         """Roughly the GPU instructions that this takes."""
         if self.do is Opcode.APPLY:
             return int(self.op.cost) * (4 if dtypes.kind(self.dtype) == "c" else 1)
+        if self.do in (Opcode.BOUND, Opcode.GATHER):
+            return GATHER_COST // 4
         return len(self.args) if self.do is Opcode.FOLD else SCAN_COST if self.do is Opcode.SCAN else 1
 
 
@@ -94,10 +106,23 @@ class Program(NamedTuple):
         lengths = tuple(high - low for low, high in access.box) or self.extents
         return unrepeated_size(lengths, access.strides)
 
+    def gathers(self) -> list[Instruction]:
+        """For each gather, the load that it would be if neighbouring indices picked neighbouring places."""
+        gathers = self.select(Opcode.GATHER)
+        varying = self.varying_axes() if gathers else []
+        return [
+            i._replace(strides=tuple(abs(s) + abs(i.step) * (a in varying[i.args[0]]) for a, s in enumerate(i.strides)))
+            for i in gathers
+        ]
+
+    def flags(self) -> list[int]:
+        """The slots of the flags whose checks this makes."""
+        return [i.slot for i in self.select(Opcode.BOUND) if i.slot >= 0]
+
     def traffic(self) -> tuple[int, int]:
         """The bytes read and the bytes written. Several loads of one operand count as the largest of them."""
         largest: dict[int, int] = {}
-        for load in self.select(Opcode.LOAD):
+        for load in self.select(Opcode.LOAD) + self.gathers():
             largest[load.slot] = max(largest.get(load.slot, 0), self.elements(load) * load.dtype.itemsize)
         return sum(largest.values()), sum(self.elements(i) * i.dtype.itemsize for i in self.select(Opcode.STORE))
 

@@ -61,9 +61,8 @@ def at_flat_indices(x: Array, index: Any, caller: str) -> tuple[Array, tuple[Any
     elif index.dtype is not dtypes.uint64:
         index = cast(index, dtypes.int64)
     shape, strides = zip(*merge_axes(x.shape, x._layout.strides), strict=True)
-    return view(x, shape, strides), tuple(
-        [np.asarray(i) if isinstance(i, np.generic) else i for i in unravel(index, shape)]
-    )
+    key = [np.asarray(part) if isinstance(part, np.generic) else part for part in unravel(index, shape)]
+    return view(x, shape, strides), tuple(key)
 
 
 def take(

@@ -8,6 +8,7 @@
 // and for some operations a few words of constants. Results go to consecutive values, which arguments number.
 // The including source defines THREADS, MOST_VALUES, Args, the enumerators, and the lists of cases SCALAR_OPS,
 // LOADS, STORES and ACCUMULATORS.
+#include "bounds.cuh"
 
 // Every value is held in 64 bits, an integer by extending it.
 template <class T> INLINE u64 bits_of(T x) {
@@ -62,10 +63,18 @@ INLINE void run(const Args& a, int next, int end, const index_t (&at)[RANK], u64
       for (int axis = 0; axis < RANK; axis++) position += at[axis] * a.code[next++];
       void* base = reinterpret_cast<void*>(a.operands[word.argument(0)]);
       const u64 x = values[word.argument(1)];  // what to store, or for a guarded load whether to load
+      if (word.argument(2) == 2) position += (index_t(x) - 1) * a.code[next++];  // a gather, guarded by its BOUND
       if (operation == INDEX) result = i64(position);
       else if (!word.argument(2) || x) switch (operation) { LOADS STORES }
     } else if (operation == SCALAR) {
       result = a.operands[word.argument(0)];
+    } else if (operation == BOUND) {
+      // The result is one more than the place, and so zero for a bad index.
+      const bool reports = word.argument(2) & 1, is_unsigned = word.argument(2) & 2;
+      const u64 given = values[word.argument(0)];
+      const index_t length = a.code[next++];
+      result = 1 + (is_unsigned ? bounded(given, length) : bounded(i64(given), length));
+      if (reports && !result) *reinterpret_cast<Fault*>(a.operands[word.argument(1)]) = {i64(given), 1};
     } else if (operation == WHERE) {
       result = values[word.argument(values[word.argument(0)] ? 1 : 2)];
     } else if (operation == INSIDE) {

@@ -44,6 +44,18 @@ def test_scalar_ops_and_casts(dtype):
     both_ways(lambda: (*(xp.astype(small, target) for target in HELD), xp.where(small > 0, small, small * True)))
 
 
+@pytest.mark.parametrize("dtype", [xp.int8, xp.uint64], ids=str)
+def test_gathers(dtype):
+    t, i = put(noise((10, 6))), put(noise(30, dtype))
+    both_ways(lambda: (t[i], t[::-1, 2][i] * 2, xp.sum(t[i], axis=0), xp.concat([t[i], t])))
+    index = put(np.array([1, -11]).astype(dtype))
+    (ran,), broken = launches(lambda: t[index] * 2)
+    with pytest.raises(IndexError, match="index -11 is out"):
+        broken.tolist()
+    xp.clear_errors(broken)
+    assert ran.interpreted and broken[1].tolist() == [0] * 6
+
+
 def test_narrow_scalars_and_overflow():
     a = np.int8([-128, -1, 100, 127])
     assert_equal((put(a) + -100) // 3, (a + np.int8(-100)) // 3)

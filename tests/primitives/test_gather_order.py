@@ -6,7 +6,14 @@ import pytest
 import baracuda_array as xp
 from tests.support import assert_equal, launches, noise, put
 
-pytestmark = pytest.mark.usefixtures("gpu", "compiled")
+pytestmark = pytest.mark.usefixtures("gpu", "compiled", "own_kernel")
+
+
+@pytest.fixture
+def own_kernel():
+    """Gathers as small as these would otherwise fuse."""
+    with xp.plans.prefer(algorithm="gather"):
+        yield
 
 
 @pytest.fixture

@@ -1,21 +1,28 @@
 """Gathers, and checks of indices."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._array.array import Array, make_view, view
+from ..._array.array import Array, alignment, from_value, make_view, operand, view
 from ..._array.bind import bind
+from ..._array.checks import error_flag
 from ..._array.index_spec import IndexedSlices, IndexSpec
-from ..._array.record import cast, context_of, depends_on, new_empty
+from ..._array.record import cast, context_of, defer, depends_on, new_empty
 from ..._array.slicing import select
 from ..._array.tape import Pullback, save_for_backward, unbroadcast
 from ..._core import dtypes
 from ..._core.cache import bounded_put
-from ..._core.device_errors import Check
+from ..._core.device_errors import Check, Flag, postpone
 from ..._core.layout import Layout, layout_of
+from ..._core.scope import current_scope, open_tapes, resolve_context
+from ..._core.spec import Kind, Spec, make_spec
+from ..._fusion.materialize import LARGE
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._planning.plan import Algorithm
+from ..._runtime import pending
+from ..._runtime.value import lazy_value
 from . import cpu
 from .cuda import indexed as kernels
 from .descriptor import IndexDescriptor
@@ -55,6 +62,48 @@ GATHER = Op(
 )
 
 
+@functools.lru_cache(maxsize=1024)
+def _recipes(origin: Layout, aligned: int, index: Layout, length: int, step: int) -> tuple[Spec, Spec] | None:
+    """Those of a gather that fuses and of its check alone; None if it needs its own kernel's order of visits."""
+    backend = origin.backend
+    result, flag = layout_of(backend, origin.dtype, origin.shape), layout_of(backend, dtypes.int64, (2,))
+    problem = describe_move(False, origin, index, result, length, step, aligned)
+    if origin.size >= LARGE and kernels.goes_in_blocks(*backend.resources, problem):  # type: ignore[call-arg, arg-type]
+        return None
+    # The source's view has every element that could be picked, so a later write to any of them launches the recipe.
+    axes = [(n, stride) for n, stride in zip(origin.shape, origin.strides, strict=True) if stride] + [(length, step)]
+    views = (origin.as_strided(*zip(*axes, strict=True)), index.broadcast(origin.shape), flag)
+    types = tuple([view.dtype for view in views])
+    verdicts = layout_of(backend, dtypes.bool_, index.shape)
+    return (
+        make_spec(Kind.GATHER, GATHER, result, views, types, problem),
+        make_spec(Kind.CHECK, None, verdicts, (index, flag), types[1:], length),
+    )
+
+
+def _gather(origin: Array, index: Array, *, length: int, step: int, error_context: str | Check | None) -> Array:
+    """Record a gather that waits to be fused, or else launch it.
+
+    Under a tape it is launched, since saving its recipe would make each later write to the source take a copy.
+    """
+    source, indices = operand(origin), operand(index)
+    home = source[0].context
+    context = resolve_context(home)
+    waits = context.limit and not (context.on_host or source[0].eager or indices[0].eager)
+    fuses = waits and not (context.preferences.algorithm or current_scope().tracing or open_tapes())
+    specs = _recipes(origin._layout, alignment(origin), index._layout, length, step) if fuses else None
+    if specs is None:
+        return bind(GATHER, origin, index, length=length, step=step, error_context=error_context)[0]
+    flag = error_flag(context, error_context)
+    if flag.faults:
+        assert isinstance(flag.buffer, Flag)
+        # The check is a live recipe until some kernel has made it, so it too is launched before its index is written.
+        check = from_value(lazy_value(specs[1], (indices, (flag, 0)), context), specs[1].layout)
+        pending.registry.append(check._storage.value.owner)
+        postpone(flag.buffer, flag.faults, lambda: pending.evaluate([check._storage.value]))
+    return defer(specs[0], (source, indices, (flag, 0)), home)
+
+
 def parameters(picks: IndexSpec) -> dict[str, Any]:
     """Those that the ops of this family take from an IndexSpec."""
     return {"length": picks.length, "step": picks.step, "error_context": picks.error_context}
@@ -90,7 +139,7 @@ def gather(picks: IndexSpec) -> Array:
     if not has_work(picks):
         layout = layout_of(origin._layout.backend, origin.dtype, origin.shape)
         return nothing_picked(picks, new_empty(layout, context_of(origin)))
-    return bind(GATHER, origin, picks.index, **parameters(picks))[0]
+    return _gather(origin, picks.index, **parameters(picks))
 
 
 def gather_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Any, axis: int) -> Array:
@@ -104,9 +153,7 @@ def gather_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Any
             bounded_put(_gathers, key, (picks.origin._layout, picks.index._layout, parameters(picks)))
         return gather(picks)
     origin, spread, params = known
-    return bind(
-        GATHER, make_view(x._storage, origin, x._offset), make_view(index._storage, spread, index._offset), **params
-    )[0]
+    return _gather(make_view(x._storage, origin, x._offset), make_view(index._storage, spread, index._offset), **params)
 
 
 def is_at(part: Array, x: Array) -> bool:

@@ -29,6 +29,7 @@ class Writer:
         self.interior: Box | None = None
         self._dtypes = [instruction.dtype for instruction in program.code]
         self._headers = sorted({i.op.header for i in program.select(Opcode.APPLY) if i.op.header})
+        self._headers += ["bounds.cuh"] * bool(program.select(Opcode.BOUND))
         self._user_code = user_ops.definitions(
             (i.op, self._dtypes[i.args[0]]) for i in program.select(Opcode.APPLY) if i.op.user_code
         )
@@ -81,19 +82,38 @@ class Writer:
         """Statements that run `steps` for each element `j` of a pack, and then its stores."""
         code = self.program.code
         stores = [n for n in steps if code[n].do is Opcode.STORE]
-        body = [
-            f"out{n}.at[j] = {self.name(code[n].args[0])};" if n in stores else self.definition(n, in_pack=True)
-            for n in steps
-            if code[n].do is not Opcode.SCALAR
-        ]
+        rows = [n for n in steps if self._gathers_vector(n)]
+        # A store to a flag between two gathers would make the second wait for the first.
+        checks = [n for n in steps if code[n].do is Opcode.BOUND and code[n].slot >= 0]
+        body: list[str] = []
+        for n in steps:
+            if n in stores:
+                body.append(f"out{n}.at[j] = {self.name(code[n].args[0])};")
+            elif n in rows:
+                index = self.name(code[n].args[0])
+                span = f"Span{{0, at.count}}.only_if({index} >= 0)"
+                body.append(f"if (j == 0) load_vector(picked{n}, {self._picked(code[n], in_pack=False)}, {span});")
+                body.append(f"const {self.type(n)} v{n} = picked{n}[j];")
+            elif code[n].do is not Opcode.SCALAR:
+                body.append(self.definition(n, in_pack=True))
         return [
             *(f"Vector<{self.type(n)}> out{n};" for n in stores),
+            *(f"Vector<{self.type(n)}> picked{n};" for n in rows),
+            *(f"Fault fault{n} = {{}};" for n in checks),
             "#pragma unroll",
             "for (int j = 0; j < WIDTH; j++) {",
             *(f"  {line}" for line in (*first, *body, *last)),
             "}",
             *self._pack_accesses("store", {n: f"out{n}" for n in stores}),
+            *(f"if (fault{n}.raised) *(Fault*)a.p{code[n].slot} = fault{n};" for n in checks),
         ]
+
+    def _gathers_vector(self, n: int) -> bool:
+        """Whether this is a gather whose pack has one index, and is contiguous and aligned wherever that points."""
+        program, gather = self.program, self.program.code[n]
+        if gather.do is not Opcode.GATHER or self.packing.width == 1 or not self.packing.is_vector(program, gather):
+            return False
+        return self.packing.axis not in program.varying_axes()[gather.args[0]]
 
     def map_pieces(self, given: dict[int, str] | None = None, parameters: str = "") -> list[str]:
         """Pack, load() and compute() of a map. The loads that are `given` by name come through further `parameters`."""
@@ -165,6 +185,15 @@ class Writer:
             return (
                 f"{self._inside(instruction, guarded, in_pack)} ? {element} : {self.type(n)}()" if guarded else element
             )
+        if do is Opcode.BOUND:
+            fault = "" if instruction.slot < 0 else f", fault{n}" if in_pack else f", *(Fault*)a.p{instruction.slot}"
+            length = self._constant((instruction, "length"), "length", instruction.length)
+            bounded = f"bounded({args[0]}, {length}{fault})"
+            tests = ["j < at.count"] * in_pack + [self._inside(instruction, guarded, in_pack)] * bool(guarded)
+            return f"{' && '.join(tests)} ? {bounded} : -1" if tests else bounded
+        if do is Opcode.GATHER:
+            exists = f"{'j < at.count && ' * in_pack}{args[0]} >= 0"
+            return f"{exists} ? *({self._picked(instruction, in_pack)}) : {self.type(n)}()"
         if do is Opcode.INDEX and in_pack and self.packing.starts_aligned(instruction):
             # The compiler can then see that a pack's indices share their high bits, and so a block of random bits.
             return f"i64({self._position(instruction, in_pack=False)}) & -WIDTH | j"
@@ -230,6 +259,12 @@ class Writer:
             return f"{self.tiles[access]} + ({self._position(access, in_pack=False)} - index_t(blockIdx.x) * a.slab)"
         return f"({C_TYPES[access.dtype]}*)a.p{access.slot} + ({self._position(access, in_pack=False)})"
 
+    def _picked(self, gather: Instruction, in_pack: bool) -> str:
+        """The address that a gather reads."""
+        step = "" if gather.step == 1 else f" * {self._constant((gather, 'step'), 'step', gather.step)}"
+        position = f"{self._position(gather, in_pack)} + index_t({self.name(gather.args[0])}){step}"
+        return f"({C_TYPES[gather.dtype]}*)a.p{gather.slot} + ({position})"
+
     def _bounds(self, box: Box, axis: int) -> tuple[str, str]:
         low, high = box[axis]
         return self._constant((box, axis, 0), "low", low), self._constant((box, axis, 1), "high", high)
@@ -241,8 +276,9 @@ class Writer:
 
 def needs_wide_indices(program: Program) -> bool:
     """Whether some index or offset may not fit in 32 bits."""
-    accesses = program.select(Opcode.LOAD, Opcode.STORE, Opcode.INDEX)
-    reaches = (abs(i.offset) + kernel.reach(program.extents, i.strides) for i in accesses)
+    accesses = program.select(Opcode.LOAD, Opcode.GATHER, Opcode.STORE, Opcode.INDEX)
+    reaches = [abs(i.offset) + kernel.reach(program.extents, i.strides) + i.length * abs(i.step) for i in accesses]
+    reaches += [i.length for i in program.select(Opcode.BOUND)]
     return max(program.size, *reaches) >= kernel.NARROW_INDEX_LIMIT
 
 

@@ -42,7 +42,8 @@ class Fixed(enum.IntEnum):
     WHERE = 1
     INSIDE = 2
     FOLD = 3
-    INDEX = 4
+    BOUND = 4
+    INDEX = 5
 
 
 class InstructionSet(NamedTuple):

@@ -98,6 +98,12 @@ class _Translation:
         if i.do is Opcode.LOAD:
             guard = (self._inside(i), 1) if i.box else ()
             return self._emit(self._set.loads[i.dtype], i.slot, *guard, constants=position)
+        if i.do is Opcode.BOUND:
+            options = (i.slot >= 0) | (self._program.code[i.args[0]].dtype is dtypes.uint64) << 1
+            place = self._emit(Fixed.BOUND, *args, max(i.slot, 0), options, constants=[i.length])
+            return self._emit(Fixed.WHERE, self._inside(i), place) if i.box else place
+        if i.do is Opcode.GATHER:
+            return self._emit(self._set.loads[i.dtype], i.slot, *args, 2, constants=(*position, i.step))
         if i.do is Opcode.STORE:
             return self._emit(self._set.stores[i.dtype], i.slot, *args, constants=position)
         if i.do is Opcode.INDEX:

@@ -75,7 +75,7 @@ def _plain_map(driver: Driver, program: Program, preferences: Preferences) -> Pl
     plan = Plan(sku, program.precision(), prepare)
     if preferences.interpret and program.size <= driver.multiprocessors * INTERPRETED_PER_MULTIPROCESSOR:
         plan.fallback_runner = fallback_runner(driver, program)
-    return plan
+    return plan.checking(program.flags())
 
 
 ALGORITHMS = (

@@ -61,7 +61,7 @@ class Packing(NamedTuple):
     def _is_aligned(self, program: Program, access: Instruction, count: int) -> bool:
         itemsize = access.dtype.itemsize
         alignment = math.gcd(VECTOR_BYTES, count * itemsize)
-        steps = [access.offset, *(stride for axis, stride in enumerate(access.strides) if axis != self.axis)]
+        steps = [access.offset, access.step, *(step for axis, step in enumerate(access.strides) if axis != self.axis)]
         steps[0] += (program.alignments[access.slot] or 0) // itemsize
         return all(step * itemsize % alignment == 0 for step in steps)
 

@@ -117,7 +117,8 @@ def _period(program: Program, packing: Packing, accesses: Sequence[Instruction])
 def choose(driver: Driver, program: Program, structure: Structure, workspace_limit: int | None) -> Shape:
     """The geometry for a program, unless it has none."""
     accesses = [program.code[n] for n in structure.loads + structure.stores]
-    across, small = _runs_across(program, accesses), is_small(driver, program)
+    gathers = [i for i in program.gathers() if any(i.strides[program.kept :])]
+    across, small = _runs_across(program, accesses + gathers), is_small(driver, program)
     if structure.scans and (across or any(0 < abs(step) < abs(i.strides[-1]) for i in accesses for step in i.strides)):
         raise Declined("a scan's rows do not lie along memory")
     packing = Packing(program.kept - 1 if across else len(program.extents) - 1, 1)
@@ -129,7 +130,7 @@ def choose(driver: Driver, program: Program, structure: Structure, workspace_lim
     in_flight = max(2, ELEMENTS_IN_FLIGHT // (packing.width * max(1, len(structure.loads))))
     unroll = floor_power_of_two(min(in_flight, affordable, 4 if small else MAX_UNROLL))
     sweeps, capacity = ceil_div(packs, unroll), driver.multiprocessors * THREADS_PER_MULTIPROCESSOR
-    period, line_lanes = _period(program, packing, accesses) if across and not small else (0, 1)
+    period, line_lanes = _period(program, packing, accesses + gathers) if across and not small else (0, 1)
     if across:
         # Lanes are added while the device would stand idle, but a warp's loads stay in one piece of memory.
         for_lines = min(line_lanes, sweeps // (SWEEPS_BEFORE_MERGING if pack_bytes < REGISTER_BYTES else 1))

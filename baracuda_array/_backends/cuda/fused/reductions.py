@@ -86,7 +86,7 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     plan = Plan(sku, program.precision(), prepare, rows * shape.splits * structure.state_bytes if split else 0)
     if is_small(driver, program) and preferences.interpret and not structure.scans:
         plan.fallback_runner = fallback_runner(driver, program, shape.lanes, shape.across)
-    return plan
+    return plan.checking(program.flags())
 
 
 ALGORITHMS = (

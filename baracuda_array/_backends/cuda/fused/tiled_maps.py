@@ -145,4 +145,4 @@ def build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
         geometry = Geometry("tiled_map", (math.prod(tiles), 1), THREADS)
         return kernel.executable(driver, sku, source, writer.arguments, [geometry])
 
-    return Plan(sku, program.precision(), prepare)
+    return Plan(sku, program.precision(), prepare).checking(program.flags())

@@ -17,7 +17,7 @@ from .blocking import Axis, split_into_blocks
 
 THREADS = 256
 UNROLL = 4
-FAULT = "struct __align__(16) Fault { i64 index, raised; };"
+FAULT = '#include "bounds.cuh"'
 #: (length, indexed, index and plain strides) of each axis.
 Axes: TypeAlias = Sequence[tuple[int, ...]]
 
@@ -49,6 +49,12 @@ def _in_words(problem: IndexDescriptor) -> tuple[int, int, Axes]:
     return itemsize * factor, problem.step // factor, axes or [(1, 0, 0, 0)]
 
 
+def goes_in_blocks(driver: Driver, problem: IndexDescriptor) -> bool:
+    """Whether a walk in row-major order would use the cache badly."""
+    word, step, axes = _in_words(problem)
+    return split_into_blocks(driver, [Axis(*axis) for axis in axes], problem.length, step, word)[0] != axes
+
+
 def _move(driver: Driver, problem: IndexDescriptor, preferences: Preferences) -> Plan:
     word, step, axes = _in_words(problem)
     visited, cuts = split_into_blocks(driver, [Axis(*axis) for axis in axes], problem.length, step, word)
@@ -76,7 +82,8 @@ def _move(driver: Driver, problem: IndexDescriptor, preferences: Preferences) ->
 
         return Executable(run, source)
 
-    return Plan(sku, Precision.exact(problem.dtype), prepare)
+    flags = [] if problem.scatters else [list(problem.operands).index("fault")]
+    return Plan(sku, Precision.exact(problem.dtype), prepare).checking(flags)
 
 
 def _compact(driver: Driver, problem: CompactDescriptor, preferences: Preferences) -> Plan:
