@@ -74,6 +74,7 @@ template <class T> INLINE T power(T base, T exponent) {
   if constexpr (is_float<T>) {
     // Moments have their order in a 0-d array. These are the products of fixed_power.
     const T square = base * base;
+    if (exponent == 0) return 1;
     if (exponent == 2) return square;
     if (exponent == 3 || exponent == 4) return square * (exponent == 3 ? base : square);
     return any_power(base, exponent);
