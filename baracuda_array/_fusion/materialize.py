@@ -23,6 +23,8 @@ REPEATED_LOADS = 4
 LARGE = 1 << 16
 #: The most loads, instructions and stores in one kernel, which bound registers and compile time.
 MAX_LOADS, MAX_STEPS, MAX_STORES = 40, 320, 16
+#: A kernel that computes each op once can have this many.
+FORMULA_STEPS = 576
 _OWN_COSTS = {Kind.SCAN: SCAN_COST, Kind.GATHER: GATHER_COST}
 
 
@@ -56,6 +58,7 @@ class Roots:
         self._costs: dict[Node, Cost] = {}
         for node in graph.nodes:
             self._add_required(node, preferences)
+        self._most_steps = max(MAX_STEPS, min(len(graph.nodes), FORMULA_STEPS))
         self._components = small_vectors.mark(graph)
         #: The share of each node's elements that this launch needs.
         self.needed: dict[Node, float] = {}
@@ -151,7 +154,7 @@ class Roots:
             inline = [
                 edge.source for edge in node.edges if isinstance(edge.source, Node) and edge.source not in self.reasons
             ]
-            if not inline or (repeats * len(cost.loads) <= MAX_LOADS and repeats * len(cost.steps) <= MAX_STEPS):
+            if not inline or (repeats * len(cost.loads) <= MAX_LOADS and repeats * len(cost.steps) <= self._most_steps):
                 return cost
             largest = max(inline, key=lambda source: len(self._costs[source].steps))
             self.reasons[largest] = "the kernel reached its size limit"

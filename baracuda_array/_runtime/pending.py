@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Callable, Iterable, Sequence
 
 from .._core.backend import COST_LIMIT, Buffer, StreamImpl
+from .._core.spec import Kind
+from .._fusion.materialize import FORMULA_STEPS
 from .launch import launch, lock, try_launch
 from .value import Storage, Value
 
@@ -21,6 +23,9 @@ MAX_WAITING = 128
 #: A recipe that has been counted costs this many times less, but for the memory that it alone holds. In a loop that
 #: shares operands, costs double with every few ops, and counting again would take most of the host's time.
 RECOUNT_DISCOUNT = 16
+#: A formula on this many elements waits beyond the cost limit, since each cut would be another pass over memory. It may
+#: grow to this many instructions, about as many as an unrolled kernel has, so it takes no longer to compile.
+FORMULA_SIZE, FORMULA_WORK = 1 << 18, 1600
 #: Up to this many targets are launched together without first asking which of them are related.
 FEW_TARGETS = 4
 MAX_TARGETS = 16
@@ -186,7 +191,7 @@ def _cut(value: Value, limit: int, *, early: bool) -> None:
         return
     recipes, leaves = _reachable(value)
     held = sum([leaf.cost for leaf in _unowned(leaves)])
-    if len(recipes) + held > limit:
+    if len(recipes) + held > limit and (held > limit // 2 or not _is_formula(recipes)):
         pivot = _pivot(ancestry([value])[0]) if early and held < len(recipes) else value
         evaluate(_with_companions(pivot))
         return
@@ -194,6 +199,22 @@ def _cut(value: Value, limit: int, *, early: bool) -> None:
     for recipe in recipes:
         if recipe.cost > cost:
             recipe.cost = cost
+
+
+def _is_formula(recipes: list[Value]) -> bool:
+    """Whether the first of `recipes` comes from large elementwise ops that one kernel can hold.
+
+    A loop's ops form a long chain. That is cut as usual, which also bounds the recursion of the walk.
+    """
+    specs = [recipe.spec for recipe in recipes[1:] if recipe.spec.kind is not Kind.IOTA]
+    if not specs or len(specs) > FORMULA_STEPS - COST_LIMIT or any(spec.kind is not Kind.MAP for spec in specs):
+        return False
+    if max(spec.layout.size for spec in specs) < FORMULA_SIZE or sum(spec.op.cost for spec in specs) > FORMULA_WORK:
+        return False
+    depths: dict[object, int] = {}
+    for recipe in ancestry(recipes[:1])[0]:
+        depths[recipe] = 1 + max([depths.get(source, 0) for source, _ in recipe.operands], default=0)
+    return depths.get(recipes[0], 0) <= COST_LIMIT // 2
 
 
 def _reachable(value: Value) -> tuple[list[Value], list[Value]]:

@@ -7,7 +7,7 @@ import pytest
 
 import baracuda_array as xp
 from baracuda_array._backends import devices
-from tests.support import assert_close, assert_equal, put
+from tests.support import assert_close, assert_equal, launches, noise, put
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -155,3 +155,26 @@ def test_small_results_do_not_hoard_their_batches():
         sums.append(xp.sum(xp.asarray(batch)))
         assert xp.memory_info().in_use - start <= 3 * batch.nbytes
     assert [float(total) for total in sums] == [1 << 19] * 20
+
+
+def test_a_long_formula_on_large_arrays_is_one_kernel():
+    def formula(x, y):
+        parts = [sum(x**i * (y + j) / (1 + k + j) for i in range(5) for j in range(4)) for k in range(4)]
+        return parts[0] * parts[1] - parts[2] / parts[3]
+
+    a, b = abs(noise((2, 1 << 18), xp.float64))
+    (launch,), got = launches(formula, put(a), put(b))
+    assert len(launch.ops) > 400
+    assert_close(got, formula(a, b), 256, scale=1)
+
+
+def test_a_shallow_loop_on_large_arrays_is_cut_into_pieces_that_share_kernels(cold):
+    def iterate(x, y):
+        for _ in range(200):
+            x, y = x * x * 0.25 - y * y * 0.25 + 0.1, x * y * 0.5 + 0.2
+        return x
+
+    a = np.full(1 << 18, 0.5, np.float32)
+    ran, got = launches(iterate, put(a), put(a))
+    assert len(ran) > 3 and len({launch.source for launch in ran}) <= 4
+    assert_equal(got, iterate(a, a))
