@@ -8,6 +8,7 @@ from .._core.spec import Kind
 from .._planning import plan
 from .._planning.program import Opcode
 from .._planning.selection import build
+from .crossing import clashes, crossed
 from .fused_ops import op_for
 from .graph import Graph, Leaf, Node
 from .lowering import CannotInline, Lowered, Misfit, lower, space_of, without_stores
@@ -99,12 +100,17 @@ def _place(node: Node, groups: list[Lowered | Node], roots: Roots, preferences: 
 
 def _try_merge(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, preferences: Preferences) -> Lowered | None:
     """One kernel for both, if there is one and it saves a load."""
-    reducing = [g for g in (earlier, later) if g.program.reduces]
+    pair = earlier, later
+    reducing = [g for g in pair if g.program.reduces]
     related = (
         feeds or not set(earlier.sources).isdisjoint(later.sources) or not earlier.computed.isdisjoint(later.computed)
     )
     if not related or (reducing and preferences.deterministic) or len(earlier.members) >= MAX_STORES:
         return None
+    if earlier.program.select(Opcode.CROSS):
+        return None
+    if not feeds and (both := crossed(earlier, later)) and _is_accepted(both, preferences):
+        return both
     try:
         joined = lower(earlier.members + later.members, (reducing or [earlier])[0].space, roots.reasons)
     except (Misfit, CannotInline):
@@ -113,6 +119,9 @@ def _try_merge(earlier: Lowered, later: Lowered, feeds: bool, roots: Roots, pref
         len(g.program.select(Opcode.LOAD, Opcode.GATHER, Opcode.INDEX)) for g in (joined, earlier, later)
     )
     if not feeds and joined.program.traffic()[0] >= earlier.program.traffic()[0] + later.program.traffic()[0] > 0:
+        return None
+    # Threads that suit one direction through an operand use a small part of each sector in the other.
+    if reducing and joined.program.size >= LARGE and clashes(joined.program) > sum(clashes(g.program) for g in pair):
         return None
     if loads > max(MAX_LOADS, earlier_loads, later_loads) or len(joined.program.code) > 2 * MAX_STEPS:
         return None

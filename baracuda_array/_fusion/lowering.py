@@ -105,17 +105,12 @@ def lower(members: list[Node], space: Space, roots: Container[Node]) -> Lowered:
 
 def without_stores(lowered: Lowered, passing: Container[Node]) -> Lowered:
     """The same kernel, which no longer stores those of its members that are `passing`."""
-    program = lowered.program
-    slots = [slot for slot, source in enumerate(lowered.sources) if source not in passing]
-    steps = [n for n, i in enumerate(program.code) if i.do is not Opcode.STORE or i.slot in slots]
-    moved, renumbered = ({old: new for new, old in enumerate(kept)} for kept in (slots, steps))
-    code = tuple(
-        i._replace(args=tuple(renumbered[arg] for arg in i.args), slot=moved.get(i.slot, -1))
-        for i in (program.code[n] for n in steps)
-    )
+    code = lowered.program.code
+    steps = [n for n, i in enumerate(code) if i.do is not Opcode.STORE or lowered.sources[i.slot] not in passing]
+    program, slots = lowered.program.subset(steps)
     return lowered._replace(
         members=[member for member in lowered.members if member not in passing],
-        program=program._replace(code=code, alignments=tuple(program.alignments[slot] for slot in slots)),
+        program=program,
         sources=[lowered.sources[slot] for slot in slots],
         shifts=[lowered.shifts[slot] for slot in slots],
     )

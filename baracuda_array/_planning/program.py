@@ -1,8 +1,10 @@
 """The descriptor of a fused group: straight-line code over a box of indices."""
 
+from __future__ import annotations
+
 import enum
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .._core import dtypes
@@ -43,8 +45,13 @@ class Opcode(enum.Enum):
     FOLD = enum.auto()
     #: The ReduceOp `op` of its argument over the reduced axes. A positional op also gets an INDEX.
     REDUCE = enum.auto()
+    #: In a program of one kept and one reduced axis, the ReduceOp `op` of its argument over the kept one.
+    CROSS = enum.auto()
     #: The running ReduceOp `op`, a sum or a product, of its argument along the only reduced axis.
     SCAN = enum.auto()
+
+
+_COLLECTIVE = (Opcode.REDUCE, Opcode.CROSS, Opcode.SCAN)
 
 
 class Instruction(NamedTuple):
@@ -138,6 +145,8 @@ class Program(NamedTuple):
             axes.update(self.guarded_axes(instruction), *(result[arg] for arg in instruction.args))
             if instruction.do is Opcode.SCAN:
                 axes.add(self.kept)
+            if instruction.do is Opcode.CROSS:
+                axes = {self.kept}
             result.append(frozenset(axis for axis in axes if axis < self.kept or instruction.do is not Opcode.REDUCE))
         return result
 
@@ -153,16 +162,32 @@ class Program(NamedTuple):
                 wanted.update(arg for arg in self.code[n].args if not known(arg))
         return sorted(wanted)
 
+    def subset(self, steps: Sequence[int]) -> tuple[Program, list[int]]:
+        """The program of these instructions, which include their arguments; and the slots that it has kept."""
+        slots = sorted({self.code[n].slot for n in steps} - {-1})
+        moved, renumbered = ({old: new for new, old in enumerate(kept)} for kept in (slots, steps))
+        code = tuple(
+            i._replace(args=tuple(renumbered[arg] for arg in i.args), slot=moved.get(i.slot, -1))
+            for i in (self.code[n] for n in steps)
+        )
+        return self._replace(code=code, alignments=tuple(self.alignments[slot] for slot in slots)), slots
+
+    def transposed(self) -> Program:
+        """The same work with the kept axis and the reduced one exchanged. There is one of each, and no scan."""
+        opposite = {Opcode.REDUCE: Opcode.CROSS, Opcode.CROSS: Opcode.REDUCE}
+        code = (i._replace(do=opposite.get(i.do, i.do), strides=i.strides[::-1], box=i.box[::-1]) for i in self.code)
+        return self._replace(extents=self.extents[::-1], code=tuple(code))
+
     def rounds(self) -> list[int]:
         """For each instruction, how many reductions and scans must finish in turn before its value is known."""
         result: list[int] = []
         for i in self.code:
-            result.append(max((result[arg] for arg in i.args), default=0) + (i.do in (Opcode.REDUCE, Opcode.SCAN)))
+            result.append(max((result[arg] for arg in i.args), default=0) + (i.do in _COLLECTIVE))
         return result
 
     def precision(self) -> Precision:
         """Of any plan that runs the instructions as they are written."""
-        reductions = self.select(Opcode.REDUCE, Opcode.FOLD, Opcode.SCAN)
+        reductions = self.select(Opcode.FOLD, *_COLLECTIVE)
         operands = [i.args[-1] for i in self.select(Opcode.APPLY)] + [i.args[0] for i in reductions]
         computed = [self.code[n].dtype for n in operands]
         math_type = dtypes.compute_dtype(dtypes.promote(tuple(computed or [self.code[-1].dtype])))

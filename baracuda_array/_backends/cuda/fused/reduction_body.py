@@ -42,6 +42,15 @@ def _addition(writer: Writer, n: int) -> str:
     return f"if (j < at.count) totals[ACROSS ? j : 0].v{n}.{add}({value}, {position[0] if position else 0});"
 
 
+def totals_members(writer: Writer, reductions: Sequence[int], name: str) -> list[str]:
+    """The members of the struct `name`, which has the running state of these reductions."""
+    return [
+        *(f"{writer.accumulator(n)} v{n};" for n in reductions),
+        f"INLINE void clear() {{ {' '.join(f'v{n}.clear();' for n in reductions)} }}",
+        f"INLINE void merge(const {name}& other) {{ {' '.join(f'v{n}.merge(other.v{n});' for n in reductions)} }}",
+    ]
+
+
 def staging_pieces(writer: Writer, stores: Sequence[int], teams: int) -> list[str]:
     """Shared memory that takes the place of these stores' operands, and flush(), which then moves a block's rows on."""
     program, tiles, copies = writer.program, [], []
@@ -96,9 +105,7 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
         running = [f"scan_row<{writer.accumulator(n)}>(packs, &Pack::v{n}, a.lanes, shared);" for n in scans]
         members = [
             f"static constexpr bool ANY = {int(bool(reductions))};",
-            *(f"{writer.accumulator(n)} v{n};" for n in reductions),
-            f"INLINE void clear() {{ {' '.join(f'v{n}.clear();' for n in reductions)} }}",
-            f"INLINE void merge(const Totals& other) {{ {' '.join(f'v{n}.merge(other.v{n});' for n in reductions)} }}",
+            *totals_members(writer, reductions, "Totals"),
         ]
         start, totals = f"Pass<{number}>, const Args& a, const Point& at", f"Totals<{number}>"
         loop = writer.pack_loop(steps, ["const Row& row = rows[ACROSS ? j : 0];"], adds)
