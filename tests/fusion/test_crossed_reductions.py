@@ -37,6 +37,7 @@ PAIRS = {
     "unlike ops": (lambda ns, a: (ns.max(a, axis=0), ns.sum(a * 2, axis=1)), True),
     "several": (lambda ns, a: (ns.min(a, axis=1), ns.any(a > 8, axis=1), ns.all(a > -9, axis=0)), True),
     "reversed": (lambda ns, a: (ns.sum(a[::-1], axis=1), ns.sum(a[::-1], axis=0)), True),
+    "halves": (lambda ns, a: (ns.max(a.astype(ns.float16), axis=0), ns.min(a.astype(ns.float16), axis=1)), True),
     "positions": (lambda ns, a: (ns.argmax(a, axis=1), ns.sum(a, axis=0)), False),
     "dependent": (lambda ns, a: (ns.max(a - ns.max(a, axis=0), axis=1),), False),
     "with a map": (lambda ns, a: (a - ns.max(a, axis=1, keepdims=True), ns.sum(a, axis=0)), False),

@@ -104,9 +104,8 @@ def build(driver: Driver, program: Program, plan_reduction: Callable[[Program], 
 
     # The parts of the workspace become further operands: the partial results, then what the later plans need.
     partials = (0,) * len(along + across)
-    sizes = [
-        (strips * rows if n in along else bands * columns) * program.code[n].dtype.itemsize for n in along + across
-    ]
+    counts = dict.fromkeys(along, strips * rows) | dict.fromkeys(across, bands * columns)
+    sizes = [count * program.code[n].dtype.itemsize for n, count in counts.items()]
     first = first._replace(alignments=first.alignments + partials)
     first_slots += range(given, given + len(partials))
     extended, later = program._replace(alignments=program.alignments + partials), []
