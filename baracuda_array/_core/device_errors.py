@@ -275,7 +275,8 @@ def raise_unmet(stream: StreamImpl | None = None) -> None:
 
 def release() -> None:
     """Read all the flags, and give up their memory."""
-    _launch_unchecked()
+    with contextlib.suppress(MemoryError):
+        _launch_unchecked()
     for page in _unread_pages():
         _read(page)
     _spares.clear()

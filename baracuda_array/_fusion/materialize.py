@@ -25,7 +25,6 @@ LARGE = 1 << 16
 MAX_LOADS, MAX_STEPS, MAX_STORES = 40, 320, 16
 #: A kernel that computes each op once can have this many.
 FORMULA_STEPS = 576
-_OWN_COSTS = {Kind.SCAN: SCAN_COST, Kind.GATHER: GATHER_COST}
 
 
 class Cost(NamedTuple):
@@ -58,6 +57,11 @@ class Roots:
         self._costs: dict[Node, Cost] = {}
         for node in graph.nodes:
             self._add_required(node, preferences)
+        for node in [node for node in self.reasons if node.spec.kind is Kind.GATHER and node.size >= LARGE]:
+            # Its own kernel keeps more rows in flight than a map does, and their indices are few.
+            index, view, _, _ = node.edges[1]
+            if isinstance(index, Node) and view and FOLDED_LENGTH * view.distinct < node.size:
+                self.reasons.setdefault(index, "it picks the rows of a large gather")
         self._most_steps = max(MAX_STEPS, min(len(graph.nodes), FORMULA_STEPS))
         self._components = small_vectors.mark(graph)
         #: The share of each node's elements that this launch needs.
@@ -120,10 +124,8 @@ class Roots:
         return self._components > 1 and small_vectors.stays_at_its_point(node, edge)
 
     def _cost(self, node: Node) -> Cost:
-        spec = node.spec
         loads: dict[Any, int] = {}
-        own = spec.op.cost if spec.kind is Kind.MAP else _OWN_COSTS.get(spec.kind, len(node.edges))
-        steps: dict[Any, int] = {node.number: own}
+        steps: dict[Any, int] = {node.number: _own_cost(node)}
         source_size, carried = 0, node.flag == CARRIED
         for position, edge in enumerate(node.edges):
             if edge.view is None:
@@ -198,6 +200,15 @@ class Roots:
         if repeats >= 0.5 and not cheap and not self._expands(node):
             return "it is read through overlapping views"
         return None
+
+
+def _own_cost(node: Node) -> int:
+    """The instructions for one element, without those of the operands."""
+    spec = node.spec
+    if spec.kind is Kind.GATHER:
+        # From a table that the nearest cache cannot hold, each element can take a whole sector.
+        return COSTLY_WORK if spec.inputs[0] and spec.inputs[0].distinct >= LARGE else GATHER_COST
+    return spec.op.cost if spec.kind is Kind.MAP else SCAN_COST if node.scans else len(node.edges)
 
 
 def _paths(node: Node, position: int) -> list[Any]:

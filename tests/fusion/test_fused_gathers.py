@@ -58,7 +58,7 @@ def test_a_gather_is_a_load_of_its_reader(name, count):
 @pytest.mark.parametrize("index_dtype", [xp.int8, xp.uint64], ids=str)
 def test_rows_of_any_dtype(dtype, index_dtype):
     t, i = noise((9, 64), dtype), picks(1100, 9, index_dtype)
-    (_,), got = launches(lambda t, i: t[i + 0], put(t), put(i))
+    (_,), got = launches(lambda t, i: t[i + 0].copy(), put(t), put(i))
     assert_equal(got, t[i])
 
 
@@ -67,6 +67,17 @@ def test_a_large_lone_gather_keeps_its_kernel():
     (launch,), got = launches(lambda t, i: t[i], put(t), put(i))
     assert launch.sku == "gather.16" and not device_errors._unchecked
     assert_equal(got, t[i])
+    (_, launch), got = launches(lambda t, i: t[i // 2], put(t), put(i))
+    assert launch.sku == "gather.16"
+    assert_equal(got, t[i // 2])
+
+
+def test_a_named_gather_from_a_large_table_is_not_done_twice():
+    t, i = np.round(noise(70000)), picks(500, 70000)
+    g = put(t)[put(i)]
+    assert g.sum().item() == t[i].sum()
+    (launch,), got = launches(xp.max, g)
+    assert launch.ops == ("max",) and got.item() == t[i].max()
 
 
 PARTS = {

@@ -74,10 +74,11 @@ def _recipes(origin: Layout, aligned: int, index: Layout, length: int, step: int
     axes = [(n, stride) for n, stride in zip(origin.shape, origin.strides, strict=True) if stride] + [(length, step)]
     views = (origin.as_strided(*zip(*axes, strict=True)), index.broadcast(origin.shape), flag)
     types = tuple([view.dtype for view in views])
-    verdicts = layout_of(backend, dtypes.bool_, index.shape)
+    lengths = tuple([n if stride else 1 for n, stride in zip(index.shape, index.strides, strict=True)])
+    checked, verdicts = index.as_strided(lengths, index.strides), layout_of(backend, dtypes.bool_, lengths)
     return (
         make_spec(Kind.GATHER, GATHER, result, views, types, problem),
-        make_spec(Kind.CHECK, None, verdicts, (index, flag), types[1:], length),
+        make_spec(Kind.CHECK, None, verdicts, (checked, flag), types[1:], length),
     )
 
 
