@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .._core.preferences import Preferences
 from .._core.spec import Kind
-from .._planning.program import SCAN_COST
+from .._planning.program import GATHER_COST, SCAN_COST
 from . import small_vectors
 from .graph import AGAIN, CARRIED, CHEAP_DEMAND, LIVE, WHOLE_DEMAND, Edge, Graph, Node
 
@@ -23,6 +23,8 @@ REPEATED_LOADS = 4
 LARGE = 1 << 16
 #: The most loads, instructions and stores in one kernel, which bound registers and compile time.
 MAX_LOADS, MAX_STEPS, MAX_STORES = 40, 320, 16
+#: A kernel that computes each op once can have this many.
+FORMULA_STEPS = 576
 
 
 class Cost(NamedTuple):
@@ -55,6 +57,12 @@ class Roots:
         self._costs: dict[Node, Cost] = {}
         for node in graph.nodes:
             self._add_required(node, preferences)
+        for node in [node for node in self.reasons if node.spec.kind is Kind.GATHER and node.size >= LARGE]:
+            # Its own kernel keeps more rows in flight than a map does, and their indices are few.
+            index, view, _, _ = node.edges[1]
+            if isinstance(index, Node) and view and FOLDED_LENGTH * view.distinct < node.size:
+                self.reasons.setdefault(index, "it picks the rows of a large gather")
+        self._most_steps = max(MAX_STEPS, min(len(graph.nodes), FORMULA_STEPS))
         self._components = small_vectors.mark(graph)
         #: The share of each node's elements that this launch needs.
         self.needed: dict[Node, float] = {}
@@ -78,6 +86,8 @@ class Roots:
         for edge in node.edges:
             if isinstance(edge.source, Node) and edge.recasts and not edge.picks_part:
                 self.reasons.setdefault(edge.source, "it is viewed as another dtype")
+        if node.spec.kind is Kind.GATHER and isinstance(table := node.edges[0].source, Node):
+            self.reasons.setdefault(table, "it is the source of a gather")
         if node.spec.kind is Kind.CALL:
             self.reasons.setdefault(node, "it does not fuse")
             self.add_operands(node, "it feeds an op that does not fuse")
@@ -114,10 +124,8 @@ class Roots:
         return self._components > 1 and small_vectors.stays_at_its_point(node, edge)
 
     def _cost(self, node: Node) -> Cost:
-        spec = node.spec
         loads: dict[Any, int] = {}
-        own = spec.op.cost if spec.kind is Kind.MAP else SCAN_COST if node.scans else len(node.edges)
-        steps: dict[Any, int] = {node.number: own}
+        steps: dict[Any, int] = {node.number: _own_cost(node)}
         source_size, carried = 0, node.flag == CARRIED
         for position, edge in enumerate(node.edges):
             if edge.view is None:
@@ -148,7 +156,7 @@ class Roots:
             inline = [
                 edge.source for edge in node.edges if isinstance(edge.source, Node) and edge.source not in self.reasons
             ]
-            if not inline or (repeats * len(cost.loads) <= MAX_LOADS and repeats * len(cost.steps) <= MAX_STEPS):
+            if not inline or (repeats * len(cost.loads) <= MAX_LOADS and repeats * len(cost.steps) <= self._most_steps):
                 return cost
             largest = max(inline, key=lambda source: len(self._costs[source].steps))
             self.reasons[largest] = "the kernel reached its size limit"
@@ -192,6 +200,15 @@ class Roots:
         if repeats >= 0.5 and not cheap and not self._expands(node):
             return "it is read through overlapping views"
         return None
+
+
+def _own_cost(node: Node) -> int:
+    """The instructions for one element, without those of the operands."""
+    spec = node.spec
+    if spec.kind is Kind.GATHER:
+        # From a table that the nearest cache cannot hold, each element can take a whole sector.
+        return COSTLY_WORK if spec.inputs[0] and spec.inputs[0].distinct >= LARGE else GATHER_COST
+    return spec.op.cost if spec.kind is Kind.MAP else SCAN_COST if node.scans else len(node.edges)
 
 
 def _paths(node: Node, position: int) -> list[Any]:
