@@ -64,9 +64,16 @@ class Core:
         last_import = [node for node in self.trees[module].body if isinstance(node, ast.ImportFrom)][-1]
         lines[last_import.end_lineno - 1] += "; import cython"
         for node in self.trees[module].body:
-            if isinstance(node, ast.ClassDef) and not node.bases and node.name in self.types:
+            if isinstance(node, ast.ClassDef) and self._is_reusable(node):
                 lines[node.lineno - 3 : node.lineno - 1] = "@cython.freelist(32)", "@cython.cclass"
         return "\n".join([*lines, f"globals().update({', '.join(f'{n}={n}' for n in self._variables(module))})", ""])
+
+    def _is_reusable(self, node: ast.ClassDef) -> bool:
+        """Python finalises an object only once, and would take one from a free list for the same object."""
+        classes = [other for tree in self.trees.values() for other in tree.body if isinstance(other, ast.ClassDef)]
+        is_base = any(ast.unparse(base) == node.name for other in classes for base in other.bases)
+        finalises = any(getattr(member, "name", "") == "__del__" for member in node.body)
+        return node.name in self.types and not (node.bases or is_base or finalises)
 
     def _variables(self, module: str) -> dict[str, ast.expr | None]:
         """The global names that become C variables, with their annotations. A module's own constants can be patched."""
