@@ -12,7 +12,7 @@ from .._core.scope import current_scope
 from .._planning.plan import BOUNDARY, Precision
 from .._runtime.calls import call
 from .._runtime.launch import NeedsData
-from .._runtime.overlap import Footprint
+from .._runtime.overlap import footprint
 from .._runtime.value import faults_of
 from .._runtime.writes import Region, new_region
 from .array import Array, alignment, make_view, operand, region
@@ -167,7 +167,7 @@ def _share_bytes(x: Array, y: Array) -> bool:
     mine, theirs = x._storage.value, y._storage.value.buffer
     if mine.buffer is None or theirs is None:
         return False
-    return Footprint(mine, x._layout, x._offset).meets(y._layout, theirs.address + y._offset)
+    return footprint(mine, x._layout, x._offset).meets(y._layout, theirs.address + y._offset)
 
 
 def _describe(layout: Layout, remainder: int) -> str:

@@ -57,17 +57,7 @@ class _Cursor:
 
     def pick(self, index: Any) -> None:
         """Apply an integer."""
-        if type(index) is not int:
-            if not hasattr(index, "__index__"):
-                given = type(index).__name__
-                raise IndexError(f"indexing: an index must be an integer, a slice, ..., None or an array, got {given}")
-            index = operator.index(index)
-        length: Int = self.layout.shape[self.axis]
-        position: Int = native.clamp(index, -length - 1, length)
-        if not -length <= position < length:
-            raise IndexError(f"indexing: index {index} is out of bounds for axis {self.axis} of length {length}")
-        stride: Int = self.layout.strides[self.axis]
-        self.start += stride * (position + length if position < 0 else position)
+        self.start += _position(self.layout, self.axis, index)
         self.axis += 1
         self._digit(3, 4)
 
@@ -85,6 +75,36 @@ class _Cursor:
         self.add_axis(count, step, length, stride)
         self.start += stride * first if count else 0
         self.axis += 1
+
+
+def _position(layout: Layout, axis: Int, index: Any) -> Int:
+    """How many elements on an integer index along one axis leads."""
+    if type(index) is not int:
+        if not hasattr(index, "__index__"):
+            given = type(index).__name__
+            raise IndexError(f"indexing: an index must be an integer, a slice, ..., None or an array, got {given}")
+        index = operator.index(index)
+    length: Int = layout.shape[axis]
+    position: Int = native.clamp(index, -length - 1, length)
+    if not -length <= position < length:
+        raise IndexError(f"indexing: index {index} is out of bounds for axis {axis} of length {length}")
+    stride: Int = layout.strides[axis]
+    return stride * (position + length if position < 0 else position)
+
+
+def element_offset(x: Array, key: tuple[Any, ...]) -> Int:
+    """The byte at which an element starts, if `key` has a Python integer for each axis; else -1."""
+    layout = get_layout(x)
+    if len(key) != len(layout.shape):
+        return -1
+    for index in key:
+        if type(index) is not int:
+            return -1
+    start: Int = 0
+    axis: Int
+    for axis in range(len(key)):
+        start += _position(layout, axis, key[axis])
+    return x._offset + start * layout.itemsize
 
 
 def _follow(layout: Layout, key: tuple[Any, ...], consumed: Int, lists: bool) -> _Cursor:

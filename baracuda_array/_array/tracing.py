@@ -14,7 +14,7 @@ from .._fusion import schedule
 from .._fusion.graph import decode
 from .._planning.selection import counters
 from .._runtime import pending
-from .._runtime.launch import NeedsData
+from .._runtime.launch import NeedsData, lock
 from .._runtime.value import Value
 from .._runtime.walk import OtherContext, walk
 from .array import Array, alignment
@@ -90,8 +90,6 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
         finally:
             leave_scope(block)
 
-    key: list[Any] = []
-    data: list[Any] = []
     recorded: list[Value] = []
     enter_scope(recorded, tracing=recorded.append)
     try:
@@ -100,7 +98,9 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
             raise ValueError(f"select: {name} launches nothing for these arguments, or does not return one array")
         if len(recorded) > 2 * COST_LIMIT:
             raise ValueError(f"select: {name} records {len(recorded)} ops, which is more than one plan can hold")
-        key.append(walk(result._storage.value, context, key, {}, data, []))
+        with lock:
+            done = walk([result._storage.value], context)
+        key, data = done.key[1:], done.data
     except (NeedsData, OtherContext):
         raise ValueError(f"select: {name} reads, writes or moves elements, so it has no single plan") from None
     finally:

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .._core import dtypes, scalar_ops
+from .._core import dtypes, native, scalar_ops
 from .._core.cache import Cache
 from .._core.dtypes import QUICK_ENCODERS, DType
 from .._core.layout import Layout, broadcast_shapes, result_layout
 from .._core.native import Int
 from .._core.scalar_ops import ScalarOp
 from .._core.spec import Kind, Spec, recent_specs, specs
-from .array import Array, get_layout, is_scalar, operand
+from .._runtime.value import Value
+from .array import Array, get_layout, get_storage, is_scalar
 from .checks import require
 from .record import clone, record_operands
 from .transfer import OPERANDS, as_array, first_array
@@ -24,6 +25,7 @@ _KIND_NAMES = {"b": "boolean", "i": "integer", "f": "real floating-point", "c": 
 #: The dtypes of the result and of the converted operands, by op and by the devices and dtypes of the operands.
 _promotions: Cache = Cache()
 _POWER = scalar_ops.pow
+_COPY = scalar_ops.copy
 
 
 def scalar_type(scalar: Any) -> type | DType | None:
@@ -138,7 +140,18 @@ def prepare(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> tuple[Any, 
 
 def _as_operand(operands: tuple[Any, ...], position: Int, spec: Spec, caller: str) -> Any:
     item = operands[position]
-    return operand(item) if type(item) is Array else (encode(item, spec.dtypes[position], caller), None)
+    if type(item) is not Array:
+        return encode(item, spec.dtypes[position], caller), None
+    x: Array = item
+    value = get_storage(x).value
+    # An element that is yet to be copied is read where it lies. No other thread may write it before that is recorded.
+    if value.spec.op is _COPY and native.is_compiled() and value.buffer is None and not get_layout(x).shape:
+        is_plain_copy: bool = value.spec.inputs[0] is value.spec.layout and value.spec.layout is get_layout(x)
+        if is_plain_copy and value.faults is None and value.marks is None:
+            source: Value = value.operands[0][0]
+            if source.context is value.context:
+                return value.operands[0]
+    return value, x._offset
 
 
 def _with_an_array(operands: Sequence[Any], caller: str) -> tuple[Any, ...]:

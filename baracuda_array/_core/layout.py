@@ -38,8 +38,8 @@ class Layout:
     """
 
     __slots__ = (
-        "_compact", "_sizes", "backend", "dense", "distinct", "dtype", "high", "itemsize", "low", "nbytes", "shape",
-        "size", "strides",
+        "_compact", "_element", "_sizes", "backend", "dense", "distinct", "dtype", "high", "itemsize", "low",
+        "nbytes", "shape", "size", "strides",
     )  # fmt: skip
 
     shape: Shape
@@ -55,11 +55,12 @@ class Layout:
     low: Int
     high: Int
     _compact: Layout | None
+    _element: Layout | None
     _sizes: tuple[int, ...] | None
 
     def __init__(self, backend: Backend, dtype: DType, shape: Shape, strides: Strides) -> None:
         self.backend, self.dtype, self.shape, self.strides = backend, dtype, shape, strides
-        self._compact = self._sizes = None
+        self._compact = self._element = self._sizes = None
         self._measure()
 
     def _measure(self) -> None:
@@ -102,15 +103,23 @@ class Layout:
 
     def matches(self, other: Layout) -> bool:
         """Whether both place the same elements at the same offsets."""
+        if self is other:
+            return True
         return self.dtype is other.dtype and self.shape == other.shape and self.strides == other.strides
 
     def as_strided(self, shape: Shape, strides: Strides) -> Layout:
         """Another arrangement of elements of this dtype on this device."""
         return layout_of(self.backend, self.dtype, shape, strides)
 
+    def element(self) -> Layout:
+        """That of one of its elements."""
+        if self._element is None:
+            self._element = layout_of(self.backend, self.dtype, ())
+        return self._element
+
     def broadcast(self, shape: Shape) -> Layout:
         """This view stretched to `shape`, which the caller has checked."""
-        if shape == self.shape:
+        if shape is self.shape or shape == self.shape:
             return self
         return self.as_strided(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)
 

@@ -1,5 +1,6 @@
 # The functions of native.py, for compiled callers.
 
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.weakref cimport PyWeakref_NewRef
 
@@ -14,7 +15,7 @@ cdef extern from *:
     #endif
     }
     static long long mixed(size_t a, size_t b, size_t c, size_t number) {
-      return (a + 31 * b + 961 * c + 1000003 * number) * 0x9E3779B97F4A7C15ull >> 40;
+      return (a + 31 * b + 961 * c + 1000003 * number) * 0x9E3779B97F4A7C15ull >> 28;
     }
     """
     object referent(object)
@@ -40,6 +41,10 @@ cdef inline object follow(reference):
 
 cdef inline long long clamp(number, long long low, long long high) except? -1:
     return max(low, min(clipped(number, NULL), high))
+
+
+cdef inline long long remainder_of_16(address) except -1:
+    return PyLong_AsUnsignedLongLongMask(address) % 16
 
 
 cdef inline (Py_ssize_t, Py_ssize_t, Py_ssize_t) slice_range(index, Py_ssize_t length) except *:

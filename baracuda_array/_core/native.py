@@ -34,6 +34,11 @@ def clamp(number: int, low: Int, high: Int) -> Int:
     return max(low, min(number, high))
 
 
+def remainder_of_16(address: int) -> Int:
+    """`address % 16`."""
+    return address % 16
+
+
 def slice_range(index: slice, length: Int) -> tuple[Int, Int, Int]:
     """The first position, the count and the step of a slice. A step that is never taken may be wrong."""
     positions = range(length)[index]
@@ -42,7 +47,7 @@ def slice_range(index: slice, length: Int) -> tuple[Int, Int, Int]:
 
 def mix(a: object, b: object, c: object, number: Int) -> Int:
     """A hash, not negative, of three identities and a number."""
-    return abs(hash((id(a), id(b), id(c), number))) >> 1
+    return abs(hash((id(a), id(b), id(c), number))) >> 20
 
 
 def launch_kernel(

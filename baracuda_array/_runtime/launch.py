@@ -48,13 +48,12 @@ def try_launch(targets: Sequence[Value]) -> Callable[[], object] | None:
         raise NeedsData
     first: Value = targets[0]
     context = first.context
-    data: list[Any] = []
-    nodes: list[Any] = []
     with lock:
         try:
-            key = _key(targets, context, data, nodes)
+            done = walk(targets, context)
         except OtherContext as other:
             return functools.partial(launch, other.args)
+        key, data, nodes = tuple(done.key), done.data, done.nodes
         if not nodes:
             return None
         found: Steps | None = schedules.get(key)
@@ -76,16 +75,6 @@ def try_launch(targets: Sequence[Value]) -> Callable[[], object] | None:
     writes = [first.operands[0][0].buffer] if first.spec.kind is Kind.WRITE else []
     with_claim(list(filter(None, reads)), writes, functools.partial(_replay, found, context, data, nodes))
     return None
-
-
-def _key(targets: Sequence[Value], context: Context, data: list[Any], nodes: list[Any]) -> tuple[Any, ...]:
-    key: list[Any] = [context.preferences]
-    seen: dict[Any, int] = {}
-    target: Value
-    for target in targets:
-        if target.buffer is None:
-            key.append(seen.get(target) or walk(target, context, key, seen, data, nodes))
-    return tuple(key)
 
 
 def _takes_templates(context: Context) -> bool:

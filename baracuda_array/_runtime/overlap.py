@@ -2,30 +2,35 @@
 
 from typing import Any
 
+from .._core.backend import Buffer
 from .._core.layout import Layout
 from .._core.native import Int
 from .._core.spec import Kind
-from .value import Value
+from .value import Value, next_visit
+
+_MAP = Kind.MAP
 
 
 class Footprint:
-    """The bytes that a view of a stored value touches."""
+    """The bytes that a view of a stored value touches. `footprint` makes one."""
 
-    __slots__ = ("address", "buffer", "layout")
+    __slots__ = ("address", "buffer", "is_read", "layout", "visit")
 
     #: Of the first element.
     address: Int
+    buffer: Buffer
     layout: Layout
-
-    def __init__(self, value: Value, layout: Layout, offset: int) -> None:
-        assert value.buffer is not None
-        self.address, self.buffer, self.layout = value.buffer.address + offset, value.buffer, layout
+    #: The number of the traversal that is looking for them, and whether `find_hazard` has met a read of any.
+    visit: Int
+    is_read: bool
 
     def meets(self, view: Layout, address: Int) -> bool:
         """False if a view whose first element is at `address` is known to touch none of these bytes."""
         mine = self.layout
         if address + view.low >= self.address + mine.high or self.address + mine.low >= address + view.high:
             return False
+        if mine.size == 1 and view.size == 1:
+            return True
         # Two columns, or two blocks side by side, take turns within each step of some stride.
         stride: Int
         for stride in mine.strides:
@@ -35,6 +40,16 @@ class Footprint:
             if stride and _take_turns(mine, self.address, view, address, abs(stride) * view.itemsize):
                 return False
         return True
+
+
+def footprint(value: Value, layout: Layout, offset: Int) -> Footprint:
+    """That of a view of a stored value, for one traversal."""
+    assert value.buffer is not None
+    found: Footprint = Footprint.__new__(Footprint)
+    found.address = value.buffer.address
+    found.address += offset
+    found.buffer, found.layout, found.visit, found.is_read = value.buffer, layout, next_visit(), False
+    return found
 
 
 def _reach_within(view: Layout, period: Int, direction: Int) -> Int:
@@ -57,11 +72,10 @@ def _take_turns(a: Layout, a_address: Int, b: Layout, b_address: Int, period: In
     return a_span <= gap and gap + b_down + _reach_within(b, period, 1) + b.itemsize <= period
 
 
-def reads(recipe: Value, written: Footprint, known: dict[Value, bool]) -> bool:
-    """Whether launching a recipe can read any of these bytes. `known` has the answers so far."""
-    answer = known.get(recipe)
-    if answer is not None:
-        return answer
+def reads(recipe: Value, written: Footprint) -> bool:
+    """Whether launching a recipe can read any of these bytes."""
+    if recipe.visit == written.visit:
+        return recipe.note > 0
     found: bool = False
     position: Int
     for position in range(len(recipe.operands)):
@@ -69,33 +83,40 @@ def reads(recipe: Value, written: Footprint, known: dict[Value, bool]) -> bool:
         if offset is not None and not found:
             source: Value = item
             if source.buffer is None:
-                found = reads(source, written, known)
+                found = reads(source, written)
             elif source.buffer is written.buffer:
-                found = written.meets(recipe.spec.inputs[position], source.buffer.address + offset)  # type: ignore[arg-type]
-    known[recipe] = found
+                view: Any = recipe.spec.inputs[position]
+                found = written.meets(view, source.buffer.address + offset)
+    recipe.visit, recipe.note = written.visit, found
     return found
 
 
-def find_hazard(
-    source: Value, offset: Int, view: Layout, written: Footprint, in_step: bool, seen: set[Any]
-) -> Value | None:
+def find_hazard(source: Value, offset: Int, view: Layout, written: Footprint, in_step: bool) -> Value | None:
     """None if each element of an operand reads no element of `written` but its own. Else the value to blame: the
     earliest recipe on the way that is smaller than the write, or failing that `source`."""
     if source.buffer is not None:
-        address: Int = source.buffer.address + offset
+        # Only memory that another library can see is ever in two buffers.
+        if source.buffer is not written.buffer and not source.exported:
+            return None
+        address: Int = source.buffer.address
+        address += offset
         own: bool = in_step and address == written.address and view.matches(written.layout)
-        return None if own or not written.meets(view, address) else source
+        if not own and not written.meets(view, address):
+            return None
+        written.is_read = True
+        return None if own else source
     spec = source.spec
-    in_step = in_step and not offset and view.matches(spec.layout) and spec.kind is Kind.MAP
-    visit = source if in_step else (source,)
-    if visit in seen:
+    in_step = in_step and not offset and spec.kind is _MAP and view.matches(spec.layout)
+    # A visit out of step finds all that one in step would.
+    if source.visit == written.visit and (in_step or not source.note):
         return None
-    seen.add(visit)
+    source.visit, source.note = written.visit, in_step
     position: Int
     for position in range(len(source.operands)):
         item, start = source.operands[position]
         if start is not None:
-            found = find_hazard(item, start, spec.inputs[position], written, in_step, seen)  # type: ignore[arg-type]
+            inner: Any = spec.inputs[position]
+            found = find_hazard(item, start, inner, written, in_step)
             if found is not None:
                 is_small: bool = found.buffer is None and found.spec.layout.size < written.layout.size
                 return found if is_small else source

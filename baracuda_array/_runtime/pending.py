@@ -13,14 +13,14 @@ from .._core.native import Int
 from .._core.spec import Kind
 from .._fusion.materialize import FORMULA_STEPS
 from .launch import launch, lock
-from .value import Storage, Value
+from .value import Storage, Value, next_visit
 
 #: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
 #: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
 #: and not over a copy, meets every live recipe or one that it is built on.
 registry: list[Any] = []
 #: The registry is swept when it grows past this, and when a device has allocated a cost limit's worth of memory.
-SWEEP_AT = 256
+_SWEEP_AT: Int = 256
 #: A sweep that finds more live recipes than this launches the older half.
 MAX_WAITING = 128
 #: A recipe that has been counted costs this many times less, but for the memory that it alone holds. In a loop that
@@ -82,25 +82,25 @@ def unread_mark(value: Value, ignored: Value | None) -> tuple[int, int] | None:
     """
     mark = value.unread_until
     position: Int = mark[1] if mark is not None and mark[0] == _compactions else 0
-    seen: set[Value] = set()
+    visit: Int = next_visit()
     while position < len(registry):
         storage: Storage | None = native.follow(registry[position])
         waits: bool = storage is not None and storage.value.buffer is None and storage.value is not ignored
-        if waits and storage is not None and _reaches(storage.value, value.buffer, seen):
+        if waits and storage is not None and _reaches(storage.value, value.buffer, visit):
             return None
         position += 1
     return _compactions, position
 
 
-def _reaches(recipe: Value, buffer: Buffer | None, seen: set[Value]) -> bool:
+def _reaches(recipe: Value, buffer: Buffer | None, visit: Int) -> bool:
     for item, offset in recipe.operands:
         if offset is not None:
             source: Value = item
             if source.buffer is buffer:
                 return True
-            if source.buffer is None and source not in seen:
-                seen.add(source)
-                if _reaches(source, buffer, seen):
+            if source.buffer is None and source.visit != visit:
+                source.visit = visit
+                if _reaches(source, buffer, visit):
                     return True
     return False
 
@@ -225,7 +225,7 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
             if not patient:
                 _cut(value, COST_LIMIT // 2, early=True)
             _cut(value, COST_LIMIT, early=False)
-    if len(registry) > SWEEP_AT:
+    if len(registry) > _SWEEP_AT:
         _sweep()
 
 

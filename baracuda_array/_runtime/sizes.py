@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .._core import native
 from .._core.backend import Backend
 from .._core.cache import Cache
 from .._core.dtypes import DType
@@ -15,29 +16,46 @@ from .._fusion.graph import Edge, Graph, Leaf
 _structures: Cache = Cache()
 
 
-def split(key: tuple[Any, ...], sizes: list[Any]) -> tuple[Any, ...] | None:
-    """What is left of a key without the sizes, which go to `sizes`; None if it has an op that does not fuse."""
-    structure = []
+def structure_of(token: Any) -> Any:
+    """What is left of a token without its sizes. Equal structures are one object, or equal integers."""
+    if type(token) is Spec:
+        spec: Spec = token
+        return _intern(spec) if spec.structure is None else spec.structure
+    if type(token) is int:
+        number: Int = token
+        return token if number < 0 else number // 16
+    return -(1 << 20) - token[0] if type(token) is tuple else token
+
+
+def fingerprint(key: tuple[Any, ...]) -> Int:
+    """A hash of the structure of a key; -1 if it has an op whose plan is not made by the fuser."""
+    total: Int = native.mix(key[0], None, None, 0)
     for token in key:
         if type(token) is Spec:
             spec: Spec = token
-            if spec.eager or spec.kind is Kind.SCAN:
-                return None
-            structure.append(spec.structure or _structure_of(spec))
-            _add_sizes(spec, sizes)
-        elif type(token) is tuple:
-            structure.append(~token[0])
-            sizes.append(token[1])
+            if spec.eager or (spec.params is not None and spec.kind is Kind.SCAN):
+                return -1
+            total = native.mix(structure_of(spec), None, None, total)
         elif type(token) is int:
             number: Int = token
-            structure.append(token if number < 0 else number // 16)
-            sizes.append(0 if number < 0 else number % 16)
+            total = native.mix(None, None, None, total + (number // 16 if number >= 0 else number))
         else:
-            structure.append(token)
-    return tuple(structure)
+            total = native.mix(None if type(token) is tuple else token, None, None, total)
+    return total
 
 
-def _structure_of(spec: Spec) -> object:
+def add_sizes(token: Any, sizes: list[Any]) -> None:
+    """Append those of a token."""
+    if type(token) is Spec:
+        _add_spec_sizes(token, sizes)
+    elif type(token) is int:
+        number: Int = token
+        sizes.append(0 if number < 0 else number % 16)
+    elif type(token) is tuple:
+        sizes.append(token[1])
+
+
+def _intern(spec: Spec) -> object:
     parts = [spec.kind, spec.op, spec.layout.backend, spec.layout.dtype, len(spec.layout.shape), spec.dtypes]
     view: Layout | None
     for view in spec.inputs:
@@ -48,7 +66,7 @@ def _structure_of(spec: Spec) -> object:
     return spec.structure
 
 
-def _add_sizes(spec: Spec, sizes: list[Any]) -> None:
+def _add_spec_sizes(spec: Spec, sizes: list[Any]) -> None:
     view: Layout | None
     sizes += spec.layout.sizes()
     for view in spec.inputs:
@@ -95,7 +113,7 @@ def _next_layout(like: Layout, sizes: Iterator[Any]) -> Any:
 
 
 def substitute(graph: Graph, key: tuple[Any, ...], sizes: Iterator[Any]) -> None:
-    """Give the graph of `key` other sizes, which come in the order of `split`. They can be symbols."""
+    """Give the graph of `key` other sizes, which come in the order of `add_sizes`. They can be symbols."""
     nodes, stack = iter(graph.nodes), list[Any]()
     #: Two operands at one address are one leaf.
     leaves: dict[int, Leaf] = {}

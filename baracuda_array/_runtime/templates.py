@@ -6,6 +6,7 @@ That gives a template: the schedule, and a little program that checks other size
 
 import array
 import functools
+import itertools
 from typing import Any
 
 from .._core.cache import Cache
@@ -13,7 +14,7 @@ from .._core.native import Int, Words
 from .._core.symbols import Do, Symbol, Trace
 from .._fusion import schedule
 from .._fusion.graph import decode
-from .sizes import split, substitute
+from .sizes import add_sizes, fingerprint, structure_of, substitute
 from .steps import Steps
 
 #: A structure is traced when it has been built for so many sizes. Tracing takes about as long as all those builds.
@@ -27,26 +28,54 @@ SMALL = 1 << 14
 class Template:
     """A schedule for all the sizes that pass its guards."""
 
-    __slots__ = ("busy", "code", "outputs", "registers", "steps", "uses")
+    __slots__ = ("busy", "code", "fixed", "outputs", "registers", "starts", "steps", "structure", "tokens", "uses")
 
     steps: Steps
     #: As in the Trace.
     code: Words
     registers: Words
     outputs: list[tuple[Any, int, int]]
+    #: For each token of a key, its structure, its first register, and the token whose sizes are in those registers.
+    structure: list[Any]
+    starts: Words
+    tokens: list[Any]
+    #: For each size, whether it must stay as it was traced.
+    fixed: Words
     #: Whether it is being launched. The garbage collector can run any code meanwhile, which must not resize it.
     busy: bool
     uses: Int
 
-    def __init__(self, trace: Trace, steps: Steps) -> None:
+    def __init__(self, trace: Trace, steps: Steps, key: tuple[Any, ...], fixed: list[bool]) -> None:
         self.code, self.registers = array.array("q", trace.needed()), array.array("q", trace.registers)
         self.outputs, self.steps, self.busy, self.uses = trace.outputs, steps, False, 0
+        self.structure, self.tokens, self.fixed = list(map(structure_of, key)), list(key), array.array("q", fixed)
+        self.starts = array.array("q", [0, *itertools.accumulate([len(_sizes_of((token,))) for token in key])])
 
-    def accepts(self, sizes: list[Any]) -> bool:
-        """Run the code, as far as the first guard that fails."""
+    def _load(self, position: Int, token: Any) -> bool:
+        part = structure_of(token)
+        if part is not self.structure[position] and part != self.structure[position]:
+            return False
+        sizes: list[Any] = []
+        add_sizes(token, sizes)
+        self.tokens[position] = self  # Until they have all been loaded, they are no token's.
+        at: Int = self.starts[position]
+        size: Int
+        for size in sizes:
+            if self.fixed[at] and self.registers[at] != size:
+                return False
+            self.registers[at] = size
+            at += 1
+        self.tokens[position] = token
+        return True
+
+    def accepts(self, key: tuple[Any, ...]) -> bool:
+        """Load a key's sizes and run the code, as far as the first guard that fails."""
+        if len(key) != len(self.tokens):
+            return False
         at: Int
-        for at in range(len(sizes)):
-            self.registers[at] = sizes[at]
+        for at in range(len(key)):
+            if key[at] is not self.tokens[at] and not self._load(at, key[at]):
+                return False
         for at in range(0, len(self.code), 4):
             do: Int = self.code[at]
             a: Int = self.registers[self.code[at + 2]]
@@ -79,7 +108,7 @@ def _compute(do: Int, a: Int, b: Int) -> Int:
 class Family:
     """What is known of the keys that have one structure."""
 
-    __slots__ = ("builds", "classes", "first", "patience", "templates")
+    __slots__ = ("builds", "classes", "first", "patience", "structure", "templates")
 
     #: The one that was used last comes first.
     templates: list[Template]
@@ -91,7 +120,8 @@ class Family:
     builds: Int
     patience: Int
 
-    def __init__(self, sizes: list[Any]) -> None:
+    def __init__(self, structure: list[Any], sizes: list[Any]) -> None:
+        self.structure = structure
         self.templates, self.first, self.classes = [], sizes, [0] * len(sizes)
         self.builds, self.patience = 0, PATIENCE
 
@@ -112,21 +142,20 @@ class Family:
         return True
 
 
-#: By preferences and structure.
+#: By the fingerprint of their keys.
 families: Cache = Cache()
 
 
 def find(key: tuple[Any, ...]) -> Template | None:
     """The template for a key, resized for it. It stays so while the caller holds the lock."""
-    sizes: list[Any] = []
-    family: Family | None = families.get(split(key, sizes))
+    family: Family | None = families.get(fingerprint(key))
     if family is None:
         return None
     position: Int
     for position in range(len(family.templates)):
         template: Template = family.templates[position]
         try:
-            if template.busy or not template.accepts(sizes):
+            if template.busy or not template.accepts(key):
                 continue
         except OverflowError:
             continue
@@ -137,12 +166,21 @@ def find(key: tuple[Any, ...]) -> Template | None:
     return None
 
 
+def _sizes_of(key: tuple[Any, ...]) -> list[Any]:
+    sizes: list[Any] = []
+    for token in key:
+        add_sizes(token, sizes)
+    return sizes
+
+
 def learn(key: tuple[Any, ...]) -> bool:
     """Note a key that has neither a schedule nor a template, and say whether it has now been given a template."""
-    sizes: list[Any] = []
-    if (structure := split(key, sizes)) is None:
+    if (number := fingerprint(key)) < 0:
         return False
-    family: Family = families.get(structure) or families.put(structure, Family(sizes))
+    structure, sizes = list(map(structure_of, key)), _sizes_of(key)
+    family: Family | None = families.get(number)
+    if family is None or family.structure != structure:
+        family = families.put(number, Family(structure, sizes))
     return family.note_miss(sizes) and _trace(family, key, sizes, family.first, family.classes, False)
 
 
@@ -152,7 +190,8 @@ def _trace(
     trace, graph, given = Trace(sizes), decode(key[1:]), []
     for position, size in enumerate(sizes):
         given.append(Symbol(trace, classes[position]) if first[position] is None else size)
-        trace.add(Do.EQUAL, Symbol(trace, position), given[-1])
+        if first[position] is None:
+            trace.add(Do.EQUAL, Symbol(trace, position), given[-1])
     substitute(graph, key[1:], iter(given))
     for node in graph.nodes:
         for size in [node.size] + [edge.view.size for edge in node.edges if edge.view]:
@@ -162,8 +201,8 @@ def _trace(
     steps = Steps(built, functools.partial(_trace, family, key, sizes, first, classes, True))
     trace.closed = True
     try:
-        template = Template(trace, steps)
-        if not template.accepts(sizes):
+        template = Template(trace, steps, key, [size is not None for size in first])
+        if not template.accepts(key):
             return False
     except OverflowError:
         return False

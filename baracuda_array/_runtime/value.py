@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -22,8 +23,21 @@ class Value:
     """
 
     __slots__ = (
-        "buffer", "context", "cost", "demands", "eager", "exported", "faults", "marks", "operands", "owned_by",
-        "shared", "spec", "unread_until",
+        "buffer",
+        "context",
+        "cost",
+        "demands",
+        "eager",
+        "exported",
+        "faults",
+        "marks",
+        "note",
+        "operands",
+        "owned_by",
+        "shared",
+        "spec",
+        "unread_until",
+        "visit",
     )  # fmt: skip
 
     buffer: Buffer | None
@@ -50,11 +64,18 @@ class Value:
     marks: dict[int, tuple[tuple[int, int], int]] | None
     #: Whether more than its storage relies on the buffer, so that a write must go to a copy.
     shared: bool
+    #: The number of the latest traversal that met this recipe, and what that one noted of it.
+    visit: Int
+    note: Int
 
     def owner(self) -> Storage | None:
         """The Storage that holds this value. It decides what is worth storing, never what is right."""
         storage: Storage | None = native.follow(self.owned_by)
         return storage
+
+
+#: Gives the number of a new traversal. Those of shared recipes take turns, under the lock.
+next_visit: Callable[[], int] = itertools.count(1).__next__
 
 
 def faults_of(operands: Iterable[Any]) -> Faults | None:
@@ -71,7 +92,7 @@ def _new_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
     value.buffer = value.marks = value.unread_until = value.faults = None
     value.eager = value.exported = value.shared = False
     value.spec, value.operands, value.context = spec, operands, context
-    value.owned_by, value.demands = None, 0
+    value.owned_by, value.demands, value.visit = None, 0, 0
     return value
 
 

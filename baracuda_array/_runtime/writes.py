@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from typing import Any
 import functools
 from collections.abc import Callable, Sequence
 
@@ -16,13 +17,14 @@ from . import pending
 from .claims import with_claim
 from .dispatch import counts
 from .launch import NeedsData, lock, try_launch
-from .overlap import Footprint, find_hazard, reads
+from .overlap import Footprint, find_hazard, footprint, reads
 from .pending import evaluate, registry
 from .value import Operand, Storage, Value, faults_of, lazy_value, stored_value
 
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
 #: One pass over everything then beats two passes over the part.
 PATCH_SHARE = 0.5
+SMALL_STORAGE = 4 << 20
 #: So many small parts of a right side that overlap the target are stored one by one, before all of it is.
 MOST_HAZARDS = 2
 
@@ -69,7 +71,7 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
 def _write_on_host(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
     """No recipe waits on the host, so only a tape can need the old elements."""
     _unshare_on_host(target, context)
-    while _hazard(operand, view, target) is not None:
+    while _hazard(operand, view, footprint(target.storage.value, target.layout, target.offset)) is not None:
         operand, view, temporary = _to_temporary(operand, view, context)
         evaluate([temporary])
     while (prerequisite := _in_place(target, operand, view, context, None)) is not None:
@@ -88,6 +90,8 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
     storage, layout = target.storage, target.layout
     pending.flush_if_over_limit(storage.value)
     hazards: Int = 0
+    named: Value | None
+    hazard: Value | None
     prerequisite: Callable[[], object] | None
     # Each turn either finishes or clears one prerequisite, and that is done without the lock.
     while True:
@@ -100,11 +104,16 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 new = _hold(storage, _replacement(operand, view, layout, context))
                 break
             shared = is_shared(old)
-            named = None if shared else _forwardable(operand, view, target, context)
-            mark = None if shared or old.buffer is None else pending.unread_mark(old, named)
+            named = hazard = mark = None
+            if not shared and old.buffer is not None:
+                written = footprint(old, layout, target.offset)
+                hazard = _hazard(operand, view, written)
+                named = _forwardable(operand, view, layout, context) if written.is_read and hazard is None else None
+                mark = pending.unread_mark(old, named)
             blockers = None if shared or mark is not None else _blockers(target, named)
-            hazard = None if shared or old.buffer is None else _hazard(operand, view, target)
-            if shared or blockers or (hazard is not None and (waits or hazard is operand[0])):
+            # A patch would block other writes in its turn, so a small array's readers are launched instead.
+            blocked: bool = bool(blockers) and (old.buffer is None or storage.nbytes > SMALL_STORAGE)
+            if shared or blocked or (hazard is not None and (waits or hazard is operand[0])):
                 patch = _replacement(operand, view, layout, context) if whole else None
                 if (patch := patch or _patch(target, operand, view, context)) is not None:
                     new = _hold(storage, patch)
@@ -286,8 +295,8 @@ def share(value: Value) -> None:
             stack += [source for source, offset in value.operands if offset is not None]
 
 
-def _forwardable(operand: Operand, view: Layout | None, target: Region, context: Context) -> Value | None:
-    """The right side, if an array holds it as a recipe that reads the target, and it is written whole and unchanged.
+def _forwardable(operand: Operand, view: Layout | None, target: Layout, context: Context) -> Value | None:
+    """A right side that reads the target, if an array holds it as a recipe and it is written whole and unchanged.
 
     Python holds a right side until the assignment is over. Storing it first would take a launch, so afterwards it is
     made to read its elements back. No interrupt may come between the two, which only compiled code can promise.
@@ -297,9 +306,7 @@ def _forwardable(operand: Operand, view: Layout | None, target: Region, context:
     source: Value = operand[0]  # type: ignore[assignment]
     if source.buffer is not None or source.owner() is None or source.shared or source.context is not context:
         return None
-    if view is not source.spec.layout or view.dtype is not target.layout.dtype or target.storage.value.buffer is None:
-        return None
-    return source if reads(source, Footprint(target.storage.value, target.layout, target.offset), {}) else None
+    return source if view.dtype is target.dtype and view.matches(source.spec.layout) else None
 
 
 def _in_place(
@@ -343,14 +350,14 @@ def _blockers(target: Region, ignored: Value | None) -> list[Value]:
         return [old]
     if old.exported:
         return []
-    written = Footprint(old, target.layout, target.offset)
-    known: dict[Value, bool] = {} if ignored is None else {ignored: False}
-    return [value for value in pending.live_recipes() if reads(value, written, known)]
+    live, written = pending.live_recipes(), footprint(old, target.layout, target.offset)
+    if ignored is not None:
+        ignored.visit, ignored.note = written.visit, False
+    return [value for value in live if reads(value, written)]
 
 
-def _hazard(operand: Operand, view: Layout | None, target: Region) -> Value | None:
+def _hazard(operand: Operand, view: Layout | None, written: Footprint) -> Value | None:
     """`find_hazard` for the right side of a write."""
-    source, offset = operand
-    if view is None or offset is None:
-        return None
-    return find_hazard(source, offset, view, Footprint(target.storage.value, target.layout, target.offset), True, set())  # type: ignore[arg-type]
+    source: Any = operand[0]
+    offset: Any = operand[1]
+    return None if view is None else find_hazard(source, offset, view, written, True)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from ..._array.array import Array, as_mutable, get_layout, is_scalar
+from ..._array.array import MUTABLE, Array, as_mutable, get_layout, get_storage, is_scalar, make_view
 from ..._array.assign import assign, check_writable
-from ..._array.record import as_viewable, clone
-from ..._array.slicing import select
+from ..._array.record import as_viewable, clone, defer
+from ..._array.slicing import element_offset, select
 from ..._array.transfer import to_host
+from ..._core.native import Int
 from ..._core.scope import current_scope
+from ..._core.spec import copy_spec
 from . import advanced_indexing
 from .advanced_indexing import ADVANCED
 
@@ -36,7 +38,11 @@ def get_item(x: Array, key: Any) -> Array:
     """A view, except that a single element and the result of advanced indexing are copies, as in NumPy."""
     if type(key) is Array and get_layout(key).shape:
         return advanced_indexing.get_item(x, (key,))
-    indices: tuple[Any, ...] = tuple(key) if isinstance(key, tuple) else (key,)
+    indices: tuple[Any, ...] = key if type(key) is tuple else tuple(key) if isinstance(key, tuple) else (key,)
+    offset: Int = element_offset(x, indices)
+    if offset >= 0:
+        element, value = get_layout(x).element(), get_storage(x).value
+        return defer(copy_spec(element, element), ((value, offset),), value.context)
     if _is_advanced(indices):
         if (basic := _scalars_read(x, indices)) is None:
             result = advanced_indexing.get_item(x, indices)
@@ -55,8 +61,11 @@ def _has_ellipsis(key: tuple[Any, ...]) -> bool:
 def set_item(x: Array, key: Any, value: Any) -> None:
     """Assign `value`, broadcast and converted to the dtype of `x`."""
     check_writable(x, "assignment")
-    indices: tuple[Any, ...] = tuple(key) if isinstance(key, tuple) else (key,)
-    if _is_advanced(indices):
+    indices: tuple[Any, ...] = key if type(key) is tuple else tuple(key) if isinstance(key, tuple) else (key,)
+    offset: Int = element_offset(x, indices)
+    if offset >= 0:
+        assign(make_view(get_storage(x), get_layout(x).element(), offset, MUTABLE), value, "assignment")
+    elif _is_advanced(indices):
         advanced_indexing.set_item(x, indices, value)
     else:
         assign(x if key is Ellipsis else select(x, indices), value, "assignment")
