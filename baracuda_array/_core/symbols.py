@@ -41,6 +41,9 @@ class Trace:
         self.outputs: list[tuple[Any, int, int]] = []
         self.closed = False
         self._constants: dict[int, int] = {}
+        #: The tightest guards against constants: by register, its least value and its greatest.
+        self._least: dict[int, int] = {}
+        self._greatest: dict[int, int] = {}
 
     def _register(self, item: Symbol | int) -> int:
         if isinstance(item, Symbol):
@@ -60,12 +63,33 @@ class Trace:
             self.registers.append(result)
         return Symbol(self, self.code[key])
 
+    def guard(self, do: Do, a: Symbol | int, b: Symbol | int) -> None:
+        """Append a guard that holds. Of those that bound a symbol on one side, the tightest takes the first's place."""
+        if do is Do.DIFFERENT and any(isinstance(n, int) and 0 <= n <= 1 for n in (a, b)):
+            do, (a, b) = Do.LESS, sorted((a, b), key=value_of)
+        if do in (Do.EQUAL, Do.DIFFERENT) or isinstance(a, Symbol) == isinstance(b, Symbol):
+            self.add(do, a, b)
+        elif isinstance(a, Symbol):
+            bound = value_of(b) - (do is Do.LESS)
+            self._greatest[a.register] = min(bound, self._greatest.get(a.register, bound))
+            self.add(Do.AT_MOST, a, a)
+        elif isinstance(b, Symbol):
+            bound = value_of(a) + (do is Do.LESS)
+            self._least[b.register] = max(bound, self._least.get(b.register, bound))
+            self.add(Do.AT_MOST, b, b)
+
     def needed(self) -> list[int]:
         """(instruction, result, operand, operand) of the guards and of all that they and the outputs depend on."""
         wanted = {register for _, _, register in self.outputs}
         kept: list[int] = []
         for (do, a, b), result in reversed(self.code.items()):
-            if (do <= Do.DIFFERENT and a != b) or result in wanted:
+            if do is Do.AT_MOST and a == b:
+                bounds = [(self._register(self._least[a]), a)] if a in self._least else []
+                bounds += [(a, self._register(self._greatest[a]))] if a in self._greatest else []
+                for low, high in bounds:
+                    wanted.add(a)
+                    kept += (high, low, result, do)
+            elif (do <= Do.DIFFERENT and a != b) or result in wanted:
                 wanted.update((a, b))
                 kept += (b, a, result, do)
         return kept[::-1]
@@ -119,7 +143,7 @@ def _comparison(test: Callable[[Any, Any], bool], holds: Do, fails: Do) -> tuple
     def combine(trace: Trace, a: Any, b: Any) -> bool:
         outcome = test(value_of(a), value_of(b))
         if not (isinstance(a, float) or isinstance(b, float)):
-            trace.add(*((holds, a, b) if outcome else (fails, b, a)))
+            trace.guard(*((holds, a, b) if outcome else (fails, b, a)))
         return outcome
 
     return _both_ways(combine)

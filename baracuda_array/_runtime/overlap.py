@@ -29,15 +29,15 @@ class Footprint:
         mine = self.layout
         if address + view.low >= self.address + mine.high or self.address + mine.low >= address + view.high:
             return False
-        if mine.size == 1 and view.size == 1:
+        if mine.dense and view.dense:
             return True
         # Two columns, or two blocks side by side, take turns within each step of some stride.
         stride: Int
         for stride in mine.strides:
-            if stride and _take_turns(mine, self.address, view, address, abs(stride) * mine.itemsize):
+            if abs(stride) > 1 and _take_turns(mine, self.address, view, address, abs(stride) * mine.itemsize):
                 return False
-        for stride in view.strides:
-            if stride and _take_turns(mine, self.address, view, address, abs(stride) * view.itemsize):
+        for stride in () if view.strides == mine.strides else view.strides:
+            if abs(stride) > 1 and _take_turns(mine, self.address, view, address, abs(stride) * view.itemsize):
                 return False
         return True
 

@@ -258,15 +258,17 @@ def _is_formula(recipes: list[Value]) -> bool:
 
     A loop's ops form a long chain. That is cut as usual, which also bounds the recursion of the walk.
     """
-    specs = [recipe.spec for recipe in recipes[1:] if recipe.spec.kind is not Kind.IOTA]
-    if not specs or len(specs) > FORMULA_STEPS - COST_LIMIT or any(spec.kind is not Kind.MAP for spec in specs):
+    recipe: Value = recipes[0]
+    if recipe.depth >= COST_LIMIT // 2 or len(recipes) > FORMULA_STEPS - COST_LIMIT:
         return False
-    if max(spec.layout.size for spec in specs) < FORMULA_SIZE or sum(spec.op.cost for spec in specs) > FORMULA_WORK:
-        return False
-    depths: dict[object, int] = {}
-    for recipe in ancestry(recipes[:1])[0]:
-        depths[recipe] = 1 + max([depths.get(source, 0) for source, _ in recipe.operands], default=0)
-    return depths.get(recipes[0], 0) <= COST_LIMIT // 2
+    size: Int = 0
+    work: Int = 0
+    for recipe in recipes[1:]:
+        if recipe.spec.kind is Kind.MAP:
+            size, work = max(size, recipe.spec.layout.size), work + recipe.spec.op.cost
+        elif recipe.spec.kind is not Kind.IOTA:
+            return False
+    return size >= FORMULA_SIZE and work <= FORMULA_WORK
 
 
 def _reachable(value: Value) -> tuple[list[Value], list[Value]]:

@@ -1,3 +1,4 @@
+# cython: boundscheck=False, initializedcheck=False
 """Schedules that take their sizes as arguments.
 
 When one structure keeps coming with new sizes, its schedule is built once more with symbols for those that change.

@@ -23,21 +23,8 @@ class Value:
     """
 
     __slots__ = (
-        "buffer",
-        "context",
-        "cost",
-        "demands",
-        "eager",
-        "exported",
-        "faults",
-        "marks",
-        "note",
-        "operands",
-        "owned_by",
-        "shared",
-        "spec",
-        "unread_until",
-        "visit",
+        "buffer", "context", "cost", "demands", "depth", "eager", "exported", "faults", "marks", "note", "operands",
+        "owned_by", "shared", "spec", "unread_until", "visit",
     )  # fmt: skip
 
     buffer: Buffer | None
@@ -48,6 +35,8 @@ class Value:
     context: Context
     #: What this value adds to the cost of a recipe that reads it.
     cost: Int
+    #: The longest chain of recipes that ended here when this was recorded.
+    depth: Int
     #: Whether a recipe must launch at its call. Whatever reads an eager value is eager, and exported memory is.
     eager: bool
     #: Whether another library can see this value's memory.
@@ -92,7 +81,7 @@ def _new_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
     value.buffer = value.marks = value.unread_until = value.faults = None
     value.eager = value.exported = value.shared = False
     value.spec, value.operands, value.context = spec, operands, context
-    value.owned_by, value.demands, value.visit = None, 0, 0
+    value.owned_by, value.demands, value.visit, value.depth = None, 0, 0, 0
     return value
 
 
@@ -105,6 +94,8 @@ def lazy_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
             source: Value = item
             value.cost += source.cost
             value.eager = value.eager or source.eager
+            if source.buffer is None and source.depth >= value.depth:
+                value.depth = source.depth + 1
     value.cost = min(value.cost, 1 << 30)  # Costs double wherever an operand is shared.
     if in_doubt:
         value.faults = faults_of(operands)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from .._core import native
 from .._core.backend import Buffer, Context
@@ -12,7 +12,7 @@ from .._core.device_errors import Faults, merge_faults, raise_for_value, raise_n
 from .._core.layout import Layout, enclosing_box, layout_of
 from .._core.native import Int
 from .._core.scope import is_tracing
-from .._core.spec import Kind, copy_spec, make_spec, write_spec
+from .._core.spec import INPUT, Kind, Spec, copy_spec, specs, write_spec
 from . import pending
 from .claims import with_claim
 from .dispatch import counts
@@ -111,9 +111,11 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 named = _forwardable(operand, view, layout, context) if written.is_read and hazard is None else None
                 mark = pending.unread_mark(old, named)
             blockers = None if shared or mark is not None else _blockers(target, named)
-            # A patch would block other writes in its turn, so a small array's readers are launched instead.
-            blocked: bool = bool(blockers) and (old.buffer is None or storage.nbytes > SMALL_STORAGE)
-            if shared or blocked or (hazard is not None and (waits or hazard is operand[0])):
+            # A patch would block other writes in its turn, so a small array's other readers are launched instead.
+            small: bool = old.buffer is not None and storage.nbytes <= SMALL_STORAGE
+            if blockers and small and (others := [value for value in blockers if value is not operand[0]]):
+                blockers, hazard = others, None
+            elif shared or blockers or (hazard is not None and (waits or hazard is operand[0])):
                 patch = _replacement(operand, view, layout, context) if whole else None
                 if (patch := patch or _patch(target, operand, view, context)) is not None:
                     new = _hold(storage, patch)
@@ -230,13 +232,18 @@ def _patch(target: Region, operand: Operand, view: Layout | None, context: Conte
     # Each step of a stencil is a launch of its own, which is the same for all steps.
     if storage.value.buffer is None and storage.value.spec.kind is Kind.JOIN:
         return None
-    found = enclosing_box(layout, offset, storage.nbytes)
+    key = Kind.JOIN, layout, offset, storage.nbytes, view
+    spec = specs.get(key) or specs.put(key, _patch_spec(layout, offset, storage.nbytes, view) or INPUT)
+    return None if spec is INPUT else lazy_value(spec, (operand, (storage.value, 0)), context)
+
+
+def _patch_spec(layout: Layout, offset: int, nbytes: int, view: Layout | None) -> Spec | None:
+    found = enclosing_box(layout, offset, nbytes)
     if found is None or found[0].shape[-1] > 1:
         return None
     whole = layout.as_strided(found[0].shape[:-1], found[0].strides[:-1])
     boxes = (found[1][:-1], tuple([(0, n) for n in whole.shape]))
-    spec = make_spec(Kind.JOIN, None, whole, (view, whole), (layout.dtype,) * 2, boxes)
-    return lazy_value(spec, (operand, (storage.value, 0)), context)
+    return Spec(Kind.JOIN, None, whole, (view, whole), (layout.dtype,) * 2, boxes)
 
 
 def _to_temporary(operand: Operand, view: Layout | None, context: Context) -> tuple[Operand, Layout, Value]:
