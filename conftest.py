@@ -110,6 +110,7 @@ def use_device(monkeypatch):
 def compiled(monkeypatch):
     """Small groups run their own kernels from the first launch, and not the interpreter."""
     monkeypatch.setattr(schedule, "build", lambda *a, build=schedule.build, **k: build(*a, **k | {"final": True}))
+    monkeypatch.setattr(interpreter, "TINY_WORK", 0)
     launch.schedules.clear()
     templates.families.clear()
 

@@ -1,10 +1,12 @@
 """Inputs and comparisons."""
 
 import os
+import sys
 
 import numpy as np
 
 import baracuda_array as xp
+from baracuda_array._core.cache import Cache, Recent
 
 INTEGERS = [xp.int8, xp.int16, xp.int32, xp.int64, xp.uint8, xp.uint16, xp.uint32, xp.uint64]
 FLOATS = [xp.float16, xp.bfloat16, xp.float32, xp.float64]
@@ -74,3 +76,9 @@ def launches(function, *args):
         results = function(*args)
         xp.evaluate(*(results if isinstance(results, tuple) else (results,)))
     return profile.launches, results
+
+
+def caches():
+    """Those of the package's modules."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("baracuda_array.")]
+    return {item for module in modules for item in vars(module).values() if isinstance(item, Cache | Recent)}

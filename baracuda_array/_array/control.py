@@ -24,7 +24,11 @@ def evaluate(*arrays: Array) -> None:
     >>> low, high = xp.min(x), xp.max(x)
     >>> xp.evaluate(low, high)
     """
-    pending.evaluate(_values(arrays, "evaluate"))
+    values = _values(arrays, "evaluate")
+    pending.evaluate(values)
+    value: Value
+    for value in values:
+        value.context.stream.backend.flush()
 
 
 def _values(arrays: tuple[Array, ...], caller: str) -> list[Value]:

@@ -150,6 +150,14 @@ class Backend(abc.ABC):
     #: The cost of the memory allocated since the fuser last looked at what recipes hold.
     growth: int = 0
 
+    def can_batch(self) -> bool:
+        """Whether the runners that `Plan.batched_runner` gives can be used yet."""
+        return False
+
+    def flush(self) -> None:
+        """Launch what those have left waiting."""
+        return None
+
     @abc.abstractmethod
     def defers(self, preferences: Preferences) -> bool:
         """Whether maps and reductions may wait to be fused."""

@@ -83,6 +83,10 @@ class Recent:
             return entry.value
         return None
 
+    def clear(self) -> None:
+        """Drop every entry."""
+        self.entries = [None] * len(self.entries)
+
     def put(self, a: object, b: object, c: object, number: Int, value: Any) -> None:
         """Remember `value`."""
         entry: _Entry = _Entry.__new__(_Entry)

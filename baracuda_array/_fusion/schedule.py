@@ -47,7 +47,8 @@ class Stage(NamedTuple):
 class Schedule(NamedTuple):
     """Everything to do for one key."""
 
-    launches: list[tuple[Stage, Runner]]
+    #: Each with its runner, and any that would add it to a batch.
+    launches: list[tuple[Stage, Runner, Runner | None]]
     #: (node number, amount) to add to the `demands` of each live value that is computed and not stored.
     demands: tuple[tuple[int, int], ...]
     #: With several launches, the nodes to let go of before the first, so that each can free its operands.
@@ -95,7 +96,8 @@ def build(graph: Graph, preferences: Preferences, *, final: bool = False, traced
     launches = []
     for stage in planned:
         run = nvtx.with_range(fallbacks.get(stage.plan) or stage.plan.compile().run, stage.ops, stage.plan.sku)
-        launches.append((stage._replace(interpreted=stage.plan in fallbacks), run))
+        batched = None if nvtx.enabled else stage.plan.batched_runner()
+        launches.append((stage._replace(interpreted=stage.plan in fallbacks), run, batched))
     passing = [node for node in roots.needed if node not in roots.reasons or node.spec.kind is Kind.WRITE]
     live = (node for node in passing if node.flag in (LIVE, AGAIN))
     demands = tuple((node.number, roots.demand(node)) for node in live)

@@ -94,6 +94,8 @@ class Plan:
     workspace_size: int = 0
     #: May give a runner with the same results that needs no compiling, for as long as the plan is little used.
     fallback_runner: Callable[[], Runner | None] = lambda: None
+    #: May give one that leaves the work in its device's batch, for a launch that nobody is waiting for.
+    batched_runner: Callable[[], Runner | None] = lambda: None
     #: The same algorithm's other plans for the descriptor, each with a sku of its own. The autotuner calls it once.
     variants: Callable[[], Iterable[Plan]] = tuple
     #: What was considered when this plan was chosen.

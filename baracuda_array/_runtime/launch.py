@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .._core import background, forking, profiling
+from .._core import background, forking, native, profiling
 from .._core.backend import Buffer, Context
 from .._core.cache import Cache
 from .._core.native import Int
@@ -38,11 +38,12 @@ class NeedsData(Exception):
     """A function that `plans.select` is tracing wanted real elements."""
 
 
-def try_launch(targets: Sequence[Value]) -> Callable[[], object] | None:
+def try_launch(targets: Sequence[Value], may_batch: bool = False) -> Callable[[], object] | None:
     """Launch what stores `targets`, which have one context, and return None; or return something to call, without
     the lock, before trying again.
 
-    A value gets its buffer only after its launch has succeeded, so a failure leaves every recipe intact.
+    A value gets its buffer only after its launch has succeeded, so a failure leaves every recipe intact. Where
+    nobody is waiting for the work, tiny steps `may_batch`.
     """
     if is_tracing():
         raise NeedsData
@@ -63,17 +64,20 @@ def try_launch(targets: Sequence[Value]) -> Callable[[], object] | None:
             found = None if template is None else template.steps
         if found is None:
             return functools.partial(_with_stack, _learn, key, _takes_templates(context))
-        if found.finalize is not None and _is_overdue(found):
+        # Interpreted code could be interrupted between a batch's launch and its clearing.
+        batches: bool = may_batch and found.has_tiny and native.is_compiled() and not profiling.active
+        batches = batches and context.stream.backend.can_batch()
+        if found.finalize is not None and not (batches and found.is_tiny) and _is_overdue(found):
             return functools.partial(_with_stack, found.finalize)
         if template is not None:
-            _replay_template(template, context, data, nodes)
+            _replay_template(template, context, data, nodes, batches)
             return None
         if not context.on_host:
-            _replay(found, context, data, nodes)
+            _replay(found, context, data, nodes, batches)
             return None
     reads = [source.buffer for node in nodes for source, offset in node.operands if offset is not None]
     writes = [first.operands[0][0].buffer] if first.spec.kind is Kind.WRITE else []
-    with_claim(list(filter(None, reads)), writes, functools.partial(_replay, found, context, data, nodes))
+    with_claim(list(filter(None, reads)), writes, functools.partial(_replay, found, context, data, nodes, False))
     return None
 
 
@@ -91,15 +95,15 @@ def _is_overdue(provisional: Steps) -> bool:
     return provisional.launches > MOST_PROVISIONAL
 
 
-def _replay_template(template: Template, context: Context, data: list[Any], nodes: list[Any]) -> None:
+def _replay_template(template: Template, context: Context, data: list[Any], nodes: list[Any], batches: bool) -> None:
     try:
         template.busy = True
-        _replay(template.steps, context, data, nodes)
+        _replay(template.steps, context, data, nodes, batches)
     finally:
         template.busy = False
 
 
-def _replay(found: Steps, context: Context, data: list[Any], nodes: list[Any]) -> None:
+def _replay(found: Steps, context: Context, data: list[Any], nodes: list[Any], batches: bool) -> None:
     value: Value
     step: Step
     position: Int
@@ -114,7 +118,8 @@ def _replay(found: Steps, context: Context, data: list[Any], nodes: list[Any]) -
             buffer: Buffer = context.stream.allocate(size)
             buffers.append(buffer)
             data.append(buffer.address)
-        dispatch(step.run, step.stage, context.stream, step.operands(data), step.writes and not context.on_host)
+        run = step.batched if batches and step.batched is not None else step.run
+        dispatch(run, step.stage, context.stream, step.operands(data), step.writes and not context.on_host)
         for position in range(len(step.results)):
             number, buffer = step.results[position], buffers[position]
             value, nodes[number] = nodes[number], None
@@ -141,7 +146,7 @@ def _with_stack(build: Callable[..., object], *arguments: Any) -> None:
             fresh_stack.submit(build, *arguments).result()
 
 
-def launch(targets: Sequence[Value]) -> None:
+def launch(targets: Sequence[Value], may_batch: bool = False) -> None:
     """Launch what stores `targets`, which have one context."""
-    while (prerequisite := try_launch(targets)) is not None:
+    while (prerequisite := try_launch(targets, may_batch)) is not None:
         prerequisite()

@@ -124,19 +124,19 @@ def _visit(value: Value, recipes: dict[Value, None], leaves: set[Value]) -> None
         recipes[value] = None
 
 
-def evaluate(values: Sequence[Value]) -> None:
-    """Launch what stores `values`."""
+def evaluate(values: Sequence[Value], may_batch: bool = False) -> None:
+    """Launch what stores `values`. See `try_launch`."""
     if len(values) == 1:
-        _evaluate_together(values)
+        _evaluate_together(values, may_batch)
     else:
         for batch in _batches(values):
-            _evaluate_together(batch)
+            _evaluate_together(batch, may_batch)
 
 
-def _evaluate_together(batch: Sequence[Value]) -> None:
+def _evaluate_together(batch: Sequence[Value], may_batch: bool) -> None:
     first: Value = batch[0]
     try:
-        launch(batch)
+        launch(batch, may_batch)
     except MemoryError as error:
         reclaim(error, first.context.stream)
         launch(batch)

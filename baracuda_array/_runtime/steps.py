@@ -12,10 +12,11 @@ from .._planning.plan import Runner
 class Step:
     """One stage, with its runner."""
 
-    __slots__ = ("results", "run", "shifts", "sizes", "slots", "stage", "writes")
+    __slots__ = ("batched", "results", "run", "shifts", "sizes", "slots", "stage", "writes")
 
     stage: Stage
     run: Runner
+    batched: Runner | None
     #: Those of the stage's operands, and the bytes to add to each; empty if there are none to add.
     slots: tuple[int, ...]
     shifts: list[int]
@@ -26,7 +27,8 @@ class Step:
     #: Whether it writes an array in place.
     writes: bool
 
-    def __init__(self, stage: Stage, run: Runner) -> None:
+    def __init__(self, stage: Stage, run: Runner, batched: Runner | None) -> None:
+        self.batched = batched
         self.stage, self.run, self.slots, self.writes = stage, run, stage.slots, stage.writes
         shifts, scratch = dict(stage.shifts), [stage.plan.workspace_size] if stage.plan.workspace_size else []
         self.shifts = symbols.stored_list(*[shifts.get(n, 0) for n in range(len(stage.slots))]) if shifts else []
@@ -46,7 +48,7 @@ class Step:
 class Steps:
     """Everything to do for one key, or for the keys of one template."""
 
-    __slots__ = ("demands", "finalize", "launches", "passing", "steps")
+    __slots__ = ("demands", "finalize", "has_tiny", "is_tiny", "launches", "passing", "steps")
 
     steps: list[Step]
     #: As in a Schedule.
@@ -55,8 +57,13 @@ class Steps:
     #: If some step is a plan's fallback runner, this puts a schedule with none in the cache.
     finalize: Callable[[], object] | None
     launches: Int
+    #: Whether all the steps can join a batch, and whether any can.
+    is_tiny: bool
+    has_tiny: bool
 
     def __init__(self, schedule: Schedule, finalize: Callable[[], object]) -> None:
-        self.steps = [Step(stage, run) for stage, run in schedule.launches]
+        self.steps = [Step(*launch) for launch in schedule.launches]
+        tiny = [step.batched is not None for step in self.steps]
+        self.is_tiny, self.has_tiny = all(tiny), any(tiny)
         self.demands, self.passing, self.launches = schedule.demands, schedule.passing, 0
-        self.finalize = finalize if any([stage.interpreted for stage, _ in schedule.launches]) else None  # noqa: C419
+        self.finalize = finalize if any([stage.interpreted for stage, _, _ in schedule.launches]) else None  # noqa: C419

@@ -126,9 +126,9 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 hazards += 1
                 if hazard.buffer is not None or (waits and hazards > MOST_HAZARDS):
                     operand, view, hazard = _to_temporary(operand, view, context)
-                prerequisite = functools.partial(evaluate, [hazard])
+                prerequisite = functools.partial(evaluate, [hazard], not hazard.eager)
             elif blockers:
-                prerequisite = functools.partial(evaluate, _cheapest_way(target, blockers, context))
+                prerequisite = functools.partial(evaluate, _cheapest_way(target, blockers, context), True)
             elif (prerequisite := _in_place(target, operand, view, context, named)) is None:
                 storage.value.unread_until = mark
                 return
@@ -166,6 +166,7 @@ def with_exclusive_access(
         buffers = held()
         for buffer in buffers:
             buffer.write_on(context.stream)
+        context.stream.backend.flush()
         work(*buffers)
         for target, buffer in zip(targets, buffers, strict=True):
             storage = target.storage
@@ -334,7 +335,7 @@ def _in_place(
     back = None if named is None else copy_of((new, target.offset), layout, named.spec.layout, context)
     before: Int = counts.writes
     try:
-        prerequisite = try_launch((writing,))
+        prerequisite = try_launch((writing,), not writing.eager)
     except BaseException:
         if counts.writes != before:
             _forward(named, back)
@@ -360,7 +361,13 @@ def _blockers(target: Region, ignored: Value | None) -> list[Value]:
     live, written = pending.live_recipes(), footprint(old, target.layout, target.offset)
     if ignored is not None:
         ignored.visit, ignored.note = written.visit, False
-    return [value for value in live if reads(value, written)]
+    blockers = []
+    value: Value
+    for value in live:
+        if reads(value, written):
+            blockers.append(value)
+            value.note = False  # Once it is stored, the later recipes that are built on it are no readers.
+    return blockers
 
 
 def _hazard(operand: Operand, view: Layout | None, written: Footprint) -> Value | None:

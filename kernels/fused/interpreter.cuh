@@ -3,6 +3,8 @@
 // A team of `lanes` neighbouring threads takes a row. It combines the row's elements in the order of fused/reduce.cuh, and
 // calls the same scalar functions, so its results have the same bits as the compiled kernel's.
 //
+// One launch runs several programs in turn, in one block, or a single one in as many blocks as it likes.
+//
 // a.code is a list of sections. Each has a header of two words (its length; then what it runs over, its accumulator and
 // that accumulator's two arguments) and its instructions. An instruction is a word (an operation and three arguments)
 // and for some operations a few words of constants. Results go to consecutive values, which arguments number.
@@ -22,6 +24,24 @@ template <class T> INLINE T as(u64 bits) {
   else if constexpr (is_same<T, f64>) return __longlong_as_double(bits);
   else return T(bits);
 }
+
+// In Args each program is the number of its operands, those, and then integers: the fields from `rows` to `words`, the
+// extents and the code. It is padded to 8 bytes. No operands mark the end.
+struct Program {
+  const u64* operands;
+  index_t rows, length, kept, lanes, across, words;
+  const Extent* extents;
+  const index_t* code;
+  const u64* end;
+
+  INLINE Program(const u64* start) : operands(start + 1) {
+    const index_t* n = reinterpret_cast<const index_t*>(operands + *start);
+    rows = n[0], length = n[1], kept = n[2], lanes = n[3], across = n[4], words = n[5];
+    extents = reinterpret_cast<const Extent*>(n + 6);
+    code = reinterpret_cast<const index_t*>(extents + RANK);
+    end = operands + *start + (code + words - n + 1) / 2;
+  }
+};
 
 struct State { u64 words[3]; };
 enum Phase { CLEAR, ADD, MERGE, RESULT };
@@ -48,7 +68,7 @@ struct Word {
 };
 
 // Runs the instructions from `next` up to `end` at the index `at`.
-INLINE void run(const Args& a, int next, int end, const index_t (&at)[RANK], u64* values, int count) {
+INLINE void run(const Program& a, int next, int end, const index_t (&at)[RANK], u64* values, int count) {
 #pragma unroll 1
   while (next < end) {
     const Word word = {a.code[next++]};
@@ -94,7 +114,7 @@ INLINE void run(const Args& a, int next, int end, const index_t (&at)[RANK], u64
 }
 
 // The merged state of a team: by halving ACROSS rows, and else in pairs of neighbours.
-INLINE State merged(const Args& a, int accumulator, State state, int lane, bool in_team) {
+INLINE State merged(const Program& a, int accumulator, State state, int lane, bool in_team) {
   __shared__ State shared[THREADS];
   shared[threadIdx.x] = state;
 #pragma unroll 1
@@ -108,9 +128,10 @@ INLINE State merged(const Args& a, int accumulator, State state, int lane, bool 
   return shared[threadIdx.x - lane];
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) interpret(const __grid_constant__ Args a) {
+// Runs the rows of one block. It ends at a barrier, after which all its threads see what it has stored.
+INLINE void run_block(const Program& a, index_t block) {
   const int teams = THREADS / a.lanes, team = threadIdx.x / a.lanes, lane = threadIdx.x % a.lanes;
-  const index_t row = index_t(blockIdx.x) * teams + team;
+  const index_t row = block * teams + team;
   const bool exists = team < teams && row < a.rows;
   u64 values[MOST_VALUES];
   values[0] = 0;
@@ -146,5 +167,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) interpret(const __grid_con
     }
     __syncthreads();
     start = end;
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) interpret(const __grid_constant__ Args all) {
+#pragma unroll 1
+  for (const u64* next = all.programs; *next;) {
+    const Program a(next);
+#pragma unroll 1
+    for (index_t block = blockIdx.x; block * (THREADS / a.lanes) < a.rows; block += gridDim.x) run_block(a, block);
+    next = a.end;
   }
 }

@@ -1,7 +1,7 @@
 """An op is one record: these tests declare a new one, which nothing else in the package knows of."""
 
+import contextlib
 import dataclasses
-import inspect
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from baracuda_array._planning import op as records
 from baracuda_array._planning.op import KernelCall, Op, Vjp
 from baracuda_array._planning.operands import in_order, read, scalar, written
 from baracuda_array._planning.plan import Algorithm, Declined, Plan, Precision
-from baracuda_array._runtime import dispatch
 from tests import samples
 from tests.gradients import check_gradients
 from tests.support import assert_close, assert_equal, launches, noise, put
@@ -153,24 +152,17 @@ def test_an_error_on_the_device_reaches_every_result_and_write(powers, gpu):
             x.tolist()
 
 
-def test_every_launch_goes_through_dispatch(emulated, monkeypatch):
-    driver, strays = emulated._backend.driver, []
-    launcher = driver.launcher
-
-    def watched(*arguments):
-        launch = launcher(*arguments)
-
-        def run(stream, operands):
-            frame = inspect.currentframe()
-            while frame and frame.f_code is not dispatch.dispatch.__code__:
-                frame = frame.f_back
-            strays.append(frame is None)
-            launch(stream, operands)
-
-        return run
-
-    plans.clear()
-    monkeypatch.setattr(driver, "launcher", watched)
+def test_every_launch_goes_through_dispatch(emulated, monkeypatch, request):
+    """So a profile, which `dispatch` feeds, has every kernel launched inside one of its timers."""
+    driver, strays, timing = emulated._backend.driver, [], []
+    stream = type(emulated._backend.default_context.stream)
+    timed, launch = stream.timed, driver.launch_packed
+    monkeypatch.setattr(stream, "timed", lambda *given: (timing.append(1), timed(*given), timing.pop())[1])
+    monkeypatch.setattr(driver, "launch_packed", lambda *given: strays.append(not timing) or launch(*given))
+    xp.synchronize()
+    strays.clear()
+    request.addfinalizer((stack := contextlib.ExitStack()).close)
+    stack.enter_context(xp.profile())
     x, calls = put(noise(8)), samples.collect("SAMPLES")
     for name in ("scatter", "scatter_add", "qr", "max_pool"):
         samples.results_of(calls[name], [put(a) for a in calls[name].samples])
@@ -179,7 +171,5 @@ def test_every_launch_goes_through_dispatch(emulated, monkeypatch):
     xp.Kernel("__global__ void clear(float* x) { x[0] = 0; }", "clear")(x, grid=1, block=1)
     for _ in range(100):
         xp.evaluate(x + 1)
-    monkeypatch.undo()
-    plans.clear()
     assert len(strays) > 100
     assert not any(strays)

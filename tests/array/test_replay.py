@@ -7,7 +7,6 @@ import baracuda_array as xp
 from baracuda_array import nn
 from baracuda_array._array import replay
 from baracuda_array._backends import devices
-from baracuda_array._runtime import launch
 from baracuda_array._runtime.walk import walk
 from tests.support import assert_equal, noise, put
 
@@ -26,9 +25,9 @@ CALLS = {
 
 
 def structure(x):
-    value, key, data = x._storage.value, [], []
-    walk(value, value.context, key, {}, data, [])
-    return key, data, value.cost, x._layout, x._offset
+    value = x._storage.value
+    done = walk([value], value.context)
+    return done.key, done.data, value.cost, x._layout, x._offset
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -36,16 +35,16 @@ def test_a_recorder_makes_the_same_recipes(name):
     whole, w = put(noise((9, 5))), put(noise(5))
     replay.recorders.clear()
     wanted = [structure(CALLS[name](whole[start : start + 4], w)) for start in (1, 5)]
-    for _ in range(launch.HOT):
+    for _ in range(replay.HOT):
         CALLS[name](whole[:4], w)
-    assert any(map(callable, replay.recorders.values()))
+    assert replay.Recorder in map(type, replay.recorders.values())
     assert [structure(CALLS[name](whole[start : start + 4], w)) for start in (1, 5)] == wanted
 
 
 def test_a_hot_call_still_honours_blocks_writes_and_types():
     a = noise((4, 5))
     x, stream = put(a), xp.Stream()
-    for _ in range(launch.HOT + 2):
+    for _ in range(replay.HOT + 2):
         rolled, many = xp.roll(x, 1, axis=0), xp.concat([x] * 9)
     with stream:
         assert xp.roll(x, 1, axis=0).stream == stream

@@ -10,8 +10,7 @@ import pytest
 
 import baracuda_array as xp
 from baracuda_array._core import background
-from baracuda_array._core.spec import _specs
-from tests.support import LARGE, assert_close, assert_equal, launches, noise, put
+from tests.support import LARGE, assert_close, assert_equal, caches, launches, noise, put
 
 
 def blend(**changes):
@@ -211,6 +210,7 @@ def test_a_pickled_op_compiles_nothing_again(device):
 
     references = used()
     xp.plans.clear()
-    _specs.clear()
+    for cache in caches():
+        cache.clear()
     gc.collect()
     assert [reference() for reference in references] == [None, None]

@@ -29,6 +29,7 @@ import numpy as np
 from baracuda_array._backends.cuda.runtime import compiler, user_kernels
 from baracuda_array._backends.cuda.runtime.driver import CudaError
 from baracuda_array._backends.cuda.runtime.kernel import C_TYPES
+from baracuda_array._backends.cuda.runtime.launcher import Batch
 from baracuda_array._backends.cuda.runtime.memory import PER_THREAD_STREAM
 from baracuda_array._backends.cuda.vendor.cublas import CublasLt
 from baracuda_array._backends.cuda.vendor.cudnn import CuDnn
@@ -182,6 +183,7 @@ class EmulatedDriver:
         self._reserved = 0
         self._lock = threading.RLock()
         self._running = False
+        self.batch = Batch(self._lock)
         atexit.register(setattr, self, "closed", True)
 
     def describe(self):
@@ -190,6 +192,7 @@ class EmulatedDriver:
     # Streams and events
 
     def enqueue(self, stream, work):
+        self.batch.flush()
         with self._lock:
             self._streams[stream].append(work)
             # The garbage collector can free a block in the middle of running some work.
@@ -214,6 +217,7 @@ class EmulatedDriver:
         return handle
 
     def destroy_stream(self, stream):
+        self.batch.flush()
         if not self._running:
             self.synchronize(stream)
             del self._streams[stream]
@@ -222,6 +226,7 @@ class EmulatedDriver:
         return stream in self._streams
 
     def synchronize(self, stream=None):
+        self.batch.flush()
         for handle in list(self._streams) if stream is None else [stream]:
             self._run(handle, lambda: False)
 

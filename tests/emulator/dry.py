@@ -25,7 +25,7 @@ class DryDriver(EmulatedDriver):
         self._addresses = itertools.count(1 << 40, 1 << 40)
 
     def enqueue(self, stream, work):
-        pass
+        self.batch.flush()
 
     def record(self, stream, *, timed=False):
         event = Event(stream)

@@ -2,34 +2,33 @@
 
 import ast
 import inspect
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import baracuda_array as xp
-from baracuda_array._array import array
 from baracuda_array._interop.method_table import FUNCTIONS, METHODS, PROPERTIES
 from tests.support import assert_equal, put
 
+ARRAY = xp._compiled.source_of("_array.array")
 TABLE = {name: getattr(xp, name) for name in FUNCTIONS} | METHODS | PROPERTIES
 
 
 def names_in_class(path):
-    (body,) = [node.body for node in ast.parse(path.read_text()).body if isinstance(node, ast.ClassDef)]
+    body = [node.body for node in ast.parse(path.read_text()).body if isinstance(node, ast.ClassDef)][-1]
     names = {node.name for node in body if isinstance(node, ast.FunctionDef)}
     names |= {node.target.id for node in body if isinstance(node, ast.AnnAssign)}
     return names | {target.id for node in body if isinstance(node, ast.Assign) for target in node.targets}
 
 
 def test_the_stub_declares_what_the_table_attaches():
-    assert names_in_class(Path(array.__file__).with_name("methods.pyi")) == set(TABLE)
+    assert names_in_class(ARRAY.with_name("methods.pyi")) == set(TABLE)
     assert len(TABLE) == len(FUNCTIONS) + len(METHODS) + len(PROPERTIES)
 
 
 def test_nothing_else_is_attached():
     members = {name: item for name, item in vars(xp.Array).items() if callable(item) or isinstance(item, property)}
-    own = names_in_class(Path(array.__file__))
+    own = names_in_class(ARRAY)
     assert {name: item for name, item in members.items() if name not in own} == TABLE
 
 

@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
-from baracuda_array._array import ufuncs
 from baracuda_array._backends import devices
-from baracuda_array._core import background, cache
+from baracuda_array._core import background
+from baracuda_array._core.cache import Cache
 from baracuda_array._core.preferences import _interned
 from baracuda_array._primitives.fft.cuda import cufft
 from baracuda_array._primitives.fft.descriptor import FftDescriptor
 from benchmarks import endurance
-from tests.support import assert_equal, put
+from tests.support import assert_equal, caches, put
 
 #: Their keys are dtypes, the reasons for a warning, or nothing.
 CACHES_OF_FEW_KEYS = {"_float_info", "_struct_encoder", "_warn_once"}
@@ -58,8 +58,9 @@ def footprint():
 @pytest.fixture
 def driver(emulated, monkeypatch):
     """The emulated driver, which can `count` some of its calls. Caches hold few entries, and start empty."""
-    monkeypatch.setattr(cache.bounded_put, "__defaults__", (4,))
-    monkeypatch.setattr(ufuncs, "_MOST_SIGNATURES", 2)
+    for cache in caches():
+        cache.clear()
+        monkeypatch.setattr(cache, *(("capacity", 2) if isinstance(cache, Cache) else ("entries", [None] * 2)))
     xp.plans.clear()
     driver, calls, lock = devices.opened[str(emulated)].driver, collections.Counter(), threading.RLock()
 
@@ -110,7 +111,7 @@ def test_new_shapes_leave_nothing_behind(make, steps, driver):
         run(make(), 0, steps)
         run(make(), 0, 21)  # The caches are left with much the same entries each time.
         held = resources(driver)
-        devices.default_backend().default_context.stream.free_lists.clear()  # There is an empty one for each size.
+        devices.default_backend().default_context.stream.owned.free_lists.clear()  # There is an empty one for each size.
         return held, footprint()
 
     (held, before), (still_held, now) = after(21), after(steps)

@@ -1,7 +1,6 @@
 """Ctrl-C can arrive when a function starts, and when a call returns. These tests send it at each such point."""
 
 import contextvars
-import math
 import os
 import signal
 import sys
@@ -11,21 +10,25 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
-from baracuda_array._array import replay
-from baracuda_array._runtime import launch, shortcut, writes
+from baracuda_array._runtime import launch, writes
 from tests import peers
 from tests.disturbances import STATEMENTS, State, assert_repeatable, lock_is_free, outcomes
 from tests.support import assert_equal, put
 
 PACKAGE = os.path.dirname(xp.__file__)
 #: The functions that change what an array holds. A sample takes all their points.
-DELICATE = {launch._replay.__name__, writes._hold.__name__, "shortcut"}
+DELICATE = {launch._replay.__name__, writes._hold.__name__}
 #: Python itself drops an interrupt that arrives in a destructor or in a generator that is being closed.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 
 def is_ours(frame):
-    return frame is not None and frame.f_code.co_filename.startswith((PACKAGE, shortcut.FILE_NAME, replay.FILE_NAME))
+    return frame is not None and frame.f_code.co_filename.startswith(PACKAGE)
+
+
+def is_launch(frame, event):
+    """The emulator's launch stands for a call of C, after which compiled code goes on with no check for signals."""
+    return event == "return" and frame.f_code.co_name == "launch_packed"
 
 
 class Interrupter:
@@ -36,6 +39,8 @@ class Interrupter:
 
     def __call__(self, frame, event, argument):
         caller = frame if event == "c_return" else frame.f_back
+        if is_launch(frame, event) and xp._compiled.interpreted is None:
+            return
         if (event in ("call", "return", "c_return") and is_ours(caller)) or (event == "call" and is_ours(frame)):
             self.points += 1
             if caller.f_code.co_name in DELICATE:
@@ -83,10 +88,8 @@ def test_during_a_launch_or_a_wait(name, device, request):
     interrupt_everywhere(STATEMENTS[name], int(os.environ.get("BARACUDA_TEST_INTERRUPTS", 100 if closely else 12)))
 
 
-@pytest.mark.parametrize("hot", [1, math.inf], ids=["shortcut", "replay"])
 @pytest.mark.parametrize("name", ["store", "whole copy", "partial write", "stencil write"])
-def test_while_an_array_gets_its_new_value(name, hot, gpu, compiled, monkeypatch):
-    monkeypatch.setattr(launch, "HOT", hot)
+def test_while_an_array_gets_its_new_value(name, gpu, compiled):
     interrupt_everywhere(STATEMENTS[name], 1, delicate=True)
 
 

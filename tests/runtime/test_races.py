@@ -10,6 +10,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array._backends import devices, usage
 from baracuda_array._backends.cuda.runtime import kernel
+from baracuda_array._core.cache import Cache
 from baracuda_array._core.preferences import DEFAULT_PREFERENCES
 
 from .test_threads import THREADS, together
@@ -33,7 +34,7 @@ def at_once(function):
 
 
 def test_a_module_is_made_once(slow_weak_tables, monkeypatch):
-    monkeypatch.setattr(kernel, "modules", {})
+    monkeypatch.setattr(kernel, "modules", Cache())
     made = at_once(lambda: kernel.cached_module(None, "source", lambda: time.sleep(0.02) or object()))
     assert len(set(made)) == 1
 

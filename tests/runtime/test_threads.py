@@ -214,10 +214,10 @@ def test_threads_factorise_with_one_plan(gpu):
     def slowly(packed):
         """Lets another thread in between the packing of a factorisation's arguments and its launch."""
 
-        def patched(arguments):
-            buffer, pack_into = packed(arguments)
+        def patched(arguments, *least):
+            pack, constants = packed(arguments, *least)
             pause = 0.005 if "matrices" in arguments.declaration() else 0
-            return buffer, lambda *given: (pack_into(*given), pause and time.sleep(pause))
+            return lambda *given: (pack(*given), pause and time.sleep(pause))[0], constants
 
         return patched
 

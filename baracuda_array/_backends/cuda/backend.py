@@ -35,12 +35,18 @@ class CudaBackend(Backend):
         self._streams: weakref.WeakValueDictionary[int, StreamImpl] = weakref.WeakValueDictionary()
         legacy = self._stream(LEGACY_STREAM, driver)
         self.resources = (driver,)
+        self.flush = driver.batch.flush  # type: ignore[method-assign]
         self._autotuner = autotune.Autotuner(driver, legacy, self._versions)
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
 
     def _stream(self, handle: int, owner: object) -> StreamImpl:
         stream = self._streams[handle] = CudaStream(self, self._allocator, handle, owner)
         return stream
+
+    def can_batch(self) -> bool:
+        """See Backend. With several GPUs a launch goes through the bindings, where it could be interrupted."""
+        driver = self.driver
+        return driver.batch.launcher is not None and (driver.thread.direct or not driver.launch_entry)
 
     def defers(self, preferences: Preferences) -> bool:
         """A forced map algorithm can refuse an op, and that error must come from the op's call."""

@@ -1,24 +1,29 @@
 """Running a small program without compiling it: its translation for kernels/fused/interpreter.cuh."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
 from ...._core import background, dtypes, scalar_ops
 from ...._core.dtypes import DType
-from ...._planning.plan import Declined, Runner
+from ...._planning.plan import Declined, Plan, Runner
 from ...._planning.program import Instruction, Opcode, Program
 from ..runtime import kernel
 from ..runtime.compiler import HASTE
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import Arguments
+from ..runtime.launcher import BATCH_BYTES, Batched, Launcher
 from .codegen import needs_wide_indices
 from .instruction_set import HELD_AS, Fixed, Section, instruction_set
 
 THREADS = 256
 RANK = 5
-#: The values stay within the stack that CUDA reserves for each thread anyway, and the arguments within 2 KiB.
+#: The values stay within the stack that CUDA reserves for each thread anyway, and a program within the arguments.
 MOST_VALUES, MOST_OPERANDS, MOST_WORDS = 104, 48, 392
+#: A program joins a batch if each thread of the one block takes at most so many instructions, which is about as long as
+#: the host takes for a statement. A load waits for memory, and counts as several.
+TINY_WORK, LOAD_WORK = 96, 4
 
 
 class _Translation:
@@ -126,51 +131,72 @@ def _word(operation: int, a: int = 0, b: int = 0, c: int = 0) -> int:
     return operation << 21 | c << 14 | b << 7 | a
 
 
-def _arguments(program: Program, words: Sequence[int], lanes: int, across: bool) -> Arguments:
+def _encode(program: Program, lanes: int, across: bool) -> Arguments | None:
+    """A program's part of the arguments, whose first operand is the number of the others; None if it has none."""
+    fits = len(program.extents) <= RANK and len(program.alignments) <= MOST_OPERANDS and lanes <= THREADS
+    if not fits or needs_wide_indices(program) or any(i.dtype not in HELD_AS for i in program.code):
+        return None
+    try:
+        words = _Translation(program).words
+    except Declined:
+        return None
     arguments, padding = Arguments(wide=False), RANK - len(program.extents)
-    arguments.table("operands", [alignment is None for alignment in program.alignments], MOST_OPERANDS)
+    arguments.table("operands", [False, *(alignment is None for alignment in program.alignments)])
     rows, length = math.prod(program.extents[: program.kept]), math.prod(program.extents[program.kept :])
     arguments.indices(rows=rows, length=length, kept=padding + program.kept)
     arguments.indices(lanes=lanes, across=across, words=len(words))
     arguments.extents((1,) * padding + program.extents)
-    arguments.index("code", [*words, *[0] * (MOST_WORDS - len(words))])
-    return arguments
+    arguments.index("code", words)
+    return arguments if len(words) <= MOST_WORDS else None
 
 
 @functools.cache
 def _source() -> str:
-    arguments = _arguments(Program((1,), 1, (), ()), (), 1, False)
+    arguments = Arguments(wide=False)
+    arguments.table("programs", [False] * (BATCH_BYTES // 8))
     constants = {"RANK": RANK, "THREADS": THREADS, "MOST_VALUES": MOST_VALUES}
     return HASTE + kernel.source(
         "fused/interpreter", arguments, [dtypes.float64], constants, instruction_set().definitions
     )
 
 
+def _launcher(driver: Driver, blocks: int, pack: Callable[..., bytes], constants: bytearray) -> Launcher:
+    module = kernel.load(driver, "interpreter", _source())
+    return kernel.launcher(driver, module, [Geometry("interpret", (blocks, 1), THREADS)], pack, constants)
+
+
+def _load(driver: Driver) -> None:
+    driver.batch.launcher = driver.batch.launcher or _launcher(driver, 1, bytes, bytearray())
+
+
 def is_ready(driver: Driver) -> bool:
     """Whether the interpreter is at hand. If not, it is compiled in the background."""
     if kernel.is_compiled(driver, _source()):
+        _load(driver)
         return True
-    background.submit((driver, "interpreter"), lambda: kernel.load(driver, "interpreter", _source()))
+    background.submit((driver, "interpreter"), functools.partial(_load, driver))
     return False
 
 
-def fallback_runner(
-    driver: Driver, program: Program, lanes: int = 1, across: bool = False
-) -> Callable[[], Runner | None]:
-    """A `Plan.fallback_runner`. `lanes` and `across` are the compiled reduction's, and fix its order of adding."""
+def offer(plan: Plan, driver: Driver, program: Program, lanes: int = 1, across: bool = False) -> None:
+    """Give a plan its interpreted runners. `lanes` and `across` are the compiled reduction's, and fix its order."""
+    encode = functools.cache(functools.partial(_encode, program, lanes, across))
+    blocks = kernel.ceil_div(math.prod(program.extents[: program.kept]), THREADS // lanes)
 
-    def translate() -> Runner | None:
-        fits = len(program.extents) <= RANK and len(program.alignments) <= MOST_OPERANDS and lanes <= THREADS
-        if not fits or needs_wide_indices(program) or any(i.dtype not in HELD_AS for i in program.code):
+    def alone() -> Runner | None:
+        if (arguments := encode()) is None or not is_ready(driver):
             return None
-        try:
-            words = _Translation(program).words
-        except Declined:
-            return None
-        if len(words) > MOST_WORDS or not is_ready(driver):
-            return None
-        blocks = kernel.ceil_div(math.prod(program.extents[: program.kept]), THREADS // lanes)
-        arguments, geometry = _arguments(program, words, lanes, across), Geometry("interpret", (blocks, 1), THREADS)
-        return kernel.executable(driver, "interpreter", _source(), arguments, [geometry]).run
+        pack, constants = arguments.packed(BATCH_BYTES)
+        return _launcher(driver, blocks, functools.partial(pack, len(program.alignments)), constants)
 
-    return translate
+    def batched() -> Runner | None:
+        each = program.per_element() if program.reduces else [True] * len(program.code)
+        work = sum(LOAD_WORK if i.do is Opcode.LOAD else 1 for i in itertools.compress(program.code, each))
+        turns = blocks * kernel.ceil_div(math.prod(program.extents[program.kept :]), lanes)
+        if turns * max(work, 1) > TINY_WORK or program.flags() or (arguments := encode()) is None:
+            return None
+        is_ready(driver)
+        pack, constants = arguments.packed()
+        return Batched(driver.batch, functools.partial(pack, len(program.alignments)), constants)
+
+    plan.fallback_runner, plan.batched_runner = alone, batched

@@ -9,10 +9,9 @@ from ...._planning.program import Opcode, Program
 from ..runtime import kernel
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import ceil_div, floor_power_of_two
-from . import tiled_maps
+from . import interpreter, tiled_maps
 from .codegen import Writer, function
 from .interior import LEAST_SHARE, Interior, interior_of
-from .interpreter import fallback_runner
 from .packing import BODY_BUDGET, Packing, choose_packing, is_large, is_small, work
 
 THREADS = 256
@@ -74,7 +73,7 @@ def _plain_map(driver: Driver, program: Program, preferences: Preferences) -> Pl
 
     plan = Plan(sku, program.precision(), prepare)
     if preferences.interpret and program.size <= driver.multiprocessors * INTERPRETED_PER_MULTIPROCESSOR:
-        plan.fallback_runner = fallback_runner(driver, program)
+        interpreter.offer(plan, driver, program)
     return plan.checking(program.flags())
 
 

@@ -8,9 +8,8 @@ from ...._planning.program import Opcode, Program
 from ..runtime import grid, kernel
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import SECTOR_BYTES, ceil_div, ceil_power_of_two
-from . import crossed_reductions, reduction_body
+from . import crossed_reductions, interpreter, reduction_body
 from .codegen import Writer
-from .interpreter import fallback_runner
 from .packing import is_small
 from .reduction_body import Structure
 from .reduction_shapes import MAX_STATE_BYTES, THREADS, Shape, choose
@@ -87,7 +86,7 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
 
     plan = Plan(sku, program.precision(), prepare, rows * shape.splits * structure.state_bytes if split else 0)
     if is_small(driver, program) and preferences.interpret and not structure.scans:
-        plan.fallback_runner = fallback_runner(driver, program, shape.lanes, shape.across)
+        interpreter.offer(plan, driver, program, shape.lanes, shape.across)
     return plan.checking(program.flags())
 
 

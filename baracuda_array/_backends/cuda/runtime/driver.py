@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ...._core.dtypes import HostArray
 from .compiler import Nvrtc
+from .launcher import Batch
 from .statuses import FATAL, FORKED, OUT_OF_MEMORY, check_status
 from .statuses import CudaError as CudaError
 
@@ -80,6 +81,7 @@ class Driver:
         self.accounts: Callable[[], str] = lambda: "nothing allocated yet"
         #: The vendor's libraries that have been loaded, by their classes.
         self.libraries: dict[type, Any] = {}
+        self.batch = Batch(threading.RLock())
         device = check_status(cu.cuDeviceGet(index))
 
         def attribute(name: str) -> int:
@@ -127,6 +129,7 @@ class Driver:
         """In a forked child, send every call through `in_context`, and have that refuse."""
         self._close()
         self._cu, self.thread.direct = _Forked(), False
+        self.batch.data, self.batch.lock, self.batch.launcher = bytearray(), threading.RLock(), None
 
     def _create_pool(self) -> Any:
         cu = self._cu
@@ -142,6 +145,7 @@ class Driver:
 
     def in_context(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a vendor's `function` with this GPU current, and leave the caller's choice of GPU as it was."""
+        self.batch.flush()
         if self.thread.direct:
             return function(*args)
         check_status(self._cu.cuCtxPushCurrent(self._context))
@@ -152,6 +156,7 @@ class Driver:
 
     def _call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call the driver. Another library may have left its own context current, so a failure is tried again."""
+        self.batch.flush()
         direct = self.thread.direct
         result = function(*args) if direct else self.in_context(function, *args)
         if result[0] and direct:
@@ -229,6 +234,7 @@ class Driver:
 
     def download(self, host: HostArray, address: int, stream: int) -> None:
         """Fill a vector of bytes, and wait."""
+        self.batch.flush()
         if stream:
             self._call(self._cu.cuMemcpyDtoHAsync, host, address, len(host), stream)
             self.synchronize(stream)

@@ -72,10 +72,10 @@ class Arguments:
         """Add an encoded element that each launch supplies."""
         self._add_changing(f"{C_TYPES[dtype]} {name}", f"{dtype.itemsize}s", dtype.itemsize)
 
-    def table(self, name: str, scalars: Sequence[bool], capacity: int) -> None:
+    def table(self, name: str, scalars: Sequence[bool]) -> None:
         """Add, as the first field, 64-bit words that each launch supplies: addresses, or where so marked scalars."""
-        self._fields.append(f"u64 {name}[{capacity}]")
-        self._changing += "".join("8s" if scalar else "Q" for scalar in scalars) + f"{8 * (capacity - len(scalars))}x"
+        self._fields.append(f"u64 {name}[{len(scalars)}]")
+        self._changing += "".join("8s" if scalar else "Q" for scalar in scalars)
 
     def _add_changing(self, declaration: str, code: str, alignment: int) -> None:
         self._fields.append(declaration)
@@ -107,12 +107,12 @@ class Arguments:
         """The struct, in CUDA."""
         return "struct Args {\n" + "".join(f"  {field};\n" for field in self._fields) + "};"
 
-    def packed(self) -> tuple[Callable[..., bytes], bytearray]:
-        """The function that packs a launch's operands, and the constants that follow those."""
+    def packed(self, least: int = 0) -> tuple[Callable[..., bytes], bytearray]:
+        """The function that packs a launch's operands, and the constants that follow, up to `least` bytes in all."""
         start = struct.calcsize(self._changing)
         start += -start % struct.calcsize(self._index_code)
         constants = bytearray(struct.pack("=" + self._constants, *map(symbols.value_of, self._values)))
-        constants += bytes(-(start + len(constants)) % self._alignment)
+        constants += bytes(max(-(start + len(constants)) % self._alignment, least - start - len(constants)))
         at = 0
         for code, value in zip(self._constants, self._values, strict=True):
             if isinstance(value, symbols.Symbol):
@@ -182,9 +182,15 @@ def timed_build(sku: str, source: str, build: Callable[[], bytes]) -> bytes:
 
 def executable(driver: Driver, sku: str, source: str, arguments: Arguments, launches: Sequence[Geometry]) -> Executable:
     """Compile or find `source`; running the result makes `launches` in order, with the same arguments."""
-    module = load(driver, sku, source)
+    return Executable(launcher(driver, load(driver, sku, source), launches, *arguments.packed()), source)
+
+
+def launcher(
+    driver: Driver, module: Module, launches: Sequence[Geometry], pack: Callable[..., bytes], constants: bytearray
+) -> Launcher:
+    """The runner for some kernels of a module."""
     kernels = [(driver.kernel(module.handle, g), symbols.stored_list(*g.blocks, g.threads, g.shared)) for g in launches]
-    return Executable(Launcher(driver, module, kernels, *arguments.packed()), source)
+    return Launcher(driver, module, kernels, pack, constants)
 
 
 def source(
