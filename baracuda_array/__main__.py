@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import baracuda_array as xp
+from baracuda_array._compiled import interpreted
 
 _TOLERANCE = 1e-4
 
@@ -45,7 +46,8 @@ def _main() -> int:
     except (ValueError, RuntimeError) as failure:
         parser.error(str(failure))
     print(f"baracuda_array {xp.__version__} on {device}")
-    for name, value in ({"NumPy": np.__version__} | device._backend.describe()).items():
+    core = f"interpreted, so that each call takes longer, as {interpreted}" if interpreted else "compiled"
+    for name, value in ({"core": core, "NumPy": np.__version__} | device._backend.describe()).items():
         print(f"  {name}: {value}")
 
     host = list(np.random.default_rng(0).random((3, options.size), np.float32) + 0.5)

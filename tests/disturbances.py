@@ -20,6 +20,7 @@ STATEMENTS = {
     "partial write": "a[:5] = b[5:10] * 2",
     "overlapping write": "a[1:9] = a[:8]",
     "stencil write": "a[1:-1] = a[2:] + a[:-2]",
+    "write of a named reader": "m[2] = w",
     "element write": "c[3] = 7.0",
     "write to a recipe": "p[:3] = -1",
     "masked write": "a[b > 120] = 0",
@@ -33,8 +34,8 @@ STATEMENTS = {
     "upload": "b[:] = np.ones(64)",
     "stream": "with stream: a[:5] = 1",
 }
-_ARRAYS = ("a", "b", "c", "m", "p", "q", "v")
-_RECIPES = "p = a * 2 + c; q = p - b; v = a[::2]"
+_ARRAYS = ("a", "b", "c", "m", "p", "q", "v", "w")
+_RECIPES = "p = a * 2 + c; q = p - b; v = a[::2]; w = m[2] * 2"
 #: A recipe that had escaped the registry would see these writes.
 _AFTERWARDS = "m[-1] = 5; b[:20] = 3; a[:20] = 4"
 

@@ -82,3 +82,9 @@ def caches():
     """Those of the package's modules."""
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("baracuda_array.")]
     return {item for module in modules for item in vars(module).values() if isinstance(item, Cache | Recent)}
+
+
+def set_cost_unit(monkeypatch, device, nbytes):
+    """Have the fuser take a device for one with 4,096 times so many bytes."""
+    for holder in (device._backend, *device._backend.default_context.stream._contexts.values()):
+        monkeypatch.setattr(holder, "cost_unit", nbytes)

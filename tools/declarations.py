@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 #: Any other annotation, `int` included, stands for a Python object.
 C_TYPES = {"Int": "long long", "Words": "long long[::1]", "bool": "bint", "Shape": "tuple", "Strides": "tuple"}
-C_TYPES |= {name: name for name in ("bytes", "bytearray", "dict", "list", "set", "tuple")}
+C_TYPES |= {name: name for name in ("bytearray", "dict", "list", "set", "tuple")}
 _NESTED = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
 
 

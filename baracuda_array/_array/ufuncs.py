@@ -149,7 +149,7 @@ def _as_operand(operands: tuple[Any, ...], position: Int, spec: Spec, caller: st
         is_plain_copy: bool = value.spec.inputs[0] is value.spec.layout and value.spec.layout is get_layout(x)
         if is_plain_copy and value.faults is None and value.marks is None:
             source: Value = value.operands[0][0]
-            if source.context is value.context:
+            if source.context is value.context and source.marks is None:
                 return value.operands[0]
     return value, x._offset
 

@@ -89,6 +89,7 @@ def stages(graph: Graph, preferences: Preferences, *, traced: bool = False) -> t
 def build(graph: Graph, preferences: Preferences, *, final: bool = False, traced: bool = False) -> Schedule:
     """The schedule for a graph, ready to run; if `final`, with no fallback runners. It needs no lock."""
     planned, roots = stages(graph, preferences, traced=traced)
+    selection.counters.misses += len(planned) * traced
     plans = dict.fromkeys(stage.plan for stage in planned if not stage.plan.ready)
     fallbacks = {} if final else {plan: run for plan in plans if (run := plan.fallback_runner())}
     # A trace takes one thread at a time.

@@ -103,6 +103,8 @@ class _Spec(NamedTuple):
     op: Any
     name: str
     layout: _Layout
+    inputs: tuple[Any, ...]
+    dtypes: tuple[DType, ...]
     params: Any
 
 
@@ -132,7 +134,8 @@ def substitute(graph: Graph, key: tuple[Any, ...], sizes: Iterator[Any]) -> None
             params = token.params
             if token.kind is Kind.JOIN:
                 params = tuple([tuple([(next(sizes), next(sizes)) for _ in box]) for box in params])
-            stand_in: Any = _Spec(token.kind, token.op, token.name, layout, params)
+            views = tuple([edge.view for edge in node.edges])
+            stand_in: Any = _Spec(token.kind, token.op, token.name, layout, views, token.dtypes, params)
             node.spec = stand_in
         elif token is None or type(token) in (tuple, int):
             stack.append(token if token is None else next(sizes))

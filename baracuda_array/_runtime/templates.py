@@ -133,13 +133,13 @@ class Family:
         self.first = [old if old == new else None for old, new in zip(self.first, sizes, strict=True)]
         self.builds += 1
         if self.templates:
-            # While templates repay their tracing the next is made at once, and while they do not ever more seldom.
+            # While templates repay their tracing the next is made at once, and otherwise more seldom.
             latest: Template = self.templates[0]
             if latest.uses > 4 * PATIENCE:
                 self.patience = 1
         if self.builds < self.patience:
             return False
-        self.builds, self.patience = 0, 2 * self.patience
+        self.builds, self.patience = 0, min(2 * self.patience, 2 * PATIENCE)
         return True
 
 

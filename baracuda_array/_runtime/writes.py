@@ -111,11 +111,11 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 named = _forwardable(operand, view, layout, context) if written.is_read and hazard is None else None
                 mark = pending.unread_mark(old, named)
             blockers = None if shared or mark is not None else _blockers(target, named)
-            # A patch would block other writes in its turn, so a small array's other readers are launched instead.
+            # Patches of small arrays that read each other would go on for ever, where writes in place are quicker.
             small: bool = old.buffer is not None and storage.nbytes <= SMALL_STORAGE
-            if blockers and small and (others := [value for value in blockers if value is not operand[0]]):
+            if blockers and small and (others := [value for value in blockers if value.spec.kind is Kind.JOIN]):
                 blockers, hazard = others, None
-            elif shared or blockers or (hazard is not None and (waits or hazard is operand[0])):
+            elif shared or (waits and (blockers or hazard is not None)) or hazard is operand[0]:
                 patch = _replacement(operand, view, layout, context) if whole else None
                 if (patch := patch or _patch(target, operand, view, context)) is not None:
                     new = _hold(storage, patch)
@@ -158,35 +158,43 @@ def with_exclusive_access(
     if is_tracing():
         raise NeedsData
     seen_by_others = context.on_host or any(target.storage.value.exported for target in targets)
-
-    def held() -> list[Buffer]:
-        return [buffer for target in targets if (buffer := target.storage.value.buffer)]
-
-    def run() -> list[Buffer]:
-        buffers = held()
-        for buffer in buffers:
-            buffer.write_on(context.stream)
-        context.stream.backend.flush()
-        work(*buffers)
-        for target, buffer in zip(targets, buffers, strict=True):
-            storage = target.storage
-            old = storage.value
-            kept = old.faults if context.on_host or old.exported else merge_faults(old.faults, faults)
-            storage.hold(_copy_marks(old, stored_value(buffer, context, exported=export or old.exported, faults=kept)))
-        return buffers
-
-    def run_on_host() -> list[Buffer]:
-        for target in targets:
-            _unshare_on_host(target, context)
-        return with_claim((), held(), run)
-
+    run = functools.partial(_run_exclusively, targets, context, work, export, faults)
     if context.on_host:
-        buffers = with_claim((), [target.storage for target in targets], run_on_host)
+        storages = [target.storage for target in targets]
+        buffers = with_claim((), storages, functools.partial(_once_unshared_on_host, targets, context, run))
     else:
         buffers = _once_unread(targets, context, run)
     if seen_by_others:
         raise_now(faults)
     return buffers
+
+
+def _buffers_of(targets: Sequence[Region]) -> list[Buffer]:
+    return [buffer for target in targets if (buffer := target.storage.value.buffer)]
+
+
+def _run_exclusively(
+    targets: Sequence[Region], context: Context, work: Callable[..., object], export: bool, faults: Faults | None
+) -> list[Buffer]:
+    buffers = _buffers_of(targets)
+    for buffer in buffers:
+        buffer.write_on(context.stream)
+    context.stream.backend.flush()
+    work(*buffers)
+    for target, buffer in zip(targets, buffers, strict=True):
+        old = target.storage.value
+        kept = old.faults if context.on_host or old.exported else merge_faults(old.faults, faults)
+        new = stored_value(buffer, context, exported=export or old.exported, faults=kept)
+        target.storage.hold(_copy_marks(old, new))
+    return buffers
+
+
+def _once_unshared_on_host(
+    targets: Sequence[Region], context: Context, run: Callable[[], list[Buffer]]
+) -> list[Buffer]:
+    for target in targets:
+        _unshare_on_host(target, context)
+    return with_claim((), _buffers_of(targets), run)
 
 
 def _once_unread(targets: Sequence[Region], context: Context, run: Callable[[], list[Buffer]]) -> list[Buffer]:

@@ -62,4 +62,4 @@ def where(condition: ArrayLike, x1: Any = None, x2: Any = None, /) -> Array | tu
     if x1 is None and x2 is None:
         return nonzero(condition)
     result = apply(scalar_ops.where, condition, x1, x2)
-    return result if result._layout.shape else as_mutable(result)
+    return as_mutable(result)

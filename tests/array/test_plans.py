@@ -8,7 +8,8 @@ from baracuda_array._planning.op import all_algorithms
 from tests.support import LARGE, assert_close, assert_equal, assert_identical, launches, noise, put, widen
 
 
-def test_plans_are_cached_by_shape_dtype_and_layout(device, cold):
+def test_plans_are_cached_by_shape_dtype_and_layout(device, cold, monkeypatch):
+    monkeypatch.setattr("baracuda_array._runtime.templates.PATIENCE", 9)
     x = put(noise((8, 8)))
 
     def misses(y):
@@ -52,7 +53,7 @@ def test_select_takes_pending_arguments_scalars_and_expressions(device):
 def test_select_refuses_what_is_not_one_launch(device):
     x = put(noise((6, 6)))
     for function, words in (
-        (lambda p: (p + 1) @ p, "composite of 2"),
+        (lambda p: (p[None] + 1) @ p, "composite of 2"),
         (lambda p: p.T, "launches nothing"),
         (lambda p: p + float(p[0, 0]), "reads"),
         (lambda p: p.__iadd__(1), "writes"),
@@ -96,7 +97,7 @@ def test_run_refuses_other_arrays(gpu):
 
 def test_forcing_a_backend_or_an_algorithm(gpu):
     x, i = put(noise((8, 8))), put(noise((8, 8), xp.int32))
-    assert plans.select(xp.matmul, x, x).sku.startswith("matmul.cublaslt")
+    assert plans.select(xp.matmul, x[None], x).sku.startswith("matmul.cublaslt")
     with plans.prefer(backend="bespoke"):
         assert plans.select(xp.matmul, x, x).sku.startswith("matmul.tiled")
     with plans.prefer(backend="cublas"):

@@ -73,7 +73,7 @@ def test_a_large_block_is_reused_and_goes_back_before_the_pool_grows(gpu, monkey
     xp.free_cached_memory()
     stream = devices.opened[str(gpu)].default_context.stream
     address = stream.allocate(3 << 20).address
-    assert stream.large == {3 << 20: address}
+    assert stream.owned.large == {3 << 20: address}
     assert stream.allocate(3 << 20).address == address
     other = stream.allocate(2 << 20)
     assert stream.allocator.taken == stream.allocator.in_use >= other.nbytes

@@ -1,6 +1,8 @@
 """What a machine lacks is named, with the way to get it. The real Driver runs here on a stand-in for libcuda."""
 
+import ctypes
 import os
+import struct
 import types
 import warnings
 
@@ -8,6 +10,7 @@ import pytest
 
 import baracuda_array as xp
 from baracuda_array._backends import devices
+from baracuda_array._core import native
 
 bindings = pytest.importorskip("cuda.bindings")
 cu = pytest.importorskip("cuda.bindings.driver")
@@ -21,10 +24,18 @@ class StandIn:
         self.attributes = {"COMPUTE_CAPABILITY_MAJOR": 8, "COMPUTE_CAPABILITY_MINOR": 0, "MULTIPROCESSOR_COUNT": 108}
         self.attributes |= {"MEMORY_POOLS_SUPPORTED": 1}
         self.answers = {"cuDriverGetVersion": (OK, 13000), "cuDeviceGetName": (OK, b"Some GPU\0")}
+        self.launches = []
+        self._entry = native._LAUNCH(self._launch)
+        self.answers["cuGetProcAddress"] = OK, ctypes.cast(self._entry, ctypes.c_void_p).value, 0
         self.answers |= {"cuDeviceGetCount": (OK, 1), "cuDeviceTotalMem": (OK, 1 << 34)}
 
     def cuDeviceGetAttribute(self, attribute, device):
         return OK, self.attributes.get(attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_"), 0)
+
+    def _launch(self, *arguments):
+        *rest, table, _ = arguments
+        self.launches.append((*rest, ctypes.string_at(ctypes.c_void_p.from_address(table).value, 16)))
+        return int(self.answers.get("cuLaunchKernel", (OK,))[0])
 
     def fail(self, function, status):
         self.answers[function] = (getattr(cu.CUresult, f"CUDA_ERROR_{status}"), None)
@@ -147,3 +158,11 @@ def test_a_forked_child_is_told_to_spawn_and_keeps_the_cpu(libcuda, cold):
         finally:
             os._exit(1)
     assert os.waitpid(process, 0)[1] == 0
+
+
+def test_a_kernel_is_launched_through_the_drivers_function_pointer(libcuda, cold):
+    xp.evaluate(xp.full(1000, 1.5))
+    assert libcuda.launches == [(4096, 4, 1, 1, 256, 1, 1, 0, None, struct.pack("dQ", 1.5, 4096))]
+    libcuda.fail("cuLaunchKernel", "INVALID_VALUE")
+    with pytest.raises(RuntimeError, match="INVALID_VALUE"):
+        xp.evaluate(xp.full(1000, 2.5))

@@ -25,7 +25,7 @@ from tests.support import LIGHT, assert_close, launches, noise, put, widen
 RUNTIME = "CUDNN_FRONTEND_CUDART_LIB_NAME"
 #: For each of the driver's libraries, its name and a call that needs it.
 USES = {
-    cublas.CublasLt: ("cuBLASLt", lambda x: x @ x),
+    cublas.CublasLt: ("cuBLASLt", lambda x: (x[None] @ x)[0]),
     cufft.CuFft: ("cuFFT", xp.fft.fft),
     cusolver.CuSolver: ("cuSOLVER", lambda x: xp.linalg.solve(x, x)),
 }

@@ -152,7 +152,7 @@ class Event:
 class EmulatedDriver:
     index = 99
     #: A block ends where its array does.
-    granule, size_bits = 16, 64
+    granule, size_bits = 16, 62
     #: Every launch comes to `launch_packed`.
     thread, launch_entry = types.SimpleNamespace(direct=False), 0
     #: Few, so that small arrays take the paths that large ones take on a real GPU.

@@ -12,9 +12,8 @@ from dask.base import tokenize
 from dask.sizeof import sizeof
 
 import baracuda_array as xp
-from baracuda_array._backends import devices
 from baracuda_array._interop.tokens import SMALL_BYTES
-from tests.support import assert_close, assert_equal, noise, put
+from tests.support import assert_close, assert_equal, noise, put, set_cost_unit
 
 MATRIX = noise((12, 10), xp.float64)
 #: Each input with its chunks.
@@ -276,7 +275,7 @@ def test_a_chain_and_its_reduction_are_one_kernel_for_each_chunk(optimize, gpu):
 def test_memory_is_bounded_while_many_threads_make_and_reduce_chunks(gpu, monkeypatch):
     count, length, threads, held = 1000, 509, 16, []
     # As on a GPU that has room for 256 chunks.
-    monkeypatch.setattr(devices.opened[str(gpu)], "cost_unit", 8 * length * 256 // 32 // 128)
+    set_cost_unit(monkeypatch, gpu, 8 * length * 256 // 32 // 128)
 
     def chunk(block_id):
         x = put(np.full(length, float(block_id[0])))

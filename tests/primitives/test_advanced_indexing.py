@@ -225,10 +225,12 @@ def test_masks_of_rows_that_are_all_some_or_none(chosen):
         x[flags] = xp.ones((5, 2))
 
 
+PICKED = samples.WORDS, samples.picks(4, 256)
 SAMPLES = {
     "gather": samples.Call(
-        "gather", lambda x, i: xp.take_along_axis(x, i, axis=1), (samples.WORDS, samples.picks(4, 256))
+        "gather", lambda x, i: xp.take_along_axis(x, i, axis=1), PICKED, (), {"algorithm": "gather"}
     ),
+    "fused_gather": samples.Call("map", lambda x, i: xp.take_along_axis(x, i, axis=1) + 1, PICKED),
     "scatter": samples.Call(
         "scatter", lambda x, i: nn.scatter(x, 1, i, x[:, :4]), (samples.WORDS, samples.picks(4, 256))
     ),

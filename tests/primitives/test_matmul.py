@@ -8,6 +8,12 @@ from tests.support import DTYPES, assert_close, assert_equal, launches, noise, p
 pytestmark = pytest.mark.usefixtures("device")
 
 
+@pytest.fixture(autouse=True)
+def _small_products_take_their_plans(monkeypatch):
+    """tests/primitives/test_light_products.py has the way that they usually take."""
+    monkeypatch.setattr("baracuda_array._primitives.matmul.op.is_light", lambda x1, x2: False)
+
+
 def check(x, y):
     a, b = np.asarray(x), np.asarray(y)
     wanted = widen(a) @ widen(b)

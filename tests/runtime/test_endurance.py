@@ -61,6 +61,7 @@ def driver(emulated, monkeypatch):
     for cache in caches():
         cache.clear()
         monkeypatch.setattr(cache, *(("capacity", 2) if isinstance(cache, Cache) else ("entries", [None] * 2)))
+    monkeypatch.setattr("baracuda_array._runtime.templates.MOST_TEMPLATES", 1)
     xp.plans.clear()
     driver, calls, lock = devices.opened[str(emulated)].driver, collections.Counter(), threading.RLock()
 
@@ -78,6 +79,13 @@ def driver(emulated, monkeypatch):
     gc.freeze()
     yield driver
     gc.unfreeze()
+
+
+def widen_caches():
+    """Until the fixture puts back what was there."""
+    for cache in caches():
+        if isinstance(cache, Cache):
+            cache.capacity = 4096
 
 
 def resources(driver):
@@ -111,7 +119,8 @@ def test_new_shapes_leave_nothing_behind(make, steps, driver):
         run(make(), 0, steps)
         run(make(), 0, 21)  # The caches are left with much the same entries each time.
         held = resources(driver)
-        devices.default_backend().default_context.stream.owned.free_lists.clear()  # There is an empty one for each size.
+        # There is an empty list for each size.
+        devices.default_backend().default_context.stream.owned.free_lists.clear()
         return held, footprint()
 
     (held, before), (still_held, now) = after(21), after(steps)
@@ -157,7 +166,7 @@ def test_unread_state_costs_the_same_at_ten_times_the_length(driver):
         return next(calls), most
 
     start = xp.memory_info().in_use
-    cache.bounded_put.__defaults__ = (4096,)
+    widen_caches()
     with xp.plans.prefer(interpret=False):
         run(step, 0, 150)
         (early_calls, early_bytes), before = cost(150), footprint()
@@ -193,7 +202,7 @@ def test_state_does_not_remember_every_tape(handed_on, device):
 
 def test_threads_leave_nothing_behind(driver):
     held, step = resources(driver), endurance.threads_and_streams(100, threads=4)
-    cache.bounded_put.__defaults__ = (4096,)
+    widen_caches()
     with mock.patch("baracuda_array._runtime.launch.RECURRING", 0):
         run(step, 0, 20)
         before = footprint()

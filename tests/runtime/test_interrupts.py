@@ -78,7 +78,7 @@ def interrupt_everywhere(statement, most, prepare=lambda: None, delicate=False):
     counted = trial(Interrupter())
     for chosen in {*range(counted.points, 0, -max(1, counted.points // most)), *counted.delicate * delicate}:
         trial(Interrupter(chosen))
-    assert seen == {False, True}
+    assert seen == {False, counted.points > 0}  # Compiled code has no point of its own.
 
 
 @pytest.mark.parametrize("name", STATEMENTS)

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
-from baracuda_array._backends import devices
-from tests.support import assert_close, assert_equal, launches, noise, put
+from tests.support import assert_close, assert_equal, launches, noise, put, set_cost_unit
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -70,7 +69,7 @@ def test_a_loop_that_checks_its_state_does_not_grow_its_kernel(cold):
 @pytest.fixture
 def little_memory(gpu, monkeypatch, cold):
     """Recipes may hold one MiB or so."""
-    monkeypatch.setattr(devices.opened[str(gpu)], "cost_unit", 8192)
+    set_cost_unit(monkeypatch, gpu, 8192)
 
 
 @pytest.mark.usefixtures("little_memory")

@@ -12,7 +12,7 @@ from ..._core.dtypes import DType, HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.layout import memory_order
 from ..._core.preferences import Preferences
-from ..._planning.plan import Plan
+from ..._planning.plan import Declined, Plan
 from ..._planning.program import Instruction, Opcode, Program
 
 #: Computes one instruction from the launch's operands and the values of its arguments.
@@ -51,6 +51,25 @@ def _positions(program: Program, index: Instruction) -> Any:
     return sum(np.ix_(*terms), index.offset)
 
 
+def _bound(program: Program, bound: Instruction, operands: Sequence[Any], index: HostArray) -> HostArray:
+    good = (index >= -bound.length) & (index < bound.length)
+    inside = _in_box(program, bound._replace(dtype=dtypes.bool_), True) if bound.box else np.True_
+    if bound.slot >= 0 and (bad := ~good & inside).any():
+        first = np.broadcast_to(index, bad.shape)[bad][0]
+        numpy_view(operands[bound.slot], dtypes.int64, (2,), (1,))[:] = first.astype(dtypes.int64), 1
+    return np.where(good & inside, index.astype(dtypes.int64) % bound.length, -1)
+
+
+def _gather(program: Program, gather: Instruction, operands: Sequence[Any], places: HostArray) -> HostArray:
+    positions, exists = np.broadcast_arrays(_positions(program, gather) + places * gather.step, places >= 0)
+    result, picked = np.zeros(exists.shape, gather.dtype), positions[exists]
+    if picked.size:
+        low, size = int(picked.min()), gather.dtype.itemsize
+        span = numpy_view(operands[gather.slot] + low * size, gather.dtype, (int(picked.max()) - low + 1,), (1,))
+        result[exists] = span[picked - low]
+    return result
+
+
 def _reduce(program: Program, instruction: Instruction, x: HostArray) -> Any:
     kept, op = program.kept, instruction.op
     x = np.broadcast_to(x, program.extents)
@@ -83,6 +102,8 @@ def _step(program: Program, instruction: Instruction) -> _Step:
         Opcode.SCALAR: lambda operands: np.frombuffer(operands[instruction.slot], dtype).reshape(()),
         Opcode.INDEX: lambda _: _positions(program, instruction),
         Opcode.INSIDE: lambda _: _in_box(program, instruction, True),
+        Opcode.BOUND: lambda operands, index: _bound(program, instruction, operands, index),
+        Opcode.GATHER: lambda operands, places: _gather(program, instruction, operands, places),
         Opcode.CAST: lambda _, x: cast(x, dtype),
         Opcode.APPLY: lambda _, *args: op.numpy(*args),
         Opcode.FOLD: lambda _, *args: _fold(op, args),
@@ -96,7 +117,12 @@ def _step(program: Program, instruction: Instruction) -> _Step:
 def _writes_directly(program: Program) -> bool:
     """Whether the program ends in a ufunc that can write the only store's memory itself."""
     *_, last, store = program.code
-    if len(program.select(Opcode.STORE)) > 1 or last.do is not Opcode.APPLY or store.args != (len(program.code) - 2,):
+    if (
+        program.flags()
+        or len(program.select(Opcode.STORE)) > 1
+        or last.do is not Opcode.APPLY
+        or store.args != (len(program.code) - 2,)
+    ):
         return False
     return isinstance(last.op.numpy, np.ufunc) and program.code[last.args[-1]].dtype not in dtypes.HALVES
 
@@ -113,6 +139,8 @@ def _needless_casts(program: Program) -> list[int]:
 
 def plan(descriptor: Program, preferences: Preferences) -> Plan:
     """The plan for a map or a reduction."""
+    if descriptor.select(Opcode.CROSS):
+        raise Declined("it reduces along two axes in turn")
     code, direct = descriptor.code, _writes_directly(descriptor)
     steps = [(_step(descriptor, i), i.args, i.dtype) for i in (code[:-2] if direct else code)]
     for n in _needless_casts(descriptor):
@@ -134,4 +162,5 @@ def plan(descriptor: Program, preferences: Preferences) -> Plan:
                 for n, store in stores:
                     _view(descriptor, store, operands)[...] = values[n]
 
-    return Plan.of_runner("reduce.numpy" if descriptor.reduces else "map.numpy", descriptor.precision(), run)
+    sku = "reduce.numpy" if descriptor.reduces else "map.numpy"
+    return Plan.of_runner(sku, descriptor.precision(), run).checking(descriptor.flags())

@@ -166,7 +166,9 @@ def _launcher(driver: Driver, blocks: int, pack: Callable[..., bytes], constants
 
 
 def _load(driver: Driver) -> None:
-    driver.batch.launcher = driver.batch.launcher or _launcher(driver, 1, bytes, bytearray())
+    known = driver.batch.launcher
+    if known is None or known.module is not kernel.load(driver, "interpreter", _source()):
+        driver.batch.launcher = _launcher(driver, 1, bytes, bytearray())
 
 
 def is_ready(driver: Driver) -> bool:

@@ -3,6 +3,7 @@
 from ...._core import scalar_ops
 from ...._core.layout import dense_strides
 from ...._core.preferences import Preferences
+from ...._core.symbols import value_of
 from ...._planning.plan import Algorithm, Declined, Executable, Plan
 from ...._planning.program import Opcode, Program
 from ..runtime import grid, kernel
@@ -55,7 +56,7 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     split, threads, rows = shape.splits > 1, shape.threads, shape.units * shape.rows
     variant = "held" if structure.passes > 1 else "split" if split else "whole"
     direction = "columns" if shape.across else "rows"
-    sku = f"reduce.{direction}.{variant}.w{shape.packing.width}.u{shape.unroll}.l{shape.lanes}"
+    sku = f"reduce.{direction}.{variant}.w{shape.packing.width}.u{shape.unroll}.l{value_of(shape.lanes)}"
 
     def prepare() -> Executable:
         writer = Writer(program, shape.packing, workspace=split)
