@@ -17,7 +17,7 @@ STATEMENTS = {
     "shifted": "v[k:] = ns.maximum(v[k:], v[:-k] + 1)",
     "block": "m[k:, k:] -= m[k:, k - 1, None] * m[k - 1, k:] % 3",
     "dot": "v[k] = (m[k, :k] @ v[:k]) % 5",
-    "columns": "r = ns.sum(m[:k, k:], axis=0)",
+    "columns": "r = ns.sum(m[:k, 3:], axis=0)",
     "join": "r = ns.concat([v[k:], -v[:k]])",
     "strided": "r = v[:: 1 + k % 7] + k",
 }
