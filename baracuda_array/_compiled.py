@@ -12,6 +12,7 @@ from pathlib import Path
 CORE = (
     "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope",
     "_backends.cuda.runtime.launcher", "_backends.cuda.runtime.memory",
+    "_backends.cpu.memory", "_backends.cpu.operations", "_runtime.claims", "_runtime.host", "_array.on_host",
     "_runtime.value", "_runtime.walk", "_runtime.steps", "_runtime.sizes", "_runtime.templates", "_runtime.dispatch",
     "_runtime.launch", "_runtime.pending", "_runtime.overlap", "_runtime.reads", "_runtime.writes",
     "_array.array", "_array.record", "_array.slicing", "_array.ufuncs", "_array.assign", "_array.reduce",

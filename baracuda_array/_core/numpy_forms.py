@@ -1,10 +1,11 @@
 """NumPy forms of the scalar ops for which NumPy's own function is not what the standard or the GPU gives."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .dtypes import HostArray
+from .dtypes import DType, HostArray
 
 
 def _make_complex(real: Any, imag: Any, like: HostArray) -> HostArray:
@@ -25,8 +26,10 @@ def power(a: HostArray, b: HostArray) -> Any:
     if a.dtype.kind == "i":
         return np.where(b < 0, np.where(np.abs(a) == 1, np.power(a, b & 1), 0), np.power(a, np.maximum(b, 0)))
     result = np.power(a, b)
+    if a.dtype.kind != "f" or not (halves := b == 0.5).any():
+        return result
     # For one exponent of 0.5 NumPy takes the square root, which differs at -0 and -inf.
-    return np.where((b == 0.5) & ((a == 0) | np.isinf(a)), np.abs(a), result) if a.dtype.kind == "f" else result
+    return np.where(halves & ((a == 0) | np.isinf(a)), np.abs(a), result)
 
 
 def expm1(z: HostArray) -> Any:
@@ -63,3 +66,20 @@ def sign(z: HostArray) -> Any:
 def scale(z: HostArray, factor: HostArray) -> Any:
     """NumPy would make `factor` complex, and multiply its zero imaginary part in."""
     return _make_complex(z.real * factor.real, z.imag * factor.real, z) if z.dtype.kind == "c" else z * factor
+
+
+#: The forms that are one of NumPy's ufuncs for all kinds of dtype but one.
+_UFUNCS: dict[Callable[..., Any], tuple[np.ufunc, str]] = {
+    floor_divide: (np.floor_divide, "f"),
+    expm1: (np.expm1, "c"),
+    log1p: (np.log1p, "c"),
+    tanh: (np.tanh, "c"),
+    sign: (np.sign, "c"),
+    scale: (np.multiply, "c"),
+}
+
+
+def simplest(form: Callable[..., Any], dtype: DType) -> Callable[..., Any]:
+    """The ufunc that `form` is for operands of `dtype`, or else `form`."""
+    ufunc, other_kind = _UFUNCS.get(form, (form, ""))
+    return form if dtype.kind == other_kind else ufunc

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import HostArray, Scalar
+from .dtypes import HostArray, Scalar, complex64, complex128, float32, float64
+
+_WIDER = {float32: float64, complex64: complex128}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,18 +38,18 @@ def _squared_deviations(x: HostArray, axis: tuple[int, ...]) -> Any:
 
 def _sum(x: HostArray, axis: tuple[int, ...]) -> Any:
     # NumPy adds pairwise only along a contiguous axis; along any other, float32 would stall at 2**24.
-    return x.sum(axis=axis, dtype={"float32": "float64", "complex64": "complex128"}.get(x.dtype.name))
+    return np.add.reduce(x, axis, _WIDER.get(x.dtype))
 
 
 sum = ReduceOp("sum", "Sum", _sum, 0, rounds=True)
 prod = ReduceOp("prod", "Product", lambda x, axis: x.prod(axis=axis, dtype=x.dtype), 1, rounds=True)
-max = ReduceOp("max", "Max", np.max)
-min = ReduceOp("min", "Min", np.min)
-any = ReduceOp("any", "Max", np.any, False)
-all = ReduceOp("all", "Min", np.all, True)
+max = ReduceOp("max", "Max", np.maximum.reduce)
+min = ReduceOp("min", "Min", np.minimum.reduce)
+any = ReduceOp("any", "Max", np.logical_or.reduce, False)
+all = ReduceOp("all", "Min", np.logical_and.reduce, True)
 bitwise_or = ReduceOp("bitwise_or", "Union", np.bitwise_or.reduce, 0)
-argmax = ReduceOp("argmax", "ArgMax", lambda x: np.argmax(x, axis=-1), positional=True, fields=2)
-argmin = ReduceOp("argmin", "ArgMin", lambda x: np.argmin(x, axis=-1), positional=True, fields=2)
+argmax = ReduceOp("argmax", "ArgMax", lambda x: x.argmax(-1), positional=True, fields=2)
+argmin = ReduceOp("argmin", "ArgMin", lambda x: x.argmin(-1), positional=True, fields=2)
 #: The logarithm of the sum of exponentials. Only scans take it, so it has no accumulator.
 logaddexp = ReduceOp("logaddexp", "", np.logaddexp.reduce, -np.inf, rounds=True)
 #: The sum of squared distances from the mean.

@@ -11,7 +11,6 @@ from .._core.backend import Buffer, Context
 from .._core.cache import Cache
 from .._core.native import Int
 from .._core.scope import is_tracing
-from .._core.spec import Kind
 from .._fusion import schedule
 from .._fusion.graph import decode
 from . import templates
@@ -73,8 +72,7 @@ def try_launch(targets: Sequence[Value]) -> Callable[[], object] | None:
             _replay(found, context, data, nodes)
             return None
     reads = [source.buffer for node in nodes for source, offset in node.operands if offset is not None]
-    writes = [first.operands[0][0].buffer] if first.spec.kind is Kind.WRITE else []
-    with_claim(list(filter(None, reads)), writes, functools.partial(_replay, found, context, data, nodes))
+    with_claim(list(filter(None, reads)), (), _replay, (found, context, data, nodes))
     return None
 
 
@@ -86,6 +84,15 @@ def _key(targets: Sequence[Value], context: Context, data: list[Any], nodes: lis
         if target.buffer is None:
             key.append(seen.get(target) or walk(target, context, key, seen, data, nodes))
     return tuple(key)
+
+
+def stage_of(recipe: Value) -> schedule.Stage:
+    """The stage that would store a recipe of the CPU."""
+    key = _key((recipe,), recipe.context, [], [])
+    while (found := schedules.get(key)) is None:
+        _with_stack(_build, key)
+    stage: schedule.Stage = found.steps[-1].stage
+    return stage
 
 
 def _takes_templates(context: Context) -> bool:
@@ -125,7 +132,7 @@ def _replay(found: Steps, context: Context, data: list[Any], nodes: list[Any]) -
             buffer: Buffer = context.stream.allocate(size)
             buffers.append(buffer)
             data.append(buffer.address)
-        dispatch(step.run, step.stage, context.stream, step.operands(data), step.writes and not context.on_host)
+        dispatch(step.run, step.stage, context.stream, step.operands(data), step.writes)
         for position in range(len(step.results)):
             number, buffer = step.results[position], buffers[position]
             value, nodes[number] = nodes[number], None

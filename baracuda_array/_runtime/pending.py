@@ -12,6 +12,7 @@ from .._core.backend import COST_LIMIT, Buffer, StreamImpl
 from .._core.native import Int
 from .._core.spec import Kind
 from .._fusion.materialize import FORMULA_STEPS
+from . import host
 from .launch import launch, lock
 from .value import Storage, Value
 
@@ -210,6 +211,8 @@ def admit(value: Value) -> None:
     """Let a new recipe, which a storage holds, wait if it can."""
     if not value.context.on_host:
         registry.append(value.owned_by)
+    elif host.compute(value):
+        return
     flush_if_over_limit(value)
 
 

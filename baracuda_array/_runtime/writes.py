@@ -12,8 +12,7 @@ from .._core.layout import Layout, enclosing_box, layout_of
 from .._core.native import Int
 from .._core.scope import is_tracing
 from .._core.spec import Kind, copy_spec, make_spec, write_spec
-from . import pending
-from .claims import with_claim
+from . import host, pending
 from .dispatch import counts
 from .launch import NeedsData, lock, try_launch
 from .overlap import Footprint, find_hazard, reads
@@ -55,7 +54,7 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
     if is_tracing():
         raise NeedsData
     if context.on_host:
-        with_claim((), (target.storage,), functools.partial(_write_on_host, target, operand, view, context))
+        host.write(target.storage, target.layout, target.offset, operand, view, context)
         return
     if target.storage.value.exported and isinstance(operand[0], Value):
         raise_for_value(operand[0].faults)  # The other library reads this memory without asking us.
@@ -64,23 +63,6 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
     except MemoryError as error:
         pending.reclaim(error, context.stream)
         _write(target, operand, view, context)
-
-
-def _write_on_host(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
-    """No recipe waits on the host, so only a tape can need the old elements."""
-    _unshare_on_host(target, context)
-    while _hazard(operand, view, target) is not None:
-        operand, view, temporary = _to_temporary(operand, view, context)
-        evaluate([temporary])
-    while (prerequisite := _in_place(target, operand, view, context, None)) is not None:
-        prerequisite()
-
-
-def _unshare_on_host(target: Region, context: Context) -> None:
-    if is_shared(target.storage.value):
-        copy = _copy_of_all(target, context)
-        evaluate([copy])
-        target.storage.hold(copy)
 
 
 def _write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
@@ -163,13 +145,8 @@ def with_exclusive_access(
             storage.hold(_copy_marks(old, stored_value(buffer, context, exported=export or old.exported, faults=kept)))
         return buffers
 
-    def run_on_host() -> list[Buffer]:
-        for target in targets:
-            _unshare_on_host(target, context)
-        return with_claim((), held(), run)
-
     if context.on_host:
-        buffers = with_claim((), [target.storage for target in targets], run_on_host)
+        buffers: list[Buffer] = host.with_storages([target.storage for target in targets], (), context, run)
     else:
         buffers = _once_unread(targets, context, run)
     if seen_by_others:

@@ -15,23 +15,9 @@ from ..._core.dtypes import HostArray
 from ..._core.host_memory import address_of
 from ..._core.preferences import DEFAULT_PREFERENCES, Preferences
 from ..usage import Usage
+from .memory import Pool, adopt
 
 DLPACK_CPU = 1
-#: JAX copies host memory that is aligned less.
-ALIGNMENT = 64
-
-
-class _HostBuffer(Buffer):
-    __slots__ = ("owner",)
-    owner: object
-
-
-class _OwnBuffer(_HostBuffer):
-    __slots__ = ()
-    stream: _CpuStream
-
-    def __del__(self) -> None:
-        self.stream.backend.count(-self.nbytes)
 
 
 class _HostTimer(Timer):
@@ -52,25 +38,11 @@ class _CpuStream(StreamImpl):
 
     backend: CpuBackend
 
-    def _fill(self, buffer: _HostBuffer, address: int, nbytes: int, owner: object) -> Buffer:
-        buffer.address, buffer.nbytes, buffer.stream, buffer.readers, buffer.owner = address, nbytes, self, (), owner
-        buffer.shared = False
-        return buffer
-
     def allocate(self, nbytes: int) -> Buffer:
-        backend = self.backend
-        try:
-            block = np.empty(nbytes + ALIGNMENT - 1, np.uint8)
-        except MemoryError:
-            raise MemoryError(
-                f"out of memory on cpu: asked for {nbytes:,} bytes, with {backend.in_use:,} in use"
-            ) from None
-        buffer = self._fill(_OwnBuffer(), (address_of(block) + ALIGNMENT - 1) & -ALIGNMENT, nbytes, block)
-        backend.count(nbytes)
-        return buffer
+        return self.backend.pool.allocate(nbytes, self)
 
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
-        return self._fill(_HostBuffer(), address, nbytes, owner)
+        return adopt(address, nbytes, self, owner)
 
     def upload(self, address: int, host: HostArray) -> None:
         ctypes.memmove(address, address_of(host), host.nbytes)
@@ -105,6 +77,7 @@ class CpuBackend(Backend, Usage):
 
     def __init__(self) -> None:
         super().__init__()
+        self.pool = Pool(self)
         self.default_context = self.new_stream().context(DEFAULT_PREFERENCES)
 
     def defers(self, preferences: Preferences) -> bool:
@@ -124,10 +97,11 @@ class CpuBackend(Backend, Usage):
 
     def memory_info(self) -> MemoryInfo:
         """See Backend."""
-        return MemoryInfo(self.in_use, 0, self.peak)
+        return MemoryInfo(self.in_use, self.pool.cached(), self.peak)
 
     def free_cached_memory(self) -> None:
-        """Nothing is cached."""
+        """See Backend."""
+        self.pool.clear()
 
     def describe(self) -> dict[str, str]:
         """See Backend."""

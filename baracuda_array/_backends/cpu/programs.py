@@ -7,25 +7,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..._core import dtypes, reduce_ops
-from ..._core.dtypes import DType, HostArray
+from ..._core import reduce_ops
+from ..._core.dtypes import HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.layout import memory_order
 from ..._core.preferences import Preferences
 from ..._planning.plan import Plan
 from ..._planning.program import Instruction, Opcode, Program
+from .operations import apply, cast, reduce, ufunc_of, widens_as_it_goes
 
 #: Computes one instruction from the launch's operands and the values of its arguments.
 _Step: TypeAlias = Callable[..., Any]
-
-
-def cast(x: HostArray, dtype: DType) -> HostArray:
-    """`x` in `dtype`. A complex number gives its real part, and bfloat16 goes by way of float32."""
-    if x.dtype.kind == "c" and dtypes.kind(dtype) not in "bc":
-        x = x.real
-    if dtypes.bfloat16 in (x.dtype, dtype) and x.dtype != dtype:
-        x = x.astype(np.float32)
-    return x.astype(dtype, copy=False)
 
 
 def _view(program: Program, access: Instruction, operands: Sequence[Any]) -> HostArray:
@@ -54,11 +46,8 @@ def _positions(program: Program, index: Instruction) -> Any:
 def _reduce(program: Program, instruction: Instruction, x: HostArray) -> Any:
     kept, op = program.kept, instruction.op
     x = np.broadcast_to(x, program.extents)
-    if op.positional:
-        order = memory_order(program.code[instruction.args[1]].strides[kept:])
-        result = op.numpy(x.transpose(*range(kept), *(kept + axis for axis in order)).reshape(*x.shape[:kept], -1))
-    else:
-        result = op.numpy(x, axis=tuple(range(kept, x.ndim)))
+    order = memory_order(program.code[instruction.args[1]].strides[kept:]) if op.positional else range(x.ndim - kept)
+    result = reduce(op, x, tuple(kept + axis for axis in order))
     return np.reshape(result, x.shape[:kept] + (1,) * (x.ndim - kept))
 
 
@@ -69,22 +58,20 @@ def _scan(program: Program, op: Any, x: HostArray) -> Any:
 
 def _fold(op: Any, elements: Sequence[HostArray]) -> Any:
     stacked = np.stack(np.broadcast_arrays(*elements), axis=-1)
-    return op.numpy(stacked) if op.positional else op.numpy(stacked, axis=(-1,))
+    return reduce(op, stacked, (stacked.ndim - 1,))
 
 
 def _step(program: Program, instruction: Instruction) -> _Step:
     do, dtype, op = instruction.do, instruction.dtype, instruction.op
     if do is Opcode.LOAD and instruction.box:
         return lambda operands: _in_box(program, instruction, _view(program, instruction, operands))
-    if do is Opcode.APPLY and op.widens(program.code[instruction.args[-1]].dtype):
-        return lambda _, *args: op.numpy(*(arg.astype(np.float32) for arg in args))
     steps: dict[Opcode, _Step] = {
         Opcode.LOAD: lambda operands: _view(program, instruction, operands),
         Opcode.SCALAR: lambda operands: np.frombuffer(operands[instruction.slot], dtype).reshape(()),
         Opcode.INDEX: lambda _: _positions(program, instruction),
         Opcode.INSIDE: lambda _: _in_box(program, instruction, True),
         Opcode.CAST: lambda _, x: cast(x, dtype),
-        Opcode.APPLY: lambda _, *args: op.numpy(*args),
+        Opcode.APPLY: lambda _, *args: apply(op, args),
         Opcode.FOLD: lambda _, *args: _fold(op, args),
         Opcode.REDUCE: lambda _, x, *position: _reduce(program, instruction, x),
         Opcode.SCAN: lambda _, x: _scan(program, op, x),
@@ -93,27 +80,28 @@ def _step(program: Program, instruction: Instruction) -> _Step:
     return steps[do]
 
 
-def _writes_directly(program: Program) -> bool:
-    """Whether the program ends in a ufunc that can write the only store's memory itself."""
+def _last_ufunc(program: Program) -> Any:
+    """The ufunc in which the program ends, if that can write the only store's memory itself; else None."""
     *_, last, store = program.code
     if len(program.select(Opcode.STORE)) > 1 or last.do is not Opcode.APPLY or store.args != (len(program.code) - 2,):
-        return False
-    return isinstance(last.op.numpy, np.ufunc) and program.code[last.args[-1]].dtype not in dtypes.HALVES
+        return None
+    return ufunc_of(last.op, program.code[last.args[-1]].dtype)
 
 
 def _needless_casts(program: Program) -> list[int]:
-    """The widenings of integers that only a sum reads. NumPy widens as it adds, without a copy of the operand."""
+    """The casts that only reductions read, and that those do without."""
     code = program.code
-    others = {arg for i in code if i.do is not Opcode.REDUCE or i.op is not reduce_ops.sum for arg in i.args}
-    casts = (
-        n for n in program.numbers(Opcode.CAST) if n not in others and code[n].dtype in (dtypes.int64, dtypes.uint64)
-    )
-    return [n for n in casts if dtypes.kind(code[code[n].args[0]].dtype) in "biu"]
+
+    def is_needless(n: int) -> bool:
+        have, want = code[code[n].args[0]].dtype, code[n].dtype
+        return all(i.do is Opcode.REDUCE and widens_as_it_goes(i.op, have, want) for i in code if n in i.args)
+
+    return list(filter(is_needless, program.numbers(Opcode.CAST)))
 
 
 def plan(descriptor: Program, preferences: Preferences) -> Plan:
     """The plan for a map or a reduction."""
-    code, direct = descriptor.code, _writes_directly(descriptor)
+    code, direct = descriptor.code, _last_ufunc(descriptor)
     steps = [(_step(descriptor, i), i.args, i.dtype) for i in (code[:-2] if direct else code)]
     for n in _needless_casts(descriptor):
         steps[n] = (lambda _, x: x, code[n].args, code[code[n].args[0]].dtype)
@@ -129,7 +117,7 @@ def plan(descriptor: Program, preferences: Preferences) -> Plan:
             for step, args, dtype in steps:
                 values.append(cast(np.asarray(step(operands, *[values[arg] for arg in args])), dtype))
             if direct:
-                code[-2].op.numpy(*[values[arg] for arg in code[-2].args], out=_view(descriptor, code[-1], operands))
+                direct(*[values[arg] for arg in code[-2].args], out=_view(descriptor, code[-1], operands))
             else:
                 for n, store in stores:
                     _view(descriptor, store, operands)[...] = values[n]

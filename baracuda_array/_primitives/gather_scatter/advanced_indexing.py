@@ -9,6 +9,7 @@ import numpy as np
 from ..._array.array import Array, view
 from ..._array.assign import as_assignable, assign, check_result_fits, fit_to_shape
 from ..._array.index_spec import IndexSpec
+from ..._array.on_host import get_masked, set_masked
 from ..._array.record import cast, context_of, new_full
 from ..._array.slicing import select
 from ..._array.transfer import as_array, screen_host_data, stack_arrays
@@ -171,6 +172,8 @@ def _slices(x: Array, index: Any, axis: int) -> IndexSpec:
 
 def get_item(x: Array, key: Sequence[Any]) -> Array:
     """`x[key]`, as a new array."""
+    if len(key) == 1 and (picked := get_masked(x, key[0])) is not None:
+        return picked
     if len(key) == 1 and _is_leading_mask(key[0], x) and (selected := selection.select(x, key[0])) is not None:
         return selected
     key = [_as_index(item, x) for item in key]
@@ -191,6 +194,8 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
     key = [_as_index(item, x) for item in key]
     source = as_assignable(value, x, "assignment")
     mask = key[0]
+    if len(key) == 1 and set_masked(x, mask, source):
+        return
     if len(key) == 1 and _is_mask(mask) and mask.shape == x.shape[: mask.ndim]:
         tail = x.shape[mask.ndim :]
         if broadcasts_to(source.shape, tail):

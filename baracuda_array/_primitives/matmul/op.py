@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._array.array import Array, make_view, permute
 from ..._array.bind import bind
+from ..._array.on_host import multiply
 from ..._array.outputs import write_out
 from ..._array.record import clone, context_of, new_full, reshape_to
 from ..._array.tape import Pullback, save_for_backward
@@ -118,6 +119,8 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """
     if out is not None:
         return write_out(matmul(x1, x2), out, "matmul")
+    if type(x1) is type(x2) is Array and (direct := multiply(x1, x2)) is not None:
+        return direct
     if type(x1) is type(x2) is Array and is_light(x1, x2) and can_fuse(x1, x2):
         return multiply_and_sum(x1, x2, x1.dtype)
     product = _products.get((x1._layout, x2._layout)) if type(x1) is type(x2) is Array else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._backends.cpu.programs import cast
+from ..._backends.cpu.operations import cast
 from ..._core import dtypes, reduce_ops
 from ..._core.host_memory import numpy_view
 from ..._core.layout import dense_strides
