@@ -14,14 +14,14 @@ from .._core.spec import Kind
 from .._fusion.materialize import FORMULA_STEPS
 from . import host
 from .launch import launch, lock
-from .value import Storage, Value
+from .value import Storage, Value, next_visit
 
 #: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
 #: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
 #: and not over a copy, meets every live recipe or one that it is built on.
 registry: list[Any] = []
 #: The registry is swept when it grows past this, and when a device has allocated a cost limit's worth of memory.
-SWEEP_AT = 256
+_SWEEP_AT: Int = 256
 #: A sweep that finds more live recipes than this launches the older half.
 MAX_WAITING = 128
 #: A recipe that has been counted costs this many times less, but for the memory that it alone holds. In a loop that
@@ -83,25 +83,25 @@ def unread_mark(value: Value, ignored: Value | None) -> tuple[int, int] | None:
     """
     mark = value.unread_until
     position: Int = mark[1] if mark is not None and mark[0] == _compactions else 0
-    seen: set[Value] = set()
+    visit: Int = next_visit()
     while position < len(registry):
         storage: Storage | None = native.follow(registry[position])
         waits: bool = storage is not None and storage.value.buffer is None and storage.value is not ignored
-        if waits and storage is not None and _reaches(storage.value, value.buffer, seen):
+        if waits and storage is not None and _reaches(storage.value, value.buffer, visit):
             return None
         position += 1
     return _compactions, position
 
 
-def _reaches(recipe: Value, buffer: Buffer | None, seen: set[Value]) -> bool:
+def _reaches(recipe: Value, buffer: Buffer | None, visit: Int) -> bool:
     for item, offset in recipe.operands:
         if offset is not None:
             source: Value = item
             if source.buffer is buffer:
                 return True
-            if source.buffer is None and source not in seen:
-                seen.add(source)
-                if _reaches(source, buffer, seen):
+            if source.buffer is None and source.visit != visit:
+                source.visit = visit
+                if _reaches(source, buffer, visit):
                     return True
     return False
 
@@ -125,19 +125,19 @@ def _visit(value: Value, recipes: dict[Value, None], leaves: set[Value]) -> None
         recipes[value] = None
 
 
-def evaluate(values: Sequence[Value]) -> None:
-    """Launch what stores `values`."""
+def evaluate(values: Sequence[Value], may_batch: bool = False) -> None:
+    """Launch what stores `values`. See `try_launch`."""
     if len(values) == 1:
-        _evaluate_together(values)
+        _evaluate_together(values, may_batch)
     else:
         for batch in _batches(values):
-            _evaluate_together(batch)
+            _evaluate_together(batch, may_batch)
 
 
-def _evaluate_together(batch: Sequence[Value]) -> None:
+def _evaluate_together(batch: Sequence[Value], may_batch: bool) -> None:
     first: Value = batch[0]
     try:
-        launch(batch)
+        launch(batch, may_batch)
     except MemoryError as error:
         reclaim(error, first.context.stream)
         launch(batch)
@@ -228,7 +228,7 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
             if not patient:
                 _cut(value, COST_LIMIT // 2, early=True)
             _cut(value, COST_LIMIT, early=False)
-    if len(registry) > SWEEP_AT:
+    if len(registry) > _SWEEP_AT:
         _sweep()
 
 
@@ -261,15 +261,17 @@ def _is_formula(recipes: list[Value]) -> bool:
 
     A loop's ops form a long chain. That is cut as usual, which also bounds the recursion of the walk.
     """
-    specs = [recipe.spec for recipe in recipes[1:] if recipe.spec.kind is not Kind.IOTA]
-    if not specs or len(specs) > FORMULA_STEPS - COST_LIMIT or any(spec.kind is not Kind.MAP for spec in specs):
+    recipe: Value = recipes[0]
+    if recipe.depth >= COST_LIMIT // 2 or len(recipes) > FORMULA_STEPS - COST_LIMIT:
         return False
-    if max(spec.layout.size for spec in specs) < FORMULA_SIZE or sum(spec.op.cost for spec in specs) > FORMULA_WORK:
-        return False
-    depths: dict[object, int] = {}
-    for recipe in ancestry(recipes[:1])[0]:
-        depths[recipe] = 1 + max([depths.get(source, 0) for source, _ in recipe.operands], default=0)
-    return depths.get(recipes[0], 0) <= COST_LIMIT // 2
+    size: Int = 0
+    work: Int = 0
+    for recipe in recipes[1:]:
+        if recipe.spec.kind is Kind.MAP:
+            size, work = max(size, recipe.spec.layout.size), work + recipe.spec.op.cost
+        elif recipe.spec.kind is not Kind.IOTA:
+            return False
+    return size >= FORMULA_SIZE and work <= FORMULA_WORK
 
 
 def _reachable(value: Value) -> tuple[list[Value], list[Value]]:

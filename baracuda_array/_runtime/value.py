@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -22,8 +23,8 @@ class Value:
     """
 
     __slots__ = (
-        "buffer", "context", "cost", "demands", "eager", "exported", "faults", "marks", "operands", "owned_by",
-        "shared", "spec", "unread_until",
+        "buffer", "context", "cost", "demands", "depth", "eager", "exported", "faults", "marks", "note", "operands",
+        "owned_by", "shared", "spec", "unread_until", "visit",
     )  # fmt: skip
 
     buffer: Buffer | None
@@ -34,6 +35,8 @@ class Value:
     context: Context
     #: What this value adds to the cost of a recipe that reads it.
     cost: Int
+    #: The longest chain of recipes that ended here when this was recorded.
+    depth: Int
     #: Whether a recipe must launch at its call. Whatever reads an eager value is eager, and exported memory is.
     eager: bool
     #: Whether another library can see this value's memory.
@@ -50,11 +53,18 @@ class Value:
     marks: dict[int, tuple[tuple[int, int], int]] | None
     #: Whether more than its storage relies on the buffer, so that a write must go to a copy.
     shared: bool
+    #: The number of the latest traversal that met this recipe, and what that one noted of it.
+    visit: Int
+    note: Int
 
     def owner(self) -> Storage | None:
         """The Storage that holds this value. It decides what is worth storing, never what is right."""
         storage: Storage | None = native.follow(self.owned_by)
         return storage
+
+
+#: Gives the number of a new traversal. Those of shared recipes take turns, under the lock.
+next_visit: Callable[[], int] = itertools.count(1).__next__
 
 
 def faults_of(operands: Iterable[Any]) -> Faults | None:
@@ -71,7 +81,7 @@ def _new_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
     value.buffer = value.marks = value.unread_until = value.faults = None
     value.eager = value.exported = value.shared = False
     value.spec, value.operands, value.context = spec, operands, context
-    value.owned_by, value.demands = None, 0
+    value.owned_by, value.demands, value.visit, value.depth = None, 0, 0, 0
     return value
 
 
@@ -84,6 +94,8 @@ def lazy_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
             source: Value = item
             value.cost += source.cost
             value.eager = value.eager or source.eager
+            if source.buffer is None and source.depth >= value.depth:
+                value.depth = source.depth + 1
     value.cost = min(value.cost, 1 << 30)  # Costs double wherever an operand is shared.
     if in_doubt:
         value.faults = faults_of(operands)

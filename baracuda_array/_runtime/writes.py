@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from .._core import native
 from .._core.backend import Buffer, Context
@@ -11,17 +12,18 @@ from .._core.device_errors import Faults, merge_faults, raise_for_value, raise_n
 from .._core.layout import Layout, enclosing_box, layout_of
 from .._core.native import Int
 from .._core.scope import is_tracing
-from .._core.spec import Kind, copy_spec, make_spec, write_spec
+from .._core.spec import INPUT, Kind, Spec, copy_spec, specs, write_spec
 from . import host, pending
 from .dispatch import counts
 from .launch import NeedsData, lock, try_launch
-from .overlap import Footprint, find_hazard, reads
+from .overlap import Footprint, find_hazard, footprint, reads
 from .pending import evaluate, registry
 from .value import Operand, Storage, Value, faults_of, lazy_value, stored_value
 
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
 #: One pass over everything then beats two passes over the part.
 PATCH_SHARE = 0.5
+SMALL_STORAGE = 4 << 20
 #: So many small parts of a right side that overlap the target are stored one by one, before all of it is.
 MOST_HAZARDS = 2
 
@@ -70,6 +72,8 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
     storage, layout = target.storage, target.layout
     pending.flush_if_over_limit(storage.value)
     hazards: Int = 0
+    named: Value | None
+    hazard: Value | None
     prerequisite: Callable[[], object] | None
     # Each turn either finishes or clears one prerequisite, and that is done without the lock.
     while True:
@@ -82,11 +86,18 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 new = _hold(storage, _replacement(operand, view, layout, context))
                 break
             shared = is_shared(old)
-            named = None if shared else _forwardable(operand, view, target, context)
-            mark = None if shared or old.buffer is None else pending.unread_mark(old, named)
+            named = hazard = mark = None
+            if not shared and old.buffer is not None:
+                written = footprint(old, layout, target.offset)
+                hazard = _hazard(operand, view, written)
+                named = _forwardable(operand, view, layout, context) if written.is_read and hazard is None else None
+                mark = pending.unread_mark(old, named)
             blockers = None if shared or mark is not None else _blockers(target, named)
-            hazard = None if shared or old.buffer is None else _hazard(operand, view, target)
-            if shared or blockers or (hazard is not None and (waits or hazard is operand[0])):
+            # A patch would block other writes in its turn, so a small array's other readers are launched instead.
+            small: bool = old.buffer is not None and storage.nbytes <= SMALL_STORAGE
+            if blockers and small and (others := [value for value in blockers if value is not operand[0]]):
+                blockers, hazard = others, None
+            elif shared or blockers or (hazard is not None and (waits or hazard is operand[0])):
                 patch = _replacement(operand, view, layout, context) if whole else None
                 if (patch := patch or _patch(target, operand, view, context)) is not None:
                     new = _hold(storage, patch)
@@ -97,9 +108,9 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 hazards += 1
                 if hazard.buffer is not None or (waits and hazards > MOST_HAZARDS):
                     operand, view, hazard = _to_temporary(operand, view, context)
-                prerequisite = functools.partial(evaluate, [hazard])
+                prerequisite = functools.partial(evaluate, [hazard], not hazard.eager)
             elif blockers:
-                prerequisite = functools.partial(evaluate, _cheapest_way(target, blockers, context))
+                prerequisite = functools.partial(evaluate, _cheapest_way(target, blockers, context), True)
             elif (prerequisite := _in_place(target, operand, view, context, named)) is None:
                 storage.value.unread_until = mark
                 return
@@ -137,6 +148,7 @@ def with_exclusive_access(
         buffers = held()
         for buffer in buffers:
             buffer.write_on(context.stream)
+        context.stream.backend.flush()
         work(*buffers)
         for target, buffer in zip(targets, buffers, strict=True):
             storage = target.storage
@@ -198,13 +210,18 @@ def _patch(target: Region, operand: Operand, view: Layout | None, context: Conte
     # Each step of a stencil is a launch of its own, which is the same for all steps.
     if storage.value.buffer is None and storage.value.spec.kind is Kind.JOIN:
         return None
-    found = enclosing_box(layout, offset, storage.nbytes)
+    key = Kind.JOIN, layout, offset, storage.nbytes, view
+    spec = specs.get(key) or specs.put(key, _patch_spec(layout, offset, storage.nbytes, view) or INPUT)
+    return None if spec is INPUT else lazy_value(spec, (operand, (storage.value, 0)), context)
+
+
+def _patch_spec(layout: Layout, offset: int, nbytes: int, view: Layout | None) -> Spec | None:
+    found = enclosing_box(layout, offset, nbytes)
     if found is None or found[0].shape[-1] > 1:
         return None
     whole = layout.as_strided(found[0].shape[:-1], found[0].strides[:-1])
     boxes = (found[1][:-1], tuple([(0, n) for n in whole.shape]))
-    spec = make_spec(Kind.JOIN, None, whole, (view, whole), (layout.dtype,) * 2, boxes)
-    return lazy_value(spec, (operand, (storage.value, 0)), context)
+    return Spec(Kind.JOIN, None, whole, (view, whole), (layout.dtype,) * 2, boxes)
 
 
 def _to_temporary(operand: Operand, view: Layout | None, context: Context) -> tuple[Operand, Layout, Value]:
@@ -263,8 +280,8 @@ def share(value: Value) -> None:
             stack += [source for source, offset in value.operands if offset is not None]
 
 
-def _forwardable(operand: Operand, view: Layout | None, target: Region, context: Context) -> Value | None:
-    """The right side, if an array holds it as a recipe that reads the target, and it is written whole and unchanged.
+def _forwardable(operand: Operand, view: Layout | None, target: Layout, context: Context) -> Value | None:
+    """A right side that reads the target, if an array holds it as a recipe and it is written whole and unchanged.
 
     Python holds a right side until the assignment is over. Storing it first would take a launch, so afterwards it is
     made to read its elements back. No interrupt may come between the two, which only compiled code can promise.
@@ -274,9 +291,7 @@ def _forwardable(operand: Operand, view: Layout | None, target: Region, context:
     source: Value = operand[0]  # type: ignore[assignment]
     if source.buffer is not None or source.owner() is None or source.shared or source.context is not context:
         return None
-    if view is not source.spec.layout or view.dtype is not target.layout.dtype or target.storage.value.buffer is None:
-        return None
-    return source if reads(source, Footprint(target.storage.value, target.layout, target.offset), {}) else None
+    return source if view.dtype is target.dtype and view.matches(source.spec.layout) else None
 
 
 def _in_place(
@@ -297,7 +312,7 @@ def _in_place(
     back = None if named is None else copy_of((new, target.offset), layout, named.spec.layout, context)
     before: Int = counts.writes
     try:
-        prerequisite = try_launch((writing,))
+        prerequisite = try_launch((writing,), not writing.eager)
     except BaseException:
         if counts.writes != before:
             _forward(named, back)
@@ -320,14 +335,20 @@ def _blockers(target: Region, ignored: Value | None) -> list[Value]:
         return [old]
     if old.exported:
         return []
-    written = Footprint(old, target.layout, target.offset)
-    known: dict[Value, bool] = {} if ignored is None else {ignored: False}
-    return [value for value in pending.live_recipes() if reads(value, written, known)]
+    live, written = pending.live_recipes(), footprint(old, target.layout, target.offset)
+    if ignored is not None:
+        ignored.visit, ignored.note = written.visit, False
+    blockers = []
+    value: Value
+    for value in live:
+        if reads(value, written):
+            blockers.append(value)
+            value.note = False  # Once it is stored, the later recipes that are built on it are no readers.
+    return blockers
 
 
-def _hazard(operand: Operand, view: Layout | None, target: Region) -> Value | None:
+def _hazard(operand: Operand, view: Layout | None, written: Footprint) -> Value | None:
     """`find_hazard` for the right side of a write."""
-    source, offset = operand
-    if view is None or offset is None:
-        return None
-    return find_hazard(source, offset, view, Footprint(target.storage.value, target.layout, target.offset), True, set())  # type: ignore[arg-type]
+    source: Any = operand[0]
+    offset: Any = operand[1]
+    return None if view is None else find_hazard(source, offset, view, written, True)
