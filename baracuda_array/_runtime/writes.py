@@ -141,11 +141,8 @@ def with_exclusive_access(
         raise NeedsData
     seen_by_others = context.on_host or any(target.storage.value.exported for target in targets)
 
-    def held() -> list[Buffer]:
-        return [buffer for target in targets if (buffer := target.storage.value.buffer)]
-
     def run() -> list[Buffer]:
-        buffers = held()
+        buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
         for buffer in buffers:
             buffer.write_on(context.stream)
         context.stream.backend.flush()

@@ -13,7 +13,7 @@ def test_plans_are_cached_by_shape_dtype_and_layout(device, cold):
 
     def misses(y):
         before = plans.cache_info()
-        xp.evaluate(y + 1.5)
+        xp.evaluate(xp.sort(y) if device == xp.Device("cpu") else y + 1.5)  # The CPU's maps take no plan.
         after = plans.cache_info()
         assert after.hits + after.misses == before.hits + before.misses + 1
         return after.misses - before.misses

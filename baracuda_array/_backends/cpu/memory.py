@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from gc import is_finalized
+from sys import is_finalizing
 from typing import Any
 
 import numpy as np
@@ -62,8 +64,11 @@ class HostBuffer(Buffer):
 
     def __del__(self) -> None:
         pool: Pool | None = self.pool
-        if pool is not None:
-            pool.release(self.block, self.nbytes)
+        if pool is not None and not pool.is_exiting():
+            pool.count(-self.nbytes)
+            # The cycle collector marks what it finalises beforehand. Another finaliser can then still use this buffer.
+            if not is_finalized(self):
+                pool.keep(self.block)
 
 
 def _new_buffer(block: Block, nbytes: Int, stream: StreamImpl, owner: object) -> HostBuffer:
@@ -103,7 +108,7 @@ class Pool:
     whoever has taken it out of its list, which is one step.
     """
 
-    __slots__ = ("count", "large", "small", "usage")
+    __slots__ = ("count", "is_exiting", "large", "small", "usage")
 
     small: dict[int, list[Block]]
     #: Oldest first.
@@ -111,6 +116,8 @@ class Pool:
 
     def __init__(self, usage: Usage) -> None:
         self.usage, self.count, self.small, self.large = usage, usage.count, {}, []
+        # At exit a buffer can outlive this module's names.
+        self.is_exiting = is_finalizing
 
     def allocate(self, nbytes: Int, stream: StreamImpl) -> HostBuffer:
         """See StreamImpl."""
@@ -150,9 +157,8 @@ class Pool:
         skipped = -address % ALIGNMENT
         return Block(address + skipped, array[skipped : skipped + size])
 
-    def release(self, block: Block, nbytes: Int) -> None:
-        """Take back the block of a buffer."""
-        self.count(-nbytes)
+    def keep(self, block: Block) -> None:
+        """Take back a block that nothing uses."""
         if block.size <= SMALL:
             blocks: list[Block] | None = self.small.get(block.size)
             if blocks is None:
