@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..._core import reduce_ops
+from ..._core import dtypes, reduce_ops
 from ..._core.dtypes import HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.layout import memory_order
@@ -43,6 +43,30 @@ def _positions(program: Program, index: Instruction) -> Any:
     return sum(np.ix_(*terms), index.offset)
 
 
+def set_fault(address: int, bad: HostArray) -> None:
+    """Report the first of the `bad` indices in the flag at `address`."""
+    numpy_view(address, dtypes.int64, (2,), (1,))[:] = bad[:1].astype(np.int64)[0], 1
+
+
+def _bound(program: Program, check: Instruction, operands: Sequence[Any], index: HostArray) -> HostArray:
+    inside = _in_box(program, check, True) != 0 if check.box else True
+    index, counts = np.broadcast_arrays(index, inside)
+    good = (index >= -check.length) & (index < check.length)
+    if check.slot >= 0 and (bad := index[counts & ~good]).size:
+        set_fault(operands[check.slot], bad)
+    return np.where(counts & good, index.astype(np.int64) % max(check.length, 1), -1)
+
+
+def _gather(program: Program, gather: Instruction, operands: Sequence[Any], index: HostArray) -> HostArray:
+    places, exists = np.broadcast_arrays(_positions(program, gather) + index * gather.step, index >= 0)
+    result = np.zeros(places.shape, gather.dtype)
+    if (chosen := places[exists]).size:
+        low, high = int(chosen.min()), int(chosen.max())
+        source = numpy_view(operands[gather.slot] + low * result.itemsize, gather.dtype, (high - low + 1,), (1,))
+        result[exists] = source[chosen - low]
+    return result
+
+
 def _reduce(program: Program, instruction: Instruction, x: HostArray) -> Any:
     kept, op = program.kept, instruction.op
     x = np.broadcast_to(x, program.extents)
@@ -67,6 +91,8 @@ def _step(program: Program, instruction: Instruction) -> _Step:
         return lambda operands: _in_box(program, instruction, _view(program, instruction, operands))
     steps: dict[Opcode, _Step] = {
         Opcode.LOAD: lambda operands: _view(program, instruction, operands),
+        Opcode.BOUND: lambda operands, index: _bound(program, instruction, operands, index),
+        Opcode.GATHER: lambda operands, index: _gather(program, instruction, operands, index),
         Opcode.SCALAR: lambda operands: np.frombuffer(operands[instruction.slot], dtype).reshape(()),
         Opcode.INDEX: lambda _: _positions(program, instruction),
         Opcode.INSIDE: lambda _: _in_box(program, instruction, True),
@@ -74,6 +100,7 @@ def _step(program: Program, instruction: Instruction) -> _Step:
         Opcode.APPLY: lambda _, *args: apply(op, args),
         Opcode.FOLD: lambda _, *args: _fold(op, args),
         Opcode.REDUCE: lambda _, x, *position: _reduce(program, instruction, x),
+        Opcode.CROSS: lambda _, x: reduce(op, np.broadcast_to(x, program.extents), (0,))[None],
         Opcode.SCAN: lambda _, x: _scan(program, op, x),
         Opcode.STORE: lambda _, x: x,
     }

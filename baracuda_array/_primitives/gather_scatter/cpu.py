@@ -7,17 +7,12 @@ from typing import cast
 
 import numpy as np
 
+from ..._backends.cpu.programs import set_fault
 from ..._core import dtypes
-from ..._core.dtypes import HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.preferences import Preferences
 from ..._planning.plan import Plan, Precision
 from .descriptor import AccumulateDescriptor, CompactDescriptor, IndexDescriptor
-
-
-def _set_fault(address: int, bad: HostArray) -> None:
-    """Set the fault of `IndexDescriptor` to the first of the `bad` indices."""
-    numpy_view(address, dtypes.int64, (2,), (1,))[:] = bad[:1].astype(np.int64)[0], 1
 
 
 def move(problem: IndexDescriptor, preferences: Preferences) -> Plan:
@@ -40,7 +35,7 @@ def move(problem: IndexDescriptor, preferences: Preferences) -> Plan:
         plain = numpy_view(operands[3], dtype, shape, plain_strides)[..., None]
         bad = index[(index < -length) | (index >= length)]
         if bad.size:
-            _set_fault(operands[2], bad)
+            set_fault(operands[2], bad)
         elif not problem.scatters:
             plain[...] = np.take_along_axis(indexed, index.astype(np.int64)[..., None], -1)
         else:
@@ -59,7 +54,7 @@ def accumulate(problem: AccumulateDescriptor, preferences: Preferences) -> Plan:
         good = (given >= -length) & (given < length)
         whole = good.all()
         if not whole and not problem.drop:
-            _set_fault(operands[2], given[~good])
+            set_fault(operands[2], given[~good])
             return
         index = given.astype(np.int64)
         offsets = np.where(index < 0, index + length, index) * step - lowest
