@@ -8,6 +8,8 @@ import numpy as np
 
 from .dtypes import HostArray, Scalar, complex64, complex128, float32, float64
 
+#: NumPy adds fewer than eight neighbours from left to right, at the cost of a call for each row.
+_SHORT_ROW, _MANY_ROWS = 7, 1024
 _WIDER = {float32: float64, complex64: complex128}
 
 
@@ -38,7 +40,14 @@ def _squared_deviations(x: HostArray, axis: tuple[int, ...]) -> Any:
 
 def _sum(x: HostArray, axis: tuple[int, ...]) -> Any:
     # NumPy adds pairwise only along a contiguous axis; along any other, float32 would stall at 2**24.
-    return np.add.reduce(x, axis, _WIDER.get(x.dtype))
+    wide = _WIDER.get(x.dtype)
+    if x.size < _MANY_ROWS * _SHORT_ROW or len(axis) != 1 or x.shape[axis[0]] > _SHORT_ROW or x.dtype.kind != "f":
+        return np.add.reduce(x, axis, wide)
+    first, *others = np.moveaxis(x, axis[0], 0)
+    total = np.add(first, 0, dtype=wide)
+    for column in others:
+        total += column
+    return total
 
 
 sum = ReduceOp("sum", "Sum", _sum, 0, rounds=True)

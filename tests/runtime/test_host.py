@@ -55,6 +55,16 @@ def test_a_profile_changes_no_bits(dtype):
     assert [entry.sku for entry in profile.launches[:2]] == ["map.numpy"] * 2
 
 
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float64])
+@pytest.mark.parametrize("length", [1, 3, 7, 8])
+def test_many_short_rows_are_summed_as_numpy_sums_them(dtype, length):
+    host = noise((8000, length), dtype) / 3
+    host[0] = -0.0
+    for rows, axis in ((host, 1), (host.T.copy(), 0), (host[::-1, ::-1].copy(), 1)):
+        wanted = rows.sum(axis, np.float64).astype(dtype)
+        assert xp.asnumpy(xp.sum(xp.asarray(rows), axis=axis)).tobytes() == wanted.tobytes()
+
+
 @pytest.mark.parametrize("size", [6, 700])
 def test_the_right_side_is_read_before_any_write(size):
     ends = [(0, 1), (1, 1), (3, 1), (0, 2), (3, 2), (2 * size, -1), (2 * size + 1, -2)]

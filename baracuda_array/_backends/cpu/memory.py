@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from gc import is_finalized
 from sys import is_finalizing
 from typing import Any
@@ -15,6 +16,8 @@ from ..._core.layout import Layout
 from ..._core.native import Int
 from ..usage import Usage
 
+_PHYSICAL = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8 << 30
+
 #: JAX copies host memory that is aligned less.
 ALIGNMENT = 64
 #: Blocks of up to this many bytes are kept by size, and larger ones in the order in which they were freed.
@@ -22,7 +25,7 @@ SMALL = 16 << 10
 #: How many blocks are kept of each small size, and of all the large sizes together.
 MOST_BLOCKS = 32
 #: The most bytes in large blocks that are kept. A page that is new takes longer to get than to compute.
-MOST_CACHED = 1 << 30
+MOST_CACHED = min(_PHYSICAL // 8, 4 << 30)
 #: Beyond this many cached bytes, a new block takes the place of old ones, so the cache adds little to the peak.
 SLACK = 64 << 20
 
