@@ -93,11 +93,11 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 named = _forwardable(operand, view, layout, context) if written.is_read and hazard is None else None
                 mark = pending.unread_mark(old, named)
             blockers = None if shared or mark is not None else _blockers(target, named)
-            # A patch would block other writes in its turn, so a small array's other readers are launched instead.
+            # Patches of small arrays that read each other would go on for ever, where writes in place are quicker.
             small: bool = old.buffer is not None and storage.nbytes <= SMALL_STORAGE
-            if blockers and small and (others := [value for value in blockers if value is not operand[0]]):
+            if blockers and small and (others := [value for value in blockers if value.spec.kind is Kind.JOIN]):
                 blockers, hazard = others, None
-            elif shared or blockers or (hazard is not None and (waits or hazard is operand[0])):
+            elif shared or (waits and (blockers or hazard is not None)) or hazard is operand[0]:
                 patch = _replacement(operand, view, layout, context) if whole else None
                 if (patch := patch or _patch(target, operand, view, context)) is not None:
                     new = _hold(storage, patch)
@@ -140,26 +140,29 @@ def with_exclusive_access(
     if is_tracing():
         raise NeedsData
     seen_by_others = context.on_host or any(target.storage.value.exported for target in targets)
-
-    def run() -> list[Buffer]:
-        buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
-        for buffer in buffers:
-            buffer.write_on(context.stream)
-        context.stream.backend.flush()
-        work(*buffers)
-        for target, buffer in zip(targets, buffers, strict=True):
-            storage = target.storage
-            old = storage.value
-            kept = old.faults if context.on_host or old.exported else merge_faults(old.faults, faults)
-            storage.hold(_copy_marks(old, stored_value(buffer, context, exported=export or old.exported, faults=kept)))
-        return buffers
-
+    run = functools.partial(_run_exclusively, targets, context, work, export, faults)
     if context.on_host:
         buffers: list[Buffer] = host.with_storages([target.storage for target in targets], (), context, run)
     else:
         buffers = _once_unread(targets, context, run)
     if seen_by_others:
         raise_now(faults)
+    return buffers
+
+
+def _run_exclusively(
+    targets: Sequence[Region], context: Context, work: Callable[..., object], export: bool, faults: Faults | None
+) -> list[Buffer]:
+    buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
+    for buffer in buffers:
+        buffer.write_on(context.stream)
+    context.stream.backend.flush()
+    work(*buffers)
+    for target, buffer in zip(targets, buffers, strict=True):
+        old = target.storage.value
+        kept = old.faults if context.on_host or old.exported else merge_faults(old.faults, faults)
+        new = stored_value(buffer, context, exported=export or old.exported, faults=kept)
+        target.storage.hold(_copy_marks(old, new))
     return buffers
 
 

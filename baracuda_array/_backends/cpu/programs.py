@@ -12,7 +12,7 @@ from ..._core.dtypes import HostArray
 from ..._core.host_memory import numpy_view
 from ..._core.layout import memory_order
 from ..._core.preferences import Preferences
-from ..._planning.plan import Plan
+from ..._planning.plan import Declined, Plan
 from ..._planning.program import Instruction, Opcode, Program
 from .operations import apply, cast, reduce, ufunc_of, widens_as_it_goes
 
@@ -100,7 +100,6 @@ def _step(program: Program, instruction: Instruction) -> _Step:
         Opcode.APPLY: lambda _, *args: apply(op, args),
         Opcode.FOLD: lambda _, *args: _fold(op, args),
         Opcode.REDUCE: lambda _, x, *position: _reduce(program, instruction, x),
-        Opcode.CROSS: lambda _, x: reduce(op, np.broadcast_to(x, program.extents), (0,))[None],
         Opcode.SCAN: lambda _, x: _scan(program, op, x),
         Opcode.STORE: lambda _, x: x,
     }
@@ -110,7 +109,9 @@ def _step(program: Program, instruction: Instruction) -> _Step:
 def _last_ufunc(program: Program) -> Any:
     """The ufunc in which the program ends, if that can write the only store's memory itself; else None."""
     *_, last, store = program.code
-    if len(program.select(Opcode.STORE)) > 1 or last.do is not Opcode.APPLY or store.args != (len(program.code) - 2,):
+    if program.flags() or len(program.select(Opcode.STORE)) > 1:
+        return None
+    if last.do is not Opcode.APPLY or store.args != (len(program.code) - 2,):
         return None
     return ufunc_of(last.op, program.code[last.args[-1]].dtype)
 
@@ -128,6 +129,8 @@ def _needless_casts(program: Program) -> list[int]:
 
 def plan(descriptor: Program, preferences: Preferences) -> Plan:
     """The plan for a map or a reduction."""
+    if descriptor.select(Opcode.CROSS):
+        raise Declined("it reduces along two axes in turn")
     code, direct = descriptor.code, _last_ufunc(descriptor)
     steps = [(_step(descriptor, i), i.args, i.dtype) for i in (code[:-2] if direct else code)]
     for n in _needless_casts(descriptor):
@@ -149,4 +152,5 @@ def plan(descriptor: Program, preferences: Preferences) -> Plan:
                 for n, store in stores:
                     _view(descriptor, store, operands)[...] = values[n]
 
-    return Plan.of_runner("reduce.numpy" if descriptor.reduces else "map.numpy", descriptor.precision(), run)
+    sku = "reduce.numpy" if descriptor.reduces else "map.numpy"
+    return Plan.of_runner(sku, descriptor.precision(), run).checking(descriptor.flags())
