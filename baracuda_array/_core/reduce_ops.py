@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import HostArray, Scalar
+from .dtypes import HostArray, Scalar, complex64, complex128, float32, float64
+
+#: NumPy adds fewer than eight neighbours from left to right, at the cost of a call for each row.
+_SHORT_ROW, _MANY_ROWS = 7, 1024
+_WIDER = {float32: float64, complex64: complex128}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,18 +40,25 @@ def _squared_deviations(x: HostArray, axis: tuple[int, ...]) -> Any:
 
 def _sum(x: HostArray, axis: tuple[int, ...]) -> Any:
     # NumPy adds pairwise only along a contiguous axis; along any other, float32 would stall at 2**24.
-    return x.sum(axis=axis, dtype={"float32": "float64", "complex64": "complex128"}.get(x.dtype.name))
+    wide = _WIDER.get(x.dtype)
+    if x.size < _MANY_ROWS * _SHORT_ROW or len(axis) != 1 or x.shape[axis[0]] > _SHORT_ROW or x.dtype.kind != "f":
+        return np.add.reduce(x, axis, wide)
+    first, *others = np.moveaxis(x, axis[0], 0)
+    total = np.add(first, 0, dtype=wide)
+    for column in others:
+        total += column
+    return total
 
 
 sum = ReduceOp("sum", "Sum", _sum, 0, rounds=True)
 prod = ReduceOp("prod", "Product", lambda x, axis: x.prod(axis=axis, dtype=x.dtype), 1, rounds=True)
-max = ReduceOp("max", "Max", np.max)
-min = ReduceOp("min", "Min", np.min)
-any = ReduceOp("any", "Max", np.any, False)
-all = ReduceOp("all", "Min", np.all, True)
+max = ReduceOp("max", "Max", np.maximum.reduce)
+min = ReduceOp("min", "Min", np.minimum.reduce)
+any = ReduceOp("any", "Max", np.logical_or.reduce, False)
+all = ReduceOp("all", "Min", np.logical_and.reduce, True)
 bitwise_or = ReduceOp("bitwise_or", "Union", np.bitwise_or.reduce, 0)
-argmax = ReduceOp("argmax", "ArgMax", lambda x: np.argmax(x, axis=-1), positional=True, fields=2)
-argmin = ReduceOp("argmin", "ArgMin", lambda x: np.argmin(x, axis=-1), positional=True, fields=2)
+argmax = ReduceOp("argmax", "ArgMax", lambda x: x.argmax(-1), positional=True, fields=2)
+argmin = ReduceOp("argmin", "ArgMin", lambda x: x.argmin(-1), positional=True, fields=2)
 #: The logarithm of the sum of exponentials. Only scans take it, so it has no accumulator.
 logaddexp = ReduceOp("logaddexp", "", np.logaddexp.reduce, -np.inf, rounds=True)
 #: The sum of squared distances from the mean.

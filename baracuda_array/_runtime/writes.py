@@ -13,8 +13,7 @@ from .._core.layout import Layout, enclosing_box, layout_of
 from .._core.native import Int
 from .._core.scope import is_tracing
 from .._core.spec import INPUT, Kind, Spec, copy_spec, specs, write_spec
-from . import pending
-from .claims import with_claim
+from . import host, pending
 from .dispatch import counts
 from .launch import NeedsData, lock, try_launch
 from .overlap import Footprint, find_hazard, footprint, reads
@@ -57,7 +56,7 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
     if is_tracing():
         raise NeedsData
     if context.on_host:
-        with_claim((), (target.storage,), functools.partial(_write_on_host, target, operand, view, context))
+        host.write(target.storage, target.layout, target.offset, operand, view, context)
         return
     if target.storage.value.exported and isinstance(operand[0], Value):
         raise_for_value(operand[0].faults)  # The other library reads this memory without asking us.
@@ -66,23 +65,6 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
     except MemoryError as error:
         pending.reclaim(error, context.stream)
         _write(target, operand, view, context)
-
-
-def _write_on_host(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
-    """No recipe waits on the host, so only a tape can need the old elements."""
-    _unshare_on_host(target, context)
-    while _hazard(operand, view, footprint(target.storage.value, target.layout, target.offset)) is not None:
-        operand, view, temporary = _to_temporary(operand, view, context)
-        evaluate([temporary])
-    while (prerequisite := _in_place(target, operand, view, context, None)) is not None:
-        prerequisite()
-
-
-def _unshare_on_host(target: Region, context: Context) -> None:
-    if is_shared(target.storage.value):
-        copy = _copy_of_all(target, context)
-        evaluate([copy])
-        target.storage.hold(copy)
 
 
 def _write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
@@ -160,8 +142,7 @@ def with_exclusive_access(
     seen_by_others = context.on_host or any(target.storage.value.exported for target in targets)
     run = functools.partial(_run_exclusively, targets, context, work, export, faults)
     if context.on_host:
-        storages = [target.storage for target in targets]
-        buffers = with_claim((), storages, functools.partial(_once_unshared_on_host, targets, context, run))
+        buffers: list[Buffer] = host.with_storages([target.storage for target in targets], (), context, run)
     else:
         buffers = _once_unread(targets, context, run)
     if seen_by_others:
@@ -169,14 +150,10 @@ def with_exclusive_access(
     return buffers
 
 
-def _buffers_of(targets: Sequence[Region]) -> list[Buffer]:
-    return [buffer for target in targets if (buffer := target.storage.value.buffer)]
-
-
 def _run_exclusively(
     targets: Sequence[Region], context: Context, work: Callable[..., object], export: bool, faults: Faults | None
 ) -> list[Buffer]:
-    buffers = _buffers_of(targets)
+    buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
     for buffer in buffers:
         buffer.write_on(context.stream)
     context.stream.backend.flush()
@@ -187,14 +164,6 @@ def _run_exclusively(
         new = stored_value(buffer, context, exported=export or old.exported, faults=kept)
         target.storage.hold(_copy_marks(old, new))
     return buffers
-
-
-def _once_unshared_on_host(
-    targets: Sequence[Region], context: Context, run: Callable[[], list[Buffer]]
-) -> list[Buffer]:
-    for target in targets:
-        _unshare_on_host(target, context)
-    return with_claim((), _buffers_of(targets), run)
 
 
 def _once_unread(targets: Sequence[Region], context: Context, run: Callable[[], list[Buffer]]) -> list[Buffer]:
