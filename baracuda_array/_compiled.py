@@ -17,7 +17,8 @@ CORE = (
     "_runtime.launch", "_runtime.pending", "_runtime.overlap", "_runtime.reads", "_runtime.writes",
     "_array.array", "_array.record", "_array.slicing", "_array.ufuncs", "_array.assign", "_array.reduce",
     "_array.replay", "_array.control", "_array.transfer", "_array.tape", "_array.bind",
-    "_primitives.matmul.fused", "_primitives.gather_scatter.indexing",
+    "_primitives.matmul.fused", "_primitives.gather_scatter.selection", "_primitives.gather_scatter.indexing",
+    "_transforms.recorder",
 )  # fmt: skip
 PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "_extensions"

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import hashlib
 import os
 import runpy
 import shutil
@@ -47,9 +48,12 @@ def compile_core() -> list[Path]:
     for path in (*ROOT.glob("baracuda_array/**/__init__.py"), ROOT / "baracuda_array" / "_core" / "native.pxd"):
         _update(staging / path.relative_to(ROOT), path.read_text())
     for name, path in sources.items():
-        _update(staging / path.relative_to(ROOT), core.source(name, path.read_text()))
         _update(staging / path.relative_to(ROOT).with_suffix(".pxd"), core.declare(name))
-    flags = [] if os.name == "nt" else ["-O2", "-g0"]
+    # Cython misses declarations that a module reaches only through others, so a change of any rebuilds every module.
+    declared = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(staging.rglob("*.pxd"))))).hexdigest()
+    for name, path in sources.items():
+        _update(staging / path.relative_to(ROOT), f"{core.source(name, path.read_text())}# {declared}\n")
+    flags = [] if os.name == "nt" else ["-O2", "-g0", "-fno-plt"]
     extensions = [Extension(name, [str(p.relative_to(ROOT))], extra_compile_args=flags) for name, p in sources.items()]
     with contextlib.chdir(staging):
         _build([Extension("probe", ["probe.c"])])

@@ -30,13 +30,12 @@ class _Cursor:
     strides: list[int] | None
 
     def _digit(self, digit: Int, base: Int) -> None:
-        fits: bool = 0 <= self.code < 1 << 38 and base <= 1 << 24
+        fits: bool = 0 <= self.code < 1 << 34 and base <= 1 << 28
         self.code = self.code * base + digit if fits else -1
 
     def add_axis(self, count: Int, step: Int, length: Int, stride: Int) -> None:
         """Take `count` of the `length` elements of an axis."""
-        self._digit(count, length + 1)
-        self._digit(0, 4)
+        self._digit(4 * count, 4 * (length + 1))
         if count > 1 and step != 1:
             self.code = -1
         if self.shape is not None and self.strides is not None:

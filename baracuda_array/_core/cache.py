@@ -73,7 +73,7 @@ class Recent:
 
     entries: list[Any]
 
-    def __init__(self, places: int = 2048) -> None:
+    def __init__(self, places: int = 1 << 14) -> None:
         self.entries = [None] * places
 
     def get(self, a: object, b: object, c: object, number: Int) -> Any:

@@ -1,5 +1,6 @@
 # The functions of native.py, for compiled callers.
 
+from cpython.contextvars cimport get_value
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.weakref cimport PyWeakref_NewRef
@@ -37,6 +38,10 @@ cdef inline object weak(item):
 
 cdef inline object follow(reference):
     return None if reference is None else referent(reference)
+
+
+cdef inline object value_in(variable):
+    return get_value(variable)
 
 
 cdef inline long long clamp(number, long long low, long long high) except? -1:

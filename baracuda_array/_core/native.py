@@ -4,6 +4,7 @@ import array
 import ctypes
 import weakref
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 #: An integer that fits 64 bits. Compiled code keeps it in a register, and raises OverflowError for any other.
@@ -27,6 +28,11 @@ def weak(item: Any) -> Callable[[], Any]:
 def follow(reference: Callable[[], Any] | None) -> Any:
     """What a weak reference refers to; None if that is gone, or there is no reference."""
     return reference and reference()
+
+
+def value_in(variable: ContextVar[Any]) -> Any:
+    """`variable.get()`."""
+    return variable.get()
 
 
 def clamp(number: int, low: Int, high: Int) -> Int:

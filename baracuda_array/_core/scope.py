@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from . import native
 from .backend import Context
 from .preferences import DEFAULT_PREFERENCES, Preferences
 
@@ -32,7 +33,6 @@ class Scope(NamedTuple):
 
 #: None outside all blocks, which is the case that the host path is tuned for.
 scope: ContextVar[Scope | None] = ContextVar("baracuda_scope", default=None)
-_get_scope = scope.get
 #: The tapes of all threads' functions that are being differentiated. Any thread may be working for one of those, so
 #: a thread that has chosen no tapes records on these.
 running_tapes: list[Any] = []
@@ -64,23 +64,23 @@ def _open(blocks: tuple[tuple[object, dict[str, Any]], ...]) -> None:
 
 def current_scope() -> Scope:
     """The scope of this thread."""
-    return _get_scope() or _OUTSIDE
+    return native.value_in(scope) or _OUTSIDE
 
 
 def is_tracing() -> bool:
     """Whether `plans.select` is tracing a call on this thread."""
-    inside = _get_scope()
+    inside: Scope | None = native.value_in(scope)
     return inside is not None and inside.tracing is not None
 
 
 def is_plain() -> bool:
     """Whether no block is open on this thread, and no tape on any."""
-    return _get_scope() is None and not running_tapes
+    return native.value_in(scope) is None and not running_tapes
 
 
 def open_tapes() -> tuple[Any, ...]:
     """The tapes that are recording on this thread, outermost first."""
-    inside = _get_scope()
+    inside: Scope | None = native.value_in(scope)
     if inside is None or inside.tapes is None or inside.chooser != get_ident():
         return tuple(running_tapes)
     return inside.tapes
@@ -88,7 +88,7 @@ def open_tapes() -> tuple[Any, ...]:
 
 def resolve_context(home: Context) -> Context:
     """The context of an op recorded now, whose first operand belongs to `home`."""
-    current = _get_scope()
+    current: Scope | None = native.value_in(scope)
     if current is None:
         return home.plain
     stream = home.stream

@@ -198,9 +198,12 @@ def compute_mean(
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where)))
     result = _mean_dtype(x, dtype, caller)
-    if where is not True:
-        return cast(_masked_mean(cast(x, dtypes.compute_dtype(result)), axis, keepdims, where, 0, caller), result)
-    return replay(_mean, (_as_hashable_axes(axis, caller), bool(keepdims), result, caller), x)
+    settings = _as_hashable_axes(axis, caller), bool(keepdims), result, caller
+    return replay(_mean, settings, x) if where is True else replay(_mean_where, settings, x, as_array(where, caller, x))
+
+
+def _mean_where(axis: Axes | None, keepdims: bool, result: DType, caller: str, x: Array, where: Array) -> Array:
+    return cast(_masked_mean(cast(x, dtypes.compute_dtype(result)), axis, keepdims, where, 0, caller), result)
 
 
 def _as_hashable_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:

@@ -177,3 +177,18 @@ def test_a_shallow_loop_on_large_arrays_is_cut_into_pieces_that_share_kernels(co
     ran, got = launches(iterate, put(a), put(a))
     assert len(ran) > 3 and len({launch.source for launch in ran}) <= 4
     assert_equal(got, iterate(a, a))
+
+
+def test_a_finaliser_in_a_cycle_reads_its_own_array(gpu):
+    seen = []
+
+    class Cycle:
+        def __del__(self):
+            other = put(np.full(64, 7.0))
+            seen.append((float(self.x.sum()), float(other[0])))
+
+    x, cycle = put(np.ones(64)), Cycle()
+    cycle.x, cycle.itself = x, cycle
+    del x, cycle
+    gc.collect()
+    assert seen == [(64, 7)]

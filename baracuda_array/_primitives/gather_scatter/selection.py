@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..._array.array import Array, make_view, operand, uncounted
+from ..._array.array import Array, get_layout, get_storage, make_view, operand, uncounted
 from ..._array.assign import assign
 from ..._array.record import cast, clone, reshape_to
 from ..._array.ufuncs import apply_to, scalar_type
@@ -35,7 +35,7 @@ class Mask:
     """The elements that a boolean array had when it was used as an index."""
 
     def __init__(self, flags: Array) -> None:
-        self.flags, self._source = clone(flags), (*operand(flags), flags._layout)
+        self.flags, self._source = clone(flags), (*operand(flags), get_layout(flags))
         #: Counting happens as if at that call, whatever blocks are open by then.
         self.scope, self.variables = scope.get(), contextvars.copy_context()
         #: With whether it reads the original of the flags.
@@ -43,7 +43,7 @@ class Mask:
 
     def is_of(self, flags: Array) -> bool:
         """Whether an array is known to have these elements. A value never changes."""
-        return self._source == (*operand(flags), flags._layout) and self.is_in_scope()
+        return self._source == (*operand(flags), get_layout(flags)) and self.is_in_scope()
 
     def is_in_scope(self) -> bool:
         """Whether an op would now be recorded as the selection was."""
@@ -71,12 +71,12 @@ class Mask:
 
 
 def _is_stored(x: Array) -> bool:
-    return x._storage.value.buffer is not None
+    return get_storage(x).value.buffer is not None
 
 
 def _original(copy: Array) -> Array:
     """What a private copy shows: the memory that it is to be copied from, for as long as that is unchanged."""
-    value = copy._storage.value
+    value = get_storage(copy).value
     with lock:
         if value.buffer is not None:
             return copy
@@ -127,7 +127,7 @@ class Selection(NamedTuple):
                 whole.append(other.values)
                 terms.append(other.term)
                 work += other.term.work
-            elif type(item) is Array and other is None and item.ndim < self.ndim and not item._storage.value.eager:
+            elif type(item) is Array and other is None and item.ndim < self.ndim and not get_storage(item).value.eager:
                 whole.append(item)
                 terms.append(clone(item))
             elif scalar_type(item) is not None:
@@ -158,11 +158,11 @@ _latest: Callable[[], Mask | None] = type(None)
 def select(x: Array, flags: Array) -> Array | None:
     """`x[flags]` for a mask of the leading axes of `x`, not yet counted; None where it has to be."""
     global _latest
-    layout, value = x._layout, x._storage.value
-    waits = resolve_context(value.context).limit > value.cost and not (value.eager or flags._storage.value.eager)
+    layout, value = get_layout(x), get_storage(x).value
+    waits = resolve_context(value.context).limit > value.cost and not (value.eager or get_storage(flags).value.eager)
     if not waits or not layout.size or (flags.ndim < x.ndim and layout.nbytes > MOST_ROW_BYTES):
         return None
-    if open_tapes() or is_tracing() or flags._layout.backend is not layout.backend:
+    if open_tapes() or is_tracing() or get_layout(flags).backend is not layout.backend:
         return None
     mask = _latest()
     if mask is None or not mask.is_of(flags):
@@ -178,7 +178,8 @@ def assign_selection(x: Array, flags: Array, source: Array) -> bool:
     if selection is None or not selection.mask.is_of(flags) or selection.values.shape != x.shape:
         return False
     values = selection.values
-    if values._layout.backend is not x._layout.backend or dtypes.kind(values.dtype) == "c" != dtypes.kind(x.dtype):
+    drops_imaginary = dtypes.kind(values.dtype) == "c" != dtypes.kind(x.dtype)
+    if drops_imaginary or get_layout(values).backend is not get_layout(x).backend:
         return False
     condition = selection.mask.condition(x)
     assign(x, apply_to(scalar_ops.where, (condition, cast(values, x.dtype), x), "assignment"), "assignment")

@@ -10,7 +10,6 @@ from ...._core.dtypes import DType
 from ...._planning.plan import Declined, Plan, Runner
 from ...._planning.program import Instruction, Opcode, Program
 from ..runtime import kernel
-from ..runtime.compiler import HASTE
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import Arguments
 from ..runtime.launcher import BATCH_BYTES, Batched, Launcher
@@ -23,7 +22,7 @@ RANK = 5
 MOST_VALUES, MOST_OPERANDS, MOST_WORDS = 104, 48, 392
 #: A program joins a batch if each thread of the one block takes at most so many instructions, which is about as long as
 #: the host takes for a statement. A load waits for memory, and counts as several.
-TINY_WORK, LOAD_WORK = 96, 4
+TINY_WORK, LOAD_WORK = 64, 4
 
 
 class _Translation:
@@ -155,9 +154,7 @@ def _source() -> str:
     arguments = Arguments(wide=False)
     arguments.table("programs", [False] * (BATCH_BYTES // 8))
     constants = {"RANK": RANK, "THREADS": THREADS, "MOST_VALUES": MOST_VALUES}
-    return HASTE + kernel.source(
-        "fused/interpreter", arguments, [dtypes.float64], constants, instruction_set().definitions
-    )
+    return kernel.source("fused/interpreter", arguments, [dtypes.float64], constants, instruction_set().definitions)
 
 
 def _launcher(driver: Driver, blocks: int, pack: Callable[..., bytes], constants: bytearray) -> Launcher:

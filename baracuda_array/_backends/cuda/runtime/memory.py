@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import gc
 from collections.abc import Callable
+from gc import is_finalized
 from typing import Any
 
 from ...._core import native
@@ -169,19 +171,26 @@ class _StreamHandle:
 
     def release(self, block: _Block) -> None:
         """Take back a block whose last writer was this stream."""
-        nbytes: Any = block.nbytes
         self._count(-block.nbytes)
         if (block.readers or (self._lent and block.address in self._lent)) and not self._allocator.driver.closed:
             block.write_on(block.stream)
             if not {self._handle}.issuperset(self._lent.pop(block.address, ())):
                 self._allocator.driver.synchronize()
+        # The cycle collector marks what it finalises beforehand. Another finaliser can then still read this block.
+        if is_finalized(block):
+            _collected.append((self, block.address, block.nbytes))
+        else:
+            self.keep(block.address, block.nbytes)
+
+    def keep(self, address: int, nbytes: int) -> None:
+        """Let a free block be used again."""
         if nbytes > LISTED_BLOCK:
-            self._allocator.give(block.address, nbytes, self._handle)
-        elif block.nbytes <= _SMALL_BLOCK:
+            self._allocator.give(address, nbytes, self._handle)
+        elif nbytes <= _SMALL_BLOCK:
             listed: list[int] | None = self.free_lists.get(nbytes)
-            (self.free_lists.setdefault(nbytes, []) if listed is None else listed).append(block.address)
-        elif self.can_close or self.large.setdefault(nbytes, block.address) != block.address:
-            self._allocator.give(block.address, nbytes, self._handle)
+            (self.free_lists.setdefault(nbytes, []) if listed is None else listed).append(address)
+        elif self.can_close or self.large.setdefault(nbytes, address) != address:
+            self._allocator.give(address, nbytes, self._handle)
 
     def empty_large(self) -> None:
         """Return the large blocks to the pool."""
@@ -212,6 +221,19 @@ class _StreamHandle:
         self.empty_lists()
         if self._owner is None:
             driver.destroy_stream(self._handle)
+
+
+#: The blocks that the present run of the cycle collector has freed.
+_collected: list[tuple[_StreamHandle, int, int]] = []
+
+
+def _keep_collected(phase: str, details: object) -> None:
+    while _collected:
+        handle, address, nbytes = _collected.pop()
+        handle.keep(address, nbytes)
+
+
+gc.callbacks.append(_keep_collected)
 
 
 class _Block(Buffer):
