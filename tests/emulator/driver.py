@@ -114,12 +114,13 @@ class HostCompiler:
 
     def compile(self, source):
         needs_hopper = re.search(r"#define (CLUSTER [2-8]|WARP_GROUPS 1)", source)
-        hasty = compiler.HASTE + source  # Nothing runs these binaries.
+        # Nothing runs these binaries.
+        hasty = source, (*compiler.OPTIONS, "--Ofast-compile=mid"), compiler.included_headers(source)
         for architecture, nvrtc in zip(ARCHITECTURES, self.real, strict=False):
             if architecture != "sm_80":
-                nvrtc.compile(hasty)
+                nvrtc.build(*hasty)
             elif not needs_hopper and not (features := _features(source)) <= self._known_to_sm_80:
-                nvrtc.compile(hasty)
+                nvrtc.build(*hasty)
                 self._known_to_sm_80 |= features
         entries = re.findall(r"(CLUSTERED )?__launch_bounds__\([^()]+\) (\w+)\(", _with_includes(source))
         exports = "".join(

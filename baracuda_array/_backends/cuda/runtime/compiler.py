@@ -12,8 +12,6 @@ from .statuses import CudaError
 #: fusing ops cannot change their results. NVRTC's own cache is off because ours stands in front of it.
 #: Without the last, NVRTC 13.0 takes a generic lambda for a host function.
 OPTIONS = ("--std=c++17", "--fmad=false", "--no-cache", "--minimal", "--device-as-default-execution-space")
-#: A source that starts with this line is optimised less, and compiles a third sooner.
-HASTE = "// Compiled in haste.\n"
 
 
 class CompileError(RuntimeError):
@@ -86,8 +84,7 @@ class Nvrtc:
     def compile(self, source: str) -> bytes:
         """The cubin for a source of ours. An error carries the source as a note."""
         try:
-            options = OPTIONS + ("--Ofast-compile=mid",) * source.startswith(HASTE)
-            return self.build(source, options, included_headers(source))[0]
+            return self.build(source, OPTIONS, included_headers(source))[0]
         except CompileError as error:
             error.add_note(source)
             raise
