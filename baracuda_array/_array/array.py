@@ -38,6 +38,9 @@ class View:
     _offset: Int
     _access: Int
 
+    def __init__(self) -> None:
+        pass  # Without this, the compiled type would take any arguments.
+
     @property
     def _layout(self) -> Layout:
         return self._known_layout if self._selection is None else get_layout(self)
@@ -206,7 +209,7 @@ def from_value(value: Value, layout: Layout) -> Array:
     return make_view(new_storage(value, layout.nbytes), layout)
 
 
-def view(x: Array, shape: Shape, strides: Strides, start: Int = 0) -> Array:
+def view(x: Array, shape: Shape, strides: Strides, start: int = 0) -> Array:
     """Another view of `x`'s storage, beginning `start` elements after `x` does."""
     layout = get_layout(x).as_strided(shape, strides)
     return make_view(get_storage(x), layout, x._offset + start * layout.itemsize if layout.size else 0, x._access)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import dtypes, native, scalar_ops
+from .._core import dtypes, scalar_ops
 from .._core.cache import Cache
 from .._core.dtypes import QUICK_ENCODERS, DType
 from .._core.layout import Layout, broadcast_shapes, result_layout
@@ -16,7 +16,7 @@ from .._core.native import Int
 from .._core.scalar_ops import ScalarOp
 from .._core.spec import Kind, Spec, recent_specs, specs
 from .._runtime.value import Value
-from .array import Array, get_layout, get_storage, is_scalar
+from .array import Array, get_layout, is_scalar, operand
 from .checks import require
 from .record import clone, record_operands
 from .transfer import OPERANDS, as_array, first_array
@@ -140,18 +140,7 @@ def prepare(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> tuple[Any, 
 
 def _as_operand(operands: tuple[Any, ...], position: Int, spec: Spec, caller: str) -> Any:
     item = operands[position]
-    if type(item) is not Array:
-        return encode(item, spec.dtypes[position], caller), None
-    x: Array = item
-    value = get_storage(x).value
-    # An element that is yet to be copied is read where it lies. No other thread may write it before that is recorded.
-    if value.spec.op is _COPY and native.is_compiled() and value.buffer is None and not get_layout(x).shape:
-        is_plain_copy: bool = value.spec.inputs[0] is value.spec.layout and value.spec.layout is get_layout(x)
-        if is_plain_copy and value.faults is None and value.marks is None:
-            source: Value = value.operands[0][0]
-            if source.context is value.context and source.marks is None:
-                return value.operands[0]
-    return value, x._offset
+    return operand(item) if type(item) is Array else (encode(item, spec.dtypes[position], caller), None)
 
 
 def _with_an_array(operands: Sequence[Any], caller: str) -> tuple[Any, ...]:
@@ -211,7 +200,33 @@ def apply_to(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Array:
     if selected is not None:
         return selected
     spec, prepared = prepare(op, operands, caller)
-    return record_operands(spec, prepared)
+    return _record_on_sources(spec, prepared) if len(prepared) == 2 else record_operands(spec, prepared)
+
+
+def _record_on_sources(spec: Spec, operands: tuple[Any, ...]) -> Array:
+    """`record_operands`, which reads an element such as `x[i]` where it lies and not through its pending copy."""
+    first, second = _element_copy(operands[0], spec.inputs[0]), _element_copy(operands[1], spec.inputs[1])
+    if first is not None or second is not None:
+        left = operands[:1] if first is None else first.operands
+        right = operands[1:] if second is None else second.operands
+        result = record_operands(spec, left + right) if left and right else None
+        # Another thread that has written the element meanwhile has had the copy stored first.
+        if result is not None and (first is None or first.buffer is None) and (second is None or second.buffer is None):
+            return result
+    return record_operands(spec, operands)
+
+
+def _element_copy(pair: tuple[Any, ...], view: Layout | None) -> Value | None:
+    """The operand's value, if that only copies one element and its source would do as well."""
+    if view is None:
+        return None
+    value: Value = pair[0]
+    spec, sources = value.spec, value.operands
+    if spec.op is not _COPY or not sources or spec.layout.shape or spec.inputs[0] is not spec.layout:
+        return None
+    source: Value = sources[0][0]
+    is_alike: bool = value.faults is None and value.marks is None and source.marks is None
+    return value if is_alike and source.context is value.context and view.dtype is spec.layout.dtype else None
 
 
 def apply_to_selections(op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Array | None:

@@ -109,6 +109,10 @@ class StreamImpl(abc.ABC):
     def timed(self, work: Callable[[], None]) -> Timer:
         """Call `work`, and time what it puts on this stream."""
 
+    def can_batch(self) -> bool:
+        """Whether the runners that `Plan.batched_runner` gives can be used here now."""
+        return False
+
     def take_mailbox(self, nbytes: int) -> int:
         """The address of so many bytes that both kernels and the host can reach; 0 if there are none."""
         return 0
@@ -150,12 +154,8 @@ class Backend(abc.ABC):
     #: The cost of the memory allocated since the fuser last looked at what recipes hold.
     growth: int = 0
 
-    def can_batch(self) -> bool:
-        """Whether the runners that `Plan.batched_runner` gives can be used yet."""
-        return False
-
     def flush(self) -> None:
-        """Launch what those have left waiting."""
+        """Launch what the runners of `Plan.batched_runner` have left waiting."""
         return None
 
     @abc.abstractmethod

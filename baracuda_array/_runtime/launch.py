@@ -65,7 +65,7 @@ def try_launch(targets: Sequence[Value], may_batch: bool = False) -> Callable[[]
             return functools.partial(_with_stack, _learn, key, _takes_templates(context))
         # Interpreted code could be interrupted between a batch's launch and its clearing.
         batches: bool = may_batch and found.has_tiny and native.is_compiled() and not profiling.active
-        batches = batches and context.stream.backend.can_batch()
+        batches = batches and context.stream.can_batch()
         if found.finalize is not None and not (batches and found.is_tiny) and _is_overdue(found):
             return functools.partial(_with_stack, found.finalize)
         if template is not None:

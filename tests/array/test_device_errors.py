@@ -53,7 +53,7 @@ READS = {
     "dlpack": lambda x: x.__dlpack__(),
     "cuda array interface": lambda x: x.__cuda_array_interface__,
     "to the cpu": lambda x: x.to_device("cpu"),
-    "a mask's length": lambda x: len(xp.zeros(4)[x > 0]),
+    "a mask's length": lambda x: xp.zeros(4)[x > 0],
     "scipy": lambda x: float(stats.describe(x).mean),
 }
 MADE = {

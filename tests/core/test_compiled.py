@@ -50,3 +50,9 @@ def test_integers_beyond_64_bits_are_indices_like_any_other(index):
         x[index]
     for key in (slice(index), slice(index, None), slice(None, None, index)):
         assert x[key].tolist() == list(range(5))[key]
+
+
+def test_array_takes_no_arguments_and_a_far_diagonal_is_empty():
+    with pytest.raises(TypeError, match="argument"):
+        xp.Array([1, 2])
+    assert xp.diagonal(xp.eye(3, device="cpu"), 2**70).shape == (0,)

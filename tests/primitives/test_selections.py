@@ -78,3 +78,17 @@ def test_many_selections_hold_no_copies(gpu):
     xp.synchronize()
     assert xp.memory_info().in_use - before < 3 * x.nbytes
     assert_equal(parts[7], [7.0, 8])
+
+
+def test_a_long_chain_of_free_ops(gpu):
+    chosen = put([1.0, 2, 3])[put([False, True, True])]
+    for _ in range(1200):
+        chosen = +chosen
+    assert_equal(chosen, [2.0, 3])
+
+
+def test_a_bad_index_behind_a_mask_raises_at_the_call(device):
+    x = put([1.0, 2, 3, 4])
+    with pytest.raises(IndexError, match="index 9"):
+        x[x[put([0, 1, 2, 9])] > 0]
+    xp.synchronize()

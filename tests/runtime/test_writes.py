@@ -1,11 +1,14 @@
 """What a write in place launches and allocates."""
 
+import types
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import baracuda_array as xp
+from baracuda_array._fusion import schedule
 from baracuda_array._runtime.overlap import footprint
 from tests.support import assert_equal, launches, put, set_cost_unit
 
@@ -141,3 +144,29 @@ def test_a_small_result_reaches_the_host_with_no_copy(kernels, emulated, monkeyp
     assert (float(total), (x[:3] * 2).tolist()) == (4950, [0, 2, 4])
     assert len(kernels) == 2
     assert float(total + 1) == 4951
+
+
+def test_a_foreign_stream_has_its_writes_at_once(emulated):
+    """Its owner can destroy it as soon as our arrays on it are gone."""
+    driver = emulated._backend.driver
+    handle = driver.create_stream()
+    with xp.Stream.wrap(types.SimpleNamespace(ptr=handle), device=emulated):
+        x = put(np.zeros(10))
+    x[0] = 1
+    assert not driver.batch.data
+
+
+@pytest.mark.parametrize("statement", ["y[1:] += s", "y = y + s * (y > -1)"])
+def test_an_element_outlasts_a_write_that_comes_while_it_is_used(statement, emulated, monkeypatch):
+    x, y = put([1.0, 2]), put(np.zeros(37))
+    names, build = {"y": y, "s": x[0]}, schedule.build
+
+    def build_after_a_write(*arguments, **options):
+        monkeypatch.setattr(schedule, "build", build)
+        x[0] = 100
+        return build(*arguments, **options)
+
+    xp.plans.clear()
+    monkeypatch.setattr(schedule, "build", build_after_a_write)
+    exec(statement, names)
+    assert_equal(names["y"][1:], np.ones(36))

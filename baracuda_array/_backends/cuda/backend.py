@@ -43,11 +43,6 @@ class CudaBackend(Backend):
         stream = self._streams[handle] = CudaStream(self, self._allocator, handle, owner)
         return stream
 
-    def can_batch(self) -> bool:
-        """See Backend. With several GPUs a launch goes through the bindings, where it could be interrupted."""
-        driver = self.driver
-        return driver.batch.launcher is not None and (driver.thread.direct or not driver.launch_entry)
-
     def defers(self, preferences: Preferences) -> bool:
         """A forced map algorithm can refuse an op, and that error must come from the op's call."""
         return all(preferences.algorithm != algorithm.name for algorithm in maps.ALGORITHMS)

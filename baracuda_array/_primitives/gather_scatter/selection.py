@@ -120,7 +120,7 @@ class Selection(NamedTuple):
 
     def combine(self, op: ScalarOp, operands: tuple[Any, ...], caller: str) -> Array | None:
         """An op of operands among which this is, as another selection; None if they have to be counted."""
-        whole, terms, work = list[Any](), list[Any](), op.cost
+        whole, terms, work = list[Any](), list[Any](), max(op.cost, 1)
         for item in operands:
             other: Selection | None = item._selection if type(item) is Array else None
             if other is not None and other.mask is self.mask and other.ndim == self.ndim:
@@ -161,6 +161,9 @@ def select(x: Array, flags: Array) -> Array | None:
     layout, value = get_layout(x), get_storage(x).value
     waits = resolve_context(value.context).limit > value.cost and not (value.eager or get_storage(flags).value.eager)
     if not waits or not layout.size or (flags.ndim < x.ndim and layout.nbytes > MOST_ROW_BYTES):
+        return None
+    # Counting a mask that may have an error behind it raises that, which must happen at this call.
+    if get_storage(flags).value.faults:
         return None
     if open_tapes() or is_tracing() or get_layout(flags).backend is not layout.backend:
         return None

@@ -21,6 +21,7 @@ from ...._core.native import Int
 from ...usage import Usage
 from . import staging
 from .driver import CudaError, Driver
+from .launcher import Batch
 
 LEGACY_STREAM = 0
 #: The other handle of the legacy stream, which DLPack uses, and that of the calling thread's own default stream.
@@ -329,6 +330,13 @@ class CudaStream(StreamImpl):
             self.driver.download(host, address, self.handle)
         else:
             self.allocator.staging.download(host, address, self.handle)
+
+    def can_batch(self) -> bool:
+        """See StreamImpl. With several GPUs a launch goes through the bindings, where it could be interrupted."""
+        owned: _StreamHandle = self.owned
+        batch: Batch = self.driver.batch
+        launcher = batch.launcher
+        return launcher is not None and not owned.can_close and (launcher.thread.direct or not launcher.entry)
 
     def take_mailbox(self, nbytes: int) -> int:
         """See StreamImpl. Page-locked memory has the same address on the GPU."""
