@@ -55,7 +55,7 @@ class Trace:
 
     def add(self, do: Do, a: Symbol | int, b: Symbol | int, result: int = 0) -> Symbol:
         """Append an instruction, unless it is there already."""
-        if self.closed:
+        if self.closed or any(isinstance(item, Symbol) and item.trace is not self for item in (a, b)):
             raise RuntimeError("a traced size is used after its plan was built; pass it through symbols.store")
         key = do, self._register(a), self._register(b)
         if key not in self.code:

@@ -107,7 +107,7 @@ def test_bad_arguments(device):
 
 @pytest.mark.parametrize("transposed", [False, True])
 def test_the_gradients_take_no_extra_pass(gpu, transposed):
-    x, w, b, g = noise((6, 40)), noise((24, 40), seed=1), noise(24, seed=2), noise((6, 24), seed=3)
+    x, w, b, g = noise((6, 500)), noise((24, 500), seed=1), noise(24, seed=2), noise((6, 24), seed=3)
     stored, seed, rows = put(w.T.copy() if transposed else w), put(g), put(x)
     _, pullback = xp.vjp(lambda w, b: nn.linear(rows, w.T if transposed else w, b), stored, put(b))
     with xp.profile() as profile:

@@ -1,14 +1,18 @@
 """A statement at a new size builds no schedule, and gives what one built for that size would."""
 
 import array
+import functools
 import random
 
 import numpy as np
 import pytest
 
 import baracuda_array as xp
+from baracuda_array._backends import devices
+from baracuda_array._backends.cuda.backend import CudaBackend
 from baracuda_array._core import symbols
 from baracuda_array._runtime import templates
+from tests.emulator.dry import DryDriver
 from tests.support import assert_equal, noise, put
 
 N = 60
@@ -78,3 +82,27 @@ def test_a_size_cannot_be_used_after_its_trace():
     size, trace.closed = symbols.Symbol(trace, 0), True
     with pytest.raises(RuntimeError, match="traced size"):
         range(size)
+
+
+EXPRESSIONS = [
+    "a + b.T", "a.T.copy() * 2", "xp.sum(a * b.T, axis=0)", "a - xp.mean(a, axis=1, keepdims=True)", "xp.argmax(a)",
+    "xp.var(a[::2, 1:], axis=0)", "xp.roll(a, 3, axis=1) + a[::-1]", "xp.stack([a, a * 2], axis=-1)", "xp.pad(a, 2)",
+    "xp.reshape(a.T + 1, (-1,))", "a @ b[:, 0], b[0] @ a", "xp.tril(a) + arange(a.shape[1])",
+    "xp.max(a[..., None] * b[0, :3], axis=-1)",
+    "a[arange(3)] * 2", "xp.astype(a, xp.int8)[:, 1:] + 1", "xp.sum(a[a > 0])", "xp.repeat(a, 2, axis=0) + 1",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_every_planner_can_be_traced_at_a_gpus_sizes(expression, monkeypatch):
+    """A planner that keeps a symbol, in a cache or in its runner, raises."""
+    backend, chance = CudaBackend(DryDriver()), random.Random(0)
+    monkeypatch.setitem(devices.opened, backend.name, backend)
+    before = xp.plans.cache_info()
+    for _ in range(40):
+        rows, columns = (chance.choice([3, 5, 40, 700, 9000]) + chance.randint(0, 2) for _ in range(2))
+        a, b = (xp.empty(shape, device=backend.name) for shape in ((rows, columns), (columns, rows)))
+        results = eval(expression, {"xp": xp, "a": a, "b": b, "arange": functools.partial(xp.arange, device=a.device)})
+        xp.evaluate(*(results if isinstance(results, tuple) else (results,)))
+    xp.synchronize()
+    assert sum(xp.plans.cache_info()[:2]) >= sum(before[:2]) + 40

@@ -123,6 +123,7 @@ def build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
         raise Declined("the program is too large to unroll over a tile")
     sides = sides_for([*staged, stored], extents, THREADS * floor_power_of_two(steps), exact=True)
     sides[-1] *= max(1, THREADS // math.prod(sides))
+    sides = list(map(int, sides))  # They are constants of the source, and so must be no symbols.
     sku = "tiled_map." + "x".join(str(side) for side in sides if side > 1)
 
     def prepare() -> Executable:
