@@ -132,7 +132,7 @@ def _word(operation: int, a: int = 0, b: int = 0, c: int = 0) -> int:
 
 def _encode(program: Program, lanes: int, across: bool) -> Arguments | None:
     """A program's part of the arguments, whose first operand is the number of the others; None if it has none."""
-    fits = len(program.extents) <= RANK and len(program.alignments) <= MOST_OPERANDS and lanes <= THREADS
+    fits = len(program.extents) <= RANK and len(program.alignments) <= MOST_OPERANDS
     if not fits or needs_wide_indices(program) or any(i.dtype not in HELD_AS for i in program.code):
         return None
     try:
@@ -179,6 +179,8 @@ def is_ready(driver: Driver) -> bool:
 
 def offer(plan: Plan, driver: Driver, program: Program, lanes: int = 1, across: bool = False) -> None:
     """Give a plan its interpreted runners. `lanes` and `across` are the compiled reduction's, and fix its order."""
+    if lanes > THREADS:
+        return
     encode = functools.cache(functools.partial(_encode, program, lanes, across))
     blocks = kernel.ceil_div(math.prod(program.extents[: program.kept]), THREADS // lanes)
 
