@@ -19,5 +19,5 @@ def install(setattr=setattr):
 
         return call
 
-    for name in ("load", "launcher", "function", "in_context"):
+    for name in ("load", "kernel", "function", "in_context"):
         setattr(Driver, name, alone(getattr(Driver, name)))
