@@ -41,6 +41,8 @@ class Cache:
         """Insert and return `value`, which is not None."""
         if len(self.young) >= self.capacity:
             self.old, self.young = self.young, {}
+        if type(key) is tuple and key:
+            native.untrack(key)
         self.young[key] = value
         return value
 
@@ -91,6 +93,7 @@ class Recent:
         """Remember `value`."""
         entry: _Entry = _Entry.__new__(_Entry)
         entry.a, entry.b, entry.c, entry.number, entry.value = a, b, c, number, value
+        native.untrack(entry)
         self.entries[native.mix(a, b, c, number) & len(self.entries) - 1] = entry
 
 

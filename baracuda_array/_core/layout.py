@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from . import native
 from .cache import Cache
 from .dtypes import DType
 from .native import Int
@@ -62,6 +63,7 @@ class Layout:
         self.backend, self.dtype, self.shape, self.strides = backend, dtype, shape, strides
         self._compact = self._element = self._sizes = None
         self._measure()
+        native.untrack(self)
 
     def _measure(self) -> None:
         size: Any = 1

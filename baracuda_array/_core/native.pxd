@@ -19,6 +19,7 @@ cdef extern from *:
       return (a + 31 * b + 961 * c + 1000003 * number) * 0x9E3779B97F4A7C15ull >> 28;
     }
     """
+    void PyObject_GC_UnTrack(void*)
     object referent(object)
     Py_ssize_t clipped "PyNumber_AsSsize_t"(object, void*) except? -1
     long long mixed(size_t, size_t, size_t, size_t)
@@ -38,6 +39,10 @@ cdef inline object weak(item):
 
 cdef inline object follow(reference):
     return None if reference is None else referent(reference)
+
+
+cdef inline void untrack(item) noexcept:
+    PyObject_GC_UnTrack(<void*>item)
 
 
 cdef inline object value_in(variable):

@@ -30,6 +30,10 @@ def follow(reference: Callable[[], Any] | None) -> Any:
     return reference and reference()
 
 
+def untrack(item: object) -> None:
+    """Hide an object that can be in no cycle from the collector, whose full runs the cached ones would bring on."""
+
+
 def value_in(variable: ContextVar[Any]) -> Any:
     """`variable.get()`."""
     return variable.get()

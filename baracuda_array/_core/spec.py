@@ -4,7 +4,7 @@ import enum
 from collections.abc import Hashable
 from typing import Any, cast
 
-from . import scalar_ops
+from . import native, scalar_ops
 from .cache import Cache, Recent
 from .dtypes import DType
 from .layout import Layout
@@ -60,6 +60,11 @@ class Spec:
     ) -> None:  # fmt: skip
         self.kind, self.op, self.layout, self.inputs, self.dtypes = kind, op, layout, inputs, dtypes
         self.params, self.eager, self.structure = params, kind is Kind.CALL, None
+        # A user's op can refer to the arrays that it has made.
+        if type(op) is not scalar_ops.ScalarOp or not op.user_code:
+            native.untrack(self)
+        if inputs:
+            native.untrack(inputs)
 
     @property
     def name(self) -> str:
