@@ -93,6 +93,9 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
 
 ALGORITHMS = (
     Algorithm(
-        "reduce", "bespoke", _build, "Reductions along rows or across them, with the maps and short scans around them."
+        "reduce",
+        "bespoke",
+        _build,
+        "Reductions along rows, across them or both at once, with the maps and short scans around them.",
     ),
 )
