@@ -33,11 +33,13 @@ def _work() -> None:
     time.sleep(0.002)
     while True:
         with _lock:
+            if _worker is not threading.current_thread():  # An interrupt came while it was being started.
+                return
             if not _jobs or not threading.main_thread().is_alive():
                 _worker = None
                 return
             key, job = next(iter(_jobs.items()))
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(BaseException):
             job()
         with _lock:
             del _jobs[key]

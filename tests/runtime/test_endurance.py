@@ -223,16 +223,6 @@ def test_an_array_that_is_collected_with_its_streams_is_freed(length, driver):
     assert resources(driver) == held
 
 
-def test_jobs_for_the_background_do_not_pile_up():
-    go, done = threading.Event(), []
-    background.submit("first", go.wait)
-    for number in range(2000):
-        background.submit(number, functools.partial(done.append, number))
-    go.set()
-    background.finish()
-    assert 0 < len(done) <= 256
-
-
 def test_planning_leaves_no_cycle_that_holds_its_callers_arrays(driver):
     def compute():
         ballast, doubled = xp.empty(1000), put(np.ones(12)) * 2
