@@ -11,12 +11,11 @@ from array_api_compat import is_dask_array
 
 from .._backends.devices import default_backend
 from .._core import dtypes, profiling
-from .._core.backend import Backend, Context, StreamImpl
+from .._core.backend import Backend, Context
 from .._core.device_errors import raise_for_value
 from .._core.dtypes import DType, HostArray
 from .._core.host_memory import address_of, view_of
 from .._core.layout import MAX_AXES, Layout, layout_of
-from .._core.profiling import HostCopy, Span
 from .._core.scope import current_scope, resolve_context
 from .._runtime.claims import with_claim
 from .._runtime.launch import NeedsData, lock
@@ -165,8 +164,7 @@ def to_host(x: Array) -> HostArray:
         return np.empty(layout.shape, layout.dtype)
     if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes):
         return to_host(clone(x))
-    # A profile shows the launch as the program would have it with no read, and the copy.
-    data = None if value.buffer is not None or profiling.active else launch_and_read(value, layout, x._offset)
+    data = None if value.buffer is not None else launch_and_read(value, layout, x._offset)
     raw = _download(x, value) if data is None else bytearray(data)
     if raw is None:
         return to_host(clone(x))
@@ -184,21 +182,12 @@ def _download(x: Array, value: Value) -> HostArray | None:
     if buffer is None or not buffer.nbytes:  # A traced function's stand-in has no bytes.
         raise NeedsData
     raw = np.empty(layout.nbytes, dtypes.uint8)
-    if profiling.active:
-        _profile_download(buffer.stream, raw, buffer.address + x._offset, layout)
-    else:
-        buffer.stream.download(raw, buffer.address + x._offset)
+    start = time.perf_counter() if profiling.active else 0.0
+    buffer.stream.download(raw, buffer.address + x._offset)
+    if start:
+        profiling.note_host_copy(layout.shape, layout.dtype.name, layout.nbytes, start)
     with lock:
         return raw if get_storage(x).value is value else None
-
-
-def _profile_download(stream: StreamImpl, raw: HostArray, address: int, layout: Layout) -> None:
-    how, caller, _ = profiling.request()
-    start = time.perf_counter()
-    stream.download(raw, address)
-    copy = HostCopy(layout.shape, layout.dtype.name, layout.nbytes, how, caller, Span.since(start))
-    for profile in profiling.active:
-        profile.host_copies.append(copy)
 
 
 def copy_to_device(x: Array, backend: Backend) -> Array:

@@ -130,6 +130,14 @@ def request() -> tuple[str, Caller, int]:
     return how, Caller("<unknown>", 0, "<unknown>"), depth
 
 
+def note_host_copy(shape: tuple[int, ...], dtype: str, nbytes: int, start: float) -> None:
+    """Add a copy that began at `start`, and has just ended, to every profile that is recording."""
+    span = Span.since(start)
+    how, caller, _ = request()
+    for profile in active:
+        profile.host_copies.append(HostCopy(shape, dtype, nbytes, how, caller, span))
+
+
 def _table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map("{:{}{}}".format, row, alignments, widths)).rstrip() for row in rows]

@@ -23,7 +23,7 @@ class Kind(enum.Enum):
     IOTA = enum.auto()
     #: Each operand fills its box in `params`; where boxes overlap, the earlier wins.
     JOIN = enum.auto()
-    #: Stores the second operand into the first, in place, and has no result.
+    #: Stores the second operand into the first, in place, and has no result. `params` is true if that is for a read.
     WRITE = enum.auto()
     #: A running sum or product that fuses. `op` is an Op, and `params` a `FusedScan` of _primitives/scan/op.py.
     SCAN = enum.auto()
@@ -99,10 +99,10 @@ def copy_spec(view: Layout | None, layout: Layout) -> Spec:
     return spec
 
 
-def write_spec(target: Layout, view: Layout | None) -> Spec:
-    """That of a write of `view`, or of a scalar, into `target`."""
-    spec: Spec | None = recent_specs.get(target, view, None, -1)
+def write_spec(target: Layout, view: Layout | None, for_read: bool | None = None) -> Spec:
+    """That of a write of `view`, or of a scalar, into `target`. One `for_read` sends the elements to the host."""
+    spec: Spec | None = recent_specs.get(target, view, for_read, -1)
     if spec is None:
-        spec = make_spec(Kind.WRITE, None, target.compact(), (target, view), (target.dtype, target.dtype))
-        recent_specs.put(target, view, None, -1, spec)
+        spec = make_spec(Kind.WRITE, None, target.compact(), (target, view), (target.dtype, target.dtype), for_read)
+        recent_specs.put(target, view, for_read, -1, spec)
     return spec

@@ -80,7 +80,9 @@ def stages(graph: Graph, preferences: Preferences, *, traced: bool = False) -> t
         if plan.workspace_size:
             picked.append(free_slot)
             free_slot += 1
-        ops = tuple(node.spec.name for node in sorted(computed, key=lambda node: node.number))
+        # A profile lists the write that serves a read among the host copies.
+        named = [node for node in computed if not (node.spec.kind is Kind.WRITE and node.spec.params)] or computed
+        ops = tuple(node.spec.name for node in sorted(named, key=lambda node: node.number))
         reason, writes = roots.reasons[members[-1]], len(results) < len(members)
         result.append(Stage(plan, descriptor, tuple(picked), results, ops, reason, shifts, writes))
     return result, roots

@@ -59,7 +59,7 @@ def test_ranges_name_every_launch(gpu, cold, monkeypatch):
     for _ in range(3):
         assert float(xp.sum(x * x * 2)) == 2000
     x[3] = 1
-    assert [message.partition(" [")[0] for _, message in ranges] == ["multiply sum write"] * 3 + ["write"]
+    assert [message.partition(" [")[0] for _, message in ranges] == ["multiply sum"] * 3 + ["write"]
     assert {domain for domain, _ in ranges} == {"baracuda_array"}
 
 
@@ -90,3 +90,14 @@ def test_a_request_that_cannot_be_met_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "nvtx", None)
     with pytest.raises(ImportError, match="cuda13"):
         nvtx._wanted()
+
+
+@pytest.mark.parametrize("read", [float, np.asarray, xp.Array.item, repr])
+def test_a_profile_runs_the_kernel_that_a_read_runs_without_one(read, gpu, cold):
+    x = put(np.arange(50.0))
+    read(xp.max(xp.tanh(x)))
+    with xp.profile() as profile:
+        read(xp.max(xp.tanh(x)))
+    assert not profile.compiles
+    assert [launch.ops for launch in profile.launches] == [("tanh", "max")]
+    assert [(copy.nbytes, copy.caller.file) for copy in profile.host_copies] == [(8, __file__)]
