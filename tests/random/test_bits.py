@@ -197,8 +197,9 @@ def test_a_reduction_of_draws_stores_nothing(gpu):
     assert launch.bytes_read == 0 and launch.bytes_written == 4
     assert_close(total, np.sum(np.asarray(default_rng(1, device="cpu").random(LARGE, xp.float32), np.float64) ** 2), 16)
     with xp.profile() as profile:
-        assert float(moment(2**200)) != float(total)
+        xp.evaluate(other := moment(2**200))
     assert not profile.compiles
+    assert float(other) != float(total)
 
 
 def test_new_parameters_compile_nothing(gpu):
