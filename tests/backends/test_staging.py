@@ -1,5 +1,7 @@
 """Large copies between the host and a GPU. The emulated GPU reads page-locked memory late, as a real one can."""
 
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -58,6 +60,28 @@ def test_a_write_in_the_middle_of_a_copy_is_seen_whole(driver, monkeypatch):
     monkeypatch.setattr(staging, "MOST_THREADS", 1)
     monkeypatch.setattr(driver, "start_download", overtaken)
     assert len(np.unique(np.asarray(x)[1:])) == 1
+
+
+def test_no_helper_copies_after_an_interrupt_has_ended_the_call(driver, monkeypatch):
+    start, upload, started, uploads = threading.Thread.start, driver.upload, [], []
+
+    def interrupted(thread):
+        start(thread)
+        started.append(thread)
+        raise KeyboardInterrupt
+
+    def slow(*arguments):
+        time.sleep(0.05)
+        uploads.append(upload(*arguments))
+
+    monkeypatch.setattr(staging.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(driver, "upload", slow)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threading.Thread, "start", interrupted)
+        xp.asarray(random_bytes(staging.SMALLEST))
+    in_time = len(uploads)
+    started[0].join()
+    assert len(uploads) == in_time
 
 
 def test_page_locked_memory_is_read_before_the_call_returns(driver):

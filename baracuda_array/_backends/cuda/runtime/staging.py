@@ -96,12 +96,24 @@ class Staging:
             finally:
                 starts.clear()  # After an error or an interrupt the other threads stop too.
 
-        with self._turn, ThreadPoolExecutor(threads) as pool:
-            helpers = []
-            with contextlib.suppress(RuntimeError):  # No thread can start at exit.
-                for _ in range(threads - 1):
-                    helpers.append(pool.submit(work))
-            work()
+        def assist(busy: threading.Lock) -> None:
+            with busy:
+                work()
+
+        locks, helpers = [threading.Lock() for _ in range(threads - 1)], []
+        with self._turn:
+            try:
+                with ThreadPoolExecutor(threads) as pool:
+                    with contextlib.suppress(RuntimeError):  # No thread can start at exit.
+                        for busy in locks:
+                            helpers.append(pool.submit(assist, busy))
+                    work()
+            finally:
+                # An interrupt can make the pool lose a thread, which would go on writing to memory that has been freed.
+                starts.clear()
+                for busy in locks:
+                    with busy:
+                        pass
         for helper in helpers:
             helper.result()
 
