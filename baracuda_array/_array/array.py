@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -97,6 +98,8 @@ class Array(View, ArrayMethods):
 
     __slots__ = ()
     __module__ = "baracuda_array"
+    #: `inspect` cannot find it through a compiled base.
+    __signature__ = inspect.Signature()
     #: Makes the operators of NumPy's subclasses and of pandas defer to ours.
     __array_priority__ = 1000
 

@@ -1,5 +1,6 @@
 """The compiled core, and the caches that it is built on."""
 
+import inspect
 import os
 import subprocess
 import sys
@@ -56,3 +57,7 @@ def test_array_takes_no_arguments_and_a_far_diagonal_is_empty():
     with pytest.raises(TypeError, match="argument"):
         xp.Array([1, 2])
     assert xp.diagonal(xp.eye(3, device="cpu"), 2**70).shape == (0,)
+
+
+def test_the_array_class_has_a_signature():
+    assert str(inspect.signature(xp.Array)) == "()"
