@@ -1,5 +1,6 @@
-// Writes the banded matrix of each axis of a resizing; Axis in _layers/interpolate/descriptor.py defines them. For each element of
-// the result there is the first element of the source that it takes, and weights[tap][element], padded with zeros.
+// Writes the banded matrix of each axis of a resizing; Axis in _layers/interpolate/descriptor.py defines them.
+// For each element of the result there is the first element of the source that it takes, and weights[tap][element],
+// padded with zeros.
 //
 // blockIdx.y is the axis. The including source defines THREADS, Real and Args, in which doubles are given as bits.
 #include "interpolate/filters.cuh"
