@@ -70,8 +70,7 @@ def replay(composite: Callable[..., Array], settings: tuple[Hashable, ...], *arr
 def placeholder(x: Array, address: int, context: Context) -> Array:
     """An array of the layout of `x`, which seems to be stored at `address`."""
     buffer = Buffer()
-    buffer.address, buffer.nbytes, buffer.stream, buffer.readers = address, 0, context.stream, ()
-    buffer.shared = False
+    buffer.place(address, 0, context.stream)
     return make_view(new_storage(stored_value(buffer, context), x._storage.nbytes), x._layout)
 
 

@@ -41,6 +41,10 @@ class Buffer:
     #: Set with `Value.shared`. After a write in place, an older value can be in the same buffer as the newest.
     shared: bool
 
+    def place(self, address: int, nbytes: Int, stream: StreamImpl) -> None:
+        """Make a new buffer these bytes, which only `stream` has used."""
+        self.address, self.nbytes, self.stream, self.readers, self.shared = address, nbytes, stream, (), False
+
     def read_on(self, stream: StreamImpl) -> None:
         """Order the next work on `stream` after the last write."""
         if stream is not self.stream and stream not in self.readers:

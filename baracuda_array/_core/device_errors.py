@@ -110,7 +110,7 @@ def new_flag(
 ) -> tuple[Flag, Faults | None]:
     """A flag for a kernel on `stream`, and the faults of what that kernel makes. With no `check` nobody reads it."""
     flag = Flag()
-    flag.nbytes, flag.stream, flag.readers, flag.shared = FLAG_BYTES, stream, (), False
+    flag.place(0, FLAG_BYTES, stream)
     if check is None:
         flag.owner = allocate(stream, FLAG_BYTES)
         flag.address = flag.owner.address

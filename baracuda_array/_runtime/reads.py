@@ -20,8 +20,7 @@ def launch_and_read(value: Value, layout: Layout, offset: int) -> bytes | None:
     if not address:
         return None
     mailbox: Buffer = Buffer.__new__(Buffer)
-    mailbox.address, mailbox.nbytes, mailbox.stream = address, layout.nbytes, stream
-    mailbox.readers, mailbox.shared = (), False
+    mailbox.place(address, layout.nbytes, stream)
     operands = (stored_value(mailbox, context), 0), (value, offset)
     try:
         evaluate((value, lazy_value(write_spec(layout, layout, True), operands, context)))

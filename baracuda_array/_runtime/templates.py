@@ -197,7 +197,7 @@ def _trace(
     for node in graph.nodes:
         for size in [node.size] + [edge.view.size for edge in node.edges if edge.view]:
             if size >= SMALL:
-                int(size.bit_length() // 2)
+                int(size.bit_length() // 2)  # Asking for the value adds the guard that SMALL describes.
     built = schedule.build(graph, key[0], final=final, traced=True)
     steps = Steps(built, functools.partial(_trace, family, key, sizes, first, classes, True))
     trace.closed = True

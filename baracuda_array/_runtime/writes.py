@@ -79,9 +79,10 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
     while True:
         with lock:
             old = storage.value
+            replaceable: bool = context.limit > 0 and not old.exported
             # A recipe could not wait with so much memory, and would only take as much again.
-            waits: bool = context.limit > 0 and not old.exported and (old.buffer is None or old.cost <= context.limit)
-            whole: bool = context.limit > 0 and not old.exported and layout.nbytes == storage.nbytes and layout.dense
+            waits: bool = replaceable and (old.buffer is None or old.cost <= context.limit)
+            whole: bool = replaceable and layout.nbytes == storage.nbytes and layout.dense
             if whole and waits:
                 new = _hold(storage, _replacement(operand, view, layout, context))
                 break

@@ -77,8 +77,7 @@ class HostBuffer(Buffer):
 def _new_buffer(block: Block, nbytes: Int, stream: StreamImpl, owner: object) -> HostBuffer:
     buffer: HostBuffer = HostBuffer.__new__(HostBuffer)
     buffer.pool, buffer.block, buffer.owner = None, block, owner
-    buffer.address, buffer.nbytes, buffer.stream, buffer.readers = block.address, nbytes, stream, ()
-    buffer.shared = False
+    buffer.place(block.address, nbytes, stream)
     return buffer
 
 

@@ -14,6 +14,10 @@ from . import advanced_indexing
 from .advanced_indexing import ADVANCED
 
 
+def _as_tuple(key: Any) -> tuple[Any, ...]:
+    return key if type(key) is tuple else tuple(key) if isinstance(key, tuple) else (key,)
+
+
 def _is_advanced(key: tuple[Any, ...]) -> bool:
     for index in key:
         is_basic: bool = type(index) is int or type(index) is slice or index is None or index is Ellipsis
@@ -38,7 +42,7 @@ def get_item(x: Array, key: Any) -> Array:
     """A view, except that a single element and the result of advanced indexing are copies, as in NumPy."""
     if type(key) is Array and get_layout(key).shape:
         return advanced_indexing.get_item(x, (key,))
-    indices: tuple[Any, ...] = key if type(key) is tuple else tuple(key) if isinstance(key, tuple) else (key,)
+    indices = _as_tuple(key)
     offset: Int = element_offset(x, indices)
     if offset >= 0:
         element, value = get_layout(x).element(), get_storage(x).value
@@ -61,7 +65,7 @@ def _has_ellipsis(key: tuple[Any, ...]) -> bool:
 def set_item(x: Array, key: Any, value: Any) -> None:
     """Assign `value`, broadcast and converted to the dtype of `x`."""
     check_writable(x, "assignment")
-    indices: tuple[Any, ...] = key if type(key) is tuple else tuple(key) if isinstance(key, tuple) else (key,)
+    indices = _as_tuple(key)
     offset: Int = element_offset(x, indices)
     if offset >= 0:
         assign(make_view(get_storage(x), get_layout(x).element(), offset, MUTABLE), value, "assignment")

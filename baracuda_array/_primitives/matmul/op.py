@@ -119,11 +119,13 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """
     if out is not None:
         return write_out(matmul(x1, x2), out, "matmul")
-    if type(x1) is type(x2) is Array and (direct := multiply(x1, x2)) is not None:
-        return direct
-    if type(x1) is type(x2) is Array and is_light(x1, x2) and can_fuse(x1, x2):
-        return multiply_and_sum(x1, x2, x1.dtype)
-    product = _products.get((x1._layout, x2._layout)) if type(x1) is type(x2) is Array else None
+    product = None
+    if type(x1) is type(x2) is Array:
+        if (direct := multiply(x1, x2)) is not None:
+            return direct
+        if is_light(x1, x2) and can_fuse(x1, x2):
+            return multiply_and_sum(x1, x2, x1.dtype)
+        product = _products.get((x1._layout, x2._layout))
     if product is None:
         x1, x2 = as_arrays((x1, x2), "matmul")
         dtype, product = dtypes.promote((x1.dtype, x2.dtype)), _resolve(x1._layout, x2._layout)

@@ -166,7 +166,7 @@ class _StreamHandle:
             address = 0
         address = address or self._allocator.take(nbytes, stream)
         block: _Block = _Block.__new__(_Block)
-        block.address, block.nbytes, block.stream, block.readers, block.shared = address, nbytes, stream, (), False
+        block.place(address, nbytes, stream)
         self._count(nbytes)
         return block
 
@@ -300,8 +300,8 @@ class CudaStream(StreamImpl):
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
         """See StreamImpl."""
         buffer = _Borrowed()
-        buffer.address, buffer.nbytes, buffer.stream, buffer.readers, buffer.owner = address, nbytes, self, (), owner
-        buffer.shared = False
+        buffer.owner = owner
+        buffer.place(address, nbytes, self)
         return buffer
 
     def keep_until_done(self, owner: object) -> None:
