@@ -11,7 +11,7 @@ from pathlib import Path
 #: The modules that every call passes through. docs/contributing.md has the rules for their code.
 CORE = (
     "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope",
-    "_backends.cuda.runtime.launcher", "_backends.cuda.runtime.memory",
+    "_backends.usage", "_backends.cuda.runtime.launcher", "_backends.cuda.runtime.memory",
     "_backends.cpu.memory", "_backends.cpu.operations", "_runtime.claims", "_runtime.host", "_array.on_host",
     "_runtime.value", "_runtime.walk", "_runtime.steps", "_runtime.sizes", "_runtime.templates", "_runtime.dispatch",
     "_runtime.launch", "_runtime.pending", "_runtime.overlap", "_runtime.reads", "_runtime.writes",
@@ -23,6 +23,8 @@ CORE = (
 PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "_extensions"
 SUFFIX = importlib.machinery.EXTENSION_SUFFIXES[0]
+#: What compiled code has in place of `_core/native.py`.
+NATIVE = [PACKAGE / "_core" / name for name in ("native.pxd", "native.h", "launch_queue.h")]
 #: Written last by a build, with the `digest` of what it compiled.
 STAMP = FOLDER / f"digest{SUFFIX}.txt"
 
@@ -34,7 +36,7 @@ def source_of(module: str) -> Path:
 
 def digest() -> str:
     """Of the core's source. An extension that was built from any other is never loaded."""
-    paths = [*map(source_of, CORE), PACKAGE / "_core" / "native.pxd"]
+    paths = [*map(source_of, CORE), *NATIVE]
     return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()
 
 

@@ -166,8 +166,8 @@ class Accounts(NamedTuple):
 
 
 def reset_our_peak():
-    allocator = xp.Device()._backend._allocator
-    allocator.peak = allocator.in_use
+    usage = xp.Device()._backend._allocator.usage
+    usage.peak = usage.in_use
 
 
 OURS = Accounts(lambda: xp.memory_info().in_use, lambda: xp.memory_info().peak, reset_our_peak)

@@ -45,14 +45,15 @@ def calls(table):
 @pytest.fixture
 def run(device, monkeypatch):
     """Runs a call, and fails at a request for gigabytes, which a machine might grant and then die of."""
-    kind = type(backend_of(device, "test").default_context.stream)
-    allocate = kind.allocate
+    stream = backend_of(device, "test").default_context.stream
+    kind, name = (type(stream), "allocate") if stream.backend.host_memory else (type(stream.allocator), "take")
+    allocate = getattr(kind, name)
 
-    def watched(stream, nbytes):
+    def watched(owner, nbytes, *rest):
         assert not 2**28 < nbytes < 2**45, f"asked for {nbytes:,} bytes"
-        return allocate(stream, nbytes)
+        return allocate(owner, nbytes, *rest)
 
-    monkeypatch.setattr(kind, "allocate", watched)
+    monkeypatch.setattr(kind, name, watched)
     x = put([[1.0, 2, 3], [4, 5, 6]])
     names = {**vars(xp), "x": x, "v": put([0, 1, 1]), "image": x[None, None], "rng": xp.random.default_rng(0)}
 

@@ -45,15 +45,16 @@ def compile_core() -> list[Path]:
     staging = ROOT / "build" / f"core-{sys.implementation.cache_tag}"
     _update(staging / "probe.c", "#include <Python.h>\nPyMODINIT_FUNC PyInit_probe(void) { return NULL; }\n")
     core = Core({name: ast.parse(path.read_text()) for name, path in sources.items()})
-    for path in (*ROOT.glob("baracuda_array/**/__init__.py"), ROOT / "baracuda_array" / "_core" / "native.pxd"):
+    for path in (*ROOT.glob("baracuda_array/**/__init__.py"), *loader["NATIVE"]):
         _update(staging / path.relative_to(ROOT), path.read_text())
     for name, path in sources.items():
         _update(staging / path.relative_to(ROOT).with_suffix(".pxd"), core.declare(name))
     # Cython misses declarations that a module reaches only through others, so a change of any rebuilds every module.
-    declared = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(staging.rglob("*.pxd"))))).hexdigest()
+    declarations = [*sorted(staging.rglob("*.pxd")), *loader["NATIVE"]]
+    declared = hashlib.sha256(b"".join(map(Path.read_bytes, declarations))).hexdigest()
     for name, path in sources.items():
         _update(staging / path.relative_to(ROOT), f"{core.source(name, path.read_text())}# {declared}\n")
-    flags = [] if os.name == "nt" else ["-O2", "-g0", "-fno-plt"]
+    flags = ["-O2", "-g0", "-fno-plt", "-Ibaracuda_array/_core"]
     extensions = [Extension(name, [str(p.relative_to(ROOT))], extra_compile_args=flags) for name, p in sources.items()]
     with contextlib.chdir(staging):
         _build([Extension("probe", ["probe.c"])])

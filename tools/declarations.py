@@ -70,10 +70,13 @@ class Core:
 
     def _is_reusable(self, node: ast.ClassDef) -> bool:
         """Python finalises an object only once, and would take one from a free list for the same object."""
-        classes = [other for tree in self.trees.values() for other in tree.body if isinstance(other, ast.ClassDef)]
-        is_base = any(ast.unparse(base) == node.name for other in classes for base in other.bases)
         finalises = any(getattr(member, "name", "") == "__del__" for member in node.body)
-        return node.name in self.types and not (node.bases or is_base or finalises)
+        return node.name in self.types and not (node.bases or self._is_base(node) or finalises)
+
+    def _is_base(self, node: ast.ClassDef) -> bool:
+        """Whether a class of the core derives from it."""
+        classes = [other for tree in self.trees.values() for other in tree.body if isinstance(other, ast.ClassDef)]
+        return any(ast.unparse(base) == node.name for other in classes for base in other.bases)
 
     def _variables(self, module: str) -> dict[str, ast.expr | None]:
         """The global names that become C variables, with their annotations. A module's own constants can be patched."""
@@ -84,8 +87,10 @@ class Core:
                 found |= {alias.asname or alias.name: there.get(alias.name) for alias in node.names}
             elif isinstance(node, ast.Assign | ast.AnnAssign):
                 name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
-                if name.isidentifier() and not (name.isupper() and name[0] != "_"):
-                    found[name] = getattr(node, "annotation", None)
+                kind = getattr(node, "annotation", None)
+                is_patchable = name.isupper() and name[0] != "_" and self._type(kind) != "long long"
+                if name.isidentifier() and not is_patchable:
+                    found[name] = kind
         taken = {name for name, _ in self._cimports(module)}
         return {name: kind for name, kind in found.items() if name not in taken}
 
@@ -125,6 +130,8 @@ class Core:
 
     def _class(self, node: ast.ClassDef) -> Iterator[str]:
         bases, fields = "".join(f"({self._type(base)})" for base in node.bases), _annotations(node.body)
+        if not (node.bases or self._is_base(node)):
+            yield "@cython.final"
         yield f"cdef class {node.name}{bases}:"
         yield "    pass"
         for name in _slots(node):

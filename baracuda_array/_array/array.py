@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from .._backends.devices import Device
+from .._core import native
 from .._core.dtypes import DType, Scalar, uint8
 from .._core.layout import Layout, Shape, Strides, layout_of
 from .._core.native import Int
@@ -23,7 +24,9 @@ else:
 
 #: The values of `Array._access`, which views inherit. An ORDINARY array can be written, and is a scalar if it is 0-d.
 #: A MUTABLE one is never a scalar.
-ORDINARY, MUTABLE, READ_ONLY = range(3)
+ORDINARY: Int = 0
+MUTABLE: Int = 1
+READ_ONLY: Int = 2
 
 
 class View:
@@ -143,14 +146,14 @@ ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list
 
 def make_view(storage: Storage, layout: Layout, offset: Int = 0, access: Int = 0) -> Array:
     """A view of `storage`, by default an ORDINARY one."""
-    x: Array = _new_array()
+    x: Array = native.instance_of(_new_array)
     x._known_storage, x._known_layout, x._offset, x._access, x._selection = storage, layout, offset, access, None
     return x
 
 
 def uncounted(selection: Any) -> Array:
     """The array that a Selection will be."""
-    x: Array = _new_array()
+    x: Array = native.instance_of(_new_array)
     x._offset, x._access, x._selection = 0, ORDINARY, selection
     return x
 
@@ -179,7 +182,7 @@ def get_storage(x: View) -> Storage:
 
 def is_scalar(x: Array) -> bool:
     """Whether `x` stands for one of NumPy's scalars, and not for a 0-d array."""
-    return x._selection is None and not x._known_layout.shape and x._access == ORDINARY
+    return x._selection is None and not len(x._known_layout.shape) and x._access == ORDINARY
 
 
 def is_writable(x: Array) -> bool:

@@ -28,7 +28,7 @@ def evaluate(*arrays: Array) -> None:
     pending.evaluate(values)
     value: Value
     for value in values:
-        value.context.stream.backend.flush()
+        value.context.stream.flush()
 
 
 def _values(arrays: tuple[Array, ...], caller: str) -> list[Value]:

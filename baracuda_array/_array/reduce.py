@@ -1,5 +1,7 @@
 """Recording reductions."""
 
+from typing import Any
+
 from .._core.arguments import as_axes
 from .._core.dtypes import DType
 from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
@@ -19,22 +21,28 @@ def _resolve(op: ReduceOp, source: Layout, axes: tuple[int, ...], keepdims: bool
     return Spec(Kind.REDUCE, op, layout, (source,), (wide,), tuple(sorted(axes)))
 
 
+def _is_plain(axis: Any) -> bool:
+    """Whether these axes can be a key as they are. True and 1.0 equal 1, and must be refused."""
+    if type(axis) is not tuple:
+        return axis is None or type(axis) is int
+    for item in axis:  # noqa: SIM110
+        if type(item) is not int:
+            return False
+    return True
+
+
 def reduce(op: ReduceOp, x: Array, axis: Axes | None, keepdims: bool, wide: DType, result: DType, caller: str) -> Array:
     """Reduce `x`, converted to `wide`, and convert the outcome to `result`."""
     source = get_layout(x)
     rank: Int = len(source.shape)
-    if axis is None:
-        axes = tuple(range(rank))
-    elif type(axis) is int and -rank <= axis < rank:
-        axes = (axis % rank,)
-    else:
-        axes = as_axes(axis, rank, caller)
-    key = (op, source, axes, bool(keepdims), wide, result)
-    spec: Spec = specs.get(key) or specs.put(key, _resolve(op, source, axes, keepdims, wide, result))
+    key = (op, source, axis if _is_plain(axis) else as_axes(axis, rank, caller), keepdims, wide, result)
+    spec: Spec | None = specs.get(key)
+    if spec is None:
+        spec = specs.put(key, _resolve(op, source, as_axes(key[2], rank, caller), keepdims, wide, result))
     if source.size:
         value = get_storage(x).value
         return defer(spec, ((value, x._offset),), value.context)
-    if 0 not in [source.shape[number] for number in axes]:
+    if 0 not in [source.shape[number] for number in spec.params]:
         return depends_on(new_empty(spec.layout, context_of(x)), x)
     if op.identity is None:
         raise ValueError(f"{caller}: there is nothing to choose from along axes {spec.params} of shape {source.shape}")

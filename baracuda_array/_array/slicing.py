@@ -11,6 +11,8 @@ from .array import Array, get_layout, get_storage, make_view
 
 #: The layout that an index gives, by the layout that it indexes and its code.
 _recent: Recent = Recent()
+_MOST_CODE: Int = 1 << 34
+_MOST_BASE: Int = 1 << 28
 
 
 class _Cursor:
@@ -29,15 +31,9 @@ class _Cursor:
     shape: list[int] | None
     strides: list[int] | None
 
-    def _digit(self, digit: Int, base: Int) -> None:
-        fits: bool = 0 <= self.code < 1 << 34 and base <= 1 << 28
-        self.code = self.code * base + digit if fits else -1
-
     def add_axis(self, count: Int, step: Int, length: Int, stride: Int) -> None:
         """Take `count` of the `length` elements of an axis."""
-        self._digit(4 * count, 4 * (length + 1))
-        if count > 1 and step != 1:
-            self.code = -1
+        self.code = _with_digit(self.code, 4 * count, 4 * (length + 1)) if count <= 1 or step == 1 else -1
         if self.shape is not None and self.strides is not None:
             self.shape.append(count)
             self.strides.append(stride * step if count > 1 else 0)
@@ -50,20 +46,20 @@ class _Cursor:
     def keep_until(self, end: Int) -> None:
         """Take some axes whole."""
         while self.axis < end:
-            length: Int = self.layout.shape[self.axis]
-            self.add_axis(length, 1, length, self.layout.strides[self.axis])
+            length: Int = native.integer_at(self.layout.shape, self.axis)
+            self.add_axis(length, 1, length, native.integer_at(self.layout.strides, self.axis))
             self.axis += 1
 
     def pick(self, index: Any) -> None:
         """Apply an integer."""
         self.start += _position(self.layout, self.axis, index)
         self.axis += 1
-        self._digit(3, 4)
+        self.code = _with_digit(self.code, 3, 4)
 
     def cut(self, index: slice) -> None:
         """Apply a slice."""
-        length: Int = self.layout.shape[self.axis]
-        stride: Int = self.layout.strides[self.axis]
+        length: Int = native.integer_at(self.layout.shape, self.axis)
+        stride: Int = native.integer_at(self.layout.strides, self.axis)
         first: Int
         count: Int
         step: Int
@@ -76,6 +72,10 @@ class _Cursor:
         self.axis += 1
 
 
+def _with_digit(code: Int, digit: Int, base: Int) -> Int:
+    return code * base + digit if 0 <= code < _MOST_CODE and base <= _MOST_BASE else -1
+
+
 def _position(layout: Layout, axis: Int, index: Any) -> Int:
     """How many elements on an integer index along one axis leads."""
     if type(index) is not int:
@@ -83,11 +83,11 @@ def _position(layout: Layout, axis: Int, index: Any) -> Int:
             given = type(index).__name__
             raise IndexError(f"indexing: an index must be an integer, a slice, ..., None or an array, got {given}")
         index = operator.index(index)
-    length: Int = layout.shape[axis]
+    length: Int = native.integer_at(layout.shape, axis)
     position: Int = native.clamp(index, -length - 1, length)
     if not -length <= position < length:
         raise IndexError(f"indexing: index {index} is out of bounds for axis {axis} of length {length}")
-    stride: Int = layout.strides[axis]
+    stride: Int = native.integer_at(layout.strides, axis)
     return stride * (position + length if position < 0 else position)
 
 

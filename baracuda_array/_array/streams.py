@@ -76,7 +76,7 @@ class Stream:
     def _launch(self) -> None:
         pending.count_selections()
         pending.evaluate([value for value in pending.live_recipes() if value.context.stream is self._impl])
-        self._impl.backend.flush()
+        self._impl.flush()
 
     def __cuda_stream__(self) -> tuple[int, int]:
         if self._impl.backend.host_memory:

@@ -16,14 +16,14 @@ from .._planning.selection import counters
 from .._runtime import pending
 from .._runtime.launch import NeedsData, lock
 from .._runtime.value import Value
-from .._runtime.walk import OtherContext, walk
+from .._runtime.walk import walk
 from .array import Array, alignment
 from .record import current_context
 from .replay import placeholder
 from .transfer import as_arrays
 
 #: The stand-in for array n lies in the middle of the (n + 1)th span of this many bytes, above any real address.
-_SPAN = 1 << 65
+_SPAN = 1 << 52
 
 
 class RandomKey(bytes):
@@ -100,8 +100,10 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
             raise ValueError(f"select: {name} records {len(recorded)} ops, which is more than one plan can hold")
         with lock:
             done = walk([result._storage.value], context)
+        if done.foreign is not None:
+            raise NeedsData
         key, data = done.key[1:], done.data
-    except (NeedsData, OtherContext):
+    except NeedsData:
         raise ValueError(f"select: {name} reads, writes or moves elements, so it has no single plan") from None
     finally:
         leave_scope(recorded)

@@ -11,14 +11,21 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
+from .._core.native import Int
+
 
 class SerialUsage:
     """For an interpreter with a GIL, which changes threads and collects garbage only at calls and in loops."""
 
+    __slots__ = ("in_use", "peak")
+
+    in_use: Int
+    peak: Int
+
     def __init__(self) -> None:
         self.in_use = self.peak = 0
 
-    def count(self, nbytes: int) -> None:
+    def count(self, nbytes: Int) -> None:
         """Add to the bytes in use, or with a negative number take away."""
         self.in_use += nbytes
         if self.in_use > self.peak:

@@ -32,7 +32,7 @@ class Buffer:
 
     __slots__ = ("address", "nbytes", "readers", "shared", "stream")
 
-    address: int
+    address: Int
     nbytes: Int
     #: The stream that wrote last.
     stream: StreamImpl
@@ -41,7 +41,7 @@ class Buffer:
     #: Set with `Value.shared`. After a write in place, an older value can be in the same buffer as the newest.
     shared: bool
 
-    def place(self, address: int, nbytes: Int, stream: StreamImpl) -> None:
+    def place(self, address: Int, nbytes: Int, stream: StreamImpl) -> None:
         """Make a new buffer these bytes, which only `stream` has used."""
         self.address, self.nbytes, self.stream, self.readers, self.shared = address, nbytes, stream, (), False
 
@@ -74,8 +74,33 @@ class Timer(abc.ABC):
         """The seconds from the start of other work on the same device to the start of this."""
 
 
-class StreamImpl(abc.ABC):
+class Starter:
+    """A Runner as the host path calls it, on the data of a whole schedule. This one calls any other Runner."""
+
+    __slots__ = ("run",)
+
+    def __init__(self, run: Callable[[int, Sequence[Any]], None]) -> None:
+        self.run = run
+
+    def start(
+        self, stream: Int, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None, may_wait: bool
+    ) -> None:
+        """Launch on the operands at the `slots` of `data`, or on all, with any `shifts` added to their addresses.
+
+        If the launch `may_wait`, it need not be made before the stream's `flush`.
+        """
+        operands = data if slots is None else [data[slot] for slot in slots]
+        if shifts is not None:
+            operands = [item + shift if shift else item for item, shift in zip(operands, shifts, strict=True)]
+        self.run(stream, operands)
+
+
+class StreamImpl:
     """An ordered sequence of work on a device; the inside of a public `Stream`."""
+
+    __slots__ = ("__weakref__", "_contexts", "backend", "handle")
+
+    handle: Int
 
     def __init__(self, backend: Backend, handle: int) -> None:
         self.backend, self.handle = backend, handle
@@ -85,9 +110,9 @@ class StreamImpl(abc.ABC):
         """The one context of this stream with `preferences`."""
         return self._contexts.get(preferences) or intern(self._contexts, preferences, Context(self, preferences))
 
-    @abc.abstractmethod
     def allocate(self, nbytes: int) -> Buffer:
         """Uninitialised memory, aligned to 16 bytes or more, for work on this stream."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
@@ -113,9 +138,17 @@ class StreamImpl(abc.ABC):
     def timed(self, work: Callable[[], None]) -> Timer:
         """Call `work`, and time what it puts on this stream."""
 
-    def can_batch(self) -> bool:
-        """Whether the runners that `Plan.batched_runner` gives can be used here now."""
+    def can_wait(self) -> bool:
+        """Whether a launch may be left until the next `flush`."""
         return False
+
+    def can_batch(self) -> bool:
+        """Whether, if so, the runners that `Plan.batched_runner` gives can be used here now."""
+        return False
+
+    def flush(self) -> None:
+        """Make the launches that have been left waiting on this device."""
+        return None
 
     def take_mailbox(self, nbytes: int) -> int:
         """The address of so many bytes that both kernels and the host can reach; 0 if there are none."""
@@ -157,10 +190,6 @@ class Backend(abc.ABC):
     cost_unit: int
     #: The cost of the memory allocated since the fuser last looked at what recipes hold.
     growth: int = 0
-
-    def flush(self) -> None:
-        """Launch what the runners of `Plan.batched_runner` have left waiting."""
-        return None
 
     @abc.abstractmethod
     def defers(self, preferences: Preferences) -> bool:
@@ -216,6 +245,7 @@ class Context:
     on_host: bool
     #: The context of an op on this context's results when no `with` block is open.
     plain: Context
+    stream: StreamImpl
     #: The cost up to which a recipe waits; zero launches every op at its call.
     limit: Int
     cost_unit: Int

@@ -39,7 +39,7 @@ class Layout:
     """
 
     __slots__ = (
-        "_compact", "_element", "_sizes", "backend", "dense", "distinct", "dtype", "high", "itemsize", "low",
+        "_compact", "_element", "backend", "dense", "distinct", "dtype", "high", "itemsize", "low",
         "nbytes", "shape", "size", "strides",
     )  # fmt: skip
 
@@ -57,11 +57,10 @@ class Layout:
     high: Int
     _compact: Layout | None
     _element: Layout | None
-    _sizes: tuple[int, ...] | None
 
     def __init__(self, backend: Backend, dtype: DType, shape: Shape, strides: Strides) -> None:
         self.backend, self.dtype, self.shape, self.strides = backend, dtype, shape, strides
-        self._compact = self._element = self._sizes = None
+        self._compact = self._element = None
         self._measure()
         native.untrack(self)
 
@@ -75,9 +74,12 @@ class Layout:
         self.nbytes, self.low, self.high = self.size * self.itemsize, 0, self.itemsize
         self.dense, self.distinct = True, 1
         span: Int = 1
-        for axis in reversed(memory_order(self.strides)):
-            length: Int = self.shape[axis]
-            stride: Int = self.strides[axis]
+        order = memory_order(self.strides)
+        position: Int
+        for position in range(len(order) - 1, -1, -1):
+            axis: Int = native.integer_at(order, position)
+            length: Int = native.integer_at(self.shape, axis)
+            stride: Int = native.integer_at(self.strides, axis)
             if length > 1:
                 self.dense = self.dense and stride == span
                 reach: Int = abs(stride) * (length - 1)
@@ -96,12 +98,6 @@ class Layout:
     def reach(self) -> tuple[int, int]:
         """`low` and `high`."""
         return self.low, self.high
-
-    def sizes(self) -> tuple[int, ...]:
-        """All the numbers that the fuser reads."""
-        if self._sizes is None:
-            self._sizes = (self.size, self.distinct, *self.shape, *self.strides)
-        return self._sizes
 
     def matches(self, other: Layout) -> bool:
         """Whether both place the same elements at the same offsets."""

@@ -1,32 +1,34 @@
 # The functions of native.py, for compiled callers.
 
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.contextvars cimport get_value
-from cpython.long cimport PyLong_AsUnsignedLongLongMask
-from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.weakref cimport PyWeakref_NewRef
 
-cdef extern from *:
-    """
-    static PyObject* referent(PyObject* reference) {
-    #if PY_VERSION_HEX >= 0x030D0000
-      PyObject* found;
-      return PyWeakref_GetRef(reference, &found) ? found : Py_NewRef(Py_None);
-    #else
-      return Py_XNewRef(PyWeakref_GetObject(reference));
-    #endif
-    }
-    static long long mixed(size_t a, size_t b, size_t c, size_t number) {
-      return (a + 31 * b + 961 * c + 1000003 * number) * 0x9E3779B97F4A7C15ull >> 28;
-    }
-    """
+cdef extern from "native.h":
     void PyObject_GC_UnTrack(void*)
+    bint PyObject_GC_IsFinalized(object)
     object referent(object)
-    Py_ssize_t clipped "PyNumber_AsSsize_t"(object, void*) except? -1
     long long mixed(size_t, size_t, size_t, size_t)
+    Py_ssize_t clipped(object) except? -1
+    long long integer_at(object, Py_ssize_t) except? -1
+    int range_of(object, Py_ssize_t, Py_ssize_t*, Py_ssize_t*, Py_ssize_t*) except -1
+    object instance_of(object)
+    int put_operand(bytearray, Py_ssize_t, Py_ssize_t, object, long long) except -1
+    int put_integer(object, Py_ssize_t, long long) except -1
 
-ctypedef int (*Launch)(
-    void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, const char**, void*
-) noexcept nogil
+cdef extern from "launch_queue.h" nogil:
+    ctypedef void* LaunchKernel
+    ctypedef struct LaunchQueue:
+        pass
+    ctypedef struct Launch:
+        void* function
+        void* stream
+        unsigned blocks, layers, threads, shared
+    int make_launch(LaunchKernel, const Launch*, const char*)
+    LaunchQueue* queue_new(size_t, size_t, size_t)
+    bint queue_push(LaunchQueue*, const Launch*, const char*, size_t)
+    bint queue_is_empty(LaunchQueue*)
+    int queue_drain(LaunchQueue*)
 
 
 cdef inline bint is_compiled() noexcept:
@@ -45,21 +47,21 @@ cdef inline void untrack(item) noexcept:
     PyObject_GC_UnTrack(<void*>item)
 
 
+cdef inline bint is_finalized(item) noexcept:
+    return PyObject_GC_IsFinalized(item)
+
+
 cdef inline object value_in(variable):
     return get_value(variable)
 
 
 cdef inline long long clamp(number, long long low, long long high) except? -1:
-    return max(low, min(clipped(number, NULL), high))
-
-
-cdef inline long long remainder_of_16(address) except -1:
-    return PyLong_AsUnsignedLongLongMask(address) % 16
+    return max(low, min(clipped(number), high))
 
 
 cdef inline (Py_ssize_t, Py_ssize_t, Py_ssize_t) slice_range(index, Py_ssize_t length) except *:
-    cdef Py_ssize_t first, stop, step, count
-    PySlice_GetIndicesEx(index, length, &first, &stop, &step, &count)
+    cdef Py_ssize_t first = 0, step = 0, count = 0
+    range_of(index, length, &first, &count, &step)
     return first, count, step
 
 
@@ -67,10 +69,35 @@ cdef inline long long mix(a, b, c, long long number) noexcept:
     return mixed(<size_t><void*>a, <size_t><void*>b, <size_t><void*>c, <size_t>number)
 
 
-cdef inline long long launch_kernel(
-    size_t entry, size_t function, unsigned blocks, unsigned layers, unsigned threads, unsigned shared, size_t stream,
-    bytes data,
-) except? -1:
-    cdef const char* parameter = data
+cdef inline bytearray copy_bytes(bytearray data):
+    return PyByteArray_FromStringAndSize(PyByteArray_AS_STRING(data), len(data))
+
+
+cdef inline Launch _launch(function, size_t stream, shape) except *:
+    return Launch(
+        <void*><size_t>function, <void*>stream, integer_at(shape, 0), integer_at(shape, 1), integer_at(shape, 2),
+        integer_at(shape, 3),
+    )
+
+
+cdef inline long long launch_kernel(size_t entry, function, size_t stream, shape, bytearray data) except? -1:
+    cdef Launch launch = _launch(function, stream, shape)
+    cdef const char* arguments = PyByteArray_AS_STRING(data)
     with nogil:
-        return (<Launch>entry)(<void*>function, blocks, layers, 1, threads, 1, 1, shared, <void*>stream, &parameter, NULL)
+        return make_launch(<LaunchKernel>entry, &launch, arguments)
+
+
+cdef inline long long new_queue(size_t entry, size_t set_context, size_t context) noexcept:
+    return <size_t>queue_new(entry, set_context, context)
+
+
+cdef inline bint push_launch(size_t queue, function, size_t stream, shape, bytearray data) except -1:
+    cdef Launch launch = _launch(function, stream, shape)
+    return queue_push(<LaunchQueue*>queue, &launch, PyByteArray_AS_STRING(data), len(data))
+
+
+cdef inline long long drain(size_t queue) noexcept:
+    if not queue or queue_is_empty(<LaunchQueue*>queue):
+        return 0
+    with nogil:
+        return queue_drain(<LaunchQueue*>queue)

@@ -81,6 +81,8 @@ def is_plain() -> bool:
 def open_tapes() -> tuple[Any, ...]:
     """The tapes that are recording on this thread, outermost first."""
     inside: Scope | None = native.value_in(scope)
+    if inside is None and not running_tapes:
+        return ()
     if inside is None or inside.tapes is None or inside.chooser != get_ident():
         return tuple(running_tapes)
     return inside.tapes

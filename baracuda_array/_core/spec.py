@@ -38,10 +38,13 @@ class Kind(enum.Enum):
     __hash__ = object.__hash__
 
 
+_CALL = Kind.CALL
+
+
 class Spec:
     """Everything about one recorded op except its data. It is hashed by identity, and found in `specs`."""
 
-    __slots__ = ("dtypes", "eager", "inputs", "kind", "layout", "op", "params", "structure")
+    __slots__ = ("dtypes", "eager", "inputs", "kind", "layout", "op", "params", "sizes", "structure")
 
     #: Of the result, always dense.
     layout: Layout
@@ -53,13 +56,15 @@ class Spec:
     eager: bool
     #: Once it is known, the token that this shares with the Specs that differ from it only in their sizes.
     structure: object
+    #: Once they are known, those sizes.
+    sizes: tuple[int, ...] | None
 
     def __init__(
         self, kind: Kind, op: Any, layout: Layout, inputs: tuple[Layout | None, ...], dtypes: tuple[DType, ...],
         params: Any = None,
     ) -> None:  # fmt: skip
         self.kind, self.op, self.layout, self.inputs, self.dtypes = kind, op, layout, inputs, dtypes
-        self.params, self.eager, self.structure = params, kind is Kind.CALL, None
+        self.params, self.eager, self.structure, self.sizes = params, kind is _CALL, None, None
         # A user's op can refer to the arrays that it has made.
         if type(op) is not scalar_ops.ScalarOp or not op.user_code:
             native.untrack(self)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import nvtx, profiling
-from .._core.backend import StreamImpl
+from .._core.backend import Starter, StreamImpl
 from .._core.native import Int
 from .._core.profiling import Launch, Span
 from .._fusion.schedule import Stage
@@ -26,20 +26,42 @@ class Counts:
 
 
 counts: Counts = Counts()
+_profiles: list[Any] = profiling.active
 
 
-def dispatch(run: Runner, stage: Stage, stream: StreamImpl, operands: Sequence[Any], writes: bool = False) -> None:
-    """Launch a stage with its runner, count it, and add it to every profile that is recording."""
-    if profiling.active:
-        _profile(stage, functools.partial(_run, run, stream, operands, writes), stream)
+def starter_of(run: Runner) -> Starter:
+    """A Runner in the form that `dispatch_step` takes."""
+    return run if isinstance(run, Starter) else Starter(run)
+
+
+def is_profiling() -> bool:
+    """Whether a profile is recording."""
+    return len(_profiles) > 0
+
+
+def dispatch_step(
+    starter: Starter, stage: Stage, stream: StreamImpl, data: list[Any], slots: tuple[int, ...] | None,
+    shifts: list[int] | None, writes: bool, may_wait: bool,
+) -> None:  # fmt: skip
+    """Launch a stage as `Starter.start` does, count it, and add it to every profile that is recording."""
+    if is_profiling():
+        _profile(stage, functools.partial(_run, starter, stream, data, slots, shifts, writes, False), stream)
     else:
-        _run(run, stream, operands, writes)
+        _run(starter, stream, data, slots, shifts, writes, may_wait)
 
 
-def _run(run: Runner, stream: StreamImpl, operands: Sequence[Any], writes: bool) -> None:
-    run(stream.handle, operands)
+def _run(
+    starter: Starter, stream: StreamImpl, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None,
+    writes: bool, may_wait: bool,
+) -> None:  # fmt: skip
+    starter.start(stream.handle, data, slots, shifts, may_wait)
     counts.launches += 1
     counts.writes += writes
+
+
+def dispatch(run: Runner, stage: Stage, stream: StreamImpl, operands: Sequence[Any]) -> None:
+    """`dispatch_step` for a runner and just its operands."""
+    dispatch_step(starter_of(run), stage, stream, list(operands), None, None, False, False)
 
 
 def dispatch_stage(stage: Stage, stream: StreamImpl, operands: Sequence[Any]) -> None:

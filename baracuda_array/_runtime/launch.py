@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .._core import background, forking, native, profiling
+from .._core import background, forking, native
 from .._core.backend import Buffer, Context
 from .._core.cache import Cache
 from .._core.native import Int
@@ -15,11 +15,11 @@ from .._fusion import schedule
 from .._fusion.graph import decode
 from . import templates
 from .claims import with_claim
-from .dispatch import dispatch
+from .dispatch import dispatch_step, is_profiling
 from .steps import Step, Steps
 from .templates import Template
 from .value import Value
-from .walk import OtherContext, walk
+from .walk import Walk, walk
 
 #: Guards a GPU's recipes, writes and launches. It is never held while compiling, while waiting for the device, or
 #: during the host's work, which takes `claims` instead.
@@ -42,40 +42,59 @@ def try_launch(targets: Sequence[Value], may_batch: bool = False) -> Callable[[]
     the lock, before trying again.
 
     A value gets its buffer only after its launch has succeeded, so a failure leaves every recipe intact. Where
-    nobody is waiting for the work, tiny steps `may_batch`.
+    nobody is waiting for the work, it `may_batch`, and is then launched by the next flush at the latest.
     """
     if is_tracing():
         raise NeedsData
     first: Value = targets[0]
-    context = first.context
+    if first.context.on_host:
+        return _try_on_host(targets, first.context)
     with lock:
-        try:
-            done = walk(targets, context)
-        except OtherContext as other:
-            return functools.partial(launch, other.args)
-        key, data, nodes = tuple(done.key), done.data, done.nodes
-        if not nodes:
-            return None
-        found: Steps | None = schedules.get(key)
-        template: Template | None = None
-        if found is None and _takes_templates(context):
-            template = templates.find(key)
-            found = None if template is None else template.steps
-        if found is None:
-            return functools.partial(_with_stack, _learn, key, _takes_templates(context))
-        # Interpreted code could be interrupted between a batch's launch and its clearing.
-        batches: bool = may_batch and found.has_tiny and native.is_compiled() and not profiling.active
-        batches = batches and context.stream.can_batch()
-        if found.finalize is not None and not (batches and found.is_tiny) and _is_overdue(found):
-            return functools.partial(_with_stack, found.finalize)
-        if template is not None:
-            _replay_template(template, context, data, nodes, batches)
-            return None
-        if not context.on_host:
-            _replay(found, context, data, nodes, batches)
-            return None
-    reads = [source.buffer for node in nodes for source, offset in node.operands if offset is not None]
-    with_claim(list(filter(None, reads)), (), _replay, (found, context, data, nodes, False))
+        return try_launch_locked(targets, first.context, may_batch)
+
+
+def try_launch_locked(targets: Sequence[Value], context: Context, may_batch: bool) -> Callable[[], object] | None:
+    """`try_launch` on a GPU, for a caller that has the lock."""
+    done = walk(targets, context)
+    if done.foreign is not None:
+        return functools.partial(launch, (done.foreign,))
+    if not done.nodes:
+        return None
+    key = tuple(done.key)
+    found: Steps | None = schedules.get(key)
+    template: Template | None = None
+    if found is None and _takes_templates(context):
+        template = templates.find(key)
+        found = None if template is None else template.steps
+    if found is None:
+        return functools.partial(_with_stack, _learn, key, _takes_templates(context))
+    # Interpreted code could be interrupted between a batch's launch and its clearing.
+    waits: bool = may_batch and native.is_compiled() and not is_profiling() and context.stream.can_wait()
+    batches: bool = waits and found.has_tiny and context.stream.can_batch()
+    if found.finalize is not None and not (batches and found.is_tiny) and _is_overdue(found):
+        return functools.partial(_with_stack, found.finalize)
+    if template is None:
+        _replay(found, done, waits, batches)
+        return None
+    try:
+        template.busy = True
+        _replay(found, done, waits, batches)
+    finally:
+        template.busy = False
+    return None
+
+
+def _try_on_host(targets: Sequence[Value], context: Context) -> Callable[[], object] | None:
+    with lock:
+        done = walk(targets, context)
+    if done.foreign is not None:
+        return functools.partial(launch, (done.foreign,))
+    if not done.nodes:
+        return None
+    if (found := schedules.get(key := tuple(done.key))) is None:
+        return functools.partial(_with_stack, _build, key)
+    reads = [source.buffer for node in done.nodes for source, offset in node.operands if offset is not None]
+    with_claim(list(filter(None, reads)), (), _replay, (found, done, False, False))
     return None
 
 
@@ -91,7 +110,7 @@ def stage_of(recipe: Value) -> schedule.Stage:
 
 def _takes_templates(context: Context) -> bool:
     """A profile shows each launch's own descriptor."""
-    return context.resizes and not profiling.active
+    return context.resizes and not is_profiling()
 
 
 def _is_overdue(provisional: Steps) -> bool:
@@ -103,23 +122,16 @@ def _is_overdue(provisional: Steps) -> bool:
     return provisional.launches > MOST_PROVISIONAL
 
 
-def _replay_template(template: Template, context: Context, data: list[Any], nodes: list[Any], batches: bool) -> None:
-    try:
-        template.busy = True
-        _replay(template.steps, context, data, nodes, batches)
-    finally:
-        template.busy = False
-
-
-def _replay(found: Steps, context: Context, data: list[Any], nodes: list[Any], batches: bool) -> None:
+def _replay(found: Steps, done: Walk, waits: bool, batches: bool) -> None:
+    context, data, nodes = done.context, done.data, done.nodes
     value: Value
     step: Step
     position: Int
     for number, amount in found.demands:
         value = nodes[number]
         value.demands += amount
-    for number in found.passing:
-        nodes[number] = None
+    for position in range(len(found.passing)):
+        nodes[native.integer_at(found.passing, position)] = None
     for step in found.steps:
         buffers = []
         for size in step.sizes:
@@ -127,10 +139,11 @@ def _replay(found: Steps, context: Context, data: list[Any], nodes: list[Any], b
             buffers.append(buffer)
             data.append(buffer.address)
         run = step.batched if batches and step.batched is not None else step.run
-        dispatch(run, step.stage, context.stream, step.operands(data), step.writes)
+        dispatch_step(run, step.stage, context.stream, data, step.slots, step.shifts, step.writes, waits)
         for position in range(len(step.results)):
-            number, buffer = step.results[position], buffers[position]
-            value, nodes[number] = nodes[number], None
+            node: Int = native.integer_at(step.results, position)
+            buffer, value = buffers[position], nodes[node]
+            nodes[node] = None
             value.buffer, value.operands = buffer, ()
             value.cost, value.eager = buffer.nbytes // context.cost_unit, False
 

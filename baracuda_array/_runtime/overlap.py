@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._core import native
 from .._core.backend import Buffer
 from .._core.layout import Layout
 from .._core.native import Int
@@ -32,22 +33,14 @@ class Footprint:
         if mine.dense and view.dense:
             return True
         # Two columns, or two blocks side by side, take turns within each step of some stride.
-        stride: Int
-        for stride in mine.strides:
-            if abs(stride) > 1 and _take_turns(mine, self.address, view, address, abs(stride) * mine.itemsize):
-                return False
-        for stride in () if view.strides == mine.strides else view.strides:
-            if abs(stride) > 1 and _take_turns(mine, self.address, view, address, abs(stride) * view.itemsize):
-                return False
-        return True
+        return not (_interleaves(mine, self.address, view, address) or _interleaves(view, address, mine, self.address))
 
 
 def footprint(value: Value, layout: Layout, offset: Int) -> Footprint:
     """That of a view of a stored value, for one traversal."""
     assert value.buffer is not None
     found: Footprint = Footprint.__new__(Footprint)
-    found.address = value.buffer.address
-    found.address += offset
+    found.address = value.buffer.address + offset
     found.buffer, found.layout, found.visit, found.is_read = value.buffer, layout, next_visit(), False
     return found
 
@@ -57,8 +50,8 @@ def _reach_within(view: Layout, period: Int, direction: Int) -> Int:
     reach: Int = 0
     axis: Int
     for axis in range(len(view.shape)):
-        step: Int = view.strides[axis]
-        length: Int = view.shape[axis]
+        step: Int = native.integer_at(view.strides, axis)
+        length: Int = native.integer_at(view.shape, axis)
         if step * direction > 0 and step * view.itemsize % period:
             reach += step * direction * view.itemsize * (length - 1)
     return reach
@@ -70,6 +63,16 @@ def _take_turns(a: Layout, a_address: Int, b: Layout, b_address: Int, period: In
     gap: Int = (b_address - b_down - a_address + a_down) % period
     a_span: Int = a_down + _reach_within(a, period, 1) + a.itemsize
     return a_span <= gap and gap + b_down + _reach_within(b, period, 1) + b.itemsize <= period
+
+
+def _interleaves(a: Layout, a_address: Int, b: Layout, b_address: Int) -> bool:
+    """Whether two views take turns within each step of some stride of the first."""
+    axis: Int
+    for axis in range(len(a.strides)):
+        step: Int = native.integer_at(a.strides, axis)
+        if abs(step) > 1 and _take_turns(a, a_address, b, b_address, abs(step) * a.itemsize):
+            return True
+    return False
 
 
 def reads(recipe: Value, written: Footprint) -> bool:
@@ -86,7 +89,8 @@ def reads(recipe: Value, written: Footprint) -> bool:
                 found = reads(source, written)
             elif source.buffer is written.buffer:
                 view: Any = recipe.spec.inputs[position]
-                found = written.meets(view, source.buffer.address + offset)
+                start: Int = offset
+                found = written.meets(view, source.buffer.address + start)
     recipe.visit, recipe.note = written.visit, found
     return found
 
@@ -98,8 +102,7 @@ def find_hazard(source: Value, offset: Int, view: Layout, written: Footprint, in
         # Only memory that another library can see is ever in two buffers.
         if source.buffer is not written.buffer and not source.exported:
             return None
-        address: Int = source.buffer.address
-        address += offset
+        address: Int = source.buffer.address + offset
         own: bool = in_step and address == written.address and view.matches(written.layout)
         if not own and not written.meets(view, address):
             return None

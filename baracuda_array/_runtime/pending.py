@@ -35,8 +35,8 @@ FEW_TARGETS = 4
 MAX_TARGETS = 16
 MAX_SELECTIONS = 8
 _selections: list[Any] = []
-#: How often the entries of the registry have moved.
-_compactions: Int = 0
+#: The mark of the registry's start. When the entries move, it passes every mark that has been given.
+_first_mark: Int = 1
 
 # Only a GPU's values wait, and a forked child cannot launch them. Its work on the CPU must not try to.
 os.register_at_fork(after_in_child=registry.clear)
@@ -61,10 +61,10 @@ def count_selections(spare: int = 0) -> None:
 
 def live_recipes() -> list[Value]:
     """The live values that are still recipes, oldest first. Drops the other entries of the registry."""
-    global _compactions
+    global _first_mark
     found: dict[Value, Any] = {}
     with lock:
-        _compactions += 1
+        _first_mark += len(registry)
         count: Int = 0
         for reference in registry:
             count += 1
@@ -75,22 +75,21 @@ def live_recipes() -> list[Value]:
     return list(found)
 
 
-def unread_mark(value: Value, ignored: Value | None) -> tuple[int, int] | None:
-    """The present end of the registry, if no live recipe reads a stored value's buffer; else None. Needs the lock.
+def unread_mark(value: Value, ignored: Value | None) -> Int:
+    """The present end of the registry, if no live recipe reads a stored value's buffer; else 0. Needs the lock.
 
     A value that carries such a mark can be read only by the recipes registered after it, so a run of writes looks
     at each recipe once. The `ignored` recipe counts only where another is built on it.
     """
-    mark = value.unread_until
-    position: Int = mark[1] if mark is not None and mark[0] == _compactions else 0
+    position: Int = max(value.unread_until - _first_mark, 0)
     visit: Int = next_visit()
     while position < len(registry):
         storage: Storage | None = native.follow(registry[position])
         waits: bool = storage is not None and storage.value.buffer is None and storage.value is not ignored
         if waits and storage is not None and _reaches(storage.value, value.buffer, visit):
-            return None
+            return 0
         position += 1
-    return _compactions, position
+    return _first_mark + position
 
 
 def _reaches(recipe: Value, buffer: Buffer | None, visit: Int) -> bool:
@@ -204,13 +203,15 @@ def _launch_if_room(values: Sequence[Value]) -> None:
     """Nobody asked for these values, so one that does not fit stays a recipe and is no error of the present call."""
     for batch in _batches(values):
         with contextlib.suppress(MemoryError):
-            launch(batch)
+            launch(batch, True)
 
 
 def admit(value: Value) -> None:
     """Let a new recipe, which a storage holds, wait if it can."""
     if not value.context.on_host:
         registry.append(value.owned_by)
+        if not value.eager and value.cost <= value.context.limit and len(registry) <= _SWEEP_AT:
+            return
     elif host.compute(value):
         return
     flush_if_over_limit(value)
@@ -248,7 +249,7 @@ def _cut(value: Value, limit: int, *, early: bool) -> None:
     held = sum([leaf.cost for leaf in _unowned(leaves)])
     if len(recipes) + held > limit and (held > limit // 2 or not _is_formula(recipes)):
         pivot = _pivot(ancestry([value])[0]) if early and held < len(recipes) else value
-        evaluate(_with_companions(pivot))
+        evaluate(_with_companions(pivot), True)
         return
     cost = held + (len(recipes) + sum([leaf.cost for leaf in leaves]) - held) // RECOUNT_DISCOUNT
     for recipe in recipes:

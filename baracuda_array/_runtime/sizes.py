@@ -14,6 +14,8 @@ from .._fusion.graph import Edge, Graph, Leaf
 
 #: The token for each structure of one op.
 _structures: Cache = Cache()
+_JOIN = Kind.JOIN
+_SCAN = Kind.SCAN
 
 
 def structure_of(token: Any) -> Any:
@@ -33,7 +35,7 @@ def fingerprint(key: tuple[Any, ...]) -> Int:
     for token in key:
         if type(token) is Spec:
             spec: Spec = token
-            if spec.eager or (spec.params is not None and spec.kind is Kind.SCAN):
+            if spec.eager or spec.kind is _SCAN:
                 return -1
             total = native.mix(structure_of(spec), None, None, total)
         elif type(token) is int:
@@ -44,15 +46,18 @@ def fingerprint(key: tuple[Any, ...]) -> Int:
     return total
 
 
-def add_sizes(token: Any, sizes: list[Any]) -> None:
-    """Append those of a token."""
+def sizes_of(token: Any) -> tuple[int, ...]:
+    """Those of a token."""
     if type(token) is Spec:
-        _add_spec_sizes(token, sizes)
-    elif type(token) is int:
+        spec: Spec = token
+        if spec.sizes is None:
+            spec.sizes = _spec_sizes(spec)
+            native.untrack(spec.sizes)
+        return spec.sizes
+    if type(token) is int:
         number: Int = token
-        sizes.append(0 if number < 0 else number % 16)
-    elif type(token) is tuple:
-        sizes.append(token[1])
+        return (0 if number < 0 else number % 16,)
+    return token[1:] if type(token) is tuple else ()
 
 
 def _intern(spec: Spec) -> object:
@@ -60,22 +65,32 @@ def _intern(spec: Spec) -> object:
     view: Layout | None
     for view in spec.inputs:
         parts.append(None if view is None else (view.dtype, len(view.shape)))
-    parts.append(None if spec.kind is Kind.JOIN else spec.params)
+    parts.append(None if spec.kind is _JOIN else spec.params)
     key = tuple(parts)
     spec.structure = _structures.get(key) or _structures.put(key, object())
     return spec.structure
 
 
-def _add_spec_sizes(spec: Spec, sizes: list[Any]) -> None:
+def _spec_sizes(spec: Spec) -> tuple[int, ...]:
     view: Layout | None
-    sizes += spec.layout.sizes()
+    sizes: list[int] = []
+    _add_layout_sizes(spec.layout, sizes)
     for view in spec.inputs:
         if view is not None:
-            sizes += view.sizes()
-    if spec.params is not None and spec.kind is Kind.JOIN:
+            _add_layout_sizes(view, sizes)
+    if spec.kind is _JOIN:
         for box in spec.params:
             for bounds in box:
                 sizes += bounds
+    return tuple(sizes)
+
+
+def _add_layout_sizes(layout: Layout, sizes: list[int]) -> None:
+    """All the numbers that the fuser reads."""
+    sizes.append(layout.size)
+    sizes.append(layout.distinct)
+    sizes += layout.shape
+    sizes += layout.strides
 
 
 class _Layout(NamedTuple):
@@ -115,7 +130,7 @@ def _next_layout(like: Layout, sizes: Iterator[Any]) -> Any:
 
 
 def substitute(graph: Graph, key: tuple[Any, ...], sizes: Iterator[Any]) -> None:
-    """Give the graph of `key` other sizes, which come in the order of `add_sizes`. They can be symbols."""
+    """Give the graph of `key` other sizes, which come in the order of `sizes_of`. They can be symbols."""
     nodes, stack = iter(graph.nodes), list[Any]()
     #: Two operands at one address are one leaf.
     leaves: dict[int, Leaf] = {}

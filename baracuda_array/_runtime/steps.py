@@ -1,12 +1,13 @@
 """A schedule in the form in which the host path runs it."""
 
 from collections.abc import Callable
-from typing import Any
 
 from .._core import symbols
+from .._core.backend import Starter
 from .._core.native import Int
 from .._fusion.schedule import Schedule, Stage
 from .._planning.plan import Runner
+from .dispatch import starter_of
 
 
 class Step:
@@ -15,11 +16,11 @@ class Step:
     __slots__ = ("batched", "results", "run", "shifts", "sizes", "slots", "stage", "writes")
 
     stage: Stage
-    run: Runner
-    batched: Runner | None
-    #: Those of the stage's operands, and the bytes to add to each; empty if there are none to add.
+    run: Starter
+    batched: Starter | None
+    #: Those of the stage's operands, and the bytes to add to each; None if there are none to add.
     slots: tuple[int, ...]
-    shifts: list[int]
+    shifts: list[int] | None
     #: The size of each buffer to allocate: the results, then the workspace if there is one.
     sizes: list[int]
     #: The node number of each result.
@@ -28,21 +29,12 @@ class Step:
     writes: bool
 
     def __init__(self, stage: Stage, run: Runner, batched: Runner | None) -> None:
-        self.batched = batched
-        self.stage, self.run, self.slots, self.writes = stage, run, stage.slots, stage.writes
+        self.run, self.batched = starter_of(run), None if batched is None else starter_of(batched)
+        self.stage, self.slots, self.writes = stage, stage.slots, stage.writes
         shifts, scratch = dict(stage.shifts), [stage.plan.workspace_size] if stage.plan.workspace_size else []
-        self.shifts = symbols.stored_list(*[shifts.get(n, 0) for n in range(len(stage.slots))]) if shifts else []
+        self.shifts = symbols.stored_list(*[shifts.get(n, 0) for n in range(len(stage.slots))]) if shifts else None
         self.sizes = symbols.stored_list(*[node.spec.layout.nbytes for node in stage.results], *scratch)
         self.results = tuple([node.number for node in stage.results])
-
-    def operands(self, data: list[Any]) -> list[Any]:
-        """Its own, from those of the whole launch."""
-        operands = [data[slot] for slot in self.slots]
-        position: Int
-        for position in range(len(self.shifts)):
-            if self.shifts[position]:
-                operands[position] += self.shifts[position]
-        return operands
 
 
 class Steps:

@@ -1,4 +1,4 @@
-# cython: boundscheck=False, initializedcheck=False
+# cython: boundscheck=False, initializedcheck=False, wraparound=False
 """Schedules that take their sizes as arguments.
 
 When one structure keeps coming with new sizes, its schedule is built once more with symbols for those that change.
@@ -10,12 +10,13 @@ import functools
 import itertools
 from typing import Any
 
+from .._core import native
 from .._core.cache import Cache
 from .._core.native import Int, Words
 from .._core.symbols import Do, Symbol, Trace
 from .._fusion import schedule
 from .._fusion.graph import decode
-from .sizes import add_sizes, fingerprint, structure_of, substitute
+from .sizes import fingerprint, sizes_of, structure_of, substitute
 from .steps import Steps
 
 #: A structure is traced when it has been built for so many sizes. Tracing takes about as long as all those builds.
@@ -29,13 +30,19 @@ SMALL = 1 << 14
 class Template:
     """A schedule for all the sizes that pass its guards."""
 
-    __slots__ = ("busy", "code", "fixed", "outputs", "registers", "starts", "steps", "structure", "tokens", "uses")
+    __slots__ = (
+        "busy", "code", "fixed", "indices", "registers", "results", "starts", "steps", "structure", "targets", "tokens",
+        "uses",
+    )  # fmt: skip
 
     steps: Steps
     #: As in the Trace.
     code: Words
     registers: Words
-    outputs: list[tuple[Any, int, int]]
+    #: The three parts of its outputs.
+    targets: list[Any]
+    indices: Words
+    results: Words
     #: For each token of a key, its structure, its first register, and the token whose sizes are in those registers.
     structure: list[Any]
     starts: Words
@@ -48,20 +55,23 @@ class Template:
 
     def __init__(self, trace: Trace, steps: Steps, key: tuple[Any, ...], fixed: list[bool]) -> None:
         self.code, self.registers = array.array("q", trace.needed()), array.array("q", trace.registers)
-        self.outputs, self.steps, self.busy, self.uses = trace.outputs, steps, False, 0
+        self.targets = [target for target, _, _ in trace.outputs]
+        self.indices = array.array("q", [index for _, index, _ in trace.outputs])
+        self.results = array.array("q", [register for _, _, register in trace.outputs])
+        self.steps, self.busy, self.uses = steps, False, 0
         self.structure, self.tokens, self.fixed = list(map(structure_of, key)), list(key), array.array("q", fixed)
-        self.starts = array.array("q", [0, *itertools.accumulate([len(_sizes_of((token,))) for token in key])])
+        self.starts = array.array("q", [0, *itertools.accumulate([len(sizes_of(token)) for token in key])])
 
     def _load(self, position: Int, token: Any) -> bool:
         part = structure_of(token)
         if part is not self.structure[position] and part != self.structure[position]:
             return False
-        sizes: list[Any] = []
-        add_sizes(token, sizes)
+        sizes = sizes_of(token)
         self.tokens[position] = self  # Until they have all been loaded, they are no token's.
         at: Int = self.starts[position]
-        size: Int
-        for size in sizes:
+        number: Int
+        for number in range(len(sizes)):
+            size: Int = native.integer_at(sizes, number)
             if self.fixed[at] and self.registers[at] != size:
                 return False
             self.registers[at] = size
@@ -77,42 +87,47 @@ class Template:
         for at in range(len(key)):
             if key[at] is not self.tokens[at] and not self._load(at, key[at]):
                 return False
-        for at in range(0, len(self.code), 4):
-            do: Int = self.code[at]
-            a: Int = self.registers[self.code[at + 2]]
-            b: Int = self.registers[self.code[at + 3]]
-            if do > 3:
-                self.registers[self.code[at + 1]] = _compute(do, a, b)
-            elif not (a == b if do == 0 else a < b if do == 1 else a <= b if do == 2 else a != b):
-                return False
-        return True
+        return _run(self.code, self.registers)
 
     def resize(self) -> None:
         """Adapt the steps to the sizes that have just been accepted."""
-        register: Int
-        for target, index, register in self.outputs:
-            target[index] = self.registers[register]
+        at: Int
+        for at in range(len(self.targets)):
+            native.put_integer(self.targets[at], self.indices[at], self.registers[self.results[at]])
         self.uses += 1
 
 
-def _compute(do: Int, a: Int, b: Int) -> Int:
-    """The numbers are those of Do, whose members compiled code would have to look up."""
-    if do < 7:
-        return a + b if do == 4 else a - b if do == 5 else a * b
-    if do < 10:
-        return a // b if do == 7 else a % b if do == 8 else a << b
-    while a >> b:
-        b += 1
-    return b
+def _run(code: Words, registers: Words) -> bool:
+    """Whether all the guards hold. The numbers are those of Do, whose members compiled code would have to look up."""
+    at: Int = 0
+    while at < len(code):
+        do: Int = code[at]
+        a: Int = registers[code[at + 2]]
+        b: Int = registers[code[at + 3]]
+        if do <= 3:
+            if not (a == b if do == 0 else a < b if do == 1 else a <= b if do == 2 else a != b):
+                return False
+        elif do <= 6:
+            registers[code[at + 1]] = a + b if do == 4 else a - b if do == 5 else a * b
+        elif do <= 9:
+            registers[code[at + 1]] = a // b if do == 7 else a % b if do == 8 else a << b
+        else:
+            while a >> b:
+                b += 1
+            registers[code[at + 1]] = b
+        at += 4
+    return True
 
 
 class Family:
     """What is known of the keys that have one structure."""
 
-    __slots__ = ("builds", "classes", "first", "patience", "structure", "templates")
+    __slots__ = ("builds", "classes", "expected", "first", "patience", "structure", "templates")
 
     #: The one that was used last comes first.
     templates: list[Template]
+    #: Where the last was found. A loop whose alignments come round in turn finds the next one there too.
+    expected: Int
     #: The sizes of the first key, with None for those that have since been different.
     first: list[Any]
     #: For each size, the position of the first that has always been equal to it.
@@ -124,7 +139,7 @@ class Family:
     def __init__(self, structure: list[Any], sizes: list[Any]) -> None:
         self.structure = structure
         self.templates, self.first, self.classes = [], sizes, [0] * len(sizes)
-        self.builds, self.patience = 0, PATIENCE
+        self.builds, self.patience, self.expected = 0, PATIENCE, 0
 
     def note_miss(self, sizes: list[Any]) -> bool:
         """Learn which sizes change, and say whether it is time to trace."""
@@ -152,14 +167,18 @@ def find(key: tuple[Any, ...]) -> Template | None:
     family: Family | None = families.get(fingerprint(key))
     if family is None:
         return None
-    position: Int
-    for position in range(len(family.templates)):
+    turn: Int
+    for turn in range(-1, len(family.templates)):
+        position: Int = family.expected if turn < 0 else turn
+        if turn == family.expected or position >= len(family.templates):
+            continue
         template: Template = family.templates[position]
         try:
             if template.busy or not template.accepts(key):
                 continue
         except OverflowError:
             continue
+        family.expected = position
         if position:
             family.templates.insert(0, family.templates.pop(position))
         template.resize()
@@ -167,18 +186,11 @@ def find(key: tuple[Any, ...]) -> Template | None:
     return None
 
 
-def _sizes_of(key: tuple[Any, ...]) -> list[Any]:
-    sizes: list[Any] = []
-    for token in key:
-        add_sizes(token, sizes)
-    return sizes
-
-
 def learn(key: tuple[Any, ...]) -> bool:
     """Note a key that has neither a schedule nor a template, and say whether it has now been given a template."""
     if (number := fingerprint(key)) < 0:
         return False
-    structure, sizes = list(map(structure_of, key)), _sizes_of(key)
+    structure, sizes = list(map(structure_of, key)), [size for token in key for size in sizes_of(token)]
     family: Family | None = families.get(number)
     if family is None or family.structure != structure:
         family = families.put(number, Family(structure, sizes))
@@ -192,7 +204,7 @@ def _trace(
     for position, size in enumerate(sizes):
         given.append(Symbol(trace, classes[position]) if first[position] is None else size)
         if first[position] is None:
-            trace.add(Do.EQUAL, Symbol(trace, position), given[-1])
+            trace.add(Do.EQUAL, Symbol(trace, position), given[position])
     substitute(graph, key[1:], iter(given))
     for node in graph.nodes:
         for size in [node.size] + [edge.view.size for edge in node.edges if edge.view]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -47,8 +46,8 @@ class Value:
     demands: Int
     #: The checks on the device that this value depends on.
     faults: Faults | None
-    #: What `pending.unread_mark` gave at the write in place that made this value.
-    unread_until: tuple[int, int] | None
+    #: What `pending.unread_mark` gave at the write in place that made this value, or 0.
+    unread_until: Int
     #: For each tape's number, where on it this value comes from, and the bytes of its storage.
     marks: dict[int, tuple[tuple[int, int], int]] | None
     #: Whether more than its storage relies on the buffer, so that a write must go to a copy.
@@ -63,8 +62,15 @@ class Value:
         return storage
 
 
-#: Gives the number of a new traversal. Those of shared recipes take turns, under the lock.
-next_visit: Callable[[], int] = itertools.count(1).__next__
+_visits: Int = 0
+_in_doubt: dict[Any, None] = in_doubt
+
+
+def next_visit() -> Int:
+    """The number of a new traversal. Those of shared recipes take turns, under the lock."""
+    global _visits
+    _visits += 1
+    return _visits
 
 
 def faults_of(operands: Iterable[Any]) -> Faults | None:
@@ -78,26 +84,30 @@ def faults_of(operands: Iterable[Any]) -> Faults | None:
 
 def _new_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value:
     value: Value = Value.__new__(Value)
-    value.buffer = value.marks = value.unread_until = value.faults = None
-    value.eager = value.exported = value.shared = False
     value.spec, value.operands, value.context = spec, operands, context
-    value.owned_by, value.demands, value.visit, value.depth = None, 0, 0, 0
+    if not native.is_compiled():  # A compiled object starts so.
+        value.buffer = value.marks = value.faults = value.owned_by = None
+        value.eager = value.exported = value.shared = False
+        value.demands = value.visit = value.depth = value.unread_until = 0
     return value
 
 
 def lazy_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value:
     """A value that is yet to be computed."""
     value = _new_value(spec, operands, context)
-    value.cost, value.eager = 1, spec.eager
+    cost: Int = 1
+    depth: Int = 0
+    eager: bool = spec.eager
     for item, offset in operands:
         if offset is not None:
             source: Value = item
-            value.cost += source.cost
-            value.eager = value.eager or source.eager
-            if source.buffer is None and source.depth >= value.depth:
-                value.depth = source.depth + 1
-    value.cost = min(value.cost, 1 << 30)  # Costs double wherever an operand is shared.
-    if in_doubt:
+            cost += source.cost
+            eager = eager or source.eager
+            if source.buffer is None and source.depth >= depth:
+                depth = source.depth + 1
+    # Costs double wherever an operand is shared.
+    value.cost, value.eager, value.depth = min(cost, 1 << 30), eager, depth
+    if len(_in_doubt):
         value.faults = faults_of(operands)
     return value
 

@@ -9,23 +9,23 @@ from .._core.native import Int
 from .._fusion.graph import AGAIN, CARRIED, LIVE, WHOLE_DEMAND
 from .value import Value, next_visit
 
-
-class OtherContext(Exception):
-    """The walk met a pending value of another context, which must be launched first."""
+_ONE: Int = 1
 
 
 class Walk:
     """The key of some targets, their addresses and scalars, and their pending values. `walk` makes one."""
 
-    __slots__ = ("addresses", "context", "data", "key", "nodes", "visit")
+    __slots__ = ("context", "data", "foreign", "key", "nodes", "seen", "visit")
 
     context: Context
     visit: Int
     key: list[Any]
     data: list[Any]
     nodes: list[Any]
-    #: The token of each address so far.
-    addresses: dict[int, int]
+    #: A bit for each address so far, by its hash.
+    seen: Int
+    #: A pending value of another context, if the walk met one. That must be launched first, and the rest is void.
+    foreign: Value | None
 
     def add(self, value: Value) -> Int:
         """Add a pending value after its operands, unless it is there already, and give its token.
@@ -35,7 +35,8 @@ class Walk:
         if value.visit == self.visit:
             return value.note
         if value.context is not self.context:
-            raise OtherContext(value)
+            self.foreign = value
+            return 0
         for item, offset in value.operands:
             if offset is None:
                 self.key.append(None)
@@ -56,22 +57,30 @@ class Walk:
         self.nodes.append(value)
         return value.note
 
-    def _add_address(self, buffer: Buffer, offset: Any) -> None:
-        address = buffer.address + offset if offset else buffer.address
-        token: Any = len(self.data) * 16 + native.remainder_of_16(address)
-        known = self.addresses.setdefault(address, token)
-        if known == token:
+    def _slot_of(self, address: Int) -> Int:
+        slot: Int
+        for slot in range(len(self.data)):
+            if type(self.data[slot]) is int and native.integer_at(self.data, slot) == address:
+                return slot
+        return len(self.data)
+
+    def _add_address(self, buffer: Buffer, offset: Int) -> None:
+        address: Int = buffer.address + offset
+        bit: Int = _ONE << native.mix(None, None, None, address) % 61
+        slot: Int = self._slot_of(address) if self.seen & bit else len(self.data)
+        if slot == len(self.data):
+            self.seen |= bit
             self.data.append(address)
         if buffer.stream is not self.context.stream:
             buffer.read_on(self.context.stream)
-        self.key.append(known)
+        self.key.append(slot * 16 + (address & 15))
 
 
 def walk(targets: Sequence[Value], context: Context) -> Walk:
     """The walk over those of `targets` that are pending. Its key starts with the preferences. Needs the lock."""
     done: Walk = Walk.__new__(Walk)
     done.context, done.visit, done.key = context, next_visit(), [context.preferences]
-    done.data, done.nodes, done.addresses = [], [], {}
+    done.data, done.nodes, done.seen, done.foreign = [], [], 0, None
     target: Value
     for target in targets:
         if target.buffer is None:

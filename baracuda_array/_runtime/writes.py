@@ -15,7 +15,7 @@ from .._core.scope import is_tracing
 from .._core.spec import INPUT, Kind, Spec, copy_spec, specs, write_spec
 from . import host, pending
 from .dispatch import counts
-from .launch import NeedsData, lock, try_launch
+from .launch import NeedsData, lock, try_launch_locked
 from .overlap import Footprint, find_hazard, footprint, reads
 from .pending import evaluate, registry
 from .value import Operand, Storage, Value, faults_of, lazy_value, stored_value
@@ -23,9 +23,10 @@ from .value import Operand, Storage, Value, faults_of, lazy_value, stored_value
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
 #: One pass over everything then beats two passes over the part.
 PATCH_SHARE = 0.5
-SMALL_STORAGE = 4 << 20
+SMALL_STORAGE: Int = 4 << 20
 #: So many small parts of a right side that overlap the target are stored one by one, before all of it is.
-MOST_HAZARDS = 2
+MOST_HAZARDS: Int = 2
+_JOIN = Kind.JOIN
 
 
 class Region:
@@ -72,6 +73,7 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
     storage, layout = target.storage, target.layout
     pending.flush_if_over_limit(storage.value)
     hazards: Int = 0
+    mark: Int
     named: Value | None
     hazard: Value | None
     prerequisite: Callable[[], object] | None
@@ -87,16 +89,16 @@ def _write(target: Region, operand: Operand, view: Layout | None, context: Conte
                 new = _hold(storage, _replacement(operand, view, layout, context))
                 break
             shared = is_shared(old)
-            named = hazard = mark = None
+            named, hazard, mark = None, None, 0
             if not shared and old.buffer is not None:
                 written = footprint(old, layout, target.offset)
                 hazard = _hazard(operand, view, written)
                 named = _forwardable(operand, view, layout, context) if written.is_read and hazard is None else None
                 mark = pending.unread_mark(old, named)
-            blockers = None if shared or mark is not None else _blockers(target, named)
+            blockers = None if shared or mark else _blockers(target, named)
             # Patches of small arrays that read each other would go on for ever, where writes in place are quicker.
             small: bool = old.buffer is not None and storage.nbytes <= SMALL_STORAGE
-            if blockers and small and (others := [value for value in blockers if value.spec.kind is Kind.JOIN]):
+            if blockers and small and (others := [value for value in blockers if value.spec.kind is _JOIN]):
                 blockers, hazard = others, None
             elif shared or (waits and (blockers or hazard is not None)) or hazard is operand[0]:
                 patch = _replacement(operand, view, layout, context) if whole else None
@@ -157,7 +159,7 @@ def _run_exclusively(
     buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
     for buffer in buffers:
         buffer.write_on(context.stream)
-    context.stream.backend.flush()
+    context.stream.flush()
     work(*buffers)
     for target, buffer in zip(targets, buffers, strict=True):
         old = target.storage.value
@@ -209,9 +211,9 @@ def _patch(target: Region, operand: Operand, view: Layout | None, context: Conte
     if not context.limit or storage.value.exported or layout.nbytes < PATCH_SHARE * storage.nbytes:
         return None
     # Each step of a stencil is a launch of its own, which is the same for all steps.
-    if storage.value.buffer is None and storage.value.spec.kind is Kind.JOIN:
+    if storage.value.buffer is None and storage.value.spec.kind is _JOIN:
         return None
-    key = Kind.JOIN, layout, offset, storage.nbytes, view
+    key = _JOIN, layout, offset, storage.nbytes, view
     spec = specs.get(key) or specs.put(key, _patch_spec(layout, offset, storage.nbytes, view) or INPUT)
     return None if spec is INPUT else lazy_value(spec, (operand, (storage.value, 0)), context)
 
@@ -313,7 +315,7 @@ def _in_place(
     back = None if named is None else copy_of((new, target.offset), layout, named.spec.layout, context)
     before: Int = counts.writes
     try:
-        prerequisite = try_launch((writing,), not writing.eager)
+        prerequisite = try_launch_locked((writing,), context, not writing.eager)
     except BaseException:
         if counts.writes != before:
             _forward(named, back)

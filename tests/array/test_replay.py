@@ -76,4 +76,4 @@ def test_a_large_block_is_reused_and_goes_back_before_the_pool_grows(gpu, monkey
     assert stream.owned.large == {3 << 20: address}
     assert stream.allocate(3 << 20).address == address
     other = stream.allocate(2 << 20)
-    assert stream.allocator.taken == stream.allocator.in_use >= other.nbytes
+    assert stream.allocator.taken == stream.allocator.usage.in_use >= other.nbytes

@@ -164,12 +164,12 @@ def test_the_result_keeps_the_order_of_the_query(device, blocks):
 @pytest.mark.parametrize("options", [{"is_causal": True}, {"alibi_slopes": [0.01], "dropout_p": 0.1}], ids=str)
 def test_memory_is_linear(device, options, monkeypatch):
     monkeypatch.setattr(composite, "BLOCK_SCORES", 0)
-    backend, peaks = devices.default_backend(), []
+    usage, peaks = devices.default_backend().usage, []
     for length in (512, 2048):
         x = put(noise((length, 4)))
-        monkeypatch.setattr(backend, "peak", start := backend.in_use)
+        monkeypatch.setattr(usage, "peak", start := usage.in_use)
         xp.grad(lambda x: xp.sum(attention(x, x, x, **options)))(x)
-        peaks.append(backend.peak - start)
+        peaks.append(usage.peak - start)
     assert peaks[1] < 5 * peaks[0] and peaks[1] < 2048**2 * 4
 
 
@@ -178,15 +178,15 @@ def test_memory_is_linear(device, options, monkeypatch):
 def test_a_mask_that_repeats_its_rows_is_not_copied_whole(device, shape, dtype, monkeypatch):
     monkeypatch.setattr(composite, "BLOCK_SCORES", 0)
     monkeypatch.setattr(composite, "FEWEST_QUERIES", 8)
-    backend, length = devices.default_backend(), 512
+    usage, length = devices.default_backend().usage, 512
     x, row = put(noise((2, 2, 1, length, 2))), put(noise((*shape, length), dtype))
 
     def gradient(rows):
         return xp.grad(lambda row: xp.sum(attention(x, x, x, xp.broadcast_to(row, (*shape[:-1], rows, length)))))(row)
 
-    monkeypatch.setattr(backend, "peak", start := backend.in_use)
+    monkeypatch.setattr(usage, "peak", start := usage.in_use)
     found = gradient(length)
-    assert backend.peak - start < length**2 * 4
+    assert usage.peak - start < length**2 * 4
     assert_equal(found, np.asarray(gradient(1)))
 
 

@@ -67,7 +67,7 @@ class _CpuStream(StreamImpl):
             raise ValueError(f"__dlpack__: the CPU has no streams, so stream must be None, got {stream!r}")
 
 
-class CpuBackend(Backend, Usage):
+class CpuBackend(Backend):
     """Runs each op at its call, with NumPy."""
 
     name = "cpu"
@@ -76,8 +76,8 @@ class CpuBackend(Backend, Usage):
     cost_unit = 1 << 62
 
     def __init__(self) -> None:
-        super().__init__()
-        self.pool = Pool(self)
+        self.usage = Usage()
+        self.pool = Pool(self.usage)
         self.default_context = self.new_stream().context(DEFAULT_PREFERENCES)
 
     def defers(self, preferences: Preferences) -> bool:
@@ -97,7 +97,7 @@ class CpuBackend(Backend, Usage):
 
     def memory_info(self) -> MemoryInfo:
         """See Backend."""
-        return MemoryInfo(self.in_use, self.pool.cached(), self.peak)
+        return MemoryInfo(self.usage.in_use, self.pool.cached(), self.usage.peak)
 
     def free_cached_memory(self) -> None:
         """See Backend."""

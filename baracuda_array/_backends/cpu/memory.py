@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-from gc import is_finalized
 from sys import is_finalizing
 from typing import Any
 
 import numpy as np
 
+from ..._core import native
 from ..._core.backend import Buffer, StreamImpl
 from ..._core.dtypes import HostArray, uint8
 from ..._core.host_memory import address_of, numpy_view
 from ..._core.layout import Layout
 from ..._core.native import Int
-from ..usage import Usage
+from ..usage import SerialUsage
 
 _PHYSICAL = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8 << 30
 
@@ -68,9 +68,9 @@ class HostBuffer(Buffer):
     def __del__(self) -> None:
         pool: Pool | None = self.pool
         if pool is not None and not pool.is_exiting():
-            pool.count(-self.nbytes)
+            pool.usage.count(-self.nbytes)
             # The cycle collector marks what it finalises beforehand. Another finaliser can then still use this buffer.
-            if not is_finalized(self):
+            if not native.is_finalized(self):
                 pool.keep(self.block)
 
 
@@ -110,14 +110,15 @@ class Pool:
     whoever has taken it out of its list, which is one step.
     """
 
-    __slots__ = ("count", "is_exiting", "large", "small", "usage")
+    __slots__ = ("is_exiting", "large", "small", "usage")
 
+    usage: SerialUsage
     small: dict[int, list[Block]]
     #: Oldest first.
     large: list[Block]
 
-    def __init__(self, usage: Usage) -> None:
-        self.usage, self.count, self.small, self.large = usage, usage.count, {}, []
+    def __init__(self, usage: SerialUsage) -> None:
+        self.usage, self.small, self.large = usage, {}, []
         # At exit a buffer can outlive this module's names.
         self.is_exiting = is_finalizing
 
@@ -126,7 +127,7 @@ class Pool:
         size: Int = nbytes if nbytes > MOST_CACHED else _round_up(nbytes)
         block: Block | None = self._take(size)
         buffer = _new_buffer(self._new_block(size, nbytes) if block is None else block, nbytes, stream, None)
-        self.count(nbytes)
+        self.usage.count(nbytes)
         buffer.pool = self
         return buffer
 

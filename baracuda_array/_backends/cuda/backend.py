@@ -35,7 +35,6 @@ class CudaBackend(Backend):
         self._streams: weakref.WeakValueDictionary[int, StreamImpl] = weakref.WeakValueDictionary()
         legacy = self._stream(LEGACY_STREAM, driver)
         self.resources = (driver,)
-        self.flush = driver.batch.flush  # type: ignore[method-assign]
         self._autotuner = autotune.Autotuner(driver, legacy, self._versions)
         self.default_context = legacy.context(DEFAULT_PREFERENCES)
 

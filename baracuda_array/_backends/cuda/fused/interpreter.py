@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ...._core import background, dtypes, scalar_ops
 from ...._core.dtypes import DType
@@ -12,7 +12,7 @@ from ...._planning.program import Instruction, Opcode, Program
 from ..runtime import kernel
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import Arguments
-from ..runtime.launcher import BATCH_BYTES, Batched, Launcher
+from ..runtime.launcher import BATCH_BYTES, Batched, Launcher, Packer
 from .codegen import needs_wide_indices
 from .instruction_set import HELD_AS, Fixed, Section, instruction_set
 
@@ -131,7 +131,7 @@ def _word(operation: int, a: int = 0, b: int = 0, c: int = 0) -> int:
 
 
 def _encode(program: Program, lanes: int, across: bool) -> Arguments | None:
-    """A program's part of the arguments, whose first operand is the number of the others; None if it has none."""
+    """A program's part of the arguments; None if it has none."""
     fits = len(program.extents) <= RANK and len(program.alignments) <= MOST_OPERANDS
     if not fits or needs_wide_indices(program) or any(i.dtype not in HELD_AS for i in program.code):
         return None
@@ -140,7 +140,7 @@ def _encode(program: Program, lanes: int, across: bool) -> Arguments | None:
     except Declined:
         return None
     arguments, padding = Arguments(wide=False), RANK - len(program.extents)
-    arguments.table("operands", [False, *(alignment is None for alignment in program.alignments)])
+    arguments.table("operands", len(program.alignments))
     rows, length = math.prod(program.extents[: program.kept]), math.prod(program.extents[program.kept :])
     arguments.indices(rows=rows, length=length, kept=padding + program.kept)
     arguments.indices(lanes=lanes, across=across, words=len(words))
@@ -149,23 +149,30 @@ def _encode(program: Program, lanes: int, across: bool) -> Arguments | None:
     return arguments if len(words) <= MOST_WORDS else None
 
 
+def _packer(arguments: Arguments, least: int = 0) -> Packer:
+    """A program starts with the number of its operands."""
+    packer = arguments.packed(least)
+    packer.constants[0] = len(packer.places)
+    return packer
+
+
 @functools.cache
 def _source() -> str:
     arguments = Arguments(wide=False)
-    arguments.table("programs", [False] * (BATCH_BYTES // 8))
+    arguments.table("programs", BATCH_BYTES // 8 - 1)
     constants = {"RANK": RANK, "THREADS": THREADS, "MOST_VALUES": MOST_VALUES}
     return kernel.source("fused/interpreter", arguments, [dtypes.float64], constants, instruction_set().definitions)
 
 
-def _launcher(driver: Driver, blocks: int, pack: Callable[..., bytes], constants: bytearray) -> Launcher:
+def _launcher(driver: Driver, blocks: int, packer: Packer) -> Launcher:
     module = kernel.load(driver, "interpreter", _source())
-    return kernel.launcher(driver, module, [Geometry("interpret", (blocks, 1), THREADS)], pack, constants)
+    return kernel.launcher(driver, module, [Geometry("interpret", (blocks, 1), THREADS)], packer)
 
 
 def _load(driver: Driver) -> None:
     known = driver.batch.launcher
     if known is None or known.module is not kernel.load(driver, "interpreter", _source()):
-        driver.batch.launcher = _launcher(driver, 1, bytes, bytearray())
+        driver.batch.launcher = _launcher(driver, 1, Packer(bytearray(), (), ()))
 
 
 def is_ready(driver: Driver) -> bool:
@@ -187,8 +194,7 @@ def offer(plan: Plan, driver: Driver, program: Program, lanes: int = 1, across: 
     def alone() -> Runner | None:
         if (arguments := encode()) is None or not is_ready(driver):
             return None
-        pack, constants = arguments.packed(BATCH_BYTES)
-        return _launcher(driver, blocks, functools.partial(pack, len(program.alignments)), constants)
+        return _launcher(driver, blocks, _packer(arguments, BATCH_BYTES))
 
     def batched() -> Runner | None:
         each = program.per_element() if program.reduces else [True] * len(program.code)
@@ -197,7 +203,6 @@ def offer(plan: Plan, driver: Driver, program: Program, lanes: int = 1, across: 
         if turns * max(work, 1) > TINY_WORK or program.flags() or (arguments := encode()) is None:
             return None
         is_ready(driver)
-        pack, constants = arguments.packed()
-        return Batched(driver.batch, functools.partial(pack, len(program.alignments)), constants)
+        return Batched(driver.batch, _packer(arguments))
 
     plan.fallback_runner, plan.batched_runner = alone, batched

@@ -1,6 +1,7 @@
 """The CUDA driver, reduced to what the backend needs. The tests' emulator replaces this class and nothing else."""
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import os
@@ -48,6 +49,13 @@ def device_count() -> int:
         return 0
     check_status(result)
     return int(check_status(cu.cuDeviceGetCount()))
+
+
+def _wants_launch_thread() -> bool:
+    """It takes a core while it runs, so the process must have another."""
+    if (choice := os.environ.get("BARACUDA_LAUNCH_THREAD", "")) not in ("", "0", "1"):
+        raise ValueError(f"BARACUDA_LAUNCH_THREAD must be 0 or 1, got {choice!r}")
+    return choice == "1" if choice else len(os.sched_getaffinity(0)) > 1
 
 
 class _Thread(threading.local):
@@ -115,19 +123,29 @@ class Driver:
         self._context = check_status(cu.cuDevicePrimaryCtxRetain(device))
         self.thread = _Thread(cu, self._context, device_count() == 1)
         self._pool = self._create_pool()
-        found = cu.cuGetProcAddress(b"cuLaunchKernel", OLDEST_DRIVER, 0)
-        check_status(found)
         #: The address of cuLaunchKernel. A call through the bindings would take half as long again.
-        self.launch_entry = int(found[1])
+        self.launch_entry = self._entry(b"cuLaunchKernel")
+        if self.thread.direct and _wants_launch_thread():
+            entries = self.launch_entry, self._entry(b"cuCtxSetCurrent")
+            self.batch.open_queue(*entries, int(self._context), self._check_launch)
         atexit.register(self._close)
         os.register_at_fork(after_in_child=self._disown)
 
+    def _entry(self, name: bytes) -> int:
+        found = self._cu.cuGetProcAddress(name, OLDEST_DRIVER, 0)
+        check_status(found)
+        return int(found[1])
+
     def _close(self) -> None:
+        """At exit no launch may be under way while the driver is unloaded."""
         self.closed = True
+        with contextlib.suppress(CudaError, MemoryError):
+            self.batch.drain()
+        self.batch.queue = 0
 
     def _disown(self) -> None:
         """In a forked child, send every call through `in_context`, and have that refuse."""
-        self._close()
+        self.closed, self.batch.queue = True, 0
         self._cu, self.thread.direct = _Forked(), False
         self.batch.data, self.batch.lock, self.batch.launcher = bytearray(), threading.RLock(), None
 
@@ -163,13 +181,17 @@ class Driver:
             self._cu.cuCtxSetCurrent(self._context)
             result = function(*args)
         if result[0]:
-            self.closed = self.closed or result[0].name in FATAL
-            if result[0].name == OUT_OF_MEMORY:
-                raise MemoryError(
-                    f"out of memory on cuda:{self.index}: {function.__name__} failed, with {self.accounts()}"
-                )
-            check_status(result)
+            self._fail(result[0], function.__name__)
         return result[-1]
+
+    def _check_launch(self, status: int) -> None:
+        self._fail(self._cu.CUresult(status), "cuLaunchKernel")
+
+    def _fail(self, status: Any, name: str) -> None:
+        self.closed = self.closed or status.name in FATAL
+        if status.name == OUT_OF_MEMORY:
+            raise MemoryError(f"out of memory on cuda:{self.index}: {name} failed, with {self.accounts()}")
+        check_status((status,))
 
     def describe(self) -> dict[str, str]:
         """The GPU and the versions of its software."""

@@ -18,7 +18,7 @@ from ...._planning.operands import Operands
 from ...._planning.plan import Executable
 from . import disk_cache
 from .driver import Driver, Geometry
-from .launcher import Launcher
+from .launcher import Launcher, Packer
 
 C_TYPES: dict[DType, str] = {dtype: f"{dtype.kind}{8 * dtype.itemsize}" for dtype in dtypes.ALL}
 C_TYPES |= {dtypes.bool_: "bool", dtypes.bfloat16: "bf16"}
@@ -36,7 +36,10 @@ class Arguments:
         self.index_type = "i64" if wide else "i32"
         self._index_code = "q" if wide else "i"
         self._fields: list[str] = []
-        self._changing = "="
+        #: The start and the size of each operand, and the end of the last.
+        self._places: list[int] = []
+        self._sizes: list[int] = []
+        self._end = 0
         self._constants = ""
         self._values: list[int] = []
         self._alignment = 8
@@ -66,21 +69,23 @@ class Arguments:
     def pointers(self, *declarations: str) -> None:
         """Add addresses that each launch supplies."""
         for declaration in declarations:
-            self._add_changing(declaration, "Q", 8)
+            self._add_changing(declaration, 8)
 
     def scalar(self, name: str, dtype: DType) -> None:
         """Add an encoded element that each launch supplies."""
-        self._add_changing(f"{C_TYPES[dtype]} {name}", f"{dtype.itemsize}s", dtype.itemsize)
+        self._add_changing(f"{C_TYPES[dtype]} {name}", dtype.itemsize)
 
-    def table(self, name: str, scalars: Sequence[bool]) -> None:
-        """Add, as the first field, 64-bit words that each launch supplies: addresses, or where so marked scalars."""
-        self._fields.append(f"u64 {name}[{len(scalars)}]")
-        self._changing += "".join("8s" if scalar else "Q" for scalar in scalars)
+    def table(self, name: str, count: int) -> None:
+        """Add, as the first field, a spare 64-bit word and then one for each of `count` addresses or scalars."""
+        self._fields.append(f"u64 {name}[{1 + count}]")
+        self._end = 8 * (1 + count)
+        self._places, self._sizes = list(range(8, self._end, 8)), [8] * count
 
-    def _add_changing(self, declaration: str, code: str, alignment: int) -> None:
+    def _add_changing(self, declaration: str, size: int) -> None:
         self._fields.append(declaration)
-        self._changing += f"{-struct.calcsize(self._changing) % alignment}x{code}"
-        self._alignment = max(self._alignment, alignment)
+        self._places.append(self._end + -self._end % size)
+        self._sizes.append(size)
+        self._end, self._alignment = self._places[-1] + size, max(self._alignment, size)
 
     def index(self, name: str, value: int | Sequence[int]) -> None:
         """Add a constant of the index type, or an array of them."""
@@ -107,18 +112,16 @@ class Arguments:
         """The struct, in CUDA."""
         return "struct Args {\n" + "".join(f"  {field};\n" for field in self._fields) + "};"
 
-    def packed(self, least: int = 0) -> tuple[Callable[..., bytes], bytearray]:
-        """The function that packs a launch's operands, and the constants that follow, up to `least` bytes in all."""
-        start = struct.calcsize(self._changing)
-        start += -start % struct.calcsize(self._index_code)
-        constants = bytearray(struct.pack("=" + self._constants, *map(symbols.value_of, self._values)))
-        constants += bytes(max(-(start + len(constants)) % self._alignment, least - start - len(constants)))
-        at = 0
+    def packed(self, least: int = 0) -> Packer:
+        """What makes the struct for a launch, in at least `least` bytes."""
+        at = self._end + -self._end % struct.calcsize(self._index_code)
+        constants = bytearray(at) + struct.pack("=" + self._constants, *map(symbols.value_of, self._values))
+        constants += bytes(max(-len(constants) % self._alignment, least - len(constants)))
         for code, value in zip(self._constants, self._values, strict=True):
             if isinstance(value, symbols.Symbol):
                 symbols.store(memoryview(constants)[at : at + struct.calcsize(code)].cast(code), 0, value)
             at += 8 if code == "q" else 4
-        return struct.Struct(f"{self._changing}{start - struct.calcsize(self._changing)}x").pack, constants
+        return Packer(constants, tuple(self._places), tuple(self._sizes))
 
 
 class Module:
@@ -182,15 +185,13 @@ def timed_build(sku: str, source: str, build: Callable[[], bytes]) -> bytes:
 
 def executable(driver: Driver, sku: str, source: str, arguments: Arguments, launches: Sequence[Geometry]) -> Executable:
     """Compile or find `source`; running the result makes `launches` in order, with the same arguments."""
-    return Executable(launcher(driver, load(driver, sku, source), launches, *arguments.packed()), source)
+    return Executable(launcher(driver, load(driver, sku, source), launches, arguments.packed()), source)
 
 
-def launcher(
-    driver: Driver, module: Module, launches: Sequence[Geometry], pack: Callable[..., bytes], constants: bytearray
-) -> Launcher:
+def launcher(driver: Driver, module: Module, launches: Sequence[Geometry], packer: Packer) -> Launcher:
     """The runner for some kernels of a module."""
     kernels = [(driver.kernel(module.handle, g), symbols.stored_list(*g.blocks, g.threads, g.shared)) for g in launches]
-    return Launcher(driver, module, kernels, pack, constants)
+    return Launcher(driver, module, kernels, packer)
 
 
 def source(

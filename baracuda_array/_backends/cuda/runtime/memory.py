@@ -10,7 +10,6 @@ import collections
 import contextlib
 import gc
 from collections.abc import Callable
-from gc import is_finalized
 from typing import Any
 
 from ...._core import native
@@ -18,7 +17,7 @@ from ...._core.backend import Backend, Buffer, MemoryInfo, StreamImpl, Timer
 from ...._core.dtypes import HostArray
 from ...._core.host_memory import address_of
 from ...._core.native import Int
-from ...usage import Usage
+from ...usage import SerialUsage, Usage
 from . import staging
 from .driver import CudaError, Driver
 from .launcher import Batch
@@ -39,11 +38,12 @@ PRIVATE_UPLOAD = 1 << 20
 MAILBOX_BYTES = 1 << 10
 
 
-class Allocator(Usage):
+class Allocator:
     """The accounts of one GPU's memory."""
 
     def __init__(self, driver: Driver) -> None:
-        super().__init__()
+        #: Of the blocks that buffers hold.
+        self.usage = Usage()
         self.driver, self.staging = driver, staging.Staging(driver)
         #: Those of the streams that have not been finalised.
         self.streams: set[_StreamHandle] = set()
@@ -66,10 +66,10 @@ class Allocator(Usage):
         """A block from the pool."""
         if self.borrowed:
             self.return_borrowed()
-        if self.taken - self.in_use > LISTED_TOTAL:
+        if self.taken - self.usage.in_use > LISTED_TOTAL:
             for other in list(self.streams):
                 other.empty_large()
-            if self.taken - self.in_use > LISTED_TOTAL:
+            if self.taken - self.usage.in_use > LISTED_TOTAL:
                 self._empty_lists()
         if nbytes <= self.driver.total_memory:
             for _ in range(2):
@@ -118,7 +118,8 @@ class Allocator(Usage):
 
     def info(self) -> MemoryInfo:
         """The accounts."""
-        return MemoryInfo(self.in_use, max(0, self.driver.reserved() - self.in_use), self.peak)
+        in_use = self.usage.in_use
+        return MemoryInfo(in_use, max(0, self.driver.reserved() - in_use), self.usage.peak)
 
     def _empty_lists(self) -> None:
         for stream in list(self.streams):
@@ -133,11 +134,12 @@ class _StreamHandle:
     """
 
     __slots__ = (
-        "_allocator", "_bits", "_count", "_handle", "_lent", "_owner", "_slack", "can_close", "free_lists", "large",
+        "_allocator", "_bits", "_handle", "_lent", "_owner", "_slack", "_usage", "can_close", "free_lists", "large",
     )  # fmt: skip
 
     _bits: Int
     _slack: Int
+    _usage: SerialUsage
     _lent: dict[int, set[int]]
     #: Whether its owner can close it without our knowledge. It then lists no large blocks.
     can_close: bool
@@ -147,7 +149,7 @@ class _StreamHandle:
 
     def __init__(self, allocator: Allocator, handle: int, owner: object) -> None:
         self._allocator, self._handle, self._owner = allocator, handle, owner
-        self._count, self._lent = allocator.count, allocator.lent
+        self._usage, self._lent = allocator.usage, allocator.lent
         self._slack, self._bits = allocator.driver.granule - 1, allocator.driver.size_bits
         self.can_close = owner is not None and handle != LEGACY_STREAM
         self.free_lists, self.large = {}, {}
@@ -167,30 +169,29 @@ class _StreamHandle:
         address = address or self._allocator.take(nbytes, stream)
         block: _Block = _Block.__new__(_Block)
         block.place(address, nbytes, stream)
-        self._count(nbytes)
+        self._usage.count(block.nbytes)
         return block
 
     def release(self, block: _Block) -> None:
         """Take back a block whose last writer was this stream."""
-        self._count(-block.nbytes)
-        if (block.readers or (self._lent and block.address in self._lent)) and not self._allocator.driver.closed:
+        self._usage.count(-block.nbytes)
+        is_lent: bool = len(self._lent) > 0 and block.address in self._lent
+        if (is_lent or len(block.readers)) and not self._allocator.driver.closed:
             block.write_on(block.stream)
             if not {self._handle}.issuperset(self._lent.pop(block.address, ())):
                 self._allocator.driver.synchronize()
         # The cycle collector marks what it finalises beforehand. Another finaliser can then still read this block.
-        if is_finalized(block):
+        if native.is_finalized(block):
             _collected.append((self, block.address, block.nbytes))
         else:
             self.keep(block.address, block.nbytes)
 
-    def keep(self, address: int, nbytes: int) -> None:
+    def keep(self, address: int, nbytes: Int) -> None:
         """Let a free block be used again."""
-        if nbytes > LISTED_BLOCK:
-            self._allocator.give(address, nbytes, self._handle)
-        elif nbytes <= _SMALL_BLOCK:
+        if nbytes <= _SMALL_BLOCK:
             listed: list[int] | None = self.free_lists.get(nbytes)
             (self.free_lists.setdefault(nbytes, []) if listed is None else listed).append(address)
-        elif self.can_close or self.large.setdefault(nbytes, address) != address:
+        elif nbytes > LISTED_BLOCK or self.can_close or self.large.setdefault(nbytes, address) != address:
             self._allocator.give(address, nbytes, self._handle)
 
     def empty_large(self) -> None:
@@ -244,8 +245,8 @@ class _Block(Buffer):
     stream: CudaStream
 
     def __del__(self) -> None:
-        owned: _StreamHandle = self.stream.owned
-        owned.release(self)
+        stream: CudaStream = self.stream
+        stream.owned.release(self)
 
 
 class _Borrowed(Buffer):
@@ -284,9 +285,15 @@ class _EventTimer(Timer):
 class CudaStream(StreamImpl):
     """A CUDA stream: our own if `owner` is None, else one that lives as long as `owner`."""
 
+    __slots__ = ("allocator", "batch", "driver", "owned")
+
+    batch: Batch
+    owned: _StreamHandle
+
     def __init__(self, backend: Backend, allocator: Allocator, handle: int, owner: object) -> None:
         super().__init__(backend, handle)
         self.allocator, self.driver, self.owned = allocator, allocator.driver, _StreamHandle(allocator, handle, owner)
+        self.batch = allocator.driver.batch
         allocator.streams.add(self.owned)
 
     def __del__(self) -> None:
@@ -294,8 +301,7 @@ class CudaStream(StreamImpl):
 
     def allocate(self, nbytes: int) -> Buffer:
         """See StreamImpl."""
-        owned: _StreamHandle = self.owned
-        return owned.allocate(self, nbytes)
+        return self.owned.allocate(self, nbytes)
 
     def adopt(self, address: int, nbytes: int, owner: object) -> Buffer:
         """See StreamImpl."""
@@ -331,12 +337,18 @@ class CudaStream(StreamImpl):
         else:
             self.allocator.staging.download(host, address, self.handle)
 
+    def can_wait(self) -> bool:
+        """See StreamImpl. The owner of a foreign stream can destroy it as soon as our arrays on it are gone."""
+        return not self.owned.can_close
+
     def can_batch(self) -> bool:
         """See StreamImpl. With several GPUs a launch goes through the bindings, where it could be interrupted."""
-        owned: _StreamHandle = self.owned
-        batch: Batch = self.driver.batch
-        launcher = batch.launcher
-        return launcher is not None and not owned.can_close and (launcher.thread.direct or not launcher.entry)
+        launcher = self.batch.launcher
+        return launcher is not None and (self.batch.queue != 0 or not launcher.entry or launcher.thread.direct)
+
+    def flush(self) -> None:
+        """See StreamImpl."""
+        self.batch.flush()
 
     def take_mailbox(self, nbytes: int) -> int:
         """See StreamImpl. Page-locked memory has the same address on the GPU."""
