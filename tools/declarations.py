@@ -26,6 +26,12 @@ def _has_c_entry(node: ast.stmt) -> bool:
     return not (nests or node.args.vararg or node.args.kwarg)
 
 
+def _names_of_object(tree: ast.Module) -> set[str]:
+    """Those of the bases that only a type checker sees."""
+    assignments = (node for node in ast.walk(tree) if isinstance(node, ast.Assign))
+    return {ast.unparse(node.targets[0]) for node in assignments if ast.unparse(node.value) == "object"}
+
+
 def _home(module: str, node: ast.ImportFrom) -> str:
     return ".".join(filter(None, [*module.split(".")[: -node.level or 0], node.module]))
 
@@ -39,6 +45,7 @@ class Core:
         self.types: dict[str, tuple[str, str]] = {}
         for module, tree in trees.items():
             for node in (node for node in tree.body if isinstance(node, ast.ClassDef)):
+                node.bases = [base for base in node.bases if ast.unparse(base) not in _names_of_object(tree)]
                 bases = [self.types.get(ast.unparse(base)) for base in node.bases]
                 if _slots(node) is not None and all(bases):
                     self.types[node.name] = node.name, module
@@ -56,7 +63,7 @@ class Core:
                 lines += self._function(node)
         lines += [f"cdef {self._type(kind)} {name}" for name, kind in self._variables(module).items()]
         imports = (f"from {home} cimport {name}" for name, home in sorted(self._imports) if home != module)
-        return "\n".join(["cimport cython", *imports, *lines, ""])
+        return "\n".join(["cimport cython", 'cdef extern from "native.h": pass', *imports, *lines, ""])
 
     def source(self, module: str, text: str) -> str:
         """A module's text for Cython, on the same lines. Its objects are reused, and Python can see its variables."""
@@ -65,7 +72,7 @@ class Core:
         lines[last_import.end_lineno - 1] += "; import cython"
         for node in self.trees[module].body:
             if isinstance(node, ast.ClassDef) and self._is_reusable(node):
-                lines[node.lineno - 3 : node.lineno - 1] = "@cython.freelist(32)", "@cython.cclass"
+                lines[node.lineno - 3 : node.lineno] = "@cython.freelist(32)", "@cython.cclass", f"class {node.name}:"
         return "\n".join([*lines, f"globals().update({', '.join(f'{n}={n}' for n in self._variables(module))})", ""])
 
     def _is_reusable(self, node: ast.ClassDef) -> bool:

@@ -1,4 +1,8 @@
-"""The Array class. Its operators and protocols are built from other ops, so `_interop.method_table` attaches them."""
+# distutils: define_macros=CYTHON_USE_TYPE_SPECS=1
+"""The Array class. Its operators and protocols are built from other ops, so `_interop.method_table` attaches them.
+
+The macro above makes the compiled class a heap type, which can be given methods.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from .._backends.devices import Device
-from .._core import native
 from .._core.dtypes import DType, Scalar, uint8
 from .._core.layout import Layout, Shape, Strides, layout_of
 from .._core.native import Int
@@ -29,10 +32,25 @@ MUTABLE: Int = 1
 READ_ONLY: Int = 2
 
 
-class View:
-    """The fields of an Array, which is an ordinary class so that the layers above can give it methods."""
+class Array(ArrayMethods):
+    """An N-dimensional array on one device. Make one with `asarray`, `zeros`, `arange` and the like.
+
+    Basic indexing gives views, and assignment and in-place operators write through them, as in NumPy. An element, a
+    reduction's result and what is computed from those are *scalars*: 0-d arrays that behave as NumPy's scalars do, so
+    that `+=` makes a new one and they hash by value.
+
+    >>> x = xp.reshape(xp.arange(6), (2, 3))
+    >>> x[0, 1:] += 10
+    >>> int(xp.sum(x))
+    35
+    """
 
     __slots__ = ("__weakref__", "_access", "_known_layout", "_known_storage", "_offset", "_selection")
+    __module__ = "baracuda_array"
+    #: `inspect` cannot find it in a compiled class.
+    __signature__ = inspect.Signature()
+    #: Makes the operators of NumPy's subclasses and of pandas defer to ours.
+    __array_priority__ = 1000
 
     #: Until a selection is counted it has no layout or storage. `get_layout` and `get_storage` count it.
     _selection: Any
@@ -85,27 +103,6 @@ class View:
         """The bytes of all the elements."""
         return get_layout(self).nbytes
 
-
-class Array(View, ArrayMethods):
-    """An N-dimensional array on one device. Make one with `asarray`, `zeros`, `arange` and the like.
-
-    Basic indexing gives views, and assignment and in-place operators write through them, as in NumPy. An element, a
-    reduction's result and what is computed from those are *scalars*: 0-d arrays that behave as NumPy's scalars do, so
-    that `+=` makes a new one and they hash by value.
-
-    >>> x = xp.reshape(xp.arange(6), (2, 3))
-    >>> x[0, 1:] += 10
-    >>> int(xp.sum(x))
-    35
-    """
-
-    __slots__ = ()
-    __module__ = "baracuda_array"
-    #: `inspect` cannot find it through a compiled base.
-    __signature__ = inspect.Signature()
-    #: Makes the operators of NumPy's subclasses and of pandas defer to ours.
-    __array_priority__ = 1000
-
     @property
     def device(self) -> Device:
         """The device that holds the elements."""
@@ -139,26 +136,25 @@ class Array(View, ArrayMethods):
         return (self[i] for i in range(self.shape[0]))
 
 
-_new_array = Array
 #: What can stand for an operand.
 ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list[Any] | tuple[Any, ...] | range
 
 
 def make_view(storage: Storage, layout: Layout, offset: Int = 0, access: Int = 0) -> Array:
     """A view of `storage`, by default an ORDINARY one."""
-    x: Array = native.instance_of(_new_array)
+    x: Array = Array.__new__(Array)
     x._known_storage, x._known_layout, x._offset, x._access, x._selection = storage, layout, offset, access, None
     return x
 
 
 def uncounted(selection: Any) -> Array:
     """The array that a Selection will be."""
-    x: Array = native.instance_of(_new_array)
+    x: Array = Array.__new__(Array)
     x._offset, x._access, x._selection = 0, ORDINARY, selection
     return x
 
 
-def _count(x: View) -> None:
+def _count(x: Array) -> None:
     while (selection := x._selection) is not None:
         counted: Array = selection.compact()
         # Another thread may have been quicker, or have changed the elements.
@@ -166,14 +162,14 @@ def _count(x: View) -> None:
             x._known_storage, x._known_layout, x._selection = counted._known_storage, counted._known_layout, None
 
 
-def get_layout(x: View) -> Layout:
+def get_layout(x: Array) -> Layout:
     """`x._layout`, which compiled code reaches faster this way."""
     if x._selection is not None:
         _count(x)
     return x._known_layout
 
 
-def get_storage(x: View) -> Storage:
+def get_storage(x: Array) -> Storage:
     """`x._storage`, likewise."""
     if x._selection is not None:
         _count(x)

@@ -14,7 +14,7 @@ from .._core.cache import Cache
 from .._core.layout import Layout
 from .._core.scope import enter_scope, is_plain, leave_scope
 from .._core.spec import Spec
-from .._runtime import pending
+from .._runtime.cuts import ancestry
 from .._runtime.launch import NeedsData
 from .._runtime.value import Value, lazy_value, new_storage, stored_value
 from .array import Array, get_layout, get_storage, make_view, operand
@@ -90,6 +90,6 @@ def _recorder(
     finally:
         leave_scope(recorded)
     inputs = [None if x is None else x._storage.value for x in given]
-    recipes, leaves = pending.ancestry([result._storage.value])
-    plain = recipes and leaves.issubset(inputs) and result._storage.value.faults is None
+    recipes, leaves = ancestry([result._storage.value])
+    plain = recipes and set(leaves).issubset(inputs) and result._storage.value.faults is None
     return Recorder(recipes, inputs, result) if plain else None

@@ -14,6 +14,7 @@ from .._fusion import schedule
 from .._fusion.graph import decode
 from .._planning.selection import counters
 from .._runtime import pending
+from .._runtime.cuts import ancestry
 from .._runtime.launch import NeedsData, lock
 from .._runtime.value import Value
 from .._runtime.walk import walk
@@ -108,7 +109,7 @@ def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, A
     finally:
         leave_scope(recorded)
         _admit_real(recorded)
-    flags = {leaf.buffer.address for leaf in pending.ancestry(recorded)[1] if isinstance(leaf.buffer, Flag)}
+    flags = {leaf.buffer.address for leaf in ancestry(recorded)[1] if isinstance(leaf.buffer, Flag)}
     if any(isinstance(item, int) and item < _SPAN and item not in flags for item in data):
         raise ValueError(f"select: {name} uses an array that is not among its arguments")
     stages, _ = schedule.stages(decode(key), context.preferences)

@@ -233,7 +233,7 @@ class Backend(abc.ABC):
 
 
 #: A recipe is looked at more closely once its cost, an estimate of its size in ops, passes this.
-COST_LIMIT = 128
+COST_LIMIT: Int = 128
 
 
 class Context:

@@ -1,6 +1,12 @@
 /* The parts of native.pxd that read CPython's objects directly. Each has a quick way for the usual case. */
 #include <Python.h>
 
+/* Every few lines of compiled code can raise. Marked so, those ways move out of the lines of the cache that it runs. */
+#define COLD __attribute__((cold))
+COLD PyObject* PyErr_Format(PyObject*, const char*, ...);
+COLD void PyErr_SetString(PyObject*, const char*);
+COLD static void __Pyx_AddTraceback(const char*, int, int, const char*);
+
 static inline PyObject* referent(PyObject* reference) {
 #if PY_VERSION_HEX >= 0x030D0000
   PyObject* found;
@@ -60,12 +66,6 @@ static inline int range_of(PyObject* index, Py_ssize_t length, Py_ssize_t* first
   stop = stop < 0 ? stop + length : Py_MIN(stop, length);
   *first = start, *count = Py_MAX(stop - start, 0), *step = 1;
   return 0;
-}
-
-static inline PyObject* instance_of(PyObject* kind) {
-  static PyObject* nothing;
-  if (!nothing) nothing = PyTuple_New(0);
-  return ((PyTypeObject*)kind)->tp_new((PyTypeObject*)kind, nothing, NULL);
 }
 
 static inline int put_operand(PyObject* arguments, Py_ssize_t at, Py_ssize_t size, PyObject* operand, long long shift) {

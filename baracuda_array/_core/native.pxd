@@ -12,7 +12,6 @@ cdef extern from "native.h":
     Py_ssize_t clipped(object) except? -1
     long long integer_at(object, Py_ssize_t) except? -1
     int range_of(object, Py_ssize_t, Py_ssize_t*, Py_ssize_t*, Py_ssize_t*) except -1
-    object instance_of(object)
     int put_operand(bytearray, Py_ssize_t, Py_ssize_t, object, long long) except -1
     int put_integer(object, Py_ssize_t, long long) except -1
 

@@ -6,14 +6,13 @@ import gc
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 #: An integer that fits 64 bits. Compiled code keeps it in a register, and raises OverflowError for any other.
 Int: TypeAlias = int
 #: An `array.array` of such integers, which compiled code reads in place.
 Words: TypeAlias = "array.array[int]"
 
-_T = TypeVar("_T")
 _LAUNCH = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3)
 
 
@@ -70,11 +69,6 @@ def integer_at(items: Sequence[int], position: Int) -> Int:
 def put_integer(target: Any, position: Int, value: Int) -> None:
     """`target[position] = value`, for a list or a memoryview."""
     target[position] = value
-
-
-def instance_of(kind: type[_T]) -> _T:
-    """A new object of a class, whose `__init__` is not called."""
-    return kind.__new__(kind)
 
 
 def copy_bytes(data: bytearray) -> bytearray:

@@ -45,6 +45,11 @@ def footprint(value: Value, layout: Layout, offset: Int) -> Footprint:
     return found
 
 
+def _is_off_beat(step: Int, period: Int) -> bool:
+    """Whether `step` is no multiple of `period`. It seldom takes a division."""
+    return step < period or (step != period and step % period != 0)
+
+
 def _reach_within(view: Layout, period: Int, direction: Int) -> Int:
     """How many bytes a view goes up, or down, along the axes whose strides are not multiples of `period`."""
     reach: Int = 0
@@ -52,14 +57,15 @@ def _reach_within(view: Layout, period: Int, direction: Int) -> Int:
     for axis in range(len(view.shape)):
         step: Int = native.integer_at(view.strides, axis)
         length: Int = native.integer_at(view.shape, axis)
-        if step * direction > 0 and step * view.itemsize % period:
+        if step * direction > 0 and _is_off_beat(step * direction * view.itemsize, period):
             reach += step * direction * view.itemsize * (length - 1)
     return reach
 
 
 def _take_turns(a: Layout, a_address: Int, b: Layout, b_address: Int, period: Int) -> bool:
     """Whether the addresses of two views, modulo `period`, lie in two separate ranges."""
-    a_down, b_down = _reach_within(a, period, -1), _reach_within(b, period, -1)
+    a_down: Int = _reach_within(a, period, -1) if a.low else 0
+    b_down: Int = _reach_within(b, period, -1) if b.low else 0
     gap: Int = (b_address - b_down - a_address + a_down) % period
     a_span: Int = a_down + _reach_within(a, period, 1) + a.itemsize
     return a_span <= gap and gap + b_down + _reach_within(b, period, 1) + b.itemsize <= period

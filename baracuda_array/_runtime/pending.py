@@ -13,6 +13,7 @@ from .._core.native import Int
 from .._core.spec import Kind
 from .._fusion.materialize import FORMULA_STEPS
 from . import host
+from .cuts import ancestry, find_pivot, unowned, with_companions
 from .launch import launch, lock
 from .value import Storage, Value, next_visit
 
@@ -24,12 +25,6 @@ registry: list[Any] = []
 _SWEEP_AT: Int = 256
 #: A sweep that finds more live recipes than this launches the older half.
 MAX_WAITING = 128
-#: A recipe that has been counted costs this many times less, but for the memory that it alone holds. In a loop that
-#: shares operands, costs double with every few ops, and counting again would take most of the host's time.
-RECOUNT_DISCOUNT = 16
-#: A formula on this many elements waits beyond the cost limit, since each cut would be another pass over memory. It may
-#: grow to this many instructions, about as many as an unrolled kernel has, so it takes no longer to compile.
-FORMULA_SIZE, FORMULA_WORK = 1 << 18, 1600
 #: Up to this many targets are launched together without first asking which of them are related.
 FEW_TARGETS = 4
 MAX_TARGETS = 16
@@ -61,18 +56,29 @@ def count_selections(spare: int = 0) -> None:
 
 def live_recipes() -> list[Value]:
     """The live values that are still recipes, oldest first. Drops the other entries of the registry."""
-    global _first_mark
-    found: dict[Value, Any] = {}
     with lock:
-        _first_mark += len(registry)
-        count: Int = 0
-        for reference in registry:
-            count += 1
-            storage: Storage | None = native.follow(reference)
-            if storage is not None and storage.value.buffer is None:
-                found[storage.value] = reference
-        registry[:count] = found.values()
-    return list(found)
+        return live_recipes_locked()
+
+
+def live_recipes_locked() -> list[Value]:
+    """`live_recipes`, for a caller that has the lock."""
+    global _first_mark
+    _first_mark += len(registry)
+    found: list[Value] = []
+    kept: list[Any] = []
+    visit: Int = next_visit()
+    count: Int = 0
+    while count < len(registry):
+        storage: Storage | None = native.follow(registry[count])
+        if storage is not None and (value := storage.value).buffer is None:
+            if value.visit != visit:
+                value.visit, value.note = visit, len(found)
+                found.append(value)
+                kept.append(None)
+            kept[value.note] = registry[count]
+        count += 1
+    registry[:count] = kept
+    return found
 
 
 def unread_mark(value: Value, ignored: Value | None) -> Int:
@@ -103,25 +109,6 @@ def _reaches(recipe: Value, buffer: Buffer | None, visit: Int) -> bool:
                 if _reaches(source, buffer, visit):
                     return True
     return False
-
-
-def ancestry(values: Iterable[Value]) -> tuple[list[Value], set[Value]]:
-    """The recipes that `values` are built from, each after its operands, and the stored values that those read."""
-    recipes: dict[Value, None] = {}
-    leaves: set[Value] = set()
-    for value in values:
-        _visit(value, recipes, leaves)
-    return list(recipes), leaves
-
-
-def _visit(value: Value, recipes: dict[Value, None], leaves: set[Value]) -> None:
-    if value.buffer is not None:
-        leaves.add(value)
-    elif value not in recipes:
-        for source, offset in value.operands:
-            if offset is not None and source not in recipes:
-                _visit(source, recipes, leaves)
-        recipes[value] = None
 
 
 def evaluate(values: Sequence[Value], may_batch: bool = False) -> None:
@@ -165,7 +152,8 @@ def _batches(values: Sequence[Value]) -> list[list[Value]]:
         return [values] if values else []
     batches: list[tuple[list[Value], set[Value]]] = []
     for value in values:
-        recipes, leaves = ancestry([value])
+        recipes, stored = ancestry([value])
+        leaves = set(stored)
         for members, related in reversed(batches[-MAX_TARGETS:]):
             fits = members[0].context is value.context and len(members) < MAX_TARGETS and len(related) < 2 * COST_LIMIT
             if fits and not (related.isdisjoint(recipes) and related.isdisjoint(leaves)):
@@ -175,11 +163,6 @@ def _batches(values: Sequence[Value]) -> list[list[Value]]:
         else:
             batches.append(([value], {*recipes, *leaves}))
     return [members for members, _ in batches]
-
-
-def _unowned(leaves: Iterable[Value]) -> list[Value]:
-    """The stored values that only recipes keep alive."""
-    return [leaf for leaf in leaves if leaf.owner() is None]
 
 
 def reclaim(error: MemoryError, stream: StreamImpl) -> None:
@@ -195,7 +178,7 @@ def reclaim(error: MemoryError, stream: StreamImpl) -> None:
 
 def _launch_hoarders(values: Sequence[Value]) -> None:
     """Launch the recipes that keep at least as much memory alive as they would take."""
-    held = (sum(leaf.buffer.nbytes for leaf in _unowned(ancestry([v])[1]) if leaf.buffer) for v in values)
+    held = (sum(leaf.buffer.nbytes for leaf in unowned(ancestry([v])[1]) if leaf.buffer) for v in values)
     _launch_if_room([value for value, nbytes in zip(values, held, strict=True) if nbytes >= value.spec.layout.nbytes])
 
 
@@ -227,98 +210,24 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
             evaluate((value,))
         else:
             if not patient:
-                _cut(value, COST_LIMIT // 2, early=True)
-            _cut(value, COST_LIMIT, early=False)
+                _cut(value, COST_LIMIT // 2, True)
+            _cut(value, COST_LIMIT, False)
     if len(registry) > _SWEEP_AT:
         _sweep()
 
 
 def _sweep() -> None:
     values = live_recipes()
-    if sum(leaf.cost for leaf in _unowned(ancestry(values)[1])) > COST_LIMIT:
+    if sum(leaf.cost for leaf in unowned(ancestry(values)[1])) > COST_LIMIT:
         _launch_hoarders(values)
     if len(values) > MAX_WAITING:
         _launch_if_room(values[: -MAX_WAITING // 2])
 
 
-def _cut(value: Value, limit: int, *, early: bool) -> None:
-    """A cost counts shared operands again and again. Count properly, and past `limit` launch some or all."""
-    if value.buffer is not None or value.cost <= limit:
-        return
-    recipes, leaves = _reachable(value)
-    held = sum([leaf.cost for leaf in _unowned(leaves)])
-    if len(recipes) + held > limit and (held > limit // 2 or not _is_formula(recipes)):
-        pivot = _pivot(ancestry([value])[0]) if early and held < len(recipes) else value
-        evaluate(_with_companions(pivot), True)
-        return
-    cost = held + (len(recipes) + sum([leaf.cost for leaf in leaves]) - held) // RECOUNT_DISCOUNT
-    for recipe in recipes:
-        if recipe.cost > cost:
-            recipe.cost = cost
-
-
-def _is_formula(recipes: list[Value]) -> bool:
-    """Whether the first of `recipes` comes from large elementwise ops that one kernel can hold.
-
-    A loop's ops form a long chain. That is cut as usual, which also bounds the recursion of the walk.
-    """
-    recipe: Value = recipes[0]
-    if recipe.depth >= COST_LIMIT // 2 or len(recipes) > FORMULA_STEPS - COST_LIMIT:
-        return False
-    size: Int = 0
-    work: Int = 0
-    for recipe in recipes[1:]:
-        if recipe.spec.kind is Kind.MAP:
-            size, work = max(size, recipe.spec.layout.size), work + recipe.spec.op.cost
-        elif recipe.spec.kind is not Kind.IOTA:
-            return False
-    return size >= FORMULA_SIZE and work <= FORMULA_WORK
-
-
-def _reachable(value: Value) -> tuple[list[Value], list[Value]]:
-    """The `ancestry` of one recipe in no order, which takes half the time."""
-    recipe: Value
-    leaves: list[Value] = []
-    recipes, seen = [value], {value}
-    for recipe in recipes:
-        for item, offset in recipe.operands:
-            if offset is not None and item not in seen:
-                source: Value = item
-                seen.add(source)
-                (recipes if source.buffer is None else leaves).append(source)
-    return recipes, leaves
-
-
-def _pivot(recipes: list[Value]) -> Value:
-    """The earliest live recipe that has half of them behind it.
-
-    In a loop that is the state after the last whole iteration. Cutting there, and not wherever the limit fell,
-    makes the pieces alike, so they share their kernels.
-    """
-    behind: dict[Value, int] = {}
-    for number, recipe in enumerate(recipes):
-        bits = 1 << number
-        for source, _ in recipe.operands:
-            bits |= behind.get(source, 0)
-        behind[recipe] = bits
-        if recipe.owner() is not None and 2 * bits.bit_count() >= len(recipes):
-            return recipe
-    return recipes[-1]
-
-
-def _with_companions(pivot: Value) -> list[Value]:
-    """`pivot`, and the other live values that would otherwise compute its temporaries again."""
-    tainted = {recipe for recipe in _reachable(pivot)[0] if recipe.owner() is None}
-    chosen = [pivot]
-    # What has been found to be tainted needs no visit.
-    recipes: dict[Value, None] = dict.fromkeys(tainted)
-    for value in live_recipes():
-        if value.context is pivot.context:
-            _visit(value, recipes, set())
-    for recipe in list(recipes)[len(tainted) :]:
-        if recipe is not pivot and not tainted.isdisjoint([source for source, _ in recipe.operands]):
-            if recipe.owner() is None:
-                tainted.add(recipe)
-            else:
-                chosen.append(recipe)
-    return chosen
+def _cut(value: Value, limit: Int, early: bool) -> None:
+    if value.buffer is None and value.cost > limit:
+        with lock:
+            pivot: Value | None = find_pivot(value, limit, early)
+            targets = [] if pivot is None else with_companions(pivot, live_recipes_locked())
+        if targets:
+            evaluate(targets, True)

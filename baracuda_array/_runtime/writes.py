@@ -338,7 +338,7 @@ def _blockers(target: Region, ignored: Value | None) -> list[Value]:
         return [old]
     if old.exported:
         return []
-    live, written = pending.live_recipes(), footprint(old, target.layout, target.offset)
+    live, written = pending.live_recipes_locked(), footprint(old, target.layout, target.offset)
     if ignored is not None:
         ignored.visit, ignored.note = written.visit, False
     blockers = []

@@ -15,7 +15,7 @@ from ..._core.layout import Axes
 from ..._core.spec import Kind
 from ..._numpy.aliases import asnumpy
 from ..._numpy.reduction_rows import reduced_shape
-from ..._runtime import pending
+from ..._runtime import cuts, pending
 from ..._standard.creation import empty, full_like
 from ..._standard.manipulation import concat
 from . import seeds
@@ -30,7 +30,7 @@ def _concatenate(pieces: Sequence[Any], axis: int = 0) -> Array:
     for piece in pieces:
         if isinstance(piece, Array):
             values = (piece._storage.value,)
-            if any(recipe.spec.kind is Kind.REDUCE for recipe in pending.ancestry(values)[0]):
+            if any(recipe.spec.kind is Kind.REDUCE for recipe in cuts.ancestry(values)[0]):
                 pending.evaluate(values)
     return concat(pieces, axis=axis)
 

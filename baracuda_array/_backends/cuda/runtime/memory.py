@@ -25,12 +25,12 @@ from .launcher import Batch
 LEGACY_STREAM = 0
 #: The other handle of the legacy stream, which DLPack uses, and that of the calling thread's own default stream.
 LEGACY_ALIAS, PER_THREAD_STREAM = 1, 2
-#: The free lists keep any number of blocks up to the first size, and one block of each size up to the second.
+#: The free lists keep blocks up to the second size. Those above the first are the first to go back to the pool.
 _SMALL_BLOCK: Int = 1 << 20
 LISTED_BLOCK = 1 << 30
 #: Sizes up to this are rounded up to the driver's `size_bits`, so that a new size finds a block of an earlier one.
 _ROUNDED_BLOCK: Int = 16 << 20
-#: The pool is never asked for memory while the free lists hold more than this.
+#: The free lists never make the pool hold more than this beyond the most that arrays have needed at once.
 LISTED_TOTAL = 64 << 20
 #: Host arrays up to this size are uploaded from a private copy, which saves waiting for the transfer.
 PRIVATE_UPLOAD = 1 << 20
@@ -48,6 +48,8 @@ class Allocator:
         #: Those of the streams that have not been finalised.
         self.streams: set[_StreamHandle] = set()
         self._pool = Usage()
+        #: The most bytes that arrays have needed since the last `trim`.
+        self._most = 0
         #: The streams that each exported block went to, by address. They can be destroyed without our knowledge, so
         #: before the block is reused on any other we wait for the whole device.
         self.lent: dict[int, set[int]] = {}
@@ -66,12 +68,8 @@ class Allocator:
         """A block from the pool."""
         if self.borrowed:
             self.return_borrowed()
-        if self.taken - self.usage.in_use > LISTED_TOTAL:
-            for other in list(self.streams):
-                other.empty_large()
-            if self.taken - self.usage.in_use > LISTED_TOTAL:
-                self._empty_lists()
         if nbytes <= self.driver.total_memory:
+            self._make_room(nbytes)
             for _ in range(2):
                 try:
                     address = self.driver.allocate(nbytes, stream.handle)
@@ -84,6 +82,16 @@ class Allocator:
         raise MemoryError(
             f"out of memory on {stream.backend.name}: asked for {nbytes:,} bytes, with {self._accounts()}"
         )
+
+    def _make_room(self, nbytes: int) -> None:
+        self._most = max(self._most, self.usage.in_use + nbytes)
+        allowed = self._most + LISTED_TOTAL - nbytes
+        if self.taken > allowed:
+            for other in list(self.streams):
+                while self.taken > allowed and other.drop_large():
+                    pass
+            if self.taken > allowed:
+                self._empty_lists()
 
     def _accounts(self) -> str:
         info = self.info()
@@ -107,6 +115,7 @@ class Allocator:
 
     def trim(self) -> None:
         """Give everything unused back to the system."""
+        self._most = 0
         self._empty_lists()
         self.driver.synchronize()
         self.return_borrowed()
@@ -143,9 +152,9 @@ class _StreamHandle:
     _lent: dict[int, set[int]]
     #: Whether its owner can close it without our knowledge. It then lists no large blocks.
     can_close: bool
-    #: The addresses of the small free blocks, and that of one large one, by their size.
+    #: The addresses of the small free blocks and of the large ones, by their size.
     free_lists: dict[int, list[int]]
-    large: dict[int, int]
+    large: dict[int, list[int]]
 
     def __init__(self, allocator: Allocator, handle: int, owner: object) -> None:
         self._allocator, self._handle, self._owner = allocator, handle, owner
@@ -161,9 +170,9 @@ class _StreamHandle:
         while size <= _ROUNDED_BLOCK and size >> self._bits > slack:
             slack += slack + 1
         nbytes: Any = (size - 1 | slack) + 1 if size < 1 << 62 else wanted
-        listed: list[int] | None = self.free_lists.get(nbytes)
+        listed: list[int] | None = (self.free_lists if size <= _SMALL_BLOCK else self.large).get(nbytes)
         try:
-            address = listed.pop() if listed else self.large.pop(nbytes, 0)
+            address = listed.pop() if listed else 0
         except IndexError:  # Another thread took it.
             address = 0
         address = address or self._allocator.take(nbytes, stream)
@@ -188,24 +197,27 @@ class _StreamHandle:
 
     def keep(self, address: int, nbytes: Int) -> None:
         """Let a free block be used again."""
-        if nbytes <= _SMALL_BLOCK:
-            listed: list[int] | None = self.free_lists.get(nbytes)
-            (self.free_lists.setdefault(nbytes, []) if listed is None else listed).append(address)
-        elif nbytes > LISTED_BLOCK or self.can_close or self.large.setdefault(nbytes, address) != address:
+        if nbytes > _SMALL_BLOCK and (self.can_close or nbytes > LISTED_BLOCK):
             self._allocator.give(address, nbytes, self._handle)
+            return
+        lists: dict[int, list[int]] = self.free_lists if nbytes <= _SMALL_BLOCK else self.large
+        listed: list[int] | None = lists.get(nbytes)
+        if listed is None:
+            listed = lists.setdefault(nbytes, [])
+        listed.append(address)
 
-    def empty_large(self) -> None:
-        """Return the large blocks to the pool."""
-        while self.large:
-            try:
-                nbytes, address = self.large.popitem()
-            except KeyError:  # Another thread took it.
-                return
-            self._allocator.give(address, nbytes, self._handle)
+    def drop_large(self) -> bool:
+        """Return one large block to the pool, of the size that was listed first; and say whether there was one."""
+        for nbytes, addresses in list(self.large.items()):
+            with contextlib.suppress(IndexError):
+                self._allocator.give(addresses.pop(), nbytes, self._handle)
+                return True
+        return False
 
     def empty_lists(self) -> None:
         """Return all the listed blocks to the pool."""
-        self.empty_large()
+        while self.drop_large():
+            pass
         blocks = []
         for nbytes, addresses in list(self.free_lists.items()):
             with contextlib.suppress(IndexError):
