@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.dtypes import DType
-from .._core.layout import Box, dense_strides
+from .._core.layout import Box, Layout, dense_strides, memory_order
 from .._core.spec import Kind
 from .._planning.operands import unrepeated_size
 from .._planning.program import Instruction, Opcode, Program
@@ -121,6 +121,11 @@ def alignment(source: Node | Leaf, shift: int) -> int | None:
     return source.alignment if isinstance(source, Leaf) else shift % 16
 
 
+def _in_memory(layout: Layout) -> list[int]:
+    """The lengths of the axes, from the slowest-moving to the fastest."""
+    return [layout.shape[axis] for axis in memory_order(layout.strides)]
+
+
 class _Builder:
     def __init__(self, space: Space, spread: int | None, roots: Container[Node]) -> None:
         self.full_space, self.spread, self.roots = space, spread, roots
@@ -173,15 +178,29 @@ class _Builder:
             raise Misfit
         target = node.edges[0] if node.spec.kind is Kind.WRITE else Edge(node, layout, 0, layout.dtype)
         assert target.view is not None
+        leader = self._transposed_member(node)
         for position in rows if node.size == row_count else elements:
             try:
-                access = through(position, layout.shape, dense_strides(layout.shape), layout.strides)
+                access = through(position, leader.shape, dense_strides(leader.shape), leader.strides)
                 place = through(access, layout.shape, layout.strides, target.view.strides)
             except NotAffine as failure:
                 raise self._retry(failure, Misfit()) from None
             value = self._value(node, access)
             self.placed.setdefault(node, set()).add(access)
             self._at(Opcode.STORE, layout.dtype, place, self._slot(target.source), (value,))
+
+    def _transposed_member(self, node: Node) -> Layout:
+        """The layout of a member whose transpose `node` is laid out as, so that both go through memory in one order.
+
+        If there is none, that of `node`.
+        """
+        layout = node.spec.layout
+        for member in self.placed if node.spec.kind is Kind.MAP else ():
+            other = member.spec.layout
+            is_alike = member.spec.kind is Kind.MAP and len(other.shape) == len(layout.shape) > 1
+            if is_alike and other.shape != layout.shape and _in_memory(other) == _in_memory(layout):
+                return other
+        return layout
 
     def _value(self, node: Node, access: Access) -> int:
         number = self.values.get((node, access))

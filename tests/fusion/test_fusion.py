@@ -40,6 +40,17 @@ def test_a_map_with_several_outputs():
     assert launch.sku.startswith("map.w4")
 
 
+@pytest.mark.parametrize("shape", [(300, 256), (7, 1, 5), (6, 10, 4)])
+def test_a_value_shares_a_kernel_with_a_map_of_its_transpose(shape):
+    def weighted(ns, x, weights):
+        gap = x - 0.5
+        return gap, weights * gap.T
+
+    host = noise(shape)
+    (launch,) = check(weighted, host, noise(shape[:1], seed=1), count=1)
+    assert launch.bytes_read < 2 * host.nbytes
+
+
 def test_a_reduction_with_prologue_and_epilogue():
     check(lambda ns, a, b: ns.sum(a * b + 1, axis=-1), A, B, count=1)
     check(lambda ns, a, b: ns.sqrt(ns.mean((a - b) ** 2)), A, B, count=1, extra_bytes=4)
