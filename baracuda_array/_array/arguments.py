@@ -11,7 +11,7 @@ from .._core.dtypes import DType, HostArray, Scalar
 from .._core.layout import layout_of
 from .array import Array, ArrayLike
 from .record import cast, context_of, new_full
-from .transfer import as_array, first_array, host_array, screen_host_data, to_host
+from .transfer import as_array, first_array, host_array, screen_host_data, to_number
 from .ufuncs import as_arrays_or_scalars, common_dtype, scalar_type
 
 
@@ -76,9 +76,11 @@ def as_array_or_host(data: Any, caller: str) -> Array | HostArray:
 
 def as_number(value: Any, name: str, caller: str) -> Scalar:
     """A Python or NumPy scalar, or a 0-d array, as a Python scalar."""
+    if type(value) in dtypes.DEFAULTS:
+        return value  # type: ignore[no-any-return]
     if isinstance(value, Array | np.ndarray | np.generic) and not value.ndim:
         ours = screen_host_data(value, caller)
-        value = (value if ours is None else to_host(ours)).item()
+        value = value.item() if ours is None else to_number(ours)
     if scalar_type(value) is None:
         given = f"an array of shape {value.shape}" if isinstance(value, Array | np.ndarray) else type(value).__name__
         raise TypeError(f"{caller}: {name} must be a number, got {given}")
@@ -101,5 +103,5 @@ def promote_args(
 def require_real(x: ArrayLike, caller: str, like: Array | None = None) -> Array:
     """`x` as an array whose elements can be compared, on the device of `like`."""
     x = as_array(x, caller, like)
-    check_kind(x._layout.dtype, "biuf", "the array", caller, "complex numbers have no order, so use abs or real first")
+    check_kind(x.dtype, "biuf", "the array", caller, "complex numbers have no order, so use abs or real first")
     return x

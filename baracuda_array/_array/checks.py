@@ -1,5 +1,7 @@
 """Checking elements on the device, with no wait. The error comes when something made from them is read."""
 
+import functools
+
 from .._core import dtypes, reduce_ops
 from .._core.backend import Context
 from .._core.device_errors import Check, new_flag
@@ -11,6 +13,8 @@ from .array import Array, from_value, operand, region, view
 from .record import current_context, depends_on
 from .reduce import reduce
 from .transfer import to_host
+
+_index_check = functools.lru_cache(maxsize=256)(Check)
 
 
 def require(condition: Array, message: str, result: Array, *, together: bool = True) -> Array:
@@ -37,9 +41,8 @@ def require(condition: Array, message: str, result: Array, *, together: bool = T
 
 def error_flag(context: Context, error_context: str | Check | None) -> Value:
     """The flag in which a kernel reports a bad index. What is made from it then raises, naming `error_context`."""
-    flag, faults = new_flag(
-        context.stream, Check(error_context) if isinstance(error_context, str) else error_context, pending.allocate
-    )
+    check = _index_check(error_context) if isinstance(error_context, str) else error_context
+    flag, faults = new_flag(context.stream, check, pending.allocate)
     return stored_value(flag, context, faults=faults)
 
 

@@ -30,6 +30,8 @@ from .tape import requires_grad, with_custom_vjp
 SMALL_SHARE = 0.5
 #: What is accepted as an operand.
 OPERANDS = (Array, int, float, complex, np.generic, np.ndarray, list, tuple, range)
+_INT64_END = 2**63
+_SEQUENCES = (list, tuple)
 _HOLDERS = frozenset({Array, list, tuple})
 _NUMBERS = frozenset({*dtypes.DEFAULTS, *(dtype.type for dtype in dtypes.ALL)})
 
@@ -47,7 +49,7 @@ def screen_host_data(data: Any, caller: str, depth: int = 0) -> Array | None:
 
     NumPy's conversion would drop a mask without a word, and may never return from a list that contains itself.
     """
-    if not isinstance(data, list | tuple):
+    if not isinstance(data, _SEQUENCES):
         if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
             raise TypeError(
                 f"{caller}: arrays have no mask, got a masked array with {np.ma.getmaskarray(data).sum()} of "
@@ -69,7 +71,7 @@ def host_array(data: Any, dtype: DType | None, caller: str, *, screen: bool = Tr
 
     A caller that has had it `screen_host_data` passes `screen=False`, which saves a pass over a list.
     """
-    if type(data) is np.ndarray and data.dtype is dtype:
+    if type(data) is np.ndarray and (data.dtype is dtype or (dtype is None and id(data.dtype) in dtypes.BY_IDENTITY)):
         return data
     if screen:
         screen_host_data(data, caller)
@@ -144,6 +146,17 @@ def from_host(host: HostArray, backend: Backend, home: Context | None = None) ->
     return x
 
 
+def is_plain_number(data: Any) -> bool:
+    """Whether `data` is a real Python number that its default dtype holds."""
+    return type(data) is float or type(data) is bool or (type(data) is int and -_INT64_END <= data < _INT64_END)
+
+
+def from_number(number: Any, dtype: DType | None, backend: Backend, home: Context | None, caller: str) -> Array:
+    """A scalar with a Python number, by default in that number's own dtype."""
+    layout = layout_of(backend, dtypes.DEFAULTS[type(number)] if dtype is None else dtype, ())
+    return new_full(layout, number, caller, home)
+
+
 def host_view(x: Array) -> HostArray:
     """A NumPy array over the memory of an array on the CPU."""
     buffer = x._storage.value.buffer
@@ -162,16 +175,32 @@ def to_host(x: Array) -> HostArray:
     if not layout.size:
         raise_for_value(value.faults)
         return np.empty(layout.shape, layout.dtype)
-    if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * x._storage.nbytes):
-        return to_host(clone(x))
-    data = None if value.buffer is not None else launch_and_read(value, layout, x._offset)
-    raw = _download(x, value) if data is None else bytearray(data)
+    raw = _read(x)
     if raw is None:
         return to_host(clone(x))
-    if value.faults is not None:
-        raise_for_value(value.faults)
     strides = [stride * layout.itemsize for stride in layout.strides] if len(layout.shape) > 1 else None
-    return np.ndarray(layout.shape, layout.dtype, raw, 0, strides)
+    return np.ndarray(layout.shape, layout.dtype, bytearray(raw) if type(raw) is bytes else raw, 0, strides)
+
+
+def to_number(x: Array) -> Any:
+    """The only element of `x`, as a Python number."""
+    if get_storage(x).value.context.on_host:
+        return to_host(x).item()
+    raw = _read(x)
+    return to_number(clone(x)) if raw is None else dtypes.decode(raw, get_layout(x).dtype)
+
+
+def _read(x: Array) -> Any:
+    """A buffer with the bytes of a GPU array that is not empty; None if a copy of it must be read instead."""
+    layout, value = get_layout(x), get_storage(x).value
+    if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * get_storage(x).nbytes):
+        return None
+    raw: Any = None if value.buffer is not None else launch_and_read(value, layout, x._offset)
+    if raw is None:
+        raw = _download(x, value)
+    if raw is not None and value.faults is not None:
+        raise_for_value(value.faults)
+    return raw
 
 
 def _download(x: Array, value: Value) -> HostArray | None:
@@ -211,9 +240,12 @@ def copy_to_device(x: Array, backend: Backend) -> Array:
 
 def first_array(items: Sequence[Any]) -> Array | None:
     """The first array among operands, which may be nested sequences. It decides the device."""
+    if items and type(items[0]) is Array:
+        first: Array = items[0]
+        return first
     if not _HOLDERS.isdisjoint(map(type, items)):
         for item in items:
-            found = screen_host_data(item, "operand") if isinstance(item, list | tuple) else item
+            found = screen_host_data(item, "operand") if isinstance(item, _SEQUENCES) else item
             if isinstance(found, Array):
                 return found
     return None
@@ -232,11 +264,15 @@ def stack_arrays(parts: Sequence[Array], caller: str) -> Array:
 def as_array(data: Any, caller: str, like: Array | None = None) -> Array:
     """An operand as an array. Host data is copied to the device of `like`, or to the default device."""
     if isinstance(data, Array):
-        if like is not None and data._layout.backend is not like._layout.backend:
+        if like is not None and get_layout(data).backend is not get_layout(like).backend:
             raise ValueError(
                 f"{caller}: the arrays are on {like.device} and {data.device}; move one of them with to_device"
             )
         return data
+    if is_plain_number(data):
+        if like is None:
+            return from_number(data, None, default_backend(), None, caller)
+        return from_number(data, None, get_layout(like).backend, context_of(like), caller)
     if not isinstance(data, OPERANDS):
         given = type(data).__name__
         if hasattr(data, "__array__"):

@@ -17,18 +17,21 @@ from .layout import MAX_AXES, Axes, Shape
 T = TypeVar("T")
 Sizes: TypeAlias = int | Sequence[int]
 _REALS = (numbers.Real, dtypes.bfloat16.type)
+_SEQUENCES, _SWITCHES = (tuple, list), (int, np.bool_)
 _KINDS = {"b": "booleans", "i": "signed integers", "u": "unsigned integers", "f": "real floats", "c": "complex numbers"}
 
 
 def as_bool(value: Any, name: str, caller: str) -> bool:
     """True or False."""
-    if not isinstance(value, int | np.bool_) or value not in (True, False):
+    if not isinstance(value, _SWITCHES) or value not in (True, False):
         raise TypeError(f"{caller}: {name} must be True or False, got {value!r}")
     return bool(value)
 
 
 def as_integer(value: Any, name: str, caller: str) -> int:
     """`value` as a Python integer."""
+    if type(value) is int:
+        return value
     try:
         if not isinstance(value, bool):
             return operator.index(value)
@@ -39,7 +42,7 @@ def as_integer(value: Any, name: str, caller: str) -> int:
 
 def as_count(value: Any, name: str, caller: str, least: int = 0) -> int:
     """An integer that is not below `least`."""
-    number = value if type(value) is int else as_integer(value, name, caller)
+    number = as_integer(value, name, caller)
     if number < least:
         rule = f"must be at least {least}" if least else "cannot be negative"
         raise ValueError(f"{caller}: {name} {rule}, got {number}")
@@ -48,7 +51,9 @@ def as_count(value: Any, name: str, caller: str, least: int = 0) -> int:
 
 def as_integers(values: Any, name: str, caller: str, per_axis: bool = False) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple. With one `per_axis`, a long array is refused before it is read."""
-    if not isinstance(values, tuple | list):
+    if type(values) is int:
+        return (values,)
+    if not isinstance(values, _SEQUENCES):
         if not (isinstance(values, range) or getattr(values, "ndim", 0) > 0):
             return (as_integer(values, name, caller),)
         if per_axis and len(values) > MAX_AXES:
@@ -59,8 +64,9 @@ def as_integers(values: Any, name: str, caller: str, per_axis: bool = False) -> 
 def as_shape(shape: Any, caller: str) -> Shape:
     """A user's shape argument, checked."""
     result = as_integers(shape, "shape", caller, per_axis=True)
-    if result and min(result) < 0:
-        raise ValueError(f"{caller}: lengths cannot be negative, got shape {result}")
+    for n in result:
+        if n < 0:
+            raise ValueError(f"{caller}: lengths cannot be negative, got shape {result}")
     return result
 
 
@@ -77,7 +83,7 @@ def as_axes(axes: Axes | None, ndim: int, caller: str) -> tuple[int, ...]:
     if axes is None:
         return tuple(range(ndim))
     result = tuple([as_axis(axis, ndim, caller) for axis in as_integers(axes, "axis", caller)])
-    if len(set(result)) != len(result):
+    if len(result) > 1 and len(set(result)) != len(result):
         raise ValueError(f"{caller}: an axis is repeated in {axes}")
     return result
 
@@ -112,7 +118,7 @@ def as_per_axis(
 ) -> tuple[int, ...]:  # fmt: skip
     """An integer for each of `count` axes, none below `least`. With `broadcast`, a lone integer stands for all."""
     result = as_integers(values, name, caller)
-    if broadcast and len(result) == 1 and not isinstance(values, tuple | list):
+    if broadcast and len(result) == 1 and not isinstance(values, _SEQUENCES):
         result *= count
     if len(result) != count or (least is not None and min(result, default=least) < least):
         rule = f"be one integer or {count} of them" if broadcast else f"hold an integer for each of {count} axes"
@@ -124,7 +130,7 @@ def as_sizes(values: Any, rank: int, name: str, caller: str, least: int = 1) -> 
     """`as_per_axis`, where as in PyTorch a sequence of one also stands for all."""
     if type(values) is int and values >= least:
         return (values,) * rank
-    single = isinstance(values, tuple | list) and len(values) == 1
+    single = isinstance(values, _SEQUENCES) and len(values) == 1
     return as_per_axis(values[0] if single else values, rank, name, caller, least)
 
 
@@ -141,5 +147,5 @@ def check_kind(
 ) -> None:  # fmt: skip
     """Raise unless `dtype` is of one of `kinds`, which are letters as `dtypes.kind` gives them."""
     if dtype.kind not in kinds and dtypes.kind(dtype) not in kinds:
-        words = " or ".join(_KINDS[kind] for kind in kinds).replace("signed integers or unsigned ", "")
+        words = " or ".join([_KINDS[kind] for kind in kinds]).replace("signed integers or unsigned ", "")
         raise error(f"{caller}: {name} must hold {words}, got {dtype}{advice and f'; {advice}'}")

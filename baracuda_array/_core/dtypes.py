@@ -38,13 +38,18 @@ ALL = (bool_, *INTEGERS, float16, bfloat16, float32, float64, complex64, complex
 DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
 
 _CANONICAL = {dtype: dtype for dtype in ALL}
-_BY_IDENTITY = {id(dtype): dtype for dtype in ALL}
-_STRUCT_CODES = {float32: "f", float64: "d", **dict(zip(INTEGERS, "bhiqBHIQ", strict=True))}
+#: Finds a supported dtype by its `id`, which works for any object.
+BY_IDENTITY = {id(dtype): dtype for dtype in ALL}
+_STRUCT_CODES = {bool_: "?", float32: "f", float64: "d", **dict(zip(INTEGERS, "bhiqBHIQ", strict=True))}
+_PACKERS = {dtype: struct.Struct("=" + code).pack for dtype, code in _STRUCT_CODES.items()}
+_UNPACKERS = {dtype: struct.Struct("=" + code).unpack for dtype, code in _STRUCT_CODES.items()}
+_REAL_TYPES = frozenset({bool, int, float})
+_REAL_PARTS = {complex64: float32, complex128: float64}
 
 
 def as_dtype(dtype: DTypeLike, caller: str) -> DType:
     """The supported dtype that `dtype` names, in native byte order."""
-    if (known := _BY_IDENTITY.get(id(dtype))) is not None:
+    if (known := BY_IDENTITY.get(id(dtype))) is not None:
         return known
     try:
         if dtype is not None:
@@ -79,7 +84,7 @@ def working_dtype(dtype: DType) -> DType:
 
 def real_part(dtype: DType) -> DType:
     """The dtype of a complex dtype's components; any other dtype unchanged."""
-    return {complex64: float32, complex128: float64}.get(dtype, dtype)
+    return _REAL_PARTS.get(dtype, dtype)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -97,14 +102,14 @@ def promote(dtypes: tuple[DType, ...], scalars: tuple[type, ...] = ()) -> DType:
 
 def encode(scalar: Scalar, dtype: DType, caller: str) -> bytes:
     """The bytes of `scalar` as one element of `dtype`. Floats overflow to infinity; integers raise."""
-    if dtype in _STRUCT_CODES and type(scalar) in (int, float):
+    if type(scalar) in _REAL_TYPES and (pack := _PACKERS.get(dtype)):
         try:
-            return _struct_encoder(dtype)(scalar)
+            return pack(scalar)
         except (OverflowError, struct.error):
             pass
     try:
         if kind(dtype) in "iu":
-            return _struct_encoder(dtype)(int(scalar))  # type: ignore[arg-type]
+            return _PACKERS[dtype](int(scalar))  # type: ignore[arg-type]
         if kind(dtype) == "f":
             scalar = float(scalar)  # type: ignore[arg-type]
         with np.errstate(over="ignore"):
@@ -115,14 +120,15 @@ def encode(scalar: Scalar, dtype: DType, caller: str) -> bytes:
         raise type(error)(f"{caller}: cannot convert {scalar!r} to {dtype}") from None
 
 
-@functools.cache
-def _struct_encoder(dtype: DType) -> Callable[[Scalar], bytes]:
-    return struct.Struct("=" + _STRUCT_CODES[dtype]).pack
+def decode(data: bytes, dtype: DType) -> Any:
+    """The Python number for the bytes of one element."""
+    unpack = _UNPACKERS.get(dtype)
+    return np.frombuffer(data, dtype).item() if unpack is None else unpack(data)[0]
 
 
 #: A faster `encode` for each dtype. It may raise for any value; `encode` then has the last word.
 QUICK_ENCODERS: dict[DType, Callable[[Scalar], bytes]] = {
-    d: _struct_encoder(d) if d in _STRUCT_CODES else functools.partial(encode, dtype=d, caller="") for d in ALL
+    d: _PACKERS.get(d) or functools.partial(encode, dtype=d, caller="") for d in ALL
 }
 HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 

@@ -10,7 +10,7 @@ from .._array.record import clone
 from .._array.reduce import reduce
 from .._array.streams import Stream
 from .._array.tape import requires_grad
-from .._array.transfer import OPERANDS, copy_to_device, to_host
+from .._array.transfer import OPERANDS, copy_to_device, to_number
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes, reduce_ops
 from .._primitives.matmul.op import matmul
@@ -23,7 +23,7 @@ def hash_scalar(x: Array, /) -> int:
         raise TypeError(f"unhashable type: 'Array' of shape {x.shape}; only a scalar, such as an element, has a hash")
     if requires_grad(x):
         raise TypeError("unhashable type: a scalar that is being differentiated, whose equals have other gradients")
-    number = to_host(x).item()
+    number = to_number(x)
     return object.__hash__(x) if cmath.isnan(number) else hash(number)
 
 
@@ -35,7 +35,7 @@ def is_integer(x: Array, /) -> bool:
     """
     if x.ndim or dtypes.kind(x.dtype) not in "iuf":
         raise TypeError(f"is_integer: expected a real scalar, got an array of {x.dtype} with shape {x.shape}")
-    return float(to_host(x).item()).is_integer()
+    return float(to_number(x)).is_integer()
 
 
 def make_operator(function: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:
@@ -73,7 +73,7 @@ def make_conversion(convert: Callable[[Any], Any], kinds: str) -> Callable[[Arra
                 f"{convert.__name__}: a Python number has no gradient, and this array depends on an argument that is "
                 "being differentiated; use our functions in place of math's, or item() where a constant is meant"
             )
-        return convert(to_host(x).item())
+        return convert(to_number(x))
 
     return method
 
@@ -82,7 +82,7 @@ def to_bool(x: Array, /) -> bool:
     """The truth of the only element."""
     if x.size != 1:
         raise ValueError(f"bool: the truth of an array of shape {x.shape} is ambiguous; use any or all")
-    return bool(to_host(x).item())
+    return bool(to_number(x))
 
 
 def contains(x: Array, item: Any, /) -> bool:
@@ -113,7 +113,7 @@ def _to_real_number(x: Array, caller: str) -> Any:
             f"{caller}: only a real 0-d array gives a Python integer, got {x.dtype} of shape {x.shape}; "
             f"use baracuda_array.{caller}"
         )
-    return to_host(x).item()
+    return to_number(x)
 
 
 def round_(x: Array, ndigits: int | None = None, /) -> Any:

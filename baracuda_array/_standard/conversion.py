@@ -9,7 +9,16 @@ from .._array import cuda_array_interface, dlpack
 from .._array.array import Array, as_mutable
 from .._array.outputs import to_order
 from .._array.record import as_viewable, clone
-from .._array.transfer import adopt, copy_to_device, from_host, host_array, host_layout, screen_host_data
+from .._array.transfer import (
+    adopt,
+    copy_to_device,
+    from_host,
+    from_number,
+    host_array,
+    host_layout,
+    is_plain_number,
+    screen_host_data,
+)
 from .._backends.devices import DeviceLike, backend_of, backend_of_dlpack, cpu
 from .._core import dtypes
 from .._core.backend import Backend
@@ -20,6 +29,8 @@ from .data_types import astype
 from .manipulation import stack
 
 __all__ = ["asarray", "from_dlpack"]
+
+_NUMPY_SCALARS = frozenset(dtype.type for dtype in dtypes.ALL)
 
 
 def asarray(
@@ -36,13 +47,20 @@ def asarray(
     >>> xp.asarray([[1, 2], [3, 4]], dtype=xp.float32).shape
     (2, 2)
     """
-    if type(obj) is Array and dtype is None and order is None and device is None and copy is None:
-        return obj if obj._layout.shape else as_viewable(obj)
     if order is not None:
         result = asarray(obj, dtype, device=device, copy=copy)
         return to_order(result, order, "asarray", copy=None if copy else copy)
     wanted = None if dtype is None else dtypes.as_dtype(dtype, "asarray")
+    if type(obj) is Array:
+        return _from_array(obj, wanted, device, copy)
     never = copy is not None and not copy
+    if is_plain_number(obj) and not never:
+        return as_mutable(from_number(obj, wanted, backend_of(device, "asarray"), None, "asarray"))
+    if type(obj) in _NUMPY_SCALARS and (wanted is None or wanted is obj.dtype) and not never:
+        own = dtypes.as_dtype(obj.dtype, "asarray")
+        return as_mutable(from_number(obj.item(), own, backend_of(device, "asarray"), None, "asarray"))
+    if type(obj) is np.ndarray:
+        return as_mutable(_from_host_data(obj, wanted, backend_of(device, "asarray"), copy))
     if (first := screen_host_data(obj, "asarray")) is not None and first is not obj and not never:
         place = first.device if device is None else device
         return stack([asarray(item, dtype=wanted, device=place) for item in obj])
@@ -56,16 +74,21 @@ def asarray(
         elif (interface := getattr(obj, "__cuda_array_interface__", None)) is not None:
             obj = cuda_array_interface.borrow(obj, interface)
     if isinstance(obj, Array):
-        stays = (wanted is None or wanted is obj.dtype) and (
-            device is None or backend_of(device, "asarray") is obj._layout.backend
-        )
-        if never and not stays:
-            raise ValueError(
-                f"asarray: changing the dtype or device of {obj.dtype} on {obj.device} needs a copy, but copy=False"
-            )
-        result = astype(obj, obj.dtype if wanted is None else wanted, copy=bool(copy), device=device)
-        return as_viewable(obj) if result is obj and not never else as_mutable(result)
+        return _from_array(obj, wanted, device, copy)
     return as_mutable(_from_host_data(obj, wanted, backend_of(device, "asarray"), copy))
+
+
+def _from_array(x: Array, dtype: DType | None, device: DeviceLike | None, copy: bool | None) -> Array:
+    stays = (dtype is None or dtype is x.dtype) and (
+        device is None or backend_of(device, "asarray") is x._layout.backend
+    )
+    if stays and not copy:
+        return as_viewable(x) if copy is None else as_mutable(x)
+    if copy is not None and not copy:
+        raise ValueError(
+            f"asarray: changing the dtype or device of {x.dtype} on {x.device} needs a copy, but copy=False"
+        )
+    return as_mutable(astype(x, x.dtype if dtype is None else dtype, copy=bool(copy), device=device))
 
 
 def _starts_on_a_gpu(nest: Any) -> bool:

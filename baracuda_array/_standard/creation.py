@@ -7,8 +7,9 @@ from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, permute
 from .._array.assign import fit_to_shape
 from .._array.outputs import as_order, to_order
 from .._array.record import as_viewable, cast, clone, context_of, iota, new_empty, new_full, reshape_to
+from .._array.replay import replay
 from .._array.tape import requires_grad
-from .._array.transfer import as_array, as_arrays, first_array
+from .._array.transfer import as_array, as_arrays, first_array, is_plain_number
 from .._array.ufuncs import scalar_type
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
@@ -17,6 +18,7 @@ from .._core.backend import Backend, Context
 from .._core.casting import check_cast
 from .._core.dtypes import DType, DTypeLike
 from .._core.layout import Axes, Layout, dense_strides, layout_of, memory_order
+from .._primitives.gather_scatter.selection import full_like_selection
 from .conversion import asarray
 from .searching import where
 
@@ -44,6 +46,8 @@ def _layout_like(
     x = as_array(x, caller)
     layout = x._layout.compact(dtype_or_default(dtype, x.dtype, caller))
     backend = layout.backend if device is None else backend_of(device, caller)
+    if order == "K" and shape is None and backend is layout.backend:
+        return layout, context_of(x)
     lengths, strides = layout.shape, layout.strides
     if order != "K" or shape is not None:
         lengths, letter = lengths if shape is None else as_shape(shape, caller), as_order(order, "K", x._layout, caller)
@@ -76,7 +80,7 @@ def zeros_like(
     device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array of zeros, by default with the shape, dtype and device of `x`, and its `order` of axes in memory."""
-    return _full(*_layout_like(x, dtype, order, shape, device, "zeros_like"), 0, "zeros_like")
+    return _full_like(x, 0, dtype, order, shape, device, "zeros_like")
 
 
 def ones(shape: Axes, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None) -> Array:
@@ -89,10 +93,23 @@ def ones_like(
     device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array of ones, by default with the shape, dtype and device of `x`."""
-    return _full(*_layout_like(x, dtype, order, shape, device, "ones_like"), 1, "ones_like")
+    return _full_like(x, 1, dtype, order, shape, device, "ones_like")
+
+
+def _full_like(
+    x: ArrayLike, value: Any, dtype: DTypeLike | None, order: str, shape: Axes | None, device: DeviceLike | None,
+    caller: str,
+) -> Array:  # fmt: skip
+    if order == "K" and shape is None and device is None and is_plain_number(value):
+        element = None if dtype is None else dtypes.as_dtype(dtype, caller)
+        if (selected := full_like_selection(x, value, element, caller)) is not None:
+            return selected
+    return _full(*_layout_like(x, dtype, order, shape, device, caller), value, caller)
 
 
 def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Array:
+    if type(value) in dtypes.DEFAULTS:
+        return as_mutable(new_full(layout, value, caller, home))
     there = isinstance(value, Array) and value._layout.backend is layout.backend
     if not (there or requires_grad(value) or isinstance(value, list | tuple | range) or getattr(value, "shape", None)):
         return as_mutable(new_full(layout, as_number(value, "fill_value", caller), caller, home))
@@ -117,7 +134,9 @@ def full(
         device = resolve_device((fill_value,), device)
         if isinstance(fill_value, list | tuple | range):
             fill_value = asarray(fill_value, dtype, device=device)
-    if dtype is None:
+    if dtype is None and is_plain_number(fill_value):
+        dtype = dtypes.DEFAULTS[type(fill_value)]
+    elif dtype is None:
         dtype = getattr(fill_value, "dtype", None) or scalar_type(as_number(fill_value, "fill_value", "full"))
         dtype = dtypes.uint64 if type(fill_value) is int and fill_value >= 2**63 else dtype
     return _full(_new_layout(shape, dtype, order, device, "full"), None, fill_value, "full")
@@ -128,7 +147,7 @@ def full_like(
     shape: Axes | None = None, device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array with `fill_value` everywhere, by default with the shape, dtype and device of `x`."""
-    return _full(*_layout_like(x, dtype, order, shape, device, "full_like"), fill_value, "full_like")
+    return _full_like(x, fill_value, dtype, order, shape, device, "full_like")
 
 
 def _diagonal_indices(
@@ -155,21 +174,21 @@ def eye(
     return to_order(cast(row == column, layout.dtype), order, "eye", copy=None)
 
 
-def _triangle_operands(x: ArrayLike, k: int, caller: str) -> tuple[Array, Array, Array]:
-    x = require_ndim(as_array(x, caller), 2, "the array", caller, or_more=True)
-    return x, *_diagonal_indices(x.shape[-2], x.shape[-1], k, x._layout.backend, context_of(x), caller)
+def _triangle(k: int, lower: bool, x: Array) -> Array:
+    caller = "tril" if lower else "triu"
+    require_ndim(x, 2, "the array", caller, or_more=True)
+    row, column = _diagonal_indices(x.shape[-2], x.shape[-1], k, x._layout.backend, context_of(x), caller)
+    return where(column <= row if lower else column >= row, x, False)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> Array:
     """Each matrix in `x` with zeros above diagonal `k`."""
-    x, row, column = _triangle_operands(x, k, "tril")
-    return where(column <= row, x, False)
+    return replay(_triangle, (as_integer(k, "k", "tril"), True), as_array(x, "tril"))
 
 
 def triu(x: ArrayLike, /, k: int = 0) -> Array:
     """Each matrix in `x` with zeros below diagonal `k`."""
-    x, row, column = _triangle_operands(x, k, "triu")
-    return where(column >= row, x, False)
+    return replay(_triangle, (as_integer(k, "k", "triu"), False), as_array(x, "triu"))
 
 
 def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False, copy: bool = True) -> tuple[Array, ...]:

@@ -27,6 +27,8 @@ KINDS = {
     "complex floating": "c",
     "numeric": "iufc",
 }
+_HAVE_DTYPES = (Array, np.ndarray, np.generic)
+_MEMBERS = {name: frozenset(d for d in dtypes.ALL if dtypes.kind(d) in kinds) for name, kinds in KINDS.items()}
 
 
 class FloatInfo(NamedTuple):
@@ -57,7 +59,9 @@ class IntegerInfo(NamedTuple):
 
 
 def _dtype_of(item: Any, caller: str) -> DType:
-    return dtypes.as_dtype(item.dtype if isinstance(item, Array | np.ndarray | np.generic) else item, caller)
+    if type(item) is Array:
+        return item.dtype
+    return dtypes.as_dtype(item.dtype if isinstance(item, _HAVE_DTYPES) else item, caller)
 
 
 def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None) -> Array:
@@ -106,13 +110,15 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
     and "numeric".
     """
     dtype = dtypes.as_dtype(dtype, "isdtype")
-    if isinstance(kind, tuple):
-        return True in [isdtype(dtype, one) for one in kind]
-    if not isinstance(kind, str):
-        return dtype is dtypes.as_dtype(kind, "isdtype")
-    if kind not in KINDS:
-        raise ValueError(f"isdtype: unknown kind {kind!r}; use one of {', '.join(map(repr, KINDS))}")
-    return dtypes.kind(dtype) in KINDS[kind]
+    found = False
+    for one in kind if isinstance(kind, tuple) else (kind,):
+        if not isinstance(one, str):
+            found |= isdtype(dtype, one) if isinstance(one, tuple) else dtype is dtypes.as_dtype(one, "isdtype")
+        elif one in _MEMBERS:
+            found |= dtype in _MEMBERS[one]
+        else:
+            raise ValueError(f"isdtype: unknown kind {one!r}; use one of {', '.join(map(repr, KINDS))}")
+    return found
 
 
 def result_type(*arrays_and_dtypes: Array | DTypeLike | Scalar) -> DType:
@@ -123,7 +129,12 @@ def result_type(*arrays_and_dtypes: Array | DTypeLike | Scalar) -> DType:
     """
     if not arrays_and_dtypes:
         raise ValueError("result_type: at least one array or dtype is needed")
-    weak = [scalar_type(item) for item in arrays_and_dtypes]
-    strong = [item for item, kind in zip(arrays_and_dtypes, weak, strict=True) if not isinstance(kind, type)]
-    scalars = tuple(kind for kind in weak if isinstance(kind, type))
-    return dtypes.promote(tuple(_dtype_of(item, "result_type") for item in strong), scalars)
+    strong: tuple[DType, ...] = ()
+    weak: tuple[type, ...] = ()
+    for item in arrays_and_dtypes:
+        if type(item) is Array or id(item) in dtypes.BY_IDENTITY or not isinstance(kind := scalar_type(item), type):
+            dtype = _dtype_of(item, "result_type")
+            strong += () if dtype in strong else (dtype,)
+        elif kind not in weak:
+            weak += (kind,)
+    return dtypes.promote(strong, weak)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, overload
 
 from .._array.array import Array, ArrayLike
 from .._array.record import cast, clone
+from .._array.replay import replay
 from .._array.tape import requires_grad
 from .._core import dtypes
 from .._core.arguments import as_choice
@@ -97,7 +98,11 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
 
 def _require_finite(x: Array, caller: str) -> None:
     """The iterative routines give no one answer to such input, and some do not end."""
-    check_status(any(~isfinite(x), axis=(-2, -1)), caller, "holds an infinity or a NaN")
+    check_status(replay(_has_nonfinite, (), x), caller, "holds an infinity or a NaN")
+
+
+def _has_nonfinite(x: Array) -> Array:
+    return any(~isfinite(x), axis=(-2, -1))
 
 
 def _try_jacobi(routine: str, x: Array, vectors: bool) -> list[Array] | None:
@@ -121,8 +126,7 @@ def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
         return EigResult(*(cast_back(part, x.dtype) for part in parts))
     # With its bad elements set aside, the matrix can be checked afterwards, and the call waits only once.
     lower = tril(x)
-    good = isfinite(lower)
-    clean, bad = where(good, lower, False), any(~good, axis=(-2, -1))
+    clean, bad = where(isfinite(lower), lower, False), replay(_has_nonfinite, (), lower)
     results, failed = _try_jacobi("jacobi_eigh", clean, vectors), bad
     if results is None:
         *results, status = factorize("eigh", [clean], working_dtype(x.dtype), x.shape[-1] if vectors else 0)

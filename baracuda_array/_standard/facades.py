@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from .._array.array import Array, ArrayLike, as_mutable
 from .._array.transfer import as_array
-from .._array.ufuncs import apply
+from .._array.ufuncs import apply_to
 from .._core import scalar_ops
 from .._core.dtypes import DTypeLike
 from . import elementwise
@@ -61,5 +61,4 @@ def where(condition: ArrayLike, x1: Any = None, x2: Any = None, /) -> Array | tu
     """
     if x1 is None and x2 is None:
         return nonzero(condition)
-    result = apply(scalar_ops.where, condition, x1, x2)
-    return as_mutable(result)
+    return as_mutable(apply_to(scalar_ops.where, (condition, x1, x2), "where"))

@@ -65,10 +65,11 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     x1, x2 = as_arrays((x1, x2), "vecdot")
     if not (x1.ndim and x2.ndim):
         raise ValueError(f"vecdot: both operands need at least one axis, got shapes {x1.shape} and {x2.shape}")
-    a, b = (moveaxis(x, as_axis(axis, x.ndim, "vecdot"), -1) for x in (x1, x2))
+    a, b = [moveaxis(x, as_axis(axis, x.ndim, "vecdot"), -1) for x in (x1, x2)]
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: shapes {x1.shape} and {x2.shape} must have one length along axis {axis}")
-    broadcast_shapes([a.shape[:-1], b.shape[:-1]], f"vecdot of {x1.shape} and {x2.shape}")
+    if a.shape != b.shape:
+        broadcast_shapes([a.shape[:-1], b.shape[:-1]], f"vecdot of {x1.shape} and {x2.shape}")
     return sum_products(conjugate_if_complex(a), b, "vecdot")
 
 

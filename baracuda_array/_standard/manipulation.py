@@ -1,14 +1,14 @@
 """Manipulation functions. Most give views; `concat`, `stack`, `roll` and `tile` give new arrays and fuse."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._array.array import Array, ArrayLike, as_mutable, as_read_only, broadcast_view, match_scalarness, permute, view
+from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, match_scalarness, permute, view
 from .._array.outputs import as_order, write_out
+from .._array.rearrange import add_axes, drop_axes, move_axes, reshape_view, resolve_shape, stretch
 from .._array.record import as_viewable, cast, clone, context_of, flatten, join_pieces, new_full, reshape_to
 from .._array.replay import replay
 from .._array.transfer import as_array, as_arrays, first_array
@@ -50,36 +50,24 @@ def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
 
 def broadcast_to(x: ArrayLike, /, shape: Axes) -> Array:
     """A read-only view of `x`, broadcast to `shape`."""
-    x, target = as_array(x, "broadcast_to"), as_shape(shape, "broadcast_to")
-    if not layouts.broadcasts_to(x.shape, target):
-        raise ValueError(f"broadcast_to: cannot broadcast an array of shape {x.shape} to the shape {target}")
-    return as_read_only(broadcast_view(x, target))
+    return stretch(as_array(x, "broadcast_to"), shape)
 
 
 def expand_dims(x: ArrayLike, /, axis: Axes = 0) -> Array:
     """A view with new axes of length one, at the positions `axis` of the result."""
-    x, new = as_array(x, "expand_dims"), as_integers(axis, "axis", "expand_dims")
-    ndim = x.ndim + len(new)
-    added, lengths = as_axes(new, ndim, "expand_dims"), iter(x.shape)
-    return reshape_to(as_viewable(x), tuple(1 if position in added else next(lengths) for position in range(ndim)))
+    return add_axes(as_array(x, "expand_dims"), axis)
 
 
 def squeeze(x: ArrayLike, /, axis: Axes | None = None) -> Array:
     """A view without the axes `axis`, which must have length one; with None, without all such axes."""
-    x = as_array(x, "squeeze")
-    axes = as_axes(axis, x.ndim, "squeeze")
-    if axis is not None and any(x.shape[position] != 1 for position in axes):
-        raise ValueError(f"squeeze: only axes of length 1 can be removed, got axis {axis} of shape {x.shape}")
-    return match_scalarness(
-        reshape_to(x, tuple(n for place, n in enumerate(x.shape) if n != 1 or place not in axes)), x
-    )
+    return drop_axes(as_array(x, "squeeze"), axis)
 
 
 def flip(x: ArrayLike, /, axis: Axes | None = None) -> Array:
     """A view with the order of elements reversed along `axis`, by default along all axes."""
     x = as_array(x, "flip")
     axes = as_axes(axis, x.ndim, "flip")
-    return x[*(slice(None, None, -1 if position in axes else 1) for position in range(x.ndim))]
+    return x[tuple([slice(None, None, -1 if position in axes else 1) for position in range(x.ndim)])]
 
 
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
@@ -92,12 +80,7 @@ def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
 
 def moveaxis(x: ArrayLike, /, source: Axes, destination: Axes) -> Array:
     """A view with the axes `source` moved to the positions `destination`, and the others in their order."""
-    x = as_array(x, "moveaxis")
-    old, new = (as_axes(as_integers(axes, "axis", "moveaxis"), x.ndim, "moveaxis") for axes in (source, destination))
-    if len(old) != len(new):
-        raise ValueError(f"moveaxis: source and destination must have the same length, got {source} and {destination}")
-    others = (axis for axis in range(x.ndim) if axis not in old)
-    return permute(x, tuple(old[new.index(axis)] if axis in new else next(others) for axis in range(x.ndim)))
+    return move_axes(as_array(x, "moveaxis"), source, destination)
 
 
 def reshape(x: ArrayLike, /, shape: Axes, order: str | None = "C", *, copy: bool | None = None) -> Array:
@@ -106,11 +89,8 @@ def reshape(x: ArrayLike, /, shape: Axes, order: str | None = "C", *, copy: bool
     The result is a view where the strides allow. `copy=True` always copies, and `False` raises where it would.
     With `order="F"` the elements are read and placed in column-major order.
     """
-    x, target = as_array(x, "reshape"), as_integers(shape, "shape", "reshape", per_axis=True)
-    if target.count(-1) == 1 and (known := -math.prod(target)) > 0:
-        target = tuple(x.size // known if n == -1 else n for n in target)
-    if math.prod(target) != x.size or min(target, default=0) < 0:
-        raise ValueError(f"reshape: cannot arrange the {x.size} elements of shape {x.shape} in the shape {shape}")
+    x = as_array(x, "reshape")
+    target = resolve_shape(x, shape)
     if order != "C":
         letter = as_order(order, "C", x._layout if order in ("A", "a") else None, "reshape")
         return reshape(x.T, target[::-1], copy=copy).T if letter == "F" else reshape(x, target, copy=copy)
@@ -118,8 +98,7 @@ def reshape(x: ArrayLike, /, shape: Axes, order: str | None = "C", *, copy: bool
         raise ValueError(
             f"reshape: this view of shape {x.shape} needs a copy to take the shape {target}, but copy=False"
         )
-    source = clone(x, row_major=True) if copy else as_viewable(x) if target else x
-    return match_scalarness(reshape_to(source, target), x)
+    return match_scalarness(reshape_to(clone(x, row_major=True), target), x) if copy else reshape_view(x, target)
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:

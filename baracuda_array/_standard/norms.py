@@ -8,6 +8,7 @@ from typing import Literal
 from .._array.arguments import as_array_of
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.record import cast
+from .._array.replay import replay
 from .._array.tape import detach, requires_grad
 from .._array.transfer import as_array
 from .._core import dtypes
@@ -56,10 +57,14 @@ def vector_norm(x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = F
     5.0
     """
     x = as_array(x, "vector_norm")
-    if not isinstance(ord, numbers.Real) or math.isnan(ord):
+    if not isinstance(ord, (int, float, numbers.Real)) or math.isnan(ord):
         raise ValueError(f"vector_norm: ord must be a real number, got {ord!r}")
     axes = as_axes(axis, x.ndim, "vector_norm")
-    return cast_back(_norm(to_working_dtype(x), axes, keepdims, float(ord), "vector_norm"), x.dtype)
+    return replay(_vector_norm, (axes, bool(keepdims), float(ord)), x)
+
+
+def _vector_norm(axes: tuple[int, ...], keepdims: bool, order: float, x: Array) -> Array:
+    return cast_back(_norm(to_working_dtype(x), axes, keepdims, order, "vector_norm"), x.dtype)
 
 
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro") -> Array:

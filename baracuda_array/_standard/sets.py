@@ -10,6 +10,7 @@ import numpy as np
 from .._array.array import Array, ArrayLike, as_mutable
 from .._array.record import cast, clone, constant, context_of, flatten, join_pieces, reshape_to
 from .._array.reduce import reduce
+from .._array.replay import replay
 from .._array.slicing import cut
 from .._array.transfer import as_array, as_arrays, from_host
 from .._array.ufuncs import common_dtype, scalar_type
@@ -82,6 +83,11 @@ def _run_lengths(starts: Array, size: int) -> Array:
     return concat([starts[1:], full_like(starts[:1], size)]) - starts
 
 
+def _bits_seen(lowest: int, x: Array) -> Array:
+    bits = 1 << minimum(cast(x, dtypes.uint64) + -lowest, 63)
+    return reduce(reduce_ops.bitwise_or, bits, None, False, dtypes.uint64, dtypes.uint64, "unique_values")
+
+
 def _unique_small_integers(x: Array) -> Array | None:
     """The distinct elements of an integer array if all are small, as class labels are. That takes no sort.
 
@@ -90,8 +96,7 @@ def _unique_small_integers(x: Array) -> Array | None:
     if dtypes.kind(x.dtype) not in "iu" or not x.size or x._layout.backend.host_memory:
         return None
     lowest = -1 if dtypes.kind(x.dtype) == "i" else 0
-    bits = 1 << minimum(cast(x, dtypes.uint64) + -lowest, 63)
-    seen = int(reduce(reduce_ops.bitwise_or, bits, None, False, dtypes.uint64, dtypes.uint64, "unique_values"))
+    seen = int(replay(_bits_seen, (lowest,), x))
     if seen >> 63:
         return None
     found = [lowest + bit for bit in range(seen.bit_length()) if seen >> bit & 1]

@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.record import cast, clone, constant, reshape_to, to_compute_dtype
+from .._array.replay import replay
 from .._array.tape import requires_grad
 from .._array.transfer import as_arrays
 from .._core import dtypes
@@ -31,7 +32,7 @@ __all__ = ["cholesky", "inv", "matrix_power", "solve"]
 
 def check_status(failed: Array, caller: str, complaint: str) -> None:
     """Wait for a flag for each matrix, and raise about the first that is not zero."""
-    if any(failed):
+    if any(failed) if failed.ndim else failed:
         index = tuple(np.argwhere(np.asarray(failed.to_device("cpu")))[0].tolist())
         raise LinAlgError(f"{caller}: the matrix{f' at index {index}' if index else ''} {complaint}")
 
@@ -60,8 +61,12 @@ def _lower_factor(x: Array, caller: str) -> Array:
         whole = hermitian_from_lower(to_working_dtype(x), caller)
         return adjoints.call_with_vjp(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.cholesky_vjp)[0]
     factor, status = factorize("cholesky", [x], working_dtype(x.dtype))
-    check_status((status != 0) | any(isnan(diagonal(factor)), axis=-1), caller, "is not positive definite")
+    check_status(replay(_has_no_factor, (), factor, status), caller, "is not positive definite")
     return tril(factor)
+
+
+def _has_no_factor(factor: Array, status: Array) -> Array:
+    return (status != 0) | any(isnan(diagonal(factor)), axis=-1)
 
 
 def inverse_with_status(x: Array) -> tuple[Array, Array]:

@@ -23,6 +23,7 @@ from .elementwise import add, imag, maximum, minimum, multiply, real, sqrt
 __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
 
 
+_REALS = (float, int, numbers.Real, Array)
 _WHOLE_TOTALS = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
 #: For each dtype, those of a sum's accumulator and of its result.
 _TOTAL_DTYPES = {
@@ -40,7 +41,7 @@ def _reduce(op: reduce_ops.ReduceOp, x: ArrayLike, axis: Axes | None, dtype: DTy
     if type(x) is not Array:
         x = as_array(x, op.name)
     if dtype is None:
-        wide, result = _TOTAL_DTYPES[x._layout.dtype]
+        wide, result = _TOTAL_DTYPES[x.dtype]
     else:
         result = _requested_dtype(x, dtype, op.name)
         wide = dtypes.compute_dtype(result)
@@ -91,7 +92,7 @@ def prod(
 def _accumulate(
     op: reduce_ops.ReduceOp, x: ArrayLike, axis: int | None, dtype: DTypeLike | None, initial: bool, out: Array | None
 ) -> Array:
-    caller = f"cumulative_{op.name}"
+    caller = "cumulative_" + op.name
     x = as_array(cast_for_out(x, out, dtype, caller), caller)
     if axis is None and x.ndim > 1:
         raise ValueError(f"{caller}: axis is required for an array of more than one axis, got shape {x.shape}")
@@ -197,20 +198,18 @@ def compute_mean(
     x, axis, where = as_masked(x, axis, keepdims, where)
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where)))
-    result = _mean_dtype(x, dtype, caller)
-    settings = _as_hashable_axes(axis, caller), bool(keepdims), result, caller
+    result = None if dtype is None else _mean_dtype(x, dtype, caller)
+    settings = None if axis is None else as_integers(axis, "axis", caller), bool(keepdims), result, caller
     return replay(_mean, settings, x) if where is True else replay(_mean_where, settings, x, as_array(where, caller, x))
 
 
-def _mean_where(axis: Axes | None, keepdims: bool, result: DType, caller: str, x: Array, where: Array) -> Array:
+def _mean_where(axis: Axes | None, keepdims: bool, dtype: DType | None, caller: str, x: Array, where: Array) -> Array:
+    result = _mean_dtype(x, dtype, caller)
     return cast(_masked_mean(cast(x, dtypes.compute_dtype(result)), axis, keepdims, where, 0, caller), result)
 
 
-def _as_hashable_axes(axis: Axes | None, caller: str) -> tuple[int, ...] | None:
-    return None if axis is None else as_integers(axis, "axis", caller)
-
-
-def _mean(axis: Axes | None, keepdims: bool, result: DType, caller: str, x: Array) -> Array:
+def _mean(axis: Axes | None, keepdims: bool, dtype: DType | None, caller: str, x: Array) -> Array:
+    result = _mean_dtype(x, dtype, caller)
     wide = dtypes.compute_dtype(result)
     total = reduce(reduce_ops.sum, x, axis, keepdims, wide, wide, caller)
     return cast(total / (x.size // builtins.max(total.size, 1)), result)
@@ -229,9 +228,9 @@ def mean(
 
 def resolve_ddof(correction: float, ddof: float, caller: str) -> float:
     """The argument that the standard calls `correction` and NumPy `ddof`."""
-    for name, number in (("correction", correction), ("ddof", ddof)):
-        if not isinstance(number, float | int | numbers.Real | Array):
-            raise TypeError(f"{caller}: {name} must be a real number, got {number!r}")
+    if not (isinstance(correction, _REALS) and isinstance(ddof, _REALS)):
+        name, number = ("ddof", ddof) if isinstance(correction, _REALS) else ("correction", correction)
+        raise TypeError(f"{caller}: {name} must be a real number, got {number!r}")
     if ddof and correction:
         raise ValueError(f"{caller}: ddof and correction mean the same, got {ddof} and {correction}; give one")
     return float(ddof or correction)
@@ -257,9 +256,10 @@ def var_or_std(
         x, axis, where = as_masked(x, axis, keepdims, where)
     if type(x) is not Array:
         x = as_array(x, caller, first_array((x, where, centre)))
-    result = _mean_dtype(real(x) if dtypes.kind(x.dtype) == "c" else x, dtype, caller)
+    result = _mean_dtype(real(x) if x.dtype.kind == "c" else x, dtype, caller)
     if where is True and centre is None:
-        return replay(_var_or_std, (_as_hashable_axes(axis, caller), lost, bool(keepdims), result, root, caller), x)
+        axes = None if axis is None else as_integers(axis, "axis", caller)
+        return replay(_var_or_std, (axes, lost, bool(keepdims), result, root, caller), x)
     x = cast(x, dtypes.promote((dtypes.working_dtype(x.dtype), dtypes.compute_dtype(dtypes.real_part(result)))))
     variance = _variance_about(centre, x, axis, lost, keepdims, where, caller)
     return cast(sqrt(variance) if root else variance, result)

@@ -136,3 +136,17 @@ def test_dtype_information():
     assert xp.isdtype(xp.bfloat16, "real floating")
     assert xp.isdtype(xp.uint8, ("bool", xp.uint8))
     assert not xp.isdtype(xp.bool, "numeric")
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int64", "uint64", "float16", "float32", "complex64"])
+def test_a_number_converts_as_in_numpy_and_is_read_back(dtype, device):
+    for number in (True, 0, -1, 300, 2**62 + 1, 2**63, -2.75, 0.1, 1e300, np.inf, np.float32(3), np.int8(5)):
+        try:
+            with np.errstate(all="ignore"):
+                want = np.asarray(number, dtype).item()
+        except (OverflowError, ValueError) as error:
+            with pytest.raises(type(error), match="asarray"):
+                xp.asarray(number, dtype)
+        else:
+            got = xp.asarray(number, dtype)
+            assert (got.shape, got.dtype, type(want)(got)) == ((), np.dtype(dtype), want)

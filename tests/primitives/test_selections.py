@@ -16,6 +16,9 @@ ONE_PASS = [
     "r = ns.any(x[m] < 0)",
     "r = x[x[:, 0] > 0].sum(axis=0)",
     "rows = x[:, 0] > 0; x[rows] = x[rows] * y[0]; r = x",
+    "x[m] = ns.where(x[m] > 1, ns.full_like(x[m], 7), ns.ones_like(y[m], dtype=ns.int8)); r = x",
+    "flag = m[0, 0] | True; x[flag] = x[flag] * y[0]; r = x",
+    "flag = m[0, 0] & False; x[flag] = x[flag] * y[0]; r = x",
 ]
 
 
@@ -48,10 +51,25 @@ def test_one_launch_and_no_wait(statement, gpu):
         "r = sum([x[m] * k for k in range(40)])",
         "r = x[x > 99].sum()",
         "x[m] = x[m][::-1]; r = x",
+        "r = ns.zeros_like(x[m]); m[0] = False; r[1] = 3",
+        "r = ns.full_like(x.T[m.T], 2.5) + x[m]",
     ],
 )
 def test_values_are_those_at_the_call(statement, device):
     assert_close(run(statement, xp, put), run(statement, np, np.array), scale=400)
+
+
+@pytest.mark.parametrize("flag", [False, True])
+@pytest.mark.parametrize("shape", [(), (1,), (2, 3)])
+def test_a_mask_with_no_axes(flag, shape, device):
+    def results(ns, make):
+        x, m = make(np.asarray(noise(shape, xp.float64))), make(np.asarray(flag))
+        found = [x[m], x[m] * 2 + x, ns.ones_like(x[m]), ns.sum(x[m]), ns.sum(x[m], axis=0), ns.any(x[m], axis=0)]
+        x[m] = x[m] + 1
+        return [*found, x]
+
+    for got, want in zip(results(xp, put), results(np, np.array), strict=True):
+        assert_close(got, want, scale=10)
 
 
 def test_errors_come_from_the_call(device):

@@ -12,7 +12,7 @@ from ..._array.index_spec import IndexSpec
 from ..._array.on_host import get_masked, set_masked
 from ..._array.record import cast, context_of, new_full
 from ..._array.slicing import select
-from ..._array.transfer import as_array, screen_host_data, stack_arrays
+from ..._array.transfer import as_array, from_number, is_plain_number, screen_host_data, stack_arrays
 from ..._array.ufuncs import apply, common_dtype
 from ..._core import dtypes, scalar_ops
 from ..._core.device_errors import UNNAMED
@@ -25,6 +25,7 @@ from .scatter import is_distinct, scatter, scatter_by
 
 #: The types of the indices that make a key advanced.
 ADVANCED = (Array, np.ndarray, list, tuple, range, bool, np.bool_)
+_ARRAYS = (Array, np.ndarray)
 #: Looking for a repeat among this many indices on the host costs less than a launch.
 MOST_COMPARED = 128
 
@@ -54,11 +55,11 @@ def _stack_indices(parts: Sequence[Array]) -> Array:
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, Array | np.ndarray) and item.dtype.kind == "b"
+    return isinstance(item, _ARRAYS) and item.dtype.kind == "b"
 
 
 def _is_leading_mask(item: Any, x: Array) -> bool:
-    return type(item) is Array and item.dtype is dtypes.bool_ and () != item.shape == x.shape[: item.ndim]
+    return type(item) is Array and item.dtype is dtypes.bool_ and item.shape == x.shape[: item.ndim]
 
 
 def _is_row_mask(item: Any, x: Array) -> bool:
@@ -88,7 +89,7 @@ def _split(x: Array, key: Sequence[Any]) -> tuple[Array, list[tuple[int, Any]], 
             indices = coordinates(flags) if isinstance(flags, Array) else np.nonzero(flags)
             basic += [slice(None)] * item.ndim or [None]
             source_axis += item.ndim
-        elif isinstance(item, Array | np.ndarray):
+        elif isinstance(item, _ARRAYS):
             indices = (item,)
             basic.append(slice(None))
             source_axis += 1
@@ -192,16 +193,18 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
     if is_masked and selection.assign_selection(x, key[0], value):
         return
     key = [_as_index(item, x) for item in key]
-    source = as_assignable(value, x, "assignment")
+    if is_plain_number(value):
+        source = from_number(value, x.dtype, x._layout.backend, context_of(x), "assignment")
+    else:
+        source = as_assignable(value, x, "assignment")
     mask = key[0]
     if len(key) == 1 and set_masked(x, mask, source):
         return
     if len(key) == 1 and _is_mask(mask) and mask.shape == x.shape[: mask.ndim]:
         tail = x.shape[mask.ndim :]
-        if broadcasts_to(source.shape, tail):
+        if not source.shape or broadcasts_to(source.shape, tail):
             # Every chosen place gets the same value, so nothing needs counting, and the write fuses.
-            condition = as_array(mask, "indexing", x)[..., *(None,) * len(tail)]
-            assign(x, apply(scalar_ops.where, condition, cast(source, x.dtype), x), "assignment")
+            selection.assign_where(x, as_array(mask, "indexing", x), source)
             return
     if len(key) == 1 and _is_row_mask(mask, x):
         counted = CountedMask.of(mask)
@@ -220,7 +223,7 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
 
 def _may_repeat(key: Sequence[Any], count: int) -> bool:
     """False if one of the index arrays is known to differ in each of the `count` picks."""
-    arrays = [item for item in key if isinstance(item, Array | np.ndarray)]
+    arrays = [item for item in key if isinstance(item, _ARRAYS)]
     if len(arrays) == 1 and _is_mask(arrays[0]):
         return False
     return not any(index.size == count and not _is_mask(index) and _all_differ(index) for index in arrays)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._array.array import Array, alignment, from_value, make_view, operand, view
+from ..._array.array import Array, alignment, from_value, get_layout, get_storage, make_view, operand, view
 from ..._array.bind import bind
 from ..._array.checks import error_flag
 from ..._array.index_spec import IndexedSlices, IndexSpec
@@ -28,7 +28,7 @@ from .cuda import indexed as kernels
 from .descriptor import IndexDescriptor
 
 #: For each call of `gather_by`: the layouts of the origin and the index, and the parameters.
-_gathers = Cache()
+_gathers: Cache = Cache()
 
 
 def describe_move(
@@ -82,7 +82,7 @@ def _recipes(origin: Layout, aligned: int, index: Layout, length: int, step: int
     )
 
 
-def _gather(origin: Array, index: Array, *, length: int, step: int, error_context: str | Check | None) -> Array:
+def _gather(origin: Array, index: Array, length: int, step: int, error_context: str | Check | None) -> Array:
     """Record a gather that waits to be fused, or else launch it.
 
     Under a tape it is launched, since saving its recipe would make each later write to the source take a copy.
@@ -92,7 +92,7 @@ def _gather(origin: Array, index: Array, *, length: int, step: int, error_contex
     context = resolve_context(home)
     waits = context.limit and not (context.on_host or source[0].eager or indices[0].eager)
     fuses = waits and not (context.preferences.algorithm or current_scope().tracing or open_tapes())
-    specs = _recipes(origin._layout, alignment(origin), index._layout, length, step) if fuses else None
+    specs = _recipes(get_layout(origin), alignment(origin), get_layout(index), length, step) if fuses else None
     if specs is None:
         return bind(GATHER, origin, index, length=length, step=step, error_context=error_context)[0]
     flag = error_flag(context, error_context)
@@ -100,9 +100,13 @@ def _gather(origin: Array, index: Array, *, length: int, step: int, error_contex
         assert isinstance(flag.buffer, Flag)
         # The check is a live recipe until some kernel has made it, so it too is launched before its index is written.
         check = from_value(lazy_value(specs[1], (indices, (flag, 0)), context), specs[1].layout)
-        pending.registry.append(check._storage.value.owned_by)
-        postpone(flag.buffer, flag.faults, lambda: pending.evaluate([check._storage.value]))
+        pending.registry.append(get_storage(check).value.owned_by)
+        postpone(flag.buffer, flag.faults, functools.partial(_launch_check, check))
     return defer(specs[0], (source, indices, (flag, 0)), home)
+
+
+def _launch_check(check: Array) -> None:
+    pending.evaluate([get_storage(check).value])
 
 
 def parameters(picks: IndexSpec) -> dict[str, Any]:
@@ -140,21 +144,24 @@ def gather(picks: IndexSpec) -> Array:
     if not has_work(picks):
         layout = layout_of(origin._layout.backend, origin.dtype, origin.shape)
         return nothing_picked(picks, new_empty(layout, context_of(origin)))
-    return _gather(origin, picks.index, **parameters(picks))
+    return _gather(origin, picks.index, picks.length, picks.step, picks.error_context)
 
 
 def gather_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Any, axis: int) -> Array:
     """`gather(pick(x, index, axis))`. For an Array of indices, the picks must depend on the layouts alone."""
     if type(index) is not Array:
         return gather(pick(x, index, axis))
-    known = _gathers.get(key := (pick, x._layout, index._layout, axis))
+    known = _gathers.get(key := (pick, get_layout(x), get_layout(index), axis))
     if known is None:
         picks = pick(x, index, axis)
         if picks.origin.size and picks.length and all(map(is_at, (picks.origin, picks.index), (x, index))):
-            _gathers.put(key, (picks.origin._layout, picks.index._layout, parameters(picks)))
+            _gathers.put(
+                key, (picks.origin._layout, picks.index._layout, picks.length, picks.step, picks.error_context)
+            )
         return gather(picks)
-    origin, spread, params = known
-    return _gather(make_view(x._storage, origin, x._offset), make_view(index._storage, spread, index._offset), **params)
+    origin, spread, length, step, error_context = known
+    source, indices = make_view(get_storage(x), origin, x._offset), make_view(get_storage(index), spread, index._offset)
+    return _gather(source, indices, length, step, error_context)
 
 
 def is_at(part: Array, x: Array) -> bool:

@@ -50,7 +50,7 @@ def get_item(x: Array, key: Any) -> Array:
     if _is_advanced(indices):
         if (basic := _scalars_read(x, indices)) is None:
             result = advanced_indexing.get_item(x, indices)
-            return as_mutable(result) if not get_layout(result).shape and _has_ellipsis(indices) else result
+            return as_mutable(result) if _has_ellipsis(indices) and not get_layout(result).shape else result
         indices = basic
     part = select(as_viewable(x), indices)
     if get_layout(part).shape:

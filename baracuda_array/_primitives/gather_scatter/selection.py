@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 from ..._array.array import Array, get_layout, get_storage, make_view, operand, uncounted
 from ..._array.assign import assign
-from ..._array.record import cast, clone, reshape_to
+from ..._array.record import cast, clone, context_of, new_full, reshape_to
 from ..._array.ufuncs import apply_to, scalar_type
 from ..._core import dtypes, scalar_ops
+from ..._core.dtypes import DType
 from ..._core.layout import Axes
 from ..._core.scalar_ops import ScalarOp
 from ..._core.scope import is_tracing, open_tapes, resolve_context, scope
@@ -48,11 +49,6 @@ class Mask:
     def is_in_scope(self) -> bool:
         """Whether an op would now be recorded as the selection was."""
         return scope.get() is self.scope and not open_tapes()
-
-    def condition(self, x: Array) -> Array:
-        """The flags, with an axis for each of those of `x`."""
-        extra = x.ndim - self.flags.ndim
-        return self.flags[..., *(None,) * extra] if extra else self.flags
 
     def pick(self, copy: Array) -> Array:
         """The chosen elements of a private copy. This waits for the device the first time."""
@@ -184,9 +180,29 @@ def assign_selection(x: Array, flags: Array, source: Array) -> bool:
     drops_imaginary = dtypes.kind(values.dtype) == "c" != dtypes.kind(x.dtype)
     if drops_imaginary or get_layout(values).backend is not get_layout(x).backend:
         return False
-    condition = selection.mask.condition(x)
-    assign(x, apply_to(scalar_ops.where, (condition, cast(values, x.dtype), x), "assignment"), "assignment")
+    assign_where(x, selection.mask.flags, values)
     return True
+
+
+def assign_where(x: Array, flags: Array, values: Array) -> None:
+    """Write `values`, which broadcast to `x`, wherever a mask of its leading axes is true."""
+    operands = _as_condition(flags, x), cast(values, x.dtype), x
+    assign(x, apply_to(scalar_ops.where, operands, "assignment"), "assignment")
+
+
+def _as_condition(flags: Array, x: Array) -> Array:
+    """A mask of the leading axes of `x`, with an axis for each of its others."""
+    extra = x.ndim - flags.ndim
+    return flags[..., *(None,) * extra] if extra else flags
+
+
+def full_like_selection(x: Any, number: Any, dtype: DType | None, caller: str) -> Array | None:
+    """`full_like` as a selection by the same mask, if `x` is one."""
+    selection: Selection | None = x._selection if type(x) is Array else None
+    if selection is None or selection.ndim > 1 or not selection.mask.is_in_scope():
+        return None
+    values = clone(new_full(get_layout(selection.values).compact(dtype), number, caller, context_of(selection.values)))
+    return _as_array(Selection(selection.mask, values, Term(None, (values,), 0)))
 
 
 def as_masked(x: Any, axis: Axes | None, keepdims: bool, where: Any) -> tuple[Any, Axes | None, Any]:
@@ -197,4 +213,4 @@ def as_masked(x: Any, axis: Axes | None, keepdims: bool, where: Any) -> tuple[An
     mask, values, _ = selection
     if axis is not None and not (type(axis) is int and axis in (0, -selection.ndim)):
         return x, axis, where
-    return values, None if axis is None else tuple(range(mask.flags.ndim)), mask.condition(values)
+    return values, None if axis is None else tuple(range(mask.flags.ndim)), _as_condition(mask.flags, values)

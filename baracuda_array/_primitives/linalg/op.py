@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..._array.array import Array
 from ..._array.bind import bind
-from ..._array.record import clone, context_of, new_full
+from ..._array.record import clone, context_of, copy_to_layout, new_full
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, Shape, dense_strides, layout_of
@@ -16,6 +16,7 @@ from . import cpu, cuda
 from .descriptor import ROUTINES, LinalgDescriptor
 
 
+@functools.lru_cache(maxsize=1024)
 def _column_major(like: Layout, dtype: DType, shape: Shape) -> Layout:
     """A stack of column-major operands of `shape`, one for each matrix of `like`."""
     rank = len(like.shape) - 2
@@ -62,7 +63,10 @@ def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 
     if not first.size:
         return [zeros(*operand) for operand in _descriptor(routine, first._layout, dtype, width).shapes().values()]
     copies = [
-        clone(x.mT, dtype, row_major=True).mT if x.ndim == first.ndim else clone(x, row_major=True) for x in inputs
+        copy_to_layout(x, _column_major(x._layout, dtype, x.shape[-2:]))
+        if x.ndim == first.ndim
+        else clone(x, row_major=True)
+        for x in inputs
     ]
     status = zeros(dtypes.int32, ())
     return [*copies, *bind(OPS[routine], *copies, status, width=width), status]

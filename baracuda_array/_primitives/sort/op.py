@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._array.array import Array, permute, unpermute
+from ..._array.array import Array, make_view
 from ..._array.bind import bind
 from ..._array.record import cast, clone, context_of, copy_to_layout, new_full
 from ..._array.tape import Pullback, save_for_backward
 from ..._core import dtypes
-from ..._core.layout import layout_of
+from ..._core.layout import Layout, dense_strides, layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._planning.plan import Algorithm
 from . import cpu
@@ -55,19 +56,24 @@ SEARCHSORTED = Op(
 
 def sort_along(x: Array, axis: int, *, descending: bool, positions: bool) -> Array:
     """The elements of a real array in stable order along a checked axis, or the positions that they came from."""
-    source, dtype = x._layout, dtypes.int64 if positions else x.dtype
-    order = (*range(axis), *range(axis + 1, x.ndim), axis)
-    rows = permute(x, order)
-    layout = layout_of(source.backend, dtype, rows.shape)
-    if rows._layout.strides != layout.strides:
-        rows = clone(rows, row_major=True)
-    (result,) = bind(SORT, rows, descending=descending, positions=positions)
-    result = unpermute(result, order)
-    wanted = source.compact(dtype)
-    if result._layout.matches(wanted):
-        return result
+    rows, copies, back, wanted = _arrangement(x._layout, axis, positions)
+    given = x if rows is x._layout else make_view(x._storage, rows, x._offset)
+    (result,) = bind(
+        SORT, clone(given, row_major=True) if copies else given, descending=descending, positions=positions
+    )
+    result = result if back is result._layout else make_view(result._storage, back)
     # Like any result it takes its operand's order of axes. This copy fuses into whatever reads it.
-    return copy_to_layout(result, wanted)
+    return result if back.matches(wanted) else copy_to_layout(result, wanted)
+
+
+@functools.lru_cache(maxsize=1024)
+def _arrangement(source: Layout, axis: int, positions: bool) -> tuple[Layout, bool, Layout, Layout]:
+    """The view with `axis` last, whether that needs a copy, the sorted rows with it put back, and the result."""
+    dtype = dtypes.int64 if positions else source.dtype
+    rows = source.as_strided(*[(*v[:axis], *v[axis + 1 :], v[axis]) for v in (source.shape, source.strides)])
+    *others, step = dense = dense_strides(rows.shape)
+    back = layout_of(source.backend, dtype, source.shape, (*others[:axis], step, *others[axis:]))
+    return rows, rows.strides != dense, back, source.compact(dtype)
 
 
 def search(row: Array, values: Array, sorter: Array | None, *, right: bool) -> Array:
