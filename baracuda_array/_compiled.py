@@ -10,18 +10,20 @@ from pathlib import Path
 
 #: The modules that every call passes through. docs/contributing.md has the rules for their code.
 CORE = (
-    "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope", "_core.arguments",
+    "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope", "_core.arguments", "_core.trees",
     "_backends.usage", "_backends.cuda.runtime.launcher", "_backends.cuda.runtime.memory", "_backends.cpu.memory",
     "_backends.cpu.operations",
     "_runtime.claims", "_runtime.host", "_runtime.value", "_runtime.walk", "_runtime.steps", "_runtime.sizes",
     "_runtime.templates", "_runtime.dispatch", "_runtime.launch", "_runtime.cuts", "_runtime.pending",
-    "_runtime.overlap", "_runtime.reads", "_runtime.writes",
+    "_runtime.overlap", "_runtime.reads", "_runtime.writes", "_runtime.calls",
     "_array.on_host", "_array.array", "_array.record", "_array.slicing", "_array.ufuncs", "_array.assign",
     "_array.reduce", "_array.replay", "_array.control", "_array.transfer", "_array.tape", "_array.bind",
-    "_array.rearrange", "_array.checks",
+    "_array.rearrange", "_array.checks", "_array.arguments",
     "_primitives.gather_scatter.gather", "_primitives.matmul.fused", "_primitives.gather_scatter.selection",
     "_primitives.gather_scatter.indexing",
-    "_transforms.recorder",
+    "_transforms.recorder", "_transforms.cotangents", "_transforms.vjp_rules", "_transforms.recording",
+    "_layers.linear.op", "_layers.norm.op",
+    "nn._norm_arguments",
 )  # fmt: skip
 PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "_extensions"

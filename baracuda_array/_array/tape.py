@@ -1,23 +1,22 @@
 """The record of a function that is being differentiated, and how an op supplies a derivative of its own.
 
-A tape knows values, not arrays: a value that depends on the function's inputs carries a mark for the node that made it.
+A tape knows values, not arrays: a value that depends on the function's inputs is marked with its place on the tape.
 A cotangent belongs to a whole storage, so views need no nodes, and each write makes one.
 """
 
 from __future__ import annotations
 
-import abc
 import functools
 import itertools
 import threading
-import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core import dtypes, forking, trees
+from .._core import dtypes, forking, native, trees
 from .._core.layout import Layout
+from .._core.native import Int
 from .._core.preferences import Preferences
 from .._core.scalar_ops import ScalarOp
 from .._core.scope import Scope, current_scope, leave_scope, scope
@@ -39,8 +38,6 @@ from .array import (
 from .index_spec import IndexedSlices, IndexSpec
 from .record import clone
 
-#: The number of a node on its tape, and of one of that node's results.
-Place: TypeAlias = tuple[int, int]
 #: Takes the residuals, whether each input needs a cotangent, and one cotangent for each result, which is None where it
 #: is zero. Gives one for each input, of its shape, or None.
 Backward: TypeAlias = Callable[..., Sequence[Array | None]]
@@ -48,54 +45,82 @@ Backward: TypeAlias = Callable[..., Sequence[Array | None]]
 Pullback: TypeAlias = Callable[..., Sequence[Array | IndexedSlices | None]]
 
 _numbers = itertools.count()
-#: The tapes that may still record, by number.
-_tapes: weakref.WeakValueDictionary[int, Tape] = weakref.WeakValueDictionary()
-_INEXACT = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
+#: The numbers of the tapes that may still record.
+_alive: set[int] = set()
+INEXACT = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
 #: Held through each write while a tape is open, and the storages of those writes, the outermost first.
 _writing = forking.held_across_fork(threading.RLock())
 _being_written: list[Storage] = []
-_UNMARKED: dict[int, tuple[Place, int]] = {}
+_UNMARKED: dict[int, Place] = {}
 
 
-class Source(NamedTuple):
-    """A view through which a node reads a result of an earlier node."""
+class Place:
+    """One result of one node. It is known by its identity."""
+
+    __slots__ = ("is_needed", "nbytes")
+
+    #: Of the whole storage.
+    nbytes: Int
+    #: Set when the tape is closed, if the function's value depends on it.
+    is_needed: bool
+
+
+class Source:
+    """A view through which a node reads a result of an earlier node. `new_source` makes one."""
+
+    __slots__ = ("layout", "offset", "place")
 
     place: Place
-    #: Of the whole storage.
-    nbytes: int
     layout: Layout
-    offset: int
+    offset: Int
 
 
-class Node(NamedTuple):
-    """One op on a tape."""
+def new_source(place: Place, layout: Layout, offset: Int) -> Source:
+    """These elements of the result at `place`."""
+    source: Source = Source.__new__(Source)
+    source.place, source.layout, source.offset = place, layout, offset
+    native.untrack(source)
+    return source
+
+
+class Node:
+    """One op on a tape, which `Tape.add` fills in. Only its subclasses have derivatives."""
+
+    __slots__ = ("name", "places", "preferences", "sources")
 
     name: str
-    sources: Sequence[Source | None]
-    #: Moves the cotangents of this node's results to its sources, given the pass's Cotangents and the node's number.
-    #: None if the op has no derivative.
-    pull: Callable[[Any, int], None] | None
+    sources: list[Source | None]
+    places: list[Place]
     preferences: Preferences
 
+    def pull(self, cotangents: Any) -> None:
+        """Move the cotangents of the results to the sources, in a backward pass's Cotangents."""
+        raise NotImplementedError
 
-class Tape(abc.ABC):
-    """The nodes in the order of their ops. The derivatives of the primitives are in a subclass."""
+
+class Tape:
+    """The nodes in the order of their ops. A subclass has the derivatives of the primitives."""
+
+    __slots__ = ("__weakref__", "nodes", "number")
+
+    nodes: list[Node]
 
     def __init__(self) -> None:
-        self.number = next(_numbers)
-        self.nodes: list[Node] = []
-        self._adding = threading.Lock()
-        _tapes[self.number] = self
+        self.number, self.nodes = next(_numbers), []
+        _alive.add(self.number)
 
-    def seen(self, value: Value, layout: Layout, offset: int) -> Source | None:
+    def __del__(self) -> None:
+        _alive.discard(self.number)
+
+    def seen(self, value: Value, layout: Layout, offset: Int) -> Source | None:
         """A view of `value`, or None if that does not depend on the inputs."""
-        mark = _marks(value).get(self.number)
-        return mark and Source(mark[0], mark[1], layout, offset)
+        place: Place | None = _marks(value).get(self.number)
+        return None if place is None else new_source(place, layout, offset)
 
     def tracks(self, x: Array) -> bool:
         """Whether a cotangent can flow to the present contents of `x`."""
         layout = get_layout(x)
-        return self.number in _marks(get_storage(x).value) and layout.size > 0 and layout.dtype in _INEXACT
+        return self.number in _marks(get_storage(x).value) and layout.size > 0 and layout.dtype in INEXACT
 
     def source(self, x: Array | None) -> Source | None:
         """The present contents of `x`, or None if no cotangent can flow to them."""
@@ -103,41 +128,41 @@ class Tape(abc.ABC):
             return None
         return self.seen(get_storage(x).value, get_layout(x), x._offset)
 
-    def add(
-        self, name: str, sources: Sequence[Source | None], pull: Callable[[Any, int], None] | None,
-        results: Sequence[tuple[Value, int]],
-    ) -> None:  # fmt: skip
-        """Append a node. Each result is a value, with the bytes of its storage."""
-        with self._adding:
-            number = len(self.nodes)
-            self.nodes.append(Node(name, sources, pull, current_scope().preferences))
-        for position, (value, nbytes) in enumerate(results):
-            marks = {self.number: ((number, position), nbytes)}
-            if earlier := value.marks:
-                # State that each step of a loop writes or hands on would otherwise gather the marks of all their tapes.
-                marks = {tape: mark for tape, mark in earlier.items() if tape in _tapes} | marks
-            value.marks = marks
+    def add(self, node: Node, name: str, sources: list[Source | None]) -> None:
+        """Append a new node. Its results are marked afterwards, so that any which reads them comes later."""
+        node.name, node.sources, node.places, node.preferences = name, sources, [], current_scope().preferences
+        self.nodes.append(node)
 
-    @abc.abstractmethod
+    def mark(self, node: Node, value: Value, nbytes: Int) -> None:
+        """Make `value`, in a storage of so many bytes, the next result of `node`."""
+        place: Place = Place.__new__(Place)
+        place.nbytes, place.is_needed = nbytes, False
+        node.places.append(place)
+        marks: dict[int, Place] = {}
+        if earlier := value.marks:
+            # State that each step of a loop writes or hands on would otherwise gather the marks of all their tapes.
+            marks = {tape: mark for tape, mark in earlier.items() if tape in _alive}
+        marks[self.number] = place
+        value.marks = marks
+
     def recorded(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
         """Note a map, a reduction or a join."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def assigning(self, target: Array, source: Array | None) -> Callable[[], object] | None:
         """Note a write of an array of the target's shape, or of a scalar. Call any result once it is done."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def scattering(self, op: ScalarOp | None, picks: IndexSpec, values: Array) -> Callable[[], object] | None:
         """`assigning` for a scatter that combines with `op`, or with None overwrites."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
-    def called(
-        self, name: str, sources: Sequence[Source | None], results: Sequence[Array], pullback: Pullback | None
-    ) -> None:
+    def called(self, name: str, sources: list[Source | None], results: list[Array], pullback: Pullback | None) -> None:
         """Note an op that is differentiated as a whole; with no `pullback` it has no derivative."""
+        raise NotImplementedError
 
 
-def _marks(value: Value) -> dict[int, tuple[Place, int]]:
+def _marks(value: Value) -> dict[int, Place]:
     """Those of a value, once any write that has just made it has been noted."""
     if _being_written and value.owner() in _being_written:
         with _writing:
@@ -169,7 +194,7 @@ def record_write(
 
 def is_inexact(x: Array) -> bool:
     """Whether `x` has a dtype that can be differentiated."""
-    return get_layout(x).dtype in _INEXACT
+    return get_layout(x).dtype in INEXACT
 
 
 def covers_storage(x: Array) -> bool:
@@ -179,18 +204,24 @@ def covers_storage(x: Array) -> bool:
 
 def requires_grad(*arrays: Any) -> bool:
     """Whether some of these arrays depend on the inputs of an open tape."""
-    return grad_order(*arrays) > 0
+    return len(tapes_of(arrays)) > 0
 
 
 def grad_order(*arrays: Any) -> int:
     """The number of open tapes on which some of these arrays depend on the inputs: the order of derivative wanted."""
-    order = 0
+    return len(tapes_of(arrays))
+
+
+def tapes_of(arrays: tuple[Any, ...]) -> tuple[Tape, ...]:
+    """The open tapes that track some of these arrays, outermost first."""
+    found: tuple[Tape, ...] = ()
+    tape: Tape
     for tape in open_tapes():
         for x in arrays:
-            if isinstance(x, Array) and tape.tracks(x):
-                order += 1
+            if type(x) is Array and tape.tracks(x):
+                found += (tape,)
                 break
-    return order
+    return found
 
 
 def check_no_grad(x: Any, caller: str) -> None:
@@ -249,11 +280,11 @@ def unbroadcast(x: Array) -> Array:
     return view(x, tuple([n if stride else min(n, 1) for n, stride in zip(x.shape, strides, strict=True)]), strides)
 
 
-def snapshot(value: Value, layout: Layout, offset: int = 0) -> Array:
+def snapshot(value: Value, layout: Layout, offset: Int = 0) -> Array:
     """A read-only array that shows these elements of `value` whatever is written later."""
     # Only a tape looks at the storage beyond the view.
-    marks = value.marks
-    storage = borrowed_storage(value, next(iter(marks.values()))[1] if marks else offset + layout.high)
+    place: Place | None = next(iter(value.marks.values())) if value.marks else None
+    storage = borrowed_storage(value, offset + layout.high if place is None else place.nbytes)
     x = make_view(storage, layout, offset, READ_ONLY)
     if value.exported:
         copy = broadcast_view(clone(unbroadcast(x)), x.shape)
@@ -264,8 +295,11 @@ def snapshot(value: Value, layout: Layout, offset: int = 0) -> Array:
 
 def save_for_backward(nest: Any) -> Any:
     """`nest`, with each array in its tuples, lists and dictionaries kept as it is now. That seldom takes a copy."""
-    if isinstance(nest, Array):
-        return snapshot(nest._storage.value, nest._layout, nest._offset)
+    if nest is None:
+        return None
+    if type(nest) is Array:
+        x: Array = nest
+        return snapshot(get_storage(x).value, get_layout(x), x._offset)
     if type(nest) is tuple:
         return tuple([save_for_backward(item) for item in nest])
     if isinstance(nest, list | tuple | dict):
@@ -300,8 +334,10 @@ def with_custom_vjp(
     has no derivative.
     """
     tapes = open_tapes()
+    tape: Tape
     for depth in reversed(range(len(tapes))):
-        if any(sources := [tapes[depth].source(x) for x in inputs]):
+        tape = tapes[depth]
+        if any(sources := [tape.source(x) for x in inputs]):
             break
     else:
         return list(forward()[0])
@@ -314,7 +350,7 @@ def with_custom_vjp(
             taken.add(get_storage(x))
         residuals = save_for_backward(residuals)
     wanted = tuple([source is not None for source in sources])
-    tapes[depth].called(name, sources, results, backward and functools.partial(backward, residuals, wanted))
+    tape.called(name, sources, results, backward and functools.partial(backward, residuals, wanted))
     return results
 
 

@@ -91,7 +91,7 @@ def open_tapes() -> tuple[Any, ...]:
 def resolve_context(home: Context) -> Context:
     """The context of an op recorded now, whose first operand belongs to `home`."""
     current: Scope | None = native.value_in(scope)
-    if current is None:
+    if current is None or (not current.streams and current.preferences is DEFAULT_PREFERENCES):
         return home.plain
     stream = home.stream
     for entered in current.streams:

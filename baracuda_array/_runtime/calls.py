@@ -1,49 +1,72 @@
 """Launching a stage at its call, for the work that is no recipe: it has several results, or writes its operands."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.backend import Context
 from .._core.device_errors import Faults
-from .._core.scope import current_scope
+from .._core.scope import is_tracing
 from .._fusion.schedule import Stage
 from . import pending, writes
 from .dispatch import dispatch_stage
-from .launch import NeedsData
+from .launch import NeedsData, lock
+from .value import Storage, Value
 from .writes import Region
 
 
 def call(
     stage: Stage, context: Context, operands: Sequence[Any], mutated: Sequence[Region], faults: Faults | None, *,
-    private: bool = False, arrange: Callable[[list[Any]], Sequence[Any]] = tuple,
+    private: bool = False, arrange: Callable[[list[Any]], Sequence[Any]] | None = None,
 ) -> None:  # fmt: skip
     """Launch on `operands`, with the address of each Region in its place, after `arrange` has had that list.
 
     Pending regions are stored first. The launch has `mutated` to itself, and they come to depend on `faults`. If they
     are `private`, nothing else can reach them yet, so no lock is taken and the plan may wait for the device.
     """
-    if current_scope().tracing:
+    if is_tracing():
         raise NeedsData
     stage.plan.compile()
-    values = {item.storage: item.storage.value for item in operands if type(item) is Region}
+    region: Region
+    value: Value
+    values: dict[Storage, Value] = {}
+    for item in operands:
+        if type(item) is Region:
+            region = item
+            values[region.storage] = region.storage.value
     if waiting := [value for value in values.values() if value.buffer is None]:
         pending.evaluate(waiting)
-
-    def launch(*_: object) -> None:
-        # A storage that is written may have moved to a new buffer, and all its regions must follow.
-        for region in mutated:
-            values[region.storage] = region.storage.value
-        data = [
-            writes.address_for_reading(values[item.storage], context) + item.offset if type(item) is Region else item
-            for item in operands
-        ]
-        dispatch_stage(stage, context.stream, arrange(data))
-
     if private:
-        for value in (region.storage.value for region in mutated):
+        for region in mutated:
+            value = region.storage.value
             assert value.buffer is not None
             value.buffer.write_on(context.stream)
             value.context, value.faults = context, faults
-        launch()
+        _launch(stage, context, operands, mutated, values, arrange)
+    elif mutated or context.on_host:
+        work = functools.partial(_launch_on_buffers, (stage, context, operands, mutated, values, arrange))
+        writes.with_exclusive_access(mutated, context, work, export=False, faults=faults)
     else:
-        writes.with_exclusive_access(mutated, context, launch, faults=faults)
+        with lock:
+            _launch(stage, context, operands, mutated, values, arrange)
+
+
+def _launch_on_buffers(arguments: tuple[Any, ...], *buffers: object) -> None:
+    _launch(*arguments)
+
+
+def _launch(
+    stage: Stage, context: Context, operands: Sequence[Any], mutated: Sequence[Region], values: dict[Storage, Value],
+    arrange: Callable[[list[Any]], Sequence[Any]] | None,
+) -> None:  # fmt: skip
+    region: Region
+    # A storage that is written may have moved to a new buffer, and all its regions must follow.
+    for region in mutated:
+        values[region.storage] = region.storage.value
+    data = []
+    for item in operands:
+        if type(item) is Region:
+            region = item
+            item = writes.address_for_reading(values[region.storage], context) + region.offset
+        data.append(item)
+    dispatch_stage(stage, context.stream, data if arrange is None else arrange(data))

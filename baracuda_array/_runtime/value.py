@@ -48,8 +48,8 @@ class Value:
     faults: Faults | None
     #: What `pending.unread_mark` gave at the write in place that made this value, or 0.
     unread_until: Int
-    #: For each tape's number, where on it this value comes from, and the bytes of its storage.
-    marks: dict[int, tuple[tuple[int, int], int]] | None
+    #: For each tape's number, the Place on it that this value comes from.
+    marks: dict[int, Any] | None
     #: Whether more than its storage relies on the buffer, so that a write must go to a copy.
     shared: bool
     #: The number of the latest traversal that met this recipe, and what that one noted of it.

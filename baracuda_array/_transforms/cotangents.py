@@ -2,13 +2,13 @@
 
 import functools
 
-from .._array.array import Array, broadcast_view, make_view, operand, view
+from .._array.array import Array, broadcast_view, get_layout, get_storage, make_view, operand, view
 from .._array.assign import apply_in_place
 from .._array.index_spec import IndexedSlices, IndexSpec
 from .._array.record import cast, clone, context_of, copy_to_layout, current_context, defer, iota, new_full
 from .._array.reduce import reduce
 from .._array.slicing import along, cut
-from .._array.tape import Place, Source, covers_storage
+from .._array.tape import Place, Source, covers_storage, new_source
 from .._array.ufuncs import apply
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.dtypes import DType
@@ -29,9 +29,9 @@ def _recast(total: Array, dtype: DType) -> Array:
         return total
     if dtypes.real_part(total.dtype) is not dtypes.real_part(dtype):
         raise NotImplementedError(f"view: seeing {total.dtype} as {dtype} has no derivative; convert with astype")
-    layout = layout_of(total._layout.backend, dtype, (total.nbytes // dtype.itemsize,))
+    layout = layout_of(get_layout(total).backend, dtype, (total.nbytes // dtype.itemsize,))
     if dtypes.kind(dtype) == "c":
-        return apply(scalar_ops.conj, make_view(total._storage, layout))
+        return apply(scalar_ops.conj, make_view(get_storage(total), layout))
     return make_view(apply(scalar_ops.conj, total)._storage, layout)
 
 
@@ -42,9 +42,10 @@ def view_cotangent(total: Array, layout: Layout, offset: int = 0) -> Array:
 
 def _sum_to_view(g: Array, layout: Layout) -> Array:
     """`g` in the dtype of a view, summed over the axes along which that view is broadcast."""
-    if dtypes.kind(g.dtype) == "c" and dtypes.kind(layout.dtype) != "c":
+    if g.dtype.kind == "c" and layout.dtype.kind != "c":
         g = apply(scalar_ops.real, g)
-    axes = tuple([axis for axis, stride in enumerate(layout.strides) if not stride and g.shape[axis] > 1])
+    shape = get_layout(g).shape
+    axes = tuple([axis for axis, stride in enumerate(layout.strides) if not stride and shape[axis] > 1])
     if axes:
         wide = dtypes.compute_dtype(g.dtype)
         return reduce(reduce_ops.sum, g, axes, True, wide, wide if dtypes.kind(g.dtype) == "c" else layout.dtype, "vjp")
@@ -54,18 +55,22 @@ def _sum_to_view(g: Array, layout: Layout) -> Array:
 class Cotangents:
     """The sum, for each result of each node, of what has flowed back to it."""
 
+    __slots__ = ("_owned", "_totals")
+
+    _totals: dict[Place, Array]
+    #: The places whose totals nothing else refers to, and which can be written.
+    _owned: set[Place]
+
     def __init__(self) -> None:
-        self._totals: dict[Place, Array] = {}
-        #: The places whose totals nothing else refers to, and which can be written.
-        self._owned: set[Place] = set()
+        self._totals, self._owned = {}, set()
 
     def __contains__(self, place: Place) -> bool:
         return place in self._totals
 
     def take(self, place: Place, layout: Layout) -> Array | None:
         """Remove a total, and give it in the dense layout of its value; None stands for zero."""
-        total = self._totals.pop(place, None)
-        return total if total is None or total._layout is layout else view_cotangent(total, layout)
+        total: Array | None = self._totals.pop(place, None)
+        return total if total is None or get_layout(total) is layout else view_cotangent(total, layout)
 
     def take_writable(self, place: Place, dtype: DType | None = None) -> Array:
         """Remove a total that exists, and give it, in any `dtype` asked for, as an array that can be written."""
@@ -75,11 +80,15 @@ class Cotangents:
 
     def add_whole(self, place: Place, total: Array, *, owned: bool) -> None:
         """Add the cotangent of a whole storage."""
-        if (earlier := self._totals.get(place)) is not None:
-            same = total._layout is earlier._layout and not total._offset
-            total, owned = earlier + (total if same else view_cotangent(total, earlier._layout)), True
+        earlier: Array | None = self._totals.get(place)
+        if earlier is not None:
+            same = get_layout(total) is get_layout(earlier) and not total._offset
+            total, owned = earlier + (total if same else view_cotangent(total, get_layout(earlier))), True
         self._totals[place] = total
-        (self._owned.add if owned else self._owned.discard)(place)
+        if owned:
+            self._owned.add(place)
+        else:
+            self._owned.discard(place)
 
     def writable(self, source: Source, like: Array) -> Array:
         """The total of a source's storage, in the source's dtype, to be added to in place."""
@@ -87,25 +96,26 @@ class Cotangents:
         if place in self._totals:
             total = self.take_writable(place, dtype)
         else:
-            layout = layout_of(source.layout.backend, dtype, (source.nbytes // dtype.itemsize,))
+            layout = layout_of(source.layout.backend, dtype, (place.nbytes // dtype.itemsize,))
             total = new_full(layout, 0, "vjp", context_of(like))
         self.add_whole(place, total, owned=True)
         return total
 
     def add(self, source: Source, g: Array) -> None:
         """Add the cotangent of a view. It has the view's shape, or length one along an axis of broadcasting."""
-        place, nbytes, layout, offset = source
-        if g._layout is layout and layout.dense and g._storage.nbytes == layout.nbytes == nbytes:
-            return self.add_whole(place, g, owned=False)
+        place, nbytes, layout, offset = source.place, source.place.nbytes, source.layout, source.offset
+        if get_layout(g) is layout and layout.dense and get_storage(g).nbytes == layout.nbytes == nbytes:
+            self.add_whole(place, g, owned=False)
+            return
         g = cast(_sum_to_view(g, layout), layout.dtype)
-        if g.shape != layout.shape or min(layout.strides, default=0) < 0:
+        if g.shape != layout.shape or layout.low < 0:
             for axis, stride in enumerate(layout.strides):
                 if stride < 0:
                     g, offset = cut(g, axis, None, None, -1), offset + stride * (g.shape[axis] - 1) * g.itemsize
             layout = layout.as_strided(g.shape, tuple(map(abs, layout.strides)))
-            source = Source(place, nbytes, layout, offset)
+            source = new_source(place, layout, offset)
         if layout.dense and layout.nbytes == nbytes:
-            ready = covers_storage(g) and g._layout.matches(layout)
+            ready = covers_storage(g) and get_layout(g).matches(layout)
             self.add_whole(place, g if ready else copy_to_layout(g, layout), owned=not ready)
         elif layout.distinct < layout.size:
             self._add_overlapping(source, g)
@@ -133,7 +143,7 @@ class Cotangents:
             axis = min(overlapping, key=lambda axis: layout.shape[axis])
             for i in range(layout.shape[axis]):
                 shifted = offset + i * layout.strides[axis] * g.itemsize
-                self.add(source._replace(layout=without(axis), offset=shifted), cut(g, axis, i, i + 1))
+                self.add(new_source(source.place, without(axis), shifted), cut(g, axis, i, i + 1))
             return
         index = iota(1, layout.backend, context_of(g))[0] + offset // g.itemsize
         for axis in memory_order(layout.strides):
@@ -149,10 +159,10 @@ class Cotangents:
 
 def _pad_with_zeros(source: Source, g: Array) -> Array | None:
     """A recipe for the storage's cotangent, if the view is a large box of it."""
-    _, nbytes, layout, offset = source
+    nbytes, layout, offset = source.place.nbytes, source.layout, source.offset
     if layout.nbytes < PADDED_SHARE * nbytes or not current_context(g).limit:
         return None
-    if (spec := _padding(g._layout, layout, offset, nbytes)) is None:
+    if (spec := _padding(get_layout(g), layout, offset, nbytes)) is None:
         return None
     return defer(spec, (operand(g), (bytes(g.itemsize), None)), context_of(g))
 

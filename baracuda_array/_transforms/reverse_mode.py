@@ -2,113 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._array.array import Array, as_mutable, as_scalar, is_scalar, is_writable, operand
-from .._array.record import cast, clone, constant, new_full
+from .._array.array import Array
+from .._array.record import constant, new_full
 from .._array.tape import (
     Tape,
     alias,
     alias_for,
-    is_inexact,
     open_tapes,
     requires_grad,
-    stored_alias,
     use_tapes,
     with_custom_vjp,
 )
-from .._array.transfer import as_array, first_array
-from .._core import dtypes, trees
+from .._array.transfer import first_array
+from .._core import trees
 from .._core.arguments import as_integers, check_callable
-from .._core.device_errors import merge_faults
 from .._core.layout import Layout, Shape
-from .._core.scope import running_tapes
-from .._runtime.value import faults_of
-from .cotangents import Cotangents
-from .recorder import Recorder, pull_back
+from .recording import Recording, as_cotangent, leaf_arrays
 
 __all__ = ["custom_vjp", "grad", "value_and_grad", "vjp"]
-
-
-def _arrays(tree: Any, caller: str, like: Array | None = None) -> list[Array]:
-    items = trees.tree_leaves(tree)
-    like = first_array((*items, like))
-    return [x if isinstance(x, Array) else as_array(x, caller, like) for x in items]
-
-
-def _as_cotangent(given: Any, layout: Layout, name: str, caller: str) -> Array:
-    """A user's cotangent, checked against its value."""
-    g = as_array(given, caller, None if isinstance(given, Array) else new_full(layout.as_strided((), ()), 0, caller))
-    if g.shape != layout.shape or g._layout.backend is not layout.backend:
-        raise ValueError(
-            f"{caller}: {name} must have shape {layout.shape} and be on {layout.backend.name}, "
-            f"got {g.shape} on {g.device}"
-        )
-    if dtypes.kind(g.dtype) == "c" != dtypes.kind(layout.dtype):
-        raise TypeError(f"{caller}: {name} must be real, like its {layout.dtype} value, got {g.dtype}")
-    return cast(g, layout.dtype)
-
-
-class _Recording:
-    """One call of a function, ready to be pulled back."""
-
-    def __init__(
-        self, function: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool, caller: str,
-        like: Array | None = None,
-    ) -> None:  # fmt: skip
-        check_callable(caller, fun=function)
-        given = _arrays(primals, caller, like)
-        for x in given:
-            if not is_inexact(x):
-                raise TypeError(f"{caller}: only floating-point arguments can be differentiated, got {x.dtype}")
-        tape, inputs = Recorder(), [stored_alias(x) for x in given]
-        tape.add("input", (), None, [(x._storage.value, x.nbytes) for x in inputs])
-        self._inputs = [(x._layout, x._storage.value.context, is_scalar(x)) for x in inputs]
-        with use_tapes((*open_tapes(), tape)):
-            try:
-                running_tapes.append(tape)
-                result = function(*trees.tree_unflatten(primals, inputs))
-            finally:
-                with contextlib.suppress(ValueError):  # An interrupt came before it was there.
-                    running_tapes.remove(tape)
-            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-                raise TypeError(f"{caller}: with has_aux the function must return a pair, got {type(result).__name__}")
-            self.aux: Any = result[1] if has_aux else None
-            result = result[0] if has_aux else result
-            outputs = _arrays(result, caller, first_array(given))
-        self.value = trees.tree_unflatten(result, outputs)
-        self._skeletons = trees.tree_structure(primals), trees.tree_structure(result)
-        self._outputs = [(x._layout, tape.source(x)) for x in outputs]
-        self._faults = faults_of(map(operand, outputs))
-        self._nodes, self._caller = tape.close([source for _, source in self._outputs]), caller
-
-    def pull(self, cotangent: Any, *, again: bool = True) -> tuple[Any, ...]:
-        """The cotangents of the primals. Unless it may be called `again`, it frees what was saved as it goes."""
-        cotangents, caller, taken = Cotangents(), self._caller, set()
-        seeds = trees.matching_leaves(self._skeletons[1], cotangent, "the cotangent", caller)
-        for seed, (layout, source) in zip(seeds, self._outputs, strict=True):
-            if seed is not None and dtypes.kind(layout.dtype) in "fc":
-                g = _as_cotangent(seed, layout, "the cotangent", caller)
-                taken.add(g._storage)
-                if source is not None:
-                    cotangents.add(source, g)
-        pull_back(self._nodes[:] if again else self._nodes, cotangents)
-        results = []
-        for position, (layout, context, scalar) in enumerate(self._inputs):
-            total = cotangents.take((0, position), layout)
-            if total is None:
-                total = new_full(layout, 0, caller, context)
-            own = clone(total) if total._storage in taken or not is_writable(total) else total
-            results.append(as_scalar(own) if scalar else as_mutable(own))
-            taken.add(total._storage)
-            value = results[-1]._storage.value
-            value.faults = merge_faults(value.faults, self._faults)
-        gradients: tuple[Any, ...] = trees.tree_unflatten(self._skeletons[0], results)
-        return gradients
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -122,7 +38,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     >>> print(*pullback(xp.ones(2)))
     [2. 6.]
     """
-    call = _Recording(fun, primals, has_aux, "vjp")
+    call = Recording(fun, primals, has_aux, "vjp")
     value, aux = call.value, call.aux
     call.value = call.aux = None
 
@@ -156,19 +72,10 @@ def _gradient_function(
             replaced = dict(zip(chosen, primals, strict=True))
             return fun(*[replaced.get(number, arg) for number, arg in enumerate(args)], **kwargs)
 
-        like = next((x for x in args if isinstance(x, Array)), None)
-        call = _Recording(of_chosen, tuple(args[number] for number in chosen), has_aux, caller, like)
-        value = call.value
-        if not isinstance(value, Array) or value.shape:
-            got = f"shape {value.shape}" if isinstance(value, Array) else f"a {type(value).__name__}"
-            raise TypeError(f"{caller}: the function must return a 0-d array, got {got}; use vjp or has_aux")
-        if dtypes.kind(value.dtype) != ("c" if holomorphic else "f"):
-            wanted = "complex, as holomorphic is set" if holomorphic else "a real float, unless holomorphic is set"
-            raise TypeError(f"{caller}: the function's value must be {wanted}, got {value.dtype}")
-        gradients = call.pull(constant(1, (), value.dtype, value), again=False)
-        if holomorphic and any(dtypes.kind(g.dtype) != "c" for g in trees.tree_leaves(gradients)):
-            raise TypeError(f"{caller}: with holomorphic the arguments must be complex; convert them with astype")
-        return value, call.aux, gradients if several else gradients[0]
+        like = next(iter([x for x in args if type(x) is Array]), None)
+        call = Recording(of_chosen, tuple([args[number] for number in chosen]), has_aux, caller, like)
+        gradients = call.gradients(bool(holomorphic))
+        return call.value, call.aux, gradients if several else gradients[0]
 
     return evaluate
 
@@ -284,7 +191,7 @@ class custom_vjp:
                 )
             value, outputs = (
                 trees.tree_structure(pair[0]),
-                [alias(x) for x in _arrays(pair[0], name, first_array(inputs))],
+                [alias(x) for x in leaf_arrays(pair[0], name, first_array(inputs))],
             )
             results.extend(x._layout for x in outputs)
             return outputs, (fixed, pair[1])
@@ -296,7 +203,7 @@ class custom_vjp:
                 raise TypeError(f"{name}: bwd must return a tuple with a cotangent or None for each argument, got None")
             found = trees.matching_leaves(arguments, parts, "the result of bwd", name)
             return [
-                None if g is None or x is None or not need else alias(_as_cotangent(g, x, "each result of bwd", name))
+                None if g is None or x is None or not need else alias(as_cotangent(g, x, "each result of bwd", name))
                 for g, x, need in zip(found, layouts, wanted, strict=True)
             ]
 

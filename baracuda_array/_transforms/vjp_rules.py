@@ -4,20 +4,19 @@ A rule runs when its op is recorded, saves what it will need, and returns for ea
 cotangent to that operand's: None if there is no derivative, or ZERO if it is zero.
 """
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from .._array.array import Array, broadcast_view
-from .._array.record import cast, context_of, new_full, reshape_to, to_compute_dtype
+from .._array.array import Array, broadcast_view, get_layout
+from .._array.record import cast, context_of, defer, reshape_to, to_compute_dtype
 from .._array.tape import snapshot
 from .._array.ufuncs import mul_no_nan
 from .._core import reduce_ops
 from .._core.dtypes import DType
 from .._core.layout import Layout, layout_of
 from .._core.scalar_ops import IDENTITY, RESULT, ZERO, ScalarVjp
-from .._core.spec import Kind, Spec
+from .._core.spec import Kind, Spec, copy_spec
 from .._runtime.value import Value
 from .._standard.searching import where
 from .._standard.statistical import mean, product_of_others, sum
@@ -25,12 +24,17 @@ from .._standard.statistical import mean, product_of_others, sum
 OperandVjp: TypeAlias = Callable[[Array], Array]
 
 
-class RecordedOp(NamedTuple):
+class RecordedOp:
     """An op as it is recorded."""
+
+    __slots__ = ("operands", "result", "spec")
 
     spec: Spec
     operands: Sequence[Any]
     result: Value
+
+    def __init__(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
+        self.spec, self.operands, self.result = spec, operands, result
 
     def operand(self, number: int) -> Array:
         """Save an operand that is an array."""
@@ -50,19 +54,19 @@ class RecordedOp(NamedTuple):
 
 
 def _save(call: RecordedOp, position: int) -> tuple[Any, DType]:
-    """An operand or the result, as an array or a Python scalar, and its dtype in the op."""
+    """An operand or the result, as an array or an encoded scalar, and its dtype in the op."""
     spec = call.spec
     if position == RESULT:
         return call.output(), spec.layout.dtype
     dtype = spec.dtypes[position]
     if spec.inputs[position] is None:
-        return np.frombuffer(call.operands[position][0], dtype)[0].item(), dtype
+        return call.operands[position][0], dtype
     return call.operand(position), dtype
 
 
 def _restore(item: Any, dtype: DType, like: Array) -> Array:
-    if not isinstance(item, Array):
-        item = new_full(layout_of(like._layout.backend, dtype, ()), item, "vjp", context_of(like))
+    if type(item) is not Array:
+        item = defer(copy_spec(None, layout_of(get_layout(like).backend, dtype, ())), ((item, None),), context_of(like))
     return to_compute_dtype(cast(item, dtype))
 
 
@@ -73,16 +77,19 @@ def _map_vjp(call: RecordedOp, number: int) -> OperandVjp | None:
     if rule is None or rule is ZERO:
         return rule
     if rule is IDENTITY:
-        return lambda g: g
-    saved = [_save(call, position) for position in rule.saves]
+        return _unchanged
+    return functools.partial(_pull_map, rule, [_save(call, position) for position in rule.saves])
 
-    def pullback(g: Array) -> Any:
-        xp, arrays = g.__array_namespace__(), [_restore(item, dtype, g) for item, dtype in saved]
-        if isinstance(rule, ScalarVjp):
-            return rule(xp, to_compute_dtype(g) if saved else g, *arrays)
-        return mul_no_nan(to_compute_dtype(g), rule(xp, *arrays))
 
-    return pullback
+def _unchanged(g: Array) -> Array:
+    return g
+
+
+def _pull_map(rule: Any, saved: list[tuple[Any, DType]], g: Array) -> Any:
+    xp, arrays = g.__array_namespace__(), [_restore(item, dtype, g) for item, dtype in saved]
+    if isinstance(rule, ScalarVjp):
+        return rule(xp, to_compute_dtype(g) if saved else g, *arrays)
+    return mul_no_nan(to_compute_dtype(g), rule(xp, *arrays))
 
 
 def _join_vjp(call: RecordedOp, number: int) -> OperandVjp:
@@ -92,7 +99,7 @@ def _join_vjp(call: RecordedOp, number: int) -> OperandVjp:
 
 def _reduce_vjp(call: RecordedOp, number: int) -> OperandVjp | None:
     op, axes, shape, wide = call.spec.op, call.spec.params, call.view(0).shape, call.spec.dtypes[0]
-    kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
+    kept = tuple([1 if axis in axes else n for axis, n in enumerate(shape)])
     if op is reduce_ops.sum:
         return lambda g: broadcast_view(reshape_to(g, kept), shape)
     if op not in (reduce_ops.max, reduce_ops.min, reduce_ops.prod, reduce_ops.deviations):

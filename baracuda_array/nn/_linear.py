@@ -1,12 +1,15 @@
 """Fully connected layers."""
 
+import functools
+from collections.abc import Sequence
+
 from .._array.arguments import placement
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind
 from .._array.record import cast, reshape_to, to_compute_dtype
 from .._array.transfer import as_array
 from .._core import dtypes
-from .._core.layout import broadcasts_to
+from .._core.layout import Layout, broadcasts_to
 from .._layers.catalog import listed
 from .._layers.linear.op import LINEAR
 from .._standard.statistical import sum
@@ -18,11 +21,25 @@ def _operands(caller: str, *given: ArrayLike | None) -> list[Array]:
     """Those of the arguments that are not None, as arrays of one dtype on one device."""
     first = as_array(given[0], caller, placement(*given))
     arrays = [first, *[as_array(x, caller, first) for x in given[1:] if x is not None]]
-    for x in arrays:
-        if x._layout.dtype is not first._layout.dtype or x._layout.dtype is dtypes.bool_:
-            names = ", ".join(x.dtype.name for x in arrays)
-            raise TypeError(f"{caller}: the arrays must have one numeric dtype, got {names}; convert with astype")
+    _check_dtypes([x._layout for x in arrays], caller)
     return arrays
+
+
+def _check_dtypes(layouts: Sequence[Layout], caller: str) -> None:
+    if any(x.dtype is not layouts[0].dtype or x.dtype is dtypes.bool_ for x in layouts):
+        names = ", ".join(x.dtype.name for x in layouts)
+        raise TypeError(f"{caller}: the arrays must have one numeric dtype, got {names}; convert with astype")
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_linear(x: Layout, w: Layout, b: Layout | None) -> None:
+    _check_dtypes([x, w] if b is None else [x, w, b], "linear")
+    if not x.shape or len(w.shape) not in (1, 2) or x.shape[-1] != w.shape[-1]:
+        raise ValueError(
+            f"linear: input must be (..., features) and weight (outputs, features), got {x.shape} and {w.shape}"
+        )
+    if b is not None and b.shape != w.shape[:-1] and not broadcasts_to(b.shape, x.shape[:-1] + w.shape[:-1]):
+        raise ValueError(f"linear: bias must have shape {w.shape[:-1]} or broadcast to the result, got {b.shape}")
 
 
 @listed("numbers", "input, weight, bias", (LINEAR,))
@@ -37,14 +54,9 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
     """
     if weight is None:
         raise TypeError("linear: weight must be an array, got None")
-    x, w, *rest = _operands("linear", input, weight, bias)
-    b = rest[0] if rest else None
-    if not x.ndim or w.ndim not in (1, 2) or x.shape[-1] != w.shape[-1]:
-        raise ValueError(
-            f"linear: input must be (..., features) and weight (outputs, features), got {x.shape} and {w.shape}"
-        )
-    if b is not None and b.shape != w.shape[:-1] and not broadcasts_to(b.shape, x.shape[:-1] + w.shape[:-1]):
-        raise ValueError(f"linear: bias must have shape {w.shape[:-1]} or broadcast to the result, got {b.shape}")
+    x = input if type(input) is Array else as_array(input, "linear", placement(input, weight, bias))
+    w, b = as_array(weight, "linear", x), None if bias is None else as_array(bias, "linear", x)
+    _check_linear(x._layout, w._layout, None if b is None else b._layout)
     return bind(LINEAR, x, w, b)[0]
 
 

@@ -269,10 +269,9 @@ def _low_thresholds():
     settings += [(materialize, "LARGE", 100), (coalesce_axes, "LARGE", 100), (scan, "LARGE", 20), (replay, "HOT", 0)]
     settings += [(grouping, "LARGE", 100), (packing, "FEWEST_PACKS", 2)]
     settings += [(selection, "plans", Cache())]
-    settings += [(bind, "bindings", Cache())]
     background.finish()
     with contextlib.ExitStack() as stack:
-        for cache in (launch.schedules, templates.families):
+        for cache in (launch.schedules, templates.families, bind.bindings):
             stack.callback(_swap, cache, _swap(cache, ({}, {})))
         for setting in settings:
             stack.enter_context(mock.patch.object(*setting))

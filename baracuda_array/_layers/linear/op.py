@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
-from ..._array.array import Array, permute
+from ..._array.array import Array, get_layout, get_storage, view
 from ..._array.record import reshape_to
 from ..._array.reduce import reduce
 from ..._array.tape import Pullback, save_for_backward
@@ -35,45 +36,50 @@ def _describe(a: ArraySpec, b: ArraySpec, bias: ArraySpec | None) -> KernelCall 
     return KernelCall(problem, (layout_of(x.backend, x.dtype, (*x.shape[:-1], n)),))
 
 
+def _transpose(x: Array) -> Array:
+    return view(x, get_layout(x).shape[::-1], get_layout(x).strides[::-1])
+
+
 def _composite(x: Array, w: Array, bias: Array | None) -> Array:
-    product = matmul(x, permute(w, (1, 0)) if w.ndim == 2 else w)
+    product = matmul(x, _transpose(w))
     return product if bias is None else product + bias
 
 
 def _as_matrix(x: Array) -> Array:
-    return x if x.ndim == 2 else reshape_to(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+    shape = get_layout(x).shape
+    return x if len(shape) == 2 else reshape_to(x, (math.prod(shape[:-1]), shape[-1]))
 
 
 def _weight_gradient(x: Array, g: Array, transposed: bool) -> Array:
     """It lies as the weight does, which saves a copy."""
-    return matmul(x.T, g).T if transposed else matmul(g.T, x)
+    return _transpose(matmul(_transpose(x), g)) if transposed else matmul(_transpose(g), x)
 
 
 def _bias_gradient(g: Array) -> Array:
     """Launched at once: the kernel that stores a pending `g` then sums it too, and no recipe keeps `g` alive."""
     total = reduce(reduce_ops.sum, g, 0, False, dtypes.compute_dtype(g.dtype), g.dtype, "linear")
-    pending.evaluate([g._storage.value, total._storage.value])
+    pending.evaluate([get_storage(g).value, get_storage(total).value])
     return total
 
 
 def _vjp(wanted: Sequence[bool], results: Sequence[Array], x: Array, w: Array, bias: Array | None) -> Pullback:
-    transposed = w._layout.strides[0] == 1
-    x, w = save_for_backward((x if wanted[1] else None, w if wanted[0] else None))
+    saved = save_for_backward((x if wanted[1] else None, w if wanted[0] else None))
+    return functools.partial(_pullback, saved[0], saved[1], wanted[2], get_layout(w).strides[0] == 1)
 
-    def pullback(g: Array) -> list[Array | None]:
-        rows = _as_matrix(g)
-        for_bias = _bias_gradient(rows) if wanted[2] else None
-        return [
-            reshape_to(matmul(rows, w), (*g.shape[:-1], w.shape[1])) if wanted[0] else None,
-            _weight_gradient(_as_matrix(x), rows, transposed) if wanted[1] else None,
-            for_bias,
-        ]
 
-    return pullback
+def _pullback(x: Array | None, w: Array | None, has_bias: bool, transposed: bool, g: Array) -> list[Array | None]:
+    rows = _as_matrix(g)
+    for_bias = _bias_gradient(rows) if has_bias else None
+    return [
+        None if w is None else reshape_to(matmul(rows, w), get_layout(g).shape[:-1] + get_layout(w).shape[1:]),
+        None if x is None else _weight_gradient(_as_matrix(x), rows, transposed),
+        for_bias,
+    ]
 
 
 def _is_unusual(x: Array, w: Array, bias: Array | None) -> bool:
-    return w.ndim == 1 or (bias is not None and bias.shape != w.shape[:1])
+    shape = get_layout(w).shape
+    return len(shape) == 1 or (bias is not None and get_layout(bias).shape != shape[:1])
 
 
 LINEAR = Op(

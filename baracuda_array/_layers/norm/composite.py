@@ -11,7 +11,7 @@ from ..._array.array import Array
 from ..._array.record import cast, reshape_to, to_compute_dtype
 from ..._array.reduce import reduce
 from ..._array.ufuncs import mul_no_nan
-from ..._core import reduce_ops
+from ..._core import dtypes, reduce_ops
 from ..._core.layout import Shape
 from ..._standard.statistical import sum
 
@@ -25,6 +25,8 @@ class NormAxes(NamedTuple):
     uniform: tuple[int, ...]
     #: The shape, with as many axes, in which weight and bias broadcast.
     parameter_shape: Shape
+    #: Of a row.
+    length: int
     #: Whether weight and bias have an element for each channel, and whether the mean is taken off.
     per_channel: bool = True
     centred: bool = True
@@ -34,30 +36,28 @@ class NormAxes(NamedTuple):
     def trailing(cls, shape: Shape, count: int, centred: bool) -> NormAxes:
         """The last `count` axes."""
         first = len(shape) - count
-        return cls(shape, tuple(range(first, len(shape))), (), (1,) * first + shape[first:], False, centred)
+        row = shape[first:]
+        return cls(shape, tuple(range(first, len(shape))), (), (1,) * first + row, math.prod(row), False, centred)
 
     @classmethod
     @functools.lru_cache(maxsize=256)
     def groups(cls, shape: Shape, count: int) -> NormAxes:
         """Each of `count` groups of channels in each sample."""
         split, rest = (count, shape[1] // count), shape[2:]
-        return cls((shape[0], *split, *rest), (2,), tuple(range(3, len(shape) + 1)), (1, *split, *[1] * len(rest)))
+        uniform, length = tuple(range(3, len(shape) + 1)), split[1] * math.prod(rest)
+        return cls((shape[0], *split, *rest), (2,), uniform, (1, *split, *[1] * len(rest)), length)
 
     @classmethod
     @functools.lru_cache(maxsize=256)
     def channels(cls, shape: Shape) -> NormAxes:
         """Each channel, over all samples."""
-        return cls(shape, (), (0, *range(2, len(shape))), (1, shape[1], *[1] * (len(shape) - 2)))
+        length = shape[0] * math.prod(shape[2:])
+        return cls(shape, (), (0, *range(2, len(shape))), (1, shape[1], *[1] * (len(shape) - 2)), length)
 
     @property
     def axes(self) -> tuple[int, ...]:
         """All those of a row."""
         return self.varying + self.uniform
-
-    @property
-    def length(self) -> int:
-        """Of a row."""
-        return math.prod(self.shape[axis] for axis in self.axes)
 
 
 class Statistics(NamedTuple):
@@ -135,3 +135,12 @@ def gradients(form: NormAxes, x: Array, weight: Array | None, statistics: Statis
 def normalize(form: NormAxes, eps: float, x: Array, weight: Array | None, bias: Array | None) -> Array:
     """The norm by the statistics of `x` itself."""
     return apply_statistics(form, x, weight, bias, measure(form, x, eps))
+
+
+def normalize_by(
+    form: NormAxes, eps: float, x: Array, weight: Array | None, bias: Array | None, mean: Array, variance: Array
+) -> Array:
+    """The norm by a mean and a variance for each channel."""
+    wide = dtypes.compute_dtype(x.dtype)
+    mean, variance = (reshape_to(cast(vector, wide), form.parameter_shape) for vector in (mean, variance))
+    return apply_statistics(form, x, weight, bias, Statistics((variance + eps) ** -0.5, mean))

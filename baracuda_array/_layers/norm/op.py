@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from ..._array.array import Array, view
-from ..._array.bind import bind
+from ..._array.array import Array, get_layout, view
+from ..._array.bind import bind_to
 from ..._array.record import clone, reshape_to
 from ..._array.replay import replay
 from ..._array.tape import Pullback, save_for_backward
@@ -76,16 +76,16 @@ def _vjp(
     wanted: Sequence[bool], results: Sequence[Array], x: Array, weight: Array | None, bias: Array | None, *running: Any,
     form: NormAxes, **_: Any,
 ) -> Pullback:  # fmt: skip
-    parameter = _parameter_layout(x._layout, *[None if p is None else p._layout for p in (weight, bias)])
-    params: dict[str, Any] = {
-        "form": form,
-        "parameter": parameter,
-        "bias": bias is not None,
-        "wanted": tuple(wanted[:3]),
-    }
-    x, weight, statistics = save_for_backward((x, weight, results[1]))
-    backward = _backward_composite if isinstance(statistics, Statistics) else functools.partial(bind, NORM_BACKWARD)
-    return lambda g: backward(x, g, weight, statistics, **params)
+    parameter = _parameter_layout(get_layout(x), *[None if p is None else get_layout(p) for p in (weight, bias)])
+    params = {"form": form, "parameter": parameter, "bias": bias is not None, "wanted": tuple(wanted[:3])}
+    return functools.partial(_pullback, save_for_backward((x, weight, results[1])), params)
+
+
+def _pullback(saved: tuple[Any, ...], params: dict[str, Any], g: Array) -> Sequence[Array | None]:
+    x, weight, statistics = saved
+    if type(statistics) is Array:
+        return bind_to(NORM_BACKWARD, (x, g, weight, statistics), params)
+    return _backward_composite(x, g, weight, statistics, **params)
 
 
 def _describe_backward(
@@ -125,12 +125,13 @@ def run_norm(
     form: NormAxes, x: Array, weight: Array | None, bias: Array | None, eps: float, running: RunningStats | None = None
 ) -> Array:
     """The norm of checked arguments. Any `running` statistics are updated, unless there are no elements."""
-    if not x._layout.size:
+    if not get_layout(x).size:
         return clone(x)
     inside = running is not None and not form.varying and running.suits_kernel(x, weight, bias)
-    *vectors, momentum = running if running and inside else (None, None, 0.0)
+    mean, variance, momentum = running if running and inside else (None, None, 0.0)
     saves = running is not None and not inside
-    y, statistics = bind(NORM, x, weight, bias, *vectors, form=form, saves=saves, eps=eps, momentum=momentum)
+    params = {"form": form, "saves": saves, "eps": eps, "momentum": momentum}
+    y, statistics = bind_to(NORM, (x, weight, bias, mean, variance), params)
     if running is not None and saves:
         running.update(_unpack(form, x, statistics), form.length)
     return y

@@ -38,4 +38,4 @@ class RunningStats(NamedTuple):
         """Whether a kernel that reads `inputs` can do the update itself."""
         layout, storages = self.mean._layout, (self.mean._storage, self.variance._storage)
         plain = layout.dense and layout.matches(self.variance._layout) and not requires_grad(self.mean, self.variance)
-        return plain and not any(x is not None and x._storage in storages for x in inputs)
+        return plain and not [x for x in inputs if x is not None and x._storage in storages]

@@ -1,0 +1,136 @@
+"""Calling a function on a new tape, and pulling cotangents back through that call."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._array.array import Array, as_mutable, as_scalar, get_layout, get_storage, is_scalar, is_writable, operand
+from .._array.record import cast, clone, constant, context_of, new_full
+from .._array.tape import INEXACT, Node, Place, Source, is_inexact, stored_alias, use_tapes
+from .._array.transfer import as_array, first_array
+from .._core import trees
+from .._core.arguments import check_callable
+from .._core.device_errors import merge_faults
+from .._core.layout import Layout
+from .._core.native import Int
+from .._core.scope import open_tapes, running_tapes
+from .._runtime.value import faults_of
+from .cotangents import Cotangents
+from .recorder import GradientTape, pull_back
+
+
+def leaf_arrays(tree: Any, caller: str, like: Array | None = None) -> list[Array]:
+    """The leaves of `tree`, as arrays. Host data goes to the device of the first array among them, or of `like`."""
+    items = trees.tree_leaves(tree)
+    for item in items:
+        if type(item) is not Array:
+            like = first_array((*items, like))
+            return [x if type(x) is Array else as_array(x, caller, like) for x in items]
+    return items
+
+
+def as_cotangent(given: Any, layout: Layout, name: str, caller: str) -> Array:
+    """A user's cotangent, checked against its value."""
+    g = as_array(given, caller, None if type(given) is Array else new_full(layout.element(), 0, caller))
+    if g.shape != layout.shape or get_layout(g).backend is not layout.backend:
+        raise ValueError(
+            f"{caller}: {name} must have shape {layout.shape} and be on {layout.backend.name}, "
+            f"got {g.shape} on {g.device}"
+        )
+    if g.dtype.kind == "c" != layout.dtype.kind:
+        raise TypeError(f"{caller}: {name} must be real, like its {layout.dtype} value, got {g.dtype}")
+    return cast(g, layout.dtype)
+
+
+class Recording:
+    """One call of a function, ready to be pulled back."""
+
+    __slots__ = ("_caller", "_faults", "_inputs", "_nodes", "_outputs", "_places", "_skeletons", "aux", "value")
+
+    #: The layout and context of each, and whether it is a scalar.
+    _inputs: list[tuple[Layout, Any, bool]]
+    _places: list[Place]
+    _outputs: list[tuple[Layout, Source | None]]
+    _nodes: list[Node]
+    aux: Any
+    value: Any
+
+    def __init__(
+        self, function: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool, caller: str,
+        like: Array | None = None,
+    ) -> None:  # fmt: skip
+        check_callable(caller, fun=function)
+        given, tape = leaf_arrays(primals, caller, like), GradientTape()
+        inputs = self._mark_inputs(tape, given, caller)
+        with use_tapes((*open_tapes(), tape)):
+            try:
+                running_tapes.append(tape)
+                result = function(*trees.tree_unflatten(primals, inputs))
+            finally:
+                if tape in running_tapes:  # An interrupt can come before it is there.
+                    running_tapes.remove(tape)
+            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError(f"{caller}: with has_aux the function must return a pair, got {type(result).__name__}")
+            self.aux = result[1] if has_aux else None
+            result = result[0] if has_aux else result
+            outputs = leaf_arrays(result, caller, given[0] if given else None)
+        self.value = trees.tree_unflatten(result, outputs)
+        self._skeletons = trees.tree_structure(primals), trees.tree_structure(result)
+        self._outputs = [(get_layout(x), tape.source(x)) for x in outputs]
+        self._faults = faults_of([operand(x) for x in outputs])
+        self._nodes, self._caller = tape.close([source for _, source in self._outputs]), caller
+
+    def _mark_inputs(self, tape: GradientTape, given: list[Array], caller: str) -> list[Array]:
+        """The function's own copies of its arguments."""
+        for x in given:
+            if not is_inexact(x):
+                raise TypeError(f"{caller}: only floating-point arguments can be differentiated, got {x.dtype}")
+        inputs, node = [stored_alias(x) for x in given], Node()
+        tape.add(node, "input", [])
+        for x in inputs:
+            tape.mark(node, get_storage(x).value, get_layout(x).nbytes)
+        self._inputs, self._places = [(get_layout(x), context_of(x), is_scalar(x)) for x in inputs], node.places
+        return inputs
+
+    def pull(self, cotangent: Any, again: bool = True) -> tuple[Any, ...]:
+        """The cotangents of the primals. Unless it may be called `again`, it frees what was saved as it goes."""
+        cotangents, caller, taken = Cotangents(), self._caller, set()
+        seeds = trees.matching_leaves(self._skeletons[1], cotangent, "the cotangent", caller)
+        number: Int
+        layout: Layout
+        for number in range(len(seeds)):
+            layout, source = self._outputs[number]
+            if seeds[number] is not None and layout.dtype in INEXACT:
+                g = as_cotangent(seeds[number], layout, "the cotangent", caller)
+                taken.add(get_storage(g))
+                if source is not None:
+                    cotangents.add(source, g)
+        pull_back(self._nodes[:] if again else self._nodes, cotangents)
+        results = []
+        for number in range(len(self._inputs)):
+            layout, context, scalar = self._inputs[number]
+            total = cotangents.take(self._places[number], layout)
+            if total is None:
+                total = new_full(layout, 0, caller, context)
+            own = clone(total) if get_storage(total) in taken or not is_writable(total) else total
+            results.append(as_scalar(own) if scalar else as_mutable(own))
+            taken.add(get_storage(total))
+            if self._faults is not None:
+                value = get_storage(own).value
+                value.faults = merge_faults(value.faults, self._faults)
+        gradients: tuple[Any, ...] = trees.tree_unflatten(self._skeletons[0], results)
+        return gradients
+
+    def gradients(self, holomorphic: bool) -> tuple[Any, ...]:
+        """Those of a function whose value is one number. This can be asked for once."""
+        value, caller = self.value, self._caller
+        if type(value) is not Array or value.shape:
+            got = f"shape {value.shape}" if type(value) is Array else f"a {type(value).__name__}"
+            raise TypeError(f"{caller}: the function must return a 0-d array, got {got}; use vjp or has_aux")
+        if not is_inexact(value) or (value.dtype.kind == "c") != holomorphic:
+            wanted = "complex, as holomorphic is set" if holomorphic else "a real float, unless holomorphic is set"
+            raise TypeError(f"{caller}: the function's value must be {wanted}, got {value.dtype}")
+        gradients = self.pull(constant(1, (), value.dtype, value), False)
+        for g in trees.tree_leaves(gradients) if holomorphic else ():
+            if g.dtype.kind != "c":
+                raise TypeError(f"{caller}: with holomorphic the arguments must be complex; convert them with astype")
+        return gradients
