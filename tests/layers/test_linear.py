@@ -118,6 +118,22 @@ def test_the_gradients_take_no_extra_pass(gpu, transposed):
     assert_close(for_bias, 2 * widen(g).sum(0), 16, scale=4)
 
 
+@pytest.mark.parametrize("order", [(2, 0, 3, 1, 4), (2, 4, 1, 3, 0), (2, 0, 1, 3, 4)], ids=str)
+def test_the_kernel_that_joins_the_cotangents_of_heads_sums_them_for_the_bias(gpu, order):
+    x, w, shape = put(noise((4, 9, 5))), put(noise((96, 5), seed=1)), (4, 9, 3, 2, 16)
+    g = noise(shape, seed=2)
+    seeds = tuple(put(part.copy()) for part in g.transpose(order))
+
+    def heads(bias):
+        return xp.unstack(xp.permute_dims(xp.reshape(nn.linear(x, w, bias), shape), order))
+
+    _, pullback = xp.vjp(heads, put(noise(96, seed=3)))
+    with xp.profile() as profile:
+        (for_bias,) = pullback(seeds)
+    assert [launch.ops[-1] for launch in profile.launches] == ["sum"]
+    assert_close(for_bias, widen(g).reshape(36, 96).sum(0), 16, scale=8)
+
+
 SAMPLES = {
     "linear": samples.Call(
         "cublaslt", nn.linear, (samples.period(64),), (noise((64, 64), xp.bfloat16), noise(64, xp.bfloat16))

@@ -6,10 +6,10 @@ import functools
 import math
 from collections.abc import Sequence
 
-from ..._array.array import Array, get_layout, get_storage, view
-from ..._array.record import reshape_to
+from ..._array.array import Array, get_layout, get_storage, make_view, view
+from ..._array.record import current_context, reshape_to
 from ..._array.reduce import reduce
-from ..._array.tape import Pullback, save_for_backward
+from ..._array.tape import Pullback, covers_storage, save_for_backward
 from ..._core import dtypes, reduce_ops
 from ..._core.layout import layout_of, reshaped_strides
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
@@ -57,9 +57,25 @@ def _weight_gradient(x: Array, g: Array, transposed: bool) -> Array:
 
 def _bias_gradient(g: Array) -> Array:
     """Launched at once: the kernel that stores a pending `g` then sums it too, and no recipe keeps `g` alive."""
-    total = reduce(reduce_ops.sum, g, 0, False, dtypes.compute_dtype(g.dtype), g.dtype, "linear")
+    terms, layout = _with_axes_of_recipe(g), get_layout(g)
+    strides = get_layout(terms).strides
+    axes = 0 if terms is g else tuple([axis for axis, stride in enumerate(strides) if stride >= layout.shape[1]])
+    total = reduce(reduce_ops.sum, terms, axes, False, dtypes.compute_dtype(g.dtype), g.dtype, "linear")
     pending.evaluate([get_storage(g).value, get_storage(total).value])
-    return total
+    return total if len(get_layout(total).shape) == 1 else view(total, layout.shape[1:], (1,))
+
+
+def _with_axes_of_recipe(g: Array) -> Array:
+    """A row-major matrix as its recipe sees it, if that splits its rows, as into heads; else `g`.
+
+    One kernel can store and sum it only if both have their axes in one order. The choice shows in the last bits.
+    """
+    value, layout = get_storage(g).value, get_layout(g)
+    if value.buffer is not None or layout.strides[1] != 1 or not covers_storage(g):
+        return g
+    recipe, columns = value.spec.layout, layout.shape[1]
+    splits = recipe.dtype is layout.dtype and columns in recipe.strides and columns not in recipe.shape[-1:]
+    return make_view(get_storage(g), recipe) if splits and not current_context(g).preferences.deterministic else g
 
 
 def _vjp(wanted: Sequence[bool], results: Sequence[Array], x: Array, w: Array, bias: Array | None) -> Pullback:
