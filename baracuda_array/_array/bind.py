@@ -256,4 +256,4 @@ def _input(source: _Source, arrays: tuple[Any, ...]) -> Array:
 
 def _scalar(source: _Source, params: dict[str, Any], op: Op) -> bytes:
     number = params[source.key]
-    return number if type(number) is bytes else encode(number, source.form, op.name)
+    return number if isinstance(number, bytes) else encode(number, source.form, op.name)

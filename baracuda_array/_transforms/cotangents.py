@@ -112,7 +112,7 @@ class Cotangents:
             for axis, stride in enumerate(layout.strides):
                 if stride < 0:
                     g, offset = cut(g, axis, None, None, -1), offset + stride * (g.shape[axis] - 1) * g.itemsize
-            layout = layout.as_strided(g.shape, tuple(map(abs, layout.strides)))
+            layout = layout.as_strided(g.shape, tuple([abs(stride) for stride in layout.strides]))
             source = new_source(place, layout, offset)
         if layout.dense and layout.nbytes == nbytes:
             ready = covers_storage(g) and get_layout(g).matches(layout)

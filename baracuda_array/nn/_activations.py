@@ -10,6 +10,7 @@ from .._array.arguments import as_float_array, as_real_array, placement
 from .._array.array import Array, ArrayLike
 from .._array.outputs import write_inplace
 from .._array.record import cast, constant, to_compute_dtype
+from .._array.replay import replay
 from .._array.slicing import along
 from .._array.tape import requires_grad, with_custom_vjp
 from .._array.ufuncs import mul_no_nan
@@ -166,6 +167,10 @@ def _tanh_gate(x: Array) -> Array:
     return expit(x * (x * x * (_CUBIC * _GELU_SCALE) + _GELU_SCALE))
 
 
+def _tanh_gelu(x: Array) -> Array:
+    return x * _tanh_gate(x)
+
+
 def _tanh_gelu_grad(x: Array) -> Array:
     gate = _tanh_gate(x)
     return gate + mul_no_nan(gate * (1 - gate), x * (x * x * (3 * _CUBIC * _GELU_SCALE) + _GELU_SCALE))
@@ -174,7 +179,7 @@ def _tanh_gelu_grad(x: Array) -> Array:
 def apply_gelu(x: Array, approximate: str, rounding: dtypes.DType, caller: str) -> Array:
     """`gelu` of checked floats, good enough for a result that is rounded to the dtype `rounding`."""
     if as_choice(approximate, ("none", "tanh"), "approximate", caller) == "tanh":
-        return _activate("gelu", x, lambda x: x * _tanh_gate(x), _tanh_gelu_grad)
+        return _activate("gelu", x, lambda x: replay(_tanh_gelu, (), x), lambda x: replay(_tanh_gelu_grad, (), x))
 
     def gate(x: Array) -> Array:
         # erf takes half the instructions, and what it loses in the lower tail is below 1e-7.

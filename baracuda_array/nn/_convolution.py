@@ -20,7 +20,7 @@ __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
 
 _FUNCTIONS: dict[str | None, Callable[[Array], Array]] = {"relu": relu, "gelu": gelu, "silu": silu}
 _CONV = (OPS["forward"],)
-_PLAIN = (int, str, type(None))
+_PLAIN = frozenset({int, str, type(None)})
 _SIZES = ("stride", "padding", "output_padding", "dilation")
 
 
@@ -125,10 +125,14 @@ _WITH_ACTIVATION = {
 }
 
 
+def _is_plain(option: Any) -> bool:
+    return type(option) in _PLAIN or (type(option) is tuple and set(map(type, option)) == {int})
+
+
 def _convolve(layer: _Layer, x: Any, w: Any, bias: Any, *options: Any) -> Array:
     """`options` are the rest of the arguments of `_resolve`."""
     # Its cache tells 1 from 1.0 and from True, but not inside a tuple.
-    plain = all(type(n) in _PLAIN or (type(n) is tuple and set(map(type, n)) == {int}) for n in options)
+    plain = _PLAIN.issuperset(map(type, options)) or all(map(_is_plain, options))
     if not (plain and type(x) is type(w) is Array and (bias is None or type(bias) is Array)):
         name, like = layer.name, first_array((x, w, bias))
         x, w = as_array(x, name, like), as_array(w, name, like)

@@ -63,9 +63,8 @@ def grouped_norm(x: Array, num_groups: int, weight: ArrayLike | None, bias: Arra
         merged = reshape_to(x, (*x.shape[:2], math.prod(x.shape[2:])))
         return reshape_to(grouped_norm(merged, groups, weight, bias, eps), x.shape)
     scale, shift = _affine(weight, bias, x.shape[1:2], x, "group_norm")
-    return run_norm(
-        NormAxes.groups(x.shape, groups), x, scale, shift, as_positive(eps, "eps", "group_norm", or_zero=True)
-    )
+    eps = as_positive(eps, "eps", "group_norm", or_zero=True)
+    return run_norm(NormAxes.groups(x.shape, groups), x, scale, shift, eps)
 
 
 def running_norm(
