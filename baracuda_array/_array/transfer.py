@@ -109,7 +109,7 @@ def _replace_missing_with_nan(data: Any, host: HostArray, dtype: DType | None) -
     """pandas marks what is missing with an object of its own, or with NaN even in a column of integers."""
     if dtype is None:
         columns = data.dtypes if host.ndim == 2 else [data.dtype]
-        floats = np.array([column.kind in "fc" for column in columns], bool)
+        floats: HostArray = np.array([column.kind in "fc" for column in columns], bool)
     else:
         floats = np.array(dtypes.kind(dtype) in "fc")
     if host.dtype != object and floats.all():

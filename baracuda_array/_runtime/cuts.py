@@ -1,7 +1,6 @@
 """What recipes are built from, and where to cut one that has grown too large."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from .._core.backend import COST_LIMIT
 from .._core.native import Int
@@ -46,7 +45,6 @@ def _visit(value: Value, visit: Int, recipes: list[Value], leaves: list[Value]) 
 
 def unowned(leaves: list[Value]) -> list[Value]:
     """The stored values that only recipes keep alive."""
-    leaf: Value
     return [leaf for leaf in leaves if leaf.owner() is None]
 
 

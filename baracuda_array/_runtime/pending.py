@@ -4,14 +4,12 @@ import contextlib
 import gc
 import os
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._core import native
 from .._core.backend import COST_LIMIT, Buffer, StreamImpl
 from .._core.native import Int
-from .._core.spec import Kind
-from .._fusion.materialize import FORMULA_STEPS
 from . import host
 from .cuts import ancestry, find_pivot, unowned, with_companions
 from .launch import launch, lock
@@ -70,7 +68,8 @@ def live_recipes_locked() -> list[Value]:
     count: Int = 0
     while count < len(registry):
         storage: Storage | None = native.follow(registry[count])
-        if storage is not None and (value := storage.value).buffer is None:
+        if storage is not None and storage.value.buffer is None:
+            value: Value = storage.value
             if value.visit != visit:
                 value.visit, value.note = visit, len(found)
                 found.append(value)

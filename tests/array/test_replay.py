@@ -73,7 +73,10 @@ def test_a_large_block_is_reused_and_goes_back_before_the_pool_grows(gpu, monkey
     xp.free_cached_memory()
     stream = devices.opened[str(gpu)].default_context.stream
     address = stream.allocate(3 << 20).address
-    assert stream.owned.large == {3 << 20: address}
+    assert stream.owned.large == {3 << 20: [address]}
     assert stream.allocate(3 << 20).address == address
     other = stream.allocate(2 << 20)
     assert stream.allocator.taken == stream.allocator.usage.in_use >= other.nbytes
+    for megabytes in range(17, 60):
+        stream.allocate(megabytes << 20)
+    assert len(stream.owned.large) <= 2 and stream.allocator.taken <= stream.allocator.usage.in_use + (60 << 20)

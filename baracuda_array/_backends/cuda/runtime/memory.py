@@ -205,13 +205,25 @@ class _StreamHandle:
         if listed is None:
             listed = lists.setdefault(nbytes, [])
         listed.append(address)
+        if nbytes > _SMALL_BLOCK and lists.get(nbytes) is not listed:  # Another thread has just dropped the list.
+            self._give_one(listed, nbytes)
+
+    def _give_one(self, addresses: list[int], nbytes: int) -> bool:
+        try:
+            address = addresses.pop()
+        except IndexError:
+            return False
+        self._allocator.give(address, nbytes, self._handle)
+        return True
 
     def drop_large(self) -> bool:
         """Return one large block to the pool, of the size that was listed first; and say whether there was one."""
         for nbytes, addresses in list(self.large.items()):
-            with contextlib.suppress(IndexError):
-                self._allocator.give(addresses.pop(), nbytes, self._handle)
+            if self._give_one(addresses, nbytes):
                 return True
+            dropped = self.large.pop(nbytes, [])
+            while self._give_one(dropped, nbytes):
+                pass
         return False
 
     def empty_lists(self) -> None:
