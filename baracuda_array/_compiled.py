@@ -11,6 +11,7 @@ from pathlib import Path
 #: The modules that every call passes through. docs/contributing.md has the rules for their code.
 CORE = (
     "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope", "_core.arguments", "_core.trees",
+    "_core.device_errors",
     "_backends.usage", "_backends.cuda.runtime.launcher", "_backends.cuda.runtime.memory", "_backends.cpu.memory",
     "_backends.cpu.operations",
     "_runtime.claims", "_runtime.host", "_runtime.value", "_runtime.walk", "_runtime.steps", "_runtime.sizes",
@@ -20,10 +21,11 @@ CORE = (
     "_array.reduce", "_array.replay", "_array.control", "_array.transfer", "_array.tape", "_array.bind",
     "_array.rearrange", "_array.checks", "_array.arguments",
     "_primitives.gather_scatter.gather", "_primitives.matmul.fused", "_primitives.gather_scatter.selection",
-    "_primitives.gather_scatter.indexing",
+    "_primitives.gather_scatter.indexing", "_primitives.matmul.op",
     "_transforms.recorder", "_transforms.cotangents", "_transforms.vjp_rules", "_transforms.recording",
     "_layers.linear.op", "_layers.norm.op",
     "nn._norm_arguments",
+    "_interop.operators",
 )  # fmt: skip
 PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "_extensions"

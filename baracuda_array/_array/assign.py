@@ -14,8 +14,8 @@ from .._core.layout import Layout, broadcasts_to
 from .._core.scalar_ops import ScalarOp
 from .._core.scope import open_tapes
 from .._core.spec import Spec
-from .._runtime import writes
 from .._runtime.value import Operand, lazy_value
+from .._runtime.writes import write
 from .array import MUTABLE, Array, get_layout, get_storage, is_scalar, is_writable, make_view, operand, region, view
 from .record import cast, context_of, current_context, record_operands
 from .tape import record_write
@@ -94,13 +94,13 @@ def _write(target: Array, data: Operand, layout: Layout | None, source: Array | 
     if open_tapes():
         _write_on_tapes(target, data, layout, source)
     else:
-        writes.write(region(target), data, layout, current_context(target))
+        write(region(target), data, layout, current_context(target))
 
 
 def _write_on_tapes(target: Array, data: Operand, layout: Layout | None, source: Array | None) -> None:
     given = None if source is None or layout is None else make_view(source._storage, layout, source._offset)
-    write = functools.partial(writes.write, region(target), data, layout, current_context(target))
-    record_write(target._storage, lambda tape: tape.assigning(target, given), write)
+    work = functools.partial(write, region(target), data, layout, current_context(target))
+    record_write(target._storage, lambda tape: tape.assigning(target, given), work)
 
 
 def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
@@ -120,7 +120,7 @@ def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
         _write(x, operand(result), spec.layout, result)
     elif spec.layout.size:
         context = current_context(x)
-        writes.write(region(x), (lazy_value(spec, operands, context), 0), spec.layout, context)
+        write(region(x), (lazy_value(spec, operands, context), 0), spec.layout, context)
     return x
 
 

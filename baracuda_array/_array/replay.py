@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from .._core import native
 from .._core.backend import Buffer, Context
 from .._core.cache import Cache
 from .._core.layout import Layout
@@ -43,12 +44,22 @@ class Recorder:
     def record(self, arrays: tuple[Any, ...]) -> Array:
         """The composite's result for these arrays."""
         context = context_of(arrays[0]).plain
-        made: list[Any] = [None if x is None else operand(x) for x in arrays]
+        made: list[Any] = native.roomy_list()
+        for x in arrays:
+            made.append(None if x is None else operand(x))
+        sources: list[Any]
         for spec, sources in self.recipes:
-            operands = tuple([(n, None) if at is None else (made[n][0], made[n][1] + at) for n, at in sources])
+            operands = tuple([_operand_for(source, made) for source in sources])
             if len(made) + 1 < len(arrays) + len(self.recipes):
                 made.append((lazy_value(spec, operands, context), 0))
         return make_view(get_storage(defer(spec, operands, context)), self.layout, self.offset)
+
+
+def _operand_for(source: tuple[Any, ...], made: list[Any]) -> tuple[Any, ...]:
+    if source[1] is None:
+        return source
+    known: tuple[Any, ...] = made[source[0]]
+    return (known[0], known[1] + source[1]) if source[1] else known
 
 
 def replay(composite: Callable[..., Array], settings: tuple[Hashable, ...], *arrays: Array | None) -> Array:
@@ -60,7 +71,8 @@ def replay(composite: Callable[..., Array], settings: tuple[Hashable, ...], *arr
         key = (composite, settings, *[None if x is None else get_layout(x) for x in arrays])
         known = recorders.get(key)
         if type(known) is Recorder:
-            return known.record(arrays)
+            recorder: Recorder = known
+            return recorder.record(arrays)
         if known is not False:
             calls = known or 0
             recorders.put(key, calls + 1 if calls < HOT else _recorder(composite, settings, arrays) or False)

@@ -82,6 +82,9 @@ class Starter:
     def __init__(self, run: Callable[[int, Sequence[Any]], None]) -> None:
         self.run = run
 
+    def __call__(self, stream: int, operands: Sequence[Any]) -> None:
+        self.start(stream, list(operands), None, None, False)
+
     def start(
         self, stream: Int, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None, may_wait: bool
     ) -> None:
@@ -93,6 +96,11 @@ class Starter:
         if shifts is not None:
             operands = [item + shift if shift else item for item, shift in zip(operands, shifts, strict=True)]
         self.run(stream, operands)
+
+
+def starter_of(run: Callable[[int, Sequence[Any]], None]) -> Starter:
+    """A Runner in the form that the host path calls."""
+    return run if isinstance(run, Starter) else Starter(run)
 
 
 class StreamImpl:

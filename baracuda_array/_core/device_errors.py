@@ -13,14 +13,14 @@ import dataclasses
 import os
 import sys
 import threading
-import weakref
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from . import forking
-from .backend import Backend, Buffer, StreamImpl
+from . import forking, native
+from .backend import Backend, Buffer, Starter, StreamImpl, starter_of
+from .native import Int
 from .scope import current_scope
 
 #: Stands for a bad index that has no value to report, as where several index arrays have been combined into one.
@@ -64,16 +64,20 @@ class Failure:
 class Page:
     """Flags for the kernels of one stream. A set of them is an integer with a bit for each."""
 
+    __slots__ = ("buffer", "checks", "failed", "failures", "launched", "passed", "postponed")
+
+    #: None once every flag has been read.
+    buffer: Buffer | None
+    checks: list[tuple[Check, threading.Thread, Callable[[], Flag | None]]]
+    #: The flags of postponed checks. Their ops can be launched again, so the page is not reused while one lives.
+    postponed: list[Callable[[], Flag | None]]
+    #: The postponed checks that some kernel has made.
+    launched: int
+    failures: dict[int, Failure]
+
     def __init__(self, buffer: Buffer) -> None:
-        #: None once every flag has been read.
-        self.buffer: Buffer | None = buffer
-        self.checks: list[tuple[Check, threading.Thread, Callable[[], Flag | None]]] = []
-        #: The flags of postponed checks. Their ops can be launched again, so the page is not reused while one lives.
-        self.postponed: list[Callable[[], Flag | None]] = []
-        #: The postponed checks that some kernel has made.
-        self.launched = 0
-        self.passed = self.failed = 0
-        self.failures: dict[int, Failure] = {}
+        self.buffer, self.checks, self.postponed, self.failures = buffer, [], [], {}
+        self.launched = self.passed = self.failed = 0
 
 
 #: The checks that a value depends on. Nothing changes such a dictionary once it is made.
@@ -95,7 +99,8 @@ def merge_faults(a: Faults | None, b: Faults | None) -> Faults | None:
     """The checks of both that have not passed. One that has failed stands for all."""
     if a is None or b is None or a is b:
         return b if a is None else a
-    result: Faults = {}
+    result: dict[Page, int] = {}
+    page: Page
     for faults in (a, b):
         for page, bits in faults.items():
             if bits & page.failed:
@@ -109,7 +114,7 @@ def new_flag(
     stream: StreamImpl, check: Check | None, allocate: Callable[[StreamImpl, int], Buffer]
 ) -> tuple[Flag, Faults | None]:
     """A flag for a kernel on `stream`, and the faults of what that kernel makes. With no `check` nobody reads it."""
-    flag = Flag()
+    flag: Flag = Flag.__new__(Flag)
     flag.place(0, FLAG_BYTES, stream)
     if check is None:
         flag.owner = allocate(stream, FLAG_BYTES)
@@ -117,12 +122,13 @@ def new_flag(
         return flag, None
     while True:
         with _lock:
-            page = _filling.get(stream)
+            page: Page | None = _filling.get(stream)
             if page is None and (spare := _spares.pop(stream.backend, None)):
                 spare.stream = stream
                 page = _open(spare)
-            if page is not None and page.buffer is not None and (slot := len(page.checks)) < PAGE_FLAGS:
-                page.checks.append((check, threading.current_thread(), weakref.ref(flag)))
+            if page is not None and page.buffer is not None and len(page.checks) < PAGE_FLAGS:
+                slot: int = len(page.checks)
+                page.checks.append((check, threading.current_thread(), native.weak(flag)))
                 flag.owner, flag.address = page.buffer, page.buffer.address + slot * FLAG_BYTES
                 return flag, {page: 1 << slot}
             _filling.pop(stream, None)
@@ -131,16 +137,34 @@ def new_flag(
 
 def postpone(flag: Flag, faults: Faults, launch: Callable[[], object]) -> None:
     """Keep `launch`, which makes the check of a new flag, until a kernel that makes it has been launched."""
-    ((page, bit),) = faults.items()
-    with _lock:
-        page.postponed.append(weakref.ref(flag))
-    _unchecked[flag.address] = page, bit, launch
+    page: Page
+    for page, bit in faults.items():
+        with _lock:
+            page.postponed.append(native.weak(flag))
+        _unchecked[flag.address] = page, bit, launch
 
 
-def mark_checked(address: int) -> None:
-    """Note that a kernel has been launched which makes all of the check whose flag is at `address`."""
-    if found := _unchecked.pop(address, None):
-        found[0].launched |= found[1]
+class Checking(Starter):
+    """The Runner of a kernel that makes all of some checks, whose flags are its operands at these positions."""
+
+    __slots__ = ("flags", "inner")
+
+    inner: Starter
+    flags: tuple[int, ...]
+
+    def __init__(self, run: Callable[[int, Sequence[Any]], None], flags: Sequence[int]) -> None:
+        self.inner, self.flags = starter_of(run), tuple(flags)
+
+    def start(
+        self, stream: Int, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None, may_wait: bool
+    ) -> None:
+        """See Starter."""
+        self.inner.start(stream, data, slots, shifts, may_wait)
+        for position in self.flags:
+            found = _unchecked.pop(data[position if slots is None else slots[position]], None)
+            if found is not None:
+                page: Page = found[0]
+                page.launched |= found[1]
 
 
 def _launch_unchecked(faults: Faults | None = None) -> None:

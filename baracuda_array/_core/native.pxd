@@ -2,9 +2,12 @@
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.contextvars cimport get_value
+from cpython.list cimport PyList_New
 from cpython.weakref cimport PyWeakref_NewRef
 
 cdef extern from "native.h":
+    ctypedef struct PyVarObject
+    void Py_SET_SIZE(PyVarObject*, Py_ssize_t)
     void PyObject_GC_UnTrack(void*)
     bint PyObject_GC_IsFinalized(object)
     object referent(object)
@@ -66,6 +69,16 @@ cdef inline (Py_ssize_t, Py_ssize_t, Py_ssize_t) slice_range(index, Py_ssize_t l
 
 cdef inline long long mix(a, b, c, long long number) noexcept:
     return mixed(<size_t><void*>a, <size_t><void*>b, <size_t><void*>c, <size_t>number)
+
+
+cdef inline list roomy_list():
+    items = PyList_New(32)
+    Py_SET_SIZE(<PyVarObject*><void*>items, 0)
+    return items
+
+
+cdef inline bytes bytes_at(size_t address, Py_ssize_t count):
+    return (<const char*>address)[:count]
 
 
 cdef inline bytearray copy_bytes(bytearray data):

@@ -71,6 +71,16 @@ def put_integer(target: Any, position: Int, value: Int) -> None:
     target[position] = value
 
 
+def roomy_list() -> list[Any]:
+    """An empty list that takes its first few dozen items without growing."""
+    return []
+
+
+def bytes_at(address: Int, count: Int) -> bytes:
+    """A copy of some of the host's memory."""
+    return ctypes.string_at(address, count)
+
+
 def copy_bytes(data: bytearray) -> bytearray:
     """`data.copy()`."""
     return data.copy()

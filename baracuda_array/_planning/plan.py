@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .._core import dtypes
-from .._core.device_errors import mark_checked
+from .._core.device_errors import Checking
 from .._core.dtypes import DType
 from .._core.preferences import Preferences
 from .._core.profiling import Candidate
@@ -111,17 +111,9 @@ class Plan:
         """This plan, whose runners now note that they make the checks of the operands at the positions `flags`."""
         prepare, fallback_runner = self.prepare, self.fallback_runner
 
-        def noting(run: Runner) -> Runner:
-            def run_and_note(stream: int, operands: Sequence[Any]) -> None:
-                run(stream, operands)
-                for position in flags:
-                    mark_checked(operands[position])
-
-            return run_and_note
-
         if flags:
-            self.prepare = lambda: Executable(noting((made := prepare()).run), made.source)
-            self.fallback_runner = lambda: (run := fallback_runner()) and noting(run)
+            self.prepare = lambda: Executable(Checking((made := prepare()).run, flags), made.source)
+            self.fallback_runner = lambda: (run := fallback_runner()) and Checking(run, flags)
         return self
 
     @property

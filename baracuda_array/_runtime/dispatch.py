@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import nvtx, profiling
-from .._core.backend import Starter, StreamImpl
+from .._core.backend import Starter, StreamImpl, starter_of
 from .._core.native import Int
 from .._core.profiling import Launch, Span
 from .._fusion.schedule import Stage
@@ -27,11 +27,6 @@ class Counts:
 
 counts: Counts = Counts()
 _profiles: list[Any] = profiling.active
-
-
-def starter_of(run: Runner) -> Starter:
-    """A Runner in the form that `dispatch_step` takes."""
-    return run if isinstance(run, Starter) else Starter(run)
 
 
 def is_profiling() -> bool:

@@ -46,7 +46,8 @@ def add_selection(x: Any) -> None:
 def count_selections(spare: int = 0) -> None:
     """Count all the live selections, or all but the latest."""
     with lock:
-        waiting = [x for reference in _selections if (x := reference()) is not None and x._selection is not None]
+        arrays = [native.follow(reference) for reference in _selections]
+        waiting = [x for x in arrays if x is not None and x._selection is not None]
         _selections[:] = [native.weak(x) for x in waiting[len(waiting) - min(spare, len(waiting)) :]]
     for x in waiting[: max(0, len(waiting) - spare)]:
         len(x)

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 from .._core import symbols
-from .._core.backend import Starter
+from .._core.backend import Starter, starter_of
 from .._core.native import Int
 from .._fusion.schedule import Schedule, Stage
 from .._planning.plan import Runner
-from .dispatch import starter_of
 
 
 class Step:

@@ -79,8 +79,9 @@ class Walk:
 def walk(targets: Sequence[Value], context: Context) -> Walk:
     """The walk over those of `targets` that are pending. Its key starts with the preferences. Needs the lock."""
     done: Walk = Walk.__new__(Walk)
-    done.context, done.visit, done.key = context, next_visit(), [context.preferences]
-    done.data, done.nodes, done.seen, done.foreign = [], [], 0, None
+    done.context, done.visit, done.key = context, next_visit(), native.roomy_list()
+    done.data, done.nodes, done.seen, done.foreign = native.roomy_list(), native.roomy_list(), 0, None
+    done.key.append(context.preferences)
     target: Value
     for target in targets:
         if target.buffer is None:

@@ -13,6 +13,7 @@ from baracuda_array._array.bind import bind
 from baracuda_array._array.tape import save_for_backward
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._backends.cuda.runtime.driver import Geometry
+from baracuda_array._backends.cuda.runtime.memory import _EventTimer
 from baracuda_array._planning import op as records
 from baracuda_array._planning.op import KernelCall, Op, Vjp
 from baracuda_array._planning.operands import in_order, read, scalar, written
@@ -155,9 +156,8 @@ def test_an_error_on_the_device_reaches_every_result_and_write(powers, gpu):
 def test_every_launch_goes_through_dispatch(emulated, monkeypatch, request):
     """So a profile, which `dispatch` feeds, has every kernel launched inside one of its timers."""
     driver, strays, timing = emulated._backend.driver, [], []
-    stream = type(emulated._backend.default_context.stream)
-    timed, launch = stream.timed, driver.launch_packed
-    monkeypatch.setattr(stream, "timed", lambda *given: (timing.append(1), timed(*given), timing.pop())[1])
+    timed, launch = _EventTimer.__init__, driver.launch_packed
+    monkeypatch.setattr(_EventTimer, "__init__", lambda *given: (timing.append(1), timed(*given), timing.pop())[1])
     monkeypatch.setattr(driver, "launch_packed", lambda *given: strays.append(not timing) or launch(*given))
     xp.synchronize()
     strays.clear()

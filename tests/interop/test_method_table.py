@@ -28,7 +28,7 @@ def test_the_stub_declares_what_the_table_attaches():
 
 def test_nothing_else_is_attached():
     members = {name: item for name, item in vars(xp.Array).items() if callable(item) or isinstance(item, property)}
-    own = names_in_class(ARRAY)
+    own = {*names_in_class(ARRAY), "__new__"}
     assert {name: item for name, item in members.items() if name not in own} == TABLE
 
 

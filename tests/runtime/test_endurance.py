@@ -23,7 +23,7 @@ from benchmarks import endurance
 from tests.support import assert_equal, caches, put
 
 #: Their keys are dtypes, the reasons for a warning, or nothing.
-CACHES_OF_FEW_KEYS = {"_float_info", "_struct_encoder", "_warn_once"}
+CACHES_OF_FEW_KEYS = {"_float_info", "_warn_once"}
 
 
 def modules():

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
-from baracuda_array._backends.cuda.runtime import kernel
 from tests.support import assert_equal, put
 
 THREADS, ROUNDS = 8, 12
@@ -211,17 +210,8 @@ def test_threads_factorise_with_one_plan(gpu):
         meet()
         return {round(abs(xp.linalg.qr(x).R.item()), 9) for _ in range(ROUNDS)}
 
-    def slowly(packed):
-        """Lets another thread in between the packing of a factorisation's arguments and its launch."""
-
-        def patched(arguments, *least):
-            pack, constants = packed(arguments, *least)
-            pause = 0.005 if "matrices" in arguments.declaration() else 0
-            return lambda *given: (pack(*given), pause and time.sleep(pause))[0], constants
-
-        return patched
-
-    xp.plans.clear()
-    with mock.patch.object(kernel.Arguments, "packed", slowly(kernel.Arguments.packed)):
+    # The pause lets another thread in between the packing of a factorisation's arguments and its launch.
+    driver = gpu._backend.driver
+    launch = driver.launch_packed
+    with mock.patch.object(driver, "launch_packed", lambda *given: time.sleep(0.001) or launch(*given)):
         assert together(work) == [{5.0 * (k + 1)} for k in range(THREADS)]
-    xp.plans.clear()

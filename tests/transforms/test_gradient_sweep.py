@@ -34,7 +34,7 @@ def function_named(name):
     if owner == "random":
         return lambda *args: getattr(xp.random.default_rng(1), last)(*args)
     found = getattr(getattr(xp, owner) if owner else xp, last)
-    return found.fget if isinstance(found, property) else found
+    return found.__get__ if inspect.isdatadescriptor(found) else found
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)

@@ -27,7 +27,7 @@ from .fused import can_fuse, is_light, multiply_and_sum
 #: From this many elements, a matrix that multiplies a vector takes longer to read than two ops take to record.
 LARGE_MATRIX = 1 << 22
 #: What `_resolve` gives for each pair of layouts that can be multiplied as they are.
-_products = Cache()
+_products: Cache = Cache()
 
 
 def _describe(a: ArraySpec, b: ArraySpec, *, shape: Shape) -> KernelCall:
@@ -121,7 +121,8 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
         return write_out(matmul(x1, x2), out, "matmul")
     product = None
     if type(x1) is type(x2) is Array:
-        if (direct := multiply(x1, x2)) is not None:
+        direct = multiply(x1, x2)
+        if direct is not None:
             return direct
         if is_light(x1, x2) and can_fuse(x1, x2):
             return multiply_and_sum(x1, x2, x1.dtype)
@@ -136,7 +137,7 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
         if vector_product and can_fuse(x1, x2):
             return multiply_and_sum(x1, x2, dtype)
         if not (_is_usable(x1._layout, dtype) and _is_usable(x2._layout, dtype)):
-            return matmul(*(x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)))
+            return matmul(*[x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)])
         if not vector_product:  # A later call with these layouts may be able to fuse.
             _products.put((x1._layout, x2._layout), product)
     left, right, shape = product

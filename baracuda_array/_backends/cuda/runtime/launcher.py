@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Sequence
 from typing import Any
 
 from ...._core import native
@@ -61,9 +60,6 @@ class Launcher(Starter):
     def __init__(self, driver: Any, module: object, kernels: list[tuple[int, list[int]]], packer: Packer) -> None:
         self.driver, self.thread, self.entry, self.module = driver, driver.thread, driver.launch_entry, module
         self.kernels, self.packer, self.batch, self.has_run = kernels, packer, driver.batch, False
-
-    def __call__(self, stream: int, operands: Sequence[Any]) -> None:
-        self.start(stream, list(operands), None, None, False)
 
     def start(
         self, stream: Int, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None, may_wait: bool
@@ -167,9 +163,6 @@ class Batched(Starter):
 
     def __init__(self, batch: Batch, packer: Packer) -> None:
         self.batch, self.packer = batch, packer
-
-    def __call__(self, stream: int, operands: Sequence[Any]) -> None:
-        self.start(stream, list(operands), None, None, True)
 
     def start(
         self, stream: Int, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None, may_wait: bool

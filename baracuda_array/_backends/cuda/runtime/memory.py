@@ -77,7 +77,6 @@ class Allocator:
                     self.trim()  # Also after the last try, in which the pool may have taken all that was free.
                 else:
                     self._pool.count(nbytes)
-                    stream.backend.growth += nbytes // stream.backend.cost_unit
                     return address
         raise MemoryError(
             f"out of memory on {stream.backend.name}: asked for {nbytes:,} bytes, with {self._accounts()}"
@@ -175,7 +174,10 @@ class _StreamHandle:
             address = listed.pop() if listed else 0
         except IndexError:  # Another thread took it.
             address = 0
+        is_growth: bool = size > _SMALL_BLOCK or not address
         address = address or self._allocator.take(nbytes, stream)
+        if is_growth:
+            stream.backend.growth += nbytes // stream.backend.cost_unit
         block: _Block = _Block.__new__(_Block)
         block.place(address, nbytes, stream)
         self._usage.count(block.nbytes)
@@ -269,8 +271,12 @@ class _Block(Buffer):
     stream: CudaStream
 
     def __del__(self) -> None:
-        stream: CudaStream = self.stream
-        stream.owned.release(self)
+        _release(self)
+
+
+def _release(block: _Block) -> None:
+    stream: CudaStream = block.stream
+    stream.owned.release(block)
 
 
 class _Borrowed(Buffer):
