@@ -14,7 +14,7 @@ from .._core.preferences import Preferences
 from .._core.profiling import Candidate
 
 #: Takes a stream's handle and the descriptor's operands (addresses and encoded scalars), followed by the address of
-#: the workspace if the plan has one. Callers hold the graph's lock, so a runner may reuse an argument buffer.
+#: the workspace if the plan has one. Only a `Starter` can leave its launch to the queue.
 Runner: TypeAlias = Callable[[int, Sequence[Any]], None]
 #: A workspace, and each part of one that a library gets, starts at a multiple of this many bytes.
 BOUNDARY = 256
