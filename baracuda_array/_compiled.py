@@ -21,7 +21,7 @@ CORE = (
     "_array.reduce", "_array.replay", "_array.control", "_array.transfer", "_array.tape", "_array.bind",
     "_array.rearrange", "_array.checks", "_array.arguments",
     "_primitives.gather_scatter.gather", "_primitives.matmul.fused", "_primitives.gather_scatter.selection",
-    "_primitives.gather_scatter.indexing", "_primitives.matmul.op",
+    "_primitives.gather_scatter.indexing",
     "_transforms.recorder", "_transforms.cotangents", "_transforms.vjp_rules", "_transforms.recording",
     "_layers.linear.op", "_layers.norm.op",
     "nn._norm_arguments",

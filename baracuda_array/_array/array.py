@@ -60,8 +60,8 @@ class Array(ArrayMethods):
     _offset: Int
     _access: Int
 
-    def __init__(self) -> None:
-        pass  # Without this, the compiled type would take any arguments.
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("Array: it cannot be called; make an array with asarray, zeros, empty and the like")
 
     @property
     def _layout(self) -> Layout:
@@ -136,6 +136,7 @@ class Array(ArrayMethods):
         return (self[i] for i in range(self.shape[0]))
 
 
+Array.__name__ = "Array"  # Python's own messages would otherwise give the compiled class's private path.
 #: What can stand for an operand.
 ArrayLike: TypeAlias = Array | Scalar | np.generic | np.ndarray[Any, Any] | list[Any] | tuple[Any, ...] | range
 

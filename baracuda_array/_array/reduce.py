@@ -35,7 +35,7 @@ def reduce(op: ReduceOp, x: Array, axis: Axes | None, keepdims: bool, wide: DTyp
     """Reduce `x`, converted to `wide`, and convert the outcome to `result`."""
     source = get_layout(x)
     rank: Int = len(source.shape)
-    key = (op, source, axis if _is_plain(axis) else as_axes(axis, rank, caller), keepdims, wide, result)
+    key = (op, source, axis if _is_plain(axis) else as_axes(axis, rank, caller), bool(keepdims), wide, result)
     spec: Spec | None = specs.get(key)
     if spec is None:
         spec = specs.put(key, _resolve(op, source, as_axes(key[2], rank, caller), keepdims, wide, result))

@@ -102,3 +102,14 @@ def test_cuda_array_interface(device):
     interface = x.__cuda_array_interface__
     assert [interface[key] for key in ("shape", "strides", "typestr", "stream")] == [(3, 3), (24, 8), "<f4", 1]
     assert x[1].__cuda_array_interface__["data"] == (interface["data"][0] + 24, False)
+
+
+def test_the_class_names_itself_plainly():
+    with pytest.raises(TypeError, match="make an array with asarray"):
+        xp.Array([1, 2])
+    with pytest.raises(TypeError, match="'Array' and 'str'"):
+        xp.ones(2) + "a"
+
+
+def test_keepdims_can_be_any_truth():
+    assert xp.sum(xp.ones((2, 3)), keepdims=np.array(1)).shape == (1, 1)

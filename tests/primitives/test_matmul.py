@@ -94,3 +94,10 @@ SAMPLES = {
     "integer_matmul": samples.Call("tiled_matmul", xp.matmul, (samples.BYTES,), (samples.BYTES[0, :24],)),
     "matmul": samples.Call("cublaslt", lambda a, b: a @ b.mT, (samples.HEADS[0], samples.HEADS[1])),
 }
+
+
+@pytest.mark.usefixtures("device")
+def test_out_can_be_on_the_host_or_in_a_tuple():
+    x, host, ours = xp.ones((2, 2)), np.zeros((2, 2)), xp.zeros((2, 2))
+    assert xp.matmul(x, x, out=host) is host and xp.matmul(x, x, out=(ours,)) is ours
+    assert host.tolist() == ours.tolist() == [[2, 2], [2, 2]]

@@ -125,7 +125,7 @@ class Driver:
         self._pool = self._create_pool()
         #: The address of cuLaunchKernel. A call through the bindings would take half as long again.
         self.launch_entry = self._entry(b"cuLaunchKernel")
-        if self.thread.direct and _wants_launch_thread():
+        if _wants_launch_thread() and self.thread.direct:
             entries = self.launch_entry, self._entry(b"cuCtxSetCurrent")
             self.batch.open_queue(*entries, int(self._context), self._check_launch)
         atexit.register(self._close)
@@ -181,17 +181,20 @@ class Driver:
             self._cu.cuCtxSetCurrent(self._context)
             result = function(*args)
         if result[0]:
-            self._fail(result[0], function.__name__)
+            self.closed = self.closed or result[0].name in FATAL
+            if result[0].name == OUT_OF_MEMORY:
+                name = function.__name__
+                raise MemoryError(f"out of memory on cuda:{self.index}: {name} failed, with {self.accounts()}")
+            check_status(result)
         return result[-1]
 
     def _check_launch(self, status: int) -> None:
-        self._fail(self._cu.CUresult(status), "cuLaunchKernel")
-
-    def _fail(self, status: Any, name: str) -> None:
-        self.closed = self.closed or status.name in FATAL
-        if status.name == OUT_OF_MEMORY:
-            raise MemoryError(f"out of memory on cuda:{self.index}: {name} failed, with {self.accounts()}")
-        check_status((status,))
+        """A queued launch has failed. Its call has returned, so what it was to write is lost."""
+        self.closed = True
+        raise CudaError(
+            f"an earlier launch on cuda:{self.index} failed with {self._cu.CUresult(status).name}; "
+            "this GPU cannot be used again until the process is restarted"
+        )
 
     def describe(self) -> dict[str, str]:
         """The GPU and the versions of its software."""
