@@ -25,7 +25,6 @@ CORE = (
     "_transforms.recorder", "_transforms.cotangents", "_transforms.vjp_rules", "_transforms.recording",
     "_layers.linear.op", "_layers.norm.op",
     "nn._norm_arguments",
-    "_interop.operators",
 )  # fmt: skip
 PACKAGE = Path(__file__).parent
 FOLDER = PACKAGE / "_extensions"

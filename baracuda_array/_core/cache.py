@@ -16,16 +16,22 @@ class Cache:
 
     Entries go to the young generation when they are put or found. When that is full, it replaces the old one. Threads
     that race can lose an entry, and nothing worse.
+
+    The capacity grows, up to `most`, by one for each entry that is put again after it was dropped. So a long cycle of
+    keys comes to fit, while keys that never recur take little room.
     """
 
-    __slots__ = ("capacity", "old", "young")
+    __slots__ = ("capacity", "dropped", "most", "old", "young")
 
     capacity: Int
+    most: Int
+    #: The hashes of some of the keys that were dropped last.
+    dropped: set[int]
     young: dict[Any, Any]
     old: dict[Any, Any]
 
-    def __init__(self, capacity: int = 4096) -> None:
-        self.capacity = capacity
+    def __init__(self, capacity: int = 1024, most: int = 4096) -> None:
+        self.capacity, self.most = capacity, most
         self.clear()
 
     def get(self, key: Any) -> Any:
@@ -39,16 +45,24 @@ class Cache:
 
     def put(self, key: Any, value: V) -> V:
         """Insert and return `value`, which is not None."""
+        if self.dropped and self.capacity < self.most and hash(key) in self.dropped:
+            self.capacity += 1
         if len(self.young) >= self.capacity:
-            self.old, self.young = self.young, {}
+            self._drop_old()
         if type(key) is tuple and key:
             native.untrack(key)
         self.young[key] = value
         return value
 
+    def _drop_old(self) -> None:
+        old, self.old, self.young = self.old, self.young, {}
+        if self.capacity < self.most:
+            kept = self.dropped if len(self.dropped) < 2 * self.most else set()
+            self.dropped = kept.union(map(hash, list(old)))
+
     def clear(self) -> None:
         """Drop every entry."""
-        self.young, self.old = {}, {}
+        self.young, self.old, self.dropped = {}, {}, set()
 
     def values(self) -> list[Any]:
         """Those of all the entries."""

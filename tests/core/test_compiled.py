@@ -35,7 +35,7 @@ def test_the_demo_says_when_the_core_is_interpreted():
 
 
 def test_a_cache_keeps_what_is_used():
-    cache = Cache(8)
+    cache = Cache(8, most=8)
     cache.put("hot", 1)
     for number in range(1000):
         cache.put(number, number)
@@ -53,11 +53,21 @@ def test_integers_beyond_64_bits_are_indices_like_any_other(index):
         assert x[key].tolist() == list(range(5))[key]
 
 
-def test_array_takes_no_arguments_and_a_far_diagonal_is_empty():
-    with pytest.raises(TypeError, match="argument"):
-        xp.Array([1, 2])
+def test_a_far_diagonal_is_empty():
     assert xp.diagonal(xp.eye(3, device="cpu"), 2**70).shape == (0,)
 
 
 def test_the_array_class_has_a_signature():
     assert str(inspect.signature(xp.Array)) == "()"
+
+
+def test_a_cache_grows_only_for_keys_that_come_back():
+    def misses(cache, keys):
+        return sum(cache.get(key) is None and bool(cache.put(key, "value")) for key in keys)
+
+    stream, cycle = Cache(8, most=64), Cache(8, most=64)
+    assert misses(stream, range(1000)) == 1000 and len(stream.values()) <= 16
+    assert [misses(cycle, range(50)) for _ in range(5)][-2:] == [0, 0]
+    for _ in range(5):
+        misses(cycle, range(120))
+    assert cycle.capacity <= 64

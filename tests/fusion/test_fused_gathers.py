@@ -21,6 +21,7 @@ def test_interpolation_in_a_table_is_one_kernel(count):
 
     # An index of zero for the elements that fill up a pack would be a bad one here.
     arrays = noise(50), picks(count, 49, np.int32) + 1000, noise(count)
+    device_errors.release()
     (_,), got = launches(lambda t, i, w: interpolate(t, i - 1000, w), *map(put, arrays))
     assert not device_errors._unchecked
     assert_equal(got, interpolate(arrays[0], arrays[1] - 1000, arrays[2]))

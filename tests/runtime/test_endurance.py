@@ -60,7 +60,8 @@ def driver(emulated, monkeypatch):
     """The emulated driver, which can `count` some of its calls. Caches hold few entries, and start empty."""
     for cache in caches():
         cache.clear()
-        monkeypatch.setattr(cache, *(("capacity", 2) if isinstance(cache, Cache) else ("entries", [None] * 2)))
+        for setting in (("capacity", 2), ("most", 2)) if isinstance(cache, Cache) else [("entries", [None] * 2)]:
+            monkeypatch.setattr(cache, *setting)
     monkeypatch.setattr("baracuda_array._runtime.templates.MOST_TEMPLATES", 1)
     xp.plans.clear()
     driver, calls, lock = devices.opened[str(emulated)].driver, collections.Counter(), threading.RLock()

@@ -139,7 +139,7 @@ class Module:
 
 
 #: By driver and source.
-modules = Cache(2048)
+modules = Cache(2048, most=0)
 #: Lets threads compile different sources at once, and the same source only once.
 _compiling: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
 os.register_at_fork(after_in_child=_compiling.clear)

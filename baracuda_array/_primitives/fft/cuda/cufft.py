@@ -46,7 +46,7 @@ class CuFft:
         self.errors = (cufft.cuFFTError,)
         self.in_context, self.finish, self._call = driver.in_context, driver.drain, Caller(driver, "cuFFT")
         cufft.get_version()  # Loads the library, so that its absence shows here.
-        self._handles = Cache(MOST_PLANS // 2)
+        self._handles = Cache(MOST_PLANS // 2, most=0)
 
     def _handle(self, problem: FftDescriptor) -> _Handle:
         found: _Handle | None = self._handles.get(problem)
