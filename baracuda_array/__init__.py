@@ -86,7 +86,10 @@ from ._standard.sets import *
 from ._standard.sorting import *
 from ._standard.statistical import *
 from ._standard.utility import *
+from ._transforms.forward_mode import *
+from ._transforms.jacobians import *
 from ._transforms.reverse_mode import *
+from ._transforms.vectorize import *
 
 __version__ = "0.1.0"
 __array_api_version__ = _namespace.API_VERSIONS[-1]

@@ -70,3 +70,74 @@ def check_against_cpu(function, *arrays):
         devices.default_backend.cache_clear()
     for got, wanted in zip(*found, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-8, atol=1e-9, equal_nan=False)
+
+
+def _agree(got, wanted, tolerance=1e-9):
+    for a, b in zip(tree_leaves(got), tree_leaves(wanted), strict=True):
+        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        scale = np.abs(np.nan_to_num(widen(b))).max(initial=1)
+        np.testing.assert_allclose(widen(a), widen(b), rtol=0, atol=tolerance * scale)
+
+
+def _pairing(first, second):
+    """The real number that tangents and cotangents make together."""
+    return sum((widen(a) * widen(b)).sum().real for a, b in zip(first, second, strict=True))
+
+
+def _directions(arrays, seed):
+    return [put(noise(a.shape, a.dtype, seed + i)) for i, a in enumerate(arrays)]
+
+
+def check_forward_mode(function, *arrays):
+    """Compares `jvp`, `linearize` and forward mode over reverse mode with reverse mode."""
+
+    def of(*inputs):
+        return _inexact(function(*inputs))
+
+    inputs = [put(a) for a in arrays]
+    outputs, pullback = xp.vjp(of, *inputs)
+    tangents, seeds = _directions(inputs, 200), _directions(outputs, 100)
+    values, found = xp.jvp(of, inputs, tangents)
+    _agree(values, outputs)
+    assert _pairing(found, seeds) == pytest.approx(_pairing(pullback(seeds), tangents), rel=1e-7, abs=1e-8)
+    _agree(xp.linearize(of, *inputs)[1](*tangents), found, 1e-7)
+
+    def gradients(*inputs):
+        return xp.vjp(of, *inputs)[1](seeds)
+
+    # The second derivative is symmetric.
+    wanted = xp.vjp(gradients, *inputs)[1](tangents)
+    _agree(xp.jvp(gradients, inputs, tangents)[1], wanted, 1e-7)
+    _agree(xp.vjp(lambda *inputs: xp.jvp(of, inputs, tangents)[1], *inputs)[1](seeds), wanted, 1e-7)
+
+
+def looped(function, in_axes):
+    """What `vmap` must give, for axes that are 0 or None."""
+
+    def loop(*args):
+        count = len(next(x for x, axis in zip(args, in_axes, strict=True) if axis == 0))
+        examples = [[x if axis is None else x[i] for x, axis in zip(args, in_axes, strict=True)] for i in range(count)]
+        results = [function(*example) for example in examples]
+        return tree_unflatten(results[0], map(xp.stack, zip(*map(tree_leaves, results), strict=True)))
+
+    return loop
+
+
+def check_vmap(function, *arrays, gradients=True):
+    """Compares `vmap` with a loop over examples near `arrays`: with each array shared in turn, and with reverse mode
+    inside and around it."""
+    shared = [put(a) for a in arrays]
+    stacks = [put(np.stack([a, a * 1.01, a * 0.98]).astype(a.dtype)) for a in map(np.asarray, arrays)]
+    every = (0,) * len(arrays)
+    for axes in [every, *[(*every[:i], None, *every[i + 1 :]) for i in range(len(arrays)) if len(arrays) > 1]]:
+        args = [x if axis is None else stack for x, stack, axis in zip(shared, stacks, axes, strict=True)]
+        _agree(xp.vmap(function, axes)(*args), looped(function, axes)(*args))
+        if not gradients:
+            continue
+
+        def pulled(*inputs, function=function):
+            outputs, pullback = xp.vjp(lambda *a: _inexact(function(*a)), *inputs)
+            return pullback(_directions(outputs, 100))
+
+        _agree(xp.vmap(pulled, axes)(*args), looped(pulled, axes)(*args))
+        _agree(pulled(*args, function=xp.vmap(function, axes)), pulled(*args, function=looped(function, axes)))

@@ -17,7 +17,7 @@ from .._core.spec import Spec
 from .._runtime.value import Operand, lazy_value
 from .._runtime.writes import write
 from .array import MUTABLE, Array, get_layout, get_storage, is_scalar, is_writable, make_view, operand, region, view
-from .record import cast, context_of, current_context, record_operands
+from .record import batcher_of, cast, context_of, current_context, record_operands
 from .tape import record_write
 from .transfer import OPERANDS, as_array, from_host, host_array, screen_host_data, stack_arrays
 from .ufuncs import apply_to_selections, encode, prepare, scalar_type
@@ -72,7 +72,9 @@ def assign(target: Array, source: Any, caller: str) -> None:
         source = source.item() if isinstance(source, np.generic) else source
         if type(source) in dtypes.DEFAULTS or scalar_type(source) is not None:
             element = encode(source, place.dtype, caller)
-            if place.size:
+            if place.size and (batch := get_storage(target).value.batch) is not None:
+                batch.batcher.assign(target, source, caller)
+            elif place.size:
                 _write(target, (element, None), None, None)
             return
         source = as_assignable(source, target, caller)
@@ -91,7 +93,9 @@ def assign(target: Array, source: Any, caller: str) -> None:
 
 def _write(target: Array, data: Operand, layout: Layout | None, source: Array | None) -> None:
     """Write `data`, which is a scalar, or the array `source` as read through `layout`."""
-    if open_tapes():
+    if source is not None and layout is not None and (batcher := batcher_of((target, source))) is not None:
+        batcher.assign(target, make_view(get_storage(source), layout, source._offset), "assignment")
+    elif open_tapes():
         _write_on_tapes(target, data, layout, source)
     else:
         write(region(target), data, layout, current_context(target))
@@ -115,12 +119,15 @@ def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
     spec: Spec
     spec, operands = prepare(op, (x, other), name)
     check_result_fits(x, spec.layout.dtype, spec.layout.shape, name)
-    if spec.layout.size and open_tapes():
+    if not spec.layout.size:
+        return x
+    context = current_context(x)
+    value = lazy_value(spec, operands, context)
+    if value.batch is not None or open_tapes():
         result = record_operands(spec, operands)
         _write(x, operand(result), spec.layout, result)
-    elif spec.layout.size:
-        context = current_context(x)
-        write(region(x), (lazy_value(spec, operands, context), 0), spec.layout, context)
+    else:
+        write(region(x), (value, 0), spec.layout, context)
     return x
 
 

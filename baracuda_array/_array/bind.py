@@ -17,10 +17,10 @@ from .._fusion.schedule import Stage
 from .._planning.op import ArraySpec, KernelCall, Op
 from .._planning.selection import algorithms_on, select
 from .._runtime.calls import call
-from .._runtime.value import faults_of
+from .._runtime.value import check_not_batched, faults_of
 from .array import Array, alignment, get_layout, get_storage, operand, region
 from .checks import error_flag, fault_flag
-from .record import clone, context_of, defer, depends_on, ensure_layout, new_empty
+from .record import batcher_of, clone, context_of, defer, depends_on, ensure_layout, new_empty
 from .tape import Source, Tape, covers_storage, is_inexact, no_grad, tapes_of
 from .ufuncs import encode
 
@@ -82,23 +82,55 @@ def bind(op: Op, /, *arrays: Any, **params: Any) -> Sequence[Array]:
 
 def bind_to(op: Op, arrays: tuple[Any, ...], params: dict[str, Any]) -> Sequence[Array]:
     """`bind` for a tuple and a dictionary."""
-    if tapes := tapes_of(arrays):
+    tapes = tapes_of(arrays)
+    if (batcher := batcher_of(arrays)) is not None:
+        return _map(op, batcher, tapes, arrays, params)
+    if tapes:
         return _differentiate(op, tapes, arrays, params)
     binding = _look_up(op, arrays, params)
     return _run_composite(op, arrays, params) if binding is None else _run_kernel(op, binding, arrays, params)
 
 
+def _map(op: Op, batcher: Any, tapes: tuple[Tape, ...], arrays: tuple[Any, ...], params: dict[str, Any]) -> Any:
+    """The op inside `vmap`. The tapes around that call see the ops of its rule."""
+    inner = tuple([tape for tape in tapes if tape.number > batcher.number])
+    if op.composite is not None:
+        if inner and len(inner) == len(tapes):
+            return _differentiate(op, inner, arrays, params)
+        results = None if inner or op.vmap is None else batcher.call(op.vmap, arrays, params)
+        return _run_composite(op, arrays, params) if results is None else results
+    if op.vmap is None:
+        check_not_batched(next(get_storage(x).value for x in arrays if x is not None and batcher.varies(x)))
+    sources = [[tape.source(x) for x in arrays] for tape in inner]
+    mutated = [arrays[op.inputs.index(name)] for name in op.mutates]
+    for x in mutated:
+        batcher.prepare_write(x)
+    results = batcher.call(op.vmap, arrays, params)
+    _note(
+        op,
+        inner,
+        sources,
+        results[: op.vjp.differentiable] if op.vjp else [*results, *mutated],
+        results,
+        arrays,
+        params,
+    )
+    return results
+
+
 def _differentiate(op: Op, tapes: tuple[Tape, ...], arrays: tuple[Any, ...], params: dict[str, Any]) -> Sequence[Array]:
     vjp = op.vjp
-    if op.composite is not None and (
-        vjp is None or (len(tapes) > 1 and not vjp.any_order) or (vjp.unless and vjp.unless(*arrays, **params))
-    ):
-        return _run_composite(op, arrays, params)
+    tape: Tape
+    if op.composite is not None:
+        for tape in tapes:
+            if tape.needs_composite(op):
+                return _run_composite(op, arrays, params)
+        if vjp and ((len(tapes) > 1 and not vjp.any_order) or (vjp.unless and vjp.unless(*arrays, **params))):
+            return _run_composite(op, arrays, params)
     saving = {**params, **vjp.params} if vjp and vjp.params else params
-    binding = _look_up(op, arrays, saving)
+    binding = _look_up(op, arrays, saving) if batcher_of(arrays) is None else None
     if binding is None and not (vjp and vjp.after_composite):
         return _run_composite(op, arrays, params)
-    tape: Tape
     sources: list[list[Source | None]] = []
     for tape in tapes:
         sources.append([tape.source(x) for x in arrays])
@@ -111,12 +143,19 @@ def _differentiate(op: Op, tapes: tuple[Tape, ...], arrays: tuple[Any, ...], par
             results = _run_composite(op, arrays, saving)
             outputs = [x if covers_storage(x) else clone(x) for x in results[: vjp.differentiable]]
         results = (*outputs, *results[vjp.differentiable :])
+    _note(op, tapes, sources, outputs, results, arrays, saving)
+    return results
+
+
+def _note(
+    op: Op, tapes: tuple[Tape, ...], sources: list[Any], outputs: Any, results: Any, arrays: tuple[Any, ...],
+    params: dict[str, Any],
+) -> None:  # fmt: skip
+    """Put an op that has run on the tapes. `sources` has a list for each."""
+    tape: Tape
     if inexact := [x for x in outputs if x is not None and get_layout(x).size and is_inexact(x)]:
         for tape in tapes:
-            edges = sources.pop(0)
-            pullback = vjp and vjp.rule([edge is not None for edge in edges], results, *arrays, **saving)
-            tape.called(op.name, edges, inexact, pullback)
-    return results
+            tape.applied(op, sources.pop(0), inexact, results, arrays, params)
 
 
 def _look_up(op: Op, arrays: tuple[Any, ...], params: dict[str, Any]) -> _Binding | None:

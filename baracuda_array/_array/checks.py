@@ -10,7 +10,7 @@ from .._core.scope import current_scope
 from .._runtime import pending, writes
 from .._runtime.value import Value, stored_value
 from .array import Array, from_value, operand, region, view
-from .record import current_context, depends_on
+from .record import all_examples, current_context, depends_on
 from .reduce import reduce
 from .transfer import to_host
 
@@ -24,6 +24,7 @@ def require(condition: Array, message: str, result: Array, *, together: bool = T
     """
     if not condition.size:
         return result
+    condition = all_examples(condition)
     broken = reduce(reduce_ops.any, ~condition, None, False, dtypes.bool_, dtypes.int64, "any")
     context, tracing = current_context(broken), current_scope().tracing
     if context.on_host and not tracing:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._core import dtypes
 from .array import Array, view
+from .record import all_examples
 from .transfer import to_host
 
 
@@ -28,13 +29,15 @@ def _format_elements(x: Array, **options: Any) -> str:
 
 def to_repr(x: Array) -> str:
     """`Array([1., 2.], dtype=float32, device='cuda:0')`."""
+    x = all_examples(x)
     hidden = x.size > np.get_printoptions()["threshold"] or (not x.size and x.ndim > 1)
     shape = f"shape={x.shape}, " if hidden else ""
     return f"Array({_format_elements(x, separator=', ', prefix='Array(')}, {shape}dtype={x.dtype}, device='{x.device}')"
 
 
 def to_str(x: Array) -> str:
-    """The elements alone."""
+    """The elements alone. Inside `vmap` they are those of all examples."""
+    x = all_examples(x)
     return _format_elements(x) if x.ndim else str(to_host(x))
 
 

@@ -12,7 +12,7 @@ from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
 from .._core.scope import current_scope, is_plain, open_tapes, resolve_context
 from .._core.spec import Kind, Spec, copy_spec, make_spec
 from .._runtime import pending, writes
-from .._runtime.value import Value, faults_of, lazy_value, stored_value
+from .._runtime.value import Batch, Value, faults_of, inner_batch, lazy_value, stored_value
 from .array import (
     Array,
     alignment,
@@ -38,18 +38,40 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context) -> Array:
     """The array that `spec` makes from `operands`. `home` is the context of the first."""
     plain = is_plain()
     value = lazy_value(spec, operands, home.plain if plain else resolve_context(home))
-    x: Array = from_value(value, spec.layout)
-    if not plain:
-        for tape in open_tapes():
-            tape.recorded(spec, operands, value)
-        if (tracing := current_scope().tracing) is not None:
-            tracing(value)
-            return x
+    x: Array
+    if value.batch is not None:
+        x = value.batch.batcher.record(spec, operands, home)
+        return x
+    x = from_value(value, spec.layout)
     try:
-        pending.admit(value)
+        if plain or (tracing := current_scope().tracing) is None:
+            pending.admit(value)
+        else:
+            tracing(value)
     except BaseException:
         del x  # The traceback must not keep a failed op alive, to be launched again.
         raise
+    if not plain:
+        for tape in open_tapes():
+            tape.recorded(spec, operands, value)
+    return x
+
+
+def batcher_of(arrays: Any) -> Any:
+    """The innermost call of `vmap` in which some of these arrays vary, or None. They can be mixed with other things."""
+    found: Batch | None = None
+    for item in arrays:
+        if type(item) is Array:
+            value: Value = get_storage(item).value
+            if value.batch is not None:
+                found = inner_batch(found, value.batch)
+    return None if found is None else found.batcher
+
+
+def all_examples(x: Array) -> Array:
+    """`x` with a leading axis for each call of `vmap` in which it varies. The host can read this."""
+    while (batcher := batcher_of((x,))) is not None:
+        x = batcher.stack(x)
     return x
 
 
@@ -76,9 +98,11 @@ def record_operands(spec: Spec, operands: tuple[Any, ...], home: Context | None 
 def depends_on(result: Array, *sources: Array) -> Array:
     """`result`, a new array, which now raises whatever error on the device `sources` do."""
     if in_doubt and not result._layout.backend.host_memory:
-        value = result._storage.value
-        for x in sources:
-            value.faults = merge_faults(value.faults, get_storage(x).value.faults)
+        value: Value | None = result._storage.value
+        while value is not None:
+            for x in sources:
+                value.faults = merge_faults(value.faults, get_storage(x).value.faults)
+            value = None if value.batch is None else value.batch.storage.value
     return result
 
 
@@ -179,6 +203,9 @@ def join_pieces(layout: Layout, pieces: Sequence[tuple[Box, Array]], most: int =
         views = tuple(piece._layout for piece in arrays)
         return make_spec(Kind.JOIN, None, layout, views, (layout.dtype,) * len(views), boxes)
 
+    if (batcher := batcher_of(arrays)) is not None:
+        joined: Array = batcher.join(spec(), tuple([operand(piece) for piece in arrays]), pieces, most)
+        return joined
     if len(pieces) <= most and (context.limit or current_scope().tracing):
         return record(spec(), arrays, home)
     result = new_empty(layout, home)

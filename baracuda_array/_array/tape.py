@@ -7,7 +7,6 @@ A cotangent belongs to a whole storage, so views need no nodes, and each write m
 from __future__ import annotations
 
 import functools
-import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -23,7 +22,7 @@ from .._core.scope import Scope, current_scope, leave_scope, scope
 from .._core.scope import open_tapes as open_tapes
 from .._core.spec import Spec
 from .._runtime import pending, writes
-from .._runtime.value import Storage, Value, borrowed_storage, stored_value
+from .._runtime.value import Batch, Storage, Value, batched_value, borrowed_storage, next_epoch, stored_value
 from .array import (
     READ_ONLY,
     Array,
@@ -36,7 +35,7 @@ from .array import (
     view,
 )
 from .index_spec import IndexedSlices, IndexSpec
-from .record import clone
+from .record import batcher_of, clone
 
 #: Takes the residuals, whether each input needs a cotangent, and one cotangent for each result, which is None where it
 #: is zero. Gives one for each input, of its shape, or None.
@@ -44,7 +43,6 @@ Backward: TypeAlias = Callable[..., Sequence[Array | None]]
 #: Takes the cotangents alone. It can give IndexedSlices too, and leave zeros off the end.
 Pullback: TypeAlias = Callable[..., Sequence[Array | IndexedSlices | None]]
 
-_numbers = itertools.count()
 #: The numbers of the tapes that may still record.
 _alive: set[int] = set()
 INEXACT = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
@@ -57,12 +55,15 @@ _UNMARKED: dict[int, Place] = {}
 class Place:
     """One result of one node. It is known by its identity."""
 
-    __slots__ = ("is_needed", "nbytes")
+    __slots__ = ("is_needed", "nbytes", "tangent")
 
     #: Of the whole storage.
     nbytes: Int
     #: Set when the tape is closed, if the function's value depends on it.
     is_needed: bool
+    #: In forward mode, an array that covers a storage laid out like the value's; or the name of an op behind the value
+    #: that has no derivative.
+    tangent: Any
 
 
 class Source:
@@ -106,7 +107,7 @@ class Tape:
     nodes: list[Node]
 
     def __init__(self) -> None:
-        self.number, self.nodes = next(_numbers), []
+        self.number, self.nodes = next_epoch(), []
         _alive.add(self.number)
 
     def __del__(self) -> None:
@@ -120,7 +121,10 @@ class Tape:
     def tracks(self, x: Array) -> bool:
         """Whether a cotangent can flow to the present contents of `x`."""
         layout = get_layout(x)
-        return self.number in _marks(get_storage(x).value) and layout.size > 0 and layout.dtype in INEXACT
+        value: Value = get_storage(x).value
+        while value.batch is not None and value.batch.batcher.number > self.number:
+            value = value.batch.storage.value
+        return self.number in _marks(value) and layout.size > 0 and layout.dtype in INEXACT
 
     def source(self, x: Array | None) -> Source | None:
         """The present contents of `x`, or None if no cotangent can flow to them."""
@@ -133,17 +137,19 @@ class Tape:
         node.name, node.sources, node.places, node.preferences = name, sources, [], current_scope().preferences
         self.nodes.append(node)
 
-    def mark(self, node: Node, value: Value, nbytes: Int) -> None:
-        """Make `value`, in a storage of so many bytes, the next result of `node`."""
+    def mark(self, node: Node | None, value: Value, nbytes: Int) -> Place:
+        """Give `value`, in a storage of so many bytes, a new place, which is the next result of any `node`."""
         place: Place = Place.__new__(Place)
         place.nbytes, place.is_needed = nbytes, False
-        node.places.append(place)
+        if node is not None:
+            node.places.append(place)
         marks: dict[int, Place] = {}
         if earlier := value.marks:
             # State that each step of a loop writes or hands on would otherwise gather the marks of all their tapes.
             marks = {tape: mark for tape, mark in earlier.items() if tape in _alive}
         marks[self.number] = place
         value.marks = marks
+        return place
 
     def recorded(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
         """Note a map, a reduction or a join."""
@@ -160,6 +166,17 @@ class Tape:
     def called(self, name: str, sources: list[Source | None], results: list[Array], pullback: Pullback | None) -> None:
         """Note an op that is differentiated as a whole; with no `pullback` it has no derivative."""
         raise NotImplementedError
+
+    def applied(
+        self, op: Any, sources: list[Source | None], outputs: list[Array], results: Any, arrays: Any, params: Any
+    ) -> None:
+        """Note an Op, of whose `results` the `outputs` are differentiable."""
+        pullback = op.vjp and op.vjp.rule([source is not None for source in sources], results, *arrays, **params)
+        self.called(op.name, sources, outputs, pullback)
+
+    def needs_composite(self, op: Any) -> bool:
+        """Whether a named op lacks the rule that this tape would use."""
+        return op.vjp is None
 
 
 def _marks(value: Value) -> dict[int, Place]:
@@ -280,12 +297,19 @@ def unbroadcast(x: Array) -> Array:
     return view(x, tuple([n if stride else min(n, 1) for n, stride in zip(x.shape, strides, strict=True)]), strides)
 
 
+def borrow(value: Value, layout: Layout, offset: Int = 0) -> Array:
+    """A read-only array that shows these elements of `value` until the next write."""
+    # Only a tape and `vmap` look at the storage beyond the view.
+    place: Place | None = next(iter(value.marks.values())) if value.marks else None
+    nbytes: Int = offset + layout.high if place is None else place.nbytes
+    return make_view(
+        borrowed_storage(value, nbytes if value.batch is None else value.batch.step), layout, offset, READ_ONLY
+    )
+
+
 def snapshot(value: Value, layout: Layout, offset: Int = 0) -> Array:
     """A read-only array that shows these elements of `value` whatever is written later."""
-    # Only a tape looks at the storage beyond the view.
-    place: Place | None = next(iter(value.marks.values())) if value.marks else None
-    storage = borrowed_storage(value, offset + layout.high if place is None else place.nbytes)
-    x = make_view(storage, layout, offset, READ_ONLY)
+    x = borrow(value, layout, offset)
     if value.exported:
         copy = broadcast_view(clone(unbroadcast(x)), x.shape)
         return snapshot(get_storage(copy).value, get_layout(copy))
@@ -310,6 +334,14 @@ def save_for_backward(nest: Any) -> Any:
 def alias(x: Array) -> Array:
     """A new array with the elements of `x`, in a value of its own. They share memory until either is written."""
     value = get_storage(x).value
+    twin: Value
+    if value.batch is not None and covers_storage(x):
+        batcher = value.batch.batcher
+        with batcher.around():
+            twin = batched_value(Batch(batcher, get_storage(alias(batcher.stack(x))), value.batch.step))
+        value.shared = twin.shared = True
+        twin.marks = value.marks
+        return match_scalarness(from_value(twin, get_layout(x)), x)
     if not covers_storage(x) or value.exported or value.buffer is None:
         return match_scalarness(clone(x), x)
     # A copy adds up its own cotangents first, so the order of that sum must not hang on whether `x` has been stored.
@@ -337,10 +369,11 @@ def with_custom_vjp(
     tape: Tape
     for depth in reversed(range(len(tapes))):
         tape = tapes[depth]
-        if any(sources := [tape.source(x) for x in inputs]):
+        if any([tape.tracks(x) for x in inputs if x is not None]):  # noqa: C419
             break
     else:
         return list(forward()[0])
+    sources = [tape.source(x) for x in inputs]
     with use_tapes(tapes[:depth]):
         given, residuals = forward()
         taken = {get_storage(x) for x in inputs if x is not None}
@@ -349,17 +382,26 @@ def with_custom_vjp(
             results.append(x if covers_storage(x) and get_storage(x) not in taken else clone(x))
             taken.add(get_storage(x))
         residuals = save_for_backward(residuals)
+        outputs = results
+        # The calls of `vmap` inside the tape show it one call on their stacks.
+        while (batcher := batcher_of((*inputs, *outputs, *trees.tree_leaves(residuals)))) is not None:
+            if batcher.number < tape.number:
+                break
+            inputs, outputs, residuals, backward = batcher.lift_call(inputs, outputs, residuals, backward)
+            sources = [tape.source(x) for x in inputs]
     wanted = tuple([source is not None for source in sources])
-    tape.called(name, sources, results, backward and functools.partial(backward, residuals, wanted))
+    tape.called(name, sources, outputs, backward and functools.partial(backward, residuals, wanted))
     return results
 
 
 def alias_for(tapes: Sequence[Tape], x: Array) -> Array:
     """An `alias` that is a constant on all but these tapes."""
     twin = alias(x)
-    value = get_storage(twin).value
-    if marks := value.marks:
-        value.marks = {tape.number: marks[tape.number] for tape in tapes if tape.number in marks}
+    value: Value | None = get_storage(twin).value
+    while value is not None:
+        if marks := value.marks:
+            value.marks = {tape.number: marks[tape.number] for tape in tapes if tape.number in marks}
+        value = None if value.batch is None else value.batch.storage.value
     return twin
 
 

@@ -21,10 +21,10 @@ from .._runtime.claims import with_claim
 from .._runtime.launch import NeedsData, lock
 from .._runtime.pending import evaluate
 from .._runtime.reads import launch_and_read
-from .._runtime.value import Value, new_storage, stored_value
+from .._runtime.value import Value, check_not_batched, new_storage, stored_value
 from .array import MUTABLE, READ_ONLY, Array, get_layout, get_storage, is_writable, make_view
-from .record import clone, context_of, join_pieces, new_empty, new_full
-from .tape import requires_grad, with_custom_vjp
+from .record import batcher_of, clone, context_of, join_pieces, new_empty, new_full
+from .tape import requires_grad, tapes_of, with_custom_vjp
 
 #: Reading less than this share of a pending value computes only that part.
 SMALL_SHARE = 0.5
@@ -159,6 +159,7 @@ def from_number(number: Any, dtype: DType | None, backend: Backend, home: Contex
 
 def host_view(x: Array) -> HostArray:
     """A NumPy array over the memory of an array on the CPU."""
+    check_not_batched(get_storage(x).value)
     buffer = x._storage.value.buffer
     if buffer is None or current_scope().tracing:
         raise NeedsData
@@ -193,6 +194,7 @@ def to_number(x: Array) -> Any:
 def _read(x: Array) -> Any:
     """A buffer with the bytes of a GPU array that is not empty; None if a copy of it must be read instead."""
     layout, value = get_layout(x), get_storage(x).value
+    check_not_batched(value)
     if not layout.dense or (value.buffer is None and layout.nbytes < SMALL_SHARE * get_storage(x).nbytes):
         return None
     raw: Any = None if value.buffer is not None else launch_and_read(value, layout, x._offset)
@@ -221,6 +223,10 @@ def _download(x: Array, value: Value) -> HostArray | None:
 
 def copy_to_device(x: Array, backend: Backend) -> Array:
     """A copy of `x` on another device."""
+    if (batcher := batcher_of((x,))) is not None and not any(map(tapes_of((x,)).count, batcher.inner_tapes())):
+        with batcher.around():
+            moved: Array = batcher.unstack(copy_to_device(batcher.stack(x), backend))
+        return moved
     if requires_grad(x):
         home = x._layout.backend
         return with_custom_vjp(

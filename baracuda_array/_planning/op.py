@@ -79,8 +79,12 @@ class Op:
     #: Whether the composite runs the same algorithms, so that one which is forced and declines is no error yet.
     composite_shares_algorithms: bool = False
     vjp: Vjp | None = None
-    jvp: Callable[..., Any] | None = None
-    vmap: Callable[..., Any] | None = None
+    #: Called as `jvp(tangents, *inputs, **params)`, with None for a tangent that is zero. It gives those of the
+    #: differentiable results. A primitive that has no rule, or whose rule gives None, has its `vjp` transposed.
+    jvp: Callable[..., Sequence[Any] | None] | None = None
+    #: Takes the arguments of `bind` with a first axis for the examples, which has stride zero where they share an
+    #: input. It gives new arrays with that axis. A named op's rule gives None to leave a call to the composite.
+    vmap: Callable[..., Sequence[Any] | None] | None = None
 
     def __post_init__(self) -> None:
         ops.append(self)

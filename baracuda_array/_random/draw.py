@@ -11,6 +11,7 @@ import numpy as np
 
 from .._array.array import Array, as_mutable, operand
 from .._array.assign import assign, check_writable
+from .._array.batching import draw_indices, drawing
 from .._array.record import cast, context_of, defer, new_empty
 from .._array.tracing import RandomKey
 from .._array.transfer import from_host, host_array
@@ -202,7 +203,11 @@ class Draw:
         position = _encode(self._next_position())
         if not spec.layout.size:
             return new_empty(spec.layout, home)
-        index = lazy_value(iota, (), resolve_context(home))
+        index = (
+            operand(draw_indices(iota.layout, home))[0]
+            if drawing.get()
+            else lazy_value(iota, (), resolve_context(home))
+        )
         return defer(spec, ((index, 0), (self._state.key, None), (position, None), *operands), home)
 
     def stream(self) -> tuple[bytes, bytes]:

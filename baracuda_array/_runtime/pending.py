@@ -13,7 +13,7 @@ from .._core.native import Int
 from . import host
 from .cuts import ancestry, find_pivot, unowned, with_companions
 from .launch import launch, lock
-from .value import Storage, Value, next_visit
+from .value import Storage, Value, next_visit, of_all_examples
 
 #: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
 #: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
@@ -113,6 +113,11 @@ def _reaches(recipe: Value, buffer: Buffer | None, visit: Int) -> bool:
 
 def evaluate(values: Sequence[Value], may_batch: bool = False) -> None:
     """Launch what stores `values`. See `try_launch`."""
+    value: Value
+    for value in values:
+        if value.batch is not None:
+            values = [of_all_examples(value) for value in values]
+            break
     if len(values) == 1:
         _evaluate_together(values, may_batch)
     else:

@@ -22,11 +22,14 @@ class Value:
     """
 
     __slots__ = (
-        "buffer", "context", "cost", "demands", "depth", "eager", "exported", "faults", "marks", "note", "operands",
-        "owned_by", "shared", "spec", "unread_until", "visit",
+        "batch", "buffer", "context", "cost", "demands", "depth", "eager", "exported", "faults", "marks", "note",
+        "operands", "owned_by", "shared", "spec", "unread_until", "visit",
     )  # fmt: skip
 
     buffer: Buffer | None
+    #: Inside `vmap`, what takes the place of buffer and recipe. A recipe that reads such values has that of the
+    #: innermost call, and is never launched.
+    batch: Batch | None
     #: The op that makes or made this value; `INPUT` if none did.
     spec: Spec
     #: Those of the recipe; empty once there is a buffer.
@@ -62,7 +65,21 @@ class Value:
         return storage
 
 
+class Batch:
+    """Where the examples of a batched value are. See _array/batching.py."""
+
+    __slots__ = ("batcher", "step", "storage")
+
+    storage: Storage
+    #: The bytes of one example.
+    step: Int
+
+    def __init__(self, batcher: Any, storage: Storage, step: Int) -> None:
+        self.batcher, self.storage, self.step = batcher, storage, step
+
+
 _visits: Int = 0
+_epoch: Int = 0
 _in_doubt: dict[Any, None] = in_doubt
 
 
@@ -71,6 +88,35 @@ def next_visit() -> Int:
     global _visits
     _visits += 1
     return _visits
+
+
+def next_epoch() -> Int:
+    """The number of a new tape or call of `vmap`. The storages made from now on are `born` at it or later."""
+    global _epoch
+    _epoch += 1
+    return _epoch
+
+
+def inner_batch(first: Batch | None, second: Batch | None) -> Batch | None:
+    """That of the innermost call of `vmap`."""
+    return second if first is None or (second is not None and second.batcher.number > first.batcher.number) else first
+
+
+def of_all_examples(value: Value) -> Value:
+    """The value that holds the elements of a batched one; any other itself."""
+    while value.batch is not None:
+        value = value.batch.storage.value
+    return value
+
+
+def check_not_batched(value: Value) -> None:
+    """Raise for a value that has no single set of elements to read, to share or to give to a kernel."""
+    if value.batch is not None:
+        raise TypeError(
+            "vmap: this array differs between the examples, so it cannot be read on the host, decide a branch or a "
+            "shape, or go to another library or to a kernel of yours; use where, lax.cond or lax.while_loop, or return "
+            "it from the mapped function"
+        )
 
 
 def faults_of(operands: Iterable[Any]) -> Faults | None:
@@ -86,7 +132,7 @@ def _new_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
     value: Value = Value.__new__(Value)
     value.spec, value.operands, value.context = spec, operands, context
     if not native.is_compiled():  # A compiled object starts so.
-        value.buffer = value.marks = value.faults = value.owned_by = None
+        value.batch = value.buffer = value.marks = value.faults = value.owned_by = None
         value.eager = value.exported = value.shared = False
         value.demands = value.visit = value.depth = value.unread_until = 0
     return value
@@ -103,8 +149,11 @@ def lazy_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
             source: Value = item
             cost += source.cost
             eager = eager or source.eager
-            if source.buffer is None and source.depth >= depth:
-                depth = source.depth + 1
+            if source.buffer is None:
+                if source.depth >= depth:
+                    depth = source.depth + 1
+                if source.batch is not None:
+                    value.batch = inner_batch(value.batch, source.batch)
     # Costs double wherever an operand is shared.
     value.cost, value.eager, value.depth = min(cost, 1 << 30), eager, depth
     if len(_in_doubt):
@@ -120,11 +169,21 @@ def stored_value(buffer: Buffer, context: Context, *, exported: bool = False, fa
     return value
 
 
+def batched_value(batch: Batch) -> Value:
+    """A value that differs between the examples of a call of `vmap`."""
+    whole: Value = batch.storage.value
+    value = _new_value(INPUT, (), whole.context)
+    value.batch, value.faults, value.cost = batch, whole.faults, 0
+    return value
+
+
 class Storage:
     """The mutable cell that an array and all its views share. `new_storage` makes one."""
 
-    __slots__ = ("__weakref__", "nbytes", "value")
+    __slots__ = ("__weakref__", "born", "nbytes", "value")
 
+    #: The epoch in which it was made.
+    born: Int
     nbytes: Int
     value: Value
 
@@ -139,7 +198,7 @@ class Storage:
 def borrowed_storage(value: Value, nbytes: Int) -> Storage:
     """A storage that shows `value` and does not own it. It must not be written."""
     storage: Storage = Storage.__new__(Storage)
-    storage.value, storage.nbytes = value, nbytes
+    storage.value, storage.nbytes, storage.born = value, nbytes, _epoch
     return storage
 
 

@@ -18,7 +18,7 @@ from .dispatch import counts
 from .launch import NeedsData, lock, try_launch_locked
 from .overlap import Footprint, find_hazard, footprint, reads
 from .pending import evaluate, registry
-from .value import Operand, Storage, Value, faults_of, lazy_value, stored_value
+from .value import Operand, Storage, Value, check_not_batched, faults_of, lazy_value, stored_value
 
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
 #: One pass over everything then beats two passes over the part.
@@ -142,6 +142,8 @@ def with_exclusive_access(
     """
     if is_tracing():
         raise NeedsData
+    for target in targets:
+        check_not_batched(target.storage.value)
     seen_by_others = context.on_host or any(target.storage.value.exported for target in targets)
     run = functools.partial(_run_exclusively, targets, context, work, export, faults)
     if context.on_host:

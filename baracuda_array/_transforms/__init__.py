@@ -1,1 +1,1 @@
-"""Reverse-mode differentiation. Cotangents follow JAX: that of a holomorphic op is `g * f'(z)`, with no conjugate."""
+"""Differentiation and `vmap`. Cotangents follow JAX: that of a holomorphic op is `g * f'(z)`, with no conjugate."""

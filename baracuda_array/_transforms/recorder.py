@@ -118,7 +118,7 @@ class GradientTape(Tape):
             return
         sources: list[Source | None] = []
         pullbacks: list[Any] = []
-        call = RecordedOp(spec, operands, result)
+        call = RecordedOp(spec, operands, result, True)
         number: Int
         for number in range(len(spec.inputs)):
             view: Layout | None = spec.inputs[number]

@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 
 from .._array.array import Array, broadcast_view, get_layout
 from .._array.record import cast, context_of, defer, reshape_to, to_compute_dtype
-from .._array.tape import snapshot
+from .._array.tape import borrow, snapshot
 from .._array.ufuncs import mul_no_nan
 from .._core import reduce_ops
 from .._core.dtypes import DType
 from .._core.layout import Layout, layout_of
+from .._core.native import Int
 from .._core.scalar_ops import IDENTITY, RESULT, ZERO, ScalarVjp
 from .._core.spec import Kind, Spec, copy_spec
 from .._runtime.value import Value
@@ -27,24 +28,27 @@ OperandVjp: TypeAlias = Callable[[Array], Array]
 class RecordedOp:
     """An op as it is recorded."""
 
-    __slots__ = ("operands", "result", "spec")
+    __slots__ = ("operands", "result", "saves", "spec")
 
     spec: Spec
     operands: Sequence[Any]
     result: Value
+    #: Whether what a rule takes must last through later writes. In forward mode it is used at once.
+    saves: bool
 
-    def __init__(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
-        self.spec, self.operands, self.result = spec, operands, result
+    def __init__(self, spec: Spec, operands: Sequence[Any], result: Value, saves: bool) -> None:
+        self.spec, self.operands, self.result, self.saves = spec, operands, result, saves
+
+    def _keep(self, value: Value, layout: Layout, offset: Int) -> Array:
+        return snapshot(value, layout, offset) if self.saves else borrow(value, layout, offset)
 
     def operand(self, number: int) -> Array:
         """Save an operand that is an array."""
-        layout = self.spec.inputs[number]
-        assert layout is not None
-        return snapshot(self.operands[number][0], layout, self.operands[number][1])
+        return self._keep(self.operands[number][0], self.view(number), self.operands[number][1])
 
     def output(self) -> Array:
         """Save the result."""
-        return snapshot(self.result, self.spec.layout)
+        return self._keep(self.result, self.spec.layout, 0)
 
     def view(self, number: int) -> Layout:
         """The layout of an operand that is an array."""

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from .._array.arguments import as_float_array, placement
 from .._array.array import Array, ArrayLike, broadcast_view
-from .._array.bind import bind
 from .._array.record import cast, constant, reshape_to
 from .._array.tape import unbroadcast
 from .._array.transfer import as_array
 from .._core import dtypes
 from .._core.arguments import as_bool, as_float, check_kind
 from .._core.layout import Shape, broadcast_shapes, broadcasts_to
-from .._layers.attention.op import ATTENTION
+from .._layers.attention.op import ATTENTION, attend
 from .._layers.catalog import listed
 from .._random.draw import Draw
 from .._random.generator import Generator
@@ -144,7 +143,5 @@ def scaled_dot_product_attention(
     if slopes is not None:
         slopes = broadcast_view(cast(slopes, dtypes.compute_dtype(q.dtype)), (*form.batch, form.heads))
         slopes = reshape_to(slopes, q.shape[:2])
-    out = bind(
-        ATTENTION, q, k, v, mask, slopes, scale=scale, causal=causal, dropout=p, key=key_bytes, position=position
-    )[0]
+    out = attend(q, k, v, mask, slopes, scale=scale, causal=causal, dropout=p, key=key_bytes, position=position)
     return out if form.ready else reshape_to(out, form.result)

@@ -5,7 +5,7 @@ The arrays have the four axes of the descriptor in _layers/attention/descriptor.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._array.array import Array
 from ..._array.record import (
@@ -46,24 +46,24 @@ class Inputs(NamedTuple):
     slopes: Array | None
 
 
-def _draws(problem: AttentionDescriptor, rows: Array, columns: Array, stream: Sequence[bytes]) -> Array:
+def _draws(problem: AttentionDescriptor, rows: Array, columns: Array, stream: Sequence[Any]) -> Array:
     """A uniform number for each score. kernels/attention/scores.cuh explains their order."""
     batch, heads, queries, _ = problem.q.shape
     down, across = (8 * -(-n // 16) for n in (queries, problem.k.shape[2]))
-    head = reshape_to(arange_like(batch * heads, rows), (batch, heads, 1, 1))
+    head = reshape_to(stream[2] if stream[2:] else arange_like(batch * heads, rows), (batch, heads, 1, 1))
     row, column = ((i >> 4) * 8 + (i & 7) for i in (rows, columns))
     index = ((head * down + row) * (4 * across) + (rows >> 3 & 1) * 2) + (column * 4 + (columns >> 3 & 1))
     result = layout_of(index._layout.backend, dtypes.float32, index.shape)
     types = (dtypes.int64, dtypes.uint64, dtypes.uint64)
     spec = make_spec(Kind.MAP, UNIFORM[dtypes.float32].op, result, (index._layout, None, None), types)
-    return record(spec, [index, *stream])
+    return record(spec, [index, *stream[:2]])
 
 
 class _Block:
     """Some queries, the keys that they may see, and the weights between them. Its arrays of q, k and v are wide."""
 
     def __init__(
-        self, problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[bytes], start: int, stop: int
+        self, problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[Any], start: int, stop: int
     ) -> None:
         q, k, v, mask, slopes = inputs
         seen = min(stop, k.shape[2]) if problem.causal else k.shape[2]
@@ -102,7 +102,7 @@ class _Block:
         return x if self._kept is None else where(self._kept, x * (1 / (1 - self._p) if self._p < 1 else 0), 0)
 
 
-def _blocks(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[bytes]) -> Iterator[_Block]:
+def _blocks(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[Any]) -> Iterator[_Block]:
     batch, heads, queries, _ = problem.q.shape
     step = max(FEWEST_QUERIES, BLOCK_SCORES // (batch * heads * problem.k.shape[2]))
     inputs = inputs._replace(k=to_compute_dtype(inputs.k), v=to_compute_dtype(inputs.v))
@@ -110,8 +110,8 @@ def _blocks(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[bytes
         yield _Block(problem, inputs, stream, start, min(start + step, queries))
 
 
-def attend(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[bytes], layout: Layout) -> Array:
-    """The result, in a dense `layout`. `stream` is dropout's key and position."""
+def attend(problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[Any], layout: Layout) -> Array:
+    """The result, in a dense `layout`. `stream` is dropout's key and position, and perhaps a number for each head."""
     out = None
     for block in _blocks(problem, inputs, stream):
         part = block.by_head(block.by_group(block.drop(block.weights)) @ block.v)
@@ -129,7 +129,7 @@ def _sum_to(x: Array, like: Array) -> Array:
 
 
 def gradients(
-    problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[bytes], wanted: Sequence[bool], g: Array
+    problem: AttentionDescriptor, inputs: Inputs, stream: Sequence[Any], wanted: Sequence[bool], g: Array
 ) -> list[Array | None]:
     """The `wanted` cotangents of the inputs, in the dtype of the arithmetic."""
     wide = dtypes.compute_dtype(problem.dtype)

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._array.array import Array
+from ..._array.batching import draw_indices, drawing, merge_first, split_first
 from ..._array.bind import bind
+from ..._array.record import context_of
 from ..._array.tape import Pullback, save_for_backward
+from ..._core import dtypes
 from ..._core.backend import Backend
 from ..._core.layout import layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
@@ -55,6 +58,25 @@ def _composite(*inputs: Array, statistic: bool = False, **params: Any) -> tuple[
     return composite.attend(problem, arrays, stream, inputs[0]._layout.as_strided(*problem.out[:2])), None
 
 
+def attend(*inputs: Any, **params: Any) -> Array:
+    """The first result of ATTENTION. Inside `vmap` each example's heads get draws of their own."""
+    if not (params["dropout"] and drawing.get()):
+        return bind(ATTENTION, *inputs, **params)[0]
+    problem, arrays, stream = _composite_arguments(inputs, **params)
+    q = inputs[0]._layout
+    heads = draw_indices(layout_of(q.backend, dtypes.int64, q.shape[:2]), context_of(inputs[0]))
+    return composite.attend(problem, arrays, (*stream, heads), q.as_strided(*problem.out[:2]))
+
+
+def _vmap(*stacks: Array | None, **params: Any) -> list[Array] | None:
+    """The examples are more of the batch."""
+    q = stacks[0]
+    assert q is not None
+    if params["dropout"] or any(x is not None and x.shape[1] != q.shape[1] for x in stacks):
+        return None
+    return [split_first(bind(ATTENTION, *[None if x is None else merge_first(x) for x in stacks], **params)[0], len(q))]
+
+
 def _backward_composite(*inputs: Array, wanted: tuple[bool, ...], **params: Any) -> list[Array | None]:
     return composite.gradients(*_composite_arguments(inputs[:5], **params), wanted, inputs[6])
 
@@ -77,6 +99,7 @@ def _vjp(wanted: Sequence[bool], results: Sequence[Any], *inputs: Array, statist
 ATTENTION = Op(
     "attention", cuda.ALGORITHMS, _describe, inputs=Inputs._fields, results=("out", "statistic"),
     scalars=("key", "position"), composite=_composite, vjp=Vjp(_vjp, {"statistic": True}, after_composite=True),
+    vmap=_vmap,
 )  # fmt: skip
 ATTENTION_BACKWARD = Op(
     "attention_backward", cuda.ALGORITHMS, _describe_backward,

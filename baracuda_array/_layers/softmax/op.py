@@ -63,9 +63,13 @@ def _is_precise(x: Array, *, precise: bool = False, **_: Any) -> bool:
     return precise
 
 
+def _softmax_vmap(x: Array, *, axes: tuple[int, ...], **params: Any) -> Sequence[Array]:
+    return bind(SOFTMAX, x, axes=tuple([axis + 1 for axis in axes]), **params)
+
+
 SOFTMAX = Op(
     "softmax", cuda.ALGORITHMS, _describe, inputs=("x",), composite=_softmax,
-    vjp=Vjp(_softmax_vjp, after_composite=True, unless=_is_precise),
+    vjp=Vjp(_softmax_vjp, after_composite=True, unless=_is_precise), vmap=_softmax_vmap,
 )  # fmt: skip
 SOFTMAX_BACKWARD = Op(
     "softmax_backward", cuda.ALGORITHMS, _describe_backward, ("x", "g"), composite=composite.softmax_backward

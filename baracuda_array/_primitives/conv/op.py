@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..._array.array import Array
+from ..._array.array import Array, broadcast_view, permute
+from ..._array.batching import is_shared
 from ..._array.bind import bind
-from ..._array.record import context_of, new_full
+from ..._array.record import context_of, new_full, reshape_to
 from ..._array.reduce import reduce
 from ..._array.slicing import along
 from ..._array.tape import Pullback, save_for_backward
 from ..._core import dtypes, reduce_ops
-from ..._core.layout import Layout
+from ..._core.layout import Layout, image_layout, is_channels_last, with_length
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._planning.operands import Tensor
 from ..._planning.plan import Algorithm
@@ -73,6 +75,43 @@ def _vjp(
     return pullback
 
 
+def _jvp(
+    role: Role, tangents: Sequence[Array | None], a: Array, b: Array, bias: Array | None, *, params: ConvParams,
+    result: Layout,
+) -> list[Array]:  # fmt: skip
+    pairs = [(x, y) for x, y in ((tangents[0], b), (a, tangents[1])) if x is not None and y is not None]
+    terms = [convolve(role, x, y, None, params, result) for x, y in pairs]
+    if tangents[2] is not None:
+        terms.append(broadcast_view(along(tangents[2], 1, len(result.shape)), result.shape))
+    return [functools.reduce(operator.add, terms)]
+
+
+def _vmap(
+    role: Role, a: Array, b: Array, bias: Array | None, *, params: ConvParams, result: Layout, **epilogue: Any
+) -> list[Array]:  # fmt: skip
+    """Examples that share the weight are more samples. Otherwise each is a set of groups."""
+    size, shares = len(a), role != "weight_gradient" and is_shared(b) and (bias is None or is_shared(bias))
+    names = (*_INPUTS[role], ORDERS[role][2])
+    # The axis of each array that the examples are merged into.
+    axes = [0 if shares or name == "w" else 1 for name in names]
+
+    def swapped(x: Array, axis: int) -> Array:
+        return permute(x, (1, 0, *range(2, x.ndim))) if axis else x
+
+    def merged(x: Array, axis: int) -> Array:
+        return reshape_to(swapped(x, axis), with_length(x.shape[1:], axis, size * x.shape[1 + axis]))
+
+    if shares:
+        operands = merged(a, 0), b[0], None if bias is None else bias[0]
+    else:
+        operands = merged(a, axes[0]), merged(b, axes[1]), None if bias is None else merged(bias, 0)
+        params = params._replace(groups=size * params.groups)
+    axis, shape = axes[2], result.shape
+    whole = image_layout(result, with_length(shape, axis, size * shape[axis]), is_channels_last(result))
+    (y,) = bind(OPS[role], *operands, params=params, result=whole, **epilogue)
+    return [swapped(reshape_to(y, (*shape[:axis], size, *shape[axis:])), axis)]
+
+
 _ROLE_OF_RESULT = {order[2]: role for role, order in ORDERS.items()}
 #: With the parameter `activation` they have no derivative; see nn/_convolution.py.
 OPS = {
@@ -83,6 +122,8 @@ OPS = {
         inputs=(*_INPUTS[role], "bias"),
         results=(order[2],),
         vjp=Vjp(functools.partial(_vjp, role)),
+        jvp=functools.partial(_jvp, role),
+        vmap=functools.partial(_vmap, role),
     )
     for role, order in ORDERS.items()
 }

@@ -44,8 +44,15 @@ def _vjp(
     return pullback
 
 
+def _over_last_axes(x: Array, *, lengths: Shape, dtype: DType, inverse: bool) -> list[Array]:
+    return [transform(x, tuple(range(x.ndim))[-len(lengths) :], dtype, inverse=inverse, length=lengths[-1])]
+
+
 #: Over the last axes of a row-major and aligned source.
-FFT = Op("fft", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("source",), vjp=Vjp(_vjp))
+FFT = Op(
+    "fft", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("source",), vjp=Vjp(_vjp),
+    jvp=lambda tangents, x, **params: _over_last_axes(tangents[0], **params), vmap=_over_last_axes,
+)  # fmt: skip
 
 
 def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: int | None = None) -> Array:

@@ -1,12 +1,13 @@
 """Scatters in which every value for a place counts."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
 from ..._array.array import Array, alignment, broadcast_view, permute, view
 from ..._array.assign import assign
 from ..._array.index_spec import IndexSpec
-from ..._array.record import arange_like, cast, clone, current_context, depends_on, record, reshape_to
+from ..._array.record import arange_like, batcher_of, cast, clone, current_context, depends_on, record, reshape_to
 from ..._array.tape import requires_grad
 from ..._array.ufuncs import apply, describe_kinds
 from ..._core import dtypes, scalar_ops
@@ -75,6 +76,9 @@ def accumulate(op: ScalarOp, picks: IndexSpec, values: Array, *, drop: bool = Fa
         return
     if not has_work(picks):
         nothing_picked(picks, picks.within)
+        return
+    if (batcher := batcher_of((picks.origin, picks.index, values))) is not None:
+        batcher.scatter(op, picks, values, functools.partial(accumulate, op, drop=drop))
         return
     within, origin = picks.within, picks.origin
     if origin.dtype is dtypes.bool_:

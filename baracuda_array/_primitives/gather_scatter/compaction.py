@@ -52,10 +52,22 @@ def _vjp(
     return pullback
 
 
+def _jvp(tangents: Sequence[Any], source: Array, mask: Array, counts: Array, **params: Any) -> Sequence[Array]:
+    return bind(COMPACT, _as_readable(tangents[0]), mask, counts, **params)
+
+
+def _vmap(source: Array, mask: Array, counts: Array, **params: Any) -> list[Array]:
+    """The examples share the mask, since it has been counted."""
+    (positions,) = bind(NONZERO, mask[0], counts[0], **params)
+    return [take_slices(reshape_to(source, mask.shape), positions, 1)]
+
+
 _ALGORITHMS = (kernels.COMPACT, Algorithm.on_cpu(cpu.compact))
 COUNT = Op("count", _ALGORITHMS, _describe_count, ("mask",), ("counts",))
 NONZERO = Op("compact", _ALGORITHMS, functools.partial(_describe, None), ("mask", "counts"), ("out",))
-COMPACT = Op("compact", _ALGORITHMS, _describe, ("source", "mask", "counts"), ("out",), vjp=Vjp(_vjp))
+COMPACT = Op(
+    "compact", _ALGORITHMS, _describe, ("source", "mask", "counts"), ("out",), vjp=Vjp(_vjp), jvp=_jvp, vmap=_vmap
+)
 
 
 def _as_readable(source: Array) -> Array:

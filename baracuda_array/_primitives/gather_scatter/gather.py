@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._array.array import Array, alignment, from_value, get_layout, get_storage, make_view, operand, view
+from ..._array.batching import compact, with_rank
 from ..._array.bind import bind
 from ..._array.checks import error_flag
 from ..._array.index_spec import IndexedSlices, IndexSpec
@@ -56,10 +57,19 @@ def _vjp(
     return lambda g: [IndexedSlices(g, index, length, step)]
 
 
+def _jvp(tangents: Sequence[Any], indexed: Array, index: Array, **params: Any) -> list[Array]:
+    return [_gather(tangents[0], index, **params)]
+
+
+def _vmap(indexed: Array, index: Array, **params: Any) -> list[Array]:
+    return [_gather(indexed, with_rank(compact(index), indexed.ndim), **params)]
+
+
 #: Takes the origin and the index of an IndexSpec.
 GATHER = Op(
-    "gather", (kernels.GATHER, Algorithm.on_cpu(cpu.move)), _describe, ("indexed", "index"), ("plain",), vjp=Vjp(_vjp)
-)
+    "gather", (kernels.GATHER, Algorithm.on_cpu(cpu.move)), _describe, ("indexed", "index"), ("plain",), vjp=Vjp(_vjp),
+    jvp=_jvp, vmap=_vmap,
+)  # fmt: skip
 
 
 @functools.lru_cache(maxsize=1024)
@@ -92,6 +102,7 @@ def _gather(origin: Array, index: Array, length: int, step: int, error_context: 
     context = resolve_context(home)
     waits = context.limit and not (context.on_host or source[0].eager or indices[0].eager)
     fuses = waits and not (context.preferences.algorithm or current_scope().tracing or open_tapes())
+    fuses = fuses and source[0].batch is None and indices[0].batch is None
     specs = _recipes(get_layout(origin), alignment(origin), get_layout(index), length, step) if fuses else None
     if specs is None:
         return bind(GATHER, origin, index, length=length, step=step, error_context=error_context)[0]

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._array.array import MUTABLE, Array, as_mutable, get_layout, get_storage, is_scalar, make_view
 from ..._array.assign import assign, check_writable
-from ..._array.record import as_viewable, clone, defer
+from ..._array.record import as_viewable, batcher_of, clone, defer
 from ..._array.slicing import element_offset, select
 from ..._array.transfer import to_host
 from ..._core.native import Int
@@ -32,6 +32,8 @@ def _scalars_read(x: Array, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
     if current_scope().tracing or not all(
         type(index) is Array and is_scalar(index) and index.dtype.kind in "iu" for index in scalars
     ):
+        return None
+    if batcher_of(scalars) is not None:
         return None
     if len(key) == x.ndim and not any(index is None or index is Ellipsis or type(index) is slice for index in key):
         return None

@@ -1,5 +1,6 @@
 """Scatters: writes to the elements that an index picks."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ from ..._array.array import Array, broadcast_view, make_view, view
 from ..._array.assign import fit_to_shape
 from ..._array.bind import bind
 from ..._array.index_spec import IndexSpec
-from ..._array.record import arange_like, cast, clone, constant, reshape_to
+from ..._array.record import arange_like, batcher_of, cast, clone, constant, reshape_to
 from ..._array.tape import Tape, detach, no_grad, record_write, requires_grad
 from ..._array.ufuncs import apply
 from ..._core import dtypes, scalar_ops
@@ -64,10 +65,14 @@ def scatter(picks: IndexSpec, values: Array, *, repeats: bool = True) -> None:
     """
     if current_scope().tracing:
         raise NeedsData
-    if has_work(picks):
+    if not has_work(picks):
+        nothing_picked(picks, picks.within)
+    elif (batcher := batcher_of((picks.origin, picks.index, values))) is None:
         _write(*_prepare(picks, values, repeats))
     else:
-        nothing_picked(picks, picks.within)
+        if _rivals(picks, repeats) and any(tape.tracks(values) for tape in batcher.inner_tapes()):
+            values = _track_winners_only(picks, values)
+        batcher.scatter(None, picks, cast(values, picks.origin.dtype), functools.partial(scatter, repeats=repeats))
 
 
 def scatter_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Array, values: Array) -> None:
@@ -89,11 +94,15 @@ def scatter_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Ar
     _write(picks, values, ordered)
 
 
+def _rivals(picks: IndexSpec, repeats: bool) -> list[int]:
+    """The axes along which picks can differ and have one place."""
+    origin = picks.origin._layout
+    return [axis for axis, n in enumerate(origin.shape) if repeats and n > 1 and not origin.strides[axis]]
+
+
 def _prepare(picks: IndexSpec, values: Array, repeats: bool) -> tuple[IndexSpec, Array, bool]:
     """The arguments of `_write`."""
-    origin = picks.origin
-    # Picks that differ along these axes can have one place.
-    rivals = [axis for axis, n in enumerate(origin.shape) if repeats and n > 1 and not origin._layout.strides[axis]]
+    origin, rivals = picks.origin, _rivals(picks, repeats)
     if rivals and requires_grad(values):
         values = _track_winners_only(picks, values)
     plain = broadcast_view(unaliased(cast(values, origin.dtype), origin), origin.shape)

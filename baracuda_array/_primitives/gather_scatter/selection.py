@@ -12,7 +12,8 @@ from typing import Any
 
 from ..._array.array import Array, get_layout, get_storage, make_view, uncounted
 from ..._array.assign import assign
-from ..._array.record import cast, clone, context_of, new_full, reshape_to
+from ..._array.batching import drawing
+from ..._array.record import batcher_of, cast, clone, context_of, new_full, reshape_to
 from ..._array.ufuncs import apply_to, scalar_type
 from ..._core import native, scalar_ops
 from ..._core.dtypes import DType
@@ -184,6 +185,8 @@ def select(x: Array, flags: Array) -> Array | None:
         return None
     # Counting a mask that may have an error behind it raises that, which must happen at this call.
     if get_storage(flags).value.faults:
+        return None
+    if batcher_of((x, flags)) is not None or drawing.get():
         return None
     if open_tapes() or is_tracing() or get_layout(flags).backend is not layout.backend:
         return None

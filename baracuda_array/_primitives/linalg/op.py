@@ -36,6 +36,10 @@ def _describe(routine: str, a: ArraySpec, *others: ArraySpec, width: int) -> Ker
     return KernelCall(problem, tuple([_column_major(a.layout, *shapes[name]) for name in ROUTINES[routine][1]]))
 
 
+def _vmap(routine: str, *stacks: Array, width: int) -> Sequence[Array]:
+    return bind(OPS[routine], *stacks, width=width)
+
+
 OPS = {
     routine: Op(
         routine,
@@ -45,6 +49,7 @@ OPS = {
         results=made,
         mutates=(*given, "status"),
         consumes=True,
+        vmap=functools.partial(_vmap, routine),
     )
     for routine, (given, made) in ROUTINES.items()
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -73,8 +74,33 @@ def _sum_of_products(left: Array, right: Array, target: Layout) -> Array:
     return matmul(left, reshape_to(permute(right, (*rest, *summed, rank, rank + 1)), (*batch, inner, right.shape[-1])))
 
 
+def _jvp(tangents: Sequence[Array | None], a: Array, b: Array, *, shape: Shape) -> list[Array]:
+    left, right = tangents
+    terms = [*([] if left is None else [matmul(left, b)]), *([] if right is None else [matmul(a, right)])]
+    return [reshape_to(functools.reduce(operator.add, terms), shape)]
+
+
+def _vmap(a: Array, b: Array, *, shape: Shape) -> list[Array]:
+    """Where the examples share one matrix, theirs become the rows of another, so there is one large product."""
+
+    def is_one_matrix(x: Array) -> bool:
+        return not any(x._layout.strides[:-2])
+
+    first = (0,) * (a.ndim - 2)
+    if is_one_matrix(b):
+        product = matmul(reshape_to(a, (a.size // a.shape[-1], a.shape[-1])), b[first])
+    elif is_one_matrix(a) and b.shape[-1] == 1:
+        product = matmul(reshape_to(b, (b.size // b.shape[-2], b.shape[-2])), a[first].mT)
+    else:
+        product = matmul(a, b)
+    return [reshape_to(product, (len(a), *shape))]
+
+
 #: Takes stacks of matrices with the same batch axes. `shape` is that of the row-major result.
-MATMUL = Op("matmul", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("a", "b"), ("c",), vjp=Vjp(_vjp))
+MATMUL = Op(
+    "matmul", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("a", "b"), ("c",), vjp=Vjp(_vjp), jvp=_jvp,
+    vmap=_vmap,
+)  # fmt: skip
 
 
 def _is_usable(x: Layout, dtype: DType) -> bool:

@@ -128,7 +128,18 @@ def _product_cotangent(x: Array, total: Array, axis: int) -> Array:
     return mul_no_nan(total, cut(scan(reduce_ops.prod, x, axis, x.dtype, True, "vjp"), axis, -1))
 
 
-SCAN = Op("scan", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("x",), ("y",), vjp=Vjp(_vjp))
+def _jvp(tangents: Sequence[Any], x: Array, *, op: ReduceOp, **params: Any) -> list[Array] | None:
+    return [scan(op, tangents[0], caller="jvp", **params)] if op is reduce_ops.sum else None
+
+
+def _vmap(x: Array, *, op: ReduceOp, axis: int, **params: Any) -> list[Array]:
+    return [scan(op, x, axis + 1, caller="vmap", **params)]
+
+
+SCAN = Op(
+    "scan", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("x",), ("y",), vjp=Vjp(_vjp), jvp=_jvp,
+    vmap=_vmap,
+)  # fmt: skip
 
 
 def scan(op: ReduceOp, x: Array, axis: int, dtype: DType, initial: bool, caller: str) -> Array:

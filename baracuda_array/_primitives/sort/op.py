@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._array.array import Array, make_view
+from ..._array.batching import is_shared
 from ..._array.bind import bind
-from ..._array.record import cast, clone, context_of, copy_to_layout, new_full
+from ..._array.record import cast, clone, context_of, copy_to_layout, new_full, reshape_to
 from ..._array.tape import Pullback, save_for_backward
 from ..._core import dtypes
 from ..._core.layout import Layout, dense_strides, layout_of
@@ -39,6 +40,31 @@ def _sort_vjp(wanted: Sequence[bool], results: Sequence[Array], x: Array, *, des
     return pullback
 
 
+def _sort_jvp(tangents: Sequence[Any], x: Array, *, descending: bool, **_: Any) -> list[Array]:
+    order = sort_along(x, x.ndim - 1, descending=descending, positions=True)
+    return [x.__array_namespace__().take_along_axis(tangents[0], order, axis=-1)]
+
+
+def _sort_vmap(x: Array, **params: Any) -> list[Array]:
+    return [sort_along(x, x.ndim - 1, **params)]
+
+
+def _search_vmap(row: Array, values: Array, sorter: Array | None, *, right: bool) -> list[Array]:
+    if is_shared(row) and (sorter is None or is_shared(sorter)):
+        return [search(row[0], values, None if sorter is None else sorter[0], right=right)]
+    # A binary search of each example's own row, by gathers. NaN is the largest value.
+    xp, length = row.__array_namespace__(), row.shape[1]
+    row = row if sorter is None else xp.take_along_axis(row, sorter, axis=1)
+    keys = reshape_to(values, (len(values), values.size // len(values)))
+    found = xp.zeros_like(keys, dtype=dtypes.int64)
+    for bit in reversed(range(length.bit_length())):
+        further = found + (1 << bit)
+        met = xp.take_along_axis(row, xp.minimum(further, length) - 1, axis=1)
+        passes = (met <= keys) | (keys != keys) if right else (met < keys) | ((keys != keys) & (met == met))
+        found = xp.where(passes & (further <= length), further, found)
+    return [reshape_to(found, values.shape)]
+
+
 def _describe_search(row: ArraySpec, values: ArraySpec, sorter: ArraySpec | None, *, right: bool) -> KernelCall:
     keys, dense = row.layout, values.layout.compact()
     sorter_stride = None if sorter is None else sorter.layout.strides[0]
@@ -47,10 +73,13 @@ def _describe_search(row: ArraySpec, values: ArraySpec, sorter: ArraySpec | None
 
 
 #: Takes row-major rows.
-SORT = Op("sort", (*sort.ALGORITHMS, Algorithm.on_cpu(cpu.sort)), _describe_sort, ("x",), vjp=Vjp(_sort_vjp))
+SORT = Op(
+    "sort", (*sort.ALGORITHMS, Algorithm.on_cpu(cpu.sort)), _describe_sort, ("x",), vjp=Vjp(_sort_vjp), jvp=_sort_jvp,
+    vmap=_sort_vmap,
+)  # fmt: skip
 SEARCHSORTED = Op(
     "searchsorted", (*binary_search.ALGORITHMS, Algorithm.on_cpu(cpu.search)), _describe_search,
-    ("row", "values", "sorter"),
+    ("row", "values", "sorter"), vmap=_search_vmap,
 )  # fmt: skip
 
 

@@ -1,0 +1,120 @@
+"""Derivatives in forward mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._array.array import Array, as_mutable, as_scalar, get_layout, is_scalar
+from .._array.record import clone, constant
+from .._array.tape import alias_for, is_inexact, use_tapes
+from .._array.transfer import first_array
+from .._core import trees
+from .._core.arguments import check_callable
+from .._core.scope import open_tapes, running_tapes
+from .forward_tape import PROBE, ForwardTape
+from .recording import Recording, as_cotangent, leaf_arrays
+
+__all__ = ["jvp", "linearize"]
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`fun(*primals)`, and its derivative along `tangents`.
+
+    Each op's derivative is computed with the op, so nothing is saved and a long loop takes no more memory than a
+    short one.
+
+    Args:
+        fun: A function of arrays, or of nests of them. It gets its own copies of the primals.
+        primals: A tuple or list of its arguments.
+        tangents: A direction for each, nested and shaped like it. None means zero, and stands for an integer array.
+        has_aux: Whether `fun` returns a pair, whose second part is passed on as a third result.
+
+    Returns:
+        The value, and its tangent, which is nested and shaped like it and has None for an integer array.
+
+    >>> print(*xp.jvp(lambda x: x**3, (2.0,), (1.0,)))
+    8.0 12.0
+    """
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError(
+            f"jvp: primals and tangents must be tuples or lists, got {type(primals).__name__} and "
+            f"{type(tangents).__name__}; put a single array in a tuple"
+        )
+    value, tangent, aux = push_forward(fun, tuple(primals), tuple(tangents), has_aux, "jvp")
+    return (value, tangent, aux) if has_aux else (value, tangent)
+
+
+def push_forward(
+    fun: Callable[..., Any], primals: tuple[Any, ...], tangents: tuple[Any, ...], has_aux: bool, caller: str
+) -> tuple[Any, Any, Any]:
+    """The value, its tangent and any auxiliary result."""
+    check_callable(caller, fun=fun)
+    leaves, tape = trees.tree_leaves(primals), ForwardTape()
+    like = first_array(leaves)
+    for number, t in enumerate(trees.matching_leaves(primals, tangents, "the tangents", caller)):
+        x = leaves[number]
+        if t is not None or type(x) is Array:
+            x = leaves[number] = alias_for(open_tapes(), leaf_arrays(x, caller, like)[0])
+        if t is not None:
+            if not is_inexact(x):
+                raise TypeError(f"{caller}: only floating-point arguments can have a tangent, got {x.dtype}; give None")
+            tape.seed(x, as_cotangent(t, get_layout(x), "each tangent", caller))
+    result, outputs, aux = call_on_tape(
+        tape, fun, trees.tree_unflatten(primals, leaves), has_aux, caller, first_array(leaves)
+    )
+    found = [_own_tangent(tape.tangent_of(y), y) if is_inexact(y) else None for y in outputs]
+    # A result that kept its mark would keep its tangent alive.
+    return trees.tree_unflatten(result, outputs), trees.tree_unflatten(result, found), aux
+
+
+def _own_tangent(tangent: Array | None, y: Array) -> Array:
+    own = constant(0, y.shape, y.dtype, y) if tangent is None else clone(tangent)
+    return as_scalar(own) if is_scalar(y) else as_mutable(own)
+
+
+def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)`, and the linear function from tangents of the primals to that of the value.
+
+    That function gives what `jvp` would, without calling `fun` again. It keeps what a pullback of `vjp` keeps.
+
+    Args:
+        fun: A function of arrays, or of nests of them.
+        primals: Its arguments.
+        has_aux: Whether `fun` returns a pair, whose second part is passed on as a third result.
+
+    Returns:
+        The value and the linear function.
+
+    >>> y, slope = xp.linearize(xp.sin, 0.0)
+    >>> float(slope(3.0))
+    3.0
+    """
+    call = Recording(fun, primals, has_aux, "linearize")
+    value, aux = call.value, call.aux
+    probes = [constant(PROBE, y.shape, y.dtype, y) if is_inexact(y) else None for y in trees.tree_leaves(value)]
+    probes = [
+        p if p is None or is_scalar(y) else as_mutable(p) for p, y in zip(probes, trees.tree_leaves(value), strict=True)
+    ]
+    back = Recording(call.pull, (trees.tree_unflatten(value, probes),), False, "linearize")
+    back.value = None
+
+    def linear(*tangents: Any) -> Any:
+        """The tangent of the value, given one for each primal; None means zero."""
+        return back.pull(tangents)[0]
+
+    return (value, linear, aux) if has_aux else (value, linear)
+
+
+def call_on_tape(tape, function, args, has_aux, caller, like):
+    with use_tapes((*open_tapes(), tape)):
+        try:
+            running_tapes.append(tape)
+            result = function(*args)
+        finally:
+            running_tapes.remove(tape)
+        aux = result[1] if has_aux else None
+        result = result[0] if has_aux else result
+        return result, leaf_arrays(result, caller, like), aux

@@ -1,0 +1,125 @@
+"""`vmap`: mapping a function over an axis of its arguments."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._array.array import Array, get_storage, is_writable, permute, unpermute
+from .._array.assign import assign
+from .._array.batching import Batcher, batching
+from .._array.record import clone, constant
+from .._array.tape import alias, covers_storage, detach
+from .._array.transfer import as_array, first_array
+from .._core import trees
+from .._core.arguments import as_axis, as_count, check_callable
+
+__all__ = ["vmap"]
+
+
+def vmap(
+    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
+) -> Callable[..., Any]:
+    """A function that applies `fun` to each slice of its arguments along an axis, and stacks the results.
+
+    `fun` is called once, on arrays that have the shape of one example, and each of its ops runs once for all examples.
+    The results are those of a loop: each example gets random numbers of its own, and a write to a mapped argument
+    changes the caller's array. What differs between the examples cannot be read on the host or decide a shape, as a
+    boolean index would, and cannot be written to an array from outside `fun`.
+
+    Args:
+        fun: A function of arrays, or of nests of them.
+        in_axes: The axis to map over, or None for what all examples share. It is one for all positional arguments, a
+            tuple with one for each, or is nested further as they are. Keyword arguments are mapped over axis 0.
+        out_axes: Where the mapped axis goes in the results, given likewise. None is for a result that all share.
+        axis_size: The number of examples. It is needed only if no argument is mapped.
+
+    Returns:
+        The mapped function.
+
+    >>> norms = xp.vmap(lambda row: xp.sqrt(row @ row))
+    >>> print(norms(xp.asarray([[3.0, 4.0], [5.0, 12.0]])))
+    [ 5. 13.]
+    """
+    check_callable("vmap", fun=fun)
+    size = None if axis_size is None else as_count(axis_size, "axis_size", "vmap")
+    positional = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+
+    @functools.wraps(fun)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        axes = spread_over(positional, args, "in_axes", "vmap") + [0] * len(trees.tree_leaves(kwargs))
+        return map_over(lambda a, k: fun(*a, **k), (args, kwargs), axes, out_axes, size, draws=True)
+
+    return function
+
+
+def _to_front(axis: Any, rank: int, name: str) -> tuple[int, ...]:
+    """The order of axes that puts the mapped one first."""
+    if not rank:
+        raise ValueError(f"vmap: a mapped argument needs an axis, got a scalar; give None for it in {name}")
+    axis = as_axis(axis, rank, f"vmap's {name}")
+    return axis, *range(axis), *range(axis + 1, rank)
+
+
+def _count_examples(stacks: Sequence[Array | None], size: int | None) -> int:
+    lengths = [len(x) for x in stacks if x is not None] + [size] * (size is not None)
+    if not lengths:
+        raise ValueError("vmap: no argument is mapped; give an axis in in_axes, or give axis_size")
+    if len(set(lengths)) > 1:
+        raise ValueError(f"vmap: the mapped axes, and axis_size if it is given, must have one length, got {lengths}")
+    assert lengths[0] is not None
+    return lengths[0]
+
+
+def map_over(
+    function: Callable[..., Any], args: tuple[Any, ...], axes: Sequence[Any], out_axes: Any, size: int | None, *,
+    draws: bool,
+) -> Any:  # fmt: skip
+    """`vmap`, with an axis for each leaf of `args`. Without `draws` all examples get the same random numbers."""
+    leaves = trees.tree_leaves(args)
+    like = first_array(leaves)
+    stacks: list[Array | None] = []
+    for leaf, axis in zip(leaves, axes, strict=True):
+        x = None if axis is None else as_array(leaf, "vmap", None if type(leaf) is Array else like)
+        stacks.append(None if x is None else permute(x, _to_front(axis, x.ndim, "in_axes")))
+    size = _count_examples(stacks, size)
+    if not size:  # One example of zeros shows what the results are like.
+        stacks = [None if x is None else constant(0, (1, *x.shape[1:]), x.dtype, x) for x in stacks]
+    with batching(size or 1, draws=draws) as batcher:
+        mapped = [(n, x, batcher.unstack(alias(x))) for n, x in enumerate(stacks) if x is not None]
+        before = [get_storage(example).value for _, _, example in mapped]
+        for number, _, example in mapped:
+            leaves[number] = example
+        result = function(*trees.tree_unflatten(args, leaves))
+        pairs = zip(trees.tree_leaves(result), spread_over(out_axes, result, "out_axes", "vmap"), strict=True)
+        taken: set[object] = set()
+        outputs = [_output(batcher, y, axis, size, like, taken) for y, axis in pairs]
+        for (_, stack, example), value in zip(mapped, before, strict=True):
+            if get_storage(example).value is not value:
+                assign(stack, batcher.stack(example), "vmap")
+    return trees.tree_unflatten(result, outputs)
+
+
+def _output(batcher: Batcher, leaf: Any, axis: Any, size: int, like: Array | None, taken: set[object]) -> Any:
+    """One result, in memory of its own. `taken` has the storages of the earlier ones."""
+    if axis is None:
+        if type(leaf) is Array and batcher.varies(leaf):
+            raise ValueError("vmap: a result differs between the examples, so its entry in out_axes cannot be None")
+        return leaf
+    y = as_array(leaf, "vmap", None if type(leaf) is Array else like)
+    stack = batcher.stack(y)
+    if not size:
+        stack = detach(stack[:0])
+    elif not (batcher.varies(y) and covers_storage(stack) and is_writable(stack)) or get_storage(stack) in taken:
+        stack = clone(stack)
+    taken.add(get_storage(stack))
+    return unpermute(stack, _to_front(axis, stack.ndim, "out_axes"))
+
+
+def spread_over(prefix, tree, name, caller):
+    if isinstance(prefix, dict):
+        return [a for k in tree for a in spread_over(prefix[k], tree[k], name, caller)]
+    if isinstance(prefix, tuple | list):
+        return [a for p, t in zip(prefix, tree, strict=True) for a in spread_over(p, t, name, caller)]
+    return [prefix] * len(trees.tree_leaves(tree))

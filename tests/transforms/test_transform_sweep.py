@@ -1,0 +1,38 @@
+"""Every call that has a gradient also runs under `vmap` and `jvp`, and under pairs of transforms."""
+
+import numpy as np
+import pytest
+
+import baracuda_array as xp
+from tests import gradient_calls as calls
+from tests.gradients import as_one_vector, check_forward_mode, check_vmap
+
+from .test_gradient_sweep import ROWS, function_named
+
+#: The shapes of their results depend on the values, or they read values on the host.
+UNMAPPABLE = set("".split())
+
+
+def as_function(name, call):
+    return as_one_vector(lambda x, y: call(function_named(name), x, y))
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize(("name", "call"), ROWS, ids=[name for name, _ in ROWS])
+def test_forward_mode(name, call, device):
+    check_forward_mode(as_function(name, call), calls.X, calls.Y)
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize(("name", "call"), ROWS, ids=[name for name, _ in ROWS])
+def test_vmap(name, call, device):
+    function = as_function(name, call)
+    if name.startswith("random."):
+        x, y = (xp.asarray(np.stack([a, a])) for a in (calls.X, calls.Y))
+        first, second = np.asarray(xp.vmap(function)(x, y))
+        assert first.shape == function(x[0], y[0]).shape and np.any(first != second)
+    elif name in UNMAPPABLE:
+        with pytest.raises(TypeError, match="differs between the examples"):
+            check_vmap(function, calls.X, calls.Y)
+    else:
+        check_vmap(function, calls.X, calls.Y)
