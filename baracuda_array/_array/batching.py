@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from .._core import trees
+from .._core import scalar_ops, trees
 from .._core.backend import Context
 from .._core.layout import Box, Layout, layout_of
 from .._core.scalar_ops import ScalarOp
@@ -26,7 +26,8 @@ from .array import Array, broadcast_view, from_value, get_layout, get_storage, m
 from .assign import assign
 from .index_spec import IndexSpec
 from .record import clone, copy_to_layout, defer, iota, join_pieces, reshape_to
-from .tape import Backward, Tape, alias, covers_storage, record_write, save_for_backward, use_tapes
+from .tape import Backward, Tape, alias, covers_storage, record_write, save_for_backward, unbroadcast, use_tapes
+from .ufuncs import apply
 
 #: The open calls of this thread whose examples each get their own random draws, outermost first.
 drawing: ContextVar[tuple[Batcher, ...]] = ContextVar("baracuda_drawing", default=())
@@ -56,10 +57,12 @@ def _stacked_spec(spec: Spec, size: int, steps: tuple[int, ...]) -> Spec:
 class Batcher:
     """One call of `vmap`, over `size` examples. Its `number` orders it among other calls and among tapes."""
 
-    __slots__ = ("is_open", "number", "size")
+    __slots__ = ("active", "is_open", "number", "size")
 
     def __init__(self, size: int) -> None:
         self.number, self.size, self.is_open = next_epoch(), size, True
+        #: In a branch that only some examples take, a boolean scalar that tells which.
+        self.active: Array | None = None
 
     def around(self) -> use_tapes:
         """A block for ops on stacks, in which only the tapes around this call record."""
@@ -80,6 +83,12 @@ class Batcher:
     def varies(self, x: Array) -> bool:
         """Whether `x` can differ between the examples."""
         return self._batch_of(get_storage(x).value) is not None
+
+    def where_active(self, x: Array, fill: Any) -> Array:
+        """`x`, with a harmless `fill` for the examples that do not take the present branch."""
+        if self.active is None:
+            return x
+        return broadcast_view(apply(scalar_ops.where, self.active, unbroadcast(x), fill), x.shape)
 
     def stack(self, x: Array) -> Array:
         """A view of `x` for all examples. If they share it, the first axis has stride zero."""
@@ -188,6 +197,7 @@ class Batcher:
     ) -> None:
         """A scatter that combines with `op`, or with None overwrites. `run` does it for all examples."""
         spread = broadcast_view(values, picks.origin.shape)
+        picks = picks._replace(index=self.where_active(picks.index, 0)) if self.varies(picks.index) else picks
         self.write(
             picks.origin,
             lambda tape: tape.scattering(op, picks, spread),

@@ -24,7 +24,7 @@ def require(condition: Array, message: str, result: Array, *, together: bool = T
     """
     if not condition.size:
         return result
-    condition = all_examples(condition)
+    condition = all_examples(condition, True)
     broken = reduce(reduce_ops.any, ~condition, None, False, dtypes.bool_, dtypes.int64, "any")
     context, tracing = current_context(broken), current_scope().tracing
     if context.on_host and not tracing:

@@ -68,10 +68,13 @@ def batcher_of(arrays: Any) -> Any:
     return None if found is None else found.batcher
 
 
-def all_examples(x: Array) -> Array:
-    """`x` with a leading axis for each call of `vmap` in which it varies. The host can read this."""
+def all_examples(x: Array, fill: Any = None) -> Array:
+    """`x` with a leading axis for each call of `vmap` in which it varies. The host can read this.
+
+    Any `fill` takes the place of the examples that do not take the present branch.
+    """
     while (batcher := batcher_of((x,))) is not None:
-        x = batcher.stack(x)
+        x = batcher.stack(x if fill is None else batcher.where_active(x, fill))
     return x
 
 

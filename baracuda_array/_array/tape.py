@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,6 +51,8 @@ INEXACT = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
 _writing = forking.held_across_fork(threading.RLock())
 _being_written: list[Storage] = []
 _UNMARKED: dict[int, Place] = {}
+#: Whether the pullbacks that are running have made-up cotangents, and are wanted for their transposes.
+transposing: ContextVar[bool] = ContextVar("baracuda_transposing", default=False)
 
 
 class Place:

@@ -8,7 +8,7 @@ import numpy as np
 from .._array.arguments import require_real
 from .._array.array import Array, ArrayLike
 from .._array.assign import as_assignable
-from .._array.record import cast, constant, flatten, reshape_to, to_compute_dtype
+from .._array.record import batcher_of, cast, constant, flatten, reshape_to, to_compute_dtype
 from .._array.slicing import cut
 from .._array.tape import requires_grad
 from .._array.transfer import as_array, first_array
@@ -27,6 +27,7 @@ from .._standard.matrices import to_working_dtype
 from .._standard.searching import searchsorted, where
 from .._standard.sorting import argsort
 from .._standard.utility import all as all_of
+from .._standard.utility import any_true
 
 __all__ = ["ediff1d", "gradient", "interp", "trapezoid"]
 
@@ -77,12 +78,12 @@ def interp(
         raise ValueError(
             f"interp: xp and fp must be vectors of one length above 0, got {knots.shape} and {values.shape}"
         )
-    if period is not None and not period:
+    if period is not None and any_true(period == 0):
         raise ValueError("interp: period cannot be zero")
     if not at.size:
         return constant(0, at.shape, values.dtype, at)
     if period is not None:
-        period = abs(period) if isinstance(period, Array) and requires_grad(period) else abs(float(period))
+        period = abs(period if requires_grad(period) or batcher_of((period,)) else float(period))
         left = right = None
         at, knots = at % period, knots % period
         order = argsort(knots)

@@ -22,7 +22,7 @@ from .._standard.elementwise import log10, sign
 from .._standard.manipulation import atleast_nd, broadcast_arrays, moveaxis, stack
 from .._standard.ranges import arange, interval_length, linspace, resolve_range
 from .._standard.searching import where
-from .._standard.utility import any
+from .._standard.utility import any_true
 from .joining import as_column, concat_for
 
 __all__ = ["c_", "geomspace", "indices", "ix_", "logspace", "mgrid", "ogrid", "r_"]
@@ -165,7 +165,7 @@ def geomspace(
     """
     _, (first, last) = _as_endpoints((start, stop), device, "geomspace")
     for given, end in ((start, first), (stop, last)):
-        if given == 0 if scalar_type(given) is not None else any(end == 0):
+        if given == 0 if scalar_type(given) is not None else any_true(end == 0):
             raise ValueError("geomspace: start and stop cannot be zero")
     wanted = dtype_or_default(dtype, first.dtype, "geomspace")
     first, last = (cast(end, dtypes.promote((end.dtype, wanted))) for end in (first, last))

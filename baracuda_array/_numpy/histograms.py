@@ -7,12 +7,13 @@ from typing import Any
 
 from .._array.arguments import as_array_or_host, check_same_shape, require_ndim, require_real
 from .._array.array import Array, ArrayLike
-from .._array.record import cast, flatten, reshape_to, to_compute_dtype
+from .._array.record import all_examples, cast, flatten, reshape_to, to_compute_dtype
 from .._array.transfer import as_array, as_arrays, first_array
 from .._core import dtypes
 from .._core.arguments import as_count, check_kind
 from .._core.layout import check_size
 from .._primitives.gather_scatter.accumulate import narrowest_index
+from .._runtime.value import check_not_batched
 from .._standard import statistical
 from .._standard.integers import are_long, exact_difference
 from .._standard.searching import searchsorted, where
@@ -54,10 +55,12 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     require_ndim(index, 1, "x", "bincount")
     shares = _as_weights(weights, index, "bincount")
     # A negative element wraps to a huge one, so one reduction checks both ends.
-    largest = int(statistical.max(cast(index, dtypes.uint64))) if index.size else -1
+    largest = int(statistical.max(all_examples(cast(index, dtypes.uint64), 0))) if index.size else -1
     if largest >= 2**63:
         given = largest if dtypes.kind(index.dtype) == "u" else largest - 2**64
         raise ValueError(f"bincount: x must hold int64 values that are not negative, got {given}")
+    if largest >= length:  # The length of the result then depends on the values.
+        check_not_batched(index._storage.value)
     return _count_bins(_bool_to_uint8(index), max(length, largest + 1), shares, "bincount")
 
 

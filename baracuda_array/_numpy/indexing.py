@@ -21,7 +21,7 @@ from .._primitives.gather_scatter.gather import take_slices
 from .._standard.indexing import apply_index_mode, at_flat_indices, flattens_in_place, take_along_axis, unravel
 from .._standard.manipulation import axis_or_flat, stack, tile
 from .._standard.searching import where as either
-from .._standard.utility import any
+from .._standard.utility import any, any_true
 
 __all__ = [
     "argwhere", "choose", "compress", "copyto", "extract", "flatnonzero", "put", "put_along_axis", "putmask",
@@ -123,7 +123,7 @@ def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayL
 
 def _compress(condition: Array, x: Array, axis: int, caller: str) -> Array:
     n, mask = x.shape[axis], cast(condition, dtypes.bool_)
-    if mask.size > n and any(mask[n:]):
+    if mask.size > n and any_true(mask[n:]):
         raise IndexError(f"{caller}: the condition is true beyond the {n} places along axis {axis}")
     return compact(mask[:n], x[: mask.size]) if x.ndim == 1 else take_slices(x, compact(mask[:n]), axis)
 
@@ -177,7 +177,7 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Array | None
     table = options[0] if isinstance(choices, Array) else None
     shapes = [x.shape for x in options] if table is None else [table.shape[1:]]
     shape = broadcast_shapes([index.shape, *shapes], "choose")
-    if mode == "raise" and _any_out_of_bounds(index, count):
+    if mode == "raise" and any_true(_any_out_of_bounds(index, count)):
         raise ValueError(f"choose: an index is outside the {count} choices; use mode='wrap' or 'clip'")
     if count > MOST_FUSED_CHOICES:
         if table is None:
@@ -222,7 +222,7 @@ def unravel_index(indices: ArrayLike, shape: Axes, order: str = "C") -> tuple[Ar
     """
     index = as_index_array(indices, "indices", "unravel_index")
     lengths, step = _as_shape_and_order(shape, order, "unravel_index")
-    if _any_out_of_bounds(index, math.prod(lengths)):
+    if any_true(_any_out_of_bounds(index, math.prod(lengths))):
         raise ValueError(f"unravel_index: an index is out of bounds for the shape {lengths}")
     return tuple(unravel(clone(index), lengths[::step])[::step]) if lengths else ()
 
@@ -249,6 +249,6 @@ def ravel_multi_index(
     for index, n, way in list(zip(parts, lengths, modes, strict=True))[::step]:
         total = total * n + apply_index_mode(index, n, way, caller)
         bad = bad | _any_out_of_bounds(index, n) if way == "raise" else bad
-    if bad:
+    if any_true(bad):
         raise ValueError(f"{caller}: an index is out of bounds for the shape {lengths}; use mode='wrap' or 'clip'")
     return total  # type: ignore[no-any-return]

@@ -26,7 +26,7 @@ from .._standard.norms import matrix_norm, min_norm_solution, vector_norm
 from .._standard.searching import count_nonzero, where
 from .._standard.solving import inverse_with_status
 from .._standard.statistical import sum
-from .._standard.utility import any
+from .._standard.utility import any, any_true
 from .reduction_rows import reduced_shape
 
 __all__ = ["cond", "lstsq", "multi_dot", "norm"]
@@ -126,7 +126,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     x, s, kept = min_norm_solution(a, b, cutoff, "lstsq")
     leftover = squared_column_norms(b - matmul(a, x)) if len(a) > n else leftover
     x, rank = cast(where(nonfinite, math.nan, x), dtype), cast(count_nonzero(kept), dtypes.int32)
-    residuals = s[:0] if leftover is None or int(rank) < n else where(nonfinite, math.nan, leftover)
+    residuals = s[:0] if leftover is None or any_true(rank < n) else where(nonfinite, math.nan, leftover)
     part = dtypes.real_part(dtype)
     return x[:, 0] if vector else x, cast(residuals, part), rank, cast(s, part)
 

@@ -38,12 +38,17 @@ def _fill_vjp(xp: Any, g: Array, x: Array, test: Any) -> Any:
     return xp.real(kept) - xp.imag(kept) if iscomplexobj(x) else kept
 
 
+def _made_finite(x: Any, nan: Any, above: Any, below: Any) -> Any:
+    whole = np.broadcast_arrays(x, nan, above, below)[0]
+    return np.nan_to_num(whole, nan=nan.real, posinf=above.real, neginf=below.real)
+
+
 _NAN_TO_NUM = ScalarOp(
     "nan_to_num",
     "Replace NaN and the two infinities.",
     scalar_ops.copy.rule,
     {"fc": "made_finite({0}, {1}, {2}, {3})"},
-    lambda x, nan, above, below: np.nan_to_num(x, nan=nan.real, posinf=above.real, neginf=below.real),
+    _made_finite,
     6,
     HEADER,
 ).with_derivatives(

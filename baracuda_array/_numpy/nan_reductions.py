@@ -175,7 +175,7 @@ def _nan_arg_reduce(
     x = require_real(a, caller)
     counted = _valid_mask(x, True, caller)
     result = function(apply_where(x, counted, filler, caller), axis=axis, keepdims=keepdims)
-    if counted is not True and utility.any(utility.all(~counted, axis=axis)):
+    if counted is not True and utility.any_true(utility.all(~counted, axis=axis)):
         raise ValueError(f"{caller}: a slice holds nothing but NaN")
     return write_out(result, out, caller)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._array.arguments import check_same_shape, require_ndim, require_real
 from .._array.array import Array, ArrayLike
-from .._array.record import arange_like, cast, constant, flatten
+from .._array.record import all_examples, arange_like, cast, constant, flatten
 from .._array.tape import detach, requires_grad, straight_through
 from .._array.transfer import as_array, first_array
 from .._core import dtypes
@@ -15,6 +15,7 @@ from .._core.arguments import as_count
 from .._core.dtypes import DType
 from .._core.layout import broadcast_shapes
 from .._primitives.gather_scatter.compaction import compact
+from .._standard import statistical
 from .._standard.adjoints import call_with_vjp
 from .._standard.data_types import finfo
 from .._standard.decompositions import eigvals
@@ -148,7 +149,8 @@ def polyfit(
     scale = sqrt(squared_column_norms(matrix))
     matrix = matrix / scale
     solution, s, kept = min_norm_solution(matrix, targets, rcond if rcond >= 0 else finfo(at.dtype).eps, "polyfit")
-    rank = int(count_nonzero(kept))
+    ranks = all_examples(count_nonzero(kept))
+    rank = int(statistical.min(ranks) if ranks.ndim else ranks)
     residuals = squared_column_norms(matrix @ solution - targets)
     fit = solution / scale[:, None]
     fit = fit if values.ndim == 2 else flatten(fit)

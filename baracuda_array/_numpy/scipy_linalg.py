@@ -14,7 +14,7 @@ from .._standard.elementwise import clip, conjugate_if_complex, isfinite
 from .._standard.matrices import adjoint, as_matrices, cast_back, diagonal, identity_mask, to_working_dtype
 from .._standard.searching import where
 from .._standard.solving import LinearSystem, check_status, cholesky_factor, solve_with_status
-from .._standard.utility import all, any
+from .._standard.utility import any, any_true
 
 __all__ = ["cho_factor", "cho_solve", "lu_factor", "lu_solve", "solve_triangular"]
 
@@ -29,7 +29,7 @@ def _as_trans(trans: int | str, caller: str) -> str:
 
 
 def _check_finite(wanted: bool, a: Array, b: Array | None, caller: str) -> None:
-    if wanted and not (all(isfinite(a)) if b is None else all(isfinite(a)) & all(isfinite(b))):
+    if wanted and any_true(any(~isfinite(a)) if b is None else any(~isfinite(a)) | any(~isfinite(b))):
         raise ValueError(f"{caller}: an array holds an infinity or a NaN; remove it, or pass check_finite=False")
 
 
@@ -57,7 +57,7 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     _check_finite(check_finite, a, None, "lu_factor")
     wide = to_working_dtype(a)
     factors, pivots, status = call_with_vjp("lu_factor", [wide], lambda: factorize("lu", [wide], wide.dtype), lu_vjp)
-    if any(status):
+    if any_true(status):
         from scipy.linalg import LinAlgWarning
 
         warnings.warn("lu_factor: a matrix is singular, and its U has a zero on the diagonal", LinAlgWarning, 2)

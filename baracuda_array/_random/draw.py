@@ -12,7 +12,7 @@ import numpy as np
 from .._array.array import Array, as_mutable, operand
 from .._array.assign import assign, check_writable
 from .._array.batching import draw_indices, drawing
-from .._array.record import cast, context_of, defer, new_empty
+from .._array.record import batcher_of, cast, context_of, defer, new_empty
 from .._array.tracing import RandomKey
 from .._array.transfer import from_host, host_array
 from .._backends.devices import default_backend
@@ -170,7 +170,9 @@ class Draw:
         """Raise if `broken` is true anywhere. For a continuous draw, an Array instead makes those results NaN."""
         if isinstance(broken, Array) and self.dtype is not None:
             self._invalid = broken if self._invalid is None else self._invalid | broken
-        elif broken is not False and (utility.any(broken) if isinstance(broken, Array) else np.any(broken)):
+        elif broken is not False and utility.any_true(broken):
+            if batcher_of((broken, *values)) is not None:
+                raise error(f"{self.caller}: {problem}")
             host = np.asarray(broken)
             shown = " and ".join(str(np.broadcast_to(np.asarray(value), host.shape)[host][0]) for value in values)
             raise error(f"{self.caller}: {problem}{', got ' if values else ''}{shown}")

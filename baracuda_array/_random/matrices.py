@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from .._array.array import Array
 from .._array.control import evaluate
-from .._array.record import cast, flatten
+from .._array.record import all_examples, cast, flatten
 from .._array.tape import detach, requires_grad, straight_through
 from .._primitives.gather_scatter.gather import take_slices
 from .._standard import elementwise, statistical, utility
@@ -86,7 +86,7 @@ def _polar_factor(matrix: Array) -> Array:
     wanted, left = where(utility.any(matrix != 0, axis=1), eye, 0), _MOST_STEPS
     while left:
         gram = exact_product(matrix, matrix.T)
-        error = statistical.max(abs(gram - wanted)).item()
+        error = statistical.max(all_examples(abs(gram - wanted), 0)).item()
         left = (left if error > _NEAR else min(left, 2)) - 1
         # Stretching first makes a small singular value grow by 2.25 and not 1.5, and still takes none past 1.
         stretch = 1.5 if error > _FAR and left else 1.0
@@ -109,7 +109,7 @@ def square_root(correlation: Array, deviations: Array) -> tuple[Array, Array]:
 
     That root is unique, so it does not jump where the order of the pivots changes, or the rank. Waits for the device.
     """
-    if utility.any((correlation != 0) & ~identity_mask(correlation.shape, correlation)):
+    if utility.any_true((correlation != 0) & ~identity_mask(correlation.shape, correlation)):
         return _rotate_rows(correlation, deviations)
     rows, rest = cholesky_rows(correlation, pivoted=False)
     if requires_grad(correlation):

@@ -119,9 +119,9 @@ class MultivariateMixin(GeneratorBase):
         correlation, skew = ((part / scales[:, None] / scales) for part in (matrix - skew, skew))
         triangular = method == "cholesky"
         rows, rest = cholesky_rows(correlation, pivoted=False) if triangular else square_root(correlation, deviations)
-        if triangular and not utility.all(diagonal(rows) > 0):
+        if triangular and utility.any_true(~(diagonal(rows) > 0)):
             raise np.linalg.LinAlgError(f"{draw.caller}: cov is not positive definite; use method='svd'")
-        if check_valid != "ignore" and not utility.all(abs(rest) + 2 * abs(skew) <= tol):
+        if check_valid != "ignore" and utility.any_true(~(abs(rest) + 2 * abs(skew) <= tol)):
             problem = f"{draw.caller}: covariance is not symmetric positive-semidefinite."
             if check_valid == "raise":
                 raise ValueError(problem)

@@ -9,8 +9,8 @@ import numpy as np
 from .._array.array import Array, ArrayLike, view
 from .._array.assign import assign, check_writable
 from .._array.index_spec import IndexSpec
-from .._array.record import cast, clone, flatten, reshape_to
-from .._array.transfer import host_array, host_view
+from .._array.record import all_examples, cast, clone, flatten, reshape_to
+from .._array.transfer import host_array, host_view, to_host
 from .._backends.devices import cpu
 from .._core.arguments import as_axis, as_integer
 from .._core.dtypes import INTEGERS, int64
@@ -62,7 +62,8 @@ def _draw_weighted(draw: Draw, p: Any, length: int, count: int, replace: bool) -
         raise ValueError(f"choice: p must have shape {(length,)}, like the population, got {shape_of(given)}")
     chances = draw.as_real(given, "p", _WEIGHT, broadcast=False)
     on_host = not isinstance(chances, Array)
-    total = float(chances.sum() if on_host else total_of(chances))
+    totals = np.ravel(chances.sum() if on_host else to_host(all_examples(total_of(chances), 1)))
+    total = float(max(totals, key=lambda total: abs(total - 1)))
     draw.refuse(abs(total - 1) > math.sqrt(epsilon_of(given)), "p must sum to 1", total)
     if replace:
         ends = cumulative_sum(cast(draw.as_array(chances) * _ONE, int64))

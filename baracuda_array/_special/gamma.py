@@ -120,7 +120,7 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     a = as_real_operand(a, "multigammaln")
     d = as_count(int(d) if isinstance(d, float) and d % 1 == 0 else d, "d", "multigammaln", 1)
     wide = cast(a, dtypes.float64)
-    if utility.any(wide <= (d - 1) / 2):
+    if utility.any_true(wide <= (d - 1) / 2):
         raise ValueError(f"multigammaln: every element of a must be above (d - 1) / 2, which is {(d - 1) / 2}")
     terms = gammaln(wide[..., None] - arange_like(d, a) / 2)
     return cast(statistical.sum(terms, axis=-1) + d * (d - 1) / 4 * math.log(math.pi), dtypes.inexact_dtype(a.dtype))

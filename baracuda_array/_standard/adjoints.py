@@ -14,7 +14,7 @@ from typing import Any
 
 from .._array.array import Array, broadcast_view
 from .._array.record import arange_like, cast, clone
-from .._array.tape import detach, requires_grad, with_custom_vjp
+from .._array.tape import detach, requires_grad, transposing, with_custom_vjp
 from .._core import dtypes
 from .._primitives.linalg.op import factorize
 from .creation import tril, triu, zeros_like
@@ -24,7 +24,7 @@ from .manipulation import concat
 from .matrices import adjoint, diagonal, hermitian_from_lower, identity_mask
 from .searching import where
 from .statistical import max, sum
-from .utility import any
+from .utility import any, any_true
 
 #: A function counts as depending on an arbitrary basis if this share of a cotangent turns that basis.
 _TURNING_SHARE = 1e-3
@@ -164,8 +164,12 @@ def qr_vjp(q: Array, r: Array, of_q: Array | None, of_r: Array | None) -> Array:
 
 def _check_basis_invariance(turning: Array, cotangent: Array, caller: str, choice: str) -> None:
     """Wait, and raise unless the part of a cotangent that would turn an arbitrary basis is rounding error."""
+    if (
+        transposing.get()
+    ):  # Forward mode cannot know what will use the basis, and gives the tangent that turns it least.
+        return
     turning, size = abs(detach(turning)), sqrt(sum(abs(detach(cotangent)) ** 2, axis=(-2, -1), keepdims=True))
-    if any(turning > _TURNING_SHARE * size + _TURNING_FLOOR * finfo(size.dtype).eps):
+    if any_true(turning > _TURNING_SHARE * size + _TURNING_FLOOR * finfo(size.dtype).eps):
         raise ValueError(
             f"{caller}: the function depends on {choice}, which is arbitrary and has no derivative; "
             "use only what does not change with it, such as projections and absolute values"

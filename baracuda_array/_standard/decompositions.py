@@ -23,7 +23,7 @@ from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, ide
 from .searching import where
 from .solving import check_status
 from .statistical import max as largest
-from .utility import any
+from .utility import any, any_true
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
 
@@ -113,7 +113,7 @@ def _try_jacobi(routine: str, x: Array, vectors: bool) -> list[Array] | None:
     x = to_working_dtype(x)
     unit = maximum(largest(abs(x), axis=(-2, -1)), finfo(x.dtype).smallest_normal)[..., None]
     packed, values, *rest, status = factorize(routine, [x / unit[..., None]], x.dtype, x.shape[-2] if vectors else 0)
-    return None if any(status) else [packed, values * unit, *rest]
+    return None if any_true(status) else [packed, values * unit, *rest]
 
 
 def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
@@ -131,7 +131,7 @@ def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
     if results is None:
         *results, status = factorize("eigh", [clean], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
         failed = bad | (status != 0)
-    if any(failed) if failed.ndim else failed:
+    if any_true(failed):
         _require_finite(lower, caller)
         check_status(failed, caller, _NO_CONVERGENCE)
     return EigResult(cast_back(results[1], x.dtype), cast_back(results[0], x.dtype) if vectors else results[0])
@@ -193,10 +193,10 @@ def _try_gram_svd(x: Array, vectors: bool) -> SVDResult | None:
         return None
     wide = cast(x, dtypes.promote((dtype, dtypes.float64)))
     gram = matmul(adjoint(wide), wide)
-    if any(~isfinite(gram)):
+    if any_true(~isfinite(gram)):
         return None
     v, squares, status = factorize("eigh", [gram], gram.dtype, n if vectors else 0)
-    if any((status != 0) | (squares[..., 0] * _GRAM_CONDITION**2 <= squares[..., -1])):
+    if any_true((status != 0) | (squares[..., 0] * _GRAM_CONDITION**2 <= squares[..., -1])):
         return None
     s, v = sqrt(squares[..., ::-1]), v[..., ::-1]
     u = cast(matmul(wide, v / s[..., None, :]), dtype) if vectors else v

@@ -20,7 +20,7 @@ from .matrices import adjoint, as_matrices, cast_back, diagonal, identity_mask, 
 from .searching import where
 from .solving import inverse_with_status
 from .statistical import prod, product_of_others, sum
-from .utility import all
+from .utility import all, any_true
 
 __all__ = ["det", "slogdet"]
 
@@ -111,7 +111,7 @@ def _adjugate(x: Array) -> Array:
     determinant = _determinant(factors, rows, status)[..., None, None]
     result = determinant * solve_with("substitute", factors, cast(identity_mask(x.shape, x), x.dtype), rows)
     good = all(isfinite(result) & (abs(determinant) >= finfo(x.dtype).smallest_normal), axis=(-2, -1), keepdims=True)
-    if all(good):
+    if not any_true(~good):
         return result
     u, s, vh, phase = _svd_with_phase(x)
     return where(good, result, phase * ((adjoint(vh) * product_of_others(s, (s.ndim - 1,))[..., None, :]) @ adjoint(u)))

@@ -23,7 +23,7 @@ from .elementwise import imag, real, sqrt
 from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, to_working_dtype
 from .searching import where
 from .statistical import max, min, sum
-from .utility import any
+from .utility import any, any_true
 
 __all__ = ["matrix_norm", "matrix_rank", "pinv", "vector_norm"]
 
@@ -144,7 +144,7 @@ def _pseudo_inverse(x: Array, tolerance: Array | float, caller: str) -> tuple[Ar
     kept = s > s[..., :1] * tolerance
     result = matmul(adjoint(vh) * where(kept, 1 / s, 0)[..., None, :], adjoint(u))
     # The vectors have no derivative where values repeat, so go round them unless more than rounding was cut off.
-    if requires_grad(x) and not any(~kept & (s > s[..., :1] * (finfo(s.dtype).eps * builtins.max(x.shape[-2:])))):
+    if requires_grad(x) and not any_true(~kept & (s > s[..., :1] * (finfo(s.dtype).eps * builtins.max(x.shape[-2:])))):
         wide, constant = broadcast_view(to_working_dtype(x), result.mT.shape), detach(result)
         result = adjoints.call_with_vjp(caller, [wide], lambda: [constant], adjoints.pinv_vjp, wide)[0]
     return result, s, kept

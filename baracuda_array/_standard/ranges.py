@@ -7,7 +7,7 @@ import numpy as np
 
 from .._array.arguments import as_number
 from .._array.array import Array
-from .._array.record import cast, iota
+from .._array.record import batcher_of, cast, iota
 from .._array.tape import detach, requires_grad
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
@@ -26,8 +26,12 @@ def zero_with_grad(value: Any, like: Array) -> Array | float:
     """Zero, with the derivative of `value`, a number or a 0-d array that was read as a constant."""
     if not requires_grad(value):
         return 0.0
-    wide = asarray(value, dtypes.promote((value.dtype, dtypes.float64)), device=like.device)
+    wide = _widened(value, like)
     return wide - detach(wide)
+
+
+def _widened(value: Any, like: Array) -> Array:
+    return asarray(value, dtypes.promote((value.dtype, dtypes.float64)), device=like.device)
 
 
 def resolve_range(start: float, stop: float, step: float) -> tuple[list[Any], int]:
@@ -100,7 +104,10 @@ def linspace(
     >>> print(xp.linspace(0, 1, 5))
     [0.   0.25 0.5  0.75 1.  ]
     """
-    first, last = as_number(start, "start", "linspace") * 1.0, as_number(stop, "stop", "linspace") * 1.0
+    # An end that differs between the examples of `vmap` is added afterwards, as a derivative is.
+    varies = [batcher_of((end,)) is not None and not end.ndim for end in (start, stop)]  # type: ignore[union-attr]
+    first = 0.0 if varies[0] else as_number(start, "start", "linspace") * 1.0
+    last = 0.0 if varies[1] else as_number(stop, "stop", "linspace") * 1.0
     count = as_count(num, "num", "linspace")
     ends = (getattr(end, "dtype", end) for end in (start, stop))
     natural = dtypes.inexact_dtype(result_type(*ends))
@@ -119,10 +126,15 @@ def linspace(
         values = (index * step if step else index / steps * span) + first
     if endpoint and count > 1:
         values = where(index == count - 1, last, values)
-    if requires_grad(start, stop):
-        moved_first = zero_with_grad(start, index)
-        moved_step: Any = (zero_with_grad(stop, index) - moved_first) / steps
+    if any(varies) or requires_grad(start, stop):
+        moved_first, moved_last = (
+            _widened(end, index) if v else zero_with_grad(end, index)
+            for end, v in zip((start, stop), varies, strict=True)
+        )
+        moved_step: Any = (moved_last - moved_first) / steps
         values, step = values + (index * moved_step + moved_first), astype(step + moved_step, natural)
+        if any(varies) and endpoint and count > 1:
+            values = where(index == count - 1, moved_last + last, values)
     values = astype(values // 1 if dtypes.kind(result) in "iu" else values, result, copy=False)
     return (values, step if count > bool(endpoint) else math.nan) if retstep else values
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._array.arguments import as_array_of, check_same_shape, require_ndim, require_real
 from .._array.array import Array, ArrayLike
 from .._array.outputs import write_out
-from .._array.record import cast, constant
+from .._array.record import all_examples, cast, constant
 from .._array.reduce import reduce
 from .._array.transfer import as_array, first_array
 from .._array.ufuncs import apply
@@ -67,7 +67,7 @@ def _as_sorter(sorter: ArrayLike, row: Array) -> Array:
     require_ndim(sorter, 1, "sorter", "searchsorted", error=TypeError)
     check_same_shape(sorter, "sorter", row, "x1", "searchsorted")
     # A negative index wraps to a huge one, so one reduction checks both ends.
-    if row.size and (worst := int(largest(cast(sorter, dtypes.uint64)))) >= row.size:
+    if row.size and (worst := int(largest(all_examples(cast(sorter, dtypes.uint64), 0)))) >= row.size:
         index = worst - 2**64 if worst >= 2**63 and dtypes.kind(sorter.dtype) == "i" else worst
         raise ValueError(f"searchsorted: sorter index {index} is out of range for x1 of length {row.size}")
     return sorter

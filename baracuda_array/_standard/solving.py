@@ -9,7 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._array.array import Array, ArrayLike, broadcast_view
-from .._array.record import cast, clone, constant, reshape_to, to_compute_dtype
+from .._array.record import all_examples, cast, clone, constant, reshape_to, to_compute_dtype
 from .._array.replay import replay
 from .._array.tape import requires_grad
 from .._array.transfer import as_arrays
@@ -25,15 +25,15 @@ from .creation import tril
 from .elementwise import isnan
 from .manipulation import moveaxis
 from .matrices import as_matrices, cast_back, diagonal, hermitian_from_lower, identity_mask, to_working_dtype
-from .utility import any
+from .utility import any, any_true
 
 __all__ = ["cholesky", "inv", "matrix_power", "solve"]
 
 
 def check_status(failed: Array, caller: str, complaint: str) -> None:
     """Wait for a flag for each matrix, and raise about the first that is not zero."""
-    if any(failed) if failed.ndim else failed:
-        index = tuple(np.argwhere(np.asarray(failed.to_device("cpu")))[0].tolist())
+    if any_true(failed):
+        index = tuple(np.argwhere(np.asarray(all_examples(failed, False).to_device("cpu")))[0].tolist())
         raise LinAlgError(f"{caller}: the matrix{f' at index {index}' if index else ''} {complaint}")
 
 

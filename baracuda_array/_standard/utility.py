@@ -7,7 +7,7 @@ import numpy as np
 from .._array.arguments import require_ndim
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.outputs import apply_where, write_out
-from .._array.record import clone
+from .._array.record import all_examples, clone
 from .._array.reduce import reduce
 from .._array.transfer import as_array, first_array
 from .._core import dtypes, reduce_ops
@@ -91,5 +91,8 @@ def _differences(x: Array, n: int, axis: int) -> Array:
 
 
 def any_true(condition: Any) -> bool:
-    """Whether any element of our array or NumPy's is true."""
-    return bool(any(condition) if isinstance(condition, Array) else np.any(condition))
+    """Whether any element of our array or NumPy's is true; inside `vmap`, in any example. This waits."""
+    if not isinstance(condition, Array):
+        return bool(np.any(condition))
+    flags = all_examples(condition, False)
+    return bool(any(flags) if flags.ndim else flags)

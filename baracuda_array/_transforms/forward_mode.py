@@ -12,7 +12,7 @@ from .._array.transfer import first_array
 from .._core import trees
 from .._core.arguments import check_callable
 from .._core.scope import open_tapes, running_tapes
-from .forward_tape import PROBE, ForwardTape
+from .forward_tape import PROBE, ForwardTape, record_pullback
 from .recording import Recording, as_cotangent, leaf_arrays
 
 __all__ = ["jvp", "linearize"]
@@ -98,7 +98,7 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     probes = [
         p if p is None or is_scalar(y) else as_mutable(p) for p, y in zip(probes, trees.tree_leaves(value), strict=True)
     ]
-    back = Recording(call.pull, (trees.tree_unflatten(value, probes),), False, "linearize")
+    back = record_pullback(call.pull, (trees.tree_unflatten(value, probes),), "linearize")
     back.value = None
 
     def linear(*tangents: Any) -> Any:

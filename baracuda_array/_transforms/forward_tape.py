@@ -15,7 +15,7 @@ from .._array.assign import assign
 from .._array.index_spec import IndexSpec
 from .._array.record import cast, clone, constant, context_of, copy_to_layout, join_pieces, new_full, record
 from .._array.reduce import reduce
-from .._array.tape import INEXACT, Pullback, Source, Tape, covers_storage, is_inexact, use_tapes
+from .._array.tape import INEXACT, Pullback, Source, Tape, covers_storage, is_inexact, transposing, use_tapes
 from .._array.ufuncs import apply, mul_no_nan
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.layout import Layout, layout_of
@@ -244,11 +244,22 @@ def _join_tangent(spec: Spec, tangents: dict[int, Array], pullbacks: dict[int, A
 _TANGENTS = {Kind.MAP: _map_tangent, Kind.REDUCE: _reduce_tangent, Kind.JOIN: _join_tangent}
 
 
+def record_pullback(pullback: Callable[..., Any], probes: tuple[Any, ...], caller: str) -> Recording:
+    """A call of a pullback, whose own pullback is then its transpose."""
+    token = transposing.set(True)
+    try:
+        return Recording(pullback, probes, False, caller)
+    finally:
+        transposing.reset(token)
+
+
 def transposed(
     pullback: Pullback, layouts: Sequence[Layout], tangents: Sequence[Array | None], like: Array
 ) -> list[Array | None]:
     """The tangents of an op's results, which have these layouts, from its pullback and the tangents of its inputs."""
     inexact = [n for n, layout in enumerate(layouts) if layout.dtype in INEXACT and layout.size]
+    if not inexact:
+        return [None] * len(layouts)
     seeds: list[Array] = []
 
     def pull(*given: Array) -> list[Array]:
@@ -262,5 +273,5 @@ def transposed(
 
     home = context_of(like) if get_layout(like).backend is layouts[0].backend else None
     probes = tuple([new_full(layouts[n], PROBE, "jvp", home) for n in inexact])
-    results = dict(zip(inexact, Recording(pull, probes, False, "jvp").pull(seeds, False), strict=True))
+    results = dict(zip(inexact, record_pullback(pull, probes, "jvp").pull(seeds, False), strict=True))
     return [results.get(n) for n in range(len(layouts))]

@@ -5,19 +5,24 @@ Python numbers are passed on as they are: they take the dtype of what they meet,
 Booleans become arrays, since `~True` is -2.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._array.array import Array, ArrayLike
 from .._array.control import evaluate
-from .._array.record import constant
+from .._array.record import all_examples, batcher_of, constant
 from .._array.tape import alias, detach, requires_grad
 from .._array.transfer import as_array, first_array, host_array, stack_arrays
 from .._core import dtypes
 from .._core.arguments import as_bool, as_count, check_callable, check_kind
 from .._core.trees import tree_leaves, tree_unflatten
 from .._layers.catalog import listed
+from .._standard import statistical
+from .._standard.searching import where
+from .._standard.utility import any_true
 from ._arguments import ALL, CONVERT, INTEGERS, REAL, as_operands, check_matches, flatten_like, is_weak, require_scalar
+from ._divergence import run_for
 
 __all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]
 
@@ -37,6 +42,15 @@ def _item(value: Any, kinds: str, name: str, caller: str) -> Any:
     x: Any = value if isinstance(value, Array) else host_array(value, None, caller)
     check_kind(require_scalar(x, name, caller).dtype, kinds, name, caller, CONVERT)
     return int(x) if dtypes.kind(x.dtype) in INTEGERS else bool(x)
+
+
+def _varying(value: Any, kinds: str, name: str, caller: str) -> Array | None:
+    """A checked scalar, if it differs between the examples of `vmap`."""
+    if batcher_of((value,)) is None:
+        return None
+    x = require_scalar(value, name, caller)
+    check_kind(x.dtype, kinds, name, caller, CONVERT)
+    return x
 
 
 def _copy_leaf(leaf: Any, caller: str, like: Array | None) -> Any:
@@ -72,11 +86,35 @@ def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
     return tree_unflatten(old, items)
 
 
-def _call_branch(function: Any, chooser: Any, operands: tuple[Any, ...], operand: Any, caller: str) -> Any:
-    if operand is not _ABSENT:
-        if operands:
-            raise TypeError(f"{caller}: give the operands by position or as operand=, not both")
-        operands = (operand,)
+def _step_some(chosen: Array, step: Callable[[Any], Any], carry: Any, caller: str, like: Array | None) -> Any:
+    """The next carry, where only the `chosen` examples of `vmap` take the step."""
+    new = run_for(chosen, lambda: step(_copy_tree(carry, caller, like)), caller)
+    pairs = zip(tree_leaves(_next_carry(carry, new, caller, like)), tree_leaves(carry), strict=True)
+    return tree_unflatten(carry, [a if is_weak(a) and a is b else where(chosen, a, b) for a, b in pairs])
+
+
+def _operands(operands: tuple[Any, ...], operand: Any, caller: str) -> tuple[Any, ...]:
+    if operand is not _ABSENT and operands:
+        raise TypeError(f"{caller}: give the operands by position or as operand=, not both")
+    return operands if operand is _ABSENT else (operand,)
+
+
+def _call_branches(choices: Sequence[tuple[Array, Any]], operands: tuple[Any, ...], caller: str) -> Any:
+    """For each example of `vmap`, the result of the function whose flag is true. One that none takes is not called."""
+    taken = [choice for choice in choices if any_true(choice[0])] or choices[:1]
+    model: Any = None
+    found: list[Any] = []
+    for number, (chosen, function) in enumerate(taken):
+        result = run_for(chosen, functools.partial(_call_branch, function, chosen, operands, caller), caller)
+        if not number:
+            model, found = result, tree_leaves(result)
+        for place, leaf in enumerate(flatten_like(model, result, "each branch's result", caller) if number else ()):
+            check_matches(leaf, found[place], "each branch's result", caller)
+            found[place] = where(chosen, leaf, found[place])
+    return tree_unflatten(model, found)
+
+
+def _call_branch(function: Any, chooser: Any, operands: tuple[Any, ...], caller: str) -> Any:
     like = first_array((*tree_leaves(operands), chooser))
     return _as_arrays(_copy_tree(function(*_copy_tree(operands, caller, like)), caller, like), caller, like)
 
@@ -93,7 +131,10 @@ def cond(
     1.0
     """
     check_callable("cond", true_fun=true_fun, false_fun=false_fun)
-    return _call_branch(true_fun if _item(pred, REAL, "pred", "cond") else false_fun, pred, operands, operand, "cond")
+    operands = _operands(operands, operand, "cond")
+    if (flag := _varying(pred, REAL, "pred", "cond")) is not None:
+        return _call_branches([(flag != 0, true_fun), (flag == 0, false_fun)], operands, "cond")
+    return _call_branch(true_fun if _item(pred, REAL, "pred", "cond") else false_fun, pred, operands, "cond")
 
 
 @listed("all", "operands")
@@ -102,8 +143,13 @@ def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: 
     if not isinstance(branches, Iterable) or not (branches := tuple(branches)):
         raise ValueError(f"switch: branches must be a sequence of at least one function, got {branches!r}")
     check_callable("switch", **{f"branches[{i}]": branch for i, branch in enumerate(branches)})
+    operands = _operands(operands, operand, "switch")
+    if (given := _varying(index, INTEGERS, "index", "switch")) is not None:
+        last = len(branches) - 1
+        flags = [((given >= i) | (i == 0)) & ((given <= i) | (i == last)) for i in range(len(branches))]
+        return _call_branches(list(zip(flags, branches, strict=True)), operands, "switch")
     number = min(max(_item(index, INTEGERS, "index", "switch"), 0), len(branches) - 1)
-    return _call_branch(branches[number], index, operands, operand, "switch")
+    return _call_branch(branches[number], index, operands, "switch")
 
 
 @listed("all", "init_val")
@@ -119,9 +165,15 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     check_callable("while_loop", cond_fun=cond_fun, body_fun=body_fun)
     like = first_array(tree_leaves(init_val))
     carry = _copy_tree(init_val, "while_loop", like)
-    while _item(cond_fun(_copy_containers(carry)), "b", "the result of cond_fun", "while_loop"):
-        carry = _next_carry(carry, body_fun(_copy_containers(carry)), "while_loop", like)
-    return _as_arrays(carry, "while_loop", like)
+    while True:
+        verdict = cond_fun(_copy_containers(carry)), "b", "the result of cond_fun", "while_loop"
+        chosen = _varying(*verdict)
+        if not (_item(*verdict) if chosen is None else any_true(chosen)):
+            return _as_arrays(carry, "while_loop", like)
+        if chosen is None:
+            carry = _next_carry(carry, body_fun(_copy_containers(carry)), "while_loop", like)
+        else:
+            carry = _step_some(chosen, body_fun, carry, "while_loop", like)
 
 
 def _copy_containers(tree: Any) -> Any:
@@ -145,9 +197,26 @@ def fori_loop(
     _check_unroll(unroll, "fori_loop")
     like = first_array((*tree_leaves(init_val), lower, upper))
     carry = _copy_tree(init_val, "fori_loop", like)
-    for i in range(_item(lower, INTEGERS, "lower", "fori_loop"), _item(upper, INTEGERS, "upper", "fori_loop")):
-        carry = _next_carry(carry, body_fun(i, _copy_containers(carry)), "fori_loop", like)
+    varies = batcher_of((lower, upper)) is not None
+    for i in range(_bound(lower, statistical.min, "lower"), _bound(upper, statistical.max, "upper")):
+        if varies:
+            chosen = as_array(lower, "fori_loop", like) <= i
+            carry = _step_some(
+                chosen & (as_array(upper, "fori_loop", like) > i),
+                functools.partial(body_fun, i),
+                carry,
+                "fori_loop",
+                like,
+            )
+        else:
+            carry = _next_carry(carry, body_fun(i, _copy_containers(carry)), "fori_loop", like)
     return _as_arrays(carry, "fori_loop", like)
+
+
+def _bound(value: Any, extreme: Callable[[Array], Array], name: str) -> int:
+    """One that covers all examples of `vmap`."""
+    varying = _varying(value, INTEGERS, name, "fori_loop")
+    return int(_item(value, INTEGERS, name, "fori_loop") if varying is None else extreme(all_examples(varying)))
 
 
 def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse: bool, caller: str) -> tuple[Any, Any]:

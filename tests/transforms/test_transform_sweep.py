@@ -9,8 +9,12 @@ from tests.gradients import as_one_vector, check_forward_mode, check_vmap
 
 from .test_gradient_sweep import ROWS, function_named
 
-#: The shapes of their results depend on the values, or they read values on the host.
-UNMAPPABLE = set("".split())
+#: In these calls a value that differs between the examples decides a shape or a dtype, or is read on the host.
+UNMAPPABLE = {
+    *"real_if_close histogram histogram_bin_edges histogram2d histogramdd unique unique_all unique_counts".split(),
+    *"unique_inverse unique_values intersect1d setdiff1d setxor1d union1d r_ c_ mgrid ogrid piecewise arange".split(),
+    *"roots fft.fftfreq fft.rfftfreq".split(),
+}
 
 
 def as_function(name, call):

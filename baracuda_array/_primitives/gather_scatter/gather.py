@@ -97,6 +97,7 @@ def _gather(origin: Array, index: Array, length: int, step: int, error_context: 
 
     Under a tape it is launched, since saving its recipe would make each later write to the source take a copy.
     """
+    index = _where_active(index)
     source, indices = operand(origin), operand(index)
     home = source[0].context
     context = resolve_context(home)
@@ -116,6 +117,11 @@ def _gather(origin: Array, index: Array, length: int, step: int, error_context: 
     return defer(specs[0], (source, indices, (flag, 0)), home)
 
 
+def _where_active(index: Array) -> Array:
+    batch = get_storage(index).value.batch
+    return index if batch is None else batch.batcher.where_active(index, 0)  # type: ignore[no-any-return]
+
+
 def _launch_check(check: Array) -> None:
     pending.evaluate([get_storage(check).value])
 
@@ -132,7 +138,7 @@ def check_indices(index: Array, length: int, error_context: str | Check) -> Arra
     # Every index picks the same byte, which may as well be the first of the index itself.
     layout = layout_of(index._layout.backend, dtypes.uint8, index.shape, (0,) * index.ndim)
     origin = make_view(index._storage, layout, index._offset)
-    return bind(GATHER, origin, index, length=length, step=0, error_context=error_context)[0]
+    return bind(GATHER, origin, _where_active(index), length=length, step=0, error_context=error_context)[0]
 
 
 def has_work(picks: IndexSpec) -> bool:
