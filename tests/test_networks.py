@@ -9,13 +9,16 @@ from pathlib import Path
 import checkpoints
 import classify
 import generate
+import generate_llama
 import gpt2
 import huggingface_hub
+import llama
 import numpy as np
 import optimizers
 import pytest
 import resnet
 import safetensors.numpy
+import tokenizers
 import torch
 import train_digits
 from huggingface_hub.errors import HfHubHTTPError
@@ -28,6 +31,8 @@ from .support import LIGHT, assert_close, noise, put, widen
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY_GPT2 = gpt2.Config(n_layer=1, n_head=2, n_embd=16, n_positions=12, vocab_size=23)
+#: Its three pairs of features are kept, partly slowed and fully slowed by the scaling.
+TINY_LLAMA = llama.Config(2, 4, 2, 6, 16, 24, 23, 12, 1e-3, True, 100.0, llama.RopeScaling(4.0, 1.0, 4.0, 64))
 #: From the names of timm to those of transformers.
 RENAMINGS = {
     r"^conv1": "resnet.embedder.embedder.convolution",
@@ -98,6 +103,29 @@ def torch_gpt2(params, config):
     return model
 
 
+def saved_llama(folder, config, **settings):
+    """A seeded model of transformers, which it also saves in `folder`, with a tokenizer whose words are numbers."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = config._asdict()
+    rope = {"rope_theta": sizes.pop("rope_theta"), "rope_type": "default"}
+    if scaling := sizes.pop("rope_scaling"):
+        rope |= scaling._asdict() | {"rope_type": "llama3"}
+    model = LlamaForCausalLM(LlamaConfig(**sizes, rope_parameters=rope, **{"eos_token_id": None} | settings)).eval()
+    for seed, parameter in enumerate(model.requires_grad_(False).parameters()):
+        parameter.copy_(torch.tensor(0.3 * noise(tuple(parameter.shape), seed=seed) + (parameter.ndim == 1)))
+    model.save_pretrained(folder)
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(i): i for i in range(config.vocab_size)}))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.enable_truncation(2)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return model
+
+
+def rewrite(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
 def disturbed(arrays):
     """The arrays, with no weight of one and no bias of zero that could hide a mistake."""
     return {
@@ -144,6 +172,25 @@ def test_trained_gpt2(capsys):
     assert capsys.readouterr().out == tokenizer.decode(longer) + "\n"
     with pytest.raises(SystemExit, match="another kind of model"):
         generate.main(["--model", classify.MODEL])
+
+
+@pytest.mark.usefixtures("hub")
+def test_trained_llama(capsys):
+    from transformers import LlamaForCausalLM
+
+    name = generate_llama.MODEL
+    prompt = "<|im_start|>user\nWhat is the capital of Italy?<|im_end|>\n<|im_start|>assistant\nRome.<|im_end|>\n"
+    prompt += "<|im_start|>user\nAnd of France?<|im_end|>\n<|im_start|>assistant\n"
+    config, tokenizer = generate_llama.configuration(name), checkpoints.tokenizer(name)
+    tokens, model = tokenizer.encode(prompt).ids, LlamaForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    scores = llama.logits(generate_llama.parameters(name, config), config, xp.asarray([tokens]))
+    np.testing.assert_allclose(scores, model(torch.tensor([tokens])).logits.detach().numpy(), rtol=0, atol=1e-3)
+
+    added = model.generate(torch.tensor([tokens]), max_new_tokens=20, do_sample=False)[0, len(tokens) :].tolist()
+    assert added[-1] in generate_llama.end_tokens(name)
+    capsys.readouterr()
+    generate_llama.main([prompt, "--tokens", "20"])
+    assert capsys.readouterr().out == prompt + tokenizer.decode(added) + "\n"
 
 
 # In single precision a ReLU or a maximum can fall the other way, which changes every gradient before it a little.
@@ -238,6 +285,89 @@ def test_the_cache_changes_nothing(device):
 
 
 @pytest.mark.parametrize(
+    ("device", "dtype", "tolerance", "changes"),
+    [(kind, "float32", 1e-5, {}) for kind in ("cpu", "cuda")]
+    + [(kind, "bfloat16", 5e-2, {}) for kind in ("emulated", "cuda")]
+    + [("cpu", "float32", 1e-5, {"tie_word_embeddings": False, "rope_scaling": None, "num_key_value_heads": 4})],
+    indirect=["device"],
+)
+def test_seeded_llama(device, dtype, tolerance, changes, tmp_path):
+    config, tokens = TINY_LLAMA._replace(**changes), np.random.default_rng(0).integers(23, size=(2, 12))
+    wanted = saved_llama(tmp_path, config)(torch.tensor(tokens)).logits
+    assert generate_llama.configuration(tmp_path) == config
+    params = generate_llama.parameters(tmp_path, config, getattr(xp, dtype))
+    assert_near(llama.logits(params, config, put(tokens)), wanted, tolerance)
+
+    cache, steps = llama.new_cache(config, 12, 2, getattr(xp, dtype)), []
+    assert_near(llama.prefill(params, config, cache, put(tokens[:, :8])), wanted[:, 7], tolerance)
+    for i in range(8, 12):
+        given = put(tokens[:, i : i + 1]), put([i])
+        with xp.profile() as profile:
+            xp.evaluate(scores := llama.decode(params, config, cache, *given))
+        assert scores.dtype.name == dtype
+        assert_near(scores, wanted[:, i], tolerance)
+        assert not profile.host_copies
+        steps.append([(launch.ops, launch.bytes_read, launch.bytes_written) for launch in profile.launches])
+    assert steps[1] == steps[2] == steps[3]
+
+    with pytest.raises(IndexError):
+        np.asarray(llama.decode(params, config, cache, put(tokens[:, :1]), put([12])))
+    with pytest.raises(ValueError, match="a prompt of 1 to 12 tokens, got 24"):
+        llama.prefill(params, config, cache, put(np.tile(tokens, 2)))
+    with pytest.raises(ValueError, match="at most 12 tokens, got 13"):
+        llama.new_cache(config, 13)
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_where_a_llama_stops(tmp_path, capsys):
+    def printed(count, prompt="3 1 4"):
+        capsys.readouterr()
+        generate_llama.main([prompt, "--model", str(tmp_path), "--tokens", str(count)])
+        return list(map(int, capsys.readouterr().out.split()))
+
+    model = saved_llama(tmp_path, TINY_LLAMA._replace(tie_word_embeddings=False))
+    text = model.generate(torch.tensor([[3, 1, 4]]), max_new_tokens=9, do_sample=False)[0].tolist()
+    assert printed(9) == text
+    _, early, late, *_ = dict.fromkeys(text[3:])
+    rewrite(tmp_path / "config.json", eos_token_id=late)
+    rewrite(tmp_path / "generation_config.json", eos_token_id=[23, early])
+    assert printed(9) == text[: text.index(early, 3)]
+    (tmp_path / "generation_config.json").unlink()
+    assert printed(9) == text[: text.index(late, 3)]
+    for arguments, message in (((10,), "takes 12 tokens, got 3 and --tokens 10"), ((1, " "), "finds no token")):
+        with pytest.raises(SystemExit):
+            printed(*arguments)
+        assert message in capsys.readouterr().err
+
+
+def test_the_settings_of_a_llama(tmp_path):
+    def read(**settings):
+        (tmp_path / "config.json").write_text(json.dumps(sizes | settings))
+        return generate_llama.configuration(tmp_path)
+
+    from transformers import LlamaConfig
+
+    sizes = {name: getattr(TINY_LLAMA, name, "llama") for name in generate_llama.NEEDED}
+    *plain, theta, scaling = read(rope_scaling=None, head_dim=None)
+    defaults = LlamaConfig.from_pretrained(tmp_path)
+    assert plain == [getattr(defaults, name) for name in llama.Config._fields[:-2]]
+    assert (theta, scaling) == (defaults.rope_parameters["rope_theta"], None)
+    scaled = TINY_LLAMA.rope_scaling._asdict() | {"rope_type": "llama3"}
+    assert read(rope_theta=100.0, rope_scaling=scaled)[-2:] == TINY_LLAMA[-2:]
+    for message, settings in {
+        "its rope_type is linear": {"rope_scaling": {"type": "linear", "factor": 2}},
+        "its rope_type is yarn": {"rope_parameters": {"rope_type": "yarn"}},
+        "has no low_freq_factor": {"rope_scaling": {"rope_type": "llama3", "factor": 2}},
+        "its partial_rotary_factor is 0.5": {"rope_parameters": {"partial_rotary_factor": 0.5}},
+        "its attention_bias is True": {"attention_bias": True},
+        "its model_type is qwen2": {"model_type": "qwen2"},
+        "its quantization_config is": {"quantization_config": {"bits": 4}},
+    }.items():
+        with pytest.raises(SystemExit, match=message):
+            read(**settings)
+
+
+@pytest.mark.parametrize(
     ("name", "options"), [("SGD", {"momentum": 0.8}), ("AdamW", {"weight_decay": 0.3, "eps": 0.1})]
 )
 def test_optimizers(device, name, options):
@@ -279,8 +409,10 @@ def test_digits_on_the_gpu(real_gpu, capsys):
         (generate, [""], "the prompt is empty"),
         (generate, ["--temperature", "nan"], "--temperature must be 0 or more"),
         (generate, ["--top-k", "0"], "--top-k must be 1 or more"),
+        (generate_llama, [""], "the prompt is empty"),
+        (generate_llama, ["--tokens", "0"], "--tokens must be 1 or more"),
         (train_digits, ["--epochs", "0"], "--epochs must be 1 or more"),
-        *[(script, ["--help"], "usage: ") for script in (classify, generate, train_digits)],
+        *[(script, ["--help"], "usage: ") for script in (classify, generate, generate_llama, train_digits)],
     ],
 )
 def test_arguments(script, arguments, message, capsys):
@@ -299,6 +431,8 @@ def test_a_folder_that_lacks_something(tmp_path, capsys):
     refused("has no config.json")
     config.write_text("{")
     refused("is not JSON")
+    config.write_text("[]")
+    refused("does not hold a JSON object")
     config.write_text("{}")
     refused("another kind of model: its config.json has no num_classes")
     settings = {"input_size": [3, 32, 32], "crop_pct": 1, "mean": [0.5] * 3, "std": [0.5] * 3}

@@ -1,10 +1,11 @@
 """Continue a text with distilgpt2, a token at a time, with a key-value cache. The weights are a download of 353 MB."""
 
 import argparse
+import itertools
 
 import checkpoints
 import gpt2
-from tokenizers import Tokenizer
+from tokenizers.decoders import DecodeStream
 
 import baracuda_array as xp
 from baracuda_array import lax
@@ -23,11 +24,7 @@ def load(model):
     """The model's parameters, its Config and its tokenizer."""
     settings = checkpoints.configuration(model, *gpt2.Config._fields, **ASSUMED)
     config = gpt2.Config(*(settings[field] for field in gpt2.Config._fields))
-    path = checkpoints.locate(model, "tokenizer.json")
-    try:
-        tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # It raises nothing narrower.
-        raise SystemExit(f"{path} is not a tokenizer: {error}") from None
+    tokenizer = checkpoints.tokenizer(model)
     return checkpoints.weights(model, gpt2.shapes(config), prefix="transformer."), config, tokenizer
 
 
@@ -42,6 +39,18 @@ def continuation(params, config, prompt, count, temperature=0.0, top_k=40, rng=N
         token = int(candidates[xp.argmax(scores)])
         yield token
         tokens = xp.asarray([[token]])  # The cache stands for all the earlier ones.
+
+
+def show(tokenizer, prompt, following, ends):
+    """Prints the text `prompt`, and then the tokens of `following` as they come, until one is among `ends`."""
+    # A token can end in the middle of a character, and whether it starts with a space can depend on those before it.
+    stream = DecodeStream(skip_special_tokens=True)
+    for token in tokenizer.encode(prompt).ids:
+        stream.step(tokenizer, token)
+    print(prompt, end="", flush=True)
+    for token in itertools.takewhile(lambda token: token not in ends, following):
+        print(stream.step(tokenizer, token) or "", end="", flush=True)
+    print()
 
 
 def main(arguments=None):
@@ -66,18 +75,9 @@ def main(arguments=None):
     tokens = tokenizer.encode(options.prompt).ids
     if len(tokens) + options.tokens > config.n_positions:
         parser.error(f"the model takes {config.n_positions} tokens, got {len(tokens)} and --tokens {options.tokens}")
-    rng, shown = xp.random.default_rng(options.seed), ""
-    print(options.prompt, end="", flush=True)
-    added = []
-    for token in continuation(params, config, tokens, options.tokens, options.temperature, options.top_k, rng):
-        if token == tokenizer.token_to_id("<|endoftext|>"):
-            break
-        added.append(token)
-        # A token can end in the middle of a character, which then waits for the next.
-        text = tokenizer.decode(added).rstrip("\N{REPLACEMENT CHARACTER}")
-        print(text[len(shown) :], end="", flush=True)
-        shown = text
-    print()
+    rng = xp.random.default_rng(options.seed)
+    following = continuation(params, config, tokens, options.tokens, options.temperature, options.top_k, rng)
+    show(tokenizer, options.prompt, following, {tokenizer.token_to_id("<|endoftext|>")})
 
 
 if __name__ == "__main__":
