@@ -4,7 +4,6 @@ import sys
 import time
 from pathlib import Path
 
-import cupy
 import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -35,13 +34,22 @@ def seconds(call, finish, repeats):
     return (time.perf_counter() - start) / repeats
 
 
+def host_seconds(call, finish):
+    """The time in which the host launches one call on an idle GPU."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    finish(call())
+    return time.perf_counter() - start
+
+
 def error_in_norm(got, exact):
     return float((got - exact).norm() / exact.norm().clamp(min=1e-300))
 
 
 def free_memory():
     torch.cuda.empty_cache()
-    cupy.get_default_memory_pool().free_all_blocks()
+    if cupy := sys.modules.get("cupy"):  # Not every benchmark needs it.
+        cupy.get_default_memory_pool().free_all_blocks()
     ba.free_cached_memory()
 
 
