@@ -20,7 +20,7 @@ from .._core import scalar_ops as ops
 from .._core.arguments import as_axis, check_callable, check_kind
 from .._core.dtypes import DType, DTypeLike, Scalar, extreme_value
 from .._core.scalar_ops import ScalarOp
-from .._core.trees import tree_leaves, tree_unflatten
+from .._core.trees import tree_leaves, tree_structure, tree_unflatten
 from .._layers.catalog import listed
 from .._numpy.reduction_rows import as_rows, reduced_shape
 from .._standard import elementwise as standard
@@ -143,7 +143,7 @@ def known_op(computation: Any, operands: Any, dtype: DType) -> ScalarOp | None:
     found = (
         op for op, (kinds, functions) in _KNOWN.items() if computation in functions and dtypes.kind(dtype) in kinds
     )
-    return None if isinstance(operands, list | tuple | dict) else next(found, None)
+    return next(found, None) if tree_structure(operands).is_leaf() else None
 
 
 @listed("all", "operands, init_values")
