@@ -12,7 +12,7 @@ from math import e, inf, nan, pi
 from . import _compiled  # noqa: F401 (it must come before any module of the core)
 
 # isort: split
-from . import fft, lax, lib, linalg, nn, plans, random, special, testing
+from . import fft, lax, lib, linalg, nn, plans, random, special, testing, tree
 from ._array.array import Array
 from ._array.control import *
 from ._array.host_copy_policy import HostCopyError, HostCopyWarning, on_host_copy
@@ -104,8 +104,8 @@ __all__ = [
     "Array", "CompileError", "Device", "ElementwiseOp", "HostCopyError", "HostCopyWarning", "Kernel", "Stream",
     "__array_namespace_info__", "bfloat16", "bool", "complex64", "complex128", "e", "fft", "float16", "float32",
     "float64", "inf", "int8", "int16", "int32", "int64", "lax", "lib", "linalg", "matmul", "matrix_transpose", "nan",
-    "nn", "on_host_copy", "pi", "plans", "random", "sinc", "special", "tensordot", "testing", "uint8", "uint16",
-    "uint32", "uint64", "vecdot",
+    "nn", "on_host_copy", "pi", "plans", "random", "sinc", "special", "tensordot", "testing", "tree", "uint8",
+    "uint16", "uint32", "uint64", "vecdot",
 ]  # fmt: skip
 __all__ += [name for name in dir() if not name.startswith("_") and name not in __all__]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 #: The modules that every call passes through. docs/contributing.md has the rules for their code.
 CORE = (
-    "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope", "_core.arguments", "_core.trees",
+    "_core.cache", "_core.backend", "_core.layout", "_core.spec", "_core.scope", "_core.arguments",
     "_core.device_errors",
     "_backends.usage", "_backends.cuda.runtime.launcher", "_backends.cuda.runtime.memory", "_backends.cpu.memory",
     "_backends.cpu.operations",

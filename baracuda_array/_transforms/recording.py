@@ -1,11 +1,14 @@
 """Calling a function on a new tape, and pulling cotangents back through that call."""
 
+import numbers
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._array.array import Array, as_mutable, as_scalar, get_layout, get_storage, is_scalar, is_writable, operand
 from .._array.record import cast, clone, constant, context_of, new_full
-from .._array.tape import INEXACT, Node, Place, Source, is_inexact, stored_alias, use_tapes
+from .._array.tape import INEXACT, Node, Place, Source, alias, is_inexact, stored_alias, use_tapes
 from .._array.transfer import as_array, first_array
 from .._core import trees
 from .._core.arguments import check_callable
@@ -20,12 +23,53 @@ from .recorder import GradientTape, pull_back
 
 def leaf_arrays(tree: Any, caller: str, like: Array | None = None) -> list[Array]:
     """The leaves of `tree`, as arrays. Host data goes to the device of the first array among them, or of `like`."""
-    items = trees.tree_leaves(tree)
+    return _as_arrays(trees.tree_leaves(tree), caller, like)
+
+
+def _as_arrays(items: list[Any], caller: str, like: Array | None) -> list[Array]:
     for item in items:
         if type(item) is not Array:
             like = first_array((*items, like))
             return [x if type(x) is Array else as_array(x, caller, like) for x in items]
     return items
+
+
+def is_numeric(leaf: Any) -> bool:
+    """Whether a leaf is a number or an array of them, and so is to be converted or refused, and not passed through."""
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype.kind not in "SUMm"
+    return isinstance(leaf, Array | numbers.Number) or hasattr(type(leaf), "__array__")
+
+
+def is_differentiable(leaf: Any) -> bool:
+    """Whether a leaf `is_numeric`, and holds neither integers nor booleans."""
+    if type(leaf) is Array:
+        return is_inexact(leaf)
+    if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biu":
+        return False
+    return is_numeric(leaf) and not isinstance(leaf, numbers.Integral)
+
+
+def with_replaced(leaves: list[Any], positions: list[int], items: list[Any]) -> list[Any]:
+    """`leaves`, with `items` at these ascending positions."""
+    if len(items) == len(leaves):
+        return items
+    replaced = dict(zip(positions, items, strict=True))
+    return [replaced.get(position, leaf) for position, leaf in enumerate(leaves)]
+
+
+def _own_copy(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray):
+        return leaf.copy(order="K")
+    return alias(leaf) if type(leaf) is Array else leaf
+
+
+def _check_arguments(primals: tuple[Any, ...], caller: str) -> None:
+    for primal in primals:
+        leaves = trees.tree_leaves(primal)
+        if leaves and not any(map(is_differentiable, leaves)):
+            found = dict.fromkeys([str(getattr(leaf, "dtype", type(leaf).__name__)) for leaf in leaves])
+            raise TypeError(f"{caller}: only floating-point arguments can be differentiated, got {', '.join(found)}")
 
 
 def as_cotangent(given: Any, layout: Layout, name: str, caller: str) -> Array:
@@ -44,8 +88,14 @@ def as_cotangent(given: Any, layout: Layout, name: str, caller: str) -> Array:
 class Recording:
     """One call of a function, ready to be pulled back."""
 
-    __slots__ = ("_caller", "_faults", "_inputs", "_nodes", "_outputs", "_places", "_skeletons", "aux", "value")
+    __slots__ = (
+        "_caller", "_faults", "_inputs", "_nodes", "_numeric", "_outputs", "_places", "_skeletons", "_varied", "aux",
+        "value",
+    )  # fmt: skip
 
+    #: The positions of the inputs among the leaves of the primals, and of the outputs among those of the value.
+    _varied: list[int]
+    _numeric: list[int]
     #: The layout and context of each, and whether it is a scalar.
     _inputs: list[tuple[Layout, Any, bool]]
     _places: list[Place]
@@ -59,31 +109,35 @@ class Recording:
         like: Array | None = None,
     ) -> None:  # fmt: skip
         check_callable(caller, fun=function)
-        given, tape = leaf_arrays(primals, caller, like), GradientTape()
-        inputs = self._mark_inputs(tape, given, caller)
+        leaves, arguments = trees.tree_flatten(primals)
+        self._varied = [position for position, leaf in enumerate(leaves) if is_differentiable(leaf)]
+        if len(self._varied) < len(leaves):
+            _check_arguments(primals, caller)
+            like = first_array((*[leaves[position] for position in self._varied], *leaves, like))
+            leaves = [x if is_differentiable(x) else _own_copy(x) for x in leaves]
+        given, tape = _as_arrays([leaves[position] for position in self._varied], caller, like), GradientTape()
+        leaves = with_replaced(leaves, self._varied, self._mark_inputs(tape, given))
         with use_tapes((*open_tapes(), tape)):
             try:
                 running_tapes.append(tape)
-                result = function(*trees.tree_unflatten(primals, inputs))
+                result = function(*arguments.unflatten(leaves))
             finally:
                 if tape in running_tapes:  # An interrupt can come before it is there.
                     running_tapes.remove(tape)
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise TypeError(f"{caller}: with has_aux the function must return a pair, got {type(result).__name__}")
             self.aux = result[1] if has_aux else None
-            result = result[0] if has_aux else result
-            outputs = leaf_arrays(result, caller, given[0] if given else None)
-        self.value = trees.tree_unflatten(result, outputs)
-        self._skeletons = trees.tree_structure(primals), trees.tree_structure(result)
+            leaves, results = trees.tree_flatten(result[0] if has_aux else result)
+            self._numeric = [position for position, leaf in enumerate(leaves) if is_numeric(leaf)]
+            outputs = _as_arrays([leaves[position] for position in self._numeric], caller, given[0] if given else None)
+        self.value = results.unflatten(with_replaced(leaves, self._numeric, outputs))
+        self._skeletons = arguments, results
         self._outputs = [(get_layout(x), tape.source(x)) for x in outputs]
         self._faults = faults_of([operand(x) for x in outputs])
         self._nodes, self._caller = tape.close([source for _, source in self._outputs]), caller
 
-    def _mark_inputs(self, tape: GradientTape, given: list[Array], caller: str) -> list[Array]:
+    def _mark_inputs(self, tape: GradientTape, given: list[Array]) -> list[Array]:
         """The function's own copies of its arguments."""
-        for x in given:
-            if not is_inexact(x):
-                raise TypeError(f"{caller}: only floating-point arguments can be differentiated, got {x.dtype}")
         inputs, node = [stored_alias(x) for x in given], Node()
         tape.add(node, "input", [])
         for x in inputs:
@@ -95,6 +149,7 @@ class Recording:
         """The cotangents of the primals. Unless it may be called `again`, it frees what was saved as it goes."""
         cotangents, caller, taken = Cotangents(), self._caller, set()
         seeds = trees.matching_leaves(self._skeletons[1], cotangent, "the cotangent", caller)
+        seeds = [seeds[position] for position in self._numeric]
         number: Int
         layout: Layout
         for number in range(len(seeds)):
@@ -117,7 +172,10 @@ class Recording:
             if self._faults is not None:
                 value = get_storage(own).value
                 value.faults = merge_faults(value.faults, self._faults)
-        gradients: tuple[Any, ...] = trees.tree_unflatten(self._skeletons[0], results)
+        nones = [None] * self._skeletons[0].num_leaves
+        gradients: tuple[Any, ...] = trees.tree_unflatten(
+            self._skeletons[0], with_replaced(nones, self._varied, results)
+        )
         return gradients
 
     def gradients(self, holomorphic: bool) -> tuple[Any, ...]:

@@ -22,7 +22,7 @@ from .._array.transfer import first_array
 from .._core import trees
 from .._core.arguments import as_integers, check_callable
 from .._core.layout import Layout, Shape
-from .recording import Recording, as_cotangent, leaf_arrays
+from .recording import Recording, as_cotangent, is_numeric, leaf_arrays, with_replaced
 
 __all__ = ["custom_vjp", "grad", "value_and_grad", "vjp"]
 
@@ -30,8 +30,9 @@ __all__ = ["custom_vjp", "grad", "value_and_grad", "vjp"]
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and its pullback: a function from a cotangent of that value to a tuple of the primals'.
 
-    Arguments and results are arrays, or nested lists, tuples and dictionaries of them. `fun` gets its own copies of the
-    primals, and no later write changes what the pullback gives. That can be called again, and can be differentiated.
+    Arguments and results are arrays, or nests of them as in `tree`. `fun` gets its own copies of the primals, and no
+    later write changes what the pullback gives. That can be called again, and can be differentiated. Integers, booleans
+    and other leaves of a primal that are not floating-point are passed through, and their cotangent is None.
     With `has_aux`, `fun` returns a pair whose second part is passed on as a third result.
 
     >>> y, pullback = xp.vjp(lambda x: x * x, xp.asarray([1.0, 3.0]))
@@ -104,7 +105,8 @@ def grad(
     """A function that gives the gradient of `fun`, whose value is a real 0-d array, or if `holomorphic` a complex one.
 
     The gradient is with respect to the positional argument `argnums`, and is nested and shaped like it; a sequence of
-    numbers gives a tuple. With `has_aux`, `fun` returns a pair, and the result is `(gradient, aux)`.
+    numbers gives a tuple. It has None for each leaf that is not floating-point. With `has_aux`, `fun` returns a pair,
+    and the result is `(gradient, aux)`.
 
     >>> float(xp.grad(xp.grad(lambda x: x**3))(2.0))
     12.0
@@ -173,6 +175,9 @@ class custom_vjp:
         layouts, arguments = [x if x is None else x._layout for x in inputs], trees.tree_structure(varied)
         value: Any = None
         results: list[Layout] = []
+        #: The positions of the results among the leaves of the value, and the leaves that are passed through.
+        numeric: list[int] = []
+        others: list[Any] = []
         tapes = open_tapes()
 
         def forward() -> tuple[list[Array], Any]:
@@ -189,16 +194,17 @@ class custom_vjp:
                     f"{name}: it closes over an array that depends on a differentiated argument, for which bwd gives "
                     "no derivative; pass that array as an argument, or use lax.stop_gradient"
                 )
-            value, outputs = (
-                trees.tree_structure(pair[0]),
-                [alias(x) for x in leaf_arrays(pair[0], name, first_array(inputs))],
-            )
+            leaves, value = trees.tree_flatten(pair[0])
+            numeric.extend(position for position, leaf in enumerate(leaves) if is_numeric(leaf))
+            others.extend(None if is_numeric(leaf) else leaf for leaf in leaves)
+            outputs = [alias(x) for x in leaf_arrays([leaves[n] for n in numeric], name, first_array(inputs))]
             results.extend(x._layout for x in outputs)
-            return outputs, (fixed, pair[1])
+            return outputs, [fixed, pair[1]]  # A list is saved as a nest, whatever containers it holds.
 
         def backward(kept: Any, wanted: tuple[bool, ...], *given: Array | None) -> list[Array | None]:
             seeds = [new_full(x, 0, name) if g is None else alias(g) for g, x in zip(given, results, strict=True)]
-            parts = bwd(*kept[0], kept[1], trees.tree_unflatten(value, seeds))
+            cotangent = trees.tree_unflatten(value, with_replaced([None] * len(others), numeric, seeds))
+            parts = bwd(*kept[0], kept[1], cotangent)
             if parts is None:
                 raise TypeError(f"{name}: bwd must return a tuple with a cotangent or None for each argument, got None")
             found = trees.matching_leaves(arguments, parts, "the result of bwd", name)
@@ -208,7 +214,7 @@ class custom_vjp:
             ]
 
         outputs = with_custom_vjp(name, inputs, forward, backward)
-        return trees.tree_unflatten(value, outputs)
+        return trees.tree_unflatten(value, with_replaced(others, numeric, outputs))
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         bound = inspect.signature(self._function).bind(*args, **kwargs)
