@@ -91,13 +91,15 @@ def bind_to(op: Op, arrays: tuple[Any, ...], params: dict[str, Any]) -> Sequence
     return _run_composite(op, arrays, params) if binding is None else _run_kernel(op, binding, arrays, params)
 
 
-def _map(op: Op, batcher: Any, tapes: tuple[Tape, ...], arrays: tuple[Any, ...], params: dict[str, Any]) -> Any:
+def _map(
+    op: Op, batcher: Any, tapes: tuple[Tape, ...], arrays: tuple[Any, ...], params: dict[str, Any]
+) -> Sequence[Array]:
     """The op inside `vmap`. The tapes around that call see the ops of its rule."""
     inner = tuple([tape for tape in tapes if tape.number > batcher.number])
     if op.composite is not None:
         if inner and len(inner) == len(tapes):
             return _differentiate(op, inner, arrays, params)
-        results = None if inner or op.vmap is None else batcher.call(op.vmap, arrays, params)
+        results: Sequence[Array] | None = None if inner or op.vmap is None else batcher.call(op.vmap, arrays, params)
         return _run_composite(op, arrays, params) if results is None else results
     if op.vmap is None:
         check_not_batched(next(get_storage(x).value for x in arrays if x is not None and batcher.varies(x)))
@@ -106,6 +108,7 @@ def _map(op: Op, batcher: Any, tapes: tuple[Tape, ...], arrays: tuple[Any, ...],
     for x in mutated:
         batcher.prepare_write(x)
     results = batcher.call(op.vmap, arrays, params)
+    assert results is not None
     _note(
         op,
         inner,

@@ -38,11 +38,9 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context) -> Array:
     """The array that `spec` makes from `operands`. `home` is the context of the first."""
     plain = is_plain()
     value = lazy_value(spec, operands, home.plain if plain else resolve_context(home))
-    x: Array
     if value.batch is not None:
-        x = value.batch.batcher.record(spec, operands, home)
-        return x
-    x = from_value(value, spec.layout)
+        return value.batch.batcher.record(spec, operands, home)  # type: ignore[no-any-return]
+    x: Array = from_value(value, spec.layout)
     try:
         if plain or (tracing := current_scope().tracing) is None:
             pending.admit(value)

@@ -83,7 +83,11 @@ def interp(
     if not at.size:
         return constant(0, at.shape, values.dtype, at)
     if period is not None:
-        period = abs(period if requires_grad(period) or batcher_of((period,)) else float(period))
+        period = (
+            abs(period)
+            if isinstance(period, Array) and (requires_grad(period) or batcher_of((period,)))
+            else abs(float(period))
+        )
         left = right = None
         at, knots = at % period, knots % period
         order = argsort(knots)

@@ -111,7 +111,7 @@ class ForwardTape(Tape):
 
         def work(total: Array) -> None:
             before = scatter_rules.whole(_like(total, origin))
-            pullback, tangents = finish(), [before, None if given is None else _tangent(given)]
+            pullback, tangents = finish(), [before, *_tangents([given])]
             assign(before, transposed(pullback, [get_layout(before)], tangents, total)[0], "jvp")
 
         return self._writing(origin, given, work, keeps=True)
@@ -155,7 +155,7 @@ class ForwardTape(Tape):
         with self._around():
             found = None
             if op.jvp is not None and _fault(sources) is None:
-                found = op.jvp([source and _tangent(source) for source in sources], *arrays, **params)
+                found = op.jvp(_tangents(sources), *arrays, **params)
             if found is None:
                 super().applied(op, sources, outputs, results, arrays, params)
             for x, tangent in zip(outputs, found or (), strict=False):
@@ -168,7 +168,7 @@ class ForwardTape(Tape):
             found: Sequence[Any] = [fault] * len(results)
             if fault is None:
                 assert pullback is not None
-                tangents = [source and _tangent(source) for source in sources]
+                tangents = _tangents(sources)
                 found = transposed(pullback, [get_layout(x) for x in results], tangents, results[0])
             for x, tangent in zip(results, found, strict=True):
                 if tangent is not None:
@@ -185,6 +185,10 @@ def _tangent(source: Source) -> Array:
     if whole.dtype is not dtype and dtypes.real_part(whole.dtype) is not dtypes.real_part(dtype):
         raise NotImplementedError(f"view: seeing {whole.dtype} as {dtype} has no derivative; convert with astype")
     return make_view(get_storage(whole), source.layout, source.offset)
+
+
+def _tangents(sources: Sequence[Source | None]) -> list[Array | None]:
+    return [None if source is None else _tangent(source) for source in sources]
 
 
 def _like(total: Array, x: Array) -> Array:

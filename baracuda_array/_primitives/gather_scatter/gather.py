@@ -119,7 +119,7 @@ def _gather(origin: Array, index: Array, length: int, step: int, error_context: 
 
 def _where_active(index: Array) -> Array:
     batch = get_storage(index).value.batch
-    return index if batch is None else batch.batcher.where_active(index, 0)  # type: ignore[no-any-return]
+    return index if batch is None else batch.batcher.where_active(index, 0)
 
 
 def _launch_check(check: Array) -> None:
