@@ -120,7 +120,9 @@ def _convolve_then_activate(
 
 #: One plan can do both steps, but the gradient needs what lies between them.
 _WITH_ACTIVATION = {
-    role: dataclasses.replace(op, composite=functools.partial(_convolve_then_activate, role), vjp=None)
+    role: dataclasses.replace(
+        op, composite=functools.partial(_convolve_then_activate, role), vjp=None, jvp=None, vmap=None
+    )
     for role, op in OPS.items()
 }
 

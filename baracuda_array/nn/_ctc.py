@@ -11,6 +11,7 @@ from .._array.bind import bind
 from .._array.checks import require
 from .._array.record import (
     arange_like,
+    batcher_of,
     cast,
     constant,
     flatten,
@@ -37,7 +38,7 @@ def _lengths(given: Any, name: str, most: int, x: Array) -> tuple[Array, np.ndar
     first = first_array([given])
     if first is None:
         host = host_array(given, None, _CALLER)
-    elif first._layout.backend.host_memory:
+    elif first._layout.backend.host_memory and batcher_of((first,)) is None:
         host = to_host(as_array(given, _CALLER))
     else:
         host = None

@@ -71,7 +71,7 @@ def _with_axes_of_recipe(g: Array) -> Array:
     One kernel can store and sum it only if both have their axes in one order. The choice shows in the last bits.
     """
     value, layout = get_storage(g).value, get_layout(g)
-    if value.buffer is not None or layout.strides[1] != 1 or not covers_storage(g):
+    if not value.operands or layout.strides[1] != 1 or not covers_storage(g):
         return g
     recipe, columns = value.spec.layout, layout.shape[1]
     splits = recipe.dtype is layout.dtype and columns in recipe.strides and columns not in recipe.shape[-1:]

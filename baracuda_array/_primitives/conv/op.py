@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._array.array import Array, broadcast_view, permute
 from ..._array.batching import is_shared
@@ -87,7 +87,7 @@ def _jvp(
 
 
 def _vmap(
-    role: Role, a: Array, b: Array, bias: Array | None, *, params: ConvParams, result: Layout, **epilogue: Any
+    role: Role, a: Array, b: Array, bias: Array | None, *, params: ConvParams, result: Layout
 ) -> list[Array]:  # fmt: skip
     """Examples that share the weight are more samples. Otherwise each is a set of groups."""
     size, shares = len(a), role != "weight_gradient" and is_shared(b) and (bias is None or is_shared(bias))
@@ -108,7 +108,7 @@ def _vmap(
         params = params._replace(groups=size * params.groups)
     axis, shape = axes[2], result.shape
     whole = image_layout(result, with_length(shape, axis, size * shape[axis]), is_channels_last(result))
-    (y,) = bind(OPS[role], *operands, params=params, result=whole, **epilogue)
+    (y,) = bind(OPS[role], *operands, params=params, result=whole)
     return [swapped(reshape_to(y, (*shape[:axis], size, *shape[axis:])), axis)]
 
 
