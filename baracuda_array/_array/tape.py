@@ -145,6 +145,13 @@ class Tape:
         marks[self.number] = place
         value.marks = marks
 
+    def watches(self) -> bool:
+        """Whether this tape stays open where no derivative is recorded."""
+        return False
+
+    def noticed(self, data: Any) -> None:
+        """Note an array, ours or NumPy's, that is read by no op."""
+
     def recorded(self, spec: Spec, operands: Sequence[Any], result: Value) -> None:
         """Note a map, a reduction or a join."""
         raise NotImplementedError
@@ -259,8 +266,15 @@ class use_tapes:
 
 
 def no_grad() -> use_tapes:
-    """A block in which no tape records."""
-    return use_tapes(())
+    """A block in which no derivative is recorded."""
+    return use_tapes(tuple([tape for tape in open_tapes() if tape.watches()]))
+
+
+def notice(data: Any) -> None:
+    """See `Tape.noticed`."""
+    tape: Tape
+    for tape in open_tapes():
+        tape.noticed(data)
 
 
 def detach(x: Array) -> Array:
@@ -309,6 +323,7 @@ def save_for_backward(nest: Any) -> Any:
 
 def alias(x: Array) -> Array:
     """A new array with the elements of `x`, in a value of its own. They share memory until either is written."""
+    notice(x)
     value = get_storage(x).value
     if not covers_storage(x) or value.exported or value.buffer is None:
         return match_scalarness(clone(x), x)

@@ -24,7 +24,7 @@ from .._runtime.reads import launch_and_read
 from .._runtime.value import Value, new_storage, stored_value
 from .array import MUTABLE, READ_ONLY, Array, get_layout, get_storage, is_writable, make_view
 from .record import clone, context_of, join_pieces, new_empty, new_full
-from .tape import requires_grad, with_custom_vjp
+from .tape import notice, requires_grad, with_custom_vjp
 
 #: Reading less than this share of a pending value computes only that part.
 SMALL_SHARE = 0.5
@@ -139,6 +139,7 @@ def from_host(host: HostArray, backend: Backend, home: Context | None = None) ->
         return from_host(host.copy(order="K"), backend, home)
     if layout.size == 1:
         return new_full(layout, host.item(), "asarray", home)
+    notice(host)
     x = new_empty(layout, home)
     buffer = x._storage.value.buffer
     if buffer is not None and layout.size:

@@ -123,8 +123,10 @@ def stored_value(buffer: Buffer, context: Context, *, exported: bool = False, fa
 class Storage:
     """The mutable cell that an array and all its views share. `new_storage` makes one."""
 
-    __slots__ = ("__weakref__", "nbytes", "value")
+    __slots__ = ("__weakref__", "born", "nbytes", "value")
 
+    #: The number of the latest traversal when this was made, which tells whether it is older than some call.
+    born: Int
     nbytes: Int
     value: Value
 
@@ -139,7 +141,7 @@ class Storage:
 def borrowed_storage(value: Value, nbytes: Int) -> Storage:
     """A storage that shows `value` and does not own it. It must not be written."""
     storage: Storage = Storage.__new__(Storage)
-    storage.value, storage.nbytes = value, nbytes
+    storage.value, storage.nbytes, storage.born = value, nbytes, _visits
     return storage
 
 
