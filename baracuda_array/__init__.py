@@ -86,6 +86,7 @@ from ._standard.sets import *
 from ._standard.sorting import *
 from ._standard.statistical import *
 from ._standard.utility import *
+from ._transforms.checkpoint import *
 from ._transforms.reverse_mode import *
 
 __version__ = "0.1.0"

@@ -26,6 +26,7 @@ from .._runtime.value import lazy_value
 from .._standard import utility
 from .._standard.data_types import finfo
 from .._standard.searching import where
+from .._transforms.watching import once
 from .samplers import Sampler
 
 #: A checked parameter: a Python number, a NumPy array or an Array. Host data moves to the device when it is used.
@@ -59,6 +60,13 @@ class State:
         key, self.position = seeds.generate_state(2, np.uint64).tolist()
         self.key = RandomKey(_encode(key))
 
+    def advance(self) -> tuple[bytes, int]:
+        """The encoded key, and the first of the positions that one call takes."""
+        with self.lock:
+            position = self.position
+            self.position = (position + POSITIONS_PER_CALL) % 2**64
+        return self.key, position
+
 
 class GeneratorBase:
     """The base of the classes that each hold one family of Generator's methods."""
@@ -80,7 +88,7 @@ def _make_specs(sampler: Sampler, backend: Backend, shape: Shape, *parameters: L
 class Draw:
     """One call. Give it every parameter to check before the first `sample`, so that an error leaves the state alone."""
 
-    __slots__ = ("_invalid", "_out", "_position", "_sized", "_state", "caller", "dtype", "home", "shape", "work")
+    __slots__ = ("_invalid", "_next", "_out", "_sized", "_state", "caller", "dtype", "home", "shape", "work")
 
     def __init__(self, generator: GeneratorBase, caller: str, size: Size, *arguments: Any) -> None:
         """The first array among `arguments` decides the device and the stream."""
@@ -91,7 +99,7 @@ class Draw:
         self.work = float64
         self._invalid: Array | None = None
         self._out: Array | None = None
-        self._position: int | None = None
+        self._next: tuple[bytes, int] | None = None
         home = None
         for item in arguments:
             if isinstance(item, Array):
@@ -199,24 +207,17 @@ class Draw:
         iota, spec = _make_specs(*key)
         if spec.layout.size > MOST_ELEMENTS:
             raise ValueError(f"{self.caller}: one call draws at most 2**48 numbers, got shape {spec.layout.shape}")
-        position = _encode(self._next_position())
+        key_bytes, position = self.stream()
         if not spec.layout.size:
             return new_empty(spec.layout, home)
         index = lazy_value(iota, (), resolve_context(home))
-        return defer(spec, ((index, 0), (self._state.key, None), (position, None), *operands), home)
+        return defer(spec, ((index, 0), (key_bytes, None), (position, None), *operands), home)
 
     def stream(self) -> tuple[bytes, bytes]:
         """The encoded key and the call's next position, for a kernel that draws by itself."""
-        return self._state.key, _encode(self._next_position())
-
-    def _next_position(self) -> int:
-        position, state = self._position, self._state
-        if position is None:
-            with state.lock:
-                position = state.position
-                state.position = (position + POSITIONS_PER_CALL) % 2**64
-        self._position = (position + 1) % 2**64
-        return position
+        key, position = self._next or once(self.caller, self._state.advance)
+        self._next = key, (position + 1) % 2**64
+        return key, _encode(position)
 
     def variates(self, samplers: dict[DType, Sampler]) -> Array:
         """Record a sampler without parameters, in the working dtype."""

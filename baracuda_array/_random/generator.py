@@ -13,6 +13,7 @@ from .._array.array import Array
 from .._array.transfer import host_view
 from .._backends.devices import DeviceLike, backend_of, cpu
 from .._core.arguments import as_count
+from .._transforms.watching import once
 from .continuous import ContinuousMixin
 from .discrete import DiscreteMixin
 from .draw import Draw, State
@@ -72,7 +73,7 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
         """New generators for the same device, independent of this one and of all its other children."""
         count, state = as_count(n_children, "n_children", "spawn"), self._state
         with state.lock:
-            children = state.seeds.spawn(count)
+            children = once("spawn", lambda: state.seeds.spawn(count))
         return [type(self)(seeds, device=None if state.backend is None else state.backend.name) for seeds in children]
 
     def bytes(self, length: int) -> builtins.bytes:

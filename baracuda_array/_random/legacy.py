@@ -4,6 +4,7 @@ from typing import Any
 
 from .._array.array import Array, ArrayLike
 from .._core.dtypes import DTypeLike, float64, int64
+from .._transforms.watching import once
 from .continuous import draw_uniform
 from .discrete import draw_integers
 from .draw import Draw, Size
@@ -19,7 +20,7 @@ def seed(seed: Any = None) -> None:
     >>> bool(xp.random.rand() == xp.random.default_rng(3).random())
     True
     """
-    default._state = make_state(seed, None, "seed")
+    once("seed", lambda: setattr(default, "_state", make_state(seed, None, "seed")))
 
 
 def rand(*shape: int) -> Array:

@@ -109,13 +109,23 @@ class Recording:
         like: Array | None = None,
     ) -> None:  # fmt: skip
         check_callable(caller, fun=function)
+        self._caller, tape = caller, GradientTape()
+        try:
+            self._record(tape, function, primals, has_aux, like)
+        finally:
+            tape.nodes.clear()  # That of a checkpoint refers to its tape, and the cycle would keep what was saved.
+
+    def _record(
+        self, tape: GradientTape, function: Any, primals: tuple[Any, ...], has_aux: Any, like: Array | None
+    ) -> None:
+        caller = self._caller
         leaves, arguments = trees.tree_flatten(primals)
         self._varied = [position for position, leaf in enumerate(leaves) if is_differentiable(leaf)]
         if len(self._varied) < len(leaves):
             _check_arguments(primals, caller)
             like = first_array((*[leaves[position] for position in self._varied], *leaves, like))
             leaves = [x if is_differentiable(x) else _own_copy(x) for x in leaves]
-        given, tape = _as_arrays([leaves[position] for position in self._varied], caller, like), GradientTape()
+        given = _as_arrays([leaves[position] for position in self._varied], caller, like)
         leaves = with_replaced(leaves, self._varied, self._mark_inputs(tape, given))
         with use_tapes((*open_tapes(), tape)):
             try:
@@ -134,7 +144,7 @@ class Recording:
         self._skeletons = arguments, results
         self._outputs = [(get_layout(x), tape.source(x)) for x in outputs]
         self._faults = faults_of([operand(x) for x in outputs])
-        self._nodes, self._caller = tape.close([source for _, source in self._outputs]), caller
+        self._nodes = tape.close([source for _, source in self._outputs])
 
     def _mark_inputs(self, tape: GradientTape, given: list[Array]) -> list[Array]:
         """The function's own copies of its arguments."""
@@ -172,10 +182,8 @@ class Recording:
             if self._faults is not None:
                 value = get_storage(own).value
                 value.faults = merge_faults(value.faults, self._faults)
-        nones = [None] * self._skeletons[0].num_leaves
-        gradients: tuple[Any, ...] = trees.tree_unflatten(
-            self._skeletons[0], with_replaced(nones, self._varied, results)
-        )
+        leaves = with_replaced([None] * self._skeletons[0].num_leaves, self._varied, results)
+        gradients: tuple[Any, ...] = trees.tree_unflatten(self._skeletons[0], leaves)
         return gradients
 
     def gradients(self, holomorphic: bool) -> tuple[Any, ...]:
