@@ -29,8 +29,8 @@ from .record import clone, copy_to_layout, defer, iota, join_pieces, reshape_to
 from .tape import Backward, Tape, alias, covers_storage, record_write, save_for_backward, unbroadcast, use_tapes
 from .ufuncs import apply
 
-#: The open calls of this thread whose examples each get their own random draws, outermost first.
-drawing: ContextVar[tuple[Batcher, ...]] = ContextVar("baracuda_drawing", default=())
+#: The open calls of this thread, outermost first.
+open_batchers: ContextVar[tuple[Batcher, ...]] = ContextVar("baracuda_batchers", default=())
 
 
 @functools.lru_cache(maxsize=4096)
@@ -57,19 +57,20 @@ def _stacked_spec(spec: Spec, size: int, steps: tuple[int, ...]) -> Spec:
 class Batcher:
     """One call of `vmap`, over `size` examples. Its `number` orders it among other calls and among tapes."""
 
-    __slots__ = ("active", "is_open", "number", "size")
+    __slots__ = ("active", "draws", "number", "refusal", "size")
 
-    def __init__(self, size: int) -> None:
-        self.number, self.size, self.is_open = next_epoch(), size, True
+    def __init__(self, size: int, draws: bool) -> None:
+        #: With `draws` each example gets random numbers of its own.
+        self.number, self.size, self.draws = next_epoch(), size, draws
+        #: Why its arrays cannot be used now.
+        self.refusal: str | None = None
         #: In a branch that only some examples take, a boolean scalar that tells which.
         self.active: Array | None = None
 
     def around(self) -> use_tapes:
         """A block for ops on stacks, in which only the tapes around this call record."""
-        if not self.is_open:
-            raise TypeError(
-                "vmap: this array was made inside a mapped function that has returned; return it from that function"
-            )
+        if self.refusal is not None:
+            raise TypeError(self.refusal)
         return use_tapes(tuple([tape for tape in open_tapes() if tape.number < self.number]))
 
     def inner_tapes(self) -> tuple[Tape, ...]:
@@ -222,15 +223,30 @@ class Batcher:
 
 @contextlib.contextmanager
 def batching(size: int, *, draws: bool) -> Iterator[Batcher]:
-    """A call of `vmap`. With `draws` each example gets random numbers of its own."""
-    batcher, outer = Batcher(size), drawing.get()
+    """A call of `vmap`."""
+    batcher = Batcher(size, draws)
     try:
-        drawing.set((*outer, batcher) if draws else outer)
-        with use_tapes(open_tapes()):  # Shortcuts that record several ops at once are taken only outside all blocks.
+        # Shortcuts that record several ops at once are taken only outside all blocks.
+        with use_batchers((*open_batchers.get(), batcher)), use_tapes(open_tapes()):
             yield batcher
     finally:
-        batcher.is_open = False
-        drawing.set(outer)
+        batcher.refusal = "vmap: this array was made in a mapped function that has returned; return it from there"
+
+
+@contextlib.contextmanager
+def use_batchers(batchers: tuple[Batcher, ...]) -> Iterator[None]:
+    """A block in which these calls count as open."""
+    outer = open_batchers.get()
+    try:
+        open_batchers.set(batchers)
+        yield
+    finally:
+        open_batchers.set(outer)
+
+
+def drawing() -> list[Batcher]:
+    """The open calls whose examples get random numbers of their own."""
+    return [batcher for batcher in open_batchers.get() if batcher.draws]
 
 
 def _map_backward(
@@ -271,7 +287,7 @@ def split_first(x: Array, size: int) -> Array:
 
 def draw_indices(layout: Layout, home: Context) -> Array:
     """The positions of the elements of a row-major draw, counted on through the examples of the `drawing` calls."""
-    batchers = drawing.get()
+    batchers = drawing()
     shape = (*[batcher.size for batcher in batchers], *layout.shape)
     whole = layout_of(layout.backend, layout.dtype, shape)
     indices = make_view(get_storage(iota(whole.size, layout.backend, home)), whole)

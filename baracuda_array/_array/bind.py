@@ -99,16 +99,15 @@ def _map(
     if op.composite is not None:
         if inner and len(inner) == len(tapes):
             return _differentiate(op, inner, arrays, params)
-        results: Sequence[Array] | None = None if inner or op.vmap is None else batcher.call(op.vmap, arrays, params)
-        return _run_composite(op, arrays, params) if results is None else results
+        mapped = None if inner or op.vmap is None else batcher.call(op.vmap, arrays, params)
+        return _run_composite(op, arrays, params) if mapped is None else mapped
     if op.vmap is None:
         check_not_batched(next(get_storage(x).value for x in arrays if x is not None and batcher.varies(x)))
     sources = [[tape.source(x) for x in arrays] for tape in inner]
     mutated = [arrays[op.inputs.index(name)] for name in op.mutates]
     for x in mutated:
         batcher.prepare_write(x)
-    results = batcher.call(op.vmap, arrays, params)
-    assert results is not None
+    results: Sequence[Array] = batcher.call(op.vmap, arrays, params)
     _note(
         op,
         inner,

@@ -144,6 +144,18 @@ def matching_leaves(model: Any, tree: Any, name: str, caller: str) -> list[Any]:
     return [leaf for key, part in _children(wanted) for leaf in matching_leaves(part, parts[key], name, caller)]
 
 
+def spread_over(prefix: Any, tree: Any, name: str, caller: str) -> list[Any]:
+    """For each leaf of `tree`, the leaf or None of `prefix` that stands for a part which holds it."""
+    wanted, (leaves, found) = tree_structure(tree), tree_flatten(prefix)
+    if prefix is None or found.type is None:
+        return [prefix] * wanted.num_leaves
+    if not _are_alike(wanted, found):
+        raise ValueError(f"{caller}: {name} must be nested as the outer part of {wanted}, got {prefix}")
+    items = iter(leaves)
+    parts = {key: tree_unflatten(part, items) for key, part in _children(found)}
+    return [leaf for key, part in _children(wanted) for leaf in spread_over(parts[key], part, name, caller)]
+
+
 def _children(structure: PyTreeSpec) -> Sequence[tuple[Any, PyTreeSpec]]:
     return list(zip(structure.entries(), structure.children(), strict=True))
 

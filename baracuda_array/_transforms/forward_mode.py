@@ -7,13 +7,13 @@ from typing import Any
 
 from .._array.array import Array, as_mutable, as_scalar, get_layout, is_scalar
 from .._array.record import clone, constant
-from .._array.tape import alias_for, is_inexact, use_tapes
-from .._array.transfer import first_array
+from .._array.tape import alias_for
+from .._array.transfer import as_array, first_array
 from .._core import trees
 from .._core.arguments import check_callable
-from .._core.scope import open_tapes, running_tapes
+from .._core.scope import open_tapes
 from .forward_tape import PROBE, ForwardTape, record_pullback
-from .recording import Recording, as_cotangent, leaf_arrays
+from .recording import Recording, as_cotangent, call_on_tape, is_differentiable, own_copy
 
 __all__ = ["jvp", "linearize"]
 
@@ -52,22 +52,23 @@ def push_forward(
 ) -> tuple[Any, Any, Any]:
     """The value, its tangent and any auxiliary result."""
     check_callable(caller, fun=fun)
-    leaves, tape = trees.tree_leaves(primals), ForwardTape()
+    (leaves, arguments), tape = trees.tree_flatten(primals), ForwardTape()
     like = first_array(leaves)
-    for number, t in enumerate(trees.matching_leaves(primals, tangents, "the tangents", caller)):
+    for number, t in enumerate(trees.matching_leaves(arguments, tangents, "the tangents", caller)):
         x = leaves[number]
-        if t is not None or type(x) is Array:
-            x = leaves[number] = alias_for(open_tapes(), leaf_arrays(x, caller, like)[0])
-        if t is not None:
-            if not is_inexact(x):
-                raise TypeError(f"{caller}: only floating-point arguments can have a tangent, got {x.dtype}; give None")
+        if t is None:
+            leaves[number] = own_copy(x)
+        elif is_differentiable(x):
+            x = leaves[number] = alias_for(open_tapes(), as_array(x, caller, None if type(x) is Array else like))
             tape.seed(x, as_cotangent(t, get_layout(x), "each tangent", caller))
-    result, outputs, aux = call_on_tape(
-        tape, fun, trees.tree_unflatten(primals, leaves), has_aux, caller, first_array(leaves)
-    )
-    found = [_own_tangent(tape.tangent_of(y), y) if is_inexact(y) else None for y in outputs]
-    # A result that kept its mark would keep its tangent alive.
-    return trees.tree_unflatten(result, outputs), trees.tree_unflatten(result, found), aux
+        else:
+            found = getattr(x, "dtype", type(x).__name__)
+            raise TypeError(
+                f"{caller}: only floating-point arguments can have a tangent, got {found}; give None for it"
+            )
+    leaves, results, aux = call_on_tape(tape, fun, arguments.unflatten(leaves), has_aux, caller, first_array(leaves))
+    pushed = [_own_tangent(tape.tangent_of(y), y) if is_differentiable(y) else None for y in leaves]
+    return results.unflatten(leaves), results.unflatten(pushed), aux
 
 
 def _own_tangent(tangent: Array | None, y: Array) -> Array:
@@ -94,27 +95,19 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     """
     call = Recording(fun, primals, has_aux, "linearize")
     value, aux = call.value, call.aux
-    probes = [constant(PROBE, y.shape, y.dtype, y) if is_inexact(y) else None for y in trees.tree_leaves(value)]
+    probes = [constant(PROBE, y.shape, y.dtype, y) if is_differentiable(y) else None for y in trees.tree_leaves(value)]
     probes = [
         p if p is None or is_scalar(y) else as_mutable(p) for p, y in zip(probes, trees.tree_leaves(value), strict=True)
     ]
-    back = record_pullback(call.pull, (trees.tree_unflatten(value, probes),), "linearize")
-    back.value = None
+    back = record_pullback(
+        lambda g: trees.tree_leaves(call.pull(g)), (trees.tree_unflatten(value, probes),), "linearize"
+    )
+    back.value, arguments = None, trees.tree_structure(primals)
+    varied = [is_differentiable(x) for x in trees.tree_leaves(primals)]
 
     def linear(*tangents: Any) -> Any:
         """The tangent of the value, given one for each primal; None means zero."""
-        return back.pull(tangents)[0]
+        given = zip(trees.matching_leaves(arguments, tangents, "the tangents", "linearize"), varied, strict=True)
+        return back.pull([t for t, is_varied in given if is_varied])[0]
 
     return (value, linear, aux) if has_aux else (value, linear)
-
-
-def call_on_tape(tape, function, args, has_aux, caller, like):
-    with use_tapes((*open_tapes(), tape)):
-        try:
-            running_tapes.append(tape)
-            result = function(*args)
-        finally:
-            running_tapes.remove(tape)
-        aux = result[1] if has_aux else None
-        result = result[0] if has_aux else result
-        return result, leaf_arrays(result, caller, like), aux

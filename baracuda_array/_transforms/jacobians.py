@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._array.array import Array, permute
 from .._array.record import arange_like, cast, reshape_to
-from .._array.tape import is_inexact
 from .._core import trees
 from .forward_mode import push_forward
-from .recording import Recording, leaf_arrays
+from .recording import Recording, is_differentiable, leaf_arrays
+from .reverse_mode import with_argnums
 from .vectorize import map_over
 
 __all__ = ["hessian", "jacfwd", "jacrev"]
@@ -28,47 +27,58 @@ def _basis(arrays: Sequence[Array]) -> tuple[list[Array], list[slice]]:
     return stacks, [slice(*pair) for pair in itertools.pairwise(ends)]
 
 
-def _check_dtypes(arrays: Sequence[Array], what: str, holomorphic: bool, may_be_complex: bool, caller: str) -> None:
+def _differentiable(
+    tree: Any, what: str, holomorphic: bool, may_be_complex: bool, like: Any, caller: str
+) -> list[Array]:
+    """The floating-point leaves, checked."""
+    arrays = leaf_arrays([leaf for leaf in trees.tree_leaves(tree) if is_differentiable(leaf)], caller, like)
     if not arrays:
-        raise TypeError(f"{caller}: there is no array among the function's {what}")
+        raise TypeError(f"{caller}: there is no floating-point array among the function's {what}")
     for x in arrays:
-        is_complex = x.dtype.kind == "c"
-        if holomorphic and not is_complex:
+        if holomorphic and x.dtype.kind != "c":
             raise TypeError(f"{caller}: with holomorphic the {what} must be complex, got {x.dtype}")
-        if not is_inexact(x) or (is_complex and not (holomorphic or may_be_complex)):
-            wanted = "floating-point" if may_be_complex else "real floats, unless holomorphic is set"
-            raise TypeError(f"{caller}: the {what} must be {wanted}, got {x.dtype}")
+        if x.dtype.kind == "c" and not (holomorphic or may_be_complex):
+            raise TypeError(f"{caller}: the {what} must be real unless holomorphic is set, got {x.dtype}")
+    return arrays
+
+
+def _nested_like(tree: Any, items: Iterable[Any]) -> Any:
+    """A nest with `items` for the floating-point leaves of `tree`, and None for the others."""
+    given = iter(items)
+    return trees.tree_unflatten(tree, [next(given) if is_differentiable(x) else None for x in trees.tree_leaves(tree)])
 
 
 def _forward(function: Any, primals: tuple[Any, ...], has_aux: bool, holomorphic: bool, like: Any, caller: str) -> Any:
-    inputs = leaf_arrays(primals, caller, like)
-    _check_dtypes(inputs, "arguments", holomorphic, False, caller)
-    primals, (basis, parts) = trees.tree_unflatten(primals, inputs), _basis(inputs)
+    """The value, a block for each pair of a result and an argument, and any auxiliary result."""
+    inputs = _differentiable(primals, "arguments", holomorphic, False, like, caller)
+    (basis, parts), given = _basis(inputs), iter(inputs)
+    primals = trees.tree_unflatten(
+        primals, [next(given) if is_differentiable(x) else x for x in trees.tree_leaves(primals)]
+    )
 
-    def column(*tangents: Array) -> tuple[Any, Any]:
-        value, tangent, aux = push_forward(function, primals, trees.tree_unflatten(primals, tangents), has_aux, caller)
-        _check_dtypes(trees.tree_leaves(value), "results", holomorphic, True, caller)
-        return tangent, aux
+    def column(*tangents: Array) -> tuple[Any, ...]:
+        value, tangent, aux = push_forward(function, primals, _nested_like(primals, tangents), has_aux, caller)
+        _differentiable(value, "results", holomorphic, True, like, caller)
+        return value, trees.tree_leaves(tangent), aux
 
-    columns, aux = map_over(column, tuple(basis), [0] * len(basis), (0, None), None, draws=False)
+    value, columns, aux = map_over(column, tuple(basis), [0] * len(basis), (None, 0, None), None, draws=False)
 
     def block(stack: Array, x: Array, part: slice) -> Array:
         last = permute(stack[part], (*range(1, stack.ndim), 0))
         return reshape_to(last, (*stack.shape[1:], *x.shape))
 
-    pairs = list(zip(inputs, parts, strict=True))
-    return columns, [[block(stack, *pair) for pair in pairs] for stack in trees.tree_leaves(columns)], aux
+    return value, [[block(stack, *pair) for pair in zip(inputs, parts, strict=True)] for stack in columns], aux
 
 
 def _reverse(function: Any, primals: tuple[Any, ...], has_aux: bool, holomorphic: bool, like: Any, caller: str) -> Any:
-    _check_dtypes(leaf_arrays(primals, caller, like), "arguments", holomorphic, True, caller)
+    """See `_forward`."""
+    _differentiable(primals, "arguments", holomorphic, True, like, caller)
     call = Recording(function, primals, has_aux, caller, like)
-    outputs = trees.tree_leaves(call.value)
-    _check_dtypes(outputs, "results", holomorphic, False, caller)
+    outputs = _differentiable(call.value, "results", holomorphic, False, like, caller)
     basis, parts = _basis(outputs)
 
     def row(*cotangents: Array) -> list[Array]:
-        return trees.tree_leaves(call.pull(trees.tree_unflatten(call.value, cotangents), False))
+        return trees.tree_leaves(call.pull(_nested_like(call.value, cotangents), False))
 
     rows = map_over(row, tuple(basis), [0] * len(basis), 0, None, draws=False)
     blocks = [
@@ -81,13 +91,13 @@ def _reverse(function: Any, primals: tuple[Any, ...], has_aux: bool, holomorphic
 def _jacobian(
     mode: Callable[..., Any], fun: Callable[..., Any], argnums: Any, has_aux: bool, holomorphic: bool, caller: str
 ) -> Callable[..., Any]:
-    def compute(function: Any, primals: tuple[Any, ...], several: bool, like: Array | None) -> Any:
-        model, blocks, aux = mode(function, primals, has_aux, bool(holomorphic), like, caller)
-        nests = [trees.tree_unflatten(primals, row) for row in blocks]
-        jacobian = trees.tree_unflatten(model, nests if several else [nest[0] for nest in nests])
+    def transform(function: Any, primals: tuple[Any, ...], several: bool, like: Array | None) -> Any:
+        value, blocks, aux = mode(function, primals, has_aux, bool(holomorphic), like, caller)
+        nests = [_nested_like(primals, row) for row in blocks]
+        jacobian = _nested_like(value, nests if several else [nest[0] for nest in nests])
         return (jacobian, aux) if has_aux else jacobian
 
-    return functools.wraps(fun)(with_argnums(compute, fun, argnums, caller))
+    return with_argnums(transform, fun, argnums, caller)
 
 
 def jacfwd(
@@ -153,17 +163,3 @@ def hessian(
     """
     first = _jacobian(_reverse, fun, argnums, has_aux, holomorphic, "hessian")
     return _jacobian(_forward, first, argnums, has_aux, holomorphic, "hessian")
-
-
-def with_argnums(compute, fun, argnums, caller):
-    several = isinstance(argnums, Sequence)
-    chosen = list(argnums) if several else [argnums]
-
-    def evaluate(*args, **kwargs):
-        def of_chosen(*primals):
-            replaced = dict(zip(chosen, primals, strict=True))
-            return fun(*[replaced.get(number, arg) for number, arg in enumerate(args)], **kwargs)
-
-        return compute(of_chosen, tuple(args[n] for n in chosen), several, None)
-
-    return evaluate

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._array.array import Array, as_mutable, as_scalar, get_layout, get_storage, is_scalar, is_writable, operand
 from .._array.record import cast, clone, constant, context_of, new_full
-from .._array.tape import INEXACT, Node, Place, Source, alias, is_inexact, stored_alias, use_tapes
+from .._array.tape import INEXACT, Node, Place, Source, Tape, alias, is_inexact, stored_alias, use_tapes
 from .._array.transfer import as_array, first_array
 from .._core import trees
 from .._core.arguments import check_callable
@@ -58,7 +58,8 @@ def with_replaced(leaves: list[Any], positions: list[int], items: list[Any]) -> 
     return [replaced.get(position, leaf) for position, leaf in enumerate(leaves)]
 
 
-def _own_copy(leaf: Any) -> Any:
+def own_copy(leaf: Any) -> Any:
+    """A leaf that no write to the given one changes, and the other way round."""
     if isinstance(leaf, np.ndarray):
         return leaf.copy(order="K")
     return alias(leaf) if type(leaf) is Array else leaf
@@ -85,6 +86,25 @@ def as_cotangent(given: Any, layout: Layout, name: str, caller: str) -> Array:
     return cast(g, layout.dtype)
 
 
+def call_on_tape(
+    tape: Tape, function: Any, args: Any, has_aux: Any, caller: str, like: Array | None
+) -> tuple[list[Any], Any, Any]:
+    """The leaves of the function's value, with arrays for the numeric ones; its structure; and any auxiliary result."""
+    with use_tapes((*open_tapes(), tape)):
+        try:
+            running_tapes.append(tape)
+            result = function(*args)
+        finally:
+            if tape in running_tapes:  # An interrupt can come before it is there.
+                running_tapes.remove(tape)
+        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(f"{caller}: with has_aux the function must return a pair, got {type(result).__name__}")
+        leaves, structure = trees.tree_flatten(result[0] if has_aux else result)
+        numeric = [position for position, leaf in enumerate(leaves) if is_numeric(leaf)]
+        outputs = _as_arrays([leaves[position] for position in numeric], caller, like)
+    return with_replaced(leaves, numeric, outputs), structure, result[1] if has_aux else None
+
+
 class Recording:
     """One call of a function, ready to be pulled back."""
 
@@ -109,32 +129,32 @@ class Recording:
         like: Array | None = None,
     ) -> None:  # fmt: skip
         check_callable(caller, fun=function)
+        self._caller, tape = caller, GradientTape()
+        try:
+            self._record(tape, function, primals, has_aux, like)
+        finally:
+            tape.nodes.clear()  # That of a checkpoint refers to its tape, and the cycle would keep what was saved.
+
+    def _record(
+        self, tape: GradientTape, function: Any, primals: tuple[Any, ...], has_aux: Any, like: Array | None
+    ) -> None:
+        caller = self._caller
         leaves, arguments = trees.tree_flatten(primals)
         self._varied = [position for position, leaf in enumerate(leaves) if is_differentiable(leaf)]
         if len(self._varied) < len(leaves):
             _check_arguments(primals, caller)
             like = first_array((*[leaves[position] for position in self._varied], *leaves, like))
-            leaves = [x if is_differentiable(x) else _own_copy(x) for x in leaves]
-        given, tape = _as_arrays([leaves[position] for position in self._varied], caller, like), GradientTape()
+            leaves = [x if is_differentiable(x) else own_copy(x) for x in leaves]
+        given = _as_arrays([leaves[position] for position in self._varied], caller, like)
         leaves = with_replaced(leaves, self._varied, self._mark_inputs(tape, given))
-        with use_tapes((*open_tapes(), tape)):
-            try:
-                running_tapes.append(tape)
-                result = function(*arguments.unflatten(leaves))
-            finally:
-                if tape in running_tapes:  # An interrupt can come before it is there.
-                    running_tapes.remove(tape)
-            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-                raise TypeError(f"{caller}: with has_aux the function must return a pair, got {type(result).__name__}")
-            self.aux = result[1] if has_aux else None
-            leaves, results = trees.tree_flatten(result[0] if has_aux else result)
-            self._numeric = [position for position, leaf in enumerate(leaves) if is_numeric(leaf)]
-            outputs = _as_arrays([leaves[position] for position in self._numeric], caller, given[0] if given else None)
-        self.value = results.unflatten(with_replaced(leaves, self._numeric, outputs))
+        home = given[0] if given else None
+        leaves, results, self.aux = call_on_tape(tape, function, arguments.unflatten(leaves), has_aux, caller, home)
+        self._numeric = [position for position, leaf in enumerate(leaves) if type(leaf) is Array]
+        self.value, outputs = results.unflatten(leaves), [leaves[position] for position in self._numeric]
         self._skeletons = arguments, results
         self._outputs = [(get_layout(x), tape.source(x)) for x in outputs]
         self._faults = faults_of([operand(x) for x in outputs])
-        self._nodes, self._caller = tape.close([source for _, source in self._outputs]), caller
+        self._nodes = tape.close([source for _, source in self._outputs])
 
     def _mark_inputs(self, tape: GradientTape, given: list[Array]) -> list[Array]:
         """The function's own copies of its arguments."""
@@ -172,10 +192,8 @@ class Recording:
             if self._faults is not None:
                 value = get_storage(own).value
                 value.faults = merge_faults(value.faults, self._faults)
-        nones = [None] * self._skeletons[0].num_leaves
-        gradients: tuple[Any, ...] = trees.tree_unflatten(
-            self._skeletons[0], with_replaced(nones, self._varied, results)
-        )
+        leaves = with_replaced([None] * self._skeletons[0].num_leaves, self._varied, results)
+        gradients: tuple[Any, ...] = trees.tree_unflatten(self._skeletons[0], leaves)
         return gradients
 
     def gradients(self, holomorphic: bool) -> tuple[Any, ...]:

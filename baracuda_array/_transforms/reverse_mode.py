@@ -56,15 +56,19 @@ def linear_transpose(linear: Callable[[Array], Array], shape: Shape, cotangent: 
     return gradient
 
 
-def _gradient_function(
-    fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool, holomorphic: bool, caller: str
-) -> Callable[..., tuple[Any, Any, Any]]:
-    """A function that gives the value, the auxiliary result and the gradient."""
+def with_argnums(
+    transform: Callable[..., Any], fun: Callable[..., Any], argnums: int | Sequence[int], caller: str
+) -> Callable[..., Any]:
+    """A function of the arguments of `fun` that gives `transform(function, primals, several, like)`.
+
+    `function` takes the primals, which are the arguments at `argnums`. `like` is an array among all arguments, if any.
+    """
     numbers = as_integers(argnums, "argnums", caller)
     several = isinstance(argnums, Sequence) or getattr(argnums, "ndim", 0) > 0
     check_callable(caller, fun=fun)
 
-    def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any, Any]:
+    @functools.wraps(fun)
+    def function(*args: Any, **kwargs: Any) -> Any:
         chosen = [number % len(args) for number in numbers if -len(args) <= number < len(args)]
         if len(set(chosen)) < len(numbers):
             raise TypeError(f"{caller}: argnums {argnums} must name distinct ones of {len(args)} positional arguments")
@@ -74,11 +78,23 @@ def _gradient_function(
             return fun(*[replaced.get(number, arg) for number, arg in enumerate(args)], **kwargs)
 
         like = next(iter([x for x in args if type(x) is Array]), None)
-        call = Recording(of_chosen, tuple([args[number] for number in chosen]), has_aux, caller, like)
-        gradients = call.gradients(bool(holomorphic))
-        return call.value, call.aux, gradients if several else gradients[0]
+        return transform(of_chosen, tuple([args[number] for number in chosen]), several, like)
 
-    return evaluate
+    return function
+
+
+def _gradient_function(
+    fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool, holomorphic: bool, caller: str
+) -> Callable[..., Any]:
+    def transform(function: Any, primals: tuple[Any, ...], several: bool, like: Array | None) -> Any:
+        call = Recording(function, primals, has_aux, caller, like)
+        gradients = call.gradients(bool(holomorphic))
+        gradient = gradients if several else gradients[0]
+        if caller == "grad":
+            return (gradient, call.aux) if has_aux else gradient
+        return (call.value, call.aux) if has_aux else call.value, gradient
+
+    return with_argnums(transform, fun, argnums, caller)
 
 
 def value_and_grad(
@@ -89,14 +105,7 @@ def value_and_grad(
     >>> print(*xp.value_and_grad(lambda x: xp.sum(x**2))(xp.asarray([1.0, 3.0])))
     10.0 [2. 6.]
     """
-    evaluate = _gradient_function(fun, argnums, has_aux, holomorphic, "value_and_grad")
-
-    @functools.wraps(fun)
-    def function(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        value, aux, gradient = evaluate(*args, **kwargs)
-        return (value, aux) if has_aux else value, gradient
-
-    return function
+    return _gradient_function(fun, argnums, has_aux, holomorphic, "value_and_grad")
 
 
 def grad(
@@ -111,14 +120,7 @@ def grad(
     >>> float(xp.grad(xp.grad(lambda x: x**3))(2.0))
     12.0
     """
-    evaluate = _gradient_function(fun, argnums, has_aux, holomorphic, "grad")
-
-    @functools.wraps(fun)
-    def function(*args: Any, **kwargs: Any) -> Any:
-        _, aux, gradient = evaluate(*args, **kwargs)
-        return (gradient, aux) if has_aux else gradient
-
-    return function
+    return _gradient_function(fun, argnums, has_aux, holomorphic, "grad")
 
 
 def _known_to(tapes: Sequence[Tape], tree: Any) -> Any:
@@ -189,7 +191,7 @@ class custom_vjp:
                 pair = fwd(*[arg if n in self._fixed else _known_to(outer, arg) for n, arg in enumerate(args)])
             if not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise TypeError(f"{name}: fwd must return the value and the residuals, got {type(pair).__name__}")
-            if any(tape.source(x) for tape in hidden for x in trees.tree_leaves(pair[0]) if isinstance(x, Array)):
+            if any(tape.tracks(x) for tape in hidden for x in trees.tree_leaves(pair[0]) if isinstance(x, Array)):
                 raise NotImplementedError(
                     f"{name}: it closes over an array that depends on a differentiated argument, for which bwd gives "
                     "no derivative; pass that array as an argument, or use lax.stop_gradient"

@@ -14,6 +14,7 @@ from .._array.tape import alias, covers_storage, detach
 from .._array.transfer import as_array, first_array
 from .._core import trees
 from .._core.arguments import as_axis, as_count, check_callable
+from .recording import is_numeric
 
 __all__ = ["vmap"]
 
@@ -44,11 +45,10 @@ def vmap(
     """
     check_callable("vmap", fun=fun)
     size = None if axis_size is None else as_count(axis_size, "axis_size", "vmap")
-    positional = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
     @functools.wraps(fun)
     def function(*args: Any, **kwargs: Any) -> Any:
-        axes = spread_over(positional, args, "in_axes", "vmap") + [0] * len(trees.tree_leaves(kwargs))
+        axes = trees.spread_over(in_axes, args, "in_axes", "vmap") + [0] * len(trees.tree_leaves(kwargs))
         return map_over(lambda a, k: fun(*a, **k), (args, kwargs), axes, out_axes, size, draws=True)
 
     return function
@@ -81,7 +81,11 @@ def map_over(
     like = first_array(leaves)
     stacks: list[Array | None] = []
     for leaf, axis in zip(leaves, axes, strict=True):
-        x = None if axis is None else as_array(leaf, "vmap", None if type(leaf) is Array else like)
+        x = (
+            None
+            if axis is None or not is_numeric(leaf)
+            else as_array(leaf, "vmap", None if type(leaf) is Array else like)
+        )
         stacks.append(None if x is None else permute(x, _to_front(axis, x.ndim, "in_axes")))
     size = _count_examples(stacks, size)
     if not size:  # One example of zeros shows what the results are like.
@@ -92,7 +96,7 @@ def map_over(
         for number, _, example in mapped:
             leaves[number] = example
         result = function(*trees.tree_unflatten(args, leaves))
-        pairs = zip(trees.tree_leaves(result), spread_over(out_axes, result, "out_axes", "vmap"), strict=True)
+        pairs = zip(trees.tree_leaves(result), trees.spread_over(out_axes, result, "out_axes", "vmap"), strict=True)
         taken: set[object] = set()
         outputs = [_output(batcher, y, axis, size, like, taken) for y, axis in pairs]
         for (_, stack, example), value in zip(mapped, before, strict=True):
@@ -103,7 +107,7 @@ def map_over(
 
 def _output(batcher: Batcher, leaf: Any, axis: Any, size: int, like: Array | None, taken: set[object]) -> Any:
     """One result, in memory of its own. `taken` has the storages of the earlier ones."""
-    if axis is None:
+    if axis is None or not is_numeric(leaf):
         if type(leaf) is Array and batcher.varies(leaf):
             raise ValueError("vmap: a result differs between the examples, so its entry in out_axes cannot be None")
         return leaf
@@ -115,11 +119,3 @@ def _output(batcher: Batcher, leaf: Any, axis: Any, size: int, like: Array | Non
         stack = clone(stack)
     taken.add(get_storage(stack))
     return unpermute(stack, _to_front(axis, stack.ndim, "out_axes"))
-
-
-def spread_over(prefix, tree, name, caller):
-    if isinstance(prefix, dict):
-        return [a for k in tree for a in spread_over(prefix[k], tree[k], name, caller)]
-    if isinstance(prefix, tuple | list):
-        return [a for p, t in zip(prefix, tree, strict=True) for a in spread_over(p, t, name, caller)]
-    return [prefix] * len(trees.tree_leaves(tree))

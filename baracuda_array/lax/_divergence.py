@@ -18,6 +18,10 @@ class _Fence(Tape):
         super().__init__()
         self._caller = caller
 
+    def watches(self) -> bool:
+        """See Tape."""
+        return True
+
     def recorded(self, spec: Any, operands: Sequence[Any], result: Any) -> None:
         """See Tape."""
 

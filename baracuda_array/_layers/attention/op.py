@@ -60,7 +60,7 @@ def _composite(*inputs: Array, statistic: bool = False, **params: Any) -> tuple[
 
 def attend(*inputs: Any, **params: Any) -> Array:
     """The first result of ATTENTION. Inside `vmap` each example's heads get draws of their own."""
-    if not (params["dropout"] and drawing.get()):
+    if not (params["dropout"] and drawing()):
         return bind(ATTENTION, *inputs, **params)[0]
     problem, arrays, stream = _composite_arguments(inputs, **params)
     q = inputs[0]._layout
