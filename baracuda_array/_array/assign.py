@@ -14,9 +14,11 @@ from .._core.layout import Layout, broadcasts_to
 from .._core.scalar_ops import ScalarOp
 from .._core.scope import open_tapes
 from .._core.spec import Spec
+from .._runtime.sharing import should_postpone
 from .._runtime.value import Operand, lazy_value
 from .._runtime.writes import write
 from .array import MUTABLE, Array, get_layout, get_storage, is_scalar, is_writable, make_view, operand, region, view
+from .postponing import postpone_write
 from .record import batcher_of, cast, context_of, current_context, record_operands
 from .tape import record_write
 from .transfer import OPERANDS, as_array, from_host, host_array, screen_host_data, stack_arrays
@@ -98,12 +100,29 @@ def _write(target: Array, data: Operand, layout: Layout | None, source: Array | 
     elif open_tapes():
         _write_on_tapes(target, data, layout, source)
     else:
+        _write_or_postpone(target, data, layout, source)
+
+
+def _write_or_postpone(target: Array, data: Operand, layout: Layout | None, source: Array | None) -> None:
+    if not should_postpone(get_storage(target), get_layout(target).nbytes):
         write(region(target), data, layout, current_context(target))
+    elif source is None or layout is None:
+        postpone_write(functools.partial(_write_number, data), [target], [])
+    else:
+        postpone_write(_write_array, [target], [make_view(get_storage(source), layout, source._offset)])
+
+
+def _write_number(data: Operand, target: Array) -> None:
+    write(region(target), data, None, current_context(target))
+
+
+def _write_array(target: Array, source: Array) -> None:
+    write(region(target), operand(source), get_layout(source), current_context(target))
 
 
 def _write_on_tapes(target: Array, data: Operand, layout: Layout | None, source: Array | None) -> None:
     given = None if source is None or layout is None else make_view(source._storage, layout, source._offset)
-    work = functools.partial(write, region(target), data, layout, current_context(target))
+    work = functools.partial(_write_or_postpone, target, data, layout, source)
     record_write(target._storage, lambda tape: tape.assigning(target, given), work)
 
 
@@ -123,7 +142,7 @@ def apply_in_place(op: ScalarOp, x: Array, other: Any) -> Array:
         return x
     context = current_context(x)
     value = lazy_value(spec, operands, context)
-    if value.batch is not None or open_tapes():
+    if value.batch is not None or open_tapes() or should_postpone(get_storage(x), get_layout(x).nbytes):
         result = record_operands(spec, operands)
         _write(x, operand(result), spec.layout, result)
     else:

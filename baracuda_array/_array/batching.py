@@ -20,7 +20,6 @@ from .._core.layout import Box, Layout, layout_of
 from .._core.scalar_ops import ScalarOp
 from .._core.scope import open_tapes
 from .._core.spec import Kind, Spec, make_spec
-from .._runtime import writes
 from .._runtime.value import Batch, Value, batched_value, next_epoch
 from .array import Array, broadcast_view, from_value, get_layout, get_storage, make_view, view
 from .assign import assign
@@ -151,13 +150,14 @@ class Batcher:
                 "vmap: values that differ between the examples cannot be written to an array from outside the mapped "
                 "function; return them, or pass that array as a mapped argument"
             )
-        if batch is None or writes.is_shared(old):
+        if batch is None or old.shared:
             flat = layout_of(layout.backend, layout.dtype, (storage.nbytes // layout.itemsize,))
             stack = self.stack(make_view(storage, flat))
             with self.around():
                 own = alias(stack) if batch else clone(stack, row_major=True)
             batch = Batch(self, get_storage(own), storage.nbytes)
         storage.hold(batched_value(batch))
+        storage.value.rewritten = True
 
     def write(self, target: Array, note: Callable[[Tape], Any], work: Callable[[], object]) -> None:
         """`record_write` for `work`, which writes the stack of `target`."""

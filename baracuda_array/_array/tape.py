@@ -22,8 +22,8 @@ from .._core.scalar_ops import ScalarOp
 from .._core.scope import Scope, current_scope, leave_scope, scope
 from .._core.scope import open_tapes as open_tapes
 from .._core.spec import Spec
-from .._runtime import pending, writes
-from .._runtime.value import Batch, Storage, Value, batched_value, borrowed_storage, next_epoch, stored_value
+from .._runtime import pending, sharing
+from .._runtime.value import Batch, Storage, Value, batched_value, borrowed_storage, is_saved, next_epoch
 from .array import (
     READ_ONLY,
     Array,
@@ -327,10 +327,16 @@ def borrow(value: Value, layout: Layout, offset: Int = 0) -> Array:
 def snapshot(value: Value, layout: Layout, offset: Int = 0) -> Array:
     """A read-only array that shows these elements of `value` whatever is written later."""
     x = borrow(value, layout, offset)
-    if value.exported:
+    # Saving all of an array that is being written piece by piece would make each of those writes copy it.
+    is_piece: bool = value.rewritten and sharing.is_small_part(
+        layout.distinct * layout.itemsize, sharing.nbytes_of(value)
+    )
+    if value.exported or (is_piece and not is_saved(value)):
         copy = broadcast_view(clone(unbroadcast(x)), x.shape)
         return snapshot(get_storage(copy).value, get_layout(copy))
-    writes.share(value)
+    if len(value.operands) and not value.shared and sharing.pins_much(value):
+        pending.evaluate([value], True)
+    sharing.save(value)
     return x
 
 
@@ -360,16 +366,12 @@ def alias(x: Array) -> Array:
         value.shared = twin.shared = True
         twin.marks = value.marks
         return match_scalarness(from_value(twin, get_layout(x)), x)
-    if not covers_storage(x) or value.exported or value.buffer is None:
+    if not covers_storage(x) or value.exported or (value.buffer is None and value.postponed is None):
         return match_scalarness(clone(x), x)
     # A copy adds up its own cotangents first, so the order of that sum must not hang on whether `x` has been stored.
     if current_scope().preferences.deterministic and requires_grad(x):
         return match_scalarness(clone(x), x)
-    twin = stored_value(value.buffer, value.context, faults=value.faults)
-    writes.share(value)
-    writes.share(twin)
-    twin.marks = value.marks
-    return match_scalarness(from_value(twin, get_layout(x)), x)
+    return match_scalarness(make_view(sharing.twin_of(get_storage(x)), get_layout(x)), x)
 
 
 def with_custom_vjp(

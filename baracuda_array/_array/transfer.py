@@ -11,7 +11,7 @@ from array_api_compat import is_dask_array
 
 from .._backends.devices import default_backend
 from .._core import dtypes, profiling
-from .._core.backend import Backend, Context
+from .._core.backend import Backend, Buffer, Context
 from .._core.device_errors import raise_for_value
 from .._core.dtypes import DType, HostArray
 from .._core.host_memory import address_of, view_of
@@ -158,10 +158,16 @@ def from_number(number: Any, dtype: DType | None, backend: Backend, home: Contex
     return new_full(layout, number, caller, home)
 
 
+def _host_buffer(value: Value) -> Buffer | None:
+    check_not_batched(value)
+    if value.postponed is not None:
+        evaluate((value,))
+    return value.buffer
+
+
 def host_view(x: Array) -> HostArray:
     """A NumPy array over the memory of an array on the CPU."""
-    check_not_batched(get_storage(x).value)
-    buffer = x._storage.value.buffer
+    buffer = _host_buffer(get_storage(x).value)
     if buffer is None or current_scope().tracing:
         raise NeedsData
     host = view_of(x._layout, buffer.address + x._offset, buffer)
@@ -173,7 +179,7 @@ def to_host(x: Array) -> HostArray:
     """A new NumPy array with the elements of `x`."""
     layout, value = get_layout(x), get_storage(x).value
     if value.context.on_host:
-        return with_claim((value.buffer,), (), functools.partial(host_view(x).copy, order="K"))
+        return with_claim((_host_buffer(value),), (), functools.partial(host_view(x).copy, order="K"))
     if not layout.size:
         raise_for_value(value.faults)
         return np.empty(layout.shape, layout.dtype)

@@ -15,7 +15,7 @@ from .._backends.devices import Device
 from .._core import scalar_ops as ops
 from .._primitives.gather_scatter.indexing import get_item, set_item
 from .._primitives.matmul.op import matmul
-from . import functions, methods, namespace, operators, pickling, tokens, ufuncs, views
+from . import functions, methods, namespace, operators, pickling, tokens, ufuncs, updates, views
 
 #: The methods that are the public function of the same name, whose first argument is the array.
 FUNCTIONS = (
@@ -110,6 +110,7 @@ METHODS: dict[str, Any] = {
 }
 
 PROPERTIES = {
+    "at": property(updates.At, doc=updates.At.__doc__),
     "base": property(views.get_base),
     "flags": property(views.get_flags),
     "flat": property(lambda x: views.Flat(as_viewable(x)), views.set_flat, doc=views.Flat.__doc__),

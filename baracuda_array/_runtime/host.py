@@ -19,7 +19,7 @@ from .._core.spec import Kind, Spec, copy_spec, write_spec
 from .claims import with_claim
 from .dispatch import dispatch
 from .launch import launch, stage_of
-from .value import Operand, Storage, Value, lazy_value, stored_value
+from .value import Operand, Storage, Value, is_shared, lazy_value, stored_value
 
 #: Some of NumPy's functions take no more axes than this. A schedule drops those of length one.
 _MOST_AXES: Int = 32
@@ -88,6 +88,7 @@ def _write(
     if not _is_own(old, buffer):
         return False
     new = stored_value(buffer, recipe.context, exported=old.exported, faults=old.faults)
+    new.rewritten = layout.nbytes < storage.nbytes
     overlaps = any_overlap(reads, buffer)
     if is_watched():
         writing = lazy_value(write_spec(layout, view), ((old, offset), operand), recipe.context)
@@ -113,16 +114,16 @@ def _if_own(storages: Sequence[Storage], buffers: list[Any], work: Callable[[], 
 
 def _is_own(value: Value, buffer: HostBuffer) -> bool:
     """Whether a buffer may be written. While its claim waited, another thread can have shared or replaced it."""
-    return value.buffer is buffer and not (value.shared or buffer.shared)
+    return value.buffer is buffer and not is_shared(value)
 
 
 def _unshared_buffer(storage: Storage, context: Context) -> Any:
-    """That of a storage, after moving it to a copy if a tape needs the old elements."""
+    """That of a storage, after moving it to a copy if a tape or an alias needs the old elements."""
     old = storage.value
     if old.buffer is None:
         _store(old)
     assert old.buffer is not None
-    if old.shared or old.buffer.shared:
+    if is_shared(old):
         flat = layout_of(context.stream.backend, dtypes.uint8, (storage.nbytes,))
         copy = lazy_value(copy_spec(flat, flat), ((old, 0),), context)
         copy.marks = old.marks

@@ -37,6 +37,15 @@ class NeedsData(Exception):
     """A function that `plans.select` is tracing wanted real elements."""
 
 
+class Unfinished(Exception):
+    """A postponed write is under way, and something that it has set off needs its result."""
+
+
+def _prerequisite(value: Value) -> Callable[[], object]:
+    postponed = value.postponed
+    return functools.partial(launch, (value,)) if postponed is None else functools.partial(postponed, value)
+
+
 def try_launch(targets: Sequence[Value], may_batch: bool = False) -> Callable[[], object] | None:
     """Launch what stores `targets`, which have one context, and return None; or return something to call, without
     the lock, before trying again.
@@ -57,7 +66,7 @@ def try_launch_locked(targets: Sequence[Value], context: Context, may_batch: boo
     """`try_launch` on a GPU, for a caller that has the lock."""
     done = walk(targets, context)
     if done.foreign is not None:
-        return functools.partial(launch, (done.foreign,))
+        return _prerequisite(done.foreign)
     if not done.nodes:
         return None
     key = tuple(done.key)
@@ -88,7 +97,7 @@ def _try_on_host(targets: Sequence[Value], context: Context) -> Callable[[], obj
     with lock:
         done = walk(targets, context)
     if done.foreign is not None:
-        return functools.partial(launch, (done.foreign,))
+        return _prerequisite(done.foreign)
     if not done.nodes:
         return None
     if (found := schedules.get(key := tuple(done.key))) is None:

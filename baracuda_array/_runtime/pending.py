@@ -12,7 +12,7 @@ from .._core.backend import COST_LIMIT, Buffer, StreamImpl
 from .._core.native import Int
 from . import host
 from .cuts import ancestry, find_pivot, unowned, with_companions
-from .launch import launch, lock
+from .launch import Unfinished, launch, lock
 from .value import Storage, Value, next_visit, of_all_examples
 
 #: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
@@ -190,7 +190,7 @@ def _launch_hoarders(values: Sequence[Value]) -> None:
 def _launch_if_room(values: Sequence[Value]) -> None:
     """Nobody asked for these values, so one that does not fit stays a recipe and is no error of the present call."""
     for batch in _batches(values):
-        with contextlib.suppress(MemoryError):
+        with contextlib.suppress(MemoryError, Unfinished):
             launch(batch, True)
 
 

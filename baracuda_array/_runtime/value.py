@@ -22,8 +22,8 @@ class Value:
     """
 
     __slots__ = (
-        "batch", "buffer", "context", "cost", "demands", "depth", "eager", "exported", "faults", "marks", "note",
-        "operands", "owned_by", "shared", "spec", "unread_until", "visit",
+        "batch", "buffer", "context", "cost", "demands", "depth", "eager", "exported", "faults", "holders", "marks",
+        "note", "operands", "owned_by", "postponed", "rewritten", "shared", "spec", "unread_until", "visit",
     )  # fmt: skip
 
     buffer: Buffer | None
@@ -53,8 +53,14 @@ class Value:
     unread_until: Int
     #: For each tape's number, the Place on it that this value comes from.
     marks: dict[int, Any] | None
-    #: Whether more than its storage relies on the buffer, so that a write must go to a copy.
+    #: Whether it has been saved, so that a write must go to a copy.
     shared: bool
+    #: Weak references to the storages that have shown this buffer as aliases. They all have this very list.
+    holders: list[Any] | None
+    #: Takes the place of the recipe where a write waits; calling it with the value stores that. See sharing.py.
+    postponed: Any
+    #: Whether a write to a part made it, which suggests that more will follow.
+    rewritten: bool
     #: The number of the latest traversal that met this recipe, and what that one noted of it.
     visit: Int
     note: Int
@@ -133,7 +139,8 @@ def _new_value(spec: Spec, operands: tuple[Any, ...], context: Context) -> Value
     value.spec, value.operands, value.context = spec, operands, context
     if not native.is_compiled():  # A compiled object starts so.
         value.batch = value.buffer = value.marks = value.faults = value.owned_by = None
-        value.eager = value.exported = value.shared = False
+        value.holders = value.postponed = None
+        value.eager = value.exported = value.rewritten = value.shared = False
         value.demands = value.visit = value.depth = value.unread_until = 0
     return value
 
@@ -193,6 +200,27 @@ class Storage:
         self.value = value
         if previous is not value and previous.owner() is self:
             previous.owned_by = None
+
+
+def count_holders(value: Value) -> Int:
+    """The number of live aliases that show the buffer of `value`."""
+    holders = value.holders
+    count: Int = 0
+    for reference in holders or ():
+        storage: Storage | None = native.follow(reference)
+        if storage is not None and storage.value.holders is holders:
+            count += 1
+    return count
+
+
+def is_saved(value: Value) -> bool:
+    """Whether the buffer of `value` must never be written."""
+    return value.shared or (value.buffer is not None and value.buffer.shared)
+
+
+def is_shared(value: Value) -> bool:
+    """Whether more than one storage, or a tape, relies on the buffer of `value`."""
+    return is_saved(value) or (value.holders is not None and count_holders(value) > 1)
 
 
 def borrowed_storage(value: Value, nbytes: Int) -> Storage:

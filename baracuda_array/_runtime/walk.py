@@ -24,7 +24,7 @@ class Walk:
     nodes: list[Any]
     #: A bit for each address so far, by its hash.
     seen: Int
-    #: A pending value of another context, if the walk met one. That must be launched first, and the rest is void.
+    #: A value of another context or a postponed write, if the walk met one. That comes first, and the rest is void.
     foreign: Value | None
 
     def add(self, value: Value) -> Int:
@@ -34,7 +34,7 @@ class Walk:
         """
         if value.visit == self.visit:
             return value.note
-        if value.context is not self.context:
+        if value.context is not self.context or value.postponed is not None:
             self.foreign = value
             return 0
         for item, offset in value.operands:

@@ -18,7 +18,7 @@ from .dispatch import counts
 from .launch import NeedsData, lock, try_launch_locked
 from .overlap import Footprint, find_hazard, footprint, reads
 from .pending import evaluate, registry
-from .value import Operand, Storage, Value, check_not_batched, faults_of, lazy_value, stored_value
+from .value import Operand, Storage, Value, check_not_batched, faults_of, is_shared, lazy_value, stored_value
 
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
 #: One pass over everything then beats two passes over the part.
@@ -167,6 +167,7 @@ def _run_exclusively(
         old = target.storage.value
         kept = old.faults if context.on_host or old.exported else merge_faults(old.faults, faults)
         new = stored_value(buffer, context, exported=export or old.exported, faults=kept)
+        new.rewritten = not export
         target.storage.hold(_copy_marks(old, new))
     return buffers
 
@@ -202,7 +203,7 @@ def _replacement(operand: Operand, view: Layout | None, layout: Layout, context:
     source, offset = operand
     if isinstance(source, Value) and view and source.buffer is None and source.owner() is None:
         fits = not offset and view.matches(layout) and source.spec.layout.matches(layout)
-        if fits and source.context is context:
+        if fits and source.context is context and source.postponed is None:
             return source
     return copy_of(operand, view, layout, context)
 
@@ -268,23 +269,6 @@ def _copy_marks(old: Value, new: Value) -> Value:
     return new
 
 
-def is_shared(value: Value) -> bool:
-    """Whether the buffer of `value` must never be written."""
-    return value.shared or (value.buffer is not None and value.buffer.shared)
-
-
-def share(value: Value) -> None:
-    """Make `value`, which is not exported, last through every later write, with all that its recipe reads."""
-    stack = [value]
-    while stack:
-        value = stack.pop()
-        if not is_shared(value) and not value.exported:
-            value.shared = True
-            if value.buffer is not None:
-                value.buffer.shared = True
-            stack += [source for source, offset in value.operands if offset is not None]
-
-
 def _forwardable(operand: Operand, view: Layout | None, target: Layout, context: Context) -> Value | None:
     """A right side that reads the target, if an array holds it as a recipe and it is written whole and unchanged.
 
@@ -314,6 +298,7 @@ def _in_place(
     writing = lazy_value(write_spec(layout, view), ((old, target.offset), operand), context)
     faults = faults_of([operand]) if layout.nbytes == storage.nbytes else writing.faults
     new = stored_value(old.buffer, context, exported=old.exported, faults=faults)
+    new.rewritten = layout.nbytes < storage.nbytes
     back = None if named is None else copy_of((new, target.offset), layout, named.spec.layout, context)
     before: Int = counts.writes
     try:

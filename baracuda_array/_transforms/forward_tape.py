@@ -13,9 +13,9 @@ from typing import Any
 from .._array.array import Array, broadcast_view, get_layout, get_storage, make_view, view
 from .._array.assign import assign
 from .._array.index_spec import IndexSpec
-from .._array.record import cast, clone, constant, context_of, copy_to_layout, join_pieces, new_full, record
+from .._array.record import cast, constant, context_of, copy_to_layout, join_pieces, new_full, record
 from .._array.reduce import reduce
-from .._array.tape import INEXACT, Pullback, Source, Tape, covers_storage, is_inexact, transposing, use_tapes
+from .._array.tape import INEXACT, Pullback, Source, Tape, alias, covers_storage, is_inexact, transposing, use_tapes
 from .._array.ufuncs import apply, mul_no_nan
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.layout import Layout, layout_of
@@ -24,8 +24,7 @@ from .._core.scope import open_tapes
 from .._core.spec import Kind, Spec
 from .._primitives.gather_scatter.accumulate import accumulate
 from .._primitives.gather_scatter.scatter import scatter
-from .._runtime import writes
-from .._runtime.value import Value
+from .._runtime.value import Value, is_shared
 from . import scatter_rules
 from .recording import Recording
 from .vjp_rules import RULES, RecordedOp
@@ -125,14 +124,14 @@ class ForwardTape(Tape):
         if old is None and given is None:
             return None
         # An alias or a saved array has the same place, and so the same tangent.
-        is_shared = writes.is_shared(storage.value)
+        has_twin = is_shared(storage.value)
 
         def finish() -> None:
             total: Any = _fault([old, given])
             with self._around():
                 if total is None:
                     if old is not None:
-                        total = clone(old.place.tangent) if is_shared else old.place.tangent
+                        total = alias(old.place.tangent) if has_twin else old.place.tangent
                     else:
                         flat = layout_of(layout.backend, layout.dtype, (storage.nbytes // layout.itemsize,))
                         total = new_full(flat, 0, "jvp", context_of(target))

@@ -18,7 +18,7 @@ from .._core import dtypes
 from .._core.layout import layout_of
 from .._core.scalar_ops import ScalarOp
 from .._core.spec import Spec
-from .._runtime import pending, writes
+from .._runtime import pending, sharing
 from .._runtime.value import Storage, Value, next_epoch
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ def _preserved(storage: Storage) -> Value:
         with use_tapes(()):
             copy = get_storage(clone(whole(storage))).value
         copy.marks, value = value.marks, copy
-    writes.share(value)
+    sharing.save(value)
     return value
 
 

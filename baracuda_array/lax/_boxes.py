@@ -7,13 +7,12 @@ import math
 from typing import Any, NamedTuple, TypeAlias
 
 from .._array.array import Array, view
-from .._array.assign import assign
 from .._array.index_spec import IndexSpec
-from .._array.record import arange_like, cast, clone, constant, context_of, new_empty
-from .._array.slicing import along, cut
-from .._array.tape import requires_grad
+from .._array.record import arange_like, cast, constant
+from .._array.slicing import along
+from .._array.tape import alias, requires_grad
 from .._core import dtypes
-from .._core.layout import Shape, dense_strides, layout_of, memory_order, with_length
+from .._core.layout import Shape
 from .._core.scalar_ops import ScalarOp
 from .._primitives.gather_scatter.accumulate import accumulate
 from .._primitives.gather_scatter.gather import gather
@@ -133,19 +132,10 @@ def accumulate_boxes(op: ScalarOp, target: Array, boxes: Boxes, updates: Array, 
 
 def overwrite_boxes(x: Array, boxes: Boxes, updates: Array, mode: GatherScatterMode, *, unique: bool) -> Array:
     """A copy of `x` with `updates` in the boxes."""
-    if not (x.size and updates.size):
-        return clone(x)
-    moved = boxes.clip_to(x)
-    if mode is GatherScatterMode.CLIP or not boxes.starts:
-        target = result = clone(x)
-    else:
-        # What is dropped goes to a spare box beyond the end of one axis.
-        order = memory_order(x._layout.compact().strides)
-        axis = min(boxes.starts, key=order.index)
-        shape = with_length(x.shape, axis, x.shape[axis] + boxes.size(axis))
-        target = new_empty(layout_of(x._layout.backend, x.dtype, shape, dense_strides(shape, order)), context_of(x))
-        result = cut(target, axis, x.shape[axis])
-        assign(result, x, "scatter")
-        moved.starts[axis] = where(boxes.is_inside(x), moved.starts[axis], x.shape[axis])
-    scatter(moved.index_spec(target, accumulates=not unique or requires_grad(x, updates)), updates, repeats=not unique)
-    return result if result._layout.dense else clone(result)
+    result = alias(x)
+    if x.size and updates.size:
+        apart, clips = not unique or requires_grad(x, updates), mode is GatherScatterMode.CLIP
+        mask = True if clips else boxes.is_inside(result)
+        spec = (boxes.clip_to(result) if clips else boxes).index_spec(result, accumulates=apart, mask=mask)
+        scatter(spec, updates, repeats=not unique)
+    return result

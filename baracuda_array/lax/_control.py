@@ -11,6 +11,7 @@ from typing import Any
 
 from .._array.array import Array, ArrayLike
 from .._array.control import evaluate
+from .._array.postponing import is_postponed
 from .._array.record import all_examples, batcher_of, constant
 from .._array.tape import alias, detach, requires_grad
 from .._array.transfer import as_array, first_array, host_array, stack_arrays
@@ -82,7 +83,7 @@ def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
             require_scalar(after, "a carry that starts as a Python number", caller)
         items.append(after)
     if requires_grad(*items):  # The backward pass would otherwise redo a chain of another length for each step.
-        evaluate(*[leaf for leaf in items if not is_weak(leaf)])
+        evaluate(*[leaf for leaf in items if not is_weak(leaf) and not is_postponed(leaf)])
     return tree_unflatten(old, items)
 
 

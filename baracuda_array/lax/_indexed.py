@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .._array.array import Array, ArrayLike, view
-from .._array.record import clone
+from .._array.tape import alias
 from .._array.transfer import as_array, first_array
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_bool, as_integers
@@ -183,8 +183,8 @@ def _make_scatter(name: str, kinds: str, op: ScalarOp | None, summary: str) -> C
         if op is None:
             return overwrite_boxes(x, boxes, values, mode, unique=unique)
         if op is scalar_ops.subtract:
-            return accumulate_boxes(scalar_ops.add, clone(x), boxes, -values, mode)
-        return accumulate_boxes(op, clone(x), boxes, values, mode)
+            return accumulate_boxes(scalar_ops.add, alias(x), boxes, -values, mode)
+        return accumulate_boxes(op, alias(x), boxes, values, mode)
 
     return publish(function, name, summary, kinds, "operand, updates", ATOMICS[op])
 

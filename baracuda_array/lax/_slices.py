@@ -10,6 +10,7 @@ from .._array.array import Array, ArrayLike, as_scalar
 from .._array.assign import assign
 from .._array.record import clone
 from .._array.slicing import cut, select
+from .._array.tape import alias
 from .._array.transfer import as_array, first_array
 from .._core.arguments import as_axis, as_bool, as_count, as_integer
 from .._core.layout import Shape, with_length
@@ -117,7 +118,7 @@ def _dynamic_slice(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str)
 
 def _dynamic_update(x: Array, update: Array, starts: Any, wraps: Any, caller: str) -> Array:
     key, box = _resolve_starts(x, starts, update.shape, wraps, caller)
-    result = clone(x)
+    result = alias(x)
     if not box.starts:
         assign(select(result, key), update, caller)
     elif update.size:

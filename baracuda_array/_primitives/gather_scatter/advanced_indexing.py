@@ -118,8 +118,8 @@ def check_on_host(index: Any, length: int, error_context: str) -> bool:
     return True
 
 
-def _picks(x: Array, key: Sequence[Any]) -> IndexSpec:
-    """The elements that `key` picks."""
+def _picks(x: Array, key: Sequence[Any], clip: bool = False) -> IndexSpec:
+    """The elements that `key` picks. With `clip` an index out of range picks the nearest."""
     within, arrays, adjacent = _split(x, key)
     try:
         block = broadcast_shapes([index.shape for _, index in arrays], "indexing")
@@ -134,6 +134,8 @@ def _picks(x: Array, key: Sequence[Any]) -> IndexSpec:
         if math.prod(block)
     ]
     indices = [as_array(index, "indexing", x) for _, index in arrays]
+    if clip and all(lengths):
+        indices = [_clipped(index, n) for index, n in zip(indices, lengths, strict=True)]
     index, length, step, start = (
         (indices[0], lengths[0], steps[0], 0) if len(axes) == 1 else _combine_indices(indices, lengths, steps)
     )
@@ -148,6 +150,29 @@ def _picks(x: Array, key: Sequence[Any]) -> IndexSpec:
     origin = view(within, tuple(n for n, _ in result), tuple(stride for _, stride in result), start)
     index = select(index, (..., *(None,) * (len(rest) - position)))
     return IndexSpec(within, origin, index, length, step, None if all(known) else error_context)
+
+
+def _clipped(index: Array, length: int) -> Array:
+    inside = apply(scalar_ops.where, index < -length, 0, cast(index, dtypes.int64))
+    return apply(scalar_ops.where, index >= length, length - 1, inside)
+
+
+def unchecked_picks(x: Array, key: Sequence[Any], *, clip: bool) -> IndexSpec | None:
+    """The picks of a key whose indices can be out of range without an error. None if none can be."""
+    key = [_as_index(item, x) for item in key]
+    slices = [
+        [slice(None)] * (item.ndim if _is_mask(item) else 1) if isinstance(item, _ARRAYS) else [item] for item in key
+    ]
+    try:
+        select(x, tuple([item for items in slices for item in items]))
+    except IndexError:  # An integer is out of range. Any other mistake is found again.
+        key = [np.asarray(item) if isinstance(item, int | np.integer) else item for item in key]
+    if all(_is_mask(item) or not isinstance(item, _ARRAYS) for item in key):
+        return None
+    key = [
+        as_array(item, "indexing", x) if isinstance(item, np.ndarray) and not _is_mask(item) else item for item in key
+    ]
+    return _picks(x, key, clip)._replace(error_context=None)
 
 
 def _combine_indices(
@@ -236,11 +261,8 @@ def _all_differ(index: Any) -> bool:
     return len(set(listed)) == index.size and min(listed, default=0) >= 0
 
 
-def accumulate_at(op: scalar_ops.ScalarOp, x: Array, key: Any, values: Any, caller: str) -> None:
-    """NumPy's `op.at(x, key, values)` for `add`, `multiply`, `minimum` or `maximum`: every repeat of an index counts.
-
-    `key` is anything that can index `x`. The values must fit `x` as those of an in-place operator must.
-    """
+def as_accumulated(op: scalar_ops.ScalarOp, x: Array, values: Any, caller: str) -> Array:
+    """Values that `op` is to combine into `x`, checked."""
     check_accumulates(op, x.dtype, caller)
     if type(values) in dtypes.DEFAULTS:
         values = new_full(layout_of(x._layout.backend, common_dtype((x, values)), ()), values, caller, context_of(x))
@@ -248,6 +270,15 @@ def accumulate_at(op: scalar_ops.ScalarOp, x: Array, key: Any, values: Any, call
     # NumPy lets signed integers into unsigned ones here, and lists of them have no other dtype.
     whole = dtypes.kind(x.dtype) in "iu" and dtypes.kind(values.dtype) in "iu"
     check_result_fits(x, x.dtype if whole else common_dtype((x, values)), x.shape, caller)
+    return values  # type: ignore[no-any-return]
+
+
+def accumulate_at(op: scalar_ops.ScalarOp, x: Array, key: Any, values: Any, caller: str) -> None:
+    """NumPy's `op.at(x, key, values)` for `add`, `multiply`, `minimum` or `maximum`: every repeat of an index counts.
+
+    `key` is anything that can index `x`. The values must fit `x` as those of an in-place operator must.
+    """
+    values = as_accumulated(op, x, values, caller)
     key = [_as_index(item, x) for item in (key if isinstance(key, tuple) else (key,))]
     if any(isinstance(item, ADVANCED) for item in key):
         picks = _picks(x, key)

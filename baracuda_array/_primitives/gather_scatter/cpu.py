@@ -34,7 +34,12 @@ def move(problem: IndexDescriptor, preferences: Preferences) -> Plan:
         index = numpy_view(operands[1], index_dtype, index_shape, index_strides)
         plain = numpy_view(operands[3], dtype, shape, plain_strides)[..., None]
         bad = index[(index < -length) | (index >= length)]
-        if bad.size:
+        if bad.size and problem.drop:
+            good = np.broadcast_to((index >= -length) & (index < length), shape).reshape(shape or 1)
+            whole = np.broadcast_to(index, shape).reshape(good.shape)
+            places = [at if n > 1 else 0 for at, n in zip(np.nonzero(good), indexed_shape, strict=False)]
+            indexed[*places, whole[good].astype(np.int64)] = plain.reshape(good.shape)[good]
+        elif bad.size:
             set_fault(operands[2], bad)
         elif not problem.scatters:
             plain[...] = np.take_along_axis(indexed, index.astype(np.int64)[..., None], -1)

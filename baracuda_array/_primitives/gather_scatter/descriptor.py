@@ -71,6 +71,8 @@ class IndexDescriptor(NamedTuple):
     #: Whether a scatter must see to it that the last value for a place wins. The index is then a row-major array along
     #: all the axes but those of whole rows, and `scratch` holds the `last_pick_table`.
     ordered: bool = False
+    #: Whether the CPU's scatter stores its other elements after a bad index, as a GPU's does.
+    drop: bool = False
 
     @property
     def name(self) -> str:

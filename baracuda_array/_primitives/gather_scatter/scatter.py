@@ -8,8 +8,9 @@ from ..._array.array import Array, broadcast_view, make_view, view
 from ..._array.assign import fit_to_shape
 from ..._array.bind import bind
 from ..._array.index_spec import IndexSpec
+from ..._array.postponing import postpone_write
 from ..._array.record import arange_like, batcher_of, cast, clone, constant, reshape_to
-from ..._array.tape import Tape, detach, no_grad, record_write, requires_grad
+from ..._array.tape import Tape, detach, no_grad, record_write, requires_grad, unbroadcast
 from ..._array.ufuncs import apply
 from ..._core import dtypes, scalar_ops
 from ..._core.cache import Cache
@@ -21,9 +22,10 @@ from ..._planning.op import ArraySpec, KernelCall, Op
 from ..._planning.plan import Algorithm
 from ..._runtime import pending
 from ..._runtime.launch import NeedsData
+from ..._runtime.sharing import should_postpone
 from . import cpu
 from .cuda import indexed as kernels
-from .gather import describe_move, gather, has_work, is_at, nothing_picked, parameters
+from .gather import check_indices, describe_move, gather, has_work, is_at, nothing_picked, parameters
 
 #: For each call of `scatter_by`: the layouts of the origin, the index and the values, and the parameters.
 _scatters = Cache()
@@ -35,6 +37,8 @@ def _describe(
 ) -> KernelCall:  # fmt: skip
     layouts, alignments = (indexed.layout, index.layout, plain.layout), (indexed.alignment, plain.alignment)
     problem = describe_move(True, *layouts, length, step, *alignments)._replace(ordered=ordered)
+    if error_context is None and indexed.layout.backend.host_memory:
+        problem = problem._replace(drop=True)
     scratch = layout_of(indexed.layout.backend, dtypes.uint8, (problem.last_pick_table.nbytes,)) if ordered else None
     return KernelCall(problem, (scratch,), error_context=error_context)
 
@@ -61,7 +65,8 @@ def is_distinct(index: Array) -> bool:
 def scatter(picks: IndexSpec, values: Array, *, repeats: bool = True) -> None:
     """Store `values`, which broadcast to the picks' shape, in the picked elements. The last value for a place wins.
 
-    Without `repeats` the caller knows that no place is picked twice. Picks with unlike indices must not overlap.
+    If the picks have no error_context, an index out of range is passed over. Without `repeats` the caller knows that
+    no place is picked twice. Picks with unlike indices must not overlap.
     """
     if current_scope().tracing:
         raise NeedsData
@@ -80,7 +85,7 @@ def scatter_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Ar
     arrays, repeats = (x, index, values), not is_distinct(index)
     key = (pick, x._layout, index._layout, values._layout, repeats)
     plain = scope.get() is None and not running_tapes and not _may_change(index, x) and not _may_change(values, x)
-    if plain and (known := _scatters.get(key)):
+    if plain and not should_postpone(x._storage, 0) and (known := _scatters.get(key)):
         views = [make_view(a._storage, layout, a._offset) for a, layout in zip(arrays, known[0], strict=True)]
         bind(SCATTER, x, *views, **known[1])
         return
@@ -138,13 +143,21 @@ def _write(picks: IndexSpec, values: Array, ordered: bool) -> None:
 
 def write_picked(op: Op, picks: IndexSpec, values: Array, note: Callable[[Tape], Any], /, **params: Any) -> None:
     """Run a scatter of any kind, whose index and `values` are `unaliased`. See `record_write` for `note`."""
-    arrays = picks.within, picks.origin, picks.index, values
-    pending.evaluate([x._storage.value for x in arrays[1:]])
+    targets, data = (picks.within, picks.origin), (picks.index, values)
+    params |= parameters(picks)
 
     def write() -> None:
         with no_grad():
-            bind(op, *arrays, **parameters(picks), **params)
+            if not should_postpone(picks.origin._storage, picks.origin.nbytes):
+                bind(op, *targets, *data, **params)
+                return
+            # The indices are checked now, so that the error comes from this call.
+            context = None if params.get("drop") else picks.error_context
+            checks = [check_indices(unbroadcast(picks.index), picks.length, context)] if context else []
+            postpone_write(functools.partial(bind, op, **params | {"error_context": None}), targets, data, checks)
 
+    waits = should_postpone(picks.origin._storage, picks.origin.nbytes)
+    pending.evaluate([x._storage.value for x in (data if waits else (picks.origin, *data))])
     record_write(picks.origin._storage, note, write)
 
 
