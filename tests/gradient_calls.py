@@ -308,7 +308,7 @@ REFUSING = (
 WITHOUT_GRADIENT = """
     all allclose any argmax argmin argpartition argsort argwhere array_equal bartlett bitwise_and bitwise_invert
     bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor blackman broadcast_shapes can_cast
-    clear_errors
+    checkpoint clear_errors
     count_nonzero diag_indices diag_indices_from digitize empty empty_like equal errstate evaluate eye finfo flatnonzero
     free_cached_memory frombuffer fromfile fromiter gcd genfromtxt get_printoptions grad greater greater_equal hamming
     hanning identity iinfo index_exp indices invert isclose iscomplex iscomplexobj isdtype isfinite isin isinf isnan

@@ -21,7 +21,8 @@ from .._core.arguments import check_callable
 from .._core.layout import Layout
 from .._runtime import pending
 from .._runtime.value import Storage, Value
-from .recorder import GradientTape, pull_back
+from .recorder import GradientTape
+from .recording import run_backwards
 from .watching import Repeater, Watcher, not_repeated, whole
 
 __all__ = ["checkpoint"]
@@ -147,7 +148,7 @@ class _Recomputation(Node):
                 cotangents.add(end, cotangents.take(place, result[1]))
             elif end is not None:
                 cotangents.add_whole(end.place, cotangents.take_writable(place), owned=True)
-        pull_back(nodes, cotangents)
+        run_backwards(nodes, cotangents)
 
     def _record(self, tape: _StandIn, cotangents: Any) -> list[Source | None]:
         """Call the function again, and find each result that has a cotangent."""

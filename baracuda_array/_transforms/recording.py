@@ -19,6 +19,10 @@ from .._core.scope import open_tapes, running_tapes
 from .._runtime.value import faults_of
 from .cotangents import Cotangents
 from .recorder import GradientTape, pull_back
+from .recurrences import Stepwise
+
+#: The backward pass looks for a recurrence after so many nodes.
+STRETCH = 8
 
 
 def leaf_arrays(tree: Any, caller: str, like: Array | None = None) -> list[Array]:
@@ -83,6 +87,17 @@ def as_cotangent(given: Any, layout: Layout, name: str, caller: str) -> Array:
     if g.dtype.kind == "c" != layout.dtype.kind:
         raise TypeError(f"{caller}: {name} must be real, like its {layout.dtype} value, got {g.dtype}")
     return cast(g, layout.dtype)
+
+
+def run_backwards(nodes: list[Node], cotangents: Cotangents) -> None:
+    """`pull_back`, which goes on step by step once it has met a recurrence."""
+    while nodes and not cotangents.has_recurrence:
+        stretch = nodes[-STRETCH:]
+        del nodes[-STRETCH:]
+        pull_back(stretch, cotangents)
+    if nodes:
+        with use_tapes((Stepwise(), *open_tapes())):
+            pull_back(nodes, cotangents)
 
 
 class Recording:
@@ -169,7 +184,7 @@ class Recording:
                 taken.add(get_storage(g))
                 if source is not None:
                     cotangents.add(source, g)
-        pull_back(self._nodes[:] if again else self._nodes, cotangents)
+        run_backwards(self._nodes[:] if again else self._nodes, cotangents)
         results = []
         for number in range(len(self._inputs)):
             layout, context, scalar = self._inputs[number]
