@@ -110,6 +110,15 @@ _REDUCTIONS = {
     "median ptp sort": lambda f, x, y: (f(x, axis=0), f(x, axis=1)),
     "quantile percentile": lambda f, x, y: [f(x, unit(y[0]), axis=1, method=m) for m in ("linear", "hazen", "nearest")],
     "nanquantile nanpercentile": lambda f, x, y: f(holed(x), unit(y[0, 0]), axis=1),
+    "Array.at": lambda f, x, y: [
+        *(
+            getattr(f(x)[key], name)(y[1])
+            for name in ("set", "add", "multiply", "min", "max")
+            for key in (1, [2, 0, 7])
+        ),
+        f(x)[PLACES, 1].get(),
+        f(x)[[1, 5]].get(mode="fill", fill_value=0),
+    ],
     "average": lambda f, x, y: f(x, axis=0, weights=positive(y), returned=True),
     "cov": lambda f, x, y: (f(both(x, y)), f(x, y, aweights=positive(y[0]))),
     "corrcoef": lambda f, x, y: (f(both(x, y)), f(x, y)),
@@ -308,7 +317,7 @@ REFUSING = (
 WITHOUT_GRADIENT = """
     all allclose any argmax argmin argpartition argsort argwhere array_equal bartlett bitwise_and bitwise_invert
     bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor blackman broadcast_shapes can_cast
-    clear_errors
+    checkpoint clear_errors
     count_nonzero diag_indices diag_indices_from digitize empty empty_like equal errstate evaluate eye finfo flatnonzero
     free_cached_memory frombuffer fromfile fromiter gcd genfromtxt get_printoptions grad greater greater_equal hamming
     hanning identity iinfo index_exp indices invert isclose iscomplex iscomplexobj isdtype isfinite isin isinf isnan
@@ -317,7 +326,7 @@ WITHOUT_GRADIENT = """
     not_equal on_host_copy ones ones_like printoptions profile promote_types ravel_multi_index result_type right_shift
     s_ save savetxt savez savez_compressed searchsorted set_printoptions shape shares_memory signbit size synchronize
     tri tril_indices tril_indices_from triu_indices triu_indices_from unravel_index value_and_grad vjp zeros zeros_like
-    linalg.matrix_rank
+    hessian jacfwd jacrev jvp linearize vmap linalg.matrix_rank
     random.binomial random.bytes random.geometric random.hypergeometric random.integers random.logseries
     random.multinomial random.multivariate_hypergeometric random.negative_binomial random.poisson random.random
     random.spawn random.standard_cauchy random.standard_exponential random.standard_normal random.zipf

@@ -23,7 +23,8 @@ from .._core.layout import Layout
 from .._runtime import pending
 from .._runtime.value import Storage, Value
 from .forward_tape import ForwardTape
-from .recorder import GradientTape, pull_back
+from .recorder import GradientTape
+from .recording import run_backwards
 from .vectorize import map_over
 from .watching import Repeater, Watcher, not_repeated, whole
 
@@ -152,7 +153,7 @@ class _Recomputation(Node):
                 cotangents.add(end, cotangents.take(place, result[1]))
             elif end is not None:
                 cotangents.add_whole(end.place, cotangents.take_writable(place), owned=True)
-        pull_back(nodes, cotangents)
+        run_backwards(nodes, cotangents)
 
     def _record(self, tape: _StandIn, cotangents: Any) -> list[Source | None]:
         """Call the function again, and find each result that has a cotangent."""
