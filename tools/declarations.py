@@ -47,6 +47,8 @@ class Core:
             for node in (node for node in tree.body if isinstance(node, ast.ClassDef)):
                 node.bases = [base for base in node.bases if ast.unparse(base) not in _names_of_object(tree)]
                 bases = [self.types.get(ast.unparse(base)) for base in node.bases]
+                if node.name in self.types:
+                    raise ValueError(f"{module}: the core has another class called {node.name}; rename one")
                 if _slots(node) is not None and all(bases):
                     self.types[node.name] = node.name, module
                 elif bases and bases[0]:

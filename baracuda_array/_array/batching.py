@@ -20,7 +20,7 @@ from .._core.layout import Box, Layout, layout_of
 from .._core.scalar_ops import ScalarOp
 from .._core.scope import open_tapes
 from .._core.spec import Kind, Spec, make_spec
-from .._runtime.value import Batch, Value, batched_value, next_epoch
+from .._runtime.value import BatchedStorage, Value, batched_value, next_epoch
 from .array import Array, broadcast_view, from_value, get_layout, get_storage, make_view, view
 from .assign import assign
 from .index_spec import IndexSpec
@@ -76,7 +76,7 @@ class Batcher:
         """The open tapes that see ops on one example."""
         return tuple([tape for tape in open_tapes() if tape.number > self.number])
 
-    def _batch_of(self, value: Value) -> Batch | None:
+    def _batch_of(self, value: Value) -> BatchedStorage | None:
         batch = value.batch
         return batch if batch is not None and batch.batcher is self else None
 
@@ -105,7 +105,7 @@ class Batcher:
             stack
         ):
             stack = copy_to_layout(stack, wanted)
-        return from_value(batched_value(Batch(self, get_storage(stack), layout.nbytes)), layout)
+        return from_value(batched_value(BatchedStorage(self, get_storage(stack), layout.nbytes)), layout)
 
     def _dense(self, layout: Layout) -> Layout:
         return _stacked_layout(layout, self.size, layout.nbytes)
@@ -128,7 +128,7 @@ class Batcher:
         return self._noted(spec, operands, stack)
 
     def _noted(self, spec: Spec, operands: tuple[Any, ...], stack: Array) -> Array:
-        value = batched_value(Batch(self, get_storage(stack), spec.layout.nbytes))
+        value = batched_value(BatchedStorage(self, get_storage(stack), spec.layout.nbytes))
         result = from_value(value, spec.layout)
         for tape in self.inner_tapes():
             tape.recorded(spec, operands, value)
@@ -155,7 +155,7 @@ class Batcher:
             stack = self.stack(make_view(storage, flat))
             with self.around():
                 own = alias(stack) if batch else clone(stack, row_major=True)
-            batch = Batch(self, get_storage(own), storage.nbytes)
+            batch = BatchedStorage(self, get_storage(own), storage.nbytes)
         storage.hold(batched_value(batch))
         storage.value.rewritten = True
 

@@ -12,7 +12,7 @@ from .._core.layout import Box, Layout, Shape, layout_of, reshaped_strides
 from .._core.scope import current_scope, is_plain, open_tapes, resolve_context
 from .._core.spec import Kind, Spec, copy_spec, make_spec
 from .._runtime import pending, writes
-from .._runtime.value import Batch, Value, faults_of, inner_batch, lazy_value, stored_value
+from .._runtime.value import BatchedStorage, Value, faults_of, inner_batch, lazy_value, stored_value
 from .array import (
     Array,
     alignment,
@@ -57,7 +57,7 @@ def defer(spec: Spec, operands: tuple[Any, ...], home: Context) -> Array:
 
 def batcher_of(arrays: Any) -> Any:
     """The innermost call of `vmap` in which some of these arrays vary, or None. They can be mixed with other things."""
-    found: Batch | None = None
+    found: BatchedStorage | None = None
     for item in arrays:
         if type(item) is Array:
             value: Value = get_storage(item).value

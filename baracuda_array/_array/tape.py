@@ -23,7 +23,7 @@ from .._core.scope import Scope, current_scope, leave_scope, scope
 from .._core.scope import open_tapes as open_tapes
 from .._core.spec import Spec
 from .._runtime import pending, sharing
-from .._runtime.value import Batch, Storage, Value, batched_value, borrowed_storage, is_saved, next_epoch
+from .._runtime.value import BatchedStorage, Storage, Value, batched_value, borrowed_storage, is_saved, next_epoch
 from .array import (
     READ_ONLY,
     Array,
@@ -362,7 +362,7 @@ def alias(x: Array) -> Array:
     if value.batch is not None and covers_storage(x):
         batcher = value.batch.batcher
         with batcher.around():
-            twin = batched_value(Batch(batcher, get_storage(alias(batcher.stack(x))), value.batch.step))
+            twin = batched_value(BatchedStorage(batcher, get_storage(alias(batcher.stack(x))), value.batch.step))
         value.shared = twin.shared = True
         twin.marks = value.marks
         return match_scalarness(from_value(twin, get_layout(x)), x)

@@ -29,7 +29,7 @@ class Value:
     buffer: Buffer | None
     #: Inside `vmap`, what takes the place of buffer and recipe. A recipe that reads such values has that of the
     #: innermost call, and is never launched.
-    batch: Batch | None
+    batch: BatchedStorage | None
     #: The op that makes or made this value; `INPUT` if none did.
     spec: Spec
     #: Those of the recipe; empty once there is a buffer.
@@ -71,7 +71,7 @@ class Value:
         return storage
 
 
-class Batch:
+class BatchedStorage:
     """Where the examples of a batched value are. See _array/batching.py."""
 
     __slots__ = ("batcher", "step", "storage")
@@ -103,7 +103,7 @@ def next_epoch() -> Int:
     return _epoch
 
 
-def inner_batch(first: Batch | None, second: Batch | None) -> Batch | None:
+def inner_batch(first: BatchedStorage | None, second: BatchedStorage | None) -> BatchedStorage | None:
     """That of the innermost call of `vmap`."""
     return second if first is None or (second is not None and second.batcher.number > first.batcher.number) else first
 
@@ -176,7 +176,7 @@ def stored_value(buffer: Buffer, context: Context, *, exported: bool = False, fa
     return value
 
 
-def batched_value(batch: Batch) -> Value:
+def batched_value(batch: BatchedStorage) -> Value:
     """A value that differs between the examples of a call of `vmap`."""
     whole: Value = batch.storage.value
     value = _new_value(INPUT, (), whole.context)
