@@ -32,12 +32,13 @@ def as_integer(value: Any, name: str, caller: str) -> int:
     """`value` as a Python integer."""
     if type(value) is int:
         return value
+    cause = None
     try:
         if not isinstance(value, bool):
             return operator.index(value)
-    except TypeError:
-        pass
-    raise TypeError(f"{caller}: {name} must be an integer, got {value!r}")
+    except TypeError as error:
+        cause = error.with_traceback(None)
+    raise TypeError(f"{caller}: {name} must be an integer, got {value!r}") from cause
 
 
 def as_count(value: Any, name: str, caller: str, least: int = 0) -> int:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._array.array import Array, as_mutable, as_scalar, is_scalar
+from .._array.array import Array, as_mutable, as_scalar, broadcast_view, is_scalar
 from .._array.assign import as_assignable, fit_to_shape
 from .._array.index_spec import IndexSpec
+from .._array.record import clone
 from .._array.tape import alias
 from .._core import dtypes, scalar_ops
 from .._core.arguments import as_bool, as_choice
@@ -73,8 +74,10 @@ class Indexed:
             return gather(picks)
         inside = _is_inside(picks)
         filler = as_assignable(_default_fill(x) if fill_value is None else fill_value, x, "at.get")
-        found = gather(picks._replace(index=where(inside, picks.index, 0)))
-        return where(inside, found, fit_to_shape(filler.astype(x.dtype), (), "at.get"))
+        filler = fit_to_shape(filler.astype(x.dtype), (), "at.get")
+        if not picks.length:
+            return clone(broadcast_view(filler, picks.origin.shape))
+        return where(inside, gather(picks._replace(index=where(inside, picks.index, 0))), filler)
 
     def set(
         self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: str | None = None

@@ -93,21 +93,32 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     >>> float(slope(3.0))
     3.0
     """
-    call = Recording(fun, primals, has_aux, "linearize")
-    value, aux = call.value, call.aux
-    probes = [constant(PROBE, y.shape, y.dtype, y) if is_differentiable(y) else None for y in trees.tree_leaves(value)]
-    probes = [
-        p if p is None or is_scalar(y) else as_mutable(p) for p, y in zip(probes, trees.tree_leaves(value), strict=True)
-    ]
-    back = record_pullback(
-        lambda g: trees.tree_leaves(call.pull(g)), (trees.tree_unflatten(value, probes),), "linearize"
-    )
-    back.value, arguments = None, trees.tree_structure(primals)
-    varied = [is_differentiable(x) for x in trees.tree_leaves(primals)]
+    check_callable("linearize", fun=fun)
+    call = Recording(lambda args: fun(*args), (primals,), has_aux, "linearize")
+    probes = trees.tree_unflatten(call.value, [_probe(y) for y in trees.tree_leaves(call.value)])
+    back = record_pullback(lambda g: trees.tree_leaves(call.pull(g)), (probes,), "linearize")
+    leaves, arguments = trees.tree_flatten(primals)
+    gradients, back.value = iter([get_layout(g) for g in back.value]), None
+    layouts = [next(gradients) if is_differentiable(x) else None for x in leaves]
 
     def linear(*tangents: Any) -> Any:
         """The tangent of the value, given one for each primal; None means zero."""
-        given = zip(trees.matching_leaves(arguments, tangents, "the tangents", "linearize"), varied, strict=True)
-        return back.pull([t for t, is_varied in given if is_varied])[0]
+        seeds = []
+        for t, layout in zip(
+            trees.matching_leaves(arguments, tangents, "the tangents", "linearize"), layouts, strict=True
+        ):
+            if layout is not None:
+                seeds.append(None if t is None else as_cotangent(t, layout, "each tangent", "linearize"))
+            elif t is not None:
+                raise TypeError("linearize: only floating-point arguments can have a tangent; give None for the others")
+        return back.pull(seeds)[0]
 
-    return (value, linear, aux) if has_aux else (value, linear)
+    return (call.value, linear, call.aux) if has_aux else (call.value, linear)
+
+
+def _probe(y: Any) -> Array | None:
+    """A made-up cotangent for a result."""
+    if not is_differentiable(y):
+        return None
+    probe = constant(PROBE, y.shape, y.dtype, y)
+    return probe if is_scalar(y) else as_mutable(probe)
