@@ -19,8 +19,12 @@ class IndexSpec(NamedTuple):
     index: Array  # type: ignore[assignment]
     length: int
     step: int
-    #: What to blame for a bad index; None if the index is known to be in range.
+    #: What to blame for a bad index; None if it is known to be in range, or a scatter is to pass it over.
     error_context: str | Check | None
+
+    def is_inside(self) -> Array:
+        """Whether each index is in range."""
+        return (self.index >= -self.length) & (self.index < self.length)
 
     def span(self) -> Array:
         """The memory from the lowest element of `within` to the highest, as a vector."""

@@ -6,7 +6,6 @@ from typing import Any
 
 from .._array.array import Array, as_mutable, as_scalar, broadcast_view, is_scalar
 from .._array.assign import as_assignable, fit_to_shape
-from .._array.index_spec import IndexSpec
 from .._array.record import clone
 from .._array.tape import alias
 from .._core import dtypes, scalar_ops
@@ -72,7 +71,7 @@ class Indexed:
             return alias(get_item(x, self._key))
         if not fills:
             return gather(picks)
-        inside = _is_inside(picks)
+        inside = picks.is_inside()
         filler = as_assignable(_default_fill(x) if fill_value is None else fill_value, x, "at.get")
         filler = fit_to_shape(filler.astype(x.dtype), (), "at.get")
         if not picks.length:
@@ -132,10 +131,6 @@ def _check_options(is_sorted: Any, unique: Any, mode: Any, caller: str) -> None:
     as_bool(is_sorted, "indices_are_sorted", caller)
     as_bool(unique, "unique_indices", caller)
     as_choice(mode, _MODES, "mode", caller)
-
-
-def _is_inside(picks: IndexSpec) -> Array:
-    return (picks.index >= -picks.length) & (picks.index < picks.length)
 
 
 def _default_fill(x: Array) -> Any:

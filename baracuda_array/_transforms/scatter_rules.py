@@ -40,7 +40,7 @@ class Places(NamedTuple):
 
     def read(self, total: Array) -> Array:
         """The picked elements of an array that covers its storage, and zero for a bad index."""
-        good = (self.indices >= -self.length) & (self.indices < self.length)
+        good = self._in(total, self.indices).is_inside()
         return where(good, gather(self._in(total, where(good, self.indices, 0))), 0)
 
     def combine(self, op: ScalarOp, total: Array, values: Array) -> Array:

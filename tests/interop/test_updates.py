@@ -6,6 +6,7 @@ import pytest
 
 import baracuda_array as xp
 from tests.against_jax import assert_agrees, jitted, on_cpu, strided
+from tests.gradients import check_gradients, check_other_transforms
 from tests.support import assert_equal, noise, put
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -63,6 +64,16 @@ def test_indices_out_of_range(dtype, mode):
 def test_repeats(name):
     a, index, values = np.array([2.0, 3.0, 4.0]), np.array([0, 2, 0, 0]), np.array([5.0, 1.0, 0.5, 3.0])
     assert_equal(getattr(put(a).at[put(index)], name)(put(values)), getattr(jnp.asarray(a).at[index], name)(values))
+
+
+@pytest.mark.parametrize("name", UPDATES)
+def test_derivatives_beside_an_index_out_of_range(name):
+    def function(x, values):
+        return getattr(x.at[put([1, 1, 5, 1, 0])], name)(values), x.at[put([7, 2])].get(mode="fill", fill_value=0)
+
+    arrays = noise((3,), xp.float64), noise((5,), xp.float64, 1)
+    check_gradients(function, *arrays, order=1)
+    check_other_transforms(function, *arrays)
 
 
 def test_results_are_copies():

@@ -134,7 +134,9 @@ def _track_winners_only(picks: IndexSpec, values: Array) -> Array:
     numbers = reshape_to(arange_like(picks.origin.size, picks.origin), picks.origin.shape)
     board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
     scatter(board, numbers)
-    return apply(scalar_ops.where, gather(board) == numbers, values, detach(values))
+    # A pick that is out of range finds another's number.
+    winners = gather(board._replace(index=apply(scalar_ops.where, board.is_inside(), board.index, 0)))
+    return apply(scalar_ops.where, winners == numbers, values, detach(values))
 
 
 def _write(picks: IndexSpec, values: Array, ordered: bool) -> None:
