@@ -8,6 +8,7 @@ import pytest
 
 import baracuda_array as xp
 
+from .gradients import check_other_transforms
 from .support import epsilon, noise, put, widen
 
 #: `jax.lax` with the segment operators beside it.
@@ -58,6 +59,12 @@ def compare(function, *arrays, ulps=0, gradients=False, place=put):
 
     wanted = jitted(lambda *inputs: run(JAX, jax.vjp, np.asarray, *inputs))(*arrays)
     assert_agrees(run(xp.lax, xp.vjp, put, *map(place, arrays)), wanted, ulps)
+    if chosen and all(arrays[i].dtype in (xp.float64, xp.complex128) for i in chosen):
+
+        def ours(*varied):
+            return function(xp.lax, *(varied[chosen.index(i)] if i in chosen else put(a) for i, a in enumerate(arrays)))
+
+        check_other_transforms(ours, *(arrays[i] for i in chosen))
 
 
 def strided(a):

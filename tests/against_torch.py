@@ -5,6 +5,7 @@ import torch
 
 import baracuda_array as xp
 
+from .gradients import check_other_transforms
 from .support import FLOATS, assert_close, assert_equal, noise, put, widen
 
 
@@ -50,3 +51,6 @@ def agrees_with_torch(call, *arrays, wrt=(0,), ulps=8, reference=None):
     gradients = torch.autograd.grad(total, [tensors[i] for i in wrt], materialize_grads=True)
     for i, got, value in zip(wrt, pullback([s if s is None else put(s) for s in seeds]), gradients, strict=True):
         _near(got, value, ulps, arrays[i].dtype)
+    if dtype in (xp.float32, xp.float64):
+        ours = [put(widen(a)) if _is_float(a) else x for a, x in zip(arrays, ours, strict=True)]
+        check_other_transforms(of, *(widen(arrays[i]) for i in wrt))

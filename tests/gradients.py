@@ -141,3 +141,17 @@ def check_vmap(function, *arrays, gradients=True):
 
         _agree(xp.vmap(pulled, axes)(*args), looped(pulled, axes)(*args))
         _agree(pulled(*args, function=xp.vmap(function, axes)), pulled(*args, function=looped(function, axes)))
+
+
+def check_other_transforms(function, *arrays):
+    """Checks `vmap` and `jvp` of a function whose pullback is known to be right, in double precision. To save time
+    it takes only small, finite arrays on the CPU."""
+    if xp.Device() != xp.Device("cpu") or not all(a.size < 5000 and np.isfinite(widen(a)).all() for a in arrays):
+        return
+    inputs = [put(a) for a in arrays]
+    stacks = [xp.stack([x, x * 0.75]) for x in inputs]
+    _agree(xp.vmap(function)(*stacks), looped(function, [0] * len(stacks))(*stacks))
+    outputs, pullback = xp.vjp(lambda *a: _inexact(function(*a)), *inputs)
+    tangents, seeds = _directions(inputs, 200), _directions(outputs, 100)
+    found, wanted = _inexact(xp.jvp(function, inputs, tangents)[1]), _pairing(pullback(seeds), tangents)
+    assert not np.isfinite(wanted) or _pairing(found, seeds) == pytest.approx(wanted, rel=1e-7, abs=1e-8)

@@ -1,7 +1,7 @@
 """Random programs over the whole namespace, run here and in NumPy. `python -m tests.programs --help` is the long mode.
 
 `table` lists what a program can do, `operands` fills in its templates, `rules` says how far each result is determined,
-`idioms` writes loops over slices, tiny writes, masks and gathers, and `writer` puts the statements together.
+`idioms` writes loops over slices, tiny writes, updates, masks and gathers, and `writer` puts the statements together.
 `oracle` is the namespace in NumPy, and `running` compares the two.
 In the long mode `campaign` hands seeds to processes that run `worker`.
 """

@@ -1,4 +1,4 @@
-"""Runs of statements that belong together: loops over slices, tiny writes, masks and gathers.
+"""Runs of statements that belong together: loops over slices, tiny writes, functional updates, masks and gathers.
 
 Each is a step of a `writer.Writer`, which a style adds to the ordinary steps.
 """
@@ -62,6 +62,19 @@ TINY_WRITES = [
     "c[k, k % 3] = c[k - 1, 0] + v[k]", "c[k, 0, 1] = xp.max(c[k - 1])", "u[k] = xp.sum(S(c[k, :, 2]))",
     "kept.append(u + a[k])", "u[k] = u[k - 1] > v[k]", "if u[k] > v[k]:\n    u[k] = v[k]", "u[k, ...] *= -1",
 ]
+#: `A(x, key, name, values)` is `x.at[key].name(values)`. The old array goes, stays, is read later or is written.
+UPDATES = [
+    "u = A(u, k, 'set', u[k - 1] + v[k])", "u = A(u, [k, 0, k], 'add', 1)", "u = A(u, slice(k, k + 2), 'max', v[k])",
+    "v = A(u, k, 'multiply', -1)", "u = A(A(u, k, 'set', 3), k - 1, 'min', u[k])", "u = A(u, k, 'add', 2) - u",
+    "kept.append(u)\nu = A(u, k, 'set', k)", "kept.append(u[k:] + 1)\nu = A(u, -1, 'add', u[k])", "kept = kept[1:]",
+    "kept.append(A(u, k, 'set', 7))\nu[k - 1] += 1", "u, v = A(v, k, 'add', u[k]), A(u, k, 'set', v[0])", "u[k] -= 1",
+    "v[k] = u[0]", "v = A(u, k, 'set', 0)[::-1]", "a = A(a, k, 'add', u)", "a = A(a, (slice(None), k), 'set', a[k])",
+    "a = A(a, ([k, 0], [1, k]), 'min', v[:2])", "u = a[k]\na = A(a, (k, 0), 'add', 1)", "v = A(a[k], 0, 'set', level)",
+    "a = xp.lax.dynamic_update_slice(a, u[None, :2], (xp.asarray(k), 1))", "level = level + A(u, k, 'add', 1)[k]",
+    "u = xp.lax.fori_loop(0, k, lambda i, w: A(w, i, 'add', v[i]), u)",
+    "u = xp.lax.cond(k % 2, lambda w: A(w, k, 'set', w[0]), lambda w: w, u)",
+    "u = xp.lax.fori_loop(0, 2, lambda i, w: w.__setitem__(i, v[k]) or w, u)",
+]
 READS = [
     "t.check(u)", "t.check_item(u[k])", "t.check(v[k:] + 1)", "xp.evaluate(u)", "xp.synchronize()", "t.exported(u)",
     "t.exported(v[k:])", "kept.append(t.by_way_of_the_host(u))", "kept.append(xp.sort(v))", "v = v + 0", "t.collect()",
@@ -110,7 +123,7 @@ RISKS = ["xp.max($x[$k])", "xp.argmin($s)", "$x[$k] == $x[$j]", "$s != $x[$k]", 
 
 
 def _lines(text):
-    return text.replace("S(", "t.summable(").splitlines()
+    return text.replace("S(", "t.summable(").replace("A(", "t.updated(").splitlines()
 
 
 def _interruption(writer, lines):
@@ -163,16 +176,21 @@ def slice_loop(writer, body=None):
     return _block(writer, n, [f"for k in {ks[:: random.choice([1, -1])]}:", running.indented(lines)])
 
 
-def tiny_writes(writer, body=None):
+def tiny_writes(writer, body=None, bodies=TINY_WRITES):
     """Writes of an element or a row, alone and in recurrences, with reads, exports and streams in between."""
     random, lines = writer.random, []
     n = random.choice([4, 7, 12, 33, 70])
     for _ in range(random.randint(4, 16)):
-        run = _lines(body or random.choice(TINY_WRITES))
+        run = _lines(body or random.choice(bodies))
         if random.random() < 0.2:
             run = [f"for k in range({random.randint(2, n)}):", *running.indented(run).splitlines()]
         lines += [f"k = {random.randrange(n)}", *(_interruption(writer, run) if random.random() < 0.25 else run)]
     return _block(writer, n, lines)
+
+
+def updates(writer, body=None):
+    """`tiny_writes` that give new arrays, which share the buffers of the old ones where they can."""
+    return tiny_writes(writer, body, UPDATES)
 
 
 # Masks and gathers, on the program's arrays

@@ -48,6 +48,12 @@ def _pad(x, value, config):
     return np.pad(spread, (low, high), constant_values=value)
 
 
+def _dynamic_update_slice(x, update, starts):
+    result, starts = x.copy(), np.clip(starts, 0, np.subtract(x.shape, update.shape))
+    result[tuple(map(slice, starts, starts + update.shape))] = update
+    return result
+
+
 def _segment_sum(x, segments, count):
     totals = np.zeros((count, *x.shape[1:]), x.dtype)
     np.add.at(totals, segments, x)
@@ -96,7 +102,9 @@ lax = SimpleNamespace(
     pad=_pad,
     segment_sum=_segment_sum,
     dynamic_slice_in_dim=lambda x, start, size, axis: np.take(x, start + np.arange(size), axis),
-    fori_loop=lambda low, high, body, x: functools.reduce(lambda state, i: body(i, state), range(low, high), x),
+    dynamic_update_slice=_dynamic_update_slice,
+    cond=lambda flag, first, second, x: (first if flag else second)(x.copy()),
+    fori_loop=lambda low, high, body, x: functools.reduce(lambda state, i: body(i, state), range(low, high), x.copy()),
 )
 nn = SimpleNamespace(
     relu=lambda x: np.maximum(x, 0),

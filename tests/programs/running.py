@@ -25,7 +25,7 @@ from baracuda_array._core.cache import Cache
 from baracuda_array._fusion import coalesce_axes, grouping, materialize
 from baracuda_array._planning import selection
 from baracuda_array._primitives.scan import op as scan
-from baracuda_array._runtime import launch, templates
+from baracuda_array._runtime import launch, sharing, templates
 
 from ..support import noise, put, widen
 from . import oracle
@@ -116,6 +116,9 @@ class Tools:
         """Random bits, which a kernel computes from its index."""
         return xp.random.default_rng(seed).integers(-9, 10, shape)
 
+    def updated(self, x, key, name, values):
+        return getattr(x.at[key], name)(values)
+
     def overwritten(self, empty, x):
         empty[1:], empty[:1] = x[1:], x[:1]
         return empty
@@ -148,8 +151,14 @@ class Tools:
     def check_gradients(self, function, x, y, *constants):
         """The pullback must give the same after every array has been overwritten, its own results included."""
         values, weights, directions, slope, scale = next(self.wanted)
-        results, pullback = xp.vjp(lambda x, y: function(x, y, *constants), x, y)
         tolerance, cotangents = TOLERANCES[x.dtype], [put(weight, x.dtype) for weight in weights]
+        tangents = [put(direction, x.dtype) for direction in directions]
+        tangents = xp.jvp(lambda x, y: function(x, y, *map(xp.copy, constants)), (x, y), tangents)[1]
+        xp.evaluate(*tangents)
+        got = sum((widen(tangent) * weight).sum() for tangent, weight in zip(tangents, weights, strict=True))
+        if not abs(got - slope) <= tolerance * scale:
+            raise Mismatch(f"the slope is {got} in forward mode, and by differences {slope}")
+        results, pullback = xp.vjp(lambda x, y: function(x, y, *constants), x, y)
         if len(results) % 2:
             xp.evaluate(*results)
             for result, value in zip(results, values, strict=True):
@@ -166,6 +175,24 @@ class Tools:
             if not abs(got - slope) <= tolerance * scale:
                 raise Mismatch(f"the slope is {got}, and by differences {slope}")
             gradients[0][1:] = 7
+
+    def mapped(self, function, axes, *inputs):
+        """The inputs and then the results of one example of `vmap`, beside two whose elements are in other orders."""
+        place, stacks = sum(x.size for x in inputs) % 3, []
+        for x, axis in zip(inputs, axes, strict=True):
+            examples = [xp.roll(xp.ravel(x), n - place).reshape(x.shape) for n in range(3)]
+            stacks.append(x if axis is None else xp.stack(examples, axis=axis))
+
+        def example(*arrays):
+            # What the examples share cannot be written, so each has a copy.
+            arrays = [xp.copy(x) if axis is None else x for x, axis in zip(arrays, axes, strict=True)]
+            return arrays, function(*arrays)
+
+        inputs, results = xp.vmap(example, axes)(*stacks)
+        written = [
+            x if axis is None else xp.moveaxis(s, axis, 0) for x, s, axis in zip(inputs, stacks, axes, strict=True)
+        ]
+        return [x[place, ...] for x in (*written, *results)]
 
 
 class Recorder(Tools):
@@ -187,6 +214,17 @@ class Recorder(Tools):
 
     def drawn(self, seed, shape):
         return np.array(xp.random.default_rng(seed, device="cpu").integers(-9, 10, shape))
+
+    def updated(self, x, key, name, values):
+        result = x.copy()
+        if name == "set":
+            result[key] = values
+        else:
+            getattr(np, {"min": "minimum", "max": "maximum"}.get(name, name)).at(result, key, values)
+        return result
+
+    def mapped(self, function, axes, *inputs):
+        return [*inputs, *function(*inputs)]
 
     def check(self, x, *tolerances):
         self.wanted.append(np.array(x))
@@ -267,7 +305,8 @@ def _low_thresholds():
         (templates, "PATIENCE", 2),
     ]
     settings += [(materialize, "LARGE", 100), (coalesce_axes, "LARGE", 100), (scan, "LARGE", 20), (replay, "HOT", 0)]
-    settings += [(grouping, "LARGE", 100), (packing, "FEWEST_PACKS", 2)]
+    settings += [(grouping, "LARGE", 100), (packing, "FEWEST_PACKS", 2), (sharing, "LEAST_BYTES", 0)]
+    settings += [(sharing, "SMALL_PART", 2)]
     settings += [(selection, "plans", Cache())]
     background.finish()
     with contextlib.ExitStack() as stack:

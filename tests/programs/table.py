@@ -250,5 +250,7 @@ LOOPS = [
 ]
 # fmt: on
 
+#: Finds the templates in which elements decide a shape, or leave the library.
+UNMAPPABLE = r"\.nonzero|unique|argwhere|1d\(\{x\}, |histogram|bincount|dlpack|\{selection\}"
 #: The functions of the standard that no template calls, because they neither read elements nor make an array.
 EXCLUDED = {"broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype", "result_type", "__array_namespace_info__"}

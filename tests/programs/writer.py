@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import re
 import textwrap
 from random import Random
 from typing import NamedTuple
@@ -35,10 +36,14 @@ class Style:
     #: Whether it keeps to the ops that are marked so in the table. If not, every group runs a kernel of its own.
     common: bool = False
     differentiated: bool = False
+    #: Whether it runs under `vmap`, where no element can be read on the host or decide a shape.
+    mapped: bool = False
     #: The functions of `idioms` that write about half of its steps.
     idioms: tuple = ()
 
     def allows(self, op):
+        if self.mapped and re.search(table.UNMAPPABLE, op.template):
+            return False
         # In less than double precision a value can land on the other side of a kink.
         slopes = (table.SMOOTH, table.KINKED) if self.dtypes == [xp.float64] else (table.SMOOTH,)
         return (op.common or not self.common) and (op.slope in slopes or not self.differentiated)
@@ -66,16 +71,19 @@ STYLES = {
     "whole": Style([*DTYPES, xp.float32, xp.float64], SMALL + MEDIUM, 6000, (8, 20)),
     "whole-gradient": Style([xp.float64], SMALL, 500, (5, 12), differentiated=True),
     "single-gradient": Style([xp.float32], SMALL, 500, (5, 12), differentiated=True),
+    "common-vmap": Style(INTERPRETED, SMALL, 500, (8, 20), common=True, mapped=True),
+    "whole-vmap": Style([*DTYPES, xp.float32, xp.float64], SMALL + MEDIUM, 6000, (8, 20), mapped=True),
     "large": Style([*DTYPES, xp.float32, xp.float64], HUGE, 700_000, (6, 10)),
     "slices": Style(INTERPRETED, SMALL, 500, (2, 5), common=True, idioms=(idioms.slice_loop,)),
     "tiny-writes": Style(INTERPRETED, SMALL, 500, (2, 5), common=True, idioms=(idioms.tiny_writes,)),
+    "updates": Style(INTERPRETED, SMALL, 500, (2, 5), common=True, idioms=(idioms.updates,)),
     "masks": Style(INTERPRETED, SMALL + MEDIUM, 6000, (3, 8), common=True, idioms=(idioms.masks,)),
     "gathers": Style(INTERPRETED, SMALL + MEDIUM, 6000, (3, 8), common=True, idioms=(idioms.gathers,)),
 }
 IDIOMATIC = [name for name, style in STYLES.items() if style.idioms]
 #: The style of each seed in the long mode. One that is not `common` costs as much as dozens of those that are.
 MIX = ["common"] * 348 + ["common-gradient"] * 45 + ["whole"] * 4 + ["whole-gradient", "single-gradient", "large"]
-MIX += IDIOMATIC * 50
+MIX += [*IDIOMATIC, "common-vmap"] * 50 + ["whole-vmap"]
 Random(0).shuffle(MIX)
 
 
@@ -196,6 +204,8 @@ class Writer(Source):
             text = self.random.choice(["t.custom_product({}, {})", "t.inner_gradient({}, {})"]).format(x.text, y.text)
             self.judge(None, value := self.evaluate(text), [])
             return self.assign(Term(text, value))
+        if self.style.mapped:
+            return self.assign(Term(f"t.deep_copy({x.text})", x.value.copy()))
         if self.random.random() < 0.5:
             # Between two imports of the same memory it is the user who must order the streams.
             template = "t.exported({})" if self.streams else "t.shared({})"
@@ -206,7 +216,7 @@ class Writer(Source):
     def read(self):
         x = self.operand(table.ANY, 1)
         options = ["xp.evaluate({})", "xp.evaluate({}, " + self.named(table.ANY).text + ")"]
-        if not self.style.differentiated:
+        if not (self.style.differentiated or self.style.mapped):
             plain = kind(x.value) in "biu" or (kind(x.value) == "f" and x.value.all())
             options += ["t.check({})", "t.check_text({})" if plain else "repr({})"]
             if x.value.size:
@@ -257,18 +267,24 @@ class Writer(Source):
 
     def program(self):
         statements = ["s1, s2 = xp.Stream(), xp.Stream()", *(self.create() for _ in range(self.random.randint(2, 3)))]
-        if not self.style.differentiated:
+        if not (self.style.differentiated or self.style.mapped):
             return [*statements, *self.steps(), *self.checks()]
-        inputs = [x.split(" = ")[1] for x in statements[1:]]
-        head = f"def f({', '.join(self.arrays)}):\n"
-        body = [*self.steps(), f"return [{', '.join(self.arrays)}]"]
-        return [statements[0], head + running.indented(body), f"t.check_gradients(f, {', '.join(inputs)})"]
+        inputs, given = ", ".join(x.split(" = ")[1] for x in statements[1:]), dict(self.arrays)
+        steps, names = self.steps(), ", ".join([*self.arrays, *self.rough])
+        definition = f"def f({', '.join(given)}):\n" + running.indented([*steps, f"return [{names}]"])
+        if self.style.differentiated:
+            return [statements[0], definition, f"t.check_gradients(f, {inputs})"]
+        axes = (0, *self.random.choices([0, 0, None], k=len(given) - 1))
+        self.arrays |= {f"{name}_after": x._replace(text=f"{name}_after") for name, x in given.items()}
+        call = f"{', '.join(f'{name}_after' for name in given)}, {names} = t.mapped(f, {axes}, {inputs})"
+        return [statements[0], definition, call, *self.checks()]
 
 
 def write(seed, style):
     """The program of this seed, which is the same on every device."""
     random = Random(seed)
     options = {} if style.common else {"compiled": True, "low_thresholds": style.shapes != HUGE and seed % 3 > 0}
+    options |= {"low_thresholds": True} if idioms.updates in style.idioms else {}
     while True:
         with running.quietly(), contextlib.suppress(Unfit):
             writer = Writer(random, style)

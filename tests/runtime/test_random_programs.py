@@ -40,9 +40,9 @@ def test_programs_over_the_whole_namespace(seeds):
     assert_agree(STYLES["whole"], seeds)
 
 
-@pytest.mark.parametrize(("style", "count"), [("common-gradient", 10), ("single-gradient", 1)])
+@pytest.mark.parametrize(("style", "count"), [("common-gradient", 10), ("single-gradient", 1), ("common-vmap", 6)])
 @pytest.mark.usefixtures("gpu")
-def test_differentiated_programs(style, count):
+def test_transformed_programs(style, count):
     assert_agree(STYLES[style], range(count))
 
 
@@ -62,10 +62,11 @@ def test_programs_on_large_arrays(seeds):
 def test_programs_on_the_cpu(seeds, use_device):
     use_device("cpu")
     assert_agree(STYLES["whole"], seeds, low_thresholds=False)
+    assert_agree(STYLES["whole-vmap"], seeds, low_thresholds=False)
 
 
 @batches(100, 50)
-@pytest.mark.parametrize("style", ["common", "whole", "common-gradient", "whole-gradient"])
+@pytest.mark.parametrize("style", ["common", "whole", "common-gradient", "whole-gradient", "whole-vmap"])
 @running.deferring()
 def test_many_more_programs_with_numpy_running_the_fused_groups(style, seeds):
     assert_agree(STYLES[style], [100 + seed for seed in seeds], low_thresholds=seeds.start % 100 == 0)
@@ -91,7 +92,8 @@ def test_idioms_with_numpy_running_the_fused_groups(style):
 
 
 @pytest.mark.parametrize(
-    ("idiom", "bodies"), [(idioms.slice_loop, idioms.SLICES), (idioms.tiny_writes, idioms.TINY_WRITES)]
+    ("idiom", "bodies"),
+    [(idioms.slice_loop, idioms.SLICES), (idioms.tiny_writes, idioms.TINY_WRITES), (idioms.updates, idioms.UPDATES)],
 )
 @running.deferring()
 def test_every_body_of_an_idiom_can_be_drawn_and_agrees(idiom, bodies):

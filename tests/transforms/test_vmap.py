@@ -247,6 +247,25 @@ class TestControlFlow:
             xp.vmap(function)(put([[1.0, 1.0], [-1.0, 1.0]]))
 
 
+def test_printing_shows_all_examples():
+    x = put([[1, 2], [3, 4]])
+    assert xp.vmap(lambda row: str(row + 1), out_axes=None)(x) == str(x + 1)
+
+
+def test_an_op_of_the_users_is_mapped():
+    cube = xp.ElementwiseOp("cube", "x", cuda="x * x * x", numpy=lambda x: x**3, derivative=lambda x: 3 * x * x)
+    assert xp.vmap(xp.grad(cube))(put([1.0, 2.0])).tolist() == [3, 12]
+    assert xp.vmap(cube)(put([1.0, 2.0])).tolist() == [1, 8]
+
+
+@pytest.mark.parametrize("device", ["emulated", "cuda"], indirect=True)
+def test_a_raw_kernel_is_refused():
+    clear, x = xp.Kernel("__global__ void clear(double* x) { x[0] = 0; }", "clear"), xp.ones((2, 3))
+    with pytest.raises(TypeError, match="differs between the examples"):
+        xp.vmap(lambda row: clear(row, grid=1, block=1))(x)
+    assert xp.all(x == 1)
+
+
 def test_a_custom_vjp_is_kept():
     @xp.custom_vjp
     def clipped(x, w):
