@@ -10,11 +10,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from .._core import scalar_ops, trees
+from .._core import reduce_ops, scalar_ops, trees
 from .._core.backend import Context
 from .._core.layout import Box, Layout, layout_of
 from .._core.scalar_ops import ScalarOp
@@ -24,8 +25,19 @@ from .._runtime.value import BatchedStorage, Value, batched_value, next_epoch
 from .array import Array, broadcast_view, from_value, get_layout, get_storage, make_view, view
 from .assign import assign
 from .index_spec import IndexSpec
-from .record import clone, copy_to_layout, defer, iota, join_pieces, reshape_to
-from .tape import Backward, Tape, alias, covers_storage, record_write, save_for_backward, unbroadcast, use_tapes
+from .record import batcher_of, clone, copy_to_layout, defer, iota, join_pieces, reshape_to
+from .reduce import reduce
+from .tape import (
+    Backward,
+    Tape,
+    alias,
+    covers_storage,
+    is_inexact,
+    record_write,
+    save_for_backward,
+    unbroadcast,
+    use_tapes,
+)
 from .ufuncs import apply
 
 #: The open calls of this thread, outermost first.
@@ -86,9 +98,18 @@ class Batcher:
 
     def where_active(self, x: Array, fill: Any) -> Array:
         """`x`, with a harmless `fill` for the examples that do not take the present branch."""
-        if self.active is None:
-            return x
-        return broadcast_view(apply(scalar_ops.where, self.active, unbroadcast(x), fill), x.shape)
+        return x if self.active is None else _where(self.active, x, fill)
+
+    def zero_inactive(self, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The inputs of an op whose pullback could make NaN of a zero cotangent, in a branch that is not taken."""
+        if (flag := active_flag()) is None:
+            return arrays
+        return tuple([_where(flag, x, 0) if x is not None and is_inexact(x) and self.varies(x) else x for x in arrays])
+
+    def guard(self, residuals: Any, backward: Backward) -> tuple[Any, Backward]:
+        """Those of a call with a derivative of its own, such that it too takes only the present branch."""
+        flag = active_flag()
+        return (residuals, backward) if flag is None else ((residuals, flag), functools.partial(_guarded, backward))
 
     def stack(self, x: Array) -> Array:
         """A view of `x` for all examples. If they share it, the first axis has stride zero."""
@@ -230,7 +251,10 @@ def batching(size: int, *, draws: bool) -> Iterator[Batcher]:
         with use_batchers((*open_batchers.get(), batcher)), use_tapes(open_tapes()):
             yield batcher
     finally:
-        batcher.refusal = "vmap: this array was made in a mapped function that has returned; return it from there"
+        batcher.refusal = (
+            "vmap: this array was made in a mapped function that has returned; return it from there, or make it a "
+            "residual if the bwd of a custom_vjp uses it"
+        )
 
 
 @contextlib.contextmanager
@@ -242,6 +266,46 @@ def use_batchers(batchers: tuple[Batcher, ...]) -> Iterator[None]:
         yield
     finally:
         open_batchers.set(outer)
+
+
+def _where(flag: Array, x: Array, fill: Any) -> Array:
+    return broadcast_view(apply(scalar_ops.where, flag, unbroadcast(x), fill), x.shape)
+
+
+def active_flag() -> Array | None:
+    """Whether an example takes the present branch, in all open calls; None if all do."""
+    flags = [batcher.active for batcher in open_batchers.get() if batcher.active is not None]
+    return functools.reduce(operator.and_, flags) if flags else None
+
+
+@contextlib.contextmanager
+def use_flags(flags: dict[Batcher, Array | None]) -> Iterator[None]:
+    """A block in which these calls have this `active`."""
+    outer = {batcher: batcher.active for batcher in flags}
+    try:
+        for batcher, flag in flags.items():
+            batcher.active = flag
+        yield
+    finally:
+        for batcher, flag in outer.items():
+            batcher.active = flag
+
+
+def only_for(chosen: Array | None) -> contextlib.AbstractContextManager[None]:
+    """A block that only the `chosen` examples take. That of an outer call takes it if any of its own does."""
+    flags: dict[Batcher, Array | None] = {}
+    while chosen is not None and (batcher := batcher_of((chosen,))) is not None:
+        flags[batcher] = chosen = chosen if batcher.active is None else chosen & batcher.active
+        stack = batcher.stack(chosen)
+        chosen = reduce(reduce_ops.any, stack, (0,), False, stack.dtype, stack.dtype, "vmap")
+    return use_flags(flags)
+
+
+def _guarded(backward: Backward, residuals: Any, *given: Any) -> list[Array | None]:
+    own, flag = residuals
+    with only_for(flag):
+        found = backward(own, *given)
+    return [None if g is None else _where(flag, g, 0) for g in found]
 
 
 def drawing() -> list[Batcher]:

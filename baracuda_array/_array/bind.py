@@ -95,6 +95,8 @@ def _map(
     op: Op, batcher: Any, tapes: tuple[Tape, ...], arrays: tuple[Any, ...], params: dict[str, Any]
 ) -> Sequence[Array]:
     """The op inside `vmap`. The tapes around that call see the ops of its rule."""
+    if tapes and not (op.mutates or op.reads_beyond):
+        arrays = batcher.zero_inactive(arrays)
     inner = tuple([tape for tape in tapes if tape.number > batcher.number])
     if op.composite is not None:
         if inner and len(inner) == len(tapes):

@@ -401,6 +401,8 @@ def with_custom_vjp(
         for x in given:
             results.append(x if covers_storage(x) and get_storage(x) not in taken else clone(x))
             taken.add(get_storage(x))
+        if backward is not None and (batcher := batcher_of((*inputs, *results))) is not None:
+            residuals, backward = batcher.guard(residuals, backward)
         residuals = save_for_backward(residuals)
         outputs = results
         # The calls of `vmap` inside the tape show it one call on their stacks.

@@ -74,6 +74,8 @@ class Op:
     mutates: tuple[str, ...] = ()
     #: Whether callers pass copies of those that nothing else can reach. It may then wait for the device.
     consumes: bool = False
+    #: Whether it reads its first input's storage beyond that view, so that no copy can stand in for it.
+    reads_beyond: bool = False
     #: The op as array code, which takes the arguments of `bind`. It is the default for each of the rules below.
     composite: Callable[..., Any] | None = None
     #: Whether the composite runs the same algorithms, so that one which is forced and declines is no error yet.

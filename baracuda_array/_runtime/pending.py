@@ -69,7 +69,7 @@ def live_recipes_locked() -> list[Value]:
     count: Int = 0
     while count < len(registry):
         storage: Storage | None = native.follow(registry[count])
-        if storage is not None and storage.value.buffer is None:
+        if storage is not None and storage.value.buffer is None and storage.value.batch is None:
             value: Value = storage.value
             if value.visit != visit:
                 value.visit, value.note = visit, len(found)

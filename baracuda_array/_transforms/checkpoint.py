@@ -15,7 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from .._array.array import Array, get_layout, get_storage
-from .._array.batching import Batcher, open_batchers, use_batchers
+from .._array.batching import Batcher, only_for, open_batchers, use_batchers, use_flags
 from .._array.tape import Node, Place, Source, Tape, covers_storage, new_source, notice, open_tapes, use_tapes
 from .._core import trees
 from .._core.arguments import check_callable
@@ -123,7 +123,7 @@ class _Call:
         leaves, self.structure = trees.tree_flatten(arguments)
         self.function, self.leaves, self.watcher = _with_own_variables(function), _copy_host_data(leaves), Watcher()
         self.shapes: list[Any] = []
-        self.batchers = open_batchers.get()
+        self.flags = {batcher: batcher.active for batcher in open_batchers.get()}
 
 
 class _Recomputation(Node):
@@ -163,7 +163,7 @@ class _Recomputation(Node):
             repeater = Repeater(call.watcher)
         try:
             repeater.rewind()
-            with use_batchers(call.batchers):
+            with use_batchers(tuple(call.flags)), use_flags(call.flags):
                 outputs = _arrays(_watched_call(_with_own_variables(call.function), arguments, repeater, tapes))
             if [(x.shape, x.dtype) for x in outputs] != call.shapes:
                 raise not_repeated("returns other shapes or dtypes")
@@ -206,13 +206,17 @@ def _add_node(stand_in: _Forgetful, call: _Call, outputs: list[Array]) -> None:
 
 def _on_stacks(batcher: Batcher, f: Callable[..., T], arguments: Any) -> T:
     """A checkpoint inside `vmap`, as one of the mapped function."""
-    leaves = trees.tree_leaves(arguments)
+    leaves = trees.tree_leaves(arguments := (*arguments, batcher.active))
     axes = [0 if type(x) is Array and batcher.varies(x) else None for x in leaves]
     stacks = [x if axis is None else batcher.stack(x) for x, axis in zip(leaves, axes, strict=True)]
     f, size, draws = _with_own_variables(f), batcher.size, batcher.draws
 
+    def example(args: Any, kwargs: Any, active: Array | None) -> Any:
+        with only_for(active):
+            return f(*args, **kwargs)
+
     def mapped(given: Any) -> Any:
-        return map_over(lambda args, kwargs: f(*args, **kwargs), given, axes, 0, size, draws=draws)
+        return map_over(example, given, axes, 0, size, draws=draws)
 
     with batcher.around(), use_batchers(open_batchers.get()[:-1]):
         try:

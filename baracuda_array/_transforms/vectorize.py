@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from .._array.array import Array, get_storage, is_writable, permute, unpermute
 from .._array.assign import assign
@@ -14,6 +16,7 @@ from .._array.tape import alias, covers_storage, detach
 from .._array.transfer import as_array, first_array
 from .._core import trees
 from .._core.arguments import as_axis, as_count, check_callable
+from .._numpy.memory_overlap import shares_memory
 from .recording import is_numeric
 
 __all__ = ["vmap"]
@@ -25,9 +28,9 @@ def vmap(
     """A function that applies `fun` to each slice of its arguments along an axis, and stacks the results.
 
     `fun` is called once, on arrays that have the shape of one example, and each of its ops runs once for all examples.
-    The results are those of a loop: each example gets random numbers of its own, and a write to a mapped argument
-    changes the caller's array. What differs between the examples cannot be read on the host or decide a shape, as a
-    boolean index would, and cannot be written to an array from outside `fun`.
+    As in a loop, each example gets random numbers of its own, and a write to a mapped argument changes the caller's
+    array. What differs between the examples cannot be read on the host or decide a shape, as a boolean index would,
+    and cannot be written to an array from outside `fun`.
 
     Args:
         fun: A function of arrays, or of nests of them.
@@ -62,13 +65,12 @@ def _to_front(axis: Any, rank: int, name: str) -> tuple[int, ...]:
     return axis, *range(axis), *range(axis + 1, rank)
 
 
-def _count_examples(stacks: Sequence[Array | None], size: int | None) -> int:
-    lengths = [len(x) for x in stacks if x is not None] + [size] * (size is not None)
+def _count_examples(stacks: Iterable[Array], size: int | None) -> int:
+    lengths = [*map(len, stacks), *([] if size is None else [size])]
     if not lengths:
         raise ValueError("vmap: no argument is mapped; give an axis in in_axes, or give axis_size")
     if len(set(lengths)) > 1:
         raise ValueError(f"vmap: the mapped axes, and axis_size if it is given, must have one length, got {lengths}")
-    assert lengths[0] is not None
     return lengths[0]
 
 
@@ -77,32 +79,54 @@ def map_over(
     draws: bool,
 ) -> Any:  # fmt: skip
     """`vmap`, with an axis for each leaf of `args`. Without `draws` all examples get the same random numbers."""
-    leaves = trees.tree_leaves(args)
-    like = first_array(leaves)
-    stacks: list[Array | None] = []
-    for leaf, axis in zip(leaves, axes, strict=True):
-        x = (
-            None
-            if axis is None or not is_numeric(leaf)
-            else as_array(leaf, "vmap", None if type(leaf) is Array else like)
-        )
-        stacks.append(None if x is None else permute(x, _to_front(axis, x.ndim, "in_axes")))
-    size = _count_examples(stacks, size)
-    if not size:  # One example of zeros shows what the results are like.
-        stacks = [None if x is None else constant(0, (1, *x.shape[1:]), x.dtype, x) for x in stacks]
+    given = trees.tree_leaves(args)
+    like = first_array(given)
+    arrays = {n: x for n, pair in enumerate(zip(given, axes, strict=True)) if (x := _mapped(*pair, like)) is not None}
+    stacks = {n: permute(x, _to_front(axes[n], x.ndim, "in_axes")) for n, x in arrays.items()}
+    size = _count_examples(stacks.values(), size)
+    if not size:  # One example of zeros, which takes no step and raises no error, shows what the results are like.
+        stacks = {n: constant(0, (1, *x.shape[1:]), x.dtype, x) for n, x in stacks.items()}
     with batching(size or 1, draws=draws) as batcher:
-        mapped = [(n, x, batcher.unstack(alias(x))) for n, x in enumerate(stacks) if x is not None]
-        before = [get_storage(example).value for _, _, example in mapped]
-        for number, _, example in mapped:
-            leaves[number] = example
-        result = function(*trees.tree_unflatten(args, leaves))
+        if not size:
+            batcher.active = batcher.unstack(as_array([False], "vmap", like))
+        examples = {n: batcher.unstack(alias(x)) for n, x in stacks.items()}
+        before = {n: (get_storage(x).value, get_storage(stacks[n]).value) for n, x in examples.items()}
+        result = function(*trees.tree_unflatten(args, [examples.get(n, leaf) for n, leaf in enumerate(given)]))
         pairs = zip(trees.tree_leaves(result), trees.spread_over(out_axes, result, "out_axes", "vmap"), strict=True)
         taken: set[object] = set()
         outputs = [_output(batcher, y, axis, size, like, taken) for y, axis in pairs]
-        for (_, stack, example), value in zip(mapped, before, strict=True):
-            if get_storage(example).value is not value:
-                assign(stack, batcher.stack(example), "vmap")
+        written = [n for n, x in examples.items() if size and get_storage(x).value is not before[n][0]]
+        for n in written:
+            _check_written(given, n, get_storage(stacks[n]).value is not before[n][1])
+        for n in written:
+            assign(stacks[n], batcher.stack(examples[n]), "vmap")
+            if isinstance(given[n], np.ndarray):
+                given[n][...] = np.asarray(arrays[n])
     return trees.tree_unflatten(result, outputs)
+
+
+def _mapped(leaf: Any, axis: Any, like: Array | None) -> Array | None:
+    """The array of a leaf that is mapped. A name, or any other leaf that has no elements, is passed on."""
+    if axis is not None and is_numeric(leaf):
+        return as_array(leaf, "vmap", None if type(leaf) is Array else like)
+    if axis is not None and isinstance(leaf, Collection) and not isinstance(leaf, str | bytes):
+        raise TypeError(
+            f"vmap: a {type(leaf).__name__} cannot be mapped; pass an array, or give None for it in in_axes"
+        )
+    return None
+
+
+def _check_written(leaves: list[Any], number: int, has_changed: bool) -> None:
+    """Raise unless the writes to the examples of one argument can be handed on to it with none lost."""
+    x = leaves[number]
+    if not (isinstance(x, Array | np.ndarray) and x.flags.writeable):
+        raise ValueError("vmap: the function writes to a mapped argument that is read-only; write to a copy")
+    others = [y for n, y in enumerate(leaves) if n != number and isinstance(y, Array | np.ndarray)]
+    if has_changed or any(shares_memory(x, y) for y in others):
+        raise ValueError(
+            "vmap: the function writes to a mapped argument that it also gets as another argument, or writes by "
+            "another name; pass a copy"
+        )
 
 
 def _output(batcher: Batcher, leaf: Any, axis: Any, size: int, like: Array | None, taken: set[object]) -> Any:

@@ -6,6 +6,7 @@ Booleans become arrays, since `~True` is -2.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -19,15 +20,15 @@ from .._core import dtypes
 from .._core.arguments import as_bool, as_count, check_callable, check_kind
 from .._core.trees import tree_leaves, tree_unflatten
 from .._layers.catalog import listed
-from .._standard import statistical
 from .._standard.searching import where
 from .._standard.utility import any_true
 from ._arguments import ALL, CONVERT, INTEGERS, REAL, as_operands, check_matches, flatten_like, is_weak, require_scalar
-from ._divergence import run_for
+from ._divergence import run_for, select
 
 __all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]
 
 _ABSENT: Any = object()
+_VERDICT = "b", "the result of cond_fun", "while_loop"
 
 
 def _check_unroll(unroll: Any, caller: str) -> None:
@@ -87,11 +88,12 @@ def _next_carry(old: Any, new: Any, caller: str, like: Array | None) -> Any:
     return tree_unflatten(old, items)
 
 
-def _step_some(chosen: Array, step: Callable[[Any], Any], carry: Any, caller: str, like: Array | None) -> Any:
-    """The next carry, where only the `chosen` examples of `vmap` take the step."""
-    new = run_for(chosen, lambda: step(_copy_tree(carry, caller, like)), caller)
-    pairs = zip(tree_leaves(_next_carry(carry, new, caller, like)), tree_leaves(carry), strict=True)
-    return tree_unflatten(carry, [a if is_weak(a) and a is b else where(chosen, a, b) for a, b in pairs])
+def _steps(steps: Iterable[Callable[[Any], Any]], carry: Any, caller: str, like: Array | None) -> Any:
+    """The last carry, from a copy of the first."""
+    carry = _copy_tree(carry, caller, like)
+    for step in steps:
+        carry = _next_carry(carry, step(_copy_containers(carry)), caller, like)
+    return carry
 
 
 def _operands(operands: tuple[Any, ...], operand: Any, caller: str) -> tuple[Any, ...]:
@@ -167,14 +169,26 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     like = first_array(tree_leaves(init_val))
     carry = _copy_tree(init_val, "while_loop", like)
     while True:
-        verdict = cond_fun(_copy_containers(carry)), "b", "the result of cond_fun", "while_loop"
-        chosen = _varying(*verdict)
-        if not (_item(*verdict) if chosen is None else any_true(chosen)):
+        verdict = cond_fun(_copy_containers(carry))
+        if (chosen := _varying(verdict, *_VERDICT)) is not None:
+            return _as_arrays(_while_some(chosen, cond_fun, body_fun, carry, like), "while_loop", like)
+        if not _item(verdict, *_VERDICT):
             return _as_arrays(carry, "while_loop", like)
-        if chosen is None:
-            carry = _next_carry(carry, body_fun(_copy_containers(carry)), "while_loop", like)
-        else:
-            carry = _step_some(chosen, body_fun, carry, "while_loop", like)
+        carry = _next_carry(carry, body_fun(_copy_containers(carry)), "while_loop", like)
+
+
+def _while_some(chosen: Array, cond_fun: Any, body_fun: Any, carry: Any, like: Array | None) -> Any:
+    """The rest of a loop whose condition differs between the examples of `vmap`. Each is noted as it leaves."""
+    result = carry
+    going = any_true(chosen)
+    while going:
+        carry = run_for(chosen, functools.partial(_steps, [body_fun], carry, "while_loop", like), "while_loop")
+        verdict = run_for(chosen, functools.partial(cond_fun, _copy_containers(carry)), "while_loop")
+        stays = chosen & (_item(verdict, *_VERDICT) if _varying(verdict, *_VERDICT) is None else verdict)
+        if any_true(leaves := chosen & ~stays):
+            result, going = select(leaves, carry, result), any_true(stays)
+        chosen = stays
+    return result
 
 
 def _copy_containers(tree: Any) -> Any:
@@ -197,27 +211,35 @@ def fori_loop(
     check_callable("fori_loop", body_fun=body_fun)
     _check_unroll(unroll, "fori_loop")
     like = first_array((*tree_leaves(init_val), lower, upper))
-    carry = _copy_tree(init_val, "fori_loop", like)
-    varies = batcher_of((lower, upper)) is not None
-    for i in range(_bound(lower, statistical.min, "lower"), _bound(upper, statistical.max, "upper")):
-        if varies:
-            chosen = as_array(lower, "fori_loop", like) <= i
-            carry = _step_some(
-                chosen & (as_array(upper, "fori_loop", like) > i),
-                functools.partial(body_fun, i),
-                carry,
-                "fori_loop",
-                like,
-            )
-        else:
-            carry = _next_carry(carry, body_fun(i, _copy_containers(carry)), "fori_loop", like)
-    return _as_arrays(carry, "fori_loop", like)
+    if batcher_of((lower, upper)) is not None:
+        return _as_arrays(_fori_some(lower, upper, body_fun, init_val, like), "fori_loop", like)
+    turns = range(_item(lower, INTEGERS, "lower", "fori_loop"), _item(upper, INTEGERS, "upper", "fori_loop"))
+    return _as_arrays(_turns(turns, body_fun, init_val, like), "fori_loop", like)
 
 
-def _bound(value: Any, extreme: Callable[[Array], Array], name: str) -> int:
-    """One that covers all examples of `vmap`."""
-    varying = _varying(value, INTEGERS, name, "fori_loop")
-    return int(_item(value, INTEGERS, name, "fori_loop") if varying is None else extreme(all_examples(varying)))
+def _turns(turns: range, body_fun: Any, carry: Any, like: Array | None) -> Any:
+    return _steps((functools.partial(body_fun, i) for i in turns), carry, "fori_loop", like)
+
+
+def _fori_some(lower: Any, upper: Any, body_fun: Any, start: Any, like: Array | None) -> Any:
+    """A loop whose bounds differ between the examples of `vmap`, in stretches where none joins or leaves."""
+    (lower, firsts), (upper, lasts) = _bound(lower, "lower"), _bound(upper, "upper")
+    carry = result = start = _copy_tree(start, "fori_loop", like)
+    for low, high in itertools.pairwise(sorted(firsts | lasts)):
+        if not any_true(chosen := (lower <= low) & (upper > low)):
+            continue
+        if low in firsts:
+            carry = select(lower == low, start, carry) if any_true(chosen & (lower < low)) else start
+        carry = run_for(chosen, functools.partial(_turns, range(low, high), body_fun, carry, like), "fori_loop")
+        result = select(chosen & (upper == high), carry, result) if high in lasts else result
+    return result
+
+
+def _bound(value: Any, name: str) -> tuple[Any, set[int]]:
+    """A checked bound, and the values that it has in the examples."""
+    if (varying := _varying(value, INTEGERS, name, "fori_loop")) is not None:
+        return varying, set(all_examples(varying).ravel().tolist())
+    return (number := _item(value, INTEGERS, name, "fori_loop")), {number}
 
 
 def _scan(f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any, reverse: bool, caller: str) -> tuple[Any, Any]:

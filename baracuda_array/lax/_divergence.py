@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._array.array import Array, get_storage
+from .._array.batching import only_for
 from .._array.index_spec import IndexSpec
-from .._array.record import batcher_of
 from .._array.tape import Tape, open_tapes, use_tapes
+from .._core.trees import tree_leaves, tree_unflatten
+from .._standard.searching import where
+from ._arguments import is_weak
 
 
 class _Fence(Tape):
@@ -40,11 +43,11 @@ class _Fence(Tape):
 
 def run_for(chosen: Array, function: Callable[[], Any], caller: str) -> Any:
     """The result of `function`, in which a bad index or value is no error where the scalar `chosen` is false."""
-    batcher = batcher_of((chosen,))
-    outer = batcher.active
-    try:
-        batcher.active = chosen if outer is None else chosen & outer
-        with use_tapes((*open_tapes(), _Fence(caller))):
-            return function()
-    finally:
-        batcher.active = outer
+    with only_for(chosen), use_tapes((*open_tapes(), _Fence(caller))):
+        return function()
+
+
+def select(flag: Array, first: Any, second: Any) -> Any:
+    """For each example, the nest `first` if its `flag` is true, and else `second`. A shared Python number stays one."""
+    pairs = zip(tree_leaves(first), tree_leaves(second), strict=True)
+    return tree_unflatten(first, [a if is_weak(a) and a is b else where(flag, a, b) for a, b in pairs])

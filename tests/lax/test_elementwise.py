@@ -48,7 +48,7 @@ def inside_domain(name, dtype=xp.float64):
 
 
 def test_signatures_are_those_of_jax():
-    left_out = {"accuracy", "out_sharding", "sharding", "_split_transpose"}
+    left_out = {"accuracy", "out_sharding", "sharding", "_split_transpose", "reduction_order"}
     for name in set(lax.__all__) - {"segment_mean"}:
         ours, theirs = getattr(lax, name), getattr(JAX, name)
         if inspect.isclass(ours):

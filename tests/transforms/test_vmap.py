@@ -1,5 +1,7 @@
 """`vmap` gives the results and the writes of a loop, from one launch of each op."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,8 @@ def test_a_result_that_does_not_vary_is_repeated_in_memory_of_its_own():
 
 def test_no_examples_and_no_mapped_argument():
     assert xp.vmap(lambda row: xp.outer(row, row), out_axes=1)(data(0, 3)).shape == (3, 0, 3)
+    assert xp.vmap(xp.linalg.inv)(data(0, 2, 2)).shape == (0, 2, 2)
+    assert xp.vmap(lambda x: xp.lax.while_loop(lambda c: c < 9, lambda c: c * 2, x))(data(0)).shape == (0,)
     assert xp.vmap(xp.sum)(data(3, 0)).tolist() == [0, 0, 0]
     assert xp.vmap(lambda: xp.ones(2), axis_size=3)().shape == (3, 2)
 
@@ -67,6 +71,7 @@ def test_nested_calls_close_over_each_other():
         (lambda x: xp.vmap(xp.sin, axis_size=-1), ValueError, "axis_size"),
         (lambda x: xp.vmap(xp.sin, None)(x), ValueError, "no argument is mapped"),
         (lambda x: xp.vmap(xp.sin)(x[0, 0]), ValueError, "needs an axis"),
+        (lambda x: xp.vmap(xp.add)(x, range(3)), TypeError, "a range cannot be mapped"),
         (lambda x: xp.vmap(xp.sin, 2)(x), IndexError, "in_axes"),
         (lambda x: xp.vmap(xp.sin, 0.5)(x), TypeError, "in_axes"),
         (lambda x: xp.vmap(xp.sin, (0, 0))(x), ValueError, "in_axes"),
@@ -127,9 +132,53 @@ def test_writes_to_an_array_from_outside_are_refused():
     assert total.tolist() == [0] * 4
 
 
-def test_a_read_only_argument_cannot_be_written():
-    with pytest.raises(ValueError, match="read-only"):
-        xp.vmap(lambda row: row.__imul__(2))(xp.broadcast_to(data(4), (3, 4)))
+def write_both(a, b):
+    a[0], b[1] = 1, 2
+
+
+def test_writes_reach_numpys_arrays_and_views_that_are_apart():
+    a, x = np.zeros((2, 2)), xp.zeros((2, 4))
+    xp.vmap(write_both, (1, 0))(a, x[:, ::2])
+    xp.vmap(write_both)(x[:, 1::2], x[:, ::2])
+    assert (a.tolist(), x.tolist()) == ([[1, 1], [0, 0]], [[0, 1, 2, 0]] * 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: xp.vmap(write_both)(x, xp.broadcast_to(data(2), (2, 2))), "read-only"),
+        (lambda x: xp.vmap(write_both)(x, x), "as another argument"),
+        (lambda x: xp.vmap(lambda a, b: a.__iadd__(b), (0, None))(x, x[0]), "as another argument"),
+        (lambda x: xp.vmap(lambda a: write_both(a, x[:, 0]))(x), "by another name"),
+    ],
+)
+def test_a_write_that_cannot_be_handed_on_is_refused(call, message):
+    x = xp.zeros((2, 2))
+    with pytest.raises(ValueError, match=message):
+        call(x)
+    assert x[0].tolist() == [0, 0]
+
+
+def test_much_waiting_work_after_a_write_to_a_new_array():
+    def function(x):
+        z = xp.zeros(3)
+        z[0] = x
+        return z + sum([x * k for k in range(300)])
+
+    assert xp.vmap(function)(xp.ones(2)).tolist() == [[44851, 44850, 44850]] * 2
+
+
+@on_cpu
+def test_a_shared_matrix_is_factorised_once():
+    a, b = data(100, 100) + 20 * xp.eye(100), data(300, 100, seed=1)
+    tracemalloc.start()
+    try:
+        xp.jacfwd(lambda b: xp.linalg.solve(a, b))(b[0])
+        result, peak = xp.vmap(xp.linalg.solve, (None, 0))(a, b), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_close(result, np.linalg.solve(np.asarray(a), np.asarray(b).T).T, 100, 1)
+    assert peak < 50 * a.nbytes
 
 
 def test_views_and_writes_inside():
@@ -223,6 +272,69 @@ class TestControlFlow:
         assert xp.grad(lambda x: xp.sum(xp.vmap(function)(x)))(x).tolist() == [0.25, -6, 0]
         assert xp.jvp(xp.vmap(function), (x,), (xp.ones(3),))[1].tolist() == [0.25, -6, 0]
 
+    @on_cpu
+    @pytest.mark.parametrize(
+        "op",
+        [
+            lambda x, w: x @ w,
+            lambda x, w: xp.nn.softmax(x * w, 1),
+            lambda x, w: xp.linalg.solve(x + 9 * xp.eye(3), w),
+            lambda x, w: xp.nn.conv1d(x, w[None]),
+            lambda x, w: xp.nn.scaled_dot_product_attention(x[None], w[None], w[None]),
+        ],
+    )
+    def test_nan_in_the_branch_not_taken_stays_there(self, op):
+        def function(w, x):
+            return xp.lax.cond(x.min() > 0, lambda: xp.sum(op(xp.log(x), w) ** 2), lambda: xp.sum(x * w))
+
+        w, x = data(3, 3), xp.stack([abs(data(3, 3, seed=1)), -xp.ones((3, 3))])
+        agree(xp.grad(function), w, x, in_axes=(None, 0))
+        wanted = xp.grad(function)(w, x[0]) + xp.grad(function)(w, x[1])
+        assert_close(xp.grad(lambda w: xp.sum(xp.vmap(function, (None, 0))(w, x)))(w), np.asarray(wanted), 100, 1)
+
+    @pytest.mark.parametrize("kind", ["checkpoint", "custom_vjp"])
+    def test_a_pullback_takes_only_its_branch(self, kind):
+        def square(t, i):
+            return t[i] ** 2
+
+        own = xp.checkpoint(square) if kind == "checkpoint" else xp.custom_vjp(square)
+        if kind == "custom_vjp":
+            own.defvjp(lambda *args: (square(*args), args), lambda kept, g: (xp.grad(square)(*kept) * g, None))
+
+        def function(t, i):
+            return xp.lax.cond(i < 3, lambda: own(t, i), lambda: t[0])
+
+        t, i = xp.arange(3.0), put([1, 7])
+        assert xp.vmap(xp.grad(function), (None, 0))(t, i).tolist() == [[0, 2, 0], [1, 0, 0]]
+        assert xp.grad(lambda t: xp.sum(xp.vmap(function, (None, 0))(t, i)))(t).tolist() == [1, 2, 0]
+
+    def test_a_counter_that_is_a_python_number_stays_one(self):
+        def function(n, x):
+            total = xp.lax.while_loop(lambda c: c[0] < n, lambda c: (c[0] + 1, c[1] + x * c[0]), (0, x))[1]
+            return total, xp.lax.fori_loop(0, n, lambda i, c: (c[0] + 1, c[1] + x * c[0]), (0, x))[1]
+
+        agree(function, put([1, 3, 0]), xp.ones(3, dtype=xp.float32))
+
+    def test_a_step_that_no_example_takes_is_not_run(self):
+        turns = []
+        count = xp.vmap(lambda n: xp.lax.fori_loop(n, n + 2, lambda i, c: turns.append(i) or c + i, xp.asarray(0)))
+        assert count(put([0, 2000, 1])).tolist() == [1, 4001, 3]
+        assert turns == [0, 1, 2, 2000, 2001]
+
+    def test_an_outer_example_that_takes_no_branch(self):
+        table = put([10, 11, 12])
+
+        def function(n, j):
+            def taken():
+                return table[n] + xp.lax.while_loop(lambda c: c != 0, lambda c: c - 1, n)
+
+            return xp.lax.cond(n - j >= 0, taken, lambda: n)
+
+        assert xp.vmap(xp.vmap(function, (None, 0)), (0, None))(put([2, -9]), put([0, 3])).tolist() == [
+            [12, 2],
+            [-9, -9],
+        ]
+
     def test_a_guarded_index_is_no_error(self):
         table = put([10, 11, 12])
         lookup = xp.vmap(lambda i: xp.lax.cond(i < 3, lambda: table[i], lambda: xp.asarray(-1)))
@@ -280,7 +392,7 @@ def test_a_custom_vjp_is_kept():
 
 
 @pytest.mark.parametrize("device", ["emulated", "cuda"], indirect=True)
-def test_per_sample_gradients_take_the_same_launches_for_any_batch():
+def test_per_sample_gradients_take_no_more_launches_for_a_larger_batch():
     def loss(p, image, label):
         h = xp.nn.max_pool2d(xp.nn.relu(xp.nn.conv2d(image[None], p["kernel"])), 2).ravel()
         return xp.nn.cross_entropy(xp.nn.linear(xp.nn.layer_norm(h, h.shape), p["weight"])[None], label[None])
@@ -293,4 +405,4 @@ def test_per_sample_gradients_take_the_same_launches_for_any_batch():
         found, (kernels, _) = launches(lambda *args, each=each: tuple(each(*args).values()), p, images, labels)
         assert_close(kernels[7], np.asarray(xp.grad(loss)(p, images[7], labels[7])["kernel"]), 100, 1)
         counts.append(len(found))
-    assert counts[0] == counts[1] < 30
+    assert counts[1] <= counts[0] < 20

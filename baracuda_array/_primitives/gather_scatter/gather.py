@@ -68,7 +68,7 @@ def _vmap(indexed: Array, index: Array, **params: Any) -> list[Array]:
 #: Takes the origin and the index of an IndexSpec.
 GATHER = Op(
     "gather", (kernels.GATHER, Algorithm.on_cpu(cpu.move)), _describe, ("indexed", "index"), ("plain",), vjp=Vjp(_vjp),
-    jvp=_jvp, vmap=_vmap,
+    jvp=_jvp, vmap=_vmap, reads_beyond=True,
 )  # fmt: skip
 
 
