@@ -58,7 +58,7 @@ transposing: ContextVar[bool] = ContextVar("baracuda_transposing", default=False
 class Place:
     """One result of one node. It is known by its identity."""
 
-    __slots__ = ("is_needed", "nbytes", "tangent")
+    __slots__ = ("__weakref__", "is_needed", "nbytes", "tangent")
 
     #: Of the whole storage.
     nbytes: Int
@@ -366,12 +366,10 @@ def alias(x: Array) -> Array:
         value.shared = twin.shared = True
         twin.marks = value.marks
         return match_scalarness(from_value(twin, get_layout(x)), x)
-    if not covers_storage(x) or value.exported or (value.buffer is None and value.postponed is None):
-        return match_scalarness(clone(x), x)
     # A copy adds up its own cotangents first, so the order of that sum must not hang on whether `x` has been stored.
-    if current_scope().preferences.deterministic and requires_grad(x):
-        return match_scalarness(clone(x), x)
-    return match_scalarness(make_view(sharing.twin_of(get_storage(x)), get_layout(x)), x)
+    copies: bool = not covers_storage(x) or (current_scope().preferences.deterministic and requires_grad(x))
+    storage = None if copies else sharing.twin_of(get_storage(x))
+    return match_scalarness(clone(x) if storage is None else make_view(storage, get_layout(x)), x)
 
 
 def with_custom_vjp(

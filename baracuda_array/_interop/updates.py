@@ -9,17 +9,16 @@ from .._array.assign import as_assignable, fit_to_shape
 from .._array.record import clone
 from .._array.tape import alias
 from .._core import dtypes, scalar_ops
-from .._core.arguments import as_bool, as_choice
+from .._core.arguments import as_bool
 from .._core.scalar_ops import ScalarOp
 from .._primitives.gather_scatter import advanced_indexing
 from .._primitives.gather_scatter.accumulate import accumulate
-from .._primitives.gather_scatter.gather import gather
+from .._primitives.gather_scatter.gather import gather, gather_inside
 from .._primitives.gather_scatter.indexing import get_item, set_item
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.data_types import iinfo
 from .._standard.searching import where
-
-_MODES = (None, "promise_in_bounds", "clip", "drop", "fill")
+from ..lax._boxes import GatherScatterMode, Mode, as_mode
 
 
 class At:
@@ -58,12 +57,12 @@ class Indexed:
         self._array, self._key = array, key
 
     def get(
-        self, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: str | None = None,
+        self, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: Mode = None,
         fill_value: Any = None,
     ) -> Array:  # fmt: skip
         """A copy of the elements. `fill_value` is by default NaN, the most extreme integer, or True."""
-        _check_options(indices_are_sorted, unique_indices, mode, "at.get")
-        x, fills = self._array, mode in ("drop", "fill")
+        x = self._array
+        fills = _checked_mode(indices_are_sorted, unique_indices, mode, "at.get") is GatherScatterMode.FILL_OR_DROP
         if fill_value is not None and not fills:
             raise ValueError(f"at.get: fill_value needs mode='fill' or 'drop', got mode={mode!r}")
         picks = advanced_indexing.unchecked_picks(x, self._key, clip=not fills)
@@ -71,47 +70,46 @@ class Indexed:
             return alias(get_item(x, self._key))
         if not fills:
             return gather(picks)
-        inside = picks.is_inside()
         filler = as_assignable(_default_fill(x) if fill_value is None else fill_value, x, "at.get")
         filler = fit_to_shape(filler.astype(x.dtype), (), "at.get")
         if not picks.length:
             return clone(broadcast_view(filler, picks.origin.shape))
-        return where(inside, gather(picks._replace(index=where(inside, picks.index, 0))), filler)
+        return where(picks.is_inside(), gather_inside(picks), filler)
 
     def set(
-        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: str | None = None
+        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: Mode = None
     ) -> Array:
         """A copy of the array with `values` in the elements."""
         return self._update(None, values, indices_are_sorted, unique_indices, mode, "at.set")
 
     def add(
-        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: str | None = None
+        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: Mode = None
     ) -> Array:
         """A copy of the array with `values` added to the elements."""
         return self._update(scalar_ops.add, values, indices_are_sorted, unique_indices, mode, "at.add")
 
     def multiply(
-        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: str | None = None
+        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: Mode = None
     ) -> Array:
         """A copy of the array with the elements multiplied by `values`."""
         return self._update(scalar_ops.multiply, values, indices_are_sorted, unique_indices, mode, "at.multiply")
 
     def min(
-        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: str | None = None
+        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: Mode = None
     ) -> Array:
         """A copy of the array in which the elements are no larger than `values`."""
         return self._update(scalar_ops.minimum, values, indices_are_sorted, unique_indices, mode, "at.min")
 
     def max(
-        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: str | None = None
+        self, values: Any, *, indices_are_sorted: bool = False, unique_indices: bool = False, mode: Mode = None
     ) -> Array:
         """A copy of the array in which the elements are no smaller than `values`."""
         return self._update(scalar_ops.maximum, values, indices_are_sorted, unique_indices, mode, "at.max")
 
     def _update(self, op: ScalarOp | None, values: Any, is_sorted: Any, unique: Any, mode: Any, caller: str) -> Array:
-        _check_options(is_sorted, unique, mode, caller)
+        clips = _checked_mode(is_sorted, unique, mode, caller) is GatherScatterMode.CLIP
         result = as_mutable(alias(self._array))
-        picks = advanced_indexing.unchecked_picks(result, self._key, clip=mode == "clip")
+        picks = advanced_indexing.unchecked_picks(result, self._key, clip=clips)
         if picks is None and op is None:
             set_item(result, self._key, values)
         elif picks is None and op is not None:
@@ -123,14 +121,14 @@ class Indexed:
             given = fit_to_shape(as_assignable(values, result, caller), picks.origin.shape, caller)
             if picks.length:
                 # Indices that differ can still be clipped to one place.
-                scatter(picks, given, repeats=mode == "clip" or not unique)
+                scatter(picks, given, repeats=clips or not unique)
         return as_scalar(result) if is_scalar(self._array) else result
 
 
-def _check_options(is_sorted: Any, unique: Any, mode: Any, caller: str) -> None:
+def _checked_mode(is_sorted: Any, unique: Any, mode: Any, caller: str) -> GatherScatterMode:
     as_bool(is_sorted, "indices_are_sorted", caller)
     as_bool(unique, "unique_indices", caller)
-    as_choice(mode, _MODES, "mode", caller)
+    return as_mode(mode, caller)
 
 
 def _default_fill(x: Array) -> Any:

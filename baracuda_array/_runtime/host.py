@@ -112,9 +112,9 @@ def _if_own(storages: Sequence[Storage], buffers: list[Any], work: Callable[[], 
     return [work()] if all(are_own) else None
 
 
-def _is_own(value: Value, buffer: HostBuffer) -> bool:
+def _is_own(value: Value, buffer: HostBuffer | None) -> bool:
     """Whether a buffer may be written. While its claim waited, another thread can have shared or replaced it."""
-    return value.buffer is buffer and not is_shared(value)
+    return buffer is not None and value.buffer is buffer and not is_shared(value)
 
 
 def _unshared_buffer(storage: Storage, context: Context) -> Any:

@@ -19,6 +19,7 @@ from .._core.native import Int
 from .._core.scope import is_tracing
 from .._core.spec import Kind, Spec
 from . import pending
+from .claims import with_claim
 from .launch import Unfinished, lock
 from .value import Storage, Value, count_holders, is_saved, lazy_value, new_storage, stored_value
 
@@ -74,23 +75,44 @@ def pins_much(recipe: Value) -> bool:
     return False
 
 
-def twin_of(storage: Storage) -> Storage:
-    """A new storage with the contents and marks of one whose value is stored, or is a postponed write."""
-    with lock:
+def _between_writes(storage: Storage, work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """`work(*arguments)` under the lock, while no write to a storage is under way. The CPU's take a claim instead."""
+    while True:
         value = storage.value
-        twin: Value
-        if value.buffer is not None:
-            twin = stored_value(value.buffer, value.context, faults=value.faults)
-        else:
-            # It has the other as an operand, so that a write finds the recipes that read the buffer through it.
-            flat = value.spec.layout
-            twin = _waiting(flat, ((value, 0),), value.context, value.faults, Postponed(value, None, None))
-        twin.marks, twin.rewritten, twin.shared = value.marks, value.rewritten, value.shared
-        result = new_storage(twin, storage.nbytes)
-        if value.holders is None:
-            value.holders = [native.weak(storage)]
-        twin.holders = value.holders
-        _join(value, result)
+        given = storage, value, value.buffer, work, arguments
+        found = with_claim((given[2],), (), _if_unchanged, given) if value.context.on_host else _if_unchanged(*given)
+        if found is not None:
+            return found[0]
+
+
+def _if_unchanged(storage: Storage, value: Value, buffer: Any, work: Any, arguments: tuple[Any, ...]) -> Any:
+    with lock:
+        return [work(*arguments)] if storage.value is value and value.buffer is buffer else None
+
+
+def twin_of(storage: Storage) -> Storage | None:
+    """A new storage with the contents and marks of another; None if that is exported or holds a recipe."""
+    twin: Storage | None = _between_writes(storage, _twin_of, (storage,))
+    return twin
+
+
+def _twin_of(storage: Storage) -> Storage | None:
+    value = storage.value
+    twin: Value
+    if value.exported or (value.buffer is None and value.postponed is None):
+        return None
+    if value.buffer is not None:
+        twin = stored_value(value.buffer, value.context, faults=value.faults)
+    else:
+        # It has the other as an operand, so that a write finds the recipes that read the buffer through it.
+        flat = value.spec.layout
+        twin = _waiting(flat, ((value, 0),), value.context, value.faults, Postponed(value, None, None))
+    twin.marks, twin.rewritten, twin.shared = value.marks, value.rewritten, value.shared
+    result = new_storage(twin, storage.nbytes)
+    if value.holders is None:
+        value.holders = [native.weak(storage)]
+    twin.holders = value.holders
+    _join(value, result)
     return result
 
 
@@ -112,7 +134,10 @@ def _join(value: Value, storage: Storage) -> None:
 
 
 class Postponed:
-    """How a value gets its buffer: by `work` on a private storage that holds `before`. With none it is an alias."""
+    """How a value gets its buffer: by `work` on a private storage that holds `before`. With none it is an alias.
+
+    An interrupt can come between a write and its being noted, so `work` must give the same if it is called again.
+    """
 
     __slots__ = ("before", "is_busy", "storage", "work")
 
@@ -145,16 +170,16 @@ class Postponed:
         before = self.before
         pending.evaluate([before])
         storage, work = self.storage, self.work
-        if storage is None or work is None:
+        if storage is None:
             return before
-        # An interrupt may have come between the write and its being noted.
-        if storage.value is before or not storage.value.rewritten:
+        if work is not None:
             try:
                 work(storage)
             except Unfinished:
                 # A recipe reads both the old elements and the new, so they need two buffers.
                 save(storage.value)
                 work(storage)
+            self.work = None
         pending.evaluate([storage.value])
         return storage.value
 
@@ -168,14 +193,18 @@ def _waiting(flat: Layout, operands: tuple[Any, ...], context: Context, faults: 
 def _settle(value: Value) -> None:
     """Do the earlier writes that need no copy by now; or all of them, if too many wait."""
     chain: list[Value] = []
+    writes: Int = 0
     while (how := value.postponed) is not None:
         chain.append(value)
+        writes += how.storage is not None
         value = how.before
     while chain:
         after: Value = chain.pop()
         how = after.postponed
-        if how is not None and how.storage is not None and count_holders(value) > 1 and len(chain) < MOST_POSTPONED:
-            return
+        if how is not None and how.storage is not None:
+            if count_holders(value) > 1 and writes <= MOST_POSTPONED:
+                return
+            writes -= 1
         pending.evaluate([after])
         value = after
 
@@ -196,12 +225,15 @@ def postpone(
 ) -> None:
     """Give a storage the value that `work` will make of its contents, of which `layout` is a view."""
     flat = layout_of(layout.backend, layout.dtype, (storage.nbytes // layout.itemsize,))
-    with lock:
-        old = storage.value
-        private = new_storage(old, storage.nbytes)
-        if old.holders is not None:
-            _join(old, private)
-        new = _waiting(flat, (), context, faults, Postponed(old, private, work))
-        if not context.on_host:
-            pending.registry.append(native.weak(storage))
-        storage.hold(new)
+    _between_writes(storage, _postpone, (storage, flat, work, context, faults))
+
+
+def _postpone(storage: Storage, flat: Layout, work: Any, context: Context, faults: Faults | None) -> None:
+    old = storage.value
+    private = new_storage(old, storage.nbytes)
+    if old.holders is not None:
+        _join(old, private)
+    new = _waiting(flat, (), context, faults, Postponed(old, private, work))
+    if not context.on_host:
+        pending.registry.append(native.weak(storage))
+    storage.hold(new)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._array.array import Array, ArrayLike, broadcast_view
-from .._array.record import all_examples, batcher_of, cast, clone, constant, reshape_to, to_compute_dtype
+from .._array.record import all_examples, cast, clone, constant, reshape_to, to_compute_dtype
 from .._array.replay import replay
-from .._array.tape import requires_grad, tapes_of
+from .._array.tape import requires_grad
 from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_integer
@@ -146,11 +146,6 @@ def solve_with_status(routine: str, a: Array, b: Array, *others: Array) -> tuple
 
     Each matrix is used once, with all the right-hand sides that share it next to each other.
     """
-    batcher = batcher_of((a, b, *others))
-    if batcher is not batcher_of((a, *others)) and not set(tapes_of((a, b))).intersection(batcher.inner_tapes()):
-        with batcher.around():  # The examples of `vmap` share the matrices too.
-            result, status = solve_with_status(routine, a, batcher.stack(b), *others)
-            return batcher.unstack(result), status
     last = b.ndim - 1
     shared = [axis for axis, n in enumerate(broadcast_view(a, (1,) * (b.ndim - a.ndim) + a.shape).shape[:-2]) if n == 1]
     beside = range(last - len(shared), last)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -66,8 +67,11 @@ def push_forward(
             raise TypeError(
                 f"{caller}: only floating-point arguments can have a tangent, got {found}; give None for it"
             )
-    leaves, results, aux = call_on_tape(tape, fun, arguments.unflatten(leaves), has_aux, caller, first_array(leaves))
-    pushed = [_own_tangent(tape.tangent_of(y), y) if is_differentiable(y) else None for y in leaves]
+    with contextlib.closing(tape):
+        leaves, results, aux = call_on_tape(
+            tape, fun, arguments.unflatten(leaves), has_aux, caller, first_array(leaves)
+        )
+        pushed = [_own_tangent(tape.tangent_of(y), y) if is_differentiable(y) else None for y in leaves]
     return results.unflatten(leaves), results.unflatten(pushed), aux
 
 

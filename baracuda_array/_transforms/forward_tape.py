@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +16,18 @@ from .._array.assign import assign
 from .._array.index_spec import IndexSpec
 from .._array.record import cast, constant, context_of, copy_to_layout, join_pieces, new_full, record
 from .._array.reduce import reduce
-from .._array.tape import INEXACT, Pullback, Source, Tape, alias, covers_storage, is_inexact, transposing, use_tapes
+from .._array.tape import (
+    INEXACT,
+    Place,
+    Pullback,
+    Source,
+    Tape,
+    alias,
+    covers_storage,
+    is_inexact,
+    transposing,
+    use_tapes,
+)
 from .._array.ufuncs import apply, mul_no_nan
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.layout import Layout, layout_of
@@ -37,7 +49,21 @@ PROBE = 2**-10
 class ForwardTape(Tape):
     """See Tape. The tapes around this one see the ops that make its tangents."""
 
-    __slots__ = ()
+    __slots__ = ("_places",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._places: weakref.WeakSet[Place] = weakref.WeakSet()
+
+    def close(self) -> None:
+        """Let go of the tangents. One that is a recipe can read the value that it belongs to, which is a cycle."""
+        for place in list(self._places):
+            place.tangent = None
+
+    def _keep(self, value: Value, nbytes: int, tangent: Array | str) -> None:
+        place = self.mark(None, value, nbytes)
+        place.tangent = tangent
+        self._places.add(place)
 
     def _around(self) -> use_tapes:
         return use_tapes(tuple([tape for tape in open_tapes() if tape.number < self.number]))
@@ -50,7 +76,7 @@ class ForwardTape(Tape):
         """`tangent` is new, and has the shape of `layout`. A string names the op that has no derivative."""
         if not isinstance(tangent, str) and not (covers_storage(tangent) and get_layout(tangent).matches(layout)):
             tangent = copy_to_layout(tangent, layout)
-        self.mark(None, value, layout.nbytes).tangent = tangent
+        self._keep(value, layout.nbytes, tangent)
 
     def tangent_of(self, x: Array) -> Array | None:
         """That of a result, or None if it is zero. Raises if an op behind it has no derivative."""
@@ -141,7 +167,7 @@ class ForwardTape(Tape):
         return finish
 
     def _replace(self, target: Array, tangent: Array | str) -> None:
-        self.mark(None, get_storage(target).value, get_storage(target).nbytes).tangent = tangent
+        self._keep(get_storage(target).value, get_storage(target).nbytes, tangent)
 
     def needs_composite(self, op: Any) -> bool:
         """See Tape."""

@@ -14,8 +14,8 @@ from .._core import scalar_ops
 from .._core.layout import Layout
 from .._core.scalar_ops import ScalarOp
 from .._primitives.gather_scatter.accumulate import accumulate
-from .._primitives.gather_scatter.gather import gather
-from .._standard.creation import zeros_like
+from .._primitives.gather_scatter.gather import gather_inside
+from .._primitives.gather_scatter.scatter import scatter
 from .._standard.searching import where
 
 
@@ -40,8 +40,13 @@ class Places(NamedTuple):
 
     def read(self, total: Array) -> Array:
         """The picked elements of an array that covers its storage, and zero for a bad index."""
-        good = self._in(total, self.indices).is_inside()
-        return where(good, gather(self._in(total, where(good, self.indices, 0))), 0)
+        picks = self._in(total, self.indices)
+        return where(picks.is_inside(), gather_inside(picks), 0)
+
+    def clear(self, total: Array) -> Array:
+        """Set the picked elements of such an array to zero, and return it."""
+        scatter(self._in(total, self.indices), constant(0, (), self.origin[0].dtype, total), repeats=False)
+        return total
 
     def combine(self, op: ScalarOp, total: Array, values: Array) -> Array:
         """Accumulate into the picked elements of such an array, and return it."""
@@ -82,8 +87,8 @@ def scatter_vjp(op: ScalarOp | None, picks: IndexSpec, values: Array) -> Callabl
 
 
 def _overwrite_vjp(places: Places, g: Array) -> tuple[Array, Array]:
-    hits = places.summed(zeros_like(whole(g)), constant(1, (), g.dtype, g))
-    return where(hits != 0, 0, whole(g)), places.read(g)
+    picked = places.read(g)
+    return places.clear(g), picked
 
 
 def _extreme_vjp(places: Places, old: Array, values: Array, new: Array, g: Array) -> tuple[Array, Array]:

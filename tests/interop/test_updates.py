@@ -85,6 +85,7 @@ def test_results_are_copies():
 
 
 def test_a_fill_value():
+    assert put([1, 2]).at[5].get(mode=xp.lax.GatherScatterMode.FILL_OR_DROP, fill_value=0).tolist() == 0
     assert put([1, 2]).at[put([1, 2])].get(mode="fill", fill_value=-5).tolist() == [2, -5]
     assert put([1, 2])[:0].at[put([0])].get(mode="fill", fill_value=-5).tolist() == [-5]
 

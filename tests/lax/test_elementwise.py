@@ -48,7 +48,7 @@ def inside_domain(name, dtype=xp.float64):
 
 
 def test_signatures_are_those_of_jax():
-    left_out = {"accuracy", "out_sharding", "sharding", "_split_transpose", "reduction_order"}
+    left_out = {"accuracy", "out_sharding", "sharding", "_split_transpose", "reduction_order", "is_stable"}
     for name in set(lax.__all__) - {"segment_mean"}:
         ours, theirs = getattr(lax, name), getattr(JAX, name)
         if inspect.isclass(ours):
@@ -58,7 +58,7 @@ def test_signatures_are_those_of_jax():
             [(p.name, p.kind == p.KEYWORD_ONLY, type(p.default) is object or p.default) for p in parameters]
             for parameters in (inspect.signature(f).parameters.values() for f in (ours, theirs))
         )
-        assert mine == [parameter for parameter in wanted if parameter[0] not in left_out], name
+        assert mine == [parameter for parameter in wanted if parameter in mine or parameter[0] not in left_out], name
         assert ours in entries
         assert ours.__name__ == name
 

@@ -88,6 +88,21 @@ def test_during_a_launch_or_a_wait(name, device, request):
     interrupt_everywhere(STATEMENTS[name], int(os.environ.get("BARACUDA_TEST_INTERRUPTS", 100 if closely else 12)))
 
 
+@pytest.mark.parametrize("name", ["add", "set"])
+def test_a_postponed_write_happens_once(name, device):
+    def trial(interrupter):
+        state = State(xp)
+        state.names["y"] = getattr(put(np.zeros(8192)).at[state.names["index"]], name)(1.0)
+        interrupter.run(state, "evaluate(y)")
+        assert np.asarray(state.names["y"]).sum() == 4, interrupter.chosen
+        return interrupter.points
+
+    trial(Interrupter())
+    points = trial(Interrupter())
+    for chosen in range(points, 0, -max(1, points // 150)):
+        trial(Interrupter(chosen))
+
+
 @pytest.mark.parametrize("name", ["store", "whole copy", "partial write", "stencil write"])
 def test_while_an_array_gets_its_new_value(name, gpu, compiled):
     interrupt_everywhere(STATEMENTS[name], 1, delicate=True)

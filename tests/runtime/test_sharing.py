@@ -1,6 +1,7 @@
 """Aliases, functional updates that reuse memory, and tapes of loops that write."""
 
 import contextlib
+import functools
 import gc
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import lax
 from baracuda_array._runtime import sharing
+from tests.against_jax import on_cpu
 from tests.support import assert_equal, noise, put
 
 WIDTH = 256
@@ -37,6 +39,7 @@ UPDATES = {
     "at": lambda table, row, i: table.at[i].set(row),
     "from the last row": lambda table, row, i: table.at[i].set(table[i - 1] + row),
     "twice": lambda table, row, i: table.at[i].set(row).at[i, 0].set(5),
+    "16 times": lambda table, row, i: functools.reduce(lambda table, j: table.at[i, j].set(1), range(16), table),
     "at.add": lambda table, row, i: table.at[put([i, i])].add(row),
     "in a branch": in_a_branch,
 }
@@ -48,6 +51,7 @@ LOOPS = {
     "grad": lambda step, table: xp.grad(lambda table: xp.sum(LOOPS["fori_loop"](step, table)))(table),
 }
 CASES = [(update, "fori_loop") for update in UPDATES] + [("from the last row", loop) for loop in list(LOOPS)[1:]]
+CASES += [("at a place on the device", "grad")]
 
 
 @pytest.mark.parametrize(("update", "loop"), CASES)
@@ -148,6 +152,25 @@ def test_threads_update_one_array_each_for_itself(device):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(fill, range(8))) == [40.0 * WIDTH * number for number in range(8)]
     assert not xp.any(shared)
+
+
+@on_cpu
+def test_threads_write_one_array_while_others_alias_it(device):
+    def write(x, first):
+        for i in range(first, 64, 2):
+            x[i] = 1.0
+
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(40):
+            x = put(np.zeros((64, 16384)))
+            writers, twins = [pool.submit(write, x, first) for first in (0, 1)], []
+            while not all(writer.done() for writer in writers):
+                twins = [lax.cond(True, lambda x: x, lambda x: x, x)]
+            for writer in writers:
+                writer.result()
+            for twin in twins:
+                twin[1, 1] = 7
+            assert xp.all(x == 1)
 
 
 def test_a_postponed_write_that_is_dropped_frees_its_memory(device):

@@ -120,6 +120,20 @@ def test_bad_arguments(call, error, message):
         call(put([1.0, 2.0]))
 
 
+def test_tangents_are_freed_without_the_collector():
+    x = put(np.ones(10_000))
+    xp.synchronize()
+    before = xp.memory_info().in_use
+    gc.disable()
+    try:
+        for _ in range(5):
+            float(xp.jvp(lambda x: xp.sum(xp.exp(x)), (x,), (x,))[1])
+        xp.synchronize()
+        assert xp.memory_info().in_use - before < x.nbytes
+    finally:
+        gc.enable()
+
+
 @on_cpu
 def test_a_long_loop_takes_the_memory_of_a_short_one():
     def peak(steps):

@@ -171,6 +171,7 @@ def test_much_waiting_work_after_a_write_to_a_new_array():
 @on_cpu
 def test_a_shared_matrix_is_factorised_once():
     a, b = data(100, 100) + 20 * xp.eye(100), data(300, 100, seed=1)
+    xp.jacfwd(lambda b: xp.linalg.solve(a[:2, :2], b))(b[0, :2])  # What it imports does not count.
     tracemalloc.start()
     try:
         xp.jacfwd(lambda b: xp.linalg.solve(a, b))(b[0])

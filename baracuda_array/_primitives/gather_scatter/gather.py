@@ -13,7 +13,8 @@ from ..._array.index_spec import IndexedSlices, IndexSpec
 from ..._array.record import cast, context_of, defer, depends_on, new_empty
 from ..._array.slicing import select
 from ..._array.tape import Pullback, save_for_backward, unbroadcast
-from ..._core import dtypes
+from ..._array.ufuncs import apply
+from ..._core import dtypes, scalar_ops
 from ..._core.cache import Cache
 from ..._core.device_errors import Check, Flag, postpone
 from ..._core.layout import Layout, layout_of
@@ -139,6 +140,11 @@ def check_indices(index: Array, length: int, error_context: str | Check) -> Arra
     layout = layout_of(index._layout.backend, dtypes.uint8, index.shape, (0,) * index.ndim)
     origin = make_view(index._storage, layout, index._offset)
     return bind(GATHER, origin, _where_active(index), length=length, step=0, error_context=error_context)[0]
+
+
+def gather_inside(picks: IndexSpec) -> Array:
+    """`gather`, in which an index out of range counts as zero."""
+    return gather(picks._replace(index=apply(scalar_ops.where, picks.is_inside(), picks.index, 0)))
 
 
 def has_work(picks: IndexSpec) -> bool:

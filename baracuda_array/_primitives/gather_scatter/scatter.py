@@ -25,7 +25,7 @@ from ..._runtime.launch import NeedsData
 from ..._runtime.sharing import should_postpone
 from . import cpu
 from .cuda import indexed as kernels
-from .gather import check_indices, describe_move, gather, has_work, is_at, nothing_picked, parameters
+from .gather import check_indices, describe_move, gather_inside, has_work, is_at, nothing_picked, parameters
 
 #: For each call of `scatter_by`: the layouts of the origin, the index and the values, and the parameters.
 _scatters = Cache()
@@ -135,8 +135,7 @@ def _track_winners_only(picks: IndexSpec, values: Array) -> Array:
     board = picks.onto(constant(0, picks.span().shape, dtypes.int64, picks.origin))
     scatter(board, numbers)
     # A pick that is out of range finds another's number.
-    winners = gather(board._replace(index=apply(scalar_ops.where, board.is_inside(), board.index, 0)))
-    return apply(scalar_ops.where, winners == numbers, values, detach(values))
+    return apply(scalar_ops.where, gather_inside(board) == numbers, values, detach(values))
 
 
 def _write(picks: IndexSpec, values: Array, ordered: bool) -> None:
@@ -156,11 +155,28 @@ def write_picked(op: Op, picks: IndexSpec, values: Array, note: Callable[[Tape],
             # The indices are checked now, so that the error comes from this call.
             context = None if params.get("drop") else picks.error_context
             checks = [check_indices(unbroadcast(picks.index), picks.length, context)] if context else []
-            postpone_write(functools.partial(bind, op, **params | {"error_context": None}), targets, data, checks)
+            run: Any = functools.partial(bind, op, **params | {"error_context": None})
+            if op is not SCATTER:
+                run = functools.partial(_repeatably, run, [], picks.length, picks.step)
+            postpone_write(run, targets, data, checks)
 
     waits = should_postpone(picks.origin._storage, picks.origin.nbytes)
     pending.evaluate([x._storage.value for x in (data if waits else (picks.origin, *data))])
     record_write(picks.origin._storage, note, write)
+
+
+def _repeatably(run: Callable[..., Any], before: list[Array], length: int, step: int, *arrays: Array) -> None:
+    """`run(*arrays)`, which accumulates, on the elements that it found `before` any call that was interrupted."""
+    within, origin, index, values = arrays
+    picks = IndexSpec(within, origin, index, length, step, None)
+    if before:
+        bind(SCATTER, within, origin, index, before[0], **parameters(picks), ordered=False)
+    else:
+        found = gather_inside(picks._replace(index=unbroadcast(index)))
+        pending.evaluate([found._storage.value])
+        before.append(found)
+    # The kernel for sorted runs overwrites its values.
+    run(within, origin, index, broadcast_view(clone(unbroadcast(values)), values.shape))
 
 
 def unaliased(x: Array, target: Array) -> Array:

@@ -4,9 +4,10 @@ import functools
 import math
 from collections.abc import Sequence
 
-from ..._array.array import Array
+from ..._array.array import Array, permute, unpermute
+from ..._array.batching import Batcher
 from ..._array.bind import bind
-from ..._array.record import clone, context_of, copy_to_layout, new_full
+from ..._array.record import batcher_of, clone, context_of, copy_to_layout, new_full, reshape_to
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, Shape, dense_strides, layout_of
@@ -55,6 +56,17 @@ OPS = {
 }
 
 
+def _solve_for_all(batcher: Batcher, routine: str, inputs: Sequence[Array], dtype: DType) -> list[Array]:
+    """The examples of `vmap` share the matrices, so their right-hand sides stand side by side."""
+    a, b, *others = inputs
+    with batcher.around():
+        order = (*range(1, b.ndim), 0, b.ndim)
+        sides = permute(batcher.stack(b), order)
+        columns = reshape_to(sides, (*b.shape[:-1], batcher.size * b.shape[-1]))
+        factors, found, *rest = factorize(routine, [a, columns, *others], dtype, columns.shape[-1])
+        return [factors, batcher.unstack(unpermute(reshape_to(found, sides.shape), order)), *rest]
+
+
 def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 0) -> list[Array]:
     """The operands of a LinalgDescriptor after it has run on copies of `inputs`, which are the first of them.
 
@@ -67,6 +79,9 @@ def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 
 
     if not first.size:
         return [zeros(*operand) for operand in _descriptor(routine, first._layout, dtype, width).shapes().values()]
+    batcher = batcher_of(inputs)
+    if "b" in ROUTINES[routine][0] and batcher is not batcher_of((first, *inputs[2:])):
+        return _solve_for_all(batcher, routine, inputs, dtype)
     copies = [
         copy_to_layout(x, _column_major(x._layout, dtype, x.shape[-2:]))
         if x.ndim == first.ndim
