@@ -110,7 +110,7 @@ class Array(ArrayMethods):
 
     @property
     def stream(self) -> Stream:
-        """The stream that made or last wrote this array; outside `with stream:` blocks, ops on it run there."""
+        """The stream that made or last wrote this array; outside a stream's `with` block, ops on it run there."""
         return stream_of(self._storage.value.context.stream)
 
     @property

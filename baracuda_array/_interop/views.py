@@ -94,7 +94,7 @@ def set_imag(x: Array, value: ArrayLike) -> None:
 
 
 class Flat:
-    """`x.flat`: an iterator over the elements in row-major order, which can be indexed and assigned to as a vector."""
+    """An iterator over an array's elements in row-major order, which can be indexed and assigned to as a vector."""
 
     __slots__ = ("base", "index")
 
