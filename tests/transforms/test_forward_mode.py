@@ -121,13 +121,17 @@ def test_bad_arguments(call, error, message):
 
 
 def test_tangents_are_freed_without_the_collector():
-    x = put(np.ones(10_000))
+    def function(x):
+        return xp.sum(x.at[1].set(xp.exp(x[0])) ** 2)
+
+    x = xp.ones((64, 256))
     xp.synchronize()
     before = xp.memory_info().in_use
     gc.disable()
     try:
         for _ in range(5):
-            float(xp.jvp(lambda x: xp.sum(xp.exp(x)), (x,), (x,))[1])
+            found = [float(y) for y in xp.jvp(function, (put(np.ones(x.shape)),), (x,))]
+            assert found == pytest.approx([256 * (63 + np.e**2), 512 * (63 + np.e**2)])
         xp.synchronize()
         assert xp.memory_info().in_use - before < x.nbytes
     finally:
