@@ -70,8 +70,8 @@ class Batcher:
 
     __slots__ = ("active", "draws", "number", "refusal", "size")
 
-    def __init__(self, size: int, draws: bool) -> None:
-        #: With `draws` each example gets random numbers of its own.
+    def __init__(self, size: int, draws: object) -> None:
+        #: If each example gets random numbers of its own, `draws` stands for the user's call; otherwise it is None.
         self.number, self.size, self.draws = next_epoch(), size, draws
         #: Why its arrays cannot be used now.
         self.refusal: str | None = None
@@ -243,7 +243,7 @@ class Batcher:
 
 
 @contextlib.contextmanager
-def batching(size: int, *, draws: bool) -> Iterator[Batcher]:
+def batching(size: int, *, draws: object = None) -> Iterator[Batcher]:
     """A call of `vmap`."""
     batcher = Batcher(size, draws)
     try:
@@ -310,13 +310,13 @@ def _guarded(backward: Backward, residuals: Any, *given: Any) -> list[Array | No
 
 def drawing() -> list[Batcher]:
     """The open calls whose examples get random numbers of their own."""
-    return [batcher for batcher in open_batchers.get() if batcher.draws]
+    return [batcher for batcher in open_batchers.get() if batcher.draws is not None]
 
 
 def _map_backward(
     backward: Backward, size: int, varied: Sequence[bool], residuals: Any, wanted: Any, *given: Array | None
 ) -> list[Array | None]:
-    with batching(size, draws=False) as batcher:
+    with batching(size) as batcher:
         leaves = [batcher.unstack(x) if v else x for x, v in zip(trees.tree_leaves(residuals), varied, strict=True)]
         seeds = [None if g is None else batcher.unstack(alias(g)) for g in given]
         found = backward(trees.tree_unflatten(residuals, leaves), wanted, *seeds)
@@ -349,9 +349,8 @@ def split_first(x: Array, size: int) -> Array:
     return reshape_to(x, (size, len(x) // size, *x.shape[1:]))
 
 
-def draw_indices(layout: Layout, home: Context) -> Array:
-    """The positions of the elements of a row-major draw, counted on through the examples of the `drawing` calls."""
-    batchers = drawing()
+def draw_indices(layout: Layout, home: Context, batchers: Sequence[Batcher]) -> Array:
+    """The positions of the elements of a row-major draw, counted on through the examples of `batchers`."""
     shape = (*[batcher.size for batcher in batchers], *layout.shape)
     whole = layout_of(layout.backend, layout.dtype, shape)
     indices = make_view(get_storage(iota(whole.size, layout.backend, home)), whole)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._array.array import Array, as_mutable, operand
 from .._array.assign import assign, check_writable
-from .._array.batching import draw_indices, open_batchers
+from .._array.batching import Batcher, draw_indices, drawing
 from .._array.record import batcher_of, cast, context_of, defer, new_empty
 from .._array.tracing import RandomKey
 from .._array.transfer import from_host, host_array
@@ -56,17 +56,20 @@ PROBABILITY = Constraint("from 0 to 1", lambda x: (x < 0) | (x > 1) | (x != x))
 class State:
     """Where a generator is in its stream, and where it draws."""
 
-    def __init__(self, seeds: np.random.SeedSequence, backend: Backend | None) -> None:
+    def __init__(self, seeds: np.random.SeedSequence, backend: Backend | None, *, fixed: bool) -> None:
         self.seeds, self.backend, self.lock = seeds, backend, threading.Lock()
         key, self.position = seeds.generate_state(2, np.uint64).tolist()
         self.key = RandomKey(_encode(key))
+        #: The calls of `vmap` in which it got a `fixed` seed. As in a loop, their examples all draw the same numbers.
+        self.seeded_in = [batcher.draws for batcher in drawing()] if fixed else []
 
-    def advance(self) -> tuple[bytes, int]:
-        """The encoded key, and the first of the positions that one call takes."""
+    def advance(self) -> tuple[bytes, int, int]:
+        """The encoded key, the first of the positions that one call takes, and how many `drawing` calls share them."""
+        shared = sum(batcher.draws in self.seeded_in for batcher in drawing()) if self.seeded_in else 0
         with self.lock:
             position = self.position
             self.position = (position + POSITIONS_PER_CALL) % 2**64
-        return self.key, position
+        return self.key, position, shared
 
 
 class GeneratorBase:
@@ -100,7 +103,7 @@ class Draw:
         self.work = float64
         self._invalid: Array | None = None
         self._out: Array | None = None
-        self._next: tuple[bytes, int] | None = None
+        self._next: tuple[bytes, int, int] | None = None
         home = None
         for item in arguments:
             if isinstance(item, Array):
@@ -210,21 +213,20 @@ class Draw:
         iota, spec = _make_specs(*key)
         if spec.layout.size > MOST_ELEMENTS:
             raise ValueError(f"{self.caller}: one call draws at most 2**48 numbers, got shape {spec.layout.shape}")
-        key_bytes, position = self.stream()
+        key_bytes, position, batchers = self.stream()
         if not spec.layout.size:
             return new_empty(spec.layout, home)
-        index = (
-            operand(draw_indices(iota.layout, home))[0]
-            if open_batchers.get()
-            else lazy_value(iota, (), resolve_context(home))
-        )
+        if batchers:
+            index = operand(draw_indices(iota.layout, home, batchers))[0]
+        else:
+            index = lazy_value(iota, (), resolve_context(home))
         return defer(spec, ((index, 0), (key_bytes, None), (position, None), *operands), home)
 
-    def stream(self) -> tuple[bytes, bytes]:
-        """The encoded key and the call's next position, for a kernel that draws by itself."""
-        key, position = self._next or once(self.caller, self._state.advance)
-        self._next = key, (position + 1) % 2**64
-        return key, _encode(position)
+    def stream(self) -> tuple[bytes, bytes, list[Batcher]]:
+        """The encoded key, the call's next position, and the calls of `vmap` whose examples draw their own numbers."""
+        key, position, shared = self._next or once(self.caller, self._state.advance)
+        self._next = key, (position + 1) % 2**64, shared
+        return key, _encode(position), drawing()[shared:]
 
     def variates(self, samplers: dict[DType, Sampler]) -> Array:
         """Record a sampler without parameters, in the working dtype."""

@@ -25,13 +25,15 @@ from .selection import SelectionMixin
 def make_state(seed: Any, device: DeviceLike | None, caller: str) -> State:
     """The state for a user's seed."""
     backend = None if device is None else backend_of(device, caller)
+    fixed = seed is not None
     if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
         source = np.random.Generator(seed) if isinstance(seed, np.random.BitGenerator) else seed
-        seed = int.from_bytes(source.bytes(16), "little")
+        seed, fixed = int.from_bytes(source.bytes(16), "little"), False
     elif isinstance(seed, Array | np.ndarray):
         seed = np.asarray(seed).tolist()
     try:
-        return State(seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed), backend)
+        seeds = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+        return State(seeds, backend, fixed=fixed)
     except (TypeError, ValueError) as error:
         raise type(error)(
             f"{caller}: seed must be None, a SeedSequence, or one or more integers of at least 0, got {seed!r}"
@@ -63,7 +65,7 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
         return {"seeds": seeds, "position": position, "device": state.backend and state.backend.name}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self._state = State(saved["seeds"], None)
+        self._state = State(saved["seeds"], None, fixed=True)
         self._state.position = saved["position"]
         # On a machine without that device, the default one gives the same numbers.
         with contextlib.suppress(RuntimeError, ValueError):
@@ -74,7 +76,11 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
         count, state = as_count(n_children, "n_children", "spawn"), self._state
         with state.lock:
             children = once("spawn", lambda: state.seeds.spawn(count))
-        return [type(self)(seeds, device=None if state.backend is None else state.backend.name) for seeds in children]
+        device = None if state.backend is None else state.backend.name
+        spawned = [type(self)(seeds, device=device) for seeds in children]
+        for child in spawned:
+            child._state.seeded_in = state.seeded_in
+        return spawned
 
     def bytes(self, length: int) -> builtins.bytes:
         """`length` random bytes, made on the host. They are not fit for cryptography."""

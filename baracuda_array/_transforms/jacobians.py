@@ -61,7 +61,7 @@ def _forward(function: Any, primals: tuple[Any, ...], has_aux: bool, holomorphic
         _differentiable(value, "results", holomorphic, True, like, caller)
         return value, trees.tree_leaves(tangent), aux
 
-    value, columns, aux = map_over(column, tuple(basis), [0] * len(basis), (None, 0, None), None, draws=False)
+    value, columns, aux = map_over(column, tuple(basis), [0] * len(basis), (None, 0, None), None)
 
     def block(stack: Array, x: Array, part: slice) -> Array:
         last = permute(stack[part], (*range(1, stack.ndim), 0))
@@ -80,7 +80,7 @@ def _reverse(function: Any, primals: tuple[Any, ...], has_aux: bool, holomorphic
     def row(*cotangents: Array) -> list[Array]:
         return trees.tree_leaves(call.pull(_nested_like(call.value, cotangents), False))
 
-    rows = map_over(row, tuple(basis), [0] * len(basis), 0, None, draws=False)
+    rows = map_over(row, tuple(basis), [0] * len(basis), 0, None)
     blocks = [
         [reshape_to(stack[part], (*y.shape, *stack.shape[1:])) for stack in rows]
         for y, part in zip(outputs, parts, strict=True)

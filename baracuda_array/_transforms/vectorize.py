@@ -28,9 +28,9 @@ def vmap(
     """A function that applies `fun` to each slice of its arguments along an axis, and stacks the results.
 
     `fun` is called once, on arrays that have the shape of one example, and each of its ops runs once for all examples.
-    As in a loop, each example gets random numbers of its own, and a write to a mapped argument changes the caller's
-    array. What differs between the examples cannot be read on the host or decide a shape, as a boolean index would,
-    and cannot be written to an array from outside `fun`.
+    As in a loop, each example gets random numbers of its own unless `fun` sets the seed, and a write to a mapped
+    argument changes the caller's array. What differs between the examples cannot be read on the host or decide a
+    shape, as a boolean index would, and cannot be written to an array from outside `fun`.
 
     Args:
         fun: A function of arrays, or of nests of them.
@@ -52,7 +52,7 @@ def vmap(
     @functools.wraps(fun)
     def function(*args: Any, **kwargs: Any) -> Any:
         axes = trees.spread_over(in_axes, args, "in_axes", "vmap") + [0] * len(trees.tree_leaves(kwargs))
-        return map_over(lambda a, k: fun(*a, **k), (args, kwargs), axes, out_axes, size, draws=True)
+        return map_over(lambda a, k: fun(*a, **k), (args, kwargs), axes, out_axes, size, draws=object())
 
     return function
 
@@ -76,7 +76,7 @@ def _count_examples(stacks: Iterable[Array], size: int | None) -> int:
 
 def map_over(
     function: Callable[..., Any], args: tuple[Any, ...], axes: Sequence[Any], out_axes: Any, size: int | None, *,
-    draws: bool,
+    draws: object = None,
 ) -> Any:  # fmt: skip
     """`vmap`, with an axis for each leaf of `args`. Without `draws` all examples get the same random numbers."""
     given = trees.tree_leaves(args)

@@ -132,7 +132,7 @@ def scaled_dot_product_attention(
     scale = (q.shape[-1] or 1) ** -0.5 if scale is None else as_float(scale, "scale", _NAME)
     if not math.isfinite(scale):
         raise ValueError(f"{_NAME}: scale must be finite, got {scale}")
-    key_bytes, position = Draw(rng, _NAME, None, q).stream() if p else (None, None)
+    bits, position, batchers = Draw(rng, _NAME, None, q).stream() if p else (None, None, [])
     if 0 in form.result or not v._layout.size:
         return constant(0, form.result, q.dtype, q)
     if not form.ready:
@@ -143,5 +143,5 @@ def scaled_dot_product_attention(
     if slopes is not None:
         slopes = broadcast_view(cast(slopes, dtypes.compute_dtype(q.dtype)), (*form.batch, form.heads))
         slopes = reshape_to(slopes, q.shape[:2])
-    out = attend(q, k, v, mask, slopes, scale=scale, causal=causal, dropout=p, key=key_bytes, position=position)
+    out = attend(batchers, q, k, v, mask, slopes, scale=scale, causal=causal, dropout=p, key=bits, position=position)
     return out if form.ready else reshape_to(out, form.result)

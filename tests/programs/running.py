@@ -182,15 +182,18 @@ class Tools:
         for x, axis in zip(inputs, axes, strict=True):
             examples = [xp.roll(xp.ravel(x), n - place).reshape(x.shape) for n in range(3)]
             stacks.append(x if axis is None else xp.stack(examples, axis=axis))
+        # The examples of a vector are scalars, which cannot be written, so a 0-d input is mapped with one more axis.
+        given = [s if x.ndim else s[..., None] for x, s in zip(inputs, stacks, strict=True)]
 
         def example(*arrays):
             # What the examples share cannot be written, so each has a copy.
             arrays = [xp.copy(x) if axis is None else x for x, axis in zip(arrays, axes, strict=True)]
+            arrays = [a if x.ndim else a[0, ...] for x, a in zip(inputs, arrays, strict=True)]
             return arrays, function(*arrays)
 
-        inputs, results = xp.vmap(example, axes)(*stacks)
+        copies, results = xp.vmap(example, axes)(*given)
         written = [
-            x if axis is None else xp.moveaxis(s, axis, 0) for x, s, axis in zip(inputs, stacks, axes, strict=True)
+            x if axis is None else xp.moveaxis(s, axis, 0) for x, s, axis in zip(copies, stacks, axes, strict=True)
         ]
         return [x[place, ...] for x in (*written, *results)]
 

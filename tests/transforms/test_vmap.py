@@ -1,5 +1,6 @@
 """`vmap` gives the results and the writes of a loop, from one launch of each op."""
 
+import copy
 import tracemalloc
 
 import numpy as np
@@ -223,8 +224,7 @@ def test_a_bad_index_does_not_reach_another_example(index):
     assert not np.asarray(x)[:, 1:].any() and not np.asarray(x)[1].any()
 
 
-@on_cpu
-@pytest.mark.parametrize(
+each_draw = pytest.mark.parametrize(
     "draw",
     [
         lambda rng: rng.random(40),
@@ -237,11 +237,66 @@ def test_a_bad_index_does_not_reach_another_example(index):
         lambda rng: xp.nn.scaled_dot_product_attention(*[data(1, 1, 8, 5)] * 3, dropout_p=0.5).ravel(),
     ],
 )
+
+
+@on_cpu
+@each_draw
 def test_each_example_has_its_own_draws(draw):
     rng = xp.random.default_rng(0)
     nested = xp.vmap(xp.vmap(lambda: draw(rng), axis_size=2), axis_size=3)
     rows = np.concatenate([np.asarray(x).reshape(-1, 40) for x in (nested(), nested(), draw(rng))])
     assert len(np.unique(rows, axis=0)) == 13
+
+
+@on_cpu
+@each_draw
+def test_a_seed_that_the_function_sets_gives_the_draws_of_a_loop(draw):
+    def seeded(x):
+        xp.random.seed(1)
+        return x * draw(xp.random.default_rng(2))
+
+    agree(seeded, data(3, 40))
+    rows = np.asarray(xp.vmap(lambda: draw(xp.random.default_rng()), axis_size=3)())
+    assert len(np.unique(rows, axis=0)) == 3
+
+
+def test_copies_and_children_of_a_generator_differ_where_those_in_a_loop_do():
+    outside = xp.random.default_rng(0)
+
+    def distinct(function):
+        return len(np.unique(np.asarray(xp.vmap(function, axis_size=3)())))
+
+    def inner_examples():
+        rng = xp.random.default_rng(0)
+        return xp.vmap(rng.random, axis_size=2)()
+
+    assert distinct(lambda: copy.deepcopy(outside).random()) == 1
+    assert distinct(lambda: xp.random.default_rng(0).spawn(1)[0].random()) == 1
+    assert distinct(lambda: outside.spawn(1)[0].random()) == 3
+    assert distinct(lambda: xp.random.default_rng(np.random.default_rng(0)).random()) == 3
+    assert distinct(inner_examples) == 2
+
+
+@pytest.mark.parametrize("seeds", [False, True])
+def test_a_checkpoint_repeats_the_draws_of_each_example(seeds):
+    def function(x):
+        if seeds:
+            xp.random.seed(0)
+        return xp.checkpoint(lambda x: x * xp.random.random(4))(x)
+
+    y, pullback = xp.vjp(xp.vmap(function), xp.ones((3, 4)))
+    xp.random.seed(1)
+    assert_equal(pullback(xp.ones((3, 4)))[0], np.asarray(y))
+    assert len(np.unique(np.asarray(y), axis=0)) == (1 if seeds else 3)
+
+
+def test_the_examples_of_a_vector_are_scalars():
+    def function(v):
+        v += 1
+        return v
+
+    x = put([1.0, 2.0])
+    assert (xp.vmap(function)(x).tolist(), x.tolist()) == ([2, 3], [1, 2])
 
 
 def test_the_columns_of_a_jacobian_share_their_draws():

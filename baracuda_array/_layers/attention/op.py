@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._array.array import Array
-from ..._array.batching import draw_indices, drawing, merge_first, split_first
+from ..._array.batching import Batcher, draw_indices, merge_first, split_first
 from ..._array.bind import bind
 from ..._array.record import context_of
 from ..._array.tape import Pullback, save_for_backward
@@ -58,13 +58,13 @@ def _composite(*inputs: Array, statistic: bool = False, **params: Any) -> tuple[
     return composite.attend(problem, arrays, stream, inputs[0]._layout.as_strided(*problem.out[:2])), None
 
 
-def attend(*inputs: Any, **params: Any) -> Array:
-    """The first result of ATTENTION. Inside `vmap` each example's heads get draws of their own."""
-    if not (params["dropout"] and drawing()):
+def attend(batchers: Sequence[Batcher], *inputs: Any, **params: Any) -> Array:
+    """The first result of ATTENTION. The heads of each example of `batchers` get draws of their own."""
+    if not batchers:
         return bind(ATTENTION, *inputs, **params)[0]
     problem, arrays, stream = _composite_arguments(inputs, **params)
     q = inputs[0]._layout
-    heads = draw_indices(layout_of(q.backend, dtypes.int64, q.shape[:2]), context_of(inputs[0]))
+    heads = draw_indices(layout_of(q.backend, dtypes.int64, q.shape[:2]), context_of(inputs[0]), batchers)
     return composite.attend(problem, arrays, (*stream, heads), q.as_strided(*problem.out[:2]))
 
 
