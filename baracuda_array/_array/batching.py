@@ -25,6 +25,7 @@ from .._runtime.value import BatchedStorage, Value, batched_value, next_epoch
 from .array import Array, broadcast_view, from_value, get_layout, get_storage, make_view, view
 from .assign import assign
 from .index_spec import IndexSpec
+from .picked_views import picked_views
 from .record import batcher_of, clone, copy_to_layout, defer, iota, join_pieces, reshape_to
 from .reduce import reduce
 from .tape import (
@@ -169,7 +170,7 @@ class Batcher:
         if batch is None and storage.born < self.number:
             raise ValueError(
                 "vmap: values that differ between the examples cannot be written to an array from outside the mapped "
-                "function; return them, or pass that array as a mapped argument"
+                "function, or to a view of it; return them, write to a copy, or pass that array as a mapped argument"
             )
         if batch is None or old.shared:
             flat = layout_of(layout.backend, layout.dtype, (storage.nbytes // layout.itemsize,))
@@ -196,9 +197,13 @@ class Batcher:
                 raise
             storage.value.faults = storage.value.batch.storage.value.faults  # type: ignore[union-attr]
 
-        tapes = open_tapes()
+        tapes, picked = open_tapes(), picked_views.get(storage)
+        if picked is not None:
+            picked.check_current()
         with use_tapes(self.inner_tapes()):
             record_write(storage, note, on_stacks)
+        if picked is not None:
+            picked.write_back(storage)
 
     def assign(self, target: Array, source: Any, caller: str) -> None:
         """`assign` of a Python number, or of an array of the target's shape."""

@@ -4,6 +4,8 @@ from typing import Any
 
 from ..._array.array import MUTABLE, Array, as_mutable, get_layout, get_storage, is_scalar, make_view
 from ..._array.assign import assign, check_writable
+from ..._array.batching import open_batchers
+from ..._array.picked_views import PickedView, picked_views
 from ..._array.record import as_viewable, batcher_of, clone, defer
 from ..._array.slicing import element_offset, select
 from ..._array.transfer import to_host
@@ -26,18 +28,12 @@ def _is_advanced(key: tuple[Any, ...]) -> bool:
     return False
 
 
-def _scalars_read(x: Array, key: tuple[Any, ...]) -> tuple[Any, ...] | None:
-    """`key` with Python's integers for our scalars, if it then gives a view. That waits for the device."""
-    scalars = [index for index in key if isinstance(index, ADVANCED)]
-    if current_scope().tracing or not all(
-        type(index) is Array and is_scalar(index) and index.dtype.kind in "iu" for index in scalars
-    ):
-        return None
-    if batcher_of(scalars) is not None:
-        return None
-    if len(key) == x.ndim and not any(index is None or index is Ellipsis or type(index) is slice for index in key):
-        return None
-    return tuple([to_host(index).item() if type(index) is Array else index for index in key])
+def _gives_view(x: Array, key: tuple[Any, ...]) -> bool:
+    """Whether the arrays in `key` are all scalars, which index as Python's integers do, and it picks no lone element."""
+    for index in key:
+        if isinstance(index, ADVANCED) and not (type(index) is Array and is_scalar(index) and index.dtype.kind in "iu"):
+            return False
+    return len(key) != x.ndim or any(index is None or index is Ellipsis or type(index) is slice for index in key)
 
 
 def get_item(x: Array, key: Any) -> Array:
@@ -50,10 +46,15 @@ def get_item(x: Array, key: Any) -> Array:
         element, value = get_layout(x).element(), get_storage(x).value
         return defer(copy_spec(element, element), ((value, offset),), value.context)
     if _is_advanced(indices):
-        if (basic := _scalars_read(x, indices)) is None:
+        is_view: bool = not current_scope().tracing and _gives_view(x, indices)
+        if not is_view or batcher_of(indices) is not None:
             result = advanced_indexing.get_item(x, indices)
-            return as_mutable(result) if _has_ellipsis(indices) and not get_layout(result).shape else result
-        indices = basic
+            result = as_mutable(result) if _has_ellipsis(indices) and not get_layout(result).shape else result
+            if is_view:
+                picked_views[get_storage(result)] = PickedView(result, x, indices, set_item)
+            return result
+        # A view needs its offset on the host, so this waits for the device.
+        indices = tuple([to_host(index).item() if type(index) is Array else index for index in indices])
     part = select(as_viewable(x), indices)
     if get_layout(part).shape:
         return part
@@ -64,6 +65,13 @@ def _has_ellipsis(key: tuple[Any, ...]) -> bool:
     return True in [index is Ellipsis for index in key]
 
 
+def _is_stored(value: Any, x: Array, key: tuple[Any, ...]) -> bool:
+    if type(value) is not Array or not open_batchers.get() or value._selection is not None:
+        return False
+    picked = picked_views.get(get_storage(value))
+    return picked is not None and picked.shows(value, x, key)
+
+
 def set_item(x: Array, key: Any, value: Any) -> None:
     """Assign `value`, broadcast and converted to the dtype of `x`."""
     check_writable(x, "assignment")
@@ -72,6 +80,7 @@ def set_item(x: Array, key: Any, value: Any) -> None:
     if offset >= 0:
         assign(make_view(get_storage(x), get_layout(x).element(), offset, MUTABLE), value, "assignment")
     elif _is_advanced(indices):
-        advanced_indexing.set_item(x, indices, value)
+        if not _is_stored(value, x, indices):
+            advanced_indexing.set_item(x, indices, value)
     else:
         assign(x if key is Ellipsis else select(x, indices), value, "assignment")
