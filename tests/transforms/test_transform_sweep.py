@@ -6,6 +6,7 @@ import pytest
 import baracuda_array as xp
 from tests import gradient_calls as calls
 from tests.gradients import as_one_vector, check_forward_mode, check_vmap
+from tests.support import assert_close
 
 from .test_gradient_sweep import ROWS, function_named
 
@@ -33,8 +34,11 @@ def test_vmap(name, call, device):
     function = as_function(name, call)
     if name.startswith("random."):
         x, y = (xp.asarray(np.stack([a, a])) for a in (calls.X, calls.Y))
-        first, second = np.asarray(xp.vmap(function)(x, y))
-        assert first.shape == function(x[0], y[0]).shape and np.any(first != second)
+        alone = np.asarray(function(x[0], y[0]))
+        assert_close(xp.vmap(function)(x, y), np.stack([alone, alone]))  # It seeds its own generator.
+        method = getattr(xp.random.default_rng(1), name.removeprefix("random."))
+        first, second = np.asarray(xp.vmap(as_one_vector(lambda x, y: call(method, x, y)))(x, y))
+        assert first.shape == alone.shape and np.any(first != second)
     elif name in UNMAPPABLE:
         with pytest.raises(TypeError, match="differs between the examples"):
             check_vmap(function, calls.X, calls.Y)
