@@ -58,7 +58,7 @@ def compile_core() -> list[Path]:
     extensions = [Extension(name, [str(p.relative_to(ROOT))], extra_compile_args=flags) for name, p in sources.items()]
     with contextlib.chdir(staging):
         _build([Extension("probe", ["probe.c"])])
-        built = _build(cythonize(extensions, compiler_directives=DIRECTIVES, quiet=True))
+        built = _build(cythonize(extensions, compiler_directives=DIRECTIVES, quiet=True, nthreads=os.cpu_count()))
         folder.mkdir(exist_ok=True)
         stamp.unlink(missing_ok=True)
         for name, target in zip(sources, targets, strict=True):
