@@ -1,5 +1,7 @@
 """A shape that cannot be addressed is a ValueError before any work, and one that is merely too large a MemoryError."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -40,6 +42,13 @@ AREAS = """
 
 def calls(table):
     return [call.strip() for line in table.strip().splitlines() for call in line.split(";")]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """Running out of memory collects garbage, which takes a second if it walks all that earlier tests have loaded."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -54,7 +54,8 @@ def compile_core() -> list[Path]:
     declared = hashlib.sha256(b"".join(map(Path.read_bytes, declarations))).hexdigest()
     for name, path in sources.items():
         _update(staging / path.relative_to(ROOT), f"{core.source(name, path.read_text())}# {declared}\n")
-    flags = ["-O2", "-g0", "-fno-plt", "-Ibaracuda_array/_core"]
+    chosen = any(flag.startswith("-O") for flag in os.environ.get("CFLAGS", "").split())
+    flags = [*([] if chosen else ["-O2"]), "-g0", "-fno-plt", "-Ibaracuda_array/_core"]
     extensions = [Extension(name, [str(p.relative_to(ROOT))], extra_compile_args=flags) for name, p in sources.items()]
     with contextlib.chdir(staging):
         _build([Extension("probe", ["probe.c"])])

@@ -109,19 +109,26 @@ class HostCompiler:
     def __init__(self):
         installed = importlib.util.find_spec("cuda") is not None
         self.real = [compiler.Nvrtc(architecture) for architecture in ARCHITECTURES if installed]
-        self._known_to_sm_80 = set()
+        self._known = set()
         self.identity = repr([KERNEL_FLAGS, *(path.read_text() for path in sorted(HERE.glob("*.h")))])
 
-    def compile(self, source):
+    def _check(self, source):
+        """Nothing runs these binaries, so they are made in haste, and only for a kernel that has something new."""
+        hopper = self.real[-1]
+        included, features = compiler.included_headers(source), _features(source)
         needs_hopper = re.search(r"#define (CLUSTER [2-8]|WARP_GROUPS 1)", source)
-        # Nothing runs these binaries.
-        hasty = source, (*compiler.OPTIONS, "--Ofast-compile=mid"), compiler.included_headers(source)
-        for architecture, nvrtc in zip(ARCHITECTURES, self.real, strict=False):
-            if architecture != "sm_80":
-                nvrtc.build(*hasty)
-            elif not needs_hopper and not (features := _features(source)) <= self._known_to_sm_80:
-                nvrtc.build(*hasty)
-                self._known_to_sm_80 |= features
+        if not needs_hopper and features <= self._known:
+            hopper.build(source, (*compiler.OPTIONS, "--fdevice-syntax-only"), included)
+            return
+        targets = [hopper] if needs_hopper else self.real
+        for nvrtc in targets:
+            nvrtc.build(source, (*compiler.OPTIONS, "--Ofast-compile=mid"), included)
+        if len(targets) == len(ARCHITECTURES):
+            self._known |= features
+
+    def compile(self, source):
+        if self.real:
+            self._check(source)
         entries = re.findall(r"(CLUSTERED )?__launch_bounds__\([^()]+\) (\w+)\(", _with_includes(source))
         exports = "".join(
             f"EXPORT_CLUSTERS({name}, {'CLUSTER' if clustered else 1})\n"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
-from tests.against_jax import assert_agrees, jitted, on_cpu
+from tests.against_jax import assert_agrees, jitted, not_emulated, on_cpu
 from tests.support import noise, put
 
 OURS = types.SimpleNamespace(t=xp, np=xp, nn=xp.nn, lax=xp.lax, put=put)
@@ -74,8 +74,14 @@ def compare(function, outer, inner):
 PAIRS = list(itertools.product(TRANSFORMS, repeat=2))
 
 
-@pytest.mark.parametrize(("outer", "inner"), PAIRS)
+@pytest.mark.parametrize(("outer", "inner"), [pair for pair in PAIRS if "hessian" not in pair])
 def test_pairs(outer, inner, device):
+    compare(small, outer, inner)
+
+
+@not_emulated
+@pytest.mark.parametrize(("outer", "inner"), [pair for pair in PAIRS if "hessian" in pair])
+def test_pairs_with_a_hessian(outer, inner, device):
     compare(small, outer, inner)
 
 

@@ -29,7 +29,7 @@ def _is_advanced(key: tuple[Any, ...]) -> bool:
 
 
 def _gives_view(x: Array, key: tuple[Any, ...]) -> bool:
-    """Whether the arrays in `key` are all scalars, which index as Python's integers do, and it picks no lone element."""
+    """Whether the arrays in `key` are all scalars, which index as integers do, and it picks no lone element."""
     for index in key:
         if isinstance(index, ADVANCED) and not (type(index) is Array and is_scalar(index) and index.dtype.kind in "iu"):
             return False
