@@ -24,12 +24,7 @@ NARROW_ONLY = {"cudnn", "implicit_gemm"}
 @pytest.fixture
 def wide(gpu, monkeypatch):
     """A function after which every kernel has 64-bit offsets."""
-    if str(gpu) == "cuda:99":
-        # NVRTC takes most of the time, and other tests compile the same headers for the older architecture.
-        compiler = gpu._backend.driver.compiler
-        monkeypatch.setattr(emulation, "ARCHITECTURES", emulation.ARCHITECTURES[-1:])
-        monkeypatch.setattr(compiler, "real", compiler.real[-1:])
-    else:
+    if str(gpu) != "cuda:99":
         # Some algorithms take only what fills the GPU, and these calls fill the emulated one.
         monkeypatch.setattr(gpu._backend.driver, "multiprocessors", emulation.EmulatedDriver.multiprocessors)
         plans.clear()

@@ -120,10 +120,9 @@ class HostCompiler:
         if not needs_hopper and features <= self._known:
             hopper.build(source, (*compiler.OPTIONS, "--fdevice-syntax-only"), included)
             return
-        targets = [hopper] if needs_hopper else self.real
-        for nvrtc in targets:
+        for nvrtc in [hopper] if needs_hopper else self.real:
             nvrtc.build(source, (*compiler.OPTIONS, "--Ofast-compile=mid"), included)
-        if len(targets) == len(ARCHITECTURES):
+        if not needs_hopper:
             self._known |= features
 
     def compile(self, source):
