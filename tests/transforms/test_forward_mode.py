@@ -132,7 +132,7 @@ def test_tangents_are_freed_without_the_collector():
         for _ in range(5):
             found = [float(y) for y in xp.jvp(function, (put(np.ones(x.shape)),), (x,))]
             assert found == pytest.approx([256 * (63 + np.e**2), 512 * (63 + np.e**2)])
-        xp.synchronize()
+        # `synchronize` would compute what is pending, and so break any cycle.
         assert xp.memory_info().in_use - before < x.nbytes
     finally:
         gc.enable()
