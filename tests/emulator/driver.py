@@ -98,7 +98,8 @@ def _with_includes(source):
 
 def _features(source):
     """Each name that a source uses and each of its switches, paired with its headers and its 16-bit floats."""
-    words = {*re.findall(r"\b[A-Za-z_]\w{2,}", source), *re.findall(r"#define \w+ [01]$", source, re.MULTILINE)}
+    switches = re.findall(r"#define \w+ [01]$|typedef \w+ index_t", source, re.MULTILINE)
+    words = {*re.findall(r"\b[A-Za-z_]\w{2,}", source), *switches}
     setting = (*re.findall(r'#include "(.+)"', source), *sorted(words & HALVES))
     return {(setting, word) for word in words if not re.fullmatch(r"[a-z]\d+", word)}
 
@@ -114,15 +115,15 @@ class HostCompiler:
 
     def _check(self, source):
         """Nothing runs these binaries, so they are made in haste, and only for a kernel that has something new."""
-        hopper = self.real[-1]
-        included, features = compiler.included_headers(source), _features(source)
-        needs_hopper = re.search(r"#define (CLUSTER [2-8]|WARP_GROUPS 1)", source)
-        if not needs_hopper and features <= self._known:
+        hopper, included = self.real[-1], compiler.included_headers(source)
+        hasty = source, (*compiler.OPTIONS, "--Ofast-compile=mid"), included
+        if re.search(r"#define (CLUSTER [2-8]|WARP_GROUPS 1)", source):
+            hopper.build(*hasty)
+        elif (features := _features(source)) <= self._known:
             hopper.build(source, (*compiler.OPTIONS, "--fdevice-syntax-only"), included)
-            return
-        for nvrtc in [hopper] if needs_hopper else self.real:
-            nvrtc.build(source, (*compiler.OPTIONS, "--Ofast-compile=mid"), included)
-        if not needs_hopper:
+        else:
+            for nvrtc in self.real:
+                nvrtc.build(*hasty)
             self._known |= features
 
     def compile(self, source):
