@@ -40,7 +40,7 @@ class PickedView:
 
     def write_back(self, storage: Storage) -> None:
         """Hand on a write to the gathered array, which is in `storage`."""
-        self.seen = None
+        self.seen = None  # Otherwise `store` would find that it `shows` its place, and skip the write.
         self.store(self.base, self.key, make_view(storage, self.layout, self.offset))
         self.seen = get_storage(self.base).value
 
