@@ -89,6 +89,7 @@ from ._standard.utility import *
 from ._transforms.checkpoint import *
 from ._transforms.forward_mode import *
 from ._transforms.jacobians import *
+from ._transforms.jit.function import *
 from ._transforms.reverse_mode import *
 from ._transforms.vectorize import *
 

@@ -76,7 +76,7 @@ def as_array_or_host(data: Any, caller: str) -> Array | HostArray:
 
 def as_number(value: Any, name: str, caller: str) -> Scalar:
     """A Python or NumPy scalar, or a 0-d array, as a Python scalar."""
-    if type(value) in dtypes.DEFAULTS:
+    if dtypes.is_python_number(value):
         return value  # type: ignore[no-any-return]
     if isinstance(value, Array | np.ndarray | np.generic) and not value.ndim:
         ours = screen_host_data(value, caller)

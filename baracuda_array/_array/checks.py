@@ -12,13 +12,15 @@ from .._runtime.value import Value, stored_value
 from .array import Array, from_value, operand, region, view
 from .record import all_examples, current_context, depends_on
 from .reduce import reduce
-from .transfer import to_host
+from .transfer import host_view
 
 _index_check = functools.lru_cache(maxsize=256)(Check)
 
 
-def require(condition: Array, message: str, result: Array, *, together: bool = True) -> Array:
-    """`result`, a new array, which now raises ValueError unless `condition` holds everywhere.
+def require(
+    condition: Array, message: str, result: Array, *, together: bool = True, error: type[Exception] = ValueError
+) -> Array:
+    """`result`, a new array, which now raises `error` unless `condition` holds everywhere.
 
     If `together`, the two are stored now and share their pass over memory.
     """
@@ -28,10 +30,10 @@ def require(condition: Array, message: str, result: Array, *, together: bool = T
     broken = reduce(reduce_ops.any, ~condition, None, False, dtypes.bool_, dtypes.int64, "any")
     context, tracing = current_context(broken), current_scope().tracing
     if context.on_host and not tracing:
-        if to_host(broken):
-            raise ValueError(message)
+        if host_view(broken):
+            raise error(message)
         return result
-    flag = fault_flag(context, Check(message, ValueError))
+    flag = fault_flag(context, Check(message, error))
     depends_on(result, flag, broken)
     if not tracing:
         if together:

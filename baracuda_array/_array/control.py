@@ -9,6 +9,7 @@ from .._core import device_errors, profiling
 from .._core.backend import MemoryInfo
 from .._core.profiling import Profile
 from .._runtime import pending
+from .._runtime.arena import release_arenas
 from .._runtime.value import Value
 from .array import Array, get_storage
 
@@ -86,6 +87,7 @@ def memory_info(device: DeviceLike | None = None) -> MemoryInfo:
 def free_cached_memory() -> None:
     """Give the memory that no array uses back to the system, on every device. Waits for running work."""
     device_errors.release()
+    release_arenas()
     for backend in list(devices.opened.values()):
         backend.free_cached_memory()
 

@@ -9,6 +9,7 @@ from .._core.backend import Backend, Buffer
 from .._core.device_errors import raise_for_value
 from .._core.host_memory import numpy_view
 from .._core.layout import MAX_AXES, Layout, dense_strides, layout_of
+from .._core.scope import jitted_call, uncapturable
 from .._runtime import writes
 from . import dlpack_quirks, host_copy_policy
 from .array import Array, all_bytes, is_writable
@@ -129,6 +130,8 @@ def _is_unversioned_import(x: Array) -> bool:
 
 def export_buffer(x: Array, stream: Any) -> Buffer:
     """The memory of `x`, from now on shared, and ready for work on the consumer's `stream`."""
+    if jitted_call() is not None:
+        raise uncapturable("hands an array to another library")
     check_no_grad(x, "sharing memory with another library")
     raise_for_value(x._storage.value.faults)
     region = writes.new_region(x._storage, all_bytes(x)._layout, 0)

@@ -11,7 +11,7 @@ import numpy as np
 from .._core import dtypes
 from .._core.backend import Context
 from .._core.layout import Layout, layout_of
-from .._core.scope import is_tracing, open_tapes, resolve_context
+from .._core.scope import is_tracing, jitted_call, open_tapes, resolve_context
 from .._runtime import pending
 from .._runtime.claims import with_claim
 from .._runtime.host import any_overlap, is_watched, numpy_of, quietly, with_storages
@@ -59,7 +59,7 @@ def multiply(x1: Array, x2: Array) -> Array | None:
 
 
 def _masked_context(x: Array, mask: Any) -> Context | None:
-    context = _context(x, mask) if type(mask) is Array else None
+    context = _context(x, mask) if type(mask) is Array and jitted_call() is None else None
     if context is None:
         return None
     flags = get_layout(mask)

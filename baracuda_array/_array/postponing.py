@@ -35,6 +35,8 @@ def postpone_write(
         contextvars.Context().run(_as_at_its_call, context, functools.partial(write, *arrays, *copies))
 
     sharing.postpone(storage, views[0][0], work, context, faults)
+    if context.capture is not None:
+        context.capture.wrote(storage)
 
 
 def is_postponed(x: Array) -> bool:
@@ -45,5 +47,6 @@ def is_postponed(x: Array) -> bool:
 def _as_at_its_call(context: Context, write: Callable[[], object]) -> None:
     """The tapes have been told of the write already. The scope goes with the new set of context variables."""
     tapes = (), threading.get_ident()
-    enter_scope(write, stream=context.stream, preferences=context.preferences.changes(), tapes=tapes)
+    preferences = context.preferences.changes()
+    enter_scope(write, stream=context.stream, preferences=preferences, tapes=tapes, jitted=context.capture)
     write()

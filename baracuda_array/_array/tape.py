@@ -272,9 +272,10 @@ class use_tapes:
         self._tapes = tapes
 
     def __enter__(self) -> None:
-        self._outside, (blocks, streams, preferences, tracing, _, _) = scope.get(), current_scope()
+        self._outside, (blocks, streams, preferences, tracing, jitted, _, _) = scope.get(), current_scope()
         choice = self._tapes, threading.get_ident()
-        self._inside: Scope | None = Scope((*blocks, (self, {"tapes": choice})), streams, preferences, tracing, *choice)
+        blocks = (*blocks, (self, {"tapes": choice}))
+        self._inside: Scope | None = Scope(blocks, streams, preferences, tracing, jitted, *choice)
         scope.set(self._inside)
 
     def __exit__(self, *failure: object) -> None:

@@ -11,7 +11,7 @@ from .._core.host_memory import address_of, view_of
 from .._runtime.value import Storage
 from . import dlpack, dlpack_quirks, host_copy_policy
 from .array import Array, all_bytes, is_scalar, is_writable
-from .transfer import host_layout, host_view, to_host
+from .transfer import check_may_read, host_layout, host_view, to_host
 
 
 class _Copy(NamedTuple):
@@ -26,6 +26,7 @@ def to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> HostArray
     shared, converts = x._layout.backend.host_memory, dtype is not None and dtype != x.dtype
     if copy is False and (not shared or converts):
         raise ValueError(f"__array__: a NumPy array of this {x.dtype} array on {x.device} needs a copy, but copy=False")
+    check_may_read()
     host_copy_policy.check_host_copy(x)
     if copy or converts or (is_scalar(x) and copy is None):
         return to_host(x).astype(x.dtype if dtype is None else dtype, copy=False)

@@ -16,11 +16,13 @@ from .._core.device_errors import raise_for_value
 from .._core.dtypes import DType, HostArray
 from .._core.host_memory import address_of, view_of
 from .._core.layout import MAX_AXES, Layout, layout_of
-from .._core.scope import current_scope, resolve_context
+from .._core.scope import current_scope, jitted_call, open_capture, resolve_context, uncapturable, without_jit
+from .._core.traced import is_traced
 from .._runtime.claims import with_claim
 from .._runtime.launch import NeedsData, lock
 from .._runtime.pending import evaluate
 from .._runtime.reads import launch_and_read
+from .._runtime.sharing import save
 from .._runtime.value import Value, check_not_batched, new_storage, stored_value
 from .array import MUTABLE, READ_ONLY, Array, get_layout, get_storage, is_writable, make_view
 from .record import batcher_of, clone, context_of, join_pieces, new_empty, new_full
@@ -38,6 +40,8 @@ _NUMBERS = frozenset({*dtypes.DEFAULTS, *(dtype.type for dtype in dtypes.ALL)})
 
 def adopt(layout: Layout, address: int, owner: object, *, writable: bool) -> Array:
     """An array over another library's memory, which `owner` keeps valid."""
+    if open_capture() is not None:
+        raise uncapturable("takes another library's memory", "convert its array outside the function")
     context = resolve_context(layout.backend.default_context)
     low, high = layout.reach
     value = stored_value(context.stream.adopt(address + low, high - low, owner), context, exported=True)
@@ -73,6 +77,8 @@ def host_array(data: Any, dtype: DType | None, caller: str, *, screen: bool = Tr
     """
     if type(data) is np.ndarray and (data.dtype is dtype or (dtype is None and id(data.dtype) in dtypes.BY_IDENTITY)):
         return data
+    if open_capture() is not None and hasattr(data, "__array__") and not isinstance(data, OPERANDS):
+        raise uncapturable(f"reads a {type(data).__name__}", "convert it with asarray outside the function")
     if screen:
         screen_host_data(data, caller)
     try:
@@ -140,6 +146,14 @@ def from_host(host: HostArray, backend: Backend, home: Context | None = None) ->
     if layout.size == 1:
         return new_full(layout, host.item(), "asarray", home)
     notice(host)
+    if open_capture() is None:
+        return _upload(host, layout, home)
+    constant: Array = without_jit(_upload, host, layout, resolve_context(home or backend.default_context))
+    save(get_storage(constant).value)  # The replays keep it, and each gets a copy.
+    return clone(constant)
+
+
+def _upload(host: HostArray, layout: Layout, home: Context | None) -> Array:
     x = new_empty(layout, home)
     buffer = x._storage.value.buffer
     if buffer is not None and layout.size:
@@ -149,12 +163,13 @@ def from_host(host: HostArray, backend: Backend, home: Context | None = None) ->
 
 def is_plain_number(data: Any) -> bool:
     """Whether `data` is a real Python number that its default dtype holds."""
-    return type(data) is float or type(data) is bool or (type(data) is int and -_INT64_END <= data < _INT64_END)
+    kind = data.__class__
+    return kind is float or kind is bool or (kind is int and -_INT64_END <= data < _INT64_END)
 
 
 def from_number(number: Any, dtype: DType | None, backend: Backend, home: Context | None, caller: str) -> Array:
     """A scalar with a Python number, by default in that number's own dtype."""
-    layout = layout_of(backend, dtypes.DEFAULTS[type(number)] if dtype is None else dtype, ())
+    layout = layout_of(backend, dtypes.DEFAULTS[number.__class__] if dtype is None else dtype, ())
     return new_full(layout, number, caller, home)
 
 
@@ -175,8 +190,18 @@ def host_view(x: Array) -> HostArray:
     return host
 
 
+def check_may_read() -> None:
+    """Raise inside a function under `jit`."""
+    if jitted_call() is not None:
+        raise uncapturable(
+            "needs an array's elements on the host, for a number, a branch, a shape or a check",
+            "return the array and read it outside the function, or use where",
+        )
+
+
 def to_host(x: Array) -> HostArray:
     """A new NumPy array with the elements of `x`."""
+    check_may_read()
     layout, value = get_layout(x), get_storage(x).value
     if value.context.on_host:
         return with_claim((_host_buffer(value),), (), functools.partial(host_view(x).copy, order="K"))
@@ -192,6 +217,7 @@ def to_host(x: Array) -> HostArray:
 
 def to_number(x: Array) -> Any:
     """The only element of `x`, as a Python number."""
+    check_may_read()
     if get_storage(x).value.context.on_host:
         return to_host(x).item()
     raw = _read(x)
@@ -286,6 +312,9 @@ def as_array(data: Any, caller: str, like: Array | None = None) -> Array:
         if like is None:
             return from_number(data, None, default_backend(), None, caller)
         return from_number(data, None, get_layout(like).backend, context_of(like), caller)
+    if is_traced(data) and hasattr(data, "dtype"):
+        backend, home = (default_backend(), None) if like is None else (get_layout(like).backend, context_of(like))
+        return from_number(data.item(), dtypes.as_dtype(data.dtype, caller), backend, home, caller)
     if not isinstance(data, OPERANDS):
         given = type(data).__name__
         if hasattr(data, "__array__"):

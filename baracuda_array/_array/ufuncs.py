@@ -15,6 +15,7 @@ from .._core.layout import Layout, broadcast_shapes, result_layout
 from .._core.native import Int
 from .._core.scalar_ops import ScalarOp
 from .._core.spec import Kind, Spec, recent_specs, specs
+from .._core.traced import decide, is_traced, pinned, value_of
 from .._runtime.value import Value
 from .array import Array, get_layout, is_scalar, operand
 from .checks import require
@@ -101,7 +102,8 @@ def _signature(item: Any) -> object:
 def encode(scalar: Any, dtype: DType, caller: str) -> bytes:
     """`dtypes.encode`, which is slower."""
     try:
-        return QUICK_ENCODERS[dtype](scalar)
+        if type(scalar) is float or type(scalar) is int or type(scalar) is scalar.__class__:  # It is not traced.
+            return QUICK_ENCODERS[dtype](scalar)
     except Exception:
         pass  # The careful encoder has the last word.
     return dtypes.encode(scalar, dtype, caller)
@@ -161,7 +163,7 @@ def as_arrays_or_scalars(operands: Sequence[Any], caller: str, like: Array | Non
 
 def _check_exponent(base: Any, exponent: Any, caller: str) -> Any:
     """`exponent`, of which an integer power takes no negative one. One on the host raises now, and not at a read."""
-    if not (isinstance(base, OPERANDS) and isinstance(exponent, OPERANDS)) or type(exponent) is float:
+    if not (isinstance(base, OPERANDS) and isinstance(exponent, OPERANDS)) or exponent.__class__ is float:
         return exponent
     operands = as_arrays_or_scalars((base, exponent), caller)
     ours = operands[1]
@@ -170,6 +172,8 @@ def _check_exponent(base: Any, exponent: Any, caller: str) -> Any:
     message = f"{caller}: integers cannot be raised to a negative power; convert with astype"
     if first_array((exponent,)) is not None:
         return require(ours >= 0, message, clone(ours), together=False) if getattr(operands[0], "size", 1) else ours
+    if is_traced(exponent) and exponent >= 0:
+        return ours
     if (host := np.asarray(exponent)).size and host.min() < 0:
         raise ValueError(f"{message}, got {host.min()}")
     return ours
@@ -179,6 +183,9 @@ def _special_power(base: Any, exponent: Any) -> ScalarOp | None:
     """The cheaper op for a scalar exponent, if it has one."""
     if type(base) is Array and type(exponent) in (int, float) and base.dtype in dtypes.FLOATS:
         return scalar_ops.FIXED_POWERS.get(exponent)
+    if is_traced(exponent) and not decide(scalar_ops.FIXED_POWERS.__contains__, exponent):
+        return None
+    base, exponent = base if type(base) is Array else value_of(base), pinned(exponent)
     if not isinstance(exponent, int | float | np.integer | np.floating) or not isinstance(base, Array | int):
         return None
     dtype = common_dtype((base, exponent))

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: A buffer remembers, and so keeps alive, at most this many streams that have read it.
 MOST_READERS = 16
+#: The most blocks that one launch copies.
+MOST_COPIES = 64
 
 
 class MemoryInfo(NamedTuple):
@@ -30,7 +32,7 @@ class MemoryInfo(NamedTuple):
 class Buffer:
     """A block of a device's memory, and the streams whose work on it may still be running."""
 
-    __slots__ = ("address", "nbytes", "readers", "shared", "stream")
+    __slots__ = ("__weakref__", "address", "nbytes", "readers", "shared", "stream")
 
     address: Int
     nbytes: Int
@@ -158,6 +160,18 @@ class StreamImpl:
         """Make the launches that have been left waiting on this device."""
         return None
 
+    def has_graphs(self) -> bool:
+        """Whether it has `graph` and `copier`."""
+        return False
+
+    def graph(self, work: Callable[[int], None]) -> Starter | None:
+        """What repeats the launches that `work` puts on the stream whose handle it gets; None if that cannot be."""
+        raise NotImplementedError
+
+    def copier(self, sizes: Sequence[int]) -> Starter:
+        """What copies blocks of these sizes, given each one's target and source. All are multiples of 16."""
+        raise NotImplementedError
+
     def take_mailbox(self, nbytes: int) -> int:
         """The address of so many bytes that both kernels and the host can reach; 0 if there are none."""
         return 0
@@ -247,7 +261,7 @@ COST_LIMIT: Int = 128
 class Context:
     """A stream with preferences. Ops fuse only with ops of the same context. Get one from `StreamImpl.context`."""
 
-    __slots__ = ("__weakref__", "cost_unit", "limit", "on_host", "plain", "preferences", "resizes", "stream")
+    __slots__ = ("__weakref__", "capture", "cost_unit", "limit", "on_host", "plain", "preferences", "resizes", "stream")
 
     #: Whether work is done by the call that asks for it. Its recipes are then private to their threads.
     on_host: bool
@@ -259,10 +273,12 @@ class Context:
     cost_unit: Int
     #: Whether a schedule may be adapted to other sizes. Its sums can then run in another order than a new one's.
     resizes: bool
+    #: The open Capture that has made this context, and that logs its launches; or None.
+    capture: Any
 
     def __init__(self, stream: StreamImpl, preferences: Preferences) -> None:
         backend = stream.backend
-        self.stream, self.preferences = stream, preferences
+        self.stream, self.preferences, self.capture = stream, preferences, None
         self.on_host, self.cost_unit = backend.host_memory, backend.cost_unit
         self.plain = self if preferences is DEFAULT_PREFERENCES else stream.context(DEFAULT_PREFERENCES)
         self.limit = COST_LIMIT if preferences.fuse and backend.defers(preferences) else 0

@@ -47,7 +47,8 @@ class Check(NamedTuple):
 class Flag(Buffer):
     """The memory of one flag. While this lives, its kernel may be yet to launch."""
 
-    __slots__ = ("__weakref__", "owner")
+    __slots__ = ("check", "owner")
+    check: Check | None
     owner: Buffer
 
 
@@ -116,6 +117,7 @@ def new_flag(
     """A flag for a kernel on `stream`, and the faults of what that kernel makes. With no `check` nobody reads it."""
     flag: Flag = Flag.__new__(Flag)
     flag.place(0, FLAG_BYTES, stream)
+    flag.check = check
     if check is None:
         flag.owner = allocate(stream, FLAG_BYTES)
         flag.address = flag.owner.address
@@ -167,7 +169,7 @@ class Checking(Starter):
                 page.launched |= found[1]
 
 
-def _launch_unchecked(faults: Faults | None = None) -> None:
+def launch_unchecked(faults: Faults | None = None) -> None:
     """Launch the postponed checks among `faults`, or all of them. A later one can make earlier ones on its way."""
     for address, (page, bit, launch) in reversed(list(_unchecked.items())):
         if (faults is None or faults.get(page, 0) & bit) and address in _unchecked:
@@ -187,7 +189,7 @@ def _make_room(stream: StreamImpl, allocate: Callable[[StreamImpl, int], Buffer]
     for age, page in enumerate(reversed(pages)):
         if age >= MOST_PAGES or len(page.checks) == PAGE_FLAGS:
             if not current_scope().tracing:
-                _launch_unchecked({page: -1})
+                launch_unchecked({page: -1})
             _read(page)
     if stream.backend not in _spares:
         buffer = allocate(stream, PAGE_FLAGS * FLAG_BYTES)
@@ -254,7 +256,7 @@ def failures(faults: Faults | None) -> list[Failure]:
     """Those of a stored value's checks, which count as met from now on. Waits for the device if some are unread."""
     found = []
     if faults and _unchecked:
-        _launch_unchecked(faults)
+        launch_unchecked(faults)
     for page, bits in (faults or {}).items():
         if bits & ~(page.passed | page.failed):
             _read(page, bits, keep_filling=True)
@@ -300,7 +302,7 @@ def raise_unmet(stream: StreamImpl | None = None) -> None:
 def release() -> None:
     """Read all the flags, and give up their memory."""
     with contextlib.suppress(MemoryError):
-        _launch_unchecked()
+        launch_unchecked()
     for page in _unread_pages():
         _read(page)
     _spares.clear()
@@ -308,7 +310,7 @@ def release() -> None:
 
 def _print_unmet() -> None:
     with contextlib.suppress(RuntimeError, MemoryError):
-        _launch_unchecked()
+        launch_unchecked()
     for page in _unread_pages():
         with contextlib.suppress(RuntimeError):  # A kernel has crashed the GPU, and that has been reported.
             _read(page)

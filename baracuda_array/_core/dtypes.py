@@ -9,6 +9,8 @@ from typing import Any, TypeAlias, cast
 import ml_dtypes
 import numpy as np
 
+from . import traced
+
 DType: TypeAlias = np.dtype[Any]
 DTypeLike: TypeAlias = DType | type | str
 Scalar: TypeAlias = bool | int | float | complex
@@ -62,6 +64,11 @@ def as_dtype(dtype: DTypeLike, caller: str) -> DType:
     raise TypeError(f"{caller}: {shown} is not a supported dtype; use one of {', '.join(map(str, ALL))}")
 
 
+def is_python_number(item: object) -> bool:
+    """Whether `item` is exactly a bool, an int, a float or a complex number, or is traced and stands for one."""
+    return item.__class__ in DEFAULTS
+
+
 def kind(dtype: DType) -> str:
     """One of "b", "i", "u", "f" and "c". NumPy's own `kind` does not know that bfloat16 is a float."""
     return "f" if dtype is bfloat16 else dtype.kind
@@ -107,6 +114,8 @@ def encode(scalar: Scalar, dtype: DType, caller: str) -> bytes:
             return pack(scalar)
         except (OverflowError, struct.error):
             pass
+    if isinstance(scalar, traced.Traced):
+        return traced.encoded(encode, scalar, dtype, caller)
     try:
         if kind(dtype) in "iu":
             return _PACKERS[dtype](int(scalar))  # type: ignore[arg-type]

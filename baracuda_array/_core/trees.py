@@ -39,6 +39,11 @@ def register(
         _registered[cls] = by_user
 
 
+def is_nest(item: Any) -> bool:
+    """Whether the class of `item` has been registered."""
+    return type(item) in _registered
+
+
 def _register_by_default(cls: Any) -> None:
     if issubclass(cls, dict):
         register(cls, _split_mapping, functools.partial(_join_mapping, cls), by_user=False)

@@ -113,7 +113,7 @@ def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
 def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     """`dst[...] = src` in the places `where`, if NumPy's rule `casting` allows the conversion."""
     dst = as_destination(dst, "copyto")
-    source = promote_args([src, dst], "copyto")[0] if type(src) in dtypes.DEFAULTS else as_array(src, "copyto", dst)
+    source = promote_args([src, dst], "copyto")[0] if dtypes.is_python_number(src) else as_array(src, "copyto", dst)
     check_cast(source.dtype, dst.dtype, casting, "copyto")
     source = cast(fit_to_shape(source, dst.shape, "copyto"), dst.dtype)
     if where is not True:

@@ -181,7 +181,7 @@ def _quantile(
         method = "lower"  # The probabilities are 0 and 1, and NumPy then keeps the dtype.
     if method in _DISCRETE_METHODS:
         dtype = x.dtype
-    elif type(q) in (int, float):
+    elif q.__class__ in (int, float):
         dtype = dtypes.inexact_dtype(x.dtype)
     else:
         dtype = dtypes.promote((x.dtype, dtypes.inexact_dtype(levels.dtype)))

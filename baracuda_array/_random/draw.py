@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import operator
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,8 +23,9 @@ from .._core.arguments import as_shape
 from .._core.backend import Backend
 from .._core.dtypes import DType, DTypeLike, float64, int64, uint64
 from .._core.layout import Axes, Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
-from .._core.scope import resolve_context
+from .._core.scope import jitted_call, open_capture, resolve_context
 from .._core.spec import Kind, Spec, make_spec
+from .._core.traced import derive, encoded, value_of
 from .._runtime.value import lazy_value
 from .._standard import utility
 from .._standard.data_types import finfo
@@ -62,6 +65,12 @@ class State:
         self.key = RandomKey(_encode(key))
         #: The calls of `vmap` in which it got a `fixed` seed. As in a loop, their examples all draw the same numbers.
         self.seeded_in = [batcher.draws for batcher in drawing()] if fixed else []
+        #: The call under `jit` that made it, whose replays all draw the same numbers from it.
+        self.jitted = weakref.ref(jitted) if (jitted := jitted_call()) else None
+
+    def is_inside_jit(self) -> bool:
+        """Whether no call under `jit` is open, other than one that made it."""
+        return jitted_call() in (None, self.jitted and self.jitted())
 
     def advance(self) -> tuple[bytes, int, int]:
         """The encoded key, the first of the positions that one call takes, and how many `drawing` calls share them."""
@@ -81,6 +90,19 @@ class GeneratorBase:
 _encode = dtypes.QUICK_ENCODERS[uint64]
 
 
+def _advance(generator: GeneratorBase) -> tuple[bytes, int, int]:
+    """`State.advance`, which each replay of a capture does again."""
+    state, capture = generator._state, open_capture()
+    if capture is None or state.is_inside_jit():
+        return state.advance()
+    drawn = capture.draws.traced(capture.draws.step(_next_of, generator, again=True))
+    return encoded(operator.getitem, drawn, 0), derive(operator.getitem, drawn, 1), value_of(drawn)[2]
+
+
+def _next_of(generator: GeneratorBase) -> tuple[bytes, int, int]:
+    return generator._state.advance()
+
+
 @functools.lru_cache(maxsize=1024)
 def _make_specs(sampler: Sampler, backend: Backend, shape: Shape, *parameters: Layout | None) -> tuple[Spec, Spec]:
     index, result = layout_of(backend, int64, shape), layout_of(backend, sampler.dtype, shape)
@@ -92,11 +114,11 @@ def _make_specs(sampler: Sampler, backend: Backend, shape: Shape, *parameters: L
 class Draw:
     """One call. Give it every parameter to check before the first `sample`, so that an error leaves the state alone."""
 
-    __slots__ = ("_invalid", "_next", "_out", "_sized", "_state", "caller", "dtype", "home", "shape", "work")
+    __slots__ = ("_generator", "_invalid", "_next", "_out", "_sized", "caller", "dtype", "home", "shape", "work")
 
     def __init__(self, generator: GeneratorBase, caller: str, size: Size, *arguments: Any) -> None:
         """The first array among `arguments` decides the device and the stream."""
-        self._state, self.caller, self._sized = generator._state, caller, size is not None
+        self._generator, self.caller, self._sized = generator, caller, size is not None
         self.shape: Shape = () if size is None else as_shape(size, caller)
         #: The dtype of a continuous result, and that in which parameters are given and results computed.
         self.dtype: DType | None = None
@@ -113,7 +135,7 @@ class Draw:
                         f"{caller}: the arrays are on {home.stream.backend.name} and {item.device}; "
                         "move one of them with to_device"
                     )
-        self.home = home or (self._state.backend or default_backend()).default_context
+        self.home = home or (generator._state.backend or default_backend()).default_context
 
     def with_dtype(self, dtype: DTypeLike | None, out: Array | None = None, *, single: bool = False) -> Draw:
         """Make this a draw of floats. With `single` a narrow dtype computes in float32, and otherwise in float64."""
@@ -131,7 +153,7 @@ class Draw:
 
     def as_numbers(self, value: Any, name: str) -> Parameter:
         """A real argument as a Python number, a NumPy array or an Array."""
-        if type(value) in (float, int):
+        if value.__class__ in (float, int):
             return value
         if not isinstance(value, Array):
             value = host_array(value, None, f"{self.caller}: {name}")
@@ -224,9 +246,9 @@ class Draw:
 
     def stream(self) -> tuple[bytes, bytes, list[Batcher]]:
         """The encoded key, the call's next position, and the calls of `vmap` whose examples draw their own numbers."""
-        key, position, shared = self._next or once(self.caller, self._state.advance)
+        key, position, shared = self._next or once(self.caller, functools.partial(_advance, self._generator))
         self._next = key, (position + 1) % 2**64, shared
-        return key, _encode(position), drawing()[shared:]
+        return key, dtypes.encode(position, uint64, self.caller), drawing()[shared:]
 
     def variates(self, samplers: dict[DType, Sampler]) -> Array:
         """Record a sampler without parameters, in the working dtype."""

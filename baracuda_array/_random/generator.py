@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from .._array.array import Array
-from .._array.transfer import host_view
+from .._array.transfer import check_may_read, host_view
 from .._backends.devices import DeviceLike, backend_of, cpu
 from .._core.arguments import as_count
+from .._core.scope import jitted_call, uncapturable
+from .._core.traced import pinned
 from .._transforms.watching import once
 from .continuous import ContinuousMixin
 from .discrete import DiscreteMixin
@@ -25,7 +27,9 @@ from .selection import SelectionMixin
 def make_state(seed: Any, device: DeviceLike | None, caller: str) -> State:
     """The state for a user's seed."""
     backend = None if device is None else backend_of(device, caller)
-    fixed = seed is not None
+    fixed, seed = seed is not None, pinned(seed)
+    if seed is None and jitted_call() is not None:
+        raise uncapturable("makes a generator with no seed", "make it outside the function")
     if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
         source = np.random.Generator(seed) if isinstance(seed, np.random.BitGenerator) else seed
         seed, fixed = int.from_bytes(source.bytes(16), "little"), False
@@ -74,6 +78,8 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
     def spawn(self, n_children: int) -> list[Generator]:
         """New generators for the same device, independent of this one and of all its other children."""
         count, state = as_count(n_children, "n_children", "spawn"), self._state
+        if not state.is_inside_jit():
+            raise uncapturable("spawns generators")
         with state.lock:
             children = once("spawn", lambda: state.seeds.spawn(count))
         device = None if state.backend is None else state.backend.name
@@ -85,6 +91,7 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
     def bytes(self, length: int) -> builtins.bytes:
         """`length` random bytes, made on the host. They are not fit for cryptography."""
         draw, count = Draw(self, "bytes", None), as_count(length, "length", "bytes")
+        check_may_read()
         draw.home = cpu.default_context
         return host_view(draw.sample(BITS, shape=(-(-count // 8),))).astype("<u8").tobytes()[:count]
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from .._array.array import Array, ArrayLike
 from .._core.dtypes import DTypeLike, float64, int64
+from .._core.scope import jitted_call, uncapturable
 from .._transforms.watching import once
 from .continuous import draw_uniform
 from .discrete import draw_integers
@@ -20,6 +21,8 @@ def seed(seed: Any = None) -> None:
     >>> bool(xp.random.rand() == xp.random.default_rng(3).random())
     True
     """
+    if jitted_call() is not None:
+        raise uncapturable("seeds the default generator", "do that outside the function, or use default_rng(seed)")
     once("seed", lambda: setattr(default, "_state", make_state(seed, None, "seed")))
 
 

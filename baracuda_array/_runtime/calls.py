@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core.backend import Context
+from .._core.backend import Context, Starter, starter_of
 from .._core.device_errors import Faults
 from .._core.scope import is_tracing
 from .._fusion.schedule import Stage
@@ -42,13 +42,13 @@ def call(
             assert value.buffer is not None
             value.buffer.write_on(context.stream)
             value.context, value.faults = context, faults
-        _launch(stage, context, operands, mutated, values, arrange)
+        _launch(stage, context, operands, mutated, values, arrange, True)
     elif mutated or context.on_host:
-        work = functools.partial(_launch_on_buffers, (stage, context, operands, mutated, values, arrange))
+        work = functools.partial(_launch_on_buffers, (stage, context, operands, mutated, values, arrange, False))
         writes.with_exclusive_access(mutated, context, work, export=False, faults=faults)
     else:
         with lock:
-            _launch(stage, context, operands, mutated, values, arrange)
+            _launch(stage, context, operands, mutated, values, arrange, False)
 
 
 def _launch_on_buffers(arguments: tuple[Any, ...], *buffers: object) -> None:
@@ -57,7 +57,7 @@ def _launch_on_buffers(arguments: tuple[Any, ...], *buffers: object) -> None:
 
 def _launch(
     stage: Stage, context: Context, operands: Sequence[Any], mutated: Sequence[Region], values: dict[Storage, Value],
-    arrange: Callable[[list[Any]], Sequence[Any]] | None,
+    arrange: Callable[[list[Any]], Sequence[Any]] | None, waits: bool,
 ) -> None:  # fmt: skip
     region: Region
     # A storage that is written may have moved to a new buffer, and all its regions must follow.
@@ -69,4 +69,14 @@ def _launch(
             region = item
             item = writes.address_for_reading(values[region.storage], context) + region.offset
         data.append(item)
-    dispatch_stage(stage, context.stream, data if arrange is None else arrange(data))
+    dispatch_stage(stage, context.stream, data if arrange is None else arrange(data[:]))
+    if context.capture is not None:
+        run = stage.plan.compile().run
+        starter = starter_of(run) if arrange is None else Starter(functools.partial(_arranged, run, arrange))
+        with lock:
+            context.capture.reading([(values[item.storage], item.offset) for item in operands if type(item) is Region])
+            context.capture.launched(starter, stage, data, None, (), waits)
+
+
+def _arranged(run: Any, arrange: Any, stream: int, operands: Sequence[Any]) -> None:
+    run(stream, arrange(list(operands)))

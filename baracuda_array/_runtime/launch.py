@@ -77,6 +77,11 @@ def try_launch_locked(targets: Sequence[Value], context: Context, may_batch: boo
         found = None if template is None else template.steps
     if found is None:
         return functools.partial(_with_stack, _learn, key, _takes_templates(context))
+    if context.capture is not None:
+        if found.finalize is not None:
+            return functools.partial(_with_stack, found.finalize)
+        may_batch = False
+        context.capture.reading([operand for node in done.nodes for operand in node.operands])
     # Interpreted code could be interrupted between a batch's launch and its clearing.
     waits: bool = may_batch and native.is_compiled() and not is_profiling() and context.stream.can_wait()
     batches: bool = waits and found.has_tiny and context.stream.can_batch()
@@ -149,6 +154,8 @@ def _replay(found: Steps, done: Walk, waits: bool, batches: bool) -> None:
             data.append(buffer.address)
         run = step.batched if batches and step.batched is not None else step.run
         dispatch_step(run, step.stage, context.stream, data, step.slots, step.shifts, step.writes, waits)
+        if context.capture is not None:
+            context.capture.launched(run, step.stage, [data[slot] for slot in step.slots], step.shifts, buffers, False)
         for position in range(len(step.results)):
             node: Int = native.integer_at(step.results, position)
             buffer, value = buffers[position], nodes[node]

@@ -11,6 +11,7 @@ from .._core import native
 from .._core.backend import COST_LIMIT, Buffer, StreamImpl
 from .._core.native import Int
 from . import host
+from .arena import release_arenas
 from .cuts import ancestry, find_pivot, unowned, with_companions
 from .launch import Unfinished, launch, lock
 from .value import Storage, Value, next_visit, of_all_examples
@@ -174,6 +175,7 @@ def reclaim(error: MemoryError, stream: StreamImpl) -> None:
     """Free what can be freed, after `error` on the device of `stream`."""
     traceback.clear_frames(error.__traceback__)  # They hold what the failed launch had allocated.
     gc.collect()
+    release_arenas()
     with contextlib.suppress(MemoryError):
         count_selections()
     _launch_hoarders(live_recipes())

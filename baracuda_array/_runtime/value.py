@@ -196,6 +196,8 @@ class Storage:
 
     def hold(self, value: Value) -> None:
         """Make `value` the contents."""
+        if value.context.capture is not None:
+            value.context.capture.changing(self, value)
         previous, value.owned_by = self.value, native.weak(self)
         self.value = value
         if previous is not value and previous.owner() is self:

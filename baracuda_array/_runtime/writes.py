@@ -66,6 +66,8 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
     except MemoryError as error:
         pending.reclaim(error, context.stream)
         _write(target, operand, view, context)
+    if context.capture is not None:
+        context.capture.wrote(target.storage)
 
 
 def _write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:
@@ -152,6 +154,9 @@ def with_exclusive_access(
         buffers = _once_unread(targets, context, run)
     if seen_by_others:
         raise_now(faults)
+    if context.capture is not None:
+        for target in targets:
+            context.capture.wrote(target.storage)
     return buffers
 
 

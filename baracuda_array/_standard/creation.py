@@ -108,7 +108,7 @@ def _full_like(
 
 
 def _full(layout: Layout, home: Context | None, value: Any, caller: str) -> Array:
-    if type(value) in dtypes.DEFAULTS:
+    if dtypes.is_python_number(value):
         return as_mutable(new_full(layout, value, caller, home))
     there = isinstance(value, Array) and value._layout.backend is layout.backend
     if not (there or requires_grad(value) or isinstance(value, list | tuple | range) or getattr(value, "shape", None)):
@@ -130,15 +130,15 @@ def full(
     device: DeviceLike | None = None,
 ) -> Array:  # fmt: skip
     """An array with `fill_value`, which is broadcast, everywhere; by default the dtype is the value's."""
-    if type(fill_value) not in dtypes.DEFAULTS:
+    if not dtypes.is_python_number(fill_value):
         device = resolve_device((fill_value,), device)
         if isinstance(fill_value, list | tuple | range):
             fill_value = asarray(fill_value, dtype, device=device)
     if dtype is None and is_plain_number(fill_value):
-        dtype = dtypes.DEFAULTS[type(fill_value)]
+        dtype = dtypes.DEFAULTS[fill_value.__class__]
     elif dtype is None:
         dtype = getattr(fill_value, "dtype", None) or scalar_type(as_number(fill_value, "fill_value", "full"))
-        dtype = dtypes.uint64 if type(fill_value) is int and fill_value >= 2**63 else dtype
+        dtype = dtypes.uint64 if fill_value.__class__ is int and fill_value >= 2**63 else dtype
     return _full(_new_layout(shape, dtype, order, device, "full"), None, fill_value, "full")
 
 

@@ -209,8 +209,8 @@ def clip(
         x = as_array(x, "clip", first_array((x, min, max)))
     check_kind(x._layout.dtype, "biuf", "x", "clip", "complex numbers have no order")
     if limits := _RANGES.get(x.dtype):
-        min = None if type(min) is int and min <= limits[0] else min
-        max = None if type(max) is int and max >= limits[1] else max
+        min = None if min.__class__ is int and min <= limits[0] else min
+        max = None if max.__class__ is int and max >= limits[1] else max
     result = x
     if min is not None and max is not None and not (type(min) is type(max) and type(min) in dtypes.DEFAULTS):
         # The first step must not round or overflow in a dtype that the second would widen.

@@ -57,7 +57,7 @@ def at_flat_indices(x: Array, index: Any, caller: str) -> tuple[Array, tuple[Any
     """
     if not isinstance(index, Array):
         check_on_host(np.asarray(index), x.size, f"{caller} of an array of {x.size} elements")
-        index = index if type(index) is int else index.astype(np.int64)
+        index = index if index.__class__ is int else index.astype(np.int64)
     elif index.dtype is not dtypes.uint64:
         index = cast(index, dtypes.int64)
     shape, strides = zip(*merge_axes(x.shape, x._layout.strides), strict=True)

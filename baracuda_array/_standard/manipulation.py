@@ -111,7 +111,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
 def as_arrays_with_scalars(items: Sequence[Any], caller: str) -> list[Array]:
     """Operands as arrays on one device. Python numbers take the common dtype, as in `+`."""
     like = first_array(items)
-    parts = [item if type(item) in dtypes.DEFAULTS else as_array(item, caller, like) for item in items]
+    parts = [item if dtypes.is_python_number(item) else as_array(item, caller, like) for item in items]
     if (like := first_array(parts)) is None:
         return as_arrays(items, caller)
     layout = layout_of(like._layout.backend, common_dtype(parts), ())

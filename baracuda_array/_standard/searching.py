@@ -14,6 +14,7 @@ from .._array.ufuncs import apply
 from .._core import dtypes, reduce_ops, scalar_ops
 from .._core.arguments import as_choice, as_integer
 from .._core.layout import Axes
+from .._core.traced import pinned
 from .._primitives.gather_scatter.compaction import coordinates
 from .._primitives.sort.op import search
 from .integers import have_mixed_signs, widest_dtype
@@ -108,7 +109,7 @@ def _search_array(row: Array, values: Array, sorter: Array | None, right: bool) 
 
 def _search_number(row: Array, number: float, sorter: Array | None, right: bool) -> Array:
     """`_search_array` for a Python number, without converting the whole row where that can be avoided."""
-    dtype = row.dtype
+    dtype, number = row.dtype, pinned(number)
     if dtype in dtypes.FLOATS and type(number) is not float:
         # No element lies between a number and its rounding, so the direction of that decides the side.
         held = float(np.frombuffer(dtypes.encode(number, dtype, "searchsorted"), dtype)[0])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.checks import require
 from .._array.record import all_examples, cast, clone, constant, reshape_to, to_compute_dtype
 from .._array.replay import replay
 from .._array.tape import requires_grad
@@ -17,6 +18,7 @@ from .._core import dtypes
 from .._core.arguments import as_integer
 from .._core.dtypes import DType, working_dtype
 from .._core.layout import broadcast_shapes
+from .._core.scope import jitted_call, open_capture, without_jit
 from .._primitives.linalg.descriptor import is_batched
 from .._primitives.linalg.op import factorize
 from .._primitives.matmul.op import matmul
@@ -35,6 +37,16 @@ def check_status(failed: Array, caller: str, complaint: str) -> None:
     if any_true(failed):
         index = tuple(np.argwhere(np.asarray(all_examples(failed, False).to_device("cpu")))[0].tolist())
         raise LinAlgError(f"{caller}: the matrix{f' at index {index}' if index else ''} {complaint}")
+
+
+def _check_solved(failed: Array, caller: str, complaint: str) -> None:
+    """`check_status`. Under `jit` it does not wait, and the call's results raise."""
+    if jitted_call() is None:
+        check_status(failed, caller, complaint)
+    elif open_capture() is None:
+        without_jit(check_status, failed, caller, complaint)
+    else:
+        require(solved := failed == 0, f"{caller}: a matrix {complaint}", solved, together=False, error=LinAlgError)
 
 
 def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
@@ -61,7 +73,7 @@ def _lower_factor(x: Array, caller: str) -> Array:
         whole = hermitian_from_lower(to_working_dtype(x), caller)
         return adjoints.call_with_vjp(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.cholesky_vjp)[0]
     factor, status = factorize("cholesky", [x], working_dtype(x.dtype))
-    check_status(replay(_has_no_factor, (), factor, status), caller, "is not positive definite")
+    _check_solved(replay(_has_no_factor, (), factor, status), caller, "is not positive definite")
     return tril(factor)
 
 
@@ -86,7 +98,7 @@ def inverse_with_status(x: Array) -> tuple[Array, Array]:
 
 def _inverse(x: Array, caller: str) -> Array:
     result, status = inverse_with_status(x)
-    check_status(status, caller, "is singular")
+    _check_solved(status, caller, "is singular")
     return result
 
 
@@ -107,7 +119,7 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     system = LinearSystem.from_operands(x1, x2, "solve")
     a, b = system.a, system.b
     result, status = solve_with_status("solve", a, b) if b.size else (clone(b), factorize("lu", [a], a.dtype)[-1])
-    check_status(status, "solve", "is singular")
+    _check_solved(status, "solve", "is singular")
     return system.to_result(result)
 
 

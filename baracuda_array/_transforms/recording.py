@@ -15,7 +15,7 @@ from .._core.arguments import check_callable
 from .._core.device_errors import merge_faults
 from .._core.layout import Layout
 from .._core.native import Int
-from .._core.scope import open_tapes, running_tapes
+from .._core.scope import open_capture, open_tapes, running_tapes
 from .._runtime.value import faults_of
 from .cotangents import Cotangents
 from .recorder import GradientTape, pull_back
@@ -124,8 +124,8 @@ class Recording:
     """One call of a function, ready to be pulled back."""
 
     __slots__ = (
-        "_caller", "_faults", "_inputs", "_nodes", "_numeric", "_outputs", "_places", "_skeletons", "_varied", "aux",
-        "value",
+        "_caller", "_faults", "_inputs", "_nodes", "_number", "_numeric", "_outputs", "_places", "_skeletons",
+        "_varied", "aux", "value",
     )  # fmt: skip
 
     #: The positions of the inputs among the leaves of the primals, and of the outputs among those of the value.
@@ -145,6 +145,7 @@ class Recording:
     ) -> None:  # fmt: skip
         check_callable(caller, fun=function)
         self._caller, tape = caller, GradientTape()
+        self._number = tape.number
         try:
             self._record(tape, function, primals, has_aux, like)
         finally:
@@ -183,6 +184,8 @@ class Recording:
     def pull(self, cotangent: Any, again: bool = True) -> tuple[Any, ...]:
         """The cotangents of the primals. Unless it may be called `again`, it frees what was saved as it goes."""
         cotangents, caller, taken = Cotangents(), self._caller, set()
+        if (capture := open_capture()) is not None and self._number < capture.epoch:
+            capture.reads_saved = True
         seeds = trees.matching_leaves(self._skeletons[1], cotangent, "the cotangent", caller)
         seeds = [seeds[position] for position in self._numeric]
         number: Int

@@ -30,7 +30,7 @@ def as_operand(x: Any, kinds: str, name: str, caller: str, like: Array | None = 
 
 def is_weak(item: Any) -> bool:
     """Whether `item` is a Python number, which has no dtype of its own."""
-    return type(item) in dtypes.DEFAULTS
+    return dtypes.is_python_number(item)
 
 
 def rank_of_kind(dtype: DType) -> int:
@@ -43,7 +43,7 @@ def as_operands(items: Sequence[Any], kinds: str, caller: str, like: Array | Non
     like = first_array((like, *items))
     operands: list[Any] = [item if is_weak(item) else as_array(item, caller, like) for item in items]
     given = dict.fromkeys(x._layout.dtype for x in operands if type(x) is Array)
-    weak = [dtypes.DEFAULTS[type(x)] for x in operands if type(x) is not Array]
+    weak = [dtypes.DEFAULTS[x.__class__] for x in operands if type(x) is not Array]
     if len(given) > 1 or any(rank_of_kind(number) > rank_of_kind(dtype) for dtype in given for number in weak):
         names = dict.fromkeys(str(x.dtype) if type(x) is Array else f"a Python {type(x).__name__}" for x in operands)
         raise TypeError(f"{caller}: the operands must have one dtype, got {' and '.join(names)}; {CONVERT}")

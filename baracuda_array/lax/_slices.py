@@ -14,6 +14,7 @@ from .._array.tape import alias
 from .._array.transfer import as_array, first_array
 from .._core.arguments import as_axis, as_bool, as_count, as_integer
 from .._core.layout import Shape, with_length
+from .._core.traced import is_traced
 from .._layers.catalog import listed
 from .._primitives.gather_scatter.scatter import scatter
 from .._standard.manipulation import expand_dims, squeeze
@@ -98,13 +99,15 @@ def _resolve_starts(x: Array, starts: Any, sizes: Shape, wraps: Any, caller: str
     key, moving = [], {}
     for axis, (start, size, n) in enumerate(zip(starts, sizes, x.shape, strict=True)):
         wrap = as_bool(wraps[axis], "allow_negative_indices", caller)
+        if is_traced(start) and isinstance(start, int | np.integer) and (wrap or start >= 0):
+            start = as_array(start, caller, x)
         if isinstance(start, Array):
             start = as_operand(start, INTEGERS, "start_indices", caller, x)
             start = as_positions(require_scalar(start, "each start", caller))
             moving[axis] = where(start < 0, start + n, start) if wrap else start
             key.append(builtins.slice(None))
             continue
-        if not wrap and type(start) is int and start < 0:
+        if not wrap and start.__class__ is int and start < 0:
             raise ValueError(f"{caller}: the start {start} is negative, but allow_negative_indices is False")
         first = min(max(_wrap_negative(start, n * wrap, "each start", caller), 0), n - size)
         key.append(builtins.slice(first, first + size))

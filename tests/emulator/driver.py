@@ -57,6 +57,7 @@ HALVES = {C_TYPES[dtypes.float16], C_TYPES[dtypes.bfloat16]}
 LIBC = ctypes.CDLL(None)
 #: A stream runs its oldest work once this much is waiting.
 BACKLOG = 64
+CAPTURE_STREAM = 3
 
 
 def compile_host(flags, source):
@@ -200,6 +201,9 @@ class EmulatedDriver:
     # Streams and events
 
     def enqueue(self, stream, work):
+        if stream == CAPTURE_STREAM:
+            self._captured.append(work)
+            return
         self.batch.flush()
         with self._lock:
             self._streams[stream].append(work)
@@ -322,6 +326,21 @@ class EmulatedDriver:
 
     def is_page_locked(self, host):
         return host in self.page_locked
+
+    # Graphs
+
+    def capture(self, work):
+        self.batch.flush()
+        self._captured = []
+        work(CAPTURE_STREAM)
+        return self._captured
+
+    def launch_graph(self, graph, stream):
+        for work in graph:
+            self.enqueue(stream, work)
+
+    def destroy_graph(self, graph):
+        pass
 
     # Kernels
 

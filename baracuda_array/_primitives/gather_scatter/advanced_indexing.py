@@ -212,17 +212,20 @@ def get_item(x: Array, key: Sequence[Any]) -> Array:
     return gather(_picks(x, key))
 
 
+def as_source(value: Any, x: Array) -> Array:
+    """The right side of an assignment to `x`."""
+    if is_plain_number(value):
+        return from_number(value, x.dtype, x._layout.backend, context_of(x), "assignment")
+    return as_assignable(value, x, "assignment")
+
+
 def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
     """`x[key] = value`, for a writable `x`."""
     is_masked = len(key) == 1 and type(value) is Array and _is_leading_mask(key[0], x)
     if is_masked and selection.assign_selection(x, key[0], value):
         return
     key = [_as_index(item, x) for item in key]
-    if is_plain_number(value):
-        source = from_number(value, x.dtype, x._layout.backend, context_of(x), "assignment")
-    else:
-        source = as_assignable(value, x, "assignment")
-    mask = key[0]
+    source, mask = as_source(value, x), key[0]
     if len(key) == 1 and set_masked(x, mask, source):
         return
     if len(key) == 1 and _is_mask(mask) and mask.shape == x.shape[: mask.ndim]:
@@ -264,7 +267,7 @@ def _all_differ(index: Any) -> bool:
 def as_accumulated(op: scalar_ops.ScalarOp, x: Array, values: Any, caller: str) -> Array:
     """Values that `op` is to combine into `x`, checked."""
     check_accumulates(op, x.dtype, caller)
-    if type(values) in dtypes.DEFAULTS:
+    if dtypes.is_python_number(values):
         values = new_full(layout_of(x._layout.backend, common_dtype((x, values)), ()), values, caller, context_of(x))
     values = as_array(values, caller, x)
     # NumPy lets signed integers into unsigned ones here, and lists of them have no other dtype.

@@ -16,7 +16,7 @@ from ..._core import dtypes, scalar_ops
 from ..._core.cache import Cache
 from ..._core.device_errors import Check
 from ..._core.layout import dense_strides, layout_of
-from ..._core.scope import current_scope, running_tapes, scope
+from ..._core.scope import current_scope, open_capture, running_tapes, scope
 from ..._core.spec import Kind
 from ..._planning.op import ArraySpec, KernelCall, Op
 from ..._planning.plan import Algorithm
@@ -52,7 +52,10 @@ SCATTER = Op(
 
 def is_distinct(index: Array) -> bool:
     """Whether the op that made an index array shows that no two of its elements are equal."""
-    spec, layout = index._storage.value.spec, index._layout
+    value, layout = index._storage.value, index._layout
+    spec = value.spec
+    if value.context.capture is not open_capture():
+        return False  # A replay can be given another index.
     if (
         spec.kind not in (Kind.IOTA, Kind.CALL)
         or spec.layout.dtype is not layout.dtype

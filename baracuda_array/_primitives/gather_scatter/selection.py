@@ -20,7 +20,7 @@ from ..._core.dtypes import DType
 from ..._core.layout import Axes
 from ..._core.native import Int
 from ..._core.scalar_ops import ScalarOp
-from ..._core.scope import is_tracing, open_tapes, resolve_context, scope
+from ..._core.scope import is_tracing, jitted_call, open_tapes, resolve_context, scope
 from ..._runtime import pending
 from ..._runtime.launch import lock
 from ..._runtime.value import borrowed_storage
@@ -181,10 +181,11 @@ def select(x: Array, flags: Array) -> Array | None:
     global _latest
     layout, value = get_layout(x), get_storage(x).value
     waits = resolve_context(value.context).limit > value.cost and not (value.eager or get_storage(flags).value.eager)
+    waits = waits or (value.context.on_host and jitted_call() is not None)  # So the CPU refuses only what a GPU does.
     if not waits or not layout.size or (_rank(flags) < _rank(x) and layout.nbytes > MOST_ROW_BYTES):
         return None
     # Counting a mask that may have an error behind it raises that, which must happen at this call.
-    if get_storage(flags).value.faults:
+    if get_storage(flags).value.faults and jitted_call() is None:
         return None
     if batcher_of((x, flags)) is not None or open_batchers.get():
         return None

@@ -4,8 +4,10 @@ import atexit
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -90,6 +92,9 @@ class Driver:
         #: The vendor's libraries that have been loaded, by their classes.
         self.libraries: dict[type, Any] = {}
         self.batch = Batch(threading.RLock())
+        #: The number of captures that have ended, and the thread that is making one.
+        self._captures = 0
+        self._capturer: int | None = None
         device = check_status(cu.cuDeviceGet(index))
 
         def attribute(name: str) -> int:
@@ -307,10 +312,19 @@ class Driver:
 
     def synchronize(self, stream: int | None = None) -> None:
         """Wait for one stream, or for all."""
-        if stream is None:
-            self._call(self._cu.cuCtxSynchronize)
-        else:
+        if stream is not None:
             self._call(self._cu.cuStreamSynchronize, stream)
+            return
+        while True:
+            captures = self._captures
+            try:
+                self._call(self._cu.cuCtxSynchronize)
+                return
+            except CudaError:
+                # The driver refuses this during a capture, which it spoils.
+                if self.closed or (captures == self._captures and self._capturer in (None, threading.get_ident())):
+                    raise
+                time.sleep(1e-3)
 
     def record(self, stream: int, *, timed: bool = False) -> Any:
         """An event after the work now on `stream`. Give it to `destroy_event`."""
@@ -339,6 +353,43 @@ class Driver:
     def destroy_event(self, event: Any) -> None:
         """Release an event; waits that were made on it still hold."""
         self._call(self._cu.cuEventDestroy, event)
+
+    # Graphs
+
+    @functools.cached_property
+    def _capture_stream(self) -> int:
+        return self.create_stream()
+
+    def capture(self, work: Callable[[int], None]) -> Any:
+        """A graph of what `work` launches on the stream that it is given; None if that fails. One thread at a time."""
+        cu, stream, collects = self._cu, self._capture_stream, gc.isenabled()
+        graph = None
+        try:
+            gc.disable()  # A finaliser could wait for the device.
+            self._capturer = threading.get_ident()
+            self._call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+            work(stream)
+            graph = check_status(self.in_context(cu.cuStreamEndCapture, stream))
+            return self._call(cu.cuGraphInstantiate, graph, 0)
+        except Exception:  # The vendors' errors have no narrower base. One that matters recurs in a plain launch.
+            return None
+        finally:
+            if graph is None:
+                status, graph = self.in_context(cu.cuStreamEndCapture, stream)
+                graph = None if status else graph
+            self._captures, self._capturer = self._captures + 1, None
+            if collects:
+                gc.enable()
+            if graph is not None:
+                self._call(cu.cuGraphDestroy, graph)
+
+    def launch_graph(self, graph: Any, stream: int) -> None:
+        """Launch a result of `capture`."""
+        self._call(self._cu.cuGraphLaunch, graph, stream)
+
+    def destroy_graph(self, graph: Any) -> None:
+        """Release a graph, once its launches are done."""
+        self._call(self._cu.cuGraphExecDestroy, graph)
 
     # Kernels
 

@@ -9,16 +9,16 @@ from __future__ import annotations
 import collections
 import contextlib
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...._core import native
-from ...._core.backend import Backend, Buffer, MemoryInfo, StreamImpl, Timer
+from ...._core.backend import Backend, Buffer, MemoryInfo, Starter, StreamImpl, Timer
 from ...._core.dtypes import HostArray
 from ...._core.host_memory import address_of
 from ...._core.native import Int
 from ...usage import SerialUsage, Usage
-from . import staging
+from . import graphs, staging
 from .driver import CudaError, Driver
 from .launcher import Batch
 
@@ -379,6 +379,18 @@ class CudaStream(StreamImpl):
     def flush(self) -> None:
         """See StreamImpl."""
         self.batch.flush()
+
+    def has_graphs(self) -> bool:
+        """See StreamImpl."""
+        return True
+
+    def graph(self, work: Callable[[int], None]) -> Starter | None:
+        """See StreamImpl."""
+        return graphs.graph(self.driver, work)
+
+    def copier(self, sizes: Sequence[int]) -> Starter:
+        """See StreamImpl."""
+        return graphs.copier(self.driver, sizes)
 
     def take_mailbox(self, nbytes: int) -> int:
         """See StreamImpl. Page-locked memory has the same address on the GPU."""

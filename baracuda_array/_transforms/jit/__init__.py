@@ -1,0 +1,1 @@
+"""`jit`: capturing the launches of a call, and replaying them for later calls."""

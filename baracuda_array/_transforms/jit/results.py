@@ -1,0 +1,77 @@
+"""What a captured call returns and assigns, in a form from which each replay makes its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._array.array import Array, make_view
+from ..._core import trees
+from ..._core.traced import is_traced, value_of
+from ..._runtime.value import Storage
+from .signature import NUMBER, Signature, kind_of
+from .variables import Change, Variables, apply_change
+
+
+def is_repeatable(leaf: Any) -> bool:
+    """Whether a leaf is of a kind that a replay can make."""
+    return isinstance(leaf, Array | np.ndarray) or kind_of(leaf.__class__) <= NUMBER
+
+
+class Results:
+    """The leaves of the result, and then those of the values that were assigned."""
+
+    def __init__(self, result: Any, variables: Variables) -> None:
+        self._changes: Sequence[Change]
+        self._changes, values, self.drifts = variables.changes()
+        self._known = {id(item): number for number, item in enumerate(variables.objects)}
+        self._leaves, self._structure = trees.tree_flatten((result, values), lambda item: id(item) in self._known)
+        #: The leaves that are objects of the signature, by their places and their numbers there.
+        self._objects = [(n, self._known[id(leaf)]) for n, leaf in enumerate(self._leaves) if id(leaf) in self._known]
+        new = [n for n, leaf in enumerate(self._leaves) if id(leaf) not in self._known and not is_repeatable(leaf)]
+        own = self._structure.child(0).num_leaves
+        #: A new object in the result that no replay could make; and whether one was assigned.
+        self.foreign = next((type(self._leaves[n]) for n in new if n < own), None)
+        self.assigns_foreign = any(n >= own for n in new)
+        self.arrays = [leaf for leaf in self._leaves if type(leaf) is Array]
+
+    def first(self, signature: Signature) -> Any:
+        """The result of the captured call itself."""
+        return self._finish([value_of(leaf) for leaf in self._leaves], signature)
+
+    def generalize(self, signature: Signature, places: dict[Storage, int]) -> None:
+        """Forget the captured call's arrays. `places` numbers their storages."""
+        leaves, given = self._leaves, {id(x): number for number, x in enumerate(signature.arrays)}
+        self._given = [(n, given[id(leaf)]) for n, leaf in enumerate(leaves) if id(leaf) in given]
+        self._views = [
+            (n, places[x._storage], x._layout, x._offset, x._access)
+            for n, x in enumerate(leaves)
+            if type(x) is Array and id(x) not in given
+        ]
+        self._numbers = [(n, leaf._slot) for n, leaf in enumerate(leaves) if is_traced(leaf)]
+        self._leaves = [None if type(leaf) is Array or id(leaf) in self._known else value_of(leaf) for leaf in leaves]
+        self._hosts = [(n, leaf.copy()) for n, leaf in enumerate(self._leaves) if isinstance(leaf, np.ndarray)]
+        self.arrays = []
+
+    def again(self, signature: Signature, storages: list[Storage], shifts: list[int], numbers: list[Any]) -> Any:
+        """The result of a replay."""
+        leaves = self._leaves[:]
+        for n, number, layout, offset, access in self._views:
+            leaves[n] = make_view(storages[number], layout, offset + shifts[number] if layout.size else 0, access)
+        for n, number in self._given:
+            leaves[n] = signature.arrays[number]
+        for n, slot in self._numbers:
+            leaves[n] = numbers[slot]
+        for n, host in self._hosts:
+            leaves[n] = host.copy()
+        return self._finish(leaves, signature)
+
+    def _finish(self, leaves: list[Any], signature: Signature) -> Any:
+        for n, number in self._objects:
+            leaves[n] = signature.objects[number]
+        result, values = self._structure.unflatten(leaves)
+        for change, assigned in zip(self._changes, values, strict=True):
+            apply_change(signature.objects[change.number], change, assigned)
+        return result
