@@ -12,7 +12,6 @@ import numpy as np
 
 from ..._array.array import Array
 from ..._core import trees
-from ..._core.traced import is_traced
 from .signature import HOST, NUMBER, RECORD, SEQUENCE, Signature, kind_of
 
 
@@ -103,7 +102,8 @@ class Variables:
                 changes.append(Change(number, assigned, removed))
                 values.append([after[key] for key in assigned])
                 identity = id(self.signature.objects[number])
-                counted = [key for key in assigned if key in before and _is_count(before[key], after[key])]
+                fixed = before if self.signature.seen.get(identity) == number else ()
+                counted = [key for key in assigned if key in fixed and _is_count(before[key], after[key])]
                 drifts |= {(identity, f"changes the number {key!r}") for key in counted}
                 if len(after) > len(before):
                     drifts.add((identity, "adds to a list or a dictionary"))
@@ -122,5 +122,4 @@ class Variables:
 
 
 def _is_count(before: Any, after: Any) -> bool:
-    numbers = kind_of(before.__class__) == kind_of(after.__class__) == NUMBER
-    return numbers and not (is_traced(before) or is_traced(after)) and before != after
+    return kind_of(type(before)) == kind_of(type(after)) == NUMBER and before != after
