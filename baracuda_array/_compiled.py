@@ -17,6 +17,7 @@ CORE = (
     "_runtime.claims", "_runtime.host", "_runtime.value", "_runtime.walk", "_runtime.steps", "_runtime.sizes",
     "_runtime.templates", "_runtime.dispatch", "_runtime.launch", "_runtime.cuts", "_runtime.pending",
     "_runtime.overlap", "_runtime.reads", "_runtime.writes", "_runtime.calls", "_runtime.sharing",
+    "_runtime.families", "_runtime.tables",
     "_array.on_host", "_array.array", "_array.record", "_array.slicing", "_array.ufuncs", "_array.assign",
     "_array.reduce", "_array.replay", "_array.control", "_array.transfer", "_array.tape", "_array.bind",
     "_array.rearrange", "_array.checks", "_array.arguments",

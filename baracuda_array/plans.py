@@ -23,6 +23,7 @@ from ._planning import selection as _selection
 from ._planning.op import all_algorithms as _all_algorithms
 from ._planning.plan import Precision
 from ._runtime import launch as _launch
+from ._runtime import tables as _tables
 from ._runtime.dispatch import counts as _counts
 from ._runtime.templates import families as _families
 
@@ -129,7 +130,15 @@ def cache_info() -> CacheInfo:
 def clear() -> None:
     """Forget every plan and loaded kernel, and reset the counts. Kernels and tuned choices on disk stay."""
     _background.finish()
-    for cache in (_bindings, _launch.schedules, _families, _selection.plans, _kernel.modules):
+    for cache in (
+        _bindings,
+        _launch.schedules,
+        _families,
+        _tables.entries,
+        _tables.forms,
+        _selection.plans,
+        _kernel.modules,
+    ):
         cache.clear()
     _autotune.forget()
     _selection.counters.uses = _selection.counters.misses = _counts.launches = 0

@@ -25,7 +25,7 @@ def evaluate(*arrays: Array) -> None:
     >>> xp.evaluate(low, high)
     """
     values = _values(arrays, "evaluate")
-    pending.evaluate(values)
+    pending.store(values, False)
     value: Value
     for value in values:
         value.context.stream.flush()
@@ -46,7 +46,7 @@ def synchronize() -> None:
     It raises if a GPU has found a bad index or value in one of this thread's ops, and no read has raised that yet.
     """
     pending.count_selections()
-    pending.evaluate(pending.live_recipes())
+    pending.store(pending.live_recipes(), False)
     for backend in list(devices.opened.values()):
         backend.synchronize()
     device_errors.raise_unmet()

@@ -210,9 +210,11 @@ def join_pieces(layout: Layout, pieces: Sequence[tuple[Box, Array]], most: int =
     if len(pieces) <= most and (context.limit or current_scope().tracing):
         return record(spec(), arrays, home)
     result = new_empty(layout, home)
+    parts = []
     for box, piece in pieces:
         start = sum(low * stride for (low, _), stride in zip(box, layout.strides, strict=True))
-        writes.write(region(view(result, piece.shape, layout.strides, start)), operand(piece), piece._layout, context)
+        parts.append((region(view(result, piece.shape, layout.strides, start)), operand(piece), piece._layout))
+    writes.fill(parts, context)
     for tape in open_tapes():
         tape.recorded(spec(), [operand(piece) for piece in arrays], result._storage.value)
     return result

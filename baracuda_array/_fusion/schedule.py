@@ -12,7 +12,7 @@ from .._core import background, nvtx
 from .._core.preferences import Preferences
 from .._core.spec import Kind
 from .._planning import selection
-from .._planning.plan import Descriptor, Plan, Runner
+from .._planning.plan import Descriptor, Plan, Runner, Table
 from .fused_ops import op_for
 from .graph import AGAIN, LIVE, Graph, Leaf, Node
 from .grouping import group
@@ -101,11 +101,31 @@ def build(graph: Graph, preferences: Preferences, *, final: bool = False, traced
         run = nvtx.with_range(fallbacks.get(stage.plan) or stage.plan.compile().run, stage.ops, stage.plan.sku)
         batched = None if nvtx.enabled else stage.plan.batched_runner()
         launches.append((stage._replace(interpreted=stage.plan in fallbacks), run, batched))
-    passing = [node for node in roots.needed if node not in roots.reasons or node.spec.kind is Kind.WRITE]
-    live = (node for node in passing if node.flag in (LIVE, AGAIN))
-    demands = tuple((node.number, roots.demand(node)) for node in live)
-    released = tuple(node.number for node in passing) if len(launches) > 1 else ()
-    return Schedule(launches, demands, released)
+    released = tuple(node.number for node in _passing(roots)) if len(launches) > 1 else ()
+    return Schedule(launches, _demands(roots), released)
+
+
+def for_table(graph: Graph, preferences: Preferences) -> tuple[Stage, Table, tuple[tuple[int, int], ...]] | None:
+    """The one stage of a flat key's graph, with its table and a Schedule's `demands`; None if there is no such table."""
+    inner = [(edge, edge.source) for node in graph.nodes for edge in node.edges if isinstance(edge.source, Node)]
+    if any(edge.recasts or (edge.view and edge.view.distinct != source.size) for edge, source in inner):
+        return None
+    # The alignment of a single number changes nothing, and would make other tables of the same kernel.
+    vectors = {edge.source for node in graph.nodes for edge in node.edges if not edge.view or edge.view.distinct > 1}
+    for node in graph.nodes:
+        for position, edge in enumerate(node.edges):
+            if isinstance(edge.source, Leaf) and edge.source not in vectors:
+                node.edges[position] = edge._replace(source=Leaf(edge.source.slot, 0))
+    (stage, *others), roots = stages(graph, preferences)
+    return None if others or (table := stage.plan.table()) is None else (stage, table, _demands(roots))
+
+
+def _passing(roots: Roots) -> list[Node]:
+    return [node for node in roots.needed if node not in roots.reasons or node.spec.kind is Kind.WRITE]
+
+
+def _demands(roots: Roots) -> tuple[tuple[int, int], ...]:
+    return tuple((node.number, roots.demand(node)) for node in _passing(roots) if node.flag in (LIVE, AGAIN))
 
 
 def _compile_together(waiting: Sequence[Plan]) -> None:

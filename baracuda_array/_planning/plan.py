@@ -96,6 +96,8 @@ class Plan:
     fallback_runner: Callable[[], Runner | None] = lambda: None
     #: May give one that leaves the work in its device's batch, for a launch that nobody is waiting for.
     batched_runner: Callable[[], Runner | None] = lambda: None
+    #: May give a way to run the same program, if it has one axis, for many arrays of any lengths at once.
+    table: Callable[[], Table | None] = lambda: None
     #: The same algorithm's other plans for the descriptor, each with a sku of its own. The autotuner calls it once.
     variants: Callable[[], Iterable[Plan]] = tuple
     #: What was considered when this plan was chosen.
@@ -125,6 +127,20 @@ class Plan:
         """The result of `prepare`. Call it first without the lock; threads may compile different plans at once."""
         self._executable = self._executable or self.prepare()
         return self._executable
+
+
+@dataclasses.dataclass(eq=False)
+class Table:
+    """A plan for many *entries*. Its runner takes the operands of each and then its length, as an encoded int32."""
+
+    plan: Plan
+    #: The most entries of one launch.
+    capacity: int
+    #: An entry needs `block_bytes` of the workspace for each `span` of its elements, or part of one.
+    span: int
+    block_bytes: int
+    #: How often it has been wanted before it was compiled.
+    requests: int = 0
 
 
 class Algorithm(NamedTuple):

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from .._core.backend import COST_LIMIT
+from .._core.backend import COST_LIMIT, Buffer
+from .._core.layout import Layout
 from .._core.native import Int
 from .._core.spec import Kind
 from .._fusion.materialize import FORMULA_STEPS
@@ -15,8 +16,12 @@ RECOUNT_DISCOUNT: Int = 16
 #: A formula on this many elements waits beyond the cost limit, since each cut would be another pass over memory. It may
 #: grow to this many instructions, about as many as an unrolled kernel has, so it takes no longer to compile.
 FORMULA_SIZE, FORMULA_WORK = 1 << 18, 1600
+#: A number that is made from many sums waits too, up to so many recipes, if the ops on each array are at most so deep.
+_MOST_IN_TOTAL: Int = 1024
+_DEEPEST_TERM: Int = 4
 _MAP = Kind.MAP
 _IOTA = Kind.IOTA
+_REDUCE = Kind.REDUCE
 
 
 def ancestry(values: Iterable[Value]) -> tuple[list[Value], list[Value]]:
@@ -48,6 +53,32 @@ def unowned(leaves: list[Value]) -> list[Value]:
     return [leaf for leaf in leaves if leaf.owner() is None]
 
 
+def updates_among(recipes: list[Value]) -> list[Value]:
+    """The live maps that each stand in for an array which has gone, as `x` does after `x -= y`. Needs the lock."""
+    found: list[Value] = []
+    recipe: Value
+    for recipe in recipes:
+        is_named: bool = recipe.spec.kind is _MAP and not recipe.shared and recipe.owner() is not None
+        if is_named and _reads_unowned(recipe, recipe.spec.layout, next_visit()):
+            found.append(recipe)
+    return found
+
+
+def _reads_unowned(recipe: Value, result: Layout, visit: Int) -> bool:
+    recipe.visit = visit
+    for item, offset in recipe.operands:
+        if offset is not None:
+            source: Value = item
+            buffer: Buffer | None = source.buffer
+            if buffer is not None:
+                if buffer.nbytes >= result.nbytes and source.owner() is None:
+                    return True
+            elif source.visit != visit and source.spec.layout.size == result.size:
+                if _reads_unowned(source, result, visit):
+                    return True
+    return False
+
+
 def find_pivot(value: Value, limit: Int, early: bool) -> Value | None:
     """A cost counts shared operands again and again. Count properly, and past `limit` give the value to launch.
 
@@ -64,8 +95,13 @@ def find_pivot(value: Value, limit: Int, early: bool) -> Value | None:
             held += leaf.cost
         else:
             shared += leaf.cost
-    if recipes and len(recipes) + held > limit and (held > limit // 2 or not _is_formula(recipes)):
-        return _halfway(recipes) if early and held < len(recipes) else value
+    if recipes and len(recipes) + held > limit:
+        total: Value | None = _total_among(recipes) if held <= limit // 2 else None
+        if total is not None:
+            if total is not value or total.note >= COST_LIMIT or len(recipes) > _MOST_IN_TOTAL:
+                return total
+        elif held > limit // 2 or not _is_formula(recipes):
+            return _halfway(recipes) if early and held < len(recipes) else value
     cost: Int = held + shared // RECOUNT_DISCOUNT
     recipe: Value
     for recipe in recipes:
@@ -89,6 +125,38 @@ def _is_formula(recipes: list[Value]) -> bool:
         elif recipe.spec.kind is not _IOTA:
             return False
     return size >= FORMULA_SIZE and work <= FORMULA_WORK
+
+
+def _total_among(recipes: list[Value]) -> Value | None:
+    """A number that most of `recipes` go into, if it is made from the sums of many arrays, as a global norm is.
+
+    One table can launch those sums, so such a number waits until arrays are made from it, or until its chain of ops is
+    too long. That length is its `note`.
+    """
+    total: Value = recipes[0]
+    recipe: Value
+    for recipe in recipes:
+        recipe.note = 0
+        for item, offset in recipe.operands:
+            if offset is not None:
+                source: Value = item
+                if source.buffer is None:
+                    recipe.note = max(recipe.note, source.note + 1)
+        if recipe.spec.layout.size == 1 and (recipe.note >= total.note or total.spec.layout.size > 1):
+            total = recipe
+    if total.spec.layout.size > 1:
+        return None
+    parts: list[Value] = []
+    leaves: list[Value] = []
+    _visit(total, next_visit(), parts, leaves)
+    sums: Int = 0
+    for recipe in parts:
+        if recipe.spec.layout.size == 1:
+            sums += recipe.spec.kind is _REDUCE
+        elif recipe.spec.kind is not _MAP or recipe.note >= _DEEPEST_TERM:
+            return None
+    is_total: bool = len(leaves) >= sums and len(recipes) <= 2 * len(parts) <= 4 * _DEEPEST_TERM * sums
+    return total if is_total else None
 
 
 def _halfway(recipes: list[Value]) -> Value:
@@ -127,7 +195,7 @@ def with_companions(pivot: Value, live: list[Value]) -> list[Value]:
     for recipe in recipes:
         if recipe.owner() is None:
             recipe.visit, recipe.note = visit, True
-    pivot.visit, pivot.note = visit, pivot.owner() is None
+    pivot.visit, pivot.note = visit, pivot.owner() is None and pivot.spec.layout.size > 1
     chosen = [pivot]
     for recipe in live:
         if recipe.context is pivot.context:

@@ -1,5 +1,6 @@
 """Launching recipes: one walk, one look-up in the cache of schedules, and a replay."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Sequence
@@ -13,9 +14,10 @@ from .._core.native import Int
 from .._core.scope import is_tracing
 from .._fusion import schedule
 from .._fusion.graph import decode
-from . import templates
+from . import tables, templates
 from .claims import with_claim
 from .dispatch import dispatch_step, is_profiling
+from .families import Families, families_of
 from .steps import Step, Steps
 from .templates import Template
 from .value import Value
@@ -76,7 +78,7 @@ def try_launch_locked(targets: Sequence[Value], context: Context, may_batch: boo
         template = templates.find(key)
         found = None if template is None else template.steps
     if found is None:
-        return functools.partial(_with_stack, _learn, key, _takes_templates(context))
+        return functools.partial(_with_stack, _learn, key, _takes_templates(context), tables.sums_among(done.nodes))
     # Interpreted code could be interrupted between a batch's launch and its clearing.
     waits: bool = may_batch and native.is_compiled() and not is_profiling() and context.stream.can_wait()
     batches: bool = waits and found.has_tiny and context.stream.can_batch()
@@ -153,11 +155,15 @@ def _replay(found: Steps, done: Walk, waits: bool, batches: bool) -> None:
             node: Int = native.integer_at(step.results, position)
             buffer, value = buffers[position], nodes[node]
             nodes[node] = None
-            value.buffer, value.operands = buffer, ()
-            value.cost, value.eager = buffer.nbytes // context.cost_unit, False
+            value.store(buffer)
 
 
-def _learn(key: tuple[Any, ...], may_trace: bool) -> None:
+def _learn(key: tuple[Any, ...], may_trace: bool, sums: list[Value]) -> None:
+    """Give a key its schedule, unless its `sums` can go in a table. Such a key always comes here."""
+    if len(sums) >= tables.FEWEST:
+        launch_alike(sums, False)
+        if [value for value in sums if value.buffer is not None]:
+            return
     if not (may_trace and templates.learn(key)):
         _build(key)
 
@@ -180,3 +186,39 @@ def launch(targets: Sequence[Value], may_batch: bool = False) -> None:
     """Launch what stores `targets`, which have one context."""
     while (prerequisite := try_launch(targets, may_batch)) is not None:
         prerequisite()
+
+
+def launch_alike(targets: Sequence[Value], may_batch: bool) -> list[list[Value]]:
+    """Launch those of many targets that can go in tables, and give the others in sets to launch together.
+
+    Unrelated ones go apart, so that each set's key is likely to recur. What finds no room is among the others.
+    """
+    if is_tracing():
+        raise NeedsData
+    found: Families
+    with lock:
+        found = families_of(targets, True)
+    if found.scalars:
+        if len(found.small) >= tables.FEWEST:
+            # Each family would compute them again, or take a launch for them.
+            with contextlib.suppress(MemoryError, Unfinished):
+                for scalars in launch_alike(list(found.scalars), True):
+                    launch(scalars, True)
+        with lock:
+            found = families_of(targets, False)
+    with contextlib.suppress(MemoryError):
+        while len(found.small) >= tables.FEWEST:
+            with lock:
+                prerequisite = tables.try_launch(found.small, may_batch)
+            if prerequisite is None:
+                break
+            _with_stack(prerequisite)
+    left = []
+    family: list[Value]
+    value: Value
+    for family in found.small + found.large:
+        for value in family:
+            if value.buffer is None:
+                left.append(family)
+                break
+    return left

@@ -11,21 +11,29 @@ from .._core import native
 from .._core.backend import COST_LIMIT, Buffer, StreamImpl
 from .._core.native import Int
 from . import host
-from .cuts import ancestry, find_pivot, unowned, with_companions
-from .launch import Unfinished, launch, lock
+from .cuts import ancestry, find_pivot, unowned, updates_among, with_companions
+from .launch import Unfinished, launch, launch_alike, lock
 from .value import Storage, Value, next_visit, of_all_examples
 
 #: A weak reference to each storage that has been given a recipe, oldest first. Recording appends without the
 #: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
 #: and not over a copy, meets every live recipe or one that it is built on.
 registry: list[Any] = []
-#: The registry is swept when it grows past this, and when a device has allocated a cost limit's worth of memory.
-_SWEEP_AT: Int = 256
-#: A sweep that finds more live recipes than this launches the older half.
+#: The registry is swept when it grows past this, or past twice what the last sweep left; and when a device has allocated
+#: a cost limit's worth of memory.
+_FIRST_SWEEP: Int = 256
+_sweep_at: Int = _FIRST_SWEEP
+#: More live recipes than this are a *crowd*, as the updates of a model's parameters are. A crowd makes each scan of the
+#: registry slow. So a sweep launches all but its latest, once it has met so many scans or has grown so large.
 MAX_WAITING = 128
+_MOST_CROWDED_SCANS: Int = 32
+_LARGEST_CROWD: Int = 4096
+_crowded_scans: Int = 0
+#: After so many recipes with no launch, the next launch looks for updates. The registry's end at the latest launch.
+_BURST: Int = 32
+_launched_at: Int = 0
 #: Up to this many targets are launched together without first asking which of them are related.
 FEW_TARGETS = 4
-MAX_TARGETS = 16
 MAX_SELECTIONS = 8
 _selections: list[Any] = []
 #: The mark of the registry's start. When the entries move, it passes every mark that has been given.
@@ -61,7 +69,7 @@ def live_recipes() -> list[Value]:
 
 def live_recipes_locked() -> list[Value]:
     """`live_recipes`, for a caller that has the lock."""
-    global _first_mark
+    global _crowded_scans, _first_mark, _sweep_at
     _first_mark += len(registry)
     found: list[Value] = []
     kept: list[Any] = []
@@ -78,6 +86,9 @@ def live_recipes_locked() -> list[Value]:
             kept[value.note] = registry[count]
         count += 1
     registry[:count] = kept
+    _crowded_scans = _crowded_scans + 1 if len(found) > MAX_WAITING else 0
+    if _crowded_scans > _MOST_CROWDED_SCANS:
+        _sweep_at = _FIRST_SWEEP
     return found
 
 
@@ -112,7 +123,16 @@ def _reaches(recipe: Value, buffer: Buffer | None, visit: Int) -> bool:
 
 
 def evaluate(values: Sequence[Value], may_batch: bool = False) -> None:
-    """Launch what stores `values`. See `try_launch`."""
+    """Launch what stores `values`, which something needs now. See `try_launch`."""
+    if _first_mark + len(registry) - _launched_at > _BURST:
+        _launch_updates(values)
+    store(values, may_batch)
+
+
+def store(values: Sequence[Value], may_batch: bool) -> None:
+    """`evaluate`, for a caller that has chosen just what is to be stored."""
+    global _launched_at
+    _launched_at = _first_mark + len(registry)
     value: Value
     for value in values:
         if value.batch is not None:
@@ -120,9 +140,22 @@ def evaluate(values: Sequence[Value], may_batch: bool = False) -> None:
             break
     if len(values) == 1:
         _evaluate_together(values, may_batch)
-    else:
-        for batch in _batches(values):
-            _evaluate_together(batch, may_batch)
+        return
+    for batch in _launch_or_split(values, may_batch):
+        _evaluate_together(batch, may_batch)
+
+
+def _launch_updates(needed: Sequence[Value]) -> None:
+    """If one of the waiting updates is needed, launch all of them that can go in tables.
+
+    Their states are then stored beside them, as if the program had asked for all at once, and no memory is added.
+    """
+    with lock:
+        if not updates_among(ancestry(needed)[0]):
+            return
+        updates = updates_among(live_recipes_locked())
+    if len(updates) > FEW_TARGETS:
+        _launch_or_split(updates, True)
 
 
 def _evaluate_together(batch: Sequence[Value], may_batch: bool) -> None:
@@ -149,25 +182,16 @@ def allocate(stream: StreamImpl, nbytes: int) -> Buffer:
     return stream.allocate(nbytes)
 
 
-def _batches(values: Sequence[Value]) -> list[list[Value]]:
-    """Sets of targets to launch together. Unrelated ones go apart, so that each set's key is likely to recur."""
+def _launch_or_split(values: Sequence[Value], may_batch: bool) -> list[list[Value]]:
+    """Sets of targets to launch together, after any that go in tables have been launched."""
+    global _crowded_scans
     value: Value
     values = [value for value in values if value.buffer is None]
     if len(values) <= FEW_TARGETS and len({value.context for value in values}) <= 1:
         return [values] if values else []
-    batches: list[tuple[list[Value], set[Value]]] = []
-    for value in values:
-        recipes, stored = ancestry([value])
-        leaves = set(stored)
-        for members, related in reversed(batches[-MAX_TARGETS:]):
-            fits = members[0].context is value.context and len(members) < MAX_TARGETS and len(related) < 2 * COST_LIMIT
-            if fits and not (related.isdisjoint(recipes) and related.isdisjoint(leaves)):
-                members.append(value)
-                related.update(recipes, leaves)
-                break
-        else:
-            batches.append(([value], {*recipes, *leaves}))
-    return [members for members, _ in batches]
+    if len(values) > MAX_WAITING // 2:
+        _crowded_scans = 0
+    return launch_alike(values, may_batch)
 
 
 def reclaim(error: MemoryError, stream: StreamImpl) -> None:
@@ -176,20 +200,20 @@ def reclaim(error: MemoryError, stream: StreamImpl) -> None:
     gc.collect()
     with contextlib.suppress(MemoryError):
         count_selections()
-    _launch_hoarders(live_recipes())
+    _launch_if_room(_hoarders(live_recipes()))
     # The driver and the vendor's libraries allocate outside our pool.
     stream.backend.free_cached_memory()
 
 
-def _launch_hoarders(values: Sequence[Value]) -> None:
-    """Launch the recipes that keep at least as much memory alive as they would take."""
+def _hoarders(values: Sequence[Value]) -> list[Value]:
+    """The recipes that keep at least as much memory alive as they would take."""
     held = (sum(leaf.buffer.nbytes for leaf in unowned(ancestry([v])[1]) if leaf.buffer) for v in values)
-    _launch_if_room([value for value, nbytes in zip(values, held, strict=True) if nbytes >= value.spec.layout.nbytes])
+    return [value for value, nbytes in zip(values, held, strict=True) if nbytes >= value.spec.layout.nbytes]
 
 
 def _launch_if_room(values: Sequence[Value]) -> None:
     """Nobody asked for these values, so one that does not fit stays a recipe and is no error of the present call."""
-    for batch in _batches(values):
+    for batch in _launch_or_split(values, True):
         with contextlib.suppress(MemoryError, Unfinished):
             launch(batch, True)
 
@@ -198,7 +222,7 @@ def admit(value: Value) -> None:
     """Let a new recipe, which a storage holds, wait if it can."""
     if not value.context.on_host:
         registry.append(value.owned_by)
-        if not value.eager and value.cost <= value.context.limit and len(registry) <= _SWEEP_AT:
+        if not value.eager and value.cost <= value.context.limit and len(registry) <= _sweep_at:
             return
     elif host.compute(value):
         return
@@ -217,15 +241,22 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
             if not patient:
                 _cut(value, COST_LIMIT // 2, True)
             _cut(value, COST_LIMIT, False)
-    if len(registry) > _SWEEP_AT:
+    if len(registry) > _sweep_at:
         _sweep()
 
 
 def _sweep() -> None:
+    global _sweep_at
     values = live_recipes()
-    if sum(leaf.cost for leaf in unowned(ancestry(values)[1])) > COST_LIMIT:
-        _launch_hoarders(values)
-    if len(values) > MAX_WAITING:
+    _sweep_at = max(_FIRST_SWEEP, 2 * len(values))
+    held: Int = sum([leaf.cost for leaf in unowned(ancestry(values)[1])])
+    if held > COST_LIMIT:
+        hoarders = _hoarders(values)
+        # Launching them frees what they hold, less what they take themselves. For an update that is nothing.
+        if held - sum([v.spec.layout.nbytes // v.context.cost_unit for v in hoarders]) > COST_LIMIT // 2:
+            _launch_if_room(hoarders)
+    if len(values) > _LARGEST_CROWD or _crowded_scans > _MOST_CROWDED_SCANS:
+        _sweep_at = _FIRST_SWEEP
         _launch_if_room(values[: -MAX_WAITING // 2])
 
 
@@ -235,4 +266,4 @@ def _cut(value: Value, limit: Int, early: bool) -> None:
             pivot: Value | None = find_pivot(value, limit, early)
             targets = [] if pivot is None else with_companions(pivot, live_recipes_locked())
         if targets:
-            evaluate(targets, True)
+            store(targets, True)

@@ -7,15 +7,21 @@ from .._core import native
 from .._core.backend import Backend
 from .._core.cache import Cache
 from .._core.dtypes import DType
-from .._core.layout import Layout
+from .._core.layout import Layout, layout_of
 from .._core.native import Int
-from .._core.spec import Kind, Spec
+from .._core.spec import Kind, Spec, make_spec
 from .._fusion.graph import Edge, Graph, Leaf
 
 #: The token for each structure of one op.
 _structures: Cache = Cache()
 _JOIN = Kind.JOIN
+_MAP = Kind.MAP
+_REDUCE = Kind.REDUCE
 _SCAN = Kind.SCAN
+_WRITE = Kind.WRITE
+#: The length of the arrays of a flat key, which is planned as large ones are; and the most that it can stand for.
+_FLAT_LENGTH: Int = 1 << 22
+_LONGEST_FLAT: Int = 1 << 30
 
 
 def structure_of(token: Any) -> Any:
@@ -91,6 +97,62 @@ def _add_layout_sizes(layout: Layout, sizes: list[int]) -> None:
     sizes.append(layout.distinct)
     sizes += layout.shape
     sizes += layout.strides
+
+
+def length_of(key: tuple[Any, ...]) -> int:
+    """The elements of the largest result or reduced operand of a key."""
+    length: Int = 1
+    for token in key:
+        if type(token) is Spec:
+            spec: Spec = token
+            layout: Layout | None = spec.inputs[0] if spec.kind is _REDUCE else spec.layout
+            length = max(length, 1 if layout is None else layout.size)
+    return length
+
+
+def flatten(key: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The key with vectors of a standard length in place of its arrays, which many shapes thus have in common.
+
+    None unless it has only maps, writes and whole reductions, of single numbers and of dense arrays of one size, which
+    each op goes through in the order of memory.
+    """
+    length: Int = length_of(key)
+    flat = []
+    for token in key:
+        if type(token) is tuple and token is not key[0]:
+            return None
+        if type(token) is Spec:
+            token = _flat_spec(token, length)
+            if token is None:
+                return None
+        flat.append(token)
+    return tuple(flat) if length <= _LONGEST_FLAT else None
+
+
+def _flat_spec(spec: Spec, length: Int) -> Spec | None:
+    layout: Layout = spec.layout
+    view: Layout | None
+    if spec.kind is _REDUCE:
+        view = spec.inputs[0]
+        if view is None or not view.dense or not layout.size == 1 < view.size == length or spec.op.positional:
+            return None
+        return make_spec(_REDUCE, spec.op, layout.element(), (_vector(view, 1),), spec.dtypes, (0,))
+    if (spec.kind is not _MAP and spec.kind is not _WRITE) or layout.size not in (1, length):
+        return None
+    views: list[Layout | None] = []
+    for view in spec.inputs:
+        if view is None or layout.size == 1:
+            views.append(None if view is None else view.element())
+        elif view.strides == layout.strides or view.distinct == 1:
+            views.append(_vector(view, view.distinct == length))
+        else:
+            return None
+    result = _vector(layout, 1) if layout.size > 1 else layout.element()
+    return make_spec(spec.kind, spec.op, result, tuple(views), spec.dtypes, spec.params)
+
+
+def _vector(like: Layout, stride: Int) -> Layout:
+    return layout_of(like.backend, like.dtype, (_FLAT_LENGTH,), (stride,))
 
 
 class _Layout(NamedTuple):

@@ -70,6 +70,11 @@ class Value:
         storage: Storage | None = native.follow(self.owned_by)
         return storage
 
+    def store(self, buffer: Buffer) -> None:
+        """Replace the recipe with the buffer that a launch has been given for it."""
+        self.buffer, self.operands = buffer, ()
+        self.cost, self.eager = buffer.nbytes // self.context.cost_unit, False
+
 
 class BatchedStorage:
     """Where the examples of a batched value are. See _array/batching.py."""

@@ -15,9 +15,10 @@ from .._core.scope import is_tracing
 from .._core.spec import INPUT, Kind, Spec, copy_spec, specs, write_spec
 from . import host, pending
 from .dispatch import counts
-from .launch import NeedsData, lock, try_launch_locked
+from .launch import NeedsData, launch_alike, lock, try_launch_locked
 from .overlap import Footprint, find_hazard, footprint, reads
 from .pending import evaluate, registry
+from .tables import FEWEST
 from .value import Operand, Storage, Value, check_not_batched, faults_of, is_shared, lazy_value, stored_value
 
 #: A write that cannot be done in place becomes a recipe for the whole storage if it covers this much of it.
@@ -66,6 +67,22 @@ def write(target: Region, operand: Operand, view: Layout | None, context: Contex
     except MemoryError as error:
         pending.reclaim(error, context.stream)
         _write(target, operand, view, context)
+
+
+def fill(pieces: list[tuple[Region, Operand, Layout]], context: Context) -> None:
+    """`write` each operand, read through its view, to its region of one new storage, which nothing else has seen."""
+    target: Region
+    value: Value
+    if not context.on_host and len(pieces) >= FEWEST:
+        writings = []
+        for target, operand, view in pieces:
+            value = target.storage.value
+            writings.append(lazy_value(write_spec(target.layout, view), ((value, target.offset), operand), context))
+            value.faults = writings[-1].faults
+        launch_alike(writings, True)
+        pieces = [pieces[number] for number in range(len(pieces)) if writings[number].buffer is None]
+    for target, operand, view in pieces:
+        write(target, operand, view, context)
 
 
 def _write(target: Region, operand: Operand, view: Layout | None, context: Context) -> None:

@@ -14,19 +14,7 @@ constexpr int ROWS = ACROSS ? WIDTH : 1;
 // Whether only the last pack of a row is short. It is then left out of the sweeps, whose elements need no tests.
 constexpr bool PEELED = RAGGED && !ACROSS && PASSES == 1 && KEPT == RANK - 1;
 
-// Gives every lane the merged state of its team, for teams of neighbours. `shared` has a slot for each warp.
-template <class State> INLINE void merge_neighbours(State& state, u32 lanes, State* shared) {
-  merge_in_warp(state, lanes);
-  if (lanes <= 32) return;
-  const u32 warp = threadIdx.x / 32, warps = lanes / 32;
-  if (threadIdx.x % 32 == 0) shared[warp] = state;
-  __syncthreads();
-  state = shared[(warp & ~(warps - 1)) + (threadIdx.x & (warps - 1))];
-  __syncthreads();
-  merge_in_warp(state, warps);
-}
-
-// The same for interleaved teams of any size, by halving. `shared` has ROWS slots for each thread.
+// merge_neighbours() for interleaved teams of any size, by halving. `shared` has ROWS slots for each thread.
 template <class State> INLINE void merge_interleaved(State (&states)[ROWS], u32 lane, u32 lanes, u32 abreast, State* shared) {
 #pragma unroll 1
   for (u32 left = lanes, half; left > 1; left = half) {

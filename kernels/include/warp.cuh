@@ -16,6 +16,18 @@ template <class State> INLINE void merge_in_warp(State& state, u32 count) {
   for (u32 distance = 1; distance < count && distance < 32; distance *= 2) state.merge(shuffled(state, distance));
 }
 
+// Gives every lane the merged state of its team, for teams of neighbours. `shared` has a slot for each warp.
+template <class State> INLINE void merge_neighbours(State& state, u32 lanes, State* shared) {
+  merge_in_warp(state, lanes);
+  if (lanes <= 32) return;
+  const u32 warp = threadIdx.x / 32, warps = lanes / 32;
+  if (threadIdx.x % 32 == 0) shared[warp] = state;
+  __syncthreads();
+  state = shared[(warp & ~(warps - 1)) + (threadIdx.x & (warps - 1))];
+  __syncthreads();
+  merge_in_warp(state, warps);
+}
+
 // The result of merging the accumulators of all the lanes.
 template <class Accumulator> INLINE auto over_warp(Accumulator state) {
   for (u32 distance = 1; distance < 32; distance *= 2) state.merge(shuffled(state, distance));

@@ -134,6 +134,7 @@ class HostCompiler:
             f"EXPORT_CLUSTERS({name}, {'CLUSTER' if clustered else 1})\n"
             for name, clustered in {name: clustered for clustered, name in entries}.items()
         )
+        exports = "#define Args Table\n" * ("fused/table.cuh" in source) + exports
         folders = [f"-I{compiler.kernel_directory() / name}" for name in ("", "include")]
         return compile_host([*KERNEL_FLAGS, *folders, "-lgcc"], f'#include "cuda.h"\n{source}{exports}')
 

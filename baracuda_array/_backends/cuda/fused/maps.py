@@ -9,7 +9,7 @@ from ...._planning.program import Opcode, Program
 from ..runtime import kernel
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import ceil_div, floor_power_of_two
-from . import interpreter, tiled_maps
+from . import interpreter, tables, tiled_maps
 from .codegen import Writer, function
 from .interior import LEAST_SHARE, Interior, interior_of
 from .packing import BODY_BUDGET, Packing, choose_packing, is_large, is_small, work
@@ -74,6 +74,7 @@ def _plain_map(driver: Driver, program: Program, preferences: Preferences) -> Pl
     plan = Plan(sku, program.precision(), prepare)
     if preferences.interpret and program.size <= driver.multiprocessors * INTERPRETED_PER_MULTIPROCESSOR:
         interpreter.offer(plan, driver, program)
+    tables.offer(plan, driver, program, packing, unroll)
     return plan.checking(program.flags())
 
 

@@ -9,7 +9,7 @@ from ...._planning.program import Opcode, Program
 from ..runtime import grid, kernel
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import SECTOR_BYTES, ceil_div, ceil_power_of_two
-from . import crossed_reductions, interpreter, reduction_body
+from . import crossed_reductions, interpreter, reduction_body, tables
 from .codegen import Writer
 from .packing import is_small
 from .reduction_body import Structure
@@ -88,6 +88,9 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     plan = Plan(sku, program.precision(), prepare, rows * shape.splits * structure.state_bytes if split else 0)
     if is_small(driver, program) and preferences.interpret and not structure.scans:
         interpreter.offer(plan, driver, program, shape.lanes, shape.across)
+    # A table adds in another order, and always has a workspace.
+    if not preferences.deterministic and preferences.max_workspace_bytes is None:
+        tables.offer(plan, driver, program, shape.packing, shape.unroll)
     return plan.checking(program.flags())
 
 

@@ -169,3 +169,52 @@ class Batched(Starter):
     ) -> None:
         """See Starter."""
         self.batch.add(stream, self.packer.pack(data, slots, shifts))
+
+
+class TableLauncher(Launcher):
+    """The Runner of a Table. It fills in the struct of kernels/fused/table.cuh, and sizes the grids to suit."""
+
+    __slots__ = ("capacity", "every_kernel", "span", "stride")
+
+    #: The bytes of an entry, within which the packer's places are.
+    stride: Int
+    capacity: Int
+    span: Int
+    #: A reduction has a second, for the entries of several blocks.
+    every_kernel: list[tuple[int, list[int]]]
+
+    def __init__(
+        self, driver: Any, module: object, kernels: list[tuple[int, list[int]]], packer: Packer, stride: Int,
+        capacity: Int, span: Int,
+    ) -> None:  # fmt: skip
+        super().__init__(driver, module, kernels, packer)
+        self.stride, self.capacity, self.span, self.every_kernel = stride, capacity, span, kernels
+
+    def start(
+        self, stream: Int, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None, may_wait: bool
+    ) -> None:
+        """See Starter. It takes all of `data`, and needs the lock."""
+        packer: Packer = self.packer
+        arguments: bytearray = native.copy_bytes(packer.constants)
+        each: Int = len(packer.places)
+        count: Int = len(data) // each
+        tail: Int = self.capacity * self.stride
+        # Integers are written as 8 bytes, so these go in the order of memory.
+        native.put_operand(arguments, tail, 8, data[-1] if len(self.every_kernel) > 1 else 0, 0)
+        native.put_operand(arguments, tail + 8, 8, count, 0)
+        blocks: Int = 0
+        entry: Int
+        n: Int
+        for entry in range(count):
+            for n in range(each):
+                at: Int = entry * self.stride + native.integer_at(packer.places, n)
+                native.put_operand(arguments, at, native.integer_at(packer.sizes, n), data[entry * each + n], 0)
+            length: Int = int.from_bytes(data[entry * each + each - 1], "little")
+            blocks += (length + self.span - 1) // self.span
+            native.put_operand(arguments, tail + 16 + 4 * entry, 8, blocks, 0)
+        self.kernels = self.every_kernel[: 1 + (blocks > count)]
+        for n in range(len(self.kernels)):
+            self.kernels[n][1][0] = count if n else blocks
+        if len(self.batch.data):
+            self.batch.launch(may_wait)
+        self.launch(stream, arguments, may_wait)
