@@ -210,7 +210,7 @@ def join_pieces(layout: Layout, pieces: Sequence[tuple[Box, Array]], most: int =
     if len(pieces) <= most and (context.limit or current_scope().tracing):
         return record(spec(), arrays, home)
     result = new_empty(layout, home)
-    parts = []
+    parts: list[Any] = []
     for box, piece in pieces:
         start = sum(low * stride for (low, _), stride in zip(box, layout.strides, strict=True))
         parts.append((region(view(result, piece.shape, layout.strides, start)), operand(piece), piece._layout))

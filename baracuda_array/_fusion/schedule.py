@@ -106,7 +106,7 @@ def build(graph: Graph, preferences: Preferences, *, final: bool = False, traced
 
 
 def for_table(graph: Graph, preferences: Preferences) -> tuple[Stage, Table, tuple[tuple[int, int], ...]] | None:
-    """The one stage of a flat key's graph, with its table and a Schedule's `demands`; None if there is no such table."""
+    """The one stage of a flat key's graph, with its table and a Schedule's `demands`; None if it has no table."""
     inner = [(edge, edge.source) for node in graph.nodes for edge in node.edges if isinstance(edge.source, Node)]
     if any(edge.recasts or (edge.view and edge.view.distinct != source.size) for edge, source in inner):
         return None

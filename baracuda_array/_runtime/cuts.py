@@ -73,9 +73,10 @@ def _reads_unowned(recipe: Value, result: Layout, visit: Int) -> bool:
             if buffer is not None:
                 if buffer.nbytes >= result.nbytes and source.owner() is None:
                     return True
-            elif source.visit != visit and source.spec.layout.size == result.size:
-                if _reads_unowned(source, result, visit):
-                    return True
+                continue
+            is_new: bool = source.visit != visit and source.spec.layout.size == result.size
+            if is_new and _reads_unowned(source, result, visit):
+                return True
     return False
 
 
@@ -190,12 +191,14 @@ def with_companions(pivot: Value, live: list[Value]) -> list[Value]:
     """`pivot`, and the other live values that would otherwise compute its temporaries again. Needs the lock."""
     recipes: list[Value] = []
     _visit(pivot, next_visit(), recipes, [])
+    if recipes and pivot.spec.layout.size == 1 and _total_among(recipes) is pivot:
+        return [pivot]  # Its temporaries are cheap, and all the arrays that it scales would be stored for them.
     visit: Int = next_visit()
     recipe: Value
     for recipe in recipes:
         if recipe.owner() is None:
             recipe.visit, recipe.note = visit, True
-    pivot.visit, pivot.note = visit, pivot.owner() is None and pivot.spec.layout.size > 1
+    pivot.visit, pivot.note = visit, pivot.owner() is None
     chosen = [pivot]
     for recipe in live:
         if recipe.context is pivot.context:

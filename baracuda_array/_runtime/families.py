@@ -17,7 +17,18 @@ _MAP = Kind.MAP
 class Families:
     """Sets of targets that are related through a recipe or a stored operand. `families_of` makes one."""
 
-    __slots__ = ("cuts_scalars", "large", "leaders", "met", "readers", "scalars", "small", "visit")
+    __slots__ = (
+        "cuts_scalars",
+        "is_few",
+        "large",
+        "leaders",
+        "met",
+        "meetings",
+        "readers",
+        "scalars",
+        "small",
+        "visit",
+    )
 
     #: The families that can be one launch, and the parts of the others, which can have recipes in common.
     small: list[list[Value]]
@@ -25,6 +36,10 @@ class Families:
     #: Whether the recipes for single numbers are set aside, in `scalars`, with all that lies behind them.
     cuts_scalars: bool
     scalars: dict[Value, None]
+    #: Otherwise, how often each of those has been met again from another target.
+    meetings: dict[Value, int]
+    #: Whether the targets are so few that numbers which are made from one stored number may as well share a kernel.
+    is_few: bool
     #: For each target, an earlier one of its family, or itself.
     leaders: list[int]
     #: For each address, the first target that reads it.
@@ -32,6 +47,10 @@ class Families:
     #: The recipes that the latest target has added.
     met: Int
     visit: Int
+
+    def common_scalars(self) -> list[Value]:
+        """The recipes for single numbers that more targets need than one launch takes."""
+        return [recipe for recipe, count in self.meetings.items() if count >= MOST_TARGETS]
 
     def leader(self, number: Int) -> Int:
         """The first target of the family of another."""
@@ -49,33 +68,34 @@ class Families:
     def add(self, recipe: Value, number: Int) -> None:
         """Note a recipe that a target needs."""
         if recipe.visit == self.visit:
+            if recipe.note != number and recipe.spec.layout.size == 1:
+                self.meetings[recipe] = self.meetings.get(recipe, 0) + 1
             self._relate(recipe.note, number)
             return
         recipe.visit, recipe.note = self.visit, number
         self.met += 1
         spec: Spec = recipe.spec
-        position: Int = 0
-        for item, offset in recipe.operands:
+        position: Int
+        for position, (item, offset) in enumerate(recipe.operands):
             if offset is not None:
                 source: Value = item
                 buffer: Buffer | None = source.buffer
                 if buffer is not None:
                     # A stored number that goes into arrays, such as a norm that scales them all, relates none of them.
                     view: Layout | None = spec.inputs[position] if position < len(spec.inputs) else None
-                    if view is None or view.distinct > 1 or view.size == 1:
+                    if view is None or view.distinct > 1 or (view.size == 1 and self.is_few):
                         self._relate(self.readers.setdefault(buffer.address + offset, number), number)
                 elif self.cuts_scalars and source.spec.layout.size == 1:
                     self.scalars[source] = None
                 else:
                     self.add(source, number)
-            position += 1
 
 
 def families_of(targets: Sequence[Value], cuts_scalars: bool) -> Families:
     """Those of the targets that are recipes, each in the order of `targets`. Needs the lock."""
     found: Families = Families.__new__(Families)
     found.small, found.large, found.scalars, found.leaders, found.readers = [], [], {}, [], {}
-    found.cuts_scalars = cuts_scalars
+    found.cuts_scalars, found.meetings, found.is_few = cuts_scalars, {}, len(targets) <= MOST_TARGETS
     found.visit = next_visit()
     waiting: list[Value] = []
     sizes: list[int] = []

@@ -195,17 +195,15 @@ def launch_alike(targets: Sequence[Value], may_batch: bool) -> list[list[Value]]
     """
     if is_tracing():
         raise NeedsData
-    found: Families
-    with lock:
-        found = families_of(targets, True)
+    found = _families(targets, True)
     if found.scalars:
+        # Each family would compute them again, or take a launch for them.
         if len(found.small) >= tables.FEWEST:
-            # Each family would compute them again, or take a launch for them.
-            with contextlib.suppress(MemoryError, Unfinished):
-                for scalars in launch_alike(list(found.scalars), True):
-                    launch(scalars, True)
-        with lock:
-            found = families_of(targets, False)
+            _launch_first(list(found.scalars))
+        found = _families(targets, False)
+        if common := found.common_scalars():
+            _launch_first(common)
+            found = _families(targets, False)
     with contextlib.suppress(MemoryError):
         while len(found.small) >= tables.FEWEST:
             with lock:
@@ -222,3 +220,15 @@ def launch_alike(targets: Sequence[Value], may_batch: bool) -> list[list[Value]]
                 left.append(family)
                 break
     return left
+
+
+def _families(targets: Sequence[Value], cuts_scalars: bool) -> Families:
+    with lock:
+        return families_of(targets, cuts_scalars)
+
+
+def _launch_first(scalars: list[Value]) -> None:
+    """A failure is left to the launches that need them."""
+    with contextlib.suppress(MemoryError, Unfinished):
+        for family in launch_alike(scalars, True):
+            launch(family, True)

@@ -19,8 +19,8 @@ from .value import Storage, Value, next_visit, of_all_examples
 #: lock. A result is appended while its operands are still referenced, so whoever iterates over this very list,
 #: and not over a copy, meets every live recipe or one that it is built on.
 registry: list[Any] = []
-#: The registry is swept when it grows past this, or past twice what the last sweep left; and when a device has allocated
-#: a cost limit's worth of memory.
+#: The registry is swept when it grows past this, or past twice what the last sweep left; and when a device has
+#: allocated a cost limit's worth of memory.
 _FIRST_SWEEP: Int = 256
 _sweep_at: Int = _FIRST_SWEEP
 #: More live recipes than this are a *crowd*, as the updates of a model's parameters are. A crowd makes each scan of the
@@ -185,13 +185,16 @@ def allocate(stream: StreamImpl, nbytes: int) -> Buffer:
 def _launch_or_split(values: Sequence[Value], may_batch: bool) -> list[list[Value]]:
     """Sets of targets to launch together, after any that go in tables have been launched."""
     global _crowded_scans
+    waiting = []
     value: Value
-    values = [value for value in values if value.buffer is None]
-    if len(values) <= FEW_TARGETS and len({value.context for value in values}) <= 1:
-        return [values] if values else []
-    if len(values) > MAX_WAITING // 2:
+    for value in values:
+        if value.buffer is None:
+            waiting.append(value)
+    if len(waiting) <= FEW_TARGETS and len({value.context for value in waiting}) <= 1:
+        return [waiting] if waiting else []
+    if len(waiting) > MAX_WAITING // 2:
         _crowded_scans = 0
-    return launch_alike(values, may_batch)
+    return launch_alike(waiting, may_batch)
 
 
 def reclaim(error: MemoryError, stream: StreamImpl) -> None:
