@@ -196,7 +196,7 @@ class Backend(abc.ABC):
     resources: tuple[object, ...] = ()
     #: A stored operand adds one to a recipe's cost for each so many bytes.
     cost_unit: int
-    #: The cost of the memory allocated since the fuser last looked at what recipes hold.
+    #: The bytes allocated since the fuser last looked at what recipes hold, without the small blocks that were reused.
     growth: int = 0
 
     @abc.abstractmethod

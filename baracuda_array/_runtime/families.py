@@ -18,17 +18,8 @@ class Families:
     """Sets of targets that are related through a recipe or a stored operand. `families_of` makes one."""
 
     __slots__ = (
-        "cuts_scalars",
-        "is_few",
-        "large",
-        "leaders",
-        "met",
-        "meetings",
-        "readers",
-        "scalars",
-        "small",
-        "visit",
-    )
+        "cuts_scalars", "is_few", "large", "leaders", "meetings", "met", "readers", "scalars", "small", "visit",
+    )  # fmt: skip
 
     #: The families that can be one launch, and the parts of the others, which can have recipes in common.
     small: list[list[Value]]

@@ -23,6 +23,8 @@ registry: list[Any] = []
 #: allocated a cost limit's worth of memory.
 _FIRST_SWEEP: Int = 256
 _sweep_at: Int = _FIRST_SWEEP
+#: A block of up to this size can be reused without counting as allocated.
+_UNCOUNTED_BYTES: Int = 1 << 20
 #: More live recipes than this are a *crowd*, as the updates of a model's parameters are. A crowd makes each scan of the
 #: registry slow. So a sweep launches all but its latest, once it has met so many scans or has grown so large.
 MAX_WAITING = 128
@@ -165,16 +167,20 @@ def _evaluate_together(batch: Sequence[Value], may_batch: bool) -> None:
     except MemoryError as error:
         reclaim(error, first.context.stream)
         launch(batch)
-    if (backend := first.context.stream.backend).growth > COST_LIMIT:
+    _sweep_if_grown(first.context.stream)
+
+
+def _sweep_if_grown(stream: StreamImpl) -> None:
+    backend = stream.backend
+    growth: Int = backend.growth
+    if growth and growth > COST_LIMIT * backend.cost_unit:
         backend.growth = 0
-        _sweep()
+        _sweep(True)
 
 
 def allocate(stream: StreamImpl, nbytes: int) -> Buffer:
     """`stream.allocate`, freeing what recipes hold if there is no room."""
-    if stream.backend.growth > COST_LIMIT:
-        stream.backend.growth = 0
-        _sweep()
+    _sweep_if_grown(stream)
     try:
         return stream.allocate(nbytes)
     except MemoryError as error:
@@ -245,18 +251,19 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
                 _cut(value, COST_LIMIT // 2, True)
             _cut(value, COST_LIMIT, False)
     if len(registry) > _sweep_at:
-        _sweep()
+        _sweep(False)
 
 
-def _sweep() -> None:
+def _sweep(has_grown: bool) -> None:
     global _sweep_at
     values = live_recipes()
     _sweep_at = max(_FIRST_SWEEP, 2 * len(values))
-    held: Int = sum([leaf.cost for leaf in unowned(ancestry(values)[1])])
-    if held > COST_LIMIT:
-        hoarders = _hoarders(values)
+    limit = COST_LIMIT * values[0].context.cost_unit if values else 0
+    if has_grown or len(values) * _UNCOUNTED_BYTES > limit:
+        held = sum([leaf.buffer.nbytes for leaf in unowned(ancestry(values)[1]) if leaf.buffer])
+        hoarders = _hoarders(values) if held > limit else []
         # Launching them frees what they hold, less what they take themselves. For an update that is nothing.
-        if held - sum([v.spec.layout.nbytes // v.context.cost_unit for v in hoarders]) > COST_LIMIT // 2:
+        if held - sum([value.spec.layout.nbytes for value in hoarders]) > limit // 2:
             _launch_if_room(hoarders)
     if len(values) > _LARGEST_CROWD or _crowded_scans > _MOST_CROWDED_SCANS:
         _sweep_at = _FIRST_SWEEP

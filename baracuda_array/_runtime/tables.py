@@ -87,6 +87,7 @@ def try_launch(families: list[list[Value]], may_wait: bool) -> Callable[[], obje
         done = walk(family, first.context)
         if done.foreign is None and done.nodes and not done.context.on_host:
             found = entries.get(key := tuple(done.key))
+            done.key.clear()  # The collector would go through it again and again.
             if found is None:
                 unknown[key] = None
             elif found is not False:

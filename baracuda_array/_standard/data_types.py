@@ -69,6 +69,8 @@ def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Devi
 
     Floats become integers by rounding towards zero. Complex to real is refused; use `real`.
     """
+    if type(x) is Array and x.dtype is dtype and not copy and device is None:
+        return x
     x, wanted = as_array(x, "astype"), dtypes.as_dtype(dtype, "astype")
     check_keeps_imaginary(x.dtype, wanted, "astype")
     if device is not None and (backend := backend_of(device, "astype")) is not x._layout.backend:

@@ -7,6 +7,7 @@ import math
 from .._array.arguments import as_float_array, as_real_array, placement
 from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, clone, iota, join_pieces, reshape_to, to_compute_dtype
+from .._array.replay import replay
 from .._array.slicing import along, cut
 from .._array.tape import requires_grad, with_custom_vjp
 from .._backends.devices import DeviceLike, backend_of
@@ -30,7 +31,7 @@ def _replace_start(start: Array, x: Array, axis: int) -> Array:
     return join_pieces(x._layout.compact(), [(boxes[0], start), (boxes[1], cut(x, axis, head, None))])
 
 
-def _rotate_pairs(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
+def _rotate_pairs(interleaved: bool, x: Array, cosines: Array, sines: Array) -> Array:
     # Partners are a reversed view once the features are in runs. A join of whole runs fuses with what made them.
     pairs, rows = cosines.shape[-1], x.shape[:-1]
     run = 2 if interleaved else pairs
@@ -49,13 +50,13 @@ def _rotate(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
     if not x.size or not cosines.size:
         return clone(x)
     if requires_grad(cosines, sines):
-        return _rotate_pairs(x, cosines, sines, interleaved)
+        return _rotate_pairs(interleaved, x, cosines, sines)
 
     def forward() -> tuple[list[Array], tuple[Array, Array]]:
-        return [_rotate_pairs(x, cosines, sines, interleaved)], (cosines, sines)
+        return [replay(_rotate_pairs, (interleaved,), x, cosines, sines)], (cosines, sines)
 
     def backward(tables: tuple[Array, Array], _: object, g: Array) -> list[Array]:
-        return [_rotate_pairs(g, tables[0], -tables[1], interleaved)]
+        return [_rotate_pairs(interleaved, g, tables[0], -tables[1])]
 
     return with_custom_vjp("rotary_embedding", [x], forward, backward)[0]
 

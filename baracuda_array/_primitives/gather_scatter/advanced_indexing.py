@@ -196,6 +196,17 @@ def _slices(x: Array, index: Any, axis: int) -> IndexSpec:
     return _picks(x, [*[slice(None)] * axis, index])
 
 
+def _only_axis(x: Array, key: Sequence[Any]) -> int | None:
+    """The place of an Array of integers in a key that has only whole slices beside it."""
+    others = [
+        axis
+        for axis, item in enumerate(key)
+        if type(item) is not slice or not (item.start is item.stop is item.step is None)
+    ]
+    is_alone = len(others) == 1 and len(key) <= x.ndim and type(index := key[others[0]]) is Array
+    return others[0] if is_alone and not _is_mask(index) else None
+
+
 def get_item(x: Array, key: Sequence[Any]) -> Array:
     """`x[key]`, as a new array."""
     if len(key) == 1 and (picked := get_masked(x, key[0])) is not None:
@@ -205,6 +216,8 @@ def get_item(x: Array, key: Sequence[Any]) -> Array:
     key = [_as_index(item, x) for item in key]
     if len(key) == 1 and not _is_mask(key[0]):
         return gather_by(_slices, x, key[0], 0)
+    if (axis := _only_axis(x, key)) is not None:
+        return gather_by(_slices, x, key[axis], axis)
     if len(key) == 1 and key[0].shape == x.shape:
         return compact(as_array(key[0], "indexing", x), x)
     if len(key) == 1 and _is_row_mask(key[0], x):
@@ -239,8 +252,8 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
         else:
             scatter(along_axis(x, counted.compact(), 0), source, repeats=False)
         return
-    if len(key) == 1 and type(mask) is Array and not _is_mask(mask):
-        scatter_by(_slices, x, mask, source)
+    if (axis := _only_axis(x, key)) is not None:
+        scatter_by(_slices, x, key[axis], axis, source)
         return
     picks = _picks(x, key)
     scatter(picks, fit_to_shape(source, picks.origin.shape, "assignment"), repeats=_may_repeat(key, picks.index.size))

@@ -80,16 +80,16 @@ def scatter(picks: IndexSpec, values: Array, *, repeats: bool = True) -> None:
         batcher.scatter(None, picks, cast(values, picks.origin.dtype), functools.partial(scatter, repeats=repeats))
 
 
-def scatter_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Array, values: Array) -> None:
-    """`scatter` of an assignment's `values` to `pick(x, index, 0)`, which must depend on the layouts alone."""
+def scatter_by(pick: Callable[[Array, Any, int], IndexSpec], x: Array, index: Array, axis: int, values: Array) -> None:
+    """`scatter` of an assignment's `values` to `pick(x, index, axis)`, which must depend on the layouts alone."""
     arrays, repeats = (x, index, values), not is_distinct(index)
-    key = (pick, x._layout, index._layout, values._layout, repeats)
+    key = (pick, x._layout, index._layout, axis, values._layout, repeats)
     plain = scope.get() is None and not running_tapes and not _may_change(index, x) and not _may_change(values, x)
     if plain and not should_postpone(x._storage, 0) and (known := _scatters.get(key)):
         views = [make_view(a._storage, layout, a._offset) for a, layout in zip(arrays, known[0], strict=True)]
         bind(SCATTER, x, *views, **known[1])
         return
-    picks = pick(x, index, 0)
+    picks = pick(x, index, axis)
     values = fit_to_shape(values, picks.origin.shape, "assignment")
     if not (plain and picks.origin.size and picks.length):
         return scatter(picks, values, repeats=repeats)

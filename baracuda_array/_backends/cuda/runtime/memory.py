@@ -177,7 +177,7 @@ class _StreamHandle:
         is_growth: bool = size > _SMALL_BLOCK or not address
         address = address or self._allocator.take(nbytes, stream)
         if is_growth:
-            stream.backend.growth += nbytes // stream.backend.cost_unit
+            stream.backend.growth += nbytes
         block: _Block = _Block.__new__(_Block)
         block.place(address, nbytes, stream)
         self._usage.count(block.nbytes)
