@@ -370,20 +370,26 @@ def test_the_settings_of_a_llama(tmp_path):
 @pytest.mark.parametrize(
     ("name", "options"), [("SGD", {"momentum": 0.8}), ("AdamW", {"weight_decay": 0.3, "eps": 0.1})]
 )
-def test_optimizers(device, name, options):
-    params, tensor = {"w": put(noise((5, 3)))}, torch.tensor(widen(noise((5, 3))))
-    ours, theirs = (
-        getattr(optimizers, name)(params, 0.1, **options),
-        getattr(torch.optim, name)([tensor], 0.1, **options),
-    )
-    for seed in range(1, 4):
-        tensor.grad = torch.tensor(widen(gradient := noise((5, 3), seed=seed)))
+@pytest.mark.parametrize("max_norm", [None, 0.5])
+def test_optimizers(device, name, options, max_norm):
+    shapes = {"0.weight": (256, 300), "0.bias": (256,), "1.weight": (10, 256), "1.bias": (10,)}
+    params = {key: put(noise(shape)) for key, shape in shapes.items()}
+    tensors = {key: torch.tensor(widen(noise(shape))) for key, shape in shapes.items()}
+    ours = getattr(optimizers, name)(params, 0.1, **options, max_norm=max_norm)
+    theirs = getattr(torch.optim, name)(tensors.values(), 0.1, **options)
+    # The last gradients are too small to be clipped.
+    for seed, size in enumerate([1, 1, 1e-4], 1):
+        gradients = {key: noise(shape, seed=seed) * size for key, shape in shapes.items()}
+        for key, tensor in tensors.items():
+            tensor.grad = torch.tensor(widen(gradients[key]))
+        torch.nn.utils.clip_grad_norm_(tensors.values(), max_norm or np.inf)
         theirs.step()
-        gradients = {"w": put(gradient)}
+        gradients = xp.tree.map(put, gradients)
         with xp.profile() as profile:
             ours.step(params, gradients)
-        assert len(profile.launches) == 1 or device == xp.Device("cpu")
-        assert_close(params["w"], tensor.numpy(), 16, scale=1, dtype=xp.float32)
+        assert len(profile.launches) == (3 if max_norm else 1) or device == xp.Device("cpu")
+        for key, tensor in tensors.items():
+            assert_close(params[key], tensor.numpy(), 16, scale=1, dtype=xp.float32)
 
 
 def _assert_learns_digits(capsys):

@@ -16,8 +16,10 @@ RECOUNT_DISCOUNT: Int = 16
 #: A formula on this many elements waits beyond the cost limit, since each cut would be another pass over memory. It may
 #: grow to this many instructions, about as many as an unrolled kernel has, so it takes no longer to compile.
 FORMULA_SIZE, FORMULA_WORK = 1 << 18, 1600
-#: A number that is made from many sums waits too, up to so many recipes, if the ops on each array are at most so deep.
+#: A number that is made from many sums waits too, up to so many recipes and so long a chain of them, if the ops on each
+#: array are at most so deep.
 _MOST_IN_TOTAL: Int = 1024
+_DEEPEST_TOTAL: Int = 104
 _DEEPEST_TERM: Int = 4
 _MAP = Kind.MAP
 _IOTA = Kind.IOTA
@@ -96,10 +98,11 @@ def find_pivot(value: Value, limit: Int, early: bool) -> Value | None:
             held += leaf.cost
         else:
             shared += leaf.cost
+    total: Value | None = None
     if recipes and len(recipes) + held > limit:
-        total: Value | None = _total_among(recipes) if held <= limit // 2 else None
+        total = _total_among(recipes) if held <= limit // 2 else None
         if total is not None:
-            if total is not value or total.note >= COST_LIMIT or len(recipes) > _MOST_IN_TOTAL:
+            if total is not value or total.note >= _DEEPEST_TOTAL or len(recipes) > _MOST_IN_TOTAL:
                 return total
         elif held > limit // 2 or not _is_formula(recipes):
             return _halfway(recipes) if early and held < len(recipes) else value
@@ -107,6 +110,8 @@ def find_pivot(value: Value, limit: Int, early: bool) -> Value | None:
     recipe: Value
     for recipe in recipes:
         recipe.cost = min(recipe.cost, cost)
+    if total is not None:
+        total.cost = max(total.cost, COST_LIMIT * 3 // 4)  # Its chain is then measured again after a few more terms.
     return None
 
 

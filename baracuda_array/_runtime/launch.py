@@ -204,13 +204,10 @@ def launch_alike(targets: Sequence[Value], may_batch: bool) -> list[list[Value]]
         if common := found.common_scalars():
             _launch_first(common)
             found = _families(targets, False)
-    with contextlib.suppress(MemoryError):
-        while len(found.small) >= tables.FEWEST:
-            with lock:
-                prerequisite = tables.try_launch(found.small, may_batch)
-            if prerequisite is None:
-                break
-            _with_stack(prerequisite)
+    if len(found.small) >= tables.FEWEST:
+        with contextlib.suppress(MemoryError):
+            for start in range(0, len(found.small), tables.MOST_FAMILIES):
+                _launch_tables(found.small[start : start + tables.MOST_FAMILIES], may_batch)
     left = []
     family: list[Value]
     value: Value
@@ -220,6 +217,15 @@ def launch_alike(targets: Sequence[Value], may_batch: bool) -> list[list[Value]]
                 left.append(family)
                 break
     return left
+
+
+def _launch_tables(families: list[list[Value]], may_batch: bool) -> None:
+    while True:
+        with lock:
+            prerequisite = tables.try_launch(families, may_batch)
+        if prerequisite is None:
+            return
+        _with_stack(prerequisite)
 
 
 def _families(targets: Sequence[Value], cuts_scalars: bool) -> Families:

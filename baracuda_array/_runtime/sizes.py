@@ -144,7 +144,7 @@ def _flat_spec(spec: Spec, length: Int) -> Spec | None:
         if view is None or layout.size == 1:
             views.append(None if view is None else view.element())
         elif view.strides == layout.strides or view.distinct == 1:
-            views.append(_vector(view, view.distinct == length))
+            views.append(_vector(view, 1 if view.distinct == length else 0))
         else:
             return None
     result = _vector(layout, 1) if layout.size > 1 else layout.element()

@@ -28,6 +28,8 @@ FEWEST: Int = 4
 #: Fewer than so many that are small do so only when they have been asked for so often.
 _MANY: Int = 32
 _RECURRING: Int = 4
+#: The most families for one call of `try_launch`. The cache must keep the entries of them all.
+MOST_FAMILIES: Int = 512
 #: The results of one launch take at most this much, in units of cost: 1/256 of the GPU's memory. The operands that they
 #: replace are freed before the next.
 _MOST_WRITTEN: Int = COST_LIMIT // 8

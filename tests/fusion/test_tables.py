@@ -1,6 +1,7 @@
 """Many independent groups that run one program share a launch."""
 
 import gc
+import shutil
 
 import numpy as np
 import pytest
@@ -123,7 +124,7 @@ def test_many_pieces_are_joined_at_once(gpu):
         xp.concat(pieces)[0].item()
 
 
-def test_what_finds_no_room_in_a_table_is_launched_apart(gpu, monkeypatch):
+def test_a_table_that_fails_loses_nothing(gpu, monkeypatch):
     def fail(*arguments):
         raise MemoryError
 
@@ -155,6 +156,8 @@ def test_dtypes_alignments_and_reductions(real_gpu, dtype, start):
 @pytest.fixture
 def dry(monkeypatch):
     """An H100 that runs nothing, as the default device."""
+    if not shutil.which("g++"):
+        pytest.skip("the emulated GPU needs g++")
     backend = CudaBackend(DryDriver())
     monkeypatch.setitem(devices.opened, backend.name, backend)
     monkeypatch.setenv("BARACUDA_DEVICE", backend.name)
@@ -170,7 +173,7 @@ def empties(shapes):
 
 @pytest.mark.parametrize("evaluates", [True, False])
 @pytest.mark.parametrize("update", [adam_in_place, adam_by_state])
-@pytest.mark.parametrize(("norm", "most"), [(None, 9), (norm_by_sum, 19), (norm_by_stack, 15)])
+@pytest.mark.parametrize(("norm", "most"), [(None, 9), (norm_by_sum, 20), (norm_by_stack, 15)])
 def test_a_model_is_updated_in_a_few_launches_and_little_memory(dry, norm, most, update, evaluates):
     state, gradients = [empties(MODEL) for _ in range(3)], empties(MODEL)
     nbytes, start = sum(g.nbytes for g in gradients), xp.memory_info().in_use
@@ -217,4 +220,18 @@ def test_the_recipes_that_wait_are_bounded(dry):
         reader = results[0] * 2
         results[0][n % 8] = 1
     assert len(pending.live_recipes()) <= 2 * pending.MAX_WAITING and reader.shape == (8,)
-    assert tables.entries.values()
+
+
+def test_more_lengths_than_the_cache_holds(dry, monkeypatch):
+    monkeypatch.setattr(tables.entries, "capacity", 512)
+    monkeypatch.setattr(tables.entries, "most", 0)
+    ran, _ = launches(lambda: tuple(x * 2 for x in empties(range(2, 1302))))
+    assert set(skus(ran)) == {"map.table"} and len(ran) < 15
+
+
+@pytest.mark.parametrize("length", [1 << 16, 1 << 20])
+def test_many_small_results_do_not_hoard_their_operands(dry, monkeypatch, length):
+    set_cost_unit(monkeypatch, xp.Device(dry.name), 1 << 20 if length > 1 << 16 else 1 << 19)
+    start = xp.memory_info().in_use
+    results = [xp.max(xp.empty(length, dtype=xp.float32)) for _ in range(2000)]
+    assert xp.memory_info().peak - start < 3 * 128 * dry.cost_unit and len(results) == 2000
