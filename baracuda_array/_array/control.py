@@ -18,7 +18,8 @@ __all__ = ["clear_errors", "evaluate", "free_cached_memory", "memory_info", "pro
 def evaluate(*arrays: Array) -> None:
     """Launch, together, what stores these arrays' elements. Does not wait, and with no arguments does nothing.
 
-    No program needs this to be right. It says which values are wanted at once, so that they can share kernels.
+    No program needs this to be right. It says which values are wanted at once, so that they can share kernels. Many
+    contiguous arrays of any shapes that are made by one formula, as in an optimiser's step, take a few launches.
 
     >>> x = xp.arange(1000.0)
     >>> low, high = xp.min(x), xp.max(x)
