@@ -19,14 +19,15 @@ __all__ = ["clear_errors", "evaluate", "free_cached_memory", "memory_info", "pro
 def evaluate(*arrays: Array) -> None:
     """Launch, together, what stores these arrays' elements. Does not wait, and with no arguments does nothing.
 
-    No program needs this to be right. It says which values are wanted at once, so that they can share kernels.
+    No program needs this to be right. It says which values are wanted at once, so that they can share kernels. Many
+    contiguous arrays of any shapes that are made by one formula, as in an optimiser's step, take a few launches.
 
     >>> x = xp.arange(1000.0)
     >>> low, high = xp.min(x), xp.max(x)
     >>> xp.evaluate(low, high)
     """
     values = _values(arrays, "evaluate")
-    pending.evaluate(values)
+    pending.store(values, False)
     value: Value
     for value in values:
         value.context.stream.flush()
@@ -47,7 +48,7 @@ def synchronize() -> None:
     It raises if a GPU has found a bad index or value in one of this thread's ops, and no read has raised that yet.
     """
     pending.count_selections()
-    pending.evaluate(pending.live_recipes())
+    pending.store(pending.live_recipes(), False)
     for backend in list(devices.opened.values()):
         backend.synchronize()
     device_errors.raise_unmet()

@@ -94,10 +94,15 @@ class Starter:
 
         If the launch `may_wait`, it need not be made before the stream's `flush`.
         """
-        operands = data if slots is None else [data[slot] for slot in slots]
-        if shifts is not None:
-            operands = [item + shift if shift else item for item, shift in zip(operands, shifts, strict=True)]
-        self.run(stream, operands)
+        self.run(stream, operands_in(data, slots, shifts))
+
+
+def operands_in(data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None) -> list[Any]:
+    """Those that `Starter.start` is given."""
+    operands = data if slots is None else [data[slot] for slot in slots]
+    if shifts is not None:
+        operands = [item + shift if shift else item for item, shift in zip(operands, shifts, strict=True)]
+    return operands
 
 
 def starter_of(run: Callable[[int, Sequence[Any]], None]) -> Starter:
@@ -210,7 +215,7 @@ class Backend(abc.ABC):
     resources: tuple[object, ...] = ()
     #: A stored operand adds one to a recipe's cost for each so many bytes.
     cost_unit: int
-    #: The cost of the memory allocated since the fuser last looked at what recipes hold.
+    #: The bytes allocated since the fuser last looked at what recipes hold, without the small blocks that were reused.
     growth: int = 0
 
     @abc.abstractmethod

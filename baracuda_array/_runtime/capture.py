@@ -143,6 +143,10 @@ class Capture(Jitted):
             if offset is not None and value.buffer is not None:
                 self._places[value.buffer.address + offset] = self.block_of(value), offset
 
+    def walked(self, recipes: Iterable[Value]) -> None:
+        """`reading` for the operands of some recipes."""
+        self.reading([operand for recipe in recipes for operand in recipe.operands])
+
     def launched(
         self, run: Starter, stage: Stage, operands: Sequence[Any], shifts: Sequence[int] | None,
         made: Sequence[Buffer], waits: bool,

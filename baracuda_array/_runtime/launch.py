@@ -1,5 +1,6 @@
 """Launching recipes: one walk, one look-up in the cache of schedules, and a replay."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Sequence
@@ -13,9 +14,10 @@ from .._core.native import Int
 from .._core.scope import is_tracing
 from .._fusion import schedule
 from .._fusion.graph import decode
-from . import templates
+from . import tables, templates
 from .claims import with_claim
 from .dispatch import dispatch_step, is_profiling
+from .families import Families, families_of
 from .steps import Step, Steps
 from .templates import Template
 from .value import Value
@@ -76,12 +78,12 @@ def try_launch_locked(targets: Sequence[Value], context: Context, may_batch: boo
         template = templates.find(key)
         found = None if template is None else template.steps
     if found is None:
-        return functools.partial(_with_stack, _learn, key, _takes_templates(context))
+        return functools.partial(_with_stack, _learn, key, _takes_templates(context), tables.sums_among(done.nodes))
     if context.capture is not None:
         if found.finalize is not None:
             return functools.partial(_with_stack, found.finalize)
         may_batch = False
-        context.capture.reading([operand for node in done.nodes for operand in node.operands])
+        context.capture.walked(done.nodes)
     # Interpreted code could be interrupted between a batch's launch and its clearing.
     waits: bool = may_batch and native.is_compiled() and not is_profiling() and context.stream.can_wait()
     batches: bool = waits and found.has_tiny and context.stream.can_batch()
@@ -160,11 +162,15 @@ def _replay(found: Steps, done: Walk, waits: bool, batches: bool) -> None:
             node: Int = native.integer_at(step.results, position)
             buffer, value = buffers[position], nodes[node]
             nodes[node] = None
-            value.buffer, value.operands = buffer, ()
-            value.cost, value.eager = buffer.nbytes // context.cost_unit, False
+            value.store(buffer)
 
 
-def _learn(key: tuple[Any, ...], may_trace: bool) -> None:
+def _learn(key: tuple[Any, ...], may_trace: bool, sums: list[Value]) -> None:
+    """Give a key its schedule, unless its `sums` can go in a table. Such a key always comes here."""
+    if len(sums) >= tables.FEWEST:
+        launch_alike(sums, False)
+        if [value for value in sums if value.buffer is not None]:
+            return
     if not (may_trace and templates.learn(key)):
         _build(key)
 
@@ -187,3 +193,55 @@ def launch(targets: Sequence[Value], may_batch: bool = False) -> None:
     """Launch what stores `targets`, which have one context."""
     while (prerequisite := try_launch(targets, may_batch)) is not None:
         prerequisite()
+
+
+def launch_alike(targets: Sequence[Value], may_batch: bool) -> list[list[Value]]:
+    """Launch those of many targets that can go in tables, and give the others in sets to launch together.
+
+    Unrelated ones go apart, so that each set's key is likely to recur. What finds no room is among the others.
+    """
+    if is_tracing():
+        raise NeedsData
+    found = _families(targets, True)
+    if found.scalars:
+        # Each family would compute them again, or take a launch for them.
+        if len(found.small) >= tables.FEWEST:
+            _launch_first(list(found.scalars))
+        found = _families(targets, False)
+        if common := found.common_scalars():
+            _launch_first(common)
+            found = _families(targets, False)
+    if len(found.small) >= tables.FEWEST:
+        with contextlib.suppress(MemoryError):
+            for start in range(0, len(found.small), tables.MOST_FAMILIES):
+                _launch_tables(found.small[start : start + tables.MOST_FAMILIES], may_batch)
+    left = []
+    family: list[Value]
+    value: Value
+    for family in found.small + found.large:
+        for value in family:
+            if value.buffer is None:
+                left.append(family)
+                break
+    return left
+
+
+def _launch_tables(families: list[list[Value]], may_batch: bool) -> None:
+    while True:
+        with lock:
+            prerequisite = tables.try_launch(families, may_batch)
+        if prerequisite is None:
+            return
+        _with_stack(prerequisite)
+
+
+def _families(targets: Sequence[Value], cuts_scalars: bool) -> Families:
+    with lock:
+        return families_of(targets, cuts_scalars)
+
+
+def _launch_first(scalars: list[Value]) -> None:
+    """A failure is left to the launches that need them."""
+    with contextlib.suppress(MemoryError, Unfinished):
+        for family in launch_alike(scalars, True):
+            launch(family, True)

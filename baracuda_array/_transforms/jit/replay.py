@@ -41,7 +41,7 @@ def _bytes_of(storage: Storage, context: Context) -> Layout:
 
 def store_results(capture: Capture, storages: Sequence[Storage], context: Context) -> dict[Storage, Block]:
     """Launch all that the call leaves in `storages`, and give the new block of each that has one to itself."""
-    pending.evaluate([storage.value for storage in storages])
+    pending.store([storage.value for storage in storages], False)
     device_errors.launch_unchecked()
     made: dict[Storage, Block] = {}
     taken: set[Block] = set()
