@@ -13,6 +13,7 @@ from .fused_ops import op_for
 from .graph import Graph, Leaf, Node
 from .lowering import CannotInline, Lowered, Misfit, lower, space_of, without_stores
 from .materialize import LARGE, MAX_LOADS, MAX_STEPS, MAX_STORES, Roots
+from .prologues import absorb_vectors
 
 #: How many of the latest groups a node tries to join.
 LOOK_BACK = 6
@@ -44,7 +45,8 @@ def group(graph: Graph, roots: Roots, preferences: Preferences) -> list[Lowered 
         counts = collections.Counter(node for g in groups if isinstance(g, Lowered) for node in g.computed)
         redone = [node for node, count in counts.items() if count > 1 and roots.worth_storing(node)]
         if not redone:
-            return _drop_private_stores(groups, graph, roots)
+            groups = _drop_private_stores(groups, graph, roots)
+            return groups if preferences.deterministic else absorb_vectors(groups)
         roots.reasons[max(redone, key=lambda node: node.number)] = "several kernels need it"
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..._backends.cuda.runtime import grid, kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
-from ..._backends.cuda.runtime.kernel import Arguments, ceil_div
+from ..._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, Arguments, ceil_div, ceil_power_of_two
 from ..._backends.cuda.vendor import cublas
 from ..._backends.cuda.vendor.cublas import LONGEST_BATCH, Candidate, Gemm, Matrix, first_candidate
 from ..._core import dtypes
@@ -109,6 +109,37 @@ def _cublaslt(driver: Driver, problem: MatmulDescriptor, preferences: Preference
     return plan
 
 
+MOST_ROWS, UNROLL, FEW_THREADS, FEW_BLOCKS, FILL = 32, 4, 1024, 1, 1024
+
+
+def _few_rows(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
+    dtype, n, k = problem.dtype, problem.n, problem.k
+    if dtype not in (*dtypes.HALVES, dtypes.float32):
+        raise Declined(f"it has no {dtype} products")
+    m, (a_stride, a_along), matrices, _, calls = _calls(problem)
+    width, (b_along, b_stride) = VECTOR_BYTES // dtype.itemsize, problem.b_strides[-2:]
+    if matrices * len(calls) > 1 or m > (MOST_ROWS if dtype in dtypes.HALVES else 8):
+        raise Declined("there are too many rows")
+    steps = k, a_stride * (m > 1), b_stride * (n > 1)
+    if (a_along, b_along) != (1, 1) or any(problem.alignments) or any(step % width for step in steps):
+        raise Declined("the operands do not lie along the inner axis in aligned runs of 16 bytes")
+    blocks, tiles = ceil_div(n, 16), ceil_div(m, 8)
+    grid.check(blocks)
+    wanted = ceil_power_of_two(ceil_div(driver.multiprocessors * FILL, blocks * WARP) * 3 // 4)
+    warps = min(max(wanted, 4), ceil_div(k, 4 * width * UNROLL), FEW_THREADS // WARP)
+    sku = f"{'linear' if problem.bias else 'matmul'}.few_rows.{8 * tiles}"
+
+    def prepare() -> Executable:
+        arguments = Arguments.of(problem.operands, m * n, 8 * tiles * abs(a_stride) + k, n * abs(b_stride) + k)
+        arguments.indices(m=m, n=n, k=k, a_stride=a_stride, b_stride=b_stride)
+        constants = {"WIDTH": width, "TILES": tiles, "UNROLL": UNROLL, "MAX_THREADS": FEW_THREADS, "BIAS": problem.bias}
+        constants |= {"MIN_BLOCKS": FEW_BLOCKS, "ROWS": 8 if dtype in dtypes.HALVES else ceil_power_of_two(m)}
+        geometry = Geometry("few_rows", (blocks, 1), warps * WARP, warps * tiles * 8 * 16 * 4)
+        return kernel.build(driver, sku, "matmul/few_rows", arguments, constants, [geometry], T=dtype)
+
+    return Plan(sku, Precision.of_products(dtype), prepare)
+
+
 def _tiled_matmul(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
     if problem.bias:
         raise Declined("it adds no bias")
@@ -134,5 +165,6 @@ ALGORITHMS = (
         "cublaslt", "cublas", _cublaslt,
         "Floating-point products, with any bias in the epilogue. A large matrix times a vector fuses as a sum instead.",
     ),
+    Algorithm("few_rows", "bespoke", _few_rows, "A few rows times a large matrix."),
     Algorithm("tiled_matmul", "bespoke", _tiled_matmul, "Other dtypes, and whatever cuBLASLt declines."),
 )  # fmt: skip

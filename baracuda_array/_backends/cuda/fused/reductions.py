@@ -9,7 +9,7 @@ from ...._planning.program import Opcode, Program
 from ..runtime import grid, kernel
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import SECTOR_BYTES, ceil_div, ceil_power_of_two
-from . import crossed_reductions, interpreter, reduction_body
+from . import crossed_reductions, interpreter, matvec, reduction_body
 from .codegen import Writer
 from .packing import is_small
 from .reduction_body import Structure
@@ -46,6 +46,8 @@ def _needs_room(program: Program, structure: Structure) -> bool:
 def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     if program.select(Opcode.CROSS):
         return crossed_reductions.build(driver, program, lambda part: _build(driver, part, preferences))
+    if (product := matvec.recognize(driver, program)) is not None:
+        return matvec.build(driver, product)
     structure = Structure(program)
     if structure.state_bytes > MAX_STATE_BYTES:
         raise Declined("there are too many reductions for one kernel")

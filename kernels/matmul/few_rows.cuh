@@ -1,0 +1,86 @@
+// `c = a @ b + bias` for a few rows of `a`, at the speed at which `b` can be read. Both lie along the inner axis.
+//
+// A block takes 16 columns of `b`, and its warps take turns along the inner axis. A lane reads 16 bytes at a time,
+// straight into fragments: that shuffles the inner axis, but in the same way for both operands.
+//
+// The including source defines index_t, T, WIDTH, TILES (of 8 rows of `a`), UNROLL, MAX_THREADS, BIAS and Args.
+#include "gemm/tensor_cores.cuh"
+#include "warp.cuh"
+
+typedef Words<16> Chunk;
+constexpr int STEP = 4 * WIDTH;
+
+INLINE Chunk chunk_at(const T* from, bool exists) { return exists ? *reinterpret_cast<const Chunk*>(from) : Chunk{}; }
+
+// A warp's sums for 8 rows of `a`. `result` has the layout of `multiply_add`'s, with `b` as its left operand.
+template <class Element, bool = is_half<Element>> struct Sums {
+  f32 sums[4] = {};
+
+  INLINE void add(const Chunk (&b)[2], const T* a, index_t stride, index_t rows, bool exists) {
+    const int row = threadIdx.x % 32 / 4;
+    const Chunk x = chunk_at(a + row * stride, exists && row < rows);
+    EACH(half, 2) {
+      const u32 left[4] = {b[0].at[2 * half], b[1].at[2 * half], b[0].at[2 * half + 1], b[1].at[2 * half + 1]};
+      multiply_add<Element>(sums, left, x.at[2 * half], x.at[2 * half + 1]);
+    }
+  }
+  INLINE f32 result(int i) const { return sums[i]; }
+};
+
+template <class Element> struct Sums<Element, false> {
+  f32 sums[2][8] = {};
+
+  INLINE void add(const Chunk (&b)[2], const T* a, index_t stride, index_t rows, bool exists) {
+    EACH(row, ROWS) {
+      const Chunk x = chunk_at(a + row * stride, exists && row < rows);
+      EACH(i, 2) EACH(j, 4) sums[i][row] = fma(__uint_as_float(b[i].at[j]), __uint_as_float(x.at[j]), sums[i][row]);
+    }
+  }
+  INLINE f32 result(int i) const {
+    f32 own = 0;
+    EACH(pair, (ROWS + 1) / 2) {
+      f32 total = sums[i / 2][2 * pair + i % 2];
+      EACH(step, 2) total += shuffled(total, 1 << step);
+      if (threadIdx.x % 4 == pair) own = total;
+    }
+    return own;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) few_rows(const Args p) {
+  // For each warp, row and column.
+  f32 (*const parts)[TILES * 8][16] = dynamic_shared<f32[TILES * 8][16]>();
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
+  const index_t left = index_t(blockIdx.x) * 16;
+  const T* columns[2];
+  EACH(i, 2) {
+    const index_t column = left + lane / 4 + 8 * i;
+    columns[i] = p.b + (column < p.n ? column : p.n - 1) * p.b_stride;
+  }
+
+  Sums<T> sums[TILES];
+#pragma unroll 1
+  for (index_t start = warp * UNROLL * STEP; start < p.k; start += warps * UNROLL * STEP) {
+    const index_t first = start + lane % 4 * WIDTH;
+    Chunk b[UNROLL][2];
+    EACH(i, 2) EACH(u, UNROLL) b[u][i] = chunk_at(columns[i] + first + u * STEP, first + u * STEP < p.k);
+    EACH(u, UNROLL) EACH(tile, TILES) {
+      const index_t depth = first + u * STEP;
+      sums[tile].add(b[u], p.a + tile * 8 * p.a_stride + depth, p.a_stride, p.m - tile * 8, depth < p.k);
+    }
+  }
+  EACH(tile, TILES) EACH(i, 4) parts[warp][tile * 8 + lane % 4 * 2 + i % 2][lane / 4 + i / 2 * 8] = sums[tile].result(i);
+  __syncthreads();
+
+  for (int place = threadIdx.x; place < p.m * 16; place += blockDim.x) {
+    const index_t row = place / 16, column = left + place % 16;
+    if (column >= p.n) continue;
+    f32 total = 0;
+#pragma unroll 8
+    for (int w = 0; w < warps; w++) total += parts[w][row][place % 16];
+#if BIAS
+    total += widen(p.bias[column]);
+#endif
+    p.c[row * p.n + column] = cast<T>(total);
+  }
+}
