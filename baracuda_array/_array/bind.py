@@ -16,8 +16,10 @@ from .._core.spec import Spec, make_spec
 from .._fusion.schedule import Stage
 from .._planning.op import ArraySpec, KernelCall, Op
 from .._planning.selection import algorithms_on, select
+from .._runtime import pending
 from .._runtime.calls import call
-from .._runtime.value import check_not_batched, faults_of
+from .._runtime.dispatch import is_profiling
+from .._runtime.value import Value, check_not_batched, faults_of
 from .array import Array, alignment, get_layout, get_storage, operand, region
 from .checks import error_flag, fault_flag
 from .record import batcher_of, clone, context_of, defer, depends_on, ensure_layout, new_empty
@@ -258,12 +260,30 @@ def _run_kernel(op: Op, binding: _Binding, arrays: tuple[Any, ...], params: dict
         elif source.kind == _FLAG:
             operands.append((error_flag(resolve_context(home), binding.error_context), 0))
             checks = True
+    if binding.spec.eager and not home.on_host:
+        _store_operands(operands)
     result = defer(binding.spec, tuple(operands), home)
     if checks and home.on_host and not is_tracing():
         value = get_storage(result).value
         raise_now(value.faults)
         value.faults = None
     return [layout and result for layout in binding.results]
+
+
+def _store_operands(operands: list[Any]) -> None:
+    """Apart from the op that needs them, recipes can take a template, so a new size need not be fused afresh.
+
+    A profile uses no template, and shows why the recipes were stored.
+    """
+    value: Value
+    waiting: list[Any] = []
+    for item, offset in operands:
+        if offset is not None:
+            value = item
+            if value.buffer is None:
+                waiting.append(value)
+    if waiting and not (is_tracing() or is_profiling()):
+        pending.evaluate(waiting)
 
 
 def _launch(
