@@ -15,24 +15,29 @@ INLINE Chunk chunk_at(const T* from, bool exists) { return exists ? *reinterpret
 // A warp's sums for 8 rows of `a`. `result` has the layout of `multiply_add`'s, with `b` as its left operand.
 template <class Element, bool = is_half<Element>> struct Sums {
   f32 sums[4] = {};
+  Chunk x[UNROLL];
 
-  INLINE void add(const Chunk (&b)[2], const T* a, index_t stride, index_t rows, bool exists) {
+  INLINE void load(int u, const T* a, index_t stride, index_t rows) {
     const int row = threadIdx.x % 32 / 4;
-    const Chunk x = chunk_at(a + row * stride, exists && row < rows);
+    x[u] = chunk_at(a + row * stride, row < rows);
+  }
+  INLINE void add(int u, const Chunk (&b)[2], const T*, index_t, index_t) {
     EACH(half, 2) {
       const u32 left[4] = {b[0].at[2 * half], b[1].at[2 * half], b[0].at[2 * half + 1], b[1].at[2 * half + 1]};
-      multiply_add<Element>(sums, left, x.at[2 * half], x.at[2 * half + 1]);
+      multiply_add<Element>(sums, left, x[u].at[2 * half], x[u].at[2 * half + 1]);
     }
   }
   INLINE f32 result(int i) const { return sums[i]; }
 };
 
+// Without the tensor cores a lane needs every row, which is too much to load ahead.
 template <class Element> struct Sums<Element, false> {
   f32 sums[2][8] = {};
 
-  INLINE void add(const Chunk (&b)[2], const T* a, index_t stride, index_t rows, bool exists) {
+  INLINE void load(int, const T*, index_t, index_t) {}
+  INLINE void add(int, const Chunk (&b)[2], const T* a, index_t stride, index_t rows) {
     EACH(row, ROWS) {
-      const Chunk x = chunk_at(a + row * stride, exists && row < rows);
+      const Chunk x = chunk_at(a + row * stride, row < rows);
       EACH(i, 2) EACH(j, 4) sums[i][row] = fma(__uint_as_float(b[i].at[j]), __uint_as_float(x.at[j]), sums[i][row]);
     }
   }
@@ -64,10 +69,11 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) few_rows(c
     const index_t first = start + lane % 4 * WIDTH;
     Chunk b[UNROLL][2];
     EACH(i, 2) EACH(u, UNROLL) b[u][i] = chunk_at(columns[i] + first + u * STEP, first + u * STEP < p.k);
-    EACH(u, UNROLL) EACH(tile, TILES) {
-      const index_t depth = first + u * STEP;
-      sums[tile].add(b[u], p.a + tile * 8 * p.a_stride + depth, p.a_stride, p.m - tile * 8, depth < p.k);
-    }
+    const auto place = [&](int u, int tile) { return p.a + tile * 8 * p.a_stride + first + u * STEP; };
+    const auto rows = [&](int u, int tile) { return first + u * STEP < p.k ? p.m - tile * 8 : 0; };
+    EACH(u, UNROLL) EACH(tile, TILES) sums[tile].load(u, place(u, tile), p.a_stride, rows(u, tile));
+    __syncwarp();  // or the compiler would put each load off until its use
+    EACH(u, UNROLL) EACH(tile, TILES) sums[tile].add(u, b[u], place(u, tile), p.a_stride, rows(u, tile));
   }
   EACH(tile, TILES) EACH(i, 4) parts[warp][tile * 8 + lane % 4 * 2 + i % 2][lane / 4 + i / 2 * 8] = sums[tile].result(i);
   __syncthreads();

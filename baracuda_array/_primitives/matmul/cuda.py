@@ -126,13 +126,14 @@ def _few_rows(driver: Driver, problem: MatmulDescriptor, preferences: Preference
     blocks, tiles = ceil_div(n, 16), ceil_div(m, 8)
     grid.check(blocks)
     wanted = ceil_power_of_two(ceil_div(driver.multiprocessors * FILL, blocks * WARP) * 3 // 4)
-    warps = min(max(wanted, 4), ceil_div(k, 4 * width * UNROLL), FEW_THREADS // WARP)
+    most = FEW_THREADS if UNROLL < 4 or (tiles == 1 and (width == 8 or m <= 4)) else 512
+    warps = min(max(wanted, 4), ceil_div(k, 4 * width * UNROLL), most // WARP)
     sku = f"{'linear' if problem.bias else 'matmul'}.few_rows.{8 * tiles}"
 
     def prepare() -> Executable:
         arguments = Arguments.of(problem.operands, m * n, 8 * tiles * abs(a_stride) + k, n * abs(b_stride) + k)
         arguments.indices(m=m, n=n, k=k, a_stride=a_stride, b_stride=b_stride)
-        constants = {"WIDTH": width, "TILES": tiles, "UNROLL": UNROLL, "MAX_THREADS": FEW_THREADS, "BIAS": problem.bias}
+        constants = {"WIDTH": width, "TILES": tiles, "UNROLL": UNROLL, "MAX_THREADS": most, "BIAS": problem.bias}
         constants |= {"MIN_BLOCKS": FEW_BLOCKS, "ROWS": 8 if dtype in dtypes.HALVES else ceil_power_of_two(m)}
         geometry = Geometry("few_rows", (blocks, 1), warps * WARP, warps * tiles * 8 * 16 * 4)
         return kernel.build(driver, sku, "matmul/few_rows", arguments, constants, [geometry], T=dtype)
