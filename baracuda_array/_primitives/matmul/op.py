@@ -29,6 +29,8 @@ from .fused import can_fuse, is_light, multiply_and_sum
 LARGE_MATRIX = 1 << 22
 #: What `_resolve` gives for each pair of layouts that can be multiplied as they are.
 _products: Cache = Cache()
+#: The dtype of the result, for each pair of layouts of a large matrix and a vector.
+_vector_products: Cache = Cache()
 
 
 def _describe(a: ArraySpec, b: ArraySpec, *, shape: Shape) -> KernelCall:
@@ -152,7 +154,9 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
             return direct
         if is_light(x1, x2) and can_fuse(x1, x2):
             return multiply_and_sum(x1, x2, x1.dtype)
-        product = _products.get((x1._layout, x2._layout))
+        product = _products.get(key := (x1._layout, x2._layout))
+        if product is None and (dtype := _vector_products.get(key)) is not None and can_fuse(x1, x2):
+            return multiply_and_sum(x1, x2, dtype)
     if product is None:
         x1, x2 = as_arrays((x1, x2), "matmul")
         dtype, product = dtypes.promote((x1.dtype, x2.dtype)), _resolve(x1._layout, x2._layout)
@@ -161,7 +165,7 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
             return new_full(result, 0, "matmul", context_of(x1))
         vector_product = dtype is not dtypes.bool_ and _is_large_vector_product(*product[:2])
         if vector_product and can_fuse(x1, x2):
-            return multiply_and_sum(x1, x2, dtype)
+            return multiply_and_sum(x1, x2, _vector_products.put((x1._layout, x2._layout), dtype))
         if not (_is_usable(x1._layout, dtype) and _is_usable(x2._layout, dtype)):
             return matmul(*[x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)])
         if not vector_product:  # A later call with these layouts may be able to fuse.
