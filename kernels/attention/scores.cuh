@@ -14,6 +14,8 @@ constexpr Real PER_NAT = is_same<Real, f64> ? 1 : 1.4426950408889634;
 INLINE f32 power(f32 x) { return quick_exp2(x); }
 INLINE f64 power(f64 x) { return exp(x); }
 
+INLINE index_t least(index_t a, index_t b) { return a < b ? a : b; }
+
 // One head of one sample. `number` counts them in row-major order.
 struct Head {
   index_t number, sample, head;
@@ -25,15 +27,43 @@ struct Head {
   }
 };
 
-// The mask between the two tiles, with a row for each query, or with ONE_MASK_ROW one for all.
+// The row of a query in an array. If BY_WARP, a head may stand for `folded` heads, whose queries follow one another.
+template <class E>
+INLINE E* query_row(const Args& p, Head head, E* array, const index_t (&strides)[3], index_t query) {
+#if BY_WARP
+  const index_t position = p.extents[0].peel(query);
+  return array + (head.sample * strides[0] + (head.head * p.folded + query) * strides[1] + position * strides[2]);
+#else
+  return head.row(array, strides, query);
+#endif
+}
+
+// The mask between the two tiles, with a row for each query, or with ONE_MASK_ROW one for all. `at` gives its element
+// for a score. A LOOSE_MASK can have any layout: each thread reads the elements for its scores into registers.
 struct MaskTile {
-#if MASKED
+#if LOOSE_MASK
+  // As bits, since a conversion would wait for the load.
+  Words<sizeof(Mask)> held[ONE_MASK_ROW ? 1 : ROWS][COLUMNS];
+
+  INLINE void fetch(const Args& p, Head head, index_t query, index_t key) {
+    EACH(i, ONE_MASK_ROW ? 1 : ROWS) {
+      const index_t own = ONE_MASK_ROW ? 0 : least(query + first_row() + i * DOWN, p.queries - 1);
+      const auto* row = reinterpret_cast<const Words<sizeof(Mask)>*>(query_row(p, head, p.mask, p.mask_strides, own));
+      EACH(j, COLUMNS) held[i][j] = row[least(key + first_column() + column_offset(j), p.keys - 1) * p.mask_step];
+    }
+  }
+  INLINE Mask at(int i, int j) const {
+    const union { Words<sizeof(Mask)> bits; Mask value; } element = {held[ONE_MASK_ROW ? 0 : i][j]};
+    return element.value;
+  }
+#elif MASKED
   Tile<Mask, ONE_MASK_ROW ? 1 : BY_KEY ? STEP : OWN, BY_KEY ? OWN : STEP> tile;
 
   INLINE void fetch(const Args& p, Head head, index_t query, index_t key) {
     tile.fetch(head.row(p.mask, p.mask_strides, query) + key, p.mask_strides[2], p.queries - query, p.keys - key);
   }
-  INLINE Mask at(int row, int column) const {
+  INLINE Mask at(int i, int j) const {
+    const int row = first_row() + i * DOWN, column = first_column() + column_offset(j);
     return tile.at[ONE_MASK_ROW ? 0 : BY_KEY ? column : row][BY_KEY ? row : column];
   }
 #else
@@ -52,7 +82,7 @@ INLINE void score(Scores& scores, const Args& p, Head head, const MaskTile& mask
 #endif
 #if MASKED
   EACH(i, ROWS) EACH(j, COLUMNS) {
-    const Mask given = mask.at(first_row() + i * DOWN, first_column() + column_offset(j));
+    const Mask given = mask.at(i, j);
     if constexpr (ADDITIVE) scores[i][j] += cast<Real>(given);
     else scores[i][j] = cast<bool>(given) ? scores[i][j] : -infinity<Real>();
   }

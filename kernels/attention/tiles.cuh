@@ -1,16 +1,21 @@
-// Attention's tiles in shared memory, and the two products between them: on the TENSOR cores for half precision,
-// and otherwise in registers with the arithmetic of T.
+// Attention's tiles in shared memory, and the two products between them: on the TENSOR cores for half precision, by
+// single warps or by WARP_GROUPS, and otherwise in registers with the arithmetic of T.
 //
-// A block *owns* OWN rows of one side, WARP_ROWS for each warp, and meets the rows of the other side STEP at a time.
-// A thread has ROWS x COLUMNS of the scores between them, and the same rows of each sum.
+// A *team* is a block or, if BY_WARP, one warp with tiles of its own. It *owns* OWN rows of one side, WARP_ROWS for
+// each warp, and meets the rows of the other side STEP at a time. A thread has ROWS x COLUMNS of the scores between
+// them, and the same rows of each sum.
 #pragma once
 #include "rows/values.cuh"
 #include "gemm/tensor_cores.cuh"
 #include "warp.cuh"
+#if WARP_GROUPS
+#include "gemm/warp_groups.cuh"
+#endif
 
 // The lanes that share a row, and the distance between a thread's rows.
 constexpr int ACROSS = TENSOR ? 4 : 8, DOWN = 32 / ACROSS;
-constexpr int OWN = THREADS / 32 * WARP_ROWS, STEP = STEP_ROWS, ROWS = WARP_ROWS / DOWN, COLUMNS = STEP / ACROSS;
+constexpr int TEAM = BY_WARP ? 32 : THREADS;
+constexpr int OWN = TEAM / 32 * WARP_ROWS, STEP = STEP_ROWS, ROWS = WARP_ROWS / DOWN, COLUMNS = STEP / ACROSS;
 // A thread's columns of a sum come in runs of this many.
 constexpr int RUN = TENSOR ? 2 : WIDTH;
 
@@ -21,7 +26,8 @@ template <int LENGTH> using Sums = Real[ROWS][LENGTH / ACROSS];
 // of either operand half a warp at a time, and not a quarter.
 INLINE int lane_across() { return TENSOR ? threadIdx.x % 4 : threadIdx.x / 2 % 8; }
 INLINE int lane_down() { return TENSOR ? threadIdx.x % 32 / 4 : threadIdx.x % 2 + threadIdx.x / 16 % 2 * 2; }
-INLINE int warp_row() { return threadIdx.x / 32 * WARP_ROWS; }
+INLINE u32 team_thread() { return BY_WARP ? threadIdx.x % 32 : threadIdx.x; }
+INLINE int warp_row() { return team_thread() / 32 * WARP_ROWS; }
 // Score [i][j] is at row `first_row() + i * DOWN` and column `first_column() + column_offset(j)`.
 INLINE int first_row() { return warp_row() + lane_down(); }
 INLINE int first_column() { return lane_across() * (TENSOR ? 2 : 1); }
@@ -34,22 +40,29 @@ template <class Combine> INLINE Real over_row(Real x, Combine combine) {
 }
 INLINE Real row_total(Real x) { return over_row(x, [](Real a, Real b) { return a + b; }); }
 
-// An odd number of 16-byte packs in a row spreads a column over the banks.
-template <class E, int HEIGHT, int LENGTH> struct __align__(16) Tile {
-  static constexpr int PACK = 16 / sizeof(E), PACKS = LENGTH / PACK;
-  E at[HEIGHT][(PACKS | 1) * PACK];
+// An odd number of 16-byte packs in a row spreads a column over the banks. A SWIZZLED tile is laid out for wgmma
+// instead: it starts at a multiple of 1,024 bytes, and has a panel for each 128 bytes of its rows.
+template <class E, int HEIGHT, int LENGTH, bool SWIZZLED = false> struct __align__(16) Tile {
+  static constexpr int PACK = 16 / sizeof(E), PACKS = LENGTH / PACK, LINE = 8 * PACK;
+  E at[SWIZZLED ? LENGTH / LINE * HEIGHT : HEIGHT][SWIZZLED ? LINE : (PACKS | 1) * PACK];
+
+  // The start of a pack.
+  INLINE E* pack(u32 row, u32 column) const {
+    const E* found = SWIZZLED ? &at[column / LINE * HEIGHT + row][column % LINE ^ row % 8 * PACK] : &at[row][column];
+    return const_cast<E*>(found);
+  }
 
   // Starts to copy a matrix of aligned packs. What lies beyond its `height` and `length` becomes zeros.
   INLINE void fetch(const E* from, index_t stride, index_t height, index_t length) {
-    constexpr int LANES = PACKS > 4 ? 8 : PACKS > 2 ? 4 : PACKS, SWEEP = THREADS / LANES;
-    const int top = threadIdx.x / LANES, left = threadIdx.x % LANES * PACK;
+    constexpr int LANES = PACKS > 4 ? 8 : PACKS > 2 ? 4 : PACKS, SWEEP = TEAM / LANES;
+    const int top = team_thread() / LANES, left = threadIdx.x % LANES * PACK;
     const auto each_pack = [&](auto copy) {
       const E* line = from + (top * stride + left);
       EACH(i, (HEIGHT + SWEEP - 1) / SWEEP) {
         EACH(j, (PACKS + LANES - 1) / LANES) {
           const int row = top + i * SWEEP, column = left + j * LANES * PACK;
           if (((i + 1) * SWEEP <= HEIGHT || row < HEIGHT) && ((j + 1) * LANES <= PACKS || column < LENGTH))
-            copy(&at[row][column], line + j * LANES * PACK, row < height && column < length);
+            copy(pack(row, column), line + j * LANES * PACK, row < height && column < length);
         }
         line += SWEEP * stride;
       }
@@ -57,16 +70,82 @@ template <class E, int HEIGHT, int LENGTH> struct __align__(16) Tile {
     if (height >= HEIGHT && length >= LENGTH) each_pack([](E* to, const E* pack, bool) { start_copy(to, pack); });
     else each_pack([&](E* to, const E* pack, bool exists) { start_copy_or_zeros(to, exists ? pack : from, exists); });
   }
+
+  // The same for rows that start at `row_at(row)`.
+  template <class RowAt> INLINE void gather(RowAt row_at, index_t height, index_t length) {
+    EACH(i, (HEIGHT * PACKS + TEAM - 1) / TEAM) {
+      const int number = i * TEAM + team_thread(), row = number / PACKS, column = number % PACKS * PACK;
+      const bool exists = row < height && column < length;
+      if (row < HEIGHT) start_copy_or_zeros(pack(row, column), row_at(exists ? row : 0) + (exists ? column : 0), exists);
+    }
+  }
 };
 
+// An operand of the products.
+template <int HEIGHT, int LENGTH> using Matrix = Tile<T, HEIGHT, LENGTH, WARP_GROUPS>;
+
 // Waits for every thread's copies. It also means that no thread is still using what it read before.
+#if WARP_GROUPS
+#define AWAIT_TILES() (close_copies(), await_copies<0>(), publish_to_products(), __syncthreads())
+#elif BY_WARP
+#define AWAIT_TILES() (close_copies(), await_copies<0>(), __syncwarp())
+#else
 #define AWAIT_TILES() (close_copies(), await_copies<0>(), __syncthreads())
+#endif
 
 // `dot_rows` gives scores = own * transpose(other), and `add_rows` does sums += weights * other.
 #if TENSOR
 
 // The scores of one product lie in the lanes as the next wants its left operand.
 struct Exchange {};
+
+// The fragments of 16 x 16 elements of a warp's rows, from row `16 * m` and column `16 * n`.
+template <int LENGTH> INLINE void load_left(u32 (&a)[4], const Matrix<OWN, LENGTH>& own, int m, int n) {
+  load_fragments(a, own.pack(warp_row() + 16 * m + threadIdx.x % 16, 16 * n + threadIdx.x % 32 / 16 * 8));
+}
+INLINE void load_left(u32 (&a)[4], const Scores& weights, int m, int n) {
+  EACH(e, 4) {
+    const Real* pair = &weights[2 * m + e % 2][4 * n + e / 2 * 2];
+    a[e] = round_pair<T>(pair[0], pair[1]);
+  }
+}
+
+#if WARP_GROUPS
+
+// sums = left * transpose(other), or if FLIPPED sums += left * other. `left` has 16 * SLICES columns.
+template <bool FLIPPED, int SLICES, int N, class Left, int LENGTH>
+INLINE void multiply(f32 (&sums)[ROWS][N], const Left& left, const Matrix<STEP, LENGTH>& other) {
+  constexpr int BANDS = WARP_ROWS / 16, PANEL = STEP * 128;
+  u32 a[BANDS][SLICES][4];
+  f32 parts[BANDS][N / 2][4];
+  const auto each_sum = [&](auto visit) {
+    EACH(m, BANDS) EACH(n, N / 2) EACH(e, 4) visit(parts[m][n][e], sums[2 * m + e / 2][2 * n + e % 2]);
+  };
+  EACH(m, BANDS) EACH(n, SLICES) load_left(a[m][n], left, m, n);
+  EACH(m, BANDS) EACH(n, SLICES) EACH(e, 4) pin(a[m][n][e]);
+  if constexpr (FLIPPED) each_sum([](f32& part, f32& sum) { pin(part = sum); });
+  open_products();
+  EACH(m, BANDS) EACH(n, SLICES) {
+    const u32 offset = FLIPPED ? 16 * n * 128 : n / 4 * PANEL + n % 4 * 32;
+    const u64 b = matrix_descriptor(shared_address(&other), FLIPPED ? PANEL : 16, offset);
+    if (FLIPPED || n) start_product<T, true, FLIPPED>(parts[m], a[m][n], b);
+    else start_product<T, false, FLIPPED>(parts[m], a[m][n], b);
+  }
+  close_products(), await_products<0>();
+  each_sum([](f32& part, f32& sum) { pin(part), sum = part; });
+}
+
+template <int LENGTH>
+INLINE void dot_rows(Scores& scores, const Matrix<OWN, LENGTH>& own, const Matrix<STEP, LENGTH>& other) {
+  multiply<false, LENGTH / 16>(scores, own, other);
+}
+
+template <int LENGTH>
+INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Matrix<STEP, LENGTH>& other, Exchange&) {
+  multiply<true, STEP / 16>(sums, weights, other);
+}
+
+#else
 
 // Adds a 16 x 16 product to the rows `i` and `i + 1` and four columns from `j`. `b` has two fragments for each half.
 template <int N> INLINE void add_product(f32 (&sums)[ROWS][N], int i, int j, const u32 (&a)[4], const u32 (&b)[4]) {
@@ -79,12 +158,12 @@ template <int N> INLINE void add_product(f32 (&sums)[ROWS][N], int i, int j, con
 }
 
 template <int LENGTH>
-INLINE void dot_rows(Scores& scores, const Tile<T, OWN, LENGTH>& own, const Tile<T, STEP, LENGTH>& other) {
+INLINE void dot_rows(Scores& scores, const Matrix<OWN, LENGTH>& own, const Matrix<STEP, LENGTH>& other) {
   const int lane = threadIdx.x % 32;
   EACH(i, ROWS) EACH(j, COLUMNS) scores[i][j] = 0;
   EACH(d, LENGTH / 16) {
     u32 a[WARP_ROWS / 16][4], b[4];
-    EACH(m, WARP_ROWS / 16) load_fragments(a[m], &own.at[warp_row() + 16 * m + lane % 16][16 * d + lane / 16 * 8]);
+    EACH(m, WARP_ROWS / 16) load_left(a[m], own, m, d);
     EACH(n, STEP / 16) {
       load_fragments(b, &other.at[16 * n + lane / 16 * 8 + lane % 8][16 * d + (lane & 8)]);
       EACH(m, WARP_ROWS / 16) add_product(scores, 2 * m, 4 * n, a[m], b);
@@ -93,14 +172,11 @@ INLINE void dot_rows(Scores& scores, const Tile<T, OWN, LENGTH>& own, const Tile
 }
 
 template <int LENGTH>
-INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Tile<T, STEP, LENGTH>& other, Exchange&) {
+INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Matrix<STEP, LENGTH>& other, Exchange&) {
   const int lane = threadIdx.x % 32;
   EACH(n, STEP / 16) {
     u32 a[WARP_ROWS / 16][4], b[4];
-    EACH(m, WARP_ROWS / 16) EACH(e, 4) {
-      const Real* pair = &weights[2 * m + e % 2][4 * n + e / 2 * 2];
-      a[m][e] = round_pair<T>(pair[0], pair[1]);
-    }
+    EACH(m, WARP_ROWS / 16) load_left(a[m], weights, m, n);
     EACH(d, LENGTH / 16) {
       load_fragments<true>(b, &other.at[16 * n + lane % 16][16 * d + lane / 16 * 8]);
       EACH(m, WARP_ROWS / 16) add_product(sums, 2 * m, 4 * d, a[m], b);
@@ -108,6 +184,7 @@ INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Tile<T, ST
   }
 }
 
+#endif
 #else
 
 // Weights reach the other lanes of their row through here, PART columns at a time.
@@ -115,7 +192,7 @@ constexpr int PART = STEP < 32 ? STEP : 32;
 struct __align__(16) Exchange { Real at[OWN][PART + 8]; };
 
 template <int LENGTH>
-INLINE void dot_rows(Scores& scores, const Tile<T, OWN, LENGTH>& own, const Tile<T, STEP, LENGTH>& other) {
+INLINE void dot_rows(Scores& scores, const Matrix<OWN, LENGTH>& own, const Matrix<STEP, LENGTH>& other) {
   EACH(i, ROWS) EACH(j, COLUMNS) scores[i][j] = 0;
 #pragma unroll 2
   for (int d = 0; d < LENGTH; d += WIDTH) {
@@ -129,7 +206,7 @@ INLINE void dot_rows(Scores& scores, const Tile<T, OWN, LENGTH>& own, const Tile
 }
 
 template <int LENGTH>
-INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Tile<T, STEP, LENGTH>& other,
+INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Matrix<STEP, LENGTH>& other,
                      Exchange& exchange) {
   EACH(part, STEP / PART) {
     __syncwarp();

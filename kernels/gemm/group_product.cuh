@@ -15,11 +15,8 @@ template <bool LEFT_ALONG_DEPTH, bool RIGHT_ALONG_DEPTH> struct TileProduct {
   static INLINE u32 row(int m) { return group_row(m) + threadIdx.x / 32 % 4 * 16; }
   static INLINE u32 column(int n) { return 8 * n; }
 
-  // Its fields count 16 bytes: the start; from bit 16 the step between panels, unused along the depth; and from bit 32
-  // the step between eights of lines. Bit 62 asks for the 128-byte swizzle.
   template <bool ALONG_DEPTH> static INLINE u64 descriptor(u32 address, int slice) {
-    const u32 start = address % (1 << 18) / 16 | (ALONG_DEPTH ? 1 : PANEL / 16) << 16;
-    return u64(1 << 30 | PERIOD / 16) << 32 | start + slice * (ALONG_DEPTH ? LINE : PANEL) / SLICES / 16;
+    return matrix_descriptor(address, ALONG_DEPTH ? 16 : PANEL, slice * (ALONG_DEPTH ? LINE : PANEL) / SLICES);
   }
 
   INLINE void pin_sums() { EACH(m, DOWN) EACH(n, ACROSS) EACH(j, 4) pin(sums[m][n][j]); }

@@ -15,6 +15,7 @@ template <int LEFT> INLINE void await_products() {
 }
 // Keeps the compiler from moving a use of `sum` across the wrappers above.
 INLINE void pin(f32& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+INLINE void pin(u32& fragment) { asm volatile("" : "+r"(fragment)::"memory"); }
 
 #define SLOTS_64 \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
@@ -54,6 +55,28 @@ INLINE void start_product(f32 (&sums)[EIGHTS][4], u64 a, u64 b) {
   WGMMA(192, "%96, %97, 1, 1, 1, %98, %99")
   WGMMA(256, "%128, %129, 1, 1, 1, %130, %131")
 }
+
+#undef WGMMA_OF
+#define WGMMA_OF(type, n, rest)                                                                                \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" SLOTS_##n "}, " rest ";" \
+               : SUMS_##n : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(ADDS)), "n"(int(FLIP_B)))
+
+// The same with each warp's rows of A in its fragments, as for `multiply_add`. Unless it ADDS, it replaces the sums.
+template <class Half, bool ADDS, bool FLIP_B, int EIGHTS>
+INLINE void start_product(f32 (&sums)[EIGHTS][4], const u32 (&a)[4], u64 b) {
+  static_assert(EIGHTS % 8 == 0 && EIGHTS <= 32);
+  WGMMA(64, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38")
+  WGMMA(128, "{%64, %65, %66, %67}, %68, %69, 1, 1, %70")
+  WGMMA(192, "{%96, %97, %98, %99}, %100, %101, 1, 1, %102")
+  WGMMA(256, "{%128, %129, %130, %131}, %132, %133, 1, 1, %134")
+}
 #else
 #include "warp_group_twins.h"
 #endif
+
+// The descriptor of a matrix in shared memory, in lines of 128 bytes with the swizzle of that size. Its fields count
+// 16 bytes: the start; from bit 16 the step between `panels`, which only a flipped matrix uses; and from bit 32 the
+// step between eights of lines. Bit 62 asks for the swizzle.
+INLINE u64 matrix_descriptor(u32 address, u32 panels, u32 offset) {
+  return u64(1 << 30 | 8 * 128 / 16) << 32 | (address % (1 << 18) / 16 | panels / 16 << 16) + offset / 16;
+}

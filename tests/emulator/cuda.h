@@ -37,7 +37,7 @@ unsigned shared_address(const void* at);
 // And for kernels/gemm/warp_groups.cuh.
 void publish_to_products();
 void multiply_in_group(Format format, float* sums, unsigned columns, unsigned long long a, unsigned long long b,
-                       bool transposed_a, bool transposed_b);
+                       bool transposed_a, bool transposed_b, const unsigned* fragments = nullptr);
 void close_products();
 void finish_products(unsigned batches_left);
 }

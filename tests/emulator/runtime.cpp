@@ -37,7 +37,7 @@ struct Product {
   unsigned long long a, b;
   bool transposed_a, transposed_b;
   unsigned batch;
-  float terms[128];
+  float terms[128], rows[2][16];
 };
 
 struct Fiber {

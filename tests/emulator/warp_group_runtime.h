@@ -1,4 +1,4 @@
-// wgmma on 16-bit operands in shared memory, after the PTX ISA. A part of runtime.cpp.
+// wgmma on 16-bit operands, after the PTX ISA. A part of runtime.cpp.
 //
 // The sums change only when a product is waited for. Even lanes read the operands when it starts and odd lanes when it
 // is waited for, so they must be in place for all that time.
@@ -25,8 +25,8 @@ void read_row(float* to, Format format, unsigned long long descriptor, bool tran
 
 void compute_terms(Product& product) {
   const unsigned warp = threadIdx.x / 32 % 4, lane = threadIdx.x % 32;
-  float rows[2][16], column[16];
-  for (unsigned half = 0; half < 2; half++)
+  float column[16], (&rows)[2][16] = product.rows;
+  for (unsigned half = 0; half < 2 && product.a; half++)
     read_row(rows[half], product.format, product.a, product.transposed_a, 16 * warp + lane / 4 + 8 * half);
   for (unsigned j = 0; j < product.columns / 4; j++) {
     read_row(column, product.format, product.b, product.transposed_b, j / 2 * 8 + lane % 4 * 2 + j % 2);
@@ -42,12 +42,21 @@ void compute_terms(Product& product) {
 
 void publish_to_products() { fibers[threadIdx.x].unpublished = false; }
 
+// Without a descriptor `a`, the left operand is in the lanes' `fragments`.
 void multiply_in_group(Format format, float* sums, unsigned columns, unsigned long long a, unsigned long long b,
-                       bool transposed_a, bool transposed_b) {
+                       bool transposed_a, bool transposed_b, const unsigned* fragments) {
   Fiber& self = fibers[threadIdx.x];
   if (blockDim.x % 128) fail("a block has only part of a warp group");
   if (self.unpublished) fail("a copy was not fenced before a product");
   self.products.push_back({format, sums, columns, a, b, transposed_a, transposed_b, self.product_batches});
+  struct Offer { Product* product; const unsigned* a; };
+  if (fragments)
+    for_whole_warp(Offer{&self.products.back(), fragments}, [&](const Offer* lanes) {
+      for (unsigned lane = 0; lane < 32; lane++)
+        for (unsigned half = 0; half < 2; half++)
+          for (unsigned k = 0; k < 16; k++)
+            lanes[lane].product->rows[half][k] = element(format, lanes[lane / 4 * 4 + k % 8 / 2].a + half + k / 8 * 2, k % 2);
+    });
   if (threadIdx.x % 2 == 0) compute_terms(self.products.back());
 }
 

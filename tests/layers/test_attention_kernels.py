@@ -9,7 +9,7 @@ from baracuda_array._backends import devices
 from baracuda_array._backends.cuda.runtime import kernel
 from baracuda_array._core.layout import dense_strides
 from baracuda_array._core.preferences import DEFAULT_PREFERENCES
-from baracuda_array._layers.attention.cuda import attention_tiling
+from baracuda_array._layers.attention.cuda import attention_tiling, decoding
 from baracuda_array._layers.attention.cuda import tiled as attention_tiled
 from baracuda_array._layers.attention.cuda.attention_tiling import Tiles
 from baracuda_array._layers.attention.descriptor import AttentionDescriptor
@@ -28,6 +28,7 @@ def tiled(gpu, monkeypatch):
             monkeypatch.setattr(attention_tiling, name, [Tiles(*tiles)])
         monkeypatch.setattr(attention_tiling, "MOST_SPLITS", 3 if split else 1)
         monkeypatch.setattr(attention_tiling, "FEWEST_STEPS", 1)
+        monkeypatch.setattr(decoding, "FEW_QUERIES", 0)
         monkeypatch.setattr(attention_tiling, "LAUNCH_PRODUCTS", 0)
         monkeypatch.setattr(attention_tiling, "BAND_BYTES", 1 << 17)
 
@@ -107,14 +108,58 @@ def test_few_keys_split_the_queries_and_wide_heads_take_three_passes(tiled, monk
     assert plans[1] == "tensor.q16x32.k16x32.split.v16x32.split"
 
 
-@pytest.mark.parametrize(("dtype", "tiles"), [(xp.float16, (1, 16, 64)), (xp.float32, (1, 4, 32))], ids=str)
-def test_decoding_splits_the_keys_and_reads_them_once_for_a_group(tiled, dtype, tiles):
-    tiled(*tiles, split=True)
-    for heads, queries in [((1, 4, 2), 1), ((1, 2, 2), 3)]:
-        mask = np.ones((heads[1], queries, 400), bool)
-        mask[0], mask[1, :, :300] = False, False
-        (plan,) = check(dtype, heads, (queries, 400), (16, 16), mask, backward=False)
-        assert plan.endswith(".split")
+def test_warp_groups_on_both_sides_of_each_tile(tiled, gpu):
+    if devices.opened[str(gpu)].driver.architecture != "sm_90a":
+        pytest.skip("this GPU has no wgmma")
+    tiled(4, 32, 64, 2, True)
+    for lengths, causal in [((128, 128), False), ((129, 65), True), ((31, 200), False), ((260, 257), True)]:
+        plans = check(xp.bfloat16, (1, 2, 1), lengths, (128, 56), is_causal=causal, backward=False)
+        assert plans == ["tensor.out128x64.wgmma"]
+    tiled(4, 16, 64, 2, True)
+    plans = check(xp.float16, (1, 2, 1), (70, 131), (64, 128), noise(131) > -0.5)
+    assert plans[0] == "tensor.out64x64.wgmma"
+
+
+@pytest.fixture
+def roomy(gpu, monkeypatch):
+    """A GPU with many more multiprocessors than these problems have heads."""
+    driver = devices.opened[str(gpu)].driver
+    monkeypatch.setattr(driver, "multiprocessors", 32)
+    with xp.plans.prefer(algorithm="tiled_attention"):
+        yield driver
+
+
+@pytest.mark.parametrize("dtype", [xp.bfloat16, xp.float32], ids=str)
+def test_decoding_takes_one_launch_and_one_kernel_for_any_length(roomy, dtype):
+    with xp.profile() as profile:
+        for keys in (545, 560, 799):
+            mask = np.arange(keys) < keys - 50
+            (plan,) = check(dtype, (1, 8, 2), (1, keys), (16, 24), mask, backward=False)
+            assert plan.endswith(".by_warp" + ".cluster" * (roomy.largest_cluster > 1))
+            assert "staged" not in plan
+    assert len({launch.source for launch in profile.launches if "attention" in launch.sku}) == 1
+
+
+def test_a_few_queries_of_grouped_heads_with_a_mask_of_any_layout(roomy):
+    def positions_first(x):
+        return xp.permute_dims(xp.asarray(xp.permute_dims(x, (0, 2, 1, 3)), copy=True, order="C"), (0, 2, 1, 3))
+
+    for heads, queries, keys, shape in [
+        ((2, 12, 2), 3, 77, (2, 12, 3, 77)),
+        ((1, 10, 2), 7, 300, (7, 300)),
+        ((1, 20, 1), 1, 5, (20, 1, 5)),
+        ((3, 4, 2), 16, 33, (3, 1, 16, 1)),
+    ]:
+        mask = (noise(shape[::-1], seed=7) > -0.7).T
+        plans = check(xp.float16, heads, (queries, keys), (16, 16), mask, backward=False, view=positions_first)
+        assert plans == ["tensor.out32x32.by_warp"]
+
+
+def test_decoding_splits_very_many_keys_between_launches(roomy, monkeypatch):
+    monkeypatch.setattr(decoding, "MOST_CLUSTER_STEPS", 0)
+    monkeypatch.setattr(roomy, "largest_cluster", 1)
+    mask = np.where(seen((2, 2, 700)), noise((2, 2, 700)), -np.inf).astype(np.float32)
+    assert check(xp.float32, (1, 2, 1), (2, 700), (8, 5), mask)[0].endswith("by_warp.split")
 
 
 def test_the_statistic_of_split_keys_and_a_negative_scale(tiled):
@@ -161,12 +206,12 @@ def test_a_derivative_with_respect_to_the_cotangent(tiled):
 
 
 def test_what_the_kernels_decline(gpu):
-    x, wide = xp.ones((3, 8)), xp.ones((3, 2000))
+    x, wide = xp.ones((300, 8)), xp.ones((3, 2000))
     with xp.plans.prefer(algorithm="tiled_attention"):
         with pytest.raises(ValueError, match="width 2000 and 2000 do not fit"):
             attention(wide, wide, wide)
         with pytest.raises(ValueError, match="repeats its elements"):
-            attention(x, x, x, xp.ones((3, 1), dtype=xp.bool))
+            attention(x, x, x, xp.ones((300, 1), dtype=xp.bool))
     assert_close(attention(wide, wide, wide), np.ones(wide.shape))
 
 

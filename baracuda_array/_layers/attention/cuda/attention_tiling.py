@@ -3,10 +3,13 @@
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
+from ...._backends.cuda.gemm.gemm_tiling import SLACK
 from ...._backends.cuda.runtime import grid
 from ...._backends.cuda.runtime.driver import Driver
-from ...._backends.cuda.runtime.kernel import WARP, ceil_div
+from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, ceil_div
 from ...._core import dtypes
+from ...._core.dtypes import DType
+from ...._planning.operands import Tensor
 from ...._planning.plan import Declined
 from ..descriptor import AttentionDescriptor
 
@@ -15,15 +18,19 @@ Role: TypeAlias = Literal["out", "q", "kv", "k", "v"]
 
 
 class Tiles(NamedTuple):
-    """A block's warps, the rows that each owns, and the rows of the other side in a step."""
+    """A team's warps, the rows that each owns, and the rows of the other side in a step."""
 
     warps: int
     rows: int
     step: int
+    #: The tiles for each streamed array. Only the forward pass can use two.
+    stages: int = 1
+    #: Whether groups of four warps multiply, by wgmma.
+    warp_groups: bool = False
 
     @property
     def own(self) -> int:
-        """The rows that a block owns."""
+        """The rows that a team owns."""
         return self.warps * self.rows
 
 
@@ -46,6 +53,9 @@ LAUNCH_PRODUCTS = 1 << 20
 BAND_BYTES = 16 << 20
 
 
+FORCE_WARPS = 0
+
+
 class Pass(NamedTuple):
     """One launch."""
 
@@ -59,6 +69,10 @@ class Pass(NamedTuple):
     per_head: int
     band: int
     splits: int
+    #: If each warp is a team, how many a block has; `shared` is then for one of them. Otherwise zero.
+    teams: int = 0
+    #: The blocks that join their sums within the launch.
+    cluster: int = 1
 
 
 def by_key(role: Role) -> bool:
@@ -83,23 +97,39 @@ def has_one_mask_row(problem: AttentionDescriptor) -> bool:
     return problem.mask is not None and not problem.mask.strides[2]
 
 
-def _tile_bytes(height: int, length: int, itemsize: int) -> int:
-    return height * (length * itemsize // 16 | 1) * 16
+def is_packed(x: Tensor, length: int, dtype: DType) -> bool:
+    """Whether rows of `length` elements of `x` are whole, aligned packs of 16 bytes."""
+    pack = VECTOR_BYTES // dtype.itemsize
+    return x.strides[3] == 1 and not x.alignment and not any(n % pack for n in (*x.strides[:3], length))
 
 
-def _shared_bytes(problem: AttentionDescriptor, role: Role, tiles: Tiles) -> int:
+def has_loose_mask(problem: AttentionDescriptor, tiles: Tiles) -> bool:
+    """Whether threads read the mask's elements one by one, where they lie, and not through a tile."""
+    if problem.mask is None or problem.mask_dtype is None or problem.backward:
+        return False
+    packed = is_packed(problem.mask, problem.k.shape[2], problem.mask_dtype)
+    return tiles.warps == 1 or (has_one_mask_row(problem) and not packed)
+
+
+def _tile_bytes(height: int, length: int, itemsize: int, swizzled: bool = False) -> int:
+    return height * (length * itemsize // 16 | (not swizzled)) * 16
+
+
+def shared_bytes(problem: AttentionDescriptor, role: Role, tiles: Tiles) -> int:
     """The size of the kernel's `Shared`."""
     (depth, breadth), size, (own, step) = padded_widths(problem), problem.dtype.itemsize, (tiles.own, tiles.step)
-    total = _tile_bytes(own + step, depth, size) + _tile_bytes(step + own * (role not in ("out", "v")), breadth, size)
+    total = _tile_bytes(own + step * tiles.stages, depth, size, tiles.warp_groups)
+    total += _tile_bytes(step * tiles.stages + own * (role not in ("out", "v")), breadth, size, tiles.warp_groups)
     total += 16 if on_tensor_cores(problem) else own * (min(step, 32) + 8) * size
     total += _tile_bytes(step, 4, max(size, 4)) * by_key(role)
-    if problem.mask_dtype is None:
+    if problem.mask_dtype is None or has_loose_mask(problem, tiles):
         return total + 16
     queries, keys = (step, own) if by_key(role) else (own, step)
-    return total + _tile_bytes(1 if has_one_mask_row(problem) else queries, keys, problem.mask_dtype.itemsize)
+    height = 1 if has_one_mask_row(problem) else queries
+    return total + tiles.stages * _tile_bytes(height, keys, problem.mask_dtype.itemsize)
 
 
-def _registers(problem: AttentionDescriptor, role: Role, tiles: Tiles) -> int | None:
+def registers_for(problem: AttentionDescriptor, role: Role, tiles: Tiles) -> int | None:
     """Those that a thread needs for its sums and scores, or None if they would spill."""
     depth, breadth = padded_widths(problem)
     columns = {"out": breadth, "q": depth, "kv": depth + breadth, "k": depth, "v": breadth}[role]
@@ -108,9 +138,10 @@ def _registers(problem: AttentionDescriptor, role: Role, tiles: Tiles) -> int | 
     return sums + scores if sums <= SUM_REGISTERS and sums + scores <= MOST_REGISTERS else None
 
 
-def _candidates(problem: AttentionDescriptor) -> list[Tiles]:
+def _candidates(driver: Driver, problem: AttentionDescriptor) -> list[Tiles]:
     if on_tensor_cores(problem):
-        return TENSOR_TILES
+        groups = driver.architecture == "sm_90a" and not any(n % 64 for n in padded_widths(problem))
+        return [tiles for tiles in TENSOR_TILES if groups or not tiles.warp_groups]
     if problem.dtype is dtypes.float32 and padded_widths(problem) == [64, 64]:
         # `cost` would take 128 rows. With 64 more blocks are resident, which on an H100 is about a tenth faster.
         return [tiles for tiles in SCALAR_TILES if tiles.own <= 64]
@@ -124,12 +155,15 @@ def _pass(driver: Driver, problem: AttentionDescriptor, role: Role, room: int | 
     streamed = other.shape[2] * (problem.group if by_key(role) else 1)
     band = min(owners, max(1, BAND_BYTES // (streamed * sum(widths) * problem.dtype.itemsize)))
     fitting = []
-    for tiles in _candidates(problem):
-        shared, registers = _shared_bytes(problem, role, tiles), _registers(problem, role, tiles)
+    for tiles in _candidates(driver, problem):
+        tiles = tiles._replace(stages=1) if problem.backward else tiles
+        shared, registers = shared_bytes(problem, role, tiles), registers_for(problem, role, tiles)
+        shared += SLACK * tiles.warp_groups
         # A row of the mask's tile is made of whole packs.
         if registers is not None and shared <= driver.shared_memory and (tiles.own >= 16 or not by_key(role)):
             warps = 16 if registers <= 48 else 12 if registers <= 96 else 8
-            resident = min(warps // tiles.warps, grid.blocks_that_fit(shared, driver.shared_memory))
+            warps = FORCE_WARPS or warps
+            resident = min(max(1, warps // tiles.warps), grid.blocks_that_fit(shared, driver.shared_memory))
             fitting.append(Pass(role, tiles, shared, resident, owners, ceil_div(length, tiles.own), band, 1))
     if not fitting:
         return None

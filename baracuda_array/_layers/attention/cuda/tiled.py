@@ -15,7 +15,7 @@ from ...._core.preferences import Preferences
 from ...._planning.operands import Tensor
 from ...._planning.plan import Declined, Executable, Plan, Precision
 from ..descriptor import AttentionDescriptor
-from . import attention_tiling
+from . import attention_tiling, decoding
 from .attention_tiling import Pass, by_key
 
 #: Of the kernel that joins partial sums.
@@ -27,26 +27,10 @@ OVERHANG = 256
 _SCRATCH = ("notes", "partial_keys", "partial_values")
 
 
-def _heads_as_queries(problem: AttentionDescriptor) -> tuple[AttentionDescriptor, Tensor]:
-    """The problem and its result. In decoding, heads that share keys become the queries of one, to read those once."""
-    group, out = problem.group, problem.out
-    if problem.q.shape[2] > 1 or problem.backward or problem.causal or problem.slopes or problem.dropout:
-        return problem, out
-
-    def regroup(x: Tensor) -> Tensor:
-        (batch, heads, _, length), (sample, head, _, step) = x.shape, x.strides
-        if heads == 1:
-            return x
-        shape = (batch, heads // group, group, length)
-        return Tensor(shape, (sample, head * group * (heads > group), head * (group > 1), step), x.alignment)
-
-    return problem._replace(q=regroup(problem.q), mask=problem.mask and regroup(problem.mask)), regroup(out)
-
-
 def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | None:
     """`x` without its repeated rows, and a copy whose rows are whole, aligned packs; None if those of `x` are so."""
     pack = VECTOR_BYTES // dtype.itemsize
-    if x.strides[3] == 1 and not x.alignment and not any(n % pack for n in (*x.strides[:3], length)):
+    if attention_tiling.is_packed(x, length, dtype):
         return None
     rows = [n if stride else 1 for n, stride in zip(x.shape[:3], x.strides, strict=False)]
     shape = (*rows, ceil_div(length, pack) * pack)
@@ -54,9 +38,10 @@ def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | No
 
 
 def _compile(
-    driver: Driver, sku: str, problem: AttentionDescriptor, launch: Pass, strides: dict[str, Strides], reach: int
+    driver: Driver, sku: str, given: AttentionDescriptor, launch: Pass, strides: dict[str, Strides], reach: int
 ) -> Executable:
     """One pass. It takes the descriptor's operands, always with a statistic; the scratch; the scale and the gain."""
+    problem = decoding.fold(given) if launch.teams else given
     real, role, tiles = dtypes.compute_dtype(problem.dtype), launch.role, launch.tiles
     arguments = kernel.Arguments.of(problem._replace(statistic=True).operands, reach)
     for name in _SCRATCH:
@@ -69,18 +54,25 @@ def _compile(
     arguments.indices(heads=heads, group=problem.group, queries=queries, keys=keys, depth=depth, breadth=breadth)
     arguments.indices(causal=problem.causal, shift=problem.shift)
     arguments.indices(splits=launch.splits, owners=launch.owners, tiles=launch.per_head, band=launch.band)
+    arguments.indices(folded=given.q.shape[1] // heads, mask_step=strides["mask"][3] if problem.mask else 0)
+    arguments.extents([given.q.shape[2]])
     arguments.index("threshold", math.ceil(float(dtypes.float32.type(problem.dropout)) * DRAWS))
-    width, threads = VECTOR_BYTES // problem.dtype.itemsize, tiles.warps * WARP
+    width, threads = VECTOR_BYTES // problem.dtype.itemsize, (launch.teams or tiles.warps) * WARP
+    shared = launch.shared * (launch.teams or 1) + decoding.inbox_bytes(problem, tiles, launch.cluster)
+    one_mask_row = attention_tiling.has_one_mask_row(problem) and (heads == given.q.shape[1] or not strides["mask"][1])
     constants = dict(zip(("DEPTH", "BREADTH"), attention_tiling.padded_widths(problem), strict=True))
-    constants |= {"WIDTH": width, "THREADS": threads, "RESIDENT": launch.resident}
+    constants |= {"WIDTH": width, "THREADS": decoding.MOST_TEAMS * WARP if launch.teams else threads}
+    constants |= {"RESIDENT": launch.resident, "BY_WARP": launch.teams > 0, "CLUSTER": launch.cluster}
+    constants |= {"STAGES": tiles.stages, "WARP_GROUPS": tiles.warp_groups}
     constants |= {"WARP_ROWS": tiles.rows, "STEP_ROWS": tiles.step, "SHARED_BYTES": launch.shared}
     constants |= {"FORWARD": role == "out", "BY_KEY": by_key(role), "FOR_KEYS": "k" in role, "FOR_VALUES": "v" in role}
-    constants |= {"MASKED": problem.mask is not None, "ONE_MASK_ROW": attention_tiling.has_one_mask_row(problem)}
+    constants |= {"MASKED": problem.mask is not None, "ONE_MASK_ROW": one_mask_row}
+    constants |= {"LOOSE_MASK": attention_tiling.has_loose_mask(problem, tiles)}
     constants |= {"SLOPES": problem.slopes, "DROPOUT": problem.dropout > 0, "SPLIT": launch.splits > 1}
     constants |= {"POSITIVE_SCALE": 2**-60 < problem.scale < 2**60, "TENSOR": attention_tiling.on_tensor_cores(problem)}
     constants |= {"RAGGED": any(n % (2 if constants["TENSOR"] else width) for n in (depth, breadth))}
     mask = problem.mask_dtype or dtypes.bool_
-    launches = [Geometry("attend", (launch.owners * launch.per_head, launch.splits), threads, launch.shared)]
+    launches = [Geometry("attend", (launch.owners * launch.per_head * launch.cluster, launch.splits), threads, shared)]
     if launch.splits > 1:
         results = launch.owners * (keys * max(depth, breadth) if by_key(role) else queries * breadth)
         launches.append(Geometry("conclude", (ceil_div(results, THREADS), 1), THREADS))
@@ -98,10 +90,21 @@ def _scratch_bytes(problem: AttentionDescriptor, passes: Sequence[Pass]) -> list
     return [count * dtypes.compute_dtype(problem.dtype).itemsize for count in counts]
 
 
+def _passes(driver: Driver, problem: AttentionDescriptor, room: int | None) -> list[Pass]:
+    few = problem.q.shape[2] <= decoding.FEW_QUERIES and not problem.backward
+    launch = decoding.launch(driver, decoding.fold(problem), room) if few else None
+    return [launch] if launch else attention_tiling.passes(driver, problem, room)
+
+
+def _name(launch: Pass) -> str:
+    kinds = {"wgmma": launch.tiles.warp_groups, "by_warp": launch.teams, "cluster": launch.cluster > 1}
+    words = [word for word, applies in (kinds | {"split": launch.splits > 1}).items() if applies]
+    return ".".join([f"{launch.role}{launch.tiles.own}x{launch.tiles.step}", *words])
+
+
 def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences) -> Plan:
     """The plan for either direction."""
-    problem, out = _heads_as_queries(problem)
-    operands, real = problem.tensors | {"out": (out, problem.dtype)}, dtypes.compute_dtype(problem.dtype)
+    operands, real = problem.tensors, dtypes.compute_dtype(problem.dtype)
     arrays = {name: item for name, item in operands.items() if item and len(item[0].shape) == 4}
     strides, workspace = {name: x.strides for name, (x, _) in arrays.items()}, 0
 
@@ -111,7 +114,8 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
         return start
 
     copies = []
-    for name in ("q", "k", "v", *["mask"] * ("mask" in arrays), *("out", "cotangent") * problem.backward):
+
+    def stage(name: str) -> None:
         x, dtype = arrays[name]
         if staging := _staging(x, problem.k.shape[2] if name == "mask" else x.shape[3], dtype):
             source, copy = staging
@@ -120,15 +124,19 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
             strides[name] = copy.strides
             place = reserve(math.prod(copy.shape) * dtype.itemsize)
             copies.append((list(operands).index(name), place, (dtype, source, copy)))
+
+    for name in ("q", "k", "v", *("out", "cotangent") * problem.backward):
+        stage(name)
     limit = preferences.max_workspace_bytes
-    passes = attention_tiling.passes(driver, problem, None if limit is None else max(0, limit - workspace) // 2)
+    passes = _passes(driver, problem, None if limit is None else max(0, limit - workspace) // 2)
+    if problem.mask is not None and not attention_tiling.has_loose_mask(problem, passes[0].tiles):
+        stage("mask")
     grid.check(max(launch.owners * launch.per_head for launch in passes))
     scratch = [reserve(nbytes) for nbytes in _scratch_bytes(problem, passes)]
     reaches = [kernel.reach((*x.shape[:2], x.shape[2] + OVERHANG, x.shape[3]), x.strides) for x, _ in arrays.values()]
-    reach = max(workspace, *reaches, problem.q.shape[2] + problem.k.shape[2])
+    reach = max(workspace, *reaches, problem.q.shape[2] + problem.k.shape[2], math.prod(problem.q.shape[:3]))
     kind = "tensor" if attention_tiling.on_tensor_cores(problem) else "scalar"
-    parts = [f"{p.role}{p.tiles.own}x{p.tiles.step}{'.split' * (p.splits > 1)}" for p in passes]
-    sku = ".".join(["tiled_attention", kind, *["staged"] * bool(copies), *parts])
+    sku = ".".join(["tiled_attention", kind, *["staged"] * bool(copies), *map(_name, passes)])
 
     def prepare() -> Executable:
         stagers = [(position, place, copier(driver, *copy)) for position, place, copy in copies]
@@ -139,8 +147,8 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
         def run(stream: int, given: Sequence[Any]) -> None:
             values = list(given)
             base = values.pop() if workspace else 0
-            for position, place, stage in stagers:
-                stage(stream, (values[position], base + place))
+            for position, place, stager in stagers:
+                stager(stream, (values[position], base + place))
                 values[position] = base + place
             if not problem.statistic:
                 values.insert(-1, 0)
