@@ -99,11 +99,8 @@ template <int HEIGHT, int LENGTH> using Matrix = Tile<T, HEIGHT, LENGTH, WARP_GR
 // The scores of one product lie in the lanes as the next wants its left operand.
 struct Exchange {};
 
-// The fragments of 16 x 16 elements of a warp's rows, from row `16 * m` and column `16 * n`.
-template <int LENGTH> INLINE void load_left(u32 (&a)[4], const Matrix<OWN, LENGTH>& own, int m, int n) {
-  load_fragments(a, own.pack(warp_row() + 16 * m + threadIdx.x % 16, 16 * n + threadIdx.x % 32 / 16 * 8));
-}
-INLINE void load_left(u32 (&a)[4], const Scores& weights, int m, int n) {
+// The fragments of 16 x 16 of a warp's weights, from row `16 * m` and column `16 * n`.
+INLINE void round_weights(u32 (&a)[4], const Scores& weights, int m, int n) {
   EACH(e, 4) {
     const Real* pair = &weights[2 * m + e % 2][4 * n + e / 2 * 2];
     a[e] = round_pair<T>(pair[0], pair[1]);
@@ -112,37 +109,41 @@ INLINE void load_left(u32 (&a)[4], const Scores& weights, int m, int n) {
 
 #if WARP_GROUPS
 
-// sums = left * transpose(other), or if FLIPPED sums += left * other. `left` has 16 * SLICES columns.
-template <bool FLIPPED, int SLICES, int N, class Left, int LENGTH>
-INLINE void multiply(f32 (&sums)[ROWS][N], const Left& left, const Matrix<STEP, LENGTH>& other) {
-  constexpr int BANDS = WARP_ROWS / 16, PANEL = STEP * 128;
-  u32 a[BANDS][SLICES][4];
-  f32 parts[BANDS][N / 2][4];
-  const auto each_sum = [&](auto visit) {
-    EACH(m, BANDS) EACH(n, N / 2) EACH(e, 4) visit(parts[m][n][e], sums[2 * m + e / 2][2 * n + e % 2]);
-  };
-  EACH(m, BANDS) EACH(n, SLICES) load_left(a[m][n], left, m, n);
-  EACH(m, BANDS) EACH(n, SLICES) EACH(e, 4) pin(a[m][n][e]);
-  if constexpr (FLIPPED) each_sum([](f32& part, f32& sum) { pin(part = sum); });
-  open_products();
-  EACH(m, BANDS) EACH(n, SLICES) {
-    const u32 offset = FLIPPED ? 16 * n * 128 : n / 4 * PANEL + n % 4 * 32;
-    const u64 b = matrix_descriptor(shared_address(&other), FLIPPED ? PANEL : 16, offset);
-    if (FLIPPED || n) start_product<T, true, FLIPPED>(parts[m], a[m][n], b);
-    else start_product<T, false, FLIPPED>(parts[m], a[m][n], b);
-  }
-  close_products(), await_products<0>();
-  each_sum([](f32& part, f32& sum) { pin(part), sum = part; });
+static_assert(WARP_ROWS == 16, "a group of warps has 64 rows");
+
+// The descriptor of the 16 columns from `16 * d` of a tile's rows, from the first that is at `address`.
+template <int HEIGHT> INLINE u64 columns_from(u32 address, int d) {
+  return matrix_descriptor(address, 16, d / 4 * HEIGHT * 128 + d % 4 * 32);
+}
+
+template <int N> INLINE void finish_product(f32 (&sums)[ROWS][2 * N], f32 (&parts)[N][4]) {
+  await_products<0>();
+  EACH(n, N) EACH(e, 4) pin(parts[n][e]), sums[e / 2][2 * n + e % 2] = parts[n][e];
 }
 
 template <int LENGTH>
 INLINE void dot_rows(Scores& scores, const Matrix<OWN, LENGTH>& own, const Matrix<STEP, LENGTH>& other) {
-  multiply<false, LENGTH / 16>(scores, own, other);
+  const u32 left = shared_address(&own) + threadIdx.x / 128 * 64 * 128, right = shared_address(&other);
+  f32 parts[STEP / 8][4] = {};  // Left undefined, they would hold their registers for the whole loop.
+  open_products();
+  start_product<T, false, false, false>(parts, columns_from<OWN>(left, 0), columns_from<STEP>(right, 0));
+  EACH(d, LENGTH / 16 - 1)
+    start_product<T, false, false>(parts, columns_from<OWN>(left, d + 1), columns_from<STEP>(right, d + 1));
+  close_products();
+  finish_product(scores, parts);
 }
 
 template <int LENGTH>
 INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Matrix<STEP, LENGTH>& other, Exchange&) {
-  multiply<true, STEP / 16>(sums, weights, other);
+  u32 a[STEP / 16][4];
+  f32 parts[LENGTH / 8][4];
+  EACH(n, STEP / 16) round_weights(a[n], weights, 0, n);
+  EACH(n, STEP / 16) EACH(e, 4) pin(a[n][e]);
+  EACH(n, LENGTH / 8) EACH(e, 4) pin(parts[n][e] = sums[e / 2][2 * n + e % 2]);
+  open_products();
+  EACH(n, STEP / 16) start_product<T, true>(parts, a[n], matrix_descriptor(shared_address(&other), STEP * 128, 16 * n * 128));
+  close_products();
+  finish_product(sums, parts);
 }
 
 #else
@@ -163,7 +164,7 @@ INLINE void dot_rows(Scores& scores, const Matrix<OWN, LENGTH>& own, const Matri
   EACH(i, ROWS) EACH(j, COLUMNS) scores[i][j] = 0;
   EACH(d, LENGTH / 16) {
     u32 a[WARP_ROWS / 16][4], b[4];
-    EACH(m, WARP_ROWS / 16) load_left(a[m], own, m, d);
+    EACH(m, WARP_ROWS / 16) load_fragments(a[m], &own.at[warp_row() + 16 * m + lane % 16][16 * d + lane / 16 * 8]);
     EACH(n, STEP / 16) {
       load_fragments(b, &other.at[16 * n + lane / 16 * 8 + lane % 8][16 * d + (lane & 8)]);
       EACH(m, WARP_ROWS / 16) add_product(scores, 2 * m, 4 * n, a[m], b);
@@ -176,7 +177,7 @@ INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Matrix<STE
   const int lane = threadIdx.x % 32;
   EACH(n, STEP / 16) {
     u32 a[WARP_ROWS / 16][4], b[4];
-    EACH(m, WARP_ROWS / 16) load_left(a[m], weights, m, n);
+    EACH(m, WARP_ROWS / 16) round_weights(a[m], weights, m, n);
     EACH(d, LENGTH / 16) {
       load_fragments<true>(b, &other.at[16 * n + lane % 16][16 * d + lane / 16 * 8]);
       EACH(m, WARP_ROWS / 16) add_product(sums, 2 * m, 4 * d, a[m], b);

@@ -37,7 +37,7 @@ INLINE void pin(u32& fragment) { asm volatile("" : "+r"(fragment)::"memory"); }
 #define SUMS_256 SUMS_192, SUMS_32(24), SUMS_32(28)
 #define WGMMA_OF(type, n, rest)                                                                                \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" SLOTS_##n "}, " rest ";" \
-               : SUMS_##n : "l"(a), "l"(b), "n"(int(FLIP_A)), "n"(int(FLIP_B)))
+               : SUMS_##n : "l"(a), "l"(b), "n"(int(ADDS)), "n"(int(FLIP_A)), "n"(int(FLIP_B)))
 #define WGMMA(n, rest)                                       \
   if constexpr (8 * EIGHTS == n) {                           \
     if constexpr (is_same<Half, f16>) WGMMA_OF("f16", n, rest); \
@@ -46,29 +46,29 @@ INLINE void pin(u32& fragment) { asm volatile("" : "+r"(fragment)::"memory"); }
 
 // Starts to add `A * transpose(B)` to 64 rows of sums; A and B have 16 columns, and `a` and `b` are their descriptors.
 // A matrix that is flipped has its columns contiguous. Warp `w` of the group holds the rows from `16 * w`, and
-// `sums[j]` is laid out as for `multiply_add`, from column `8 * j`.
-template <class Half, bool FLIP_A, bool FLIP_B, int EIGHTS>
+// `sums[j]` is laid out as for `multiply_add`, from column `8 * j`. Unless it ADDS, it replaces the sums.
+template <class Half, bool FLIP_A, bool FLIP_B, bool ADDS = true, int EIGHTS>
 INLINE void start_product(f32 (&sums)[EIGHTS][4], u64 a, u64 b) {
   static_assert(EIGHTS % 8 == 0 && EIGHTS <= 32);
-  WGMMA(64, "%32, %33, 1, 1, 1, %34, %35")
-  WGMMA(128, "%64, %65, 1, 1, 1, %66, %67")
-  WGMMA(192, "%96, %97, 1, 1, 1, %98, %99")
-  WGMMA(256, "%128, %129, 1, 1, 1, %130, %131")
+  WGMMA(64, "%32, %33, %34, 1, 1, %35, %36")
+  WGMMA(128, "%64, %65, %66, 1, 1, %67, %68")
+  WGMMA(192, "%96, %97, %98, 1, 1, %99, %100")
+  WGMMA(256, "%128, %129, %130, 1, 1, %131, %132")
 }
 
 #undef WGMMA_OF
 #define WGMMA_OF(type, n, rest)                                                                                \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" SLOTS_##n "}, " rest ";" \
-               : SUMS_##n : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(ADDS)), "n"(int(FLIP_B)))
+               : SUMS_##n : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(FLIP_B)))
 
-// The same with each warp's rows of A in its fragments, as for `multiply_add`. Unless it ADDS, it replaces the sums.
-template <class Half, bool ADDS, bool FLIP_B, int EIGHTS>
+// The same with each warp's rows of A in its fragments, as for `multiply_add`.
+template <class Half, bool FLIP_B, int EIGHTS>
 INLINE void start_product(f32 (&sums)[EIGHTS][4], const u32 (&a)[4], u64 b) {
   static_assert(EIGHTS % 8 == 0 && EIGHTS <= 32);
-  WGMMA(64, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38")
-  WGMMA(128, "{%64, %65, %66, %67}, %68, %69, 1, 1, %70")
-  WGMMA(192, "{%96, %97, %98, %99}, %100, %101, 1, 1, %102")
-  WGMMA(256, "{%128, %129, %130, %131}, %132, %133, 1, 1, %134")
+  WGMMA(64, "{%32, %33, %34, %35}, %36, 1, 1, 1, %37")
+  WGMMA(128, "{%64, %65, %66, %67}, %68, 1, 1, 1, %69")
+  WGMMA(192, "{%96, %97, %98, %99}, %100, 1, 1, 1, %101")
+  WGMMA(256, "{%128, %129, %130, %131}, %132, 1, 1, 1, %133")
 }
 #else
 #include "warp_group_twins.h"

@@ -111,7 +111,7 @@ def test_few_keys_split_the_queries_and_wide_heads_take_three_passes(tiled, monk
 def test_warp_groups_on_both_sides_of_each_tile(tiled, gpu):
     if devices.opened[str(gpu)].driver.architecture != "sm_90a":
         pytest.skip("this GPU has no wgmma")
-    tiled(4, 32, 64, 2, True)
+    tiled(8, 16, 64, 2, True)
     for lengths, causal in [((128, 128), False), ((129, 65), True), ((31, 200), False), ((260, 257), True)]:
         plans = check(xp.bfloat16, (1, 2, 1), lengths, (128, 56), is_causal=causal, backward=False)
         assert plans == ["tensor.out128x64.wgmma"]
