@@ -17,6 +17,7 @@ from .._array.ufuncs import mul_no_nan
 from .._core import dtypes
 from .._core.arguments import as_choice, as_float, as_positive
 from .._layers.catalog import listed
+from .._layers.norm import rectified
 from .._special.elementary import expit, log_expit
 from .._special.error import erf, ndtr
 from .._standard import elementwise
@@ -38,17 +39,21 @@ _CUBIC, _GELU_SCALE = 0.044715, 2 * math.sqrt(2 / math.pi)
 _Formula = Callable[[Array], Array]
 
 
-def _activate(name: str, x: Array, value: _Formula, derivative: _Formula, *, of_result: bool = False) -> Array:
+def _activate(
+    name: str, x: Array, value: _Formula, derivative: _Formula, *, of_result: bool = False, rectifies: bool = False
+) -> Array:
     """`value(x)`. `derivative` is a function of `x`, or of the result, and that one array is all that is saved."""
     if not requires_grad(x):
         return cast(value(to_compute_dtype(x)), x.dtype)
+    handover = rectified.find(x) if rectifies else None
 
     def forward() -> tuple[list[Array], Array]:
         y = _activate(name, x, value, derivative, of_result=of_result)
         return [y], y if of_result else x
 
     def backward(kept: Array, wanted: object, g: Array) -> list[Array]:
-        return [mul_no_nan(to_compute_dtype(g), derivative(to_compute_dtype(kept)))]
+        found = mul_no_nan(to_compute_dtype(g), derivative(to_compute_dtype(kept)))
+        return [found if handover is None else handover.leave(g, found)]
 
     return with_custom_vjp(name, [x], forward, backward)[0]
 
@@ -65,7 +70,7 @@ def relu(input: ArrayLike, inplace: bool = False) -> Array:
     [0. 2.]
     """
     x = as_real_array(input, "input", "relu")
-    y = _activate("relu", x, lambda x: maximum(x, 0), lambda y: ~(y <= 0), of_result=True)
+    y = _activate("relu", x, lambda x: maximum(x, 0), lambda y: ~(y <= 0), of_result=True, rectifies=True)
     return write_inplace(y, input, inplace, "relu")
 
 

@@ -3,6 +3,7 @@
 // A thread keeps one pack of channels through a chunk of positions. `summarize` leaves a Part for each chunk and channel,
 // `conclude` merges the Parts of each row in a fixed order, and `apply` maps the elements. Batch norm is one long sample.
 // The including source defines THREADS, UNROLL, WEIGHT, BIAS, EXTRAS, RUNNING, T, Real, Parameter and Args.
+// Unless it APPLIES, the forward pass stops at the statistics. If RECTIFIED, `g` is the cotangent of the result's ReLU.
 #include "chain_rule.cuh"
 #include "norm/statistics.cuh"
 #include "warp.cuh"
@@ -28,6 +29,14 @@ INLINE Real weight_of(const Args& a, index_t channel) {
   return widen(a.weight[channel]);
 #else
   return 1;
+#endif
+}
+
+INLINE Real bias_of(const Args& a, index_t channel) {
+#if BIAS && (RECTIFIED || !BACKWARD)
+  return widen(a.bias[channel]);
+#else
+  return 0;
 #endif
 }
 
@@ -64,14 +73,20 @@ struct Share {
 
 #if BACKWARD
 struct Scaling {
-  Real mean[WIDTH], scale[WIDTH];
+  Real mean[WIDTH], scale[WIDTH], weight[WIDTH], bias[WIDTH];
   INLINE Scaling(const Args& a, const Share& share) {
     EACH(j, WIDTH) {
       const Real* own = a.statistics + (share.exists ? share.row(a, j) : 0);
       mean[j] = own[MEAN * i64(a.rows)], scale[j] = own[INVERSE_DEVIATION * i64(a.rows)];
+      const index_t channel = share.exists ? share.channel + j : 0;
+      weight[j] = weight_of(a, channel), bias[j] = bias_of(a, channel);
     }
   }
   INLINE Real normalised(const Vector<T>& x, int j) const { return (widen(x.at[j]) - mean[j]) * scale[j]; }
+  // That of the result. The ReLU saw the roundings of `apply_statistics` in _layers/norm/composite.py, so these are they.
+  INLINE Real cotangent(const Vector<T>& x, const Vector<T>& g, int j) const {
+    return RECTIFIED && widen(cast<T>(normalised(x, j) * weight[j] + bias[j])) <= 0 ? 0 : widen(g.at[j]);
+  }
 };
 #endif
 
@@ -82,7 +97,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) summarize(const Args a) {
 #if BACKWARD
   const Scaling scaling(a, share);
   share.each<true>(a, [&](i64, const Vector<T>& x, const Vector<T>& g) {
-    EACH(j, WIDTH) own[j].merge({Careful::times(widen(g.at[j]), scaling.normalised(x, j)), widen(g.at[j])});
+    EACH(j, WIDTH) {
+      const Real cotangent = scaling.cotangent(x, g, j);
+      own[j].merge({Careful::times(cotangent, scaling.normalised(x, j)), cotangent});
+    }
   });
 #else
   share.each<true>(a, [&](i64, const Vector<T>& x, const Vector<T>&) {
@@ -156,6 +174,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) conclude(const Args a) {
 #endif
 }
 
+#if APPLIES
 extern "C" __global__ void __launch_bounds__(THREADS) apply(const Args a) {
   const Share share(a);
   if (!share.exists) return;
@@ -167,14 +186,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) apply(const Args a) {
 #if BACKWARD
   const Scaling scaling(a, share);
   const auto result = [&](const Vector<T>& x, const Vector<T>& g, int j) {
-    const Real inner = Careful::times(scaling.normalised(x, j), first[j]) + fma(widen(g.at[j]), weight[j], second[j]);
-    return Careful::times(inner, scaling.scale[j]);
+    const Real direct = fma(scaling.cotangent(x, g, j), weight[j], second[j]);
+    return Careful::times(Careful::times(scaling.normalised(x, j), first[j]) + direct, scaling.scale[j]);
   };
 #else
-  Real bias[WIDTH] = {};
-#if BIAS
-  EACH(j, WIDTH) bias[j] = widen(a.bias[share.channel + j]);
-#endif
+  Real bias[WIDTH];
+  EACH(j, WIDTH) bias[j] = bias_of(a, share.channel + j);
   const auto result = [&](const Vector<T>& x, const Vector<T>&, int j) {
     return fma(widen(x.at[j]) - second[j], first[j] * weight[j], bias[j]);
   };
@@ -185,3 +202,4 @@ extern "C" __global__ void __launch_bounds__(THREADS) apply(const Args a) {
     store_vector(a.result + offset, y, {0, WIDTH});
   });
 }
+#endif

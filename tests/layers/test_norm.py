@@ -6,6 +6,8 @@ import torch
 
 import baracuda_array as xp
 from baracuda_array import nn
+from baracuda_array._layers.norm import op
+from baracuda_array._layers.norm.cuda import columns
 from tests import samples
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
@@ -75,6 +77,68 @@ def test_channels_last(device):
     x = channels_last(put(noise(SHAPE)))
     for call, _ in NORMS.values():
         assert call(nn, x)._layout.strides == x._layout.strides
+
+
+@pytest.fixture
+def deferred(gpu, monkeypatch):
+    """Small batch norms with channels last go the way of large ones. Gives the arrays of one."""
+    monkeypatch.setattr(op, "DEFERRED_BYTES", 0)
+    monkeypatch.setattr(columns, "SHORTEST_ROW_BYTES", 0)
+    x, g = (xp.permute_dims(put(noise((3, 5, 7, 8), xp.float32, seed)), (0, 3, 1, 2)) for seed in range(2))
+    return x, put(noise(8, seed=2)), put(noise(8, seed=3)), g
+
+
+def test_batch_norm_and_its_relu_share_their_passes(deferred):
+    (*primals, g), running = deferred, (put(np.zeros(8, "f")), put(np.ones(8, "f")))
+    with xp.profile() as profile:
+        y, pullback = xp.vjp(lambda x, w, b: nn.relu(nn.batch_norm(x, *running, w, b, training=True)), *primals)
+        xp.evaluate(y)
+        found = pullback(g)
+    large = [launch for launch in profile.launches if launch.bytes_read >= g.nbytes]
+    assert [launch.sku.split(".")[1] for launch in large[::2]] == ["batch_norm_statistics", "batch_norm_relu_backward"]
+    assert len(large) == 3 and "maximum" in large[1].ops
+    tensors = [torch.tensor(widen(x), requires_grad=True) for x in primals]
+    moved = torch.zeros(8, dtype=float), torch.ones(8, dtype=float)
+    wanted = torch.nn.functional.batch_norm(tensors[0], *moved, *tensors[1:], training=True).relu()
+    gradients = torch.autograd.grad(wanted, tensors, torch.tensor(widen(g)))
+    for got, value in zip([y, *running, *found], [wanted.detach(), *moved, *gradients], strict=True):
+        assert_close(got, value.numpy(), 16, float(value.abs().max()))
+
+
+def test_the_relu_of_a_batch_norm_passes_cotangents_just_where_it_was_positive(deferred):
+    """Each channel has one result that is zero but for roundings, and the bias's gradient counts the positive ones."""
+    x, w, _, g = deferred
+    b = -xp.asarray(np.asarray(nn.batch_norm(x, None, None, w, training=True))[0, :, 0, 0])
+    y, pullback = xp.vjp(lambda x, w, b: nn.relu(nn.batch_norm(x, None, None, w, b, training=True)), x, w, b)
+    assert not np.asarray(y)[0, :, 0, 0].any()
+    assert_equal(pullback(xp.ones_like(g))[2], (np.asarray(y) > 0).sum((0, 2, 3)).astype("f"))
+
+
+def _written(y):
+    y[0] = -1
+    return nn.relu(y)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [lambda y: nn.relu(y) + y, lambda y: nn.relu(y[::-1]), _written, lambda y: nn.relu(y) * nn.relu(y), nn.relu_],
+)
+def test_other_uses_of_a_batch_norm_keep_their_gradients(deferred, then):
+    def gradients(x, w, b, g):
+        return xp.vjp(lambda x, w, b: then(nn.batch_norm(x, None, None, w, b, training=True)), x, w, b)[1](g)
+
+    wanted = gradients(*(xp.asarray(widen(x), device="cpu") for x in deferred))
+    for got, value in zip(gradients(*deferred), map(widen, wanted), strict=True):
+        assert_close(got, value, 32, np.abs(value).max())
+
+
+def test_a_derivative_through_the_pullback_of_a_batch_norm_and_its_relu(deferred):
+    def slope(x, w, b, g):
+        _, pullback = xp.vjp(lambda w: nn.relu(nn.batch_norm(x, None, None, w, b, training=True)), w)
+        return xp.grad(lambda g: xp.sum(pullback(g)[0] * b))(g)
+
+    wanted = widen(slope(*(xp.asarray(widen(x), device="cpu") for x in deferred)))
+    assert_close(slope(*deferred), wanted, 16, np.abs(wanted).max())
 
 
 def test_strided_operands(device):

@@ -114,6 +114,13 @@ def apply_statistics(
     return reshape_to(cast(y, x.dtype), x.shape)
 
 
+def apply_moments(
+    form: NormAxes, x: Array, weight: Array | None, bias: Array | None, inverse_deviation: Array, mean: Array
+) -> Array:
+    """`apply_statistics`, for `replay`."""
+    return apply_statistics(form, x, weight, bias, Statistics(inverse_deviation, mean))
+
+
 def gradients(form: NormAxes, x: Array, weight: Array | None, statistics: Statistics, g: Array) -> list[Array]:
     """The gradients for input, weight and bias, in the dtype of the arithmetic and the form's shapes."""
     z, g = (

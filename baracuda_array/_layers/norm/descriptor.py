@@ -25,6 +25,10 @@ class NormDescriptor(NamedTuple):
     extras: bool = False
     #: Of a running mean and variance, with an element for each row, if the forward pass is to update them in place.
     running: DType | None = None
+    #: Whether the forward pass has a result, and not only statistics.
+    applies: bool = True
+    #: Whether `g` is the cotangent of the result's ReLU.
+    rectified: bool = False
 
     @property
     def operands(self) -> Operands:
@@ -32,7 +36,8 @@ class NormDescriptor(NamedTuple):
         dtype, wide, parameter = self.rows.dtype, self.statistics[1], self.parameters
         if self.backward:
             return in_order(
-                x=read(dtype), g=read(dtype), weight=read(parameter, self.weight), statistics=read(wide),
+                x=read(dtype), g=read(dtype), weight=read(parameter, self.weight),
+                bias=read(parameter, self.rectified and self.bias), statistics=read(wide),
                 weight_gradient=written(parameter, self.extras and self.weight),
                 bias_gradient=written(parameter, self.extras and self.bias), result=written(dtype),
             )  # fmt: skip
@@ -40,7 +45,7 @@ class NormDescriptor(NamedTuple):
             x=read(dtype), weight=read(parameter, self.weight), bias=read(parameter, self.bias),
             statistics=written(wide, self.extras), running_mean=written(self.running),
             running_variance=written(self.running), momentum=scalar(wide, self.running is not None), eps=scalar(wide),
-            result=written(dtype),
+            result=written(dtype, self.applies),
         )  # fmt: skip
 
     @property
@@ -50,7 +55,7 @@ class NormDescriptor(NamedTuple):
             op = "batch_norm" if self.rows.by_channel else "group_norm"
         else:
             op = "layer_norm" if self.centred else "rms_norm"
-        return op + "_backward" * self.backward
+        return op + "_statistics" * (not self.applies) + "_relu" * self.rectified + "_backward" * self.backward
 
     @property
     def types(self) -> dict[str, DType]:
@@ -64,4 +69,4 @@ class NormDescriptor(NamedTuple):
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the large operands and of the result."""
-        return self.rows.nbytes * (1 + self.backward), self.rows.nbytes
+        return self.rows.nbytes * (1 + self.backward), self.rows.nbytes * self.applies

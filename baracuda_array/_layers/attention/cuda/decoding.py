@@ -71,5 +71,7 @@ def launch(driver: Driver, problem: AttentionDescriptor, room: int | None) -> Pa
     else:
         splits = 1
     teams = min(teams, ceil_div(steps, cluster * splits))
-    teams, cluster, splits = (FORCE.get(name, value) for name, value in zip(("teams", "cluster", "splits"), (teams, cluster, splits)))
+    teams, cluster, splits = (
+        FORCE.get(name, value) for name, value in zip(("teams", "cluster", "splits"), (teams, cluster, splits))
+    )
     return Pass("out", tiles, shared, 1, owners, per_head, owners, splits, teams, cluster)

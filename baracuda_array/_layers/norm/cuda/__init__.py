@@ -114,12 +114,12 @@ def _backward(driver: Driver, scope: Scope, problem: NormDescriptor, preferences
 
 
 def _build(driver: Driver, scope: Scope, problem: NormDescriptor, preferences: Preferences) -> Plan:
+    if problem.rectified:
+        raise Declined("it does not apply the derivative of a ReLU")
     return (_backward if problem.backward else _forward)(driver, scope, problem, preferences)
 
 
-ALGORITHMS = (
-    Algorithm(
-        "split_columns", "bespoke", columns.build, "Group, instance and batch norm with channels last, in two passes."
-    ),
-    *rows.algorithms(_build),
+SPLIT_COLUMNS = Algorithm(
+    "split_columns", "bespoke", columns.build, "Group, instance and batch norm with channels last, in two passes."
 )
+ALGORITHMS = (SPLIT_COLUMNS, *rows.algorithms(_build))

@@ -57,9 +57,11 @@ def build(driver: Driver, problem: NormDescriptor, preferences: Preferences) -> 
         arguments.indices(**sizes)
         constants = {"WIDTH": width, "THREADS": THREADS, "UNROLL": UNROLL, "BACKWARD": problem.backward}
         constants |= {"WEIGHT": problem.weight, "BIAS": problem.bias, "EXTRAS": problem.extras}
-        constants |= {"RUNNING": problem.running is not None}
+        constants |= {"RUNNING": problem.running is not None, "APPLIES": problem.applies}
+        constants |= {"RECTIFIED": problem.rectified}
         warps, blocks = data.count + channels * (problem.backward and problem.extras), samples * chunks * tiles
-        counts = {"summarize": blocks, "conclude": ceil_div(warps * WARP, THREADS), "apply": blocks}
+        counts = {"summarize": blocks, "conclude": ceil_div(warps * WARP, THREADS)}
+        counts |= {"apply": blocks} if problem.applies else {}
         launches = [Geometry(entry, (count, 1), THREADS) for entry, count in counts.items()]
         return kernel.build(driver, sku, "norm/columns", arguments, constants, launches, **types)
 
