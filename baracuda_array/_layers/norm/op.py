@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from ..._array.array import Array, get_layout, view
+from ..._array.array import Array, get_layout, get_storage, view
 from ..._array.bind import bind_to
 from ..._array.record import clone, reshape_to
 from ..._array.replay import replay
@@ -13,7 +13,10 @@ from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, dense_strides, layout_of, memory_order
 from ..._core.scope import current_scope, is_tracing
+from ..._core.spec import Kind
+from ..._fusion.materialize import LARGE
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
+from ..._runtime import pending
 from ..._standard.searching import where
 from ..rows.descriptor import fuses_if_short, rows_along, rows_of_channels
 from . import composite, cuda, rectified
@@ -182,6 +185,10 @@ def run_norm(
     """The norm of checked arguments. Any `running` statistics are updated, unless there are no elements."""
     if not get_layout(x).size:
         return clone(x)
+    value = get_storage(x).value
+    if value.buffer is None and value.spec.kind is Kind.GATHER and get_layout(x).size >= LARGE and not is_tracing():
+        # A gather takes no template, so with embeddings in its schedule the norm would be fused afresh for each length.
+        pending.evaluate([value])
     inside = running is not None and not form.varying and running.suits_kernel(x, weight, bias)
     mean, variance, momentum = running if running and inside else (None, None, 0.0)
     saves = running is not None and not inside
