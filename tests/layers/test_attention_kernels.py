@@ -234,3 +234,17 @@ def test_single_precision_heads_of_64_get_small_tiles(emulated, monkeypatch):
     for backward, tiles in [(False, "out64x64"), (True, "q64x64.kv64x64")]:
         problem = AttentionDescriptor(xp.float32, x, x, x, 1.0, causal=True, statistic=True, backward=backward)
         assert attention_tiled.build(driver, problem, DEFAULT_PREFERENCES).sku == f"tiled_attention.scalar.{tiles}"
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_problems_with_the_tiles_that_they_get(real_gpu, seed):
+    rng = np.random.default_rng(seed)
+    dtype, few = FLOATS[seed % len(FLOATS)], seed % 3 > 0
+    batch, shared, group = (int(rng.choice(options)) for options in ([1, 2, 5], [1, 2], [1, 3, 4, 8]))
+    queries, keys = int(rng.integers(1, 17) if few else rng.integers(17, 300)), int(rng.integers(1, 700 * (1 + few)))
+    widths = [(64, 64), (128, 128), (64, 128), (40, 13)][rng.integers(4)]
+    shape = [None, (keys,), (batch, 1, 1, keys), (queries, keys), (shared * group, queries, keys)][rng.integers(5)]
+    mask = None if shape is None else noise(shape, dtype, 7) if rng.integers(2) else noise(shape, seed=7) > -0.7
+    options = [{}, {}, {}, {"is_causal": True}, {"dropout_p": 0.2}, {"slopes": np.float32([0.01])}][rng.integers(6)]
+    with xp.plans.prefer(algorithm="tiled_attention"):
+        check(dtype, (batch, shared * group, shared), (queries, keys), widths, mask, backward=seed % 5 == 0, **options)

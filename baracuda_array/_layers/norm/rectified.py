@@ -1,7 +1,7 @@
 """Lets the backward kernel of a batch norm apply the derivative of a ReLU that follows it.
 
 The ReLU's pullback records its cotangent as usual. If that very value reaches the norm, with nothing added to it, the
-kernel starts from the ReLU's own cotangent, and finds the sign of each result again from the input that it reads anyway.
+kernel starts from the ReLU's own cotangent, and finds each result's sign again from the input that it reads anyway.
 """
 
 import weakref
