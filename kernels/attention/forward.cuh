@@ -57,6 +57,31 @@ template <class Part> INLINE Partial join(const Args& p, int count, Part part) {
   return whole;
 }
 
+// Turns scores into weights, and brings the tallies and the sums to the new peaks.
+INLINE void weigh(Scores& scores, Tally (&tallies)[ROWS], Sums<BREADTH>& sums, Real rate) {
+  Real peaks[ROWS];
+  bool large = false;
+  EACH(i, ROWS) {
+    peaks[i] = tallies[i].peak;
+    EACH(j, COLUMNS) peaks[i] = fmax(peaks[i], scores[i][j]);
+    peaks[i] = over_row(peaks[i], [](Real a, Real b) { return fmax(a, b); });
+    const Real shrink = power((tallies[i].peak - peaks[i]) * rate);
+    tallies[i] = {peaks[i], tallies[i].total * shrink};
+    EACH(j, BREADTH / ACROSS) sums[i][j] *= shrink;
+    large |= fabs(peaks[i] * rate) > 256;
+  }
+  // One fma takes off the peak and scales. Half precision hides the rounding of the scaled peak, unless that is large.
+  if (!FUSED_EXPONENT || large) EACH(i, ROWS) {
+    EACH(j, COLUMNS) scores[i][j] -= peaks[i];
+    peaks[i] = 0;
+  }
+  EACH(i, ROWS) {
+    Real total = 0;
+    EACH(j, COLUMNS) total += scores[i][j] = power(fma(scores[i][j], rate, -peaks[i] * rate));
+    tallies[i].total += total;
+  }
+}
+
 #if BY_WARP
 // Joins what the warps have left in `done`, and stores it. The blocks of a cluster take the elements 32 at a time in
 // turn, and each gets the others' parts of those in an inbox, which follows the last warp's tiles.
@@ -149,16 +174,7 @@ INLINE void run_pass(const Args& p, Shared& shared, index_t owner, index_t own) 
       AWAIT_TILES();
       fetch_keys(0, key + stride);
     }
-    EACH(i, ROWS) {
-      Real peak = tallies[i].peak;
-      EACH(j, COLUMNS) peak = fmax(peak, scores[i][j]);
-      peak = over_row(peak, [](Real a, Real b) { return fmax(a, b); });
-      const Real shrink = power((tallies[i].peak - peak) * rate);
-      Real total = 0;
-      EACH(j, COLUMNS) total += scores[i][j] = power((scores[i][j] - peak) * rate);
-      tallies[i] = {peak, fma(tallies[i].total, shrink, total)};
-      EACH(j, BREADTH / ACROSS) sums[i][j] *= shrink;
-    }
+    weigh(scores, tallies, sums, rate);
     each_draw(p, head, own, key, [&](int i, int j, bool kept) { scores[i][j] = kept ? scores[i][j] : 0; });
     add_rows(sums, scores, tiles.v[stage], tiles.exchange);
   }

@@ -27,6 +27,7 @@ class Tiles(NamedTuple):
     stages: int = 1
     #: Whether groups of four warps multiply, by wgmma.
     warp_groups: bool = False
+    fused: bool = False
 
     @property
     def own(self) -> int:
