@@ -119,7 +119,7 @@ class Decode(NamedTuple):
         tokens = rng.integers(config.vocab_size, size=(self.batch, 1))
         return seeded_llama(rng, config, self.dtype), keys, values, tokens
 
-    def ours(self, params, keys, values, tokens):
+    def ours(self, wrap, params, keys, values, tokens):
         if self.grows:
             return self._our_growing(params, list(keys), list(values), tokens)
         cache = llama.new_cache(self.config, self.context + MOST_STEPS, self.batch, self.dtype)
@@ -127,6 +127,7 @@ class Decode(NamedTuple):
             room[:, :, : self.context] = past
         position = xp.asarray([self.context])
 
+        @wrap
         def step():
             scores = llama.decode(params, self.config, cache, tokens, position)
             position[...] += 1
@@ -208,15 +209,16 @@ class Prefill(NamedTuple):
         rng = xp.random.default_rng(0)
         return seeded_llama(rng, self.config, self.dtype), rng.integers(self.config.vocab_size, size=(1, self.length))
 
-    def ours(self, params, tokens):
+    def ours(self, wrap, params, tokens):
         cache, lengths = llama.new_cache(self.config, self.length + MOST_STEPS, 1, self.dtype), self.lengths()
 
-        def step():
-            scores = llama.prefill(params, self.config, cache, tokens[:, : next(lengths)])
+        @wrap
+        def step(prompt):
+            scores = llama.prefill(params, self.config, cache, prompt)
             xp.evaluate(scores, *cache.keys, *cache.values)
             return scores
 
-        return step
+        return lambda: step(tokens[:, : next(lengths)])
 
     def theirs(self, params, tokens):
         config, room, lengths = self.config, self.length + MOST_STEPS, self.lengths()
@@ -283,8 +285,8 @@ class Bert(NamedTuple):
             x = norm(f"{i}.norm2", x + linear(f"{i}.down", space.gelu(linear(f"{i}.up", x))))
         return x
 
-    def ours(self, params, *data):
-        return lambda: self.encode(nn, params, *data)
+    def ours(self, wrap, params, *data):
+        return wrap(lambda: self.encode(nn, params, *data))
 
     def theirs(self, params, *data):
         params, (tokens, segments, seen) = tensors(params), map(tensor, data)
@@ -320,9 +322,9 @@ class Mlp(NamedTuple):
         hidden = space.relu(space.linear(x, params["0.weight"], params["0.bias"]))
         return space.cross_entropy(space.linear(hidden, params["1.weight"], params["1.bias"]), labels)
 
-    def ours(self, params, *data):
+    def ours(self, wrap, params, *data):
         optimizer = optimizers.AdamW(params, weight_decay=0)
-        return our_step(lambda params: self.loss(nn, params, *data), dict(params), optimizer)
+        return our_step(lambda params: self.loss(nn, params, *data), dict(params), optimizer, wrap)
 
     def theirs(self, params, *data):
         params, (x, labels) = tensors(params), map(tensor, data)

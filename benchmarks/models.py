@@ -1,10 +1,11 @@
-"""Time steps of whole models, beside eager PyTorch and a CUDA graph of PyTorch's step.
+"""Time steps of whole models, with and without `jit`, beside eager PyTorch and a CUDA graph of PyTorch's step.
 
     python benchmarks/models.py [--only WORD] [--profile]
 
 The Llama is the one in examples/networks, with the shapes of Llama 3.2 1B. All libraries start from the same seeded
 weights, and their results must agree; the difference is the largest of the first steps, in norm. A step whose shapes
-change has no graph. Host time is that in which Python launches a step on an idle GPU. A launch is one of `profile`,
+change has no graph and no `jit`.
+Host time is that in which Python launches a step on an idle GPU. A launch is one of `profile`,
 which can be several kernels. It needs PyTorch, and prints a Markdown table.
 """
 
@@ -16,7 +17,7 @@ import sys
 import torch
 from model_steps import MOST_STEPS, WORKS
 from timing import ba, error_in_norm, free_memory, host_seconds, launch, seconds
-from training import profiled, tensor
+from training import eager, profiled, tensor
 
 from baracuda_array._core import background
 
@@ -55,7 +56,8 @@ def replays(step):
 def steps_of(work, graphs):
     """Each library's step, with a state of its own."""
     arrays = work.start()
-    steps = {"ours": work.ours(*arrays), "PyTorch": work.theirs(*arrays)}
+    steps = {"ours": work.ours(eager, *arrays)} | ({"ours, jit": work.ours(ba.jit, *arrays)} if work.repeats else {})
+    steps["PyTorch"] = work.theirs(*arrays)
     if graphs and work.repeats:
         steps["PyTorch graph"] = replays(work.theirs(*arrays)).__next__
     return steps
@@ -66,8 +68,9 @@ def compare(work, steps):
     worst = dict.fromkeys(steps, 0.0)
     for number in range(1, CHECKED_STEPS + 1):
         results = {name: step() for name, step in steps.items()}
-        launch(results["ours"])  # As when it is timed, so that the same kernels are compiled.
-        results["ours"] = tensor(results["ours"])
+        for name in [name for name in steps if name.startswith("ours")]:
+            launch(results[name])  # As when it is timed, so that the same kernels are compiled.
+            results[name] = tensor(results[name])
         for name, result in results.items():
             error = error_in_norm(result.double(), results["PyTorch"].double())
             if not error <= TOLERANCES[work.dtype]:
@@ -89,7 +92,7 @@ def measure(work, profiles):
         launch(steps["ours"]())
     for name, (whole, host) in times.items():
         cells = [f"{work}, {work.dtype.name}", name, f"{whole * 1e3:.3f}"]
-        cells += [f"{whole / times[peer][0]:.2f}x" if peer in times else "" for peer in ("PyTorch", "PyTorch graph")]
+        cells += [f"{times[peer][0] / whole:.2f}x" if peer in times else "" for peer in ("PyTorch", "PyTorch graph")]
         cells += [f"{host * 1e3:.3f}", str(len(profile.launches)) if name == "ours" else ""]
         cells += ["" if name == "PyTorch" else f"{differences[name]:.1e}"]
         print("|", " | ".join(cells), "|", flush=True)
@@ -106,7 +109,7 @@ def main():
     if not torch.cuda.is_available() or ba.Device() == ba.Device("cpu"):
         raise SystemExit("both libraries need a GPU; `python -m baracuda_array` says what we find")
     print(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}, Python {sys.version.split()[0]}")
-    columns = ["step", "library", "ms", "of PyTorch's", "of the graph's", "host ms", "launches", "difference"]
+    columns = ["step", "library", "ms", "speed-up", "over the graph", "host ms", "launches", "difference"]
     print("\n|", " | ".join(columns), "|\n|" + "---|" * len(columns))
     profiles, mismatches = [], []
     for work in chosen:

@@ -2,9 +2,10 @@
 
     python benchmarks/training.py [--only WORD] [--images N ...] [--sequences N ...] [--no-compile] [--profile]
 
-A step is the forward pass, the backward pass and the optimiser's update. Ours runs the code in examples/networks;
-PyTorch runs modules, with foreach SGD and fused AdamW. All start from the same weights, and their losses must agree.
-Peak memory counts weights, optimiser state and data. It needs PyTorch and torchvision, and prints a Markdown table.
+A step is the forward pass, the backward pass and the optimiser's update. Ours runs the code in examples/networks,
+with and without `jit`. PyTorch runs modules, with foreach SGD and fused AdamW. All start from the same weights, and
+their losses must agree. Peak memory counts weights, optimiser state and data.
+It needs PyTorch and torchvision, and prints a Markdown table.
 """
 
 import argparse
@@ -46,16 +47,22 @@ def tensor(x):
     return torch.from_dlpack(xp.asarray(x, copy=True)).clone()
 
 
-def our_step(loss, params, optimizer):
+def eager(function):
+    return function
+
+
+def our_step(loss, params, optimizer, wrap):
+    """`wrap` is `eager` or `jit`."""
     loss_and_gradients = xp.value_and_grad(loss)
 
-    def step():
+    @wrap
+    def step(factors):
         value, gradients = loss_and_gradients(params)
-        optimizer.step(params, gradients)
+        optimizer.update(params, gradients, factors)
         xp.evaluate(value)
         return value
 
-    return step
+    return lambda: step(optimizer.next_factors())
 
 
 def torch_step(loss, optimizer, compiles):
@@ -85,7 +92,7 @@ class ResNet(NamedTuple):
         images = xp.astype(rng.standard_normal((self.batch, 3, self.side, self.side), xp.float32), xp.bfloat16)
         return arrays, channels_last(images), rng.integers(1000, size=self.batch)
 
-    def ours(self):
+    def ours(self, wrap):
         arrays, images, labels = self.start()
         params, running = resnet.split(arrays)
         xp.evaluate(images, labels, *arrays.values())
@@ -93,7 +100,7 @@ class ResNet(NamedTuple):
         def loss(params):
             return nn.cross_entropy(resnet.logits(params | running, images, training=True), labels)
 
-        return our_step(loss, params, optimizers.SGD(params, self.lr))
+        return our_step(loss, params, optimizers.SGD(params, self.lr), wrap)
 
     def theirs(self, compiles):
         import torchvision
@@ -138,14 +145,14 @@ class Blocks(NamedTuple):
         params = {name: x for name, x in gpt2.initial(rng, self.config, xp.bfloat16).items() if name.startswith("h.")}
         return params, *(xp.astype(0.1 * rng.standard_normal(shape, xp.float32), xp.bfloat16) for _ in range(2))
 
-    def ours(self):
+    def ours(self, wrap):
         params, x, target = self.start()
         xp.evaluate(x, target, *params.values())
 
         def loss(params):
             return nn.mse_loss(gpt2.blocks(params, self.config, x), target)
 
-        return our_step(loss, params, optimizers.AdamW(params, self.lr))
+        return our_step(loss, params, optimizers.AdamW(params, self.lr), wrap)
 
     def theirs(self, compiles):
         params, *data = self.start()
@@ -208,7 +215,8 @@ def seconds(step):
 
 def measure(work, compiles):
     """Prints a row for each library, and returns our step. The libraries take turns; a time is the rounds' median."""
-    runs = {"ours": prepare(work.ours, OURS), "PyTorch": prepare(lambda: work.theirs(False), THEIRS)}
+    runs = {"ours": prepare(lambda: work.ours(eager), OURS), "ours, jit": prepare(lambda: work.ours(xp.jit), OURS)}
+    runs["PyTorch"] = prepare(lambda: work.theirs(False), THEIRS)
     if compiles:
         torch.compiler.reset()  # A second batch size would otherwise be compiled for dynamic shapes.
         runs["torch.compile"] = prepare(lambda: work.theirs(True), THEIRS)

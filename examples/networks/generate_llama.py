@@ -65,14 +65,14 @@ def parameters(model, config, dtype=xp.float32):
 def continuation(params, config, prompt, count):
     """Yields the likeliest token after the list `prompt`, and then after that one, `count` times."""
     cache = llama.new_cache(config, len(prompt) + count, dtype=params["norm.weight"].dtype)
-    tokens, position = xp.asarray([prompt]), xp.asarray([len(prompt)])
+
+    @xp.jit
+    def following(tokens, position):
+        return xp.argmax(llama.decode(params, config, cache, tokens, xp.full(1, position)), axis=-1, keepdims=True)
+
+    tokens = xp.argmax(llama.prefill(params, config, cache, xp.asarray([prompt])), axis=-1, keepdims=True)
     for step in range(count):
-        if step:
-            scores = llama.decode(params, config, cache, tokens, position)
-            position += 1
-        else:
-            scores = llama.prefill(params, config, cache, tokens)
-        tokens = xp.argmax(scores, axis=-1, keepdims=True)
+        tokens = following(tokens, len(prompt) + step - 1) if step else tokens
         yield int(tokens[0, 0])
 
 

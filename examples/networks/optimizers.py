@@ -3,6 +3,8 @@
 They are plain array code. Evaluating all the parameters and their states at once lets one launch update dozens of them.
 The factors are NumPy's float32 and not Python's floats, so that half precision is promoted: in bfloat16, 0.999 would
 round to 1.
+
+`step` does all of a step. Under `jit`, call `next_factors` outside the function, and pass its result in for `update`.
 """
 
 import math
@@ -22,16 +24,24 @@ def clipped(gradients, max_norm):
     return {name: g * scale for name, g in wide.items()}
 
 
-class SGD:
+class Optimizer:
+    def step(self, params, gradients):
+        """Replace each of `params` with its next value."""
+        self.update(params, gradients, self.next_factors())
+
+
+class SGD(Optimizer):
     """Gradient descent with momentum. With `max_norm`, the gradients are first clipped to that global norm."""
 
     def __init__(self, params, lr, momentum=0.9, max_norm=None):
         self.lr, self.momentum, self.max_norm = lr, momentum, max_norm
         self.velocities = {name: xp.zeros_like(x) for name, x in params.items()}
 
-    def step(self, params, gradients):
-        """Replace each of `params` with its next value."""
-        rate, momentum = np.float32([self.lr, self.momentum])
+    def next_factors(self):
+        return tuple(np.float32([self.lr, self.momentum]))
+
+    def update(self, params, gradients, factors):
+        rate, momentum = factors
         for name, g in clipped(gradients, self.max_norm).items():
             v, dtype = self.velocities[name] * momentum + g, params[name].dtype
             params[name] = xp.astype(params[name] - v * rate, dtype, copy=False)
@@ -39,7 +49,7 @@ class SGD:
         xp.evaluate(*params.values(), *self.velocities.values())
 
 
-class AdamW:
+class AdamW(Optimizer):
     """Adam, with weight decay that is separate from the gradient. It keeps fading sums of gradients and of squares."""
 
     def __init__(self, params, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.01, max_norm=None):
@@ -47,14 +57,16 @@ class AdamW:
         self.steps = 0
         self.sums, self.squares = ({name: xp.zeros_like(x) for name, x in params.items()} for _ in range(2))
 
-    def step(self, params, gradients):
-        """Replace each of `params` with its next value."""
+    def next_factors(self):
         self.steps += 1
         # Dividing a sum by the total of its weights gives a mean. That is done to the factors, and not to the arrays.
         first_total, second_total = ((1 - beta**self.steps) / (1 - beta) for beta in self.betas)
         root = math.sqrt(second_total)
         factors = [*self.betas, self.lr * root / first_total, self.eps * root, 1 - self.lr * self.weight_decay]
-        first, second, rate, eps, decay = np.float32(factors)
+        return tuple(np.float32(factors))
+
+    def update(self, params, gradients, factors):
+        first, second, rate, eps, decay = factors
         for name, g in clipped(gradients, self.max_norm).items():
             m, v, dtype = self.sums[name] * first + g, self.squares[name] * second + g * g, params[name].dtype
             params[name] = xp.astype(params[name] * decay - m * rate / (xp.sqrt(v) + eps), dtype, copy=False)

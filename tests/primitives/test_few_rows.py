@@ -18,6 +18,8 @@ def check(dtype, m, n, k, bias):
     assert_equal(y, (widen(x)[..., 8:] @ widen(w)[:, 16:].T + widen(b) * bias).astype(dtype))
 
 
-@pytest.mark.parametrize(("dtype", "m", "bias"), [(xp.bfloat16, 5, True), (xp.float16, 11, False), (xp.float32, 3, True)])
+@pytest.mark.parametrize(
+    ("dtype", "m", "bias"), [(xp.bfloat16, 5, True), (xp.float16, 11, False), (xp.float32, 3, True)]
+)
 def test_products(gpu, dtype, m, bias):
     check(dtype, m, 37, 1176, bias)

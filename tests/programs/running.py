@@ -197,6 +197,19 @@ class Tools:
         ]
         return [x[place, ...] for x in (*written, *results)]
 
+    def jitted(self, function, axes, *inputs):
+        """The inputs and then the results of a replay, of which the capture had other elements.
+
+        An input whose axis is None is written in place between the calls, and the others are new arrays each time.
+        """
+        jitted, given = xp.jit(function), [xp.copy(x) for x in inputs]
+        for shift in (1, 2, 0)[sum(x.size for x in inputs) % 2 :]:
+            for n, (x, axis) in enumerate(zip(inputs, axes, strict=True)):
+                given[n] = given[n] if axis is None else xp.empty_like(x)
+                given[n][...] = xp.roll(xp.ravel(x), shift).reshape(x.shape)
+            results = jitted(*given)
+        return [*given, *results]
+
 
 class Recorder(Tools):
     """The `t` of a program that runs in NumPy."""
@@ -228,6 +241,8 @@ class Recorder(Tools):
 
     def mapped(self, function, axes, *inputs):
         return [*inputs, *function(*inputs)]
+
+    jitted = mapped
 
     def check(self, x, *tolerances):
         self.wanted.append(np.array(x))

@@ -251,6 +251,7 @@ LOOPS = [
 # fmt: on
 
 #: Finds the templates in which elements decide a shape, or leave the library.
-UNMAPPABLE = r"\.nonzero|unique|argwhere|1d\(\{x\}, |histogram|bincount|dlpack|\{selection\}"
+_UNMAPPABLE = r"\.nonzero|unique|argwhere|1d\(\{x\}, |histogram|bincount|dlpack|\{selection\}"
+REFUSED = {"mapped": _UNMAPPABLE, "jitted": _UNMAPPABLE + r"|\{repeats\}|eig|svd|pinv|matrix_rank"}
 #: The functions of the standard that no template calls, because they neither read elements nor make an array.
 EXCLUDED = {"broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype", "result_type", "__array_namespace_info__"}

@@ -36,13 +36,14 @@ class Style:
     #: Whether it keeps to the ops that are marked so in the table. If not, every group runs a kernel of its own.
     common: bool = False
     differentiated: bool = False
-    #: Whether it runs under `vmap`, where no element can be read on the host or decide a shape.
-    mapped: bool = False
+    #: The method of Tools, `mapped` or `jitted`, under which it runs. No element can then be read on the host or decide
+    #: a shape.
+    under: str | None = None
     #: The functions of `idioms` that write about half of its steps.
     idioms: tuple = ()
 
     def allows(self, op):
-        if self.mapped and re.search(table.UNMAPPABLE, op.template):
+        if self.under and re.search(table.REFUSED[self.under], op.template):
             return False
         # In less than double precision a value can land on the other side of a kink.
         slopes = (table.SMOOTH, table.KINKED) if self.dtypes == [xp.float64] else (table.SMOOTH,)
@@ -71,8 +72,10 @@ STYLES = {
     "whole": Style([*DTYPES, xp.float32, xp.float64], SMALL + MEDIUM, 6000, (8, 20)),
     "whole-gradient": Style([xp.float64], SMALL, 500, (5, 12), differentiated=True),
     "single-gradient": Style([xp.float32], SMALL, 500, (5, 12), differentiated=True),
-    "common-vmap": Style(INTERPRETED, SMALL, 500, (8, 20), common=True, mapped=True),
-    "whole-vmap": Style([*DTYPES, xp.float32, xp.float64], SMALL + MEDIUM, 6000, (8, 20), mapped=True),
+    "common-vmap": Style(INTERPRETED, SMALL, 500, (8, 20), common=True, under="mapped"),
+    "whole-vmap": Style([*DTYPES, xp.float32, xp.float64], SMALL + MEDIUM, 6000, (8, 20), under="mapped"),
+    "common-jit": Style(INTERPRETED, SMALL, 500, (8, 20), common=True, under="jitted"),
+    "whole-jit": Style([*DTYPES, xp.float32, xp.float64], SMALL + MEDIUM, 6000, (8, 20), under="jitted"),
     "large": Style([*DTYPES, xp.float32, xp.float64], HUGE, 700_000, (6, 10)),
     "slices": Style(INTERPRETED, SMALL, 500, (2, 5), common=True, idioms=(idioms.slice_loop,)),
     "tiny-writes": Style(INTERPRETED, SMALL, 500, (2, 5), common=True, idioms=(idioms.tiny_writes,)),
@@ -83,7 +86,7 @@ STYLES = {
 IDIOMATIC = [name for name, style in STYLES.items() if style.idioms]
 #: The style of each seed in the long mode. One that is not `common` costs as much as dozens of those that are.
 MIX = ["common"] * 348 + ["common-gradient"] * 45 + ["whole"] * 4 + ["whole-gradient", "single-gradient", "large"]
-MIX += [*IDIOMATIC, "common-vmap"] * 50 + ["whole-vmap"]
+MIX += [*IDIOMATIC, "common-vmap"] * 50 + ["whole-vmap", "whole-jit"] + ["common-jit"] * 4
 Random(0).shuffle(MIX)
 
 
@@ -104,7 +107,7 @@ class Writer(Source):
         self.count = self.taken = 0
         #: The named Terms that are not exact. Nothing writes to them, and only `continue_rough` reads them.
         self.rough = {}
-        self.streams = random.random() < 0.6
+        self.streams = random.random() < 0.6 and style.under != "jitted"
         self.shapes = random.choices(style.shapes, k=2)
         self.writes, self.loops = style.among(table.WRITES), style.among(table.LOOPS)
 
@@ -204,7 +207,7 @@ class Writer(Source):
             text = self.random.choice(["t.custom_product({}, {})", "t.inner_gradient({}, {})"]).format(x.text, y.text)
             self.judge(None, value := self.evaluate(text), [])
             return self.assign(Term(text, value))
-        if self.style.mapped:
+        if self.style.under:
             return self.assign(Term(f"t.deep_copy({x.text})", x.value.copy()))
         if self.random.random() < 0.5:
             # Between two imports of the same memory it is the user who must order the streams.
@@ -216,7 +219,7 @@ class Writer(Source):
     def read(self):
         x = self.operand(table.ANY, 1)
         options = ["xp.evaluate({})", "xp.evaluate({}, " + self.named(table.ANY).text + ")"]
-        if not (self.style.differentiated or self.style.mapped):
+        if not (self.style.differentiated or self.style.under):
             plain = kind(x.value) in "biu" or (kind(x.value) == "f" and x.value.all())
             options += ["t.check({})", "t.check_text({})" if plain else "repr({})"]
             if x.value.size:
@@ -267,7 +270,7 @@ class Writer(Source):
 
     def program(self):
         statements = ["s1, s2 = xp.Stream(), xp.Stream()", *(self.create() for _ in range(self.random.randint(2, 3)))]
-        if not (self.style.differentiated or self.style.mapped):
+        if not (self.style.differentiated or self.style.under):
             return [*statements, *self.steps(), *self.checks()]
         inputs, given = ", ".join(x.split(" = ")[1] for x in statements[1:]), dict(self.arrays)
         steps, names = self.steps(), ", ".join([*self.arrays, *self.rough])
@@ -276,7 +279,7 @@ class Writer(Source):
             return [statements[0], definition, f"t.check_gradients(f, {inputs})"]
         axes = (0, *self.random.choices([0, 0, None], k=len(given) - 1))
         self.arrays |= {f"{name}_after": x._replace(text=f"{name}_after") for name, x in given.items()}
-        call = f"{', '.join(f'{name}_after' for name in given)}, {names} = t.mapped(f, {axes}, {inputs})"
+        call = f"{', '.join(f'{name}_after' for name in given)}, {names} = t.{self.style.under}(f, {axes}, {inputs})"
         return [statements[0], definition, call, *self.checks()]
 
 

@@ -40,7 +40,9 @@ def test_programs_over_the_whole_namespace(seeds):
     assert_agree(STYLES["whole"], seeds)
 
 
-@pytest.mark.parametrize(("style", "count"), [("common-gradient", 10), ("single-gradient", 1), ("common-vmap", 6)])
+@pytest.mark.parametrize(
+    ("style", "count"), [("common-gradient", 10), ("single-gradient", 1), ("common-vmap", 6), ("common-jit", 1)]
+)
 @pytest.mark.usefixtures("gpu")
 def test_transformed_programs(style, count):
     assert_agree(STYLES[style], range(count))
@@ -70,6 +72,11 @@ def test_programs_on_the_cpu(seeds, use_device):
 @running.deferring()
 def test_many_more_programs_with_numpy_running_the_fused_groups(style, seeds):
     assert_agree(STYLES[style], [100 + seed for seed in seeds], low_thresholds=seeds.start % 100 == 0)
+
+
+@running.deferring()
+def test_replays_with_numpy_running_the_fused_groups():
+    assert_agree(STYLES["whole-jit"], range(30))
 
 
 @pytest.mark.parametrize("style", IDIOMATIC)

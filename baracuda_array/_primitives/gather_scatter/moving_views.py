@@ -38,9 +38,16 @@ def _position(index: int, length: int) -> int:
     return operator.index(index) % length
 
 
+def _moves(index: Any) -> bool:
+    """A slice with a fixed end cannot move and keep its length."""
+    if type(index) is slice:
+        return is_traced(index.start) and is_traced(index.stop) and index.step is None
+    return is_traced(index)
+
+
 def traced_picks(x: Array, key: tuple[Any, ...]) -> IndexSpec | None:
     """What a key of basic indices picks, if it starts at a traced position. Their lengths are pinned."""
-    moves = [is_traced(i.start) and i.step is None if type(i) is slice else is_traced(i) for i in key]
+    moves = list(map(_moves, key))
     if not any(moves):
         return None
     plain = [slice(*map(value_of, (i.start, i.stop, i.step))) if type(i) is slice else value_of(i) for i in key]

@@ -114,7 +114,11 @@ def build(driver: Driver, parts: Matvec) -> Plan:
         writer = Writer(program, Packing(1, parts.width))
         writer.arguments.indices(height=height, rows=rows)
         constants = {"HELD": parts.held, "BATCH": batch, "SUMS": len(parts.sums), "ROUNDS": _rounds(parts)}
-        constants |= {"MAX_THREADS": PREFERRED_THREADS, "MIN_BLOCKS": RESIDENT_THREADS // PREFERRED_THREADS, "MOST_ROWS": MOST_ROWS}
+        constants |= {
+            "MAX_THREADS": PREFERRED_THREADS,
+            "MIN_BLOCKS": RESIDENT_THREADS // PREFERRED_THREADS,
+            "MOST_ROWS": MOST_ROWS,
+        }
         constants |= {"EARLY": EARLY, "AHEAD": AHEAD}
         source = writer.source("fused/matvec", constants, _pieces(writer, parts))
         launch = Geometry("matvec", (ceil_div(height, rows), 1), threads)
@@ -205,9 +209,21 @@ def _matrix_pieces(writer: Writer, parts: Matvec, common: dict[int, str]) -> lis
     if HINT:
         statements = [s.replace("load_vector", "load_once") for s in statements]
         hint = {1: "ld.global.L1::no_allocate.L2::256B", 2: "ld.global.cs"}[HINT]
-        extra.append('template <class P, class T> INLINE void load_once(P& to, const T* from, Span) { u32* w = (u32*)&to; asm volatile("' + hint + '.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(from)); }')
+        extra.append(
+            'template <class P, class T> INLINE void load_once(P& to, const T* from, Span) { u32* w = (u32*)&to; asm volatile("'
+            + hint
+            + '.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(from)); }'
+        )
     if EARLY:
-        extra.append(function("prefetch_row(const Args& a, const Point& at)", [f'asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"({writer._address(program.code[n])}), "r"(u32(a.packed_length * (16 / WIDTH))));' for n in loads]))
+        extra.append(
+            function(
+                "prefetch_row(const Args& a, const Point& at)",
+                [
+                    f'asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"({writer._address(program.code[n])}), "r"(u32(a.packed_length * (16 / WIDTH))));'
+                    for n in loads
+                ],
+            )
+        )
     return [
         *extra,
         writer.pack_struct("Matrices", loads),

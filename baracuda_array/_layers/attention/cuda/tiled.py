@@ -63,7 +63,9 @@ def _compile(
     constants = dict(zip(("DEPTH", "BREADTH"), attention_tiling.padded_widths(problem), strict=True))
     constants |= {"WIDTH": width, "THREADS": decoding.MOST_TEAMS * WARP if launch.teams else threads}
     constants |= {"RESIDENT": launch.resident, "BY_WARP": launch.teams > 0, "CLUSTER": launch.cluster}
-    constants |= {"FUSED_EXPONENT": attention_tiling.on_tensor_cores(problem) and tiles.stages + tiles.fused > 0 and tiles.fused}
+    constants |= {
+        "FUSED_EXPONENT": attention_tiling.on_tensor_cores(problem) and tiles.stages + tiles.fused > 0 and tiles.fused
+    }
     constants |= {"STAGES": tiles.stages, "WARP_GROUPS": tiles.warp_groups}
     constants |= {"WARP_ROWS": tiles.rows, "STEP_ROWS": tiles.step, "SHARED_BYTES": launch.shared}
     constants |= {"FORWARD": role == "out", "BY_KEY": by_key(role), "FOR_KEYS": "k" in role, "FOR_VALUES": "v" in role}
