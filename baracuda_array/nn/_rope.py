@@ -123,7 +123,8 @@ def rotary_embedding(
             f"{x.shape[:-1]}, got shape {given.shape}; an axis that they share, such as the heads, needs length one"
         )
     rates = exp(cast(arange_like(width // 2, x), dtypes.float64) * (-2 * math.log(base) / (width or 1)))
-    angles = (cast(places, dtypes.float64) + as_integer(offset, "offset", name))[..., None, None] * rates
+    offset = offset if offset.__class__ is int else as_integer(offset, "offset", name)  # A traced one stays so.
+    angles = (cast(places, dtypes.float64) + offset)[..., None, None] * rates
     # As one array, both tables take one launch.
     tables = cast(where(arange_like(2, x)[:, None] == 0, cos(angles), sin(angles)), dtypes.compute_dtype(x.dtype))
     return _rotate(x, tables[..., 0, :], tables[..., 1, :], as_bool(interleaved, "interleaved", name))
