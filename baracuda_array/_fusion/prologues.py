@@ -72,4 +72,6 @@ def _with_prologue(first: Lowered, second: Lowered) -> Lowered | None:
             renumbered.append(numbers.setdefault(moved, len(numbers)))
     sources, shifts = [source for source, _ in slots], [shift for _, shift in slots]
     both = Program((height, length), 1, tuple(numbers), tuple(map(alignment, sources, shifts)))
-    return Lowered(first.members + second.members, second.space, both, sources, shifts, first.computed | second.computed)
+    return Lowered(
+        first.members + second.members, second.space, both, sources, shifts, first.computed | second.computed
+    )

@@ -2,9 +2,10 @@
 //
 // The threads of a block share out the columns, HELD packs each, and keep their parts of the vectors in registers. The
 // block goes through its `a.rows` rows, BATCH at a time, and its warps meet only at the end. Every block computes the
-// vectors for itself while its first rows are on their way, and all get the same bits.
+// vectors for itself while its first rows are on their way, and all get the same bits. In a graph a block can
+// start before the previous kernel has ended, and asks for `a.ahead` rows meanwhile, so that the memory stays busy.
 //
-// The including source defines those constants, MAX_THREADS, MIN_BLOCKS, MOST_ROWS, SUMS (for each row), ROUNDS (of
+// The including source defines those constants, MAX_THREADS, MOST_ROWS, SUMS (for each row), ROUNDS (of
 // reductions along the vectors), Args, and the structs and functions that matvec.py describes.
 #include "warp.cuh"
 
@@ -53,22 +54,21 @@ INLINE void load_batch(const Args& a, index_t first, Matrices (&batch)[BATCH][HE
     EACH(r, BATCH) load_matrices(a, point(first + r < a.height ? first + r : a.height - 1, h), batch[r][h]);
 }
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) matvec(const Args a) {
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) matvec(const Args a) {
   __shared__ f32 parts[SUMS][MAX_WARPS][MOST_ROWS];
   const index_t top = index_t(blockIdx.x) * a.rows;
   const u32 rows = a.height - top < a.rows ? a.height - top : a.rows, lane = threadIdx.x % 32;
+  const Point own = {{top + index_t(threadIdx.x), 0}};
 
-#if EARLY
-  asm volatile("griddepcontrol.launch_dependents;");
-  if (threadIdx.x < rows && threadIdx.x * a.packed_length < AHEAD) prefetch_row(a, Point{{top + index_t(threadIdx.x), 0}});
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
+  admit_next_kernel();
+  if (blockIdx.x < a.early_blocks && threadIdx.x < rows && threadIdx.x < a.ahead) prefetch_row(a, own);
+  await_previous_kernel();
+
   // The vectors' operands are asked for first, or they would queue behind the matrices.
   Pack packs[HELD];
   Matrices batch[BATCH][HELD];
   EACH(h, HELD) if (exists(a, h)) load_vectors(a, point(0, h), packs[h]);
   load_batch(a, top, batch);
-  const Point own = {{top + index_t(threadIdx.x), 0}};
   Common common;
   Row row;
   begin(a, own, common);

@@ -3,8 +3,10 @@
 // A block takes 16 columns of `b`, and its warps take turns along the inner axis. A lane reads 16 bytes at a time,
 // straight into fragments: that shuffles the inner axis, but in the same way for both operands.
 //
-// The including source defines index_t, T, WIDTH, TILES (of 8 rows of `a`), UNROLL, MAX_THREADS, BIAS and Args.
+// The including source defines index_t, T, WIDTH, ROWS (at least those of `a`), UNROLL, THREADS, RESIDENT, BIAS
+// and Args.
 #include "gemm/tensor_cores.cuh"
+#include "residency.cuh"
 #include "warp.cuh"
 
 typedef Words<16> Chunk;
@@ -52,9 +54,8 @@ template <class Element> struct Sums<Element, false> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) few_rows(const Args p) {
-  // For each warp, row and column.
-  f32 (*const parts)[TILES * 8][16] = dynamic_shared<f32[TILES * 8][16]>();
+extern "C" __global__ void __launch_bounds__(BOUNDS) few_rows(const Args p) {
+  __shared__ f32 parts[THREADS / 32][8][16];
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
   const index_t left = index_t(blockIdx.x) * 16;
   const T* columns[2];
@@ -63,19 +64,18 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) few_rows(c
     columns[i] = p.b + (column < p.n ? column : p.n - 1) * p.b_stride;
   }
 
-  Sums<T> sums[TILES];
+  Sums<T> sums;
 #pragma unroll 1
   for (index_t start = warp * UNROLL * STEP; start < p.k; start += warps * UNROLL * STEP) {
-    const index_t first = start + lane % 4 * WIDTH;
+    const auto depth = [&](int u) { return start + u * STEP + lane % 4 * WIDTH; };
+    const auto rows = [&](int u) { return depth(u) < p.k ? p.m : 0; };
     Chunk b[UNROLL][2];
-    EACH(i, 2) EACH(u, UNROLL) b[u][i] = chunk_at(columns[i] + first + u * STEP, first + u * STEP < p.k);
-    const auto place = [&](int u, int tile) { return p.a + tile * 8 * p.a_stride + first + u * STEP; };
-    const auto rows = [&](int u, int tile) { return first + u * STEP < p.k ? p.m - tile * 8 : 0; };
-    EACH(u, UNROLL) EACH(tile, TILES) sums[tile].load(u, place(u, tile), p.a_stride, rows(u, tile));
+    EACH(i, 2) EACH(u, UNROLL) b[u][i] = chunk_at(columns[i] + depth(u), depth(u) < p.k);
+    EACH(u, UNROLL) sums.load(u, p.a + depth(u), p.a_stride, rows(u));
     __syncwarp();  // or the compiler would put each load off until its use
-    EACH(u, UNROLL) EACH(tile, TILES) sums[tile].add(u, b[u], place(u, tile), p.a_stride, rows(u, tile));
+    EACH(u, UNROLL) sums.add(u, b[u], p.a + depth(u), p.a_stride, rows(u));
   }
-  EACH(tile, TILES) EACH(i, 4) parts[warp][tile * 8 + lane % 4 * 2 + i % 2][lane / 4 + i / 2 * 8] = sums[tile].result(i);
+  EACH(i, 4) parts[warp][lane % 4 * 2 + i % 2][lane / 4 + i / 2 * 8] = sums.result(i);
   __syncthreads();
 
   for (int place = threadIdx.x; place < p.m * 16; place += blockDim.x) {

@@ -32,9 +32,9 @@ def in_one_kernel(function, *args):
 
 def check_product(gpu, dtype, length):
     w, x = whole((height(gpu), length + 8), dtype), whole(length, dtype, 1)
-    rows, vector, wanted = put(w)[:, 8:], put(x), (widen(w)[:, 8:] @ widen(x)).astype(dtype)
-    assert_equal(in_one_kernel(xp.matmul, rows, vector), wanted)
-    assert_equal(in_one_kernel(nn.linear, vector[None, None], rows), wanted[None, None])
+    rows, vector, wanted = put(w)[:, 8:], put(x), (widen(w)[:, 8:] @ (widen(x) - 1)).astype(dtype)
+    assert_equal(in_one_kernel(lambda: rows @ (vector - xp.max(vector) / 2)), wanted)
+    assert_equal(nn.linear(put(vector - 1)[None, None], rows), wanted[None, None])
 
 
 @pytest.mark.parametrize(("dtype", "length"), [(xp.bfloat16, 520), (xp.float32, 4100)], ids=str)
@@ -112,9 +112,14 @@ def test_a_write_to_the_vector_itself(gpu):
 def test_a_bad_index_in_the_vector_is_reported(gpu):
     w, x = whole((height(gpu), 1024), xp.float32), whole(9, xp.float32, 1)
     index = np.arange(1024) % 9
-    assert_equal(put(w) @ put(x)[put(index)], w @ x[index])
+    matrix, table, good, bad = put(w), put(x), put(index), put(index + 1)
+
+    def product(index):
+        return matrix @ (table[index] - xp.max(table[index]))
+
+    assert_equal(product(good), w @ (x[index] - x.max()))
     with pytest.raises(IndexError):
-        np.asarray(put(w) @ put(x)[put(index + 1)])
+        np.asarray(product(bad))
 
 
 def test_sizes_that_keep_changing(gpu):
@@ -123,3 +128,28 @@ def test_sizes_that_keep_changing(gpu):
     for step in range(12):
         left = 4 * step
         assert_equal(matrix[step:, left:] @ (vector[left:] - xp.max(vector[left:])), w[step:, left:] @ (x[left:] - 2))
+
+
+def test_a_chain_under_jit_waits_for_each_product(gpu):
+    length = 512 if str(gpu) == "cuda:99" else 2048
+    weights = [put(noise((length, length), xp.bfloat16, seed)) for seed in range(2)]
+    scale = put(noise(length, xp.bfloat16))
+
+    def chain(x):
+        for w in weights * 2:
+            x = nn.linear(nn.rms_norm(x, (length,), scale), w)
+        return x
+
+    replayed = xp.jit(chain)
+    for seed in range(5):
+        x = put(noise(length, xp.bfloat16, seed))
+        assert_equal(replayed(x), np.asarray(chain(x)))
+
+
+def test_a_stored_matrix_of_half_precision_goes_across_its_rows_in_the_library(gpu):
+    w, x = whole((24, 40), xp.float16), whole(24, xp.float16, 1)
+    matrix, vector = put(w), put(x)
+    for function, plan in [(lambda: vector @ matrix, "matmul"), (lambda: vector @ (matrix * 1), "reduce")] * 2:
+        ran, y = launches(function)
+        assert [launch.sku.split(".")[0] for launch in ran] == [plan]
+        assert_equal(y, x @ w)

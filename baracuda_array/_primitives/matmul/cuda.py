@@ -1,4 +1,4 @@
-"""Algorithms for matrix products: cuBLASLt, and our tiled kernel for whatever that cannot take."""
+"""Algorithms for matrix products: a kernel for a few rows, cuBLASLt, and a tiled kernel for whatever is left."""
 
 import itertools
 import math
@@ -7,13 +7,20 @@ from typing import NamedTuple
 
 from ..._backends.cuda.runtime import grid, kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
-from ..._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, Arguments, ceil_div, ceil_power_of_two
+from ..._backends.cuda.runtime.kernel import (
+    VECTOR_BYTES,
+    WARP,
+    Arguments,
+    ceil_div,
+    ceil_power_of_two,
+    floor_power_of_two,
+)
 from ..._backends.cuda.vendor import cublas
 from ..._backends.cuda.vendor.cublas import LONGEST_BATCH, Candidate, Gemm, Matrix, first_candidate
 from ..._core import dtypes
 from ..._core.layout import Strides, merge_axes
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision, is_tf32
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision, is_bespoke_forced, is_tf32
 from .descriptor import MatmulDescriptor, lies_by_rows
 
 #: What NVIDIA recommends for Hopper.
@@ -22,6 +29,16 @@ DEFAULT_WORKSPACE = 32 << 20
 MOST_CALLS = 1024
 TUNED_CANDIDATES = 8
 THREADS = 256
+#: The rows, and a block's columns, of `few_rows`. On an H100 the library draws level between 16 rows and 32.
+FEW_ROWS, COLUMNS = 8, 16
+#: It takes matrices with columns this long, and with so many elements for each multiprocessor.
+SHORTEST_COLUMN, FEWEST_ELEMENTS = 256, 2048
+#: Longer columns need enough blocks to fill the GPU, where the library would split them.
+LONE_COLUMN_BYTES = 8 << 10
+#: The loads of a column that a lane has in flight, and the most warps of a block.
+UNROLL, MOST_WARPS = 4, 16
+#: For float32 and for half precision: the fewest warps of a block, and the largest blocks on a multiprocessor.
+FEWEST_WARPS, RESIDENT = (8, 4), (1, 2)
 
 
 def _column_major(rows: int, columns: int, strides: Sequence[int], batch_stride: int) -> Matrix:
@@ -109,33 +126,35 @@ def _cublaslt(driver: Driver, problem: MatmulDescriptor, preferences: Preference
     return plan
 
 
-MOST_ROWS, UNROLL, FEW_THREADS, FEW_BLOCKS, FILL = 32, 4, 1024, 1, 1024
-
-
 def _few_rows(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
-    dtype, n, k = problem.dtype, problem.n, problem.k
+    dtype, m, n, k = problem.dtype, math.prod(problem.batch) * problem.m, problem.n, problem.k
+    if m > FEW_ROWS:
+        raise Declined(f"there are more than {FEW_ROWS} rows")
     if dtype not in (*dtypes.HALVES, dtypes.float32):
         raise Declined(f"it has no {dtype} products")
-    m, (a_stride, a_along), matrices, _, calls = _calls(problem)
+    rows, (a_stride, a_along), *_ = _calls(problem)
+    if rows != m:
+        raise Declined("the rows are not one matrix, or have several matrices to multiply")
     width, (b_along, b_stride) = VECTOR_BYTES // dtype.itemsize, problem.b_strides[-2:]
-    if matrices * len(calls) > 1 or m > (MOST_ROWS if dtype in dtypes.HALVES else 8):
-        raise Declined("there are too many rows")
     steps = k, a_stride * (m > 1), b_stride * (n > 1)
     if (a_along, b_along) != (1, 1) or any(problem.alignments) or any(step % width for step in steps):
         raise Declined("the operands do not lie along the inner axis in aligned runs of 16 bytes")
-    blocks, tiles = ceil_div(n, 16), ceil_div(m, 8)
+    blocks, is_half = ceil_div(n, COLUMNS), dtype in dtypes.HALVES
+    fills = k * dtype.itemsize <= LONE_COLUMN_BYTES or 4 * blocks >= 3 * driver.multiprocessors
+    is_large = k >= SHORTEST_COLUMN and n * k >= FEWEST_ELEMENTS * driver.multiprocessors
+    if not ((fills and is_large) or is_bespoke_forced("few_rows", preferences)):
+        raise Declined("the matrix is too small or too narrow")
     grid.check(blocks)
-    wanted = ceil_power_of_two(ceil_div(driver.multiprocessors * FILL, blocks * WARP) * 3 // 4)
-    most = FEW_THREADS if UNROLL < 4 or (tiles == 1 and (width == 8 or m <= 4)) else 512
-    warps = min(max(wanted, 4), ceil_div(k, 4 * width * UNROLL), most // WARP)
-    sku = f"{'linear' if problem.bias else 'matmul'}.few_rows.{8 * tiles}"
+    wanted = floor_power_of_two(driver.multiprocessors * MOST_WARPS * 3 // 2 // blocks)
+    warps = min(max(wanted, FEWEST_WARPS[is_half]), ceil_div(k, 4 * width * UNROLL), MOST_WARPS)
+    sku = f"{'linear' if problem.bias else 'matmul'}.few_rows"
 
     def prepare() -> Executable:
-        arguments = Arguments.of(problem.operands, m * n, 8 * tiles * abs(a_stride) + k, n * abs(b_stride) + k)
+        arguments = Arguments.of(problem.operands, m * n, FEW_ROWS * abs(a_stride) + k, n * abs(b_stride) + k)
         arguments.indices(m=m, n=n, k=k, a_stride=a_stride, b_stride=b_stride)
-        constants = {"WIDTH": width, "TILES": tiles, "UNROLL": UNROLL, "MAX_THREADS": most, "BIAS": problem.bias}
-        constants |= {"MIN_BLOCKS": FEW_BLOCKS, "ROWS": 8 if dtype in dtypes.HALVES else ceil_power_of_two(m)}
-        geometry = Geometry("few_rows", (blocks, 1), warps * WARP, warps * tiles * 8 * 16 * 4)
+        constants = {"WIDTH": width, "ROWS": FEW_ROWS if is_half else ceil_power_of_two(m), "UNROLL": UNROLL}
+        constants |= {"THREADS": MOST_WARPS * WARP, "RESIDENT": RESIDENT[is_half], "BIAS": problem.bias}
+        geometry = Geometry("few_rows", (blocks, 1), warps * WARP)
         return kernel.build(driver, sku, "matmul/few_rows", arguments, constants, [geometry], T=dtype)
 
     return Plan(sku, Precision.of_products(dtype), prepare)
@@ -163,9 +182,12 @@ def _tiled_matmul(driver: Driver, problem: MatmulDescriptor, preferences: Prefer
 
 ALGORITHMS = (
     Algorithm(
+        "few_rows", "bespoke", _few_rows,
+        "Up to 8 rows times a large matrix that lies as the weight of `linear` does, in float32 or half precision.",
+    ),
+    Algorithm(
         "cublaslt", "cublas", _cublaslt,
         "Floating-point products, with any bias in the epilogue. A large matrix times a vector fuses as a sum instead.",
     ),
-    Algorithm("few_rows", "bespoke", _few_rows, "A few rows times a large matrix."),
     Algorithm("tiled_matmul", "bespoke", _tiled_matmul, "Other dtypes, and whatever cuBLASLt declines."),
 )  # fmt: skip

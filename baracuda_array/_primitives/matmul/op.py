@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._array.array import Array, make_view, permute
 from ..._array.bind import bind
@@ -27,9 +27,12 @@ from .fused import can_fuse, is_light, multiply_and_sum
 
 #: From this many elements, a matrix that multiplies a vector takes longer to read than two ops take to record.
 LARGE_MATRIX = 1 << 22
+#: A sum across the rows of a matrix takes two kernels. On an H100, in half precision, the library's one is 7% to 30%
+#: quicker up to so many elements.
+MOST_ACROSS = 1 << 25
 #: What `_resolve` gives for each pair of layouts that can be multiplied as they are.
 _products: Cache = Cache()
-#: The dtype of the result, for each pair of layouts of a large matrix and a vector.
+#: What `_vector_product` gives for each pair of layouts that has one.
 _vector_products: Cache = Cache()
 
 
@@ -130,9 +133,30 @@ def _resolve(a: Layout, b: Layout) -> tuple[Layout, Layout, Shape]:
     return left.broadcast(batch + left.shape[-2:]), right.broadcast(batch + right.shape[-2:]), shape
 
 
-def _is_large_vector_product(a: Layout, b: Layout) -> bool:
-    matrix = a if b.shape[-1] == 1 else b if a.shape[-2] == 1 else None
-    return matrix is not None and matrix.size == matrix.distinct >= LARGE_MATRIX
+class _VectorProduct(NamedTuple):
+    """A large matrix times a vector."""
+
+    dtype: DType
+    #: The number of the operand that is the matrix, if the library is quicker once that has been stored.
+    for_library: int | None
+
+
+def _vector_product(a: Layout, b: Layout, dtype: DType) -> _VectorProduct | None:
+    number = 0 if b.shape[-1] == 1 else 1 if a.shape[-2] == 1 else None
+    if (
+        number is None
+        or dtype is dtypes.bool_
+        or not (matrix := (a, b)[number]).size == matrix.distinct >= LARGE_MATRIX
+    ):
+        return None
+    kept, inner = matrix.strides[-2:][:: 1 - 2 * number]
+    suits = a.dtype is b.dtype and dtype in dtypes.HALVES and kept == 1 and inner > 0 and inner % 8 == 0
+    return _VectorProduct(dtype, number if suits and matrix.size <= MOST_ACROSS else None)
+
+
+def _fuses(product: _VectorProduct, x1: Array, x2: Array) -> bool:
+    number = product.for_library
+    return can_fuse(x1, x2) and (number is None or (x1, x2)[number]._storage.value.buffer is None)
 
 
 def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
@@ -154,22 +178,22 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
             return direct
         if is_light(x1, x2) and can_fuse(x1, x2):
             return multiply_and_sum(x1, x2, x1.dtype)
-        product = _products.get(key := (x1._layout, x2._layout))
-        if product is None and (dtype := _vector_products.get(key)) is not None and can_fuse(x1, x2):
-            return multiply_and_sum(x1, x2, dtype)
+        key = x1._layout, x2._layout
+        if (known := _vector_products.get(key)) is not None and _fuses(known, x1, x2):
+            return multiply_and_sum(x1, x2, known.dtype)
+        product = _products.get(key)
     if product is None:
         x1, x2 = as_arrays((x1, x2), "matmul")
         dtype, product = dtypes.promote((x1.dtype, x2.dtype)), _resolve(x1._layout, x2._layout)
         result = layout_of(x1._layout.backend, dtype, product[2])  # Refuses a vast one before any operand is copied.
         if not (x1.size and x2.size):
             return new_full(result, 0, "matmul", context_of(x1))
-        vector_product = dtype is not dtypes.bool_ and _is_large_vector_product(*product[:2])
-        if vector_product and can_fuse(x1, x2):
-            return multiply_and_sum(x1, x2, _vector_products.put((x1._layout, x2._layout), dtype))
+        key, known = (x1._layout, x2._layout), _vector_product(*product[:2], dtype)
+        if known is not None and _fuses(_vector_products.put(key, known), x1, x2):
+            return multiply_and_sum(x1, x2, dtype)
         if not (_is_usable(x1._layout, dtype) and _is_usable(x2._layout, dtype)):
             return matmul(*[x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)])
-        if not vector_product:  # A later call with these layouts may be able to fuse.
-            _products.put((x1._layout, x2._layout), product)
+        _products.put(key, product)
     left, right, shape = product
     a = x1 if left is x1._layout else make_view(x1._storage, left, x1._offset)
     b = x2 if right is x2._layout else make_view(x2._storage, right, x2._offset)

@@ -19,9 +19,8 @@ from .reduction_body import totals_members
 
 #: The fewest elements of a matrix, and the fewest rows, for each multiprocessor.
 FEWEST_ELEMENTS, FEWEST_ROWS = 4096, 4
+#: The most threads of a block. A multiprocessor has registers for as many.
 MAX_THREADS = 1024
-PREFERRED_THREADS = 1024
-RESIDENT_THREADS = 1024
 #: The packs of the matrices that a thread has in flight.
 IN_FLIGHT = 8
 #: The most elements of the vectors that a thread holds, and the most packs that it loads to make them.
@@ -29,9 +28,10 @@ MOST_HELD, MOST_VECTOR_LOADS = 16, 8
 #: The most instructions that a thread spends on the vectors, and on one element of a matrix.
 VECTOR_WORK, MATRIX_WORK = 800, 6
 MOST_SUMS = 4
-#: The most rows of a block.
+#: The most rows of a block, which has at least as many threads.
 MOST_ROWS = 64
-EARLY = AHEAD = HINT = 0
+#: The bytes for each multiprocessor that are asked for while the previous kernel ends.
+AHEAD_BYTES = 64 << 10
 
 _COMMON, _ROW, _VECTOR, _MATRIX = frozenset[int](), frozenset({0}), frozenset({1}), frozenset({0, 1})
 
@@ -54,9 +54,22 @@ class Matvec(NamedTuple):
         """The instructions of these kinds that change along just these axes."""
         return [n for n, i in enumerate(self.program.code) if self.axes[n] == axes and i.do in kinds]
 
+    @property
+    def makes_vectors(self) -> bool:
+        """Whether it stores what is the same for every row, and so does the work of an earlier kernel."""
+        return any(0 not in self.axes[n] for n in self.program.numbers(Opcode.STORE))
+
+    @property
+    def is_worthwhile(self) -> bool:
+        """On an H100 a product alone takes as long as in reduce.cuh, and up to 5% longer if it has long rows.
+
+        Those of half precision are taken all the same, since they come in chains, where this kernel starts early.
+        """
+        return self.makes_vectors or (self.width == VECTOR_BYTES // 2 and self.held == 1)
+
 
 def recognize(driver: Driver, program: Program) -> Matvec | None:
-    """The parts of a program that the kernel can run, and runs well."""
+    """The parts of a program that the kernel can run."""
     if (len(program.extents), program.kept) != (2, 1) or program.size < driver.multiprocessors * FEWEST_ELEMENTS:
         return None
     code, axes, (height, length) = program.code, program.varying_axes(), program.extents
@@ -75,9 +88,9 @@ def recognize(driver: Driver, program: Program) -> Matvec | None:
     if not all(i.dtype is matrices[0].dtype and packing.is_vector(program, i) for i in matrices):
         return None
     packs = length // packing.width
-    if packing.width not in (4, 8) or length % packing.width or packs < 2 * WARP:
+    if packing.width not in (4, 8) or length % packing.width or packs < MOST_ROWS:
         return None
-    held = int(ceil_power_of_two(ceil_div(packs, PREFERRED_THREADS)))
+    held = int(ceil_power_of_two(ceil_div(packs, MAX_THREADS)))
     outer = [i for i, own in zip(code, axes, strict=True) if own == _VECTOR]
     fits = (
         height >= driver.multiprocessors * FEWEST_ROWS
@@ -103,21 +116,22 @@ def build(driver: Driver, parts: Matvec) -> Plan:
     program, batch = parts.program, parts.batch
     height, length = program.extents
     threads = ceil_div(length, parts.width * parts.held * WARP) * WARP
-    # Blocks of equal shares, in whole waves.
-    resident = driver.multiprocessors * max(1, RESIDENT_THREADS // threads)
-    waves = ceil_div(height, resident * min(MOST_ROWS, threads))
-    rows = ceil_div(height, resident * waves * batch) * batch
-    grid.check(ceil_div(height, rows))
+    resident = driver.multiprocessors * (MAX_THREADS // threads)
+    # Short blocks even out the end, but each makes the vectors again. So long ones come in whole waves.
+    most_rows = MOST_ROWS if parts.makes_vectors or 2 * threads > MAX_THREADS else batch
+    rows = ceil_div(height, resident * ceil_div(height, resident * most_rows) * batch) * batch
+    blocks, row_bytes = ceil_div(height, rows), length // parts.width * VECTOR_BYTES
+    ahead = ceil_div(driver.multiprocessors * AHEAD_BYTES, min(blocks, resident) * row_bytes)
+    grid.check(blocks)
     sku = f"reduce.matvec.w{parts.width}.h{parts.held}.b{batch}"
 
     def prepare() -> Executable:
         writer = Writer(program, Packing(1, parts.width))
-        writer.arguments.indices(height=height, rows=rows)
+        writer.arguments.indices(height=height, rows=rows, ahead=ahead, early_blocks=resident)
         constants = {"HELD": parts.held, "BATCH": batch, "SUMS": len(parts.sums), "ROUNDS": _rounds(parts)}
-        constants |= {"MAX_THREADS": PREFERRED_THREADS, "MIN_BLOCKS": RESIDENT_THREADS // PREFERRED_THREADS, "MOST_ROWS": MOST_ROWS}
-        constants |= {"EARLY": EARLY, "AHEAD": AHEAD}
+        constants |= {"MAX_THREADS": MAX_THREADS, "MOST_ROWS": MOST_ROWS}
         source = writer.source("fused/matvec", constants, _pieces(writer, parts))
-        launch = Geometry("matvec", (ceil_div(height, rows), 1), threads)
+        launch = Geometry("matvec", (blocks, 1), threads, starts_early=True)
         return kernel.executable(driver, sku, source, writer.arguments, [launch])
 
     return Plan(sku, program.precision(), prepare).checking(program.flags())
@@ -201,17 +215,15 @@ def _matrix_pieces(writer: Writer, parts: Matvec, common: dict[int, str]) -> lis
     adds = [f"sums[{s}][r] += v{n};" for s, n in enumerate(products)]
     given = "const Matrices& pack, const Vectors& vectors, const Common& common, f32 (&sums)[SUMS][BATCH], int r"
     loop = writer.pack_loop(program.needed(products, writer.names.__contains__), (), adds)
-    statements, extra = writer.pack_loads(loads), []
-    if HINT:
-        statements = [s.replace("load_vector", "load_once") for s in statements]
-        hint = {1: "ld.global.L1::no_allocate.L2::256B", 2: "ld.global.cs"}[HINT]
-        extra.append('template <class P, class T> INLINE void load_once(P& to, const T* from, Span) { u32* w = (u32*)&to; asm volatile("' + hint + '.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(from)); }')
-    if EARLY:
-        extra.append(function("prefetch_row(const Args& a, const Point& at)", [f'asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"({writer._address(program.code[n])}), "r"(u32(a.packed_length * (16 / WIDTH))));' for n in loads]))
+    places = {n: f"&{writer.expression(n, in_pack=False)}" for n in loads}
+    start, row_bytes = "const Args& a, const Point& at", f"a.packed_length * {VECTOR_BYTES // parts.width}"
     return [
-        *extra,
-        writer.pack_struct("Matrices", loads),
-        function("load_matrices(const Args& a, const Point& at, Matrices& pack)", statements),
+        '#include "fused/read_once.cuh"',
+        struct("Matrices", [f"Packed<{writer.type(n)}> v{n};" for n in loads]),
+        function(f"prefetch_row({start})", [f"prefetch({place}, {row_bytes});" for place in places.values()]),
+        function(
+            f"load_matrices({start}, Matrices& pack)", [f"load_once(pack.v{n}.words, {places[n]});" for n in loads]
+        ),
         function(f"multiply(const Args& a, {given})", loop),
     ]
 

@@ -46,7 +46,7 @@ def _needs_room(program: Program, structure: Structure) -> bool:
 def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     if program.select(Opcode.CROSS):
         return crossed_reductions.build(driver, program, lambda part: _build(driver, part, preferences))
-    if (product := matvec.recognize(driver, program)) is not None:
+    if (product := matvec.recognize(driver, program)) and product.is_worthwhile:
         return matvec.build(driver, product)
     structure = Structure(program)
     if structure.state_bytes > MAX_STATE_BYTES:

@@ -33,6 +33,8 @@ class Geometry(NamedTuple):
     threads: int
     #: The bytes behind `dynamic_shared`, for each block.
     shared: int = 0
+    #: Whether a graph may start it before the previous kernel has ended; see kernels/fused/read_once.cuh.
+    starts_early: bool = False
 
 
 def device_count() -> int:
@@ -95,6 +97,8 @@ class Driver:
         #: The number of captures that have ended, and the thread that is making one.
         self._captures = 0
         self._capturer: int | None = None
+        #: The functions that can start early, by their modules.
+        self._early: dict[int, set[int]] = {}
         device = check_status(cu.cuDeviceGet(index))
 
         def attribute(name: str) -> int:
@@ -370,6 +374,7 @@ class Driver:
             self._call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
             work(stream)
             graph = check_status(self.in_context(cu.cuStreamEndCapture, stream))
+            self._overlap(graph)
             return self._call(cu.cuGraphInstantiate, graph, 0)
         except Exception:  # The vendors' errors have no narrower base. One that matters recurs in a plain launch.
             return None
@@ -382,6 +387,27 @@ class Driver:
                 gc.enable()
             if graph is not None:
                 self._call(cu.cuGraphDestroy, graph)
+
+    def _overlap(self, graph: Any) -> None:
+        """Loosen the edges from kernels to those that can start early, which wait by themselves."""
+        cu, early = self._cu, set[int]().union(*list(self._early.values()))
+        if not early or not (count := self._call(cu.cuGraphGetEdges, graph)):
+            return
+
+        def is_kernel(node: Any) -> bool:
+            return bool(self._call(cu.cuGraphNodeGetType, node) == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL)
+
+        loose = cu.CUgraphEdgeData()
+        loose.from_port = cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+        loose.type = int(cu.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
+        check_status(edges := cu.cuGraphGetEdges(graph, count))
+        for first, second in zip(edges[1], edges[2], strict=True):
+            if is_kernel(first) and is_kernel(second):
+                # A node whose function cannot be had is none of ours.
+                status, launch = cu.cuGraphKernelNodeGetParams(second)
+                if not status and int(launch.func) in early:
+                    self._call(cu.cuGraphRemoveDependencies, graph, [first], [second], None, 1)
+                    self._call(cu.cuGraphAddDependencies, graph, [first], [second], [loose], 1)
 
     def launch_graph(self, graph: Any, stream: int) -> None:
         """Launch a result of `capture`."""
@@ -400,6 +426,7 @@ class Driver:
     def unload(self, module: Any) -> None:
         """Unload a module, once no launch can still be using it."""
         self.synchronize()
+        self._early.pop(int(module), None)
         self._call(self._cu.cuModuleUnload, module)
 
     def kernel(self, module: Any, geometry: Geometry) -> int:
@@ -407,6 +434,8 @@ class Driver:
         function = self._call(self._cu.cuModuleGetFunction, module, geometry.entry.encode())
         if geometry.shared:
             self._allow_shared_memory(function)
+        if geometry.starts_early and self._has_clusters:  # Both came with Hopper.
+            self._early.setdefault(int(module), set()).add(int(function))
         return int(function)
 
     def launch_packed(self, function: int, stream: int, shape: Sequence[int], data: bytes) -> None:
