@@ -1,6 +1,9 @@
 """Moving the kernel that makes a vector, such as a norm, into that of the product which needs it."""
 
+from typing import cast
+
 from .._backends.cuda.fused import matvec
+from .._backends.cuda.runtime.driver import Driver
 from .._core.spec import Kind
 from .._planning.program import Instruction, Opcode, Program
 from .graph import Leaf, Node
@@ -34,7 +37,8 @@ def _is_matvec(launch: Lowered | Node) -> bool:
     """One that writes an array in place could do so before another block has read that for its vector."""
     if not isinstance(launch, Lowered) or (backend := launch.members[0].spec.layout.backend).runs_numpy:
         return False
-    return matvec.recognize(backend.resources[0], launch.program) is not None and not _writes(launch)
+    driver = cast(Driver, backend.resources[0])
+    return matvec.recognize(driver, launch.program) is not None and not _writes(launch)
 
 
 def _must_follow(launch: Lowered | Node, earlier: Lowered) -> bool:
