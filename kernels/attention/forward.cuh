@@ -28,6 +28,9 @@ union Shared {
 #endif
 };
 
+// From the lowest finite peak, a score of -inf adds a plain zero.
+INLINE Tally no_keys() { return {Real(sizeof(Real) == 4 ? -3.4028234663852886e38 : -1.7976931348623157e308), 0}; }
+
 INLINE Real exponent_scale(const Args& p) { return SCALED ? PER_NAT : p.scale * PER_NAT; }
 INLINE Real normalizer(const Args& p, Tally tally) { return tally.total == 0 ? 0 : p.gain / tally.total; }
 
@@ -42,17 +45,21 @@ INLINE void store_result(const Args& p, Head head, index_t query, index_t column
   if (!column) store_statistic(p, head, query, whole.tally);
 }
 
-// The Partial of all the keys of `part(0)` to `part(count - 1)`.
-template <class Part> INLINE Partial join(const Args& p, int count, Part part) {
-  Partial whole = {{part(0).tally.peak, 0}, 0};
-#pragma unroll 8
-  for (int n = 1; n < count; n++) whole.tally.peak = fmax(whole.tally.peak, part(n).tally.peak);
-#pragma unroll 8
-  for (int n = 0; n < count; n++) {
-    const Partial one = part(n);
-    const Real shrink = power((one.tally.peak - whole.tally.peak) * exponent_scale(p));
-    whole.tally.total = fma(one.tally.total, shrink, whole.tally.total);
-    whole.sum = fma(one.sum, shrink, whole.sum);
+// The Partial of all the keys of `part(0)` to `part(count - 1)`, which are loaded BATCH at a time.
+template <int BATCH, class Part> INLINE Partial join(const Args& p, int count, Part part) {
+  Partial whole = {no_keys(), 0};
+#pragma unroll 1
+  for (int first = 0; first < count; first += BATCH) {
+    Partial some[BATCH + 1];
+    Real peak = whole.tally.peak;
+    EACH(n, BATCH) some[n] = first + n < count ? part(first + n) : Partial{no_keys(), 0};
+    EACH(n, BATCH) peak = fmax(peak, some[n].tally.peak);
+    some[BATCH] = whole, whole = {{peak, 0}, 0};
+    EACH(n, BATCH + 1) {
+      const Real shrink = power((some[n].tally.peak - peak) * exponent_scale(p));
+      whole.tally.total = fma(some[n].tally.total, shrink, whole.tally.total);
+      whole.sum = fma(some[n].sum, shrink, whole.sum);
+    }
   }
   return whole;
 }
@@ -64,7 +71,7 @@ INLINE void join_warps(const Args& p, Head head, index_t own) {
   u8* const memory = dynamic_shared<u8>();
   const u32 warps = blockDim.x / 32, count = least(p.queries - own, OWN) * BREADTH;
   const auto of_block = [&](u32 element) {
-    return join(p, warps, [&](int warp) {
+    return join<THREADS / 32>(p, warps, [&](int warp) {
       const auto& done = reinterpret_cast<const Shared*>(memory + warp * SHARED_BYTES)->done;
       return Partial{done.tallies[element / BREADTH], done.sums[element / BREADTH][element % BREADTH]};
     });
@@ -84,14 +91,16 @@ INLINE void join_warps(const Args& p, Head head, index_t own) {
 #if CLUSTER > 1
   Partial* const inbox = reinterpret_cast<Partial*>(memory + warps * SHARED_BYTES);
   const u32 rank = blockIdx.x % CLUSTER, lane = threadIdx.x % 32;
-  const auto slot = [&](u32 element, u32 sender) { return inbox + (element / 32 / CLUSTER * CLUSTER + sender) * 32 + lane; };
+  const auto slot = [&](u32 element, u32 sender) {
+    return inbox + (element / 32 / CLUSTER * CLUSTER + sender) * 32 + lane;
+  };
   cluster_wait();
   for (u32 element = threadIdx.x; element < count; element += blockDim.x)
     *static_cast<Partial*>(in_block(slot(element, rank), element / 32 % CLUSTER)) = of_block(element);
   cluster_arrive<true>();
   cluster_wait();
   for (u32 element = (threadIdx.x / 32 * CLUSTER + rank) * 32 + lane; element < count; element += blockDim.x * CLUSTER)
-    store(element, join(p, CLUSTER, [&](int sender) { return *slot(element, sender); }));
+    store(element, join<CLUSTER>(p, CLUSTER, [&](int sender) { return *slot(element, sender); }));
 #else
   for (u32 element = threadIdx.x; element < count; element += blockDim.x) store(element, of_block(element));
 #endif
@@ -133,8 +142,7 @@ INLINE void run_pass(const Args& p, Shared& shared, index_t owner, index_t own) 
 
   Sums<BREADTH> sums = {};
   Tally tallies[ROWS];
-  // From the lowest finite peak, a score of -inf adds a plain zero.
-  EACH(i, ROWS) tallies[i] = {Real(sizeof(Real) == 4 ? -3.4028234663852886e38 : -1.7976931348623157e308), 0};
+  EACH(i, ROWS) tallies[i] = no_keys();
   const Real rate = exponent_scale(p);
   int stage = 0;
   for (index_t key = first; key < seen; key += stride, stage ^= STAGES - 1) {
@@ -165,17 +173,20 @@ INLINE void run_pass(const Args& p, Shared& shared, index_t owner, index_t own) 
   close_copies(), await_copies<0>();
   EACH(i, ROWS) tallies[i].total = row_total(tallies[i].total);
 
+  const bool joins = BY_WARP && (CLUSTER > 1 || blockDim.x > 32);
 #if BY_WARP
-  __syncwarp();
-  EACH(i, ROWS) {
-    const int row = first_row() + i * DOWN;
-    if (own + row >= p.queries) continue;
-    store_row(shared.done.sums[row], BREADTH, sums[i], 1);
-    if (!lane_across()) shared.done.tallies[row] = tallies[i];
+  if (joins) {
+    __syncwarp();
+    EACH(i, ROWS) {
+      const int row = first_row() + i * DOWN;
+      if (own + row >= p.queries) continue;
+      store_row(shared.done.sums[row], BREADTH, sums[i], 1);
+      if (!lane_across()) shared.done.tallies[row] = tallies[i];
+    }
+    join_warps(p, head, own);
   }
-  join_warps(p, head, own);
-#else
-  EACH(i, ROWS) {
+#endif
+  if (!joins) EACH(i, ROWS) {
     const index_t query = own + first_row() + i * DOWN;
     if (query >= p.queries) continue;
     if constexpr (SPLIT) {
@@ -183,11 +194,10 @@ INLINE void run_pass(const Args& p, Shared& shared, index_t owner, index_t own) 
       store_row(p.partial_values + row * p.breadth, p.breadth, sums[i], 1);
       if (!lane_across()) reinterpret_cast<Tally*>(p.notes)[row] = tallies[i];
     } else {
-      store_row(head.row(p.out, p.out_strides, query), p.breadth, sums[i], normalizer(p, tallies[i]));
+      store_row(query_row(p, head, p.out, p.out_strides, query), p.breadth, sums[i], normalizer(p, tallies[i]));
       if (!lane_across()) store_statistic(p, head, query, tallies[i]);
     }
   }
-#endif
 }
 
 #if SPLIT
@@ -197,7 +207,7 @@ extern "C" __global__ void __launch_bounds__(256) conclude(const Args p) {
   if (row >= p.owners * p.queries) return;
   const Head head(row / p.queries, p.heads);
   const index_t query = row % p.queries;
-  store_result(p, head, query, column, join(p, p.splits, [&](int split) {
+  store_result(p, head, query, column, join<16>(p, p.splits, [&](int split) {
     const index_t part = partial_row(p, split, head, query);
     return Partial{reinterpret_cast<const Tally*>(p.notes)[part], p.partial_values[part * p.breadth + column]};
   }));

@@ -76,7 +76,8 @@ template <class E, int HEIGHT, int LENGTH, bool SWIZZLED = false> struct __align
     EACH(i, (HEIGHT * PACKS + TEAM - 1) / TEAM) {
       const int number = i * TEAM + team_thread(), row = number / PACKS, column = number % PACKS * PACK;
       const bool exists = row < height && column < length;
-      if (row < HEIGHT) start_copy_or_zeros(pack(row, column), row_at(exists ? row : 0) + (exists ? column : 0), exists);
+      const E* from = row_at(exists ? row : 0) + (exists ? column : 0);
+      if (row < HEIGHT) start_copy_or_zeros(pack(row, column), from, exists);
     }
   }
 };
@@ -141,7 +142,8 @@ INLINE void add_rows(Sums<LENGTH>& sums, const Scores& weights, const Matrix<STE
   EACH(n, STEP / 16) EACH(e, 4) pin(a[n][e]);
   EACH(n, LENGTH / 8) EACH(e, 4) pin(parts[n][e] = sums[e / 2][2 * n + e % 2]);
   open_products();
-  EACH(n, STEP / 16) start_product<T, true>(parts, a[n], matrix_descriptor(shared_address(&other), STEP * 128, 16 * n * 128));
+  EACH(n, STEP / 16)
+    start_product<T, true>(parts, a[n], matrix_descriptor(shared_address(&other), STEP * 128, 16 * n * 128));
   close_products();
   finish_product(sums, parts);
 }

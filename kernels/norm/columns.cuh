@@ -83,7 +83,7 @@ struct Scaling {
     }
   }
   INLINE Real normalised(const Vector<T>& x, int j) const { return (widen(x.at[j]) - mean[j]) * scale[j]; }
-  // That of the result. The ReLU saw the roundings of `apply_statistics` in _layers/norm/composite.py, so these are they.
+  // That of the result. The ReLU saw the roundings of `apply_statistics` in _layers/norm/composite.py, so it is redone.
   INLINE Real cotangent(const Vector<T>& x, const Vector<T>& g, int j) const {
     return RECTIFIED && widen(cast<T>(normalised(x, j) * weight[j] + bias[j])) <= 0 ? 0 : widen(g.at[j]);
   }
@@ -120,18 +120,19 @@ extern "C" __global__ void __launch_bounds__(THREADS) summarize(const Args a) {
 
 // The merge, by one warp, of `chunks` neighbouring chunks of `channels` neighbouring channels.
 template <bool WEIGHTED> INLINE Part merged(const Args& a, index_t chunk, index_t chunks, index_t channel, index_t channels) {
+  constexpr int LOADS = 2 * UNROLL;
   Part total = {};
 #pragma unroll 1
-  for (index_t first = threadIdx.x % 32; first < chunks * channels; first += 32 * UNROLL) {
-    Part some[UNROLL] = {};
-    EACH(k, UNROLL) if (const index_t i = first + 32 * k; i < chunks * channels) {
+  for (index_t first = threadIdx.x % 32; first < chunks * channels; first += 32 * LOADS) {
+    Part some[LOADS] = {};
+    EACH(k, LOADS) if (const index_t i = first + 32 * k; i < chunks * channels) {
       some[k] = parts(a)[i64(chunk + i / channels) * a.channels + channel + i % channels];
 #if BACKWARD
       const Real weight = WEIGHTED ? weight_of(a, channel + i % channels) : 1;
       some[k] = {Careful::times(some[k].slope, weight), Careful::times(some[k].level, weight)};
 #endif
     }
-    EACH(k, UNROLL) total.merge(some[k]);
+    EACH(k, LOADS) total.merge(some[k]);
   }
   merge_in_warp(total, 32);
   return total;
@@ -139,7 +140,7 @@ template <bool WEIGHTED> INLINE Part merged(const Args& a, index_t chunk, index_
 
 // A warp takes a row. Those after the last row take a channel each, for the gradients of the parameters.
 extern "C" __global__ void __launch_bounds__(THREADS) conclude(const Args a) {
-  const index_t row = index_t(blockIdx.x) * (THREADS / 32) + threadIdx.x / 32;
+  const index_t row = index_t(blockIdx.x) * (blockDim.x / 32) + threadIdx.x / 32;
   if (row >= a.rows) {
 #if BACKWARD && EXTRAS
     if (const index_t channel = row - a.rows; channel < a.channels) {

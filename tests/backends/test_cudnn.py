@@ -80,6 +80,16 @@ def test_attention(forced, dtype, batch, key_heads, keys, causal):
     agrees_with_torch(attend, q, packed, wrt=(0, 1))
 
 
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_of_changing_lengths_shares_its_kernels(forced, causal):
+    def attend(nn, q, k, v):
+        return nn.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=True)
+
+    for batch, queries, keys in [(1, 70, 70), (1, 201, 201), (3, 65, 256), (2, 128, 31)]:
+        shapes = (batch, 4, queries, 96), (batch, 2, keys, 96), (batch, 2, keys, 96)
+        agrees_with_torch(attend, *(noise(shape, xp.float16, n) for n, shape in enumerate(shapes)), wrt=(0, 1, 2))
+
+
 def test_it_declines_with_a_reason(gpu):
     q = xp.ones((1, 2, 64, 64), dtype=xp.float16)
     with plans.prefer(backend="cudnn"):

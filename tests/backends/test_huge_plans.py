@@ -106,6 +106,21 @@ def test_cudnn_is_given_no_attention_beyond_a_grids_short_axes(samples, heads):
     assert plans.select(nn.scaled_dot_product_attention, x, x, x).sku.startswith("attention.cudnn")
 
 
+@pytest.mark.parametrize(
+    ("batch", "length", "width", "name"),
+    [
+        (1, 2047, 64, "wgmma"),
+        (1, 2048, 64, "wgmma"),
+        (4, 4097, 128, "wgmma"),
+        (4, 4096, 128, "cudnn"),
+        (1, 2047, 96, "cudnn"),
+    ],
+)
+def test_on_hopper_cudnn_gets_only_the_attention_that_repays_a_plan(batch, length, width, name):
+    x = xp.empty((batch, 32, length, width), dtype=xp.bfloat16)
+    assert name in plans.select(nn.scaled_dot_product_attention, x, x, x, is_causal=True).sku
+
+
 @pytest.mark.parametrize("algorithm", ["cudnn", "implicit_gemm"])
 def test_the_convolutions_with_32_bit_offsets_decline(algorithm):
     x, w = xp.empty((2**20, 8, 16, 16), dtype=xp.float16), xp.empty((8, 8, 3, 3), dtype=xp.float16)

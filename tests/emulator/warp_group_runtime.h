@@ -54,8 +54,10 @@ void multiply_in_group(Format format, float* sums, unsigned columns, unsigned lo
     for_whole_warp(Offer{&self.products.back(), fragments}, [&](const Offer* lanes) {
       for (unsigned lane = 0; lane < 32; lane++)
         for (unsigned half = 0; half < 2; half++)
-          for (unsigned k = 0; k < 16; k++)
-            lanes[lane].product->rows[half][k] = element(format, lanes[lane / 4 * 4 + k % 8 / 2].a + half + k / 8 * 2, k % 2);
+          for (unsigned k = 0; k < 16; k++) {
+            const unsigned* holder = lanes[lane / 4 * 4 + k % 8 / 2].a;
+            lanes[lane].product->rows[half][k] = element(format, holder + half + k / 8 * 2, k % 2);
+          }
     });
   if (threadIdx.x % 2 == 0) compute_terms(self.products.back());
 }

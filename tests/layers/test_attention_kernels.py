@@ -117,7 +117,7 @@ def test_warp_groups_on_both_sides_of_each_tile(tiled, gpu):
         assert plans == ["tensor.out128x64.wgmma"]
     tiled(4, 16, 64, 2, True)
     plans = check(xp.float16, (1, 2, 1), (70, 131), (64, 128), noise(131) > -0.5)
-    assert plans[0] == "tensor.out64x64.wgmma"
+    assert plans == ["tensor.staged.out64x64.wgmma", "tensor.staged.q64x64.wgmma.kv64x64.wgmma"]
 
 
 @pytest.fixture
@@ -153,6 +153,12 @@ def test_a_few_queries_of_grouped_heads_with_a_mask_of_any_layout(roomy):
         mask = (noise(shape[::-1], seed=7) > -0.7).T
         plans = check(xp.float16, heads, (queries, keys), (16, 16), mask, backward=False, view=positions_first)
         assert plans == ["tensor.out32x32.by_warp"]
+
+
+def test_decoding_with_more_heads_than_the_gpu_holds(roomy, monkeypatch):
+    monkeypatch.setattr(roomy, "multiprocessors", 1)
+    mask = noise((16, 1, 70), seed=7) > -0.7
+    assert check(xp.float16, (40, 16, 1), (2, 70), (16, 16), mask, backward=False) == ["tensor.out32x32.by_warp"]
 
 
 def test_decoding_splits_very_many_keys_between_launches(roomy, monkeypatch):

@@ -141,6 +141,13 @@ def test_a_derivative_through_the_pullback_of_a_batch_norm_and_its_relu(deferred
     assert_close(slope(*deferred), wanted, 16, np.abs(wanted).max())
 
 
+def test_new_lengths_of_embeddings_do_not_plan_their_norm_with_the_gather(gpu):
+    table = put(noise((10, 512)))
+    with xp.profile() as profile:
+        xp.evaluate(nn.rms_norm(nn.embedding(put(np.arange(130) % 10), table), 512))
+    assert [launch.ops for launch in profile.launches] == [("gather",), ("norm",)]
+
+
 def test_strided_operands(device):
     agrees_with_torch(
         lambda nn, x, w, b: nn.layer_norm(x[:, 1:, 1:25], (24,), w[::2], b[1:]),

@@ -6,7 +6,8 @@ from . import cudnn_attention, tiled
 ALGORITHMS = (
     Algorithm(
         "cudnn", "cudnn", cudnn_attention.build,
-        "Half precision with no mask but the causal one. It declines small problems unless forced.",
+        "Half precision with no mask but the causal one. Unless forced, it declines small problems, and on Hopper most "
+        "others.",
         drawback=cudnn_attention.drawback,
     ),
     Algorithm(

@@ -6,10 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias
 from ...._backends.cuda.gemm.gemm_tiling import SLACK
 from ...._backends.cuda.runtime import grid
 from ...._backends.cuda.runtime.driver import Driver
-from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, ceil_div
+from ...._backends.cuda.runtime.kernel import WARP, ceil_div
 from ...._core import dtypes
-from ...._core.dtypes import DType
-from ...._planning.operands import Tensor
 from ...._planning.plan import Declined
 from ..descriptor import AttentionDescriptor
 
@@ -36,13 +34,15 @@ class Tiles(NamedTuple):
 
 #: The candidates, with and without tensor cores. More rows for a warp mean fewer reads of shared memory.
 TENSOR_TILES = [Tiles(4, 32, 64), Tiles(4, 32, 32), Tiles(4, 16, 64), Tiles(4, 16, 32), Tiles(1, 16, 64)]
-TENSOR_TILES += [Tiles(1, 16, 32)]
+TENSOR_TILES += [Tiles(1, 16, 32), Tiles(8, 16, 128, 2, True), Tiles(8, 16, 64, 2, True), Tiles(4, 16, 64, 2, True)]
 SCALAR_TILES = [Tiles(4, 32, 64), Tiles(4, 16, 64), Tiles(8, 16, 64), Tiles(4, 16, 32), Tiles(8, 8, 32)]
 SCALAR_TILES += [Tiles(4, 8, 32), Tiles(4, 4, 32), Tiles(4, 4, 16), Tiles(1, 4, 32), Tiles(1, 4, 16)]
 #: The registers of a thread that its sums and scores may take, and the sums alone. More would spill.
 MOST_REGISTERS, SUM_REGISTERS = 192, 128
 #: A multiprocessor needs this many warps to hide the barriers and the latency of shared memory.
 BUSY_WARPS = 8
+#: A group of warps waits for each of its products, so it takes more. Their time is then this share of single warps'.
+BUSY_GROUP_WARPS, GROUP_SHARE = 16, 0.55
 #: Blocks that share a tile's work each take at least this many steps, and there are at most MOST_SPLITS of them.
 FEWEST_STEPS, MOST_SPLITS = 4, 64
 #: Starting a block and storing its sums take about as long as streaming this many rows.
@@ -51,9 +51,6 @@ ROWS_TO_START = 64
 LAUNCH_PRODUCTS = 1 << 20
 #: The blocks that run together stream about this many bytes, which should stay in the L2 cache.
 BAND_BYTES = 16 << 20
-
-
-FORCE_WARPS = 0
 
 
 class Pass(NamedTuple):
@@ -92,23 +89,20 @@ def padded_widths(problem: AttentionDescriptor) -> list[int]:
     return [ceil_div(n, unit) * unit for n, unit in zip(widths, units, strict=True)]
 
 
+def suits_warp_groups(driver: Driver, problem: AttentionDescriptor) -> bool:
+    """Whether the products can run by wgmma."""
+    whole_lines = not any(n % 64 for n in padded_widths(problem))
+    return driver.architecture == "sm_90a" and on_tensor_cores(problem) and whole_lines
+
+
 def has_one_mask_row(problem: AttentionDescriptor) -> bool:
     """Whether all the queries of a head have the same mask."""
     return problem.mask is not None and not problem.mask.strides[2]
 
 
-def is_packed(x: Tensor, length: int, dtype: DType) -> bool:
-    """Whether rows of `length` elements of `x` are whole, aligned packs of 16 bytes."""
-    pack = VECTOR_BYTES // dtype.itemsize
-    return x.strides[3] == 1 and not x.alignment and not any(n % pack for n in (*x.strides[:3], length))
-
-
 def has_loose_mask(problem: AttentionDescriptor, tiles: Tiles) -> bool:
     """Whether threads read the mask's elements one by one, where they lie, and not through a tile."""
-    if problem.mask is None or problem.mask_dtype is None or problem.backward:
-        return False
-    packed = is_packed(problem.mask, problem.k.shape[2], problem.mask_dtype)
-    return tiles.warps == 1 or (has_one_mask_row(problem) and not packed)
+    return problem.mask is not None and not problem.backward and tiles.warps == 1
 
 
 def _tile_bytes(height: int, length: int, itemsize: int, swizzled: bool = False) -> int:
@@ -140,12 +134,22 @@ def registers_for(problem: AttentionDescriptor, role: Role, tiles: Tiles) -> int
 
 def _candidates(driver: Driver, problem: AttentionDescriptor) -> list[Tiles]:
     if on_tensor_cores(problem):
-        groups = driver.architecture == "sm_90a" and not any(n % 64 for n in padded_widths(problem))
-        return [tiles for tiles in TENSOR_TILES if groups or not tiles.warp_groups]
+        groups = suits_warp_groups(driver, problem)
+        found = [tiles for tiles in TENSOR_TILES if groups or not tiles.warp_groups]
+        # The backward passes have too many barriers for more warps than one group.
+        return [tiles._replace(stages=1) for tiles in found if tiles.warps <= 4] if problem.backward else found
     if problem.dtype is dtypes.float32 and padded_widths(problem) == [64, 64]:
         # `cost` would take 128 rows. With 64 more blocks are resident, which on an H100 is about a tenth faster.
         return [tiles for tiles in SCALAR_TILES if tiles.own <= 64]
     return SCALAR_TILES
+
+
+def _most_warps(problem: AttentionDescriptor, tiles: Tiles, registers: int) -> int:
+    """Those that a multiprocessor has registers for, if their sums and scores take `registers`."""
+    if not tiles.warp_groups:
+        return 16 if registers <= 48 else 12 if registers <= 96 else 8
+    registers += 32 * (problem.dropout > 0 or problem.slopes)
+    return 16 if registers <= 96 and not problem.backward else 12 if registers <= 128 else 8
 
 
 def _pass(driver: Driver, problem: AttentionDescriptor, role: Role, room: int | None) -> Pass | None:
@@ -156,14 +160,14 @@ def _pass(driver: Driver, problem: AttentionDescriptor, role: Role, room: int | 
     band = min(owners, max(1, BAND_BYTES // (streamed * sum(widths) * problem.dtype.itemsize)))
     fitting = []
     for tiles in _candidates(driver, problem):
-        tiles = tiles._replace(stages=1) if problem.backward else tiles
         shared, registers = shared_bytes(problem, role, tiles), registers_for(problem, role, tiles)
         shared += SLACK * tiles.warp_groups
         # A row of the mask's tile is made of whole packs.
         if registers is not None and shared <= driver.shared_memory and (tiles.own >= 16 or not by_key(role)):
-            warps = 16 if registers <= 48 else 12 if registers <= 96 else 8
-            warps = FORCE_WARPS or warps
-            resident = min(max(1, warps // tiles.warps), grid.blocks_that_fit(shared, driver.shared_memory))
+            resident = min(
+                _most_warps(problem, tiles, registers) // tiles.warps,
+                grid.blocks_that_fit(shared, driver.shared_memory),
+            )
             fitting.append(Pass(role, tiles, shared, resident, owners, ceil_div(length, tiles.own), band, 1))
     if not fitting:
         return None
@@ -183,7 +187,9 @@ def _pass(driver: Driver, problem: AttentionDescriptor, role: Role, room: int | 
         blocks = ceil_div(owners * launch.per_head * launch.splits, driver.multiprocessors)
         rows = ceil_div(streamed, tiles.step * launch.splits) * tiles.step + ROWS_TO_START
         reads = 1 + 16 / tiles.rows + 16 / tiles.step + 16 / tiles.own
-        busy = min(1, min(blocks, launch.resident) * tiles.warps / BUSY_WARPS)
+        reads *= GROUP_SHARE if tiles.warp_groups else 1
+        enough = BUSY_GROUP_WARPS if tiles.warp_groups and not problem.backward else BUSY_WARPS
+        busy = min(1, min(blocks, launch.resident) * tiles.warps / enough)
         joining = (launch.splits > 1) * LAUNCH_PRODUCTS * (8 if on_tensor_cores(problem) else 1)
         return blocks * tiles.own * rows * sum(widths) * reads / math.sqrt(busy) + joining
 

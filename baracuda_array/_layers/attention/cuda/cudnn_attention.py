@@ -6,13 +6,20 @@ from ...._backends.cuda.vendor.cudnn import EngineFilter, Operation, Port
 from ...._backends.cuda.vendor.cudnn_plans import TOO_SMALL, first_of, library, plans_of, workspace_limit
 from ...._core import dtypes
 from ...._core.dtypes import DType
+from ...._core.layout import memory_order
 from ...._core.preferences import Preferences
 from ...._planning.operands import Tensor
 from ...._planning.plan import Declined, Plan, Precision
 from ..descriptor import AttentionDescriptor
+from .attention_tiling import suits_warp_groups
 
-#: The library compiles for each new length, which a cache of keys has at every step, so it gets large problems only.
+#: The library plans for each new length, which a cache of keys has at every step, so it gets large problems only.
 FEWEST_PRODUCTS, FEWEST_QUERIES = 1 << 30, 64
+#: Lengths that are multiples of this are few, and likely to recur.
+ROUND_LENGTH = 128
+#: By wgmma, on heads up to this wide, our kernels are about as fast. The library then gets only round lengths, and
+#: problems with this many products.
+WIDEST_MATCHED, FEWEST_MATCHED_PRODUCTS = 128, 1 << 36
 
 _NAMES = {"out": "o", "cotangent": "dO", "statistic": "stats"}
 
@@ -31,11 +38,14 @@ def _port(name: str, tensor: Tensor, dtype: DType) -> Port:
     return Port(_NAMES.get(name, name), dtype, shape, tuple(stride or span for stride in strides))
 
 
+def _products(problem: AttentionDescriptor) -> int:
+    batch, heads, queries, width = problem.q.shape
+    return batch * heads * queries * problem.k.shape[2] * (width + problem.v.shape[3])
+
+
 def drawback(problem: AttentionDescriptor, preferences: Preferences) -> str | None:
     """See Algorithm."""
-    batch, heads, queries, width = problem.q.shape
-    products = batch * heads * queries * problem.k.shape[2] * (width + problem.v.shape[3])
-    return TOO_SMALL if products < FEWEST_PRODUCTS or queries < FEWEST_QUERIES else None
+    return TOO_SMALL if _products(problem) < FEWEST_PRODUCTS or problem.q.shape[2] < FEWEST_QUERIES else None
 
 
 def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences) -> Plan:
@@ -51,12 +61,21 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
         raise Declined(f"its kernels may count samples and heads along axes of the grid that end at {grid.MOST_LAYERS}")
     if problem.backward and preferences.deterministic:
         raise Declined("its backward pass adds with atomics")
+    varies = bool(problem.q.shape[2] % ROUND_LENGTH or problem.k.shape[2] % ROUND_LENGTH)
+    widths = problem.k.shape[3], problem.v.shape[3]
+    matched = suits_warp_groups(driver, problem) and max(widths) <= WIDEST_MATCHED
+    forced = "cudnn" in (preferences.algorithm, preferences.backend)
+    if matched and not forced and (varies or _products(problem) < FEWEST_MATCHED_PRODUCTS):
+        raise Declined("our kernels are about as fast, and need no plan for each length")
     ports = {name: _port(name, *operand) for name, operand in problem.tensors.items() if operand}
     made = ["dq", "dk", "dv"] if problem.backward else ["out", "statistic"][: 1 + problem.statistic]
     settings = {"attn_scale": problem.scale, "use_causal_mask": problem.causal}
     settings |= {} if problem.backward else {"generate_stats": problem.statistic}
     results = tuple(ports[name].name for name in made)
-    operation = Operation("sdpa_backward" if problem.backward else "sdpa", tuple(ports.values()), results, settings)
+    name = "sdpa_backward" if problem.backward else "sdpa"
+    forms = tuple((port.shape[1::2], memory_order(port.strides)) for port in ports.values())
+    family = (name, problem.dtype, forms, *settings.values()) if varies else None
+    operation = Operation(name, tuple(ports.values()), results, settings, family)
     engines = library(driver).engines(
         operation, EngineFilter(True, None, workspace_limit(problem.traffic(), preferences))
     )

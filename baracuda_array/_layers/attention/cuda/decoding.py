@@ -15,7 +15,6 @@ MOST_TEAMS = 8
 STEP_BYTES = 8 << 10
 #: A second launch, which lets more blocks share the keys than a cluster has, repays itself if a warp has more steps.
 MOST_CLUSTER_STEPS = 8
-FORCE = {}
 
 
 def fold(problem: AttentionDescriptor) -> AttentionDescriptor:
@@ -40,7 +39,7 @@ def launch(driver: Driver, problem: AttentionDescriptor, room: int | None) -> Pa
     """The pass for a problem that has been folded, or None if it does not fit. `room` limits the partial sums."""
     (batch, heads, queries, _), widths = problem.q.shape, padded_widths(problem)
     real = dtypes.compute_dtype(problem.dtype).itemsize
-    step = FORCE.get("step") or (32 if 32 * sum(widths) * problem.dtype.itemsize <= STEP_BYTES else 16)
+    step = 32 if 32 * sum(widths) * problem.dtype.itemsize <= STEP_BYTES else 16
     heights = (16, 32) if on_tensor_cores(problem) else (4, 8, 16)
     choices = [Tiles(1, rows, step, 2) for rows in heights if rows < 2 * queries or rows == heights[0]]
     if not (choices := [tiles for tiles in choices if registers_for(problem, "out", tiles)]):
@@ -55,23 +54,16 @@ def launch(driver: Driver, problem: AttentionDescriptor, room: int | None) -> Pa
         each = (driver.shared_memory + grid.RESERVED_BYTES) // resident - grid.RESERVED_BYTES
         return min(MOST_TEAMS, (each - inbox_bytes(problem, tiles, cluster)) // shared)
 
-    spare = driver.multiprocessors // blocks
-    cluster = min(driver.largest_cluster, floor_power_of_two(spare)) if steps > 2 * MOST_TEAMS else 1
-    cluster = cluster if most_teams(1, cluster) > 0 else 1
-    # Clusters cannot be spread over all the multiprocessors, so many of them must be able to share one.
-    crowded = cluster > 1 and 2 * cluster * blocks > driver.multiprocessors
-    teams = min(most_teams(1, cluster), max(2, most_teams(ceil_div(blocks, driver.multiprocessors) + crowded, cluster)))
-    if teams < 1:
+    if most_teams(1) < 1:
         return None
+    # Half the multiprocessors can keep the memory busy, and clusters cannot be spread over them all.
+    spare = driver.multiprocessors // blocks
+    cluster = min(driver.largest_cluster, floor_power_of_two(spare // 2)) if steps > 2 * MOST_TEAMS else 1
+    cluster = cluster if most_teams(1, cluster) > 0 else 1
+    teams = max(1, most_teams(ceil_div(blocks, driver.multiprocessors), cluster))
     splits = min(MOST_SPLITS, spare, steps // teams)
     if room is not None:
         splits = min(splits, room // (owners * queries * (widths[1] + 2) * real))
-    if splits >= 2 * cluster and steps > MOST_CLUSTER_STEPS * cluster * teams:
-        cluster, teams = 1, most_teams(1)
-    else:
-        splits = 1
-    teams = min(teams, ceil_div(steps, cluster * splits))
-    teams, cluster, splits = (
-        FORCE.get(name, value) for name, value in zip(("teams", "cluster", "splits"), (teams, cluster, splits))
-    )
-    return Pass("out", tiles, shared, 1, owners, per_head, owners, splits, teams, cluster)
+    if splits > 2 * cluster and steps > MOST_CLUSTER_STEPS * cluster * teams:
+        return Pass("out", tiles, shared, 1, owners, per_head, owners, splits, most_teams(1))
+    return Pass("out", tiles, shared, 1, owners, per_head, owners, 1, min(teams, ceil_div(steps, cluster)), cluster)

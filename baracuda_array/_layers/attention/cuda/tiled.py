@@ -30,7 +30,7 @@ _SCRATCH = ("notes", "partial_keys", "partial_values")
 def _staging(x: Tensor, length: int, dtype: DType) -> tuple[Tensor, Tensor] | None:
     """`x` without its repeated rows, and a copy whose rows are whole, aligned packs; None if those of `x` are so."""
     pack = VECTOR_BYTES // dtype.itemsize
-    if attention_tiling.is_packed(x, length, dtype):
+    if x.strides[3] == 1 and not x.alignment and not any(n % pack for n in (*x.strides[:3], length)):
         return None
     rows = [n if stride else 1 for n, stride in zip(x.shape[:3], x.strides, strict=False)]
     shape = (*rows, ceil_div(length, pack) * pack)

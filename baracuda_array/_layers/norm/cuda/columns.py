@@ -60,9 +60,11 @@ def build(driver: Driver, problem: NormDescriptor, preferences: Preferences) -> 
         constants |= {"RUNNING": problem.running is not None, "APPLIES": problem.applies}
         constants |= {"RECTIFIED": problem.rectified}
         warps, blocks = data.count + channels * (problem.backward and problem.extras), samples * chunks * tiles
-        counts = {"summarize": blocks, "conclude": ceil_div(warps * WARP, THREADS)}
-        counts |= {"apply": blocks} if problem.applies else {}
-        launches = [Geometry(entry, (count, 1), THREADS) for entry, count in counts.items()]
+        # The loads of `conclude` are scattered, and a multiprocessor serves them one by one, so its warps are spread.
+        together = min(THREADS // WARP, ceil_div(warps, driver.multiprocessors))
+        launches = [Geometry("summarize", (blocks, 1), THREADS)]
+        launches += [Geometry("conclude", (ceil_div(warps, together), 1), together * WARP)]
+        launches += [Geometry("apply", (blocks, 1), THREADS)] * problem.applies
         return kernel.build(driver, sku, "norm/columns", arguments, constants, launches, **types)
 
     return Plan(sku, Precision.of_sums(data.dtype), prepare, workspace)
