@@ -164,8 +164,8 @@ def test_decoding_with_more_heads_than_the_gpu_holds(roomy, monkeypatch):
 def test_decoding_splits_very_many_keys_between_launches(roomy, monkeypatch):
     monkeypatch.setattr(decoding, "MOST_CLUSTER_STEPS", 0)
     monkeypatch.setattr(roomy, "largest_cluster", 1)
-    mask = np.where(seen((2, 2, 700)), noise((2, 2, 700)), -np.inf).astype(np.float32)
-    assert check(xp.float32, (1, 2, 1), (2, 700), (8, 5), mask)[0].endswith("by_warp.split")
+    mask = np.where(seen((2, 2, 1000)), noise((2, 2, 1000)), -np.inf).astype(np.float32)
+    assert check(xp.float32, (1, 2, 1), (2, 1000), (8, 5), mask)[0].endswith("by_warp.split")
 
 
 def test_the_statistic_of_split_keys_and_a_negative_scale(tiled):
@@ -248,7 +248,7 @@ def test_random_problems_with_the_tiles_that_they_get(real_gpu, seed):
     dtype, few = FLOATS[seed % len(FLOATS)], seed % 3 > 0
     batch, shared, group = (int(rng.choice(options)) for options in ([1, 2, 5], [1, 2], [1, 3, 4, 8]))
     queries, keys = int(rng.integers(1, 17) if few else rng.integers(17, 300)), int(rng.integers(1, 700 * (1 + few)))
-    widths = [(64, 64), (128, 128), (64, 128), (40, 13)][rng.integers(4)]
+    widths = [(64, 64), (128, 128), (64, 128), (128, 192), (40, 13)][rng.integers(5)]
     shape = [None, (keys,), (batch, 1, 1, keys), (queries, keys), (shared * group, queries, keys)][rng.integers(5)]
     mask = None if shape is None else noise(shape, dtype, 7) if rng.integers(2) else noise(shape, seed=7) > -0.7
     options = [{}, {}, {}, {"is_causal": True}, {"dropout_p": 0.2}, {"slopes": np.float32([0.01])}][rng.integers(6)]
