@@ -89,7 +89,7 @@ def live_recipes_locked() -> list[Value]:
         count += 1
     registry[:count] = kept
     _crowded_scans = _crowded_scans + 1 if len(found) > MAX_WAITING else 0
-    if _crowded_scans > _MOST_CROWDED_SCANS:
+    if not 0 < _crowded_scans <= _MOST_CROWDED_SCANS:
         _sweep_at = _FIRST_SWEEP
     return found
 
@@ -190,7 +190,7 @@ def allocate(stream: StreamImpl, nbytes: int) -> Buffer:
 
 def _launch_or_split(values: Sequence[Value], may_batch: bool) -> list[list[Value]]:
     """Sets of targets to launch together, after any that go in tables have been launched."""
-    global _crowded_scans
+    global _crowded_scans, _sweep_at
     waiting = []
     value: Value
     for value in values:
@@ -199,7 +199,7 @@ def _launch_or_split(values: Sequence[Value], may_batch: bool) -> list[list[Valu
     if len(waiting) <= FEW_TARGETS and len({value.context for value in waiting}) <= 1:
         return [waiting] if waiting else []
     if len(waiting) > MAX_WAITING // 2:
-        _crowded_scans = 0
+        _crowded_scans, _sweep_at = 0, _FIRST_SWEEP
     return launch_alike(waiting, may_batch)
 
 
@@ -232,6 +232,7 @@ def admit(value: Value) -> None:
     if not value.context.on_host:
         registry.append(value.owned_by)
         if not value.eager and value.cost <= value.context.limit and len(registry) <= _sweep_at:
+            _hide_in_crowd(value)
             return
     elif host.compute(value):
         return
@@ -250,8 +251,24 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
             if not patient:
                 _cut(value, COST_LIMIT // 2, True)
             _cut(value, COST_LIMIT, False)
+    _hide_in_crowd(value)
     if len(registry) > _sweep_at:
         _sweep(False)
+
+
+def _hide_in_crowd(value: Value) -> None:
+    """Keep the collector from going through a crowd again and again, which would take as long as its recording.
+
+    Only a user's op or a foreign stream can lead from a value back to an array. A cycle through an operand that has
+    one lasts until this recipe is launched.
+    """
+    if _sweep_at > _FIRST_SWEEP and len(value.operands) and value.owned_by is not None and value.postponed is None:
+        if not getattr(value.spec.op, "user_code", None) and not value.context.stream.handle:
+            native.untrack(value)
+        native.untrack(value.owned_by)
+        native.untrack(value.operands)
+        for operand in value.operands:
+            native.untrack(operand)
 
 
 def _sweep(has_grown: bool) -> None:
@@ -266,7 +283,6 @@ def _sweep(has_grown: bool) -> None:
         if held - sum([value.spec.layout.nbytes for value in hoarders]) > limit // 2:
             _launch_if_room(hoarders)
     if len(values) > _LARGEST_CROWD or _crowded_scans > _MOST_CROWDED_SCANS:
-        _sweep_at = _FIRST_SWEEP
         _launch_if_room(values[: -MAX_WAITING // 2])
 
 

@@ -1,8 +1,8 @@
 """Two optimisers that take PyTorch's steps, for a dictionary of parameters.
 
-They are plain array code. Evaluating all the parameters and their states at once lets one launch update dozens of them.
-The factors are NumPy's float32 and not Python's floats, so that half precision is promoted: in bfloat16, 0.999 would
-round to 1.
+They are plain array code. Parameters that are evaluated together, with their states, are updated by one launch. The
+factors are NumPy's float32 and not Python's floats, so that half precision is promoted: in bfloat16, 0.999 would round
+to 1.
 """
 
 import math
@@ -11,19 +11,29 @@ import numpy as np
 
 import baracuda_array as xp
 
+#: About as many parameters as one launch takes. Recording many more before it would keep Python's collector busy.
+GROUP = 32
 
-def clipped(gradients, max_norm):
-    """The gradients, scaled so that the norm of all their elements is at most `max_norm`, unless that is None."""
-    if max_norm is None:
-        return gradients
-    wide = {name: xp.astype(g, xp.result_type(g, xp.float32), copy=False) for name, g in gradients.items()}
-    norm = xp.sqrt(sum(xp.sum(g * g) for g in wide.values()))
-    scale = xp.minimum(max_norm / (norm + 1e-6), 1.0)
-    return {name: g * scale for name, g in wide.items()}
+
+def _wide(x):
+    return xp.astype(x, xp.float32) if x.dtype.itemsize < 4 else x
+
+
+def _apply(update, gradients, max_norm):
+    """Evaluate the arrays that `update(name, gradient)` gives. Any `max_norm` clips the gradients first."""
+    if max_norm is not None:
+        norm = xp.sqrt(sum(xp.sum(xp.square(_wide(g))) for g in gradients.values()))
+        scale = xp.minimum(max_norm / (norm + 1e-6), 1.0)
+    waiting = []
+    for count, (name, g) in enumerate(gradients.items(), 1):
+        waiting += update(name, g if max_norm is None else _wide(g) * scale)
+        if count % GROUP == 0 or count == len(gradients):
+            xp.evaluate(*waiting)
+            waiting.clear()
 
 
 class SGD:
-    """Gradient descent with momentum. With `max_norm`, the gradients are first clipped to that global norm."""
+    """Gradient descent with momentum. `max_norm` limits the norm of all the gradients' elements together."""
 
     def __init__(self, params, lr, momentum=0.9, max_norm=None):
         self.lr, self.momentum, self.max_norm = lr, momentum, max_norm
@@ -32,20 +42,23 @@ class SGD:
     def step(self, params, gradients):
         """Replace each of `params` with its next value."""
         rate, momentum = np.float32([self.lr, self.momentum])
-        for name, g in clipped(gradients, self.max_norm).items():
+
+        def update(name, g):
             v, dtype = self.velocities[name] * momentum + g, params[name].dtype
             params[name] = xp.astype(params[name] - v * rate, dtype, copy=False)
             self.velocities[name] = xp.astype(v, dtype, copy=False)
-        xp.evaluate(*params.values(), *self.velocities.values())
+            return params[name], self.velocities[name]
+
+        _apply(update, gradients, self.max_norm)
 
 
 class AdamW:
     """Adam, with weight decay that is separate from the gradient. It keeps fading sums of gradients and of squares."""
 
     def __init__(self, params, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.01, max_norm=None):
-        self.lr, self.betas, self.eps, self.weight_decay, self.max_norm = lr, betas, eps, weight_decay, max_norm
-        self.steps = 0
-        self.sums, self.squares = ({name: xp.zeros_like(x) for name, x in params.items()} for _ in range(2))
+        self.lr, self.betas, self.eps, self.weight_decay, self.steps = lr, betas, eps, weight_decay, 0
+        self.max_norm = max_norm
+        self.sums = {name: (xp.zeros_like(x), xp.zeros_like(x)) for name, x in params.items()}
 
     def step(self, params, gradients):
         """Replace each of `params` with its next value."""
@@ -55,8 +68,12 @@ class AdamW:
         root = math.sqrt(second_total)
         factors = [*self.betas, self.lr * root / first_total, self.eps * root, 1 - self.lr * self.weight_decay]
         first, second, rate, eps, decay = np.float32(factors)
-        for name, g in clipped(gradients, self.max_norm).items():
-            m, v, dtype = self.sums[name] * first + g, self.squares[name] * second + g * g, params[name].dtype
+
+        def update(name, g):
+            (m, v), dtype = self.sums[name], params[name].dtype
+            m, v = m * first + g, v * second + g * g
             params[name] = xp.astype(params[name] * decay - m * rate / (xp.sqrt(v) + eps), dtype, copy=False)
-            self.sums[name], self.squares[name] = xp.astype(m, dtype, copy=False), xp.astype(v, dtype, copy=False)
-        xp.evaluate(*params.values(), *self.sums.values(), *self.squares.values())
+            self.sums[name] = xp.astype(m, dtype, copy=False), xp.astype(v, dtype, copy=False)
+            return params[name], *self.sums[name]
+
+        _apply(update, gradients, self.max_norm)

@@ -222,6 +222,14 @@ def test_the_recipes_that_wait_are_bounded(dry):
     assert len(pending.live_recipes()) <= 2 * pending.MAX_WAITING and reader.shape == (8,)
 
 
+def test_a_crowd_in_a_cycle_is_freed(dry):
+    start, cycle = xp.memory_info().in_use, [x * 2 + 1 for x in empties([(8,)] * 1000)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert xp.memory_info().in_use == start and not pending.live_recipes()
+
+
 def test_more_lengths_than_the_cache_holds(dry, monkeypatch):
     monkeypatch.setattr(tables.entries, "capacity", 512)
     monkeypatch.setattr(tables.entries, "most", 0)
