@@ -48,6 +48,8 @@ def check_result_fits(x: Array, dtype: DType, shape: tuple[int, ...], caller: st
 
 def as_assignable(source: Any, target: Array, caller: str) -> Array:
     """The right side of an assignment as an array. Python numbers take the target's dtype, and must fit it."""
+    if type(source) is Array and get_layout(source).dtype is get_layout(target).dtype:
+        return as_array(source, caller, target)
     source = source.item() if isinstance(source, np.generic) else source
     if isinstance(source, list | tuple) and screen_host_data(source, caller) is not None:
         return stack_arrays([cast(as_assignable(item, target, caller), target.dtype) for item in source], caller)

@@ -18,7 +18,7 @@ from .._planning.op import ArraySpec, KernelCall, Op
 from .._planning.selection import algorithms_on, select
 from .._runtime import pending
 from .._runtime.calls import call
-from .._runtime.dispatch import is_profiling
+from .._runtime.dispatch import is_in_a_run, is_profiling
 from .._runtime.value import Value, check_not_batched, faults_of
 from .array import Array, alignment, get_layout, get_storage, operand, region
 from .checks import error_flag, fault_flag
@@ -283,7 +283,7 @@ def _store_operands(operands: list[Any]) -> None:
             if value.buffer is None:
                 waiting.append(value)
     if waiting and not (is_tracing() or is_profiling()):
-        pending.evaluate(waiting)
+        pending.evaluate(waiting, is_in_a_run())
 
 
 def _launch(

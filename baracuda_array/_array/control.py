@@ -10,6 +10,7 @@ from .._core.backend import MemoryInfo
 from .._core.profiling import Profile
 from .._runtime import pending
 from .._runtime.arena import release_arenas
+from .._runtime.dispatch import counts
 from .._runtime.value import Value
 from .array import Array, get_storage
 
@@ -28,6 +29,7 @@ def evaluate(*arrays: Array) -> None:
     """
     values = _values(arrays, "evaluate")
     pending.store(values, False)
+    counts.asked_at = counts.launches
     value: Value
     for value in values:
         value.context.stream.flush()

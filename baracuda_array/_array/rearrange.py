@@ -3,10 +3,14 @@
 from typing import Any
 
 from .._core.arguments import as_axes, as_integers, as_shape
+from .._core.cache import Cache
 from .._core.layout import Shape
 from .._core.native import Int
 from .array import READ_ONLY, Array, get_layout, get_storage, make_view, match_scalarness, permute
 from .record import as_viewable, reshape_to
+
+#: The view of `permute_axes` for each layout and order.
+_permuted: Cache = Cache()
 
 
 def resolve_shape(x: Array, shape: Any) -> Shape:
@@ -27,6 +31,17 @@ def resolve_shape(x: Array, shape: Any) -> Shape:
 def reshape_view(x: Array, shape: Shape) -> Array:
     """`reshape_to` for a user, who must not get a view of a scalar."""
     return match_scalarness(reshape_to(as_viewable(x) if shape else x, shape), x)
+
+
+def permute_axes(x: Array, axes: Any) -> Array:
+    """See `permute_dims`."""
+    order, rank = as_integers(axes, "axes", "permute_dims"), len(get_layout(x).shape)
+    if len(order) != rank:
+        raise ValueError(f"permute_dims: axes must name each axis of shape {x.shape} once, got {axes}")
+    layout = _permuted.get(key := (get_layout(x), order))
+    if layout is None:
+        layout = _permuted.put(key, get_layout(permute(x, as_axes(order, rank, "permute_dims"))))
+    return make_view(get_storage(x), layout, x._offset if layout.size else 0, x._access)
 
 
 def add_axes(x: Array, axis: Any) -> Array:

@@ -19,6 +19,7 @@ from .._core.layout import MAX_AXES, Layout, layout_of
 from .._core.scope import current_scope, jitted_call, open_capture, resolve_context, uncapturable, without_jit
 from .._core.traced import is_traced
 from .._runtime.claims import with_claim
+from .._runtime.dispatch import counts
 from .._runtime.launch import NeedsData, lock
 from .._runtime.pending import evaluate
 from .._runtime.reads import launch_and_read
@@ -233,6 +234,7 @@ def _read(x: Array) -> Any:
     raw: Any = None if value.buffer is not None else launch_and_read(value, layout, x._offset)
     if raw is None:
         raw = _download(x, value)
+    counts.asked_at = counts.launches
     if raw is not None and value.faults is not None:
         raise_for_value(value.faults)
     return raw

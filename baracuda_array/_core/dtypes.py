@@ -114,6 +114,8 @@ def encode(scalar: Scalar, dtype: DType, caller: str) -> bytes:
             return pack(scalar)
         except (OverflowError, struct.error):
             pass
+    if type(scalar) is dtype.type:
+        return scalar.tobytes()  # type: ignore[union-attr, no-any-return]
     if isinstance(scalar, traced.Traced):
         return traced.encoded(encode, scalar, dtype, caller)
     try:

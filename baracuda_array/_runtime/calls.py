@@ -9,7 +9,7 @@ from .._core.device_errors import Faults
 from .._core.scope import is_tracing
 from .._fusion.schedule import Stage
 from . import pending, writes
-from .dispatch import dispatch_stage
+from .dispatch import dispatch_stage, is_in_a_run
 from .launch import NeedsData, lock
 from .value import Storage, Value
 from .writes import Region
@@ -35,7 +35,7 @@ def call(
             region = item
             values[region.storage] = region.storage.value
     if waiting := [value for value in values.values() if value.buffer is None]:
-        pending.evaluate(waiting)
+        pending.evaluate(waiting, is_in_a_run())
     if private:
         for region in mutated:
             value = region.storage.value
@@ -60,6 +60,8 @@ def _launch(
     arrange: Callable[[list[Any]], Sequence[Any]] | None, waits: bool,
 ) -> None:  # fmt: skip
     region: Region
+    value: Value
+    may_wait: bool = is_in_a_run()
     # A storage that is written may have moved to a new buffer, and all its regions must follow.
     for region in mutated:
         values[region.storage] = region.storage.value
@@ -67,9 +69,10 @@ def _launch(
     for item in operands:
         if type(item) is Region:
             region = item
-            item = writes.address_for_reading(values[region.storage], context) + region.offset
+            value = values[region.storage]
+            item, may_wait = writes.address_for_reading(value, context) + region.offset, may_wait and not value.exported
         data.append(item)
-    dispatch_stage(stage, context.stream, data if arrange is None else arrange(data[:]))
+    dispatch_stage(stage, context.stream, data if arrange is None else arrange(data[:]), may_wait)
     if context.capture is not None:
         run = stage.plan.compile().run
         starter = starter_of(run) if arrange is None else Starter(functools.partial(_arranged, run, arrange))

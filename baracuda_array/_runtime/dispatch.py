@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import nvtx, profiling
+from .._core import native, nvtx, profiling
 from .._core.backend import Starter, StreamImpl, starter_of
 from .._core.native import Int
 from .._core.profiling import Launch, Span
@@ -16,17 +16,31 @@ from .._planning.plan import Runner
 class Counts:
     """The launches so far, and those of them that have written a GPU's array in place, which takes the lock."""
 
-    __slots__ = ("launches", "writes")
+    __slots__ = ("asked_at", "launches", "writes")
 
     launches: Int
     writes: Int
+    #: The launches when the user last asked for a value.
+    asked_at: Int
 
     def __init__(self) -> None:
-        self.launches = self.writes = 0
+        self.launches = self.writes = self.asked_at = 0
 
 
 counts: Counts = Counts()
 _profiles: list[Any] = profiling.active
+#: After so many launches that the user has not asked for, as in a model's layers, the next is seldom waited for.
+_RUN: Int = 4
+
+
+def is_in_a_run() -> bool:
+    """Whether an op that launches at its call had better leave that to the queue."""
+    return counts.launches - counts.asked_at >= _RUN
+
+
+def can_wait(stream: StreamImpl) -> bool:
+    """Whether a launch may be left to the queue or a batch. Interpreted code could be interrupted in the middle."""
+    return native.is_compiled() and not is_profiling() and stream.can_wait()
 
 
 def is_profiling() -> bool:
@@ -59,9 +73,10 @@ def dispatch(run: Runner, stage: Stage, stream: StreamImpl, operands: Sequence[A
     dispatch_step(starter_of(run), stage, stream, list(operands), None, None, False, False)
 
 
-def dispatch_stage(stage: Stage, stream: StreamImpl, operands: Sequence[Any]) -> None:
+def dispatch_stage(stage: Stage, stream: StreamImpl, operands: Sequence[Any], may_wait: bool) -> None:
     """`dispatch` for a stage that is in no schedule."""
-    dispatch(nvtx.with_range(stage.plan.compile().run, stage.ops, stage.plan.sku), stage, stream, operands)
+    run = nvtx.with_range(stage.plan.compile().run, stage.ops, stage.plan.sku)
+    dispatch_step(starter_of(run), stage, stream, list(operands), None, None, False, may_wait and can_wait(stream))
 
 
 def _profile(stage: Stage, work: Any, stream: StreamImpl) -> None:

@@ -16,7 +16,7 @@ from .._fusion import schedule
 from .._fusion.graph import decode
 from . import tables, templates
 from .claims import with_claim
-from .dispatch import dispatch_step, is_profiling
+from .dispatch import can_wait, dispatch_step, is_profiling
 from .families import Families, families_of
 from .steps import Step, Steps
 from .templates import Template
@@ -84,8 +84,7 @@ def try_launch_locked(targets: Sequence[Value], context: Context, may_batch: boo
             return functools.partial(_with_stack, found.finalize)
         may_batch = False
         context.capture.walked(done.nodes)
-    # Interpreted code could be interrupted between a batch's launch and its clearing.
-    waits: bool = may_batch and native.is_compiled() and not is_profiling() and context.stream.can_wait()
+    waits: bool = may_batch and can_wait(context.stream)
     batches: bool = waits and found.has_tiny and context.stream.can_batch()
     if found.finalize is not None and not (batches and found.is_tiny) and _is_overdue(found):
         return functools.partial(_with_stack, found.finalize)

@@ -13,6 +13,7 @@ from .._core.native import Int
 from . import host
 from .arena import release_arenas
 from .cuts import ancestry, find_pivot, unowned, updates_among, with_companions
+from .dispatch import is_in_a_run
 from .launch import Unfinished, launch, launch_alike, lock
 from .value import Storage, Value, next_visit, of_all_examples
 
@@ -248,7 +249,7 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
     """
     if value.buffer is None and (value.eager or value.cost > value.context.limit * (1 + patient)):
         if value.eager or not value.context.limit:
-            evaluate((value,))
+            evaluate((value,), value.spec.eager and is_in_a_run() and not _reads_eager(value))
         else:
             if not patient:
                 _cut(value, COST_LIMIT // 2, True)
@@ -256,6 +257,15 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
     _hide_in_crowd(value)
     if len(registry) > _sweep_at:
         _sweep(False)
+
+
+def _reads_eager(value: Value) -> bool:
+    for item, offset in value.operands:
+        if offset is not None:
+            source: Value = item
+            if source.eager:
+                return True
+    return False
 
 
 def _hide_in_crowd(value: Value) -> None:

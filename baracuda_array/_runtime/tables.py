@@ -18,7 +18,7 @@ from .._fusion.graph import decode
 from .._fusion.materialize import LARGE
 from .._fusion.schedule import Stage
 from .._planning.plan import Table
-from .dispatch import counts, dispatch_step, is_profiling
+from .dispatch import can_wait, counts, dispatch_step
 from .sizes import flatten, length_of
 from .value import Value
 from .walk import Walk, walk
@@ -158,8 +158,7 @@ def _launch(table: Any, context: Context, members: list[Any], may_wait: bool, la
     run: Starter = starter_of(nvtx.with_range(table.plan.compile().run, stage.ops, stage.plan.sku))
     if counts.launches != launches:
         return False
-    waits: bool = may_wait and native.is_compiled() and not is_profiling() and context.stream.can_wait()
-    dispatch_step(run, stage, context.stream, data, None, None, False, waits)
+    dispatch_step(run, stage, context.stream, data, None, None, False, may_wait and can_wait(context.stream))
     if context.capture is not None:
         for _, done in members:
             context.capture.walked(done.nodes)

@@ -183,7 +183,8 @@ def _run_exclusively(
     buffers = [buffer for target in targets if (buffer := target.storage.value.buffer)]
     for buffer in buffers:
         buffer.write_on(context.stream)
-    context.stream.flush()
+    if export:
+        context.stream.flush()
     work(*buffers)
     for target, buffer in zip(targets, buffers, strict=True):
         old = target.storage.value

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, match_scalarness, permute, view
+from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, match_scalarness, view
 from .._array.outputs import as_order, write_out
-from .._array.rearrange import add_axes, drop_axes, move_axes, reshape_view, resolve_shape, stretch
+from .._array.rearrange import add_axes, drop_axes, move_axes, permute_axes, reshape_view, resolve_shape, stretch
 from .._array.record import as_viewable, cast, clone, context_of, flatten, join_pieces, new_full, reshape_to
 from .._array.replay import replay
 from .._array.transfer import as_array, as_arrays, first_array
@@ -72,10 +72,7 @@ def flip(x: ArrayLike, /, axis: Axes | None = None) -> Array:
 
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
     """A view whose axis i is axis `axes[i]` of `x`."""
-    x, order = as_array(x, "permute_dims"), as_integers(axes, "axes", "permute_dims")
-    if len(order) != x.ndim:
-        raise ValueError(f"permute_dims: axes must name each axis of shape {x.shape} once, got {axes}")
-    return permute(x, as_axes(order, x.ndim, "permute_dims"))
+    return permute_axes(as_array(x, "permute_dims"), axes)
 
 
 def moveaxis(x: ArrayLike, /, source: Axes, destination: Axes) -> Array:

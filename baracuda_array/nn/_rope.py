@@ -9,7 +9,7 @@ from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, clone, iota, join_pieces, reshape_to, to_compute_dtype
 from .._array.replay import replay
 from .._array.slicing import along, cut
-from .._array.tape import requires_grad, with_custom_vjp
+from .._array.tape import open_tapes, requires_grad, with_custom_vjp
 from .._backends.devices import DeviceLike, backend_of
 from .._core import dtypes
 from .._core.arguments import as_axis, as_bool, as_count, as_float, as_integer, check_kind
@@ -51,6 +51,9 @@ def _rotate(x: Array, cosines: Array, sines: Array, interleaved: bool) -> Array:
         return clone(x)
     if requires_grad(cosines, sines):
         return _rotate_pairs(interleaved, x, cosines, sines)
+
+    if not open_tapes():
+        return replay(_rotate_pairs, (interleaved,), x, cosines, sines)
 
     def forward() -> tuple[list[Array], tuple[Array, Array]]:
         return [replay(_rotate_pairs, (interleaved,), x, cosines, sines)], (cosines, sines)

@@ -234,6 +234,9 @@ def as_source(value: Any, x: Array) -> Array:
 
 def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
     """`x[key] = value`, for a writable `x`."""
+    if (axis := _only_axis(x, key)) is not None:
+        scatter_by(_slices, x, _as_index(key[axis], x), axis, as_source(value, x))
+        return
     is_masked = len(key) == 1 and type(value) is Array and _is_leading_mask(key[0], x)
     if is_masked and selection.assign_selection(x, key[0], value):
         return
@@ -254,9 +257,6 @@ def set_item(x: Array, key: Sequence[Any], value: Any) -> None:
             assign(x, source, "assignment")
         else:
             scatter(along_axis(x, counted.compact(), 0), source, repeats=False)
-        return
-    if (axis := _only_axis(x, key)) is not None:
-        scatter_by(_slices, x, key[axis], axis, source)
         return
     picks = _picks(x, key)
     scatter(picks, fit_to_shape(source, picks.origin.shape, "assignment"), repeats=_may_repeat(key, picks.index.size))
