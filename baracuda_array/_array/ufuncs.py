@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -172,7 +173,7 @@ def _check_exponent(base: Any, exponent: Any, caller: str) -> Any:
     message = f"{caller}: integers cannot be raised to a negative power; convert with astype"
     if first_array((exponent,)) is not None:
         return require(ours >= 0, message, clone(ours), together=False) if getattr(operands[0], "size", 1) else ours
-    if is_traced(exponent) and exponent >= 0:
+    if is_traced(exponent) and decide(operator.ge, exponent, 0):
         return ours
     if (host := np.asarray(exponent)).size and host.min() < 0:
         raise ValueError(f"{message}, got {host.min()}")

@@ -28,6 +28,15 @@ class Late(bytes):
     slot: int
 
 
+class Source:
+    """A generator of random numbers. One that a call can see is an argument of the Formula of its draws."""
+
+    @property
+    def _backend(self) -> object:
+        """Where it draws, which is all that a capture depends on."""
+        raise NotImplementedError
+
+
 class Formula:
     """Values in numbered slots: the arguments, then constants and the results of steps."""
 
@@ -35,11 +44,12 @@ class Formula:
         self.values, self.is_open = list(arguments), True
         #: Each has the slot of its result, a function, the slots of its operands, and whether it is a guard.
         self._steps: list[tuple[int, Callable[..., Any], list[int], bool]] = []
-        self._known: dict[Any, int] = {}
+        self._known: dict[Any, int] = {id(x): slot for slot, x in enumerate(arguments) if isinstance(x, Source)}
 
     def traced(self, slot: int) -> Any:
         """The value of a slot, traced."""
-        return _class_for(type(self.values[slot]))(self, slot)
+        kind: type = type(self.values[slot])
+        return _class_for(kind)(self, slot)
 
     def _slot_of(self, item: Any) -> int:
         if issubclass(type(item), Traced) and item._formula is self:

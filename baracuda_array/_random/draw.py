@@ -25,7 +25,7 @@ from .._core.dtypes import DType, DTypeLike, float64, int64, uint64
 from .._core.layout import Axes, Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
 from .._core.scope import jitted_call, open_capture, resolve_context
 from .._core.spec import Kind, Spec, make_spec
-from .._core.traced import derive, encoded, value_of
+from .._core.traced import Source, derive, encoded, value_of
 from .._runtime.value import lazy_value
 from .._standard import utility
 from .._standard.data_types import finfo
@@ -81,10 +81,14 @@ class State:
         return self.key, position, shared
 
 
-class GeneratorBase:
+class GeneratorBase(Source):
     """The base of the classes that each hold one family of Generator's methods."""
 
     _state: State
+
+    @property
+    def _backend(self) -> Backend | None:
+        return self._state.backend
 
 
 _encode = dtypes.QUICK_ENCODERS[uint64]

@@ -64,6 +64,8 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
 
     def __getstate__(self) -> dict[str, Any]:
         state = self._state
+        if not state.is_inside_jit():
+            raise uncapturable("copies a generator")
         with state.lock:
             seeds, position = copy.deepcopy(state.seeds), state.position
         return {"seeds": seeds, "position": position, "device": state.backend and state.backend.name}

@@ -14,7 +14,7 @@ from .._core.backend import Buffer, Context, Starter, StreamImpl
 from .._core.device_errors import Check, Faults, Flag, merge_faults
 from .._core.preferences import Preferences
 from .._core.scope import Jitted, uncapturable
-from .._core.traced import Formula
+from .._core.traced import Formula, Late
 from .._fusion.schedule import Stage
 from .value import Storage, Value, is_saved, next_epoch
 
@@ -51,11 +51,11 @@ class Logged(NamedTuple):
 class Capture(Jitted):
     """One call on one stream. A storage is *outside* if it is older than the call."""
 
-    def __init__(self, stream: StreamImpl, numbers: Sequence[Any]) -> None:
+    def __init__(self, stream: StreamImpl, numbers: Sequence[Any], generators: Sequence[Any]) -> None:
         super().__init__()
         self.stream, self.epoch = stream, next_epoch()
         #: What follows from the call's Python numbers, and from the states of its generators.
-        self.numbers, self.draws = Formula(numbers), Formula(())
+        self.numbers, self.draws = Formula(numbers), Formula(generators)
         self.log: list[Logged] = []
         self.blocks: weakref.WeakKeyDictionary[Buffer, Block] = weakref.WeakKeyDictionary()
         #: The outside storages that it has met, each with the block of its first contents if those were stored.
@@ -158,7 +158,8 @@ class Capture(Jitted):
         found: list[tuple[Any, int]] = []
         for number, item in enumerate(operands):
             if type(item) is not int or not item:
-                found.append((item, 0))
+                is_foreign = type(item) is Late and item.formula not in (self.numbers, self.draws)
+                found.append((bytes(item) if is_foreign else item, 0))
                 continue
             block, offset = self._places[item]
             block.first, block.last = len(self.log) if block.first < 0 else block.first, len(self.log)

@@ -58,8 +58,8 @@ class Player:
         #: The operands of all launches: each port's address, the arena's, the late scalars, and then all else.
         self._data: list[Any] = captured + [0] * (len(ports) - len(captured) + 1)
         self._slots: dict[Any, int] = {port.block: slot for slot, port in enumerate(ports)}
-        items = [item for logged in log for item, _ in logged.operands]
-        self.late = list({_key(item): item for item in items if type(item) is Late}.values())
+        items: list[Any] = [item for logged in log for item, _ in logged.operands]
+        self.late: list[Any] = list({_key(item): item for item in items if type(item) is Late}.values())
         temporaries: dict[Block, None] = {}
         for item in (*self.late, *items):
             if type(item) is Block and item.constant is None:
@@ -108,6 +108,7 @@ class Player:
         if self._settled is None or not self._count % REVIEW:
             settled = {slot for slot, moved in enumerate(self._moved) if self._count - moved >= SETTLED}
             if settled != self._settled:
+                self._settled = None  # The build can be interrupted.
                 self._build(settled)
                 self._settled = settled
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -19,10 +20,11 @@ from ..._core.backend import Context
 from ..._core.scope import Jitted, enter_scope, is_tracing, jitted_call, leave_scope, open_tapes, resolve_context
 from ..._primitives.gather_scatter.moving_views import MovingViews
 from ..._runtime import pending
+from ..._runtime.arena import release_arenas
 from ..._runtime.capture import Capture
-from .replay import Replay, has_escapes, store_results
+from .replay import NoRoomError, Replay, has_escapes, store_results
 from .results import Results
-from .signature import Signature, Vocabulary, signature_of
+from .signature import OBJECT, Signature, Vocabulary, fingerprint, kind_of, signature_of
 from .variables import Variables
 
 __all__ = ["jit"]
@@ -32,6 +34,8 @@ T = TypeVar("T")
 #: A function keeps so many captures, those that it has used last.
 MOST_CAPTURES = 64
 _clock = itertools.count()
+#: Held while a capture has put traced numbers in outer variables, where another capture must not put its own.
+_lending = threading.Lock()
 
 
 class _Entry:
@@ -80,7 +84,7 @@ class _Function:
         self._numbers, self._names = _static_parameters(f, static_argnums, static_argnames)
         self._entries: dict[tuple[Any, ...], list[_Entry]] = {}
         #: What the latest capture did that would, if every call did it, leave nothing to replay.
-        self._drifts: set[tuple[int, str]] = set()
+        self._drifts: set[tuple[Any, str]] = set()
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if jitted_call() is not None:
@@ -101,21 +105,35 @@ class _Function:
         if context.on_host or open_tapes() or open_batchers.get() or is_tracing():
             return self._plain(signature, hosts, static)
         key = (context, default_backend(), *signature.key)
-        for entry in self._entries.get(key, ()):
-            if not entry.lost and (found := entry.replay(signature)) is not None:
-                entry.used, self._drifts = next(_clock), set()
-                return entry.results.again(signature, *found)
-        return self._capture(key, signature, hosts, static, context)
+        try:
+            for entry in self._entries.get(key, ()):
+                if not entry.lost and (found := entry.replay(signature)) is not None:
+                    entry.used, self._drifts = next(_clock), set()
+                    return entry.results.again(signature, *found)
+        except NoRoomError:
+            release_arenas()  # A plain call frees its temporaries as it goes.
+        else:
+            if self._vocabulary.notice(signature.outer_numbers()):
+                return self(args, kwargs)
+            if not signature.outer:
+                return self._capture(key, signature, hosts, static, context)
+            if not _lending.locked():
+                with _lending:
+                    return self._capture(key, signature, hosts, static, context)
+        return self._plain(signature, hosts, static)
 
-    def _call(self, jitted: Jitted, given: Sequence[Any], static: dict[Any, Any], finish: Callable[[Any], T]) -> T:
-        args = [static.get(n, item) for n, item in enumerate(given[0])]
-        kwargs = {name: static.get(name, item) for name, item in given[1].items()}
+    def _call(self, jitted: Jitted, variables: Variables, static: dict[Any, Any], finish: Callable[[Any], T]) -> T:
+        args = [static.get(n, item) for n, item in enumerate(variables.given[0])]
+        kwargs = {name: static.get(name, item) for name, item in variables.given[1].items()}
         try:
             enter_scope(jitted, jitted=jitted)
+            variables.begin()
             return finish(self._f(*args, **kwargs))
         finally:
             leave_scope(jitted)
             jitted.close()
+            if variables.signature.outer:
+                variables.end()
 
     def _error(self, what: str, advice: str = "do that outside the function") -> TypeError:
         code = getattr(inspect.unwrap(self._f), "__code__", None)
@@ -130,7 +148,7 @@ class _Function:
             raise self._error(f"returns a new {results.foreign.__name__}", advice)
         again, self._drifts = results.drifts & self._drifts, results.drifts
         for _, what in again:
-            raise self._error(f"{what} at each call", "keep it in an array, or pass it in and return it")
+            raise self._error(f"{what} at each call", "keep its state in arrays or nests of a fixed size")
 
     def _plain(self, signature: Signature, hosts: list[Any], static: dict[Any, Any]) -> Any:
         variables = Variables(signature, iter(signature.numbers), iter(hosts))
@@ -141,7 +159,7 @@ class _Function:
                 len(x.shape)  # This counts a selection, as a capture would have to.
             return results
 
-        results = self._call(Jitted(), variables.given, static, finish)
+        results = self._call(Jitted(), variables, static, finish)
         result = results.first(signature)
         self._check(results, variables)
         return result
@@ -151,11 +169,12 @@ class _Function:
     ) -> Any:
         # A recipe could be read through its operands, which a later call need not have.
         pending.evaluate([storage.value for storage in signature.storages])
-        capture = Capture(context.stream, signature.numbers)
+        capture = Capture(context.stream, signature.numbers, signature.generators)
         capture.wrote = MovingViews()
         for storage in signature.storages:
             capture.add_input(storage)
         variables = Variables(signature, map(capture.numbers.traced, itertools.count()), iter(hosts))
+        on_host = list(map(fingerprint, signature.objects))
 
         def finish(result: Any) -> tuple[Results, Any, Replay | None]:
             results, replay = Results(result, variables), None
@@ -165,16 +184,20 @@ class _Function:
                     capture.add_input(x._storage)
             made = store_results(capture, list(dict.fromkeys([*capture.changed, *inside])), context)
             result = results.first(signature)
-            # Such a call may be making its own state, which the next one will find.
+            # Such a call may be making its own state, which the next one with these arguments will find.
+            owners = [id(item) for item in variables.given[0] if kind_of(item) == OBJECT]
+            call = key, repr(signature.numbers), *owners
             if has_escapes(capture, made) or results.assigns_foreign:
-                results.drifts.add((0, "keeps a new array or object where no replay could"))
+                results.drifts.add((call, "keeps a new array or object where no replay could"))
+            elif list(map(fingerprint, signature.objects)) != on_host:
+                results.drifts.add((call, "changes a NumPy array or a set"))
             elif capture.refusal is None:
                 replay = Replay(self._name, capture, signature, made, context)
                 results.generalize(signature, replay.places)
                 replay.forget_storages(capture)
             return results, result, replay
 
-        results, result, replay = self._call(capture, variables.given, static, finish)
+        results, result, replay = self._call(capture, variables, static, finish)
         self._check(results, variables)
         if replay is not None:
             self._keep(key, _Entry(replay, results, signature.known_by_identity))

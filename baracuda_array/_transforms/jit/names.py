@@ -10,18 +10,27 @@ from typing import NamedTuple
 
 _OURS = __name__.partition(".")[0]
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+_CONSTANTS, _KINDS = ("LOAD_CONST", "LOAD_SMALL_INT"), ("GLOBAL", "NAME", "DEREF", "ATTR", "METHOD", "FROM")
+_APPENDS = ("LOAD_ATTR", "append"), ("LOAD_METHOD", "append")
+#: The methods that make an object. What they assign to it was not there when a call began.
+CONSTRUCTORS = ("__init__", "__post_init__")
+#: Code that uses one of these can reach any attribute.
+REFLECTIONS = frozenset({"vars", "getattr", "setattr", "__dict__", "__getattribute__", "attrgetter", "methodcaller"})
 
 
 class Names(NamedTuple):
-    """Those of some code and of the functions inside it. A variable that it only counts up is in none."""
+    """Those of some code and of the functions inside it."""
 
     #: The global and free variables, and the attributes, that it reads or assigns.
     variables: frozenset[str]
     attributes: frozenset[str]
-    #: The variables and attributes that it only appends to.
+    #: The variables and attributes that it counts up or appends to. Those uses are in neither of the above.
     logs: frozenset[str]
+    #: The modules that it imports by their full names.
+    modules: frozenset[str]
 
 
+@functools.lru_cache(maxsize=1024)
 def is_library(module: object) -> bool:
     """Whether the module of this name keeps no state of the user's."""
     package = str(module).partition(".")[0]
@@ -33,33 +42,30 @@ def is_installed(file: object) -> bool:
     return str(file).startswith(_INSTALLED)
 
 
-def _is_tally(statement: list[dis.Instruction]) -> bool:
-    """Whether a statement is like `calls += 1`, with nothing but constants on its right."""
-    for before, instruction in itertools.pairwise(statement):
-        if instruction.opname == "BINARY_OP" and instruction.argrepr == "+=":
-            calls = any(other.opname.startswith("CALL") for other in statement)
-            return not calls and before.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(before.argval) is int
-    return False
-
-
-def _lines(code: types.CodeType) -> list[list[dis.Instruction]]:
-    groups = itertools.groupby(dis.get_instructions(code), lambda each: each.positions and each.positions.lineno)
-    return [list(group) for _, group in groups]
+def _start(instruction: dis.Instruction) -> tuple[int | None, int] | None:
+    at = instruction.positions
+    return None if at is None or at.col_offset is None else (at.lineno, at.col_offset)
 
 
 @functools.lru_cache(maxsize=4096)
 def names_of(code: types.CodeType) -> Names:
     """See Names."""
-    variables, attributes, logs = set[str](), set[str](), set[str]()
-    for line in _lines(code):
-        for instruction, following in zip(line, [*line[1:], line[-1]], strict=True):
-            kind, name = instruction.opname.rpartition("_")[2], instruction.argval
-            if kind not in ("GLOBAL", "NAME", "DEREF", "ATTR", "METHOD") or instruction.opname == "IMPORT_NAME":
-                continue
-            if _is_tally(line) or (following.argval == "append" and following is not instruction):
-                logs.add(name)
-            else:
-                (attributes if kind in ("ATTR", "METHOD") else variables).add(name)
+    variables, attributes, logs, modules = set[str](), set[str](), set[str](), set[str]()
+    pairs = list(itertools.pairwise(each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"))
+    # In a statement like `calls[key] += 1`, only the names of the target start where the statement does.
+    tallies = {_start(b) for a, b in pairs if b.argrepr == "+=" and type(a.argval) is int and a.opname in _CONSTANTS}
+    for instruction, following in pairs:
+        kind, name = instruction.opname.rpartition("_")[2], instruction.argval
+        if instruction.opname == "IMPORT_NAME":
+            modules.add(name)
+        elif kind not in _KINDS or (instruction.opname == "STORE_ATTR" and code.co_name in CONSTRUCTORS):
+            continue
+        elif (_start(instruction) or ()) in tallies or (following.opname, following.argval) in _APPENDS:
+            logs.add(name)
+        else:
+            (attributes if kind in ("ATTR", "METHOD", "FROM") else variables).add(name)
+    if "hasattr" in variables or REFLECTIONS & (variables | attributes):
+        attributes |= {constant for constant in code.co_consts if type(constant) is str}
     inner = [names_of(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    own = Names(frozenset(variables), frozenset(attributes), frozenset(logs))
+    own = variables, attributes, logs, modules
     return Names(*[frozenset[str]().union(*parts) for parts in zip(own, *inner, strict=True)])

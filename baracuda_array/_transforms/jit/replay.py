@@ -25,6 +25,10 @@ from ..._runtime.value import Storage, Value, new_storage, stored_value
 from .signature import Signature
 
 
+class NoRoomError(MemoryError):
+    """A replay could not allocate what it needs, and has done nothing."""
+
+
 class _Traffic(NamedTuple):
     """The Descriptor of a replay."""
 
@@ -182,16 +186,19 @@ class Replay:
             pending.evaluate(waiting)
         if (self._twins or self._exported or self._saved) and not self._holds_for(storages, values):
             return None
-        buffers = [pending.allocate(stream, nbytes) for _, nbytes in self._made]
+        try:
+            arena, buffers = self._player.reserve(), [pending.allocate(stream, nbytes) for _, nbytes in self._made]
+        except MemoryError:
+            raise NoRoomError from None
         faults: Faults | None = None
-        flags = []
+        flags: list[Buffer] = []
         for check in self._checks:
             flag, more = new_flag(stream, check, pending.allocate)
             flags.append(flag)
             faults = merge_faults(faults, more)
         if device_errors.in_doubt:
             faults = functools.reduce(merge_faults, [value.faults for value in values if value.faults], faults)
-        work = functools.partial(self._launch, values, shifts, [*flags, *buffers], self._player.reserve(), numbers)
+        work = functools.partial(self._launch, values, shifts, flags + buffers, arena, numbers, signature.generators)
         if self._written:
             targets = [storages[self._reads[n]] for n in self._written]
             regions = [writes.new_region(storage, _bytes_of(storage, self._context), 0) for storage in targets]
@@ -216,7 +223,7 @@ class Replay:
 
     def _launch(
         self, values: list[Value], shifts: list[int], others: list[Buffer], arena: Buffer | None, numbers: list[Any],
-        *written: Buffer,
+        generators: list[Any], *written: Buffer,
     ) -> None:  # fmt: skip
         stream, player = self._context.stream, self._player
         buffers: list[Any] = [value.buffer for value in values]
@@ -225,7 +232,7 @@ class Replay:
         for buffer in [buffer for buffer in buffers if buffer.stream is not stream]:
             buffer.read_on(stream)
         addresses = [buffer.address + shifts[n] for buffer, n in zip(buffers, self._reads, strict=True)]
-        draws = self._draws.evaluate(()) or []
+        draws = self._draws.evaluate(generators) or []
         late = [(numbers if item.formula is self._numbers else draws)[item.slot] for item in player.late]
         player.prepare(addresses + [buffer.address for buffer in others], arena.address if arena else 0, late)
         stage = self._stage

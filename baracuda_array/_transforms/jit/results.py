@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from .variables import Change, Variables, apply_change
 
 def is_repeatable(leaf: Any) -> bool:
     """Whether a leaf is of a kind that a replay can make."""
-    return isinstance(leaf, Array | np.ndarray) or kind_of(leaf.__class__) <= NUMBER
+    return isinstance(leaf, Array | np.ndarray) or kind_of(leaf) <= NUMBER
 
 
 class Results:
@@ -25,7 +25,9 @@ class Results:
 
     def __init__(self, result: Any, variables: Variables) -> None:
         self._changes: Sequence[Change]
-        self._changes, values, self.drifts = variables.changes()
+        self._changes, values, grown = variables.changes()
+        #: What the call did that would, if every call did it, leave nothing to replay; each with what it was done to.
+        self.drifts: set[tuple[Any, str]] = {(identity, "adds to a list") for identity in grown}
         self._known = {id(item): number for number, item in enumerate(variables.objects)}
         self._leaves, self._structure = trees.tree_flatten((result, values), lambda item: id(item) in self._known)
         #: The leaves that are objects of the signature, by their places and their numbers there.
@@ -43,6 +45,8 @@ class Results:
 
     def generalize(self, signature: Signature, places: dict[Storage, int]) -> None:
         """Forget the captured call's arrays. `places` numbers their storages."""
+        # This pins the numbers that are no leaves.
+        repr((self._structure, [leaf for leaf in self._leaves if type(leaf) is slice]))
         leaves, given = self._leaves, {id(x): number for number, x in enumerate(signature.arrays)}
         self._given = [(n, given[id(leaf)]) for n, leaf in enumerate(leaves) if id(leaf) in given]
         self._views = [
@@ -71,7 +75,7 @@ class Results:
     def _finish(self, leaves: list[Any], signature: Signature) -> Any:
         for n, number in self._objects:
             leaves[n] = signature.objects[number]
-        result, values = self._structure.unflatten(leaves)
+        result, values = cast(Any, self._structure.unflatten(leaves))
         for change, assigned in zip(self._changes, values, strict=True):
             apply_change(signature.objects[change.number], change, assigned)
         return result

@@ -6,12 +6,16 @@ One walk makes a key of their structure and plain values, and lists the arrays a
 from __future__ import annotations
 
 import argparse
+import array
 import collections
 import dataclasses
 import enum
 import functools
+import sys
+import threading
 import types
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,9 +23,9 @@ import numpy as np
 from ..._array.array import Array, get_layout, get_storage
 from ..._core import trees
 from ..._core.native import Int
-from ..._core.traced import Traced, value_of
+from ..._core.traced import Source, Traced, value_of
 from ..._runtime.value import Storage
-from .names import Names, is_installed, is_library, names_of
+from .names import CONSTRUCTORS, REFLECTIONS, Names, is_installed, is_library, names_of
 
 #: The kinds of object. The three after NUMBER are nests, whose numbers are traced where they are among the arguments.
 PLAIN: Int = 0
@@ -35,30 +39,34 @@ OBJECT: Int = 7
 WRAPPER: Int = 8
 OPAQUE: Int = 9
 MOST_DEPTH: Int = 200
-#: Code that uses one of these can reach any attribute.
-_REFLECTIONS = frozenset({"vars", "getattr", "__dict__", "attrgetter"})
 #: These special methods name all of an object's attributes, and a call seldom runs them.
-_PASSED_OVER = frozenset({"__init__", "__post_init__", "__repr__", "__str__", "__eq__", "__hash__", "__setstate__"})
+_PASSED_OVER = frozenset({*CONSTRUCTORS, "__repr__", "__str__", "__eq__", "__hash__", "__setstate__"})
 #: What the library's and Python's own wrappers hold.
 _WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget", "_rules")
 _WRAPPERS = (types.MethodType, functools.partial, property, staticmethod, classmethod, functools.cached_property)
 _BUILT_IN = (dict, tuple, list)
+_NAMESPACES = (type, types.ModuleType, types.SimpleNamespace, argparse.Namespace, threading.local)
+#: Python's containers that keep their items in attributes, and those that are known by a copy of their items.
+_HOLDERS = (collections.UserDict, collections.UserList, collections.ChainMap)
+_COPIED = (set, frozenset, bytearray, array.array, types.MappingProxyType)
 _MISSING = object()
 
 
-@functools.lru_cache(maxsize=1024)
-def kind_of(cls: type) -> int:
-    """How the walk treats the instances of a class."""
-    if issubclass(cls, (int, float, complex, np.number)) and not issubclass(cls, (bool, enum.Enum)):
+def _classify(cls: Any) -> int:
+    if issubclass(cls, (int, float, complex, np.number, Traced)) and not issubclass(cls, (bool, enum.Enum)):
         return NUMBER
-    for base, kind in [((tuple, list, collections.deque), SEQUENCE), (dict, MAPPING), (np.ndarray, HOST)]:
-        if issubclass(cls, base):
-            return kind
-    if cls is types.FunctionType or issubclass(cls, _WRAPPERS):
+    if issubclass(cls, (tuple, list, collections.deque, dict)):
+        return MAPPING if issubclass(cls, dict) else SEQUENCE
+    if issubclass(cls, np.ndarray):
+        return HOST
+    if cls is types.FunctionType or issubclass(cls, _WRAPPERS + _COPIED):
         return FUNCTION if cls is types.FunctionType else WRAPPER
-    if issubclass(cls, (type, types.ModuleType, types.SimpleNamespace, argparse.Namespace)):
+    if issubclass(cls, (*_NAMESPACES, Source)):
         return OBJECT
-    if is_library(cls.__module__) or issubclass(cls, (enum.Enum, np.generic)) or hasattr(cls, "__array__"):
+    if issubclass(cls, _HOLDERS) or (cls.__module__ == "types" and dataclasses.is_dataclass(cls)):  # make_dataclass
+        return RECORD
+    is_array = hasattr(cls, "__array__") and is_installed(getattr(sys.modules.get(cls.__module__), "__file__", None))
+    if is_array or is_library(cls.__module__) or issubclass(cls, (enum.Enum, np.generic)):
         is_plain = cls in (types.NoneType, types.EllipsisType, slice) or cls.__hash__ not in (None, object.__hash__)
         return PLAIN if is_plain else OPAQUE
     return RECORD if dataclasses.is_dataclass(cls) else OBJECT
@@ -67,29 +75,45 @@ def kind_of(cls: type) -> int:
 _kinds: dict[type, int] = {}
 
 
-def _kind(item: Any) -> Int:
+def kind_of(item: Any) -> Int:
+    """How the walk treats an object. A traced number counts as a number."""
     kind = _kinds.get(type(item))
     if kind is None:
         if len(_kinds) > 1024:
             _kinds.clear()
-        kind = _kinds[type(item)] = kind_of(type(item))
+        kind = _kinds[type(item)] = _classify(type(item))
     return kind
 
 
 class Vocabulary:
     """The names in the code that the calls of one function have met."""
 
-    __slots__ = ("attributes", "codes", "logs", "reflects", "takes_next")
+    __slots__ = ("attributes", "codes", "latest", "logs", "moving", "reflects", "takes_id")
 
     attributes: set[str]
     logs: set[str]
-    #: For each code, its global variables and its free ones with their numbers, and which of them it reads.
+    #: For each code, its global variables, its free ones with their numbers, which of them it reads, and its imports.
     codes: dict[Any, tuple[Any, ...]]
     reflects: bool
-    takes_next: bool
+    takes_id: bool
+    #: The outer numbers that are traced, since they have changed: their keys, by the number of what holds them.
+    moving: dict[int, set[Any]]
+    #: All the outer numbers when a call last found no capture.
+    latest: dict[tuple[int, Any], Any]
 
     def __init__(self) -> None:
-        self.attributes, self.logs, self.codes, self.reflects, self.takes_next = set(), set(), {}, False, False
+        self.attributes, self.logs, self.codes, self.reflects, self.takes_id = set(), set(), {}, False, False
+        self.moving, self.latest = {}, {}
+
+    def notice(self, numbers: dict[tuple[int, Any], Any]) -> bool:
+        """Trace those outer numbers that have changed, and say whether that is news for any."""
+        former, is_news = self.latest, False
+        self.latest = numbers
+        for (number, key), value in numbers.items():
+            if former.get((number, key), value) != value and key not in self.moving.get(number, ()):
+                self.moving.setdefault(number, set()).add(key)
+                is_news = True
+        return is_news
 
     def learn(self, code: Any) -> tuple[Any, ...]:
         """The entry of `codes`, which is added if it is new."""
@@ -100,11 +124,11 @@ class Vocabulary:
         used, is_own = names.variables | names.logs, not is_installed(code.co_filename)
         self.attributes |= names.attributes
         self.logs |= names.logs
-        self.takes_next = self.takes_next or ("next" in used and is_own)
-        self.reflects = self.reflects or bool(_REFLECTIONS & (used | names.attributes) and is_own)
-        free = [(name, number) for number, name in enumerate(code.co_freevars) if name in used]
+        self.takes_id = self.takes_id or ("id" in used and is_own)
+        self.reflects = self.reflects or bool(REFLECTIONS & (used | names.attributes) and is_own)
+        free = [(name, n) for n, name in enumerate(code.co_freevars) if name in used and name != "__class__"]
         shared = sorted(used.intersection(_all_names(code)) - set(code.co_freevars)) if is_own else []
-        known = self.codes[code] = shared, free, names.variables
+        known = self.codes[code] = shared, free, names.variables, sorted(names.modules) if is_own else []
         return known
 
 
@@ -130,8 +154,8 @@ class Signature:
     """The walk of one call."""
 
     __slots__ = (
-        "arrays", "hosts", "key", "known_by_identity", "logs", "numbers", "objects", "places", "seen", "starts",
-        "storages", "vocabulary",
+        "arrays", "generators", "hosts", "key", "known_by_identity", "logs", "moving", "numbers", "objects", "outer",
+        "places", "seen", "starts", "storages", "vocabulary",
     )  # fmt: skip
 
     key: list[Any]
@@ -140,9 +164,13 @@ class Signature:
     storages: list[Storage]
     places: dict[Storage, int]
     starts: list[int]
-    #: The numbers and the NumPy arrays among the arguments that are not static.
+    #: The numbers and the NumPy arrays among the arguments that are not static. The `outer` numbers come last.
     numbers: list[Any]
     hosts: list[Any]
+    #: The other numbers that are traced, each as its holder, its key and its value; and the Vocabulary's list of them.
+    outer: list[tuple[Any, Any, Any]]
+    moving: dict[int, set[Any]]
+    generators: list[Any]
     #: All else that is not plain, and each one's number by its `id`, which is negated if its numbers are traced.
     objects: list[Any]
     seen: dict[int, int]
@@ -155,6 +183,7 @@ class Signature:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.key, self.arrays, self.storages, self.places, self.starts = vocabulary, [], [], [], {}, []
         self.numbers, self.hosts, self.objects, self.seen, self.known_by_identity, self.logs = [], [], [], {}, [], []
+        self.outer, self.moving, self.generators = [], vocabulary.moving, []
 
     def add_array(self, x: Array) -> None:
         """Add an array. Its offset is in the key only as far as alignment and other views of its storage go."""
@@ -176,7 +205,7 @@ class Signature:
             self.add_array(item)
             return
         item = value_of(item) if isinstance(item, Traced) else item
-        kind: Int = _kind(item)
+        kind: Int = kind_of(item)
         self.key.append(type(item))
         if traces and kind in (NUMBER, HOST):
             (self.numbers if kind == NUMBER else self.hosts).append(item)
@@ -186,47 +215,105 @@ class Signature:
         elif depth > MOST_DEPTH:
             raise ValueError(f"jit: an argument or a variable is nested more than {MOST_DEPTH} deep")
         else:
-            traces = traces and kind <= RECORD
-            identity = -id(item) if traces else id(item)
-            number = self.seen.get(identity)
-            self.key.append(number)
-            if number is None:
-                self.seen[identity] = len(self.objects)
-                self.objects.append(item)
-                self._add_parts(item, kind, traces, depth + 1)
+            self._add_object(item, kind, traces and kind <= RECORD, depth + 1)
+            if kind == OBJECT and isinstance(item, type) and not is_library(item.__module__):
+                for name in CONSTRUCTORS:  # The call can make an instance.
+                    method = getattr(item, name, None)
+                    self.add(method if type(method) is types.FunctionType else None, False, depth + 1)
 
-    def _add_parts(self, item: Any, kind: Int, traces: bool, depth: Int) -> None:
-        if kind == HOST:
-            self.key.append((item.shape, item.dtype, zlib.crc32(np.ravel(item).tobytes())))
+    def _add_object(self, item: Any, kind: Int, traces: bool, depth: Int) -> None:
+        identity = -id(item) if traces else id(item)
+        number = self.seen.get(identity)
+        self.key.append(number)
+        if number is not None:
             return
-        found = None if kind == SEQUENCE else self.contents(item)
-        if kind == SEQUENCE:
+        number = len(self.objects)
+        self.seen[identity] = number
+        self.objects.append(item)
+        moving = self.moving.get(number)
+        if moving is not None and not traces and _can_lend(item, kind):
+            self._add_moving(item, kind, moving, depth)
+        elif kind == SEQUENCE:
             self.key.append(len(item))
-            parts = item
-        elif found is not None:
-            self.key.append(tuple(found))
-            parts = list(found.values())
-        else:
-            parts = () if isinstance(item, (type, types.ModuleType)) else _wrapped_by(item)
-            if type(item) is set:
-                self.key.append(frozenset(item))
-            elif kind != WRAPPER:
-                self.key.append(id(item))
-                self.known_by_identity.append(item)
-        for part in parts:
-            self.add(part, traces, depth)
-        if kind == FUNCTION and found is not None:
-            self.key.append(item.__code__)
-            self.add(item.__defaults__, False, depth)
-            self.add(item.__kwdefaults__, False, depth)
-        elif (found is not None or kind == SEQUENCE) and type(item) not in _BUILT_IN:
+            for part in item:
+                self.add(part, traces, depth)
+        elif kind == HOST:
+            self.key.append(fingerprint(item))
+            return
+        elif not self._add_contents(item, kind, traces, depth):
+            self._add_unknown(item, kind, depth)
+        if kind == FUNCTION:
+            self._add_function(item, depth)
+        elif kind != WRAPPER and kind != OPAQUE and type(item) not in _BUILT_IN:
+            if isinstance(item, Source):
+                self.generators.append(item)
+                self.key.append(item._backend)
             for cls in item.__bases__ if isinstance(item, type) else (type(item),):
                 if not is_library(cls.__module__):
-                    self.add(cls, False, depth)
+                    self._add_object(cls, OBJECT, False, depth)
+
+    def _add_contents(self, item: Any, kind: Int, traces: bool, depth: Int) -> bool:
+        found = self.contents(item)
+        if found is None:
+            return False
+        self._add_keys(found, depth)
+        for part in list(found.values()):
+            self.add(part, traces, depth)
+        return True
+
+    def _add_keys(self, found: dict[Any, Any], depth: Int) -> None:
+        keys = tuple(found)
+        self.key.append(keys)
+        for key in keys:
+            if type(key) is not str:
+                self.add(key, False, depth)
+
+    def _add_moving(self, item: Any, kind: Int, moving: set[Any], depth: Int) -> None:
+        found = self.contents(item)
+        if found is None:
+            self._add_unknown(item, kind, depth)
+            return
+        self._add_keys(found, depth)
+        for key, part in list(found.items()):
+            part = value_of(part)
+            if key in moving and kind_of(part) == NUMBER:
+                self.key.append((Traced, type(part)))
+                self.outer.append((item, key, part))
+            else:
+                self.add(part, False, depth)
+
+    def _add_unknown(self, item: Any, kind: Int, depth: Int) -> None:
+        if kind != WRAPPER:
+            self.key.append(id(item))
+            self.known_by_identity.append(item)
+        if kind != OBJECT:
+            for part in _wrapped_by(item):
+                self.add(part, False, depth)
+
+    def _add_function(self, function: Any, depth: Int) -> None:
+        known = self.vocabulary.codes.get(function.__code__)
+        if known is not None:
+            self.key.append(function.__code__)
+            self.add(function.__defaults__, False, depth)
+            self.add(function.__kwdefaults__, False, depth)
+            for name in known[3]:
+                self.add(sys.modules.get(name), False, depth)
+        if function.__dict__ and not self.vocabulary.attributes.isdisjoint(function.__dict__):
+            self.add(function.__dict__, False, depth)
+
+    def outer_numbers(self) -> dict[tuple[int, Any], Any]:
+        """Those that could be traced and are no arguments, by the number of what holds each and its key."""
+        found = {}
+        for number, item in enumerate(self.objects):
+            if self.seen.get(id(item)) == number and _can_lend(item, kind_of(item)):
+                for key, part in (self.contents(item) or {}).items():
+                    if type(key) in (str, int) and kind_of(part) == NUMBER:
+                        found[number, key] = part
+        return found
 
     def contents(self, item: Any) -> dict[Any, Any] | None:
         """What the walk follows in an object, by key, index or name; None if it is known by its identity."""
-        kind: Int = _kind(item)
+        kind: Int = kind_of(item)
         if kind in (MAPPING, SEQUENCE):
             return item if type(item) is dict else dict(item.items() if kind == MAPPING else enumerate(item))
         if kind == FUNCTION:
@@ -240,13 +327,18 @@ class Signature:
         if is_module and (is_library(item.__name__) or is_installed(getattr(item, "__file__", None))):
             return None
         words, found = self.vocabulary, {}
-        takes_all: bool = not (is_class or is_module) and (kind == RECORD or words.reflects or trees.is_nest(item))
+        is_nest: bool = kind == RECORD or trees.is_nest(item)
+        takes_all: bool = is_nest or (words.reflects and not is_module)
         for name, value in _attributes(item, is_class).items():
-            is_special: bool = is_class and type(value) is types.FunctionType and name.startswith("__")
-            if name in words.attributes or (is_special and name not in _PASSED_OVER):
+            if name in words.attributes:
                 found[name] = value
-            elif takes_all or name in words.logs:
-                self._note(found, name, value, name not in words.logs)
+            elif is_class and (type(value) is types.FunctionType or name.startswith("__")):
+                if type(value) is types.FunctionType and name.startswith("__") and name not in _PASSED_OVER:
+                    found[name] = value
+            elif name in words.logs:
+                self._note(found, name, value, is_nest)
+            elif takes_all and (type(value) is Array or kind_of(value) <= HOST or _is_followed(value, is_class)):
+                found[name] = value
         return found
 
     def _note(self, found: dict[Any, Any], name: str, value: Any, is_read: bool) -> None:
@@ -259,7 +351,7 @@ class Signature:
         scope: dict[str, Any] = function.__globals__
         if function.__code__ not in self.vocabulary.codes and is_library(scope.get("__name__")):
             return None
-        shared, free, read = self.vocabulary.learn(function.__code__)
+        shared, free, read, _ = self.vocabulary.learn(function.__code__)
         found: dict[Any, Any] = {}
         for name in shared:
             value = scope.get(name, _MISSING)
@@ -273,8 +365,29 @@ class Signature:
         return found
 
 
+def _is_followed(value: Any, is_class: bool) -> bool:
+    """Whether the walk enters an object in an attribute that no code names."""
+    return not (isinstance(value, Iterator) or (is_class and kind_of(value) != OBJECT and kind_of(value) != RECORD))
+
+
+def _can_lend(item: Any, kind: Int) -> bool:
+    """Whether a number in `item` can be replaced for the length of a call."""
+    return type(item) is dict or type(item) is list or kind in (RECORD, FUNCTION, OBJECT)
+
+
+def fingerprint(item: Any) -> Any:
+    """What stands for the contents of a NumPy array, a set or the like; None for anything else."""
+    if isinstance(item, np.ndarray):
+        return item.shape, item.dtype, zlib.crc32(np.ravel(item).tobytes())
+    if isinstance(item, (set, frozenset)):
+        return frozenset(item)
+    return bytes(item) if isinstance(item, (bytearray, array.array)) else None
+
+
 def _attributes(item: Any, is_class: bool) -> dict[str, Any]:
     found = dict(getattr(item, "__dict__", ()))
+    if isinstance(item, Source):
+        found.pop("_state", None)
     if not is_class and hasattr(item, "__slots__"):
         state = object.__getstate__(item)
         found.update(state[1] if type(state) is tuple else ())
@@ -285,6 +398,10 @@ def _wrapped_by(item: Any) -> list[Any]:
     own = item.__dict__ if type(item) is types.FunctionType else None
     if own is not None:
         return [own["__wrapped__"]] if "__wrapped__" in own else []
+    if isinstance(item, (set, frozenset)):
+        return [tuple(item)]
+    if isinstance(item, _COPIED):
+        return [dict(item) if type(item) is types.MappingProxyType else fingerprint(item)]
     return [getattr(item, name, None) for name in _WRAPPED] if isinstance(item, _WRAPPERS) or _wraps(item) else []
 
 
@@ -297,7 +414,20 @@ def signature_of(function: Any, vocabulary: Vocabulary, given: list[Any], static
     while True:
         known, signature = len(vocabulary.codes), Signature(vocabulary)
         signature.add(given, True, 0)
+        signature.moving = {}
         signature.add(static, False, 0)
+        signature.moving = vocabulary.moving
         signature.add(function, False, 0)
         if len(vocabulary.codes) == known:  # Otherwise new code may name attributes that were passed over.
-            return signature
+            break
+    for outer in signature.outer:
+        signature.numbers.append(outer[2])
+    if vocabulary.takes_id:
+        signature.key.append(_looked_up(signature))
+    return signature
+
+
+def _looked_up(signature: Signature) -> tuple[Any, ...]:
+    """Which arrays and objects have their `id` in a set or among the keys of a dictionary, as in `state[id(w)]`."""
+    keys = {key for item in signature.objects if isinstance(item, (dict, set, frozenset)) for key in item}
+    return tuple([id(item) if id(item) in keys else 0 for item in (*signature.arrays, *signature.objects)])

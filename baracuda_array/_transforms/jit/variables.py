@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
+import io
+import pickle
 import random
+import threading
 import types
 from collections.abc import Iterator, MutableSequence
 from typing import Any, NamedTuple
@@ -12,6 +16,7 @@ import numpy as np
 
 from ..._array.array import Array
 from ..._core import trees
+from ..._core.traced import Traced, pinned, value_of
 from .signature import HOST, NUMBER, RECORD, SEQUENCE, Signature, kind_of
 
 
@@ -37,22 +42,28 @@ def apply_change(holder: Any, change: Change, values: list[Any]) -> None:
         elif isinstance(holder, dict | MutableSequence):
             holder[key] = value
         elif type(holder) is not types.FunctionType:
-            (setattr if isinstance(holder, type) else object.__setattr__)(holder, key, value)
+            (setattr if isinstance(holder, type | threading.local) else object.__setattr__)(holder, key, value)
         elif key in (free := holder.__code__.co_freevars) and holder.__closure__:
             holder.__closure__[free.index(key)].cell_contents = value
         else:
             holder.__globals__[key] = value
 
 
-def _host_generators(signature: Signature) -> list[str]:
-    """The states of NumPy's and Python's generators, as text."""
-    states = [random.getstate(), np.random.get_state()]
+def _put(holder: Any, key: Any, value: Any) -> None:
+    apply_change(holder, Change(0, (key,), ()), [value])
+
+
+def _host_generators(signature: Signature) -> bytes:
+    """The states of NumPy's and Python's generators."""
+    states: list[Any] = [random.getstate(), np.random.get_state()]
     for item in signature.objects:
         if isinstance(item, np.random.Generator):
             states.append(item.bit_generator.state)
-        elif isinstance(item, np.random.RandomState | random.Random):
-            states.append(item.getstate() if isinstance(item, random.Random) else item.get_state())
-    return list(map(repr, states))
+        elif isinstance(item, np.random.RandomState):
+            states.append(item.get_state(legacy=False))
+        elif isinstance(item, random.Random):
+            states.append(item.random() if isinstance(item, random.SystemRandom) else item.getstate())
+    return pickle.dumps(states)
 
 
 class Variables:
@@ -65,15 +76,27 @@ class Variables:
         self.objects = list(signature.objects)
         self._visited: set[int] = set()
         self.given = self._substitute(signature.objects[0])
-        self._before = [self._contents(item) for item in self.objects]
         self._logs, self._generators = [(log, len(log)) for log in signature.logs], _host_generators(signature)
+
+    def begin(self) -> None:
+        """Put the traced outer numbers in their places, and note what all the objects hold."""
+        for holder, key, _ in self.signature.outer:
+            _put(holder, key, next(self._numbers))
+        self._before = [self._contents(item) for item in self.objects]
+
+    def end(self) -> None:
+        """Put plain numbers in place of the traced ones."""
+        for item in self.signature.objects:
+            for key, part in self._contents(item).items():
+                if isinstance(part, Traced):
+                    _put(item, key, value_of(part))
 
     def _contents(self, item: Any) -> dict[Any, Any]:
         return {} if isinstance(item, tuple) else dict(self.signature.contents(item) or {})
 
     def _substitute(self, item: Any) -> Any:
         """This meets the numbers in the order in which the signature has."""
-        kind = None if type(item) is Array else kind_of(item.__class__)
+        kind = None if type(item) is Array else kind_of(item)
         if kind in (NUMBER, HOST):
             return next(self._numbers if kind == NUMBER else self._hosts)
         if kind is None or not SEQUENCE <= kind <= RECORD:
@@ -83,6 +106,9 @@ class Variables:
             self._visited.add(number)
             old = self.signature.contents(item) or {}
             new = {key: self._substitute(part) for key, part in old.items()}
+            if dataclasses.is_dataclass(item):
+                static = [field.name for field in dataclasses.fields(item) if field.metadata.get("static")]
+                new |= {name: pinned(new[name]) for name in static if name in new}
             if changed := tuple([key for key in old if new[key] is not old[key]]):
                 if isinstance(item, tuple):
                     self.objects[number] = getattr(item, "_make", type(item))(new.values())
@@ -91,9 +117,9 @@ class Variables:
                     apply_change(self.objects[number], Change(number, changed, ()), [new[key] for key in changed])
         return self.objects[number]
 
-    def changes(self) -> tuple[list[Change], list[list[Any]], set[tuple[int, str]]]:
-        """What has been assigned, the values, and the objects whose change must give the next call another key."""
-        changes, values, drifts = [], [], set()
+    def changes(self) -> tuple[list[Change], list[list[Any]], set[int]]:
+        """What has been assigned, the values, and the `id` of each outer list that has grown."""
+        changes, values, grown = [], [], set()
         for number, (item, before) in enumerate(zip(self.objects, self._before, strict=True)):
             after = self._contents(item)
             assigned = tuple([key for key in after if key not in before or after[key] is not before[key]])
@@ -101,13 +127,10 @@ class Variables:
             if assigned or removed:
                 changes.append(Change(number, assigned, removed))
                 values.append([after[key] for key in assigned])
-                identity = id(self.signature.objects[number])
-                fixed = before if self.signature.seen.get(identity) == number else ()
-                counted = [key for key in assigned if key in fixed and _is_count(before[key], after[key])]
-                drifts |= {(identity, f"changes the number {key!r}") for key in counted}
-                if len(after) > len(before):
-                    drifts.add((identity, "adds to a list or a dictionary"))
-        return changes, values, drifts
+                is_outer = self.signature.seen.get(id(item)) == number
+                if is_outer and isinstance(item, MutableSequence) and len(after) > len(before):
+                    grown.add(id(item))
+        return changes, values, grown
 
     def refusal(self) -> str | None:
         """What the call has done that no replay could."""
@@ -116,10 +139,6 @@ class Variables:
         for log, length in self._logs:
             if any(type(leaf) is Array for leaf in trees.tree_leaves([*log][length:])):
                 return "appends an array to a list that it does not return"
-        if self.signature.vocabulary.takes_next and any(isinstance(item, Iterator) for item in self.objects):
+        if any(isinstance(item, Iterator) and not isinstance(item, io.IOBase) for item in self.objects):
             return "takes items from an iterator"
         return None
-
-
-def _is_count(before: Any, after: Any) -> bool:
-    return kind_of(type(before)) == kind_of(type(after)) == NUMBER and before != after

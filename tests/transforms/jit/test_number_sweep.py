@@ -36,7 +36,7 @@ def call_of(case, random):
     """A function, what makes its operands, and its numbers."""
     code = re.sub(r"\{([^{}]*)\}", lambda choice: random.choice(choice[1].split("|")), case.code)
     dtype = np.dtype(
-        next(code for code in random.sample(["f4", "i2", "f8"], 3) + ["c8", "?"] if np.dtype(code).kind in case.kinds)
+        next(code for code in [*random.sample(["f4", "i2", "f8"], 3), "c8", "?"] if np.dtype(code).kind in case.kinds)
     )
     made = {}
     for name in sorted(operands.NAMES.intersection(re.findall(r"(?<![\w.'])\w+", code))):
