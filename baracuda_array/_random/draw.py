@@ -6,7 +6,7 @@ import functools
 import operator
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,7 +25,7 @@ from .._core.dtypes import DType, DTypeLike, float64, int64, uint64
 from .._core.layout import Axes, Layout, Shape, broadcast_shapes, broadcasts_to, layout_of
 from .._core.scope import jitted_call, open_capture, resolve_context
 from .._core.spec import Kind, Spec, make_spec
-from .._core.traced import Source, derive, encoded, value_of
+from .._core.traced import Source, derive, encoded, pinned, value_of
 from .._runtime.value import lazy_value
 from .._standard import utility
 from .._standard.data_types import finfo
@@ -59,14 +59,27 @@ PROBABILITY = Constraint("from 0 to 1", lambda x: (x < 0) | (x > 1) | (x != x))
 class State:
     """Where a generator is in its stream, and where it draws."""
 
-    def __init__(self, seeds: np.random.SeedSequence, backend: Backend | None, *, fixed: bool) -> None:
+    def __init__(
+        self, seeds: np.random.SeedSequence, backend: Backend | None, *, fixed: bool, numbers: Sequence[Any] = ()
+    ) -> None:
+        """`numbers` are those of the seed, if one is traced."""
         self.seeds, self.backend, self.lock = seeds, backend, threading.Lock()
         key, self.position = seeds.generate_state(2, np.uint64).tolist()
-        self.key = RandomKey(_encode(key))
+        self.key: bytes = RandomKey(_encode(key))
+        self._numbers = numbers
+        if numbers:
+            start = derive(_start_of, *numbers)
+            self.key, self.position = encoded(operator.getitem, start, 0), derive(operator.getitem, start, 1)
         #: The calls of `vmap` in which it got a `fixed` seed. As in a loop, their examples all draw the same numbers.
         self.seeded_in = [batcher.draws for batcher in drawing()] if fixed else []
         #: The call under `jit` that made it, whose replays all draw the same numbers from it.
         self.jitted = weakref.ref(jitted) if (jitted := jitted_call()) else None
+
+    def pinned_seeds(self) -> np.random.SeedSequence:
+        """Its seeds, which all replays must then share."""
+        for number in self._numbers:
+            pinned(number)
+        return self.seeds
 
     def is_inside_jit(self) -> bool:
         """Whether no call under `jit` is open, other than one that made it."""
@@ -92,6 +105,11 @@ class GeneratorBase(Source):
 
 
 _encode = dtypes.QUICK_ENCODERS[uint64]
+
+
+def _start_of(*seed: int) -> tuple[bytes, int]:
+    key, position = np.random.SeedSequence(seed).generate_state(2, np.uint64).tolist()
+    return _encode(key), position
 
 
 def _advance(generator: GeneratorBase) -> tuple[bytes, int, int]:

@@ -14,7 +14,7 @@ from .._array.transfer import check_may_read, host_view
 from .._backends.devices import DeviceLike, backend_of, cpu
 from .._core.arguments import as_count
 from .._core.scope import jitted_call, uncapturable
-from .._core.traced import pinned
+from .._core.traced import is_traced, value_of
 from .._transforms.watching import once
 from .continuous import ContinuousMixin
 from .discrete import DiscreteMixin
@@ -27,7 +27,10 @@ from .selection import SelectionMixin
 def make_state(seed: Any, device: DeviceLike | None, caller: str) -> State:
     """The state for a user's seed."""
     backend = None if device is None else backend_of(device, caller)
-    fixed, seed = seed is not None, pinned(seed)
+    fixed, given = seed is not None, list(seed) if isinstance(seed, list | tuple) else [seed]
+    seed = (
+        list(map(value_of, seed)) if any(map(is_traced, given)) and isinstance(seed, list | tuple) else value_of(seed)
+    )
     if seed is None and jitted_call() is not None:
         raise uncapturable("makes a generator with no seed", "make it outside the function")
     if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
@@ -37,7 +40,7 @@ def make_state(seed: Any, device: DeviceLike | None, caller: str) -> State:
         seed = np.asarray(seed).tolist()
     try:
         seeds = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
-        return State(seeds, backend, fixed=fixed)
+        return State(seeds, backend, fixed=fixed, numbers=given if any(map(is_traced, given)) else ())
     except (TypeError, ValueError) as error:
         raise type(error)(
             f"{caller}: seed must be None, a SeedSequence, or one or more integers of at least 0, got {seed!r}"
@@ -67,7 +70,7 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
         if not state.is_inside_jit():
             raise uncapturable("copies a generator")
         with state.lock:
-            seeds, position = copy.deepcopy(state.seeds), state.position
+            seeds, position = copy.deepcopy(state.pinned_seeds()), value_of(state.position)
         return {"seeds": seeds, "position": position, "device": state.backend and state.backend.name}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -83,7 +86,7 @@ class Generator(ContinuousMixin, DiscreteMixin, MultivariateMixin, SelectionMixi
         if not state.is_inside_jit():
             raise uncapturable("spawns generators")
         with state.lock:
-            children = once("spawn", lambda: state.seeds.spawn(count))
+            children = once("spawn", lambda: state.pinned_seeds().spawn(count))
         device = None if state.backend is None else state.backend.name
         spawned = [type(self)(seeds, device=device) for seeds in children]
         for child in spawned:

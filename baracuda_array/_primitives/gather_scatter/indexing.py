@@ -73,7 +73,7 @@ def _on_host(key: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _get_moving(x: Array, key: tuple[Any, ...]) -> Array | None:
     """`x[key]` under `jit`, if the key's position can differ between the replays."""
-    capture, is_view = open_capture(), _gives_view(x, key)
+    capture, is_view, picks = open_capture(), _gives_view(x, key), None
     if batcher_of((x, *key)) is not None or not len(get_layout(x).shape):
         return None
     if _is_advanced(key):
@@ -88,10 +88,10 @@ def _get_moving(x: Array, key: tuple[Any, ...]) -> Array | None:
             return None
         if (picks := traced_picks(x, key)) is None:
             return None
-        load = functools.partial(gather, picks)
+        load = functools.partial(gather, picks[0])
     if not is_view:
         return load()
-    return as_mutable(capture.wrote.view(x, load, functools.partial(set_item, x, key)))
+    return as_mutable(capture.wrote.view(x, load, functools.partial(set_item, x, key), picks))
 
 
 def _has_ellipsis(key: tuple[Any, ...]) -> bool:
@@ -116,7 +116,7 @@ def set_item(x: Array, key: Any, value: Any) -> None:
         if not _is_stored(value, x, indices):
             advanced_indexing.set_item(x, indices, value)
     elif open_capture() is not None and (picks := traced_picks(x, indices)) is not None:
-        source = fit_to_shape(advanced_indexing.as_source(value, x), picks.origin.shape, "assignment")
-        scatter(picks, source, repeats=False)
+        source = fit_to_shape(advanced_indexing.as_source(value, x), picks[0].origin.shape, "assignment")
+        scatter(picks[0], source, repeats=False)
     else:
         assign(x if key is Ellipsis else select(x, indices), value, "assignment")

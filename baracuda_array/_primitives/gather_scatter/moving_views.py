@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..._array.array import Array, make_view
+from ..._array.array import Array, as_read_only, make_view
 from ..._array.assign import assign
 from ..._array.index_spec import IndexSpec
 from ..._array.record import context_of
@@ -45,8 +45,8 @@ def _moves(index: Any) -> bool:
     return is_traced(index)
 
 
-def traced_picks(x: Array, key: tuple[Any, ...]) -> IndexSpec | None:
-    """What a key of basic indices picks, if it starts at a traced position. Their lengths are pinned."""
+def traced_picks(x: Array, key: tuple[Any, ...]) -> tuple[IndexSpec, Any] | None:
+    """What basic indices pick, and how many elements after its origin, if that is traced. Their lengths are pinned."""
     moves = list(map(_moves, key))
     if not any(moves):
         return None
@@ -68,7 +68,15 @@ def traced_picks(x: Array, key: tuple[Any, ...]) -> IndexSpec | None:
         axis += x.ndim - used if index is Ellipsis else index is not None
     step = math.gcd(*steps) or 1
     index = from_number(offset // step, dtypes.int64, x._layout.backend, context_of(x), "indexing")
-    return IndexSpec(x, select(x, tuple(first)), index, reach // step + 1, step, None)
+    return IndexSpec(x, select(x, tuple(first)), index, reach // step + 1, step, None), offset
+
+
+def _place_of(part: Layout, origin: Layout, offset: int) -> int:
+    """The byte of a view that stands for this one of its gathered copy."""
+    (element, place), size = divmod(offset, part.itemsize), part.itemsize
+    for stride, length, wanted in zip(part.strides, part.shape, origin.strides, strict=True):
+        place += element // stride % length * wanted * size if stride else 0
+    return place
 
 
 class _Part(NamedTuple):
@@ -76,6 +84,8 @@ class _Part(NamedTuple):
     layout: Layout
     load: Callable[[], Array]
     store: Callable[[Array], None]
+    #: The layout of the view that it stands for, and its traced offset in bytes; None if an array is the position.
+    true: tuple[Layout, Any] | None
 
 
 class MovingViews:
@@ -87,12 +97,46 @@ class MovingViews:
         #: The parts that are being stored or loaded.
         self._busy: set[Storage] = set()
 
-    def view(self, base: Array, load: Callable[[], Array], store: Callable[[Array], None]) -> Array:
-        """The result of `load`, which gathers from `base`, as a view of the place that `store` writes."""
-        part = load()
-        self._parts[part._storage] = _Part(base._storage, part._layout, load, store)
+    def view(
+        self, base: Array, load: Callable[[], Array], store: Callable[[Array], None], picks: tuple[IndexSpec, Any] | None
+    ) -> Array:  # fmt: skip
+        """The result of `load`, which gathers `picks` from `base`, as a view of the place that `store` writes."""
+        part, true = load(), None
+        if picks is not None:
+            origin = picks[0].origin
+            true = origin._layout, origin._offset + picks[1] * origin._layout.itemsize
+        self._parts[part._storage] = _Part(base._storage, part._layout, load, store, true)
         self._by_base.setdefault(base._storage, weakref.WeakSet()).add(part._storage)
         return make_view(part._storage, part._layout, 0, base._access)
+
+    def root(self, storage: Storage) -> Storage:
+        """The storage that this one is a part of, at any remove; or itself."""
+        return self.root(self._parts[storage].base) if storage in self._parts else storage
+
+    def true_view(self, x: Array) -> tuple[Array, Any]:
+        """What `x` stands for once the call is over, and its offset, which can be traced.
+
+        Only the device knows a position that is in an array. Such a part stays a copy, and refuses writes.
+        """
+        offset: Any = x._offset
+        while x.size and (part := self._parts.get(x._storage)) is not None:
+            if part.true is None:
+                return as_read_only(x), offset
+            place, layout = functools.partial(_place_of, part.layout, part.true[0]), x._layout
+            start, size, strides = place(x._offset), layout.itemsize, []
+            for length, stride in zip(layout.shape, layout.strides, strict=True):
+                step = place(x._offset + stride * size) - start
+                if place(x._offset + (length - 1) * stride * size) != start + (length - 1) * step:
+                    return x, offset  # It has joined axes, which would have copied the true view.
+                strides.append(step // size)
+            offset = part.true[1] + derive(place, offset)
+            x = make_view(part.base, layout.as_strided(layout.shape, tuple(strides)), value_of(offset), x._access)
+        return x, offset
+
+    def forget(self) -> None:
+        """Let go of what the parts came from, which would pass for state that the call keeps."""
+        self._parts.clear()
+        self._by_base.clear()
 
     def __call__(self, storage: Storage) -> None:
         """Follow up a write to `storage`."""

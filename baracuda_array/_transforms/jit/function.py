@@ -170,7 +170,7 @@ class _Function:
         # A recipe could be read through its operands, which a later call need not have.
         pending.evaluate([storage.value for storage in signature.storages])
         capture = Capture(context.stream, signature.numbers, signature.generators)
-        capture.wrote = MovingViews()
+        capture.wrote = views = MovingViews()
         for storage in signature.storages:
             capture.add_input(storage)
         variables = Variables(signature, map(capture.numbers.traced, itertools.count()), iter(hosts))
@@ -178,6 +178,7 @@ class _Function:
 
         def finish(result: Any) -> tuple[Results, Any, Replay | None]:
             results, replay = Results(result, variables), None
+            results.settle(views, capture.epoch)
             inside = [x._storage for x in results.arrays if x._storage.born >= capture.epoch]
             for x in results.arrays:
                 if x._storage.born < capture.epoch:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import collections
+import copy
+import itertools
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -10,8 +13,9 @@ import numpy as np
 from ..._array.array import Array, make_view
 from ..._core import trees
 from ..._core.traced import is_traced, value_of
+from ..._primitives.gather_scatter.moving_views import MovingViews
 from ..._runtime.value import Storage
-from .signature import NUMBER, Signature, kind_of
+from .signature import NUMBER, RECORD, SEQUENCE, Signature, kind_of
 from .variables import Change, Variables, apply_change
 
 
@@ -20,8 +24,23 @@ def is_repeatable(leaf: Any) -> bool:
     return isinstance(leaf, Array | np.ndarray) or kind_of(leaf) <= NUMBER
 
 
+def _repeated(nest: Any, known: dict[int, int]) -> list[Any]:
+    """The new containers that can be changed and that `nest` holds more than once, the inner ones first."""
+    found, counts = {}, collections.Counter[int]()
+
+    def is_leaf(item: Any) -> bool:
+        if SEQUENCE <= kind_of(item) <= RECORD and not isinstance(item, tuple) and id(item) not in known:
+            found[id(item)] = item
+            counts[id(item)] += 1
+        return id(item) in known or counts[id(item)] > 1
+
+    trees.tree_flatten(nest, is_leaf)
+    repeated = [item for identity, item in found.items() if counts[identity] > 1]
+    return sorted(repeated, key=lambda item: trees.tree_flatten(item, lambda part: id(part) in known)[1].num_nodes)
+
+
 class Results:
-    """The leaves of the result, and then those of the values that were assigned."""
+    """The leaves of the result, then those of the values that were assigned, and then those of repeated containers."""
 
     def __init__(self, result: Any, variables: Variables) -> None:
         self._changes: Sequence[Change]
@@ -29,7 +48,21 @@ class Results:
         #: What the call did that would, if every call did it, leave nothing to replay; each with what it was done to.
         self.drifts: set[tuple[Any, str]] = {(identity, "adds to a list") for identity in grown}
         self._known = {id(item): number for number, item in enumerate(variables.objects)}
-        self._leaves, self._structure = trees.tree_flatten((result, values), lambda item: id(item) in self._known)
+        trees.tree_flatten((result, values), lambda item: id(item) in self._known)  # This registers their classes.
+        repeated = _repeated((result, values), self._known)
+        ends = {*self._known, *map(id, repeated)}
+        self._leaves, self._structure = trees.tree_flatten((result, values), lambda item: id(item) in ends)
+        parts = [trees.tree_flatten(copy.copy(item), lambda item: id(item) in ends) for item in repeated]
+        starts = list(itertools.accumulate([len(leaves) for leaves, _ in parts], initial=len(self._leaves)))
+        self._leaves += [leaf for leaves, _ in parts for leaf in leaves]
+        #: Each repeated container's first leaf, its structure, and the leaves that stand for it.
+        self._repeated = [
+            (start, structure, [n for n, leaf in enumerate(self._leaves) if leaf is item])
+            for item, start, (_, structure) in zip(repeated, starts, parts, strict=False)
+        ]
+        self._leaves = [None if id(leaf) in ends and id(leaf) not in self._known else leaf for leaf in self._leaves]
+        #: The traced offsets of some leaves.
+        self._offsets: dict[int, Any] = {}
         #: The leaves that are objects of the signature, by their places and their numbers there.
         self._objects = [(n, self._known[id(leaf)]) for n, leaf in enumerate(self._leaves) if id(leaf) in self._known]
         new = [n for n, leaf in enumerate(self._leaves) if id(leaf) not in self._known and not is_repeatable(leaf)]
@@ -39,6 +72,15 @@ class Results:
         self.assigns_foreign = any(n >= own for n in new)
         self.arrays = [leaf for leaf in self._leaves if type(leaf) is Array]
 
+    def settle(self, views: MovingViews, epoch: int) -> None:
+        """Give true views in place of the gathered ones, if anyone can still reach what they are parts of."""
+        for n, x in enumerate(self._leaves):
+            if type(x) is Array and (root := views.root(x._storage)) is not x._storage:
+                if root.born < epoch or any(other._storage is root for other in self.arrays):
+                    self._leaves[n], self._offsets[n] = views.true_view(x)
+        views.forget()
+        self.arrays = [leaf for leaf in self._leaves if type(leaf) is Array]
+
     def first(self, signature: Signature) -> Any:
         """The result of the captured call itself."""
         return self._finish([value_of(leaf) for leaf in self._leaves], signature)
@@ -46,14 +88,15 @@ class Results:
     def generalize(self, signature: Signature, places: dict[Storage, int]) -> None:
         """Forget the captured call's arrays. `places` numbers their storages."""
         # This pins the numbers that are no leaves.
-        repr((self._structure, [leaf for leaf in self._leaves if type(leaf) is slice]))
+        repr((self._structure, self._repeated, [leaf for leaf in self._leaves if type(leaf) is slice]))
         leaves, given = self._leaves, {id(x): number for number, x in enumerate(signature.arrays)}
         self._given = [(n, given[id(leaf)]) for n, leaf in enumerate(leaves) if id(leaf) in given]
         self._views = [
-            (n, places[x._storage], x._layout, x._offset, x._access)
+            (n, places[x._storage], x._layout, 0 if is_traced(self._offsets.get(n)) else x._offset, x._access)
             for n, x in enumerate(leaves)
             if type(x) is Array and id(x) not in given
         ]
+        self._moves = [(n, offset._slot) for n, offset in self._offsets.items() if is_traced(offset)]
         self._numbers = [(n, leaf._slot) for n, leaf in enumerate(leaves) if is_traced(leaf)]
         self._leaves = [None if type(leaf) is Array or id(leaf) in self._known else value_of(leaf) for leaf in leaves]
         self._hosts = [(n, leaf.copy()) for n, leaf in enumerate(self._leaves) if isinstance(leaf, np.ndarray)]
@@ -64,6 +107,8 @@ class Results:
         leaves = self._leaves[:]
         for n, number, layout, offset, access in self._views:
             leaves[n] = make_view(storages[number], layout, offset + shifts[number] if layout.size else 0, access)
+        for n, slot in self._moves:
+            leaves[n]._offset += int(numbers[slot])
         for n, number in self._given:
             leaves[n] = signature.arrays[number]
         for n, slot in self._numbers:
@@ -75,6 +120,12 @@ class Results:
     def _finish(self, leaves: list[Any], signature: Signature) -> Any:
         for n, number in self._objects:
             leaves[n] = signature.objects[number]
+        for start, structure, places in self._repeated:
+            container = structure.unflatten(leaves[start : start + structure.num_leaves])
+            for n in places:
+                leaves[n] = container
+        if self._repeated:
+            del leaves[self._structure.num_leaves :]
         result, values = cast(Any, self._structure.unflatten(leaves))
         for change, assigned in zip(self._changes, values, strict=True):
             apply_change(signature.objects[change.number], change, assigned)

@@ -8,12 +8,14 @@ from __future__ import annotations
 import argparse
 import array
 import collections
+import contextvars
 import dataclasses
 import enum
 import functools
 import sys
 import threading
 import types
+import weakref
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -46,9 +48,16 @@ _WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "
 _WRAPPERS = (types.MethodType, functools.partial, property, staticmethod, classmethod, functools.cached_property)
 _BUILT_IN = (dict, tuple, list)
 _NAMESPACES = (type, types.ModuleType, types.SimpleNamespace, argparse.Namespace, threading.local)
-#: Python's containers that keep their items in attributes, and those that are known by a copy of their items.
+#: Python's containers that keep their items in attributes.
 _HOLDERS = (collections.UserDict, collections.UserList, collections.ChainMap)
-_COPIED = (set, frozenset, bytearray, array.array, types.MappingProxyType)
+#: What gives the contents of its other containers.
+_CONTENTS: dict[Any, Any] = {
+    (set, frozenset, type({}.keys()), type({}.values()), type({}.items())): tuple,
+    (bytearray, array.array): bytes,
+    types.MappingProxyType: dict,
+    weakref.ref: weakref.ref.__call__,
+    contextvars.ContextVar: lambda variable: variable.get(None),
+}
 _MISSING = object()
 
 
@@ -59,7 +68,7 @@ def _classify(cls: Any) -> int:
         return MAPPING if issubclass(cls, dict) else SEQUENCE
     if issubclass(cls, np.ndarray):
         return HOST
-    if cls is types.FunctionType or issubclass(cls, _WRAPPERS + _COPIED):
+    if cls is types.FunctionType or issubclass(cls, (*_WRAPPERS, *_CONTENTS, types.BuiltinMethodType)):
         return FUNCTION if cls is types.FunctionType else WRAPPER
     if issubclass(cls, (*_NAMESPACES, Source)):
         return OBJECT
@@ -398,10 +407,11 @@ def _wrapped_by(item: Any) -> list[Any]:
     own = item.__dict__ if type(item) is types.FunctionType else None
     if own is not None:
         return [own["__wrapped__"]] if "__wrapped__" in own else []
-    if isinstance(item, (set, frozenset)):
-        return [tuple(item)]
-    if isinstance(item, _COPIED):
-        return [dict(item) if type(item) is types.MappingProxyType else fingerprint(item)]
+    if type(item) is types.BuiltinMethodType:
+        return [item.__name__, id(item.__self__) if item.__name__ == "append" else item.__self__]
+    for classes, contents in _CONTENTS.items():
+        if isinstance(item, classes):
+            return [contents(item)]
     return [getattr(item, name, None) for name in _WRAPPED] if isinstance(item, _WRAPPERS) or _wraps(item) else []
 
 

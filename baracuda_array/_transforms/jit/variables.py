@@ -124,6 +124,8 @@ class Variables:
             after = self._contents(item)
             assigned = tuple([key for key in after if key not in before or after[key] is not before[key]])
             removed = tuple([key for key in before if key not in after])
+            if list(after) != [key for key in before | after if key in after] and isinstance(item, dict):
+                assigned, removed = tuple(after), tuple(before)  # They have changed places.
             if assigned or removed:
                 changes.append(Change(number, assigned, removed))
                 values.append([after[key] for key in assigned])

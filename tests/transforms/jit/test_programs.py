@@ -1,6 +1,7 @@
 """Whole programs as people write them, which must give what they give without `jit`, and replay."""
 
 import collections
+import contextvars
 import copy
 import dataclasses
 import functools
@@ -270,6 +271,79 @@ def batch_norm_runs_inside_loops(jit):
     return lambda n: (step(xp.reshape(xp.arange(12.0) ** (1 + n / 4), (3, 4))), mean + 0, variance + 0)
 
 
+@program()
+def a_seed_is_an_argument(jit):
+    def f(seed):
+        rng = xp.random.default_rng([7, seed])
+        return rng.random(4), rng.normal(size=4), xp.random.default_rng(seed).random(4)
+
+    return jit(f)
+
+
+@program(3)
+def a_seed_has_children(jit):
+    step = jit(lambda seed: xp.random.default_rng(seed).spawn(1)[0].random(4))
+    return lambda n: step(n % 3)
+
+
+@program()
+def views_at_a_position_are_returned(jit):
+    def f(x, i, j):
+        inner = x * 2
+        parts = x[i], x[:, i : i + 2].mT[1:, ::-1], x[i][j : j + 1], xp.reshape(x[:, :, j], (2, -1))
+        return *parts, xp.reshape(x[:, j : j + 2], (-1,)), inner, inner[i], (x + 1)[i]
+
+    step, whole = jit(f), xp.reshape(xp.arange(320.0), (4, 4, 5, 4))
+
+    def call(n):
+        views = step(whole[n % 4], n % 3, n % 2)
+        for power, view in enumerate(views):
+            view += 10**power
+        return whole + 0, [view + 0 for view in views]
+
+    return call
+
+
+@program()
+def one_container_has_two_names(jit):
+    model = types.SimpleNamespace(params={"w": [ones()]})
+
+    def f(x):
+        model.params = {"w": [model.params["w"][0] + x]}
+        return model.params, model.params["w"]
+
+    step = jit(f)
+
+    def call(n):
+        params, weights = step(ones(n))
+        return params is model.params, weights is params["w"], weights[0]
+
+    return call
+
+
+@program(2)
+def items_change_places(jit):
+    table = collections.OrderedDict(a=ones(), b=ones(1))
+    step = jit(lambda: (table.move_to_end(next(iter(table))), [x + 1 for x in table.values()]))
+    return lambda n: step()
+
+
+@program()
+def weights_are_reached_indirectly(jit):
+    table, layer, variable, kept = {}, Tagged(None, 0), contextvars.ContextVar("w"), []
+    other = {}
+    get, values, reference = table.get, other.values(), weakref.ref(layer)
+    step = jit(lambda: [w + 1 for w in (get("w"), *values, reference().x, variable.get())])
+
+    def call(n):
+        kept.append(w := ones(n))
+        table["w"] = other["w"] = layer.x = w
+        variable.set(w)
+        return step()
+
+    return call
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_gives_its_results_and_replays(quick, name):
     (make, most), runs = PROGRAMS[name], []
@@ -294,9 +368,18 @@ def test_a_write_to_a_numpy_array_is_not_lost(replaying):
         f()
 
 
+def test_a_row_that_only_the_device_can_find_takes_no_write(replaying):
+    f, x = xp.jit(lambda x, i: x[i]), xp.eye(3)
+    for i in range(3):
+        row = f(x, xp.arange(3)[i])
+        assert_same(row, x[i])
+        with pytest.raises(ValueError, match="read-only"):
+            row += 1
+
+
 def test_hidden_state_is_refused(quick):
     rng, items = xp.random.default_rng(0), itertools.count()
-    with pytest.raises(TypeError, match=r"test_programs.py:\d+ copies a generator"):
+    with pytest.raises(TypeError, match="copies a generator"):
         xp.jit(lambda: copy.deepcopy(rng).random(4))()
     with pytest.raises(TypeError, match="iterator"):
         xp.jit(lambda x: x + sum(itertools.islice(items, 2)))(ones())

@@ -149,16 +149,11 @@ def test_a_tally_counts_the_captures(gpu):
     assert count == table["calls"] == 1
 
 
-def test_a_count_that_the_function_uses_is_refused(device):
-    state = types.SimpleNamespace(steps=0)
-
-    @xp.jit
-    def f(x):
-        state.steps += 1
-        return x * state.steps
-
-    assert float(f(xp.ones(()))) == 1
-    with pytest.raises(TypeError, match=r"jit: f at .*test_variables.py:\d+ changes the number 'steps' at each call"):
+def test_a_list_that_grows_in_each_call_is_refused(device):
+    keys = []
+    f = xp.jit(lambda x: keys.append(x + 1) or sum(keys))
+    assert float(f(xp.ones(()))) == 2
+    with pytest.raises(TypeError, match=r"jit: <lambda> at .*test_variables.py:\d+ adds to a list at each call"):
         f(xp.ones(()))
 
 
