@@ -27,10 +27,10 @@ from .selection import SelectionMixin
 def make_state(seed: Any, device: DeviceLike | None, caller: str) -> State:
     """The state for a user's seed."""
     backend = None if device is None else backend_of(device, caller)
-    fixed, given = seed is not None, list(seed) if isinstance(seed, list | tuple) else [seed]
-    seed = (
-        list(map(value_of, seed)) if any(map(is_traced, given)) and isinstance(seed, list | tuple) else value_of(seed)
-    )
+    fixed, numbers = seed is not None, list(seed) if isinstance(seed, list | tuple) else [seed]
+    if not any(map(is_traced, numbers)):
+        numbers = []
+    seed = list(map(value_of, numbers)) if numbers and not is_traced(seed) else value_of(seed)
     if seed is None and jitted_call() is not None:
         raise uncapturable("makes a generator with no seed", "make it outside the function")
     if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
@@ -40,7 +40,7 @@ def make_state(seed: Any, device: DeviceLike | None, caller: str) -> State:
         seed = np.asarray(seed).tolist()
     try:
         seeds = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
-        return State(seeds, backend, fixed=fixed, numbers=given if any(map(is_traced, given)) else ())
+        return State(seeds, backend, fixed=fixed, numbers=numbers)
     except (TypeError, ValueError) as error:
         raise type(error)(
             f"{caller}: seed must be None, a SeedSequence, or one or more integers of at least 0, got {seed!r}"

@@ -98,7 +98,8 @@ class MovingViews:
         self._busy: set[Storage] = set()
 
     def view(
-        self, base: Array, load: Callable[[], Array], store: Callable[[Array], None], picks: tuple[IndexSpec, Any] | None
+        self, base: Array, load: Callable[[], Array], store: Callable[[Array], None],
+        picks: tuple[IndexSpec, Any] | None,
     ) -> Array:  # fmt: skip
         """The result of `load`, which gathers `picks` from `base`, as a view of the place that `store` writes."""
         part, true = load(), None

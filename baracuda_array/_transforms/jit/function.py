@@ -22,9 +22,10 @@ from ..._primitives.gather_scatter.moving_views import MovingViews
 from ..._runtime import pending
 from ..._runtime.arena import release_arenas
 from ..._runtime.capture import Capture
+from .kinds import OBJECT, fingerprint, kind_of
 from .replay import NoRoomError, Replay, has_escapes, store_results
 from .results import Results
-from .signature import OBJECT, Signature, Vocabulary, fingerprint, kind_of, signature_of
+from .signature import Signature, Vocabulary, signature_of
 from .variables import Variables
 
 __all__ = ["jit"]
@@ -125,14 +126,15 @@ class _Function:
     def _call(self, jitted: Jitted, variables: Variables, static: dict[Any, Any], finish: Callable[[Any], T]) -> T:
         args = [static.get(n, item) for n, item in enumerate(variables.given[0])]
         kwargs = {name: static.get(name, item) for name, item in variables.given[1].items()}
+        lends = type(jitted) is Capture and bool(variables.signature.outer)
         try:
             enter_scope(jitted, jitted=jitted)
-            variables.begin()
+            variables.begin(lends)
             return finish(self._f(*args, **kwargs))
         finally:
             leave_scope(jitted)
             jitted.close()
-            if variables.signature.outer:
+            if lends:
                 variables.end()
 
     def _error(self, what: str, advice: str = "do that outside the function") -> TypeError:

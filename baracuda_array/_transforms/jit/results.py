@@ -15,7 +15,8 @@ from ..._core import trees
 from ..._core.traced import is_traced, value_of
 from ..._primitives.gather_scatter.moving_views import MovingViews
 from ..._runtime.value import Storage
-from .signature import NUMBER, RECORD, SEQUENCE, Signature, kind_of
+from .kinds import NUMBER, RECORD, SEQUENCE, kind_of
+from .signature import Signature
 from .variables import Change, Variables, apply_change
 
 
@@ -74,10 +75,11 @@ class Results:
 
     def settle(self, views: MovingViews, epoch: int) -> None:
         """Give true views in place of the gathered ones, if anyone can still reach what they are parts of."""
+        returned = {x._storage for x in self.arrays}
         for n, x in enumerate(self._leaves):
-            if type(x) is Array and (root := views.root(x._storage)) is not x._storage:
-                if root.born < epoch or any(other._storage is root for other in self.arrays):
-                    self._leaves[n], self._offsets[n] = views.true_view(x)
+            root = views.root(x._storage) if type(x) is Array else None
+            if root is not None and (root.born < epoch or root in returned):
+                self._leaves[n], self._offsets[n] = views.true_view(x)
         views.forget()
         self.arrays = [leaf for leaf in self._leaves if type(leaf) is Array]
 

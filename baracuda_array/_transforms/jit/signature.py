@@ -5,93 +5,38 @@ One walk makes a key of their structure and plain values, and lists the arrays a
 
 from __future__ import annotations
 
-import argparse
-import array
-import collections
-import contextvars
-import dataclasses
-import enum
-import functools
 import sys
-import threading
 import types
-import weakref
-import zlib
 from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from ..._array.array import Array, get_layout, get_storage
 from ..._core import trees
 from ..._core.native import Int
 from ..._core.traced import Source, Traced, value_of
 from ..._runtime.value import Storage
+from .kinds import (
+    FUNCTION,
+    HOST,
+    MAPPING,
+    NUMBER,
+    OBJECT,
+    OPAQUE,
+    RECORD,
+    SEQUENCE,
+    WRAPPER,
+    attributes_of,
+    fingerprint,
+    kind_of,
+    wrapped_by,
+)
 from .names import CONSTRUCTORS, REFLECTIONS, Names, is_installed, is_library, names_of
 
-#: The kinds of object. The three after NUMBER are nests, whose numbers are traced where they are among the arguments.
-PLAIN: Int = 0
-NUMBER: Int = 1
-SEQUENCE: Int = 2
-MAPPING: Int = 3
-RECORD: Int = 4
-HOST: Int = 5
-FUNCTION: Int = 6
-OBJECT: Int = 7
-WRAPPER: Int = 8
-OPAQUE: Int = 9
 MOST_DEPTH: Int = 200
 #: These special methods name all of an object's attributes, and a call seldom runs them.
 _PASSED_OVER = frozenset({*CONSTRUCTORS, "__repr__", "__str__", "__eq__", "__hash__", "__setstate__"})
-#: What the library's and Python's own wrappers hold.
-_WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget", "_rules")
-_WRAPPERS = (types.MethodType, functools.partial, property, staticmethod, classmethod, functools.cached_property)
 _BUILT_IN = (dict, tuple, list)
-_NAMESPACES = (type, types.ModuleType, types.SimpleNamespace, argparse.Namespace, threading.local)
-#: Python's containers that keep their items in attributes.
-_HOLDERS = (collections.UserDict, collections.UserList, collections.ChainMap)
-#: What gives the contents of its other containers.
-_CONTENTS: dict[Any, Any] = {
-    (set, frozenset, type({}.keys()), type({}.values()), type({}.items())): tuple,
-    (bytearray, array.array): bytes,
-    types.MappingProxyType: dict,
-    weakref.ref: weakref.ref.__call__,
-    contextvars.ContextVar: lambda variable: variable.get(None),
-}
 _MISSING = object()
-
-
-def _classify(cls: Any) -> int:
-    if issubclass(cls, (int, float, complex, np.number, Traced)) and not issubclass(cls, (bool, enum.Enum)):
-        return NUMBER
-    if issubclass(cls, (tuple, list, collections.deque, dict)):
-        return MAPPING if issubclass(cls, dict) else SEQUENCE
-    if issubclass(cls, np.ndarray):
-        return HOST
-    if cls is types.FunctionType or issubclass(cls, (*_WRAPPERS, *_CONTENTS, types.BuiltinMethodType)):
-        return FUNCTION if cls is types.FunctionType else WRAPPER
-    if issubclass(cls, (*_NAMESPACES, Source)):
-        return OBJECT
-    if issubclass(cls, _HOLDERS) or (cls.__module__ == "types" and dataclasses.is_dataclass(cls)):  # make_dataclass
-        return RECORD
-    is_array = hasattr(cls, "__array__") and is_installed(getattr(sys.modules.get(cls.__module__), "__file__", None))
-    if is_array or is_library(cls.__module__) or issubclass(cls, (enum.Enum, np.generic)):
-        is_plain = cls in (types.NoneType, types.EllipsisType, slice) or cls.__hash__ not in (None, object.__hash__)
-        return PLAIN if is_plain else OPAQUE
-    return RECORD if dataclasses.is_dataclass(cls) else OBJECT
-
-
-_kinds: dict[type, int] = {}
-
-
-def kind_of(item: Any) -> Int:
-    """How the walk treats an object. A traced number counts as a number."""
-    kind = _kinds.get(type(item))
-    if kind is None:
-        if len(_kinds) > 1024:
-            _kinds.clear()
-        kind = _kinds[type(item)] = _classify(type(item))
-    return kind
 
 
 class Vocabulary:
@@ -296,7 +241,7 @@ class Signature:
             self.key.append(id(item))
             self.known_by_identity.append(item)
         if kind != OBJECT:
-            for part in _wrapped_by(item):
+            for part in wrapped_by(item):
                 self.add(part, False, depth)
 
     def _add_function(self, function: Any, depth: Int) -> None:
@@ -336,9 +281,9 @@ class Signature:
         if is_module and (is_library(item.__name__) or is_installed(getattr(item, "__file__", None))):
             return None
         words, found = self.vocabulary, {}
-        is_nest: bool = kind == RECORD or trees.is_nest(item)
+        is_nest: bool = kind == RECORD or (not is_class and trees.is_nest(item))
         takes_all: bool = is_nest or (words.reflects and not is_module)
-        for name, value in _attributes(item, is_class).items():
+        for name, value in attributes_of(item, is_class).items():
             if name in words.attributes:
                 found[name] = value
             elif is_class and (type(value) is types.FunctionType or name.startswith("__")):
@@ -358,7 +303,7 @@ class Signature:
 
     def _variables(self, function: Any) -> dict[Any, Any] | None:
         scope: dict[str, Any] = function.__globals__
-        if function.__code__ not in self.vocabulary.codes and is_library(scope.get("__name__")):
+        if is_library(scope.get("__name__")):
             return None
         shared, free, read, _ = self.vocabulary.learn(function.__code__)
         found: dict[Any, Any] = {}
@@ -382,41 +327,6 @@ def _is_followed(value: Any, is_class: bool) -> bool:
 def _can_lend(item: Any, kind: Int) -> bool:
     """Whether a number in `item` can be replaced for the length of a call."""
     return type(item) is dict or type(item) is list or kind in (RECORD, FUNCTION, OBJECT)
-
-
-def fingerprint(item: Any) -> Any:
-    """What stands for the contents of a NumPy array, a set or the like; None for anything else."""
-    if isinstance(item, np.ndarray):
-        return item.shape, item.dtype, zlib.crc32(np.ravel(item).tobytes())
-    if isinstance(item, (set, frozenset)):
-        return frozenset(item)
-    return bytes(item) if isinstance(item, (bytearray, array.array)) else None
-
-
-def _attributes(item: Any, is_class: bool) -> dict[str, Any]:
-    found = dict(getattr(item, "__dict__", ()))
-    if isinstance(item, Source):
-        found.pop("_state", None)
-    if not is_class and hasattr(item, "__slots__"):
-        state = object.__getstate__(item)
-        found.update(state[1] if type(state) is tuple else ())
-    return found
-
-
-def _wrapped_by(item: Any) -> list[Any]:
-    own = item.__dict__ if type(item) is types.FunctionType else None
-    if own is not None:
-        return [own["__wrapped__"]] if "__wrapped__" in own else []
-    if type(item) is types.BuiltinMethodType:
-        return [item.__name__, id(item.__self__) if item.__name__ == "append" else item.__self__]
-    for classes, contents in _CONTENTS.items():
-        if isinstance(item, classes):
-            return [contents(item)]
-    return [getattr(item, name, None) for name in _WRAPPED] if isinstance(item, _WRAPPERS) or _wraps(item) else []
-
-
-def _wraps(item: Any) -> bool:
-    return "__wrapped__" in getattr(item, "__dict__", ())
 
 
 def signature_of(function: Any, vocabulary: Vocabulary, given: list[Any], static: dict[Any, Any]) -> Signature:

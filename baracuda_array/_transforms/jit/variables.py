@@ -17,7 +17,8 @@ import numpy as np
 from ..._array.array import Array
 from ..._core import trees
 from ..._core.traced import Traced, pinned, value_of
-from .signature import HOST, NUMBER, RECORD, SEQUENCE, Signature, kind_of
+from .kinds import HOST, NUMBER, OPAQUE, RECORD, SEQUENCE, kind_of
+from .signature import Signature
 
 
 class Change(NamedTuple):
@@ -78,9 +79,9 @@ class Variables:
         self.given = self._substitute(signature.objects[0])
         self._logs, self._generators = [(log, len(log)) for log in signature.logs], _host_generators(signature)
 
-    def begin(self) -> None:
-        """Put the traced outer numbers in their places, and note what all the objects hold."""
-        for holder, key, _ in self.signature.outer:
+    def begin(self, lends: bool) -> None:
+        """Note what all the objects hold. If it `lends`, the traced outer numbers are put in their places first."""
+        for holder, key, _ in self.signature.outer if lends else ():
             _put(holder, key, next(self._numbers))
         self._before = [self._contents(item) for item in self.objects]
 
@@ -141,6 +142,7 @@ class Variables:
         for log, length in self._logs:
             if any(type(leaf) is Array for leaf in trees.tree_leaves([*log][length:])):
                 return "appends an array to a list that it does not return"
-        if any(isinstance(item, Iterator) and not isinstance(item, io.IOBase) for item in self.objects):
+        unseen = [item for item in self.objects if kind_of(item) == OPAQUE and not isinstance(item, io.IOBase)]
+        if any(isinstance(item, Iterator) for item in unseen):
             return "takes items from an iterator"
         return None

@@ -146,7 +146,12 @@ def a_number_is_returned_in_no_leaf(jit):
 @program()
 def each_call_has_a_new_generator_and_lambda(jit):
     step = jit(lambda rng, f, x: f(x) * (rng.random(4) < 0.5) + rng.normal(size=4))
-    return lambda n: step(xp.random.default_rng(n), lambda x, y=ones(n): x + y, ones())
+
+    def call(n):
+        y = ones(n)
+        return step(xp.random.default_rng(n), lambda x: x + y, ones())
+
+    return call
 
 
 class Noise(xp.random.Generator):
