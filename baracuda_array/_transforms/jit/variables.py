@@ -110,7 +110,9 @@ class Variables:
             if dataclasses.is_dataclass(item):
                 static = [field.name for field in dataclasses.fields(item) if field.metadata.get("static")]
                 new |= {name: pinned(new[name]) for name in static if name in new}
-            if changed := tuple([key for key in old if new[key] is not old[key]]):
+            changed = tuple([key for key in old if new[key] is not old[key]])
+            # If the call can also reach it in another way, a copy would part from it. Its numbers are then outer ones.
+            if changed and id(item) not in self.signature.seen:
                 if isinstance(item, tuple):
                     self.objects[number] = getattr(item, "_make", type(item))(new.values())
                 else:

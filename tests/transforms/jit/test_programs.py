@@ -327,6 +327,18 @@ def one_container_has_two_names(jit):
 
 
 @program(2)
+def an_argument_is_closed_over_too(jit):
+    state = {"w": ones(), "t": 0}
+
+    def f(given):
+        state["w"], state["t"] = state["w"] + 1, state["t"] + 1
+        return given["w"] * given["t"]
+
+    step = jit(f)
+    return lambda n: step(state)
+
+
+@program(2)
 def items_change_places(jit):
     table = collections.OrderedDict(a=ones(), b=ones(1))
     step = jit(lambda: (table.move_to_end(next(iter(table))), [x + 1 for x in table.values()]))
