@@ -15,12 +15,19 @@
 enum { QUEUE_LENGTH = 64, MOST_ARGUMENT_BYTES = 4096 };
 /* The thread is woken by so many launches within so many nanoseconds, and sleeps when it has been idle for as long. */
 enum { QUICK_LAUNCHES = 8, PATIENCE_NS = 400000 };
+/* The driver's status for an error that it cannot name. */
+enum { UNKNOWN = 999 };
 enum { NO_THREAD, ASLEEP, WAKING, AWAKE };
 
 typedef int (*LaunchKernel)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
                             const char**, void*);
 typedef int (*SetContext)(void*);
 
+typedef int (*SetAttribute)(size_t, int, const void*, size_t);
+typedef int (*Matmul)(size_t, size_t, size_t, size_t, size_t, size_t, size_t, size_t, size_t, size_t, size_t, size_t,
+                      size_t, size_t, size_t, void*);
+
+/* With no threads it is a product: its function is cublasLtMatmul, and its arguments are a Product. */
 typedef struct {
   void *function, *stream;
   unsigned blocks, layers, threads, shared;
@@ -45,7 +52,23 @@ typedef struct {
   } entries[QUEUE_LENGTH];
 } LaunchQueue;
 
+/* As in Product of _backends/cuda/vendor/cublas.py. */
+typedef struct {
+  size_t a, b, bias, c, workspace, workspace_size;
+  size_t handle, operation, one, zero, for_a, for_b, for_c, algorithm, set_attribute, bias_key;
+} Product;
+
+static inline int make_product(const Launch* l, const char* arguments) {
+  Product p;
+  memcpy(&p, arguments, sizeof p);
+  if (p.bias && ((SetAttribute)p.set_attribute)(p.operation, (int)p.bias_key, &p.bias, sizeof p.bias)) return UNKNOWN;
+  int status = ((Matmul)l->function)(p.handle, p.operation, p.one, p.a, p.for_a, p.b, p.for_b, p.zero, p.c, p.for_c,
+                                     p.c, p.for_c, p.algorithm, p.workspace, p.workspace_size, l->stream);
+  return status ? UNKNOWN : 0;
+}
+
 static inline int make_launch(LaunchKernel launch_kernel, const Launch* l, const char* arguments) {
+  if (!l->threads) return make_product(l, arguments);
   return launch_kernel(l->function, l->blocks, l->layers, 1, l->threads, 1, 1, l->shared, l->stream, &arguments, NULL);
 }
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import baracuda_array as xp
-from baracuda_array._backends.cuda.runtime.launcher import Batch, Launcher, Packer
-from tests.support import put
+from baracuda_array._backends.cuda.runtime.launcher import Batch, Launcher, Packer, QueuedProduct
+from baracuda_array._backends.cuda.vendor.cublas import Product
+from tests.support import noise, put
 
 pytestmark = pytest.mark.skipif(xp._compiled.interpreted is not None, reason="only the compiled core has a queue")
 
@@ -92,6 +93,41 @@ def test_a_launch_that_fails_is_raised_and_not_lost():
     driver.status = 0
     driver.batch.flush()
     assert driver.made == list(range(driver.count))
+
+
+def test_products_keep_their_place_and_their_arguments():
+    driver, calls = FakeDriver(), []
+    words = [ctypes.c_size_t] * 16
+    matmul = ctypes.CFUNCTYPE(ctypes.c_int, *words)(lambda *given: calls.append((len(driver.made), given)) or 0)
+    setter = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_int, ctypes.POINTER(ctypes.c_size_t))(
+        lambda operation, key, bias: calls.append((operation, key, bias[0])) or 0
+    )
+    DRIVERS.append((matmul, setter))
+    function, set_attribute = (ctypes.cast(each, ctypes.c_void_p).value for each in (matmul, setter))
+    call = Product(*range(1, 15), set_attribute, 15)
+    packer = Packer(bytearray(np.array(call, np.uint64).tobytes()), (0,), (8,))
+    product = QueuedProduct(lambda stream, operands: None, driver.batch, function, packer)
+    while not calls:
+        driver.launch_until_some_wait()
+        product.start(77, [99], None, None, True)
+        driver.batch.flush()
+    fixed = call.handle, call.operation, call.one, 99, call.for_a, call.b, call.for_b, call.zero
+    rest = *(call.c, call.for_c) * 2, call.algorithm, call.workspace, call.workspace_size, 77
+    assert calls == [(call.operation, 15, call.bias), (driver.count, (*fixed, *rest))]
+
+
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float16])
+def test_a_run_of_layers_gives_the_bits_of_one_at_a_time(real_gpu, dtype):
+    weights = [put(noise((64, 64), dtype, seed) / 8) for seed in range(3)]
+    biases, results = [put(noise(64, dtype, seed)) for seed in range(4)], []
+    for waits in (True, False):
+        x = put(noise((48, 64), dtype))
+        for n in range(600):
+            x = xp.nn.linear(xp.tanh(x), weights[n % 3], biases[n % 4] if n % 5 else None)
+            if waits:
+                xp.evaluate(x)
+        results.append(np.asarray(x))
+    np.testing.assert_array_equal(*results)
 
 
 def test_another_library_sees_every_queued_write(real_gpu):

@@ -20,7 +20,7 @@ from ..._backends.cuda.vendor.cublas import LONGEST_BATCH, Candidate, Gemm, Matr
 from ..._core import dtypes
 from ..._core.layout import Strides, merge_axes
 from ..._core.preferences import Preferences
-from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision, is_bespoke_forced, is_tf32
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision, Runner, is_bespoke_forced, is_tf32
 from .descriptor import MatmulDescriptor, lies_by_rows
 
 #: What NVIDIA recommends for Hopper.
@@ -105,7 +105,7 @@ def _cublaslt(driver: Driver, problem: MatmulDescriptor, preferences: Preference
     precision = Precision.of_products(problem.dtype, tf32=tf32)
 
     def plan_of(candidate: Candidate, sku: str) -> Plan:
-        multiply, workspace_size = candidate
+        multiply, workspace_size, queued = candidate
 
         def run(stream: int, operands: Sequence[int]) -> None:
             a, b, c, workspace = operands if workspace_size else (*operands, 0)
@@ -116,7 +116,10 @@ def _cublaslt(driver: Driver, problem: MatmulDescriptor, preferences: Preference
             a, b, bias, c, workspace = operands if workspace_size else (*operands, 0)
             multiply(stream, b, a, c, workspace, bias)
 
-        return Plan.of_runner(sku, precision, run_with_bias if problem.bias else run, workspace_size)
+        runner: Runner = run_with_bias if problem.bias else run
+        if len(calls) == 1:
+            runner = queued(runner, ["b", "a", *["bias"] * problem.bias, "c", *["workspace"] * bool(workspace_size)])
+        return Plan.of_runner(sku, precision, runner, workspace_size)
 
     plan = plan_of(first_candidate(driver, gemm, limit), sku)
     plan.variants = lambda: (

@@ -11,6 +11,7 @@ from ...._core.native import Int
 
 #: The size of the interpreter's arguments, which is the most that a kernel can have with every driver.
 BATCH_BYTES: Int = 4096
+_NO_GRID = (0, 0, 0, 0)
 
 
 class Packer:
@@ -151,6 +152,33 @@ class Batch:
             self.is_launching = False
             if collects:
                 gc.enable()
+
+
+class QueuedProduct(Starter):
+    """The Runner of a product of cuBLASLt. After its first launch it can leave the library's call to the queue."""
+
+    __slots__ = ("batch", "function", "has_run", "packer")
+
+    batch: Batch
+    has_run: bool
+    #: Makes a Product of `_core/launch_queue.h`, for cublasLtMatmul, which is at the address `function`.
+    packer: Packer
+
+    def __init__(self, run: Any, batch: Batch, function: int, packer: Packer) -> None:
+        self.run, self.batch, self.function, self.packer, self.has_run = run, batch, function, packer, False
+
+    def start(
+        self, stream: Int, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None, may_wait: bool
+    ) -> None:
+        """See Starter."""
+        if may_wait and self.has_run and self.batch.queue:
+            if len(self.batch.data):
+                self.batch.launch(True)
+            arguments: bytearray = self.packer.pack(data, slots, shifts)
+            if native.push_launch(self.batch.queue, self.function, stream, _NO_GRID, arguments):
+                return
+        self.run(stream, operands_in(data, slots, shifts))
+        self.has_run = True
 
 
 class Batched(Starter):

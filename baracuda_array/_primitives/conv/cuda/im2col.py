@@ -69,7 +69,7 @@ class _Planner(NamedTuple):
         steps = (math.gcd(x.leading * chunked, x.batch_stride * (chunked or count > 1)) for x in (b, a, c))
         alignments = tuple(math.gcd(16, step * size) for step, size in zip(steps, sizes, strict=True))
         gemm = Gemm(dtype, count, b, a, c, alignments, is_tf32(dtype, self.preferences), wide=wide)
-        multiply, workspace = first_candidate(self.driver, gemm, self.scratch)
+        multiply, workspace, _ = first_candidate(self.driver, gemm, self.scratch)
         # Row-major `a @ b` is column-major `b.T @ a.T`.
         return lambda stream, a, b, c, scratch: multiply(stream, b, a, c, scratch), workspace
 
