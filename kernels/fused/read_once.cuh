@@ -1,13 +1,17 @@
-// Reading a matrix that is used once, and starting on it before the previous kernel has ended.
+// Reading a matrix of which a kernel uses each element once, and starting on it before the previous kernel has ended.
 #pragma once
 #include "types.cuh"
 
 // Each wrapper has a twin for the host in the tests' emulator.
 #ifdef __CUDA_ARCH__
-// Loads 16 aligned bytes, which the cache then drops before anything else.
+// Loads 16 aligned bytes. If the including source sets EVICT_FIRST, the cache drops them before anything else.
 INLINE void load_once(u32 (&to)[4], const void* from) {
-  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "l"(from));
+#define LOAD_ONCE(how)                                           \
+  asm volatile("ld.global" how ".v4.u32 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "l"(from))
+  if constexpr (EVICT_FIRST) LOAD_ONCE(".cs");
+  else LOAD_ONCE("");
+#undef LOAD_ONCE
 }
 
 // Starts to bring aligned bytes, a multiple of 16, to the L2 cache. It is harmless if they are yet to be written.

@@ -30,8 +30,9 @@ VECTOR_WORK, MATRIX_WORK = 800, 6
 MOST_SUMS = 4
 #: The most rows of a block, which has at least as many threads.
 MOST_ROWS = 64
-#: The bytes for each multiprocessor that are asked for while the previous kernel ends.
-AHEAD_BYTES = 64 << 10
+#: The bytes for each multiprocessor that are asked for while the previous kernel ends. On an H100 a Llama's
+#: step takes 4% longer with none, or with four times as many.
+AHEAD_BYTES = 32 << 10
 
 _COMMON, _ROW, _VECTOR, _MATRIX = frozenset[int](), frozenset({0}), frozenset({1}), frozenset({0, 1})
 
@@ -123,13 +124,15 @@ def build(driver: Driver, parts: Matvec) -> Plan:
     blocks, row_bytes = ceil_div(height, rows), length // parts.width * VECTOR_BYTES
     ahead = ceil_div(driver.multiprocessors * AHEAD_BYTES, min(blocks, resident) * row_bytes)
     grid.check(blocks)
+    # Evicting first saves 4% on a matrix that the cache cannot hold, and costs up to 50% on a reused one that it can.
+    evict_first = height * row_bytes * len(parts.numbers(_MATRIX, Opcode.LOAD)) > driver.cache_bytes
     sku = f"reduce.matvec.w{parts.width}.h{parts.held}.b{batch}"
 
     def prepare() -> Executable:
         writer = Writer(program, Packing(1, parts.width))
         writer.arguments.indices(height=height, rows=rows, ahead=ahead, early_blocks=resident)
         constants = {"HELD": parts.held, "BATCH": batch, "SUMS": len(parts.sums), "ROUNDS": _rounds(parts)}
-        constants |= {"MAX_THREADS": MAX_THREADS, "MOST_ROWS": MOST_ROWS}
+        constants |= {"MAX_THREADS": MAX_THREADS, "MOST_ROWS": MOST_ROWS, "EVICT_FIRST": evict_first}
         source = writer.source("fused/matvec", constants, _pieces(writer, parts))
         launch = Geometry("matvec", (blocks, 1), threads, starts_early=True)
         return kernel.executable(driver, sku, source, writer.arguments, [launch])
