@@ -107,18 +107,22 @@ def test_cudnn_is_given_no_attention_beyond_a_grids_short_axes(samples, heads):
 
 
 @pytest.mark.parametrize(
-    ("batch", "length", "width", "name"),
+    ("length", "width", "causal", "names"),
     [
-        (1, 2047, 64, "wgmma"),
-        (1, 2048, 64, "wgmma"),
-        (4, 4097, 128, "wgmma"),
-        (4, 4096, 128, "cudnn"),
-        (1, 2047, 96, "cudnn"),
+        (2047, 64, True, ("wgmma", "wgmma")),
+        (2048, 128, True, ("wgmma", "cudnn")),
+        (2047, 64, False, ("wgmma", "cudnn")),
+        (2048, 64, False, ("cudnn", "cudnn")),
+        (2047, 96, True, ("cudnn", "cudnn")),
     ],
 )
-def test_on_hopper_cudnn_gets_only_the_attention_that_repays_a_plan(batch, length, width, name):
-    x = xp.empty((batch, 32, length, width), dtype=xp.bfloat16)
-    assert name in plans.select(nn.scaled_dot_product_attention, x, x, x, is_causal=True).sku
+def test_on_hopper_cudnn_gets_only_the_attention_that_repays_a_plan(length, width, causal, names):
+    x = xp.empty((1, 32, length, width), dtype=xp.bfloat16)
+    with xp.profile() as profile:
+        y, pullback = xp.vjp(lambda q: nn.scaled_dot_product_attention(q, x, x, is_causal=causal), x)
+        pullback(y)
+    skus = [launch.sku for launch in profile.launches if "attention" in launch.sku]
+    assert all(name in sku for name, sku in zip(names, skus, strict=True))
 
 
 @pytest.mark.parametrize("algorithm", ["cudnn", "implicit_gemm"])

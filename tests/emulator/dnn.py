@@ -55,6 +55,7 @@ class EmulatedDnn:
         import torch
 
         ports = operation.ports
+        hash(operation.family)
         assert all(min(port.strides) > 0 for port in ports)
 
         def compute(addresses):

@@ -211,13 +211,17 @@ def test_a_derivative_with_respect_to_the_cotangent(tiled):
     assert_close(xp.grad(lambda g: xp.sum(pullback(g)[0] * v))(g), widen(attention(q, k, v)), 16, 1)
 
 
-def test_what_the_kernels_decline(gpu):
-    x, wide = xp.ones((300, 8)), xp.ones((3, 2000))
-    with xp.plans.prefer(algorithm="tiled_attention"):
-        with pytest.raises(ValueError, match="width 2000 and 2000 do not fit"):
-            attention(wide, wide, wide)
-        with pytest.raises(ValueError, match="repeats its elements"):
-            attention(x, x, x, xp.ones((300, 1), dtype=xp.bool))
+def test_what_the_kernels_decline(tiled):
+    x, wide = xp.ones((3, 8)), xp.ones((3, 2000))
+    with pytest.raises(ValueError, match="width 2000 and 2000 do not fit"):
+        attention(wide, wide, wide)
+    tiled(4, 16, 64)
+    with pytest.raises(ValueError, match="repeats its elements"):
+        attention(x, x, x, xp.ones((3, 1), dtype=xp.bool))
+
+
+def test_heads_too_wide_for_the_kernels(gpu):
+    wide = xp.ones((3, 2000))
     assert_close(attention(wide, wide, wide), np.ones(wide.shape))
 
 

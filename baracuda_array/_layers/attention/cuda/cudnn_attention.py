@@ -17,9 +17,6 @@ from .attention_tiling import suits_warp_groups
 FEWEST_PRODUCTS, FEWEST_QUERIES = 1 << 30, 64
 #: Lengths that are multiples of this are few, and likely to recur.
 ROUND_LENGTH = 128
-#: By wgmma, on heads up to this wide, our kernels are about as fast. The library then gets only round lengths, and
-#: problems with this many products.
-WIDEST_MATCHED, FEWEST_MATCHED_PRODUCTS = 128, 1 << 36
 
 _NAMES = {"out": "o", "cotangent": "dO", "statistic": "stats"}
 
@@ -38,14 +35,21 @@ def _port(name: str, tensor: Tensor, dtype: DType) -> Port:
     return Port(_NAMES.get(name, name), dtype, shape, tuple(stride or span for stride in strides))
 
 
-def _products(problem: AttentionDescriptor) -> int:
-    batch, heads, queries, width = problem.q.shape
-    return batch * heads * queries * problem.k.shape[2] * (width + problem.v.shape[3])
-
-
 def drawback(problem: AttentionDescriptor, preferences: Preferences) -> str | None:
     """See Algorithm."""
-    return TOO_SMALL if _products(problem) < FEWEST_PRODUCTS or problem.q.shape[2] < FEWEST_QUERIES else None
+    batch, heads, queries, width = problem.q.shape
+    products = batch * heads * queries * problem.k.shape[2] * (width + problem.v.shape[3])
+    return TOO_SMALL if products < FEWEST_PRODUCTS or queries < FEWEST_QUERIES else None
+
+
+def _ours_will_do(problem: AttentionDescriptor, varies: bool) -> bool:
+    """Whether our kernels, by wgmma, are the better choice.
+
+    On an H100 they are as fast as the library's for a causal forward pass, and for a causal backward pass on narrow
+    heads. Other forward passes take up to a quarter longer, which is less than a plan for each length costs.
+    """
+    widest = max(problem.k.shape[3], problem.v.shape[3])
+    return problem.causal and widest <= 64 if problem.backward else (problem.causal or varies) and widest <= 128
 
 
 def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences) -> Plan:
@@ -62,10 +66,8 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
     if problem.backward and preferences.deterministic:
         raise Declined("its backward pass adds with atomics")
     varies = bool(problem.q.shape[2] % ROUND_LENGTH or problem.k.shape[2] % ROUND_LENGTH)
-    widths = problem.k.shape[3], problem.v.shape[3]
-    matched = suits_warp_groups(driver, problem) and max(widths) <= WIDEST_MATCHED
     forced = "cudnn" in (preferences.algorithm, preferences.backend)
-    if matched and not forced and (varies or _products(problem) < FEWEST_MATCHED_PRODUCTS):
+    if not forced and suits_warp_groups(driver, problem) and _ours_will_do(problem, varies):
         raise Declined("our kernels are about as fast, and need no plan for each length")
     ports = {name: _port(name, *operand) for name, operand in problem.tensors.items() if operand}
     made = ["dq", "dk", "dv"] if problem.backward else ["out", "statistic"][: 1 + problem.statistic]
@@ -73,7 +75,7 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
     settings |= {} if problem.backward else {"generate_stats": problem.statistic}
     results = tuple(ports[name].name for name in made)
     name = "sdpa_backward" if problem.backward else "sdpa"
-    forms = tuple((port.shape[1::2], memory_order(port.strides)) for port in ports.values())
+    forms = tuple((port.shape[1::2], *memory_order(port.strides)) for port in ports.values())
     family = (name, problem.dtype, forms, *settings.values()) if varies else None
     operation = Operation(name, tuple(ports.values()), results, settings, family)
     engines = library(driver).engines(
