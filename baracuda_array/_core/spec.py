@@ -39,6 +39,8 @@ class Kind(enum.Enum):
 
 
 _CALL = Kind.CALL
+#: Empty until a user's op has been recorded.
+user_specs: list[bool] = []
 
 
 class Spec:
@@ -68,6 +70,8 @@ class Spec:
         # A user's op can refer to the arrays that it has made.
         if type(op) is not scalar_ops.ScalarOp or not op.user_code:
             native.untrack(self)
+        elif not user_specs:
+            user_specs.append(True)
         if inputs:
             native.untrack(inputs)
 

@@ -10,6 +10,8 @@ from typing import Any
 from .._core import native
 from .._core.backend import COST_LIMIT, Buffer, StreamImpl
 from .._core.native import Int
+from .._core.scope import is_plain
+from .._core.spec import user_specs
 from . import host
 from .arena import release_arenas
 from .cuts import ancestry, find_pivot, unowned, updates_among, with_companions
@@ -33,7 +35,7 @@ MAX_WAITING = 128
 _MOST_CROWDED_SCANS: Int = 32
 _LARGEST_CROWD: Int = 4096
 _crowded_scans: Int = 0
-#: After so many recipes with no launch, the next launch looks for updates. The registry's end at the latest launch.
+#: So many recipes with no launch are a *burst*, after which a launch looks for updates. The registry's end at the last.
 _BURST: Int = 32
 _launched_at: Int = 0
 #: Up to this many targets are launched together without first asking which of them are related.
@@ -235,7 +237,7 @@ def admit(value: Value) -> None:
     if not value.context.on_host:
         registry.append(value.owned_by)
         if not value.eager and value.cost <= value.context.limit and len(registry) <= _sweep_at:
-            _hide_in_crowd(value)
+            _hide_in_burst(value)
             return
     elif host.compute(value):
         return
@@ -254,7 +256,7 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
             if not patient:
                 _cut(value, COST_LIMIT // 2, True)
             _cut(value, COST_LIMIT, False)
-    _hide_in_crowd(value)
+    _hide_in_burst(value)
     if len(registry) > _sweep_at:
         _sweep(False)
 
@@ -268,15 +270,16 @@ def _reads_eager(value: Value) -> bool:
     return False
 
 
-def _hide_in_crowd(value: Value) -> None:
-    """Keep the collector from going through a crowd again and again, which would take as long as its recording.
+def _hide_in_burst(value: Value) -> None:
+    """Keep the collector from going through many waiting recipes, which would take it as long as their recording.
 
-    Only a user's op or a foreign stream can lead from a value back to an array. A cycle through an operand that has
-    one lasts until this recipe is launched.
+    Outside all blocks and tapes, only a user's op or a stream's owner could lead from a value back to an array.
     """
-    if _sweep_at > _FIRST_SWEEP and len(value.operands) and value.owned_by is not None and value.postponed is None:
-        if not getattr(value.spec.op, "user_code", None) and not value.context.stream.handle:
-            native.untrack(value)
+    if _first_mark + len(registry) - _launched_at <= _BURST or len(user_specs) or not is_plain():
+        return
+    is_recipe: bool = len(value.operands) > 0 and value.postponed is None
+    if is_recipe and value.owned_by is not None and not value.context.stream.handle:
+        native.untrack(value)
         native.untrack(value.owned_by)
         native.untrack(value.operands)
         for operand in value.operands:

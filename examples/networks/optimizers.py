@@ -13,8 +13,8 @@ import numpy as np
 
 import baracuda_array as xp
 
-#: About as many parameters as one launch takes. Recording many more before it would keep Python's collector busy.
-GROUP = 32
+#: The parameters of one launch. With many more, their recorded ops would set off Python's collector at each step.
+GROUP = 16
 
 
 def _wide(x):

@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -11,7 +12,17 @@ from baracuda_array._backends import devices
 from baracuda_array._backends.cuda.backend import CudaBackend
 from baracuda_array._runtime import pending, tables
 from tests.emulator.dry import DryDriver
-from tests.support import assert_close, assert_equal, assert_identical, launches, noise, put, set_cost_unit, widen
+from tests.support import (
+    assert_close,
+    assert_equal,
+    assert_identical,
+    caches,
+    launches,
+    noise,
+    put,
+    set_cost_unit,
+    widen,
+)
 
 #: On both sides of a pack, of a block of a map and of a block of a sum.
 SHAPES = [(2,), (3, 1), (1023,), (4, 256), (5, 5, 41), (16384,), (16385,), (70, 1001)]
@@ -228,6 +239,22 @@ def test_a_crowd_in_a_cycle_is_freed(dry):
     del cycle
     gc.collect()
     assert xp.memory_info().in_use == start and not pending.live_recipes()
+
+
+def test_a_users_op_that_holds_the_end_of_a_long_formula_is_freed(gpu):
+    def make():
+        y = xp.ElementwiseOp("same", "x", cuda="x", numpy=lambda x: kept and x)(put(noise(64)))
+        for _ in range(50):
+            y = y + 1
+        kept = [y]
+        return weakref.ref(y._storage)
+
+    storage = make()
+    xp.plans.clear()
+    for cache in caches():
+        cache.clear()
+    gc.collect()
+    assert storage() is None
 
 
 def test_more_lengths_than_the_cache_holds(dry, monkeypatch):
