@@ -25,7 +25,7 @@ CORE = (
     "_primitives.gather_scatter.selection",
     "_primitives.gather_scatter.indexing",
     "_transforms.recorder", "_transforms.cotangents", "_transforms.vjp_rules", "_transforms.recording",
-    "_transforms.jit.kinds", "_transforms.jit.signature",
+    "_transforms.jit.kinds", "_transforms.jit.signature", "_transforms.jit.replay",
     "_layers.linear.op", "_layers.norm.op",
     "nn._norm_arguments",
 )  # fmt: skip

@@ -81,7 +81,7 @@ class Starter:
 
     __slots__ = ("run",)
 
-    def __init__(self, run: Callable[[int, Sequence[Any]], None]) -> None:
+    def __init__(self, run: Callable[..., None]) -> None:
         self.run = run
 
     def __call__(self, stream: int, operands: Sequence[Any]) -> None:
@@ -95,6 +95,18 @@ class Starter:
         If the launch `may_wait`, it need not be made before the stream's `flush`.
         """
         self.run(stream, operands_in(data, slots, shifts))
+
+
+class Relay(Starter):
+    """The Runner of a plan that starts others. Its `run` also takes `may_wait`, to hand on."""
+
+    __slots__ = ()
+
+    def start(
+        self, stream: Int, data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None, may_wait: bool
+    ) -> None:
+        """See Starter."""
+        self.run(stream, operands_in(data, slots, shifts), may_wait)
 
 
 def operands_in(data: list[Any], slots: tuple[int, ...] | None, shifts: list[int] | None) -> list[Any]:

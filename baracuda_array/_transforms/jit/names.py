@@ -31,12 +31,14 @@ class Names(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=4096)
 def is_library(module: object) -> bool:
     """Whether the module of this name keeps no state of the user's."""
     package = str(module).partition(".")[0]
     return package in sys.stdlib_module_names or package in (_OURS, "numpy")
 
 
+@functools.lru_cache(maxsize=4096)
 def is_installed(file: object) -> bool:
     """Whether this file belongs to an installed package."""
     return str(file).startswith(_INSTALLED)

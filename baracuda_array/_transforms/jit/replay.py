@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..._array.array import make_view
 from ..._array.record import clone
 from ..._core import device_errors, dtypes
-from ..._core.backend import Buffer, Context
+from ..._core.backend import Buffer, Context, StreamImpl
 from ..._core.device_errors import FLAG_BYTES, Faults, merge_faults, new_flag
 from ..._core.layout import Layout, layout_of
 from ..._fusion.schedule import Stage
@@ -22,6 +22,7 @@ from ..._runtime.dispatch import dispatch, is_profiling
 from ..._runtime.launch import lock
 from ..._runtime.player import Player, Port
 from ..._runtime.value import Storage, Value, new_storage, stored_value
+from ..._runtime.writes import new_region
 from .signature import Signature
 
 
@@ -116,6 +117,8 @@ class Replay:
         self._reads = [self.places[block.storages[0]] for block in blocks]
         self._twins = [(self.places[b.storages[0]], self.places[other]) for b in blocks for other in b.storages[1:]]
         self._written = [n for n, block in enumerate(blocks) if block.is_written]
+        targets = [blocks[n].storages[0] for n in self._written]
+        self._targets = [(self.places[storage], _bytes_of(storage, context)) for storage in targets]
         self._exported = [n for n, block in enumerate(blocks) if block.storages[0].value.exported]
         self._overlaps = _overlaps([blocks[n].storages[0].value.buffer for n in self._exported])
         buffers = {block: buffer for buffer, block in capture.blocks.items()}
@@ -172,18 +175,18 @@ class Replay:
         shifts = [0] * (len(starts) + len(self._hidden) + self._returned)
         if starts != self._starts:
             shifts[: len(starts)] = [new - old for new, old in zip(starts, self._starts, strict=True)]
-            if any(shifts[n] for n in self._fixed):
+            if [n for n in self._fixed if shifts[n]]:
                 return None
         if (numbers := self._numbers.evaluate(signature.numbers)) is None:
             return None
         storages = storages[:]
+        storage: Storage | None
+        value: Value
         for reference, exported in self._hidden:
             if (storage := reference()) is None or storage in signature.places or storage.value.exported != exported:
                 return None
             storages.append(storage)
-        values = [storages[n].value for n in self._reads]
-        if waiting := [value for value in values if value.buffer is None]:
-            pending.evaluate(waiting)
+        values = _stored_values(storages, self._reads)
         if (self._twins or self._exported or self._saved) and not self._holds_for(storages, values):
             return None
         try:
@@ -196,12 +199,11 @@ class Replay:
             flag, more = new_flag(stream, check, pending.allocate)
             flags.append(flag)
             faults = merge_faults(faults, more)
-        if device_errors.in_doubt:
-            faults = functools.reduce(merge_faults, [value.faults for value in values if value.faults], faults)
+        for value in values:
+            faults = merge_faults(faults, value.faults)
         work = functools.partial(self._launch, values, shifts, flags + buffers, arena, numbers, signature.generators)
         if self._written:
-            targets = [storages[self._reads[n]] for n in self._written]
-            regions = [writes.new_region(storage, _bytes_of(storage, self._context), 0) for storage in targets]
+            regions = [new_region(storages[number], layout, 0) for number, layout in self._targets]
             writes.with_exclusive_access(regions, self._context, work, faults=faults)
         with lock:
             if not self._written:
@@ -226,21 +228,49 @@ class Replay:
         generators: list[Any], *written: Buffer,
     ) -> None:  # fmt: skip
         stream, player = self._context.stream, self._player
-        buffers: list[Any] = [value.buffer for value in values]
+        value: Value
+        buffers: list[Any] = []
+        for value in values:
+            buffers.append(value.buffer)
         for n, buffer in zip(self._written, written, strict=True):
             buffers[n] = buffer
-        for buffer in [buffer for buffer in buffers if buffer.stream is not stream]:
-            buffer.read_on(stream)
-        addresses = [buffer.address + shifts[n] for buffer, n in zip(buffers, self._reads, strict=True)]
+        addresses = _addresses(buffers, self._reads, shifts, others, stream)
         draws = self._draws.evaluate(generators) or []
         late = [(numbers if item.formula is self._numbers else draws)[item.slot] for item in player.late]
-        player.prepare(addresses + [buffer.address for buffer in others], arena.address if arena else 0, late)
+        player.prepare(addresses, arena.address if arena else 0, late)
         stage = self._stage
         if is_profiling():
             stage = stage._replace(
                 reason=f"a replay of {self._launches} launches, {player.in_graphs} of them in graphs"
             )
         dispatch(player.play, stage, stream, ())
+
+
+def _stored_values(storages: list[Storage], numbers: list[int]) -> list[Value]:
+    values: list[Value] = []
+    waiting: list[Value] = []
+    for number in numbers:
+        storage: Storage = storages[number]
+        values.append(storage.value)
+        if storage.value.buffer is None:
+            waiting.append(storage.value)
+    if waiting:
+        pending.evaluate(waiting)
+    return values
+
+
+def _addresses(
+    inputs: list[Buffer], numbers: list[int], shifts: list[int], others: list[Buffer], stream: StreamImpl
+) -> list[int]:
+    """Those of the ports, ready for work on `stream`. The inputs belong to the storages with these `numbers`."""
+    addresses: list[int] = []
+    buffer: Buffer
+    for buffer in inputs:
+        buffer.read_on(stream)
+        addresses.append(buffer.address + shifts[numbers[len(addresses)]])
+    for buffer in others:
+        addresses.append(buffer.address)
+    return addresses
 
 
 def _is_flag(item: Any) -> bool:

@@ -31,6 +31,9 @@ class Change(NamedTuple):
 
 def apply_change(holder: Any, change: Change, values: list[Any]) -> None:
     """Make a change to an object like the one that it was found in. Making it twice does no harm."""
+    if type(holder) is dict and not change.removed:
+        holder.update(zip(change.assigned, values, strict=True))
+        return
     for key in change.removed:
         if isinstance(holder, MutableSequence):
             while len(holder) > key:

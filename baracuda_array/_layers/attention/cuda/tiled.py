@@ -9,6 +9,7 @@ from ...._backends.cuda.runtime import grid, kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, ceil_div
 from ...._core import dtypes
+from ...._core.backend import Relay, starter_of
 from ...._core.dtypes import DType
 from ...._core.layout import Strides, dense_strides
 from ...._core.preferences import Preferences
@@ -146,8 +147,9 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
         executables = [_compile(driver, sku, problem, launch, strides, reach) for launch in passes]
         gain = 1 / (1 - problem.dropout) if problem.dropout < 1 else 0.0
         scalars = [dtypes.encode(value, real, "scale") for value in (problem.scale, gain)]
+        starters = [starter_of(executable.run) for executable in executables]
 
-        def run(stream: int, given: Sequence[Any]) -> None:
+        def run(stream: int, given: Sequence[Any], may_wait: bool) -> None:
             values = list(given)
             base = values.pop() if workspace else 0
             for position, place, stager in stagers:
@@ -156,9 +158,9 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
             if not problem.statistic:
                 values.insert(-1, 0)
             values += [base + place for place in scratch] + scalars
-            for executable in executables:
-                executable.run(stream, values)
+            for starter in starters:
+                starter.start(stream, values, None, None, may_wait)
 
-        return Executable(run, executables[-1].source)
+        return Executable(Relay(run), executables[-1].source)
 
     return Plan(sku, Precision.of_products(problem.dtype), prepare, workspace)
