@@ -83,7 +83,7 @@ struct Scaling {
     }
   }
   INLINE Real normalised(const Vector<T>& x, int j) const { return (widen(x.at[j]) - mean[j]) * scale[j]; }
-  // That of the result. The ReLU saw the roundings of `apply_statistics` in _layers/norm/composite.py, so it is redone.
+  // That of the result. For the ReLU's sign, this must round as `apply_statistics` of _layers/norm/composite.py does.
   INLINE Real cotangent(const Vector<T>& x, const Vector<T>& g, int j) const {
     return RECTIFIED && widen(cast<T>(normalised(x, j) * weight[j] + bias[j])) <= 0 ? 0 : widen(g.at[j]);
   }

@@ -6,8 +6,8 @@ from . import cudnn_attention, tiled
 ALGORITHMS = (
     Algorithm(
         "cudnn", "cudnn", cudnn_attention.build,
-        "Half precision with no mask but the causal one. Unless forced, it declines small problems, and on Hopper those "
-        "that our kernels run about as fast.",
+        "Half precision with no mask but the causal one. Unless forced, it declines small problems, and on Hopper "
+        "those that our kernels run about as fast.",
         drawback=cudnn_attention.drawback,
     ),
     Algorithm(
