@@ -185,7 +185,7 @@ def _deriving(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self: derive(function, self)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=64)
 def _class_for(kind: type) -> type[Traced]:
     methods: dict[str, Any] = {"__slots__": (), "__class__": kind}
     for name in _ARITHMETIC:

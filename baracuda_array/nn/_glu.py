@@ -35,7 +35,7 @@ def _silu(b: Array, dtype: dtypes.DType) -> Array:
     return silu(b)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=2)
 def _gelu(approximate: str) -> _Gate:
     return lambda b, dtype: apply_gelu(b, approximate, dtype, "geglu")
 
