@@ -6,10 +6,12 @@ import os
 import signal
 import zlib
 from typing import NamedTuple
+from unittest import mock
 
 from baracuda_array._backends import devices
 from baracuda_array._backends.cuda.fused import interpreter
 from baracuda_array._core import background
+from baracuda_array._fusion import schedule
 
 from .. import emulator
 from . import running, writer
@@ -76,6 +78,12 @@ def _watch(driver, kernels, counts):
     driver.thread.direct = False
 
 
+def _interpreted_for_good(*given, build=schedule.build, **options):
+    """A capture waits for each group's own kernel, unless the schedule does not say that it is interpreted."""
+    made = build(*given, **options)
+    return made._replace(launches=[(stage._replace(interpreted=False), *rest) for stage, *rest in made.launches])
+
+
 def _cpu_seconds():
     """With those of the emulator's compiler, which is a child process."""
     return sum(os.times()[:4])
@@ -97,7 +105,9 @@ def work(arguments, pipe):
         faulthandler.dump_traceback_later(arguments.patience, exit=True)
         counts.clear()
         start, program = _cpu_seconds(), program_of(arguments, seed)
-        failure = running.report(program, found=pipe.send)
+        is_captured = style_of(arguments, seed) == "common-jit"
+        with mock.patch.object(schedule, "build", _interpreted_for_good if is_captured else schedule.build):
+            failure = running.report(program, found=pipe.send)
         counts.update({"programs": 1, "steps": program.steps, "CPU seconds": _cpu_seconds() - start})
         counts["all compiled"] = int(counts["launches"] > 0 and not counts["interpreted"])
         new = kernels[reported:]
