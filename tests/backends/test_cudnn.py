@@ -81,7 +81,7 @@ def test_attention(forced, dtype, batch, key_heads, keys, causal):
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_attention_of_changing_lengths_shares_its_kernels(forced, causal):
+def test_attention_of_changing_lengths(forced, causal):
     def attend(nn, q, k, v):
         return nn.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=True)
 

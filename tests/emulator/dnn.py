@@ -55,7 +55,6 @@ class EmulatedDnn:
         import torch
 
         ports = operation.ports
-        hash(operation.family)
         assert all(min(port.strides) > 0 for port in ports)
 
         def compute(addresses):

@@ -6,7 +6,6 @@ from ...._backends.cuda.vendor.cudnn import EngineFilter, Operation, Port
 from ...._backends.cuda.vendor.cudnn_plans import TOO_SMALL, first_of, library, plans_of, workspace_limit
 from ...._core import dtypes
 from ...._core.dtypes import DType
-from ...._core.layout import memory_order
 from ...._core.preferences import Preferences
 from ...._planning.operands import Tensor
 from ...._planning.plan import Declined, Plan, Precision
@@ -74,10 +73,8 @@ def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences
     settings = {"attn_scale": problem.scale, "use_causal_mask": problem.causal}
     settings |= {} if problem.backward else {"generate_stats": problem.statistic}
     results = tuple(ports[name].name for name in made)
-    name = "sdpa_backward" if problem.backward else "sdpa"
-    forms = tuple((port.shape[1::2], *memory_order(port.strides)) for port in ports.values())
-    family = (name, problem.dtype, forms, *settings.values()) if varies else None
-    operation = Operation(name, tuple(ports.values()), results, settings, family)
+    # The library's cache of kernels for dynamic shapes is left unused: in 9.19 it gives wrong results at a new length.
+    operation = Operation("sdpa_backward" if problem.backward else "sdpa", tuple(ports.values()), results, settings)
     engines = library(driver).engines(
         operation, EngineFilter(True, None, workspace_limit(problem.traffic(), preferences))
     )
