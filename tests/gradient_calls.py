@@ -326,7 +326,7 @@ WITHOUT_GRADIENT = """
     not_equal on_host_copy ones ones_like printoptions profile promote_types ravel_multi_index result_type right_shift
     s_ save savetxt savez savez_compressed searchsorted set_printoptions shape shares_memory signbit size synchronize
     tri tril_indices tril_indices_from triu_indices triu_indices_from unravel_index value_and_grad vjp zeros zeros_like
-    hessian jacfwd jacrev jvp linearize vmap linalg.matrix_rank
+    hessian jacfwd jacrev jit jvp linearize vmap linalg.matrix_rank
     random.binomial random.bytes random.geometric random.hypergeometric random.integers random.logseries
     random.multinomial random.multivariate_hypergeometric random.negative_binomial random.poisson random.random
     random.spawn random.standard_cauchy random.standard_exponential random.standard_normal random.zipf

@@ -21,8 +21,8 @@ from .._runtime.value import Value, lazy_value, new_storage, stored_value
 from .array import Array, get_layout, get_storage, make_view, operand
 from .record import MOST_FUSED_PIECES, context_of, defer
 
-#: A composite is given a Recorder after this many calls.
-HOT = 16
+#: A composite is given a Recorder after this many calls, which take about as long as making one.
+HOT = 4
 #: For each composite, settings and layouts: its calls so far, then its Recorder, or False if it can have none.
 recorders: Cache = Cache()
 

@@ -237,7 +237,8 @@ def admit(value: Value) -> None:
     if not value.context.on_host:
         registry.append(value.owned_by)
         if not value.eager and value.cost <= value.context.limit and len(registry) <= _sweep_at:
-            _hide_in_burst(value)
+            if _sweep_at > _FIRST_SWEEP:
+                _hide_in_crowd(value)
             return
     elif host.compute(value):
         return
@@ -256,7 +257,8 @@ def flush_if_over_limit(value: Value, *, patient: bool = False) -> None:
             if not patient:
                 _cut(value, COST_LIMIT // 2, True)
             _cut(value, COST_LIMIT, False)
-    _hide_in_burst(value)
+    if _sweep_at > _FIRST_SWEEP:
+        _hide_in_crowd(value)
     if len(registry) > _sweep_at:
         _sweep(False)
 
@@ -270,12 +272,12 @@ def _reads_eager(value: Value) -> bool:
     return False
 
 
-def _hide_in_burst(value: Value) -> None:
+def _hide_in_crowd(value: Value) -> None:
     """Keep the collector from going through many waiting recipes, which would take it as long as their recording.
 
     Outside all blocks and tapes, only a user's op or a stream's owner could lead from a value back to an array.
     """
-    if _first_mark + len(registry) - _launched_at <= _BURST or len(user_specs) or not is_plain():
+    if len(user_specs) or not is_plain():
         return
     is_recipe: bool = len(value.operands) > 0 and value.postponed is None
     if is_recipe and value.owned_by is not None and not value.context.stream.handle:

@@ -1,5 +1,6 @@
 """What a machine lacks is named, with the way to get it. The real Driver runs here on a stand-in for libcuda."""
 
+import concurrent.futures
 import ctypes
 import os
 import struct
@@ -166,3 +167,10 @@ def test_a_kernel_is_launched_through_the_drivers_function_pointer(libcuda, cold
     libcuda.fail("cuLaunchKernel", "INVALID_VALUE")
     with pytest.raises(RuntimeError, match="INVALID_VALUE"):
         xp.evaluate(xp.full(1000, 2.5))
+
+
+def test_a_finaliser_can_call_the_driver_while_its_thread_is_set_up(libcuda):
+    driver, found = xp.Device()._backend.driver, []
+    libcuda.cuCtxSetCurrent = lambda context: found.append(driver.create_stream()) or (OK,)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        assert pool.submit(driver.create_stream).result() == found[0]

@@ -1,5 +1,6 @@
 """The limits and the failures of the vendor's libraries."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -120,6 +121,7 @@ class Status(Exception):
 def bindings(monkeypatch):
     found = mock.MagicMock()
     found.cublasLt.cuBLASLtError = found.cufft.cuFFTError = found.cusolver.cuSOLVERError = Status
+    monkeypatch.setattr(ctypes, "CDLL", lambda path: mock.Mock(cublasLtMatmul=0, cublasLtMatmulDescSetAttribute=0))
     found.cudnn.cudnnGraphNotSupportedError, found.cudnn.__version__ = Status, "1"
     for name, module in {"nvmath.bindings": found, "cudnn": found.cudnn, "cuda.pathfinder": found}.items():
         monkeypatch.setitem(sys.modules, name, module)
@@ -132,7 +134,7 @@ def bindings(monkeypatch):
 def card():
     return types.SimpleNamespace(
         in_context=lambda function, *args: function(*args), index=0, accounts=lambda: "1,234 in use",
-        free_memory=lambda: 4 << 30, synchronize=mock.Mock(), trim=mock.Mock(),
+        free_memory=lambda: 4 << 30, synchronize=mock.Mock(), trim=mock.Mock(), batch=mock.Mock(),
     )  # fmt: skip
 
 
@@ -141,6 +143,19 @@ def plan_product(bindings, card):
     lt.ReductionScheme.COMPUTE_TYPE = 2
     gemm = cublas.Gemm(xp.float32, 1, matrix, matrix, matrix, (16, 16, 16), False)
     return lt.matmul_algo_get_heuristic, lambda: cublas.CublasLt(card).candidates(gemm, 0, 1)
+
+
+def test_queued_products_are_made_before_another_sets_its_bias(bindings, card):
+    lt, matrix, order = bindings.cublasLt, cublas.Matrix(2, 2, 2, 0), []
+    lt.ReductionScheme.COMPUTE_TYPE = lt.Epilogue.BIAS = 2
+    result = mock.Mock(state=0, algo=0, workspace_size=0)
+    lt.MatmulHeuristicResult.return_value.__getitem__.return_value = result
+    lt.matmul_algo_get_heuristic = lambda *given: setattr(ctypes.c_int32.from_address(given[-1]), "value", 1)
+    lt.matmul_desc_set_attribute = lambda *given: order.append("set")
+    card.batch.flush = lambda: order.append("flush")
+    gemm = cublas.Gemm(xp.float32, 1, matrix, matrix, matrix, (16, 16, 16), False, True)
+    cublas.CublasLt(card).candidates(gemm, 0, 1)[0].run(0, 16, 32, 48, 0, 64)
+    assert order[-2:] == ["flush", "set"]
 
 
 def plan_transform(bindings, card):

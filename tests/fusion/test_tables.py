@@ -244,8 +244,8 @@ def test_a_crowd_in_a_cycle_is_freed(dry):
 def test_a_users_op_that_holds_the_end_of_a_long_formula_is_freed(gpu):
     def make():
         y = xp.ElementwiseOp("same", "x", cuda="x", numpy=lambda x: kept and x)(put(noise(64)))
-        for _ in range(50):
-            y = y + 1
+        crowd = [y + n for n in range(400)]
+        y = crowd[-1] + 1
         kept = [y]
         return weakref.ref(y._storage)
 

@@ -65,10 +65,13 @@ def _wants_launch_thread() -> bool:
 class _Thread(threading.local):
     """With one GPU its context stays current. A thread's first look at `direct` makes it so there."""
 
+    #: A finaliser can call the driver while a thread is still being set up.
+    direct = False
+
     def __init__(self, cu: Any, context: Any, only_gpu: bool) -> None:
-        self.direct = only_gpu
         if only_gpu:
             check_status(cu.cuCtxSetCurrent(context))
+        self.direct = only_gpu
 
 
 class _Forked:
