@@ -39,7 +39,7 @@ def _check_unroll(unroll: Any, caller: str) -> None:
 def _item(value: Any, kinds: str, name: str, caller: str) -> Any:
     """A scalar as a Python number. For one on a device this waits."""
     if is_weak(value):
-        check_kind(dtypes.DEFAULTS[type(value)], kinds, name, caller, CONVERT)
+        check_kind(dtypes.DEFAULTS[value.__class__], kinds, name, caller, CONVERT)
         return value
     x: Any = value if isinstance(value, Array) else host_array(value, None, caller)
     check_kind(require_scalar(x, name, caller).dtype, kinds, name, caller, CONVERT)
@@ -59,7 +59,7 @@ def _copy_leaf(leaf: Any, caller: str, like: Array | None) -> Any:
     """A leaf that no write to the given one changes, and the other way round."""
     if isinstance(leaf, Array):
         return alias(leaf)
-    return leaf if is_weak(leaf) and type(leaf) is not bool else as_array(leaf, caller, like)
+    return leaf if is_weak(leaf) and not isinstance(leaf, bool) else as_array(leaf, caller, like)
 
 
 def _copy_tree(tree: Any, caller: str, like: Array | None) -> Any:

@@ -49,6 +49,8 @@ PINNED = {
     "axis": lambda x, n: xp.sum(x, axis=n - 1),
     "power": lambda x, n: x**n,
     "branch": lambda x, n: x + 1 if n > 1 else x - 1,
+    "switch": lambda x, n: lax.switch(n, [abs, xp.sin, xp.cos], x),
+    "bound of a loop": lambda x, n: lax.fori_loop(0, n, lambda i, x: x * 2 + i, x),
     "type of a result": lambda x, n: xp.full((2,), 2 ** (n - 2)),
 }
 
