@@ -1,14 +1,10 @@
 """The plans for billions of elements fit a driver's limits, on a GPU that runs nothing."""
 
-import shutil
-
 import pytest
 
 import baracuda_array as xp
 from baracuda_array import nn, plans
-from baracuda_array._backends import devices
-from baracuda_array._backends.cuda.backend import CudaBackend
-from tests.emulator.dry import DryDriver
+from tests.emulator.dry_device import dry_device
 from tests.samples import BY_MATRIX, collect, results_of, tiled
 from tests.support import put
 
@@ -19,15 +15,8 @@ MANY = 2**31 + 5
 
 @pytest.fixture(autouse=True)
 def backend(monkeypatch):
-    if not shutil.which("g++"):
-        pytest.skip("the emulated GPU needs g++")
-    opened = CudaBackend(DryDriver())
-    monkeypatch.setitem(devices.opened, opened.name, opened)
-    monkeypatch.setenv("BARACUDA_DEVICE", opened.name)
-    devices.default_backend.cache_clear()
-    with plans.prefer(interpret=False):
+    with dry_device(monkeypatch) as opened, plans.prefer(interpret=False):
         yield opened
-    devices.default_backend.cache_clear()
 
 
 @pytest.mark.parametrize("elements", [2**31, 2**32])

@@ -1,17 +1,14 @@
 """Many independent groups that run one program share a launch."""
 
 import gc
-import shutil
 import weakref
 
 import numpy as np
 import pytest
 
 import baracuda_array as xp
-from baracuda_array._backends import devices
-from baracuda_array._backends.cuda.backend import CudaBackend
 from baracuda_array._runtime import pending, tables
-from tests.emulator.dry import DryDriver
+from tests.emulator.dry_device import dry_device
 from tests.support import (
     assert_close,
     assert_equal,
@@ -167,15 +164,9 @@ def test_dtypes_alignments_and_reductions(real_gpu, dtype, start):
 @pytest.fixture
 def dry(monkeypatch):
     """An H100 that runs nothing, as the default device."""
-    if not shutil.which("g++"):
-        pytest.skip("the emulated GPU needs g++")
-    backend = CudaBackend(DryDriver())
-    monkeypatch.setitem(devices.opened, backend.name, backend)
-    monkeypatch.setenv("BARACUDA_DEVICE", backend.name)
-    devices.default_backend.cache_clear()
-    yield backend
-    gc.collect()
-    devices.default_backend.cache_clear()
+    with dry_device(monkeypatch) as backend:
+        yield backend
+        gc.collect()
 
 
 def empties(shapes):
