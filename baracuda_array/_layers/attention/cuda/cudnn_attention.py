@@ -44,11 +44,11 @@ def drawback(problem: AttentionDescriptor, preferences: Preferences) -> str | No
 def _ours_will_do(problem: AttentionDescriptor, varies: bool) -> bool:
     """Whether our kernels, by wgmma, are the better choice.
 
-    On an H100 they are as fast as the library's for a causal forward pass, and for a causal backward pass on narrow
-    heads. Other forward passes take up to a quarter longer, which is less than a plan for each length costs.
+    On an H100 they are as fast as the library's for causal attention on narrow heads. Other forward passes take up to
+    a quarter longer, which is less than a plan for each length costs.
     """
     widest = max(problem.k.shape[3], problem.v.shape[3])
-    return problem.causal and widest <= 64 if problem.backward else (problem.causal or varies) and widest <= 128
+    return (problem.causal and widest <= 64) or (varies and widest <= 128 and not problem.backward)
 
 
 def build(driver: Driver, problem: AttentionDescriptor, preferences: Preferences) -> Plan:
