@@ -1,7 +1,8 @@
 """Choosing a plan for an op's descriptor, and the cache of those choices."""
 
 import dataclasses
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 
 from .._core.backend import Backend
 from .._core.cache import Cache
@@ -24,7 +25,8 @@ counters = Counters()
 plans = Cache()
 
 
-def algorithms_on(op: Op, backend: Backend) -> list[Algorithm]:
+@functools.lru_cache(maxsize=256)
+def algorithms_on(op: Op, backend: Backend) -> Sequence[Algorithm]:
     """Those of an op that a device has."""
     return [a.on(*backend.resources) for a in op.algorithms if (a.provider == "numpy") == backend.runs_numpy]
 

@@ -46,8 +46,9 @@ class Vocabulary:
 
     attributes: set[str]
     logs: set[str]
-    #: For each code, its global variables, its free ones with their numbers, which of them it reads, and its imports.
-    codes: dict[Any, tuple[Any, ...]]
+    #: For each code, its global variables, its free ones with their numbers, which of them it reads, its imports and
+    #: itself. Code is known by its `id`, since its hash goes over all of it.
+    codes: dict[int, tuple[Any, ...]]
     reflects: bool
     takes_id: bool
     #: The outer numbers that are traced, since they have changed: their keys, by the number of what holds them.
@@ -71,7 +72,7 @@ class Vocabulary:
 
     def learn(self, code: Any) -> tuple[Any, ...]:
         """The entry of `codes`, which is added if it is new."""
-        known: tuple[Any, ...] | None = self.codes.get(code)
+        known: tuple[Any, ...] | None = self.codes.get(id(code))
         if known is not None:
             return known
         names: Names = names_of(code)
@@ -82,7 +83,7 @@ class Vocabulary:
         self.reflects = self.reflects or bool(REFLECTIONS & (used | names.attributes) and is_own)
         free = [(name, n) for n, name in enumerate(code.co_freevars) if name in used and name != "__class__"]
         shared = sorted(used.intersection(_all_names(code)) - set(code.co_freevars)) if is_own else []
-        known = self.codes[code] = shared, free, names.variables, sorted(names.modules) if is_own else []
+        known = self.codes[id(code)] = shared, free, names.variables, sorted(names.modules) if is_own else [], code
         return known
 
 
@@ -245,9 +246,9 @@ class Signature:
                 self.add(part, False, depth)
 
     def _add_function(self, function: Any, depth: Int) -> None:
-        known = self.vocabulary.codes.get(function.__code__)
+        known = self.vocabulary.codes.get(id(function.__code__))
         if known is not None:
-            self.key.append(function.__code__)
+            self.key.append(id(function.__code__))
             self.add(function.__defaults__, False, depth)
             self.add(function.__kwdefaults__, False, depth)
             for name in known[3]:
@@ -305,7 +306,7 @@ class Signature:
         scope: dict[str, Any] = function.__globals__
         if is_library(scope.get("__name__")):
             return None
-        shared, free, read, _ = self.vocabulary.learn(function.__code__)
+        shared, free, read, _, _ = self.vocabulary.learn(function.__code__)
         found: dict[Any, Any] = {}
         for name in shared:
             value = scope.get(name, _MISSING)
