@@ -135,9 +135,15 @@ def _plan(driver: Driver, problem: TallQrDescriptor, preferences: Preferences) -
     return Plan(sku, Precision.of_sums(problem.dtype), prepare, size)
 
 
+def _drawback(problem: TallQrDescriptor, preferences: Preferences) -> str | None:
+    asked = {preferences.backend, preferences.algorithm} & {"cusolver", "householder"}
+    return f"{asked.pop()} has been asked for" if asked else None
+
+
 ALGORITHMS = (
     Algorithm(
         "tile_tree", "bespoke", _plan,
         "Householder's QR of tall matrices of up to 64 columns, by a tree of tiles that are held in registers.",
+        drawback=_drawback,
     ),
 )  # fmt: skip
