@@ -23,7 +23,7 @@ from .searching import where
 #: Matrices of up to so many rows are factorised whole, on chip.
 _SMALL_ROWS = 128
 #: A matrix that is too wide for one tree is cut into panels, which pays if it has so many rows for each column.
-_ROWS_PER_COLUMN = 64
+_ROWS_PER_COLUMN = 512
 
 
 def _describe(x: ArraySpec, *, wanted: Wanted) -> KernelCall:

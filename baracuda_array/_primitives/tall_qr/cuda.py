@@ -18,10 +18,14 @@ from ..._planning.plan import Algorithm, Executable, Plan, Precision, Runner, ro
 from .descriptor import TallQrDescriptor
 
 #: The bytes of registers in which a thread keeps its columns and a reflector.
-THREAD_BYTES, RESIDENT_THREADS = 640, 256
-MOST_LANES, MOST_DEPTH, THREADS = 8, 32, 128
-#: The most terms of a column's sum that one thread adds up.
-MOST_PARTIALS = 16
+THREAD_BYTES = 640
+THREADS, RESIDENT_THREADS = 128, 256
+#: The most rows of a thread, and the most bytes of them. A block's shared memory holds so much for each thread.
+MOST_DEPTH, MOST_DEPTH_BYTES = 32, 256
+#: The threads across a row. With few columns half as many are quicker, as long as they fill a sector of memory.
+LANES, FEW_COLUMNS = 8, 16
+#: The terms of a column's sum that one thread adds up, for each of those lanes. Warps add up the rest.
+PARTIALS_PER_LANE = 2
 #: A tile has at least so many times as many rows as columns, so that the levels shrink quickly.
 LEAST_RATIO = 4
 #: A stack of so many matrices is worth a kernel of its own, whose tile is no taller than they are.
@@ -43,12 +47,13 @@ class _Tiling(NamedTuple):
 
 def _tiling(problem: TallQrDescriptor) -> _Tiling:
     (batch, rows, columns), size = problem.shape, problem.dtype.itemsize
-    lanes, step = min(MOST_LANES, ceil_power_of_two(columns)), kernel.VECTOR_BYTES // size
+    most = LANES // 2 if columns <= FEW_COLUMNS and LANES // 2 * size >= kernel.SECTOR_BYTES else LANES
+    lanes, step = min(most, ceil_power_of_two(columns)), kernel.VECTOR_BYTES // size
     held = ceil_div(columns, lanes)
-    depth = min(MOST_DEPTH, 256 // size, THREAD_BYTES // ((held + 1) * size) // step * step)
+    depth = min(MOST_DEPTH, MOST_DEPTH_BYTES // size, THREAD_BYTES // ((held + 1) * size) // step * step)
     tiling = _Tiling(THREADS, lanes, held, depth)
-    while tiling.rows < LEAST_RATIO * columns:
-        tiling = tiling._replace(threads=2 * tiling.threads)
+    if tiling.rows < LEAST_RATIO * columns:
+        tiling = tiling._replace(threads=2 * THREADS)
     if batch >= MANY_MATRICES:
         tiling = tiling._replace(depth=min(depth, max(step, ceil_power_of_two(ceil_div(rows * depth, tiling.rows)))))
     return tiling
@@ -88,9 +93,9 @@ def _runner(
         "LANES": lanes,
         "HELD": held,
         "DEPTH": depth,
-        "RESIDENT": max(1, RESIDENT_THREADS // threads),
+        "RESIDENT": RESIDENT_THREADS // threads,
     }
-    constants["SPAN"] = min(WARP, lanes * max(1, MOST_PARTIALS * WARP // threads))
+    constants["SPAN"] = min(WARP, lanes * max(1, PARTIALS_PER_LANE * lanes * WARP // threads))
     constants["EXPANDS"] = name == "expand"
     launch = Geometry(name, (batch * level.tiles, 1), threads)
     types = {"T": problem.dtype, "Real": dtypes.real_part(problem.dtype)}
