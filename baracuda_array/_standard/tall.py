@@ -22,8 +22,9 @@ from .searching import where
 
 #: Matrices of up to so many rows are factorised whole, on chip.
 _SMALL_ROWS = 128
-#: A matrix that is too wide for one tree is cut into panels, which pays if it has so many rows for each column.
-_ROWS_PER_COLUMN = 512
+#: A matrix that is too wide for one tree is cut into panels. On an H100 that pays from so many rows for each column,
+#: in each matrix and in the whole stack.
+_PANEL_RATIO, _PANEL_ROWS = 8, 512
 
 
 def _describe(x: ArraySpec, *, wanted: Wanted) -> KernelCall:
@@ -56,10 +57,20 @@ TALL_QR = Op(
 
 
 def is_tall(x: Array) -> bool:
+    """Whether matrices are on a GPU, and so tall that they are best reduced to R before anything else."""
+    m, n = x.shape[-2:]
+    return m > _SMALL_ROWS and m >= 2 * n and x.size > 0 and not context_of(x).on_host
+
+
+def has_few_columns(x: Array) -> bool:
+    """Whether one tree takes all the columns."""
+    return x.shape[-1] <= most_columns(working_dtype(x.dtype))
+
+
+def suits_tree(x: Array) -> bool:
     """Whether `x` is for `tall_qr`."""
     m, n = x.shape[-2:]
-    ratio = 2 if n <= most_columns(working_dtype(x.dtype)) else _ROWS_PER_COLUMN
-    return m > _SMALL_ROWS and m >= ratio * n and x.size > 0 and not context_of(x).on_host
+    return is_tall(x) and (has_few_columns(x) or (m >= _PANEL_RATIO * n and x.size >= _PANEL_ROWS * n * n))
 
 
 def _times_triangle(v: Array, scales: Array, x: Array, *, transposed: bool = False) -> Array:
@@ -103,9 +114,9 @@ def _by_panels(x: Array, reflectors: bool) -> list[Array]:
 
 
 def tall_qr(x: Array, *, q: bool) -> list[Array]:
-    """R of matrices that are `is_tall`, and then the reduced Q if it is wanted, in the working dtype."""
+    """R of matrices that it suits, and then the reduced Q if it is wanted, in the working dtype."""
     x, n = to_working_dtype(x), x.shape[-1]
-    if n <= most_columns(x.dtype):
+    if has_few_columns(x):
         return _on_stack(x, wanted="q" if q else "r")[: 1 + q]
     exact = {"tf32": False}
     enter_scope(exact, preferences=exact)
