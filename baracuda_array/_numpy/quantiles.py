@@ -1,27 +1,26 @@
-"""Medians and quantiles, by sorting."""
+"""Medians and quantiles."""
 
 import math
 from collections.abc import Callable
 
 from .._array.arguments import as_array_or_host, require_real
-from .._array.array import Array, ArrayLike, as_mutable, broadcast_view, view
-from .._array.index_spec import IndexSpec
+from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
 from .._array.outputs import dtype_for_out, write_out
-from .._array.record import arange_like, cast, clone, constant, reshape_to
+from .._array.record import arange_like, cast, constant, reshape_to
 from .._array.transfer import first_array
 from .._core import dtypes
 from .._core.arguments import as_axes, as_choice
 from .._core.dtypes import DType
 from .._core.layout import Axes
-from .._primitives.gather_scatter.gather import gather
 from .._standard import elementwise, statistical
-from .._standard.elementwise import ceil, floor, isfinite, isnan, maximum, minimum
+from .._standard.elementwise import ceil, floor, isfinite, isnan, minimum
 from .._standard.manipulation import concat
 from .._standard.searching import argmax, count_nonzero, where
-from .._standard.sorting import argsort, sort
+from .._standard.sorting import argsort
 from .._standard.statistical import cumulative_sum
 from .._standard.utility import any_true
-from .reduction_rows import align_weights, as_rows, reduced_shape, take_along_rows
+from .order_statistics.op import order_statistics
+from .reduction_rows import align_weights, as_rows, pick_from_rows, propagate_nan, reduced_shape, take_along_rows
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -60,24 +59,8 @@ _INTERPOLATING_METHODS: dict[str, _Rule] = {
 }
 
 
-def _pick(rows: Array, position: Array, count: Array) -> Array:
-    """Each row's element at `position`, kept below `count`. The rows' axes are the last of the result."""
-    index = maximum(minimum(cast(position, dtypes.int64), count - 1), 0)
-    *strides, step = rows._layout.strides
-    leading = index.shape[: max(0, index.ndim - len(strides))]
-    origin = view(rows, (*leading, *rows.shape[:-1]), (*[0] * len(leading), *strides))
-    return gather(IndexSpec(rows, origin, index, rows.shape[-1], step, None))
-
-
-def _sort_and_count(rows: Array, skip_nan: bool) -> tuple[Array, Array]:
-    """The rows in order, and how many elements of each count."""
-    count = count_nonzero(~isnan(rows), axis=-1) if skip_nan else constant(rows.shape[-1], (), dtypes.int64, rows)
-    return sort(rows), count
-
-
-def _propagate_nan(result: Array, ascending: Array) -> Array:
-    """`result`, with NaN for the rows that hold one."""
-    return where(isnan(ascending[..., -1]), math.nan, result) if dtypes.kind(ascending.dtype) == "f" else result
+def _count_numbers(x: Array, axes: tuple[int, ...]) -> Array:
+    return count_nonzero(~isnan(x), axis=axes)
 
 
 def _median(
@@ -85,17 +68,18 @@ def _median(
 ) -> Array:
     x = require_real(a, caller)
     axes, dtype = as_axes(axis, x.ndim, caller), dtype_for_out(dtypes.inexact_dtype(x.dtype), out, caller)
-    shape, rows, wide = reduced_shape(x.shape, axes, keepdims), as_rows(x, axes), dtypes.compute_dtype(dtype)
+    shape, wide = reduced_shape(x.shape, axes, keepdims), dtypes.compute_dtype(dtype)
     if not x.size:
         return write_out(constant(math.nan, shape, dtype, x), out, caller)
     if skip_nan and x.dtype in dtypes.FLOATS:
-        ascending, count = _sort_and_count(rows, True)
-        low, high = (cast(_pick(ascending, middle // 2, count), wide) for middle in (count - 1, count))
+        count = _count_numbers(x, axes)
+        middles = order_statistics(x, axes, (count[None] - 1) // 2, paired=True, propagates=False)
+        low, high = (cast(middle, wide) for middle in middles)
         result = where(count % 2 == 1, low, (low + high) / 2)
     else:
-        ascending, n = sort(rows), rows.shape[-1]
-        low, high = (clone(ascending[..., middle // 2], wide) for middle in (n - 1, n))
-        result = _propagate_nan(low if n % 2 else (low + high) / 2, ascending)
+        even = math.prod(x.shape[axis] for axis in axes) % 2 == 0
+        low, high = order_statistics(x, axes, None, paired=even, propagates=True)
+        result = (cast(low, wide) + cast(high, wide)) / 2 if even else cast(low, wide)
     return write_out(reshape_to(cast(result, dtype), shape), out, caller)
 
 
@@ -121,21 +105,22 @@ def nanmedian(
     return _median(a, axis, out, keepdims, "nanmedian", skip_nan=True)
 
 
-def _unweighted_quantile(rows: Array, q: Array, method: str, dtype: DType, skip_nan: bool) -> Array:
-    ascending, count = _sort_and_count(rows, skip_nan)
+def _unweighted_quantile(x: Array, axes: tuple[int, ...], q: Array, method: str, dtype: DType, skip_nan: bool) -> Array:
+    length = math.prod(x.shape[axis] for axis in axes)
+    count = _count_numbers(x, axes) if skip_nan else constant(length, (), dtypes.int64, x)
     position = (_DISCRETE_METHODS.get(method) or _INTERPOLATING_METHODS[method])(cast(count, q.dtype), q)
-    if method in _DISCRETE_METHODS:
-        result = _pick(ascending, position, count)
-    else:
-        below, wide = cast(floor(position), dtypes.int64), dtypes.compute_dtype(dtype)
-        low, high = (cast(_pick(ascending, index, count), wide) for index in (below, below + 1))
-        part = position - floor(position)
-        if method == "averaged_inverted_cdf":
-            part = where(part == 0, 0.5, ceil(part))
-        # Starting from the nearer end makes the result exact at both.
-        gap = high - low
-        result = where(part < 0.5, low + gap * cast(part, wide), high - gap * cast(1 - part, wide))
-    return cast(result if skip_nan else _propagate_nan(result, ascending), dtype)
+    below, interpolates = cast(floor(position), dtypes.int64), method not in _DISCRETE_METHODS
+    low, high = order_statistics(x, axes, minimum(below, count - 1), paired=interpolates, propagates=not skip_nan)
+    if not interpolates:
+        return cast(low, dtype)
+    wide = dtypes.compute_dtype(dtype)
+    low, high = cast(low, wide), cast(where((below >= 0) & (below < count - 1), high, low), wide)
+    part = position - floor(position)
+    if method == "averaged_inverted_cdf":
+        part = where(part == 0, 0.5, ceil(part))
+    # Starting from the nearer end makes the result exact at both.
+    gap = high - low
+    return cast(where(part < 0.5, low + gap * cast(part, wide), high - gap * cast(1 - part, wide)), dtype)
 
 
 def _weighted_quantile(rows: Array, weights: Array, q: Array, skip_nan: bool, caller: str) -> Array:
@@ -156,8 +141,8 @@ def _weighted_quantile(rows: Array, weights: Array, q: Array, skip_nan: bool, ca
         argmax(((cdf >= q[start : start + some, ..., None]) & (shares > 0)) | (places == last), axis=-1)
         for start in range(0, len(q), some)
     ]
-    result = _pick(ascending, concat(found), last[..., 0] + 1)
-    return result if skip_nan else _propagate_nan(result, ascending)
+    result = pick_from_rows(ascending, concat(found))
+    return result if skip_nan else propagate_nan(result, ascending)
 
 
 def _quantile(
@@ -187,8 +172,8 @@ def _quantile(
         dtype = dtypes.promote((x.dtype, dtypes.inexact_dtype(levels.dtype)))
     dtype = dtype_for_out(dtype, out, caller)
 
-    shape, rows = (*levels.shape, *reduced_shape(x.shape, axes, keepdims)), as_rows(x, axes)
-    if not rows.shape[-1]:
+    shape = (*levels.shape, *reduced_shape(x.shape, axes, keepdims))
+    if not all(x.shape[axis] for axis in axes):
         if not skip_nan:
             raise IndexError(f"{caller}: there is nothing to choose from along axes {axes} of shape {x.shape}")
         return write_out(constant(math.nan, shape, dtypes.inexact_dtype(dtype), x), out, caller)
@@ -196,10 +181,11 @@ def _quantile(
         return write_out(constant(0, shape, dtype, x), out, caller)
     skip_nan = skip_nan and dtypes.kind(x.dtype) == "f"
     levels = cast(levels, dtypes.working_dtype(levels.dtype)) / top
-    levels = reshape_to(levels, (levels.size, *[1] * (rows.ndim - 1)))
+    levels = reshape_to(levels, (levels.size, *[1] * (x.ndim - len(axes))))
     if weights is None:
-        return write_out(reshape_to(_unweighted_quantile(rows, levels, method, dtype, skip_nan), shape), out, caller)
-    result = _weighted_quantile(rows, as_rows(weights, axes), levels, skip_nan, caller)
+        result = _unweighted_quantile(x, axes, levels, method, dtype, skip_nan)
+        return write_out(reshape_to(result, shape), out, caller)
+    result = _weighted_quantile(as_rows(x, axes), as_rows(weights, axes), levels, skip_nan, caller)
     return write_out(as_mutable(reshape_to(result, shape)), out, caller)
 
 

@@ -5,8 +5,11 @@ import math
 from .._array.array import Array, permute, view
 from .._array.index_spec import IndexSpec
 from .._array.record import reshape_to
+from .._core import dtypes
 from .._core.layout import Shape
 from .._primitives.gather_scatter.gather import gather
+from .._standard.elementwise import isnan
+from .._standard.searching import where
 
 
 def as_rows(x: Array, axes: tuple[int, ...]) -> Array:
@@ -20,6 +23,19 @@ def take_along_rows(rows: Array, order: Array) -> Array:
     """`take_along_axis` for the last axis, with a row of indices for each row, which are known to be in range."""
     *strides, step = rows._layout.strides
     return gather(IndexSpec(rows, view(rows, order.shape, (*strides, 0)), order, rows.shape[-1], step, None))
+
+
+def pick_from_rows(rows: Array, index: Array) -> Array:
+    """Each row's element at `index`, which is in range. The rows' axes are the last of the result."""
+    *strides, step = rows._layout.strides
+    leading = index.shape[: max(0, index.ndim - len(strides))]
+    origin = view(rows, (*leading, *rows.shape[:-1]), (*[0] * len(leading), *strides))
+    return gather(IndexSpec(rows, origin, index, rows.shape[-1], step, None))
+
+
+def propagate_nan(result: Array, ascending: Array) -> Array:
+    """`result`, with NaN for the sorted rows that hold one."""
+    return where(isnan(ascending[..., -1]), math.nan, result) if ascending.dtype in dtypes.FLOATS else result
 
 
 def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:

@@ -11,8 +11,9 @@ from .._core.arguments import as_axis, as_choice, as_integers
 from .._core.layout import Axes
 from .._standard.elementwise import imag, isnan, real
 from .._standard.manipulation import axis_or_flat, concat, moveaxis, stack
-from .._standard.sorting import argsort, sort
+from .._standard.sorting import argsort
 from .._standard.statistical import cumulative_sum
+from .order_statistics.op import partition_along
 from .reduction_rows import take_along_rows
 
 __all__ = ["argpartition", "lexsort", "partition"]
@@ -23,17 +24,17 @@ MOST_SORTS_IN_TURN = 16
 
 def _prepare_partition(
     a: ArrayLike, kth: Axes | Array, axis: int | None, kind: str, order: None, caller: str
-) -> tuple[Array, int]:
+) -> tuple[Array, int, list[int]]:
     x = require_real(a, caller)
     x, axis = axis_or_flat(x, axis, caller)
     as_choice(kind, ("introselect",), "kind", caller)
     if order is not None:
         raise ValueError(f"{caller}: order names fields, which these arrays do not have, got {order!r}")
-    length = x.shape[axis]
-    for place in as_integers(to_host(kth) if isinstance(kth, Array) else kth, "kth", caller):
+    length, places = x.shape[axis], as_integers(to_host(kth) if isinstance(kth, Array) else kth, "kth", caller)
+    for place in places:
         if x.size and not -length <= place < length:
             raise ValueError(f"{caller}: kth {place} is out of bounds for an axis of length {length}")
-    return x, axis
+    return x, axis, [place + length * (place < 0) for place in places]
 
 
 def partition(
@@ -41,18 +42,19 @@ def partition(
 ) -> Array:
     """A copy in which the elements at `kth` along `axis` are those that sorting would put there.
 
-    None before them is larger and none after them smaller; nothing else is promised. It costs as much as `sort`.
+    None before them is larger and none after them smaller; nothing else is promised. Several `kth` cost a `sort`.
+
+    >>> print(xp.partition(xp.asarray([7, 1, 9, 4]), 1)[1])
+    4
     """
-    x, axis = _prepare_partition(a, kth, axis, kind, order, "partition")
-    return sort(x, axis=axis)
+    return partition_along(*_prepare_partition(a, kth, axis, kind, order, "partition"), positions=False)
 
 
 def argpartition(
     a: ArrayLike, kth: Axes | Array, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
-    """The int64 positions along `axis` that give a `partition`. It costs as much as `argsort`."""
-    x, axis = _prepare_partition(a, kth, axis, kind, order, "argpartition")
-    return argsort(x, axis=axis)
+    """The int64 positions along `axis` that give a `partition`."""
+    return partition_along(*_prepare_partition(a, kth, axis, kind, order, "argpartition"), positions=True)
 
 
 def _dense_ranks(keys: Array) -> Array:

@@ -9,9 +9,9 @@ from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_axis, as_bool, as_integer
 from .._layers.catalog import listed
+from .._numpy.order_statistics.op import TOP, topk_indices
 from .._numpy.reduction_rows import take_along_rows
 from .._numpy.sorting import lexical_order
-from .._numpy.topk import topk_indices
 from .._primitives.sort.op import sort_along
 from .._standard.elementwise import imag, real
 from .._standard.manipulation import moveaxis
@@ -58,7 +58,7 @@ def sort_key_val(
     return first, second
 
 
-@listed("real", "operand")
+@listed("real", "operand", (TOP,))
 def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     """The `k` largest elements along `axis`, largest first, and their int32 positions.
 

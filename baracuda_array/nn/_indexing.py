@@ -21,7 +21,7 @@ from .._array.record import (
     reshape_to,
     to_compute_dtype,
 )
-from .._array.slicing import along, cut
+from .._array.slicing import along
 from .._array.transfer import as_array
 from .._array.ufuncs import scalar_type
 from .._core import dtypes, scalar_ops
@@ -32,8 +32,8 @@ from .._core.layout import Shape, broadcast_shapes, check_size, with_length
 from .._core.scalar_ops import ScalarOp
 from .._core.spec import Kind, make_spec
 from .._layers.catalog import listed
+from .._numpy.order_statistics.op import PARTITION, TOP, kth_index, topk_indices
 from .._numpy.reduction_rows import reduced_shape
-from .._numpy.topk import topk_indices
 from .._primitives.gather_scatter import gather as indexed
 from .._primitives.gather_scatter.accumulate import ACCUMULATE, accumulate_into_copy
 from .._primitives.gather_scatter.gather import GATHER, as_unsigned, check_range, take_slices
@@ -293,7 +293,7 @@ def _prepare_selection(input: ArrayLike, k: int, dim: int, least: int, caller: s
     return given, x, axis, k
 
 
-@listed("real", "input", (SORT,))
+@listed("real", "input", (TOP, SORT))
 def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selection:
     """The `values` and `indices` of the `k` largest or smallest elements along `dim`, best first.
 
@@ -310,7 +310,7 @@ def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: 
     return Selection(values, positions) if given.ndim or not k else Selection(values[0], positions[0])
 
 
-@listed("real", "input", (SORT,))
+@listed("real", "input", (PARTITION, SORT))
 def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
     """The `values` and `indices` of the `k`th smallest elements along `dim`, counting from one.
 
@@ -320,12 +320,7 @@ def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> 
     3 2
     """
     given, x, axis, k = _prepare_selection(input, k, dim, 1, "kthvalue")
-    keep, length = as_bool(keepdim, "keepdim", "kthvalue") and given.ndim > 0, x.shape[axis]
-    if 2 * k <= length + 1:
-        positions = clone(cut(topk_indices(x, k, axis, False), axis, -1, None))
-    else:
-        backwards = topk_indices(cut(x, axis, None, None, -1), length - k + 1, axis, True)
-        positions = length - 1 - cut(backwards, axis, -1, None)
+    keep, positions = as_bool(keepdim, "keepdim", "kthvalue") and given.ndim > 0, kth_index(x, k - 1, axis)
     values = indexed.gather(_index_spec(x, axis, positions, positions.shape, None))
     shape = reduced_shape(x.shape, (axis,), keep)
     return Selection(reshape_to(values, shape), reshape_to(positions, shape))

@@ -8,7 +8,7 @@ import torch
 
 import baracuda_array as xp
 from baracuda_array import nn, plans
-from baracuda_array._numpy import topk
+from baracuda_array._numpy.order_statistics import composite
 from tests.against_torch import agrees_with_torch
 from tests.gradients import check_gradients
 from tests.support import DTYPES, FLOATS, assert_close, assert_equal, launches, noise, put
@@ -277,7 +277,7 @@ def with_ties(length, dtype):
 def test_long_rows(dtype, largest, device, monkeypatch):
     for length, k in ((4096, 5), (4097, 1), (4097, 5), (5000, 625), (5000, 626)):
         check_selection(with_ties(length, dtype), k, largest)
-    monkeypatch.setattr(topk, "FEW_ELEMENTS", 0)
+    monkeypatch.setattr(composite, "FEW_ELEMENTS", 0)
     check_selection(with_ties(70_001, dtype), 40, largest)
 
 

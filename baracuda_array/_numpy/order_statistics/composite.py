@@ -1,18 +1,18 @@
-"""The positions of the first few elements in sorted order, without sorting the rest."""
+"""Selection by sorting: the definitions of the ops."""
 
 import math
 
-from .._array.array import Array, broadcast_view
-from .._array.record import arange_like, clone, reshape_to
-from .._array.slicing import cut
-from .._array.tape import no_grad
-from .._core import dtypes
-from .._primitives.sort.op import sort_along
-from .._standard import statistical, utility
-from .._standard.elementwise import isnan
-from .._standard.manipulation import concat, moveaxis
-from .._standard.searching import argmax, argmin, where
-from .reduction_rows import take_along_rows
+from ..._array.array import Array, broadcast_view
+from ..._array.record import arange_like, clone, reshape_to
+from ..._array.slicing import cut
+from ..._array.tape import unbroadcast
+from ..._core import dtypes
+from ..._primitives.sort.op import sort_along
+from ..._standard import statistical, utility
+from ..._standard.elementwise import clip, isnan, minimum
+from ..._standard.manipulation import concat
+from ..._standard.searching import argmax, argmin, where
+from ..reduction_rows import as_rows, pick_from_rows, propagate_nan, take_along_rows
 
 #: Rows up to this length are sorted whole, as are those up to one block's worth while they are too few to repay the
 #: launches of a selection.
@@ -21,13 +21,31 @@ SHORT_ROW, ONE_BLOCK, FEW_ELEMENTS = 512, 4096, 1 << 22
 SMALLEST_GROUP = 4
 
 
-def topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
-    """The int64 positions of the `k` largest or smallest elements of a real array along a checked axis, best first.
+def select(x: Array, ranks: Array | None, *, axes: tuple[int, ...], paired: bool, propagates: bool) -> list[Array]:
+    """Order statistics."""
+    rows = as_rows(x, axes)
+    ascending, last = sort_along(rows, rows.ndim - 1, descending=False, positions=False), rows.shape[-1] - 1
+    if ranks is None:
+        found = [ascending[..., min(last // 2 + step, last)] for step in range(1 + paired)]
+        return [propagate_nan(y, ascending) if propagates else clone(y) for y in found]
+    ranks = clip(unbroadcast(ranks), 0, last)
+    found = [pick_from_rows(ascending, minimum(ranks + 1, last) if step else ranks) for step in range(1 + paired)]
+    return [propagate_nan(y, ascending) for y in found] if propagates else found
 
-    They are the first `k`, from zero up to the length of the axis, of a stable sort, in which NaN is the largest value.
-    """
-    with no_grad():
-        return moveaxis(clone(_topk_rows(moveaxis(x, axis, -1), k, largest)), -1, axis)
+
+def partition(rows: Array, *, rank: int, alone: bool, positions: bool) -> Array:
+    """A sort is a partition. One position comes from the nearer end of the order."""
+    axis, length = rows.ndim - 1, rows.shape[-1]
+    if not alone:
+        return sort_along(rows, axis, descending=False, positions=positions)
+    if 2 * rank < length:
+        return clone(_topk_rows(rows, rank + 1, False)[..., -1:])
+    return length - 1 - _topk_rows(rows[..., ::-1], length - rank, True)[..., -1:]
+
+
+def top(rows: Array, *, k: int, largest: bool) -> Array:
+    """The positions of the first few elements in sorted order."""
+    return clone(_topk_rows(rows, k, largest))
 
 
 def _topk_rows(rows: Array, k: int, largest: bool) -> Array:

@@ -1,0 +1,1 @@
+"""The algorithms of selection on a GPU."""

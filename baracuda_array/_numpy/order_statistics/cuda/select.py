@@ -1,0 +1,179 @@
+"""Algorithms for order statistics: a thread, a block or several blocks for each row."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from ...._backends.cuda.runtime import grid, kernel
+from ...._backends.cuda.runtime.driver import Driver, Geometry
+from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div, ceil_power_of_two
+from ...._core.preferences import Preferences
+from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision
+from ..descriptor import SelectDescriptor
+from .rows import add_rows, arguments_for, source_for
+
+#: The longest rows that a thread holds in its registers, by the size of a key.
+LONGEST_NETWORK = {4: 128, 8: 112}
+NETWORK_THREADS = 64
+#: A long network compiles slowly, and is no quicker than a warp until there are this many rows for each multiprocessor.
+SMALL_NETWORK, MANY_ROWS = 32, 32
+
+#: The block sizes for rows in shared memory. A row gets the smallest in which no thread has over BLOCK_ITEMS elements.
+BLOCK_THREADS, BLOCK_ITEMS = (32, 128, 512), 32
+#: Longer rows are sampled.
+BLOCK_BYTES = 64 << 10
+MOST_BINS, BINS_PER_THREAD = 2048, 8
+
+SAMPLED_THREADS, RESIDENT = 512, 3
+#: The loads of 16 bytes that a thread has in flight.
+BATCH = 4
+#: One element in SAMPLE_RATIO is sampled, within these limits.
+FEWEST_SAMPLES, MOST_SAMPLES, SAMPLE_RATIO = 1024, 8192, 128
+#: The range about a rank reaches this many standard deviations of the sample, and so misses once in about 16,000 rows.
+DEVIATIONS = 4
+#: A row is cut into segments of at least this many bytes, until the device is full.
+SEGMENT_BYTES = 128 << 10
+#: The room of the kernel's Job, and of the counts that follow its bins.
+JOB_BYTES, SPARE_TALLIES = 64, 8
+
+#: With more ranks than this for each row, one sort is quicker than a search for each.
+MOST_QUERIES = {"network_select": 32, "block_select": 8, "sampled_select": 16}
+
+
+def _merge_exchange(size: int) -> Iterator[tuple[int, int]]:
+    """The comparisons of Batcher's odd-even merge sort."""
+    for run in (1 << bit for bit in range((size - 1).bit_length())):
+        for gap in (run >> bit for bit in range(run.bit_length())):
+            for start in range(gap % run, size - gap, 2 * gap):
+                lows = range(start, min(start + gap, size - gap))
+                yield from ((i, i + gap) for i in lows if i // (2 * run) == (i + gap) // (2 * run))
+
+
+def _arguments(problem: SelectDescriptor, *, workspace: bool = False, bound: int = 0) -> Arguments:
+    rows, rank, queries, rank_strides, paired, propagates = problem
+    ranks_reach = kernel.reach((queries, *rows.shape[: rows.outer]), rank_strides) if rank is None else 0
+    arguments = arguments_for(rows, queries * rows.number, ranks_reach, bound)
+    arguments.pointers("const Bits* x", *["const i64* ranks"] * (rank is None), "Bits* low", *["Bits* high"] * paired)
+    arguments.workspace(workspace)
+    add_rows(arguments, rows)
+    arguments.indices(queries=queries, propagates=propagates)
+    if rank is None:
+        arguments.indices(query_stride=rank_strides[0], rank_strides=rank_strides[1:])
+    else:
+        arguments.indices(rank=rank)
+    return arguments
+
+
+def _source(header: str, problem: SelectDescriptor, arguments: Arguments, *lines: str, **constants: int) -> str:
+    count = f"typedef {'u32' if problem.rows.length < 1 << 32 else 'u64'} Count;"
+    constants |= {"RANKED": problem.rank is None, "PAIRED": problem.paired}
+    return source_for(header, problem.rows, arguments, constants, count, *lines)
+
+
+def _check_queries(problem: SelectDescriptor, name: str, preferences: Preferences) -> None:
+    """Rows that overlap, as windows do, are not left to a sort, which would store them."""
+    rows = problem.rows
+    if problem.queries > MOST_QUERIES[name] and rows.reach >= rows.number * rows.length:
+        raise Declined(f"one sort is quicker than {problem.queries} searches")
+
+
+def _bins(threads: int) -> int:
+    return min(MOST_BINS, BINS_PER_THREAD * threads)
+
+
+def _network(driver: Driver, problem: SelectDescriptor, preferences: Preferences) -> Plan:
+    rows, length, itemsize = problem.rows, problem.rows.length, problem.rows.dtype.itemsize
+    if length > (longest := LONGEST_NETWORK[max(itemsize, 4)]):
+        raise Declined(f"a row of {length} elements is longer than the {longest} that a thread holds")
+    few = rows.number < MANY_ROWS * driver.multiprocessors
+    if length > SMALL_NETWORK and few and preferences.algorithm != "network_select":
+        raise Declined("so few rows would leave most threads idle")
+    _check_queries(problem, "network_select", preferences)
+    step = max(2, ceil_power_of_two(length) // 8)
+    size, blocks = step * ceil_div(length, step), ceil_div(rows.number, NETWORK_THREADS)
+    grid.check(blocks)
+    staged = rows.outer == 1 and rows.is_dense and min(rows.strides[0], length) * itemsize > VECTOR_BYTES
+    sku = f"select.network.{size}"
+
+    def prepare() -> Executable:
+        arguments = _arguments(problem)
+        axes = [*zip(rows.shape, rows.strides, strict=True)][rows.outer :]
+        steps = [[i * stride for i in range(n)] for n, stride in axes]
+        arguments.index("offsets", [*map(sum, itertools.product(*steps)), *[0] * (size - length)])
+        network = "#define NETWORK " + " ".join(f"ORDER({i}, {j})" for i, j in _merge_exchange(size))
+        source = _source(
+            "network", problem, arguments, network, THREADS=NETWORK_THREADS, SIZE=size, FILLED=size - step + 1,
+            MIDDLE=problem.rank == (length - 1) // 2, STAGED=staged,
+        )  # fmt: skip
+        shared = staged * NETWORK_THREADS * (length | 1) * itemsize
+        launch = Geometry("select_in_registers", (blocks, 1), NETWORK_THREADS, shared)
+        return kernel.executable(driver, sku, source, arguments, [launch])
+
+    return Plan(sku, Precision.exact(rows.dtype), prepare)
+
+
+def _block(driver: Driver, problem: SelectDescriptor, preferences: Preferences) -> Plan:
+    rows = problem.rows
+    shared = rows.length * rows.dtype.itemsize
+    if rows.length < 2 or shared > BLOCK_BYTES:
+        raise Declined(f"it takes rows of 2 elements up to {BLOCK_BYTES} bytes")
+    _check_queries(problem, "block_select", preferences)
+    threads = next((n for n in BLOCK_THREADS if n * BLOCK_ITEMS >= rows.length), BLOCK_THREADS[-1])
+    sku = f"select.block.{threads}"
+
+    def prepare() -> Executable:
+        arguments = _arguments(problem)
+        source = _source("block", problem, arguments, THREADS=threads, BINS=_bins(threads))
+        launch = Geometry("select_in_block", grid.fold_blocks(rows.number), threads, shared)
+        return kernel.executable(driver, sku, source, arguments, [launch])
+
+    return Plan(sku, Precision.exact(rows.dtype), prepare)
+
+
+def _sampled(driver: Driver, problem: SelectDescriptor, preferences: Preferences) -> Plan:
+    rows, length, itemsize = problem.rows, problem.rows.length, problem.rows.dtype.itemsize
+    if length < FEWEST_SAMPLES:
+        raise Declined(f"a row of {length} elements is shorter than a sample")
+    _check_queries(problem, "sampled_select", preferences)
+    threads, bins, jobs = SAMPLED_THREADS, _bins(SAMPLED_THREADS), rows.number * problem.queries
+    samples = min(max(kernel.floor_power_of_two(length // SAMPLE_RATIO), FEWEST_SAMPLES), MOST_SAMPLES)
+    segments = max(1, min(RESIDENT * driver.multiprocessors // jobs, length * itemsize // SEGMENT_BYTES))
+    grid.check(jobs * segments)
+    # Half as many again as the median's range should hold, and room for the uneven shares of sorted rows.
+    pack = VECTOR_BYTES // itemsize
+    expected = DEVIATIONS * (math.isqrt(samples) + 2) * length // (samples * segments)
+    capacity = pack * (ceil_div(3 * expected, 2 * pack) + threads * (segments > 1))
+    count_bytes = 4 if length < 1 << 32 else 8
+    sizes = [JOB_BYTES, (bins + SPARE_TALLIES) * count_bytes * (segments > 1), segments * count_bytes]
+    sizes.append(segments * capacity * itemsize)
+    *parts, end = itertools.accumulate((ceil_div(jobs * size, VECTOR_BYTES) for size in sizes), initial=0)
+    # After a range that misses, each round settles as many bits as number the bins. One more closes the search.
+    rounds = 1 if segments == 1 else 2 + ceil_div(8 * itemsize, bins.bit_length() - 1)
+    sku = "select.sampled"
+
+    def prepare() -> Executable:
+        arguments = _arguments(problem, workspace=True, bound=end)
+        arguments.indices(samples=samples, segments=segments, capacity=capacity, parts=parts)
+        source = _source(
+            "sampled", problem, arguments, THREADS=threads, RESIDENT=RESIDENT, BINS=bins, DENSE=rows.is_dense,
+            BATCH=min(BATCH, itemsize), DEVIATIONS=DEVIATIONS, JOB_BYTES=JOB_BYTES, SPARE_TALLIES=SPARE_TALLIES,
+        )  # fmt: skip
+        launches = [Geometry("bracket_rank", (jobs, 1), threads, samples * itemsize)]
+        launches += [Geometry("search_round", (jobs * segments, 1), threads)] * rounds
+        return kernel.executable(driver, sku, source, arguments, launches)
+
+    return Plan(sku, Precision.exact(rows.dtype), prepare, end * VECTOR_BYTES)
+
+
+ALGORITHMS = (
+    Algorithm("network_select", "bespoke", _network, "Short rows and windows, each in the registers of one thread."),
+    Algorithm(
+        "block_select", "bespoke", _block,
+        "Rows that fit in shared memory, where histograms narrow the range of each rank.",
+    ),
+    Algorithm(
+        "sampled_select", "bespoke", _sampled,
+        "Longer rows. A sample brackets the rank, and one pass keeps the few elements in between. If the bracket "
+        "misses, a few more passes give the same result.",
+    ),
+)  # fmt: skip

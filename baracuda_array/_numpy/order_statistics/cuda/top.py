@@ -1,0 +1,82 @@
+"""The algorithm for the first few elements in sorted order."""
+
+from collections.abc import Sequence
+
+from ...._backends.cuda.runtime import grid, kernel
+from ...._backends.cuda.runtime.driver import Driver, Geometry
+from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, ceil_div, ceil_power_of_two
+from ...._core.preferences import Preferences
+from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision, round_to_boundary
+from ..descriptor import Rows, TopDescriptor
+from .rows import add_rows, arguments_for, source_for
+
+MOST_THREADS = 1024
+#: A block has at least this many threads for each element that it chooses, so that it reads only a part again.
+THREADS_PER_CHOICE = 2
+#: A thread reads about this many elements, and fewer if the device would not be full.
+ITEMS, FEWEST_ITEMS = 128, 16
+#: The kernel numbers the elements of a segment with 32 bits.
+LONGEST_SEGMENT = 1 << 28
+#: Rows up to this length are sorted sooner.
+LONGEST_SORTED = 128
+
+
+def _stage(driver: Driver, rows: Rows, problem: TopDescriptor, segments: int, segment_length: int) -> Executable:
+    """One launch. Its operands are the elements, their origins or 0, the positions, and the values or 0."""
+    itemsize, k = rows.dtype.itemsize, problem.k
+    width = VECTOR_BYTES // itemsize
+    steps = (rows.length, problem.alignment // itemsize, *rows.strides[: rows.outer])
+    width = width if rows.is_dense and not any(step % width for step in steps) else 1
+    blocks = rows.number * segments
+    filling = min(MOST_THREADS * driver.multiprocessors // blocks, segment_length // FEWEST_ITEMS)
+    threads = min(MOST_THREADS, ceil_power_of_two(max(WARP, THREADS_PER_CHOICE * k, segment_length // ITEMS, filling)))
+    arguments = arguments_for(rows, blocks * k)
+    arguments.pointers("const Bits* x", "const i64* origins", "i64* positions", "Bits* values")
+    add_rows(arguments, rows)
+    arguments.indices(k=k, segments=segments, segment_length=segment_length, descending=problem.descending)
+    source = source_for("top", rows, arguments, {"WIDTH": width, "BATCH": 8 if width == 1 else min(4, itemsize)})
+    launch = Geometry("top_of_segments", (blocks, 1), threads, 4 * threads * max(itemsize, 4) + 4 * k)
+    return kernel.executable(driver, "top.leaders", source, arguments, [launch])
+
+
+def _leaders(driver: Driver, problem: TopDescriptor, preferences: Preferences) -> Plan:
+    rows, k = problem.rows, problem.k
+    if k * THREADS_PER_CHOICE > MOST_THREADS:
+        raise Declined(f"a block chooses at most {MOST_THREADS // THREADS_PER_CHOICE} elements")
+    unit = MOST_THREADS * FEWEST_ITEMS
+    # Segments are so long that the last, which rounding makes shorter, still has k elements.
+    segments = max(1, min(driver.multiprocessors // rows.number, rows.length // unit), rows.length // LONGEST_SEGMENT)
+    segment_length = VECTOR_BYTES * ceil_div(rows.length, VECTOR_BYTES * segments)
+    grid.check(rows.number * segments)
+    chosen = rows.number * segments * k * (segments > 1)
+    values_at = round_to_boundary(8 * chosen)
+
+    def prepare() -> Executable:
+        first, source = _stage(driver, rows, problem, segments, segment_length)
+        if segments == 1:
+            return Executable(lambda stream, operands: first(stream, (operands[0], 0, operands[1], 0)), source)
+        leaders = Rows(rows.dtype, (rows.number, segments * k), (segments * k, 1), 1)
+        second = _stage(driver, leaders, problem._replace(alignment=0), 1, leaders.length).run
+
+        def run(stream: int, operands: Sequence[int]) -> None:
+            x, result, workspace = operands
+            first(stream, (x, 0, workspace, workspace + values_at))
+            second(stream, (workspace + values_at, workspace, result, 0))
+
+        return Executable(run, source)
+
+    return Plan("top.leaders", Precision.exact(rows.dtype), prepare, values_at + chosen * rows.dtype.itemsize)
+
+
+def _drawback(problem: TopDescriptor, preferences: Preferences) -> str | None:
+    length = problem.rows.length
+    return "a sort is quicker" if length <= max(LONGEST_SORTED, 8 * problem.k) else None
+
+
+ALGORITHMS = (
+    Algorithm(
+        "block_top", "bespoke", _leaders,
+        "Up to 512 elements of each row, in one pass: only the threads whose own best elements are best read again.",
+        drawback=_drawback,
+    ),
+)  # fmt: skip

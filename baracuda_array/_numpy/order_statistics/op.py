@@ -1,0 +1,126 @@
+"""The records of selection, and the functions that bind them. Their arguments have been checked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._array.array import Array, broadcast_view
+from ..._array.bind import bind
+from ..._array.record import clone, ensure_layout
+from ..._array.tape import no_grad, requires_grad
+from ..._core import dtypes
+from ..._core.layout import Layout, dense_strides, layout_of, memory_order, merge_axes
+from ..._planning.op import ArraySpec, KernelCall, Op
+from ..._primitives.sort.op import sort_along
+from ..._standard.manipulation import moveaxis
+from ..reduction_rows import take_along_rows
+from . import composite
+from .cuda import partition, select, top
+from .descriptor import PartitionDescriptor, Rows, SelectDescriptor, TopDescriptor
+
+
+def _describe_select(
+    x: ArraySpec, ranks: ArraySpec | None, *, axes: tuple[int, ...], paired: bool, propagates: bool
+) -> KernelCall:
+    """The order of a row's elements does not matter, so they are read in the order of memory. So are the rows."""
+    layout, order = x.layout, memory_order(x.layout.strides)
+    kept = [axis for axis in range(len(order)) if axis not in axes]
+    shape, strides = ([sizes[axis] for axis in kept] for sizes in (layout.shape, layout.strides))
+    walk = memory_order(strides)
+    query_stride, *rank_strides = ranks.layout.strides if ranks else (0,) * (1 + len(kept))
+    outer = merge_axes(*[tuple([sizes[i] for i in walk]) for sizes in (shape, strides, rank_strides)]) or [(1, 0, 0)]
+    along = [(layout.shape[axis], layout.strides[axis]) for axis in order if axis in axes]
+    inner = merge_axes(tuple([n for n, _ in along]), tuple([abs(stride) for _, stride in along])) or [(1, 1)]
+    lengths, steps = (tuple([run[part] for run in outer + inner]) for part in (0, 1))
+    rows = Rows(layout.dtype, lengths, steps, len(outer), sum(min(stride, 0) * (n - 1) for n, stride in along))
+    if ranks is None:
+        problem = SelectDescriptor(rows, (rows.length - 1) // 2, paired=paired, propagates=propagates)
+    else:
+        queries, all_strides = ranks.layout.shape[0], (query_stride, *[run[2] for run in outer])
+        problem = SelectDescriptor(rows, None, queries, all_strides, paired, propagates)
+        shape, walk = [queries, *shape], [0, *[axis + 1 for axis in walk]]
+    result = layout_of(layout.backend, layout.dtype, tuple(shape), dense_strides(shape, walk))
+    return KernelCall(problem, (result, result if paired else None))
+
+
+def _last_axis(layout: Layout) -> Rows:
+    outer = merge_axes(layout.shape[:-1], layout.strides[:-1]) or [(1, 0)]
+    shape, strides = zip(*outer, (layout.shape[-1], layout.strides[-1]), strict=True)
+    return Rows(layout.dtype, shape, strides, len(outer))
+
+
+def _describe_partition(x: ArraySpec, *, rank: int, alone: bool, positions: bool) -> KernelCall:
+    backend, dtype, shape = x.layout.backend, x.layout.dtype, x.layout.shape
+    read = x.layout if x.layout.strides[-1] == 1 else layout_of(backend, dtype, shape)
+    first, last = (rank, rank + 1) if alone else (0, shape[-1])
+    problem = PartitionDescriptor(_last_axis(read), rank, first, last, positions)
+    result = layout_of(backend, problem.result_dtype, (*shape[:-1], last - first))
+    return KernelCall(problem, (result,), {} if read is x.layout else {"x": read})
+
+
+def _describe_top(x: ArraySpec, *, k: int, largest: bool) -> KernelCall:
+    result = layout_of(x.layout.backend, dtypes.int64, (*x.layout.shape[:-1], k))
+    return KernelCall(TopDescriptor(_last_axis(x.layout), k, largest, x.alignment), (result,))
+
+
+def _select_vmap(x: Array, ranks: Array | None, *, axes: tuple[int, ...], **params: Any) -> Sequence[Array]:
+    axes = tuple([axis + 1 for axis in axes])
+    found = bind(SELECT, x, None if ranks is None else moveaxis(ranks, 0, 1), axes=axes, **params)
+    return [y if ranks is None else clone(moveaxis(y, 1, 0), row_major=True) for y in found[: 1 + params["paired"]]]
+
+
+#: See `order_statistics`. The ranks have the shape of the results.
+SELECT = Op(
+    "select", select.ALGORITHMS, _describe_select, ("x", "ranks"), ("low", "high"), composite=composite.select,
+    vmap=_select_vmap,
+)  # fmt: skip
+#: Along the last axis. The result is the whole row, or its place `rank` `alone`.
+PARTITION: Op = Op(
+    "partition", partition.ALGORITHMS, _describe_partition, ("x",), composite=composite.partition,
+    vmap=lambda x, **params: bind(PARTITION, x, **params),
+)  # fmt: skip
+#: Along the last axis.
+TOP: Op = Op(
+    "top", top.ALGORITHMS, _describe_top, ("x",), composite=composite.top,
+    vmap=lambda x, **params: bind(TOP, x, **params),
+)  # fmt: skip
+
+
+def order_statistics(
+    x: Array, axes: tuple[int, ...], ranks: Array | None, *, paired: bool, propagates: bool
+) -> tuple[Array, Array]:
+    """The elements that sorting along `axes` would put at `ranks`, and if `paired` at the next ranks; else the same.
+
+    `x` is not empty. The int64 `ranks`, which are clamped, have a first axis of their own and broadcast against the
+    other axes of `x`. None stands for the lower middle. Where NaN `propagates`, a row that holds one gives NaN.
+    """
+    if ranks is not None:
+        ranks = broadcast_view(ranks, (len(ranks), *[n for axis, n in enumerate(x.shape) if axis not in axes]))
+    found = bind(SELECT, x, ranks, axes=axes, paired=paired, propagates=propagates and x.dtype in dtypes.FLOATS)
+    return found[0], found[paired]
+
+
+def partition_along(x: Array, axis: int, ranks: Sequence[int], *, positions: bool) -> Array:
+    """A partition about each of `ranks`, or the positions that its elements came from."""
+    if len(set(ranks)) != 1 or not x.size:
+        return sort_along(x, axis, descending=False, positions=positions)
+    # The arrangement is the kernel's own, so a derivative follows its positions and not those of the composite.
+    rows, gathers = moveaxis(x, axis, -1), not positions and requires_grad(x)
+    with no_grad():
+        (result,) = bind(PARTITION, rows, rank=ranks[0], alone=False, positions=positions or gathers)
+    result = moveaxis(take_along_rows(rows, result) if gathers else result, -1, axis)
+    return ensure_layout(result, x._layout.compact(result.dtype))
+
+
+def kth_index(x: Array, rank: int, axis: int) -> Array:
+    """The int64 position along `axis`, which is kept, of the element that a stable sort would put at `rank`."""
+    with no_grad():
+        return moveaxis(bind(PARTITION, moveaxis(x, axis, -1), rank=rank, alone=True, positions=True)[0], -1, axis)
+
+
+def topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
+    """The int64 positions of the `k` largest or smallest elements along `axis`, best first.
+
+    They are the first `k`, from zero up to the length of the axis, of a stable sort, in which NaN is the largest value.
+    """
+    with no_grad():
+        return moveaxis(bind(TOP, moveaxis(x, axis, -1), k=k, largest=largest)[0], -1, axis)

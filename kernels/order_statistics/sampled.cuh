@@ -1,0 +1,143 @@
+// Order statistics of long rows. A sample gives a range that very probably holds the rank, and one pass over the row
+// keeps the few candidates inside it, among which the search goes on. Where the range misses or holds too many, the
+// search goes on over the row itself, so the sample affects only the time.
+//
+// A job is one rank of one row, and has `segments` blocks. If it has several, each launch is one round, and the block
+// that finishes last decides the next. The including source defines DENSE (whether a row is contiguous), BATCH (the
+// vectors that a thread loads at once) and DEVIATIONS (how far the range reaches on each side).
+#pragma once
+#include "order_statistics/search.cuh"
+
+struct Job {
+  Search search;
+  // The keys next to the edge in a closing round, and a running count of the blocks that have ended a round.
+  Key below, above;
+  u32 finished;
+};
+
+// The parts of the workspace. Each has an entry for every job, or for every block.
+template <class T> INLINE T* part(const Args& a, int number) { return (T*)((u8*)a.workspace + 16 * i64(a.parts[number])); }
+INLINE Job& job_of(const Args& a, index_t job) { return *(Job*)(part<u8>(a, 0) + i64(job) * JOB_BYTES); }
+INLINE Count* tally_of(const Args& a, index_t job) { return part<Count>(a, 1) + i64(job) * TALLIES; }
+INLINE Count& candidate_count(const Args& a) { return part<Count>(a, 2)[blockIdx.x]; }
+INLINE Bits* candidates(const Args& a) { return part<Bits>(a, 3) + i64(blockIdx.x) * a.capacity; }
+static_assert(sizeof(Job) <= JOB_BYTES && TALLIES <= BINS + SPARE_TALLIES);
+
+// Scrambles the number of a sample, so that no period of the data is in step with their places.
+INLINE u32 scrambled(u32 x) {
+  x = (x + 1) * 0x9e3779b1u;
+  x = (x ^ x >> 15) * 0x85ebca6bu;
+  return (x ^ x >> 13) * 0xc2b2ae35u;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) bracket_rank(const Args a) {
+  __shared__ Board board;
+  Bits* sample = dynamic_shared<Bits>();
+  const index_t job = blockIdx.x, row = job / a.queries, stratum = a.length / a.samples, longer = a.length % a.samples;
+  const Bits* elements = start_of_row(a, row);
+  Extremes range = {LAST_KEY, 0};
+#pragma unroll 8
+  for (index_t i = threadIdx.x; i < a.samples; i += THREADS) {
+    const index_t place = i * stratum + i * longer / a.samples + index_t(__umulhi(scrambled(i), stratum));
+    const Key key = sample[i] = distinct_key(element_at(a, elements, place));
+    range.merge({key, key});
+  }
+  range = over_block(board, range);
+
+  const Count rank = first_of_pair(rank_of(a, row, job % a.queries), a.length);
+  const f32 share = f32(rank + 1) / f32(a.length), expected = share * a.samples;
+  const f32 margin = DEVIATIONS * (sqrt(expected * (1 - share)) + 1);
+  Search search = {0, LAST_KEY, 0, rank, NARROWING, 0};
+#pragma unroll 1
+  for (int side = -1; side <= 1; side += 2) {
+    const f32 place = expected + side * margin;
+    if (place < 0 || place >= a.samples) continue;
+    const Key key = select_shared(board, sample, a.samples, range, index_t(place)).low;
+    if (side < 0) search.low = key;
+    else search.high = key;
+  }
+  if (threadIdx.x == 0) job_of(a, job) = {search, 0, LAST_KEY, 0};
+  if (a.segments > 1)
+    for (u32 i = threadIdx.x; i < TALLIES; i += THREADS) tally_of(a, job)[i] = 0;
+}
+
+// Whether the job's other blocks have all been here, so that what they wrote before can be read.
+INLINE bool is_last(const Args& a, Job& job) {
+  __threadfence();
+  __syncthreads();
+  const bool last = __syncthreads_or(threadIdx.x == 0 && (atomicAdd(&job.finished, 1u) + 1) % u32(a.segments) == 0);
+  __threadfence();
+  return last;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) search_round(const Args a) {
+  __shared__ Board board;
+  __shared__ Count kept;
+  // Blocks that run together read the same part of a row, or of rows that interleave.
+  const index_t jobs = a.rows * a.queries, number = blockIdx.x % jobs, segment = blockIdx.x / jobs;
+  const index_t row = number / a.queries, query = number % a.queries;
+  Job& job = job_of(a, number);
+  Search search = job.search;
+  if (search.stage >= FOUND) return;
+  const Bits* elements = start_of_row(a, row);
+  Bits* mine = candidates(a);
+  Count count = search.has_candidates ? candidate_count(a) : 0;
+  const index_t member = segment * THREADS + threadIdx.x, team = a.segments * THREADS;
+  const auto sweep_candidates = [&](auto visit) { sweep_run<1>(mine, count, threadIdx.x, THREADS, visit); };
+
+  do {
+    if (search.stage == CLOSING) {
+      Extremes near = close_in(board, search, [&](auto visit) {
+        if (search.has_candidates) sweep_candidates(visit);
+        else sweep_row<4>(a, elements, member, team, [&](Key bits, index_t) { visit(distinct_key(bits)); });
+      });
+      if (a.segments > 1) {
+        if (threadIdx.x == 0) atomicMax(&job.below, near.largest), atomicMin(&job.above, near.smallest);
+        if (!is_last(a, job)) return;
+        near = {*(volatile Key*)&job.above, *(volatile Key*)&job.below};
+      }
+      search.low = near.largest, search.high = near.smallest, search.stage = FOUND;
+      break;
+    }
+    if (search.has_candidates) {
+      count_keys(board, search, sweep_candidates, [](Key) {});
+    } else {
+      Key top = 0;
+      if (threadIdx.x == 0) kept = 0;
+      const auto sweep = [&](auto visit) {
+        const auto take = [&](Key bits, index_t = 0) {
+          const Key key = distinct_key(bits);
+          top = greatest(top, key);
+          visit(key);
+        };
+        if constexpr (DENSE) sweep_run<BATCH>(elements, a.length, member, team, take);
+        else sweep_row<8>(a, elements, member, team, take);
+      };
+      count_keys(board, search, sweep, [&](Key key) {
+        const Count slot = atomicAdd(&kept, Count(1));
+        if (slot < Count(a.capacity)) mine[slot] = key;
+      });
+      if (top > LAST_NUMBER) atomicAdd(&board.tally[NANS], Count(1));
+      __syncthreads();
+      count = kept;
+      if (threadIdx.x == 0) candidate_count(a) = count, board.tally[OVERFLOWS] = count > Count(a.capacity);
+    }
+    __syncthreads();
+    if (a.segments > 1) {
+      Count* tally = tally_of(a, number);
+      for (u32 i = threadIdx.x; i < TALLIES; i += THREADS)
+        if (board.tally[i]) atomicAdd(&tally[i], board.tally[i]);
+      if (!is_last(a, job)) return;
+      for (u32 i = threadIdx.x; i < TALLIES; i += THREADS) board.tally[i] = *(volatile Count*)&tally[i], tally[i] = 0;
+      __syncthreads();
+    }
+    if (a.propagates && board.tally[NANS]) search.stage = HAS_NAN;
+    else search = advance(board, search, !search.has_candidates && !board.tally[OVERFLOWS]);
+  } while (a.segments == 1 && search.stage < FOUND);
+
+  if (threadIdx.x) return;
+  job.search = search;
+  if (search.stage == HAS_NAN) store_nan(a, row, query);
+  if (search.stage == FOUND)
+    store_keys(a, row, query, rank_of(a, row, query) + 1 < a.length ? search.low : search.high, search.high);
+}
