@@ -1,7 +1,11 @@
 """Medians and quantiles."""
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from .._array.arguments import as_array_or_host, require_real
 from .._array.array import Array, ArrayLike, as_mutable, broadcast_view
@@ -12,8 +16,8 @@ from .._core import dtypes
 from .._core.arguments import as_axes, as_choice
 from .._core.dtypes import DType
 from .._core.layout import Axes
-from .._standard import elementwise, statistical
-from .._standard.elementwise import ceil, floor, isfinite, isnan, minimum
+from .._standard import statistical
+from .._standard.elementwise import isfinite, isnan, minimum
 from .._standard.manipulation import concat
 from .._standard.searching import argmax, count_nonzero, where
 from .._standard.sorting import argsort
@@ -24,33 +28,33 @@ from .reduction_rows import align_weights, as_rows, pick_from_rows, propagate_na
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
-#: From the number of elements and a probability to a position among the sorted elements, counted from zero.
-_Rule = Callable[[Array, Array], Array]
+#: From a namespace, the number of elements and a probability to a position among the sorted elements, from zero.
+_Rule = Callable[[Any, Any, Any], Any]
 #: Weighted quantiles compare each probability with each element, this many pairs at a time.
 MOST_PAIRS = 1 << 28
 
 
 def _plotting_position(alpha: float, beta: float) -> _Rule:
     """A continuous method of Hyndman and Fan."""
-    return lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
+    return lambda xp, n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
 
 
-def _closest_observation(n: Array, q: Array) -> Array:
+def _closest_observation(xp: Any, n: Any, q: Any) -> Any:
     position = n * q - 1 - 0.5
-    return where(position % 2 == 1, position, floor(position) + 1)
+    return xp.where(position % 2 == 1, position, xp.floor(position) + 1)
 
 
 _DISCRETE_METHODS: dict[str, _Rule] = {
-    "inverted_cdf": lambda n, q: ceil(n * q - 1),
+    "inverted_cdf": lambda xp, n, q: xp.ceil(n * q - 1),
     "closest_observation": _closest_observation,
-    "lower": lambda n, q: floor((n - 1) * q),
-    "higher": lambda n, q: ceil((n - 1) * q),
-    "nearest": lambda n, q: elementwise.round((n - 1) * q),
+    "lower": lambda xp, n, q: xp.floor((n - 1) * q),
+    "higher": lambda xp, n, q: xp.ceil((n - 1) * q),
+    "nearest": lambda xp, n, q: xp.round((n - 1) * q),
 }
 _INTERPOLATING_METHODS: dict[str, _Rule] = {
-    "linear": lambda n, q: (n - 1) * q,
-    "midpoint": lambda n, q: 0.5 * (floor((n - 1) * q) + ceil((n - 1) * q)),
-    "averaged_inverted_cdf": lambda n, q: n * q - 1,
+    "linear": lambda xp, n, q: (n - 1) * q,
+    "midpoint": lambda xp, n, q: 0.5 * (xp.floor((n - 1) * q) + xp.ceil((n - 1) * q)),
+    "averaged_inverted_cdf": lambda xp, n, q: n * q - 1,
     "interpolated_inverted_cdf": _plotting_position(0, 1),
     "hazen": _plotting_position(0.5, 0.5),
     "weibull": _plotting_position(0, 0),
@@ -77,9 +81,9 @@ def _median(
         low, high = (cast(middle, wide) for middle in middles)
         result = where(count % 2 == 1, low, (low + high) / 2)
     else:
-        even = math.prod(x.shape[axis] for axis in axes) % 2 == 0
-        low, high = order_statistics(x, axes, None, paired=even, propagates=True)
-        result = (cast(low, wide) + cast(high, wide)) / 2 if even else cast(low, wide)
+        rank, even = divmod(math.prod([x.shape[axis] for axis in axes]) - 1, 2)
+        low, high = order_statistics(x, axes, rank, paired=bool(even), propagates=True)
+        result = (cast(low, wide) + cast(high, wide)) / 2 if even else low
     return write_out(reshape_to(cast(result, dtype), shape), out, caller)
 
 
@@ -105,19 +109,42 @@ def nanmedian(
     return _median(a, axis, out, keepdims, "nanmedian", skip_nan=True)
 
 
+def _locate(xp: Any, method: str, n: Any, q: Any) -> tuple[Any, Any]:
+    """The rank below a quantile, which may be out of range, and the part of the way from it to the next."""
+    position = (_DISCRETE_METHODS.get(method) or _INTERPOLATING_METHODS[method])(xp, n, q)
+    below = xp.floor(position)
+    part = position - below
+    return below, xp.where(part == 0, 0.5, xp.ceil(part)) if method == "averaged_inverted_cdf" else part
+
+
+@functools.lru_cache(maxsize=256)
+def _locate_on_host(method: str, length: int, q: float) -> tuple[int, float]:
+    below, part = _locate(np, method, float(length), q)
+    return int(below), float(part)
+
+
+def _one_quantile(x: Array, axes: tuple[int, ...], q: float, method: str, dtype: DType) -> Array:
+    """`_unweighted_quantile` where the host knows the rank, which saves an upload and a launch."""
+    length = math.prod([x.shape[axis] for axis in axes])
+    (below, part), interpolates = _locate_on_host(method, length, q), method not in _DISCRETE_METHODS
+    rank, paired = min(max(below, 0), length - 1), interpolates and below >= 0
+    low, high = order_statistics(x, axes, rank, paired=paired, propagates=True)
+    if not interpolates:
+        return cast(low, dtype)
+    low, high = cast(low, wide := dtypes.compute_dtype(dtype)), cast(high, wide)
+    return cast(low + (high - low) * part if part < 0.5 else high - (high - low) * (1 - part), dtype)
+
+
 def _unweighted_quantile(x: Array, axes: tuple[int, ...], q: Array, method: str, dtype: DType, skip_nan: bool) -> Array:
     length = math.prod(x.shape[axis] for axis in axes)
     count = _count_numbers(x, axes) if skip_nan else constant(length, (), dtypes.int64, x)
-    position = (_DISCRETE_METHODS.get(method) or _INTERPOLATING_METHODS[method])(cast(count, q.dtype), q)
-    below, interpolates = cast(floor(position), dtypes.int64), method not in _DISCRETE_METHODS
+    below, part = _locate(x.__array_namespace__(), method, cast(count, q.dtype), q)
+    below, interpolates = cast(below, dtypes.int64), method not in _DISCRETE_METHODS
     low, high = order_statistics(x, axes, minimum(below, count - 1), paired=interpolates, propagates=not skip_nan)
     if not interpolates:
         return cast(low, dtype)
     wide = dtypes.compute_dtype(dtype)
     low, high = cast(low, wide), cast(where((below >= 0) & (below < count - 1), high, low), wide)
-    part = position - floor(position)
-    if method == "averaged_inverted_cdf":
-        part = where(part == 0, 0.5, ceil(part))
     # Starting from the nearer end makes the result exact at both.
     gap = high - low
     return cast(where(part < 0.5, low + gap * cast(part, wide), high - gap * cast(1 - part, wide)), dtype)
@@ -145,6 +172,18 @@ def _weighted_quantile(rows: Array, weights: Array, q: Array, skip_nan: bool, ca
     return result if skip_nan else propagate_nan(result, ascending)
 
 
+def _as_levels(q: Any, top: int, x: Array, caller: str) -> Array | float:
+    """A Python number as it is, and anything else as an array beside `x`."""
+    if type(q) in (int, float):
+        levels, outside = q, not 0 <= q <= top
+    else:
+        given = as_array_or_host(q, caller)
+        levels, outside = require_real(given, caller, x), bool(any_true(~((given >= 0) & (given <= top))))
+    if outside:
+        raise ValueError(f"{caller}: q must be between 0 and {top}, got {q}")
+    return levels  # type: ignore[no-any-return]
+
+
 def _quantile(
     caller: str, a: ArrayLike, q: ArrayLike, axis: Axes | None, out: Array | None, method: str, keepdims: bool,
     weights: ArrayLike | None, *, top: int, skip_nan: bool,
@@ -153,26 +192,24 @@ def _quantile(
     x = require_real(a, caller, first_array((a, q, weights)))
     axes = as_axes(axis, x.ndim, caller)
     as_choice(method, (*_INTERPOLATING_METHODS, *_DISCRETE_METHODS), "method", caller)
-    given = as_array_or_host(q, caller)
-    levels = require_real(given, caller, x)
-    if any_true(~((given >= 0) & (given <= top))):
-        raise ValueError(f"{caller}: q must be between 0 and {top}, got {q}")
+    levels = _as_levels(q, top, x, caller)
     if weights is not None:
         if method != "inverted_cdf":
             raise ValueError(f"{caller}: only the method 'inverted_cdf' takes weights, got {method!r}")
         weights = require_real(weights, caller, x)
         weights = broadcast_view(align_weights(weights, x, None if axis is None else axes, caller), x.shape)
-    if method == "linear" and top == 1 and dtypes.kind(levels.dtype) != "f":
+    whole = dtypes.kind(levels.dtype) != "f" if isinstance(levels, Array) else isinstance(levels, int)
+    if method == "linear" and top == 1 and whole:
         method = "lower"  # The probabilities are 0 and 1, and NumPy then keeps the dtype.
     if method in _DISCRETE_METHODS:
         dtype = x.dtype
-    elif q.__class__ in (int, float):
+    elif not isinstance(levels, Array) or q.__class__ in (int, float):
         dtype = dtypes.inexact_dtype(x.dtype)
     else:
         dtype = dtypes.promote((x.dtype, dtypes.inexact_dtype(levels.dtype)))
     dtype = dtype_for_out(dtype, out, caller)
 
-    shape = (*levels.shape, *reduced_shape(x.shape, axes, keepdims))
+    shape = (*getattr(levels, "shape", ()), *reduced_shape(x.shape, axes, keepdims))
     if not all(x.shape[axis] for axis in axes):
         if not skip_nan:
             raise IndexError(f"{caller}: there is nothing to choose from along axes {axes} of shape {x.shape}")
@@ -180,6 +217,10 @@ def _quantile(
     if not math.prod(shape):
         return write_out(constant(0, shape, dtype, x), out, caller)
     skip_nan = skip_nan and dtypes.kind(x.dtype) == "f"
+    if not isinstance(levels, Array):
+        if weights is None and not skip_nan:
+            return write_out(reshape_to(_one_quantile(x, axes, levels / top, method, dtype), shape), out, caller)
+        levels = constant(levels, (), dtypes.float64, x)
     levels = cast(levels, dtypes.working_dtype(levels.dtype)) / top
     levels = reshape_to(levels, (levels.size, *[1] * (x.ndim - len(axes))))
     if weights is None:

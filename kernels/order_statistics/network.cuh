@@ -1,9 +1,10 @@
 // Order statistics of short rows: each thread puts one through a sorting network in its registers.
 //
 // The including source defines THREADS; SIZE and NETWORK, the keys and the comparisons of the network; FILLED, how many
-// keys every row has; MIDDLE, whether the rank is the median's; and STAGED, whether rows are contiguous and far apart.
+// keys every row has; MIDDLE, whether the rank is the median's; and STAGED, whether rows lie end to end.
 // For the median, rows are padded at both ends, so that the compiler can drop what does not lead to the middle.
 #pragma once
+#include "hardware.cuh"
 #include "order_statistics/rows.cuh"
 
 INLINE void order(Key& a, Key& b) {
@@ -12,25 +13,26 @@ INLINE void order(Key& a, Key& b) {
 }
 
 INLINE void load_row(const Args& a, index_t first, Key (&bits)[SIZE]) {
-  const index_t last = least<index_t>(a.rows - first, THREADS) - 1;
+  const u32 rows = least<index_t>(a.rows - first, THREADS), own = least(threadIdx.x, rows - 1), length = a.length;
   if constexpr (STAGED) {
-    // The block reads its rows side by side. An odd pitch keeps them in different banks.
-    Bits* tile = dynamic_shared<Bits>();
-    const Bits* rows = start_of_row(a, first);
-    const index_t pitch = a.length | 1;
-    EACH(j, SIZE) {
-      const index_t flat = j * THREADS + threadIdx.x, row = a.extents[OUTER].divide(flat);
-      bits[j] = row <= last ? rows[flat + row * (a.strides[0] - a.length)] : 0;
-    }
-    EACH(j, SIZE) {
-      const index_t flat = j * THREADS + threadIdx.x, row = a.extents[OUTER].divide(flat);
-      if (j < FILLED || j < a.length) tile[flat + row * (pitch - a.length)] = bits[j];
-    }
+    const Bits* from = start_of_row(a, first);
+    Bits* tile = dynamic_shared<Bits>() + reinterpret_cast<u64>(from) % 16 / sizeof(Bits);
+    const Run run(from, rows * length);
+#pragma unroll 4
+    for (index_t p = threadIdx.x; p < run.packs; p += THREADS) start_copy(tile + run.head + p * PACK, from + run.head + p * PACK);
+    if (threadIdx.x < run.loose) tile[run.place_of_loose(threadIdx.x)] = from[run.place_of_loose(threadIdx.x)];
+    close_copies(), await_copies<0>();
     __syncthreads();
-    EACH(j, SIZE) bits[j] = tile[threadIdx.x * pitch + (j < FILLED || j < a.length ? j : 0)];
+    // Rows of an even length share banks, so each thread starts at another element.
+    const u32 turn = length % 2 ? 0 : own % length;
+    EACH(j, SIZE) {
+      const u32 place = j < FILLED || j < length ? j + turn : 0;
+      bits[j] = tile[own * length + least(place, place - length)];
+    }
+    if constexpr (!MIDDLE) __syncthreads();
   } else {
-    const Bits* row = start_of_row(a, first + least<index_t>(threadIdx.x, last));
-    EACH(j, SIZE) bits[j] = row[a.offsets[j]];
+    const index_t row = start_of_row(a, first + index_t(own)) - a.x;
+    EACH(j, SIZE) bits[j] = *element(a.x, row, a.offsets[j]);
   }
 }
 
@@ -47,17 +49,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) select_in_registers(const 
   }
 #define ORDER(i, j) order(keys[i], keys[j]);
   NETWORK
+  // Registers cannot be indexed by a rank.
+  Bits* sorted = dynamic_shared<Bits>() + threadIdx.x;
+  if constexpr (!MIDDLE) EACH(j, SIZE) sorted[j * THREADS] = keys[j];
 #pragma unroll 1
   for (index_t query = 0; query < (RANKED ? a.queries : 1); query++) {
-    Key low = keys[SIZE / 2 - 1], high = keys[SIZE / 2];
-    const int rank = rank_of(a, row, query);
-    if constexpr (!MIDDLE) {
-      EACH(j, SIZE) {
-        low = j == rank ? keys[j] : low;
-        high = j == rank + 1 ? keys[j] : high;
-      }
-    }
+    const int rank = rank_of(a, row, query), next = least(rank + 1, length - 1);
+    const Key low = MIDDLE ? keys[SIZE / 2 - 1] : sorted[rank * THREADS];
+    const Key high = MIDDLE ? (next == rank ? low : keys[SIZE / 2]) : sorted[next * THREADS];
     if (a.propagates && top > LAST_NUMBER) store_nan(a, row, query);
-    else store_keys(a, row, query, low, rank + 1 < length ? high : low);
+    else store_keys(a, row, query, low, high);
   }
 }

@@ -40,36 +40,56 @@ INLINE Bits element_at(const Args& a, const Bits* row, index_t place) {
   return row[offset_of<OUTER, OUTER + INNER>(a, place, a.strides)];
 }
 
-// Calls `visit(bits, place)` for the share of a row that falls to one `member` of a `team`, with LOADS in flight at a time.
-template <int LOADS, class Visit>
-INLINE void sweep_row(const Args& a, const Bits* row, index_t member, index_t team, Visit visit) {
+struct Nothing {
+  template <class... Any> INLINE void operator()(Any...) const {}
+};
+
+// Calls `visit(bits, place)` for the share of a row that falls to one `member` of a `team`. It makes LOADS loads at a
+// time, and calls `pause()` after visiting each such batch.
+template <int LOADS, class Visit, class Pause = Nothing>
+INLINE void sweep_row(const Args& a, const Bits* row, index_t member, index_t team, Visit visit, Pause pause = {}) {
 #pragma unroll 1
   for (index_t first = member; first < a.length; first += LOADS * team) {
     Key got[LOADS];
     EACH(b, LOADS) got[b] = first + b * team < a.length ? element_at(a, row, first + b * team) : 0;
     EACH(b, LOADS) if (first + b * team < a.length) visit(got[b], first + b * team);
+    pause();
   }
 }
 
-// Likewise `visit(bits)` for contiguous elements, which are loaded 16 bytes at a time. A team has at least 32 members.
-template <int LOADS, class Visit>
-INLINE void sweep_run(const Bits* run, index_t count, index_t member, index_t team, Visit visit) {
-  constexpr int PACK = 16 / sizeof(Bits);
-  const index_t head = least<index_t>(count, -reinterpret_cast<u64>(run) % 16 / sizeof(Bits));
-  const index_t packs = (count - head) / PACK;
-  if (member < count - packs * PACK) visit(run[member < head ? member : member + packs * PACK]);
-  const Words<16>* body = reinterpret_cast<const Words<16>*>(run + head);
-#pragma unroll 1
-  for (index_t first = member; first < packs; first += LOADS * team) {
-    Words<16> got[LOADS];
-    EACH(b, LOADS) got[b] = body[least(first + b * team, packs - 1)];
-    EACH(b, LOADS) {
-      if (first + b * team >= packs) break;
-      EACH(j, PACK) {
-        if constexpr (PACK == 2) visit(u64(got[b].at[2 * j + 1]) << 32 | got[b].at[2 * j]);
-        else visit(Bits(got[b].at[j * 4 / PACK] >> j * sizeof(Bits) % 4 * 8));
-      }
+// Contiguous elements, as aligned packs of 16 bytes and fewer than 32 loose elements at the ends.
+constexpr int PACK = 16 / sizeof(Bits);
+struct Run {
+  index_t head, packs, loose;
+  INLINE Run(const Bits* start, index_t count) {
+    head = least<index_t>(count, -reinterpret_cast<u64>(start) % 16 / sizeof(Bits));
+    packs = (count - head) / PACK, loose = count - packs * PACK;
+  }
+  INLINE index_t place_of_loose(index_t number) const { return number < head ? number : number + packs * PACK; }
+};
+
+// Like sweep_row for contiguous elements, with `visit(bits)` and loads of whole packs.
+template <int LOADS, class Visit, class Pause = Nothing>
+INLINE void sweep_run(const Bits* start, index_t count, index_t member, index_t team, Visit visit, Pause pause = {}) {
+  const Run run(start, count);
+  if (member < run.loose) visit(start[run.place_of_loose(member)]), pause();
+  const Words<16>* body = reinterpret_cast<const Words<16>*>(start + run.head);
+  const auto visit_pack = [&](const Words<16> pack) {
+    EACH(j, PACK) {
+      if constexpr (PACK == 2) visit(u64(pack.at[2 * j + 1]) << 32 | pack.at[2 * j]);
+      else visit(Bits(pack.at[j * 4 / PACK] >> j * sizeof(Bits) % 4 * 8));
     }
+  };
+  // Each load is made a turn ahead. Otherwise the compiler saves registers by waiting for one before it issues the next.
+  Words<16> got[LOADS] = {};
+  EACH(b, LOADS) if (member + b * team < run.packs) got[b] = body[member + b * team];
+#pragma unroll 1
+  for (index_t first = member; first < run.packs; first += LOADS * team) {
+    EACH(b, LOADS) {
+      if (!b || first + b * team < run.packs) visit_pack(got[b]);
+      if (first + (b + LOADS) * team < run.packs) got[b] = body[first + (b + LOADS) * team];
+    }
+    pause();
   }
 }
 

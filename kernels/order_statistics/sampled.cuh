@@ -3,8 +3,8 @@
 // search goes on over the row itself, so the sample affects only the time.
 //
 // A job is one rank of one row, and has `segments` blocks. If it has several, each launch is one round, and the block
-// that finishes last decides the next. The including source defines DENSE (whether a row is contiguous), BATCH (the
-// vectors that a thread loads at once) and DEVIATIONS (how far the range reaches on each side).
+// that finishes last decides the next. The including source defines DENSE (whether a row is contiguous), QUEUE (the
+// elements that a thread loads at once) and DEVIATIONS (how far the range reaches on each side).
 #pragma once
 #include "order_statistics/search.cuh"
 
@@ -57,8 +57,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) bracket_rank(const Args a)
     else search.high = key;
   }
   if (threadIdx.x == 0) job_of(a, job) = {search, 0, LAST_KEY, 0};
-  if (a.segments > 1)
-    for (u32 i = threadIdx.x; i < TALLIES; i += THREADS) tally_of(a, job)[i] = 0;
+  if (a.segments > 1) clear(tally_of(a, job));
 }
 
 // Whether the job's other blocks have all been here, so that what they wrote before can be read.
@@ -68,6 +67,30 @@ INLINE bool is_last(const Args& a, Job& job) {
   const bool last = __syncthreads_or(threadIdx.x == 0 && (atomicAdd(&job.finished, 1u) + 1) % u32(a.segments) == 0);
   __threadfence();
   return last;
+}
+
+// Visits the keys of a row that are in range, and tallies those below it and the NaNs. Each thread queues the few that
+// are in range, since a warp would otherwise take their long path for nearly every element.
+template <class Visit> INLINE void filter_row(const Args& a, Board& board, const Search& search, const Bits* elements,
+                                              index_t member, index_t team, Visit visit) {
+  Bits *const queue = dynamic_shared<Bits>() + threadIdx.x, *end = queue;
+  Key top = 0;
+  Count below = 0;
+  const auto take = [&](Key bits, index_t = 0) {
+    const Key key = distinct_key(bits);
+    top = greatest(top, key);
+    below += key < search.low;
+    *end = key;
+    if (key >= search.low && key <= search.high) end += THREADS;
+  };
+  const auto drain = [&] {
+#pragma unroll 1
+    while (end != queue) visit(*(end -= THREADS));
+  };
+  if constexpr (DENSE) sweep_run<QUEUE / PACK>(elements, a.length, member, team, take, drain);
+  else sweep_row<8>(a, elements, member, team, take, drain);
+  atomicAdd(&board.tally[BELOW], below);
+  if (top > LAST_NUMBER) atomicAdd(&board.tally[NANS], Count(1));
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) search_round(const Args a) {
@@ -100,24 +123,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) search_round(con
       break;
     }
     if (search.has_candidates) {
-      count_keys(board, search, sweep_candidates, [](Key) {});
+      count_keys(board, search, sweep_candidates);
     } else {
-      Key top = 0;
       if (threadIdx.x == 0) kept = 0;
-      const auto sweep = [&](auto visit) {
-        const auto take = [&](Key bits, index_t = 0) {
-          const Key key = distinct_key(bits);
-          top = greatest(top, key);
-          visit(key);
-        };
-        if constexpr (DENSE) sweep_run<BATCH>(elements, a.length, member, team, take);
-        else sweep_row<8>(a, elements, member, team, take);
-      };
+      const auto sweep = [&](auto visit) { filter_row(a, board, search, elements, member, team, visit); };
       count_keys(board, search, sweep, [&](Key key) {
         const Count slot = atomicAdd(&kept, Count(1));
         if (slot < Count(a.capacity)) mine[slot] = key;
       });
-      if (top > LAST_NUMBER) atomicAdd(&board.tally[NANS], Count(1));
       __syncthreads();
       count = kept;
       if (threadIdx.x == 0) candidate_count(a) = count, board.tally[OVERFLOWS] = count > Count(a.capacity);
@@ -125,10 +138,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) search_round(con
     __syncthreads();
     if (a.segments > 1) {
       Count* tally = tally_of(a, number);
-      for (u32 i = threadIdx.x; i < TALLIES; i += THREADS)
+      each_tally([&](u32 i) {
         if (board.tally[i]) atomicAdd(&tally[i], board.tally[i]);
+      });
       if (!is_last(a, job)) return;
-      for (u32 i = threadIdx.x; i < TALLIES; i += THREADS) board.tally[i] = *(volatile Count*)&tally[i], tally[i] = 0;
+      each_tally([&](u32 i) { board.tally[i] = *(volatile Count*)&tally[i]; });
+      clear(tally);
       __syncthreads();
     }
     if (a.propagates && board.tally[NANS]) search.stage = HAS_NAN;

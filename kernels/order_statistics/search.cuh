@@ -35,6 +35,15 @@ struct __align__(16) Board {
   Search search;
 };
 
+template <class Act> INLINE void each_tally(Act act) {
+  EACH(j, BINS / THREADS) act(j * THREADS + threadIdx.x);
+  if (threadIdx.x < TALLIES - BINS) act(BINS + threadIdx.x);
+}
+
+INLINE void clear(Count* tally) {
+  each_tally([&](u32 i) { tally[i] = 0; });
+}
+
 // Gives every thread the extremes of the block.
 INLINE Extremes over_block(Board& board, Extremes mine) {
   merge_neighbours(mine, THREADS, board.extremes);
@@ -55,8 +64,9 @@ INLINE u32 bin_shift(Key span) {
 }
 
 // Fills the tally from the keys that `sweep` visits, and passes those strictly inside the range to `inside`.
-template <class Sweep, class Inside> INLINE void count_keys(Board& board, const Search& search, Sweep sweep, Inside inside) {
-  for (u32 i = threadIdx.x; i < TALLIES; i += THREADS) board.tally[i] = 0;
+template <class Sweep, class Inside = Nothing>
+INLINE void count_keys(Board& board, const Search& search, Sweep sweep, Inside inside = {}) {
+  clear(board.tally);
   __syncthreads();
   const Key low = search.low, span = search.high - low;
   const u32 shift = bin_shift(span);
@@ -127,7 +137,7 @@ INLINE Pair select_shared(Board& board, const Bits* keys, index_t count, Extreme
   const auto sweep = [&](auto visit) { sweep_run<1>(keys, count, threadIdx.x, THREADS, visit); };
   Search search = {range.smallest, range.largest, 0, first_of_pair(rank, count), NARROWING, 0};
   while (search.stage == NARROWING) {
-    count_keys(board, search, sweep, [](Key) {});
+    count_keys(board, search, sweep);
     __syncthreads();
     search = advance(board, search, false);
   }

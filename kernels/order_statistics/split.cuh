@@ -1,13 +1,13 @@
 // Splits each row into the elements before, equal to and after its pivot, each kind in the order of the row, and writes
-// the places `first` up to `last` of that arrangement. A warp takes a piece of a row: it counts, and after the counts
+// that arrangement, or its place `rank` alone. A warp takes a piece of a row: it counts, and after the counts
 // have been summed it scatters. The including source defines THREADS, BATCH, POSITIONS and Result.
 #pragma once
 #include "order_statistics/rows.cuh"
 #include "warp.cuh"
 
 struct Counts {
-  index_t before, equal;
-  INLINE void merge(const Counts& other) { before += other.before, equal += other.equal; }
+  index_t before, after;
+  INLINE void merge(const Counts& other) { before += other.before, after += other.after; }
 };
 
 // A row has counts for each piece, and one more for the total.
@@ -16,14 +16,20 @@ INLINE Counts* counts_of(const Args& a, index_t row) { return (Counts*)a.counts 
 struct Piece {
   index_t row, number, start, length;
   const Bits* elements;
-  Key pivot;
+  // The keys that count as equal to the pivot.
+  Key low, high;
   INLINE bool locate(const Args& a) {
     const i64 warp = i64(blockIdx.x) * (THREADS / 32) + threadIdx.x / 32;
     if (warp >= a.rows * a.pieces) return false;
     row = index_t(warp) / a.pieces, number = index_t(warp) % a.pieces;
     start = number * a.piece_length, length = least(a.piece_length, a.length - start);
     elements = start_of_row(a, row) + start;
-    pivot = key_of(a.pivots[row], 0);
+    low = high = distinct_key(a.pivots[row]);
+    if constexpr (INFINITE != 0) {
+      const Key zero = distinct_key(0);
+      if (low > LAST_NUMBER) low = LAST_NUMBER + 1, high = LAST_KEY;
+      if (low == zero || low == zero - 1) low = zero - 1, high = zero;
+    }
     return true;
   }
 };
@@ -33,8 +39,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) count_sides(const Args a) 
   if (!piece.locate(a)) return;
   Counts counts = {0, 0};
   sweep_run<sizeof(Bits) < 4 ? sizeof(Bits) : 4>(piece.elements, piece.length, threadIdx.x % 32, 32, [&](Key bits) {
-    const Key key = key_of(bits, 0);
-    counts.merge({key < piece.pivot, key == piece.pivot});
+    const Key key = distinct_key(bits);
+    counts.merge({key < piece.low, key > piece.high});
   });
   merge_in_warp(counts, 32);
   if (threadIdx.x % 32 == 0) counts_of(a, piece.row)[piece.number] = counts;
@@ -48,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(1024) sum_sides(const Args a) {
   Counts sum = {0, 0};
 #pragma unroll 4
   for (index_t i = first; i < last; i++) sum.merge(counts[i]);
-  sum = {sum_before_thread(sum.before, totals[0]), sum_before_thread(sum.equal, totals[1])};
+  sum = {sum_before_thread(sum.before, totals[0]), sum_before_thread(sum.after, totals[1])};
 #pragma unroll 1
   for (index_t i = first; i < last; i++) {
     const Counts own = counts[i];
@@ -58,37 +64,45 @@ extern "C" __global__ void __launch_bounds__(1024) sum_sides(const Args a) {
   if (threadIdx.x == blockDim.x - 1) counts[a.pieces] = sum;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) scatter_sides(const Args a) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) scatter_sides(const Args a) {
   Piece piece;
   if (!piece.locate(a)) return;
   const Counts* sums = counts_of(a, piece.row);
   const Counts earlier = sums[piece.number], later = sums[piece.number + 1], total = sums[a.pieces];
   // The next place of each kind, counted from the first that is written.
-  index_t before = earlier.before - a.first, equal = total.before + earlier.equal - a.first;
-  index_t after = total.before + total.equal + (piece.start - earlier.before - earlier.equal) - a.first;
-  const index_t width = a.last - a.first, befores = later.before - earlier.before, equals = later.equal - earlier.equal;
+  const index_t first = a.alone ? a.rank : 0, width = a.alone ? 1 : a.length;
+  index_t before = earlier.before - first, after = a.length - total.after + earlier.after - first;
+  index_t equal = total.before + (piece.start - earlier.before - earlier.after) - first;
+  const index_t befores = later.before - earlier.before, afters = later.after - earlier.after;
   const auto is_written = [&](index_t place, index_t count) { return count && place < width && place + count > 0; };
-  if (!is_written(before, befores) && !is_written(equal, equals) && !is_written(after, piece.length - befores - equals))
+  if (!is_written(before, befores) && !is_written(after, afters) && !is_written(equal, piece.length - befores - afters))
     return;
 
-  Result* result = a.result + piece.row * width;
-  const index_t lane = threadIdx.x % 32;
+  const index_t lane = threadIdx.x % 32, row = piece.row * width;
   const u32 earlier_lanes = (1u << lane) - 1;
+  // Near either end of the order, or in a sorted row, most pieces are all on one side.
+  const bool is_uniform = !a.alone && (befores == piece.length || afters == piece.length);
 #pragma unroll 1
-  for (index_t done = 0; done < piece.length; done += 32 * BATCH) {
+  for (index_t next = lane; next - lane < piece.length; next += 32 * BATCH) {
     Key bits[BATCH];
-    EACH(b, BATCH) bits[b] = done + 32 * b + lane < piece.length ? piece.elements[done + 32 * b + lane] : 0;
+    const index_t left = piece.length - next;
+    EACH(b, BATCH) bits[b] = 32 * b < left && !(POSITIONS && is_uniform) ? piece.elements[next + 32 * b] : 0;
+    const auto result = [&](int b) { return POSITIONS ? Result(piece.start + next + 32 * b) : Result(bits[b]); };
+    if (is_uniform) {
+      Result* to = a.result + (row + (befores ? before : after) + next);
+      EACH(b, BATCH) if (32 * b < left) to[32 * b] = result(b);
+      continue;
+    }
     EACH(b, BATCH) {
       // Lanes past the end come last, so whatever they count as moves no other.
-      const index_t position = done + 32 * b + lane;
-      const Key key = key_of(bits[b], 0);
-      const u32 are_before = __ballot_sync(~0u, key < piece.pivot), are_equal = __ballot_sync(~0u, key == piece.pivot);
-      const u32 alike = key < piece.pivot ? are_before : key == piece.pivot ? are_equal : ~(are_before | are_equal);
-      const index_t place = (key < piece.pivot ? before : key == piece.pivot ? equal : after) + __popc(alike & earlier_lanes);
-      if (position < piece.length && place >= 0 && place < width)
-        result[place] = POSITIONS ? Result(piece.start + position) : Result(bits[b]);
-      const int more_before = __popc(are_before), more_equal = __popc(are_equal);
-      before += more_before, equal += more_equal, after += 32 - more_before - more_equal;
+      const Key key = distinct_key(bits[b]);
+      const bool is_before = key < piece.low, is_after = key > piece.high;
+      const u32 are_before = __ballot_sync(~0u, is_before), are_after = __ballot_sync(~0u, is_after);
+      const u32 alike = is_before ? are_before : is_after ? are_after : ~(are_before | are_after);
+      const index_t place = (is_before ? before : is_after ? after : equal) + __popc(alike & earlier_lanes);
+      if (32 * b < left && (!a.alone || place == 0)) *element(a.result, row, place) = result(b);
+      const int more_before = __popc(are_before), more_after = __popc(are_after);
+      before += more_before, after += more_after, equal += 32 - more_before - more_after;
     }
   }
 }

@@ -92,7 +92,7 @@ def test_each_length_of_row(gpu, algorithm, length):
 def test_one_long_vector(gpu, deviations, monkeypatch):
     """With no margin the sample's range misses the rank."""
     monkeypatch.setattr(select, "DEVIATIONS", deviations)
-    monkeypatch.setattr(select, "SEGMENT_BYTES", 32 << 10)
+    monkeypatch.setattr(select, "UNCUT_BYTES", 0)
     plans.clear()
     for a in awkward(9_002, xp.float64):
         used, middle = ran(xp.median, put(a))

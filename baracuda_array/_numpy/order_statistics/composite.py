@@ -21,12 +21,14 @@ SHORT_ROW, ONE_BLOCK, FEW_ELEMENTS = 512, 4096, 1 << 22
 SMALLEST_GROUP = 4
 
 
-def select(x: Array, ranks: Array | None, *, axes: tuple[int, ...], paired: bool, propagates: bool) -> list[Array]:
+def select(
+    x: Array, ranks: Array | None, *, rank: int, axes: tuple[int, ...], middle: bool, paired: bool, propagates: bool
+) -> list[Array]:
     """Order statistics."""
     rows = as_rows(x, axes)
     ascending, last = sort_along(rows, rows.ndim - 1, descending=False, positions=False), rows.shape[-1] - 1
     if ranks is None:
-        found = [ascending[..., min(last // 2 + step, last)] for step in range(1 + paired)]
+        found = [ascending[..., min(rank + step, last)] for step in range(1 + paired)]
         return [propagate_nan(y, ascending) if propagates else clone(y) for y in found]
     ranks = clip(unbroadcast(ranks), 0, last)
     found = [pick_from_rows(ascending, minimum(ranks + 1, last) if step else ranks) for step in range(1 + paired)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Shape, Strides
-from ..._planning.operands import Operands, in_order, read, written
+from ..._planning.operands import Operands, in_order, read, scalar, written
 
 
 class Rows(NamedTuple):
@@ -52,11 +52,12 @@ class SelectDescriptor(NamedTuple):
     """
 
     rows: Rows
-    #: The one rank of every row; None if the ranks are an int64 operand. Those are clamped to the row.
-    rank: int | None
     queries: int = 1
-    #: The strides of that operand, for the queries and then for the rows.
+    #: The strides of the operand `ranks`, for the queries and then for the rows. Those ranks are clamped to the row.
+    #: Without them, all rows have the scalar `rank`.
     rank_strides: Strides = ()
+    #: Whether that is known to be the lower middle.
+    middle: bool = False
     #: Whether `high` gets the element of the next rank, or of the last rank again.
     paired: bool = False
     #: Whether a row that holds a NaN gives NaN.
@@ -65,8 +66,9 @@ class SelectDescriptor(NamedTuple):
     @property
     def operands(self) -> Operands:
         """What a plan gets."""
-        dtype, ranks = self.rows.dtype, read(dtypes.int64, self.rank is None)
-        return in_order(x=read(dtype), ranks=ranks, low=written(dtype), high=written(dtype, self.paired))
+        dtype, ranked = self.rows.dtype, bool(self.rank_strides)
+        given = in_order(x=read(dtype), ranks=read(dtypes.int64, ranked), rank=scalar(dtypes.int64, not ranked))
+        return given | in_order(low=written(dtype), high=written(dtype, self.paired))
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the rows and of the results."""
@@ -74,17 +76,21 @@ class SelectDescriptor(NamedTuple):
 
 
 class PartitionDescriptor(NamedTuple):
-    """The places `first` up to `last` of each contiguous row, once it is partitioned about `rank`.
+    """Each contiguous row, partitioned about the scalar `rank`.
 
     Elements that equal the pivot get the places that a stable sort gives them. The result is row-major.
     """
 
     rows: Rows
-    rank: int
-    first: int
-    last: int
+    #: Whether the result has only the place `rank` of each row.
+    alone: bool
     #: Whether the result is the int64 position in its row that each element came from, and not the element.
     positions: bool
+
+    @property
+    def width(self) -> int:
+        """The length of a row of the result."""
+        return 1 if self.alone else self.rows.length
 
     @property
     def result_dtype(self) -> DType:
@@ -94,11 +100,11 @@ class PartitionDescriptor(NamedTuple):
     @property
     def operands(self) -> Operands:
         """What a plan gets."""
-        return in_order(x=read(self.rows.dtype), result=written(self.result_dtype))
+        return in_order(x=read(self.rows.dtype), rank=scalar(dtypes.int64), result=written(self.result_dtype))
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the rows and of the result."""
-        return self.rows.nbytes, self.rows.number * (self.last - self.first) * self.result_dtype.itemsize
+        return self.rows.nbytes, self.rows.number * self.width * self.result_dtype.itemsize
 
 
 class TopDescriptor(NamedTuple):

@@ -1,5 +1,6 @@
 """The records of selection, and the functions that bind them. Their arguments have been checked."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from .descriptor import PartitionDescriptor, Rows, SelectDescriptor, TopDescript
 
 
 def _describe_select(
-    x: ArraySpec, ranks: ArraySpec | None, *, axes: tuple[int, ...], paired: bool, propagates: bool
+    x: ArraySpec, ranks: ArraySpec | None, *, axes: tuple[int, ...], middle: bool, paired: bool, propagates: bool
 ) -> KernelCall:
     """The order of a row's elements does not matter, so they are read in the order of memory. So are the rows."""
     layout, order = x.layout, memory_order(x.layout.strides)
@@ -33,10 +34,10 @@ def _describe_select(
     lengths, steps = (tuple([run[part] for run in outer + inner]) for part in (0, 1))
     rows = Rows(layout.dtype, lengths, steps, len(outer), sum(min(stride, 0) * (n - 1) for n, stride in along))
     if ranks is None:
-        problem = SelectDescriptor(rows, (rows.length - 1) // 2, paired=paired, propagates=propagates)
+        problem = SelectDescriptor(rows, middle=middle, paired=paired, propagates=propagates)
     else:
         queries, all_strides = ranks.layout.shape[0], (query_stride, *[run[2] for run in outer])
-        problem = SelectDescriptor(rows, None, queries, all_strides, paired, propagates)
+        problem = SelectDescriptor(rows, queries, all_strides, False, paired, propagates)
         shape, walk = [queries, *shape], [0, *[axis + 1 for axis in walk]]
     result = layout_of(layout.backend, layout.dtype, tuple(shape), dense_strides(shape, walk))
     return KernelCall(problem, (result, result if paired else None))
@@ -48,12 +49,11 @@ def _last_axis(layout: Layout) -> Rows:
     return Rows(layout.dtype, shape, strides, len(outer))
 
 
-def _describe_partition(x: ArraySpec, *, rank: int, alone: bool, positions: bool) -> KernelCall:
+def _describe_partition(x: ArraySpec, *, alone: bool, positions: bool) -> KernelCall:
     backend, dtype, shape = x.layout.backend, x.layout.dtype, x.layout.shape
     read = x.layout if x.layout.strides[-1] == 1 else layout_of(backend, dtype, shape)
-    first, last = (rank, rank + 1) if alone else (0, shape[-1])
-    problem = PartitionDescriptor(_last_axis(read), rank, first, last, positions)
-    result = layout_of(backend, problem.result_dtype, (*shape[:-1], last - first))
+    problem = PartitionDescriptor(_last_axis(read), alone, positions)
+    result = layout_of(backend, problem.result_dtype, (*shape[:-1], problem.width))
     return KernelCall(problem, (result,), {} if read is x.layout else {"x": read})
 
 
@@ -68,14 +68,14 @@ def _select_vmap(x: Array, ranks: Array | None, *, axes: tuple[int, ...], **para
     return [y if ranks is None else clone(moveaxis(y, 1, 0), row_major=True) for y in found[: 1 + params["paired"]]]
 
 
-#: See `order_statistics`. The ranks have the shape of the results.
+#: See `order_statistics`. `ranks`, if there are any, have the shape of the results.
 SELECT = Op(
-    "select", select.ALGORITHMS, _describe_select, ("x", "ranks"), ("low", "high"), composite=composite.select,
-    vmap=_select_vmap,
+    "select", select.ALGORITHMS, _describe_select, ("x", "ranks"), ("low", "high"), ("rank",),
+    composite=composite.select, vmap=_select_vmap,
 )  # fmt: skip
 #: Along the last axis. The result is the whole row, or its place `rank` `alone`.
 PARTITION: Op = Op(
-    "partition", partition.ALGORITHMS, _describe_partition, ("x",), composite=composite.partition,
+    "partition", partition.ALGORITHMS, _describe_partition, ("x",), scalars=("rank",), composite=composite.partition,
     vmap=lambda x, **params: bind(PARTITION, x, **params),
 )  # fmt: skip
 #: Along the last axis.
@@ -86,16 +86,20 @@ TOP: Op = Op(
 
 
 def order_statistics(
-    x: Array, axes: tuple[int, ...], ranks: Array | None, *, paired: bool, propagates: bool
+    x: Array, axes: tuple[int, ...], ranks: Array | int, *, paired: bool, propagates: bool
 ) -> tuple[Array, Array]:
     """The elements that sorting along `axes` would put at `ranks`, and if `paired` at the next ranks; else the same.
 
     `x` is not empty. The int64 `ranks`, which are clamped, have a first axis of their own and broadcast against the
-    other axes of `x`. None stands for the lower middle. Where NaN `propagates`, a row that holds one gives NaN.
+    other axes of `x`. A single integer is in range. Where NaN `propagates`, a row that holds one gives NaN.
     """
-    if ranks is not None:
-        ranks = broadcast_view(ranks, (len(ranks), *[n for axis, n in enumerate(x.shape) if axis not in axes]))
-    found = bind(SELECT, x, ranks, axes=axes, paired=paired, propagates=propagates and x.dtype in dtypes.FLOATS)
+    if isinstance(ranks, Array):
+        shape = (len(ranks), *[n for axis, n in enumerate(x.shape) if axis not in axes])
+        given, rank, middle = broadcast_view(ranks, shape), 0, False
+    else:
+        given, rank, middle = None, ranks, ranks == (math.prod([x.shape[axis] for axis in axes]) - 1) // 2
+    propagates = propagates and x.dtype in dtypes.FLOATS
+    found = bind(SELECT, x, given, rank=rank, axes=axes, middle=middle, paired=paired, propagates=propagates)
     return found[0], found[paired]
 
 
@@ -103,12 +107,15 @@ def partition_along(x: Array, axis: int, ranks: Sequence[int], *, positions: boo
     """A partition about each of `ranks`, or the positions that its elements came from."""
     if len(set(ranks)) != 1 or not x.size:
         return sort_along(x, axis, descending=False, positions=positions)
-    # The arrangement is the kernel's own, so a derivative follows its positions and not those of the composite.
-    rows, gathers = moveaxis(x, axis, -1), not positions and requires_grad(x)
-    with no_grad():
-        (result,) = bind(PARTITION, rows, rank=ranks[0], alone=False, positions=positions or gathers)
-    result = moveaxis(take_along_rows(rows, result) if gathers else result, -1, axis)
-    return ensure_layout(result, x._layout.compact(result.dtype))
+    rows = moveaxis(x, axis, -1)
+    if positions or requires_grad(x):
+        # The arrangement is the kernel's own, so a derivative follows its positions and not those of the composite.
+        with no_grad():
+            (result,) = bind(PARTITION, rows, rank=ranks[0], alone=False, positions=True)
+        result = result if positions else take_along_rows(rows, result)
+    else:
+        (result,) = bind(PARTITION, rows, rank=ranks[0], alone=False, positions=False)
+    return ensure_layout(moveaxis(result, -1, axis), x._layout.compact(result.dtype))
 
 
 def kth_index(x: Array, rank: int, axis: int) -> Array:

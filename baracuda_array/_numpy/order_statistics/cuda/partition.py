@@ -1,16 +1,17 @@
 """The algorithm for partitions: select each row's pivot, and then split the row about it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...._backends.cuda.runtime import grid, kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
-from ...._backends.cuda.runtime.kernel import WARP, ceil_div
+from ...._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div
 from ...._core.preferences import Preferences
 from ...._planning.plan import Algorithm, Executable, Plan, Precision, round_to_boundary
 from ...._planning.selection import first_plan
 from ..descriptor import PartitionDescriptor, SelectDescriptor
 from . import select
-from .rows import add_rows, arguments_for, source_for
+from .rows import add_rows, bounds_of, source_for
 
 THREADS, BATCH = 256, 8
 #: Rows are cut into about this many pieces for each multiprocessor, if that leaves them SHORTEST_PIECE elements.
@@ -20,9 +21,10 @@ LONGEST_SORTED = 256
 
 
 def _split(driver: Driver, problem: PartitionDescriptor, preferences: Preferences) -> Plan:
-    rows, rank, first, last, positions = problem
-    pivot = SelectDescriptor(rows, rank)
-    selection = first_plan([algorithm.on(driver) for algorithm in select.ALGORITHMS], pivot, preferences)
+    rows, alone, positions = problem
+    selection = first_plan(
+        [algorithm.on(driver) for algorithm in select.ALGORITHMS], SelectDescriptor(rows), preferences
+    )
     most_pieces = ceil_div(PIECES_PER_MULTIPROCESSOR * driver.multiprocessors, rows.number)
     piece_length = SHORTEST_PIECE * ceil_div(rows.length, SHORTEST_PIECE * most_pieces)
     pieces = ceil_div(rows.length, piece_length)
@@ -33,10 +35,11 @@ def _split(driver: Driver, problem: PartitionDescriptor, preferences: Preference
     sku = "partition.split"
 
     def prepare() -> Executable:
-        arguments = arguments_for(rows, rows.number * (last - first), rows.number * pieces)
-        arguments.pointers("const Bits* x", "Result* result", "const Bits* pivots", "void* counts")
+        bounds = (*bounds_of(rows), rows.number * problem.width, rows.number * pieces)
+        arguments = Arguments.of(problem.operands, *bounds, x="const Bits* x", result="Result* result")
+        arguments.pointers("const Bits* pivots", "void* counts")
         add_rows(arguments, rows)
-        arguments.indices(pieces=pieces, piece_length=piece_length, first=first, last=last)
+        arguments.indices(pieces=pieces, piece_length=piece_length, alone=alone)
         constants = {"THREADS": THREADS, "BATCH": BATCH, "POSITIONS": positions}
         source = source_for("split", rows, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;")
         blocks = ceil_div(rows.number * pieces, THREADS // WARP)
@@ -47,10 +50,10 @@ def _split(driver: Driver, problem: PartitionDescriptor, preferences: Preference
         ]
         find, split = selection.compile().run, kernel.executable(driver, sku, source, arguments, launches).run
 
-        def run(stream: int, operands: Sequence[int]) -> None:
-            x, result, pivots = operands
-            find(stream, (x, pivots, pivots + scratch_at) if selection.workspace_size else (x, pivots))
-            split(stream, (x, result, pivots, pivots + scratch_at))
+        def run(stream: int, operands: Sequence[Any]) -> None:
+            x, rank, result, pivots = operands
+            find(stream, (x, rank, pivots, pivots + scratch_at) if selection.workspace_size else (x, rank, pivots))
+            split(stream, (x, rank, result, pivots, pivots + scratch_at))
 
         return Executable(run, source)
 

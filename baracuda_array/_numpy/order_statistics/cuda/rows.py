@@ -5,9 +5,9 @@ from ...._primitives.sort.cuda.keys import keyed_source
 from ..descriptor import Rows
 
 
-def arguments_for(rows: Rows, *bounds: int) -> Arguments:
-    """No fields yet, and an index type that also holds `bounds`."""
-    return Arguments.reaching(rows.reach, rows.number, rows.length, *bounds)
+def bounds_of(rows: Rows) -> tuple[int, ...]:
+    """What the index type must hold."""
+    return rows.reach, rows.number, rows.length
 
 
 def add_rows(arguments: Arguments, rows: Rows) -> None:

@@ -10,7 +10,7 @@ from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, Arguments, ceil_div,
 from ...._core.preferences import Preferences
 from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ..descriptor import SelectDescriptor
-from .rows import add_rows, arguments_for, source_for
+from .rows import add_rows, bounds_of, source_for
 
 #: The longest rows that a thread holds in its registers, by the size of a key.
 LONGEST_NETWORK = {4: 128, 8: 112}
@@ -25,19 +25,19 @@ BLOCK_BYTES = 64 << 10
 MOST_BINS, BINS_PER_THREAD = 2048, 8
 
 SAMPLED_THREADS, RESIDENT = 512, 3
-#: The loads of 16 bytes that a thread has in flight.
-BATCH = 4
+#: A thread loads this many elements at once, or bytes if that is fewer.
+QUEUE_ITEMS, QUEUE_BYTES = 16, 64
 #: One element in SAMPLE_RATIO is sampled, within these limits.
 FEWEST_SAMPLES, MOST_SAMPLES, SAMPLE_RATIO = 1024, 8192, 128
 #: The range about a rank reaches this many standard deviations of the sample, and so misses once in about 16,000 rows.
 DEVIATIONS = 4
-#: A row is cut into segments of at least this many bytes, until the device is full.
-SEGMENT_BYTES = 128 << 10
+#: A row of over UNCUT_BYTES, which repays a launch for each round, is cut into segments until the device is full.
+UNCUT_BYTES, SEGMENT_BYTES = 512 << 10, 32 << 10
 #: The room of the kernel's Job, and of the counts that follow its bins.
 JOB_BYTES, SPARE_TALLIES = 64, 8
 
 #: With more ranks than this for each row, one sort is quicker than a search for each.
-MOST_QUERIES = {"network_select": 32, "block_select": 8, "sampled_select": 16}
+MOST_QUERIES = {"block_select": 8, "sampled_select": 16}
 
 
 def _merge_exchange(size: int) -> Iterator[tuple[int, int]]:
@@ -50,27 +50,25 @@ def _merge_exchange(size: int) -> Iterator[tuple[int, int]]:
 
 
 def _arguments(problem: SelectDescriptor, *, workspace: bool = False, bound: int = 0) -> Arguments:
-    rows, rank, queries, rank_strides, paired, propagates = problem
-    ranks_reach = kernel.reach((queries, *rows.shape[: rows.outer]), rank_strides) if rank is None else 0
-    arguments = arguments_for(rows, queries * rows.number, ranks_reach, bound)
-    arguments.pointers("const Bits* x", *["const i64* ranks"] * (rank is None), "Bits* low", *["Bits* high"] * paired)
+    rows, queries, rank_strides, _, _, propagates = problem
+    ranks_reach = kernel.reach((queries, *rows.shape[: rows.outer]), rank_strides) if rank_strides else 0
+    bounds = (*bounds_of(rows), queries * rows.number, ranks_reach, bound)
+    arguments = Arguments.of(problem.operands, *bounds, x="const Bits* x", low="Bits* low", high="Bits* high")
     arguments.workspace(workspace)
     add_rows(arguments, rows)
     arguments.indices(queries=queries, propagates=propagates)
-    if rank is None:
+    if rank_strides:
         arguments.indices(query_stride=rank_strides[0], rank_strides=rank_strides[1:])
-    else:
-        arguments.indices(rank=rank)
     return arguments
 
 
 def _source(header: str, problem: SelectDescriptor, arguments: Arguments, *lines: str, **constants: int) -> str:
     count = f"typedef {'u32' if problem.rows.length < 1 << 32 else 'u64'} Count;"
-    constants |= {"RANKED": problem.rank is None, "PAIRED": problem.paired}
+    constants |= {"RANKED": bool(problem.rank_strides), "PAIRED": problem.paired}
     return source_for(header, problem.rows, arguments, constants, count, *lines)
 
 
-def _check_queries(problem: SelectDescriptor, name: str, preferences: Preferences) -> None:
+def _check_queries(problem: SelectDescriptor, name: str) -> None:
     """Rows that overlap, as windows do, are not left to a sort, which would store them."""
     rows = problem.rows
     if problem.queries > MOST_QUERIES[name] and rows.reach >= rows.number * rows.length:
@@ -88,11 +86,11 @@ def _network(driver: Driver, problem: SelectDescriptor, preferences: Preferences
     few = rows.number < MANY_ROWS * driver.multiprocessors
     if length > SMALL_NETWORK and few and preferences.algorithm != "network_select":
         raise Declined("so few rows would leave most threads idle")
-    _check_queries(problem, "network_select", preferences)
     step = max(2, ceil_power_of_two(length) // 8)
     size, blocks = step * ceil_div(length, step), ceil_div(rows.number, NETWORK_THREADS)
     grid.check(blocks)
-    staged = rows.outer == 1 and rows.is_dense and min(rows.strides[0], length) * itemsize > VECTOR_BYTES
+    staged = rows.outer == 1 and rows.is_dense and rows.strides[0] == length > VECTOR_BYTES // itemsize
+    shared = (NETWORK_THREADS * size * itemsize + VECTOR_BYTES) * (staged or not problem.middle)
     sku = f"select.network.{size}"
 
     def prepare() -> Executable:
@@ -103,9 +101,8 @@ def _network(driver: Driver, problem: SelectDescriptor, preferences: Preferences
         network = "#define NETWORK " + " ".join(f"ORDER({i}, {j})" for i, j in _merge_exchange(size))
         source = _source(
             "network", problem, arguments, network, THREADS=NETWORK_THREADS, SIZE=size, FILLED=size - step + 1,
-            MIDDLE=problem.rank == (length - 1) // 2, STAGED=staged,
+            MIDDLE=problem.middle, STAGED=staged,
         )  # fmt: skip
-        shared = staged * NETWORK_THREADS * (length | 1) * itemsize
         launch = Geometry("select_in_registers", (blocks, 1), NETWORK_THREADS, shared)
         return kernel.executable(driver, sku, source, arguments, [launch])
 
@@ -117,7 +114,7 @@ def _block(driver: Driver, problem: SelectDescriptor, preferences: Preferences) 
     shared = rows.length * rows.dtype.itemsize
     if rows.length < 2 or shared > BLOCK_BYTES:
         raise Declined(f"it takes rows of 2 elements up to {BLOCK_BYTES} bytes")
-    _check_queries(problem, "block_select", preferences)
+    _check_queries(problem, "block_select")
     threads = next((n for n in BLOCK_THREADS if n * BLOCK_ITEMS >= rows.length), BLOCK_THREADS[-1])
     sku = f"select.block.{threads}"
 
@@ -134,10 +131,11 @@ def _sampled(driver: Driver, problem: SelectDescriptor, preferences: Preferences
     rows, length, itemsize = problem.rows, problem.rows.length, problem.rows.dtype.itemsize
     if length < FEWEST_SAMPLES:
         raise Declined(f"a row of {length} elements is shorter than a sample")
-    _check_queries(problem, "sampled_select", preferences)
+    _check_queries(problem, "sampled_select")
     threads, bins, jobs = SAMPLED_THREADS, _bins(SAMPLED_THREADS), rows.number * problem.queries
     samples = min(max(kernel.floor_power_of_two(length // SAMPLE_RATIO), FEWEST_SAMPLES), MOST_SAMPLES)
-    segments = max(1, min(RESIDENT * driver.multiprocessors // jobs, length * itemsize // SEGMENT_BYTES))
+    segments = min(RESIDENT * driver.multiprocessors // jobs, length * itemsize // SEGMENT_BYTES)
+    segments = segments if segments > 1 and length * itemsize > UNCUT_BYTES else 1
     grid.check(jobs * segments)
     # Half as many again as the median's range should hold, and room for the uneven shares of sorted rows.
     pack = VECTOR_BYTES // itemsize
@@ -149,17 +147,17 @@ def _sampled(driver: Driver, problem: SelectDescriptor, preferences: Preferences
     *parts, end = itertools.accumulate((ceil_div(jobs * size, VECTOR_BYTES) for size in sizes), initial=0)
     # After a range that misses, each round settles as many bits as number the bins. One more closes the search.
     rounds = 1 if segments == 1 else 2 + ceil_div(8 * itemsize, bins.bit_length() - 1)
-    sku = "select.sampled"
+    queue, sku = min(QUEUE_ITEMS, QUEUE_BYTES // itemsize), "select.sampled"
 
     def prepare() -> Executable:
         arguments = _arguments(problem, workspace=True, bound=end)
         arguments.indices(samples=samples, segments=segments, capacity=capacity, parts=parts)
         source = _source(
             "sampled", problem, arguments, THREADS=threads, RESIDENT=RESIDENT, BINS=bins, DENSE=rows.is_dense,
-            BATCH=min(BATCH, itemsize), DEVIATIONS=DEVIATIONS, JOB_BYTES=JOB_BYTES, SPARE_TALLIES=SPARE_TALLIES,
+            QUEUE=queue, DEVIATIONS=DEVIATIONS, JOB_BYTES=JOB_BYTES, SPARE_TALLIES=SPARE_TALLIES,
         )  # fmt: skip
         launches = [Geometry("bracket_rank", (jobs, 1), threads, samples * itemsize)]
-        launches += [Geometry("search_round", (jobs * segments, 1), threads)] * rounds
+        launches += [Geometry("search_round", (jobs * segments, 1), threads, threads * queue * itemsize)] * rounds
         return kernel.executable(driver, sku, source, arguments, launches)
 
     return Plan(sku, Precision.exact(rows.dtype), prepare, end * VECTOR_BYTES)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from ...._backends.cuda.runtime import grid, kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
-from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, ceil_div, ceil_power_of_two
+from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, Arguments, ceil_div, ceil_power_of_two
 from ...._core.preferences import Preferences
 from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision, round_to_boundary
 from ..descriptor import Rows, TopDescriptor
-from .rows import add_rows, arguments_for, source_for
+from .rows import add_rows, bounds_of, source_for
 
 MOST_THREADS = 1024
 #: A block has at least this many threads for each element that it chooses, so that it reads only a part again.
@@ -30,7 +30,7 @@ def _stage(driver: Driver, rows: Rows, problem: TopDescriptor, segments: int, se
     blocks = rows.number * segments
     filling = min(MOST_THREADS * driver.multiprocessors // blocks, segment_length // FEWEST_ITEMS)
     threads = min(MOST_THREADS, ceil_power_of_two(max(WARP, THREADS_PER_CHOICE * k, segment_length // ITEMS, filling)))
-    arguments = arguments_for(rows, blocks * k)
+    arguments = Arguments.reaching(*bounds_of(rows), blocks * k)
     arguments.pointers("const Bits* x", "const i64* origins", "i64* positions", "Bits* values")
     add_rows(arguments, rows)
     arguments.indices(k=k, segments=segments, segment_length=segment_length, descending=problem.descending)
