@@ -98,7 +98,7 @@ INLINE Search advance(Board& board, const Search& search, bool kept) {
     Key from, to;
     if (is_inside) {
       const u32 shift = bin_shift(high - low);
-      Key bin = threadIdx.x * RUN - 1;
+      Key bin = Key(threadIdx.x * RUN) - 1;
       EACH(j, RUN) if (end <= rank) end += bins[j], bin++;
       from = low + greatest<Key>(bin << shift, 1);
       to = low + least<Key>((bin << shift) + ((Key(1) << shift) - 1), high - low - 1);

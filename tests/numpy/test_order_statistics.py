@@ -10,6 +10,9 @@ from baracuda_array._numpy.order_statistics.cuda import select
 from tests.samples import Call, forcing, period
 from tests.support import FLOATS, INTEGERS, LIGHT, assert_equal, assert_identical, launches, noise, put, widen
 
+# Some of the NaNs are signalling ones.
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered")
+
 SAMPLES = {
     "network_select": Call("network_select", lambda x: xp.median(x, axis=1), (period(7),)),
     "block_select": Call("block_select", lambda x: xp.median(x, axis=1), (period(301),)),
@@ -94,7 +97,8 @@ def test_one_long_vector(gpu, deviations, monkeypatch):
     monkeypatch.setattr(select, "DEVIATIONS", deviations)
     monkeypatch.setattr(select, "UNCUT_BYTES", 0)
     plans.clear()
-    for a in awkward(9_002, xp.float64):
+    # The last is in the first bins of a range that spans every key.
+    for a in (*awkward(9_002, xp.float64), np.r_[np.inf, np.linspace(-8e307, -7e307, 9001)]):
         used, middle = ran(xp.median, put(a))
         assert "sampled_select" in used
         assert_equal(middle, np.median(a))
