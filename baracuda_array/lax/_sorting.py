@@ -9,10 +9,10 @@ from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_axis, as_bool, as_integer
 from .._layers.catalog import listed
-from .._numpy.order_statistics.op import TOP, topk_indices
+from .._numpy.order_statistics.op import PARTITION, TOP, topk_indices
 from .._numpy.reduction_rows import take_along_rows
 from .._numpy.sorting import lexical_order
-from .._primitives.sort.op import sort_along
+from .._primitives.sort.op import SORT, sort_along
 from .._standard.elementwise import imag, real
 from .._standard.manipulation import moveaxis
 from ._arguments import REAL, as_operand, require_same_shape
@@ -58,7 +58,7 @@ def sort_key_val(
     return first, second
 
 
-@listed("real", "operand", (TOP,))
+@listed("real", "operand", (TOP, PARTITION, SORT))
 def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     """The `k` largest elements along `axis`, largest first, and their int32 positions.
 

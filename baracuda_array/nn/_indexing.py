@@ -293,12 +293,12 @@ def _prepare_selection(input: ArrayLike, k: int, dim: int, least: int, caller: s
     return given, x, axis, k
 
 
-@listed("real", "input", (TOP, SORT))
+@listed("real", "input", (TOP, PARTITION, SORT))
 def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selection:
     """The `values` and `indices` of the `k` largest or smallest elements along `dim`, best first.
 
     NaN is the largest value, and of equal elements the earlier comes first. `sorted=False` permits any order, and gets
-    this one too. Long rows are read once, and only a small part of them is sorted.
+    this one too. For a small `k`, long rows are read once. Little more than the result is sorted.
 
     >>> print(*xp.nn.topk(xp.asarray([1, 7, 3, 7]), 3))
     [7 7 3] [1 3 2]
@@ -310,7 +310,7 @@ def topk(input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: 
     return Selection(values, positions) if given.ndim or not k else Selection(values[0], positions[0])
 
 
-@listed("real", "input", (PARTITION, SORT))
+@listed("real", "input", (PARTITION, TOP, SORT))
 def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
     """The `values` and `indices` of the `k`th smallest elements along `dim`, counting from one.
 

@@ -93,11 +93,8 @@ template <class Visit> INLINE void filter_row(const Args& a, Board& board, const
   if (top > LAST_NUMBER) atomicAdd(&board.tally[NANS], Count(1));
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) search_round(const Args a) {
-  __shared__ Board board;
-  __shared__ Count kept;
-  // Blocks that run together read the same part of a row, or of rows that interleave.
-  const index_t jobs = a.rows * a.queries, number = blockIdx.x % jobs, segment = blockIdx.x / jobs;
+// One round on a segment of a job, or all the rounds if that is the whole row.
+INLINE void search_segment(const Args& a, Board& board, Count& kept, index_t number, index_t segment) {
   const index_t row = number / a.queries, query = number % a.queries;
   Job& job = job_of(a, number);
   Search search = job.search;
@@ -155,4 +152,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) search_round(con
   if (search.stage == HAS_NAN) store_nan(a, row, query);
   if (search.stage == FOUND)
     store_keys(a, row, query, rank_of(a, row, query) + 1 < a.length ? search.low : search.high, search.high);
+}
+
+// Blocks that run together read the same part of a row, or of rows that interleave. Where there are more jobs than
+// blocks they take turns, which bounds the room for candidates.
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) search_round(const Args a) {
+  __shared__ Board board;
+  __shared__ Count kept;
+  const index_t jobs = a.rows * a.queries;
+#pragma unroll 1
+  for (index_t turn = blockIdx.x; turn < jobs * a.segments; turn += gridDim.x) {
+    search_segment(a, board, kept, turn % jobs, turn / jobs);
+    __syncthreads();
+  }
 }

@@ -1,5 +1,6 @@
 // Splits each row into the elements before, equal to and after its pivot, each kind in the order of the row, and writes
-// that arrangement, or its place `rank` alone. A warp takes a piece of a row: it counts, and after the counts
+// that arrangement, or its first places, or the
+// place `rank` alone. A warp takes a piece of a row: it counts, and after the counts
 // have been summed it scatters. The including source defines THREADS, BATCH, POSITIONS and Result.
 #pragma once
 #include "order_statistics/rows.cuh"
@@ -17,7 +18,8 @@ struct Piece {
   index_t row, number, start, length;
   const Bits* elements;
   // The keys that count as equal to the pivot.
-  Key low, high;
+  Key low, high, flip;
+  INLINE Key key(Key bits) const { return distinct_key(bits) ^ flip; }
   INLINE bool locate(const Args& a) {
     const i64 warp = i64(blockIdx.x) * (THREADS / 32) + threadIdx.x / 32;
     if (warp >= a.rows * a.pieces) return false;
@@ -30,6 +32,9 @@ struct Piece {
       if (low > LAST_NUMBER) low = LAST_NUMBER + 1, high = LAST_KEY;
       if (low == zero || low == zero - 1) low = zero - 1, high = zero;
     }
+    flip = a.descending ? LAST_KEY : 0;
+    const Key first = least(low ^ flip, high ^ flip);
+    high = greatest(low ^ flip, high ^ flip), low = first;
     return true;
   }
 };
@@ -39,7 +44,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) count_sides(const Args a) 
   if (!piece.locate(a)) return;
   Counts counts = {0, 0};
   sweep_run<sizeof(Bits) < 4 ? sizeof(Bits) : 4>(piece.elements, piece.length, threadIdx.x % 32, 32, [&](Key bits) {
-    const Key key = distinct_key(bits);
+    const Key key = piece.key(bits);
     counts.merge({key < piece.low, key > piece.high});
   });
   merge_in_warp(counts, 32);
@@ -70,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) scatter_si
   const Counts* sums = counts_of(a, piece.row);
   const Counts earlier = sums[piece.number], later = sums[piece.number + 1], total = sums[a.pieces];
   // The next place of each kind, counted from the first that is written.
-  const index_t first = a.alone ? a.rank : 0, width = a.alone ? 1 : a.length;
+  const index_t first = a.alone ? a.rank : 0, width = a.width;
   index_t before = earlier.before - first, after = a.length - total.after + earlier.after - first;
   index_t equal = total.before + (piece.start - earlier.before - earlier.after) - first;
   const index_t befores = later.before - earlier.before, afters = later.after - earlier.after;
@@ -81,7 +86,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) scatter_si
   const index_t lane = threadIdx.x % 32, row = piece.row * width;
   const u32 earlier_lanes = (1u << lane) - 1;
   // Near either end of the order, or in a sorted row, most pieces are all on one side.
-  const bool is_uniform = !a.alone && (befores == piece.length || afters == piece.length);
+  const bool is_uniform = width == a.length && (befores == piece.length || afters == piece.length);
 #pragma unroll 1
   for (index_t next = lane; next - lane < piece.length; next += 32 * BATCH) {
     Key bits[BATCH];
@@ -95,12 +100,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) scatter_si
     }
     EACH(b, BATCH) {
       // Lanes past the end come last, so whatever they count as moves no other.
-      const Key key = distinct_key(bits[b]);
+      const Key key = piece.key(bits[b]);
       const bool is_before = key < piece.low, is_after = key > piece.high;
       const u32 are_before = __ballot_sync(~0u, is_before), are_after = __ballot_sync(~0u, is_after);
       const u32 alike = is_before ? are_before : is_after ? are_after : ~(are_before | are_after);
       const index_t place = (is_before ? before : is_after ? after : equal) + __popc(alike & earlier_lanes);
-      if (32 * b < left && (!a.alone || place == 0)) *element(a.result, row, place) = result(b);
+      if (32 * b < left && place >= 0 && place < width) *element(a.result, row, place) = result(b);
       const int more_before = __popc(are_before), more_after = __popc(are_after);
       before += more_before, after += more_after, equal += 32 - more_before - more_after;
     }

@@ -77,7 +77,7 @@ def check_top(a, k, largest, x=None):
     wide = widen(a)
     order = a.shape[1] - 1 - np.argsort(wide[:, ::-1], stable=True)[:, ::-1] if largest else wide.argsort(stable=True)
     used, positions = ran(lambda x: nn.topk(x, k, largest=largest).indices, put(a) if x is None else x)
-    assert "block_top" in used
+    assert ("block_top" if k <= 512 else "pivot_split") in used
     assert_equal(positions, order[:, :k])
 
 
@@ -122,6 +122,7 @@ def test_partitions(gpu):
 @pytest.mark.parametrize("largest", [False, True])
 def test_the_first_few(gpu, largest):
     check_top(awkward(3000), 16, largest)
+    check_top(awkward(1100), 520, largest)
     check_top(awkward(33_000)[[4]], 5, largest)
     # One thread's share holds all the best elements, and each is better than the last.
     places = np.arange(4096, dtype=np.float32)
@@ -149,6 +150,7 @@ def test_every_dtype(real_gpu, dtype):
         check_quantiles(a, put(a), algorithm)
     check_partitions(a, 1000)
     check_top(a, 50, True)
+    check_top(a, 5000, True)
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 25, 32, 33, 101, 128, 129, 1025, 4097, 16_384, 16_385, 2_000_000])

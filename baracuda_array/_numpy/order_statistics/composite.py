@@ -1,6 +1,7 @@
 """Selection by sorting: the definitions of the ops."""
 
 import math
+from collections.abc import Callable
 
 from ..._array.array import Array, broadcast_view
 from ..._array.record import arange_like, clone, reshape_to
@@ -9,7 +10,7 @@ from ..._array.tape import unbroadcast
 from ..._core import dtypes
 from ..._primitives.sort.op import sort_along
 from ..._standard import statistical, utility
-from ..._standard.elementwise import clip, isnan, minimum
+from ..._standard.elementwise import isnan, maximum, minimum
 from ..._standard.manipulation import concat
 from ..._standard.searching import argmax, argmin, where
 from ..reduction_rows import as_rows, pick_from_rows, propagate_nan, take_along_rows
@@ -30,19 +31,26 @@ def select(
     if ranks is None:
         found = [ascending[..., min(rank + step, last)] for step in range(1 + paired)]
         return [propagate_nan(y, ascending) if propagates else clone(y) for y in found]
-    ranks = clip(unbroadcast(ranks), 0, last)
+    ranks = maximum(unbroadcast(ranks), 0)
     found = [pick_from_rows(ascending, minimum(ranks + 1, last) if step else ranks) for step in range(1 + paired)]
     return [propagate_nan(y, ascending) for y in found] if propagates else found
 
 
-def partition(rows: Array, *, rank: int, alone: bool, positions: bool) -> Array:
-    """A sort is a partition. One position comes from the nearer end of the order."""
-    axis, length = rows.ndim - 1, rows.shape[-1]
-    if not alone:
-        return sort_along(rows, axis, descending=False, positions=positions)
+def partition(rows: Array, *, rank: int, width: int, alone: bool, descending: bool, positions: bool) -> Array:
+    """A sort is a partition."""
+    if alone:
+        return kth_from_nearer_end(rows, rank, top)
+    if width < rows.shape[-1]:
+        return top(rows, k=width, largest=descending)
+    return sort_along(rows, rows.ndim - 1, descending=descending, positions=positions)
+
+
+def kth_from_nearer_end(rows: Array, rank: int, first_few: Callable[..., Array]) -> Array:
+    """The position of the element that a stable sort would put at `rank`, by a function like `top`."""
+    length = rows.shape[-1]
     if 2 * rank < length:
-        return clone(_topk_rows(rows, rank + 1, False)[..., -1:])
-    return length - 1 - _topk_rows(rows[..., ::-1], length - rank, True)[..., -1:]
+        return clone(first_few(rows, k=rank + 1, largest=False)[..., -1:])
+    return length - 1 - first_few(rows[..., ::-1], k=length - rank, largest=True)[..., -1:]
 
 
 def top(rows: Array, *, k: int, largest: bool) -> Array:

@@ -82,15 +82,13 @@ class PartitionDescriptor(NamedTuple):
     """
 
     rows: Rows
-    #: Whether the result has only the place `rank` of each row.
+    #: The result has the first so many places of each row, or if `alone` the one place of the pivot.
+    width: int
     alone: bool
+    #: Whether the largest elements come first. `rank` still counts from the smallest.
+    descending: bool
     #: Whether the result is the int64 position in its row that each element came from, and not the element.
     positions: bool
-
-    @property
-    def width(self) -> int:
-        """The length of a row of the result."""
-        return 1 if self.alone else self.rows.length
 
     @property
     def result_dtype(self) -> DType:

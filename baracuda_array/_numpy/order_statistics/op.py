@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._array.array import Array, broadcast_view
 from ..._array.bind import bind
-from ..._array.record import clone, ensure_layout
+from ..._array.record import clone, context_of, ensure_layout
 from ..._array.tape import no_grad, requires_grad
 from ..._core import dtypes
 from ..._core.layout import Layout, dense_strides, layout_of, memory_order, merge_axes
@@ -17,6 +17,9 @@ from ..reduction_rows import take_along_rows
 from . import composite
 from .cuda import partition, select, top
 from .descriptor import PartitionDescriptor, Rows, SelectDescriptor, TopDescriptor
+
+#: The element at a rank this close to either end is found in one pass, as the last of the first few.
+NEAR_AN_END = 16
 
 
 def _describe_select(
@@ -49,11 +52,11 @@ def _last_axis(layout: Layout) -> Rows:
     return Rows(layout.dtype, shape, strides, len(outer))
 
 
-def _describe_partition(x: ArraySpec, *, alone: bool, positions: bool) -> KernelCall:
+def _describe_partition(x: ArraySpec, *, width: int, alone: bool, descending: bool, positions: bool) -> KernelCall:
     backend, dtype, shape = x.layout.backend, x.layout.dtype, x.layout.shape
     read = x.layout if x.layout.strides[-1] == 1 else layout_of(backend, dtype, shape)
-    problem = PartitionDescriptor(_last_axis(read), alone, positions)
-    result = layout_of(backend, problem.result_dtype, (*shape[:-1], problem.width))
+    problem = PartitionDescriptor(_last_axis(read), width, alone, descending, positions)
+    result = layout_of(backend, problem.result_dtype, (*shape[:-1], width))
     return KernelCall(problem, (result,), {} if read is x.layout else {"x": read})
 
 
@@ -73,7 +76,7 @@ SELECT = Op(
     "select", select.ALGORITHMS, _describe_select, ("x", "ranks"), ("low", "high"), ("rank",),
     composite=composite.select, vmap=_select_vmap,
 )  # fmt: skip
-#: Along the last axis. The result is the whole row, or its place `rank` `alone`.
+#: Along the last axis. Its descriptor says what the parameters mean.
 PARTITION: Op = Op(
     "partition", partition.ALGORITHMS, _describe_partition, ("x",), scalars=("rank",), composite=composite.partition,
     vmap=lambda x, **params: bind(PARTITION, x, **params),
@@ -90,8 +93,8 @@ def order_statistics(
 ) -> tuple[Array, Array]:
     """The elements that sorting along `axes` would put at `ranks`, and if `paired` at the next ranks; else the same.
 
-    `x` is not empty. The int64 `ranks`, which are clamped, have a first axis of their own and broadcast against the
-    other axes of `x`. A single integer is in range. Where NaN `propagates`, a row that holds one gives NaN.
+    `x` is not empty. The int64 `ranks`, where a negative one is zero, have a first axis of their own and broadcast
+    against the other axes of `x`. Where NaN `propagates`, a row that holds one gives NaN.
     """
     if isinstance(ranks, Array):
         shape = (len(ranks), *[n for axis, n in enumerate(x.shape) if axis not in axes])
@@ -103,6 +106,12 @@ def order_statistics(
     return found[0], found[paired]
 
 
+def _partition_rows(
+    rows: Array, rank: int, width: int, *, alone: bool = False, descending: bool = False, positions: bool = True
+) -> Array:
+    return bind(PARTITION, rows, rank=rank, width=width, alone=alone, descending=descending, positions=positions)[0]
+
+
 def partition_along(x: Array, axis: int, ranks: Sequence[int], *, positions: bool) -> Array:
     """A partition about each of `ranks`, or the positions that its elements came from."""
     if len(set(ranks)) != 1 or not x.size:
@@ -111,17 +120,30 @@ def partition_along(x: Array, axis: int, ranks: Sequence[int], *, positions: boo
     if positions or requires_grad(x):
         # The arrangement is the kernel's own, so a derivative follows its positions and not those of the composite.
         with no_grad():
-            (result,) = bind(PARTITION, rows, rank=ranks[0], alone=False, positions=True)
+            result = _partition_rows(rows, ranks[0], x.shape[axis])
         result = result if positions else take_along_rows(rows, result)
     else:
-        (result,) = bind(PARTITION, rows, rank=ranks[0], alone=False, positions=False)
+        result = _partition_rows(rows, ranks[0], x.shape[axis], positions=False)
     return ensure_layout(moveaxis(result, -1, axis), x._layout.compact(result.dtype))
 
 
 def kth_index(x: Array, rank: int, axis: int) -> Array:
     """The int64 position along `axis`, which is kept, of the element that a stable sort would put at `rank`."""
     with no_grad():
-        return moveaxis(bind(PARTITION, moveaxis(x, axis, -1), rank=rank, alone=True, positions=True)[0], -1, axis)
+        rows = moveaxis(x, axis, -1)
+        if min(rank, x.shape[axis] - 1 - rank) < NEAR_AN_END:
+            return moveaxis(composite.kth_from_nearer_end(rows, rank, _top_of_rows), -1, axis)
+        return moveaxis(_partition_rows(rows, rank, 1, alone=True), -1, axis)
+
+
+def _top_of_rows(rows: Array, *, k: int, largest: bool) -> Array:
+    length = rows.shape[-1]
+    if not top.MOST_CHOSEN < k <= length // 2 or context_of(rows).on_host:
+        return bind(TOP, rows, k=k, largest=largest)[0]
+    # Equal elements keep their order in a partition, so sorting its front is stable.
+    front = _partition_rows(rows, length - k if largest else k - 1, k, descending=largest)
+    order = sort_along(take_along_rows(rows, front), rows.ndim - 1, descending=largest, positions=True)
+    return take_along_rows(front, order)
 
 
 def topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
@@ -130,4 +152,4 @@ def topk_indices(x: Array, k: int, axis: int, largest: bool) -> Array:
     They are the first `k`, from zero up to the length of the axis, of a stable sort, in which NaN is the largest value.
     """
     with no_grad():
-        return moveaxis(bind(TOP, moveaxis(x, axis, -1), k=k, largest=largest)[0], -1, axis)
+        return moveaxis(_top_of_rows(moveaxis(x, axis, -1), k=k, largest=largest), -1, axis)

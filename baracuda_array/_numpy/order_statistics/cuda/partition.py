@@ -21,7 +21,7 @@ LONGEST_SORTED = 256
 
 
 def _split(driver: Driver, problem: PartitionDescriptor, preferences: Preferences) -> Plan:
-    rows, alone, positions = problem
+    rows, width, alone, descending, positions = problem
     selection = first_plan(
         [algorithm.on(driver) for algorithm in select.ALGORITHMS], SelectDescriptor(rows), preferences
     )
@@ -35,11 +35,11 @@ def _split(driver: Driver, problem: PartitionDescriptor, preferences: Preference
     sku = "partition.split"
 
     def prepare() -> Executable:
-        bounds = (*bounds_of(rows), rows.number * problem.width, rows.number * pieces)
+        bounds = (*bounds_of(rows), rows.number * width, rows.number * pieces)
         arguments = Arguments.of(problem.operands, *bounds, x="const Bits* x", result="Result* result")
         arguments.pointers("const Bits* pivots", "void* counts")
         add_rows(arguments, rows)
-        arguments.indices(pieces=pieces, piece_length=piece_length, alone=alone)
+        arguments.indices(pieces=pieces, piece_length=piece_length, width=width, alone=alone, descending=descending)
         constants = {"THREADS": THREADS, "BATCH": BATCH, "POSITIONS": positions}
         source = source_for("split", rows, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;")
         blocks = ceil_div(rows.number * pieces, THREADS // WARP)

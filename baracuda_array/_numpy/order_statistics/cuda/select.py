@@ -24,7 +24,7 @@ BLOCK_THREADS, BLOCK_ITEMS = (32, 128, 512), 32
 BLOCK_BYTES = 64 << 10
 MOST_BINS, BINS_PER_THREAD = 2048, 8
 
-SAMPLED_THREADS, RESIDENT = 512, 3
+SAMPLED_THREADS, RESIDENT = 512, 2
 #: A thread loads this many elements at once, or bytes if that is fewer.
 QUEUE_ITEMS, QUEUE_BYTES = 16, 64
 #: One element in SAMPLE_RATIO is sampled, within these limits.
@@ -136,15 +136,16 @@ def _sampled(driver: Driver, problem: SelectDescriptor, preferences: Preferences
     samples = min(max(kernel.floor_power_of_two(length // SAMPLE_RATIO), FEWEST_SAMPLES), MOST_SAMPLES)
     segments = min(RESIDENT * driver.multiprocessors // jobs, length * itemsize // SEGMENT_BYTES)
     segments = segments if segments > 1 and length * itemsize > UNCUT_BYTES else 1
-    grid.check(jobs * segments)
+    grid.check(jobs)
+    blocks = min(jobs * segments, RESIDENT * driver.multiprocessors)
     # Half as many again as the median's range should hold, and room for the uneven shares of sorted rows.
     pack = VECTOR_BYTES // itemsize
     expected = DEVIATIONS * (math.isqrt(samples) + 2) * length // (samples * segments)
     capacity = pack * (ceil_div(3 * expected, 2 * pack) + threads * (segments > 1))
     count_bytes = 4 if length < 1 << 32 else 8
-    sizes = [JOB_BYTES, (bins + SPARE_TALLIES) * count_bytes * (segments > 1), segments * count_bytes]
-    sizes.append(segments * capacity * itemsize)
-    *parts, end = itertools.accumulate((ceil_div(jobs * size, VECTOR_BYTES) for size in sizes), initial=0)
+    tallies = jobs * (bins + SPARE_TALLIES) * (segments > 1)
+    sizes = [jobs * JOB_BYTES, tallies * count_bytes, blocks * count_bytes, blocks * capacity * itemsize]
+    *parts, end = itertools.accumulate((ceil_div(size, VECTOR_BYTES) for size in sizes), initial=0)
     # After a range that misses, each round settles as many bits as number the bins. One more closes the search.
     rounds = 1 if segments == 1 else 2 + ceil_div(8 * itemsize, bins.bit_length() - 1)
     queue, sku = min(QUEUE_ITEMS, QUEUE_BYTES // itemsize), "select.sampled"
@@ -157,7 +158,7 @@ def _sampled(driver: Driver, problem: SelectDescriptor, preferences: Preferences
             QUEUE=queue, DEVIATIONS=DEVIATIONS, JOB_BYTES=JOB_BYTES, SPARE_TALLIES=SPARE_TALLIES,
         )  # fmt: skip
         launches = [Geometry("bracket_rank", (jobs, 1), threads, samples * itemsize)]
-        launches += [Geometry("search_round", (jobs * segments, 1), threads, threads * queue * itemsize)] * rounds
+        launches += [Geometry("search_round", (blocks, 1), threads, threads * queue * itemsize)] * rounds
         return kernel.executable(driver, sku, source, arguments, launches)
 
     return Plan(sku, Precision.exact(rows.dtype), prepare, end * VECTOR_BYTES)

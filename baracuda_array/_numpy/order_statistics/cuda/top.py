@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ...._backends.cuda.runtime import grid, kernel
 from ...._backends.cuda.runtime.driver import Driver, Geometry
 from ...._backends.cuda.runtime.kernel import VECTOR_BYTES, WARP, Arguments, ceil_div, ceil_power_of_two
+from ...._core import dtypes
 from ...._core.preferences import Preferences
 from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision, round_to_boundary
 from ..descriptor import Rows, TopDescriptor
@@ -13,6 +14,7 @@ from .rows import add_rows, bounds_of, source_for
 MOST_THREADS = 1024
 #: A block has at least this many threads for each element that it chooses, so that it reads only a part again.
 THREADS_PER_CHOICE = 2
+MOST_CHOSEN = MOST_THREADS // THREADS_PER_CHOICE
 #: A thread reads about this many elements, and fewer if the device would not be full.
 ITEMS, FEWEST_ITEMS = 128, 16
 #: The kernel numbers the elements of a segment with 32 bits.
@@ -41,8 +43,8 @@ def _stage(driver: Driver, rows: Rows, problem: TopDescriptor, segments: int, se
 
 def _leaders(driver: Driver, problem: TopDescriptor, preferences: Preferences) -> Plan:
     rows, k = problem.rows, problem.k
-    if k * THREADS_PER_CHOICE > MOST_THREADS:
-        raise Declined(f"a block chooses at most {MOST_THREADS // THREADS_PER_CHOICE} elements")
+    if k > MOST_CHOSEN:
+        raise Declined(f"a block chooses at most {MOST_CHOSEN} elements")
     unit = MOST_THREADS * FEWEST_ITEMS
     # Segments are so long that the last, which rounding makes shorter, still has k elements.
     segments = max(1, min(driver.multiprocessors // rows.number, rows.length // unit), rows.length // LONGEST_SEGMENT)
@@ -69,8 +71,10 @@ def _leaders(driver: Driver, problem: TopDescriptor, preferences: Preferences) -
 
 
 def _drawback(problem: TopDescriptor, preferences: Preferences) -> str | None:
-    length = problem.rows.length
-    return "a sort is quicker" if length <= max(LONGEST_SORTED, 8 * problem.k) else None
+    rows, k, descending, _ = problem
+    if k == 1 and (descending or rows.dtype not in dtypes.FLOATS):
+        return "argmax or argmin finds one element, and fuses"
+    return "a sort is quicker" if rows.length <= max(LONGEST_SORTED, 8 * k) else None
 
 
 ALGORITHMS = (
