@@ -19,7 +19,8 @@ INLINE void load_row(const Args& a, index_t first, Key (&bits)[SIZE]) {
     Bits* tile = dynamic_shared<Bits>() + reinterpret_cast<u64>(from) % 16 / sizeof(Bits);
     const Run run(from, rows * length);
 #pragma unroll 4
-    for (index_t p = threadIdx.x; p < run.packs; p += THREADS) start_copy(tile + run.head + p * PACK, from + run.head + p * PACK);
+    for (index_t p = threadIdx.x; p < run.packs; p += THREADS)
+      start_copy(tile + run.head + p * PACK, from + run.head + p * PACK);
     if (threadIdx.x < run.loose) tile[run.place_of_loose(threadIdx.x)] = from[run.place_of_loose(threadIdx.x)];
     close_copies(), await_copies<0>();
     __syncthreads();

@@ -80,7 +80,7 @@ INLINE void sweep_run(const Bits* start, index_t count, index_t member, index_t 
       else visit(Bits(pack.at[j * 4 / PACK] >> j * sizeof(Bits) % 4 * 8));
     }
   };
-  // Each load is made a turn ahead. Otherwise the compiler saves registers by waiting for one before it issues the next.
+  // Each load is made a turn ahead. Otherwise the compiler saves registers by waiting for each in turn.
   Words<16> got[LOADS] = {};
   EACH(b, LOADS) if (member + b * team < run.packs) got[b] = body[member + b * team];
 #pragma unroll 1

@@ -16,7 +16,9 @@ struct Job {
 };
 
 // The parts of the workspace. Each has an entry for every job, or for every block.
-template <class T> INLINE T* part(const Args& a, int number) { return (T*)((u8*)a.workspace + 16 * i64(a.parts[number])); }
+template <class T> INLINE T* part(const Args& a, int number) {
+  return (T*)((u8*)a.workspace + 16 * i64(a.parts[number]));
+}
 INLINE Job& job_of(const Args& a, index_t job) { return *(Job*)(part<u8>(a, 0) + i64(job) * JOB_BYTES); }
 INLINE Count* tally_of(const Args& a, index_t job) { return part<Count>(a, 1) + i64(job) * TALLIES; }
 INLINE Count& candidate_count(const Args& a) { return part<Count>(a, 2)[blockIdx.x]; }

@@ -2,7 +2,7 @@
 //
 // Keys that equal an end of the range are counted apart, so that ties end a search early. Once the two ranks fall in
 // different bins, one closing round takes the greatest key on one side and the least on the other.
-// The including source defines THREADS, BINS (a multiple of it and a power of two) and Count, which holds a row's length.
+// The including source defines THREADS, BINS (a multiple of it and a power of two) and Count, for a row's length.
 #pragma once
 #include "order_statistics/rows.cuh"
 #include "warp.cuh"
@@ -108,7 +108,8 @@ INLINE Search advance(Board& board, const Search& search, bool kept) {
     else from = high + 1, to = LAST_KEY, end = 0;
 
     const bool adopts = kept && rank >= to_low && rank < to_high && rank + 1 >= past_low && rank + 1 < past_high;
-    Search next = {from, to, to, adopts ? rank - past_low : rank, from == to ? FOUND : NARROWING, search.has_candidates | adopts};
+    const Stage stage = from == to ? FOUND : NARROWING;
+    Search next = {from, to, to, adopts ? rank - past_low : rank, stage, search.has_candidates | adopts};
     if (rank + 1 == end) {
       // The ends of the range are not among the candidates.
       next.stage = CLOSING;

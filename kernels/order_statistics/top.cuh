@@ -9,7 +9,9 @@
 struct __align__(sizeof(Key) * 2) Ranked {
   Key key;
   u32 place;
-  INLINE bool operator<(const Ranked& other) const { return key < other.key || (key == other.key && place < other.place); }
+  INLINE bool operator<(const Ranked& other) const {
+    return key < other.key || (key == other.key && place < other.place);
+  }
 };
 constexpr u32 NOWHERE = ~0u;
 // How many elements a thread reads again at once.
@@ -55,7 +57,10 @@ extern "C" __global__ void __launch_bounds__(1024) top_of_segments(const Args a)
 #pragma unroll 1
   for (u32 first = threadIdx.x * WIDTH; first < length; first += BATCH * step) {
     Vector<Bits> got[BATCH];
-    EACH(b, BATCH) load_vector(got[b], elements + index_t(first + b * step < length ? first + b * step : first) * stride, {0, WIDTH});
+    EACH(b, BATCH) {
+      const index_t place = first + b * step < length ? first + b * step : first;
+      load_vector(got[b], elements + place * stride, {0, WIDTH});
+    }
     EACH(b, BATCH) EACH(j, WIDTH) {
       const Key key = key_of(got[b][j], flip);
       if (key < best.key) best = {key, first + b * step + j};
