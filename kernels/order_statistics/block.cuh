@@ -20,7 +20,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) select_in_block(const Args
       if (threadIdx.x == 0) store_nan(a, row, query);
       continue;
     }
-    const Pair found = select_shared(board, keys, a.length, range, rank_of(a, row, query));
-    if (threadIdx.x == 0) store_keys(a, row, query, found.low, found.high);
+    Search search = narrow_shared(board, keys, a.length, range, rank_of(a, row, query), 0);
+    if (search.stage == CLOSING)
+      close_in(board, search, [&](auto visit) { sweep_run<1>(keys, a.length, threadIdx.x, THREADS, visit); });
+    if (threadIdx.x == 0) store_found(a, row, query, search);
   }
 }

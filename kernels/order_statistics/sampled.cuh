@@ -49,14 +49,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) bracket_rank(const Args a)
   const Count rank = first_of_pair(rank_of(a, row, job % a.queries), a.length);
   const f32 share = f32(rank + 1) / f32(a.length), expected = share * a.samples;
   const f32 margin = DEVIATIONS * (sqrt(expected * (1 - share)) + 1);
-  Search search = {0, LAST_KEY, 0, rank, NARROWING, 0};
+  Search search = {0, LAST_KEY, 0, rank, 0, NARROWING, 0};
 #pragma unroll 1
   for (int side = -1; side <= 1; side += 2) {
     const f32 place = expected + side * margin;
     if (place < 0 || place >= a.samples) continue;
-    const Key key = select_shared(board, sample, a.samples, range, index_t(place)).low;
-    if (side < 0) search.low = key;
-    else search.high = key;
+    const Search bound = narrow_shared(board, sample, a.samples, range, index_t(place), Count(margin / 8));
+    if (side < 0) search.low = bound.low;
+    else search.high = bound.edge;
   }
   if (threadIdx.x == 0) job_of(a, job) = {search, 0, LAST_KEY, 0};
   if (a.segments > 1) clear(tally_of(a, job));
@@ -109,16 +109,15 @@ INLINE void search_segment(const Args& a, Board& board, Count& kept, index_t num
 
   do {
     if (search.stage == CLOSING) {
-      Extremes near = close_in(board, search, [&](auto visit) {
+      close_in(board, search, [&](auto visit) {
         if (search.has_candidates) sweep_candidates(visit);
         else sweep_row<4>(a, elements, member, team, [&](Key bits, index_t) { visit(distinct_key(bits)); });
       });
       if (a.segments > 1) {
-        if (threadIdx.x == 0) atomicMax(&job.below, near.largest), atomicMin(&job.above, near.smallest);
+        if (threadIdx.x == 0) atomicMax(&job.below, search.low), atomicMin(&job.above, search.high);
         if (!is_last(a, job)) return;
-        near = {*(volatile Key*)&job.above, *(volatile Key*)&job.below};
+        search.low = *(volatile Key*)&job.below, search.high = *(volatile Key*)&job.above;
       }
-      search.low = near.largest, search.high = near.smallest, search.stage = FOUND;
       break;
     }
     if (search.has_candidates) {
@@ -152,8 +151,7 @@ INLINE void search_segment(const Args& a, Board& board, Count& kept, index_t num
   if (threadIdx.x) return;
   job.search = search;
   if (search.stage == HAS_NAN) store_nan(a, row, query);
-  if (search.stage == FOUND)
-    store_keys(a, row, query, rank_of(a, row, query) + 1 < a.length ? search.low : search.high, search.high);
+  if (search.stage == FOUND) store_found(a, row, query, search);
 }
 
 // Blocks that run together read the same part of a row, or of rows that interleave. Where there are more jobs than

@@ -16,6 +16,8 @@ struct Search {
   Key low, high, edge;
   // The first of the two ranks, among the keys that are swept.
   Count rank;
+  // How many of them were in the bin that the last round chose, if it chose one.
+  Count population;
   Stage stage;
   // Whether those are only the candidates: the keys that were strictly inside an earlier range.
   u32 has_candidates;
@@ -96,10 +98,11 @@ INLINE Search advance(Board& board, const Search& search, bool kept) {
     // The class of the first rank has the keys `from` to `to`, and the ranks up to `end`.
     const Key low = search.low, high = search.high;
     Key from, to;
+    Count population = 0;
     if (is_inside) {
       const u32 shift = bin_shift(high - low);
       Key bin = Key(threadIdx.x * RUN) - 1;
-      EACH(j, RUN) if (end <= rank) end += bins[j], bin++;
+      EACH(j, RUN) if (end <= rank) end += population = bins[j], bin++;
       from = low + greatest<Key>(bin << shift, 1);
       to = low + least<Key>((bin << shift) + ((Key(1) << shift) - 1), high - low - 1);
     } else if (rank < to_low) from = 0, to = low - 1, end = to_low;
@@ -109,7 +112,7 @@ INLINE Search advance(Board& board, const Search& search, bool kept) {
 
     const bool adopts = kept && rank >= to_low && rank < to_high && rank + 1 >= past_low && rank + 1 < past_high;
     const Stage stage = from == to ? FOUND : NARROWING;
-    Search next = {from, to, to, adopts ? rank - past_low : rank, stage, search.has_candidates | adopts};
+    Search next = {from, to, to, adopts ? rank - past_low : rank, population, stage, search.has_candidates | adopts};
     if (rank + 1 == end) {
       // The ends of the range are not among the candidates.
       next.stage = CLOSING;
@@ -121,30 +124,28 @@ INLINE Search advance(Board& board, const Search& search, bool kept) {
   return board.search;
 }
 
-// A closing round: the keys next to the edge, among those that the block's `sweep` visits.
-template <class Sweep> INLINE Extremes close_in(Board& board, const Search& search, Sweep sweep) {
+// A closing round, which finds the keys next to the edge, among those that the block's `sweep` visits.
+template <class Sweep> INLINE void close_in(Board& board, Search& search, Sweep sweep) {
   Extremes near = {search.high, search.low};
   sweep([&](Key key) {
     if (key <= search.edge) near.largest = greatest(near.largest, key);
     else near.smallest = least(near.smallest, key);
   });
-  return over_block(board, near);
+  near = over_block(board, near);
+  search.low = near.largest, search.high = near.smallest, search.stage = FOUND;
 }
 
-struct Pair { Key low, high; };
+INLINE void store_found(const Args& a, index_t row, index_t query, const Search& search) {
+  store_keys(a, row, query, rank_of(a, row, query) + 1 < a.length ? search.low : search.high, search.high);
+}
 
-// The keys of a rank and of the next, among two or more in shared memory. The last rank is its own next.
-INLINE Pair select_shared(Board& board, const Bits* keys, index_t count, Extremes range, index_t rank) {
-  const auto sweep = [&](auto visit) { sweep_run<1>(keys, count, threadIdx.x, THREADS, visit); };
-  Search search = {range.smallest, range.largest, 0, first_of_pair(rank, count), NARROWING, 0};
-  while (search.stage == NARROWING) {
-    count_keys(board, search, sweep);
+// Narrows a search among two or more keys in shared memory, as far as it goes or until it is down to `slack` of them.
+INLINE Search narrow_shared(Board& board, const Bits* keys, index_t count, Extremes range, index_t rank, Count slack) {
+  Search search = {range.smallest, range.largest, 0, first_of_pair(rank, count), 0, NARROWING, 0};
+  do {
+    count_keys(board, search, [&](auto visit) { sweep_run<1>(keys, count, threadIdx.x, THREADS, visit); });
     __syncthreads();
     search = advance(board, search, false);
-  }
-  if (search.stage == CLOSING) {
-    const Extremes near = close_in(board, search, sweep);
-    search.low = near.largest, search.high = near.smallest;
-  }
-  return {rank + 1 < count ? search.low : search.high, search.high};
+  } while (search.stage == NARROWING && search.population > slack);
+  return search;
 }

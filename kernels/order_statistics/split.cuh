@@ -1,7 +1,7 @@
 // Splits each row into the elements before, equal to and after its pivot, each kind in the order of the row, and writes
 // that arrangement, or its first places, or the
 // place `rank` alone. A warp takes a piece of a row: it counts, and after the counts
-// have been summed it scatters. The including source defines THREADS, BATCH, POSITIONS and Result.
+// have been summed it scatters. The including source defines THREADS, BATCH, RUN, POSITIONS and Result.
 #pragma once
 #include "order_statistics/rows.cuh"
 #include "warp.cuh"
@@ -11,7 +11,7 @@ struct Counts {
   INLINE void merge(const Counts& other) { before += other.before, after += other.after; }
 };
 
-// A row has counts for each piece, and one more for the total.
+// A row has zeros and then the counts of each piece, which become running sums.
 INLINE Counts* counts_of(const Args& a, index_t row) { return (Counts*)a.counts + i64(row) * (a.pieces + 1); }
 
 struct Piece {
@@ -20,8 +20,8 @@ struct Piece {
   // The keys that count as equal to the pivot.
   Key low, high, flip;
   INLINE Key key(Key bits) const { return distinct_key(bits) ^ flip; }
-  INLINE bool locate(const Args& a) {
-    const i64 warp = i64(blockIdx.x) * (THREADS / 32) + threadIdx.x / 32;
+  INLINE bool locate(const Args& a, u32 block) {
+    const i64 warp = i64(block) * (THREADS / 32) + threadIdx.x / 32;
     if (warp >= a.rows * a.pieces) return false;
     row = index_t(warp) / a.pieces, number = index_t(warp) % a.pieces;
     start = number * a.piece_length, length = least(a.piece_length, a.length - start);
@@ -41,37 +41,41 @@ struct Piece {
 
 extern "C" __global__ void __launch_bounds__(THREADS) count_sides(const Args a) {
   Piece piece;
-  if (!piece.locate(a)) return;
+  // Backwards, so that it starts on what the selection left in the cache, and leaves there what the scatter starts on.
+  if (!piece.locate(a, gridDim.x - 1 - blockIdx.x)) return;
   Counts counts = {0, 0};
   sweep_run<sizeof(Bits) < 4 ? sizeof(Bits) : 4>(piece.elements, piece.length, threadIdx.x % 32, 32, [&](Key bits) {
     const Key key = piece.key(bits);
     counts.merge({key < piece.low, key > piece.high});
   });
   merge_in_warp(counts, 32);
-  if (threadIdx.x % 32 == 0) counts_of(a, piece.row)[piece.number] = counts;
+  Counts* to = counts_of(a, piece.row) + piece.number;
+  if (threadIdx.x % 32 == 0) to[1] = counts;
+  if (threadIdx.x % 32 == 0 && piece.number == 0) to[0] = {0, 0};
 }
 
-// A block for each row replaces its counts by the sums of those before them.
+// A block for each row, in which each warp sums a run of the counts.
 extern "C" __global__ void __launch_bounds__(1024) sum_sides(const Args a) {
   __shared__ index_t totals[2][32];
-  Counts* counts = counts_of(a, blockIdx.x);
-  const index_t run = a.pieces / blockDim.x + 1, first = threadIdx.x * run, last = least(first + run, a.pieces);
-  Counts sum = {0, 0};
-#pragma unroll 4
-  for (index_t i = first; i < last; i++) sum.merge(counts[i]);
-  sum = {sum_before_thread(sum.before, totals[0]), sum_before_thread(sum.after, totals[1])};
-#pragma unroll 1
-  for (index_t i = first; i < last; i++) {
-    const Counts own = counts[i];
-    counts[i] = sum;
-    sum.merge(own);
+  Counts* counts = counts_of(a, blockIdx.x) + 1;
+  const index_t lane = threadIdx.x % 32, first = threadIdx.x / 32 * 32 * RUN + lane;
+  Counts got[RUN], sum = {0, 0}, total;
+  EACH(j, RUN) got[j] = first + 32 * j < a.pieces ? counts[first + 32 * j] : sum;
+  EACH(j, RUN) {
+    got[j].merge({sum_before_lane(got[j].before, total.before), sum_before_lane(got[j].after, total.after)});
+    got[j].merge(sum), sum.merge(total);
   }
-  if (threadIdx.x == blockDim.x - 1) counts[a.pieces] = sum;
+  sum = lane == 31 ? sum : Counts{0, 0};
+  sum = {sum_before_thread(sum.before, totals[0]), sum_before_thread(sum.after, totals[1])};
+  EACH(j, RUN) {
+    got[j].merge(sum);
+    if (first + 32 * j < a.pieces) counts[first + 32 * j] = got[j];
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) scatter_sides(const Args a) {
   Piece piece;
-  if (!piece.locate(a)) return;
+  if (!piece.locate(a, blockIdx.x)) return;
   const Counts* sums = counts_of(a, piece.row);
   const Counts earlier = sums[piece.number], later = sums[piece.number + 1], total = sums[a.pieces];
   // The next place of each kind, counted from the first that is written.

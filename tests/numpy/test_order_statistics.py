@@ -77,12 +77,12 @@ def check_top(a, k, largest, x=None):
     wide = widen(a)
     order = a.shape[1] - 1 - np.argsort(wide[:, ::-1], stable=True)[:, ::-1] if largest else wide.argsort(stable=True)
     used, positions = ran(lambda x: nn.topk(x, k, largest=largest).indices, put(a) if x is None else x)
-    assert ("block_top" if k <= 512 else "pivot_split") in used
+    assert ("block_top" if k <= 128 else "pivot_split") in used
     assert_equal(positions, order[:, :k])
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "length"), [("network_select", 10), ("block_select", 300), ("sampled_select", 17_000)]
+    ("algorithm", "length"), [("network_select", 10), ("block_select", 300), ("sampled_select", 26_000)]
 )
 def test_each_length_of_row(gpu, algorithm, length):
     a = awkward(length)
@@ -98,7 +98,7 @@ def test_one_long_vector(gpu, deviations, monkeypatch):
     monkeypatch.setattr(select, "UNCUT_BYTES", 0)
     plans.clear()
     # The last is in the first bins of a range that spans every key.
-    for a in (*awkward(9_002, xp.float64), np.r_[np.inf, np.linspace(-8e307, -7e307, 9001)]):
+    for a in (*awkward(13_002, xp.float64), np.r_[np.inf, np.linspace(-8e307, -7e307, 13_001)]):
         used, middle = ran(xp.median, put(a))
         assert "sampled_select" in used
         assert_equal(middle, np.median(a))
@@ -114,17 +114,17 @@ def test_windows_are_not_stored(gpu):
 
 
 def test_partitions(gpu):
-    for rank in (0, 100, 299):
+    for rank in (0, 100, 280):
         check_partitions(awkward(300), rank)
-    check_partitions(awkward(1001)[4:5], 500)
+    check_partitions(awkward(2500)[4:6], 500)
 
 
 @pytest.mark.parametrize("largest", [False, True])
 def test_the_first_few(gpu, largest):
     check_top(awkward(3000), 16, largest)
-    check_top(awkward(1100), 520, largest)
+    check_top(awkward(300), 130, largest)
     check_top(awkward(33_000)[[4]], 5, largest)
-    # One thread's share holds all the best elements, and each is better than the last.
+    # Some threads hold all the best elements, and each is better than the last.
     places = np.arange(4096, dtype=np.float32)
     check_top(np.stack([np.where(places % 128 < 64, places, 0) * (1 if largest else -1)] * 64), 16, largest)
 
@@ -153,14 +153,14 @@ def test_every_dtype(real_gpu, dtype):
     check_top(a, 5000, True)
 
 
-@pytest.mark.parametrize("length", [1, 2, 3, 25, 32, 33, 101, 128, 129, 1025, 4097, 16_384, 16_385, 2_000_000])
+@pytest.mark.parametrize("length", [1, 2, 3, 25, 32, 33, 101, 128, 129, 1025, 4097, 20_000, 25_601, 2_000_000])
 def test_every_length_and_layout(real_gpu, length):
     a = awkward(min(length, 100_000) if LIGHT else length)
-    algorithm = "network_select" if length <= 128 else "block_select" if length <= 16_384 else "sampled_select"
+    algorithm = "network_select" if length <= 128 else "block_select" if length <= 20_000 else "sampled_select"
     with plans.prefer(algorithm=algorithm):
         check_quantiles(a, put(a), algorithm)
         check_quantiles(a.T, put(a.T.copy())[::-1], algorithm, 0)
     if length > 1000:
         check_partitions(a, a.shape[1] // 2)
-        check_top(a, min(512, length // 8), False)
-        check_top(a, 9, True, put(a.T.copy()).T)
+        check_top(a, min(128, length // 9), False)
+        check_top(a, 9, True, put(a[:, ::-1].copy())[:, ::-1])

@@ -16,6 +16,8 @@ from .rows import add_rows, bounds_of, source_for
 THREADS, BATCH = 256, 8
 #: Rows are cut into about this many pieces for each multiprocessor, if that leaves them SHORTEST_PIECE elements.
 PIECES_PER_MULTIPROCESSOR, SHORTEST_PIECE = 128, 1024
+#: One block sums the counts of a row, RUN in each thread.
+RUN, MOST_SUMMING = 12, 1024
 #: Rows up to this length are sorted sooner.
 LONGEST_SORTED = 256
 
@@ -25,7 +27,7 @@ def _split(driver: Driver, problem: PartitionDescriptor, preferences: Preference
     selection = first_plan(
         [algorithm.on(driver) for algorithm in select.ALGORITHMS], SelectDescriptor(rows), preferences
     )
-    most_pieces = ceil_div(PIECES_PER_MULTIPROCESSOR * driver.multiprocessors, rows.number)
+    most_pieces = min(ceil_div(PIECES_PER_MULTIPROCESSOR * driver.multiprocessors, rows.number), RUN * MOST_SUMMING)
     piece_length = SHORTEST_PIECE * ceil_div(rows.length, SHORTEST_PIECE * most_pieces)
     pieces = ceil_div(rows.length, piece_length)
     grid.check(rows.number * pieces)
@@ -40,14 +42,12 @@ def _split(driver: Driver, problem: PartitionDescriptor, preferences: Preference
         arguments.pointers("const Bits* pivots", "void* counts")
         add_rows(arguments, rows)
         arguments.indices(pieces=pieces, piece_length=piece_length, width=width, alone=alone, descending=descending)
-        constants = {"THREADS": THREADS, "BATCH": BATCH, "POSITIONS": positions}
+        constants = {"THREADS": THREADS, "BATCH": BATCH, "RUN": RUN, "POSITIONS": positions}
         source = source_for("split", rows, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;")
         blocks = ceil_div(rows.number * pieces, THREADS // WARP)
-        launches = [
-            Geometry("count_sides", (blocks, 1), THREADS),
-            Geometry("sum_sides", (rows.number, 1), WARP * min(ceil_div(pieces, 4 * WARP), 32)),
-            Geometry("scatter_sides", (blocks, 1), THREADS),
-        ]
+        launches = [Geometry(entry, (blocks, 1), THREADS) for entry in ("count_sides", "scatter_sides")]
+        if pieces > 1:
+            launches.insert(1, Geometry("sum_sides", (rows.number, 1), WARP * ceil_div(pieces, RUN * WARP)))
         find, split = selection.compile().run, kernel.executable(driver, sku, source, arguments, launches).run
 
         def run(stream: int, operands: Sequence[Any]) -> None:

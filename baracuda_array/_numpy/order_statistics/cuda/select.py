@@ -19,9 +19,9 @@ NETWORK_THREADS = 64
 SMALL_NETWORK, MANY_ROWS = 32, 32
 
 #: The block sizes for rows in shared memory. A row gets the smallest in which no thread has over BLOCK_ITEMS elements.
-BLOCK_THREADS, BLOCK_ITEMS = (32, 128, 512), 32
-#: Longer rows are sampled.
-BLOCK_BYTES = 64 << 10
+BLOCK_THREADS, BLOCK_ITEMS = (32, 64, 128, 256, 512), 40
+#: Longer rows are sampled. A block needs up to BOARD_BYTES beside its row.
+BLOCK_BYTES, BOARD_BYTES = 100 << 10, 9 << 10
 MOST_BINS, BINS_PER_THREAD = 2048, 8
 
 SAMPLED_THREADS, RESIDENT = 512, 2
@@ -34,7 +34,7 @@ DEVIATIONS = 4
 #: A row of over UNCUT_BYTES, which repays a launch for each round, is cut into segments until the device is full.
 UNCUT_BYTES, SEGMENT_BYTES = 512 << 10, 32 << 10
 #: The room of the kernel's Job, and of the counts that follow its bins.
-JOB_BYTES, SPARE_TALLIES = 64, 8
+JOB_BYTES, SPARE_TALLIES = 80, 8
 
 #: With more ranks than this for each row, one sort is quicker than a search for each.
 MOST_QUERIES = {"block_select": 8, "sampled_select": 16}
@@ -112,8 +112,9 @@ def _network(driver: Driver, problem: SelectDescriptor, preferences: Preferences
 def _block(driver: Driver, problem: SelectDescriptor, preferences: Preferences) -> Plan:
     rows = problem.rows
     shared = rows.length * rows.dtype.itemsize
-    if rows.length < 2 or shared > BLOCK_BYTES:
-        raise Declined(f"it takes rows of 2 elements up to {BLOCK_BYTES} bytes")
+    room = min(BLOCK_BYTES, driver.shared_memory - BOARD_BYTES)
+    if rows.length < 2 or shared > room:
+        raise Declined(f"it takes rows of 2 elements up to {room} bytes")
     _check_queries(problem, "block_select")
     threads = next((n for n in BLOCK_THREADS if n * BLOCK_ITEMS >= rows.length), BLOCK_THREADS[-1])
     sku = f"select.block.{threads}"

@@ -12,9 +12,8 @@ from ..descriptor import Rows, TopDescriptor
 from .rows import add_rows, bounds_of, source_for
 
 MOST_THREADS = 1024
-#: A block has at least this many threads for each element that it chooses, so that it reads only a part again.
-THREADS_PER_CHOICE = 2
-MOST_CHOSEN = MOST_THREADS // THREADS_PER_CHOICE
+#: A block ranks its candidates by comparing all pairs. It has this many groups of threads for each that it chooses.
+MOST_CHOSEN, GROUPS_PER_CHOICE = 128, 2
 #: A thread reads about this many elements, and fewer if the device would not be full.
 ITEMS, FEWEST_ITEMS = 128, 16
 #: The kernel numbers the elements of a segment with 32 bits.
@@ -31,13 +30,16 @@ def _stage(driver: Driver, rows: Rows, problem: TopDescriptor, segments: int, se
     width = width if rows.is_dense and not any(step % width for step in steps) else 1
     blocks = rows.number * segments
     filling = min(MOST_THREADS * driver.multiprocessors // blocks, segment_length // FEWEST_ITEMS)
-    threads = min(MOST_THREADS, ceil_power_of_two(max(WARP, THREADS_PER_CHOICE * k, segment_length // ITEMS, filling)))
+    groups = ceil_power_of_two(max(WARP, GROUPS_PER_CHOICE * k))
+    threads = min(MOST_THREADS, ceil_power_of_two(max(groups, segment_length // ITEMS, filling)))
     arguments = Arguments.reaching(*bounds_of(rows), blocks * k)
     arguments.pointers("const Bits* x", "const i64* origins", "i64* positions", "Bits* values")
     add_rows(arguments, rows)
-    arguments.indices(k=k, segments=segments, segment_length=segment_length, descending=problem.descending)
+    arguments.indices(
+        k=k, groups=groups, segments=segments, segment_length=segment_length, descending=problem.descending
+    )
     source = source_for("top", rows, arguments, {"WIDTH": width, "BATCH": 8 if width == 1 else min(4, itemsize)})
-    launch = Geometry("top_of_segments", (blocks, 1), threads, 4 * threads * max(itemsize, 4) + 4 * k)
+    launch = Geometry("top_of_segments", (blocks, 1), threads, (2 * threads + k) * 2 * max(itemsize, 4) + 4 * threads)
     return kernel.executable(driver, "top.leaders", source, arguments, [launch])
 
 
@@ -74,13 +76,15 @@ def _drawback(problem: TopDescriptor, preferences: Preferences) -> str | None:
     rows, k, descending, _ = problem
     if k == 1 and (descending or rows.dtype not in dtypes.FLOATS):
         return "argmax or argmin finds one element, and fuses"
+    if abs(rows.strides[-1]) > 1:
+        return "the composite reads strided rows side by side"
     return "a sort is quicker" if rows.length <= max(LONGEST_SORTED, 8 * k) else None
 
 
 ALGORITHMS = (
     Algorithm(
         "block_top", "bespoke", _leaders,
-        "Up to 512 elements of each row, in one pass: only the threads whose own best elements are best read again.",
+        "Up to 128 elements of each row, in one pass in which each thread notes its best two.",
         drawback=_drawback,
     ),
 )  # fmt: skip
