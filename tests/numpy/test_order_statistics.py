@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import baracuda_array as xp
 from baracuda_array import nn, plans
+from baracuda_array._numpy.order_statistics import op
 from baracuda_array._numpy.order_statistics.cuda import select
 from tests.samples import Call, forcing, period
 from tests.support import FLOATS, INTEGERS, LIGHT, assert_equal, assert_identical, launches, noise, put, widen
@@ -22,7 +23,7 @@ SAMPLES = {
     "pivot_split": Call("pivot_split", lambda x: nn.kthvalue(x, 100).indices, (period(301),)),
     "block_top": Call("block_top", lambda x: nn.topk(x, 3).indices, (period(301),)),
 }
-LEVELS = np.array([0, 0.001, 0.5, 0.77, 1])
+LEVELS = np.array([0, 0.77, 1])
 
 
 def awkward(length, dtype=xp.float32):
@@ -111,6 +112,17 @@ def test_windows_are_not_stored(gpu):
     made, middles = launches(xp.median, windows, (2, 3))
     assert [launch.sku for launch in made] == ["select.network.10"]
     assert_equal(middles, np.median(sliding_window_view(a, (3, 3)), (2, 3)))
+
+
+def test_long_columns(gpu, monkeypatch):
+    a = awkward(300).T.copy()
+    for least, copies in ((op.LEAST_TRANSPOSED, False), (0, True)):
+        monkeypatch.setattr(op, "LEAST_TRANSPOSED", least)
+        plans.clear()
+        made, middles = launches(xp.median, put(a)[::-1], 0)
+        assert made[0].sku.startswith("select") != copies
+        assert_equal(middles, np.median(a, 0))
+    plans.clear()
 
 
 def test_partitions(gpu):

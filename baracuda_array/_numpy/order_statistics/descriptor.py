@@ -40,6 +40,11 @@ class Rows(NamedTuple):
         return 1 + sum(abs(stride) * (n - 1) for n, stride in zip(self.shape, self.strides, strict=True))
 
     @property
+    def overlap(self) -> bool:
+        """Whether there are more elements than places for them."""
+        return self.number * self.length > self.reach
+
+    @property
     def nbytes(self) -> int:
         """The bytes that must be read, which are fewer where rows overlap."""
         return min(self.number * self.length, self.reach) * self.dtype.itemsize

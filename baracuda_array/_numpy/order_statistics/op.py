@@ -8,6 +8,7 @@ from ..._array.array import Array, broadcast_view
 from ..._array.bind import bind
 from ..._array.record import clone, context_of, ensure_layout
 from ..._array.tape import no_grad, requires_grad
+from ..._backends.cuda.runtime.kernel import SECTOR_BYTES
 from ..._core import dtypes
 from ..._core.layout import Layout, dense_strides, layout_of, memory_order, merge_axes
 from ..._planning.op import ArraySpec, KernelCall, Op
@@ -20,6 +21,8 @@ from .descriptor import PartitionDescriptor, Rows, SelectDescriptor, TopDescript
 
 #: The element at a rank this close to either end is found in one pass, as the last of the first few.
 NEAR_AN_END = 16
+#: Long columns are copied into rows from this many bytes, up to this many cost units: 1/32 of the device's memory.
+LEAST_TRANSPOSED, MOST_TRANSPOSED = 4 << 20, 128
 
 
 def _describe_select(
@@ -43,7 +46,22 @@ def _describe_select(
         problem = SelectDescriptor(rows, queries, all_strides, False, paired, propagates)
         shape, walk = [queries, *shape], [0, *[axis + 1 for axis in walk]]
     result = layout_of(layout.backend, layout.dtype, tuple(shape), dense_strides(shape, walk))
+    if _repays_transposing(rows, layout):
+        ordered = sorted(order, key=axes.__contains__)
+        dense = layout_of(layout.backend, layout.dtype, layout.shape, dense_strides(layout.shape, ordered))
+        again = _describe_select(
+            ArraySpec(dense, 0), ranks, axes=axes, middle=middle, paired=paired, propagates=propagates
+        )
+        return again._replace(layouts={"x": dense})
     return KernelCall(problem, (result, result if paired else None))
+
+
+def _repays_transposing(rows: Rows, layout: Layout) -> bool:
+    """A block that reads a column uses one element of each sector, which for narrow ones is slower than a copy."""
+    step, itemsize = rows.strides[-1], rows.dtype.itemsize
+    interleaved = itemsize <= 4 and step * itemsize >= SECTOR_BYTES and abs(rows.strides[rows.outer - 1]) == 1
+    affordable = LEAST_TRANSPOSED <= rows.nbytes <= MOST_TRANSPOSED * layout.backend.cost_unit and not rows.overlap
+    return interleaved and affordable and rows.length > select.LONGEST_NETWORK[4]
 
 
 def _last_axis(layout: Layout) -> Rows:

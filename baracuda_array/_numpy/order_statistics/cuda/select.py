@@ -36,8 +36,10 @@ UNCUT_BYTES, SEGMENT_BYTES = 512 << 10, 32 << 10
 #: The room of the kernel's Job, and of the counts that follow its bins.
 JOB_BYTES, SPARE_TALLIES = 80, 8
 
-#: With more ranks than this for each row, one sort is quicker than a search for each.
-MOST_QUERIES = {"block_select": 8, "sampled_select": 16}
+#: A sort takes as long as about this many searches for each byte of an element.
+SEARCHES_PER_BYTE = 4
+#: Rows up to this length are sorted in one pass, which takes fewer.
+SORTED_IN_A_BLOCK = 4096
 
 
 def _merge_exchange(size: int) -> Iterator[tuple[int, int]]:
@@ -68,11 +70,13 @@ def _source(header: str, problem: SelectDescriptor, arguments: Arguments, *lines
     return source_for(header, problem.rows, arguments, constants, count, *lines)
 
 
-def _check_queries(problem: SelectDescriptor, name: str) -> None:
+def _too_many_queries(problem: SelectDescriptor, preferences: Preferences) -> str | None:
     """Rows that overlap, as windows do, are not left to a sort, which would store them."""
     rows = problem.rows
-    if problem.queries > MOST_QUERIES[name] and rows.reach >= rows.number * rows.length:
-        raise Declined(f"one sort is quicker than {problem.queries} searches")
+    most = SEARCHES_PER_BYTE * rows.dtype.itemsize
+    if rows.length <= SORTED_IN_A_BLOCK:
+        most = min(most, max(rows.length.bit_length() - 6, 1))
+    return "one sort is quicker than so many searches" if problem.queries > most and not rows.overlap else None
 
 
 def _bins(threads: int) -> int:
@@ -115,7 +119,6 @@ def _block(driver: Driver, problem: SelectDescriptor, preferences: Preferences) 
     room = min(BLOCK_BYTES, driver.shared_memory - BOARD_BYTES)
     if rows.length < 2 or shared > room:
         raise Declined(f"it takes rows of 2 elements up to {room} bytes")
-    _check_queries(problem, "block_select")
     threads = next((n for n in BLOCK_THREADS if n * BLOCK_ITEMS >= rows.length), BLOCK_THREADS[-1])
     sku = f"select.block.{threads}"
 
@@ -132,7 +135,6 @@ def _sampled(driver: Driver, problem: SelectDescriptor, preferences: Preferences
     rows, length, itemsize = problem.rows, problem.rows.length, problem.rows.dtype.itemsize
     if length < FEWEST_SAMPLES:
         raise Declined(f"a row of {length} elements is shorter than a sample")
-    _check_queries(problem, "sampled_select")
     threads, bins, jobs = SAMPLED_THREADS, _bins(SAMPLED_THREADS), rows.number * problem.queries
     samples = min(max(kernel.floor_power_of_two(length // SAMPLE_RATIO), FEWEST_SAMPLES), MOST_SAMPLES)
     segments = min(RESIDENT * driver.multiprocessors // jobs, length * itemsize // SEGMENT_BYTES)
@@ -170,10 +172,12 @@ ALGORITHMS = (
     Algorithm(
         "block_select", "bespoke", _block,
         "Rows that fit in shared memory, where histograms narrow the range of each rank.",
+        drawback=_too_many_queries,
     ),
     Algorithm(
         "sampled_select", "bespoke", _sampled,
         "Longer rows. A sample brackets the rank, and one pass keeps the few elements in between. If the bracket "
         "misses, a few more passes give the same result.",
+        drawback=_too_many_queries,
     ),
 )  # fmt: skip
