@@ -95,6 +95,8 @@ def test_methods(device, method):
     q = np.concatenate([np.arange(21) / 20, [1 / 3, 0.999]])
     for n in (1, 2, 5, 10):
         agrees("quantile", noise((3, n), xp.float64), q, 1, method=method)
+    for one in (0, 0.04, 0.3, 0.5, 0.97, 1.0):
+        agrees("quantile", noise((3, 10), xp.float64), one, 1, method=method)
     agrees("nanquantile", with_a_row_of_nan((3, 10)), q, 1, method=method)
 
 
