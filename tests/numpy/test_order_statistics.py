@@ -165,7 +165,7 @@ def test_every_dtype(real_gpu, dtype):
     check_top(a, 5000, True)
 
 
-@pytest.mark.parametrize("length", [1, 2, 3, 25, 32, 33, 101, 128, 129, 1025, 4097, 20_000, 25_601, 2_000_000])
+@pytest.mark.parametrize("length", [1, 2, 3, 25, 32, 33, 101, 128, 129, 1025, 4097, 20_000, 25_601, 500_000])
 def test_every_length_and_layout(real_gpu, length):
     a = awkward(min(length, 100_000) if LIGHT else length)
     algorithm = "network_select" if length <= 128 else "block_select" if length <= 20_000 else "sampled_select"

@@ -36,8 +36,8 @@ UNCUT_BYTES, SEGMENT_BYTES = 512 << 10, 32 << 10
 #: The room of the kernel's Job, and of the counts that follow its bins.
 JOB_BYTES, SPARE_TALLIES = 80, 8
 
-#: A sort takes as long as about this many searches for each byte of an element.
-SEARCHES_PER_BYTE = 4
+#: A sort takes as long as about this many searches for each byte of an element, and twice as many from LONG_ROW on.
+SEARCHES_PER_BYTE, LONG_ROW = 2, 1 << 18
 #: Rows up to this length are sorted in one pass, which takes fewer.
 SORTED_IN_A_BLOCK = 4096
 
@@ -73,7 +73,7 @@ def _source(header: str, problem: SelectDescriptor, arguments: Arguments, *lines
 def _too_many_queries(problem: SelectDescriptor, preferences: Preferences) -> str | None:
     """Rows that overlap, as windows do, are not left to a sort, which would store them."""
     rows = problem.rows
-    most = SEARCHES_PER_BYTE * rows.dtype.itemsize
+    most = SEARCHES_PER_BYTE * rows.dtype.itemsize * (2 if rows.length >= LONG_ROW else 1)
     if rows.length <= SORTED_IN_A_BLOCK:
         most = min(most, max(rows.length.bit_length() - 6, 1))
     return "one sort is quicker than so many searches" if problem.queries > most and not rows.overlap else None
