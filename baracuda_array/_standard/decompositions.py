@@ -1,28 +1,27 @@
 """The QR, eigenvalue and singular value decompositions of the linear algebra extension."""
 
 import functools
-import math
 from typing import Literal, NamedTuple, overload
 
 from .._array.array import Array, ArrayLike
+from .._array.bind import bind
 from .._array.record import cast, clone
 from .._array.replay import replay
 from .._array.tape import requires_grad
 from .._core import dtypes
 from .._core.arguments import as_choice
 from .._core.dtypes import working_dtype
-from .._primitives.linalg.descriptor import JACOBI_LIMIT
 from .._primitives.linalg.op import factorize
+from .._primitives.linalg.small.descriptor import NOT_FINITE
+from .._primitives.linalg.small.op import small_op
 from .._primitives.matmul.op import matmul
 from . import adjoints
 from .creation import tril, triu
-from .data_types import finfo
-from .elementwise import imag, isfinite, maximum, sqrt
+from .elementwise import imag, isfinite, sqrt
 from .manipulation import concat, roll
 from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, identity_mask, to_working_dtype
 from .searching import where
 from .solving import check_status
-from .statistical import max as largest
 from .utility import any, any_true
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
@@ -32,7 +31,7 @@ __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
 _GRAM_ELEMENTS, _TALL = 1 << 16, 8
 #: Up to this condition number, its square times float64's rounding stays below one unit of float32.
 _GRAM_CONDITION = 5e3
-_NO_CONVERGENCE = "did not converge"
+_NO_CONVERGENCE, _HAS_NONFINITE = "did not converge", "holds an infinity or a NaN"
 
 
 class QRResult(NamedTuple):
@@ -96,24 +95,34 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     return QRResult(cast_back(q, x.dtype), cast_back(triu(packed[..., :width, :]), x.dtype))
 
 
-def _require_finite(x: Array, caller: str) -> None:
-    """The iterative routines give no one answer to such input, and some do not end."""
-    check_status(replay(_has_nonfinite, (), x), caller, "holds an infinity or a NaN")
-
-
 def _has_nonfinite(x: Array) -> Array:
+    """The iterative routines give no one answer to such input, and some do not end."""
     return any(~isfinite(x), axis=(-2, -1))
 
 
-def _try_jacobi(routine: str, x: Array, vectors: bool) -> list[Array] | None:
-    """The results of a Jacobi routine, if `x` is a stack of small matrices and it converges on all of them."""
-    if not x.size or math.prod(x.shape[:-2]) == 1 or max(x.shape[-2:]) > JACOBI_LIMIT:
-        return None
-    # The routines square elements without scaling them.
-    x = to_working_dtype(x)
-    unit = maximum(largest(abs(x), axis=(-2, -1)), finfo(x.dtype).smallest_normal)[..., None]
-    packed, values, *rest, status = factorize(routine, [x / unit[..., None]], x.dtype, x.shape[-2] if vectors else 0)
-    return None if any_true(status) else [packed, values * unit, *rest]
+def _iterate_by_library(routine: str, x: Array, width: int) -> list[Array]:
+    """With its bad elements set aside, a matrix can be checked afterwards, and the call waits only once."""
+    *results, status = factorize(routine, [where(isfinite(x), x, False)], x.dtype, width)
+    return [*results, where(replay(_has_nonfinite, (), x), NOT_FINITE, status != 0)]
+
+
+def _check_iterated(status: Array, caller: str) -> None:
+    if any_true(status):
+        check_status(status == NOT_FINITE, caller, _HAS_NONFINITE)
+        check_status(status, caller, _NO_CONVERGENCE)
+
+
+def _eigh_by_library(x: Array, *, width: int) -> tuple[Array, ...]:
+    vectors, values, status = _iterate_by_library("eigh", tril(x), width)
+    return values, vectors, status
+
+
+def _svd_by_library(x: Array, *, width: int) -> tuple[Array, ...]:
+    _, s, u, vh, status = _iterate_by_library("svd", x, width)
+    return u if x.size else clone(identity_mask((*x.shape[:-1], width), x), x.dtype, row_major=True), s, vh, status
+
+
+_EIGH, _SVD = small_op("eigh", _eigh_by_library), small_op("svd", _svd_by_library)
 
 
 def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
@@ -124,17 +133,9 @@ def _eigh(x: ArrayLike, triangle: str, vectors: bool, caller: str) -> EigResult:
         whole = hermitian_from_lower(to_working_dtype(x), caller)
         parts = adjoints.call_with_vjp(caller, [whole], lambda: _eigh(whole, "L", True, caller), adjoints.eigh_vjp)
         return EigResult(*(cast_back(part, x.dtype) for part in parts))
-    # With its bad elements set aside, the matrix can be checked afterwards, and the call waits only once.
-    lower = tril(x)
-    clean, bad = where(isfinite(lower), lower, False), replay(_has_nonfinite, (), lower)
-    results, failed = _try_jacobi("jacobi_eigh", clean, vectors), bad
-    if results is None:
-        *results, status = factorize("eigh", [clean], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
-        failed = bad | (status != 0)
-    if any_true(failed):
-        _require_finite(lower, caller)
-        check_status(failed, caller, _NO_CONVERGENCE)
-    return EigResult(cast_back(results[1], x.dtype), cast_back(results[0], x.dtype) if vectors else results[0])
+    values, v, status = bind(_EIGH, to_working_dtype(x), width=x.shape[-1] if vectors else 0)
+    _check_iterated(status, caller)
+    return EigResult(cast_back(values, x.dtype), cast_back(v, x.dtype) if vectors else values)
 
 
 def eigh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> EigResult:
@@ -159,7 +160,7 @@ def _eig(x: ArrayLike, vectors: bool, caller: str) -> EigResult:
                 caller, [to_working_dtype(x)], lambda: _eig(x, True, caller), adjoints.eig_vjp, is_real
             )
         )
-    _require_finite(x, caller)
+    check_status(replay(_has_nonfinite, (), x), caller, _HAS_NONFINITE)
     _, values, v, status = factorize("eig", [x], working_dtype(x.dtype), x.shape[-1] if vectors else 0)
     check_status(status, caller, _NO_CONVERGENCE)
     if v.dtype is values.dtype or not v.size:
@@ -205,7 +206,7 @@ def _try_gram_svd(x: Array, vectors: bool) -> SVDResult | None:
 
 def compute_svd(x: Array, caller: str, *, vectors: bool = False, full: bool = False) -> SVDResult:
     """The singular value decomposition in the working dtype. Without `vectors`, only S means anything."""
-    (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
+    m, n = x.shape[-2:]
     if m < n:
         u, s, vh = compute_svd(x.mT, caller, vectors=vectors, full=full)
         return SVDResult(vh.mT, s, u.mT)
@@ -214,14 +215,9 @@ def compute_svd(x: Array, caller: str, *, vectors: bool = False, full: bool = Fa
         return SVDResult(*adjoints.call_with_vjp(caller, [to_working_dtype(x)], compute, adjoints.svd_vjp))
     if not (vectors and full) and (result := _try_gram_svd(x, vectors)):
         return result
-    _require_finite(x, caller)
-    width = 0 if not vectors else m if full else n
-    if results := _try_jacobi("jacobi_svd", x, vectors):
-        _, s, u, v = results
-        return SVDResult(u[..., :width], s, adjoint(v) if vectors else v)
-    _, s, u, vh, status = factorize("svd", [x], dtype, width)
-    check_status(status, caller, _NO_CONVERGENCE)
-    return SVDResult(u if x.size else clone(identity_mask((*batch, m, width), x), dtype, row_major=True), s, vh)
+    u, s, vh, status = bind(_SVD, to_working_dtype(x), width=0 if not vectors else m if full else n)
+    _check_iterated(status, caller)
+    return SVDResult(u, s, vh) if vectors else SVDResult(x, s, x)
 
 
 @overload

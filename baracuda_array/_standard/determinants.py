@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._array.array import Array, ArrayLike
+from .._array.bind import bind
 from .._array.record import arange_like, cast
 from .._array.tape import requires_grad
 from .._array.ufuncs import apply
 from .._core import dtypes, scalar_ops
-from .._core.dtypes import working_dtype
 from .._primitives.linalg.op import factorize
+from .._primitives.linalg.small.op import small_op
 from .adjoints import call_with_vjp, solve_with
 from .data_types import finfo
 from .decompositions import compute_svd
@@ -53,12 +54,16 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
         wide = to_working_dtype(x)
         parts = call_with_vjp("slogdet", [wide], lambda: slogdet(wide), _slogdet_vjp, wide)
         return SlogdetResult(*(cast_back(part, x.dtype) for part in parts))
-    pivots, is_singular = _pivots(*factorize("lu", [x], working_dtype(x.dtype)))
+    return SlogdetResult(*(cast_back(part, x.dtype) for part in bind(_SLOGDET, to_working_dtype(x))))
+
+
+def _slogdet_from_lu(x: Array) -> tuple[Array, Array]:
+    pivots, is_singular = _pivots(*factorize("lu", [x], x.dtype))
     phase, size = _sign_and_log(pivots)
-    return SlogdetResult(
-        cast_back(where(is_singular, 0, phase), x.dtype),
-        cast_back(where(is_singular, -math.inf, size), x.dtype),
-    )
+    return where(is_singular, 0, phase), where(is_singular, -math.inf, size)
+
+
+_SLOGDET = small_op("slogdet", _slogdet_from_lu)
 
 
 def _slogdet_vjp(x: Array, phase: Array, size: Array, of_phase: Array | None, g: Array | None) -> Array | None:
@@ -80,6 +85,9 @@ def _determinant(factors: Array, rows: Array, status: Array) -> Array:
     return where(is_singular, 0, where(abs(log(abs(product)) - size) < allowed, product, phase * exp(size)))
 
 
+_DET = small_op("det", lambda x: _determinant(*factorize("lu", [x], x.dtype)))
+
+
 def det(x: ArrayLike, /) -> Array:
     """The determinant of each matrix. Its derivative waits for the device.
 
@@ -90,7 +98,7 @@ def det(x: ArrayLike, /) -> Array:
     if requires_grad(x):
         wide = to_working_dtype(x)
         return cast_back(call_with_vjp("det", [wide], lambda: [det(wide)], _det_vjp, wide)[0], x.dtype)
-    return cast_back(_determinant(*factorize("lu", [x], working_dtype(x.dtype))), x.dtype)
+    return cast_back(bind(_DET, to_working_dtype(x))[0], x.dtype)
 
 
 def _det_vjp(x: Array, _: Array, g: Array) -> Array:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._array.array import Array, ArrayLike, broadcast_view
+from .._array.bind import bind
 from .._array.checks import require
 from .._array.record import all_examples, cast, clone, constant, reshape_to, to_compute_dtype
 from .._array.replay import replay
@@ -19,8 +19,8 @@ from .._core.arguments import as_integer
 from .._core.dtypes import DType, working_dtype
 from .._core.layout import broadcast_shapes
 from .._core.scope import jitted_call, open_capture, without_jit
-from .._primitives.linalg.descriptor import is_batched
 from .._primitives.linalg.op import factorize
+from .._primitives.linalg.small.op import small_op
 from .._primitives.matmul.op import matmul
 from . import adjoints
 from .creation import tril
@@ -72,13 +72,21 @@ def _lower_factor(x: Array, caller: str) -> Array:
     if requires_grad(x):
         whole = hermitian_from_lower(to_working_dtype(x), caller)
         return adjoints.call_with_vjp(caller, [whole], lambda: [_lower_factor(x, caller)], adjoints.cholesky_vjp)[0]
-    factor, status = factorize("cholesky", [x], working_dtype(x.dtype))
-    _check_solved(replay(_has_no_factor, (), factor, status), caller, "is not positive definite")
-    return tril(factor)
+    factor, failed = bind(_CHOLESKY, to_working_dtype(x))
+    _check_solved(failed, caller, "is not positive definite")
+    return factor
+
+
+def _cholesky_by_library(x: Array) -> tuple[Array, Array]:
+    factor, status = factorize("cholesky", [x], x.dtype)
+    return tril(factor), replay(_has_no_factor, (), factor, status)
 
 
 def _has_no_factor(factor: Array, status: Array) -> Array:
     return (status != 0) | any(isnan(diagonal(factor)), axis=-1)
+
+
+_CHOLESKY = small_op("cholesky", _cholesky_by_library)
 
 
 def inverse_with_status(x: Array) -> tuple[Array, Array]:
@@ -88,11 +96,7 @@ def inverse_with_status(x: Array) -> tuple[Array, Array]:
             "inv", [to_working_dtype(x)], lambda: inverse_with_status(x), adjoints.inv_vjp
         )
         return result, status
-    n = x.shape[-1]
-    routine, inputs = (
-        ("inv", [x]) if is_batched(math.prod(x.shape[:-2]), n) else ("solve", [x, identity_mask(x.shape, x)])
-    )
-    _, result, _, status = factorize(routine, inputs, working_dtype(x.dtype), n)
+    _, result, _, status = factorize("inv", [x], working_dtype(x.dtype), x.shape[-1])
     return result, status
 
 

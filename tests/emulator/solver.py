@@ -14,14 +14,14 @@ class EmulatedSolver:
     def prepare(self, problem, table_writer):
         batch, step = problem.batch, problem.sizes()[0]
         write_table = table_writer(batch, step)
-        destroys = problem.routine in ("solve", "inv", "eig", "svd", "jacobi_svd")
+        destroys = problem.routine in ("solve", "inv", "eig", "svd")
 
         def work(addresses, workspace):
             table = (ctypes.c_uint64 * batch).from_address(workspace)
             assert list(table) == [addresses[0] + i * step for i in range(batch)]
             factorize(problem, addresses)
             ctypes.memset(workspace, 0xFF, 8 * batch)
-            if destroys or (problem.routine.endswith("eigh") and not problem.width):
+            if destroys or (problem.routine == "eigh" and not problem.width):
                 ctypes.memset(addresses[0], 0xFF, problem.traffic()[0])
 
         def run(stream, operands):

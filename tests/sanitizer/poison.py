@@ -14,7 +14,7 @@ from baracuda_array._core import dtypes
 from baracuda_array._primitives.linalg.cuda.cusolver import CuSolver
 
 #: All their operands but the matrix and the status are results.
-_DECOMPOSITIONS = ("qr", "eigh", "jacobi_eigh", "eig", "svd", "jacobi_svd")
+_DECOMPOSITIONS = ("qr", "eigh", "eig", "svd")
 
 
 def _fill(stream, address, width, rows=1, pitch=None):

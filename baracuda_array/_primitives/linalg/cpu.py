@@ -86,11 +86,6 @@ def _svd(width: int, a: HostArray, values: HostArray, u: HostArray, vh: HostArra
         values[...] = np.linalg.svdvals(a)
 
 
-def _jacobi_svd(width: int, a: HostArray, values: HostArray, u: HostArray, v: HostArray, status: HostArray) -> None:
-    _svd(width, a, values, u, v.mT, status)
-    np.conjugate(v, out=v)
-
-
 _ROUTINES: dict[str, Callable[..., None]] = {
     "cholesky": _cholesky,
     "lu": _lu,
@@ -103,10 +98,8 @@ _ROUTINES: dict[str, Callable[..., None]] = {
     "qr": _qr,
     "reflect": _reflect,
     "eigh": _eigh,
-    "jacobi_eigh": _eigh,
     "eig": _eig,
     "svd": _svd,
-    "jacobi_svd": _jacobi_svd,
 }
 
 

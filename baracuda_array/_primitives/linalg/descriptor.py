@@ -8,8 +8,6 @@ from ..._core.dtypes import DType
 from ..._core.layout import Shape
 from ..._planning.operands import Operands, in_order, written
 
-#: The Jacobi routines take matrices of at most this many rows and columns.
-JACOBI_LIMIT = 32
 #: A batched routine gives a matrix to one block, so above this order it pays only if the matrices are many:
 #: at least one for every ROWS_PER_MATRIX rows of the order.
 SMALL_ORDER, ROWS_PER_MATRIX = 256, 16
@@ -23,9 +21,9 @@ ROUTINES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "inv": (("a",), ("b", "pivots")),
     "qr": (("a",), ("scales",)),
     "reflect": (("a", "scales"), ()),
-    **dict.fromkeys(("eigh", "jacobi_eigh"), (("a",), ("values",))),
+    "eigh": (("a",), ("values",)),
     "eig": (("a",), ("values", "b")),
-    **dict.fromkeys(("svd", "jacobi_svd"), (("a",), ("values", "u", "v"))),
+    "svd": (("a",), ("values", "u", "v")),
 }
 
 
@@ -49,13 +47,12 @@ class LinalgDescriptor(NamedTuple):
     - inv: `a`, its inverse, and room for the pivots. Only for a stack that `is_batched`.
     - qr: `a`, which becomes R above Householder's reflectors, and the reflectors' scales.
     - reflect: `a`, which starts with `width` reflectors and becomes the first columns of Q, and their scales.
-    - eigh, jacobi_eigh: `a`, whose lower triangle is read and which becomes the vectors, and the ascending values.
+    - eigh: `a`, whose lower triangle is read and which becomes the vectors, and the ascending values.
     - eig: `a`, the values, and the vectors. For a real `a`, those of a conjugate pair are held as the real and the
       imaginary part of the first, whose value has the positive imaginary part.
     - svd: `a`, which is not wide, the descending values, `width` columns of U, and the adjoint of V.
-    - jacobi_svd: `a`, the values, all of U, and V itself.
 
-    The last five compute no vectors if `width` is zero.
+    The last three compute no vectors if `width` is zero.
     """
 
     routine: str
@@ -79,8 +76,8 @@ class LinalgDescriptor(NamedTuple):
             "pivots": (dtypes.int32, (min(m, n),)),
             "scales": (dtype, (width if routine == "reflect" else min(m, n),)),
             "values": (dtypes.promote((dtype,), (complex,)) if routine == "eig" else dtypes.real_part(dtype), (n,)),
-            "u": (dtype, (m, width if routine == "svd" else m)),
-            "v": (dtype, (min(n, width) if routine == "svd" else n, n)),
+            "u": (dtype, (m, width)),
+            "v": (dtype, (min(n, width), n)),
             "status": (dtypes.int32, ()),
         }
         given, made = ROUTINES[routine]

@@ -1,20 +1,21 @@
-"""Matrix factorisations. They work in place, on copies. _standard/ has the derivatives of what is built on them."""
+"""Matrix factorisations, which the libraries do in place, on copies. _standard/ has their derivatives."""
 
 import functools
 import math
 from collections.abc import Sequence
 
-from ..._array.array import Array, permute, unpermute
+from ..._array.array import Array, broadcast_view, permute, unpermute
 from ..._array.batching import Batcher
 from ..._array.bind import bind
-from ..._array.record import batcher_of, clone, context_of, copy_to_layout, new_full, reshape_to
+from ..._array.record import arange_like, batcher_of, cast, clone, context_of, copy_to_layout, new_full, reshape_to
 from ..._core import dtypes
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, Shape, dense_strides, layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op
 from ..._planning.plan import Algorithm
 from . import cpu, cuda
-from .descriptor import ROUTINES, LinalgDescriptor
+from .descriptor import ROUTINES, LinalgDescriptor, is_batched
+from .small.op import small_op
 
 
 @functools.lru_cache(maxsize=1024)
@@ -70,8 +71,18 @@ def _solve_for_all(batcher: Batcher, routine: str, inputs: Sequence[Array], dtyp
 def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 0) -> list[Array]:
     """The operands of a LinalgDescriptor after it has run on copies of `inputs`, which are the first of them.
 
-    The inputs have the same leading axes. Where there is nothing to factorise, the results are zeros.
+    The inputs have the same leading axes. Where there is nothing to factorise, the results are zeros. Of solve and inv
+    only `b` and the status mean anything, and of reflect only `a`.
     """
+    batcher = batcher_of(inputs)
+    if inputs[0].size and "b" in ROUTINES[routine][0] and batcher is not batcher_of((inputs[0], *inputs[2:])):
+        return _solve_for_all(batcher, routine, inputs, dtype)
+    if routine in _SMALL:
+        return list(bind(_SMALL[routine], *[cast(x, dtype) for x in inputs], width=width))
+    return _in_place(routine, inputs, dtype, width)
+
+
+def _in_place(routine: str, inputs: Sequence[Array], dtype: DType, width: int) -> list[Array]:
     first = inputs[0]
 
     def zeros(kind: DType, shape: Shape) -> Array:
@@ -79,9 +90,6 @@ def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 
 
     if not first.size:
         return [zeros(*operand) for operand in _descriptor(routine, first._layout, dtype, width).shapes().values()]
-    batcher = batcher_of(inputs)
-    if "b" in ROUTINES[routine][0] and batcher is not batcher_of((first, *inputs[2:])):
-        return _solve_for_all(batcher, routine, inputs, dtype)
     copies = [
         copy_to_layout(x, _column_major(x._layout, dtype, x.shape[-2:]))
         if x.ndim == first.ndim
@@ -90,3 +98,15 @@ def factorize(routine: str, inputs: Sequence[Array], dtype: DType, width: int = 
     ]
     status = zeros(dtypes.int32, ())
     return [*copies, *bind(OPS[routine], *copies, status, width=width), status]
+
+
+def _by_library(routine: str, a: Array, *others: Array, width: int) -> list[Array]:
+    if routine == "inv" and not is_batched(math.prod(a.shape[:-2]), width):
+        steps = arange_like(width, a)
+        routine, others = "solve", (broadcast_view(steps[:, None] == steps, a.shape),)
+    return _in_place(routine, [a, *others], a.dtype, width)
+
+
+_SMALL = {
+    name: small_op(name, functools.partial(_by_library, name)) for name in ("lu", "solve", "inv", "qr", "reflect")
+}

@@ -1,4 +1,4 @@
-"""Algorithms for matrix products: a kernel for a few rows, cuBLASLt, and a tiled kernel for whatever is left."""
+"""Algorithms for matrix products: kernels for a few rows and for small matrices, cuBLASLt, and a tiled kernel."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ from ..._core import dtypes
 from ..._core.layout import Strides, merge_axes
 from ..._core.preferences import Preferences
 from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision, Runner, is_bespoke_forced, is_tf32
-from .descriptor import MatmulDescriptor, lies_by_rows
+from .descriptor import MatmulDescriptor, how_it_lies, lies_by_rows
 
 #: What NVIDIA recommends for Hopper.
 DEFAULT_WORKSPACE = 32 << 20
@@ -39,6 +39,10 @@ LONE_COLUMN_BYTES = 8 << 10
 UNROLL, MOST_WARPS = 4, 16
 #: For float32 and for half precision: the fewest warps of a block, and the largest blocks on a multiprocessor.
 FEWEST_WARPS, RESIDENT = (8, 4), (1, 2)
+#: The longest side of the matrices of `small_stacks`, and the fewest that repay a kernel for their shape.
+SMALL_SIDE, LONG_STACK = 32, 4096
+#: Its block, the side of a thread's patch, and the shared memory that a block aims at and can have.
+STACK_THREADS, PATCH, STAGED_BYTES, MOST_STAGED_BYTES = 128, 4, 16 << 10, 48 << 10
 
 
 def _column_major(rows: int, columns: int, strides: Sequence[int], batch_stride: int) -> Matrix:
@@ -163,6 +167,51 @@ def _few_rows(driver: Driver, problem: MatmulDescriptor, preferences: Preference
     return Plan(sku, Precision.of_products(dtype), prepare)
 
 
+def _small_stacks(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
+    dtype, batch, m, n, k, a_strides, b_strides, _, bias = problem
+    if m > SMALL_SIDE:
+        # Each row of a tall matrix is a matrix of its own.
+        batch, m, a_strides, b_strides = (
+            (*batch, m),
+            1,
+            (*a_strides[:-1], 0, a_strides[-1]),
+            (*b_strides[:-2], 0, *b_strides[-2:]),
+        )
+    runs = merge_axes(batch, a_strides[:-2], b_strides[:-2]) or [(1, 0, 0)]
+    if bias or max(n, k) > (SMALL_SIDE if m == problem.m else 2 * PATCH) or len(runs) > 1:
+        raise Declined("it takes small matrices at even steps, and no bias")
+    ((matrices, a_step, b_step),) = runs
+    if matrices < LONG_STACK * (1 if m == problem.m else 16) and not is_bespoke_forced("small_stacks", preferences):
+        raise Declined("the matrices are too few")
+    down, along = ceil_div(m, PATCH), ceil_div(n, PATCH)
+    a_bytes, b_bytes, c_bytes = (
+        (size | 1) * dtype.itemsize for size in (m * (k | (down > 1)), k * n, m * (n | (down > 1)))
+    )
+    each = a_bytes * bool(a_step) + b_bytes * bool(b_step) + c_bytes
+    room = (MOST_STAGED_BYTES - a_bytes * (not a_step) - b_bytes * (not b_step) - 32) // each
+    if room < 1:
+        raise Declined("the matrices do not fit in shared memory")
+    # A block takes whole turns of a patch for each thread, if one fits.
+    turn = max(1, STACK_THREADS // (down * along))
+    count = min(room, turn * max(1, STAGED_BYTES // (turn * each)))
+    blocks, sku = ceil_div(matrices, count), "matmul.small_stacks"
+    grid.check(blocks)
+
+    def prepare() -> Executable:
+        left, right = (a_step, *a_strides[-2:]), (b_step, *b_strides[-2:])
+        reaches = kernel.reach((matrices + count, m, k), left), kernel.reach((matrices + count, k, n), right)
+        arguments = Arguments.of(problem.operands, matrices * m * n, *reaches)
+        arguments.indices(batch=matrices, a_strides=left, b_strides=right)
+        constants = {"M": m, "N": n, "K": k, "MATRICES": count, "THREADS": STACK_THREADS}
+        constants |= {"PATCH_ROWS": ceil_div(m, down), "PATCH_COLUMNS": ceil_div(n, along)}
+        constants |= {"A_LIES": how_it_lies((m, k), left), "B_LIES": how_it_lies((k, n), right)}
+        constants |= {"ONE_A": not a_step, "ONE_B": not b_step}
+        geometry = Geometry("small_stacks", (blocks, 1), STACK_THREADS)
+        return kernel.build(driver, sku, "matmul/small_stacks", arguments, constants, [geometry], T=dtype)
+
+    return Plan(sku, Precision.of_products(dtype), prepare)
+
+
 def _tiled_matmul(driver: Driver, problem: MatmulDescriptor, preferences: Preferences) -> Plan:
     if problem.bias:
         raise Declined("it adds no bias")
@@ -187,6 +236,10 @@ ALGORITHMS = (
     Algorithm(
         "few_rows", "bespoke", _few_rows,
         "Up to 8 rows times a large matrix that lies as the weight of `linear` does, in float32 or half precision.",
+    ),
+    Algorithm(
+        "small_stacks", "bespoke", _small_stacks,
+        "Thousands of matrices of up to 32 rows and columns, or a very tall matrix times a tiny one.",
     ),
     Algorithm(
         "cublaslt", "cublas", _cublaslt,

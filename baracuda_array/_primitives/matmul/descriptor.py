@@ -59,3 +59,11 @@ def lies_by_rows(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """Whether a matrix has contiguous rows that follow one another, as BLAS needs of it or of its transpose."""
     (rows, columns), (down, along) = shape, strides
     return (along == 1 or columns == 1) and (down >= columns or rows == 1)
+
+
+def how_it_lies(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The class that kernels/linalg/staging.cuh has for a stack of matrices of `shape`, with these three strides."""
+    (rows, columns), (step, down, along) = shape, strides
+    if step == rows * columns and (down == columns or rows == 1) and (along == 1 or columns == 1):
+        return 0
+    return 2 if abs(down) < abs(along) and min(rows, columns) > 1 else 1

@@ -52,7 +52,6 @@ class CuSolver:
         self._call = call = Caller(driver, "cuSOLVER")
         self._handle, self._blas_handle = call(cusolverDn.create), call(cublas.create)
         self._params = call(cusolverDn.create_params)
-        self._syevj, self._gesvdj = call(cusolverDn.create_syevj_info), call(cusolverDn.create_gesvdj_info)
         # Some routines wait for the device, so they run without the graph's lock. This one guards the handles.
         self._lock = threading.Lock()
         # Between runs the handles are on the legacy stream, because any other can be destroyed.
@@ -207,16 +206,6 @@ class CuSolver:
         step = min(problem.batch, MOST_EIGENPROBLEMS, 2**27 // n**2)
         return self._generic("xsyev_batched", arguments, 2, step) if step > 1 else self._generic("xsyevd", arguments, 2)
 
-    def _jacobi_eigh(self, problem: LinalgDescriptor) -> _Routine:
-        n, job, step = problem.rows, int(problem.width > 0), min(problem.batch, MOST_MATRICES)
-        name = "heevj_batched" if dtypes.kind(problem.dtype) == "c" else "syevj_batched"
-        syevj, length, size = self._with_workspace(problem, name, job, _LOWER, n, 0, n, 0, self._syevj, step)
-
-        def call(count: int, work: int, a: int, values: int, status: int) -> None:
-            syevj(job, _LOWER, n, a, n, values, work, length, status, self._syevj, count)
-
-        return _Routine(call, size, step)
-
     def _eig(self, problem: LinalgDescriptor) -> _Routine:
         n, job = problem.rows, int(problem.width > 0)
         kind, value_kind = (DATA_TYPES[dtype] for dtype, _ in [*problem.shapes().values()][:2])
@@ -235,13 +224,3 @@ class CuSolver:
             gesvd(left, right, m, n, a, m, values, u, m, vh, n, work, length, 0, status)
 
         return _Routine(call, size)
-
-    def _jacobi_svd(self, problem: LinalgDescriptor) -> _Routine:
-        m, n, job, step = problem.rows, problem.columns, int(problem.width > 0), min(problem.batch, MOST_MATRICES)
-        query = job, m, n, 0, m, 0, 0, m, 0, n, self._gesvdj, step
-        gesvdj, length, size = self._with_workspace(problem, "gesvdj_batched", *query)
-
-        def call(count: int, work: int, a: int, values: int, u: int, v: int, status: int) -> None:
-            gesvdj(job, m, n, a, m, values, u, m, v, n, work, length, status, self._gesvdj, count)
-
-        return _Routine(call, size, step)

@@ -1,0 +1,96 @@
+"""How many threads work on one matrix, and where they keep it. kernels/linalg/team.cuh has the other side."""
+
+import math
+from typing import NamedTuple
+
+from ...._backends.cuda.runtime.kernel import WARP, ceil_div, ceil_power_of_two
+from .descriptor import SmallDescriptor
+
+#: A thread for each matrix takes a kernel for each shape, which only a stack of so many repays.
+LONG_STACK = 512
+#: The most registers that such a thread's matrices take. Its Jacobi sweeps are unrolled, so it takes few columns.
+MOST_WORDS, MOST_ROTATED = 100, 4
+#: The block of single threads, and that of teams within a warp.
+SINGLE_THREADS, WARP_THREADS = 128, 64
+MOST_THREADS = 1024
+#: The elements of a column that a lane takes. A stack too short to fill the GPU is quicker with more lanes.
+DEPTH, SHORT_STACK_DEPTH = 8, 4
+#: The elements of a matrix for each thread of a block that eliminates.
+ELIMINATED, SHORT_STACK_ELIMINATED = 32, 8
+#: A thread has no more elements than this, which bounds the shared memory of a warp.
+MOST_PER_LANE = 64
+ROTATING, REFLECTING = ("eigh", "svd"), ("qr", "reflect", "svd")
+
+
+class Teams(NamedTuple):
+    """The constants of that name in the kernels."""
+
+    lanes: int
+    group: int
+    #: A bound on the shorter side.
+    order: int
+    #: For both areas, the elements from one column to the next, and in all.
+    pitches: tuple[int, ...]
+    areas: tuple[int, ...]
+
+    @property
+    def threads(self) -> int:
+        """Those of a block."""
+        return SINGLE_THREADS if self.lanes == 1 else WARP_THREADS if self.lanes <= WARP else self.lanes
+
+
+def held_shapes(problem: SmallDescriptor) -> list[tuple[int, int]]:
+    """The matrices in a team's two areas."""
+    routine, _, _, m, n, width, *_ = problem
+    if routine == "svd":
+        return [(n, n), (m, max(n, width))]
+    if routine == "eigh":
+        return [(n, n), (n, width)]
+    return [(m, n if routine == "reflect" else n + width), (0, 0)]
+
+
+def _fits_a_thread(problem: SmallDescriptor) -> bool:
+    words = sum(map(math.prod, held_shapes(problem))) * problem.dtype.itemsize // 4
+    is_narrow = problem.routine not in ROTATING or problem.columns <= MOST_ROTATED
+    return is_narrow and words <= MOST_WORDS and problem.batch >= LONG_STACK
+
+
+def _size_class(n: int, least: int) -> int:
+    return max(least, ceil_power_of_two(n) if n <= WARP else 16 * ceil_div(n, 16))
+
+
+def choose(problem: SmallDescriptor) -> Teams:
+    """The teams for a problem. Nearby sizes get the same constants, and so share a kernel."""
+    routine, shapes, shorter = problem.routine, held_shapes(problem), min(problem.rows, problem.columns)
+    if _fits_a_thread(problem):
+        return Teams(1, 1, shorter, (0, 0), tuple([max(1, m * n) for m, n in shapes]))
+    is_short = problem.batch < LONG_STACK
+    least = 16 if is_short else 8
+    rows, columns = (_size_class(max(side), least) for side in zip(*shapes, strict=True))
+    order = _size_class(shorter, least)
+    if routine in REFLECTING:
+        depth = SHORT_STACK_DEPTH if is_short else DEPTH
+        groups = order // 2 if routine == "svd" else min(columns, 128) // (1 if is_short else 2)
+        group = min(WARP, ceil_power_of_two(ceil_div(rows, depth)))
+        while routine == "svd" and group * groups > MOST_THREADS and group > 16:
+            group //= 2
+    elif routine == "eigh":
+        group = min(WARP, ceil_power_of_two(order // 2))
+        groups = order // (2 if is_short else 4 if order > WARP else 8)
+    else:
+        group = min(WARP, ceil_power_of_two(rows))
+        groups = ceil_power_of_two(rows * columns // (group * (SHORT_STACK_ELIMINATED if is_short else ELIMINATED)))
+    lanes = max(group * groups, ceil_power_of_two(rows * columns // MOST_PER_LANE), WARP * is_short)
+    # Double-precision complex columns need more registers than the largest block has.
+    most = MOST_THREADS // (2 if problem.dtype.itemsize == 16 else 1)
+    lanes = ceil_power_of_two(lanes) if lanes <= WARP else min(most, WARP * ceil_div(lanes, WARP))
+    if routine == "svd":
+        shapes[0] = group * ceil_div(order, group), problem.columns
+    # These keep the lanes of a warp in different banks: groups on different columns, or lanes along a row or diagonal.
+    if routine in REFLECTING:
+        pitches = [group * (ceil_div(m, group) | 1) + (group == WARP and routine != "svd") for m, _ in shapes]
+    else:
+        pitches = [m + m % 2 if routine == "eigh" else m | 1 for m, _ in shapes]
+    first, second = (pitch * n for pitch, (_, n) in zip(pitches, shapes, strict=True))
+    padding = (lanes - first - second) % WARP if lanes < WARP else 0
+    return Teams(lanes, group, order, tuple(pitches), (first, second + padding))

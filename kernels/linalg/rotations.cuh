@@ -1,0 +1,89 @@
+// What Jacobi's methods for eigenvalues and for singular values share.
+#pragma once
+#include "linalg/team.cuh"
+
+constexpr int MOST_SWEEPS = 60;
+// The statuses, as descriptor.py has them.
+constexpr int NOT_CONVERGED = 1, NOT_FINITE = 2;
+// A matrix is scaled until its largest element has this exponent. Fourth powers then stay in range, both of its norm
+// and of NEGLIGIBLE, below which nothing is worth a rotation.
+constexpr int TOP_EXPONENT = 20;
+constexpr Real NEGLIGIBLE = EPSILON * EPSILON * (1 << TOP_EXPONENT);
+// A sweep whose squared sines are all below this leaves only rounding error, so no other need confirm it.
+constexpr Real SETTLED = EPSILON / (2 * ORDER);
+
+// Multiplies by a power of two, which can itself be out of range.
+struct Scaling {
+  int exponent;
+  template <class U> INLINE U operator()(U x) const {
+    return stretched(stretched(x, power_of_two(exponent / 2)), power_of_two(exponent - exponent / 2));
+  }
+  INLINE Scaling inverse() const { return {-exponent}; }
+};
+
+// Scales a matrix, or the lower triangle of a HERMITIAN one. One that is not `finite` becomes zero.
+template <bool HERMITIAN> INLINE Scaling normalize(Matrix m, bool& finite) {
+  Real largest = 0;
+  m.each([&](int i, int j) {
+    if (HERMITIAN && is_complex<T> && i == j) m(i, j) = cast<T>(real_part(m(i, j)) + 0 * imaginary_part(m(i, j)));
+    if (!HERMITIAN || i >= j) largest = maximum(largest, largest_part(m(i, j)));
+  });
+  largest = largest_in_team(largest);
+  finite = is_finite(largest);
+  const Scaling scaling = {finite ? TOP_EXPONENT - exponent_of(largest) : 0};
+  m.each([&](int i, int j) { m(i, j) = finite ? scaling(m(i, j)) : T(); });
+  sync_team();
+  return scaling;
+}
+
+// A round pairs all n indices, as a round-robin tournament does. With an odd n, the first pair's q does not exist.
+struct Pair {
+  int p, q;
+  static INLINE int rounds(int n) { return n - 1 | 1; }
+  INLINE Pair(int number, int round, int n) {
+    const int last = rounds(n);
+    p = round + number - (round + number >= last ? last : 0);
+    q = number ? round - number + (round < number ? last : 0) : last;
+  }
+};
+
+// In this form a small angle does not lose its cosine's distance from one, which is the versine.
+struct Rotation {
+  T sine;
+  Real versine;
+  INLINE void turn(T& x, T& y) const {
+    const T turned = x - add_product(stretched(x, versine), adjoint(sine), y);
+    y = y - add_product(stretched(y, versine), -sine, x);
+    x = turned;
+  }
+  INLINE Rotation for_rows() const { return {adjoint(sine), versine}; }
+};
+
+// The rotation that makes a Hermitian 2 by 2 matrix diagonal, from the element above its diagonal and the `difference`
+// of the second diagonal element from the first. That one gains `shift`, and the first loses it.
+INLINE Rotation annihilate(T element, Real difference, Real& shift) {
+  const Real gap = fabs(difference) / 2, square = squared(element), radicand = fma(gap, gap, square);
+  const Real half_inverse = rsqrt(radicand) / 2, cosine_squared = fma(gap, half_inverse, Real(0.5));
+  const Real secant = rsqrt(cosine_squared), rough = fma(-cosine_squared, secant, Real(1));
+  const T sine = stretched(element, copysign(half_inverse * secant, difference));
+  // A step of Newton's method each makes the root and the quotient exact, and fits the versine to the sine.
+  const Real root = 2 * radicand * half_inverse, sum = gap + fma(fma(-root, root, radicand), half_inverse, root);
+  const Real inverse_sum = half_inverse * secant * secant, quotient = square * inverse_sum;
+  shift = copysign(fma(fma(-quotient, sum, square), inverse_sum, quotient), difference);
+  return {sine, fma(fma(rough, rough, add_square(-2 * rough, sine)), secant / 2, rough)};
+}
+
+// Sorts n values by exchanges of neighbours, and with VECTORS the columns of `m` along with them.
+template <bool DESCENDING, class Value> INLINE void sort_columns(Value* values, int n, Matrix m) {
+  SERIAL(phase, 0, n) {
+    IN_STEP(pair, 0, n / 2) {
+      const int j = 2 * pair + phase % 2;
+      const bool exists = j + 1 < n, wanted = exists && (DESCENDING ? values[j] < values[j + 1] : values[j] > values[j + 1]);
+      if constexpr (GROUP > 1) __syncwarp();
+      if (!(LANES == 1 ? exists : wanted)) continue;
+      if (!lane()) exchange_if(wanted, values[j], values[j + 1]);
+      if (VECTORS) DOWN(i, 0, m.rows) exchange_if(wanted, m(i, j), m(i, j + 1));
+    }
+    sync_team();
+  }
+}
