@@ -22,8 +22,6 @@ from .support import noise, put, widen
 
 #: A prime, so that an offset that has lost 2^31 or 2^32 lands on other values.
 PERIOD = 7
-#: Their kernels always find a matrix with 64 bits, and work within it with 32.
-BY_MATRIX = {"householder", "gauss_jordan", "jacobi"}
 
 
 class Call(NamedTuple):

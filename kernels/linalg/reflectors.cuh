@@ -10,52 +10,56 @@ struct Measure {
   INLINE Real length() const { return sqrt(add_square(rest, head)); }
 };
 
-INLINE Measure measure(const T* column, int first, int last) {
+INLINE Measure measure(Matrix m, int j, int first, int last) {
   constexpr Real LEAST = SINGLE ? 0x1p-80 : 0x1p-900, MOST = SINGLE ? 0x1p120 : 0x1p1000;
   constexpr Real UP = SINGLE ? 0x1p100 : 0x1p600, DOWNWARDS = SINGLE ? 0x1p-80 : 0x1p-600;
-  const T head = first < last ? column[first] : T();
+  const T head = first < last ? m(first, j) : T();
   Real rest = 0;
-  DOWN(i, first + 1, last) rest = add_square(rest, column[i]);
+  DOWN(i, first + 1, last) rest = add_square(rest, m(i, j));
   rest = sum_over_group(rest);
   const Real total = add_square(rest, head);
   const bool tiny = total < LEAST && first < last, huge = total > MOST;
   if (!in_warp(tiny || huge)) return {head, rest, 1, 1};
   const Real unit = tiny ? UP : huge ? DOWNWARDS : 1;
   rest = 0;
-  DOWN(i, first + 1, last) rest = add_square(rest, stretched(column[i], unit));
+  UNROLLED for (int i = first + 1 + lane(); i < last; i += GROUP) rest = add_square(rest, stretched(m(i, j), unit));
   return {stretched(head, unit), sum_over_group(rest), unit, tiny ? 1 / UP : huge ? 1 / DOWNWARDS : 1};
 }
 
-// Multiplies the columns after j by 1 - scale * v * adjoint(v), where v is 1 in row j and column j below it.
-INLINE void reflect_later_columns(Matrix m, int j, T scale) {
-  const auto v = [&](int i) { return i == j ? cast<T>(1) : m(i, j); };
+// Multiplies the columns after j by 1 - scale * v * adjoint(v), where v is 1 in row j and `tail(i)` below it.
+template <class Tail> INLINE void reflect_later_columns(Matrix m, int j, T scale, Tail tail) {
+  const auto v = [&](int i) { return i == j ? cast<T>(1) : tail(i); };
   IN_STEP(c, j + 1, m.columns) {
     const int bottom = c < m.columns ? m.rows : 0;
     T dot = {};
     DOWN(i, j, bottom) dot = add_product(dot, adjoint(v(i)), m(i, c));
     const T step = -(scale * sum_over_group(dot));
-    rewrite<GROUP>(m.column(c), 1, j + lane(), bottom, [&](int i) { return add_product(m(i, c), step, v(i)); });
+    rewrite<GROUP>(m.column(c), m.step, j + lane(), bottom, [&](int i) { return add_product(m(i, c), step, v(i)); });
   }
   sync_team();
+}
+
+// Applies the adjoint of the reflector that makes column j real in row j and zero below, where its tail then lies.
+// Gives the reflector's scale.
+INLINE T clear_column(Matrix m, int j) {
+  const Measure x = measure(m, j, j, m.rows);
+  const bool done = x.rest == 0 && imaginary_part(x.head) == 0;
+  const Real image = -copysign(x.length(), real_part(x.head));
+  const T gap = x.head - cast<T>(image), scale = done ? T() : divided(-gap, image);
+  const T inverse = is_complex<T> ? stretched(adjoint(gap), 1 / squared(gap)) : cast<T>(1 / real_part(gap));
+  sync_team();
+  if (!in_some_team(!done)) return scale;
+  if (!done) SPREAD(i, j, m.rows) m(i, j) = i == j ? cast<T>(image * x.inverse_unit) : stretched(m(i, j), x.unit) * inverse;
+  sync_team();
+  reflect_later_columns(m, j, adjoint(scale), [&](int i) { return m(i, j); });
+  return scale;
 }
 
 // Leaves R, whose diagonal is real, above the reflectors.
 INLINE void triangularize(Matrix m, T* scales) {
   SERIAL(j, 0, m.rows < m.columns ? m.rows : m.columns) {
-    const Measure x = measure(m.column(j), j, m.rows);
-    const bool done = x.rest == 0 && imaginary_part(x.head) == 0;
-    if (!in_some_team(!done)) {
-      if (!member()) scales[j] = T();
-      continue;
-    }
-    const Real image = -copysign(x.length(), real_part(x.head));
-    const T gap = x.head - cast<T>(image), scale = done ? T() : divided(-gap, image);
-    const T inverse = is_complex<T> ? stretched(adjoint(gap), 1 / squared(gap)) : cast<T>(1 / real_part(gap));
+    const T scale = clear_column(m, j);
     if (!member()) scales[j] = scale;
-    sync_team();
-    if (!done) SPREAD(i, j, m.rows) m(i, j) = i == j ? cast<T>(image * x.inverse_unit) : stretched(m(i, j), x.unit) * inverse;
-    sync_team();
-    reflect_later_columns(m, j, adjoint(scale));
   }
   sync_team();
 }
@@ -68,7 +72,7 @@ INLINE void expand(Matrix m, int count, const T* scales) {
   SERIAL(step, 0, count) {
     const int j = count - 1 - step;
     const T scale = scales[j];
-    reflect_later_columns(m, j, scale);
+    reflect_later_columns(m, j, scale, [&](int i) { return m(i, j); });
     SPREAD(i, 0, m.rows) m(i, j) = i == j ? cast<T>(1) - scale : i > j ? -(scale * m(i, j)) : T();
     sync_team();
   }

@@ -1,40 +1,12 @@
 // What Jacobi's methods for eigenvalues and for singular values share.
 #pragma once
-#include "linalg/team.cuh"
+#include "linalg/scaling.cuh"
 
 constexpr int MOST_SWEEPS = 60;
-// The statuses, as descriptor.py has them.
-constexpr int NOT_CONVERGED = 1, NOT_FINITE = 2;
-// A matrix is scaled until its largest element has this exponent. Fourth powers then stay in range, both of its norm
-// and of NEGLIGIBLE, below which nothing is worth a rotation.
-constexpr int TOP_EXPONENT = 20;
+// In a scaled matrix, nothing below this is worth a rotation. Its fourth power does not underflow.
 constexpr Real NEGLIGIBLE = EPSILON * EPSILON * (1 << TOP_EXPONENT);
 // A sweep whose squared sines are all below this leaves only rounding error, so no other need confirm it.
 constexpr Real SETTLED = EPSILON / (2 * ORDER);
-
-// Multiplies by a power of two, which can itself be out of range.
-struct Scaling {
-  int exponent;
-  template <class U> INLINE U operator()(U x) const {
-    return stretched(stretched(x, power_of_two(exponent / 2)), power_of_two(exponent - exponent / 2));
-  }
-  INLINE Scaling inverse() const { return {-exponent}; }
-};
-
-// Scales a matrix, or the lower triangle of a HERMITIAN one. One that is not `finite` becomes zero.
-template <bool HERMITIAN> INLINE Scaling normalize(Matrix m, bool& finite) {
-  Real largest = 0;
-  m.each([&](int i, int j) {
-    if (HERMITIAN && is_complex<T> && i == j) m(i, j) = cast<T>(real_part(m(i, j)) + 0 * imaginary_part(m(i, j)));
-    if (!HERMITIAN || i >= j) largest = maximum(largest, largest_part(m(i, j)));
-  });
-  largest = largest_in_team(largest);
-  finite = is_finite(largest);
-  const Scaling scaling = {finite ? TOP_EXPONENT - exponent_of(largest) : 0};
-  m.each([&](int i, int j) { m(i, j) = finite ? scaling(m(i, j)) : T(); });
-  sync_team();
-  return scaling;
-}
 
 // A round pairs all n indices, as a round-robin tournament does. With an odd n, the first pair's q does not exist.
 struct Pair {

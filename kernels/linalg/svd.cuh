@@ -13,10 +13,36 @@ constexpr int HELD = (ORDER + GROUP - 1) / GROUP;
 struct Notes {
   T scales[ORDER];
   Real values[ORDER];
+  int ranks[ORDER];
 };
 
-// Makes two columns orthogonal, if they are `wanted`, and says whether that calls for another sweep.
-INLINE bool orthogonalize(T* first, T* second, bool wanted) {
+INLINE void measure_columns(Matrix m, Notes& notes) {
+  IN_STEP(j, 0, m.columns) {
+    const Measure column = measure(m, j, 0, j < m.columns ? m.rows : 0);
+    if (j < m.columns && !lane()) notes.values[j] = column.length() * column.inverse_unit;
+  }
+  sync_team();
+}
+
+// Ranks the columns from the longest down. In another order, columns of very different lengths take many more sweeps.
+INLINE void rank_columns(Matrix m, Notes& notes) {
+  measure_columns(m, notes);
+  SPREAD(j, 0, m.columns) {
+    const Real own = notes.values[j];
+    int rank = 0;
+    PIPELINED for (int k = 0; k < m.columns; k++) rank += notes.values[k] > own || (notes.values[k] == own && k < j);
+    notes.ranks[j] = rank;
+  }
+  sync_team();
+}
+
+// A sweep calls for another if it has met both columns that overlap by more than rounding error, and a large angle.
+struct Sweep {
+  bool overlapping, unsettled;
+};
+
+// Makes two columns orthogonal, if they are `wanted`.
+INLINE void orthogonalize(T* first, T* second, bool wanted, Sweep& sweep) {
   T x[HELD], y[HELD], dot = {};
   Real xx = 0, yy = 0;
   EACH(k, HELD) x[k] = wanted ? first[k * GROUP + lane()] : T(), y[k] = wanted ? second[k * GROUP + lane()] : T();
@@ -24,11 +50,12 @@ INLINE bool orthogonalize(T* first, T* second, bool wanted) {
   xx = sum_over_group(xx), yy = sum_over_group(yy), dot = sum_over_group(dot);
   constexpr Real FLOOR = NEGLIGIBLE * NEGLIGIBLE * NEGLIGIBLE * NEGLIGIBLE;
   const Real overlap = squared(dot), most = xx * yy, noise = fma(EPSILON * EPSILON / 4, most, FLOOR);
-  if (overlap <= noise) return false;
+  if (overlap <= noise) return;
   Real shift;
   const Rotation rotation = annihilate(dot, yy - xx, shift);
   EACH(k, HELD) rotation.turn(x[k], y[k]), first[k * GROUP + lane()] = x[k], second[k * GROUP + lane()] = y[k];
-  return overlap > 32 * noise && (squared(rotation.sine) > SETTLED || overlap > SETTLED * most);
+  sweep.overlapping |= overlap > 32 * noise;
+  sweep.unsettled |= squared(rotation.sine) > SETTLED || overlap > SETTLED * most;
 }
 
 // Says whether the columns became orthogonal.
@@ -37,15 +64,16 @@ INLINE bool sweep_columns(Matrix m) {
   bool active = true;
 #pragma unroll 1
   for (int sweep = 0; sweep < MOST_SWEEPS && in_some_team(active); sweep++) {
-    bool unsettled = false;
+    Sweep found = {};
     SERIAL(round, 0, Pair::rounds(n)) {
       IN_STEP(number, n % 2, pairs) {
         const Pair pair(number, round, n);
-        unsettled |= orthogonalize(m.column(pair.p), m.column(pair.q), active && number < pairs);
+        orthogonalize(m.column(pair.p), m.column(pair.q), active && number < pairs, found);
       }
       sync_team();
     }
-    active = in_team(unsettled);
+    const bool overlapping = in_team(found.overlapping);
+    active = in_team(found.unsettled) && overlapping;
   }
   return !active;
 }
@@ -65,35 +93,41 @@ INLINE void factorize(const Task& task, Notes& notes) {
   task.load(tall);
   bool finite;
   const Scaling scaling = normalize<false>(tall, finite);
+  const auto original = [&](int i, int j) { return finite ? scaling(task.element(a.a, a.a_strides, i, j)) : T(); };
+  const auto place = [&](int j) { return LANES == 1 ? j : notes.ranks[j]; };
+  if constexpr (LANES > 1) {
+    rank_columns(tall, notes);
+    each_pair<4>(tall.rows, n, [&](int i, int j) { tall(i, place(j)) = original(i, j); });
+    sync_team();
+  }
   triangularize(tall, notes.scales);
   padded.each([&](int i, int j) { padded(i, j) = j <= i && i < n ? adjoint(tall(j, i)) : T(); });
   sync_team();
   const bool converged = sweep_columns(padded);
-  IN_STEP(j, 0, n) {
-    const Measure column = measure(v.column(j), 0, j < n ? n : 0);
-    if (j < n && !lane()) notes.values[j] = column.length() * column.inverse_unit;
-  }
-  sync_team();
+  measure_columns(v, notes);
   sort_columns<true>(notes.values, n, v);
   task.store<1, COLUMNS>(a.values, 1, n, [&](int, int j) { return scaling.inverse()(notes.values[j]); });
   task.store_one(a.status, !finite ? NOT_FINITE : converged ? 0 : NOT_CONVERGED);
 #if VECTORS
   // A column as short as rounding error may have no direction, or have been passed over.
   const bool deficient = notes.values[n - 1] <= EPSILON * notes.values[0];
-  sync_team();
-  if (in_some_team(deficient)) orthonormalize(v, n, notes);
-  else v.each([&](int i, int j) { v(i, j) = divided(v(i, j), notes.values[j]); });
-  sync_team();
-  each_pair(tall.rows, n, [&](int i, int j) {
-    T sum = {};
-    PIPELINED for (int k = 0; k < n; k++) sum = add_product(sum, scaling(task.element(a.a, a.a_strides, i, k)), v(k, j));
-    tall(i, j) = sum;
-  });
-  sync_team();
-  task.store<COLUMNS, COLUMNS>(a.vh, n, n, [&](int i, int j) { return adjoint(v(j, i)); });
   const Matrix u = task.in_second(tall.rows, task.width());
-  orthonormalize(u, n, notes);
   sync_team();
+  // V and then U. As a loop, this compiles `orthonormalize` once.
+  SERIAL(is_u, 0, 2) {
+    if (is_u) {
+      each_pair(tall.rows, n, [&](int i, int j) {
+        T sum = {};
+        PIPELINED for (int k = 0; k < n; k++) sum = add_product(sum, original(i, k), v(place(k), j));
+        u(i, j) = sum;
+      });
+      sync_team();
+    }
+    if (is_u || in_some_team(deficient)) orthonormalize(is_u ? u : v, n, notes);
+    else v.each([&](int i, int j) { v(i, j) = divided(v(i, j), notes.values[j]); });
+    sync_team();
+  }
+  task.store<COLUMNS, COLUMNS>(a.vh, n, n, [&](int i, int j) { return adjoint(v(place(j), i)); });
   task.store<ROWS, BREADTH>(a.u, u);
 #endif
 }

@@ -43,7 +43,7 @@ INLINE bool in_some_team(bool x) { return LANES >= 32 ? x : in_warp(x); }
 // Whether `x` holds in any thread of the team.
 INLINE bool in_team(bool x) {
   if constexpr (LANES > 32) return __syncthreads_or(x);
-  else if constexpr (LANES > 1) return __ballot_sync(~0u, x) >> (threadIdx.x % 32 - member()) & ~0u >> (32 - LANES);
+  else if constexpr (LANES > 1) return __ballot_sync(~0u, x) >> (threadIdx.x % 32 - member()) & ~0u >> (-LANES & 31);
   else return x;
 }
 
@@ -53,11 +53,12 @@ template <class U> INLINE U sum_over_group(U x) {
   return x;
 }
 
+__shared__ Real of_warps[32];
+
 INLINE Real largest_in_team(Real x) {
 #pragma unroll
   for (int distance = 1; distance < LANES && distance < 32; distance *= 2) x = maximum(x, shuffled(x, distance));
   if constexpr (LANES > 32) {
-    __shared__ Real of_warps[32];
     if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = x;
     __syncthreads();
     EACH(warp, LANES / 32) x = maximum(x, of_warps[warp]);
@@ -76,13 +77,15 @@ template <int STEP, class Value> INLINE void rewrite(T* cells, int stride, int f
 }
 
 // Calls `visit(outer, inner)` for each pair of indices, with neighbouring threads on neighbouring values of `inner`.
-template <class Visit> INLINE void each_pair(int outers, int inners, Visit visit) {
+// Where it reads global memory, a thread should make several visits TOGETHER.
+template <int TOGETHER = 1, class Visit> INLINE void each_pair(int outers, int inners, Visit visit) {
   if constexpr (LANES == 1) {
     SERIAL(outer, 0, outers) SERIAL(inner, 0, inners) visit(outer, inner);
   } else {
     const int whole = LANES / inners, rest = LANES % inners;
     int outer = member() / inners, inner = member() % inners;
-    PIPELINED for (int e = member(); e < outers * inners; e += LANES) {
+#pragma unroll TOGETHER
+    for (int e = member(); e < outers * inners; e += LANES) {
       visit(outer, inner);
       outer += whole, inner += rest;
       if (inner >= inners) outer++, inner -= inners;
@@ -90,13 +93,14 @@ template <class Visit> INLINE void each_pair(int outers, int inners, Visit visit
   }
 }
 
-// A column-major matrix in the team's own memory.
+// A matrix in the team's own memory, which is column-major unless it has been transposed.
 struct Matrix {
   T* cells;
-  int rows, columns, pitch;
+  int rows, columns, pitch, step = 1;
   INLINE T* column(int j) const { return cells + j * pitch; }
-  INLINE T& operator()(int i, int j) const { return cells[j * pitch + i]; }
-  INLINE Matrix part(int first, int count) const { return {column(first), rows, count, pitch}; }
+  INLINE T& operator()(int i, int j) const { return cells[j * pitch + i * step]; }
+  INLINE Matrix part(int first, int count) const { return {column(first), rows, count, pitch, step}; }
+  INLINE Matrix transposed() const { return {cells, columns, rows, step, pitch}; }
   template <class Visit> INLINE void each(Visit visit) const {
     each_pair(columns, rows, [&](int j, int i) { visit(i, j); });
   }
@@ -132,7 +136,7 @@ struct Task {
       to.each([&](int i, int j) { to(i, j) = staged(threadIdx.x, i, j); });
     } else {
       const bool by_columns = strides[1] == 1;
-      each_pair(by_columns ? to.columns : to.rows, by_columns ? to.rows : to.columns, [&](int i, int j) {
+      each_pair<4>(by_columns ? to.columns : to.rows, by_columns ? to.rows : to.columns, [&](int i, int j) {
         exchange_if(by_columns, i, j);
         to(i, j) = element(stack, strides, i, j);
       });

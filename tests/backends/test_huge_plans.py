@@ -5,7 +5,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array import nn, plans
 from tests.emulator.dry_device import dry_device
-from tests.samples import BY_MATRIX, collect, results_of, tiled
+from tests.samples import collect, results_of, tiled
 from tests.support import put
 
 CALLS = collect("SAMPLES")
@@ -28,7 +28,7 @@ def test_every_algorithm(name, elements):
     # With a count of zero from the device there is nothing to compact.
     for algorithm in set(call.algorithms.split()) - {"compact"}:
         sources = [launch.source for launch in ran[algorithm] if launch.source]
-        if call.most >= 2**31 and algorithm not in BY_MATRIX:
+        if call.most >= 2**31:
             assert not sources or any("typedef i64 index_t" in source for source in sources)
 
 

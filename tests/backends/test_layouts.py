@@ -13,7 +13,7 @@ from baracuda_array._core.host_memory import address_of
 from baracuda_array._core.layout import layout_of
 from baracuda_array._planning.op import all_algorithms
 from tests.emulator import driver as emulation
-from tests.samples import BY_MATRIX, PERIOD, collect, on_the_cpu, results_of, tolerance
+from tests.samples import PERIOD, collect, on_the_cpu, results_of, tolerance
 from tests.support import assert_equal, noise, put, widen
 
 CALLS = collect("SAMPLES")
@@ -81,7 +81,7 @@ def test_every_layout(name, gpu, wide):
     ran = check(call, hosts, [put(a) for a in hosts], "dense")
     for algorithm in call.algorithms.split():
         sources = [launch.source or "" for launch in ran[algorithm]]
-        assert algorithm in NARROW_ONLY | BY_MATRIX or not any("typedef i32 index_t" in text for text in sources)
+        assert algorithm in NARROW_ONLY or not any("typedef i32 index_t" in text for text in sources)
     if name == "cudnn_attention":
         call = call._replace(preferences=None)  # It takes none of these layouts.
     for lay_out in (reversed_, misaligned):

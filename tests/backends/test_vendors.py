@@ -28,7 +28,7 @@ RUNTIME = "CUDNN_FRONTEND_CUDART_LIB_NAME"
 USES = {
     cublas.CublasLt: ("cuBLASLt", lambda x: (x[None] @ x)[0]),
     cufft.CuFft: ("cuFFT", xp.fft.fft),
-    cusolver.CuSolver: ("cuSOLVER", lambda x: xp.linalg.solve(x, x)),
+    cusolver.CuSolver: ("cuSOLVER", xp.linalg.eigvals),
 }
 
 
@@ -104,7 +104,7 @@ def test_factorisations_on_several_streams_take_turns(emulated, monkeypatch):
     monkeypatch.setattr(solver, "factorize", lambda problem, at: orders.append(problem.rows) or factorize(problem, at))
     default, first, second = put(0.0).stream, xp.Stream(), xp.Stream()
     for n, stream in enumerate([default, first, second, default, first], 2):
-        with stream:
+        with stream, plans.prefer(backend="cusolver"):
             determinant = xp.linalg.det(2 * xp.eye(n))
     assert float(determinant) == 2**6
     assert orders == [2, 3, 4, 5, 6]

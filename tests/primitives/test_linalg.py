@@ -108,18 +108,16 @@ def test_factorisations(body, case):
 @pytest.mark.parametrize("case", VENDOR_CASES, ids=str)
 @pytest.mark.parametrize("body", [systems, eigenproblems, rectangles])
 def test_every_routine_of_the_vendor(body, case):
-    body(*case)
+    with xp.plans.prefer(backend="cusolver"):
+        body(*case)
 
 
-def test_a_jacobi_routine_that_fails_gives_way(monkeypatch):
-    def failing(routine, *args):
-        *results, status = factorize(routine, *args)
-        return [x + 1 for x in (*results, status)] if "jacobi" in routine else [*results, status]
-
-    factorize, a = decompositions.factorize, definite((3,), 5, "float64")
-    monkeypatch.setattr(decompositions, "factorize", failing)
-    near(linalg.eigvalsh(put(a)), np.linalg.eigvalsh(a))
-    near(linalg.svdvals(put(a)), np.linalg.svdvals(a))
+@pytest.mark.parametrize("body", [systems, eigenproblems, rectangles])
+def test_the_library_takes_small_matrices_when_asked(body):
+    with xp.plans.prefer(backend="cusolver"):
+        body((3,), 5, "float64")
+        with pytest.raises(linalg.LinAlgError, match=r"index \(1,\) holds an infinity"):
+            linalg.svdvals(put([np.eye(2), np.full((2, 2), np.inf)]))
 
 
 @pytest.mark.parametrize(("left", "right"), [((), (4,)), ((3,), (4,)), ((1,), (2, 3, 4, 2)), ((3,), (2, 1, 4, 2))])
@@ -309,9 +307,16 @@ def sample_definite(n):
     return a @ a.mT / n + np.eye(n, dtype=np.float32)
 
 
+def sample(algorithm, function, n, forced=False):
+    preferences = samples.forcing(algorithm) if forced else None
+    return samples.Call(algorithm, function, (sample_definite(n),), preferences=preferences, most=samples.HALF)
+
+
 SAMPLES = {
-    "qr": samples.Call("householder", lambda x: abs(xp.linalg.qr(x)[1]), (sample_definite(8),), most=samples.HALF),
-    "inv": samples.Call("gauss_jordan", xp.linalg.inv, (sample_definite(8),), most=samples.HALF),
-    "eigvalsh": samples.Call("jacobi", xp.linalg.eigvalsh, (sample_definite(33),), most=samples.HALF),
-    "cholesky": samples.Call("cusolver", xp.linalg.cholesky, (sample_definite(32),), most=samples.HALF),
+    "qr": sample("householder", lambda x: abs(xp.linalg.qr(x)[1]), 8),
+    "inv": sample("gauss_jordan", xp.linalg.inv, 8, forced=True),
+    "det": sample("elimination", xp.linalg.det, 3),
+    "eigvalsh": sample("bisection", xp.linalg.eigvalsh, 12),
+    "svdvals": sample("jacobi", xp.linalg.svdvals, 6),
+    "cholesky": sample("cusolver", xp.linalg.cholesky, 32, forced=True),
 }

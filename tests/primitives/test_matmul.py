@@ -75,6 +75,21 @@ def test_batches_longer_than_a_grid_axis():
     check(x, x.mT)
 
 
+@pytest.mark.parametrize(
+    ("left", "right", "dtype"),
+    [
+        ((150, 3, 3), (150, 3, 3), "f"),
+        ((5, 7), (2, 20, 7, 9), "D"),
+        ((2, 700, 3), (3, 2), "i"),
+        ((3, 32, 17), (3, 17, 30), "e"),
+    ],
+    ids=str,
+)
+def test_stacks_of_small_matrices(left, right, dtype, gpu):
+    with xp.plans.prefer(algorithm="small_stacks"):
+        check(put(noise(left, dtype)), put(noise(right, dtype, 1)))
+
+
 def test_float32_keeps_all_its_bits():
     a = noise((256, 256))
     assert_close(put(a) @ xp.eye(256, dtype=xp.float32), a, ulps=1)
@@ -93,6 +108,9 @@ def test_a_large_product_with_a_vector_fuses(shapes, dtype, monkeypatch, device)
 SAMPLES = {
     "integer_matmul": samples.Call("tiled_matmul", xp.matmul, (samples.BYTES,), (samples.BYTES[0, :24],)),
     "matmul": samples.Call("cublaslt", lambda a, b: a @ b.mT, (samples.HEADS[0], samples.HEADS[1])),
+    "small_stacks": samples.Call(
+        "small_stacks", lambda a: a.mT @ a, (samples.period(6, 5),), preferences=samples.forcing("small_stacks")
+    ),
 }
 
 

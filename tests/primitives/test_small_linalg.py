@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-import baracuda_array as xp
 from baracuda_array import linalg, plans
 from baracuda_array._primitives.linalg.small import teams
-from tests.support import LIGHT, assert_close, assert_equal, launches, noise, put, widen
+from tests.support import LIGHT, assert_close, noise, put, widen
 
 MULTIPLE = 4
 

@@ -202,7 +202,7 @@ def _small_stacks(driver: Driver, problem: MatmulDescriptor, preferences: Prefer
         reaches = kernel.reach((matrices + count, m, k), left), kernel.reach((matrices + count, k, n), right)
         arguments = Arguments.of(problem.operands, matrices * m * n, *reaches)
         arguments.indices(batch=matrices, a_strides=left, b_strides=right)
-        constants = {"M": m, "N": n, "K": k, "MATRICES": count, "THREADS": STACK_THREADS}
+        constants = {"ROWS": m, "COLUMNS": n, "INNER": k, "MATRICES": count, "THREADS": STACK_THREADS}
         constants |= {"PATCH_ROWS": ceil_div(m, down), "PATCH_COLUMNS": ceil_div(n, along)}
         constants |= {"A_LIES": how_it_lies((m, k), left), "B_LIES": how_it_lies((k, n), right)}
         constants |= {"ONE_A": not a_step, "ONE_B": not b_step}

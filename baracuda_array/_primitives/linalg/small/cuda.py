@@ -1,5 +1,6 @@
 """Algorithms that give each small matrix to a thread, to part of a warp or to a block."""
 
+import functools
 import math
 
 from ...._backends.cuda.runtime import grid, kernel
@@ -22,7 +23,8 @@ NOTE_BYTES, REDUCTION_BYTES = 32, 512
 #: With its matrices in the workspace, a launch has so many blocks for each multiprocessor.
 WORKSPACE_BLOCKS = 2
 INVERSE_THREADS = 64
-_HEADERS = {"cholesky": "cholesky", "qr": "householder", "reflect": "householder", "eigh": "eigh", "svd": "svd"}
+#: Up to this order, Jacobi's method finds the values alone as quickly as bisection does.
+MOST_ROTATED_ALONE = 8
 
 
 def _leave_to_a_forced_library(preferences: Preferences) -> None:
@@ -44,18 +46,20 @@ def _constants(problem: SmallDescriptor, team: teams.Teams) -> dict[str, int]:
     sizes = {"ROWS": m, "COLUMNS": n, "BREADTH": width, "FIRST_AREA": team.areas[0], "SECOND_AREA": team.areas[1]}
     sizes |= {"A_LIES": how_it_lies((m, n), a_strides), "B_LIES": how_it_lies(problem.b_shape, b_strides or a_strides)}
     constants |= {name: value if team.lanes == 1 else 0 for name, value in sizes.items()}
-    if routine in teams.ROTATING:
-        return constants | {"VECTORS": width > 0}
+    if routine in ("eigh", "svd"):
+        return constants | {"VECTORS": width > 0, "HERMITIAN": routine == "eigh"}
     return constants | {name.upper(): routine == name for name in ("lu", "solve", "inv", "det", "slogdet", "reflect")}
 
 
-def _by_teams(driver: Driver, algorithm: str, problem: SmallDescriptor, preferences: Preferences) -> Plan:
+def _by_teams(driver: Driver, header: str, problem: SmallDescriptor, preferences: Preferences) -> Plan:
     _leave_to_a_forced_library(preferences)
     routine, dtype, batch, m, n, width, *_ = problem
-    most = MOST_REFLECTORS if algorithm == "householder" else MOST_ORDER
-    if min(m, n) > most or sum(map(math.prod, teams.held_shapes(problem))) > MOST_ELEMENTS:
+    most = MOST_REFLECTORS if header == "householder" else MOST_ORDER
+    if min(m, n) > most or teams.held_elements(header, problem) > MOST_ELEMENTS:
         raise Declined(f"it takes matrices of up to {most} rows or columns, and {MOST_ELEMENTS} elements")
-    team = teams.choose(problem)
+    if header == "bisection" and width:
+        raise Declined("it computes no vectors")
+    team = teams.choose(header, problem)
     per_block = team.threads // team.lanes
     blocks, in_shared = min(ceil_div(batch, per_block), grid.MOST_BLOCKS), 2
     if team.lanes == 1:
@@ -70,7 +74,7 @@ def _by_teams(driver: Driver, algorithm: str, problem: SmallDescriptor, preferen
             raise Declined("the matrices of a warp do not fit in shared memory")
         blocks = min(blocks, WORKSPACE_BLOCKS * driver.multiprocessors)
     workspace = blocks * sum(team.areas[in_shared:]) * dtype.itemsize
-    sku = f"linalg.{algorithm}.{routine}.{team.lanes}"
+    sku = f"linalg.{header}.{routine}.{team.lanes}"
 
     def prepare() -> Executable:
         arguments = _arguments(problem)
@@ -78,22 +82,20 @@ def _by_teams(driver: Driver, algorithm: str, problem: SmallDescriptor, preferen
         arguments.indices(batch=batch, rows=m, columns=n, width=width, pitches=team.pitches, areas=team.areas)
         arguments.indices(a_strides=problem.a_strides, b_strides=problem.b_strides or (0, 0, 0))
         constants = _constants(problem, team) | {"SHARED_AREAS": in_shared, "ONE_TURN": blocks * per_block >= batch}
-        header, geometry = (
-            _HEADERS.get(routine, "elimination"),
-            Geometry("each_matrix", (blocks, 1), team.threads, shared),
-        )
+        geometry = Geometry("each_matrix", (blocks, 1), team.threads, shared)
         types = {"T": dtype, "Real": dtypes.real_part(dtype)}
         return kernel.build(driver, sku, f"linalg/{header}", arguments, constants, [geometry], **types)
 
     return Plan(sku, Precision.of_sums(dtype), prepare, workspace)
 
 
-def _too_few(problem: SmallDescriptor, preferences: Preferences) -> str | None:
-    elements = sum(map(math.prod, teams.held_shapes(problem)))
+def _drawback(header: str, problem: SmallDescriptor, preferences: Preferences) -> str | None:
     if problem.routine == "solve" and problem.width > MOST_ORDER:
         return "the library solves for many right-hand sides at once"
-    if elements > max(2 * MOST_ORDER**2, ELEMENTS_PER_MATRIX * problem.batch):
+    if teams.held_elements(header, problem) > max(2 * MOST_ORDER**2, ELEMENTS_PER_MATRIX * problem.batch):
         return "the matrices are too few for a block each"
+    if header == "bisection" and problem.columns <= MOST_ROTATED_ALONE:
+        return "Jacobi's method is quicker for so few columns"
     return None
 
 
@@ -117,26 +119,33 @@ def _gauss_jordan(driver: Driver, problem: SmallDescriptor, preferences: Prefere
 
 
 def _for_elimination(problem: SmallDescriptor, preferences: Preferences) -> str | None:
-    if problem.batch < teams.LONG_STACK or teams.choose(problem).lanes == 1:
+    if problem.batch < teams.LONG_STACK or teams.fits_a_thread("elimination", problem):
         return "elimination is quicker for a short stack, and for matrices that fit in a thread"
     return None
 
 
-def _of_teams(name: str, summary: str) -> Algorithm:
-    return Algorithm(name, "bespoke", _by_teams, summary, (name,), _too_few)
+_SUMMARIES = {
+    "elimination": "LU and Cholesky factors of up to 128 rows, and the solutions, inverses and determinants from them.",
+    "householder": "QR of small matrices and stacks of them.",
+    "bisection": "Eigenvalues or singular values alone, for up to 128 rows or columns.",
+    "jacobi": "`eigh` and `svd` for up to 128 rows or columns.",
+}
 
 
-_ELIMINATION = _of_teams("elimination", "LU and Cholesky factors of up to 128 rows, and what is made from them.")
-_HOUSEHOLDER = _of_teams("householder", "QR of small matrices and stacks of them.")
-_JACOBI = _of_teams("jacobi", "`eigh` and `svd` of up to 128 rows or columns, which it checks and scales itself.")
+def _of_teams(name: str, header: str) -> Algorithm:
+    return Algorithm(name, "bespoke", _by_teams, _SUMMARIES[name], (header,), functools.partial(_drawback, header))
+
+
+_ELIMINATION, _BISECTION = _of_teams("elimination", "elimination"), _of_teams("bisection", "bisection")
 _GAUSS_JORDAN = Algorithm(
-    "gauss_jordan", "bespoke", _gauss_jordan, "Inverses of long stacks of up to 32 rows, a row in each lane's registers.",
+    "gauss_jordan", "bespoke", _gauss_jordan, "Inverses of long stacks of up to 32 rows, with a row in each lane.",
     drawback=_for_elimination,
 )  # fmt: skip
 #: By routine.
 ALGORITHMS: dict[str, tuple[Algorithm, ...]] = {
-    **dict.fromkeys(("lu", "solve", "det", "slogdet", "cholesky"), (_ELIMINATION,)),
+    **dict.fromkeys(("lu", "solve", "det", "slogdet"), (_ELIMINATION,)),
     "inv": (_GAUSS_JORDAN, _ELIMINATION),
-    **dict.fromkeys(("qr", "reflect"), (_HOUSEHOLDER,)),
-    **dict.fromkeys(teams.ROTATING, (_JACOBI,)),
+    "cholesky": (_of_teams("elimination", "cholesky"),),
+    **dict.fromkeys(("qr", "reflect"), (_of_teams("householder", "householder"),)),
+    **{routine: (_BISECTION, _of_teams("jacobi", routine)) for routine in ("eigh", "svd")},
 }

@@ -1,9 +1,12 @@
-"""How many threads work on one matrix, and where they keep it. kernels/linalg/team.cuh has the other side."""
+"""How many threads work on one matrix, and where they keep it. kernels/linalg/team.cuh has the other side.
+
+A *kernel* here is the name of a header in that folder.
+"""
 
 import math
 from typing import NamedTuple
 
-from ...._backends.cuda.runtime.kernel import WARP, ceil_div, ceil_power_of_two
+from ...._backends.cuda.runtime.kernel import WARP, ceil_div, ceil_power_of_two, floor_power_of_two
 from .descriptor import SmallDescriptor
 
 #: A thread for each matrix takes a kernel for each shape, which only a stack of so many repays.
@@ -17,13 +20,13 @@ MOST_THREADS = 1024
 DEPTH, SHORT_STACK_DEPTH = 8, 4
 #: The elements of a matrix for each thread of a block that eliminates.
 ELIMINATED, SHORT_STACK_ELIMINATED = 32, 8
-#: A thread has no more elements than this, which bounds the shared memory of a warp.
+#: A thread of a warp has no more elements than this, which bounds its shared memory.
 MOST_PER_LANE = 64
-ROTATING, REFLECTING = ("eigh", "svd"), ("qr", "reflect", "svd")
+SPLIT = 2
 
 
 class Teams(NamedTuple):
-    """The constants of that name in the kernels."""
+    """The constants of these names in the kernels."""
 
     lanes: int
     group: int
@@ -39,58 +42,67 @@ class Teams(NamedTuple):
         return SINGLE_THREADS if self.lanes == 1 else WARP_THREADS if self.lanes <= WARP else self.lanes
 
 
-def held_shapes(problem: SmallDescriptor) -> list[tuple[int, int]]:
+def held_shapes(kernel: str, problem: SmallDescriptor) -> list[tuple[int, int]]:
     """The matrices in a team's two areas."""
     routine, _, _, m, n, width, *_ = problem
-    if routine == "svd":
+    if kernel == "svd":
         return [(n, n), (m, max(n, width))]
-    if routine == "eigh":
+    if kernel == "eigh":
         return [(n, n), (n, width)]
     return [(m, n if routine == "reflect" else n + width), (0, 0)]
 
 
-def _fits_a_thread(problem: SmallDescriptor) -> bool:
-    words = sum(map(math.prod, held_shapes(problem))) * problem.dtype.itemsize // 4
-    is_narrow = problem.routine not in ROTATING or problem.columns <= MOST_ROTATED
-    return is_narrow and words <= MOST_WORDS and problem.batch >= LONG_STACK
+def held_elements(kernel: str, problem: SmallDescriptor) -> int:
+    """The elements of those matrices."""
+    return sum(map(math.prod, held_shapes(kernel, problem)))
+
+
+def fits_a_thread(kernel: str, problem: SmallDescriptor) -> bool:
+    """Whether each matrix gets a single thread."""
+    if kernel == "bisection" or (kernel in ("eigh", "svd") and problem.columns > MOST_ROTATED):
+        return False
+    return held_elements(kernel, problem) * problem.dtype.itemsize <= 4 * MOST_WORDS and problem.batch >= LONG_STACK
 
 
 def _size_class(n: int, least: int) -> int:
     return max(least, ceil_power_of_two(n) if n <= WARP else 16 * ceil_div(n, 16))
 
 
-def choose(problem: SmallDescriptor) -> Teams:
+def _groups(kernel: str, rows: int, columns: int, order: int, is_short: bool) -> tuple[int, int]:
+    """The lanes of a group, and the groups that a team would like."""
+    if kernel == "eigh":
+        return min(WARP, ceil_power_of_two(order // 2)), order // (
+            2 if is_short else 2 * SPLIT if order > WARP else 4 * SPLIT
+        )
+    if kernel in ("elimination", "cholesky"):
+        group, each = min(WARP, ceil_power_of_two(rows)), SHORT_STACK_ELIMINATED if is_short else ELIMINATED
+        return group, floor_power_of_two(rows * columns // (group * each))
+    groups = order // 2 if kernel == "svd" else min(columns, 128) // (1 if is_short else SPLIT)
+    group = min(WARP, ceil_power_of_two(ceil_div(rows, SHORT_STACK_DEPTH if is_short else DEPTH)))
+    return min(group, floor_power_of_two(MOST_THREADS // groups)), groups
+
+
+def choose(kernel: str, problem: SmallDescriptor) -> Teams:
     """The teams for a problem. Nearby sizes get the same constants, and so share a kernel."""
-    routine, shapes, shorter = problem.routine, held_shapes(problem), min(problem.rows, problem.columns)
-    if _fits_a_thread(problem):
+    shapes, shorter = held_shapes(kernel, problem), min(problem.rows, problem.columns)
+    if fits_a_thread(kernel, problem):
         return Teams(1, 1, shorter, (0, 0), tuple([max(1, m * n) for m, n in shapes]))
     is_short = problem.batch < LONG_STACK
     least = 16 if is_short else 8
     rows, columns = (_size_class(max(side), least) for side in zip(*shapes, strict=True))
     order = _size_class(shorter, least)
-    if routine in REFLECTING:
-        depth = SHORT_STACK_DEPTH if is_short else DEPTH
-        groups = order // 2 if routine == "svd" else min(columns, 128) // (1 if is_short else 2)
-        group = min(WARP, ceil_power_of_two(ceil_div(rows, depth)))
-        while routine == "svd" and group * groups > MOST_THREADS and group > 16:
-            group //= 2
-    elif routine == "eigh":
-        group = min(WARP, ceil_power_of_two(order // 2))
-        groups = order // (2 if is_short else 4 if order > WARP else 8)
-    else:
-        group = min(WARP, ceil_power_of_two(rows))
-        groups = ceil_power_of_two(rows * columns // (group * (SHORT_STACK_ELIMINATED if is_short else ELIMINATED)))
-    lanes = max(group * groups, ceil_power_of_two(rows * columns // MOST_PER_LANE), WARP * is_short)
+    group, groups = _groups(kernel, rows, columns, order, is_short)
+    lanes = max(group * groups, min(2 * WARP, ceil_power_of_two(rows * columns // MOST_PER_LANE)), WARP * is_short)
     # Double-precision complex columns need more registers than the largest block has.
     most = MOST_THREADS // (2 if problem.dtype.itemsize == 16 else 1)
     lanes = ceil_power_of_two(lanes) if lanes <= WARP else min(most, WARP * ceil_div(lanes, WARP))
-    if routine == "svd":
+    if kernel == "svd":
         shapes[0] = group * ceil_div(order, group), problem.columns
     # These keep the lanes of a warp in different banks: groups on different columns, or lanes along a row or diagonal.
-    if routine in REFLECTING:
-        pitches = [group * (ceil_div(m, group) | 1) + (group == WARP and routine != "svd") for m, _ in shapes]
+    if kernel in ("svd", "householder", "bisection") and group < WARP:
+        pitches = [group * (ceil_div(m, group) | 1) + (kernel == "bisection" and group > 4) for m, _ in shapes]
     else:
-        pitches = [m + m % 2 if routine == "eigh" else m | 1 for m, _ in shapes]
+        pitches = [m + m % 2 if kernel == "eigh" else m | 1 for m, _ in shapes]
     first, second = (pitch * n for pitch, (_, n) in zip(pitches, shapes, strict=True))
     padding = (lanes - first - second) % WARP if lanes < WARP else 0
     return Teams(lanes, group, order, tuple(pitches), (first, second + padding))

@@ -1,0 +1,32 @@
+// The check and the scaling with which the search for eigenvalues or singular values starts.
+#pragma once
+#include "linalg/team.cuh"
+
+// The statuses, as descriptor.py has them.
+constexpr int NOT_CONVERGED = 1, NOT_FINITE = 2;
+// A matrix is scaled until its largest element has this exponent. The fourth power of its norm then stays in range.
+constexpr int TOP_EXPONENT = 20;
+
+// Multiplies by a power of two, which can itself be out of range.
+struct Scaling {
+  int exponent;
+  template <class U> INLINE U operator()(U x) const {
+    return stretched(stretched(x, power_of_two(exponent / 2)), power_of_two(exponent - exponent / 2));
+  }
+  INLINE Scaling inverse() const { return {-exponent}; }
+};
+
+// Scales a matrix, or the LOWER triangle of a Hermitian one. One that is not `finite` becomes zero.
+template <bool LOWER> INLINE Scaling normalize(Matrix m, bool& finite) {
+  Real largest = 0;
+  m.each([&](int i, int j) {
+    if (LOWER && is_complex<T> && i == j) m(i, j) = cast<T>(real_part(m(i, j)) + 0 * imaginary_part(m(i, j)));
+    if (!LOWER || i >= j) largest = maximum(largest, largest_part(m(i, j)));
+  });
+  largest = largest_in_team(largest);
+  finite = is_finite(largest);
+  const Scaling scaling = {finite ? TOP_EXPONENT - exponent_of(largest) : 0};
+  m.each([&](int i, int j) { m(i, j) = finite ? scaling(m(i, j)) : T(); });
+  sync_team();
+  return scaling;
+}
