@@ -1,4 +1,4 @@
-// The eigenvalues of a HERMITIAN matrix, or else the singular values of one that is not wide, with no vectors.
+// For EIGH the eigenvalues of a Hermitian matrix, or else the singular values of one that is not wide, with no vectors.
 //
 // Reflectors make the matrix tridiagonal or bidiagonal. A group then searches the floating-point numbers for each value,
 // by counting the values up to a point; its lanes try different points. ORDER is a bound on the columns.
@@ -32,10 +32,10 @@ INLINE Real value_of(Key key) {
 }
 
 // No value of a scaled matrix reaches BOUND. A bidiagonal one is scaled again, so that its squares use all the range.
-constexpr Real AGAIN = HERMITIAN ? 1 : SINGLE ? 0x1p16 : 0x1p400, BOUND = AGAIN * 0x1p33;
-constexpr Real SMALLEST = SINGLE ? 0x1p-126 : 0x1p-1022, LOWEST = HERMITIAN ? -BOUND : SINGLE ? 0x1p-62 : 0x1p-510;
+constexpr Real AGAIN = EIGH ? 1 : SINGLE ? 0x1p16 : 0x1p400, BOUND = AGAIN * 0x1p33;
+constexpr Real SMALLEST = SINGLE ? 0x1p-126 : 0x1p-1022, LOWEST = EIGH ? -BOUND : SINGLE ? 0x1p-62 : 0x1p-510;
 
-#if HERMITIAN
+#if EIGH
 INLINE void reduce(Matrix m) {
   m.each([&](int i, int j) {
     if (i < j) m(i, j) = adjoint(m(j, i));
@@ -113,12 +113,12 @@ INLINE void factorize(const Task& task, Notes& notes) {
   const Matrix m = task.in_first(task.rows(), n);
   task.load(m);
   bool finite;
-  const Scaling back = normalize<HERMITIAN>(m, finite).inverse();
+  const Scaling back = normalize<EIGH>(m, finite).inverse();
   reduce(m);
   SPREAD(j, 0, n) notes.links[j] = link_of(m, j);
   sync_team();
   IN_STEP(j, 0, n) {
-    const Real value = search(j >= n ? 0 : HERMITIAN ? j : n - 1 - j, notes.links, n);
+    const Real value = search(j >= n ? 0 : EIGH ? j : n - 1 - j, notes.links, n);
     if (j < n && !lane() && task.exists()) task.a.values[task.number() * n + j] = value == LOWEST ? 0 : back(value / AGAIN);
   }
   task.store_one(task.a.status, finite ? 0 : NOT_FINITE);

@@ -2,6 +2,7 @@
 //
 // Right-hand sides stand beside their matrix in the first area. The including source defines ORDER, a bound on the
 // pivots; which one of LU, SOLVE, INV, DET and SLOGDET is true; and for SOLVE, B_LIES.
+#include "linalg/determinant.cuh"
 #include "linalg/team.cuh"
 
 struct Notes {
@@ -67,19 +68,6 @@ INLINE void substitute_backwards(Matrix upper, Matrix sides) {
   }
 }
 
-// A product whose exponent is kept apart, so that it cannot leave the dtype's range on the way.
-struct LongProduct {
-  T fraction;
-  int exponent;
-  INLINE T reduced(T x) {
-    const int own = exponent_of(largest_part(x)), most = SINGLE ? 126 : 1022;
-    const int taken = own < -most ? -most : own > most ? most : own;
-    exponent += taken;
-    return stretched(x, power_of_two(-taken));
-  }
-  INLINE void multiply(T x) { fraction = reduced(fraction * reduced(x)); }
-};
-
 INLINE void factorize(const Task& task, Notes& notes) {
   const Args& a = task.a;
   const int n = task.columns(), steps = task.rows() < n ? task.rows() : n;
@@ -102,15 +90,9 @@ INLINE void factorize(const Task& task, Notes& notes) {
   task.store<ROWS, BREADTH>(a.solutions, sides);
   task.store_one(a.status, outcome.singular != 0);
 #else
-  LongProduct product = {cast<T>(outcome.odd ? -1 : 1), 0};
-  SERIAL(j, 0, n) product.multiply(m(j, j));
-#if DET
-  task.store_one(a.determinants, outcome.singular ? T() : shifted(product.fraction, product.exponent));
-#else
-  const Real size = modulus(product.fraction), logarithm = fma(Real(product.exponent), Real(0.693147180559945309417), log(size));
-  task.store_one(a.signs, outcome.singular ? T() : sign(product.fraction));
-  task.store_one(a.logarithms, outcome.singular ? -infinity<Real>() : logarithm);
-#endif
+  LongProduct product = LongProduct::of(m(0, 0));
+  SERIAL(j, 1, n) product.merge(LongProduct::of(m(j, j)));
+  if (task.exists() && !member()) store_determinant(a, task.number(), product, outcome.odd, outcome.singular);
 #endif
 }
 

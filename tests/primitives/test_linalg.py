@@ -314,8 +314,9 @@ def sample(algorithm, function, n, forced=False):
 
 SAMPLES = {
     "qr": sample("householder", lambda x: abs(xp.linalg.qr(x)[1]), 8),
-    "inv": sample("gauss_jordan", xp.linalg.inv, 8, forced=True),
-    "det": sample("elimination", xp.linalg.det, 3),
+    "inv": sample("gauss_jordan", xp.linalg.inv, 8),
+    "solve": sample("lane_rows", lambda x: xp.linalg.solve(x, x[..., :2] + 1), 12),
+    "det": sample("elimination", xp.linalg.det, 3, forced=True),
     "eigvalsh": sample("bisection", xp.linalg.eigvalsh, 12),
     "svdvals": sample("jacobi", xp.linalg.svdvals, 6),
     "cholesky": sample("cusolver", xp.linalg.cholesky, 32, forced=True),

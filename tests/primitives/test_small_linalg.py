@@ -6,7 +6,7 @@ import scipy.linalg
 
 from baracuda_array import linalg, plans
 from baracuda_array._primitives.linalg.small import teams
-from tests.support import LIGHT, assert_close, noise, put, widen
+from tests.support import LIGHT, assert_close, assert_equal, launches, noise, put, widen
 
 MULTIPLE = 4
 
@@ -180,8 +180,10 @@ def name_of(value):
         ("long", check_qr, (3, 4, "d")),
         ("long", check_svd, (5, 7, "f")),
         ("long", check_eigh, (5, "F")),
-        ("long", check_systems, (7, "D", 2)),
-        ("short", check_svd, (9, 6, "d", True)),
+        ("short", check_systems, (7, "d", 2)),
+        ("short", check_systems, (7, "d", 5)),
+        ("short", check_eigh, (9, "d")),
+        ("short", check_svd, (12, 9, "d", True)),
         ("short", check_lu, (9, 6, "d")),
         ("short", check_determinants, (5, "d")),
         ("short", check_cholesky, (5, "d")),
@@ -191,6 +193,55 @@ def name_of(value):
 )
 def test_each_kind_of_team(gpu, stack, check, arguments):
     check(*arguments)
+
+
+@pytest.mark.parametrize("stack", ["long"], indirect=True)
+def test_tiny_matrices_are_read_where_they_lie(gpu, stack):
+    a = noise((2, 140, 4, 4))
+    a = a + a.mT
+    for view in (lambda x: x[..., :3, :3].mT, lambda x: x[:, :70:, 3:0:-1, 3:0:-1]):
+        assert_close(linalg.eigvalsh(view(put(a))), np.linalg.eigvalsh(widen(view(a))), scale=8)
+    ran, _ = launches(linalg.eigvalsh, put(a)[..., :3, :3].mT)
+    assert [launch.sku for launch in ran][0] == "linalg.eigh.eigh.1" and len(ran) == 2
+
+
+@pytest.mark.parametrize("room", [2500, 5000])
+def test_matrices_beyond_shared_memory_lie_in_the_workspace(gpu, room, monkeypatch):
+    monkeypatch.setattr(gpu._backend.driver, "shared_memory", room)
+    plans.clear()
+    a = noise((6, 16, 16), "d")
+    ran, (u, s, vh) = launches(linalg.svd, put(a))
+    plans.clear()
+    assert ran[0].candidates[0].workspace_size
+    np.testing.assert_allclose(widen(u) * widen(s)[:, None] @ widen(vh), a, atol=1e-13)
+
+
+@pytest.mark.parametrize("n", [3, 10])
+@pytest.mark.parametrize("function", [linalg.eigh, linalg.eigvalsh, linalg.svd, linalg.svdvals])
+def test_infinity_and_nan_are_refused(gpu, function, n):
+    for bad in (np.inf, np.nan):
+        a = noise((3, n, n), "d")
+        a[1, -1, 1] = bad
+        with pytest.raises(linalg.LinAlgError, match=r"index \(1,\) holds an infinity or a NaN"):
+            function(put(a))
+
+
+@pytest.mark.parametrize("n", [4, 10])
+def test_the_values_of_a_diagonal_matrix_are_exact(gpu, n):
+    diagonal = np.concatenate([[0, 1e-150, 3], noise(n - 3, "d")])
+    assert_equal(linalg.eigvalsh(put(np.diag(diagonal))), np.sort(diagonal))
+    assert_equal(linalg.svdvals(put(np.diag(diagonal))), -np.sort(-abs(diagonal)))
+
+
+def test_under_vmap_and_jit(gpu):
+    a, b = noise((4, 3, 7, 7), "d"), noise((7, 2), "d")
+
+    def both(x):
+        return linalg.solve(x, put(b)) * linalg.det(x)[..., None, None]
+
+    wanted, replayed = np.linalg.solve(a, b) * np.linalg.det(a)[..., None, None], xp.jit(xp.vmap(both, in_axes=1))
+    for sign in (1, -1, 1):
+        assert_close(replayed(put(a) * sign), wanted.swapaxes(0, 1), ulps=1000, scale=100)
 
 
 ORDERS = [1, 2, 3, 4, 6, 9, 17, 33] if LIGHT else [1, 2, 3, 4, 6, 9, 17, 32, 48, 75, 128]

@@ -11,7 +11,7 @@ from ...._core.preferences import Preferences
 from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ...matmul.descriptor import how_it_lies
 from . import teams
-from .descriptor import SmallDescriptor
+from .descriptor import RESULTS, SmallDescriptor
 
 #: The limits of a matrix's shorter side, for Householder's QR and for the other routines.
 MOST_REFLECTORS, MOST_ORDER = 256, 128
@@ -22,7 +22,8 @@ MOST_ELEMENTS, ELEMENTS_PER_MATRIX = 1 << 22, 1 << 13
 NOTE_BYTES, REDUCTION_BYTES = 32, 512
 #: With its matrices in the workspace, a launch has so many blocks for each multiprocessor.
 WORKSPACE_BLOCKS = 2
-INVERSE_THREADS = 64
+#: The block of the kernel that has a row in each lane, and the most right-hand sides that a lane holds beside it.
+LANE_THREADS, MOST_LANE_SIDES = 64, 4
 #: Up to this order, Jacobi's method finds the values alone as quickly as bisection does.
 MOST_ROTATED_ALONE = 8
 
@@ -32,12 +33,26 @@ def _leave_to_a_forced_library(preferences: Preferences) -> None:
         raise Declined("the library has been asked for")
 
 
-def _arguments(problem: SmallDescriptor, *bounds: int) -> kernel.Arguments:
-    batch = problem.batch
-    inputs = [((problem.rows, problem.columns), problem.a_strides), (problem.b_shape, problem.b_strides)]
+def _arguments(problem: SmallDescriptor, workspace: int = 0) -> kernel.Arguments:
+    _, _, batch, m, n, width, a_strides, b_strides = problem
+    inputs = [((m, n), a_strides), (problem.b_shape, b_strides)]
     reaches = [kernel.reach((batch, *shape), strides) for shape, strides in inputs if strides]
     sizes = [batch * math.prod(shape) for _, shape in problem.shapes().values()]
-    return kernel.Arguments.of(problem.operands, *reaches, *sizes, *bounds)
+    arguments = kernel.Arguments.of(problem.operands, *reaches, *sizes)
+    arguments.workspace(workspace > 0)
+    arguments.indices(
+        batch=batch, rows=m, columns=n, width=width, a_strides=a_strides, b_strides=b_strides or a_strides
+    )
+    return arguments
+
+
+def _build(
+    driver: Driver, sku: str, header: str, problem: SmallDescriptor, arguments: kernel.Arguments,
+    constants: dict[str, int], geometry: Geometry,
+) -> Executable:  # fmt: skip
+    constants = constants | {routine.upper(): routine == problem.routine for routine in RESULTS}
+    types = {"T": problem.dtype, "Real": dtypes.real_part(problem.dtype)}
+    return kernel.build(driver, sku, f"linalg/{header}", arguments, constants, [geometry], **types)
 
 
 def _constants(problem: SmallDescriptor, team: teams.Teams) -> dict[str, int]:
@@ -46,9 +61,7 @@ def _constants(problem: SmallDescriptor, team: teams.Teams) -> dict[str, int]:
     sizes = {"ROWS": m, "COLUMNS": n, "BREADTH": width, "FIRST_AREA": team.areas[0], "SECOND_AREA": team.areas[1]}
     sizes |= {"A_LIES": how_it_lies((m, n), a_strides), "B_LIES": how_it_lies(problem.b_shape, b_strides or a_strides)}
     constants |= {name: value if team.lanes == 1 else 0 for name, value in sizes.items()}
-    if routine in ("eigh", "svd"):
-        return constants | {"VECTORS": width > 0, "HERMITIAN": routine == "eigh"}
-    return constants | {name.upper(): routine == name for name in ("lu", "solve", "inv", "det", "slogdet", "reflect")}
+    return constants | {"VECTORS": routine in ("eigh", "svd") and width > 0}
 
 
 def _by_teams(driver: Driver, header: str, problem: SmallDescriptor, preferences: Preferences) -> Plan:
@@ -77,14 +90,11 @@ def _by_teams(driver: Driver, header: str, problem: SmallDescriptor, preferences
     sku = f"linalg.{header}.{routine}.{team.lanes}"
 
     def prepare() -> Executable:
-        arguments = _arguments(problem)
-        arguments.workspace(workspace > 0)
-        arguments.indices(batch=batch, rows=m, columns=n, width=width, pitches=team.pitches, areas=team.areas)
-        arguments.indices(a_strides=problem.a_strides, b_strides=problem.b_strides or (0, 0, 0))
+        arguments = _arguments(problem, workspace)
+        arguments.indices(pitches=team.pitches, areas=team.areas)
         constants = _constants(problem, team) | {"SHARED_AREAS": in_shared, "ONE_TURN": blocks * per_block >= batch}
         geometry = Geometry("each_matrix", (blocks, 1), team.threads, shared)
-        types = {"T": dtype, "Real": dtypes.real_part(dtype)}
-        return kernel.build(driver, sku, f"linalg/{header}", arguments, constants, [geometry], **types)
+        return _build(driver, sku, header, problem, arguments, constants, geometry)
 
     return Plan(sku, Precision.of_sums(dtype), prepare, workspace)
 
@@ -99,33 +109,32 @@ def _drawback(header: str, problem: SmallDescriptor, preferences: Preferences) -
     return None
 
 
-def _gauss_jordan(driver: Driver, problem: SmallDescriptor, preferences: Preferences) -> Plan:
+def _lane_rows(driver: Driver, problem: SmallDescriptor, preferences: Preferences) -> Plan:
     _leave_to_a_forced_library(preferences)
-    _, dtype, batch, n, *_ = problem
-    if n > WARP:
-        raise Declined(f"it inverts matrices of up to {WARP} rows only")
+    routine, dtype, batch, n, _, width, *_ = problem
+    sides = width if routine == "solve" else 0
+    if n > WARP or sides > MOST_LANE_SIDES:
+        raise Declined(f"it takes up to {WARP} rows and {MOST_LANE_SIDES} right-hand sides")
     order = max(8, kernel.ceil_power_of_two(n))
-    blocks, sku = ceil_div(batch * order, INVERSE_THREADS), f"linalg.gauss_jordan.{order}"
+    blocks, sku = ceil_div(batch * order, LANE_THREADS), f"linalg.lane_rows.{routine}.{order}"
     grid.check(blocks)
 
     def prepare() -> Executable:
-        arguments = _arguments(problem)
-        arguments.indices(order=n, batch=batch, a_strides=problem.a_strides)
-        constants, types = {"THREADS": INVERSE_THREADS, "ORDER": order}, {"T": dtype, "Real": dtypes.real_part(dtype)}
-        geometry = Geometry("inverse", (blocks, 1), INVERSE_THREADS)
-        return kernel.build(driver, sku, "linalg/inverse", arguments, constants, [geometry], **types)
+        constants = {"THREADS": LANE_THREADS, "ORDER": order, "BREADTH": sides}
+        geometry = Geometry("lane_rows", (blocks, 1), LANE_THREADS)
+        return _build(driver, sku, "lane_rows", problem, _arguments(problem), constants, geometry)
 
     return Plan(sku, Precision.of_sums(dtype), prepare)
 
 
-def _for_elimination(problem: SmallDescriptor, preferences: Preferences) -> str | None:
-    if problem.batch < teams.LONG_STACK or teams.fits_a_thread("elimination", problem):
-        return "elimination is quicker for a short stack, and for matrices that fit in a thread"
-    return None
+def _for_a_thread(problem: SmallDescriptor, preferences: Preferences) -> str | None:
+    return "each matrix fits in a thread" if teams.fits_a_thread("elimination", problem) else None
 
 
 _SUMMARIES = {
-    "elimination": "LU and Cholesky factors of up to 128 rows, and the solutions, inverses and determinants from them.",
+    "gauss_jordan": "Inverses of up to 32 rows, with a row in each lane's registers.",
+    "lane_rows": "Solutions, determinants and Cholesky factors of up to 32 rows, with a row in each lane's registers.",
+    "elimination": "LU and Cholesky factors and what is made from them: in a thread if tiny, and up to 128 rows.",
     "householder": "QR of small matrices and stacks of them.",
     "bisection": "Eigenvalues or singular values alone, for up to 128 rows or columns.",
     "jacobi": "`eigh` and `svd` for up to 128 rows or columns.",
@@ -137,15 +146,16 @@ def _of_teams(name: str, header: str) -> Algorithm:
 
 
 _ELIMINATION, _BISECTION = _of_teams("elimination", "elimination"), _of_teams("bisection", "bisection")
-_GAUSS_JORDAN = Algorithm(
-    "gauss_jordan", "bespoke", _gauss_jordan, "Inverses of long stacks of up to 32 rows, with a row in each lane.",
-    drawback=_for_elimination,
-)  # fmt: skip
+_GAUSS_JORDAN, _LANE_ROWS = (
+    Algorithm(name, "bespoke", _lane_rows, _SUMMARIES[name], drawback=_for_a_thread)
+    for name in ("gauss_jordan", "lane_rows")
+)
 #: By routine.
 ALGORITHMS: dict[str, tuple[Algorithm, ...]] = {
-    **dict.fromkeys(("lu", "solve", "det", "slogdet"), (_ELIMINATION,)),
+    "lu": (_ELIMINATION,),
+    **dict.fromkeys(("solve", "det", "slogdet"), (_LANE_ROWS, _ELIMINATION)),
     "inv": (_GAUSS_JORDAN, _ELIMINATION),
-    "cholesky": (_of_teams("elimination", "cholesky"),),
+    "cholesky": (_LANE_ROWS, _of_teams("elimination", "cholesky")),
     **dict.fromkeys(("qr", "reflect"), (_of_teams("householder", "householder"),)),
     **{routine: (_BISECTION, _of_teams("jacobi", routine)) for routine in ("eigh", "svd")},
 }
