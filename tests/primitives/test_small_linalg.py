@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+import baracuda_array as xp
 from baracuda_array import linalg, plans
 from baracuda_array._primitives.linalg.small import teams
 from tests.support import LIGHT, assert_close, assert_equal, launches, noise, put, widen
@@ -205,11 +206,11 @@ def test_tiny_matrices_are_read_where_they_lie(gpu, stack):
     assert [launch.sku for launch in ran][0] == "linalg.eigh.eigh.1" and len(ran) == 2
 
 
-@pytest.mark.parametrize("room", [2500, 5000])
+@pytest.mark.parametrize("room", [4000, 8000])
 def test_matrices_beyond_shared_memory_lie_in_the_workspace(gpu, room, monkeypatch):
     monkeypatch.setattr(gpu._backend.driver, "shared_memory", room)
     plans.clear()
-    a = noise((6, 16, 16), "d")
+    a = noise((5, 17, 17), "d")
     ran, (u, s, vh) = launches(linalg.svd, put(a))
     plans.clear()
     assert ran[0].candidates[0].workspace_size
