@@ -9,36 +9,28 @@ struct Notes {
   int pivots[LU ? ORDER : 1];
 };
 
-// Subtracts from the rows from `top` to `bottom` of `m` their `factors` times its row j.
-INLINE void eliminate(Matrix m, int j, const T* factors, int top, int bottom) {
-  UNROLLED for (int i = top + lane(); i < bottom; i += GROUP) {
-    const T factor = -factors[i];
-    rewrite<GROUPS>(&m(i, 0), m.pitch, group(), m.columns, [&](int c) { return add_product(m(i, c), factor, m(j, c)); });
-  }
-  sync_team();
-}
-
-// The row, from j on, whose element in column j is the largest. Every group finds it for itself.
+// The row, from j on, whose element in column j is the largest. The leaders find it.
 INLINE int pivot_row(Matrix m, int j) {
   ArgMax<Real> best = {-1, j};
-  DOWN(i, j, m.rows) best.add_later(size_of(m(i, j)), i);
+  UNROLLED for (int i = j + member(); i < m.rows; i += LEADERS) best.add_later(size_of(m(i, j)), i);
 #pragma unroll
-  for (int distance = 1; distance < GROUP; distance *= 2) best.merge(shuffled(best, distance));
-  sync_team();
+  for (int distance = 1; distance < LEADERS; distance *= 2) best.merge(shuffled(best, distance));
   return best.position;
 }
 
+// The leaders exchange the rows.
 INLINE void exchange_rows(Matrix m, int j, int other) {
+  sync_warp();
   if constexpr (LANES == 1) {
     SERIAL(i, j + 1, m.rows) SERIAL(c, 0, m.columns) exchange_if(i == other, m(j, c), m(i, c));
   } else {
-    SPREAD(c, 0, m.columns) exchange_if(true, m(j, c), m(other, c));
+    UNROLLED for (int c = member(); c < m.columns; c += LEADERS) exchange_if(true, m(j, c), m(other, c));
   }
-  sync_team();
+  sync_warp();
 }
 
+// What the leaders know: the first pivot that is zero, counted from one, and whether the exchanges are odd in number.
 struct Outcome {
-  // The first pivot that is zero, counted from one, and whether the exchanges of rows are odd in number.
   int singular;
   bool odd;
 };
@@ -46,15 +38,18 @@ struct Outcome {
 INLINE Outcome decompose(Matrix m, int steps, Notes& notes) {
   Outcome outcome = {};
   SERIAL(j, 0, steps) {
-    const int row = pivot_row(m, j);
-    exchange_rows(m, j, row);
-    if (LU && !member()) notes.pivots[LU ? j : 0] = row + 1;
-    outcome.odd ^= row != j;
-    const T pivot = m(j, j);
-    if (pivot == T() && !outcome.singular) outcome.singular = j + 1;
-    SPREAD(i, j + 1, m.rows) m(i, j) = m(i, j) / (pivot == T() ? cast<T>(1) : pivot);
+    if (leads()) {
+      const int row = pivot_row(m, j);
+      exchange_rows(m, j, row);
+      if (LU && !member()) notes.pivots[LU ? j : 0] = row + 1;
+      outcome.odd ^= row != j;
+      const T pivot = m(j, j), divisor = pivot == T() ? cast<T>(1) : pivot;
+      if (pivot == T() && !outcome.singular) outcome.singular = j + 1;
+      UNROLLED for (int i = j + 1 + member(); i < m.rows; i += LEADERS) m(i, j) = m(i, j) / divisor;
+    }
     sync_team();
-    eliminate(m.part(j + 1, m.columns - j - 1), j, m.column(j), j + 1, m.rows);
+    const Matrix later = m.part(j + 1, m.columns - j - 1);
+    subtract_outer<false>(later, j + 1, m.rows, m.column(j), [&](int c) { return later(j, c); });
   }
   return outcome;
 }
@@ -64,7 +59,7 @@ INLINE void substitute_backwards(Matrix upper, Matrix sides) {
     const int j = upper.rows - 1 - step;
     SPREAD(c, 0, sides.columns) sides(j, c) = sides(j, c) / upper(j, j);
     sync_team();
-    eliminate(sides, j, upper.column(j), 0, j);
+    subtract_outer<false>(sides, 0, j, upper.column(j), [&](int c) { return sides(j, c); });
   }
 }
 

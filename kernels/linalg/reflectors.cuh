@@ -1,4 +1,6 @@
 // Householder's reflectors, in LAPACK's conventions, on a team's matrix.
+//
+// The including source defines KEPT, and whether a column is too TALL for a group to keep whole.
 #pragma once
 #include "linalg/team.cuh"
 
@@ -10,31 +12,39 @@ struct Measure {
   INLINE Real length() const { return sqrt(add_square(rest, head)); }
 };
 
-INLINE Measure measure(Matrix m, int j, int first, int last) {
+// Those of column j from row `first` to `last`, which COUNT neighbouring lanes share.
+template <int COUNT> INLINE Measure measure(Matrix m, int j, int first, int last) {
   constexpr Real LEAST = SINGLE ? 0x1p-80 : 0x1p-900, MOST = SINGLE ? 0x1p120 : 0x1p1000;
   constexpr Real UP = SINGLE ? 0x1p100 : 0x1p600, DOWNWARDS = SINGLE ? 0x1p-80 : 0x1p-600;
   const T head = first < last ? m(first, j) : T();
   Real rest = 0;
-  DOWN(i, first + 1, last) rest = add_square(rest, m(i, j));
-  rest = sum_over_group(rest);
+  const int second = first + 1 + threadIdx.x % COUNT;
+  UNROLLED for (int i = second; i < last; i += COUNT) rest = add_square(rest, m(i, j));
+  rest = sum_over_lanes<COUNT>(rest);
   const Real total = add_square(rest, head);
   const bool tiny = total < LEAST && first < last, huge = total > MOST;
   if (!in_warp(tiny || huge)) return {head, rest, 1, 1};
   const Real unit = tiny ? UP : huge ? DOWNWARDS : 1;
   rest = 0;
-  UNROLLED for (int i = first + 1 + lane(); i < last; i += GROUP) rest = add_square(rest, stretched(m(i, j), unit));
-  return {stretched(head, unit), sum_over_group(rest), unit, tiny ? 1 / UP : huge ? 1 / DOWNWARDS : 1};
+  UNROLLED for (int i = second; i < last; i += COUNT) rest = add_square(rest, stretched(m(i, j), unit));
+  return {stretched(head, unit), sum_over_lanes<COUNT>(rest), unit, tiny ? 1 / UP : huge ? 1 / DOWNWARDS : 1};
 }
 
 // Multiplies the columns after j by 1 - scale * v * adjoint(v), where v is 1 in row j and `tail(i)` below it.
+// A lane keeps its first KEPT elements of v and of a column in registers.
 template <class Tail> INLINE void reflect_later_columns(Matrix m, int j, T scale, Tail tail) {
-  const auto v = [&](int i) { return i == j ? cast<T>(1) : tail(i); };
+  const int first = j + lane(), beyond = first + KEPT * GROUP;
+  T v[KEPT], x[KEPT];
+  EACH(k, KEPT) v[k] = !k && !lane() ? cast<T>(1) : first + k * GROUP < m.rows ? tail(first + k * GROUP) : T();
   IN_STEP(c, j + 1, m.columns) {
     const int bottom = c < m.columns ? m.rows : 0;
     T dot = {};
-    DOWN(i, j, bottom) dot = add_product(dot, adjoint(v(i)), m(i, c));
-    const T step = -(scale * sum_over_group(dot));
-    rewrite<GROUP>(m.column(c), m.step, j + lane(), bottom, [&](int i) { return add_product(m(i, c), step, v(i)); });
+    EACH(k, KEPT) x[k] = first + k * GROUP < bottom ? m(first + k * GROUP, c) : T();
+    EACH(k, KEPT) if (LANES > 1 || first + k < bottom) dot = add_product(dot, adjoint(v[k]), x[k]);
+    if (TALL) PIPELINED for (int i = beyond; i < bottom; i += GROUP) dot = add_product(dot, adjoint(tail(i)), m(i, c));
+    const T step = -(scale * sum_over_lanes(dot));
+    EACH(k, KEPT) if (first + k * GROUP < bottom) m(first + k * GROUP, c) = add_product(x[k], step, v[k]);
+    if (TALL) UNROLLED for (int i = beyond; i < bottom; i += GROUP) m(i, c) = add_product(m(i, c), step, tail(i));
   }
   sync_team();
 }
@@ -42,16 +52,22 @@ template <class Tail> INLINE void reflect_later_columns(Matrix m, int j, T scale
 // Applies the adjoint of the reflector that makes column j real in row j and zero below, where its tail then lies.
 // Gives the reflector's scale.
 INLINE T clear_column(Matrix m, int j) {
-  const Measure x = measure(m, j, j, m.rows);
-  const bool done = x.rest == 0 && imaginary_part(x.head) == 0;
-  const Real image = -copysign(x.length(), real_part(x.head));
-  const T gap = x.head - cast<T>(image), scale = done ? T() : divided(-gap, image);
-  const T inverse = is_complex<T> ? stretched(adjoint(gap), 1 / squared(gap)) : cast<T>(1 / real_part(gap));
-  sync_team();
-  if (!in_some_team(!done)) return scale;
-  if (!done) SPREAD(i, j, m.rows) m(i, j) = i == j ? cast<T>(image * x.inverse_unit) : stretched(m(i, j), x.unit) * inverse;
-  sync_team();
-  reflect_later_columns(m, j, adjoint(scale), [&](int i) { return m(i, j); });
+  T scale = {};
+  if (leads()) {
+    const Measure x = measure<LEADERS>(m, j, j, m.rows);
+    sync_warp();
+    if (x.rest != 0 || imaginary_part(x.head) != 0) {
+      const Real image = -copysign(x.length(), real_part(x.head));
+      const T gap = x.head - cast<T>(image);
+      const T inverse = is_complex<T> ? stretched(adjoint(gap), 1 / squared(gap)) : cast<T>(1 / real_part(gap));
+      scale = divided(-gap, image);
+      UNROLLED for (int i = j + member(); i < m.rows; i += LEADERS)
+        m(i, j) = i == j ? cast<T>(image * x.inverse_unit) : stretched(m(i, j), x.unit) * inverse;
+    }
+  }
+  scale = from_leaders(scale);
+  if (in_some_team(scale != T())) reflect_later_columns(m, j, adjoint(scale), [&](int i) { return m(i, j); });
+  else sync_team();
   return scale;
 }
 

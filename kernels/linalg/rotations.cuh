@@ -51,7 +51,7 @@ template <bool DESCENDING, class Value> INLINE void sort_columns(Value* values, 
     IN_STEP(pair, 0, n / 2) {
       const int j = 2 * pair + phase % 2;
       const bool exists = j + 1 < n, wanted = exists && (DESCENDING ? values[j] < values[j + 1] : values[j] > values[j + 1]);
-      if constexpr (GROUP > 1) __syncwarp();
+      sync_warp();
       if (!(LANES == 1 ? exists : wanted)) continue;
       if (!lane()) exchange_if(wanted, values[j], values[j + 1]);
       if (VECTORS) DOWN(i, 0, m.rows) exchange_if(wanted, m(i, j), m(i, j + 1));

@@ -11,10 +11,13 @@
 #include "warp.cuh"
 
 constexpr int GROUPS = LANES / GROUP, TEAMS = THREADS / LANES;
+// The leaders of a team, which are its first warp at most, do what takes only one column.
+constexpr int LEADERS = LANES < 32 ? LANES : 32;
 
 INLINE int member() { return threadIdx.x % LANES; }
 INLINE int lane() { return threadIdx.x % GROUP; }
 INLINE int group() { return member() / GROUP; }
+INLINE bool leads() { return member() < LEADERS; }
 
 #if LANES == 1
 #define UNROLLED _Pragma("unroll")
@@ -31,9 +34,21 @@ INLINE int group() { return member() / GROUP; }
 // ACROSS for a body that shuffles. The groups of a warp have equally many turns, in the last of which `i` can pass `last`.
 #define IN_STEP(i, first, last) UNROLLED for (int i = (first) + group(); i - member() % 32 / GROUP < (last); i += GROUPS)
 
+INLINE void sync_warp() {
+  if constexpr (LANES > 1) __syncwarp();
+}
 INLINE void sync_team() {
   if constexpr (LANES > 32) __syncthreads();
-  else if constexpr (LANES > 1) __syncwarp();
+  else sync_warp();
+}
+
+__shared__ T announced;
+
+// Synchronises the team, and gives all of it the leaders' `x`. It must synchronise again before the next call.
+INLINE T from_leaders(T x) {
+  if (LANES > 32 && !member()) announced = x;
+  sync_team();
+  return LANES > 32 ? announced : x;
 }
 
 // Whether `x` holds in any thread with which this one must keep in step; and the same for an `x` on which a team agrees.
@@ -47,9 +62,9 @@ INLINE bool in_team(bool x) {
   else return x;
 }
 
-template <class U> INLINE U sum_over_group(U x) {
+template <int COUNT = GROUP, class U> INLINE U sum_over_lanes(U x) {
 #pragma unroll
-  for (int distance = 1; distance < GROUP; distance *= 2) x = x + shuffled(x, distance);
+  for (int distance = 1; distance < COUNT; distance *= 2) x = x + shuffled(x, distance);
   return x;
 }
 
@@ -64,16 +79,6 @@ INLINE Real largest_in_team(Real x) {
     EACH(warp, LANES / 32) x = maximum(x, of_warps[warp]);
   }
   return x;
-}
-
-// `cells[i * stride] = value(i)` for every STEP-th index. It loads several before it stores, which hides their latency.
-template <int STEP, class Value> INLINE void rewrite(T* cells, int stride, int first, int last, Value value) {
-  constexpr int AHEAD = LANES == 1 ? 1 : 4;
-  UNROLLED for (int i = first; i < last; i += AHEAD * STEP) {
-    T found[AHEAD];
-    EACH(k, AHEAD) if (i + k * STEP < last) found[k] = value(i + k * STEP);
-    EACH(k, AHEAD) if (i + k * STEP < last) cells[(i + k * STEP) * stride] = found[k];
-  }
 }
 
 // Calls `visit(outer, inner)` for each pair of indices, with neighbouring threads on neighbouring values of `inner`.
@@ -105,6 +110,24 @@ struct Matrix {
     each_pair(columns, rows, [&](int j, int i) { visit(i, j); });
   }
 };
+
+// Subtracts `factors[i] * row(c)` from each element (i, c) of `m` in the rows from `top` to `bottom`, or with LOWER from
+// those at or below row `top + c`.
+template <bool LOWER, class Row> INLINE void subtract_outer(Matrix m, int top, int bottom, const T* factors, Row row) {
+  constexpr int AHEAD = LANES == 1 || ORDER <= 32 ? 1 : ORDER <= 64 ? 2 : 4;
+  UNROLLED for (int first = top + lane(); first < bottom; first += AHEAD * GROUP) {
+    T own[AHEAD], found[AHEAD];
+    EACH(k, AHEAD) own[k] = first + k * GROUP < bottom ? -factors[first + k * GROUP] : T();
+    ACROSS(c, 0, m.columns) {
+      const auto has = [&](int k) { return first + k * GROUP < bottom && (!LOWER || first + k * GROUP >= top + c); };
+      const T other = row(c);
+      T* cells = &m(first, c);
+      EACH(k, AHEAD) if (has(k)) found[k] = cells[k * GROUP];
+      EACH(k, AHEAD) if (has(k)) cells[k * GROUP] = add_product(found[k], own[k], other);
+    }
+  }
+  sync_team();
+}
 
 // One team's work. The block has `count` matrices from `start` on, and a team beyond those stores nothing.
 struct Task {

@@ -20,6 +20,8 @@ MOST_REFLECTORS, MOST_ORDER = 256, 128
 MOST_ELEMENTS, ELEMENTS_PER_MATRIX = 1 << 22, 1 << 13
 #: A bound on the shared memory of a team's notes for each unit of its order, and on that of a block's reduction.
 NOTE_BYTES, REDUCTION_BYTES = 32, 512
+#: What a lane keeps of a column while it reflects it.
+KEPT_BYTES = 64
 #: With its matrices in the workspace, a launch has so many blocks for each multiprocessor.
 WORKSPACE_BLOCKS = 2
 #: The block of the kernel that has a row in each lane, and the most right-hand sides that a lane holds beside it.
@@ -61,6 +63,9 @@ def _constants(problem: SmallDescriptor, team: teams.Teams) -> dict[str, int]:
     sizes = {"ROWS": m, "COLUMNS": n, "BREADTH": width, "FIRST_AREA": team.areas[0], "SECOND_AREA": team.areas[1]}
     sizes |= {"A_LIES": how_it_lies((m, n), a_strides), "B_LIES": how_it_lies(problem.b_shape, b_strides or a_strides)}
     constants |= {name: value if team.lanes == 1 else 0 for name, value in sizes.items()}
+    depth = ceil_div(team.rows, team.group)
+    kept = depth if team.lanes == 1 else min(depth, KEPT_BYTES // problem.dtype.itemsize)
+    constants |= {"KEPT": kept, "TALL": kept < depth}
     return constants | {"VECTORS": routine in ("eigh", "svd") and width > 0}
 
 

@@ -30,8 +30,9 @@ class Teams(NamedTuple):
 
     lanes: int
     group: int
-    #: A bound on the shorter side.
+    #: Bounds on the shorter side and on the rows.
     order: int
+    rows: int
     #: For both areas, the elements from one column to the next, and in all.
     pitches: tuple[int, ...]
     areas: tuple[int, ...]
@@ -86,7 +87,7 @@ def choose(kernel: str, problem: SmallDescriptor) -> Teams:
     """The teams for a problem. Nearby sizes get the same constants, and so share a kernel."""
     shapes, shorter = held_shapes(kernel, problem), min(problem.rows, problem.columns)
     if fits_a_thread(kernel, problem):
-        return Teams(1, 1, shorter, (0, 0), tuple([max(1, m * n) for m, n in shapes]))
+        return Teams(1, 1, shorter, problem.rows, (0, 0), tuple([max(1, m * n) for m, n in shapes]))
     is_short = problem.batch < LONG_STACK
     least = 16 if is_short else 8
     rows, columns = (_size_class(max(side), least) for side in zip(*shapes, strict=True))
@@ -105,4 +106,4 @@ def choose(kernel: str, problem: SmallDescriptor) -> Teams:
         pitches = [m + m % 2 if kernel == "eigh" else m | 1 for m, _ in shapes]
     first, second = (pitch * n for pitch, (_, n) in zip(pitches, shapes, strict=True))
     padding = (lanes - first - second) % WARP if lanes < WARP else 0
-    return Teams(lanes, group, order, tuple(pitches), (first, second + padding))
+    return Teams(lanes, group, order, rows, tuple(pitches), (first, second + padding))
