@@ -9,8 +9,9 @@ from tests.support import LIGHT, assert_close, assert_equal, noise, put, widen
 
 pytestmark = pytest.mark.usefixtures("device")
 
-#: Leading axes, order and dtype: one matrix, and stacks on both sides of each size at which the routine changes.
-CASES = [((), 5, "float64"), ((), 40, "complex64"), ((70,), 4, "complex64"), ((3,), 35, "float64")]
+#: Leading axes, order and dtype, for one matrix and for a stack. test_small_linalg.py has the kernels' other sizes.
+CASES = [((), 5, "float64"), ((70,), 4, "complex64")]
+LIBRARY_CASES = [((), 40, "complex64"), ((3,), 35, "float64")]
 LONG = 40 if LIGHT else 130
 #: These differ only in the vendor's routines that they reach.
 VENDOR_CASES = [
@@ -105,19 +106,28 @@ def test_factorisations(body, case):
 
 
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@pytest.mark.parametrize("backend", [None, "cusolver"])
 @pytest.mark.parametrize("case", VENDOR_CASES, ids=str)
 @pytest.mark.parametrize("body", [systems, eigenproblems, rectangles])
-def test_every_routine_of_the_vendor(body, case):
+def test_every_routine_of_the_vendor(body, case, backend):
+    # The library takes the singular values of one matrix at a time.
+    batch, n, dtype = case
+    case = (tuple(min(length, 50) for length in batch), n, dtype) if backend and body is rectangles else case
+    with xp.plans.prefer(backend=backend):
+        body(*case)
+
+
+@pytest.mark.parametrize("case", LIBRARY_CASES, ids=str)
+@pytest.mark.parametrize("body", [systems, eigenproblems, rectangles])
+def test_factorisations_by_the_library(body, case):
     with xp.plans.prefer(backend="cusolver"):
         body(*case)
 
 
-@pytest.mark.parametrize("body", [systems, eigenproblems, rectangles])
-def test_the_library_takes_small_matrices_when_asked(body):
-    with xp.plans.prefer(backend="cusolver"):
-        body((3,), 5, "float64")
-        with pytest.raises(linalg.LinAlgError, match=r"index \(1,\) holds an infinity"):
-            linalg.svdvals(put([np.eye(2), np.full((2, 2), np.inf)]))
+@pytest.mark.parametrize("function", [linalg.svdvals, linalg.eigvalsh])
+def test_the_library_is_given_no_infinity(function):
+    with xp.plans.prefer(backend="cusolver"), pytest.raises(linalg.LinAlgError, match=r"\(1,\) holds an infinity"):
+        function(put([np.eye(2), np.full((2, 2), np.inf)]))
 
 
 @pytest.mark.parametrize(("left", "right"), [((), (4,)), ((3,), (4,)), ((1,), (2, 3, 4, 2)), ((3,), (2, 1, 4, 2))])
