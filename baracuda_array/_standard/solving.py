@@ -162,8 +162,8 @@ def solve_with_status(routine: str, a: Array, b: Array, *others: Array) -> tuple
 
     Each matrix is used once, with all the right-hand sides that share it next to each other.
     """
-    last = b.ndim - 1
-    shared = [axis for axis, n in enumerate(broadcast_view(a, (1,) * (b.ndim - a.ndim) + a.shape).shape[:-2]) if n == 1]
+    last, stack = b.ndim - 1, (1,) * (b.ndim - a.ndim) + a.shape[:-2]
+    shared = [axis for axis, n in enumerate(stack) if n == 1]
     beside = range(last - len(shared), last)
     sides = moveaxis(b, shared, beside) if shared else b
     width = b.size * a.shape[-1] // a.size

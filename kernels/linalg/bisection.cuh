@@ -36,17 +36,7 @@ constexpr Real AGAIN = EIGH ? 1 : SINGLE ? 0x1p16 : 0x1p400, BOUND = AGAIN * 0x1
 constexpr Real SMALLEST = SINGLE ? 0x1p-126 : 0x1p-1022, LOWEST = EIGH ? -BOUND : SINGLE ? 0x1p-62 : 0x1p-510;
 
 #if EIGH
-INLINE void reduce(Matrix m) {
-  m.each([&](int i, int j) {
-    if (i < j) m(i, j) = adjoint(m(j, i));
-  });
-  sync_team();
-  const Matrix below = {&m(1, 0), m.rows - 1, m.columns, m.pitch};
-  SERIAL(j, 0, m.rows - 1) {
-    const T scale = clear_column(below, j);
-    reflect_later_columns(m.part(1, m.columns - 1).transposed(), j, scale, [&](int i) { return adjoint(below(i, j)); });
-  }
-}
+INLINE void reduce(Matrix m) { tridiagonalize(m, nullptr); }
 
 INLINE Link link_of(Matrix m, int j) { return {real_part(m(j, j)), j + 1 < m.rows ? squared(m(j + 1, j)) : 0}; }
 

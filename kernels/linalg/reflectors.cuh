@@ -80,6 +80,21 @@ INLINE void triangularize(Matrix m, T* scales) {
   sync_team();
 }
 
+// Makes a Hermitian matrix, given by its lower triangle, real and tridiagonal. The reflectors lie below that band, and
+// any `scales` get theirs.
+INLINE void tridiagonalize(Matrix m, T* scales) {
+  m.each([&](int i, int j) {
+    if (i < j) m(i, j) = adjoint(m(j, i));
+  });
+  sync_team();
+  const Matrix below = {&m(1, 0), m.rows - 1, m.columns, m.pitch}, across = m.part(1, m.columns - 1).transposed();
+  SERIAL(j, 0, m.rows - 1) {
+    const T scale = clear_column(below, j);
+    if (scales && !member()) scales[j] = scale;
+    reflect_later_columns(across, j, scale, [&](int i) { return adjoint(below(i, j)); });
+  }
+}
+
 // Turns the reflectors in the first `count` columns into the first columns of their product.
 INLINE void expand(Matrix m, int count, const T* scales) {
   const Matrix beyond = m.part(count, m.columns - count);

@@ -3,8 +3,6 @@
 #include "linalg/scaling.cuh"
 
 constexpr int MOST_SWEEPS = 60;
-// In a scaled matrix, nothing below this is worth a rotation. Its fourth power does not underflow.
-constexpr Real NEGLIGIBLE = EPSILON * EPSILON * (1 << TOP_EXPONENT);
 // A sweep whose squared sines are all below this leaves only rounding error, so no other need confirm it.
 constexpr Real SETTLED = EPSILON / (2 * ORDER);
 

@@ -31,6 +31,8 @@ INLINE Real squared(Real x) { return x * x; }
 INLINE Real squared(Both z) { return fma(z.re, z.re, z.im * z.im); }
 INLINE Real add_square(Real sum, Real x) { return fma(x, x, sum); }
 INLINE Real add_square(Real sum, Both z) { return fma(z.re, z.re, fma(z.im, z.im, sum)); }
+INLINE Real add_stretched(Real sum, Real x, Real by) { return fma(x, by, sum); }
+INLINE Both add_stretched(Both sum, Both z, Real by) { return {fma(z.re, by, sum.re), fma(z.im, by, sum.im)}; }
 INLINE Real add_product(Real sum, Real x, Real y) { return fma(x, y, sum); }
 INLINE Both add_product(Both sum, Both x, Both y) {
   return {fma(x.re, y.re, fma(-x.im, y.im, sum.re)), fma(x.re, y.im, fma(x.im, y.re, sum.im))};

@@ -1,4 +1,4 @@
-// The check and the scaling with which the search for eigenvalues or singular values starts.
+// What every search for eigenvalues or singular values shares: the check and the scaling, and the order of the results.
 #pragma once
 #include "linalg/team.cuh"
 
@@ -6,6 +6,8 @@
 constexpr int NOT_CONVERGED = 1, NOT_FINITE = 2;
 // A matrix is scaled until its largest element has this exponent. The fourth power of its norm then stays in range.
 constexpr int TOP_EXPONENT = 20;
+// In a scaled matrix, nothing below this is worth a rotation. Its fourth power does not underflow.
+constexpr Real NEGLIGIBLE = EPSILON * EPSILON * (1 << TOP_EXPONENT);
 
 // Multiplies by a power of two, which can itself be out of range.
 struct Scaling {
@@ -29,4 +31,12 @@ template <bool LOWER> INLINE Scaling normalize(Matrix m, bool& finite) {
   m.each([&](int i, int j) { m(i, j) = finite ? scaling(m(i, j)) : T(); });
   sync_team();
   return scaling;
+}
+
+// The place of value j, if the n values were sorted.
+template <bool DESCENDING> INLINE int rank_among(const Real* values, int n, int j) {
+  const Real own = values[j];
+  int rank = 0;
+  PIPELINED for (int k = 0; k < n; k++) rank += values[k] == own ? k < j : (values[k] > own) == DESCENDING;
+  return rank;
 }

@@ -27,12 +27,7 @@ INLINE void measure_columns(Matrix m, Notes& notes) {
 // Ranks the columns from the longest down. In another order, columns of very different lengths take many more sweeps.
 INLINE void rank_columns(Matrix m, Notes& notes) {
   measure_columns(m, notes);
-  SPREAD(j, 0, m.columns) {
-    const Real own = notes.values[j];
-    int rank = 0;
-    PIPELINED for (int k = 0; k < m.columns; k++) rank += notes.values[k] > own || (notes.values[k] == own && k < j);
-    notes.ranks[j] = rank;
-  }
+  SPREAD(j, 0, m.columns) notes.ranks[j] = rank_among<true>(notes.values, m.columns, j);
   sync_team();
 }
 

@@ -328,6 +328,7 @@ SAMPLES = {
     "solve": sample("lane_rows", lambda x: xp.linalg.solve(x, x[..., :2] + 1), 12),
     "det": sample("elimination", xp.linalg.det, 3, forced=True),
     "eigvalsh": sample("bisection", xp.linalg.eigvalsh, 12),
+    "eigh": sample("implicit_qr", lambda x: xp.linalg.eigh(x).eigenvalues, 12),
     "svdvals": sample("jacobi", xp.linalg.svdvals, 6),
     "cholesky": sample("cusolver", xp.linalg.cholesky, 32, forced=True),
 }

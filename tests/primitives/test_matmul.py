@@ -90,6 +90,13 @@ def test_stacks_of_small_matrices(left, right, dtype, gpu):
         check(put(noise(left, dtype)), put(noise(right, dtype, 1)))
 
 
+def test_tiny_matrices_that_are_pending_fuse(gpu):
+    a = noise((1100, 3, 3))
+    ran, product = launches(lambda x: (2 * x) @ x.mT + x, put(a))
+    assert_close(product, 2 * widen(a) @ widen(a).mT + a, scale=20)
+    assert len(ran) == 1
+
+
 def test_float32_keeps_all_its_bits():
     a = noise((256, 256))
     assert_close(put(a) @ xp.eye(256, dtype=xp.float32), a, ulps=1)

@@ -203,7 +203,7 @@ def test_tiny_matrices_are_read_where_they_lie(gpu, stack):
     for view in (lambda x: x[..., :3, :3].mT, lambda x: x[:, :70:, 3:0:-1, 3:0:-1]):
         assert_close(linalg.eigvalsh(view(put(a))), np.linalg.eigvalsh(widen(view(a))), scale=8)
     ran, _ = launches(linalg.eigvalsh, put(a)[..., :3, :3].mT)
-    assert [launch.sku for launch in ran][0] == "linalg.eigh.eigh.1" and len(ran) == 2
+    assert ran[0].sku == "linalg.eigh.eigh.1" and len(ran) == 2
 
 
 @pytest.mark.parametrize("room", [4000, 8000])

@@ -39,7 +39,8 @@ LONE_COLUMN_BYTES = 8 << 10
 UNROLL, MOST_WARPS = 4, 16
 #: For float32 and for half precision: the fewest warps of a block, and the largest blocks on a multiprocessor.
 FEWEST_WARPS, RESIDENT = (8, 4), (1, 2)
-#: The longest side of the matrices of `small_stacks`, and the fewest that repay a kernel for their shape.
+#: The longest side of the matrices of `small_stacks`, and the fewest that repay a kernel for their shape. On an H100
+#: the library draws level at half that side in half precision and for complex numbers.
 SMALL_SIDE, LONG_STACK = 32, 4096
 #: Its block, the side of a thread's patch, and the shared memory that a block aims at and can have.
 STACK_THREADS, PATCH, STAGED_BYTES, MOST_STAGED_BYTES = 128, 4, 16 << 10, 48 << 10
@@ -183,6 +184,9 @@ def _small_stacks(driver: Driver, problem: MatmulDescriptor, preferences: Prefer
     ((matrices, a_step, b_step),) = runs
     if matrices < LONG_STACK * (1 if m == problem.m else 16) and not is_bespoke_forced("small_stacks", preferences):
         raise Declined("the matrices are too few")
+    is_costly = dtype in dtypes.HALVES or dtypes.kind(dtype) == "c"
+    if is_costly and 8 * m * n * k > SMALL_SIDE**3 and not is_bespoke_forced("small_stacks", preferences):
+        raise Declined(f"the library is as quick for these {dtype} matrices")
     down, along = ceil_div(m, PATCH), ceil_div(n, PATCH)
     a_bytes, b_bytes, c_bytes = (
         (size | 1) * dtype.itemsize for size in (m * (k | (down > 1)), k * n, m * (n | (down > 1)))

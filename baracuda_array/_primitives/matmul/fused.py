@@ -11,6 +11,8 @@ from ..._core.native import Int
 
 #: Up to this many multiplications take less time than a call of the vendor's library.
 TINY = 1 << 16
+#: Stacks of matrices with sides up to this long take at most a fifth longer as a sum than with a kernel, on an H100.
+TINY_SIDE = 4
 _COLUMNS, _STACKED = (Ellipsis, None), (Ellipsis, None, slice(None), slice(None))
 
 
@@ -32,6 +34,16 @@ def is_light(x1: Array, x2: Array) -> bool:
     if a.dtype is not b.dtype or not (a.dtype is float64 or a.dtype is float32) or a.shape[-1] != inner:
         return False
     return a.size == inner or b.size == inner or a.size <= TINY // (b.size // inner)
+
+
+def saves_a_pass(x1: Array, x2: Array) -> bool:
+    """Whether these are stacks of tiny real matrices that fit, one of which would have to be stored for a kernel."""
+    if get_storage(x1).value.buffer is not None and get_storage(x2).value.buffer is not None:
+        return False
+    a, b = get_layout(x1), get_layout(x2)
+    if min(len(a.shape), len(b.shape)) < 2 or not (a.dtype is float64 or a.dtype is float32):
+        return False
+    return max(a.shape[-2], a.shape[-1], b.shape[-1]) <= TINY_SIDE
 
 
 def multiply_and_sum(x1: Array, x2: Array, dtype: DType) -> Array:

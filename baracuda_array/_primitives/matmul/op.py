@@ -23,7 +23,7 @@ from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._planning.plan import Algorithm
 from . import cpu, cuda
 from .descriptor import MatmulDescriptor, lies_by_rows
-from .fused import can_fuse, is_light, multiply_and_sum
+from .fused import can_fuse, is_light, multiply_and_sum, saves_a_pass
 
 #: From this many elements, a matrix that multiplies a vector takes longer to read than two ops take to record.
 LARGE_MATRIX = 1 << 22
@@ -195,6 +195,8 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
             return matmul(*[x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)])
         _products.put(key, product)
     left, right, shape = product
+    if len(shape) > 2 and saves_a_pass(x1, x2) and can_fuse(x1, x2):
+        return multiply_and_sum(x1, x2, x1.dtype)
     a = x1 if left is x1._layout else make_view(x1._storage, left, x1._offset)
     b = x2 if right is x2._layout else make_view(x2._storage, right, x2._offset)
     return bind(MATMUL, a, b, shape=shape)[0]

@@ -19,15 +19,17 @@ MOST_REFLECTORS, MOST_ORDER = 256, 128
 #: library, so the stack must have a matrix for each ELEMENTS_PER_MATRIX of them.
 MOST_ELEMENTS, ELEMENTS_PER_MATRIX = 1 << 22, 1 << 13
 #: A bound on the shared memory of a team's notes for each unit of its order, and on that of a block's reduction.
-NOTE_BYTES, REDUCTION_BYTES = 32, 512
+NOTE_BYTES, REDUCTION_BYTES = 56, 512
 #: What a lane keeps of a column while it reflects it.
 KEPT_BYTES = 64
 #: With its matrices in the workspace, a launch has so many blocks for each multiprocessor.
 WORKSPACE_BLOCKS = 2
 #: The block of the kernel that has a row in each lane, and the most right-hand sides that a lane holds beside it.
 LANE_THREADS, MOST_LANE_SIDES = 64, 4
-#: Up to this order, Jacobi's method finds the values alone as quickly as bisection does.
-MOST_ROTATED_ALONE = 8
+#: Up to this order, Jacobi's method is as quick as a reduction to three diagonals or two.
+MOST_UNREDUCED = 8
+#: Beyond this order, the library's eigenvectors are quicker.
+MOST_CHASED = 128
 
 
 def _leave_to_a_forced_library(preferences: Preferences) -> None:
@@ -75,8 +77,8 @@ def _by_teams(driver: Driver, header: str, problem: SmallDescriptor, preferences
     most = MOST_REFLECTORS if header == "householder" else MOST_ORDER
     if min(m, n) > most or teams.held_elements(header, problem) > MOST_ELEMENTS:
         raise Declined(f"it takes matrices of up to {most} rows or columns, and {MOST_ELEMENTS} elements")
-    if header == "bisection" and width:
-        raise Declined("it computes no vectors")
+    if header == ("bisection" if width else "implicit_qr"):
+        raise Declined("it computes no vectors" if width else "no vectors are wanted")
     team = teams.choose(header, problem)
     per_block = team.threads // team.lanes
     blocks, in_shared = min(ceil_div(batch, per_block), grid.MOST_BLOCKS), 2
@@ -109,8 +111,10 @@ def _drawback(header: str, problem: SmallDescriptor, preferences: Preferences) -
         return "the library solves for many right-hand sides at once"
     if teams.held_elements(header, problem) > max(2 * MOST_ORDER**2, ELEMENTS_PER_MATRIX * problem.batch):
         return "the matrices are too few for a block each"
-    if header == "bisection" and problem.columns <= MOST_ROTATED_ALONE:
+    if header in ("bisection", "implicit_qr") and problem.columns <= MOST_UNREDUCED:
         return "Jacobi's method is quicker for so few columns"
+    if header in ("eigh", "implicit_qr") and problem.columns > MOST_CHASED:
+        return "the library is quicker for so many rows"
     return None
 
 
@@ -142,7 +146,8 @@ _SUMMARIES = {
     "elimination": "LU and Cholesky factors and what is made from them: in a thread if tiny, and up to 128 rows.",
     "householder": "QR of small matrices and stacks of them.",
     "bisection": "Eigenvalues or singular values alone, for up to 128 rows or columns.",
-    "jacobi": "`eigh` and `svd` for up to 128 rows or columns.",
+    "implicit_qr": "Eigenvectors of small Hermitian matrices, from their tridiagonal form.",
+    "jacobi": "Singular vectors for up to 128 rows or columns, and all of `eigh` and `svd` for up to 8.",
 }
 
 
@@ -162,5 +167,6 @@ ALGORITHMS: dict[str, tuple[Algorithm, ...]] = {
     "inv": (_GAUSS_JORDAN, _ELIMINATION),
     "cholesky": (_LANE_ROWS, _of_teams("elimination", "cholesky")),
     **dict.fromkeys(("qr", "reflect"), (_of_teams("householder", "householder"),)),
-    **{routine: (_BISECTION, _of_teams("jacobi", routine)) for routine in ("eigh", "svd")},
+    "eigh": (_BISECTION, _of_teams("implicit_qr", "implicit_qr"), _of_teams("jacobi", "eigh")),
+    "svd": (_BISECTION, _of_teams("jacobi", "svd")),
 }

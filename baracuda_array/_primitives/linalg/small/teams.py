@@ -16,13 +16,15 @@ MOST_WORDS, MOST_ROTATED = 100, 4
 #: The block of single threads, and that of teams within a warp.
 SINGLE_THREADS, WARP_THREADS = 128, 64
 MOST_THREADS = 1024
-#: The elements of a column that a lane takes. A stack too short to fill the GPU is quicker with more lanes.
-DEPTH, SHORT_STACK_DEPTH = 8, 4
-#: The elements of a matrix for each thread of a block that eliminates.
-ELIMINATED, SHORT_STACK_ELIMINATED = 32, 8
+#: The elements of a column that a lane takes. A short stack is quicker with more lanes, up to SHORT_STACK_GROUP for the
+#: rows of a square.
+DEPTH, SHORT_STACK_DEPTH, SHORT_STACK_GROUP = 16, 4, 8
+#: In a long stack, the columns that a group reflects.
+COLUMNS_PER_GROUP = 2
+#: The most threads of a team that has one for each row or column.
+MOST_IN_LINE = 256
 #: A thread of a warp has no more elements than this, which bounds its shared memory.
 MOST_PER_LANE = 64
-SPLIT = 2
 
 
 class Teams(NamedTuple):
@@ -50,6 +52,8 @@ def held_shapes(kernel: str, problem: SmallDescriptor) -> list[tuple[int, int]]:
         return [(n, n), (m, max(n, width))]
     if kernel == "eigh":
         return [(n, n), (n, width)]
+    if kernel == "implicit_qr":
+        return [(n, n + 1), (0, 0)]
     return [(m, n if routine == "reflect" else n + width), (0, 0)]
 
 
@@ -60,7 +64,7 @@ def held_elements(kernel: str, problem: SmallDescriptor) -> int:
 
 def fits_a_thread(kernel: str, problem: SmallDescriptor) -> bool:
     """Whether each matrix gets a single thread."""
-    if kernel == "bisection" or (kernel in ("eigh", "svd") and problem.columns > MOST_ROTATED):
+    if kernel in ("bisection", "implicit_qr") or (kernel in ("eigh", "svd") and problem.columns > MOST_ROTATED):
         return False
     return held_elements(kernel, problem) * problem.dtype.itemsize <= 4 * MOST_WORDS and problem.batch >= LONG_STACK
 
@@ -72,15 +76,12 @@ def _size_class(n: int, least: int) -> int:
 def _groups(kernel: str, rows: int, columns: int, order: int, is_short: bool) -> tuple[int, int]:
     """The lanes of a group, and the groups that a team would like."""
     if kernel == "eigh":
-        return min(WARP, ceil_power_of_two(order // 2)), order // (
-            2 if is_short else 2 * SPLIT if order > WARP else 4 * SPLIT
-        )
+        return min(WARP, ceil_power_of_two(order // 2)), order // (2 if is_short else 8)
     if kernel in ("elimination", "cholesky"):
-        group, each = min(WARP, ceil_power_of_two(rows)), SHORT_STACK_ELIMINATED if is_short else ELIMINATED
-        return group, floor_power_of_two(rows * columns // (group * each))
-    groups = order // 2 if kernel == "svd" else min(columns, 128) // (1 if is_short else SPLIT)
-    group = min(WARP, ceil_power_of_two(ceil_div(rows, SHORT_STACK_DEPTH if is_short else DEPTH)))
-    return min(group, floor_power_of_two(MOST_THREADS // groups)), groups
+        return 1, min(max(rows, columns if columns >= 2 * order else order), MOST_IN_LINE)
+    groups = order // 2 if kernel == "svd" else min(columns, 128) // (1 if is_short else COLUMNS_PER_GROUP)
+    depth = max(SHORT_STACK_DEPTH, order // SHORT_STACK_GROUP) if is_short else min(DEPTH, order)
+    return min(WARP, ceil_power_of_two(ceil_div(rows, depth)), floor_power_of_two(MOST_THREADS // groups)), groups
 
 
 def choose(kernel: str, problem: SmallDescriptor) -> Teams:
@@ -92,6 +93,7 @@ def choose(kernel: str, problem: SmallDescriptor) -> Teams:
     least = 16 if is_short else 8
     rows, columns = (_size_class(max(side), least) for side in zip(*shapes, strict=True))
     order = _size_class(shorter, least)
+    columns = order if kernel == "implicit_qr" else columns
     group, groups = _groups(kernel, rows, columns, order, is_short)
     lanes = max(group * groups, min(2 * WARP, ceil_power_of_two(rows * columns // MOST_PER_LANE)), WARP * is_short)
     # Double-precision complex columns need more registers than the largest block has.
@@ -100,8 +102,10 @@ def choose(kernel: str, problem: SmallDescriptor) -> Teams:
     if kernel == "svd":
         shapes[0] = group * ceil_div(order, group), problem.columns
     # These keep the lanes of a warp in different banks: groups on different columns, or lanes along a row or diagonal.
-    if kernel in ("svd", "householder", "bisection") and group < WARP:
-        pitches = [group * (ceil_div(m, group) | 1) + (kernel == "bisection" and group > 4) for m, _ in shapes]
+    if kernel in ("svd", "householder") and group < WARP:
+        pitches = [group * (ceil_div(m, group) | 1) for m, _ in shapes]
+    elif kernel in ("bisection", "implicit_qr"):
+        pitches = [group * (ceil_div(m, group) | 1) + (group > 4) for m, _ in shapes]
     else:
         pitches = [m + m % 2 if kernel == "eigh" else m | 1 for m, _ in shapes]
     first, second = (pitch * n for pitch, (_, n) in zip(pitches, shapes, strict=True))
