@@ -58,12 +58,14 @@ INLINE void reduce(Matrix tall) {
   const Matrix m = {tall.cells, n, n, tall.pitch};
   if (tall.rows > n) {
     SERIAL(j, 0, n) clear_column(tall, j);
+    sync_team();
     m.each([&](int i, int j) {
       if (i > j) m(i, j) = T();
     });
     sync_team();
   }
   SERIAL(j, 0, n - 1) clear_column(m, j), clear_column(m.part(1, n - 1).transposed(), j);
+  sync_team();
 }
 
 INLINE Link link_of(Matrix m, int j) {

@@ -12,27 +12,32 @@ struct Measure {
   INLINE Real length() const { return sqrt(add_square(rest, head)); }
 };
 
-// Those of column j from row `first` to `last`, which COUNT neighbouring lanes share.
-template <int COUNT> INLINE Measure measure(Matrix m, int j, int first, int last) {
+// Those of column j from row `first` to `last`, which a group shares.
+INLINE Measure measure(Matrix m, int j, int first, int last) {
   constexpr Real LEAST = SINGLE ? 0x1p-80 : 0x1p-900, MOST = SINGLE ? 0x1p120 : 0x1p1000;
   constexpr Real UP = SINGLE ? 0x1p100 : 0x1p600, DOWNWARDS = SINGLE ? 0x1p-80 : 0x1p-600;
   const T head = first < last ? m(first, j) : T();
+  const auto below = [&](int i) { return i > first && i < last ? m(i, j) : T(); };
   Real rest = 0;
-  const int second = first + 1 + threadIdx.x % COUNT;
-  UNROLLED for (int i = second; i < last; i += COUNT) rest = add_square(rest, m(i, j));
-  rest = sum_over_lanes<COUNT>(rest);
+  EACH(k, KEPT) if (LANES > 1 || (k && first + k < last)) rest = add_square(rest, below(first + lane() + k * GROUP));
+  if (TALL) DOWN(i, first + KEPT * GROUP, last) rest = add_square(rest, m(i, j));
+  rest = sum_over_group(rest);
   const Real total = add_square(rest, head);
   const bool tiny = total < LEAST && first < last, huge = total > MOST;
   if (!in_warp(tiny || huge)) return {head, rest, 1, 1};
   const Real unit = tiny ? UP : huge ? DOWNWARDS : 1;
   rest = 0;
-  UNROLLED for (int i = second; i < last; i += COUNT) rest = add_square(rest, stretched(m(i, j), unit));
-  return {stretched(head, unit), sum_over_lanes<COUNT>(rest), unit, tiny ? 1 / UP : huge ? 1 / DOWNWARDS : 1};
+  UNROLLED for (int i = first + 1 + lane(); i < last; i += GROUP) rest = add_square(rest, stretched(m(i, j), unit));
+  return {stretched(head, unit), sum_over_group(rest), unit, tiny ? 1 / UP : huge ? 1 / DOWNWARDS : 1};
 }
+
+// Whether this thread's warp takes any of the columns after j.
+INLINE bool has_later_columns(Matrix m, int j) { return LANES <= 32 || j + 1 + threadIdx.x / 32 * 32 / GROUP < m.columns; }
 
 // Multiplies the columns after j by 1 - scale * v * adjoint(v), where v is 1 in row j and `tail(i)` below it.
 // A lane keeps its first KEPT elements of v and of a column in registers.
 template <class Tail> INLINE void reflect_later_columns(Matrix m, int j, T scale, Tail tail) {
+  if (!has_later_columns(m, j)) return;
   const int first = j + lane(), beyond = first + KEPT * GROUP;
   T v[KEPT], x[KEPT];
   EACH(k, KEPT) v[k] = !k && !lane() ? cast<T>(1) : first + k * GROUP < m.rows ? tail(first + k * GROUP) : T();
@@ -42,32 +47,37 @@ template <class Tail> INLINE void reflect_later_columns(Matrix m, int j, T scale
     EACH(k, KEPT) x[k] = first + k * GROUP < bottom ? m(first + k * GROUP, c) : T();
     EACH(k, KEPT) if (LANES > 1 || first + k < bottom) dot = add_product(dot, adjoint(v[k]), x[k]);
     if (TALL) PIPELINED for (int i = beyond; i < bottom; i += GROUP) dot = add_product(dot, adjoint(tail(i)), m(i, c));
-    const T step = -(scale * sum_over_lanes(dot));
+    const T step = -(scale * sum_over_group(dot));
     EACH(k, KEPT) if (first + k * GROUP < bottom) m(first + k * GROUP, c) = add_product(x[k], step, v[k]);
     if (TALL) UNROLLED for (int i = beyond; i < bottom; i += GROUP) m(i, c) = add_product(m(i, c), step, tail(i));
   }
-  sync_team();
 }
 
-// Applies the adjoint of the reflector that makes column j real in row j and zero below, where its tail then lies.
-// Gives the reflector's scale.
-INLINE T clear_column(Matrix m, int j) {
-  T scale = {};
-  if (leads()) {
-    const Measure x = measure<LEADERS>(m, j, j, m.rows);
-    sync_warp();
-    if (x.rest != 0 || imaginary_part(x.head) != 0) {
-      const Real image = -copysign(x.length(), real_part(x.head));
-      const T gap = x.head - cast<T>(image);
-      const T inverse = is_complex<T> ? stretched(adjoint(gap), 1 / squared(gap)) : cast<T>(1 / real_part(gap));
-      scale = divided(-gap, image);
-      UNROLLED for (int i = j + member(); i < m.rows; i += LEADERS)
-        m(i, j) = i == j ? cast<T>(image * x.inverse_unit) : stretched(m(i, j), x.unit) * inverse;
-    }
+// Applies the adjoint of the reflector that makes column j real in row j and zero below, and for a SIMILARITY the
+// reflector itself from the right. Each group works it out for itself, which saves passing it on. The leaders then
+// store its tail in that column, with no barrier after, and get its scale.
+template <bool SIMILARITY = false> INLINE T clear_column(Matrix m, int j) {
+  const Measure x = leads() || has_later_columns(m, j) ? measure(m, j, j, m.rows) : Measure{};
+  const bool done = x.rest == 0 && imaginary_part(x.head) == 0;
+  T scale = {}, inverse = {};
+  Real image = 0;
+  if (!done) {
+    image = -copysign(x.length(), real_part(x.head));
+    const T gap = x.head - cast<T>(image);
+    inverse = is_complex<T> ? stretched(adjoint(gap), 1 / squared(gap)) : cast<T>(1 / real_part(gap));
+    scale = divided(-gap, image);
   }
-  scale = from_leaders(scale);
-  if (in_some_team(scale != T())) reflect_later_columns(m, j, adjoint(scale), [&](int i) { return m(i, j); });
-  else sync_team();
+  const auto tail = [&](int i) { return stretched(m(i, j), x.unit) * inverse; };
+  reflect_later_columns(m, j, adjoint(scale), tail);
+  sync_team();
+  if constexpr (SIMILARITY) {
+    // `m` is a square without its first row. This is that square without its first column, transposed.
+    const Matrix across = {m.column(1) - 1, m.rows, m.columns, 1, m.pitch};
+    reflect_later_columns(across, j, scale, [&](int i) { return adjoint(tail(i)); });
+    sync_team();
+  }
+  if (leads() && !done)
+    UNROLLED for (int i = j + member(); i < m.rows; i += LEADERS) m(i, j) = i == j ? cast<T>(image * x.inverse_unit) : tail(i);
   return scale;
 }
 
@@ -87,12 +97,11 @@ INLINE void tridiagonalize(Matrix m, T* scales) {
     if (i < j) m(i, j) = adjoint(m(j, i));
   });
   sync_team();
-  const Matrix below = {&m(1, 0), m.rows - 1, m.columns, m.pitch}, across = m.part(1, m.columns - 1).transposed();
   SERIAL(j, 0, m.rows - 1) {
-    const T scale = clear_column(below, j);
+    const T scale = clear_column<true>({&m(1, 0), m.rows - 1, m.columns, m.pitch}, j);
     if (scales && !member()) scales[j] = scale;
-    reflect_later_columns(across, j, scale, [&](int i) { return adjoint(below(i, j)); });
   }
+  sync_team();
 }
 
 // Turns the reflectors in the first `count` columns into the first columns of their product.
@@ -104,6 +113,7 @@ INLINE void expand(Matrix m, int count, const T* scales) {
     const int j = count - 1 - step;
     const T scale = scales[j];
     reflect_later_columns(m, j, scale, [&](int i) { return m(i, j); });
+    sync_team();
     SPREAD(i, 0, m.rows) m(i, j) = i == j ? cast<T>(1) - scale : i > j ? -(scale * m(i, j)) : T();
     sync_team();
   }

@@ -18,7 +18,7 @@ struct Notes {
 
 INLINE void measure_columns(Matrix m, Notes& notes) {
   IN_STEP(j, 0, m.columns) {
-    const Measure column = measure<GROUP>(m, j, 0, j < m.columns ? m.rows : 0);
+    const Measure column = measure(m, j, 0, j < m.columns ? m.rows : 0);
     if (j < m.columns && !lane()) notes.values[j] = column.length() * column.inverse_unit;
   }
   sync_team();
@@ -42,7 +42,7 @@ INLINE void orthogonalize(T* first, T* second, bool wanted, Sweep& sweep) {
   Real xx = 0, yy = 0;
   EACH(k, HELD) x[k] = wanted ? first[k * GROUP + lane()] : T(), y[k] = wanted ? second[k * GROUP + lane()] : T();
   EACH(k, HELD) xx = add_square(xx, x[k]), yy = add_square(yy, y[k]), dot = add_product(dot, adjoint(x[k]), y[k]);
-  xx = sum_over_lanes(xx), yy = sum_over_lanes(yy), dot = sum_over_lanes(dot);
+  xx = sum_over_group(xx), yy = sum_over_group(yy), dot = sum_over_group(dot);
   constexpr Real FLOOR = NEGLIGIBLE * NEGLIGIBLE * NEGLIGIBLE * NEGLIGIBLE;
   const Real overlap = squared(dot), most = xx * yy, noise = fma(EPSILON * EPSILON / 4, most, FLOOR);
   if (overlap <= noise) return;

@@ -44,15 +44,6 @@ INLINE void sync_team() {
   else sync_warp();
 }
 
-__shared__ T announced;
-
-// Synchronises the team, and gives all of it the leaders' `x`. It must synchronise again before the next call.
-INLINE T from_leaders(T x) {
-  if (LANES > 32 && !member()) announced = x;
-  sync_team();
-  return LANES > 32 ? announced : x;
-}
-
 // Whether `x` holds in any thread with which this one must keep in step; and the same for an `x` on which a team agrees.
 INLINE bool in_warp(bool x) { return LANES == 1 ? x : __ballot_sync(~0u, x) != 0; }
 INLINE bool in_some_team(bool x) { return LANES >= 32 ? x : in_warp(x); }
@@ -64,9 +55,9 @@ INLINE bool in_team(bool x) {
   else return x;
 }
 
-template <int COUNT = GROUP, class U> INLINE U sum_over_lanes(U x) {
+template <class U> INLINE U sum_over_group(U x) {
 #pragma unroll
-  for (int distance = 1; distance < COUNT; distance *= 2) x = x + shuffled(x, distance);
+  for (int distance = 1; distance < GROUP; distance *= 2) x = x + shuffled(x, distance);
   return x;
 }
 
