@@ -36,7 +36,8 @@ INLINE bool choose_rotations(Hermitian m, int round, bool active, Notes& notes) 
     if (pair.q >= n) continue;
     Diagonal &first = notes.diagonal[pair.p], &second = notes.diagonal[pair.q];
     const T x = m.get(pair.p, pair.q);
-    if (!active || squared(x) <= fma(EPSILON * EPSILON / 4, fabs(Real(first * second)), NEGLIGIBLE * NEGLIGIBLE)) continue;
+    const Real noise = fma(EPSILON * EPSILON / 4, fabs(Real(first * second)), NEGLIGIBLE * NEGLIGIBLE);
+    if (!active || squared(x) <= noise) continue;
     Real shift;
     const Rotation rotation = notes.rotations[number] = annihilate(x, second - first, shift);
     first -= shift, second += shift;
@@ -55,10 +56,12 @@ INLINE void rotate(Hermitian m, Matrix vectors, int round, const Notes& notes) {
       const int across = down + distance - (down + distance >= pairs ? pairs : 0);
       const Pair rows(down, round, n), columns(across, round, n);
       const Rotation left = notes.rotations[down].for_rows(), right = notes.rotations[across];
-      T w = m.get(rows.p, columns.p), x = m.get(rows.p, columns.q), y = m.get(rows.q, columns.p), z = m.get(rows.q, columns.q);
+      T w = m.get(rows.p, columns.p), x = m.get(rows.p, columns.q);
+      T y = m.get(rows.q, columns.p), z = m.get(rows.q, columns.q);
       if (LANES > 1 || columns.q < n) right.turn(w, x), right.turn(y, z);
       if (LANES > 1 || rows.q < n) left.turn(w, y), left.turn(x, z);
-      m.set(rows.p, columns.p, w), m.set(rows.p, columns.q, x), m.set(rows.q, columns.p, y), m.set(rows.q, columns.q, z);
+      m.set(rows.p, columns.p, w), m.set(rows.p, columns.q, x);
+      m.set(rows.q, columns.p, y), m.set(rows.q, columns.q, z);
     }
   }
   if (VECTORS) ACROSS(number, n % 2, pairs) {

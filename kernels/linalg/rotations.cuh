@@ -36,10 +36,9 @@ INLINE Rotation annihilate(T element, Real difference, Real& shift) {
   const Real half_inverse = rsqrt(radicand) / 2, cosine_squared = fma(gap, half_inverse, Real(0.5));
   const Real secant = rsqrt(cosine_squared), rough = fma(-cosine_squared, secant, Real(1));
   const T sine = stretched(element, copysign(half_inverse * secant, difference));
-  // A step of Newton's method each makes the root and the quotient exact, and fits the versine to the sine.
-  const Real root = 2 * radicand * half_inverse, sum = gap + fma(fma(-root, root, radicand), half_inverse, root);
-  const Real inverse_sum = half_inverse * secant * secant, quotient = square * inverse_sum;
-  shift = copysign(fma(fma(-quotient, sum, square), inverse_sum, quotient), difference);
+  const Real sum = gap + refined_root(radicand, 2 * half_inverse);
+  shift = copysign(refined_quotient(square, sum, half_inverse * secant * secant), difference);
+  // A step of Newton's method fits the versine to the sine.
   return {sine, fma(fma(rough, rough, add_square(-2 * rough, sine)), secant / 2, rough)};
 }
 

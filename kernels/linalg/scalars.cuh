@@ -38,6 +38,14 @@ INLINE Both add_product(Both sum, Both x, Both y) {
   return {fma(x.re, y.re, fma(-x.im, y.im, sum.re)), fma(x.re, y.im, fma(x.im, y.re, sum.im))};
 }
 
+// A root and a quotient from a `rough` reciprocal of the root or the divisor, by a step of Newton's method. Unlike the
+// operators they do not branch, so their operands must be well within range.
+INLINE Real refined_root(Real x, Real rough) { return fma(fma(-x * rough, x * rough, x), rough / 2, x * rough); }
+template <class U> INLINE U refined_quotient(U x, Real by, Real rough) {
+  const U quotient = stretched(x, rough);
+  return add_stretched(quotient, add_stretched(x, quotient, -by), rough);
+}
+
 // The exponent in the bits of `x`, which is not negative, and a power of two that is a normal number.
 INLINE int exponent_of(f32 x) { return int(__float_as_uint(x) >> 23) - 127; }
 INLINE int exponent_of(f64 x) { return int(__double_as_longlong(x) >> 52) - 1023; }

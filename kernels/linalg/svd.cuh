@@ -19,7 +19,7 @@ struct Notes {
 INLINE void measure_columns(Matrix m, Notes& notes) {
   IN_STEP(j, 0, m.columns) {
     const Measure column = measure(m, j, 0, j < m.columns ? m.rows : 0);
-    if (j < m.columns && !lane()) notes.values[j] = column.length() * column.inverse_unit;
+    if (j < m.columns && !lane()) notes.values[j] = sqrt(column.total()) * column.inverse_unit;
   }
   sync_team();
 }
