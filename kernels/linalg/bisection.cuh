@@ -1,7 +1,7 @@
 // For EIGH the eigenvalues of a Hermitian matrix, or else the singular values of one that is not wide, with no vectors.
 //
-// Reflectors make the matrix tridiagonal or bidiagonal. A group then searches the floating-point numbers for each value,
-// by counting the values up to a point; its lanes try different points. ORDER is a bound on the columns.
+// Reflectors make the matrix tridiagonal or bidiagonal. A group then searches the floating-point numbers for each
+// value, by counting the values up to a point; its lanes try different points. ORDER is a bound on the columns.
 #include "linalg/reflectors.cuh"
 #include "linalg/scaling.cuh"
 
@@ -79,7 +79,8 @@ INLINE int count_up_to(Real x, const Link* links, int n) {
   Real carried = shift;
   PIPELINED for (int j = 0; j < n; j++) {
     const Link link = links[j];
-    const Real sum = link.diagonal + carried, pivot = fabs(sum) < SMALLEST ? fma(-EPSILON, fabs(carried), -SMALLEST) : sum;
+    const Real sum = link.diagonal + carried;
+    const Real pivot = fabs(sum) < SMALLEST ? fma(-EPSILON, fabs(carried), -SMALLEST) : sum;
     count += pivot < 0;
     carried = fma(carried * quick_reciprocal(pivot), link.coupling, shift);
   }
@@ -111,7 +112,8 @@ INLINE void factorize(const Task& task, Notes& notes) {
   sync_team();
   IN_STEP(j, 0, n) {
     const Real value = search(j >= n ? 0 : EIGH ? j : n - 1 - j, notes.links, n);
-    if (j < n && !lane() && task.exists()) task.a.values[task.number() * n + j] = value == LOWEST ? 0 : back(value / AGAIN);
+    if (j < n && !lane() && task.exists())
+      task.a.values[task.number() * n + j] = value == LOWEST ? 0 : back(value / AGAIN);
   }
   task.store_one(task.a.status, finite ? 0 : NOT_FINITE);
 }

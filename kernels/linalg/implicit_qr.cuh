@@ -41,7 +41,8 @@ INLINE void chase(Notes& notes) {
     const Real next = d[i + 1], further = e[i + 1], sum = fma(x, x, bulge * bulge), rough = rsqrt(sum);
     const Real inverse = fma(fma(-sum * rough, rough, Real(1)), rough / 2, rough);
     const bool turns = sum > NEGLIGIBLE * NEGLIGIBLE * NEGLIGIBLE * NEGLIGIBLE;
-    const Real c = turns ? x * inverse : 1, s = turns ? bulge * inverse : 0, mixed = fma(next - own, s, 2 * coupling * c);
+    const Real c = turns ? x * inverse : 1, s = turns ? bulge * inverse : 0;
+    const Real mixed = fma(next - own, s, 2 * coupling * c);
     if (i > top) e[i - 1] = turns ? sum * inverse : x;
     notes.rotations[i] = {c, s};
     d[i] = fma(s, mixed, own), own = fma(-s, mixed, next);

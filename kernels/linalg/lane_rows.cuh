@@ -3,8 +3,8 @@
 // Rows are never exchanged: each lane remembers the step at which its row was the pivot. Each step drops the eliminated
 // column at the front, so that no register is chosen at run time. An inverse is by Gauss-Jordan elimination, where each
 // step also adds a column of the result at the back.
-// The including source defines THREADS, ORDER (a power of two up to 32), T, Real and Args; which one of INV, SOLVE, DET,
-// SLOGDET and CHOLESKY is true; and BREADTH, the number of right-hand sides.
+// The including source defines THREADS, ORDER (a power of two up to 32), T, Real and Args; which one of INV, SOLVE,
+// DET, SLOGDET and CHOLESKY is true; and BREADTH, the number of right-hand sides.
 #include "linalg/determinant.cuh"
 #include "warp.cuh"
 
@@ -107,7 +107,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) lane_rows(const Args a) {
     const int chosen = pivot_lanes[first() + step];
     EACH(c, BREADTH) {
       const T solved = of_lane(sides[c] / own_pivot, chosen);
-      if (own_step <= step) sides[c] = own_step == step ? solved : add_product(sides[c], -tile(lane(), step - own_step), solved);
+      if (own_step == step) sides[c] = solved;
+      if (own_step < step) sides[c] = add_product(sides[c], -tile(lane(), step - own_step), solved);
     }
   }
   if (stores) EACH(c, BREADTH) a.solutions[(number * n + own_step) * BREADTH + c] = sides[c];

@@ -47,7 +47,8 @@ template <bool DESCENDING, class Value> INLINE void sort_columns(Value* values, 
   SERIAL(phase, 0, n) {
     IN_STEP(pair, 0, n / 2) {
       const int j = 2 * pair + phase % 2;
-      const bool exists = j + 1 < n, wanted = exists && (DESCENDING ? values[j] < values[j + 1] : values[j] > values[j + 1]);
+      const bool exists = j + 1 < n;
+      const bool wanted = exists && (DESCENDING ? values[j] < values[j + 1] : values[j] > values[j + 1]);
       sync_warp();
       if (!(LANES == 1 ? exists : wanted)) continue;
       if (!lane()) exchange_if(wanted, values[j], values[j + 1]);

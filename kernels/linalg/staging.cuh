@@ -8,7 +8,8 @@ constexpr int DENSE = 0, BY_ROWS = 1, BY_COLUMNS = 2;
 
 // COUNT row-major matrices. An odd number of elements from one to the next keeps them in different banks.
 template <class U, int COUNT, int HEIGHT, int LENGTH, int PITCH = LENGTH> struct Staged {
-  static constexpr int SIZE = HEIGHT * LENGTH, STEP = HEIGHT * PITCH | 1, TURNS = (COUNT * SIZE + THREADS - 1) / THREADS;
+  static constexpr int SIZE = HEIGHT * LENGTH, STEP = HEIGHT * PITCH | 1;
+  static constexpr int TURNS = (COUNT * SIZE + THREADS - 1) / THREADS;
   U cells[COUNT * STEP];
 
   INLINE U& operator()(int matrix, int i, int j) { return cells[matrix * STEP + i * PITCH + j]; }
@@ -21,7 +22,8 @@ template <class U, int COUNT, int HEIGHT, int LENGTH, int PITCH = LENGTH> struct
     U held[TURNS];
     EACH(turn, TURNS) {
       const u32 e = turn * THREADS + threadIdx.x;
-      const index_t offset = index_t(e / SIZE) * strides[0] + index_t(row(e)) * strides[1] + index_t(column(e)) * strides[2];
+      const index_t matrix = e / SIZE, i = row(e), j = column(e);
+      const index_t offset = matrix * strides[0] + i * strides[1] + j * strides[2];
       held[turn] = e >= count * SIZE ? U() : LIES == DENSE ? (from + threadIdx.x)[turn * THREADS] : from[offset];
     }
     EACH(turn, TURNS) {

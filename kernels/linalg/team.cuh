@@ -1,7 +1,7 @@
 // The LANES threads that factorise one matrix, and the loops that share out its elements.
 //
-// A team is one thread, part of a warp, or a block. It is made of groups of GROUP neighbours: a group's lanes run down a
-// column, and the groups take different columns. A single thread has its sizes as the constants ROWS, COLUMNS and
+// A team is one thread, part of a warp, or a block. It is made of groups of GROUP neighbours: a group's lanes run down
+// a column, and the groups take different columns. A single thread has its sizes as the constants ROWS, COLUMNS and
 // BREADTH, so its loops unroll and its matrix stays in registers. For other teams those are zero. The teams of one warp
 // take the same path through every shuffle and barrier.
 // The including source also defines THREADS, A_LIES, T, Real and Args.
@@ -33,8 +33,9 @@ INLINE bool leads() { return member() < LEADERS; }
 #define DOWN(i, first, last) PIPELINED for (int i = (first) + lane(); i < (last); i += GROUP)
 #define ACROSS(i, first, last) UNROLLED for (int i = (first) + group(); i < (last); i += GROUPS)
 #define SPREAD(i, first, last) UNROLLED for (int i = (first) + member(); i < (last); i += LANES)
-// ACROSS for a body that shuffles. The groups of a warp have equally many turns, in the last of which `i` can pass `last`.
-#define IN_STEP(i, first, last) UNROLLED for (int i = (first) + group(); i - member() % 32 / GROUP < (last); i += GROUPS)
+// ACROSS for a body that shuffles. The groups of a warp have equally many turns, so `i` can pass `last`.
+#define IN_STEP(i, first, last) \
+  UNROLLED for (int i = (first) + group(); i - member() % 32 / GROUP < (last); i += GROUPS)
 
 INLINE void sync_warp() {
   if constexpr (LANES > 1) __syncwarp();
@@ -44,7 +45,7 @@ INLINE void sync_team() {
   else sync_warp();
 }
 
-// Whether `x` holds in any thread with which this one must keep in step; and the same for an `x` on which a team agrees.
+// Whether `x` holds in any thread with which this one must keep in step; and the same if each team agrees on it.
 INLINE bool in_warp(bool x) { return LANES == 1 ? x : __ballot_sync(~0u, x) != 0; }
 INLINE bool in_some_team(bool x) { return LANES >= 32 ? x : in_warp(x); }
 
@@ -107,7 +108,8 @@ struct Matrix {
 // `x` less the products, from `first` to `last`, of row i of `left` and column j of `right` or its CONJUGATE.
 template <bool CONJUGATE = false>
 INLINE T less_products(T x, Matrix left, int i, Matrix right, int j, int first, int last) {
-  DEEPLY_PIPELINED for (int k = first; k < last; k++) x = add_product(x, -left(i, k), CONJUGATE ? adjoint(right(k, j)) : right(k, j));
+  DEEPLY_PIPELINED for (int k = first; k < last; k++)
+    x = add_product(x, -left(i, k), CONJUGATE ? adjoint(right(k, j)) : right(k, j));
   return x;
 }
 

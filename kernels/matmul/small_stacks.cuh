@@ -1,8 +1,8 @@
-// Products of many small matrices. A block takes MATRICES of them through shared memory, where a thread computes a patch of
-// PATCH_ROWS by PATCH_COLUMNS elements of one.
+// Products of many small matrices. A block takes MATRICES of them through shared memory, where a thread computes a
+// patch of PATCH_ROWS by PATCH_COLUMNS elements of one.
 //
-// The including source defines those, ROWS, COLUMNS, INNER, THREADS, T and Args; and for each operand how it LIES, and whether ONE
-// matrix serves the whole stack.
+// The including source defines those, ROWS, COLUMNS, INNER, THREADS, T and Args; and for each operand how it LIES, and
+// whether ONE matrix serves the whole stack.
 #include "linalg/staging.cuh"
 
 typedef decltype(widen(T())) Wide;
@@ -27,7 +27,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) small_stacks(const Args p)
   for (u32 patch = threadIdx.x; patch < count * DOWN * ALONG; patch += THREADS) {
     const int matrix = patch / (DOWN * ALONG), top = patch / ALONG % DOWN, left = patch % ALONG;
     const auto has = [&](int i, int j) {
-      return (ROWS % PATCH_ROWS == 0 || top + i * DOWN < ROWS) && (COLUMNS % PATCH_COLUMNS == 0 || left + j * ALONG < COLUMNS);
+      return (ROWS % PATCH_ROWS == 0 || top + i * DOWN < ROWS) &&
+             (COLUMNS % PATCH_COLUMNS == 0 || left + j * ALONG < COLUMNS);
     };
     Wide sums[PATCH_ROWS][PATCH_COLUMNS] = {};
 #pragma unroll 4

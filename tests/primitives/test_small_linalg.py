@@ -234,6 +234,14 @@ def test_the_values_of_a_diagonal_matrix_are_exact(gpu, n):
     assert_equal(linalg.svdvals(put(np.diag(diagonal))), -np.sort(-abs(diagonal)))
 
 
+def test_a_shape_of_the_same_class_compiles_nothing(gpu):
+    linalg.svdvals(put(noise((3, 10, 10), "d")))
+    with xp.profile() as profile:
+        linalg.svdvals(put(noise((2, 13, 15), "d")))
+    assert "bisection" in profile.launches[0].sku
+    assert not [compiled for compiled in profile.compiles if compiled.sku.startswith("linalg")]
+
+
 def test_under_vmap_and_jit(gpu):
     a, b = noise((4, 3, 7, 7), "d"), noise((7, 2), "d")
 

@@ -172,12 +172,8 @@ def _small_stacks(driver: Driver, problem: MatmulDescriptor, preferences: Prefer
     dtype, batch, m, n, k, a_strides, b_strides, _, bias = problem
     if m > SMALL_SIDE:
         # Each row of a tall matrix is a matrix of its own.
-        batch, m, a_strides, b_strides = (
-            (*batch, m),
-            1,
-            (*a_strides[:-1], 0, a_strides[-1]),
-            (*b_strides[:-2], 0, *b_strides[-2:]),
-        )
+        batch, m = (*batch, m), 1
+        a_strides, b_strides = (*a_strides[:-1], 0, a_strides[-1]), (*b_strides[:-2], 0, *b_strides[-2:])
     runs = merge_axes(batch, a_strides[:-2], b_strides[:-2]) or [(1, 0, 0)]
     if bias or max(n, k) > (SMALL_SIDE if m == problem.m else 2 * PATCH) or len(runs) > 1:
         raise Declined("it takes small matrices at even steps, and no bias")
@@ -195,9 +191,9 @@ def _small_stacks(driver: Driver, problem: MatmulDescriptor, preferences: Prefer
     room = (MOST_STAGED_BYTES - a_bytes * (not a_step) - b_bytes * (not b_step) - 32) // each
     if room < 1:
         raise Declined("the matrices do not fit in shared memory")
-    # A block takes whole turns of a patch for each thread, if one fits.
+    # A block takes whole turns of a patch for each thread, if one fits. On its way in, each element takes a register.
     turn = max(1, STACK_THREADS // (down * along))
-    count = min(room, turn * max(1, STAGED_BYTES // (turn * each)))
+    count = min(room, turn * max(1, STAGED_BYTES * min(dtype.itemsize, 4) // 4 // (turn * each)))
     blocks, sku = ceil_div(matrices, count), "matmul.small_stacks"
     grid.check(blocks)
 

@@ -15,9 +15,9 @@ from .descriptor import RESULTS, SmallDescriptor
 
 #: The limits of a matrix's shorter side, for Householder's QR and for the other routines.
 MOST_REFLECTORS, MOST_ORDER = 256, 128
-#: The most elements that a team holds. Beyond those of two squares of the largest order, a block takes longer than the
-#: library, so the stack must have a matrix for each ELEMENTS_PER_MATRIX of them.
-MOST_ELEMENTS, ELEMENTS_PER_MATRIX = 1 << 22, 1 << 13
+#: The most elements that a team holds. A block is quicker than calls of the library for so many elements for each
+#: matrix of the stack, where a narrow matrix counts as WARP columns.
+MOST_ELEMENTS, ELEMENTS_PER_MATRIX = 1 << 22, 1 << 15
 #: A bound on the shared memory of a team's notes for each unit of its order, and on that of a block's reduction.
 NOTE_BYTES, REDUCTION_BYTES = 56, 512
 #: What a lane keeps of a column while it reflects it.
@@ -109,7 +109,8 @@ def _by_teams(driver: Driver, header: str, problem: SmallDescriptor, preferences
 def _drawback(header: str, problem: SmallDescriptor, preferences: Preferences) -> str | None:
     if problem.routine == "solve" and problem.width > MOST_ORDER:
         return "the library solves for many right-hand sides at once"
-    if teams.held_elements(header, problem) > max(2 * MOST_ORDER**2, ELEMENTS_PER_MATRIX * problem.batch):
+    work = max(teams.held_elements(header, problem), WARP * max(problem.rows, problem.columns))
+    if work > ELEMENTS_PER_MATRIX * problem.batch:
         return "the matrices are too few for a block each"
     if header in ("bisection", "implicit_qr") and problem.columns <= MOST_UNREDUCED:
         return "Jacobi's method is quicker for so few columns"
