@@ -1,4 +1,4 @@
-// The lower Cholesky factor, from the lower triangle. A thread takes a row, and finishes each element with one sum.
+// The lower Cholesky factor, from the lower triangle.
 #include "linalg/team.cuh"
 
 struct Notes {};
@@ -9,13 +9,16 @@ INLINE void factorize(const Task& task, Notes&) {
   task.load(m);
   bool failed = false;
   SERIAL(j, 0, n) {
-    SPREAD(i, j, n) m(i, j) = less_products<true>(m(i, j), m, i, m.transposed(), j, 0, j);
+    if (leads()) {
+      const Real pivot = real_part(m(j, j)), root = sqrt(pivot);
+      failed |= !(pivot > 0);
+      sync_warp();
+      UNROLLED for (int i = j + member(); i < n; i += LEADERS)
+        m(i, j) = i == j ? cast<T>(root) : divided(m(i, j), root);
+    }
     sync_team();
-    const Real pivot = real_part(m(j, j)), root = sqrt(pivot);
-    failed |= !(pivot > 0);
-    sync_team();
-    SPREAD(i, j, n) m(i, j) = i == j ? cast<T>(root) : divided(m(i, j), root);
-    sync_team();
+    const Matrix later = m.part(j + 1, n - j - 1);
+    subtract_outer<true>(later, j + 1, n, m.column(j), [&](int c) { return adjoint(m(j + 1 + c, j)); });
   }
   task.store<ROWS, ROWS>(task.a.factors, n, n, [&](int i, int j) { return i >= j ? m(i, j) : T(); });
   task.store_one(task.a.status, failed);

@@ -1,6 +1,5 @@
-// Gaussian elimination with LAPACK's partial pivoting: LU factors, solutions, inverses and determinants.
+// Gaussian elimination with partial pivoting, as LAPACK does it: LU factors, solutions, inverses and determinants.
 //
-// It goes in Crout's order, where a thread finishes each element with one sum, and so stores it once.
 // Right-hand sides stand beside their matrix in the first area. The including source defines ORDER, a bound on the
 // pivots; which one of LU, SOLVE, INV, DET and SLOGDET is true; and for SOLVE, B_LIES.
 #include "linalg/determinant.cuh"
@@ -27,6 +26,7 @@ INLINE void exchange_rows(Matrix m, int j, int other) {
   } else {
     UNROLLED for (int c = member(); c < m.columns; c += LEADERS) exchange_if(true, m(j, c), m(other, c));
   }
+  sync_warp();
 }
 
 // What the leaders know: the first pivot that is zero, counted from one, and whether the exchanges are odd in number.
@@ -38,40 +38,28 @@ struct Outcome {
 INLINE Outcome decompose(Matrix m, int steps, Notes& notes) {
   Outcome outcome = {};
   SERIAL(j, 0, steps) {
-    SPREAD(i, j, m.rows) m(i, j) = less_products(m(i, j), m, i, m, j, 0, j);
-    sync_team();
     if (leads()) {
       const int row = pivot_row(m, j);
       exchange_rows(m, j, row);
       if (LU && !member()) notes.pivots[LU ? j : 0] = row + 1;
       outcome.odd ^= row != j;
+      const T pivot = m(j, j), divisor = pivot == T() ? cast<T>(1) : pivot;
+      if (pivot == T() && !outcome.singular) outcome.singular = j + 1;
+      UNROLLED for (int i = j + 1 + member(); i < m.rows; i += LEADERS) m(i, j) = m(i, j) / divisor;
     }
     sync_team();
-    const T pivot = m(j, j), divisor = pivot == T() ? cast<T>(1) : pivot;
-    if (pivot == T() && !outcome.singular) outcome.singular = j + 1;
-    SPREAD(i, j + 1, m.rows) m(i, j) = m(i, j) / divisor;
-    SPREAD(c, j + 1, m.columns) m(j, c) = less_products(m(j, c), m, j, m, c, 0, j);
-    sync_team();
+    const Matrix later = m.part(j + 1, m.columns - j - 1);
+    subtract_outer<false>(later, j + 1, m.rows, m.column(j), [&](int c) { return later(j, c); });
   }
   return outcome;
 }
 
-// The threads share out many right-hand sides, or else the rows.
 INLINE void substitute_backwards(Matrix upper, Matrix sides) {
-  const int n = upper.rows;
-  if (LANES == 1 || sides.columns >= 8) {
-    SPREAD(c, 0, sides.columns) SERIAL(step, 0, n) {
-      const int j = n - 1 - step;
-      sides(j, c) = less_products(sides(j, c), upper, j, sides, c, j + 1, n) / upper(j, j);
-    }
+  SERIAL(step, 0, upper.rows) {
+    const int j = upper.rows - 1 - step;
+    SPREAD(c, 0, sides.columns) sides(j, c) = sides(j, c) / upper(j, j);
     sync_team();
-  } else {
-    UNROLLED for (int j = n - 1; j >= 0; j--) {
-      SPREAD(c, 0, sides.columns) sides(j, c) = sides(j, c) / upper(j, j);
-      sync_team();
-      SPREAD(i, 0, j) SERIAL(c, 0, sides.columns) sides(i, c) = add_product(sides(i, c), -upper(i, j), sides(j, c));
-      sync_team();
-    }
+    subtract_outer<false>(sides, 0, j, upper.column(j), [&](int c) { return sides(j, c); });
   }
 }
 

@@ -22,11 +22,9 @@ INLINE bool leads() { return member() < LEADERS; }
 #if LANES == 1
 #define UNROLLED _Pragma("unroll")
 #define PIPELINED _Pragma("unroll")
-#define DEEPLY_PIPELINED _Pragma("unroll")
 #else
 #define UNROLLED _Pragma("unroll 1")
 #define PIPELINED _Pragma("unroll 4")
-#define DEEPLY_PIPELINED _Pragma("unroll 8")
 #endif
 // Every thread takes each index; a group's lanes share them; the groups do; or all the team's threads do.
 #define SERIAL(i, first, last) UNROLLED for (int i = (first); i < (last); i++)
@@ -105,12 +103,22 @@ struct Matrix {
   }
 };
 
-// `x` less the products, from `first` to `last`, of row i of `left` and column j of `right` or its CONJUGATE.
-template <bool CONJUGATE = false>
-INLINE T less_products(T x, Matrix left, int i, Matrix right, int j, int first, int last) {
-  DEEPLY_PIPELINED for (int k = first; k < last; k++)
-    x = add_product(x, -left(i, k), CONJUGATE ? adjoint(right(k, j)) : right(k, j));
-  return x;
+// Subtracts `factors[i] * row(c)` from each element (i, c) of `m` in the rows from `top` to `bottom`, or with LOWER
+// from those at or below row `top + c`.
+template <bool LOWER, class Row> INLINE void subtract_outer(Matrix m, int top, int bottom, const T* factors, Row row) {
+  constexpr int AHEAD = LANES == 1 || ORDER <= 32 ? 1 : ORDER <= 64 ? 2 : 4;
+  UNROLLED for (int first = top + lane(); first < bottom; first += AHEAD * GROUP) {
+    T own[AHEAD], found[AHEAD];
+    EACH(k, AHEAD) own[k] = first + k * GROUP < bottom ? -factors[first + k * GROUP] : T();
+    ACROSS(c, 0, m.columns) {
+      const auto has = [&](int k) { return first + k * GROUP < bottom && (!LOWER || first + k * GROUP >= top + c); };
+      const T other = row(c);
+      T* cells = &m(first, c);
+      EACH(k, AHEAD) if (has(k)) found[k] = cells[k * GROUP];
+      EACH(k, AHEAD) if (has(k)) cells[k * GROUP] = add_product(found[k], own[k], other);
+    }
+  }
+  sync_team();
 }
 
 // One team's work. The block has `count` matrices from `start` on, and a team beyond those stores nothing.

@@ -26,10 +26,13 @@ KEPT_BYTES = 64
 WORKSPACE_BLOCKS = 2
 #: The block of the kernel that has a row in each lane, and the most right-hand sides that a lane holds beside it.
 LANE_THREADS, MOST_LANE_SIDES = 64, 4
-#: Up to this order, Jacobi's method is as quick as a reduction to three diagonals or two.
+#: Up to this order, Jacobi's method is as quick as a reduction to three diagonals or two, but for the eigenvectors of a
+#: long stack.
 MOST_UNREDUCED = 8
-#: Beyond this order, the library's eigenvectors are quicker.
-MOST_CHASED = 128
+#: Beyond these orders the library's eigenvectors are quicker on an H100, for a short stack and for a long one.
+MOST_CHASED = 64, 96
+#: So are its routines for squares that leave room for one block on a multiprocessor, or for none.
+CROWDED_BYTES, LONE_BYTES = 96 << 10, 192 << 10
 
 
 def _leave_to_a_forced_library(preferences: Preferences) -> None:
@@ -107,16 +110,23 @@ def _by_teams(driver: Driver, header: str, problem: SmallDescriptor, preferences
 
 
 def _drawback(header: str, problem: SmallDescriptor, preferences: Preferences) -> str | None:
-    if problem.routine == "solve" and problem.width > MOST_ORDER:
+    routine, dtype, batch, m, n, width, *_ = problem
+    held, is_long = teams.held_elements(header, problem), batch >= teams.LONG_STACK
+    if routine == "solve" and width > MOST_ORDER:
         return "the library solves for many right-hand sides at once"
-    work = max(teams.held_elements(header, problem), WARP * max(problem.rows, problem.columns))
-    if work > ELEMENTS_PER_MATRIX * problem.batch:
+    if max(held, WARP * max(m, n)) > ELEMENTS_PER_MATRIX * batch:
         return "the matrices are too few for a block each"
-    if header in ("bisection", "implicit_qr") and problem.columns <= MOST_UNREDUCED:
+    if header in ("bisection", "implicit_qr") and n <= (teams.MOST_ROTATED if width and is_long else MOST_UNREDUCED):
         return "Jacobi's method is quicker for so few columns"
-    if header in ("eigh", "implicit_qr") and problem.columns > MOST_CHASED:
-        return "the library is quicker for so many rows"
-    return None
+    if header in ("elimination", "cholesky"):
+        is_large = m == n and held * dtype.itemsize > (
+            CROWDED_BYTES if batch > teams.CROWDED or width >= n else LONE_BYTES
+        )
+    elif header == "svd":
+        is_large = batch == 1 and n * n * dtype.itemsize > LONE_BYTES
+    else:
+        is_large = header in ("eigh", "implicit_qr") and n > MOST_CHASED[is_long]
+    return "the library is quicker for so many rows" if is_large else None
 
 
 def _lane_rows(driver: Driver, problem: SmallDescriptor, preferences: Preferences) -> Plan:
@@ -147,8 +157,8 @@ _SUMMARIES = {
     "elimination": "LU and Cholesky factors and what is made from them: in a thread if tiny, and up to 128 rows.",
     "householder": "QR of small matrices and stacks of them.",
     "bisection": "Eigenvalues or singular values alone, for up to 128 rows or columns.",
-    "implicit_qr": "Eigenvectors of small Hermitian matrices, from their tridiagonal form.",
-    "jacobi": "Singular vectors for up to 128 rows or columns, and all of `eigh` and `svd` for up to 8.",
+    "implicit_qr": "Eigenvectors for up to 64 rows, or 96 in a long stack, from the tridiagonal form.",
+    "jacobi": "Singular vectors for up to 128 rows or columns, and `eigh` and `svd` of the tiniest matrices.",
 }
 
 

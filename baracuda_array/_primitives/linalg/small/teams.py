@@ -19,10 +19,12 @@ MOST_THREADS = 1024
 #: The elements of a column that a lane takes. A short stack is quicker with more lanes, up to SHORT_STACK_GROUP for the
 #: rows of a square.
 DEPTH, SHORT_STACK_DEPTH, SHORT_STACK_GROUP = 16, 4, 8
+#: From about so many matrices, blocks share a multiprocessor, and smaller ones are quicker.
+CROWDED = 128
 #: In a long stack, the columns that a group reflects.
-COLUMNS_PER_GROUP = 2
-#: The most threads of a team that has one for each row or column.
-MOST_IN_LINE = 256
+COLUMNS_PER_GROUP = 4
+#: The elements of a matrix for each thread of a block that eliminates.
+ELIMINATED, SHORT_STACK_ELIMINATED = 32, 8
 #: A thread of a warp has no more elements than this, which bounds its shared memory.
 MOST_PER_LANE = 64
 
@@ -73,14 +75,18 @@ def _size_class(n: int, least: int) -> int:
     return max(least, ceil_power_of_two(n) if n <= WARP else 16 * ceil_div(n, 16))
 
 
-def _groups(kernel: str, rows: int, columns: int, order: int, is_short: bool) -> tuple[int, int]:
+def _groups(kernel: str, rows: int, columns: int, order: int, batch: int) -> tuple[int, int]:
     """The lanes of a group, and the groups that a team would like."""
+    is_short = batch < LONG_STACK
     if kernel == "eigh":
         return min(WARP, ceil_power_of_two(order // 2)), order // (2 if is_short else 8)
     if kernel in ("elimination", "cholesky"):
-        return 1, min(max(rows, columns if columns >= 2 * order else order), MOST_IN_LINE)
+        group, each = min(WARP, ceil_power_of_two(rows)), SHORT_STACK_ELIMINATED if is_short else ELIMINATED
+        return group, floor_power_of_two(rows * columns // (group * each))
     groups = order // 2 if kernel == "svd" else min(columns, 128) // (1 if is_short else COLUMNS_PER_GROUP)
     depth = max(SHORT_STACK_DEPTH, order // SHORT_STACK_GROUP) if is_short else min(DEPTH, order)
+    if is_short and batch > CROWDED and kernel != "svd":
+        depth = min(DEPTH, 2 * depth)
     return min(WARP, ceil_power_of_two(ceil_div(rows, depth)), floor_power_of_two(MOST_THREADS // groups)), groups
 
 
@@ -94,7 +100,7 @@ def choose(kernel: str, problem: SmallDescriptor) -> Teams:
     rows, columns = (_size_class(max(side), least) for side in zip(*shapes, strict=True))
     order = _size_class(shorter, least)
     columns = order if kernel == "implicit_qr" else columns
-    group, groups = _groups(kernel, rows, columns, order, is_short)
+    group, groups = _groups(kernel, rows, columns, order, problem.batch)
     lanes = max(group * groups, min(2 * WARP, ceil_power_of_two(rows * columns // MOST_PER_LANE)), WARP * is_short)
     # Double-precision complex columns need more registers than the largest block has.
     most = MOST_THREADS // (2 if problem.dtype.itemsize == 16 else 1)
