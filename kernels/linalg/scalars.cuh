@@ -31,9 +31,19 @@ INLINE Real squared(Real x) { return x * x; }
 INLINE Real squared(Both z) { return fma(z.re, z.re, z.im * z.im); }
 INLINE Real add_square(Real sum, Real x) { return fma(x, x, sum); }
 INLINE Real add_square(Real sum, Both z) { return fma(z.re, z.re, fma(z.im, z.im, sum)); }
+INLINE Real add_stretched(Real sum, Real x, Real by) { return fma(x, by, sum); }
+INLINE Both add_stretched(Both sum, Both z, Real by) { return {fma(z.re, by, sum.re), fma(z.im, by, sum.im)}; }
 INLINE Real add_product(Real sum, Real x, Real y) { return fma(x, y, sum); }
 INLINE Both add_product(Both sum, Both x, Both y) {
   return {fma(x.re, y.re, fma(-x.im, y.im, sum.re)), fma(x.re, y.im, fma(x.im, y.re, sum.im))};
+}
+
+// A root and a quotient from a `rough` reciprocal of the root or the divisor, by a step of Newton's method. Unlike the
+// operators they do not branch, so their operands must be well within range.
+INLINE Real refined_root(Real x, Real rough) { return fma(fma(-x * rough, x * rough, x), rough / 2, x * rough); }
+template <class U> INLINE U refined_quotient(U x, Real by, Real rough) {
+  const U quotient = stretched(x, rough);
+  return add_stretched(quotient, add_stretched(x, quotient, -by), rough);
 }
 
 // The exponent in the bits of `x`, which is not negative, and a power of two that is a normal number.

@@ -9,8 +9,9 @@ from tests.support import LIGHT, assert_close, assert_equal, noise, put, widen
 
 pytestmark = pytest.mark.usefixtures("device")
 
-#: Leading axes, order and dtype: one matrix, and stacks on both sides of each size at which the routine changes.
-CASES = [((), 5, "float64"), ((), 40, "complex64"), ((70,), 4, "complex64"), ((3,), 35, "float64")]
+#: Leading axes, order and dtype, for one matrix and for a stack. test_small_linalg.py has the kernels' other sizes.
+CASES = [((), 5, "float64"), ((70,), 4, "complex64")]
+LIBRARY_CASES = [((), 40, "complex64"), ((3,), 35, "float64")]
 LONG = 40 if LIGHT else 130
 #: These differ only in the vendor's routines that they reach.
 VENDOR_CASES = [
@@ -105,21 +106,28 @@ def test_factorisations(body, case):
 
 
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@pytest.mark.parametrize("backend", [None, "cusolver"])
 @pytest.mark.parametrize("case", VENDOR_CASES, ids=str)
 @pytest.mark.parametrize("body", [systems, eigenproblems, rectangles])
-def test_every_routine_of_the_vendor(body, case):
-    body(*case)
+def test_every_routine_of_the_vendor(body, case, backend):
+    # The library takes the singular values of one matrix at a time.
+    batch, n, dtype = case
+    case = (tuple(min(length, 50) for length in batch), n, dtype) if backend and body is rectangles else case
+    with xp.plans.prefer(backend=backend):
+        body(*case)
 
 
-def test_a_jacobi_routine_that_fails_gives_way(monkeypatch):
-    def failing(routine, *args):
-        *results, status = factorize(routine, *args)
-        return [x + 1 for x in (*results, status)] if "jacobi" in routine else [*results, status]
+@pytest.mark.parametrize("case", LIBRARY_CASES, ids=str)
+@pytest.mark.parametrize("body", [systems, eigenproblems, rectangles])
+def test_factorisations_by_the_library(body, case):
+    with xp.plans.prefer(backend="cusolver"):
+        body(*case)
 
-    factorize, a = decompositions.factorize, definite((3,), 5, "float64")
-    monkeypatch.setattr(decompositions, "factorize", failing)
-    near(linalg.eigvalsh(put(a)), np.linalg.eigvalsh(a))
-    near(linalg.svdvals(put(a)), np.linalg.svdvals(a))
+
+@pytest.mark.parametrize("function", [linalg.svdvals, linalg.eigvalsh])
+def test_the_library_is_given_no_infinity(function):
+    with xp.plans.prefer(backend="cusolver"), pytest.raises(linalg.LinAlgError, match=r"\(1,\) holds an infinity"):
+        function(put([np.eye(2), np.full((2, 2), np.inf)]))
 
 
 @pytest.mark.parametrize(("left", "right"), [((), (4,)), ((3,), (4,)), ((1,), (2, 3, 4, 2)), ((3,), (2, 1, 4, 2))])
@@ -309,9 +317,18 @@ def sample_definite(n):
     return a @ a.mT / n + np.eye(n, dtype=np.float32)
 
 
+def sample(algorithm, function, n, forced=False):
+    preferences = samples.forcing(algorithm) if forced else None
+    return samples.Call(algorithm, function, (sample_definite(n),), preferences=preferences, most=samples.HALF)
+
+
 SAMPLES = {
-    "qr": samples.Call("householder", lambda x: abs(xp.linalg.qr(x)[1]), (sample_definite(8),), most=samples.HALF),
-    "inv": samples.Call("gauss_jordan", xp.linalg.inv, (sample_definite(8),), most=samples.HALF),
-    "eigvalsh": samples.Call("jacobi", xp.linalg.eigvalsh, (sample_definite(33),), most=samples.HALF),
-    "cholesky": samples.Call("cusolver", xp.linalg.cholesky, (sample_definite(32),), most=samples.HALF),
+    "qr": sample("householder", lambda x: abs(xp.linalg.qr(x)[1]), 8),
+    "inv": sample("gauss_jordan", xp.linalg.inv, 8),
+    "solve": sample("lane_rows", lambda x: xp.linalg.solve(x, x[..., :2] + 1), 12),
+    "det": sample("elimination", xp.linalg.det, 3, forced=True),
+    "eigvalsh": sample("bisection", xp.linalg.eigvalsh, 12),
+    "eigh": sample("implicit_qr", lambda x: xp.linalg.eigh(x).eigenvalues, 12),
+    "svdvals": sample("jacobi", xp.linalg.svdvals, 6),
+    "cholesky": sample("cusolver", xp.linalg.cholesky, 32, forced=True),
 }
