@@ -1,7 +1,10 @@
 """The QR, eigenvalue and singular value decompositions of the linear algebra extension."""
 
+import contextlib
 import functools
 from typing import Literal, NamedTuple, overload
+
+from numpy.linalg import LinAlgError
 
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind
@@ -22,6 +25,7 @@ from .manipulation import concat, roll
 from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, identity_mask, to_working_dtype
 from .searching import where
 from .solving import check_status
+from .tall import has_few_columns, is_tall, suits_tree, tall_qr
 from .utility import any, any_true
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
@@ -58,6 +62,8 @@ class SVDResult(NamedTuple):
 
 def upper_factor(x: Array) -> Array:
     """R of the reduced QR decomposition, in the working dtype, without the work of forming Q."""
+    if suits_tree(x):
+        return tall_qr(x, q=False)[0]
     return triu(factorize("qr", [x], working_dtype(x.dtype))[0][..., : min(x.shape[-2:]), :])
 
 
@@ -75,13 +81,19 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     x = as_matrices(x, "qr")
     as_choice(mode, ("reduced", "complete", "r"), "mode", "qr")
     if mode == "r":
-        return qr(x).R if requires_grad(x) else cast_back(upper_factor(x), x.dtype)
+        return qr(x).R if requires_grad(x) or is_tall(x.mT) else cast_back(upper_factor(x), x.dtype)
     (*batch, m, n), dtype = x.shape, working_dtype(x.dtype)
+    if m < n and (requires_grad(x) or is_tall(x.mT)):
+        wide = to_working_dtype(x)
+        q, r = qr(wide[..., :m])
+        r = concat([r, matmul(adjoint(q), wide[..., m:])], axis=-1)
+        return QRResult(cast_back(q, x.dtype), cast_back(r, x.dtype))
     if requires_grad(x):
         wide = to_working_dtype(x)
-        left = wide[..., :m]
-        q, r = adjoints.call_with_vjp("qr", [left], lambda: qr(left, mode), adjoints.qr_vjp)
-        r = concat([r, matmul(adjoint(q), wide[..., m:])], axis=-1) if m < n else r
+        q, r = adjoints.call_with_vjp("qr", [wide], lambda: qr(wide, mode), adjoints.qr_vjp)
+        return QRResult(cast_back(q, x.dtype), cast_back(r, x.dtype))
+    if mode == "reduced" and suits_tree(x):
+        r, q = tall_qr(x, q=True)
         return QRResult(cast_back(q, x.dtype), cast_back(r, x.dtype))
     k = min(m, n)
     width = m if mode == "complete" else k
@@ -192,6 +204,8 @@ def _try_gram_svd(x: Array, vectors: bool) -> SVDResult | None:
     (m, n), dtype = x.shape[-2:], working_dtype(x.dtype)
     if dtypes.real_part(dtype) is not dtypes.float32 or m < _TALL * n or m * n < _GRAM_ELEMENTS or not x.size:
         return None
+    if is_tall(x) and has_few_columns(x):
+        return None
     wide = cast(x, dtypes.promote((dtype, dtypes.float64)))
     gram = matmul(adjoint(wide), wide)
     if any_true(~isfinite(gram)):
@@ -204,6 +218,16 @@ def _try_gram_svd(x: Array, vectors: bool) -> SVDResult | None:
     return SVDResult(u, cast(s, dtypes.float32), cast(adjoint(v), dtype))
 
 
+def _try_svd_by_qr(x: Array, vectors: bool, caller: str) -> SVDResult | None:
+    """The decomposition of tall matrices from that of R. That fails for bad input, and where a column's length overflows."""
+    if is_tall(x):
+        q, r = qr(to_working_dtype(x)) if vectors else (x, upper_factor(x))
+        with contextlib.suppress(LinAlgError):
+            u, s, vh = compute_svd(r, caller, vectors=vectors)
+            return SVDResult(matmul(q, u) if vectors else u, s, vh)
+    return None
+
+
 def compute_svd(x: Array, caller: str, *, vectors: bool = False, full: bool = False) -> SVDResult:
     """The singular value decomposition in the working dtype. Without `vectors`, only S means anything."""
     m, n = x.shape[-2:]
@@ -213,7 +237,7 @@ def compute_svd(x: Array, caller: str, *, vectors: bool = False, full: bool = Fa
     if requires_grad(x):
         compute = functools.partial(compute_svd, x, caller, vectors=True, full=full)
         return SVDResult(*adjoints.call_with_vjp(caller, [to_working_dtype(x)], compute, adjoints.svd_vjp))
-    if not (vectors and full) and (result := _try_gram_svd(x, vectors)):
+    if not (vectors and full) and (result := _try_gram_svd(x, vectors) or _try_svd_by_qr(x, vectors, caller)):
         return result
     u, s, vh, status = bind(_SVD, to_working_dtype(x), width=0 if not vectors else m if full else n)
     _check_iterated(status, caller)
