@@ -14,7 +14,7 @@ def launch(result):
     """Start the work for a result of ours. The peers have started theirs."""
     if type(result) is ba.Array:
         ba.evaluate(result)
-    elif type(result) is tuple:
+    elif isinstance(result, tuple) and type(result[0]) is ba.Array:
         ba.evaluate(*result)
 
 
