@@ -242,6 +242,13 @@ _LINALG = {
     "cho_solve": lambda f, x, y: f((square(x), True), y),
     "lu_solve": lambda f, x, y: f((square(x), [2, 1, 2]), y),
     "matrix_power": lambda f, x, y: [f(square(x), n) for n in (-2, 0, 1, 3)],
+    "matrix_exp": lambda f, x, y: (f(x[:, :3]), f(both(x, y)[:, 1:])),
+    "lu": lambda f, x, y: (f(x)[1:], f(both(x, y).T)[1:], f(square(x), pivot=False)[1:]),
+    "ldl_solve": lambda f, x, y: f(square(both(x, y)), [-3, -3, 3], y, hermitian=True),
+    "householder_product": lambda f, x, y: f(both(x, y).T, both(y, x)[0, :2]),
+    "ormqr": lambda f, x, y: (f(x.T, y[0, :3], y.T), f(both(x, y).T, both(y, x)[0, :2], y, False)),
+    "tensorinv": lambda f, x, y: f(square(x)[:, None]),
+    "tensorsolve": lambda f, x, y: f(square(x)[None], y[:, 0], [0, 2]),
 }
 
 _FFT = {
@@ -309,9 +316,10 @@ TABLES = (
 IMPLICIT = "standard_gamma beta chisquare dirichlet f standard_t noncentral_chisquare noncentral_f".split()
 
 #: These raise for an array that is being differentiated.
-REFUSING = (
-    "asnumpy random.wald Array.__array__ Array.__dlpack__ Array.__cuda_array_interface__ Array.__reduce__".split()
-)
+REFUSING = """
+    asnumpy linalg.ldl_factor random.wald Array.__array__ Array.__dlpack__ Array.__cuda_array_interface__
+    Array.__reduce__
+""".split()
 
 #: These give no floats, take none, or are explicit reads.
 WITHOUT_GRADIENT = """

@@ -19,7 +19,7 @@ from baracuda_array._backends.cuda.runtime import driver
 from baracuda_array._layers.catalog import entries
 
 ROOT = Path(__file__).parents[1]
-MODULES = (xp, xp.plans, xp.fft, xp.linalg, xp.random, xp.special, xp.nn, xp.lax, xp.tree)
+MODULES = (xp, xp.plans, xp.fft, xp.linalg, xp.random, xp.special, xp.nn, xp.lax, xp.lax.linalg, xp.tree)
 PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__]
 PUBLIC += [item for name, item in vars(xp.Array).items() if not name.startswith("_")]
 DEFINED = [item for item in PUBLIC if inspect.isfunction(item) or inspect.isclass(item)]

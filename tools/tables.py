@@ -1,5 +1,6 @@
 """Write the manual's tables of functions and of algorithms from the records: python tools/tables.py"""
 
+import inspect
 from pathlib import Path
 
 import baracuda_array as xp
@@ -39,14 +40,14 @@ def quoted(names):
 def functions_page():
     """The text of functions.md."""
     lines = [FUNCTIONS]
-    for module in (xp.nn, xp.lax):
+    for module in (xp.nn, xp.lax, xp.lax.linalg):
         rows = []
         for name in sorted(module.__all__):
-            if not isinstance(function := getattr(module, name), type):
+            if not inspect.isclass(function := getattr(module, name)) and not inspect.ismodule(function):
                 entry = entries[function]
                 kernels = quoted(a.name for op in entry.ops for a in op.algorithms if a.provider != "numpy")
                 rows.append((f"`{name}`", entry.dtypes, entry.gradient or "none", kernels, DETERMINISM[entry.atomics]))
-        lines += [f"## `{module.__name__.rpartition('.')[2]}`\n"]
+        lines += [f"## `{module.__name__.partition('.')[2]}`\n"]
         lines += table(("Function", "Dtypes", "Gradient", "Algorithms", "Deterministic"), rows)
     return "\n".join(lines)
 

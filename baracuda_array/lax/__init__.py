@@ -5,6 +5,7 @@ are those of JAX with 64 bits enabled. Beyond what JAX allows, a Python number t
 and an axis can be negative.
 """
 
+from . import linalg as linalg
 from ._bits import *
 from ._contraction import *
 from ._control import *

@@ -49,7 +49,7 @@ def inside_domain(name, dtype=xp.float64):
 
 def test_signatures_are_those_of_jax():
     left_out = {"accuracy", "out_sharding", "sharding", "_split_transpose", "reduction_order", "is_stable"}
-    for name in set(lax.__all__) - {"segment_mean"}:
+    for name in set(lax.__all__) - {"segment_mean", "linalg"}:
         ours, theirs = getattr(lax, name), getattr(JAX, name)
         if inspect.isclass(ours):
             assert getattr(ours, "_fields", None) == getattr(theirs, "_fields", None)

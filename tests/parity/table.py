@@ -411,6 +411,8 @@ PRODUCTS = [
         ns.linalg.lu_solve(ns.linalg.lu_factor(sq), u)
         ns.linalg.cho_solve(ns.linalg.cho_factor(pd), u)
         ns.linalg.solve_triangular(sq, u)
+        ns.linalg.tensorinv(sq[:, None]), ns.linalg.tensorinv(sq[:, None], 1)
+        ns.linalg.tensorsolve(sq[:, None], u), ns.linalg.tensorsolve(sq[None], u, (2, 0))
     """, kinds="c", values=TAME, degree=0, ulps=64, shortest=1),
     *cases("""
         fft ifft rfft irfft hfft ihfft dct idct dst idst: ns.fft.F(u)

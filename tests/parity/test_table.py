@@ -23,6 +23,8 @@ _NO_CALLS = """
     ndindex printoptions get_printoptions set_printoptions errstate LinAlgError finfo iinfo isdtype from_dlpack device
     stream to_device
 """.split()
+#: These follow PyTorch, and their own tests compare them with it.
+_NOT_NUMPYS = "householder_product ldl_factor ldl_solve lu matrix_exp ormqr".split()
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 
 
@@ -80,5 +82,5 @@ def test_the_table_has_every_function_and_method():
     functions |= {*xp.linalg.__all__, *xp.fft.__all__}
     methods = {name for name in dir(xp.Array) if not name.startswith("_")}
     assert len(functions & listed) > 200
-    assert functions - called - set(_NO_CALLS) == set()
+    assert functions - called - {*_NO_CALLS, *_NOT_NUMPYS} == set()
     assert methods - used - set(_NO_CALLS) == set()
