@@ -1,6 +1,5 @@
 """PyTorch's factorisations with pivots: P L U, and L D L' of a symmetric or Hermitian matrix."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,21 +13,20 @@ from .._core import dtypes
 from .._core.arguments import as_bool
 from .._primitives.linalg.op import factorize
 from .._primitives.pivoting.op import LDL, LU, PERMUTATION
-from .._standard.adjoints import call_with_vjp, lu_vjp, solve_with
+from .._standard.adjoints import call_with_vjp, lu_vjp
 from .._standard.creation import tril, triu
 from .._standard.elementwise import clip, conjugate_if_complex
 from .._standard.indexing import take_along_axis
 from .._standard.manipulation import concat, roll
 from .._standard.matrices import as_matrices, cast_back, diagonal, identity_mask, to_working_dtype
 from .._standard.searching import where
-from .._standard.solving import LinearSystem, _check_solved, solve_with_status
+from .._standard.solving import LinearSystem, _check_solved
 from .._standard.statistical import cumulative_sum
+from .triangular import substitute, with_unit_diagonal
 
 __all__ = ["ldl_factor", "ldl_solve", "lu"]
 
 
-#: A team of threads takes each matrix of a stack up to this size. Beyond it one matrix keeps a GPU busy.
-TEAM_ELEMENTS = 1 << 16
 #: Without pivots, a matrix that has more rows or columns than this is split, so that products do most of the work.
 SPLIT_ORDER = 128
 
@@ -55,18 +53,14 @@ def to_permutation(pivots: Array, size: int) -> Array:
     return bind(PERMUTATION, cast(pivots, dtypes.int32), size=size)[0]
 
 
-def _with_unit_diagonal(a: Array) -> Array:
-    return where(identity_mask(a.shape, a), 1, a)
-
-
 def _eliminate_in_order(a: Array) -> Array:
     """Both factors in one matrix, with no exchange of rows."""
     if max(a.shape[-2:]) <= SPLIT_ORDER:
-        return bind(LU, a, exchanges=False)[0]
+        return bind(LU, a)[0]
     k = min(*a.shape[-2:], max(a.shape[-2:]) // 2)
     corner = _eliminate_in_order(a[..., :k, :k])
-    beside = solve_with("lower", _with_unit_diagonal(corner), a[..., :k, k:])
-    below = solve_with("lower", corner.mT, a[..., k:, :k].mT).mT
+    beside = substitute(corner, a[..., :k, k:], lower=True, unit=True)
+    below = substitute(corner.mT, a[..., k:, :k].mT, lower=True).mT
     rest = a[..., k:, k:] - below @ beside
     rest = _eliminate_in_order(rest) if rest.size else rest
     return concat([concat([corner, beside], axis=-1), concat([below, rest], axis=-1)], axis=-2)
@@ -80,8 +74,6 @@ def packed_lu(a: Array, caller: str, exchanges: bool = True) -> Sequence[Array]:
         if a.size and not exchanges:
             pivots = broadcast_view(arange_like(min(m, n), a) + 1, (*batch, min(m, n)))
             return _eliminate_in_order(a), clone(pivots, dtypes.int32)
-        if a.size and m != n and math.prod(batch) > 1 and m * n <= TEAM_ELEMENTS:
-            return bind(LU, a, exchanges=True)
         return factorize("lu", [a], a.dtype)[:2]
 
     return call_with_vjp(caller, [a], compute, lambda packed, pivots, g, _: lu_vjp(packed, pivots, pivots, g))
@@ -112,7 +104,7 @@ def lu(A: ArrayLike, *, pivot: bool = True) -> LUResult:
         p = cast(to_permutation(pivots - 1, m)[..., None, :] == arange_like(m, a)[:, None], packed.dtype)
     else:
         p = constant(0, (0,), packed.dtype, a)
-    return LUResult(p, _with_unit_diagonal(tril(packed[..., :k])), triu(packed[..., :k, :]))
+    return LUResult(p, with_unit_diagonal(tril(packed[..., :k])), triu(packed[..., :k, :]))
 
 
 def ldl_factor(A: ArrayLike, *, hermitian: bool = False) -> LDLResult:
@@ -196,9 +188,9 @@ def ldl_solve(LD: ArrayLike, pivots: ArrayLike, B: ArrayLike, *, hermitian: bool
     later = rows >= starts[..., None]
     orders = to_permutation(where(later, exchanges[..., None, :], cast(rows, dtypes.int32)), n)
     lower = where(later, take_along_axis(system.a.mT, orders, axis=-1), identity_mask(factors.shape, factors)).mT
-    y = solve_with_status("lower", lower, _take_rows(system.b, to_permutation(exchanges, n)))[0]
+    y = substitute(lower, _take_rows(system.b, to_permutation(exchanges, n)), lower=True)
     y = _divide_by_blocks(y, system.a, first[..., None], second[..., None], hermitian)
-    y = solve_with_status("upper", (conjugate_if_complex(lower) if hermitian else lower).mT, y)[0]
+    y = substitute((conjugate_if_complex(lower) if hermitian else lower).mT, y, lower=False)
     # With the places counted from the end, the exchanges in reverse order give the inverse permutation.
     x = _take_rows(y, n - 1 - to_permutation(n - 1 - exchanges[..., ::-1], n)[..., ::-1])
     message = f"ldl_solve: the pivots are not such as ldl_factor gives for {n} rows"

@@ -7,12 +7,11 @@ from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_bool
 from .._primitives.linalg.op import factorize
-from .._standard.adjoints import solve_with
 from .._standard.creation import tril
 from .._standard.elementwise import conjugate_if_complex
 from .._standard.manipulation import concat
 from .._standard.matrices import adjoint, as_matrices, cast_back, identity_mask
-from .._standard.searching import where
+from .triangular import substitute, with_unit_diagonal
 
 __all__ = ["householder_product", "ormqr"]
 
@@ -40,12 +39,10 @@ def _reflect(a: Array, tau: Array, c: Array, inverse: bool) -> Array:
     for start in starts if inverse else reversed(starts):
         scales = tau[..., start : start + BLOCK, None]
         v = a[..., start:, start : start + scales.shape[-2]]
-        v, rest = where(identity_mask(v.shape, v), 1, tril(v)), c[..., start:, :]
+        v, rest = with_unit_diagonal(tril(v)), c[..., start:, :]
         # Each reflector subtracts its vector times a weight, which depends on the weights of those before it.
         scales, rows = conjugate_if_complex(scales) if inverse else scales, adjoint(v)
-        overlaps = scales * (rows @ v)
-        overlaps = where(identity_mask(overlaps.shape, v), 1, overlaps)
-        rest = rest - v @ solve_with("lower" if inverse else "upper", overlaps, scales * (rows @ rest))
+        rest = rest - v @ substitute(scales * (rows @ v), scales * (rows @ rest), lower=inverse, unit=True)
         c = concat([c[..., :start, :], rest], axis=-2) if start else rest
     return c if starts else clone(c)
 

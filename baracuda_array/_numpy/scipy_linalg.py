@@ -11,10 +11,11 @@ from .._primitives.gather_scatter.gather import take_slices
 from .._primitives.linalg.op import factorize
 from .._standard.adjoints import call_with_vjp, lu_vjp
 from .._standard.elementwise import clip, conjugate_if_complex, isfinite
-from .._standard.matrices import adjoint, as_matrices, cast_back, diagonal, identity_mask, to_working_dtype
+from .._standard.matrices import adjoint, as_matrices, cast_back, diagonal, to_working_dtype
 from .._standard.searching import where
 from .._standard.solving import LinearSystem, check_status, cholesky_factor, solve_with_status
 from .._standard.utility import any, any_true
+from .triangular import substitute
 
 __all__ = ["cho_factor", "cho_solve", "lu_factor", "lu_solve", "solve_triangular"]
 
@@ -103,13 +104,11 @@ def solve_triangular(
     system, operation = LinearSystem.from_operands(a, b, "solve_triangular"), _as_trans(trans, "solve_triangular")
     a = system.a
     _check_finite(check_finite, a, system.b, "solve_triangular")
-    if unit_diagonal:
-        a = where(identity_mask(a.shape, a), 1, a)
-    else:
+    if not unit_diagonal:
         check_status(any(diagonal(a) == 0, axis=-1), "solve_triangular", "is singular")
     if operation != "N":
         a, lower = adjoint(a) if operation == "C" else a.mT, not lower
-    return system.to_result(_solve("lower" if lower else "upper", a, system.b))
+    return system.to_result(substitute(a, system.b, lower=bool(lower), unit=bool(unit_diagonal)))
 
 
 def cho_factor(
@@ -132,4 +131,4 @@ def cho_solve(
     system = LinearSystem.from_operands(c_and_lower[0], b, "cho_solve")
     _check_finite(check_finite, system.a, system.b, "cho_solve")
     lower = system.a if c_and_lower[1] else adjoint(system.a)
-    return system.to_result(_solve("upper", adjoint(lower), _solve("lower", lower, system.b)))
+    return system.to_result(substitute(adjoint(lower), substitute(lower, system.b, lower=True), lower=False))

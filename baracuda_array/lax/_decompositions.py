@@ -9,7 +9,7 @@ from .._layers.catalog import listed
 from .._numpy import reflectors
 from .._numpy.pivoted_factors import packed_lu, to_permutation
 from .._primitives.linalg.op import OPS
-from .._primitives.pivoting.op import LU, PERMUTATION
+from .._primitives.pivoting.op import PERMUTATION
 from .._standard import decompositions, solving
 from .._standard.matrices import adjoint, as_matrices, cast_back, to_working_dtype
 from ._arguments import INEXACT, INTEGERS, as_operand, as_operands
@@ -116,7 +116,7 @@ def ormqr(a: ArrayLike, taus: ArrayLike, c: ArrayLike, *, left: bool = True, tra
     return reflectors.ormqr(a, taus, c, left, transpose)
 
 
-@listed("inexact", "x", (OPS["lu"], LU, PERMUTATION))
+@listed("inexact", "x", (OPS["lu"], PERMUTATION))
 def lu(x: ArrayLike) -> tuple[Array, Array, Array]:
     """The LU factorisation with partial pivoting. It does not wait for the device.
 

@@ -5,12 +5,14 @@ from .._array.bind import bind
 from .._array.record import arange_like, clone
 from .._core.arguments import as_bool
 from .._layers.catalog import listed
+from .._numpy.triangular import substitute
 from .._primitives.linalg.op import OPS
+from .._primitives.substitution.op import SUBSTITUTION
 from .._primitives.tridiagonal.op import TRIDIAGONAL
-from .._standard.adjoints import call_with_vjp, solve_with
+from .._standard.adjoints import call_with_vjp
 from .._standard.elementwise import conjugate_if_complex
 from .._standard.manipulation import roll
-from .._standard.matrices import as_matrices, cast_back, identity_mask, to_working_dtype
+from .._standard.matrices import as_matrices, cast_back, to_working_dtype
 from .._standard.searching import where
 from .._standard.statistical import sum
 from ._arguments import INEXACT, as_operands
@@ -18,7 +20,7 @@ from ._arguments import INEXACT, as_operands
 __all__ = ["triangular_solve", "tridiagonal_solve"]
 
 
-@listed("inexact", "a, b", (OPS["lower"],))
+@listed("inexact", "a, b", (SUBSTITUTION, OPS["lower"]))
 def triangular_solve(
     a: ArrayLike, b: ArrayLike, *, left_side: bool = False, lower: bool = False, transpose_a: bool = False,
     conjugate_a: bool = False, unit_diagonal: bool = False,
@@ -43,11 +45,8 @@ def triangular_solve(
     """
     caller = "triangular_solve"
     a, b = as_operands((a, b), INEXACT, caller)
-    a, left, lower = (
-        as_matrices(a, caller, square=True),
-        as_bool(left_side, "left_side", caller),
-        as_bool(lower, "lower", caller),
-    )
+    a = as_matrices(a, caller, square=True)
+    left, lower = as_bool(left_side, "left_side", caller), as_bool(lower, "lower", caller)
     vector = b.ndim == a.ndim - 1
     sides = b[..., None] if vector else b if left or b.ndim < 2 else b.mT
     if sides.shape[:-1] != a.shape[:-1]:
@@ -56,10 +55,10 @@ def triangular_solve(
             f"{'rows' if left else 'columns'}, got {b.shape}"
         )
     a = conjugate_if_complex(a) if as_bool(conjugate_a, "conjugate_a", caller) else a
-    a = where(identity_mask(a.shape, a), 1, a) if as_bool(unit_diagonal, "unit_diagonal", caller) else a
     if as_bool(transpose_a, "transpose_a", caller) == left:
         a, lower = a.mT, not lower
-    x = cast_back(solve_with("lower" if lower else "upper", to_working_dtype(a), to_working_dtype(sides)), b.dtype)
+    unit = as_bool(unit_diagonal, "unit_diagonal", caller)
+    x = cast_back(substitute(to_working_dtype(a), to_working_dtype(sides), lower=lower, unit=unit), b.dtype)
     return x[..., 0] if vector else x if left else x.mT
 
 

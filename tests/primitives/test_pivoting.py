@@ -8,7 +8,7 @@ from baracuda_array import lax, plans
 from baracuda_array._numpy import pivoted_factors
 from tests import samples
 from tests.gradients import check_gradients
-from tests.support import assert_close, assert_equal, launches, noise, put, widen
+from tests.support import assert_close, assert_equal, noise, put, widen
 
 torch = pytest.importorskip("torch")
 on_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
@@ -64,12 +64,12 @@ def check_ldl_solve(shape, dtype, hermitian=False):
 
 @pytest.mark.parametrize("shape", [(140, 3, 5), (5, 20, 9), (2, 30, 40)])
 def test_lu_by_each_team(shape, device):
-    check_lu(shape, xp.float64)
+    check_lu(shape, xp.float64, pivot=False)
 
 
 @pytest.mark.usefixtures("little_shared_memory")
 def test_beyond_shared_memory(device):
-    check_lu((2, 40, 33), xp.float64)
+    check_lu((2, 40, 33), xp.float64, pivot=False)
     check_ldl((3, 70), xp.complex128, hermitian=True)
     pivots = np.random.default_rng(0).integers(1100, size=(2, 40), dtype=np.int32)
     wanted = np.tile(np.arange(1100, dtype=np.int32), (2, 1))
@@ -183,18 +183,16 @@ def test_bad_pivots_of_lu(pivots, device):
         np.asarray(lax.linalg.lu_pivots_to_permutation(put(pivots), 3))
 
 
-def test_a_stack_takes_one_launch_to_factorise(gpu):
-    made, _ = launches(lax.linalg.lu, put(noise((140, 3, 5), xp.float64)))
-    assert [launch.sku for launch in made if "pivoting" in launch.sku] == ["pivoting.lu.thread", "pivoting.permutation"]
-
-
 def _dominant(*shape):
     return samples.period(*shape, dtype=xp.float32) + 9 * np.eye(*shape, dtype=np.float32)
 
 
 SAMPLES = {
-    "lu": samples.Call(
-        "elimination exchanges", lambda x: lax.linalg.lu(x[:, ::-1])[::2], (_dominant(6, 8),), most=samples.HALF
+    "unpivoted": samples.Call(
+        "unpivoted", lambda x: xp.linalg.lu(x, pivot=False).U, (_dominant(6, 8),), most=samples.HALF
+    ),
+    "pivots": samples.Call(
+        "exchanges", lambda x: lax.linalg.lu_pivots_to_permutation(x, 9), (samples.picks(9, 9),), most=samples.HALF
     ),
     "ldl_factor": samples.Call(
         "bunch_kaufman", lambda x: xp.linalg.ldl_factor(x).LD, (_dominant(8, 8),), most=samples.HALF

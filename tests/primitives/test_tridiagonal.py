@@ -84,9 +84,12 @@ def test_under_jit(device):
         assert_close(jitted(*operands), tridiagonal_solve(*operands), 0)
 
 
-def _solve(x):
-    return tridiagonal_solve(x[:, 0], x[:, 1], x[:, 2], x[:, 3, :, None])
+def _solve(b):
+    return tridiagonal_solve(b[..., 0], 9 + b[..., 1], b[..., 2], b)
 
 
-_SYSTEMS = samples.period(4, 50, dtype=xp.float32) + np.float32([0, 6, 0, 0])[:, None]
-SAMPLES = {"tridiagonal_solve": samples.Call("cyclic_qr", _solve, (_SYSTEMS,), most=samples.HALF)}
+SAMPLES = {
+    "tridiagonal_solve": samples.Call(
+        "cyclic_qr", _solve, (samples.period(50, 4, dtype=xp.float32),), most=samples.HALF
+    )
+}

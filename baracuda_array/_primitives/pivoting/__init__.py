@@ -1,1 +1,1 @@
-"""Elimination with pivots that the vendor has no batched routine for, and the permutations that pivots make."""
+"""LDL with pivots, LU without them, and the permutations that pivots make."""

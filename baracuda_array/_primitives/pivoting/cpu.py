@@ -23,17 +23,12 @@ def _view(address: int, dtype: DType, *shape: int) -> HostArray:
 
 
 def _lu(problem: LuDescriptor, stream: int, addresses: Sequence[int]) -> None:
-    dtype, batch, m, n, exchanges = problem
-    a, factors = (_view(address, dtype, batch, m, n) for address in addresses[:2])
-    pivots, every = _view(addresses[2], dtypes.int32, batch, min(m, n)), np.arange(batch)
+    a, factors = (_view(address, *problem) for address in addresses)
     factors[...] = a
     with np.errstate(all="ignore"):
-        for k in range(min(m, n)):
-            column = factors[:, k:, k]
-            chosen = k + np.argmax(abs(column.real) + abs(column.imag), axis=1) if exchanges else np.full(batch, k)
-            factors[:, k], factors[every, chosen] = factors[every, chosen], factors[:, k].copy()
-            pivots[:, k], below = chosen + 1, column[:, 1:]
-            np.divide(below, column[:, :1], out=below, where=below != 0)
+        for k in range(min(problem.rows, problem.columns)):
+            below = factors[:, k + 1 :, k]
+            np.divide(below, factors[:, k, k, None], out=below, where=below != 0)
             factors[:, k + 1 :, k + 1 :] -= below[:, :, None] * factors[:, k, None, k + 1 :]
 
 

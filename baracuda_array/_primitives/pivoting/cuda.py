@@ -66,12 +66,12 @@ class _Teams(NamedTuple):
 
 
 def _lu(driver: Driver, problem: LuDescriptor, preferences: Preferences) -> Plan:
-    dtype, batch, rows, columns, exchanges = problem
+    dtype, batch, rows, columns = problem
     teams = _Teams.plan(driver, rows, columns, dtype.itemsize, 0, rows * columns // LU_ELEMENTS)
     sku, launch = f"pivoting.lu.{teams.name}", teams.geometry("lu", batch)
 
     def prepare() -> Executable:
-        arguments, constants = teams.arguments(problem, rows, columns, False), teams.constants() | {"PIVOTS": exchanges}
+        arguments, constants = teams.arguments(problem, rows, columns, False), teams.constants()
         arguments.indices(shift=min(WARP, ceil_power_of_two(ceil_div(columns, 2))).bit_length() - 1)
         real = dtypes.real_part(dtype)
         return kernel.build(driver, sku, "pivoting/lu", arguments, constants, [launch], T=dtype, Real=real)
@@ -103,7 +103,8 @@ def _ldl(driver: Driver, problem: LdlDescriptor, preferences: Preferences) -> Pl
 def _permutation(driver: Driver, problem: PermutationDescriptor, preferences: Preferences) -> Plan:
     batch, steps, size = problem
     slot = size | 1
-    staged, per_block = 4 * slot <= driver.shared_memory, max(1, min(THREADS, BLOCK_BYTES // (4 * slot)))
+    staged = 4 * slot <= driver.shared_memory
+    per_block = max(1, min(THREADS, min(BLOCK_BYTES, driver.shared_memory) // (4 * slot)))
     grid.check(blocks := ceil_div(batch, per_block))
     sku = "pivoting.permutation"
 
@@ -119,8 +120,8 @@ def _permutation(driver: Driver, problem: PermutationDescriptor, preferences: Pr
 
 
 LU = Algorithm(
-    "elimination", "bespoke", _lu,
-    "LU of stacks that are not square, and LU without pivoting: a thread, a warp or a block for each matrix.",
+    "unpivoted", "bespoke", _lu,
+    "LU without pivoting: a thread, a warp or a block for each matrix.",
 )  # fmt: skip
 LDL = Algorithm(
     "bunch_kaufman", "bespoke", _ldl,

@@ -8,19 +8,17 @@ from ..._planning.operands import Operands, in_order, read, written
 
 
 class LuDescriptor(NamedTuple):
-    """Row-major matrices, their row-major factors, and the pivots, which count from one."""
+    """Row-major matrices, and both their factors in one, with no exchange of rows."""
 
     dtype: DType
     batch: int
     rows: int
     columns: int
-    #: Otherwise each pivot is its own row.
-    exchanges: bool
 
     @property
     def operands(self) -> Operands:
         """What a plan gets."""
-        return in_order(a=read(self.dtype), factors=written(self.dtype), pivots=written(dtypes.int32))
+        return in_order(a=read(self.dtype), factors=written(self.dtype))
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the matrices and of the factors."""

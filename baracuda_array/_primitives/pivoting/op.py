@@ -14,10 +14,9 @@ from . import cpu, cuda
 from .descriptor import LdlDescriptor, LuDescriptor, PermutationDescriptor
 
 
-def _describe_lu(a: ArraySpec, *, exchanges: bool) -> KernelCall:
-    backend, dtype, (*batch, m, n) = a.layout.backend, a.layout.dtype, a.layout.shape
-    dense, pivots = layout_of(backend, dtype, a.layout.shape), layout_of(backend, dtypes.int32, (*batch, min(m, n)))
-    return KernelCall(LuDescriptor(dtype, math.prod(batch), m, n, exchanges), (dense, pivots), {"a": dense})
+def _describe_lu(a: ArraySpec) -> KernelCall:
+    dense, (*batch, m, n) = layout_of(a.layout.backend, a.layout.dtype, a.layout.shape), a.layout.shape
+    return KernelCall(LuDescriptor(dense.dtype, math.prod(batch), m, n), (dense,), {"a": dense})
 
 
 def _describe_ldl(a: ArraySpec, *, hermitian: bool) -> KernelCall:
@@ -43,6 +42,6 @@ def _declare(name: str, algorithm: Algorithm, describe: Any, given: str, *result
     return op
 
 
-LU = _declare("eliminate", cuda.LU, _describe_lu, "a", "factors", "pivots")
+LU = _declare("unpivoted_lu", cuda.LU, _describe_lu, "a", "factors")
 LDL = _declare("ldl_factor", cuda.LDL, _describe_ldl, "a", "factors", "pivots", "status")
 PERMUTATION = _declare("permutation", cuda.PERMUTATION, _describe_permutation, "pivots", "permutations")

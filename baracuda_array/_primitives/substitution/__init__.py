@@ -1,0 +1,1 @@
+"""Small triangular systems."""

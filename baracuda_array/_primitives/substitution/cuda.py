@@ -1,0 +1,45 @@
+"""The algorithm of small triangular systems, over kernels/substitution/substitution.cuh."""
+
+from ..._backends.cuda.runtime import grid, kernel
+from ..._backends.cuda.runtime.driver import Driver, Geometry
+from ..._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+from ..._core.preferences import Preferences
+from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision
+from .descriptor import MOST_ORDER, SubstitutionDescriptor
+
+THREADS = 128
+#: By the bytes of an element, the rows that a thread holds.
+ROWS = {4: 8, 8: 4, 16: 4}
+#: A lane is left at least so many elements of the longest row.
+LANE_ELEMENTS = 4
+
+
+def _plan(driver: Driver, problem: SubstitutionDescriptor, preferences: Preferences) -> Plan:
+    dtype, batch, n, sides, (a_step, down, along), (b_step, b_down, b_along), lower, unit = problem
+    if n > MOST_ORDER:
+        raise Declined(f"it takes matrices of up to {MOST_ORDER} rows")
+    width, rows = min(WARP, ceil_power_of_two(sides)), ROWS[dtype.itemsize] if n > 4 else 4
+    split = min(WARP // width, floor_power_of_two(n // LANE_ELEMENTS)) if n > rows else 1
+    groups = ceil_div(sides, width)
+    grid.check(blocks := ceil_div(batch * groups * width * split, THREADS))
+    sku = "substitution"
+
+    def prepare() -> Executable:
+        reaches = kernel.reach((batch, n, n), problem.a_strides), kernel.reach((batch, n, sides), problem.b_strides)
+        arguments = Arguments.of(problem.operands, *reaches, batch * n * sides, blocks * THREADS)
+        arguments.extents((groups,))
+        arguments.indices(batch=batch, order=n, sides=sides, shift=width.bit_length() - 1, split=split, unit=unit)
+        sign, last = (1, 0) if lower else (-1, n - 1)
+        arguments.indices(starts=[last * (down + along), last * b_down, last * sides], x_stride=sign * sides)
+        arguments.indices(a_strides=(a_step, sign * down, sign * along), b_strides=(b_step, sign * b_down, b_along))
+        constants, launch = {"THREADS": THREADS, "ROWS": rows}, Geometry("substitute", (blocks, 1), THREADS)
+        return kernel.build(driver, sku, "substitution/substitution", arguments, constants, [launch], T=dtype)
+
+    return Plan(sku, Precision.of_sums(dtype), prepare)
+
+
+ALGORITHMS = (
+    Algorithm(
+        "substitution", "bespoke", _plan, "Triangular systems of up to 128 rows, in any layout and with no copy."
+    ),
+)
