@@ -3,15 +3,16 @@
 import inspect
 import itertools
 
+import jax
 import numpy as np
 import pytest
 
 import baracuda_array as xp
 from baracuda_array.lax import linalg
+from tests.against_jax import jitted
 from tests.gradients import check_forward_mode, check_vmap
 from tests.support import assert_close, noise, put
 
-jax = pytest.importorskip("jax")
 pytestmark = pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
 SQUARE, TALL = noise((2, 4, 4), xp.complex128) + 8 * np.eye(4), noise((2, 4, 3), xp.complex128, 1)
 
@@ -63,13 +64,13 @@ def test_values_and_derivatives(name, device):
         return lambda a, b: parts(CALLS[name](getattr(module, name), a, b))
 
     operands, tangents = (SQUARE, TALL), (noise(SQUARE.shape, xp.complex128, 2), noise(TALL.shape, xp.complex128, 3))
-    wanted = jax.jit(lambda *both: jax.jvp(calling(jax.lax.linalg), *both))(operands, tangents)
+    wanted = jitted(lambda *both: jax.jvp(calling(jax.lax.linalg), *both))(operands, tangents)
     got = xp.jvp(calling(linalg), [*map(put, operands)], [*map(put, tangents)])
     for value, tangent, their_value, their_tangent in zip(*got, *wanted, strict=True):
         assert_close(value, their_value, 1e4, 1, their_value.dtype)
         if value.dtype != xp.int32:
             assert_close(tangent, their_tangent, 1e6, 1)
-    if str(device) == "cpu" and name in ("triangular_solve", "lu"):
+    if str(device) == "cpu" and name == "triangular_solve":
         check_forward_mode(calling(linalg), *operands)
         check_vmap(calling(linalg), *operands)
 

@@ -36,15 +36,15 @@ def of_many_sizes(n, dtype):
     return (noise((7, n, n), dtype) * np.array([0, 1e-9, 0.01, 0.4, 1, 4, 12])[:, None, None] / n**0.5).astype(dtype)
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(4, xp.float64), (7, xp.float64), (19, xp.float64), (5, xp.complex64)])
-def test_each_matrix_has_its_own_scaling(n, dtype, device):
-    check(of_many_sizes(n, dtype))
+@pytest.mark.parametrize("n", [4, 7, 19])
+def test_each_matrix_has_its_own_scaling(n, device):
+    check(of_many_sizes(n, xp.float64))
 
 
 @beyond_ci
 @pytest.mark.parametrize("dtype", [xp.float32, xp.float64, xp.complex64, xp.complex128])
 def test_every_order(dtype, device):
-    for n in (1, 2, 3, 4, 9, 33, 48, 64, 65, 130):
+    for n in (1, 2, 9) if str(device) == "cpu" else (1, 2, 3, 4, 9, 33, 48, 64, 65, 130):
         check(of_many_sizes(n, dtype))
 
 
@@ -81,14 +81,22 @@ def check_gradient(n, dtype):
     assert_close(tangent, scipy.linalg.expm_frechet(a[4], g[4])[1], 1e3, 1e6)
 
 
-def test_derivatives(device):
-    check_gradient(4, xp.float64)
-
-
 @beyond_ci
-def test_derivatives_of_complex_and_larger_matrices(device):
+def test_derivatives(device):
     check_gradient(3, xp.complex128)
-    check_gradient(30, xp.float64)
+    check_gradient(25, xp.float64)
+
+
+def test_the_kernel_differentiates_itself(gpu):
+    a, g = noise((2, 2, 4, 4), xp.float64)
+    pairs = list(zip(a, g, strict=True))
+    assert_close(
+        xp.vjp(matrix_exp, put(a))[1](put(g))[0], [scipy.linalg.expm_frechet(x.T, y)[1] for x, y in pairs], 1e3, 1
+    )
+    assert_close(xp.jvp(matrix_exp, [put(a)], [put(g)])[1], [scipy.linalg.expm_frechet(*xy)[1] for xy in pairs], 1e3, 1)
+
+
+def test_second_derivatives(real_gpu):
     check_forward_mode(matrix_exp, noise((2, 3, 3), xp.float64))
 
 

@@ -15,10 +15,10 @@ from ..._numpy.elementwise import exp2
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._standard.creation import zeros_like
 from ..._standard.elementwise import ceil, clip, floor, isfinite, log2, maximum, minimum
-from ..._standard.manipulation import concat
+from ..._standard.manipulation import concat, stack
 from ..._standard.matrices import as_matrices, cast_back, identity_mask, to_working_dtype
 from ..._standard.searching import where
-from ..._standard.statistical import max, sum
+from ..._standard.statistical import max, min, sum
 from . import cuda
 from .descriptor import MOST_SPARED, SERIES, MatrixExpDescriptor
 
@@ -32,6 +32,11 @@ def _log_norm(a: Array) -> Array:
     """The logarithm to base 2 of each 1-norm, which is finite even where the norm overflows."""
     n = a.shape[-1]
     return log2(max(sum(abs(detach(a)) / n, axis=-2, keepdims=True), axis=-1, keepdims=True)) + math.log2(n)
+
+
+def _read_extremes(counts: Array) -> list[int]:
+    counts = all_examples(counts, 0)
+    return [int(count) for count in stack([min(counts), max(counts)]).tolist()]
 
 
 def _composite(a: Array) -> Array:
@@ -55,7 +60,10 @@ def _composite(a: Array) -> Array:
         result = result * four + third * (square * factor * three) + second * (square * two)
         result = result + first * (factor * one) + unit
     jitted = open_capture() is not None
-    for step in range(JIT_SQUARINGS if jitted else without_jit(int, max(all_examples(squarings, 0)))):
+    fewest, most = (0, JIT_SQUARINGS) if jitted else without_jit(_read_extremes, squarings)
+    for _ in range(fewest):
+        result = result @ result
+    for step in range(fewest, most):
         # A finished matrix is kept out of the product, which could overflow and spoil the gradient.
         result = where(squarings > step, (base := where(squarings > step, result, 0)) @ base, result)
     result = where(finite, result, math.nan)
