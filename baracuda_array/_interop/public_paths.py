@@ -28,7 +28,7 @@ def _is_function(item: object) -> bool:
 def publish(package: ModuleType) -> None:
     """Have each public function stored under its public path, which lasts, and let the former paths load."""
     submodules = [item for name in package.__all__ if isinstance(item := getattr(package, name), ModuleType)]
-    for namespace in (package, *submodules):
+    for namespace in (package, *submodules, package.lax.linalg):
         public = {name: getattr(namespace, name) for name in namespace.__all__}
         for item in filter(_is_function, public.values()):
             is_private = item.__module__.startswith(package.__name__) and "._" in item.__module__

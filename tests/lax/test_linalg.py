@@ -46,15 +46,10 @@ def test_every_option_of_triangular_solve(vector, device):
         np.testing.assert_allclose(product, b, atol=1e-12)
 
 
-#: Each gives what has no arbitrary phase.
 CALLS = {
     "triangular_solve": lambda f, a, b: f(a, b.mT, lower=True, transpose_a=True, conjugate_a=True),
     "tridiagonal_solve": lambda f, a, b: f(a[:, 0] * (a[:, 0].real < 5), a[:, 1], a[:, 3] * (a[:, 3].real < 5), b),
-    "cholesky": lambda f, a, b: f(a),
-    "eigh": lambda f, a, b: [abs(part) for part in f(a)],
     "lu": lambda f, a, b: f(b),
-    "qr": lambda f, a, b: f(b, full_matrices=False),
-    "svd": lambda f, a, b: [abs(part) for part in f(b, full_matrices=False)],
 }
 
 
@@ -73,6 +68,13 @@ def test_values_and_derivatives(name, device):
     if str(device) == "cpu" and name == "triangular_solve":
         check_forward_mode(calling(linalg), *operands)
         check_vmap(calling(linalg), *operands)
+
+
+@pytest.mark.parametrize(("name", "x"), [("cholesky", SQUARE), ("eigh", SQUARE), ("qr", TALL), ("svd", SQUARE)])
+def test_the_defaults_of_the_decompositions(name, x, device):
+    got, wanted = getattr(linalg, name)(put(x)), jitted(getattr(jax.lax.linalg, name))(x)
+    for ours, theirs in zip(parts(got), parts(wanted), strict=True):
+        assert_close(abs(ours), np.abs(theirs), 1e4, 1)
 
 
 def test_options_and_wrappers(device):

@@ -185,7 +185,7 @@ SAMPLES = {
         "unpivoted", lambda x: xp.linalg.lu(x, pivot=False).U, (_dominant(6, 8),), most=samples.HALF
     ),
     "pivots": samples.Call(
-        "exchanges", lambda x: lax.linalg.lu_pivots_to_permutation(x, 9), (samples.picks(9, 9),), most=samples.HALF
+        "exchanges", lambda x: pivoted_factors.to_permutation(x, 9), (samples.picks(9, 9),), most=samples.HALF
     ),
     "ldl_factor": samples.Call(
         "bunch_kaufman", lambda x: xp.linalg.ldl_factor(x).LD, (_dominant(8, 8),), most=samples.HALF
