@@ -1,4 +1,4 @@
-"""Linear algebra on stacks of matrices.
+"""Linear algebra on stacks of matrices, on cuSOLVER and cuBLAS.
 
 Integers become float64. Half precision is computed in float32 and rounded once. `LinAlgError` is NumPy's class.
 SciPy's functions take stacks too, which broadcast as in `solve`. Their `overwrite_a` and `overwrite_b` only permit,

@@ -39,6 +39,8 @@ WARMING_CALLS, WARMING_SECONDS = 70, 0.1
 #: that takes longer than this many times our whole point; its time is then a lower bound. Stacks and selection,
 #: where a peer can be a thousand times slower, have a still smaller trial before that one.
 TRIAL_SIZE, TRIAL_FACTOR, HOPELESS = 1 << 22, 32, 2
+#: The seconds that a trial may always take. A few matrices can take a peer longer than many, which it takes together.
+PATIENCE, ALGORITHM_PATIENCE = 1e-3, 20e-3
 #: While compiling, only a few processes at a time hold points of more than this many elements.
 CROWDED_SIZE, CROWDED_PLACES = 3e7, 3
 TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 4e-2}
@@ -157,7 +159,7 @@ def measure(point):
     calls = {"ours": bind(OURS, point, tensors)}
     seconds(calls["ours"], launch, max(1, min(WARMING_CALLS, int(WARMING_SECONDS / warm_seconds(calls["ours"])))))
     times, bounds = {"ours": seconds(calls["ours"], launch, 1)}, {}
-    patience = max(1e-3, HOPELESS * times["ours"])
+    patience = max(ALGORITHM_PATIENCE if point.op.family in ALGORITHM_FAMILIES else PATIENCE, HOPELESS * times["ours"])
     for name, peer in PEERS.items():
         with contextlib.suppress(Exception):  # A peer lacks some dtypes and ops, and says so in many ways.
             tried = (warm_seconds(bind(peer, small, buffers(small))) for small in trials(point))

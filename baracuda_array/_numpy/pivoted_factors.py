@@ -8,6 +8,7 @@ from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.bind import bind
 from .._array.checks import require
 from .._array.record import arange_like, cast, clone, constant
+from .._array.replay import replay
 from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_bool
@@ -79,6 +80,18 @@ def packed_lu(a: Array, caller: str, exchanges: bool = True) -> Sequence[Array]:
     return call_with_vjp(caller, [a], compute, lambda packed, pivots, g, _: lu_vjp(packed, pivots, pivots, g))
 
 
+def _permutation_matrix(dtype: dtypes.DType, order: Array) -> Array:
+    return cast(order[..., None, :] == arange_like(order.shape[-1], order)[:, None], dtype)
+
+
+def _lower_factor(packed: Array) -> Array:
+    return with_unit_diagonal(tril(packed[..., : packed.shape[-2]]))
+
+
+def _upper_factor(packed: Array) -> Array:
+    return triu(packed[..., : packed.shape[-1], :])
+
+
 def lu(A: ArrayLike, *, pivot: bool = True) -> LUResult:
     """The factors of each matrix: a permutation `P`, `L` with ones on its diagonal and zeros above, and upper `U`.
 
@@ -99,12 +112,12 @@ def lu(A: ArrayLike, *, pivot: bool = True) -> LUResult:
     """
     a, pivot = as_matrices(A, "lu"), as_bool(pivot, "pivot", "lu")
     packed, pivots = packed_lu(to_working_dtype(a), "lu", pivot)
-    packed, m, k = cast_back(packed, a.dtype), a.shape[-2], pivots.shape[-1]
+    packed = cast_back(packed, a.dtype)
     if pivot:
-        p = cast(to_permutation(pivots - 1, m)[..., None, :] == arange_like(m, a)[:, None], packed.dtype)
+        p = replay(_permutation_matrix, (packed.dtype,), to_permutation(pivots - 1, a.shape[-2]))
     else:
         p = constant(0, (0,), packed.dtype, a)
-    return LUResult(p, with_unit_diagonal(tril(packed[..., :k])), triu(packed[..., :k, :]))
+    return LUResult(p, replay(_lower_factor, (), packed), replay(_upper_factor, (), packed))
 
 
 def ldl_factor(A: ArrayLike, *, hermitian: bool = False) -> LDLResult:

@@ -20,15 +20,23 @@ def check(batch, n, sides, dtype, lower, unit=False):
 
 @pytest.mark.parametrize("lower", [False, True])
 def test_every_way_to_share_a_warp(lower, gpu):
-    for batch, n, sides in [((50, 3), 5, 1), ((), 8, 2), ((9,), 9, 1), ((3,), 37, 3), ((2,), 128, 1), ((2,), 17, 35)]:
+    for batch, n, sides in [
+        ((50, 3), 5, 1),
+        ((), 8, 2),
+        ((9,), 9, 1),
+        ((3,), 37, 3),
+        ((2,), 128, 1),
+        ((9,), 17, 35),
+        ((9,), 9, 70),
+    ]:
         assert check(batch, n, sides, xp.float32, lower, unit=n == 37) == ["substitution"]
 
 
 @pytest.mark.parametrize("dtype", [xp.float32, xp.float64, xp.complex64, xp.complex128])
 def test_every_dtype(dtype, real_gpu):
     for n in (1, 3, 4, 6, 31, 64, 128, 129):
-        for sides in (1, 5, 70):
-            check((7,), n, sides, dtype, lower=n % 2 == 0, unit=sides == 5)
+        for batch, sides in [(7, 1), (7, 5), (1, 70), (200 if n < 100 else 2, 70)]:
+            check((batch,), n, sides, dtype, lower=n % 2 == 0, unit=sides == 5)
 
 
 def _solve(x):

@@ -12,15 +12,25 @@ THREADS = 128
 ROWS = {4: 8, 8: 4, 16: 4}
 #: A lane is left at least so many elements of the longest row.
 LANE_ELEMENTS = 4
+#: With fewer warps than this for each multiprocessor, the time is that of one warp, so each gets fewer sides.
+FEW_WARPS = 4
+#: A thread takes so many right-hand sides, if there are as many for each lane of a warp.
+COLUMNS = 2
 
 
 def _plan(driver: Driver, problem: SubstitutionDescriptor, preferences: Preferences) -> Plan:
     dtype, batch, n, sides, (a_step, down, along), (b_step, b_down, b_along), lower, unit = problem
+    if "cusolver" in (preferences.backend, preferences.algorithm):
+        raise Declined("the library has been asked for")
     if n > MOST_ORDER:
         raise Declined(f"it takes matrices of up to {MOST_ORDER} rows")
     width, rows = min(WARP, ceil_power_of_two(sides)), ROWS[dtype.itemsize] if n > 4 else 4
-    split = min(WARP // width, floor_power_of_two(n // LANE_ELEMENTS)) if n > rows else 1
-    groups = ceil_div(sides, width)
+    longest = floor_power_of_two(n // LANE_ELEMENTS) if n > rows else 1
+    while width * longest > WARP and batch * ceil_div(sides, width) < FEW_WARPS * driver.multiprocessors:
+        width //= 2
+    split = min(WARP // width, longest)
+    columns = COLUMNS if split == 1 and sides >= COLUMNS * WARP else 1
+    groups = ceil_div(sides, width * columns)
     grid.check(blocks := ceil_div(batch * groups * width * split, THREADS))
     sku = "substitution"
 
@@ -32,7 +42,8 @@ def _plan(driver: Driver, problem: SubstitutionDescriptor, preferences: Preferen
         sign, last = (1, 0) if lower else (-1, n - 1)
         arguments.indices(starts=[last * (down + along), last * b_down, last * sides], x_stride=sign * sides)
         arguments.indices(a_strides=(a_step, sign * down, sign * along), b_strides=(b_step, sign * b_down, b_along))
-        constants, launch = {"THREADS": THREADS, "ROWS": rows}, Geometry("substitute", (blocks, 1), THREADS)
+        constants = {"THREADS": THREADS, "ROWS": rows, "COLUMNS": columns}
+        launch = Geometry("substitute", (blocks, 1), THREADS)
         return kernel.build(driver, sku, "substitution/substitution", arguments, constants, [launch], T=dtype)
 
     return Plan(sku, Precision.of_sums(dtype), prepare)
