@@ -7,11 +7,12 @@ from .._array.arguments import as_index_array
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.bind import bind
 from .._array.checks import require
-from .._array.record import arange_like, cast, clone, constant
+from .._array.record import all_examples, arange_like, cast, clone, constant
 from .._array.replay import replay
 from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_bool
+from .._core.scope import open_capture, without_jit
 from .._primitives.linalg.op import factorize
 from .._primitives.pivoting.op import LDL, LU, PERMUTATION
 from .._standard.adjoints import call_with_vjp, lu_vjp
@@ -23,6 +24,7 @@ from .._standard.matrices import as_matrices, cast_back, diagonal, identity_mask
 from .._standard.searching import where
 from .._standard.solving import LinearSystem, _check_solved
 from .._standard.statistical import cumulative_sum
+from .._standard.utility import any_true
 from .triangular import substitute, with_unit_diagonal
 
 __all__ = ["ldl_factor", "ldl_solve", "lu"]
@@ -30,6 +32,8 @@ __all__ = ["ldl_factor", "ldl_solve", "lu"]
 
 #: Without pivots, a matrix that has more rows or columns than this is split, so that products do most of the work.
 SPLIT_ORDER = 128
+#: A stack of square matrices above this order can go to cuBLAS, whose factors of a singular one are wrong.
+BATCHED_ORDER = 128
 
 
 class LUResult(NamedTuple):
@@ -67,6 +71,18 @@ def _eliminate_in_order(a: Array) -> Array:
     return concat([concat([corner, beside], axis=-1), concat([below, rest], axis=-1)], axis=-2)
 
 
+def lu_with_status(a: Array) -> Sequence[Array]:
+    """What `factorize` gives for "lu", with factors that hold for singular matrices too."""
+    m, n = a.shape[-2:]
+    if m != n or n <= BATCHED_ORDER or all_examples(a).size <= n * n:
+        return factorize("lu", [a], a.dtype)
+    if open_capture() is None and not without_jit(any_true, (found := factorize("lu", [a], a.dtype))[2]):
+        return found
+    # With a further column they are not square, and go to cuSOLVER.
+    packed, pivots, status = factorize("lu", [concat([a, a[..., :1]], axis=-1)], a.dtype)
+    return clone(packed[..., :n]), pivots, status
+
+
 def packed_lu(a: Array, caller: str, exchanges: bool = True) -> Sequence[Array]:
     """Both LU factors of a stack in the working dtype as one matrix, and the pivots, which count from one."""
     *batch, m, n = a.shape
@@ -75,7 +91,7 @@ def packed_lu(a: Array, caller: str, exchanges: bool = True) -> Sequence[Array]:
         if a.size and not exchanges:
             pivots = broadcast_view(arange_like(min(m, n), a) + 1, (*batch, min(m, n)))
             return _eliminate_in_order(a), clone(pivots, dtypes.int32)
-        return factorize("lu", [a], a.dtype)[:2]
+        return lu_with_status(a)[:2]
 
     return call_with_vjp(caller, [a], compute, lambda packed, pivots, g, _: lu_vjp(packed, pivots, pivots, g))
 
@@ -101,6 +117,8 @@ def lu(A: ArrayLike, *, pivot: bool = True) -> LUResult:
 
     Returns:
         `P`, `L` and `U`, of shapes (..., M, M), (..., M, K) and (..., K, N), where K is the lesser of M and N.
+
+    A stack of square matrices of over 128 rows waits for the device. Under `jit` it goes one matrix at a time instead.
 
     >>> print(*xp.linalg.lu(xp.asarray([[1.0, 2.0], [2.0, 2.0]])), sep="\\n")
     [[0. 1.]

@@ -8,13 +8,13 @@ from .._array.record import arange_like, cast, clone
 from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._primitives.gather_scatter.gather import take_slices
-from .._primitives.linalg.op import factorize
 from .._standard.adjoints import call_with_vjp, lu_vjp
 from .._standard.elementwise import clip, conjugate_if_complex, isfinite
 from .._standard.matrices import adjoint, as_matrices, cast_back, diagonal, to_working_dtype
 from .._standard.searching import where
 from .._standard.solving import LinearSystem, check_status, cholesky_factor, solve_with_status
 from .._standard.utility import any, any_true
+from .pivoted_factors import lu_with_status
 from .triangular import substitute
 
 __all__ = ["cho_factor", "cho_solve", "lu_factor", "lu_solve", "solve_triangular"]
@@ -57,7 +57,7 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     a = as_matrices(a, "lu_factor")
     _check_finite(check_finite, a, None, "lu_factor")
     wide = to_working_dtype(a)
-    factors, pivots, status = call_with_vjp("lu_factor", [wide], lambda: factorize("lu", [wide], wide.dtype), lu_vjp)
+    factors, pivots, status = call_with_vjp("lu_factor", [wide], lambda: lu_with_status(wide), lu_vjp)
     if any_true(status):
         from scipy.linalg import LinAlgWarning
 

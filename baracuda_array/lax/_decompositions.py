@@ -118,7 +118,7 @@ def ormqr(a: ArrayLike, taus: ArrayLike, c: ArrayLike, *, left: bool = True, tra
 
 @listed("inexact", "x", (OPS["lu"], PERMUTATION))
 def lu(x: ArrayLike) -> tuple[Array, Array, Array]:
-    """The LU factorisation with partial pivoting. It does not wait for the device.
+    """The LU factorisation with partial pivoting. It waits for the device only where `linalg.lu` does.
 
     Args:
         x: a stack of matrices, which may be singular.

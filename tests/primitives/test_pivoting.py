@@ -95,12 +95,15 @@ def test_lu_of_every_shape(dtype, device):
 
 
 @beyond_ci
-@pytest.mark.parametrize("shape", [(3, 4, 4), (3, 5, 3), (3, 20, 30), (4, 4), (12, 150, 150)])
+@pytest.mark.parametrize("shape", [(3, 4, 4), (3, 5, 3), (3, 20, 30), (4, 4), (3, 150, 150)])
 def test_lu_of_singular_matrices(shape, device):
     a = noise(shape, xp.float64)
     a[..., 1] = 0
-    p, lower, upper = xp.linalg.lu(put(a))
-    assert_close(p @ lower @ upper, a, 100, max(1, shape[-1] // 30))
+    for function in (xp.linalg.lu, xp.jit(xp.linalg.lu)):
+        p, lower, upper = function(put(a))
+        assert_close(p @ lower @ upper, a, 100, max(1, shape[-1] // 30))
+    with pytest.warns(Warning, match="singular"):
+        assert_close(xp.triu(xp.linalg.lu_factor(put(a))[0])[..., : min(shape[-2:]), :], upper)
 
 
 @on_cpu

@@ -14,8 +14,9 @@ ROWS = {4: 8, 8: 4, 16: 4}
 LANE_ELEMENTS = 4
 #: With fewer warps than this for each multiprocessor, the time is that of one warp, so each gets fewer sides.
 FEW_WARPS = 4
-#: A thread takes so many right-hand sides, if there are as many for each lane of a warp.
-COLUMNS = 2
+#: With elements of 8 bytes or more, an H200's library is ahead above this order, from so many sides in each
+#: system and in all.
+LIBRARY_ORDER, LIBRARY_SIDES, LIBRARY_COLUMNS = 96, 64, 1 << 14
 
 
 def _plan(driver: Driver, problem: SubstitutionDescriptor, preferences: Preferences) -> Plan:
@@ -29,8 +30,7 @@ def _plan(driver: Driver, problem: SubstitutionDescriptor, preferences: Preferen
     while width * longest > WARP and batch * ceil_div(sides, width) < FEW_WARPS * driver.multiprocessors:
         width //= 2
     split = min(WARP // width, longest)
-    columns = COLUMNS if split == 1 and sides >= COLUMNS * WARP else 1
-    groups = ceil_div(sides, width * columns)
+    groups = ceil_div(sides, width)
     grid.check(blocks := ceil_div(batch * groups * width * split, THREADS))
     sku = "substitution"
 
@@ -42,15 +42,26 @@ def _plan(driver: Driver, problem: SubstitutionDescriptor, preferences: Preferen
         sign, last = (1, 0) if lower else (-1, n - 1)
         arguments.indices(starts=[last * (down + along), last * b_down, last * sides], x_stride=sign * sides)
         arguments.indices(a_strides=(a_step, sign * down, sign * along), b_strides=(b_step, sign * b_down, b_along))
-        constants = {"THREADS": THREADS, "ROWS": rows, "COLUMNS": columns}
+        constants = {"THREADS": THREADS, "ROWS": rows}
         launch = Geometry("substitute", (blocks, 1), THREADS)
         return kernel.build(driver, sku, "substitution/substitution", arguments, constants, [launch], T=dtype)
 
     return Plan(sku, Precision.of_sums(dtype), prepare)
 
 
+def _drawback(problem: SubstitutionDescriptor, preferences: Preferences) -> str | None:
+    many = problem.sides >= LIBRARY_SIDES and problem.batch * problem.sides >= LIBRARY_COLUMNS
+    if many and problem.order > LIBRARY_ORDER and problem.dtype.itemsize > 4:
+        return "the library's products are quicker for so many right-hand sides"
+    return None
+
+
 ALGORITHMS = (
     Algorithm(
-        "substitution", "bespoke", _plan, "Triangular systems of up to 128 rows, in any layout and with no copy."
+        "substitution",
+        "bespoke",
+        _plan,
+        "Triangular systems of up to 128 rows, in any layout and with no copy.",
+        drawback=_drawback,
     ),
 )
