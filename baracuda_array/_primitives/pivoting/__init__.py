@@ -1,0 +1,1 @@
+"""LDL with pivots, LU without them, and the permutations that pivots make."""
