@@ -20,6 +20,7 @@ from pathlib import Path
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
+import algorithms  # noqa: F401
 import array_api_compat.cupy
 import array_api_compat.torch
 import cupy
@@ -37,7 +38,8 @@ from workloads import TOLERANCES, WORKLOADS, parts
 import baracuda_array as ba
 
 COMPILED_SUITES, LAYER_SUITES = ("scripts", "programs"), ("nn", "dense", "bespoke", "layers")
-SUITES = (*COMPILED_SUITES, "loops", "host", "kernels", "vendor", "shapes", "scipy", "sklearn", *LAYER_SUITES)
+SUITES = (*COMPILED_SUITES, "loops", "host", "kernels", "algorithms", "vendor", "shapes", "scipy", "sklearn")
+SUITES += LAYER_SUITES
 ROUNDS, ROUND_SECONDS = 5, 0.02
 #: Tensor cores draw enough power to move the clock, which takes longer to settle.
 LONG_ROUNDS = {"dense": 0.1, "bespoke": 0.1}
@@ -94,14 +96,15 @@ def draw(description):
         torch.randn(**options) ** description.power if description.normal else torch.rand(**options) + description.low
     )
     if description.diagonal:
-        tensor.diagonal().add_(description.diagonal)
+        tensor.diagonal(dim1=-2, dim2=-1).add_(description.diagonal)
     return tensor.contiguous(memory_format=torch.channels_last) if description.channels_last else tensor
 
 
 def bind(library, work, tensors):
     arrays = [library.load(tensor) for tensor in tensors]
     namespace = library.nn if work.suite in LAYER_SUITES else library.namespace
-    function = library.wrap(lambda *args: work.function(namespace, *args))
+    body = work.in_torch if work.in_torch and library is LIBRARIES["PyTorch"] else work.function
+    function = library.wrap(lambda *args: body(namespace, *args))
     if not work.varied:
         return lambda: function(*arrays)
     result, pullback = library.vjp(lambda *varied: function(*varied, *arrays[work.varied :]), *arrays[: work.varied])

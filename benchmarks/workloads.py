@@ -20,7 +20,7 @@ class Input:
     power: int = 1
     channels_last: bool = False
     low: float = 0.5
-    #: Added to the diagonal of a matrix.
+    #: Added to the diagonal of each matrix.
     diagonal: float = 0
 
 
@@ -37,6 +37,8 @@ class Workload:
     tolerance: float | None = None
     #: If not 0, what is timed is the pullback to this many of the first inputs.
     varied: int = 0
+    #: PyTorch's best way to the same result, where its interface differs.
+    in_torch: Callable | None = None
 
 
 WORKLOADS = []

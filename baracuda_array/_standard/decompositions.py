@@ -219,7 +219,7 @@ def _try_gram_svd(x: Array, vectors: bool) -> SVDResult | None:
 
 
 def _try_svd_by_qr(x: Array, vectors: bool, caller: str) -> SVDResult | None:
-    """The decomposition of tall matrices from that of R. That fails for bad input, and where a column's length overflows."""
+    """The decomposition of tall matrices from that of R. That fails for bad input, or a length that overflows."""
     if is_tall(x):
         q, r = qr(to_working_dtype(x)) if vectors else (x, upper_factor(x))
         with contextlib.suppress(LinAlgError):
