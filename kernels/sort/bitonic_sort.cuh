@@ -6,85 +6,9 @@
 // and Result.
 #pragma once
 #include "sort/keys.cuh"
+#include "sort/network.cuh"
 
 constexpr int KEY_WORDS = sizeof(Key) / 4, TILE = THREADS * ITEMS;
-
-// An unsigned number; word 0 is the least significant.
-template <int WORDS> struct Ranked {
-  u32 word[WORDS];
-  INLINE u64 top() const {
-    if constexpr (WORDS == 1) return word[0];
-    else return u64(word[WORDS - 1]) << 32 | word[WORDS - 2];
-  }
-  INLINE bool operator<(const Ranked& other) const {
-    if constexpr (WORDS == 1) return word[0] < other.word[0];
-    else if constexpr (WORDS == 2) return top() < other.top();
-    else return (top() < other.top()) | ((top() == other.top()) & (word[0] < other.word[0]));
-  }
-};
-
-// Orders each of a thread's entries with the one whose number differs in the bits of `partner`.
-template <int WORDS> INLINE void order_within(Ranked<WORDS> (&mine)[ITEMS], int partner) {
-#pragma unroll
-  for (int j = 0; j < ITEMS; j++) {
-    if (j > (j ^ partner)) continue;
-    const Ranked<WORDS> a = mine[j], b = mine[j ^ partner];
-    const bool swap = b < a;
-#pragma unroll
-    for (int w = 0; w < WORDS; w++) {
-      mine[j].word[w] = swap ? b.word[w] : a.word[w];
-      mine[j ^ partner].word[w] = swap ? a.word[w] : b.word[w];
-    }
-  }
-}
-
-// Orders a thread's entries with those of the thread whose number differs in the bits of `partner`.
-template <bool MIRRORED, int WORDS> INLINE void order_across(Ranked<WORDS> (&mine)[ITEMS], u32 partner, u32* shared) {
-  Ranked<WORDS> theirs[ITEMS];
-  if (partner < 32) {
-#pragma unroll
-    for (int w = 0; w < WORDS; w++)
-#pragma unroll
-      for (int j = 0; j < ITEMS; j++) theirs[j].word[w] = __shfl_xor_sync(~0u, mine[j].word[w], partner);
-  } else {
-#pragma unroll
-    for (int w = 0; w < WORDS; w++) {
-#pragma unroll
-      for (int j = 0; j < ITEMS; j++) shared[j * THREADS + threadIdx.x] = mine[j].word[w];
-      __syncthreads();
-#pragma unroll
-      for (int j = 0; j < ITEMS; j++) theirs[j].word[w] = shared[j * THREADS + (threadIdx.x ^ partner)];
-      __syncthreads();
-    }
-  }
-  const bool keeps_less = threadIdx.x < (threadIdx.x ^ partner);
-#pragma unroll
-  for (int j = 0; j < ITEMS; j++) {
-    const Ranked<WORDS> other = theirs[MIRRORED ? ITEMS - 1 - j : j];
-    const bool take = (other < mine[j]) == keeps_less;
-#pragma unroll
-    for (int w = 0; w < WORDS; w++) mine[j].word[w] = take ? other.word[w] : mine[j].word[w];
-  }
-}
-
-// Afterwards the team's threads hold the sorted row in order, ITEMS neighbours each.
-template <int WORDS> INLINE void run_network(Ranked<WORDS> (&mine)[ITEMS], u32 team, u32* shared) {
-#pragma unroll
-  for (int run = 2; run <= ITEMS; run *= 2) {
-    order_within(mine, run - 1);
-#pragma unroll
-    for (int gap = ITEMS / 4; gap; gap /= 2)
-      if (gap <= run / 4) order_within(mine, gap);
-  }
-#pragma unroll 1
-  for (u32 run = 2; run <= team; run *= 2) {
-    order_across<true>(mine, run - 1, shared);
-#pragma unroll 1
-    for (u32 gap = run / 4; gap; gap /= 2) order_across<false>(mine, gap, shared);
-#pragma unroll
-    for (int gap = ITEMS / 2; gap; gap /= 2) order_within(mine, gap);
-  }
-}
 
 // Skips a word after every 32, so that neither side of a transposition has bank conflicts.
 INLINE u32 padded(u32 slot) { return slot + slot / 32; }
@@ -107,7 +31,7 @@ template <bool STABLE> INLINE void sort_row(const Args& a, const Key (&bits)[ITE
 #pragma unroll
     for (int w = 0; w < KEY_WORDS; w++) mine[j].word[STABLE + w] = key >> 32 * w;
   }
-  run_network(mine, share.team, shared);
+  run_network(mine, share.team, shared, THREADS);
 
   const u32 first_slot = (threadIdx.x - share.member) * ITEMS;
 #pragma unroll

@@ -73,6 +73,7 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 // Fibers never interrupt each other, so a plain addition is atomic.
 inline unsigned atomicAdd(unsigned* total, unsigned x) { return (*total += x) - x; }
 #include "atomics.h"
+inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
 // The twin of the inline PTX in kernels/sort/radix_sort.cuh.
 inline unsigned lanes_agreeing(unsigned x, unsigned bit) { return __ballot_sync(~0u, x & bit) ^ (x & bit ? 0 : ~0u); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }

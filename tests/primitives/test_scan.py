@@ -6,7 +6,7 @@ import pytest
 import baracuda_array as xp
 from baracuda_array._backends.cuda.runtime import kernel
 from tests import samples
-from tests.support import DTYPES, assert_close, assert_equal, assert_identical, launches, noise, put, widen
+from tests.support import DTYPES, LIGHT, assert_close, assert_equal, assert_identical, launches, noise, put, widen
 
 
 def whole(shape, dtype=xp.float32):
@@ -67,10 +67,22 @@ def test_long_axes(initial, device):
 
 def test_split_lines_in_several_blocks(emulated, cold, monkeypatch):
     monkeypatch.setattr(xp.empty(1)._layout.backend.driver, "multiprocessors", 132)
-    for shape in ((3, 30_000, 1), (2, 2000, 36), (3, 4000, 3)):
+    for shape in ((2, 2000, 36), (3, 4000, 3)):
         assert sku(shape, 1).endswith(".split")
         check(whole(shape), axis=1)
+
+
+def test_tiles_look_back_on_every_level(gpu):
+    assert sku((3, 300_000), 1).endswith(".look_back")
+    check(whole((3, 300_000)), axis=1)
     check(whole(2049 * 2048 + 1), include_initial=True)
+
+
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float64, xp.complex128], ids=str)
+def test_long_sums_repeat_whatever_the_timing(dtype, real_gpu):
+    x = put(noise(100_001 if LIGHT else 20_000_001, dtype))
+    first = xp.cumulative_sum(x)
+    assert all(xp.all(xp.cumulative_sum(x) == first) for _ in range(10))
 
 
 @pytest.mark.parametrize("shape", [(1 << 26,), (8192, 8192), (40, 300_000), (200, 300, 400)], ids=str)
@@ -135,7 +147,7 @@ def test_rounding_is_small_and_repeats(device):
 def test_plans(gpu):
     assert sku((8192, 8192), 1) == "scan.rows.x4"
     assert sku((8192, 8192), 0) == "scan.columns.x4"
-    assert (sku(7 * 4096, 0), sku(7 * 4096 + 1, 0)) == ("scan.rows.x4", "scan.rows.x4.split")
+    assert (sku(7 * 4096, 0), sku(7 * 4096 + 1, 0)) == ("scan.rows.x4", "scan.rows.x4.look_back")
     data = whole(100_000)
     for limit in (0, 15, 16, 50):
         with xp.plans.prefer(algorithm="scan", max_workspace_bytes=limit):

@@ -38,6 +38,11 @@ BUSY_THREAD_BYTES = 96
 FEWEST_SPLIT_TILES = 8
 #: The blocks for each multiprocessor after a split: so many that the last to finish leave it idle only briefly.
 SPLIT_BLOCKS = 64
+#: With fewer long rows than this for each multiprocessor, each tile gets a block, which looks back at the earlier ones.
+FEW_ROWS = 4
+#: For such a block: the threads, the packs of each, and the blocks on a multiprocessor.
+LOOKING_THREADS, LOOKING_UNROLL, LOOKING_RESIDENT = 256, 8, 3
+AHEAD = 0
 
 
 class _Tiling(NamedTuple):
@@ -116,33 +121,71 @@ def _chunk(problem: ScanDescriptor, tiling: _Tiling, multiprocessors: int, works
     return min(length, ceil_div(tiles, chunks) * tiling.tile)
 
 
+def _arguments(problem: ScanDescriptor, *totals: str) -> Arguments:
+    reach = kernel.reach(problem.shape, problem.strides)
+    arguments = Arguments.of(problem.operands, reach, math.prod(problem.result_shape))
+    arguments.pointers(*totals)
+    arguments.indices(length=problem.shape[1], initial=problem.initial, strides=problem.strides)
+    return arguments
+
+
+def _executable(
+    driver: Driver, sku: str, problem: ScanDescriptor, tiling: _Tiling, arguments: Arguments, launches: list[Geometry],
+    **constants: int,
+) -> Executable:  # fmt: skip
+    arguments.indices(packs=ceil_div(problem.shape[2], tiling.width), lines=tiling.lines)
+    arguments.indices(lanes=tiling.lanes, depth=tiling.depth)
+    constants |= {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": launches[-1].threads}
+    constants |= {"OP": OPS.index(problem.op), "COLUMNS": tiling.columns, "STRIDED": _is_strided(problem, tiling.width)}
+    types = {"Source": problem.source, "Result": problem.dtype}
+    return kernel.build(driver, sku, "scan/scan", arguments, constants, launches, **types)
+
+
+def _looking_back(driver: Driver, problem: ScanDescriptor, tiling: _Tiling) -> Plan:
+    """The plan that reads a few long rows once; see kernels/scan/look_back.cuh."""
+    tiling, wide = tiling._replace(unroll=LOOKING_UNROLL, depth=LOOKING_THREADS), dtypes.compute_dtype(problem.dtype)
+    tiles = ceil_div(problem.shape[1], tiling.tile)
+    pitch = tiles + tiles // WARP + tiles // WARP**2
+    words = 1 + tiling.lines * pitch * ceil_div(wide.itemsize, 4)
+    sku = f"scan.rows.x{tiling.width}.look_back"
+
+    def prepare() -> Executable:
+        arguments = _arguments(problem, "u64* posts")
+        arguments.indices(chunk=tiling.tile, tiles=tiles, pitch=pitch, ahead=AHEAD)
+        launches = [
+            Geometry("clear_posts", (ceil_div(words, tiling.depth), 1), tiling.depth),
+            Geometry("scan_tiles", (tiling.lines * tiles, 1), tiling.depth),
+        ]
+        constants = {"SPLIT": False, "LOOKS_BACK": True, "RESIDENT": LOOKING_RESIDENT}
+        return _executable(driver, sku, problem, tiling, arguments, launches, **constants)
+
+    return Plan(sku, Precision.of_sums(wide), prepare, 8 * words)
+
+
 def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> Plan:
-    (_, length, inner), wide = problem.shape, dtypes.compute_dtype(problem.dtype)
+    length, wide = problem.shape[1], dtypes.compute_dtype(problem.dtype)
     tiling = _tiling(problem, driver.multiprocessors)
-    chunk = _chunk(problem, tiling, driver.multiprocessors, preferences.max_workspace_bytes)
+    limit, few = preferences.max_workspace_bytes, tiling.lines < FEW_ROWS * driver.multiprocessors
+    if not tiling.columns and few and ceil_div(length, tiling.tile) >= FEWEST_SPLIT_TILES:
+        plan = _looking_back(driver, problem, tiling)
+        if limit is None or plan.workspace_size <= limit:
+            return plan
+    chunk = _chunk(problem, tiling, driver.multiprocessors, limit)
     carries = ceil_div(length, chunk) - 1
     pitch = ceil_div(carries, tiling.width) * tiling.width
     sku = f"scan.{'columns' if tiling.columns else 'rows'}.x{tiling.width}{'.split' if carries else ''}"
 
     def prepare() -> Executable:
-        reach = kernel.reach(problem.shape, problem.strides)
-        arguments = Arguments.of(problem.operands, reach, math.prod(problem.result_shape))
-        arguments.pointers(*[f"{C_TYPES[wide]}* totals"] * bool(carries))
+        arguments = _arguments(problem, *[f"{C_TYPES[wide]}* totals"] * bool(carries))
         carry_depth = _depth(carries, tiling.unroll * tiling.width)
-        arguments.indices(length=length, initial=problem.initial, packs=ceil_div(inner, tiling.width))
-        arguments.indices(lines=tiling.lines, lanes=tiling.lanes, depth=tiling.depth, chunk=chunk)
-        arguments.indices(carries=carries, pitch=pitch, carry_depth=carry_depth, strides=problem.strides)
-        constants = {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS}
-        constants |= {"OP": OPS.index(problem.op), "COLUMNS": tiling.columns, "SPLIT": carries > 0}
-        constants["STRIDED"] = _is_strided(problem, tiling.width)
-        types = {"Source": problem.source, "Result": problem.dtype}
+        arguments.indices(chunk=chunk, carries=carries, pitch=pitch, carry_depth=carry_depth)
         launches = [
             Geometry("chunk_totals", (tiling.blocks, carries), THREADS),
             Geometry("chunk_carries", (ceil_div(tiling.values, THREADS // carry_depth), 1), THREADS),
             Geometry("scan", (tiling.blocks, carries + 1), THREADS),
         ]
         launches = launches if carries else launches[-1:]
-        return kernel.build(driver, sku, "scan/scan", arguments, constants, launches, **types)
+        return _executable(driver, sku, problem, tiling, arguments, launches, SPLIT=carries > 0, LOOKS_BACK=False)
 
     return Plan(sku, Precision.of_sums(wide), prepare, tiling.values * pitch * wide.itemsize)
 
@@ -150,6 +193,6 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
 ALGORITHMS = (
     Algorithm(
         "scan", "bespoke", _scan,
-        "Scans that do not fuse, along rows or columns: in one pass, or where lines are few by reducing chunks first.",
+        "Scans that do not fuse, along rows or columns: in one pass, but for a few long columns, which take two.",
     ),
 )  # fmt: skip

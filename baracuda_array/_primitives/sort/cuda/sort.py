@@ -11,6 +11,7 @@ from ...._core import dtypes
 from ...._core.preferences import Preferences
 from ...._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from ..descriptor import SortDescriptor
+from . import sample_sort
 from .keys import keyed_source
 
 #: The elements that each thread of a network holds in registers.
@@ -116,6 +117,10 @@ def _radix(driver: Driver, problem: SortDescriptor, preferences: Preferences) ->
 
 ALGORITHMS = (
     Algorithm("bitonic_sort", "bespoke", _bitonic, "Rows that fit in the registers of one block."),
+    Algorithm(
+        "sample_sort", "bespoke", sample_sort.build,
+        "Longer rows of wide keys: one to three passes cut them at sampled splitters into buckets that a block sorts.",
+    ),
     Algorithm(
         "radix_sort", "bespoke", _radix,
         "Longer rows, and many rows of narrow keys, one byte of the key in each pass. No block waits for another.",
