@@ -7,9 +7,8 @@ from .._array.array import Array, ArrayLike
 from .._array.record import arange_like, cast, clone, constant, iota
 from .._array.slicing import cut
 from .._array.transfer import as_array
-from .._array.ufuncs import apply
 from .._backends.devices import DeviceLike, backend_of
-from .._core import dtypes, scalar_ops
+from .._core import dtypes
 from .._core.arguments import as_axes, as_choice, as_count, as_integer, as_integers
 from .._core.dtypes import DTypeLike
 from .._core.layout import Axes, Shape, check_size, with_length
@@ -64,10 +63,9 @@ def crop_or_pad(x: Array, axes: Shape, lengths: Shape) -> Array:
     return x
 
 
-def _apply_norm(x: Array, lengths: Shape, norm: str | None, inverse: bool) -> Array:
+def _scale(lengths: Shape, norm: str | None, inverse: bool) -> float:
     count = math.prod(lengths)
-    divisor = math.sqrt(count) if norm == "ortho" else count if (norm != "forward") == inverse else 1
-    return x if divisor == 1 else apply(scalar_ops.scale, x, 1 / divisor)
+    return 1 / (math.sqrt(count) if norm == "ortho" else count if (norm != "forward") == inverse else 1)
 
 
 def _c2c(
@@ -79,7 +77,7 @@ def _c2c(
         return clone(x, dtype)
     # The order of the axes does not matter, and in the array's own order they need no transposing.
     x = cast(crop_or_pad(x, axes, lengths), dtype)
-    return _apply_norm(transform(x, tuple(sorted(axes)), dtype, inverse=inverse), lengths, norm, inverse)
+    return transform(x, tuple(sorted(axes)), dtype, inverse=inverse, scale=_scale(lengths, norm, inverse))
 
 
 def _r2c(
@@ -91,8 +89,7 @@ def _r2c(
         error = TypeError if axes else ValueError
         raise error(f"{caller}: it takes a real array and at least one axis, got {x.dtype} and axes {axes}")
     lengths, dtype = signal_lengths(x, s, axes, caller), dtypes.promote((x.dtype,), (complex,))
-    spectrum = transform(crop_or_pad(x, axes, lengths), axes, dtype, inverse=False)
-    return _apply_norm(spectrum, lengths, norm, inverse)
+    return transform(crop_or_pad(x, axes, lengths), axes, dtype, inverse=False, scale=_scale(lengths, norm, inverse))
 
 
 def _c2r(
@@ -110,8 +107,7 @@ def _c2r(
     # their imaginary parts, and what cuFFT does with them depends on the length.
     frequency = arange_like(n // 2 + 1, x)[:, *(None,) * (x.ndim - 1 - last)]
     x = where((frequency == 0) | (2 * frequency == n), real(x), x)
-    signal = transform(x, (last,), dtypes.real_part(dtype), inverse=True, length=n)
-    return _apply_norm(signal, lengths, norm, inverse)
+    return transform(x, (last,), dtypes.real_part(dtype), inverse=True, length=n, scale=_scale(lengths, norm, inverse))
 
 
 def as_nd_arguments(n: int | None, axis: int, caller: str) -> tuple[Sequence[int] | None, int]:

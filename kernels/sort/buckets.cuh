@@ -36,7 +36,8 @@ struct Segment {
 
   // The one with this number among those of all the rows, at the level of the launch.
   INLINE Segment(const Args& a, u32 number) {
-    begin = 0, size = a.length;
+    // Integers that differ in few bytes have been sorted by those already.
+    begin = 0, size = !INFINITE && !a.level && __popc(*a.varying) <= FEW_BYTES ? 0 : a.length;
     if (a.level) {
       const Cut& parent = static_cast<const Cut*>(a.parents)[number / u32(a.parent_fan)];
       begin = parent.begins[number % u32(a.parent_fan)], size = parent.sizes[number % u32(a.parent_fan)];

@@ -4,7 +4,8 @@
 // `sum_counts` turns those into running totals along the segments, and `scatter` moves the elements. No block waits
 // for another. The elements travel as they are, and their keys are worked out wherever they are needed.
 // The including source defines THREADS, ITEMS, RUN (a thread's share of the counts), POSITIONS (whether to give
-// positions, not elements) and SKIPS (whether a later pass does nothing if all keys agree in its byte).
+// positions, not elements) and SKIPS (whether there are passes only for the bytes that `survey` finds to vary, and none
+// at all if those are more than `a.most_passes`).
 #pragma once
 #include "sort/keys.cuh"
 #include "warp.cuh"
@@ -12,36 +13,29 @@
 constexpr int DIGITS = 256, WARPS = THREADS / 32, TILE = THREADS * ITEMS;
 static_assert(THREADS == DIGITS, "each thread keeps the books of one digit");
 
-INLINE u32 digit_of(const Args& a, Key bits) {
-  return u32(key_of(bits, a.descending ? LAST_KEY : 0) >> 8 * a.pass) & (DIGITS - 1);
-}
-
 // What a pass reads and writes. The result and a spare take turns, so that the last pass writes the result. With
 // POSITIONS those two hold positions, and the elements take turns in two copies.
 struct Turn {
-  u32 passes = (1 << sizeof(Bits)) - 1;  // a bit for each that is made
+  int passes = sizeof(Bits), shift;
 
-  INLINE Turn(const Args& a) { if (SKIPS) passes = *a.passes; }
-  INLINE bool is_skipped(const Args& a) const { return SKIPS && a.pass && !(passes >> a.pass & 1); }
-  INLINE int before(const Args& a) const { return SKIPS ? __popc(passes & ((1 << a.pass) - 1)) : a.pass; }
-  INLINE int after(const Args& a) const { return SKIPS ? __popc(passes >> a.pass + 1) : sizeof(Bits) - 1 - a.pass; }
+  INLINE Turn(const Args& a) : shift(8 * a.pass) {
+    if (!SKIPS) return;
+    u32 bytes = *a.varying ? *a.varying : 1;
+    passes = __popc(bytes);
+    for (int pass = 0; pass < a.pass; pass++) bytes &= bytes - 1;
+    shift = 8 * __popc(~bytes & (bytes - 1));
+  }
+  INLINE bool is_skipped(const Args& a) const { return SKIPS && (a.pass >= passes || passes > a.most_passes); }
+  INLINE u32 digit_of(const Args& a, Key bits) const {
+    return u32(key_of(bits, a.descending ? LAST_KEY : 0) >> shift) & (DIGITS - 1);
+  }
+  INLINE int after(const Args& a) const { return passes - 1 - a.pass; }
   INLINE void* output(const Args& a, int back = 0) const { return (after(a) + back) % 2 ? a.spare : a.result; }
   INLINE Bits* elements(const Args& a, int back = 0) const {
-    return POSITIONS ? (before(a) + back) % 2 ? a.second_copy : a.first_copy : static_cast<Bits*>(output(a, back));
+    return POSITIONS ? (a.pass + back) % 2 ? a.second_copy : a.first_copy : static_cast<Bits*>(output(a, back));
   }
   INLINE const Bits* input(const Args& a) const { return a.pass ? elements(a, 1) : a.x; }
 };
-
-extern "C" __global__ void __launch_bounds__(32) clear_passes(const Args a) {
-  if (threadIdx.x == 0) *a.passes = 1;
-}
-
-// Adds the passes for the bytes in which some thread's `differences` has a bit.
-INLINE void note_passes(const Args& a, Key differences) {
-  u32 passes = 0;
-  EACH(byte, sizeof(Bits)) passes |= u32(__ballot_sync(~0u, u8(differences >> 8 * byte)) != 0) << byte;
-  if (threadIdx.x % 32 == 0 && passes & ~*static_cast<volatile u32*>(a.passes)) atomicOr(a.passes, passes);
-}
 
 // A block's part of its row.
 struct Segment {
@@ -77,13 +71,34 @@ INLINE u32 lanes_with(u32 digit) {
   return lanes;
 }
 
+extern "C" __global__ void __launch_bounds__(32) clear_survey(const Args a) {
+  if (threadIdx.x == 0) *a.varying = 0;
+}
+
+// Sets a bit of `a.varying` for each byte in which the keys of some row differ. A warp stops once it has seen too many.
+extern "C" __global__ void __launch_bounds__(THREADS) survey(const Args a) {
+#if SKIPS
+  const u32 parts = gridDim.x / u32(a.rows);
+  const Bits* row = a.x + index_t(blockIdx.x / parts) * a.length;
+  const Key some = *row;
+  u32 bytes = 0;
+#pragma unroll 1
+  for (i64 start = blockIdx.x % parts * TILE; start < a.length && __popc(bytes) <= a.most_passes; start += parts * TILE) {
+    const int left = (a.length - start < TILE ? a.length - start : TILE) - int(threadIdx.x);
+    Key bits[ITEMS], differences = 0;
+    EACH(j, ITEMS) bits[j] = j * THREADS < left ? (row + start + threadIdx.x)[j * THREADS] : some;
+    EACH(j, ITEMS) differences |= bits[j] ^ some;
+    EACH(byte, sizeof(Bits)) bytes |= u32(__ballot_sync(~0u, u8(differences >> 8 * byte)) != 0) << byte;
+  }
+  if (threadIdx.x % 32 == 0 && bytes & ~*static_cast<volatile u32*>(a.varying)) atomicOr(a.varying, bytes);
+#endif
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS) count_digits(const Args a) {
   __shared__ u32 histogram[DIGITS];
   const Turn turn(a);
   if (turn.is_skipped(a)) return;
   const Segment segment(a);
-  const Key some = SKIPS && !a.pass ? a.x[segment.row * a.length] : 0;
-  Key differences = 0;
   histogram[threadIdx.x] = 0;
   __syncthreads();
 #pragma unroll 1
@@ -91,11 +106,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) count_digits(const Args a)
     const int left = segment.tile_length(start) - int(threadIdx.x);
     const Bits* from = turn.input(a) + segment.row * a.length + start + threadIdx.x;
     Key bits[ITEMS];
-    EACH(j, ITEMS) bits[j] = j * THREADS < left ? from[j * THREADS] : some;
-    EACH(j, ITEMS) differences |= bits[j] ^ some;
-    EACH(j, ITEMS) if (j * THREADS < left) atomicAdd(&histogram[digit_of(a, bits[j])], 1u);
+    EACH(j, ITEMS) bits[j] = j * THREADS < left ? from[j * THREADS] : 0;
+    EACH(j, ITEMS) if (j * THREADS < left) atomicAdd(&histogram[turn.digit_of(a, bits[j])], 1u);
   }
-  if (SKIPS && !a.pass) note_passes(a, differences);
   __syncthreads();
   segment.counts(a)[segment.number] = histogram[threadIdx.x];
 }
@@ -159,7 +172,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scatter(const Args a) {
     u32 ranks[ITEMS];
 #pragma unroll
     for (int j = 0; j < ITEMS; j++) {
-      const u32 digit = digit_of(a, bits[j]) | (32 * j < length - first ? 0 : DIGITS - 1);
+      const u32 digit = turn.digit_of(a, bits[j]) | (32 * j < length - first ? 0 : DIGITS - 1);
       const u32 peers = lanes_with(digit);
       const u32 rank = tallies[warp][digit] + __popc(peers & ((1u << lane) - 1));
       __syncwarp();

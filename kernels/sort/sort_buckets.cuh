@@ -5,7 +5,6 @@
 // leaves a bucket with crowded bins on a list, and `sort_leftovers` puts it through a network.
 // The including source defines THREADS, ITEMS and SORTING_RESIDENT.
 #pragma once
-#include "hardware.cuh"
 #include "sort/buckets.cuh"
 
 constexpr int CAPACITY = THREADS * ITEMS, BINS = CAPACITY, WORDS = KEY_WORDS + POSITIONS;
@@ -15,8 +14,8 @@ constexpr u32 FULL_BIN = 16, CROWDED_BIN = 128;
 // The counts of the bins that one thread adds up, two in each word.
 struct __align__(16) Counts { u32 pairs[ITEMS / 2]; };
 
-struct Range {
-  Key low, high;
+template <class T> struct Range {
+  T low, high;
   INLINE void merge(const Range& other) {
     low = other.low < low ? other.low : low, high = other.high > high ? other.high : high;
   }
@@ -28,7 +27,8 @@ struct Chip {
   // For each bin: first its size, then the slot of its next key, and so at last its end. Those of `ends` start at FIRST.
   static constexpr int FIRST = ITEMS;
   union { Counts counts[1 + THREADS]; u32 pairs[(FIRST + BINS) / 2]; u16 ends[FIRST + BINS]; };
-  Range ranges[THREADS / 32];
+  Range<Key> ranges[THREADS / 32];
+  Range<u32> spans[THREADS / 32];
   u32 totals[THREADS / 32];
 
   // Adds one for a bin, and returns what it had.
@@ -77,19 +77,29 @@ INLINE bool sort_by_bins(const Args& a, const Bucket& bucket, Chip& chip) {
   Key keys[ITEMS];
   u32 positions[ITEMS];
   EACH(j, ITEMS) keys[j] = j * THREADS < left ? (bucket.keys(a) + threadIdx.x)[j * THREADS] : 0;
-  if (POSITIONS) EACH(j, ITEMS) positions[j] = j * THREADS < left ? (bucket.positions(a) + threadIdx.x)[j * THREADS] : 0;
+  EACH(j, ITEMS) positions[j] = POSITIONS && j * THREADS < left ? (bucket.positions(a) + threadIdx.x)[j * THREADS] : 0;
   chip.counts[1 + threadIdx.x] = {};
-  Range range = {LAST_KEY, 0};
+  Range<Key> range = {LAST_KEY, 0};
   each_own([&](int j) { range.merge({keys[j], keys[j]}); });
   merge_neighbours(range, THREADS, chip.ranges);
-  u32 shift = bit_length((range.high - range.low) / BINS);
-  each_own([&](int j) { chip.count((keys[j] -= range.low) >> shift); });
+  // Where the keys leave bits of a bin's number to spare, those are the leading bits of the positions.
+  const int excess = bit_length(range.high - range.low) - bit_length(BINS - 1);
+  const u32 shift = excess > 0 ? excess : 0, spare = POSITIONS && excess < 0 ? -excess : 0;
+  Range<u32> span = {~0u, 0};
+  if (spare) {
+    each_own([&](int j) { span.merge({positions[j], positions[j]}); });
+    merge_neighbours(span, THREADS, chip.spans);
+  }
+  const u32 span_shift = bit_length((span.high - span.low) >> spare);
+  const auto bin_of = [&](Key key, u32 position) {
+    return spare ? u32(key) << spare | (position - span.low) >> span_shift : u32(key >> shift);
+  };
+  each_own([&](int j) { chip.count(bin_of(keys[j] -= range.low, positions[j])); });
   __syncthreads();
   const u32 sizes = chip.add_up();
   const bool has_full_bin = __syncthreads_or(sizes >= FULL_BIN);
-  shift = computed_once(shift);
   each_own([&](int j) {
-    const u32 slot = chip.count(keys[j] >> shift);
+    const u32 slot = chip.count(bin_of(keys[j], positions[j]));
     chip.keys[slot] = keys[j];
     if (POSITIONS) chip.positions[slot] = positions[j];
   });
@@ -110,7 +120,7 @@ INLINE bool sort_by_bins(const Args& a, const Bucket& bucket, Chip& chip) {
     const u32 tie = POSITIONS ? chip.positions[i] : i;
     u32 place = i;
     if (!in_order) {
-      const u32 bin = Chip::FIRST + u32(key >> shift), end = chip.ends[bin];
+      const u32 bin = Chip::FIRST + bin_of(key, tie), end = chip.ends[bin];
       place = chip.ends[bin - 1];
 #pragma unroll 1
       for (u32 other = place; other < end; other++)

@@ -6,7 +6,7 @@ from baracuda_array._array.ufuncs import apply
 from baracuda_array._core import scalar_ops
 from baracuda_array._primitives.fft.cuda import cufft
 from tests import samples
-from tests.support import assert_close, assert_equal, noise, put, widen
+from tests.support import assert_close, assert_equal, launches, noise, put, widen
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -44,6 +44,23 @@ def test_several_axes(name):
         {"axes": (1, 3), "s": (1, -1)},
     ):
         check(name, a, **options)
+
+
+@pytest.mark.parametrize("name", ["fftn", "ifftn"])
+def test_leading_axes(name):
+    a = noise((12, 10, 7, 40), xp.complex64)
+    for axes in ((0,), (0, 1), (2, 0, 1)):
+        for norm in ("backward", "forward"):
+            check(name, a, axes=axes, norm=norm)
+    check(name, a, np.s_[1:], axes=(0,))
+
+
+def test_a_transform_down_columns_takes_no_pass_for_scaling(device):
+    if device == xp.Device("cpu"):
+        pytest.skip("the CPU does not fuse")
+    x = put(noise((64, 300), xp.complex64))
+    assert len(launches(lambda x: xp.fft.fft(x, axis=0), x)[0]) == 1
+    assert len(launches(lambda x: xp.fft.ifft(x, axis=0), x)[0]) == 2
 
 
 def test_other_dtypes_are_converted():

@@ -62,6 +62,12 @@ def test_buckets_that_do_not_fit_on_chip(gpu, by_samples):
     check(awkward((1, 4500), xp.float64))
 
 
+@pytest.mark.parametrize("mask", [0, 0xFF00, 0x7F00_0000_0000_00FF, 0x01_0103, -1], ids=hex)
+def test_integers_that_differ_in_few_bytes_or_in_many(mask, gpu, by_samples):
+    a = (awkward((2, 4200), xp.int64) & mask) ^ np.array([[0], [-7]])
+    check(a, functions=[xp.argsort])
+
+
 @pytest.mark.parametrize("dtype", [xp.float32, xp.int32, xp.uint32, xp.int64, xp.uint64], ids=str)
 def test_other_dtypes(dtype, real_gpu, by_samples):
     check(awkward((3, 30_001 if LIGHT else 600_001), dtype))

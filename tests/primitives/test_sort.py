@@ -5,7 +5,7 @@ import pytest
 
 import baracuda_array as xp
 from baracuda_array._backends.cuda.runtime import kernel
-from baracuda_array._primitives.sort.cuda import sort
+from baracuda_array._primitives.sort.cuda import radix_sort, sort
 from tests import samples
 from tests.support import FLOATS, INTEGERS, LIGHT, assert_equal, launches, noise, put
 
@@ -93,12 +93,12 @@ def test_more_rows_than_a_grid_axis_takes(device):
 
 @pytest.mark.parametrize("shape", [(33, LONG), (17, 3 * LONG)])
 def test_segments_of_several_tiles(device, shape, cold, monkeypatch):
-    monkeypatch.setattr(sort, "SEGMENTS_PER_MULTIPROCESSOR", 0)
+    monkeypatch.setattr(radix_sort, "SEGMENTS_PER_MULTIPROCESSOR", 0)
     check(awkward(shape, xp.int8))
 
 
 def test_more_segments_than_a_warp_sums_at_once(gpu):
-    a = awkward((257 * sort.DIGITS * sort.RADIX_ITEMS + 5,), xp.int8)
+    a = awkward((257 * radix_sort.DIGITS * radix_sort.RADIX_ITEMS + 5,), xp.int8)
     assert_equal(xp.sort(put(a)), np.sort(a))
 
 
@@ -248,7 +248,8 @@ def test_many_rows_of_narrow_keys_go_by_their_digits(dtype, length, gpu, compile
 @pytest.mark.skipif(LIGHT, reason="nine million elements take racecheck too long")
 def test_more_segments_than_a_block_adds_up_at_once(real_gpu):
     a = awkward((1, 9_000_001), xp.float64)
-    assert_equal(xp.sort(put(a)), np.sort(a))
+    with xp.plans.prefer(algorithm="radix_sort"):
+        assert_equal(xp.sort(put(a)), np.sort(a))
 
 
 @pytest.mark.parametrize("varying", [(), (0,), (3,), (1, 7), (0, 2, 5), range(8)], ids=str)
@@ -260,10 +261,12 @@ def test_passes_are_skipped_for_the_bytes_in_which_all_keys_agree(varying, gpu, 
         digits[0][:, byte] = np.random.default_rng(byte).integers(0, 256, length)
     digits[1, -1, 4] += len(varying) == 2
     a = digits.view(np.int64)[..., 0]
-    (launch,), got = launches(xp.sort, put(a))
+    with xp.plans.prefer(algorithm="radix_sort"):
+        (launch,), got = launches(xp.sort, put(a))
+        order = xp.argsort(put(a), descending=True)
     assert "#define SKIPS 1" in launch.source
     assert_equal(got, np.sort(a))
-    assert_equal(xp.argsort(put(a), descending=True), np.argsort(~a, stable=True))
+    assert_equal(order, np.argsort(~a, stable=True))
 
 
 def test_the_cpu_sorts_a_long_float16_array_of_few_values():

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..._core.host_memory import numpy_view
-from ..._core.layout import dense_strides
 from ..._core.preferences import Preferences
 from ..._planning.plan import Plan
 from .descriptor import FftDescriptor
@@ -15,7 +14,7 @@ from .descriptor import FftDescriptor
 def transform(problem: FftDescriptor, addresses: Sequence[int]) -> None:
     """Run `problem` on host memory."""
     source, result = (
-        numpy_view(address, dtype, problem.shape(dtype), dense_strides(problem.shape(dtype)))
+        numpy_view(address, dtype, problem.shape(dtype), problem.strides(dtype))
         for address, dtype in zip(addresses, (problem.source, problem.result), strict=True)
     )
     name = ("i" if problem.inverse else "") + ("fftn" if problem.source is problem.result else "rfftn")

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
-from ..._core.layout import Shape
+from ..._core.layout import Shape, Strides, dense_strides
 from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 
 #: The most axes that one transform takes.
 MAX_RANK = 3
+#: cuFFT takes every length only in a call of up to this many elements.
+MOST_ELEMENTS = 2**31 - 1
 
 
 class FftDescriptor(NamedTuple):
@@ -25,6 +27,8 @@ class FftDescriptor(NamedTuple):
     batch: int
     lengths: Shape
     inverse: bool
+    #: Whether the batch is the last axis in memory, on both sides, and not the first. Only for complex data.
+    interleaved: bool = False
 
     @property
     def operands(self) -> Operands:
@@ -35,6 +39,11 @@ class FftDescriptor(NamedTuple):
         """Of the side that has `dtype`."""
         halved = self.source is not self.result and dtypes.kind(dtype) == "c"
         return (self.batch, *self.lengths[:-1], self.lengths[-1] // 2 + 1 if halved else self.lengths[-1])
+
+    def strides(self, dtype: DType) -> Strides:
+        """Of that side."""
+        rank = len(self.lengths)
+        return dense_strides(self.shape(dtype), (*range(1, rank + 1), 0) if self.interleaved else None)
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the two sides."""

@@ -9,19 +9,24 @@ from ..._array.array import Array, alignment, permute, unpermute
 from ..._array.bind import bind
 from ..._array.record import arange_like, clone, constant
 from ..._array.tape import Pullback
-from ..._core import dtypes
+from ..._array.ufuncs import apply
+from ..._core import dtypes, scalar_ops
 from ..._core.dtypes import DType
-from ..._core.layout import Shape, dense_strides, layout_of
+from ..._core.layout import Layout, Shape, dense_strides, layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._planning.plan import Algorithm
 from . import cpu, cuda
-from .descriptor import MAX_RANK, FftDescriptor
+from .descriptor import MAX_RANK, MOST_ELEMENTS, FftDescriptor
+
+FEWEST_INTERLEAVED = 2
 
 
 def _describe(source: ArraySpec, *, lengths: Shape, dtype: DType, inverse: bool) -> KernelCall:
     x = source.layout
     batch = x.shape[: -len(lengths)]
     problem = FftDescriptor(x.dtype, dtype, math.prod(batch), lengths, inverse)
+    if x.size and x.strides != dense_strides(x.shape):
+        return KernelCall(problem._replace(interleaved=True), (x,))
     return KernelCall(problem, (layout_of(x.backend, dtype, (*batch, *problem.shape(dtype)[1:])),))
 
 
@@ -48,24 +53,40 @@ def _over_last_axes(x: Array, *, lengths: Shape, dtype: DType, inverse: bool) ->
     return [transform(x, tuple(range(x.ndim))[-len(lengths) :], dtype, inverse=inverse, length=lengths[-1])]
 
 
-#: Over the last axes of a row-major and aligned source.
+#: Over the last axes of an aligned source that is row-major or `_is_interleaved`.
 FFT = Op(
     "fft", (*cuda.ALGORITHMS, Algorithm.on_cpu(cpu.plan)), _describe, ("source",), vjp=Vjp(_vjp),
     jvp=lambda tangents, x, **params: _over_last_axes(tangents[0], **params), vmap=_over_last_axes,
 )  # fmt: skip
 
 
-def transform(x: Array, axes: Shape, result: DType, *, inverse: bool, length: int | None = None) -> Array:
-    """The unscaled transform over distinct `axes`. A transform to real numbers takes one axis, and its `length`."""
+def transform(
+    x: Array, axes: Shape, result: DType, *, inverse: bool, length: int | None = None, scale: float = 1
+) -> Array:
+    """`scale` times the transform over distinct `axes`. One to real numbers takes one axis, and its `length`."""
     if len(axes) > MAX_RANK:
         inner = transform(x, axes[-MAX_RANK:], result, inverse=inverse)
-        return transform(inner, axes[:-MAX_RANK], result, inverse=inverse)
+        return transform(inner, axes[:-MAX_RANK], result, inverse=inverse, scale=scale)
     order = (*[axis for axis in range(x.ndim) if axis not in axes], *axes)
     trailing = order == tuple(range(x.ndim))
     moved = x if trailing else permute(x, order)
     to_real = dtypes.kind(result) != "c"
-    if to_real or alignment(moved) or moved._layout.strides != dense_strides(moved.shape):
-        moved = clone(moved, row_major=True)
+    fits = moved._layout.strides == dense_strides(moved.shape)
+    fits = fits or (scale == 1 and x.dtype is result and _is_interleaved(moved._layout, len(axes)))
+    if to_real or alignment(moved) or not fits:
+        moved, scale = clone(_scaled(moved, scale), row_major=True), 1  # In the copy, scaling takes no pass.
     lengths = (*moved.shape[-len(axes) : -1], moved.shape[-1] if length is None else length)
     (transformed,) = bind(FFT, moved, lengths=lengths, dtype=result, inverse=inverse)
-    return transformed if trailing else unpermute(transformed, order)
+    return _scaled(transformed if trailing else unpermute(transformed, order), scale)
+
+
+def _is_interleaved(x: Layout, rank: int) -> bool:
+    """Whether the last `rank` axes come first in memory, and cuFFT is quicker on that than a copy is."""
+    batch = len(x.shape) - rank
+    order = (*range(batch, batch + rank), *range(batch))
+    few = math.prod(x.shape[:batch]) < FEWEST_INTERLEAVED
+    return not few and x.size <= MOST_ELEMENTS and x.strides == dense_strides(x.shape, order)
+
+
+def _scaled(x: Array, scale: float) -> Array:
+    return x if scale == 1 else apply(scalar_ops.scale, x, scale)

@@ -7,15 +7,14 @@ from ...._backends.cuda.runtime.driver import Driver
 from ...._backends.cuda.vendor import libraries
 from ...._core.preferences import Preferences
 from ...._planning.plan import Algorithm, Declined, Plan
-from ..descriptor import FftDescriptor
+from ..descriptor import MOST_ELEMENTS, FftDescriptor
 from .cufft import CuFft
-
-#: The library takes every length only in a call of up to this many elements.
-MOST_ELEMENTS = 2**31 - 1
 
 
 def _parts(problem: FftDescriptor) -> list[tuple[FftDescriptor, int, int]]:
     """Runs of the batch, each with its byte offsets in the source and the result."""
+    if problem.interleaved:
+        return [(problem, 0, 0)]
     # An even number of real signals ends where a complex number could, which is the alignment that the library needs.
     step = max(2, MOST_ELEMENTS // math.prod(problem.lengths) // 2 * 2)
     read, written = problem._replace(batch=1).traffic()

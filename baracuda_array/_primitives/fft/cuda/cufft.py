@@ -26,7 +26,8 @@ class _Handle:
         lengths = (ctypes.c_int64 * len(problem.lengths))(*problem.lengths)
         source, result = DATA_TYPES[problem.source], DATA_TYPES[problem.result]
         execution = DATA_TYPES[dtypes.promote((problem.source, problem.result))]
-        sides = (0, 1, 0, source, 0, 1, 0, result)
+        layout = (ctypes.addressof(lengths), problem.batch, 1) if problem.interleaved else (0, 1, 0)
+        sides = (*layout, source, *layout, result)
         self.workspace_size: int = cufft.xt_make_plan_many(
             self.handle, len(lengths), ctypes.addressof(lengths), *sides, problem.batch, execution
         )

@@ -12,6 +12,7 @@ from ...._core import dtypes
 from ...._core.preferences import Preferences
 from ...._planning.plan import Declined, Executable, Plan, Precision
 from ..descriptor import SortDescriptor
+from . import radix_sort
 from .keys import keyed_source
 
 #: The most buckets of a segment, which is also the threads of a block that moves a tile.
@@ -26,13 +27,15 @@ SORTERS = {False: (256, 16, 4), True: (512, 8, 2)}
 FILL = 0.44
 #: The tiles, and the buckets, that a block takes on average.
 TILES_PER_BLOCK, BUCKETS_PER_BLOCK = 2, 2
-RESIDENT = {False: 4, True: 3}
+MOVERS = {False: (512, 3), True: (512, 2)}
 #: The blocks for each multiprocessor that take the buckets whose bins are crowded.
 FINISHERS = 4
 #: The warps for each multiprocessor that put -0.0 and NaN back.
 RESTORING_WARPS = 32
 #: Below this many elements for each multiprocessor, the radix sort is as quick and compiles sooner.
 LEAST_PER_MULTIPROCESSOR = 8192
+#: Integers that differ in no more bytes than this are left to a radix sort, which is launched first.
+FEW_BYTES = 2
 
 
 class _Level(NamedTuple):
@@ -65,16 +68,18 @@ def build(driver: Driver, problem: SortDescriptor, preferences: Preferences) -> 
     if preferences.algorithm != "sample_sort":
         if size < LEAST_PER_MULTIPROCESSOR * driver.multiprocessors:
             raise Declined("so few keys are sorted as quickly by their digits")
-        if dtype is not dtypes.float64:
+        if itemsize < 8:
             raise Declined("these keys are sorted as quickly by their digits")
     threads, items, sorting_resident = SORTERS[positions]
+    movers, resident = MOVERS[positions]
     levels = _levels(length, int(FILL * threads * items))
-    cut_bytes, chip_bytes = FAN * (itemsize + 16) + 16, threads * items * (itemsize + 4 * positions + 2) + threads
+    cut_bytes, chip_bytes = FAN * (itemsize + 16) + 16, threads * items * (itemsize + 4 * positions + 2) + 2 * threads
     stretch_length = TILE * ceil_div(length, TILE * ceil_div(RESTORING_WARPS * driver.multiprocessors, rows))
     stretches = ceil_div(length, stretch_length)
 
-    # The workspace: each element's bucket, spare keys, two sets of positions, and each level's cuts.
-    parts = [size + rows * levels[-1].segments * TILE, size * itemsize * (positions or len(levels) > 1)]
+    by_digits = None if dtypes.kind(dtype) == "f" else radix_sort.build(driver, problem, preferences, FEW_BYTES)
+    # The workspace: the radix sort's word, each element's bucket, spare keys, two sets of positions, and the cuts.
+    parts = [4, size + rows * levels[-1].segments * TILE, size * itemsize * (positions or len(levels) > 1)]
     parts += [size * 4 * (positions and len(levels) > turn) for turn in (0, 1)]
     parts += [rows * level.segments * cut_bytes for level in levels]
     *starts, workspace_size = itertools.accumulate((part + -part % 16 for part in parts), initial=0)
@@ -83,20 +88,30 @@ def build(driver: Driver, problem: SortDescriptor, preferences: Preferences) -> 
     def level_of(number: int) -> Executable:
         level = levels[number]
         segments, typical = rows * level.segments, ceil_div(length, level.segments)
-        blocks, sorters = ceil_div(typical, TILE * TILES_PER_BLOCK), ceil_div(typical, level.bucket_size * BUCKETS_PER_BLOCK)
+        blocks, sorters = (
+            ceil_div(typical, TILE * TILES_PER_BLOCK),
+            ceil_div(typical, level.bucket_size * BUCKETS_PER_BLOCK),
+        )
         arguments = Arguments.reaching(size + segments * TILE)
-        arguments.pointers("const Bits* x", "Result* result", "void* choices", "const Key* from", "Key* to")
-        arguments.pointers("const u32* from_positions", "u32* to_positions", "void* row_cuts", "void* parents", "void* cuts")
+        arguments.pointers(
+            "const Bits* x", "Result* result", "const u32* varying", "void* choices", "const Key* from", "Key* to"
+        )
+        arguments.pointers(
+            "const u32* from_positions", "u32* to_positions", "void* row_cuts", "void* parents", "void* cuts"
+        )
         arguments.indices(rows=rows, length=length, descending=descending, level=number, **level._asdict())
         arguments.indices(parent_fan=levels[number - 1].fan, parts=blocks, sorters=sorters)
         arguments.indices(stretches=stretches, stretch_length=stretch_length)
-        constants = {"POSITIONS": positions, "CUT_BYTES": cut_bytes, "CHIP_BYTES": chip_bytes, "RESIDENT": RESIDENT[positions]}
+        constants = {"POSITIONS": positions, "CUT_BYTES": cut_bytes, "CHIP_BYTES": chip_bytes, "RESIDENT": resident}
+        constants |= {"TILE": TILE, "MOVERS": movers, "FEW_BYTES": FEW_BYTES}
         constants |= {"SAMPLE_THREADS": SAMPLE_THREADS, "SAMPLE_ITEMS": SAMPLE_ITEMS, "OVERSAMPLING": OVERSAMPLING}
         constants |= {"THREADS": threads, "ITEMS": items, "SORTING_RESIDENT": sorting_resident}
-        source = keyed_source("sample_sort", dtype, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;")
+        source = keyed_source(
+            "sample_sort", dtype, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;"
+        )
         samplers = min(SAMPLE_THREADS, max(WARP, ceil_power_of_two(level.fan * OVERSAMPLING // SAMPLE_ITEMS)))
         launches = [Geometry("choose_splitters", (segments, 1), samplers, 4 * samplers * SAMPLE_ITEMS)]
-        launches += [Geometry(entry, (segments * blocks, 1), FAN) for entry in ("find_buckets", "distribute")]
+        launches += [Geometry(entry, (segments * blocks, 1), movers) for entry in ("find_buckets", "distribute")]
         if number == len(levels) - 1:
             launches.append(Geometry("sort_buckets", (segments * sorters, 1), threads, chip_bytes))
             finishers = min(segments * sorters, FINISHERS * driver.multiprocessors)
@@ -108,18 +123,21 @@ def build(driver: Driver, problem: SortDescriptor, preferences: Preferences) -> 
 
     def prepare() -> Executable:
         steps = [level_of(number) for number in range(len(levels))]
+        first = by_digits and by_digits.prepare()
 
         def run(stream: int, operands: Sequence[int]) -> None:
             x, result, workspace = operands
-            choices, spare, even, odd, *cuts = [workspace + start for start in starts]
+            if first:
+                first.run(stream, operands)
+            varying, choices, spare, even, odd, *cuts = [workspace + start for start in starts]
             # The result takes turns with the spare. Elements can be sorted in place, so the last level writes it.
             keys, source, earlier = (spare, result) if positions else (result, spare), x, even
             for number, step in enumerate(steps):
                 turn = (len(steps) - 1 - number) % 2
                 moved = (source, keys[turn], earlier, (even, odd)[turn])
-                step.run(stream, (x, result, choices, *moved, cuts[0], cuts[number - 1], cuts[number]))
+                step.run(stream, (x, result, varying, choices, *moved, cuts[0], cuts[number - 1], cuts[number]))
                 source, earlier = moved[1], moved[3]
 
         return Executable(run, steps[0].source)
 
-    return Plan(sku, Precision.exact(dtype), prepare, workspace_size)
+    return Plan(sku, Precision.exact(dtype), prepare, max(workspace_size, by_digits.workspace_size if by_digits else 0))
