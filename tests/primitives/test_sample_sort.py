@@ -82,4 +82,6 @@ def test_long_rows(fill, levels, real_gpu, by_samples):
     check(a)
 
 
-SAMPLES = {"sample_sort": samples.Call("sample_sort", xp.sort, (samples.period(4100, dtype=xp.float64),))}
+SAMPLES = {
+    "sample_sort": samples.Call("sample_sort", xp.sort, (samples.period(4100, dtype=xp.float64),), most=samples.HALF)
+}
