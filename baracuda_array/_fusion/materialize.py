@@ -12,6 +12,9 @@ from .graph import AGAIN, CARRIED, CHEAP_DEMAND, LIVE, WHOLE_DEMAND, Edge, Graph
 #: A reduction over this many elements or fewer is unrolled, if it has at least FOLDED_RESULTS results.
 FOLDED_LENGTH = 4
 FOLDED_RESULTS = 1024
+#: So is one over this many bytes or halves, whose threads would have too little to load, if it has LARGE results
+#: and nothing larger is computed with it.
+NARROW_FOLDED_LENGTH = 8
 #: A live value is stored if redoing it takes this many full-size loads, ops or instructions. Storing and
 #: reloading a float32 takes as long as about 80 instructions on an H100.
 COSTLY_LOADS, COSTLY_OPS, COSTLY_WORK = 4, 30, 80
@@ -55,6 +58,7 @@ class Roots:
     def __init__(self, graph: Graph, preferences: Preferences) -> None:
         self.reasons: dict[Node, str] = dict.fromkeys(graph.targets, "its value was needed")
         self._costs: dict[Node, Cost] = {}
+        self._nodes = graph.nodes
         for node in graph.nodes:
             self._add_required(node, preferences)
         for node in [node for node in self.reasons if node.spec.kind is Kind.GATHER and node.size >= LARGE]:
@@ -79,7 +83,11 @@ class Roots:
 
     def _add_required(self, node: Node, preferences: Preferences) -> None:
         if node.spec.kind is Kind.REDUCE:
-            short = node.reduced_size <= FOLDED_LENGTH and node.size >= FOLDED_RESULTS
+            view = node.edges[0][1]
+            narrow = view and view.dtype.itemsize <= 2 and node.size >= LARGE
+            narrow = narrow and all(other.size <= node.size for other in self._nodes)
+            longest = NARROW_FOLDED_LENGTH if narrow else FOLDED_LENGTH
+            short = node.reduced_size <= longest and node.size >= FOLDED_RESULTS
             node.folded = node.reduced_size == 1 or (short and not preferences.deterministic)
         if node.reduces:
             self.reasons.setdefault(node, "it is a reduction")

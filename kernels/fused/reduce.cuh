@@ -4,6 +4,7 @@
 // If they lie ACROSS rows, a thread takes WIDTH rows at once, and the lanes of `abreast` teams alternate.
 // With several PASSES a team holds its whole row in registers. With SPLIT, several blocks share each row, and a
 // second kernel merges what they leave in the workspace. The order of every sum is fixed by the launch geometry.
+// Several SLICES are such splits too, by the index of a gather; see sliced_table.cuh.
 //
 // The including source defines those constants, MAX_THREADS, MIN_BLOCKS, UNROLL, STATE_BYTES (room for any Totals),
 // SCAN_BYTES (for an element of any scan), Args, Pack, Row, begin(), store_row(), store_rows() and flush(), and for
@@ -73,14 +74,14 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
     if constexpr (PASSES > 1) {
       sweep<P>(a, t, t.lane, totals);
     } else {
-      const index_t chunk = a.lanes * UNROLL;
-      const bool has_last = PEELED && t.lane == a.lanes - 1 && blockIdx.y == 0;
+      const index_t chunk = a.lanes * UNROLL, split = blockIdx.y / SLICES;
+      const bool has_last = PEELED && t.lane == a.lanes - 1 && split == 0;
       Point end = t.origin;
       end.locate<KEPT, RANK>(a.packs - 1, a.extents, a.packed_length);
       Pack last;
       if (has_last) load(Pass<P>(), a, end, last);
 #pragma unroll 1
-      for (index_t first = index_t(blockIdx.y) * chunk + t.lane; first < a.packs; first += index_t(gridDim.y) * chunk)
+      for (index_t first = split * chunk + t.lane; first < a.packs; first += index_t(gridDim.y / SLICES) * chunk)
         sweep<P>(a, t, first, totals);
       if (has_last) compute(Pass<P>(), a, end, last, t.row, totals);
     }
@@ -102,8 +103,8 @@ template <int P> INLINE void run_passes(const Args& a, Thread& t, void* shared) 
   if constexpr (P + 1 < PASSES) run_passes<P + 1>(a, t, shared);
 }
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) reduce(const Args a) {
-  __shared__ __align__(16) u8 shared[ACROSS ? STATE_BYTES * ROWS * MAX_THREADS : (STATE_BYTES + SCAN_BYTES * UNROLL) * 32];
+// The rows of the block's teams, from the unit numbered `first`.
+INLINE void reduce_rows(const Args& a, index_t first, void* shared) {
   Thread t;
   t.lane = threadIdx.x & u32(a.lanes - 1), t.unit = threadIdx.x >> a.lane_bits;
   if constexpr (ACROSS) {
@@ -112,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) reduce(con
     t.unit += rest * a.abreast;
     if (t.unit >= a.teams) t.lane = a.lanes;
   }
-  t.unit += index_t(blockIdx.x) * a.teams;
+  t.unit += first;
   t.origin.locate<0, KEPT>(t.unit, a.extents, a.packed_length);
   t.rows = t.unit >= a.units || t.lane >= a.lanes ? 0 : ACROSS ? t.origin.count : 1;
 #pragma unroll
@@ -125,6 +126,17 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) reduce(con
   if (SPLIT || t.lane != 0 || !t.rows) return;
   if constexpr (ACROSS) store_rows(a, t.origin, t.row);
   else store_row(a, t.origin, t.row[0]);
+}
+
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) reduce(const Args a) {
+  __shared__ __align__(16) u8 shared[ACROSS ? STATE_BYTES * ROWS * MAX_THREADS : (STATE_BYTES + SCAN_BYTES * UNROLL) * 32];
+#if SLICES > 1
+  stage(a);
+#pragma unroll 1
+  for (index_t first = blockIdx.x * a.teams; first < a.units; first += gridDim.x * a.teams) reduce_rows(a, first, shared);
+#else
+  reduce_rows(a, index_t(blockIdx.x) * a.teams, shared);
+#endif
 }
 
 #if SPLIT

@@ -152,6 +152,26 @@ INLINE void scan_tile(const Walk<false>& walk, const From* from, To* to, index_t
     }
     rounds.at[u] = x[u][WIDTH - 1];
   }
+#if FOLD
+  Running<1> sum = {neutral<Wide>()};
+  EACH(u, UNROLL) {
+    Wide all = rounds.at[u], earlier = sum.at[0];
+    EACH(bit, 5) {
+      const Wide other = shuffled(all, 1 << bit);
+      if (threadIdx.x >> bit & 1) earlier = combine(earlier, other);
+      all = combine(all, other);
+    }
+    EACH(j, WIDTH) x[u][j] = combine(earlier, x[u][j]);
+    sum.at[0] = combine(sum.at[0], all);
+  }
+  const Wide first = base_of(sum);
+  EACH(u, UNROLL) {
+    Vector<To> results;
+    EACH(j, WIDTH) results.at[j] = cast<To>(combine(first, x[u][j]));
+    walk.store(to, 1, start, u, results);
+  }
+  return;
+#endif
   Running<UNROLL> before = scan_warp(rounds, team);
   Running<1> total = {rounds.at[0]};
 #pragma unroll
@@ -303,8 +323,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) scan_tiles(const
   const Team team = {1, THREADS};
   const Walk<false> walk(team, p.length, STRIDED ? p.strides[1] : 1);
   const Source* from = p.x + line * p.strides[0];
-  if (!STRIDED && WIDTH * sizeof(Source) == 16 && p.ahead && threadIdx.x == 0 && tile + p.ahead + 1 < p.tiles)
-    prefetch(from + index_t(tile + p.ahead) * walk.tile, walk.tile * sizeof(Source));
+  // A tile that is slow to arrive holds up all the later ones, so each is sent to the L2 cache in advance.
+  const u32 later = number + p.ahead, later_tile = later % u32(p.tiles);
+  if (threadIdx.x == 0 && walk.within == 1 && later < gridDim.x && later_tile && later_tile + 1 < p.tiles) {
+    const Source* next = p.x + index_t(later / u32(p.tiles)) * p.strides[0] + index_t(later_tile) * walk.tile;
+    prefetch(reinterpret_cast<const void*>(reinterpret_cast<u64>(next) / 16 * 16), walk.tile * sizeof(Source));
+  }
   Result* to = p.y + line * (p.length + p.initial) + p.initial;
   if (p.initial && !tile && threadIdx.x == 0) to[-1] = cast<Result>(OP == PRODUCT);
   scan_tile<false>(walk, from, to, index_t(tile) * walk.tile, team, [&](const Running<1>& of_warp) {

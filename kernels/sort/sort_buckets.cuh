@@ -8,7 +8,7 @@
 #include "sort/buckets.cuh"
 
 constexpr int CAPACITY = THREADS * ITEMS, BINS = CAPACITY, WORDS = KEY_WORDS + POSITIONS;
-// A bin of this many keys is worth a check for whether all are in order already, and one of that many a network.
+// A bin of this many keys is worth a check for whether they are all ties, and one of that many a network.
 constexpr u32 FULL_BIN = 16, CROWDED_BIN = 128;
 
 // The counts of the bins that one thread adds up, two in each word.
@@ -77,50 +77,64 @@ INLINE bool sort_by_bins(const Args& a, const Bucket& bucket, Chip& chip) {
   Key keys[ITEMS];
   u32 positions[ITEMS];
   EACH(j, ITEMS) keys[j] = j * THREADS < left ? (bucket.keys(a) + threadIdx.x)[j * THREADS] : 0;
-  EACH(j, ITEMS) positions[j] = POSITIONS && j * THREADS < left ? (bucket.positions(a) + threadIdx.x)[j * THREADS] : 0;
+  if (POSITIONS) EACH(j, ITEMS) positions[j] = j * THREADS < left ? (bucket.positions(a) + threadIdx.x)[j * THREADS] : 0;
   chip.counts[1 + threadIdx.x] = {};
   Range<Key> range = {LAST_KEY, 0};
   each_own([&](int j) { range.merge({keys[j], keys[j]}); });
   merge_neighbours(range, THREADS, chip.ranges);
-  // Where the keys leave bits of a bin's number to spare, those are the leading bits of the positions.
-  const int excess = bit_length(range.high - range.low) - bit_length(BINS - 1);
-  const u32 shift = excess > 0 ? excess : 0, spare = POSITIONS && excess < 0 ? -excess : 0;
-  Range<u32> span = {~0u, 0};
-  if (spare) {
+  each_own([&](int j) { keys[j] -= range.low; });
+  u32 shift = bit_length((range.high - range.low) / BINS);
+
+  bool only_ties;  // whether each bin is known to hold a single key
+#pragma unroll 1
+  for (bool again = false;; again = true) {
+    each_own([&](int j) { chip.count(keys[j] >> shift); });
+    __syncthreads();
+    const u32 sizes = chip.add_up();
+    const bool has_full_bin = __syncthreads_or(sizes >= FULL_BIN);
+    each_own([&](int j) {
+      const u32 slot = chip.count(keys[j] >> shift);
+      chip.keys[slot] = keys[j];
+      if (POSITIONS) chip.positions[slot] = positions[j];
+    });
+    __syncthreads();
+    only_ties = !shift;
+    if (!has_full_bin) break;
+    if (!only_ties) {
+      bool mixed = false;
+      for (u32 i = threadIdx.x + 1; i < bucket.size; i += THREADS) {
+        const Key difference = chip.keys[i] ^ chip.keys[i - 1];
+        mixed |= difference && !(difference >> shift);
+      }
+      only_ties = !__syncthreads_or(mixed);
+    }
+    if (!only_ties || again) {
+      if (__syncthreads_or(sizes >= CROWDED_BIN)) return false;
+      break;
+    }
+    if (!POSITIONS) break;
+
+    // The full bins hold ties, which are to go by position. An element's new key is a guess at its place among them.
+    Range<u32> span = {~0u, 0};
     each_own([&](int j) { span.merge({positions[j], positions[j]}); });
     merge_neighbours(span, THREADS, chip.spans);
-  }
-  const u32 span_shift = bit_length((span.high - span.low) >> spare);
-  const auto bin_of = [&](Key key, u32 position) {
-    return spare ? u32(key) << spare | (position - span.low) >> span_shift : u32(key >> shift);
-  };
-  each_own([&](int j) { chip.count(bin_of(keys[j] -= range.low, positions[j])); });
-  __syncthreads();
-  const u32 sizes = chip.add_up();
-  const bool has_full_bin = __syncthreads_or(sizes >= FULL_BIN);
-  each_own([&](int j) {
-    const u32 slot = chip.count(bin_of(keys[j], positions[j]));
-    chip.keys[slot] = keys[j];
-    if (POSITIONS) chip.positions[slot] = positions[j];
-  });
-  __syncthreads();
-
-  bool in_order = !POSITIONS && !shift;
-  if (has_full_bin && !in_order) {
-    if constexpr (!POSITIONS) {
-      bool descends = false;
-      for (u32 i = threadIdx.x + 1; i < bucket.size; i += THREADS) descends |= chip.keys[i] < chip.keys[i - 1];
-      in_order = !__syncthreads_or(descends);
-    }
-    if (!in_order && __syncthreads_or(sizes >= CROWDED_BIN)) return false;
+    const u32 scale = ~0u / (span.high - span.low + 1);
+    each_own([&](int j) {
+      const u16* end = &chip.ends[Chip::FIRST + u32(keys[j] >> shift)];
+      keys[j] = end[-1] + __umulhi((positions[j] - span.low) * scale, end[0] - end[-1]);
+    });
+    shift = 0;
+    __syncthreads();
+    chip.counts[1 + threadIdx.x] = {};
+    __syncthreads();
   }
 #pragma unroll 1
   for (u32 i = threadIdx.x; i < bucket.size; i += THREADS) {
     const Key key = chip.keys[i];
     const u32 tie = POSITIONS ? chip.positions[i] : i;
     u32 place = i;
-    if (!in_order) {
-      const u32 bin = Chip::FIRST + bin_of(key, tie), end = chip.ends[bin];
+    if (POSITIONS || !only_ties) {
+      const u32 bin = Chip::FIRST + u32(key >> shift), end = chip.ends[bin];
       place = chip.ends[bin - 1];
 #pragma unroll 1
       for (u32 other = place; other < end; other++)

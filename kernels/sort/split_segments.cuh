@@ -3,12 +3,12 @@
 // The last two have `a.parts` blocks for each segment, which take its tiles in turn. What pads a short tile goes to a
 // bucket numbered FAN, which saves branches. Equal keys are divided by their positions, or without POSITIONS by their
 // places in the segment. The including source defines
-// SAMPLE_THREADS and SAMPLE_ITEMS (which hold the largest sample), OVERSAMPLING, TILE, MOVERS (its threads) and RESIDENT.
+// SAMPLE_THREADS and SAMPLE_ITEMS (which hold the largest sample), OVERSAMPLING, TILE and RESIDENT.
 #pragma once
 #include "hardware.cuh"
 #include "sort/buckets.cuh"
 
-constexpr int TILE_ITEMS = TILE / MOVERS;
+constexpr int TILE_ITEMS = TILE / FAN;
 
 // The buckets of a thread's elements of a tile, a byte for each.
 struct __align__(TILE_ITEMS) Choices {
@@ -62,24 +62,24 @@ struct Part {
         segment(a, number), cut(static_cast<Cut*>(a.cuts)[number]) {}
   // Each segment can end in a short tile, which has room for a whole one's choices.
   INLINE Choices& choices(const Args& a, u32 at) const {
-    return static_cast<Choices*>(a.choices)[((segment.start + index_t(at)) / TILE + index_t(number)) * MOVERS + threadIdx.x];
+    return static_cast<Choices*>(a.choices)[((segment.start + index_t(at)) / TILE + index_t(number)) * FAN + threadIdx.x];
   }
-  // Returns a bound on `j * MOVERS` for the elements that exist.
+  // Returns a bound on `j * FAN` for the elements that exist.
   INLINE int load(const Args& a, u32 at, Key (&keys)[TILE_ITEMS]) const {
     const int left = int(segment.size - at) - int(threadIdx.x);
     const Key* from = a.from + segment.start + index_t(at) + threadIdx.x;
-    EACH(j, TILE_ITEMS) keys[j] = j * MOVERS < left ? from[j * MOVERS] : 0;
+    EACH(j, TILE_ITEMS) keys[j] = j * FAN < left ? from[j * FAN] : 0;
     return left;
   }
   template <int N> INLINE void load_ties(const Args& a, u32 at, int left, u32 (&ties)[N]) const {
-    EACH(j, N) ties[j] = at + j * MOVERS + threadIdx.x;
+    EACH(j, N) ties[j] = at + j * FAN + threadIdx.x;
     const u32* from = a.from_positions + segment.start + index_t(at) + threadIdx.x;
-    if (POSITIONS && a.level) EACH(j, N) ties[j] = j * MOVERS < left ? from[j * MOVERS] : 0;
+    if (POSITIONS && a.level) EACH(j, N) ties[j] = j * FAN < left ? from[j * FAN] : 0;
   }
 };
 
 // Notes each element's bucket, and counts them. The splitters are a binary tree with the children of n at 2n and 2n + 1.
-extern "C" __global__ void __launch_bounds__(MOVERS, RESIDENT) find_buckets(const Args a) {
+extern "C" __global__ void __launch_bounds__(FAN, 3) find_buckets(const Args a) {
   __shared__ Key splitters[FAN];
   __shared__ u32 ties[FAN], sizes[FAN + 1];
   const Part part(a);
@@ -91,7 +91,7 @@ extern "C" __global__ void __launch_bounds__(MOVERS, RESIDENT) find_buckets(cons
     splitters[threadIdx.x] = bucket < buckets ? part.cut.splitters[bucket] : LAST_KEY;
     ties[threadIdx.x] = bucket < buckets ? part.cut.ties[bucket] : ~0u;
   }
-  if (threadIdx.x < FAN) sizes[threadIdx.x] = 0;
+  sizes[threadIdx.x] = 0;
   __syncthreads();
   bool shares = false;
 #pragma unroll 1
@@ -100,14 +100,14 @@ extern "C" __global__ void __launch_bounds__(MOVERS, RESIDENT) find_buckets(cons
     const int left = part.load(a, at, keys);
     if (!a.level) EACH(j, TILE_ITEMS) shares |= shares_key(keys[j]), keys[j] = key_of(keys[j], flip_of(a));
     Choices choices = {};
-    constexpr int HALF = 8;
-    EACH(half, TILE_ITEMS / HALF) {
+    constexpr int HALF = TILE_ITEMS / 2;
+    EACH(half, 2) {
       const Key* own = keys + half * HALF;
       u32 nodes[HALF];
       EACH(j, HALF) nodes[j] = 1;
       if (repeats) {
         u32 own_ties[HALF];
-        part.load_ties(a, at + half * HALF * MOVERS, left - half * HALF * MOVERS, own_ties);
+        part.load_ties(a, at + half * HALF * FAN, left - half * HALF * FAN, own_ties);
 #pragma unroll 1
         for (u32 step = 0; step < depth; step++) EACH(j, HALF) {
           const Key splitter = splitters[nodes[j]];
@@ -120,41 +120,40 @@ extern "C" __global__ void __launch_bounds__(MOVERS, RESIDENT) find_buckets(cons
       EACH(j, HALF) {
         const int item = half * HALF + j;
         choices.words[item / 4] |= (nodes[j] - leaves) << item % 4 * 8;
-        atomicAdd(&sizes[item * MOVERS < left ? nodes[j] - leaves : FAN], 1u);
+        atomicAdd(&sizes[item * FAN < left ? nodes[j] - leaves : FAN], 1u);
       }
     }
     part.choices(a, at) = choices;
   }
   shares = __syncthreads_or(shares);
-  if (threadIdx.x < FAN && sizes[threadIdx.x]) atomicAdd(&part.cut.sizes[threadIdx.x], sizes[threadIdx.x]);
+  if (sizes[threadIdx.x]) atomicAdd(&part.cut.sizes[threadIdx.x], sizes[threadIdx.x]);
   if (!POSITIONS && shares && threadIdx.x == 0) atomicOr(&part.cut.shares_keys, 1u);
 }
 
 // Groups each tile by bucket in shared memory, claims room in the buckets, and writes each group side by side.
-extern "C" __global__ void __launch_bounds__(MOVERS, RESIDENT) distribute(const Args a) {
+extern "C" __global__ void __launch_bounds__(FAN, RESIDENT) distribute(const Args a) {
   __shared__ union { Key keys[TILE]; u32 positions[TILE]; } grouped;
   __shared__ u8 grouped_buckets[TILE];
   // For each bucket: how many the tile has, the slot of the first, and what turns a slot into a place in the segment.
   __shared__ u32 tallies[FAN + 1], slots[FAN + 1], shifts[FAN];
-  __shared__ u32 totals[MOVERS / 32];
+  __shared__ u32 totals[FAN / 32];
   const Part part(a);
   if (part.first && part.first >= part.segment.size) return;
-  const bool keeps_books = threadIdx.x < FAN;
-  if (keeps_books) tallies[threadIdx.x] = 0;
-  const u32 bucket_begin = sum_before_thread(keeps_books ? part.cut.sizes[threadIdx.x] : 0, totals);
-  if (keeps_books && !part.first) part.cut.begins[threadIdx.x] = part.segment.begin + bucket_begin;
+  tallies[threadIdx.x] = 0;
+  const u32 bucket_begin = sum_before_thread(part.cut.sizes[threadIdx.x], totals);
+  if (!part.first) part.cut.begins[threadIdx.x] = part.segment.begin + bucket_begin;
 #pragma unroll 1
   for (u32 at = part.first; at < part.segment.size; at += part.step) {
     const Choices choices = part.choices(a, at);
     Key keys[TILE_ITEMS];
     const int left = part.load(a, at, keys);
-    const auto bucket_of = [&](int j) { return j * MOVERS < left ? choices[j] : FAN; };
+    const auto bucket_of = [&](int j) { return j * FAN < left ? choices[j] : FAN; };
     EACH(j, TILE_ITEMS) atomicAdd(&tallies[bucket_of(j)], 1u);
     __syncthreads();
-    const u32 tally = keeps_books ? tallies[threadIdx.x] : 0;
+    const u32 tally = tallies[threadIdx.x];
     const u32 claimed = tally ? atomicAdd(&part.cut.claimed[threadIdx.x], tally) : 0;
     const u32 first_slot = sum_before_thread(tally, totals);
-    if (keeps_books) tallies[threadIdx.x] = 0, slots[threadIdx.x] = first_slot;
+    tallies[threadIdx.x] = 0, slots[threadIdx.x] = first_slot;
     if (threadIdx.x == 0) slots[FAN] = left;
     __syncthreads();
     if (!a.level) EACH(j, TILE_ITEMS) keys[j] = key_of(keys[j], flip_of(a));
@@ -164,12 +163,12 @@ extern "C" __global__ void __launch_bounds__(MOVERS, RESIDENT) distribute(const 
       grouped.keys[own_slots[j]] = keys[j], grouped_buckets[own_slots[j]] = choices[j];
     }
     if (POSITIONS) part.load_ties(a, at, left, positions);
-    if (keeps_books) shifts[threadIdx.x] = bucket_begin + claimed - first_slot;
+    shifts[threadIdx.x] = bucket_begin + claimed - first_slot;
     __syncthreads();
     const auto write = [&](auto* to, const auto* from) {
       EACH(j, TILE_ITEMS) {
-        const u32 slot = j * MOVERS + threadIdx.x, place = computed_once(shifts[grouped_buckets[slot]] + slot);
-        if (j * MOVERS < left) to[place] = from[slot];
+        const u32 slot = j * FAN + threadIdx.x, place = computed_once(shifts[grouped_buckets[slot]] + slot);
+        if (j * FAN < left) to[place] = from[slot];
       }
     };
     write(a.to + part.segment.start, grouped.keys);

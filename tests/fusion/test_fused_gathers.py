@@ -134,6 +134,25 @@ def test_computing_a_good_gather_again_does_not_pass_for_the_check_of_another():
         (broken[:1] + 1).tolist()
 
 
+@pytest.mark.parametrize(("length", "rows"), [(100_001, 1), (60_000, 37), (150_000, 1000)])
+def test_reductions_take_a_large_table_in_slices(length, rows):
+    driver = put(0)._layout.backend.driver
+    length = length * driver.shared_memory // (227 << 10)
+    t, i = (
+        noise(2 * length, xp.int8).astype(np.float32),
+        picks((rows, 33_000 * driver.multiprocessors // rows | 1), length),
+    )
+    for function in (xp.sum, xp.argmax):
+        reference = getattr(np, function.__name__)
+        (launch,), got = launches(lambda t, i, f=function: f(t[::-2][i] + 1, axis=1), put(t), put(i))
+        assert ".sliced." in launch.sku
+        assert_equal(got, reference(t[::-2][i] + 1, axis=1))
+    i[-1, -1] = length
+    broken = xp.sum(put(t)[::-2][put(i)] + 1, axis=1)
+    with pytest.raises(IndexError, match=str(length)):
+        broken.tolist()
+
+
 def test_later_writes_are_not_seen():
     t, i = put(np.arange(12.0).reshape(4, 3)), put([3, 0])
     rows, backwards = t[i] + 0, t[::-1][i] + 0

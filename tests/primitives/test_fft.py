@@ -46,13 +46,13 @@ def test_several_axes(name):
         check(name, a, **options)
 
 
-@pytest.mark.parametrize("name", ["fftn", "ifftn"])
-def test_leading_axes(name):
-    a = noise((12, 10, 7, 40), xp.complex64)
-    for axes in ((0,), (0, 1), (2, 0, 1)):
-        for norm in ("backward", "forward"):
-            check(name, a, axes=axes, norm=norm)
-    check(name, a, np.s_[1:], axes=(0,))
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft"])
+def test_columns(name):
+    for shape in ((2, 3), (12, 7, 40), (33, 5), (128, 6), (1021, 3), (4097, 2)):
+        for double, norm in ((False, "backward"), (True, "forward")):
+            a = noise(shape, dtype_for(name, double))
+            check(name, a, axis=0, norm=norm)
+        check(name, a, np.s_[1:], axis=0)
 
 
 def test_a_transform_down_columns_takes_no_pass_for_scaling(device):

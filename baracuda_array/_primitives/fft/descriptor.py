@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..._core import dtypes
 from ..._core.dtypes import DType
-from ..._core.layout import Shape, Strides, dense_strides
+from ..._core.layout import Shape
 from ..._planning.operands import Operands, in_order, read, written
 from ..._planning.plan import Precision
 
@@ -27,8 +27,8 @@ class FftDescriptor(NamedTuple):
     batch: int
     lengths: Shape
     inverse: bool
-    #: Whether the batch is the last axis in memory, on both sides, and not the first. Only for complex data.
-    interleaved: bool = False
+    #: Whether the batch is the last axis in memory, and not the first: in the source, and in the result.
+    interleaved: tuple[bool, bool] = (False, False)
 
     @property
     def operands(self) -> Operands:
@@ -39,11 +39,6 @@ class FftDescriptor(NamedTuple):
         """Of the side that has `dtype`."""
         halved = self.source is not self.result and dtypes.kind(dtype) == "c"
         return (self.batch, *self.lengths[:-1], self.lengths[-1] // 2 + 1 if halved else self.lengths[-1])
-
-    def strides(self, dtype: DType) -> Strides:
-        """Of that side."""
-        rank = len(self.lengths)
-        return dense_strides(self.shape(dtype), (*range(1, rank + 1), 0) if self.interleaved else None)
 
     def traffic(self) -> tuple[int, int]:
         """The bytes of the two sides."""

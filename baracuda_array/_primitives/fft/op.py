@@ -18,7 +18,9 @@ from ..._planning.plan import Algorithm
 from . import cpu, cuda
 from .descriptor import MAX_RANK, MOST_ELEMENTS, FftDescriptor
 
-FEWEST_INTERLEAVED = 2
+#: cuFFT reads columns of up to this length in place at a good speed, and up to that length also writes them so.
+LONGEST_INTERLEAVED, LONGEST_KEPT = 4096, 32
+REAL = 1
 
 
 def _describe(source: ArraySpec, *, lengths: Shape, dtype: DType, inverse: bool) -> KernelCall:
@@ -26,7 +28,9 @@ def _describe(source: ArraySpec, *, lengths: Shape, dtype: DType, inverse: bool)
     batch = x.shape[: -len(lengths)]
     problem = FftDescriptor(x.dtype, dtype, math.prod(batch), lengths, inverse)
     if x.size and x.strides != dense_strides(x.shape):
-        return KernelCall(problem._replace(interleaved=True), (x,))
+        if x.dtype is dtype and lengths[0] <= LONGEST_KEPT:
+            return KernelCall(problem._replace(interleaved=(True, True)), (x,))
+        problem = problem._replace(interleaved=(True, False))
     return KernelCall(problem, (layout_of(x.backend, dtype, (*batch, *problem.shape(dtype)[1:])),))
 
 
@@ -72,7 +76,7 @@ def transform(
     moved = x if trailing else permute(x, order)
     to_real = dtypes.kind(result) != "c"
     fits = moved._layout.strides == dense_strides(moved.shape)
-    fits = fits or (scale == 1 and x.dtype is result and _is_interleaved(moved._layout, len(axes)))
+    fits = fits or (scale == 1 and len(axes) == 1 and (REAL or x.dtype is result) and _is_interleaved(moved._layout))
     if to_real or alignment(moved) or not fits:
         moved, scale = clone(_scaled(moved, scale), row_major=True), 1  # In the copy, scaling takes no pass.
     lengths = (*moved.shape[-len(axes) : -1], moved.shape[-1] if length is None else length)
@@ -80,12 +84,10 @@ def transform(
     return _scaled(transformed if trailing else unpermute(transformed, order), scale)
 
 
-def _is_interleaved(x: Layout, rank: int) -> bool:
-    """Whether the last `rank` axes come first in memory, and cuFFT is quicker on that than a copy is."""
-    batch = len(x.shape) - rank
-    order = (*range(batch, batch + rank), *range(batch))
-    few = math.prod(x.shape[:batch]) < FEWEST_INTERLEAVED
-    return not few and x.size <= MOST_ELEMENTS and x.strides == dense_strides(x.shape, order)
+def _is_interleaved(x: Layout) -> bool:
+    """Whether the last axis comes first in memory, and cuFFT reads it there sooner than it could be copied."""
+    order = (len(x.shape) - 1, *range(len(x.shape) - 1))
+    return x.shape[-1] <= LONGEST_INTERLEAVED and x.size <= MOST_ELEMENTS and x.strides == dense_strides(x.shape, order)
 
 
 def _scaled(x: Array, scale: float) -> Array:

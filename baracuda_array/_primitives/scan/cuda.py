@@ -39,10 +39,13 @@ FEWEST_SPLIT_TILES = 8
 #: The blocks for each multiprocessor after a split: so many that the last to finish leave it idle only briefly.
 SPLIT_BLOCKS = 64
 #: With fewer long rows than this for each multiprocessor, each tile gets a block, which looks back at the earlier ones.
-FEW_ROWS = 4
+FEW_ROWS = 2
 #: For such a block: the threads, the packs of each, and the blocks on a multiprocessor.
 LOOKING_THREADS, LOOKING_UNROLL, LOOKING_RESIDENT = 256, 8, 3
-AHEAD = 0
+#: It prefetches this far ahead.
+AHEAD_BYTES = 2 << 20
+FOLD = 0
+NARROWEST = 4
 
 
 class _Tiling(NamedTuple):
@@ -151,12 +154,14 @@ def _looking_back(driver: Driver, problem: ScanDescriptor, tiling: _Tiling) -> P
 
     def prepare() -> Executable:
         arguments = _arguments(problem, "u64* posts")
-        arguments.indices(chunk=tiling.tile, tiles=tiles, pitch=pitch, ahead=AHEAD)
+        arguments.indices(
+            chunk=tiling.tile, tiles=tiles, pitch=pitch, ahead=AHEAD_BYTES // (tiling.tile * problem.source.itemsize)
+        )
         launches = [
             Geometry("clear_posts", (ceil_div(words, tiling.depth), 1), tiling.depth),
             Geometry("scan_tiles", (tiling.lines * tiles, 1), tiling.depth),
         ]
-        constants = {"SPLIT": False, "LOOKS_BACK": True, "RESIDENT": LOOKING_RESIDENT}
+        constants = {"SPLIT": False, "LOOKS_BACK": True, "RESIDENT": LOOKING_RESIDENT, "FOLD": FOLD}
         return _executable(driver, sku, problem, tiling, arguments, launches, **constants)
 
     return Plan(sku, Precision.of_sums(wide), prepare, 8 * words)
@@ -166,6 +171,7 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
     length, wide = problem.shape[1], dtypes.compute_dtype(problem.dtype)
     tiling = _tiling(problem, driver.multiprocessors)
     limit, few = preferences.max_workspace_bytes, tiling.lines < FEW_ROWS * driver.multiprocessors
+    few = few and problem.source.itemsize >= NARROWEST
     if not tiling.columns and few and ceil_div(length, tiling.tile) >= FEWEST_SPLIT_TILES:
         plan = _looking_back(driver, problem, tiling)
         if limit is None or plan.workspace_size <= limit:

@@ -27,6 +27,8 @@ class Writer:
         self.tiles: dict[Instruction, str] = {}
         #: The part of the space outside which the program is not run, if there is one.
         self.interior: Box | None = None
+        #: The number of the gather whose table is in shared memory, if there is one.
+        self.sliced: int | None = None
         self._dtypes = [instruction.dtype for instruction in program.code]
         self._headers = sorted({i.op.header for i in program.select(Opcode.APPLY) if i.op.header})
         self._headers += ["bounds.cuh"] * bool(program.select(Opcode.BOUND))
@@ -191,6 +193,8 @@ class Writer:
             bounded = f"bounded({args[0]}, {length}{fault})"
             tests = ["j < at.count"] * in_pack + [self._inside(instruction, guarded, in_pack)] * bool(guarded)
             return f"{' && '.join(tests)} ? {bounded} : -1" if tests else bounded
+        if n == self.sliced:
+            return f"from_slice<{self.type(n)}>(a, {args[0]})"
         if do is Opcode.GATHER:
             exists = f"{'j < at.count && ' * in_pack}{args[0]} >= 0"
             return f"{exists} ? *({self._picked(instruction, in_pack)}) : {self.type(n)}()"
@@ -222,6 +226,13 @@ class Writer:
         """The statement for a store at the point `at`."""
         store = self.program.code[n]
         return f"*({self._address(store)}) = {self.name(store.args[0])};"
+
+    def slice_load(self, n: int) -> str:
+        """The statement that brings this block's slice of the table of gather `n` to shared memory."""
+        gather = self.program.code[n]
+        self.arguments.indices(table_step=gather.step, table_length=self.program.code[gather.args[0]].length)
+        table = f"({self.type(n)}*)a.p{gather.slot} + ({self._position(gather, in_pack=False)})"
+        return f"load_slice(a, {table}, a.table_step, a.table_length);"
 
     def accumulator(self, n: int) -> str:
         """The C type of a reduction's state."""

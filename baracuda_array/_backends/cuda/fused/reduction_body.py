@@ -39,7 +39,8 @@ def _addition(writer: Writer, n: int) -> str:
     program = writer.program
     value, *position = map(writer.name, program.code[n].args)
     add = "add_later" if position and program.kept == len(program.extents) - 1 else "add"
-    return f"if (j < at.count) totals[ACROSS ? j : 0].v{n}.{add}({value}, {position[0] if position else 0});"
+    own = "" if writer.sliced is None else f" && is_in_slice(a, v{program.code[writer.sliced].args[0]})"
+    return f"if (j < at.count{own}) totals[ACROSS ? j : 0].v{n}.{add}({value}, {position[0] if position else 0});"
 
 
 def totals_members(writer: Writer, reductions: Sequence[int], name: str) -> list[str]:
@@ -92,6 +93,11 @@ def pieces(writer: Writer, structure: Structure) -> list[str]:
         function("store_row(const Args& a, const Point& at, const Row& row)", map(writer.element_store, row_stores)),
         function("store_rows(const Args& a, const Point& at, const Row* rows)", pack_stores),
     ]
+    if writer.sliced is not None:
+        written += [
+            '#include "fused/sliced_table.cuh"',
+            function("stage(const Args& a)", [writer.slice_load(writer.sliced)]),
+        ]
     loaded: set[int] = set()
     for number in range(structure.passes):
         reductions, scans = structure.reduced_in(number), [n for n in structure.scans if rounds[n] == number + 1]

@@ -42,6 +42,19 @@ MAX_STATE_BYTES = 192
 FEWEST_TEAMS = 8
 #: A scan's elements can be far wider than those that are loaded, and wider packs of them take too many registers.
 WIDEST_SCANNED = 4
+#: Across at least this many rows of bytes, a thread takes that many, however they lie.
+SHORTEST_BYTE_ROWS, BYTE_PACK = 16, 4
+
+
+class Slices(NamedTuple):
+    """How the table of one gather is held in shared memory."""
+
+    #: The number of its instruction.
+    gather: int
+    number: int
+    length: int
+    #: The blocks of each split, which take the rows in turn.
+    blocks: int
 
 
 class Shape(NamedTuple):
@@ -56,11 +69,12 @@ class Shape(NamedTuple):
     splits: int = 1
     #: Across rows, the packs after which memory goes on with the same rows again, if they are few; else 0.
     period: int = 0
+    slices: Slices | None = None
 
     @property
     def threads(self) -> int:
         """Of a block."""
-        return max(THREADS, self.lanes)
+        return MAX_THREADS if self.slices else max(THREADS, self.lanes)
 
     @property
     def teams(self) -> int:
@@ -101,7 +115,12 @@ def _packing(program: Program, structure: Structure, accesses: Sequence[Instruct
         return choose_packing(program, len(program.extents) - 1, accesses, WIDEST_SCANNED if structure.scans else 16)
     # A thread repeats the whole program for each row of its pack.
     rows = min(8, MAX_STATE_BYTES // 2 // structure.state_bytes, BODY_BUDGET // sum(i.cost for i in program.code))
-    return choose_packing(program, program.kept - 1, accesses, floor_power_of_two(rows))
+    packing = choose_packing(program, program.kept - 1, accesses, floor_power_of_two(rows))
+    # Bytes that must be loaded one by one still go in packs, or a thread would do little but find its place.
+    in_bytes = structure.passes == 1 and not structure.stores and all(i.dtype.itemsize == 1 for i in accesses)
+    if in_bytes and packing.width < BYTE_PACK <= rows and program.extents[packing.axis] >= SHORTEST_BYTE_ROWS:
+        return packing._replace(width=BYTE_PACK)
+    return packing
 
 
 def _period(program: Program, packing: Packing, accesses: Sequence[Instruction]) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from ...._planning.program import Opcode, Program
 from ..runtime import grid, kernel
 from ..runtime.driver import Driver, Geometry
 from ..runtime.kernel import SECTOR_BYTES, ceil_div, ceil_power_of_two
-from . import crossed_reductions, interpreter, matvec, reduction_body, tables
+from . import crossed_reductions, interpreter, matvec, reduction_body, sliced_tables, tables
 from .codegen import Writer
 from .packing import is_small
 from .reduction_body import Structure
@@ -54,9 +54,11 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
     if len(structure.scans) > MOST_SCANS:
         raise Declined("there are too many scans for one kernel")
     shape = choose(driver, program, structure, preferences.max_workspace_bytes)
+    shape = sliced_tables.sliced(driver, program, structure, shape, preferences)
     grid.check(ceil_div(shape.units, shape.teams))
     split, threads, rows = shape.splits > 1, shape.threads, shape.units * shape.rows
-    variant = "held" if structure.passes > 1 else "split" if split else "whole"
+    slices = shape.slices
+    variant = "sliced" if slices else "held" if structure.passes > 1 else "split" if split else "whole"
     direction = "columns" if shape.across else "rows"
     sku = f"reduce.{direction}.{variant}.w{shape.packing.width}.u{shape.unroll}.l{value_of(shape.lanes)}"
 
@@ -68,10 +70,16 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
         writer.arguments.indices(lanes=shape.lanes, teams=shape.teams, abreast=abreast)
         writer.arguments.indices(lane_bits=shape.lanes.bit_length() - 1, merge_bits=merge_lanes.bit_length() - 1)
         writer.arguments.extents([*shape.packing.lengths(program), abreast, shape.lanes])
+        blocks, shared = ceil_div(shape.units, shape.teams), 0
+        if slices:
+            writer.sliced, blocks = slices.gather, slices.blocks
+            writer.arguments.index("slice_length", slices.length)
+            shared = (slices.length + 1) * program.code[slices.gather].dtype.itemsize
         constants = {
             "KEPT": program.kept,
             "ACROSS": shape.across,
             "SPLIT": split,
+            "SLICES": slices.number if slices else 1,
             "PASSES": structure.passes,
             "UNROLL": shape.unroll,
             "MAX_THREADS": threads,
@@ -82,7 +90,7 @@ def _build(driver: Driver, program: Program, preferences: Preferences) -> Plan:
         staged = [] if is_small(driver, program) else _staged_stores(program, structure, shape)
         pieces = reduction_body.staging_pieces(writer, staged, shape.teams) + reduction_body.pieces(writer, structure)
         source = writer.source("fused/reduce", constants, pieces)
-        launches = [Geometry("reduce", (ceil_div(shape.units, shape.teams), shape.splits), threads)]
+        launches = [Geometry("reduce", (blocks, shape.splits), threads, shared)]
         if split:
             launches.append(Geometry("merge_splits", (ceil_div(rows * merge_lanes, THREADS), 1), THREADS))
         return kernel.executable(driver, sku, source, writer.arguments, launches)

@@ -13,7 +13,7 @@ from .cufft import CuFft
 
 def _parts(problem: FftDescriptor) -> list[tuple[FftDescriptor, int, int]]:
     """Runs of the batch, each with its byte offsets in the source and the result."""
-    if problem.interleaved:
+    if any(problem.interleaved):
         return [(problem, 0, 0)]
     # An even number of real signals ends where a complex number could, which is the alignment that the library needs.
     step = max(2, MOST_ELEMENTS // math.prod(problem.lengths) // 2 * 2)

@@ -26,8 +26,14 @@ class _Handle:
         lengths = (ctypes.c_int64 * len(problem.lengths))(*problem.lengths)
         source, result = DATA_TYPES[problem.source], DATA_TYPES[problem.result]
         execution = DATA_TYPES[dtypes.promote((problem.source, problem.result))]
-        layout = (ctypes.addressof(lengths), problem.batch, 1) if problem.interleaved else (0, 1, 0)
-        sides = (*layout, source, *layout, result)
+        sides: tuple[int, ...] = (0, 1, 0, source, 0, 1, 0, result)
+        if any(problem.interleaved):
+            # For each side: its extent, the step within a signal, and that between signals.
+            read, written = (
+                (ctypes.addressof(lengths), *((problem.batch, 1) if interleaved else (1, problem.shape(dtype)[1])))
+                for dtype, interleaved in zip((problem.source, problem.result), problem.interleaved, strict=True)
+            )
+            sides = (*read, source, *written, result)
         self.workspace_size: int = cufft.xt_make_plan_many(
             self.handle, len(lengths), ctypes.addressof(lengths), *sides, problem.batch, execution
         )

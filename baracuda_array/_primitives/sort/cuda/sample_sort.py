@@ -19,21 +19,23 @@ from .keys import keyed_source
 FAN, TILE = 256, 4096
 #: The last level aims at no more buckets than this, which leaves room for the segments that came out large.
 LAST_FAN = 150
-#: The least number of samples for each bucket, and the block that holds the most.
-OVERSAMPLING, SAMPLE_THREADS, SAMPLE_ITEMS = 32, 1024, 8
+#: The samples that a bucket should have, and the least that it gets in a segment of the usual size.
+OVERSAMPLING, LEAST_SAMPLES = 32, 26
+#: The block that holds the largest sample.
+SAMPLE_THREADS, SAMPLE_ITEMS = 1024, 8
 #: The threads that sort a bucket, the keys of each, and the blocks on a multiprocessor; for elements and for positions.
-SORTERS = {False: (256, 16, 4), True: (512, 8, 2)}
+SORTERS = {False: (256, 16, 4), True: (256, 16, 3)}
 #: The share of a block's capacity that a bucket fills on average. One in thirty million then overflows.
 FILL = 0.44
 #: The tiles, and the buckets, that a block takes on average.
 TILES_PER_BLOCK, BUCKETS_PER_BLOCK = 2, 2
-MOVERS = {False: (512, 3), True: (512, 2)}
+RESIDENT = 2
 #: The blocks for each multiprocessor that take the buckets whose bins are crowded.
 FINISHERS = 4
 #: The warps for each multiprocessor that put -0.0 and NaN back.
 RESTORING_WARPS = 32
 #: Below this many elements for each multiprocessor, the radix sort is as quick and compiles sooner.
-LEAST_PER_MULTIPROCESSOR = 8192
+LEAST_PER_MULTIPROCESSOR = 4096
 #: Integers that differ in no more bytes than this are left to a radix sort, which is launched first.
 FEW_BYTES = 2
 
@@ -71,7 +73,6 @@ def build(driver: Driver, problem: SortDescriptor, preferences: Preferences) -> 
         if itemsize < 8:
             raise Declined("these keys are sorted as quickly by their digits")
     threads, items, sorting_resident = SORTERS[positions]
-    movers, resident = MOVERS[positions]
     levels = _levels(length, int(FILL * threads * items))
     cut_bytes, chip_bytes = FAN * (itemsize + 16) + 16, threads * items * (itemsize + 4 * positions + 2) + 2 * threads
     stretch_length = TILE * ceil_div(length, TILE * ceil_div(RESTORING_WARPS * driver.multiprocessors, rows))
@@ -102,16 +103,17 @@ def build(driver: Driver, problem: SortDescriptor, preferences: Preferences) -> 
         arguments.indices(rows=rows, length=length, descending=descending, level=number, **level._asdict())
         arguments.indices(parent_fan=levels[number - 1].fan, parts=blocks, sorters=sorters)
         arguments.indices(stretches=stretches, stretch_length=stretch_length)
-        constants = {"POSITIONS": positions, "CUT_BYTES": cut_bytes, "CHIP_BYTES": chip_bytes, "RESIDENT": resident}
-        constants |= {"TILE": TILE, "MOVERS": movers, "FEW_BYTES": FEW_BYTES}
+        constants = {"POSITIONS": positions, "CUT_BYTES": cut_bytes, "CHIP_BYTES": chip_bytes, "RESIDENT": RESIDENT}
+        constants |= {"TILE": TILE, "FEW_BYTES": FEW_BYTES}
         constants |= {"SAMPLE_THREADS": SAMPLE_THREADS, "SAMPLE_ITEMS": SAMPLE_ITEMS, "OVERSAMPLING": OVERSAMPLING}
         constants |= {"THREADS": threads, "ITEMS": items, "SORTING_RESIDENT": sorting_resident}
         source = keyed_source(
             "sample_sort", dtype, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;"
         )
-        samplers = min(SAMPLE_THREADS, max(WARP, ceil_power_of_two(level.fan * OVERSAMPLING // SAMPLE_ITEMS)))
+        buckets = min(level.fan, typical // level.bucket_size + 1)
+        samplers = min(SAMPLE_THREADS, max(WARP, ceil_power_of_two(buckets * LEAST_SAMPLES // SAMPLE_ITEMS)))
         launches = [Geometry("choose_splitters", (segments, 1), samplers, 4 * samplers * SAMPLE_ITEMS)]
-        launches += [Geometry(entry, (segments * blocks, 1), movers) for entry in ("find_buckets", "distribute")]
+        launches += [Geometry(entry, (segments * blocks, 1), FAN) for entry in ("find_buckets", "distribute")]
         if number == len(levels) - 1:
             launches.append(Geometry("sort_buckets", (segments * sorters, 1), threads, chip_bytes))
             finishers = min(segments * sorters, FINISHERS * driver.multiprocessors)
