@@ -24,6 +24,15 @@ def test_narrow_elements_at_any_address_load_as_words(dtype, start):
         assert_equal(got, function(np, a))
 
 
+@pytest.mark.parametrize(("shape", "sku"), [((31, 11, 203), "reduce.columns.whole.w4"), ((330, 7, 203), "map.")])
+def test_bytes_of_a_slice_over_a_short_middle_axis(shape, sku):
+    a = noise(shape, xp.int8)
+    for name, view in (("max", np.s_[:, :, 1:-1]), ("argmin", np.s_[:, ::-1, 2:])):
+        (launch,), got = launches(lambda x, name=name, view=view: getattr(xp, name)(x[view], axis=1), put(a))
+        assert launch.sku.startswith(sku)
+        assert_equal(got, getattr(np, name)(a[view], axis=1))
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_rows_of_an_odd_length(axis):
     a = noise((301, 333), xp.uint8)

@@ -6,8 +6,8 @@ import pytest
 import baracuda_array as xp
 from baracuda_array._primitives.sort.cuda import sample_sort
 from tests import samples
-from tests.primitives.test_sort import awkward, check
-from tests.support import LIGHT, launches, put
+from tests.primitives.test_sort import awkward, bits, check
+from tests.support import LIGHT, assert_equal, launches, put
 
 pytestmark = pytest.mark.usefixtures("compiled")
 
@@ -42,7 +42,7 @@ def by_samples(monkeypatch):
 
 
 def test_distributions(gpu, by_samples):
-    check(np.stack(list(distributions(4500).values())))
+    check(np.stack(list(distributions(4200).values())))
 
 
 @pytest.mark.parametrize("length", [1, 2, 33, 4096])
@@ -52,9 +52,11 @@ def test_short_rows(length, gpu, by_samples):
 
 def test_two_levels(gpu, by_samples):
     by_samples("FILL", 0.005)
-    a = awkward((1, 5300), xp.float64)
-    assert launches(xp.sort, put(a))[0][0].sku == "sort.sample.2"
-    check(a)
+    a = awkward((5300,), xp.float64)
+    (launch,), order = launches(xp.argsort, put(a))
+    assert launch.sku == "sort.sample.2"
+    assert_equal(order, np.argsort(a, stable=True))
+    assert_equal(bits(xp.sort(put(a))), bits(a)[np.asarray(order)])
 
 
 def test_buckets_that_do_not_fit_on_chip(gpu, by_samples):
