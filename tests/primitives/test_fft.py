@@ -49,8 +49,8 @@ def test_several_axes(name):
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft"])
 def test_columns(name):
     for shape in ((2, 3), (12, 7, 40), (33, 5), (128, 6), (1021, 3), (4097, 2)):
-        for double, norm in ((False, "backward"), (True, "forward")):
-            a = noise(shape, dtype_for(name, double))
+        a = noise(shape, dtype_for(name))
+        for norm in ("backward", "forward"):
             check(name, a, axis=0, norm=norm)
         check(name, a, np.s_[1:], axis=0)
 

@@ -56,7 +56,7 @@ def test_two_levels(gpu, by_samples):
     (launch,), order = launches(xp.argsort, put(a))
     assert launch.sku == "sort.sample.2"
     assert_equal(order, np.argsort(a, stable=True))
-    assert_equal(bits(xp.sort(put(a))), bits(a)[np.asarray(order)])
+    np.testing.assert_array_equal(bits(xp.sort(put(a))), bits(a)[np.asarray(order)])
 
 
 def test_buckets_that_do_not_fit_on_chip(gpu, by_samples):
