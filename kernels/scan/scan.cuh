@@ -3,12 +3,12 @@
 // A line is what one running value travels along: a row, or with COLUMNS a pack of WIDTH neighbouring columns. A team
 // of `lanes * depth` threads takes `lanes` lines and walks them a tile at a time, `depth` threads to each line. With
 // SPLIT the lines are cut into chunks, one for each blockIdx.y: `chunk_totals` reduces them, `chunk_carries` scans
-// those totals, and `scan` starts each chunk from its carry. With LOOKS_BACK each tile of a row has a block of
-// `scan_tiles`, and is read only once. The geometry alone fixes the order of the arithmetic.
+// those totals, and `scan` starts each chunk from its carry. The geometry alone fixes the order of the arithmetic.
+// If it LOOKS_BACK, the kernels are instead those of look_back.cuh.
 //
 // The including source defines index_t, Source and Result (the elements), OP (one of the names below), COLUMNS, SPLIT,
-// LOOKS_BACK, STRIDED (whether a pack is loaded element by element), WIDTH, UNROLL, THREADS, RESIDENT and Args. What is
-// loaded past the end of a line reaches only results past the end, so it can be anything.
+// LOOKS_BACK, STRIDED (whether a pack is loaded element by element), WIDTH, UNROLL, THREADS and Args. What is loaded past
+// the end of a line reaches only results past the end, so it can be anything.
 #include "warp.cuh"
 
 enum { SUM, PRODUCT, MAXIMUM, MINIMUM, LOG_SUM };
@@ -137,65 +137,42 @@ template <bool DOWN> struct Walk {
   }
 };
 
-// Scans one tile of the rows of a team. `base_of` takes the total of this warp's part, and gives that of all before it.
-// Rows of totals are not converted as the operand's elements are.
-template <bool TOTALS, class From, class To, class Base>
-INLINE void scan_tile(const Walk<false>& walk, const From* from, To* to, index_t start, Team team, Base base_of) {
-  Vector<From> packs[UNROLL];
-  walk.load(packs, from, walk.within, start);
-  Wide x[UNROLL][WIDTH];
-  Running<UNROLL> rounds;
-  EACH(u, UNROLL) {
-    EACH(j, WIDTH) {
-      x[u][j] = TOTALS ? cast<Wide>(packs[u].at[j]) : widen(cast<Result>(packs[u].at[j]));
-      if (j) x[u][j] = combine(x[u][j - 1], x[u][j]);
-    }
-    rounds.at[u] = x[u][WIDTH - 1];
-  }
-#if FOLD
-  Running<1> sum = {neutral<Wide>()};
-  EACH(u, UNROLL) {
-    Wide all = rounds.at[u], earlier = sum.at[0];
-    EACH(bit, 5) {
-      const Wide other = shuffled(all, 1 << bit);
-      if (threadIdx.x >> bit & 1) earlier = combine(earlier, other);
-      all = combine(all, other);
-    }
-    EACH(j, WIDTH) x[u][j] = combine(earlier, x[u][j]);
-    sum.at[0] = combine(sum.at[0], all);
-  }
-  const Wide first = base_of(sum);
-  EACH(u, UNROLL) {
-    Vector<To> results;
-    EACH(j, WIDTH) results.at[j] = cast<To>(combine(first, x[u][j]));
-    walk.store(to, 1, start, u, results);
-  }
-  return;
-#endif
-  Running<UNROLL> before = scan_warp(rounds, team);
-  Running<1> total = {rounds.at[0]};
-#pragma unroll
-  for (int u = 1; u < UNROLL; u++) {
-    before.at[u] = combine(total.at[0], before.at[u]);
-    total.at[0] = combine(total.at[0], rounds.at[u]);
-  }
-  const Wide base = base_of(total);
-  EACH(u, UNROLL) {
-    Vector<To> results;
-    EACH(j, WIDTH) results.at[j] = cast<To>(combine(combine(base, before.at[u]), x[u][j]));
-    walk.store(to, 1, start, u, results);
-  }
-}
-
-// Scans the rows of a team from `carry`.
+// Scans the rows of a team from `carry`. Rows of totals are not converted as the operand's elements are.
 template <bool TOTALS, class From, class To>
 INLINE void scan_rows(const From* from, index_t stride, To* to, index_t length, bool exists, Running<1> carry, Team team,
                       Exchange<1>& shared) {
   const Walk<false> walk(team, exists ? length : 0, stride);
   int turn = 0;
-  for (index_t start = 0; start < length; start += walk.tile, turn ^= 1)
-    scan_tile<TOTALS>(walk, from, to, start, team,
-                      [&](const Running<1>& total) { return scan_warps(carry, total, team, shared[turn]).at[0]; });
+  for (index_t start = 0; start < length; start += walk.tile, turn ^= 1) {
+    Vector<From> packs[UNROLL];
+    walk.load(packs, from, stride, start);
+    Wide x[UNROLL][WIDTH];
+    Running<UNROLL> rounds;
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+#pragma unroll
+      for (int j = 0; j < WIDTH; j++) {
+        x[u][j] = TOTALS ? cast<Wide>(packs[u].at[j]) : widen(cast<Result>(packs[u].at[j]));
+        if (j) x[u][j] = combine(x[u][j - 1], x[u][j]);
+      }
+      rounds.at[u] = x[u][WIDTH - 1];
+    }
+    Running<UNROLL> before = scan_warp(rounds, team);
+    Running<1> total = {rounds.at[0]};
+#pragma unroll
+    for (int u = 1; u < UNROLL; u++) {
+      before.at[u] = combine(total.at[0], before.at[u]);
+      total.at[0] = combine(total.at[0], rounds.at[u]);
+    }
+    const Wide base = scan_warps(carry, total, team, shared[turn]).at[0];
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+      Vector<To> results;
+#pragma unroll
+      for (int j = 0; j < WIDTH; j++) results.at[j] = cast<To>(combine(combine(base, before.at[u]), x[u][j]));
+      walk.store(to, 1, start, u, results);
+    }
+  }
 }
 
 INLINE void add_pack(Running<VALUES>& total, const Vector<Source>& pack) {
@@ -311,30 +288,4 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan(const Args p) {
 
 #if LOOKS_BACK
 #include "scan/look_back.cuh"
-#define EVICT_FIRST 0
-#include "fused/read_once.cuh"
-
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) scan_tiles(const Args p) {
-  __shared__ Running<1> shared[WARPS];
-  __shared__ Wide earlier[3];
-  __shared__ u32 taken;
-  const u32 number = take_tile(p, taken), tile = number % u32(p.tiles);
-  const index_t line = number / u32(p.tiles);
-  const Team team = {1, THREADS};
-  const Walk<false> walk(team, p.length, STRIDED ? p.strides[1] : 1);
-  const Source* from = p.x + line * p.strides[0];
-  // A tile that is slow to arrive holds up all the later ones, so each is sent to the L2 cache in advance.
-  const u32 later = number + p.ahead, later_tile = later % u32(p.tiles);
-  if (threadIdx.x == 0 && walk.within == 1 && later < gridDim.x && later_tile && later_tile + 1 < p.tiles) {
-    const Source* next = p.x + index_t(later / u32(p.tiles)) * p.strides[0] + index_t(later_tile) * walk.tile;
-    prefetch(reinterpret_cast<const void*>(reinterpret_cast<u64>(next) / 16 * 16), walk.tile * sizeof(Source));
-  }
-  Result* to = p.y + line * (p.length + p.initial) + p.initial;
-  if (p.initial && !tile && threadIdx.x == 0) to[-1] = cast<Result>(OP == PRODUCT);
-  scan_tile<false>(walk, from, to, index_t(tile) * walk.tile, team, [&](const Running<1>& of_warp) {
-    Running<1> total = {neutral<Wide>()};
-    const Wide in_tile = scan_warps(total, of_warp, team, shared).at[0];
-    return combine(look_back(p, line, tile, total.at[0], earlier), in_tile);
-  });
-}
 #endif

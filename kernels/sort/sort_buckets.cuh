@@ -3,7 +3,7 @@
 // A bucket holds a narrow range of the row's quantiles, over which most data is nearly uniform. So a counting sort by the
 // leading bits that differ leaves few keys in each *bin*, and a key finds its place by looking at those. `sort_buckets`
 // leaves a bucket with crowded bins on a list, and `sort_leftovers` puts it through a network.
-// The including source defines THREADS, ITEMS and SORTING_RESIDENT.
+// The including source defines THREADS and ITEMS.
 #pragma once
 #include "sort/buckets.cuh"
 
@@ -147,7 +147,7 @@ INLINE bool sort_by_bins(const Args& a, const Bucket& bucket, Chip& chip) {
 }
 
 // The `a.sorters` blocks of a segment take its buckets in turn.
-extern "C" __global__ void __launch_bounds__(THREADS, SORTING_RESIDENT) sort_buckets(const Args a) {
+extern "C" __global__ void __launch_bounds__(THREADS, POSITIONS ? 3 : 4) sort_buckets(const Args a) {
   const u32 segment = blockIdx.x / u32(a.sorters);
   const Cut& cut = static_cast<const Cut*>(a.cuts)[segment];
   const u32 buckets = cut.buckets;

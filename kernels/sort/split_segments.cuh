@@ -2,8 +2,8 @@
 //
 // The last two have `a.parts` blocks for each segment, which take its tiles in turn. What pads a short tile goes to a
 // bucket numbered FAN, which saves branches. Equal keys are divided by their positions, or without POSITIONS by their
-// places in the segment. The including source defines
-// SAMPLE_THREADS and SAMPLE_ITEMS (which hold the largest sample), OVERSAMPLING, TILE and RESIDENT.
+// places in the segment. The including source defines SAMPLE_THREADS and SAMPLE_ITEMS (which hold the largest sample),
+// OVERSAMPLING and TILE.
 #pragma once
 #include "hardware.cuh"
 #include "sort/buckets.cuh"
@@ -131,7 +131,7 @@ extern "C" __global__ void __launch_bounds__(FAN, 3) find_buckets(const Args a) 
 }
 
 // Groups each tile by bucket in shared memory, claims room in the buckets, and writes each group side by side.
-extern "C" __global__ void __launch_bounds__(FAN, RESIDENT) distribute(const Args a) {
+extern "C" __global__ void __launch_bounds__(FAN, 2) distribute(const Args a) {
   __shared__ union { Key keys[TILE]; u32 positions[TILE]; } grouped;
   __shared__ u8 grouped_buckets[TILE];
   // For each bucket: how many the tile has, the slot of the first, and what turns a slot into a place in the segment.

@@ -33,6 +33,18 @@ def test_bytes_of_a_slice_over_a_short_middle_axis(shape, sku):
         assert_equal(got, getattr(np, name)(a[view], axis=1))
 
 
+@pytest.mark.parametrize("dtype", [xp.int8, xp.float32], ids=str)
+def test_a_write_to_misaligned_columns_goes_element_by_element(dtype):
+    a, b = noise((300, 99), dtype), noise((300, 64), dtype, 1)
+    x, y = put(a), put(b)
+    with xp.profile() as profile:
+        x[:, 1:65] = y
+        xp.evaluate(x)
+    a[:, 1:65] = b
+    assert_equal(x, a)
+    assert [launch.sku for launch in profile.launches] == ["map.w1.u8"]
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_rows_of_an_odd_length(axis):
     a = noise((301, 333), xp.uint8)

@@ -103,7 +103,9 @@ def test_the_scan_kernel(name, dtype, shape, sku, gpu):
     if dtype.kind not in "biu":
         data[-1, -2] = np.nan
     plan = xp.plans.select(function, put(data), axis)
-    assert plan.sku == f"scan.{sku}" + (".look_back" if "rows" in sku else ".split") * (data.size > 20_000)
+    assert plan.sku == f"scan.{sku}" + (".look_back" if sku in ("rows.x2", "rows.x4") else ".split") * (
+        data.size > 20_000
+    )
     step = {"cummax": np.maximum, "cummin": np.minimum, "cumlogsumexp": np.logaddexp}[name]
     with np.errstate(invalid="ignore"):
         wanted = step.accumulate(widen(data), axis)

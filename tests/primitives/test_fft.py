@@ -48,7 +48,7 @@ def test_several_axes(name):
 
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft"])
 def test_columns(name):
-    for shape in ((2, 3), (12, 7, 40), (33, 5), (128, 6), (1021, 3), (4097, 2)):
+    for shape in ((2, 3), (12, 7, 40), (33, 5), (257, 6), (1021, 3), (4097, 2)):
         a = noise(shape, dtype_for(name))
         for norm in ("backward", "forward"):
             check(name, a, axis=0, norm=norm)

@@ -67,15 +67,16 @@ def test_long_axes(initial, device):
 
 def test_split_lines_in_several_blocks(emulated, cold, monkeypatch):
     monkeypatch.setattr(xp.empty(1)._layout.backend.driver, "multiprocessors", 132)
-    for shape in ((2, 2000, 36), (3, 4000, 3)):
+    for shape in ((3, 30_001, 1), (2, 2000, 36), (3, 4000, 3)):
         assert sku(shape, 1).endswith(".split")
         check(whole(shape), axis=1)
+    check(whole(2049 * 2048 + 1), include_initial=True)
 
 
 def test_tiles_look_back_on_every_level(gpu):
     assert sku((3, 300_000), 1).endswith(".look_back")
     check(whole((3, 300_000)), axis=1)
-    check(whole(2049 * 2048 + 1), include_initial=True)
+    check(whole(1025 * 2048 + 1, xp.complex128), include_initial=True)
 
 
 @pytest.mark.parametrize("dtype", [xp.float32, xp.float64, xp.complex128], ids=str)

@@ -18,9 +18,10 @@ from ..._planning.plan import Algorithm
 from . import cpu, cuda
 from .descriptor import MAX_RANK, MOST_ELEMENTS, FftDescriptor
 
-#: cuFFT reads columns of up to this length in place at a good speed, and up to that length also writes them so.
-LONGEST_INTERLEAVED, LONGEST_KEPT = 4096, 32
-REAL = 1
+#: For each dtype, the longest columns that cuFFT reads where they lie at a good speed.
+LONGEST_INTERLEAVED = {dtypes.float32: 1024, dtypes.complex64: 4096, dtypes.complex128: 2048}
+#: Complex columns of up to this length are also written as columns.
+LONGEST_KEPT = 256
 
 
 def _describe(source: ArraySpec, *, lengths: Shape, dtype: DType, inverse: bool) -> KernelCall:
@@ -76,7 +77,7 @@ def transform(
     moved = x if trailing else permute(x, order)
     to_real = dtypes.kind(result) != "c"
     fits = moved._layout.strides == dense_strides(moved.shape)
-    fits = fits or (scale == 1 and len(axes) == 1 and (REAL or x.dtype is result) and _is_interleaved(moved._layout))
+    fits = fits or (scale == 1 and len(axes) == 1 and _is_interleaved(moved._layout))
     if to_real or alignment(moved) or not fits:
         moved, scale = clone(_scaled(moved, scale), row_major=True), 1  # In the copy, scaling takes no pass.
     lengths = (*moved.shape[-len(axes) : -1], moved.shape[-1] if length is None else length)
@@ -87,7 +88,8 @@ def transform(
 def _is_interleaved(x: Layout) -> bool:
     """Whether the last axis comes first in memory, and cuFFT reads it there sooner than it could be copied."""
     order = (len(x.shape) - 1, *range(len(x.shape) - 1))
-    return x.shape[-1] <= LONGEST_INTERLEAVED and x.size <= MOST_ELEMENTS and x.strides == dense_strides(x.shape, order)
+    short = x.shape[-1] <= LONGEST_INTERLEAVED.get(x.dtype, 0)
+    return short and x.size <= MOST_ELEMENTS and x.strides == dense_strides(x.shape, order)
 
 
 def _scaled(x: Array, scale: float) -> Array:

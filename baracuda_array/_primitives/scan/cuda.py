@@ -40,12 +40,8 @@ FEWEST_SPLIT_TILES = 8
 SPLIT_BLOCKS = 64
 #: With fewer long rows than this for each multiprocessor, each tile gets a block, which looks back at the earlier ones.
 FEW_ROWS = 2
-#: For such a block: the threads, the packs of each, and the blocks on a multiprocessor.
-LOOKING_THREADS, LOOKING_UNROLL, LOOKING_RESIDENT = 256, 8, 3
-#: It prefetches this far ahead.
-AHEAD_BYTES = 2 << 20
-FOLD = 0
-NARROWEST = 4
+#: The packs of each of its threads, and how far ahead it prefetches.
+LOOKING_UNROLL, AHEAD_BYTES = 8, 2 << 20
 
 
 class _Tiling(NamedTuple):
@@ -74,10 +70,14 @@ class _Tiling(NamedTuple):
         return ceil_div(self.lines, THREADS // self.depth)
 
 
+def _widest(problem: ScanDescriptor) -> int:
+    return min(WIDEST_PACK, VECTOR_BYTES // max(problem.source.itemsize, problem.dtype.itemsize))
+
+
 def _width(problem: ScanDescriptor) -> int:
     """The elements in a pack: as many as leave every pack of the result aligned."""
     outer, length, inner = problem.shape
-    widest = min(WIDEST_PACK, VECTOR_BYTES // max(problem.source.itemsize, problem.dtype.itemsize))
+    widest = _widest(problem)
     return math.gcd(widest, inner) if inner > 1 else math.gcd(widest, problem.initial, length if outer > 1 else 0)
 
 
@@ -138,7 +138,7 @@ def _executable(
 ) -> Executable:  # fmt: skip
     arguments.indices(packs=ceil_div(problem.shape[2], tiling.width), lines=tiling.lines)
     arguments.indices(lanes=tiling.lanes, depth=tiling.depth)
-    constants |= {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": launches[-1].threads}
+    constants |= {"WIDTH": tiling.width, "UNROLL": tiling.unroll, "THREADS": THREADS}
     constants |= {"OP": OPS.index(problem.op), "COLUMNS": tiling.columns, "STRIDED": _is_strided(problem, tiling.width)}
     types = {"Source": problem.source, "Result": problem.dtype}
     return kernel.build(driver, sku, "scan/scan", arguments, constants, launches, **types)
@@ -146,7 +146,7 @@ def _executable(
 
 def _looking_back(driver: Driver, problem: ScanDescriptor, tiling: _Tiling) -> Plan:
     """The plan that reads a few long rows once; see kernels/scan/look_back.cuh."""
-    tiling, wide = tiling._replace(unroll=LOOKING_UNROLL, depth=LOOKING_THREADS), dtypes.compute_dtype(problem.dtype)
+    tiling, wide = tiling._replace(unroll=LOOKING_UNROLL, depth=THREADS), dtypes.compute_dtype(problem.dtype)
     tiles = ceil_div(problem.shape[1], tiling.tile)
     pitch = tiles + tiles // WARP + tiles // WARP**2
     words = 1 + tiling.lines * pitch * ceil_div(wide.itemsize, 4)
@@ -158,11 +158,10 @@ def _looking_back(driver: Driver, problem: ScanDescriptor, tiling: _Tiling) -> P
             chunk=tiling.tile, tiles=tiles, pitch=pitch, ahead=AHEAD_BYTES // (tiling.tile * problem.source.itemsize)
         )
         launches = [
-            Geometry("clear_posts", (ceil_div(words, tiling.depth), 1), tiling.depth),
-            Geometry("scan_tiles", (tiling.lines * tiles, 1), tiling.depth),
+            Geometry("clear_posts", (ceil_div(words, THREADS), 1), THREADS),
+            Geometry("scan_tiles", (tiling.lines * tiles, 1), THREADS),
         ]
-        constants = {"SPLIT": False, "LOOKS_BACK": True, "RESIDENT": LOOKING_RESIDENT, "FOLD": FOLD}
-        return _executable(driver, sku, problem, tiling, arguments, launches, **constants)
+        return _executable(driver, sku, problem, tiling, arguments, launches, SPLIT=False, LOOKS_BACK=True)
 
     return Plan(sku, Precision.of_sums(wide), prepare, 8 * words)
 
@@ -171,8 +170,13 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
     length, wide = problem.shape[1], dtypes.compute_dtype(problem.dtype)
     tiling = _tiling(problem, driver.multiprocessors)
     limit, few = preferences.max_workspace_bytes, tiling.lines < FEW_ROWS * driver.multiprocessors
-    few = few and problem.source.itemsize >= NARROWEST
-    if not tiling.columns and few and ceil_div(length, tiling.tile) >= FEWEST_SPLIT_TILES:
+    # Narrower packs make such small tiles that their waiting takes longer than a second pass.
+    if (
+        not tiling.columns
+        and few
+        and tiling.width == _widest(problem)
+        and ceil_div(length, tiling.tile) >= FEWEST_SPLIT_TILES
+    ):
         plan = _looking_back(driver, problem, tiling)
         if limit is None or plan.workspace_size <= limit:
             return plan
@@ -199,6 +203,6 @@ def _scan(driver: Driver, problem: ScanDescriptor, preferences: Preferences) -> 
 ALGORITHMS = (
     Algorithm(
         "scan", "bespoke", _scan,
-        "Scans that do not fuse, along rows or columns: in one pass, but for a few long columns, which take two.",
+        "Scans that do not fuse, along rows or columns. A few long columns or misaligned rows take two passes.",
     ),
 )  # fmt: skip

@@ -19,6 +19,8 @@ FEWEST_PACKS = 8
 #: The most accesses whose alternating elements move as one run.
 MOST_INTERLEAVED = 8
 REGISTER_BYTES = 4
+#: Packs that are stored misaligned take 1.4 to 5 times as long, unless they are words in rows this long.
+LONG_ROW_BYTES = 1024
 
 
 class Packing(NamedTuple):
@@ -98,6 +100,13 @@ def work(program: Program) -> int:
     return sum(i.cost for i, each in zip(program.code, repeated, strict=True) if each or i.do is Opcode.REDUCE)
 
 
+def _frays(program: Program, access: Instruction, axis: int) -> bool:
+    """Whether this is a contiguous store that packs would slow, if they went element by element."""
+    itemsize = access.dtype.itemsize
+    suffers = itemsize < REGISTER_BYTES or program.extents[axis] * itemsize < LONG_ROW_BYTES
+    return access.do is Opcode.STORE and access.strides[axis] == 1 and suffers
+
+
 def choose_packing(program: Program, axis: int, accesses: Sequence[Instruction], widest: int = 16) -> Packing:
     """The widest packs along `axis` for which vector accesses move a good part of the bytes."""
     moved = {i: program.elements(i) * i.dtype.itemsize for i in accesses if i.strides[axis]}
@@ -116,7 +125,8 @@ def choose_packing(program: Program, axis: int, accesses: Sequence[Instruction],
         across = axis < program.kept < len(program.extents)
         wastes_little = length > FEWEST_PACKS * (-length % width if across or length % width == 0 else width)
         mostly_wide = 2 * sum(moved[access] for access in wide) >= sum(moved.values())
-        if mostly_wide and wastes_little and width * work(program) <= BODY_BUDGET:
+        frays = not program.reduces and any(_frays(program, access, axis) for access in heavy if access not in wide)
+        if mostly_wide and wastes_little and not frays and width * work(program) <= BODY_BUDGET:
             return packing
         width //= 2
     return Packing(axis, 1)

@@ -1,12 +1,11 @@
 """Reductions of what is gathered from a table that the L1 cache cannot hold; see kernels/fused/sliced_table.cuh.
 
-Each such element costs the L2 cache a whole sector. On an H100 that takes as long as going over the indices five times.
+Each such element costs the L2 cache a whole sector. That takes about three times as long as reading an int64 index.
 """
 
 from ...._core.preferences import Preferences
 from ...._core.symbols import value_of
 from ...._planning.program import Opcode, Program
-from ..runtime import grid
 from ..runtime.driver import Driver
 from ..runtime.kernel import ceil_div
 from .packing import work
@@ -41,10 +40,12 @@ def sliced(driver: Driver, program: Program, structure: Structure, shape: Shape,
         return shape
 
     # A slice has its share of the multiprocessors, and their blocks divide the rows and the length of each.
-    share, groups = max(1, driver.multiprocessors // count), ceil_div(value_of(shape.units), MAX_THREADS // shape.lanes)
-    turns = ceil_div(value_of(shape.packs), shape.unroll * shape.lanes)
+    lanes = MAX_THREADS if shape.units * shape.lanes < MAX_THREADS else shape.lanes
+    share, groups = max(1, driver.multiprocessors // count), ceil_div(value_of(shape.units), MAX_THREADS // lanes)
+    turns = ceil_div(value_of(shape.packs), shape.unroll * lanes)
     blocks = min(range(share, 0, -1), key=lambda n: ceil_div(groups, n) * (1 + ceil_div(turns, share // n)))
     splits = min(turns, share // blocks)
-    splits *= max(1, turns * shape.unroll * shape.packing.width // (splits * LONGEST_CHAIN))
+    if turns * shape.unroll * shape.packing.width > 2 * LONGEST_CHAIN * splits:
+        return shape  # Bounding the rounding error would take more blocks than run at once.
     slices = Slices(gathers[0], count, ceil_div(length, count), blocks)
-    return shape._replace(splits=splits * count, slices=slices) if splits * count <= grid.MOST_LAYERS else shape
+    return shape._replace(lanes=lanes, splits=splits * count, slices=slices)

@@ -23,19 +23,20 @@ LAST_FAN = 150
 OVERSAMPLING, LEAST_SAMPLES = 32, 26
 #: The block that holds the largest sample.
 SAMPLE_THREADS, SAMPLE_ITEMS = 1024, 8
-#: The threads that sort a bucket, the keys of each, and the blocks on a multiprocessor; for elements and for positions.
-SORTERS = {False: (256, 16, 4), True: (256, 16, 3)}
-#: The share of a block's capacity that a bucket fills on average. One in thirty million then overflows.
+#: The threads that sort a bucket, and the keys of each.
+SORTING_THREADS, SORTING_ITEMS = 256, 16
+#: The share of a block's capacity that a bucket fills on average. About one in a million then overflows.
 FILL = 0.44
 #: The tiles, and the buckets, that a block takes on average.
 TILES_PER_BLOCK, BUCKETS_PER_BLOCK = 2, 2
-RESIDENT = 2
 #: The blocks for each multiprocessor that take the buckets whose bins are crowded.
 FINISHERS = 4
 #: The warps for each multiprocessor that put -0.0 and NaN back.
 RESTORING_WARPS = 32
 #: Below this many elements for each multiprocessor, the radix sort is as quick and compiles sooner.
 LEAST_PER_MULTIPROCESSOR = 4096
+#: From this many, two levels gain a tenth on distinct keys of four bytes, and lose far more on keys that repeat.
+MOST_WORDS_PER_MULTIPROCESSOR = 32768
 #: Integers that differ in no more bytes than this are left to a radix sort, which is launched first.
 FEW_BYTES = 2
 
@@ -67,13 +68,13 @@ def build(driver: Driver, problem: SortDescriptor, preferences: Preferences) -> 
         raise Declined("such narrow keys take fewer steps by their digits")
     if length >= 2**31 - 2**26:
         raise Declined(f"a row of {length} elements has positions of more than 31 bits")
+    threads, items = SORTING_THREADS, SORTING_ITEMS
+    levels = _levels(length, int(FILL * threads * items))
     if preferences.algorithm != "sample_sort":
         if size < LEAST_PER_MULTIPROCESSOR * driver.multiprocessors:
             raise Declined("so few keys are sorted as quickly by their digits")
-        if itemsize < 8:
-            raise Declined("these keys are sorted as quickly by their digits")
-    threads, items, sorting_resident = SORTERS[positions]
-    levels = _levels(length, int(FILL * threads * items))
+        if itemsize == 4 and len(levels) > 1 and size >= MOST_WORDS_PER_MULTIPROCESSOR * driver.multiprocessors:
+            raise Declined("so many keys of four bytes are sorted as quickly by their digits")
     cut_bytes, chip_bytes = FAN * (itemsize + 16) + 16, threads * items * (itemsize + 4 * positions + 2) + 2 * threads
     stretch_length = TILE * ceil_div(length, TILE * ceil_div(RESTORING_WARPS * driver.multiprocessors, rows))
     stretches = ceil_div(length, stretch_length)
@@ -103,10 +104,10 @@ def build(driver: Driver, problem: SortDescriptor, preferences: Preferences) -> 
         arguments.indices(rows=rows, length=length, descending=descending, level=number, **level._asdict())
         arguments.indices(parent_fan=levels[number - 1].fan, parts=blocks, sorters=sorters)
         arguments.indices(stretches=stretches, stretch_length=stretch_length)
-        constants = {"POSITIONS": positions, "CUT_BYTES": cut_bytes, "CHIP_BYTES": chip_bytes, "RESIDENT": RESIDENT}
+        constants = {"POSITIONS": positions, "CUT_BYTES": cut_bytes, "CHIP_BYTES": chip_bytes}
         constants |= {"TILE": TILE, "FEW_BYTES": FEW_BYTES}
         constants |= {"SAMPLE_THREADS": SAMPLE_THREADS, "SAMPLE_ITEMS": SAMPLE_ITEMS, "OVERSAMPLING": OVERSAMPLING}
-        constants |= {"THREADS": threads, "ITEMS": items, "SORTING_RESIDENT": sorting_resident}
+        constants |= {"THREADS": threads, "ITEMS": items}
         source = keyed_source(
             "sample_sort", dtype, arguments, constants, f"typedef {'i64' if positions else 'Bits'} Result;"
         )

@@ -51,7 +51,7 @@ ALGORITHMS = (
     Algorithm("bitonic_sort", "bespoke", _bitonic, "Rows that fit in the registers of one block."),
     Algorithm(
         "sample_sort", "bespoke", sample_sort.build,
-        "Longer rows of wide keys: one to three passes cut them at sampled splitters into buckets that a block sorts.",
+        "Longer rows of wide keys: a few passes cut them at sampled splitters into buckets that a block sorts.",
     ),
     Algorithm(
         "radix_sort", "bespoke", radix_sort.build,
