@@ -41,6 +41,12 @@ def by_samples(monkeypatch):
     xp.plans.clear()
 
 
+def test_large_sorts_of_wide_keys_take_it(gpu):
+    length = 8192 * put(0)._layout.backend.driver.multiprocessors
+    for dtype, algorithm in ((xp.float64, "sample"), (xp.int64, "sample"), (xp.int16, "radix")):
+        assert xp.plans.select(xp.sort, xp.empty(length, dtype=dtype)).sku.startswith(f"sort.{algorithm}")
+
+
 def test_distributions(gpu, by_samples):
     check(np.stack(list(distributions(4200).values())))
 

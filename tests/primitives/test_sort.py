@@ -70,7 +70,8 @@ def test_positions_for_each_size_of_element(device, dtype):
 
 @pytest.mark.parametrize("dtype", [xp.int8, xp.float16, xp.float64], ids=str)
 def test_long_rows_for_each_number_of_passes(device, dtype):
-    check(awkward((2, LONG), dtype))
+    with xp.plans.prefer(algorithm="radix_sort"):
+        check(awkward((2, LONG), dtype))
 
 
 @pytest.mark.parametrize("length", [1, 2, 8, 9, 64, 65, 256, 257, 1024, 1025, 2049, 4096, 4097, 8192, 8193])

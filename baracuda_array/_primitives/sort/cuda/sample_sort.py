@@ -33,8 +33,8 @@ TILES_PER_BLOCK, BUCKETS_PER_BLOCK = 2, 2
 FINISHERS = 4
 #: The warps for each multiprocessor that put -0.0 and NaN back.
 RESTORING_WARPS = 32
-#: Below this many elements for each multiprocessor, the radix sort is as quick and compiles sooner.
-LEAST_PER_MULTIPROCESSOR = 4096
+#: For each size of key: with fewer for each multiprocessor, the radix sort is as quick and compiles sooner.
+LEAST_PER_MULTIPROCESSOR = {4: 16384, 8: 4096}
 #: From this many, two levels gain a tenth on distinct keys of four bytes, and lose far more on keys that repeat.
 MOST_WORDS_PER_MULTIPROCESSOR = 32768
 #: Integers that differ in no more bytes than this are left to a radix sort, which is launched first.
@@ -71,7 +71,7 @@ def build(driver: Driver, problem: SortDescriptor, preferences: Preferences) -> 
     threads, items = SORTING_THREADS, SORTING_ITEMS
     levels = _levels(length, int(FILL * threads * items))
     if preferences.algorithm != "sample_sort":
-        if size < LEAST_PER_MULTIPROCESSOR * driver.multiprocessors:
+        if size < LEAST_PER_MULTIPROCESSOR[itemsize] * driver.multiprocessors:
             raise Declined("so few keys are sorted as quickly by their digits")
         if itemsize == 4 and len(levels) > 1 and size >= MOST_WORDS_PER_MULTIPROCESSOR * driver.multiprocessors:
             raise Declined("so many keys of four bytes are sorted as quickly by their digits")
