@@ -11,6 +11,7 @@ LABELS = {
     "loops": "loops over slices",
     "host": "small arrays",
     "kernels": "single functions",
+    "algorithms": "tall, stacks, selection",
     "vendor": "matmul, FFT, linalg",
     "shapes": "odd shapes and layouts",
     "scipy": "SciPy",

@@ -4,10 +4,11 @@
 // of `lanes * depth` threads takes `lanes` lines and walks them a tile at a time, `depth` threads to each line. With
 // SPLIT the lines are cut into chunks, one for each blockIdx.y: `chunk_totals` reduces them, `chunk_carries` scans
 // those totals, and `scan` starts each chunk from its carry. The geometry alone fixes the order of the arithmetic.
+// If it LOOKS_BACK, the kernels are instead those of look_back.cuh.
 //
 // The including source defines index_t, Source and Result (the elements), OP (one of the names below), COLUMNS, SPLIT,
-// STRIDED (whether a pack is loaded element by element), WIDTH, UNROLL, THREADS and Args. What is loaded past the end of
-// a line reaches only results past the end, so it can be anything.
+// LOOKS_BACK, STRIDED (whether a pack is loaded element by element), WIDTH, UNROLL, THREADS and Args. What is loaded past
+// the end of a line reaches only results past the end, so it can be anything.
 #include "warp.cuh"
 
 enum { SUM, PRODUCT, MAXIMUM, MINIMUM, LOG_SUM };
@@ -262,6 +263,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) chunk_carries(const Args p
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) scan(const Args p) {
+#if !LOOKS_BACK
   __shared__ Exchange<VALUES> shared;
   const index_t number = SPLIT ? blockIdx.y : 0, inner = COLUMNS ? p.packs * WIDTH : 1;
   const Chunk chunk(p, number);
@@ -281,4 +283,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan(const Args p) {
 #else
   scan_rows<false>(chunk.from, chunk.stride, chunk.to, chunk.length, chunk.exists, carry, chunk.team, shared);
 #endif
+#endif
 }
+
+#if LOOKS_BACK
+#include "scan/look_back.cuh"
+#endif

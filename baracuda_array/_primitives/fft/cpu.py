@@ -15,8 +15,10 @@ from .descriptor import FftDescriptor
 def transform(problem: FftDescriptor, addresses: Sequence[int]) -> None:
     """Run `problem` on host memory."""
     source, result = (
-        numpy_view(address, dtype, problem.shape(dtype), dense_strides(problem.shape(dtype)))
-        for address, dtype in zip(addresses, (problem.source, problem.result), strict=True)
+        numpy_view(address, dtype, shape := problem.shape(dtype), dense_strides(shape, (1, 0) if interleaved else None))
+        for address, dtype, interleaved in zip(
+            addresses, (problem.source, problem.result), problem.interleaved, strict=True
+        )
     )
     name = ("i" if problem.inverse else "") + ("fftn" if problem.source is problem.result else "rfftn")
     options: Any = {"axes": range(1, source.ndim), "norm": "forward" if problem.inverse else "backward"}

@@ -11,6 +11,8 @@ from ..._planning.plan import Precision
 
 #: The most axes that one transform takes.
 MAX_RANK = 3
+#: cuFFT takes every length only in a call of up to this many elements.
+MOST_ELEMENTS = 2**31 - 1
 
 
 class FftDescriptor(NamedTuple):
@@ -25,6 +27,8 @@ class FftDescriptor(NamedTuple):
     batch: int
     lengths: Shape
     inverse: bool
+    #: Whether the batch is the last axis in memory, and not the first: in the source, and in the result.
+    interleaved: tuple[bool, bool] = (False, False)
 
     @property
     def operands(self) -> Operands:
