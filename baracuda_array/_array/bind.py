@@ -208,7 +208,9 @@ def _select(op: Op, preferences: Preferences, inputs: Sequence[Any], params: dic
         try:
             stage = Stage.alone(select(op, backend, found.descriptor, preferences), found.descriptor, op.name)
         except ValueError:
-            if not named or (forced and not op.composite_shares_algorithms):
+            by_name = any(algorithm.name == preferences.algorithm for algorithm in algorithms)
+            insisted = by_name if op.composite_shares_provider else forced
+            if not named or (insisted and not op.composite_shares_algorithms):
                 raise
             return None
     if recorded:

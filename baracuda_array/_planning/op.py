@@ -80,6 +80,8 @@ class Op:
     composite: Callable[..., Any] | None = None
     #: Whether the composite runs the same algorithms, so that one which is forced and declines is no error yet.
     composite_shares_algorithms: bool = False
+    #: Whether the composite's algorithms have the same provider, so that it honours a backend that is forced.
+    composite_shares_provider: bool = False
     vjp: Vjp | None = None
     #: Called as `jvp(tangents, *inputs, **params)`, with None for a tangent that is zero. It gives those of the
     #: differentiable results. A primitive that has no rule, or whose rule gives None, has its `vjp` transposed.

@@ -141,6 +141,20 @@ def test_the_first_few(gpu, largest):
     check_top(np.stack([np.where(places % 128 < 64, places, 0) * (1 if largest else -1)] * 64), 16, largest)
 
 
+def test_preferring_our_kernels_leaves_the_sort(gpu):
+    a = noise((2, 300))
+    x, ascending = put(a), np.sort(a)
+    with plans.prefer(backend="bespoke", max_workspace_bytes=0):
+        assert_equal(nn.topk(x, 200, largest=False).values, ascending[:, :200])
+        assert_equal(nn.topk(x, 130, largest=False).values, ascending[:, :130])
+        assert_equal(xp.partition(x, 99)[:, 99], ascending[:, 99])
+        assert_equal(nn.kthvalue(x, 100).values, ascending[:, 99])
+    with plans.prefer(algorithm="block_top"), pytest.raises(ValueError, match="at most 128"):
+        nn.topk(x, 200)
+    with plans.prefer(algorithm="pivot_split", max_workspace_bytes=0), pytest.raises(ValueError, match="workspace"):
+        xp.partition(x, 99)
+
+
 def test_transforms(gpu):
     a = noise((2, 3, 300))
     x, weights = put(a), put(noise(300, seed=1))

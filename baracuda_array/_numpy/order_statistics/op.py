@@ -93,16 +93,16 @@ def _select_vmap(x: Array, ranks: Array | None, *, axes: tuple[int, ...], **para
 #: See `order_statistics`. `ranks`, if there are any, have the shape of the results.
 SELECT = Op(
     "select", select.ALGORITHMS, _describe_select, ("x", "ranks"), ("low", "high"), ("rank",),
-    composite=composite.select, vmap=_select_vmap,
+    composite=composite.select, composite_shares_provider=True, vmap=_select_vmap,
 )  # fmt: skip
 #: Along the last axis. Its descriptor says what the parameters mean.
 PARTITION: Op = Op(
     "partition", partition.ALGORITHMS, _describe_partition, ("x",), scalars=("rank",), composite=composite.partition,
-    vmap=lambda x, **params: bind(PARTITION, x, **params),
+    composite_shares_provider=True, vmap=lambda x, **params: bind(PARTITION, x, **params),
 )  # fmt: skip
 #: Along the last axis.
 TOP: Op = Op(
-    "top", top.ALGORITHMS, _describe_top, ("x",), composite=composite.top,
+    "top", top.ALGORITHMS, _describe_top, ("x",), composite=composite.top, composite_shares_provider=True,
     vmap=lambda x, **params: bind(TOP, x, **params),
 )  # fmt: skip
 
