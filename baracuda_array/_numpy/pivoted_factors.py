@@ -7,13 +7,14 @@ from .._array.arguments import as_index_array
 from .._array.array import Array, ArrayLike, broadcast_view
 from .._array.bind import bind
 from .._array.checks import require
-from .._array.record import all_examples, arange_like, cast, clone, constant
+from .._array.record import all_examples, arange_like, cast, clone, constant, context_of
 from .._array.replay import replay
 from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_bool
 from .._core.scope import open_capture, without_jit
 from .._primitives.linalg.op import factorize
+from .._primitives.linalg.small.op import small_op
 from .._primitives.pivoting.op import LDL, LU, PERMUTATION
 from .._standard.adjoints import call_with_vjp, lu_vjp
 from .._standard.creation import tril, triu
@@ -32,8 +33,6 @@ __all__ = ["ldl_factor", "ldl_solve", "lu"]
 
 #: Without pivots, a matrix that has more rows or columns than this is split, so that products do most of the work.
 SPLIT_ORDER = 128
-#: A stack of square matrices above this order can go to cuBLAS, whose factors of a singular one are wrong.
-BATCHED_ORDER = 128
 
 
 class LUResult(NamedTuple):
@@ -71,16 +70,24 @@ def _eliminate_in_order(a: Array) -> Array:
     return concat([concat([corner, beside], axis=-1), concat([below, rest], axis=-1)], axis=-2)
 
 
-def lu_with_status(a: Array) -> Sequence[Array]:
-    """What `factorize` gives for "lu", with factors that hold for singular matrices too."""
+def _lu_by_library(a: Array) -> Sequence[Array]:
+    """A stack of square matrices can go to cuBLAS, whose factors of a singular one are wrong."""
     m, n = a.shape[-2:]
-    if m != n or n <= BATCHED_ORDER or all_examples(a).size <= n * n:
+    if m != n or context_of(a).on_host or all_examples(a).size <= n * n:
         return factorize("lu", [a], a.dtype)
     if open_capture() is None and not without_jit(any_true, (found := factorize("lu", [a], a.dtype))[2]):
         return found
-    # With a further column they are not square, and go to cuSOLVER.
+    # With a further column they are not square, and do not go there.
     packed, pivots, status = factorize("lu", [concat([a, a[..., :1]], axis=-1)], a.dtype)
     return clone(packed[..., :n]), pivots, status
+
+
+_TRUE_LU = small_op("lu", _lu_by_library)
+
+
+def lu_with_status(a: Array) -> Sequence[Array]:
+    """What `factorize` gives for "lu", with factors that hold for singular matrices too."""
+    return bind(_TRUE_LU, a)
 
 
 def packed_lu(a: Array, caller: str, exchanges: bool = True) -> Sequence[Array]:
@@ -118,7 +125,7 @@ def lu(A: ArrayLike, *, pivot: bool = True) -> LUResult:
     Returns:
         `P`, `L` and `U`, of shapes (..., M, M), (..., M, K) and (..., K, N), where K is the lesser of M and N.
 
-    A stack of square matrices of over 128 rows waits for the device. Under `jit` it goes one matrix at a time instead.
+    A stack of large square matrices waits for the device. Under `jit` it can go one matrix at a time instead.
 
     >>> print(*xp.linalg.lu(xp.asarray([[1.0, 2.0], [2.0, 2.0]])), sep="\\n")
     [[0. 1.]

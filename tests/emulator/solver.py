@@ -3,6 +3,7 @@
 import ctypes
 
 from baracuda_array._primitives.linalg.cpu import factorize
+from baracuda_array._primitives.linalg.descriptor import is_batched
 
 
 class EmulatedSolver:
@@ -23,6 +24,10 @@ class EmulatedSolver:
             ctypes.memset(workspace, 0xFF, 8 * batch)
             if destroys or (problem.routine == "eigh" and not problem.width):
                 ctypes.memset(addresses[0], 0xFF, problem.traffic()[0])
+            if problem.routine == "lu" and problem.rows == problem.columns and is_batched(batch, problem.rows):
+                for i, singular in enumerate((ctypes.c_int32 * batch).from_address(addresses[-1])):
+                    if singular:
+                        ctypes.memset(addresses[0] + i * step, 0xFF, step)
 
         def run(stream, operands):
             write_table(stream, (operands[-1], operands[0]))

@@ -234,6 +234,18 @@ def test_the_values_of_a_diagonal_matrix_are_exact(gpu, n):
     assert_equal(linalg.svdvals(put(np.diag(diagonal))), -np.sort(-abs(diagonal)))
 
 
+@pytest.mark.parametrize(("n", "dtype", "backend"), [(5, "d", "cusolver"), (112, "D", None)])
+def test_singular_matrices_that_are_left_to_the_library_have_true_factors(gpu, n, dtype, backend):
+    a = noise((2, n, n), dtype)
+    a[1, :, -1] = 0
+    with plans.prefer(backend=backend):
+        with pytest.warns(scipy.linalg.LinAlgWarning):
+            factors, _ = linalg.lu_factor(put(a))
+        mapped = xp.vmap(linalg.lu)(put(a)).U
+    for upper in (np.triu(widen(factors)), widen(mapped)):
+        np.testing.assert_allclose(upper, [scipy.linalg.lu(x)[2] for x in a], atol=1e-10)
+
+
 def test_a_shape_of_the_same_class_compiles_nothing(gpu):
     linalg.svdvals(put(noise((3, 10, 10), "d")))
     with xp.profile() as profile:
