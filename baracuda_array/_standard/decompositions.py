@@ -25,7 +25,7 @@ from .manipulation import concat, roll
 from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, identity_mask, to_working_dtype
 from .searching import where
 from .solving import check_status
-from .tall import has_few_columns, is_tall, suits_tree, tall_qr
+from .tall import has_few_columns, is_tall, suits_tree, tall_qr, without_tf32
 from .utility import any, any_true
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
@@ -86,7 +86,8 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -
     if m < n and (requires_grad(x) or is_tall(x.mT)):
         wide = to_working_dtype(x)
         q, r = qr(wide[..., :m])
-        r = concat([r, matmul(adjoint(q), wide[..., m:])], axis=-1)
+        with without_tf32():
+            r = concat([r, matmul(adjoint(q), wide[..., m:])], axis=-1)
         return QRResult(cast_back(q, x.dtype), cast_back(r, x.dtype))
     if requires_grad(x):
         wide = to_working_dtype(x)
@@ -219,10 +220,10 @@ def _try_gram_svd(x: Array, vectors: bool) -> SVDResult | None:
 
 
 def _try_svd_by_qr(x: Array, vectors: bool, caller: str) -> SVDResult | None:
-    """The decomposition of tall matrices from that of R. That fails for bad input, and where a column's length overflows."""
+    """The decomposition of tall matrices from that of R. That fails for bad input, or if a length overflows."""
     if is_tall(x):
         q, r = qr(to_working_dtype(x)) if vectors else (x, upper_factor(x))
-        with contextlib.suppress(LinAlgError):
+        with contextlib.suppress(LinAlgError), without_tf32():
             u, s, vh = compute_svd(r, caller, vectors=vectors)
             return SVDResult(matmul(q, u) if vectors else u, s, vh)
     return None

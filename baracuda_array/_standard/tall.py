@@ -1,8 +1,9 @@
 """The QR factorisation of tall matrices. It is the first step of their SVD, and of all that rests on that."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .._array.array import Array
 from .._array.bind import bind
@@ -73,6 +74,17 @@ def suits_tree(x: Array) -> bool:
     return is_tall(x) and (has_few_columns(x) or (m >= _PANEL_RATIO * n and x.size >= _PANEL_ROWS * n * n))
 
 
+@contextlib.contextmanager
+def without_tf32() -> Iterator[None]:
+    """The products that are steps of a factorisation keep all their bits, whatever the user allows for others."""
+    exact = {"tf32": False}
+    enter_scope(exact, preferences=exact)
+    try:
+        yield
+    finally:
+        leave_scope(exact)
+
+
 def _times_triangle(v: Array, scales: Array, x: Array, *, transposed: bool = False) -> Array:
     """`T @ x`, or the same with T's adjoint, where the product of the reflectors `v` is `I - v @ T @ adjoint(v)`."""
     unit = identity_mask(scales.shape + scales.shape[-1:], v)
@@ -118,9 +130,7 @@ def tall_qr(x: Array, *, q: bool) -> list[Array]:
     x, n = to_working_dtype(x), x.shape[-1]
     if has_few_columns(x):
         return _on_stack(x, wanted="q" if q else "r")[: 1 + q]
-    exact = {"tf32": False}
-    enter_scope(exact, preferences=exact)
-    try:
+    with without_tf32():
         r, *rest = _by_panels(x, q)
         if not q:
             return [r]
@@ -128,5 +138,3 @@ def tall_qr(x: Array, *, q: bool) -> list[Array]:
         result = matmul(v, -_times_triangle(v, scales, adjoint(v[..., :n, :])))
         result[..., :n, :] += identity_mask((n, n), x)
         return [r, result]
-    finally:
-        leave_scope(exact)

@@ -6,6 +6,7 @@ import scipy.linalg
 
 import baracuda_array as xp
 from baracuda_array import linalg, plans
+from baracuda_array._primitives.matmul import cuda as products
 from baracuda_array._standard import tall
 from tests import samples
 from tests.support import LIGHT, noise, put, widen
@@ -94,6 +95,18 @@ def test_a_matrix_too_wide_for_one_tree_goes_by_panels(gpu, monkeypatch):
         q = np.asarray(linalg.qr(put(a)).Q)
     assert sum(launch.sku.startswith("tall_qr") for launch in profile.launches) == 3
     np.testing.assert_allclose(q, np.linalg.qr(a).Q, rtol=0, atol=1e-6)
+
+
+def test_tf32_does_not_reach_the_factors(gpu, monkeypatch):
+    allowed = []  # The emulated products never round.
+    monkeypatch.setattr(products, "is_tf32", lambda _, preferences: allowed.append(preferences.tf32) or allowed[-1])
+    plans.clear()
+    a = noise((600, 20), "f4")
+    with plans.prefer(tf32=True):
+        u, r = np.asarray(linalg.svd(put(a), full_matrices=False).U), np.asarray(linalg.qr(put(a.T)).R)
+    assert allowed and not any(allowed)
+    np.testing.assert_allclose(adjoint(u) @ widen(u), np.eye(20), rtol=0, atol=5e-6)
+    np.testing.assert_allclose(r, np.linalg.qr(widen(a.T)).R, rtol=0, atol=5e-5)
 
 
 def svd_errors(a, *parts):
