@@ -12,8 +12,9 @@ from .._array.replay import replay
 from .._array.transfer import as_arrays
 from .._core import dtypes
 from .._core.arguments import as_bool
-from .._core.scope import open_capture, without_jit
+from .._core.scope import current_scope, open_capture, without_jit
 from .._primitives.linalg.op import factorize
+from .._primitives.linalg.small.cuda import CROWDED_BYTES, MOST_ORDER
 from .._primitives.pivoting.op import LDL, LU, PERMUTATION
 from .._standard.adjoints import call_with_vjp, lu_vjp
 from .._standard.creation import tril, triu
@@ -32,8 +33,6 @@ __all__ = ["ldl_factor", "ldl_solve", "lu"]
 
 #: Without pivots, a matrix that has more rows or columns than this is split, so that products do most of the work.
 SPLIT_ORDER = 128
-#: A stack of square matrices above this order can go to cuBLAS, whose factors of a singular one are wrong.
-BATCHED_ORDER = 128
 
 
 class LUResult(NamedTuple):
@@ -71,14 +70,22 @@ def _eliminate_in_order(a: Array) -> Array:
     return concat([concat([corner, beside], axis=-1), concat([below, rest], axis=-1)], axis=-2)
 
 
+def _may_go_to_cublas(a: Array) -> bool:
+    """Whether this is a stack of squares that our kernels can leave. cuBLAS's factors of a singular one are wrong."""
+    (m, n), preferences = a.shape[-2:], current_scope().preferences
+    large = n > MOST_ORDER or n * n * a.dtype.itemsize > CROWDED_BYTES
+    asked = "cusolver" in (preferences.backend, preferences.algorithm)
+    return m == n and (large or asked) and all_examples(a).size > n * n
+
+
 def lu_with_status(a: Array) -> Sequence[Array]:
     """What `factorize` gives for "lu", with factors that hold for singular matrices too."""
-    m, n = a.shape[-2:]
-    if m != n or n <= BATCHED_ORDER or all_examples(a).size <= n * n:
+    n = a.shape[-1]
+    if not _may_go_to_cublas(a):
         return factorize("lu", [a], a.dtype)
     if open_capture() is None and not without_jit(any_true, (found := factorize("lu", [a], a.dtype))[2]):
         return found
-    # With a further column they are not square, and go to cuSOLVER.
+    # With a further column they are not square, and go to our kernels or to cuSOLVER.
     packed, pivots, status = factorize("lu", [concat([a, a[..., :1]], axis=-1)], a.dtype)
     return clone(packed[..., :n]), pivots, status
 
@@ -113,12 +120,13 @@ def lu(A: ArrayLike, *, pivot: bool = True) -> LUResult:
 
     Args:
         A: a stack of matrices of M rows and N columns. They may be singular.
-        pivot: whether to exchange rows. Without that `P` is empty, and a zero pivot can give infinities.
+        pivot: whether to exchange rows. Without that `P` is empty, and a zero pivot can give infinities or NaN.
 
     Returns:
         `P`, `L` and `U`, of shapes (..., M, M), (..., M, K) and (..., K, N), where K is the lesser of M and N.
 
-    A stack of square matrices of over 128 rows waits for the device. Under `jit` it goes one matrix at a time instead.
+    A stack of square matrices of over 128 rows or 96 KiB each waits for the device. Under `jit` it does not, and those
+    of over 128 rows go one at a time.
 
     >>> print(*xp.linalg.lu(xp.asarray([[1.0, 2.0], [2.0, 2.0]])), sep="\\n")
     [[0. 1.]
@@ -205,7 +213,9 @@ def ldl_solve(LD: ArrayLike, pivots: ArrayLike, B: ArrayLike, *, hermitian: bool
         LinearSystem.from_operands(factors, b, "ldl_solve"),
         as_bool(hermitian, "hermitian", "ldl_solve"),
     )
+    signed = dtypes.kind(given.dtype) != "u"
     given, n = cast(as_index_array(given, "the pivots", "ldl_solve"), dtypes.int64), factors.shape[-1]
+    given = given if signed else clip(given, 0, None)  # The largest wrap around, and must not pass for a pair's.
     if given.shape != factors.shape[:-1]:
         raise ValueError(f"ldl_solve: the pivots must have shape {factors.shape[:-1]}, got {given.shape}")
     if not system.b.size:

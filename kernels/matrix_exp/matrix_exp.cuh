@@ -3,7 +3,7 @@
 // A team of `side` by `side` threads takes a matrix, padded with zeros, and each holds TILE by TILE elements of every
 // power in registers. Only the two factors of a product and the sums of columns are in shared memory.
 // The including source defines MAX_THREADS, TILE, DEGREE, MOST_SPARED, REACH, T, Real and Args.
-#include "elements.cuh"
+#include "linalg/scalars.cuh"
 
 struct Tile { T at[TILE][TILE]; };
 #define EACH_ELEMENT EACH(r, TILE) EACH(c, TILE)

@@ -3,7 +3,7 @@
 // TEAM is 1 for a thread, 32 for a warp, or 0 for a whole block. A block takes `per_block` matrices, each in a `slot` of
 // so many elements, with its rows `pitch` apart. `extents` are the columns and the rows.
 #pragma once
-#include "elements.cuh"
+#include "linalg/scalars.cuh"
 #include "warp.cuh"
 
 INLINE int lane() { return TEAM ? threadIdx.x % (TEAM + !TEAM) : threadIdx.x; }

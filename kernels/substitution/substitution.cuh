@@ -3,8 +3,8 @@
 // `1 << shift` neighbouring lanes take as many right-hand sides, and `split` such groups in a warp share the products with
 // the unknowns that are already found, which they read back from the row-major result. An upper triangle is a lower one
 // with its indices reversed: its strides are negative, and the `starts` of a, b and x are those of its last row.
-// `extents` is the number of groups of right-hand sides. The including source defines THREADS, ROWS, T and Args.
-#include "elements.cuh"
+// `extents` is the number of groups of right-hand sides. The including source defines THREADS, ROWS, T, Real and Args.
+#include "linalg/scalars.cuh"
 #include "warp.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS) substitute(const Args a) {

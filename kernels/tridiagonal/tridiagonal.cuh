@@ -8,7 +8,7 @@
 // `extents` are the right-hand sides and the groups of links in a system. The workspace holds each level but the first
 // in planes, one for each number of a link, of which the first four get the link's joints on the way down.
 // The including source defines THREADS, FAN_IN, T, Real and Args.
-#include "elements.cuh"
+#include "linalg/scalars.cuh"
 
 // The coefficients of the joint that is being eliminated and of the two at the ends, and the right-hand side.
 enum { MIDDLE = 0, LEFT = 2, RIGHT = 4, SIDE = 6, NUMBERS = 7 };

@@ -64,6 +64,17 @@ def test_nonfinite_and_extreme_matrices_spoil_no_other(device):
 
 
 @beyond_ci
+@pytest.mark.parametrize("n", [2, 25])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_the_gradient_of_a_nonfinite_matrix_is_nan(bad, n, device):
+    a = np.zeros((2, n, n))
+    a[1, 0, 1] = bad
+    got = np.asarray(xp.grad(lambda x: xp.sum(matrix_exp(x)))(put(a)))
+    assert np.isnan(got[1]).all()
+    np.testing.assert_allclose(got[0], 1, 1e-14)
+
+
+@beyond_ci
 def test_other_dtypes_and_empty_stacks(device):
     assert_equal(matrix_exp(put([[0, 3], [0, 0]])), np.array([[1.0, 3], [0, 1]]))
     check(noise((3, 3), xp.float16), 1)

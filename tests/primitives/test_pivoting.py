@@ -106,6 +106,29 @@ def test_lu_of_singular_matrices(shape, device):
         assert_close(xp.triu(xp.linalg.lu_factor(put(a))[0])[..., : min(shape[-2:]), :], upper)
 
 
+def check_singular_stack(shape, dtype, monkeypatch):
+    """The stand-in for cuBLAS gets singular matrices right, so the factors of squares are spoilt here."""
+
+    def factorize(routine, inputs, dtype, factorize=pivoted_factors.factorize):
+        packed, *rest = factorize(routine, inputs, dtype)
+        return [packed + 1 if packed.shape[-2] == packed.shape[-1] else packed, *rest]
+
+    if str(xp.ones(()).device) == "cpu":
+        monkeypatch.setattr(pivoted_factors, "factorize", factorize)
+    a = noise(shape, dtype)
+    a[..., 1] = 0
+    p, lower, upper = xp.linalg.lu(put(a))
+    assert_close(p @ lower @ upper, a, 400, 4)
+
+
+@beyond_ci
+def test_lu_of_singular_stacks_that_are_left_to_the_library(device, monkeypatch):
+    check_singular_stack((2, 112, 112), xp.complex128, monkeypatch)
+    check_singular_stack((2 if str(device) == "cpu" else 130, 111, 111), xp.float64, monkeypatch)
+    with plans.prefer(backend="cusolver"):
+        check_singular_stack((3, 20, 20), xp.float64, monkeypatch)
+
+
 @on_cpu
 def test_gradients_of_split_matrices(device, monkeypatch):
     monkeypatch.setattr(pivoted_factors, "SPLIT_ORDER", 2)
@@ -170,6 +193,12 @@ def test_ldl_names_the_matrix_that_it_cannot_factorise(bad, device):
 def test_bad_pivots_of_ldl(pivots, device):
     with pytest.raises(ValueError, match="ldl_solve: the pivots are not such as"):
         np.asarray(xp.linalg.ldl_solve(xp.eye(3), put(pivots), xp.ones(3)))
+
+
+@beyond_ci
+def test_huge_unsigned_pivots_are_not_negative(device):
+    with pytest.raises(ValueError, match="ldl_solve: the pivots are not such as"):
+        np.asarray(xp.linalg.ldl_solve(xp.eye(2), put(np.full(2, 2**64 - 2, np.uint64)), xp.ones(2)))
 
 
 @beyond_ci

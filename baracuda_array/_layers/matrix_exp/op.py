@@ -44,12 +44,12 @@ def _composite(a: Array) -> Array:
     excess = _log_norm(a) - reach
     finite = excess < math.inf
     squarings = where(finite, ceil(maximum(excess, 0)), 0)
-    first = where(finite, a, 0) * exp2(-squarings)
+    first = a * where(finite, exp2(-squarings), math.nan)
     second = first @ first
     third, fourth = second @ first, second @ second
     # The roots of the powers' norms bound the series too, and can be far below the norm.
     root = maximum(_log_norm(third) / 3, _log_norm(fourth) / 4)
-    spared = clip(minimum(floor(reach - root), squarings), 0, MOST_SPARED)
+    spared = where(finite, clip(minimum(floor(reach - root), squarings), 0, MOST_SPARED), 0)
     squarings, factor, unit = squarings - spared, exp2(spared), cast(identity_mask(a.shape, a), a.dtype)
     square = factor * factor
     result = fourth = fourth * (square * square)
@@ -66,7 +66,6 @@ def _composite(a: Array) -> Array:
     for step in range(fewest, most):
         # A finished matrix is kept out of the product, which could overflow and spoil the gradient.
         result = where(squarings > step, (base := where(squarings > step, result, 0)) @ base, result)
-    result = where(finite, result, math.nan)
     if jitted:
         message = f"matrix_exp: under jit a matrix of this size must have a norm below about 2 ** {JIT_SQUARINGS}"
         return require(squarings <= JIT_SQUARINGS, message, result)

@@ -3,6 +3,7 @@
 from ..._backends.cuda.runtime import grid, kernel
 from ..._backends.cuda.runtime.driver import Driver, Geometry
 from ..._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_power_of_two, floor_power_of_two
+from ..._core import dtypes
 from ..._core.preferences import Preferences
 from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision
 from .descriptor import MOST_ORDER, SubstitutionDescriptor
@@ -42,9 +43,9 @@ def _plan(driver: Driver, problem: SubstitutionDescriptor, preferences: Preferen
         sign, last = (1, 0) if lower else (-1, n - 1)
         arguments.indices(starts=[last * (down + along), last * b_down, last * sides], x_stride=sign * sides)
         arguments.indices(a_strides=(a_step, sign * down, sign * along), b_strides=(b_step, sign * b_down, b_along))
-        constants = {"THREADS": THREADS, "ROWS": rows}
+        constants, types = {"THREADS": THREADS, "ROWS": rows}, {"T": dtype, "Real": dtypes.real_part(dtype)}
         launch = Geometry("substitute", (blocks, 1), THREADS)
-        return kernel.build(driver, sku, "substitution/substitution", arguments, constants, [launch], T=dtype)
+        return kernel.build(driver, sku, "substitution/substitution", arguments, constants, [launch], **types)
 
     return Plan(sku, Precision.of_sums(dtype), prepare)
 

@@ -1,4 +1,4 @@
-"""Tridiagonal systems that are not empty. lax/_linalg.py has their derivative."""
+"""Tridiagonal systems that are not empty. lax/_solvers.py has their derivative."""
 
 import math
 from collections.abc import Sequence
