@@ -120,7 +120,7 @@ def lu(A: ArrayLike, *, pivot: bool = True) -> LUResult:
 
     Args:
         A: a stack of matrices of M rows and N columns. They may be singular.
-        pivot: whether to exchange rows. Without that `P` is empty, and a zero pivot can give infinities.
+        pivot: whether to exchange rows. Without that `P` is empty, and a zero pivot can give infinities or NaN.
 
     Returns:
         `P`, `L` and `U`, of shapes (..., M, M), (..., M, K) and (..., K, N), where K is the lesser of M and N.
@@ -212,7 +212,9 @@ def ldl_solve(LD: ArrayLike, pivots: ArrayLike, B: ArrayLike, *, hermitian: bool
         LinearSystem.from_operands(factors, b, "ldl_solve"),
         as_bool(hermitian, "hermitian", "ldl_solve"),
     )
+    signed = dtypes.kind(given.dtype) != "u"
     given, n = cast(as_index_array(given, "the pivots", "ldl_solve"), dtypes.int64), factors.shape[-1]
+    given = given if signed else clip(given, 0, None)  # The largest wrap around, and must not pass for a pair's.
     if given.shape != factors.shape[:-1]:
         raise ValueError(f"ldl_solve: the pivots must have shape {factors.shape[:-1]}, got {given.shape}")
     if not system.b.size:

@@ -99,7 +99,8 @@ def test_cudnn_is_given_no_attention_beyond_a_grids_short_axes(samples, heads):
     ("length", "width", "causal", "names"),
     [
         (2047, 64, True, ("wgmma", "wgmma")),
-        (2048, 128, True, ("wgmma", "cudnn")),
+        (2047, 128, True, ("wgmma", "cudnn")),
+        (2048, 128, True, ("cudnn", "cudnn")),
         (2047, 64, False, ("wgmma", "cudnn")),
         (2048, 64, False, ("cudnn", "cudnn")),
         (2047, 96, True, ("cudnn", "cudnn")),

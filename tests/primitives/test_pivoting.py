@@ -106,6 +106,14 @@ def test_lu_of_singular_matrices(shape, device):
         assert_close(xp.triu(xp.linalg.lu_factor(put(a))[0])[..., : min(shape[-2:]), :], upper)
 
 
+@pytest.mark.parametrize(("shape", "dtype"), [((2, 112, 112), "D"), ((130, 111, 111), "d")])
+def test_lu_of_singular_stacks_that_are_left_to_the_library(real_gpu, shape, dtype):
+    a = noise(shape, dtype)
+    a[..., 1] = 0
+    p, lower, upper = xp.linalg.lu(put(a))
+    assert_close(p @ lower @ upper, a, 400, 4)
+
+
 @on_cpu
 def test_gradients_of_split_matrices(device, monkeypatch):
     monkeypatch.setattr(pivoted_factors, "SPLIT_ORDER", 2)
@@ -170,6 +178,12 @@ def test_ldl_names_the_matrix_that_it_cannot_factorise(bad, device):
 def test_bad_pivots_of_ldl(pivots, device):
     with pytest.raises(ValueError, match="ldl_solve: the pivots are not such as"):
         np.asarray(xp.linalg.ldl_solve(xp.eye(3), put(pivots), xp.ones(3)))
+
+
+@beyond_ci
+def test_huge_unsigned_pivots_are_not_negative(device):
+    with pytest.raises(ValueError, match="ldl_solve: the pivots are not such as"):
+        np.asarray(xp.linalg.ldl_solve(xp.eye(2), put(np.full(2, 2**64 - 2, np.uint64)), xp.ones(2)))
 
 
 @beyond_ci
