@@ -12,6 +12,8 @@ import torch
 CHECKED_MATRICES = 16
 #: Singular values below this share of the largest count as zero. The defaults differ with the library and the dtype.
 RANK_CUTOFF = 1e-3
+#: PyTorch's SVD on a GPU refuses a side of about twice this, so longer matrices are checked on the host.
+LONGEST_SIDE = 1 << 22
 
 
 def widen(x):
@@ -85,9 +87,15 @@ def sampled(check):
     return on_sample
 
 
+def reference(function, a, *others, **options):
+    if max(a.shape[-2:]) <= LONGEST_SIDE:
+        return function(a, *others, **options)
+    return function(a.cpu(), *(x.cpu() for x in others), **options).to(a.device)
+
+
 def same_as(function, **options):
     def check(results, *operands):
-        wanted = function(*operands, **options)
+        wanted = reference(function, *operands, **options)
         return zip(results, wanted if isinstance(wanted, tuple) else [wanted], strict=True)
 
     return sampled(check)
@@ -107,7 +115,8 @@ def check_qr(results, a):
 @sampled
 def check_svd(results, a):
     u, s, vh = results
-    return [(s, torch.linalg.svdvals(a)), ((u * s[..., None, :]) @ vh, a), orthonormal(u), orthonormal(vh.mH)]
+    wanted = reference(torch.linalg.svdvals, a)
+    return [(s, wanted), ((u * s[..., None, :]) @ vh, a), orthonormal(u), orthonormal(vh.mH)]
 
 
 @sampled
