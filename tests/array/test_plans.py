@@ -99,7 +99,7 @@ def test_forcing_a_backend_or_an_algorithm(gpu):
     x, i = put(noise((8, 8))), put(noise((8, 8), xp.int32))
     assert plans.select(xp.matmul, x[None], x).sku.startswith("matmul.cublaslt")
     with plans.prefer(backend="bespoke"):
-        assert plans.select(xp.matmul, x, x).sku.startswith("matmul.tiled")
+        assert plans.select(xp.matmul, x, x).sku == "matmul.small_stacks"
     with plans.prefer(backend="cublas"):
         assert_equal(i + 1, np.asarray(i) + 1)
         with pytest.raises(ValueError, match="cublaslt declines, as it has no int32 products"):

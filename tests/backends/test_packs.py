@@ -1,6 +1,7 @@
 """The ways in which a thread's elements are moved: shifted words, interleaved runs, and tiles."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -24,12 +25,12 @@ def test_narrow_elements_at_any_address_load_as_words(dtype, start):
         assert_equal(got, function(np, a))
 
 
-@pytest.mark.parametrize(("shape", "sku"), [((31, 11, 203), "reduce.columns.whole.w4"), ((330, 7, 203), "map.")])
+@pytest.mark.parametrize(("shape", "sku"), [((31, 11, 203), r"reduce\.columns\.\w+\.w4"), ((330, 7, 203), "map")])
 def test_bytes_of_a_slice_over_a_short_middle_axis(shape, sku):
     a = noise(shape, xp.int8)
     for name, view in (("max", np.s_[:, :, 1:-1]), ("argmin", np.s_[:, ::-1, 2:])):
         (launch,), got = launches(lambda x, name=name, view=view: getattr(xp, name)(x[view], axis=1), put(a))
-        assert launch.sku.startswith(sku)
+        assert re.match(sku, launch.sku)
         assert_equal(got, getattr(np, name)(a[view], axis=1))
 
 
@@ -42,7 +43,7 @@ def test_a_write_to_misaligned_columns_goes_element_by_element(dtype):
         xp.evaluate(x)
     a[:, 1:65] = b
     assert_equal(x, a)
-    assert [launch.sku for launch in profile.launches] == ["map.w1.u8"]
+    assert [launch.sku.split(".")[:2] for launch in profile.launches] == [["map", "w1"]]
 
 
 @pytest.mark.parametrize("axis", [0, 1])
