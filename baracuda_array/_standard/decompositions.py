@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from .._array.array import Array, ArrayLike
 from .._array.bind import bind
-from .._array.record import cast, clone
+from .._array.record import all_examples, cast, clone
 from .._array.replay import replay
 from .._array.tape import requires_grad
 from .._core import dtypes
@@ -21,10 +21,12 @@ from .._primitives.matmul.op import matmul
 from . import adjoints
 from .creation import tril, triu
 from .elementwise import imag, isfinite, sqrt
+from .indexing import take_along_axis
 from .manipulation import concat, roll
 from .matrices import adjoint, as_matrices, cast_back, hermitian_from_lower, identity_mask, to_working_dtype
 from .searching import where
 from .solving import check_status
+from .sorting import argsort
 from .tall import has_few_columns, is_tall, suits_tree, tall_qr, without_tf32
 from .utility import any, any_true
 
@@ -127,7 +129,12 @@ def _check_iterated(status: Array, caller: str) -> None:
 
 def _eigh_by_library(x: Array, *, width: int) -> tuple[Array, ...]:
     vectors, values, status = _iterate_by_library("eigh", tril(x), width)
-    return values, vectors, status
+    if all_examples(x).size <= x.shape[-1] ** 2:
+        return values, vectors, status
+    # The batched routine can leave values that repeat out of order, by a rounding.
+    order = argsort(values)
+    vectors = take_along_axis(vectors, order[..., None, :]) if width else vectors
+    return take_along_axis(values, order), vectors, status
 
 
 def _svd_by_library(x: Array, *, width: int) -> tuple[Array, ...]:

@@ -285,3 +285,7 @@ def test_rectangles(real_gpu, stack, check, shape, dtype):
     check(*shape, dtype)
     if check is not check_lu and max(shape) < 200:
         check(*shape, dtype, True)
+
+
+def test_repeated_eigenvalues_from_the_library_ascend(real_gpu):
+    check_eigh(160, "d")
