@@ -16,6 +16,7 @@ from .._array.transfer import as_array, as_arrays
 from .._core import dtypes
 from .._core.arguments import as_axes
 from .._core.layout import Axes
+from .._primitives.linalg.op import factorize
 from .._primitives.matmul.op import matmul
 from .._standard.data_types import finfo
 from .._standard.decompositions import compute_svd, qr, upper_factor
@@ -95,6 +96,15 @@ def _reduce_by_qr(a: Array, b: Array) -> tuple[Array, Array, Array]:
     return r, sides, squared_column_norms(b - matmul(q, sides))
 
 
+def _try_full_rank(r: Array, b: Array, cutoff: float) -> tuple[Array, Array, Array] | None:
+    """`min_norm_solution` for a triangle that is safely regular. It then needs no singular vectors."""
+    if not b.size:
+        return None
+    s = compute_svd(r, "lstsq").S
+    kept = s > s[:1] * max(cutoff, len(r) * finfo(s.dtype).eps)
+    return None if any_true(~kept) else (factorize("upper", [r, b], r.dtype, b.shape[1])[1], s, kept)
+
+
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The shortest `x` that minimises the length of `b - a @ x`, the residuals, and `a`'s rank and singular values.
 
@@ -119,14 +129,16 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     a, b = cast(a, double), cast(b[:, None] if vector else b, double)
     # The QR would carry a NaN from one right-hand side to the others.
     nonfinite = any(~isfinite(b), axis=0)
-    b, leftover = where(nonfinite, 0, b), None
+    b, leftover, regular = where(nonfinite, 0, b), None, None
     # A QR decomposition has no derivative below full rank, which an exact fit gives it too.
     if m > n and not requires_grad(a, b):
         a, b, leftover = _reduce_by_qr(a, b)
-    x, s, kept = min_norm_solution(a, b, cutoff, "lstsq")
+        regular = _try_full_rank(a, b, cutoff)
+    x, s, kept = regular or min_norm_solution(a, b, cutoff, "lstsq")
     leftover = squared_column_norms(b - matmul(a, x)) if len(a) > n else leftover
     x, rank = cast(where(nonfinite, math.nan, x), dtype), cast(count_nonzero(kept), dtypes.int32)
-    residuals = s[:0] if leftover is None or any_true(rank < n) else where(nonfinite, math.nan, leftover)
+    has_residuals = leftover is not None and (regular is not None or not any_true(rank < n))
+    residuals = where(nonfinite, math.nan, leftover) if has_residuals else s[:0]
     part = dtypes.real_part(dtype)
     return x[:, 0] if vector else x, cast(residuals, part), rank, cast(s, part)
 
