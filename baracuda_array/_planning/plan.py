@@ -46,20 +46,20 @@ class Precision(NamedTuple):
     bit_stable: bool
 
     @classmethod
-    @functools.cache
+    @functools.lru_cache(maxsize=256)
     def exact(cls, dtype: DType) -> Precision:
         """Of a plan that only moves or compares elements, and so has one right answer."""
         return cls(dtype.name, None, deterministic=True, bit_stable=True)
 
     @classmethod
-    @functools.cache
+    @functools.lru_cache(maxsize=256)
     def of_sums(cls, dtype: DType, *, deterministic: bool = True) -> Precision:
         """Of a plan that computes and adds in float32 or wider. It is `deterministic` if it adds in a fixed order."""
         wide = dtypes.compute_dtype(dtype)
         return cls(wide.name, wide, deterministic, bit_stable=dtypes.kind(dtype) in "biu")
 
     @classmethod
-    @functools.cache
+    @functools.lru_cache(maxsize=256)
     def of_products(cls, dtype: DType, *, tf32: bool = False, deterministic: bool = True) -> Precision:
         """Likewise, but its factors stay in `dtype`, or are rounded to TF32."""
         return cls.of_sums(dtype, deterministic=deterministic)._replace(math="tf32" if tf32 else dtype.name)

@@ -18,7 +18,7 @@ from ..._array.transfer import as_arrays
 from ..._core import dtypes
 from ..._core.cache import Cache
 from ..._core.dtypes import DType
-from ..._core.layout import Layout, Shape, broadcast_shapes, layout_of
+from ..._core.layout import MAX_AXES, Layout, Shape, broadcast_shapes, layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op, Vjp
 from ..._planning.plan import Algorithm
 from . import cpu, cuda
@@ -146,6 +146,7 @@ def _vector_product(a: Layout, b: Layout, dtype: DType) -> _VectorProduct | None
     if (
         number is None
         or dtype is dtypes.bool_
+        or len(a.shape) == MAX_AXES  # The products need an axis.
         or not (matrix := (a, b)[number]).size == matrix.distinct >= LARGE_MATRIX
     ):
         return None
@@ -195,7 +196,7 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
             return matmul(*[x if _is_usable(x._layout, dtype) else clone(x, dtype, row_major=True) for x in (x1, x2)])
         _products.put(key, product)
     left, right, shape = product
-    if len(shape) > 2 and saves_a_pass(x1, x2) and can_fuse(x1, x2):
+    if 2 < len(shape) < MAX_AXES and saves_a_pass(x1, x2) and can_fuse(x1, x2):
         return multiply_and_sum(x1, x2, x1.dtype)
     a = x1 if left is x1._layout else make_view(x1._storage, left, x1._offset)
     b = x2 if right is x2._layout else make_view(x2._storage, right, x2._offset)
