@@ -137,8 +137,10 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     x, s, kept = regular or min_norm_solution(a, b, cutoff, "lstsq")
     leftover = squared_column_norms(b - matmul(a, x)) if len(a) > n else leftover
     x, rank = cast(where(nonfinite, math.nan, x), dtype), cast(count_nonzero(kept), dtypes.int32)
-    has_residuals = leftover is not None and (regular is not None or not any_true(rank < n))
-    residuals = where(nonfinite, math.nan, leftover) if has_residuals else s[:0]
+    if leftover is None or (regular is None and any_true(rank < n)):
+        residuals = s[:0]
+    else:
+        residuals = where(nonfinite, math.nan, leftover)
     part = dtypes.real_part(dtype)
     return x[:, 0] if vector else x, cast(residuals, part), rank, cast(s, part)
 

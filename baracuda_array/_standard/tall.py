@@ -53,7 +53,7 @@ def _on_stack(x: Array, *, wanted: Wanted) -> list[Array]:
 
 TALL_QR = Op(
     "tall_qr", cuda.ALGORITHMS, _describe, inputs=("x",), results=("r", "q", "scales"), composite=_composite,
-    vmap=_on_stack,
+    composite_shares_provider=True, vmap=_on_stack,
 )  # fmt: skip
 
 

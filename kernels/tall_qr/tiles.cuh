@@ -69,7 +69,7 @@ struct Tile {
 };
 
 // The first tile's block carries the head from one matrix to another.
-INLINE void copy_head(const Args& a, const Tile& tile, const T* from, const index_t (&in)[3], T* to, const index_t (&out)[3]) {
+INLINE void copy_head(const Args& a, const Tile& tile, const T* from, const index_t* in, T* to, const index_t* out) {
   for (index_t e = threadIdx.x; !tile.number && e < a.head * a.columns; e += THREADS) {
     const index_t i = e / a.columns, j = e % a.columns;
     to[tile.matrix * out[0] + i * out[1] + j * out[2]] = from[tile.matrix * in[0] + i * in[1] + j * in[2]];
@@ -191,7 +191,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) expand(const Arg
 
 #pragma unroll 1
   for (int phase = HELD - 1; phase >= 0; phase--) {
-    EACH(h, DEPTH) if (h * GROUPS < COLUMNS && tile.row(h) <= tile.column(phase)) coming.at[h] = cast<T>(tile.row(h) == tile.column(phase));
+    const int pivot = tile.column(phase);
+    EACH(h, DEPTH) if (h * GROUPS < COLUMNS && tile.row(h) <= pivot) coming.at[h] = cast<T>(tile.row(h) == pivot);
     slots[tile.lane][tile.group].put(coming);
     __syncwarp();
     if (phase) coming = tile.load(a, reflectors, a.packed_strides, phase - 1, tile.rows);

@@ -174,6 +174,12 @@ def test_one_launch_reads_the_matrix_where_it_lies(gpu):
     assert any("cusolver" in launch.sku for launch in profile.launches)
 
 
+def test_our_own_kernels_need_no_workspace_for_a_stack(gpu):
+    a = noise((8, 130, 11), "f8")
+    with plans.prefer(backend="bespoke", max_workspace_bytes=0):
+        np.testing.assert_allclose(linalg.qr(put(a)).R, np.linalg.qr(a).R, rtol=0, atol=1e-13)
+
+
 def test_transforms(device):
     a, d = noise((2, 900, 11), "f8"), noise((2, 900, 11), "f8", seed=1)
     x, replayed = put(a), xp.jit(lambda x: tuple(linalg.qr(x)))
