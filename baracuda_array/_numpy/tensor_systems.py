@@ -32,7 +32,7 @@ def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
         ind: a positive number of axes.
 
     Returns:
-        An array of shape `a.shape[ind:] + a.shape[:ind]`.
+        An array that has the other axes of `a`, and then its first `ind`.
 
     Waits for the device, and raises LinAlgError if `a` is singular.
 

@@ -8,11 +8,11 @@ import baracuda_array as xp
 from baracuda_array import plans
 from baracuda_array.linalg import matrix_exp
 from tests import samples
+from tests.against_numpy import not_emulated
 from tests.gradients import check_forward_mode
 from tests.support import assert_close, assert_equal, launches, noise, put, widen
 
 torch = pytest.importorskip("torch")
-beyond_ci = pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
 
 
 def exact(a):
@@ -41,7 +41,7 @@ def test_each_matrix_has_its_own_scaling(n, device):
     check(of_many_sizes(n, xp.float64))
 
 
-@beyond_ci
+@not_emulated
 @pytest.mark.parametrize("dtype", [xp.float32, xp.float64, xp.complex64, xp.complex128])
 def test_every_order(dtype, device):
     for n in (1, 2, 9) if str(device) == "cpu" else (1, 2, 3, 4, 9, 33, 48, 64, 65, 130):
@@ -63,7 +63,7 @@ def test_nonfinite_and_extreme_matrices_spoil_no_other(device):
     np.testing.assert_allclose(got[::5], scipy.linalg.expm(a[::5]), 1e-12)
 
 
-@beyond_ci
+@not_emulated
 @pytest.mark.parametrize("n", [2, 25])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_the_gradient_of_a_nonfinite_matrix_is_nan(bad, n, device):
@@ -74,7 +74,7 @@ def test_the_gradient_of_a_nonfinite_matrix_is_nan(bad, n, device):
     np.testing.assert_allclose(got[0], 1, 1e-14)
 
 
-@beyond_ci
+@not_emulated
 def test_other_dtypes_and_empty_stacks(device):
     assert_equal(matrix_exp(put([[0, 3], [0, 0]])), np.array([[1.0, 3], [0, 1]]))
     check(noise((3, 3), xp.float16), 1)
@@ -92,7 +92,7 @@ def check_gradient(n, dtype):
     assert_close(tangent, scipy.linalg.expm_frechet(a[4], g[4])[1], 1e3, 1e6)
 
 
-@beyond_ci
+@not_emulated
 def test_derivatives(device):
     check_gradient(3, xp.complex128)
     check_gradient(25, xp.float64)
@@ -111,7 +111,7 @@ def test_second_derivatives(real_gpu):
     check_forward_mode(matrix_exp, noise((2, 3, 3), xp.float64))
 
 
-@beyond_ci
+@not_emulated
 @pytest.mark.parametrize("n", [4, 70])
 def test_under_vmap_and_jit(n, device):
     jitted, a = xp.jit(matrix_exp), of_many_sizes(n, xp.float64)

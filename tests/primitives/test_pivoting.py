@@ -7,12 +7,11 @@ import baracuda_array as xp
 from baracuda_array import lax, plans
 from baracuda_array._numpy import pivoted_factors
 from tests import samples
+from tests.against_numpy import not_emulated, on_cpu
 from tests.gradients import check_gradients
 from tests.support import assert_close, assert_equal, noise, put, widen
 
 torch = pytest.importorskip("torch")
-on_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
-beyond_ci = pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
 GRID = [("cpu", xp.complex64), *(("cuda", dtype) for dtype in (xp.float32, xp.float64, xp.complex64, xp.complex128))]
 
 
@@ -94,7 +93,7 @@ def test_lu_of_every_shape(dtype, device):
         check_lu(shape, dtype, pivot=False)
 
 
-@beyond_ci
+@not_emulated
 @pytest.mark.parametrize("shape", [(3, 4, 4), (3, 5, 3), (3, 20, 30), (4, 4), (3, 150, 150)])
 def test_lu_of_singular_matrices(shape, device):
     a = noise(shape, xp.float64)
@@ -120,7 +119,7 @@ def test_gradients_of_split_matrices(device, monkeypatch):
     check_gradients(lambda a: xp.linalg.lu(a, pivot=False)[1:], noise((2, 5, 4), xp.complex128) + 4 * np.eye(5, 4))
 
 
-@beyond_ci
+@not_emulated
 @pytest.mark.parametrize("shape", [(2, 4, 4), (2, 3, 5), (2, 5, 3)])
 def test_the_gradient_of_lu_is_pytorchs(shape, device):
     a = torch.tensor(noise(shape, xp.float64), requires_grad=True)
@@ -141,7 +140,7 @@ def test_ldl_solves(dtype, hermitian, device):
         check_ldl_solve(shape, dtype, hermitian)
 
 
-@beyond_ci
+@not_emulated
 def test_ldl_solve_broadcasts_and_takes_vectors_and_nothing(device):
     a, b = symmetric((2, 1, 5), xp.float64), noise((3, 5, 2), xp.float64)
     factors = xp.linalg.ldl_factor(put(a))
@@ -150,7 +149,7 @@ def test_ldl_solve_broadcasts_and_takes_vectors_and_nothing(device):
     assert xp.linalg.ldl_solve(*xp.linalg.ldl_factor(xp.ones((2, 0, 0))), xp.ones((0, 3))).shape == (2, 0, 3)
 
 
-@beyond_ci
+@not_emulated
 def test_ldl_under_vmap_and_jit(device):
     def solve(a, b):
         return xp.linalg.ldl_solve(*xp.linalg.ldl_factor(a), b)
@@ -173,20 +172,20 @@ def test_ldl_names_the_matrix_that_it_cannot_factorise(bad, device):
             xp.linalg.ldl_factor(put(a))
 
 
-@beyond_ci
+@not_emulated
 @pytest.mark.parametrize("pivots", [[0, 2, 3], [1, 2, 4], [1, 2, -3], [-2, 2, 3], [-2, -3, 3], [2, 1, 3], [-1, -1, 3]])
 def test_bad_pivots_of_ldl(pivots, device):
     with pytest.raises(ValueError, match="ldl_solve: the pivots are not such as"):
         np.asarray(xp.linalg.ldl_solve(xp.eye(3), put(pivots), xp.ones(3)))
 
 
-@beyond_ci
+@not_emulated
 def test_huge_unsigned_pivots_are_not_negative(device):
     with pytest.raises(ValueError, match="ldl_solve: the pivots are not such as"):
         np.asarray(xp.linalg.ldl_solve(xp.eye(2), put(np.full(2, 2**64 - 2, np.uint64)), xp.ones(2)))
 
 
-@beyond_ci
+@not_emulated
 @pytest.mark.parametrize("pivots", [[0, 3], [-1, 1], [2**32, 1]])
 def test_bad_pivots_of_lu(pivots, device):
     with pytest.raises(ValueError, match="out of range for 3 rows"):

@@ -7,10 +7,9 @@ import scipy.linalg
 import baracuda_array as xp
 from baracuda_array.lax.linalg import tridiagonal_solve
 from tests import samples
+from tests.against_numpy import not_emulated
 from tests.gradients import check_forward_mode, check_gradients, check_vmap
 from tests.support import assert_close, noise, put, widen
-
-beyond_ci = pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
 
 
 def system(shape, dtype, sides=2):
@@ -33,7 +32,7 @@ def test_every_number_of_links_and_levels(device):
         check_residuals(*system((3, n), xp.float32))
 
 
-@beyond_ci
+@not_emulated
 @pytest.mark.parametrize("dtype", [xp.float16, xp.float32, xp.float64, xp.complex64, xp.complex128])
 def test_long_systems_and_many(dtype, device):
     for shape in [(30_001,), (1, 1), (50, 60, 7), (100, 256)]:
@@ -67,7 +66,7 @@ def test_a_bad_system_spoils_no_other(device):
     assert not np.isfinite(x[1::2]).all(axis=(1, 2)).any()
 
 
-@beyond_ci
+@not_emulated
 def test_transforms(device):
     check_gradients(tridiagonal_solve, *system((2, 1), xp.float64), order=1)
     operands = system((2, 5), xp.complex128)
