@@ -16,8 +16,8 @@ from .._array.transfer import as_array, as_arrays
 from .._core import dtypes
 from .._core.arguments import as_axes
 from .._core.layout import Axes
-from .._primitives.linalg.op import factorize
 from .._primitives.matmul.op import matmul
+from .._standard.adjoints import solve_with
 from .._standard.data_types import finfo
 from .._standard.decompositions import compute_svd, qr, upper_factor
 from .._standard.elementwise import conjugate_if_complex, isfinite, isnan, real
@@ -102,7 +102,7 @@ def _try_full_rank(r: Array, b: Array, cutoff: float) -> tuple[Array, Array, Arr
         return None
     s = compute_svd(r, "lstsq").S
     kept = s > s[:1] * max(cutoff, len(r) * finfo(s.dtype).eps)
-    return None if any_true(~kept) else (factorize("upper", [r, b], r.dtype, b.shape[1])[1], s, kept)
+    return None if any_true(~kept) else (solve_with("upper", r, b), s, kept)
 
 
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:

@@ -16,6 +16,7 @@ from .._primitives.linalg.op import factorize
 from .._primitives.matmul.op import matmul
 from .._primitives.tall_qr import cuda
 from .._primitives.tall_qr.descriptor import TallQrDescriptor, Wanted, most_columns
+from .adjoints import solve_with
 from .creation import tril, triu, zeros_like
 from .manipulation import concat
 from .matrices import adjoint, identity_mask, to_working_dtype
@@ -90,14 +91,10 @@ def _times_triangle(v: Array, scales: Array, x: Array, *, transposed: bool = Fal
     unit = identity_mask(scales.shape + scales.shape[-1:], v)
     products = matmul(adjoint(v), v)
     if transposed:
-        return _solve(
+        return solve_with(
             "lower", where(unit, 1, adjoint(products * scales[..., None, :])), adjoint(scales[..., None, :]) * x
         )
-    return _solve("upper", where(unit, 1, scales[..., None] * products), scales[..., None] * x)
-
-
-def _solve(triangle: str, a: Array, b: Array) -> Array:
-    return factorize(triangle, [a, b], a.dtype, b.shape[-1])[1]
+    return solve_with("upper", where(unit, 1, scales[..., None] * products), scales[..., None] * x)
 
 
 def _by_panels(x: Array, reflectors: bool) -> list[Array]:

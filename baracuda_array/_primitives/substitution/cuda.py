@@ -6,6 +6,7 @@ from ..._backends.cuda.runtime.kernel import WARP, Arguments, ceil_div, ceil_pow
 from ..._core import dtypes
 from ..._core.preferences import Preferences
 from ..._planning.plan import Algorithm, Declined, Executable, Plan, Precision
+from ..linalg.small.cuda import leave_to_a_forced_library
 from .descriptor import MOST_ORDER, SubstitutionDescriptor
 
 THREADS = 128
@@ -22,8 +23,7 @@ LIBRARY_ORDER, LIBRARY_SIDES, LIBRARY_COLUMNS = 96, 64, 1 << 14
 
 def _plan(driver: Driver, problem: SubstitutionDescriptor, preferences: Preferences) -> Plan:
     dtype, batch, n, sides, (a_step, down, along), (b_step, b_down, b_along), lower, unit = problem
-    if "cusolver" in (preferences.backend, preferences.algorithm):
-        raise Declined("the library has been asked for")
+    leave_to_a_forced_library(preferences)
     if n > MOST_ORDER:
         raise Declined(f"it takes matrices of up to {MOST_ORDER} rows")
     width, rows = min(WARP, ceil_power_of_two(sides)), ROWS[dtype.itemsize] if n > 4 else 4

@@ -8,9 +8,10 @@ from ..._array.bind import bind
 from ..._array.record import arange_like
 from ..._array.ufuncs import apply
 from ..._core import scalar_ops
-from ..._core.layout import Strides, layout_of, merge_axes
+from ..._core.layout import layout_of
 from ..._planning.op import ArraySpec, KernelCall, Op
 from ..linalg.op import factorize
+from ..linalg.small.op import describe_stacks
 from . import cuda
 from .descriptor import MOST_ORDER, SubstitutionDescriptor
 
@@ -24,13 +25,7 @@ def _composite(a: Array, b: Array, *, lower: bool, unit: bool) -> Array:
 
 def _describe(a: ArraySpec, b: ArraySpec, *, lower: bool, unit: bool) -> KernelCall:
     backend, dtype, batch = b.layout.backend, b.layout.dtype, b.layout.shape[:-2]
-    strides: list[Strides] = []
-    copied = {}
-    for name, layout in (("a", a.layout), ("b", b.layout)):
-        if len(merge_axes(batch, layout.strides[:-2])) > 1:
-            layout = copied[name] = layout_of(backend, dtype, layout.shape)
-        ((_, step),) = merge_axes(batch, layout.strides[:-2]) or [(1, 0)]
-        strides.append((step, *layout.strides[-2:]))
+    strides, copied = describe_stacks((a, b))
     n, sides = b.layout.shape[-2:]
     problem = SubstitutionDescriptor(dtype, math.prod(batch), n, sides, strides[0], strides[1], lower, unit)
     return KernelCall(problem, (layout_of(backend, dtype, b.layout.shape),), copied)

@@ -35,7 +35,8 @@ MOST_CHASED = 64, 96
 CROWDED_BYTES, LONE_BYTES = 96 << 10, 192 << 10
 
 
-def _leave_to_a_forced_library(preferences: Preferences) -> None:
+def leave_to_a_forced_library(preferences: Preferences) -> None:
+    """Decline if the user has asked for cuSOLVER, which the composite calls."""
     if "cusolver" in (preferences.backend, preferences.algorithm):
         raise Declined("the library has been asked for")
 
@@ -75,7 +76,7 @@ def _constants(problem: SmallDescriptor, team: teams.Teams) -> dict[str, int]:
 
 
 def _by_teams(driver: Driver, header: str, problem: SmallDescriptor, preferences: Preferences) -> Plan:
-    _leave_to_a_forced_library(preferences)
+    leave_to_a_forced_library(preferences)
     routine, dtype, batch, m, n, width, *_ = problem
     most = MOST_REFLECTORS if header == "householder" else MOST_ORDER
     if min(m, n) > most or teams.held_elements(header, problem) > MOST_ELEMENTS:
@@ -130,7 +131,7 @@ def _drawback(header: str, problem: SmallDescriptor, preferences: Preferences) -
 
 
 def _lane_rows(driver: Driver, problem: SmallDescriptor, preferences: Preferences) -> Plan:
-    _leave_to_a_forced_library(preferences)
+    leave_to_a_forced_library(preferences)
     routine, dtype, batch, n, _, width, *_ = problem
     sides = width if routine == "solve" else 0
     if n > WARP or sides > MOST_LANE_SIDES:
